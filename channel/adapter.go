@@ -1,0 +1,127 @@
+// Package channel says what a messenger adapter is.
+//
+// An adapter translates between one chat service and the types in this package. It
+// holds no policy and nothing that must survive a restart: who may do what, retries,
+// ordering, deduplication and health are written once, outside it.
+//
+// [Adapter] is all that one must implement. The interfaces in capabilities.go are
+// optional, and each names what happens without it.
+package channel
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"time"
+)
+
+// An Adapter connects Countersign to one chat service.
+type Adapter interface {
+	// Traits describes the service. It makes no network call.
+	Traits() Traits
+
+	// Run passes events to in until ctx ends or the connection fails. It confirms an
+	// event to the service only after in has accepted it, so events may repeat.
+	//
+	// Run does not reconnect: it returns an error, ideally an [*Error] that names the
+	// cause, and is called again after a pause. Calls never overlap. Returning nil
+	// while ctx lives means that no event will ever come again.
+	Run(ctx context.Context, in Inbox) error
+
+	// Send makes one attempt to post m, whose text fits one message. It may be called
+	// concurrently, and whether or not Run is running. An [*Error] says what became of
+	// the attempt; any other error counts as [Cut].
+	Send(ctx context.Context, m Message) (Ref, error)
+}
+
+// An Inbox is where an adapter puts what it receives. It is safe for concurrent use.
+type Inbox interface {
+	// Accept stores the events and cursors in one transaction. Events whose ID has been
+	// seen are dropped. After an error nothing was stored, and Run should return it.
+	Accept(ctx context.Context, b Batch) error
+	// Cursors returns every cursor that this channel has stored.
+	Cursors(ctx context.Context) (map[string]string, error)
+	// Alive reports proof that events can arrive, such as a finished poll or an
+	// answered ping. An open connection is no such proof.
+	Alive()
+}
+
+// A Batch is events, oldest first, and the position after them.
+type Batch struct {
+	Events []Event
+	// Cursors are stored under their keys. An empty value removes the key.
+	Cursors map[string]string
+}
+
+// Traits are the fixed facts about a service that the core needs.
+type Traits struct {
+	// Prefix is what people put before a command, "/" or "!".
+	Prefix string
+	// Fits reports whether the text can be sent as one message. Nil means no limit.
+	Fits func(Text) bool
+	// Silence is the longest healthy gap between two calls of [Inbox.Alive]. After it,
+	// Run is canceled and started again. Zero means no limit.
+	Silence time.Duration
+	// Pace is the service's flood limits, which the core keeps to.
+	Pace Pace
+}
+
+// Pace lists limits on sends and edits. Every listed rate holds at once.
+type Pace struct {
+	Direct  []Rate // per direct chat
+	Room    []Rate // per room
+	Overall []Rate // per channel
+}
+
+// A Rate allows Count requests in any span of length Per.
+type Rate struct {
+	Count int
+	Per   time.Duration
+}
+
+// A Kind makes an adapter available to the configuration file.
+type Kind struct {
+	// Name is the value of `kind` in a [channels.NAME] table.
+	Name string
+	// Settings returns a pointer to a new struct that holds the defaults. The table is
+	// decoded into it by its `toml` tags, and unknown keys are refused.
+	Settings func() Settings
+	// CheckAccount refuses text that cannot be an account id, and says how to find the
+	// id. Nil accepts any.
+	CheckAccount func(id string) error
+}
+
+// Settings is one [channels.NAME] table.
+type Settings interface {
+	// Check refuses missing or impossible values with a [*SettingError]. It runs before
+	// credentials are resolved, so it can only tell whether a [Secret] is empty.
+	Check() error
+	// Open builds the adapter, without any network call. Every field of type [Secret]
+	// holds the credential itself by then.
+	Open(env Env) (Adapter, error)
+}
+
+// Env is what the program lends to an adapter.
+type Env struct {
+	// Name is the channel's name in the configuration, for use in remedies.
+	Name   string
+	Log    *slog.Logger
+	Stdin  io.Reader
+	Stdout io.Writer
+}
+
+// A Secret is a setting that holds a credential. The file gives it as a reference,
+// such as "env:NAME", which the program resolves. Convert it to a string to use it.
+type Secret string
+
+// String keeps the value out of anything printed by accident.
+func (Secret) String() string { return "[secret]" }
+
+// A SettingError blames one key of a table, so that its file and line can be named.
+type SettingError struct {
+	Key string
+	// Reason continues a sentence that starts with the key, and says the way out.
+	Reason string
+}
+
+func (e *SettingError) Error() string { return e.Key + " " + e.Reason }

@@ -1,0 +1,71 @@
+package channel
+
+import (
+	"context"
+	"io"
+)
+
+// An Editor can rewrite a posted message. Without one, and after a [Refused] edit,
+// the new text is sent as a message of its own.
+type Editor interface {
+	// Edit replaces the text and the actions with those of m. It must be safe to
+	// repeat. Where the service cannot remove buttons, replacing the text is success.
+	Edit(ctx context.Context, ref Ref, m Message) error
+}
+
+// A Finder can tell whether a send of unknown outcome was posted. Without one, the
+// message is sent again and marked as a possible repeat.
+type Finder interface {
+	// Find looks for the message that Send would have made of m, by m.Key. It returns
+	// the zero Ref if there certainly is none, and an error if it cannot tell.
+	Find(ctx context.Context, m Message) (Ref, error)
+}
+
+// An Acknowledger can answer a button press on the spot. The answer is a courtesy:
+// whatever the person must know also comes as a message.
+type Acknowledger interface {
+	// Acknowledge shows a short note, which it may shorten, to whoever pressed.
+	Acknowledge(ctx context.Context, press Event, note string) error
+}
+
+// A Typist can show that an answer is on its way. Without one, nothing is shown.
+type Typist interface {
+	// Typing is called with true every few seconds during a run, then once with false.
+	Typing(ctx context.Context, at Place, on bool) error
+}
+
+// A FileSender can post files. Without one, long text comes in as many parts as it
+// takes, and a note stands in for an attached file.
+type FileSender interface {
+	// SendFile makes one attempt to post f, and reports errors as Send does.
+	SendFile(ctx context.Context, to Place, f File) (Ref, error)
+}
+
+// A Downloader can fetch the files that people send. Without one, the agent is told
+// that a file could not be fetched.
+type Downloader interface {
+	// Download opens the file's content. The caller limits how much it reads.
+	Download(ctx context.Context, a Attachment) (io.ReadCloser, error)
+}
+
+// A Menu can offer the commands in the messenger's own interface. Without one, people
+// have the help command.
+type Menu interface {
+	SetCommands(ctx context.Context, commands []Command) error
+}
+
+// A Command is one entry of a [Menu].
+type Command struct {
+	Name        string // without a prefix
+	Description string
+}
+
+// A Prober can look for trouble without posting anything, and without disturbing a
+// Run in this or another process. Without one, trouble shows at the first send.
+type Prober interface {
+	// Identify checks the credentials and returns the bot's user name.
+	Identify(ctx context.Context) (string, error)
+	// Reach returns a [ChatClosed] error if the bot certainly cannot post at the place.
+	// Any other error means that it could not tell.
+	Reach(ctx context.Context, at Place) error
+}

@@ -1,0 +1,116 @@
+// Package tool says what an agent's tool is.
+//
+// A tool does its work and describes it. The engine does the rest for every tool
+// alike: it checks arguments against the schema, applies policy, puts cards to people,
+// journals the call, and scrubs and caps the result.
+package tool
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+)
+
+// A Set is tools that an agent gets together, by naming the set in agent.toml.
+type Set struct {
+	Name  string
+	Tools []Tool
+}
+
+// A Tool is one thing that an agent can do. Its functions may be called concurrently.
+type Tool struct {
+	// Name has letters, digits, "_" and "-", 64 at most.
+	Name string
+	// Description is for the model, and is paid for in every request.
+	Description string
+	// Schema is the JSON Schema of the arguments, an object. Arguments that it does not
+	// name among its properties are refused, unless it sets additionalProperties.
+	Schema json.RawMessage
+	Effect Effect
+	// Consent is the tool's policy unless the operator sets another.
+	Consent Consent
+
+	// Plan says what the call would do, and changes nothing. It runs before the policy
+	// is applied, so an error refuses the call without troubling a person. Without it,
+	// a card shows the tool's name and arguments.
+	Plan func(ctx context.Context, c Call) (Plan, error)
+	// Run does the call. An error goes to the model, and means that the call did not
+	// take effect, unless it wraps [ErrUnknown].
+	Run func(ctx context.Context, c Call) (Result, error)
+}
+
+// An Effect says how far a call reaches.
+type Effect string
+
+// The effects. A call that is not a Read is never repeated after a crash.
+const (
+	Read    Effect = "read"
+	Write   Effect = "write" // inside the agent's workspace
+	Outward Effect = "outward"
+)
+
+// Consent says whether a call needs a person by default.
+type Consent int
+
+// The kinds of consent. The zero value asks.
+const (
+	Approve Consent = iota
+	Auto
+	// AlwaysApprove asks whatever the policy says, short of deny, and allows no grant.
+	AlwaysApprove
+)
+
+// A Call is one use of a tool.
+type Call struct {
+	Agent string
+	// Workspace is the absolute path of the agent's folder. It may be a symlink.
+	Workspace string
+	// Trash is a folder outside the workspace, private to the agent, for what it
+	// deletes. It may not exist yet.
+	Trash string
+	// AllowHosts is the agent's allow_hosts.
+	AllowHosts []string
+	// Args have passed the schema.
+	Args json.RawMessage
+	// Precondition is what [Plan] returned. It is empty when Plan is called.
+	Precondition string
+}
+
+// A Plan describes a call to the person who decides on it.
+type Plan struct {
+	// Summary is the action in one line of plain words: "Write notes.md (120 bytes)".
+	Summary string
+	// Diff shows a change to a file, in unified format.
+	Diff string
+	// Scope narrows "Always allow" to calls with the same scope, such as
+	// "POST https://example.com". Empty means every call of the tool.
+	Scope string
+	// Precondition records the state that Summary and Diff describe. Run must refuse
+	// to act when it no longer holds.
+	Precondition string
+}
+
+// A Result is what a call gives back.
+type Result struct {
+	// Text goes to the model.
+	Text string
+	// Source names where Text came from, if that is outside the operator's control.
+	Source string
+}
+
+// ErrUnknown marks an error after which the call may or may not have taken effect.
+// A person is told, and the call is not repeated.
+var ErrUnknown = errors.New("the outcome is unknown")
+
+// WithArgs adapts a function that takes its arguments as a struct, for use as
+// [Tool.Plan] or [Tool.Run].
+func WithArgs[A, R any](f func(context.Context, Call, A) (R, error)) func(context.Context, Call) (R, error) {
+	return func(ctx context.Context, c Call) (R, error) {
+		var args A
+		if err := json.Unmarshal(c.Args, &args); err != nil {
+			var none R
+			return none, err
+		}
+		return f(ctx, c, args)
+	}
+}
