@@ -1,0 +1,213 @@
+package model
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"countersign/channel"
+)
+
+const (
+	defaultBaseURL = "https://openrouter.ai/api/v1"
+	defaultTimeout = 5 * time.Minute
+	// maxPrice is a dollar a token. It keeps sums of nano-dollars far from overflow.
+	maxPrice = 1e6
+
+	profileOpenRouter = "openrouter"
+	profileOpenAI     = "openai"
+	profileGeneric    = "generic"
+)
+
+// reservedFields cannot be set through Config.Extra: the client either writes them, or
+// they would have the server search, choose a model or answer in ways it cannot follow.
+var reservedFields = []string{
+	"model", "models", "messages", "tools", "stream", "stream_options", "n", "max_tokens",
+	"max_completion_tokens", "plugins", "web_search_options", "session_id", "cache_control",
+}
+
+// Config is the [model] table. Every zero value but Name's stands for a default.
+type Config struct {
+	// BaseURL is the address before /chat/completions. The default is OpenRouter's.
+	BaseURL string `toml:"base_url"`
+	// APIKey is optional. [New] needs the credential itself, not a reference to it.
+	APIKey channel.Secret `toml:"api_key"`
+	Name   string         `toml:"name"`
+	// Free declares that a call costs nothing where the server reports no cost.
+	Free bool `toml:"free"`
+	// Price is used where the server reports no cost.
+	Price *Price `toml:"price"`
+
+	// Profile is "openrouter", "openai" or "generic". The default follows the host.
+	Profile string `toml:"profile"`
+	Stream  bool   `toml:"stream"`
+	// DataCollection is "deny" or "allow": may OpenRouter use providers that keep prompts?
+	DataCollection  string `toml:"data_collection"`
+	ReasoningEffort string `toml:"reasoning_effort"`
+	// CapField is "max_tokens" or "max_completion_tokens". The default follows Profile.
+	CapField string `toml:"cap_field"`
+	// Timeout limits each attempt, and reads like "90s".
+	Timeout string `toml:"timeout"`
+	// ContextWindow makes a request that is estimated to be longer an [Overflow], for
+	// servers that would drop old messages without saying so.
+	ContextWindow int `toml:"context_window"`
+	// Extra holds further fields for every request.
+	Extra map[string]any `toml:"extra"`
+}
+
+// A Price is in dollars per million tokens.
+type Price struct {
+	Input  float64 `toml:"input"`
+	Output float64 `toml:"output"`
+	// CachedInput is nil where cached tokens cost as much as others.
+	CachedInput *float64 `toml:"cached_input"`
+}
+
+// Check refuses missing or impossible values with a [*channel.SettingError].
+func (c Config) Check() error {
+	return cmp.Or(
+		CheckName(c.Name),
+		c.checkBaseURL(),
+		c.checkPrice(),
+		oneOf("profile", c.Profile, profileOpenRouter, profileOpenAI, profileGeneric),
+		oneOf("data_collection", c.DataCollection, "deny", "allow"),
+		oneOf("reasoning_effort", c.ReasoningEffort, "none", "minimal", "low", "medium", "high", "xhigh", "max"),
+		oneOf("cap_field", c.CapField, "max_tokens", "max_completion_tokens"),
+		c.checkLimits(),
+		c.checkExtra(),
+	)
+}
+
+// CheckName refuses a model name that must not be used, with a [*channel.SettingError]
+// whose key is "name".
+func CheckName(name string) error {
+	switch {
+	case strings.TrimSpace(name) == "":
+		return refuse("name", `is missing; set it to a model that the server offers, such as "vendor/model"`)
+	case strings.ContainsFunc(name, unicode.IsControl) || name != strings.TrimSpace(name):
+		return refuse("name", "has control characters or surrounding spaces; remove them")
+	case slices.Contains(strings.Split(strings.ToLower(name), ":")[1:], "online"):
+		return refuse("name", `has ":online", which searches the web past approvals and the audit; remove it and give the agent the web tools`)
+	}
+	return nil
+}
+
+func (c Config) checkBaseURL() error {
+	// The value is never quoted, as a mistaken one may hold a credential.
+	u, err := url.Parse(cmp.Or(c.BaseURL, defaultBaseURL))
+	switch {
+	case err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "":
+		return refuse("base_url", "must be an http or https address, such as "+defaultBaseURL)
+	case u.User != nil || strings.ContainsAny(c.BaseURL, "?#"):
+		return refuse("base_url", "must have no user, password, query or fragment; put the credential in api_key")
+	case strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/chat/completions"):
+		return refuse("base_url", "must end before /chat/completions; remove that part")
+	}
+	return nil
+}
+
+func (c Config) checkPrice() error {
+	if c.Price == nil {
+		return nil
+	}
+	if c.Free {
+		return refuse("free", "contradicts price; remove one of them")
+	}
+	check := func(key string, rate float64) error {
+		if rate >= 0 && rate <= maxPrice {
+			return nil
+		}
+		return refuse(key, "must be dollars per million tokens, from 0 to 1000000")
+	}
+	return cmp.Or(
+		check("price.input", c.Price.Input),
+		check("price.output", c.Price.Output),
+		check("price.cached_input", c.Price.cachedRate()),
+	)
+}
+
+func (c Config) checkLimits() error {
+	if d, err := time.ParseDuration(c.Timeout); c.Timeout != "" && (err != nil || d < time.Second) {
+		return refuse("timeout", `must be a duration of at least a second, such as "90s" or "10m"`)
+	}
+	if c.ContextWindow < 0 {
+		return refuse("context_window", "must not be negative; give the model's window in tokens, or remove it")
+	}
+	return nil
+}
+
+func (c Config) checkExtra() error {
+	for _, field := range reservedFields {
+		if _, set := c.Extra[field]; set {
+			return refuse("extra."+field, "is decided by Countersign; remove it")
+		}
+	}
+	if provider, set := c.Extra["provider"]; set {
+		table, ok := provider.(map[string]any)
+		if !ok {
+			return refuse("extra.provider", "must be a table, such as { zdr = true }")
+		}
+		if _, set := table["data_collection"]; set {
+			return refuse("extra.provider.data_collection", "is a setting of its own; move it to the [model] table")
+		}
+	}
+	if _, err := json.Marshal(c.Extra); err != nil {
+		return refuse("extra", "holds a value that JSON cannot express, such as nan or inf; remove it")
+	}
+	return nil
+}
+
+func oneOf(key, value string, allowed ...string) error {
+	if value == "" || slices.Contains(allowed, value) {
+		return nil
+	}
+	return refuse(key, fmt.Sprintf("is %q; it must be one of %s", value, strings.Join(allowed, ", ")))
+}
+
+func refuse(key, reason string) error { return &channel.SettingError{Key: key, Reason: reason} }
+
+func (c Config) withDefaults() Config {
+	c.BaseURL = strings.TrimRight(cmp.Or(c.BaseURL, defaultBaseURL), "/")
+	c.APIKey = channel.Secret(strings.TrimSpace(string(c.APIKey)))
+	c.Profile = cmp.Or(c.Profile, profileOf(c.BaseURL))
+	c.DataCollection = cmp.Or(c.DataCollection, "deny")
+	if c.Profile == profileOpenAI {
+		c.CapField = cmp.Or(c.CapField, "max_completion_tokens")
+	}
+	c.CapField = cmp.Or(c.CapField, "max_tokens")
+	return c
+}
+
+func (c Config) timeout() time.Duration {
+	if d, err := time.ParseDuration(c.Timeout); err == nil && d > 0 {
+		return d
+	}
+	return defaultTimeout
+}
+
+func profileOf(baseURL string) string {
+	u, err := url.Parse(baseURL)
+	if err != nil {
+		return profileGeneric
+	}
+	// Both services have regional hosts below their own.
+	switch host := "." + strings.TrimSuffix(strings.ToLower(u.Hostname()), "."); {
+	case strings.HasSuffix(host, ".openrouter.ai"):
+		return profileOpenRouter
+	case strings.HasSuffix(host, ".api.openai.com"):
+		return profileOpenAI
+	}
+	return profileGeneric
+}
+
+func (p Price) cachedRate() float64 {
+	if p.CachedInput == nil {
+		return p.Input
+	}
+	return *p.CachedInput
+}

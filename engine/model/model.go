@@ -1,0 +1,103 @@
+// Package model talks to OpenRouter and to other OpenAI-compatible chat servers.
+//
+// A reply can always be replayed: its calls have unique ids and arguments that are JSON
+// objects, and a reply that was cut short has no calls. Every call ends in bounded time,
+// reads a bounded body and reports what it cost, also when it fails. The API key goes
+// to the configured address only, and appears in no error.
+package model
+
+import (
+	"context"
+	"encoding/json"
+)
+
+// A Completer asks a model for its next message.
+type Completer interface {
+	// Complete returns an [*Error], or ctx's error once ctx has ended. Beside an error,
+	// the reply holds only the usage of the attempts that were made.
+	Complete(ctx context.Context, r Request) (Reply, error)
+}
+
+// A Role says who a message is from.
+type Role string
+
+// The roles of a conversation.
+const (
+	RoleSystem    Role = "system"
+	RoleUser      Role = "user"
+	RoleAssistant Role = "assistant"
+	RoleTool      Role = "tool"
+)
+
+// A Message is one turn of a conversation. Stored as JSON and read back, it is sent as
+// the same bytes, which prompt caches depend on.
+type Message struct {
+	Role    Role   `json:"role"`
+	Content string `json:"content,omitempty"`
+	Calls   []Call `json:"calls,omitempty"`
+	// CallID names the call that a tool message answers.
+	CallID string `json:"call_id,omitempty"`
+	// Reasoning is the server's reasoning_details. It is opaque and not for people.
+	Reasoning json.RawMessage `json:"reasoning,omitempty"`
+	// Model is the requested model that made an assistant message. Reasoning is replayed
+	// to that model only.
+	Model string `json:"model,omitempty"`
+}
+
+// A Call is a model's request to run a tool.
+type Call struct {
+	// ID is not empty, and unique within its message and the history before it.
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Arguments is a JSON object: the model's own bytes where they were one, else "{}".
+	Arguments string `json:"arguments"`
+	// Malformed is the model's text where it was neither blank nor a JSON object. Such a
+	// call must be answered with an error instead of being run.
+	Malformed string `json:"malformed,omitempty"`
+}
+
+// A ToolSpec offers a tool to the model.
+type ToolSpec struct {
+	// Name has 1 to 64 letters, digits, underscores and hyphens.
+	Name        string
+	Description string
+	// Schema is the JSON Schema of the arguments. Empty means that there are none.
+	Schema json.RawMessage
+}
+
+// A Request is a conversation that awaits the model's next message.
+type Request struct {
+	// Model replaces [Config.Name] unless it is empty.
+	Model    string
+	Messages []Message
+	Tools    []ToolSpec
+	// MaxTokens caps the output, reasoning included. Zero means 4096; the least is 16.
+	MaxTokens int
+	// Session keeps a conversation with one provider. The gateway logs it, so it should
+	// be opaque.
+	Session string
+}
+
+// A Reply is the model's message and what it took.
+type Reply struct {
+	Message Message
+	// Usage is the sum over all attempts.
+	Usage Usage
+	// Truncated means that the output cap was hit. The message then has no calls and no
+	// reasoning, and may have no text.
+	Truncated bool
+}
+
+// Usage counts tokens and money.
+type Usage struct {
+	Prompt     int
+	Completion int
+	// Cached is the part of Prompt that was read from a cache.
+	Cached int
+	// CostNano is in billionths of a dollar: the reported cost, else the configured
+	// price, else zero. Unless CostKnown, it covers only some attempts, or none.
+	CostNano  int64
+	CostKnown bool
+	// Estimated means that the server did not count some of these tokens.
+	Estimated bool
+}
