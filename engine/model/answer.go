@@ -1,0 +1,181 @@
+package model
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"strings"
+)
+
+const (
+	finishLength   = "length"
+	finishError    = "error"
+	finishFiltered = "content_filter"
+
+	maxCallID = 128
+	// substituteIDSize letters and digits suit the strictest provider, Mistral.
+	substituteIDSize = 9
+)
+
+// An envelope is a whole response, or one chunk of a stream.
+type envelope struct {
+	Error   *serverError   `json:"error"`
+	Usage   *reportedUsage `json:"usage"`
+	Timings struct {
+		Cached number `json:"cache_n"`
+	} `json:"timings"`
+	Choices []struct {
+		Message receivedMessage `json:"message"`
+		Delta   receivedMessage `json:"delta"`
+		Finish  string          `json:"finish_reason"`
+		Error   *serverError    `json:"error"`
+	} `json:"choices"`
+}
+
+type receivedMessage struct {
+	Content   content         `json:"content"`
+	Refusal   loose           `json:"refusal"`
+	Calls     []receivedCall  `json:"tool_calls"`
+	Reasoning json.RawMessage `json:"reasoning_details"`
+}
+
+type receivedCall struct {
+	Index    int   `json:"index"`
+	ID       loose `json:"id"`
+	Function struct {
+		Name      string `json:"name"`
+		Arguments loose  `json:"arguments"`
+	} `json:"function"`
+}
+
+// loose is a string's value, or the JSON text of anything else but null.
+type loose string
+
+func (l *loose) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' || data[0] == 'n' {
+		return json.Unmarshal(data, (*string)(l))
+	}
+	*l = loose(strings.ToValidUTF8(string(data), "\uFFFD"))
+	return nil
+}
+
+// content is a message's text, which some servers send as a list of parts.
+type content string
+
+func (c *content) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' {
+		return json.Unmarshal(data, (*string)(c))
+	}
+	var parts []struct{ Type, Text string }
+	if err := json.Unmarshal(data, &parts); err != nil {
+		return err
+	}
+	var text strings.Builder
+	for _, part := range parts {
+		if part.Type == "text" {
+			text.WriteString(part.Text)
+		}
+	}
+	*c = content(text.String())
+	return nil
+}
+
+// An answer is what one attempt brought, streamed or not.
+type answer struct {
+	text      string
+	calls     []Call // as received: ids and arguments are unchecked
+	reasoning json.RawMessage
+	finish    string
+	usage     *reportedUsage
+	err       *serverError
+}
+
+// note takes what whole responses and chunks have in common.
+func (a *answer) note(e envelope) {
+	if e.Usage != nil {
+		a.usage = e.Usage
+		a.usage.Details.Cached = max(a.usage.Details.Cached, e.Timings.Cached)
+	}
+	if e.Error != nil {
+		a.err = e.Error
+	}
+	if len(e.Choices) == 0 {
+		return
+	}
+	choice := e.Choices[0]
+	// A second finish reason must not hide that the output was cut.
+	if choice.Finish != "" && a.finish != finishLength && a.finish != finishFiltered {
+		a.finish = choice.Finish
+	}
+	if a.err == nil {
+		a.err = choice.Error
+	}
+	if a.err == nil && choice.Finish == finishError {
+		a.err = &serverError{}
+	}
+}
+
+func decodeAnswer(data []byte) (answer, error) {
+	var e envelope
+	if err := json.Unmarshal(data, &e); err != nil {
+		return answer{}, errGarbled
+	}
+	var a answer
+	a.note(e)
+	if len(e.Choices) == 0 {
+		return a, nil
+	}
+	m := e.Choices[0].Message
+	a.text = string(m.Content) + string(m.Refusal)
+	if string(m.Reasoning) != "null" {
+		a.reasoning = m.Reasoning
+	}
+	for _, call := range m.Calls {
+		a.calls = append(a.calls, Call{ID: string(call.ID), Name: call.Function.Name, Arguments: string(call.Function.Arguments)})
+	}
+	return a, nil
+}
+
+func (a answer) empty() bool {
+	return a.finish != finishLength && len(a.calls) == 0 && strings.TrimSpace(a.text) == ""
+}
+
+// message makes the answer safe to append to r's history.
+func (a answer) message(r Request) Message {
+	m := Message{Role: RoleAssistant, Content: a.text, Model: r.Model}
+	if a.finish == finishLength {
+		// Cut reasoning lacks its signature, or is tied to the calls that are dropped.
+		return m
+	}
+	m.Reasoning = a.reasoning
+	if len(a.calls) == 0 {
+		return m
+	}
+	taken := map[string]bool{}
+	for _, earlier := range r.Messages {
+		for _, call := range earlier.Calls {
+			taken[call.ID] = true
+		}
+	}
+	for _, call := range a.calls {
+		for !usableID(call.ID) || taken[call.ID] {
+			call.ID = rand.Text()[:substituteIDSize]
+		}
+		taken[call.ID] = true
+		switch {
+		case strings.TrimSpace(call.Arguments) == "":
+			call.Arguments = "{}"
+		case !isObject(call.Arguments):
+			call.Arguments, call.Malformed = "{}", call.Arguments
+		}
+		m.Calls = append(m.Calls, call)
+	}
+	return m
+}
+
+func usableID(id string) bool {
+	return id != "" && len(id) <= maxCallID && !strings.ContainsFunc(id, func(r rune) bool { return r <= ' ' || r > '~' })
+}
+
+func opensObject(text string) bool { return strings.HasPrefix(strings.TrimSpace(text), "{") }
+
+func isObject(text string) bool { return opensObject(text) && json.Valid([]byte(text)) }

@@ -1,0 +1,174 @@
+package model
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode"
+)
+
+const (
+	maxAttempts  = 5
+	firstBackoff = 500 * time.Millisecond
+	// maxRetryAfter is the longest pause that a call sits out. A longer one fails it.
+	maxRetryAfter = 2 * time.Minute
+	// drainTime is how long a stream may stay open after its last event.
+	drainTime    = 250 * time.Millisecond
+	maxIdleConns = 1024
+)
+
+// A Client is a [Completer] for one server. It is safe for concurrent use.
+type Client struct {
+	config Config
+	// transport is used without an http.Client, so that no redirect is ever followed.
+	transport *http.Transport
+}
+
+// New returns a client for settings that passed [Config.Check]. It makes no network call.
+func New(c Config) *Client {
+	return &Client{config: c.withDefaults(), transport: &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 15 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 15 * time.Second,
+		ForceAttemptHTTP2:   true,
+		// Many calls share an HTTP/2 connection, so a dead one must be noticed early.
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+		MaxIdleConns:        maxIdleConns,
+		MaxIdleConnsPerHost: maxIdleConns,
+		IdleConnTimeout:     90 * time.Second,
+	}}
+}
+
+// Complete asks for the next message, in up to five attempts. See [Completer].
+func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
+	total := Usage{CostKnown: true}
+	r, err := c.config.prepare(r)
+	if err != nil {
+		return Reply{Usage: total}, err
+	}
+	body, err := c.config.encode(r)
+	usedOnce := false
+	for attempt := 1; err == nil; attempt++ {
+		a, f := c.attempt(ctx, r, body)
+		if f == nil || f.maybeBilled || a.usage != nil {
+			total = total.plus(c.config.bill(r, a))
+		}
+		if f == nil {
+			return Reply{Message: a.message(r), Usage: total, Truncated: a.finish == finishLength}, nil
+		}
+		switch {
+		case ctx.Err() != nil:
+			err = ctx.Err()
+		case f.retry == never, f.retry == once && usedOnce, attempt == maxAttempts:
+			err = f.err
+		case f.err.RetryAfter > maxRetryAfter:
+			f.err.Remedy = fmt.Sprintf("The server asks for a pause of %s; try again after that.", f.err.RetryAfter.Round(time.Second))
+			err = f.err
+		case f.retry == unreasoned:
+			var had bool
+			if r, had = withoutReasoning(r); !had {
+				return Reply{Usage: total}, f.err
+			}
+			body, err = c.config.encode(r)
+		default:
+			usedOnce = usedOnce || f.retry == once
+			err = sleep(ctx, backoff(attempt, f.err.RetryAfter))
+		}
+	}
+	return Reply{Usage: total}, err
+}
+
+// backoff is jittered also where the server named a time, so that the calls it turned
+// away together do not return together.
+func backoff(attempt int, retryAfter time.Duration) time.Duration {
+	step := firstBackoff << (attempt - 1)
+	return max(step*3/4, retryAfter) + rand.N(step/2)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
+
+// attempt sends the request once. Beside a failure, the answer serves only for billing.
+func (c *Client) attempt(ctx context.Context, r Request, body []byte) (answer, *failure) {
+	// Keep-alive padding defeats header and read timeouts, so the deadline covers all.
+	timeout := c.config.timeout()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var sent atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		WroteRequest: func(info httptrace.WroteRequestInfo) { sent.Store(info.Err == nil) },
+	})
+	req, f := c.newRequest(ctx, http.MethodPost, "/chat/completions", body)
+	if f != nil {
+		return answer{}, f
+	}
+	resp, err := c.transport.RoundTrip(req)
+	if err != nil {
+		f = breakdown(ctx, err, timeout)
+		f.maybeBilled = sent.Load()
+		return answer{}, f
+	}
+	defer resp.Body.Close()
+
+	var a answer
+	if resp.StatusCode != http.StatusOK {
+		a = readError(resp.Body)
+	} else if a, err = readAnswer(resp.Body); err != nil {
+		f = breakdown(ctx, err, timeout)
+		f.maybeBilled = true
+		return a, f
+	}
+	// Only a body that was read to its end leaves the connection fit for reuse.
+	defer time.AfterFunc(drainTime, cancel).Stop()
+	_, _ = io.CopyN(io.Discard, resp.Body, maxErrorBody)
+
+	switch {
+	case a.err != nil:
+		f = c.config.refusal(r, resp, a.err)
+		if f.maybeBilled {
+			a.err = nil // a gateway's timeout says nothing of what the model did
+		}
+		return a, f
+	case a.finish == finishFiltered:
+		f = fail(Rejected, never, "The provider's content filter stopped the answer.", "Reword the request, or use another model.")
+	case a.empty():
+		f = fail(Unavailable, once, "The model's answer was empty.", tryLater)
+	default:
+		return a, nil
+	}
+	f.maybeBilled = true
+	return a, f
+}
+
+func (c *Client) newRequest(ctx context.Context, method, path string, body []byte) (*http.Request, *failure) {
+	req, err := http.NewRequestWithContext(ctx, method, c.config.BaseURL+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, fail(Rejected, never, "The model server's address is not valid.", "Check model.base_url.")
+	}
+	req.Header.Set("User-Agent", "countersign")
+	if body != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	key := string(c.config.APIKey)
+	if strings.ContainsFunc(key, unicode.IsControl) {
+		return nil, fail(Auth, never, "The API key has a line break or another control character in it.", "Check model.api_key.")
+	}
+	if key != "" {
+		req.Header.Set("Authorization", "Bearer "+key)
+	}
+	return req, nil
+}

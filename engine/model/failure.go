@@ -1,0 +1,223 @@
+package model
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// statusEdgeTimeout is Cloudflare's answer when the server behind it is too slow.
+const statusEdgeTimeout = 524
+
+const tryLater = "Try again later, or use another model."
+
+// A retry says whether and how a failed attempt is made again.
+type retry int
+
+const (
+	never retry = iota
+	again
+	// once is for failures that are slow or dear to repeat.
+	once
+	// unreasoned repeats the request without its stored reasoning.
+	unreasoned
+)
+
+// A failure is why one attempt brought no reply.
+type failure struct {
+	err   *Error
+	retry retry
+	// maybeBilled means that the model may have worked although no usage came.
+	maybeBilled bool
+}
+
+func fail(kind ErrorKind, how retry, cause, remedy string) *failure {
+	return &failure{err: &Error{Kind: kind, Cause: cause, Remedy: remedy}, retry: how}
+}
+
+type serverError struct {
+	Code     loose `json:"code"`
+	Type     loose `json:"type"`
+	Message  loose `json:"message"`
+	Metadata struct {
+		Type loose `json:"error_type"`
+		Raw  loose `json:"raw"`
+	} `json:"metadata"`
+	Availability struct {
+		Code       loose  `json:"code"`
+		Retryable  *bool  `json:"retryable"`
+		RetryAfter number `json:"retry_after"`
+	} `json:"availability"`
+}
+
+func (e *serverError) UnmarshalJSON(data []byte) error {
+	if data[0] != '{' {
+		return e.Message.UnmarshalJSON(data)
+	}
+	// An error with a field of an odd type is an error still; the other fields are kept.
+	type fields serverError
+	_ = json.Unmarshal(data, (*fields)(e))
+	return nil
+}
+
+// readError reads the body of a response that is not a 200. It may be anything.
+func readError(body io.Reader) answer {
+	data, _ := io.ReadAll(io.LimitReader(body, maxErrorBody))
+	a, _ := decodeAnswer(data)
+	if a.err == nil {
+		// Older vLLM puts the error's fields at the top level.
+		a.err = &serverError{}
+		if json.Unmarshal(data, a.err) != nil {
+			a.err.Metadata.Raw = loose(data)
+		}
+	}
+	return a
+}
+
+// statusOfType gives a status to errors that come inside a 200 and have none.
+var statusOfType = map[loose]int{
+	"invalid_request": 400, "invalid_request_error": 400, "invalid_prompt": 400, "string_too_long": 400,
+	"content_policy_violation": 400, "refusal": 400,
+	"authentication": 401, "invalid_api_key": 401,
+	"payment_required": 402, "permission_denied": 403,
+	"not_found": 404, "model_not_found": 404,
+	"payload_too_large": 413, "unprocessable": 422, "rate_limit_exceeded": 429,
+}
+
+func (e *serverError) status() int {
+	if code, err := strconv.Atoi(string(e.Code)); err == nil && code >= 400 && code < 600 {
+		return code
+	}
+	return cmp.Or(statusOfType[e.Metadata.Type], statusOfType[e.Code], statusOfType[e.Type], http.StatusBadGateway)
+}
+
+// is reports whether any of the error's classifiers is among the given ones.
+func (e *serverError) is(types ...loose) bool {
+	return slices.Contains(types, e.Metadata.Type) || slices.Contains(types, e.Code) || slices.Contains(types, e.Type)
+}
+
+func (e *serverError) mentions(phrases ...string) bool {
+	text := strings.ToLower(string(e.Message + " " + e.Metadata.Raw))
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
+}
+
+func (e *serverError) overflow() bool {
+	return e.is("context_length_exceeded", "exceed_context_size_error") ||
+		e.mentions("maximum context length", "maximum prompt length", "maximum allowed input length",
+			"exceeds the available context size", "prompt is too long")
+}
+
+// refusal turns an error that the server stated into a failure.
+func (c Config) refusal(r Request, resp *http.Response, e *serverError) *failure {
+	status := resp.StatusCode
+	if status == http.StatusOK {
+		status = e.status()
+	}
+	wait, asked := retryAfter(resp.Header, e)
+	f := classify(status, asked, e)
+	if retryable := e.Availability.Retryable; retryable != nil && *retryable {
+		f.err.Kind, f.retry = Unavailable, again
+	} else if retryable != nil && f.retry == again {
+		f.retry = never
+	}
+	f.err.Status, f.err.RetryAfter = status, wait
+	f.err.Cause += fmt.Sprintf(" (status %d).", status)
+	// A refusal of the key tends to quote parts of it.
+	if said := quotable(string(e.Message), string(c.APIKey), r); said != "" && f.err.Kind != Auth {
+		f.err.Cause += ` It said: "` + said + `".`
+	}
+	f.maybeBilled = status == http.StatusRequestTimeout || status == http.StatusGatewayTimeout || status == statusEdgeTimeout
+	return f
+}
+
+// classify returns a failure whose cause still lacks its full stop.
+func classify(status int, askedToWait bool, e *serverError) *failure {
+	switch {
+	case status < http.StatusBadRequest:
+		return fail(Rejected, never, "The model server answered with a redirect or another unexpected status",
+			"Set model.base_url to the final address: redirects are not followed.")
+	case status == http.StatusUnauthorized:
+		return fail(Auth, never, "The model server did not accept the API key", "Check model.api_key.")
+	case status == http.StatusPaymentRequired && askedToWait:
+		return fail(Unavailable, again, "Running calls have reserved the account's whole balance", "Try again later, or add credit.")
+	case status == http.StatusPaymentRequired, e.is("insufficient_quota"),
+		status == http.StatusForbidden && e.mentions("key limit exceeded", "budget exceeded", "budget limit"):
+		return fail(Payment, never, "The account's credit or spending limit does not cover this model call",
+			"Add credit, raise the key's limit, or lower the limit on response tokens.")
+	case status == http.StatusTooManyRequests:
+		return fail(Unavailable, again, "The model server's rate limit was reached", tryLater)
+	case status == http.StatusRequestEntityTooLarge, e.overflow():
+		return fail(Overflow, never, "The conversation is too long for the model",
+			"Start a new conversation, or use a model with a larger context window.")
+	case e.Availability.Code == "privacy_restricted", status == http.StatusNotFound && e.mentions("data policy"):
+		return fail(Rejected, never, "No provider of this model meets the privacy settings",
+			`Use another model, or set model.data_collection = "allow" to admit providers that keep prompts.`)
+	case e.Availability.Code == "constraint_filtered", status == http.StatusNotFound && e.mentions("tool use", "requested parameters"):
+		return fail(Rejected, never, "No provider of this model supports everything in the request",
+			"Use a model that supports tools, and check model.reasoning_effort and model.extra.")
+	case status == http.StatusNotFound, e.Availability.Code == "model_deprecated":
+		return fail(Rejected, never, "The model server does not have this model, or this address", "Check the model's name and model.base_url.")
+	case status == http.StatusForbidden, e.is("content_policy_violation", "refusal"):
+		return fail(Rejected, never, "The model server does not permit this request", "Check the account's permissions, or reword the request.")
+	case status == http.StatusRequestTimeout, status >= http.StatusInternalServerError && status != http.StatusNotImplemented:
+		return fail(Unavailable, again, "The model server failed", tryLater)
+	case e.mentions("signature in thinking block", "corrupted thought signature", "duplicate item found with id"):
+		return fail(Rejected, unreasoned, "The model server refused the conversation's stored reasoning", "Start a new conversation.")
+	}
+	return fail(Rejected, never, "The model server refused the request", "Check the model's name and the [model] settings.")
+}
+
+// retryAfter returns the pause that the server asked for, and whether it asked.
+func retryAfter(header http.Header, e *serverError) (time.Duration, bool) {
+	const longest = 365 * 24 * 60 * 60 // seconds; keeps the conversion from overflowing
+	value := header.Get("Retry-After")
+	if date, err := http.ParseTime(value); err == nil {
+		return max(time.Until(date), 0), true
+	}
+	seconds, err := strconv.ParseFloat(value, 64)
+	asked := err == nil && seconds >= 0
+	if !asked {
+		seconds = max(float64(e.Availability.RetryAfter), 0)
+	}
+	return time.Duration(min(seconds, longest) * float64(time.Second)), asked || seconds > 0
+}
+
+// breakdown describes an attempt that ended without a word from the server. It never
+// quotes err, which may hold bytes of the response.
+func breakdown(ctx context.Context, err error, timeout time.Duration) *failure {
+	const checkAddress = "Check model.base_url, and that the server is running."
+	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	_, badName := errors.AsType[*net.DNSError](err)
+	switch {
+	case ctx.Err() != nil:
+		return fail(Unavailable, once, fmt.Sprintf("The model server did not answer within %s.", timeout), "Try again later, or raise model.timeout.")
+	case errors.Is(err, errTooLarge):
+		return fail(Unavailable, never, "The model server's answer was too large to read.", tryLater)
+	case errors.Is(err, errGarbled):
+		return fail(Unavailable, again, "The model server's answer could not be understood.", "Check that model.base_url is an OpenAI-compatible API.")
+	case badCertificate:
+		return fail(Rejected, never, "The model server's TLS certificate is not trusted.", "Check model.base_url, or install the server's CA certificate.")
+	case notTLS:
+		return fail(Rejected, never, "The model server does not speak HTTPS.", "Check the scheme and port in model.base_url.")
+	case badName:
+		return fail(Unavailable, again, "The model server's host name could not be resolved.", "Check model.base_url and the network.")
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return fail(Unavailable, again, "The model server refused the connection.", checkAddress)
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op != "read" && op.Op != "write" {
+		return fail(Unavailable, again, "The model server could not be reached.", checkAddress)
+	}
+	return fail(Unavailable, again, "The connection to the model server ended before the answer was complete.", tryLater)
+}

@@ -1,0 +1,160 @@
+// Package modeltest is a scripted model gateway on loopback, for tests.
+//
+// It is as strict as the strictest real providers. It refuses a wrong key, a request
+// without an output cap, a call without its result and the reverse, arguments that are
+// not a JSON object, and reasoning_details that differ from those it sent. A client may
+// go away at any moment.
+package modeltest
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync"
+	"testing"
+)
+
+// Model is the name in the default catalogue. Calls may name any model.
+const Model = "test/model"
+
+const (
+	maxRequest       = 64 << 20
+	defaultCatalogue = `{"data":[{"id":"` + Model + `","context_length":200000,
+		"architecture":{"input_modalities":["text"]},"supported_parameters":["tools","max_tokens"],
+		"pricing":{"prompt":"0.000001","completion":"0.000002"}}]}`
+)
+
+// A Server is a running gateway. Its methods are safe for concurrent use.
+type Server struct {
+	// URL is the value for base_url.
+	URL string
+	// Key is the value for api_key.
+	Key string
+
+	t testing.TB
+
+	mu        sync.Mutex
+	respond   func(Request) Response
+	catalogue string
+	requests  []Request
+	refusals  []string
+	issued    int                        // call ids handed out
+	reasoning map[turn][]json.RawMessage // what was sent with each turn, nil included
+}
+
+// NewServer starts a gateway that says "ok" to everything, and stops it with the test.
+func NewServer(t testing.TB) *Server {
+	s := &Server{
+		Key:       "sk-test-4f9c2a7d81b3e650",
+		t:         t,
+		respond:   func(Request) Response { return Say("ok") },
+		catalogue: defaultCatalogue,
+		reasoning: map[turn][]json.RawMessage{},
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /api/v1/chat/completions", s.complete)
+	mux.HandleFunc("GET /api/v1/models", s.models)
+	server := httptest.NewServer(mux)
+	s.URL = server.URL + "/api/v1"
+	t.Cleanup(func() {
+		_ = server.Config.Close() // ends requests that are still open
+		server.Close()
+	})
+	return s
+}
+
+// Respond sets the script, which is called concurrently for each valid request. It may
+// block, and neither a client that leaves nor the end of the test waits for it.
+func (s *Server) Respond(script func(Request) Response) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.respond = script
+}
+
+// SetCatalogue replaces the body of GET /models.
+func (s *Server) SetCatalogue(body string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.catalogue = body
+}
+
+// Requests returns the valid completion requests so far, answered or not, oldest first.
+func (s *Server) Requests() []Request {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.requests)
+}
+
+// Refusals returns why each request that never reached the script was refused.
+func (s *Server) Refusals() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.refusals)
+}
+
+func (s *Server) models(w http.ResponseWriter, r *http.Request) {
+	if !s.authorize(w, r) {
+		return
+	}
+	s.mu.Lock()
+	body := s.catalogue
+	s.mu.Unlock()
+	Raw(http.StatusOK, body).writeRaw(w)
+}
+
+func (s *Server) complete(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequest))
+	if err != nil {
+		// Either that, or the client died while sending and hears nothing.
+		Fail(http.StatusRequestEntityTooLarge, "the request is too large").writeRaw(w)
+		return
+	}
+	if !s.authorize(w, r) {
+		return
+	}
+	req, err := decodeRequest(body)
+	if err == nil {
+		err = s.checkReasoning(req)
+	}
+	if err != nil {
+		s.refuse(w, http.StatusBadRequest, err.Error())
+		return
+	}
+	req.Header, req.Gone = r.Header.Clone(), r.Context().Done()
+
+	s.mu.Lock()
+	s.requests = append(s.requests, req)
+	script := s.respond
+	s.mu.Unlock()
+
+	scripted := make(chan Response, 1)
+	go func() {
+		// The script may end through t.FailNow, which returns nothing.
+		response := Fail(http.StatusBadRequest, "the test's script gave up")
+		defer func() { scripted <- response }()
+		response = script(req)
+	}()
+	select {
+	case <-req.Gone:
+	case response := <-scripted:
+		s.write(w, req, response)
+	}
+}
+
+func (s *Server) authorize(w http.ResponseWriter, r *http.Request) bool {
+	ok := r.Header.Get("Authorization") == "Bearer "+s.Key
+	if !ok {
+		s.refuse(w, http.StatusUnauthorized, "the API key is missing or wrong")
+	}
+	return ok
+}
+
+func (s *Server) refuse(w http.ResponseWriter, status int, reason string) {
+	s.mu.Lock()
+	s.refusals = append(s.refusals, reason)
+	s.mu.Unlock()
+	s.t.Logf("model gateway refused a request: %s", reason)
+	Fail(status, reason).writeRaw(w)
+}

@@ -1,0 +1,228 @@
+package model
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+const (
+	defaultMaxTokens = 4096
+	// minMaxTokens is the lowest cap that every provider takes.
+	minMaxTokens   = 16
+	maxSessionSize = 256
+	maxToolName    = 64
+)
+
+var (
+	ephemeral   = json.RawMessage(`{"type":"ephemeral"}`)
+	noArguments = json.RawMessage(`{"type":"object","properties":{}}`)
+	// Left on, this plugin cuts the middle out of a long prompt without a word.
+	compressionOff = json.RawMessage(`[{"id":"context-compression","enabled":false}]`)
+)
+
+type sentMessage struct {
+	Role      Role            `json:"role"`
+	Content   any             `json:"content"`
+	Calls     []sentCall      `json:"tool_calls,omitempty"`
+	CallID    string          `json:"tool_call_id,omitempty"`
+	Reasoning json.RawMessage `json:"reasoning_details,omitempty"`
+}
+
+type sentCall struct {
+	ID       string `json:"id"`
+	Type     string `json:"type"`
+	Function struct {
+		Name      string `json:"name"`
+		Arguments string `json:"arguments"`
+	} `json:"function"`
+}
+
+type sentTool struct {
+	Type     string `json:"type"`
+	Function struct {
+		Name        string          `json:"name"`
+		Description string          `json:"description,omitempty"`
+		Parameters  json.RawMessage `json:"parameters"`
+	} `json:"function"`
+}
+
+type cachedPart struct {
+	Type         string          `json:"type"`
+	Text         string          `json:"text"`
+	CacheControl json.RawMessage `json:"cache_control"`
+}
+
+// prepare fills in r's defaults and refuses what should not be sent.
+func (c Config) prepare(r Request) (Request, error) {
+	r.Model = cmp.Or(r.Model, c.Name)
+	r.MaxTokens = max(cmp.Or(r.MaxTokens, defaultMaxTokens), minMaxTokens)
+	if err := CheckName(r.Model); err != nil {
+		return r, &Error{Kind: Rejected, Cause: "The model's " + err.Error() + "."}
+	}
+	r.Tools = slices.SortedFunc(slices.Values(r.Tools), func(a, b ToolSpec) int { return cmp.Compare(a.Name, b.Name) })
+	for i, t := range r.Tools {
+		if !validToolName(t.Name) || (i > 0 && t.Name == r.Tools[i-1].Name) {
+			return r, &Error{
+				Kind:   Rejected,
+				Cause:  fmt.Sprintf("The tool name %.80q cannot be offered to a model.", t.Name),
+				Remedy: "Use a unique name of up to 64 letters, digits, underscores and hyphens.",
+			}
+		}
+	}
+	if c.ContextWindow > 0 && estimatePrompt(r)+r.MaxTokens > c.ContextWindow {
+		return r, &Error{
+			Kind:   Overflow,
+			Cause:  fmt.Sprintf("The conversation and its answer need about %d tokens, and model.context_window is %d.", estimatePrompt(r)+r.MaxTokens, c.ContextWindow),
+			Remedy: "Start a new conversation, lower the limit on response tokens, or use a larger window.",
+		}
+	}
+	return r, nil
+}
+
+// encode writes a prepared request. Equal requests give equal bytes.
+func (c Config) encode(r Request) ([]byte, error) {
+	messages := encodeMessages(r)
+	body := map[string]any{"model": r.Model, "messages": messages, c.CapField: r.MaxTokens}
+	maps.Copy(body, c.Extra)
+	if len(r.Tools) > 0 {
+		body["tools"] = encodeTools(r.Tools)
+	}
+	if c.Stream {
+		body["stream"] = true
+	}
+	if c.Profile == profileOpenRouter {
+		c.addOpenRouterFields(body, r)
+		addBreakpoints(body, messages, r.Model)
+	} else {
+		if c.Stream {
+			body["stream_options"] = map[string]bool{"include_usage": true}
+		}
+		if c.ReasoningEffort != "" {
+			body["reasoning_effort"] = c.ReasoningEffort
+		}
+	}
+	data, err := json.Marshal(body)
+	if err != nil {
+		return nil, &Error{
+			Kind:   Rejected,
+			Cause:  "A tool's schema or a stored message is not valid JSON.",
+			Remedy: "Check the agent's tools, or start a new conversation.",
+		}
+	}
+	return data, nil
+}
+
+func (c Config) addOpenRouterFields(body map[string]any, r Request) {
+	// Without require_parameters, a provider that lacks tools would ignore them.
+	provider := map[string]any{"require_parameters": true}
+	if extra, ok := c.Extra["provider"].(map[string]any); ok {
+		maps.Copy(provider, extra)
+	}
+	provider["data_collection"] = c.DataCollection
+	body["provider"] = provider
+	body["plugins"] = compressionOff
+	if c.ReasoningEffort != "" {
+		body["reasoning"] = map[string]string{"effort": c.ReasoningEffort}
+	}
+	if len(r.Session) > maxSessionSize {
+		r.Session = fmt.Sprintf("%x", sha256.Sum256([]byte(r.Session)))
+	}
+	if r.Session != "" {
+		body["session_id"] = r.Session
+	}
+}
+
+// addBreakpoints serves the vendors that cache only on request. One breakpoint follows
+// the system prompt, which conversations share, and one the end of this conversation.
+func addBreakpoints(body map[string]any, messages []sentMessage, model string) {
+	if len(messages) == 0 {
+		return
+	}
+	vendor, _, _ := strings.Cut(strings.TrimPrefix(strings.ToLower(model), "~"), "/")
+	switch vendor {
+	case "anthropic":
+		body["cache_control"] = ephemeral
+	case "qwen", "alibaba":
+		messages[len(messages)-1].markCached()
+	default:
+		return
+	}
+	if messages[0].Role == RoleSystem {
+		messages[0].markCached()
+	}
+}
+
+func (m *sentMessage) markCached() {
+	if text, _ := m.Content.(string); text != "" {
+		m.Content = []cachedPart{{Type: "text", Text: text, CacheControl: ephemeral}}
+	}
+}
+
+func encodeMessages(r Request) []sentMessage {
+	messages := make([]sentMessage, 0, len(r.Messages))
+	for _, m := range r.Messages {
+		sent := sentMessage{Role: m.Role, Content: m.Content, CallID: m.CallID}
+		if m.Role == RoleAssistant && strings.TrimSpace(m.Content) == "" {
+			// Strict providers refuse blank text, and a turn with nothing in it.
+			if len(m.Calls) == 0 {
+				continue
+			}
+			sent.Content = nil
+		}
+		if m.Model == r.Model {
+			sent.Reasoning = m.Reasoning
+		}
+		for _, call := range m.Calls {
+			sent.Calls = append(sent.Calls, encodeCall(call))
+		}
+		messages = append(messages, sent)
+	}
+	return messages
+}
+
+func encodeCall(call Call) sentCall {
+	sent := sentCall{ID: call.ID, Type: "function"}
+	sent.Function.Name = call.Name
+	if !validToolName(call.Name) {
+		// A name that the model made up would have every later request refused.
+		sent.Function.Name = "invalid_tool_name"
+	}
+	sent.Function.Arguments = cmp.Or(call.Arguments, "{}")
+	return sent
+}
+
+func encodeTools(specs []ToolSpec) []sentTool {
+	tools := make([]sentTool, len(specs))
+	for i, spec := range specs {
+		t := &tools[i]
+		t.Type = "function"
+		t.Function.Name, t.Function.Description, t.Function.Parameters = spec.Name, spec.Description, spec.Schema
+		if len(spec.Schema) == 0 {
+			t.Function.Parameters = noArguments
+		}
+	}
+	return tools
+}
+
+func validToolName(name string) bool {
+	return name != "" && len(name) <= maxToolName && !strings.ContainsFunc(name, func(r rune) bool {
+		allowed := r == '_' || r == '-' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z'
+		return !allowed
+	})
+}
+
+// withoutReasoning returns r with no reasoning to replay, and whether it had any.
+func withoutReasoning(r Request) (Request, bool) {
+	had := false
+	r.Messages = slices.Clone(r.Messages)
+	for i, m := range r.Messages {
+		had = had || (len(m.Reasoning) > 0 && m.Model == r.Model)
+		r.Messages[i].Reasoning = nil
+	}
+	return r, had
+}
