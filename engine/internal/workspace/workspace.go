@@ -1,0 +1,144 @@
+// Package workspace confines file access to one folder.
+//
+// No path, symlink or hard link leads out of the folder. Only regular files are opened,
+// and no open blocks. A write is atomic and on disk before it returns. What the package
+// creates is private to the user. Its errors are fit for a model: they name no host path.
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"unicode/utf8"
+)
+
+const (
+	folderMode fs.FileMode = 0o700
+	// PrivateMode is the mode of a new file.
+	PrivateMode fs.FileMode = 0o600
+
+	maxPathBytes = 1024
+	maxLinks     = 16
+)
+
+// ErrTooLarge marks a file that is over the caller's limit.
+var ErrTooLarge = errors.New("the file is too large")
+
+var errOutside = errors.New("the path leads outside the workspace; use a relative path inside it, such as notes/todo.md")
+
+// locks maps a folder's real path to its *sync.Mutex. It grows with the number of agents.
+var locks sync.Map
+
+// A Folder is an open workspace. Its methods take names that came from [Folder.Resolve].
+// They stay confined with any other name, but may then not act on the file of that name.
+type Folder struct {
+	root *os.Root
+}
+
+// Open opens the folder dir, which may be a symlink, and creates it if it is missing.
+func Open(dir string) (*Folder, error) {
+	root, err := openRoot(dir)
+	if err != nil {
+		return nil, fmt.Errorf("the agent's folder cannot be opened (%w); tell the operator", cause(err))
+	}
+	return &Folder{root: root}, nil
+}
+
+func openRoot(dir string) (*os.Root, error) {
+	if err := os.MkdirAll(dir, folderMode); err != nil {
+		if errors.Is(err, fs.ErrExist) {
+			// Creating the target would hide a disk that is not mounted.
+			return nil, errors.New("it is a symlink to a folder that is missing")
+		}
+		return nil, err
+	}
+	target, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return nil, err
+	}
+	return os.OpenRoot(target)
+}
+
+// Close releases the folder.
+func (f *Folder) Close() error { return f.root.Close() }
+
+// Lock excludes this process's other holders of the same folder, under whatever path
+// they opened it, so that a check and the write that depends on it are one step.
+func (f *Folder) Lock() (unlock func()) {
+	stored, _ := locks.LoadOrStore(f.root.Name(), new(sync.Mutex))
+	mu := stored.(*sync.Mutex)
+	mu.Lock()
+	return mu.Unlock
+}
+
+// Resolve returns the name that path stands for, relative to the folder and free of
+// symlinks. Its last parts need not exist. The folder itself is ".".
+func (f *Folder) Resolve(path string) (string, error) {
+	switch {
+	case len(path) > maxPathBytes:
+		return "", fmt.Errorf("the path is longer than %d bytes; use a shorter one", maxPathBytes)
+	case strings.ContainsRune(path, 0):
+		return "", errors.New("the path has a NUL character; leave it out")
+	case filepath.IsAbs(path):
+		return "", errOutside
+	}
+	name, rest := ".", strings.Split(path, "/")
+	for links := 0; len(rest) > 0; {
+		next := filepath.Join(name, rest[0])
+		rest = rest[1:]
+		if !filepath.IsLocal(next) {
+			return "", errOutside
+		}
+		target, err := f.root.Readlink(next)
+		switch {
+		case errors.Is(err, syscall.EINVAL), errors.Is(err, fs.ErrNotExist): // not a symlink
+			name = next
+		case err != nil:
+			return "", explain(next, err)
+		case filepath.IsAbs(target):
+			return "", errOutside
+		case links == maxLinks:
+			return "", fmt.Errorf("%s goes through more than %d symlinks; use the file's own path", Show(path), maxLinks)
+		default:
+			links++
+			rest = append(strings.Split(target, "/"), rest...)
+		}
+	}
+	return name, nil
+}
+
+// Show returns name for use in one line of text, quoted if any of it would not be seen.
+func Show(name string) string {
+	hidden := strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) })
+	if hidden || name == "" || name != strings.TrimSpace(name) || !utf8.ValidString(name) {
+		return strconv.Quote(name)
+	}
+	return name
+}
+
+// explain words a failure of the system about name.
+func explain(name string, err error) error {
+	if errors.Is(err, syscall.ENOTDIR) {
+		return fmt.Errorf("%s: a part of this path is a file where a folder is needed; use another path", Show(name))
+	}
+	return fmt.Errorf("%s: %w", Show(name), cause(err))
+}
+
+// cause strips the host paths that package os puts in its errors.
+func cause(err error) error {
+	for {
+		if e, ok := errors.AsType[*fs.PathError](err); ok {
+			err = e.Err
+		} else if e, ok := errors.AsType[*os.LinkError](err); ok {
+			err = e.Err
+		} else {
+			return err
+		}
+	}
+}
