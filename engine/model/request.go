@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 const (
@@ -166,6 +167,9 @@ func (m *sentMessage) markCached() {
 func encodeMessages(r Request) []sentMessage {
 	messages := make([]sentMessage, 0, len(r.Messages))
 	for _, m := range r.Messages {
+		if !utf8.ValidString(m.Content) {
+			m.Content = string([]rune(m.Content)) // as it would come back from storage
+		}
 		sent := sentMessage{Role: m.Role, Content: m.Content, CallID: m.CallID}
 		if m.Role == RoleAssistant && strings.TrimSpace(m.Content) == "" {
 			// Strict providers refuse blank text, and a turn with nothing in it.
