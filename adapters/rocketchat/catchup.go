@@ -1,0 +1,110 @@
+package rocketchat
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"countersign/channel"
+)
+
+const (
+	parallelSyncs = 4
+	// passTimeout bounds one round of catching up. Rooms that it did not reach go next.
+	passTimeout = 20 * time.Second
+	// patience is how many failed catch-ups a room's live messages wait for, to stay in order.
+	patience = 3
+	maxHeld  = 1000
+	maxPause = 5 * time.Minute
+)
+
+type syncResult struct {
+	*watch
+	messages []message
+	err      error
+	tried    bool
+}
+
+// fetch asks for the changes in every room that is due.
+func (f *feed) fetch(ctx context.Context) []syncResult {
+	var results []syncResult
+	for _, w := range f.watches {
+		if w.behind && !w.due.After(time.Now()) {
+			results = append(results, syncResult{watch: w})
+		}
+	}
+	slices.SortFunc(results, func(a, b syncResult) int { return cmp.Or(a.due.Compare(b.due), cmp.Compare(b.Through, a.Through)) })
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	var workers sync.WaitGroup
+	slots := make(chan struct{}, parallelSyncs)
+	for i := range results {
+		slots <- struct{}{}
+		if ctx.Err() != nil {
+			break
+		}
+		r := &results[i]
+		r.tried = true
+		workers.Go(func() {
+			r.messages, r.err = f.api.changes(ctx, r.id, max(r.Through, r.since).minus(overlap))
+			<-slots
+		})
+	}
+	workers.Wait()
+	return slices.DeleteFunc(results, func(r syncResult) bool { return !r.tried })
+}
+
+// catchUp reports what the rooms that are behind have missed. It fails only if the
+// trouble is the channel's, not one room's.
+func (f *feed) catchUp(ctx context.Context) error {
+	results := f.fetch(ctx)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	var (
+		missed   []sighting
+		caughtUp []*watch
+		broken   int
+	)
+	for _, r := range results {
+		switch {
+		case closesChannel(r.err):
+			return r.err
+		case r.err != nil:
+			if f.postpone(r.watch, r.err) {
+				broken++
+			}
+			if broken > 1 && broken == len(f.watches) {
+				return f.api.fail(catchUpFailed, r.err.Error())
+			}
+			if r.failures >= patience {
+				missed = append(missed, r.release()...)
+			}
+			continue
+		}
+		for _, m := range slices.Backward(r.messages) {
+			if r.unsure && f.reader.joins(m) {
+				r.since = max(r.since, m.Sent)
+			}
+			missed = append(missed, sighting{m, false})
+		}
+		missed = append(missed, r.release()...)
+		caughtUp = append(caughtUp, r.watch)
+	}
+	slices.SortStableFunc(missed, func(a, b sighting) int { return cmp.Compare(a.Sent, b.Sent) })
+	return f.report(ctx, missed, caughtUp)
+}
+
+// postpone sets the room's next catch-up, and reports whether the server is at fault.
+func (f *feed) postpone(w *watch, err error) bool {
+	if is(err, rateLimited) {
+		w.due = time.Now().Add(faultOf(err).public.RetryAfter)
+		return false
+	}
+	w.due = time.Now().Add(min(f.retry<<min(w.failures, 16), maxPause))
+	w.failures++
+	f.log.Warn("cannot fetch a room's missed messages; will try again", "room", w.id, "cause", err.Error())
+	return failure(err) != channel.ChatClosed
+}

@@ -1,0 +1,65 @@
+package rocketchat
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+)
+
+const (
+	// maxSkew is how far the server lets a sender's clock move a message's time.
+	maxSkew = 10 * time.Second
+	// overlap covers that skew, and messages that are stored or streamed out of order.
+	overlap = time.Minute
+	// maxRecent ids are kept per room. In a busier overlap the inbox drops the repeats.
+	maxRecent = 200
+)
+
+// A position is a room's cursor. Every message sent an overlap or more before Through
+// has been dealt with, and so has each in Recent. That makes a message that comes again
+// recognisable at any age, however long the inbox remembers ids.
+type position struct {
+	Through stamp            `json:"through"`
+	Recent  map[string]stamp `json:"recent,omitempty"`
+}
+
+func (p *position) String() string {
+	data, _ := json.Marshal(p)
+	return string(data)
+}
+
+// see notes m, and reports whether this is the first time.
+func (p *position) see(m message) bool {
+	if _, seen := p.Recent[m.ID]; seen || m.Sent <= p.Through.minus(overlap) {
+		return false
+	}
+	if p.Recent == nil {
+		p.Recent = map[string]stamp{}
+	}
+	p.Recent[m.ID] = m.Sent
+	return true
+}
+
+// advance moves to a time up to which the room is known to be complete.
+func (p *position) advance(to stamp) {
+	p.Through = max(p.Through, to)
+	maps.DeleteFunc(p.Recent, func(_ string, sent stamp) bool { return sent <= p.Through.minus(overlap) })
+	if extra := len(p.Recent) - maxRecent; extra > 0 {
+		oldest := slices.SortedFunc(maps.Keys(p.Recent), func(a, b string) int { return cmp.Compare(p.Recent[a], p.Recent[b]) })
+		for _, id := range oldest[:extra] {
+			delete(p.Recent, id)
+		}
+	}
+}
+
+// postedSince reports whether m reached the server at or after the time. Its own time
+// may be a little early, but the time of its last change is the server's, and tells
+// the truth as long as nothing has changed it.
+func postedSince(m message, since stamp, live bool) bool {
+	if !live && m.Updated != 0 && m.Updated < since {
+		return false
+	}
+	return m.Sent >= since || (m.Sent >= since.minus(maxSkew) && !m.touched())
+}

@@ -1,0 +1,137 @@
+// Package rocketchat connects Countersign to Rocket.Chat 6.10 or later as an ordinary
+// account: it posts over REST, listens over the realtime socket, and needs no App.
+//
+// Every message posted after the first start, in a room that the bot had joined by
+// then, is reported, also across outages and restarts. Nothing older is. A send carries
+// its key as the message id, so repeating it never posts twice. The token goes to the
+// configured server only, and appears in no error or log.
+package rocketchat
+
+import (
+	"errors"
+	"log/slog"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode"
+	"unicode/utf16"
+
+	"countersign/channel"
+)
+
+// Kind makes Rocket.Chat available to the configuration file.
+var Kind = channel.Kind{
+	Name:         "rocketchat",
+	Settings:     func() channel.Settings { return &settings{MaxMessageSize: 5000} },
+	CheckAccount: checkAccount,
+}
+
+const (
+	commandPrefix = "!"
+	// minMessageSize leaves room for a card.
+	minMessageSize = 500
+	findUserID     = "an administrator finds it at the end of the page's address after opening the person under Administration > Users, or as _id in /api/v1/users.info?username=NAME"
+)
+
+func checkAccount(id string) error {
+	if id == "" || strings.HasPrefix(id, "@") || !isWord(id) {
+		return errors.New("a Rocket.Chat account is given by its user id, such as Xq3bZk8sLm2Tn7vRw, not by name; " + findUserID)
+	}
+	return nil
+}
+
+func isWord(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+}
+
+type settings struct {
+	URL            string         `toml:"url"`
+	UserID         string         `toml:"user_id"`
+	Token          channel.Secret `toml:"token"`
+	MaxMessageSize int            `toml:"max_message_size"`
+}
+
+func (s *settings) Check() error {
+	refuse := func(key, reason string) error { return &channel.SettingError{Key: key, Reason: reason} }
+	u, err := url.Parse(s.URL)
+	switch {
+	case err != nil || u.Hostname() == "" || (u.Scheme != "http" && u.Scheme != "https"):
+		return refuse("url", `must be the address at which you open Rocket.Chat, such as "https://chat.example.com"`)
+	case u.User != nil || strings.ContainsAny(s.URL, "?#"):
+		return refuse("url", "must hold no user name, password, query or fragment; keep only the host and the path of the install")
+	case checkAccount(s.UserID) != nil:
+		return refuse("user_id", "must be the bot's user id, not its name; Rocket.Chat shows it together with a new personal access token")
+	case s.Token == "":
+		return refuse("token", `is missing; create a personal access token in the bot's profile and refer to it, as in "env:ROCKETCHAT_TOKEN"`)
+	case s.MaxMessageSize < minMessageSize:
+		return refuse("max_message_size", "must be at least 500; give the server's Message_MaxAllowedSize, or remove it for 5000")
+	}
+	return nil
+}
+
+func (s *settings) Open(env channel.Env) (channel.Adapter, error) {
+	if err := s.Check(); err != nil {
+		return nil, err
+	}
+	token := strings.TrimSpace(string(s.Token))
+	if token == "" || !isWord(token) {
+		return nil, &channel.SettingError{Key: "token", Reason: "is blank or holds spaces or line breaks; give the personal access token alone"}
+	}
+	log := env.Log
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	name := env.Name
+	if name == "" {
+		name = "rocketchat"
+	}
+	api := newClient(strings.TrimRight(s.URL, "/"), s.UserID, token, "channels."+name)
+	return &adapter{
+		api: api, rooms: newDirectory(api), log: log, maxSize: s.MaxMessageSize,
+		timing: timing{ping: 10 * time.Second, silent: 25 * time.Second, retry: time.Second},
+	}, nil
+}
+
+type timing struct {
+	ping   time.Duration // between pings, and between checks of the token
+	silent time.Duration // without any frame, after which a socket is given up
+	retry  time.Duration // before a room's second catch-up; it doubles
+}
+
+type adapter struct {
+	api     *client
+	rooms   *directory
+	log     *slog.Logger
+	maxSize int
+	timing  timing
+	socket  atomic.Pointer[socket] // logged in, while Run runs
+}
+
+var _ interface {
+	channel.Adapter
+	channel.Editor
+	channel.Finder
+	channel.Typist
+	channel.FileSender
+	channel.Downloader
+	channel.Prober
+} = (*adapter)(nil)
+
+// Traits lists no pace, as the bot role is exempt from the server's rate limits.
+func (a *adapter) Traits() channel.Traits {
+	return channel.Traits{
+		Prefix: commandPrefix,
+		Fits:   func(t channel.Text) bool { return utf16Len(render(t)) <= a.maxSize },
+		// Above the socket's own limit plus one catch-up pass, so that Run names the cause first.
+		Silence: time.Minute,
+	}
+}
+
+func utf16Len(s string) int {
+	n := 0
+	for _, r := range s {
+		n += utf16.RuneLen(r)
+	}
+	return n
+}

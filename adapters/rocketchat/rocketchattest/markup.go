@@ -1,0 +1,112 @@
+package rocketchattest
+
+import (
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+var (
+	urlPattern = regexp.MustCompile(`https?://[^\s)>|\x{200b}]+`)
+	// Older servers find mentions in the raw text, code included; newer ones after markup too.
+	mentionPattern = regexp.MustCompile(`(?:^|[^a-zA-Z0-9/])@([\w.-]*\w)`)
+	fenceOpening   = regexp.MustCompile("^```[\\w .-]*$")
+	linePrefix     = regexp.MustCompile(`^(> ?|#{1,4} +)`)
+
+	literalToken = regexp.MustCompile("^(?:\\\\([*_~`#.])|`([^`]+)`|(https?://[^\\s)]+)|([a-zA-Z0-9]+_{0,2}))")
+	linkToken    = regexp.MustCompile(`^(!?)\[([^\]]*)\]\([^\s)]+\)|^<\w+:[^\s|>]+\|([^>]*)>`)
+	styleToken   = regexp.MustCompile(`^(?:\*\*([^*]+)\*\*|\*([^*]+)\*|~~([^~]+)~~|~([^~]+)~|\|\|(.+?)\|\||__([^_]+)__\b|_([^_]+)_\b)`)
+)
+
+// A reading is a message as a client draws it.
+type reading struct {
+	strings.Builder
+	image bool
+}
+
+// read returns what a person sees of the markup, and whether that includes an image.
+func read(markup string) (text string, image bool) {
+	var r reading
+	lines := strings.Split(markup, "\n")
+	for i := 0; i < len(lines); i++ {
+		if i > 0 {
+			r.WriteByte('\n')
+		}
+		if n := fenced(lines[i:]); n > 0 {
+			r.WriteString(strings.Join(lines[i+1:i+n], "\n"))
+			i += n
+			continue
+		}
+		r.inline(linePrefix.ReplaceAllString(lines[i], ""))
+	}
+	return strings.ReplaceAll(r.String(), "\u200b", ""), r.image
+}
+
+// fenced returns the index of the line that closes a fence opened by the first, or 0.
+func fenced(lines []string) int {
+	if !fenceOpening.MatchString(lines[0]) {
+		return 0
+	}
+	for i, line := range lines[1:] {
+		if line == "```" {
+			return i + 1
+		}
+		if strings.Contains(line, "```") {
+			break
+		}
+	}
+	return 0
+}
+
+func (r *reading) inline(s string) {
+	for s != "" {
+		n := 1
+		if m := literalToken.FindStringSubmatch(s); m != nil {
+			n = len(m[0])
+			r.WriteString(strings.Join(m[1:], ""))
+		} else if m := linkToken.FindStringSubmatch(s); m != nil {
+			n, r.image = len(m[0]), r.image || m[1] != ""
+			r.inline(m[2] + m[3])
+		} else if m := styleToken.FindStringSubmatch(s); m != nil {
+			n = len(m[0])
+			r.inline(strings.Join(m[1:], ""))
+		} else {
+			r.WriteByte(s[0])
+		}
+		s = s[n:]
+	}
+}
+
+func mentionsEverybody(text string) bool {
+	for _, m := range mentionPattern.FindAllStringSubmatch(text, -1) {
+		if m[1] == "all" || m[1] == "here" {
+			return true
+		}
+	}
+	return false
+}
+
+// setText does what the server does with a text: mentions, previews and quotes.
+func (s *Server) setText(m *message, text string, previews bool) {
+	m.text, m.mentions = text, nil
+	for _, found := range mentionPattern.FindAllStringSubmatch(text, -1) {
+		if u := s.userByName(found[1]); u != nil {
+			m.mentions = append(m.mentions, u)
+		}
+	}
+	visible, image := read(text)
+	m.visible = visible
+	m.pings = m.pings || len(m.mentions) > 0 || mentionsEverybody(text)
+	m.previews = m.previews || image
+	for _, link := range urlPattern.FindAllString(text, -1) {
+		u, err := url.Parse(link)
+		if err != nil || !strings.HasPrefix(link, s.URL) {
+			m.previews = m.previews || previews
+			continue
+		}
+		if quoted := s.byID[u.Query().Get("msg")]; quoted != nil && quoted.room.admits(m.sender.id) {
+			m.attachments = append(m.attachments, object{"text": quoted.text, "author_name": quoted.sender.name, "message_link": link})
+			m.previews = m.previews || m.sender.id == s.UserID
+		}
+	}
+}

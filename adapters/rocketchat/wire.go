@@ -1,0 +1,134 @@
+package rocketchat
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// A stamp is a server time in epoch milliseconds. It is zero if absent or unreadable.
+type stamp int64
+
+func stampOf(t time.Time) stamp { return stamp(t.UnixMilli()) }
+
+func (s stamp) time() time.Time { return time.UnixMilli(int64(s)).UTC() }
+
+func (s stamp) minus(d time.Duration) stamp { return s - stamp(d.Milliseconds()) }
+
+// UnmarshalJSON reads the forms of REST, of DDP and of our own cursors.
+func (s *stamp) UnmarshalJSON(data []byte) error {
+	var (
+		iso time.Time
+		ms  float64
+		ddp struct {
+			Date float64 `json:"$date"`
+		}
+	)
+	switch {
+	case json.Unmarshal(data, &ms) == nil:
+		*s = stamp(ms)
+	case json.Unmarshal(data, &iso) == nil:
+		*s = stampOf(iso)
+	case json.Unmarshal(data, &ddp) == nil:
+		*s = stamp(ddp.Date)
+	}
+	return nil
+}
+
+// A loose value is an optional field whose shape is up to senders, Apps or versions.
+// An odd one reads as far as it can, so that it does not cost the whole answer.
+type loose[T any] struct{ value T }
+
+func (l *loose[T]) UnmarshalJSON(data []byte) error {
+	_ = json.Unmarshal(data, &l.value)
+	return nil
+}
+
+type user struct {
+	ID       string   `json:"_id"`
+	Username string   `json:"username"`
+	Name     string   `json:"name"`
+	Roles    []string `json:"roles"`
+	Active   *bool    `json:"active"`
+}
+
+type message struct {
+	ID          string                     `json:"_id"`
+	Room        string                     `json:"rid"`
+	Text        string                     `json:"msg"`
+	System      string                     `json:"t"`
+	Thread      string                     `json:"tmid"`
+	Sender      user                       `json:"u"`
+	Sent        stamp                      `json:"ts"`
+	Updated     stamp                      `json:"_updatedAt"`
+	Edited      stamp                      `json:"editedAt"`
+	EditedBy    loose[*user]               `json:"editedBy"`
+	Mentions    loose[[]user]              `json:"mentions"`
+	Attachments loose[[]attachment]        `json:"attachments"`
+	File        loose[upload]              `json:"file"`
+	Files       loose[[]upload]            `json:"files"`
+	Reactions   loose[map[string]struct{}] `json:"reactions"`
+	Replies     loose[int]                 `json:"tcount"`
+	URLs        loose[[]preview]           `json:"urls"`
+}
+
+func (m message) edited() bool { return m.Edited != 0 || m.EditedBy.value != nil }
+
+// touched reports whether anything shows that m changed after it was posted.
+func (m message) touched() bool {
+	for _, u := range m.URLs.value {
+		if len(u.Meta) > 0 {
+			return true
+		}
+	}
+	return m.edited() || len(m.Reactions.value) > 0 || m.Replies.value > 0
+}
+
+type preview struct {
+	Meta map[string]json.RawMessage `json:"meta"`
+}
+
+type attachment struct {
+	Text        string   `json:"text,omitempty"`
+	Description string   `json:"description,omitempty"`
+	MessageLink string   `json:"message_link,omitempty"`
+	Actions     []button `json:"actions,omitempty"`
+}
+
+type button struct {
+	Type       string `json:"type"`
+	Label      string `json:"text"`
+	Says       string `json:"msg"`
+	InChat     bool   `json:"msg_in_chat_window"`
+	Processing string `json:"msg_processing_type"`
+}
+
+type upload struct {
+	ID    string `json:"_id"`
+	Name  string `json:"name"`
+	Type  string `json:"type"`
+	Size  int64  `json:"size"`
+	Group string `json:"typeGroup"`
+}
+
+type subscription struct {
+	Room   string   `json:"rid"`
+	Type   string   `json:"t"`
+	Name   string   `json:"name"`
+	Joined stamp    `json:"ts"`
+	Roles  []string `json:"roles"`
+}
+
+type room struct {
+	ID        string   `json:"_id"`
+	Type      string   `json:"t"`
+	UserIDs   []string `json:"uids"`
+	Usernames []string `json:"usernames"`
+	Users     int      `json:"usersCount"`
+	Encrypted bool     `json:"encrypted"`
+	Archived  bool     `json:"archived"`
+	ReadOnly  bool     `json:"ro"`
+	Muted     []string `json:"muted"`
+	Unmuted   []string `json:"unmuted"`
+}
+
+const directRoom = "d"
