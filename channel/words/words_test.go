@@ -1,0 +1,42 @@
+package words_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"countersign/channel/words"
+)
+
+func TestDurations(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"1s": time.Second, "90s": 90 * time.Second, "2H": 2 * time.Hour, "7d": 168 * time.Hour,
+		"1d 12h": 36 * time.Hour, "1.5d": 36 * time.Hour, " 1h 30m ": 90 * time.Minute,
+	} {
+		got, err := words.ParseDuration(text)
+		assert.NoError(t, err, text)
+		assert.Equal(t, want, got, text)
+	}
+	for _, text := range []string{"", "5", "0s", "500ms", "-1h", "1d-1h", "soon", "2 hours", "9999d", "d"} {
+		_, err := words.ParseDuration(text)
+		assert.Error(t, err, text)
+	}
+	assert.Equal(t, "2h 5m", words.Duration(2*time.Hour+5*time.Minute+3*time.Second))
+	assert.Equal(t, "3d", words.Duration(72*time.Hour+time.Minute))
+	assert.Equal(t, "0s", words.Duration(-time.Second))
+}
+
+func TestSuggest(t *testing.T) {
+	choices := []string{"ops", "research", "expire_after"}
+	assert.Equal(t, `did you mean "research"?`, words.Suggest("Reserch", choices))
+	assert.Equal(t, `did you mean "ops"?`, words.Suggest("osp", choices))
+	assert.Equal(t, `did you mean "expire_after"?`, words.Suggest("expire", choices))
+	assert.Equal(t, "choose from ops, research, expire_after", words.Suggest("billing", choices))
+}
+
+func TestShortenKeepsCharactersWhole(t *testing.T) {
+	assert.Equal(t, "äö…", words.Shorten("äöüß", 3))
+	assert.Equal(t, "äöü", words.Shorten("äöü", 3))
+	assert.Equal(t, "a b", words.Line(" a\n\tb ", 9))
+}

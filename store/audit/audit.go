@@ -1,0 +1,120 @@
+// Package audit is the append-only record of who did what.
+//
+// A row commits with the change that it describes. Its actor, channel and origin come
+// from a [Stamp], which the program makes from what it has authenticated; text from
+// people and models appears only in the detail. Each row's hash covers the row before.
+package audit
+
+import (
+	"crypto/sha256"
+	"embed"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"time"
+
+	"countersign/store"
+)
+
+// Schema is the audit table.
+//
+//go:embed migrations
+var Schema embed.FS
+
+// A Stamp says who is acting, and through what.
+type Stamp struct {
+	// Actor is "person:NAME", "agent:ID", "operator" or "system".
+	Actor string `json:"actor"`
+	// Channel is a channel's name, "cli", or empty.
+	Channel string `json:"channel"`
+	// Origin is what set the actor going: "event:ID", "run:ID", or a worker's name.
+	Origin string `json:"origin"`
+}
+
+// Person stamps what a person does. Without a name it is the operator, who is whoever
+// can write to the home.
+func Person(name, channel, origin string) Stamp {
+	if name == "" {
+		return Stamp{Actor: "operator", Channel: channel, Origin: origin}
+	}
+	return Stamp{Actor: "person:" + name, Channel: channel, Origin: origin}
+}
+
+// Agent stamps what an agent does in a run.
+func Agent(id, channel, run string) Stamp {
+	return Stamp{Actor: "agent:" + id, Channel: channel, Origin: "run:" + run}
+}
+
+// System stamps what the named part of the program does by itself.
+func System(origin string) Stamp { return Stamp{Actor: "system", Origin: origin} }
+
+// Detail is what else there is to say about an action. Its strings are scrubbed.
+type Detail map[string]any
+
+// An Entry is one row.
+type Entry struct {
+	ID int64     `json:"id"`
+	At time.Time `json:"at"`
+	Stamp
+	Action  string          `json:"action"`
+	Subject string          `json:"subject"`
+	Detail  json.RawMessage `json:"detail"`
+	Prev    string          `json:"prev"`
+	Hash    string          `json:"hash"`
+}
+
+const selectEntries = `SELECT id, at, actor, channel, origin, action, subject, CAST(detail AS BLOB), prev, hash FROM audit `
+
+func (e *Entry) fields() []any {
+	return []any{&e.ID, &e.At, &e.Actor, &e.Channel, &e.Origin, &e.Action, &e.Subject, (*[]byte)(&e.Detail), &e.Prev, &e.Hash}
+}
+
+// Append records that by did action ("proposal.approved") to subject (an id).
+func Append(tx *store.Tx, by Stamp, action, subject string, detail Detail) error {
+	scrubbed := make(Detail, len(detail))
+	for key, value := range detail {
+		if text, ok := value.(string); ok {
+			value = tx.Scrub(text)
+		}
+		scrubbed[key] = value
+	}
+	encoded, err := json.Marshal(scrubbed)
+	if err != nil {
+		return fmt.Errorf("audit %s: %w", action, err)
+	}
+	head, err := Head(tx)
+	if err != nil {
+		return err
+	}
+	highest, err := highestID(tx)
+	if err != nil {
+		return err
+	}
+	// Counting on from the highest id ever used keeps a cut end visible as a gap.
+	e := Entry{ID: highest + 1, At: tx.Now, Stamp: by, Action: action, Subject: subject, Detail: encoded, Prev: head.Hash}
+	return tx.Exec(`INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		e.ID, e.At, e.Actor, e.Channel, e.Origin, e.Action, e.Subject, string(e.Detail), e.Prev, e.digest())
+}
+
+// Head returns the newest row, or the zero Entry.
+func Head(q store.Querier) (Entry, error) {
+	head, _, err := store.Maybe(q, (*Entry).fields, selectEntries+`ORDER BY id DESC LIMIT 1`)
+	return head, err
+}
+
+func highestID(q store.Querier) (int64, error) {
+	return store.Value[int64](q, `SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'audit'`)
+}
+
+// digest puts each field's length before it, so that no text can move between fields.
+func (e *Entry) digest() string {
+	h := sha256.New()
+	for _, field := range []string{
+		e.Prev, strconv.FormatInt(e.ID, 10), strconv.FormatInt(e.At.UnixMilli(), 10),
+		e.Actor, e.Channel, e.Origin, e.Action, e.Subject, string(e.Detail),
+	} {
+		h.Write([]byte(strconv.Itoa(len(field)) + ":" + field))
+	}
+	return hex.EncodeToString(h.Sum(nil))
+}

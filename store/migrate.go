@@ -1,0 +1,73 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"path"
+	"strconv"
+	"strings"
+)
+
+// A Schema is one package's tables: files named migrations/N_what.sql, where N is the
+// format version that the file belongs to. All packages' files of one version are
+// applied in one transaction, and the version is kept in PRAGMA user_version.
+type Schema = fs.FS
+
+// readMigrations returns the scripts of each version, version 1 first.
+func readMigrations(schemas []Schema) ([][]string, error) {
+	var steps [][]string
+	for _, schema := range schemas {
+		names, err := fs.Glob(schema, "migrations/*.sql")
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			number, _, _ := strings.Cut(path.Base(name), "_")
+			version, err := strconv.Atoi(number)
+			if err != nil || version < 1 {
+				return nil, fmt.Errorf("migration %s does not start with a format version", name)
+			}
+			script, err := fs.ReadFile(schema, name)
+			if err != nil {
+				return nil, err
+			}
+			for len(steps) < version {
+				steps = append(steps, nil)
+			}
+			steps[version-1] = append(steps[version-1], string(script))
+		}
+	}
+	return steps, nil
+}
+
+func checkVersion(q Querier, newest int) (int, error) {
+	version, err := Value[int](q, `PRAGMA user_version`)
+	if err == nil && version > newest {
+		err = fmt.Errorf("it was written by a newer release (format %d; this release knows up to %d) "+
+			"and was left untouched; install the newer release again", version, newest)
+	}
+	return version, err
+}
+
+func (db *DB) migrate(ctx context.Context, steps [][]string) error {
+	for i, scripts := range steps {
+		err := db.Write(ctx, func(tx *Tx) error {
+			// Read under the write lock: another process may be migrating too.
+			version, err := checkVersion(tx, len(steps))
+			if err != nil || version > i {
+				return err
+			}
+			for _, script := range append(scripts, fmt.Sprintf("PRAGMA user_version = %d", i+1)) {
+				if _, err := db.writer.ExecContext(context.WithoutCancel(ctx), script); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return fmt.Errorf("migrate to format %d: %w", i+1, err)
+		}
+	}
+	return nil
+}

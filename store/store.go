@@ -1,0 +1,157 @@
+// Package store is Countersign's one SQLite file: opening it, transactions, migrations,
+// and waking the workers that a commit concerns. It knows no domain type.
+//
+// A commit is on disk before [DB.Write] returns. There is one writer at a time, so a
+// transaction never waits on the network. Times are stored as Unix milliseconds, and
+// the zero time as 0.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+
+	_ "modernc.org/sqlite" // the driver
+
+	"countersign/store/scrub"
+)
+
+const (
+	maxReaders = 4
+	// Another process, such as the CLI, holds the write lock for milliseconds.
+	commonPragmas = "_dqs=0&_pragma=busy_timeout(10000)"
+	readerPragmas = commonPragmas + "&mode=ro"
+	writerPragmas = commonPragmas + "&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)" +
+		"&_pragma=foreign_keys(1)&_pragma=journal_size_limit(16777216)"
+)
+
+// A DB is an open database. As a [Querier] it reads what has been committed.
+type DB struct {
+	// Secrets masks credentials in text that is about to be stored or shown.
+	Secrets *scrub.Scrubber
+
+	readers    *sql.DB
+	reads      statements
+	writerPool *sql.DB
+	writer     *sql.Conn
+	writes     statements
+	// writeTurn is a lock that a context can stop waiting for.
+	writeTurn chan struct{}
+	sleepers  sleepers
+}
+
+// Open opens or creates the database at path, and brings it up to date with the
+// schemas (see [Schema]). A database from a newer release is refused untouched.
+func Open(ctx context.Context, path string, secrets *scrub.Scrubber, schemas ...Schema) (*DB, error) {
+	db := &DB{Secrets: secrets, writeTurn: make(chan struct{}, 1)}
+	if err := db.open(ctx, path, schemas); err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", path, explain(err)), db.Close())
+	}
+	return db, nil
+}
+
+func (db *DB) open(ctx context.Context, path string, schemas []Schema) error {
+	steps, err := readMigrations(schemas)
+	if err != nil {
+		return err
+	}
+	if path, err = filepath.Abs(path); err != nil {
+		return err
+	}
+	if err := createPrivate(path); err != nil {
+		return err
+	}
+	address := "file:" + (&url.URL{Path: path}).EscapedPath() + "?"
+
+	if db.readers, err = sql.Open("sqlite", address+readerPragmas); err != nil {
+		return err
+	}
+	db.readers.SetMaxOpenConns(maxReaders)
+	db.readers.SetMaxIdleConns(maxReaders)
+	db.reads.prepare = db.readers.PrepareContext
+	// Merely opening the writer can change the file, so a reader looks first.
+	version, err := checkVersion(db, len(steps))
+	if err != nil {
+		return err
+	}
+
+	if db.writerPool, err = sql.Open("sqlite", address+writerPragmas); err != nil {
+		return err
+	}
+	if db.writer, err = db.writerPool.Conn(ctx); err != nil {
+		return err
+	}
+	db.writes.prepare = db.writer.PrepareContext
+	if version == len(steps) {
+		return nil
+	}
+	return db.migrate(ctx, steps)
+}
+
+// createPrivate makes the file before SQLite does, as its side files inherit the mode.
+func createPrivate(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	// An existing file is never opened here: closing it would drop this process's locks.
+	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+// Close closes the database. Nothing may be using it.
+func (db *DB) Close() error {
+	errs := []error{db.reads.close(), db.writes.close()}
+	if db.readers != nil {
+		errs = append(errs, db.readers.Close())
+	}
+	// The writer goes last, so that it can fold the log into the main file.
+	if db.writer != nil {
+		errs = append(errs, db.writer.Close())
+	}
+	if db.writerPool != nil {
+		errs = append(errs, db.writerPool.Close())
+	}
+	return errors.Join(errs...)
+}
+
+func (db *DB) statement(query string) (*sql.Stmt, error) { return db.reads.get(query) }
+
+// statements keeps each query prepared. Queries are constants, so it stays small.
+type statements struct {
+	prepare func(context.Context, string) (*sql.Stmt, error)
+	byQuery sync.Map
+}
+
+func (s *statements) get(query string) (*sql.Stmt, error) {
+	if stmt, ok := s.byQuery.Load(query); ok {
+		return stmt.(*sql.Stmt), nil
+	}
+	stmt, err := s.prepare(context.Background(), query)
+	if err != nil {
+		return nil, err
+	}
+	if earlier, raced := s.byQuery.LoadOrStore(query, stmt); raced {
+		return earlier.(*sql.Stmt), stmt.Close()
+	}
+	return stmt, nil
+}
+
+func (s *statements) close() error {
+	var errs []error
+	for _, stmt := range s.byQuery.Range {
+		errs = append(errs, stmt.(*sql.Stmt).Close())
+	}
+	return errors.Join(errs...)
+}

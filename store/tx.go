@@ -1,0 +1,123 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"time"
+)
+
+// A Tx is a write transaction. As a [Querier] it sees its own changes.
+type Tx struct {
+	// Now is when the transaction began, so that all its rows agree on the time.
+	Now time.Time
+
+	db    *DB
+	after []func()
+}
+
+// Write runs change in a transaction, and commits unless it returns an error or
+// panics. The context limits only the wait for the turn to write.
+func (db *DB) Write(ctx context.Context, change func(*Tx) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case db.writeTurn <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	tx := &Tx{db: db}
+	err := tx.run(change)
+	<-db.writeTurn
+	if err != nil {
+		return err
+	}
+	for _, f := range tx.after {
+		f()
+	}
+	return nil
+}
+
+func (tx *Tx) run(change func(*Tx) error) error {
+	if err := tx.Exec(`BEGIN IMMEDIATE`); err != nil {
+		return err
+	}
+	tx.Now = time.Now().Truncate(time.Millisecond)
+	err := Contain(func() error { return change(tx) })
+	if err == nil {
+		err = tx.Exec(`COMMIT`)
+	}
+	if err != nil {
+		// This fails only when SQLite has rolled back already, as on a full disk.
+		_ = tx.Exec(`ROLLBACK`)
+	}
+	return err
+}
+
+// Try runs change, and undoes what it did if it fails; failure is then its error, and
+// the transaction can go on. Where the database itself failed, broken is set as well,
+// and the transaction must be given up.
+func (tx *Tx) Try(change func() error) (failure, broken error) {
+	if err := tx.Exec(`SAVEPOINT try`); err != nil {
+		return nil, err
+	}
+	queued := len(tx.after)
+	if failure = Contain(change); failure != nil {
+		tx.after = tx.after[:queued]
+		if err := tx.Exec(`ROLLBACK TO try`); err != nil || transient(failure) {
+			return failure, errors.Join(failure, err)
+		}
+	}
+	return failure, tx.Exec(`RELEASE try`)
+}
+
+// Exec runs a statement.
+func (tx *Tx) Exec(query string, args ...any) error {
+	_, err := tx.Changed(query, args...)
+	return err
+}
+
+// Changed runs a statement and reports whether it changed any row, which makes its
+// WHERE clause a compare-and-set.
+func (tx *Tx) Changed(query string, args ...any) (bool, error) {
+	stmt, err := tx.statement(query)
+	if err != nil {
+		return false, explain(err)
+	}
+	result, err := stmt.Exec(bind(args)...)
+	if err != nil {
+		return false, explain(err)
+	}
+	n, err := result.RowsAffected()
+	return n > 0, err
+}
+
+// AfterCommit runs f once the transaction has committed, and never if it does not.
+func (tx *Tx) AfterCommit(f func()) { tx.after = append(tx.after, f) }
+
+// Wake wakes the topic's workers once the transaction has committed.
+func (tx *Tx) Wake(topic Topic) { tx.AfterCommit(func() { tx.db.Wake(topic) }) }
+
+// Scrub masks the credentials in s.
+func (tx *Tx) Scrub(s string) string { return tx.db.Secrets.Scrub(s) }
+
+func (tx *Tx) statement(query string) (*sql.Stmt, error) { return tx.db.writes.get(query) }
+
+// ErrPanic is wrapped by the error that [Contain] makes of a panic.
+var ErrPanic = errors.New("internal error")
+
+// Contain calls f and turns a panic into an error, so that one faulty event, tool or
+// adapter does not take the service down. The stack goes to the log.
+func Contain(f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			slog.Error("panic", "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			err = fmt.Errorf("%w: %v", ErrPanic, cause)
+		}
+	}()
+	return f()
+}
