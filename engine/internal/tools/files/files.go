@@ -1,0 +1,94 @@
+// Package files is the toolset with which an agent reads and changes its workspace.
+//
+// Every change has a plan that names the file that really changes, and runs only while
+// that file is as the plan found it. A deleted file goes to a trash and can be restored.
+package files
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"strings"
+	"unicode/utf8"
+
+	"countersign/engine/tool"
+)
+
+const (
+	// pageBytes leaves room for notes and framing below the engine's cap on a result.
+	pageBytes = 24_000
+	// maxTextBytes is the largest file that is written, edited or shown in a diff.
+	maxTextBytes = 2 << 20
+	// maxFileBytes is the largest file that is overwritten, deleted or restored.
+	maxFileBytes = 256 << 20
+	maxDiffBytes = 64 << 10
+	maxListed    = 1000
+	sniffBytes   = 8000
+)
+
+const pathSchema = `{"type":"object","properties":{"path":{"type":"string"}},"required":["path"]}`
+
+// Set returns the toolset "files".
+func Set() tool.Set {
+	return tool.Set{Name: "files", Tools: []tool.Tool{
+		{
+			Name:        "file_read",
+			Description: "Read a text file. Paths are relative to your workspace. Long files come in pages; offset is in bytes.",
+			Schema:      json.RawMessage(`{"type":"object","properties":{"path":{"type":"string"},"offset":{"type":"integer"}},"required":["path"]}`),
+			Effect:      tool.Read,
+			Consent:     tool.Auto,
+			Run:         tool.WithArgs(read),
+		},
+		changing("file_write", "Create a file, or replace all of it. Creates its folders.",
+			`{"type":"object","properties":{"path":{"type":"string"},"content":{"type":"string"}},"required":["path","content"]}`, write),
+		changing("file_edit", "Replace the text old with new in a file. old must match exactly once.",
+			`{"type":"object","properties":{"path":{"type":"string"},"old":{"type":"string"},"new":{"type":"string"}},"required":["path","old","new"]}`, edit),
+		{
+			Name:        "file_list",
+			Description: "List a folder; without path, the top of your workspace.",
+			Schema:      json.RawMessage(`{"type":"object","properties":{"path":{"type":"string"}}}`),
+			Effect:      tool.Read,
+			Consent:     tool.Auto,
+			Run:         tool.WithArgs(list),
+		},
+		changing("file_delete", "Move a file to the trash.", pathSchema, remove),
+		changing("file_restore", "Bring a deleted file back from the trash.", pathSchema, restore),
+	}}
+}
+
+// isBinary judges a file by its start. Text in a legacy encoding still counts as text.
+func isBinary(data []byte) bool {
+	head := data[:min(len(data), sniffBytes)]
+	if bytes.IndexByte(head, 0) >= 0 {
+		return true
+	}
+	return !utf8.Valid(wholeRunes(head)) && !strings.HasPrefix(http.DetectContentType(head), "text/")
+}
+
+// wholeRunes drops a character that a cut has left incomplete at the end of data.
+func wholeRunes(data []byte) []byte {
+	for i := len(data) - 1; i >= 0 && i > len(data)-utf8.UTFMax; i-- {
+		if utf8.RuneStart(data[i]) && !utf8.FullRune(data[i:]) {
+			return data[:i]
+		}
+	}
+	return data
+}
+
+// hintList adds the way out to an error about a missing file.
+func hintList(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w; file_list shows what exists", err)
+	}
+	return err
+}
+
+func size(n int64) string {
+	if n == 1 {
+		return "1 byte"
+	}
+	return fmt.Sprintf("%d bytes", n)
+}

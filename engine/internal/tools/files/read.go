@@ -1,0 +1,128 @@
+package files
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"strings"
+	"unicode/utf8"
+
+	"countersign/engine/internal/workspace"
+	"countersign/engine/tool"
+)
+
+type readArgs struct {
+	Path   string `json:"path"`
+	Offset int64  `json:"offset"`
+}
+
+func read(_ context.Context, c tool.Call, args readArgs) (tool.Result, error) {
+	folder, err := workspace.Open(c.Workspace)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	defer folder.Close()
+	name, err := folder.Resolve(args.Path)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	file, info, err := folder.OpenFile(name)
+	if err != nil {
+		return tool.Result{}, hintList(err)
+	}
+	defer file.Close()
+	text, err := page(file, info.Size(), args.Offset)
+	if err != nil {
+		return tool.Result{}, fmt.Errorf("%s: %w", workspace.Show(name), err)
+	}
+	result := tool.Result{Text: text}
+	if uploads, err := folder.Resolve(workspace.Uploads); err == nil && strings.HasPrefix(name, uploads+"/") {
+		result.Source = workspace.Show(name)
+	}
+	return result, nil
+}
+
+// page returns the text at offset in a file of total bytes, and notes about what it leaves out.
+func page(file io.ReaderAt, total, offset int64) (string, error) {
+	if offset < 0 || offset > total {
+		return "", fmt.Errorf("offset %d is outside the file; use 0 to %d", offset, total)
+	}
+	if total == 0 {
+		return "[The file is empty.]", nil
+	}
+	head, err := io.ReadAll(io.NewSectionReader(file, 0, sniffBytes))
+	if err != nil {
+		return "", err
+	}
+	if isBinary(head) {
+		return fmt.Sprintf("[This is a binary file (%s, %s). It cannot be shown as text.]", http.DetectContentType(head), size(total)), nil
+	}
+	data, err := io.ReadAll(io.NewSectionReader(file, offset, pageBytes))
+	if err != nil {
+		return "", err
+	}
+	for skipped := 1; skipped < utf8.UTFMax && offset > 0 && len(data) > 0 && !utf8.RuneStart(data[0]); skipped++ {
+		data, offset = data[1:], offset+1
+	}
+	if offset+int64(len(data)) < total {
+		data = wholeRunes(data)
+		if i := bytes.LastIndexByte(data, '\n'); i > pageBytes/2 {
+			data = data[:i+1]
+		}
+	}
+	text := strings.ToValidUTF8(string(data), "?")
+	if !utf8.Valid(data) {
+		text += "\n[Bytes that are not UTF-8 are shown as ?.]"
+	}
+	if end := offset + int64(len(data)); end < total {
+		text += fmt.Sprintf("\n[Bytes %d to %d of %d. For more, call again with offset %d.]", offset, end, total, end)
+	} else if offset > 0 {
+		text += fmt.Sprintf("\n[Bytes %d to %d: the end of the file.]", offset, end)
+	}
+	return text, nil
+}
+
+func list(_ context.Context, c tool.Call, args readArgs) (tool.Result, error) {
+	folder, err := workspace.Open(c.Workspace)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	defer folder.Close()
+	name, err := folder.Resolve(args.Path)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	entries, more, err := folder.List(name, maxListed)
+	if err != nil {
+		return tool.Result{}, hintList(err)
+	}
+	if len(entries) == 0 {
+		return tool.Result{Text: "[The folder is empty.]"}, nil
+	}
+	var text strings.Builder
+	shown := 0
+	for ; shown < len(entries) && text.Len() < pageBytes; shown++ {
+		text.WriteString(describe(entries[shown]) + "\n")
+	}
+	if more || shown < len(entries) {
+		fmt.Fprintf(&text, "[Only %d entries are shown. The others can still be used by name.]", shown)
+	}
+	return tool.Result{Text: text.String()}, nil
+}
+
+func describe(entry fs.FileInfo) string {
+	name := workspace.Show(entry.Name())
+	switch {
+	case entry.IsDir():
+		return name + "/"
+	case entry.Mode().IsRegular():
+		return name + " (" + size(entry.Size()) + ")"
+	case entry.Mode()&fs.ModeSymlink != 0:
+		return name + " (symlink)"
+	default:
+		return name + " (not a regular file)"
+	}
+}

@@ -1,0 +1,184 @@
+package files
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"countersign/engine/internal/workspace"
+	"countersign/engine/tool"
+)
+
+const (
+	maxTrashFiles = 2000
+	maxTrashBytes = 1 << 30
+	// keepFor is how long a deleted file is safe from being dropped to make room.
+	keepFor        = 30 * 24 * time.Hour
+	maxRecordBytes = 64 << 10
+	maxTrashNamed  = 20
+)
+
+// A trash is an agent's deleted files. Each is a copy N.data with a record N.json, where
+// N counts up, so that their order does not depend on the clock. Files are copied, as the
+// trash may be on another file system, and the original goes last, so that a crash leaves
+// a file in both places rather than in neither. The workspace's lock guards the trash.
+type trash struct {
+	dir   string
+	items []item // oldest first
+	last  int    // the highest N in use
+}
+
+type item struct {
+	number  int
+	Path    string      `json:"path"`
+	Mode    fs.FileMode `json:"mode"`
+	Size    int64       `json:"size"`
+	Hash    string      `json:"hash"`
+	Deleted time.Time   `json:"deleted"`
+}
+
+func (it item) data() string   { return fmt.Sprintf("%09d.data", it.number) }
+func (it item) record() string { return fmt.Sprintf("%09d.json", it.number) }
+
+// loadTrash reads the records in dir. It does not create dir.
+func loadTrash(dir string) (trash, error) {
+	bin := trash{dir: dir}
+	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
+		return bin, nil
+	}
+	folder, err := workspace.Open(dir)
+	if err != nil {
+		return bin, inTrash(err)
+	}
+	defer folder.Close()
+	entries, more, err := folder.List(".", 4*maxTrashFiles)
+	if err != nil {
+		return bin, inTrash(err)
+	}
+	if more {
+		return bin, errors.New("the trash holds too many files; ask the operator to empty it")
+	}
+	for _, entry := range entries {
+		stem, isRecord := strings.CutSuffix(entry.Name(), ".json")
+		number, err := strconv.Atoi(stem)
+		if !isRecord || err != nil {
+			continue
+		}
+		bin.last = max(bin.last, number)
+		it := item{number: number}
+		// One damaged record must not lock the agent out of the rest.
+		if record, err := folder.ReadFile(entry.Name(), maxRecordBytes); err == nil && json.Unmarshal(record, &it) == nil {
+			bin.items = append(bin.items, it)
+		}
+	}
+	return bin, nil
+}
+
+func inTrash(err error) error { return fmt.Errorf("in the trash: %w", err) }
+
+// roomFor returns the expired items that must go before a file of that size fits.
+func (bin trash) roomFor(size int64) ([]item, error) {
+	for _, it := range bin.items {
+		size += it.Size
+	}
+	n := 0
+	for ; size > maxTrashBytes || len(bin.items)-n >= maxTrashFiles; n++ {
+		if n == len(bin.items) || time.Since(bin.items[n].Deleted) < keepFor {
+			return nil, fmt.Errorf("the trash is full (%d files or %d GiB); ask the operator to empty it", maxTrashFiles, maxTrashBytes>>30)
+		}
+		size -= bin.items[n].Size
+	}
+	return bin.items[:n], nil
+}
+
+// latest returns the last deleted version of name, or an error that says what there is instead.
+func (bin trash) latest(name string) (item, error) {
+	var held []string
+	for _, it := range slices.Backward(bin.items) {
+		if it.Path == name {
+			return it, nil
+		}
+		if shown := workspace.Show(it.Path); len(held) <= maxTrashNamed && !slices.Contains(held, shown) {
+			held = append(held, shown)
+		}
+	}
+	if len(held) == 0 {
+		return item{}, fmt.Errorf("%s is not in the trash, which is empty", workspace.Show(name))
+	}
+	if len(held) > maxTrashNamed {
+		held[maxTrashNamed] = "and older ones"
+	}
+	return item{}, fmt.Errorf("%s is not in the trash, which holds: %s", workspace.Show(name), strings.Join(held, ", "))
+}
+
+// moveIn drops the expired items, then moves t from its workspace to the trash.
+func (bin trash) moveIn(t target, expired []item) error {
+	folder, err := workspace.Open(bin.dir)
+	if err != nil {
+		return inTrash(err)
+	}
+	defer folder.Close()
+	for _, it := range expired {
+		drop(folder, it)
+	}
+	it := item{number: bin.last + 1, Path: t.name, Mode: t.mode, Size: t.size, Hash: t.hash, Deleted: time.Now().UTC()}
+	if err = keep(folder, it, t); err == nil {
+		err = t.folder.Remove(t.name)
+	}
+	if err != nil && !errors.Is(err, tool.ErrUnknown) {
+		drop(folder, it)
+	}
+	return err
+}
+
+func keep(folder *workspace.Folder, it item, t target) error {
+	record, err := json.Marshal(it)
+	if err != nil {
+		return err
+	}
+	file, _, err := t.folder.OpenFile(t.name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := folder.Replace(it.data(), workspace.Limit(file, maxFileBytes), workspace.PrivateMode); err != nil {
+		return inTrash(err)
+	}
+	if err := folder.Replace(it.record(), bytes.NewReader(record), workspace.PrivateMode); err != nil {
+		return inTrash(err)
+	}
+	return nil
+}
+
+// moveOut moves it from the trash to t.
+func (bin trash) moveOut(it item, t target) error {
+	folder, err := workspace.Open(bin.dir)
+	if err != nil {
+		return inTrash(err)
+	}
+	defer folder.Close()
+	file, _, err := folder.OpenFile(it.data())
+	if err != nil {
+		return inTrash(err)
+	}
+	defer file.Close()
+	if err := t.folder.Create(t.name, workspace.Limit(file, maxFileBytes), it.Mode); err != nil {
+		return err
+	}
+	drop(folder, it)
+	return nil
+}
+
+// drop removes an item. If that fails, a spare copy stays, which is no reason to fail a call.
+func drop(folder *workspace.Folder, it item) {
+	if err := folder.Remove(it.record()); err == nil || errors.Is(err, fs.ErrNotExist) {
+		_ = folder.Remove(it.data())
+	}
+}
