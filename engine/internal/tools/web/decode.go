@@ -1,0 +1,56 @@
+package web
+
+import (
+	"fmt"
+	"mime"
+	"net/http"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/net/html/charset"
+	"golang.org/x/text/encoding/unicode"
+)
+
+// decode returns the body of r as UTF-8, or a note in its place if it is not text.
+func decode(r *reply) (text string, isHTML bool) {
+	if len(r.body) == 0 {
+		return "", false
+	}
+	declared := r.header.Get("Content-Type")
+	kind, _, _ := mime.ParseMediaType(declared) // a bad type is sniffed, like a missing one
+	sniffed, _, _ := strings.Cut(http.DetectContentType(r.body), ";")
+	if kind == "" {
+		kind = sniffed
+	}
+	isHTML = kind == "text/html" || kind == "application/xhtml+xml"
+
+	// Servers label text with all kinds of types, so any type that holds text is shown.
+	if strings.HasPrefix(kind, "text/") || strings.HasSuffix(kind, "json") || strings.HasSuffix(kind, "xml") || strings.HasPrefix(sniffed, "text/") {
+		if text = toUTF8(r.body, declared, isHTML); isHTML || !strings.ContainsRune(text, 0) {
+			return text, isHTML
+		}
+	}
+	return fmt.Sprintf("[This is binary content (%s, %d bytes read). It cannot be shown as text.]", clip(kind, 100), len(r.body)), false
+}
+
+func toUTF8(body []byte, contentType string, isHTML bool) string {
+	encoding, name, certain := charset.DetermineEncoding(body, contentType)
+	// The library guesses from the first kilobyte, and takes any <meta> there for its own.
+	if !certain && (name == "windows-1252" || !isHTML) && isUTF8(body) {
+		encoding = unicode.UTF8
+	}
+	if decoded, err := encoding.NewDecoder().Bytes(body); err == nil {
+		body = decoded
+	}
+	return strings.TrimPrefix(strings.ToValidUTF8(string(body), "\ufffd"), "\ufeff")
+}
+
+// isUTF8 forgives a last character that the size limit has cut.
+func isUTF8(body []byte) bool {
+	if len(body) == maxBodyBytes {
+		for i := 0; i < utf8.UTFMax-1 && !utf8.Valid(body); i++ {
+			body = body[:len(body)-1]
+		}
+	}
+	return utf8.Valid(body)
+}

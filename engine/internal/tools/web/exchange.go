@@ -1,0 +1,147 @@
+package web
+
+import (
+	"compress/gzip"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"sync/atomic"
+	"syscall"
+)
+
+// An outgoing is one request.
+type outgoing struct {
+	method string
+	to     address
+	header http.Header
+	body   string
+}
+
+// A reply is one response, read as far as the limits allow.
+type reply struct {
+	from   address
+	status int
+	header http.Header
+	body   []byte
+	// cut says why body is incomplete, if it is.
+	cut error
+}
+
+var errBodyTooLarge = fmt.Errorf("only its first %d MiB were read", maxBodyBytes>>20)
+
+// exchange sends out once and follows no redirect. On an error, sent says whether any
+// of the request may have reached the server.
+func exchange(ctx context.Context, g guard, out outgoing) (r *reply, sent bool, err error) {
+	// The transport has no proxy, as the guard would see only the proxy's address. It is
+	// new and speaks HTTP/1 alone, as net/http retries on reused connections and on HTTP/2.
+	transport := &http.Transport{
+		DialContext:            g.dialer(out.to).DialContext,
+		Protocols:              new(http.Protocols),
+		DisableKeepAlives:      true,
+		DisableCompression:     true,
+		TLSHandshakeTimeout:    connectTimeout,
+		MaxResponseHeaderBytes: maxHeaderBytes,
+	}
+	transport.Protocols.SetHTTP1(true)
+	defer transport.CloseIdleConnections()
+
+	var connected atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+	req, err := http.NewRequestWithContext(ctx, out.method, out.to.url.String(), strings.NewReader(out.body))
+	if err != nil {
+		return nil, false, errors.New("the URL is not valid")
+	}
+	req.Header.Set("User-Agent", "Countersign")
+	req.Header.Set("Accept-Encoding", "gzip")
+	for name, values := range out.header {
+		req.Header[name] = values
+	}
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		return nil, connected.Load(), plain(err)
+	}
+	defer resp.Body.Close()
+	r = &reply{from: out.to, status: resp.StatusCode, header: resp.Header}
+	if !r.redirects() {
+		r.body, r.cut = readBody(resp)
+	}
+	return r, true, nil
+}
+
+func readBody(resp *http.Response) (body []byte, cut error) {
+	wire := &io.LimitedReader{R: resp.Body, N: maxBodyBytes + 1}
+	var content io.Reader = wire
+	switch encoding := strings.ToLower(resp.Header.Get("Content-Encoding")); {
+	case resp.Body == http.NoBody, encoding == "", encoding == "identity":
+	case encoding == "gzip", encoding == "x-gzip":
+		unzipped, err := gzip.NewReader(wire)
+		if err != nil {
+			return nil, plain(err)
+		}
+		content = unzipped
+	default:
+		return nil, errors.New("it is compressed with something other than gzip")
+	}
+	body, err := io.ReadAll(io.LimitReader(content, maxBodyBytes+1))
+	switch {
+	case len(body) > maxBodyBytes, wire.N == 0:
+		return body[:min(len(body), maxBodyBytes)], errBodyTooLarge
+	case err != nil:
+		return body, plain(err)
+	}
+	return body, nil
+}
+
+func (r *reply) redirects() bool {
+	switch r.status {
+	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+		return r.header.Get("Location") != ""
+	}
+	return false
+}
+
+// next returns where r redirects to, if g admits it.
+func (r *reply) next(g guard) (address, error) {
+	u, err := r.from.url.Parse(r.header.Get("Location"))
+	if err != nil {
+		return address{}, errors.New("the URL is not valid")
+	}
+	return g.admit(u.String())
+}
+
+// plain words a network failure. The original can quote the server, and name local addresses.
+func plain(err error) error {
+	var (
+		dns     *net.DNSError
+		cert    *tls.CertificateVerificationError
+		network net.Error
+		errno   syscall.Errno
+	)
+	switch {
+	case errors.Is(err, errNotPublic):
+		return errNotPublic
+	case errors.Is(err, context.Canceled):
+		return context.Canceled
+	case errors.As(err, &dns) && dns.IsNotFound:
+		return errors.New("no host has this name; check its spelling")
+	case errors.As(err, &dns):
+		return errors.New("the host's name could not be looked up; try later")
+	case errors.As(err, &cert):
+		return errors.New("the server's TLS certificate is expired, untrusted or for another host; tell the operator")
+	case errors.As(err, &network) && network.Timeout():
+		return errors.New("the server took too long")
+	case errors.As(err, &errno):
+		return errno
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the server closed the connection early")
+	case errors.As(err, new(tls.RecordHeaderError)):
+		return errors.New("the server does not speak TLS on this port; check the scheme and the port")
+	}
+	return errors.New("the server's answer was not valid TLS, HTTP or gzip, or its headers were too large")
+}

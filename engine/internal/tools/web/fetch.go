@@ -1,0 +1,105 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"countersign/engine/tool"
+)
+
+type fetchArgs struct {
+	URL    string `json:"url"`
+	Offset int    `json:"offset"`
+}
+
+func (args fetchArgs) check(g guard) (address, error) {
+	if args.Offset < 0 {
+		return address{}, errors.New("offset is negative; leave it out to start at the top")
+	}
+	return g.admit(args.URL)
+}
+
+func planFetch(_ context.Context, c tool.Call, args fetchArgs) (tool.Plan, error) {
+	to, err := args.check(c.AllowHosts)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	return tool.Plan{Summary: "Fetch " + to.String(), Scope: "GET " + to.origin()}, nil
+}
+
+func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error) {
+	to, err := args.check(c.AllowHosts)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	r, err := get(ctx, c.AllowHosts, to)
+	if err != nil {
+		return tool.Result{}, fmt.Errorf("fetch %s: %w", to.source(), err)
+	}
+	text, isHTML := decode(r)
+	var asOf time.Time
+	if isHTML {
+		text, asOf = readable(ctx, text, r.from.url)
+	}
+	if text, err = part(text, args.Offset); err != nil {
+		return tool.Result{}, err
+	}
+	if r.cut != nil {
+		text += fmt.Sprintf("\n[The page is incomplete: %v.]", r.cut)
+	}
+	return tool.Result{Text: provenance(r, asOf) + "\n" + text, Source: r.from.source()}, nil
+}
+
+// get follows redirects to a successful reply.
+func get(ctx context.Context, g guard, to address) (*reply, error) {
+	header := http.Header{"Accept": {"text/html,text/*;q=0.9,application/json;q=0.9,*/*;q=0.5"}}
+	for hops := 0; hops <= maxRedirects; hops++ {
+		r, _, err := exchange(ctx, g, outgoing{method: http.MethodGet, to: to, header: header})
+		switch {
+		case err != nil && hops > 0:
+			return nil, fmt.Errorf("after a redirect: %w", err)
+		case err != nil:
+			return nil, err
+		case r.redirects():
+			if to, err = r.next(g); err != nil {
+				return nil, fmt.Errorf("its redirect was not followed: %w", err)
+			}
+		case r.status/100 != 2:
+			return nil, fmt.Errorf("the server answered %s; check the URL or use another source", statusText(r.status))
+		case r.cut != nil && !errors.Is(r.cut, errBodyTooLarge):
+			return nil, fmt.Errorf("the page could not be read: %w", r.cut)
+		default:
+			return r, nil
+		}
+	}
+	return nil, fmt.Errorf("it redirects more than %d times; use another source", maxRedirects)
+}
+
+// part returns the page of text that starts at offset, and a note on how to go on.
+func part(text string, offset int) (string, error) {
+	if offset > len(text) {
+		return "", fmt.Errorf("offset %d is past the end of the page; use 0 to %d", offset, len(text))
+	}
+	if text == "" {
+		return "[The page has no text. It may need JavaScript, which is not run.]", nil
+	}
+	for offset < len(text) && !utf8.RuneStart(text[offset]) {
+		offset++
+	}
+	page := prefix(text[offset:], pageBytes)
+	if offset+len(page) == len(text) {
+		return page, nil
+	}
+	if i := strings.LastIndexByte(page, '\n'); i > pageBytes/2 {
+		page = page[:i+1]
+	}
+	end := offset + len(page)
+	return fmt.Sprintf("%s\n[Bytes %d to %d of %d. For more, call again with offset %d.]", page, offset, end, len(text), end), nil
+}

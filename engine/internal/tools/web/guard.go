@@ -1,0 +1,75 @@
+package web
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+	"syscall"
+
+	"code.dny.dev/ssrf"
+)
+
+var (
+	publicOnly = ssrf.New(ssrf.WithAnyPort())
+
+	errNotPublic = errors.New("the address is private or otherwise not public; only the operator can allow it, in the agent's allow_hosts")
+)
+
+// CheckHost returns an error if entry is not fit for allow_hosts: "host" or "host:port",
+// with an IPv6 address in brackets.
+func CheckHost(entry string) error {
+	if strings.ContainsAny(entry, "/*") {
+		return fmt.Errorf("%q must be one host or host:port, without a scheme, path, range or wildcard", entry)
+	}
+	if _, _, err := parseHostPort(entry); err != nil {
+		return fmt.Errorf("%q: %w", entry, err)
+	}
+	return nil
+}
+
+// A guard is an agent's allow_hosts.
+type guard []string
+
+// lists compares the host as the URL names it, never what it resolves to. Otherwise any
+// stranger's name could be pointed at a listed address.
+func (g guard) lists(a address) bool {
+	for _, entry := range g {
+		host, port, err := parseHostPort(entry)
+		if err == nil && strings.TrimSuffix(host, ".") == strings.TrimSuffix(a.host, ".") && (port == "" || port == a.port) {
+			return true
+		}
+	}
+	return false
+}
+
+// admit parses raw, and refuses it if it is plain without a look-up that a dial would be refused.
+func (g guard) admit(raw string) (address, error) {
+	a, err := parseAddress(raw)
+	if err != nil || g.lists(a) {
+		return a, err
+	}
+	if ip, err := netip.ParseAddr(a.url.Hostname()); err == nil && publicOnly.SafeAddr(ip) != nil {
+		return address{}, errNotPublic
+	}
+	if strings.HasSuffix("."+strings.TrimSuffix(a.host, "."), ".localhost") {
+		return address{}, errNotPublic
+	}
+	return a, nil
+}
+
+// dialer returns a dialer for a alone. It judges each resolved address just before
+// connecting, so a name cannot change its meaning between the check and the use.
+func (g guard) dialer(a address) *net.Dialer {
+	d := &net.Dialer{Timeout: connectTimeout}
+	if !g.lists(a) {
+		d.Control = func(network, resolved string, conn syscall.RawConn) error {
+			if publicOnly.Safe(network, resolved, conn) != nil {
+				return errNotPublic
+			}
+			return nil
+		}
+	}
+	return d
+}

@@ -1,0 +1,209 @@
+package web
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	readability "codeberg.org/readeck/go-readability/v2"
+	"github.com/JohannesKaufmann/html-to-markdown/v2/converter"
+	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/base"
+	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/commonmark"
+	"github.com/JohannesKaufmann/html-to-markdown/v2/plugin/table"
+	"golang.org/x/net/html"
+	"golang.org/x/net/html/atom"
+)
+
+// Conversion cannot be interrupted, and a small page can make it slow or its output huge.
+// A page over these limits is reduced to plain text, which takes linear time.
+const (
+	maxTags = 150_000
+	// maxWeight limits the estimate that [weigh] makes.
+	maxWeight = 20_000_000
+	maxSpan   = 50
+	// cellWeight is the cost of one table cell, empty or not.
+	cellWeight = 50
+
+	convertTimeout = 10 * time.Second
+)
+
+// converting has a slot for each conversion that runs, abandoned ones included.
+var converting = make(chan struct{}, 4)
+
+// readable returns the main content of page as Markdown, and the date that it claims.
+// If the libraries take too long or panic, it returns plain text.
+func readable(ctx context.Context, page string, from *url.URL) (string, time.Time) {
+	ctx, cancel := context.WithTimeout(ctx, convertTimeout)
+	defer cancel()
+	type article struct {
+		text string
+		asOf time.Time
+	}
+	done := make(chan article, 1)
+	select {
+	case converting <- struct{}{}:
+		go func() {
+			defer func() {
+				<-converting
+				if recover() != nil {
+					cancel()
+				}
+			}()
+			text, asOf := convert(ctx, page, from)
+			done <- article{text, asOf}
+		}()
+	case <-ctx.Done():
+	}
+	select {
+	case a := <-done:
+		return a.text, a.asOf
+	case <-ctx.Done():
+		return plainText(page), time.Time{}
+	}
+}
+
+func convert(ctx context.Context, page string, from *url.URL) (text string, asOf time.Time) {
+	if strings.Count(page, "<") > maxTags {
+		return plainText(page), asOf
+	}
+	doc, err := html.Parse(strings.NewReader(page))
+	if err != nil {
+		return plainText(page), asOf
+	}
+	trimAttributes(doc)
+	if weigh(doc, 1, 1, len(from.String())) > maxWeight {
+		return plainText(page), asOf
+	}
+	var title string
+	if article, err := readability.FromDocument(doc, from); err == nil {
+		title = strings.Join(strings.Fields(article.Title()), " ")
+		if asOf, err = article.ModifiedTime(); err != nil {
+			asOf, _ = article.PublishedTime() // a bad date is an unknown one
+		}
+		if article.Node != nil {
+			doc = article.Node
+		}
+	}
+	// Escaping takes quadratic time on some text, and a model reads better without it.
+	escapeCells(doc, false)
+	markdown, err := converter.NewConverter(converter.WithEscapeMode(converter.EscapeModeDisabled), converter.WithPlugins(
+		base.NewBasePlugin(),
+		commonmark.NewCommonmarkPlugin(),
+		table.NewTablePlugin(
+			table.WithCellPaddingBehavior(table.CellPaddingBehaviorMinimal),
+			table.WithNewlineBehavior(table.NewlineBehaviorPreserve),
+			table.WithHeaderPromotion(true),
+		),
+	)).ConvertNode(doc, converter.WithContext(ctx), converter.WithDomain(from.String()))
+	if err != nil {
+		return plainText(page), asOf
+	}
+	text = strings.ToValidUTF8(string(markdown), "\ufffd")
+	if text != "" && title != "" {
+		text = "# " + clip(title, maxFieldBytes) + "\n\n" + text
+	}
+	return text, asOf
+}
+
+// trimAttributes drops inline data, which only costs tokens, and absurd cell spans.
+func trimAttributes(doc *html.Node) {
+	for n := range doc.Descendants() {
+		n.Attr = slices.DeleteFunc(n.Attr, func(a html.Attribute) bool {
+			switch a.Key {
+			case "src", "href":
+				return strings.HasPrefix(a.Val, "data:")
+			case "colspan", "rowspan":
+				span, err := strconv.Atoi(a.Val)
+				return err != nil || span < 1 || span > maxSpan
+			}
+			return false
+		})
+	}
+}
+
+// escapeCells keeps a bar in a table cell from reading as the start of the next column.
+func escapeCells(n *html.Node, inCell bool) {
+	if inCell && n.Type == html.TextNode {
+		n.Data = strings.ReplaceAll(n.Data, "|", `\|`)
+	}
+	for child := range n.ChildNodes() {
+		escapeCells(child, inCell || n.DataAtom == atom.Td || n.DataAtom == atom.Th)
+	}
+}
+
+// weigh estimates the work of converting n. Each ancestor handles a node again, each
+// enclosing list or quote indents its lines, each link may grow by the page's URL, and a
+// table is filled up to its widest row.
+func weigh(n *html.Node, depth, indent, urlBytes int) int64 {
+	weight := int64(depth)*10 + int64(depth*len(n.Data))/10 + int64(indent*indent)*int64(1+strings.Count(n.Data, "\n"))
+	switch n.DataAtom {
+	case atom.Script, atom.Style:
+		return weight
+	case atom.Blockquote, atom.Li:
+		indent++
+	case atom.A, atom.Img:
+		weight += int64(urlBytes)
+	case atom.Table:
+		weight += cells(n) * cellWeight
+	}
+	for child := range n.ChildNodes() {
+		if weight += weigh(child, depth+1, indent, urlBytes); weight > maxWeight {
+			break
+		}
+	}
+	return weight
+}
+
+// cells estimates the size of a table's grid.
+func cells(table *html.Node) int64 {
+	var rows, width, widest, spanned int64
+	for n := range table.Descendants() {
+		switch n.DataAtom {
+		case atom.Tr:
+			rows, width = rows+1, 0
+		case atom.Td, atom.Th:
+			width += span(n, "colspan")
+			widest = max(widest, width)
+			spanned += span(n, "colspan") * span(n, "rowspan")
+		}
+	}
+	return rows*widest + spanned
+}
+
+func span(cell *html.Node, key string) int64 {
+	for _, a := range cell.Attr {
+		if a.Key == key {
+			n, _ := strconv.ParseInt(a.Val, 10, 64) // trimAttributes left only numbers
+			return n
+		}
+	}
+	return 1
+}
+
+// plainText returns the text of page without building a tree.
+func plainText(page string) string {
+	var text strings.Builder
+	text.WriteString("[The page is too complex for Markdown. This is its plain text.]\n")
+	tokens := html.NewTokenizer(strings.NewReader(page))
+	hidden, gap := false, "\n"
+	for kind := tokens.Next(); kind != html.ErrorToken; kind = tokens.Next() {
+		if kind == html.TextToken {
+			if words := strings.Fields(string(tokens.Text())); !hidden && len(words) > 0 {
+				text.WriteString(gap + strings.Join(words, " "))
+				gap = " "
+			}
+			continue
+		}
+		name, _ := tokens.TagName()
+		switch atom.Lookup(name) {
+		case atom.Script, atom.Style, atom.Noscript:
+			hidden = kind == html.StartTagToken
+		case atom.P, atom.Div, atom.Br, atom.Li, atom.Tr, atom.H1, atom.H2, atom.H3, atom.H4:
+			gap = "\n"
+		}
+	}
+	return strings.ToValidUTF8(text.String(), "\ufffd")
+}

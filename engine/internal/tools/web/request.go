@@ -1,0 +1,159 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"countersign/engine/tool"
+)
+
+const maxLocationBytes = 2000
+
+var (
+	methodName = regexp.MustCompile(`^[A-Za-z][A-Za-z-]{0,19}$`)
+
+	// reservedHeaders belong to the connection, or would make the request another than the one shown.
+	reservedHeaders = []string{
+		"host", "connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect", "content-length",
+		"proxy-authenticate", "proxy-authorization", "proxy-connection",
+		"x-http-method", "x-http-method-override", "x-method-override",
+	}
+	// shownHeaders leave out cookies, which are credentials.
+	shownHeaders = []string{"content-type", "etag", "link", "retry-after", "allow", "www-authenticate", "x-ratelimit-remaining"}
+)
+
+type requestArgs struct {
+	Method  string            `json:"method"`
+	URL     string            `json:"url"`
+	Headers map[string]string `json:"headers"`
+	Body    string            `json:"body"`
+}
+
+func (args requestArgs) check(g guard) (outgoing, error) {
+	if args.Method == "" {
+		args.Method = http.MethodGet
+	}
+	method := strings.ToUpper(args.Method)
+	if !methodName.MatchString(args.Method) || method == http.MethodConnect || method == http.MethodTrace {
+		return outgoing{}, errors.New("this method cannot be used; use one such as GET, POST, PUT, PATCH or DELETE")
+	}
+	if len(args.Body) > maxRequestBytes {
+		return outgoing{}, fmt.Errorf("the body is over %d MiB; send less", maxRequestBytes>>20)
+	}
+	to, err := g.admit(args.URL)
+	if err != nil {
+		return outgoing{}, err
+	}
+	header, err := checkHeaders(args.Headers)
+	return outgoing{method: method, to: to, header: header, body: args.Body}, err
+}
+
+func checkHeaders(given map[string]string) (http.Header, error) {
+	header, total := http.Header{}, 0
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		total += len(name) + len(given[name])
+		switch {
+		case total > maxHeaderBytes:
+			return nil, fmt.Errorf("the headers are over %d KiB; send less", maxHeaderBytes>>10)
+		case !httpguts.ValidHeaderFieldName(name):
+			return nil, fmt.Errorf("%q is not a header name; use letters, digits and hyphens", name)
+		case !httpguts.ValidHeaderFieldValue(given[name]):
+			return nil, fmt.Errorf("the header %s has a line break or control character; remove it", name)
+		case slices.Contains(reservedHeaders, strings.ToLower(name)):
+			return nil, fmt.Errorf("the header %s cannot be set; leave it out", name)
+		case header.Values(name) != nil:
+			return nil, fmt.Errorf("the header %s is given twice; give it once", name)
+		}
+		header.Set(name, given[name])
+	}
+	return header, nil
+}
+
+func planRequest(_ context.Context, c tool.Call, args requestArgs) (tool.Plan, error) {
+	out, err := args.check(c.AllowHosts)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	return tool.Plan{Summary: out.method + " " + out.to.String(), Scope: out.method + " " + out.to.origin()}, nil
+}
+
+func request(ctx context.Context, c tool.Call, args requestArgs) (tool.Result, error) {
+	out, err := args.check(c.AllowHosts)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	r, sent, err := exchange(ctx, c.AllowHosts, out)
+	switch {
+	case err != nil && sent:
+		return tool.Result{}, fmt.Errorf("%w: %s %s was sent, but no answer came (%w); check whether it took effect before you repeat it",
+			tool.ErrUnknown, out.method, out.to.source(), err)
+	case err != nil:
+		return tool.Result{}, fmt.Errorf("%s %s was not sent: %w", out.method, out.to.source(), err)
+	}
+	// From here on the server has answered, so whatever happens is a result.
+	r, err = follow(ctx, c.AllowHosts, out, r)
+	text := report(r)
+	if err != nil {
+		text += fmt.Sprintf("[The redirect was not followed: %v.]", err)
+	}
+	return tool.Result{Text: text, Source: r.from.source()}, nil
+}
+
+// follow takes the redirects that stay within what was approved: a read from the same
+// origin. It returns the last reply and, if that is a redirect, why it stopped there.
+func follow(ctx context.Context, g guard, out outgoing, r *reply) (*reply, error) {
+	for hops := 0; r.redirects(); hops++ {
+		to, err := r.next(g)
+		switch {
+		case out.body != "", out.method != http.MethodGet && out.method != http.MethodHead:
+			return r, errors.New("the server has received this request, and it is not sent twice")
+		case err != nil:
+			return r, err
+		case to.origin() != out.to.origin():
+			return r, errors.New("it leads to another origin, which needs a call of its own")
+		case hops == maxRedirects:
+			return r, fmt.Errorf("there were more than %d", maxRedirects)
+		}
+		out.to = to
+		next, _, err := exchange(ctx, g, out)
+		if err != nil {
+			return r, err
+		}
+		r = next
+	}
+	return r, nil
+}
+
+func report(r *reply) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%sstatus: %s\n", provenance(r, time.Time{}), statusText(r.status))
+	if location := r.header.Get("Location"); location != "" {
+		fmt.Fprintf(&text, "location: %s\n", clip(location, maxLocationBytes))
+	}
+	for _, name := range shownHeaders {
+		if values := r.header.Values(name); values != nil {
+			fmt.Fprintf(&text, "%s: %s\n", name, clip(strings.Join(values, ", "), maxFieldBytes))
+		}
+	}
+	body, _ := decode(r)
+	shown := prefix(body, pageBytes)
+	text.WriteString("\n" + shown)
+	if len(shown) < len(body) {
+		fmt.Fprintf(&text, "\n[Only the first %d of %d bytes are shown.]", len(shown), len(body))
+	}
+	if r.cut != nil {
+		fmt.Fprintf(&text, "\n[The body is incomplete: %v.]", r.cut)
+	}
+	return text.String()
+}
