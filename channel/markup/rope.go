@@ -69,10 +69,10 @@ func lastBoundary(s string, after, limit int, ends func(rune) bool) int {
 
 func joins(before, next rune) bool {
 	const joiner = '\u200D'
-	switch {
-	case before == '\n':
+	switch before {
+	case '\n':
 		return false
-	case before == '\r':
+	case '\r':
 		return next == '\n'
 	}
 	return before == joiner || next == joiner || next == '\u200C' || unicode.IsMark(next) ||
