@@ -134,7 +134,9 @@ func (d *directory) noteSender(rid string, u user) {
 		clear(d.usernames)
 	}
 	d.usernames[u.ID] = u.Username
-	if ids := d.rooms[rid].UserIDs; d.pair(rid) && (len(ids) == 0 || slices.Contains(ids, u.ID)) {
+	// An integration can post into a direct chat in the name of someone who is not in it.
+	peer, name := d.peer(rid), d.subs[rid].Name
+	if peer == u.ID || (peer == "" && d.pair(rid) && (name == "" || name == u.Username)) {
 		d.direct[u.ID] = rid
 	}
 }

@@ -181,7 +181,7 @@ func (r *rig) calls(endpoint string) int {
 	return n
 }
 
-func failsWith(t *testing.T, err error, want channel.Failure, code string) *channel.Error {
+func failsWith(t *testing.T, err error, want channel.Failure, code string) channel.Error {
 	t.Helper()
 	var e *channel.Error
 	require.ErrorAs(t, err, &e)
@@ -189,5 +189,5 @@ func failsWith(t *testing.T, err error, want channel.Failure, code string) *chan
 	assert.Equal(t, want, e.Failure, e.Cause)
 	assert.NotEmpty(t, e.Remedy)
 	assert.NotRegexp(t, `\{(table|detail)\}`, e.Cause+e.Remedy)
-	return e
+	return *e
 }

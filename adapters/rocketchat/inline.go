@@ -159,7 +159,7 @@ func join(pieces []piece) string {
 }
 
 // clings finds text whose end would merge with markup that follows at once.
-var clings = regexp.MustCompile(`[!\\*_~\]]$`)
+var clings = regexp.MustCompile(`[!\\*_~\]#@]$`)
 
 // escape neutralises text, which stands at the given offset in line.
 func escape(text, line string, offset int) string {

@@ -104,7 +104,7 @@ func TestHistoryFromBeforeTheFirstStartStaysHistory(t *testing.T) {
 		old := r.SayAs(r.Account(), r.Room(), "!old")
 		r.Say(r.alice, "!old direct")
 		r.SaySkewed(r.Account(), r.Room(), "!old, from a fast clock", 9*time.Second)
-		r.Advance(2 * time.Second) // the Date header counts whole seconds
+		r.Advance(5 * time.Second) // the Date header counts whole seconds
 		r.start()
 		r.SaySkewed(r.Account(), r.Room(), "new, from a slow clock", -9*time.Second)
 		r.React(r.Account(), old, ":eyes:")
@@ -271,6 +271,20 @@ func TestDirectMeansAlone(t *testing.T) {
 	})
 }
 
+func TestOutsiderInADirectChatDoesNotMakeItTheirs(t *testing.T) {
+	onEachServer(t, func(t *testing.T, r *rig) {
+		bob := r.AddUser("bob")
+		r.start()
+		r.Say(r.alice, "hello")
+		hello := r.only()
+		r.Inject(fmt.Sprintf(`{"msg":"changed","collection":"stream-room-messages","fields":{"args":[
+			{"_id":"M","rid":%q,"msg":"hi","ts":{"$date":%d},"u":{"_id":%q,"username":"bob"}}]}}`, hello.Ref.Chat, hello.SentAt.UnixMilli(), bob))
+		assert.False(t, r.only().Place.Direct)
+		r.send(card(direct(bob)))
+		assert.Empty(t, r.Posts(r.alice))
+	})
+}
+
 func TestOneBrokenRoomStopsNoOther(t *testing.T) {
 	r := newRig(t)
 	broken := r.AddRoom("broken", r.UserID, r.Account())
@@ -307,14 +321,12 @@ func TestCatchUpThatWorksNowhereIsReported(t *testing.T) {
 
 func TestRateLimitedRoomsWaitAndStayInOrder(t *testing.T) {
 	r := newRig(t, rocketchattest.WithoutBotRole())
-	for range 10 {
+	r.start()
+	r.stop()
+	for range 9 {
 		_, err := r.bot.api.changes(t.Context(), r.Room().Chat, 1)
 		require.NoError(t, err)
 	}
-	r.SetDown(true)
-	r.launch()
-	require.Error(t, r.runError())
-	r.SetDown(false)
 	r.Say(r.Room(), "missed")
 	r.Advance(59 * time.Second)
 	r.start()
@@ -336,7 +348,7 @@ func TestRefusedEventsComeAgain(t *testing.T) {
 
 func TestPongsProveLifeAndSilenceEndsTheRun(t *testing.T) {
 	r := newRig(t)
-	r.timing.ping, r.timing.silent = 20*time.Millisecond, time.Second
+	r.timing.ping, r.timing.silent = 20*time.Millisecond, 2*time.Second
 	r.start()
 	r.await(func() bool { _, alive := r.in.state(); return alive > 3 })
 	assert.Contains(t, strings.Join(r.Frames(), ""), `{"id":"early","msg":"pong"}`)

@@ -17,9 +17,12 @@ var (
 	fenceLanguage = regexp.MustCompile(`^[\w-]+$`)
 	languageNames = map[string]string{"c++": "cpp", "c#": "csharp", "f#": "fsharp"}
 
-	atSign    = regexp.MustCompile(`@[\pL\pN_.-]+`)
-	everybody = regexp.MustCompile(`^@(all|here)\.*$`)
-	queryKey  = regexp.MustCompile(`[?&][\w%]{3,9}=`)
+	atSign       = regexp.MustCompile(`@[\pL\pN_.-]+`)
+	everybody    = regexp.MustCompile(`^@(all|here)\.*$`)
+	addressStart = regexp.MustCompile(`[a-zA-Z0-9]/?$`)
+	// The parser ends a room's name, a phone number or a mention at an @, and starts anew.
+	endsBeforeAt = regexp.MustCompile(`[#@]|\+[\d(]`)
+	queryKey     = regexp.MustCompile(`[?&][\w%]{3,9}=`)
 )
 
 // render writes t in Rocket.Chat's markup. What a person sees and copies is t's own
@@ -33,13 +36,14 @@ func render(t channel.Text) string {
 		}
 		var lines []string
 		for _, spans := range splitLines(b) {
-			line := renderLine(spans)
-			if b.Kind == channel.QuoteBlock {
-				line = "> " + line
-			}
-			lines = append(lines, line)
+			lines = append(lines, renderLine(spans))
 		}
-		blocks = append(blocks, strings.Join(lines, "\n"))
+		text := strings.Join(lines, "\n")
+		// A quote's last line shows its mark if it is blank.
+		if quoted := strings.TrimRight(text, " \t\n"); b.Kind == channel.QuoteBlock && quoted != "" {
+			text = "> " + strings.ReplaceAll(quoted, "\n", "\n> ")
+		}
+		blocks = append(blocks, text)
 	}
 	// The server looks for mentions and permalinks in the raw text, code included.
 	return breakPermalinks(breakMentions(strings.Join(blocks, "\n\n")))
@@ -87,15 +91,17 @@ func splitLines(b channel.Block) [][]channel.Span {
 // breakMentions leaves alone an @ inside an address or a path, where it mentions nobody.
 func breakMentions(s string) string {
 	var out strings.Builder
-	done := 0
+	done, previous := 0, 0
 	for _, at := range atSign.FindAllStringIndex(s, -1) {
 		i := at[0]
-		chained := done > 0 && !strings.ContainsAny(s[done:i], " \n")
-		inWord := i > 0 && (isAlnum(s[i-1]) || (s[i-1] == '/' && i > 1 && isAlnum(s[i-2])))
-		if !inWord || chained || everybody.MatchString(s[i:at[1]]) {
+		word := s[previous:i]
+		word = word[strings.LastIndexAny(word, " \n\",")+1:]
+		inAddress := addressStart.MatchString(word) && !endsBeforeAt.MatchString(word) && isAlnum(s[i+1])
+		if !inAddress || strings.HasPrefix(s[at[1]:], "@") || everybody.MatchString(s[i:at[1]]) {
 			out.WriteString(s[done:i+1] + gap)
 			done = i + 1
 		}
+		previous = i
 	}
 	return out.String() + s[done:]
 }

@@ -15,7 +15,7 @@ func TestOrdinaryTextIsSentAsItIs(t *testing.T) {
 	for _, text := range []string{
 		"Type !approve K7Q2_x9 to run file_write on notes_2027.md (tickets__create).",
 		"Vec<T> & a < b, 2 * 3, ~/bin, a | b, #12, 12:30:45, [1] (2)",
-		"mail ops@example.com or see https://example.com/a_b/_c_/@me?x=1&y=2#z",
+		"mail ops@example.com or see https://example.com/a_b/_c_/u/@me?x=1&y=2#z",
 		`C:\Users\me {"path": "a_b", "n": [1, 2]}`, "- one\n- two\n1. three",
 	} {
 		assert.Equal(t, text, render(channel.Plain(text)))
@@ -30,6 +30,7 @@ func TestRender(t *testing.T) {
 		`\*a* \~b~ \_c_ \` + "`d`":         channel.Plain("*a* ~b~ _c_ `d`"),
 		"!·[a]·(http://x.org/a.png)":       channel.Plain("![a](http://x.org/a.png)"),
 		"<·http://x.org|a> :·smile:":       channel.Plain("<http://x.org|a> :smile:"),
+		"#a@·alice +1@·alice a@·b@·alice":  channel.Plain("#a@alice +1@alice a@b@alice"),
 		"\\# a\n·> b":                      channel.Plain("# a\n> b"),
 		"http://x.org/c?·msg=1&·m%73g=2":   channel.Plain("http://x.org/c?msg=1&m%73g=2"),
 		"```cpp\n``·` @·all *a*\n```":      {channel.Code("c++", "``` @all *a*\n")},

@@ -292,7 +292,7 @@ func TestOddAnswersAreClassifiedAndHideTheToken(t *testing.T) {
 		assert.Less(t, len(e.Cause), 500)
 		runErr := bot.Run(t.Context(), &inbox{cursors: map[string]string{}})
 		require.Error(t, runErr)
-		assert.NotContains(t, fmt.Sprint(*e, runErr), token)
+		assert.NotContains(t, fmt.Sprint(e, runErr), token)
 
 		_, err = bot.Send(t.Context(), note(direct("alice"), "x"))
 		assert.NotContains(t, []channel.Failure{"", channel.Cut, channel.ServerError}, failure(err), "a failed look-up posts nothing")

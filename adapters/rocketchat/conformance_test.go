@@ -1,0 +1,16 @@
+package rocketchat
+
+import (
+	"testing"
+
+	"countersign/adapters/rocketchat/rocketchattest"
+	"countersign/channel"
+	"countersign/channel/channeltest"
+)
+
+func TestConformance(t *testing.T) {
+	channeltest.Run(t, func(t *testing.T) (channel.Adapter, channeltest.Remote) {
+		srv := rocketchattest.NewServer(t, rocketchattest.WithSubPath("/chat"))
+		return open(t, srv.URL, srv.UserID, srv.Token), srv
+	})
+}
