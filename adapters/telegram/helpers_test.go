@@ -76,7 +76,7 @@ func mustSend(t *testing.T, a *adapter, m channel.Message) channel.Ref {
 }
 
 // requireFailure also checks what every error promises: sentences, and no token.
-func requireFailure(t *testing.T, srv *telegramtest.Server, err error, f channel.Failure, code string) *channel.Error {
+func requireFailure(t *testing.T, srv *telegramtest.Server, err error, f channel.Failure, code string) channel.Error {
 	t.Helper()
 	var failed *channel.Error
 	require.ErrorAs(t, err, &failed)
@@ -85,7 +85,7 @@ func requireFailure(t *testing.T, srv *telegramtest.Server, err error, f channel
 	assert.Regexp(t, `^[A-Z].*\.$`, failed.Cause)
 	assert.Regexp(t, `^[A-Z].*\.$`, failed.Remedy)
 	assert.NotContains(t, fmt.Sprintf("%v %#v", err, *failed), secretOf(srv))
-	return failed
+	return *failed
 }
 
 func eventually(t *testing.T, what string, condition func() bool) {

@@ -50,8 +50,8 @@ func TestFitsAgreesWithTheServerAtEachLimit(t *testing.T) {
 		"escapes": {channel.Plain(strings.Repeat("&", 4096)), channel.Plain(strings.Repeat("&", 4097))},
 		"emoji":   {channel.Plain(strings.Repeat("😀", 2048)), channel.Plain(strings.Repeat("😀", 2048) + "a")},
 		"blocks": {
-			{channel.Code("", strings.Repeat("a", 4093)), channel.Code("", "b")},
-			{channel.Code("", strings.Repeat("a", 4094)), channel.Code("", "b")},
+			channel.Text{channel.Code("", strings.Repeat("a", 4093)), channel.Code("", "b")},
+			channel.Text{channel.Code("", strings.Repeat("a", 4094)), channel.Code("", "b")},
 		},
 		"raw bytes": {link(32768), link(32769)},
 	} {
