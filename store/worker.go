@@ -56,6 +56,17 @@ func (db *DB) Work(ctx context.Context, topic Topic, step func(context.Context) 
 	}
 }
 
+// WorkInTx is [DB.Work] for a step that is one transaction.
+func (db *DB) WorkInTx(ctx context.Context, topic Topic, step func(*Tx) (time.Time, error)) {
+	db.Work(ctx, topic, func(ctx context.Context) (next time.Time, err error) {
+		err = db.Write(ctx, func(tx *Tx) (err error) {
+			next, err = step(tx)
+			return err
+		})
+		return next, err
+	})
+}
+
 // Insist is [DB.Write] for the record of something that has happened already: it tries
 // at least once, and again for as long as ctx lives and the fault is the machine's.
 func (db *DB) Insist(ctx context.Context, change func(*Tx) error) error {

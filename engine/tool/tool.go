@@ -9,6 +9,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+
+	"countersign/channel"
 )
 
 // A Set is tools that an agent gets together, by naming the set in agent.toml.
@@ -96,6 +98,8 @@ type Result struct {
 	Text string
 	// Source names where Text came from, if that is outside the operator's control.
 	Source string
+	// Files go out with the agent's next answer, to where that goes.
+	Files []channel.File
 }
 
 // ErrUnknown marks an error after which the call may or may not have taken effect.

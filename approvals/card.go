@@ -1,0 +1,122 @@
+package approvals
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"countersign/channel"
+	"countersign/channel/markup"
+	"countersign/channel/relay"
+	"countersign/channel/words"
+)
+
+// These limits, in characters, keep a card within one message.
+const (
+	longestLine   = 300
+	longestTitle  = 100
+	longestReason = 400
+)
+
+var headlines = map[State]string{
+	Approved: "✅ Approved", Running: "✅ Approved", Done: "✅ Approved and done",
+	Failed: "⚠️ Approved, but it failed", Unknown: "⚠️ Approved, outcome unknown",
+	Rejected: "❌ Rejected", Expired: "⌛ Expired", Withdrawn: "↩️ Withdrawn",
+}
+
+func (b *Book) card(p Proposal) relay.Card {
+	details := p.Details()
+	shown, shortened := shorten(details)
+	card := relay.Card{Subject: p.ID}
+
+	about := []channel.Block{relay.Line("Agent: ", relay.Strong(p.Agent)), relay.Line("Action: ", mono(p.Summary, longestLine))}
+	if occasion := p.occasion(); occasion != "" {
+		about = append(about, relay.Line(occasion))
+	}
+	about = append(about, relay.Line("Tool: ", mono(p.Tool, longestTitle)))
+	if shortened {
+		card.Preface = slices.Concat(channel.Text{relay.Line(relay.Strong("Details of " + p.ID + " in full"))}, details)
+		shown = append(shown, relay.Line("Shortened here. The details in full were sent just before this card."))
+	}
+
+	if p.State != Pending {
+		verdict := relay.Lines(relay.Line(relay.Strong(headlines[p.State]), " · ", p.ID), relay.Line(words.Sentence(p.History())))
+		card.Text = slices.Concat(channel.Text{verdict, relay.Lines(about...)}, shown)
+		return card
+	}
+	terms := []channel.Block{relay.Line("Why: ", p.Why, "."), relay.Line("Expires: ", words.Time(p.ExpiresAt, b.config().Zone))}
+	if p.Need > 1 {
+		progress := fmt.Sprintf("Approvals: %d of %d", len(p.Votes), p.Need)
+		if len(p.Votes) > 0 {
+			progress += " (" + p.voters(true) + ")"
+		}
+		terms = append(terms, relay.Line(progress))
+	}
+	card.Choices = []relay.Choice{
+		{Label: "Approve", Verb: string(Yes), Tone: channel.Positive},
+		{Label: "Reject", Verb: string(No), Hint: "[reason]", Tone: channel.Negative},
+	}
+	if p.Grantable {
+		covers := Grant{Agent: p.Agent, Tool: p.Tool, Scope: p.Scope}.Covers()
+		card.Choices = append(card.Choices, relay.Choice{Label: "Always allow", Verb: string(Always), Hint: "allows " + words.Line(covers, longestLine)})
+	}
+	headline := relay.Line(relay.Strong("Approval needed"), " · ", p.ID)
+	card.Text = slices.Concat(channel.Text{headline, relay.Lines(about...)}, shown, channel.Text{relay.Lines(terms...)})
+	return card
+}
+
+func (p *Proposal) occasion() string {
+	title := words.Line(markup.Visible(p.Occasion), longestTitle)
+	switch {
+	case p.Task != "" && p.Requester != "":
+		return "Task: " + title + " (" + p.Task + ", from " + p.Requester + ")"
+	case p.Task != "":
+		return "Task: " + title + " (" + p.Task + ")"
+	case p.Requester != "" && title != "":
+		return "Asked by " + p.Requester + ": " + title
+	case p.Requester != "":
+		return "Asked by " + p.Requester
+	}
+	return ""
+}
+
+// History says what has become of the proposal, in words that follow "it was".
+func (p *Proposal) History() string {
+	approved := "approved by " + p.voters(true)
+	if p.Granted != "" {
+		approved += ", with Always allow (" + p.Granted + ")"
+	}
+	outcome := words.Line(markup.Visible(p.Outcome), longestReason)
+	switch p.State {
+	case Approved, Running:
+		return approved + "; it has not finished yet"
+	case Done:
+		return approved + "; it is done"
+	case Failed:
+		return approved + "; it failed: " + outcome
+	case Unknown:
+		return approved + "; whether it took effect is unknown, and it will not be retried: " + outcome
+	case Rejected:
+		return strings.TrimSuffix("rejected by "+p.voters(false)+": "+words.Line(markup.Visible(p.Reason), longestReason), ": ")
+	case Expired:
+		return "expired: nobody decided in time, so it did not run"
+	case Withdrawn:
+		return "withdrawn, so it did not run: " + p.Reason
+	}
+	return "waiting for a decision"
+}
+
+func (p *Proposal) voters(approving bool) string {
+	var names []string
+	for _, v := range p.Votes {
+		if v.Approves == approving {
+			names = append(names, cmp.Or(v.Person, "the operator")+" via "+v.Channel)
+		}
+	}
+	return strings.Join(names, " and ")
+}
+
+func mono(text string, limit int) channel.Span {
+	return channel.Span{Text: words.Line(markup.Visible(text), limit), Style: channel.Mono}
+}

@@ -1,0 +1,132 @@
+package approvals
+
+import (
+	"slices"
+	"strings"
+
+	"countersign/channel/people"
+	"countersign/channel/words"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// maxReason is in characters. A longer reason is shortened.
+const maxReason = 10_000
+
+// A Verdict is what a person answers.
+type Verdict string
+
+// The verdicts.
+const (
+	Yes Verdict = "approve"
+	// Always approves, and grants the agent such calls from now on.
+	Always Verdict = "always"
+	No     Verdict = "reject"
+)
+
+// A Decision is a verdict on a proposal.
+type Decision struct {
+	Proposal string
+	Verdict  Verdict
+	Reason   string
+	// Person decides, and must be an approver. Empty means the operator, who never
+	// counts as one of two.
+	Person string
+	Stamp  audit.Stamp
+}
+
+// Decide is the one way for a person's answer to take effect. A decision that changes
+// nothing is a [words.Refusal] that says what became of the proposal. The proposal stays
+// pending while it lacks a second approval.
+func (b *Book) Decide(tx *store.Tx, d Decision) (Proposal, error) {
+	p, err := Get(tx, d.Proposal)
+	if err != nil {
+		return p, err
+	}
+	if err := b.admit(tx, p, d); err != nil {
+		return p, err
+	}
+	err = tx.Exec(`INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?)`, p.ID, d.Person, d.Stamp.Channel, d.Verdict != No)
+	if err != nil {
+		return p, err
+	}
+	state, detail := Approved, audit.Detail{"agent": p.Agent, "tool": p.Tool, "digest": p.Digest}
+	switch {
+	case d.Verdict == No:
+		state, p.Reason = Rejected, words.Shorten(tx.Scrub(strings.TrimSpace(d.Reason)), maxReason)
+		detail["reason"] = p.Reason
+	case len(p.Votes)+1 < p.Need:
+		if err := audit.Append(tx, d.Stamp, "proposal.voted", p.ID, detail); err != nil {
+			return p, err
+		}
+		return b.show(tx, p.ID)
+	case d.Verdict == Always:
+		if p.Granted, err = grant(tx, d, p); err != nil {
+			return p, err
+		}
+	}
+	moved, err := tx.Changed(`UPDATE proposals SET state = ?, reason = ?, granted = ?, decided_at = ? WHERE id = ? AND state = 'pending'`,
+		state, p.Reason, p.Granted, tx.Now, p.ID)
+	if err != nil {
+		return p, err
+	}
+	if !moved {
+		return p, words.Refuse("%s is no longer pending", p.ID)
+	}
+	return b.announce(tx, d.Stamp, p.ID, detail)
+}
+
+// admit refuses a decision that must not count.
+func (b *Book) admit(tx *store.Tx, p Proposal, d Decision) error {
+	if d.Person != "" {
+		person, err := people.Named(tx, d.Person)
+		if err != nil {
+			return err
+		}
+		if person.Role != people.Approver {
+			return words.Refuse("only an approver can decide, and %s is a %s", person.Name, person.Role)
+		}
+	}
+	if p.State == Pending {
+		// Its time may be up a moment before the worker gets to it.
+		deadline, err := p.deadline(tx)
+		if err != nil {
+			return err
+		}
+		if !deadline.After(tx.Now) {
+			p.State = Expired
+		}
+	}
+	switch {
+	case p.State != Pending:
+		return words.Refuse("nothing changed: %s was already %s", p.ID, p.History())
+	case d.Verdict == No:
+		return nil
+	case d.Verdict != Yes && d.Verdict != Always:
+		return words.Refuse("%q is not a verdict", d.Verdict)
+	case d.Verdict == Always && !p.Grantable:
+		return words.Refuse("Always allow is not offered for %s; approve it this once instead", p.ID)
+	case p.Need > 1 && d.Person == "":
+		return words.Refuse("%s needs two named approvers; say who you are with --as PERSON", p.ID)
+	case slices.ContainsFunc(p.Votes, func(v Vote) bool { return v.Person == d.Person }):
+		return words.Refuse("you have approved %s already; it waits for a second person", p.ID)
+	}
+	return nil
+}
+
+// announce audits the state that a proposal has just entered, and shows it on the cards.
+func (b *Book) announce(tx *store.Tx, by audit.Stamp, id string, detail audit.Detail) (Proposal, error) {
+	p, err := b.show(tx, id)
+	if err != nil {
+		return p, err
+	}
+	return p, audit.Append(tx, by, "proposal."+string(p.State), id, detail)
+}
+
+func (b *Book) show(tx *store.Tx, id string) (Proposal, error) {
+	p, err := Get(tx, id)
+	if err != nil {
+		return p, err
+	}
+	return p, b.outbox.Rewrite(tx, b.card(p))
+}

@@ -1,0 +1,62 @@
+package approvals
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"countersign/channel/markup"
+	"countersign/channel/words"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// A Grant lets one agent make calls of one tool, within one scope, without a card.
+type Grant struct {
+	ID        string    `json:"id"`
+	Agent     string    `json:"agent"`
+	Tool      string    `json:"tool"`
+	Scope     string    `json:"scope"`
+	GrantedBy string    `json:"granted_by"`
+	CreatedAt time.Time `json:"created_at"`
+}
+
+func (g *Grant) fields() []any {
+	return []any{&g.ID, &g.Agent, &g.Tool, &g.Scope, &g.GrantedBy, &g.CreatedAt}
+}
+
+// Covers says in words which calls the grant allows.
+func (g Grant) Covers() string {
+	covers := "every " + g.Tool + " call by " + g.Agent
+	if g.Scope != "" {
+		covers += " for " + markup.Visible(g.Scope)
+	}
+	return covers
+}
+
+// Grants returns every grant, oldest first.
+func Grants(q store.Querier) ([]Grant, error) {
+	return store.All(q, (*Grant).fields, `SELECT id, agent, tool, scope, granted_by, created_at FROM grants ORDER BY number`)
+}
+
+func grant(tx *store.Tx, d Decision, p Proposal) (string, error) {
+	id, err := store.Value[string](tx, `INSERT INTO grants (agent, tool, scope, granted_by, created_at) VALUES (?, ?, ?, ?, ?)
+		ON CONFLICT DO UPDATE SET agent = agent RETURNING 'g' || number`, p.Agent, p.Tool, p.Scope, cmp.Or(d.Person, "operator"), tx.Now)
+	if err != nil {
+		return "", err
+	}
+	return id, audit.Append(tx, d.Stamp, "grant.created", id, audit.Detail{"agent": p.Agent, "tool": p.Tool, "scope": p.Scope, "proposal": p.ID})
+}
+
+// Revoke ends a grant and returns it.
+func Revoke(tx *store.Tx, by audit.Stamp, id string) (Grant, error) {
+	g, found, err := store.Maybe(tx, (*Grant).fields, `DELETE FROM grants WHERE id = ? RETURNING id, agent, tool, scope, granted_by, created_at`,
+		"g"+strings.TrimPrefix(strings.ToLower(id), "g"))
+	if err != nil {
+		return g, err
+	}
+	if !found {
+		return g, words.Refuse("there is no grant %q; the list of grants shows the ids", words.Line(id, 40))
+	}
+	return g, audit.Append(tx, by, "grant.revoked", g.ID, audit.Detail{"agent": g.Agent, "tool": g.Tool, "scope": g.Scope})
+}

@@ -1,0 +1,62 @@
+CREATE TABLE proposals (
+    number       INTEGER PRIMARY KEY AUTOINCREMENT,
+    id           TEXT GENERATED ALWAYS AS ('p' || number) VIRTUAL,
+    agent        TEXT NOT NULL,
+    tool         TEXT NOT NULL,
+    args         TEXT NOT NULL,
+    precondition TEXT NOT NULL,
+    digest       TEXT NOT NULL,
+    summary      TEXT NOT NULL,
+    diff         TEXT NOT NULL,
+    scope        TEXT NOT NULL,
+    why          TEXT NOT NULL,
+    need         INTEGER NOT NULL,
+    grantable    INTEGER NOT NULL,
+    requester    TEXT NOT NULL,
+    task         TEXT NOT NULL,
+    occasion     TEXT NOT NULL,
+    run          TEXT NOT NULL,
+    state        TEXT NOT NULL,
+    created_at   INTEGER NOT NULL,
+    expires_at   INTEGER NOT NULL,
+    lifetime_ms  INTEGER NOT NULL,
+    decided_at   INTEGER NOT NULL DEFAULT 0,
+    reason       TEXT NOT NULL DEFAULT '',
+    outcome      TEXT NOT NULL DEFAULT '',
+    granted      TEXT NOT NULL DEFAULT ''
+);
+CREATE UNIQUE INDEX proposals_by_id ON proposals (id);
+CREATE UNIQUE INDEX proposals_pending_once ON proposals (digest) WHERE state = 'pending';
+CREATE INDEX proposals_by_state ON proposals (state, expires_at);
+CREATE INDEX proposals_by_task ON proposals (task) WHERE task != '';
+
+CREATE TRIGGER proposals_are_frozen BEFORE UPDATE OF agent, tool, args, precondition, digest ON proposals
+BEGIN SELECT RAISE(ABORT, 'a proposed call is frozen'); END;
+
+CREATE TABLE votes (
+    proposal TEXT NOT NULL,
+    person   TEXT NOT NULL, -- empty for the operator
+    channel  TEXT NOT NULL,
+    approves INTEGER NOT NULL,
+    UNIQUE (proposal, person)
+);
+
+CREATE TABLE waiters (
+    proposal     TEXT NOT NULL,
+    conversation INTEGER NOT NULL,
+    task         TEXT NOT NULL,
+    run          TEXT NOT NULL,
+    PRIMARY KEY (proposal, conversation, task)
+) WITHOUT ROWID;
+CREATE INDEX waiters_by_task ON waiters (task);
+
+CREATE TABLE grants (
+    number     INTEGER PRIMARY KEY AUTOINCREMENT,
+    id         TEXT GENERATED ALWAYS AS ('g' || number) VIRTUAL,
+    agent      TEXT NOT NULL,
+    tool       TEXT NOT NULL,
+    scope      TEXT NOT NULL,
+    granted_by TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    UNIQUE (agent, tool, scope)
+);

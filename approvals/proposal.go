@@ -1,0 +1,150 @@
+package approvals
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"countersign/channel/words"
+	"countersign/store"
+)
+
+// A State is where a proposal stands.
+type State string
+
+// The states of a proposal.
+const (
+	Pending   State = "pending"
+	Approved  State = "approved"
+	Running   State = "running"
+	Done      State = "done"
+	Failed    State = "failed"
+	Unknown   State = "unknown"
+	Rejected  State = "rejected"
+	Expired   State = "expired"
+	Withdrawn State = "withdrawn"
+)
+
+// A Call is what runs if a proposal is approved.
+type Call struct {
+	Agent string `json:"agent"`
+	Tool  string `json:"tool"`
+	// Args are in the form that [Canonical] gives.
+	Args json.RawMessage `json:"args"`
+	// Precondition is the state of the world that the card describes.
+	Precondition string `json:"-"`
+}
+
+// A Draft is a call with all that a person needs to decide on it.
+type Draft struct {
+	Call
+	Summary string `json:"summary"`
+	Diff    string `json:"diff,omitempty"`
+	Scope   string `json:"scope,omitempty"`
+	// Requester is the person for whom the agent works, if any.
+	Requester string `json:"requester"`
+	Task      string `json:"task"`
+	// Occasion is the task's title, or the start of the message that was being answered.
+	Occasion string `json:"occasion"`
+	Run      string `json:"run"`
+}
+
+// A Proposal is a staged call.
+type Proposal struct {
+	ID    string `json:"id"`
+	State State  `json:"state"`
+	Draft
+	Digest    string    `json:"digest"`
+	Why       string    `json:"why"`
+	Need      int       `json:"approvals_needed"`
+	Grantable bool      `json:"-"`
+	CreatedAt time.Time `json:"created_at"`
+	ExpiresAt time.Time `json:"expires_at"`
+	DecidedAt time.Time `json:"decided_at,omitzero"`
+	Votes     []Vote    `json:"votes"`
+	// Reason is why it was rejected or withdrawn, and Outcome why it failed or is unknown.
+	Reason  string `json:"reason,omitempty"`
+	Outcome string `json:"outcome,omitempty"`
+	// Granted is the grant that came with its approval, if any.
+	Granted string `json:"grant,omitempty"`
+
+	lifetimeMillis int64
+}
+
+// A Vote is one person's answer.
+type Vote struct {
+	// Person is empty for the operator.
+	Person   string `json:"person"`
+	Channel  string `json:"channel"`
+	Approves bool   `json:"approves"`
+}
+
+const selectProposals = `SELECT id, state, agent, tool, CAST(args AS BLOB), precondition, summary, diff, scope, requester, task,
+	occasion, run, digest, why, need, grantable, created_at, expires_at, decided_at, reason, outcome, granted, lifetime_ms,
+	(SELECT json_group_array(json_object('person', person, 'channel', channel, 'approves', json(iif(approves, 'true', 'false')))
+		ORDER BY votes.rowid) FROM votes WHERE proposal = proposals.id)
+	FROM proposals `
+
+func (p *Proposal) fields() []any {
+	return []any{
+		&p.ID, &p.State, &p.Agent, &p.Tool, (*[]byte)(&p.Args), &p.Precondition, &p.Summary, &p.Diff, &p.Scope, &p.Requester, &p.Task,
+		&p.Occasion, &p.Run, &p.Digest, &p.Why, &p.Need, &p.Grantable, &p.CreatedAt, &p.ExpiresAt, &p.DecidedAt, &p.Reason,
+		&p.Outcome, &p.Granted, &p.lifetimeMillis, store.JSON(&p.Votes),
+	}
+}
+
+// Get returns a proposal. An unknown id is a [words.Refusal].
+func Get(q store.Querier, id string) (Proposal, error) {
+	p, found, err := store.Maybe(q, (*Proposal).fields, selectProposals+`WHERE id = ?`, "p"+strings.TrimPrefix(strings.ToLower(id), "p"))
+	if err == nil && !found {
+		err = words.Refuse("there is no proposal %q; `countersign approvals list --all` shows the ids", words.Line(id, 40))
+	}
+	return p, err
+}
+
+// InState returns the oldest proposals in a state. A negative limit means all.
+func InState(q store.Querier, state State, limit int) ([]Proposal, error) {
+	return store.All(q, (*Proposal).fields, selectProposals+`WHERE state = ? ORDER BY number LIMIT ?`, state, limit)
+}
+
+// Count returns how many proposals are in a state.
+func Count(q store.Querier, state State) (int, error) {
+	return store.Value[int](q, `SELECT count(*) FROM proposals WHERE state = ?`, state)
+}
+
+// Latest returns the newest proposals in any state, oldest first.
+func Latest(q store.Querier, limit int) ([]Proposal, error) {
+	return store.All(q, (*Proposal).fields,
+		selectProposals+`WHERE number IN (SELECT number FROM proposals ORDER BY number DESC LIMIT ?) ORDER BY number`, limit)
+}
+
+// OfTask returns the proposals that a task has raised or waits for, oldest first.
+func OfTask(q store.Querier, task string, limit int) ([]Proposal, error) {
+	return store.All(q, (*Proposal).fields, selectProposals+`WHERE id IN (SELECT id FROM proposals WHERE task = ?1 AND task != ''
+		UNION SELECT proposal FROM waiters WHERE task = ?1) ORDER BY number LIMIT ?2`, task, limit)
+}
+
+// Canonical returns a JSON value in the one form that is checked, shown and run: keys
+// sorted and given once, no spacing, numbers as written.
+func Canonical(args []byte) (json.RawMessage, error) {
+	decoder := json.NewDecoder(bytes.NewReader(args))
+	decoder.UseNumber()
+	var value any
+	if err := decoder.Decode(&value); err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSpace(out.Bytes()), err
+}
+
+func (c Call) digest() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", c.Agent, c.Tool, c.Args, c.Precondition))
+	return hex.EncodeToString(sum[:])
+}

@@ -1,0 +1,66 @@
+package relay
+
+import (
+	"encoding/json"
+	"strings"
+
+	"countersign/channel"
+	"countersign/channel/words"
+)
+
+// An Address is a place on a channel. Without a channel, it is a person wherever they
+// can be reached.
+type Address struct {
+	Person  string
+	Channel string
+	Place   channel.Place
+}
+
+// ParseAddress reads "@alice", "rocketchat:#ops" or "telegram:-1001234/7".
+func ParseAddress(text string) (Address, error) {
+	text = strings.TrimSpace(text)
+	if name, ok := strings.CutPrefix(text, "@"); ok && name != "" && !strings.ContainsAny(name, " :/") {
+		return Address{Person: strings.ToLower(name)}, nil
+	}
+	name, place, _ := strings.Cut(text, ":")
+	chat, thread, hasThread := strings.Cut(place, "/")
+	if name == "" || chat == "" || chat == "#" || hasThread && thread == "" || strings.ContainsAny(text, " \t\r\n") {
+		return Address{}, words.Refuse("%q is not an address; write it like @alice, rocketchat:#ops, telegram:-1001234 or telegram:-1001234/7",
+			words.Line(text, 80))
+	}
+	return Address{Channel: strings.ToLower(name), Place: channel.Place{Chat: chat, Thread: thread}}, nil
+}
+
+// UnmarshalText is [ParseAddress], for settings.
+func (a *Address) UnmarshalText(text []byte) (err error) {
+	*a, err = ParseAddress(string(text))
+	return err
+}
+
+// IsZero reports whether the address names nobody and nowhere.
+func (a Address) IsZero() bool { return a == Address{} }
+
+func (a Address) String() string {
+	switch {
+	case a.IsZero():
+		return ""
+	case a.Channel == "":
+		return "@" + a.Person
+	case a.Place.Thread != "":
+		return a.Channel + ":" + a.Place.Chat + "/" + a.Place.Thread
+	}
+	return a.Channel + ":" + a.Place.Chat
+}
+
+// storedAddress is an Address without its text form, which leaves some fields out.
+type storedAddress struct {
+	Person  string        `json:"person,omitempty"`
+	Channel string        `json:"channel,omitempty"`
+	Place   channel.Place `json:"place,omitzero"`
+}
+
+// MarshalJSON keeps every field.
+func (a Address) MarshalJSON() ([]byte, error) { return json.Marshal(storedAddress(a)) }
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (a *Address) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, (*storedAddress)(a)) }

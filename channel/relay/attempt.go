@@ -1,0 +1,250 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	"countersign/channel"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// maxRepeats is how often a message is sent again after cut sends that nothing can settle.
+const maxRepeats = 2
+
+// An attempt is one try at the next part of a row.
+type attempt struct {
+	*Link
+	row     row
+	part    part
+	version int // of the card, as the part shows it
+}
+
+// attempt sends the next part that waits for the chat. An error is the database's.
+func (l *Link) attempt(ctx context.Context, chat string) error {
+	r, found, err := store.Maybe(l.db, (*row).fields,
+		selectRows+`WHERE state = 'pending' AND channel = ? AND chat = ? ORDER BY bulk, id LIMIT 1`, l.name, chat)
+	if err != nil || !found {
+		return err
+	}
+	a := &attempt{Link: l, row: r}
+	if _, edits := l.adapter.(channel.Editor); r.Kind == cardEdit && !edits {
+		return l.db.Write(ctx, func(tx *store.Tx) error { return a.sendInsteadOfEdit(tx, pending) })
+	}
+	// The row is claimed before its card is read. A rewrite then either shows in this
+	// attempt, or finds no waiting edit and queues one.
+	a.row.State = sending
+	var claimed bool
+	err = l.db.Write(ctx, func(tx *store.Tx) (err error) {
+		claimed, err = tx.Changed(`UPDATE outbox SET state = 'sending' WHERE id = ? AND state = 'pending'`, r.ID)
+		return err
+	})
+	if err != nil || !claimed {
+		return err
+	}
+	var record func(*store.Tx) error
+	if err := store.Contain(a.prepare); err != nil {
+		record = a.failure(&channel.Error{Failure: channel.Refused, Problem: channel.Problem{
+			Code: "layout-failed", Cause: "The message could not be prepared: " + err.Error() + ".", Remedy: "Retry it.",
+		}})
+	} else {
+		record = a.deliver(ctx)
+	}
+	before := a.row
+	return l.db.Insist(ctx, func(tx *store.Tx) error {
+		a.row = before
+		return record(tx)
+	})
+}
+
+func (a *attempt) prepare() (err error) {
+	var f face
+	if a.row.Code != "" {
+		if f, err = loadFace(a.db, a.row.Code); err != nil {
+			return err
+		}
+	}
+	parts := a.layout(a.row, f)
+	if a.row.Part > 0 && a.row.Parts != len(parts) {
+		// The text or the size limit has changed, so what went out says nothing of what is left.
+		a.row.Part, a.row.InDoubt = 0, true
+	}
+	a.row.Parts, a.part, a.version = len(parts), parts[a.row.Part], f.version
+	a.part.message.To, err = a.whereNow(a.row.To.Place)
+	return err
+}
+
+// finder returns the adapter as a Finder, if it can look this part up.
+func (a *attempt) finder() channel.Finder {
+	if finder, ok := a.adapter.(channel.Finder); ok && a.part.file == nil {
+		return finder
+	}
+	return nil
+}
+
+// deliver talks to the service, and returns how to record what came of it.
+func (a *attempt) deliver(ctx context.Context) func(*store.Tx) error {
+	var ref channel.Ref
+	if finder := a.finder(); a.row.InDoubt && finder != nil {
+		err := call(ctx, requestTimeout, func(ctx context.Context) (err error) {
+			ref, err = finder.Find(ctx, a.part.message)
+			return err
+		})
+		if err != nil {
+			return a.failure(lookUpFailure(err))
+		}
+		// Either answer settles it.
+		a.row.InDoubt, a.row.Unknowns = false, max(0, a.row.Unknowns-a.row.Cuts)
+		a.row.Cuts = 0
+		if ref.ID != "" {
+			a.version = firstVersion
+			return a.success(ref)
+		}
+	}
+	ref, err := a.request(ctx)
+	if err == nil && ref.ID == "" {
+		err = errors.New("the service gave no message id")
+	}
+	if err != nil {
+		return a.failure(classify(err))
+	}
+	return a.success(ref)
+}
+
+// lookUpFailure keeps a failed look-up from counting as a send.
+func lookUpFailure(err error) *channel.Error {
+	failure := *classify(err)
+	if failure.Failure == channel.Cut || failure.Failure == channel.ServerError {
+		failure.Failure = channel.NotSent
+	}
+	return &failure
+}
+
+func (a *attempt) request(ctx context.Context) (ref channel.Ref, err error) {
+	p, timeout := a.part, requestTimeout
+	if a.row.InDoubt {
+		p = p.markedAsRepeat()
+	}
+	if p.file != nil {
+		timeout = fileTimeout
+	}
+	err = call(ctx, timeout, func(ctx context.Context) (err error) {
+		switch {
+		case a.row.Kind == cardEdit:
+			ref, err = a.row.Ref, a.adapter.(channel.Editor).Edit(ctx, a.row.Ref, p.message)
+		case p.file != nil:
+			ref, err = a.adapter.(channel.FileSender).SendFile(ctx, p.message.To, *p.file)
+		default:
+			ref, err = a.adapter.Send(ctx, p.message)
+		}
+		return err
+	})
+	return ref, err
+}
+
+func (a *attempt) success(ref channel.Ref) func(*store.Tx) error {
+	return func(tx *store.Tx) error {
+		r := &a.row
+		r.Part, r.Ref, r.InDoubt, r.Cuts, r.Cause, r.Remedy, r.State = r.Part+1, ref, false, 0, "", "", pending
+		if r.Part == r.Parts {
+			r.State = delivered
+		}
+		if _, err := r.save(tx, sending); err != nil {
+			return err
+		}
+		if r.State == delivered && (r.Kind == cardPost || r.Kind == cardUpdate) {
+			if err := a.outbox.posted(tx, r.Code, ref, a.version); err != nil {
+				return err
+			}
+		}
+		return sendingAgain(tx, r.To)
+	}
+}
+
+func (a *attempt) failure(e *channel.Error) func(*store.Tx) error {
+	return func(tx *store.Tx) error {
+		r := &a.row
+		r.State, r.Cause, r.Remedy = pending, e.Cause, e.Remedy
+		t := trouble{Channel: a.name, Side: oneChat, Place: r.To.Place, Problem: e.Problem}
+		switch {
+		case e.MovedTo != "" && e.MovedTo != a.part.message.To.Chat:
+			return errors.Join(a.recordMove(tx, a.part.message.To.Chat, e.MovedTo), r.conclude(tx))
+		case e.Failure == channel.Refused && r.Kind == cardEdit:
+			return a.sendInsteadOfEdit(tx, sending)
+		case e.Failure == channel.Refused:
+			r.giveUp()
+			return r.conclude(tx)
+		case e.Failure == channel.ChatClosed:
+			r.giveUp()
+			return errors.Join(closedChat(a.name, r.To.Place, e.Problem).record(tx), r.conclude(tx))
+		case e.Failure == channel.ChannelClosed:
+			t.Side, t.Place, t.Blocked = everyChat, channel.Place{}, true
+		case e.Failure == channel.ServerError:
+			r.InDoubt = r.Kind != cardEdit
+		case e.Failure != channel.NotSent:
+			r.cut(a.finder() != nil)
+		}
+		return errors.Join(t.hold(tx, e.RetryAfter), r.conclude(tx))
+	}
+}
+
+// giveUp ends a row. A refusal says nothing about an earlier attempt.
+func (r *row) giveUp() {
+	r.State = failed
+	if r.InDoubt {
+		r.State = unknown
+	}
+}
+
+// cut books a send that got no answer. An edit can simply be repeated.
+func (r *row) cut(canLookUp bool) {
+	r.State = pending
+	if r.Kind == cardEdit {
+		return
+	}
+	r.InDoubt, r.Cuts, r.Unknowns = true, r.Cuts+1, r.Unknowns+1
+	if r.Cuts > maxRepeats && !canLookUp {
+		r.State = unknown
+	}
+}
+
+// conclude stores how an attempt ended, unless a button press has settled the row meanwhile.
+func (r *row) conclude(tx *store.Tx) error {
+	saved, err := r.save(tx, sending)
+	if err != nil || !saved || r.State == pending {
+		return err
+	}
+	return audit.Append(tx, audit.System("relay"), "delivery."+r.State, r.name(),
+		audit.Detail{"to": r.To.String(), "about": r.Subject, "cause": r.Cause})
+}
+
+func (r *row) name() string { return "d" + strconv.FormatInt(r.ID, 10) }
+
+func (a *attempt) sendInsteadOfEdit(tx *store.Tx, from string) error {
+	r := &a.row
+	if err := tx.Exec(`DELETE FROM card_posts WHERE code = ? AND ref_id = ?`, r.Code, r.Ref.ID); err != nil {
+		return err
+	}
+	r.Kind, r.Ref, r.State = cardUpdate, channel.Ref{}, pending
+	_, err := r.save(tx, from)
+	return err
+}
+
+// recoverInterrupted books the sends that a crash cut.
+func (l *Link) recoverInterrupted(tx *store.Tx) error {
+	rows, err := store.All(tx, (*row).fields,
+		selectRows+`WHERE state IN ('sending', 'failed', 'unknown') AND state = 'sending' AND channel = ?`, l.name)
+	if err != nil {
+		return err
+	}
+	_, canLookUp := l.adapter.(channel.Finder)
+	for _, r := range rows {
+		r.Cause, r.Remedy = "Countersign stopped while it was sending this.", "Look in the chat, and retry it if it is missing."
+		r.cut(canLookUp)
+		if err := r.conclude(tx); err != nil {
+			return err
+		}
+	}
+	return nil
+}

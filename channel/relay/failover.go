@@ -1,0 +1,99 @@
+package relay
+
+import (
+	"slices"
+
+	"countersign/channel/people"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// failOver takes cards and notices past trouble that is ripe, and past failed sends.
+func (m *monitor) failOver(tx *store.Tx, known, ripe troubles) error {
+	// A card that did arrive is stuck too while its buttons cannot be heard.
+	stuck, err := store.All(tx, (*Copy).fields, selectCopies+`WHERE card IN (SELECT id FROM cards WHERE open) AND NOT void
+		AND (channel IN (SELECT channel FROM troubles) OR shown_at = 0)`)
+	if err != nil {
+		return err
+	}
+	for _, c := range stuck {
+		if err := m.failOverCard(tx, c, known, ripe); err != nil {
+			return err
+		}
+	}
+	notices, err := store.All(tx, (*row).fields, selectRows+`WHERE kind = 'notice' AND id IN (
+		SELECT id FROM outbox WHERE state = 'pending' AND channel IN (SELECT channel FROM troubles) UNION ALL
+		SELECT id FROM outbox WHERE state IN ('sending', 'failed', 'unknown') AND state != 'sending' AND NOT reported) ORDER BY id`)
+	if err != nil {
+		return err
+	}
+	for _, r := range notices {
+		if r.State == pending && !ripe.affect(r.To) {
+			continue
+		}
+		if err := m.moveNotice(tx, r, known); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// failOverCard adds a copy and leaves the stuck one, which arrives if its channel recovers.
+func (m *monitor) failOverCard(tx *store.Tx, c Copy, known, ripe troubles) error {
+	lost, err := store.Value[bool](tx, `SELECT EXISTS (SELECT 1 FROM outbox
+		WHERE code = ? AND code != '' AND kind = 'card' AND state IN ('failed', 'unknown'))`, c.Code)
+	if err != nil || !lost && !ripe.affect(c.To) {
+		return err
+	}
+	others, err := m.alternatives(tx, c.To, known)
+	if err != nil {
+		return err
+	}
+	return m.Share(tx, c.Subject, others)
+}
+
+// moveNotice sends a notice another way, so that it arrives once.
+func (m *monitor) moveNotice(tx *store.Tx, r row, known troubles) error {
+	others, err := m.alternatives(tx, r.To, known)
+	if err != nil || len(others) == 0 {
+		return err
+	}
+	// A notice that is refused wherever it goes must not travel for ever.
+	if r.Body.Moves >= len(m.config().Fallback) {
+		return nil
+	}
+	moved := r.Body
+	moved.Moves++
+	if r.InDoubt {
+		moved.Text = slices.Insert(slices.Clone(moved.Text), 0, repeatMark)
+	}
+	for _, to := range others {
+		if err := m.enqueue(tx, row{To: to, Kind: Notice, Subject: r.Subject, Body: moved}); err != nil {
+			return err
+		}
+	}
+	if err := r.moveTo(tx, dropped); err != nil {
+		return err
+	}
+	return audit.Append(tx, audit.System("relay"), "delivery.moved", r.name(), audit.Detail{"from": r.To.String(), "to": others[0].Channel})
+}
+
+// alternatives returns, for the person behind an address, their direct chat on the first
+// other fallback channel that is in no trouble. Behind a room stand the approvers.
+func (m *monitor) alternatives(q store.Querier, from Address, known troubles) ([]Address, error) {
+	person, listed, err := people.ByName(q, from.Person)
+	readers := []people.Person{person}
+	if err == nil && !listed && !from.Place.Direct {
+		readers, err = people.Approvers(q)
+	}
+	var others []Address
+	for _, p := range readers {
+		for _, chat := range DirectChats(p, m.config().Fallback) {
+			if same := chat.Channel == from.Channel && chat.Place.Chat == from.Place.Chat; !same && !known.affect(chat) {
+				others = append(others, chat)
+				break
+			}
+		}
+	}
+	return others, err
+}

@@ -1,0 +1,183 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"countersign/channel"
+	"countersign/channel/people"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+const (
+	maxAcks          = 32
+	ackTimeout       = 5 * time.Second
+	strangerLogEvery = 10 * time.Second
+)
+
+// A Desk acts on what people say.
+type Desk interface {
+	// Handle acts on one event, in the transaction that records it. It makes no network
+	// call. For a button press, note is shown to the presser on the spot.
+	Handle(tx *store.Tx, in Incoming) (note string, err error)
+	// Menu lists the commands.
+	Menu() []channel.Command
+}
+
+// Incoming is a message or button press from a listed person. Its text is scrubbed.
+type Incoming struct {
+	channel.Event
+	Channel string
+	From    people.Person
+}
+
+// Address returns where the event took place, which is where it is answered.
+func (in Incoming) Address() Address {
+	return Address{Person: in.From.Name, Channel: in.Channel, Place: in.Place}
+}
+
+// Stamp returns the audit stamp for what the event causes.
+func (in Incoming) Stamp() audit.Stamp { return audit.Person(in.From.Name, in.Channel, "event:"+in.ID) }
+
+// admit handles an event unless it has been seen. One that cannot be handled is
+// reported and passed, so that it does not hold up the channel for ever.
+func (r *receiver) admit(ctx context.Context, tx *store.Tx, e channel.Event) error {
+	if e.ID == "" {
+		return errors.New("the adapter reported an event without an id")
+	}
+	isNew, err := tx.Changed(`INSERT OR IGNORE INTO inbox VALUES (?, ?, ?)`, r.name, e.ID, tx.Now)
+	if err != nil || !isNew {
+		return err
+	}
+	if e.Kind == channel.Moved {
+		return r.recordMove(tx, e.Place.Chat, e.MovedTo)
+	}
+	in := Incoming{Event: e, Channel: r.name}
+	if in.Place, err = r.firstKnownAs(tx, e.Place); err != nil {
+		return err
+	}
+	switch e.Kind {
+	case channel.Closed:
+		return r.chatClosed(tx, in.Place, e.Problem)
+	case channel.Opened:
+		return reopenChat(tx, r.name, in.Place.Chat)
+	}
+
+	var listed bool
+	if in.From, listed, err = people.ByAccount(tx, r.name, e.Account); err != nil {
+		return err
+	}
+	if !listed {
+		r.logStranger(e)
+		return nil
+	}
+	in.Text = tx.Scrub(strings.ToValidUTF8(e.Text, "\uFFFD"))
+
+	var note string
+	failure, broken := tx.Try(func() (err error) {
+		if err := r.learnFrom(tx, in); err != nil {
+			return err
+		}
+		note, err = r.desk.Handle(tx, in)
+		return err
+	})
+	if broken != nil {
+		return broken
+	}
+	if e.Kind == channel.Pressed {
+		tx.AfterCommit(func() { r.acknowledge(ctx, e, note) })
+	}
+	if failure != nil {
+		return r.apologise(tx, in, failure)
+	}
+	return nil
+}
+
+// learnFrom takes what an event proves about our own deliveries.
+func (r *receiver) learnFrom(tx *store.Tx, in Incoming) error {
+	if in.Kind == channel.Pressed {
+		return r.settleByPress(tx, in)
+	}
+	if in.Place.Direct {
+		return reopenChat(tx, r.name, in.Place.Chat)
+	}
+	return nil
+}
+
+// settleByPress settles a send of unknown outcome: a pressed card has been delivered.
+func (r *receiver) settleByPress(tx *store.Tx, in Incoming) error {
+	if in.Ref.ID == "" {
+		return nil
+	}
+	_, argument, _ := strings.Cut(in.Text, " ")
+	doubtful, found, err := store.Maybe(tx, (*row).fields, selectRows+`WHERE code != '' AND code IN
+			(SELECT code FROM card_copies WHERE code = ?1
+			 UNION SELECT code FROM card_copies JOIN cards ON cards.id = card WHERE subject = ?1)
+		AND channel = ?2 AND chat = ?3 AND kind = 'card' AND (in_doubt OR unknowns > 0 OR state = 'sending')
+		AND NOT EXISTS (SELECT 1 FROM card_posts WHERE ref_id = ?4 AND ref_chat = ?5)
+		ORDER BY id DESC LIMIT 1`, argument, r.name, in.Place.Chat, in.Ref.ID, in.Ref.Chat)
+	if err != nil || !found {
+		return err
+	}
+	if doubtful.State != delivered {
+		doubtful.Ref, doubtful.Part = in.Ref, doubtful.Parts
+	}
+	doubtful.InDoubt, doubtful.Unknowns, doubtful.Cause, doubtful.Remedy = false, max(0, doubtful.Unknowns-1), "", ""
+	if err := doubtful.moveTo(tx, delivered); err != nil {
+		return err
+	}
+	return r.outbox.posted(tx, doubtful.Code, in.Ref, firstVersion)
+}
+
+// chatClosed records trouble only for a chat that matters: anyone can block a bot.
+func (r *receiver) chatClosed(tx *store.Tx, at channel.Place, problem channel.Problem) error {
+	_, matters, err := people.ByAccount(tx, r.name, at.Chat)
+	if err == nil && !at.Direct {
+		matters, err = store.Value[bool](tx, `SELECT EXISTS (SELECT 1 FROM outbox WHERE channel = ? AND chat = ?)`, r.name, at.Chat)
+		for _, a := range r.outbox.config().Notify {
+			matters = matters || a.Channel == r.name && a.Place.Chat == at.Chat
+		}
+	}
+	if err != nil || !matters {
+		return err
+	}
+	return closedChat(r.name, at, problem).record(tx)
+}
+
+func (r *receiver) apologise(tx *store.Tx, in Incoming, failure error) error {
+	r.log.Error("a message could not be handled", "event", in.ID, "person", in.From.Name, "error", failure)
+	if err := audit.Append(tx, in.Stamp(), "event.failed", in.ID, audit.Detail{"error": failure.Error()}); err != nil {
+		return err
+	}
+	return r.outbox.Post(tx, in.Address(), Letter{Kind: Reply, Text: channel.Plain(
+		"Countersign failed to handle that, and changed nothing. Try again; the service's log has the cause.")})
+}
+
+func (r *receiver) logStranger(e channel.Event) {
+	last, now := r.lastStranger.Load(), time.Now().UnixMilli()
+	if e.Addressed && now-last >= strangerLogEvery.Milliseconds() && r.lastStranger.CompareAndSwap(last, now) {
+		r.log.Info("ignored a message from an account that is not listed under [people]", "account", e.Account)
+	}
+}
+
+func (r *receiver) acknowledge(ctx context.Context, press channel.Event, note string) {
+	acknowledger, ok := r.adapter.(channel.Acknowledger)
+	if !ok {
+		return
+	}
+	select {
+	case r.acks <- struct{}{}:
+	default:
+		return
+	}
+	r.workers.Go(func() {
+		defer func() { <-r.acks }()
+		err := call(ctx, ackTimeout, func(ctx context.Context) error { return acknowledger.Acknowledge(ctx, press, r.db.Secrets.Scrub(note)) })
+		if err != nil {
+			r.log.Debug("a button press was not acknowledged", "error", err)
+		}
+	})
+}

@@ -1,0 +1,161 @@
+package relay
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"countersign/channel"
+	"countersign/channel/words"
+	"countersign/store"
+)
+
+const (
+	// dedupeWindow is how long an event's id is kept. No service repeats one later.
+	dedupeWindow = 30 * 24 * time.Hour
+	// idleTroubleLife is how long a failed send stands against a channel with nothing left to send.
+	idleTroubleLife = 10 * time.Minute
+	reportEvery     = time.Minute
+	mostReported    = 5
+	// healthSubject marks the monitor's own notices, whose failure must not breed more.
+	healthSubject = "health"
+)
+
+type monitor struct {
+	*Outbox
+	nextReport time.Time
+	nextPrune  time.Time
+}
+
+// Monitor announces trouble and its end, moves cards and notices to channels that work,
+// and reports deliveries that failed or are unknown, until ctx ends.
+func (o *Outbox) Monitor(ctx context.Context, db *store.DB) {
+	m := &monitor{Outbox: o, nextPrune: time.Now().Add(time.Minute)}
+	db.WorkInTx(ctx, monitorTopic, m.step)
+}
+
+func (m *monitor) step(tx *store.Tx) (time.Time, error) {
+	if err := m.tidy(tx); err != nil {
+		return time.Time{}, err
+	}
+	known, err := loadTroubles(tx)
+	if err != nil {
+		return time.Time{}, err
+	}
+	next := m.nextPrune
+	var ripe troubles
+	for _, t := range known {
+		switch at := t.ripeAt(m.config().Grace); {
+		case t.Code == connecting:
+		case at.After(tx.Now):
+			next = store.Earliest(next, at)
+		default:
+			ripe = append(ripe, t)
+			next = store.Earliest(next, tx.Now.Add(idleTroubleLife))
+		}
+	}
+	if err := m.failOver(tx, known, ripe); err != nil {
+		return next, err
+	}
+	news, settleAt, err := m.incidentNews(tx, known, ripe)
+	if err != nil {
+		return next, err
+	}
+	reportAt, err := m.addLosses(tx, news)
+	if err != nil {
+		return next, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(news)) {
+		if err := m.notify(tx, Letter{Kind: Notice, Subject: healthSubject, Text: news[name]}, name); err != nil {
+			return next, err
+		}
+	}
+	return store.Earliest(next, settleAt, reportAt), nil
+}
+
+// tidy ends what refers to channels and accounts that are gone, and what has lapsed.
+func (m *monitor) tidy(tx *store.Tx) error {
+	configured := store.JSON(append([]string{}, m.config().Channels...))
+	orphans, err := store.All(tx, (*row).fields, selectRows+`WHERE id IN (
+		SELECT id FROM outbox WHERE state = 'pending' AND channel NOT IN (SELECT value FROM json_each(?1)) UNION ALL
+		SELECT id FROM outbox WHERE state IN ('sending', 'failed', 'unknown') AND state = 'sending'
+			AND channel NOT IN (SELECT value FROM json_each(?1)))`, configured)
+	if err != nil {
+		return err
+	}
+	for _, r := range orphans {
+		from := r.State
+		r.InDoubt = r.InDoubt || from == sending
+		r.Cause, r.Remedy = channelGone(r.To.Channel)
+		r.giveUp()
+		if _, err := r.save(tx, from); err != nil {
+			return err
+		}
+	}
+	err = tx.Exec(`DELETE FROM troubles WHERE channel NOT IN (SELECT value FROM json_each(?))
+		OR side = 'chat' AND blocked AND direct AND (channel, chat) NOT IN (SELECT channel, account FROM accounts)
+		OR side = 'chat' AND NOT blocked AND hold_until < ? AND NOT EXISTS
+			(SELECT 1 FROM outbox WHERE state = 'pending' AND outbox.channel = troubles.channel AND outbox.chat = troubles.chat)`,
+		configured, tx.Now.Add(-idleTroubleLife))
+	if err != nil {
+		return err
+	}
+	if err := tx.Exec(`DELETE FROM incidents WHERE channel NOT IN (SELECT value FROM json_each(?))`, configured); err != nil {
+		return err
+	}
+	if tx.Now.Before(m.nextPrune) {
+		return nil
+	}
+	m.nextPrune = tx.Now.Add(24 * time.Hour)
+	return tx.Exec(`DELETE FROM inbox WHERE received_at < ?`, tx.Now.Add(-dedupeWindow))
+}
+
+// addLosses adds the deliveries that ended badly to each channel's news, in bundles. It
+// returns when to report those that it left.
+func (m *monitor) addLosses(tx *store.Tx, news map[string]channel.Text) (time.Time, error) {
+	// A card is not lost to a person who has another copy.
+	const unreported = `state IN ('sending', 'failed', 'unknown') AND state != 'sending' AND NOT reported AND subject != 'health'
+		AND NOT EXISTS (SELECT 1 FROM card_copies mine JOIN card_copies other USING (card, person)
+			JOIN outbox sent ON sent.code = other.code AND sent.code != ''
+			WHERE mine.code = outbox.code AND other.code != mine.code AND sent.state IN ('pending', 'sending', 'delivered'))`
+	lost, err := store.All(tx, (*row).fields, selectRows+`WHERE `+unreported+` ORDER BY id LIMIT 1000`)
+	if err != nil || len(lost) == 0 {
+		return time.Time{}, err
+	}
+	if len(news) == 0 && tx.Now.Before(m.nextReport) {
+		return m.nextReport, nil
+	}
+	m.nextReport = tx.Now.Add(reportEvery)
+	lines := map[string][]channel.Block{}
+	for _, r := range lost {
+		verdict := "failed"
+		if r.State == unknown {
+			verdict = "may not have arrived (unknown)"
+		}
+		lines[r.To.Channel] = append(lines[r.To.Channel], Line("• ", r.name(), ", ", r.what(), ", ", verdict, ": ", r.Cause))
+		if err := tx.Exec(`UPDATE outbox SET reported = 1 WHERE id = ?`, r.ID); err != nil {
+			return time.Time{}, err
+		}
+	}
+	for name, all := range lines {
+		news[name] = append(news[name],
+			Lines(slices.Insert(all[:min(len(all), mostReported)], 0, Line(Strong("⚠️ "+words.Count(len(all), "message")+" not delivered")))...),
+			Line("On the host, ", mono("countersign deliveries list"), " shows them and ", mono("countersign deliveries retry ID"), " sends one again."))
+	}
+	return m.nextReport, nil
+}
+
+func mono(text string) channel.Span { return channel.Span{Text: text, Style: channel.Mono} }
+
+// what describes a row without its text, which may be private.
+func (r *row) what() string {
+	what := string(r.Kind)
+	if r.Subject != "" {
+		what += " about " + r.Subject
+	}
+	if r.To.Place.Direct && r.To.Person != "" {
+		return what + " for " + r.To.Person + " on " + r.To.Channel
+	}
+	return what + " for " + r.To.String()
+}

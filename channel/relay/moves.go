@@ -1,0 +1,42 @@
+package relay
+
+import (
+	"countersign/channel"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// A chat whose id changes keeps its first id inside the program, so that conversations,
+// tasks and configured addresses go on working. Only the adapter sees the new one.
+
+func (l *Link) recordMove(tx *store.Tx, from, to string) error {
+	err := tx.Exec(`UPDATE moved_chats SET now_at = ? WHERE channel = ? AND now_at = ?`, to, l.name, from)
+	if err != nil {
+		return err
+	}
+	isNew, err := tx.Changed(`INSERT OR IGNORE INTO moved_chats VALUES (?, ?, ?)`, l.name, from, to)
+	if err != nil || !isNew {
+		return err
+	}
+	return audit.Append(tx, audit.System("relay"), "chat.moved", l.name, audit.Detail{"from": from, "to": to})
+}
+
+// whereNow returns the place as the service knows it today.
+func (l *Link) whereNow(at channel.Place) (channel.Place, error) {
+	if at.Direct {
+		return at, nil
+	}
+	var err error
+	at.Chat, err = store.Value[string](l.db, `SELECT coalesce(max(now_at), ?2) FROM moved_chats WHERE channel = ?1 AND chat = ?2`, l.name, at.Chat)
+	return at, err
+}
+
+// firstKnownAs is the reverse of whereNow.
+func (l *Link) firstKnownAs(q store.Querier, at channel.Place) (channel.Place, error) {
+	if at.Direct {
+		return at, nil
+	}
+	var err error
+	at.Chat, err = store.Value[string](q, `SELECT coalesce(min(chat), ?2) FROM moved_chats WHERE channel = ?1 AND now_at = ?2`, l.name, at.Chat)
+	return at, err
+}

@@ -1,0 +1,201 @@
+package relay
+
+import (
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"countersign/channel"
+	"countersign/channel/people"
+	"countersign/channel/words"
+	"countersign/store"
+)
+
+// maxPendingPerChat is hours of traffic at a messenger's pace. Past it a message is
+// kept as failed, where it can be retried.
+const maxPendingPerChat = 5000
+
+const monitorTopic store.Topic = "relay-monitor"
+
+func senderTopic(channel string) store.Topic { return store.Topic("relay-send-" + channel) }
+
+// A Kind says what a message is for, which decides its turn and its failover.
+type Kind string
+
+// The kinds of message.
+const (
+	// Reply answers a command. It goes ahead of answers, and only to its place.
+	Reply Kind = "reply"
+	// Answer is an agent's text. It waits for the other kinds, and goes only to its place.
+	Answer Kind = "answer"
+	// Notice is something that a person must learn. It moves to another channel if need be.
+	Notice Kind = "notice"
+
+	cardPost Kind = "card"
+	cardEdit Kind = "edit"
+	// cardUpdate is a card's new text as a message of its own, where editing fails.
+	cardUpdate Kind = "update"
+)
+
+// A Letter is a message to be delivered.
+type Letter struct {
+	Kind Kind
+	// Subject is the id of what it is about, if anything.
+	Subject string
+	Text    channel.Text
+	Files   []channel.File
+}
+
+type body struct {
+	Text  channel.Text   `json:"text,omitempty"`
+	Files []channel.File `json:"files,omitempty"`
+	// Moves counts the channels that a notice has left behind.
+	Moves int `json:"moves,omitempty"`
+}
+
+// An Outbox queues messages and cards in the caller's transaction.
+type Outbox struct {
+	config func() Config
+}
+
+// NewOutbox returns an Outbox that reads its settings from config each time.
+func NewOutbox(config func() Config) *Outbox { return &Outbox{config: config} }
+
+// Post queues the letter for the address.
+func (o *Outbox) Post(tx *store.Tx, to Address, l Letter) error {
+	return o.post(tx, to, l, "")
+}
+
+// Notify queues the letter for delivery.notify, or else for each approver.
+func (o *Outbox) Notify(tx *store.Tx, l Letter) error { return o.notify(tx, l, "") }
+
+// Operators returns where [Outbox.Notify] writes to.
+func (o *Outbox) Operators(q store.Querier) ([]Address, error) { return o.operators(q, "") }
+
+// Check refuses an address that names an unknown person or channel.
+func (o *Outbox) Check(q store.Querier, a Address) error {
+	if a.Channel == "" {
+		_, err := people.Named(q, a.Person)
+		return err
+	}
+	if channels := o.config().Channels; !slices.Contains(channels, a.Channel) {
+		return words.Refuse("there is no channel %q; %s", a.Channel, words.Suggest(a.Channel, channels))
+	}
+	return nil
+}
+
+func (o *Outbox) notify(tx *store.Tx, l Letter, avoid string) error {
+	addresses, err := o.operators(tx, avoid)
+	if err != nil {
+		return err
+	}
+	if len(addresses) == 0 {
+		slog.Warn("there is no approver to tell", "notice", l.Text.String())
+	}
+	for _, to := range addresses {
+		if err := o.post(tx, to, l, avoid); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *Outbox) operators(q store.Querier, avoid string) ([]Address, error) {
+	addresses := slices.DeleteFunc(slices.Clone(o.config().Notify), func(a Address) bool { return avoid != "" && a.Channel == avoid })
+	if len(addresses) > 0 {
+		return addresses, nil
+	}
+	approvers, err := people.Approvers(q)
+	for _, p := range approvers {
+		if len(p.Accounts) > 0 {
+			addresses = append(addresses, Address{Person: p.Name})
+		}
+	}
+	return addresses, err
+}
+
+func (o *Outbox) post(tx *store.Tx, to Address, l Letter, avoid string) error {
+	to, err := o.locate(tx, to, avoid)
+	if err != nil {
+		return err
+	}
+	b := body{Text: withoutCardMark(scrubbed(l.Text, tx.Scrub))}
+	for _, f := range l.Files {
+		b.Files = append(b.Files, channel.File{Name: tx.Scrub(f.Name), Data: []byte(tx.Scrub(string(f.Data)))})
+	}
+	return o.enqueue(tx, row{To: to, Kind: l.Kind, Subject: l.Subject, Body: b})
+}
+
+// locate turns a person into their direct chat on the first channel that is in no
+// trouble, or else on their first. The channel to avoid comes last. A person without
+// any account is left as they are.
+func (o *Outbox) locate(q store.Querier, to Address, avoid string) (Address, error) {
+	if to.Channel != "" {
+		return to, nil
+	}
+	person, _, err := people.ByName(q, to.Person)
+	if err != nil {
+		return to, err
+	}
+	known, err := loadTroubles(q)
+	if err != nil {
+		return to, err
+	}
+	order := o.config().preference()
+	if i := slices.Index(order, avoid); i >= 0 {
+		order = append(slices.Delete(order, i, i+1), avoid)
+	}
+	chats := DirectChats(person, order)
+	for _, chat := range chats {
+		if !known.affect(chat) {
+			return chat, nil
+		}
+	}
+	if len(chats) > 0 {
+		return chats[0], nil
+	}
+	return to, nil
+}
+
+// DirectChats returns the person's direct chat on each of the channels where they have one.
+func DirectChats(p people.Person, channels []string) []Address {
+	var chats []Address
+	for _, name := range channels {
+		if account := p.Accounts[name]; account != "" {
+			chats = append(chats, Address{Person: p.Name, Channel: name, Place: channel.Place{Chat: account, Direct: true}})
+		}
+	}
+	return chats
+}
+
+func (o *Outbox) enqueue(tx *store.Tx, r row) error {
+	waiting, err := store.Value[int](tx, `SELECT count(*) FROM outbox WHERE state = 'pending' AND channel = ? AND chat = ?`,
+		r.To.Channel, r.To.Place.Chat)
+	if err != nil {
+		return err
+	}
+	r.State = failed
+	switch {
+	case r.To.Channel == "":
+		r.Cause, r.Remedy = r.To.Person+" has no account on any channel.", "Give them one in countersign.toml."
+	case !slices.Contains(o.config().Channels, r.To.Channel):
+		r.Cause, r.Remedy = channelGone(r.To.Channel)
+	case waiting >= maxPendingPerChat:
+		r.Cause, r.Remedy = fmt.Sprintf("%d messages are waiting for this chat already.", waiting), "Retry it when they have gone out."
+	default:
+		r.State = pending
+		tx.Wake(senderTopic(r.To.Channel))
+	}
+	if r.State == failed || r.Kind == Notice || r.Kind == cardPost {
+		tx.Wake(monitorTopic)
+	}
+	return tx.Exec(`INSERT INTO outbox (key, channel, chat, direct, thread, person, kind, bulk, subject, body, code,
+		state, ref_chat, ref_id, cause, remedy, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		rand.Text(), r.To.Channel, r.To.Place.Chat, r.To.Place.Direct, r.To.Place.Thread, r.To.Person, r.Kind, r.Kind == Answer,
+		r.Subject, store.JSON(r.Body), r.Code, r.State, r.Ref.Chat, r.Ref.ID, r.Cause, r.Remedy, tx.Now)
+}
+
+func channelGone(name string) (cause, remedy string) {
+	return "The channel " + name + " is not configured.", "Add it to countersign.toml again, then retry."
+}

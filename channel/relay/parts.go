@@ -1,0 +1,90 @@
+package relay
+
+import (
+	"slices"
+	"strconv"
+
+	"countersign/channel"
+	"countersign/channel/markup"
+)
+
+// maxTextParts is the most messages that one text is split into. A longer one comes
+// as its start and a file.
+const maxTextParts = 5
+
+var repeatMark = channel.Paragraph(channel.Span{Text: "Possible repeat: this may have reached you already.", Style: channel.Italic})
+
+// A part is what one request posts: a message or a file.
+type part struct {
+	message channel.Message
+	file    *channel.File
+}
+
+// layout cuts a row into the parts that the adapter can send. It gives the same parts
+// each time, so a row only needs to remember how many have gone out.
+func (l *Link) layout(r row, f face) []part {
+	var parts []part
+	switch r.Kind {
+	case cardPost:
+		parts = append(l.layoutText(f.preface, "details.txt"), l.messages(f.text)...)
+	case cardUpdate:
+		parts = l.messages(f.text)
+	case cardEdit:
+		// Of a card that took several messages, the one with the buttons is rewritten.
+		parts = l.messages(f.text)[:1]
+	default:
+		parts = l.layoutText(r.Body.Text, "message.txt")
+		for _, file := range r.Body.Files {
+			if _, ok := l.adapter.(channel.FileSender); ok {
+				parts = append(parts, part{file: &file})
+			} else {
+				parts = append(parts, l.messages(channel.Plain("The file "+file.Name+" cannot be sent on this channel."))...)
+			}
+		}
+	}
+	if len(parts) == 0 {
+		parts = l.messages(channel.Plain("(empty message)"))
+	}
+	parts[len(parts)-1].message.Actions = f.actions
+	for i := range parts {
+		parts[i].message.Key, parts[i].message.To = r.Key+"n"+strconv.Itoa(len(parts))+"p"+strconv.Itoa(i), r.To.Place
+	}
+	return parts
+}
+
+func (l *Link) layoutText(text channel.Text, fileName string) []part {
+	parts := l.messages(text)
+	if _, ok := l.adapter.(channel.FileSender); !ok || len(parts) <= maxTextParts {
+		return parts
+	}
+	note := Line("This is too long for chat. All of it follows in ", fileName, ".")
+	whole := channel.File{Name: fileName, Data: []byte(withPrefix(text, l.traits.Prefix).String() + "\n")}
+	start := l.split(parts[0].message.Text, note)[0]
+	return []part{{message: channel.Message{Text: slices.Concat(start, channel.Text{note})}}, {file: &whole}}
+}
+
+func (l *Link) messages(text channel.Text) []part {
+	var parts []part
+	for _, piece := range l.split(withPrefix(text, l.traits.Prefix)) {
+		parts = append(parts, part{message: channel.Message{Text: piece}})
+	}
+	return parts
+}
+
+// split leaves room in every piece for the repeat mark, and for any blocks to follow.
+func (l *Link) split(text channel.Text, follow ...channel.Block) []channel.Text {
+	if len(text) == 0 {
+		return nil
+	}
+	return markup.Split(text, func(piece channel.Text) bool {
+		return l.traits.Fits == nil || l.traits.Fits(slices.Concat(channel.Text{repeatMark}, piece, follow))
+	})
+}
+
+func (p part) markedAsRepeat() part {
+	if p.file != nil {
+		return part{message: p.message, file: &channel.File{Name: "possible-repeat-" + p.file.Name, Data: p.file.Data}}
+	}
+	p.message.Text = slices.Concat(channel.Text{repeatMark}, p.message.Text)
+	return p
+}

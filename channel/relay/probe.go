@@ -1,0 +1,85 @@
+package relay
+
+import (
+	"context"
+	"time"
+
+	"countersign/channel"
+	"countersign/channel/people"
+	"countersign/store"
+)
+
+const reprobeEvery = time.Minute
+
+// Watched returns the places on a channel where cards and notices must arrive.
+func (o *Outbox) Watched(q store.Querier, name string) ([]Address, error) {
+	approvers, err := people.Approvers(q)
+	var watched []Address
+	for _, p := range approvers {
+		watched = append(watched, DirectChats(p, []string{name})...)
+	}
+	for _, a := range o.config().Notify {
+		if a.Channel == name {
+			watched = append(watched, a)
+		}
+	}
+	return watched, err
+}
+
+// probe finds closed chats before a card needs them, then watches for their reopening.
+func (l *Link) probe(ctx context.Context) {
+	prober, ok := l.adapter.(channel.Prober)
+	if !ok {
+		return
+	}
+	for first := true; ctx.Err() == nil; first = false {
+		if err := l.probeOnce(ctx, prober, first); err != nil && ctx.Err() == nil {
+			l.log.Error("chats could not be probed", "error", err)
+		}
+		store.Sleep(ctx, reprobeEvery)
+	}
+}
+
+func (l *Link) probeOnce(ctx context.Context, prober channel.Prober, withWatched bool) error {
+	known, err := loadTroubles(l.db)
+	if err != nil {
+		return err
+	}
+	// A probe cannot see every kind of trouble, so it ends only what it has seen.
+	mayReopen := map[channel.Place]bool{}
+	if withWatched {
+		watched, err := l.outbox.Watched(l.db, l.name)
+		if err != nil {
+			return err
+		}
+		for _, a := range watched {
+			if !known.holdUntil(l.name, a.Place.Chat).After(time.Now()) {
+				mayReopen[channel.Place{Chat: a.Place.Chat, Direct: a.Place.Direct}] = false
+			}
+		}
+	}
+	for _, t := range known {
+		if t.Channel == l.name && t.closesChat() {
+			mayReopen[t.Place] = t.Probed
+		}
+	}
+	for place, reopen := range mayReopen {
+		now, err := l.whereNow(place)
+		if err != nil {
+			return err
+		}
+		answer := call(ctx, requestTimeout, func(ctx context.Context) error { return prober.Reach(ctx, now) })
+		switch {
+		case answer == nil && reopen:
+			err = l.db.Write(ctx, func(tx *store.Tx) error { return reopenChat(tx, l.name, place.Chat) })
+		case answer != nil && !reopen && classify(answer).Failure == channel.ChatClosed:
+			t := closedChat(l.name, place, classify(answer).Problem)
+			t.Probed = true
+			err = l.db.Write(ctx, t.record)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"countersign/channel"
+	"countersign/channel/words"
+	"countersign/store"
+)
+
+// steadyAfter is how long a connection must last for the backoff to start afresh.
+const steadyAfter = 30 * time.Second
+
+var errSilent = errors.New("no progress")
+
+// A receiver keeps an adapter's Run going, and is its [channel.Inbox].
+type receiver struct {
+	*Link
+	workers *sync.WaitGroup
+
+	firstProof chan struct{}
+	proven     func()
+	troubled   atomic.Bool
+	watchdog   atomic.Pointer[time.Timer]
+	acks       chan struct{}
+	// lastStranger is when one was last logged, so that they cannot fill the log.
+	lastStranger atomic.Int64
+}
+
+func newReceiver(l *Link, workers *sync.WaitGroup) *receiver {
+	r := &receiver{Link: l, workers: workers, firstProof: make(chan struct{}), acks: make(chan struct{}, maxAcks)}
+	r.proven = sync.OnceFunc(func() { close(r.firstProof) })
+	return r
+}
+
+// run reconnects for ever. It returns when ctx ends or the adapter has no more events.
+func (r *receiver) run(ctx context.Context) {
+	r.troubled.Store(true)
+	r.record(ctx, func(tx *store.Tx) error { return markConnecting(tx, r.name) })
+	for failures := 0; ; failures++ {
+		started := time.Now()
+		err := r.connect(ctx)
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		if time.Since(started) > steadyAfter {
+			failures = 0
+		}
+		problem := classify(err)
+		r.troubled.Store(true)
+		r.record(ctx, func(tx *store.Tx) error {
+			return trouble{Channel: r.name, Side: receiving, Blocked: problem.Failure == channel.ChannelClosed, Problem: problem.Problem}.record(tx)
+		})
+		if !store.Sleep(ctx, max(backoff(failures), min(problem.RetryAfter, longestHold))) {
+			return
+		}
+	}
+}
+
+func (r *receiver) connect(ctx context.Context) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	if r.traits.Silence > 0 {
+		watchdog := time.AfterFunc(r.traits.Silence, func() { cancel(errSilent) })
+		defer watchdog.Stop()
+		r.watchdog.Store(watchdog)
+	}
+	err := store.Contain(func() error { return r.adapter.Run(ctx, r) })
+	if errors.Is(context.Cause(ctx), errSilent) {
+		return &channel.Error{Failure: channel.Cut, Problem: channel.Problem{
+			Code:   "no-progress",
+			Cause:  "The connection has stalled: nothing has come from the service for " + words.Duration(r.traits.Silence) + ".",
+			Remedy: "A new connection is being made. If this lasts, check the network, and any proxy that cuts long requests.",
+		}}
+	}
+	return err
+}
+
+func (r *receiver) record(ctx context.Context, change func(*store.Tx) error) bool {
+	err := r.db.Write(ctx, change)
+	if err != nil && ctx.Err() == nil {
+		r.log.Error("the channel's health could not be recorded", "error", err)
+	}
+	return err == nil
+}
+
+func (r *receiver) feedWatchdog() {
+	if watchdog := r.watchdog.Load(); watchdog != nil {
+		watchdog.Reset(r.traits.Silence)
+	}
+}
+
+// Alive implements [channel.Inbox].
+func (r *receiver) Alive() {
+	r.feedWatchdog()
+	if r.troubled.Swap(false) && !r.record(context.Background(), func(tx *store.Tx) error { return receivingAgain(tx, r.name) }) {
+		r.troubled.Store(true)
+	}
+	r.proven()
+}
+
+// Cursors implements [channel.Inbox].
+func (r *receiver) Cursors(context.Context) (map[string]string, error) {
+	return store.One(r.db, func(m *map[string]string) []any { return []any{store.JSON(m)} },
+		`SELECT json_group_object(key, value) FROM cursors WHERE channel = ?`, r.name)
+}
+
+// Accept implements [channel.Inbox].
+func (r *receiver) Accept(ctx context.Context, b channel.Batch) error {
+	// A long catch-up is progress too.
+	r.feedWatchdog()
+	err := r.db.Write(ctx, func(tx *store.Tx) error {
+		for _, e := range b.Events {
+			if err := r.admit(ctx, tx, e); err != nil {
+				return err
+			}
+		}
+		for key, value := range b.Cursors {
+			query := `INSERT OR REPLACE INTO cursors VALUES (?1, ?2, ?3)`
+			if value == "" {
+				query = `DELETE FROM cursors WHERE channel = ?1 AND key = ?2 AND ?3 = ''`
+			}
+			if err := tx.Exec(query, r.name, key, value); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	r.log.Error("incoming messages could not be stored", "error", err)
+	return &channel.Error{Failure: channel.NotSent, Problem: channel.Problem{
+		Code:   "inbox-failed",
+		Cause:  "Incoming messages cannot be stored: " + err.Error() + ".",
+		Remedy: "Mend the database or its disk. The messages wait on the server meanwhile.",
+	}}
+}

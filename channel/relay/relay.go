@@ -1,0 +1,48 @@
+// Package relay carries messages between the adapters and everything behind them.
+//
+// An event is handled in the transaction that records it, so it takes effect exactly
+// once. A message is an outbox row that commits with its cause; it ends as delivered
+// (we hold a message id), failed or unknown, and the last two reach a person. A channel
+// is judged by progress, and its trouble is announced on the others.
+//
+// An [Outbox] writes rows and needs no adapter, so the CLI uses it too. A [Link] moves
+// one channel's rows and events, and [Outbox.Monitor] watches over all of them.
+package relay
+
+import (
+	"embed"
+	"slices"
+	"time"
+)
+
+// Schema is the package's tables.
+//
+//go:embed migrations
+var Schema embed.FS
+
+// Config is the [delivery] table.
+type Config struct {
+	// Grace is how long trouble is retried quietly.
+	Grace time.Duration `toml:"grace"`
+	// Fallback is the order in which a person's channels are tried.
+	Fallback []string `toml:"fallback"`
+	// Notify is where nudges and health go. Empty means the approvers' direct chats.
+	Notify []Address `toml:"notify"`
+
+	// Channels names every configured channel, in the file's order.
+	Channels []string `toml:"-"`
+}
+
+// DefaultConfig returns the defaults. Fallback is left to be filled with all channels.
+func DefaultConfig() Config { return Config{Grace: time.Minute} }
+
+// preference returns every channel, those of Fallback first.
+func (c Config) preference() []string {
+	order := slices.Clone(c.Fallback)
+	for _, name := range c.Channels {
+		if !slices.Contains(order, name) {
+			order = append(order, name)
+		}
+	}
+	return order
+}

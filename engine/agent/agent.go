@@ -1,0 +1,113 @@
+// Package agent reads the agents from their folders.
+//
+// An agent is a folder agents/<id>/ with agent.toml, Identity.md and Soul.md, any of
+// which may be empty or absent. A [Roster] never changes once it is loaded.
+package agent
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/approvals"
+	"countersign/channel/words"
+)
+
+// Settings is agent.toml.
+type Settings struct {
+	Description string `toml:"description"`
+	// Model is the model's name. Empty means that of the [model] table.
+	Model string `toml:"model"`
+	// Tools names toolsets.
+	Tools []string `toml:"tools"`
+	// People are those who may use the agent. Nil means everyone listed.
+	People []string `toml:"people"`
+	// Parallel is how many conversations it works on at once.
+	Parallel int `toml:"parallel"`
+	// MaxContextTokens is how much of a conversation is sent to the model.
+	MaxContextTokens int `toml:"max_context_tokens"`
+	// AllowHosts are the private and loopback hosts that its web tools may reach.
+	AllowHosts []string         `toml:"allow_hosts"`
+	Policy     approvals.Policy `toml:"policy"`
+	Limits     Limits           `toml:"limits"`
+}
+
+// Limits is a [limits] table: what one run may use.
+type Limits struct {
+	// Steps counts model calls.
+	Steps          int `toml:"steps"`
+	ResponseTokens int `toml:"response_tokens"`
+	// RunTokens counts the prompt and completion tokens of all steps.
+	RunTokens int `toml:"run_tokens"`
+	// RunTime leaves out any time for which the service was stopped.
+	RunTime time.Duration `toml:"run_time"`
+	// RepeatedCalls is how often one tool may be called with the same arguments.
+	RepeatedCalls int `toml:"repeated_calls"`
+}
+
+// DefaultLimits returns limits that ordinary work stays well below.
+func DefaultLimits() Limits {
+	return Limits{Steps: 30, ResponseTokens: 8192, RunTokens: 1_000_000, RunTime: 15 * time.Minute, RepeatedCalls: 5}
+}
+
+// An Agent is one loaded folder.
+type Agent struct {
+	ID  string
+	Dir string
+	Settings
+	Identity, Soul string
+}
+
+// Workspace returns the folder that the agent's tools work in.
+func (a *Agent) Workspace() string { return filepath.Join(a.Dir, "workspace") }
+
+// Trash returns the folder that its deleted files go to.
+func (a *Agent) Trash() string { return filepath.Join(a.Dir, "trash") }
+
+// Serves reports whether the person may use the agent. The operator, "", always may.
+func (a *Agent) Serves(person string) bool {
+	return person == "" || a.People == nil || slices.Contains(a.People, person)
+}
+
+// A Roster is all agents, and what they share.
+type Roster struct {
+	// Agents are sorted by id.
+	Agents []*Agent
+	// Default is the id of the agent that a chat starts with.
+	Default string
+	// Policy is the instance's.
+	Policy approvals.Policy
+	Zone   *time.Location
+}
+
+// Get returns the agent with that id, or nil.
+func (r *Roster) Get(id string) *Agent {
+	for _, a := range r.Agents {
+		if a.ID == id {
+			return a
+		}
+	}
+	return nil
+}
+
+// IDs returns every agent's id.
+func (r *Roster) IDs() []string {
+	ids := make([]string, len(r.Agents))
+	for i, a := range r.Agents {
+		ids[i] = a.ID
+	}
+	return ids
+}
+
+// For returns the agent that a person has named, or a [words.Refusal].
+func (r *Roster) For(person, typed string) (*Agent, error) {
+	a := r.Get(strings.ToLower(typed))
+	if a == nil {
+		return nil, words.Refuse("there is no agent %q; %s", words.Line(typed, 60), words.Suggest(typed, r.IDs()))
+	}
+	if !a.Serves(person) {
+		return nil, words.Refuse("%s may not use the agent %s; the operator can add them to `people` in its agent.toml", person, a.ID)
+	}
+	return a, nil
+}

@@ -1,0 +1,183 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"countersign/approvals"
+	"countersign/channel"
+	"countersign/channel/words"
+	"countersign/engine/internal/tools/web"
+	"countersign/engine/model"
+	"countersign/engine/settings"
+	"countersign/engine/tool"
+)
+
+const (
+	// maxFileBytes keeps a misplaced file from being sent to the model with every request.
+	maxFileBytes     = 256 << 10
+	maxParallel      = 1024
+	minContextTokens = 1000
+	// minResponseTokens is the least that some providers accept.
+	minResponseTokens = 16
+)
+
+var (
+	validID         = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,31}$`)
+	defaultToolsets = []string{"files", "web", "memory", "tasks"}
+)
+
+// Context is what agent files are checked against, and take their defaults from.
+type Context struct {
+	Toolsets []tool.Set
+	People   []string
+	Limits   Limits
+}
+
+// LoadAll reads every agent in dir. With an error, it still returns those that are right.
+func LoadAll(dir string, c Context) ([]*Agent, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var agents []*Agent
+	var errs []error
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		if info, err := os.Stat(path); strings.HasPrefix(entry.Name(), ".") || err == nil && !info.IsDir() {
+			continue
+		}
+		a, err := load(path, c)
+		if err == nil && slices.ContainsFunc(agents, func(other *Agent) bool { return other.ID == a.ID }) {
+			err = fmt.Errorf("%s: another folder has the same name in different letter case; rename one", path)
+		}
+		if err != nil {
+			errs = append(errs, err)
+			continue
+		}
+		agents = append(agents, a)
+	}
+	slices.SortFunc(agents, func(a, b *Agent) int { return strings.Compare(a.ID, b.ID) })
+	return agents, errors.Join(errs...)
+}
+
+func load(dir string, c Context) (*Agent, error) {
+	a := &Agent{ID: strings.ToLower(filepath.Base(dir)), Dir: dir, Settings: Settings{Parallel: 4, MaxContextTokens: 64_000, Limits: c.Limits}}
+	if !validID.MatchString(a.ID) {
+		return nil, fmt.Errorf("%s: an agent's folder is named with up to 32 letters, digits, - and _; rename it", dir)
+	}
+	for _, set := range c.Toolsets {
+		if slices.Contains(defaultToolsets, set.Name) {
+			a.Tools = append(a.Tools, set.Name)
+		}
+	}
+	_, identity, identityErr := readText(dir, "Identity.md")
+	_, soul, soulErr := readText(dir, "Soul.md")
+	path, text, err := readText(dir, "agent.toml")
+	if err := errors.Join(identityErr, soulErr, err); err != nil {
+		return nil, err
+	}
+	a.Identity, a.Soul = strings.TrimSpace(identity), strings.TrimSpace(soul)
+	file, err := settings.Parse(path, []byte(text))
+	if err != nil {
+		return nil, err
+	}
+	if err := file.Decode(&a.Settings); err != nil {
+		return nil, err
+	}
+	return a, a.check(file, c)
+}
+
+// readText reads the file of that name in any letter case. An absent one is empty.
+func readText(dir, name string) (path, text string, err error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return "", "", err
+	}
+	for _, entry := range entries {
+		if strings.EqualFold(entry.Name(), name) {
+			if path != "" {
+				return "", "", fmt.Errorf("%s: %s is there too, in different letter case; keep one", path, entry.Name())
+			}
+			path = filepath.Join(dir, entry.Name())
+		}
+	}
+	if path == "" {
+		return filepath.Join(dir, name), "", nil
+	}
+	text, err = words.ReadFile(path, maxFileBytes)
+	return path, text, err
+}
+
+func (a *Agent) check(file settings.Table, c Context) error {
+	var errs []error
+	var toolsets []string
+	for _, set := range c.Toolsets {
+		toolsets = append(toolsets, set.Name)
+	}
+	errs = append(errs,
+		file.CheckNames("tools", "toolset", a.Tools, toolsets),
+		file.CheckNames("people", "person", a.People, c.People),
+		CheckPolicy(file, a.Policy, c.Toolsets),
+		file.Blame("limits", a.Limits.Check()))
+	var wrongModel *channel.SettingError
+	if a.Model != "" && errors.As(model.CheckName(a.Model), &wrongModel) {
+		errs = append(errs, file.Errorf("model", "%s", wrongModel.Reason))
+	}
+	if a.Parallel < 1 || a.Parallel > maxParallel {
+		errs = append(errs, file.Errorf("parallel", "must be from 1 to %d", maxParallel))
+	}
+	if a.MaxContextTokens < minContextTokens {
+		errs = append(errs, file.Errorf("max_context_tokens", "must be at least %d", minContextTokens))
+	}
+	for _, host := range a.AllowHosts {
+		errs = append(errs, file.Blame("allow_hosts", web.CheckHost(host)))
+	}
+	return errors.Join(errs...)
+}
+
+// CheckPolicy refuses a rule in the file's [policy] for a tool that does not exist, as
+// the tool that was meant would go unguarded. It puts the names in the tools' own spelling.
+func CheckPolicy(file settings.Table, policy approvals.Policy, toolsets []tool.Set) error {
+	var names []string
+	for _, set := range toolsets {
+		for _, t := range set.Tools {
+			names = append(names, t.Name)
+		}
+	}
+	var errs []error
+	for _, written := range slices.Sorted(maps.Keys(policy)) {
+		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, written) })
+		if i < 0 {
+			errs = append(errs, file.Errorf("policy."+written, "names no tool; %s", words.Suggest(written, names)))
+			continue
+		}
+		rule := policy[written]
+		delete(policy, written)
+		policy[names[i]] = rule
+	}
+	return errors.Join(errs...)
+}
+
+// Check refuses limits under which nothing could run, with a [*channel.SettingError].
+func (l Limits) Check() error {
+	for _, limit := range []struct {
+		key          string
+		value, least int
+	}{
+		{"steps", l.Steps, 1}, {"response_tokens", l.ResponseTokens, minResponseTokens},
+		{"run_tokens", l.RunTokens, 1}, {"repeated_calls", l.RepeatedCalls, 1},
+	} {
+		if limit.value < limit.least {
+			return &channel.SettingError{Key: limit.key, Reason: fmt.Sprintf("must be at least %d", limit.least)}
+		}
+	}
+	return nil
+}

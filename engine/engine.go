@@ -1,0 +1,90 @@
+// Package engine runs agents.
+//
+// A run is a journal: each model reply and each tool result is stored before the next
+// step, so after a crash the run goes on from its last one. Every tool call passes one
+// gate. A call that is not a read commits "running" first; found so after a crash, it is
+// unknown and is never repeated. No run waits for a person: it stages its call and ends,
+// and the outcome starts a new run.
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"countersign/approvals"
+	"countersign/channel/relay"
+	"countersign/engine/agent"
+	"countersign/engine/internal/flow"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/toolbox"
+	"countersign/engine/internal/tools/files"
+	"countersign/engine/internal/tools/web"
+	"countersign/engine/model"
+	"countersign/engine/tool"
+	"countersign/store"
+)
+
+// shutdownGrace lets a call that is under way finish, as cutting it would leave its
+// outcome unknown.
+const shutdownGrace = 10 * time.Second
+
+// Schema is the package's tables.
+var Schema store.Schema = journal.Schema
+
+// Toolsets returns the built-in tools.
+func Toolsets() []tool.Set { return []tool.Set{files.Set(), web.Set()} }
+
+// Parts is what an engine works with. The functions return the current value each time.
+type Parts struct {
+	DB       *store.DB
+	Outbox   *relay.Outbox
+	Book     *approvals.Book
+	Toolsets []tool.Set
+	Roster   func() *agent.Roster
+	Model    func() model.Completer
+	// Link returns the named channel's link, or nil.
+	Link func(channel string) *relay.Link
+}
+
+// An Engine runs every agent of one home. A home has one running engine at a time.
+type Engine struct {
+	parts Parts
+	db    *store.DB
+	flow  *flow.Flow
+	tools *toolbox.Box
+}
+
+// New returns an engine that does nothing until it is run.
+func New(p Parts) (*Engine, error) {
+	tools, err := toolbox.New(p.Toolsets)
+	return &Engine{parts: p, db: p.DB, tools: tools, flow: &flow.Flow{Outbox: p.Outbox, Book: p.Book, Roster: p.Roster}}, err
+}
+
+// Run takes up what the last process left, and works until ctx ends. Runs that are open
+// then go on at the next start.
+func (e *Engine) Run(ctx context.Context) error {
+	if err := e.db.Insist(ctx, e.recoverActions); err != nil {
+		return err
+	}
+	var workers sync.WaitGroup
+	workers.Go(func() { newDispatcher(e).run(ctx) })
+	workers.Go(func() { (&executor{Engine: e}).run(ctx) })
+	workers.Go(func() { e.db.WorkInTx(ctx, approvals.Topic, e.flow.ExpireDue) })
+	workers.Wait()
+	return nil
+}
+
+// outlast returns a context that ends shutdownGrace after ctx does.
+func outlast(ctx context.Context) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		select {
+		case <-ctx.Done():
+			store.Sleep(longer, shutdownGrace)
+			cancel()
+		case <-longer.Done():
+		}
+	}()
+	return longer, cancel
+}

@@ -1,0 +1,131 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"countersign/approvals"
+	"countersign/engine/agent"
+	"countersign/engine/internal/flow"
+	"countersign/engine/internal/toolbox"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/taskboard"
+)
+
+// maxActions is how many approved calls run at once. More wait their turn.
+const maxActions = 32
+
+// An executor runs approved calls. It asks no model and waits for no conversation.
+type executor struct {
+	*Engine
+	actions sync.WaitGroup
+	running atomic.Int32
+}
+
+func (x *executor) run(ctx context.Context) {
+	x.db.Work(ctx, flow.Topic, func(ctx context.Context) (time.Time, error) {
+		assignees, err := taskboard.ReadyAssignees(x.db, taskboard.Action)
+		for _, id := range assignees {
+			if err == nil {
+				err = x.db.Write(ctx, func(tx *store.Tx) error { return x.startAll(ctx, tx, id) })
+			}
+		}
+		return time.Time{}, err
+	})
+	x.actions.Wait()
+}
+
+func (x *executor) startAll(ctx context.Context, tx *store.Tx, agent string) error {
+	ready, err := taskboard.Ready(tx, taskboard.Action, agent, max(0, maxActions-int(x.running.Load())))
+	for _, t := range ready {
+		if err == nil {
+			err = x.start(ctx, tx, t)
+		}
+	}
+	return err
+}
+
+// start commits "running", and only then runs the frozen call.
+func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) error {
+	by := audit.System("task:" + t.ID)
+	claimed, err := taskboard.Claim(tx, by, t.ID, t.Proposal)
+	if err != nil || !claimed {
+		return err
+	}
+	p, err := approvals.Get(tx, t.Proposal)
+	if err != nil {
+		return err
+	}
+	found, obstacle := x.stillAllowed(tx, p)
+	if obstacle == nil {
+		var broken error
+		if obstacle, broken = tx.Try(func() error { return approvals.Start(tx, by, p) }); broken != nil {
+			return broken
+		}
+	}
+	if obstacle != nil {
+		tx.Wake(flow.Topic)
+		return x.flow.FinishAction(tx, by, p.ID, flow.Outcome{State: approvals.Failed, Text: "it did not run: " + obstacle.Error()})
+	}
+	call := callFor(found.agent, p.Args, p.Precondition)
+	tx.AfterCommit(func() {
+		x.running.Add(1)
+		x.actions.Go(func() {
+			defer x.db.Wake(flow.Topic)
+			defer x.running.Add(-1)
+			longer, cancel := outlast(ctx)
+			defer cancel()
+			outcome := x.invoke(longer, found.tool, call)
+			if err := x.db.Insist(ctx, func(tx *store.Tx) error { return x.flow.FinishAction(tx, by, p.ID, outcome) }); err != nil {
+				slog.Error("an action's outcome could not be stored, so it will count as unknown", "proposal", p.ID, "outcome", outcome.State, "error", err)
+			}
+		})
+	})
+	return nil
+}
+
+type allowed struct {
+	agent *agent.Agent
+	tool  *toolbox.Tool
+}
+
+// stillAllowed checks once more what may have changed since the card was sent.
+func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed, error) {
+	a := x.parts.Roster().Get(p.Agent)
+	if a == nil {
+		return allowed{}, fmt.Errorf("the agent %s no longer exists", p.Agent)
+	}
+	t, err := x.tools.Find(a.Tools, p.Tool)
+	if err != nil {
+		return allowed{}, fmt.Errorf("%s no longer has the tool %s", p.Agent, p.Tool)
+	}
+	ruling, err := x.judge(q, a, t, p.Scope)
+	switch {
+	case err != nil:
+	case ruling.Rule == approvals.Deny:
+		err = fmt.Errorf("it is denied now, because %s", ruling.Why)
+	case ruling.Rule == approvals.ApproveTwo && p.Need < 2:
+		err = fmt.Errorf("it needs two approvers now, because %s", ruling.Why)
+	}
+	return allowed{agent: a, tool: t}, err
+}
+
+// recoverActions voids the last process's leases, and makes the calls that it left
+// running unknown.
+func (e *Engine) recoverActions(tx *store.Tx) error {
+	if err := taskboard.VoidLeases(tx); err != nil {
+		return err
+	}
+	cut, err := approvals.InState(tx, approvals.Running, -1)
+	for _, p := range cut {
+		if err == nil {
+			err = e.flow.FinishAction(tx, audit.System("recovery"), p.ID, interrupted)
+		}
+	}
+	return err
+}

@@ -1,0 +1,225 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	"countersign/approvals"
+	"countersign/channel/words"
+	"countersign/engine/agent"
+	"countersign/engine/internal/flow"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/toolbox"
+	"countersign/engine/model"
+	"countersign/engine/tool"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// A gatedCall is a model's call on its way through the gate.
+type gatedCall struct {
+	*runner
+	pendingCall
+	tool *toolbox.Tool
+	call tool.Call
+	plan tool.Plan
+}
+
+// handle is the gate: the one way from a model's call to a tool. It stores a result for
+// the call, unless it ends the run.
+func (r *runner) handle(ctx context.Context, pending pendingCall) error {
+	c := &gatedCall{runner: r, pendingCall: pending}
+	if interrupted, err := c.settleInterrupted(); err != nil || interrupted {
+		return err
+	}
+	if c.repeats >= r.agent.Limits.RepeatedCalls {
+		return limit("limits.repeated_calls", "it repeated the same %s call %d times, which is its limit", words.Line(c.Name, 64), c.repeats)
+	}
+	if err := c.prepare(ctx); err != nil {
+		return c.refuse(err)
+	}
+	ruling, err := r.judge(r.db, r.agent, c.tool, c.plan.Scope)
+	switch {
+	case err != nil:
+		return err
+	case ruling.Rule == approvals.Auto:
+		return c.execute(ctx, ruling)
+	case ruling.Rule == approvals.Approve || ruling.Rule == approvals.ApproveTwo:
+		return c.stage(ruling)
+	}
+	return c.refuse(denial(ruling))
+}
+
+func denial(ruling approvals.Ruling) error {
+	return fmt.Errorf("denied, because %s; do not try to get around that", ruling.Why)
+}
+
+func (e *Engine) judge(q store.Querier, a *agent.Agent, t *toolbox.Tool, scope string) (approvals.Ruling, error) {
+	question := approvals.Question{
+		Agent: a.ID, Tool: t.Name, Scope: scope, Default: approvals.Approve,
+		Instance: e.parts.Roster().Policy, Own: a.Policy, AlwaysApprove: t.Consent == tool.AlwaysApprove,
+	}
+	if t.Consent == tool.Auto {
+		question.Default = approvals.Auto
+	}
+	return approvals.Judge(q, question)
+}
+
+func callFor(a *agent.Agent, args []byte, precondition string) tool.Call {
+	return tool.Call{Agent: a.ID, Workspace: a.Workspace(), Trash: a.Trash(), AllowHosts: a.AllowHosts, Args: args, Precondition: precondition}
+}
+
+// prepare checks the call and has the tool describe it. An error is for the model.
+func (c *gatedCall) prepare(ctx context.Context) (err error) {
+	if c.tool, err = c.tools.Find(c.agent.Tools, c.Name); err != nil {
+		return err
+	}
+	// A denied tool does not even plan, as a plan's errors tell of the workspace.
+	if ruling, err := c.judge(c.db, c.agent, c.tool, ""); err != nil || ruling.Rule == approvals.Deny {
+		return cmp.Or(err, denial(ruling))
+	}
+	if c.Malformed != "" {
+		return errors.New("the arguments are not one valid JSON object; send the call again")
+	}
+	args, err := c.tool.Check(c.Arguments)
+	if err != nil {
+		return err
+	}
+	c.call = callFor(c.agent, args, "")
+	if c.tool.Plan != nil {
+		err = store.Contain(func() (err error) {
+			c.plan, err = c.tool.Plan(ctx, c.call)
+			return err
+		})
+	}
+	c.plan.Summary = cmp.Or(c.plan.Summary, "Call "+c.Name+" with "+words.Line(string(args), 200))
+	c.call.Precondition = c.plan.Precondition
+	return err
+}
+
+func (c *gatedCall) refuse(cause error) error {
+	text := toolbox.Finish(cause.Error(), c.db.Secrets.Scrub)
+	detail := audit.Detail{"cause": words.Line(text, 400), "arguments": words.Shorten(cmp.Or(c.Malformed, c.Arguments), 2000)}
+	return c.answer(func(tx *store.Tx) (string, error) {
+		return "Error: " + text, c.note(tx, journal.CallRefused, "", detail)
+	})
+}
+
+// skip answers a call that the run's end has overtaken.
+func (r *runner) skip(pending pendingCall) error {
+	c := &gatedCall{runner: r, pendingCall: pending}
+	if interrupted, err := c.settleInterrupted(); err != nil || interrupted {
+		return err
+	}
+	return c.answer(func(tx *store.Tx) (string, error) {
+		return "Not run: the run ended first.", c.note(tx, journal.CallSkipped, "", nil)
+	})
+}
+
+func (c *gatedCall) stage(ruling approvals.Ruling) error {
+	draft := approvals.Draft{
+		Call:    approvals.Call{Agent: c.agent.ID, Tool: c.Name, Args: c.call.Args, Precondition: c.plan.Precondition},
+		Summary: c.plan.Summary, Diff: c.plan.Diff, Scope: c.plan.Scope,
+		Requester: c.conversation.With.Person, Task: c.run.Task, Occasion: c.run.Occasion, Run: c.run.ID,
+	}
+	return c.answer(func(tx *store.Tx) (string, error) {
+		if err := c.unlessStopped(tx); err != nil {
+			return "", err
+		}
+		p, err := c.flow.Stage(tx, c.stamp(), c.run, draft, ruling)
+		if err != nil {
+			return "", err
+		}
+		return "Staged as " + p.ID + ": it needs a person's approval and has not run. You will be told the outcome. " +
+			"Do not repeat the call; say what you are waiting for and end your turn.", c.note(tx, journal.CallStaged, p.ID, nil)
+	})
+}
+
+// unlessStopped closes the gap between a person's stop and the run's noticing it.
+func (c *gatedCall) unlessStopped(tx *store.Tx) error {
+	reason, err := journal.StopReason(tx, c.run)
+	if err == nil && reason != "" {
+		return &ending{state: journal.Stopped}
+	}
+	return err
+}
+
+func (c *gatedCall) execute(ctx context.Context, ruling approvals.Ruling) error {
+	if c.tool.Effect != tool.Read {
+		err := c.commit(func(tx *store.Tx) error {
+			if err := c.unlessStopped(tx); err != nil {
+				return err
+			}
+			return c.note(tx, journal.CallRunning, "", audit.Detail{"allowed": ruling.Why})
+		}, nil)
+		if err != nil {
+			return err
+		}
+		// Neither a stop nor the time limit cuts an action short at once.
+		var cancel context.CancelFunc
+		ctx, cancel = outlast(ctx)
+		defer cancel()
+	}
+	outcome := c.invoke(ctx, c.tool, c.call)
+	if c.tool.Effect == tool.Read && c.service.Err() != nil {
+		return c.service.Err()
+	}
+	return c.conclude(outcome)
+}
+
+// settleInterrupted answers a call that an earlier process began, if this is one.
+func (c *gatedCall) settleInterrupted() (bool, error) {
+	begun, found, err := journal.CallAt(c.db, c.run, c.position)
+	if err != nil || !found {
+		return false, err
+	}
+	c.plan.Summary = begun.Summary
+	return true, c.conclude(interrupted)
+}
+
+func (c *gatedCall) conclude(o flow.Outcome) error {
+	return c.answer(func(tx *store.Tx) (string, error) {
+		switch o.State {
+		case approvals.Failed:
+			return "Error: " + o.Text, c.note(tx, journal.CallFailed, "", audit.Detail{"cause": words.Line(o.Text, 400)})
+		case approvals.Unknown:
+			return "Whether this took effect is unknown: " + o.Text + ". A person has been told. Do not repeat it unless you are asked to.",
+				errors.Join(c.note(tx, journal.CallUnknown, "", audit.Detail{"cause": words.Line(o.Text, 400)}),
+					c.flow.ReportUnknown(tx, c.run, c.conversation, c.plan.Summary, o.Text))
+		}
+		text := o.Text
+		for _, file := range o.Files {
+			attached, err := journal.Attach(tx, c.conversation.ID, file)
+			if err != nil {
+				return "", err
+			}
+			if !attached {
+				text = "Error: this answer has as many files as it can carry."
+			}
+		}
+		return text, c.note(tx, journal.CallDone, "", nil)
+	})
+}
+
+// answer stores the call's result together with whatever produced it.
+func (c *gatedCall) answer(produce func(*store.Tx) (string, error)) error {
+	result := model.Message{Role: model.RoleTool, CallID: c.ID}
+	return c.commit(func(tx *store.Tx) (err error) {
+		result.Content, err = produce(tx)
+		return err
+	}, &result)
+}
+
+// note records the call's state in the journal and the audit.
+func (c *gatedCall) note(tx *store.Tx, state journal.CallState, proposal string, more audit.Detail) error {
+	record := journal.Call{Position: c.position, Tool: words.Line(c.Name, 64), Summary: c.plan.Summary, State: state, Proposal: proposal}
+	if err := journal.SaveCall(tx, c.run, record); err != nil || state == journal.CallStaged {
+		return err
+	}
+	detail := audit.Detail{"tool": record.Tool, "summary": record.Summary, "task": c.run.Task, "root": c.run.Root}
+	maps.Copy(detail, more)
+	return audit.Append(tx, c.stamp(), "call."+string(state), c.run.ID, detail)
+}

@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"countersign/channel"
+	"countersign/channel/words"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/workspace"
+	"countersign/engine/model"
+	"countersign/store"
+	"countersign/taskboard"
+)
+
+// maxUploadBytes is what Telegram lets a bot fetch.
+const maxUploadBytes = 20 << 20
+
+func taskText(t taskboard.Task) string {
+	return fmt.Sprintf("Task %s from %s:\n%s", t.ID, t.Requester, t.Text)
+}
+
+func hasFiles(inputs []journal.Input) bool {
+	return slices.ContainsFunc(inputs, func(in journal.Input) bool { return len(in.Files) > 0 })
+}
+
+// absorb makes messages of a run's inputs. Each carries its time, as the system prompt
+// must stay the same from byte to byte for the provider's cache.
+func (e *Engine) absorb(tx *store.Tx, run journal.Run, inputs []journal.Input) error {
+	for _, in := range inputs {
+		content := "[" + words.Time(in.CreatedAt, e.parts.Roster().Zone) + "] " + tx.Scrub(in.Text)
+		if err := journal.Append(tx, run, model.Message{Role: model.RoleUser, Content: content}); err != nil {
+			return err
+		}
+	}
+	return journal.DropInputsOf(tx, run)
+}
+
+// fetchUploads saves the files that came with the run's inputs, and tells the agent of
+// each. A file that cannot be had is told to the person too.
+func (r *runner) fetchUploads(ctx context.Context) error {
+	inputs, err := journal.InputsOf(r.db, r.run)
+	if err != nil || len(inputs) == 0 {
+		return err
+	}
+	var missed []string
+	for i, in := range inputs {
+		for _, file := range in.Files {
+			path, err := r.fetch(ctx, file)
+			note := "The person sent a file. It is in your workspace: " + path
+			if err != nil {
+				note = fmt.Sprintf("The file %q could not be saved: %v.", words.Line(file.Name, 80), err)
+				missed = append(missed, note)
+			}
+			inputs[i].Text = strings.TrimSpace(inputs[i].Text + "\n[" + note + "]")
+		}
+	}
+	if r.service.Err() != nil {
+		return r.service.Err()
+	}
+	return r.db.Insist(r.service, func(tx *store.Tx) error {
+		if len(missed) > 0 && ctx.Err() == nil {
+			if err := r.flow.Tell(tx, r.run, r.conversation, channel.Plain("⚠️ "+strings.Join(missed, "\n"))); err != nil {
+				return err
+			}
+		}
+		return r.absorb(tx, r.run, inputs)
+	})
+}
+
+func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path string, err error) {
+	tooLarge := fmt.Errorf("it is over the limit of %d MiB", maxUploadBytes>>20)
+	link := r.parts.Link(r.conversation.With.Channel)
+	switch {
+	case file.Size > maxUploadBytes:
+		return "", tooLarge
+	case link == nil || r.agent == nil:
+		return "", errors.New("its channel or its agent is no longer configured")
+	}
+	err = link.Download(ctx, file, func(content io.Reader) (err error) {
+		path, err = workspace.SaveUpload(r.agent.Workspace(), file.Name, content, maxUploadBytes)
+		return err
+	})
+	if errors.Is(err, workspace.ErrTooLarge) {
+		err = tooLarge
+	}
+	return path, err
+}

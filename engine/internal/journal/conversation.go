@@ -1,0 +1,88 @@
+// Package journal stores conversations and runs, a row per message and per call, so
+// that a run can go on from its last step after a crash.
+package journal
+
+import (
+	"crypto/rand"
+	"embed"
+
+	"countersign/channel/relay"
+	"countersign/store"
+)
+
+// Schema is the package's tables.
+//
+//go:embed migrations
+var Schema embed.FS
+
+// A Conversation is one agent's exchange with one person in one place, or its work on
+// a task that no chat is behind.
+type Conversation struct {
+	ID    int64
+	Agent string
+	// With is the person, and for a chat also the place.
+	With     relay.Address
+	Scope    string
+	Session  string
+	FirstRun int64
+}
+
+const selectConversations = `SELECT id, agent, person, channel, chat, direct, thread, scope, session, first_run FROM conversations `
+
+func (c *Conversation) fields() []any {
+	return []any{&c.ID, &c.Agent, &c.With.Person, &c.With.Channel, &c.With.Place.Chat, &c.With.Place.Direct, &c.With.Place.Thread, &c.Scope, &c.Session, &c.FirstRun}
+}
+
+// Open returns the open conversation with that agent, address and scope, and starts one
+// if there is none.
+func Open(tx *store.Tx, agent string, with relay.Address, scope string) (Conversation, error) {
+	c, found, err := store.Maybe(tx, (*Conversation).fields, selectConversations+
+		`WHERE person = ? AND channel = ? AND chat = ? AND thread = ? AND scope = ? AND agent = ? AND NOT closed`,
+		with.Person, with.Channel, with.Place.Chat, with.Place.Thread, scope, agent)
+	if err != nil || found {
+		return c, err
+	}
+	c = Conversation{Agent: agent, With: with, Scope: scope, Session: rand.Text()}
+	c.ID, err = store.Value[int64](tx, `INSERT INTO conversations (agent, person, channel, chat, direct, thread, scope, session)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`,
+		agent, with.Person, with.Channel, with.Place.Chat, with.Place.Direct, with.Place.Thread, scope, c.Session)
+	return c, err
+}
+
+// GetConversation returns a conversation.
+func GetConversation(q store.Querier, id int64) (Conversation, error) {
+	return store.One(q, (*Conversation).fields, selectConversations+`WHERE id = ?`, id)
+}
+
+// BusyAt returns the person's conversations at a place in which a run works or an input waits.
+func BusyAt(q store.Querier, at relay.Address) ([]int64, error) {
+	return store.Values[int64](q, `SELECT id FROM conversations WHERE person = ? AND channel = ? AND chat = ? AND thread = ?
+		AND (EXISTS (SELECT 1 FROM runs WHERE conversation = conversations.id AND state = 'running')
+			OR EXISTS (SELECT 1 FROM inputs WHERE conversation = conversations.id))`,
+		at.Person, at.Channel, at.Place.Chat, at.Place.Thread)
+}
+
+// CloseAt makes the person's next message at the place start a fresh conversation. What
+// the old ones still wait for goes to them.
+func CloseAt(tx *store.Tx, at relay.Address) error {
+	return tx.Exec(`UPDATE conversations SET closed = 1 WHERE person = ? AND channel = ? AND chat = ? AND thread = ? AND NOT closed`,
+		at.Person, at.Channel, at.Place.Chat, at.Place.Thread)
+}
+
+// Forget stops sending the model what came before a run.
+func Forget(tx *store.Tx, conversation, firstRun int64) error {
+	return tx.Exec(`UPDATE conversations SET first_run = ? WHERE id = ?`, firstRun, conversation)
+}
+
+// ChatAgent returns the agent that the person chose at the place, or else in its chat, or "".
+func ChatAgent(q store.Querier, at relay.Address) (string, error) {
+	agent, _, err := store.Maybe(q, store.Column[string], `SELECT agent FROM chat_agents
+		WHERE person = ? AND channel = ? AND chat = ? AND thread IN (?, '') ORDER BY thread DESC`,
+		at.Person, at.Channel, at.Place.Chat, at.Place.Thread)
+	return agent, err
+}
+
+// SetChatAgent records the person's choice of agent at the place.
+func SetChatAgent(tx *store.Tx, at relay.Address, agent string) error {
+	return tx.Exec(`INSERT OR REPLACE INTO chat_agents VALUES (?, ?, ?, ?, ?)`, at.Person, at.Channel, at.Place.Chat, at.Place.Thread, agent)
+}

@@ -1,0 +1,100 @@
+package journal
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"countersign/channel"
+	"countersign/store"
+)
+
+// An Input is something that waits for a run: a person's message, a task, or the
+// outcome of what the agent was waiting for.
+type Input struct {
+	ID           int64
+	Conversation int64
+	Task         string
+	// ParentRun is the run that led to this, if any.
+	ParentRun string
+	Text      string
+	// Occasion is how cards describe the work: a task's title, or a message's start.
+	Occasion  string
+	Files     []channel.Attachment
+	CreatedAt time.Time
+}
+
+const selectInputs = `SELECT id, conversation, task, parent_run, text, occasion, files, created_at FROM inputs `
+
+func (in *Input) fields() []any {
+	return []any{&in.ID, &in.Conversation, &in.Task, &in.ParentRun, &in.Text, &in.Occasion, store.JSON(&in.Files), &in.CreatedAt}
+}
+
+// Queue adds an input to its conversation.
+func Queue(tx *store.Tx, in Input) error {
+	return tx.Exec(`INSERT INTO inputs (conversation, agent, task, parent_run, text, occasion, files, created_at)
+		VALUES (?1, (SELECT agent FROM conversations WHERE id = ?1), ?2, ?3, ?4, ?5, ?6, ?7)`,
+		in.Conversation, in.Task, in.ParentRun, tx.Scrub(in.Text), in.Occasion, store.JSON(in.Files), cmp.Or(in.CreatedAt, tx.Now))
+}
+
+// CountQueued returns how many inputs wait in a conversation.
+func CountQueued(q store.Querier, conversation int64) (int, error) {
+	return store.Value[int](q, `SELECT count(*) FROM inputs WHERE conversation = ? AND run = 0`, conversation)
+}
+
+// TaskHasInputs reports whether the task has news that no run has taken yet.
+func TaskHasInputs(q store.Querier, task string) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM inputs WHERE task = ? AND task != '' AND run = 0)`, task)
+}
+
+// DropTaskInputs forgets the task's inputs that no run has taken.
+func DropTaskInputs(tx *store.Tx, task string) error {
+	return tx.Exec(`DELETE FROM inputs WHERE task = ? AND task != '' AND run = 0`, task)
+}
+
+// DropMessages forgets the person's messages that wait in a conversation, and counts them.
+func DropMessages(tx *store.Tx, conversation int64) (int, error) {
+	dropped, err := store.Values[int64](tx, `DELETE FROM inputs WHERE conversation = ? AND run = 0 AND task = '' AND parent_run = '' RETURNING id`, conversation)
+	return len(dropped), err
+}
+
+// A Turn is a conversation that has inputs and no run.
+type Turn struct {
+	Conversation int64
+	Agent        string
+}
+
+// Turns returns the conversations that wait for a run, the longest waiting first.
+func Turns(q store.Querier) ([]Turn, error) {
+	return store.All(q, func(t *Turn) []any { return []any{&t.Conversation, &t.Agent} }, `SELECT conversation, agent FROM inputs
+		WHERE conversation NOT IN (SELECT conversation FROM runs WHERE state = 'running') GROUP BY conversation ORDER BY min(id)`)
+}
+
+// Busy reports whether a run works in the conversation.
+func Busy(q store.Querier, conversation int64) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM runs WHERE conversation = ? AND state = 'running')`, conversation)
+}
+
+// NextInput returns the conversation's oldest input.
+func NextInput(q store.Querier, conversation int64) (Input, error) {
+	return store.One(q, (*Input).fields, selectInputs+`WHERE conversation = ? ORDER BY id LIMIT 1`, conversation)
+}
+
+// TakeInputs gives a new run all that waits in its conversation for the same task, or
+// for none. A run serves one task, so that its answer is that task's result.
+func TakeInputs(tx *store.Tx, r Run) ([]Input, error) {
+	inputs, err := store.All(tx, (*Input).fields, `UPDATE inputs SET run = ? WHERE conversation = ? AND task = ?
+		RETURNING id, conversation, task, parent_run, text, occasion, files, created_at`, r.Number, r.Conversation, r.Task)
+	slices.SortFunc(inputs, func(a, b Input) int { return cmp.Compare(a.ID, b.ID) })
+	return inputs, err
+}
+
+// InputsOf returns the inputs that a run has taken and not yet made messages of.
+func InputsOf(q store.Querier, r Run) ([]Input, error) {
+	return store.All(q, (*Input).fields, selectInputs+`WHERE conversation = ? AND run = ? ORDER BY id`, r.Conversation, r.Number)
+}
+
+// DropInputsOf forgets a run's inputs, once they are messages.
+func DropInputsOf(tx *store.Tx, r Run) error {
+	return tx.Exec(`DELETE FROM inputs WHERE conversation = ? AND run = ?`, r.Conversation, r.Number)
+}

@@ -1,0 +1,147 @@
+package journal
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"countersign/channel/words"
+	"countersign/engine/model"
+	"countersign/store"
+)
+
+// A RunState says whether and how a run has ended.
+type RunState string
+
+// The states of a run.
+const (
+	Running RunState = "running"
+	Done    RunState = "done"
+	Failed  RunState = "failed"
+	Limited RunState = "limited" // it hit one of its limits
+	Stopped RunState = "stopped" // by a person
+)
+
+// A Run is one stretch of an agent's work, and its receipt.
+type Run struct {
+	ID       string   `json:"id"`
+	Agent    string   `json:"agent"`
+	Task     string   `json:"task"`
+	Occasion string   `json:"occasion"`
+	Parent   string   `json:"parent"`
+	Root     string   `json:"root"`
+	State    RunState `json:"state"`
+	// Cause is why it did not end as Done.
+	Cause            string `json:"cause"`
+	Steps            int    `json:"model_calls"`
+	ToolCalls        int    `json:"tool_calls"`
+	PromptTokens     int    `json:"prompt_tokens"`
+	CompletionTokens int    `json:"completion_tokens"`
+	CachedTokens     int    `json:"cached_tokens"`
+	// CostNano is in billionths of a dollar. Unless CostKnown, it is only the known part.
+	CostNano  int64     `json:"cost_nano_usd"`
+	CostKnown bool      `json:"cost_known"`
+	ElapsedMS int64     `json:"elapsed_ms"`
+	StartedAt time.Time `json:"started_at"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+
+	Number       int64  `json:"-"`
+	Conversation int64  `json:"-"`
+	Stop         string `json:"-"`
+}
+
+const selectRuns = `SELECT 'r' || number, agent, task, occasion, parent, iif(root = '', 'r' || number, root), state, cause, steps,
+	(SELECT count(*) FROM calls WHERE run = number), prompt_tokens, completion_tokens, cached_tokens, cost_nano, cost_known,
+	elapsed_ms, started_at, ended_at, number, conversation, stop FROM runs `
+
+func (r *Run) fields() []any {
+	return []any{
+		&r.ID, &r.Agent, &r.Task, &r.Occasion, &r.Parent, &r.Root, &r.State, &r.Cause, &r.Steps, &r.ToolCalls, &r.PromptTokens,
+		&r.CompletionTokens, &r.CachedTokens, &r.CostNano, &r.CostKnown, &r.ElapsedMS, &r.StartedAt, &r.EndedAt, &r.Number,
+		&r.Conversation, &r.Stop,
+	}
+}
+
+// runNumber returns 0, which no run has, for anything but a run's id.
+func runNumber(id string) int64 {
+	number, _ := strconv.ParseInt(strings.TrimPrefix(strings.ToLower(id), "r"), 10, 64)
+	return number
+}
+
+// StartRun begins the run that answers an input.
+func StartRun(tx *store.Tx, agent string, first Input) (Run, error) {
+	number, err := store.Value[int64](tx, `INSERT INTO runs (conversation, agent, task, occasion, parent, root, state, started_at)
+		VALUES (?1, ?2, ?3, iif(?4 != '', ?4, coalesce((SELECT occasion FROM runs WHERE number = ?6), '')), ?5,
+			coalesce((SELECT nullif(root, '') FROM runs WHERE number = ?6), ?5), 'running', ?7) RETURNING number`,
+		first.Conversation, agent, first.Task, first.Occasion, first.ParentRun, runNumber(first.ParentRun), tx.Now)
+	if err != nil {
+		return Run{}, err
+	}
+	return store.One(tx, (*Run).fields, selectRuns+`WHERE number = ?`, number)
+}
+
+// GetRun returns a run. An unknown id is a [words.Refusal].
+func GetRun(q store.Querier, id string) (Run, error) {
+	r, found, err := store.Maybe(q, (*Run).fields, selectRuns+`WHERE number = ?`, runNumber(id))
+	if err == nil && !found {
+		err = words.Refuse("there is no run %q; `countersign runs list` shows the ids", words.Line(id, 40))
+	}
+	return r, err
+}
+
+// An OpenRun is a run that has not ended.
+type OpenRun struct {
+	ID, Agent, Task, Stop string
+	Conversation          int64
+}
+
+// OpenRuns returns the runs that have not ended.
+func OpenRuns(q store.Querier) ([]OpenRun, error) {
+	return store.All(q, func(r *OpenRun) []any { return []any{&r.ID, &r.Agent, &r.Task, &r.Stop, &r.Conversation} },
+		`SELECT 'r' || number, agent, task, stop, conversation FROM runs INDEXED BY runs_one_at_a_time WHERE state = 'running'`)
+}
+
+// LatestRuns returns the newest runs, of one task if it is given.
+func LatestRuns(q store.Querier, task string, limit int) ([]Run, error) {
+	if task != "" {
+		return store.All(q, (*Run).fields, selectRuns+`WHERE task = ? AND task != '' ORDER BY number DESC LIMIT ?`, task, limit)
+	}
+	return store.All(q, (*Run).fields, selectRuns+`ORDER BY number DESC LIMIT ?`, limit)
+}
+
+// TellToStop makes a run stop as soon as it can. It starts no further call.
+func TellToStop(tx *store.Tx, id, reason string) error {
+	return tx.Exec(`UPDATE runs SET stop = ? WHERE number = ? AND state = 'running' AND stop = ''`, reason, runNumber(id))
+}
+
+// StopReason returns why the run has been told to stop, or "".
+func StopReason(q store.Querier, r Run) (string, error) {
+	return store.Value[string](q, `SELECT stop FROM runs WHERE number = ?`, r.Number)
+}
+
+// Resume counts that a run is being taken up again, and returns how often that has
+// happened since it last made a step.
+func Resume(tx *store.Tx, id string) (int, error) {
+	return store.Value[int](tx, `UPDATE runs SET resumes = resumes + 1 WHERE number = ? RETURNING resumes`, runNumber(id))
+}
+
+// Book adds a model call to the receipt.
+func (r *Run) Book(u model.Usage) {
+	r.Steps++
+	r.PromptTokens += u.Prompt
+	r.CompletionTokens += u.Completion
+	r.CachedTokens += u.Cached
+	r.CostNano += u.CostNano
+	r.CostKnown = r.CostKnown && (u.CostKnown || u == model.Usage{})
+}
+
+// Save stores the receipt and the state.
+func (r *Run) Save(tx *store.Tx) error {
+	if r.State != Running {
+		r.EndedAt = tx.Now
+	}
+	return tx.Exec(`UPDATE runs SET state = ?, cause = ?, steps = ?, prompt_tokens = ?, completion_tokens = ?, cached_tokens = ?,
+		cost_nano = ?, cost_known = ?, elapsed_ms = ?, ended_at = ?, resumes = 0 WHERE number = ?`,
+		r.State, tx.Scrub(r.Cause), r.Steps, r.PromptTokens, r.CompletionTokens, r.CachedTokens, r.CostNano, r.CostKnown,
+		r.ElapsedMS, r.EndedAt, r.Number)
+}

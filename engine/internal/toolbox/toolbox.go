@@ -1,0 +1,151 @@
+// Package toolbox holds the tools, and stands on both sides of each call: it checks the
+// arguments that go in, and scrubs and caps the result that comes out.
+package toolbox
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"countersign/approvals"
+	"countersign/channel/words"
+	"countersign/engine/model"
+	"countersign/engine/tool"
+)
+
+const (
+	maxArgsBytes   = 2 << 20
+	maxResultBytes = 32 << 10
+	maxComplaint   = 600
+)
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+// A Box is every tool of the program.
+type Box struct {
+	tools []*Tool // sorted by name
+}
+
+// A Tool is a [tool.Tool] with its schema ready for use.
+type Tool struct {
+	tool.Tool
+	set string
+	// Compiling waits for the first call, as it is slow and most tools are rarely used.
+	schema func() (*jsonschema.Schema, error)
+}
+
+// New refuses tools that are incomplete or share a name.
+func New(sets []tool.Set) (*Box, error) {
+	b := &Box{}
+	for _, set := range sets {
+		for _, t := range set.Tools {
+			switch {
+			case !validName.MatchString(t.Name):
+				return nil, fmt.Errorf("the tool name %q must be 1 to 64 letters, digits, _ and -", t.Name)
+			case slices.ContainsFunc(b.tools, func(other *Tool) bool { return strings.EqualFold(other.Name, t.Name) }):
+				return nil, fmt.Errorf("two tools are named %s", t.Name)
+			case t.Run == nil || !json.Valid(t.Schema) || !slices.Contains([]tool.Effect{tool.Read, tool.Write, tool.Outward}, t.Effect):
+				return nil, fmt.Errorf("the tool %s needs a Schema, an Effect and a Run function", t.Name)
+			}
+			b.tools = append(b.tools, &Tool{Tool: t, set: set.Name, schema: sync.OnceValues(func() (*jsonschema.Schema, error) { return compile(t.Schema) })})
+		}
+	}
+	slices.SortFunc(b.tools, func(a, b *Tool) int { return strings.Compare(a.Name, b.Name) })
+	return b, nil
+}
+
+// Specs describes the tools of the named sets to a model.
+func (b *Box) Specs(sets []string) []model.ToolSpec {
+	var specs []model.ToolSpec
+	for _, t := range b.tools {
+		if slices.Contains(sets, t.set) {
+			specs = append(specs, model.ToolSpec{Name: t.Name, Description: t.Description, Schema: t.Schema})
+		}
+	}
+	return specs
+}
+
+// Find returns the tool of that name, if it is in one of the named sets.
+func (b *Box) Find(sets []string, name string) (*Tool, error) {
+	var names []string
+	for _, t := range b.tools {
+		if !slices.Contains(sets, t.set) {
+			continue
+		}
+		if t.Name == name {
+			return t, nil
+		}
+		names = append(names, t.Name)
+	}
+	return nil, fmt.Errorf("this agent has no tool %q; %s", words.Line(name, 64), words.Suggest(name, names))
+}
+
+// Check returns the arguments in canonical form, or what is wrong with them.
+func (t *Tool) Check(args string) (json.RawMessage, error) {
+	if len(args) > maxArgsBytes {
+		return nil, fmt.Errorf("the arguments are over %d bytes; do the work in smaller calls", maxArgsBytes)
+	}
+	canonical, err := approvals.Canonical([]byte(args))
+	if err != nil {
+		return nil, fmt.Errorf("the arguments are not valid JSON: %w", err)
+	}
+	schema, err := t.schema()
+	if err != nil {
+		return nil, fmt.Errorf("the tool's schema is faulty: %w", err)
+	}
+	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(canonical))
+	if err != nil {
+		return nil, err
+	}
+	if err := schema.Validate(value); err != nil {
+		// The first line only names the schema.
+		_, violations, _ := strings.Cut(err.Error(), "\n")
+		return nil, fmt.Errorf("the arguments do not match the tool's schema: %s", words.Line(violations, maxComplaint))
+	}
+	return canonical, nil
+}
+
+func compile(raw json.RawMessage) (*jsonschema.Schema, error) {
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(raw))
+	if err != nil {
+		return nil, err
+	}
+	// Go's JSON decoder ignores letter case, so an unnamed "Path" could otherwise
+	// override the "path" that a person approved.
+	if object, ok := document.(map[string]any); ok && object["additionalProperties"] == nil {
+		object["additionalProperties"] = false
+	}
+	compiler := jsonschema.NewCompiler()
+	compiler.UseLoader(noLoader{})
+	if err := compiler.AddResource("urn:arguments", document); err != nil {
+		return nil, err
+	}
+	return compiler.Compile("urn:arguments")
+}
+
+type noLoader struct{}
+
+func (noLoader) Load(string) (any, error) {
+	return nil, errors.New("a schema may not refer to other documents")
+}
+
+// Finish makes a result fit for a model. It scrubs before it cuts, so that no secret is
+// cut into a piece that the scrubber would not know.
+func Finish(text string, scrub func(string) string) string {
+	text = scrub(strings.ToValidUTF8(text, "\uFFFD"))
+	if strings.TrimSpace(text) == "" {
+		return "(no output)"
+	}
+	if len(text) <= maxResultBytes {
+		return text
+	}
+	kept := strings.ToValidUTF8(text[:maxResultBytes], "")
+	return fmt.Sprintf("%s\n[Cut: these are the first %d of %d bytes.]", kept, len(kept), len(text))
+}

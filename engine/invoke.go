@@ -1,0 +1,62 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"countersign/approvals"
+	"countersign/engine/internal/flow"
+	"countersign/engine/internal/toolbox"
+	"countersign/engine/tool"
+	"countersign/store"
+)
+
+const (
+	// callTimeout is for any one tool call. Tools have shorter limits of their own.
+	callTimeout = 10 * time.Minute
+	// lastWord is how long a tool has to say how it ended, once its context has.
+	lastWord = 2 * time.Second
+)
+
+// interrupted is the outcome of a call that is found running after a crash.
+var interrupted = flow.Outcome{State: approvals.Unknown, Text: "Countersign stopped while the call was running"}
+
+// invoke runs a tool, which may hang or panic, and makes its result fit for a model.
+func (e *Engine) invoke(ctx context.Context, t *toolbox.Tool, call tool.Call) flow.Outcome {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	type answer struct {
+		result tool.Result
+		err    error
+	}
+	answered := make(chan answer, 1)
+	go func() {
+		var a answer
+		a.err = store.Contain(func() (err error) {
+			a.result, err = t.Run(ctx, call)
+			return err
+		})
+		answered <- a
+	}()
+	var a answer
+	select {
+	case a = <-answered:
+	case <-ctx.Done():
+		select {
+		case a = <-answered:
+		case <-time.After(lastWord):
+			a.err = errors.Join(errors.New("the tool did not return in time"), tool.ErrUnknown)
+		}
+	}
+
+	if a.err == nil {
+		return flow.Outcome{State: approvals.Done, Text: toolbox.Finish(a.result.Text, e.db.Secrets.Scrub), Files: a.result.Files}
+	}
+	outcome := flow.Outcome{State: approvals.Failed, Text: toolbox.Finish(a.err.Error(), e.db.Secrets.Scrub)}
+	cutShort := ctx.Err() != nil && errors.Is(a.err, ctx.Err())
+	if t.Effect != tool.Read && (cutShort || errors.Is(a.err, tool.ErrUnknown) || errors.Is(a.err, store.ErrPanic)) {
+		outcome.State = approvals.Unknown
+	}
+	return outcome
+}

@@ -1,0 +1,242 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"countersign/channel/words"
+	"countersign/engine/agent"
+	"countersign/engine/internal/journal"
+	"countersign/engine/model"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/taskboard"
+)
+
+// The causes for which a run's context ends.
+var (
+	errStopped  = errors.New("told to stop")
+	errOvertime = errors.New("out of time")
+)
+
+// An ending is how a run ends. As an error, it is how any step ends the run.
+type ending struct {
+	state journal.RunState
+	cause string
+	// reply is the model's last message, which is stored with the end.
+	reply *model.Message
+}
+
+func (e *ending) Error() string { return string(e.state) + ": " + e.cause }
+
+func limit(setting, format string, args ...any) *ending {
+	return &ending{state: journal.Limited, cause: fmt.Sprintf(format, args...) + ". Ask for less at once, or raise " + setting}
+}
+
+// A runner carries one run from its last stored step to its end.
+type runner struct {
+	*Engine
+	// service ends when the program is stopping. The run then stays open.
+	service context.Context
+	// stopping ends when the run has been told to stop.
+	stopping     context.Context
+	run          journal.Run
+	conversation journal.Conversation
+	agent        *agent.Agent // nil if it no longer exists
+	history      history
+	since        time.Time // when the run would have started, had it never been interrupted
+}
+
+// work returns an error only if the run is still open.
+func (e *Engine) work(service, stopping context.Context, id string, hopeless bool) (err error) {
+	r := &runner{Engine: e, service: service, stopping: stopping}
+	if r.run, err = journal.GetRun(e.db, id); err != nil {
+		return err
+	}
+	if r.conversation, err = journal.GetConversation(e.db, r.run.Conversation); err != nil {
+		return err
+	}
+	r.agent = e.parts.Roster().Get(r.run.Agent)
+	r.since = time.Now().Add(-time.Duration(r.run.ElapsedMS) * time.Millisecond)
+
+	ctx, cancel := context.WithCancel(stopping)
+	var typing sync.WaitGroup
+	defer typing.Wait()
+	defer cancel()
+	defer context.AfterFunc(service, cancel)()
+	if link := e.parts.Link(r.conversation.With.Channel); link != nil {
+		typing.Go(func() { link.Typing(ctx, r.conversation.With.Place) })
+	}
+	if err := r.fetchUploads(ctx); err != nil {
+		return err
+	}
+	if r.history, err = loadHistory(e.db, r.conversation, r.run); err != nil {
+		return err
+	}
+
+	var end *ending
+	if hopeless {
+		end = &ending{state: journal.Failed, cause: fmt.Sprintf("it was interrupted %d times at the same step; the service's log may say why", maxResumes)}
+	} else if err := r.loop(ctx); !errors.As(err, &end) {
+		return err
+	}
+	return r.end(end)
+}
+
+// loop takes steps until one returns an error, which is usually an [ending].
+func (r *runner) loop(ctx context.Context) error {
+	if r.agent != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadlineCause(ctx, r.since.Add(r.agent.Limits.RunTime), errOvertime)
+		defer cancel()
+	}
+	for {
+		if err := r.mayGoOn(ctx); err != nil {
+			return err
+		}
+		var err error
+		if call, waiting := r.history.nextCall(); waiting {
+			err = r.handle(ctx, call)
+		} else {
+			err = r.askModel(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (r *runner) mayGoOn(ctx context.Context) error {
+	// Read afresh, so that a stricter policy holds from the next call on.
+	r.agent = r.parts.Roster().Get(r.run.Agent)
+	switch {
+	case r.run.Stop != "" || errors.Is(context.Cause(r.stopping), errStopped):
+		return &ending{state: journal.Stopped}
+	case r.service.Err() != nil:
+		return r.service.Err()
+	case r.agent == nil:
+		return &ending{state: journal.Failed, cause: "the agent " + r.run.Agent + " no longer exists; choose another"}
+	case errors.Is(context.Cause(ctx), errOvertime):
+		return limit("limits.run_time", "it reached its time limit of %s", words.Duration(r.agent.Limits.RunTime))
+	}
+	return nil
+}
+
+func (r *runner) askModel(ctx context.Context) error {
+	limits := r.agent.Limits
+	if r.run.Steps >= limits.Steps {
+		return limit("limits.steps", "it reached its limit of %s", words.Count(limits.Steps, "step"))
+	}
+	if used := r.run.PromptTokens + r.run.CompletionTokens; used >= limits.RunTokens {
+		return limit("limits.run_tokens", "it used %d tokens, and its limit is %d", used, limits.RunTokens)
+	}
+	if !r.history.fit(r.agent.MaxContextTokens) {
+		return limit("max_context_tokens", "its work no longer fits the context limit of %d tokens", r.agent.MaxContextTokens)
+	}
+	reply, err := r.parts.Model().Complete(ctx, model.Request{
+		Model: r.agent.Model, Messages: r.history.messages(r.db.Secrets.Scrub(systemPrompt(r.agent))),
+		Tools: r.tools.Specs(r.agent.Tools), MaxTokens: limits.ResponseTokens, Session: r.conversation.Session,
+	})
+	r.run.Book(reply.Usage)
+	var refusal *model.Error
+	switch {
+	case err != nil && r.service.Err() != nil:
+		// The call is billed although it was cut off, and is made again at the next start.
+		r.run.Steps--
+		return r.commit(nil, nil)
+	case err != nil && ctx.Err() != nil:
+		return nil
+	case errors.As(err, &refusal) && refusal.Kind == model.Overflow && r.history.forgetEarlierRuns():
+		return nil
+	case err != nil:
+		return &ending{state: journal.Failed, cause: "the model failed: " + err.Error()}
+	}
+	message := scrubMessage(reply.Message, r.db.Secrets.Scrub)
+	if reply.Truncated {
+		end := limit("limits.response_tokens", "its answer was cut off at the limit of %d tokens", limits.ResponseTokens)
+		end.reply = &message
+		return end
+	}
+	if len(message.Calls) == 0 {
+		return &ending{state: journal.Done, reply: &message}
+	}
+	return r.commit(nil, &message)
+}
+
+// commit stores one step: the change, then the message, which the change may fill in.
+func (r *runner) commit(change func(*store.Tx) error, message *model.Message) error {
+	r.run.ElapsedMS = time.Since(r.since).Milliseconds()
+	err := r.db.Insist(r.service, func(tx *store.Tx) error {
+		if change != nil {
+			if err := change(tx); err != nil {
+				return err
+			}
+		}
+		if err := errors.Join(r.record(tx, message), holdTask(tx, r.run)); err != nil {
+			return err
+		}
+		return r.run.Save(tx)
+	})
+	if err == nil && message != nil {
+		r.history.add(*message)
+	}
+	return err
+}
+
+func (r *runner) record(tx *store.Tx, message *model.Message) error {
+	if first := r.history.firstRun(); first > r.conversation.FirstRun && r.history.trimmed {
+		if err := journal.Forget(tx, r.conversation.ID, first); err != nil {
+			return err
+		}
+	}
+	if message == nil {
+		return nil
+	}
+	return journal.Append(tx, r.run, *message)
+}
+
+// holdTask renews the lease on the run's task. One that has ended needs none: its run
+// has been told to stop.
+func holdTask(tx *store.Tx, run journal.Run) error {
+	if run.Task == "" {
+		return nil
+	}
+	_, err := taskboard.Hold(tx, run.Task, run.ID)
+	return err
+}
+
+// end first answers every open call, as a model refuses a history with an unanswered one.
+func (r *runner) end(end *ending) error {
+	for call, waiting := r.history.nextCall(); waiting; call, waiting = r.history.nextCall() {
+		if err := r.skip(call); err != nil {
+			return err
+		}
+	}
+	r.run.ElapsedMS, r.run.ToolCalls = time.Since(r.since).Milliseconds(), r.history.answered()
+	return r.db.Insist(r.service, func(tx *store.Tx) error {
+		run := r.run
+		run.State, run.Cause = end.state, end.cause
+		stop, err := journal.StopReason(tx, run)
+		if err != nil {
+			return err
+		}
+		if stop != "" {
+			run.State, run.Cause = journal.Stopped, stop
+		}
+		var answer string
+		if end.reply != nil {
+			answer = end.reply.Content
+		}
+		if err := errors.Join(r.record(tx, end.reply), holdTask(tx, run)); err != nil {
+			return err
+		}
+		return r.flow.EndRun(tx, run, r.conversation, answer)
+	})
+}
+
+func (r *runner) stamp() audit.Stamp {
+	return audit.Agent(r.run.Agent, r.conversation.With.Channel, r.run.ID)
+}

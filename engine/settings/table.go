@@ -1,0 +1,185 @@
+// Package settings reads the TOML files that people write, strictly and helpfully.
+//
+// Keys match in any letter case. An unknown key or a wrong value is an error that names
+// the file, the line, the key and the likely fix. No error quotes a line of the file or
+// a value of the wrong type, as either may hold a credential.
+package settings
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+
+	"countersign/channel"
+	"countersign/channel/words"
+)
+
+// A Table is a file, or a table in one. As the type of a field, it receives a table
+// whose keys the caller knows better.
+type Table struct {
+	file   string
+	path   []string
+	values map[string]any
+	lines  map[string]int // by lower-case dotted path, for the whole file
+}
+
+// Parse reads the content of the named file.
+func Parse(file string, data []byte) (Table, error) {
+	text, err := words.FromFile(data)
+	if err != nil {
+		return Table{}, fmt.Errorf("%s: %w", file, err)
+	}
+	t := Table{file: file}
+	if err := toml.Unmarshal([]byte(text), &t.values); err != nil {
+		return Table{}, syntaxError(file, text, err)
+	}
+	t.lines = keyLines([]byte(text))
+	return t, nil
+}
+
+var (
+	assignment = regexp.MustCompile(`^\s*([\w.-]{1,40})\s*=\s*(.?)`)
+	yamlLike   = regexp.MustCompile(`^\s*[a-z_]+:\s`)
+)
+
+func syntaxError(file, text string, err error) error {
+	var at *toml.DecodeError
+	if !errors.As(err, &at) {
+		return fmt.Errorf("%s is not valid TOML; look for a key or table that is given twice", file)
+	}
+	number, _ := at.Position()
+	lines := strings.Split(text, "\n")
+	line := lines[min(number, len(lines))-1]
+	subject, fix := "this line", `write [table] or key = "value", and close every quote and bracket`
+	match := assignment.FindStringSubmatch(line)
+	if match != nil {
+		subject = match[1]
+	}
+	switch {
+	case strings.Contains(err.Error(), "already"):
+		return fmt.Errorf("%s:%d: %s is given twice; keep one", file, number, subject)
+	case strings.ContainsAny(line, "“”‘’„"):
+		fix = `replace the curly quotes with straight ones (")`
+	case match != nil && match[2] == "":
+		fix = "give it a value"
+	case match != nil && !strings.Contains(`"'[{`, match[2]):
+		fix = `put the value in double quotes, as in ` + subject + ` = "…"`
+	case strings.Contains(line, `\`):
+		fix = `a backslash needs 'single quotes' around the value`
+	case yamlLike.MatchString(line):
+		fix = "write = instead of :"
+	}
+	return fmt.Errorf("%s:%d: %s is not valid TOML; %s", file, number, subject, fix)
+}
+
+// keyLines finds the line on which each key first appears.
+func keyLines(data []byte) map[string]int {
+	lines := map[string]int{}
+	var p unstable.Parser
+	note := func(prefix []string, n *unstable.Node) []string {
+		path := slices.Clone(prefix)
+		for key := n.Key(); key.Next(); {
+			path = append(path, string(key.Node().Data))
+			if name := dotted(path); lines[name] == 0 {
+				lines[name] = p.Shape(key.Node().Raw).Start.Line
+			}
+		}
+		return path
+	}
+	var noteValue func(prefix []string, n *unstable.Node)
+	noteValue = func(prefix []string, n *unstable.Node) {
+		path := note(prefix, n)
+		if n.Value().Kind != unstable.InlineTable {
+			return
+		}
+		for inner := n.Value().Children(); inner.Next(); {
+			if inner.Node().Kind == unstable.KeyValue {
+				noteValue(path, inner.Node())
+			}
+		}
+	}
+	var table []string
+	for p.Reset(data); p.NextExpression(); {
+		switch e := p.Expression(); e.Kind {
+		case unstable.Table, unstable.ArrayTable:
+			table = note(nil, e)
+		case unstable.KeyValue:
+			noteValue(table, e)
+		}
+	}
+	return lines
+}
+
+func dotted(path []string) string { return strings.ToLower(strings.Join(path, ".")) }
+
+// Keys returns the table's keys as they are written, in the file's order.
+func (t Table) Keys() []string {
+	return slices.SortedFunc(maps.Keys(t.values), func(a, b string) int {
+		return cmp.Or(cmp.Compare(t.Line(a), t.Line(b)), cmp.Compare(a, b))
+	})
+}
+
+// Has reports whether the key, which may be dotted, is written in the table.
+func (t Table) Has(key string) bool { return t.lines[dotted(t.pathTo(key))] > 0 }
+
+// Line returns the line of the key, or else of the nearest table around it, or 0.
+func (t Table) Line(key string) int {
+	for path := strings.Split(dotted(t.pathTo(key)), "."); len(path) > 0; path = path[:len(path)-1] {
+		if line := t.lines[dotted(path)]; line > 0 {
+			return line
+		}
+	}
+	return 0
+}
+
+func (t Table) pathTo(key string) []string {
+	if key == "" {
+		return t.path
+	}
+	return append(slices.Clone(t.path), key)
+}
+
+// Errorf blames a key, which may be dotted, or with "" the table. The message continues
+// a sentence that starts with the key, unless it starts with a colon.
+func (t Table) Errorf(key, format string, args ...any) error {
+	where := t.file
+	if line := t.Line(key); line > 0 {
+		where = fmt.Sprintf("%s:%d", t.file, line)
+	}
+	message := fmt.Sprintf(format, args...)
+	if !strings.HasPrefix(message, ":") {
+		message = " " + message
+	}
+	return fmt.Errorf("%s: %s%s", where, strings.Join(t.pathTo(key), "."), message)
+}
+
+// Blame gives an error from checking the table at key its place in the file. A
+// [*channel.SettingError] names a key below that one.
+func (t Table) Blame(key string, err error) error {
+	var setting *channel.SettingError
+	switch {
+	case err == nil:
+		return nil
+	case errors.As(err, &setting):
+		return t.Errorf(strings.TrimPrefix(key+"."+setting.Key, "."), "%s", setting.Reason)
+	}
+	return t.Errorf(key, ": %v", err)
+}
+
+// CheckNames puts the names that a key lists in lower case, and refuses any that is not known.
+func (t Table) CheckNames(key, noun string, names, known []string) error {
+	var errs []error
+	for i, name := range names {
+		if names[i] = strings.ToLower(strings.TrimSpace(name)); !slices.Contains(known, names[i]) {
+			errs = append(errs, t.Errorf(key, "names the unknown %s %q; %s", noun, name, words.Suggest(name, known)))
+		}
+	}
+	return errors.Join(errs...)
+}
