@@ -59,7 +59,7 @@ func (b *Book) card(p Proposal) relay.Card {
 	}
 	if p.Grantable {
 		covers := Grant{Agent: p.Agent, Tool: p.Tool, Scope: p.Scope}.Covers()
-		card.Choices = append(card.Choices, relay.Choice{Label: "Always allow", Verb: string(Always), Hint: "allows " + words.Line(covers, longestLine)})
+		card.Choices = append(card.Choices, relay.Choice{Label: "Always allow", Verb: string(Always), Hint: "– allows " + words.Line(covers, longestLine)})
 	}
 	headline := relay.Line(relay.Strong("Approval needed"), " · ", p.ID)
 	card.Text = slices.Concat(channel.Text{headline, relay.Lines(about...)}, shown, channel.Text{relay.Lines(terms...)})

@@ -151,3 +151,11 @@ func CountOpen(q store.Querier) (int, error) {
 func FollowUp(q store.Querier, proposal string) (Task, bool, error) {
 	return store.Maybe(q, (*Task).fields, selectTasks+`WHERE proposal = ? AND proposal != ''`, proposal)
 }
+
+// Standing is the task's status, and what it waits for.
+func (t Task) Standing() string {
+	if len(t.WaitingFor) == 0 {
+		return string(t.Status)
+	}
+	return string(t.Status) + ", waiting for " + strings.Join(t.WaitingFor, ", ")
+}

@@ -10,6 +10,7 @@ import (
 	"embed"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -127,6 +128,25 @@ func (p *Person) insert(tx *store.Tx) error {
 		if err := tx.Exec(`INSERT INTO accounts (channel, account, person) VALUES (?, ?, ?)`, channel, account, p.Name); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+var validName = regexp.MustCompile(`^[\p{Ll}\p{Lo}\d][\p{Ll}\p{Lo}\d._-]{0,31}$`)
+
+// CheckName refuses a lower-case name that could not be told apart in an address or the audit.
+func CheckName(name string) error {
+	if !validName.MatchString(name) || slices.Contains([]string{"human", "new", "operator", "system"}, name) {
+		return words.Refuse("%q cannot be a person's name; use up to 32 letters, digits, dots, - and _, other than human, new, operator and system", name)
+	}
+	return nil
+}
+
+// UnmarshalText reads a role in any letter case.
+func (r *Role) UnmarshalText(text []byte) error {
+	*r = Role(strings.ToLower(strings.TrimSpace(string(text))))
+	if *r != Member && *r != Approver {
+		return words.Refuse("%q is not a role; %s", text, words.Suggest(string(text), []string{string(Approver), string(Member)}))
 	}
 	return nil
 }

@@ -56,6 +56,14 @@ func Set() tool.Set {
 		},
 		changing("file_delete", "Move a file to the trash.", pathSchema, remove),
 		changing("file_restore", "Bring a deleted file back from the trash.", pathSchema, restore),
+		{
+			Name:        "file_attach",
+			Description: "Send a file along with your answer.",
+			Schema:      json.RawMessage(pathSchema),
+			Effect:      tool.Read,
+			Consent:     tool.Auto,
+			Run:         tool.WithArgs(attach),
+		},
 	}}
 }
 

@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"countersign/channel/words"
+	"countersign/store/audit"
+)
+
+func (p *program) auditCommand() *cobra.Command {
+	var subject string
+	list := p.listCommand("List the newest rows", "", func(s *session, _ bool, limit int) error { return s.listAudit(subject, limit) })
+	list.Flags().StringVar(&subject, "subject", "", "only rows about this `ID`, such as p12 or t3")
+	return group("audit", "Read and verify the audit", list,
+		&cobra.Command{Use: "verify", Short: "Check the hash chain", Args: exactly(), RunE: p.inHome((*session).verifyAudit)},
+		&cobra.Command{Use: "export", Short: "Print every row as JSON Lines", Args: exactly(), RunE: p.inHome((*session).exportAudit)})
+}
+
+func (s *session) listAudit(subject string, limit int) error {
+	entries, err := audit.Latest(s.DB, subject, limit)
+	if err != nil {
+		return err
+	}
+	return printRows(s.printer, entries, "The audit has no such rows.", "ID TIME ACTOR CHANNEL ACTION SUBJECT DETAIL", func(e audit.Entry) []any {
+		return []any{e.ID, e.At, e.Actor, e.Channel, e.Action, e.Subject, gist(e.Detail)}
+	})
+}
+
+// gist picks the part of a row's detail that says most to a person. --json has all of it.
+func gist(detail json.RawMessage) string {
+	var fields struct{ Cause, Reason, Outcome, Summary, Title string }
+	if json.Unmarshal(detail, &fields) != nil {
+		return string(detail)
+	}
+	return words.Line(cmp.Or(fields.Cause, fields.Reason, fields.Outcome, fields.Summary, fields.Title), 60)
+}
+
+func (s *session) verifyAudit() error {
+	head, err := audit.Verify(s.DB)
+	if err != nil {
+		return err
+	}
+	return s.printf("The audit is intact: %s, head %s", words.Count(int(head.ID), "row"), cmp.Or(head.Hash, "none"))
+}
+
+func (s *session) exportAudit() error {
+	out := bufio.NewWriter(s.out)
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	return errors.Join(audit.Each(s.DB, func(e audit.Entry) error { return encoder.Encode(e) }), out.Flush())
+}

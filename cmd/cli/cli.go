@@ -1,0 +1,131 @@
+// Package cli is the countersign program, for a main that lists its plug-ins:
+//
+//	func main() { cli.Main(cli.Channels(telegram.Kind, mine.Kind)) }
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"countersign/channel"
+	"countersign/channel/words"
+	"countersign/cmd/internal/config"
+	"countersign/engine"
+	"countersign/engine/tool"
+	"countersign/store/scrub"
+)
+
+// version is set by the linker.
+var version string
+
+// An Option adds plug-ins to a build.
+type Option func(*program)
+
+// Channels makes adapters available.
+func Channels(kinds ...channel.Kind) Option {
+	return func(p *program) { p.plugins.Kinds = append(p.plugins.Kinds, kinds...) }
+}
+
+// Tools makes toolsets available, beside the built-in ones.
+func Tools(sets ...tool.Set) Option {
+	return func(p *program) { p.plugins.Toolsets = append(p.plugins.Toolsets, sets...) }
+}
+
+// A program is one invocation.
+type program struct {
+	plugins config.Plugins
+	secrets *scrub.Scrubber
+	// out takes data and log takes the rest. Log masks secrets; data was scrubbed when it was stored.
+	out, log io.Writer
+	level    slog.LevelVar
+	homeFlag string
+}
+
+// Main runs the command line and exits.
+func Main(options ...Option) {
+	p := &program{plugins: config.Plugins{Toolsets: engine.Toolsets()}, secrets: scrub.New(), out: os.Stdout}
+	for _, option := range options {
+		option(p)
+	}
+	p.log = p.secrets.Writer(os.Stderr)
+	slog.SetDefault(slog.New(slog.NewTextHandler(p.log, &slog.HandlerOptions{Level: &p.level})))
+	if err := p.root().ExecuteContext(context.Background()); err != nil {
+		fmt.Fprintln(p.log, "countersign:", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func (p *program) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "countersign",
+		Short:         "Run LLM agents unattended, and approve what they do from chat",
+		Version:       currentVersion(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.PersistentFlags().StringVar(&p.homeFlag, "home", "", "the instance's folder (default $COUNTERSIGN_HOME, else $XDG_DATA_HOME/countersign)")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.AddCommand(
+		p.runCommand(), p.statusCommand(), p.approvalsCommand(), p.grantsCommand(), p.taskCommand(), p.runsCommand(),
+		p.deliveriesCommand(), p.auditCommand(),
+		&cobra.Command{Use: "version", Short: "Print the version", Args: exactly(), Run: func(*cobra.Command, []string) {
+			fmt.Fprintln(p.out, "countersign", currentVersion())
+		}},
+	)
+	return root
+}
+
+func currentVersion() string {
+	if info, ok := debug.ReadBuildInfo(); version == "" && ok && info.Main.Version != "(devel)" {
+		return cmp.Or(info.Main.Version, "dev")
+	}
+	return cmp.Or(version, "dev")
+}
+
+// group returns a command that only holds others. Unlike cobra's own, it fails on a
+// mistyped subcommand instead of printing help and succeeding.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, RunE: func(cmd *cobra.Command, args []string) error {
+		var names []string
+		for _, sub := range cmd.Commands() {
+			names = append(names, sub.Name())
+		}
+		if len(args) == 0 {
+			return errors.New(cmd.Name() + " needs a subcommand; " + words.Suggest("", names))
+		}
+		return fmt.Errorf("%s has no subcommand %q; %s", cmd.Name(), args[0], words.Suggest(args[0], names))
+	}}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// exactly demands one argument for each name.
+func exactly(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return fmt.Errorf("%s is missing; write it like this: %s", names[len(args)], cmd.UseLine())
+		case len(args) > len(names):
+			return fmt.Errorf("there are too many arguments; write it like this: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// atLeast is [exactly] with any number of further arguments.
+func atLeast(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		return exactly(names...)(cmd, args[:min(len(args), len(names))])
+	}
+}

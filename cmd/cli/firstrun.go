@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/term"
+
+	"countersign/cmd/internal/app"
+	"countersign/cmd/internal/config"
+	"countersign/cmd/internal/demo"
+	"countersign/engine/control"
+	"countersign/store"
+	"countersign/store/scrub"
+)
+
+const (
+	demoDrainLimit = 5 * time.Second
+	demoDrainPoll  = 50 * time.Millisecond
+)
+
+// firstRun is `run` in a home without a configuration.
+func (p *program) firstRun(ctx context.Context, home config.Home) error {
+	if err := config.WriteStarterAgent(home); err != nil {
+		return err
+	}
+	if os.Getenv("OPENROUTER_API_KEY") == "" {
+		// A supervisor that starts the service must see a failure, not a demo.
+		if !hasInput() {
+			return fmt.Errorf("there is no model: %s does not exist; write it, set OPENROUTER_API_KEY to get a starter home, "+
+				"or try the scripted demo model with `countersign run --demo`", home.ConfigFile())
+		}
+		fmt.Fprintf(p.log, "There is no model yet: %s does not exist, and OPENROUTER_API_KEY is not set.\n"+
+			"Set that variable and run again to get a real home. Until then, here is the demo (countersign run --demo).\n\n", home.ConfigFile())
+		return p.runDemo(ctx)
+	}
+	if err := config.WriteStarter(home, config.OpenRouterStarter); err != nil {
+		return err
+	}
+	fmt.Fprintf(p.log, "Made a home in %s, using %s through OpenRouter.\nWrite to the agent here, or try /help.\n\n", home, config.StarterModel)
+	return p.run(ctx)
+}
+
+func (p *program) runDemo(ctx context.Context) error {
+	dir, err := os.MkdirTemp("", "countersign-demo-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	home := config.Home(dir)
+	if err := config.WriteStarter(home, demo.Config); err != nil {
+		return err
+	}
+	c, err := config.Load(home, p.plugins)
+	if err != nil {
+		return fmt.Errorf("the demo needs a build with the terminal adapter: %w", err)
+	}
+	if p.level.Level() == slog.LevelInfo {
+		p.level.Set(slog.LevelWarn)
+	}
+	fmt.Fprintf(p.out, "%s\nIts home, %s, is removed when it ends.\n", demo.Greeting, home)
+
+	serving, stop := context.WithCancel(ctx)
+	defer stop()
+	err = p.serve(serving, app.Service{Config: c, Model: demo.Model{}, InputEnded: func(a *app.App) {
+		drain(serving, a)
+		stop()
+	}})
+	if err != nil {
+		return err
+	}
+	a, err := app.Open(ctx, c, scrub.New())
+	if err != nil {
+		return err
+	}
+	s := &session{App: a, printer: printer{out: p.out, zone: c.Roster.Zone}}
+	return errors.Join(s.printf("\nThe audit of this demo:\n"), s.listAudit("", 100), s.printf(""), s.verifyAudit(), a.Close())
+}
+
+// drain lets the demo finish what the last line of input began.
+func drain(ctx context.Context, a *app.App) {
+	ctx, cancel := context.WithTimeout(ctx, demoDrainLimit)
+	defer cancel()
+	for quiet := 0; quiet < 3 && store.Sleep(ctx, demoDrainPoll); quiet++ {
+		status, err := a.Control.Status(a.DB, true)
+		if err != nil {
+			return
+		}
+		if status.Deliveries.Pending > 0 || slices.ContainsFunc(status.Agents, func(a control.AgentStatus) bool { return a.Runs > 0 }) {
+			quiet = -1
+		}
+	}
+}
+
+// hasInput reports whether anyone can type to this process.
+func hasInput() bool {
+	info, err := os.Stdin.Stat()
+	return err == nil && (info.Mode()&os.ModeNamedPipe != 0 || term.IsTerminal(int(os.Stdin.Fd())))
+}

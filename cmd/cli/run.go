@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"countersign/cmd/internal/app"
+	"countersign/cmd/internal/config"
+)
+
+func (p *program) runCommand() *cobra.Command {
+	var demo bool
+	var level string
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the service",
+		Long: "Run the service until SIGTERM or Ctrl-C.\n\nWithout a configuration, it makes a home with a starter agent if OPENROUTER_API_KEY is set,\n" +
+			"and otherwise offers the demo.",
+		Args: exactly(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := p.level.UnmarshalText([]byte(level)); err != nil {
+				return fmt.Errorf("--log-level %q is not one of debug, info, warn and error", level)
+			}
+			if demo {
+				return p.runDemo(cmd.Context())
+			}
+			return p.run(cmd.Context())
+		},
+	}
+	cmd.Flags().BoolVar(&demo, "demo", false, "try it in a throwaway home, with a scripted demo model")
+	cmd.Flags().StringVar(&level, "log-level", "info", "debug, info, warn or error")
+	return cmd
+}
+
+func (p *program) run(ctx context.Context) error {
+	home, err := config.FindHome(p.homeFlag)
+	if err != nil {
+		return err
+	}
+	c, err := config.Load(home, p.plugins)
+	if errors.Is(err, config.ErrNoConfig) {
+		return p.firstRun(ctx, home)
+	}
+	if err != nil {
+		return err
+	}
+	return p.serve(ctx, app.Service{Config: c})
+}
+
+// serve runs the service until a signal. A second signal ends the process at once.
+func (p *program) serve(ctx context.Context, s app.Service) error {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	s.Plugins, s.Secrets, s.Version, s.Stdin, s.Stdout = p.plugins, p.secrets, currentVersion(), os.Stdin, p.out
+	if s.InputEnded == nil {
+		s.InputEnded = func(*app.App) { slog.Info("a channel's input has ended; the service goes on until it is stopped") }
+	}
+	return s.Run(ctx)
+}

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"countersign/engine/control"
+	"countersign/store"
+	"countersign/taskboard"
+)
+
+func (p *program) taskCommand() *cobra.Command {
+	return group("task", "List and manage tasks",
+		p.listCommand("List open and recent tasks", "list the newest of any age", (*session).listTasks),
+		withJSON(&cobra.Command{Use: "show ID", Short: "Show a task", Args: exactly("ID"), RunE: p.inHome((*session).showTask)}),
+		p.changeCommand("cancel ID", "Cancel a task", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
+			t, err := s.Control.Cancel(tx, by, s.args[0])
+			return "Canceled task " + t.ID + ".", err
+		}))
+}
+
+func (s *session) listTasks(all bool, limit int) error {
+	list := taskboard.Current
+	if all {
+		list = taskboard.Latest
+	}
+	tasks, err := list(s.DB, limit)
+	if err != nil {
+		return err
+	}
+	return printRows(s.printer, tasks, "There are no tasks.", "ID STATUS ASSIGNEE CREATED TITLE", func(t taskboard.Task) []any {
+		return []any{t.ID, t.Standing(), t.Assignee, t.CreatedAt, t.Title}
+	})
+}
+
+func (s *session) showTask() error {
+	t, err := control.ReportOnTask(s.DB, s.args[0])
+	if err != nil {
+		return err
+	}
+	var result string
+	if t.Result != "" {
+		result = "Result:\n" + t.Result
+	}
+	return s.printReport(t, append(facts("Task", t.ID, "Title", t.Title), t.Facts(s.zone)...), t.Text, result)
+}

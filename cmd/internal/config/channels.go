@@ -1,0 +1,71 @@
+package config
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	"countersign/channel"
+	"countersign/channel/words"
+	"countersign/engine/settings"
+)
+
+var validChannelName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,31}$`)
+
+// reservedChannelNames would be ambiguous in a [people.NAME] table or in the audit.
+var reservedChannelNames = []string{"role", "cli", "admin", "api"}
+
+// A Channel is one [channels.NAME] table.
+type Channel struct {
+	Name     string
+	Kind     channel.Kind
+	Settings channel.Settings
+
+	source settings.Table
+}
+
+func (c *Config) readChannels(kinds []channel.Kind) error {
+	var tables map[string]settings.Table
+	if err := c.ChannelTables.Decode(&tables); err != nil {
+		return err
+	}
+	var errs []error
+	for _, name := range c.ChannelTables.Keys() {
+		ch, err := readChannel(strings.ToLower(name), tables[name], kinds)
+		c.Channels, errs = append(c.Channels, ch), append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+func readChannel(name string, table settings.Table, kinds []channel.Kind) (Channel, error) {
+	ch := Channel{Name: name, source: table}
+	if !validChannelName.MatchString(name) || slices.Contains(reservedChannelNames, name) {
+		return ch, table.Errorf("", "cannot be a channel's name; use up to 32 letters, digits, - and _, other than %s", strings.Join(reservedChannelNames, ", "))
+	}
+	kind := name
+	rest, err := table.Take("kind", &kind)
+	if err != nil {
+		return ch, err
+	}
+	i := slices.IndexFunc(kinds, func(k channel.Kind) bool { return strings.EqualFold(k.Name, kind) })
+	if i < 0 {
+		var known []string
+		for _, k := range kinds {
+			known = append(known, k.Name)
+		}
+		return ch, table.Errorf("kind", "is %q (the table's name, unless kind is set), and there is no such adapter; %s", kind, words.Suggest(kind, known))
+	}
+	ch.Kind, ch.Settings = kinds[i], kinds[i].Settings()
+	if err := rest.Decode(ch.Settings); err != nil {
+		return ch, err
+	}
+	return ch, table.Blame("", ch.Settings.Check())
+}
+
+// Open builds the channel's adapter, once its credentials are resolved.
+func (ch Channel) Open(env channel.Env) (channel.Adapter, error) {
+	env.Name = ch.Name
+	adapter, err := ch.Settings.Open(env)
+	return adapter, ch.source.Blame("", err)
+}

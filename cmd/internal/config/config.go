@@ -1,0 +1,154 @@
+// Package config reads a home's files into the settings of each package. It knows how
+// the tables fit together; what is in each is its own package's business.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/approvals"
+	"countersign/channel"
+	"countersign/channel/people"
+	"countersign/channel/relay"
+	"countersign/channel/words"
+	"countersign/engine/agent"
+	"countersign/engine/model"
+	"countersign/engine/settings"
+	"countersign/engine/tool"
+)
+
+const maxConfigBytes = 1 << 20
+
+// ErrNoConfig is wrapped by the error for a home without countersign.toml.
+var ErrNoConfig = errors.New("there is no configuration")
+
+// Plugins is what a build of the program has been given.
+type Plugins struct {
+	Kinds    []channel.Kind
+	Toolsets []tool.Set
+}
+
+// File is countersign.toml.
+type File struct {
+	Timezone     string           `toml:"timezone"`
+	DefaultAgent string           `toml:"default_agent"`
+	Model        model.Config     `toml:"model"`
+	Limits       agent.Limits     `toml:"limits"`
+	Approvals    approvals.Config `toml:"approvals"`
+	Policy       approvals.Policy `toml:"policy"`
+	Delivery     relay.Config     `toml:"delivery"`
+
+	ChannelTables settings.Table `toml:"channels"`
+	PeopleTables  settings.Table `toml:"people"`
+}
+
+// A Config is a home's settings and agents, checked against each other. Its credentials
+// are references until [Config.Resolve] has been called.
+type Config struct {
+	File
+	Home     Home
+	Channels []Channel
+	People   []people.Person
+	Roster   *agent.Roster
+
+	source settings.Table
+}
+
+// Load reads and checks a home. It reads no credential, so commands that need none work
+// in a shell that has none.
+func Load(home Home, plugins Plugins) (*Config, error) {
+	text, err := words.ReadFile(home.ConfigFile(), maxConfigBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w at %s; `countersign run` makes one, and --home names another folder", ErrNoConfig, home.ConfigFile())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return Parse(home, text, plugins)
+}
+
+// Parse is [Load] for a countersign.toml that has the given text.
+func Parse(home Home, text string, plugins Plugins) (*Config, error) {
+	source, err := settings.Parse(home.ConfigFile(), []byte(text))
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{Home: home, source: source, File: File{
+		Limits: agent.DefaultLimits(), Approvals: approvals.DefaultConfig(), Delivery: relay.DefaultConfig(),
+	}}
+	// Each stage builds on the one before, whose mistakes would only echo in it.
+	if err := errors.Join(source.Decode(&c.File), c.readChannels(plugins.Kinds)); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(c.readPeople(), c.readZone(), c.checkTables(plugins)); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(c.checkRoutes(), c.readAgents(plugins)); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Config) readZone() (err error) {
+	c.Approvals.Zone = time.Local
+	if c.Timezone != "" {
+		c.Approvals.Zone, err = words.Zone(c.Timezone)
+	}
+	return c.source.Blame("timezone", err)
+}
+
+func (c *Config) checkTables(plugins Plugins) error {
+	return errors.Join(
+		c.source.Blame("model", c.Model.Check()),
+		c.source.Blame("limits", c.Limits.Check()),
+		agent.CheckPolicy(c.source, c.Policy, plugins.Toolsets))
+}
+
+// checkRoutes checks the settings that name channels and people, and fills in their defaults.
+func (c *Config) checkRoutes() error {
+	var names []string
+	for _, ch := range c.Channels {
+		names = append(names, ch.Name)
+	}
+	c.Delivery.Channels = names
+	if c.Delivery.Fallback == nil {
+		c.Delivery.Fallback = slices.Clone(names)
+	}
+	errs := []error{c.source.CheckNames("delivery.fallback", "channel", c.Delivery.Fallback, names)}
+	switch {
+	case c.Approvals.Channels == nil:
+		c.Approvals.Channels = slices.Clone(names)
+	case len(c.Approvals.Channels) == 0:
+		errs = append(errs, c.source.Errorf("approvals.channels", "is empty; list a channel, or remove the key to use all"))
+	}
+	errs = append(errs, c.source.CheckNames("approvals.channels", "channel", c.Approvals.Channels, names))
+	for _, a := range c.Delivery.Notify {
+		if a.Channel == "" {
+			errs = append(errs, c.source.CheckNames("delivery.notify", "person", []string{a.Person}, c.names()))
+		} else {
+			errs = append(errs, c.source.CheckNames("delivery.notify", "channel", []string{a.Channel}, names))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c *Config) readAgents(plugins Plugins) error {
+	agents, err := agent.LoadAll(c.Home.Agents(), agent.Context{Toolsets: plugins.Toolsets, People: c.names(), Limits: c.Limits})
+	if err != nil {
+		return err
+	}
+	c.Roster = &agent.Roster{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Policy: c.Policy, Zone: c.Approvals.Zone}
+	if c.DefaultAgent == "" && len(agents) == 1 {
+		c.Roster.Default = agents[0].ID
+	}
+	if c.DefaultAgent != "" && c.Roster.Get(c.Roster.Default) == nil {
+		return c.source.Errorf("default_agent", "names %q, which has no folder in %s%c; %s",
+			c.DefaultAgent, c.Home.Agents(), os.PathSeparator, words.Suggest(c.DefaultAgent, c.Roster.IDs()))
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"countersign/channel"
+	"countersign/channel/words"
+	"countersign/engine/settings"
+	"countersign/store/scrub"
+)
+
+const maxCredentialBytes = 64 << 10
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,99}$`)
+
+// Resolve replaces each credential's reference with its value, and tells the scrubber of
+// it. It goes on after an error, so that all that can be masked is.
+func (c *Config) Resolve(secrets *scrub.Scrubber) error {
+	errs := []error{c.resolveIn(c.source, "model.", &c.Model, secrets)}
+	for _, ch := range c.Channels {
+		errs = append(errs, c.resolveIn(ch.source, "", ch.Settings, secrets))
+	}
+	return errors.Join(errs...)
+}
+
+func (c *Config) resolveIn(table settings.Table, prefix string, holder any, secrets *scrub.Scrubber) error {
+	target := reflect.ValueOf(holder).Elem()
+	fields := settings.Fields(target.Type())
+	var errs []error
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		secret, isSecret := target.FieldByIndex(fields[key].Index).Addr().Interface().(*channel.Secret)
+		if !isSecret || *secret == "" {
+			continue
+		}
+		value, err := c.credential(strings.TrimSpace(string(*secret)))
+		secrets.Add(value)
+		*secret, errs = channel.Secret(value), append(errs, table.Blame(prefix+key, err))
+	}
+	return errors.Join(errs...)
+}
+
+// credential reads "env:NAME", "file:PATH" or a literal. No error holds a value.
+func (c *Config) credential(reference string) (value string, err error) {
+	source := "the value"
+	switch scheme, name, _ := strings.Cut(reference, ":"); strings.ToLower(scheme) {
+	case "env":
+		if name = strings.TrimSpace(name); !variableName.MatchString(name) {
+			return "", errors.New("env: must be followed by the name of an environment variable, not by the credential")
+		}
+		source, value = "the environment variable "+name, os.Getenv(name)
+	case "file":
+		source = c.Home.Path(strings.TrimSpace(name))
+		if value, err = words.ReadFile(source, maxCredentialBytes); errors.Is(err, fs.ErrNotExist) {
+			return "", fmt.Errorf("%s does not exist; put the credential in that file", source)
+		}
+	case "secret":
+		return "", errors.New("there is no vault; use env:NAME or file:PATH")
+	default:
+		value = reference
+	}
+	switch value = strings.TrimSpace(value); {
+	case err != nil:
+		return "", err
+	case value == "":
+		return "", fmt.Errorf("%s is not set or empty; put the credential there", source)
+	case strings.ContainsFunc(value, unicode.IsControl):
+		return "", fmt.Errorf("%s has several lines or a control character; it must hold the credential alone", source)
+	}
+	return value, nil
+}

@@ -1,0 +1,77 @@
+package config
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"countersign/channel/people"
+	"countersign/channel/words"
+	"countersign/engine/settings"
+)
+
+func (c *Config) readPeople() error {
+	var tables map[string]settings.Table
+	if err := c.PeopleTables.Decode(&tables); err != nil {
+		return err
+	}
+	var errs []error
+	for _, name := range c.PeopleTables.Keys() {
+		errs = append(errs, c.readPerson(strings.ToLower(name), tables[name]))
+	}
+	return errors.Join(errs...)
+}
+
+func (c *Config) readPerson(name string, table settings.Table) error {
+	if err := people.CheckName(name); err != nil {
+		return table.Blame("", err)
+	}
+	person := people.Person{Name: name, Role: people.Member, Accounts: map[string]string{}}
+	rest, err := table.Take("role", &person.Role)
+	var accounts map[string]string
+	if err := errors.Join(err, rest.Decode(&accounts)); err != nil {
+		return err
+	}
+	var errs []error
+	for _, key := range rest.Keys() {
+		name, id := strings.ToLower(key), strings.TrimSpace(accounts[key])
+		errs = append(errs, c.checkAccount(table, key, id))
+		person.Accounts[name] = id
+	}
+	c.People = append(c.People, person)
+	return errors.Join(errs...)
+}
+
+func (c *Config) checkAccount(table settings.Table, key, id string) error {
+	name := strings.ToLower(key)
+	i := slices.IndexFunc(c.Channels, func(ch Channel) bool { return ch.Name == name })
+	if i < 0 {
+		known := []string{"role"}
+		for _, ch := range c.Channels {
+			known = append(known, ch.Name)
+		}
+		return table.Errorf(key, "names no channel; add [channels.%s], or %s", name, words.Suggest(name, known))
+	}
+	if id == "" {
+		return table.Errorf(key, "is empty; give the account's id, or remove the line")
+	}
+	if check := c.Channels[i].Kind.CheckAccount; check != nil {
+		if err := check(id); err != nil {
+			return table.Blame(key, err)
+		}
+	}
+	for _, other := range c.People {
+		if other.Accounts[name] == id {
+			return table.Errorf(key, "is also the account of %s; an account belongs to one person", other.Name)
+		}
+	}
+	return nil
+}
+
+func (c *Config) names() []string {
+	var names []string
+	for _, p := range c.People {
+		names = append(names, p.Name)
+	}
+	return names
+}

@@ -1,0 +1,52 @@
+// Package demo is a scripted stand-in for a model, so that a newcomer can see a real
+// task, card, approval and audit without an account anywhere.
+package demo
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"countersign/cmd/internal/config"
+	"countersign/engine/model"
+)
+
+// Config is the countersign.toml of a demo home.
+const Config = "[model]\nname = \"scripted-demo\"\nfree = true\n" + config.TerminalTables
+
+// Greeting is shown before the demo starts.
+const Greeting = `Countersign demo. The model is a SCRIPTED DEMO MODEL, not an AI: whatever you ask, it
+writes your words into a file. The task, the card, the approval and the audit are real.
+
+  1. Type:  /delegate ops ship the release
+  2. Approve the card by typing its number.
+  3. Try /tasks, /task t1 or /help. Ctrl-D ends the demo and shows the audit.
+`
+
+const label = "[scripted demo model] "
+
+// Model is the script.
+type Model struct{}
+
+// Complete asks to write the request into a file, and then says what became of that.
+func (Model) Complete(_ context.Context, r model.Request) (model.Reply, error) {
+	last := r.Messages[len(r.Messages)-1]
+	_, said, _ := strings.Cut(last.Content, "] ") // after the time
+	reply := model.Message{Role: model.RoleAssistant}
+	switch {
+	case last.Role == model.RoleTool && strings.HasPrefix(last.Content, "Staged"):
+		reply.Content = label + "I want to write that down, which needs your approval. I am waiting for it."
+	case last.Role == model.RoleTool:
+		reply.Content = label + "No card was needed this time. The tool said: " + last.Content
+	case strings.HasPrefix(said, "[Countersign]"):
+		reply.Content = label + "I was told: " + strings.TrimPrefix(said, "[Countersign] ")
+	default:
+		args, err := json.Marshal(map[string]string{"path": "notes.md", "content": said + "\n"})
+		if err != nil {
+			return model.Reply{}, err
+		}
+		reply.Calls = []model.Call{{ID: fmt.Sprint("call", len(r.Messages)), Name: "file_write", Arguments: string(args)}}
+	}
+	return model.Reply{Message: reply, Usage: model.Usage{CostKnown: true}}, nil
+}

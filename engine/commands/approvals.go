@@ -1,0 +1,95 @@
+package commands
+
+import (
+	"countersign/approvals"
+	"countersign/channel"
+	"countersign/channel/markup"
+	"countersign/channel/relay"
+	"countersign/channel/words"
+	"countersign/engine/control"
+)
+
+func decide(verdict approvals.Verdict) func(*request) (channel.Text, error) {
+	return func(r *request) (channel.Text, error) {
+		code, reason := firstWord(r.args)
+		if reason != "" && verdict != approvals.No {
+			return nil, words.Refuse("nothing was approved: an approval covers the call as it stands, so send only the code, or reject it with your wish as the reason")
+		}
+		p, err := r.control.DecideByCode(r.tx, r.by, code, verdict, reason)
+		switch {
+		case err != nil:
+			return nil, err
+		case p.State == approvals.Pending:
+			return say("Your approval of ", p.ID, " is recorded. It waits for a second person."), nil
+		case p.State == approvals.Rejected:
+			return say("Rejected ", p.ID, ". It will not run."), nil
+		case p.Granted != "":
+			return say("Approved ", p.ID, ", and such calls from now on. ", relay.Command("revoke "+p.Granted), " ends that."), nil
+		}
+		return say("Approved ", p.ID, "."), nil
+	}
+}
+
+func (r *request) pending() (channel.Text, error) {
+	proposals, err := approvals.InState(r.tx, approvals.Pending, listRows+1)
+	if err != nil || len(proposals) == 0 {
+		return say("Nothing waits for approval."), err
+	}
+	reports, err := control.ReportOn(r.tx, proposals...)
+	if err != nil {
+		return nil, err
+	}
+	var rows []channel.Block
+	for _, p := range reports {
+		lines := []channel.Block{relay.Line("• ", p.ID, " · ", p.Agent, " · ", p.Tool, " · ", foreign(p.Summary, 120),
+			" · expires in ", words.Duration(p.ExpiresAt.Sub(r.tx.Now)))}
+		code, err := r.ownCode(p.ID)
+		if err != nil {
+			return nil, err
+		}
+		if code != "" {
+			lines = append(lines, relay.Line("   ", relay.Command("approve "+code), " or ", relay.Command("reject "+code)))
+		}
+		for _, trouble := range p.Troubles() {
+			lines = append(lines, relay.Line("   ⚠️ ", trouble))
+		}
+		rows = append(rows, relay.Lines(lines...))
+	}
+	return listing("Waiting for approval", rows, "countersign approvals list"), nil
+}
+
+// ownCode returns the code of a card that the person has been shown, but never in a room.
+func (r *request) ownCode(proposal string) (code string, err error) {
+	if !r.Place.Direct {
+		return "", nil
+	}
+	copies, err := relay.Copies(r.tx, proposal)
+	for _, c := range copies {
+		if c.To.Person == r.From.Name && !c.ShownAt.IsZero() && (code == "" || c.To.Channel == r.Channel) {
+			code = c.Code
+		}
+	}
+	return code, err
+}
+
+// foreign shows a line that a model had a hand in.
+func foreign(text string, limit int) channel.Span {
+	return channel.Span{Text: words.Line(markup.Visible(text), limit), Style: channel.Mono}
+}
+
+func (r *request) grants() (channel.Text, error) {
+	grants, err := approvals.Grants(r.tx)
+	if err != nil || len(grants) == 0 {
+		return say("There are no grants. Always allow on a card makes one."), err
+	}
+	var rows []channel.Block
+	for _, g := range grants {
+		rows = append(rows, relay.Line("• ", g.ID, ": ", g.Covers(), " (", g.GrantedBy, ", ", words.Time(g.CreatedAt, r.control.Roster().Zone), ")"))
+	}
+	return append(listing("Always allowed", rows, "countersign grants list"), relay.Line(relay.Command("revoke ID"), " ends one.")), nil
+}
+
+func (r *request) revoke() (channel.Text, error) {
+	g, err := r.control.Revoke(r.tx, r.by, r.args)
+	return say("Revoked ", g.ID, ": ", g.Covers(), " needs approval again."), err
+}

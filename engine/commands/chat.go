@@ -1,0 +1,37 @@
+package commands
+
+import (
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/channel/words"
+)
+
+func (r *request) agent() (channel.Text, error) {
+	if r.args == "" {
+		a, err := r.control.ChatAgent(r.tx, r.Address())
+		if err != nil {
+			return nil, err
+		}
+		return say(relay.Strong(a.ID), " answers you here. ", relay.Command("agent NAME"), " changes that."), nil
+	}
+	a, err := r.control.ChooseAgent(r.tx, r.by, r.Address(), r.args)
+	if err != nil {
+		return nil, err
+	}
+	return say(relay.Strong(a.ID), " now answers you here."), nil
+}
+
+func (r *request) startOver() (channel.Text, error) {
+	return say("Your next message starts a fresh conversation."), r.control.StartOver(r.tx, r.by, r.Address())
+}
+
+func (r *request) stop() (channel.Text, error) {
+	runs, messages, err := r.control.Stop(r.tx, r.by, r.Address())
+	switch {
+	case runs == 0 && messages == 0:
+		return say("Nothing is running for you here. ", relay.Command("cancel ID"), " ends a task that waits."), err
+	case messages == 0:
+		return say("Stopped ", words.Count(runs, "run"), "."), err
+	}
+	return say("Stopped ", words.Count(runs, "run"), " and dropped ", words.Count(messages, "waiting message"), "."), err
+}

@@ -1,0 +1,125 @@
+// Package commands reads what people write in chat: a command is carried out at once,
+// and other text meant for the bot goes to the chat's agent.
+package commands
+
+import (
+	"strings"
+	"time"
+
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/channel/words"
+	"countersign/engine/control"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+const (
+	// staleAfter is the age at which a command may no longer be what its sender wants.
+	// Messengers keep messages for a day or more while the service is away.
+	staleAfter = 12 * time.Hour
+	// listRows is the most that a listing in chat shows.
+	listRows = 20
+)
+
+// A Desk is the [relay.Desk] of every channel.
+type Desk struct {
+	control *control.Control
+	outbox  *relay.Outbox
+}
+
+// NewDesk returns a Desk.
+func NewDesk(c *control.Control, outbox *relay.Outbox) *Desk {
+	return &Desk{control: c, outbox: outbox}
+}
+
+// A request is one command being carried out.
+type request struct {
+	*Desk
+	relay.Incoming
+	tx   *store.Tx
+	by   control.Actor
+	name string
+	args string
+}
+
+// Handle implements [relay.Desk].
+func (d *Desk) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
+	r := &request{Desk: d, Incoming: in, tx: tx, by: control.Actor{Person: in.From, Stamp: in.Stamp()}}
+	var isCommand bool
+	r.name, r.args, isCommand = parse(in)
+	// In a room, a command that we do not know may be another bot's.
+	if _, known := find(r.name); !known && !in.Addressed && in.Kind != channel.Pressed {
+		return "", nil
+	}
+
+	var reply channel.Text
+	failure, broken := tx.Try(func() (err error) {
+		switch {
+		case in.Edited:
+			err = words.Refuse("an edited message is not acted on, as others may be able to edit it; send it again")
+		case isCommand:
+			reply, err = r.carryOut()
+		case strings.TrimSpace(in.Text) != "" || len(in.Files) > 0:
+			err = d.control.Say(tx, in)
+		default:
+			err = words.Refuse("I can read only text and files; send help to see the commands")
+		}
+		return err
+	})
+	switch {
+	case broken != nil:
+		return "", broken
+	case words.Refused(failure):
+		return r.refuse(failure)
+	case failure != nil || reply == nil:
+		return "", failure
+	case in.Kind == channel.Pressed:
+		// The card itself shows the change.
+		return reply.String(), nil
+	}
+	return "", r.reply(reply)
+}
+
+func (r *request) carryOut() (channel.Text, error) {
+	c, known := find(r.name)
+	if !known {
+		if nearest := words.Nearest(r.name, names()); nearest != "" {
+			return nil, words.Refuse("there is no command %q; did you mean %q?", r.name, nearest)
+		}
+		return nil, words.Refuse("there is no command %q; help lists them", r.name)
+	}
+	if age := r.tx.Now.Sub(r.SentAt); c.goesStale && r.Kind == channel.Posted && !r.SentAt.IsZero() && age > staleAfter {
+		return nil, words.Refuse("your command %q arrived %s late, so it was not carried out; send it again if you still want it",
+			words.Line(r.name+" "+r.args, 80), words.Duration(age))
+	}
+	if c.needsArgs && r.args == "" {
+		return nil, usageError(c)
+	}
+	return c.run(r)
+}
+
+func usageError(c command) error { return words.Refuse("write it like this: %s", c.usage()) }
+
+func (r *request) refuse(refusal error) (string, error) {
+	text := words.Sentence(refusal.Error())
+	if err := audit.Append(r.tx, r.by.Stamp, "command.refused", r.name, audit.Detail{"cause": text}); err != nil {
+		return "", err
+	}
+	return text, r.reply(channel.Plain(text))
+}
+
+func (r *request) reply(text channel.Text) error {
+	return r.outbox.Post(r.tx, r.Address(), relay.Letter{Kind: relay.Reply, Text: text})
+}
+
+// say returns a reply of one paragraph.
+func say(parts ...any) channel.Text { return channel.Text{relay.Line(parts...)} }
+
+// listing returns a heading and a line per row. Past listRows it says where the rest is.
+func listing(heading string, rows []channel.Block, rest string) channel.Text {
+	if len(rows) > listRows {
+		rows = append(rows[:listRows], relay.Line("… and more; on the host, ", channel.Span{Text: rest, Style: channel.Mono}, " shows all."))
+	}
+	return channel.Text{relay.Lines(append([]channel.Block{relay.Line(relay.Strong(heading))}, rows...)...)}
+}

@@ -1,0 +1,50 @@
+package commands
+
+import (
+	"regexp"
+	"strings"
+	"unicode"
+
+	"countersign/channel"
+	"countersign/channel/relay"
+)
+
+var (
+	commandName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]{0,31}$`)
+	// A decision that was copied from a card without its prefix must not reach a model.
+	bareDecision = regexp.MustCompile(`(?i)^(approve|always|reject)\s+[A-Z2-7]{16}(\s|$)`)
+)
+
+// parse splits a command into its name, in lower case, and the rest. What someone else
+// wrote is never a command, and neither is a path such as /etc/hosts.
+func parse(in relay.Incoming) (name, args string, isCommand bool) {
+	text := strings.TrimSpace(in.Text)
+	if inner, quoted := strings.CutPrefix(text, "`"); quoted && strings.Count(inner, "`") == 1 && bareDecision.MatchString(unquote(strings.TrimLeft(inner, "/!"))) {
+		text = unquote(inner)
+	}
+	switch {
+	case in.Forwarded:
+		return "", "", false
+	case strings.HasPrefix(text, "/"), strings.HasPrefix(text, "!"):
+		text = text[1:]
+	case in.Kind == channel.Pressed, in.Addressed && bareDecision.MatchString(text):
+	default:
+		return "", "", false
+	}
+	name, args = firstWord(text)
+	if !commandName.MatchString(name) || !strings.HasPrefix(text, name) {
+		return "", "", in.Kind == channel.Pressed
+	}
+	return strings.ToLower(name), args, true
+}
+
+func unquote(text string) string { return strings.ReplaceAll(text, "`", "") }
+
+// firstWord keeps the line breaks and spacing inside the rest.
+func firstWord(text string) (word, rest string) {
+	text = strings.TrimSpace(text)
+	if end := strings.IndexFunc(text, unicode.IsSpace); end >= 0 {
+		return text[:end], strings.TrimSpace(text[end:])
+	}
+	return text, ""
+}

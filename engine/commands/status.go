@@ -1,0 +1,67 @@
+package commands
+
+import (
+	"fmt"
+
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/channel/words"
+	"countersign/engine/control"
+)
+
+func (r *request) status() (channel.Text, error) {
+	s, err := r.control.Status(r.tx, true)
+	if err != nil {
+		return nil, err
+	}
+	return channel.Text{
+		r.channelLines(s), r.agentLines(s),
+		relay.Lines(
+			relay.Line(relay.Strong("Work")),
+			relay.Line(words.Count(s.OpenTasks, "open task"), ", ", s.PendingApprovals, " waiting for approval"),
+			deliveryLine(s.Deliveries)),
+	}, nil
+}
+
+func (r *request) channels() (channel.Text, error) {
+	s, err := r.control.Status(r.tx, true)
+	return channel.Text{r.channelLines(s), deliveryLine(s.Deliveries)}, err
+}
+
+func (r *request) agents() (channel.Text, error) {
+	s, err := r.control.Status(r.tx, true)
+	return channel.Text{r.agentLines(s), relay.Line(relay.Command("agent NAME"), " chooses who answers you here.")}, err
+}
+
+func deliveryLine(c relay.Counts) channel.Block {
+	return relay.Line(fmt.Sprintf("Deliveries: %d pending, %d failed, %d unknown", c.Pending, c.Failed, c.Unknown))
+}
+
+func (r *request) channelLines(s control.Status) channel.Block {
+	lines := []channel.Block{relay.Line(relay.Strong("Channels"))}
+	for _, h := range s.Channels {
+		if h.State == channel.OK {
+			lines = append(lines, relay.Line("• ", h.Name, ": ok"))
+			continue
+		}
+		lines = append(lines,
+			relay.Line("• ", h.Name, ": ", relay.Strong(string(h.State)), " since ", words.Time(h.Since, r.control.Roster().Zone), ". ", h.Cause),
+			relay.Line("   What to do: ", h.Remedy))
+	}
+	return relay.Lines(lines...)
+}
+
+func (r *request) agentLines(s control.Status) channel.Block {
+	lines := []channel.Block{relay.Line(relay.Strong("Agents"))}
+	for _, a := range s.Agents {
+		line := "• " + a.ID + ": " + a.State
+		if a.Runs > 0 {
+			line += ", " + words.Count(a.Runs, "run") + " under way"
+		}
+		if a.Description != "" {
+			line += " – " + words.Line(a.Description, 120)
+		}
+		lines = append(lines, relay.Line(line))
+	}
+	return relay.Lines(lines...)
+}

@@ -1,0 +1,75 @@
+package control
+
+import (
+	"countersign/approvals"
+	"countersign/channel/relay"
+	"countersign/channel/words"
+	"countersign/store"
+)
+
+// Decide records the actor's verdict on a proposal. It trusts the caller to have made
+// sure that they meant this one: in chat, use [Control.DecideByCode].
+func (c *Control) Decide(tx *store.Tx, by Actor, id string, verdict approvals.Verdict, reason string) (approvals.Proposal, error) {
+	return c.flow.Decide(tx, approvals.Decision{Proposal: id, Verdict: verdict, Reason: reason, Person: by.Person.Name, Stamp: by.Stamp})
+}
+
+// DecideByCode records a verdict on the proposal whose card carried the code. An id will
+// not do in chat, where anyone can post a button that makes its presser say anything.
+func (c *Control) DecideByCode(tx *store.Tx, by Actor, code string, verdict approvals.Verdict, reason string) (approvals.Proposal, error) {
+	if err := by.mustBeApprover("decide on a proposal"); err != nil {
+		return approvals.Proposal{}, err
+	}
+	card, valid, err := relay.Redeem(tx, code, by.Person.Name)
+	if err != nil {
+		return approvals.Proposal{}, err
+	}
+	if !valid {
+		return approvals.Proposal{}, words.Refuse("that is not the code of one of your cards; " +
+			"use the code on your own card, which the command pending also shows in your direct chat")
+	}
+	return c.Decide(tx, by, card.Subject, verdict, reason)
+}
+
+// Revoke ends a grant.
+func (c *Control) Revoke(tx *store.Tx, by Actor, id string) (approvals.Grant, error) {
+	if err := by.mustBeApprover("revoke a grant"); err != nil {
+		return approvals.Grant{}, err
+	}
+	return approvals.Revoke(tx, by.Stamp, id)
+}
+
+// A ProposalReport is a proposal and how its cards have fared.
+type ProposalReport struct {
+	approvals.Proposal
+	Cards []relay.CopyStatus `json:"cards"`
+}
+
+// Troubles returns what keeps its cards from arriving or from being answered.
+func (r ProposalReport) Troubles() []string {
+	if r.State != approvals.Pending {
+		return nil
+	}
+	if len(r.Cards) == 0 {
+		return []string{"No approver has an account to send a card to."}
+	}
+	var troubles []string
+	for _, card := range r.Cards {
+		if card.Trouble != "" {
+			troubles = append(troubles, "Card for "+card.Person+" on "+card.Channel+" ("+card.Delivery+"): "+card.Trouble)
+		}
+	}
+	return troubles
+}
+
+// ReportOn adds the state of their cards to proposals.
+func ReportOn(q store.Querier, proposals ...approvals.Proposal) ([]ProposalReport, error) {
+	reports := make([]ProposalReport, len(proposals))
+	for i, p := range proposals {
+		cards, err := relay.CardStatus(q, p.ID)
+		if err != nil {
+			return nil, err
+		}
+		reports[i] = ProposalReport{Proposal: p, Cards: cards}
+	}
+	return reports, nil
+}

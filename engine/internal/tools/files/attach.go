@@ -1,0 +1,29 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+
+	"countersign/channel"
+	"countersign/engine/internal/workspace"
+	"countersign/engine/tool"
+)
+
+// maxAttachBytes is within what both messengers take by default. The file waits in the database.
+const maxAttachBytes = 10 << 20
+
+func attach(_ context.Context, c tool.Call, args struct{ Path string }) (tool.Result, error) {
+	data, err := workspace.Read(c.Workspace, args.Path, maxAttachBytes)
+	switch {
+	case errors.Is(err, workspace.ErrTooLarge):
+		return tool.Result{}, fmt.Errorf("the file is over %d MiB, the most that can be attached; say where it is instead", maxAttachBytes>>20)
+	case err != nil:
+		return tool.Result{}, hintList(err)
+	case len(data) == 0:
+		return tool.Result{}, errors.New("the file is empty, and messengers refuse empty files")
+	}
+	file := channel.File{Name: path.Base(args.Path), Data: data}
+	return tool.Result{Text: "It will go out with your answer.", Files: []channel.File{file}}, nil
+}
