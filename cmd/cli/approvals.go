@@ -21,7 +21,7 @@ func (p *program) approvalsCommand() *cobra.Command {
 	})})
 	approve.Flags().BoolVar(&always, "always", false, "also allow such calls from now on")
 	reject := withAs(&cobra.Command{Use: "reject ID [REASON]", Short: "Reject a proposal", Args: atLeast("ID"), RunE: p.inHome(func(s *session) error {
-		return s.decide(approvals.No, strings.Join(append(s.args[1:], reason), " "))
+		return s.decide(approvals.No, strings.TrimSpace(strings.Join(s.args[1:], " ")+" "+reason))
 	})})
 	reject.Flags().StringVar(&reason, "reason", "", "what to tell the agent")
 	return group("approvals", "List and decide proposals",

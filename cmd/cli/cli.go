@@ -71,9 +71,14 @@ func (p *program) root() *cobra.Command {
 		Version:       currentVersion(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
+
+		PersistentPreRunE: refuseEmptyFlags,
 	}
 	root.PersistentFlags().StringVar(&p.homeFlag, "home", "", "the instance's folder (default $COUNTERSIGN_HOME, else $XDG_DATA_HOME/countersign)")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if args := cmd.Flags().Args(); cmd.HasSubCommands() && len(args) > 0 {
+			return needSubcommand(cmd, args) // the flag may well be right for the one that was meant
+		}
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(
@@ -83,7 +88,36 @@ func (p *program) root() *cobra.Command {
 			fmt.Fprintln(p.out, "countersign", currentVersion())
 		}},
 	)
+	// Cobra's own commands print help and succeed when they are mistyped.
+	root.InitDefaultCompletionCmd()
+	root.InitDefaultHelpCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "completion":
+			cmd.Args, cmd.RunE = cobra.ArbitraryArgs, needSubcommand
+		case "help":
+			cmd.Args = knownTopic
+		}
+	}
 	return root
+}
+
+func knownTopic(help *cobra.Command, args []string) error {
+	cmd, rest, err := help.Root().Find(args)
+	if cmd != nil && cmd.HasSubCommands() && len(rest) > 0 {
+		return needSubcommand(cmd, rest)
+	}
+	return err
+}
+
+// refuseEmptyFlags keeps an unset shell variable from choosing the default home or the operator.
+func refuseEmptyFlags(cmd *cobra.Command, _ []string) error {
+	for _, name := range []string{"home", "as", "subject"} {
+		if flag := cmd.Flag(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+		}
+	}
+	return nil
 }
 
 func currentVersion() string {
@@ -96,18 +130,22 @@ func currentVersion() string {
 // group returns a command that only holds others. Unlike cobra's own, it fails on a
 // mistyped subcommand instead of printing help and succeeding.
 func group(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, RunE: func(cmd *cobra.Command, args []string) error {
-		var names []string
-		for _, sub := range cmd.Commands() {
-			names = append(names, sub.Name())
-		}
-		if len(args) == 0 {
-			return errors.New(cmd.Name() + " needs a subcommand; " + words.Suggest("", names))
-		}
-		return fmt.Errorf("%s has no subcommand %q; %s", cmd.Name(), args[0], words.Suggest(args[0], names))
-	}}
+	cmd := &cobra.Command{Use: use, Short: short, RunE: needSubcommand}
 	cmd.AddCommand(commands...)
 	return cmd
+}
+
+func needSubcommand(cmd *cobra.Command, args []string) error {
+	var names []string
+	for _, sub := range cmd.Commands() {
+		if !sub.Hidden {
+			names = append(names, sub.Name())
+		}
+	}
+	if len(args) == 0 {
+		return errors.New(cmd.Name() + " needs a subcommand; " + words.Suggest("", names))
+	}
+	return fmt.Errorf("%s has no subcommand %q; %s", cmd.Name(), args[0], words.Suggest(args[0], names))
 }
 
 // exactly demands one argument for each name.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -51,7 +52,13 @@ func LoadAll(dir string, c Context) ([]*Agent, error) {
 	var errs []error
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
-		if info, err := os.Stat(path); strings.HasPrefix(entry.Name(), ".") || err == nil && !info.IsDir() {
+		if strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		if info, err := os.Stat(path); err == nil && !info.IsDir() {
+			if strings.EqualFold(filepath.Ext(path), ".toml") {
+				errs = append(errs, fmt.Errorf("%s: an agent is a folder; move this file to %s", path, filepath.Join(dir, "NAME", "agent.toml")))
+			}
 			continue
 		}
 		a, err := load(path, c)
@@ -89,10 +96,25 @@ func load(dir string, c Context) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := misplacedRules(file, c.Toolsets); err != nil {
+		return nil, err
+	}
 	if err := file.Decode(&a.Settings); err != nil {
 		return nil, err
 	}
 	return a, a.check(file, c)
+}
+
+func misplacedRules(file settings.Table, toolsets []tool.Set) error {
+	var errs []error
+	for _, set := range toolsets {
+		for _, t := range set.Tools {
+			if _, isSetting := settings.Fields(reflect.TypeFor[Settings]())[t.Name]; !isSetting && file.Has(t.Name) {
+				errs = append(errs, file.Errorf(t.Name, "is not a setting here; move it under [policy]"))
+			}
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // readText reads the file of that name in any letter case. An absent one is empty.
@@ -110,7 +132,7 @@ func readText(dir, name string) (path, text string, err error) {
 		}
 	}
 	if path == "" {
-		return filepath.Join(dir, name), "", nil
+		return filepath.Join(dir, name), "", settings.Misnamed(dir, entries, name)
 	}
 	text, err = words.ReadFile(path, maxFileBytes)
 	return path, text, err

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -18,7 +19,11 @@ import (
 // Decode stores the table in the struct or map that into points to, over the defaults
 // that it holds. It reports every mistake, not just the first.
 func (t Table) Decode(into any) error {
-	return t.decodeTable(reflect.ValueOf(into).Elem())
+	target := reflect.ValueOf(into).Elem()
+	if len(t.path) == 0 {
+		t.top = Fields(target.Type())
+	}
+	return t.decodeTable(target)
 }
 
 // Take decodes one key, if it is there, and returns the table without it.
@@ -26,12 +31,21 @@ func (t Table) Take(key string, into any) (rest Table, err error) {
 	rest = t
 	rest.values = maps.Clone(t.values)
 	for _, written := range t.Keys() {
-		if strings.EqualFold(written, key) {
-			delete(rest.values, written)
-			return rest, t.decodeValue(written, t.values[written], reflect.ValueOf(into).Elem())
+		if !strings.EqualFold(written, key) {
+			continue
 		}
+		if len(rest.values) < len(t.values) {
+			err = t.givenTwice(written)
+		} else {
+			err = t.decodeValue(written, t.values[written], reflect.ValueOf(into).Elem())
+		}
+		delete(rest.values, written)
 	}
-	return rest, nil
+	return rest, err
+}
+
+func (t Table) givenTwice(key string) error {
+	return t.Errorf(key, "is given twice, in different letter case; keep one")
 }
 
 func (t Table) decodeTable(target reflect.Value) error {
@@ -39,7 +53,7 @@ func (t Table) decodeTable(target reflect.Value) error {
 	seen := map[string]bool{}
 	for _, key := range t.Keys() {
 		if seen[strings.ToLower(key)] {
-			errs = append(errs, t.Errorf(key, "is given twice, in different letter case; keep one"))
+			errs = append(errs, t.givenTwice(key))
 			continue
 		}
 		seen[strings.ToLower(key)] = true
@@ -51,7 +65,11 @@ func (t Table) decodeTable(target reflect.Value) error {
 			target.Set(reflect.MakeMap(target.Type()))
 		}
 		entry := reflect.New(target.Type().Elem()).Elem()
-		errs = append(errs, t.decodeValue(key, t.values[key], entry))
+		err := t.decodeValue(key, t.values[key], entry)
+		if err != nil {
+			err = cmp.Or(t.Misplaced(key), err)
+		}
+		errs = append(errs, err)
 		target.SetMapIndex(reflect.ValueOf(key), entry)
 	}
 	return errors.Join(errs...)
@@ -68,10 +86,17 @@ func (t Table) decodeField(key string, target reflect.Value) error {
 			return t.Errorf(key, "is not a setting here; move it under [%s]", strings.Join(t.pathTo(name), "."))
 		}
 	}
-	if len(t.path) > 0 && words.Nearest(key, names) == "" {
-		return t.Errorf(key, "is not a setting of this table; %s (a top-level setting goes above the first [table])", words.Suggest(key, names))
+	return cmp.Or(t.Misplaced(key), t.Errorf(key, "is not a setting; %s", words.Suggest(key, names)))
+}
+
+// Misplaced returns the error for a key that belongs at the top of the file, or else nil.
+// A line that is added at the end of a file lands in its last table.
+func (t Table) Misplaced(key string) error {
+	field, known := t.top[strings.ToLower(key)]
+	if !known || len(t.path) == 0 || field.Type.Kind() == reflect.Struct || field.Type.Kind() == reflect.Map {
+		return nil
 	}
-	return t.Errorf(key, "is not a setting; %s", words.Suggest(key, names))
+	return t.Errorf(key, "is not a setting of this table; move it above the first [table]")
 }
 
 // Fields returns a struct type's settings by key, and none for any other type.
@@ -91,7 +116,7 @@ func Fields(typ reflect.Type) map[string]reflect.StructField {
 func (t Table) decodeValue(key string, value any, target reflect.Value) error {
 	text, isText := value.(string)
 	table, isTable := value.(map[string]any)
-	inner := Table{file: t.file, path: t.pathTo(key), values: table, lines: t.lines}
+	inner := Table{file: t.file, path: t.pathTo(key), values: table, lines: t.lines, hider: t.hider, top: t.top}
 	switch into := target.Addr().Interface().(type) {
 	case *Table:
 		if !isTable {

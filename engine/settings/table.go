@@ -2,15 +2,17 @@
 //
 // Keys match in any letter case. An unknown key or a wrong value is an error that names
 // the file, the line, the key and the likely fix. No error quotes a line of the file or
-// a value of the wrong type, as either may hold a credential.
+// a value of the wrong type, as either may hold a credential. Where an error does
+// name a key or a value, whatever looks like a credential is masked.
 package settings
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -28,6 +30,9 @@ type Table struct {
 	path   []string
 	values map[string]any
 	lines  map[string]int // by lower-case dotted path, for the whole file
+	hider  *hider
+	// top holds the settings of the file's top level, once that is being decoded.
+	top map[string]reflect.StructField
 }
 
 // Parse reads the content of the named file.
@@ -40,55 +45,23 @@ func Parse(file string, data []byte) (Table, error) {
 	if err := toml.Unmarshal([]byte(text), &t.values); err != nil {
 		return Table{}, syntaxError(file, text, err)
 	}
-	t.lines = keyLines([]byte(text))
+	t.lines, t.hider = keyLines([]byte(text)), newHider(text, t.values)
 	return t, nil
-}
-
-var (
-	assignment = regexp.MustCompile(`^\s*([\w.-]{1,40})\s*=\s*(.?)`)
-	yamlLike   = regexp.MustCompile(`^\s*[a-z_]+:\s`)
-)
-
-func syntaxError(file, text string, err error) error {
-	var at *toml.DecodeError
-	if !errors.As(err, &at) {
-		return fmt.Errorf("%s is not valid TOML; look for a key or table that is given twice", file)
-	}
-	number, _ := at.Position()
-	lines := strings.Split(text, "\n")
-	line := lines[min(number, len(lines))-1]
-	subject, fix := "this line", `write [table] or key = "value", and close every quote and bracket`
-	match := assignment.FindStringSubmatch(line)
-	if match != nil {
-		subject = match[1]
-	}
-	switch {
-	case strings.Contains(err.Error(), "already"):
-		return fmt.Errorf("%s:%d: %s is given twice; keep one", file, number, subject)
-	case strings.ContainsAny(line, "“”‘’„"):
-		fix = `replace the curly quotes with straight ones (")`
-	case match != nil && match[2] == "":
-		fix = "give it a value"
-	case match != nil && !strings.Contains(`"'[{`, match[2]):
-		fix = `put the value in double quotes, as in ` + subject + ` = "…"`
-	case strings.Contains(line, `\`):
-		fix = `a backslash needs 'single quotes' around the value`
-	case yamlLike.MatchString(line):
-		fix = "write = instead of :"
-	}
-	return fmt.Errorf("%s:%d: %s is not valid TOML; %s", file, number, subject, fix)
 }
 
 // keyLines finds the line on which each key first appears.
 func keyLines(data []byte) map[string]int {
 	lines := map[string]int{}
 	var p unstable.Parser
+	line, counted := 1, uint32(0) // keys come in the file's order
 	note := func(prefix []string, n *unstable.Node) []string {
 		path := slices.Clone(prefix)
 		for key := n.Key(); key.Next(); {
 			path = append(path, string(key.Node().Data))
+			offset := max(counted, key.Node().Raw.Offset)
+			line, counted = line+bytes.Count(data[counted:offset], []byte("\n")), offset
 			if name := dotted(path); lines[name] == 0 {
-				lines[name] = p.Shape(key.Node().Raw).Start.Line
+				lines[name] = line
 			}
 		}
 		return path
@@ -157,7 +130,7 @@ func (t Table) Errorf(key, format string, args ...any) error {
 	if !strings.HasPrefix(message, ":") {
 		message = " " + message
 	}
-	return fmt.Errorf("%s: %s%s", where, strings.Join(t.pathTo(key), "."), message)
+	return fmt.Errorf("%s: %s", where, t.hider.hide(strings.Join(t.pathTo(key), ".")+message))
 }
 
 // Blame gives an error from checking the table at key its place in the file. A
@@ -173,12 +146,15 @@ func (t Table) Blame(key string, err error) error {
 	return t.Errorf(key, ": %v", err)
 }
 
-// CheckNames puts the names that a key lists in lower case, and refuses any that is not known.
+// CheckNames puts the names that a key lists in lower case, and refuses any that is
+// unknown or repeated.
 func (t Table) CheckNames(key, noun string, names, known []string) error {
 	var errs []error
 	for i, name := range names {
 		if names[i] = strings.ToLower(strings.TrimSpace(name)); !slices.Contains(known, names[i]) {
 			errs = append(errs, t.Errorf(key, "names the unknown %s %q; %s", noun, name, words.Suggest(name, known)))
+		} else if slices.Contains(names[:i], names[i]) {
+			errs = append(errs, t.Errorf(key, "names the %s %q twice; keep one", noun, name))
 		}
 	}
 	return errors.Join(errs...)

@@ -131,7 +131,11 @@ func (s Service) logStart() {
 	if len(c.Roster.Agents) == 0 {
 		slog.Warn("there is no agent; make a folder for one", "under", c.Home.Agents())
 	}
-	if !slices.ContainsFunc(c.People, func(p people.Person) bool { return p.Role == people.Approver && len(p.Accounts) > 0 }) {
-		slog.Warn(`no approver has an account, so no card can be sent; add a [people.NAME] table with role = "approver"`)
+	getsCards := func(p people.Person) bool {
+		return p.Role == people.Approver && slices.ContainsFunc(c.Approvals.Channels, func(name string) bool { return p.Accounts[name] != "" })
+	}
+	if !slices.ContainsFunc(c.People, getsCards) {
+		slog.Warn(`no approver has an account on a channel for approvals, so no card can be sent; add a [people.NAME] table with role = "approver"`,
+			"channels", c.Approvals.Channels)
 	}
 }

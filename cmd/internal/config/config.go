@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"countersign/approvals"
@@ -63,13 +65,27 @@ type Config struct {
 // in a shell that has none.
 func Load(home Home, plugins Plugins) (*Config, error) {
 	text, err := words.ReadFile(home.ConfigFile(), maxConfigBytes)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w at %s; `countersign run` makes one, and --home names another folder", ErrNoConfig, home.ConfigFile())
-	}
-	if err != nil {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, explainAbsence(home)
+	case errors.Is(err, syscall.ENOTDIR):
+		return nil, fmt.Errorf("the home %s is not a folder; name the folder that holds countersign.toml", home)
+	case err != nil:
 		return nil, err
 	}
 	return Parse(home, text, plugins)
+}
+
+// explainAbsence wraps [ErrNoConfig] only if nobody has tried to give the home a configuration.
+func explainAbsence(home Home) error {
+	if target, err := os.Readlink(home.ConfigFile()); err == nil {
+		return fmt.Errorf("%s is a link to %s, which does not exist; mend or remove the link", home.ConfigFile(), target)
+	}
+	entries, _ := os.ReadDir(string(home)) // the home itself may be absent
+	if err := settings.Misnamed(string(home), entries, filepath.Base(home.ConfigFile())); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w at %s; `countersign run` makes one, and --home names another folder", ErrNoConfig, home.ConfigFile())
 }
 
 // Parse is [Load] for a countersign.toml that has the given text.
@@ -81,6 +97,11 @@ func Parse(home Home, text string, plugins Plugins) (*Config, error) {
 	c := &Config{Home: home, source: source, File: File{
 		Limits: agent.DefaultLimits(), Approvals: approvals.DefaultConfig(), Delivery: relay.DefaultConfig(),
 	}}
+	for _, kind := range plugins.Kinds {
+		if source.Has(kind.Name) {
+			return nil, source.Errorf(kind.Name, "is not a setting; a channel's table is written [channels.%s]", kind.Name)
+		}
+	}
 	// Each stage builds on the one before, whose mistakes would only echo in it.
 	if err := errors.Join(source.Decode(&c.File), c.readChannels(plugins.Kinds)); err != nil {
 		return nil, err
@@ -105,8 +126,19 @@ func (c *Config) readZone() (err error) {
 func (c *Config) checkTables(plugins Plugins) error {
 	return errors.Join(
 		c.source.Blame("model", c.Model.Check()),
+		c.checkPrice(),
 		c.source.Blame("limits", c.Limits.Check()),
 		agent.CheckPolicy(c.source, c.Policy, plugins.Toolsets))
+}
+
+// checkPrice refuses half a price, whose other half would count as free.
+func (c *Config) checkPrice() error {
+	for _, key := range []string{"model.price.input", "model.price.output"} {
+		if c.Model.Price != nil && !c.source.Has(key) {
+			return c.source.Errorf(key, "is missing; give it in dollars per million tokens, or 0 if it is free")
+		}
+	}
+	return nil
 }
 
 // checkRoutes checks the settings that name channels and people, and fills in their defaults.

@@ -20,7 +20,13 @@ import (
 
 const maxCredentialBytes = 64 << 10
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,99}$`)
+var (
+	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,99}$`)
+	// foreignReference is how shells and other programs refer to a variable.
+	foreignReference = regexp.MustCompile(`^(?:\$[A-Z_][A-Z0-9_]*|\$\{.*\}|\$\(.*\)|\{\{.*\}\}|%\w+%|(?i:env)[ =./(].*)$`)
+	// envFileLine is a line of a .env file, and not base64 with its padding.
+	envFileLine = regexp.MustCompile(`^(?:export )?[A-Z]+_[A-Z0-9_]+=[^=]`)
+)
 
 // Resolve replaces each credential's reference with its value, and tells the scrubber of
 // it. It goes on after an error, so that all that can be masked is.
@@ -58,13 +64,19 @@ func (c *Config) credential(reference string) (value string, err error) {
 		}
 		source, value = "the environment variable "+name, os.Getenv(name)
 	case "file":
-		source = c.Home.Path(strings.TrimSpace(name))
+		if name = strings.TrimSpace(name); name == "" {
+			return "", errors.New("file: must be followed by the path of a file that holds the credential")
+		}
+		source = c.Home.Path(name)
 		if value, err = words.ReadFile(source, maxCredentialBytes); errors.Is(err, fs.ErrNotExist) {
 			return "", fmt.Errorf("%s does not exist; put the credential in that file", source)
 		}
 	case "secret":
 		return "", errors.New("there is no vault; use env:NAME or file:PATH")
 	default:
+		if foreignReference.MatchString(reference) || strings.Contains(reference, "_") && os.Getenv(reference) != "" {
+			return "", errors.New(`this looks like an environment variable; refer to one as "env:NAME"`)
+		}
 		value = reference
 	}
 	switch value = strings.TrimSpace(value); {
@@ -74,6 +86,8 @@ func (c *Config) credential(reference string) (value string, err error) {
 		return "", fmt.Errorf("%s is not set or empty; put the credential there", source)
 	case strings.ContainsFunc(value, unicode.IsControl):
 		return "", fmt.Errorf("%s has several lines or a control character; it must hold the credential alone", source)
+	case envFileLine.MatchString(value) || strings.ContainsAny(value[:1], `"'`):
+		return "", fmt.Errorf("%s starts with NAME= or a quote; it must hold the credential alone", source)
 	}
 	return value, nil
 }

@@ -27,7 +27,9 @@ func FindHome(flag string) (Home, error) {
 
 func expandTilde(path string) (string, error) {
 	rest, found := strings.CutPrefix(path, "~/")
-	if !found {
+	if path == "~" {
+		rest = ""
+	} else if !found {
 		return path, nil
 	}
 	user, err := os.UserHomeDir()

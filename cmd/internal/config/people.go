@@ -46,11 +46,14 @@ func (c *Config) checkAccount(table settings.Table, key, id string) error {
 	name := strings.ToLower(key)
 	i := slices.IndexFunc(c.Channels, func(ch Channel) bool { return ch.Name == name })
 	if i < 0 {
+		if err := table.Misplaced(key); err != nil {
+			return err
+		}
 		known := []string{"role"}
 		for _, ch := range c.Channels {
 			known = append(known, ch.Name)
 		}
-		return table.Errorf(key, "names no channel; add [channels.%s], or %s", name, words.Suggest(name, known))
+		return table.Errorf(key, "names no channel that has a [channels.NAME] table; %s", words.Suggest(name, known))
 	}
 	if id == "" {
 		return table.Errorf(key, "is empty; give the account's id, or remove the line")

@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 )
 
 // StarterAgent is the id of the agent that a new home begins with.
@@ -34,7 +36,8 @@ func WriteStarter(home Home, text string) error {
 
 // WriteStarterAgent gives a home the starter agent, unless it has an agent.
 func WriteStarterAgent(home Home) error {
-	if agents, _ := os.ReadDir(home.Agents()); len(agents) > 0 { // a folder that cannot be read fails below
+	entries, _ := os.ReadDir(home.Agents()) // a folder that cannot be read fails below
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !e.Type().IsRegular() && !strings.HasPrefix(e.Name(), ".") }) {
 		return nil
 	}
 	dir := filepath.Join(home.Agents(), StarterAgent)

@@ -1,0 +1,93 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+var (
+	assignment = regexp.MustCompile(`^\s*([\w.-]{1,80})\s*([=:])\s*(.*)`)
+	header     = regexp.MustCompile(`^\s*\[+\s*([\w.-]{1,80})\s*(?:\]|$)`)
+	// plainKey admits what people write as keys, and so not a pasted token that holds = or :.
+	plainKey   = regexp.MustCompile(`^(?:(?:[A-Z]?[a-z]{1,19}|[A-Z]{1,19})\d{0,2}(?:[_.-]|$))+$`)
+	flagLike   = regexp.MustCompile(`^(?i:true|false|yes|no|on|off)\s*(?:#|$)`)
+	numberLike = regexp.MustCompile(`^\$?[\d.,]*\d[\d.,]*\s*(?:#|$)`)
+)
+
+// syntaxError uses none of the parser's words, which may quote the file.
+func syntaxError(file, text string, err error) error {
+	var at *toml.DecodeError
+	if !errors.As(err, &at) {
+		return fmt.Errorf("%s is not valid TOML; look for a key or table that is given twice", file)
+	}
+	number, _ := at.Position()
+	lines := strings.Split(text, "\n")
+	number = max(1, min(number, len(lines)))
+	if strings.Contains(err.Error(), "already") {
+		return fmt.Errorf("%s:%d: %s is given twice; keep one", file, number, subjectOf(lines[number-1]))
+	}
+	number = startOfMistake(lines, number)
+	line := lines[number-1]
+	return fmt.Errorf("%s:%d: %s is not valid TOML; %s", file, number, subjectOf(line), likelyFix(line))
+}
+
+// startOfMistake returns the line that opens the list or text in which the parser gave
+// up, which may be far above. All before that line is valid by itself.
+func startOfMistake(lines []string, number int) int {
+	const mostLinesBack = 50
+	for n := number; n > max(0, number-mostLinesBack); n-- {
+		var values map[string]any
+		if toml.Unmarshal([]byte(strings.Join(lines[:n-1], "\n")), &values) == nil {
+			return n
+		}
+	}
+	return number
+}
+
+func subjectOf(line string) string {
+	if match := assignment.FindStringSubmatch(line); match != nil && plainKey.MatchString(match[1]) {
+		return match[1]
+	}
+	if match := header.FindStringSubmatch(line); match != nil && plainKey.MatchString(match[1]) {
+		return "[" + match[1] + "]"
+	}
+	return "this line"
+}
+
+func likelyFix(line string) string {
+	const general = `write [table] or key = "value", and close every quote and bracket`
+	trimmed := strings.TrimSpace(line)
+	match := assignment.FindStringSubmatch(line)
+	switch {
+	case strings.ContainsAny(line, "“”‘’„"):
+		return `replace the curly quotes with straight ones (")`
+	case strings.ContainsFunc(line, func(r rune) bool { return r != '\t' && !unicode.IsPrint(r) }):
+		return "it holds an invisible character, such as a non-breaking space; type the line again"
+	case strings.HasPrefix(trimmed, "//") || strings.HasPrefix(trimmed, ";"):
+		return "start a comment with #"
+	case match == nil || !plainKey.MatchString(match[1]):
+		return general
+	case match[2] == ":":
+		return "write = instead of :"
+	}
+	switch value := match[3]; {
+	case value == "" || value[0] == '#':
+		return "give it a value"
+	case flagLike.MatchString(value):
+		return "write true or false, in lower case"
+	case numberLike.MatchString(value):
+		return "write a number like 1000 or 0.5, without commas, units or extra zeros in front"
+	case !strings.ContainsAny(value[:1], `"'[{`):
+		return `put the value in double quotes, as in ` + match[1] + ` = "…"`
+	case strings.Contains(value, `\`):
+		return `a backslash needs 'single quotes' around the value`
+	case value[0] == '[':
+		return `write a list like ["a", "b"], with quotes, commas and the closing bracket`
+	}
+	return "close every quote and bracket, and put nothing but a # comment after the value"
+}
