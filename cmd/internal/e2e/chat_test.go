@@ -38,7 +38,17 @@ func (p *person) listedAs(role string) option {
 func (p *person) telegram() chat { return p.inTelegram(p.tg.Place()) }
 
 // rocketchat returns the person's direct chat with the bot.
-func (p *person) rocketchat() chat { return p.inRocketchat(channel.Place{Chat: p.rcID, Direct: true}) }
+func (p *person) rocketchat() chat { return p.inRocketchat(p.rocketchatPlace()) }
+
+func (p *person) rocketchatPlace() channel.Place { return channel.Place{Chat: p.rcID, Direct: true} }
+
+// toldOf returns the posts that hold the text, in both of the person's direct chats.
+func (p *person) toldOf(text string) []channeltest.Post {
+	return append(p.telegram().with(text), p.rocketchat().with(text)...)
+}
+
+// directChats is for running one test on each messenger.
+var directChats = map[string]func(*person) chat{"telegram": (*person).telegram, "rocketchat": (*person).rocketchat}
 
 func (p *person) inTelegram(at channel.Place) chat {
 	return chat{

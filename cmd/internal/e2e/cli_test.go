@@ -22,8 +22,8 @@ type (
 		}
 	}
 	health struct {
-		Name, Cause, Remedy string
-		State               channel.State
+		Name, Code, Cause, Remedy string
+		State                     channel.State
 	}
 	proposal struct {
 		ID, Agent, Tool, State, Digest string
@@ -34,9 +34,9 @@ type (
 		Deliveries                  []delivery
 	}
 	delivery struct {
-		ID, To, Kind, Subject, State, Text string
-		MessageID                          string `json:"message_id"`
-		UnknownSends                       int    `json:"unknown_sends"`
+		ID, To, Person, Kind, Subject, State, Cause, Text string
+		MessageID                                         string `json:"message_id"`
+		UnknownSends                                      int    `json:"unknown_sends"`
 	}
 	auditRow struct {
 		Actor, Channel, Origin, Action, Subject string

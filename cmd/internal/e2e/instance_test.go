@@ -84,12 +84,13 @@ func newInstance(t *testing.T, options ...option) *instance {
 	in.bob, in.carol = in.addPerson("bob", "1002"), in.addPerson("carol", "1003")
 	in.env = []string{"COUNTERSIGN_HOME=" + in.home, "MODEL_KEY=" + in.model.Key, "TELEGRAM_TOKEN=" + in.tg.Token}
 	in.writeFile("rocketchat.token", in.rc.Token+"\n")
-	in.configure(options)
+	in.configure(options...)
 	t.Cleanup(in.checkAtEnd)
 	return in
 }
 
-func (in *instance) configure(options []option) {
+// configure writes the home's settings afresh.
+func (in *instance) configure(options ...option) {
 	s := setup{tables: map[string]string{}, agents: map[string]string{}}
 	for _, apply := range append([]option{
 		withConfig("model", set("base_url", in.model.URL), set("api_key", "env:MODEL_KEY"), set("name", modeltest.Model)),
@@ -162,7 +163,7 @@ func (in *instance) start() {
 	in.t.Helper()
 	in.boot()
 	waitFor(in.t, "both messengers to connect", func() bool { return in.tg.Polling() && in.rc.Listening() })
-	// Rocket.Chat replays nothing from before the first complete connection.
+	// It is ok once it has caught up, after which messages arrive live.
 	in.waitForChannel("rocketchat", channel.OK)
 }
 

@@ -62,3 +62,16 @@ func (in *instance) waitForCards() []channeltest.Post {
 	in.settle()
 	return cards
 }
+
+// holdModel makes the model wait with its [echo] until the returned function is called.
+func (in *instance) holdModel() (answer func()) {
+	released := make(chan struct{})
+	in.model.Respond(func(r modeltest.Request) modeltest.Response {
+		select {
+		case <-released:
+		case <-r.Gone:
+		}
+		return echo(r)
+	})
+	return func() { close(released) }
+}
