@@ -19,12 +19,13 @@ type Address struct {
 // ParseAddress reads "@alice", "rocketchat:#ops" or "telegram:-1001234/7".
 func ParseAddress(text string) (Address, error) {
 	text = strings.TrimSpace(text)
-	if name, ok := strings.CutPrefix(text, "@"); ok && name != "" && !strings.ContainsAny(name, " :/") {
+	if name, ok := strings.CutPrefix(text, "@"); ok && name != "" && !strings.ContainsAny(name, "@:/ \t\r\n") {
 		return Address{Person: strings.ToLower(name)}, nil
 	}
 	name, place, _ := strings.Cut(text, ":")
 	chat, thread, hasThread := strings.Cut(place, "/")
-	if name == "" || chat == "" || chat == "#" || hasThread && thread == "" || strings.ContainsAny(text, " \t\r\n") {
+	if name == "" || name[0] == '@' || chat == "" || chat == "#" || hasThread && thread == "" || strings.Contains(thread, "/") ||
+		strings.ContainsAny(text, " \t\r\n") {
 		return Address{}, words.Refuse("%q is not an address; write it like @alice, rocketchat:#ops, telegram:-1001234 or telegram:-1001234/7",
 			words.Line(text, 80))
 	}
@@ -51,6 +52,9 @@ func (a Address) String() string {
 	}
 	return a.Channel + ":" + a.Place.Chat
 }
+
+// chat names the address's chat, whatever its person and thread.
+func (a Address) chat() string { return a.Channel + ":" + a.Place.Chat }
 
 // storedAddress is an Address without its text form, which leaves some fields out.
 type storedAddress struct {

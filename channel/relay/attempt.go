@@ -54,7 +54,11 @@ func (l *Link) attempt(ctx context.Context, chat string) error {
 	before := a.row
 	return l.db.Insist(ctx, func(tx *store.Tx) error {
 		a.row = before
-		return record(tx)
+		if err := record(tx); err != nil || r.Kind != cardPost {
+			return err
+		}
+		// The card may have closed while this attempt ran.
+		return dropIfClosed(tx, r.Code)
 	})
 }
 
@@ -168,7 +172,10 @@ func (a *attempt) failure(e *channel.Error) func(*store.Tx) error {
 		r.State, r.Cause, r.Remedy = pending, e.Cause, e.Remedy
 		t := trouble{Channel: a.name, Side: oneChat, Place: r.To.Place, Problem: e.Problem}
 		switch {
-		case e.MovedTo != "" && e.MovedTo != a.part.message.To.Chat:
+		case e.MovedTo != "" && r.Kind == cardEdit:
+			// The post stayed behind in the old chat, where nothing can be changed any more.
+			return errors.Join(a.recordMove(tx, a.part.message.To.Chat, e.MovedTo), a.sendInsteadOfEdit(tx, sending))
+		case e.MovedTo != "" && e.MovedTo != a.part.message.To.Chat && !r.To.Place.Direct:
 			return errors.Join(a.recordMove(tx, a.part.message.To.Chat, e.MovedTo), r.conclude(tx))
 		case e.Failure == channel.Refused && r.Kind == cardEdit:
 			return a.sendInsteadOfEdit(tx, sending)
@@ -231,16 +238,17 @@ func (a *attempt) sendInsteadOfEdit(tx *store.Tx, from string) error {
 	return err
 }
 
-// recoverInterrupted books the sends that a crash cut.
-func (l *Link) recoverInterrupted(tx *store.Tx) error {
+// recoverInterrupted books as cut the sends whose end was never recorded, in one chat
+// or, if that is empty, in all.
+func (l *Link) recoverInterrupted(tx *store.Tx, chat string) error {
 	rows, err := store.All(tx, (*row).fields,
-		selectRows+`WHERE state IN ('sending', 'failed', 'unknown') AND state = 'sending' AND channel = ?`, l.name)
+		selectRows+`WHERE state IN ('sending', 'failed', 'unknown') AND state = 'sending' AND channel = ? AND ? IN ('', chat)`, l.name, chat)
 	if err != nil {
 		return err
 	}
 	_, canLookUp := l.adapter.(channel.Finder)
 	for _, r := range rows {
-		r.Cause, r.Remedy = "Countersign stopped while it was sending this.", "Look in the chat, and retry it if it is missing."
+		r.Cause, r.Remedy = "Countersign was interrupted while it was sending this.", "Look in the chat, and retry it if it is missing."
 		r.cut(canLookUp)
 		if err := r.conclude(tx); err != nil {
 			return err

@@ -111,7 +111,7 @@ func (o *Outbox) Rewrite(tx *store.Tx, c Card) error {
 		return err
 	}
 	for _, each := range copies {
-		if err := o.refresh(tx, each, len(c.Choices) == 0); err != nil {
+		if err := o.refresh(tx, each); err != nil {
 			return err
 		}
 	}
@@ -133,17 +133,20 @@ func (o *Outbox) Void(tx *store.Tx, c Copy) error {
 	if err := tx.Exec(`UPDATE card_copies SET void = 1 WHERE code = ?`, c.Code); err != nil {
 		return err
 	}
-	return o.refresh(tx, c, true)
+	return o.refresh(tx, c)
 }
 
-func (o *Outbox) refresh(tx *store.Tx, c Copy, closed bool) error {
-	if closed {
-		// A copy that may have been posted goes on, so that its reader learns the outcome.
-		err := tx.Exec(`UPDATE outbox SET state = 'dropped', finished_at = ?
-			WHERE code = ? AND code != '' AND kind = 'card' AND state IN ('pending', 'failed') AND NOT in_doubt`, tx.Now, c.Code)
-		if err != nil {
-			return err
-		}
+// dropIfClosed drops the unsent post of a copy that is void or whose card is closed. One
+// that may have been posted goes on, so that its reader learns the outcome.
+func dropIfClosed(tx *store.Tx, code string) error {
+	return tx.Exec(`UPDATE outbox SET state = 'dropped', finished_at = ?1
+		WHERE code = ?2 AND code != '' AND kind = 'card' AND state IN ('pending', 'failed') AND NOT in_doubt
+		AND (SELECT void OR NOT open FROM card_copies JOIN cards ON cards.id = card WHERE card_copies.code = ?2)`, tx.Now, code)
+}
+
+func (o *Outbox) refresh(tx *store.Tx, c Copy) error {
+	if err := dropIfClosed(tx, c.Code); err != nil {
+		return err
 	}
 	refs, err := store.All(tx, func(r *channel.Ref) []any { return []any{&r.Chat, &r.ID} },
 		`SELECT ref_chat, ref_id FROM card_posts WHERE code = ?`, c.Code)

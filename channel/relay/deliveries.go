@@ -1,6 +1,8 @@
 package relay
 
 import (
+	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -105,28 +107,31 @@ func (o *Outbox) Retry(tx *store.Tx, by audit.Stamp, id string) error {
 	if r.State != failed && r.State != unknown {
 		return words.Refuse("delivery %s is %s; only a failed or unknown one can be retried", r.name(), r.publicState())
 	}
-	if r.To.Channel == "" {
-		// The person may have an account by now.
-		r.State, err = dropped, o.enqueueFor(tx, r)
-	} else {
-		r.State, r.Cuts = pending, 0
+	switch {
+	case r.To.Channel == "":
+		err = errors.Join(o.enqueueFor(tx, r), r.moveTo(tx, dropped))
+	case !slices.Contains(o.config().Channels, r.To.Channel):
+		err = words.Refuse("delivery %s is for the channel %s, which is not configured; add it to countersign.toml again", r.name(), r.To.Channel)
+	default:
+		r.Cuts = 0
+		err = r.moveTo(tx, pending)
 	}
 	if err != nil {
 		return err
 	}
-	if err := tx.Exec(`UPDATE outbox SET state = ?, cuts = ?, reported = 0, finished_at = 0 WHERE id = ?`, r.State, r.Cuts, r.ID); err != nil {
-		return err
-	}
-	tx.Wake(senderTopic(r.To.Channel))
 	return audit.Append(tx, by, "delivery.retried", r.name(), nil)
 }
 
+// enqueueFor queues a row anew for a person who had no account when it was written.
 func (o *Outbox) enqueueFor(tx *store.Tx, r row) (err error) {
-	if r.Code != "" {
-		return o.Share(tx, r.Subject, []Address{r.To})
-	}
 	if r.To, err = o.locate(tx, r.To, ""); err != nil {
 		return err
+	}
+	if r.To.Channel == "" {
+		return words.Refuse("%s still has no account on any channel; give them one in countersign.toml", r.To.Person)
+	}
+	if r.Code != "" {
+		return o.Share(tx, r.Subject, []Address{r.To})
 	}
 	return o.enqueue(tx, r)
 }

@@ -32,6 +32,9 @@ func loadFace(q store.Querier, code string) (face, error) {
 	if void {
 		return face{text: channel.Plain("This card is no longer valid."), version: voidVersion}, nil
 	}
+	if len(f.text) == 0 {
+		f.text = channel.Plain("(empty card)")
+	}
 	if err != nil || len(choices) == 0 {
 		return f, err
 	}

@@ -40,12 +40,13 @@ func (m *monitor) failOver(tx *store.Tx, known, ripe troubles) error {
 
 // failOverCard adds a copy and leaves the stuck one, which arrives if its channel recovers.
 func (m *monitor) failOverCard(tx *store.Tx, c Copy, known, ripe troubles) error {
-	lost, err := store.Value[bool](tx, `SELECT EXISTS (SELECT 1 FROM outbox
-		WHERE code = ? AND code != '' AND kind = 'card' AND state IN ('failed', 'unknown'))`, c.Code)
-	if err != nil || !lost && !ripe.affect(c.To) {
+	failedAt, err := store.Values[string](tx, `SELECT outbox.channel || ':' || outbox.chat
+		FROM card_copies CROSS JOIN outbox ON outbox.code = card_copies.code AND outbox.code != ''
+		WHERE card = ? AND NOT void AND shown_at = 0 AND kind = 'card' AND state IN ('failed', 'unknown', 'dismissed')`, c.card)
+	if err != nil || !slices.Contains(failedAt, c.To.chat()) && !ripe.affect(c.To) {
 		return err
 	}
-	others, err := m.alternatives(tx, c.To, known)
+	others, err := m.alternatives(tx, c.To, known, failedAt)
 	if err != nil {
 		return err
 	}
@@ -54,17 +55,20 @@ func (m *monitor) failOverCard(tx *store.Tx, c Copy, known, ripe troubles) error
 
 // moveNotice sends a notice another way, so that it arrives once.
 func (m *monitor) moveNotice(tx *store.Tx, r row, known troubles) error {
-	others, err := m.alternatives(tx, r.To, known)
+	moved := r.Body
+	if r.State != pending {
+		moved.FailedAt = append(moved.FailedAt, r.To.chat())
+	}
+	others, err := m.alternatives(tx, r.To, known, moved.FailedAt)
 	if err != nil || len(others) == 0 {
 		return err
 	}
-	// A notice that is refused wherever it goes must not travel for ever.
+	// Between channels that flap, a notice must not travel for ever.
 	if r.Body.Moves >= len(m.config().Fallback) {
 		return nil
 	}
-	moved := r.Body
 	moved.Moves++
-	if r.InDoubt {
+	if r.InDoubt && (len(moved.Text) == 0 || moved.Text[0].String() != repeatMark.String()) {
 		moved.Text = slices.Insert(slices.Clone(moved.Text), 0, repeatMark)
 	}
 	for _, to := range others {
@@ -79,8 +83,9 @@ func (m *monitor) moveNotice(tx *store.Tx, r row, known troubles) error {
 }
 
 // alternatives returns, for the person behind an address, their direct chat on the first
-// other fallback channel that is in no trouble. Behind a room stand the approvers.
-func (m *monitor) alternatives(q store.Querier, from Address, known troubles) ([]Address, error) {
+// other fallback channel that is in no trouble, and where the message has not failed.
+// Behind a room stand the approvers.
+func (m *monitor) alternatives(q store.Querier, from Address, known troubles, failedAt []string) ([]Address, error) {
 	person, listed, err := people.ByName(q, from.Person)
 	readers := []people.Person{person}
 	if err == nil && !listed && !from.Place.Direct {
@@ -89,7 +94,7 @@ func (m *monitor) alternatives(q store.Querier, from Address, known troubles) ([
 	var others []Address
 	for _, p := range readers {
 		for _, chat := range DirectChats(p, m.config().Fallback) {
-			if same := chat.Channel == from.Channel && chat.Place.Chat == from.Place.Chat; !same && !known.affect(chat) {
+			if chat.chat() != from.chat() && !slices.Contains(failedAt, chat.chat()) && !known.affect(chat) {
 				others = append(others, chat)
 				break
 			}

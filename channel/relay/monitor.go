@@ -93,8 +93,12 @@ func (m *monitor) tidy(tx *store.Tx) error {
 			return err
 		}
 	}
-	err = tx.Exec(`DELETE FROM troubles WHERE channel NOT IN (SELECT value FROM json_each(?))
-		OR side = 'chat' AND blocked AND direct AND (channel, chat) NOT IN (SELECT channel, account FROM accounts)
+	// The chat of an account that is gone has not recovered, so its incident goes with it.
+	const unlisted = `side = 'chat' AND blocked AND direct AND (channel, chat) NOT IN (SELECT channel, account FROM accounts)`
+	if err := tx.Exec(`DELETE FROM incidents WHERE (channel, chat) IN (SELECT channel, chat FROM troubles WHERE ` + unlisted + `)`); err != nil {
+		return err
+	}
+	err = tx.Exec(`DELETE FROM troubles WHERE channel NOT IN (SELECT value FROM json_each(?)) OR `+unlisted+`
 		OR side = 'chat' AND NOT blocked AND hold_until < ? AND NOT EXISTS
 			(SELECT 1 FROM outbox WHERE state = 'pending' AND outbox.channel = troubles.channel AND outbox.chat = troubles.chat)`,
 		configured, tx.Now.Add(-idleTroubleLife))

@@ -10,11 +10,14 @@ import (
 // tasks and configured addresses go on working. Only the adapter sees the new one.
 
 func (l *Link) recordMove(tx *store.Tx, from, to string) error {
+	if to == "" || to == from {
+		return nil
+	}
 	err := tx.Exec(`UPDATE moved_chats SET now_at = ? WHERE channel = ? AND now_at = ?`, to, l.name, from)
 	if err != nil {
 		return err
 	}
-	isNew, err := tx.Changed(`INSERT OR IGNORE INTO moved_chats VALUES (?, ?, ?)`, l.name, from, to)
+	isNew, err := tx.Changed(`INSERT OR IGNORE INTO moved_chats (channel, chat, now_at) VALUES (?, ?, ?)`, l.name, from, to)
 	if err != nil || !isNew {
 		return err
 	}
@@ -37,6 +40,7 @@ func (l *Link) firstKnownAs(q store.Querier, at channel.Place) (channel.Place, e
 		return at, nil
 	}
 	var err error
-	at.Chat, err = store.Value[string](q, `SELECT coalesce(min(chat), ?2) FROM moved_chats WHERE channel = ?1 AND now_at = ?2`, l.name, at.Chat)
+	at.Chat, err = store.Value[string](q, `SELECT coalesce(
+		(SELECT chat FROM moved_chats WHERE channel = ?1 AND now_at = ?2 ORDER BY id LIMIT 1), ?2)`, l.name, at.Chat)
 	return at, err
 }

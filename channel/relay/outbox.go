@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 
 	"countersign/channel"
 	"countersign/channel/people"
@@ -13,7 +14,8 @@ import (
 )
 
 // maxPendingPerChat is hours of traffic at a messenger's pace. Past it a message is
-// kept as failed, where it can be retried.
+// kept as failed, where it can be retried. Answers are counted apart from the rest, so
+// that a flood of them keeps no card out.
 const maxPendingPerChat = 5000
 
 const monitorTopic store.Topic = "relay-monitor"
@@ -52,6 +54,8 @@ type body struct {
 	Files []channel.File `json:"files,omitempty"`
 	// Moves counts the channels that a notice has left behind.
 	Moves int `json:"moves,omitempty"`
+	// FailedAt lists the chats, as addresses, that would not take a notice.
+	FailedAt []string `json:"failed_at,omitempty"`
 }
 
 // An Outbox queues messages and cards in the caller's transaction.
@@ -122,7 +126,7 @@ func (o *Outbox) post(tx *store.Tx, to Address, l Letter, avoid string) error {
 	}
 	b := body{Text: withoutCardMark(scrubbed(l.Text, tx.Scrub))}
 	for _, f := range l.Files {
-		b.Files = append(b.Files, channel.File{Name: tx.Scrub(f.Name), Data: []byte(tx.Scrub(string(f.Data)))})
+		b.Files = append(b.Files, channel.File{Name: strings.ReplaceAll(tx.Scrub(f.Name), cardMark, ""), Data: []byte(tx.Scrub(string(f.Data)))})
 	}
 	return o.enqueue(tx, row{To: to, Kind: l.Kind, Subject: l.Subject, Body: b})
 }
@@ -170,8 +174,8 @@ func DirectChats(p people.Person, channels []string) []Address {
 }
 
 func (o *Outbox) enqueue(tx *store.Tx, r row) error {
-	waiting, err := store.Value[int](tx, `SELECT count(*) FROM outbox WHERE state = 'pending' AND channel = ? AND chat = ?`,
-		r.To.Channel, r.To.Place.Chat)
+	waiting, err := store.Value[int](tx, `SELECT count(*) FROM outbox WHERE state = 'pending' AND channel = ? AND chat = ? AND bulk = ?`,
+		r.To.Channel, r.To.Place.Chat, r.Kind == Answer)
 	if err != nil {
 		return err
 	}

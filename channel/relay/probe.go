@@ -32,30 +32,31 @@ func (l *Link) probe(ctx context.Context) {
 	if !ok {
 		return
 	}
-	for first := true; ctx.Err() == nil; first = false {
-		if err := l.probeOnce(ctx, prober, first); err != nil && ctx.Err() == nil {
+	answered := map[channel.Place]bool{}
+	for ctx.Err() == nil {
+		if err := l.probeOnce(ctx, prober, answered); err != nil && ctx.Err() == nil {
 			l.log.Error("chats could not be probed", "error", err)
 		}
 		store.Sleep(ctx, reprobeEvery)
 	}
 }
 
-func (l *Link) probeOnce(ctx context.Context, prober channel.Prober, withWatched bool) error {
+// probeOnce asks about the closed chats, and about the watched ones that have had no
+// clear answer yet. It adds those that get one to answered.
+func (l *Link) probeOnce(ctx context.Context, prober channel.Prober, answered map[channel.Place]bool) error {
 	known, err := loadTroubles(l.db)
 	if err != nil {
 		return err
 	}
 	// A probe cannot see every kind of trouble, so it ends only what it has seen.
 	mayReopen := map[channel.Place]bool{}
-	if withWatched {
-		watched, err := l.outbox.Watched(l.db, l.name)
-		if err != nil {
-			return err
-		}
-		for _, a := range watched {
-			if !known.holdUntil(l.name, a.Place.Chat).After(time.Now()) {
-				mayReopen[channel.Place{Chat: a.Place.Chat, Direct: a.Place.Direct}] = false
-			}
+	watched, err := l.outbox.Watched(l.db, l.name)
+	if err != nil {
+		return err
+	}
+	for _, a := range watched {
+		if place := (channel.Place{Chat: a.Place.Chat, Direct: a.Place.Direct}); !answered[place] {
+			mayReopen[place] = false
 		}
 	}
 	for _, t := range known {
@@ -64,15 +65,19 @@ func (l *Link) probeOnce(ctx context.Context, prober channel.Prober, withWatched
 		}
 	}
 	for place, reopen := range mayReopen {
+		if known.holdUntil(l.name, place.Chat).After(time.Now()) {
+			continue
+		}
 		now, err := l.whereNow(place)
 		if err != nil {
 			return err
 		}
 		answer := call(ctx, requestTimeout, func(ctx context.Context) error { return prober.Reach(ctx, now) })
+		closed := answer != nil && classify(answer).Failure == channel.ChatClosed
 		switch {
 		case answer == nil && reopen:
 			err = l.db.Write(ctx, func(tx *store.Tx) error { return reopenChat(tx, l.name, place.Chat) })
-		case answer != nil && !reopen && classify(answer).Failure == channel.ChatClosed:
+		case closed && !reopen:
 			t := closedChat(l.name, place, classify(answer).Problem)
 			t.Probed = true
 			err = l.db.Write(ctx, t.record)
@@ -80,6 +85,7 @@ func (l *Link) probeOnce(ctx context.Context, prober channel.Prober, withWatched
 		if err != nil {
 			return err
 		}
+		answered[place] = answer == nil || closed
 	}
 	return nil
 }

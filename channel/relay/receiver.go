@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,8 +13,6 @@ import (
 
 // steadyAfter is how long a connection must last for the backoff to start afresh.
 const steadyAfter = 30 * time.Second
-
-var errSilent = errors.New("no progress")
 
 // A receiver keeps an adapter's Run going, and is its [channel.Inbox].
 type receiver struct {
@@ -51,33 +48,46 @@ func (r *receiver) run(ctx context.Context) {
 			failures = 0
 		}
 		problem := classify(err)
-		r.troubled.Store(true)
-		r.record(ctx, func(tx *store.Tx) error {
-			return trouble{Channel: r.name, Side: receiving, Blocked: problem.Failure == channel.ChannelClosed, Problem: problem.Problem}.record(tx)
-		})
+		r.recordTrouble(ctx, problem)
 		if !store.Sleep(ctx, max(backoff(failures), min(problem.RetryAfter, longestHold))) {
 			return
 		}
 	}
 }
 
+// connect calls the adapter's Run once, and cancels it if it falls silent.
 func (r *receiver) connect(ctx context.Context) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
+	running, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var silent <-chan time.Time
 	if r.traits.Silence > 0 {
-		watchdog := time.AfterFunc(r.traits.Silence, func() { cancel(errSilent) })
+		watchdog := time.NewTimer(r.traits.Silence)
 		defer watchdog.Stop()
 		r.watchdog.Store(watchdog)
+		silent = watchdog.C
 	}
-	err := store.Contain(func() error { return r.adapter.Run(ctx, r) })
-	if errors.Is(context.Cause(ctx), errSilent) {
-		return &channel.Error{Failure: channel.Cut, Problem: channel.Problem{
-			Code:   "no-progress",
-			Cause:  "The connection has stalled: nothing has come from the service for " + words.Duration(r.traits.Silence) + ".",
-			Remedy: "A new connection is being made. If this lasts, check the network, and any proxy that cuts long requests.",
-		}}
+	ended := make(chan error)
+	go func() { ended <- store.Contain(func() error { return r.adapter.Run(running, r) }) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-silent:
 	}
-	return err
+	stall := &channel.Error{Failure: channel.Cut, Problem: channel.Problem{
+		Code:   "no-progress",
+		Cause:  "The connection has stalled: nothing has come from the service for " + words.Duration(r.traits.Silence) + ".",
+		Remedy: "A new connection is being made. If this lasts, check the network, and any proxy that cuts long requests.",
+	}}
+	cancel()
+	// Recorded first, as a Run that is stuck may not heed its context either.
+	r.recordTrouble(ctx, stall)
+	<-ended
+	return stall
+}
+
+func (r *receiver) recordTrouble(ctx context.Context, e *channel.Error) {
+	r.record(ctx, trouble{Channel: r.name, Side: receiving, Blocked: e.Failure == channel.ChannelClosed, Problem: e.Problem}.record)
+	r.troubled.Store(true)
 }
 
 func (r *receiver) record(ctx context.Context, change func(*store.Tx) error) bool {

@@ -31,7 +31,7 @@ func (s *sender) run(ctx context.Context) {
 	defer cutSends()
 	s.db.Work(ctx, senderTopic(s.name), func(ctx context.Context) (time.Time, error) {
 		if !s.recovered {
-			if err := s.db.Write(ctx, s.recoverInterrupted); err != nil {
+			if err := s.db.Write(ctx, func(tx *store.Tx) error { return s.recoverInterrupted(tx, "") }); err != nil {
 				return time.Time{}, err
 			}
 			s.recovered = true
@@ -108,9 +108,13 @@ func (s *sender) start(ctx context.Context, chat string, lane *window) {
 	lane.running++
 	s.overall.running++
 	s.attempts.Go(func() {
-		if err := s.attempt(ctx, chat); err != nil {
+		// The chat waits until the row is booked, or later messages would overtake it.
+		for err := s.attempt(ctx, chat); err != nil; {
 			s.log.Error("a delivery could not be recorded", "chat", chat, "error", err)
-			store.Sleep(ctx, maxBackoff)
+			if !store.Sleep(ctx, maxBackoff) {
+				break
+			}
+			err = s.db.Write(ctx, func(tx *store.Tx) error { return s.recoverInterrupted(tx, chat) })
 		}
 		s.mu.Lock()
 		lane.end(time.Now())

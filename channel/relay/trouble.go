@@ -98,13 +98,14 @@ func (ts troubles) holdUntil(name, chat string) time.Time {
 }
 
 // record stores the trouble. One that goes on keeps its start, whatever its cause now is.
+// A passing fault says nothing about a closed chat, which therefore stays closed.
 func (t trouble) record(tx *store.Tx) error {
-	before, _, err := store.Maybe(tx, store.Column[string], `SELECT code FROM troubles WHERE channel = ? AND side = ? AND chat = ?`,
-		t.Channel, t.Side, t.Place.Chat)
-	if err != nil {
+	before, _, err := store.Maybe(tx, func(b *trouble) []any { return []any{&b.Side, &b.Blocked, &b.Code} },
+		`SELECT side, blocked, code FROM troubles WHERE channel = ? AND side = ? AND chat = ?`, t.Channel, t.Side, t.Place.Chat)
+	if err != nil || before.closesChat() && !t.Blocked {
 		return err
 	}
-	if before != t.Code {
+	if before.Code != t.Code {
 		tx.AfterCommit(func() {
 			slog.Warn("channel "+string(t.state()), "channel", t.Channel, "chat", t.Place.Chat, "cause", t.Cause, "remedy", t.Remedy)
 		})
@@ -166,7 +167,7 @@ func sendingAgain(tx *store.Tx, to Address) error {
 	}
 	tx.Wake(monitorTopic)
 	if slices.Contains(ended, true) {
-		return resendCards(tx, to.Channel, to.Place.Chat)
+		return resendMissed(tx, to.Channel, to.Place.Chat)
 	}
 	return nil
 }
@@ -178,12 +179,14 @@ func reopenChat(tx *store.Tx, name, chat string) error {
 		return err
 	}
 	tx.Wake(monitorTopic)
-	return resendCards(tx, name, chat)
+	return resendMissed(tx, name, chat)
 }
 
-// resendCards retries the cards and edits that failed in a chat which is open again.
-func resendCards(tx *store.Tx, name, chat string) error {
+// resendMissed retries the cards, edits and notices that failed in a chat which is open
+// again. Among them is the report of whatever else was lost, if it had no other way.
+func resendMissed(tx *store.Tx, name, chat string) error {
 	tx.Wake(senderTopic(name))
 	return tx.Exec(`UPDATE outbox SET state = 'pending', finished_at = 0, reported = 0
-		WHERE state IN ('sending', 'failed', 'unknown') AND state = 'failed' AND channel = ? AND chat = ? AND code != ''`, name, chat)
+		WHERE state IN ('sending', 'failed', 'unknown') AND state = 'failed' AND channel = ? AND chat = ?
+		AND (code != '' OR kind = 'notice')`, name, chat)
 }

@@ -15,11 +15,12 @@ CREATE TABLE cursors (
 
 -- A chat keeps the id under which we first knew it; this is where it lives now.
 CREATE TABLE moved_chats (
+    id      INTEGER PRIMARY KEY,
     channel TEXT NOT NULL,
     chat    TEXT NOT NULL,
     now_at  TEXT NOT NULL,
-    PRIMARY KEY (channel, chat)
-) WITHOUT ROWID;
+    UNIQUE (channel, chat)
+);
 
 CREATE TABLE outbox (
     id          INTEGER PRIMARY KEY AUTOINCREMENT,
