@@ -11,7 +11,7 @@ import (
 )
 
 // textEndings are those that an editor adds, or that a person takes for the right one.
-var textEndings = []string{".txt", ".toml.txt", ".md.txt", ".toml", ".tml", ".yaml", ".yml", ".json", ".conf", ".ini", ".md"}
+var textEndings = []string{".txt", ".toml.txt", ".md.txt", ".toml", ".tml", ".yaml", ".yml", ".json", ".conf", ".ini"}
 
 // Misnamed is for a file that is absent from dir, which has the entries. It refuses a file
 // that was probably meant to be that one, as its content would otherwise go unread.

@@ -70,6 +70,8 @@ func likelyFix(line string) string {
 		return "it holds an invisible character, such as a non-breaking space; type the line again"
 	case strings.HasPrefix(trimmed, "//") || strings.HasPrefix(trimmed, ";"):
 		return "start a comment with #"
+	case strings.HasPrefix(trimmed, "```"):
+		return "remove the Markdown fence"
 	case match == nil || !plainKey.MatchString(match[1]):
 		return general
 	case match[2] == ":":

@@ -46,7 +46,26 @@ func Parse(file string, data []byte) (Table, error) {
 		return Table{}, syntaxError(file, text, err)
 	}
 	t.lines, t.hider = keyLines([]byte(text)), newHider(text, t.values)
+	t.joinTables()
 	return t, nil
+}
+
+// joinTables makes one table of [People.alice] and [people.bob]. Tables that share a key
+// stay apart, and so are refused as given twice.
+func (t Table) joinTables() {
+	first := map[string]map[string]any{}
+	for _, key := range t.Keys() {
+		table, isTable := t.values[key].(map[string]any)
+		earlier, seen := first[strings.ToLower(key)]
+		switch {
+		case !isTable:
+		case !seen:
+			first[strings.ToLower(key)] = table
+		case !slices.ContainsFunc(slices.Collect(maps.Keys(table)), func(inner string) bool { return earlier[inner] != nil }):
+			maps.Copy(earlier, table)
+			delete(t.values, key)
+		}
+	}
 }
 
 // keyLines finds the line on which each key first appears.
