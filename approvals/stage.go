@@ -5,6 +5,7 @@ import (
 
 	"countersign/channel/people"
 	"countersign/channel/relay"
+	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
 )
@@ -15,14 +16,26 @@ type Waiter struct {
 	Task, Run    string
 }
 
-// Stage freezes a call and sends its cards. If the identical call is pending already,
-// that proposal gains a waiter instead.
+// maxPendingPerAgent keeps a runaway agent from burying people in cards.
+const maxPendingPerAgent = 100
+
+// OpenFor returns the proposal of the identical call, if that is pending or under way.
+func OpenFor(q store.Querier, c Call) (string, bool, error) {
+	return store.Maybe(q, store.Column[string],
+		`SELECT id FROM proposals WHERE digest = ? AND state IN ('pending', 'approved', 'running')`, c.digest())
+}
+
+// Stage freezes a call and sends its cards. If the identical call is open already, that
+// proposal gains a waiter instead. Too many pending proposals are a [words.Refusal].
 func (b *Book) Stage(tx *store.Tx, by audit.Stamp, d Draft, ruling Ruling, w Waiter) (Proposal, error) {
-	id, joined, err := store.Maybe(tx, store.Column[string], `SELECT id FROM proposals WHERE digest = ? AND state = 'pending'`, d.digest())
+	id, joined, err := OpenFor(tx, d.Call)
 	if err != nil {
 		return Proposal{}, err
 	}
 	if !joined {
+		if err := checkRoom(tx, d.Agent); err != nil {
+			return Proposal{}, err
+		}
 		need, lifetime := 1, b.config().ExpireAfter
 		if ruling.Rule == ApproveTwo {
 			need = 2
@@ -56,6 +69,14 @@ func (b *Book) Stage(tx *store.Tx, by audit.Stamp, d Draft, ruling Ruling, w Wai
 	}
 	tx.Wake(Topic)
 	return p, b.outbox.Deal(tx, b.card(p), b.recipients(approvers))
+}
+
+func checkRoom(q store.Querier, agent string) error {
+	pending, err := store.Value[int](q, `SELECT count(*) FROM proposals WHERE state = 'pending' AND agent = ?`, agent)
+	if err == nil && pending >= maxPendingPerAgent {
+		err = words.Refuse("%d of your calls wait for approval already, which is the limit; say so, and stage no more", pending)
+	}
+	return err
 }
 
 // recipients gives an approver who is on none of approvals.channels a card on any other.
@@ -126,26 +147,31 @@ func TakeWaiters(tx *store.Tx, id string) ([]Waiter, error) {
 		`DELETE FROM waiters WHERE proposal = ? RETURNING conversation, task, run`, id)
 }
 
-// Abandon stops a task's waiting, or without a task that of the conversation's plain
-// chat. Proposals that nobody else waits for are withdrawn, unless they have started.
-// It returns their ids.
-func (b *Book) Abandon(tx *store.Tx, by audit.Stamp, w Waiter, reason string) ([]string, error) {
-	left, err := store.Values[string](tx, `DELETE FROM waiters WHERE task = ?1 AND (?1 != '' OR conversation = ?2) RETURNING proposal`,
-		w.Task, w.Conversation)
+// An Abandoned proposal is one that a waiter has stopped waiting for.
+type Abandoned struct {
+	Proposal
+	Conversation int64
+}
+
+// Abandon stops the waiting of w's task, or without a task that of its run. A proposal
+// that nobody else waits for is withdrawn. One that is running keeps its waiter, who
+// must still learn what it did.
+func (b *Book) Abandon(tx *store.Tx, by audit.Stamp, w Waiter, reason string) ([]Abandoned, error) {
+	left, err := store.All(tx, func(a *Abandoned) []any { return []any{&a.ID, &a.Conversation} }, `DELETE FROM waiters
+		WHERE task = ?1 AND (?1 != '' OR run = ?2) AND proposal NOT IN (SELECT id FROM proposals WHERE state = 'running')
+		RETURNING proposal, conversation`, w.Task, w.Run)
 	if err != nil {
 		return nil, err
 	}
-	var withdrawn []string
-	for _, id := range left {
-		moved, err := tx.Changed(`UPDATE proposals SET state = 'withdrawn', reason = ?, decided_at = ?
-			WHERE id = ?3 AND state IN ('pending', 'approved') AND NOT EXISTS (SELECT 1 FROM waiters WHERE proposal = ?3)`, reason, tx.Now, id)
-		if err == nil && moved {
-			withdrawn = append(withdrawn, id)
-			_, err = b.announce(tx, by, id, audit.Detail{"reason": reason})
+	for i, a := range left {
+		withdrawn, err := tx.Changed(`UPDATE proposals SET state = 'withdrawn', reason = ?, decided_at = ?
+			WHERE id = ?3 AND state IN ('pending', 'approved') AND NOT EXISTS (SELECT 1 FROM waiters WHERE proposal = ?3)`, reason, tx.Now, a.ID)
+		if err == nil && withdrawn {
+			left[i].Proposal, err = b.announce(tx, by, a.ID, audit.Detail{"reason": reason})
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return withdrawn, nil
+	return left, nil
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -66,7 +67,9 @@ func (r *round) play() error {
 		if !r.hasRoom(turn.Agent) {
 			continue
 		}
-		if err := r.begin(turn.Agent, turn.Conversation); err != nil {
+		err := orElse(r.tx, func() error { return r.begin(turn.Agent, turn.Conversation) },
+			func(cause string) error { return r.flow.GiveUp(r.tx, turn.Conversation, cause) })
+		if err != nil {
 			return err
 		}
 	}
@@ -86,16 +89,36 @@ func (r *round) tendOpenRuns() error {
 		cancel := r.live[run.ID]
 		r.mu.Unlock()
 		if cancel == nil {
-			resumes, err := journal.Resume(r.tx, run.ID)
-			if err != nil {
+			if err := r.resume(run); err != nil {
 				return err
 			}
-			r.launch(run.ID, resumes > maxResumes)
 		} else if run.Stop != "" {
 			cancel(errStopped)
 		}
 	}
 	return nil
+}
+
+func (r *round) resume(run journal.OpenRun) error {
+	resumes, err := journal.Resume(r.tx, run.ID)
+	if err != nil {
+		return err
+	}
+	if resumes > maxResumes {
+		return r.flow.GiveUp(r.tx, run.Conversation, fmt.Sprintf("run %s was interrupted %d times at the same step", run.ID, maxResumes))
+	}
+	r.launch(run.ID)
+	return nil
+}
+
+// orElse gives up on one item that cannot be handled, so that it does not hold up the rest.
+func orElse(tx *store.Tx, handle func() error, giveUp func(cause string) error) error {
+	failure, broken := tx.Try(handle)
+	if failure == nil || broken != nil {
+		return broken
+	}
+	slog.Error("giving up on work that cannot be started", "error", failure)
+	return giveUp("it could not be started (" + failure.Error() + ")")
 }
 
 // hasRoom is true of an agent that no longer exists, whose runs end by saying so.
@@ -121,7 +144,8 @@ func (r *round) takeTasks() error {
 			if !r.hasRoom(id) {
 				break
 			}
-			if err := r.take(t); err != nil {
+			err := orElse(r.tx, func() error { return r.take(t) }, func(cause string) error { return r.flow.Fail(r.tx, t, cause) })
+			if err != nil {
 				return err
 			}
 		}
@@ -172,12 +196,12 @@ func (r *round) begin(agent string, conversation int64) error {
 	}
 	r.working[agent]++
 	r.total++
-	r.launch(run.ID, false)
+	r.launch(run.ID)
 	return nil
 }
 
 // launch gives a run its goroutine once the transaction has committed.
-func (r *round) launch(id string, hopeless bool) {
+func (r *round) launch(id string) {
 	service := r.ctx
 	r.tx.AfterCommit(func() {
 		ctx, cancel := context.WithCancelCause(context.WithoutCancel(service))
@@ -186,7 +210,7 @@ func (r *round) launch(id string, hopeless bool) {
 		r.mu.Unlock()
 		r.runs.Go(func() {
 			defer cancel(nil)
-			err := store.Contain(func() error { return r.work(service, ctx, id, hopeless) })
+			err := store.Contain(func() error { return r.work(service, ctx, id) })
 			if err != nil && service.Err() == nil {
 				slog.Error("a run was interrupted and will be taken up again", "run", id, "error", err)
 				store.Sleep(service, pauseAfterFault)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -31,9 +32,7 @@ func (x *executor) run(ctx context.Context) {
 	x.db.Work(ctx, flow.Topic, func(ctx context.Context) (time.Time, error) {
 		assignees, err := taskboard.ReadyAssignees(x.db, taskboard.Action)
 		for _, id := range assignees {
-			if err == nil {
-				err = x.db.Write(ctx, func(tx *store.Tx) error { return x.startAll(ctx, tx, id) })
-			}
+			err = errors.Join(err, x.db.Write(ctx, func(tx *store.Tx) error { return x.startAll(ctx, tx, id) }))
 		}
 		return time.Time{}, err
 	})
@@ -41,13 +40,22 @@ func (x *executor) run(ctx context.Context) {
 }
 
 func (x *executor) startAll(ctx context.Context, tx *store.Tx, agent string) error {
-	ready, err := taskboard.Ready(tx, taskboard.Action, agent, max(0, maxActions-int(x.running.Load())))
+	ready, err := taskboard.Ready(tx, taskboard.Action, agent, tasksConsidered)
+	if err != nil {
+		return err
+	}
+	room := maxActions - int(x.running.Load())
 	for _, t := range ready {
-		if err == nil {
-			err = x.start(ctx, tx, t)
+		behind, err := approvals.BehindAnother(tx, t.Proposal)
+		if err == nil && !behind && room > 0 {
+			room--
+			err = orElse(tx, func() error { return x.start(ctx, tx, t) }, func(cause string) error { return x.flow.Fail(tx, t, cause) })
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // start commits "running", and only then runs the frozen call.
@@ -81,7 +89,11 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 			longer, cancel := outlast(ctx)
 			defer cancel()
 			outcome := x.invoke(longer, found.tool, call)
-			if err := x.db.Insist(ctx, func(tx *store.Tx) error { return x.flow.FinishAction(tx, by, p.ID, outcome) }); err != nil {
+			err := x.db.Insist(ctx, func(tx *store.Tx) error {
+				return orElse(tx, func() error { return x.flow.FinishAction(tx, by, p.ID, outcome) },
+					func(string) error { return x.flow.WriteOff(tx, by, p, "its outcome could not be stored") })
+			})
+			if err != nil {
 				slog.Error("an action's outcome could not be stored, so it will count as unknown", "proposal", p.ID, "outcome", outcome.State, "error", err)
 			}
 		})
@@ -121,10 +133,12 @@ func (e *Engine) recoverActions(tx *store.Tx) error {
 	if err := taskboard.VoidLeases(tx); err != nil {
 		return err
 	}
+	by := audit.System("recovery")
 	cut, err := approvals.InState(tx, approvals.Running, -1)
 	for _, p := range cut {
 		if err == nil {
-			err = e.flow.FinishAction(tx, audit.System("recovery"), p.ID, interrupted)
+			err = orElse(tx, func() error { return e.flow.FinishAction(tx, by, p.ID, interrupted) },
+				func(string) error { return e.flow.WriteOff(tx, by, p, interrupted.Text) })
 		}
 	}
 	return err

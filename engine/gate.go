@@ -5,15 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 
 	"countersign/approvals"
 	"countersign/channel/words"
 	"countersign/engine/agent"
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/toolbox"
-	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
@@ -39,9 +36,12 @@ func (r *runner) handle(ctx context.Context, pending pendingCall) error {
 		return limit("limits.repeated_calls", "it repeated the same %s call %d times, which is its limit", words.Line(c.Name, 64), c.repeats)
 	}
 	if err := c.prepare(ctx); err != nil {
+		if r.service.Err() != nil {
+			return r.service.Err()
+		}
 		return c.refuse(err)
 	}
-	ruling, err := r.judge(r.db, r.agent, c.tool, c.plan.Scope)
+	ruling, err := c.rule()
 	switch {
 	case err != nil:
 		return err
@@ -51,6 +51,25 @@ func (r *runner) handle(ctx context.Context, pending pendingCall) error {
 		return c.stage(ruling)
 	}
 	return c.refuse(denial(ruling))
+}
+
+// rule applies the policy, and keeps it from letting an action happen twice.
+func (c *gatedCall) rule() (approvals.Ruling, error) {
+	ruling, err := c.judge(c.db, c.agent, c.tool, c.plan.Scope)
+	if err != nil || ruling.Rule != approvals.Auto {
+		return ruling, err
+	}
+	if _, open, err := approvals.OpenFor(c.db, c.frozen()); err != nil || open {
+		return approvals.Ruling{Rule: approvals.Approve, Why: "the same call was put to a person a moment ago"}, err
+	}
+	if unknown, err := journal.WasUnknown(c.db, c.run, c.Name, c.call.Args); err != nil || unknown {
+		return approvals.Ruling{Rule: approvals.Approve, Why: "the same call was made before, and whether it took effect is unknown"}, err
+	}
+	return ruling, nil
+}
+
+func (c *gatedCall) frozen() approvals.Call {
+	return approvals.Call{Agent: c.agent.ID, Tool: c.Name, Args: c.call.Args, Precondition: c.plan.Precondition}
 }
 
 func denial(ruling approvals.Ruling) error {
@@ -121,21 +140,25 @@ func (r *runner) skip(pending pendingCall) error {
 
 func (c *gatedCall) stage(ruling approvals.Ruling) error {
 	draft := approvals.Draft{
-		Call:    approvals.Call{Agent: c.agent.ID, Tool: c.Name, Args: c.call.Args, Precondition: c.plan.Precondition},
+		Call:    c.frozen(),
 		Summary: c.plan.Summary, Diff: c.plan.Diff, Scope: c.plan.Scope,
 		Requester: c.conversation.With.Person, Task: c.run.Task, Occasion: c.run.Occasion, Run: c.run.ID,
 	}
-	return c.answer(func(tx *store.Tx) (string, error) {
+	err := c.answer(func(tx *store.Tx) (string, error) {
 		if err := c.unlessStopped(tx); err != nil {
 			return "", err
 		}
-		p, err := c.flow.Stage(tx, c.stamp(), c.run, draft, ruling)
+		p, err := c.flow.Stage(tx, c.stamp(), c.run, c.conversation, draft, ruling)
 		if err != nil {
 			return "", err
 		}
 		return "Staged as " + p.ID + ": it needs a person's approval and has not run. You will be told the outcome. " +
 			"Do not repeat the call; say what you are waiting for and end your turn.", c.note(tx, journal.CallStaged, p.ID, nil)
 	})
+	if words.Refused(err) {
+		return c.refuse(err)
+	}
+	return err
 }
 
 // unlessStopped closes the gap between a person's stop and the run's noticing it.
@@ -168,58 +191,4 @@ func (c *gatedCall) execute(ctx context.Context, ruling approvals.Ruling) error 
 		return c.service.Err()
 	}
 	return c.conclude(outcome)
-}
-
-// settleInterrupted answers a call that an earlier process began, if this is one.
-func (c *gatedCall) settleInterrupted() (bool, error) {
-	begun, found, err := journal.CallAt(c.db, c.run, c.position)
-	if err != nil || !found {
-		return false, err
-	}
-	c.plan.Summary = begun.Summary
-	return true, c.conclude(interrupted)
-}
-
-func (c *gatedCall) conclude(o flow.Outcome) error {
-	return c.answer(func(tx *store.Tx) (string, error) {
-		switch o.State {
-		case approvals.Failed:
-			return "Error: " + o.Text, c.note(tx, journal.CallFailed, "", audit.Detail{"cause": words.Line(o.Text, 400)})
-		case approvals.Unknown:
-			return "Whether this took effect is unknown: " + o.Text + ". A person has been told. Do not repeat it unless you are asked to.",
-				errors.Join(c.note(tx, journal.CallUnknown, "", audit.Detail{"cause": words.Line(o.Text, 400)}),
-					c.flow.ReportUnknown(tx, c.run, c.conversation, c.plan.Summary, o.Text))
-		}
-		text := o.Text
-		for _, file := range o.Files {
-			attached, err := journal.Attach(tx, c.conversation.ID, file)
-			if err != nil {
-				return "", err
-			}
-			if !attached {
-				text = "Error: this answer has as many files as it can carry."
-			}
-		}
-		return text, c.note(tx, journal.CallDone, "", nil)
-	})
-}
-
-// answer stores the call's result together with whatever produced it.
-func (c *gatedCall) answer(produce func(*store.Tx) (string, error)) error {
-	result := model.Message{Role: model.RoleTool, CallID: c.ID}
-	return c.commit(func(tx *store.Tx) (err error) {
-		result.Content, err = produce(tx)
-		return err
-	}, &result)
-}
-
-// note records the call's state in the journal and the audit.
-func (c *gatedCall) note(tx *store.Tx, state journal.CallState, proposal string, more audit.Detail) error {
-	record := journal.Call{Position: c.position, Tool: words.Line(c.Name, 64), Summary: c.plan.Summary, State: state, Proposal: proposal}
-	if err := journal.SaveCall(tx, c.run, record); err != nil || state == journal.CallStaged {
-		return err
-	}
-	detail := audit.Detail{"tool": record.Tool, "summary": record.Summary, "task": c.run.Task, "root": c.run.Root}
-	maps.Copy(detail, more)
-	return audit.Append(tx, c.stamp(), "call."+string(state), c.run.ID, detail)
 }

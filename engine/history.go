@@ -37,6 +37,11 @@ func (h *history) firstRun() int64 {
 	return h.entries[0].Run
 }
 
+// lacks reports whether the run with that number has been trimmed from the conversation.
+func (h *history) lacks(run int64, c journal.Conversation) bool {
+	return (h.trimmed || c.FirstRun > 0) && run < h.firstRun()
+}
+
 // current returns the messages of the run itself.
 func (h *history) current() []journal.Entry {
 	start := len(h.entries)
@@ -129,9 +134,12 @@ func (h *history) forgetEarlierRuns() bool {
 }
 
 // messages joins user messages that follow each other, which some chat templates demand.
-func (h *history) messages(system string) []model.Message {
+func (h *history) messages(system, reminder string) []model.Message {
 	messages := []model.Message{{Role: model.RoleSystem, Content: system}}
 	for _, e := range h.entries {
+		if e.Run == h.run && reminder != "" {
+			e.Content, reminder = reminder+"\n\n"+e.Content, ""
+		}
 		if last := &messages[len(messages)-1]; e.Role == model.RoleUser && last.Role == model.RoleUser {
 			last.Content += "\n\n" + e.Content
 		} else {

@@ -90,3 +90,16 @@ func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path strin
 	}
 	return path, err
 }
+
+// reminder restates what the run is for, if the run that began the work has been trimmed away.
+func (r *runner) reminder() (string, error) {
+	const lead = "[Countersign] Older messages were dropped. What follows belongs to this request, part of which is done: "
+	switch {
+	case !r.history.lacks(r.run.RootNumber(), r.conversation):
+		return "", nil
+	case r.run.Task == "":
+		return lead + r.run.Occasion, nil
+	}
+	t, err := taskboard.Get(r.db, r.run.Task)
+	return lead + taskText(t), err
+}

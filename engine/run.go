@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -51,7 +52,7 @@ type runner struct {
 }
 
 // work returns an error only if the run is still open.
-func (e *Engine) work(service, stopping context.Context, id string, hopeless bool) (err error) {
+func (e *Engine) work(service, stopping context.Context, id string) (err error) {
 	r := &runner{Engine: e, service: service, stopping: stopping}
 	if r.run, err = journal.GetRun(e.db, id); err != nil {
 		return err
@@ -78,9 +79,7 @@ func (e *Engine) work(service, stopping context.Context, id string, hopeless boo
 	}
 
 	var end *ending
-	if hopeless {
-		end = &ending{state: journal.Failed, cause: fmt.Sprintf("it was interrupted %d times at the same step; the service's log may say why", maxResumes)}
-	} else if err := r.loop(ctx); !errors.As(err, &end) {
+	if err := r.loop(ctx); !errors.As(err, &end) {
 		return err
 	}
 	return r.end(end)
@@ -136,8 +135,12 @@ func (r *runner) askModel(ctx context.Context) error {
 	if !r.history.fit(r.agent.MaxContextTokens) {
 		return limit("max_context_tokens", "its work no longer fits the context limit of %d tokens", r.agent.MaxContextTokens)
 	}
+	reminder, err := r.reminder()
+	if err != nil {
+		return err
+	}
 	reply, err := r.parts.Model().Complete(ctx, model.Request{
-		Model: r.agent.Model, Messages: r.history.messages(r.db.Secrets.Scrub(systemPrompt(r.agent))),
+		Model: r.agent.Model, Messages: r.history.messages(r.db.Secrets.Scrub(systemPrompt(r.agent)), reminder),
 		Tools: r.tools.Specs(r.agent.Tools), MaxTokens: limits.ResponseTokens, Session: r.conversation.Session,
 	})
 	r.run.Book(reply.Usage)
@@ -226,11 +229,16 @@ func (r *runner) end(end *ending) error {
 		if stop != "" {
 			run.State, run.Cause = journal.Stopped, stop
 		}
-		var answer string
+		last := model.Message{Role: model.RoleAssistant}
 		if end.reply != nil {
-			answer = end.reply.Content
+			last = *end.reply
 		}
-		if err := errors.Join(r.record(tx, end.reply), holdTask(tx, run)); err != nil {
+		answer := last.Content
+		if run.State != journal.Done {
+			// Without this, the model would take the request as still open.
+			last.Content = strings.TrimSpace(answer + "\n[This was left unfinished: " + tx.Scrub(run.Cause) + ". I will not resume it unless I am asked to.]")
+		}
+		if err := errors.Join(r.record(tx, &last), holdTask(tx, run)); err != nil {
 			return err
 		}
 		return r.flow.EndRun(tx, run, r.conversation, answer)

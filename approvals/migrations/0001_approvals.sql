@@ -26,7 +26,7 @@ CREATE TABLE proposals (
     granted      TEXT NOT NULL DEFAULT ''
 );
 CREATE UNIQUE INDEX proposals_by_id ON proposals (id);
-CREATE UNIQUE INDEX proposals_pending_once ON proposals (digest) WHERE state = 'pending';
+CREATE UNIQUE INDEX proposals_open_once ON proposals (digest) WHERE state IN ('pending', 'approved', 'running');
 CREATE INDEX proposals_by_state ON proposals (state, expires_at);
 CREATE INDEX proposals_by_task ON proposals (task) WHERE task != '';
 

@@ -1,13 +1,15 @@
 package flow
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"countersign/approvals"
 	"countersign/channel"
-	"countersign/channel/markup"
+	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/channel/words"
 	"countersign/engine/internal/journal"
@@ -17,12 +19,21 @@ import (
 )
 
 // Stage freezes a run's call, and makes its task wait for the outcome.
-func (f *Flow) Stage(tx *store.Tx, by audit.Stamp, r journal.Run, d approvals.Draft, ruling approvals.Ruling) (approvals.Proposal, error) {
+func (f *Flow) Stage(tx *store.Tx, by audit.Stamp, r journal.Run, c journal.Conversation, d approvals.Draft, ruling approvals.Ruling) (approvals.Proposal, error) {
 	p, err := f.Book.Stage(tx, by, d, ruling, approvals.Waiter{Conversation: r.Conversation, Task: r.Task, Run: r.ID})
-	if err != nil || r.Task == "" {
+	if err == nil && r.Task != "" {
+		err = taskboard.Await(tx, r.Task, p.ID)
+	}
+	if err != nil || p.Run != r.ID {
 		return p, err
 	}
-	return p, taskboard.Await(tx, r.Task, p.ID)
+	approvers, err := people.Approvers(tx)
+	reachable := slices.DeleteFunc(approvers, func(a people.Person) bool { return len(a.Accounts) == 0 })
+	if err != nil || len(reachable) >= p.Need {
+		return p, err
+	}
+	return p, f.Tell(tx, r, c, channel.Plain(fmt.Sprintf("⚠️ %s needs %s, but a card can reach only %d. The operator can list more under [people], "+
+		"or decide on the host with `countersign approvals`.", p.ID, words.Count(p.Need, "approver"), len(reachable))))
 }
 
 // Decide records a decision. An approval makes the task that will run the call, and a
@@ -86,10 +97,17 @@ func (f *Flow) FinishAction(tx *store.Tx, by audit.Stamp, id string, o Outcome) 
 		return err
 	}
 	waiters, err := wakeWaiters(tx, p, news, o.Files)
-	if err != nil || o.State == approvals.Done {
+	if err != nil {
 		return err
 	}
 	var asker relay.Address
+	for _, w := range waiters {
+		if o.State == approvals.Unknown {
+			if err := journal.MarkUnknown(tx, w.Run, p.Tool, p.Args); err != nil {
+				return err
+			}
+		}
+	}
 	if len(waiters) > 0 {
 		c, err := journal.GetConversation(tx, waiters[0].Conversation)
 		if err != nil {
@@ -99,26 +117,24 @@ func (f *Flow) FinishAction(tx *store.Tx, by audit.Stamp, id string, o Outcome) 
 			return err
 		}
 	}
-	if o.State == approvals.Unknown {
+	switch {
+	case o.State == approvals.Unknown:
 		return f.Alarm(tx, asker, unknownNotice(p.ID, p.Agent, p.Summary, o.Text))
+	case o.State == approvals.Failed:
+		return f.report(tx, asker, failedNotice(p.ID, p.Agent, p.Summary, o.Text))
+	case len(waiters) == 0 || !waiters[0].gone:
+		return nil
 	}
 	return f.report(tx, asker, relay.Letter{Kind: relay.Notice, Subject: p.ID, Text: channel.Text{
-		relay.Line(relay.Strong("⚠️ The approved action "+p.ID+" failed"), ": ", shown(p.Summary), "\n", words.Sentence(words.Line(o.Text, 400))),
+		relay.Line("Task ", waiters[0].Task, " has ended, but ", p.ID, " had started already, and is done: ", shown(p.Summary)),
 	}})
 }
 
-// unknownNotice tells people of a call that may or may not have taken effect.
-func unknownNotice(subject, agent, summary, cause string) relay.Letter {
-	return relay.Letter{Kind: relay.Notice, Subject: subject, Text: channel.Text{relay.Lines(
-		relay.Line(relay.Strong("⚠️ The outcome of an action is unknown"), " · ", subject),
-		relay.Line(agent, ": ", shown(summary)),
-		relay.Line(words.Sentence(words.Line(cause, 400))),
-		relay.Line("It will not be retried. Check whether it took effect, and ask again if it did not."),
-	)}}
-}
-
-func shown(summary string) channel.Span {
-	return channel.Span{Text: words.Line(markup.Visible(summary), 300), Style: channel.Mono}
+// WriteOff makes a running call unknown when [Flow.FinishAction] itself has failed. It
+// wakes nobody, and tells the operators.
+func (f *Flow) WriteOff(tx *store.Tx, by audit.Stamp, p approvals.Proposal, cause string) error {
+	_, err := f.Book.Finish(tx, by, p.ID, approvals.Unknown, cause)
+	return errors.Join(err, endFollowUp(tx, by, p.ID, taskboard.Failed, cause), f.Outbox.Notify(tx, unknownNotice(p.ID, p.Agent, p.Summary, cause)))
 }
 
 func endFollowUp(tx *store.Tx, by audit.Stamp, proposal string, status taskboard.Status, result string) error {
@@ -129,36 +145,60 @@ func endFollowUp(tx *store.Tx, by audit.Stamp, proposal string, status taskboard
 	return err
 }
 
-func wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, files []channel.File) ([]approvals.Waiter, error) {
-	waiters, err := approvals.TakeWaiters(tx, p.ID)
+// A waiter is gone if its task ended while the call was running.
+type waiter struct {
+	approvals.Waiter
+	gone bool
+}
+
+func wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, files []channel.File) ([]waiter, error) {
+	taken, err := approvals.TakeWaiters(tx, p.ID)
 	if err != nil {
 		return nil, err
 	}
-	text := fmt.Sprintf("[Countersign] Your %s call %s (%s) was %s %s", p.Tool, p.ID, words.Line(p.Summary, 300), endSentence(p.History()), news)
-	for _, w := range waiters {
-		if err := taskboard.StopAwaiting(tx, w.Task, p.ID); err != nil {
-			return nil, err
-		}
-		if err := Queue(tx, journal.Input{Conversation: w.Conversation, Task: w.Task, ParentRun: w.Run, Text: text}); err != nil {
-			return nil, err
-		}
+	text := fmt.Sprintf("[Countersign] Your %s call %s (%s) was %s. %s",
+		p.Tool, p.ID, words.Line(p.Summary, 300), strings.TrimSuffix(p.History(), "."), news)
+	var waiters []waiter
+	for _, w := range taken {
+		gone, err := wake(tx, p.ID, journal.Input{Conversation: w.Conversation, Task: w.Task, ParentRun: w.Run, Text: text})
 		for _, file := range files {
-			if _, err := journal.Attach(tx, w.Conversation, file); err != nil {
-				return nil, err
+			if err == nil && !gone {
+				_, err = journal.Attach(tx, w.Conversation, file)
 			}
 		}
+		if err != nil {
+			return nil, err
+		}
+		waiters = append(waiters, waiter{w, gone})
 	}
 	return waiters, nil
 }
 
-func endSentence(text string) string { return strings.TrimSuffix(text, ".") + "." }
+// wake brings a conversation the outcome of a subject that it waited for. If the task
+// has ended meanwhile, no run starts, but the next one learns of it.
+func wake(tx *store.Tx, subject string, in journal.Input) (gone bool, err error) {
+	if in.Task != "" {
+		t, err := taskboard.Get(tx, in.Task)
+		if err := errors.Join(err, taskboard.StopAwaiting(tx, in.Task, subject)); err != nil {
+			return false, err
+		}
+		if t.Status.Ended() {
+			in.Task, in.Passive = "", true
+		}
+	}
+	return in.Passive, Queue(tx, in)
+}
 
-// abandon withdraws what only this waiter waits for.
+// abandon withdraws what only this waiter waits for, and leaves the agent a note.
 func (f *Flow) abandon(tx *store.Tx, by audit.Stamp, w approvals.Waiter, reason string) error {
-	withdrawn, err := f.Book.Abandon(tx, by, w, reason)
-	for _, id := range withdrawn {
+	left, err := f.Book.Abandon(tx, by, w, reason)
+	for _, a := range left {
+		if err == nil && a.State == approvals.Withdrawn {
+			err = endFollowUp(tx, by, a.ID, taskboard.Canceled, reason)
+		}
 		if err == nil {
-			err = endFollowUp(tx, by, id, taskboard.Canceled, reason)
+			note := "[Countersign] Expect no outcome for " + a.ID + ": " + reason + "."
+			err = journal.Queue(tx, journal.Input{Conversation: a.Conversation, Text: note, Passive: true})
 		}
 	}
 	return err

@@ -2,11 +2,11 @@ package flow
 
 import (
 	"cmp"
+	"errors"
 	"strings"
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/audit"
@@ -45,7 +45,11 @@ func (f *Flow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answe
 		}
 	}
 	if r.State != journal.Done {
-		if err := f.report(tx, to, relay.Letter{Kind: relay.Notice, Subject: subject, Text: trouble(r)}); err != nil {
+		trouble, err := runTrouble(tx, r)
+		if err != nil {
+			return err
+		}
+		if err := f.Tell(tx, r, c, trouble); err != nil {
 			return err
 		}
 	}
@@ -55,12 +59,28 @@ func (f *Flow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answe
 	return f.moveTaskOn(tx, by, r, answer)
 }
 
-func trouble(r journal.Run) channel.Text {
-	headline := "⚠️ " + r.Agent + " could not finish"
-	if r.Task != "" {
-		headline = "⚠️ Task " + r.Task + " failed: " + r.Agent + " could not finish"
+// GiveUp ends whatever is going on in a conversation that cannot be worked on, reading
+// as little of it as it can. The next message at its place starts a fresh one.
+func (f *Flow) GiveUp(tx *store.Tx, conversation int64, cause string) error {
+	c, err := journal.GetConversation(tx, conversation)
+	if err != nil {
+		return err
 	}
-	return channel.Text{relay.Line(relay.Strong(headline), " (run ", r.ID, ")\n", words.Sentence(r.Cause))}
+	tasks, err := journal.TasksIn(tx, conversation)
+	if err != nil {
+		return err
+	}
+	by := audit.System("dispatcher")
+	for _, id := range tasks {
+		if err := f.endTask(tx, by, id, taskboard.Failed, cause); err != nil {
+			return err
+		}
+	}
+	tx.Wake(Topic)
+	text := "⚠️ " + c.Agent + " had to give up a conversation, and what waited in it: " + cause + ". Ask again; the service's log has more."
+	return errors.Join(journal.Close(tx, conversation, cause),
+		audit.Append(tx, by, "conversation.failed", c.Agent, audit.Detail{"cause": cause, "tasks": tasks}),
+		f.Alarm(tx, c.With, relay.Letter{Kind: relay.Notice, Text: channel.Plain(text)}))
 }
 
 func (f *Flow) moveTaskOn(tx *store.Tx, by audit.Stamp, r journal.Run, answer string) error {
@@ -80,22 +100,4 @@ func (f *Flow) moveTaskOn(tx *store.Tx, by audit.Stamp, r journal.Run, answer st
 		return taskboard.Release(tx, t.ID, r.ID)
 	}
 	return f.endTask(tx, by, t.ID, taskboard.Done, answer)
-}
-
-// Tell posts a notice to where a run's answer will go.
-func (f *Flow) Tell(tx *store.Tx, r journal.Run, c journal.Conversation, text channel.Text) error {
-	to, err := replyAddress(tx, c, r.Task)
-	if err != nil {
-		return err
-	}
-	return f.report(tx, to, relay.Letter{Kind: relay.Notice, Subject: cmp.Or(r.Task, r.ID), Text: text})
-}
-
-// ReportUnknown tells people that one of a run's calls may or may not have taken effect.
-func (f *Flow) ReportUnknown(tx *store.Tx, r journal.Run, c journal.Conversation, summary, cause string) error {
-	to, err := replyAddress(tx, c, r.Task)
-	if err != nil {
-		return err
-	}
-	return f.Alarm(tx, to, unknownNotice(r.ID, r.Agent, summary, cause))
 }

@@ -1,7 +1,10 @@
 package flow
 
 import (
+	"errors"
+
 	"countersign/approvals"
+	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/channel/words"
 	"countersign/engine/internal/journal"
@@ -36,6 +39,13 @@ func (f *Flow) Cancel(tx *store.Tx, by audit.Stamp, t taskboard.Task, reason str
 	return f.FinishAction(tx, by, t.Proposal, Outcome{State: approvals.Failed, Text: "it did not run: " + reason})
 }
 
+// Fail ends a task that cannot be started, and says so.
+func (f *Flow) Fail(tx *store.Tx, t taskboard.Task, cause string) error {
+	text := channel.Plain("⚠️ Task " + t.ID + " failed: " + cause + ".")
+	return errors.Join(f.endTask(tx, audit.System("dispatcher"), t.ID, taskboard.Failed, cause),
+		f.Alarm(tx, t.ReportTo, relay.Letter{Kind: relay.Notice, Subject: t.ID, Text: text}))
+}
+
 // endTask ends a task, and with it whatever was still being done for it.
 func (f *Flow) endTask(tx *store.Tx, by audit.Stamp, id string, status taskboard.Status, result string) error {
 	ended, err := taskboard.End(tx, by, id, status, result)
@@ -49,7 +59,7 @@ func (f *Flow) endTask(tx *store.Tx, by audit.Stamp, id string, status taskboard
 	if err := f.abandon(tx, by, approvals.Waiter{Task: id}, reason); err != nil {
 		return err
 	}
-	if err := journal.DropTaskInputs(tx, id); err != nil {
+	if err := journal.ShelveTaskInputs(tx, id); err != nil {
 		return err
 	}
 	open, err := journal.OpenRuns(tx)
@@ -104,5 +114,5 @@ func (f *Flow) stopRun(tx *store.Tx, by audit.Stamp, r journal.OpenRun, reason s
 	if r.Task != "" {
 		return f.endTask(tx, by, r.Task, taskboard.Canceled, reason)
 	}
-	return f.abandon(tx, by, approvals.Waiter{Conversation: r.Conversation}, reason)
+	return f.abandon(tx, by, approvals.Waiter{Run: r.ID}, reason)
 }

@@ -5,6 +5,7 @@ package journal
 import (
 	"crypto/rand"
 	"embed"
+	"errors"
 
 	"countersign/channel/relay"
 	"countersign/store"
@@ -58,7 +59,7 @@ func GetConversation(q store.Querier, id int64) (Conversation, error) {
 func BusyAt(q store.Querier, at relay.Address) ([]int64, error) {
 	return store.Values[int64](q, `SELECT id FROM conversations WHERE person = ? AND channel = ? AND chat = ? AND thread = ?
 		AND (EXISTS (SELECT 1 FROM runs WHERE conversation = conversations.id AND state = 'running')
-			OR EXISTS (SELECT 1 FROM inputs WHERE conversation = conversations.id))`,
+			OR EXISTS (SELECT 1 FROM inputs WHERE conversation = conversations.id AND NOT passive))`,
 		at.Person, at.Channel, at.Place.Chat, at.Place.Thread)
 }
 
@@ -67,6 +68,20 @@ func BusyAt(q store.Querier, at relay.Address) ([]int64, error) {
 func CloseAt(tx *store.Tx, at relay.Address) error {
 	return tx.Exec(`UPDATE conversations SET closed = 1 WHERE person = ? AND channel = ? AND chat = ? AND thread = ? AND NOT closed`,
 		at.Person, at.Channel, at.Place.Chat, at.Place.Thread)
+}
+
+// Close gives a conversation up: its run fails, and what waits in it is dropped.
+func Close(tx *store.Tx, id int64, cause string) error {
+	return errors.Join(
+		tx.Exec(`UPDATE conversations SET closed = 1 WHERE id = ?`, id),
+		tx.Exec(`DELETE FROM inputs WHERE conversation = ?`, id),
+		tx.Exec(`UPDATE runs SET state = 'failed', cause = ?, ended_at = ? WHERE conversation = ? AND state = 'running'`, tx.Scrub(cause), tx.Now, id))
+}
+
+// TasksIn returns the tasks for which a run works or an input waits in the conversation.
+func TasksIn(q store.Querier, id int64) ([]string, error) {
+	return store.Values[string](q, `SELECT task FROM runs WHERE conversation = ?1 AND state = 'running' AND task != ''
+		UNION SELECT task FROM inputs WHERE conversation = ?1 AND task != ''`, id)
 }
 
 // Forget stops sending the model what came before a run.

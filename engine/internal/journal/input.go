@@ -22,6 +22,8 @@ type Input struct {
 	Occasion  string
 	Files     []channel.Attachment
 	CreatedAt time.Time
+	// Passive news starts no run, and goes along with the next.
+	Passive bool
 }
 
 const selectInputs = `SELECT id, conversation, task, parent_run, text, occasion, files, created_at FROM inputs `
@@ -32,9 +34,9 @@ func (in *Input) fields() []any {
 
 // Queue adds an input to its conversation.
 func Queue(tx *store.Tx, in Input) error {
-	return tx.Exec(`INSERT INTO inputs (conversation, agent, task, parent_run, text, occasion, files, created_at)
-		VALUES (?1, (SELECT agent FROM conversations WHERE id = ?1), ?2, ?3, ?4, ?5, ?6, ?7)`,
-		in.Conversation, in.Task, in.ParentRun, tx.Scrub(in.Text), in.Occasion, store.JSON(in.Files), cmp.Or(in.CreatedAt, tx.Now))
+	return tx.Exec(`INSERT INTO inputs (conversation, agent, task, parent_run, text, occasion, files, created_at, passive)
+		VALUES (?1, (SELECT agent FROM conversations WHERE id = ?1), ?2, ?3, ?4, ?5, ?6, ?7, ?8)`,
+		in.Conversation, in.Task, in.ParentRun, tx.Scrub(in.Text), in.Occasion, store.JSON(in.Files), cmp.Or(in.CreatedAt, tx.Now), in.Passive)
 }
 
 // CountQueued returns how many inputs wait in a conversation.
@@ -47,14 +49,14 @@ func TaskHasInputs(q store.Querier, task string) (bool, error) {
 	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM inputs WHERE task = ? AND task != '' AND run = 0)`, task)
 }
 
-// DropTaskInputs forgets the task's inputs that no run has taken.
-func DropTaskInputs(tx *store.Tx, task string) error {
-	return tx.Exec(`DELETE FROM inputs WHERE task = ? AND task != '' AND run = 0`, task)
+// ShelveTaskInputs makes passive the task's inputs that no run has taken.
+func ShelveTaskInputs(tx *store.Tx, task string) error {
+	return tx.Exec(`UPDATE inputs SET passive = 1, task = '' WHERE task = ? AND task != '' AND run = 0`, task)
 }
 
 // DropMessages forgets the person's messages that wait in a conversation, and counts them.
 func DropMessages(tx *store.Tx, conversation int64) (int, error) {
-	dropped, err := store.Values[int64](tx, `DELETE FROM inputs WHERE conversation = ? AND run = 0 AND task = '' AND parent_run = '' RETURNING id`, conversation)
+	dropped, err := store.Values[int64](tx, `DELETE FROM inputs WHERE conversation = ? AND run = 0 AND task = '' AND parent_run = '' AND NOT passive RETURNING id`, conversation)
 	return len(dropped), err
 }
 
@@ -67,7 +69,7 @@ type Turn struct {
 // Turns returns the conversations that wait for a run, the longest waiting first.
 func Turns(q store.Querier) ([]Turn, error) {
 	return store.All(q, func(t *Turn) []any { return []any{&t.Conversation, &t.Agent} }, `SELECT conversation, agent FROM inputs
-		WHERE conversation NOT IN (SELECT conversation FROM runs WHERE state = 'running') GROUP BY conversation ORDER BY min(id)`)
+		WHERE NOT passive AND conversation NOT IN (SELECT conversation FROM runs WHERE state = 'running') GROUP BY conversation ORDER BY min(id)`)
 }
 
 // Busy reports whether a run works in the conversation.
@@ -77,13 +79,13 @@ func Busy(q store.Querier, conversation int64) (bool, error) {
 
 // NextInput returns the conversation's oldest input.
 func NextInput(q store.Querier, conversation int64) (Input, error) {
-	return store.One(q, (*Input).fields, selectInputs+`WHERE conversation = ? ORDER BY id LIMIT 1`, conversation)
+	return store.One(q, (*Input).fields, selectInputs+`WHERE conversation = ? AND NOT passive ORDER BY id LIMIT 1`, conversation)
 }
 
 // TakeInputs gives a new run all that waits in its conversation for the same task, or
 // for none. A run serves one task, so that its answer is that task's result.
 func TakeInputs(tx *store.Tx, r Run) ([]Input, error) {
-	inputs, err := store.All(tx, (*Input).fields, `UPDATE inputs SET run = ? WHERE conversation = ? AND task = ?
+	inputs, err := store.All(tx, (*Input).fields, `UPDATE inputs SET run = ? WHERE conversation = ? AND (task = ? OR passive)
 		RETURNING id, conversation, task, parent_run, text, occasion, files, created_at`, r.Number, r.Conversation, r.Task)
 	slices.SortFunc(inputs, func(a, b Input) int { return cmp.Compare(a.ID, b.ID) })
 	return inputs, err

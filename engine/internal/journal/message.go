@@ -27,48 +27,6 @@ func History(q store.Querier, conversation, firstRun, lastRun int64) ([]Entry, e
 		`SELECT run, body FROM messages WHERE conversation = ? AND run BETWEEN ? AND ? ORDER BY run, id`, conversation, firstRun, lastRun)
 }
 
-// A CallState says what became of a tool call.
-type CallState string
-
-// The states of a call.
-const (
-	// CallRunning is committed before any call that is not a read.
-	CallRunning CallState = "running"
-	CallDone    CallState = "done"
-	CallFailed  CallState = "failed"
-	CallUnknown CallState = "unknown"
-	CallStaged  CallState = "staged"
-	CallRefused CallState = "refused"
-	CallSkipped CallState = "skipped" // the run ended first
-)
-
-// A Call is the record of one tool call.
-type Call struct {
-	// Position counts the run's calls from 0. The ids that models give are not unique.
-	Position int       `json:"-"`
-	Tool     string    `json:"tool"`
-	Summary  string    `json:"summary"`
-	State    CallState `json:"state"`
-	Proposal string    `json:"proposal,omitempty"`
-}
-
-func (c *Call) fields() []any { return []any{&c.Position, &c.Tool, &c.Summary, &c.State, &c.Proposal} }
-
-// SaveCall stores a call's record.
-func SaveCall(tx *store.Tx, r Run, c Call) error {
-	return tx.Exec(`INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?)`, r.Number, c.Position, c.Tool, tx.Scrub(c.Summary), c.State, c.Proposal)
-}
-
-// Calls returns the records of a run's calls, in order.
-func Calls(q store.Querier, r Run) ([]Call, error) {
-	return store.All(q, (*Call).fields, `SELECT position, tool, summary, state, proposal FROM calls WHERE run = ? ORDER BY position`, r.Number)
-}
-
-// CallAt returns the record of a call that was begun, if there is one.
-func CallAt(q store.Querier, r Run, position int) (Call, bool, error) {
-	return store.Maybe(q, (*Call).fields, `SELECT position, tool, summary, state, proposal FROM calls WHERE run = ? AND position = ?`, r.Number, position)
-}
-
 // maxAttachments is per answer.
 const maxAttachments = 10
 

@@ -145,3 +145,6 @@ func (r *Run) Save(tx *store.Tx) error {
 		r.State, tx.Scrub(r.Cause), r.Steps, r.PromptTokens, r.CompletionTokens, r.CachedTokens, r.CostNano, r.CostKnown,
 		r.ElapsedMS, r.EndedAt, r.Number)
 }
+
+// RootNumber returns the number of the run that began this one's work.
+func (r *Run) RootNumber() int64 { return runNumber(r.Root) }

@@ -34,9 +34,11 @@ CREATE TABLE inputs (
     occasion     TEXT NOT NULL,
     files        TEXT NOT NULL,
     created_at   INTEGER NOT NULL,
+    passive      INTEGER NOT NULL, -- starts no run, and goes along with the next
     run          INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX inputs_by_conversation ON inputs (conversation, id);
+CREATE INDEX inputs_active ON inputs (conversation, id) WHERE NOT passive;
 CREATE INDEX inputs_by_task ON inputs (task) WHERE task != '';
 
 CREATE TABLE runs (
@@ -81,7 +83,15 @@ CREATE TABLE calls (
     summary  TEXT NOT NULL,
     state    TEXT NOT NULL,
     proposal TEXT NOT NULL,
+    acts     INTEGER NOT NULL,
     PRIMARY KEY (run, position)
+) WITHOUT ROWID;
+
+-- Calls of unknown outcome, which no run with the same root may repeat without a person.
+CREATE TABLE unknown_calls (
+    root   TEXT NOT NULL,
+    digest BLOB NOT NULL,
+    PRIMARY KEY (root, digest)
 ) WITHOUT ROWID;
 
 -- Files that go out with the conversation's next answer.

@@ -1,0 +1,76 @@
+package engine
+
+import (
+	"errors"
+	"maps"
+
+	"countersign/approvals"
+	"countersign/channel/words"
+	"countersign/engine/internal/flow"
+	"countersign/engine/internal/journal"
+	"countersign/engine/model"
+	"countersign/engine/tool"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// settleInterrupted answers a call that an earlier process began, if this is one.
+func (c *gatedCall) settleInterrupted() (bool, error) {
+	begun, found, err := journal.CallAt(c.db, c.run, c.position)
+	if err != nil || !found {
+		return false, err
+	}
+	c.plan.Summary = begun.Summary
+	return true, c.conclude(interrupted)
+}
+
+func (c *gatedCall) conclude(o flow.Outcome) error {
+	return c.answer(func(tx *store.Tx) (string, error) {
+		switch o.State {
+		case approvals.Failed:
+			if c.tool.Consent != tool.Auto {
+				if err := c.flow.ReportFailure(tx, c.run, c.conversation, c.plan.Summary, o.Text); err != nil {
+					return "", err
+				}
+			}
+			return "Error: " + o.Text, c.note(tx, journal.CallFailed, "", audit.Detail{"cause": words.Line(o.Text, 400)})
+		case approvals.Unknown:
+			return "Whether this took effect is unknown: " + o.Text + ". A person has been told. Do not repeat it unless you are asked to.",
+				errors.Join(c.note(tx, journal.CallUnknown, "", audit.Detail{"cause": words.Line(o.Text, 400)}),
+					journal.MarkUnknown(tx, c.run.ID, c.Name, []byte(sameForm(c.Arguments))),
+					c.flow.ReportUnknown(tx, c.run, c.conversation, c.plan.Summary, o.Text))
+		}
+		text := o.Text
+		for _, file := range o.Files {
+			attached, err := journal.Attach(tx, c.conversation.ID, file)
+			if err != nil {
+				return "", err
+			}
+			if !attached {
+				text = "Error: this answer has as many files as it can carry."
+			}
+		}
+		return text, c.note(tx, journal.CallDone, "", nil)
+	})
+}
+
+// answer stores the call's result together with whatever produced it.
+func (c *gatedCall) answer(produce func(*store.Tx) (string, error)) error {
+	result := model.Message{Role: model.RoleTool, CallID: c.ID}
+	return c.commit(func(tx *store.Tx) (err error) {
+		result.Content, err = produce(tx)
+		return err
+	}, &result)
+}
+
+// note records the call's state in the journal and the audit.
+func (c *gatedCall) note(tx *store.Tx, state journal.CallState, proposal string, more audit.Detail) error {
+	record := journal.Call{Position: c.position, Tool: words.Line(c.Name, 64), Summary: c.plan.Summary, State: state, Proposal: proposal}
+	record.Acts = c.tool != nil && c.tool.Effect != tool.Read
+	if err := journal.SaveCall(tx, c.run, record); err != nil || state == journal.CallStaged {
+		return err
+	}
+	detail := audit.Detail{"tool": record.Tool, "summary": record.Summary, "task": c.run.Task, "root": c.run.Root}
+	maps.Copy(detail, more)
+	return audit.Append(tx, c.stamp(), "call."+string(state), c.run.ID, detail)
+}

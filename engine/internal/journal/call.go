@@ -1,0 +1,69 @@
+package journal
+
+import (
+	"crypto/sha256"
+
+	"countersign/store"
+)
+
+// A CallState says what became of a tool call.
+type CallState string
+
+// The states of a call.
+const (
+	// CallRunning is committed before any call that is not a read.
+	CallRunning CallState = "running"
+	CallDone    CallState = "done"
+	CallFailed  CallState = "failed"
+	CallUnknown CallState = "unknown"
+	CallStaged  CallState = "staged"
+	CallRefused CallState = "refused"
+	CallSkipped CallState = "skipped" // the run ended first
+)
+
+// A Call is the record of one tool call.
+type Call struct {
+	// Position counts the run's calls from 0. The ids that models give are not unique.
+	Position int       `json:"-"`
+	Tool     string    `json:"tool"`
+	Summary  string    `json:"summary"`
+	State    CallState `json:"state"`
+	Proposal string    `json:"proposal,omitempty"`
+	// Acts means that the call is not a read.
+	Acts bool `json:"-"`
+}
+
+func (c *Call) fields() []any {
+	return []any{&c.Position, &c.Tool, &c.Summary, &c.State, &c.Proposal, &c.Acts}
+}
+
+// SaveCall stores a call's record.
+func SaveCall(tx *store.Tx, r Run, c Call) error {
+	return tx.Exec(`INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?, ?)`, r.Number, c.Position, c.Tool, tx.Scrub(c.Summary), c.State, c.Proposal, c.Acts)
+}
+
+// Calls returns the records of a run's calls, in order.
+func Calls(q store.Querier, r Run) ([]Call, error) {
+	return store.All(q, (*Call).fields, `SELECT position, tool, summary, state, proposal, acts FROM calls WHERE run = ? ORDER BY position`, r.Number)
+}
+
+// CallAt returns the record of a call that was begun, if there is one.
+func CallAt(q store.Querier, r Run, position int) (Call, bool, error) {
+	return store.Maybe(q, (*Call).fields, `SELECT position, tool, summary, state, proposal, acts FROM calls WHERE run = ? AND position = ?`, r.Number, position)
+}
+
+// MarkUnknown records that a call, made by the run with that id, has an unknown outcome.
+func MarkUnknown(tx *store.Tx, run, tool string, args []byte) error {
+	return tx.Exec(`INSERT OR IGNORE INTO unknown_calls SELECT iif(root = '', 'r' || number, root), ? FROM runs WHERE number = ?`,
+		callDigest(tool, args), runNumber(run))
+}
+
+// WasUnknown reports whether the same call had an unknown outcome earlier in the run's work.
+func WasUnknown(q store.Querier, r Run, tool string, args []byte) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM unknown_calls WHERE root = ? AND digest = ?)`, r.Root, callDigest(tool, args))
+}
+
+func callDigest(tool string, args []byte) []byte {
+	sum := sha256.Sum256(append([]byte(tool+" "), args...))
+	return sum[:]
+}
