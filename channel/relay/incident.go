@@ -27,10 +27,11 @@ type incident struct {
 	Since         time.Time
 	ClearSince    time.Time
 	Relapses      int
+	Unproven      bool
 }
 
 func (i *incident) fields() []any {
-	return []any{&i.Channel, &i.Chat, &i.Label, &i.Told, &i.Since, &i.ClearSince, &i.Relapses}
+	return []any{&i.Channel, &i.Chat, &i.Label, &i.Told, &i.Since, &i.ClearSince, &i.Relapses, &i.Unproven}
 }
 
 // covers reports whether the trouble is part of the incident. Each closed chat is an
@@ -44,7 +45,7 @@ func (i *incident) covers(t trouble) bool {
 
 // incidentNews returns what people have yet to be told about each channel, and when to look again.
 func (m *monitor) incidentNews(tx *store.Tx, known, ripe troubles) (map[string]channel.Text, time.Time, error) {
-	incidents, err := store.All(tx, (*incident).fields, `SELECT channel, chat, label, told, since, clear_since, relapses FROM incidents`)
+	incidents, err := store.All(tx, (*incident).fields, `SELECT channel, chat, label, told, since, clear_since, relapses, unproven FROM incidents`)
 	if err != nil {
 		return nil, time.Time{}, err
 	}
@@ -66,7 +67,7 @@ func (m *monitor) incidentNews(tx *store.Tx, known, ripe troubles) (map[string]c
 		case worst >= 0:
 			text, err = i.worsen(tx, ripe[worst])
 		case i.Told == channel.OK:
-		case slices.ContainsFunc(known, i.covers):
+		case i.Unproven || slices.ContainsFunc(known, i.covers):
 			i.ClearSince = time.Time{}
 		default:
 			var at time.Time
@@ -74,8 +75,8 @@ func (m *monitor) incidentNews(tx *store.Tx, known, ripe troubles) (map[string]c
 			next = store.Earliest(next, at)
 		}
 		if err == nil && i != before {
-			err = tx.Exec(`INSERT OR REPLACE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?)`,
-				i.Channel, i.Chat, i.Label, i.Told, i.Since, i.ClearSince, i.Relapses)
+			err = tx.Exec(`INSERT OR REPLACE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
+				i.Channel, i.Chat, i.Label, i.Told, i.Since, i.ClearSince, i.Relapses, i.Unproven)
 		}
 		if err != nil {
 			return nil, next, err

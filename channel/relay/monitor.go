@@ -98,11 +98,10 @@ func (m *monitor) tidy(tx *store.Tx) error {
 	if err := tx.Exec(`DELETE FROM incidents WHERE (channel, chat) IN (SELECT channel, chat FROM troubles WHERE ` + unlisted + `)`); err != nil {
 		return err
 	}
-	err = tx.Exec(`DELETE FROM troubles WHERE channel NOT IN (SELECT value FROM json_each(?)) OR `+unlisted+`
-		OR side = 'chat' AND NOT blocked AND hold_until < ? AND NOT EXISTS
-			(SELECT 1 FROM outbox WHERE state = 'pending' AND outbox.channel = troubles.channel AND outbox.chat = troubles.chat)`,
-		configured, tx.Now.Add(-idleTroubleLife))
-	if err != nil {
+	if err := tx.Exec(`DELETE FROM troubles WHERE channel NOT IN (SELECT value FROM json_each(?)) OR `+unlisted, configured); err != nil {
+		return err
+	}
+	if err := lapseIdleTroubles(tx); err != nil {
 		return err
 	}
 	if err := tx.Exec(`DELETE FROM incidents WHERE channel NOT IN (SELECT value FROM json_each(?))`, configured); err != nil {
@@ -113,6 +112,19 @@ func (m *monitor) tidy(tx *store.Tx) error {
 	}
 	m.nextPrune = tx.Now.Add(24 * time.Hour)
 	return tx.Exec(`DELETE FROM inbox WHERE received_at < ?`, tx.Now.Add(-dedupeWindow))
+}
+
+// lapseIdleTroubles lets chats be tried again for which nothing has waited in a while.
+// That is no recovery: announcing one could set off the next failure, without end.
+func lapseIdleTroubles(tx *store.Tx) error {
+	channels, err := store.Values[string](tx, `DELETE FROM troubles WHERE side = 'chat' AND NOT blocked AND hold_until < ? AND NOT EXISTS
+		(SELECT 1 FROM outbox WHERE state = 'pending' AND outbox.channel = troubles.channel AND outbox.chat = troubles.chat)
+		RETURNING channel`, tx.Now.Add(-idleTroubleLife))
+	if err != nil || len(channels) == 0 {
+		return err
+	}
+	return tx.Exec(`UPDATE incidents SET unproven = 1 WHERE chat = '' AND told != 'ok' AND channel IN (SELECT value FROM json_each(?))`,
+		store.JSON(channels))
 }
 
 // addLosses adds the deliveries that ended badly to each channel's news, in bundles. It

@@ -158,11 +158,15 @@ func receivingAgain(tx *store.Tx, name string) error {
 // sendingAgain ends the trouble that a delivery to the address disproves, and the
 // passing trouble of chats for which nothing waits any more.
 func sendingAgain(tx *store.Tx, to Address) error {
+	proved, err := tx.Changed(`UPDATE incidents SET unproven = 0 WHERE channel = ? AND unproven`, to.Channel)
+	if err != nil {
+		return err
+	}
 	ended, err := store.Values[bool](tx, `DELETE FROM troubles WHERE channel = ?1 AND (side = 'send' OR side = 'chat' AND (chat = ?2
 		OR NOT blocked AND hold_until <= ?3 AND NOT EXISTS
 			(SELECT 1 FROM outbox WHERE state = 'pending' AND outbox.channel = ?1 AND outbox.chat = troubles.chat)))
 		RETURNING side = 'chat' AND blocked`, to.Channel, to.Place.Chat, tx.Now)
-	if err != nil || len(ended) == 0 {
+	if err != nil || len(ended) == 0 && !proved {
 		return err
 	}
 	tx.Wake(monitorTopic)

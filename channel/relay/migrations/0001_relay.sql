@@ -116,5 +116,6 @@ CREATE TABLE incidents (
     since       INTEGER NOT NULL,
     clear_since INTEGER NOT NULL,
     relapses    INTEGER NOT NULL,
+    unproven    INTEGER NOT NULL, -- a send's trouble lapsed untested; only a delivery shows a recovery
     PRIMARY KEY (channel, chat)
 ) WITHOUT ROWID;
