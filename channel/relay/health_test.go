@@ -193,6 +193,18 @@ func TestRecoveryOfSendingIsAnnouncedOnlyAfterADelivery(t *testing.T) {
 	})
 }
 
+func TestBeingKickedMattersOnlyInARoomThatIsUsed(t *testing.T) {
+	scene(t, func(w *world) {
+		kicked := channel.Event{Kind: channel.Closed, Place: room, Problem: fault(channel.ChatClosed).Problem}
+		w.start()
+		w.a.Emit(kicked)
+		assert.Equal(w, channel.OK, w.health().State)
+		w.post(roomOnA, relay.Answer, "hello")
+		w.a.Emit(kicked)
+		assert.Equal(w, channel.Blocked, w.health().State)
+	})
+}
+
 func TestClosedChatStaysClosedThroughAPassingFault(t *testing.T) {
 	scene(t, func(w *world) {
 		w.start()

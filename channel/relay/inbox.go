@@ -136,7 +136,7 @@ func (r *receiver) settleByPress(tx *store.Tx, in Incoming) error {
 func (r *receiver) chatClosed(tx *store.Tx, at channel.Place, problem channel.Problem) error {
 	_, matters, err := people.ByAccount(tx, r.name, at.Chat)
 	if err == nil && !at.Direct {
-		matters, err = store.Value[bool](tx, `SELECT EXISTS (SELECT 1 FROM outbox WHERE channel = ? AND chat = ?)`, r.name, at.Chat)
+		matters, err = store.Value[bool](tx, `SELECT EXISTS (SELECT 1 FROM outbox WHERE channel = ? AND chat = ? AND NOT direct)`, r.name, at.Chat)
 		for _, a := range r.outbox.config().Notify {
 			matters = matters || a.Channel == r.name && a.Place.Chat == at.Chat
 		}

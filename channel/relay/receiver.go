@@ -81,7 +81,8 @@ func (r *receiver) connect(ctx context.Context) error {
 	cancel()
 	// Recorded first, as a Run that is stuck may not heed its context either.
 	r.recordTrouble(ctx, stall)
-	<-ended
+	err := <-ended
+	r.log.Debug("a stalled connection has ended", "error", err)
 	return stall
 }
 

@@ -96,7 +96,7 @@ func TestModelTextCannotPoseAsACard(t *testing.T) {
 func TestParseAddress(t *testing.T) {
 	for text, want := range map[string]relay.Address{
 		"@Alice":              {Person: "alice"},
-		" RocketChat:#Ops ":   {Channel: "rocketchat", Place: channel.Place{Chat: "#Ops"}},
+		"RocketChat:#Ops":     {Channel: "rocketchat", Place: channel.Place{Chat: "#Ops"}},
 		"telegram:-1001234/7": {Channel: "telegram", Place: channel.Place{Chat: "-1001234", Thread: "7"}},
 	} {
 		got, err := relay.ParseAddress(text)

@@ -53,6 +53,7 @@ CREATE TABLE outbox (
 CREATE INDEX outbox_pending ON outbox (channel, chat, bulk, id) WHERE state = 'pending';
 CREATE INDEX outbox_unsettled ON outbox (state, channel) WHERE state IN ('sending', 'failed', 'unknown');
 CREATE INDEX outbox_repeated ON outbox (id) WHERE unknowns > 0;
+CREATE INDEX outbox_by_room ON outbox (channel, chat) WHERE NOT direct;
 CREATE INDEX outbox_by_code ON outbox (code) WHERE code != '';
 CREATE INDEX outbox_by_subject ON outbox (subject) WHERE subject != '';
 
