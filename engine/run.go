@@ -151,7 +151,7 @@ func (r *runner) askModel(ctx context.Context) error {
 		r.run.Steps--
 		return r.commit(nil, nil)
 	case err != nil && ctx.Err() != nil:
-		return nil
+		return r.mayGoOn(ctx)
 	case errors.As(err, &refusal) && refusal.Kind == model.Overflow && r.history.forgetEarlierRuns():
 		return nil
 	case err != nil:
