@@ -1,39 +1,59 @@
 package taskboard
 
 import (
+	"errors"
 	"time"
 
 	"countersign/store"
 	"countersign/store/audit"
 )
 
-// lease is how long a claim stands without a sign of progress.
+// lease is how long a claim stands without a step. It is longer than any one tool call.
 const lease = 15 * time.Minute
 
 // ReadyAssignees returns those for whom tasks of the kind are ready.
 func ReadyAssignees(q store.Querier, kind Kind) ([]string, error) {
-	return store.Values[string](q, `SELECT DISTINCT assignee FROM tasks WHERE status = 'todo' AND kind = ?`, kind)
+	// Hopping from one assignee to the next costs the same however many tasks each has.
+	return store.Values[string](q, `WITH RECURSIVE next (assignee) AS (
+		SELECT '' UNION ALL
+		SELECT (SELECT min(assignee) FROM tasks WHERE status = 'todo' AND due_at = 0 AND kind = ? AND assignee > next.assignee)
+		FROM next WHERE assignee IS NOT NULL)
+		SELECT assignee FROM next WHERE assignee != ''`, kind)
 }
 
-// Ready returns the tasks that the assignee should take next.
+// Ready returns the assignee's ready tasks of a kind, the most pressing first.
 func Ready(q store.Querier, kind Kind, assignee string, limit int) ([]Task, error) {
-	return store.All(q, (*Task).fields, selectTasks+`WHERE status = 'todo' AND kind = ? AND assignee = ? ORDER BY number LIMIT ?`, kind, assignee, limit)
+	return store.All(q, (*Task).fields, selectTasks+
+		`WHERE status = 'todo' AND due_at = 0 AND kind = ? AND assignee = ? ORDER BY rank, number LIMIT ?`, kind, assignee, limit)
 }
 
-// Claim starts a task that is ready, and reports false if it is not.
-func Claim(tx *store.Tx, by audit.Stamp, id, holder string) (bool, error) {
-	claimed, err := tx.Changed(`UPDATE tasks SET status = 'in_progress', claim = ?, lease_until = ?, updated_at = ?
-		WHERE id = ? AND status = 'todo'`, holder, tx.Now.Add(lease), tx.Now, id)
+// NextWork returns the most pressing ready task of any of the agents, outside the given lanes.
+func NextWork(q store.Querier, agents, busyLanes []string) (Task, bool, error) {
+	return store.Maybe(q, (*Task).fields, selectTasks+`WHERE number IN (
+		SELECT (SELECT number FROM tasks WHERE status = 'todo' AND due_at = 0 AND kind = 'work' AND assignee = agent.value
+			AND assignee || ' ' || lane NOT IN (SELECT value FROM json_each(?2) WHERE value IS NOT NULL) ORDER BY rank, number LIMIT 1)
+		FROM json_each(?1) AS agent) ORDER BY rank, number LIMIT 1`, store.JSON(agents), store.JSON(busyLanes))
+}
+
+// BusyLane names the task's conversation for [NextWork].
+func (t *Task) BusyLane() string { return t.Assignee + " " + t.Lane }
+
+// Claim starts a task that is ready, and reports false if it is not. A task that is only
+// waited on, such as a person's, has no holder.
+func Claim(tx *store.Tx, by audit.Stamp, t Task, holder string) (bool, error) {
+	claimed, err := tx.Changed(`UPDATE tasks SET status = 'in_progress', claim = ?1, lease_until = iif(?1 = '', 0, ?2), quiet_since = ?3, updated_at = ?3
+		WHERE id = ?4 AND status = 'todo' AND due_at = 0`, holder, tx.Now.Add(lease), tx.Now, t.ID)
 	if err != nil || !claimed {
 		return false, err
 	}
-	return true, audit.Append(tx, by, "task.claimed", id, nil)
+	tx.Wake(ClerkTopic)
+	return true, record(tx, by, t, "claimed")
 }
 
-// Hold takes or renews the lease on a task in progress. It reports false if the task
-// has ended or another holds it.
+// Hold takes or renews the lease on a task in progress, which counts as progress. It
+// reports false if the task has moved on or another holds it.
 func Hold(tx *store.Tx, id, holder string) (bool, error) {
-	return tx.Changed(`UPDATE tasks SET claim = ?1, lease_until = ?2, updated_at = ?3
+	return tx.Changed(`UPDATE tasks SET claim = ?1, lease_until = ?2, quiet_since = ?3, updated_at = ?3
 		WHERE id = ?4 AND status = 'in_progress' AND claim IN ('', ?1)`, holder, tx.Now.Add(lease), tx.Now, id)
 }
 
@@ -52,20 +72,11 @@ func Await(tx *store.Tx, id, subject string) error {
 	return tx.Exec(`INSERT OR IGNORE INTO task_waits VALUES (?, ?)`, id, subject)
 }
 
-// StopAwaiting undoes [Await].
-func StopAwaiting(tx *store.Tx, id, subject string) error {
-	return tx.Exec(`DELETE FROM task_waits WHERE task = ? AND subject = ?`, id, subject)
-}
-
-// End gives a task its last status and its result. It reports false if it had ended already.
-func End(tx *store.Tx, by audit.Stamp, id string, status Status, result string) (bool, error) {
-	ended, err := tx.Changed(`UPDATE tasks SET status = ?1, result = ?2, claim = '', lease_until = 0, updated_at = ?3, finished_at = ?3
-		WHERE id = ?4 AND finished_at = 0`, status, tx.Scrub(result), tx.Now, id)
-	if err != nil || !ended {
+// StopAwaiting undoes [Await], and reports whether the task was still waiting.
+func StopAwaiting(tx *store.Tx, id, subject string) (bool, error) {
+	waited, err := tx.Changed(`DELETE FROM task_waits WHERE task = ? AND subject = ?`, id, subject)
+	if !waited {
 		return false, err
 	}
-	if err := tx.Exec(`DELETE FROM task_waits WHERE task = ?`, id); err != nil {
-		return false, err
-	}
-	return true, audit.Append(tx, by, "task."+string(status), id, nil)
+	return true, errors.Join(err, tx.Exec(`UPDATE tasks SET quiet_since = ? WHERE id = ?`, tx.Now, id))
 }

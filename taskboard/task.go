@@ -1,11 +1,13 @@
 // Package taskboard keeps the work that waits, runs and has ended.
 //
-// A task is claimed by a compare-and-set, so it has one holder at a time, and it is not
-// done while it waits for anything. Every change of status commits with its audit row.
+//	todo → in_progress → in_review → done     also: blocked, failed, canceled
+//
+// A task is claimed by a compare-and-set, so it has one holder at a time. It is not
+// ready before its time or its blockers, and not done while it waits for anything.
+// Every change of status commits with its audit row.
 package taskboard
 
 import (
-	"cmp"
 	"embed"
 	"strings"
 	"time"
@@ -14,7 +16,6 @@ import (
 	"countersign/channel/relay"
 	"countersign/channel/words"
 	"countersign/store"
-	"countersign/store/audit"
 )
 
 // Schema is the package's tables.
@@ -22,14 +23,29 @@ import (
 //go:embed migrations
 var Schema embed.FS
 
-// Topic is woken when a task may be ready to be claimed.
-const Topic store.Topic = "taskboard"
-
 const (
-	titleLength = 60
-	// recentlyFinished is how long a task that has ended stays in the default listings.
-	recentlyFinished = 24 * time.Hour
+	// Topic is woken when a task may be ready for an agent or the executor.
+	Topic store.Topic = "taskboard"
+	// ClerkTopic is woken when any task has changed, and so perhaps what is due next.
+	ClerkTopic store.Topic = "taskboard-clerk"
 )
+
+// Config is the [tasks] table.
+type Config struct {
+	// ConcurrentRuns is how many tasks agents work on at once. Chat does not count.
+	ConcurrentRuns int `toml:"concurrent_runs"`
+}
+
+// DefaultConfig returns the defaults.
+func DefaultConfig() Config { return Config{ConcurrentRuns: 8} }
+
+// Check refuses impossible values with a [*channel.SettingError].
+func (c Config) Check() error {
+	if c.ConcurrentRuns < 1 {
+		return &channel.SettingError{Key: "concurrent_runs", Reason: "must be at least 1"}
+	}
+	return nil
+}
 
 // A Status is where a task stands.
 type Status string
@@ -38,12 +54,14 @@ type Status string
 const (
 	Todo       Status = "todo"
 	InProgress Status = "in_progress"
+	InReview   Status = "in_review"
+	Blocked    Status = "blocked"
 	Done       Status = "done"
 	Failed     Status = "failed"
 	Canceled   Status = "canceled"
 )
 
-// Ended reports whether nothing more will happen to a task in this status.
+// Ended reports whether nothing more will happen to a task in this status, unless it is reopened.
 func (s Status) Ended() bool { return s == Done || s == Failed || s == Canceled }
 
 // A Kind says who carries a task out.
@@ -55,66 +73,82 @@ const (
 	Work Kind = "work"
 	// Action runs an approved call, without a model.
 	Action Kind = "action"
+	// ForPerson is for a person.
+	ForPerson Kind = "person"
+	// Collector has a part for each of several assignees, and gathers their results.
+	Collector Kind = "collector"
+	// Recurring makes a task each time that its schedule is due.
+	Recurring Kind = "recurring"
 )
+
+// An Origin says how a task came about, and so where its result goes.
+type Origin struct {
+	// Requester is the person on whose behalf it is done, if any.
+	Requester string               `json:"requester"`
+	Files     []channel.Attachment `json:"files,omitempty"`
+	// Scope names the conversation that it is worked in. Empty means that of the chat
+	// where it was given, so that the person can follow it up.
+	Scope string `json:"context,omitempty"`
+	// Part means that its parent collects its result.
+	Part bool `json:"part,omitempty"`
+	// Scheduled means that nobody has just asked for it.
+	Scheduled bool `json:"scheduled,omitempty"`
+	// Question means that it was made by ask_agent or ask_human.
+	Question bool `json:"question,omitempty"`
+	// Depth counts the agents through which the work was handed down.
+	Depth int   `json:"depth,omitempty"`
+	Asker Asker `json:"asked_by,omitzero"`
+}
+
+// An Asker is the agent that made a task.
+type Asker struct {
+	Agent string `json:"agent"`
+	Run   string `json:"run"`
+	// Conversation is woken with the result. It is 0 if the agent does not wait for it.
+	Conversation int64 `json:"conversation,omitempty"`
+}
 
 // A Task is one piece of work.
 type Task struct {
-	ID       string `json:"id"`
-	Kind     Kind   `json:"kind"`
-	Title    string `json:"title"`
-	Text     string `json:"text"`
+	ID     string `json:"id"`
+	Kind   Kind   `json:"kind"`
+	Status Status `json:"status"`
+	// Assignee is an agent's id, "@human", "@NAME", or several of these with commas.
 	Assignee string `json:"assignee"`
-	Status   Status `json:"status"`
-	// Requester is the person who asked for it, if any.
-	Requester string               `json:"requester"`
-	ReportTo  relay.Address        `json:"-"`
-	Files     []channel.Attachment `json:"-"`
-	Parent    string               `json:"parent"`
-	Root      string               `json:"root"`
+	Spec
+	Origin
+	Parent string `json:"parent"`
+	Root   string `json:"root"`
 	// Proposal is the call that an [Action] runs.
 	Proposal string `json:"proposal,omitempty"`
-	// WaitingFor lists the ids of what must end before the task can.
-	WaitingFor []string  `json:"waiting_for"`
-	Result     string    `json:"result"`
+	// WaitingFor lists the ids of what must end before the task can go on.
+	WaitingFor []string `json:"waiting_for"`
+	// DueAt is when it becomes ready, or zero if it is not waiting for a time.
+	DueAt        time.Time `json:"due_at,omitzero"`
+	ScheduledFor time.Time `json:"scheduled_for,omitzero"`
+	Late         bool      `json:"late,omitempty"`
+	SpentNano    int64     `json:"spent_nano_usd"`
+	Result       string    `json:"result"`
+	CreatedAt    time.Time `json:"created_at"`
+	UpdatedAt    time.Time `json:"updated_at"`
+	FinishedAt   time.Time `json:"finished_at,omitzero"`
+
+	RootRun    string    `json:"-"`
+	Lane       string    `json:"-"`
 	Claim      string    `json:"-"`
-	CreatedAt  time.Time `json:"created_at"`
-	UpdatedAt  time.Time `json:"updated_at"`
-	FinishedAt time.Time `json:"finished_at,omitzero"`
+	LeaseUntil time.Time `json:"-"`
 }
 
-const selectTasks = `SELECT id, kind, title, text, assignee, status, requester, report_to, files, parent, root, proposal,
-	(SELECT json_group_array(subject) FROM task_waits WHERE task = tasks.id), result, claim, created_at, updated_at, finished_at
-	FROM tasks `
+const selectTasks = `SELECT id, kind, status, assignee, spec, origin, parent, root, proposal,
+	(SELECT json_group_array(subject) FROM task_waits WHERE task = tasks.id), due_at, scheduled_for, late, spent, result,
+	created_at, updated_at, finished_at, root_run, lane, claim, lease_until FROM tasks `
 
 func (t *Task) fields() []any {
 	return []any{
-		&t.ID, &t.Kind, &t.Title, &t.Text, &t.Assignee, &t.Status, &t.Requester, store.JSON(&t.ReportTo), store.JSON(&t.Files),
-		&t.Parent, &t.Root, &t.Proposal, store.JSON(&t.WaitingFor), &t.Result, &t.Claim, &t.CreatedAt, &t.UpdatedAt, &t.FinishedAt,
+		&t.ID, &t.Kind, &t.Status, &t.Assignee, store.JSON(&t.Spec), store.JSON(&t.Origin), &t.Parent, &t.Root, &t.Proposal,
+		store.JSON(&t.WaitingFor), &t.DueAt, &t.ScheduledFor, &t.Late, &t.SpentNano, &t.Result,
+		&t.CreatedAt, &t.UpdatedAt, &t.FinishedAt, &t.RootRun, &t.Lane, &t.Claim, &t.LeaseUntil,
 	}
-}
-
-// Create adds a task that is ready now. Its title is the start of its text, unless given.
-func Create(tx *store.Tx, by audit.Stamp, t Task) (Task, error) {
-	id, err := store.Value[string](tx, `SELECT 't' || (coalesce(max(seq), 0) + 1) FROM sqlite_sequence WHERE name = 'tasks'`)
-	if err != nil {
-		return t, err
-	}
-	t.ID, t.Root, t.Status, t.Text = id, id, Todo, tx.Scrub(t.Text)
-	t.Title = words.Line(cmp.Or(tx.Scrub(t.Title), t.Text), titleLength)
-	if t.Parent != "" {
-		if t.Root, err = store.Value[string](tx, `SELECT root FROM tasks WHERE id = ?`, t.Parent); err != nil {
-			return t, err
-		}
-	}
-	err = tx.Exec(`INSERT INTO tasks (id, kind, title, text, files, assignee, status, requester, report_to, parent, root, proposal,
-		created_at, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		t.ID, t.Kind, t.Title, t.Text, store.JSON(t.Files), t.Assignee, t.Status, t.Requester, store.JSON(t.ReportTo),
-		t.Parent, t.Root, t.Proposal, tx.Now, tx.Now)
-	if err != nil {
-		return t, err
-	}
-	tx.Wake(Topic)
-	return t, audit.Append(tx, by, "task.created", t.ID, audit.Detail{"title": t.Title, "assignee": t.Assignee, "parent": t.Parent, "root": t.Root})
 }
 
 // Get returns a task. An unknown id is a [words.Refusal].
@@ -126,36 +160,32 @@ func Get(q store.Querier, id string) (Task, error) {
 	return t, err
 }
 
-// Current returns the open tasks and then those that ended recently, newest first.
-func Current(q store.Querier, limit int) ([]Task, error) {
-	open, err := store.All(q, (*Task).fields, selectTasks+`WHERE finished_at = 0 ORDER BY number DESC LIMIT ?`, limit)
-	if err != nil {
-		return nil, err
-	}
-	ended, err := store.All(q, (*Task).fields, selectTasks+`WHERE finished_at > ? ORDER BY finished_at DESC LIMIT ?`,
-		time.Now().Add(-recentlyFinished), limit-len(open))
-	return append(open, ended...), err
-}
-
-// Latest returns the newest tasks of any status.
-func Latest(q store.Querier, limit int) ([]Task, error) {
-	return store.All(q, (*Task).fields, selectTasks+`ORDER BY number DESC LIMIT ?`, limit)
-}
-
-// CountOpen returns how many tasks have not ended.
-func CountOpen(q store.Querier) (int, error) {
-	return store.Value[int](q, `SELECT count(*) FROM tasks WHERE finished_at = 0`)
-}
-
-// FollowUp returns the task that runs an approved proposal, if it has one.
-func FollowUp(q store.Querier, proposal string) (Task, bool, error) {
-	return store.Maybe(q, (*Task).fields, selectTasks+`WHERE proposal = ? AND proposal != ''`, proposal)
-}
-
 // Standing is the task's status, and what it waits for.
-func (t Task) Standing() string {
-	if len(t.WaitingFor) == 0 {
-		return string(t.Status)
+func (t *Task) Standing() string {
+	switch {
+	case len(t.WaitingFor) > 0:
+		return string(t.Status) + ", waiting for " + strings.Join(t.WaitingFor, ", ")
+	case t.Status == Blocked && len(t.BlockedBy) > 0 && t.Result == "":
+		return "blocked by " + strings.Join(t.BlockedBy, ", ")
+	case t.Status == Blocked && t.Kind == Recurring:
+		return "blocked (paused)"
+	case t.Status == Todo && !t.DueAt.IsZero():
+		return "todo, due in " + words.Duration(time.Until(t.DueAt))
 	}
-	return string(t.Status) + ", waiting for " + strings.Join(t.WaitingFor, ", ")
+	return string(t.Status)
+}
+
+// Quiet reports whether the task's result goes to a collector or an agent, and not to a chat.
+func (t *Task) Quiet() bool { return t.Part || t.Asker.Conversation != 0 }
+
+// Owner returns where the person who answers for the task is reached. Zero means at
+// the operators' addresses.
+func (t *Task) Owner() relay.Address {
+	switch {
+	case t.Requester == "":
+		return t.ReportTo
+	case t.ReportTo.Person == t.Requester:
+		return t.ReportTo
+	}
+	return relay.Address{Person: t.Requester}
 }

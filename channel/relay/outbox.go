@@ -66,8 +66,11 @@ type Outbox struct {
 // NewOutbox returns an Outbox that reads its settings from config each time.
 func NewOutbox(config func() Config) *Outbox { return &Outbox{config: config} }
 
-// Post queues the letter for the address.
+// Post queues the letter for the address. The zero address means [Outbox.Notify].
 func (o *Outbox) Post(tx *store.Tx, to Address, l Letter) error {
+	if to.IsZero() {
+		return o.Notify(tx, l)
+	}
 	return o.post(tx, to, l, "")
 }
 

@@ -1,0 +1,88 @@
+package taskboard
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"countersign/channel/words"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// setBlockers replaces a task's blockers. It refuses any that could never be done first.
+func setBlockers(tx *store.Tx, id string, blockers []string) error {
+	if err := tx.Exec(`DELETE FROM task_blockers WHERE task = ?`, id); err != nil {
+		return err
+	}
+	for _, typed := range blockers {
+		blocker, err := Get(tx, typed)
+		if err != nil {
+			return err
+		}
+		if blocker.Kind == Recurring {
+			return words.Refuse("%s recurs and is never done, so it cannot block %s", blocker.ID, id)
+		}
+		// A task needs its blockers, and a parent its open children.
+		cycle, err := store.Value[bool](tx, `WITH RECURSIVE needs (id) AS (SELECT ?1
+			UNION SELECT blocker FROM task_blockers JOIN needs ON task = needs.id
+			UNION SELECT tasks.id FROM tasks JOIN needs ON parent = needs.id WHERE parent != '' AND finished_at = 0)
+			SELECT EXISTS (SELECT 1 FROM needs WHERE id = ?2)`, blocker.ID, id)
+		if err != nil {
+			return err
+		}
+		if cycle {
+			return words.Refuse("%s cannot be blocked by %s, which needs %[1]s itself: that is a cycle", id, blocker.ID)
+		}
+		if err := tx.Exec(`INSERT OR IGNORE INTO task_blockers VALUES (?, ?)`, id, blocker.ID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// hasBlockers reports whether any of the task's blockers is not done.
+func hasBlockers(q store.Querier, id string) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM task_blockers JOIN tasks ON tasks.id = blocker WHERE task = ? AND status != 'done')`, id)
+}
+
+// Block sets a task aside, with a reason, until the blockers are done or it is reopened.
+func Block(tx *store.Tx, by audit.Stamp, t Task, blockers []string, reason string) error {
+	t.BlockedBy = slices.Compact(slices.Sorted(slices.Values(append(t.BlockedBy, blockers...))))
+	if err := errors.Join(t.Check(), setBlockers(tx, t.ID, t.BlockedBy)); err != nil {
+		return err
+	}
+	if held, err := hasBlockers(tx, t.ID); err != nil || len(blockers) > 0 && !held {
+		return cmp.Or(err, words.Refuse("those tasks are done already, so nothing blocks %s", t.ID))
+	}
+	return errors.Join(t.redefine(tx), move(tx, t.ID, Blocked, reason), record(tx, by, t, string(Blocked)))
+}
+
+// Dependents returns the blocked tasks that name id as a blocker.
+func Dependents(q store.Querier, id string) ([]Task, error) {
+	return store.All(q, (*Task).fields, selectTasks+`WHERE id IN (SELECT task FROM task_blockers WHERE blocker = ?) AND +status = 'blocked'`, id)
+}
+
+// Unblock makes a blocked task todo if all its blockers are done. If they are not, the
+// time until it counts as stalled starts afresh.
+func Unblock(tx *store.Tx, by audit.Stamp, t Task) error {
+	if held, err := hasBlockers(tx, t.ID); err != nil || held {
+		return errors.Join(err, tx.Exec(`UPDATE tasks SET quiet_since = ? WHERE id = ?`, tx.Now, t.ID))
+	}
+	if t.At.Before(tx.Now) {
+		t.At = time.Time{} // its blockers made it wait, which is no missed run
+	}
+	return errors.Join(arm(tx, t), record(tx, by, t, "unblocked"))
+}
+
+// blockDependents holds up again the tasks that have not started and need one that is reopened.
+func blockDependents(tx *store.Tx, id string) error {
+	waiting, err := store.Values[string](tx, `SELECT task FROM task_blockers JOIN tasks ON tasks.id = task WHERE blocker = ? AND +status = 'todo'`, id)
+	for _, each := range waiting {
+		if err == nil {
+			err = move(tx, each, Blocked, "")
+		}
+	}
+	return err
+}

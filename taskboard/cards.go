@@ -1,0 +1,176 @@
+package taskboard
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+	"time"
+
+	"countersign/channel"
+	"countersign/channel/markup"
+	"countersign/channel/relay"
+	"countersign/channel/words"
+	"countersign/store"
+)
+
+const (
+	// textOnCard is in characters. A longer text goes before the card in full.
+	textOnCard = 1200
+	// More nudges for one address than singleNudges come as one message.
+	singleNudges = 3
+	bundledLines = 30
+)
+
+// Cards puts tasks before people.
+type Cards struct{ Outbox *relay.Outbox }
+
+func nudgeSubject(id string) string { return id + "/nudge" }
+
+// Performer returns where the person who is to do a task is reached. Zero means at the
+// operators' addresses.
+func (t *Task) Performer() relay.Address {
+	name := strings.TrimPrefix(t.Assignee, "@")
+	switch {
+	case t.Question && t.ReportTo.Person == name:
+		return t.ReportTo
+	case t.Question && t.Assignee == Anyone:
+		return t.Owner()
+	case t.Assignee == Anyone:
+		return relay.Address{}
+	}
+	return relay.Address{Person: name}
+}
+
+func (c Cards) deal(tx *store.Tx, card relay.Card, to relay.Address) (err error) {
+	addresses := []relay.Address{to}
+	if to.IsZero() {
+		if addresses, err = c.Outbox.Operators(tx); err != nil {
+			return err
+		}
+	}
+	return c.Outbox.Deal(tx, card, addresses)
+}
+
+// quoting returns a card that quotes a text, which people or agents wrote.
+func quoting(id string, headline channel.Block, text string) relay.Card {
+	quote := func(text string) channel.Block {
+		return channel.Block{Kind: channel.QuoteBlock, Spans: []channel.Span{{Text: text}}}
+	}
+	card := relay.Card{Subject: id, Text: channel.Text{headline}}
+	if short := words.Shorten(text, textOnCard); short != text {
+		card.Preface = channel.Text{relay.Line(relay.Strong(id + " in full")), quote(text)}
+		text = short
+	}
+	if strings.TrimSpace(text) != "" {
+		card.Text = append(card.Text, quote(text))
+	}
+	return card
+}
+
+// Announce tells a person of their task or question.
+func (c Cards) Announce(tx *store.Tx, t Task) error {
+	from := cmp.Or(t.Asker.Agent, t.Requester)
+	who := strings.TrimPrefix(t.Assignee, "@")
+	if t.Assignee == Anyone {
+		who = "a person"
+	}
+	headline := relay.Line(relay.Strong("Task for "+who), " · ", t.ID)
+	hint := "[answer]"
+	if t.Question {
+		headline, hint = relay.Line(relay.Strong("Question"), " · ", t.ID), "YOUR ANSWER (or reply to this message)"
+	}
+	if from != "" {
+		headline = relay.Line(headline, " · from ", from)
+	}
+	if !strings.HasPrefix(words.Line(t.Text, longestTitle), strings.TrimSuffix(t.Title, "…")) {
+		headline = relay.Lines(headline, relay.Line(markup.Visible(t.Title)))
+	}
+	card := quoting(t.ID, headline, t.Text)
+	card.Choices = []relay.Choice{{Label: "Done", Verb: "done", Target: t.ID, Hint: hint, Tone: channel.Positive}}
+	return c.deal(tx, card, t.Performer())
+}
+
+// AskForReview puts a finished task before whoever asked for it. Its result has been
+// posted, unless that was to somewhere else.
+func (c Cards) AskForReview(tx *store.Tx, t Task) error {
+	result := t.Result
+	if t.Owner() == t.ReportTo {
+		result = ""
+	}
+	card := quoting(t.ID, relay.Lines(
+		relay.Line(relay.Strong("Ready for review"), " · ", t.ID, " · by ", t.Assignee),
+		relay.Line(markup.Visible(t.Title)),
+		relay.Line("Acceptance: ", words.Line(t.Acceptance, 600))), result)
+	card.Choices = []relay.Choice{
+		{Label: "Accept", Verb: "accept", Target: t.ID, Tone: channel.Positive},
+		{Label: "Send back", Verb: "sendback", Target: t.ID, Hint: "[what to change]", Tone: channel.Negative},
+	}
+	return c.deal(tx, card, t.Owner())
+}
+
+// Close takes the buttons off a task's cards, and adds a line that says why.
+func (c Cards) Close(tx *store.Tx, id, note string) error {
+	return errors.Join(c.Outbox.Retire(tx, id, note), c.CloseNudge(tx, id, note))
+}
+
+// CloseNudge is [Cards.Close] for the nudge alone.
+func (c Cards) CloseNudge(tx *store.Tx, id, note string) error {
+	return c.Outbox.Retire(tx, nudgeSubject(id), note)
+}
+
+// Nudge tells of each stall the person who is due, or else the operators.
+func (c Cards) Nudge(tx *store.Tx, stalls []Stall) error {
+	var order []relay.Address
+	byAddress := map[relay.Address][]Stall{}
+	for _, s := range stalls {
+		var to relay.Address
+		switch {
+		case s.Status == InReview:
+			to = s.Owner()
+		case s.Status == InProgress && s.Kind == ForPerson:
+			to = s.Performer()
+		}
+		if byAddress[to] == nil {
+			order = append(order, to)
+		}
+		byAddress[to] = append(byAddress[to], s)
+	}
+	var errs []error
+	for _, to := range order {
+		if len(byAddress[to]) > singleNudges {
+			errs = append(errs, c.Outbox.Post(tx, to, bundle(byAddress[to], tx.Now)))
+			continue
+		}
+		for _, s := range byAddress[to] {
+			errs = append(errs, c.deal(tx, nudgeCard(s, tx.Now), to))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func nudgeCard(s Stall, now time.Time) relay.Card {
+	lines := []channel.Block{relay.Line(relay.Strong("Reminder"), " · ", s.ID, " (", s.Assignee, ") ", s.Why(now)), relay.Line(markup.Visible(s.Title))}
+	if s.Status == Blocked && s.Result != "" {
+		lines = append(lines, relay.Line(words.Sentence(words.Line(markup.Visible(s.Result), 400))))
+	}
+	if s.Last() {
+		lines = append(lines, relay.Line("This is the last reminder, unless you snooze it."))
+	}
+	return relay.Card{Subject: nudgeSubject(s.ID), Text: channel.Text{relay.Lines(lines...)}, Choices: []relay.Choice{
+		{Label: "Snooze", Verb: "snooze", Target: s.ID, Hint: "[how long; default 1d]"},
+		{Label: "Reopen", Verb: "reopen", Target: s.ID},
+		{Label: "Cancel", Verb: "cancel", Target: s.ID, Tone: channel.Negative},
+	}}
+}
+
+func bundle(stalls []Stall, now time.Time) relay.Letter {
+	lines := []channel.Block{relay.Line(relay.Strong("Reminder: " + words.Count(len(stalls), "task") + " are waiting"))}
+	for _, s := range stalls[:min(len(stalls), bundledLines)] {
+		lines = append(lines, relay.Line("• ", s.ID, " (", s.Assignee, ") ", words.Line(markup.Visible(s.Title), titleLength), ": ", s.Why(now)))
+	}
+	if more := len(stalls) - bundledLines; more > 0 {
+		lines = append(lines, relay.Line("… and ", more, " more"))
+	}
+	return relay.Letter{Kind: relay.Notice, Text: channel.Text{relay.Lines(lines...), relay.Line(
+		"For each, send ", relay.Command("done ID"), ", ", relay.Command("snooze ID"), ", ", relay.Command("reopen ID"), " or ", relay.Command("cancel ID"), ".")}}
+}

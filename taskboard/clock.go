@@ -1,0 +1,118 @@
+package taskboard
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"countersign/channel/words"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+const (
+	// punctual is how far past its time a run is not yet late.
+	punctual = time.Minute
+	// maxOpenRuns is how many runs of one recurring task may wait for cards and people.
+	maxOpenRuns = 500
+	// maxFailures in a row pause a recurring task.
+	maxFailures = 3
+)
+
+// Due returns the tasks whose time has come, the earliest first.
+func Due(q store.Querier, now time.Time, limit int) ([]Task, error) {
+	return store.All(q, (*Task).fields, selectTasks+`WHERE status = 'todo' AND due_at > 0 AND due_at <= ? ORDER BY due_at LIMIT ?`, now, limit)
+}
+
+// NextDue returns the earliest time for which a task waits, or zero.
+func NextDue(q store.Querier) (time.Time, error) {
+	return store.Value[time.Time](q, `SELECT min(due_at) FROM tasks WHERE status = 'todo' AND due_at > 0`)
+}
+
+// Ring makes a due task ready. If it was to run once and it is too late for that, the
+// task is left as it is, and skip says why.
+func Ring(tx *store.Tx, t Task) (skip string, err error) {
+	if t.Kind != Recurring {
+		if skip = t.tooLate(t.ScheduledFor, tx.Now); skip != "" {
+			return skip, nil
+		}
+		t.Late = tx.Now.Sub(t.ScheduledFor) > punctual
+	}
+	return "", makeReady(tx, t)
+}
+
+func (t *Task) tooLate(due, now time.Time) string {
+	if late := now.Sub(due); t.CatchUp > 0 && late > t.CatchUp {
+		return fmt.Sprintf("skipped: it was due %s ago, which is later than its catch_up allows", words.Duration(late))
+	}
+	return ""
+}
+
+// Fire makes the run of a ready recurring task, and sets its next time. However many
+// times were missed, there is one run at most.
+func Fire(tx *store.Tx, by audit.Stamp, t Task) error {
+	timetable, err := t.Timetable()
+	if err != nil {
+		return err
+	}
+	due := timetable.Last(t.ScheduledFor, tx.Now)
+	next := timetable.Next(due)
+	if next.IsZero() {
+		err = move(tx, t.ID, Done, "Its schedule has no further time.")
+	} else {
+		err = setDue(tx, t.ID, next)
+	}
+	if err != nil {
+		return err
+	}
+	if _, err = Spawn(tx, by, t, due); words.Refused(err) {
+		return audit.Append(tx, by, "task.skipped", t.ID, audit.Detail{"due": due.UTC(), "reason": err.Error()})
+	}
+	return err
+}
+
+// Spawn makes one run of a recurring task, for the time that it was due. While an
+// earlier run is still executing it makes none, and returns a [words.Refusal].
+func Spawn(tx *store.Tx, by audit.Stamp, t Task, due time.Time) (Task, error) {
+	var open, executing int
+	_, err := store.One(tx, func(*struct{}) []any { return []any{&open, &executing} }, `SELECT count(*) FILTER (WHERE parent = ?1),
+		count(*) FILTER (WHERE kind IN ('work', 'action', 'collector') AND (status = 'todo' OR claim != ''))
+		FROM tasks INDEXED BY tasks_open_by_root WHERE root = ?1 AND finished_at = 0`, t.ID)
+	switch {
+	case err != nil:
+		return t, err
+	case executing > 0:
+		return t, words.Refuse("an earlier run of %s has not finished", t.ID)
+	case open >= maxOpenRuns:
+		return t, words.Refuse("%d runs of %s are waiting for people, which is the limit", open, t.ID)
+	}
+	run := Task{Spec: t.Spec, Origin: t.Origin, Parent: t.ID, ScheduledFor: due, Late: tx.Now.Sub(due) > punctual}
+	run.Schedule, run.BlockedBy, run.Scheduled = "", nil, true
+	if run, err = Create(tx, by, run); err != nil {
+		return run, err
+	}
+	if skip := t.tooLate(due, tx.Now); skip != "" {
+		return run, Skip(tx, by, run, skip)
+	}
+	return run, nil
+}
+
+// Skip records that a task did not run, and why.
+func Skip(tx *store.Tx, by audit.Stamp, t Task, why string) error {
+	return errors.Join(move(tx, t.ID, Canceled, why),
+		audit.Append(tx, by, "task.skipped", t.ID, audit.Detail{"parent": t.Parent, "root": t.Root, "due": t.ScheduledFor.UTC(), "reason": why}))
+}
+
+// CountRun counts a recurring task's failures in a row, and pauses it at the limit. It
+// returns the reason if it did.
+func CountRun(tx *store.Tx, by audit.Stamp, t, run Task) (pausedFor string, err error) {
+	if run.Status == Canceled || t.Status != Todo {
+		return "", nil
+	}
+	failures, err := store.Value[int](tx, `UPDATE tasks SET failures = iif(?, failures + 1, 0) WHERE id = ? RETURNING failures`, run.Status == Failed, t.ID)
+	if err != nil || failures < maxFailures {
+		return "", err
+	}
+	pausedFor = fmt.Sprintf("its last %d runs failed, the latest with: %s", failures, words.Line(run.Result, 300))
+	return pausedFor, errors.Join(move(tx, t.ID, Blocked, pausedFor), record(tx, by, t, "paused"))
+}

@@ -1,0 +1,62 @@
+package taskboard
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// FanOut makes a claimed collector's parts, one for each assignee, with equal shares of its budget.
+func FanOut(tx *store.Tx, by audit.Stamp, t Task) error {
+	for _, assignee := range t.Assignees {
+		part := Task{Spec: t.Spec, Origin: t.Origin, Parent: t.ID, RootRun: t.RootRun, ScheduledFor: t.ScheduledFor, Late: t.Late}
+		part.Assignees, part.BudgetNano = []string{assignee}, t.BudgetNano/int64(len(t.Assignees))
+		part.At, part.BlockedBy, part.WaitFor, part.Acceptance = time.Time{}, nil, "", ""
+		part.Part, part.Asker.Conversation = true, 0
+		if part.Scope == "" {
+			part.Scope = OwnScope
+		}
+		part, err := Create(tx, by, part)
+		if err != nil {
+			return err
+		}
+		if err := Await(tx, t.ID, part.ID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A Tally is how a collector's parts stand.
+type Tally struct {
+	Parts []Task
+	// Status is Done once the rule is met, Failed once it cannot be, and InProgress until then.
+	Status Status
+	// Reason says why the rule cannot be met.
+	Reason string
+}
+
+// Count returns a collector's tally.
+func Count(q store.Querier, t Task) (Tally, error) {
+	parts, err := store.All(q, (*Task).fields, selectTasks+`WHERE parent = ? AND parent != '' AND origin ->> 'part' ORDER BY number`, t.ID)
+	tally := Tally{Parts: parts, Status: InProgress}
+	done := len(slices.DeleteFunc(slices.Clone(parts), func(p Task) bool { return p.Status != Done }))
+	var lost []string
+	for _, p := range parts {
+		if p.Status == Failed || p.Status == Canceled {
+			lost = append(lost, p.Assignee+" ("+string(p.Status)+")")
+		}
+	}
+	switch needed := t.WaitFor.needed(len(parts)); {
+	case done >= needed:
+		tally.Status = Done
+	case len(parts)-len(lost) < needed:
+		tally.Status = Failed
+		tally.Reason = fmt.Sprintf("it needs %d of its %d parts, which can no longer be met without %s", needed, len(parts), strings.Join(lost, ", "))
+	}
+	return tally, err
+}

@@ -1,0 +1,89 @@
+package taskboard
+
+import (
+	"cmp"
+	"strings"
+
+	"countersign/channel/relay"
+	"countersign/channel/words"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+const (
+	titleLength  = 60
+	longestTitle = 200
+)
+
+// Create adds a task from t's Spec, Origin, Parent and RootRun; an [Action] also has a
+// Proposal. It is todo, or blocked. A wrong spec is a [words.Refusal].
+func Create(tx *store.Tx, by audit.Stamp, t Task) (Task, error) {
+	t, err := insert(tx, by, t)
+	if err != nil {
+		return t, err
+	}
+	if err := setBlockers(tx, t.ID, t.BlockedBy); err != nil {
+		return t, err
+	}
+	if err := arm(tx, t); err != nil {
+		return t, err
+	}
+	return Get(tx, t.ID)
+}
+
+func insert(tx *store.Tx, by audit.Stamp, t Task) (Task, error) {
+	if err := t.Check(); err != nil {
+		return t, err
+	}
+	var err error
+	if t.ID == "" {
+		t.ID, err = store.Value[string](tx, `SELECT 't' || (coalesce(max(seq), 0) + 1) FROM sqlite_sequence WHERE name = 'tasks'`)
+	}
+	if t.Root = t.ID; err == nil && t.Parent != "" {
+		t.Root, err = store.Value[string](tx, `SELECT root FROM tasks WHERE id = ?`, t.Parent)
+	}
+	if err != nil {
+		return t, err
+	}
+	t.derive(tx)
+	err = tx.Exec(`INSERT INTO tasks (id, kind, assignee, status, spec, origin, parent, root, root_run, proposal, lane, scheduled_for, late,
+		budget, quiet_since, created_at, updated_at) VALUES (?, ?, ?, 'todo', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?14, ?14, ?14)`,
+		t.ID, t.Kind, t.Assignee, store.JSON(t.Spec), store.JSON(t.Origin), t.Parent, t.Root, t.RootRun, t.Proposal, t.Lane,
+		t.ScheduledFor, t.Late, t.BudgetNano, tx.Now)
+	if err != nil {
+		return t, err
+	}
+	detail := audit.Detail{"title": t.Title, "assignee": t.Assignee, "parent": t.Parent, "root": t.Root}
+	if t.Schedule != "" {
+		detail["schedule"] = t.Schedule
+	}
+	return t, audit.Append(tx, by, "task.created", t.ID, detail)
+}
+
+// OwnScope, as a new task's Scope, gives it a conversation of its own.
+const OwnScope = "own"
+
+// derive fills in what follows from the spec and the origin.
+func (t *Task) derive(tx *store.Tx) {
+	t.Spec = scrubbed(tx, t.Spec)
+	t.Title = cmp.Or(words.Line(t.Title, longestTitle), words.Line(t.Text, titleLength))
+	t.Kind, t.Assignee = t.kind(), t.assignee()
+	if t.Proposal != "" {
+		t.Kind = Action
+	}
+	if t.Scope == OwnScope || t.Kind == Work && strings.HasPrefix(t.Assignees[0], Fresh) {
+		t.Scope = "task:" + t.ID
+	}
+	t.Lane = cmp.Or(t.Scope, ChatLane(t.ReportTo))
+}
+
+// ChatLane returns the lane of the tasks that are worked in a person's chat.
+func ChatLane(at relay.Address) string { return at.Person + " " + at.String() }
+
+// redefine stores a changed spec or origin.
+func (t *Task) redefine(tx *store.Tx) error {
+	t.derive(tx)
+	tx.Wake(ClerkTopic)
+	return tx.Exec(`UPDATE tasks SET kind = ?, assignee = ?, spec = ?, origin = ?, lane = ?, budget = ?, updated_at = ? WHERE id = ?`,
+		t.Kind, t.Assignee, store.JSON(t.Spec), store.JSON(t.Origin), t.Lane, t.BudgetNano, tx.Now, t.ID)
+}

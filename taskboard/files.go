@@ -1,0 +1,113 @@
+package taskboard
+
+import (
+	"errors"
+	"reflect"
+	"regexp"
+	"slices"
+
+	"countersign/channel/words"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// An id must fit a button's command, with its verb.
+var (
+	validFileID = regexp.MustCompile(`^[\p{Ll}\p{Lo}\d_][\p{Ll}\p{Lo}\p{M}\d._-]*$`)
+	reservedID  = regexp.MustCompile(`^([tprdg]\d+|health)$`)
+)
+
+const longestID = 50
+
+// CheckFileID refuses a lower-case file name, less its ending, that cannot be a task's id.
+func CheckFileID(id string) error {
+	if !validFileID.MatchString(id) || len(id) > longestID {
+		return words.Refuse("the file's name is the task's id, so it needs up to %d letters, digits, dots, - and _, without spaces; rename it", longestID)
+	}
+	if reservedID.MatchString(id) {
+		return words.Refuse("%s looks like an id that Countersign gives out itself; rename the file", id)
+	}
+	return nil
+}
+
+// A FileState is what was last seen of a task's file.
+type FileState struct {
+	ID string `json:"id"`
+	// Problem is why the file is not in force, or empty.
+	Problem string `json:"problem"`
+	Removed bool   `json:"-"`
+}
+
+// Files returns the state of every file that has been seen.
+func Files(q store.Querier) ([]FileState, error) {
+	return store.All(q, func(f *FileState) []any { return []any{&f.ID, &f.Problem, &f.Removed} }, `SELECT id, problem, removed FROM task_files ORDER BY id`)
+}
+
+// SaveFile stores that a file is wrong or gone. Its last good definition stays.
+func SaveFile(tx *store.Tx, f FileState) error {
+	return tx.Exec(`INSERT INTO task_files VALUES (?, '{}', ?, ?) ON CONFLICT DO UPDATE SET problem = excluded.problem, removed = excluded.removed`,
+		f.ID, tx.Scrub(f.Problem), f.Removed)
+}
+
+// FileRemoved is the result of a task that was canceled because its file went away.
+const FileRemoved = "canceled: its file was removed"
+
+// Define makes a task match its file. The file is the truth for what is to be done, and
+// the database for what has been: a task that has run starts again only for a new time
+// or schedule, or as a different file after its own was removed.
+//
+// Before it restarts a task that is under way, it calls halt.
+func Define(tx *store.Tx, by audit.Stamp, id string, spec Spec, halt func(Task) error) error {
+	old, exists, err := store.Maybe(tx, (*Task).fields, selectTasks+`WHERE id = ?`, id)
+	if err != nil {
+		return err
+	}
+	if !exists {
+		_, err = Create(tx, by, Task{ID: id, Spec: spec, Origin: Origin{Scope: OwnScope, Scheduled: true}})
+		return errors.Join(err, saveDefinition(tx, id, spec))
+	}
+	var wasRemoved bool
+	last, err := store.One(tx, func(s *Spec) []any { return []any{store.JSON(s), &wasRemoved} }, `SELECT spec, removed FROM task_files WHERE id = ?`, id)
+	changed := !sameSpec(last, scrubbed(tx, spec))
+	if err := errors.Join(err, spec.Check(), saveDefinition(tx, id, spec)); err != nil || !changed && !wasRemoved {
+		return err
+	}
+	t := old
+	t.Spec = spec
+	if err := errors.Join(setBlockers(tx, id, spec.BlockedBy), t.redefine(tx), record(tx, by, t, "redefined")); err != nil {
+		return err
+	}
+	retimed := last.Schedule != spec.Schedule || spec.Schedule != "" && last.Timezone != spec.Timezone || !last.At.Equal(spec.At)
+	var restart bool
+	switch old.Status {
+	case Todo:
+		restart = retimed || !slices.Equal(last.BlockedBy, spec.BlockedBy)
+	case Blocked:
+		restart = true
+	case InProgress, InReview:
+		restart = t.Kind == Recurring || t.Assignee != old.Assignee || retimed && spec.At.After(tx.Now)
+	default:
+		restart = old.Result == FileRemoved || wasRemoved && changed || retimed && (t.Kind == Recurring || !spec.At.IsZero())
+	}
+	if !restart {
+		return nil
+	}
+	return errors.Join(halt(old), startAfresh(tx, t))
+}
+
+func saveDefinition(tx *store.Tx, id string, spec Spec) error {
+	return tx.Exec(`INSERT OR REPLACE INTO task_files VALUES (?, ?, '', 0)`, id, store.JSON(scrubbed(tx, spec)))
+}
+
+func scrubbed(tx *store.Tx, s Spec) Spec {
+	s.Title, s.Text, s.Acceptance = tx.Scrub(s.Title), tx.Scrub(s.Text), tx.Scrub(s.Acceptance)
+	return s
+}
+
+func sameSpec(a, b Spec) bool {
+	if !a.At.Equal(b.At) || !slices.Equal(a.BlockedBy, b.BlockedBy) {
+		return false
+	}
+	a.At, a.BlockedBy = b.At, b.BlockedBy
+	return reflect.DeepEqual(a, b)
+}

@@ -1,0 +1,64 @@
+package taskboard
+
+import (
+	"time"
+
+	"countersign/store"
+)
+
+// recentlyFinished is how long a task that has ended stays in the default listings.
+const recentlyFinished = 24 * time.Hour
+
+// Current returns the open tasks and then those that ended recently, newest first.
+func Current(q store.Querier, limit int) ([]Task, error) {
+	open, err := store.All(q, (*Task).fields, selectTasks+`INDEXED BY tasks_by_finish WHERE finished_at = 0 ORDER BY number DESC LIMIT ?`, limit)
+	if err != nil {
+		return nil, err
+	}
+	ended, err := store.All(q, (*Task).fields, selectTasks+`WHERE finished_at > ? ORDER BY finished_at DESC LIMIT ?`,
+		time.Now().Add(-recentlyFinished), limit-len(open))
+	return append(open, ended...), err
+}
+
+// Latest returns the newest tasks of any status.
+func Latest(q store.Querier, limit int) ([]Task, error) {
+	return store.All(q, (*Task).fields, selectTasks+`ORDER BY number DESC LIMIT ?`, limit)
+}
+
+// CountOpen returns how many tasks have not ended.
+func CountOpen(q store.Querier) (int, error) {
+	return store.Value[int](q, `SELECT count(*) FROM tasks WHERE finished_at = 0`)
+}
+
+// FollowUp returns the task that runs an approved proposal, if it has one.
+func FollowUp(q store.Querier, proposal string) (Task, bool, error) {
+	return store.Maybe(q, (*Task).fields, selectTasks+`WHERE proposal = ? AND proposal != ''`, proposal)
+}
+
+// Children returns a task's newest children, oldest first.
+func Children(q store.Querier, id string, limit int) ([]Task, error) {
+	return store.All(q, (*Task).fields, selectTasks+`WHERE number IN
+		(SELECT number FROM tasks WHERE parent = ? AND parent != '' ORDER BY number DESC LIMIT ?) ORDER BY number`, id, limit)
+}
+
+// OpenChildren returns a task's children that have not ended.
+func OpenChildren(q store.Querier, id string) ([]Task, error) {
+	return store.All(q, (*Task).fields, selectTasks+`WHERE parent = ? AND parent != '' AND finished_at = 0 ORDER BY number`, id)
+}
+
+// MadeUnder returns the tasks that agents have made in the work that a run began.
+func MadeUnder(q store.Querier, rootRun string) ([]Task, error) {
+	return store.All(q, (*Task).fields, selectTasks+`WHERE root_run = ? AND root_run != '' ORDER BY number`, rootRun)
+}
+
+// OpenQuestions returns the questions that wait for a person in a lane.
+func OpenQuestions(q store.Querier, lane string) ([]Task, error) {
+	return store.All(q, (*Task).fields, selectTasks+`WHERE kind = 'person' AND finished_at = 0 AND lane = ? AND origin ->> 'question'`, lane)
+}
+
+// AgentsAbove returns the agents that have a hand in a task and in those above it.
+func AgentsAbove(q store.Querier, id string) ([]string, error) {
+	return store.Values[string](q, `WITH RECURSIVE above (id) AS (SELECT ? UNION SELECT parent FROM tasks JOIN above USING (id))
+		SELECT assignee FROM tasks JOIN above USING (id) WHERE kind = 'work'
+		UNION SELECT origin ->> '$.asked_by.agent' FROM tasks JOIN above USING (id) WHERE origin ->> '$.asked_by.conversation'`, id)
+}

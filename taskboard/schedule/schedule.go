@@ -1,0 +1,165 @@
+// Package schedule says when a recurring task is due.
+//
+// A schedule with fixed hours follows the wall clock of its zone: a time that the clocks
+// skip is due at the first instant after the gap, and a time that they repeat is due
+// once, the first time. A schedule for every hour follows real time.
+package schedule
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	"countersign/channel/words"
+)
+
+// Shortest is the least time between two runs.
+const Shortest = time.Minute
+
+const (
+	everyHour = 1<<24 - 1
+	// longestSearch bounds the steps of one search. A repeated day has 1,440 minutes.
+	longestSearch = 3000
+	example       = `write five fields (minute hour day month weekday) such as "30 2 * * *", or @hourly, @daily, @weekly, @monthly or @every 90m`
+)
+
+// A Schedule is a series of times.
+type Schedule struct {
+	fields *cron.SpecSchedule // nil for an interval
+	every  time.Duration
+	zone   *time.Location
+}
+
+// Parse reads a cron expression or a descriptor. What is wrong is a [words.Refusal].
+func Parse(text string, zone *time.Location) (Schedule, error) {
+	fields := strings.Fields(strings.ToLower(text))
+	text = words.Line(text, 80)
+	switch {
+	case len(fields) == 0:
+		return Schedule{}, words.Refuse("the schedule is empty; %s", example)
+	case strings.Contains(fields[0], "tz="):
+		return Schedule{}, words.Refuse("the schedule %q names a zone; give that as timezone instead", text)
+	case fields[0] == "@every":
+		return parseInterval(text, strings.Join(fields[1:], ""), zone)
+	case len(fields) == 6:
+		return Schedule{}, words.Refuse("the schedule %q has six fields, but there is none for seconds, as a task runs at most once a minute; %s", text, example)
+	case len(fields) == 5:
+		if err := checkSteps(text, fields); err != nil {
+			return Schedule{}, err
+		}
+		fields[4] = sundayAsZero(fields[4])
+	}
+	parsed, err := cron.ParseStandard(strings.Join(fields, " "))
+	spec, isSpec := parsed.(*cron.SpecSchedule)
+	if err != nil || !isSpec {
+		return Schedule{}, words.Refuse("%q is not a schedule (%v); %s", text, err, example)
+	}
+	spec.Location = time.UTC
+	if spec.Next(time.Date(2023, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
+		return Schedule{}, words.Refuse("the schedule %q never comes; check its day and month", text)
+	}
+	if spec.Hour&everyHour == everyHour {
+		spec.Location = zone
+	}
+	return Schedule{fields: spec, zone: zone}, nil
+}
+
+func parseInterval(text, interval string, zone *time.Location) (Schedule, error) {
+	every, err := words.ParseDuration(interval)
+	if _, notDuration := time.ParseDuration(interval); err != nil && notDuration != nil {
+		return Schedule{}, err
+	}
+	if every < Shortest {
+		return Schedule{}, words.Refuse("the schedule %q is too frequent; a task runs at most once a minute", text)
+	}
+	return Schedule{every: every, zone: zone}, nil
+}
+
+// checkSteps refuses a step that is longer than its field, which cron would read as
+// once per hour or day, against what it says.
+func checkSteps(text string, fields []string) error {
+	for i, size := range []int{60, 24, 31, 12, 7} {
+		for part := range strings.SplitSeq(fields[i], ",") {
+			_, step, _ := strings.Cut(part, "/")
+			if n, err := strconv.Atoi(step); err == nil && n > size {
+				return words.Refuse("the step /%d in the schedule %q is longer than its field; for such an interval write it like @every 90m", n, text)
+			}
+		}
+	}
+	return nil
+}
+
+var untilSunday = regexp.MustCompile(`^(\w+)-(?:7|sun)(?:/([1-7]))?$`)
+
+// sundayAsZero rewrites a weekday field that counts Sunday as 7, as crontabs may.
+func sundayAsZero(field string) string {
+	days := map[string]int{"0": 0, "sun": 0, "7": 7}
+	for i, name := range []string{"mon", "tue", "wed", "thu", "fri", "sat"} {
+		days[name], days[strconv.Itoa(i+1)] = i+1, i+1
+	}
+	var parts []string
+	for part := range strings.SplitSeq(field, ",") {
+		if part == "7" {
+			part = "0"
+		}
+		match := untilSunday.FindStringSubmatch(part)
+		if match == nil {
+			parts = append(parts, part)
+			continue
+		}
+		from, known := days[match[1]]
+		if !known || from == 0 && strings.Contains(part, "-sun") {
+			parts = append(parts, part)
+			continue
+		}
+		step, _ := strconv.Atoi(match[2]) // none reads as 0
+		for day := from; day <= 7; day += max(step, 1) {
+			parts = append(parts, strconv.Itoa(day%7))
+		}
+	}
+	return strings.Join(parts, ",")
+}
+
+// Next returns the first time after the given one, in the schedule's zone, or zero if
+// there is none within five years.
+func (s Schedule) Next(after time.Time) time.Time {
+	if s.fields == nil {
+		return after.Add(s.every).In(s.zone)
+	}
+	if s.fields.Location == s.zone {
+		return s.fields.Next(after.In(s.zone))
+	}
+	wall := wallClock(after.In(s.zone))
+	for range longestSearch {
+		if wall = s.fields.Next(wall); wall.IsZero() {
+			break
+		}
+		if at := firstInstantAt(wall, s.zone); at.After(after) {
+			return at
+		}
+	}
+	return time.Time{}
+}
+
+// Last returns the latest time that is not after now, given one such time.
+func (s Schedule) Last(due, now time.Time) time.Time {
+	if s.fields == nil {
+		return due.Add(now.Sub(due).Truncate(s.every))
+	}
+	// Widening the search from now backwards keeps it short after a long downtime.
+	for span := time.Hour; ; span *= 8 {
+		from, last := now.Add(-span), due
+		if !from.After(due) {
+			from = due
+		}
+		for at := s.Next(from); !at.IsZero() && !at.After(now); at = s.Next(at) {
+			last = at
+		}
+		if !last.Equal(due) || from.Equal(due) {
+			return last
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package taskboard
+
+import (
+	"errors"
+	"time"
+
+	"countersign/channel/words"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+const (
+	// maxNudges is for one stall. The index tasks_quiet has the same number.
+	maxNudges = 4
+	// stallBatch is how many tasks of each case one pass looks at.
+	stallBatch = 500
+	// longestBundling is how long a nudge waits for others that it could go with.
+	longestBundling = time.Minute
+)
+
+// Nudges is the [nudges] table: how long each kind of stall goes unremarked, and the
+// least time between two nudges about one task.
+type Nudges struct {
+	InProgress time.Duration `toml:"in_progress"`
+	Blocked    time.Duration `toml:"blocked"`
+	Human      time.Duration `toml:"human"`
+	InReview   time.Duration `toml:"in_review"`
+}
+
+// DefaultNudges returns the defaults.
+func DefaultNudges() Nudges {
+	return Nudges{InProgress: 2 * time.Hour, Blocked: time.Hour, Human: 24 * time.Hour, InReview: 24 * time.Hour}
+}
+
+// A Stall is a task that is due a nudge.
+type Stall struct {
+	Task
+	// Nudge counts from 1 since the task's status last changed.
+	Nudge int
+}
+
+// Last reports whether no further nudge will follow.
+func (s Stall) Last() bool { return s.Nudge >= maxNudges }
+
+// Why says in words what is stuck.
+func (s Stall) Why(now time.Time) string {
+	since := words.Duration(now.Sub(s.UpdatedAt))
+	switch {
+	case s.Status == InReview:
+		return "has waited " + since + " for a verdict"
+	case s.Status == Blocked:
+		return "has been blocked for " + since + ", and no open task is left that would unblock it"
+	case s.Kind == ForPerson:
+		return "has waited " + since + " for a person"
+	}
+	return "has made no progress for " + since
+}
+
+const quietTasks = ` FROM tasks INDEXED BY tasks_quiet WHERE finished_at = 0 AND nudges < 4 AND status = ?1 AND (kind = 'person') = ?2 `
+
+// TakeStalls returns the stalled tasks and books their nudges, so that each has one per
+// period at most. It leaves out those that excused accepts, and says when to look again.
+func (n Nudges) TakeStalls(tx *store.Tx, excused func(Task) bool) (stalls []Stall, next time.Time, err error) {
+	for _, c := range []struct {
+		status    Status
+		forPerson bool
+		period    time.Duration
+	}{
+		{InProgress, false, n.InProgress}, {InProgress, true, n.Human}, {Blocked, false, n.Blocked}, {Blocked, true, n.Blocked},
+		{InReview, false, n.InReview}, {InReview, true, n.InReview},
+	} {
+		oldest := func() (time.Time, error) {
+			since, err := store.Value[time.Time](tx, `SELECT min(quiet_since)`+quietTasks, c.status, c.forPerson)
+			if since.IsZero() {
+				return since, err
+			}
+			return since.Add(c.period + min(c.period/10, longestBundling)), err
+		}
+		at, err := oldest()
+		if err == nil && !at.IsZero() && !at.After(tx.Now) {
+			var found []Stall
+			if found, err = takeStalls(tx, c.status, c.forPerson, c.period, excused); err == nil {
+				stalls = append(stalls, found...)
+				at, err = oldest()
+			}
+		}
+		if err != nil {
+			return nil, next, err
+		}
+		next = store.Earliest(next, at)
+	}
+	return stalls, next, nil
+}
+
+func takeStalls(tx *store.Tx, status Status, forPerson bool, period time.Duration, excused func(Task) bool) ([]Stall, error) {
+	quiet, err := store.All(tx, (*Task).fields, selectTasks+`WHERE number IN (SELECT number`+quietTasks+`AND quiet_since <= ?3 LIMIT ?4)`,
+		status, forPerson, tx.Now.Add(-period), stallBatch)
+	if err != nil {
+		return nil, err
+	}
+	var stalls []Stall
+	for _, t := range quiet {
+		// What a task waits for gets the nudge instead.
+		nudge, err := store.Value[int](tx, `UPDATE tasks SET quiet_since = iif(snoozed_until > ?1, snoozed_until - ?2, ?1) WHERE id = ?3 RETURNING
+			iif(?4 OR snoozed_until > ?1 OR EXISTS (SELECT 1 FROM task_blockers JOIN tasks other ON other.id = blocker
+				WHERE task = ?3 AND other.finished_at = 0 AND ?5), 0, nudges + 1)`,
+			tx.Now, period.Milliseconds(), t.ID, len(t.WaitingFor) > 0 || t.Kind == Action || excused(t), status == Blocked)
+		if err == nil && nudge > 0 {
+			stalls = append(stalls, Stall{Task: t, Nudge: nudge})
+			err = errors.Join(tx.Exec(`UPDATE tasks SET nudges = ? WHERE id = ?`, nudge, t.ID), record(tx, audit.System("nudges"), t, "nudged"))
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return stalls, nil
+}
+
+// Snooze holds a task's nudges back for a while, after which they start again with a
+// message to a person.
+func Snooze(tx *store.Tx, by audit.Stamp, t Task, d time.Duration) error {
+	tx.Wake(ClerkTopic)
+	return errors.Join(tx.Exec(`UPDATE tasks SET snoozed_until = ?, nudges = min(nudges, 1) WHERE id = ?`, tx.Now.Add(d), t.ID), record(tx, by, t, "snoozed"))
+}

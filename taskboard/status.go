@@ -1,0 +1,120 @@
+package taskboard
+
+import (
+	"errors"
+	"time"
+
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// ageing is how long a wait makes up for one level of priority, so that nothing starves.
+const ageing = 30 * time.Minute
+
+// move changes a task's status, and with it ends its claim and starts its nudging afresh.
+func move(tx *store.Tx, id string, to Status, result string) error {
+	var finishedAt time.Time
+	if to.Ended() {
+		finishedAt = tx.Now
+	}
+	tx.Wake(Topic)
+	tx.Wake(ClerkTopic)
+	return errors.Join(
+		tx.Exec(`DELETE FROM task_waits WHERE task = ?`, id),
+		tx.Exec(`UPDATE tasks SET status = ?1, result = ?2, finished_at = ?3, claim = '', lease_until = 0, due_at = 0,
+			nudges = 0, snoozed_until = 0, quiet_since = ?4, updated_at = ?4 WHERE id = ?5`, to, tx.Scrub(result), finishedAt, tx.Now, id))
+}
+
+// arm makes a task wait for its blockers, then for its time, and then for its turn.
+func arm(tx *store.Tx, t Task) error {
+	blocked, err := hasBlockers(tx, t.ID)
+	if err != nil {
+		return err
+	}
+	if blocked {
+		return move(tx, t.ID, Blocked, "")
+	}
+	if err := move(tx, t.ID, Todo, ""); err != nil {
+		return err
+	}
+	due := t.At
+	if t.Kind == Recurring {
+		timetable, err := t.Timetable()
+		if err != nil {
+			return err
+		}
+		if due = timetable.Next(tx.Now); due.IsZero() {
+			return move(tx, t.ID, Done, "Its schedule has no further time.")
+		}
+	}
+	if due.IsZero() {
+		return makeReady(tx, t)
+	}
+	return setDue(tx, t.ID, due)
+}
+
+func setDue(tx *store.Tx, id string, due time.Time) error {
+	// A time before 1970 would read as none.
+	return tx.Exec(`UPDATE tasks SET due_at = max(?1, 1), scheduled_for = ?1 WHERE id = ?2`, due, id)
+}
+
+func makeReady(tx *store.Tx, t Task) error {
+	tx.Wake(Topic)
+	tx.Wake(ClerkTopic)
+	return tx.Exec(`UPDATE tasks SET due_at = 0, late = ?, rank = ? WHERE id = ?`, t.Late, tx.Now.Add(-time.Duration(t.Priority)*ageing), t.ID)
+}
+
+// End gives a task its last status and its result. It reports false if it had ended already.
+func End(tx *store.Tx, by audit.Stamp, id string, status Status, result string) (bool, error) {
+	t, err := Get(tx, id)
+	if err != nil || t.Status.Ended() {
+		return false, err
+	}
+	return true, errors.Join(move(tx, id, status, result), record(tx, by, t, string(status)))
+}
+
+// Submit puts a finished task's result up for review.
+func Submit(tx *store.Tx, by audit.Stamp, t Task, result string) error {
+	return errors.Join(move(tx, t.ID, InReview, result), record(tx, by, t, string(InReview)))
+}
+
+// Reopen makes a task todo again, to run now or by its schedule. Blockers that failed or
+// were canceled no longer hold it up. If nobody waits for its result any more, that goes
+// to its chat.
+func Reopen(tx *store.Tx, by audit.Stamp, t Task) error {
+	if t.Status.Ended() && t.Quiet() {
+		collecting, err := store.Value[bool](tx, `SELECT EXISTS (SELECT 1 FROM tasks WHERE id = ? AND status = 'in_progress')`, t.Parent)
+		if err != nil {
+			return err
+		}
+		t.Part, t.Asker.Conversation = t.Part && collecting, 0
+		if err := t.redefine(tx); err != nil {
+			return err
+		}
+	}
+	t.At = time.Time{}
+	return errors.Join(
+		tx.Exec(`DELETE FROM task_blockers WHERE task = ? AND EXISTS
+			(SELECT 1 FROM tasks WHERE id = blocker AND status IN ('failed', 'canceled'))`, t.ID),
+		startAfresh(tx, t),
+		record(tx, by, t, "reopened"))
+}
+
+// startAfresh begins another attempt, which has the whole budget again, and new parts.
+func startAfresh(tx *store.Tx, t Task) error {
+	t.Late = false
+	return errors.Join(
+		tx.Exec(`UPDATE tasks SET failures = 0, late = 0, spent = 0 WHERE id = ?`, t.ID),
+		tx.Exec(`UPDATE tasks SET origin = json_remove(origin, '$.part') WHERE parent = ? AND parent != '' AND origin ->> 'part'`, t.ID),
+		arm(tx, t),
+		blockDependents(tx, t.ID))
+}
+
+// Hurry makes a task that waits for its time ready now.
+func Hurry(tx *store.Tx, by audit.Stamp, t Task) error {
+	return errors.Join(makeReady(tx, t), record(tx, by, t, "hurried"))
+}
+
+func record(tx *store.Tx, by audit.Stamp, t Task, what string) error {
+	return audit.Append(tx, by, "task."+what, t.ID, audit.Detail{"parent": t.Parent, "root": t.Root})
+}

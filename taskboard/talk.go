@@ -1,0 +1,50 @@
+package taskboard
+
+import (
+	"strings"
+	"time"
+
+	"countersign/store"
+)
+
+// A Message is what one agent has said to another: a task or question, or its result.
+type Message struct {
+	ID int64     `json:"id"`
+	At time.Time `json:"at"`
+	// From is the agent whose run said it, whatever the text claims.
+	From string `json:"from"`
+	To   string `json:"to"`
+	Task string `json:"task"`
+	Text string `json:"text"`
+}
+
+func (m *Message) fields() []any { return []any{&m.ID, &m.At, &m.From, &m.To, &m.Task, &m.Text} }
+
+// AddMessage stores a message between agents.
+func AddMessage(tx *store.Tx, m Message) error {
+	return tx.Exec(`INSERT INTO agent_messages (at, sender, recipient, task, text) VALUES (?, ?, ?, ?, ?)`, tx.Now, m.From, m.To, m.Task, tx.Scrub(m.Text))
+}
+
+// A MessageFilter picks messages. Empty fields pick all.
+type MessageFilter struct {
+	// Agent and Other each take part, in either direction.
+	Agent, Other string
+	// Search is any text. A message must have each of its words.
+	Search string
+}
+
+// Messages returns the newest messages between agents.
+func Messages(q store.Querier, f MessageFilter, limit int) ([]Message, error) {
+	const query = `SELECT id, at, sender, recipient, task, text FROM agent_messages
+		WHERE ?1 IN ('', sender, recipient) AND ?2 IN ('', sender, recipient) `
+	var phrases []string
+	for word := range strings.FieldsSeq(strings.ReplaceAll(f.Search, "\x00", " ")) {
+		// Quoted, nothing in a word is FTS5 syntax.
+		phrases = append(phrases, `"`+strings.ReplaceAll(word, `"`, `""`)+`"`)
+	}
+	if len(phrases) == 0 {
+		return store.All(q, (*Message).fields, query+`ORDER BY id DESC LIMIT ?3`, f.Agent, f.Other, limit)
+	}
+	return store.All(q, (*Message).fields, query+`AND id IN (SELECT rowid FROM agent_messages_text(?4)) ORDER BY id DESC LIMIT ?3`,
+		f.Agent, f.Other, limit, strings.Join(phrases, " "))
+}

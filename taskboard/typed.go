@@ -1,0 +1,119 @@
+package taskboard
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"countersign/channel/relay"
+	"countersign/channel/words"
+)
+
+// This file reads a spec's values as people and agents type them.
+
+// Names are the agents, people and channels that a spec may refer to.
+type Names struct {
+	Agents, People, Channels []string
+}
+
+// Assignee checks one assignee as it was typed, and returns it in lower case.
+func (n Names) Assignee(typed string) (string, error) {
+	name := strings.ToLower(strings.TrimSpace(typed))
+	agent, fresh := strings.CutPrefix(name, Fresh)
+	person, isPerson := strings.CutPrefix(name, "@")
+	typed = words.Line(typed, 60)
+	switch {
+	case name == Anyone, slices.Contains(n.Agents, agent), isPerson && slices.Contains(n.People, person):
+		return name, nil
+	case isPerson && !fresh && slices.Contains(n.Agents, person):
+		return "", words.Refuse("there is no person %q; for the agent, write %s without the @", typed, person)
+	case isPerson && !fresh:
+		return "", words.Refuse("there is no person %q; %s", typed, words.Suggest(person, append([]string{"human"}, n.People...)))
+	case name == "human" || slices.Contains(n.People, name):
+		return "", words.Refuse("there is no agent %q; for a person, write @%s", typed, name)
+	}
+	return "", words.Refuse("there is no agent %q; %s", strings.TrimPrefix(typed, Fresh), words.Suggest(agent, n.Agents))
+}
+
+// Assignees is [Names.Assignee] for a list, whose entries may hold commas.
+func (n Names) Assignees(typed ...string) ([]string, error) {
+	var all []string
+	for _, each := range strings.FieldsFunc(strings.Join(typed, ","), func(r rune) bool { return r == ',' || r == ' ' }) {
+		name, err := n.Assignee(each)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, name)
+	}
+	return all, nil
+}
+
+// Address reads an address, and checks that its person or channel exists.
+func (n Names) Address(typed string) (relay.Address, error) {
+	a, err := relay.ParseAddress(typed)
+	switch {
+	case err != nil:
+	case a.Channel == "" && !slices.Contains(n.People, a.Person):
+		err = words.Refuse("there is no person %q; %s", a.Person, words.Suggest(a.Person, n.People))
+	case a.Channel != "" && !slices.Contains(n.Channels, a.Channel):
+		err = words.Refuse("there is no channel %q; %s", a.Channel, words.Suggest(a.Channel, n.Channels))
+	}
+	return a, err
+}
+
+// ParseWaitFor reads a collector's rule.
+func ParseWaitFor(typed string) (WaitFor, error) {
+	rule := WaitFor(strings.ToLower(strings.TrimSpace(typed)))
+	if rule != All && rule != First && rule != Majority {
+		return "", words.Refuse("%q is not a rule to wait for; choose from all, first, majority", words.Line(typed, 40))
+	}
+	return rule, nil
+}
+
+// ParsePriority reads a number, or low, normal, high or urgent.
+func ParsePriority(typed string) (int, error) {
+	typed = strings.ToLower(strings.TrimSpace(typed))
+	if priority, named := map[string]int{"low": -1, "normal": 0, "medium": 0, "high": 1, "urgent": 2}[typed]; named {
+		return priority, nil
+	}
+	priority, err := strconv.Atoi(typed)
+	if err != nil || priority < -maxPriority || priority > maxPriority {
+		return 0, words.Refuse("%q is not a priority; use low, normal, high, urgent, or a number from -%d to %[2]d, the highest first", words.Line(typed, 40), maxPriority)
+	}
+	return priority, nil
+}
+
+// ParseBudget reads dollars, and returns billionths of a dollar.
+func ParseBudget(typed string) (int64, error) {
+	dollars, err := strconv.ParseFloat(strings.TrimPrefix(strings.TrimSpace(typed), "$"), 64)
+	if err != nil || !(dollars >= 1e-6 && dollars <= maxBudgetUSD) {
+		return 0, words.Refuse("%q is not a budget; give dollars above zero with a decimal point, such as 0.50", words.Line(typed, 40))
+	}
+	return int64(math.Round(dollars * 1e9)), nil
+}
+
+// Dollars writes billionths of a dollar.
+func Dollars(nano int64) string {
+	if nano%1e7 == 0 {
+		return fmt.Sprintf("$%.2f", float64(nano)/1e9)
+	}
+	return fmt.Sprintf("$%.4f", float64(nano)/1e9)
+}
+
+// ParseCatchUp reads true, false, or how late is still worth it.
+func ParseCatchUp(typed string) (time.Duration, error) {
+	switch strings.ToLower(strings.TrimSpace(typed)) {
+	case "true", "yes", "on":
+		return 0, nil
+	case "false", "no", "off":
+		return punctual, nil
+	}
+	window, err := words.ParseDuration(typed)
+	if err != nil {
+		return 0, words.Refuse("%q is not true, false or a duration such as 2h", words.Line(typed, 40))
+	}
+	return window, nil
+}
