@@ -6,6 +6,7 @@
 package schedule
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -28,7 +29,7 @@ const (
 
 // A Schedule is a series of times.
 type Schedule struct {
-	fields *cron.SpecSchedule // nil for an interval
+	fields *cron.SpecSchedule // in wall time labelled as UTC; nil for an interval
 	every  time.Duration
 	zone   *time.Location
 }
@@ -43,46 +44,50 @@ func Parse(text string, zone *time.Location) (Schedule, error) {
 	case strings.Contains(fields[0], "tz="):
 		return Schedule{}, words.Refuse("the schedule %q names a zone; give that as timezone instead", text)
 	case fields[0] == "@every":
-		return parseInterval(text, strings.Join(fields[1:], ""), zone)
+		return parseInterval(text, strings.Join(fields[1:], " "), zone)
 	case len(fields) == 6:
 		return Schedule{}, words.Refuse("the schedule %q has six fields, but there is none for seconds, as a task runs at most once a minute; %s", text, example)
 	case len(fields) == 5:
-		if err := checkSteps(text, fields); err != nil {
+		if err := checkFields(text, fields); err != nil {
 			return Schedule{}, err
 		}
 		fields[4] = sundayAsZero(fields[4])
 	}
 	parsed, err := cron.ParseStandard(strings.Join(fields, " "))
 	spec, isSpec := parsed.(*cron.SpecSchedule)
-	if err != nil || !isSpec {
-		return Schedule{}, words.Refuse("%q is not a schedule (%v); %s", text, err, example)
+	if !isSpec {
+		return Schedule{}, words.Refuse("%q is not a schedule (%s); %s", text, words.Line(fmt.Sprint(err), 80), example)
 	}
 	spec.Location = time.UTC
 	if spec.Next(time.Date(2023, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
 		return Schedule{}, words.Refuse("the schedule %q never comes; check its day and month", text)
 	}
-	if spec.Hour&everyHour == everyHour {
-		spec.Location = zone
-	}
 	return Schedule{fields: spec, zone: zone}, nil
 }
 
+// splitNumber finds "1 30m", which is not 130m.
+var splitNumber = regexp.MustCompile(`[\d.] [\d.]`)
+
 func parseInterval(text, interval string, zone *time.Location) (Schedule, error) {
 	every, err := words.ParseDuration(interval)
-	if _, notDuration := time.ParseDuration(interval); err != nil && notDuration != nil {
-		return Schedule{}, err
-	}
-	if every < Shortest {
+	short, notDuration := time.ParseDuration(interval)
+	switch {
+	case err == nil && every < Shortest, notDuration == nil && short < Shortest:
 		return Schedule{}, words.Refuse("the schedule %q is too frequent; a task runs at most once a minute", text)
+	case err != nil, splitNumber.MatchString(interval):
+		return Schedule{}, words.Refuse("the schedule %q needs an interval from 1m to 3650d; write it like @every 90m, @every 2h or @every 7d", text)
 	}
 	return Schedule{every: every, zone: zone}, nil
 }
 
-// checkSteps refuses a step that is longer than its field, which cron would read as
-// once per hour or day, against what it says.
-func checkSteps(text string, fields []string) error {
+// checkFields refuses what cron would read against what it says: an empty list as never,
+// *-5 as *, and a step that is longer than its field as once per hour or day.
+func checkFields(text string, fields []string) error {
 	for i, size := range []int{60, 24, 31, 12, 7} {
 		for part := range strings.SplitSeq(fields[i], ",") {
+			if part == "" || strings.HasPrefix(part, "*-") || strings.HasPrefix(part, "?-") {
+				return words.Refuse("the schedule %q has an incomplete list or range; write them like 1,15 and 1-5, without spaces", text)
+			}
 			_, step, _ := strings.Cut(part, "/")
 			if n, err := strconv.Atoi(step); err == nil && n > size {
 				return words.Refuse("the step /%d in the schedule %q is longer than its field; for such an interval write it like @every 90m", n, text)
@@ -102,8 +107,8 @@ func sundayAsZero(field string) string {
 	}
 	var parts []string
 	for part := range strings.SplitSeq(field, ",") {
-		if part == "7" {
-			part = "0"
+		if part == "7" || strings.HasPrefix(part, "7-") && part != "7-7" {
+			part = "0" + part[1:]
 		}
 		match := untilSunday.FindStringSubmatch(part)
 		if match == nil {
@@ -124,22 +129,54 @@ func sundayAsZero(field string) string {
 }
 
 // Next returns the first time after the given one, in the schedule's zone, or zero if
-// there is none within five years.
+// there is none within nine years.
 func (s Schedule) Next(after time.Time) time.Time {
 	if s.fields == nil {
 		return after.Add(s.every).In(s.zone)
 	}
-	if s.fields.Location == s.zone {
-		return s.fields.Next(after.In(s.zone))
+	if s.fields.Hour&everyHour == everyHour {
+		return s.nextInRealTime(after)
 	}
 	wall := wallClock(after.In(s.zone))
 	for range longestSearch {
-		if wall = s.fields.Next(wall); wall.IsZero() {
+		if wall = s.nextWall(wall); wall.IsZero() {
 			break
 		}
 		if at := firstInstantAt(wall, s.zone); at.After(after) {
 			return at
 		}
+	}
+	return time.Time{}
+}
+
+// nextWall looks further than cron's five years: from 2096, February 29 is eight away.
+func (s Schedule) nextWall(after time.Time) time.Time {
+	if wall := s.fields.Next(after); !wall.IsZero() {
+		return wall
+	}
+	return s.fields.Next(after.AddDate(4, 0, 0))
+}
+
+// nextInRealTime searches each stretch with one offset from UTC in turn. Given the zone
+// itself, cron steps from midnight to midnight, which some days lack.
+func (s Schedule) nextInRealTime(after time.Time) time.Time {
+	stretch := after.In(s.zone)
+	for range longestSearch {
+		_, seconds := stretch.Zone()
+		offset := time.Duration(seconds) * time.Second
+		wall := s.nextWall(after.UTC().Add(offset))
+		if wall.IsZero() {
+			break
+		}
+		_, end := stretch.ZoneBounds()
+		if !end.IsZero() && !end.After(stretch) {
+			// ZoneBounds ends a leap year a day early.
+			end = end.Add(24 * time.Hour)
+		}
+		if at := wall.Add(-offset); end.IsZero() || at.Before(end) {
+			return at.In(s.zone)
+		}
+		stretch, after = end, end.Add(-time.Second)
 	}
 	return time.Time{}
 }

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"regexp"
 	"strings"
 	"time"
 
@@ -29,12 +30,18 @@ func firstInstantAt(wall time.Time, zone *time.Location) time.Time {
 	return endOfGap
 }
 
+// A year outside these is a slip, and could pass for no time at all or overflow a count of nanoseconds.
+const firstYear, lastYear = "1970", "2199"
+
+var dateThenT = regexp.MustCompile(`^([\d-]+)T`)
+
 // ParseTime reads a date and time such as "2027-01-05 09:00", in the zone unless it has
 // an offset. Skipped and repeated times are treated as in a schedule.
 func ParseTime(text string, zone *time.Location) (time.Time, error) {
 	plain := strings.ToUpper(strings.Join(strings.Fields(text), " "))
-	if len(plain) > 10 && plain[10] == 'T' {
-		plain = plain[:10] + " " + plain[11:]
+	plain = dateThenT.ReplaceAllString(plain, "$1 ")
+	if year := plain[:min(4, len(plain))]; year < firstYear || year > lastYear {
+		return time.Time{}, notATime(text)
 	}
 	for _, clock := range []string{"2006-1-2 15:04", "2006-1-2 15:04:05"} {
 		if wall, err := time.Parse(clock, plain); err == nil {
@@ -49,5 +56,9 @@ func ParseTime(text string, zone *time.Location) (time.Time, error) {
 	if wall, err := time.Parse("2006-1-2", plain); err == nil {
 		return firstInstantAt(wall, zone), nil
 	}
-	return time.Time{}, words.Refuse("%q is not a time; write it like 2027-01-05 09:00 (year first, 24 hours)", words.Line(text, 60))
+	return time.Time{}, notATime(text)
+}
+
+func notATime(text string) error {
+	return words.Refuse("%q is not a time; write it like 2027-01-05 09:00 (24 hours, and first the year, from %s to %s)", words.Line(text, 60), firstYear, lastYear)
 }
