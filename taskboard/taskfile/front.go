@@ -94,7 +94,7 @@ func (f *File) entries(lines []string, firstLine int) ([]entry, error) {
 		case text == "" || text[0] == '#' && !(indented && open.continuesWith(text)):
 		case indented && slices.Contains(keys, key):
 			return nil, f.blameLine(number, words.Refuse("%s is indented, which would make it part of %s; line it up with the other keys", key, open.key))
-		case indented || open != nil && listItem.MatchString(text):
+		case indented || open != nil && (listItem.MatchString(text) || withoutComment(text) == "]"):
 			open.below = append(open.below, text)
 		case key == "":
 			return nil, f.blameLine(number, words.Refuse("%q is not like key: value; indent it if it continues the line above, or close the front matter with --- before it", words.Line(text, 30)))

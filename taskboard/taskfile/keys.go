@@ -15,6 +15,7 @@ import (
 
 const (
 	defaultAcceptance = "The result does what the task asks."
+	longestSetting    = 256
 	// standIn fills what a spec must have while that is not known.
 	standIn = "default"
 )
@@ -79,6 +80,8 @@ func (d *draft) apply(e entry) error {
 		d.Acceptance = "- " + strings.Join(values, "\n- ")
 	case isList:
 		err = words.Refuse("%s takes one value, not a list; write it after the colon, without brackets", e.key)
+	case !e.isProse() && len(values[0]) > longestSetting:
+		err = words.Refuse("%s is too long; keep it to %d characters", e.key, longestSetting)
 	default:
 		err = d.set(e.key, values[0])
 	}

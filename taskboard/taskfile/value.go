@@ -92,11 +92,17 @@ func (e entry) blockList() ([]string, error) {
 var (
 	// flowItem is an item of [a, "b, c"] with its comma. Unlike in YAML, it may start with @.
 	flowItem = regexp.MustCompile(`^\s*("(?:[^"\\]|\\.)*"|'(?:[^']|'')*'|[^,\[\]]*)\s*(?:,|$)`)
-	flowList = regexp.MustCompile(`^\[(.*?)\](?:\s+#\s.*)?$`)
+	// quotedItems is a list without its brackets: "a", "b".
+	quotedItems = regexp.MustCompile(`^["'].*["']\s*,`)
+	flowList    = regexp.MustCompile(`^\[(.*?)\](?:\s+#\s.*)?$`)
 )
 
 func (e entry) flowList(lines []string) (values []string, isList bool) {
-	match := flowList.FindStringSubmatch(e.unquoted(lines))
+	text := e.unquoted(lines)
+	if (e.key == "assignee" || e.key == "blocked_by") && quotedItems.MatchString(text) {
+		text = "[" + text + "]"
+	}
+	match := flowList.FindStringSubmatch(text)
 	if match == nil || e.key == "title" {
 		return nil, false
 	}
