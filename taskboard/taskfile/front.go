@@ -91,7 +91,7 @@ func (f *File) entries(lines []string, firstLine int) ([]entry, error) {
 		switch {
 		case open != nil && open.isBlock() && (indented || text == ""):
 			open.below = append(open.below, line)
-		case text == "" || text[0] == '#' && !(indented && open.continuesWith(text)):
+		case text == "" || text[0] == '#' && (!indented || !open.continuesWith(text)):
 		case indented && slices.Contains(keys, key):
 			return nil, f.blameLine(number, words.Refuse("%s is indented, which would make it part of %s; line it up with the other keys", key, open.key))
 		case indented || open != nil && (listItem.MatchString(text) || withoutComment(text) == "]"):
