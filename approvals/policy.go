@@ -40,8 +40,8 @@ type Question struct {
 	// Default is the tool's own rule. Instance overrides it, and Own, the agent's, both.
 	Default       Rule
 	Instance, Own Policy
-	// AlwaysApprove means that only a denial overrides the need for a person.
-	AlwaysApprove bool
+	// AlwaysApprove, if set, is why only a denial overrides the need for a person.
+	AlwaysApprove string
 }
 
 // A Ruling answers a [Question].
@@ -63,8 +63,8 @@ func Judge(q store.Querier, ask Question) (Ruling, error) {
 	if rule, set := ask.Own[ask.Tool]; set {
 		r = Ruling{Rule: rule, Why: fmt.Sprintf("the policy of %s sets %s to %q", ask.Agent, ask.Tool, rule)}
 	}
-	if ask.AlwaysApprove && (r.Rule == Auto || r.Rule == Approve) {
-		return Ruling{Rule: Approve, Why: "such a call always needs a person"}, nil
+	if ask.AlwaysApprove != "" && (r.Rule == Auto || r.Rule == Approve) {
+		return Ruling{Rule: Approve, Why: ask.AlwaysApprove}, nil
 	}
 	if r.Rule != Approve {
 		return r, nil

@@ -41,10 +41,11 @@ func (b *Book) Stage(tx *store.Tx, by audit.Stamp, d Draft, ruling Ruling, w Wai
 			need = 2
 		}
 		id, err = store.Value[string](tx, `INSERT INTO proposals (agent, tool, args, precondition, digest, summary, diff, scope, why,
-			need, grantable, requester, task, occasion, run, state, created_at, expires_at, lifetime_ms)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?) RETURNING 'p' || number`,
+			need, grantable, requester, task, occasion, run, state, created_at, expires_at, lifetime_ms, remind_at)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?) RETURNING 'p' || number`,
 			d.Agent, d.Tool, string(d.Args), d.Precondition, d.digest(), tx.Scrub(d.Summary), tx.Scrub(d.Diff), d.Scope, ruling.Why,
-			need, ruling.Grantable, d.Requester, d.Task, d.Occasion, d.Run, tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds())
+			need, ruling.Grantable, d.Requester, d.Task, d.Occasion, d.Run, tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(),
+			tx.Now.Add(lifetime-min(lifetime/4, longestNotice)))
 		if err != nil {
 			return Proposal{}, err
 		}

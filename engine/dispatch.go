@@ -2,8 +2,10 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,9 +20,7 @@ const (
 	// maxRuns is across all agents. More work waits its turn.
 	maxRuns = 1024
 	// maxResumes ends a run that keeps being cut off at one step, as it may be the cause.
-	maxResumes = 25
-	// tasksConsidered is how far past busy conversations the search for an agent's next task goes.
-	tasksConsidered = 200
+	maxResumes      = 25
 	pauseAfterFault = time.Second
 )
 
@@ -53,9 +53,14 @@ type round struct {
 	tx      *store.Tx
 	working map[string]int // runs by agent
 	total   int
+	onTasks int
+	pauses  journal.Pauses
 }
 
-func (r *round) play() error {
+func (r *round) play() (err error) {
+	if r.pauses, err = journal.LoadPauses(r.tx); err != nil {
+		return err
+	}
 	if err := r.tendOpenRuns(); err != nil {
 		return err
 	}
@@ -67,7 +72,7 @@ func (r *round) play() error {
 		if !r.hasRoom(turn.Agent) {
 			continue
 		}
-		err := orElse(r.tx, func() error { return r.begin(turn.Agent, turn.Conversation) },
+		err := flow.OrElse(r.tx, func() error { return r.begin(turn.Agent, turn.Conversation) },
 			func(cause string) error { return r.flow.GiveUp(r.tx, turn.Conversation, cause) })
 		if err != nil {
 			return err
@@ -83,16 +88,18 @@ func (r *round) tendOpenRuns() error {
 		return err
 	}
 	for _, run := range open {
-		r.working[run.Agent]++
-		r.total++
+		paused := r.pauses.Covers(run.Agent)
+		if !paused {
+			r.count(run.Agent, run.Task)
+		}
 		r.mu.Lock()
 		cancel := r.live[run.ID]
 		r.mu.Unlock()
-		if cancel == nil {
+		if cancel == nil && (!paused || run.Stop != "") {
 			if err := r.resume(run); err != nil {
 				return err
 			}
-		} else if run.Stop != "" {
+		} else if cancel != nil && run.Stop != "" {
 			cancel(errStopped)
 		}
 	}
@@ -111,46 +118,31 @@ func (r *round) resume(run journal.OpenRun) error {
 	return nil
 }
 
-// orElse gives up on one item that cannot be handled, so that it does not hold up the rest.
-func orElse(tx *store.Tx, handle func() error, giveUp func(cause string) error) error {
-	failure, broken := tx.Try(handle)
-	if failure == nil || broken != nil {
-		return broken
-	}
-	slog.Error("giving up on work that cannot be started", "error", failure)
-	return giveUp("it could not be started (" + failure.Error() + ")")
-}
-
 // hasRoom is true of an agent that no longer exists, whose runs end by saying so.
 func (r *round) hasRoom(id string) bool {
 	a := r.parts.Roster().Get(id)
-	return r.total < maxRuns && (a == nil || r.working[id] < a.Parallel)
+	return r.total < maxRuns && !r.pauses.Covers(id) && (a == nil || r.working[id] < a.Parallel)
 }
 
+// takeTasks starts ready tasks, the most pressing of any agent first.
 func (r *round) takeTasks() error {
-	assignees, err := taskboard.ReadyAssignees(r.tx, taskboard.Work)
-	if err != nil {
-		return err
-	}
-	for _, id := range assignees {
-		if !r.hasRoom(id) {
-			continue
+	agents, err := taskboard.ReadyAssignees(r.tx, taskboard.Work)
+	var busyLanes []string
+	for err == nil && r.onTasks < r.parts.Roster().Tasks.ConcurrentRuns {
+		if agents = slices.DeleteFunc(agents, func(id string) bool { return !r.hasRoom(id) }); len(agents) == 0 {
+			break
 		}
-		ready, err := taskboard.Ready(r.tx, taskboard.Work, id, tasksConsidered)
+		t, found, err := taskboard.NextWork(r.tx, agents, busyLanes)
+		if err != nil || !found {
+			return err
+		}
+		busyLanes = append(busyLanes, t.BusyLane())
+		err = flow.OrElse(r.tx, func() error { return r.take(t) }, func(cause string) error { return r.flow.Fail(r.tx, t, cause) })
 		if err != nil {
 			return err
 		}
-		for _, t := range ready {
-			if !r.hasRoom(id) {
-				break
-			}
-			err := orElse(r.tx, func() error { return r.take(t) }, func(cause string) error { return r.flow.Fail(r.tx, t, cause) })
-			if err != nil {
-				return err
-			}
-		}
 	}
-	return nil
+	return err
 }
 
 func (r *round) take(t taskboard.Task) error {
@@ -161,11 +153,18 @@ func (r *round) take(t taskboard.Task) error {
 	if busy, err := journal.Busy(r.tx, c.ID); err != nil || busy {
 		return err
 	}
-	claimed, err := taskboard.Claim(r.tx, audit.System("dispatcher"), t.ID, "")
+	claimed, err := taskboard.Claim(r.tx, audit.System("dispatcher"), t, "")
 	if err != nil || !claimed {
 		return err
 	}
-	in := journal.Input{Conversation: c.ID, Task: t.ID, Text: taskText(t), Occasion: t.Title, Files: t.Files}
+	brief, err := r.flow.Brief(r.tx, t)
+	if err != nil {
+		return err
+	}
+	in := journal.Input{Conversation: c.ID, Task: t.ID, Text: brief, Occasion: t.Title, Files: t.Files}
+	if t.RootRun != "" {
+		in.ParentRun = t.Asker.Run
+	}
 	if err := journal.Queue(r.tx, in); err != nil {
 		return err
 	}
@@ -186,7 +185,7 @@ func (r *round) begin(agent string, conversation int64) error {
 	if err != nil {
 		return err
 	}
-	if err := holdTask(r.tx, run); err != nil {
+	if err := flow.SaveRun(r.tx, run); err != nil {
 		return err
 	}
 	if !hasFiles(inputs) {
@@ -194,10 +193,17 @@ func (r *round) begin(agent string, conversation int64) error {
 			return err
 		}
 	}
-	r.working[agent]++
-	r.total++
+	r.count(agent, run.Task)
 	r.launch(run.ID)
 	return nil
+}
+
+func (r *round) count(agent, task string) {
+	r.working[agent]++
+	r.total++
+	if task != "" {
+		r.onTasks++
+	}
 }
 
 // launch gives a run its goroutine once the transaction has committed.
@@ -211,9 +217,11 @@ func (r *round) launch(id string) {
 		r.runs.Go(func() {
 			defer cancel(nil)
 			err := store.Contain(func() error { return r.work(service, ctx, id) })
-			if err != nil && service.Err() == nil {
+			if err != nil && service.Err() == nil && !errors.Is(err, errPaused) {
 				slog.Error("a run was interrupted and will be taken up again", "run", id, "error", err)
 				store.Sleep(service, pauseAfterFault)
+			}
+			if err != nil {
 				defer r.db.Wake(flow.Topic)
 			}
 			r.mu.Lock()

@@ -19,10 +19,12 @@ import (
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/tools/files"
+	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/internal/tools/web"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
+	"countersign/taskboard"
 )
 
 // shutdownGrace lets a call that is under way finish, as cutting it would leave its
@@ -33,7 +35,7 @@ const shutdownGrace = 10 * time.Second
 var Schema store.Schema = journal.Schema
 
 // Toolsets returns the built-in tools.
-func Toolsets() []tool.Set { return []tool.Set{files.Set(), web.Set()} }
+func Toolsets() []tool.Set { return []tool.Set{files.Set(), web.Set(), tasks.Set()} }
 
 // Parts is what an engine works with. The functions return the current value each time.
 type Parts struct {
@@ -45,6 +47,8 @@ type Parts struct {
 	Model    func() model.Completer
 	// Link returns the named channel's link, or nil.
 	Link func(channel string) *relay.Link
+	// TasksDir is the folder of the task files, if there is one.
+	TasksDir string
 }
 
 // An Engine runs every agent of one home. A home has one running engine at a time.
@@ -68,6 +72,13 @@ func (e *Engine) Run(ctx context.Context) error {
 		return err
 	}
 	var workers sync.WaitGroup
+	if e.parts.TasksDir != "" {
+		// Before anything runs, so that nothing does by a definition that has changed since.
+		files := &taskFiles{Engine: e}
+		files.sync(ctx)
+		workers.Go(func() { files.watch(ctx) })
+	}
+	workers.Go(func() { e.db.WorkInTx(ctx, taskboard.ClerkTopic, e.flow.Tend) })
 	workers.Go(func() { newDispatcher(e).run(ctx) })
 	workers.Go(func() { (&executor{Engine: e}).run(ctx) })
 	workers.Go(func() { e.db.WorkInTx(ctx, approvals.Topic, e.flow.ExpireDue) })

@@ -12,7 +12,10 @@ import (
 	"countersign/approvals"
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
+	"countersign/engine/internal/journal"
 	"countersign/engine/internal/toolbox"
+	"countersign/engine/internal/tools/tasks"
+	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/taskboard"
@@ -20,6 +23,9 @@ import (
 
 // maxActions is how many approved calls run at once. More wait their turn.
 const maxActions = 32
+
+// actionsConsidered is how far the search goes past calls that wait for an earlier one.
+const actionsConsidered = 200
 
 // An executor runs approved calls. It asks no model and waits for no conversation.
 type executor struct {
@@ -40,7 +46,10 @@ func (x *executor) run(ctx context.Context) {
 }
 
 func (x *executor) startAll(ctx context.Context, tx *store.Tx, agent string) error {
-	ready, err := taskboard.Ready(tx, taskboard.Action, agent, tasksConsidered)
+	if pauses, err := journal.LoadPauses(tx); err != nil || pauses.Covers(agent) {
+		return err
+	}
+	ready, err := taskboard.Ready(tx, taskboard.Action, agent, actionsConsidered)
 	if err != nil {
 		return err
 	}
@@ -49,7 +58,7 @@ func (x *executor) startAll(ctx context.Context, tx *store.Tx, agent string) err
 		behind, err := approvals.BehindAnother(tx, t.Proposal)
 		if err == nil && !behind && room > 0 {
 			room--
-			err = orElse(tx, func() error { return x.start(ctx, tx, t) }, func(cause string) error { return x.flow.Fail(tx, t, cause) })
+			err = flow.OrElse(tx, func() error { return x.start(ctx, tx, t) }, func(cause string) error { return x.flow.Fail(tx, t, cause) })
 		}
 		if err != nil {
 			return err
@@ -61,7 +70,7 @@ func (x *executor) startAll(ctx context.Context, tx *store.Tx, agent string) err
 // start commits "running", and only then runs the frozen call.
 func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) error {
 	by := audit.System("task:" + t.ID)
-	claimed, err := taskboard.Claim(tx, by, t.ID, t.Proposal)
+	claimed, err := taskboard.Claim(tx, by, t, t.Proposal)
 	if err != nil || !claimed {
 		return err
 	}
@@ -88,9 +97,9 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 			defer x.running.Add(-1)
 			longer, cancel := outlast(ctx)
 			defer cancel()
-			outcome := x.invoke(longer, found.tool, call)
+			outcome := x.invoke(tasks.WithScene(longer, tasks.Scene{DB: x.db, Flow: x.flow, Run: p.Run, Approved: true}), found.tool, call)
 			err := x.db.Insist(ctx, func(tx *store.Tx) error {
-				return orElse(tx, func() error { return x.flow.FinishAction(tx, by, p.ID, outcome) },
+				return flow.OrElse(tx, func() error { return x.flow.FinishAction(tx, by, p.ID, outcome) },
 					func(string) error { return x.flow.WriteOff(tx, by, p, "its outcome could not be stored") })
 			})
 			if err != nil {
@@ -116,7 +125,7 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed,
 	if err != nil {
 		return allowed{}, fmt.Errorf("%s no longer has the tool %s", p.Agent, p.Tool)
 	}
-	ruling, err := x.judge(q, a, t, p.Scope)
+	ruling, err := x.judge(q, a, t, tool.Plan{Scope: p.Scope})
 	switch {
 	case err != nil:
 	case ruling.Rule == approvals.Deny:
@@ -137,7 +146,7 @@ func (e *Engine) recoverActions(tx *store.Tx) error {
 	cut, err := approvals.InState(tx, approvals.Running, -1)
 	for _, p := range cut {
 		if err == nil {
-			err = orElse(tx, func() error { return e.flow.FinishAction(tx, by, p.ID, interrupted) },
+			err = flow.OrElse(tx, func() error { return e.flow.FinishAction(tx, by, p.ID, interrupted) },
 				func(string) error { return e.flow.WriteOff(tx, by, p, interrupted.Text) })
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/toolbox"
+	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
@@ -29,6 +30,7 @@ type gatedCall struct {
 // the call, unless it ends the run.
 func (r *runner) handle(ctx context.Context, pending pendingCall) error {
 	c := &gatedCall{runner: r, pendingCall: pending}
+	ctx = tasks.WithScene(ctx, tasks.Scene{DB: r.db, Flow: r.flow, Run: r.run.ID})
 	if interrupted, err := c.settleInterrupted(); err != nil || interrupted {
 		return err
 	}
@@ -55,7 +57,7 @@ func (r *runner) handle(ctx context.Context, pending pendingCall) error {
 
 // rule applies the policy, and keeps it from letting an action happen twice.
 func (c *gatedCall) rule() (approvals.Ruling, error) {
-	ruling, err := c.judge(c.db, c.agent, c.tool, c.plan.Scope)
+	ruling, err := c.judge(c.db, c.agent, c.tool, c.plan)
 	if err != nil || ruling.Rule != approvals.Auto {
 		return ruling, err
 	}
@@ -76,13 +78,16 @@ func denial(ruling approvals.Ruling) error {
 	return fmt.Errorf("denied, because %s; do not try to get around that", ruling.Why)
 }
 
-func (e *Engine) judge(q store.Querier, a *agent.Agent, t *toolbox.Tool, scope string) (approvals.Ruling, error) {
+func (e *Engine) judge(q store.Querier, a *agent.Agent, t *toolbox.Tool, plan tool.Plan) (approvals.Ruling, error) {
 	question := approvals.Question{
-		Agent: a.ID, Tool: t.Name, Scope: scope, Default: approvals.Approve,
-		Instance: e.parts.Roster().Policy, Own: a.Policy, AlwaysApprove: t.Consent == tool.AlwaysApprove,
+		Agent: a.ID, Tool: t.Name, Scope: plan.Scope, Default: approvals.Approve,
+		Instance: e.parts.Roster().Policy, Own: a.Policy, AlwaysApprove: plan.AlwaysApprove,
 	}
-	if t.Consent == tool.Auto {
+	switch t.Consent {
+	case tool.Auto:
 		question.Default = approvals.Auto
+	case tool.AlwaysApprove:
+		question.AlwaysApprove = "such a call always needs a person"
 	}
 	return approvals.Judge(q, question)
 }
@@ -97,7 +102,7 @@ func (c *gatedCall) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	// A denied tool does not even plan, as a plan's errors tell of the workspace.
-	if ruling, err := c.judge(c.db, c.agent, c.tool, ""); err != nil || ruling.Rule == approvals.Deny {
+	if ruling, err := c.judge(c.db, c.agent, c.tool, tool.Plan{}); err != nil || ruling.Rule == approvals.Deny {
 		return cmp.Or(err, denial(ruling))
 	}
 	if c.Malformed != "" {
@@ -161,13 +166,13 @@ func (c *gatedCall) stage(ruling approvals.Ruling) error {
 	return err
 }
 
-// unlessStopped closes the gap between a person's stop and the run's noticing it.
+// unlessStopped closes the gap between a person's stop or pause and the run's noticing it.
 func (c *gatedCall) unlessStopped(tx *store.Tx) error {
 	reason, err := journal.StopReason(tx, c.run)
 	if err == nil && reason != "" {
 		return &ending{state: journal.Stopped}
 	}
-	return err
+	return cmp.Or(err, c.unlessPaused(tx))
 }
 
 func (c *gatedCall) execute(ctx context.Context, ruling approvals.Ruling) error {

@@ -20,10 +20,6 @@ import (
 // maxUploadBytes is what Telegram lets a bot fetch.
 const maxUploadBytes = 20 << 20
 
-func taskText(t taskboard.Task) string {
-	return fmt.Sprintf("Task %s from %s:\n%s", t.ID, t.Requester, t.Text)
-}
-
 func hasFiles(inputs []journal.Input) bool {
 	return slices.ContainsFunc(inputs, func(in journal.Input) bool { return len(in.Files) > 0 })
 }
@@ -101,5 +97,9 @@ func (r *runner) reminder() (string, error) {
 		return lead + r.run.Occasion, nil
 	}
 	t, err := taskboard.Get(r.db, r.run.Task)
-	return lead + taskText(t), err
+	if err != nil {
+		return "", err
+	}
+	brief, err := r.flow.Brief(r.db, t)
+	return lead + brief, err
 }

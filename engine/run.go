@@ -3,18 +3,17 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
 
 	"countersign/channel/words"
 	"countersign/engine/agent"
+	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/taskboard"
 )
 
 // The causes for which a run's context ends.
@@ -22,6 +21,9 @@ var (
 	errStopped  = errors.New("told to stop")
 	errOvertime = errors.New("out of time")
 )
+
+// errPaused leaves a run open, to go on from its last step when its agent is resumed.
+var errPaused = errors.New("the agent is paused")
 
 // An ending is how a run ends. As an error, it is how any step ends the run.
 type ending struct {
@@ -32,10 +34,6 @@ type ending struct {
 }
 
 func (e *ending) Error() string { return string(e.state) + ": " + e.cause }
-
-func limit(setting, format string, args ...any) *ending {
-	return &ending{state: journal.Limited, cause: fmt.Sprintf(format, args...) + ". Ask for less at once, or raise " + setting}
-}
 
 // A runner carries one run from its last stored step to its end.
 type runner struct {
@@ -68,7 +66,7 @@ func (e *Engine) work(service, stopping context.Context, id string) (err error) 
 	defer typing.Wait()
 	defer cancel()
 	defer context.AfterFunc(service, cancel)()
-	if link := e.parts.Link(r.conversation.With.Channel); link != nil {
+	if link := e.parts.Link(r.conversation.With.Channel); link != nil && r.conversation.Scope == "" {
 		typing.Go(func() { link.Typing(ctx, r.conversation.With.Place) })
 	}
 	if err := r.fetchUploads(ctx); err != nil {
@@ -108,22 +106,6 @@ func (r *runner) loop(ctx context.Context) error {
 	}
 }
 
-func (r *runner) mayGoOn(ctx context.Context) error {
-	// Read afresh, so that a stricter policy holds from the next call on.
-	r.agent = r.parts.Roster().Get(r.run.Agent)
-	switch {
-	case r.run.Stop != "" || errors.Is(context.Cause(r.stopping), errStopped):
-		return &ending{state: journal.Stopped}
-	case r.service.Err() != nil:
-		return r.service.Err()
-	case r.agent == nil:
-		return &ending{state: journal.Failed, cause: "the agent " + r.run.Agent + " no longer exists; choose another"}
-	case errors.Is(context.Cause(ctx), errOvertime):
-		return limit("limits.run_time", "it reached its time limit of %s", words.Duration(r.agent.Limits.RunTime))
-	}
-	return nil
-}
-
 func (r *runner) askModel(ctx context.Context) error {
 	limits := r.agent.Limits
 	if r.run.Steps >= limits.Steps {
@@ -131,6 +113,9 @@ func (r *runner) askModel(ctx context.Context) error {
 	}
 	if used := r.run.PromptTokens + r.run.CompletionTokens; used >= limits.RunTokens {
 		return limit("limits.run_tokens", "it used %d tokens, and its limit is %d", used, limits.RunTokens)
+	}
+	if err := r.withinBudget(); err != nil {
+		return err
 	}
 	if !r.history.fit(r.agent.MaxContextTokens) {
 		return limit("max_context_tokens", "its work no longer fits the context limit of %d tokens", r.agent.MaxContextTokens)
@@ -178,10 +163,7 @@ func (r *runner) commit(change func(*store.Tx) error, message *model.Message) er
 				return err
 			}
 		}
-		if err := errors.Join(r.record(tx, message), holdTask(tx, r.run)); err != nil {
-			return err
-		}
-		return r.run.Save(tx)
+		return errors.Join(r.record(tx, message), flow.SaveRun(tx, r.run))
 	})
 	if err == nil && message != nil {
 		r.history.add(*message)
@@ -199,16 +181,6 @@ func (r *runner) record(tx *store.Tx, message *model.Message) error {
 		return nil
 	}
 	return journal.Append(tx, r.run, *message)
-}
-
-// holdTask renews the lease on the run's task. One that has ended needs none: its run
-// has been told to stop.
-func holdTask(tx *store.Tx, run journal.Run) error {
-	if run.Task == "" {
-		return nil
-	}
-	_, err := taskboard.Hold(tx, run.Task, run.ID)
-	return err
 }
 
 // end first answers every open call, as a model refuses a history with an unanswered one.
@@ -238,7 +210,7 @@ func (r *runner) end(end *ending) error {
 			// Without this, the model would take the request as still open.
 			last.Content = strings.TrimSpace(answer + "\n[This was left unfinished: " + tx.Scrub(run.Cause) + ". I will not resume it unless I am asked to.]")
 		}
-		if err := errors.Join(r.record(tx, &last), holdTask(tx, run)); err != nil {
+		if err := r.record(tx, &last); err != nil {
 			return err
 		}
 		return r.flow.EndRun(tx, run, r.conversation, answer)

@@ -75,7 +75,7 @@ type world struct {
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t, dir: t.TempDir(), chat: channeltest.NewFake(), script: obey}
-		w.roster = &agent.Roster{Default: "ops", Zone: time.UTC}
+		w.roster = &agent.Roster{Default: "ops", Zone: time.UTC, Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges()}
 		for _, id := range []string{"ops", "research", "review"} {
 			w.roster.Agents = append(w.roster.Agents, &agent.Agent{ID: id, Dir: filepath.Join(w.dir, id), Settings: agent.Settings{
 				Tools: []string{"files", "tasks", "test"}, Parallel: 4, MaxContextTokens: 64_000, Limits: agent.DefaultLimits(),

@@ -66,14 +66,14 @@ func Dependents(q store.Querier, id string) ([]Task, error) {
 
 // Unblock makes a blocked task todo if all its blockers are done. If they are not, the
 // time until it counts as stalled starts afresh.
-func Unblock(tx *store.Tx, by audit.Stamp, t Task) error {
+func Unblock(tx *store.Tx, by audit.Stamp, t Task) (freed bool, err error) {
 	if held, err := hasBlockers(tx, t.ID); err != nil || held {
-		return errors.Join(err, tx.Exec(`UPDATE tasks SET quiet_since = ? WHERE id = ?`, tx.Now, t.ID))
+		return false, errors.Join(err, tx.Exec(`UPDATE tasks SET quiet_since = ? WHERE id = ?`, tx.Now, t.ID))
 	}
 	if t.At.Before(tx.Now) {
 		t.At = time.Time{} // its blockers made it wait, which is no missed run
 	}
-	return errors.Join(arm(tx, t), record(tx, by, t, "unblocked"))
+	return true, errors.Join(arm(tx, t), record(tx, by, t, "unblocked"))
 }
 
 // blockDependents holds up again the tasks that have not started and need one that is reopened.

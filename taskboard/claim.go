@@ -72,11 +72,8 @@ func Await(tx *store.Tx, id, subject string) error {
 	return tx.Exec(`INSERT OR IGNORE INTO task_waits VALUES (?, ?)`, id, subject)
 }
 
-// StopAwaiting undoes [Await], and reports whether the task was still waiting.
-func StopAwaiting(tx *store.Tx, id, subject string) (bool, error) {
-	waited, err := tx.Changed(`DELETE FROM task_waits WHERE task = ? AND subject = ?`, id, subject)
-	if !waited {
-		return false, err
-	}
-	return true, errors.Join(err, tx.Exec(`UPDATE tasks SET quiet_since = ? WHERE id = ?`, tx.Now, id))
+// StopAwaiting undoes [Await], which counts as progress.
+func StopAwaiting(tx *store.Tx, id, subject string) error {
+	return errors.Join(tx.Exec(`DELETE FROM task_waits WHERE task = ? AND subject = ?`, id, subject),
+		tx.Exec(`UPDATE tasks SET quiet_since = ? WHERE id = ?`, tx.Now, id))
 }

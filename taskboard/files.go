@@ -56,7 +56,7 @@ const FileRemoved = "canceled: its file was removed"
 // the database for what has been: a task that has run starts again only for a new time
 // or schedule, or as a different file after its own was removed.
 //
-// Before it restarts a task that is under way, it calls halt.
+// When it has restarted a task, it calls halt with the task as it was.
 func Define(tx *store.Tx, by audit.Stamp, id string, spec Spec, halt func(Task) error) error {
 	old, exists, err := store.Maybe(tx, (*Task).fields, selectTasks+`WHERE id = ?`, id)
 	if err != nil {
@@ -92,7 +92,7 @@ func Define(tx *store.Tx, by audit.Stamp, id string, spec Spec, halt func(Task) 
 	if !restart {
 		return nil
 	}
-	return errors.Join(halt(old), startAfresh(tx, t))
+	return errors.Join(startAfresh(tx, t), halt(old))
 }
 
 func saveDefinition(tx *store.Tx, id string, spec Spec) error {

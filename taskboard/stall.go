@@ -116,6 +116,22 @@ func takeStalls(tx *store.Tx, status Status, forPerson bool, period time.Duratio
 	return stalls, nil
 }
 
+// Rouse books the one time that a nudge wakes a task's agent, and makes the task todo if
+// it was blocked. It reports false if a person must be told instead.
+func Rouse(tx *store.Tx, s Stall) (bool, error) {
+	held, err := hasBlockers(tx, s.ID)
+	funds, fundsErr := FundsOf(tx, s.ID)
+	if err := errors.Join(err, fundsErr); err != nil || s.Kind != Work || s.Status == InReview || s.Status == Blocked && held || funds.Spent() {
+		return false, err
+	}
+	first, err := tx.Changed(`UPDATE tasks SET woken = 1 WHERE id = ? AND NOT woken`, s.ID)
+	if err != nil || !first || s.Status != Blocked {
+		return first, err
+	}
+	s.At = time.Time{}
+	return true, arm(tx, s.Task)
+}
+
 // Snooze holds a task's nudges back for a while, after which they start again with a
 // message to a person.
 func Snooze(tx *store.Tx, by audit.Stamp, t Task, d time.Duration) error {

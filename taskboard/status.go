@@ -104,7 +104,7 @@ func Reopen(tx *store.Tx, by audit.Stamp, t Task) error {
 func startAfresh(tx *store.Tx, t Task) error {
 	t.Late = false
 	return errors.Join(
-		tx.Exec(`UPDATE tasks SET failures = 0, late = 0, spent = 0 WHERE id = ?`, t.ID),
+		tx.Exec(`UPDATE tasks SET failures = 0, late = 0, woken = 0, spent = 0 WHERE id = ?`, t.ID),
 		tx.Exec(`UPDATE tasks SET origin = json_remove(origin, '$.part') WHERE parent = ? AND parent != '' AND origin ->> 'part'`, t.ID),
 		arm(tx, t),
 		blockDependents(tx, t.ID))
@@ -117,4 +117,10 @@ func Hurry(tx *store.Tx, by audit.Stamp, t Task) error {
 
 func record(tx *store.Tx, by audit.Stamp, t Task, what string) error {
 	return audit.Append(tx, by, "task."+what, t.ID, audit.Detail{"parent": t.Parent, "root": t.Root})
+}
+
+// Disown keeps a task's end from waking the agent that made it.
+func Disown(tx *store.Tx, t Task) error {
+	t.Asker.Conversation = 0
+	return t.redefine(tx)
 }

@@ -161,7 +161,7 @@ func Get(q store.Querier, id string) (Task, error) {
 }
 
 // Standing is the task's status, and what it waits for.
-func (t *Task) Standing() string {
+func (t Task) Standing() string {
 	switch {
 	case len(t.WaitingFor) > 0:
 		return string(t.Status) + ", waiting for " + strings.Join(t.WaitingFor, ", ")

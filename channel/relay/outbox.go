@@ -80,6 +80,9 @@ func (o *Outbox) Notify(tx *store.Tx, l Letter) error { return o.notify(tx, l, "
 // Operators returns where [Outbox.Notify] writes to.
 func (o *Outbox) Operators(q store.Querier) ([]Address, error) { return o.operators(q, "") }
 
+// Channels returns the name of every configured channel.
+func (o *Outbox) Channels() []string { return o.config().Channels }
+
 // Check refuses an address that names an unknown person or channel.
 func (o *Outbox) Check(q store.Querier, a Address) error {
 	if a.Channel == "" {

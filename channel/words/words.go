@@ -21,11 +21,15 @@ const (
 	mostNamesListed = 12
 )
 
-var leadingDays = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?)d`)
+var (
+	leadingDays = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?)d`)
+	// A space between two digits stays, so that "1 30m" is not read as 130m.
+	spaceBesideUnit = regexp.MustCompile(`([a-z])\s+|\s+([a-z])`)
+)
 
 // ParseDuration reads a duration such as "90s", "2h", "7d" or "1h 30m", of at least a second.
 func ParseDuration(text string) (time.Duration, error) {
-	rest := strings.ToLower(strings.Join(strings.Fields(text), ""))
+	rest := spaceBesideUnit.ReplaceAllString(strings.ToLower(strings.TrimSpace(text)), "$1$2")
 	var days float64
 	if match := leadingDays.FindStringSubmatch(rest); match != nil {
 		days, _ = strconv.ParseFloat(match[1], 64) // the pattern admits only numbers

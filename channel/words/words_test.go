@@ -18,7 +18,7 @@ func TestDurations(t *testing.T) {
 		assert.NoError(t, err, text)
 		assert.Equal(t, want, got, text)
 	}
-	for _, text := range []string{"", "5", "0s", "500ms", "-1h", "1d-1h", "soon", "2 hours", "9999d", "d"} {
+	for _, text := range []string{"", "5", "0s", "500ms", "-1h", "1d-1h", "soon", "2 hours", "9999d", "d", "1 30m"} {
 		_, err := words.ParseDuration(text)
 		assert.Error(t, err, text)
 	}

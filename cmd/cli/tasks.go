@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"countersign/engine/control"
@@ -15,8 +17,34 @@ func (p *program) taskCommand() *cobra.Command {
 		p.changeCommand("cancel ID", "Cancel a task", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
 			t, err := s.Control.Cancel(tx, by, s.args[0])
 			return "Canceled task " + t.ID + ".", err
-		}))
+		}),
+		p.changeCommand("now ID", "Run a scheduled task at once", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
+			t, err := s.Control.RunNow(tx, by, s.args[0])
+			return "Running now as task " + t.ID + ".", err
+		}),
+		withText(p.changeCommand("reopen ID [COMMENT]", "Start a task again, or send it back", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
+			t, err := s.Control.Reopen(tx, by, s.args[0], s.text())
+			return "Reopened task " + t.ID + "; it is " + t.Standing() + ".", err
+		})),
+		withText(p.changeCommand("done ID [ANSWER]", "Finish or accept a task, or answer a question", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
+			t, err := s.Control.Done(tx, by, s.args[0], s.text())
+			return "Marked task " + t.ID + " as done.", err
+		})),
+		withText(p.changeCommand("comment ID TEXT", "Comment on a task", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
+			t, err := s.Control.Comment(tx, by, s.args[0], s.text())
+			return "Added the comment to task " + t.ID + ".", err
+		})),
+		p.taskAddCommand(), p.taskNextCommand())
 }
+
+// withText lets a command take free text after its id.
+func withText(cmd *cobra.Command) *cobra.Command {
+	cmd.Args = atLeast("ID")
+	return cmd
+}
+
+// text returns the arguments after the first.
+func (s *session) text() string { return strings.Join(s.args[1:], " ") }
 
 func (s *session) listTasks(all bool, limit int) error {
 	list := taskboard.Current

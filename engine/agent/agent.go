@@ -12,6 +12,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/channel/words"
+	"countersign/taskboard"
 )
 
 // Settings is agent.toml.
@@ -79,6 +80,8 @@ type Roster struct {
 	// Policy is the instance's.
 	Policy approvals.Policy
 	Zone   *time.Location
+	Tasks  taskboard.Config
+	Nudges taskboard.Nudges
 }
 
 // Get returns the agent with that id, or nil.

@@ -1,6 +1,9 @@
 package commands
 
 import (
+	"cmp"
+	"strings"
+
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/channel/words"
@@ -34,4 +37,13 @@ func (r *request) stop() (channel.Text, error) {
 		return say("Stopped ", words.Count(runs, "run"), "."), err
 	}
 	return say("Stopped ", words.Count(runs, "run"), " and dropped ", words.Count(messages, "waiting message"), "."), err
+}
+
+func (r *request) pause() (channel.Text, error) {
+	return say("Paused ", cmp.Or(r.args, "all agents"), ". A step under way finishes, and nothing further starts until ",
+		relay.Command(strings.TrimSpace("resume "+r.args)), "."), r.control.Pause(r.tx, r.by, r.args)
+}
+
+func (r *request) resume() (channel.Text, error) {
+	return say("Resumed ", cmp.Or(r.args, "all agents"), "."), r.control.Resume(r.tx, r.by, r.args)
 }

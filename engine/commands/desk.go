@@ -61,7 +61,7 @@ func (d *Desk) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
 		case isCommand:
 			reply, err = r.carryOut()
 		case strings.TrimSpace(in.Text) != "" || len(in.Files) > 0:
-			err = d.control.Say(tx, in)
+			reply, err = d.control.Say(tx, r.by, in)
 		default:
 			err = words.Refuse("I can read only text and files; send help to see the commands")
 		}

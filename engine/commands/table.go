@@ -25,10 +25,18 @@ var table []command
 // The table is filled here because help reads it.
 func init() {
 	table = []command{
-		{name: "delegate", args: "AGENT TEXT", help: "give an agent a task", needsArgs: true, goesStale: true, run: (*request).delegate},
+		{name: "delegate", args: "AGENT[,AGENT] [all|first|majority] [budget=0.50] TEXT", help: "give out a task", needsArgs: true, goesStale: true, run: (*request).delegate},
+		{name: "schedule", args: `AGENT "CRON" TEXT`, help: "give out a recurring task", needsArgs: true, goesStale: true, run: (*request).schedule},
 		{name: "tasks", help: "list open and recent tasks", run: (*request).tasks},
 		{name: "task", args: "ID", help: "show a task", needsArgs: true, run: (*request).task},
 		{name: "cancel", args: "ID", help: "cancel a task", needsArgs: true, goesStale: true, run: (*request).cancel},
+		{name: "done", args: "ID [answer]", help: "finish a task or answer a question", needsArgs: true, run: (*request).done},
+		{name: "accept", args: "ID", help: "accept a result that is in review", needsArgs: true, goesStale: true, run: review(true)},
+		{name: "sendback", args: "ID [why]", help: "send it back", needsArgs: true, goesStale: true, run: review(false)},
+		{name: "reopen", args: "ID [comment]", help: "start a task again", needsArgs: true, goesStale: true, run: (*request).reopen},
+		{name: "now", args: "ID", help: "run a scheduled task at once", needsArgs: true, goesStale: true, run: (*request).now},
+		{name: "comment", args: "ID TEXT", help: "comment on a task", needsArgs: true, run: (*request).comment},
+		{name: "snooze", args: "ID [2h]", help: "hold back a task's reminders", needsArgs: true, run: (*request).snooze},
 		{name: "pending", help: "list what waits for approval", run: (*request).pending},
 		{name: "approve", args: "CODE", help: "approve a proposal", needsArgs: true, run: decide(approvals.Yes)},
 		{name: "always", args: "CODE", help: "approve it, and allow such calls from now on", needsArgs: true, run: decide(approvals.Always)},
@@ -39,6 +47,8 @@ func init() {
 		{name: "agent", args: "[NAME]", help: "choose who answers you in this chat", goesStale: true, run: (*request).agent},
 		{name: "new", help: "start a fresh conversation", goesStale: true, run: (*request).startOver},
 		{name: "stop", help: "stop what is running for you in this chat", run: (*request).stop},
+		{name: "pause", args: "[AGENT]", help: "hold all work, or one agent's", run: (*request).pause},
+		{name: "resume", args: "[AGENT]", help: "let it go on", goesStale: true, run: (*request).resume},
 		{name: "status", help: "show how things stand", run: (*request).status},
 		{name: "channels", help: "show each channel's health", run: (*request).channels},
 		{name: "help", help: "list the commands", run: (*request).help},

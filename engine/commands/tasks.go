@@ -1,8 +1,6 @@
 package commands
 
 import (
-	"strings"
-
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/channel/words"
@@ -13,10 +11,47 @@ import (
 // longestQuote is how much of a task's text and result its report shows.
 const longestQuote = 1000
 
-func (r *request) delegate() (channel.Text, error) {
-	agent, text := firstWord(r.args)
-	t, err := r.control.Delegate(r.tx, r.by, control.Delegation{Agent: strings.TrimRight(agent, ":,"), Text: text, Files: r.Files, ReportTo: r.Address()})
-	return say("Task ", relay.Strong(t.ID), " is with ", t.Assignee, ": ", t.Title, "\nThe answer will come here."), err
+func (r *request) done() (channel.Text, error) {
+	id, answer := firstWord(r.args)
+	t, err := r.control.Done(r.tx, r.by, id, answer)
+	return say("Marked task ", t.ID, " as done: ", t.Title), err
+}
+
+func review(accept bool) func(*request) (channel.Text, error) {
+	return func(r *request) (channel.Text, error) {
+		id, comment := firstWord(r.args)
+		t, err := r.control.Review(r.tx, r.by, id, accept, comment)
+		if accept {
+			return say("Accepted task ", t.ID, "."), err
+		}
+		return say("Sent task ", t.ID, " back to ", t.Assignee, "."), err
+	}
+}
+
+func (r *request) reopen() (channel.Text, error) {
+	id, comment := firstWord(r.args)
+	t, err := r.control.Reopen(r.tx, r.by, id, comment)
+	return say("Reopened task ", t.ID, "; it is ", t.Standing(), "."), err
+}
+
+func (r *request) now() (channel.Text, error) {
+	t, err := r.control.RunNow(r.tx, r.by, r.args)
+	if err != nil {
+		return nil, err
+	}
+	return r.withPauseNote(relay.Line("Running now as task ", t.ID, ": ", t.Title), t.Agents())
+}
+
+func (r *request) comment() (channel.Text, error) {
+	id, text := firstWord(r.args)
+	t, err := r.control.Comment(r.tx, r.by, id, text)
+	return say("Added your comment to task ", t.ID, "."), err
+}
+
+func (r *request) snooze() (channel.Text, error) {
+	id, howLong := firstWord(r.args)
+	until, err := r.control.Snooze(r.tx, r.by, id, howLong)
+	return say("No reminder about ", id, " before ", words.Time(until, r.control.Roster().Zone), "."), err
 }
 
 func (r *request) cancel() (channel.Text, error) {

@@ -2,7 +2,11 @@ package control
 
 import (
 	"cmp"
+	"errors"
+	"slices"
+	"time"
 
+	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/channel/words"
 	"countersign/engine/agent"
@@ -10,12 +14,15 @@ import (
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/taskboard"
 )
 
 const (
 	// maxQueuedMessages is per conversation.
 	maxQueuedMessages = 500
 	occasionLength    = 100
+	// clockSlack allows for a messenger that gives whole seconds, by a clock of its own.
+	clockSlack = 5 * time.Second
 )
 
 // ChatAgent returns the agent that answers the person at a place.
@@ -34,30 +41,81 @@ func (c *Control) ChatAgent(q store.Querier, at relay.Address) (*agent.Agent, er
 	return nil, words.Refuse("no agent is chosen here; choose one with the command agent NAME (%s)", words.Suggest("", roster.IDs()))
 }
 
-// Say gives a message to the chat's agent.
-func (c *Control) Say(tx *store.Tx, in relay.Incoming) error {
+// Say takes a message as the answer to an open question, or else gives it to the chat's
+// agent. It returns a reply if the person would otherwise wait in vain.
+func (c *Control) Say(tx *store.Tx, by Actor, in relay.Incoming) (channel.Text, error) {
+	question, err := questionAnswered(tx, in)
+	if err != nil {
+		return nil, err
+	}
+	if question == "" {
+		return c.queue(tx, in)
+	}
+	t, err := c.Done(tx, by, question, in.Text)
+	if err != nil || t.Lane == taskboard.ChatLane(in.Address()) {
+		return nil, err
+	}
+	return channel.Plain("Passed on as your answer to " + t.ID + "."), nil
+}
+
+// questionAnswered returns the question whose card the message replies to, or else the
+// only one that was asked in this very conversation.
+func questionAnswered(q store.Querier, in relay.Incoming) (string, error) {
+	if in.Forwarded || len(in.Files) > 0 {
+		return "", nil
+	}
+	for _, messageID := range []string{in.ReplyTo, in.Place.Thread} {
+		card, found, err := relay.CopyAt(q, in.Address(), messageID)
+		if err != nil {
+			return "", err
+		}
+		// The card may be about something other than a task.
+		if t, err := taskboard.Get(q, card.Subject); found && err == nil && t.Question && t.Status == taskboard.InProgress {
+			return t.ID, nil
+		}
+	}
+	open, err := taskboard.OpenQuestions(q, taskboard.ChatLane(in.Address()))
+	if err != nil || len(open) != 1 {
+		return "", err
+	}
+	// What was written before the question arrived is no answer to it.
+	copies, err := relay.Copies(q, open[0].ID)
+	if err != nil || !slices.ContainsFunc(copies, func(c relay.Copy) bool {
+		return !c.ShownAt.IsZero() && (in.SentAt.IsZero() || !in.SentAt.Before(c.ShownAt.Add(-clockSlack)))
+	}) {
+		return "", err
+	}
+	return open[0].ID, nil
+}
+
+func (c *Control) queue(tx *store.Tx, in relay.Incoming) (channel.Text, error) {
 	a, err := c.ChatAgent(tx, in.Address())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	conversation, err := journal.Open(tx, a.ID, in.Address(), "")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	queued, err := journal.CountQueued(tx, conversation.ID)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if queued >= maxQueuedMessages {
-		return words.Refuse("%s has %d of your messages waiting, so this one was not taken; send it again later, or use stop", a.ID, queued)
+		return nil, words.Refuse("%s has %d of your messages waiting, so this one was not taken; send it again later, or use stop", a.ID, queued)
 	}
 	text := in.Text
 	if in.Forwarded {
 		text = "The person forwarded this, which someone else wrote:\n" + text
 	}
-	return flow.Queue(tx, journal.Input{
+	var reply channel.Text
+	paused, err := Paused(tx, a.ID)
+	if paused && queued == 0 {
+		reply = channel.Text{relay.Line(a.ID, " is paused. Your messages wait until an approver sends ", relay.Command("resume"), ".")}
+	}
+	return reply, errors.Join(err, flow.Queue(tx, journal.Input{
 		Conversation: conversation.ID, Text: text, Occasion: words.Line(in.Text, occasionLength), Files: in.Files, CreatedAt: in.SentAt,
-	})
+	}))
 }
 
 // ChooseAgent makes an agent the one that answers the person at a place.

@@ -1,6 +1,8 @@
 package control
 
 import (
+	"errors"
+
 	"countersign/approvals"
 	"countersign/channel"
 	"countersign/channel/relay"
@@ -62,9 +64,14 @@ func (c *Control) agents(q store.Querier) ([]AgentStatus, error) {
 	for _, r := range open {
 		runs[r.Agent]++
 	}
+	pauses, pausesErr := journal.LoadPauses(q)
 	all := []AgentStatus{}
 	for _, a := range c.Roster().Agents {
-		all = append(all, AgentStatus{ID: a.ID, State: "active", Description: a.Description, Runs: runs[a.ID]})
+		state := "active"
+		if pauses.Covers(a.ID) {
+			state = "paused"
+		}
+		all = append(all, AgentStatus{ID: a.ID, State: state, Description: a.Description, Runs: runs[a.ID]})
 	}
-	return all, err
+	return all, errors.Join(err, pausesErr)
 }

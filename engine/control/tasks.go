@@ -2,113 +2,177 @@ package control
 
 import (
 	"cmp"
-	"slices"
+	"errors"
 	"strings"
 	"time"
 
-	"countersign/approvals"
 	"countersign/channel"
-	"countersign/channel/markup"
-	"countersign/channel/relay"
 	"countersign/channel/words"
-	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/taskboard"
 )
 
-const (
-	maxOpenTasks = 200_000
-	// reportRows is the most of each kind that a task's report lists.
-	reportRows = 20
-)
+// defaultSnooze is for the Snooze button.
+const defaultSnooze = 24 * time.Hour
 
-// A Delegation is work for an agent.
-type Delegation struct {
-	Agent    string
-	Text     string
-	Files    []channel.Attachment
-	ReportTo relay.Address
+// Names returns the agents, people and channels that a task may refer to.
+func (c *Control) Names(q store.Querier) (taskboard.Names, error) { return c.flow.Names(q) }
+
+// Delegate makes a task, with the files that the person sent. If it reports to the
+// actor's own chat, a single agent works on it in that chat's conversation.
+func (c *Control) Delegate(tx *store.Tx, by Actor, s taskboard.Spec, files []channel.Attachment) (taskboard.Task, error) {
+	origin := taskboard.Origin{Requester: by.Person.Name, Files: files}
+	if s.ReportTo.Channel == "" || s.ReportTo.Person == "" {
+		origin.Scope = taskboard.OwnScope
+	}
+	return c.flow.Delegate(tx, by.Stamp, taskboard.Task{Spec: s, Origin: origin})
 }
 
-// Delegate makes a task.
-func (c *Control) Delegate(tx *store.Tx, by Actor, d Delegation) (taskboard.Task, error) {
-	a, err := c.Roster().For(by.Person.Name, d.Agent)
-	if err != nil {
-		return taskboard.Task{}, err
+// mayManage lets a task be managed by whoever asked for it, and by approvers.
+func (a Actor) mayManage(t taskboard.Task, verb string) error {
+	if t.Requester == a.Person.Name || a.IsApprover() {
+		return nil
 	}
-	if strings.TrimSpace(d.Text) == "" {
-		return taskboard.Task{}, words.Refuse("say what %s is to do", a.ID)
-	}
-	open, err := taskboard.CountOpen(tx)
-	if err != nil {
-		return taskboard.Task{}, err
-	}
-	if open >= maxOpenTasks {
-		return taskboard.Task{}, words.Refuse("%d tasks are open, which is the limit; cancel some first", open)
-	}
-	return taskboard.Create(tx, by.Stamp, taskboard.Task{
-		Kind: taskboard.Work, Text: d.Text, Files: d.Files, Assignee: a.ID, Requester: by.Person.Name, ReportTo: d.ReportTo,
-	})
+	return a.mustBeApprover(verb + " someone else's task")
 }
 
-// Cancel ends a task, stops its run and withdraws its proposals.
-func (c *Control) Cancel(tx *store.Tx, by Actor, id string) (taskboard.Task, error) {
-	t, err := taskboard.Get(tx, id)
+func (a Actor) performs(t taskboard.Task) bool {
+	return t.Kind == taskboard.ForPerson && (t.Assignee == taskboard.Anyone || t.Assignee == "@"+a.Person.Name)
+}
+
+// openTask returns a task that has not ended, and that the actor manages or is to do.
+func (a Actor) openTask(q store.Querier, id, verb string) (taskboard.Task, error) {
+	t, err := taskboard.Get(q, id)
 	switch {
 	case err != nil:
 		return t, err
-	case t.Requester != by.Person.Name && !by.IsApprover():
-		return t, by.mustBeApprover("cancel someone else's task")
 	case t.Status.Ended():
 		return t, words.Refuse("task %s is %s already", t.ID, t.Status)
+	case a.performs(t) && t.Status != taskboard.InReview:
+		return t, nil
+	}
+	return t, a.mayManage(t, verb)
+}
+
+// Cancel ends a task, stops its run, withdraws its proposals and cancels its children.
+func (c *Control) Cancel(tx *store.Tx, by Actor, id string) (taskboard.Task, error) {
+	t, err := by.openTask(tx, id, "cancel")
+	if err == nil && t.Assignee == taskboard.Anyone {
+		err = by.mayManage(t, "cancel")
+	}
+	if err != nil {
+		return t, err
 	}
 	return t, c.flow.Cancel(tx, by.Stamp, t, "canceled by "+by.name())
 }
 
-// A TaskReport is a task and what has been done for it.
-type TaskReport struct {
-	taskboard.Task
-	Proposals  []approvals.Proposal `json:"proposals"`
-	Runs       []Run                `json:"runs"`
-	Deliveries []relay.Delivery     `json:"deliveries"`
+// Done finishes a task, with the answer as its result. One in review is accepted.
+func (c *Control) Done(tx *store.Tx, by Actor, id, answer string) (taskboard.Task, error) {
+	t, err := by.openTask(tx, id, "finish")
+	switch {
+	case err != nil:
+		return t, err
+	case t.Status == taskboard.InReview:
+		return t, c.flow.Accept(tx, by.Stamp, t, by.name())
+	case t.Kind == taskboard.Action || t.Kind == taskboard.Recurring:
+		return t, words.Refuse("task %s cannot be done by hand; cancel ends it", t.ID)
+	case t.Status == taskboard.Blocked && by.mayManage(t, "") != nil:
+		return t, words.Refuse("task %s is %s", t.ID, t.Standing())
+	case t.Question && strings.TrimSpace(answer) == "":
+		answer = by.name() + " marked the question as done, without an answer."
+	}
+	return t, c.flow.Complete(tx, by.Stamp, t, by.name(), answer)
 }
 
-// ReportOnTask returns a task's report.
-func ReportOnTask(q store.Querier, id string) (r TaskReport, err error) {
-	if r.Task, err = taskboard.Get(q, id); err != nil {
-		return r, err
+// Review accepts a task that is in review, or sends it back with a comment.
+func (c *Control) Review(tx *store.Tx, by Actor, id string, accept bool, comment string) (taskboard.Task, error) {
+	t, err := taskboard.Get(tx, id)
+	switch {
+	case err != nil:
+		return t, err
+	case t.Status != taskboard.InReview:
+		return t, words.Refuse("nothing changed: task %s is %s, not in review", t.ID, t.Status)
+	case accept:
+		return c.Done(tx, by, id, "")
 	}
-	if r.Proposals, err = approvals.OfTask(q, r.ID, reportRows); err != nil {
-		return r, err
-	}
-	if r.Runs, err = journal.LatestRuns(q, r.ID, reportRows); err != nil {
-		return r, err
-	}
-	r.Deliveries, err = relay.DeliveriesAbout(q, r.ID, reportRows)
-	return r, err
+	return c.Reopen(tx, by, id, comment)
 }
 
-// A Fact is one line of a report.
-type Fact struct{ Name, Value string }
+// Reopen starts a task again, with a comment for its assignee if one is given.
+func (c *Control) Reopen(tx *store.Tx, by Actor, id, comment string) (taskboard.Task, error) {
+	t, err := taskboard.Get(tx, id)
+	if err == nil && (!by.performs(t) || t.Status != taskboard.InProgress) {
+		err = by.mayManage(t, "reopen")
+	}
+	note := "Reopened by " + by.name() + "."
+	switch {
+	case err != nil:
+		return t, err
+	case t.Kind == taskboard.Action:
+		return t, words.Refuse("task %s ran an approved call, which runs once at most; ask the agent again for a new card", t.ID)
+	case t.Status == taskboard.Todo:
+		return t, words.Refuse("task %s is todo already", t.ID)
+	case t.Result == taskboard.FileRemoved:
+		return t, words.Refuse("the file of task %s was removed; put it back to reopen it", t.ID)
+	case t.Status == taskboard.InReview:
+		note, comment = "Sent back by "+by.name()+".", "Sent back: "+cmp.Or(comment, "the result was not accepted.")
+	}
+	if comment != "" {
+		err = taskboard.AddComment(tx, by.Stamp, t, comment)
+	}
+	if err := cmp.Or(err, c.flow.Reopen(tx, by.Stamp, t, note)); err != nil {
+		return t, err
+	}
+	return taskboard.Get(tx, t.ID)
+}
 
-// Facts returns the report in words, apart from the task's title, text and result.
-func (r TaskReport) Facts(zone *time.Location) []Fact {
-	facts := []Fact{
-		{"Status", r.Standing()},
-		{"Assignee", r.Assignee},
-		{"Created", words.Time(r.CreatedAt, zone) + " by " + cmp.Or(r.Requester, "the operator")},
+// RunNow runs a task without waiting for its time, and returns what will run. A
+// recurring task keeps its schedule.
+func (c *Control) RunNow(tx *store.Tx, by Actor, id string) (taskboard.Task, error) {
+	t, err := taskboard.Get(tx, id)
+	if err == nil {
+		err = by.mayManage(t, "run")
 	}
-	if r.Parent != "" {
-		facts = append(facts, Fact{"Part of", r.Parent})
+	switch {
+	case err != nil:
+		return t, err
+	case t.Status.Ended() && t.Kind != taskboard.Recurring:
+		return t, words.Refuse("task %s is %s; reopen runs it again", t.ID, t.Status)
+	case t.Status != taskboard.Todo:
+		return t, words.Refuse("task %s is %s, so it cannot be run now", t.ID, t.Standing())
+	case t.Kind == taskboard.Recurring:
+		return taskboard.Spawn(tx, by.Stamp, t, tx.Now)
+	case t.DueAt.IsZero():
+		return t, words.Refuse("task %s is due already, and starts as soon as its agent is free", t.ID)
 	}
-	for _, p := range r.Proposals {
-		facts = append(facts, Fact{"Proposal " + p.ID, words.Line(markup.Visible(p.Summary), 120) + " – " + p.History()})
+	return t, taskboard.Hurry(tx, by.Stamp, t)
+}
+
+// Comment adds a comment to a task.
+func (c *Control) Comment(tx *store.Tx, by Actor, id, text string) (taskboard.Task, error) {
+	t, err := taskboard.Get(tx, id)
+	if err == nil && !by.performs(t) {
+		// Its agent reads comments, so they steer it.
+		err = by.mayManage(t, "comment on")
 	}
-	for _, run := range slices.Backward(r.Runs) {
-		facts = append(facts, Fact{"Run " + run.ID, string(run.State) + "; " + Receipt(run)})
+	if err != nil {
+		return t, err
 	}
-	for _, d := range slices.Backward(r.Deliveries) {
-		facts = append(facts, Fact{"Delivery " + d.ID, strings.TrimSpace(d.State + " (" + d.To + ") " + d.Cause)})
+	return t, c.flow.Comment(tx, by.Stamp, t, text)
+}
+
+// Snooze holds a task's nudges back, for a day if typed is empty, and returns until when.
+func (c *Control) Snooze(tx *store.Tx, by Actor, id, typed string) (time.Time, error) {
+	t, err := by.openTask(tx, id, "snooze")
+	if err != nil {
+		return time.Time{}, err
 	}
-	return facts
+	d := defaultSnooze
+	if typed != "" {
+		if d, err = words.ParseDuration(typed); err != nil {
+			return time.Time{}, words.Refusal(err.Error())
+		}
+	}
+	note := "Snoozed by " + by.name() + " for " + words.Duration(d) + "."
+	return tx.Now.Add(d), errors.Join(taskboard.Snooze(tx, by.Stamp, t, d), taskboard.Cards{Outbox: c.flow.Outbox}.CloseNudge(tx, t.ID, note))
 }

@@ -90,6 +90,9 @@ type Plan struct {
 	// Precondition records the state that Summary and Diff describe. Run must refuse
 	// to act when it no longer holds.
 	Precondition string
+	// AlwaysApprove, if set, treats this one call as [AlwaysApprove], and completes
+	// "It needs approval because".
+	AlwaysApprove string
 }
 
 // A Result is what a call gives back.

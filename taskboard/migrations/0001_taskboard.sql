@@ -24,6 +24,7 @@ CREATE TABLE tasks (
     quiet_since   INTEGER NOT NULL,           -- its last progress or nudge
     snoozed_until INTEGER NOT NULL DEFAULT 0,
     nudges        INTEGER NOT NULL DEFAULT 0, -- since its status last changed
+    woken         INTEGER NOT NULL DEFAULT 0, -- a nudge has woken its agent
     created_at    INTEGER NOT NULL,
     updated_at    INTEGER NOT NULL,
     finished_at   INTEGER NOT NULL DEFAULT 0

@@ -71,7 +71,7 @@ func (s Service) serve(ctx context.Context, a *App) error {
 		completer = model.New(s.Config.Model)
 	}
 	agents, err := engine.New(engine.Parts{
-		DB: a.DB, Outbox: a.Outbox, Book: a.Book, Toolsets: s.Plugins.Toolsets, Roster: a.roster,
+		DB: a.DB, Outbox: a.Outbox, Book: a.Book, Toolsets: s.Plugins.Toolsets, Roster: a.roster, TasksDir: s.Config.Home.Tasks(),
 		Model: func() model.Completer { return completer },
 		Link:  func(name string) *relay.Link { return links[name] },
 	})

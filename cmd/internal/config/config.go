@@ -22,6 +22,7 @@ import (
 	"countersign/engine/model"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
+	"countersign/taskboard"
 )
 
 const maxConfigBytes = 1 << 20
@@ -44,6 +45,8 @@ type File struct {
 	Approvals    approvals.Config `toml:"approvals"`
 	Policy       approvals.Policy `toml:"policy"`
 	Delivery     relay.Config     `toml:"delivery"`
+	Tasks        taskboard.Config `toml:"tasks"`
+	Nudges       taskboard.Nudges `toml:"nudges"`
 
 	ChannelTables settings.Table `toml:"channels"`
 	PeopleTables  settings.Table `toml:"people"`
@@ -96,6 +99,7 @@ func Parse(home Home, text string, plugins Plugins) (*Config, error) {
 	}
 	c := &Config{Home: home, source: source, File: File{
 		Limits: agent.DefaultLimits(), Approvals: approvals.DefaultConfig(), Delivery: relay.DefaultConfig(),
+		Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges(),
 	}}
 	for _, kind := range plugins.Kinds {
 		if source.Has(kind.Name) {
@@ -115,6 +119,11 @@ func Parse(home Home, text string, plugins Plugins) (*Config, error) {
 	return c, nil
 }
 
+// Names returns the agents, people and channels that a task file may refer to.
+func (c *Config) Names() taskboard.Names {
+	return taskboard.Names{Agents: c.Roster.IDs(), People: c.names(), Channels: c.Delivery.Channels}
+}
+
 func (c *Config) readZone() (err error) {
 	c.Approvals.Zone = time.Local
 	if c.Timezone != "" {
@@ -128,6 +137,7 @@ func (c *Config) checkTables(plugins Plugins) error {
 		c.source.Blame("model", c.Model.Check()),
 		c.checkPrice(),
 		c.source.Blame("limits", c.Limits.Check()),
+		c.source.Blame("tasks", c.Tasks.Check()),
 		agent.CheckPolicy(c.source, c.Policy, plugins.Toolsets))
 }
 
@@ -174,7 +184,7 @@ func (c *Config) readAgents(plugins Plugins) error {
 	if err != nil {
 		return err
 	}
-	c.Roster = &agent.Roster{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Policy: c.Policy, Zone: c.Approvals.Zone}
+	c.Roster = &agent.Roster{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Policy: c.Policy, Zone: c.Approvals.Zone, Tasks: c.Tasks, Nudges: c.Nudges}
 	if c.DefaultAgent == "" && len(agents) == 1 {
 		c.Roster.Default = agents[0].ID
 	}

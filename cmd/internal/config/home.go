@@ -58,3 +58,6 @@ func (h Home) Lock() string { return h.Path("countersign.lock") }
 
 // Agents returns the folder of the agents.
 func (h Home) Agents() string { return h.Path("agents") }
+
+// Tasks returns the folder of the task files.
+func (h Home) Tasks() string { return h.Path("tasks") }

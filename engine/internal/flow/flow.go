@@ -4,7 +4,10 @@
 package flow
 
 import (
+	"log/slog"
+
 	"countersign/approvals"
+	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
@@ -30,12 +33,26 @@ func Queue(tx *store.Tx, in journal.Input) error {
 	return journal.Queue(tx, in)
 }
 
-// report sends a letter to where a conversation or task reports, or else to the operators.
-func (f *Flow) report(tx *store.Tx, to relay.Address, l relay.Letter) error {
-	if to.IsZero() {
-		return f.Outbox.Notify(tx, l)
+func (f *Flow) cards() taskboard.Cards { return taskboard.Cards{Outbox: f.Outbox} }
+
+// Names returns the agents, people and channels that a task may refer to.
+func (f *Flow) Names(q store.Querier) (taskboard.Names, error) {
+	names := taskboard.Names{Agents: f.Roster().IDs(), Channels: f.Outbox.Channels()}
+	everyone, err := people.All(q)
+	for _, p := range everyone {
+		names.People = append(names.People, p.Name)
 	}
-	return f.Outbox.Post(tx, to, l)
+	return names, err
+}
+
+// OrElse gives up on one item that cannot be handled, so that it does not hold up the rest.
+func OrElse(tx *store.Tx, handle func() error, giveUp func(cause string) error) error {
+	failure, broken := tx.Try(handle)
+	if failure == nil || broken != nil {
+		return broken
+	}
+	slog.Error("giving up on work that cannot be started", "error", failure)
+	return giveUp("it could not be started (" + failure.Error() + ")")
 }
 
 // Alarm tells the operators, and also whoever is at the address, each once.

@@ -18,7 +18,7 @@ func (f *Flow) Tell(tx *store.Tx, r journal.Run, c journal.Conversation, text ch
 	if err != nil {
 		return err
 	}
-	return f.report(tx, to, relay.Letter{Kind: relay.Notice, Subject: cmp.Or(r.Task, r.ID), Text: text})
+	return f.Outbox.Post(tx, to, relay.Letter{Kind: relay.Notice, Subject: cmp.Or(r.Task, r.ID), Text: text})
 }
 
 // ReportUnknown tells people that one of a run's calls may or may not have taken effect.

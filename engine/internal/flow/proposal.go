@@ -46,8 +46,8 @@ func (f *Flow) Decide(tx *store.Tx, d approvals.Decision) (approvals.Proposal, e
 	switch p.State {
 	case approvals.Approved:
 		_, err = taskboard.Create(tx, d.Stamp, taskboard.Task{
-			Kind: taskboard.Action, Text: "Run " + p.ID + ": " + p.Summary, Assignee: p.Agent,
-			Requester: p.Requester, Parent: p.Task, Proposal: p.ID,
+			Spec:   taskboard.Spec{Text: "Run " + p.ID + ": " + words.Line(p.Summary, 300), Assignees: []string{p.Agent}},
+			Origin: taskboard.Origin{Requester: p.Requester}, Parent: p.Task, Proposal: p.ID,
 		})
 	case approvals.Rejected:
 		news := "It did not run. Do not try it again unless you are asked to."
@@ -59,7 +59,7 @@ func (f *Flow) Decide(tx *store.Tx, d approvals.Decision) (approvals.Proposal, e
 	return p, err
 }
 
-// ExpireDue expires proposals, tells their agents, and returns when the next is due.
+// ExpireDue expires proposals, tells their agents, reminds approvers, and returns when the next is due.
 func (f *Flow) ExpireDue(tx *store.Tx) (time.Time, error) {
 	expired, next, err := f.Book.ExpireDue(tx)
 	for _, p := range expired {
@@ -67,7 +67,11 @@ func (f *Flow) ExpireDue(tx *store.Tx) (time.Time, error) {
 			_, err = wakeWaiters(tx, p, "Say so, and do not try it again unless you are asked to.", nil)
 		}
 	}
-	return next, err
+	if err != nil {
+		return next, err
+	}
+	remindAt, err := f.Book.RemindDue(tx)
+	return store.Earliest(next, remindAt), err
 }
 
 // An Outcome is what came of running a call.
@@ -121,12 +125,12 @@ func (f *Flow) FinishAction(tx *store.Tx, by audit.Stamp, id string, o Outcome) 
 	case o.State == approvals.Unknown:
 		return f.Alarm(tx, asker, unknownNotice(p.ID, p.Agent, p.Summary, o.Text))
 	case o.State == approvals.Failed:
-		return f.report(tx, asker, failedNotice(p.ID, p.Agent, p.Summary, o.Text))
+		return f.Outbox.Post(tx, asker, failedNotice(p.ID, p.Agent, p.Summary, o.Text))
 	case len(waiters) == 0 || !waiters[0].gone:
 		return nil
 	}
-	return f.report(tx, asker, relay.Letter{Kind: relay.Notice, Subject: p.ID, Text: channel.Text{
-		relay.Line("Task ", waiters[0].Task, " has ended, but ", p.ID, " had started already, and is done: ", shown(p.Summary)),
+	return f.Outbox.Post(tx, asker, relay.Letter{Kind: relay.Notice, Subject: p.ID, Text: channel.Text{
+		relay.Line("Task ", waiters[0].Task, " has moved on, but ", p.ID, " had started already, and is done: ", shown(p.Summary)),
 	}})
 }
 
@@ -175,14 +179,17 @@ func wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, files []channe
 }
 
 // wake brings a conversation the outcome of a subject that it waited for. If the task
-// has ended meanwhile, no run starts, but the next one learns of it.
+// has moved on meanwhile, no run starts, but the next one learns of it.
 func wake(tx *store.Tx, subject string, in journal.Input) (gone bool, err error) {
 	if in.Task != "" {
 		t, err := taskboard.Get(tx, in.Task)
-		if err := errors.Join(err, taskboard.StopAwaiting(tx, in.Task, subject)); err != nil {
+		if err != nil {
 			return false, err
 		}
-		if t.Status.Ended() {
+		if err := taskboard.StopAwaiting(tx, in.Task, subject); err != nil {
+			return false, err
+		}
+		if t.Status != taskboard.InProgress && t.Status != taskboard.Blocked {
 			in.Task, in.Passive = "", true
 		}
 	}

@@ -1,62 +1,96 @@
 package flow
 
 import (
-	"cmp"
 	"errors"
+	"slices"
 	"strings"
 
 	"countersign/channel"
+	"countersign/channel/markup"
 	"countersign/channel/relay"
+	"countersign/channel/words"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/taskboard"
 )
 
+// NothingToReport is the answer with which an agent ends a scheduled run in silence.
+const NothingToReport = "NOTHING_TO_REPORT"
+
+// SaveRun stores a run's progress, renews the lease on its task and charges it the cost.
+func SaveRun(tx *store.Tx, r journal.Run) error {
+	newCost, err := r.Save(tx)
+	if err != nil || r.Task == "" {
+		return err
+	}
+	// A task that has moved on needs no lease: its run has been told to stop.
+	_, err = taskboard.Hold(tx, r.Task, r.ID)
+	return errors.Join(err, taskboard.Spend(tx, r.Task, newCost))
+}
+
 // EndRun stores a run that has ended, leaves its receipt in the audit, moves its task
 // on, and posts its answer or what went wrong.
 func (f *Flow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answer string) error {
 	by := audit.Agent(r.Agent, c.With.Channel, r.ID)
 	tx.Wake(Topic)
-	if err := r.Save(tx); err != nil {
-		return err
-	}
 	receipt := audit.Detail{
 		"task": r.Task, "parent": r.Parent, "root": r.Root, "cause": r.Cause, "model_calls": r.Steps, "tool_calls": r.ToolCalls,
 		"prompt_tokens": r.PromptTokens, "completion_tokens": r.CompletionTokens, "cached_tokens": r.CachedTokens,
 		"cost_nano_usd": r.CostNano, "cost_known": r.CostKnown,
 	}
-	if err := audit.Append(tx, by, "run."+string(r.State), r.ID, receipt); err != nil {
+	err := errors.Join(SaveRun(tx, r), taskboard.Release(tx, r.Task, r.ID), audit.Append(tx, by, "run."+string(r.State), r.ID, receipt))
+	if err != nil {
 		return err
 	}
 	files, err := journal.TakeAttachments(tx, c.ID)
 	if err != nil || r.State == journal.Stopped {
 		return err
 	}
-	to, err := replyAddress(tx, c, r.Task)
-	if err != nil {
+	// Plain chat is told like a task that was given there.
+	t := taskboard.Task{ID: r.ID, Spec: taskboard.Spec{ReportTo: c.With}}
+	if r.Task != "" {
+		if t, err = taskboard.Get(tx, r.Task); err != nil {
+			return err
+		}
+	}
+	if t.Scheduled && strings.EqualFold(strings.Trim(answer, " \n*`."), NothingToReport) {
+		answer = ""
+	}
+	var text channel.Text
+	if !t.Quiet() {
+		text = relay.Prose(r.Agent, answer)
+	}
+	if err := f.postResult(tx, t, text, files); err != nil {
 		return err
 	}
-	subject := cmp.Or(r.Task, r.ID)
-	if strings.TrimSpace(answer) != "" || len(files) > 0 {
-		letter := relay.Letter{Kind: relay.Answer, Subject: subject, Text: relay.Prose(r.Agent, answer), Files: files}
-		if err := f.report(tx, to, letter); err != nil {
-			return err
-		}
-	}
-	if r.State != journal.Done {
+	// A part's collector tells of its failure.
+	if r.State != journal.Done && !t.Part {
 		trouble, err := runTrouble(tx, r)
-		if err != nil {
-			return err
-		}
-		if err := f.Tell(tx, r, c, trouble); err != nil {
+		if err := errors.Join(err, f.Tell(tx, r, c, trouble)); err != nil {
 			return err
 		}
 	}
 	if r.Task == "" {
 		return nil
 	}
-	return f.moveTaskOn(tx, by, r, answer)
+	return f.moveTaskOn(tx, by, t, r, answer)
+}
+
+// postResult sends a result to where its task reports, under the task's title unless
+// it was asked for just there.
+func (f *Flow) postResult(tx *store.Tx, t taskboard.Task, text channel.Text, files []channel.File) error {
+	if len(text) == 0 && len(files) == 0 {
+		return nil
+	}
+	if t.Scope != "" || t.Kind == taskboard.Collector || t.Kind == taskboard.ForPerson {
+		heading := relay.Line(relay.Strong(markup.Visible(t.Title)), " · ", t.ID)
+		if t.Late {
+			heading = relay.Line(heading, " · late: it was due ", words.Time(t.ScheduledFor, f.Roster().Zone))
+		}
+		text = slices.Insert(text, 0, heading)
+	}
+	return f.Outbox.Post(tx, t.ReportTo, relay.Letter{Kind: relay.Answer, Subject: t.ID, Text: text, Files: files})
 }
 
 // GiveUp ends whatever is going on in a conversation that cannot be worked on, reading
@@ -83,21 +117,14 @@ func (f *Flow) GiveUp(tx *store.Tx, conversation int64, cause string) error {
 		f.Alarm(tx, c.With, relay.Letter{Kind: relay.Notice, Text: channel.Plain(text)}))
 }
 
-func (f *Flow) moveTaskOn(tx *store.Tx, by audit.Stamp, r journal.Run, answer string) error {
+func (f *Flow) moveTaskOn(tx *store.Tx, by audit.Stamp, t taskboard.Task, r journal.Run, answer string) error {
 	if r.State != journal.Done {
-		return f.endTask(tx, by, r.Task, taskboard.Failed, r.Cause)
-	}
-	t, err := taskboard.Get(tx, r.Task)
-	if err != nil {
-		return err
+		return f.endTask(tx, by, t.ID, taskboard.Failed, r.Cause)
 	}
 	// An outcome may have come in while the run was still going.
 	hasNews, err := journal.TaskHasInputs(tx, t.ID)
-	if err != nil {
+	if err != nil || hasNews || len(t.WaitingFor) > 0 || t.Status != taskboard.InProgress {
 		return err
 	}
-	if hasNews || len(t.WaitingFor) > 0 {
-		return taskboard.Release(tx, t.ID, r.ID)
-	}
-	return f.endTask(tx, by, t.ID, taskboard.Done, answer)
+	return f.finish(tx, by, t, answer)
 }

@@ -1,10 +1,10 @@
 package flow
 
 import (
-	"errors"
+	"cmp"
+	"fmt"
+	"strings"
 
-	"countersign/approvals"
-	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/channel/words"
 	"countersign/engine/internal/journal"
@@ -13,10 +13,86 @@ import (
 	"countersign/taskboard"
 )
 
-// ConversationFor returns the conversation in which an agent works on a task: that of
-// the chat where it was given, so that the person can follow it up.
+// maxOpenTasks keeps a runaway script or schedule from filling the disk.
+const maxOpenTasks = 200_000
+
+// briefComments is how many of a task's comments its agent is shown.
+const briefComments = 10
+
+// Delegate makes a task and, if it is ready and not for a single agent, starts it at once.
+func (f *Flow) Delegate(tx *store.Tx, by audit.Stamp, t taskboard.Task) (taskboard.Task, error) {
+	for _, id := range t.Agents() {
+		if _, err := f.Roster().For(t.Requester, id); err != nil {
+			return t, err
+		}
+	}
+	open, err := taskboard.CountOpen(tx)
+	if err == nil && open >= maxOpenTasks {
+		err = words.Refuse("%d tasks are open, which is the limit; cancel some first", open)
+	}
+	if err != nil {
+		return t, err
+	}
+	if t.Schedule != "" || !t.At.IsZero() {
+		t.Scheduled, t.Scope, t.Timezone = true, taskboard.OwnScope, cmp.Or(t.Timezone, f.Roster().Zone.String())
+	}
+	if t, err = taskboard.Create(tx, by, t); err != nil {
+		return t, err
+	}
+	if t.Status == taskboard.Todo && t.DueAt.IsZero() && t.Kind != taskboard.Work {
+		if err := f.start(tx, by, t); err != nil {
+			return t, err
+		}
+	}
+	return taskboard.Get(tx, t.ID)
+}
+
+// start begins a ready task that needs no run of its own.
+func (f *Flow) start(tx *store.Tx, by audit.Stamp, t taskboard.Task) error {
+	if t.Kind == taskboard.Recurring {
+		return taskboard.Fire(tx, by, t)
+	}
+	if claimed, err := taskboard.Claim(tx, by, t, ""); err != nil || !claimed {
+		return err
+	}
+	if t.Kind == taskboard.Collector {
+		return taskboard.FanOut(tx, by, t)
+	}
+	return f.cards().Announce(tx, t)
+}
+
+// ConversationFor returns the conversation in which an agent works on a task.
 func ConversationFor(tx *store.Tx, t taskboard.Task) (journal.Conversation, error) {
-	return journal.Open(tx, t.Assignee, t.ReportTo, "")
+	with := t.ReportTo
+	with.Person = t.Requester
+	return journal.Open(tx, t.Assignee, with, t.Scope)
+}
+
+// Brief returns a task as it is put to its agent.
+func (f *Flow) Brief(q store.Querier, t taskboard.Task) (string, error) {
+	var brief strings.Builder
+	switch {
+	case t.Question:
+		fmt.Fprintf(&brief, "Task %s is a question from the agent %s. Your answer goes back to it", t.ID, t.Asker.Agent)
+	case t.RootRun != "":
+		fmt.Fprintf(&brief, "Task %s from the agent %s", t.ID, t.Asker.Agent)
+	case t.Scheduled:
+		fmt.Fprintf(&brief, "Task %s, %q, runs unattended. If nothing is worth telling, answer only %s", t.ID, t.Title, NothingToReport)
+	default:
+		fmt.Fprintf(&brief, "Task %s from %s", t.ID, cmp.Or(t.Requester, "the operator"))
+	}
+	if t.Late {
+		brief.WriteString(". It is late: it was due " + words.Time(t.ScheduledFor, f.Roster().Zone))
+	}
+	brief.WriteString(":\n" + t.Text)
+	if t.Acceptance != "" {
+		brief.WriteString("\n\nA person will check the result against: " + t.Acceptance)
+	}
+	comments, err := taskboard.Comments(q, t.ID, briefComments)
+	for _, c := range comments {
+		brief.WriteString("\n\nComment by " + c.Author + ": " + c.Text)
+	}
+	return brief.String(), err
 }
 
 // replyAddress returns where a run's answer goes. Zero means to the operators.
@@ -28,91 +104,22 @@ func replyAddress(q store.Querier, c journal.Conversation, task string) (relay.A
 	return t.ReportTo, err
 }
 
-// Cancel ends a task, stops its run and withdraws its proposals.
-func (f *Flow) Cancel(tx *store.Tx, by audit.Stamp, t taskboard.Task, reason string) error {
-	if t.Kind != taskboard.Action {
-		return f.endTask(tx, by, t.ID, taskboard.Canceled, reason)
+// Comment adds a comment. An agent that is working on the task sees it with its next input.
+func (f *Flow) Comment(tx *store.Tx, by audit.Stamp, t taskboard.Task, text string) error {
+	if err := taskboard.AddComment(tx, by, t, text); err != nil || t.Kind != taskboard.Work || t.Status != taskboard.InProgress {
+		return err
 	}
-	if t.Status != taskboard.Todo {
-		return words.Refuse("%s has started, and an action cannot be called back; its outcome will be reported", t.Proposal)
-	}
-	return f.FinishAction(tx, by, t.Proposal, Outcome{State: approvals.Failed, Text: "it did not run: " + reason})
+	return tellAgent(tx, t, "[Countersign] Comment on "+t.ID+" by "+by.Actor+": "+text, true)
 }
 
-// Fail ends a task that cannot be started, and says so.
-func (f *Flow) Fail(tx *store.Tx, t taskboard.Task, cause string) error {
-	text := channel.Plain("⚠️ Task " + t.ID + " failed: " + cause + ".")
-	return errors.Join(f.endTask(tx, audit.System("dispatcher"), t.ID, taskboard.Failed, cause),
-		f.Alarm(tx, t.ReportTo, relay.Letter{Kind: relay.Notice, Subject: t.ID, Text: text}))
-}
-
-// endTask ends a task, and with it whatever was still being done for it.
-func (f *Flow) endTask(tx *store.Tx, by audit.Stamp, id string, status taskboard.Status, result string) error {
-	ended, err := taskboard.End(tx, by, id, status, result)
-	if err != nil || !ended || status == taskboard.Done {
+func tellAgent(tx *store.Tx, t taskboard.Task, text string, passive bool) error {
+	in := journal.Input{Text: text, Passive: passive}
+	runs, err := journal.LatestRuns(tx, t.ID, 1)
+	if err != nil || len(runs) == 0 {
 		return err
 	}
-	reason := "task " + id + " was canceled"
-	if status == taskboard.Failed {
-		reason = "task " + id + " failed"
+	if in.Conversation = runs[0].Conversation; !passive {
+		in.Task, in.ParentRun = t.ID, runs[0].ID
 	}
-	if err := f.abandon(tx, by, approvals.Waiter{Task: id}, reason); err != nil {
-		return err
-	}
-	if err := journal.ShelveTaskInputs(tx, id); err != nil {
-		return err
-	}
-	open, err := journal.OpenRuns(tx)
-	for _, r := range open {
-		if err == nil && r.Task == id {
-			tx.Wake(Topic)
-			err = journal.TellToStop(tx, r.ID, reason)
-		}
-	}
-	return err
-}
-
-// StopAt stops the person's runs at a place and drops their waiting messages. A run that
-// serves a task takes the task with it. It returns how many of each there were.
-func (f *Flow) StopAt(tx *store.Tx, by audit.Stamp, at relay.Address) (runs, messages int, err error) {
-	busy, err := journal.BusyAt(tx, at)
-	if err != nil {
-		return 0, 0, err
-	}
-	open, err := journal.OpenRuns(tx)
-	if err != nil {
-		return 0, 0, err
-	}
-	reason := "stopped by " + at.Person
-	for _, conversation := range busy {
-		dropped, err := journal.DropMessages(tx, conversation)
-		if err != nil {
-			return 0, 0, err
-		}
-		messages += dropped
-		for _, r := range open {
-			if r.Conversation != conversation || r.Stop != "" {
-				continue
-			}
-			runs++
-			if err := f.stopRun(tx, by, r, reason); err != nil {
-				return 0, 0, err
-			}
-		}
-	}
-	return runs, messages, nil
-}
-
-func (f *Flow) stopRun(tx *store.Tx, by audit.Stamp, r journal.OpenRun, reason string) error {
-	tx.Wake(Topic)
-	if err := journal.TellToStop(tx, r.ID, reason); err != nil {
-		return err
-	}
-	if err := audit.Append(tx, by, "run.stop", r.ID, nil); err != nil {
-		return err
-	}
-	if r.Task != "" {
-		return f.endTask(tx, by, r.Task, taskboard.Canceled, reason)
-	}
-	return f.abandon(tx, by, approvals.Waiter{Run: r.ID}, reason)
+	return Queue(tx, in)
 }

@@ -41,7 +41,7 @@ func Queue(tx *store.Tx, in Input) error {
 
 // CountQueued returns how many inputs wait in a conversation.
 func CountQueued(q store.Querier, conversation int64) (int, error) {
-	return store.Value[int](q, `SELECT count(*) FROM inputs WHERE conversation = ? AND run = 0`, conversation)
+	return store.Value[int](q, `SELECT count(*) FROM inputs WHERE conversation = ? AND run = 0 AND NOT passive`, conversation)
 }
 
 // TaskHasInputs reports whether the task has news that no run has taken yet.

@@ -135,12 +135,16 @@ func (r *Run) Book(u model.Usage) {
 	r.CostKnown = r.CostKnown && (u.CostKnown || u == model.Usage{})
 }
 
-// Save stores the receipt and the state.
-func (r *Run) Save(tx *store.Tx) error {
+// Save stores the receipt and the state, and returns the cost that is new.
+func (r *Run) Save(tx *store.Tx) (newCost int64, err error) {
 	if r.State != Running {
 		r.EndedAt = tx.Now
 	}
-	return tx.Exec(`UPDATE runs SET state = ?, cause = ?, steps = ?, prompt_tokens = ?, completion_tokens = ?, cached_tokens = ?,
+	booked, err := store.Value[int64](tx, `SELECT cost_nano FROM runs WHERE number = ?`, r.Number)
+	if err != nil {
+		return 0, err
+	}
+	return r.CostNano - booked, tx.Exec(`UPDATE runs SET state = ?, cause = ?, steps = ?, prompt_tokens = ?, completion_tokens = ?, cached_tokens = ?,
 		cost_nano = ?, cost_known = ?, elapsed_ms = ?, ended_at = ?, resumes = 0 WHERE number = ?`,
 		r.State, tx.Scrub(r.Cause), r.Steps, r.PromptTokens, r.CompletionTokens, r.CachedTokens, r.CostNano, r.CostKnown,
 		r.ElapsedMS, r.EndedAt, r.Number)

@@ -102,3 +102,7 @@ CREATE TABLE attachments (
     data         BLOB NOT NULL
 );
 CREATE INDEX attachments_by_conversation ON attachments (conversation);
+
+CREATE TABLE pauses (
+    agent TEXT PRIMARY KEY -- empty for all
+) WITHOUT ROWID;

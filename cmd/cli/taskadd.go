@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"countersign/channel/words"
+	"countersign/engine/control"
+	"countersign/store"
+	"countersign/taskboard"
+	"countersign/taskboard/schedule"
+)
+
+// taskFlags are those of `task add`, as typed.
+type taskFlags struct {
+	title, waitFor, schedule, at, timezone, catchUp, priority, acceptance, budget, reportTo string
+	blockedBy                                                                               []string
+}
+
+func (p *program) taskAddCommand() *cobra.Command {
+	var f taskFlags
+	cmd := withJSON(withAs(&cobra.Command{
+		Use: "add ASSIGNEE[,ASSIGNEE] TEXT", Short: "Give a task to agents or people, and print its id", Args: atLeast("ASSIGNEE", "TEXT"),
+		Example: "  countersign task add ops,research --wait-for first why is the build slow",
+		RunE: p.inHome(func(s *session) error {
+			var t taskboard.Task
+			err := s.act(func(tx *store.Tx, by control.Actor) error {
+				names, err := s.Control.Names(tx)
+				if err != nil {
+					return err
+				}
+				spec, err := f.spec(names, s.zone, s.args[0], s.text())
+				if err != nil {
+					return err
+				}
+				if spec.ReportTo.IsZero() {
+					spec.ReportTo.Person = by.Person.Name
+				}
+				t, err = s.Control.Delegate(tx, by, spec, nil)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			if s.json {
+				return s.printJSON(t)
+			}
+			return s.printf("%s", t.ID)
+		}),
+	}))
+	flags := cmd.Flags()
+	flags.StringVar(&f.title, "title", "", "the title (default: the start of the text)")
+	flags.StringVar(&f.waitFor, "wait-for", "all", "with several assignees: all, first or majority")
+	flags.StringVar(&f.schedule, "schedule", "", "a `CRON` expression, to make it recur")
+	flags.StringVar(&f.at, "at", "", "the `TIME` to run it, such as \"2027-01-05 09:00\"")
+	flags.StringVar(&f.timezone, "timezone", "", "the `ZONE` of --schedule and --at (default: the instance's)")
+	flags.StringVar(&f.catchUp, "catch-up", "true", "true, false, or how late is still worth it")
+	flags.StringVar(&f.priority, "priority", "normal", "low, normal, high, urgent or a number")
+	flags.StringSliceVar(&f.blockedBy, "blocked-by", nil, "the `IDS` of tasks that must be done first")
+	flags.StringVar(&f.acceptance, "acceptance", "", "what a person checks the result against")
+	flags.StringVar(&f.budget, "budget", "", "the most that it may cost, in `DOLLARS`")
+	flags.StringVar(&f.reportTo, "report-to", "", "the `ADDRESS` for its result (default: the person of --as, else delivery.notify)")
+	return cmd
+}
+
+func (f taskFlags) spec(names taskboard.Names, zone *time.Location, assignees, text string) (s taskboard.Spec, err error) {
+	s = taskboard.Spec{Title: f.title, Text: text, Schedule: f.schedule, Acceptance: f.acceptance, BlockedBy: f.blockedBy}
+	if s.Assignees, err = names.Assignees(assignees); err != nil {
+		return s, err
+	}
+	if f.timezone != "" {
+		if zone, err = words.Zone(f.timezone); err != nil {
+			return s, fmt.Errorf("--timezone: %w", err)
+		}
+		s.Timezone = zone.String()
+	}
+	return s, errors.Join(
+		readFlag("wait-for", f.waitFor, &s.WaitFor, taskboard.ParseWaitFor),
+		readFlag("at", f.at, &s.At, func(text string) (time.Time, error) { return schedule.ParseTime(text, zone) }),
+		readFlag("catch-up", f.catchUp, &s.CatchUp, taskboard.ParseCatchUp),
+		readFlag("priority", f.priority, &s.Priority, taskboard.ParsePriority),
+		readFlag("budget", f.budget, &s.BudgetNano, taskboard.ParseBudget),
+		readFlag("report-to", f.reportTo, &s.ReportTo, names.Address))
+}
+
+func readFlag[T any](name, typed string, into *T, parse func(string) (T, error)) (err error) {
+	if typed == "" {
+		return nil
+	}
+	if *into, err = parse(typed); err != nil {
+		return fmt.Errorf("--%s: %w", name, err)
+	}
+	return nil
+}

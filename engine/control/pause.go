@@ -1,0 +1,57 @@
+package control
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"countersign/engine/internal/journal"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/taskboard"
+)
+
+// Pause holds all work of the named agent, or without a name of all. A step that is
+// under way finishes; nothing further starts, approved calls included.
+func (c *Control) Pause(tx *store.Tx, by Actor, name string) error {
+	return c.changePauses(tx, by, name, "paused", func(p journal.Pauses, id string) journal.Pauses { return append(p, id) })
+}
+
+// Resume ends the named agent's pause, or without a name every pause.
+func (c *Control) Resume(tx *store.Tx, by Actor, name string) error {
+	return c.changePauses(tx, by, name, "resumed", func(p journal.Pauses, id string) journal.Pauses {
+		if id == "" {
+			return nil
+		}
+		if slices.Contains(p, "") {
+			p = c.Roster().IDs()
+		}
+		return slices.DeleteFunc(p, func(other string) bool { return other == id })
+	})
+}
+
+func (c *Control) changePauses(tx *store.Tx, by Actor, name, action string, change func(journal.Pauses, string) journal.Pauses) error {
+	if err := by.mustBeApprover("pause and resume"); err != nil {
+		return err
+	}
+	if name != "" {
+		a, err := c.Roster().For("", name)
+		if err != nil {
+			return err
+		}
+		name = a.ID
+	}
+	pauses, err := journal.LoadPauses(tx)
+	if err != nil {
+		return err
+	}
+	tx.Wake(taskboard.Topic)
+	tx.Wake(taskboard.ClerkTopic)
+	return errors.Join(journal.SavePauses(tx, change(pauses, name)), audit.Append(tx, by.Stamp, "agent."+action, cmp.Or(name, "all"), nil))
+}
+
+// Paused reports whether any of the agents is paused.
+func Paused(q store.Querier, agents ...string) (bool, error) {
+	pauses, err := journal.LoadPauses(q)
+	return pauses.Covers(agents...), err
+}

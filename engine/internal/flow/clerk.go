@@ -1,0 +1,116 @@
+package flow
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"countersign/engine/internal/journal"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/taskboard"
+)
+
+// clerkBatch is how many tasks of each sort one pass takes, which keeps commands quick
+// after a long downtime.
+const clerkBatch = 200
+
+// Tend does what is due on the board and needs no agent: it makes timed tasks ready,
+// fires schedules, fans out, announces people's tasks and nudges. It returns when
+// something is due next.
+func (f *Flow) Tend(tx *store.Tx) (time.Time, error) {
+	pauses, err := journal.LoadPauses(tx)
+	if err != nil {
+		return time.Time{}, err
+	}
+	if err := errors.Join(f.ringDue(tx), f.startReady(tx, pauses)); err != nil {
+		return time.Time{}, err
+	}
+	nudgeAt, err := f.nudge(tx, pauses)
+	if err != nil {
+		return time.Time{}, err
+	}
+	dueAt, err := taskboard.NextDue(tx)
+	return store.Earliest(nudgeAt, dueAt), err
+}
+
+func (f *Flow) ringDue(tx *store.Tx) error {
+	due, err := taskboard.Due(tx, tx.Now, clerkBatch)
+	if err != nil {
+		return err
+	}
+	for _, t := range due {
+		skip, err := taskboard.Ring(tx, t)
+		if err == nil && skip != "" {
+			err = taskboard.Skip(tx, audit.System("schedule"), t, skip)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *Flow) startReady(tx *store.Tx, pauses journal.Pauses) error {
+	for _, kind := range []taskboard.Kind{taskboard.Recurring, taskboard.Collector, taskboard.ForPerson} {
+		assignees, err := taskboard.ReadyAssignees(tx, kind)
+		if err != nil {
+			return err
+		}
+		for _, assignee := range assignees {
+			// What a pause makes a schedule miss is caught up like what a downtime does.
+			if named := (taskboard.Spec{Assignees: strings.Split(assignee, ",")}); kind == taskboard.Recurring && pauses.Covers(named.Agents()...) {
+				continue
+			}
+			ready, err := taskboard.Ready(tx, kind, assignee, clerkBatch)
+			for _, t := range ready {
+				tx.Wake(taskboard.ClerkTopic)
+				err = errors.Join(err, OrElse(tx, func() error { return f.start(tx, audit.System("schedule"), t) },
+					func(cause string) error { return f.Fail(tx, t, cause) }))
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (f *Flow) nudge(tx *store.Tx, pauses journal.Pauses) (time.Time, error) {
+	stalls, next, err := f.Roster().Nudges.TakeStalls(tx, func(t taskboard.Task) bool {
+		return t.Status != taskboard.InReview && pauses.Covers(t.Agents()...)
+	})
+	if err != nil {
+		return next, err
+	}
+	var forPeople []taskboard.Stall
+	for _, s := range stalls {
+		roused, err := taskboard.Rouse(tx, s)
+		if err == nil && roused {
+			err = f.rouse(tx, s)
+		}
+		if err != nil {
+			return next, err
+		}
+		if !roused {
+			forPeople = append(forPeople, s)
+		}
+	}
+	return next, f.cards().Nudge(tx, forPeople)
+}
+
+// rouse wakes a stalled task's agent with a comment.
+func (f *Flow) rouse(tx *store.Tx, s taskboard.Stall) error {
+	comment := "This task " + s.Why(tx.Now) + ". Finish it, or say what it needs."
+	if err := taskboard.AddComment(tx, audit.System("nudges"), s.Task, comment); err != nil || s.Status == taskboard.Blocked {
+		return err
+	}
+	// A run within its lease is only slow, and must not be made to answer twice.
+	alive := s.Claim != "" && s.LeaseUntil.After(tx.Now)
+	if s.Claim != "" && !alive {
+		if err := errors.Join(journal.TellToStop(tx, s.Claim, "it made no progress"), taskboard.Release(tx, s.ID, s.Claim)); err != nil {
+			return err
+		}
+	}
+	return tellAgent(tx, s.Task, "[Countersign] Task "+s.ID+": "+comment, alive)
+}

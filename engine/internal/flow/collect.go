@@ -1,0 +1,55 @@
+package flow
+
+import (
+	"slices"
+	"strings"
+
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/channel/words"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/taskboard"
+)
+
+// collect looks at a collector after one of its parts has ended. It leaves in_progress
+// in the same transaction in which its rule is settled, so it is settled once.
+func (f *Flow) collect(tx *store.Tx, by audit.Stamp, collector, part taskboard.Task) error {
+	if err := taskboard.StopAwaiting(tx, collector.ID, part.ID); err != nil {
+		return err
+	}
+	tally, err := taskboard.Count(tx, collector)
+	if err != nil || tally.Status == taskboard.InProgress {
+		return err
+	}
+	var text channel.Text
+	var result []string
+	if tally.Status == taskboard.Failed {
+		text, result = channel.Text{relay.Line(relay.Strong("⚠️ The task failed"), ": ", tally.Reason, ".")}, []string{words.Sentence(tally.Reason)}
+	}
+	worthTelling := tally.Status == taskboard.Failed
+	for _, p := range tally.Parts {
+		body, said := "No longer needed, so it was canceled.", false
+		switch {
+		case p.Status == taskboard.Done && p.Result == "":
+			body = "Nothing to report."
+		case p.Status == taskboard.Done:
+			body, said = p.Result, true
+		case p.Status.Ended():
+			body, said = words.Sentence(string(p.Status)+": "+p.Result), true
+		}
+		worthTelling = worthTelling || said
+		heading := channel.Block{Kind: channel.HeadingBlock, Spans: []channel.Span{{Text: strings.TrimPrefix(p.Assignee, "@")}}}
+		text = slices.Concat(text, channel.Text{heading}, relay.Prose(p.Assignee, body))
+		result = append(result, "## "+p.Assignee+"\n"+body)
+	}
+	if worthTelling && !collector.Quiet() {
+		if err := f.postResult(tx, collector, text, nil); err != nil {
+			return err
+		}
+	}
+	if tally.Status == taskboard.Failed {
+		return f.endTask(tx, by, collector.ID, taskboard.Failed, strings.Join(result, "\n\n"))
+	}
+	return f.finish(tx, by, collector, strings.Join(result, "\n\n"))
+}

@@ -1,0 +1,175 @@
+package flow
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"countersign/approvals"
+	"countersign/channel"
+	"countersign/channel/markup"
+	"countersign/channel/relay"
+	"countersign/channel/words"
+	"countersign/engine/internal/journal"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/taskboard"
+)
+
+// longestResultForAgent is how much of a result wakes the agent that asked for it.
+const longestResultForAgent = 24_000
+
+// finish ends a task whose work is done, or puts it up for review.
+func (f *Flow) finish(tx *store.Tx, by audit.Stamp, t taskboard.Task, result string) error {
+	if t.Acceptance == "" {
+		return f.endTask(tx, by, t.ID, taskboard.Done, result)
+	}
+	t.Result = result
+	return errors.Join(taskboard.Submit(tx, by, t, result), f.halt(tx, by, t.ID, "task "+t.ID+" is finished"), f.cards().AskForReview(tx, t))
+}
+
+// Complete finishes a task on a person's word, with their answer as its result.
+func (f *Flow) Complete(tx *store.Tx, by audit.Stamp, t taskboard.Task, who, answer string) error {
+	result := cmp.Or(answer, "Done by "+who+".")
+	if err := f.cards().Close(tx, t.ID, "Done by "+who+"."); err != nil {
+		return err
+	}
+	if !t.Quiet() && !t.ReportTo.IsZero() && t.ReportTo.Person != who {
+		if err := f.postResult(tx, t, channel.Plain(strings.TrimSpace("Done by "+who+". "+answer)), nil); err != nil {
+			return err
+		}
+	}
+	return f.finish(tx, by, t, result)
+}
+
+// Accept ends a task that is in review.
+func (f *Flow) Accept(tx *store.Tx, by audit.Stamp, t taskboard.Task, who string) error {
+	return errors.Join(f.cards().Close(tx, t.ID, "Accepted by "+who+"."), f.endTask(tx, by, t.ID, taskboard.Done, t.Result))
+}
+
+// Reopen stops whatever is being done for a task, and starts it again. The note closes its cards.
+func (f *Flow) Reopen(tx *store.Tx, by audit.Stamp, t taskboard.Task, note string) error {
+	if err := errors.Join(f.cards().Close(tx, t.ID, note), taskboard.Reopen(tx, by, t)); err != nil || t.Kind == taskboard.Recurring {
+		return err
+	}
+	return f.halt(tx, by, t.ID, "task "+t.ID+" was reopened")
+}
+
+// Cancel ends a task, stops its run, withdraws its proposals and cancels its children.
+func (f *Flow) Cancel(tx *store.Tx, by audit.Stamp, t taskboard.Task, reason string) error {
+	if t.Kind != taskboard.Action {
+		return f.endTask(tx, by, t.ID, taskboard.Canceled, reason)
+	}
+	if t.Status != taskboard.Todo {
+		return words.Refuse("%s has started, and an action cannot be called back; its outcome will be reported", t.Proposal)
+	}
+	return f.FinishAction(tx, by, t.Proposal, Outcome{State: approvals.Failed, Text: "it did not run: " + reason})
+}
+
+// Fail ends a task that cannot be started, and says so.
+func (f *Flow) Fail(tx *store.Tx, t taskboard.Task, cause string) error {
+	text := channel.Plain("⚠️ Task " + t.ID + " failed: " + cause + ".")
+	return errors.Join(f.endTask(tx, audit.System("dispatcher"), t.ID, taskboard.Failed, cause),
+		f.Alarm(tx, t.ReportTo, relay.Letter{Kind: relay.Notice, Subject: t.ID, Text: text}))
+}
+
+// endTask ends a task, and with it whatever was still being done for it. Then it moves
+// on all that waited for it.
+func (f *Flow) endTask(tx *store.Tx, by audit.Stamp, id string, status taskboard.Status, result string) error {
+	if ended, err := taskboard.End(tx, by, id, status, result); err != nil || !ended {
+		return err
+	}
+	how := map[taskboard.Status]string{taskboard.Done: "is done", taskboard.Failed: "failed", taskboard.Canceled: "was canceled"}[status]
+	if err := errors.Join(f.halt(tx, by, id, "task "+id+" "+how), f.cards().Close(tx, id, "This task "+how+".")); err != nil {
+		return err
+	}
+	t, err := taskboard.Get(tx, id)
+	if err != nil {
+		return err
+	}
+	dependents, err := taskboard.Dependents(tx, id)
+	for _, each := range dependents {
+		err = errors.Join(err, f.unblock(tx, by, each))
+	}
+	return errors.Join(err, wakeAsker(tx, t, how), f.tellParent(tx, by, t))
+}
+
+func (f *Flow) unblock(tx *store.Tx, by audit.Stamp, t taskboard.Task) error {
+	freed, err := taskboard.Unblock(tx, by, t)
+	if err != nil || !freed {
+		return err
+	}
+	return f.cards().CloseNudge(tx, t.ID, "It is no longer blocked.")
+}
+
+// halt stops a task's run, withdraws its proposals and cancels its children.
+func (f *Flow) halt(tx *store.Tx, by audit.Stamp, id, reason string) error {
+	if err := f.abandon(tx, by, approvals.Waiter{Task: id}, reason); err != nil {
+		return err
+	}
+	open, err := journal.OpenRuns(tx)
+	for _, r := range open {
+		if err == nil && r.Task == id {
+			tx.Wake(Topic)
+			err = journal.TellToStop(tx, r.ID, reason)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	children, err := taskboard.OpenChildren(tx, id)
+	for _, child := range children {
+		// An approved call has been withdrawn above, unless it runs or others wait for it.
+		if err == nil && child.Kind != taskboard.Action {
+			err = f.endTask(tx, by, child.ID, taskboard.Canceled, "no longer needed: "+reason)
+		}
+	}
+	return errors.Join(err, journal.ShelveTaskInputs(tx, id))
+}
+
+// wakeAsker brings a task's result to the agent that made it.
+func wakeAsker(tx *store.Tx, t taskboard.Task, how string) error {
+	if t.Kind == taskboard.Work && t.RootRun != "" && t.Status == taskboard.Done {
+		if err := taskboard.AddMessage(tx, taskboard.Message{From: t.Assignee, To: t.Asker.Agent, Task: t.ID, Text: t.Result}); err != nil {
+			return err
+		}
+	}
+	if t.Asker.Conversation == 0 {
+		return nil
+	}
+	label := "Its result"
+	if t.Question {
+		label = "The answer"
+	}
+	if t.Status != taskboard.Done {
+		label = "The reason"
+	}
+	text := fmt.Sprintf("[Countersign] Task %s (for %s) %s. %s:\n%s", t.ID, t.Assignee, how, label, words.Shorten(t.Result, longestResultForAgent))
+	_, err := wake(tx, t.ID, journal.Input{Conversation: t.Asker.Conversation, Task: t.Parent, ParentRun: t.Asker.Run, Text: text})
+	return err
+}
+
+func (f *Flow) tellParent(tx *store.Tx, by audit.Stamp, t taskboard.Task) error {
+	if t.Parent == "" {
+		return nil
+	}
+	parent, err := taskboard.Get(tx, t.Parent)
+	switch {
+	case err != nil:
+		return err
+	case t.Part && parent.Status == taskboard.InProgress:
+		return f.collect(tx, by, parent, t)
+	case parent.Kind != taskboard.Recurring:
+		return nil
+	}
+	cause, err := taskboard.CountRun(tx, by, parent, t)
+	if err != nil || cause == "" {
+		return err
+	}
+	return f.Alarm(tx, parent.Owner(), relay.Letter{Kind: relay.Notice, Subject: parent.ID, Text: channel.Text{relay.Lines(
+		relay.Line(relay.Strong("⚠️ The recurring task "+parent.ID+" is paused"), ": ", markup.Visible(parent.Title)),
+		relay.Line(words.Sentence(cause)),
+		relay.Line("When the cause is mended, ", relay.Command("reopen "+parent.ID), " resumes it."),
+	)}})
+}

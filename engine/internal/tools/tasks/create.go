@@ -1,0 +1,180 @@
+package tasks
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"countersign/channel/words"
+	"countersign/engine/tool"
+	"countersign/store"
+	"countersign/taskboard"
+	"countersign/taskboard/schedule"
+)
+
+const (
+	// maxDepth is how many agents deep work can be handed down.
+	maxDepth = 3
+	// maxMade is how many tasks agents can make in the work that one request began.
+	maxMade = 50
+
+	endYourTurn = " You will be woken with the result. Do not repeat the call; say what you are waiting for and end your turn."
+)
+
+type createArgs struct {
+	Assignees    oneOrMany
+	Text, Title  string
+	WaitFor      taskboard.WaitFor `json:"wait_for"`
+	BlockedBy    []string          `json:"blocked_by"`
+	BudgetUSD    json.Number       `json:"budget_usd"`
+	Schedule, At string
+}
+
+// oneOrMany takes a single name for a list, as small models often give one.
+type oneOrMany []string
+
+func (l *oneOrMany) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+	}
+	return json.Unmarshal(data, (*[]string)(l))
+}
+
+func (c caller) spec(args createArgs) (s taskboard.Spec, err error) {
+	s = taskboard.Spec{Title: args.Title, Text: args.Text, WaitFor: args.WaitFor, BlockedBy: args.BlockedBy, Schedule: args.Schedule, Priority: c.task.Priority}
+	if s.Assignees, err = c.names.Assignees(args.Assignees...); err != nil {
+		return s, err
+	}
+	if args.BudgetUSD != "" {
+		if s.BudgetNano, err = taskboard.ParseBudget(args.BudgetUSD.String()); err != nil {
+			return s, err
+		}
+	}
+	if args.At != "" {
+		if s.At, err = schedule.ParseTime(args.At, c.Flow.Roster().Zone); err != nil {
+			return s, err
+		}
+	}
+	return s, s.Check()
+}
+
+func planCreate(ctx context.Context, _ tool.Call, args createArgs) (tool.Plan, error) {
+	c, err := callerIn(ctx, nil)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	s, err := c.spec(args)
+	plan := tool.Plan{Summary: "Give " + strings.Join(s.Assignees, ", ") + " the task: " + words.Line(s.Text, 120)}
+	if when := cmp.Or(args.Schedule, args.At); when != "" {
+		plan.Summary = fmt.Sprintf("Schedule a task for %s (%s, %s): %s", strings.Join(s.Assignees, ", "), when, c.Flow.Roster().Zone, words.Line(s.Text, 120))
+		plan.AlwaysApprove = "a scheduled task goes on working after this one has ended"
+	}
+	return plan, err
+}
+
+func create(tx *store.Tx, c caller, args createArgs) (string, error) {
+	s, err := c.spec(args)
+	if err != nil {
+		return "", err
+	}
+	if s.Schedule == "" && s.At.IsZero() {
+		return c.handDown(tx, s, false)
+	}
+	s.ReportTo = c.task.ReportTo
+	origin := taskboard.Origin{Requester: c.task.Requester, Asker: taskboard.Asker{Agent: c.run.Agent, Run: c.run.ID}}
+	t, err := c.Flow.Delegate(tx, c.stamp(), taskboard.Task{Spec: s, Origin: origin})
+	return "Task " + t.ID + " is scheduled (" + t.Standing() + "). Its results go to the chat, not to you.", err
+}
+
+func askAgent(tx *store.Tx, c caller, args struct{ Agent, Question string }) (string, error) {
+	a, err := c.Flow.Roster().For(c.task.Requester, args.Agent)
+	if err != nil {
+		return "", err
+	}
+	return c.handDown(tx, taskboard.Spec{Assignees: []string{a.ID}, Text: args.Question, Priority: c.task.Priority}, true)
+}
+
+func askHuman(tx *store.Tx, c caller, args struct{ Question string }) (string, error) {
+	person := taskboard.Anyone
+	if slices.Contains(c.names.People, c.task.Requester) {
+		person = "@" + c.task.Requester
+	}
+	return c.handDown(tx, taskboard.Spec{Assignees: []string{person}, Text: args.Question}, true)
+}
+
+// handDown makes a task whose result wakes the caller.
+func (c caller) handDown(tx *store.Tx, s taskboard.Spec, question bool) (string, error) {
+	if err := errors.Join(c.mayHandDown(s, question), c.fund(&s)); err != nil {
+		return "", err
+	}
+	s.ReportTo = c.task.ReportTo
+	origin := taskboard.Origin{
+		Requester: c.task.Requester, Question: question, Depth: c.task.Depth + 1,
+		Asker: taskboard.Asker{Agent: c.run.Agent, Run: c.run.ID, Conversation: c.conversation.ID},
+	}
+	if len(s.Agents()) > 0 {
+		origin.Scope = taskboard.OwnScope
+	}
+	t, err := c.Flow.Delegate(tx, c.stamp(), taskboard.Task{Spec: s, Origin: origin, Parent: c.task.ID, RootRun: c.run.Root})
+	if err == nil && c.task.ID != "" {
+		err = taskboard.Await(tx, c.task.ID, t.ID)
+	}
+	for _, agent := range s.Agents() {
+		if err == nil {
+			err = taskboard.AddMessage(tx, taskboard.Message{From: c.run.Agent, To: agent, Task: t.ID, Text: s.Text})
+		}
+	}
+	return "Task " + t.ID + " is with " + t.Assignee + "." + endYourTurn, err
+}
+
+func (c caller) mayHandDown(s taskboard.Spec, question bool) error {
+	made, err := taskboard.MadeUnder(c.q, c.run.Root)
+	if err != nil {
+		return err
+	}
+	if len(made)+len(s.Assignees) > maxMade {
+		return fmt.Errorf("agents have made %d tasks for this request, and the limit is %d; finish with what you have", len(made), maxMade)
+	}
+	if len(s.Agents()) == 0 {
+		return nil
+	}
+	above, err := taskboard.AgentsAbove(c.q, c.task.ID)
+	if err != nil {
+		return err
+	}
+	for _, agent := range s.Agents() {
+		switch {
+		case agent == c.run.Agent && question:
+			return errors.New("you cannot ask yourself")
+		case agent != c.run.Agent && slices.Contains(above, agent):
+			return fmt.Errorf("%s is waiting for this very work, so asking it would be a cycle; answer with what you have", agent)
+		}
+	}
+	switch {
+	case c.task.Question:
+		return errors.New("you are answering another agent's question, and cannot pass it on (the depth limit is 1); answer with what you have")
+	case c.task.Depth >= maxDepth:
+		return fmt.Errorf("this work has been handed down %d times, which is the depth limit; do it yourself", maxDepth)
+	}
+	return nil
+}
+
+// fund sets a new task's budget aside from the caller's. By default the caller keeps a
+// share as large as each assignee's.
+func (c caller) fund(s *taskboard.Spec) error {
+	funds, err := taskboard.FundsOf(c.q, c.task.ID)
+	if err != nil || funds.Budget == 0 || len(s.Agents()) == 0 {
+		return err
+	}
+	if shares := int64(len(s.Assignees)); s.BudgetNano == 0 {
+		s.BudgetNano = funds.Left / (shares + 1) * shares
+	}
+	if s.BudgetNano <= 0 || s.BudgetNano >= funds.Left {
+		return fmt.Errorf("your task has %s of its budget left, and must keep some to use the result; hand down less", taskboard.Dollars(max(0, funds.Left)))
+	}
+	return nil
+}
