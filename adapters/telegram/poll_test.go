@@ -27,7 +27,7 @@ func TestRunStartsWithAQuickPoll(t *testing.T) {
 	srv, a := start(t)
 	srv.RemoveMethods("getWebhookInfo", "deleteWebhook", "setMyCommands", "getChat")
 	r := listen(t, a)
-	eventually(t, "a second poll", func() bool { return len(srv.Requests("getUpdates")) == 2 })
+	eventually(t, "a second poll", func() bool { return len(srv.Requests("getUpdates")) >= 2 })
 
 	polls := srv.Requests("getUpdates")
 	assert.Equal(t, 1, r.proofs())
@@ -65,10 +65,12 @@ func TestARepeatedUpdateKeepsItsID(t *testing.T) {
 	original := first.drained(srv)
 	first.cancel()
 	require.Error(t, first.result())
+	// Until then, the abandoned poll would be handed the repeat.
+	eventually(t, "the server sees the hang-up", func() bool { return !srv.Polling() })
 
 	srv.Reoffer(100)
 	second := listen(t, open(t, srv))
-	eventually(t, "the repeat", func() bool { return len(second.seen()) == 1 })
+	eventually(t, "the repeat", func() bool { return len(second.seen()) > 0 })
 	assert.Equal(t, original, second.seen())
 	assert.Equal(t, "7000000001:100", original[0].ID)
 }
@@ -115,7 +117,7 @@ func TestAfterAConflictOnlyALongPollIsProof(t *testing.T) {
 func TestASecondPollerDisplacesTheFirst(t *testing.T) {
 	srv, a := start(t)
 	first := listen(t, a)
-	eventually(t, "a long poll", func() bool { return first.proofs() == 1 && srv.Polling() })
+	eventually(t, "a long poll", func() bool { return first.proofs() > 0 && srv.Polling() })
 	listen(t, open(t, srv))
 	requireFailure(t, srv, first.result(), channel.NotSent, "telegram-poll-conflict")
 }
@@ -162,7 +164,7 @@ func TestAPollThatTelegramProlongsIsNotStalled(t *testing.T) {
 	srv, a := start(t, shortPolls)
 	srv.SetPollMode(telegramtest.PollsThrottled)
 	r := listen(t, a)
-	eventually(t, "the prolonged poll ends well", func() bool { return r.proofs() == 2 })
+	eventually(t, "the prolonged poll ends well", func() bool { return r.proofs() >= 2 })
 }
 
 func TestInstantEmptyAnswersDoNotMakeItSpin(t *testing.T) {

@@ -122,6 +122,7 @@ func TestTelegramUpdateOfferedAgainIsIgnored(t *testing.T) {
 	in.settle()
 
 	in.kill()
+	waitFor(t, "the server to see the hang-up", func() bool { return !in.tg.Polling() })
 	in.tg.Reoffer(100)
 	in.start()
 	// Updates are handled in order, so an answer to this shows that the old one is past.
