@@ -3,10 +3,13 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"countersign/channel/words"
 	"countersign/engine/control"
 	"countersign/store"
 	"countersign/taskboard"
@@ -28,14 +31,24 @@ func (p *program) agentSwitch(name, short, done string, change func(*control.Con
 		}
 		return done + " " + cmp.Or(agent, "all agents") + ".", change(s.Control, tx, by, agent)
 	})
-	cmd.Args = cobra.MaximumNArgs(1)
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return nil
+		}
+		return exactly("AGENT")(cmd, args)
+	}
 	return cmd
 }
 
 func (p *program) messagesCommand() *cobra.Command {
 	var filter taskboard.MessageFilter
 	list := p.listCommand("List the newest messages between agents", "", func(s *session, _ bool, limit int) error {
+		filter.Agent, filter.Other = strings.ToLower(filter.Agent), strings.ToLower(filter.Other)
 		messages, err := taskboard.Messages(s.DB, filter, limit)
+		// An agent that has been removed may still have messages.
+		if err == nil && len(messages) == 0 {
+			err = s.checkAgents(filter.Agent, filter.Other)
+		}
 		if err != nil {
 			return err
 		}
@@ -47,4 +60,14 @@ func (p *program) messagesCommand() *cobra.Command {
 	list.Flags().StringVar(&filter.Agent, "agent", "", "only those to or from this `AGENT`")
 	list.Flags().StringVar(&filter.Other, "with", "", "only those to or from this second `AGENT`")
 	return group("messages", "Read what agents have said to each other", list)
+}
+
+func (s *session) checkAgents(ids ...string) error {
+	known := s.Config().Names().Agents
+	for _, id := range ids {
+		if id != "" && !slices.Contains(known, id) {
+			return fmt.Errorf("there is no agent %q; %s", id, words.Suggest(id, known))
+		}
+	}
+	return nil
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,7 +25,8 @@ func (p *program) taskAddCommand() *cobra.Command {
 	var f taskFlags
 	cmd := withJSON(withAs(&cobra.Command{
 		Use: "add ASSIGNEE[,ASSIGNEE] TEXT", Short: "Give a task to agents or people, and print its id", Args: atLeast("ASSIGNEE", "TEXT"),
-		Example: "  countersign task add ops,research --wait-for first why is the build slow",
+		Example: "  countersign task add ops,research --wait-for first why is the build slow\n  countersign task add ops --schedule \"0 9 * * 1\" \"list what is still open\"",
+		PreRunE: notEmpty("schedule", "at", "timezone", "blocked-by", "acceptance", "budget", "report-to", "wait-for", "catch-up", "priority"),
 		RunE: p.inHome(func(s *session) error {
 			var t taskboard.Task
 			err := s.act(func(tx *store.Tx, by control.Actor) error {
@@ -35,6 +37,9 @@ func (p *program) taskAddCommand() *cobra.Command {
 				spec, err := f.spec(names, s.zone, s.args[0], s.text())
 				if err != nil {
 					return err
+				}
+				if !spec.At.IsZero() && tx.Now.Sub(spec.At) > time.Minute {
+					return fmt.Errorf("--at: %s has passed; give a later time, or leave it out to run the task now", spec.At.Format(time.RFC3339))
 				}
 				if spec.ReportTo.IsZero() {
 					spec.ReportTo.Person = by.Person.Name
@@ -51,6 +56,7 @@ func (p *program) taskAddCommand() *cobra.Command {
 			return s.printf("%s", t.ID)
 		}),
 	}))
+	cmd.SetFlagErrorFunc(flagOrText)
 	flags := cmd.Flags()
 	flags.StringVar(&f.title, "title", "", "the title (default: the start of the text)")
 	flags.StringVar(&f.waitFor, "wait-for", "all", "with several assignees: all, first or majority")
@@ -64,6 +70,19 @@ func (p *program) taskAddCommand() *cobra.Command {
 	flags.StringVar(&f.budget, "budget", "", "the most that it may cost, in `DOLLARS`")
 	flags.StringVar(&f.reportTo, "report-to", "", "the `ADDRESS` for its result (default: the person of --as, else delivery.notify)")
 	return cmd
+}
+
+// notEmpty keeps an unset shell variable from lifting a budget or dropping a condition.
+func notEmpty(flags ...string) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		for _, name := range flags {
+			// An empty list prints as [].
+			if flag := cmd.Flag(name); flag.Changed && strings.Trim(flag.Value.String(), "[] ") == "" {
+				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+			}
+		}
+		return nil
+	}
 }
 
 func (f taskFlags) spec(names taskboard.Names, zone *time.Location, assignees, text string) (s taskboard.Spec, err error) {

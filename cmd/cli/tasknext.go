@@ -40,6 +40,7 @@ func (p *program) taskNextCommand() *cobra.Command {
 		}
 		return err
 	}}
+	cmd.PreRunE = notEmpty("from")
 	cmd.Flags().StringVar(&from, "from", "", "list the times after this `TIME` (default: now)")
 	cmd.Flags().IntVar(&count, "count", 5, "how many times to list")
 	return cmd
@@ -61,11 +62,8 @@ func (p *program) readTaskFile(path string) (taskfile.File, *time.Location, erro
 	default:
 		against = taskfile.Context{Names: c.Names(), Zone: c.Roster.Zone, DefaultAgent: c.Roster.Default}
 	}
-	for _, candidate := range []string{path, home.Path(path), filepath.Join(home.Tasks(), path), filepath.Join(home.Tasks(), path+".md")} {
-		if _, err := os.Stat(candidate); err == nil {
-			path = candidate
-			break
-		}
+	if path, err = findTaskFile(home, path); err != nil {
+		return taskfile.File{}, nil, err
 	}
 	file := taskfile.Read(path, against)
 	if file.Err != nil || file.Spec.Timezone == "" {
@@ -73,6 +71,16 @@ func (p *program) readTaskFile(path string) (taskfile.File, *time.Location, erro
 	}
 	zone, err := words.Zone(file.Spec.Timezone)
 	return file, zone, err
+}
+
+func findTaskFile(home config.Home, name string) (string, error) {
+	for _, path := range []string{name, home.Path(name), filepath.Join(home.Tasks(), name), filepath.Join(home.Tasks(), name+".md")} {
+		// Reading a file that is there but out of reach gives the cause.
+		if info, err := os.Stat(path); err == nil && !info.IsDir() || errors.Is(err, os.ErrPermission) {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("there is no file %q, here or in %s; give the path of a task file", name, home.Tasks())
 }
 
 func preview(s taskboard.Spec, after time.Time, count int) ([]time.Time, error) {

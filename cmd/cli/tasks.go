@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"fmt"
+	"log/slog"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,6 +23,9 @@ func (p *program) taskCommand() *cobra.Command {
 		}),
 		p.changeCommand("now ID", "Run a scheduled task at once", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
 			t, err := s.Control.RunNow(tx, by, s.args[0])
+			if !s.running {
+				return "Queued as task " + t.ID + ".", err
+			}
 			return "Running now as task " + t.ID + ".", err
 		}),
 		withText(p.changeCommand("reopen ID [COMMENT]", "Start a task again, or send it back", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
@@ -33,20 +39,34 @@ func (p *program) taskCommand() *cobra.Command {
 		withText(p.changeCommand("comment ID TEXT", "Comment on a task", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
 			t, err := s.Control.Comment(tx, by, s.args[0], s.text())
 			return "Added the comment to task " + t.ID + ".", err
-		})),
+		}), "TEXT"),
 		p.taskAddCommand(), p.taskNextCommand())
 }
 
-// withText lets a command take free text after its id.
-func withText(cmd *cobra.Command) *cobra.Command {
-	cmd.Args = atLeast("ID")
+// withText lets a command take free text after its id, and demands the named arguments.
+func withText(cmd *cobra.Command, required ...string) *cobra.Command {
+	cmd.Args = atLeast(append([]string{"ID"}, required...)...)
+	cmd.SetFlagErrorFunc(flagOrText)
 	return cmd
+}
+
+// flagOrText explains a wrong flag where it may have been meant as text.
+func flagOrText(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w; if it is part of the text, put -- before the text, or else see `%s --help`", err, cmd.CommandPath())
+}
+
+// noteUnreadFiles says why a new or changed task file does not show.
+func (s *session) noteUnreadFiles() {
+	if files, _ := os.ReadDir(s.Config().Home.Tasks()); !s.running && len(files) > 0 {
+		slog.Info("the service is not running; it reads changes in tasks/ when it starts")
+	}
 }
 
 // text returns the arguments after the first.
 func (s *session) text() string { return strings.Join(s.args[1:], " ") }
 
 func (s *session) listTasks(all bool, limit int) error {
+	s.noteUnreadFiles()
 	list := taskboard.Current
 	if all {
 		list = taskboard.Latest
@@ -61,6 +81,7 @@ func (s *session) listTasks(all bool, limit int) error {
 }
 
 func (s *session) showTask() error {
+	s.noteUnreadFiles()
 	t, err := control.ReportOnTask(s.DB, s.args[0])
 	if err != nil {
 		return err
