@@ -26,8 +26,9 @@ func setBlockers(tx *store.Tx, id string, blockers []string) error {
 		}
 		// A task needs its blockers, and a parent its open children.
 		cycle, err := store.Value[bool](tx, `WITH RECURSIVE needs (id) AS (SELECT ?1
-			UNION SELECT blocker FROM task_blockers JOIN needs ON task = needs.id
-			UNION SELECT tasks.id FROM tasks JOIN needs ON parent = needs.id WHERE parent != '' AND finished_at = 0)
+			UNION SELECT blocker FROM needs CROSS JOIN task_blockers ON task = needs.id
+			UNION SELECT tasks.id FROM needs CROSS JOIN tasks INDEXED BY tasks_open_by_parent ON parent = needs.id
+				WHERE parent != '' AND finished_at = 0)
 			SELECT EXISTS (SELECT 1 FROM needs WHERE id = ?2)`, blocker.ID, id)
 		if err != nil {
 			return err
@@ -45,6 +46,16 @@ func setBlockers(tx *store.Tx, id string, blockers []string) error {
 // hasBlockers reports whether any of the task's blockers is not done.
 func hasBlockers(q store.Querier, id string) (bool, error) {
 	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM task_blockers JOIN tasks ON tasks.id = blocker WHERE task = ? AND status != 'done')`, id)
+}
+
+// dropLostBlockers frees a task of blockers that failed or were canceled, and returns the rest.
+func dropLostBlockers(tx *store.Tx, id string) ([]string, error) {
+	err := tx.Exec(`DELETE FROM task_blockers WHERE task = ? AND EXISTS
+		(SELECT 1 FROM tasks WHERE id = blocker AND status IN ('failed', 'canceled'))`, id)
+	if err != nil {
+		return nil, err
+	}
+	return store.Values[string](tx, `SELECT blocker FROM task_blockers WHERE task = ? ORDER BY blocker`, id)
 }
 
 // Block sets a task aside, with a reason, until the blockers are done or it is reopened.

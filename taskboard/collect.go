@@ -31,6 +31,16 @@ func FanOut(tx *store.Tx, by audit.Stamp, t Task) error {
 	return nil
 }
 
+// rejoin makes a collector wait again for a part that had ended. It reports false if the
+// task is no part, or its collector has settled.
+func rejoin(tx *store.Tx, t Task) (bool, error) {
+	collecting, err := store.Value[bool](tx, `SELECT EXISTS (SELECT 1 FROM tasks WHERE id = ? AND status = 'in_progress')`, t.Parent)
+	if err != nil || !t.Part || !collecting {
+		return false, err
+	}
+	return true, Await(tx, t.Parent, t.ID)
+}
+
 // A Tally is how a collector's parts stand.
 type Tally struct {
 	Parts []Task

@@ -45,7 +45,8 @@ func Files(q store.Querier) ([]FileState, error) {
 
 // SaveFile stores that a file is wrong or gone. Its last good definition stays.
 func SaveFile(tx *store.Tx, f FileState) error {
-	return tx.Exec(`INSERT INTO task_files VALUES (?, '{}', ?, ?) ON CONFLICT DO UPDATE SET problem = excluded.problem, removed = excluded.removed`,
+	return tx.Exec(`INSERT INTO task_files VALUES (?1, '{}', ?2, ?3, ?3)
+		ON CONFLICT DO UPDATE SET problem = ?2, removed = ?3, was_removed = was_removed OR ?3`,
 		f.ID, tx.Scrub(f.Problem), f.Removed)
 }
 
@@ -67,7 +68,7 @@ func Define(tx *store.Tx, by audit.Stamp, id string, spec Spec, halt func(Task) 
 		return errors.Join(err, saveDefinition(tx, id, spec))
 	}
 	var wasRemoved bool
-	last, err := store.One(tx, func(s *Spec) []any { return []any{store.JSON(s), &wasRemoved} }, `SELECT spec, removed FROM task_files WHERE id = ?`, id)
+	last, err := store.One(tx, func(s *Spec) []any { return []any{store.JSON(s), &wasRemoved} }, `SELECT spec, was_removed FROM task_files WHERE id = ?`, id)
 	changed := !sameSpec(last, scrubbed(tx, spec))
 	if err := errors.Join(err, spec.Check(), saveDefinition(tx, id, spec)); err != nil || !changed && !wasRemoved {
 		return err
@@ -81,7 +82,7 @@ func Define(tx *store.Tx, by audit.Stamp, id string, spec Spec, halt func(Task) 
 	var restart bool
 	switch old.Status {
 	case Todo:
-		restart = retimed || !slices.Equal(last.BlockedBy, spec.BlockedBy)
+		restart = retimed || !slices.Equal(old.BlockedBy, spec.BlockedBy)
 	case Blocked:
 		restart = true
 	case InProgress, InReview:
@@ -90,13 +91,13 @@ func Define(tx *store.Tx, by audit.Stamp, id string, spec Spec, halt func(Task) 
 		restart = old.Result == FileRemoved || wasRemoved && changed || retimed && (t.Kind == Recurring || !spec.At.IsZero())
 	}
 	if !restart {
-		return nil
+		return rerank(tx, id, spec.Priority-old.Priority)
 	}
 	return errors.Join(startAfresh(tx, t), halt(old))
 }
 
 func saveDefinition(tx *store.Tx, id string, spec Spec) error {
-	return tx.Exec(`INSERT OR REPLACE INTO task_files VALUES (?, ?, '', 0)`, id, store.JSON(scrubbed(tx, spec)))
+	return tx.Exec(`INSERT OR REPLACE INTO task_files VALUES (?, ?, '', 0, 0)`, id, store.JSON(scrubbed(tx, spec)))
 }
 
 func scrubbed(tx *store.Tx, s Spec) Spec {

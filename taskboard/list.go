@@ -11,11 +11,11 @@ const recentlyFinished = 24 * time.Hour
 
 // Current returns the open tasks and then those that ended recently, newest first.
 func Current(q store.Querier, limit int) ([]Task, error) {
-	open, err := store.All(q, (*Task).fields, selectTasks+`INDEXED BY tasks_by_finish WHERE finished_at = 0 ORDER BY number DESC LIMIT ?`, limit)
+	open, err := store.All(q, (*Task).fields, selectTasks+`INDEXED BY tasks_open WHERE finished_at = 0 ORDER BY number DESC LIMIT ?`, limit)
 	if err != nil {
 		return nil, err
 	}
-	ended, err := store.All(q, (*Task).fields, selectTasks+`WHERE finished_at > ? ORDER BY finished_at DESC LIMIT ?`,
+	ended, err := store.All(q, (*Task).fields, selectTasks+`WHERE finished_at > 0 AND finished_at > ? ORDER BY finished_at DESC LIMIT ?`,
 		time.Now().Add(-recentlyFinished), limit-len(open))
 	return append(open, ended...), err
 }
@@ -27,7 +27,7 @@ func Latest(q store.Querier, limit int) ([]Task, error) {
 
 // CountOpen returns how many tasks have not ended.
 func CountOpen(q store.Querier) (int, error) {
-	return store.Value[int](q, `SELECT count(*) FROM tasks WHERE finished_at = 0`)
+	return store.Value[int](q, `SELECT open FROM task_totals`)
 }
 
 // FollowUp returns the task that runs an approved proposal, if it has one.
@@ -43,7 +43,8 @@ func Children(q store.Querier, id string, limit int) ([]Task, error) {
 
 // OpenChildren returns a task's children that have not ended.
 func OpenChildren(q store.Querier, id string) ([]Task, error) {
-	return store.All(q, (*Task).fields, selectTasks+`WHERE parent = ? AND parent != '' AND finished_at = 0 ORDER BY number`, id)
+	return store.All(q, (*Task).fields, selectTasks+
+		`INDEXED BY tasks_open_by_parent WHERE parent = ? AND parent != '' AND finished_at = 0 ORDER BY number`, id)
 }
 
 // MadeUnder returns the tasks that agents have made in the work that a run began.
@@ -58,7 +59,7 @@ func OpenQuestions(q store.Querier, lane string) ([]Task, error) {
 
 // AgentsAbove returns the agents that have a hand in a task and in those above it.
 func AgentsAbove(q store.Querier, id string) ([]string, error) {
-	return store.Values[string](q, `WITH RECURSIVE above (id) AS (SELECT ? UNION SELECT parent FROM tasks JOIN above USING (id))
-		SELECT assignee FROM tasks JOIN above USING (id) WHERE kind = 'work'
-		UNION SELECT origin ->> '$.asked_by.agent' FROM tasks JOIN above USING (id) WHERE origin ->> '$.asked_by.conversation'`, id)
+	return store.Values[string](q, `WITH RECURSIVE above (id) AS (SELECT ? UNION SELECT parent FROM above CROSS JOIN tasks USING (id))
+		SELECT assignee FROM above CROSS JOIN tasks USING (id) WHERE kind = 'work'
+		UNION SELECT origin ->> '$.asked_by.agent' FROM above CROSS JOIN tasks USING (id) WHERE origin ->> '$.asked_by.conversation'`, id)
 }

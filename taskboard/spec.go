@@ -80,7 +80,7 @@ func (s *Spec) Check() error {
 		return words.Refuse("an assignee is named twice; name each once")
 	case strings.TrimSpace(s.Text) == "":
 		return words.Refuse("say what %s is to do", strings.Join(s.Assignees, ", "))
-	case len(s.Text) > maxTextBytes:
+	case len(s.Text)+len(s.Acceptance) > maxTextBytes:
 		return words.Refuse("the text is over %d KiB; put the details in a file", maxTextBytes>>10)
 	case len(s.BlockedBy) > maxBlockers:
 		return words.Refuse("a task can be blocked by %d others at most", maxBlockers)

@@ -16,6 +16,8 @@ const (
 	stallBatch = 500
 	// longestBundling is how long a nudge waits for others that it could go with.
 	longestBundling = time.Minute
+	// shortestPeriod keeps a period of zero from making the clerk spin.
+	shortestPeriod = time.Second
 )
 
 // Nudges is the [nudges] table: how long each kind of stall goes unremarked, and the
@@ -69,6 +71,7 @@ func (n Nudges) TakeStalls(tx *store.Tx, excused func(Task) bool) (stalls []Stal
 		{InProgress, false, n.InProgress}, {InProgress, true, n.Human}, {Blocked, false, n.Blocked}, {Blocked, true, n.Blocked},
 		{InReview, false, n.InReview}, {InReview, true, n.InReview},
 	} {
+		c.period = max(c.period, shortestPeriod)
 		oldest := func() (time.Time, error) {
 			since, err := store.Value[time.Time](tx, `SELECT min(quiet_since)`+quietTasks, c.status, c.forPerson)
 			if since.IsZero() {
@@ -132,9 +135,11 @@ func Rouse(tx *store.Tx, s Stall) (bool, error) {
 	return true, arm(tx, s.Task)
 }
 
-// Snooze holds a task's nudges back for a while, after which they start again with a
-// message to a person.
+// Snooze holds a task's nudges back for a while, after which they start again. It
+// replaces an earlier snooze.
 func Snooze(tx *store.Tx, by audit.Stamp, t Task, d time.Duration) error {
 	tx.Wake(ClerkTopic)
-	return errors.Join(tx.Exec(`UPDATE tasks SET snoozed_until = ?, nudges = min(nudges, 1) WHERE id = ?`, tx.Now.Add(d), t.ID), record(tx, by, t, "snoozed"))
+	// A long snooze has put quiet_since in the future.
+	err := tx.Exec(`UPDATE tasks SET snoozed_until = ?, quiet_since = min(quiet_since, ?), nudges = min(nudges, 1) WHERE id = ?`, tx.Now.Add(d), tx.Now, t.ID)
+	return errors.Join(err, record(tx, by, t, "snoozed"))
 }

@@ -64,6 +64,11 @@ func makeReady(tx *store.Tx, t Task) error {
 	return tx.Exec(`UPDATE tasks SET due_at = 0, late = ?, rank = ? WHERE id = ?`, t.Late, tx.Now.Add(-time.Duration(t.Priority)*ageing), t.ID)
 }
 
+// rerank moves a ready task up by some levels of priority. It keeps what its wait has earned.
+func rerank(tx *store.Tx, id string, levels int) error {
+	return tx.Exec(`UPDATE tasks SET rank = rank - ? WHERE id = ?`, int64(levels)*ageing.Milliseconds(), id)
+}
+
 // End gives a task its last status and its result. It reports false if it had ended already.
 func End(tx *store.Tx, by audit.Stamp, id string, status Status, result string) (bool, error) {
 	t, err := Get(tx, id)
@@ -81,23 +86,18 @@ func Submit(tx *store.Tx, by audit.Stamp, t Task, result string) error {
 // Reopen makes a task todo again, to run now or by its schedule. Blockers that failed or
 // were canceled no longer hold it up. If nobody waits for its result any more, that goes
 // to its chat.
-func Reopen(tx *store.Tx, by audit.Stamp, t Task) error {
-	if t.Status.Ended() && t.Quiet() {
-		collecting, err := store.Value[bool](tx, `SELECT EXISTS (SELECT 1 FROM tasks WHERE id = ? AND status = 'in_progress')`, t.Parent)
-		if err != nil {
-			return err
-		}
-		t.Part, t.Asker.Conversation = t.Part && collecting, 0
-		if err := t.redefine(tx); err != nil {
+func Reopen(tx *store.Tx, by audit.Stamp, t Task) (err error) {
+	if t.Status.Ended() {
+		t.Asker.Conversation = 0
+		if t.Part, err = rejoin(tx, t); err != nil {
 			return err
 		}
 	}
+	if t.BlockedBy, err = dropLostBlockers(tx, t.ID); err != nil {
+		return err
+	}
 	t.At = time.Time{}
-	return errors.Join(
-		tx.Exec(`DELETE FROM task_blockers WHERE task = ? AND EXISTS
-			(SELECT 1 FROM tasks WHERE id = blocker AND status IN ('failed', 'canceled'))`, t.ID),
-		startAfresh(tx, t),
-		record(tx, by, t, "reopened"))
+	return errors.Join(t.redefine(tx), startAfresh(tx, t), record(tx, by, t, "reopened"))
 }
 
 // startAfresh begins another attempt, which has the whole budget again, and new parts.

@@ -151,9 +151,10 @@ func (t *Task) fields() []any {
 	}
 }
 
-// Get returns a task. An unknown id is a [words.Refusal].
+// Get returns a task by its id, or by its number alone. An unknown id is a [words.Refusal].
 func Get(q store.Querier, id string) (Task, error) {
-	t, found, err := store.Maybe(q, (*Task).fields, selectTasks+`WHERE id IN (?1, 't' || ?1) ORDER BY id != ?1`, strings.ToLower(id))
+	t, found, err := store.Maybe(q, (*Task).fields, selectTasks+
+		`WHERE id IN (?1, iif(?1 GLOB '[0-9]*' AND ?1 NOT GLOB '*[^0-9]*', 't' || ?1, ?1)) ORDER BY id != ?1`, strings.ToLower(id))
 	if err == nil && !found {
 		err = words.Refuse("there is no task %q; the list of tasks shows the ids", words.Line(id, 60))
 	}

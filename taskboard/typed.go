@@ -100,6 +100,9 @@ func Dollars(nano int64) string {
 	if nano%1e7 == 0 {
 		return fmt.Sprintf("$%.2f", float64(nano)/1e9)
 	}
+	if 0 < nano && nano < 1e5 {
+		return "$" + strconv.FormatFloat(float64(nano)/1e9, 'f', -1, 64)
+	}
 	return fmt.Sprintf("$%.4f", float64(nano)/1e9)
 }
 

@@ -29,16 +29,28 @@ CREATE TABLE tasks (
     updated_at    INTEGER NOT NULL,
     finished_at   INTEGER NOT NULL DEFAULT 0
 );
-CREATE INDEX tasks_ready ON tasks (kind, assignee, rank) WHERE status = 'todo' AND due_at = 0;
+CREATE INDEX tasks_ready ON tasks (kind, assignee, rank, number, lane) WHERE status = 'todo' AND due_at = 0;
 CREATE INDEX tasks_timed ON tasks (due_at) WHERE status = 'todo' AND due_at > 0;
-CREATE INDEX tasks_by_finish ON tasks (finished_at);
-CREATE INDEX tasks_by_parent ON tasks (parent, finished_at) WHERE parent != '';
+CREATE INDEX tasks_open ON tasks (number) WHERE finished_at = 0;
+CREATE INDEX tasks_by_finish ON tasks (finished_at) WHERE finished_at > 0;
+CREATE INDEX tasks_by_parent ON tasks (parent) WHERE parent != '';
+CREATE INDEX tasks_open_by_parent ON tasks (parent) WHERE parent != '' AND finished_at = 0;
 CREATE INDEX tasks_open_by_root ON tasks (root) WHERE finished_at = 0;
 CREATE INDEX tasks_by_root_run ON tasks (root_run) WHERE root_run != '';
 CREATE INDEX tasks_claimed ON tasks (lease_until) WHERE claim != '';
 CREATE INDEX tasks_quiet ON tasks (status, kind = 'person', quiet_since) WHERE finished_at = 0 AND nudges < 4;
 CREATE INDEX tasks_for_people ON tasks (lane) WHERE kind = 'person' AND finished_at = 0;
 CREATE UNIQUE INDEX tasks_one_follow_up ON tasks (proposal) WHERE proposal != '';
+
+-- Each new task is checked against the limit on open ones, which must not mean counting them.
+CREATE TABLE task_totals (open INTEGER NOT NULL);
+INSERT INTO task_totals VALUES (0);
+CREATE TRIGGER task_added AFTER INSERT ON tasks WHEN new.finished_at = 0
+BEGIN UPDATE task_totals SET open = open + 1; END;
+CREATE TRIGGER task_ended_or_reopened AFTER UPDATE OF finished_at ON tasks WHEN (old.finished_at = 0) != (new.finished_at = 0)
+BEGIN UPDATE task_totals SET open = open + iif(new.finished_at = 0, 1, -1); END;
+CREATE TRIGGER task_deleted AFTER DELETE ON tasks WHEN old.finished_at = 0
+BEGIN UPDATE task_totals SET open = open - 1; END;
 
 -- What a task in progress waits for: proposals, and tasks that its agent made.
 CREATE TABLE task_waits (
@@ -65,10 +77,11 @@ CREATE INDEX task_comments_by_task ON task_comments (task);
 
 -- What was last seen of each file in tasks/.
 CREATE TABLE task_files (
-    id      TEXT PRIMARY KEY,
-    spec    TEXT NOT NULL, -- its last good definition
-    problem TEXT NOT NULL, -- as it was reported; empty while the file is right
-    removed INTEGER NOT NULL
+    id          TEXT PRIMARY KEY,
+    spec        TEXT NOT NULL,   -- its last good definition
+    problem     TEXT NOT NULL,   -- as it was reported; empty while the file is right
+    removed     INTEGER NOT NULL,
+    was_removed INTEGER NOT NULL -- since its last good definition
 ) WITHOUT ROWID;
 
 CREATE TABLE agent_messages (
