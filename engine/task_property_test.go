@@ -1,0 +1,321 @@
+package engine_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"countersign/channel/relay"
+	"countersign/channel/words"
+	"countersign/engine/control"
+	"countersign/engine/model"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/taskboard"
+)
+
+const (
+	graphRuns        = 2
+	graphNudgePeriod = time.Hour
+)
+
+// A taskGraph is a world in which random tasks are given, and then meddled with.
+type taskGraph struct {
+	*world
+	random *rand.Rand
+	// blockers are as they were asked for, whatever the board has made of them.
+	blockers map[string][]string
+	working  atomic.Int32
+	atLimit  atomic.Bool
+}
+
+func TestRandomTaskGraphsKeepTheirPromises(t *testing.T) {
+	seen := map[string]int{}
+	const seeds = 16
+	var ran int
+	for seed := range uint64(seeds) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			ran++
+			inWorld(t, func(t *testing.T, w *world) {
+				g := newTaskGraph(w, seed)
+				for range 5 {
+					g.give()
+				}
+				for range 40 {
+					g.meddle()
+				}
+				g.comeToRest()
+				g.checkHistory(seen)
+				if g.atLimit.Load() {
+					seen["the limit on runs"]++
+				}
+			})
+		})
+	}
+	for _, event := range []string{
+		"task.unblocked", "task.reopened", "task.nudged", "task.in_review", "task.failed", "task.canceled",
+		"collector done", "collector failed", "result posted", "asker woken", "the limit on runs",
+	} {
+		assert.True(t, ran < seeds || seen[event] > 0, "no seed reached %s", event)
+	}
+}
+
+func newTaskGraph(w *world, seed uint64) *taskGraph {
+	g := &taskGraph{world: w, random: rand.New(rand.NewPCG(seed, 4)), blockers: map[string][]string{}}
+	roster := *w.currentRoster()
+	roster.Tasks.ConcurrentRuns = graphRuns
+	roster.Nudges = taskboard.Nudges{InProgress: graphNudgePeriod, Blocked: graphNudgePeriod, Human: graphNudgePeriod, InReview: graphNudgePeriod}
+	w.mu.Lock()
+	w.roster, w.script = &roster, g.answer
+	w.mu.Unlock()
+	return g
+}
+
+var graphConduct = regexp.MustCompile(`(ops|research|review) (fails|dawdles)`)
+
+// answer is [obey], but an agent fails or takes its time where the task says so.
+func (g *taskGraph) answer(ctx context.Context, r model.Request) (model.Reply, error) {
+	working := g.working.Add(1)
+	defer g.working.Add(-1)
+	assert.LessOrEqual(g.t, int(working), graphRuns, "model calls at once")
+	if working == graphRuns {
+		g.atLimit.Store(true)
+	}
+	last := r.Messages[len(r.Messages)-1].Content
+	if strings.Contains(last, "[Countersign]") {
+		return says("noted"), nil
+	}
+	for _, conduct := range graphConduct.FindAllStringSubmatch(last, -1) {
+		agent, err := store.Value[string](g.db, `SELECT assignee FROM tasks WHERE id = ?`, graphTaskID.FindString(last))
+		switch {
+		case err != nil || agent != conduct[1]:
+		case conduct[2] == "fails":
+			return model.Reply{}, errors.New("the model is out of order")
+		case !store.Sleep(ctx, 40*time.Second):
+			return model.Reply{}, ctx.Err()
+		}
+	}
+	return obey(ctx, r)
+}
+
+var graphTaskID = regexp.MustCompile(`\bt\d+\b`)
+
+func (g *taskGraph) pick(from ...string) string { return from[g.random.IntN(len(from))] }
+
+func (g *taskGraph) tasks() []taskboard.Task {
+	all, err := taskboard.Latest(g.db, 10_000)
+	require.NoError(g.t, err)
+	return all
+}
+
+// act does something as the operator. Being refused is one of the ways in which that can go.
+func (g *taskGraph) act(do func(*store.Tx, control.Actor) error) {
+	by := control.Actor{Stamp: audit.Person("", "cli", "cli")}
+	err := g.db.Write(g.t.Context(), func(tx *store.Tx) error { return do(tx, by) })
+	require.True(g.t, err == nil || words.Refused(err), err)
+	g.wait(0)
+}
+
+func (g *taskGraph) give() {
+	spec := taskboard.Spec{
+		Title:      "Job",
+		Assignees:  strings.Fields(g.pick("ops", "ops", "research", "@carol", "ops research", "ops research review", "ops review @carol")),
+		WaitFor:    taskboard.WaitFor(g.pick("all", "first", "majority")),
+		Priority:   g.random.IntN(4) - 1,
+		Acceptance: g.pick("", "", "", "it is right"),
+		ReportTo:   relay.Address{Channel: "chat", Place: room},
+	}
+	for _, agent := range []string{"ops", "research", "review"} {
+		spec.Text += agent + g.pick(" answers. ", " answers. ", " dawdles. ", " dawdles. ", " fails. ")
+	}
+	if len(spec.Assignees) == 1 && spec.Assignees[0] == "ops" {
+		spec.Text += fmt.Sprintf(`call task_create {"assignees":["research","review"],"text":%q,"wait_for":%q}`, spec.Text, spec.WaitFor)
+	}
+	if all := g.tasks(); len(all) > 0 {
+		for range g.random.IntN(3) {
+			spec.BlockedBy = append(spec.BlockedBy, all[g.random.IntN(len(all))].ID)
+		}
+	}
+	g.act(func(tx *store.Tx, by control.Actor) error {
+		made, err := g.control.Delegate(tx, by, spec, nil)
+		g.blockers[made.ID] = spec.BlockedBy
+		return err
+	})
+}
+
+func (g *taskGraph) meddle() {
+	all := g.tasks()
+	target := all[g.random.IntN(len(all))]
+	id := target.ID
+	move := g.pick("give", "give", "give", "give", "cancel", "reopen", "reopen", "reopen", "done", "done", "snooze", "pause", "resume", "resume", "wait", "wait", "wait", "crash")
+	pause := []time.Duration{time.Second, 30 * time.Second, 2 * time.Minute, 70 * time.Minute}[g.random.IntN(4)]
+	agent := g.pick("", "ops", "research")
+	switch move {
+	case "give":
+		g.give()
+	case "wait":
+		g.wait(pause)
+	case "crash":
+		g.crash(pause)
+	default:
+		g.act(func(tx *store.Tx, by control.Actor) (err error) {
+			switch move {
+			case "cancel":
+				_, err = g.control.Cancel(tx, by, id)
+			case "reopen":
+				_, err = g.control.Reopen(tx, by, id, "")
+			case "done":
+				// Only its parts settle a collector here, so that its results can be counted.
+				if target.Kind != taskboard.Collector || target.Status == taskboard.InReview {
+					_, err = g.control.Done(tx, by, id, "")
+				}
+			case "snooze":
+				_, err = g.control.Snooze(tx, by, id, "10m")
+			case "pause":
+				err = g.control.Pause(tx, by, agent)
+			case "resume":
+				err = g.control.Resume(tx, by, "")
+			}
+			return err
+		})
+	}
+}
+
+// comeToRest lets people do all that is theirs to do. Nothing else may then be left open.
+func (g *taskGraph) comeToRest() {
+	g.act(func(tx *store.Tx, by control.Actor) error { return g.control.Resume(tx, by, "") })
+	for acted := true; acted; {
+		acted = false
+		g.wait(30 * time.Minute)
+		for _, t := range g.tasks() {
+			lost := slices.ContainsFunc(g.blockers[t.ID], func(id string) bool {
+				status := g.task(id).Status
+				return status == taskboard.Failed || status == taskboard.Canceled
+			})
+			finish := g.control.Done
+			switch {
+			case t.Status == taskboard.Blocked && lost:
+				finish = func(tx *store.Tx, by control.Actor, id, _ string) (taskboard.Task, error) {
+					return g.control.Cancel(tx, by, id)
+				}
+			case t.Status != taskboard.InReview && (t.Status != taskboard.InProgress || t.Kind != taskboard.ForPerson):
+				continue
+			}
+			acted = true
+			g.act(func(tx *store.Tx, by control.Actor) error {
+				_, err := finish(tx, by, t.ID, "")
+				return err
+			})
+		}
+	}
+	for _, t := range g.tasks() {
+		assert.True(g.t, t.Status.Ended(), "%s is %s", t.ID, t.Standing())
+	}
+	open, err := taskboard.CountOpen(g.db)
+	require.NoError(g.t, err)
+	assert.Zero(g.t, open)
+	assert.Empty(g.t, slices.Concat(g.withButton(dm(carol), "Done"), g.withButton(room, "Accept"), g.withButton(dm(alice), "Snooze")))
+	calls, posts := len(g.asked()), len(g.chat.Posts(room))
+	g.wait(3 * graphNudgePeriod)
+	assert.Len(g.t, g.asked(), calls)
+	assert.Len(g.t, g.chat.Posts(room), posts)
+}
+
+// A graphRecord is what the audit has said of a task so far.
+type graphRecord struct {
+	claimed, settled bool
+	outcome          string
+	nudgedAt         time.Time
+	// collected counts the attempts that its parts settled.
+	collected int
+	reopened  bool
+}
+
+// checkHistory replays the audit, and holds the chat and the agents' inputs against it.
+func (g *taskGraph) checkHistory(seen map[string]int) {
+	tasks, records := map[string]taskboard.Task{}, map[string]*graphRecord{}
+	for _, t := range g.tasks() {
+		tasks[t.ID], records[t.ID] = t, &graphRecord{}
+	}
+	require.NoError(g.t, audit.Each(g.db, func(e audit.Entry) error {
+		r, t := records[e.Subject], tasks[e.Subject]
+		if r == nil {
+			return nil
+		}
+		seen[e.Action]++
+		switch event := strings.TrimPrefix(e.Action, "task."); event {
+		case "claimed":
+			assert.False(g.t, r.claimed || r.outcome != "", "%s was claimed again without a reopen", t.ID)
+			r.claimed = true
+			for _, id := range g.blockers[t.ID] {
+				assert.Equal(g.t, "done", records[id].outcome, "%s was claimed before its blocker %s was done", t.ID, id)
+			}
+		case "reopened":
+			r.claimed, r.settled, r.outcome, r.reopened = false, false, "", true
+			g.blockers[t.ID] = slices.DeleteFunc(g.blockers[t.ID], func(id string) bool {
+				return records[id].outcome == "failed" || records[id].outcome == "canceled"
+			})
+		case "nudged":
+			assert.GreaterOrEqual(g.t, e.At.Sub(r.nudgedAt), graphNudgePeriod, "between two nudges of %s", t.ID)
+			r.nudgedAt = e.At
+		case "done", "failed", "canceled", "in_review":
+			assert.Empty(g.t, r.outcome, "%s was %s after it had ended", t.ID, event)
+			if t.Kind == taskboard.Collector && event != "canceled" && !r.settled {
+				r.collected++
+				seen["collector "+event]++
+			}
+			if r.settled = true; event != "in_review" {
+				r.outcome = event
+			}
+		}
+		return nil
+	}))
+	for _, t := range tasks {
+		if t.Kind == taskboard.Collector {
+			g.checkCollector(t, records, seen)
+		}
+	}
+}
+
+func (g *taskGraph) checkCollector(t taskboard.Task, records map[string]*graphRecord, seen map[string]int) {
+	r := records[t.ID]
+	var posted, woken int
+	for _, post := range g.chat.Posts(room) {
+		if heading, _, _ := strings.Cut(post.Text, "\n"); strings.HasSuffix(heading, " · "+t.ID) && len(post.Buttons) == 0 {
+			posted++
+		}
+	}
+	for _, request := range g.asked() {
+		var history strings.Builder
+		for _, m := range request.Messages {
+			history.WriteString(m.Content)
+		}
+		woken = max(woken, strings.Count(history.String(), "[Countersign] Task "+t.ID+" (for "))
+	}
+	seen["result posted"] += posted
+	seen["asker woken"] += woken
+	if t.Asker.Agent == "" {
+		assert.Equal(g.t, r.collected, posted, "results posted for %s", t.ID)
+		return
+	}
+	assert.LessOrEqual(g.t, woken, 1, "times that the asker of %s was woken", t.ID)
+	if r.reopened {
+		assert.LessOrEqual(g.t, posted, r.collected, "results posted for %s", t.ID)
+		return
+	}
+	assert.Zero(g.t, posted, "results posted for %s, which go to its asker", t.ID)
+	// The asker's model reads the result only if its task has not been cut short.
+	if asker := g.task(t.Parent); asker.Status == taskboard.Done && asker.Result == "noted" && !records[t.Parent].reopened {
+		assert.Equal(g.t, 1, woken, "times that the asker of %s was woken", t.ID)
+	}
+}
