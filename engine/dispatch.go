@@ -69,7 +69,7 @@ func (r *round) play() (err error) {
 		return err
 	}
 	for _, turn := range turns {
-		if !r.hasRoom(turn.Agent) {
+		if !r.hasRoom(turn.Agent) || turn.OnlyTasks && !r.hasRoomForTask() {
 			continue
 		}
 		err := flow.OrElse(r.tx, func() error { return r.begin(turn.Agent, turn.Conversation) },
@@ -115,7 +115,15 @@ func (r *round) resume(run journal.OpenRun) error {
 		return r.flow.GiveUp(r.tx, run.Conversation, fmt.Sprintf("run %s was interrupted %d times at the same step", run.ID, maxResumes))
 	}
 	r.launch(run.ID)
-	return nil
+	return hold(r.tx, run)
+}
+
+// hold renews the lease of a run that a downtime or a pause has kept from doing so.
+func hold(tx *store.Tx, run journal.OpenRun) (err error) {
+	if run.Task != "" && run.Stop == "" {
+		_, err = taskboard.Hold(tx, run.Task, run.ID)
+	}
+	return err
 }
 
 // hasRoom is true of an agent that no longer exists, whose runs end by saying so.
@@ -124,11 +132,13 @@ func (r *round) hasRoom(id string) bool {
 	return r.total < maxRuns && !r.pauses.Covers(id) && (a == nil || r.working[id] < a.Parallel)
 }
 
+func (r *round) hasRoomForTask() bool { return r.onTasks < r.parts.Roster().Tasks.ConcurrentRuns }
+
 // takeTasks starts ready tasks, the most pressing of any agent first.
 func (r *round) takeTasks() error {
 	agents, err := taskboard.ReadyAssignees(r.tx, taskboard.Work)
 	var busyLanes []string
-	for err == nil && r.onTasks < r.parts.Roster().Tasks.ConcurrentRuns {
+	for err == nil && r.hasRoomForTask() {
 		if agents = slices.DeleteFunc(agents, func(id string) bool { return !r.hasRoom(id) }); len(agents) == 0 {
 			break
 		}

@@ -139,7 +139,7 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed,
 // recoverActions voids the last process's leases, and makes the calls that it left
 // running unknown.
 func (e *Engine) recoverActions(tx *store.Tx) error {
-	if err := taskboard.VoidLeases(tx); err != nil {
+	if err := errors.Join(taskboard.VoidLeases(tx), holdOpenRuns(tx)); err != nil {
 		return err
 	}
 	by := audit.System("recovery")
@@ -149,6 +149,16 @@ func (e *Engine) recoverActions(tx *store.Tx) error {
 			err = flow.OrElse(tx, func() error { return e.flow.FinishAction(tx, by, p.ID, interrupted) },
 				func(string) error { return e.flow.WriteOff(tx, by, p, interrupted.Text) })
 		}
+	}
+	return err
+}
+
+// holdOpenRuns gives the runs that will go on new leases. Without one, a task would
+// count as stalled, and its schedule would start the next run beside it.
+func holdOpenRuns(tx *store.Tx) error {
+	open, err := journal.OpenRuns(tx)
+	for _, run := range open {
+		err = errors.Join(err, hold(tx, run))
 	}
 	return err
 }

@@ -14,6 +14,9 @@ const longestQuote = 1000
 func (r *request) done() (channel.Text, error) {
 	id, answer := firstWord(r.args)
 	t, err := r.control.Done(r.tx, r.by, id, answer)
+	if t.Acceptance != "" && t.Status != taskboard.InReview {
+		return say("Task ", t.ID, " is up for review: ", t.Title), err
+	}
 	return say("Marked task ", t.ID, " as done: ", t.Title), err
 }
 

@@ -63,15 +63,22 @@ func (c *Control) Cancel(tx *store.Tx, by Actor, id string) (taskboard.Task, err
 	if err != nil {
 		return t, err
 	}
-	return t, c.flow.Cancel(tx, by.Stamp, t, "canceled by "+by.name())
+	if err := c.flow.Cancel(tx, by.Stamp, t, "canceled by "+by.name()); err != nil {
+		return t, err
+	}
+	return t, c.flow.TellWhoWaits(tx, t, by.name(), "Canceled by "+by.name()+".")
 }
 
-// Done finishes a task, with the answer as its result. One in review is accepted.
+// Done finishes a task, with the answer as its result. One in review is accepted,
+// unless the actor is who was to do it.
 func (c *Control) Done(tx *store.Tx, by Actor, id, answer string) (taskboard.Task, error) {
 	t, err := by.openTask(tx, id, "finish")
 	switch {
 	case err != nil:
 		return t, err
+	case t.Status == taskboard.InReview && by.performs(t):
+		// A second press of Done must not pass for a verdict.
+		return t, words.Refuse("task %s is in review already; accept or sendback gives the verdict", t.ID)
 	case t.Status == taskboard.InReview:
 		return t, c.flow.Accept(tx, by.Stamp, t, by.name())
 	case t.Kind == taskboard.Action || t.Kind == taskboard.Recurring:
@@ -92,10 +99,13 @@ func (c *Control) Review(tx *store.Tx, by Actor, id string, accept bool, comment
 		return t, err
 	case t.Status != taskboard.InReview:
 		return t, words.Refuse("nothing changed: task %s is %s, not in review", t.ID, t.Status)
-	case accept:
-		return c.Done(tx, by, id, "")
+	case !accept:
+		return c.Reopen(tx, by, id, comment)
 	}
-	return c.Reopen(tx, by, id, comment)
+	if err := by.mayManage(t, "accept"); err != nil {
+		return t, err
+	}
+	return t, c.flow.Accept(tx, by.Stamp, t, by.name())
 }
 
 // Reopen starts a task again, with a comment for its assignee if one is given.

@@ -27,7 +27,7 @@ func (f *Flow) collect(tx *store.Tx, by audit.Stamp, collector, part taskboard.T
 	if tally.Status == taskboard.Failed {
 		text, result = channel.Text{relay.Line(relay.Strong("⚠️ The task failed"), ": ", tally.Reason, ".")}, []string{words.Sentence(tally.Reason)}
 	}
-	worthTelling := tally.Status == taskboard.Failed
+	worthTelling := tally.Status == taskboard.Failed || !collector.Scheduled
 	for _, p := range tally.Parts {
 		body, said := "No longer needed, so it was canceled.", false
 		switch {
@@ -39,8 +39,8 @@ func (f *Flow) collect(tx *store.Tx, by audit.Stamp, collector, part taskboard.T
 			body, said = words.Sentence(string(p.Status)+": "+p.Result), true
 		}
 		worthTelling = worthTelling || said
-		heading := channel.Block{Kind: channel.HeadingBlock, Spans: []channel.Span{{Text: strings.TrimPrefix(p.Assignee, "@")}}}
-		text = slices.Concat(text, channel.Text{heading}, relay.Prose(p.Assignee, body))
+		name := channel.Block{Kind: channel.HeadingBlock, Spans: []channel.Span{{Text: strings.TrimPrefix(p.Assignee, "@")}}}
+		text = slices.Concat(text, channel.Text{name}, relay.Prose(p.Assignee, body))
 		result = append(result, "## "+p.Assignee+"\n"+body)
 	}
 	if worthTelling && !collector.Quiet() {
@@ -48,8 +48,8 @@ func (f *Flow) collect(tx *store.Tx, by audit.Stamp, collector, part taskboard.T
 			return err
 		}
 	}
-	if tally.Status == taskboard.Failed {
-		return f.endTask(tx, by, collector.ID, taskboard.Failed, strings.Join(result, "\n\n"))
+	if tally.Status == taskboard.Failed || !worthTelling {
+		return f.endTask(tx, by, collector.ID, tally.Status, strings.Join(result, "\n\n"))
 	}
 	return f.finish(tx, by, collector, strings.Join(result, "\n\n"))
 }

@@ -26,7 +26,8 @@ func (f *Flow) finish(tx *store.Tx, by audit.Stamp, t taskboard.Task, result str
 		return f.endTask(tx, by, t.ID, taskboard.Done, result)
 	}
 	t.Result = result
-	return errors.Join(taskboard.Submit(tx, by, t, result), f.halt(tx, by, t.ID, "task "+t.ID+" is finished"), f.cards().AskForReview(tx, t))
+	return errors.Join(taskboard.Submit(tx, by, t, result), f.halt(tx, by, t.ID, "task "+t.ID+" is finished"),
+		f.cards().CloseNudge(tx, t.ID, "It is finished."), f.cards().AskForReview(tx, t))
 }
 
 // Complete finishes a task on a person's word, with their answer as its result.
@@ -35,12 +36,20 @@ func (f *Flow) Complete(tx *store.Tx, by audit.Stamp, t taskboard.Task, who, ans
 	if err := f.cards().Close(tx, t.ID, "Done by "+who+"."); err != nil {
 		return err
 	}
-	if !t.Quiet() && !t.ReportTo.IsZero() && t.ReportTo.Person != who {
-		if err := f.postResult(tx, t, channel.Plain(strings.TrimSpace("Done by "+who+". "+answer)), nil); err != nil {
-			return err
-		}
+	if err := f.TellWhoWaits(tx, t, who, strings.TrimSpace("Done by "+who+". "+answer)); err != nil {
+		return err
 	}
 	return f.finish(tx, by, t, result)
+}
+
+// TellWhoWaits posts what a person has done with a task to where its result is expected,
+// unless it is they who expect it.
+func (f *Flow) TellWhoWaits(tx *store.Tx, t taskboard.Task, who, news string) error {
+	if t.Quiet() || t.ReportTo.IsZero() || t.ReportTo.Person == who {
+		return nil
+	}
+	text := channel.Text{heading(t), relay.Line(news)}
+	return f.Outbox.Post(tx, t.ReportTo, relay.Letter{Kind: relay.Answer, Subject: t.ID, Text: text})
 }
 
 // Accept ends a task that is in review.

@@ -2,7 +2,6 @@ package flow
 
 import (
 	"cmp"
-	"errors"
 	"log/slog"
 	"slices"
 	"strconv"
@@ -83,13 +82,6 @@ func (f *Flow) fileRemoved(tx *store.Tx, id string) error {
 // defineAll returns the files that are wrong, by id. One may be blocked by another, so
 // it goes round until no more can be defined.
 func (f *Flow) defineAll(tx *store.Tx, files []taskfile.File) (wrong []taskfile.File, err error) {
-	by := audit.System("task-file")
-	halt := func(t taskboard.Task) error {
-		if t.Kind == taskboard.Recurring {
-			return f.cards().Close(tx, t.ID, "Its file was changed.")
-		}
-		return errors.Join(f.cards().Close(tx, t.ID, "Its file was changed."), f.halt(tx, by, t.ID, "the file of task "+t.ID+" was changed"))
-	}
 	var left []taskfile.File
 	for _, file := range files {
 		if file.Err != nil {
@@ -101,7 +93,7 @@ func (f *Flow) defineAll(tx *store.Tx, files []taskfile.File) (wrong []taskfile.
 	for tried := -1; len(left) != tried; {
 		var refused []taskfile.File
 		for _, file := range left {
-			failure, broken := tx.Try(func() error { return taskboard.Define(tx, by, file.ID, file.Spec, halt) })
+			failure, broken := tx.Try(func() error { return f.define(tx, file) })
 			if broken != nil {
 				return nil, broken
 			}
@@ -117,6 +109,29 @@ func (f *Flow) defineAll(tx *store.Tx, files []taskfile.File) (wrong []taskfile.
 	}
 	slices.SortStableFunc(wrong, func(a, b taskfile.File) int { return strings.Compare(a.ID, b.ID) })
 	return wrong, nil
+}
+
+func (f *Flow) define(tx *store.Tx, file taskfile.File) error {
+	by := audit.System("task-file")
+	old, err := taskboard.Get(tx, file.ID)
+	if err != nil && !words.Refused(err) {
+		return err
+	}
+	err = taskboard.Define(tx, by, file.ID, file.Spec, func(t taskboard.Task) error {
+		if err := f.cards().Close(tx, t.ID, "Its file was changed."); err != nil || t.Kind == taskboard.Recurring {
+			return err
+		}
+		return f.halt(tx, by, t.ID, "the file of task "+t.ID+" was changed")
+	})
+	if err != nil || old.Kind != taskboard.ForPerson {
+		return err
+	}
+	// A person must not press Done for an instruction that they have not seen.
+	t, err := taskboard.Get(tx, file.ID)
+	if err != nil || t.Status != taskboard.InProgress || t.Text == old.Text {
+		return err
+	}
+	return f.cards().Announce(tx, t)
 }
 
 // cycleThrough finds a cycle among files that are not on the board, which cannot see it.

@@ -83,14 +83,18 @@ func (f *Flow) postResult(tx *store.Tx, t taskboard.Task, text channel.Text, fil
 	if len(text) == 0 && len(files) == 0 {
 		return nil
 	}
-	if t.Scope != "" || t.Kind == taskboard.Collector || t.Kind == taskboard.ForPerson {
-		heading := relay.Line(relay.Strong(markup.Visible(t.Title)), " · ", t.ID)
+	if t.Scope != "" || t.Kind == taskboard.Collector {
+		title := heading(t)
 		if t.Late {
-			heading = relay.Line(heading, " · late: it was due ", words.Time(t.ScheduledFor, f.Roster().Zone))
+			title = relay.Line(title, " · late: it was due ", words.Time(t.ScheduledFor, f.Roster().Zone))
 		}
-		text = slices.Insert(text, 0, heading)
+		text = slices.Insert(text, 0, title)
 	}
 	return f.Outbox.Post(tx, t.ReportTo, relay.Letter{Kind: relay.Answer, Subject: t.ID, Text: text, Files: files})
+}
+
+func heading(t taskboard.Task) channel.Block {
+	return relay.Line(relay.Strong(markup.Visible(t.Title)), " · ", t.ID)
 }
 
 // GiveUp ends whatever is going on in a conversation that cannot be worked on, reading
@@ -125,6 +129,9 @@ func (f *Flow) moveTaskOn(tx *store.Tx, by audit.Stamp, t taskboard.Task, r jour
 	hasNews, err := journal.TaskHasInputs(tx, t.ID)
 	if err != nil || hasNews || len(t.WaitingFor) > 0 || t.Status != taskboard.InProgress {
 		return err
+	}
+	if t.Scheduled && answer == "" {
+		return f.endTask(tx, by, t.ID, taskboard.Done, "") // there is nothing to review
 	}
 	return f.finish(tx, by, t, answer)
 }

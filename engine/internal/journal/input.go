@@ -64,11 +64,13 @@ func DropMessages(tx *store.Tx, conversation int64) (int, error) {
 type Turn struct {
 	Conversation int64
 	Agent        string
+	// OnlyTasks means that no chat waits there.
+	OnlyTasks bool
 }
 
 // Turns returns the conversations that wait for a run, the longest waiting first.
 func Turns(q store.Querier) ([]Turn, error) {
-	return store.All(q, func(t *Turn) []any { return []any{&t.Conversation, &t.Agent} }, `SELECT conversation, agent FROM inputs
+	return store.All(q, func(t *Turn) []any { return []any{&t.Conversation, &t.Agent, &t.OnlyTasks} }, `SELECT conversation, agent, min(task != '') FROM inputs
 		WHERE NOT passive AND conversation NOT IN (SELECT conversation FROM runs WHERE state = 'running') GROUP BY conversation ORDER BY min(id)`)
 }
 

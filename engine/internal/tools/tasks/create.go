@@ -114,6 +114,8 @@ func (c caller) handDown(tx *store.Tx, s taskboard.Spec, question bool) (string,
 	s.ReportTo = c.task.ReportTo
 	origin := taskboard.Origin{
 		Requester: c.task.Requester, Question: question, Depth: c.task.Depth + 1,
+		// Plain text answers only a question from the person's own conversation.
+		Scope: c.conversation.Scope,
 		Asker: taskboard.Asker{Agent: c.run.Agent, Run: c.run.ID, Conversation: c.conversation.ID},
 	}
 	if len(s.Agents()) > 0 {
