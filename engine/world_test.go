@@ -62,6 +62,8 @@ type world struct {
 	db      *store.DB
 	control *control.Control
 	stop    func()
+	// tasksDir is read from the next start on. It is polled each second, which slows long waits.
+	tasksDir string
 
 	mu       sync.Mutex // guards the rest
 	roster   *agent.Roster
@@ -102,7 +104,7 @@ func (w *world) start(path string) {
 	w.db, w.control = db, control.New(outbox, book, w.currentRoster)
 	link := outbox.Link(db, "chat", w.chat, commands.NewDesk(w.control, outbox))
 	e, err := engine.New(engine.Parts{
-		DB: db, Outbox: outbox, Book: book, Toolsets: append(engine.Toolsets(), w.tools()), Roster: w.currentRoster,
+		DB: db, Outbox: outbox, Book: book, Toolsets: append(engine.Toolsets(), w.tools()), Roster: w.currentRoster, TasksDir: w.tasksDir,
 		Model: func() model.Completer { return w }, Link: func(name string) *relay.Link { return map[string]*relay.Link{"chat": link}[name] },
 	})
 	require.NoError(w.t, err)
