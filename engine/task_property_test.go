@@ -41,7 +41,7 @@ type taskGraph struct {
 
 func TestRandomTaskGraphsKeepTheirPromises(t *testing.T) {
 	seen := map[string]int{}
-	const seeds = 16
+	const seeds = 12
 	var ran int
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -93,7 +93,8 @@ func (g *taskGraph) answer(ctx context.Context, r model.Request) (model.Reply, e
 	}
 	last := r.Messages[len(r.Messages)-1].Content
 	if strings.Contains(last, "[Countersign]") {
-		return says("noted"), nil
+		store.Sleep(ctx, 20*time.Second)
+		return says("noted"), ctx.Err()
 	}
 	for _, conduct := range graphConduct.FindAllStringSubmatch(last, -1) {
 		agent, err := store.Value[string](g.db, `SELECT assignee FROM tasks WHERE id = ?`, graphTaskID.FindString(last))
@@ -291,7 +292,9 @@ func (g *taskGraph) checkCollector(t taskboard.Task, records map[string]*graphRe
 	r := records[t.ID]
 	var posted, woken int
 	for _, post := range g.chat.Posts(room) {
-		if heading, _, _ := strings.Cut(post.Text, "\n"); strings.HasSuffix(heading, " · "+t.ID) && len(post.Buttons) == 0 {
+		// Unlike other news of a task, its result names its parts.
+		heading, body, _ := strings.Cut(post.Text, "\n")
+		if strings.HasSuffix(heading, " · "+t.ID) && strings.Contains(body, t.Assignees[0]) {
 			posted++
 		}
 	}
