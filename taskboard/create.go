@@ -60,7 +60,7 @@ func insert(tx *store.Tx, by audit.Stamp, t Task) (Task, error) {
 	return t, audit.Append(tx, by, "task.created", t.ID, detail)
 }
 
-// OwnScope, as a new task's Scope, gives it a conversation of its own.
+// OwnScope is the Scope that gives a new task a conversation of its own.
 const OwnScope = "own"
 
 // derive fills in what follows from the spec and the origin.

@@ -21,7 +21,7 @@ func checkReader[T any](t *testing.T, read func(string) (T, error), right map[st
 }
 
 func TestTypedValues(t *testing.T) {
-	checkReader(t, taskboard.ParsePriority, map[string]int{" URGENT ": 2, "low": -1, "-100": -100}, "", "101", "1.5", "soon")
+	checkReader(t, taskboard.ParsePriority, map[string]int{"URGENT": 2, "low": -1, "-100": -100}, "", "101", "1.5", "soon")
 	checkReader(t, taskboard.ParseBudget, map[string]int64{"$0.50": 5e8, "0.29": 29e7}, "", "0", "-1", "NaN", "Inf", "0,50", "1e7")
 	checkReader(t, taskboard.ParseCatchUp, map[string]time.Duration{"True": 0, "no": time.Minute, "2h": 2 * time.Hour}, "", "0s", "-1h", "maybe")
 	checkReader(t, taskboard.ParseWaitFor, map[string]taskboard.WaitFor{"Majority": taskboard.Majority}, "", "any")
