@@ -87,20 +87,28 @@ func (r *round) tendOpenRuns() error {
 	if err != nil {
 		return err
 	}
+	var idle []journal.OpenRun
 	for _, run := range open {
-		paused := r.pauses.Covers(run.Agent)
-		if !paused {
-			r.count(run.Agent, run.Task)
-		}
 		r.mu.Lock()
 		cancel := r.live[run.ID]
 		r.mu.Unlock()
-		if cancel == nil && (!paused || run.Stop != "") {
-			if err := r.resume(run); err != nil {
-				return err
-			}
-		} else if cancel != nil && run.Stop != "" {
+		if cancel == nil {
+			idle = append(idle, run)
+			continue
+		}
+		r.count(run.Agent, run.Task)
+		if run.Stop != "" {
 			cancel(errStopped)
+		}
+	}
+	for _, run := range idle {
+		// Others may have taken a paused run's place meanwhile.
+		if run.Stop == "" && (r.pauses.Covers(run.Agent) || run.Task != "" && !r.hasRoomForTask()) {
+			continue
+		}
+		r.count(run.Agent, run.Task)
+		if err := r.resume(run); err != nil {
+			return err
 		}
 	}
 	return nil
