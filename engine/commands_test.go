@@ -79,3 +79,11 @@ func TestTaskShowsWhatWasDone(t *testing.T) {
 		}
 	})
 }
+
+func TestATaskFromADirectChatIsNotShownToOtherMembers(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.say(bob, dm(bob), "/delegate ops draft the salary review")
+		assert.NotContains(t, w.say(carol, dm(carol), "/tasks")+w.say(carol, dm(carol), "/task t1"), "salary")
+		assert.Contains(t, w.say(alice, dm(alice), "/task t1"), "salary")
+	})
+}

@@ -58,7 +58,9 @@ func (x *executor) startAll(ctx context.Context, tx *store.Tx, agent string) err
 		behind, err := approvals.BehindAnother(tx, t.Proposal)
 		if err == nil && !behind && room > 0 {
 			room--
-			err = flow.OrElse(tx, func() error { return x.start(ctx, tx, t) }, func(cause string) error { return x.flow.Fail(tx, t, cause) })
+			err = flow.OrElse(tx, func() error { return x.start(ctx, tx, t) }, func(cause string) error {
+				return x.flow.Cancel(tx, audit.System("task:"+t.ID), t, cause)
+			})
 		}
 		if err != nil {
 			return err

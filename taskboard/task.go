@@ -170,7 +170,7 @@ func (t Task) Standing() string {
 		return "blocked by " + strings.Join(t.BlockedBy, ", ")
 	case t.Status == Blocked && t.Kind == Recurring:
 		return "blocked (paused)"
-	case t.Status == Todo && !t.DueAt.IsZero():
+	case t.Status == Todo && t.DueAt.After(time.Now()):
 		return "todo, due in " + words.Duration(time.Until(t.DueAt))
 	}
 	return string(t.Status)

@@ -69,6 +69,9 @@ func (r *request) tasks() (channel.Text, error) {
 	}
 	var rows []channel.Block
 	for _, t := range tasks {
+		if !r.by.MaySee(t) {
+			t.Title = "(private)"
+		}
 		rows = append(rows, relay.Line("• ", t.ID, " · ", t.Standing(), " · ", t.Assignee, " · ", t.Title))
 	}
 	return listing("Tasks", rows, "countersign task list"), nil
@@ -78,6 +81,9 @@ func (r *request) task() (channel.Text, error) {
 	t, err := control.ReportOnTask(r.tx, r.args)
 	if err != nil {
 		return nil, err
+	}
+	if !r.by.MaySee(t.Task) {
+		return nil, words.Refuse("task %s was given in %s's direct chat, so only they and approvers can read it", t.ID, t.Requester)
 	}
 	facts := []channel.Block{relay.Line(relay.Strong("Task "+t.ID), ": ", t.Title)}
 	for _, fact := range t.Facts(r.control.Roster().Zone) {

@@ -36,6 +36,11 @@ func (a Actor) mayManage(t taskboard.Task, verb string) error {
 	return a.mustBeApprover(verb + " someone else's task")
 }
 
+// MaySee keeps what someone gave out in their direct chat from other members.
+func (a Actor) MaySee(t taskboard.Task) bool {
+	return !t.ReportTo.Place.Direct || a.performs(t) || a.mayManage(t, "") == nil
+}
+
 func (a Actor) performs(t taskboard.Task) bool {
 	return t.Kind == taskboard.ForPerson && (t.Assignee == taskboard.Anyone || t.Assignee == "@"+a.Person.Name)
 }
