@@ -60,6 +60,13 @@ type Command struct {
 	Description string
 }
 
+// An Inviter can make a link that sends the bot a pairing code when it is opened.
+// Without one, the person types the code.
+type Inviter interface {
+	// InviteLink takes a code of letters and digits.
+	InviteLink(ctx context.Context, code string) (string, error)
+}
+
 // A Prober can look for trouble without posting anything, and without disturbing a
 // Run in this or another process. Without one, trouble shows at the first send.
 type Prober interface {

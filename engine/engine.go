@@ -24,6 +24,7 @@ import (
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
+	"countersign/store/vault"
 	"countersign/taskboard"
 )
 
@@ -44,7 +45,10 @@ type Parts struct {
 	Book     *approvals.Book
 	Toolsets []tool.Set
 	Roster   func() *agent.Roster
-	Model    func() model.Completer
+	// Model returns what answers for the agent with that id.
+	Model func(agent string) model.Completer
+	// Vault holds the secrets that agents may use without seeing them. It may be nil.
+	Vault *vault.Vault
 	// Link returns the named channel's link, or nil.
 	Link func(channel string) *relay.Link
 	// TasksDir is the folder of the task files, if there is one.

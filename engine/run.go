@@ -124,9 +124,9 @@ func (r *runner) askModel(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	reply, err := r.parts.Model().Complete(ctx, model.Request{
-		Model: r.agent.Model, Messages: r.history.messages(r.db.Secrets.Scrub(systemPrompt(r.agent)), reminder),
-		Tools: r.tools.Specs(r.agent.Tools), MaxTokens: limits.ResponseTokens, Session: r.conversation.Session,
+	reply, err := r.parts.Model(r.agent.ID).Complete(ctx, model.Request{
+		Messages: r.history.messages(r.db.Secrets.Scrub(systemPrompt(r.agent)), reminder),
+		Tools:    r.tools.Specs(r.agent.Tools), MaxTokens: limits.ResponseTokens, Session: r.conversation.Session,
 	})
 	r.run.Book(reply.Usage)
 	var refusal *model.Error

@@ -105,7 +105,7 @@ func (w *world) start(path string) {
 	link := outbox.Link(db, "chat", w.chat, commands.NewDesk(w.control, outbox))
 	e, err := engine.New(engine.Parts{
 		DB: db, Outbox: outbox, Book: book, Toolsets: append(engine.Toolsets(), w.tools()), Roster: w.currentRoster, TasksDir: w.tasksDir,
-		Model: func() model.Completer { return w }, Link: func(name string) *relay.Link { return map[string]*relay.Link{"chat": link}[name] },
+		Model: func(string) model.Completer { return w }, Link: func(name string) *relay.Link { return map[string]*relay.Link{"chat": link}[name] },
 	})
 	require.NoError(w.t, err)
 	storetest.Write(w.t, db, func(tx *store.Tx) error {

@@ -8,7 +8,7 @@ package people
 
 import (
 	"embed"
-	"fmt"
+	"errors"
 	"maps"
 	"regexp"
 	"slices"
@@ -82,54 +82,48 @@ func Named(q store.Querier, name string) (Person, error) {
 	return person, words.Refuse("there is no person %q; %s", name, words.Suggest(name, names))
 }
 
-// Sync makes the stored list match the configured one, and audits each difference.
+// Sync makes the stored list match the configured one, and audits each difference. A
+// paired account stays with its person, unless the configuration has another use for it
+// or gives them another on that channel.
 func Sync(tx *store.Tx, configured []Person) error {
-	stored, err := All(tx)
+	before, err := All(tx)
 	if err != nil {
 		return err
 	}
-	by := audit.System("config")
-	for _, old := range stored {
-		if slices.ContainsFunc(configured, old.equal) {
-			continue
-		}
-		if err := tx.Exec(`DELETE FROM people WHERE name = ?`, old.Name); err != nil {
-			return err
-		}
-		if !slices.ContainsFunc(configured, func(p Person) bool { return p.Name == old.Name }) {
-			if err := audit.Append(tx, by, "person.removed", old.Name, nil); err != nil {
-				return err
-			}
-		}
+	names := []string{}
+	for _, p := range configured {
+		names = append(names, p.Name)
+	}
+	errs := []error{
+		tx.Exec(`DELETE FROM people WHERE name NOT IN (SELECT value FROM json_each(?))`, store.JSON(names)),
+		tx.Exec(`DELETE FROM accounts WHERE NOT paired`),
 	}
 	for _, p := range configured {
-		if slices.ContainsFunc(stored, p.equal) {
-			continue
-		}
-		if err := p.insert(tx); err != nil {
-			return fmt.Errorf("list %s: %w", p.Name, err)
-		}
-		if err := audit.Append(tx, by, "person.listed", p.Name, audit.Detail{"role": p.Role, "accounts": p.Accounts}); err != nil {
-			return err
+		errs = append(errs, tx.Exec(`INSERT INTO people VALUES (?, ?) ON CONFLICT DO UPDATE SET role = excluded.role`, p.Name, p.Role))
+		for channel, account := range p.Accounts {
+			errs = append(errs, tx.Exec(`INSERT OR REPLACE INTO accounts VALUES (?, ?, ?, 0)`, channel, account, p.Name))
 		}
 	}
-	return nil
+	after, err := All(tx)
+	if err := errors.Join(append(errs, err)...); err != nil {
+		return err
+	}
+	by := audit.System("config")
+	for _, old := range before {
+		if !slices.Contains(names, old.Name) {
+			errs = append(errs, audit.Append(tx, by, "person.removed", old.Name, nil))
+		}
+	}
+	for _, p := range after {
+		if !slices.ContainsFunc(before, p.equal) {
+			errs = append(errs, audit.Append(tx, by, "person.listed", p.Name, audit.Detail{"role": p.Role, "accounts": p.Accounts}))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (p *Person) equal(other Person) bool {
 	return p.Name == other.Name && p.Role == other.Role && maps.Equal(p.Accounts, other.Accounts)
-}
-
-func (p *Person) insert(tx *store.Tx) error {
-	if err := tx.Exec(`INSERT INTO people (name, role) VALUES (?, ?)`, p.Name, p.Role); err != nil {
-		return err
-	}
-	for channel, account := range p.Accounts {
-		if err := tx.Exec(`INSERT INTO accounts (channel, account, person) VALUES (?, ?, ?)`, channel, account, p.Name); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 var validName = regexp.MustCompile(`^[\p{Ll}\p{Lo}\d][\p{Ll}\p{Lo}\d._-]{0,31}$`)

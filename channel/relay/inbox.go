@@ -27,6 +27,13 @@ type Desk interface {
 	Menu() []channel.Command
 }
 
+// A Door is a [Desk] through which a stranger can become a listed person.
+type Door interface {
+	// Knock is Handle for a message from an account that is not listed. From is zero, and
+	// the text is not scrubbed.
+	Knock(tx *store.Tx, in Incoming) error
+}
+
 // Incoming is a message or button press from a listed person. Its text is scrubbed.
 type Incoming struct {
 	channel.Event
@@ -72,6 +79,13 @@ func (r *receiver) admit(ctx context.Context, tx *store.Tx, e channel.Event) err
 	}
 	if !listed {
 		r.logStranger(e)
+		if door, ok := r.desk.(Door); ok && e.Kind == channel.Posted && e.Account != "" {
+			failure, broken := tx.Try(func() error { return door.Knock(tx, in) })
+			if failure != nil {
+				r.log.Error("a stranger's message could not be handled", "error", failure)
+			}
+			return broken
+		}
 		return nil
 	}
 	in.Text = tx.Scrub(strings.ToValidUTF8(e.Text, "\uFFFD"))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -45,8 +46,8 @@ func ReadFile(path string, limit int64) (string, error) {
 }
 
 // Fingerprint returns a text that changes when the file at path does, or for a folder,
-// when any entry directly in it does.
-func Fingerprint(path string) string {
+// when any entry directly in it does, other than the folders named in skip.
+func Fingerprint(path string, skip ...string) string {
 	paths := []string{path}
 	if entries, err := os.ReadDir(path); err == nil {
 		paths = nil
@@ -59,6 +60,7 @@ func Fingerprint(path string) string {
 		switch info, err := os.Stat(each); {
 		case err != nil:
 			fmt.Fprintln(sum, err)
+		case info.IsDir() && slices.Contains(skip, info.Name()):
 		case info.IsDir():
 			fmt.Fprintln(sum, each, info.Mode())
 		default:

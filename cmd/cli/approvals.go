@@ -32,6 +32,7 @@ func (p *program) approvalsCommand() *cobra.Command {
 
 func (s *session) decide(verdict approvals.Verdict, reason string) error {
 	var p approvals.Proposal
+	s.freeText = strings.TrimSpace(reason) != ""
 	err := s.act(func(tx *store.Tx, by control.Actor) (err error) {
 		p, err = s.Control.Decide(tx, by, s.args[0], verdict, reason)
 		return err

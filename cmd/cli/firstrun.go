@@ -16,7 +16,7 @@ import (
 	"countersign/cmd/internal/demo"
 	"countersign/engine/control"
 	"countersign/store"
-	"countersign/store/scrub"
+	"countersign/store/vault"
 )
 
 const (
@@ -74,7 +74,7 @@ func (p *program) runDemo(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a, err := app.Open(ctx, c, scrub.New())
+	a, err := app.Open(ctx, vault.Options{Home: dir}, p.secrets)
 	if err != nil {
 		return err
 	}

@@ -60,6 +60,10 @@ func (p *program) serve(ctx context.Context, s app.Service) error {
 	defer stop()
 	context.AfterFunc(ctx, stop)
 	s.Plugins, s.Secrets, s.Version, s.Stdin, s.Stdout = p.plugins, p.secrets, currentVersion(), os.Stdin, p.out
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
+	s.Reload, s.Passphrase = hangUps, p.askPassphrase
 	if s.InputEnded == nil {
 		s.InputEnded = func(*app.App) { slog.Info("a channel's input has ended; the service goes on until it is stopped") }
 	}

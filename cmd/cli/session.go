@@ -3,10 +3,14 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math"
+	"os"
+	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"countersign/channel/people"
 	"countersign/cmd/internal/app"
@@ -14,6 +18,7 @@ import (
 	"countersign/engine/control"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/vault"
 )
 
 // A session is one command's use of a home.
@@ -22,33 +27,65 @@ type session struct {
 	printer
 	ctx     context.Context
 	args    []string
+	home    config.Home
+	plugins config.Plugins
 	running bool
+	// stale means that the settings in force are the service's last good ones.
+	stale bool
+	// unattended keeps the vault from asking for its passphrase.
+	unattended bool
+	// freeText means that a flag holds text that will be stored.
+	freeText bool
 	// as names who acts, where the command has --as.
 	as string
 }
 
-// inHome returns a command's function that runs do on the opened home.
+// inHome returns a command's function that runs do on the opened home. Beside a running
+// service it works even if the settings have become invalid.
 func (p *program) inHome(do func(*session) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) (err error) {
+	return func(cmd *cobra.Command, args []string) error {
 		home, err := config.FindHome(p.homeFlag)
 		if err != nil {
 			return err
 		}
-		c, err := config.Load(home, p.plugins)
-		if err != nil {
+		c, invalid := config.Load(home, p.plugins)
+		if running, _ := store.Locked(home.Lock()); invalid != nil && !running { // the error below is the better one
+			return invalid
+		}
+		return p.inDatabase(func(s *session) error {
+			if invalid == nil {
+				s.Use(c)
+			} else if err := s.UseLastGood(home); err != nil {
+				return invalid
+			} else {
+				slog.Warn("the settings are invalid, so this goes by those that the service last took", "problem", invalid)
+			}
+			s.zone, s.stale = s.Config().Roster.Zone, invalid != nil
+			return do(s)
+		})(cmd, args)
+	}
+}
+
+// inDatabase is [program.inHome] for a command that reads no settings.
+func (p *program) inDatabase(do func(*session) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) (err error) {
+		s := &session{ctx: cmd.Context(), args: args, plugins: p.plugins, printer: printer{out: p.out, zone: time.Local}}
+		if s.home, err = config.FindHome(p.homeFlag); err != nil {
 			return err
 		}
-		if err := c.Resolve(p.secrets); err != nil {
-			slog.Debug("this command needs no credential, and reads them only to mask them", "error", err)
-		}
-		s := &session{ctx: cmd.Context(), args: args, printer: printer{out: p.out, zone: c.Roster.Zone}}
 		// A flag that the command lacks reads as its zero value.
 		s.json, _ = cmd.Flags().GetBool("json")
 		s.as, _ = cmd.Flags().GetString("as")
-		if s.running, err = store.Locked(home.Lock()); err != nil {
+		if s.running, err = store.Locked(s.home.Lock()); err != nil {
 			return err
 		}
-		if s.App, err = app.Open(s.ctx, c, p.secrets); err != nil {
+		options := vault.Options{Home: string(s.home), Passphrase: func() (string, error) {
+			if s.unattended {
+				return "", nil
+			}
+			return p.askPassphrase()
+		}}
+		if s.App, err = app.Open(s.ctx, options, p.secrets); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, s.Close()) }()
@@ -56,11 +93,37 @@ func (p *program) inHome(do func(*session) error) func(*cobra.Command, []string)
 	}
 }
 
+// askPassphrase asks at the terminal, and returns "" if there is none.
+func (p *program) askPassphrase() (string, error) {
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return "", nil
+	}
+	fmt.Fprint(p.log, "Recovery passphrase: ")
+	defer fmt.Fprintln(p.log)
+	typed, err := term.ReadPassword(int(os.Stdin.Fd()))
+	return string(typed), err
+}
+
+// learnSecrets reads the credentials that this shell can, only to mask them in what is stored.
+func (s *session) learnSecrets() {
+	s.unattended = true
+	defer func() { s.unattended = false }()
+	err := s.Vault.MaskAll(s.ctx)
+	if c, invalid := config.Load(s.home, s.plugins); invalid == nil {
+		err = errors.Join(err, c.Resolve(s.DB.Secrets))
+	}
+	slog.Debug("credentials were read for masking", "unread", err)
+}
+
 // act makes a change as the person named by --as, or else as the operator.
 func (s *session) act(change func(*store.Tx, control.Actor) error) error {
+	// Only free text can carry a secret in, and opening the vault can be slow.
+	if len(s.args) > 1 || s.freeText {
+		s.learnSecrets()
+	}
 	err := s.DB.Write(s.ctx, func(tx *store.Tx) (err error) {
-		// A running service keeps the list of people itself.
-		if !s.running {
+		// A running service would do this too, within seconds.
+		if !s.stale {
 			if err := s.SyncPeople(tx); err != nil {
 				return err
 			}

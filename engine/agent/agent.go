@@ -20,6 +20,8 @@ type Settings struct {
 	Description string `toml:"description"`
 	// Model is the model's name. Empty means that of the [model] table.
 	Model string `toml:"model"`
+	// FallbackModels are tried in order when the model is unavailable.
+	FallbackModels []string `toml:"fallback_models"`
 	// Tools names toolsets.
 	Tools []string `toml:"tools"`
 	// People are those who may use the agent. Nil means everyone listed.

@@ -24,6 +24,7 @@ import (
 const (
 	// maxFileBytes keeps a misplaced file from being sent to the model with every request.
 	maxFileBytes     = 256 << 10
+	maxFallbacks     = 3
 	maxParallel      = 1024
 	minContextTokens = 1000
 	// minResponseTokens is the least that some providers accept.
@@ -152,6 +153,14 @@ func (a *Agent) check(file settings.Table, c Context) error {
 	var wrongModel *channel.SettingError
 	if a.Model != "" && errors.As(model.CheckName(a.Model), &wrongModel) {
 		errs = append(errs, file.Errorf("model", "%s", wrongModel.Reason))
+	}
+	for _, name := range a.FallbackModels {
+		if errors.As(model.CheckName(name), &wrongModel) {
+			errs = append(errs, file.Errorf("fallback_models", "has a name that %s", wrongModel.Reason))
+		}
+	}
+	if len(a.FallbackModels) > maxFallbacks {
+		errs = append(errs, file.Errorf("fallback_models", "can name %d models at most", maxFallbacks))
 	}
 	if a.Parallel < 1 || a.Parallel > maxParallel {
 		errs = append(errs, file.Errorf("parallel", "must be from 1 to %d", maxParallel))

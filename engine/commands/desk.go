@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"countersign/channel"
+	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/channel/words"
 	"countersign/engine/control"
@@ -46,6 +47,11 @@ type request struct {
 // Handle implements [relay.Desk].
 func (d *Desk) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
 	r := &request{Desk: d, Incoming: in, tx: tx, by: control.Actor{Person: in.From, Stamp: in.Stamp()}}
+	if code := people.CodeIn(in.Text); code != "" {
+		if burned, err := d.control.BurnCode(tx, in, code); err != nil || burned {
+			return "", err
+		}
+	}
 	var isCommand bool
 	r.name, r.args, isCommand = parse(in)
 	// In a room, a command that we do not know may be another bot's.

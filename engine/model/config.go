@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	defaultBaseURL = "https://openrouter.ai/api/v1"
+	// DefaultBaseURL is OpenRouter's.
+	DefaultBaseURL = "https://openrouter.ai/api/v1"
 	defaultTimeout = 5 * time.Minute
 	// maxPrice is a dollar a token. It keeps sums of nano-dollars far from overflow.
 	maxPrice = 1e6
@@ -99,10 +100,10 @@ func CheckName(name string) error {
 
 func (c Config) checkBaseURL() error {
 	// The value is never quoted, as a mistaken one may hold a credential.
-	u, err := url.Parse(cmp.Or(c.BaseURL, defaultBaseURL))
+	u, err := url.Parse(cmp.Or(c.BaseURL, DefaultBaseURL))
 	switch {
 	case err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "":
-		return refuse("base_url", "must be an http or https address, such as "+defaultBaseURL)
+		return refuse("base_url", "must be an http or https address, such as "+DefaultBaseURL)
 	case u.User != nil || strings.ContainsAny(c.BaseURL, "?#"):
 		return refuse("base_url", "must have no user, password, query or fragment; put the credential in api_key")
 	case strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/chat/completions"):
@@ -172,7 +173,7 @@ func oneOf(key, value string, allowed ...string) error {
 func refuse(key, reason string) error { return &channel.SettingError{Key: key, Reason: reason} }
 
 func (c Config) withDefaults() Config {
-	c.BaseURL = strings.TrimRight(cmp.Or(c.BaseURL, defaultBaseURL), "/")
+	c.BaseURL = strings.TrimRight(cmp.Or(c.BaseURL, DefaultBaseURL), "/")
 	c.APIKey = channel.Secret(strings.TrimSpace(string(c.APIKey)))
 	c.Profile = cmp.Or(c.Profile, profileOf(c.BaseURL))
 	c.DataCollection = cmp.Or(c.DataCollection, "deny")

@@ -3,6 +3,7 @@ package app
 
 import (
 	"context"
+	"embed"
 	"sync/atomic"
 
 	"countersign/approvals"
@@ -12,18 +13,26 @@ import (
 	"countersign/engine"
 	"countersign/engine/agent"
 	"countersign/engine/control"
+	"countersign/engine/lineup"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/scrub"
+	"countersign/store/vault"
 	"countersign/taskboard"
 )
 
+//go:embed migrations
+var schema embed.FS
+
 // Schemas is every package's tables.
-var Schemas = []store.Schema{audit.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, engine.Schema}
+var Schemas = []store.Schema{
+	audit.Schema, vault.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, engine.Schema, lineup.Schema, schema,
+}
 
 // An App is an open home. It starts no work by itself, so the CLI uses it as it is.
 type App struct {
 	DB      *store.DB
+	Vault   *vault.Vault
 	Outbox  *relay.Outbox
 	Book    *approvals.Book
 	Control *control.Control
@@ -31,24 +40,33 @@ type App struct {
 	config atomic.Pointer[config.Config]
 }
 
-// Open opens the home's database.
-func Open(ctx context.Context, c *config.Config, secrets *scrub.Scrubber) (*App, error) {
-	db, err := store.Open(ctx, c.Home.Database(), secrets, Schemas...)
+// Open opens the database of the home that the options name. Until [App.Use] has been
+// called, only DB and Vault work.
+func Open(ctx context.Context, o vault.Options, secrets *scrub.Scrubber) (*App, error) {
+	db, err := store.Open(ctx, config.Home(o.Home).Database(), secrets, Schemas...)
 	if err != nil {
 		return nil, err
 	}
-	a := &App{DB: db}
-	a.config.Store(c)
+	a := &App{DB: db, Vault: vault.New(db, o)}
 	a.Outbox = relay.NewOutbox(func() relay.Config { return a.Config().Delivery })
 	a.Book = approvals.NewBook(a.Outbox, func() approvals.Config { return a.Config().Approvals })
 	a.Control = control.New(a.Outbox, a.Book, a.roster)
 	return a, nil
 }
 
+// Use puts settings in force. They must not be changed afterwards.
+func (a *App) Use(c *config.Config) { a.config.Store(c) }
+
 // Config returns the settings in force.
 func (a *App) Config() *config.Config { return a.config.Load() }
 
 func (a *App) roster() *agent.Roster { return a.Config().Roster }
+
+// Resolve reads the credentials of c, from the vault too.
+func (a *App) Resolve(ctx context.Context, c *config.Config) error {
+	c.Vault = func(name string) (string, error) { return a.Vault.Get(ctx, name) }
+	return c.Resolve(a.DB.Secrets)
+}
 
 // SyncPeople stores the configured people, and brings the open cards into line with them.
 func (a *App) SyncPeople(tx *store.Tx) error {

@@ -7,19 +7,17 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"slices"
 	"sync"
+	"sync/atomic"
 
-	"countersign/channel"
-	"countersign/channel/people"
-	"countersign/channel/relay"
 	"countersign/cmd/internal/config"
 	"countersign/engine"
-	"countersign/engine/commands"
+	"countersign/engine/lineup"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/scrub"
+	"countersign/store/vault"
 )
 
 // A Service is what `countersign run` runs.
@@ -30,18 +28,29 @@ type Service struct {
 	Version string
 	Stdin   io.Reader
 	Stdout  io.Writer
+	// Passphrase asks for the recovery passphrase, at the start only. It may be nil.
+	Passphrase func() (string, error)
+	// Reload makes the service read its files again, even if they seem unchanged.
+	Reload <-chan os.Signal
 	// Model replaces the configured one, if it is set.
 	Model model.Completer
+	// Started is called once the settings are in force, before any work.
+	Started func(context.Context, *App)
 	// InputEnded is called when a channel says that no event will ever come again.
 	InputEnded func(*App)
+}
+
+// A running service.
+type running struct {
+	Service
+	*App
+	links  *links
+	lineup *lineup.Lineup
 }
 
 // Run works until ctx ends. It refuses a home in which another service is running.
 func (s Service) Run(ctx context.Context) (err error) {
 	home := s.Config.Home
-	if err := s.Config.Resolve(s.Secrets); err != nil {
-		return err
-	}
 	lock, err := store.Lock(home.Lock())
 	if errors.Is(err, store.ErrLocked) {
 		return fmt.Errorf("another countersign is already running in %s and holds its lock; stop that one, or give this one a home of its own with --home", home)
@@ -53,89 +62,70 @@ func (s Service) Run(ctx context.Context) (err error) {
 	if err := os.MkdirAll(home.Agents(), 0o700); err != nil {
 		return err
 	}
-	a, err := Open(ctx, s.Config, s.Secrets)
+	var started atomic.Bool
+	a, err := Open(ctx, vault.Options{Home: string(home), Passphrase: func() (string, error) {
+		if started.Load() || s.Passphrase == nil {
+			return "", nil
+		}
+		return s.Passphrase()
+	}}, s.Secrets)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, a.Close()) }()
-	return s.serve(ctx, a)
+
+	r := &running{Service: s, App: a, lineup: lineup.New(a.DB, a.Outbox)}
+	r.links = newLinks(r)
+	next, err := r.prepare(ctx, s.Config)
+	if err != nil {
+		return err
+	}
+	started.Store(true)
+	return r.serve(ctx, next, r.fingerprint(s.Config.CredentialFiles))
 }
 
-func (s Service) serve(ctx context.Context, a *App) error {
-	links, err := s.links(a)
-	if err != nil {
-		return err
-	}
-	completer := s.Model
-	if completer == nil {
-		completer = model.New(s.Config.Model)
-	}
+func (r *running) serve(ctx context.Context, first settings, fingerprint string) error {
 	agents, err := engine.New(engine.Parts{
-		DB: a.DB, Outbox: a.Outbox, Book: a.Book, Toolsets: s.Plugins.Toolsets, Roster: a.roster, TasksDir: s.Config.Home.Tasks(),
-		Model: func() model.Completer { return completer },
-		Link:  func(name string) *relay.Link { return links[name] },
+		DB: r.DB, Outbox: r.Outbox, Book: r.Book, Vault: r.Vault, Toolsets: r.Plugins.Toolsets, Roster: r.roster,
+		TasksDir: first.config.Home.Tasks(), Link: r.links.get, Model: r.model,
 	})
 	if err != nil {
 		return err
 	}
-	err = a.DB.Write(ctx, func(tx *store.Tx) error {
-		return errors.Join(audit.Append(tx, audit.System("service"), "service.started", "", audit.Detail{"version": s.Version}), a.SyncPeople(tx))
-	})
-	if err != nil {
+	if err := r.apply(ctx, first, "service.started"); err != nil {
 		return err
 	}
-	s.logStart()
+	c := first.config
+	slog.Info("started", "version", r.Version, "home", c.Home, "agents", c.Roster.IDs(), "channels", c.Delivery.Channels)
+	if r.Started != nil {
+		r.Started(ctx, r.App)
+	}
 
 	// The channels outlive the engine, so that what it finishes with can still go out.
-	channels, closeChannels := context.WithCancel(context.WithoutCancel(ctx))
-	var workers sync.WaitGroup
-	workers.Go(func() { a.DB.WatchOtherWriters(channels) })
-	workers.Go(func() { a.Outbox.Monitor(channels, a.DB) })
-	for _, link := range links {
-		workers.Go(func() {
-			link.Run(channels, func() {
-				if s.InputEnded != nil {
-					s.InputEnded(a)
-				}
-			})
-		})
-	}
+	lasting, stopLasting := context.WithCancel(context.WithoutCancel(ctx))
+	var workers, reloader sync.WaitGroup
+	r.links.replace(first.adapters)
+	workers.Go(func() { r.DB.WatchOtherWriters(lasting) })
+	workers.Go(func() { r.Outbox.Monitor(lasting, r.DB) })
+	workers.Go(func() { r.lineup.Run(ctx) })
+	reloader.Go(func() { r.watch(ctx, fingerprint) })
 	err = agents.Run(ctx)
-	closeChannels()
+	reloader.Wait()
+	r.links.replace(nil)
+	stopLasting()
 	workers.Wait()
 	if err != nil {
 		return err
 	}
 	slog.Info("stopped")
-	return a.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+	return r.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 		return audit.Append(tx, audit.System("service"), "service.stopped", "", nil)
 	})
 }
 
-func (s Service) links(a *App) (map[string]*relay.Link, error) {
-	desk := commands.NewDesk(a.Control, a.Outbox)
-	links := map[string]*relay.Link{}
-	for _, ch := range s.Config.Channels {
-		adapter, err := ch.Open(channel.Env{Log: slog.With("channel", ch.Name), Stdin: s.Stdin, Stdout: s.Stdout})
-		if err != nil {
-			return nil, err
-		}
-		links[ch.Name] = a.Outbox.Link(a.DB, ch.Name, adapter, desk)
+func (r *running) model(agent string) model.Completer {
+	if r.Model != nil {
+		return r.Model
 	}
-	return links, nil
-}
-
-func (s Service) logStart() {
-	c := s.Config
-	slog.Info("started", "version", s.Version, "home", c.Home, "agents", c.Roster.IDs(), "channels", c.Delivery.Channels)
-	if len(c.Roster.Agents) == 0 {
-		slog.Warn("there is no agent; make a folder for one", "under", c.Home.Agents())
-	}
-	getsCards := func(p people.Person) bool {
-		return p.Role == people.Approver && slices.ContainsFunc(c.Approvals.Channels, func(name string) bool { return p.Accounts[name] != "" })
-	}
-	if !slices.ContainsFunc(c.People, getsCards) {
-		slog.Warn(`no approver has an account on a channel for approvals, so no card can be sent; add a [people.NAME] table with role = "approver"`,
-			"channels", c.Approvals.Channels)
-	}
+	return r.lineup.Model(agent)
 }

@@ -61,6 +61,13 @@ type Config struct {
 	People   []people.Person
 	Roster   *agent.Roster
 
+	// Vault returns a secret's value. Without it, "secret:" credentials do not resolve.
+	Vault func(name string) (string, error)
+	// KeyReference is the model's api_key as written, unless that is the key itself, and
+	// CredentialFiles are the files that were read. [Config.Resolve] sets both.
+	KeyReference    string
+	CredentialFiles []string
+
 	source settings.Table
 }
 

@@ -31,6 +31,9 @@ var (
 // Resolve replaces each credential's reference with its value, and tells the scrubber of
 // it. It goes on after an error, so that all that can be masked is.
 func (c *Config) Resolve(secrets *scrub.Scrubber) error {
+	if scheme, _, _ := strings.Cut(strings.TrimSpace(string(c.Model.APIKey)), ":"); slices.Contains([]string{"secret", "env", "file"}, strings.ToLower(scheme)) {
+		c.KeyReference = string(c.Model.APIKey)
+	}
 	errs := []error{c.resolveIn(c.source, "model.", &c.Model, secrets)}
 	for _, ch := range c.Channels {
 		errs = append(errs, c.resolveIn(ch.source, "", ch.Settings, secrets))
@@ -47,15 +50,15 @@ func (c *Config) resolveIn(table settings.Table, prefix string, holder any, secr
 		if !isSecret || *secret == "" {
 			continue
 		}
-		value, err := c.credential(strings.TrimSpace(string(*secret)))
+		value, err := c.Credential(strings.TrimSpace(string(*secret)))
 		secrets.Add(value)
 		*secret, errs = channel.Secret(value), append(errs, table.Blame(prefix+key, err))
 	}
 	return errors.Join(errs...)
 }
 
-// credential reads "env:NAME", "file:PATH" or a literal. No error holds a value.
-func (c *Config) credential(reference string) (value string, err error) {
+// Credential reads "secret:NAME", "env:NAME", "file:PATH" or a literal. No error holds a value.
+func (c *Config) Credential(reference string) (value string, err error) {
 	source := "the value"
 	switch scheme, name, _ := strings.Cut(reference, ":"); strings.ToLower(scheme) {
 	case "env":
@@ -68,11 +71,16 @@ func (c *Config) credential(reference string) (value string, err error) {
 			return "", errors.New("file: must be followed by the path of a file that holds the credential")
 		}
 		source = c.Home.Path(name)
+		c.CredentialFiles = append(c.CredentialFiles, source)
 		if value, err = words.ReadFile(source, maxCredentialBytes); errors.Is(err, fs.ErrNotExist) {
 			return "", fmt.Errorf("%s does not exist; put the credential in that file", source)
 		}
 	case "secret":
-		return "", errors.New("there is no vault; use env:NAME or file:PATH")
+		if c.Vault == nil {
+			return "", errors.New("the vault is not open")
+		}
+		source = "the secret"
+		value, err = c.Vault(name)
 	default:
 		if foreignReference.MatchString(reference) || strings.Contains(reference, "_") && os.Getenv(reference) != "" {
 			return "", errors.New(`this looks like an environment variable; refer to one as "env:NAME"`)

@@ -1,0 +1,115 @@
+package people
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"regexp"
+	"strings"
+	"time"
+
+	"countersign/channel/words"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// CodeLifetime is how long a pairing code can be used.
+const CodeLifetime = 15 * time.Minute
+
+const (
+	// codeLength base32 characters are 60 bits.
+	codeLength = 12
+	// After this many wrong codes from one account, it cannot pair for CodeLifetime.
+	guessesPerAccount = 5
+	// After this many from all accounts, every open code is void.
+	guessesInAll = 100
+)
+
+var codeShape = regexp.MustCompile(`(?i)^(?:[/!]?(?:start|pair)\s+)?([A-Z2-7]{12})$`)
+
+// CodeIn returns the pairing code that a message consists of, or "" if it cannot be one.
+func CodeIn(message string) string {
+	match := codeShape.FindStringSubmatch(strings.Trim(message, " \t\r\n`"))
+	if match == nil {
+		return ""
+	}
+	return strings.ToUpper(match[1])
+}
+
+func digest(code string) []byte {
+	sum := sha256.Sum256([]byte(code))
+	return sum[:]
+}
+
+// Invite returns n codes, each of which makes one account the person's. Their earlier
+// codes become void. Only a digest of each is stored.
+func Invite(tx *store.Tx, by audit.Stamp, name string, n int) ([]string, error) {
+	p, err := Named(tx, name)
+	if err != nil {
+		return nil, err
+	}
+	errs := []error{
+		tx.Exec(`DELETE FROM pairing_codes WHERE person = ? OR expires_at <= ?`, p.Name, tx.Now),
+		tx.Exec(`DELETE FROM pairing_guesses`),
+		audit.Append(tx, by, "person.invited", p.Name, nil),
+	}
+	codes := make([]string, n)
+	for i := range codes {
+		codes[i] = rand.Text()[:codeLength]
+		errs = append(errs, tx.Exec(`INSERT INTO pairing_codes VALUES (?, ?, ?)`, digest(codes[i]), p.Name, tx.Now.Add(CodeLifetime)))
+	}
+	return codes, errors.Join(errs...)
+}
+
+// Burn uses a code up without pairing, and returns whose it was if it was open.
+func Burn(tx *store.Tx, code string) (name string, open bool, err error) {
+	return store.Maybe(tx, store.Column[string], `DELETE FROM pairing_codes WHERE digest = ? AND expires_at > ? RETURNING person`, digest(code), tx.Now)
+}
+
+// Redeem uses a code up for a stranger's account, and returns whose code it was. It
+// counts a wrong code against the account, and reports false.
+func Redeem(tx *store.Tx, channel, account, code string) (Person, bool, error) {
+	var open bool
+	var own, all int
+	_, err := store.One(tx, func(*struct{}) []any { return []any{&open, &own, &all} }, `SELECT
+		EXISTS (SELECT 1 FROM pairing_codes WHERE expires_at > ?), count(*) FILTER (WHERE channel = ? AND account = ?), count(*)
+		FROM pairing_guesses WHERE at > ?`, tx.Now, channel, account, tx.Now.Add(-CodeLifetime))
+	if err != nil || !open || own >= guessesPerAccount {
+		return Person{}, false, err
+	}
+	name, right, err := Burn(tx, code)
+	if err != nil {
+		return Person{}, false, err
+	}
+	if right {
+		return ByName(tx, name)
+	}
+	err = tx.Exec(`INSERT INTO pairing_guesses VALUES (?, ?, ?)`, channel, account, tx.Now)
+	if all+1 >= guessesInAll {
+		err = errors.Join(err, tx.Exec(`DELETE FROM pairing_codes`),
+			audit.Append(tx, audit.System("pairing"), "pairing.voided", "", audit.Detail{"cause": "too many wrong codes"}))
+	}
+	return Person{}, false, err
+}
+
+// Pair makes an account the person's, in place of one that was paired on that channel.
+// It is a [words.Refusal] if the configuration gives them one there.
+func Pair(tx *store.Tx, by audit.Stamp, name, channel, account string) error {
+	paired, err := tx.Changed(`INSERT INTO accounts VALUES (?, ?, ?, 1)
+		ON CONFLICT (person, channel) DO UPDATE SET account = excluded.account WHERE paired`, channel, account, name)
+	if err != nil || !paired {
+		return cmp.Or(err, words.Refuse("%s has another account on %s in countersign.toml; the operator must remove that first", name, channel))
+	}
+	return audit.Append(tx, by, "person.paired", name, audit.Detail{"account": account})
+}
+
+// Unpair removes the person's paired account on a channel, or with "" all of them, and
+// voids their open codes. It reports whether there was such an account.
+func Unpair(tx *store.Tx, by audit.Stamp, name, channel string) (bool, error) {
+	removed, err := tx.Changed(`DELETE FROM accounts WHERE person = ? AND paired AND ? IN ('', channel)`, name, channel)
+	if err := errors.Join(err, tx.Exec(`DELETE FROM pairing_codes WHERE person = ?`, name)); err != nil || !removed {
+		return false, err
+	}
+	return true, audit.Append(tx, by, "person.unpaired", name, audit.Detail{"on": channel})
+}

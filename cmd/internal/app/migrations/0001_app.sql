@@ -1,0 +1,5 @@
+-- At most one row: the settings that the service last took, without any credential.
+CREATE TABLE settings_in_force (
+    one     INTEGER PRIMARY KEY CHECK (one = 1),
+    outline TEXT NOT NULL
+);

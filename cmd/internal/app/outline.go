@@ -1,0 +1,47 @@
+package app
+
+import (
+	"encoding/json"
+	"errors"
+
+	"countersign/approvals"
+	"countersign/channel/relay"
+	"countersign/channel/words"
+	"countersign/cmd/internal/config"
+	"countersign/engine/agent"
+	"countersign/store"
+)
+
+// An outline is as much of the settings as the CLI needs, so that it can go on working
+// beside a service that has kept its last good ones.
+type outline struct {
+	Zone      string
+	Approvals approvals.Config
+	Delivery  relay.Config
+	Roster    agent.Roster
+}
+
+func saveOutline(tx *store.Tx, c *config.Config) error {
+	o := outline{Zone: c.Roster.Zone.String(), Approvals: c.Approvals, Delivery: c.Delivery, Roster: *c.Roster}
+	o.Approvals.Zone, o.Roster.Zone, o.Roster.Agents = nil, nil, nil
+	for _, a := range c.Roster.Agents {
+		o.Roster.Agents = append(o.Roster.Agents, &agent.Agent{ID: a.ID, Dir: a.Dir, Settings: a.Settings})
+	}
+	encoded, err := json.Marshal(o)
+	return errors.Join(err, tx.Exec(`INSERT OR REPLACE INTO settings_in_force VALUES (1, ?)`, tx.Scrub(string(encoded))))
+}
+
+// UseLastGood puts in force what the running service last took. That has neither
+// credentials, nor channels' settings, nor people, whom the database has.
+func (a *App) UseLastGood(home config.Home) error {
+	o, err := store.One(a.DB, func(o *outline) []any { return []any{store.JSON(o)} }, `SELECT outline FROM settings_in_force`)
+	if err != nil {
+		return err
+	}
+	if o.Roster.Zone, err = words.Zone(o.Zone); err != nil {
+		return err
+	}
+	o.Approvals.Zone = o.Roster.Zone
+	a.Use(&config.Config{Home: home, Roster: &o.Roster, File: config.File{Approvals: o.Approvals, Delivery: o.Delivery}})
+	return nil
+}

@@ -1,0 +1,71 @@
+package control
+
+import (
+	"errors"
+	"fmt"
+
+	"countersign/channel"
+	"countersign/channel/people"
+	"countersign/channel/relay"
+	"countersign/channel/words"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// Pair makes a stranger's account a person's, if the message is an open pairing code.
+// Anything else gets no answer.
+func (c *Control) Pair(tx *store.Tx, in relay.Incoming, code string) error {
+	if !in.Place.Direct {
+		_, err := c.BurnCode(tx, in, code)
+		return err
+	}
+	person, right, err := people.Redeem(tx, in.Channel, in.Account, code)
+	if err != nil || !right {
+		return err
+	}
+	in.From = person
+	reply := func(text channel.Block) error {
+		return c.flow.Outbox.Post(tx, in.Address(), relay.Letter{Kind: relay.Reply, Text: channel.Text{text}})
+	}
+	others, err := people.Approvers(tx)
+	if err != nil {
+		return err
+	}
+	if err := people.Pair(tx, in.Stamp(), person.Name, in.Channel, in.Account); words.Refused(err) {
+		return reply(relay.Line("This account was not paired: ", err, "."))
+	} else if err != nil {
+		return err
+	}
+	errs := []error{reply(relay.Line("This account is now paired as ", relay.Strong(person.Name), " (", person.Role, "). ", relay.Command("help"), " lists the commands."))}
+	notice := relay.Letter{Kind: relay.Notice, Text: channel.Plain(fmt.Sprintf("%s (%s) has paired the account %s on %s. If that is a surprise, run `countersign people rm %[1]s --channel %[4]s`.",
+		person.Name, person.Role, in.Account, in.Channel))}
+	for _, p := range others {
+		if p.Name == person.Name {
+			delete(p.Accounts, in.Channel)
+		}
+		for _, name := range c.flow.Outbox.Channels() {
+			if chats := relay.DirectChats(p, []string{name}); len(chats) > 0 {
+				errs = append(errs, c.flow.Outbox.Post(tx, chats[0], notice))
+				break
+			}
+		}
+	}
+	return errors.Join(append(errs, c.flow.Book.Reissue(tx))...)
+}
+
+// BurnCode voids an open pairing code that was sent where it cannot pair: in a room, whose
+// members have seen it, or from an account that is someone's already. It says so, and
+// reports whether the code was one.
+func (c *Control) BurnCode(tx *store.Tx, in relay.Incoming, code string) (bool, error) {
+	name, open, err := people.Burn(tx, code)
+	if err != nil || !open {
+		return false, err
+	}
+	why := "Others can read this chat; send a code only in a direct chat with me."
+	if in.Place.Direct {
+		why = "This account belongs to " + in.From.Name + " already."
+	}
+	text := channel.Plain("That pairing code is void now, and nothing was paired. " + why + " The operator can make another.")
+	return true, errors.Join(c.flow.Outbox.Post(tx, in.Address(), relay.Letter{Kind: relay.Reply, Text: text}),
+		audit.Append(tx, audit.System("pairing"), "pairing.voided", name, audit.Detail{"cause": why}))
+}

@@ -1,0 +1,171 @@
+// Package lineup decides which model answers for each agent.
+//
+// A changed model takes over only after a real request has answered, has made a tool
+// call and has a price. Until then the old one stays, also across a restart, and a
+// person is told. An agent's first model needs no probe.
+package lineup
+
+import (
+	"cmp"
+	"context"
+	"embed"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/engine/agent"
+	"countersign/engine/model"
+	"countersign/store"
+)
+
+// Schema is the package's tables.
+//
+//go:embed migrations
+var Schema embed.FS
+
+const (
+	topic store.Topic = "lineup"
+	// reprobeEvery is for a probe that failed because the server was unavailable.
+	reprobeEvery = 10 * time.Minute
+)
+
+// Wanted is what the settings ask for.
+type Wanted struct {
+	// Model is the [model] table, with its key resolved.
+	Model model.Config
+	// KeyReference is where the key came from, or empty for a literal one.
+	KeyReference string
+	Agents       []*agent.Agent
+	// Resolve reads the key of a model that is no longer in the settings.
+	Resolve func(reference string) (string, error)
+}
+
+// For returns the wanted model of one agent.
+func (w Wanted) For(a *agent.Agent) model.Config {
+	c := w.Model
+	c.Name = cmp.Or(a.Model, c.Name)
+	return c
+}
+
+// A Lineup is safe for concurrent use.
+type Lineup struct {
+	db     *store.DB
+	outbox *relay.Outbox
+
+	mu     sync.Mutex // guards the rest, and is held while a seat's row is changed
+	wanted Wanted
+	seats  map[string]*seat
+	// waiting holds when to probe each agent's wanted model. Zero means not until the next Apply.
+	waiting map[string]time.Time
+}
+
+// New returns a lineup that is empty until [Lineup.Apply].
+func New(db *store.DB, outbox *relay.Outbox) *Lineup { return &Lineup{db: db, outbox: outbox} }
+
+// Model returns what answers for the agent.
+func (l *Lineup) Model(agent string) model.Completer {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if s := l.seats[agent]; s != nil {
+		return s
+	}
+	// The agent was removed a moment ago, and its run is about to notice.
+	return model.New(l.wanted.Model)
+}
+
+// identity is what a probe vouches for.
+func identity(c model.Config) string { return c.Name + " at " + server(c) }
+
+func server(c model.Config) string {
+	return strings.TrimRight(cmp.Or(c.BaseURL, model.DefaultBaseURL), "/")
+}
+
+// A record is a row of agent_models.
+type record struct {
+	config                       model.Config
+	keyReference, refused, cause string
+}
+
+func loadRecord(q store.Querier, agent string) (record, bool, error) {
+	return store.Maybe(q, func(r *record) []any { return []any{store.JSON(&r.config), &r.keyReference, &r.refused, &r.cause} },
+		`SELECT config, key_reference, refused, cause FROM agent_models WHERE agent = ?`, agent)
+}
+
+func (w Wanted) save(tx *store.Tx, a *agent.Agent) error {
+	c := w.For(a)
+	c.APIKey = ""
+	encoded, err := json.Marshal(c)
+	if err != nil {
+		return err
+	}
+	return tx.Exec(`INSERT OR REPLACE INTO agent_models VALUES (?, ?, ?, '', '')`, a.ID, tx.Scrub(string(encoded)), w.KeyReference)
+}
+
+// Apply takes new settings. It makes no network call: [Lineup.Run] does the probing.
+func (l *Lineup) Apply(ctx context.Context, w Wanted) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	seats, waiting := map[string]*seat{}, map[string]time.Time{}
+	var settled []*agent.Agent
+	for _, a := range w.Agents {
+		proven, known, err := loadRecord(l.db, a.ID)
+		if err != nil {
+			return err
+		}
+		inForce := w.For(a)
+		if known && identity(proven.config) != identity(inForce) {
+			inForce, waiting[a.ID] = l.withKey(proven, w, a.ID), time.Now()
+		} else {
+			settled = append(settled, a)
+		}
+		seats[a.ID] = l.newSeat(a, inForce)
+	}
+	err := l.db.Write(ctx, func(tx *store.Tx) error {
+		tx.Wake(topic)
+		var errs []error
+		for _, a := range settled {
+			errs = append(errs, w.save(tx, a))
+		}
+		return errors.Join(errs...)
+	})
+	if err == nil {
+		l.wanted, l.seats, l.waiting = w, seats, waiting
+	}
+	return err
+}
+
+// withKey finds the key for a proven model. The new key never goes to the old server.
+func (l *Lineup) withKey(proven record, w Wanted, agent string) model.Config {
+	c := proven.config
+	switch current := l.seats[agent]; {
+	case server(c) == server(w.Model):
+		c.APIKey = w.Model.APIKey
+	case current != nil && identity(current.config) == identity(c):
+		c.APIKey = current.config.APIKey
+	case proven.keyReference != "" && proven.keyReference != w.KeyReference:
+		key, err := w.Resolve(proven.keyReference)
+		if err != nil {
+			slog.Warn("the key of the model that is still in force is gone", "agent", agent, "error", err)
+		}
+		l.db.Secrets.Add(key)
+		c.APIKey = channel.Secret(key)
+	case proven.keyReference != "":
+		c.APIKey = w.Model.APIKey
+	}
+	return c
+}
+
+// InForce returns the name of the model that works for the agent, and why that is not
+// the wanted one if it has been refused. The name is empty before the agent's first start.
+func InForce(q store.Querier, agent string) (name, refusal string, err error) {
+	r, _, err := loadRecord(q, agent)
+	if r.refused != "" {
+		refusal = r.refused + " did not take over: " + r.cause
+	}
+	return r.config.Name, refusal, err
+}

@@ -1,0 +1,8 @@
+-- The model that works for each agent, which a changed setting replaces only after a probe.
+CREATE TABLE agent_models (
+    agent         TEXT PRIMARY KEY,
+    config        TEXT NOT NULL, -- JSON, without the key
+    key_reference TEXT NOT NULL,
+    refused       TEXT NOT NULL, -- the wanted model, if it has failed its probe
+    cause         TEXT NOT NULL
+) WITHOUT ROWID;

@@ -1,0 +1,147 @@
+package lineup
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"reflect"
+	"slices"
+	"time"
+
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/channel/words"
+	"countersign/engine/agent"
+	"countersign/engine/model"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+const (
+	probeTimeout = 2 * time.Minute
+	// probeTokens leaves a reasoning model room to think first.
+	probeTokens = 2048
+)
+
+// Probe makes one small real request, which is billed. It returns nil if the model
+// answers, calls a tool, and has a price or is declared free.
+func Probe(ctx context.Context, c model.Config) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	client := model.New(c)
+	reply, err := client.Complete(ctx, model.Request{
+		Messages:  []model.Message{{Role: model.RoleUser, Content: "This is a test of tool calling. Call the tool ping now, and say nothing."}},
+		Tools:     []model.ToolSpec{{Name: "ping", Description: "Confirm that tool calls work.", Schema: json.RawMessage(`{"type":"object","properties":{}}`)}},
+		MaxTokens: probeTokens,
+	})
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return &model.Error{Kind: model.Unavailable, Cause: "It did not answer within " + words.Duration(probeTimeout) + ".", Remedy: "Check the server."}
+	case err != nil:
+		return err
+	case !slices.ContainsFunc(reply.Message.Calls, func(call model.Call) bool { return call.Malformed == "" }):
+		return &model.Error{Kind: model.Rejected, Cause: "It answered, but made no tool call.", Remedy: "Choose a model that can call tools."}
+	case reply.Usage.CostKnown:
+		return nil
+	}
+	if info, err := client.Describe(ctx, c.Name); err != nil || info.Price == nil {
+		return &model.Error{Kind: model.Rejected, Cause: "Its price is unknown.", Remedy: "Set free = true or a price table under [model]."}
+	}
+	return nil
+}
+
+// Run probes the models that wait to take over, until ctx ends.
+func (l *Lineup) Run(ctx context.Context) {
+	l.db.Work(ctx, topic, func(ctx context.Context) (time.Time, error) {
+		for {
+			candidate, due, next := l.nextCandidate()
+			if !due {
+				return next, nil
+			}
+			verdict := Probe(ctx, candidate)
+			if ctx.Err() != nil {
+				return next, ctx.Err()
+			}
+			if err := l.settle(ctx, candidate, verdict); err != nil {
+				return next, err
+			}
+		}
+	})
+}
+
+func (l *Lineup) nextCandidate() (c model.Config, due bool, next time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, a := range l.wanted.Agents {
+		at := l.waiting[a.ID]
+		if !at.IsZero() && !at.After(time.Now()) {
+			return l.wanted.For(a), true, next
+		}
+		next = store.Earliest(next, at)
+	}
+	return c, false, next
+}
+
+// settle applies one probe to every agent that still wants exactly that model.
+func (l *Lineup) settle(ctx context.Context, candidate model.Config, verdict error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	agents := slices.DeleteFunc(slices.Clone(l.wanted.Agents), func(a *agent.Agent) bool {
+		return l.waiting[a.ID].IsZero() || !reflect.DeepEqual(l.wanted.For(a), candidate)
+	})
+	err := l.db.Write(ctx, func(tx *store.Tx) error {
+		var lines []channel.Block
+		for _, a := range agents {
+			line, err := l.record(tx, a, verdict)
+			if err != nil {
+				return err
+			}
+			if line != "" {
+				lines = append(lines, relay.Line(line))
+			}
+		}
+		if len(lines) == 0 {
+			return nil
+		}
+		if verdict != nil {
+			lines = append(lines, relay.Line("The probe failed: ", verdict))
+		}
+		return l.outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Text{relay.Lines(lines...)}})
+	})
+	if err != nil {
+		return err
+	}
+	var failure *model.Error
+	for _, a := range agents {
+		delete(l.waiting, a.ID)
+		if verdict == nil {
+			l.seats[a.ID] = l.newSeat(a, candidate)
+		} else if errors.As(verdict, &failure) && failure.Kind == model.Unavailable {
+			l.waiting[a.ID] = time.Now().Add(reprobeEvery)
+		}
+	}
+	return nil
+}
+
+// record stores a probe's verdict for one agent, and returns what people have not been told yet.
+func (l *Lineup) record(tx *store.Tx, a *agent.Agent, verdict error) (string, error) {
+	old, _, err := loadRecord(tx, a.ID)
+	if err != nil {
+		return "", err
+	}
+	wanted, by := l.wanted.For(a), audit.System("model-probe")
+	detail := audit.Detail{"from": old.config.Name, "to": wanted.Name}
+	if verdict == nil {
+		return "✅ " + a.ID + " now uses the model " + wanted.Name + ", which passed its probe.",
+			errors.Join(l.wanted.save(tx, a), audit.Append(tx, by, "model.changed", a.ID, detail))
+	}
+	detail["cause"] = verdict.Error()
+	err = tx.Exec(`UPDATE agent_models SET refused = ?, cause = ? WHERE agent = ?`, identity(wanted), tx.Scrub(verdict.Error()), a.ID)
+	if old.refused == identity(wanted) {
+		return "", err
+	}
+	slog.Error("a model failed its probe, and the old one stays", "agent", a.ID, "model", wanted.Name, "error", verdict)
+	return "⚠️ " + a.ID + " keeps the model " + old.config.Name + ", as " + wanted.Name + " cannot take over.",
+		errors.Join(err, audit.Append(tx, by, "model.refused", a.ID, detail))
+}

@@ -1,0 +1,79 @@
+package vault
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"unicode/utf8"
+
+	"filippo.io/age"
+
+	"countersign/channel/words"
+	"countersign/store"
+)
+
+// minPassphrase is in characters.
+const minPassphrase = 10
+
+// A recovery is the passphrase slot. The passphrase guards a key of its own, to which
+// the master key is sealed, so that the master key can be rotated without it.
+type recovery struct {
+	Identity  []byte `json:"identity,omitempty"`
+	Recipient string `json:"recipient,omitempty"`
+	Master    []byte `json:"master,omitempty"`
+}
+
+func newRecovery(passphrase string, master *age.X25519Identity) (r recovery, err error) {
+	if utf8.RuneCountInString(passphrase) < minPassphrase {
+		return r, words.Refuse("the passphrase needs at least %d characters", minPassphrase)
+	}
+	own, err := age.GenerateX25519Identity()
+	if err != nil {
+		return r, err
+	}
+	guard, err := age.NewScryptRecipient(passphrase)
+	if err != nil {
+		return r, err
+	}
+	r.Recipient = own.Recipient().String()
+	if r.Identity, err = seal(own.String(), guard); err != nil {
+		return r, err
+	}
+	return r.holding(master)
+}
+
+func (r recovery) holding(master *age.X25519Identity) (recovery, error) {
+	to, err := age.ParseX25519Recipient(r.Recipient)
+	if err == nil {
+		r.Master, err = seal(master.String(), to)
+	}
+	return r, err
+}
+
+func loadRecovery(q store.Querier) (recovery, bool, error) {
+	return store.Maybe(q, func(r *recovery) []any { return []any{store.JSON(r)} }, `SELECT data FROM vault_slots WHERE kind = ?`, Passphrase)
+}
+
+func (v *Vault) readRecovery() (string, error) {
+	r, _, err := loadRecovery(v.db)
+	passphrase := os.Getenv("COUNTERSIGN_PASSPHRASE")
+	if err == nil && passphrase == "" && v.options.Passphrase != nil {
+		passphrase, err = v.options.Passphrase()
+	}
+	if err != nil || passphrase == "" {
+		return "", cmp.Or(err, errors.New("no passphrase was given"))
+	}
+	guard, err := age.NewScryptIdentity(passphrase)
+	if err != nil {
+		return "", err
+	}
+	text, err := unseal(r.Identity, guard)
+	if err != nil {
+		return "", errors.New("the passphrase is wrong")
+	}
+	own, err := age.ParseX25519Identity(text)
+	if err != nil {
+		return "", err
+	}
+	return unseal(r.Master, own)
+}

@@ -1,0 +1,82 @@
+package vault
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"filippo.io/age"
+
+	"countersign/channel/words"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// RotateKey encrypts every secret under a new master key. Each slot holds both keys until
+// the database has changed over, so a crash at any point leaves a vault that opens.
+func (v *Vault) RotateKey(ctx context.Context, by audit.Stamp) error {
+	return v.locked(ctx, func() error {
+		old, h, err := v.open(ctx)
+		if err != nil {
+			return err
+		}
+		key, err := age.GenerateX25519Identity()
+		if err != nil {
+			return err
+		}
+		if err := v.fillAll(ctx, h, key.String()+"\n"+old.String()); err != nil {
+			return words.Refuse("the master key is unchanged: %v; mend or remove that slot", err)
+		}
+		h.recipient = key.Recipient().String()
+		err = v.db.Write(ctx, func(tx *store.Tx) error {
+			return errors.Join(reseal(tx, old, key), tx.Exec(`UPDATE vault SET recipient = ?`, h.recipient), changed(tx, by, "vault.rotated", "", nil))
+		})
+		if err != nil {
+			return err
+		}
+		if err := v.fillAll(ctx, h, key.String()); err != nil {
+			return fmt.Errorf("the master key is rotated, but the old one is still there beside it: %w", err)
+		}
+		return nil
+	})
+}
+
+func (v *Vault) fillAll(ctx context.Context, h header, keys string) error {
+	slots, err := Slots(v.db)
+	for _, slot := range slots {
+		if slot == Passphrase {
+			continue
+		}
+		if err := v.fillSlot(ctx, slot, h, keys); err != nil {
+			return fmt.Errorf("the %s slot cannot be written: %w", slot, err)
+		}
+	}
+	return err
+}
+
+func reseal(tx *store.Tx, old, key *age.X25519Identity) error {
+	all, err := List(tx)
+	if err != nil {
+		return err
+	}
+	for _, s := range all {
+		value, err := unseal(s.sealed, old)
+		if err == nil {
+			s.sealed, err = seal(value, key.Recipient())
+		}
+		if err == nil {
+			err = tx.Exec(`UPDATE secrets SET sealed = ? WHERE name = ?`, s.sealed, s.Name)
+		}
+		if err != nil {
+			return fmt.Errorf("secret %s: %w", s.Name, err)
+		}
+	}
+	r, has, err := loadRecovery(tx)
+	if err != nil || !has {
+		return err
+	}
+	if r, err = r.holding(key); err != nil {
+		return err
+	}
+	return tx.Exec(`UPDATE vault_slots SET data = ? WHERE kind = ?`, store.JSON(r), Passphrase)
+}

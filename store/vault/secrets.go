@@ -1,0 +1,159 @@
+package vault
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"countersign/channel/words"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/scrub"
+)
+
+// MaxValueBytes is the size of the largest secret.
+const MaxValueBytes = 64 << 10
+
+var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9_.-]{0,63}$`)
+
+// A Binding says who may use a secret without seeing it. With either list empty, no agent may.
+type Binding struct {
+	Agents []string `json:"agents"`
+	// Hosts are "host" for the default port, or "host:port".
+	Hosts []string `json:"hosts"`
+}
+
+// A Secret is all that is shown of one.
+type Secret struct {
+	Name string `json:"name"`
+	Binding
+	UpdatedAt time.Time `json:"updated_at"`
+
+	sealed []byte
+}
+
+const selectSecrets = `SELECT name, agents, hosts, updated_at, sealed FROM secrets `
+
+func (s *Secret) fields() []any {
+	return []any{&s.Name, store.JSON(&s.Agents), store.JSON(&s.Hosts), &s.UpdatedAt, &s.sealed}
+}
+
+// List returns every secret, by name. It needs no key.
+func List(q store.Querier) ([]Secret, error) {
+	return store.All(q, (*Secret).fields, selectSecrets+`ORDER BY name`)
+}
+
+// Find returns one secret. An unknown name is a [words.Refusal], which quotes it only
+// if it is well-formed, as it may be a value in the wrong place.
+func Find(q store.Querier, name string) (Secret, error) {
+	name = strings.ToLower(strings.TrimSpace(name))
+	if err := checkName(name); err != nil {
+		return Secret{}, err
+	}
+	s, found, err := store.Maybe(q, (*Secret).fields, selectSecrets+`WHERE name = ?`, name)
+	if err == nil && !found {
+		err = words.Refuse("there is no secret %q; store it with `countersign secret set %[1]s`", name)
+	}
+	return s, err
+}
+
+func checkName(name string) error {
+	if !validName.MatchString(name) {
+		return words.Refuse("a secret's name has up to 64 letters, digits, dots, - and _")
+	}
+	return nil
+}
+
+// Get returns a secret's value, and has the scrubber mask it.
+func (v *Vault) Get(ctx context.Context, name string) (string, error) {
+	s, err := Find(v.db, name)
+	if err != nil {
+		return "", err
+	}
+	key, _, err := v.open(ctx)
+	if err != nil {
+		return "", err
+	}
+	value, err := unseal(s.sealed, key)
+	if err != nil {
+		return "", fmt.Errorf("the secret %s cannot be decrypted; set it again: %w", s.Name, err)
+	}
+	v.db.Secrets.Add(value)
+	return value, nil
+}
+
+// MaskAll has the scrubber mask every secret. Without any, it opens nothing.
+func (v *Vault) MaskAll(ctx context.Context) error {
+	all, err := List(v.db)
+	for _, s := range all {
+		if err == nil {
+			_, err = v.Get(ctx, s.Name)
+		}
+	}
+	return err
+}
+
+// Set stores a secret, and makes the vault if there is none. Without a binding, a secret
+// that exists keeps its own.
+func (v *Vault) Set(ctx context.Context, by audit.Stamp, name, value string, b *Binding) error {
+	name = strings.ToLower(name)
+	if err := checkName(name); err != nil {
+		return err
+	}
+	if len(value) < scrub.MinLength || len(value) > MaxValueBytes {
+		return words.Refuse("a secret has from %d bytes, as a shorter one could not be masked, to %d KiB", scrub.MinLength, MaxValueBytes>>10)
+	}
+	v.db.Secrets.Add(value)
+	return v.locked(ctx, func() error {
+		key, err := v.openOrCreate(ctx, by)
+		if err != nil {
+			return err
+		}
+		sealed, err := seal(value, key.Recipient())
+		if err != nil {
+			return err
+		}
+		return v.db.Write(ctx, func(tx *store.Tx) error {
+			err := tx.Exec(`INSERT INTO secrets VALUES (?, ?, '[]', '[]', ?)
+				ON CONFLICT DO UPDATE SET sealed = excluded.sealed, updated_at = excluded.updated_at`, name, sealed, tx.Now)
+			if err == nil && b != nil {
+				err = Bind(tx, by, name, *b)
+			}
+			return errors.Join(err, changed(tx, by, "secret.set", name, nil))
+		})
+	})
+}
+
+// Bind replaces a secret's binding.
+func Bind(tx *store.Tx, by audit.Stamp, name string, b Binding) error {
+	s, err := Find(tx, name)
+	if err != nil {
+		return err
+	}
+	lower := func(names []string) []string {
+		all := []string{}
+		for _, each := range names {
+			all = append(all, strings.ToLower(strings.TrimSpace(each)))
+		}
+		return all
+	}
+	b = Binding{Agents: lower(b.Agents), Hosts: lower(b.Hosts)}
+	return errors.Join(tx.Exec(`UPDATE secrets SET agents = ?, hosts = ? WHERE name = ?`, store.JSON(b.Agents), store.JSON(b.Hosts), s.Name),
+		changed(tx, by, "secret.bound", s.Name, audit.Detail{"agents": b.Agents, "hosts": b.Hosts}))
+}
+
+// Remove deletes a secret.
+func Remove(tx *store.Tx, by audit.Stamp, name string) error {
+	s, err := Find(tx, name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(tx.Exec(`DELETE FROM secrets WHERE name = ?`, s.Name), changed(tx, by, "secret.removed", s.Name, nil))
+}
+
+func changed(tx *store.Tx, by audit.Stamp, action, subject string, detail audit.Detail) error {
+	return errors.Join(tx.Exec(`UPDATE vault SET revision = revision + 1`), audit.Append(tx, by, action, subject, detail))
+}

@@ -1,0 +1,167 @@
+package vault
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/zalando/go-keyring"
+
+	"countersign/channel/words"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// A Slot is one place that holds the master key.
+type Slot string
+
+// The slots, in the order in which they are tried.
+const (
+	Systemd    Slot = "systemd"
+	File       Slot = "file"
+	Keyring    Slot = "keyring"
+	Passphrase Slot = "passphrase"
+)
+
+var slotOrder = []Slot{Systemd, File, Keyring, Passphrase}
+
+// ParseSlot reads a slot's name.
+func ParseSlot(typed string) (Slot, error) {
+	slot := Slot(strings.ToLower(strings.TrimSpace(typed)))
+	if !slices.Contains(slotOrder, slot) {
+		return "", words.Refuse("%q is not a slot; choose from keyring, systemd, passphrase, file", words.Line(typed, 20))
+	}
+	return slot, nil
+}
+
+// Slots returns the vault's slots, and none without a vault.
+func Slots(q store.Querier) ([]Slot, error) {
+	kinds, err := store.Values[Slot](q, `SELECT kind FROM vault_slots`)
+	return slices.DeleteFunc(slices.Clone(slotOrder), func(s Slot) bool { return !slices.Contains(kinds, s) }), err
+}
+
+func (v *Vault) firstSlot() (Slot, error) {
+	slot, err := ParseSlot(cmp.Or(string(v.options.Backend), os.Getenv("COUNTERSIGN_SECRET_BACKEND"), string(Keyring)))
+	if err != nil || slot == Passphrase {
+		return "", words.Refuse("COUNTERSIGN_SECRET_BACKEND must be keyring, systemd or file")
+	}
+	return slot, nil
+}
+
+func (v *Vault) readSlot(ctx context.Context, slot Slot, h header) (string, error) {
+	switch slot {
+	case Systemd:
+		return v.readCredential(ctx)
+	case File:
+		return words.ReadFile(v.KeyFile(), maxKeyFileBytes)
+	case Keyring:
+		return askKeyring(ctx, func() (string, error) { return keyring.Get(keyringService, h.id) })
+	}
+	return v.readRecovery()
+}
+
+// fillSlot puts keys in a slot outside the database, and proves that they come back.
+func (v *Vault) fillSlot(ctx context.Context, slot Slot, h header, keys string) (err error) {
+	switch slot {
+	case Systemd:
+		return v.writeCredential(ctx, keys)
+	case File:
+		err = store.WriteFile(v.KeyFile(), []byte(keys+"\n"))
+	case Keyring:
+		_, err = askKeyring(ctx, func() (string, error) { return "", keyring.Set(keyringService, h.id, keys) })
+	}
+	if err != nil {
+		return err
+	}
+	_, err = v.openSlot(ctx, slot, h)
+	return err
+}
+
+func (v *Vault) remedy(slot Slot) string {
+	return map[Slot]string{
+		Systemd:    "Give the unit LoadCredentialEncrypted=" + credentialName + ":" + v.CredentialFile() + ", or run this command as root.",
+		File:       "Put the key file back as " + v.KeyFile() + ".",
+		Keyring:    "Run this in the desktop session that made the vault, with its keyring unlocked.",
+		Passphrase: "Type the recovery passphrase at a terminal, or set COUNTERSIGN_PASSPHRASE.",
+	}[slot]
+}
+
+func otherBackends(failed Slot) string {
+	if failed == File {
+		return "Check that the home can be written."
+	}
+	return "Choose where it goes with COUNTERSIGN_SECRET_BACKEND: keyring (a desktop with its keyring unlocked), " +
+		"systemd (a server; needs root) or file (in clear, beside the database). Or use env: and file: credentials, which need no vault."
+}
+
+// AddSlot puts the master key in one more slot, or anew in one that it has. The passphrase
+// is for that slot alone.
+func (v *Vault) AddSlot(ctx context.Context, by audit.Stamp, slot Slot, passphrase string) error {
+	return v.locked(ctx, func() error {
+		key, h, err := v.open(ctx)
+		if err != nil {
+			return err
+		}
+		var data recovery
+		if slot == Passphrase {
+			data, err = newRecovery(passphrase, key)
+		} else if err = v.fillSlot(ctx, slot, h, key.String()); err != nil {
+			err = words.Refuse("the master key cannot be put in the %s slot: %v", slot, err)
+		}
+		if err != nil {
+			return err
+		}
+		return v.db.Write(ctx, func(tx *store.Tx) error {
+			return errors.Join(tx.Exec(`INSERT OR REPLACE INTO vault_slots VALUES (?, ?)`, slot, store.JSON(data)), changed(tx, by, "vault.slot_added", string(slot), nil))
+		})
+	})
+}
+
+// RemoveSlot takes the master key out of a slot, once another has proved that it opens.
+func (v *Vault) RemoveSlot(ctx context.Context, by audit.Stamp, slot Slot) error {
+	return v.locked(ctx, func() error {
+		h, _, err := loadHeader(v.db)
+		slots, slotsErr := Slots(v.db)
+		if err := errors.Join(err, slotsErr); err != nil || !slices.Contains(slots, slot) {
+			return cmp.Or(err, words.Refuse("the vault has no %s slot", slot))
+		}
+		if !slices.ContainsFunc(slots, func(other Slot) bool { return other != slot && v.opens(ctx, other, h) == nil }) {
+			return words.Refuse("no other slot opens the vault from here, so the %s slot stays; add another first", slot)
+		}
+		err = v.db.Write(ctx, func(tx *store.Tx) error {
+			return errors.Join(tx.Exec(`DELETE FROM vault_slots WHERE kind = ?`, slot), changed(tx, by, "vault.slot_removed", string(slot), nil))
+		})
+		if err != nil {
+			return err
+		}
+		if err := v.emptySlot(ctx, slot, h); err != nil {
+			return fmt.Errorf("the %s slot is removed, but its copy of the key could not be erased (%w); `countersign secret rotate` makes that copy useless", slot, err)
+		}
+		return nil
+	})
+}
+
+func (v *Vault) opens(ctx context.Context, slot Slot, h header) error {
+	_, err := v.openSlot(ctx, slot, h)
+	return err
+}
+
+func (v *Vault) emptySlot(ctx context.Context, slot Slot, h header) (err error) {
+	switch slot {
+	case Systemd:
+		err = os.Remove(v.CredentialFile())
+	case File:
+		err = os.Remove(v.KeyFile())
+	case Keyring:
+		_, err = askKeyring(ctx, func() (string, error) { return "", keyring.Delete(keyringService, h.id) })
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, keyring.ErrNotFound) {
+		return nil
+	}
+	return err
+}

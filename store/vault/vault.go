@@ -1,0 +1,185 @@
+// Package vault keeps secrets in the database, encrypted with age under one master key.
+//
+// The master key is held in slots, each of which opens the vault by itself. If none
+// opens, that is an error with a remedy: a second key is never made. The key is written
+// in clear only to the file slot, which must be asked for. A home that stores no secret
+// has no vault.
+package vault
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"filippo.io/age"
+
+	"countersign/channel/words"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// Schema is the package's tables.
+//
+//go:embed migrations
+var Schema embed.FS
+
+// Options say where a vault's slots are.
+type Options struct {
+	Home string
+	// Backend is the slot that a new vault gets. Empty means COUNTERSIGN_SECRET_BACKEND, else the keyring.
+	Backend Slot
+	// Passphrase asks a person for the recovery passphrase. It may be nil.
+	// COUNTERSIGN_PASSPHRASE is used instead if it is set.
+	Passphrase func() (string, error)
+}
+
+// A Vault opens its master key when it is first needed. It is safe for concurrent use.
+type Vault struct {
+	db      *store.DB
+	options Options
+
+	mu  sync.Mutex // guards key, and is held while a slot is being opened
+	key *age.X25519Identity
+}
+
+// New returns the vault in db, which may not exist yet.
+func New(db *store.DB, o Options) *Vault { return &Vault{db: db, options: o} }
+
+type header struct {
+	id, recipient string
+}
+
+func loadHeader(q store.Querier) (header, bool, error) {
+	return store.Maybe(q, func(h *header) []any { return []any{&h.id, &h.recipient} }, `SELECT id, recipient FROM vault`)
+}
+
+// Revision changes whenever a secret or the master key does. It is 0 without a vault.
+func Revision(q store.Querier) (int64, error) {
+	return store.Value[int64](q, `SELECT coalesce(max(revision), 0) FROM vault`)
+}
+
+// errNoVault is only returned by open.
+var errNoVault = words.Refuse("there is no vault yet; `countersign secret set NAME` makes one")
+
+// open returns the master key, from memory unless it has been rotated since.
+func (v *Vault) open(ctx context.Context) (*age.X25519Identity, header, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	h, exists, err := loadHeader(v.db)
+	if err != nil || !exists {
+		return nil, h, cmp.Or(err, errNoVault)
+	}
+	if v.key != nil && v.key.Recipient().String() == h.recipient {
+		return v.key, h, nil
+	}
+	slots, err := Slots(v.db)
+	if err != nil {
+		return nil, h, err
+	}
+	var reasons []string
+	for _, slot := range slots {
+		key, err := v.openSlot(ctx, slot, h)
+		if err == nil {
+			v.key = key
+			v.db.Secrets.Add(key.String())
+			return key, h, nil
+		}
+		reasons = append(reasons, fmt.Sprintf("\n  %s: %v. %s", slot, err, v.remedy(slot)))
+	}
+	return nil, h, words.Refuse("the vault is locked, as no slot gives its master key; nothing was changed, and no new key was made%s", strings.Join(reasons, ""))
+}
+
+func (v *Vault) openSlot(ctx context.Context, slot Slot, h header) (*age.X25519Identity, error) {
+	held, err := v.readSlot(ctx, slot, h)
+	if err != nil {
+		return nil, err
+	}
+	// A slot holds two keys while one is being rotated.
+	for line := range strings.FieldsSeq(held) {
+		if key, err := age.ParseX25519Identity(line); err == nil && key.Recipient().String() == h.recipient {
+			return key, nil
+		}
+	}
+	return nil, errors.New("it holds no key, or another vault's")
+}
+
+// openOrCreate makes the vault if there is none. The caller holds the lock.
+func (v *Vault) openOrCreate(ctx context.Context, by audit.Stamp) (*age.X25519Identity, error) {
+	key, _, err := v.open(ctx)
+	if !errors.Is(err, errNoVault) {
+		return key, err
+	}
+	slot, err := v.firstSlot()
+	if err != nil {
+		return nil, err
+	}
+	if key, err = age.GenerateX25519Identity(); err != nil {
+		return nil, err
+	}
+	h := header{id: strings.ToLower(rand.Text()), recipient: key.Recipient().String()}
+	if err := v.keepStrayKey(slot); err != nil {
+		return nil, err
+	}
+	if err := v.fillSlot(ctx, slot, h, key.String()); err != nil {
+		return nil, words.Refuse("the master key cannot be put in the %s slot: %v. %s", slot, err, otherBackends(slot))
+	}
+	return key, v.db.Write(ctx, func(tx *store.Tx) error {
+		return errors.Join(
+			tx.Exec(`INSERT INTO vault VALUES (1, ?, ?, 1)`, h.id, h.recipient),
+			tx.Exec(`INSERT INTO vault_slots VALUES (?, '{}')`, slot),
+			audit.Append(tx, by, "vault.created", string(slot), nil))
+	})
+}
+
+// locked runs change while no other process changes the vault.
+func (v *Vault) locked(ctx context.Context, change func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, lockWait)
+	defer cancel()
+	for {
+		lock, err := store.Lock(filepath.Join(v.options.Home, "vault.lock"))
+		if err == nil {
+			defer lock.Close()
+			return change()
+		}
+		if !errors.Is(err, store.ErrLocked) {
+			return err
+		}
+		if !store.Sleep(ctx, lockPoll) {
+			return words.Refuse("another command is changing the vault; try again when it has finished")
+		}
+	}
+}
+
+const (
+	lockWait = 15 * time.Second
+	lockPoll = 20 * time.Millisecond
+)
+
+func seal(plain string, to age.Recipient) ([]byte, error) {
+	var sealed bytes.Buffer
+	w, err := age.Encrypt(&sealed, to)
+	if err != nil {
+		return nil, err
+	}
+	_, err = io.WriteString(w, plain)
+	err = errors.Join(err, w.Close())
+	return sealed.Bytes(), err
+}
+
+func unseal(sealed []byte, with age.Identity) (string, error) {
+	r, err := age.Decrypt(bytes.NewReader(sealed), with)
+	if err != nil {
+		return "", err
+	}
+	plain, err := io.ReadAll(r)
+	return string(plain), err
+}
