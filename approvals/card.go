@@ -9,7 +9,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
-	"countersign/channel/words"
+	"countersign/store/words"
 )
 
 // These limits, in characters, keep a card within one message.

@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"countersign/channel/people"
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // maxReason is in characters. A longer reason is shortened.

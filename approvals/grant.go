@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"countersign/channel/markup"
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // A Grant lets one agent make calls of one tool, within one scope, without a card.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"countersign/channel/words"
 	"countersign/store"
+	"countersign/store/words"
 )
 
 // A State is where a proposal stands.

@@ -8,9 +8,9 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // Approvers are reminded when a quarter of a proposal's time is left, or longestNotice

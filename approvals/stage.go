@@ -5,9 +5,9 @@ import (
 
 	"countersign/channel/people"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // A Waiter is a conversation that is woken with a proposal's outcome.

@@ -5,13 +5,13 @@ import (
 	"maps"
 
 	"countersign/approvals"
-	"countersign/channel/words"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // settleInterrupted answers a call that an earlier process began, if this is one.

@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/approvals"
-	"countersign/channel/words"
 	"countersign/engine/control"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // Presses, typed commands, the CLI's path, cancels and the expiry all meet at the

@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"countersign/approvals"
-	"countersign/channel/words"
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/toolbox"
@@ -15,6 +14,7 @@ import (
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // A gatedCall is a model's call on its way through the gate.

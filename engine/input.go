@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"countersign/channel"
-	"countersign/channel/words"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/workspace"
 	"countersign/engine/model"
 	"countersign/store"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

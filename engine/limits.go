@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"countersign/channel/words"
 	"countersign/engine/internal/journal"
 	"countersign/store"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

@@ -7,13 +7,13 @@ import (
 	"sync"
 	"time"
 
-	"countersign/channel/words"
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // The causes for which a run's context ends.

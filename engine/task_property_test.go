@@ -16,11 +16,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/control"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

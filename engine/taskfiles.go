@@ -9,9 +9,9 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/agent"
 	"countersign/store"
+	"countersign/store/words"
 	"countersign/taskboard/taskfile"
 )
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // setBlockers replaces a task's blockers. It refuses any that could never be done first.

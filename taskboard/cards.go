@@ -9,8 +9,8 @@ import (
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/store"
+	"countersign/store/words"
 )
 
 const (

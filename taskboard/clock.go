@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 const (

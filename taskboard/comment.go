@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 const longestComment = 10_000

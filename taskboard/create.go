@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"regexp"
 	"slices"
 
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // An id must fit a button's command, with its verb.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"countersign/channel/relay"
-	"countersign/channel/words"
+	"countersign/store/words"
 	"countersign/taskboard/schedule"
 )
 

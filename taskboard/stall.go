@@ -4,9 +4,9 @@ import (
 	"errors"
 	"time"
 
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/store"
+	"countersign/store/words"
 )
 
 // Schema is the package's tables.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"countersign/channel/relay"
-	"countersign/channel/words"
+	"countersign/store/words"
 )
 
 // This file reads a spec's values as people and agents type them.

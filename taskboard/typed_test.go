@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"countersign/channel/words"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

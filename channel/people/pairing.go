@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // CodeLifetime is how long a pairing code can be used.

@@ -14,9 +14,9 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // Schema is the package's tables.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"countersign/channel"
-	"countersign/channel/words"
+	"countersign/store/words"
 )
 
 // An Address is a place on a channel. Without a channel, it is a person wherever they

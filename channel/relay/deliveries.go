@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // Counts says how many deliveries are not simply done.

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"countersign/channel"
-	"countersign/channel/words"
 	"countersign/store"
+	"countersign/store/words"
 )
 
 // Health is the state of one channel. Where several things are wrong, it tells the worst.

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"countersign/channel"
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // A recovery is announced once it has lasted for delivery.grace. Each time the trouble

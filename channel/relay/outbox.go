@@ -9,8 +9,8 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/people"
-	"countersign/channel/words"
 	"countersign/store"
+	"countersign/store/words"
 )
 
 // maxPendingPerChat is hours of traffic at a messenger's pace. Past it a message is

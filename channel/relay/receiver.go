@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"countersign/channel"
-	"countersign/channel/words"
 	"countersign/store"
+	"countersign/store/words"
 )
 
 // steadyAfter is how long a connection must last for the backoff to start afresh.

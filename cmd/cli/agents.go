@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"countersign/channel/words"
 	"countersign/engine/control"
 	"countersign/store"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"countersign/channel/words"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 func (p *program) auditCommand() *cobra.Command {

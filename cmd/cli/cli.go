@@ -16,11 +16,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/channel"
-	"countersign/channel/words"
 	"countersign/cmd/internal/config"
 	"countersign/engine"
 	"countersign/engine/tool"
 	"countersign/store/scrub"
+	"countersign/store/words"
 )
 
 // version is set by the linker.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"countersign/channel/markup"
-	"countersign/channel/words"
 	"countersign/engine/control"
+	"countersign/store/words"
 )
 
 const longestCell = 100

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/channel"
-	"countersign/channel/words"
+	"countersign/store/words"
 )
 
 func (p *program) statusCommand() *cobra.Command {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"countersign/channel/words"
 	"countersign/cmd/internal/config"
+	"countersign/store/words"
 	"countersign/taskboard"
 	"countersign/taskboard/schedule"
 	"countersign/taskboard/taskfile"

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"countersign/approvals"
-	"countersign/channel/words"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

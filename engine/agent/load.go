@@ -14,11 +14,11 @@ import (
 
 	"countersign/approvals"
 	"countersign/channel"
-	"countersign/channel/words"
 	"countersign/engine/internal/tools/web"
 	"countersign/engine/model"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
+	"countersign/store/words"
 )
 
 const (

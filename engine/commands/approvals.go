@@ -5,8 +5,8 @@ import (
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/control"
+	"countersign/store/words"
 )
 
 func decide(verdict approvals.Verdict) func(*request) (channel.Text, error) {

@@ -6,7 +6,7 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/channel/words"
+	"countersign/store/words"
 )
 
 func (r *request) agent() (channel.Text, error) {

@@ -6,8 +6,8 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/control"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

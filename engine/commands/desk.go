@@ -9,10 +9,10 @@ import (
 	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/control"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/control"
+	"countersign/store/words"
 )
 
 func (r *request) status() (channel.Text, error) {

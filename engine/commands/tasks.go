@@ -3,8 +3,8 @@ package commands
 import (
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/control"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

@@ -3,8 +3,8 @@ package control
 import (
 	"countersign/approvals"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/store"
+	"countersign/store/words"
 )
 
 // Decide records the actor's verdict on a proposal. It trusts the caller to have made

@@ -8,12 +8,12 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

@@ -11,10 +11,10 @@ import (
 	"countersign/approvals"
 	"countersign/channel/people"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // A Control acts on one home.

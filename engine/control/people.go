@@ -7,9 +7,9 @@ import (
 	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // Pair makes a stranger's account a person's, if the message is an open pairing code.

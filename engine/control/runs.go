@@ -3,9 +3,9 @@ package control
 import (
 	"fmt"
 
-	"countersign/channel/words"
 	"countersign/engine/internal/journal"
 	"countersign/store"
+	"countersign/store/words"
 )
 
 // A Run is one stretch of an agent's work, and its receipt.

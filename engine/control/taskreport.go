@@ -11,9 +11,9 @@ import (
 	"countersign/approvals"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/internal/journal"
 	"countersign/store"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"countersign/channel"
-	"countersign/channel/words"
 	"countersign/store"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

@@ -11,11 +11,11 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/agent"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"countersign/channel/words"
+	"countersign/store/words"
 )
 
 // Decode stores the table in the struct or map that into points to, over the defaults

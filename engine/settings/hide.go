@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"countersign/channel/words"
 	"countersign/store/scrub"
+	"countersign/store/words"
 )
 
 const (

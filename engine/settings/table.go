@@ -20,7 +20,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"countersign/channel"
-	"countersign/channel/words"
+	"countersign/store/words"
 )
 
 // A Table is a file, or a table in one. As the type of a field, it receives a table

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"countersign/channel/words"
 	"countersign/store"
+	"countersign/store/words"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 
 	"filippo.io/age"
 
-	"countersign/channel/words"
 	"countersign/store"
+	"countersign/store/words"
 )
 
 // minPassphrase is in characters.

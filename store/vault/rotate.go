@@ -7,9 +7,9 @@ import (
 
 	"filippo.io/age"
 
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // RotateKey encrypts every secret under a new master key. Each slot holds both keys until

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/scrub"
+	"countersign/store/words"
 )
 
 // MaxValueBytes is the size of the largest secret.

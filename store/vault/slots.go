@@ -12,9 +12,9 @@ import (
 
 	"github.com/zalando/go-keyring"
 
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // A Slot is one place that holds the master key.

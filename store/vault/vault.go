@@ -22,9 +22,9 @@ import (
 
 	"filippo.io/age"
 
-	"countersign/channel/words"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 // Schema is the package's tables.

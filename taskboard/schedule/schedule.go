@@ -14,7 +14,7 @@ import (
 
 	"github.com/robfig/cron/v3"
 
-	"countersign/channel/words"
+	"countersign/store/words"
 )
 
 // Shortest is the least time between two runs.

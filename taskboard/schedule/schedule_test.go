@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/channel/words"
+	"countersign/store/words"
 	"countersign/taskboard/schedule"
 )
 

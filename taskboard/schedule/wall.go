@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"countersign/channel/words"
+	"countersign/store/words"
 )
 
 // wallClock returns what t's clock shows, labelled as UTC, where no hour is odd.

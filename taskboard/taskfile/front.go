@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"countersign/channel/words"
+	"countersign/store/words"
 )
 
 // This file cuts front matter into entries. It does so by lines, because YAML refuses or

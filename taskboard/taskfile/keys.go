@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"countersign/channel/relay"
-	"countersign/channel/words"
+	"countersign/store/words"
 	"countersign/taskboard"
 	"countersign/taskboard/schedule"
 )

@@ -18,7 +18,7 @@ import (
 	"strings"
 	"time"
 
-	"countersign/channel/words"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

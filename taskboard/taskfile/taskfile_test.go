@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
-	"countersign/channel/words"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"countersign/channel/words"
+	"countersign/store/words"
 )
 
 var (

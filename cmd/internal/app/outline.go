@@ -6,10 +6,10 @@ import (
 
 	"countersign/approvals"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/cmd/internal/config"
 	"countersign/engine/agent"
 	"countersign/store"
+	"countersign/store/words"
 )
 
 // An outline is as much of the settings as the CLI needs, so that it can go on working

@@ -14,12 +14,12 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/cmd/internal/config"
 	"countersign/engine/lineup"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/vault"
+	"countersign/store/words"
 )
 
 // reloadPoll is how often the files are looked at. A change is read once it has stood for

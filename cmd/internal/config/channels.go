@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"countersign/channel"
-	"countersign/channel/words"
 	"countersign/engine/settings"
+	"countersign/store/words"
 )
 
 var validChannelName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,31}$`)

@@ -17,11 +17,11 @@ import (
 	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/agent"
 	"countersign/engine/model"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

@@ -13,9 +13,9 @@ import (
 	"unicode"
 
 	"countersign/channel"
-	"countersign/channel/words"
 	"countersign/engine/settings"
 	"countersign/store/scrub"
+	"countersign/store/words"
 )
 
 const maxCredentialBytes = 64 << 10

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"countersign/channel/people"
-	"countersign/channel/words"
 	"countersign/engine/settings"
+	"countersign/store/words"
 )
 
 func (c *Config) readPeople() error {

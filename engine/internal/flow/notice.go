@@ -7,9 +7,9 @@ import (
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/internal/journal"
 	"countersign/store"
+	"countersign/store/words"
 )
 
 // Tell posts a notice to where a run's answer will go.

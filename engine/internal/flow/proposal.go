@@ -11,10 +11,10 @@ import (
 	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

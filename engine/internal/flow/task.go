@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"countersign/channel/relay"
-	"countersign/channel/words"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"countersign/channel/words"
 	"countersign/engine/model"
 	"countersign/store"
+	"countersign/store/words"
 )
 
 // A RunState says whether and how a run has ended.

@@ -15,9 +15,9 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"countersign/approvals"
-	"countersign/channel/words"
 	"countersign/engine/model"
 	"countersign/engine/tool"
+	"countersign/store/words"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/channel/words"
 	"countersign/engine/tool"
 	"countersign/store"
+	"countersign/store/words"
 	"countersign/taskboard"
 	"countersign/taskboard/schedule"
 )

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/channel/words"
 	"countersign/engine/tool"
 	"countersign/store"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 
