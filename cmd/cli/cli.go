@@ -84,6 +84,7 @@ func (p *program) root() *cobra.Command {
 	root.AddCommand(
 		p.runCommand(), p.statusCommand(), p.approvalsCommand(), p.grantsCommand(), p.taskCommand(), p.runsCommand(),
 		p.deliveriesCommand(), p.auditCommand(), p.messagesCommand(), p.pauseCommand(), p.resumeCommand(),
+		p.secretCommand(),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: exactly(), Run: func(*cobra.Command, []string) {
 			fmt.Fprintln(p.out, "countersign", currentVersion())
 		}},

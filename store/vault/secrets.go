@@ -19,13 +19,6 @@ const MaxValueBytes = 64 << 10
 
 var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9_.-]{0,63}$`)
 
-// A Binding says who may use a secret without seeing it. With either list empty, no agent may.
-type Binding struct {
-	Agents []string `json:"agents"`
-	// Hosts are "host" for the default port, or "host:port".
-	Hosts []string `json:"hosts"`
-}
-
 // A Secret is all that is shown of one.
 type Secret struct {
 	Name string `json:"name"`
@@ -50,7 +43,7 @@ func List(q store.Querier) ([]Secret, error) {
 // if it is well-formed, as it may be a value in the wrong place.
 func Find(q store.Querier, name string) (Secret, error) {
 	name = strings.ToLower(strings.TrimSpace(name))
-	if err := checkName(name); err != nil {
+	if err := CheckName(name); err != nil {
 		return Secret{}, err
 	}
 	s, found, err := store.Maybe(q, (*Secret).fields, selectSecrets+`WHERE name = ?`, name)
@@ -60,9 +53,10 @@ func Find(q store.Querier, name string) (Secret, error) {
 	return s, err
 }
 
-func checkName(name string) error {
-	if !validName.MatchString(name) {
-		return words.Refuse("a secret's name has up to 64 letters, digits, dots, - and _")
+// CheckName refuses what cannot be a secret's name, without quoting it.
+func CheckName(name string) error {
+	if !validName.MatchString(strings.ToLower(name)) {
+		return words.Refuse("a secret's name has up to 64 letters, digits, dots, - and _, and starts with a letter or digit")
 	}
 	return nil
 }
@@ -100,7 +94,7 @@ func (v *Vault) MaskAll(ctx context.Context) error {
 // that exists keeps its own.
 func (v *Vault) Set(ctx context.Context, by audit.Stamp, name, value string, b *Binding) error {
 	name = strings.ToLower(name)
-	if err := checkName(name); err != nil {
+	if err := CheckName(name); err != nil {
 		return err
 	}
 	if len(value) < scrub.MinLength || len(value) > MaxValueBytes {
@@ -125,24 +119,6 @@ func (v *Vault) Set(ctx context.Context, by audit.Stamp, name, value string, b *
 			return errors.Join(err, changed(tx, by, "secret.set", name, nil))
 		})
 	})
-}
-
-// Bind replaces a secret's binding.
-func Bind(tx *store.Tx, by audit.Stamp, name string, b Binding) error {
-	s, err := Find(tx, name)
-	if err != nil {
-		return err
-	}
-	lower := func(names []string) []string {
-		all := []string{}
-		for _, each := range names {
-			all = append(all, strings.ToLower(strings.TrimSpace(each)))
-		}
-		return all
-	}
-	b = Binding{Agents: lower(b.Agents), Hosts: lower(b.Hosts)}
-	return errors.Join(tx.Exec(`UPDATE secrets SET agents = ?, hosts = ? WHERE name = ?`, store.JSON(b.Agents), store.JSON(b.Hosts), s.Name),
-		changed(tx, by, "secret.bound", s.Name, audit.Detail{"agents": b.Agents, "hosts": b.Hosts}))
 }
 
 // Remove deletes a secret.

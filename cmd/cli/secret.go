@@ -1,0 +1,190 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/vault"
+	"countersign/store/words"
+)
+
+// maxSearchedBytes is the size of the largest file that is searched for a secret's name.
+const maxSearchedBytes = 1 << 20
+
+var vaultOperator = audit.Person("", "cli", "cli")
+
+func (p *program) secretCommand() *cobra.Command {
+	var binding vault.Binding
+	withBinding := func(cmd *cobra.Command) *cobra.Command {
+		cmd.Flags().StringArrayVar(&binding.Agents, "agent", nil, "an `AGENT` that may use it in a request; may be repeated")
+		cmd.Flags().StringArrayVar(&binding.Hosts, "host", nil, "a `HOST` or HOST:PORT that it may be sent to; may be repeated")
+		return cmd
+	}
+	return group("secret", "Keep credentials in the encrypted vault",
+		withBinding(takingValue(&cobra.Command{Use: "set NAME", Short: "Store a secret, read from standard input", Args: atLeast("NAME"),
+			RunE: p.inVault(func(s *session) error { return s.setSecret(binding) })})),
+		withBinding(&cobra.Command{Use: "bind NAME", Short: "Replace the agents and hosts that a secret is bound to", Args: exactly("NAME"),
+			RunE: p.inVault(func(s *session) error { return s.bindSecret(binding) })}),
+		withJSON(&cobra.Command{Use: "list", Short: "List the secrets, without their values", Args: exactly(), RunE: p.inVault((*session).listSecrets)}),
+		&cobra.Command{Use: "rm NAME", Short: "Delete a secret", Args: exactly("NAME"), RunE: p.inVault((*session).removeSecret)},
+		takingValue(&cobra.Command{Use: "rotate [NAME]", Short: "Give a secret a new value from standard input, or without NAME, replace the master key", Args: atLeast(),
+			RunE: p.inVault(func(s *session) error {
+				if len(s.args) == 0 {
+					return s.rotateMasterKey()
+				}
+				return s.rotateSecret()
+			})}),
+		p.slotCommand())
+}
+
+// inVault is [program.inDatabase] followed by the standing warning about a key in clear.
+func (p *program) inVault(do func(*session) error) func(*cobra.Command, []string) error {
+	return p.inDatabase(func(s *session) error {
+		if err := do(s); err != nil {
+			return err
+		}
+		for _, w := range s.Vault.Warnings() {
+			if w.Check != "vault:recovery" {
+				slog.Warn(w.Detail + " " + w.Remedy)
+			}
+		}
+		return nil
+	})
+}
+
+func (s *session) setSecret(b vault.Binding) error {
+	name := strings.ToLower(s.args[0])
+	if s.DB.Secrets.Scrub(s.args[0]) != s.args[0] {
+		return errValueAsArgument
+	}
+	if err := errors.Join(vault.CheckName(name), b.Check()); err != nil {
+		return err
+	}
+	slots, err := vault.Slots(s.DB)
+	if err != nil {
+		return err
+	}
+	value, err := readSecretValue(name)
+	if err != nil {
+		return err
+	}
+	var replacement *vault.Binding
+	if len(b.Agents)+len(b.Hosts) > 0 {
+		replacement = &b
+	}
+	if err := s.Vault.Set(s.ctx, vaultOperator, name, value, replacement); err != nil {
+		return err
+	}
+	s.warnOfBinding(b)
+	if len(slots) == 0 {
+		s.adviseOnSlots()
+	}
+	return s.printf("Stored %s. The settings can refer to it as \"secret:%[1]s\".", name)
+}
+
+func (s *session) rotateSecret() error {
+	secret, err := vault.Find(s.DB, s.args[0])
+	if err != nil {
+		return err
+	}
+	value, err := readSecretValue(secret.Name)
+	if err != nil {
+		return err
+	}
+	if err := s.Vault.Set(s.ctx, vaultOperator, secret.Name, value, nil); err != nil {
+		return err
+	}
+	return s.printf("%s has its new value. Revoke the old one where it was issued.", secret.Name)
+}
+
+func (s *session) bindSecret(b vault.Binding) error {
+	var secret vault.Secret
+	err := s.DB.Write(s.ctx, func(tx *store.Tx) (err error) {
+		if err = vault.Bind(tx, vaultOperator, s.args[0], b); err == nil {
+			secret, err = vault.Find(tx, s.args[0])
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	s.warnOfBinding(b)
+	if len(secret.Agents) == 0 || len(secret.Hosts) == 0 {
+		return s.printf("No agent may use %s.", secret.Name)
+	}
+	return s.printf("%s may be sent by %s to %s.", secret.Name, strings.Join(secret.Agents, ", "), strings.Join(secret.Hosts, ", "))
+}
+
+// warnOfBinding goes by the agents' folders, as the settings may be broken.
+func (s *session) warnOfBinding(b vault.Binding) {
+	if (len(b.Agents) == 0) != (len(b.Hosts) == 0) {
+		slog.Warn("no agent can use this secret until it has both an --agent and a --host")
+	}
+	folders, _ := os.ReadDir(s.home.Agents()) // without the folder, every agent is unknown
+	for _, agent := range b.Agents {
+		if !slices.ContainsFunc(folders, func(f os.DirEntry) bool { return strings.EqualFold(f.Name(), strings.TrimSpace(agent)) }) {
+			slog.Warn("there is no such agent; one that gets this name later may use the secret", "agent", agent, "folder", s.home.Agents())
+		}
+	}
+}
+
+func (s *session) listSecrets() error {
+	secrets, err := vault.List(s.DB)
+	if err != nil {
+		return err
+	}
+	cell := func(names []string) string {
+		if len(names) == 0 {
+			return "-"
+		}
+		return strings.Join(names, ",")
+	}
+	return printRows(s.printer, secrets, "There are no secrets.", "NAME AGENTS HOSTS UPDATED", func(each vault.Secret) []any {
+		return []any{each.Name, cell(each.Agents), cell(each.Hosts), each.UpdatedAt}
+	})
+}
+
+func (s *session) removeSecret() error {
+	name := strings.ToLower(strings.TrimSpace(s.args[0]))
+	if err := s.DB.Write(s.ctx, func(tx *store.Tx) error { return vault.Remove(tx, vaultOperator, name) }); err != nil {
+		return err
+	}
+	for _, place := range s.referencesTo(name) {
+		slog.Warn("the settings still refer to this secret; change them, or set it again", "at", place)
+	}
+	return s.printf("Removed %s.", name)
+}
+
+// referencesTo searches the files as text, as they may not parse. It returns FILE:LINE.
+func (s *session) referencesTo(name string) []string {
+	reference := regexp.MustCompile(`(?i)^\s*(?:[^#\s].*)?\bsecret:\s*` + regexp.QuoteMeta(name) + `(?:[^\w.-]|$)`)
+	paths := []string{s.home.ConfigFile()}
+	folders, _ := os.ReadDir(s.home.Agents()) // what cannot be read refers to nothing
+	for _, folder := range folders {
+		dir := filepath.Join(s.home.Agents(), folder.Name())
+		files, _ := os.ReadDir(dir)
+		for _, file := range files {
+			paths = append(paths, filepath.Join(dir, file.Name()))
+		}
+	}
+	var places []string
+	for _, path := range paths {
+		text, _ := words.ReadFile(path, maxSearchedBytes)
+		for i, line := range strings.Split(text, "\n") {
+			if reference.MatchString(line) {
+				places = append(places, fmt.Sprintf("%s:%d", path, i+1))
+			}
+		}
+	}
+	return places
+}
