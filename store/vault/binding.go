@@ -18,7 +18,7 @@ const maxBound = 100
 
 var (
 	validAgent  = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,99}$`)
-	hostAndPort = regexp.MustCompile(`^(?:\[([0-9a-f:.]+)\]|(?:[a-z0-9_][a-z0-9_-]{0,62}\.){0,20}[a-z0-9_][a-z0-9_-]{0,62})(?::([1-9][0-9]{0,4}))?$`)
+	hostAndPort = regexp.MustCompile(`^(?:\[([0-9a-f:.]+)\]|(?:[a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z0-9_][a-z0-9_-]{0,62})(?::([1-9][0-9]{0,4}))?$`)
 )
 
 // A Binding says who may use a secret without seeing it. With either list empty, no agent may.
