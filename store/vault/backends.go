@@ -3,10 +3,8 @@ package vault
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,67 +16,76 @@ import (
 )
 
 const (
-	keyringService = "countersign"
-	credentialName = "master-key"
-	// A locked keyring waits without limit for a person to answer its prompt.
-	backendTimeout  = 10 * time.Second
+	keyringService  = "countersign"
+	credentialName  = "master-key"
 	maxKeyFileBytes = 4 << 10
 )
 
-// KeyFile returns the path of the file slot.
-func (v *Vault) KeyFile() string { return filepath.Join(v.options.Home, "master.key") }
+// backendTimeout is needed as a locked keyring waits without limit for a person to answer its prompt.
+var backendTimeout = 10 * time.Second
 
-// CredentialFile returns the path of the systemd slot's encrypted credential.
-func (v *Vault) CredentialFile() string { return filepath.Join(v.options.Home, "master-key.cred") }
+// keyringTurn is held until a call returns, so that calls to a silent keyring neither pile
+// up nor overtake each other.
+var keyringTurn = make(chan struct{}, 1)
 
-// keepStrayKey sets aside a key whose database is gone, as a copy of that may turn up.
-func (v *Vault) keepStrayKey(slot Slot) error {
-	path, isFile := map[Slot]string{File: v.KeyFile(), Systemd: v.CredentialFile()}[slot]
-	if !isFile {
-		return nil
+func hasSessionBus() bool {
+	if address := os.Getenv("DBUS_SESSION_BUS_ADDRESS"); address != "" && address != "autolaunch:" {
+		return true
 	}
-	if err := os.Rename(path, path+".old-"+strings.ToLower(rand.Text()[:8])); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	_, err := os.Stat(fmt.Sprintf("/run/user/%d/bus", os.Getuid()))
+	return err == nil
 }
 
 func askKeyring(ctx context.Context, ask func() (string, error)) (string, error) {
 	// Without a bus, the library would start one that nobody stops.
-	if _, err := os.Stat(fmt.Sprintf("/run/user/%d/bus", os.Getuid())); err != nil && os.Getenv("DBUS_SESSION_BUS_ADDRESS") == "" {
+	if !hasSessionBus() {
 		return "", errors.New("there is no session bus, and so no keyring")
 	}
 	type answer struct {
 		value string
 		err   error
 	}
+	ctx, cancel := context.WithTimeoutCause(ctx, backendTimeout, fmt.Errorf("the keyring did not answer within %s, and may be locked", backendTimeout))
+	defer cancel()
+	select {
+	case keyringTurn <- struct{}{}:
+	case <-ctx.Done():
+		return "", context.Cause(ctx)
+	}
 	answered := make(chan answer, 1)
 	go func() {
-		value, err := ask()
-		answered <- answer{value, err}
+		defer func() { <-keyringTurn }()
+		var a answer
+		// The library trusts the shape of what the bus sends.
+		a.err = store.Contain(func() (err error) {
+			a.value, err = ask()
+			return err
+		})
+		answered <- a
 	}()
 	select {
 	case a := <-answered:
+		if a.err != nil && strings.Contains(a.err.Error(), "failed to unlock") {
+			return "", errors.New("the login keyring is locked, or there is none")
+		}
 		return a.value, a.err
-	case <-time.After(backendTimeout):
-		return "", fmt.Errorf("the keyring did not answer within %s, and may be locked", backendTimeout)
 	case <-ctx.Done():
-		return "", ctx.Err()
+		return "", context.Cause(ctx)
 	}
 }
 
-// readCredential prefers what systemd has handed to the unit. After a rotation that is
-// out of date, so it adds what it can decrypt itself.
+// handedCredential returns what systemd gave the unit when it started, if anything.
+func handedCredential() string {
+	dir := os.Getenv("CREDENTIALS_DIRECTORY")
+	if dir == "" {
+		return ""
+	}
+	handed, _ := words.ReadFile(filepath.Join(dir, credentialName), maxKeyFileBytes) // the unit may have only others
+	return handed
+}
+
 func (v *Vault) readCredential(ctx context.Context) (string, error) {
-	var handed string
-	if dir := os.Getenv("CREDENTIALS_DIRECTORY"); dir != "" {
-		handed, _ = words.ReadFile(filepath.Join(dir, credentialName), maxKeyFileBytes) // the unit may have only others
-	}
-	decrypted, err := systemdCreds(ctx, "", "decrypt", "--name="+credentialName, v.CredentialFile(), "-")
-	if handed != "" {
-		err = nil
-	}
-	return handed + "\n" + decrypted, err
+	return systemdCreds(ctx, "", "decrypt", "--name="+credentialName, v.CredentialFile(), "-")
 }
 
 // writeCredential passes the key through pipes only.
@@ -92,7 +99,7 @@ func (v *Vault) writeCredential(ctx context.Context, keys string) error {
 	if err != nil || back != keys {
 		return cmp.Or(err, errors.New("systemd-creds did not give back what it was given"))
 	}
-	return store.WriteFile(v.CredentialFile(), []byte(sealed))
+	return v.writeFile(v.CredentialFile(), sealed)
 }
 
 func systemdCreds(ctx context.Context, input string, args ...string) (string, error) {
@@ -102,6 +109,9 @@ func systemdCreds(ctx context.Context, input string, args ...string) (string, er
 	var complaint strings.Builder
 	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = strings.NewReader(input), &complaint, time.Second
 	output, err := cmd.Output()
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return "", fmt.Errorf("systemd-creds did not answer within %s", backendTimeout)
+	}
 	if err != nil {
 		return "", fmt.Errorf("systemd-creds %s failed: %s", args[0], cmp.Or(words.Line(complaint.String(), 300), err.Error()))
 	}

@@ -3,7 +3,11 @@ package vault
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
+	"strings"
+
+	"filippo.io/age"
 
 	"countersign/store/checkup"
 )
@@ -19,24 +23,41 @@ func (v *Vault) Checks(ctx context.Context) []checkup.Finding {
 		return []checkup.Finding{checkup.Good("vault", "There is none, and env: and file: credentials need none.")}
 	}
 	var findings []checkup.Finding
-	opened := false
+	var key *age.X25519Identity
 	for _, slot := range slots {
 		name := "vault:" + string(slot)
 		if slot == Passphrase {
 			findings = append(findings, checkup.Good(name, "A recovery passphrase is set."))
 			continue
 		}
-		if err := v.opens(ctx, slot, h); err != nil {
+		held, err := v.openSlot(ctx, slot, h)
+		if err != nil {
 			findings = append(findings, checkup.Warning(name, "It does not open from here: "+err.Error()+".", v.remedy(slot)))
 			continue
 		}
-		opened = true
+		key = held
 		findings = append(findings, checkup.Good(name, "It opens."))
 	}
-	if !opened {
+	if key == nil {
 		findings = append(findings, checkup.Failure("vault", "No slot opens without a person, so the service cannot start from here.", "Mend a slot, as its own finding says."))
+	} else {
+		findings = append(findings, v.checkSecrets(key)...)
 	}
 	return append(findings, v.Warnings()...)
+}
+
+func (v *Vault) checkSecrets(key *age.X25519Identity) []checkup.Finding {
+	all, err := List(v.db)
+	if err != nil {
+		return []checkup.Finding{checkup.Failure("vault", err.Error(), "Mend the database first.")}
+	}
+	var findings []checkup.Finding
+	for _, s := range all {
+		if _, err := unseal(s.sealed, key); err != nil {
+			findings = append(findings, checkup.Failure("vault:secret", "The secret "+s.Name+" cannot be decrypted.", "Run `countersign secret set "+s.Name+"`."))
+		}
+	}
+	return findings
 }
 
 // Warnings returns what is unwise about the slots. It opens none.
@@ -46,6 +67,18 @@ func (v *Vault) Warnings() []checkup.Finding {
 	if slices.Contains(slots, File) {
 		findings = append(findings, checkup.Warning("vault:plain-key", "The master key is in a plain file, "+v.KeyFile()+", so a copy of the home opens every secret.",
 			"Run `countersign secret slot add keyring` or `… add systemd`, then `countersign secret slot rm file`."))
+	}
+	if info, err := os.Stat(v.KeyFile()); err == nil && info.Mode().Perm()&0o077 != 0 {
+		findings = append(findings, checkup.Warning("vault:key-mode", "Other users may read "+v.KeyFile()+".",
+			"Run `chmod 600` on it, and `countersign secret rotate` if anyone could have."))
+	}
+	strays := v.filesStarting(keyFileName + strayMark)
+	if _, err := os.Lstat(v.KeyFile()); err == nil && !slices.Contains(slots, File) {
+		strays = append(strays, v.KeyFile())
+	}
+	if len(strays) > 0 {
+		findings = append(findings, checkup.Warning("vault:stray-key", "A key that no slot uses lies in clear in "+strings.Join(strays, ", ")+".",
+			"Move it out of the home if a backup needs it, or else delete it."))
 	}
 	if len(slots) > 0 && !slices.Contains(slots, Passphrase) {
 		findings = append(findings, checkup.Warning("vault:recovery", "There is no recovery passphrase, so the secrets are lost with this machine's copy of the key.",

@@ -15,6 +15,9 @@ import (
 // minPassphrase is in characters.
 const minPassphrase = 10
 
+// scryptWork is the logarithm of a guess's cost, which is 256 MiB of memory.
+var scryptWork = 18
+
 // A recovery is the passphrase slot. The passphrase guards a key of its own, to which
 // the master key is sealed, so that the master key can be rotated without it.
 type recovery struct {
@@ -35,6 +38,7 @@ func newRecovery(passphrase string, master *age.X25519Identity) (r recovery, err
 	if err != nil {
 		return r, err
 	}
+	guard.SetWorkFactor(scryptWork)
 	r.Recipient = own.Recipient().String()
 	if r.Identity, err = seal(own.String(), guard); err != nil {
 		return r, err

@@ -20,7 +20,7 @@ func (v *Vault) RotateKey(ctx context.Context, by audit.Stamp) error {
 		if err != nil {
 			return err
 		}
-		key, err := age.GenerateX25519Identity()
+		key, err := v.newKey()
 		if err != nil {
 			return err
 		}
@@ -28,14 +28,15 @@ func (v *Vault) RotateKey(ctx context.Context, by audit.Stamp) error {
 			return words.Refuse("the master key is unchanged: %v; mend or remove that slot", err)
 		}
 		h.recipient = key.Recipient().String()
-		err = v.db.Write(ctx, func(tx *store.Tx) error {
+		err = v.write(ctx, func(tx *store.Tx) error {
 			return errors.Join(reseal(tx, old, key), tx.Exec(`UPDATE vault SET recipient = ?`, h.recipient), changed(tx, by, "vault.rotated", "", nil))
 		})
 		if err != nil {
 			return err
 		}
+		v.remember(key)
 		if err := v.fillAll(ctx, h, key.String()); err != nil {
-			return fmt.Errorf("the master key is rotated, but the old one is still there beside it: %w", err)
+			return fmt.Errorf("the master key is rotated, but the old one is still there beside it: %w; rotate again", err)
 		}
 		return nil
 	})
@@ -47,7 +48,11 @@ func (v *Vault) fillAll(ctx context.Context, h header, keys string) error {
 		if slot == Passphrase {
 			continue
 		}
-		if err := v.fillSlot(ctx, slot, h, keys); err != nil {
+		err := v.keepStrayKey(ctx, slot, h)
+		if err == nil {
+			err = v.fillSlot(ctx, slot, h, keys)
+		}
+		if err != nil {
 			return fmt.Errorf("the %s slot cannot be written: %w", slot, err)
 		}
 	}
@@ -68,7 +73,7 @@ func reseal(tx *store.Tx, old, key *age.X25519Identity) error {
 			err = tx.Exec(`UPDATE secrets SET sealed = ? WHERE name = ?`, s.sealed, s.Name)
 		}
 		if err != nil {
-			return fmt.Errorf("secret %s: %w", s.Name, err)
+			return fmt.Errorf("the master key is unchanged, as the secret %s is damaged; set it again or remove it: %w", s.Name, err)
 		}
 	}
 	r, has, err := loadRecovery(tx)

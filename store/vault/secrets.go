@@ -1,6 +1,7 @@
 package vault
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,9 @@ import (
 
 // MaxValueBytes is the size of the largest secret.
 const MaxValueBytes = 64 << 10
+
+// maxRereads is how many rotations one read outlasts.
+const maxRereads = 10
 
 var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9_.-]{0,63}$`)
 
@@ -63,31 +67,54 @@ func CheckName(name string) error {
 
 // Get returns a secret's value, and has the scrubber mask it.
 func (v *Vault) Get(ctx context.Context, name string) (string, error) {
-	s, err := Find(v.db, name)
-	if err != nil {
-		return "", err
+	value, err := v.reveal(ctx, name)
+	if err == nil {
+		v.db.Secrets.Add(value, strings.TrimSpace(value))
 	}
-	key, _, err := v.open(ctx)
-	if err != nil {
-		return "", err
-	}
-	value, err := unseal(s.sealed, key)
-	if err != nil {
-		return "", fmt.Errorf("the secret %s cannot be decrypted; set it again: %w", s.Name, err)
-	}
-	v.db.Secrets.Add(value)
-	return value, nil
+	return value, err
 }
 
-// MaskAll has the scrubber mask every secret. Without any, it opens nothing.
-func (v *Vault) MaskAll(ctx context.Context) error {
-	all, err := List(v.db)
-	for _, s := range all {
-		if err == nil {
-			_, err = v.Get(ctx, s.Name)
+// reveal takes no lock. A rotation between its reads shows as a row that has changed since.
+func (v *Vault) reveal(ctx context.Context, name string) (string, error) {
+	s, err := Find(v.db, name)
+	for attempt := 1; err == nil; attempt++ {
+		key, _, openErr := v.open(ctx)
+		if openErr != nil {
+			return "", openErr
+		}
+		value, damage := unseal(s.sealed, key)
+		if damage == nil {
+			return value, nil
+		}
+		tried := s.sealed
+		if s, err = Find(v.db, name); err == nil && (bytes.Equal(tried, s.sealed) || attempt == maxRereads) {
+			return "", fmt.Errorf("the secret %s cannot be decrypted; set it again: %w", s.Name, damage)
 		}
 	}
-	return err
+	return "", err
+}
+
+// MaskAll has the scrubber mask every secret, even if one is damaged. Without any, it opens nothing.
+func (v *Vault) MaskAll(ctx context.Context) error {
+	all, err := List(v.db)
+	if err != nil || len(all) == 0 {
+		return err
+	}
+	if _, _, err := v.open(ctx); err != nil {
+		return err
+	}
+	var values []string
+	var errs []error
+	for _, s := range all {
+		value, err := v.reveal(ctx, s.Name)
+		if err == nil {
+			values = append(values, value, strings.TrimSpace(value))
+		} else if _, findErr := Find(v.db, s.Name); !words.Refused(findErr) { // else it was removed meanwhile
+			errs = append(errs, err)
+		}
+	}
+	v.db.Secrets.Add(values...)
+	return errors.Join(errs...)
 }
 
 // Set stores a secret, and makes the vault if there is none. Without a binding, a secret
@@ -97,10 +124,16 @@ func (v *Vault) Set(ctx context.Context, by audit.Stamp, name, value string, b *
 	if err := CheckName(name); err != nil {
 		return err
 	}
-	if len(value) < scrub.MinLength || len(value) > MaxValueBytes {
+	if len(strings.TrimSpace(value)) < scrub.MinLength || len(value) > MaxValueBytes {
 		return words.Refuse("a secret has from %d bytes, as a shorter one could not be masked, to %d KiB", scrub.MinLength, MaxValueBytes>>10)
 	}
-	v.db.Secrets.Add(value)
+	if b != nil {
+		if err := b.Check(); err != nil {
+			return err
+		}
+	}
+	// The settings use a value without the space around it.
+	v.db.Secrets.Add(value, strings.TrimSpace(value))
 	return v.locked(ctx, func() error {
 		key, err := v.openOrCreate(ctx, by)
 		if err != nil {
@@ -110,7 +143,7 @@ func (v *Vault) Set(ctx context.Context, by audit.Stamp, name, value string, b *
 		if err != nil {
 			return err
 		}
-		return v.db.Write(ctx, func(tx *store.Tx) error {
+		return v.write(ctx, func(tx *store.Tx) error {
 			err := tx.Exec(`INSERT INTO secrets VALUES (?, ?, '[]', '[]', ?)
 				ON CONFLICT DO UPDATE SET sealed = excluded.sealed, updated_at = excluded.updated_at`, name, sealed, tx.Now)
 			if err == nil && b != nil {

@@ -34,7 +34,7 @@ var slotOrder = []Slot{Systemd, File, Keyring, Passphrase}
 func ParseSlot(typed string) (Slot, error) {
 	slot := Slot(strings.ToLower(strings.TrimSpace(typed)))
 	if !slices.Contains(slotOrder, slot) {
-		return "", words.Refuse("%q is not a slot; choose from keyring, systemd, passphrase, file", words.Line(typed, 20))
+		return "", words.Refuse("there is no such slot; choose from keyring, systemd, passphrase, file")
 	}
 	return slot, nil
 }
@@ -67,11 +67,12 @@ func (v *Vault) readSlot(ctx context.Context, slot Slot, h header) (string, erro
 
 // fillSlot puts keys in a slot outside the database, and proves that they come back.
 func (v *Vault) fillSlot(ctx context.Context, slot Slot, h header, keys string) (err error) {
+	v.step()
 	switch slot {
 	case Systemd:
 		return v.writeCredential(ctx, keys)
 	case File:
-		err = store.WriteFile(v.KeyFile(), []byte(keys+"\n"))
+		err = v.writeFile(v.KeyFile(), keys+"\n")
 	case Keyring:
 		_, err = askKeyring(ctx, func() (string, error) { return "", keyring.Set(keyringService, h.id, keys) })
 	}
@@ -84,7 +85,7 @@ func (v *Vault) fillSlot(ctx context.Context, slot Slot, h header, keys string) 
 
 func (v *Vault) remedy(slot Slot) string {
 	return map[Slot]string{
-		Systemd:    "Give the unit LoadCredentialEncrypted=" + credentialName + ":" + v.CredentialFile() + ", or run this command as root.",
+		Systemd:    "Give the unit LoadCredentialEncrypted=" + credentialName + ":" + v.CredentialFile() + " and restart it, or run this command as root.",
 		File:       "Put the key file back as " + v.KeyFile() + ".",
 		Keyring:    "Run this in the desktop session that made the vault, with its keyring unlocked.",
 		Passphrase: "Type the recovery passphrase at a terminal, or set COUNTERSIGN_PASSPHRASE.",
@@ -100,49 +101,92 @@ func otherBackends(failed Slot) string {
 }
 
 // AddSlot puts the master key in one more slot, or anew in one that it has. The passphrase
-// is for that slot alone.
+// is for that slot alone. Any other slot makes the vault if there is none.
 func (v *Vault) AddSlot(ctx context.Context, by audit.Stamp, slot Slot, passphrase string) error {
+	slot, err := ParseSlot(string(slot))
+	if err != nil {
+		return err
+	}
 	return v.locked(ctx, func() error {
 		key, h, err := v.open(ctx)
+		if errors.Is(err, errNoVault) && slot != Passphrase {
+			_, err = v.create(ctx, by, slot)
+			return err
+		}
 		if err != nil {
 			return err
 		}
 		var data recovery
-		if slot == Passphrase {
-			data, err = newRecovery(passphrase, key)
-		} else if err = v.fillSlot(ctx, slot, h, key.String()); err != nil {
-			err = words.Refuse("the master key cannot be put in the %s slot: %v", slot, err)
+		record := func() error {
+			return v.write(ctx, func(tx *store.Tx) error {
+				return errors.Join(tx.Exec(`INSERT OR REPLACE INTO vault_slots VALUES (?, ?)`, slot, store.JSON(data)), changed(tx, by, "vault.slot_added", string(slot), nil))
+			})
 		}
-		if err != nil {
+		fill := func() error {
+			err := v.keepStrayKey(ctx, slot, h)
+			if err == nil {
+				err = v.fillSlot(ctx, slot, h, key.String())
+			}
+			if err != nil {
+				return words.Refuse("the master key cannot be put in the %s slot: %v. %s", slot, err, needs[slot])
+			}
+			return nil
+		}
+		first, second := fill, record
+		switch slot {
+		case Passphrase:
+			first = func() (err error) {
+				data, err = newRecovery(passphrase, key)
+				return err
+			}
+		case File:
+			first, second = record, fill // a key in clear is never there without being listed
+		}
+		if err := first(); err != nil {
 			return err
 		}
-		return v.db.Write(ctx, func(tx *store.Tx) error {
-			return errors.Join(tx.Exec(`INSERT OR REPLACE INTO vault_slots VALUES (?, ?)`, slot, store.JSON(data)), changed(tx, by, "vault.slot_added", string(slot), nil))
-		})
+		return second()
 	})
 }
 
+// needs says what it takes to fill a slot.
+var needs = map[Slot]string{
+	Systemd: "It needs root, and systemd 250 or later.",
+	File:    "Check that the home can be written, and add the slot again or remove it.",
+	Keyring: "It needs a desktop session with its keyring unlocked.",
+}
+
 // RemoveSlot takes the master key out of a slot, once another has proved that it opens.
+// If none opens and there is no secret to lose, it only forgets the slot, and with the
+// last one the vault: that is the way out when the key is lost.
 func (v *Vault) RemoveSlot(ctx context.Context, by audit.Stamp, slot Slot) error {
 	return v.locked(ctx, func() error {
 		h, _, err := loadHeader(v.db)
 		slots, slotsErr := Slots(v.db)
-		if err := errors.Join(err, slotsErr); err != nil || !slices.Contains(slots, slot) {
+		secrets, listErr := List(v.db)
+		if err := errors.Join(err, slotsErr, listErr); err != nil || !slices.Contains(slots, slot) {
 			return cmp.Or(err, words.Refuse("the vault has no %s slot", slot))
 		}
-		if !slices.ContainsFunc(slots, func(other Slot) bool { return other != slot && v.opens(ctx, other, h) == nil }) {
-			return words.Refuse("no other slot opens the vault from here, so the %s slot stays; add another first", slot)
+		var notErased error
+		switch {
+		case slices.ContainsFunc(slots, func(other Slot) bool { return other != slot && v.opens(ctx, other, h) == nil }):
+			// Erased first, so that a kill leaves no key that is not listed.
+			if notErased = v.keepStrayKey(ctx, slot, h); notErased == nil {
+				notErased = v.emptySlot(ctx, slot, h)
+			}
+		case len(secrets) > 0 || v.opens(ctx, slot, h) == nil:
+			return words.Refuse("no other slot opens the vault from here, so the %s slot stays; add another first, or mend one as `countersign doctor` says", slot)
 		}
-		err = v.db.Write(ctx, func(tx *store.Tx) error {
-			return errors.Join(tx.Exec(`DELETE FROM vault_slots WHERE kind = ?`, slot), changed(tx, by, "vault.slot_removed", string(slot), nil))
+		err = v.write(ctx, func(tx *store.Tx) error {
+			return errors.Join(
+				tx.Exec(`DELETE FROM vault_slots WHERE kind = ?`, slot),
+				tx.Exec(`DELETE FROM vault WHERE NOT EXISTS (SELECT 1 FROM vault_slots)`),
+				changed(tx, by, "vault.slot_removed", string(slot), nil))
 		})
-		if err != nil {
-			return err
+		if err == nil && notErased != nil {
+			return fmt.Errorf("the %s slot is removed, but its copy of the key could not be erased (%w); `countersign secret rotate` makes that copy useless", slot, notErased)
 		}
-		if err := v.emptySlot(ctx, slot, h); err != nil {
-			return fmt.Errorf("the %s slot is removed, but its copy of the key could not be erased (%w); `countersign secret rotate` makes that copy useless", slot, err)
-		}
-		return nil
+		return err
 	})
 }
 
@@ -152,6 +196,7 @@ func (v *Vault) opens(ctx context.Context, slot Slot, h header) error {
 }
 
 func (v *Vault) emptySlot(ctx context.Context, slot Slot, h header) (err error) {
+	v.step()
 	switch slot {
 	case Systemd:
 		err = os.Remove(v.CredentialFile())

@@ -3,7 +3,7 @@
 // The master key is held in slots, each of which opens the vault by itself. If none
 // opens, that is an error with a remedy: a second key is never made. The key is written
 // in clear only to the file slot, which must be asked for. A home that stores no secret
-// has no vault.
+// has no vault. A change may be killed at any point, and leaves a vault that opens.
 package vault
 
 import (
@@ -17,7 +17,6 @@ import (
 	"io"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	"filippo.io/age"
@@ -47,12 +46,17 @@ type Vault struct {
 	db      *store.DB
 	options Options
 
-	mu  sync.Mutex // guards key, and is held while a slot is being opened
-	key *age.X25519Identity
+	// turn guards key, and is held while a slot is being opened. A context can stop waiting for it.
+	turn chan struct{}
+	key  *age.X25519Identity
+	// step is called before each lasting change, so that a test can stop there.
+	step func()
 }
 
 // New returns the vault in db, which may not exist yet.
-func New(db *store.DB, o Options) *Vault { return &Vault{db: db, options: o} }
+func New(db *store.DB, o Options) *Vault {
+	return &Vault{db: db, options: o, turn: make(chan struct{}, 1), step: func() {}}
+}
 
 type header struct {
 	id, recipient string
@@ -67,13 +71,38 @@ func Revision(q store.Querier) (int64, error) {
 	return store.Value[int64](q, `SELECT coalesce(max(revision), 0) FROM vault`)
 }
 
+const lostForGood = "If the key is lost for good, so are the secrets: `countersign secret rm` each, `countersign secret slot rm` each slot, and set them anew."
+
 // errNoVault is only returned by open.
 var errNoVault = words.Refuse("there is no vault yet; `countersign secret set NAME` makes one")
 
 // open returns the master key, from memory unless it has been rotated since.
 func (v *Vault) open(ctx context.Context) (*age.X25519Identity, header, error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
+	select {
+	case v.turn <- struct{}{}:
+		defer func() { <-v.turn }()
+	case <-ctx.Done():
+		return nil, header{}, ctx.Err()
+	}
+	key, h, err := v.trySlots(ctx)
+	if err == nil {
+		return key, h, nil
+	}
+	// Another process may have rotated the key while the slots were being read.
+	if now, _, nowErr := loadHeader(v.db); nowErr == nil && now != h {
+		return v.trySlots(ctx)
+	}
+	return nil, h, err
+}
+
+// remember keeps a key that this process has made, so that nobody is asked for it.
+func (v *Vault) remember(key *age.X25519Identity) {
+	v.turn <- struct{}{}
+	v.key = key
+	<-v.turn
+}
+
+func (v *Vault) trySlots(ctx context.Context) (*age.X25519Identity, header, error) {
 	h, exists, err := loadHeader(v.db)
 	if err != nil || !exists {
 		return nil, h, cmp.Or(err, errNoVault)
@@ -93,23 +122,38 @@ func (v *Vault) open(ctx context.Context) (*age.X25519Identity, header, error) {
 			v.db.Secrets.Add(key.String())
 			return key, h, nil
 		}
+		if ctx.Err() != nil {
+			return nil, h, ctx.Err()
+		}
 		reasons = append(reasons, fmt.Sprintf("\n  %s: %v. %s", slot, err, v.remedy(slot)))
 	}
-	return nil, h, words.Refuse("the vault is locked, as no slot gives its master key; nothing was changed, and no new key was made%s", strings.Join(reasons, ""))
+	return nil, h, words.Refuse("the vault is locked, as no slot gives its master key; nothing was changed, and no new key was made%s\n  %s", strings.Join(reasons, ""), lostForGood)
 }
 
 func (v *Vault) openSlot(ctx context.Context, slot Slot, h header) (*age.X25519Identity, error) {
+	if slot == Systemd {
+		// After a rotation this is out of date, and the credential's file is not.
+		if key, err := keyAmong(handedCredential(), h); err == nil {
+			return key, nil
+		}
+	}
 	held, err := v.readSlot(ctx, slot, h)
 	if err != nil {
 		return nil, err
 	}
-	// A slot holds two keys while one is being rotated.
+	return keyAmong(held, h)
+}
+
+var errOtherKey = errors.New("it holds no key, an outdated one, or another vault's")
+
+// keyAmong picks the vault's key, as a slot holds two while one is being rotated.
+func keyAmong(held string, h header) (*age.X25519Identity, error) {
 	for line := range strings.FieldsSeq(held) {
 		if key, err := age.ParseX25519Identity(line); err == nil && key.Recipient().String() == h.recipient {
 			return key, nil
 		}
 	}
-	return nil, errors.New("it holds no key, or another vault's")
+	return nil, errOtherKey
 }
 
 // openOrCreate makes the vault if there is none. The caller holds the lock.
@@ -122,17 +166,25 @@ func (v *Vault) openOrCreate(ctx context.Context, by audit.Stamp) (*age.X25519Id
 	if err != nil {
 		return nil, err
 	}
-	if key, err = age.GenerateX25519Identity(); err != nil {
+	return v.create(ctx, by, slot)
+}
+
+// create fills the slot before the database knows of the key, so nothing is ever encrypted
+// under a key that no slot holds.
+func (v *Vault) create(ctx context.Context, by audit.Stamp, slot Slot) (*age.X25519Identity, error) {
+	key, err := v.newKey()
+	if err != nil {
 		return nil, err
 	}
 	h := header{id: strings.ToLower(rand.Text()), recipient: key.Recipient().String()}
-	if err := v.keepStrayKey(slot); err != nil {
+	if err := v.keepStrayKey(ctx, slot, h); err != nil {
 		return nil, err
 	}
 	if err := v.fillSlot(ctx, slot, h, key.String()); err != nil {
 		return nil, words.Refuse("the master key cannot be put in the %s slot: %v. %s", slot, err, otherBackends(slot))
 	}
-	return key, v.db.Write(ctx, func(tx *store.Tx) error {
+	v.remember(key)
+	return key, v.write(ctx, func(tx *store.Tx) error {
 		return errors.Join(
 			tx.Exec(`INSERT INTO vault VALUES (1, ?, ?, 1)`, h.id, h.recipient),
 			tx.Exec(`INSERT INTO vault_slots VALUES (?, '{}')`, slot),
@@ -140,21 +192,38 @@ func (v *Vault) openOrCreate(ctx context.Context, by audit.Stamp) (*age.X25519Id
 	})
 }
 
+func (v *Vault) newKey() (*age.X25519Identity, error) {
+	key, err := age.GenerateX25519Identity()
+	if err == nil {
+		v.db.Secrets.Add(key.String())
+	}
+	return key, err
+}
+
+func (v *Vault) write(ctx context.Context, change func(*store.Tx) error) error {
+	v.step()
+	return v.db.Write(ctx, change)
+}
+
 // locked runs change while no other process changes the vault.
 func (v *Vault) locked(ctx context.Context, change func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, lockWait)
+	waiting, cancel := context.WithTimeout(ctx, lockWait)
 	defer cancel()
+	path := filepath.Join(v.options.Home, "vault.lock")
 	for {
-		lock, err := store.Lock(filepath.Join(v.options.Home, "vault.lock"))
+		lock, err := store.Lock(path)
 		if err == nil {
 			defer lock.Close()
+			if err := errors.Join(v.giveToOwner(path), v.sweep()); err != nil {
+				return err
+			}
 			return change()
 		}
 		if !errors.Is(err, store.ErrLocked) {
 			return err
 		}
-		if !store.Sleep(ctx, lockPoll) {
-			return words.Refuse("another command is changing the vault; try again when it has finished")
+		if !store.Sleep(waiting, lockPoll) {
+			return cmp.Or(ctx.Err(), words.Refuse("another command is changing the vault; try again when it has finished"))
 		}
 	}
 }
