@@ -26,15 +26,20 @@ const (
 	guessesInAll = 100
 )
 
-var codeShape = regexp.MustCompile(`(?i)^(?:[/!]?(?:start|pair)\s+)?([A-Z2-7]{12})$`)
+var (
+	codeAlone = regexp.MustCompile(`^(?i:[/!]?(?:start|pair)\s+)?([A-Za-z2-7]{12})$`)
+	// Among other words only capitals count, as any word of twelve letters would otherwise.
+	codeInText = regexp.MustCompile(`(?:^|[^A-Za-z0-9])([A-Z2-7]{12})(?:$|[^A-Za-z0-9])`)
+)
 
-// CodeIn returns the pairing code that a message consists of, or "" if it cannot be one.
+// CodeIn returns what may be a pairing code in a message, or "" if nothing can be one.
 func CodeIn(message string) string {
-	match := codeShape.FindStringSubmatch(strings.Trim(message, " \t\r\n`"))
-	if match == nil {
-		return ""
+	for _, shape := range []*regexp.Regexp{codeAlone, codeInText} {
+		if match := shape.FindStringSubmatch(strings.Trim(message, " \t\r\n`")); match != nil {
+			return strings.ToUpper(match[1])
+		}
 	}
-	return strings.ToUpper(match[1])
+	return ""
 }
 
 func digest(code string) []byte {
@@ -62,8 +67,16 @@ func Invite(tx *store.Tx, by audit.Stamp, name string, n int) ([]string, error) 
 	return codes, errors.Join(errs...)
 }
 
-// Burn uses a code up without pairing, and returns whose it was if it was open.
+// Burn voids an open code without pairing, and returns whose it was. Their other codes go
+// too, as whoever has seen one may have seen all.
 func Burn(tx *store.Tx, code string) (name string, open bool, err error) {
+	if name, open, err = spend(tx, code); err != nil || !open {
+		return "", false, err
+	}
+	return name, true, tx.Exec(`DELETE FROM pairing_codes WHERE person = ?`, name)
+}
+
+func spend(tx *store.Tx, code string) (name string, open bool, err error) {
 	return store.Maybe(tx, store.Column[string], `DELETE FROM pairing_codes WHERE digest = ? AND expires_at > ? RETURNING person`, digest(code), tx.Now)
 }
 
@@ -78,7 +91,7 @@ func Redeem(tx *store.Tx, channel, account, code string) (Person, bool, error) {
 	if err != nil || !open || own >= guessesPerAccount {
 		return Person{}, false, err
 	}
-	name, right, err := Burn(tx, code)
+	name, right, err := spend(tx, code)
 	if err != nil {
 		return Person{}, false, err
 	}

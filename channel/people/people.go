@@ -101,7 +101,7 @@ func Sync(tx *store.Tx, configured []Person) error {
 	for _, p := range configured {
 		errs = append(errs, tx.Exec(`INSERT INTO people VALUES (?, ?) ON CONFLICT DO UPDATE SET role = excluded.role`, p.Name, p.Role))
 		for channel, account := range p.Accounts {
-			errs = append(errs, tx.Exec(`INSERT OR REPLACE INTO accounts VALUES (?, ?, ?, 0)`, channel, account, p.Name))
+			errs = append(errs, listAccount(tx, p.Name, channel, account))
 		}
 	}
 	after, err := All(tx)
@@ -120,6 +120,17 @@ func Sync(tx *store.Tx, configured []Person) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func listAccount(tx *store.Tx, name, channel, account string) error {
+	if err := tx.Exec(`DELETE FROM accounts WHERE paired AND channel = ? AND (account = ? OR person = ?)`, channel, account, name); err != nil {
+		return err
+	}
+	added, err := tx.Changed(`INSERT OR IGNORE INTO accounts VALUES (?, ?, ?, 0)`, channel, account, name)
+	if err == nil && !added {
+		return words.Refuse("the account of %s on %s is also someone else's; an account belongs to one person", name, channel)
+	}
+	return err
 }
 
 func (p *Person) equal(other Person) bool {

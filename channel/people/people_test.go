@@ -43,7 +43,7 @@ func TestSyncAuditsOnlyDifferences(t *testing.T) {
 
 	entries, err := store.Values[string](db, `SELECT action || ' ' || subject FROM audit ORDER BY rowid`)
 	require.NoError(t, err)
-	assert.Equal(t, []string{"person.listed bob", "person.listed alice", "person.removed alice", "person.listed bob"}, entries)
+	assert.Equal(t, []string{"person.listed alice", "person.listed bob", "person.removed alice", "person.listed bob"}, entries)
 	assert.Empty(t, owner(t, db, "chat", "1"))
 	assert.Empty(t, owner(t, db, "chat", "2"))
 }
