@@ -8,7 +8,9 @@ package lineup
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"embed"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"log/slog"
@@ -85,25 +87,33 @@ func server(c model.Config) string {
 	return strings.TrimRight(cmp.Or(c.BaseURL, model.DefaultBaseURL), "/")
 }
 
+func keyDigest(c model.Config, key channel.Secret) string {
+	sum := sha256.Sum256([]byte(server(c) + "\n" + string(key)))
+	return hex.EncodeToString(sum[:])
+}
+
 // A record is a row of agent_models.
 type record struct {
-	config                       model.Config
-	keyReference, refused, cause string
+	config                                  model.Config
+	keyReference, keyDigest, refused, cause string
 }
 
 func loadRecord(q store.Querier, agent string) (record, bool, error) {
-	return store.Maybe(q, func(r *record) []any { return []any{store.JSON(&r.config), &r.keyReference, &r.refused, &r.cause} },
-		`SELECT config, key_reference, refused, cause FROM agent_models WHERE agent = ?`, agent)
+	return store.Maybe(q, func(r *record) []any {
+		return []any{store.JSON(&r.config), &r.keyReference, &r.keyDigest, &r.refused, &r.cause}
+	},
+		`SELECT config, key_reference, key_digest, refused, cause FROM agent_models WHERE agent = ?`, agent)
 }
 
 func (w Wanted) save(tx *store.Tx, a *agent.Agent) error {
 	c := w.For(a)
+	digest := keyDigest(c, c.APIKey)
 	c.APIKey = ""
 	encoded, err := json.Marshal(c)
 	if err != nil {
 		return err
 	}
-	return tx.Exec(`INSERT OR REPLACE INTO agent_models VALUES (?, ?, ?, '', '')`, a.ID, tx.Scrub(string(encoded)), w.KeyReference)
+	return tx.Exec(`INSERT OR REPLACE INTO agent_models VALUES (?, ?, ?, ?, '', '')`, a.ID, tx.Scrub(string(encoded)), w.KeyReference, digest)
 }
 
 // Apply takes new settings. It makes no network call: [Lineup.Run] does the probing.
@@ -111,7 +121,7 @@ func (l *Lineup) Apply(ctx context.Context, w Wanted) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	seats, waiting := map[string]*seat{}, map[string]time.Time{}
-	var settled []*agent.Agent
+	var settled, rekeyed []*agent.Agent
 	for _, a := range w.Agents {
 		proven, known, err := loadRecord(l.db, a.ID)
 		if err != nil {
@@ -120,6 +130,9 @@ func (l *Lineup) Apply(ctx context.Context, w Wanted) error {
 		inForce := w.For(a)
 		if known && identity(proven.config) != identity(inForce) {
 			inForce, waiting[a.ID] = l.withKey(proven, w, a.ID), time.Now()
+			if server(inForce) == server(w.Model) {
+				rekeyed = append(rekeyed, a)
+			}
 		} else {
 			settled = append(settled, a)
 		}
@@ -131,6 +144,10 @@ func (l *Lineup) Apply(ctx context.Context, w Wanted) error {
 		for _, a := range settled {
 			errs = append(errs, w.save(tx, a))
 		}
+		for _, a := range rekeyed {
+			errs = append(errs, tx.Exec(`UPDATE agent_models SET key_reference = ?, key_digest = ? WHERE agent = ?`,
+				w.KeyReference, keyDigest(w.Model, w.Model.APIKey), a.ID))
+		}
 		return errors.Join(errs...)
 	})
 	if err == nil {
@@ -139,23 +156,26 @@ func (l *Lineup) Apply(ctx context.Context, w Wanted) error {
 	return err
 }
 
-// withKey finds the key for a proven model. The new key never goes to the old server.
+// withKey finds the key for a proven model. A server that is no longer in the settings
+// gets the very key that it had, or none: its reference may hold another server's by now.
 func (l *Lineup) withKey(proven record, w Wanted, agent string) model.Config {
 	c := proven.config
 	switch current := l.seats[agent]; {
-	case server(c) == server(w.Model):
+	case server(c) == server(w.Model), keyDigest(c, w.Model.APIKey) == proven.keyDigest:
 		c.APIKey = w.Model.APIKey
-	case current != nil && identity(current.config) == identity(c):
+	case current != nil && identity(current.config) == identity(c) && current.config.APIKey != "":
 		c.APIKey = current.config.APIKey
-	case proven.keyReference != "" && proven.keyReference != w.KeyReference:
-		key, err := w.Resolve(proven.keyReference)
-		if err != nil {
-			slog.Warn("the key of the model that is still in force is gone", "agent", agent, "error", err)
+	case keyDigest(c, "") != proven.keyDigest:
+		var key string
+		if proven.keyReference != "" {
+			key, _ = w.Resolve(proven.keyReference) // the digest tells of any failure
+			l.db.Secrets.Add(key)
 		}
-		l.db.Secrets.Add(key)
-		c.APIKey = channel.Secret(key)
-	case proven.keyReference != "":
-		c.APIKey = w.Model.APIKey
+		if keyDigest(c, channel.Secret(key)) == proven.keyDigest {
+			c.APIKey = channel.Secret(key)
+		} else {
+			slog.Warn("the key of the model that is still in force is gone or has changed, so its server gets none", "agent", agent, "model", identity(c))
+		}
 	}
 	return c
 }

@@ -40,15 +40,24 @@ func Probe(ctx context.Context, c model.Config) error {
 		return &model.Error{Kind: model.Unavailable, Cause: "It did not answer within " + words.Duration(probeTimeout) + ".", Remedy: "Check the server."}
 	case err != nil:
 		return err
-	case !slices.ContainsFunc(reply.Message.Calls, func(call model.Call) bool { return call.Malformed == "" }):
+	case !slices.ContainsFunc(reply.Message.Calls, func(call model.Call) bool { return call.Name == "ping" && call.Malformed == "" }):
 		return &model.Error{Kind: model.Rejected, Cause: "It answered, but made no tool call.", Remedy: "Choose a model that can call tools."}
 	case reply.Usage.CostKnown:
 		return nil
 	}
-	if info, err := client.Describe(ctx, c.Name); err != nil || info.Price == nil {
+	info, err := client.Describe(ctx, c.Name)
+	if unavailable(err) {
+		return err
+	}
+	if err != nil || info.Price == nil {
 		return &model.Error{Kind: model.Rejected, Cause: "Its price is unknown.", Remedy: "Set free = true or a price table under [model]."}
 	}
 	return nil
+}
+
+func unavailable(err error) bool {
+	var failure *model.Error
+	return errors.As(err, &failure) && failure.Kind == model.Unavailable
 }
 
 // Run probes the models that wait to take over, until ctx ends.
@@ -112,12 +121,11 @@ func (l *Lineup) settle(ctx context.Context, candidate model.Config, verdict err
 	if err != nil {
 		return err
 	}
-	var failure *model.Error
 	for _, a := range agents {
 		delete(l.waiting, a.ID)
 		if verdict == nil {
 			l.seats[a.ID] = l.newSeat(a, candidate)
-		} else if errors.As(verdict, &failure) && failure.Kind == model.Unavailable {
+		} else if unavailable(verdict) {
 			l.waiting[a.ID] = time.Now().Add(reprobeEvery)
 		}
 	}

@@ -3,6 +3,7 @@ CREATE TABLE agent_models (
     agent         TEXT PRIMARY KEY,
     config        TEXT NOT NULL, -- JSON, without the key
     key_reference TEXT NOT NULL,
+    key_digest    TEXT NOT NULL, -- tells whether the reference still gives this server's key
     refused       TEXT NOT NULL, -- the wanted model, if it has failed its probe
     cause         TEXT NOT NULL
 ) WITHOUT ROWID;
