@@ -1,16 +1,32 @@
 // Package scrub masks credentials in text. Everything that is stored, shown, logged or
 // given to a model passes one [Scrubber].
+//
+// A known value is masked as it is, and in base64 (either alphabet, at any place in a
+// longer text). Both are also masked when any of their characters are percent-encoded,
+// escaped as in JSON or Go, or written as numeric or the five basic HTML entities.
+// Secrets that overlap or touch become one mask.
+//
+// Keys of a well-known shape are masked without being known, if they start a word:
+// those of OpenAI, OpenRouter, Anthropic, GitHub, GitLab, Slack, Google, Stripe and age,
+// AWS access key ids, Telegram bot tokens, JWTs and PEM private keys.
+//
+// Not masked are values under [MinLength] or within [Mask], a piece of a value, another letter
+// case or encoding (hex, UTF-16, compressed, base64 broken into lines), an unknown key
+// that is encoded, and whatever merely looks random, such as a UUID or a hash. Scrubbing
+// stops accidents. It does not stop a program that has a secret and means to disguise it.
+//
+// Scrubbing twice changes nothing more. Valid UTF-8 stays valid, and so does a JSON
+// object, array or string. The time is linear in the text, and text without a secret
+// costs no allocation.
 package scrub
 
 import (
 	"cmp"
-	"encoding/json"
-	"maps"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"unicode/utf8"
 )
 
 // Mask stands where a secret stood.
@@ -20,40 +36,138 @@ const Mask = "[secret]"
 // which masking would garble while giving the value away.
 const MinLength = 6
 
-// A Scrubber masks the secrets that it has been told of. It is safe for concurrent use.
+const (
+	// maxRounds limits how often a mask may complete another secret. Past it, the whole text goes.
+	maxRounds = 8
+	// maxGrowth is how many bytes an escape makes of one, as in \u003c.
+	maxGrowth = 6
+)
+
+// A Scrubber masks the values that it has been told of, and well-known key shapes. It is
+// safe for concurrent use. A nil Scrubber masks the shapes alone.
 type Scrubber struct {
-	mu       sync.Mutex // guards forms
-	forms    map[string]struct{}
-	replacer atomic.Pointer[strings.Replacer]
+	mu     sync.Mutex // guards values, and writes to built
+	values map[string]struct{}
+	built  atomic.Pointer[matcher] // nil until it is needed after a change
 }
 
 // New returns a Scrubber that knows no secret yet.
-func New() *Scrubber { return &Scrubber{forms: map[string]struct{}{}} }
+func New() *Scrubber { return &Scrubber{values: map[string]struct{}{}} }
 
-// Add makes the values secret for as long as the process lives.
+// Add makes the values secret for as long as the process lives. It costs one map look-up each.
 func (s *Scrubber) Add(values ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, value := range values {
-		if len(value) < MinLength {
-			continue
-		}
-		quoted, _ := json.Marshal(value) // a string always encodes
-		for _, form := range []string{value, url.QueryEscape(value), url.PathEscape(value), string(quoted[1 : len(quoted)-1])} {
-			s.forms[form] = struct{}{}
+		if _, known := s.values[value]; !known && len(value) >= MinLength {
+			s.values[value] = struct{}{}
+			s.built.Store(nil)
 		}
 	}
-	var pairs []string
-	for _, form := range slices.SortedFunc(maps.Keys(s.forms), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
-		pairs = append(pairs, form, Mask)
+}
+
+var noValues matcher
+
+func (s *Scrubber) matcher() *matcher {
+	if s == nil {
+		return &noValues
 	}
-	s.replacer.Store(strings.NewReplacer(pairs...))
+	if m := s.built.Load(); m != nil {
+		return m
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.built.Load() == nil {
+		s.built.Store(newMatcher(s.values))
+	}
+	return s.built.Load()
 }
 
 // Scrub returns text with every secret masked.
 func (s *Scrubber) Scrub(text string) string {
-	if r := s.replacer.Load(); r != nil {
-		return r.Replace(text)
+	spans := s.Find(text)
+	if len(spans) == 0 {
+		return text
 	}
-	return text
+	asJSON := isJSON(text)
+	for range maxRounds {
+		if asJSON {
+			text = maskJSON(text, spans)
+		} else {
+			text = mask(text, spans, 0, len(text))
+		}
+		if spans = s.Find(text); len(spans) == 0 {
+			return text
+		}
+	}
+	if asJSON {
+		return quotedMask
+	}
+	return Mask
+}
+
+// Cut returns text[from:to] with every secret masked, also one that is only partly in it.
+func (s *Scrubber) Cut(text string, from, to int) string {
+	return mask(text, s.Find(text), from, to)
+}
+
+// Head masks a text that broke off, and drops as much of its end as could be the start
+// of a known value. It drops that whatever it reads, or a server could have a value
+// confirmed letter by letter.
+func (s *Scrubber) Head(text string) string {
+	return s.Cut(text, 0, runeStart(text, max(0, len(text)-maxGrowth*s.matcher().longestValue)))
+}
+
+// A Span is the bytes of a text from Start up to End.
+type Span struct{ Start, End int }
+
+// Find returns where the secrets in text are, in order. No two spans touch.
+func (s *Scrubber) Find(text string) []Span {
+	spans := findShapes(text, s.matcher().find(text))
+	slices.SortFunc(spans, func(a, b Span) int { return cmp.Compare(a.Start, b.Start) })
+	merged := spans[:0]
+	for _, span := range spans {
+		span.Start = runeStart(text, span.Start)
+		if start := runeStart(text, span.End); start < span.End {
+			_, size := utf8.DecodeRuneInString(text[start:])
+			span.End = start + size
+		}
+		merged = join(merged, span)
+	}
+	return merged
+}
+
+// join appends span, merged with the last ones where it reaches them.
+func join(spans []Span, span Span) []Span {
+	for n := len(spans); n > 0 && spans[n-1].End >= span.Start; n-- {
+		span = Span{min(span.Start, spans[n-1].Start), max(span.End, spans[n-1].End)}
+		spans = spans[:n-1]
+	}
+	return append(spans, span)
+}
+
+// runeStart returns where the valid character that holds text[i] starts, or else i.
+func runeStart(text string, i int) int {
+	for start := i; start >= 0 && start > i-utf8.UTFMax && i < len(text); start-- {
+		if _, size := utf8.DecodeRuneInString(text[start:]); start+size > i && size > 1 {
+			return start
+		}
+	}
+	return i
+}
+
+func mask(text string, spans []Span, from, to int) string {
+	var out strings.Builder
+	for _, span := range spans {
+		if from < to && span.End > from && span.Start < to {
+			out.WriteString(text[from:max(from, span.Start)])
+			out.WriteString(Mask)
+			from = min(span.End, to)
+		}
+	}
+	if out.Len() == 0 {
+		return text[from:to]
+	}
+	out.WriteString(text[from:to])
+	return out.String()
 }
