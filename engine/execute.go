@@ -91,7 +91,7 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 		tx.Wake(flow.Topic)
 		return x.flow.FinishAction(tx, by, p.ID, flow.Outcome{State: approvals.Failed, Text: "it did not run: " + obstacle.Error()})
 	}
-	call := callFor(found.agent, p.Args, p.Precondition)
+	call := x.callFor(found.agent, audit.Agent(p.Agent, "", p.ID), p.Args, p.Precondition)
 	tx.AfterCommit(func() {
 		x.running.Add(1)
 		x.actions.Go(func() {

@@ -92,8 +92,11 @@ func (e *Engine) judge(q store.Querier, a *agent.Agent, t *toolbox.Tool, plan to
 	return approvals.Judge(q, question)
 }
 
-func callFor(a *agent.Agent, args []byte, precondition string) tool.Call {
-	return tool.Call{Agent: a.ID, Workspace: a.Workspace(), Trash: a.Trash(), AllowHosts: a.AllowHosts, Args: args, Precondition: precondition}
+func (e *Engine) callFor(a *agent.Agent, by audit.Stamp, args []byte, precondition string) tool.Call {
+	return tool.Call{
+		Agent: a.ID, Workspace: a.Workspace(), Trash: a.Trash(), AllowHosts: a.AllowHosts, Args: args, Precondition: precondition,
+		Scrubber: e.db.Secrets, Secrets: e.secretsOf(a, by),
+	}
 }
 
 // prepare checks the call and has the tool describe it. An error is for the model.
@@ -112,7 +115,7 @@ func (c *gatedCall) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	c.call = callFor(c.agent, args, "")
+	c.call = c.callFor(c.agent, c.stamp(), args, "")
 	if c.tool.Plan != nil {
 		err = store.Contain(func() (err error) {
 			c.plan, err = c.tool.Plan(ctx, c.call)

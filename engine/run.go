@@ -124,8 +124,12 @@ func (r *runner) askModel(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	secrets, err := r.secretsNote()
+	if err != nil {
+		return err
+	}
 	reply, err := r.parts.Model(r.agent.ID).Complete(ctx, model.Request{
-		Messages: r.history.messages(r.db.Secrets.Scrub(systemPrompt(r.agent)), reminder),
+		Messages: r.history.messages(r.db.Secrets.Scrub(systemPrompt(r.agent, secrets)), reminder),
 		Tools:    r.tools.Specs(r.agent.Tools), MaxTokens: limits.ResponseTokens, Session: r.conversation.Session,
 	})
 	r.run.Book(reply.Usage)

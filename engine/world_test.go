@@ -32,6 +32,7 @@ import (
 	"countersign/store/audit"
 	"countersign/store/scrub"
 	"countersign/store/storetest"
+	"countersign/store/vault"
 	"countersign/taskboard"
 )
 
@@ -61,6 +62,7 @@ type world struct {
 	chat    *channeltest.Fake
 	db      *store.DB
 	control *control.Control
+	vault   *vault.Vault
 	stop    func()
 	// tasksDir is read from the next start on. It is polled each second, which slows long waits.
 	tasksDir string
@@ -94,7 +96,7 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 func (w *world) start(path string) {
 	secrets := scrub.New()
 	secrets.Add(secret)
-	db, err := store.Open(context.Background(), path, secrets, audit.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, engine.Schema)
+	db, err := store.Open(context.Background(), path, secrets, audit.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, vault.Schema, engine.Schema)
 	require.NoError(w.t, err)
 	names := []string{"chat"}
 	outbox := relay.NewOutbox(func() relay.Config { return relay.Config{Grace: time.Minute, Channels: names, Fallback: names} })
@@ -103,8 +105,9 @@ func (w *world) start(path string) {
 	})
 	w.db, w.control = db, control.New(outbox, book, w.currentRoster)
 	link := outbox.Link(db, "chat", w.chat, commands.NewDesk(w.control, outbox))
+	w.vault = vault.New(db, vault.Options{Home: w.dir, Backend: vault.File})
 	e, err := engine.New(engine.Parts{
-		DB: db, Outbox: outbox, Book: book, Toolsets: append(engine.Toolsets(), w.tools()), Roster: w.currentRoster, TasksDir: w.tasksDir,
+		DB: db, Vault: w.vault, Outbox: outbox, Book: book, Toolsets: append(engine.Toolsets(), w.tools()), Roster: w.currentRoster, TasksDir: w.tasksDir,
 		Model: func(string) model.Completer { return w }, Link: func(name string) *relay.Link { return map[string]*relay.Link{"chat": link}[name] },
 	})
 	require.NoError(w.t, err)

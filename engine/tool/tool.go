@@ -11,6 +11,7 @@ import (
 	"errors"
 
 	"countersign/channel"
+	"countersign/store/scrub"
 )
 
 // A Set is tools that an agent gets together, by naming the set in agent.toml.
@@ -72,10 +73,24 @@ type Call struct {
 	Trash string
 	// AllowHosts is the agent's allow_hosts.
 	AllowHosts []string
+	// Scrubber is for a tool that cuts or converts text. It must mask first, as the engine
+	// would not know a piece of a secret.
+	Scrubber *scrub.Scrubber
+	// Secrets are those that the agent may use without seeing them. The engine always sets it.
+	Secrets Secrets
 	// Args have passed the schema.
 	Args json.RawMessage
 	// Precondition is what [Plan] returned. It is empty when Plan is called.
 	Precondition string
+}
+
+// Secrets gives a tool the secrets that are bound to the calling agent.
+type Secrets interface {
+	// Get returns a secret's present value, and the only hosts to which it may be sent:
+	// "host" for the scheme's default port, or "host:port". An error is fit for the model.
+	Get(ctx context.Context, name string) (value string, hosts []string, err error)
+	// Audit records that the named secrets are about to be sent. After an error they must not be.
+	Audit(ctx context.Context, names []string, to string) error
 }
 
 // A Plan describes a call to the person who decides on it.

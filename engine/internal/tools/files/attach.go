@@ -25,5 +25,9 @@ func attach(_ context.Context, c tool.Call, args struct{ Path string }) (tool.Re
 		return tool.Result{}, errors.New("the file is empty, and messengers refuse empty files")
 	}
 	file := channel.File{Name: path.Base(args.Path), Data: data}
-	return tool.Result{Text: "It will go out with your answer.", Files: []channel.File{file}}, nil
+	text := "It will go out with your answer."
+	if len(c.Scrubber.Find(string(data))) > 0 {
+		text += " It holds a secret, which is masked in that copy. Say so, as a binary file may then not open."
+	}
+	return tool.Result{Text: text, Files: []channel.File{file}}, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"countersign/engine/internal/workspace"
 	"countersign/engine/tool"
+	"countersign/store/scrub"
 )
 
 // changeArgs are the arguments of all the changing tools; each schema admits its own.
@@ -95,16 +96,22 @@ func (prepare preparer) run(c tool.Call, args changeArgs, t target) (tool.Result
 	return tool.Result{Text: ch.done}, nil
 }
 
-func write(_ tool.Call, args changeArgs, t target) (change, error) {
-	return rewrite(t, args.Content, "Write", "Wrote")
+func write(c tool.Call, args changeArgs, t target) (change, error) {
+	// Of a larger file only the start is at hand, so the rest may hold a secret.
+	if strings.Contains(args.Content, scrub.Mask) && (t.size > maxTextBytes || len(c.Scrubber.Find(string(t.content))) > 0) {
+		return change{}, errMaskWritten
+	}
+	return rewrite(c, t, args.Content, "Write", "Wrote")
 }
 
-func edit(_ tool.Call, args changeArgs, t target) (change, error) {
+func edit(c tool.Call, args changeArgs, t target) (change, error) {
 	if err := t.mustExist(); err != nil {
 		return change{}, err
 	}
 	name, text := workspace.Show(t.name), string(t.content)
-	first := strings.Index(text, args.Old)
+	secrets := c.Scrubber.Find(text)
+	first, again := indexOutside(text, secrets, args.Old)
+	withCRLF, _ := indexOutside(text, secrets, strings.ReplaceAll(args.Old, "\n", "\r\n"))
 	switch {
 	case !t.isText():
 		return change{}, fmt.Errorf("%s is binary or over %d MiB and cannot be edited; file_write can replace it", name, maxTextBytes>>20)
@@ -112,17 +119,25 @@ func edit(_ tool.Call, args changeArgs, t target) (change, error) {
 		return change{}, errors.New("old is empty; give the text to replace, or use file_write for the whole file")
 	case args.Old == args.New:
 		return change{}, errors.New("old and new are the same; put the changed text in new")
-	case first < 0 && strings.Contains(text, strings.ReplaceAll(args.Old, "\n", "\r\n")):
+	case len(secrets) > 0 && (strings.Contains(args.Old, scrub.Mask) || strings.Contains(args.New, scrub.Mask)):
+		return change{}, errMaskWritten
+	case first < 0 && withCRLF >= 0:
 		return change{}, fmt.Errorf(`the lines of %s end in \r\n; use that in old and new`, name)
+	case first < 0 && len(secrets) > 0:
+		return change{}, fmt.Errorf("old is not in %s, where masked values never match; read the file and copy text from before or after %s exactly", name, scrub.Mask)
 	case first < 0:
 		return change{}, fmt.Errorf("old is not in %s; read the file and copy the text exactly, with its spaces and line breaks", name)
-	case strings.Contains(text[first+1:], args.Old): // unlike a count, this sees matches that overlap
+	case again:
 		return change{}, fmt.Errorf("old is in %s more than once; add the text around it until it matches once", name)
 	}
-	return rewrite(t, strings.Replace(text, args.Old, args.New, 1), "Edit", "Edited")
+	edited := text[:first] + args.New + text[first+len(args.Old):]
+	if !stillMasked(secrets, c.Scrubber.Find(edited), first, len(args.New)-len(args.Old)) {
+		return change{}, errUnmasks
+	}
+	return rewrite(c, t, edited, "Edit", "Edited")
 }
 
-func rewrite(t target, content, verb, past string) (change, error) {
+func rewrite(c tool.Call, t target, content, verb, past string) (change, error) {
 	if len(content) > maxTextBytes {
 		return change{}, fmt.Errorf("the file would be over %d MiB; split it into several files", maxTextBytes>>20)
 	}
@@ -133,7 +148,7 @@ func rewrite(t target, content, verb, past string) (change, error) {
 	return change{
 		summary: fmt.Sprintf("%s %s (%s)", verb, t.label, sizes),
 		done:    fmt.Sprintf("%s %s (%s).", past, t.label, sizes),
-		diff:    func() string { return t.diff(content, false) },
+		diff:    func() string { return t.diff(c.Scrubber, content, false) },
 		apply:   func() error { return t.put(content) },
 	}, nil
 }
@@ -153,7 +168,7 @@ func remove(c tool.Call, _ changeArgs, t target) (change, error) {
 	return change{
 		summary: fmt.Sprintf("Delete %s (%s)", t.label, size(t.size)),
 		done:    fmt.Sprintf("Deleted %s. file_restore brings it back.", t.label),
-		diff:    func() string { return t.diff("", true) },
+		diff:    func() string { return t.diff(c.Scrubber, "", true) },
 		apply:   func() error { return bin.moveIn(t, expired) },
 	}, nil
 }

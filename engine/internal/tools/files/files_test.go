@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/engine/tool"
+	"countersign/store/scrub"
 )
 
 type args = map[string]any
@@ -39,7 +40,8 @@ func newAgent(t *testing.T) agent {
 func (a agent) stage(name string, in args) (plan tool.Plan, run func() (tool.Result, error), err error) {
 	raw, err := json.Marshal(in)
 	require.NoError(a, err)
-	c := tool.Call{Workspace: a.dir, Trash: a.trash, Args: raw}
+	c := tool.Call{Workspace: a.dir, Trash: a.trash, Args: raw, Scrubber: scrub.New()}
+	c.Scrubber.Add(secret, twoLines)
 	for _, t := range Set().Tools {
 		if t.Name != name {
 			continue

@@ -12,6 +12,7 @@ import (
 
 	"countersign/engine/internal/workspace"
 	"countersign/engine/tool"
+	"countersign/store/scrub"
 )
 
 type readArgs struct {
@@ -34,7 +35,7 @@ func read(_ context.Context, c tool.Call, args readArgs) (tool.Result, error) {
 		return tool.Result{}, hintList(err)
 	}
 	defer file.Close()
-	text, err := page(file, info.Size(), args.Offset)
+	text, err := page(c.Scrubber, file, info.Size(), args.Offset)
 	if err != nil {
 		return tool.Result{}, fmt.Errorf("%s: %w", workspace.Show(name), err)
 	}
@@ -46,7 +47,7 @@ func read(_ context.Context, c tool.Call, args readArgs) (tool.Result, error) {
 }
 
 // page returns the text at offset in a file of total bytes, and notes about what it leaves out.
-func page(file io.ReaderAt, total, offset int64) (string, error) {
+func page(s *scrub.Scrubber, file io.ReaderAt, total, offset int64) (string, error) {
 	if offset < 0 || offset > total {
 		return "", fmt.Errorf("offset %d is outside the file; use 0 to %d", offset, total)
 	}
@@ -73,8 +74,12 @@ func page(file io.ReaderAt, total, offset int64) (string, error) {
 			data = data[:i+1]
 		}
 	}
-	text := strings.ToValidUTF8(string(data), "?")
-	if !utf8.Valid(data) {
+	masked, err := readMasked(s, file, offset, len(data))
+	if err != nil {
+		return "", err
+	}
+	text := strings.ToValidUTF8(masked, "?")
+	if text != masked {
 		text += "\n[Bytes that are not UTF-8 are shown as ?.]"
 	}
 	if end := offset + int64(len(data)); end < total {

@@ -1,7 +1,6 @@
 package files
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"countersign/engine/internal/workspace"
+	"countersign/store/scrub"
 )
 
 // A target is the file that a call would change, as it is now.
@@ -85,8 +85,9 @@ func (t target) put(content string) error {
 }
 
 // diff shows the change from the file's content to after. The library bounds its own
-// search, so the cost is linear in the size of the texts.
-func (t target) diff(after string, deleted bool) string {
+// search, so the cost is linear in the size of the texts. They are masked first, as a diff
+// takes a secret of several lines apart.
+func (t target) diff(s *scrub.Scrubber, after string, deleted bool) string {
 	from, to := workspace.Show("a/"+t.name), workspace.Show("b/"+t.name)
 	if !t.exists {
 		from = "/dev/null"
@@ -96,11 +97,11 @@ func (t target) diff(after string, deleted bool) string {
 	}
 	var note, before string
 	if t.isText() {
-		before = string(bytes.ToValidUTF8(t.content, []byte("\ufffd")))
+		before = strings.ToValidUTF8(s.Scrub(string(t.content)), "\ufffd")
 	} else {
 		note = fmt.Sprintf("[The present content (%s) is binary or too large to show. All of it goes.]\n", size(t.size))
 	}
-	diff := udiff.Unified(from, to, before, strings.ToValidUTF8(after, "\ufffd"))
+	diff := udiff.Unified(from, to, before, strings.ToValidUTF8(s.Scrub(after), "\ufffd"))
 	if len(diff) > maxDiffBytes {
 		shown := strings.ToValidUTF8(diff[:maxDiffBytes], "")
 		diff = fmt.Sprintf("%s\n[The diff is cut here: %s more.]\n", shown, size(int64(len(diff)-len(shown))))

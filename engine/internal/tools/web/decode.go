@@ -16,7 +16,7 @@ func decode(r *reply) (text string, isHTML bool) {
 	if len(r.body) == 0 {
 		return "", false
 	}
-	declared := r.header.Get("Content-Type")
+	declared := r.scrubber.Scrub(r.header.Get("Content-Type"))
 	kind, _, _ := mime.ParseMediaType(declared) // a bad type is sniffed, like a missing one
 	sniffed, _, _ := strings.Cut(http.DetectContentType(r.body), ";")
 	if kind == "" {
@@ -26,17 +26,17 @@ func decode(r *reply) (text string, isHTML bool) {
 
 	// Servers label text with all kinds of types, so any type that holds text is shown.
 	if strings.HasPrefix(kind, "text/") || strings.HasSuffix(kind, "json") || strings.HasSuffix(kind, "xml") || strings.HasPrefix(sniffed, "text/") {
-		if text = toUTF8(r.body, declared, isHTML); isHTML || !strings.ContainsRune(text, 0) {
-			return text, isHTML
+		if text = toUTF8(r.body, declared, isHTML, r.cut != nil); isHTML || !strings.ContainsRune(text, 0) {
+			return r.scrubber.Scrub(text), isHTML
 		}
 	}
 	return fmt.Sprintf("[This is binary content (%s, %d bytes read). It cannot be shown as text.]", clip(kind, 100), len(r.body)), false
 }
 
-func toUTF8(body []byte, contentType string, isHTML bool) string {
+func toUTF8(body []byte, contentType string, isHTML, cut bool) string {
 	encoding, name, certain := charset.DetermineEncoding(body, contentType)
 	// The library guesses from the first kilobyte, and takes any <meta> there for its own.
-	if !certain && (name == "windows-1252" || !isHTML) && isUTF8(body) {
+	if !certain && (name == "windows-1252" || !isHTML) && isUTF8(body, cut) {
 		encoding = unicode.UTF8
 	}
 	if decoded, err := encoding.NewDecoder().Bytes(body); err == nil {
@@ -45,9 +45,9 @@ func toUTF8(body []byte, contentType string, isHTML bool) string {
 	return strings.TrimPrefix(strings.ToValidUTF8(string(body), "\ufffd"), "\ufeff")
 }
 
-// isUTF8 forgives a last character that the size limit has cut.
-func isUTF8(body []byte) bool {
-	if len(body) == maxBodyBytes {
+// isUTF8 forgives a last character that a cut has left incomplete.
+func isUTF8(body []byte, cut bool) bool {
+	if cut {
 		for i := 0; i < utf8.UTFMax-1 && !utf8.Valid(body); i++ {
 			body = body[:len(body)-1]
 		}

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+
+	"countersign/store/scrub"
 )
 
 // An outgoing is one request.
@@ -21,6 +23,8 @@ type outgoing struct {
 	to     address
 	header http.Header
 	body   string
+	// scrubber masks the reply.
+	scrubber *scrub.Scrubber
 }
 
 // A reply is one response, read as far as the limits allow.
@@ -28,7 +32,9 @@ type reply struct {
 	from   address
 	status int
 	header http.Header
-	body   []byte
+	// body is masked. The header and from are not, as a redirect needs them whole.
+	body     []byte
+	scrubber *scrub.Scrubber
 	// cut says why body is incomplete, if it is.
 	cut error
 }
@@ -67,11 +73,23 @@ func exchange(ctx context.Context, g guard, out outgoing) (r *reply, sent bool, 
 		return nil, connected.Load(), plain(err)
 	}
 	defer resp.Body.Close()
-	r = &reply{from: out.to, status: resp.StatusCode, header: resp.Header}
+	r = &reply{from: out.to, status: resp.StatusCode, header: resp.Header, scrubber: out.scrubber}
 	if !r.redirects() {
-		r.body, r.cut = readBody(resp)
+		if r.body, r.cut = readBody(resp); r.cut != nil {
+			r.body = []byte(r.scrubber.Head(string(r.body)))
+		} else {
+			r.body = []byte(r.scrubber.Scrub(string(r.body)))
+		}
 	}
 	return r, true, nil
+}
+
+// clip masks and then shortens something that the server chose.
+func (r *reply) clip(s string, n int) string { return clip(r.scrubber.Scrub(s), n) }
+
+// source is like [address.source], for an address that a redirect may have given.
+func (r *reply) source() string {
+	return r.clip(r.from.origin()+r.from.url.EscapedPath(), maxFieldBytes)
 }
 
 func readBody(resp *http.Response) (body []byte, cut error) {

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"countersign/engine/tool"
+	"countersign/store/scrub"
 )
 
 type fetchArgs struct {
@@ -20,6 +21,9 @@ type fetchArgs struct {
 func (args fetchArgs) check(g guard) (address, error) {
 	if args.Offset < 0 {
 		return address{}, errors.New("offset is negative; leave it out to start at the top")
+	}
+	if mentionsSecret.MatchString(args.URL) {
+		return address{}, errMisplaced
 	}
 	return g.admit(args.URL)
 }
@@ -39,29 +43,29 @@ func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	r, err := get(ctx, c.AllowHosts, to)
+	r, err := get(ctx, c.AllowHosts, c.Scrubber, to)
 	if err != nil {
 		return tool.Result{}, fmt.Errorf("fetch %s: %w", to.source(), err)
 	}
 	text, isHTML := decode(r)
 	var asOf time.Time
 	if isHTML {
-		text, asOf = readable(ctx, text, r.from.url)
+		text, asOf = readable(ctx, maskAcrossTags(c.Scrubber, text), r.from.url)
 	}
-	if text, err = part(text, args.Offset); err != nil {
+	if text, err = part(c.Scrubber.Scrub(text), args.Offset); err != nil {
 		return tool.Result{}, err
 	}
 	if r.cut != nil {
 		text += fmt.Sprintf("\n[The page is incomplete: %v.]", r.cut)
 	}
-	return tool.Result{Text: provenance(r, asOf) + "\n" + text, Source: r.from.source()}, nil
+	return tool.Result{Text: provenance(r, asOf) + "\n" + text, Source: r.source()}, nil
 }
 
 // get follows redirects to a successful reply.
-func get(ctx context.Context, g guard, to address) (*reply, error) {
+func get(ctx context.Context, g guard, s *scrub.Scrubber, to address) (*reply, error) {
 	header := http.Header{"Accept": {"text/html,text/*;q=0.9,application/json;q=0.9,*/*;q=0.5"}}
 	for hops := 0; hops <= maxRedirects; hops++ {
-		r, _, err := exchange(ctx, g, outgoing{method: http.MethodGet, to: to, header: header})
+		r, _, err := exchange(ctx, g, outgoing{method: http.MethodGet, to: to, header: header, scrubber: s})
 		switch {
 		case err != nil && hops > 0:
 			return nil, fmt.Errorf("after a redirect: %w", err)

@@ -49,6 +49,9 @@ func (args requestArgs) check(g guard) (outgoing, error) {
 	if len(args.Body) > maxRequestBytes {
 		return outgoing{}, fmt.Errorf("the body is over %d MiB; send less", maxRequestBytes>>20)
 	}
+	if mentionsSecret.MatchString(args.URL) || mentionsSecret.MatchString(args.Body) {
+		return outgoing{}, errMisplaced
+	}
 	to, err := g.admit(args.URL)
 	if err != nil {
 		return outgoing{}, err
@@ -78,12 +81,17 @@ func checkHeaders(given map[string]string) (http.Header, error) {
 	return header, nil
 }
 
-func planRequest(_ context.Context, c tool.Call, args requestArgs) (tool.Plan, error) {
+func planRequest(ctx context.Context, c tool.Call, args requestArgs) (tool.Plan, error) {
 	out, err := args.check(c.AllowHosts)
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	return tool.Plan{Summary: out.method + " " + out.to.String(), Scope: out.method + " " + out.to.origin()}, nil
+	_, names, err := fillSecrets(ctx, c, out)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	using := naming(names)
+	return tool.Plan{Summary: out.method + " " + out.to.String() + using, Scope: out.method + " " + out.to.origin() + using}, nil
 }
 
 func request(ctx context.Context, c tool.Call, args requestArgs) (tool.Result, error) {
@@ -91,6 +99,14 @@ func request(ctx context.Context, c tool.Call, args requestArgs) (tool.Result, e
 	if err != nil {
 		return tool.Result{}, err
 	}
+	header, names, err := fillSecrets(ctx, c, out)
+	if err == nil && len(names) > 0 {
+		err = c.Secrets.Audit(ctx, names, out.to.origin())
+	}
+	if err != nil {
+		return tool.Result{}, err
+	}
+	out.header, out.scrubber = header, c.Scrubber
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	r, sent, err := exchange(ctx, c.AllowHosts, out)
@@ -107,7 +123,7 @@ func request(ctx context.Context, c tool.Call, args requestArgs) (tool.Result, e
 	if err != nil {
 		text += fmt.Sprintf("[The redirect was not followed: %v.]", err)
 	}
-	return tool.Result{Text: text, Source: r.from.source()}, nil
+	return tool.Result{Text: text, Source: r.source()}, nil
 }
 
 // follow takes the redirects that stay within what was approved: a read from the same
@@ -139,11 +155,11 @@ func report(r *reply) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%sstatus: %s\n", provenance(r, time.Time{}), statusText(r.status))
 	if location := r.header.Get("Location"); location != "" {
-		fmt.Fprintf(&text, "location: %s\n", clip(location, maxLocationBytes))
+		fmt.Fprintf(&text, "location: %s\n", r.clip(location, maxLocationBytes))
 	}
 	for _, name := range shownHeaders {
 		if values := r.header.Values(name); values != nil {
-			fmt.Fprintf(&text, "%s: %s\n", name, clip(strings.Join(values, ", "), maxFieldBytes))
+			fmt.Fprintf(&text, "%s: %s\n", name, r.clip(strings.Join(values, ", "), maxFieldBytes))
 		}
 	}
 	body, _ := decode(r)

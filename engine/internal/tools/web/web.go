@@ -58,7 +58,7 @@ func Set() tool.Set {
 
 // provenance returns the lines that open every result. asOf is the content's own date, if it has one.
 func provenance(r *reply, asOf time.Time) string {
-	lines := fmt.Sprintf("source: %s\nfetched_at: %s\n", r.from.source(), time.Now().UTC().Format(time.RFC3339))
+	lines := fmt.Sprintf("source: %s\nfetched_at: %s\n", r.source(), time.Now().UTC().Format(time.RFC3339))
 	if asOf.IsZero() {
 		asOf, _ = http.ParseTime(r.header.Get("Last-Modified")) // a bad date is an unknown one
 	}

@@ -22,6 +22,7 @@ import (
 
 	"countersign/engine/internal/tools/files"
 	"countersign/engine/tool"
+	"countersign/store/scrub"
 )
 
 type args = map[string]any
@@ -56,7 +57,7 @@ func find(name string) tool.Tool {
 func call(t *testing.T, in args, allowed ...*server) tool.Call {
 	raw, err := json.Marshal(in)
 	require.NoError(t, err)
-	c := tool.Call{Args: raw}
+	c := tool.Call{Args: raw, Scrubber: scrub.New()}
 	for _, s := range allowed {
 		c.AllowHosts = append(c.AllowHosts, s.Listener.Addr().String())
 	}

@@ -1,0 +1,154 @@
+package engine_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"countersign/engine/agent"
+	"countersign/store/audit"
+	"countersign/store/vault"
+)
+
+// An echo is a server that repeats the Authorization header. It must be started outside a
+// world, whose clock stands still while anything in it waits on a socket.
+type echo struct {
+	*httptest.Server
+	mu  sync.Mutex // guards got
+	got []string
+}
+
+func newEcho(t *testing.T) *echo {
+	e := new(echo)
+	e.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.got = append(e.got, r.Header.Get("Authorization"))
+		if to := r.URL.Query().Get("to"); to != "" {
+			http.Redirect(w, r, to, http.StatusFound)
+		}
+		fmt.Fprint(w, "you sent ", r.Header.Get("Authorization"))
+	}))
+	t.Cleanup(e.Close)
+	return e
+}
+
+func (e *echo) host() string { return e.Listener.Addr().String() }
+
+func (e *echo) received() []string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Clone(e.got)
+}
+
+func (w *world) allowWeb(servers ...*echo) {
+	w.configure(func(a *agent.Agent) {
+		a.Tools = []string{"web"}
+		for _, s := range servers {
+			a.AllowHosts = append(a.AllowHosts, s.host())
+		}
+	})
+}
+
+func (w *world) bind(name, value, agent string, to *echo) {
+	binding := &vault.Binding{Agents: []string{agent}, Hosts: []string{to.host()}}
+	require.NoError(w.t, w.vault.Set(w.t.Context(), audit.System("test"), name, value, binding))
+}
+
+func requestWith(url, name string) string {
+	return fmt.Sprintf(`call http_request {"url":%q,"headers":{"Authorization":"Bearer {{secret:%s}}"}}`, url, name)
+}
+
+// A goroutine that waits on a socket keeps synctest.Wait waiting, so say and press return
+// only after the request.
+func TestSecretIsUsedUnseen(t *testing.T) {
+	api, elsewhere := newEcho(t), newEcho(t)
+	inWorld(t, func(t *testing.T, w *world) {
+		w.allowWeb(api, elsewhere)
+		w.bind("theirs", "QZQZ-theirs", "research", api)
+		w.say(alice, room, "/delegate ops hello")
+		assert.NotContains(t, w.lastRequest(), "secret")
+
+		w.bind("api", "QZQZ-first", "ops", api)
+		w.say(alice, dm(alice), requestWith(api.URL, "api"))
+		assert.Contains(t, w.lastRequest(), "{{secret:api}} for "+api.host())
+		card := w.card(alice)
+		assert.Contains(t, card.Text, "Bearer {{secret:api}}")
+		assert.Empty(t, w.audited("secret.used"))
+
+		w.bind("api", "QZQZ-second", "ops", api)
+		assert.Contains(t, w.press(alice, card, "Always allow"), "you sent Bearer [secret]")
+		assert.Equal(t, "GET "+api.URL+" with the secret api", w.proposal("p1").Scope)
+		assert.Contains(t, w.say(alice, dm(alice), requestWith(api.URL+"?to="+elsewhere.URL, "api")), "another origin")
+		assert.Equal(t, []string{"Bearer QZQZ-second", "Bearer QZQZ-second"}, api.received())
+		assert.Empty(t, elsewhere.received())
+		used := w.audited("secret.used")
+		require.Len(t, used, 2)
+		assert.Equal(t, "api", used[0].Subject)
+
+		// The grant covers no other secret, and a binding is checked again after the card.
+		w.bind("more", "QZQZ-more", "ops", api)
+		w.say(alice, dm(alice), requestWith(api.URL, "more"))
+		w.bind("more", "QZQZ-more", "ops", elsewhere)
+		assert.Contains(t, w.press(alice, w.card(alice), "Approve"), "may be sent only to")
+		assert.Len(t, api.received(), 2)
+
+		assert.NotContains(t, fmt.Sprint(w.asked(), w.text(dm(alice)), w.text(dm(bob))), "QZQZ-")
+		for _, name := range []string{"countersign.db", "countersign.db-wal"} {
+			data, err := os.ReadFile(filepath.Join(w.dir, name))
+			require.NoError(t, err)
+			assert.NotContains(t, string(data), "QZQZ-")
+		}
+	})
+}
+
+func TestNoCardForASecretThatCannotBeSent(t *testing.T) {
+	api, elsewhere := newEcho(t), newEcho(t)
+	inWorld(t, func(t *testing.T, w *world) {
+		w.allowWeb(api, elsewhere)
+		w.bind("api", "QZQZ-first", "ops", api)
+		w.bind("lines", "QZQZ\nQZQZ", "ops", api)
+		w.bind("theirs", "QZQZ-theirs", "research", api)
+		for message, want := range map[string]string{
+			requestWith(api.URL, "theirs"):                                        "is bound to this agent",
+			requestWith(api.URL, "missing"):                                       "is bound to this agent",
+			requestWith(api.URL, " api"):                                          "malformed placeholder",
+			requestWith(api.URL, "lines"):                                         "line break",
+			requestWith(elsewhere.URL, "api"):                                     "may be sent only to",
+			requestWith(api.URL+"?k={{secret:api}}", "api"):                       "put it in a header",
+			`call http_request {"url":"` + api.URL + `","body":"{{secret:api}}"}`: "put it in a header",
+			`call web_fetch {"url":"` + api.URL + `?k=%7B%7Bsecret%3Aapi%7D%7D"}`: "put it in a header",
+		} {
+			assert.Contains(t, w.say(alice, dm(alice), message), want)
+		}
+		assert.Empty(t, w.withButton(dm(alice), "Approve"))
+		assert.Empty(t, append(api.received(), elsewhere.received()...))
+	})
+}
+
+func TestBinaryAttachmentArrivesWhole(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		data := make([]byte, 200_000)
+		_, _ = rand.NewChaCha8([32]byte{1}).Read(data) // it never fails
+		folder := w.currentRoster().Get("ops").Workspace()
+		require.NoError(t, os.MkdirAll(folder, 0o700))
+		require.NoError(t, os.WriteFile(filepath.Join(folder, "a.bin"), data, 0o600))
+		w.say(alice, dm(alice), `call file_attach {"path":"a.bin"}`)
+		var arrived [][]byte
+		for _, post := range w.chat.Posts(dm(alice)) {
+			if post.File != nil {
+				arrived = append(arrived, post.File.Data)
+			}
+		}
+		assert.Equal(t, [][]byte{data}, arrived)
+	})
+}
