@@ -67,21 +67,16 @@ func (db *DB) open(ctx context.Context, path string, schemas []Schema) error {
 	if err := createPrivate(path); err != nil {
 		return err
 	}
-	address := "file:" + (&url.URL{Path: path}).EscapedPath() + "?"
-
-	if db.readers, err = sql.Open("sqlite", address+readerPragmas); err != nil {
+	if err := db.openReaders(address(path) + readerPragmas); err != nil {
 		return err
 	}
-	db.readers.SetMaxOpenConns(maxReaders)
-	db.readers.SetMaxIdleConns(maxReaders)
-	db.reads.prepare = db.readers.PrepareContext
 	// Merely opening the writer can change the file, so a reader looks first.
 	version, err := checkVersion(db, len(steps))
 	if err != nil {
 		return err
 	}
 
-	if db.writerPool, err = sql.Open("sqlite", address+writerPragmas); err != nil {
+	if db.writerPool, err = sql.Open("sqlite", address(path)+writerPragmas); err != nil {
 		return err
 	}
 	if db.writer, err = db.writerPool.Conn(ctx); err != nil {
@@ -92,6 +87,18 @@ func (db *DB) open(ctx context.Context, path string, schemas []Schema) error {
 		return nil
 	}
 	return db.migrate(ctx, steps)
+}
+
+func address(path string) string { return "file:" + (&url.URL{Path: path}).EscapedPath() + "?" }
+
+func (db *DB) openReaders(source string) (err error) {
+	if db.readers, err = sql.Open("sqlite", source); err != nil {
+		return err
+	}
+	db.readers.SetMaxOpenConns(maxReaders)
+	db.readers.SetMaxIdleConns(maxReaders)
+	db.reads.prepare = db.readers.PrepareContext
+	return nil
 }
 
 // createPrivate makes the file before SQLite does, as its side files inherit the mode.

@@ -51,7 +51,7 @@ func (p *program) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return p.serve(ctx, app.Service{Config: c})
+	return p.serve(ctx, app.Service{Config: c, Started: logWarnings})
 }
 
 // serve runs the service until a signal. A second signal ends the process at once.

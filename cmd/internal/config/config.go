@@ -69,21 +69,29 @@ type Config struct {
 	CredentialFiles []string
 
 	source settings.Table
+	// readings says how [Config.Resolve] fared with each credential.
+	readings []reading
 }
 
 // Load reads and checks a home. It reads no credential, so commands that need none work
 // in a shell that has none.
 func Load(home Home, plugins Plugins) (*Config, error) {
-	text, err := words.ReadFile(home.ConfigFile(), maxConfigBytes)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, explainAbsence(home)
-	case errors.Is(err, syscall.ENOTDIR):
-		return nil, fmt.Errorf("the home %s is not a folder; name the folder that holds countersign.toml", home)
-	case err != nil:
+	text, err := readConfigFile(home)
+	if err != nil {
 		return nil, err
 	}
 	return Parse(home, text, plugins)
+}
+
+func readConfigFile(home Home) (string, error) {
+	text, err := words.ReadFile(home.ConfigFile(), maxConfigBytes)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return "", explainAbsence(home)
+	case errors.Is(err, syscall.ENOTDIR):
+		return "", fmt.Errorf("the home %s is not a folder; name the folder that holds countersign.toml", home)
+	}
+	return text, err
 }
 
 // explainAbsence wraps [ErrNoConfig] only if nobody has tried to give the home a configuration.
@@ -100,6 +108,18 @@ func explainAbsence(home Home) error {
 
 // Parse is [Load] for a countersign.toml that has the given text.
 func Parse(home Home, text string, plugins Plugins) (*Config, error) {
+	c, err := parseTables(home, text, plugins)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(c.checkRoutes(), c.readAgents(plugins)); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// parseTables reads each table by itself. Beside an error, it may return as much as it has read.
+func parseTables(home Home, text string, plugins Plugins) (*Config, error) {
 	source, err := settings.Parse(home.ConfigFile(), []byte(text))
 	if err != nil {
 		return nil, err
@@ -115,15 +135,9 @@ func Parse(home Home, text string, plugins Plugins) (*Config, error) {
 	}
 	// Each stage builds on the one before, whose mistakes would only echo in it.
 	if err := errors.Join(source.Decode(&c.File), c.readChannels(plugins.Kinds)); err != nil {
-		return nil, err
+		return c, err
 	}
-	if err := errors.Join(c.readPeople(), c.readZone(), c.checkTables(plugins)); err != nil {
-		return nil, err
-	}
-	if err := errors.Join(c.checkRoutes(), c.readAgents(plugins)); err != nil {
-		return nil, err
-	}
-	return c, nil
+	return c, errors.Join(c.readPeople(), c.readZone(), c.checkTables(plugins))
 }
 
 // Names returns the agents, people and channels that a task file may refer to.
@@ -191,6 +205,10 @@ func (c *Config) readAgents(plugins Plugins) error {
 	if err != nil {
 		return err
 	}
+	return c.setRoster(agents)
+}
+
+func (c *Config) setRoster(agents []*agent.Agent) error {
 	c.Roster = &agent.Roster{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Policy: c.Policy, Zone: c.Approvals.Zone, Tasks: c.Tasks, Nudges: c.Nudges}
 	if c.DefaultAgent == "" && len(agents) == 1 {
 		c.Roster.Default = agents[0].ID

@@ -31,17 +31,19 @@ var (
 // Resolve replaces each credential's reference with its value, and tells the scrubber of
 // it. It goes on after an error, so that all that can be masked is.
 func (c *Config) Resolve(secrets *scrub.Scrubber) error {
-	if scheme, _, _ := strings.Cut(strings.TrimSpace(string(c.Model.APIKey)), ":"); slices.Contains([]string{"secret", "env", "file"}, strings.ToLower(scheme)) {
+	if schemeOf(string(c.Model.APIKey)) != "" {
 		c.KeyReference = string(c.Model.APIKey)
 	}
-	errs := []error{c.resolveIn(c.source, "model.", &c.Model, secrets)}
+	errs := []error{c.resolveIn("model", c.source, "model.", &c.Model, secrets)}
 	for _, ch := range c.Channels {
-		errs = append(errs, c.resolveIn(ch.source, "", ch.Settings, secrets))
+		if ch.Settings != nil { // [Inspect] keeps a channel of an unknown kind
+			errs = append(errs, c.resolveIn("channels."+ch.Name, ch.source, "", ch.Settings, secrets))
+		}
 	}
 	return errors.Join(errs...)
 }
 
-func (c *Config) resolveIn(table settings.Table, prefix string, holder any, secrets *scrub.Scrubber) error {
+func (c *Config) resolveIn(owner string, table settings.Table, prefix string, holder any, secrets *scrub.Scrubber) error {
 	target := reflect.ValueOf(holder).Elem()
 	fields := settings.Fields(target.Type())
 	var errs []error
@@ -50,11 +52,22 @@ func (c *Config) resolveIn(table settings.Table, prefix string, holder any, secr
 		if !isSecret || *secret == "" {
 			continue
 		}
-		value, err := c.Credential(strings.TrimSpace(string(*secret)))
+		reference := strings.TrimSpace(string(*secret))
+		value, err := c.Credential(reference)
+		c.readings = append(c.readings, reading{owner: owner, name: key, table: table, key: prefix + key, scheme: schemeOf(reference), err: err})
 		secrets.Add(value)
 		*secret, errs = channel.Secret(value), append(errs, table.Blame(prefix+key, err))
 	}
 	return errors.Join(errs...)
+}
+
+// schemeOf returns "secret", "env" or "file", or "" for a literal.
+func schemeOf(reference string) string {
+	scheme, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(reference)), ":")
+	if slices.Contains([]string{"secret", "env", "file"}, scheme) {
+		return scheme
+	}
+	return ""
 }
 
 // Credential reads "secret:NAME", "env:NAME", "file:PATH" or a literal. No error holds a value.

@@ -1,0 +1,91 @@
+package approvals
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/channel/people"
+	"countersign/channel/relay"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/checkup"
+)
+
+const (
+	// stuckAfter is longer than any one tool call.
+	stuckAfter = 15 * time.Minute
+	// Nothing settles an unknown outcome, so it is reported for a while only.
+	unknownFor = 7 * 24 * time.Hour
+	mostListed = 20
+)
+
+// ApproverChecks reports whether enough approvers get cards to satisfy the policies.
+func (c Config) ApproverChecks(everyone []people.Person, policies ...Policy) []checkup.Finding {
+	const remedy = "List a person with role = \"approver\" under [people.NAME], and run `countersign pair NAME` for a channel in approvals.channels."
+	var served, needTwo []string
+	var findings []checkup.Finding
+	for _, p := range everyone {
+		switch {
+		case p.Role != people.Approver:
+		case len(relay.DirectChats(p, c.Channels)) > 0:
+			served = append(served, p.Name)
+		case len(p.Accounts) > 0:
+			findings = append(findings, checkup.Warning("approver:"+p.Name, p.Name+" has no account on a channel that carries cards.",
+				"Add their channel to approvals.channels, or run `countersign pair "+p.Name+"`."))
+		}
+	}
+	for _, policy := range policies {
+		for tool, rule := range policy {
+			if rule == ApproveTwo && !slices.Contains(needTwo, tool) {
+				needTwo = append(needTwo, tool)
+			}
+		}
+	}
+	slices.Sort(needTwo)
+	switch {
+	case len(served) == 0:
+		return append(findings, checkup.Failure("approvers", "No approver can get a card.", remedy))
+	case len(served) == 1 && len(needTwo) > 0:
+		return append(findings, checkup.Failure("approvers",
+			fmt.Sprintf("The policy for %s is approve:2, but only %s can get a card.", strings.Join(needTwo, ", "), served[0]), remedy))
+	}
+	return append(findings, checkup.Good("approvers", "Cards go to %s.", strings.Join(served, ", ")))
+}
+
+// Checks reports the approved actions that are stuck, or whose outcome is unknown.
+func Checks(q store.Querier, running bool) []checkup.Finding {
+	type action struct {
+		id, tool string
+		state    State
+	}
+	actions, err := store.All(q, func(a *action) []any { return []any{&a.id, &a.tool, &a.state} }, `SELECT id, tool, state FROM proposals
+		WHERE state = 'running' OR state = 'unknown' AND max(created_at, decided_at) > ? ORDER BY state, number DESC LIMIT ?`,
+		time.Now().Add(-unknownFor), mostListed)
+	if err != nil {
+		return []checkup.Finding{checkup.Failure("actions", err.Error(), "Mend the database first.")}
+	}
+	var findings []checkup.Finding
+	for _, a := range actions {
+		check, look := "action:"+a.id, "See `countersign approvals show "+a.id+"`, and look at its target before anyone asks for it again."
+		switch {
+		case a.state == Unknown:
+			findings = append(findings, checkup.Warning(check, "Whether this "+a.tool+" took effect is unknown.", look))
+		case !running:
+			findings = append(findings, checkup.Warning(check, "This "+a.tool+" was running when the service ended. The next start marks it unknown.", look))
+		case quietTooLong(q, a.id):
+			findings = append(findings, checkup.Warning(check, "This "+a.tool+" has been running for longer than any call should.",
+				"Restart the service, which marks it unknown. "+look))
+		}
+	}
+	if findings == nil {
+		findings = append(findings, checkup.Good("actions", "No approved action is stuck, or of unknown outcome."))
+	}
+	return findings
+}
+
+func quietTooLong(q store.Querier, id string) bool {
+	last, err := audit.Latest(q, id, 1)
+	return err != nil || len(last) == 0 || time.Since(last[0].At) > stuckAfter
+}

@@ -1,0 +1,33 @@
+package approvals_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"countersign/approvals"
+	"countersign/channel/people"
+	"countersign/store/checkup"
+)
+
+func TestApproverChecksCountThoseWhoGetCards(t *testing.T) {
+	on := func(name string, role people.Role, channel string) people.Person {
+		return people.Person{Name: name, Role: role, Accounts: map[string]string{channel: name}}
+	}
+	alice, two := on("alice", people.Approver, "cards"), approvals.Policy{"shell": approvals.ApproveTwo}
+	for name, c := range map[string]struct {
+		everyone []people.Person
+		policy   approvals.Policy
+		want     checkup.Status
+	}{
+		"nobody":             {nil, nil, checkup.Fail},
+		"a member":           {[]people.Person{on("bob", people.Member, "cards")}, nil, checkup.Fail},
+		"on another channel": {[]people.Person{on("bob", people.Approver, "other")}, nil, checkup.Fail},
+		"one":                {[]people.Person{alice}, nil, checkup.OK},
+		"one of two":         {[]people.Person{alice, on("bob", people.Approver, "other")}, two, checkup.Fail},
+		"two of two":         {[]people.Person{alice, on("bob", people.Approver, "cards")}, two, checkup.OK},
+	} {
+		findings := approvals.Config{Channels: []string{"cards"}}.ApproverChecks(c.everyone, nil, c.policy)
+		assert.Equal(t, c.want, findings[len(findings)-1].Status, name)
+	}
+}

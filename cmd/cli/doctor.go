@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"countersign/channel/markup"
+	"countersign/cmd/internal/app"
+	"countersign/cmd/internal/config"
+	"countersign/cmd/internal/doctor"
+	"countersign/store/audit"
+	"countersign/store/checkup"
+	"countersign/store/words"
+)
+
+func (p *program) doctorCommand() *cobra.Command {
+	var fix bool
+	cmd := withJSON(&cobra.Command{
+		Use:   "doctor",
+		Short: "Check the home, the channels and the model, and say how to mend what is wrong",
+		Long:  "Check the home, the channels and the model, and say how to mend what is wrong.\n\nIt changes nothing without --fix, and exits with 1 if a check fails.",
+		Args:  exactly(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			home, err := config.FindHome(p.homeFlag)
+			if err != nil {
+				return err
+			}
+			findings := doctor.Examine(cmd.Context(), doctor.Options{
+				Home: home, Plugins: p.plugins, Secrets: p.secrets, Fix: fix, By: audit.Person("", "cli", "cli"),
+			})
+			out := printer{out: p.out}
+			out.json, _ = cmd.Flags().GetBool("json")
+			return errors.Join(out.printFindings(findings), failedChecks(findings))
+		},
+	})
+	cmd.Flags().BoolVar(&fix, "fix", false, "make the safe repairs first, and name them")
+	return cmd
+}
+
+// printFindings cuts nothing short, and puts each remedy below its detail.
+func (p printer) printFindings(findings []checkup.Finding) error {
+	if p.json {
+		return p.printJSON(findings)
+	}
+	cell := func(text string) string { return strings.Join(strings.Fields(markup.Visible(text)), " ") }
+	table := tabwriter.NewWriter(p.out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "CHECK\tSTATUS\tDETAIL")
+	for _, f := range findings {
+		fmt.Fprintf(table, "%s\t%s\t%s\n", cell(f.Check), f.Status, cell(f.Detail))
+		if f.Remedy != "" {
+			fmt.Fprintf(table, "\t\tRemedy: %s\n", cell(f.Remedy))
+		}
+	}
+	return table.Flush()
+}
+
+func failedChecks(findings []checkup.Finding) error {
+	failed := 0
+	for _, f := range findings {
+		if f.Status == checkup.Fail {
+			failed++
+		}
+	}
+	if failed == 0 {
+		return nil
+	}
+	return errors.New(words.Count(failed, "check") + " failed")
+}
+
+// logWarnings logs what the cheap checks find when the service starts.
+func logWarnings(_ context.Context, a *app.App) {
+	for _, f := range doctor.AtStart(a) {
+		slog.Warn(f.Detail, "check", f.Check, "remedy", f.Remedy)
+	}
+}

@@ -1,0 +1,98 @@
+package config
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"countersign/engine/agent"
+	"countersign/engine/settings"
+	"countersign/store/checkup"
+)
+
+// An Inspection is as much of a home's settings as can be read.
+type Inspection struct {
+	// Config is never nil. Unless Valid, it serves only to try the credentials.
+	Config *Config
+	// Valid means that countersign.toml is right. The roster then holds the agents that
+	// are right too, and Whole means that all are.
+	Valid, Whole bool
+	Findings     []checkup.Finding
+}
+
+// Inspect is [Load] with a finding for each mistake. It goes on as far as it can.
+func Inspect(home Home, plugins Plugins) Inspection {
+	var c *Config
+	text, err := readConfigFile(home)
+	if err == nil {
+		c, err = parseTables(home, text, plugins)
+	}
+	against, tablesRead := agent.Context{Toolsets: plugins.Toolsets, Limits: agent.DefaultLimits()}, err == nil
+	if tablesRead {
+		against.People, against.Limits, err = c.names(), c.Limits, c.checkRoutes()
+	}
+	agents, agentFindings := agent.Inspect(home.Agents(), against, !tablesRead)
+	agentsRight := !slices.ContainsFunc(agentFindings, func(f checkup.Finding) bool { return f.Status == checkup.Fail })
+	if tablesRead {
+		// The default agent may be missing only because it is wrong.
+		if missing := c.setRoster(agents); agentsRight {
+			err = errors.Join(err, missing)
+		}
+	}
+	if c == nil {
+		c = &Config{Home: home}
+	}
+	return Inspection{Config: c, Valid: err == nil, Whole: err == nil && agentsRight, Findings: append(fileFindings(home, err), agentFindings...)}
+}
+
+func fileFindings(home Home, err error) []checkup.Finding {
+	switch {
+	case err == nil:
+		return []checkup.Finding{checkup.Good("config", "%s is valid.", home.ConfigFile())}
+	case errors.Is(err, ErrNoConfig):
+		return []checkup.Finding{checkup.Failure("config", home.ConfigFile()+" does not exist.", "Run `countersign init`, or name another folder with --home.")}
+	}
+	var findings []checkup.Finding
+	for mistake := range strings.SplitSeq(err.Error(), "\n") {
+		findings = append(findings, checkup.Failure("config", mistake, "Correct the file. Until then the service does not start, and a running one keeps its last good settings."))
+	}
+	return findings
+}
+
+// A reading is one credential's way from its reference to its value. It holds neither.
+type reading struct {
+	owner, name string
+	table       settings.Table
+	key, scheme string
+	err         error
+}
+
+// Resolved reports whether [Config.Resolve] read all credentials of a table: "model" or "channels.NAME".
+func (c *Config) Resolved(table string) bool {
+	return !slices.ContainsFunc(c.readings, func(r reading) bool { return r.owner == table && r.err != nil })
+}
+
+// HasLiteral reports whether [Config.Resolve] found a credential in the file itself.
+func (c *Config) HasLiteral() bool {
+	return slices.ContainsFunc(c.readings, func(r reading) bool { return r.scheme == "" && r.err == nil })
+}
+
+// CredentialChecks reports how [Config.Resolve] fared. besideService means that a service
+// runs in another process, whose environment may have what this one lacks.
+func (c *Config) CredentialChecks(besideService bool) []checkup.Finding {
+	var findings []checkup.Finding
+	for _, r := range c.readings {
+		f := checkup.Good("credential:"+r.owner+"."+r.name, "Its %s: reference gives a value.", r.scheme)
+		switch {
+		case r.err != nil && r.scheme == "env" && besideService:
+			f = checkup.Warning(f.Check, r.table.Blame(r.key, r.err).Error(), "The running service has an environment of its own. Set the variable here too, to have it tested.")
+		case r.err != nil:
+			f = checkup.Failure(f.Check, r.table.Blame(r.key, r.err).Error(), "Put the credential where the setting points, or correct the setting.")
+		case r.scheme == "":
+			f = checkup.Warning(f.Check, r.table.Errorf(r.key, "is written in the file itself").Error(),
+				"Store it with `countersign secret set NAME`, and write \"secret:NAME\" in its place.")
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}

@@ -1,0 +1,229 @@
+// Package doctor assembles the checks that the other packages supply.
+//
+// Unless it is told to repair, it creates, migrates and changes nothing. It checks what it
+// can of a broken home, and says what it could not. It posts nothing, receives no chat
+// event, makes no billed request, and no finding holds a credential.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"countersign/approvals"
+	"countersign/channel/people"
+	"countersign/channel/relay"
+	"countersign/cmd/internal/app"
+	"countersign/cmd/internal/config"
+	"countersign/engine"
+	"countersign/engine/agent"
+	"countersign/engine/lineup"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/checkup"
+	"countersign/store/scrub"
+	"countersign/store/vault"
+	"countersign/taskboard"
+	"countersign/taskboard/taskfile"
+)
+
+// Options say what to examine.
+type Options struct {
+	Home    config.Home
+	Plugins config.Plugins
+	Secrets *scrub.Scrubber
+	// App is the running service's own, for a caller inside it. Its settings are left alone.
+	App *app.App
+	// Fix makes the safe repairs first, and audits them as done By.
+	Fix bool
+	By  audit.Stamp
+}
+
+// Examine runs every check. With Fix, the findings start with one for each repair.
+func Examine(ctx context.Context, o Options) []checkup.Finding {
+	var repairs []checkup.Finding
+	if o.Fix {
+		repairs = repair(ctx, o)
+	}
+	e := begin(ctx, o)
+	defer e.close()
+	findings := slices.Concat(repairs, e.all(ctx))
+	for i := range findings {
+		f := &findings[i]
+		f.Check, f.Detail, f.Remedy, f.Repair = o.Secrets.Scrub(f.Check), o.Secrets.Scrub(f.Detail), o.Secrets.Scrub(f.Remedy), nil
+	}
+	return findings
+}
+
+// AtStart returns what is amiss among the checks that cost next to nothing: no scan, no
+// network, and no opening of a vault slot.
+func AtStart(a *app.App) []checkup.Finding {
+	c := a.Config()
+	everyone, err := people.All(a.DB)
+	findings := slices.Concat(
+		modeChecks(c, a.Vault), store.DiskChecks(string(c.Home)), c.CredentialChecks(false), a.Vault.Warnings(),
+		agent.Checks(c.Home.Agents(), c.Roster.Agents), peopleChecks(c, everyone, err), engine.PauseChecks(a.DB), relay.DeliveryChecks(a.DB))
+	return slices.DeleteFunc(findings, func(f checkup.Finding) bool { return f.Status == checkup.OK })
+}
+
+// An exam is one look at a home.
+type exam struct {
+	Options
+	config.Inspection
+	// db is nil unless the database is usable. absent means that there is none yet.
+	db       *store.DB
+	absent   bool
+	database []checkup.Finding
+	vault    *vault.Vault
+	// skipped names what could not be checked.
+	skipped []string
+}
+
+func begin(ctx context.Context, o Options) *exam {
+	e := &exam{Options: o, Inspection: config.Inspect(o.Home, o.Plugins)}
+	if o.App != nil {
+		e.db, e.vault = o.App.DB, o.App.Vault
+	}
+	e.openDatabase(ctx)
+	if e.vault == nil {
+		e.vault = vault.New(e.db, vault.Options{Home: string(o.Home)})
+	}
+	return e
+}
+
+func (e *exam) openDatabase(ctx context.Context) {
+	var err error
+	if e.db == nil {
+		e.db, err = store.OpenReadOnly(e.Home.Database(), e.Secrets)
+	}
+	switch e.absent = errors.Is(err, fs.ErrNotExist); {
+	case e.absent:
+		e.database = []checkup.Finding{checkup.Good("database", "There is none yet; the first start makes it.")}
+	case err != nil:
+		e.database = []checkup.Finding{checkup.Failure("database", err.Error(), "Check the home's path, owner and mode.")}
+	default:
+		var usable bool
+		if e.database, usable = e.db.Checks(ctx, app.Schemas...); !usable {
+			e.close()
+		}
+	}
+}
+
+func (e *exam) close() {
+	if e.db != nil && e.App == nil {
+		_ = e.db.Close() // nothing was written through it
+	}
+	e.db = nil
+}
+
+// running errs towards yes, under which nothing is repaired.
+func (o Options) running() bool {
+	held, err := store.Locked(o.Home.Lock())
+	return o.App != nil || held || err != nil
+}
+
+func (e *exam) all(ctx context.Context) []checkup.Finding {
+	vaultFindings := e.readCredentials(ctx)
+	findings := slices.Concat(
+		e.service(), e.Findings, e.Config.CredentialChecks(e.App == nil && e.running()), e.paths(), store.DiskChecks(string(e.Home)),
+		e.database, vaultFindings, e.taskFiles(), e.records())
+	if e.Valid {
+		findings = append(findings, e.connections(ctx)...)
+	} else {
+		// A misspelt address would send a credential to the default one.
+		e.skipped = append(e.skipped, "the approvers, channels and model, for want of a valid configuration")
+	}
+	for _, what := range e.skipped {
+		findings = append(findings, checkup.Warning("skipped", "Not checked: "+what+".", "Mend the rows above, and check again."))
+	}
+	return findings
+}
+
+func (e *exam) service() []checkup.Finding {
+	switch held, err := store.Locked(e.Home.Lock()); {
+	case held || e.App != nil:
+		return []checkup.Finding{checkup.Good("service", "It is running.")}
+	case err != nil:
+		return []checkup.Finding{checkup.Warning("service", "Whether it is running is unknown: "+err.Error()+".", "Check the home's path, owner and mode.")}
+	}
+	return []checkup.Finding{checkup.Warning("service", "It is not running.", "Start it with `countersign run`.")}
+}
+
+// readCredentials resolves the configuration, and returns the vault's findings.
+func (e *exam) readCredentials(ctx context.Context) (findings []checkup.Finding) {
+	var locked error
+	if e.db != nil {
+		findings, locked = e.vault.Checks(ctx), e.vault.MaskAll(ctx)
+	}
+	if locked != nil {
+		findings = append(findings, checkup.Failure("vault:secrets", strings.Join(strings.Fields(locked.Error()), " "),
+			"Mend a slot, or set the secret again with `countersign secret set NAME`."))
+	}
+	e.Config.Vault = func(name string) (string, error) {
+		switch {
+		case e.absent:
+			return "", errors.New("there is no vault yet; `countersign secret set NAME` makes one")
+		case e.db == nil, locked != nil: // each further try could wait for a keyring again
+			return "", errors.New("the vault cannot be read; mend that first")
+		}
+		return e.vault.Get(ctx, name)
+	}
+	_ = e.Config.Resolve(e.Secrets) // CredentialChecks has each error
+	return findings
+}
+
+func (e *exam) taskFiles() []checkup.Finding {
+	against := taskfile.Context{AnyNames: true}
+	if e.Whole {
+		against = taskfile.Context{Names: e.Config.Names(), Zone: e.Config.Roster.Zone, DefaultAgent: e.Config.Roster.Default}
+	}
+	var seen []taskboard.FileState
+	if e.db != nil && e.running() {
+		var err error
+		if seen, err = taskboard.Files(e.db); err != nil {
+			e.skipped = append(e.skipped, "what the service made of the task files: "+err.Error())
+		}
+	}
+	return engine.TaskFileChecks(e.Home.Tasks(), against, seen)
+}
+
+// records checks what the database holds.
+func (e *exam) records() []checkup.Finding {
+	if e.db == nil {
+		if !e.absent {
+			e.skipped = append(e.skipped, "the vault, audit, claims, calls, deliveries and approvers, for want of a usable database")
+		}
+		return nil
+	}
+	running := e.running()
+	findings := slices.Concat(audit.Checks(e.db), taskboard.Checks(e.db, e.running), engine.CallChecks(e.db, running),
+		approvals.Checks(e.db, running), relay.DeliveryChecks(e.db), engine.PauseChecks(e.db))
+	if e.Valid {
+		return slices.Concat(findings, outbox(e.Config).HealthChecks(e.db, running), e.wanted().Checks(e.db))
+	}
+	if last := (&app.App{DB: e.db}); last.UseLastGood(e.Home) == nil {
+		findings = append(findings, outbox(last.Config()).HealthChecks(e.db, running)...)
+	}
+	return findings
+}
+
+func outbox(c *config.Config) *relay.Outbox {
+	return relay.NewOutbox(func() relay.Config { return c.Delivery })
+}
+
+func (e *exam) wanted() lineup.Wanted {
+	return lineup.Wanted{Model: e.Config.Model, Agents: e.Config.Roster.Agents}
+}
+
+func peopleChecks(c *config.Config, everyone []people.Person, unread error) []checkup.Finding {
+	if unread != nil {
+		return []checkup.Finding{checkup.Failure("approvers", unread.Error(), "Mend the database first.")}
+	}
+	policies := []approvals.Policy{c.Policy}
+	for _, a := range c.Roster.Agents {
+		policies = append(policies, a.Policy)
+	}
+	return append(people.Checks(everyone, c.Delivery.Channels), c.Approvals.ApproverChecks(everyone, policies...)...)
+}

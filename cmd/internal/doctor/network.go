@@ -1,0 +1,57 @@
+package doctor
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"countersign/channel"
+	"countersign/channel/people"
+	"countersign/cmd/internal/config"
+	"countersign/store/checkup"
+)
+
+// networkLimit bounds all requests together. Each has a shorter limit of its own.
+const networkLimit = 20 * time.Second
+
+// connections checks who gets cards, and asks every channel and the model server at once.
+func (e *exam) connections(ctx context.Context) []checkup.Finding {
+	ctx, cancel := context.WithTimeout(ctx, networkLimit)
+	defer cancel()
+	c := e.Config
+	everyone, unread := c.People, error(nil)
+	if e.db != nil {
+		everyone, unread = people.Preview(e.db, c.People)
+	}
+	answers := make([][]checkup.Finding, len(c.Channels)+1)
+	var requests sync.WaitGroup
+	ask := func(i int, table string, check func() []checkup.Finding) {
+		if c.Resolved(table) {
+			requests.Go(func() { answers[i] = check() })
+		} else {
+			e.skipped = append(e.skipped, "the server of ["+table+"], for want of its credential")
+		}
+	}
+	for i, ch := range c.Channels {
+		ask(i, "channels."+ch.Name, func() []checkup.Finding { return e.probe(ctx, ch, everyone) })
+	}
+	ask(len(c.Channels), "model", func() []checkup.Finding { return e.wanted().ServerChecks(ctx) })
+	requests.Wait()
+	if e.db == nil && !e.absent { // an account may have been paired
+		return slices.Concat(answers...)
+	}
+	return append(peopleChecks(c, everyone, unread), slices.Concat(answers...)...)
+}
+
+// probe uses an adapter of its own, which is never run.
+func (e *exam) probe(ctx context.Context, ch config.Channel, everyone []people.Person) []checkup.Finding {
+	adapter, err := ch.Open(channel.Env{Log: slog.New(slog.DiscardHandler), Stdin: strings.NewReader(""), Stdout: io.Discard})
+	if err != nil {
+		return []checkup.Finding{checkup.Failure("channel:"+ch.Name, err.Error(), "Correct [channels."+ch.Name+"], or its credential.")}
+	}
+	return outbox(e.Config).ProbeChecks(ctx, e.db, ch.Name, adapter, everyone)
+}

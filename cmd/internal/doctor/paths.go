@@ -1,0 +1,120 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"countersign/cmd/internal/config"
+	"countersign/store/checkup"
+	"countersign/store/vault"
+)
+
+const fixRemedy = "Run `countersign doctor --fix`."
+
+// The permission bits that others must not have.
+const (
+	anyAccess   fs.FileMode = 0o077
+	writeAccess fs.FileMode = 0o022
+)
+
+// A place is a file or folder of the home.
+type place struct {
+	path   string
+	folder bool
+	// needs is what this user must be able to do, as for access(2).
+	needs     uint32
+	forbidden fs.FileMode
+}
+
+func places(c *config.Config, v *vault.Vault) []place {
+	const read, write, enter = unix.R_OK, unix.W_OK, unix.X_OK
+	home, configBits := c.Home, writeAccess
+	if c.HasLiteral() {
+		configBits = anyAccess
+	}
+	all := []place{
+		{string(home), true, read | write | enter, anyAccess},
+		{home.Agents(), true, read | enter, writeAccess},
+		{home.Tasks(), true, read | enter, writeAccess},
+		{home.ConfigFile(), false, read, configBits},
+	}
+	for _, path := range []string{home.Database(), home.Database() + "-wal", home.Database() + "-shm"} {
+		all = append(all, place{path, false, read | write, anyAccess})
+	}
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(append([]string{v.KeyFile(), v.CredentialFile()}, c.CredentialFiles...)))) {
+		all = append(all, place{path, false, read, anyAccess})
+	}
+	return all
+}
+
+func (e *exam) paths() []checkup.Finding {
+	home := string(e.Home)
+	// A mistyped --home must not get somebody's folder changed.
+	if !missing(home) && missing(e.Home.ConfigFile()) && missing(e.Home.Database()) {
+		return []checkup.Finding{checkup.Warning("paths", home+" holds no instance.", "Run `countersign init`, or name another folder with --home.")}
+	}
+	var findings []checkup.Finding
+	for _, dir := range []string{home, e.Home.Agents(), e.Home.Tasks()} {
+		if missing(dir) {
+			f := checkup.Warning("paths", "The folder "+dir+" does not exist.", fixRemedy)
+			f.Repair = func(context.Context) (string, error) { return "Made the folder " + dir + ".", os.MkdirAll(dir, 0o700) }
+			findings = append(findings, f)
+		}
+	}
+	if findings = append(findings, modeChecks(e.Config, e.vault)...); len(findings) == 0 {
+		findings = append(findings, checkup.Good("paths", "%s has its folders, and is private.", home))
+	}
+	return findings
+}
+
+func missing(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// modeChecks opens no file, as closing the database's would drop this process's locks.
+func modeChecks(c *config.Config, v *vault.Vault) []checkup.Finding {
+	var findings []checkup.Finding
+	for _, p := range places(c, v) {
+		info, err := os.Stat(p.path)
+		switch {
+		case errors.Is(err, fs.ErrNotExist), errors.Is(err, unix.ENOTDIR):
+		case err != nil:
+			findings = append(findings, checkup.Failure("paths", err.Error(), "Run this as the user who owns the home."))
+		case info.IsDir() != p.folder:
+			findings = append(findings, checkup.Failure("paths", p.path+" is a file where a folder belongs, or the reverse.", "Move it away."))
+		case unix.Access(p.path, p.needs) != nil:
+			findings = append(findings, checkup.Failure("permissions", fmt.Sprintf("This user lacks access to %s (mode %04o).", p.path, info.Mode().Perm()),
+				"Run this as the user who owns the home, or correct the owner and mode."))
+		case info.Mode()&p.forbidden != 0:
+			findings = append(findings, tooOpen(c.Home, p.path, info.Mode()))
+		}
+	}
+	return findings
+}
+
+func tooOpen(home config.Home, path string, mode fs.FileMode) checkup.Finding {
+	f := checkup.Warning("permissions", fmt.Sprintf("%s is open to other users (mode %04o).", path, mode.Perm()), "Run chmod go-rwx on it, unless others need it.")
+	// What lies outside the home may be shared on purpose.
+	if private := mode &^ anyAccess; inside(home, path) {
+		f.Remedy = fixRemedy
+		f.Repair = func(context.Context) (string, error) {
+			return fmt.Sprintf("Changed the mode of %s from %04o to %04o.", path, mode.Perm(), private.Perm()), os.Chmod(path, private)
+		}
+	}
+	return f
+}
+
+func inside(home config.Home, path string) bool {
+	root, rootErr := filepath.EvalSymlinks(string(home))
+	target, targetErr := filepath.EvalSymlinks(path)
+	below, err := filepath.Rel(root, target)
+	return errors.Join(rootErr, targetErr, err) == nil && filepath.IsLocal(below)
+}

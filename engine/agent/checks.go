@@ -1,0 +1,60 @@
+package agent
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"countersign/store/checkup"
+)
+
+// Inspect is [LoadAll] with a finding for each agent that is right, and for each mistake.
+// anyPeople accepts whomever an agent names, for when the list of people is unknown.
+func Inspect(dir string, c Context, anyPeople bool) ([]*Agent, []checkup.Finding) {
+	if anyPeople {
+		c.People = namedPeople(dir, c)
+	}
+	agents, err := LoadAll(dir, c)
+	if err == nil {
+		return agents, Checks(dir, agents)
+	}
+	findings := valid(agents)
+	for mistake := range strings.SplitSeq(err.Error(), "\n") {
+		check := "agents"
+		if _, below, found := strings.Cut(mistake, dir+string(filepath.Separator)); found {
+			check = "agent:" + strings.ToLower(below[:strings.IndexAny(below+":", "/:")])
+		}
+		findings = append(findings, checkup.Failure(check, mistake, "Correct that file; the service takes no settings while an agent is wrong."))
+	}
+	slices.SortStableFunc(findings, func(a, b checkup.Finding) int { return strings.Compare(a.Check, b.Check) })
+	return agents, findings
+}
+
+// Checks reports on the agents that were loaded from dir.
+func Checks(dir string, agents []*Agent) []checkup.Finding {
+	if len(agents) == 0 {
+		return []checkup.Finding{checkup.Warning("agents", "There is no agent.",
+			"Make a folder such as "+filepath.Join(dir, "ops")+", and describe the agent in its Identity.md.")}
+	}
+	return valid(agents)
+}
+
+func valid(agents []*Agent) []checkup.Finding {
+	var findings []checkup.Finding
+	for _, a := range agents {
+		findings = append(findings, checkup.Good("agent:"+a.ID, "Its files are valid."))
+	}
+	return findings
+}
+
+func namedPeople(dir string, c Context) []string {
+	var names []string
+	entries, _ := os.ReadDir(dir) // LoadAll reports every error
+	for _, entry := range entries {
+		if a, _ := load(filepath.Join(dir, entry.Name()), c); a != nil {
+			names = append(names, a.People...)
+		}
+	}
+	return names
+}

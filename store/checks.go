@@ -1,0 +1,112 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"countersign/store/checkup"
+	"countersign/store/scrub"
+)
+
+// Free bytes below which the disk is reported.
+const (
+	diskLow  = 500 << 20
+	diskFull = 20 << 20
+)
+
+const damagedRemedy = "Stop the service, keep the damaged file, and put a copy of the database in its place."
+
+// OpenReadOnly opens a database of any format, and neither creates nor changes it. The
+// error for an absent one wraps [fs.ErrNotExist]. Every write to the result fails.
+func OpenReadOnly(path string, secrets *scrub.Scrubber) (*DB, error) {
+	path, err := filepath.Abs(path)
+	if err == nil {
+		path, err = filepath.EvalSymlinks(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// A read-only connection would leave behind the side files that it makes, and any
+	// other would fold a log that it finds into the main file.
+	pragmas := readerPragmas
+	if _, err := os.Stat(path + "-wal"); errors.Is(err, fs.ErrNotExist) {
+		pragmas = commonPragmas + "&mode=rw&_pragma=query_only(1)"
+	}
+	db := &DB{Secrets: secrets, writeTurn: make(chan struct{}, 1)}
+	db.writes.prepare = func(context.Context, string) (*sql.Stmt, error) {
+		return nil, errors.New("the database was opened for reading only")
+	}
+	if err := db.openReaders(address(path) + pragmas); err != nil {
+		return nil, err
+	}
+	return db, nil
+}
+
+// Checks reads the whole file. Usable means that it is sound, and has the schemas' format.
+func (db *DB) Checks(ctx context.Context, schemas ...Schema) (findings []checkup.Finding, usable bool) {
+	steps, err := readMigrations(schemas)
+	version, versionErr := Value[int](db, `PRAGMA user_version`)
+	if err := errors.Join(err, versionErr); err != nil {
+		return []checkup.Finding{checkup.Failure("database", "It cannot be read: "+err.Error()+".",
+			"Check its owner and mode. If it is damaged, stop the service and put a copy in its place.")}, false
+	}
+	format := checkup.Good("database:format", "It has format %d, which is this release's.", version)
+	switch {
+	case version > len(steps):
+		return []checkup.Finding{checkup.Failure("database:format",
+			fmt.Sprintf("It was written by a newer release (format %d; this release knows up to %d).", version, len(steps)),
+			"Install the newer release again.")}, false
+	case version < len(steps):
+		format = checkup.Warning("database:format", fmt.Sprintf("It has the older format %d, and this release uses %d.", version, len(steps)),
+			"Copy the file, then start the service, which migrates it.")
+	}
+	integrity := db.integrity(ctx)
+	return []checkup.Finding{format, integrity}, format.Status == checkup.OK && integrity.Status == checkup.OK
+}
+
+func (db *DB) integrity(ctx context.Context) checkup.Finding {
+	const check = "database:integrity"
+	var verdict string
+	err := db.readers.QueryRowContext(ctx, `PRAGMA integrity_check(1)`).Scan(&verdict)
+	switch {
+	case ctx.Err() != nil:
+		return checkup.Warning(check, "The check was interrupted.", "Run it again.")
+	case err != nil:
+		return checkup.Failure(check, "It is damaged: "+err.Error()+".", damagedRemedy)
+	case verdict != "ok":
+		return checkup.Failure(check, "It is damaged: "+strings.Join(strings.Fields(verdict), " ")+".", damagedRemedy)
+	}
+	return checkup.Good(check, "Every page and index is sound.")
+}
+
+// DiskChecks reports on the free space where dir is, or would be made.
+func DiskChecks(dir string) []checkup.Finding {
+	var disk unix.Statfs_t
+	err := unix.Statfs(dir, &disk)
+	switch parent := filepath.Dir(dir); {
+	case errors.Is(err, fs.ErrNotExist) && parent != dir:
+		return DiskChecks(parent)
+	case err != nil:
+		return []checkup.Finding{checkup.Warning("disk", "The free space is unknown: "+err.Error()+".", "Check that this user can reach "+dir+".")}
+	}
+	return []checkup.Finding{judgeDisk(dir, disk.Bavail*uint64(disk.Bsize))}
+}
+
+func judgeDisk(dir string, free uint64) checkup.Finding {
+	detail, remedy := fmt.Sprintf("%d MiB are free.", free>>20), "Free some space on the disk that holds "+dir+"; no work goes on once it is full."
+	switch {
+	case free < diskFull:
+		return checkup.Failure("disk", "Only "+detail, remedy)
+	case free < diskLow:
+		return checkup.Warning("disk", "Only "+detail, remedy)
+	}
+	return checkup.Good("disk", "%s", detail)
+}
