@@ -30,6 +30,8 @@ type session struct {
 	home    config.Home
 	plugins config.Plugins
 	running bool
+	// loaded is what the files held when the command began.
+	loaded *config.Config
 	// stale means that the settings in force are the service's last good ones.
 	stale bool
 	// unattended keeps the vault from asking for its passphrase.
@@ -53,8 +55,12 @@ func (p *program) inHome(do func(*session) error) func(*cobra.Command, []string)
 			return invalid
 		}
 		return p.inDatabase(func(s *session) error {
+			if invalid == nil && s.running {
+				invalid = app.Refusal(s.DB, home)
+			}
 			if invalid == nil {
 				s.Use(c)
+				s.loaded = c
 			} else if err := s.UseLastGood(home); err != nil {
 				return invalid
 			} else {
@@ -122,11 +128,8 @@ func (s *session) act(change func(*store.Tx, control.Actor) error) error {
 		s.learnSecrets()
 	}
 	err := s.DB.Write(s.ctx, func(tx *store.Tx) (err error) {
-		// A running service would do this too, within seconds.
-		if !s.stale {
-			if err := s.SyncPeople(tx); err != nil {
-				return err
-			}
+		if err := s.syncPeople(tx); err != nil {
+			return err
 		}
 		var by control.Actor
 		if s.as != "" {
@@ -141,6 +144,22 @@ func (s *session) act(change func(*store.Tx, control.Actor) error) error {
 		slog.Info("the service is not running; it will act on this when it starts")
 	}
 	return err
+}
+
+// syncPeople does at once what a running service would do within a second. It reads the
+// files again, so as not to bring back someone whom the service has removed meanwhile.
+func (s *session) syncPeople(tx *store.Tx) error {
+	if s.running && !s.stale && s.Config() == s.loaded {
+		c, invalid := config.Load(s.home, s.plugins)
+		if s.stale = invalid != nil; !s.stale {
+			s.Use(c)
+			s.loaded = c
+		}
+	}
+	if s.stale {
+		return nil
+	}
+	return s.SyncPeople(tx)
 }
 
 func withJSON(cmd *cobra.Command) *cobra.Command {

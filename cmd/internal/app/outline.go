@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"countersign/approvals"
+	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/cmd/internal/config"
 	"countersign/engine/agent"
@@ -28,11 +29,25 @@ func saveOutline(tx *store.Tx, c *config.Config) error {
 		o.Roster.Agents = append(o.Roster.Agents, &agent.Agent{ID: a.ID, Dir: a.Dir, Settings: a.Settings})
 	}
 	encoded, err := json.Marshal(o)
-	return errors.Join(err, tx.Exec(`INSERT OR REPLACE INTO settings_in_force VALUES (1, ?)`, tx.Scrub(string(encoded))))
+	return errors.Join(err, tx.Exec(`INSERT OR REPLACE INTO settings_in_force VALUES (1, ?, '', '')`, tx.Scrub(string(encoded))))
+}
+
+func saveRefusal(tx *store.Tx, fingerprint, cause string) error {
+	return tx.Exec(`UPDATE settings_in_force SET refused = ?, cause = ?`, fingerprint, cause)
+}
+
+// Refusal returns why the service refused the home's files as they are now, if it did.
+// Only the service can tell that a credential is missing.
+func Refusal(q store.Querier, home config.Home) error {
+	cause, refused, err := store.Maybe(q, store.Column[string], `SELECT cause FROM settings_in_force WHERE refused = ?`, fingerprint(q, home))
+	if refused {
+		return errors.New(cause)
+	}
+	return err
 }
 
 // UseLastGood puts in force what the running service last took. That has neither
-// credentials, nor channels' settings, nor people, whom the database has.
+// credentials nor channels' settings, and its people are the database's.
 func (a *App) UseLastGood(home config.Home) error {
 	o, err := store.One(a.DB, func(o *outline) []any { return []any{store.JSON(o)} }, `SELECT outline FROM settings_in_force`)
 	if err != nil {
@@ -41,7 +56,11 @@ func (a *App) UseLastGood(home config.Home) error {
 	if o.Roster.Zone, err = words.Zone(o.Zone); err != nil {
 		return err
 	}
+	everyone, err := people.All(a.DB)
+	if err != nil {
+		return err
+	}
 	o.Approvals.Zone = o.Roster.Zone
-	a.Use(&config.Config{Home: home, Roster: &o.Roster, File: config.File{Approvals: o.Approvals, Delivery: o.Delivery}})
+	a.Use(&config.Config{Home: home, People: everyone, Roster: &o.Roster, File: config.File{Approvals: o.Approvals, Delivery: o.Delivery}})
 	return nil
 }

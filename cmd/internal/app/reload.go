@@ -1,13 +1,14 @@
 package app
 
 import (
-	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -24,7 +25,7 @@ import (
 
 // reloadPoll is how often the files are looked at. A change is read once it has stood for
 // one such period, so that a file is not taken half written.
-const reloadPoll = time.Second
+const reloadPoll = 500 * time.Millisecond
 
 // settings are ready to be put in force: nothing that is left to do can refuse them.
 type settings struct {
@@ -34,6 +35,7 @@ type settings struct {
 
 func (r *running) prepare(ctx context.Context, c *config.Config) (settings, error) {
 	next := settings{config: c}
+	// First, so that a locked vault is tried and reported once, not for each credential.
 	if err := r.Vault.MaskAll(ctx); err != nil {
 		return next, err
 	}
@@ -50,26 +52,42 @@ func (r *running) prepare(ctx context.Context, c *config.Config) (settings, erro
 	return next, nil
 }
 
-// apply puts all but the channels' own settings in force.
-func (r *running) apply(ctx context.Context, next settings, action string) error {
-	c := next.config
-	err := r.lineup.Apply(ctx, lineup.Wanted{Model: c.Model, KeyReference: c.KeyReference, Agents: c.Roster.Agents, Resolve: c.Credential})
-	if err != nil {
-		return err
-	}
-	r.Use(c)
-	defer r.DB.WakeAll()
-	return r.DB.Insist(ctx, func(tx *store.Tx) error {
-		return errors.Join(audit.Append(tx, audit.System("service"), action, "", audit.Detail{"version": r.Version}), r.SyncPeople(tx), saveOutline(tx, c))
-	})
+func wanted(c *config.Config) lineup.Wanted {
+	// Credential notes the files that it reads, and settings in force must not change.
+	reader := config.Config{Home: c.Home, Vault: c.Vault}
+	return lineup.Wanted{Model: c.Model, KeyReference: c.KeyReference, Agents: c.Roster.Agents, Resolve: reader.Credential}
 }
 
-// fingerprint changes when anything that the settings are read from does.
-func (r *running) fingerprint(credentialFiles []string) string {
-	home := r.Service.Config.Home
-	revision, err := vault.Revision(r.DB)
+// apply puts all but the channels' own settings in force, or else nothing.
+func (r *running) apply(ctx context.Context, next settings, action string) error {
+	c, before := next.config, r.App.Config()
+	if err := r.lineup.Apply(ctx, wanted(c)); err != nil {
+		return err
+	}
+	defer r.DB.WakeAll()
+	err := r.DB.Insist(ctx, func(tx *store.Tx) error {
+		// In here, so that no other transaction sees the new settings with the old people.
+		r.Use(c)
+		return errors.Join(audit.Append(tx, audit.System("service"), action, "", audit.Detail{"version": r.Version}), r.SyncPeople(tx), saveOutline(tx, c))
+	})
+	if err != nil && before != nil {
+		r.Use(before)
+		return errors.Join(err, r.lineup.Apply(ctx, wanted(before)))
+	}
+	return err
+}
+
+// same reports whether two readings, with their credentials resolved, say the same.
+func same(a, b *config.Config) bool {
+	return a.KeyReference == b.KeyReference && reflect.DeepEqual(a.File, b.File) && reflect.DeepEqual(a.Roster, b.Roster) && reflect.DeepEqual(a.People, b.People) &&
+		slices.EqualFunc(a.Channels, b.Channels, func(a, b config.Channel) bool { return reflect.DeepEqual(a.Settings, b.Settings) })
+}
+
+// fingerprint changes when the home's settings, its vault or one of the files does.
+func fingerprint(q store.Querier, home config.Home, files ...string) string {
+	revision, err := vault.Revision(q)
 	parts := []string{fmt.Sprint(revision, err)}
-	paths := append([]string{home.ConfigFile(), home.Agents()}, credentialFiles...)
+	paths := append([]string{home.ConfigFile(), home.Agents()}, files...)
 	folders, _ := os.ReadDir(home.Agents()) // the folder's own fingerprint tells of an error
 	for _, folder := range folders {
 		paths = append(paths, filepath.Join(home.Agents(), folder.Name()))
@@ -77,78 +95,102 @@ func (r *running) fingerprint(credentialFiles []string) string {
 	for _, path := range paths {
 		parts = append(parts, words.Fingerprint(path, "workspace", "trash"))
 	}
-	return strings.Join(parts, "")
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(parts, ""))))
 }
 
 // A reloader reads the files again when they change.
 type reloader struct {
 	*running
+	home config.Home
 	// files are the credential files that the last reading named, and tried what it saw.
 	files   []string
 	tried   string
 	problem string
 }
 
-func (r *running) watch(ctx context.Context, atStart string) {
-	l := &reloader{running: r, files: slices.Clone(r.App.Config().CredentialFiles), tried: atStart}
+// watch begins with a reading, as the files may have changed while the service started.
+func (r *running) watch(ctx context.Context) {
+	l := &reloader{running: r, home: r.App.Config().Home, files: r.App.Config().CredentialFiles}
 	ticker := time.NewTicker(reloadPoll)
 	defer ticker.Stop()
-	for last := atStart; ; {
+	for last := l.look(); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-r.Reload:
-			l.reload(ctx)
+			l.reload(ctx, true)
 		case <-ticker.C:
-			now := l.fingerprint(l.files)
-			if now == last && now != l.tried {
-				l.reload(ctx)
+			now := l.look()
+			if now != last {
+				// A new secret is masked at once, whatever state the files are in.
+				_ = l.Vault.MaskAll(ctx) // the reading that follows reports a failure
+			} else if now != l.tried {
+				l.reload(ctx, false)
 			}
 			last = now
 		}
 	}
 }
 
-func (l *reloader) reload(ctx context.Context) {
-	l.tried = l.fingerprint(l.files)
-	// Even if the files are wrong, a new secret must be masked from now on.
-	masking := l.Vault.MaskAll(ctx)
-	c, err := config.Load(l.Service.Config.Home, l.Plugins)
+func (l *reloader) look() string { return fingerprint(l.DB, l.home, l.files...) }
+
+// reload puts the files in force if they say something new, or if it was asked for.
+func (l *reloader) reload(ctx context.Context, asked bool) {
+	seen, withoutFiles := l.look(), fingerprint(l.DB, l.home)
+	c, err := config.Load(l.home, l.Plugins)
 	var next settings
-	if err = cmp.Or(masking, err); err == nil {
-		next, err = l.prepare(ctx, c)
-		l.files = slices.Clone(c.CredentialFiles)
-	}
 	if err == nil {
-		err = l.apply(ctx, next, "config.reloaded")
+		next, err = l.prepare(ctx, c)
+	} else {
+		err = errors.Join(err, l.Vault.MaskAll(ctx))
+	}
+	if l.look() != seen {
+		// What was read may be half written, and an empty agent.toml is a valid one.
+		l.tried = ""
+		return
+	}
+	if l.tried = seen; c != nil && len(c.CredentialFiles) > 0 {
+		l.files = c.CredentialFiles
+	}
+	switch {
+	case err != nil:
+	case !asked && l.problem == "" && same(c, l.App.Config()):
+		// The CLI may have stored the people of a change that was undone before it was read.
+		err = l.DB.Insist(ctx, l.SyncPeople)
+	default:
+		if err = l.apply(ctx, next, "config.reloaded"); err == nil && ctx.Err() == nil {
+			l.links.replace(next.adapters)
+			slog.Info("reloaded", "agents", c.Roster.IDs(), "channels", c.Delivery.Channels)
+		}
 	}
 	if ctx.Err() != nil {
 		return
 	}
-	if err == nil {
-		l.links.replace(next.adapters)
-		slog.Info("reloaded", "agents", c.Roster.IDs(), "channels", c.Delivery.Channels)
-	}
-	if err := l.report(ctx, err); err != nil {
+	if err := l.report(ctx, err, withoutFiles); err != nil {
 		slog.Error("the outcome of a reload could not be recorded", "error", err)
 	}
 }
 
 // report tells people once of each problem, and of its end.
-func (l *reloader) report(ctx context.Context, failure error) error {
+func (l *reloader) report(ctx context.Context, failure error, seen string) error {
 	before, text := l.problem, "✅ The settings are valid again, and in force."
 	if l.problem = ""; failure != nil {
 		l.problem = l.DB.Secrets.Scrub(failure.Error())
 		slog.Error("the changed settings were refused, and the last good ones stay in force", "problem", l.problem)
 		text = "⚠️ The changed settings are invalid, so the last good ones stay in force:\n" + words.Shorten(l.problem, 2000)
 	}
-	if l.problem == before {
-		return nil
-	}
-	return l.DB.Write(ctx, func(tx *store.Tx) (err error) {
+	return l.DB.Insist(ctx, func(tx *store.Tx) error {
+		var errs []error
 		if failure != nil {
-			err = audit.Append(tx, audit.System("service"), "config.refused", "", audit.Detail{"cause": l.problem})
+			// The CLI may have stored these settings' people before they were refused.
+			errs = append(errs, saveRefusal(tx, seen, l.problem), l.SyncPeople(tx))
 		}
-		return errors.Join(err, l.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain(text)}))
+		if l.problem == before {
+			return errors.Join(errs...)
+		}
+		if failure != nil {
+			errs = append(errs, audit.Append(tx, audit.System("service"), "config.refused", "", audit.Detail{"cause": l.problem}))
+		}
+		return errors.Join(append(errs, l.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain(text)}))...)
 	})
 }

@@ -81,10 +81,12 @@ func (s Service) Run(ctx context.Context) (err error) {
 		return err
 	}
 	started.Store(true)
-	return r.serve(ctx, next, r.fingerprint(s.Config.CredentialFiles))
+	return r.serve(ctx, next)
 }
 
-func (r *running) serve(ctx context.Context, first settings, fingerprint string) error {
+func (r *running) serve(ctx context.Context, first settings) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	agents, err := engine.New(engine.Parts{
 		DB: r.DB, Outbox: r.Outbox, Book: r.Book, Vault: r.Vault, Toolsets: r.Plugins.Toolsets, Roster: r.roster,
 		TasksDir: first.config.Home.Tasks(), Link: r.links.get, Model: r.model,
@@ -108,8 +110,9 @@ func (r *running) serve(ctx context.Context, first settings, fingerprint string)
 	workers.Go(func() { r.DB.WatchOtherWriters(lasting) })
 	workers.Go(func() { r.Outbox.Monitor(lasting, r.DB) })
 	workers.Go(func() { r.lineup.Run(ctx) })
-	reloader.Go(func() { r.watch(ctx, fingerprint) })
+	reloader.Go(func() { r.watch(ctx) })
 	err = agents.Run(ctx)
+	stop() // the engine may have failed by itself
 	reloader.Wait()
 	r.links.replace(nil)
 	stopLasting()
