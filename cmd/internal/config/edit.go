@@ -1,0 +1,119 @@
+package config
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+
+	"countersign/store"
+)
+
+const (
+	editLockWait = 15 * time.Second
+	editLockPoll = 20 * time.Millisecond
+)
+
+// Edit changes a home's countersign.toml, which may not exist yet, and returns the new
+// settings. The file keeps its encoding, mode, owner and any link to it. Nothing is written
+// unless it was valid before and is valid afterwards. Edits by several processes take turns.
+func Edit(ctx context.Context, home Home, plugins Plugins, change func(*Draft) error) (*Config, error) {
+	lock, err := lockForEdit(ctx, home)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+	var before []byte
+	if _, err = Load(home, plugins); err == nil {
+		before, err = os.ReadFile(home.ConfigFile())
+	}
+	if err != nil && !errors.Is(err, ErrNoConfig) {
+		return nil, err
+	}
+	coding := encodingOf(before)
+	text, err := coding.NewDecoder().Bytes(before)
+	if err != nil {
+		return nil, err
+	}
+	draft := &Draft{home: home, plugins: plugins, text: string(text)}
+	if err := change(draft); err != nil {
+		return nil, err
+	}
+	c, err := draft.Config()
+	if err != nil || draft.text == string(text) {
+		return c, err
+	}
+	after, err := coding.NewEncoder().Bytes([]byte(draft.text))
+	if err == nil {
+		err = replaceFile(home.ConfigFile(), before, after)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("write %s: %w", home.ConfigFile(), err)
+	}
+	return c, nil
+}
+
+func lockForEdit(ctx context.Context, home Home) (io.Closer, error) {
+	if err := os.MkdirAll(string(home), 0o700); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, editLockWait)
+	defer cancel()
+	for {
+		if lock, err := store.Lock(home.Path(".edit.lock")); !errors.Is(err, store.ErrLocked) {
+			return lock, err
+		}
+		if !store.Sleep(ctx, editLockPoll) {
+			return nil, errors.New("another command is changing the settings; try again when it has finished")
+		}
+	}
+}
+
+func encodingOf(data []byte) encoding.Encoding {
+	for mark, coding := range map[string]encoding.Encoding{
+		"\xef\xbb\xbf": unicode.UTF8BOM,
+		"\xff\xfe":     unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+		"\xfe\xff":     unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+	} {
+		if bytes.HasPrefix(data, []byte(mark)) {
+			return coding
+		}
+	}
+	return encoding.Nop
+}
+
+func replaceFile(path string, before, after []byte) error {
+	if len(after) > maxConfigBytes {
+		return fmt.Errorf("it would grow past %d KiB; shorten it first", maxConfigBytes>>10)
+	}
+	if now, _ := os.ReadFile(path); !bytes.Equal(now, before) { // an absent file reads as empty
+		return errors.New("something else has just changed it; try again")
+	}
+	if before == nil {
+		return store.WriteFile(path, after)
+	}
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	old, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if err := store.WriteFile(path, after); err != nil {
+		return err
+	}
+	if owner, known := old.Sys().(*syscall.Stat_t); known {
+		// Only root can give a file away, and only root's edit would lock the service out.
+		_ = os.Chown(path, int(owner.Uid), int(owner.Gid))
+	}
+	return os.Chmod(path, old.Mode().Perm())
+}
