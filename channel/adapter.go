@@ -89,6 +89,24 @@ type Kind struct {
 	// CheckAccount refuses text that cannot be an account id, and says how to find the
 	// id. Nil accepts any.
 	CheckAccount func(id string) error
+	// Setup is what `countersign init` asks. With nil, it adds the kind only from flags.
+	Setup *Setup
+}
+
+// A Setup guides a person through a new [channels.NAME] table.
+type Setup struct {
+	// Intro says where the answers come from.
+	Intro     string
+	Questions []Question
+	// Account is set if the channel has just this one account, which needs no pairing.
+	Account string
+}
+
+// A Question asks for one setting. Its default is the one from [Kind.Settings], and a
+// [Secret] is typed hidden and kept out of the file.
+type Question struct {
+	Key    string
+	Prompt string
 }
 
 // Settings is one [channels.NAME] table.

@@ -25,13 +25,22 @@ var Kind = channel.Kind{
 	Name:         "rocketchat",
 	Settings:     func() channel.Settings { return &settings{MaxMessageSize: 5000} },
 	CheckAccount: checkAccount,
+	Setup: &channel.Setup{
+		Intro: "Create a user with the roles bot and user. As that user, add a token under Profile > Personal Access Tokens,\n" +
+			"with Ignore Two Factor Authentication chosen. The user id is shown with the token.",
+		Questions: []channel.Question{
+			{Key: "url", Prompt: "Address at which you open Rocket.Chat"},
+			{Key: "user_id", Prompt: "The bot's user id"},
+			{Key: "token", Prompt: "Personal access token"},
+		},
+	},
 }
 
 const (
 	commandPrefix = "!"
 	// minMessageSize leaves room for a card.
 	minMessageSize = 500
-	findUserID     = "an administrator finds it at the end of the page's address after opening the person under Administration > Users, or as _id in /api/v1/users.info?username=NAME"
+	findUserID     = "remove the line and run `countersign pair PERSON`, which needs no id"
 )
 
 func checkAccount(id string) error {

@@ -324,6 +324,6 @@ func TestSettings(t *testing.T) {
 	}
 	require.NoError(t, Kind.CheckAccount("Xq3bZk8sLm2Tn7vRw"))
 	for _, id := range []string{"", "@alice", "Alice Smith"} {
-		assert.ErrorContains(t, Kind.CheckAccount(id), "Administration > Users")
+		assert.ErrorContains(t, Kind.CheckAccount(id), "countersign pair")
 	}
 }

@@ -24,6 +24,13 @@ var Kind = channel.Kind{
 		return &settings{APIURL: "https://api.telegram.org", FloodPacing: true, PollTimeout: "20s"}
 	},
 	CheckAccount: checkAccount,
+	Setup: &channel.Setup{
+		Intro: "In Telegram, send /newbot to @BotFather. It answers with the bot's token.",
+		Questions: []channel.Question{
+			{Key: "api_url", Prompt: "Bot API address"},
+			{Key: "token", Prompt: "Bot token"},
+		},
+	},
 }
 
 // maxPollTimeout is the longest that Telegram holds a poll.
@@ -109,7 +116,7 @@ func checkAccount(id string) error {
 	if n, err := strconv.ParseInt(id, 10, 64); err == nil && n > 0 && formatID(n) == id {
 		return nil
 	}
-	const howToFind = "to find the numeric id, have the person write to @userinfobot in Telegram"
+	const howToFind = "remove the line and run `countersign pair PERSON`, which needs no id"
 	if strings.HasPrefix(id, "@") {
 		return fmt.Errorf("%q is a user name, which can pass to someone else; %s", id, howToFind)
 	}

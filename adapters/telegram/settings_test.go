@@ -43,7 +43,7 @@ func TestTokenAndAddressAreTrimmed(t *testing.T) {
 func TestCheckAccount(t *testing.T) {
 	assert.NoError(t, Kind.CheckAccount("7123456789"))
 	for _, id := range []string{"@name", "name", "", "0", "-100123", "+7", "007", "1 ", "99999999999999999999"} {
-		assert.ErrorContains(t, Kind.CheckAccount(id), "to find the numeric id", id)
+		assert.ErrorContains(t, Kind.CheckAccount(id), "countersign pair", id)
 	}
 	assert.ErrorContains(t, Kind.CheckAccount("@name"), "user name")
 }

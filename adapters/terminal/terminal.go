@@ -20,8 +20,11 @@ import (
 // Kind is the channel kind "terminal".
 var Kind = channel.Kind{
 	Name:     "terminal",
-	Settings: func() channel.Settings { return &settings{Account: "console"} },
+	Settings: func() channel.Settings { return &settings{Account: defaultAccount} },
+	Setup:    &channel.Setup{Intro: "Whoever is at the terminal that runs the service can chat and approve.", Account: defaultAccount},
 }
+
+const defaultAccount = "console"
 
 type settings struct {
 	// Account is the id under which the person is listed in [people].

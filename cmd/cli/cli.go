@@ -82,7 +82,8 @@ func (p *program) root() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		p.runCommand(), p.statusCommand(), p.approvalsCommand(), p.grantsCommand(), p.taskCommand(), p.runsCommand(),
+		p.initCommand(), p.pairCommand(), p.peopleCommand(),
+		p.runCommand(), p.statusCommand(), p.doctorCommand(), p.approvalsCommand(), p.grantsCommand(), p.taskCommand(), p.runsCommand(),
 		p.deliveriesCommand(), p.auditCommand(), p.messagesCommand(), p.pauseCommand(), p.resumeCommand(),
 		p.secretCommand(),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: exactly(), Run: func(*cobra.Command, []string) {

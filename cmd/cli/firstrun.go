@@ -14,6 +14,7 @@ import (
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/demo"
+	"countersign/cmd/internal/setup"
 	"countersign/engine/control"
 	"countersign/store"
 	"countersign/store/vault"
@@ -32,17 +33,37 @@ func (p *program) firstRun(ctx context.Context, home config.Home) error {
 	if os.Getenv("OPENROUTER_API_KEY") == "" {
 		// A supervisor that starts the service must see a failure, not a demo.
 		if !hasInput() {
-			return fmt.Errorf("there is no model: %s does not exist; write it, set OPENROUTER_API_KEY to get a starter home, "+
+			return fmt.Errorf("there is no model: %s does not exist; run `countersign init`, set OPENROUTER_API_KEY to get a starter home, "+
 				"or try the scripted demo model with `countersign run --demo`", home.ConfigFile())
 		}
+		if term.IsTerminal(int(os.Stdin.Fd())) {
+			return p.offerSetup(ctx, home)
+		}
 		fmt.Fprintf(p.log, "There is no model yet: %s does not exist, and OPENROUTER_API_KEY is not set.\n"+
-			"Set that variable and run again to get a real home. Until then, here is the demo (countersign run --demo).\n\n", home.ConfigFile())
+			"Run `countersign init`, or set that variable, to get a real home. Until then, here is the demo (countersign run --demo).\n\n", home.ConfigFile())
 		return p.runDemo(ctx)
 	}
 	if err := config.WriteStarter(home, config.OpenRouterStarter); err != nil {
 		return err
 	}
 	fmt.Fprintf(p.log, "Made a home in %s, using %s through OpenRouter.\nWrite to the agent here, or try /help.\n\n", home, config.StarterModel)
+	return p.run(ctx)
+}
+
+// offerSetup lets the person at the terminal choose between a real home and the demo.
+func (p *program) offerSetup(ctx context.Context, home config.Home) error {
+	ask := setup.NewPrompter(os.Stdin, p.log)
+	ask.Say("There is no model yet: %s does not exist.", home.ConfigFile())
+	choice, err := ask.Choose(ctx, "Set up a real home now (init), or try a scripted model first (demo)?", "init", "init", "demo")
+	if err != nil {
+		return err
+	}
+	if choice == "demo" {
+		return p.runDemo(ctx)
+	}
+	if err := p.initHome(ctx, home, setup.Options{}, true); err != nil {
+		return err
+	}
 	return p.run(ctx)
 }
 

@@ -46,7 +46,7 @@ func TestAccountIDs(t *testing.T) {
 	}
 	_, err := parse(t, base+`telegram = "@name"`)
 	assert.ErrorContains(t, err, `countersign.toml:6: people.alice.telegram: "@name" is a user name`)
-	assert.ErrorContains(t, err, "@userinfobot")
+	assert.ErrorContains(t, err, "countersign pair")
 }
 
 func TestAWindowsFileInAnyLetterCase(t *testing.T) {

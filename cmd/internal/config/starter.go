@@ -67,8 +67,8 @@ const StarterModel = "anthropic/claude-haiku-4.5"
 
 // TerminalTables lets whoever is at the terminal chat and approve.
 const TerminalTables = `
-# Chat in the terminal that runs the service. Add [channels.telegram] or
-# [channels.rocketchat], and your account on it below, to work from anywhere.
+# Chat in the terminal that runs the service. To work from anywhere, add a
+# messenger with "countersign init".
 [channels.terminal]
 
 [people.you]

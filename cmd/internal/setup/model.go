@@ -1,0 +1,110 @@
+package setup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+
+	"countersign/channel"
+	"countersign/cmd/internal/config"
+	"countersign/engine/lineup"
+	"countersign/engine/model"
+)
+
+func (w *Wizard) addModel(ctx context.Context) error {
+	if w.has("model") {
+		if w.old != nil {
+			w.Ask.Say("The model stays %s; to change it, edit [model].", w.old.Model.Name)
+		}
+		return nil
+	}
+	var cost model.Config
+	if w.Price != "" {
+		if err := readPrice(&cost, w.Price); err != nil {
+			return err
+		}
+	}
+	address := &field{key: "base_url", prompt: "Model server", answer: cmp.Or(w.BaseURL, model.DefaultBaseURL)}
+	key := &field{key: "api_key", prompt: "API key, if it needs one", secret: true, answer: w.APIKey}
+	name := &field{key: "name", prompt: "Model name", answer: w.Model}
+	if !w.Unattended {
+		w.Ask.Say("\nThe model can be on OpenRouter, or on any OpenAI-compatible server.")
+	}
+	// OpenRouter's defaults are only offered for OpenRouter, so that its key goes nowhere else.
+	address.answered = func() {
+		const fromEnvironment = "env:OPENROUTER_API_KEY"
+		if address.answer == model.DefaultBaseURL {
+			name.answer = cmp.Or(name.answer, config.StarterModel)
+			if os.Getenv("OPENROUTER_API_KEY") != "" {
+				key.answer = cmp.Or(key.answer, fromEnvironment)
+			}
+		} else if !w.Unattended && key.answer == fromEnvironment {
+			key.answer = ""
+		}
+	}
+	build := func(answers map[string]string) model.Config {
+		c := cost
+		c.BaseURL, c.APIKey, c.Name = answers[address.key], channel.Secret(answers[key.key]), answers[name.key]
+		return c
+	}
+	f := form{
+		name: "model", fields: []*field{address, key, name},
+		valid: func(answers map[string]string) error { return build(answers).Check() },
+		probe: func(ctx context.Context, answers map[string]string) error {
+			return w.probeModel(ctx, build(answers), &cost)
+		},
+	}
+	if _, err := w.fill(ctx, f); err != nil {
+		return err
+	}
+	t := table{Path: []string{"model"}, Comment: "Any OpenAI-compatible server will do. A credential is secret:NAME (the vault),\nenv:NAME or file:PATH. Changes apply without a restart."}
+	for _, field := range f.fields {
+		if field.answer != "" {
+			t.Entries = append(t.Entries, config.Entry{Key: field.key, Value: field.answer})
+		}
+	}
+	if cost.Free {
+		t.Entries = append(t.Entries, config.Entry{Key: "free", Value: true})
+	} else if p := cost.Price; p != nil {
+		t.Entries = append(t.Entries, config.Entry{Key: "price.input", Value: p.Input}, config.Entry{Key: "price.output", Value: p.Output})
+	}
+	return w.finish(t)
+}
+
+// probeModel puts the price in cost, if it has had to ask for it.
+func (w *Wizard) probeModel(ctx context.Context, c model.Config, cost *model.Config) error {
+	w.Ask.Say("Checking the model with one small request, which is billed.")
+	err := lineup.Probe(ctx, c)
+	var failure *model.Error
+	// The price is what the probe looks at last, so the model has passed the rest.
+	if errors.As(err, &failure) && strings.Contains(failure.Cause, "price is unknown") {
+		if w.Unattended {
+			return errors.New("its price is unknown; give --price free, or --price IN,OUT in dollars per million tokens")
+		}
+		w.Ask.Say("The server lists no price for this model, and spending cannot be capped without one.")
+		err = w.Ask.insist(ctx, `Answer "free", or dollars per million tokens as IN,OUT`, "", func(answer string) error { return readPrice(cost, answer) })
+	}
+	if err == nil {
+		w.Ask.Say("The model answers, and can call tools.")
+	}
+	return err
+}
+
+func readPrice(into *model.Config, text string) error {
+	if strings.EqualFold(text, "free") {
+		*into = model.Config{Free: true}
+		return nil
+	}
+	in, out, _ := strings.Cut(strings.ReplaceAll(text, "$", ""), ",")
+	input, inErr := strconv.ParseFloat(strings.TrimSpace(in), 64)
+	output, outErr := strconv.ParseFloat(strings.TrimSpace(out), 64)
+	priced := model.Config{Name: "any", Price: &model.Price{Input: input, Output: output}}
+	if cmp.Or(inErr, outErr, priced.Check()) != nil {
+		return errors.New(`a price is "free", or the dollars for a million tokens in and out, such as 0.5,2`)
+	}
+	*into = priced
+	return nil
+}
