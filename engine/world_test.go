@@ -108,7 +108,7 @@ func (w *world) start(path string) {
 	w.vault = vault.New(db, vault.Options{Home: w.dir, Backend: vault.File})
 	e, err := engine.New(engine.Parts{
 		DB: db, Vault: w.vault, Outbox: outbox, Book: book, Toolsets: append(engine.Toolsets(), w.tools()), Roster: w.currentRoster, TasksDir: w.tasksDir,
-		Model: func(string) model.Completer { return w }, Link: func(name string) *relay.Link { return map[string]*relay.Link{"chat": link}[name] },
+		Model: func(id string) model.Completer { return modelOf{w, id} }, Link: func(name string) *relay.Link { return map[string]*relay.Link{"chat": link}[name] },
 	})
 	require.NoError(w.t, err)
 	storetest.Write(w.t, db, func(tx *store.Tx) error {
@@ -183,6 +183,19 @@ func (w *world) onDeploy(f func(context.Context) (tool.Result, error)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.deploy = f
+}
+
+// modelOf names the agent's model in each request, as the lineup does in a real instance.
+type modelOf struct {
+	world *world
+	agent string
+}
+
+func (m modelOf) Complete(ctx context.Context, r model.Request) (model.Reply, error) {
+	if a := m.world.currentRoster().Get(m.agent); a != nil {
+		r.Model = a.Model
+	}
+	return m.world.Complete(ctx, r)
 }
 
 // Complete refuses a history with an unanswered call or a stray result, as real models do.
