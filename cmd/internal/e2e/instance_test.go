@@ -79,6 +79,7 @@ func newInstance(t *testing.T, options ...option) *instance {
 		t: t, home: t.TempDir(), model: modeltest.NewServer(t), target: newTarget(t),
 		tg: telegramtest.NewServer(t), rc: rocketchattest.NewServer(t, rocketchattest.WithSubPath("/chat")),
 	}
+	require.NoError(t, os.Chmod(in.home, 0o700))
 	in.model.Respond(echo)
 	in.alice = &person{in: in, name: "alice", tg: in.tg.Person(), rcID: in.rc.Account()}
 	in.bob, in.carol = in.addPerson("bob", "1002"), in.addPerson("carol", "1003")
