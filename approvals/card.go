@@ -35,13 +35,16 @@ func (b *Book) card(p Proposal) relay.Card {
 		about = append(about, relay.Line(occasion))
 	}
 	about = append(about, relay.Line("Tool: ", mono(p.Tool, longestTitle)))
+	if p.Agent == "" {
+		about = []channel.Block{relay.Line("From: ", relay.Strong(words.Line(markup.Visible(p.Occasion), longestTitle)))}
+	}
 	if shortened {
 		card.Preface = slices.Concat(channel.Text{relay.Line(relay.Strong("Details of " + p.ID + " in full"))}, details)
 		shown = append(shown, relay.Line("Shortened here. The details in full were sent just before this card."))
 	}
 
 	if p.State != Pending {
-		verdict := relay.Lines(relay.Line(relay.Strong(headlines[p.State]), " · ", p.ID), relay.Line(words.Sentence(p.History())))
+		verdict := relay.Lines(relay.Line(relay.Strong(p.headline()), " · ", p.ID), relay.Line(words.Sentence(p.History())))
 		card.Text = slices.Concat(channel.Text{verdict, relay.Lines(about...)}, shown)
 		return card
 	}
@@ -64,6 +67,13 @@ func (b *Book) card(p Proposal) relay.Card {
 	headline := relay.Line(relay.Strong("Approval needed"), " · ", p.ID)
 	card.Text = slices.Concat(channel.Text{headline, relay.Lines(about...)}, shown, channel.Text{relay.Lines(terms...)})
 	return card
+}
+
+func (p *Proposal) headline() string {
+	if p.Agent == "" && p.State == Done {
+		return headlines[Approved]
+	}
+	return headlines[p.State]
 }
 
 func (p *Proposal) occasion() string {
@@ -92,6 +102,9 @@ func (p *Proposal) History() string {
 	case Approved, Running:
 		return approved + "; it has not finished yet"
 	case Done:
+		if p.Agent == "" {
+			return approved
+		}
 		return approved + "; it is done"
 	case Failed:
 		return approved + "; it failed: " + outcome

@@ -15,7 +15,7 @@ const shortestShowing = time.Hour
 // deadline returns when the proposal really expires. That is later than it says while
 // no card has reached anyone, or if the first did so only just.
 func (p *Proposal) deadline(tx *store.Tx) (time.Time, error) {
-	if p.ExpiresAt.After(tx.Now) {
+	if p.ExpiresAt.After(tx.Now) || p.firm {
 		return p.ExpiresAt, nil
 	}
 	copies, err := relay.Copies(tx, p.ID)

@@ -31,6 +31,7 @@ const (
 
 // A Call is what runs if a proposal is approved.
 type Call struct {
+	// Agent is empty if a script or Countersign itself asks. Approval then runs no tool.
 	Agent string `json:"agent"`
 	Tool  string `json:"tool"`
 	// Args are in the form that [Canonical] gives.
@@ -51,6 +52,8 @@ type Draft struct {
 	// Occasion is the task's title, or the start of the message that was being answered.
 	Occasion string `json:"occasion"`
 	Run      string `json:"run"`
+	// Deadline, if set, is when it expires, whether or not anyone has seen it.
+	Deadline time.Time `json:"-"`
 }
 
 // A Proposal is a staged call.
@@ -73,6 +76,7 @@ type Proposal struct {
 	Granted string `json:"grant,omitempty"`
 
 	lifetimeMillis int64
+	firm bool
 }
 
 // A Vote is one person's answer.
@@ -84,7 +88,7 @@ type Vote struct {
 }
 
 const selectProposals = `SELECT id, state, agent, tool, CAST(args AS BLOB), precondition, summary, diff, scope, requester, task,
-	occasion, run, digest, why, need, grantable, created_at, expires_at, decided_at, reason, outcome, granted, lifetime_ms,
+	occasion, run, digest, why, need, grantable, created_at, expires_at, decided_at, reason, outcome, granted, lifetime_ms, firm,
 	(SELECT json_group_array(json_object('person', person, 'channel', channel, 'approves', json(iif(approves, 'true', 'false')))
 		ORDER BY votes.rowid) FROM votes WHERE proposal = proposals.id)
 	FROM proposals `
@@ -93,7 +97,7 @@ func (p *Proposal) fields() []any {
 	return []any{
 		&p.ID, &p.State, &p.Agent, &p.Tool, (*[]byte)(&p.Args), &p.Precondition, &p.Summary, &p.Diff, &p.Scope, &p.Requester, &p.Task,
 		&p.Occasion, &p.Run, &p.Digest, &p.Why, &p.Need, &p.Grantable, &p.CreatedAt, &p.ExpiresAt, &p.DecidedAt, &p.Reason,
-		&p.Outcome, &p.Granted, &p.lifetimeMillis, store.JSON(&p.Votes),
+		&p.Outcome, &p.Granted, &p.lifetimeMillis, &p.firm, store.JSON(&p.Votes),
 	}
 }
 
@@ -147,4 +151,23 @@ func Canonical(args []byte) (json.RawMessage, error) {
 func (c Call) digest() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", c.Agent, c.Tool, c.Args, c.Precondition))
 	return hex.EncodeToString(sum[:])
+}
+
+// Unsettled returns the newest actions that have failed or are unknown since a time.
+func Unsettled(q store.Querier, since time.Time, limit int) ([]Proposal, error) {
+	return store.All(q, (*Proposal).fields, selectProposals+`WHERE state IN ('failed', 'unknown') AND decided_at > ? ORDER BY number DESC LIMIT ?`, since, limit)
+}
+
+// Waits sums up how long decisions have taken.
+type Waits struct {
+	Decided                   int
+	TotalSeconds, OldestSeconds float64
+}
+
+// MeasureWaits returns how long people took over the proposals that they decided, and
+// how long the oldest pending one has waited.
+func MeasureWaits(q store.Querier, now time.Time) (Waits, error) {
+	return store.One(q, func(w *Waits) []any { return []any{&w.Decided, &w.TotalSeconds, &w.OldestSeconds} }, `SELECT count(*), total(decided_at - created_at) / 1000,
+		(SELECT coalesce(? - min(created_at), 0) / 1000.0 FROM proposals WHERE state = 'pending')
+		FROM proposals WHERE state NOT IN ('pending', 'expired', 'withdrawn')`, now)
 }

@@ -37,20 +37,23 @@ func (b *Book) Stage(tx *store.Tx, by audit.Stamp, d Draft, ruling Ruling, w Wai
 			return Proposal{}, err
 		}
 		need, lifetime := 1, b.config().ExpireAfter
+		if !d.Deadline.IsZero() {
+			lifetime = d.Deadline.Sub(tx.Now)
+		}
 		if ruling.Rule == ApproveTwo {
 			need = 2
 		}
 		id, err = store.Value[string](tx, `INSERT INTO proposals (agent, tool, args, precondition, digest, summary, diff, scope, why,
-			need, grantable, requester, task, occasion, run, state, created_at, expires_at, lifetime_ms, remind_at)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?) RETURNING 'p' || number`,
+			need, grantable, requester, task, occasion, run, state, created_at, expires_at, lifetime_ms, remind_at, firm)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?) RETURNING 'p' || number`,
 			d.Agent, d.Tool, string(d.Args), d.Precondition, d.digest(), tx.Scrub(d.Summary), tx.Scrub(d.Diff), d.Scope, ruling.Why,
 			need, ruling.Grantable, d.Requester, d.Task, d.Occasion, d.Run, tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(),
-			tx.Now.Add(lifetime-min(lifetime/4, longestNotice)))
+			tx.Now.Add(lifetime-min(lifetime/4, longestNotice)), !d.Deadline.IsZero())
 		if err != nil {
 			return Proposal{}, err
 		}
 	}
-	if err := tx.Exec(`INSERT OR REPLACE INTO waiters VALUES (?, ?, ?, ?)`, id, w.Conversation, w.Task, w.Run); err != nil {
+	if err := tx.Exec(`INSERT OR REPLACE INTO waiters SELECT ?1, ?2, ?3, ?4 WHERE ?2`, id, w.Conversation, w.Task, w.Run); err != nil {
 		return Proposal{}, err
 	}
 	p, err := Get(tx, id)
@@ -146,6 +149,15 @@ func (b *Book) reissue(tx *store.Tx, p Proposal, approvers []people.Person) erro
 func TakeWaiters(tx *store.Tx, id string) ([]Waiter, error) {
 	return store.All(tx, func(w *Waiter) []any { return []any{&w.Conversation, &w.Task, &w.Run} },
 		`DELETE FROM waiters WHERE proposal = ? RETURNING conversation, task, run`, id)
+}
+
+// Withdraw ends a pending proposal, and reports false if it is not pending.
+func (b *Book) Withdraw(tx *store.Tx, by audit.Stamp, id, reason string) (bool, error) {
+	withdrawn, err := tx.Changed(`UPDATE proposals SET state = 'withdrawn', reason = ?, decided_at = ? WHERE id = ? AND state = 'pending'`, reason, tx.Now, id)
+	if err == nil && withdrawn {
+		_, err = b.announce(tx, by, id, audit.Detail{"reason": reason})
+	}
+	return withdrawn, err
 }
 
 // An Abandoned proposal is one that a waiter has stopped waiting for.

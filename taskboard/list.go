@@ -63,3 +63,11 @@ func AgentsAbove(q store.Querier, id string) ([]string, error) {
 		SELECT assignee FROM above CROSS JOIN tasks USING (id) WHERE kind = 'work'
 		UNION SELECT origin ->> '$.asked_by.agent' FROM above CROSS JOIN tasks USING (id) WHERE origin ->> '$.asked_by.conversation'`, id)
 }
+
+// Page returns the tasks of a status, or of any, whose Number is below before, newest first.
+func Page(q store.Querier, status Status, before int64, limit int) ([]Task, error) {
+	if status == "" {
+		return store.All(q, (*Task).fields, selectTasks+`WHERE number < ? ORDER BY number DESC LIMIT ?`, before, limit)
+	}
+	return store.All(q, (*Task).fields, selectTasks+`INDEXED BY tasks_by_status WHERE status = ? AND number < ? ORDER BY number DESC LIMIT ?`, status, before, limit)
+}

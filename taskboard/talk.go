@@ -31,20 +31,23 @@ type MessageFilter struct {
 	Agent, Other string
 	// Search is any text. A message must have each of its words.
 	Search string
+	// Before picks those with a lower id.
+	Before int64
 }
 
 // Messages returns the newest messages between agents.
 func Messages(q store.Querier, f MessageFilter, limit int) ([]Message, error) {
 	const query = `SELECT id, at, sender, recipient, task, text FROM agent_messages
-		WHERE ?1 IN ('', sender, recipient) AND ?2 IN ('', sender, recipient) `
+		WHERE ?1 IN ('', sender, recipient) AND ?2 IN ('', sender, recipient) AND id < ?4 `
+	before := cmp.Or(f.Before, math.MaxInt64)
 	var phrases []string
 	for word := range strings.FieldsSeq(strings.ReplaceAll(f.Search, "\x00", " ")) {
 		// Quoted, nothing in a word is FTS5 syntax.
 		phrases = append(phrases, `"`+strings.ReplaceAll(word, `"`, `""`)+`"`)
 	}
 	if len(phrases) == 0 {
-		return store.All(q, (*Message).fields, query+`ORDER BY id DESC LIMIT ?3`, f.Agent, f.Other, limit)
+		return store.All(q, (*Message).fields, query+`ORDER BY id DESC LIMIT ?3`, f.Agent, f.Other, limit, before)
 	}
-	return store.All(q, (*Message).fields, query+`AND id IN (SELECT rowid FROM agent_messages_text(?4)) ORDER BY id DESC LIMIT ?3`,
-		f.Agent, f.Other, limit, strings.Join(phrases, " "))
+	return store.All(q, (*Message).fields, query+`AND id IN (SELECT rowid FROM agent_messages_text(?5)) ORDER BY id DESC LIMIT ?3`,
+		f.Agent, f.Other, limit, before, strings.Join(phrases, " "))
 }

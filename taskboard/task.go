@@ -86,6 +86,8 @@ type Origin struct {
 	// Requester is the person on whose behalf it is done, if any.
 	Requester string               `json:"requester"`
 	Files     []channel.Attachment `json:"files,omitempty"`
+	// Token is the name of the API token through which it came, if any.
+	Token string `json:"token,omitempty"`
 	// Scope names the conversation that it is worked in. Empty means that of the chat
 	// where it was given, so that the person can follow it up.
 	Scope string `json:"context,omitempty"`
@@ -133,6 +135,7 @@ type Task struct {
 	UpdatedAt    time.Time `json:"updated_at"`
 	FinishedAt   time.Time `json:"finished_at,omitzero"`
 
+	Number int64 `json:"-"`
 	RootRun    string    `json:"-"`
 	Lane       string    `json:"-"`
 	Claim      string    `json:"-"`
@@ -141,13 +144,13 @@ type Task struct {
 
 const selectTasks = `SELECT id, kind, status, assignee, spec, origin, parent, root, proposal,
 	(SELECT json_group_array(subject) FROM task_waits WHERE task = tasks.id), due_at, scheduled_for, late, spent, result,
-	created_at, updated_at, finished_at, root_run, lane, claim, lease_until FROM tasks `
+	created_at, updated_at, finished_at, root_run, lane, claim, lease_until, number FROM tasks `
 
 func (t *Task) fields() []any {
 	return []any{
 		&t.ID, &t.Kind, &t.Status, &t.Assignee, store.JSON(&t.Spec), store.JSON(&t.Origin), &t.Parent, &t.Root, &t.Proposal,
 		store.JSON(&t.WaitingFor), &t.DueAt, &t.ScheduledFor, &t.Late, &t.SpentNano, &t.Result,
-		&t.CreatedAt, &t.UpdatedAt, &t.FinishedAt, &t.RootRun, &t.Lane, &t.Claim, &t.LeaseUntil,
+		&t.CreatedAt, &t.UpdatedAt, &t.FinishedAt, &t.RootRun, &t.Lane, &t.Claim, &t.LeaseUntil, &t.Number,
 	}
 }
 

@@ -20,6 +20,7 @@ CREATE TABLE proposals (
     created_at   INTEGER NOT NULL,
     expires_at   INTEGER NOT NULL,
     lifetime_ms  INTEGER NOT NULL,
+    firm         INTEGER NOT NULL, -- it expires on time, seen or not
     remind_at    INTEGER NOT NULL, -- 0 once the approvers have been reminded
     decided_at   INTEGER NOT NULL DEFAULT 0,
     reason       TEXT NOT NULL DEFAULT '',

@@ -165,3 +165,9 @@ func Dismiss(tx *store.Tx, by audit.Stamp, id string) error {
 	}
 	return audit.Append(tx, by, "delivery.dismissed", r.name(), nil)
 }
+
+// Undelivered returns the newest deliveries that have ended as failed or unknown.
+func Undelivered(q store.Querier, limit int) ([]Delivery, error) {
+	return deliveries(q, selectRows+`WHERE id IN (SELECT id FROM outbox WHERE state IN ('sending', 'failed', 'unknown')) AND state != 'sending'
+		ORDER BY id DESC LIMIT ?`, limit)
+}

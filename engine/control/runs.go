@@ -46,3 +46,19 @@ func Cost(r Run) string {
 	}
 	return "cost unknown"
 }
+
+// RunsBefore returns the runs whose Number is below before, newest first.
+func RunsBefore(q store.Querier, before int64, limit int) ([]Run, error) { return journal.RunsBefore(q, before, limit) }
+
+// Journal returns a run's messages.
+func Journal(q store.Querier, r Run) ([]model.Message, error) {
+	entries, err := journal.History(q, r.Conversation, r.Number, r.Number)
+	messages := make([]model.Message, len(entries))
+	for i, e := range entries {
+		messages[i] = e.Message
+	}
+	return messages, err
+}
+
+// QueuedInputs returns how many messages and outcomes wait for a run.
+func QueuedInputs(q store.Querier) (int, error) { return journal.CountInputs(q) }

@@ -32,6 +32,7 @@ CREATE TABLE tasks (
 CREATE INDEX tasks_ready ON tasks (kind, assignee, rank, number, lane) WHERE status = 'todo' AND due_at = 0;
 CREATE INDEX tasks_timed ON tasks (due_at) WHERE status = 'todo' AND due_at > 0;
 CREATE INDEX tasks_open ON tasks (number) WHERE finished_at = 0;
+CREATE INDEX tasks_by_status ON tasks (status, number);
 CREATE INDEX tasks_by_finish ON tasks (finished_at) WHERE finished_at > 0;
 CREATE INDEX tasks_by_parent ON tasks (parent) WHERE parent != '';
 CREATE INDEX tasks_open_by_parent ON tasks (parent) WHERE parent != '' AND finished_at = 0;

@@ -43,6 +43,9 @@ func (f *Flow) Decide(tx *store.Tx, d approvals.Decision) (approvals.Proposal, e
 	if err != nil {
 		return p, err
 	}
+	if p.Agent == "" && p.State == approvals.Approved {
+		return f.answered(tx, d.Stamp, p)
+	}
 	switch p.State {
 	case approvals.Approved:
 		_, err = taskboard.Create(tx, d.Stamp, taskboard.Task{

@@ -102,3 +102,8 @@ func InputsOf(q store.Querier, r Run) ([]Input, error) {
 func DropInputsOf(tx *store.Tx, r Run) error {
 	return tx.Exec(`DELETE FROM inputs WHERE conversation = ? AND run = ?`, r.Conversation, r.Number)
 }
+
+// CountInputs returns how many inputs wait for a run.
+func CountInputs(q store.Querier) (int, error) {
+	return store.Value[int](q, `SELECT count(*) FROM inputs WHERE NOT passive`)
+}

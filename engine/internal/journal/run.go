@@ -152,3 +152,8 @@ func (r *Run) Save(tx *store.Tx) (newCost int64, err error) {
 
 // RootNumber returns the number of the run that began this one's work.
 func (r *Run) RootNumber() int64 { return runNumber(r.Root) }
+
+// RunsBefore returns the runs whose Number is below before, newest first.
+func RunsBefore(q store.Querier, before int64, limit int) ([]Run, error) {
+	return store.All(q, (*Run).fields, selectRuns+`WHERE number < ? ORDER BY number DESC LIMIT ?`, before, limit)
+}

@@ -1,0 +1,83 @@
+package cli
+
+func (p *program) adminCommand() *cobra.Command {
+	return group("admin", "Open the admin page", &cobra.Command{
+		Use: "url [PERSON]", Short: "Print a one-time sign-in link", Args: cobra.MaximumNArgs(1), RunE: p.inHome(func(s *session) error {
+			person := strings.Join(s.args, "")
+			if len(s.args) > 0 && person == "" {
+				return errors.New("PERSON is empty; name an approver, or leave it out to act as the operator")
+			}
+			base, err := s.adminAddress()
+			if err != nil {
+				return err
+			}
+			return s.actAndSay(func(_ *session, tx *store.Tx, by control.Actor) (string, error) { return admin.NewLink(tx, by.Stamp, base, person) })
+		}),
+	})
+}
+
+func (s *session) adminAddress() (string, error) {
+	settings := s.Config().Admin
+	if !s.running {
+		if settings.Listen == admin.Off || strings.HasSuffix(settings.Listen, ":0") {
+			return "", fmt.Errorf("admin.listen is %q and the service is not running, so the page has no address", settings.Listen)
+		}
+		return settings.BaseURL(settings.Listen), nil
+	}
+	base, problem, err := admin.Listener(s.DB)
+	if err == nil && base == "" {
+		err = fmt.Errorf("the admin page is not served: %s; change admin.listen", cmp.Or(problem, "the service is still starting"))
+	}
+	return base, err
+}
+
+// announceAdminPage prints a sign-in link to a terminal, and never to a log.
+func (p *program) announceAdminPage(ctx context.Context, a *app.App, base string) {
+	if !term.IsTerminal(int(os.Stderr.Fd())) {
+		return
+	}
+	var link string
+	err := a.DB.Write(ctx, func(tx *store.Tx) (err error) {
+		link, err = admin.NewLink(tx, audit.System("service"), base, "")
+		return err
+	})
+	if err != nil {
+		slog.Error("no sign-in link could be made", "error", err)
+		return
+	}
+	fmt.Fprintf(p.log, "Admin page (this link works once, for %s): %s\n", words.Duration(admin.LinkLifetime), link)
+}
+
+func (p *program) tokenCommand() *cobra.Command {
+	var reportTo string
+	create := p.changeCommand("create NAME", "Make an API token, and print it this once", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
+		names, err := s.Control.Names(tx)
+		var address relay.Address
+		if err := errors.Join(err, readFlag("report-to", reportTo, &address, names.Address), approverOnly(by)); err != nil {
+			return "", err
+		}
+		return api.CreateToken(tx, by.Stamp, s.args[0], address)
+	})
+	create.Flags().StringVar(&reportTo, "report-to", "", "the `ADDRESS` for the results of its tasks (default: delivery.notify)")
+	revoke := p.changeCommand("revoke NAME", "End an API token", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
+		return "Revoked.", cmp.Or(approverOnly(by), api.RevokeToken(tx, by.Stamp, s.args[0]))
+	})
+	create.Args, revoke.Args = exactly("NAME"), exactly("NAME")
+	return group("token", "Manage API tokens", create, revoke,
+		withJSON(&cobra.Command{Use: "list", Short: "List the API tokens", Args: exactly(), RunE: p.inHome(func(s *session) error {
+			tokens, err := api.Tokens(s.DB)
+			if err != nil {
+				return err
+			}
+			return printRows(s.printer, tokens, "There are no API tokens.", "NAME CREATED REPORTS-TO", func(t api.Token) []any {
+				return []any{t.Name, t.CreatedAt, cmp.Or(t.ReportTo, "delivery.notify")}
+			})
+		})}))
+}
+
+func approverOnly(by control.Actor) error {
+	if by.IsApprover() {
+		return nil
+	}
+	return errors.New("only an approver can manage tokens")
+}

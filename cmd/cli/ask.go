@@ -1,0 +1,73 @@
+package cli
+
+const (
+	askName    = "ask"
+	answerPoll = 200 * time.Millisecond
+	// askFailed is the exit code of every error of ask, as 1 and 2 are answers.
+	askFailed = 3
+)
+
+// An exitCode ends the program with that code, and without a message.
+type exitCode int
+
+func (c exitCode) Error() string { return "exit code " + strconv.Itoa(int(c)) }
+
+func (p *program) askCommand() *cobra.Command {
+	var timeout string
+	cmd := withJSON(&cobra.Command{
+		Use: askName + " TEXT", Short: "Put a card to the approvers, and wait for the answer", Args: atLeast("TEXT"),
+		Long: "Put a card to the approvers, and wait for the answer, also through a restart of the service.\n\n" +
+			"Exit codes: 0 approved, 1 rejected, 2 expired, 3 on an error.",
+		RunE: p.inHome(func(s *session) error {
+			var limit time.Duration
+			if err := readFlag("timeout", timeout, &limit, words.ParseDuration); err != nil {
+				return err
+			}
+			ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+			defer stop()
+			var question approvals.Proposal
+			s.freeText = true
+			err := s.act(func(tx *store.Tx, by control.Actor) (err error) {
+				question, err = s.Control.Ask(tx, by.Stamp, "a script on the host", strings.Join(s.args, " "), limit)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			slog.Info("waiting for an answer", "proposal", question.ID, "expires", s.time(question.ExpiresAt))
+			return s.awaitAnswer(ctx, question.ID)
+		}),
+	})
+	cmd.Flags().StringVar(&timeout, "timeout", "", "how long to wait, such as `30m` (default: approvals.expire_after)")
+	return cmd
+}
+
+func (s *session) awaitAnswer(ctx context.Context, id string) error {
+	for {
+		answer, err := control.AnswerTo(s.DB, id)
+		switch {
+		case err != nil:
+		case answer.State != approvals.Pending:
+			return s.printAnswer(answer)
+		case !answer.ExpiresAt.After(time.Now()):
+			err = s.DB.Write(s.ctx, s.Control.ExpireDue) // the service may be down
+		case !store.Sleep(ctx, answerPoll):
+			err = s.DB.Write(s.ctx, func(tx *store.Tx) error { return s.Control.Unask(tx, audit.Person("", "cli", "cli"), id) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *session) printAnswer(answer control.Answer) (err error) {
+	if s.json {
+		err = s.printJSON(answer)
+	} else {
+		err = s.printf("%s", words.Sentence(answer.Summary))
+	}
+	if err != nil || answer.State == approvals.Approved {
+		return err
+	}
+	return cmp.Or(map[approvals.State]exitCode{approvals.Rejected: 1, approvals.Expired: 2}[answer.State], askFailed)
+}

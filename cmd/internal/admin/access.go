@@ -1,0 +1,108 @@
+package admin
+
+// Schema is the package's tables.
+//
+//go:embed migrations
+var Schema embed.FS
+
+const (
+	// LinkLifetime is how long a sign-in link can be used.
+	LinkLifetime    = 10 * time.Minute
+	sessionLifetime = 12 * time.Hour
+)
+
+func digest(secret string) []byte {
+	sum := sha256.Sum256([]byte(secret))
+	return sum[:]
+}
+
+func issue(tx *store.Tx, kind, person string, lifetime time.Duration) (string, error) {
+	secret := rand.Text()
+	return secret, errors.Join(tx.Exec(`DELETE FROM admin_passes WHERE expires_at <= ?`, tx.Now),
+		tx.Exec(`INSERT INTO admin_passes VALUES (?, ?, ?, ?)`, digest(secret), kind, person, tx.Now.Add(lifetime)))
+}
+
+// Listener returns the address at which the service last listened, or else why it could not.
+func Listener(q store.Querier) (address, problem string, err error) {
+	_, _, err = store.Maybe(q, func(*struct{}) []any { return []any{&address, &problem} }, `SELECT url, problem FROM admin_listener`)
+	return address, problem, err
+}
+
+// NewLink returns a link below base that signs one browser in, as an approver or, without
+// a name, as the operator.
+func NewLink(tx *store.Tx, by audit.Stamp, base, name string) (string, error) {
+	if name != "" {
+		person, err := people.Named(tx, name)
+		if err != nil || person.Role != people.Approver {
+			return "", cmp.Or(err, words.Refuse("the admin page shows everyone's work, so it is for approvers, and %s is a %s", person.Name, person.Role))
+		}
+		name = person.Name
+	}
+	secret, err := issue(tx, "link", name, LinkLifetime)
+	return base + "/signin?code=" + secret, errors.Join(err, audit.Append(tx, by, "admin.link", name, nil))
+}
+
+// cookieName has the port in it, as browsers share cookies between the ports of a host.
+func cookieName(r *http.Request) string { return "countersign" + (&url.URL{Host: r.Host}).Port() }
+
+func (s *Server) setCookie(w http.ResponseWriter, r *http.Request, value string, maxAge int) {
+	http.SetCookie(w, &http.Cookie{
+		Name: cookieName(r), Value: value, Path: "/", MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteLaxMode,
+		Secure: strings.HasPrefix(s.Config.URL, "https:") && !isLoopback((&url.URL{Host: r.Host}).Hostname()),
+	})
+}
+
+func (s *Server) signIn(w http.ResponseWriter, r *http.Request) {
+	var session string
+	err := s.DB.Write(r.Context(), func(tx *store.Tx) error {
+		person, valid, err := store.Maybe(tx, store.Column[string],
+			`DELETE FROM admin_passes WHERE digest = ? AND kind = 'link' AND expires_at > ? AND ? RETURNING person`,
+			digest(r.URL.Query().Get("code")), tx.Now, r.Method == http.MethodGet)
+		if err != nil || !valid {
+			return err
+		}
+		session, err = issue(tx, "session", person, sessionLifetime)
+		return errors.Join(err, audit.Append(tx, audit.Person(person, "admin", "admin"), "admin.signed_in", person, nil))
+	})
+	switch {
+	case err != nil:
+		s.fail(w, r, nil, err)
+	case session == "":
+		s.render(w, http.StatusUnauthorized, "signin", frame{Title: "Sign in", Problem: "That link has been used, or has expired."})
+	default:
+		s.setCookie(w, r, session, int(sessionLifetime.Seconds()))
+		http.Redirect(w, r, "/", http.StatusSeeOther)
+	}
+}
+
+// A visitor is whoever has a session.
+type visitor struct {
+	control.Actor
+	session string
+}
+
+// formToken proves that a form came from one of our pages in this session.
+func (v *visitor) formToken() string { return hex.EncodeToString(digest("form " + v.session)) }
+
+// visitorOf returns nil without a session. One ends when its person is no longer an approver.
+func (s *Server) visitorOf(r *http.Request) (*visitor, error) {
+	cookies := r.CookiesNamed(cookieName(r))
+	if len(cookies) == 0 {
+		return nil, nil
+	}
+	v := &visitor{session: cookies[0].Value}
+	name, valid, err := store.Maybe(s.DB, store.Column[string],
+		`SELECT person FROM admin_passes WHERE digest = ? AND kind = 'session' AND expires_at > ?`, digest(v.session), time.Now())
+	if err == nil && name != "" {
+		v.Person, valid, err = people.ByName(s.DB, name)
+	}
+	if err != nil || !valid || !v.IsApprover() {
+		return nil, err
+	}
+	v.Stamp = audit.Person(name, "admin", "admin")
+	return v, nil
+}
+
+func (p *post) signOut() (string, error) {
+	return "", p.write(func(tx *store.Tx) error { return tx.Exec(`DELETE FROM admin_passes WHERE digest = ?`, digest(p.by.session)) })
+}

@@ -1,0 +1,73 @@
+package admin
+
+type agentView struct {
+	control.AgentStatus
+	Agent     *agent.Agent
+	Model     string
+	Refusal   string
+	Rules     []toolRule
+	Grants    []approvals.Grant
+	SpentNano int64
+}
+
+// A toolRule is one tool's rule where a policy sets it.
+type toolRule struct {
+	Tool string
+	Rule approvals.Rule
+	From string
+}
+
+func (v *visit) agents() (any, error) {
+	roster := v.Control.Roster()
+	status, err := v.Control.Status(v.DB, true)
+	grants, grantsErr := approvals.Grants(v.DB)
+	spend, spendErr := budget.Since(v.DB, budget.DayOf(time.Now(), roster.Zone))
+	errs := []error{err, grantsErr, spendErr}
+	var views []agentView
+	for _, s := range status.Agents {
+		view := agentView{AgentStatus: s, Agent: roster.Get(s.ID)}
+		if view.Agent == nil {
+			continue
+		}
+		view.Model, view.Refusal, err = lineup.InForce(v.DB, s.ID)
+		view.Rules = rules(roster.Policy, view.Agent.Policy)
+		view.Grants = slices.DeleteFunc(slices.Clone(grants), func(g approvals.Grant) bool { return g.Agent != s.ID })
+		if i := slices.IndexFunc(spend, func(each budget.Spend) bool { return each.Agent == s.ID }); i >= 0 {
+			view.SpentNano = spend[i].Nano
+		}
+		views, errs = append(views, view), append(errs, err)
+	}
+	return views, errors.Join(errs...)
+}
+
+func rules(instance, own approvals.Policy) []toolRule {
+	var all []toolRule
+	for tool, rule := range own {
+		all = append(all, toolRule{tool, rule, "agent.toml"})
+	}
+	for tool, rule := range instance {
+		if _, overridden := own[tool]; !overridden {
+			all = append(all, toolRule{tool, rule, "countersign.toml"})
+		}
+	}
+	slices.SortFunc(all, func(a, b toolRule) int { return strings.Compare(a.Tool, b.Tool) })
+	return all
+}
+
+func (p *post) changeAgent() (string, error) {
+	id := p.field("agent")
+	switch who := cmp.Or(id, "all agents"); p.field("action") {
+	case "pause":
+		return "Paused " + who + ".", p.write(func(tx *store.Tx) error { return p.Control.Pause(tx, p.by.Actor, id) })
+	case "resume":
+		return "Resumed " + who + ".", p.write(func(tx *store.Tx) error { return p.Control.Resume(tx, p.by.Actor, id) })
+	}
+	return "", errUnknownAction
+}
+
+func (p *post) revoke() (string, error) {
+	return "Revoked " + p.PathValue("id") + ".", p.write(func(tx *store.Tx) error {
+		_, err := p.Control.Revoke(tx, p.by.Actor, p.PathValue("id"))
+		return err
+	})
+}

@@ -1,0 +1,90 @@
+package admin
+
+// troubleShownFor is how long a failed or unknown action stays on the first page.
+const troubleShownFor = 3 * 24 * time.Hour
+
+type nowPage struct {
+	control.Status
+	Proposals  []control.ProposalReport
+	Deliveries []relay.Delivery
+	Actions    []troubledAction
+	Spend      []budget.Spend
+	SpentNano  int64
+}
+
+// A troubledAction has failed or is unknown.
+type troubledAction struct {
+	Subject, State, Agent, Summary, Cause string
+	At                                    time.Time
+}
+
+func (v *visit) now() (any, error) {
+	var page nowPage
+	var errs [6]error
+	var pending []approvals.Proposal
+	page.Status, errs[0] = v.Control.Status(v.DB, true)
+	pending, errs[1] = approvals.InState(v.DB, approvals.Pending, pageRows)
+	page.Proposals, errs[2] = control.ReportOn(v.DB, pending...)
+	page.Deliveries, errs[3] = relay.Undelivered(v.DB, pageRows)
+	page.Actions, errs[4] = v.troubledActions()
+	page.Spend, errs[5] = budget.Since(v.DB, budget.DayOf(time.Now(), v.Control.Roster().Zone))
+	for _, s := range page.Spend {
+		page.SpentNano += s.Nano
+	}
+	return page, errors.Join(errs[:]...)
+}
+
+func (v *visit) troubledActions() ([]troubledAction, error) {
+	since := time.Now().Add(-troubleShownFor)
+	proposals, err := approvals.Unsettled(v.DB, since, pageRows)
+	var actions []troubledAction
+	for _, p := range proposals {
+		actions = append(actions, troubledAction{p.ID, string(p.State), p.Agent, p.Summary, p.Outcome, p.DecidedAt})
+	}
+	calls, _, callsErr := audit.Search(v.DB, audit.Filter{Action: "call.unknown"}, pageRows)
+	for _, e := range calls {
+		var detail struct{ Summary, Cause string }
+		if e.At.After(since) && json.Unmarshal(e.Detail, &detail) == nil {
+			actions = append(actions, troubledAction{e.Subject, "unknown", strings.TrimPrefix(e.Actor, "agent:"), detail.Summary, detail.Cause, e.At})
+		}
+	}
+	slices.SortFunc(actions, func(a, b troubledAction) int { return b.At.Compare(a.At) })
+	return actions, errors.Join(err, callsErr)
+}
+
+func (v *visit) proposal() (any, error) {
+	p, err := approvals.Get(v.DB, v.PathValue("id"))
+	if err != nil {
+		return nil, err
+	}
+	reports, err := control.ReportOn(v.DB, p)
+	if err != nil {
+		return nil, err
+	}
+	return &reports[0], nil
+}
+
+func (p *post) decide() (done string, err error) {
+	err = p.write(func(tx *store.Tx) error {
+		verdict := approvals.Verdict(p.field("verdict"))
+		if verdict != approvals.No && p.field("reason") != "" {
+			return words.Refuse("nothing was approved: an approval covers the call as it stands, so clear the reason or reject")
+		}
+		proposal, err := p.Control.Decide(tx, p.by.Actor, p.PathValue("id"), verdict, p.field("reason"))
+		done = proposal.ID + " is " + proposal.History() + "."
+		return err
+	})
+	p.PostForm.Set("proposal", p.PathValue("id"))
+	return done, err
+}
+
+func (p *post) changeDelivery() (string, error) {
+	id := p.PathValue("id")
+	switch p.field("action") {
+	case "retry":
+		return "Queued " + id + " again.", p.write(func(tx *store.Tx) error { return p.Outbox.Retry(tx, p.by.Stamp, id) })
+	case "dismiss":
+		return "Dismissed " + id + ".", p.write(func(tx *store.Tx) error { return relay.Dismiss(tx, p.by.Stamp, id) })
+	}
+	return "", errUnknownAction
+}

@@ -1,0 +1,96 @@
+package admin
+
+func (v *visit) runs() (any, error) {
+	var page struct {
+		Runs  []control.Run
+		Older string
+		Chart chart
+	}
+	runs, err := control.RunsBefore(v.DB, v.before(), pageRows+1)
+	page.Runs, page.Older = paged(v, runs, func(r control.Run) int64 { return r.Number })
+	today := time.Now().In(v.Control.Roster().Zone)
+	spend, spendErr := budget.Since(v.DB, budget.DayOf(today.AddDate(0, 0, 1-chartDays), today.Location()))
+	page.Chart = newChart(spend, today)
+	return page, errors.Join(err, spendErr)
+}
+
+func (v *visit) run() (any, error) {
+	var page struct {
+		control.RunReport
+		Journal []model.Message
+	}
+	var err error
+	if page.RunReport, err = control.ReportOnRun(v.DB, v.PathValue("id")); err != nil {
+		return nil, err
+	}
+	page.Journal, err = control.Journal(v.DB, page.Run)
+	return page, err
+}
+
+func (v *visit) conversations() (any, error) {
+	page := struct {
+		Agents   []string
+		Messages []taskboard.Message
+		Older    string
+	}{Agents: v.Control.Roster().IDs()}
+	filter := taskboard.MessageFilter{Agent: v.query("agent"), Other: v.query("with"), Search: v.query("search"), Before: v.before()}
+	messages, err := taskboard.Messages(v.DB, filter, pageRows+1)
+	page.Messages, page.Older = paged(v, messages, func(m taskboard.Message) int64 { return m.ID })
+	return page, err
+}
+
+type auditRow struct {
+	audit.Entry
+	Facts []control.Fact
+}
+
+func (v *visit) audit() (any, error) {
+	var page struct {
+		Actors, Actions []string
+		Rows            []auditRow
+		Older           string
+	}
+	filter := audit.Filter{Actor: v.query("actor"), Action: v.query("action"), Subject: v.query("subject"), Before: v.before()}
+	if typed := v.query("until"); typed != "" {
+		day, err := time.ParseInLocation(time.DateOnly, typed, v.Control.Roster().Zone)
+		if err != nil {
+			return nil, words.Refuse("write the day like 2027-01-05")
+		}
+		filter.Until = day.AddDate(0, 0, 1)
+	}
+	entries, next, err := audit.Search(v.DB, filter, pageRows)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range entries {
+		page.Rows = append(page.Rows, auditRow{e, detailFacts(e.Detail)})
+	}
+	page.Older = v.older(next)
+	page.Actors, page.Actions, err = audit.Kinds(v.DB)
+	return page, err
+}
+
+func detailFacts(detail json.RawMessage) []control.Fact {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(detail, &fields) != nil {
+		return []control.Fact{{Name: "detail", Value: string(detail)}}
+	}
+	var facts []control.Fact
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		var text string
+		if json.Unmarshal(fields[name], &text) != nil {
+			text = string(fields[name])
+		}
+		if text != "" {
+			facts = append(facts, control.Fact{Name: name, Value: text})
+		}
+	}
+	return facts
+}
+
+func (v *visit) doctor() (any, error) {
+	findings := v.Doctor(v.Context())
+	order := map[checkup.Status]int{checkup.Fail: 0, checkup.Warn: 1, checkup.OK: 2}
+	slices.SortStableFunc(findings, func(a, b checkup.Finding) int { return order[a.Status] - order[b.Status] })
+	return findings, nil
+}

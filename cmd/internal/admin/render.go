@@ -1,0 +1,126 @@
+package admin
+
+var (
+	//go:embed static
+	static embed.FS
+	//go:embed templates
+	templateFiles embed.FS
+)
+
+// Parsing waits for the first page, so that a service whose page nobody opens pays nothing.
+var templates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"visible": markup.Visible, "dollars": taskboard.Dollars, "cost": control.Cost, "receipt": control.Receipt,
+		"join": strings.Join, "sentence": words.Sentence, "count": words.Count, "line": words.Line, "shorten": words.Shorten,
+		"has": slices.Contains[[]string], "tone": tone, "diffLines": diffLines, "link": link,
+		"label": func(v any) string { return strings.ReplaceAll(fmt.Sprint(v), "_", " ") },
+		"ago":   func(t time.Time) string { return words.Duration(time.Since(t)) },
+		"until": func(t time.Time) string { return words.Duration(time.Until(t)) },
+		"inner": func(f frame, data any) frame { f.Data = data; return f },
+	}).ParseFS(templateFiles, "templates/*.html"))
+})
+
+// A note is what came of a form.
+type note struct {
+	done, problem string
+	typed         url.Values
+}
+
+// A frame is what every page is given.
+type frame struct {
+	Title, Section string
+	Who, Token     string
+	Done, Problem  string
+	Typed, Query   url.Values
+	Data           any
+
+	zone *time.Location
+}
+
+// Time writes a time in the instance's zone.
+func (f frame) Time(t time.Time) string { return t.In(f.zone).Format("2 Jan 2006 15:04:05") }
+
+// Sections lists the navigation.
+func (frame) Sections() []string {
+	return []string{"Now", "Tasks", "Agents", "Runs", "Conversations", "Audit", "Secrets", "Doctor"}
+}
+
+// Path returns a section's address.
+func (frame) Path(section string) string { return "/" + strings.TrimPrefix(strings.ToLower(section), "now") }
+
+func (s *Server) frame(r *http.Request, by *visitor, title string) frame {
+	f := frame{Title: title, Query: r.URL.Query(), zone: s.Control.Roster().Zone}
+	first, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	f.Section = "/" + first
+	if by == nil {
+		return f
+	}
+	f.Who, f.Token = cmp.Or(by.Person.Name, "operator"), by.formToken()
+	if r.Header.Get("X-Refresh") == "" {
+		if stored, found := s.notes.LoadAndDelete(by.session); found {
+			n := stored.(note)
+			f.Done, f.Problem, f.Typed = n.done, n.problem, n.typed
+		}
+	}
+	return f
+}
+
+// render scrubs the whole page, which covers what was stored before it became a secret.
+func (s *Server) render(w http.ResponseWriter, status int, name string, f frame) {
+	var page strings.Builder
+	if err := templates().ExecuteTemplate(&page, name+".html", f); err != nil {
+		slog.Error("a page could not be rendered", "page", name, "error", err)
+		http.Error(w, "This page could not be made. The service's log has the cause.", http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	if _, err := io.WriteString(w, s.DB.Secrets.Scrub(page.String())); err != nil {
+		slog.Debug("a page was not written", "error", err)
+	}
+}
+
+func (s *Server) fail(w http.ResponseWriter, r *http.Request, by *visitor, err error) {
+	f, status := s.frame(r, by, "Not found"), http.StatusNotFound
+	f.Problem = words.Sentence(err.Error())
+	if !words.Refused(err) {
+		slog.Error("the admin page failed", "path", r.URL.Path, "error", err)
+		f.Title, f.Problem, status = "Failed", "That failed, and changed nothing. The service's log has the cause.", http.StatusInternalServerError
+	}
+	s.render(w, status, "problem", f)
+}
+
+// tone picks the colour of a state's badge.
+func tone(state any) string {
+	switch fmt.Sprint(state) {
+	case "ok", "done", "delivered", "active", "approved", "auto":
+		return "good"
+	case "failed", "fail", "unknown", "blocked", "deny", "quarantined", "high", "refused":
+		return "bad"
+	case "pending", "degraded", "warn", "paused", "in_review", "limited", "staged", "low":
+		return "warn"
+	case "in_progress", "running", "approve", "approve:2":
+		return "busy"
+	}
+	return "plain"
+}
+
+var linkable = regexp.MustCompile(`^([ptr])\d+$`)
+
+// link returns the page of a proposal, task or run by its id, or "".
+func link(id string) string {
+	if match := linkable.FindStringSubmatch(id); match != nil {
+		return map[string]string{"p": "/proposals/", "t": "/tasks/", "r": "/runs/"}[match[1]] + id
+	}
+	return ""
+}
+
+type diffLine struct{ Class, Text string }
+
+func diffLines(diff string) []diffLine {
+	var lines []diffLine
+	for line := range strings.Lines(diff) {
+		lines = append(lines, diffLine{map[byte]string{'+': "added", '-': "removed", '@': "hunk"}[line[0]], line})
+	}
+	return lines
+}

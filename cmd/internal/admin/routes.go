@@ -1,0 +1,139 @@
+package admin
+
+const pageRows = 50
+
+func (s *Server) routePages(mux *http.ServeMux) {
+	for pattern, p := range map[string]struct {
+		template, title string
+		load            func(*visit) (any, error)
+	}{
+		"GET /{$}":            {"now", "Now", (*visit).now},
+		"GET /proposals/{id}": {"proposal", "Proposal", (*visit).proposal},
+		"GET /tasks":          {"tasks", "Tasks", (*visit).tasks},
+		"GET /tasks/{id}":     {"task", "Task", (*visit).task},
+		"GET /agents":         {"agents", "Agents", (*visit).agents},
+		"GET /runs":           {"runs", "Runs", (*visit).runs},
+		"GET /runs/{id}":      {"run", "Run", (*visit).run},
+		"GET /conversations":  {"conversations", "Conversations", (*visit).conversations},
+		"GET /audit":          {"audit", "Audit", (*visit).audit},
+		"GET /secrets":        {"secrets", "Secrets", (*visit).secrets},
+		"GET /doctor":         {"doctor", "Doctor", (*visit).doctor},
+		"/":                   {"", "", func(*visit) (any, error) { return nil, words.Refuse("there is no such page") }},
+	} {
+		mux.Handle(pattern, s.signedIn(func(w http.ResponseWriter, v *visit) {
+			data, err := p.load(v)
+			if err != nil {
+				s.fail(w, v.Request, v.by, err)
+				return
+			}
+			f := s.frame(v.Request, v.by, p.title)
+			f.Data = data
+			s.render(w, http.StatusOK, p.template, f)
+		}))
+	}
+	for pattern, change := range map[string]func(*post) (string, error){
+		"POST /proposals/{id}":  (*post).decide,
+		"POST /deliveries/{id}": (*post).changeDelivery,
+		"POST /tasks":           (*post).delegate,
+		"POST /tasks/{id}":      (*post).changeTask,
+		"POST /agents":          (*post).changeAgent,
+		"POST /grants/{id}":     (*post).revoke,
+		"POST /secrets":         (*post).changeSecret,
+		"POST /signout":         (*post).signOut,
+	} {
+		mux.Handle(pattern, s.signedIn(func(w http.ResponseWriter, v *visit) { (&post{visit: v}).serve(w, change) }))
+	}
+}
+
+// A visit is a request from someone who is signed in.
+type visit struct {
+	*Server
+	*http.Request
+	by *visitor
+}
+
+func (s *Server) signedIn(serve func(http.ResponseWriter, *visit)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch by, err := s.visitorOf(r); {
+		case err != nil:
+			s.fail(w, r, nil, err)
+		case by == nil:
+			s.render(w, http.StatusUnauthorized, "signin", frame{Title: "Sign in"})
+		default:
+			serve(w, &visit{Server: s, Request: r, by: by})
+		}
+	})
+}
+
+func (v *visit) query(name string) string { return strings.TrimSpace(v.URL.Query().Get(name)) }
+
+// before is where a paged list goes on.
+func (v *visit) before() int64 {
+	before, err := strconv.ParseInt(v.query("before"), 10, 64)
+	if err != nil || before <= 0 {
+		return math.MaxInt64
+	}
+	return before
+}
+
+// older returns the link to the page that goes on below before, or "" if that is 0.
+func (v *visit) older(before int64) string {
+	if before == 0 {
+		return ""
+	}
+	query := v.URL.Query()
+	query.Set("before", strconv.FormatInt(before, 10))
+	return v.URL.Path + "?" + query.Encode()
+}
+
+// paged cuts rows, of which one more than a page was asked for, and returns the link to the rest.
+func paged[T any](v *visit, rows []T, number func(T) int64) ([]T, string) {
+	if len(rows) <= pageRows {
+		return rows, ""
+	}
+	return rows[:pageRows], v.older(number(rows[pageRows-1]))
+}
+
+// A post is a form that has been sent.
+type post struct {
+	*visit
+	// next is the page to show afterwards.
+	next string
+}
+
+// serve makes the change and shows what came of it on the next page. After a refusal the
+// form comes back with what was typed.
+func (p *post) serve(w http.ResponseWriter, change func(*post) (string, error)) {
+	p.Body = http.MaxBytesReader(w, p.Body, maxFormBytes)
+	if err := p.ParseForm(); err != nil {
+		http.Error(w, "The form is malformed or too large. Go back and send less.", http.StatusRequestEntityTooLarge)
+		return
+	}
+	if subtle.ConstantTimeCompare([]byte(p.field("token")), []byte(p.by.formToken())) != 1 {
+		http.Error(w, "The form is from another session. Reload the page and send it again.", http.StatusForbidden)
+		return
+	}
+	p.next = "/"
+	if from, err := url.Parse(p.Referer()); err == nil && strings.HasPrefix(from.Path, "/") && !strings.HasPrefix(from.RequestURI(), "//") {
+		p.next = from.RequestURI()
+	}
+	done, err := change(p)
+	n := note{done: done}
+	if words.Refused(err) {
+		p.PostForm.Del("value") // a secret never goes back to a browser
+		n = note{problem: p.DB.Secrets.Scrub(words.Sentence(err.Error())), typed: p.PostForm}
+	} else if err != nil {
+		p.fail(w, p.Request, p.by, err)
+		return
+	}
+	p.notes.Store(p.by.session, n)
+	http.Redirect(w, p.Request, p.next, http.StatusSeeOther)
+}
+
+func (p *post) field(name string) string {
+	return strings.TrimSpace(strings.ReplaceAll(p.PostForm.Get(name), "\r\n", "\n"))
+}
+
+func (p *post) write(change func(*store.Tx) error) error { return p.DB.Write(p.Context(), change) }
+
+var errUnknownAction = words.Refuse("the form names no action; use one of its buttons")

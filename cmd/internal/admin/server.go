@@ -1,0 +1,119 @@
+package admin
+
+const (
+	maxConnections = 256
+	maxHeaderBytes = 16 << 10
+	maxFormBytes   = 256 << 10
+	readTimeout    = 15 * time.Second
+	writeTimeout   = api.LongestWait + 10*time.Second
+	listenAgain    = 15 * time.Second
+
+	contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+// A Server serves one home.
+type Server struct {
+	Config  Config
+	DB      *store.DB
+	Control *control.Control
+	Outbox  *relay.Outbox
+	Vault   *vault.Vault
+	// Doctor runs every check.
+	Doctor func(context.Context) []checkup.Finding
+	// Listening is called with the page's address once it can be reached.
+	Listening func(base string)
+
+	// notes holds, by session, what came of the last form until the next page shows it.
+	notes sync.Map
+}
+
+// Run serves until ctx ends. While its address is taken it keeps trying, as the service
+// works without the page.
+func (s *Server) Run(ctx context.Context) {
+	if s.Config.Listen == Off {
+		s.record(ctx, "", `admin.listen is "off"`)
+		return
+	}
+	for last := ""; ctx.Err() == nil; store.Sleep(ctx, listenAgain) {
+		err := s.listenAndServe(ctx)
+		if ctx.Err() == nil && err.Error() != last {
+			last = err.Error()
+			slog.Error("the admin page and the API are not served; free the address, or change admin.listen", "error", err)
+			s.record(ctx, "", last)
+		}
+	}
+}
+
+func (s *Server) record(ctx context.Context, base, problem string) {
+	err := s.DB.Insist(ctx, func(tx *store.Tx) error { return tx.Exec(`INSERT OR REPLACE INTO admin_listener VALUES (1, ?, ?)`, base, problem) })
+	if err != nil {
+		slog.Error("the admin page's address could not be recorded", "error", err)
+	}
+}
+
+// BaseURL returns the address for links, given the one that is listened on.
+func (c Config) BaseURL(listening string) string {
+	host, port, _ := net.SplitHostPort(listening) // it has been checked
+	if ip, err := netip.ParseAddr(host); host == "" || err == nil && ip.IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	return cmp.Or(strings.TrimRight(c.URL, "/"), "http://"+net.JoinHostPort(host, port))
+}
+
+// listenAndServe always returns an error.
+func (s *Server) listenAndServe(ctx context.Context) error {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.Config.Listen)
+	if err != nil {
+		return err
+	}
+	base := s.Config.BaseURL(listener.Addr().String())
+	s.record(ctx, base, "")
+	slog.Info("the admin page is up; `countersign admin url` prints a sign-in link", "address", base)
+	if s.Listening != nil {
+		s.Listening(base)
+	}
+	server := &http.Server{
+		Handler: s.Handler(), BaseContext: func(net.Listener) context.Context { return ctx }, MaxHeaderBytes: maxHeaderBytes,
+		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: time.Minute,
+		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(netutil.LimitListener(listener, maxConnections)) }()
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if server.Shutdown(grace) != nil {
+		err = errors.Join(err, server.Close())
+	}
+	return err
+}
+
+// Handler returns every route, behind the checks that all of them share.
+func (s *Server) Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/api/", api.Handler(s.DB, s.Control))
+	mux.Handle("GET /static/{file}", http.FileServerFS(static))
+	mux.HandleFunc("GET /healthz", s.health)
+	mux.HandleFunc("GET /metrics", s.metrics)
+	mux.HandleFunc("GET /signin", s.signIn)
+	s.routePages(mux)
+	guarded := http.NewCrossOriginProtection().Handler(mux)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for name, value := range map[string]string{
+			"Content-Security-Policy": contentPolicy, "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY",
+			"Referrer-Policy": "same-origin", "Cache-Control": "no-store", "Cross-Origin-Resource-Policy": "same-origin",
+		} {
+			w.Header().Set(name, value)
+		}
+		if !s.Config.admits(r.Host) {
+			http.Error(w, "This host name is not one of Countersign's. Use its address, or set admin.url.", http.StatusForbidden)
+			return
+		}
+		guarded.ServeHTTP(w, r)
+	})
+}

@@ -1,0 +1,77 @@
+// Keeps the parts of a page that are marked data-live up to date. It replaces only what
+// has changed, and never what someone is typing in. The page works without it.
+"use strict";
+
+const period = 2000;
+const shown = new WeakMap(); // an element's markup as the server last sent it
+
+function inUse(element) {
+  const fields = [...element.querySelectorAll("input:not([type=hidden]), textarea")];
+  return fields.some((field) => field.value !== "" || field === document.activeElement);
+}
+
+function remember(element) {
+  for (const each of [element, ...element.querySelectorAll("[data-key], [data-part]")]) shown.set(each, each.outerHTML);
+}
+
+function update(old, fresh) {
+  if (shown.get(old) === fresh.outerHTML) return;
+  const parts = fresh.querySelectorAll("[data-part]");
+  if (parts.length > 0) {
+    for (const part of parts) {
+      const same = old.querySelector(`[data-part="${part.dataset.part}"]`);
+      if (same) update(same, part);
+    }
+  } else if (!inUse(old)) {
+    remember(fresh);
+    old.replaceWith(fresh);
+  }
+}
+
+// A proposal that was settled elsewhere stays in place, so that no other card's button
+// slides under the pointer.
+function retire(element) {
+  if (!element.hasAttribute("data-keep")) return element.remove();
+  if (element.classList.contains("settled")) return;
+  element.classList.add("settled");
+  for (const button of element.querySelectorAll("button")) button.disabled = true;
+  element.querySelector(".head .badge").textContent = "settled elsewhere";
+}
+
+function merge(region, fresh) {
+  const old = new Map([...region.children].map((child) => [child.dataset.key, child]));
+  for (const child of [...fresh.children]) {
+    const same = old.get(child.dataset.key);
+    old.delete(child.dataset.key);
+    if (same) {
+      update(same, child);
+    } else {
+      remember(child);
+      region.append(child);
+    }
+  }
+  old.forEach(retire);
+}
+
+async function refresh() {
+  const offline = document.getElementById("offline");
+  try {
+    if (document.hidden) return;
+    const response = await fetch(location.href, { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(10000) });
+    if (!response.ok) throw new Error(response.status === 401 ? "Your session has ended." : "The service answers with an error.");
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    for (const region of document.querySelectorAll("[data-live]")) {
+      merge(region, page.querySelector(`[data-live="${region.dataset.live}"]`));
+    }
+    offline.hidden = true;
+  } catch (error) {
+    offline.textContent = (error.name === "Error" ? error.message : "The service cannot be reached.") + " This page may be out of date.";
+    offline.hidden = false;
+  } finally {
+    setTimeout(refresh, period);
+  }
+}
+
+const regions = document.querySelectorAll("[data-live]");
+regions.forEach(remember);
+if (regions.length > 0) setTimeout(refresh, period);

@@ -1,0 +1,86 @@
+package admin
+
+type tasksPage struct {
+	Statuses  []taskboard.Status
+	Tasks     []taskboard.Task
+	Older     string
+	Assignees []string
+}
+
+func (v *visit) tasks() (any, error) {
+	page := tasksPage{Statuses: []taskboard.Status{
+		taskboard.Todo, taskboard.InProgress, taskboard.InReview, taskboard.Blocked, taskboard.Done, taskboard.Failed, taskboard.Canceled,
+	}}
+	for _, a := range v.Control.Roster().Agents {
+		if a.Serves(v.by.Person.Name) {
+			page.Assignees = append(page.Assignees, a.ID)
+		}
+	}
+	tasks, err := taskboard.Page(v.DB, taskboard.Status(v.query("status")), v.before(), pageRows+1)
+	page.Tasks, page.Older = paged(v, tasks, func(t taskboard.Task) int64 { return t.Number })
+	return page, err
+}
+
+func (v *visit) task() (any, error) {
+	report, err := control.ReportOnTask(v.DB, v.PathValue("id"))
+	return &report, err
+}
+
+func (p *post) delegate() (done string, err error) {
+	err = p.write(func(tx *store.Tx) error {
+		names, err := p.Control.Names(tx)
+		if err != nil {
+			return err
+		}
+		s := taskboard.Spec{Text: p.field("text"), Acceptance: p.field("acceptance"), ReportTo: relay.Address{Person: p.by.Person.Name}}
+		var errs [4]error
+		s.Assignees, errs[0] = names.Assignees(p.PostForm["assignee"]...)
+		s.WaitFor, errs[1] = taskboard.ParseWaitFor(cmp.Or(p.field("wait_for"), "all"))
+		if typed := p.field("budget"); typed != "" {
+			s.BudgetNano, errs[2] = taskboard.ParseBudget(typed)
+		}
+		if typed := p.field("report_to"); typed != "" {
+			s.ReportTo, errs[3] = names.Address(typed)
+		}
+		if err := cmp.Or(errs[:]...); err != nil {
+			return err
+		}
+		t, err := p.Control.Delegate(tx, p.by.Actor, s, nil)
+		if err == nil {
+			done, p.next = "Task "+t.ID+" is with "+t.Assignee+".", "/tasks/"+t.ID
+		}
+		return err
+	})
+	return done, err
+}
+
+func (p *post) changeTask() (done string, err error) {
+	id, text, by := p.PathValue("id"), p.field("text"), p.by.Actor
+	err = p.write(func(tx *store.Tx) (err error) {
+		switch p.field("action") {
+		case "cancel":
+			_, err = p.Control.Cancel(tx, by, id)
+		case "reopen":
+			_, err = p.Control.Reopen(tx, by, id, text)
+		case "done":
+			_, err = p.Control.Done(tx, by, id, text)
+		case "accept", "sendback":
+			_, err = p.Control.Review(tx, by, id, p.field("action") == "accept", text)
+		case "now":
+			var run taskboard.Task
+			run, err = p.Control.RunNow(tx, by, id)
+			id = run.ID
+		case "comment":
+			_, err = p.Control.Comment(tx, by, id, text)
+		default:
+			err = errUnknownAction
+		}
+		if err != nil {
+			return err
+		}
+		t, err := taskboard.Get(tx, id)
+		done = "Saved. Task " + t.ID + " is " + t.Standing() + "."
+		return err
+	})
+	return done, err
+}

@@ -1,0 +1,125 @@
+// Package api is the JSON API through which programs ask for approval and start tasks.
+//
+// A token sees only what it has made, and has no way to decide. A request that repeats
+// an Idempotency-Key makes nothing new.
+package api
+
+const (
+	maxBodyBytes = 256 << 10
+	maxKeyBytes  = 200
+)
+
+// Handler serves the routes under /api/v1/.
+func Handler(db *store.DB, c *control.Control) http.Handler {
+	mux := http.NewServeMux()
+	for pattern, handle := range map[string]func(*request) (int, any, error){
+		"POST /api/v1/asks":        (*request).createAsk,
+		"GET /api/v1/asks/{id}":    (*request).readAsk,
+		"DELETE /api/v1/asks/{id}": (*request).withdrawAsk,
+		"POST /api/v1/tasks":       (*request).createTask,
+		"GET /api/v1/tasks":        (*request).listTasks,
+		"GET /api/v1/tasks/{id}":   (*request).readTask,
+		"/api/": func(*request) (int, any, error) {
+			return 0, nil, problem{http.StatusNotFound, "there is no such route or method; the API has /api/v1/asks and /api/v1/tasks, and a token cannot decide"}
+		},
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
+			(&request{Request: r, db: db, control: c}).serve(w, handle)
+		})
+	}
+	return mux
+}
+
+type request struct {
+	*http.Request
+	db      *store.DB
+	control *control.Control
+	token   Token
+}
+
+// A problem is a refusal with a status of its own.
+type problem struct {
+	status int
+	text   string
+}
+
+func (p problem) Error() string { return p.text }
+
+func (r *request) serve(w http.ResponseWriter, handle func(*request) (int, any, error)) {
+	var status int
+	var body any
+	token, valid, err := Bearer(r.db, r.Request)
+	if r.token = token; err == nil && !valid {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		err = problem{http.StatusUnauthorized, "send a valid token as Authorization: Bearer TOKEN; `countersign token create NAME` makes one"}
+	}
+	if err == nil {
+		status, body, err = handle(r)
+	}
+	if err != nil {
+		p := problem{http.StatusBadRequest, err.Error()}
+		if !errors.As(err, &p) && !words.Refused(err) {
+			slog.Error("an API request failed", "path", r.URL.Path, "error", err)
+			p = problem{http.StatusInternalServerError, "the request failed and changed nothing; the service's log has the cause"}
+		}
+		status, body = p.status, map[string]string{"error": r.db.Secrets.Scrub(p.text)}
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	if err := json.NewEncoder(w).Encode(body); err != nil {
+		slog.Debug("an API answer was not written", "error", err)
+	}
+}
+
+// create decodes the body into args and calls build, unless the same request has been
+// made with the same key before. It returns the id of what was made, and 201 or 200.
+func (r *request) create(args any, build func(*store.Tx) (string, error)) (id string, status int, err error) {
+	decoder := json.NewDecoder(r.Body)
+	decoder.DisallowUnknownFields()
+	var tooLarge *http.MaxBytesError
+	if err := decoder.Decode(args); errors.As(err, &tooLarge) {
+		return "", 0, problem{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over %d KiB", maxBodyBytes>>10)}
+	} else if err != nil || decoder.More() {
+		return "", 0, words.Refuse("the body must be one JSON object with the route's fields: %v", cmp.Or(err, errors.New("there is more after it")))
+	}
+	key := r.Header.Get("Idempotency-Key")
+	if len(key) > maxKeyBytes {
+		return "", 0, words.Refuse("Idempotency-Key is over %d bytes", maxKeyBytes)
+	}
+	if key != "" {
+		key = hex.EncodeToString(digest(key))
+	}
+	canonical, err := json.Marshal(args)
+	if err != nil {
+		return "", 0, err
+	}
+	sum := digest(r.URL.Path + string(canonical))
+	err = r.db.Write(r.Context(), func(tx *store.Tx) error {
+		var earlier []byte
+		_, repeated, err := store.Maybe(tx, func(*struct{}) []any { return []any{&id, &earlier} },
+			`SELECT resource, digest FROM api_requests WHERE token = ? AND key = ?`, r.token.id, key)
+		if repeated && !bytes.Equal(earlier, sum) {
+			return problem{http.StatusConflict, "this Idempotency-Key was used for a different request; use a new key"}
+		}
+		if status = http.StatusOK; err != nil || repeated {
+			return err
+		}
+		if id, err = build(tx); err != nil {
+			return err
+		}
+		status = http.StatusCreated
+		return tx.Exec(`INSERT INTO api_requests (token, key, digest, resource) VALUES (?, nullif(?, ''), ?, ?)`, r.token.id, key, sum, id)
+	})
+	return id, status, err
+}
+
+// own returns the id in the path, if it has that prefix and the token made it.
+func (r *request) own(prefix string) (string, error) {
+	id := r.PathValue("id")
+	made, err := store.Value[bool](r.db, `SELECT EXISTS (SELECT 1 FROM api_requests WHERE token = ? AND resource = ?)`, r.token.id, id)
+	if err == nil && (!made || !strings.HasPrefix(id, prefix)) {
+		err = problem{http.StatusNotFound, "this token has made nothing with that id"}
+	}
+	return id, err
+}

@@ -1,0 +1,142 @@
+package api
+
+const (
+	// LongestWait is how long a read of an ask can wait for its answer.
+	LongestWait = 50 * time.Second
+	answerPoll  = 200 * time.Millisecond
+	tasksListed = 100
+)
+
+func (r *request) createAsk() (int, any, error) {
+	var args struct {
+		Text    string `json:"text"`
+		Timeout string `json:"timeout"`
+	}
+	id, status, err := r.create(&args, func(tx *store.Tx) (string, error) {
+		timeout, err := optional("timeout", args.Timeout, words.ParseDuration)
+		if err != nil {
+			return "", err
+		}
+		p, err := r.control.Ask(tx, r.token.stamp(), "the API token "+r.token.Name, args.Text, timeout)
+		return p.ID, err
+	})
+	if err != nil {
+		return 0, nil, err
+	}
+	answer, err := control.AnswerTo(r.db, id)
+	return status, answer, err
+}
+
+func (r *request) readAsk() (int, any, error) {
+	id, err := r.own("p")
+	wait, waitErr := optional("wait", r.URL.Query().Get("wait"), words.ParseDuration)
+	if err := cmp.Or(err, waitErr); err != nil {
+		return 0, nil, err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), min(wait, LongestWait))
+	defer cancel()
+	for {
+		answer, err := control.AnswerTo(r.db, id)
+		if err != nil || answer.State != approvals.Pending || !store.Sleep(ctx, answerPoll) {
+			return http.StatusOK, answer, err
+		}
+	}
+}
+
+func (r *request) withdrawAsk() (int, any, error) {
+	id, err := r.own("p")
+	if err == nil {
+		err = r.db.Write(r.Context(), func(tx *store.Tx) error { return r.control.Unask(tx, r.token.stamp(), id) })
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	answer, err := control.AnswerTo(r.db, id)
+	return http.StatusOK, answer, err
+}
+
+func (r *request) createTask() (int, any, error) {
+	var args struct {
+		Assignees []string    `json:"assignees"`
+		Title     string      `json:"title"`
+		Text      string      `json:"text"`
+		WaitFor   string      `json:"wait_for"`
+		Priority  json.Number `json:"priority,omitempty"`
+		BudgetUSD json.Number `json:"budget_usd,omitempty"`
+	}
+	id, status, err := r.create(&args, func(tx *store.Tx) (string, error) {
+		names, err := r.control.Names(tx)
+		if err != nil {
+			return "", err
+		}
+		if len(args.Assignees) == 0 {
+			args.Assignees = []string{r.control.Roster().Default}
+		}
+		s := taskboard.Spec{Title: args.Title, Text: args.Text}
+		var errs [5]error
+		s.Assignees, errs[0] = names.Assignees(args.Assignees...)
+		s.WaitFor, errs[1] = optional("wait_for", args.WaitFor, taskboard.ParseWaitFor)
+		s.Priority, errs[2] = optional("priority", args.Priority.String(), taskboard.ParsePriority)
+		s.BudgetNano, errs[3] = optional("budget_usd", args.BudgetUSD.String(), taskboard.ParseBudget)
+		s.ReportTo, errs[4] = optional("the token's report_to", r.token.ReportTo, names.Address)
+		if err := errors.Join(errs[:]...); err != nil {
+			return "", err
+		}
+		t, err := r.control.DelegateForToken(tx, r.token.stamp(), r.token.Name, s)
+		return t.ID, err
+	})
+	if err != nil {
+		return 0, nil, err
+	}
+	view, err := r.task(id)
+	return status, view, err
+}
+
+// A taskView is what the API shows of a task.
+type taskView struct {
+	ID         string           `json:"id"`
+	Title      string           `json:"title"`
+	Assignee   string           `json:"assignee"`
+	Status     taskboard.Status `json:"status"`
+	WaitingFor []string         `json:"waiting_for"`
+	Result     string           `json:"result"`
+	CreatedAt  time.Time        `json:"created_at"`
+	FinishedAt time.Time        `json:"finished_at,omitzero"`
+}
+
+func (r *request) task(id string) (taskView, error) {
+	t, err := taskboard.Get(r.db, id)
+	return taskView{t.ID, t.Title, t.Assignee, t.Status, t.WaitingFor, t.Result, t.CreatedAt, t.FinishedAt}, err
+}
+
+func (r *request) readTask() (int, any, error) {
+	id, err := r.own("t")
+	if err != nil {
+		return 0, nil, err
+	}
+	view, err := r.task(id)
+	return http.StatusOK, view, err
+}
+
+func (r *request) listTasks() (int, any, error) {
+	ids, err := store.Values[string](r.db, `SELECT resource FROM api_requests WHERE token = ?1 AND resource LIKE 't%'
+		AND (?2 = '' OR number < (SELECT number FROM api_requests WHERE resource = ?2)) ORDER BY number DESC LIMIT ?3`,
+		r.token.id, r.URL.Query().Get("before"), tasksListed)
+	views := make([]taskView, len(ids))
+	for i, id := range ids {
+		if err == nil {
+			views[i], err = r.task(id)
+		}
+	}
+	return http.StatusOK, views, err
+}
+
+func optional[T any](field, typed string, parse func(string) (T, error)) (value T, err error) {
+	if typed == "" {
+		return value, nil
+	}
+	if value, err = parse(typed); err != nil {
+		err = words.Refuse("%s: %v", field, err)
+	}
+	return value, err
+}

@@ -1,0 +1,78 @@
+package api
+
+// Schema is the package's tables.
+//
+//go:embed migrations
+var Schema embed.FS
+
+const (
+	tokenPrefix = "cs_"
+	maxTokens   = 100
+)
+
+var validTokenName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,31}$`)
+
+// A Token lets a program ask and make tasks. It can never decide.
+type Token struct {
+	Name string `json:"name"`
+	// ReportTo is the address for the results of its tasks. Empty means delivery.notify.
+	ReportTo  string    `json:"report_to"`
+	CreatedAt time.Time `json:"created_at"`
+
+	id int64
+}
+
+const selectTokens = `SELECT name, report_to, created_at, id FROM api_tokens `
+
+func (t *Token) fields() []any { return []any{&t.Name, &t.ReportTo, &t.CreatedAt, &t.id} }
+
+func (t Token) stamp() audit.Stamp { return audit.Stamp{Actor: "token:" + t.Name, Channel: "api", Origin: "api"} }
+
+func digest(text string) []byte {
+	sum := sha256.Sum256([]byte(text))
+	return sum[:]
+}
+
+// Tokens returns every token, by name.
+func Tokens(q store.Querier) ([]Token, error) { return store.All(q, (*Token).fields, selectTokens+`ORDER BY name`) }
+
+// CreateToken returns a new token's value, of which only a digest is stored.
+func CreateToken(tx *store.Tx, by audit.Stamp, name string, reportTo relay.Address) (string, error) {
+	if name = strings.ToLower(name); !validTokenName.MatchString(name) {
+		return "", words.Refuse("a token's name has up to 32 letters, digits, dots, - and _")
+	}
+	all, err := Tokens(tx)
+	if err != nil || len(all) >= maxTokens {
+		return "", cmp.Or(err, words.Refuse("there are %d tokens, which is the limit; revoke one", len(all)))
+	}
+	value := tokenPrefix + rand.Text() + rand.Text()[:14]
+	added, err := tx.Changed(`INSERT OR IGNORE INTO api_tokens (name, digest, report_to, created_at) VALUES (?, ?, ?, ?)`, name, digest(value), reportTo.String(), tx.Now)
+	if err != nil || !added {
+		return "", cmp.Or(err, words.Refuse("there is a token %q already; revoke it first, or choose another name", name))
+	}
+	return value, audit.Append(tx, by, "token.created", name, audit.Detail{"report_to": reportTo.String()})
+}
+
+// RevokeToken ends a token at once. What it has made goes on.
+func RevokeToken(tx *store.Tx, by audit.Stamp, name string) error {
+	name = strings.ToLower(name)
+	revoked, err := tx.Changed(`DELETE FROM api_tokens WHERE name = ?`, name)
+	if err != nil || !revoked {
+		return cmp.Or(err, words.Refuse("there is no token of that name; `countersign token list` shows them"))
+	}
+	return audit.Append(tx, by, "token.revoked", name, nil)
+}
+
+// Bearer returns the token that a request carries, if it is a valid one.
+func Bearer(db *store.DB, r *http.Request) (Token, bool, error) {
+	scheme, value, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return Token{}, false, nil
+	}
+	value = strings.TrimSpace(value)
+	t, valid, err := store.Maybe(db, (*Token).fields, selectTokens+`WHERE digest = ?`, digest(value))
+	if valid {
+		db.Secrets.Add(value)
+	}
+	return t, valid, err
+}

@@ -1,0 +1,30 @@
+// Package budget keeps what model calls cost, in billionths of a dollar.
+package budget
+
+// Schema is the package's tables.
+//
+//go:embed migrations
+var Schema embed.FS
+
+// A Day is a date in the instance's time zone, as 2027-01-05.
+type Day string
+
+// DayOf returns the day of a time.
+func DayOf(t time.Time, zone *time.Location) Day { return Day(t.In(zone).Format(time.DateOnly)) }
+
+// A Spend is what one agent cost on one day.
+type Spend struct {
+	Day   Day    `json:"day"`
+	Agent string `json:"agent"`
+	Nano  int64  `json:"nano_usd"`
+}
+
+// Book adds a cost to the ledger.
+func Book(tx *store.Tx, s Spend) error {
+	return tx.Exec(`INSERT INTO spend SELECT ?1, ?2, ?3 WHERE ?3 > 0 ON CONFLICT DO UPDATE SET nano = nano + excluded.nano`, s.Day, s.Agent, s.Nano)
+}
+
+// Since returns the ledger from a day on, by day and agent.
+func Since(q store.Querier, first Day) ([]Spend, error) {
+	return store.All(q, func(s *Spend) []any { return []any{&s.Day, &s.Agent, &s.Nano} }, `SELECT day, agent, nano FROM spend WHERE day >= ? ORDER BY day, agent`, first)
+}

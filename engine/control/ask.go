@@ -1,0 +1,54 @@
+package control
+
+const longestQuestion = 16 << 10
+
+// Ask puts a script's question to the approvers. With a timeout it expires then, seen or
+// not; without one, as any proposal does.
+func (c *Control) Ask(tx *store.Tx, by audit.Stamp, from, text string, timeout time.Duration) (approvals.Proposal, error) {
+	if text = strings.TrimSpace(text); text == "" || len(text) > longestQuestion {
+		return approvals.Proposal{}, words.Refuse("a question needs text, of %d KiB at most", longestQuestion>>10)
+	}
+	q := flow.Question{Kind: flow.ScriptQuestion, Text: text, From: from, Why: "a script waits for the answer"}
+	if timeout > 0 {
+		q.Deadline = tx.Now.Add(timeout)
+	}
+	return c.flow.Ask(tx, by, q)
+}
+
+// Unask withdraws a question that is still pending.
+func (c *Control) Unask(tx *store.Tx, by audit.Stamp, id string) error {
+	_, err := c.flow.Book.Withdraw(tx, by, id, "the script stopped waiting")
+	return err
+}
+
+// ExpireDue expires the proposals whose time is up, as the running service does.
+func (c *Control) ExpireDue(tx *store.Tx) error {
+	_, err := c.flow.ExpireDue(tx)
+	return err
+}
+
+// An Answer is where a script's question stands.
+type Answer struct {
+	ID string `json:"id"`
+	// State is pending, approved, rejected, expired or withdrawn.
+	State     approvals.State  `json:"state"`
+	Votes     []approvals.Vote `json:"votes"`
+	Reason    string           `json:"reason"`
+	Summary   string           `json:"summary"`
+	ExpiresAt time.Time        `json:"expires_at"`
+}
+
+// AnswerTo returns where the question with that id stands.
+func AnswerTo(q store.Querier, id string) (Answer, error) {
+	p, err := approvals.Get(q, id)
+	a := Answer{ID: p.ID, State: p.State, Votes: p.Votes, Reason: p.Reason, Summary: p.History(), ExpiresAt: p.ExpiresAt}
+	if p.State == approvals.Done {
+		a.State = approvals.Approved
+	}
+	return a, err
+}
+
+// DelegateForToken makes a task that came through the API.
+func (c *Control) DelegateForToken(tx *store.Tx, by audit.Stamp, token string, s taskboard.Spec) (taskboard.Task, error) {
+	return c.flow.Delegate(tx, by, taskboard.Task{Spec: s, Origin: taskboard.Origin{Token: token, Scope: taskboard.OwnScope}})
+}

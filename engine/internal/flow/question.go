@@ -1,0 +1,39 @@
+package flow
+
+// A Question is a proposal that no agent made.
+type Question struct {
+	// Kind says what its approval does. It stands where a call has its tool.
+	Kind string
+	Text string
+	// From says who asks, and Why completes "It needs approval because".
+	From, Why string
+	// Key makes the same question, while it is open, share one card. Empty means that it is new.
+	Key string
+	// Deadline is as in [approvals.Draft].
+	Deadline time.Time
+}
+
+// ScriptQuestion is the kind whose approval only tells the script that asked.
+const ScriptQuestion = "ask"
+
+// Ask puts a question to the approvers.
+func (f *Flow) Ask(tx *store.Tx, by audit.Stamp, q Question) (approvals.Proposal, error) {
+	q.Text = tx.Scrub(q.Text)
+	args, err := json.Marshal(map[string]string{"question": q.Text})
+	if err != nil {
+		return approvals.Proposal{}, err
+	}
+	draft := approvals.Draft{
+		Call:    approvals.Call{Tool: q.Kind, Args: args, Precondition: cmp.Or(q.Key, rand.Text())},
+		Summary: words.Line(q.Text, 200), Occasion: q.From, Deadline: q.Deadline,
+	}
+	return f.Book.Stage(tx, by, draft, approvals.Ruling{Rule: approvals.Approve, Why: q.Why}, approvals.Waiter{})
+}
+
+// answered carries out an approved question, in the transaction of the decision.
+func (f *Flow) answered(tx *store.Tx, by audit.Stamp, p approvals.Proposal) (approvals.Proposal, error) {
+	if err := approvals.Start(tx, by, p); err != nil {
+		return p, err
+	}
+	return f.Book.Finish(tx, by, p.ID, approvals.Done, "")
+}
