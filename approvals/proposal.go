@@ -76,7 +76,7 @@ type Proposal struct {
 	Granted string `json:"grant,omitempty"`
 
 	lifetimeMillis int64
-	firm bool
+	firm           bool
 }
 
 // A Vote is one person's answer.
@@ -160,7 +160,7 @@ func Unsettled(q store.Querier, since time.Time, limit int) ([]Proposal, error) 
 
 // Waits sums up how long decisions have taken.
 type Waits struct {
-	Decided                   int
+	Decided                     int
 	TotalSeconds, OldestSeconds float64
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"countersign/engine"
+	"countersign/engine/budget"
 	"countersign/store"
 	"countersign/store/checkup"
 	"countersign/store/storetest"
@@ -16,7 +17,7 @@ import (
 
 func TestCallChecksFollowACallThatNeverEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db := storetest.Open(t, engine.Schema)
+		db := storetest.Open(t, engine.Schema, budget.Schema)
 		storetest.Write(t, db, func(tx *store.Tx) error {
 			return errors.Join(
 				tx.Exec(`INSERT INTO conversations (agent, person, channel, chat, direct, thread, scope, session) VALUES ('ops', '', '', '', 0, '', '', '')`),

@@ -203,7 +203,7 @@ func (r *round) begin(agent string, conversation int64) error {
 	if err != nil {
 		return err
 	}
-	if err := flow.SaveRun(r.tx, run); err != nil {
+	if err := r.flow.SaveRun(r.tx, run); err != nil {
 		return err
 	}
 	if !hasFiles(inputs) {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"countersign/engine/agent"
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/model"
 	"countersign/store"
@@ -167,7 +166,7 @@ func (r *runner) commit(change func(*store.Tx) error, message *model.Message) er
 				return err
 			}
 		}
-		return errors.Join(r.record(tx, message), flow.SaveRun(tx, r.run))
+		return errors.Join(r.record(tx, message), r.flow.SaveRun(tx, r.run))
 	})
 	if err == nil && message != nil {
 		r.history.add(*message)

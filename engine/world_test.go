@@ -24,6 +24,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine"
 	"countersign/engine/agent"
+	"countersign/engine/budget"
 	"countersign/engine/commands"
 	"countersign/engine/control"
 	"countersign/engine/model"
@@ -96,7 +97,7 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 func (w *world) start(path string) {
 	secrets := scrub.New()
 	secrets.Add(secret)
-	db, err := store.Open(context.Background(), path, secrets, audit.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, vault.Schema, engine.Schema)
+	db, err := store.Open(context.Background(), path, secrets, audit.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, vault.Schema, engine.Schema, budget.Schema)
 	require.NoError(w.t, err)
 	names := []string{"chat"}
 	outbox := relay.NewOutbox(func() relay.Config { return relay.Config{Grace: time.Minute, Channels: names, Fallback: names} })

@@ -1,6 +1,8 @@
 package taskboard
 
 import (
+	"cmp"
+	"math"
 	"strings"
 	"time"
 

@@ -135,7 +135,7 @@ type Task struct {
 	UpdatedAt    time.Time `json:"updated_at"`
 	FinishedAt   time.Time `json:"finished_at,omitzero"`
 
-	Number int64 `json:"-"`
+	Number     int64     `json:"-"`
 	RootRun    string    `json:"-"`
 	Lane       string    `json:"-"`
 	Claim      string    `json:"-"`

@@ -1,5 +1,27 @@
 package cli
 
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"countersign/channel/relay"
+	"countersign/cmd/internal/admin"
+	"countersign/cmd/internal/api"
+	"countersign/cmd/internal/app"
+	"countersign/engine/control"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+)
+
 func (p *program) adminCommand() *cobra.Command {
 	return group("admin", "Open the admin page", &cobra.Command{
 		Use: "url [PERSON]", Short: "Print a one-time sign-in link", Args: cobra.MaximumNArgs(1), RunE: p.inHome(func(s *session) error {
@@ -11,7 +33,9 @@ func (p *program) adminCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return s.actAndSay(func(_ *session, tx *store.Tx, by control.Actor) (string, error) { return admin.NewLink(tx, by.Stamp, base, person) })
+			return s.actAndSay(func(_ *session, tx *store.Tx, by control.Actor) (string, error) {
+				return admin.NewLink(tx, by.Stamp, base, person)
+			})
 		}),
 	})
 }

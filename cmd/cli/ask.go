@@ -1,5 +1,25 @@
 package cli
 
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"countersign/approvals"
+	"countersign/engine/control"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+)
+
 const (
 	askName    = "ask"
 	answerPoll = 200 * time.Millisecond

@@ -57,11 +57,15 @@ func Main(options ...Option) {
 	}
 	p.log = p.secrets.Writer(os.Stderr)
 	slog.SetDefault(slog.New(slog.NewTextHandler(p.log, &slog.HandlerOptions{Level: &p.level})))
-	if err := p.root().ExecuteContext(context.Background()); err != nil {
+	cmd, err := p.root().ExecuteContextC(context.Background())
+	var code exitCode
+	if err != nil && !errors.As(err, &code) {
 		fmt.Fprintln(p.log, "countersign:", err)
-		os.Exit(1)
+		if code = 1; cmd.Name() == askName {
+			code = askFailed
+		}
 	}
-	os.Exit(0)
+	os.Exit(int(code))
 }
 
 func (p *program) root() *cobra.Command {
@@ -85,7 +89,7 @@ func (p *program) root() *cobra.Command {
 		p.initCommand(), p.pairCommand(), p.peopleCommand(),
 		p.runCommand(), p.statusCommand(), p.doctorCommand(), p.approvalsCommand(), p.grantsCommand(), p.taskCommand(), p.runsCommand(),
 		p.deliveriesCommand(), p.auditCommand(), p.messagesCommand(), p.pauseCommand(), p.resumeCommand(),
-		p.secretCommand(),
+		p.secretCommand(), p.adminCommand(), p.tokenCommand(), p.askCommand(),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: exactly(), Run: func(*cobra.Command, []string) {
 			fmt.Fprintln(p.out, "countersign", currentVersion())
 		}},

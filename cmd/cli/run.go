@@ -13,6 +13,8 @@ import (
 
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
+	"countersign/cmd/internal/doctor"
+	"countersign/store/checkup"
 )
 
 func (p *program) runCommand() *cobra.Command {
@@ -64,6 +66,10 @@ func (p *program) serve(ctx context.Context, s app.Service) error {
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)
 	s.Reload, s.Passphrase = hangUps, p.askPassphrase
+	s.Listening = p.announceAdminPage
+	s.Doctor = func(ctx context.Context, a *app.App) []checkup.Finding {
+		return doctor.Examine(ctx, doctor.Options{Home: s.Config.Home, Plugins: p.plugins, Secrets: p.secrets, App: a})
+	}
 	if s.InputEnded == nil {
 		s.InputEnded = func(*app.App) { slog.Info("a channel's input has ended; the service goes on until it is stopped") }
 	}

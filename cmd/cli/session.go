@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"math"
 	"os"
@@ -104,10 +103,7 @@ func (p *program) askPassphrase() (string, error) {
 	if !term.IsTerminal(int(os.Stdin.Fd())) {
 		return "", nil
 	}
-	fmt.Fprint(p.log, "Recovery passphrase: ")
-	defer fmt.Fprintln(p.log)
-	typed, err := term.ReadPassword(int(os.Stdin.Fd()))
-	return string(typed), err
+	return askUnseen("Recovery passphrase: ")
 }
 
 // learnSecrets reads the credentials that this shell can, only to mask them in what is stored.

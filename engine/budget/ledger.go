@@ -1,6 +1,13 @@
 // Package budget keeps what model calls cost, in billionths of a dollar.
 package budget
 
+import (
+	"embed"
+	"time"
+
+	"countersign/store"
+)
+
 // Schema is the package's tables.
 //
 //go:embed migrations

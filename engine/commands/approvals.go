@@ -1,6 +1,8 @@
 package commands
 
 import (
+	"cmp"
+
 	"countersign/approvals"
 	"countersign/channel"
 	"countersign/channel/markup"
@@ -41,7 +43,7 @@ func (r *request) pending() (channel.Text, error) {
 	}
 	var rows []channel.Block
 	for _, p := range reports {
-		lines := []channel.Block{relay.Line("• ", p.ID, " · ", p.Agent, " · ", p.Tool, " · ", foreign(p.Summary, 120),
+		lines := []channel.Block{relay.Line("• ", p.ID, " · ", cmp.Or(p.Agent, p.Occasion), " · ", p.Tool, " · ", foreign(p.Summary, 120),
 			" · expires in ", words.Duration(p.ExpiresAt.Sub(r.tx.Now)))}
 		code, err := r.ownCode(p.ID)
 		if err != nil {

@@ -1,5 +1,17 @@
 package control
 
+import (
+	"strings"
+	"time"
+
+	"countersign/approvals"
+	"countersign/engine/internal/flow"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+	"countersign/taskboard"
+)
+
 const longestQuestion = 16 << 10
 
 // Ask puts a script's question to the approvers. With a timeout it expires then, seen or

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"countersign/engine/internal/journal"
+	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/words"
 )
@@ -48,7 +49,9 @@ func Cost(r Run) string {
 }
 
 // RunsBefore returns the runs whose Number is below before, newest first.
-func RunsBefore(q store.Querier, before int64, limit int) ([]Run, error) { return journal.RunsBefore(q, before, limit) }
+func RunsBefore(q store.Querier, before int64, limit int) ([]Run, error) {
+	return journal.RunsBefore(q, before, limit)
+}
 
 // Journal returns a run's messages.
 func Journal(q store.Querier, r Run) ([]model.Message, error) {

@@ -1,5 +1,14 @@
 package audit
 
+import (
+	"cmp"
+	"math"
+	"sort"
+	"time"
+
+	"countersign/store"
+)
+
 // scanned is how many rows one search with several filters looks at, which keeps it
 // quick in a log of any size.
 const scanned = 20_000

@@ -1,5 +1,24 @@
 package admin
 
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"embed"
+	"encoding/hex"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"countersign/channel/people"
+	"countersign/engine/control"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+)
+
 // Schema is the package's tables.
 //
 //go:embed migrations
@@ -104,5 +123,7 @@ func (s *Server) visitorOf(r *http.Request) (*visitor, error) {
 }
 
 func (p *post) signOut() (string, error) {
-	return "", p.write(func(tx *store.Tx) error { return tx.Exec(`DELETE FROM admin_passes WHERE digest = ?`, digest(p.by.session)) })
+	return "", p.write(func(tx *store.Tx) error {
+		return tx.Exec(`DELETE FROM admin_passes WHERE digest = ?`, digest(p.by.session))
+	})
 }

@@ -1,5 +1,20 @@
 package admin
 
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/approvals"
+	"countersign/engine/agent"
+	"countersign/engine/budget"
+	"countersign/engine/control"
+	"countersign/engine/lineup"
+	"countersign/store"
+)
+
 type agentView struct {
 	control.AgentStatus
 	Agent     *agent.Agent

@@ -1,5 +1,13 @@
 package admin
 
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"countersign/engine/budget"
+)
+
 // The chart's size is in the units of its SVG.
 const (
 	chartDays   = 14

@@ -6,6 +6,16 @@
 // without a session, even on loopback.
 package admin
 
+import (
+	"net"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"countersign/channel"
+)
+
 // Off, as the address to listen on, means no admin page and no API.
 const Off = "off"
 

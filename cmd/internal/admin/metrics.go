@@ -1,5 +1,24 @@
 package admin
 
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"countersign/approvals"
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/cmd/internal/api"
+	"countersign/engine/budget"
+	"countersign/engine/control"
+	"countersign/store"
+)
+
 const healthTimeout = 5 * time.Second
 
 // health answers 200 while the database can be written and not every channel is blocked. It

@@ -1,5 +1,21 @@
 package admin
 
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/approvals"
+	"countersign/channel/relay"
+	"countersign/engine/budget"
+	"countersign/engine/control"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+)
+
 // troubleShownFor is how long a failed or unknown action stays on the first page.
 const troubleShownFor = 3 * 24 * time.Hour
 

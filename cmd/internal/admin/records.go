@@ -1,5 +1,21 @@
 package admin
 
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"countersign/engine/budget"
+	"countersign/engine/control"
+	"countersign/engine/model"
+	"countersign/store/audit"
+	"countersign/store/checkup"
+	"countersign/store/words"
+	"countersign/taskboard"
+)
+
 func (v *visit) runs() (any, error) {
 	var page struct {
 		Runs  []control.Run

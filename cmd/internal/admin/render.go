@@ -1,5 +1,26 @@
 package admin
 
+import (
+	"cmp"
+	"embed"
+	"fmt"
+	"html/template"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"countersign/channel/markup"
+	"countersign/engine/control"
+	"countersign/store/words"
+	"countersign/taskboard"
+)
+
 var (
 	//go:embed static
 	static embed.FS
@@ -46,7 +67,9 @@ func (frame) Sections() []string {
 }
 
 // Path returns a section's address.
-func (frame) Path(section string) string { return "/" + strings.TrimPrefix(strings.ToLower(section), "now") }
+func (frame) Path(section string) string {
+	return "/" + strings.TrimPrefix(strings.ToLower(section), "now")
+}
 
 func (s *Server) frame(r *http.Request, by *visitor, title string) frame {
 	f := frame{Title: title, Query: r.URL.Query(), zone: s.Control.Roster().Zone}

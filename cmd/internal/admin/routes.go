@@ -1,5 +1,17 @@
 package admin
 
+import (
+	"crypto/subtle"
+	"math"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"countersign/store"
+	"countersign/store/words"
+)
+
 const pageRows = 50
 
 func (s *Server) routePages(mux *http.ServeMux) {

@@ -1,5 +1,14 @@
 package admin
 
+import (
+	"errors"
+	"strings"
+
+	"countersign/store/checkup"
+	"countersign/store/vault"
+	"countersign/store/words"
+)
+
 func (v *visit) secrets() (any, error) {
 	page := struct {
 		Secrets  []vault.Secret

@@ -1,5 +1,27 @@
 package admin
 
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"countersign/channel/relay"
+	"countersign/cmd/internal/api"
+	"countersign/engine/control"
+	"countersign/store"
+	"countersign/store/checkup"
+	"countersign/store/vault"
+)
+
 const (
 	maxConnections = 256
 	maxHeaderBytes = 16 << 10
@@ -46,7 +68,9 @@ func (s *Server) Run(ctx context.Context) {
 }
 
 func (s *Server) record(ctx context.Context, base, problem string) {
-	err := s.DB.Insist(ctx, func(tx *store.Tx) error { return tx.Exec(`INSERT OR REPLACE INTO admin_listener VALUES (1, ?, ?)`, base, problem) })
+	err := s.DB.Insist(ctx, func(tx *store.Tx) error {
+		return tx.Exec(`INSERT OR REPLACE INTO admin_listener VALUES (1, ?, ?)`, base, problem)
+	})
 	if err != nil {
 		slog.Error("the admin page's address could not be recorded", "error", err)
 	}

@@ -1,5 +1,14 @@
 package admin
 
+import (
+	"cmp"
+
+	"countersign/channel/relay"
+	"countersign/engine/control"
+	"countersign/store"
+	"countersign/taskboard"
+)
+
 type tasksPage struct {
 	Statuses  []taskboard.Status
 	Tasks     []taskboard.Task

@@ -4,6 +4,22 @@
 // an Idempotency-Key makes nothing new.
 package api
 
+import (
+	"bytes"
+	"cmp"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"countersign/engine/control"
+	"countersign/store"
+	"countersign/store/words"
+)
+
 const (
 	maxBodyBytes = 256 << 10
 	maxKeyBytes  = 200

@@ -1,5 +1,20 @@
 package api
 
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"time"
+
+	"countersign/approvals"
+	"countersign/engine/control"
+	"countersign/store"
+	"countersign/store/words"
+	"countersign/taskboard"
+)
+
 const (
 	// LongestWait is how long a read of an ask can wait for its answer.
 	LongestWait = 50 * time.Second

@@ -1,5 +1,21 @@
 package api
 
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"embed"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	"countersign/channel/relay"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+)
+
 // Schema is the package's tables.
 //
 //go:embed migrations
@@ -26,7 +42,9 @@ const selectTokens = `SELECT name, report_to, created_at, id FROM api_tokens `
 
 func (t *Token) fields() []any { return []any{&t.Name, &t.ReportTo, &t.CreatedAt, &t.id} }
 
-func (t Token) stamp() audit.Stamp { return audit.Stamp{Actor: "token:" + t.Name, Channel: "api", Origin: "api"} }
+func (t Token) stamp() audit.Stamp {
+	return audit.Stamp{Actor: "token:" + t.Name, Channel: "api", Origin: "api"}
+}
 
 func digest(text string) []byte {
 	sum := sha256.Sum256([]byte(text))
@@ -34,7 +52,9 @@ func digest(text string) []byte {
 }
 
 // Tokens returns every token, by name.
-func Tokens(q store.Querier) ([]Token, error) { return store.All(q, (*Token).fields, selectTokens+`ORDER BY name`) }
+func Tokens(q store.Querier) ([]Token, error) {
+	return store.All(q, (*Token).fields, selectTokens+`ORDER BY name`)
+}
 
 // CreateToken returns a new token's value, of which only a digest is stored.
 func CreateToken(tx *store.Tx, by audit.Stamp, name string, reportTo relay.Address) (string, error) {

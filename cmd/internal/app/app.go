@@ -9,9 +9,12 @@ import (
 	"countersign/approvals"
 	"countersign/channel/people"
 	"countersign/channel/relay"
+	"countersign/cmd/internal/admin"
+	"countersign/cmd/internal/api"
 	"countersign/cmd/internal/config"
 	"countersign/engine"
 	"countersign/engine/agent"
+	"countersign/engine/budget"
 	"countersign/engine/control"
 	"countersign/engine/lineup"
 	"countersign/store"
@@ -26,7 +29,8 @@ var schema embed.FS
 
 // Schemas is every package's tables.
 var Schemas = []store.Schema{
-	audit.Schema, vault.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, engine.Schema, lineup.Schema, schema,
+	audit.Schema, vault.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, engine.Schema, lineup.Schema,
+	budget.Schema, admin.Schema, api.Schema, schema,
 }
 
 // An App is an open home. It starts no work by itself, so the CLI uses it as it is.

@@ -16,6 +16,7 @@ import (
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/checkup"
 	"countersign/store/scrub"
 	"countersign/store/vault"
 )
@@ -36,6 +37,9 @@ type Service struct {
 	Model model.Completer
 	// Started is called once the settings are in force, before any work.
 	Started func(context.Context, *App)
+	// Doctor runs every check for the admin page, and Listening is told that page's address.
+	Doctor    func(context.Context, *App) []checkup.Finding
+	Listening func(ctx context.Context, a *App, base string)
 	// InputEnded is called when a channel says that no event will ever come again.
 	InputEnded func(*App)
 }
@@ -110,6 +114,7 @@ func (r *running) serve(ctx context.Context, first settings) error {
 	workers.Go(func() { r.DB.WatchOtherWriters(lasting) })
 	workers.Go(func() { r.Outbox.Monitor(lasting, r.DB) })
 	workers.Go(func() { r.lineup.Run(ctx) })
+	workers.Go(func() { r.serveAdmin(ctx) })
 	reloader.Go(func() { r.watch(ctx) })
 	err = agents.Run(ctx)
 	stop() // the engine may have failed by itself

@@ -17,6 +17,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/channel/relay"
+	"countersign/cmd/internal/admin"
 	"countersign/engine/agent"
 	"countersign/engine/model"
 	"countersign/engine/settings"
@@ -47,6 +48,7 @@ type File struct {
 	Delivery     relay.Config     `toml:"delivery"`
 	Tasks        taskboard.Config `toml:"tasks"`
 	Nudges       taskboard.Nudges `toml:"nudges"`
+	Admin        admin.Config     `toml:"admin"`
 
 	ChannelTables settings.Table `toml:"channels"`
 	PeopleTables  settings.Table `toml:"people"`
@@ -126,7 +128,7 @@ func parseTables(home Home, text string, plugins Plugins) (*Config, error) {
 	}
 	c := &Config{Home: home, source: source, File: File{
 		Limits: agent.DefaultLimits(), Approvals: approvals.DefaultConfig(), Delivery: relay.DefaultConfig(),
-		Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges(),
+		Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges(), Admin: admin.DefaultConfig(),
 	}}
 	for _, kind := range plugins.Kinds {
 		if source.Has(kind.Name) {
@@ -159,6 +161,7 @@ func (c *Config) checkTables(plugins Plugins) error {
 		c.checkPrice(),
 		c.source.Blame("limits", c.Limits.Check()),
 		c.source.Blame("tasks", c.Tasks.Check()),
+		c.source.Blame("admin", c.Admin.Check()),
 		agent.CheckPolicy(c.source, c.Policy, plugins.Toolsets))
 }
 

@@ -13,7 +13,7 @@ import (
 )
 
 // Config is the countersign.toml of a demo home.
-const Config = "[model]\nname = \"scripted-demo\"\nfree = true\n" + config.TerminalTables
+const Config = "[model]\nname = \"scripted-demo\"\nfree = true\n\n[admin]\nlisten = \"127.0.0.1:0\"\n" + config.TerminalTables
 
 // Greeting is shown before the demo starts.
 const Greeting = `Countersign demo. The model is a SCRIPTED DEMO MODEL, not an AI: whatever you ask, it

@@ -1,5 +1,17 @@
 package flow
 
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"time"
+
+	"countersign/approvals"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+)
+
 // A Question is a proposal that no agent made.
 type Question struct {
 	// Kind says what its approval does. It stands where a call has its tool.

@@ -8,6 +8,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
+	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/audit"
@@ -19,8 +20,11 @@ import (
 const NothingToReport = "NOTHING_TO_REPORT"
 
 // SaveRun stores a run's progress, renews the lease on its task and charges it the cost.
-func SaveRun(tx *store.Tx, r journal.Run) error {
+func (f *Flow) SaveRun(tx *store.Tx, r journal.Run) error {
 	newCost, err := r.Save(tx)
+	if err == nil && newCost > 0 {
+		err = budget.Book(tx, budget.Spend{Day: budget.DayOf(tx.Now, f.Roster().Zone), Agent: r.Agent, Nano: newCost})
+	}
 	if err != nil || r.Task == "" {
 		return err
 	}
@@ -39,7 +43,7 @@ func (f *Flow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answe
 		"prompt_tokens": r.PromptTokens, "completion_tokens": r.CompletionTokens, "cached_tokens": r.CachedTokens,
 		"cost_nano_usd": r.CostNano, "cost_known": r.CostKnown,
 	}
-	err := errors.Join(SaveRun(tx, r), taskboard.Release(tx, r.Task, r.ID), audit.Append(tx, by, "run."+string(r.State), r.ID, receipt))
+	err := errors.Join(f.SaveRun(tx, r), taskboard.Release(tx, r.Task, r.ID), audit.Append(tx, by, "run."+string(r.State), r.ID, receipt))
 	if err != nil {
 		return err
 	}

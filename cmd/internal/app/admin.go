@@ -1,0 +1,37 @@
+package app
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"countersign/cmd/internal/admin"
+	"countersign/store/checkup"
+)
+
+// serveAdmin runs the admin page, and starts it anew when its settings change.
+func (r *running) serveAdmin(ctx context.Context) {
+	var serving sync.WaitGroup
+	var inForce admin.Config
+	stop := func() {}
+	// Putting settings in force wakes every worker.
+	r.DB.Work(ctx, "admin", func(ctx context.Context) (time.Time, error) {
+		if r.App.Config().Admin == inForce {
+			return time.Time{}, nil
+		}
+		stop()
+		serving.Wait()
+		inForce = r.App.Config().Admin
+		server := &admin.Server{
+			Config: inForce, DB: r.DB, Control: r.Control, Outbox: r.Outbox, Vault: r.Vault,
+			Doctor:    func(ctx context.Context) []checkup.Finding { return r.Doctor(ctx, r.App) },
+			Listening: func(base string) { r.Listening(ctx, r.App, base) },
+		}
+		lasting, cancel := context.WithCancel(ctx)
+		stop = cancel
+		serving.Go(func() { server.Run(lasting) })
+		return time.Time{}, nil
+	})
+	stop()
+	serving.Wait()
+}
