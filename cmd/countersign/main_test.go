@@ -24,6 +24,7 @@ func TestCLI(t *testing.T) {
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("COUNTERSIGN_HOME", env.WorkDir+"/home")
+			env.Setenv("COUNTERSIGN_ADMIN_LISTEN", "127.0.0.1:0") // a real service may hold the default port
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},
@@ -63,7 +64,7 @@ func serve(ts *testscript.TestScript, _ bool, _ []string) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "countersign", "run")
-	for _, name := range []string{"COUNTERSIGN_HOME", "OPENROUTER_API_KEY", "GORACE"} {
+	for _, name := range []string{"COUNTERSIGN_HOME", "COUNTERSIGN_ADMIN_LISTEN", "OPENROUTER_API_KEY", "GORACE"} {
 		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
 	}
 	cmd.Stdout = ts.Stdout()

@@ -7,9 +7,11 @@
 package admin
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
 	"net/url"
+	"os"
 	"strconv"
 	"strings"
 
@@ -28,8 +30,11 @@ type Config struct {
 	URL string `toml:"url"`
 }
 
-// DefaultConfig returns the defaults.
-func DefaultConfig() Config { return Config{Listen: "127.0.0.1:8737"} }
+// DefaultConfig returns the defaults. The environment can give another address, as a first
+// run starts before there is a file in which to say so.
+func DefaultConfig() Config {
+	return Config{Listen: cmp.Or(os.Getenv("COUNTERSIGN_ADMIN_LISTEN"), "127.0.0.1:8737")}
+}
 
 // Check refuses impossible and unsafe values with a [*channel.SettingError].
 func (c Config) Check() error {

@@ -94,6 +94,7 @@ func newInstance(t *testing.T, options ...option) *instance {
 func (in *instance) configure(options ...option) {
 	s := setup{tables: map[string]string{}, agents: map[string]string{}}
 	for _, apply := range append([]option{
+		withConfig("admin", set("listen", anyPort)),
 		withConfig("model", set("base_url", in.model.URL), set("api_key", "env:MODEL_KEY"), set("name", modeltest.Model)),
 		withConfig("channels.telegram", set("api_url", in.tg.URL), set("token", "env:TELEGRAM_TOKEN")),
 		withConfig("channels.rocketchat", set("url", in.rc.URL), set("user_id", in.rc.UserID), set("token", "file:rocketchat.token")),

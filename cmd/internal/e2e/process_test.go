@@ -66,11 +66,19 @@ type process struct {
 	ended chan struct{}
 }
 
+// anyPort keeps a test's service off the default port, which a real one may hold.
+const anyPort = "127.0.0.1:0"
+
+// environment also covers the homes whose settings the program writes itself.
+func environment(env []string) []string {
+	return append([]string{"TZ=UTC", "COUNTERSIGN_ADMIN_LISTEN=" + anyPort}, env...)
+}
+
 // launch runs the binary with no environment but env, so that it finds no real home or key.
 func launch(t *testing.T, env []string, args ...string) *process {
 	t.Helper()
 	p := &process{t: t, cmd: exec.Command(binary, args...), ended: make(chan struct{})}
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append([]string{"TZ=UTC"}, env...), &p.stdout, &p.stderr
+	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = environment(env), &p.stdout, &p.stderr
 	var err error
 	p.stdin, err = p.cmd.StdinPipe()
 	require.NoError(t, err)

@@ -37,7 +37,7 @@ func (in *instance) onTerminal(args ...string) *console {
 	t.Cleanup(func() { tty.Close(); keyboard.Close() })
 
 	p := &process{t: t, stdin: keyboard, cmd: exec.Command(binary, args...), ended: make(chan struct{})}
-	p.cmd.Env, p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = in.env, tty, tty, tty
+	p.cmd.Env, p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = environment(in.env), tty, tty, tty
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	require.NoError(t, p.cmd.Start())
 	go func() { _, _ = io.Copy(&p.stdout, keyboard) }() // it ends with an error when the terminal closes
