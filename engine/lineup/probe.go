@@ -25,15 +25,15 @@ const (
 )
 
 // Probe makes one small real request, which is billed. It returns nil if the model
-// answers, calls a tool, and has a price or is declared free.
-func Probe(ctx context.Context, c model.Config) error {
+// answers, calls a tool, and has a price or is declared free. Scrub is as in [model.Request].
+func Probe(ctx context.Context, c model.Config, scrub func(string) string) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	client := model.New(c)
 	reply, err := client.Complete(ctx, model.Request{
 		Messages:  []model.Message{{Role: model.RoleUser, Content: "This is a test of tool calling. Call the tool ping now, and say nothing."}},
 		Tools:     []model.ToolSpec{{Name: "ping", Description: "Confirm that tool calls work.", Schema: json.RawMessage(`{"type":"object","properties":{}}`)}},
-		MaxTokens: probeTokens,
+		MaxTokens: probeTokens, Scrub: scrub,
 	})
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
@@ -68,7 +68,7 @@ func (l *Lineup) Run(ctx context.Context) {
 			if !due {
 				return next, nil
 			}
-			verdict := Probe(ctx, candidate)
+			verdict := Probe(ctx, candidate, l.db.Secrets.Scrub)
 			if ctx.Err() != nil {
 				return next, ctx.Err()
 			}

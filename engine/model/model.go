@@ -76,6 +76,9 @@ type Request struct {
 	// Session keeps a conversation with one provider. The gateway logs it, so it should
 	// be opaque.
 	Session string
+	// Scrub masks secrets in a server's error text before that is cut short, after which
+	// no scrubber would know them. It may be nil.
+	Scrub func(string) string `json:"-"`
 }
 
 // A Reply is the model's message and what it took.

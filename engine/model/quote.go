@@ -22,6 +22,9 @@ var suspect = regexp.MustCompile("'([^']+)'|\"([^\"]+)\"|`([^`]+)`|([\\w-]*\\d[\
 // quotable returns the start of a server's error message as one short line, or nothing
 // if that repeats part of the key or of the conversation.
 func quotable(message, key string, r Request) string {
+	if r.Scrub != nil {
+		message = r.Scrub(message)
+	}
 	// Dumps of the request, whose escapes would hide an echo, start with one of these.
 	if end := strings.IndexAny(message, "{[<\\\n"); end >= 0 {
 		message = message[:end]

@@ -77,7 +77,7 @@ func (w *Wizard) addModel(ctx context.Context) error {
 // probeModel puts the price in cost, if it has had to ask for it.
 func (w *Wizard) probeModel(ctx context.Context, c model.Config, cost *model.Config) error {
 	w.Ask.Say("Checking the model with one small request, which is billed.")
-	err := lineup.Probe(ctx, c)
+	err := lineup.Probe(ctx, c, w.Secrets.Scrub)
 	var failure *model.Error
 	// The price is what the probe looks at last, so the model has passed the rest.
 	if errors.As(err, &failure) && strings.Contains(failure.Cause, "price is unknown") {
