@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -21,6 +22,9 @@ import (
 	"countersign/store/audit"
 	"countersign/store/words"
 )
+
+// listenerPatience is how long a starting service may take to listen.
+const listenerPatience = 5 * time.Second
 
 func (p *program) adminCommand() *cobra.Command {
 	return group("admin", "Open the admin page", &cobra.Command{
@@ -48,11 +52,18 @@ func (s *session) adminAddress() (string, error) {
 		}
 		return settings.BaseURL(settings.Listen), nil
 	}
-	base, problem, err := admin.Listener(s.DB)
-	if err == nil && base == "" {
-		err = fmt.Errorf("the admin page is not served: %s; change admin.listen", cmp.Or(problem, "the service is still starting"))
+	ctx, cancel := context.WithTimeout(s.ctx, listenerPatience)
+	defer cancel()
+	for {
+		switch base, problem, err := admin.Listener(s.DB); {
+		case err != nil || base != "":
+			return base, err
+		case problem != "":
+			return "", fmt.Errorf("the admin page is not served: %s; change admin.listen", problem)
+		case !store.Sleep(ctx, answerPoll):
+			return "", errors.New("the service is starting or stopping, and does not listen; try again")
+		}
 	}
-	return base, err
 }
 
 // announceAdminPage prints a sign-in link to a terminal, and never to a log.

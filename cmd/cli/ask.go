@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -43,7 +45,11 @@ func (p *program) askCommand() *cobra.Command {
 			if err := readFlag("timeout", timeout, &limit, words.ParseDuration); err != nil {
 				return err
 			}
-			ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+			signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+			if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+				signals = append(signals, syscall.SIGHUP)
+			}
+			ctx, stop := signal.NotifyContext(s.ctx, signals...)
 			defer stop()
 			var question approvals.Proposal
 			s.freeText = true
@@ -59,6 +65,21 @@ func (p *program) askCommand() *cobra.Command {
 		}),
 	})
 	cmd.Flags().StringVar(&timeout, "timeout", "", "how long to wait, such as `30m` (default: approvals.expire_after)")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if cmd.Flags().Changed("timeout") && timeout == "" {
+			return errors.New("--timeout is empty; give it a value, or leave it out")
+		}
+		return nil
+	}
+	// Help succeeds, which a script whose text has -h in it would take for an approval.
+	help := cmd.HelpFunc()
+	cmd.SetHelpFunc(func(cmd *cobra.Command, args []string) {
+		if cmd.Flags().NArg() > 0 {
+			fmt.Fprintln(p.log, "countersign: nothing was asked, as the text holds -h or --help; put -- before the text")
+			os.Exit(askFailed)
+		}
+		help(cmd, args)
+	})
 	return cmd
 }
 
@@ -69,10 +90,11 @@ func (s *session) awaitAnswer(ctx context.Context, id string) error {
 		case err != nil:
 		case answer.State != approvals.Pending:
 			return s.printAnswer(answer)
-		case !answer.ExpiresAt.After(time.Now()):
-			err = s.DB.Write(s.ctx, s.Control.ExpireDue) // the service may be down
 		case !store.Sleep(ctx, answerPoll):
 			err = s.DB.Write(s.ctx, func(tx *store.Tx) error { return s.Control.Unask(tx, audit.Person("", "cli", "cli"), id) })
+		case !answer.ExpiresAt.After(time.Now()):
+			// The service may be down. A card that nobody has seen can outlast its time.
+			err = s.DB.Insist(ctx, s.Control.ExpireDue)
 		}
 		if err != nil {
 			return err

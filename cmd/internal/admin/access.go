@@ -67,7 +67,7 @@ func cookieName(r *http.Request) string { return "countersign" + (&url.URL{Host:
 func (s *Server) setCookie(w http.ResponseWriter, r *http.Request, value string, maxAge int) {
 	http.SetCookie(w, &http.Cookie{
 		Name: cookieName(r), Value: value, Path: "/", MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		Secure: strings.HasPrefix(s.Config.URL, "https:") && !isLoopback((&url.URL{Host: r.Host}).Hostname()),
+		Secure: strings.HasPrefix(strings.ToLower(s.Config.URL), "https:") && !isLoopback((&url.URL{Host: r.Host}).Hostname()),
 	})
 }
 
@@ -77,6 +77,9 @@ func (s *Server) signIn(w http.ResponseWriter, r *http.Request) {
 		person, valid, err := store.Maybe(tx, store.Column[string],
 			`DELETE FROM admin_passes WHERE digest = ? AND kind = 'link' AND expires_at > ? AND ? RETURNING person`,
 			digest(r.URL.Query().Get("code")), tx.Now, r.Method == http.MethodGet)
+		if err == nil && valid {
+			_, valid, err = approver(tx, person)
+		}
 		if err != nil || !valid {
 			return err
 		}
@@ -112,17 +115,40 @@ func (s *Server) visitorOf(r *http.Request) (*visitor, error) {
 	v := &visitor{session: cookies[0].Value}
 	name, valid, err := store.Maybe(s.DB, store.Column[string],
 		`SELECT person FROM admin_passes WHERE digest = ? AND kind = 'session' AND expires_at > ?`, digest(v.session), time.Now())
-	if err == nil && name != "" {
-		v.Person, valid, err = people.ByName(s.DB, name)
+	if err == nil && valid {
+		v.Person, valid, err = approver(s.DB, name)
 	}
-	if err != nil || !valid || !v.IsApprover() {
+	if err != nil || !valid {
 		return nil, err
 	}
 	v.Stamp = audit.Person(name, "admin", "admin")
 	return v, nil
 }
 
+// approver reports whether the holder of a pass may still use it. The operator has no name.
+func approver(q store.Querier, name string) (people.Person, bool, error) {
+	if name == "" {
+		return people.Person{}, true, nil
+	}
+	person, found, err := people.ByName(q, name)
+	return person, found && person.Role == people.Approver, err
+}
+
+// VoidPasses deletes the links and sessions of those who are no longer approvers, so that
+// none comes back to life with the role or the name.
+func VoidPasses(tx *store.Tx) error {
+	holders, err := store.Values[string](tx, `SELECT DISTINCT person FROM admin_passes`)
+	for _, name := range holders {
+		_, valid, readErr := approver(tx, name)
+		if err = errors.Join(err, readErr); err == nil && !valid {
+			err = tx.Exec(`DELETE FROM admin_passes WHERE person = ?`, name)
+		}
+	}
+	return err
+}
+
 func (p *post) signOut() (string, error) {
+	p.signedOut = true
 	return "", p.write(func(tx *store.Tx) error {
 		return tx.Exec(`DELETE FROM admin_passes WHERE digest = ?`, digest(p.by.session))
 	})

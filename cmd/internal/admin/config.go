@@ -50,7 +50,8 @@ func (c Config) Check() error {
 		return refuse("listen", "is not a loopback address, and the page speaks plain HTTP; use an SSH tunnel, or set allow_remote = true behind a TLS proxy")
 	}
 	u, err := url.Parse(c.URL)
-	if c.URL != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.Trim(u.RequestURI(), "/") != "") {
+	if c.URL != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil ||
+		strings.Contains(c.URL, "#") || strings.Trim(u.RequestURI(), "/") != "") {
 		return refuse("url", `must be an address without a path, such as "https://countersign.example.com"`)
 	}
 	return nil

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"crypto/subtle"
+	"errors"
 	"math"
 	"net/http"
 	"net/url"
@@ -111,14 +112,20 @@ type post struct {
 	*visit
 	// next is the page to show afterwards.
 	next string
+	// signedOut means that no page follows in this session.
+	signedOut bool
 }
 
 // serve makes the change and shows what came of it on the next page. After a refusal the
 // form comes back with what was typed.
 func (p *post) serve(w http.ResponseWriter, change func(*post) (string, error)) {
 	p.Body = http.MaxBytesReader(w, p.Body, maxFormBytes)
-	if err := p.ParseForm(); err != nil {
-		http.Error(w, "The form is malformed or too large. Go back and send less.", http.StatusRequestEntityTooLarge)
+	var tooLarge *http.MaxBytesError
+	if err := p.ParseForm(); errors.As(err, &tooLarge) {
+		http.Error(w, "The form is too large. Go back and send less.", http.StatusRequestEntityTooLarge)
+		return
+	} else if err != nil {
+		http.Error(w, "The form is malformed. Reload the page and send it again.", http.StatusBadRequest)
 		return
 	}
 	if subtle.ConstantTimeCompare([]byte(p.field("token")), []byte(p.by.formToken())) != 1 {
@@ -138,7 +145,12 @@ func (p *post) serve(w http.ResponseWriter, change func(*post) (string, error)) 
 		p.fail(w, p.Request, p.by, err)
 		return
 	}
-	p.notes.Store(p.by.session, n)
+	if p.signedOut {
+		p.notes.Delete(p.by.session)
+		p.setCookie(w, p.Request, "", -1)
+	} else {
+		p.notes.Store(p.by.session, n)
+	}
 	http.Redirect(w, p.Request, p.next, http.StatusSeeOther)
 }
 

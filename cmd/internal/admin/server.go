@@ -20,6 +20,7 @@ import (
 	"countersign/store"
 	"countersign/store/checkup"
 	"countersign/store/vault"
+	"countersign/store/words"
 )
 
 const (
@@ -53,8 +54,10 @@ type Server struct {
 // Run serves until ctx ends. While its address is taken it keeps trying, as the service
 // works without the page.
 func (s *Server) Run(ctx context.Context) {
+	defer s.record(ctx, "", "")
 	if s.Config.Listen == Off {
 		s.record(ctx, "", `admin.listen is "off"`)
+		<-ctx.Done()
 		return
 	}
 	for last := ""; ctx.Err() == nil; store.Sleep(ctx, listenAgain) {
@@ -126,7 +129,7 @@ func (s *Server) Handler() http.Handler {
 	mux.HandleFunc("GET /metrics", s.metrics)
 	mux.HandleFunc("GET /signin", s.signIn)
 	s.routePages(mux)
-	guarded := http.NewCrossOriginProtection().Handler(mux)
+	origins := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range map[string]string{
 			"Content-Security-Policy": contentPolicy, "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY",
@@ -134,10 +137,21 @@ func (s *Server) Handler() http.Handler {
 		} {
 			w.Header().Set(name, value)
 		}
-		if !s.Config.admits(r.Host) {
-			http.Error(w, "This host name is not one of Countersign's. Use its address, or set admin.url.", http.StatusForbidden)
-			return
+		switch {
+		case !s.Config.admits(r.Host):
+			forbid(w, r, "this host name is not one of Countersign's; use its address, or set admin.url")
+		case origins.Check(r) != nil:
+			forbid(w, r, "this request came from another site; open the admin page itself")
+		default:
+			mux.ServeHTTP(w, r)
 		}
-		guarded.ServeHTTP(w, r)
 	})
+}
+
+func forbid(w http.ResponseWriter, r *http.Request, why string) {
+	if strings.HasPrefix(r.URL.Path, "/api/") {
+		api.Refuse(w, http.StatusForbidden, why)
+		return
+	}
+	http.Error(w, words.Sentence(why), http.StatusForbidden)
 }

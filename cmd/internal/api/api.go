@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -23,11 +24,14 @@ import (
 const (
 	maxBodyBytes = 256 << 10
 	maxKeyBytes  = 200
+	// maxWaiting leaves half of the listener's connections to everything else.
+	maxWaiting = 128
 )
 
 // Handler serves the routes under /api/v1/.
 func Handler(db *store.DB, c *control.Control) http.Handler {
 	mux := http.NewServeMux()
+	waiting := make(chan struct{}, maxWaiting)
 	for pattern, handle := range map[string]func(*request) (int, any, error){
 		"POST /api/v1/asks":        (*request).createAsk,
 		"GET /api/v1/asks/{id}":    (*request).readAsk,
@@ -41,7 +45,7 @@ func Handler(db *store.DB, c *control.Control) http.Handler {
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
-			(&request{Request: r, db: db, control: c}).serve(w, handle)
+			(&request{Request: r, db: db, control: c, waiting: waiting}).serve(w, handle)
 		})
 	}
 	return mux
@@ -52,6 +56,8 @@ type request struct {
 	db      *store.DB
 	control *control.Control
 	token   Token
+	// waiting has an element for each request that waits for an answer.
+	waiting chan struct{}
 }
 
 // A problem is a refusal with a status of its own.
@@ -77,10 +83,26 @@ func (r *request) serve(w http.ResponseWriter, handle func(*request) (int, any, 
 		p := problem{http.StatusBadRequest, err.Error()}
 		if !errors.As(err, &p) && !words.Refused(err) {
 			slog.Error("an API request failed", "path", r.URL.Path, "error", err)
-			p = problem{http.StatusInternalServerError, "the request failed and changed nothing; the service's log has the cause"}
+			p = problem{http.StatusInternalServerError, "the request failed, and the service's log has the cause; repeat it with the same Idempotency-Key"}
 		}
-		status, body = p.status, map[string]string{"error": r.db.Secrets.Scrub(p.text)}
+		Refuse(w, p.status, r.db.Secrets.Scrub(p.text))
+		return
 	}
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		Refuse(w, http.StatusInternalServerError, "the answer could not be encoded")
+		return
+	}
+	// This covers what was stored before it became a secret.
+	answer(w, status, json.RawMessage(r.db.Secrets.Scrub(string(encoded))))
+}
+
+// Refuse answers with an error in the API's form.
+func Refuse(w http.ResponseWriter, status int, why string) {
+	answer(w, status, map[string]string{"error": why})
+}
+
+func answer(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	if err := json.NewEncoder(w).Encode(body); err != nil {
@@ -91,13 +113,8 @@ func (r *request) serve(w http.ResponseWriter, handle func(*request) (int, any, 
 // create decodes the body into args and calls build, unless the same request has been
 // made with the same key before. It returns the id of what was made, and 201 or 200.
 func (r *request) create(args any, build func(*store.Tx) (string, error)) (id string, status int, err error) {
-	decoder := json.NewDecoder(r.Body)
-	decoder.DisallowUnknownFields()
-	var tooLarge *http.MaxBytesError
-	if err := decoder.Decode(args); errors.As(err, &tooLarge) {
-		return "", 0, problem{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over %d KiB", maxBodyBytes>>10)}
-	} else if err != nil || decoder.More() {
-		return "", 0, words.Refuse("the body must be one JSON object with the route's fields: %v", cmp.Or(err, errors.New("there is more after it")))
+	if err := r.decode(args); err != nil {
+		return "", 0, err
 	}
 	key := r.Header.Get("Idempotency-Key")
 	if len(key) > maxKeyBytes {
@@ -130,9 +147,24 @@ func (r *request) create(args any, build func(*store.Tx) (string, error)) (id st
 	return id, status, err
 }
 
-// own returns the id in the path, if it has that prefix and the token made it.
-func (r *request) own(prefix string) (string, error) {
-	id := r.PathValue("id")
+func (r *request) decode(args any) error {
+	decoder := json.NewDecoder(r.Body)
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(args)
+	if err == nil {
+		if _, err = decoder.Token(); errors.Is(err, io.EOF) {
+			return nil
+		}
+	}
+	var tooLarge *http.MaxBytesError
+	if errors.As(err, &tooLarge) {
+		return problem{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over %d KiB", maxBodyBytes>>10)}
+	}
+	return words.Refuse("the body must be one JSON object with the route's fields: %v", cmp.Or(err, errors.New("there is more after it")))
+}
+
+// own returns the id, if it has that prefix and the token made it.
+func (r *request) own(prefix, id string) (string, error) {
 	made, err := store.Value[bool](r.db, `SELECT EXISTS (SELECT 1 FROM api_requests WHERE token = ? AND resource = ?)`, r.token.id, id)
 	if err == nil && (!made || !strings.HasPrefix(id, prefix)) {
 		err = problem{http.StatusNotFound, "this token has made nothing with that id"}

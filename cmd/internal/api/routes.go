@@ -43,10 +43,18 @@ func (r *request) createAsk() (int, any, error) {
 }
 
 func (r *request) readAsk() (int, any, error) {
-	id, err := r.own("p")
+	id, err := r.own("p", r.PathValue("id"))
 	wait, waitErr := optional("wait", r.URL.Query().Get("wait"), words.ParseDuration)
 	if err := cmp.Or(err, waitErr); err != nil {
 		return 0, nil, err
+	}
+	if wait > 0 {
+		select {
+		case r.waiting <- struct{}{}:
+			defer func() { <-r.waiting }()
+		default:
+			return 0, nil, problem{http.StatusTooManyRequests, "too many requests are waiting; try again later, or read without wait"}
+		}
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), min(wait, LongestWait))
 	defer cancel()
@@ -59,7 +67,7 @@ func (r *request) readAsk() (int, any, error) {
 }
 
 func (r *request) withdrawAsk() (int, any, error) {
-	id, err := r.own("p")
+	id, err := r.own("p", r.PathValue("id"))
 	if err == nil {
 		err = r.db.Write(r.Context(), func(tx *store.Tx) error { return r.control.Unask(tx, r.token.stamp(), id) })
 	}
@@ -121,11 +129,11 @@ type taskView struct {
 
 func (r *request) task(id string) (taskView, error) {
 	t, err := taskboard.Get(r.db, id)
-	return taskView{t.ID, t.Title, t.Assignee, t.Status, t.WaitingFor, t.Result, t.CreatedAt, t.FinishedAt}, err
+	return taskView{t.ID, t.Title, t.Assignee, t.Status, append([]string{}, t.WaitingFor...), t.Result, t.CreatedAt, t.FinishedAt}, err
 }
 
 func (r *request) readTask() (int, any, error) {
-	id, err := r.own("t")
+	id, err := r.own("t", r.PathValue("id"))
 	if err != nil {
 		return 0, nil, err
 	}
@@ -134,9 +142,15 @@ func (r *request) readTask() (int, any, error) {
 }
 
 func (r *request) listTasks() (int, any, error) {
+	before := r.URL.Query().Get("before")
+	if before != "" {
+		if _, err := r.own("t", before); err != nil {
+			return 0, nil, err
+		}
+	}
 	ids, err := store.Values[string](r.db, `SELECT resource FROM api_requests WHERE token = ?1 AND resource LIKE 't%'
 		AND (?2 = '' OR number < (SELECT number FROM api_requests WHERE resource = ?2)) ORDER BY number DESC LIMIT ?3`,
-		r.token.id, r.URL.Query().Get("before"), tasksListed)
+		r.token.id, before, tasksListed)
 	views := make([]taskView, len(ids))
 	for i, id := range ids {
 		if err == nil {

@@ -22,7 +22,8 @@ import (
 var Schema embed.FS
 
 const (
-	tokenPrefix = "cs_"
+	// tokenPrefix gives a token a shape that every process's scrubber masks without knowing it.
+	tokenPrefix = "sk-cs"
 	maxTokens   = 100
 )
 
@@ -91,7 +92,7 @@ func Bearer(db *store.DB, r *http.Request) (Token, bool, error) {
 	}
 	value = strings.TrimSpace(value)
 	t, valid, err := store.Maybe(db, (*Token).fields, selectTokens+`WHERE digest = ?`, digest(value))
-	if valid {
+	if valid { // a known value is also masked where it is encoded
 		db.Secrets.Add(value)
 	}
 	return t, valid, err

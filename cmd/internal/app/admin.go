@@ -16,8 +16,8 @@ func (r *running) serveAdmin(ctx context.Context) {
 	stop := func() {}
 	// Putting settings in force wakes every worker.
 	r.DB.Work(ctx, "admin", func(ctx context.Context) (time.Time, error) {
-		if r.App.Config().Admin == inForce {
-			return time.Time{}, nil
+		if err := r.DB.Write(ctx, admin.VoidPasses); err != nil || r.App.Config().Admin == inForce {
+			return time.Time{}, err
 		}
 		stop()
 		serving.Wait()

@@ -127,7 +127,7 @@ func (o Options) running() bool {
 func (e *exam) all(ctx context.Context) []checkup.Finding {
 	vaultFindings := e.readCredentials(ctx)
 	findings := slices.Concat(
-		e.service(), e.Findings, e.Config.CredentialChecks(e.App == nil && e.running()), e.paths(), store.DiskChecks(string(e.Home)),
+		e.service(), e.listener(), e.Findings, e.Config.CredentialChecks(e.App == nil && e.running()), e.paths(), store.DiskChecks(string(e.Home)),
 		e.database, vaultFindings, e.taskFiles(), e.records())
 	if e.Valid {
 		findings = append(findings, e.connections(ctx)...)
@@ -149,6 +149,18 @@ func (e *exam) service() []checkup.Finding {
 		return []checkup.Finding{checkup.Warning("service", "Whether it is running is unknown: "+err.Error()+".", "Check the home's path, owner and mode.")}
 	}
 	return []checkup.Finding{checkup.Warning("service", "It is not running.", "Start it with `countersign run`.")}
+}
+
+// listener checks the admin page's address.
+func (e *exam) listener() []checkup.Finding {
+	switch {
+	case !e.Valid:
+		return nil
+	case e.running() && e.db != nil:
+		return e.Config.Admin.Checks(e.db)
+	default:
+		return e.Config.Admin.Checks(nil)
+	}
 }
 
 // readCredentials resolves the configuration, and returns the vault's findings.
