@@ -3,6 +3,7 @@ package audit
 import (
 	"cmp"
 	"math"
+	"slices"
 	"sort"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 
 // scanned is how many rows one search with several filters looks at, which keeps it
 // quick in a log of any size.
-const scanned = 20_000
+const scanned = 5000
 
 // A Filter picks rows. Empty fields pick all.
 type Filter struct {
@@ -42,9 +43,12 @@ func Search(q store.Querier, f Filter, limit int) (rows []Entry, next int64, err
 	case f.Actor != "":
 		by, value = `actor = ?1`, f.Actor
 	}
-	floor, _, err := store.Maybe(q, store.Column[int64], `SELECT id FROM audit WHERE `+by+` AND id < ?2 ORDER BY id DESC LIMIT 1 OFFSET ?3`, value, before, scanned)
-	if err != nil {
-		return nil, 0, err
+	var floor int64
+	if len(slices.DeleteFunc([]string{f.Subject, f.Action, f.Actor}, func(s string) bool { return s == "" })) > 1 {
+		floor, _, err = store.Maybe(q, store.Column[int64], `SELECT id FROM audit WHERE `+by+` AND id < ?2 ORDER BY id DESC LIMIT 1 OFFSET ?3`, value, before, scanned)
+		if err != nil {
+			return nil, 0, err
+		}
 	}
 	rows, err = store.All(q, (*Entry).fields, selectEntries+`WHERE `+by+` AND id < ?2 AND id >= ?3 AND ?4 IN ('', actor) AND ?5 IN ('', action)
 		ORDER BY id DESC LIMIT ?6`, value, before, floor, f.Actor, f.Action, limit+1)
