@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -37,7 +38,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"label": func(v any) string { return strings.ReplaceAll(fmt.Sprint(v), "_", " ") },
 		"ago":   func(t time.Time) string { return words.Duration(time.Since(t)) },
 		"until": func(t time.Time) string { return words.Duration(time.Until(t)) },
-		"inner": func(f frame, data any) frame { f.Data = data; return f },
+		"inner": inner, "cents": cents, "pieces": pieces,
 	}).ParseFS(templateFiles, "templates/*.html"))
 })
 
@@ -56,6 +57,16 @@ type frame struct {
 	Data           any
 
 	zone *time.Location
+}
+
+// inner returns the frame for a part of a page. It passes a row of a list by its address, as a
+// copy would lack the methods that have pointer receivers.
+func inner(f frame, data reflect.Value) frame {
+	if data.Kind() == reflect.Struct && data.CanAddr() {
+		data = data.Addr()
+	}
+	f.Data = data.Interface()
+	return f
 }
 
 // Time writes a time in the instance's zone.
@@ -138,12 +149,41 @@ func link(id string) string {
 	return ""
 }
 
+// cents writes a total, in which fractions of a cent matter only while it is small.
+func cents(nano int64) string {
+	if nano < 1e7 {
+		return taskboard.Dollars(nano)
+	}
+	return fmt.Sprintf("$%.2f", float64(nano)/1e9)
+}
+
+type piece struct {
+	Text string
+	Code bool
+}
+
+// pieces splits one of our own sentences at the backticks around its commands.
+func pieces(text string) []piece {
+	if strings.Count(text, "`")%2 == 1 {
+		return []piece{{Text: text}}
+	}
+	var all []piece
+	for i, part := range strings.Split(text, "`") {
+		all = append(all, piece{part, i%2 == 1})
+	}
+	return all
+}
+
 type diffLine struct{ Class, Text string }
 
 func diffLines(diff string) []diffLine {
 	var lines []diffLine
 	for line := range strings.Lines(diff) {
-		lines = append(lines, diffLine{map[byte]string{'+': "added", '-': "removed", '@': "hunk"}[line[0]], line})
+		class := map[byte]string{'+': "added", '-': "removed", '@': "hunk"}[line[0]]
+		if len(lines) < 2 && (strings.HasPrefix(line, "--- ") || strings.HasPrefix(line, "+++ ")) && strings.HasPrefix(diff, "--- ") {
+			class = "hunk"
+		}
+		lines = append(lines, diffLine{class, line})
 	}
 	return lines
 }

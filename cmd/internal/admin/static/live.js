@@ -3,6 +3,7 @@
 "use strict";
 
 const period = 2000;
+const title = document.title;
 const shown = new WeakMap(); // an element's markup as the server last sent it
 
 function inUse(element) {
@@ -23,8 +24,10 @@ function update(old, fresh) {
       if (same) update(same, part);
     }
   } else if (!inUse(old)) {
+    const focused = [...old.querySelectorAll("a")].find((link) => link === document.activeElement);
     remember(fresh);
     old.replaceWith(fresh);
+    if (focused) [...fresh.querySelectorAll("a")].find((link) => link.href === focused.href)?.focus({ preventScroll: true });
   }
 }
 
@@ -35,7 +38,7 @@ function retire(element) {
   if (element.classList.contains("settled")) return;
   element.classList.add("settled");
   for (const button of element.querySelectorAll("button")) button.disabled = true;
-  element.querySelector(".head .badge").textContent = "settled elsewhere";
+  Object.assign(element.querySelector(".head .badge"), { className: "badge plain", textContent: "settled elsewhere" });
 }
 
 function merge(region, fresh) {
@@ -53,6 +56,11 @@ function merge(region, fresh) {
   old.forEach(retire);
 }
 
+function showWaiting() {
+  const waiting = document.querySelector("[data-waiting]")?.dataset.waiting;
+  document.title = waiting > 0 ? `(${waiting}) ${title}` : title;
+}
+
 async function refresh() {
   const offline = document.getElementById("offline");
   try {
@@ -63,6 +71,7 @@ async function refresh() {
     for (const region of document.querySelectorAll("[data-live]")) {
       merge(region, page.querySelector(`[data-live="${region.dataset.live}"]`));
     }
+    showWaiting();
     offline.hidden = true;
   } catch (error) {
     offline.textContent = (error.name === "Error" ? error.message : "The service cannot be reached.") + " This page may be out of date.";
@@ -74,4 +83,5 @@ async function refresh() {
 
 const regions = document.querySelectorAll("[data-live]");
 regions.forEach(remember);
+showWaiting();
 if (regions.length > 0) setTimeout(refresh, period);
