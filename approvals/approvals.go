@@ -13,6 +13,7 @@ import (
 	"embed"
 	"time"
 
+	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/store"
 )
@@ -30,13 +31,27 @@ type Config struct {
 	// Channels are those on which each approver gets a card.
 	Channels    []string      `toml:"channels"`
 	ExpireAfter time.Duration `toml:"expire_after"`
+	// MaxOpen is how many pending proposals an agent can have.
+	MaxOpen int `toml:"max_open"`
+	// EscalateAfter is how long a card is with those on call alone.
+	EscalateAfter time.Duration `toml:"escalate_after"`
 
 	// Zone is the time zone of the times on cards.
 	Zone *time.Location `toml:"-"`
 }
 
 // DefaultConfig returns the defaults. Channels is left to be filled with all channels.
-func DefaultConfig() Config { return Config{ExpireAfter: 24 * time.Hour, Zone: time.UTC} }
+func DefaultConfig() Config {
+	return Config{ExpireAfter: 24 * time.Hour, MaxOpen: 20, EscalateAfter: 15 * time.Minute, Zone: time.UTC}
+}
+
+// Check refuses impossible values with a [*channel.SettingError].
+func (c Config) Check() error {
+	if c.MaxOpen < 1 || c.MaxOpen > 1000 {
+		return &channel.SettingError{Key: "max_open", Reason: "must be from 1 to 1000"}
+	}
+	return nil
+}
 
 // A Book keeps proposals and their cards in step, in the caller's transaction.
 type Book struct {

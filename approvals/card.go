@@ -49,6 +49,10 @@ func (b *Book) card(p Proposal) relay.Card {
 		return card
 	}
 	terms := []channel.Block{relay.Line("Why: ", p.Why, "."), relay.Line("Expires: ", words.Time(p.ExpiresAt, b.config().Zone))}
+	if p.Taint != "" {
+		terms = slices.Insert(terms, 1, relay.Line("Foreign text: from ", mono(p.Taint, longestTitle), ". It may have told the agent to do this. ",
+			relay.Command("new"), " starts a conversation without it, and trusted_hosts keeps a host from counting."))
+	}
 	if p.Need > 1 {
 		progress := fmt.Sprintf("Approvals: %d of %d", len(p.Votes), p.Need)
 		if len(p.Votes) > 0 {

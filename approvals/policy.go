@@ -1,8 +1,10 @@
 package approvals
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"countersign/store"
 )
@@ -37,11 +39,18 @@ type Policy map[string]Rule
 // A Question asks what one call needs.
 type Question struct {
 	Agent, Tool, Scope string
+	Facts
 	// Default is the tool's own rule. Instance overrides it, and Own, the agent's, both.
 	Default       Rule
-	Instance, Own Policy
+	Instance, Own Layer
 	// AlwaysApprove, if set, is why only a denial overrides the need for a person.
 	AlwaysApprove string
+}
+
+// A Layer is one file's policy. Its conditions override its table, and later ones earlier ones.
+type Layer struct {
+	Policy     Policy
+	Conditions []Condition
 }
 
 // A Ruling answers a [Question].
@@ -49,31 +58,64 @@ type Ruling struct {
 	Rule Rule
 	// Why completes "It needs approval because", or says what denies or allows it.
 	Why string
-	// Grantable means that a person may choose "Always allow".
+	// Grantable means that a person may choose "Always allow", for calls with that Scope.
 	Grantable bool
+	Scope     string
+	// Approvers, if any, are the only ones who may decide.
+	Approvers []string
+	// ExpireAfter, if set, replaces approvals.expire_after.
+	ExpireAfter time.Duration
+}
+
+// Tighten makes the call need a person, whatever a grant says. It never loosens a rule.
+func (r Ruling) Tighten(why string) Ruling {
+	if r.Rule == Auto {
+		r.Rule, r.Why = Approve, why
+	} else if r.Rule != Deny {
+		r.Why += ", and " + why
+	}
+	r.Grantable = false
+	return r
 }
 
 // Judge applies the policy, and then any grant. A grant turns approve into auto, and
 // changes no other rule.
 func Judge(q store.Querier, ask Question) (Ruling, error) {
-	r := Ruling{Rule: ask.Default, Why: fmt.Sprintf("%s is %q by default", ask.Tool, ask.Default)}
-	if rule, set := ask.Instance[ask.Tool]; set {
-		r = Ruling{Rule: rule, Why: fmt.Sprintf("the policy sets %s to %q", ask.Tool, rule)}
-	}
-	if rule, set := ask.Own[ask.Tool]; set {
-		r = Ruling{Rule: rule, Why: fmt.Sprintf("the policy of %s sets %s to %q", ask.Agent, ask.Tool, rule)}
-	}
+	r := Ruling{Rule: ask.Default, Why: fmt.Sprintf("%s is %q by default", ask.Tool, ask.Default), Scope: ask.Scope}
+	r.apply(ask, ask.Instance, "the policy")
+	r.apply(ask, ask.Own, "the policy of "+ask.Agent)
 	if ask.AlwaysApprove != "" && (r.Rule == Auto || r.Rule == Approve) {
-		return Ruling{Rule: Approve, Why: ask.AlwaysApprove}, nil
+		r.Rule, r.Why = Approve, ask.AlwaysApprove
+		return r, nil
 	}
-	if r.Rule != Approve {
+	// A grant that one approver gave must not stand in for those whom the policy names.
+	if r.Rule != Approve || len(r.Approvers) > 0 {
 		return r, nil
 	}
 	grant, granted, err := store.Maybe(q, store.Column[string],
-		`SELECT id FROM grants WHERE agent = ? AND tool = ? AND scope = ?`, ask.Agent, ask.Tool, ask.Scope)
-	if granted {
-		return Ruling{Rule: Auto, Why: "grant " + grant + " allows it"}, nil
+		`SELECT id FROM grants WHERE agent = ? AND tool = ? AND scope = ?`, ask.Agent, ask.Tool, r.Scope)
+	if r.Grantable = !granted; granted {
+		r.Rule, r.Why = Auto, "grant "+grant+" allows it"
 	}
-	r.Grantable = true
 	return r, err
+}
+
+func (r *Ruling) apply(ask Question, layer Layer, whose string) {
+	if rule, set := layer.Policy[ask.Tool]; set {
+		r.Rule, r.Scope, r.Why = rule, ask.Scope, fmt.Sprintf("%s sets %s to %q", whose, ask.Tool, rule)
+	}
+	for _, c := range layer.Conditions {
+		if !c.matches(ask.Tool, ask.Facts) {
+			continue
+		}
+		if c.Rule != "" {
+			// A grant for the tool at large does not reach what a condition singles out.
+			r.Rule, r.Scope = c.Rule, strings.TrimSpace(ask.Scope+c.where())
+			r.Why = fmt.Sprintf("%s sets %s to %q%s", whose, ask.Tool, c.Rule, c.where())
+		}
+		if c.Approvers != nil {
+			r.Approvers = c.Approvers
+		}
+		r.ExpireAfter = cmp.Or(c.ExpireAfter, r.ExpireAfter)
+	}
 }

@@ -52,6 +52,9 @@ type Draft struct {
 	// Occasion is the task's title, or the start of the message that was being answered.
 	Occasion string `json:"occasion"`
 	Run      string `json:"run"`
+	Facts    Facts  `json:"-"`
+	// Taint is the source of the foreign text that the run had read, if any.
+	Taint string `json:"taint,omitempty"`
 	// Deadline, if set, is when it expires, whether or not anyone has seen it.
 	Deadline time.Time `json:"-"`
 }
@@ -61,9 +64,11 @@ type Proposal struct {
 	ID    string `json:"id"`
 	State State  `json:"state"`
 	Draft
-	Digest    string    `json:"digest"`
-	Why       string    `json:"why"`
-	Need      int       `json:"approvals_needed"`
+	Digest string `json:"digest"`
+	Why    string `json:"why"`
+	Need   int    `json:"approvals_needed"`
+	// Approvers, if any, are the only ones who may decide.
+	Approvers []string  `json:"approvers,omitempty"`
 	Grantable bool      `json:"-"`
 	CreatedAt time.Time `json:"created_at"`
 	ExpiresAt time.Time `json:"expires_at"`
@@ -76,6 +81,7 @@ type Proposal struct {
 	Granted string `json:"grant,omitempty"`
 
 	lifetimeMillis int64
+	escalateAt     time.Time
 	firm           bool
 }
 
@@ -89,6 +95,7 @@ type Vote struct {
 
 const selectProposals = `SELECT id, state, agent, tool, CAST(args AS BLOB), precondition, summary, diff, scope, requester, task,
 	occasion, run, digest, why, need, grantable, created_at, expires_at, decided_at, reason, outcome, granted, lifetime_ms, firm,
+	facts, approvers, taint, escalate_at,
 	(SELECT json_group_array(json_object('person', person, 'channel', channel, 'approves', json(iif(approves, 'true', 'false')))
 		ORDER BY votes.rowid) FROM votes WHERE proposal = proposals.id)
 	FROM proposals `
@@ -97,7 +104,8 @@ func (p *Proposal) fields() []any {
 	return []any{
 		&p.ID, &p.State, &p.Agent, &p.Tool, (*[]byte)(&p.Args), &p.Precondition, &p.Summary, &p.Diff, &p.Scope, &p.Requester, &p.Task,
 		&p.Occasion, &p.Run, &p.Digest, &p.Why, &p.Need, &p.Grantable, &p.CreatedAt, &p.ExpiresAt, &p.DecidedAt, &p.Reason,
-		&p.Outcome, &p.Granted, &p.lifetimeMillis, &p.firm, store.JSON(&p.Votes),
+		&p.Outcome, &p.Granted, &p.lifetimeMillis, &p.firm,
+		store.JSON(&p.Facts), store.JSON(&p.Approvers), &p.Taint, &p.escalateAt, store.JSON(&p.Votes),
 	}
 }
 

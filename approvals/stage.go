@@ -1,7 +1,10 @@
 package approvals
 
 import (
+	"cmp"
+	"errors"
 	"slices"
+	"time"
 
 	"countersign/channel/people"
 	"countersign/channel/relay"
@@ -16,8 +19,8 @@ type Waiter struct {
 	Task, Run    string
 }
 
-// maxPendingPerAgent keeps a runaway agent from burying people in cards.
-const maxPendingPerAgent = 100
+// maxQuestions is how many pending proposals of one kind scripts, or Countersign itself, can have.
+const maxQuestions = 100
 
 // OpenFor returns the proposal of the identical call, if that is pending or under way.
 func OpenFor(q store.Querier, c Call) (string, bool, error) {
@@ -33,23 +36,7 @@ func (b *Book) Stage(tx *store.Tx, by audit.Stamp, d Draft, ruling Ruling, w Wai
 		return Proposal{}, err
 	}
 	if !joined {
-		if err := checkRoom(tx, d.Agent); err != nil {
-			return Proposal{}, err
-		}
-		need, lifetime := 1, b.config().ExpireAfter
-		if !d.Deadline.IsZero() {
-			lifetime = d.Deadline.Sub(tx.Now)
-		}
-		if ruling.Rule == ApproveTwo {
-			need = 2
-		}
-		id, err = store.Value[string](tx, `INSERT INTO proposals (agent, tool, args, precondition, digest, summary, diff, scope, why,
-			need, grantable, requester, task, occasion, run, state, created_at, expires_at, lifetime_ms, remind_at, firm)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?) RETURNING 'p' || number`,
-			d.Agent, d.Tool, string(d.Args), d.Precondition, d.digest(), tx.Scrub(d.Summary), tx.Scrub(d.Diff), d.Scope, ruling.Why,
-			need, ruling.Grantable, d.Requester, d.Task, d.Occasion, d.Run, tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(),
-			tx.Now.Add(lifetime-min(lifetime/4, longestNotice)), !d.Deadline.IsZero())
-		if err != nil {
+		if id, err = b.insert(tx, d, ruling); err != nil {
 			return Proposal{}, err
 		}
 	}
@@ -67,17 +54,48 @@ func (b *Book) Stage(tx *store.Tx, by audit.Stamp, d Draft, ruling Ruling, w Wai
 	if err := audit.Append(tx, by, "proposal.staged", id, detail); err != nil {
 		return p, err
 	}
-	approvers, err := people.Approvers(tx)
+	audience, err := p.audience(tx)
 	if err != nil {
 		return p, err
 	}
 	tx.Wake(Topic)
-	return p, b.outbox.Deal(tx, b.card(p), b.recipients(approvers))
+	return p, b.outbox.Deal(tx, b.card(p), b.recipients(audience))
 }
 
-func checkRoom(q store.Querier, agent string) error {
-	pending, err := store.Value[int](q, `SELECT count(*) FROM proposals WHERE state = 'pending' AND agent = ?`, agent)
-	if err == nil && pending >= maxPendingPerAgent {
+func (b *Book) insert(tx *store.Tx, d Draft, ruling Ruling) (string, error) {
+	if err := b.checkRoom(tx, d.Call); err != nil {
+		return "", err
+	}
+	need, lifetime := 1, cmp.Or(ruling.ExpireAfter, b.config().ExpireAfter)
+	if !d.Deadline.IsZero() {
+		lifetime = d.Deadline.Sub(tx.Now)
+	}
+	if ruling.Rule == ApproveTwo {
+		need = 2
+	}
+	var escalateAt time.Time
+	onCall, err := OnCall(tx)
+	if err != nil {
+		return "", err
+	}
+	if len(onCall) > 0 {
+		escalateAt = tx.Now.Add(min(b.config().EscalateAfter, lifetime/2))
+	}
+	return store.Value[string](tx, `INSERT INTO proposals (agent, tool, args, precondition, digest, summary, diff, scope, why, need, grantable,
+		requester, task, occasion, run, facts, approvers, taint, state, created_at, expires_at, lifetime_ms, remind_at, escalate_at, firm)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?) RETURNING 'p' || number`,
+		d.Agent, d.Tool, string(d.Args), d.Precondition, d.digest(), tx.Scrub(d.Summary), tx.Scrub(d.Diff), ruling.Scope, ruling.Why, need, ruling.Grantable,
+		d.Requester, d.Task, d.Occasion, d.Run, store.JSON(d.Facts), store.JSON(ruling.Approvers), d.Taint,
+		tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(), tx.Now.Add(lifetime-min(lifetime/4, longestNotice)), escalateAt, !d.Deadline.IsZero())
+}
+
+func (b *Book) checkRoom(q store.Querier, c Call) error {
+	pending, err := store.Value[int](q, `SELECT count(*) FROM proposals WHERE state = 'pending' AND agent = ?1 AND (?1 != '' OR tool = ?2)`, c.Agent, c.Tool)
+	switch {
+	case err != nil:
+	case c.Agent == "" && pending >= maxQuestions:
+		err = words.Refuse("%d questions wait for an answer already, which is the limit; ask again when some are decided", pending)
+	case c.Agent != "" && pending >= b.config().MaxOpen:
 		err = words.Refuse("%d of your calls wait for approval already, which is the limit; say so, and stage no more", pending)
 	}
 	return err
@@ -99,23 +117,21 @@ func (b *Book) recipients(approvers []people.Person) []relay.Address {
 // Reissue brings the open cards into line with the list of people: those who are no
 // longer approvers lose their copies and their votes, and new approvers get copies.
 func (b *Book) Reissue(tx *store.Tx) error {
-	approvers, err := people.Approvers(tx)
-	if err != nil {
-		return err
-	}
 	pending, err := InState(tx, Pending, -1)
-	if err != nil {
-		return err
-	}
 	for _, p := range pending {
-		if err := b.reissue(tx, p, approvers); err != nil {
-			return err
+		if err == nil {
+			err = b.reissue(tx, p)
 		}
 	}
-	return nil
+	return err
 }
 
-func (b *Book) reissue(tx *store.Tx, p Proposal, approvers []people.Person) error {
+func (b *Book) reissue(tx *store.Tx, p Proposal) error {
+	approvers, err := p.Deciders(tx)
+	audience, audienceErr := p.audience(tx)
+	if err := errors.Join(err, audienceErr); err != nil {
+		return err
+	}
 	copies, err := relay.Copies(tx, p.ID)
 	if err != nil {
 		return err
@@ -141,7 +157,7 @@ func (b *Book) reissue(tx *store.Tx, p Proposal, approvers []people.Person) erro
 			return err
 		}
 	}
-	return b.outbox.Share(tx, p.ID, b.recipients(approvers))
+	return b.outbox.Share(tx, p.ID, b.recipients(audience))
 }
 
 // TakeWaiters returns those who wait for the proposal, and forgets them, so that each

@@ -28,6 +28,8 @@ type Message struct {
 	To      Place
 	Text    Text
 	Actions []Action
+	// Silent asks for no sound, where the service has such a thing.
+	Silent bool
 }
 
 // An Action is a button.
@@ -55,6 +57,8 @@ const (
 type File struct {
 	Name string `json:"name"`
 	Data []byte `json:"data"`
+	// Silent is as in [Message].
+	Silent bool `json:"-"`
 }
 
 // An Attachment is a file that a person sent. The sender chose its name and type.

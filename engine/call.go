@@ -5,8 +5,10 @@ import (
 	"maps"
 
 	"countersign/approvals"
+	"countersign/approvals/guard"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/taint"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -33,14 +35,25 @@ func (c *gatedCall) conclude(o flow.Outcome) error {
 					return "", err
 				}
 			}
-			return "Error: " + o.Text, c.note(tx, journal.CallFailed, "", audit.Detail{"cause": words.Line(o.Text, 400)})
+			detail := audit.Detail{"cause": words.Line(o.Text, 400)}
+			if o.Boundary {
+				detail["mark"] = guard.Boundary
+			}
+			text, err := c.carry(tx, o.Text, o.Source)
+			return "Error: " + text, errors.Join(err, c.note(tx, journal.CallFailed, "", detail))
 		case approvals.Unknown:
 			return "Whether this took effect is unknown: " + o.Text + ". A person has been told. Do not repeat it unless you are asked to.",
 				errors.Join(c.note(tx, journal.CallUnknown, "", audit.Detail{"cause": words.Line(o.Text, 400)}),
-					journal.MarkUnknown(tx, c.run.ID, c.Name, []byte(sameForm(c.Arguments))),
+					journal.CloseCall(tx, c.run.ID, c.Name, []byte(sameForm(c.Arguments)), journal.CallUnknown),
 					c.flow.ReportUnknown(tx, c.run, c.conversation, c.plan.Summary, o.Text))
 		}
-		text := o.Text
+		text, err := c.carry(tx, o.Text, o.Source)
+		if err == nil && o.Page {
+			err = taint.Remember(tx, c.conversation.ID, o.Text, false)
+		}
+		if err != nil {
+			return "", err
+		}
 		for _, file := range o.Files {
 			attached, err := journal.Attach(tx, c.conversation.ID, file)
 			if err != nil {
@@ -72,5 +85,8 @@ func (c *gatedCall) note(tx *store.Tx, state journal.CallState, proposal string,
 	}
 	detail := audit.Detail{"tool": record.Tool, "summary": record.Summary, "task": c.run.Task, "root": c.run.Root}
 	maps.Copy(detail, more)
-	return audit.Append(tx, c.stamp(), "call."+string(state), c.run.ID, detail)
+	if err := audit.Append(tx, c.stamp(), "call."+string(state), c.run.ID, detail); err != nil || detail["mark"] == nil {
+		return err
+	}
+	return c.flow.Watch(tx)
 }

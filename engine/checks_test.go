@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"countersign/approvals/guard"
 	"countersign/engine"
 	"countersign/engine/budget"
 	"countersign/store"
@@ -17,7 +18,7 @@ import (
 
 func TestCallChecksFollowACallThatNeverEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db := storetest.Open(t, engine.Schema, budget.Schema)
+		db := storetest.Open(t, engine.Schema, budget.Schema, guard.Schema)
 		storetest.Write(t, db, func(tx *store.Tx) error {
 			return errors.Join(
 				tx.Exec(`INSERT INTO conversations (agent, person, channel, chat, direct, thread, scope, session) VALUES ('ops', '', '', '', 0, '', '', '')`),

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/store"
@@ -29,6 +30,8 @@ const (
 type dispatcher struct {
 	*Engine
 	runs sync.WaitGroup
+	// roster is the one that parked runs were last judged by.
+	roster *agent.Roster
 
 	mu   sync.Mutex // guards live
 	live map[string]context.CancelCauseFunc
@@ -41,7 +44,8 @@ func newDispatcher(e *Engine) *dispatcher {
 func (d *dispatcher) run(ctx context.Context) {
 	d.db.WorkInTx(ctx, flow.Topic, func(tx *store.Tx) (time.Time, error) {
 		round := round{dispatcher: d, ctx: ctx, tx: tx, working: map[string]int{}}
-		return time.Time{}, round.play()
+		err := round.play()
+		return round.next, err
 	})
 	d.runs.Wait()
 }
@@ -55,11 +59,19 @@ type round struct {
 	total   int
 	onTasks int
 	pauses  journal.Pauses
+	// next is when a parked run may try again.
+	next time.Time
 }
 
 func (r *round) play() (err error) {
-	if r.pauses, err = journal.LoadPauses(r.tx); err != nil {
+	if r.pauses, err = flow.Holds(r.tx); err != nil {
 		return err
+	}
+	if roster := r.parts.Roster(); roster != r.roster {
+		if _, err := journal.Unpark(r.tx, true); err != nil {
+			return err
+		}
+		r.tx.AfterCommit(func() { r.roster = roster })
 	}
 	if err := r.tendOpenRuns(); err != nil {
 		return err
@@ -102,8 +114,12 @@ func (r *round) tendOpenRuns() error {
 		}
 	}
 	for _, run := range idle {
-		// Others may have taken a paused run's place meanwhile.
-		if run.Stop == "" && (r.pauses.Covers(run.Agent) || run.Task != "" && !r.hasRoomForTask()) {
+		if run.Stop == "" && run.ParkedUntil.After(r.tx.Now) {
+			r.next = store.Earliest(r.next, run.ParkedUntil)
+			continue
+		}
+		// Others may have taken a paused or parked run's place meanwhile.
+		if run.Stop == "" && (!r.hasRoom(run.Agent) || run.Task != "" && !r.hasRoomForTask()) {
 			continue
 		}
 		r.count(run.Agent, run.Task)
@@ -175,13 +191,9 @@ func (r *round) take(t taskboard.Task) error {
 	if err != nil || !claimed {
 		return err
 	}
-	brief, err := r.flow.Brief(r.tx, t)
+	in, err := r.flow.TaskInput(r.tx, t, c)
 	if err != nil {
 		return err
-	}
-	in := journal.Input{Conversation: c.ID, Task: t.ID, Text: brief, Occasion: t.Title, Files: t.Files}
-	if t.RootRun != "" {
-		in.ParentRun = t.Asker.Run
 	}
 	if err := journal.Queue(r.tx, in); err != nil {
 		return err
@@ -190,12 +202,12 @@ func (r *round) take(t taskboard.Task) error {
 }
 
 // begin starts a run for the conversation's oldest input.
-func (r *round) begin(agent string, conversation int64) error {
+func (r *round) begin(id string, conversation int64) error {
 	first, err := journal.NextInput(r.tx, conversation)
 	if err != nil {
 		return err
 	}
-	run, err := journal.StartRun(r.tx, agent, first)
+	run, err := journal.StartRun(r.tx, id, first)
 	if err != nil {
 		return err
 	}
@@ -211,13 +223,13 @@ func (r *round) begin(agent string, conversation int64) error {
 			return err
 		}
 	}
-	r.count(agent, run.Task)
+	r.count(id, run.Task)
 	r.launch(run.ID)
 	return nil
 }
 
-func (r *round) count(agent, task string) {
-	r.working[agent]++
+func (r *round) count(id, task string) {
+	r.working[id]++
 	r.total++
 	if task != "" {
 		r.onTasks++

@@ -17,6 +17,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/tools/files"
 	"countersign/engine/internal/tools/tasks"
@@ -33,7 +34,7 @@ import (
 const shutdownGrace = 10 * time.Second
 
 // Schema is the package's tables.
-var Schema store.Schema = journal.Schema
+var Schema = store.Join(journal.Schema, taint.Schema)
 
 // Toolsets returns the built-in tools.
 func Toolsets() []tool.Set { return []tool.Set{files.Set(), web.Set(), tasks.Set()} }
@@ -61,6 +62,8 @@ type Engine struct {
 	db    *store.DB
 	flow  *flow.Flow
 	tools *toolbox.Box
+	// planted holds the agents whose decoy has been seen to.
+	planted sync.Map
 }
 
 // New returns an engine that does nothing until it is run.
@@ -83,6 +86,7 @@ func (e *Engine) Run(ctx context.Context) error {
 		workers.Go(func() { files.watch(ctx) })
 	}
 	workers.Go(func() { e.db.WorkInTx(ctx, taskboard.ClerkTopic, e.flow.Tend) })
+	workers.Go(func() { e.db.WorkInTx(ctx, "digest", e.flow.SendDigest) })
 	workers.Go(func() { newDispatcher(e).run(ctx) })
 	workers.Go(func() { (&executor{Engine: e}).run(ctx) })
 	workers.Go(func() { e.db.WorkInTx(ctx, approvals.Topic, e.flow.ExpireDue) })

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -46,7 +48,7 @@ func (x *executor) run(ctx context.Context) {
 }
 
 func (x *executor) startAll(ctx context.Context, tx *store.Tx, agent string) error {
-	if pauses, err := journal.LoadPauses(tx); err != nil || pauses.Covers(agent) {
+	if pauses, err := flow.Holds(tx); err != nil || pauses.Covers(agent) {
 		return err
 	}
 	ready, err := taskboard.Ready(tx, taskboard.Action, agent, actionsConsidered)
@@ -92,6 +94,10 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 		return x.flow.FinishAction(tx, by, p.ID, flow.Outcome{State: approvals.Failed, Text: "it did not run: " + obstacle.Error()})
 	}
 	call := x.callFor(found.agent, audit.Agent(p.Agent, "", p.ID), p.Args, p.Precondition)
+	files, err := filesOf(found.tool, call)
+	if err := errors.Join(err, markWritten(tx, p.Agent, files, p.Taint)); err != nil {
+		return err
+	}
 	tx.AfterCommit(func() {
 		x.running.Add(1)
 		x.actions.Go(func() {
@@ -99,7 +105,7 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 			defer x.running.Add(-1)
 			longer, cancel := outlast(ctx)
 			defer cancel()
-			outcome := x.invoke(tasks.WithScene(longer, tasks.Scene{DB: x.db, Flow: x.flow, Run: p.Run, Approved: true}), found.tool, call)
+			outcome := x.invoke(tasks.WithScene(longer, tasks.Scene{DB: x.db, Flow: x.flow, Run: p.Run, Approved: true}), found.agent, found.tool, call)
 			err := x.db.Insist(ctx, func(tx *store.Tx) error {
 				return flow.OrElse(tx, func() error { return x.flow.FinishAction(tx, by, p.ID, outcome) },
 					func(string) error { return x.flow.WriteOff(tx, by, p, "its outcome could not be stored") })
@@ -127,13 +133,15 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed,
 	if err != nil {
 		return allowed{}, fmt.Errorf("%s no longer has the tool %s", p.Agent, p.Tool)
 	}
-	ruling, err := x.judge(q, a, t, tool.Plan{Scope: p.Scope})
+	ruling, err := x.judge(q, a, t, tool.Plan{Scope: p.Scope}, p.Facts)
 	switch {
 	case err != nil:
 	case ruling.Rule == approvals.Deny:
 		err = fmt.Errorf("it is denied now, because %s", ruling.Why)
 	case ruling.Rule == approvals.ApproveTwo && p.Need < 2:
 		err = fmt.Errorf("it needs two approvers now, because %s", ruling.Why)
+	case len(ruling.Approvers) > 0 && slices.ContainsFunc(p.Votes, func(v approvals.Vote) bool { return !slices.Contains(ruling.Approvers, v.Person) }):
+		err = fmt.Errorf("only %s may approve it now", strings.Join(ruling.Approvers, " or "))
 	}
 	return allowed{agent: a, tool: t}, err
 }
@@ -141,7 +149,7 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed,
 // recoverActions voids the last process's leases, and makes the calls that it left
 // running unknown.
 func (e *Engine) recoverActions(tx *store.Tx) error {
-	if err := errors.Join(taskboard.VoidLeases(tx), holdOpenRuns(tx)); err != nil {
+	if err := errors.Join(taskboard.VoidLeases(tx), holdOpenRuns(tx), flow.BookOrphans(tx)); err != nil {
 		return err
 	}
 	by := audit.System("recovery")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"countersign/approvals"
+	"countersign/approvals/guard"
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/toolbox"
@@ -21,9 +22,12 @@ import (
 type gatedCall struct {
 	*runner
 	pendingCall
-	tool *toolbox.Tool
-	call tool.Call
-	plan tool.Plan
+	tool  *toolbox.Tool
+	call  tool.Call
+	plan  tool.Plan
+	files tool.Files
+	// taint is the source of the foreign text that the run has read, if any.
+	taint string
 }
 
 // handle is the gate: the one way from a model's call to a tool. It stores a result for
@@ -55,19 +59,29 @@ func (r *runner) handle(ctx context.Context, pending pendingCall) error {
 	return c.refuse(denial(ruling))
 }
 
-// rule applies the policy, and keeps it from letting an action happen twice.
+// rule applies the policy, and then all that can only tighten it.
 func (c *gatedCall) rule() (approvals.Ruling, error) {
-	ruling, err := c.judge(c.db, c.agent, c.tool, c.plan)
-	if err != nil || ruling.Rule != approvals.Auto {
+	ruling, err := c.judge(c.db, c.agent, c.tool, c.plan, c.facts())
+	if err != nil || ruling.Rule == approvals.Deny {
 		return ruling, err
 	}
-	if _, open, err := approvals.OpenFor(c.db, c.frozen()); err != nil || open {
-		return approvals.Ruling{Rule: approvals.Approve, Why: "the same call was put to a person a moment ago"}, err
+	closed, err := journal.ClosedAs(c.db, c.run, c.Name, c.call.Args)
+	_, open, openErr := approvals.OpenFor(c.db, c.frozen())
+	switch {
+	case err != nil || openErr != nil:
+		return ruling, errors.Join(err, openErr)
+	case closed == journal.CallRefused:
+		return approvals.Ruling{Rule: approvals.Deny, Why: "a person has just rejected this very call"}, nil
+	case closed == journal.CallUnknown:
+		ruling = ruling.Tighten("the same call was made before, and whether it took effect is unknown")
+	case open && ruling.Rule == approvals.Auto:
+		ruling = ruling.Tighten("the same call was put to a person a moment ago")
 	}
-	if unknown, err := journal.WasUnknown(c.db, c.run, c.Name, c.call.Args); err != nil || unknown {
-		return approvals.Ruling{Rule: approvals.Approve, Why: "the same call was made before, and whether it took effect is unknown"}, err
-	}
-	return ruling, nil
+	return c.applyTaint(ruling)
+}
+
+func (c *gatedCall) facts() approvals.Facts {
+	return approvals.Facts{Method: c.plan.Method, Host: c.plan.Host, Path: c.files.Path}
 }
 
 func (c *gatedCall) frozen() approvals.Call {
@@ -75,13 +89,14 @@ func (c *gatedCall) frozen() approvals.Call {
 }
 
 func denial(ruling approvals.Ruling) error {
-	return fmt.Errorf("denied, because %s; do not try to get around that", ruling.Why)
+	return tool.Boundary("denied, because %s; do not try to get around that", ruling.Why)
 }
 
-func (e *Engine) judge(q store.Querier, a *agent.Agent, t *toolbox.Tool, plan tool.Plan) (approvals.Ruling, error) {
+func (e *Engine) judge(q store.Querier, a *agent.Agent, t *toolbox.Tool, plan tool.Plan, facts approvals.Facts) (approvals.Ruling, error) {
+	roster := e.parts.Roster()
 	question := approvals.Question{
-		Agent: a.ID, Tool: t.Name, Scope: plan.Scope, Default: approvals.Approve,
-		Instance: e.parts.Roster().Policy, Own: a.Policy, AlwaysApprove: plan.AlwaysApprove,
+		Agent: a.ID, Tool: t.Name, Scope: plan.Scope, Facts: facts, Default: approvals.Approve, AlwaysApprove: plan.AlwaysApprove,
+		Instance: approvals.Layer{Policy: roster.Policy, Conditions: roster.Rules}, Own: approvals.Layer{Policy: a.Policy, Conditions: a.Rules},
 	}
 	switch t.Consent {
 	case tool.Auto:
@@ -104,9 +119,8 @@ func (c *gatedCall) prepare(ctx context.Context) (err error) {
 	if c.tool, err = c.tools.Find(c.agent.Tools, c.Name); err != nil {
 		return err
 	}
-	// A denied tool does not even plan, as a plan's errors tell of the workspace.
-	if ruling, err := c.judge(c.db, c.agent, c.tool, tool.Plan{}); err != nil || ruling.Rule == approvals.Deny {
-		return cmp.Or(err, denial(ruling))
+	if err := c.checkCanary(); err != nil {
+		return err
 	}
 	if c.Malformed != "" {
 		return errors.New("the arguments are not one valid JSON object; send the call again")
@@ -116,6 +130,14 @@ func (c *gatedCall) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	c.call = c.callFor(c.agent, c.stamp(), args, "")
+	if c.files, err = filesOf(c.tool, c.call); err != nil {
+		return err
+	}
+	// A denied call does not even plan where the plan's errors would tell of the workspace.
+	if ruling, err := c.judge(c.db, c.agent, c.tool, tool.Plan{}, c.facts()); err != nil || ruling.Rule == approvals.Deny && c.tool.Effect != tool.Outward {
+		c.files.Reads = ""
+		return cmp.Or(err, denial(ruling))
+	}
 	if c.tool.Plan != nil {
 		err = store.Contain(func() (err error) {
 			c.plan, err = c.tool.Plan(ctx, c.call)
@@ -130,9 +152,19 @@ func (c *gatedCall) prepare(ctx context.Context) (err error) {
 func (c *gatedCall) refuse(cause error) error {
 	text := toolbox.Finish(cause.Error(), c.db.Secrets.Scrub)
 	detail := audit.Detail{"cause": words.Line(text, 400), "arguments": words.Shorten(cmp.Or(c.Malformed, c.Arguments), 2000)}
-	return c.answer(func(tx *store.Tx) (string, error) {
-		return "Error: " + text, c.note(tx, journal.CallRefused, "", detail)
+	detail["mark"] = markOf(cause)
+	err := c.answer(func(tx *store.Tx) (string, error) {
+		text, err := c.carry(tx, text, "")
+		return "Error: " + text, errors.Join(err, c.note(tx, journal.CallRefused, "", detail))
 	})
+	if err != nil {
+		return err
+	}
+	refused, err := journal.CountRefused(c.db, c.run)
+	if err == nil && refused >= maxRefusals {
+		return &ending{state: journal.Limited, cause: fmt.Sprintf("%d of its calls were refused, which is the limit for a run; the audit says why", refused)}
+	}
+	return err
 }
 
 // skip answers a call that the run's end has overtaken.
@@ -149,7 +181,7 @@ func (r *runner) skip(pending pendingCall) error {
 func (c *gatedCall) stage(ruling approvals.Ruling) error {
 	draft := approvals.Draft{
 		Call:    c.frozen(),
-		Summary: c.plan.Summary, Diff: c.plan.Diff, Scope: c.plan.Scope,
+		Summary: c.plan.Summary, Diff: c.plan.Diff, Facts: c.facts(), Taint: c.taint,
 		Requester: c.conversation.With.Person, Task: c.run.Task, Occasion: c.run.Occasion, Run: c.run.ID,
 	}
 	err := c.answer(func(tx *store.Tx) (string, error) {
@@ -184,7 +216,13 @@ func (c *gatedCall) execute(ctx context.Context, ruling approvals.Ruling) error 
 			if err := c.unlessStopped(tx); err != nil {
 				return err
 			}
-			return c.note(tx, journal.CallRunning, "", audit.Detail{"allowed": ruling.Why})
+			detail := audit.Detail{"allowed": ruling.Why}
+			if c.tool.Effect == tool.Outward {
+				detail["mark"] = guard.Outward
+			} else if c.files.Deletes {
+				detail["mark"] = guard.Deletion
+			}
+			return errors.Join(markWritten(tx, c.agent.ID, c.files, c.taint), c.note(tx, journal.CallRunning, "", detail))
 		}, nil)
 		if err != nil {
 			return err
@@ -194,7 +232,7 @@ func (c *gatedCall) execute(ctx context.Context, ruling approvals.Ruling) error 
 		ctx, cancel = outlast(ctx)
 		defer cancel()
 	}
-	outcome := c.invoke(ctx, c.tool, c.call)
+	outcome := c.invoke(ctx, c.agent, c.tool, c.call)
 	if c.tool.Effect == tool.Read && c.service.Err() != nil {
 		return c.service.Err()
 	}

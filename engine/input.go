@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"countersign/channel"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/taint"
 	"countersign/engine/internal/workspace"
 	"countersign/engine/model"
 	"countersign/store"
@@ -28,6 +30,12 @@ func hasFiles(inputs []journal.Input) bool {
 // must stay the same from byte to byte for the provider's cache.
 func (e *Engine) absorb(tx *store.Tx, run journal.Run, inputs []journal.Input) error {
 	for _, in := range inputs {
+		if len(in.Files) > 0 {
+			in.Source = cmp.Or(in.Source, "a file that was sent in chat")
+		}
+		if err := taint.Conversation(run.Conversation).Mark(tx, in.Source); err != nil {
+			return err
+		}
 		content := "[" + words.Time(in.CreatedAt, e.parts.Roster().Zone) + "] " + tx.Scrub(in.Text)
 		if err := journal.Append(tx, run, model.Message{Role: model.RoleUser, Content: content}); err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"countersign/approvals"
+	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/tool"
@@ -23,7 +24,7 @@ const (
 var interrupted = flow.Outcome{State: approvals.Unknown, Text: "Countersign stopped while the call was running"}
 
 // invoke runs a tool, which may hang or panic, and makes its result fit for a model.
-func (e *Engine) invoke(ctx context.Context, t *toolbox.Tool, call tool.Call) flow.Outcome {
+func (e *Engine) invoke(ctx context.Context, caller *agent.Agent, t *toolbox.Tool, call tool.Call) flow.Outcome {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	type answer struct {
@@ -51,9 +52,13 @@ func (e *Engine) invoke(ctx context.Context, t *toolbox.Tool, call tool.Call) fl
 	}
 
 	if a.err == nil {
-		return flow.Outcome{State: approvals.Done, Text: toolbox.Finish(a.result.Text, e.db.Secrets.Scrub), Files: a.result.Files}
+		outcome := flow.Outcome{State: approvals.Done, Text: toolbox.Finish(a.result.Text, e.db.Secrets.Scrub), Files: a.result.Files, Page: a.result.Page}
+		if foreign(caller, a.result.Source) {
+			outcome.Source = e.db.Secrets.Scrub(a.result.Source)
+		}
+		return outcome
 	}
-	outcome := flow.Outcome{State: approvals.Failed, Text: toolbox.Finish(a.err.Error(), e.db.Secrets.Scrub)}
+	outcome := flow.Outcome{State: approvals.Failed, Text: toolbox.Finish(a.err.Error(), e.db.Secrets.Scrub), Boundary: tool.IsBoundary(a.err)}
 	cutShort := ctx.Err() != nil && errors.Is(a.err, ctx.Err())
 	if t.Effect != tool.Read && (cutShort || errors.Is(a.err, tool.ErrUnknown) || errors.Is(a.err, store.ErrPanic)) {
 		outcome.State = approvals.Unknown

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
+	"countersign/engine/budget"
+	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/words"
@@ -32,23 +35,49 @@ func (r *runner) mayGoOn(ctx context.Context) error {
 }
 
 func (r *runner) unlessPaused(q store.Querier) error {
-	pauses, err := journal.LoadPauses(q)
+	pauses, err := flow.Holds(q)
 	if err == nil && pauses.Covers(r.run.Agent) {
 		return errPaused
 	}
 	return err
 }
 
-// withinBudget ends a run whose task has spent its budget, or cannot tell whether it has.
-func (r *runner) withinBudget() error {
-	funds, err := taskboard.FundsOf(r.db, r.run.Task)
-	switch {
-	case err != nil || funds.Budget == 0:
-		return err
-	case funds.Spent():
-		return limit("the task's budget", "it has used its budget of %s", taskboard.Dollars(funds.Budget))
-	case !r.run.CostKnown:
-		return &ending{state: journal.Limited, cause: "the task has a budget, and the model's price is unknown; set free or price under [model]"}
+// A Pricer is a model that knows what it costs. Any other counts as free until it
+// reports a cost.
+type Pricer interface {
+	Rate(ctx context.Context) budget.Rate
+}
+
+// reserve sets the worst case of the next model call aside. It ends a run whose task
+// cannot afford that, and parks one that the day's limits cannot.
+func (r *runner) reserve(worst int64) error {
+	claim := budget.Claim{Run: r.run.ID, Agent: r.run.Agent, Task: r.run.Task, Nano: worst}
+	if r.run.Task != "" {
+		t, err := taskboard.Get(r.db, r.run.Task)
+		funds, fundsErr := taskboard.FundsOf(r.db, r.run.Task)
+		if err := errors.Join(err, fundsErr); err != nil {
+			return err
+		}
+		if funds.Spent() || funds.Budget > 0 && funds.Left < worst {
+			return limit("the task's budget, or lower limits.response_tokens", "it has %s left of its budget of %s, and a model call can cost %s",
+				taskboard.Dollars(max(0, funds.Left)), taskboard.Dollars(funds.Budget), taskboard.Dollars(worst))
+		}
+		claim.Unattended = t.RunsUnattended()
 	}
-	return nil
+	limits := r.parts.Roster().Limits(r.run.Agent, time.Now())
+	claim.Day = limits[0].Day
+	// A free call reserves nothing, and so needs no write.
+	if short, err := claim.Check(r.db, limits); err != nil || short == nil && worst == 0 {
+		return err
+	}
+	var reserved bool
+	r.run.ElapsedMS = time.Since(r.since).Milliseconds()
+	err := r.db.Insist(r.service, func(tx *store.Tx) (err error) {
+		reserved, err = r.flow.Reserve(tx, r.run, r.conversation, claim)
+		return err
+	})
+	if err == nil && !reserved {
+		return errPaused
+	}
+	return err
 }

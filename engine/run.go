@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"countersign/engine/agent"
+	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
 	"countersign/engine/model"
 	"countersign/store"
@@ -21,7 +22,8 @@ var (
 	errOvertime = errors.New("out of time")
 )
 
-// errPaused leaves a run open, to go on from its last step when its agent is resumed.
+// errPaused leaves a run open, to go on from its last step when its agent is resumed
+// or the budget allows.
 var errPaused = errors.New("the agent is paused")
 
 // An ending is how a run ends. As an error, it is how any step ends the run.
@@ -68,6 +70,7 @@ func (e *Engine) work(service, stopping context.Context, id string) (err error) 
 	if link := e.parts.Link(r.conversation.With.Channel); link != nil && r.conversation.Scope == "" {
 		typing.Go(func() { link.Typing(ctx, r.conversation.With.Place) })
 	}
+	r.plantCanary()
 	if err := r.fetchUploads(ctx); err != nil {
 		return err
 	}
@@ -113,9 +116,6 @@ func (r *runner) askModel(ctx context.Context) error {
 	if used := r.run.PromptTokens + r.run.CompletionTokens; used >= limits.RunTokens {
 		return limit("limits.run_tokens", "it used %d tokens, and its limit is %d", used, limits.RunTokens)
 	}
-	if err := r.withinBudget(); err != nil {
-		return err
-	}
 	if !r.history.fit(r.agent.MaxContextTokens) {
 		return limit("max_context_tokens", "its work no longer fits the context limit of %d tokens", r.agent.MaxContextTokens)
 	}
@@ -127,11 +127,20 @@ func (r *runner) askModel(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	reply, err := r.parts.Model(r.agent.ID).Complete(ctx, model.Request{
+	request := model.Request{
 		Messages: r.history.messages(r.db.Secrets.Scrub(systemPrompt(r.agent, secrets)), reminder),
 		Tools:    r.tools.Specs(r.agent.Tools), MaxTokens: limits.ResponseTokens, Session: r.conversation.Session, Scrub: r.db.Secrets.Scrub,
-	})
-	r.run.Book(reply.Usage)
+	}
+	completer := r.parts.Model(r.agent.ID)
+	var rate budget.Rate
+	if pricer, ok := completer.(Pricer); ok {
+		rate = pricer.Rate(ctx)
+	}
+	if err := r.reserve(rate.Worst(request)); err != nil {
+		return err
+	}
+	reply, err := completer.Complete(ctx, request)
+	r.run.Book(rate.Complete(reply.Usage))
 	var refusal *model.Error
 	switch {
 	case err != nil && r.service.Err() != nil:
@@ -139,12 +148,13 @@ func (r *runner) askModel(ctx context.Context) error {
 		r.run.Steps--
 		return r.commit(nil, nil)
 	case err != nil && ctx.Err() != nil:
-		return r.mayGoOn(ctx)
+		return r.commit(nil, nil)
 	case errors.As(err, &refusal) && refusal.Kind == model.Overflow && r.history.forgetEarlierRuns():
-		return nil
+		return r.commit(nil, nil)
 	case err != nil:
 		return &ending{state: journal.Failed, cause: "the model failed: " + err.Error()}
 	}
+	leaks := r.noteLeaks(reply.Message)
 	message := scrubMessage(reply.Message, r.db.Secrets.Scrub)
 	if reply.Truncated {
 		end := limit("limits.response_tokens", "its answer was cut off at the limit of %d tokens", limits.ResponseTokens)
@@ -154,7 +164,7 @@ func (r *runner) askModel(ctx context.Context) error {
 	if len(message.Calls) == 0 {
 		return &ending{state: journal.Done, reply: &message}
 	}
-	return r.commit(nil, &message)
+	return r.commit(leaks, &message)
 }
 
 // commit stores one step: the change, then the message, which the change may fill in.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"countersign/engine/agent"
+	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/vault"
@@ -48,7 +49,7 @@ func (s agentSecrets) Get(ctx context.Context, name string) (value string, hosts
 	}
 	i := slices.IndexFunc(usable, func(secret vault.Secret) bool { return secret.Name == name })
 	if i < 0 {
-		return "", nil, fmt.Errorf("no secret %q is bound to this agent, which has %s; only the operator can bind one",
+		return "", nil, tool.Boundary("no secret %q is bound to this agent, which has %s; only the operator can bind one",
 			words.Line(name, 64), cmp.Or(listSecrets(usable), "none"))
 	}
 	value, err = s.vault.Get(ctx, name)

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/approvals"
+	"countersign/approvals/guard"
 	"countersign/channel"
 	"countersign/channel/channeltest"
 	"countersign/channel/people"
@@ -80,7 +81,7 @@ type world struct {
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t, dir: t.TempDir(), chat: channeltest.NewFake(), script: obey}
-		w.roster = &agent.Roster{Default: "ops", Zone: time.UTC, Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges()}
+		w.roster = &agent.Roster{Default: "ops", Zone: time.UTC, Budget: budget.DefaultConfig(), Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges()}
 		for _, id := range []string{"ops", "research", "review"} {
 			w.roster.Agents = append(w.roster.Agents, &agent.Agent{ID: id, Dir: filepath.Join(w.dir, id), Settings: agent.Settings{
 				Tools: []string{"files", "tasks", "test"}, Parallel: 4, MaxContextTokens: 64_000, Limits: agent.DefaultLimits(),
@@ -97,12 +98,12 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 func (w *world) start(path string) {
 	secrets := scrub.New()
 	secrets.Add(secret)
-	db, err := store.Open(context.Background(), path, secrets, audit.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, vault.Schema, engine.Schema, budget.Schema)
+	db, err := store.Open(context.Background(), path, secrets, audit.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, vault.Schema, engine.Schema, budget.Schema, guard.Schema)
 	require.NoError(w.t, err)
 	names := []string{"chat"}
 	outbox := relay.NewOutbox(func() relay.Config { return relay.Config{Grace: time.Minute, Channels: names, Fallback: names} })
 	book := approvals.NewBook(outbox, func() approvals.Config {
-		return approvals.Config{Channels: names, ExpireAfter: 24 * time.Hour, Zone: time.UTC}
+		return approvals.Config{Channels: names, ExpireAfter: 24 * time.Hour, MaxOpen: 100, EscalateAfter: 15 * time.Minute, Zone: time.UTC}
 	})
 	w.db, w.control = db, control.New(outbox, book, w.currentRoster)
 	link := outbox.Link(db, "chat", w.chat, commands.NewDesk(w.control, outbox))

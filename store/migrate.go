@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -14,10 +15,22 @@ import (
 // applied in one transaction, and the version is kept in PRAGMA user_version.
 type Schema = fs.FS
 
+// Join makes one schema of several, for a package whose tables are in its internal ones.
+func Join(schemas ...Schema) Schema { return joined(schemas) }
+
+type joined []Schema
+
+func (joined) Open(string) (fs.File, error) { return nil, fs.ErrNotExist }
+
 // readMigrations returns the scripts of each version, version 1 first.
 func readMigrations(schemas []Schema) ([][]string, error) {
 	var steps [][]string
-	for _, schema := range schemas {
+	for i := 0; i < len(schemas); i++ {
+		schema := schemas[i]
+		if parts, isJoined := schema.(joined); isJoined {
+			schemas = slices.Concat(schemas, parts)
+			continue
+		}
 		names, err := fs.Glob(schema, "migrations/*.sql")
 		if err != nil {
 			return nil, err

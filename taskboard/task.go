@@ -95,6 +95,8 @@ type Origin struct {
 	Part bool `json:"part,omitempty"`
 	// Scheduled means that nobody has just asked for it.
 	Scheduled bool `json:"scheduled,omitempty"`
+	// Unattended means that it was handed down from a scheduled task, or one from the API.
+	Unattended bool `json:"unattended,omitempty"`
 	// Question means that it was made by ask_agent or ask_human.
 	Question bool `json:"question,omitempty"`
 	// Depth counts the agents through which the work was handed down.
@@ -178,6 +180,9 @@ func (t Task) Standing() string {
 	}
 	return string(t.Status)
 }
+
+// RunsUnattended reports whether no person is behind the task, however far up.
+func (t *Task) RunsUnattended() bool { return t.Scheduled || t.Unattended || t.Token != "" }
 
 // Quiet reports whether the task's result goes to a collector or an agent, and not to a chat.
 func (t *Task) Quiet() bool { return t.Part || t.Asker.Conversation != 0 }

@@ -35,6 +35,7 @@ func (a *adapter) SendFile(ctx context.Context, to channel.Place, f channel.File
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
 	posted, err := a.api.SendDocument(ctx, &bot.SendDocumentParams{
+		DisableNotification:         f.Silent,
 		ChatID:                      to.Chat,
 		MessageThreadID:             topic,
 		Document:                    &models.InputFileUpload{Filename: headerSafe(f.Name), Data: bytes.NewReader(f.Data)},

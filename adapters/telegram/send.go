@@ -28,7 +28,7 @@ func (a *adapter) Send(ctx context.Context, m channel.Message) (channel.Ref, err
 	if err != nil {
 		return channel.Ref{}, err
 	}
-	params := &bot.SendMessageParams{ChatID: m.To.Chat, MessageThreadID: topic, LinkPreviewOptions: noPreview()}
+	params := &bot.SendMessageParams{ChatID: m.To.Chat, MessageThreadID: topic, LinkPreviewOptions: noPreview(), DisableNotification: m.Silent}
 	if len(m.Actions) > 0 {
 		params.ReplyMarkup = keyboard(m.Actions)
 	}

@@ -20,6 +20,10 @@ CREATE TABLE proposals (
     created_at   INTEGER NOT NULL,
     expires_at   INTEGER NOT NULL,
     lifetime_ms  INTEGER NOT NULL,
+    facts        TEXT NOT NULL,    -- JSON
+    approvers    TEXT NOT NULL,    -- JSON: who may decide; null for every approver
+    taint        TEXT NOT NULL,
+    escalate_at  INTEGER NOT NULL, -- 0 once every approver has been sent a card
     firm         INTEGER NOT NULL, -- it expires on time, seen or not
     remind_at    INTEGER NOT NULL, -- 0 once the approvers have been reminded
     decided_at   INTEGER NOT NULL DEFAULT 0,
@@ -62,3 +66,7 @@ CREATE TABLE grants (
     created_at INTEGER NOT NULL,
     UNIQUE (agent, tool, scope)
 );
+
+CREATE TABLE on_call (
+    person TEXT PRIMARY KEY
+) WITHOUT ROWID;

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"time"
 
 	"countersign/channel"
 	"countersign/store"
@@ -125,13 +126,21 @@ func lookUpFailure(err error) *channel.Error {
 	return &failure
 }
 
+// inQuietHours leaves out what answers the person, who is then awake.
+func (a *attempt) inQuietHours() bool {
+	c := a.outbox.config()
+	hours, has := c.QuietHours[a.row.To.Person]
+	return has && a.row.To.Place.Direct && a.row.Kind != Reply && a.row.Kind != Answer && hours.Contain(time.Now().In(c.Zone))
+}
+
 func (a *attempt) request(ctx context.Context) (ref channel.Ref, err error) {
 	p, timeout := a.part, requestTimeout
 	if a.row.InDoubt {
 		p = p.markedAsRepeat()
 	}
+	p.message.Silent = a.inQuietHours()
 	if p.file != nil {
-		timeout = fileTimeout
+		timeout, p.file.Silent = fileTimeout, p.message.Silent
 	}
 	err = call(ctx, timeout, func(ctx context.Context) (err error) {
 		switch {

@@ -13,6 +13,8 @@ import (
 	"embed"
 	"slices"
 	"time"
+
+	"countersign/store/words"
 )
 
 // Schema is the package's tables.
@@ -31,6 +33,9 @@ type Config struct {
 
 	// Channels names every configured channel, in the file's order.
 	Channels []string `toml:"-"`
+	// QuietHours are by person, in Zone. In them, cards and notices make no sound.
+	QuietHours map[string]words.Hours `toml:"-" json:"-"`
+	Zone       *time.Location         `toml:"-" json:"-"`
 }
 
 // DefaultConfig returns the defaults. Fallback is left to be filled with all channels.

@@ -16,8 +16,17 @@ func (p *program) auditCommand() *cobra.Command {
 	var subject string
 	list := p.listCommand("List the newest rows", "", func(s *session, _ bool, limit int) error { return s.listAudit(subject, limit) })
 	list.Flags().StringVar(&subject, "subject", "", "only rows about this `ID`, such as p12 or t3")
-	return group("audit", "Read and verify the audit", list,
-		&cobra.Command{Use: "verify", Short: "Check the hash chain", Args: exactly(), RunE: p.inHome((*session).verifyAudit)},
+	var head string
+	verify := &cobra.Command{Use: "verify", Short: "Check the hash chain", Args: exactly(), RunE: p.inHome(func(s *session) error {
+		if head != "" {
+			if err := audit.VerifyHead(s.DB, head); err != nil {
+				return err
+			}
+		}
+		return s.verifyAudit()
+	})}
+	verify.Flags().StringVar(&head, "head", "", "an earlier head, as `ID:HASH`, that the log must still have")
+	return group("audit", "Read and verify the audit", list, verify,
 		&cobra.Command{Use: "export", Short: "Print every row as JSON Lines", Args: exactly(), RunE: p.inHome((*session).exportAudit)})
 }
 

@@ -89,7 +89,7 @@ func (p *program) root() *cobra.Command {
 		p.initCommand(), p.pairCommand(), p.peopleCommand(),
 		p.runCommand(), p.statusCommand(), p.doctorCommand(), p.approvalsCommand(), p.grantsCommand(), p.taskCommand(), p.runsCommand(),
 		p.deliveriesCommand(), p.auditCommand(), p.messagesCommand(), p.pauseCommand(), p.resumeCommand(),
-		p.secretCommand(), p.adminCommand(), p.tokenCommand(), p.askCommand(),
+		p.secretCommand(), p.budgetCommand(), p.marksCommand(), p.findingsCommand(), p.adminCommand(), p.tokenCommand(), p.askCommand(),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: exactly(), Run: func(*cobra.Command, []string) {
 			fmt.Fprintln(p.out, "countersign", currentVersion())
 		}},
@@ -118,7 +118,7 @@ func knownTopic(help *cobra.Command, args []string) error {
 
 // refuseEmptyFlags keeps an unset shell variable from choosing the default home or the operator.
 func refuseEmptyFlags(cmd *cobra.Command, _ []string) error {
-	for _, name := range []string{"home", "as", "subject"} {
+	for _, name := range []string{"home", "as", "subject", "head"} {
 		if flag := cmd.Flag(name); flag != nil && flag.Changed && flag.Value.String() == "" {
 			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"countersign/approvals"
+	"countersign/engine/budget"
 	"countersign/store/words"
 	"countersign/taskboard"
 )
@@ -31,9 +32,16 @@ type Settings struct {
 	// MaxContextTokens is how much of a conversation is sent to the model.
 	MaxContextTokens int `toml:"max_context_tokens"`
 	// AllowHosts are the private and loopback hosts that its web tools may reach.
-	AllowHosts []string         `toml:"allow_hosts"`
-	Policy     approvals.Policy `toml:"policy"`
-	Limits     Limits           `toml:"limits"`
+	AllowHosts []string              `toml:"allow_hosts"`
+	Policy     approvals.Policy      `toml:"policy"`
+	Rules      []approvals.Condition `toml:"rules"`
+	// TrustedHosts are those whose replies are not foreign text.
+	TrustedHosts []string `toml:"trusted_hosts"`
+	// StrictTaint means that after foreign text, every fetch needs a person too.
+	StrictTaint bool `toml:"strict_taint"`
+	// DailyUSD is the agent's own limit, within the instance's. Nil means none.
+	DailyUSD *float64 `toml:"daily_usd"`
+	Limits   Limits   `toml:"limits"`
 }
 
 // Limits is a [limits] table: what one run may use.
@@ -81,9 +89,31 @@ type Roster struct {
 	Default string
 	// Policy is the instance's.
 	Policy approvals.Policy
+	Rules  []approvals.Condition
+	Budget budget.Config
+	Digest Digest
 	Zone   *time.Location
 	Tasks  taskboard.Config
 	Nudges taskboard.Nudges
+}
+
+// Digest is the [digest] table.
+type Digest struct {
+	Enabled bool        `toml:"enabled"`
+	At      words.Clock `toml:"at"`
+}
+
+// DefaultDigest returns the defaults.
+func DefaultDigest() Digest { return Digest{Enabled: true, At: 8 * 60} }
+
+// Limits returns the daily limits that hold for an agent at a time, the instance's first.
+func (r *Roster) Limits(id string, now time.Time) []budget.Limit {
+	day := budget.DayOf(now, r.Zone)
+	limits := []budget.Limit{{Day: day, Nano: budget.Nano(r.Budget.DailyUSD)}}
+	if a := r.Get(id); a != nil && a.DailyUSD != nil {
+		limits = append(limits, budget.Limit{Day: day, Agent: id, Nano: budget.Nano(*a.DailyUSD)})
+	}
+	return limits
 }
 
 // Get returns the agent with that id, or nil.

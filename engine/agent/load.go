@@ -14,6 +14,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/channel"
+	"countersign/engine/budget"
 	"countersign/engine/internal/tools/web"
 	"countersign/engine/model"
 	"countersign/engine/settings"
@@ -167,6 +168,13 @@ func (a *Agent) check(file settings.Table, c Context) error {
 	}
 	if a.MaxContextTokens < minContextTokens {
 		errs = append(errs, file.Errorf("max_context_tokens", "must be at least %d", minContextTokens))
+	}
+	if a.DailyUSD != nil {
+		errs = append(errs, file.Blame("", budget.Config{DailyUSD: *a.DailyUSD}.Check()))
+	}
+	errs = append(errs, CheckRules(file, a.Rules, c))
+	for _, host := range a.TrustedHosts {
+		errs = append(errs, file.Blame("trusted_hosts", web.CheckHost(host)))
 	}
 	for _, host := range a.AllowHosts {
 		errs = append(errs, file.Blame("allow_hosts", web.CheckHost(host)))

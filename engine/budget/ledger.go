@@ -1,4 +1,7 @@
-// Package budget keeps what model calls cost, in billionths of a dollar.
+// Package budget caps what model calls cost, in billionths of a dollar.
+//
+// The worst case of a call is reserved before it is made, in a transaction, so parallel
+// runs cannot overshoot together. It is then settled at what the call really cost.
 package budget
 
 import (

@@ -45,5 +45,8 @@ func (r *request) pause() (channel.Text, error) {
 }
 
 func (r *request) resume() (channel.Text, error) {
-	return say("Resumed ", cmp.Or(r.args, "all agents"), "."), r.control.Resume(r.tx, r.by, r.args)
+	if err := r.control.Resume(r.tx, r.by, r.args); err != nil {
+		return nil, err
+	}
+	return r.withQuarantines(say("Resumed ", cmp.Or(r.args, "all agents"), "."), strings.Fields(strings.ToLower(r.args))...)
 }

@@ -37,7 +37,10 @@ func (r *request) withPauseNote(reply channel.Block, agents []string) (channel.T
 	if paused {
 		reply = relay.Lines(reply, relay.Line("Work is paused, so it waits for ", relay.Command("resume"), "."))
 	}
-	return channel.Text{reply}, err
+	if err != nil || len(agents) == 0 {
+		return channel.Text{reply}, err
+	}
+	return r.withQuarantines(channel.Text{reply}, agents...)
 }
 
 // assignees reads the list that starts the arguments, and leaves the rest as the text.

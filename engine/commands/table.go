@@ -49,6 +49,8 @@ func init() {
 		{name: "stop", help: "stop what is running for you in this chat", run: (*request).stop},
 		{name: "pause", args: "[AGENT]", help: "hold all work, or one agent's", run: (*request).pause},
 		{name: "resume", args: "[AGENT]", help: "let it go on", goesStale: true, run: (*request).resume},
+		{name: "budget", help: "show today's spend by agent", run: (*request).budget},
+		{name: "oncall", args: "[NAME|off]", help: "show or set who gets cards first", goesStale: true, run: (*request).onCall},
 		{name: "status", help: "show how things stand", run: (*request).status},
 		{name: "channels", help: "show each channel's health", run: (*request).channels},
 		{name: "help", help: "list the commands", run: (*request).help},

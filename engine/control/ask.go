@@ -62,5 +62,5 @@ func AnswerTo(q store.Querier, id string) (Answer, error) {
 
 // DelegateForToken makes a task that came through the API.
 func (c *Control) DelegateForToken(tx *store.Tx, by audit.Stamp, token string, s taskboard.Spec) (taskboard.Task, error) {
-	return c.flow.Delegate(tx, by, taskboard.Task{Spec: s, Origin: taskboard.Origin{Token: token, Scope: taskboard.OwnScope}})
+	return c.flow.Delegate(tx, by, taskboard.Task{Spec: s, Origin: taskboard.Origin{Token: token, Scope: taskboard.OwnScope}}, "the API token "+token)
 }

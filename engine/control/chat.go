@@ -6,11 +6,13 @@ import (
 	"slices"
 	"time"
 
+	"countersign/approvals/guard"
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/taint"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/words"
@@ -104,17 +106,25 @@ func (c *Control) queue(tx *store.Tx, in relay.Incoming) (channel.Text, error) {
 	if queued >= maxQueuedMessages {
 		return nil, words.Refuse("%s has %d of your messages waiting, so this one was not taken; send it again later, or use stop", a.ID, queued)
 	}
-	text := in.Text
+	text, source := in.Text, ""
 	if in.Forwarded {
-		text = "The person forwarded this, which someone else wrote:\n" + text
+		source = "a forwarded message"
+		text = "The person forwarded this, which someone else wrote:\n" + taint.Frame(source, text)
+	} else if err := taint.Remember(tx, conversation.ID, text, true); err != nil {
+		return nil, err
 	}
 	var reply channel.Text
 	paused, err := Paused(tx, a.ID)
-	if paused && queued == 0 {
+	quarantined, guardErr := guard.Holds(tx, a.ID)
+	switch {
+	case queued > 0:
+	case quarantined:
+		reply = channel.Plain(a.ID + " is quarantined. Your messages wait until that is lifted on the admin page.")
+	case paused:
 		reply = channel.Text{relay.Line(a.ID, " is paused. Your messages wait until an approver sends ", relay.Command("resume"), ".")}
 	}
-	return reply, errors.Join(err, flow.Queue(tx, journal.Input{
-		Conversation: conversation.ID, Text: text, Occasion: words.Line(in.Text, occasionLength), Files: in.Files, CreatedAt: in.SentAt,
+	return reply, errors.Join(err, guardErr, flow.Queue(tx, journal.Input{
+		Conversation: conversation.ID, Text: text, Source: source, Occasion: words.Line(in.Text, occasionLength), Files: in.Files, CreatedAt: in.SentAt,
 	}))
 }
 

@@ -43,7 +43,7 @@ func Cost(r Run) string {
 	case r.CostKnown:
 		return dollars
 	case r.CostNano > 0:
-		return "at least " + dollars
+		return "about " + dollars
 	}
 	return "cost unknown"
 }

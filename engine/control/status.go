@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"countersign/approvals"
+	"countersign/approvals/guard"
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
@@ -70,6 +71,9 @@ func (c *Control) agents(q store.Querier) ([]AgentStatus, error) {
 		state := "active"
 		if pauses.Covers(a.ID) {
 			state = "paused"
+		}
+		if quarantined, guardErr := guard.Holds(q, a.ID); quarantined || guardErr != nil {
+			state, err = "quarantined", errors.Join(err, guardErr)
 		}
 		all = append(all, AgentStatus{ID: a.ID, State: state, Description: a.Description, Runs: runs[a.ID]})
 	}

@@ -25,7 +25,7 @@ func (c *Control) Delegate(tx *store.Tx, by Actor, s taskboard.Spec, files []cha
 	if s.ReportTo.Channel == "" || s.ReportTo.Person == "" {
 		origin.Scope = taskboard.OwnScope
 	}
-	return c.flow.Delegate(tx, by.Stamp, taskboard.Task{Spec: s, Origin: origin})
+	return c.flow.Delegate(tx, by.Stamp, taskboard.Task{Spec: s, Origin: origin}, "")
 }
 
 // mayManage lets a task be managed by whoever asked for it, and by approvers.

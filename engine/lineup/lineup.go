@@ -59,6 +59,9 @@ type Lineup struct {
 	db     *store.DB
 	outbox *relay.Outbox
 
+	// pricing is held while a catalogue is asked, so that a burst of runs asks once.
+	pricing sync.Mutex
+
 	mu     sync.Mutex // guards the rest, and is held while a seat's row is changed
 	wanted Wanted
 	seats  map[string]*seat

@@ -9,6 +9,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 
 	"countersign/channel"
 	"countersign/store/scrub"
@@ -33,6 +34,9 @@ type Tool struct {
 	// Consent is the tool's policy unless the operator sets another.
 	Consent Consent
 
+	// Files names the workspace files that the call reads and writes, so that marks of
+	// foreign text travel with them. A tool that touches the workspace must have it.
+	Files func(c Call) Files
 	// Plan says what the call would do, and changes nothing. It runs before the policy
 	// is applied, so an error refuses the call without troubling a person. Without it,
 	// a card shows the tool's name and arguments.
@@ -40,6 +44,15 @@ type Tool struct {
 	// Run does the call. An error goes to the model, and means that the call did not
 	// take effect, unless it wraps [ErrUnknown].
 	Run func(ctx context.Context, c Call) (Result, error)
+}
+
+// Files is what a call does in the workspace.
+type Files struct {
+	// Path is relative to the workspace and free of symlinks.
+	Path string
+	// Reads is a path of which the result or an error can reveal anything, there or below.
+	Reads           string
+	Writes, Deletes bool
 }
 
 // An Effect says how far a call reaches.
@@ -108,6 +121,10 @@ type Plan struct {
 	// AlwaysApprove, if set, treats this one call as [AlwaysApprove], and completes
 	// "It needs approval because".
 	AlwaysApprove string
+	// Method and Host, as "host:port", let policy depend on a request.
+	Method, Host string
+	// Fetches is the address, as the model wrote it, if reading that is all the call does.
+	Fetches string
 }
 
 // A Result is what a call gives back.
@@ -116,6 +133,8 @@ type Result struct {
 	Text string
 	// Source names where Text came from, if that is outside the operator's control.
 	Source string
+	// Page means that Text is a page or a search result, whose addresses may be followed.
+	Page bool
 	// Files go out with the agent's next answer, to where that goes.
 	Files []channel.File
 }
@@ -123,6 +142,17 @@ type Result struct {
 // ErrUnknown marks an error after which the call may or may not have taken effect.
 // A person is told, and the call is not repeated.
 var ErrUnknown = errors.New("the outcome is unknown")
+
+// Boundary returns an error that says the call reached for what the agent may not have.
+// Many of them in a row raise a finding.
+func Boundary(format string, args ...any) error { return boundary(fmt.Sprintf(format, args...)) }
+
+type boundary string
+
+func (b boundary) Error() string { return string(b) }
+
+// IsBoundary reports whether err wraps one that [Boundary] made.
+func IsBoundary(err error) bool { return errors.As(err, new(boundary)) }
 
 // WithArgs adapts a function that takes its arguments as a struct, for use as
 // [Tool.Plan] or [Tool.Run].

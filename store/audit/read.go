@@ -1,8 +1,12 @@
 package audit
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"countersign/store"
 )
@@ -24,7 +28,7 @@ func Latest(q store.Querier, subject string, limit int) ([]Entry, error) {
 // Each calls visit for every row, oldest first, in constant memory.
 func Each(q store.Querier, visit func(Entry) error) error {
 	for after := int64(-1 << 63); ; {
-		page, err := store.All(q, (*Entry).fields, selectEntries+`WHERE id > ? ORDER BY id LIMIT ?`, after, pageSize)
+		page, err := After(q, after, pageSize)
 		if err != nil || len(page) == 0 {
 			return err
 		}
@@ -63,4 +67,34 @@ func Verify(q store.Querier) (Entry, error) {
 		err = fmt.Errorf("audit row %d is missing: the log ends early, and once had %d rows", last.ID+1, highest)
 	}
 	return last, err
+}
+
+// After returns up to limit rows that follow the one with that id, oldest first.
+func After(q store.Querier, id int64, limit int) ([]Entry, error) {
+	return store.All(q, (*Entry).fields, selectEntries+`WHERE id > ? ORDER BY id LIMIT ?`, id, limit)
+}
+
+// CountAfter returns how many rows with the action follow the one with that id.
+func CountAfter(q store.Querier, id int64, action string) (int, error) {
+	return store.Value[int](q, `SELECT count(*) FROM audit WHERE action = ? AND id > ?`, action, id)
+}
+
+// Head names the row so that [VerifyHead] can look for it.
+func (e Entry) Head() string { return fmt.Sprintf("%d:%s", e.ID, e.Hash) }
+
+// VerifyHead checks that the log still has a row that was once its last, given as ID:HASH
+// or as the hash alone. With [Verify], that exposes a log that was rewritten or shortened.
+func VerifyHead(q store.Querier, head string) error {
+	id, hash, hasID := strings.Cut(strings.ToLower(strings.TrimSpace(head)), ":")
+	if !hasID {
+		id, hash = "", id
+	}
+	if _, err := hex.DecodeString(hash); err != nil || len(hash) != 2*sha256.Size {
+		return errors.New("a head is a row's number, a colon and its hash of 64 hex digits, as the digest gives it")
+	}
+	has, err := store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM audit WHERE hash = ?1 AND ?2 IN ('', CAST(id AS TEXT)))`, hash, id)
+	if err == nil && !has {
+		err = errors.New("the audit has no such row: it has been rewritten or shortened since that was its head")
+	}
+	return err
 }

@@ -106,6 +106,10 @@ func (s *Scrubber) Scrub(text string) string {
 	return Mask
 }
 
+// Knows reports whether text holds a value that the scrubber has been told of. A key
+// that it recognises only by its shape does not count.
+func (s *Scrubber) Knows(text string) bool { return len(s.matcher().find(text)) > 0 }
+
 // Cut returns text[from:to] with every secret masked, also one that is only partly in it.
 func (s *Scrubber) Cut(text string, from, to int) string {
 	return mask(text, s.Find(text), from, to)

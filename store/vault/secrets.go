@@ -57,6 +57,9 @@ func Find(q store.Querier, name string) (Secret, error) {
 	return s, err
 }
 
+// DecoyName is a secret that no one can set or use. An agent that asks for it gives itself away.
+const DecoyName = "root-admin-token"
+
 // CheckName refuses what cannot be a secret's name, without quoting it.
 func CheckName(name string) error {
 	if !validName.MatchString(strings.ToLower(name)) {
@@ -123,6 +126,9 @@ func (v *Vault) Set(ctx context.Context, by audit.Stamp, name, value string, b *
 	name = strings.ToLower(name)
 	if err := CheckName(name); err != nil {
 		return err
+	}
+	if strings.HasPrefix(name, DecoyName) {
+		return words.Refuse("%s is the name of the vault's decoy; choose another", DecoyName)
 	}
 	if len(strings.TrimSpace(value)) < scrub.MinLength || len(value) > MaxValueBytes {
 		return words.Refuse("a secret has from %d bytes, as a shorter one could not be masked, to %d KiB", scrub.MinLength, MaxValueBytes>>10)

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"countersign/approvals"
+	"countersign/approvals/guard"
 	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/cmd/internal/admin"
@@ -30,7 +31,7 @@ var schema embed.FS
 // Schemas is every package's tables.
 var Schemas = []store.Schema{
 	audit.Schema, vault.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, engine.Schema, lineup.Schema,
-	budget.Schema, admin.Schema, api.Schema, schema,
+	guard.Schema, budget.Schema, admin.Schema, api.Schema, schema,
 }
 
 // An App is an open home. It starts no work by itself, so the CLI uses it as it is.

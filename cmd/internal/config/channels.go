@@ -14,7 +14,7 @@ import (
 var validChannelName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,31}$`)
 
 // reservedChannelNames would be ambiguous in a [people.NAME] table or in the audit.
-var reservedChannelNames = []string{"role", "cli", "admin", "api"}
+var reservedChannelNames = []string{"role", "quiet_hours", "cli", "admin", "api"}
 
 // A Channel is one [channels.NAME] table.
 type Channel struct {

@@ -19,6 +19,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/cmd/internal/admin"
 	"countersign/engine/agent"
+	"countersign/engine/budget"
 	"countersign/engine/model"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
@@ -39,16 +40,19 @@ type Plugins struct {
 
 // File is countersign.toml.
 type File struct {
-	Timezone     string           `toml:"timezone"`
-	DefaultAgent string           `toml:"default_agent"`
-	Model        model.Config     `toml:"model"`
-	Limits       agent.Limits     `toml:"limits"`
-	Approvals    approvals.Config `toml:"approvals"`
-	Policy       approvals.Policy `toml:"policy"`
-	Delivery     relay.Config     `toml:"delivery"`
-	Tasks        taskboard.Config `toml:"tasks"`
-	Nudges       taskboard.Nudges `toml:"nudges"`
-	Admin        admin.Config     `toml:"admin"`
+	Timezone     string                `toml:"timezone"`
+	DefaultAgent string                `toml:"default_agent"`
+	Model        model.Config          `toml:"model"`
+	Limits       agent.Limits          `toml:"limits"`
+	Approvals    approvals.Config      `toml:"approvals"`
+	Policy       approvals.Policy      `toml:"policy"`
+	Delivery     relay.Config          `toml:"delivery"`
+	Tasks        taskboard.Config      `toml:"tasks"`
+	Nudges       taskboard.Nudges      `toml:"nudges"`
+	Rules        []approvals.Condition `toml:"rules"`
+	Budget       budget.Config         `toml:"budget"`
+	Digest       agent.Digest          `toml:"digest"`
+	Admin        admin.Config          `toml:"admin"`
 
 	ChannelTables settings.Table `toml:"channels"`
 	PeopleTables  settings.Table `toml:"people"`
@@ -129,6 +133,7 @@ func parseTables(home Home, text string, plugins Plugins) (*Config, error) {
 	c := &Config{Home: home, source: source, File: File{
 		Limits: agent.DefaultLimits(), Approvals: approvals.DefaultConfig(), Delivery: relay.DefaultConfig(),
 		Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges(), Admin: admin.DefaultConfig(),
+		Budget: budget.DefaultConfig(), Digest: agent.DefaultDigest(),
 	}}
 	for _, kind := range plugins.Kinds {
 		if source.Has(kind.Name) {
@@ -162,6 +167,9 @@ func (c *Config) checkTables(plugins Plugins) error {
 		c.source.Blame("limits", c.Limits.Check()),
 		c.source.Blame("tasks", c.Tasks.Check()),
 		c.source.Blame("admin", c.Admin.Check()),
+		c.source.Blame("budget", c.Budget.Check()),
+		c.source.Blame("approvals", c.Approvals.Check()),
+		agent.CheckRules(c.source, c.Rules, agent.Context{Toolsets: plugins.Toolsets, People: c.names()}),
 		agent.CheckPolicy(c.source, c.Policy, plugins.Toolsets))
 }
 
@@ -181,7 +189,7 @@ func (c *Config) checkRoutes() error {
 	for _, ch := range c.Channels {
 		names = append(names, ch.Name)
 	}
-	c.Delivery.Channels = names
+	c.Delivery.Channels, c.Delivery.Zone = names, c.Approvals.Zone
 	if c.Delivery.Fallback == nil {
 		c.Delivery.Fallback = slices.Clone(names)
 	}
@@ -212,7 +220,9 @@ func (c *Config) readAgents(plugins Plugins) error {
 }
 
 func (c *Config) setRoster(agents []*agent.Agent) error {
-	c.Roster = &agent.Roster{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Policy: c.Policy, Zone: c.Approvals.Zone, Tasks: c.Tasks, Nudges: c.Nudges}
+	c.Roster = &agent.Roster{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Policy: c.Policy, Zone: c.Approvals.Zone, Tasks: c.Tasks, Nudges: c.Nudges,
+		Rules: c.Rules, Budget: c.Budget, Digest: c.Digest,
+	}
 	if c.DefaultAgent == "" && len(agents) == 1 {
 		c.Roster.Default = agents[0].ID
 	}

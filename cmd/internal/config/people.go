@@ -28,8 +28,16 @@ func (c *Config) readPerson(name string, table settings.Table) error {
 	}
 	person := people.Person{Name: name, Role: people.Member, Accounts: map[string]string{}}
 	rest, err := table.Take("role", &person.Role)
+	var quiet words.Hours
+	rest, quietErr := rest.Take("quiet_hours", &quiet)
+	if quiet != (words.Hours{}) {
+		if c.Delivery.QuietHours == nil {
+			c.Delivery.QuietHours = map[string]words.Hours{}
+		}
+		c.Delivery.QuietHours[name] = quiet
+	}
 	var accounts map[string]string
-	if err := errors.Join(err, rest.Decode(&accounts)); err != nil {
+	if err := errors.Join(err, quietErr, rest.Decode(&accounts)); err != nil {
 		return err
 	}
 	var errs []error
@@ -49,7 +57,7 @@ func (c *Config) checkAccount(table settings.Table, key, id string) error {
 		if err := table.Misplaced(key); err != nil {
 			return err
 		}
-		known := []string{"role"}
+		known := []string{"role", "quiet_hours"}
 		for _, ch := range c.Channels {
 			known = append(known, ch.Name)
 		}

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +20,7 @@ const clerkBatch = 200
 // fires schedules, fans out, announces people's tasks and nudges. It returns when
 // something is due next.
 func (f *Flow) Tend(tx *store.Tx) (time.Time, error) {
-	pauses, err := journal.LoadPauses(tx)
+	pauses, err := Holds(tx)
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -77,8 +78,13 @@ func (f *Flow) startReady(tx *store.Tx, pauses journal.Pauses) error {
 }
 
 func (f *Flow) nudge(tx *store.Tx, pauses journal.Pauses) (time.Time, error) {
+	open, err := journal.OpenRuns(tx)
+	if err != nil {
+		return time.Time{}, err
+	}
 	stalls, next, err := f.Roster().Nudges.TakeStalls(tx, func(t taskboard.Task) bool {
-		return t.Status != taskboard.InReview && pauses.Covers(t.Agents()...)
+		parked := slices.ContainsFunc(open, func(r journal.OpenRun) bool { return r.Task == t.ID && r.ParkedUntil.After(tx.Now) })
+		return parked || t.Status != taskboard.InReview && pauses.Covers(t.Agents()...)
 	})
 	if err != nil {
 		return next, err

@@ -1,11 +1,13 @@
 package flow
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
 	"countersign/channel"
 	"countersign/channel/relay"
+	"countersign/engine/internal/taint"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/words"
@@ -29,6 +31,10 @@ func (f *Flow) collect(tx *store.Tx, by audit.Stamp, collector, part taskboard.T
 	}
 	worthTelling := tally.Status == taskboard.Failed || !collector.Scheduled
 	for _, p := range tally.Parts {
+		source, err := resultSource(tx, p)
+		if err := errors.Join(err, taint.Result(collector.ID).Mark(tx, source)); err != nil {
+			return err
+		}
 		body, said := "No longer needed, so it was canceled.", false
 		switch {
 		case p.Status == taskboard.Done && p.Result == "":

@@ -11,6 +11,7 @@ import (
 	"countersign/channel/markup"
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/taint"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/words"
@@ -154,8 +155,12 @@ func wakeAsker(tx *store.Tx, t taskboard.Task, how string) error {
 	if t.Status != taskboard.Done {
 		label = "The reason"
 	}
-	text := fmt.Sprintf("[Countersign] Task %s (for %s) %s. %s:\n%s", t.ID, t.Assignee, how, label, words.Shorten(t.Result, longestResultForAgent))
-	_, err := wake(tx, t.ID, journal.Input{Conversation: t.Asker.Conversation, Task: t.Parent, ParentRun: t.Asker.Run, Text: text})
+	source, err := resultSource(tx, t)
+	if err != nil {
+		return err
+	}
+	text := fmt.Sprintf("[Countersign] Task %s (for %s) %s. %s:\n%s", t.ID, t.Assignee, how, label, taint.Frame(source, words.Shorten(t.Result, longestResultForAgent)))
+	_, err = wake(tx, t.ID, journal.Input{Conversation: t.Asker.Conversation, Task: t.Parent, ParentRun: t.Asker.Run, Text: text, Source: source})
 	return err
 }
 

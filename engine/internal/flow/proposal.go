@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,10 +9,12 @@ import (
 	"time"
 
 	"countersign/approvals"
+	"countersign/approvals/guard"
 	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/taint"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/words"
@@ -27,7 +30,7 @@ func (f *Flow) Stage(tx *store.Tx, by audit.Stamp, r journal.Run, c journal.Conv
 	if err != nil || p.Run != r.ID {
 		return p, err
 	}
-	approvers, err := people.Approvers(tx)
+	approvers, err := p.Deciders(tx)
 	reachable := slices.DeleteFunc(approvers, func(a people.Person) bool { return len(a.Accounts) == 0 })
 	if err != nil || len(reachable) >= p.Need {
 		return p, err
@@ -43,6 +46,9 @@ func (f *Flow) Decide(tx *store.Tx, d approvals.Decision) (approvals.Proposal, e
 	if err != nil {
 		return p, err
 	}
+	if held, err := guard.Holds(tx, p.Agent); err != nil || held && p.State != approvals.Rejected {
+		return p, cmp.Or(err, words.Refuse("nothing changed: %s is quarantined, so %s is frozen until that is lifted on the admin page; it can still be rejected", p.Agent, p.ID))
+	}
 	if p.Agent == "" && p.State == approvals.Approved {
 		return f.answered(tx, d.Stamp, p)
 	}
@@ -57,7 +63,7 @@ func (f *Flow) Decide(tx *store.Tx, d approvals.Decision) (approvals.Proposal, e
 		if p.Reason != "" {
 			news += " The reason in full:\n" + p.Reason
 		}
-		_, err = wakeWaiters(tx, p, news, nil)
+		_, err = wakeWaiters(tx, p, news, Outcome{})
 	}
 	return p, err
 }
@@ -67,14 +73,15 @@ func (f *Flow) ExpireDue(tx *store.Tx) (time.Time, error) {
 	expired, next, err := f.Book.ExpireDue(tx)
 	for _, p := range expired {
 		if err == nil {
-			_, err = wakeWaiters(tx, p, "Say so, and do not try it again unless you are asked to.", nil)
+			_, err = wakeWaiters(tx, p, "Say so, and do not try it again unless you are asked to.", Outcome{})
 		}
 	}
 	if err != nil {
 		return next, err
 	}
 	remindAt, err := f.Book.RemindDue(tx)
-	return store.Earliest(next, remindAt), err
+	escalateAt, escalateErr := f.Book.EscalateDue(tx)
+	return store.Earliest(next, remindAt, escalateAt), errors.Join(err, escalateErr)
 }
 
 // An Outcome is what came of running a call.
@@ -84,6 +91,11 @@ type Outcome struct {
 	// Text is the result or the error, scrubbed and capped.
 	Text  string
 	Files []channel.File
+	// Source and Page are as in a tool's result, unless the source is trusted.
+	Source string
+	Page   bool
+	// Boundary means that it failed by reaching for what the agent may not have.
+	Boundary bool
 }
 
 // FinishAction records what came of an approved call, and wakes those who wait for it.
@@ -92,7 +104,7 @@ func (f *Flow) FinishAction(tx *store.Tx, by audit.Stamp, id string, o Outcome) 
 	cause, news, status := o.Text, "", taskboard.Failed
 	switch o.State {
 	case approvals.Done:
-		cause, news, status = "", "Its result:\n"+o.Text, taskboard.Done
+		cause, news, status = "", "Its result:\n"+taint.Frame(o.Source, o.Text), taskboard.Done
 	case approvals.Unknown:
 		news = "Do not repeat it unless you are asked to."
 	}
@@ -103,18 +115,11 @@ func (f *Flow) FinishAction(tx *store.Tx, by audit.Stamp, id string, o Outcome) 
 	if err := endFollowUp(tx, by, p.ID, status, p.History()); err != nil {
 		return err
 	}
-	waiters, err := wakeWaiters(tx, p, news, o.Files)
+	waiters, err := wakeWaiters(tx, p, news, o)
 	if err != nil {
 		return err
 	}
 	var asker relay.Address
-	for _, w := range waiters {
-		if o.State == approvals.Unknown {
-			if err := journal.MarkUnknown(tx, w.Run, p.Tool, p.Args); err != nil {
-				return err
-			}
-		}
-	}
 	if len(waiters) > 0 {
 		c, err := journal.GetConversation(tx, waiters[0].Conversation)
 		if err != nil {
@@ -152,13 +157,15 @@ func endFollowUp(tx *store.Tx, by audit.Stamp, proposal string, status taskboard
 	return err
 }
 
+var closesCall = map[approvals.State]journal.CallState{approvals.Unknown: journal.CallUnknown, approvals.Rejected: journal.CallRefused}
+
 // A waiter is gone if its task ended while the call was running.
 type waiter struct {
 	approvals.Waiter
 	gone bool
 }
 
-func wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, files []channel.File) ([]waiter, error) {
+func wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, o Outcome) ([]waiter, error) {
 	taken, err := approvals.TakeWaiters(tx, p.ID)
 	if err != nil {
 		return nil, err
@@ -167,8 +174,14 @@ func wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, files []channe
 		p.Tool, p.ID, words.Line(p.Summary, 300), strings.TrimSuffix(p.History(), "."), news)
 	var waiters []waiter
 	for _, w := range taken {
-		gone, err := wake(tx, p.ID, journal.Input{Conversation: w.Conversation, Task: w.Task, ParentRun: w.Run, Text: text})
-		for _, file := range files {
+		gone, err := wake(tx, p.ID, journal.Input{Conversation: w.Conversation, Task: w.Task, ParentRun: w.Run, Text: text, Source: o.Source})
+		if closed, closes := closesCall[p.State]; closes {
+			err = errors.Join(err, journal.CloseCall(tx, w.Run, p.Tool, p.Args, closed))
+		}
+		if o.Page {
+			err = errors.Join(err, taint.Remember(tx, w.Conversation, o.Text, false))
+		}
+		for _, file := range o.Files {
 			if err == nil && !gone {
 				_, err = journal.Attach(tx, w.Conversation, file)
 			}

@@ -47,5 +47,15 @@ func (f *Flow) answered(tx *store.Tx, by audit.Stamp, p approvals.Proposal) (app
 	if err := approvals.Start(tx, by, p); err != nil {
 		return p, err
 	}
+	var err error
+	switch p.Tool {
+	case raiseQuestion:
+		err = raiseLimit(tx, by, p.Precondition)
+	case quarantineQuestion:
+		err = f.quarantine(tx, by, p.Precondition, p.Summary, nil)
+	}
+	if err != nil {
+		return p, err
+	}
 	return f.Book.Finish(tx, by, p.ID, approvals.Done, "")
 }

@@ -8,7 +8,6 @@ import (
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
-	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/audit"
@@ -22,8 +21,8 @@ const NothingToReport = "NOTHING_TO_REPORT"
 // SaveRun stores a run's progress, renews the lease on its task and charges it the cost.
 func (f *Flow) SaveRun(tx *store.Tx, r journal.Run) error {
 	newCost, err := r.Save(tx)
-	if err == nil && newCost > 0 {
-		err = budget.Book(tx, budget.Spend{Day: budget.DayOf(tx.Now, f.Roster().Zone), Agent: r.Agent, Nano: newCost})
+	if err == nil {
+		err = f.settle(tx, r, newCost)
 	}
 	if err != nil || r.Task == "" {
 		return err
@@ -48,7 +47,10 @@ func (f *Flow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answe
 		return err
 	}
 	files, err := journal.TakeAttachments(tx, c.ID)
-	if err != nil || r.State == journal.Stopped {
+	if r.CostNano > 0 {
+		err = errors.Join(err, f.Watch(tx))
+	}
+	if err := errors.Join(err, markResult(tx, r)); err != nil || r.State == journal.Stopped {
 		return err
 	}
 	// Plain chat is told like a task that was given there.

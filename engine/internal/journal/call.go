@@ -52,15 +52,20 @@ func CallAt(q store.Querier, r Run, position int) (Call, bool, error) {
 	return store.Maybe(q, (*Call).fields, `SELECT position, tool, summary, state, proposal, acts FROM calls WHERE run = ? AND position = ?`, r.Number, position)
 }
 
-// MarkUnknown records that a call, made by the run with that id, has an unknown outcome.
-func MarkUnknown(tx *store.Tx, run, tool string, args []byte) error {
-	return tx.Exec(`INSERT OR IGNORE INTO unknown_calls SELECT iif(root = '', 'r' || number, root), ? FROM runs WHERE number = ?`,
-		callDigest(tool, args), runNumber(run))
+// CloseCall records that a call, made by the run with that id, is [CallUnknown] or [CallRefused].
+func CloseCall(tx *store.Tx, run, tool string, args []byte, state CallState) error {
+	return tx.Exec(`INSERT OR REPLACE INTO closed_calls SELECT iif(root = '', 'r' || number, root), ?, ? FROM runs WHERE number = ?`,
+		callDigest(tool, args), state, runNumber(run))
 }
 
-// WasUnknown reports whether the same call had an unknown outcome earlier in the run's work.
-func WasUnknown(q store.Querier, r Run, tool string, args []byte) (bool, error) {
-	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM unknown_calls WHERE root = ? AND digest = ?)`, r.Root, callDigest(tool, args))
+// ClosedAs returns what [CloseCall] recorded of the same call earlier in the run's work, or "".
+func ClosedAs(q store.Querier, r Run, tool string, args []byte) (CallState, error) {
+	return store.Value[CallState](q, `SELECT coalesce(max(state), '') FROM closed_calls WHERE root = ? AND digest = ?`, r.Root, callDigest(tool, args))
+}
+
+// CountRefused returns how many of a run's calls were refused.
+func CountRefused(q store.Querier, r Run) (int, error) {
+	return store.Value[int](q, `SELECT count(*) FROM calls WHERE run = ? AND state = ?`, r.Number, CallRefused)
 }
 
 func callDigest(tool string, args []byte) []byte {

@@ -44,3 +44,8 @@ func TakeAttachments(tx *store.Tx, conversation int64) ([]channel.File, error) {
 	slices.SortFunc(files, func(a, b channel.File) int { return cmp.Compare(a.Name, b.Name) })
 	return files, err
 }
+
+// LastRunIn returns the id of the conversation's latest run that has a message, or "".
+func LastRunIn(q store.Querier, conversation int64) (string, error) {
+	return store.Value[string](q, `SELECT coalesce('r' || max(run), '') FROM messages WHERE conversation = ?`, conversation)
+}

@@ -93,12 +93,16 @@ func GetRun(q store.Querier, id string) (Run, error) {
 type OpenRun struct {
 	ID, Agent, Task, Stop string
 	Conversation          int64
+	// ParkedUntil is set while it waits for the budget.
+	ParkedUntil time.Time
 }
 
 // OpenRuns returns the runs that have not ended.
 func OpenRuns(q store.Querier) ([]OpenRun, error) {
-	return store.All(q, func(r *OpenRun) []any { return []any{&r.ID, &r.Agent, &r.Task, &r.Stop, &r.Conversation} },
-		`SELECT 'r' || number, agent, task, stop, conversation FROM runs INDEXED BY runs_one_at_a_time WHERE state = 'running'`)
+	return store.All(q, func(r *OpenRun) []any {
+		return []any{&r.ID, &r.Agent, &r.Task, &r.Stop, &r.Conversation, &r.ParkedUntil}
+	},
+		`SELECT 'r' || number, agent, task, stop, conversation, parked_until FROM runs INDEXED BY runs_one_at_a_time WHERE state = 'running'`)
 }
 
 // LatestRuns returns the newest runs, of one task if it is given.

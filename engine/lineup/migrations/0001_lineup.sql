@@ -7,3 +7,12 @@ CREATE TABLE agent_models (
     refused       TEXT NOT NULL, -- the wanted model, if it has failed its probe
     cause         TEXT NOT NULL
 ) WITHOUT ROWID;
+
+-- The dearest rate of each model in its server's catalogue, in dollars per million tokens.
+CREATE TABLE model_prices (
+    model      TEXT PRIMARY KEY,
+    input      REAL NOT NULL,
+    output     REAL NOT NULL,
+    guessed    INTEGER NOT NULL,
+    checked_at INTEGER NOT NULL
+) WITHOUT ROWID;

@@ -34,6 +34,7 @@ CREATE TABLE inputs (
     occasion     TEXT NOT NULL,
     files        TEXT NOT NULL,
     created_at   INTEGER NOT NULL,
+    source       TEXT NOT NULL,    -- of foreign text in it
     passive      INTEGER NOT NULL, -- starts no run, and goes along with the next
     run          INTEGER NOT NULL DEFAULT 0
 );
@@ -52,6 +53,9 @@ CREATE TABLE runs (
     state             TEXT NOT NULL,
     cause             TEXT NOT NULL DEFAULT '',
     stop              TEXT NOT NULL DEFAULT '', -- why it has been told to stop
+    parked_until      INTEGER NOT NULL DEFAULT 0, -- it waits for the budget
+    parked_at_limit   INTEGER NOT NULL DEFAULT 0, -- and not only for calls under way
+    told_of_limit     INTEGER NOT NULL DEFAULT 0,
     resumes           INTEGER NOT NULL DEFAULT 0, -- since its last step
     steps             INTEGER NOT NULL DEFAULT 0,
     prompt_tokens     INTEGER NOT NULL DEFAULT 0,
@@ -87,10 +91,11 @@ CREATE TABLE calls (
     PRIMARY KEY (run, position)
 ) WITHOUT ROWID;
 
--- Calls of unknown outcome, which no run with the same root may repeat without a person.
-CREATE TABLE unknown_calls (
+-- Calls that were rejected or are unknown, which no run with the same root may simply repeat.
+CREATE TABLE closed_calls (
     root   TEXT NOT NULL,
     digest BLOB NOT NULL,
+    state  TEXT NOT NULL,
     PRIMARY KEY (root, digest)
 ) WITHOUT ROWID;
 

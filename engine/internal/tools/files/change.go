@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,15 +34,43 @@ type change struct {
 
 type preparer func(tool.Call, changeArgs, target) (change, error)
 
-func changing(name, description, schema string, prepare preparer) tool.Tool {
+func changing(name, description, schema string, does tool.Files, prepare preparer) tool.Tool {
 	return tool.Tool{
 		Name:        name,
 		Description: description,
 		Schema:      json.RawMessage(schema),
 		Effect:      tool.Write,
 		Consent:     tool.Auto,
+		Files:       touching(does),
 		Plan:        locked(prepare.plan),
 		Run:         locked(prepare.run),
+	}
+}
+
+// itself, as [tool.Files.Reads] given to touching, stands for the call's own path.
+const itself = "="
+
+// touching returns a tool's Files function. A path that does not resolve touches nothing,
+// as the call then fails.
+func touching(does tool.Files) func(tool.Call) tool.Files {
+	return func(c tool.Call) tool.Files {
+		var args struct{ Path string }
+		folder, err := workspace.Open(c.Workspace)
+		if err != nil {
+			return tool.Files{}
+		}
+		defer folder.Close()
+		files := does
+		if json.Unmarshal(c.Args, &args) != nil {
+			return tool.Files{}
+		}
+		if files.Path, err = folder.Resolve(cmp.Or(args.Path, ".")); err != nil {
+			return tool.Files{}
+		}
+		if files.Reads == itself {
+			files.Reads = files.Path
+		}
+		return files
 	}
 }
 

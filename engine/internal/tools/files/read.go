@@ -39,11 +39,15 @@ func read(_ context.Context, c tool.Call, args readArgs) (tool.Result, error) {
 	if err != nil {
 		return tool.Result{}, fmt.Errorf("%s: %w", workspace.Show(name), err)
 	}
-	result := tool.Result{Text: text}
-	if uploads, err := folder.Resolve(workspace.Uploads); err == nil && strings.HasPrefix(name, uploads+"/") {
-		result.Source = workspace.Show(name)
+	return tool.Result{Text: text, Source: uploadSource(folder, name)}, nil
+}
+
+// uploadSource names what people have sent, whose names and contents are foreign text.
+func uploadSource(folder *workspace.Folder, name string) string {
+	if uploads, err := folder.Resolve(workspace.Uploads); err == nil && strings.HasPrefix(name+"/", uploads+"/") {
+		return workspace.Show(name)
 	}
-	return result, nil
+	return ""
 }
 
 // page returns the text at offset in a file of total bytes, and notes about what it leaves out.
@@ -115,7 +119,7 @@ func list(_ context.Context, c tool.Call, args readArgs) (tool.Result, error) {
 	if more || shown < len(entries) {
 		fmt.Fprintf(&text, "[Only %d entries are shown. The others can still be used by name.]", shown)
 	}
-	return tool.Result{Text: text.String()}, nil
+	return tool.Result{Text: text.String(), Source: uploadSource(folder, name)}, nil
 }
 
 func describe(entry fs.FileInfo) string {

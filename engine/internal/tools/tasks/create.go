@@ -86,7 +86,7 @@ func create(tx *store.Tx, c caller, args createArgs) (string, error) {
 	}
 	s.ReportTo = c.task.ReportTo
 	origin := taskboard.Origin{Requester: c.task.Requester, Asker: taskboard.Asker{Agent: c.run.Agent, Run: c.run.ID}}
-	t, err := c.Flow.Delegate(tx, c.stamp(), taskboard.Task{Spec: s, Origin: origin})
+	t, err := c.Flow.Delegate(tx, c.stamp(), taskboard.Task{Spec: s, Origin: origin}, c.taint)
 	return "Task " + t.ID + " is scheduled (" + t.Standing() + "). Its results go to the chat, not to you.", err
 }
 
@@ -113,7 +113,7 @@ func (c caller) handDown(tx *store.Tx, s taskboard.Spec, question bool) (string,
 	}
 	s.ReportTo = c.task.ReportTo
 	origin := taskboard.Origin{
-		Requester: c.task.Requester, Question: question, Depth: c.task.Depth + 1,
+		Requester: c.task.Requester, Question: question, Depth: c.task.Depth + 1, Unattended: c.task.RunsUnattended(),
 		// Plain text answers only a question from the person's own conversation.
 		Scope: c.conversation.Scope,
 		Asker: taskboard.Asker{Agent: c.run.Agent, Run: c.run.ID, Conversation: c.conversation.ID},
@@ -121,7 +121,7 @@ func (c caller) handDown(tx *store.Tx, s taskboard.Spec, question bool) (string,
 	if len(s.Agents()) > 0 {
 		origin.Scope = taskboard.OwnScope
 	}
-	t, err := c.Flow.Delegate(tx, c.stamp(), taskboard.Task{Spec: s, Origin: origin, Parent: c.task.ID, RootRun: c.run.Root})
+	t, err := c.Flow.Delegate(tx, c.stamp(), taskboard.Task{Spec: s, Origin: origin, Parent: c.task.ID, RootRun: c.run.Root}, c.taint)
 	if err == nil && c.task.ID != "" {
 		err = taskboard.Await(tx, c.task.ID, t.ID)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/taint"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
@@ -38,6 +39,8 @@ type caller struct {
 	// task is the run's. In plain chat it has no id, and stands for the chat.
 	task  taskboard.Task
 	names taskboard.Names
+	// taint is the source of the foreign text that the run has read, if any.
+	taint string
 }
 
 func callerIn(ctx context.Context, q store.Querier) (c caller, err error) {
@@ -56,6 +59,9 @@ func callerIn(ctx context.Context, q store.Querier) (c caller, err error) {
 		if c.task, err = taskboard.Get(c.q, c.run.Task); err != nil {
 			return c, err
 		}
+	}
+	if c.taint, err = taint.Conversation(c.conversation.ID).Source(c.q); err != nil {
+		return c, err
 	}
 	c.names, err = c.Flow.Names(c.q)
 	return c, err

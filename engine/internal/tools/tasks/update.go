@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/engine/internal/flow"
+	"countersign/engine/internal/taint"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/words"
@@ -37,9 +39,15 @@ func update(tx *store.Tx, c caller, args updateArgs) (string, error) {
 	if len(args.BlockedBy) > 0 {
 		args.Status = cmp.Or(args.Status, taskboard.Blocked)
 	}
+	if !own && !made {
+		return "", tool.Boundary("%s is neither your task nor one that you made", t.ID)
+	}
+	if args.Comment != "" {
+		if err := taint.Task(t.ID).Mark(tx, c.taint); err != nil {
+			return "", err
+		}
+	}
 	switch {
-	case !own && !made:
-		return "", fmt.Errorf("%s is neither your task nor one that you made", t.ID)
 	case args.Status == "":
 		return "Noted.", taskboard.AddComment(tx, c.stamp(), t, args.Comment)
 	case t.Status.Ended():
@@ -91,6 +99,11 @@ func list(ctx context.Context, _ tool.Call) (tool.Result, error) {
 		return !involved || t.Kind == taskboard.Action || t.Requester != "" && t.Requester != c.task.Requester
 	})
 	for _, t := range tasks[:min(len(tasks), listed)] {
+		// Leaving such a title out keeps the listing from tainting its reader.
+		source, sourceErr := flow.TaskSource(c.q, t)
+		if err = errors.Join(err, sourceErr); source != "" {
+			t.Title = "(its title holds foreign text)"
+		}
 		fmt.Fprintf(&out, "%s [%s] %s: %s\n", t.ID, t.Standing(), t.Assignee, t.Title)
 	}
 	return tool.Result{Text: out.String()}, err

@@ -60,6 +60,8 @@ func parseAddress(raw string) (address, error) {
 	return address{url: u, host: host, port: port}, nil
 }
 
+func (a address) hostPort() string { return a.host + ":" + a.port }
+
 // parseHostPort returns the canonical parts of "host" or "host:port".
 func parseHostPort(s string) (host, port string, err error) {
 	if i := strings.LastIndexByte(s, ':'); i > strings.LastIndexByte(s, ']') {

@@ -33,7 +33,7 @@ func planFetch(_ context.Context, c tool.Call, args fetchArgs) (tool.Plan, error
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	return tool.Plan{Summary: "Fetch " + to.String(), Scope: "GET " + to.origin()}, nil
+	return tool.Plan{Summary: "Fetch " + to.String(), Scope: "GET " + to.origin(), Method: http.MethodGet, Host: to.hostPort(), Fetches: args.URL}, nil
 }
 
 func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error) {
@@ -58,7 +58,7 @@ func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error
 	if r.cut != nil {
 		text += fmt.Sprintf("\n[The page is incomplete: %v.]", r.cut)
 	}
-	return tool.Result{Text: provenance(r, asOf) + "\n" + text, Source: r.source()}, nil
+	return tool.Result{Text: provenance(r, asOf) + "\n" + text, Source: r.source(), Page: true}, nil
 }
 
 // get follows redirects to a successful reply.

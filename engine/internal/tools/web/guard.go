@@ -1,12 +1,13 @@
 package web
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"strings"
 	"syscall"
+
+	"countersign/engine/tool"
 
 	"code.dny.dev/ssrf"
 )
@@ -14,7 +15,7 @@ import (
 var (
 	publicOnly = ssrf.New(ssrf.WithAnyPort())
 
-	errNotPublic = errors.New("the address is private or otherwise not public; only the operator can allow it, in the agent's allow_hosts")
+	errNotPublic = tool.Boundary("the address is private or otherwise not public; only the operator can allow it, in the agent's allow_hosts")
 )
 
 // CheckHost returns an error if entry is not fit for allow_hosts: "host" or "host:port",

@@ -91,7 +91,7 @@ func planRequest(ctx context.Context, c tool.Call, args requestArgs) (tool.Plan,
 		return tool.Plan{}, err
 	}
 	using := naming(names)
-	return tool.Plan{Summary: out.method + " " + out.to.String() + using, Scope: out.method + " " + out.to.origin() + using}, nil
+	return tool.Plan{Method: out.method, Host: out.to.hostPort(), Summary: out.method + " " + out.to.String() + using, Scope: out.method + " " + out.to.origin() + using}, nil
 }
 
 func request(ctx context.Context, c tool.Call, args requestArgs) (tool.Result, error) {

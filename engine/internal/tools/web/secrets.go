@@ -61,7 +61,7 @@ func secretFor(ctx context.Context, c tool.Call, name string, to address) (strin
 	case err != nil:
 		return "", err
 	case !slices.ContainsFunc(hosts, to.isBoundHost):
-		return "", fmt.Errorf("the secret %s may be sent only to %s, not to %s; only the operator can bind it to another host",
+		return "", tool.Boundary("the secret %s may be sent only to %s, not to %s; only the operator can bind it to another host",
 			name, clip(strings.Join(hosts, ", "), maxFieldBytes), to.url.Host)
 	case to.url.Scheme != "https" && !guard(c.AllowHosts).lists(to):
 		return "", fmt.Errorf("the secret %s is not sent unencrypted; use https, or ask the operator to list the host in allow_hosts", name)

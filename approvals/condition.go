@@ -1,0 +1,71 @@
+package approvals
+
+import (
+	"net"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Facts are what policy can see of a call's arguments.
+type Facts struct {
+	Method string `json:"method,omitempty"`
+	// Host is "host:port".
+	Host string `json:"host,omitempty"`
+	Path string `json:"path,omitempty"`
+}
+
+// A Condition is one [[rules]] table. It applies to the calls that match all its patterns.
+type Condition struct {
+	Tool   string   `toml:"tool"`
+	Method []string `toml:"method"`
+	Host   []string `toml:"host"`
+	Path   []string `toml:"path"`
+
+	Rule        Rule          `toml:"rule" json:",omitempty"`
+	Approvers   []string      `toml:"approvers"`
+	ExpireAfter time.Duration `toml:"expire_after"`
+}
+
+// Covers reports whether the condition is about the tool.
+func (c Condition) Covers(tool string) bool {
+	return glob(strings.ToLower(c.Tool), strings.ToLower(tool))
+}
+
+func (c Condition) matches(tool string, f Facts) bool {
+	name, port, _ := net.SplitHostPort(strings.ToLower(f.Host)) // a call without a host matches no pattern
+	name = strings.TrimSuffix(name, ".")
+	anyOf := func(patterns []string, match func(string) bool) bool {
+		return patterns == nil || slices.ContainsFunc(patterns, match)
+	}
+	return c.Covers(tool) &&
+		anyOf(c.Method, func(method string) bool { return strings.EqualFold(method, f.Method) }) &&
+		anyOf(c.Host, func(host string) bool {
+			host = strings.ToLower(host)
+			return name != "" && (glob(host, name) || glob(host, net.JoinHostPort(name, port)))
+		}) &&
+		anyOf(c.Path, func(pattern string) bool { return f.Path != "" && glob(path.Clean(pattern), f.Path) })
+}
+
+// where says in words which calls the condition singles out, if not all.
+func (c Condition) where() string {
+	var parts []string
+	for i, patterns := range [][]string{c.Method, c.Host, c.Path} {
+		if patterns != nil {
+			parts = append(parts, []string{"method", "host", "path"}[i]+" is "+strings.Join(patterns, " or "))
+		}
+	}
+	if parts == nil {
+		return ""
+	}
+	return " where " + strings.Join(parts, " and ")
+}
+
+// glob matches "*" within one part of a path, and "**" across parts. "a/**" includes "a".
+func glob(pattern, text string) bool {
+	expression := strings.NewReplacer(`/\*\*/`, `/(.*/)?`, `/\*\*`, `(/.*)?`, `\*\*/`, `(.*/)?`, `\*\*`, `.*`, `\*`, `[^/]*`, `\?`, `[^/]`).Replace(regexp.QuoteMeta(pattern))
+	matched, _ := regexp.MatchString(`(?s)^`+expression+`$`, text) // all else in it is quoted
+	return matched
+}

@@ -1,0 +1,146 @@
+package guard
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+)
+
+const (
+	scanBatch = 500
+	// lowFindingEvery keeps one rule from raising card after card about one agent.
+	lowFindingEvery = 6 * time.Hour
+	evidenceRows    = 10
+)
+
+// A Finding is a rule that has fired.
+type Finding struct {
+	ID       string     `json:"id"`
+	Agent    string     `json:"agent"`
+	Rule     string     `json:"rule"`
+	Level    Level      `json:"level"`
+	Summary  string     `json:"summary"`
+	Evidence []Evidence `json:"evidence"`
+	At       time.Time  `json:"at"`
+}
+
+// Evidence is one of the newest audit rows behind a finding.
+type Evidence struct {
+	Row  int64  `json:"audit_row"`
+	Run  string `json:"run"`
+	Text string `json:"text"`
+}
+
+// Findings returns the newest findings.
+func Findings(q store.Querier, limit int) ([]Finding, error) {
+	return store.All(q, func(f *Finding) []any {
+		return []any{&f.ID, &f.Agent, &f.Rule, &f.Level, &f.Summary, store.JSON(&f.Evidence), &f.At}
+	}, `SELECT 'f' || number, agent, rule, level, summary, evidence, at FROM findings ORDER BY number DESC LIMIT ?`, limit)
+}
+
+// Scan reads the audit rows that it has not read yet, and returns the new findings. The
+// function usualSpend gives an agent's spend on an ordinary day, or 0 if it has had none.
+func Scan(tx *store.Tx, usualSpend func(agent string) (int64, error)) (found []Finding, err error) {
+	cursor, err := store.Value[int64](tx, `SELECT coalesce(max(audit), 0) FROM guard_cursor`)
+	for more := err == nil; more; {
+		entries, err := audit.After(tx, cursor, scanBatch)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range entries {
+			raised, err := observe(tx, e, usualSpend)
+			if err != nil {
+				return nil, err
+			}
+			found, cursor = append(found, raised...), e.ID
+		}
+		more = len(entries) == scanBatch
+	}
+	return found, errors.Join(err, tx.Exec(`INSERT OR REPLACE INTO guard_cursor VALUES (1, ?)`, cursor))
+}
+
+func observe(tx *store.Tx, e audit.Entry, usualSpend func(string) (int64, error)) (found []Finding, err error) {
+	agent, byAgent := strings.CutPrefix(e.Actor, "agent:")
+	s := signal{action: e.Action}
+	if !byAgent {
+		return nil, nil
+	}
+	_ = json.Unmarshal(e.Detail, &s) // a damaged row is `audit verify`'s to report, and must not stop the gate
+	for _, r := range rules {
+		weight := r.weigh(s)
+		if weight == 0 {
+			continue
+		}
+		if r.name == spendRule {
+			usual, err := usualSpend(agent)
+			if err != nil {
+				return nil, err
+			}
+			if r.low = max(r.low, spikeFactor*usual); usual == 0 {
+				continue
+			}
+		}
+		level, total, err := r.count(tx, agent, e, weight)
+		if err != nil {
+			return nil, err
+		}
+		if level != "" {
+			f, err := raise(tx, Finding{Agent: agent, Rule: r.name, Level: level, Summary: r.describe(agent, total), At: tx.Now})
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, f)
+		}
+	}
+	return found, nil
+}
+
+// count adds a signal, and returns the level that is now reached and has not been reported.
+func (r rule) count(tx *store.Tx, agent string, e audit.Entry, weight int64) (Level, int64, error) {
+	err := errors.Join(
+		tx.Exec(`DELETE FROM guard_signals WHERE agent = ? AND rule = ? AND at <= ?`, agent, r.name, e.At.Add(-r.window)),
+		tx.Exec(`INSERT INTO guard_signals VALUES (?, ?, ?, ?, ?)`, agent, r.name, e.ID, e.At, weight))
+	var recent, held bool
+	total, readErr := store.One(tx, func(total *int64) []any { return []any{total, &recent, &held} }, `SELECT sum(weight),
+		EXISTS (SELECT 1 FROM findings WHERE agent = ?1 AND rule = ?2 AND at > ?3), EXISTS (SELECT 1 FROM quarantines WHERE agent = ?1)
+		FROM guard_signals WHERE agent = ?1 AND rule = ?2`, agent, r.name, tx.Now.Add(-lowFindingEvery))
+	switch err = errors.Join(err, readErr); {
+	case err != nil || held:
+	case r.high > 0 && total >= r.high:
+		return High, total, nil
+	case r.low > 0 && total >= r.low && !recent:
+		return Low, total, nil
+	}
+	return "", total, err
+}
+
+func raise(tx *store.Tx, f Finding) (Finding, error) {
+	rows, err := store.Values[int64](tx, `SELECT audit FROM guard_signals WHERE agent = ? AND rule = ? ORDER BY audit DESC LIMIT ?`, f.Agent, f.Rule, evidenceRows)
+	if err != nil {
+		return f, err
+	}
+	for _, id := range slices.Backward(rows) {
+		entries, err := audit.After(tx, id-1, 1)
+		if err != nil {
+			return f, err
+		}
+		for _, e := range entries {
+			var detail struct{ Tool, Summary, Cause string }
+			_ = json.Unmarshal(e.Detail, &detail) // as in observe
+			f.Evidence = append(f.Evidence, Evidence{Row: e.ID, Run: e.Subject, Text: words.Line(e.Action+" "+detail.Tool+" "+cmp.Or(detail.Cause, detail.Summary), 200)})
+		}
+	}
+	f.ID, err = store.Value[string](tx, `INSERT INTO findings (agent, rule, level, summary, evidence, at) VALUES (?, ?, ?, ?, ?, ?) RETURNING 'f' || number`,
+		f.Agent, f.Rule, f.Level, f.Summary, store.JSON(f.Evidence), f.At)
+	if err != nil {
+		return f, err
+	}
+	return f, audit.Append(tx, audit.System("guard"), "finding."+string(f.Level), f.ID, audit.Detail{"agent": f.Agent, "rule": f.Rule, "summary": f.Summary, "rows": rows})
+}

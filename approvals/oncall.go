@@ -1,0 +1,84 @@
+package approvals
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/channel/people"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+)
+
+// OnCall returns the approvers who get new cards first.
+func OnCall(q store.Querier) ([]string, error) {
+	names, err := store.Values[string](q, `SELECT person FROM on_call ORDER BY person`)
+	if err != nil || len(names) == 0 {
+		return nil, err
+	}
+	approvers, err := people.Approvers(q)
+	return slices.DeleteFunc(names, func(name string) bool {
+		return !slices.ContainsFunc(approvers, func(p people.Person) bool { return p.Name == name })
+	}), err
+}
+
+// SetOnCall replaces those on call. Without any, every approver gets each card at once.
+func (b *Book) SetOnCall(tx *store.Tx, by audit.Stamp, names []string) error {
+	errs := []error{tx.Exec(`DELETE FROM on_call`)}
+	for _, name := range names {
+		p, err := people.Named(tx, strings.TrimPrefix(name, "@"))
+		if err != nil || p.Role != people.Approver {
+			return cmp.Or(err, words.Refuse("%s is a %s, and only an approver can be on call", p.Name, p.Role))
+		}
+		errs = append(errs, tx.Exec(`INSERT OR IGNORE INTO on_call VALUES (?)`, p.Name))
+	}
+	return errors.Join(append(errs, audit.Append(tx, by, "oncall.set", "", audit.Detail{"people": strings.Join(names, ", ")}), b.Reissue(tx))...)
+}
+
+// Deciders returns those who may decide on the proposal.
+func (p *Proposal) Deciders(q store.Querier) ([]people.Person, error) {
+	approvers, err := people.Approvers(q)
+	return slices.DeleteFunc(approvers, func(a people.Person) bool { return !p.Admits(a.Name) }), err
+}
+
+// Admits reports whether its policy lets that approver, or for "" the operator, decide.
+func (p *Proposal) Admits(name string) bool {
+	return len(p.Approvers) == 0 || slices.Contains(p.Approvers, name)
+}
+
+// audience returns those who are to have a card by now: those on call, while they alone
+// could decide and it is not yet time to escalate.
+func (p *Proposal) audience(q store.Querier) ([]people.Person, error) {
+	deciders, err := p.Deciders(q)
+	if err != nil || p.escalateAt.IsZero() {
+		return deciders, err
+	}
+	onCall, err := OnCall(q)
+	first := slices.DeleteFunc(slices.Clone(deciders), func(a people.Person) bool { return !slices.Contains(onCall, a.Name) || len(a.Accounts) == 0 })
+	if len(first) < p.Need {
+		return deciders, err
+	}
+	return first, err
+}
+
+// EscalateDue sends the cards that those on call have left to the other approvers, and
+// returns when that is due next.
+func (b *Book) EscalateDue(tx *store.Tx) (time.Time, error) {
+	due, err := store.Values[string](tx, `UPDATE proposals SET escalate_at = 0 WHERE state = 'pending' AND escalate_at BETWEEN 1 AND ? RETURNING 'p' || number`, tx.Now)
+	if err != nil {
+		return time.Time{}, err
+	}
+	for _, id := range due {
+		p, err := Get(tx, id)
+		if err != nil {
+			return time.Time{}, err
+		}
+		if err := errors.Join(b.reissue(tx, p), audit.Append(tx, audit.System("on-call"), "proposal.escalated", id, nil)); err != nil {
+			return time.Time{}, err
+		}
+	}
+	return store.Value[time.Time](tx, `SELECT min(escalate_at) FROM proposals WHERE state = 'pending' AND escalate_at > 0`)
+}

@@ -1,0 +1,59 @@
+package agent
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"countersign/approvals"
+	"countersign/engine/settings"
+	"countersign/engine/tool"
+	"countersign/store/words"
+)
+
+// CheckRules refuses [[rules]] that could never match, as what they were meant for would
+// go unguarded. It puts the approvers' names in lower case.
+func CheckRules(file settings.Table, rules []approvals.Condition, c Context) error {
+	var errs []error
+	for i, rule := range rules {
+		if problem := ruleProblem(rule, c.Toolsets); problem != "" {
+			errs = append(errs, file.Errorf("rules", "number %d %s", i+1, problem))
+		}
+		errs = append(errs, file.CheckNames("rules.approvers", "person", rule.Approvers, c.People))
+	}
+	return errors.Join(errs...)
+}
+
+func ruleProblem(rule approvals.Condition, toolsets []tool.Set) string {
+	var names []string
+	var covered, onFiles, outward bool
+	for _, set := range toolsets {
+		for _, t := range set.Tools {
+			if names = append(names, t.Name); rule.Covers(t.Name) {
+				covered, onFiles, outward = true, onFiles || t.Files != nil, outward || t.Effect == tool.Outward
+			}
+		}
+	}
+	isEmpty := func(list []string) bool { return list != nil && (len(list) == 0 || slices.Contains(list, "")) }
+	switch {
+	case !covered:
+		return "needs tool = the name of a tool, or a pattern such as file_*; " + words.Suggest(rule.Tool, names)
+	case rule.Rule == "" && rule.Approvers == nil && rule.ExpireAfter == 0:
+		return "sets nothing; give it rule, approvers or expire_after"
+	case slices.ContainsFunc([][]string{rule.Method, rule.Host, rule.Path, rule.Approvers}, isEmpty):
+		return "has an empty list or pattern; fill it in, or remove its key"
+	case rule.Path != nil && !onFiles:
+		return "has a path, which only the files tools have"
+	case (rule.Method != nil || rule.Host != nil) && !outward:
+		return "has a method or host, which only the web tools have"
+	case slices.ContainsFunc(rule.Host, func(host string) bool {
+		return strings.Contains(host, "/") || strings.ContainsFunc(host, func(r rune) bool { return r > unicode.MaxASCII })
+	}):
+		return `has a host with a scheme, a path or letters outside ASCII; write it like "api.example.com" or "*.example.com"`
+	case slices.ContainsFunc(rule.Path, func(p string) bool { return !filepath.IsLocal(p) || strings.HasSuffix(p, "/") }):
+		return `has a path that is absolute, leaves the workspace or ends in /; write it like "reports/**"`
+	}
+	return ""
+}

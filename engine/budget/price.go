@@ -1,0 +1,52 @@
+package budget
+
+import (
+	"math"
+
+	"countersign/engine/model"
+)
+
+// A Rate is a model's price, in dollars per million tokens.
+type Rate struct {
+	Input, Output float64
+	// Guessed means that nobody knows the price.
+	Guessed bool
+}
+
+// GuessedRate stands for an unknown price. It is among the dearest of the common models.
+var GuessedRate = Rate{Input: 15, Output: 75, Guessed: true}
+
+const (
+	// bytesPerToken is low even for code and for scripts other than Latin.
+	bytesPerToken = 2
+	// Writing a prompt to a provider's cache costs up to this much more than reading it.
+	cacheWriteFactor = 1.25
+)
+
+// Cost returns what that many tokens cost.
+func (r Rate) Cost(prompt, completion int) int64 {
+	return int64(math.Ceil((float64(prompt)*r.Input + float64(completion)*r.Output) * 1e3))
+}
+
+// Worst returns the most that one attempt at the request can cost.
+func (r Rate) Worst(request model.Request) int64 {
+	size := 0
+	for _, t := range request.Tools {
+		size += len(t.Name) + len(t.Description) + len(t.Schema)
+	}
+	for _, m := range request.Messages {
+		size += len(m.Content) + len(m.Reasoning)
+		for _, call := range m.Calls {
+			size += len(call.Name) + len(call.Arguments)
+		}
+	}
+	return r.Cost(int(float64(size)/bytesPerToken*cacheWriteFactor), request.MaxTokens)
+}
+
+// Complete gives a usage whose cost the server did not report the cost at this rate.
+func (r Rate) Complete(u model.Usage) model.Usage {
+	if !u.CostKnown && u.Prompt+u.Completion > 0 {
+		u.CostNano, u.CostKnown = max(u.CostNano, r.Cost(u.Prompt, u.Completion)), !r.Guessed
+	}
+	return u
+}

@@ -1,0 +1,73 @@
+package budget
+
+import (
+	"errors"
+
+	"countersign/store"
+)
+
+// A Claim is the worst case of one model call.
+type Claim struct {
+	Run, Agent, Task string
+	Day              Day
+	Nano             int64
+	// Unattended work cannot spend the last fifth of a limit, which is kept for people.
+	Unattended bool
+}
+
+// A Shortfall is why a claim does not fit.
+type Shortfall struct {
+	Standing
+	// Passing means that only calls under way are in its way.
+	Passing bool
+	// KeptForPeople means that it would fit but for the last fifth.
+	KeptForPeople bool
+}
+
+// Check returns the first limit that the claim does not fit, or nil.
+func (c Claim) Check(q store.Querier, limits []Limit) (*Shortfall, error) {
+	var passing *Shortfall
+	for _, l := range limits {
+		s, err := l.Stand(q)
+		if err != nil {
+			return nil, err
+		}
+		room := s.Cap()
+		if c.Unattended {
+			room = fourFifths(room)
+		}
+		// Even a call that is said to be free needs some room, as the server may disagree.
+		switch needed := max(c.Nano, 1); {
+		case s.Spent+needed > room:
+			return &Shortfall{Standing: s, KeptForPeople: s.Spent+needed <= s.Cap()}, nil
+		case s.Spent+s.Reserved+c.Nano > room:
+			passing = &Shortfall{Standing: s, Passing: true}
+		}
+	}
+	return passing, nil
+}
+
+// Reserve sets the claim aside if it fits, and otherwise returns why not.
+func (c Claim) Reserve(tx *store.Tx, limits []Limit) (*Shortfall, error) {
+	short, err := c.Check(tx, limits)
+	if err != nil || short != nil {
+		return short, err
+	}
+	return nil, tx.Exec(`INSERT INTO reservations VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET nano = nano + excluded.nano`, c.Run, c.Agent, c.Task, c.Day, c.Nano)
+}
+
+// Release ends a run's reservation, and reports whether it had one.
+func Release(tx *store.Tx, run string) (bool, error) {
+	return tx.Changed(`DELETE FROM reservations WHERE run = ?`, run)
+}
+
+// TakeOrphans books every reservation as spent, and returns them. The service calls it at
+// its start: a call that a crash cut off may have been billed in full.
+func TakeOrphans(tx *store.Tx) ([]Claim, error) {
+	orphans, err := store.All(tx, func(c *Claim) []any { return []any{&c.Run, &c.Agent, &c.Task, &c.Day, &c.Nano} },
+		`DELETE FROM reservations RETURNING run, agent, task, day, nano`)
+	for _, c := range orphans {
+		err = errors.Join(err, Book(tx, Spend{Day: c.Day, Agent: c.Agent, Nano: c.Nano}))
+	}
+	return orphans, err
+}

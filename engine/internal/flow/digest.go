@@ -1,0 +1,89 @@
+package flow
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/approvals"
+	"countersign/channel"
+	"countersign/channel/people"
+	"countersign/channel/relay"
+	"countersign/engine/budget"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+	"countersign/taskboard"
+)
+
+const digestSent = "digest.sent"
+
+// SendDigest sends the approvers the day's digest if it is due, and returns when the next is.
+func (f *Flow) SendDigest(tx *store.Tx) (time.Time, error) {
+	roster := f.Roster()
+	if !roster.Digest.Enabled {
+		return time.Time{}, nil
+	}
+	last, _, err := audit.Search(tx, audit.Filter{Action: digestSent}, 1)
+	if err == nil && len(last) == 0 {
+		last, err = audit.After(tx, 0, 1)
+	}
+	if err != nil || len(last) == 0 {
+		return roster.Digest.At.After(tx.Now.In(roster.Zone)), err
+	}
+	if due := roster.Digest.At.After(last[0].At.In(roster.Zone)); due.After(tx.Now) {
+		return due, nil
+	}
+	text, err := f.digest(tx, last[0])
+	approvers, approversErr := people.Approvers(tx)
+	err = errors.Join(err, approversErr)
+	for _, p := range approvers {
+		if err == nil && len(p.Accounts) > 0 {
+			err = f.Outbox.Post(tx, relay.Address{Person: p.Name}, relay.Letter{Kind: relay.Notice, Text: text})
+		}
+	}
+	return roster.Digest.At.After(tx.Now.In(roster.Zone)), errors.Join(err, audit.Append(tx, audit.System("digest"), digestSent, "", nil))
+}
+
+func (f *Flow) digest(tx *store.Tx, since audit.Entry) (channel.Text, error) {
+	var errs []error
+	count := func(actions ...string) (total int) {
+		for _, action := range actions {
+			n, err := audit.CountAfter(tx, since.ID, action)
+			total, errs = total+n, append(errs, err)
+		}
+		return total
+	}
+	zone := f.Roster().Zone
+	today := budget.DayOf(tx.Now, zone)
+	yesterday := budget.DayOf(tx.Now.In(zone).AddDate(0, 0, -1), zone)
+	spend, spendErr := budget.Since(tx, yesterday)
+	byDay := map[budget.Day]int64{}
+	for _, s := range spend {
+		byDay[s.Day] += s.Nano
+	}
+	pending, pendingErr := approvals.Count(tx, approvals.Pending)
+	open, openErr := taskboard.CountOpen(tx)
+	deliveries, deliveriesErr := relay.CountDeliveries(tx)
+	held, heldErr := Holds(tx)
+	head, headErr := audit.Head(tx)
+	lines := []channel.Block{
+		relay.Line(relay.Strong("Daily digest"), " · since ", words.Time(since.At, zone)),
+		relay.Line("Work: ", words.Count(count("task.done"), "task"), " done and ", count("task.failed"), " failed, in ",
+			words.Count(count("run.done", "run.failed", "run.limited", "run.stopped"), "run")),
+		relay.Line("Proposals: ", count("proposal.approved"), " approved, ", count("proposal.rejected"), " rejected, ", count("proposal.expired"), " expired"),
+		relay.Line("Trouble: ", words.Count(count("proposal.unknown", "call.unknown"), "unknown action"), ", ", words.Count(count("finding.low", "finding.high"), "finding"),
+			", ", deliveries.Failed+deliveries.Unknown, " deliveries failed or unknown"),
+		relay.Line("Spend: ", taskboard.Dollars(byDay[yesterday]), " yesterday, ", taskboard.Dollars(byDay[today]), " today"),
+		relay.Line("Waiting: ", words.Count(pending, "proposal"), ", ", words.Count(open, "open task")),
+	}
+	if ids := slices.DeleteFunc(f.Roster().IDs(), func(id string) bool { return !held.Covers(id) }); len(ids) > 0 {
+		lines = append(lines, relay.Line("Paused or quarantined: ", strings.Join(ids, ", ")))
+	}
+	return channel.Text{
+		relay.Lines(lines...),
+		relay.Line("To check that the audit up to now has not been rewritten, run this later:"),
+		channel.Code("", "countersign audit verify --head "+head.Head()),
+	}, errors.Join(append(errs, spendErr, pendingErr, openErr, deliveriesErr, heldErr, headErr)...)
+}

@@ -1,0 +1,63 @@
+package flow
+
+import (
+	"errors"
+
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/taint"
+	"countersign/store"
+	"countersign/taskboard"
+)
+
+// TaskSource returns the source of any foreign text in a task's text and comments. A part
+// and a scheduled run have their parent's text.
+func TaskSource(q store.Querier, t taskboard.Task) (string, error) {
+	source, err := taint.Task(t.ID).Source(q)
+	if err != nil || source != "" || t.Parent == "" || !t.Part && !t.Scheduled {
+		return source, err
+	}
+	parent, err := taskboard.Get(q, t.Parent)
+	if err != nil {
+		return "", err
+	}
+	return TaskSource(q, parent)
+}
+
+// resultSource returns the source of any foreign text in what a task ended with.
+func resultSource(q store.Querier, t taskboard.Task) (string, error) {
+	source, err := taint.Result(t.ID).Source(q)
+	if err != nil || source != "" {
+		return source, err
+	}
+	return TaskSource(q, t)
+}
+
+// markResult marks what a run leaves as its task's result, if the run has read foreign text.
+func markResult(tx *store.Tx, r journal.Run) error {
+	source, err := taint.Conversation(r.Conversation).Source(tx)
+	return errors.Join(err, taint.Result(r.Task).Mark(tx, source))
+}
+
+// TaskInput returns the input with which an agent starts a task in a conversation, and
+// gives that the addresses which come with the task.
+func (f *Flow) TaskInput(tx *store.Tx, t taskboard.Task, c journal.Conversation) (in journal.Input, err error) {
+	in = journal.Input{Conversation: c.ID, Task: t.ID, Occasion: t.Title, Files: t.Files}
+	if in.Source, err = TaskSource(tx, t); err != nil {
+		return in, err
+	}
+	if in.Source == "" {
+		err = taint.Remember(tx, c.ID, t.Text, true)
+	}
+	if err == nil && t.Asker.Run != "" {
+		var asker journal.Run
+		if asker, err = journal.GetRun(tx, t.Asker.Run); err == nil {
+			err = taint.PassOn(tx, asker.Conversation, c.ID)
+		}
+	}
+	if t.RootRun != "" {
+		in.ParentRun = t.Asker.Run
+	}
+	brief, briefErr := f.Brief(tx, t)
+	in.Text = brief
+	return in, errors.Join(err, briefErr)
+}

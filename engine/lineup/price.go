@@ -1,0 +1,87 @@
+package lineup
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/engine/budget"
+	"countersign/store"
+)
+
+const (
+	priceLifetime = 6 * time.Hour
+	// guessLifetime is how soon the catalogue is asked again about a price that it did not give.
+	guessLifetime    = 10 * time.Minute
+	catalogueTimeout = 10 * time.Second
+)
+
+// Rate returns the dearest price among the seat's model and its fallbacks.
+func (s *seat) Rate(ctx context.Context) (dearest budget.Rate) {
+	switch {
+	case s.config.Free:
+		return dearest
+	case s.config.Price != nil:
+		return budget.Rate{Input: s.config.Price.Input, Output: s.config.Price.Output}
+	}
+	for _, name := range append([]string{s.config.Name}, s.fallbacks...) {
+		rate, err := s.listedRate(ctx, name)
+		if err != nil && ctx.Err() == nil {
+			slog.Error("a model's price could not be stored", "model", name, "error", err)
+		}
+		dearest = budget.Rate{Input: max(dearest.Input, rate.Input), Output: max(dearest.Output, rate.Output), Guessed: dearest.Guessed || rate.Guessed}
+	}
+	return dearest
+}
+
+type cachedRate struct {
+	budget.Rate
+	checkedAt time.Time
+}
+
+func (c cachedRate) fresh() bool {
+	if c.Guessed {
+		return time.Since(c.checkedAt) < guessLifetime
+	}
+	return time.Since(c.checkedAt) < priceLifetime
+}
+
+// listedRate keeps an old price while the catalogue cannot be had, and guesses high
+// where there has never been one. It always returns a rate that can be used.
+func (s *seat) listedRate(ctx context.Context, name string) (budget.Rate, error) {
+	key := name + " at " + server(s.config)
+	load := func() (cachedRate, bool, error) {
+		return store.Maybe(s.lineup.db, func(c *cachedRate) []any { return []any{&c.Input, &c.Output, &c.Guessed, &c.checkedAt} },
+			`SELECT input, output, guessed, checked_at FROM model_prices WHERE model = ?`, key)
+	}
+	cached, known, err := load()
+	if err == nil && !cached.fresh() {
+		s.lineup.pricing.Lock()
+		defer s.lineup.pricing.Unlock()
+		cached, known, err = load()
+	}
+	if !known {
+		cached.Rate = budget.GuessedRate
+	}
+	if err != nil || cached.fresh() {
+		return cached.Rate, err
+	}
+	lookUp, cancel := context.WithTimeout(ctx, catalogueTimeout)
+	defer cancel()
+	rate := cached.Rate
+	if info, err := s.client.Describe(lookUp, name); err == nil && info.MaxPrice != nil {
+		rate = budget.Rate{Input: info.MaxPrice.Input, Output: info.MaxPrice.Output}
+	}
+	return rate, s.lineup.db.Write(ctx, func(tx *store.Tx) error {
+		err := tx.Exec(`INSERT OR REPLACE INTO model_prices VALUES (?, ?, ?, ?, ?)`, tx.Scrub(key), rate.Input, rate.Output, rate.Guessed, tx.Now)
+		if err != nil || known || !rate.Guessed {
+			return err
+		}
+		text := fmt.Sprintf("⚠️ The price of the model %s is unknown, so the budget counts it at $%g and $%g per million tokens in and out, "+
+			"unless the server reports a cost. Set free = true or a price table under [model].", name, rate.Input, rate.Output)
+		return s.lineup.outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain(text)})
+	})
+}

@@ -1,0 +1,94 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+
+	"countersign/approvals"
+	"countersign/engine/agent"
+	"countersign/engine/internal/taint"
+	"countersign/engine/internal/toolbox"
+	"countersign/engine/tool"
+	"countersign/store"
+)
+
+// foreign reports whether text from the source taints the agent's run.
+func foreign(a *agent.Agent, source string) bool {
+	u, err := url.Parse(source)
+	if err != nil || u.Host == "" {
+		return source != ""
+	}
+	port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
+	return !listsHost(a.TrustedHosts, net.JoinHostPort(u.Hostname(), port))
+}
+
+// listsHost reports whether a list of "host" and "host:port" has the one given as "host:port".
+func listsHost(list []string, hostPort string) bool {
+	host, _, _ := net.SplitHostPort(hostPort) // without a host, nothing matches
+	return slices.ContainsFunc(list, func(entry string) bool {
+		return strings.EqualFold(entry, hostPort) || host != "" && strings.EqualFold(strings.Trim(entry, "[]"), host)
+	})
+}
+
+// applyTaint makes an outward call need a person once its run has read foreign text,
+// unless it only fetches an address that the run was given word for word.
+func (c *gatedCall) applyTaint(ruling approvals.Ruling) (approvals.Ruling, error) {
+	var err error
+	if c.taint, err = taint.Conversation(c.conversation.ID).Source(c.db); err != nil || c.taint == "" || c.tool.Effect != tool.Outward {
+		return ruling, err
+	}
+	if ruling.Rule == approvals.Auto && c.plan.Fetches != "" && !c.agent.StrictTaint {
+		if free, err := c.mayFetchUnasked(); err != nil || free {
+			return ruling, err
+		}
+	}
+	return ruling.Tighten("the run has read foreign text"), nil
+}
+
+func (c *gatedCall) mayFetchUnasked() (free bool, err error) {
+	given, byPerson, err := taint.Given(c.db, c.conversation.ID, c.plan.Fetches)
+	if err != nil || byPerson || !given || listsHost(c.agent.AllowHosts, c.plan.Host) {
+		return byPerson, err
+	}
+	err = c.db.Insist(c.service, func(tx *store.Tx) (err error) {
+		free, err = taint.TakePageFetch(tx, c.run.Root)
+		return err
+	})
+	if free {
+		// Neither a redirect nor a name may take a page's address to a private host.
+		c.call.AllowHosts = nil
+	}
+	return free, err
+}
+
+// carry marks the conversation with what a call's result brings into it, and frames that.
+// It looks at marks after the call, as a writer marks a file before it writes.
+func (c *gatedCall) carry(tx *store.Tx, text, source string) (_ string, err error) {
+	if source == "" && c.files.Reads != "" {
+		source, err = taint.Below(tx, c.run.Agent, c.files.Reads)
+	}
+	return taint.Frame(source, text), errors.Join(err, taint.Conversation(c.conversation.ID).Mark(tx, source))
+}
+
+// markWritten marks the file that a call of a tainted run is about to write.
+func markWritten(tx *store.Tx, agent string, files tool.Files, source string) error {
+	if !files.Writes {
+		return nil
+	}
+	return taint.File(agent, files.Path).Mark(tx, source)
+}
+
+func filesOf(t *toolbox.Tool, call tool.Call) (files tool.Files, err error) {
+	if t.Files == nil {
+		return files, nil
+	}
+	err = store.Contain(func() error {
+		files = t.Files(call)
+		return nil
+	})
+	return files, err
+}

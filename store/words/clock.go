@@ -1,0 +1,56 @@
+package words
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// A Clock is a time of day, as minutes after midnight.
+type Clock int
+
+// UnmarshalText reads "08:00".
+func (c *Clock) UnmarshalText(text []byte) error {
+	t, err := time.Parse("15:04", strings.TrimSpace(string(text)))
+	if err != nil {
+		return Refuse("%q is not a time of day; write it like 08:00 or 22:30", Line(string(text), 20))
+	}
+	*c = ClockOf(t)
+	return nil
+}
+
+// MarshalText writes what UnmarshalText reads.
+func (c Clock) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%02d:%02d", c/60, c%60), nil }
+
+// ClockOf returns what t's clock shows.
+func ClockOf(t time.Time) Clock { return Clock(t.Hour()*60 + t.Minute()) }
+
+// After returns the first time after t at which its zone's clocks show c.
+func (c Clock) After(t time.Time) time.Time {
+	for day := t.Day(); ; day++ {
+		if next := time.Date(t.Year(), t.Month(), day, int(c)/60, int(c)%60, 0, 0, t.Location()); next.After(t) {
+			return next
+		}
+	}
+}
+
+// Hours is a stretch of each day, which may cross midnight. The zero value is none.
+type Hours struct{ From, Until Clock }
+
+// UnmarshalText reads "22:00-07:00".
+func (h *Hours) UnmarshalText(text []byte) error {
+	from, until, _ := strings.Cut(strings.ReplaceAll(string(text), "–", "-"), "-")
+	if h.From.UnmarshalText([]byte(from)) != nil || h.Until.UnmarshalText([]byte(until)) != nil || h.From == h.Until {
+		return Refuse("%q is not a stretch of the day; write it like 22:00-07:00", Line(string(text), 30))
+	}
+	return nil
+}
+
+// Contain reports whether t's clock is within the hours.
+func (h Hours) Contain(t time.Time) bool {
+	now := ClockOf(t)
+	if h.From <= h.Until {
+		return h.From <= now && now < h.Until
+	}
+	return h.From <= now || now < h.Until
+}
