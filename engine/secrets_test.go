@@ -54,7 +54,7 @@ func (w *world) allowWeb(servers ...*echo) {
 	w.configure(func(a *agent.Agent) {
 		a.Tools = []string{"web"}
 		for _, s := range servers {
-			a.AllowHosts = append(a.AllowHosts, s.host())
+			a.AllowHosts, a.TrustedHosts = append(a.AllowHosts, s.host()), append(a.TrustedHosts, s.host())
 		}
 	})
 }
