@@ -25,7 +25,7 @@ type nowPage struct {
 	Deliveries []relay.Delivery
 	Actions    []troubledAction
 	Spend      []budget.Spend
-	SpentNano  int64
+	Budget     control.Budget
 }
 
 // A troubledAction has failed or is unknown.
@@ -36,7 +36,7 @@ type troubledAction struct {
 
 func (v *visit) now() (any, error) {
 	var page nowPage
-	var errs [6]error
+	var errs [7]error
 	var pending []approvals.Proposal
 	page.Status, errs[0] = v.Control.Status(v.DB, true)
 	pending, errs[1] = approvals.InState(v.DB, approvals.Pending, pageRows)
@@ -44,9 +44,7 @@ func (v *visit) now() (any, error) {
 	page.Deliveries, errs[3] = relay.Undelivered(v.DB, pageRows)
 	page.Actions, errs[4] = v.troubledActions()
 	page.Spend, errs[5] = budget.Since(v.DB, budget.DayOf(time.Now(), v.Control.Roster().Zone))
-	for _, s := range page.Spend {
-		page.SpentNano += s.Nano
-	}
+	page.Budget, errs[6] = v.Control.Budget(v.DB)
 	return page, errors.Join(errs[:]...)
 }
 

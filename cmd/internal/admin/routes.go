@@ -29,6 +29,7 @@ func (s *Server) routePages(mux *http.ServeMux) {
 		"GET /runs/{id}":      {"run", "Run", (*visit).run},
 		"GET /conversations":  {"conversations", "Conversations", (*visit).conversations},
 		"GET /audit":          {"audit", "Audit", (*visit).audit},
+		"GET /guard":          {"guard", "Guard", (*visit).guard},
 		"GET /secrets":        {"secrets", "Secrets", (*visit).secrets},
 		"GET /doctor":         {"doctor", "Doctor", (*visit).doctor},
 		"/":                   {"", "", func(*visit) (any, error) { return nil, words.Refuse("there is no such page") }},
@@ -45,14 +46,16 @@ func (s *Server) routePages(mux *http.ServeMux) {
 		}))
 	}
 	for pattern, change := range map[string]func(*post) (string, error){
-		"POST /proposals/{id}":  (*post).decide,
-		"POST /deliveries/{id}": (*post).changeDelivery,
-		"POST /tasks":           (*post).delegate,
-		"POST /tasks/{id}":      (*post).changeTask,
-		"POST /agents":          (*post).changeAgent,
-		"POST /grants/{id}":     (*post).revoke,
-		"POST /secrets":         (*post).changeSecret,
-		"POST /signout":         (*post).signOut,
+		"POST /proposals/{id}":   (*post).decide,
+		"POST /deliveries/{id}":  (*post).changeDelivery,
+		"POST /tasks":            (*post).delegate,
+		"POST /tasks/{id}":       (*post).changeTask,
+		"POST /agents":           (*post).changeAgent,
+		"POST /grants/{id}":      (*post).revoke,
+		"POST /quarantines/{id}": (*post).liftQuarantine,
+		"POST /marks/{id}":       (*post).clearMark,
+		"POST /secrets":          (*post).changeSecret,
+		"POST /signout":          (*post).signOut,
 	} {
 		mux.Handle(pattern, s.signedIn(func(w http.ResponseWriter, v *visit) { (&post{visit: v}).serve(w, change) }))
 	}
