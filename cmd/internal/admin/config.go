@@ -18,7 +18,7 @@ import (
 	"countersign/channel"
 )
 
-// Off, as the address to listen on, means no admin page and no API.
+// Off as the address to listen on means no admin page and no API.
 const Off = "off"
 
 // Config is the [admin] table.
