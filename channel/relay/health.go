@@ -27,7 +27,7 @@ func (o *Outbox) Health(q store.Querier) ([]Health, error) {
 	all := []Health{}
 	for _, name := range o.config().Channels {
 		h := Health{Name: name, State: channel.OK}
-		closedChats := 0
+		closedChats, onlyAChat := 0, false
 		for _, t := range known {
 			if t.Channel != name {
 				continue
@@ -35,10 +35,14 @@ func (o *Outbox) Health(q store.Querier) ([]Health, error) {
 			if h.State != channel.OK {
 				if t.closesChat() {
 					closedChats++
+				} else if onlyAChat && t.Code != connecting {
+					// A closed chat must not hide an outage.
+					h.Cause, h.Remedy, onlyAChat = h.Cause+" Besides: "+t.Cause, h.Remedy+" Besides: "+t.Remedy, false
 				}
 				continue
 			}
 			h.State, h.Remedy, h.Code, h.Since = t.state(), t.Remedy, t.Code, t.Since
+			onlyAChat = t.closesChat()
 			if h.Cause, err = t.describe(q); err != nil {
 				return nil, err
 			}

@@ -27,7 +27,7 @@ func (in *instance) passTime(minutes int) {
 func TestNoPageIsServedWithoutSigningIn(t *testing.T) {
 	in := start(t)
 	stranger, visitor, program := in.stranger(), in.visitor(), in.program("ci")
-	for _, path := range []string{"/", "/tasks", "/agents", "/runs", "/conversations", "/audit", "/secrets", "/doctor"} {
+	for _, path := range []string{"/", "/tasks", "/agents", "/runs", "/conversations", "/audit", "/guard", "/secrets", "/doctor"} {
 		assert.Equal(t, 401, stranger.get(path).status, path)
 		assert.Equal(t, 401, program.get(path).status, path)
 		page := visitor.get(path)
@@ -40,7 +40,7 @@ func TestNoPageIsServedWithoutSigningIn(t *testing.T) {
 		assert.Equal(t, 401, stranger.get(path).status, path)
 		assert.Equal(t, 404, visitor.get(path).status, path)
 	}
-	for _, path := range []string{"/proposals/p1", "/deliveries/d1", "/tasks", "/tasks/t1", "/agents", "/grants/g1", "/secrets"} {
+	for _, path := range []string{"/proposals/p1", "/deliveries/d1", "/tasks", "/tasks/t1", "/agents", "/grants/g1", "/secrets", "/quarantines/ops", "/marks/m1"} {
 		assert.Equal(t, 401, stranger.postForm(path, "token="+visitor.formToken()).status, path)
 	}
 }
