@@ -8,9 +8,11 @@ import (
 	"strings"
 	"time"
 
+	"countersign/approvals/guard"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/checkup"
+	"countersign/store/words"
 	"countersign/taskboard"
 	"countersign/taskboard/taskfile"
 )
@@ -23,8 +25,36 @@ const (
 	mostCallsListed = 20
 )
 
-// PauseChecks reports the pauses in force.
+// PauseChecks reports what holds work back: pauses, quarantines and the budget.
 func PauseChecks(q store.Querier) []checkup.Finding {
+	return slices.Concat(pauseChecks(q), quarantineChecks(q), budgetChecks(q))
+}
+
+func quarantineChecks(q store.Querier) (findings []checkup.Finding) {
+	quarantines, err := guard.Quarantines(q)
+	if err != nil {
+		return []checkup.Finding{checkup.Failure("quarantines", err.Error(), "Mend the database first.")}
+	}
+	for _, each := range quarantines {
+		findings = append(findings, checkup.Warning("quarantine:"+each.Agent, each.Agent+" is quarantined: "+words.Line(each.Reason, 200),
+			"Read the finding on the admin page, and lift the quarantine there."))
+	}
+	return findings
+}
+
+func budgetChecks(q store.Querier) []checkup.Finding {
+	waiting, err := journal.CountAtLimit(q, time.Now())
+	switch {
+	case err != nil:
+		return []checkup.Finding{checkup.Failure("budget", err.Error(), "Mend the database first.")}
+	case waiting > 0:
+		return []checkup.Finding{checkup.Warning("budget", "Waiting for the budget: "+words.Count(waiting, "run")+".",
+			"See `countersign budget`. Approve the card that raises the limit, raise daily_usd, or wait for midnight.")}
+	}
+	return nil
+}
+
+func pauseChecks(q store.Querier) []checkup.Finding {
 	const check, remedy = "pauses", "Run `countersign resume` when the work should go on."
 	pauses, err := journal.LoadPauses(q)
 	switch {

@@ -120,6 +120,13 @@ func (r *round) tendOpenRuns() error {
 		}
 		// Others may have taken a paused or parked run's place meanwhile.
 		if run.Stop == "" && (!r.hasRoom(run.Agent) || run.Task != "" && !r.hasRoomForTask()) {
+			if r.pauses.Covers(run.Agent) {
+				continue
+			}
+			// Waiting for its turn is no stall, for which it would be nudged and stopped.
+			if err := hold(r.tx, run); err != nil {
+				return err
+			}
 			continue
 		}
 		r.count(run.Agent, run.Task)
@@ -132,7 +139,7 @@ func (r *round) tendOpenRuns() error {
 
 func (r *round) resume(run journal.OpenRun) error {
 	resumes, err := journal.Resume(r.tx, run.ID)
-	if err != nil {
+	if err := errors.Join(err, flow.BookOrphan(r.tx, run.ID)); err != nil {
 		return err
 	}
 	if resumes > maxResumes {

@@ -75,6 +75,9 @@ type world struct {
 	deploy   func(context.Context) (tool.Result, error)
 	requests []model.Request
 	deployed []string
+	// rate is the model's price, and meter, if set, what each reply reports.
+	rate  budget.Rate
+	meter func() model.Usage
 }
 
 // inWorld runs a test in a started world, whose model does what messages say (see obey).
@@ -200,6 +203,12 @@ func (m modelOf) Complete(ctx context.Context, r model.Request) (model.Reply, er
 	return m.world.Complete(ctx, r)
 }
 
+func (m modelOf) Rate(context.Context) budget.Rate {
+	m.world.mu.Lock()
+	defer m.world.mu.Unlock()
+	return m.world.rate
+}
+
 // Complete refuses a history with an unanswered call or a stray result, as real models do.
 func (w *world) Complete(ctx context.Context, r model.Request) (model.Reply, error) {
 	var open []model.Call
@@ -215,11 +224,14 @@ func (w *world) Complete(ctx context.Context, r model.Request) (model.Reply, err
 	}
 	w.mu.Lock()
 	w.requests = append(w.requests, r)
-	script := w.script
+	script, meter := w.script, w.meter
 	w.mu.Unlock()
 	reply, err := script(ctx, r)
 	if err == nil {
 		reply.Usage = model.Usage{Prompt: 100, Completion: 20, Cached: 10, CostNano: 1_000_000, CostKnown: true}
+		if meter != nil {
+			reply.Usage = meter()
+		}
 	}
 	return reply, err
 }

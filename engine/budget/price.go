@@ -21,11 +21,13 @@ const (
 	bytesPerToken = 2
 	// Writing a prompt to a provider's cache costs up to this much more than reading it.
 	cacheWriteFactor = 1.25
+	// maxCost is above any limit, and keeps an absurd price from overflowing into a low one.
+	maxCost = 10 * maxDailyUSD * 1e9
 )
 
 // Cost returns what that many tokens cost.
 func (r Rate) Cost(prompt, completion int) int64 {
-	return int64(math.Ceil((float64(prompt)*r.Input + float64(completion)*r.Output) * 1e3))
+	return int64(min(math.Ceil((float64(prompt)*r.Input+float64(completion)*r.Output)*1e3), maxCost))
 }
 
 // Worst returns the most that one attempt at the request can cost.

@@ -61,11 +61,11 @@ func Release(tx *store.Tx, run string) (bool, error) {
 	return tx.Changed(`DELETE FROM reservations WHERE run = ?`, run)
 }
 
-// TakeOrphans books every reservation as spent, and returns them. The service calls it at
-// its start: a call that a crash cut off may have been billed in full.
-func TakeOrphans(tx *store.Tx) ([]Claim, error) {
+// TakeOrphans books a run's reservation as spent, or with an empty run every one, and
+// returns them. A call that a crash cut off may have been billed in full.
+func TakeOrphans(tx *store.Tx, run string) ([]Claim, error) {
 	orphans, err := store.All(tx, func(c *Claim) []any { return []any{&c.Run, &c.Agent, &c.Task, &c.Day, &c.Nano} },
-		`DELETE FROM reservations RETURNING run, agent, task, day, nano`)
+		`DELETE FROM reservations WHERE ? IN ('', run) RETURNING run, agent, task, day, nano`, run)
 	for _, c := range orphans {
 		err = errors.Join(err, Book(tx, Spend{Day: c.Day, Agent: c.Agent, Nano: c.Nano}))
 	}

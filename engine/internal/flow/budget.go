@@ -114,8 +114,15 @@ func (f *Flow) warn(tx *store.Tx, l budget.Limit) error {
 }
 
 // BookOrphans charges the calls that a crash cut off at their worst case.
-func BookOrphans(tx *store.Tx) error {
-	orphans, err := budget.TakeOrphans(tx)
+func BookOrphans(tx *store.Tx) error { return BookOrphan(tx, "") }
+
+// BookOrphan is [BookOrphans] for one run, which a fault has interrupted.
+func BookOrphan(tx *store.Tx, run string) error {
+	orphans, err := budget.TakeOrphans(tx, run)
+	if err == nil && len(orphans) > 0 {
+		tx.Wake(Topic)
+		_, err = journal.Unpark(tx, false)
+	}
 	for _, c := range orphans {
 		err = errors.Join(err, taskboard.Spend(tx, c.Task, c.Nano),
 			audit.Append(tx, audit.System("recovery"), "budget.assumed", c.Run, audit.Detail{"agent": c.Agent, "nano_usd": c.Nano}))

@@ -32,7 +32,7 @@ func (f *Flow) SendDigest(tx *store.Tx) (time.Time, error) {
 	if err != nil || len(last) == 0 {
 		return roster.Digest.At.After(tx.Now.In(roster.Zone)), err
 	}
-	if due := roster.Digest.At.After(last[0].At.In(roster.Zone)); due.After(tx.Now) {
+	if due := f.digestAfter(last[0].At, last[0].Action == digestSent); due.After(tx.Now) {
 		return due, nil
 	}
 	text, err := f.digest(tx, last[0])
@@ -43,7 +43,18 @@ func (f *Flow) SendDigest(tx *store.Tx) (time.Time, error) {
 			err = f.Outbox.Post(tx, relay.Address{Person: p.Name}, relay.Letter{Kind: relay.Notice, Text: text})
 		}
 	}
-	return roster.Digest.At.After(tx.Now.In(roster.Zone)), errors.Join(err, audit.Append(tx, audit.System("digest"), digestSent, "", nil))
+	return f.digestAfter(tx.Now, true), errors.Join(err, audit.Append(tx, audit.System("digest"), digestSent, "", nil))
+}
+
+// digestAfter returns when the first digest after t is due. One that was sent at t, late
+// or before the hour was changed, is that day's.
+func (f *Flow) digestAfter(t time.Time, sent bool) time.Time {
+	roster := f.Roster()
+	due := roster.Digest.At.After(t.In(roster.Zone))
+	if sent && budget.DayOf(due, roster.Zone) == budget.DayOf(t, roster.Zone) {
+		return roster.Digest.At.After(due)
+	}
+	return due
 }
 
 func (f *Flow) digest(tx *store.Tx, since audit.Entry) (channel.Text, error) {

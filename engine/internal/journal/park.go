@@ -20,3 +20,8 @@ func Unpark(tx *store.Tx, all bool) (bool, error) {
 	return tx.Changed(`UPDATE runs INDEXED BY runs_one_at_a_time SET parked_until = 0
 		WHERE state = 'running' AND parked_until > 0 AND (? OR NOT parked_at_limit)`, all)
 }
+
+// CountAtLimit returns how many runs wait at a daily limit.
+func CountAtLimit(q store.Querier, now time.Time) (int, error) {
+	return store.Value[int](q, `SELECT count(*) FROM runs INDEXED BY runs_one_at_a_time WHERE state = 'running' AND parked_until > ? AND parked_at_limit`, now)
+}

@@ -1,0 +1,50 @@
+package lineup
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"countersign/engine/budget"
+	"countersign/store"
+	"countersign/store/storetest"
+)
+
+func (w *world) rate() budget.Rate { return w.Model("ops").(*seat).Rate(w.t.Context()) }
+
+func (w *world) listPrice(perToken string) {
+	w.gateway.SetCatalogue(`{"data":[{"id":"old","pricing":{"prompt":"` + perToken + `","completion":"` + perToken + `"}}]}`)
+}
+
+func (w *world) agePrices(by time.Duration) {
+	storetest.Write(w.t, w.db, func(tx *store.Tx) error { return tx.Exec(`UPDATE model_prices SET checked_at = ?`, tx.Now.Add(-by)) })
+}
+
+func TestAPriceIsCachedAndOutlastsTheCatalogue(t *testing.T) {
+	w := newWorld(t)
+	w.listPrice("0.000002")
+	assert.InDelta(t, 2, w.rate().Output, 1e-9)
+	w.listPrice("0.000004")
+	w.restart()
+	w.want(w.named("old"), "secret:key")
+	assert.InDelta(t, 2, w.rate().Output, 1e-9)
+	w.agePrices(priceLifetime)
+	assert.InDelta(t, 4, w.rate().Output, 1e-9)
+	w.gateway.SetCatalogue("<html>down</html>")
+	w.agePrices(priceLifetime)
+	assert.InDelta(t, 4, w.rate().Output, 1e-9)
+	assert.Empty(t, w.notices())
+}
+
+func TestAnUnknownPriceIsGuessedHighAndToldOnce(t *testing.T) {
+	w := newWorld(t)
+	for _, catalogue := range []string{"down", `{"data":[]}`, `{"data":[{"id":"old"}]}`, `{"data":[{"id":"old","pricing":{"prompt":"-1","completion":"-1"}}]}`} {
+		w.gateway.SetCatalogue(catalogue)
+		assert.Equal(t, budget.GuessedRate, w.rate(), catalogue)
+		w.agePrices(guessLifetime)
+	}
+	assert.Len(t, w.notices(), 1)
+	w.listPrice("0.000002")
+	assert.False(t, w.rate().Guessed)
+}
