@@ -35,16 +35,15 @@ func (c Condition) Covers(tool string) bool {
 }
 
 func (c Condition) matches(tool string, f Facts) bool {
-	name, port, _ := net.SplitHostPort(strings.ToLower(f.Host)) // a call without a host matches no pattern
-	name = strings.TrimSuffix(name, ".")
+	name, port := splitHost(f.Host)
 	anyOf := func(patterns []string, match func(string) bool) bool {
 		return patterns == nil || slices.ContainsFunc(patterns, match)
 	}
 	return c.Covers(tool) &&
 		anyOf(c.Method, func(method string) bool { return strings.EqualFold(method, f.Method) }) &&
 		anyOf(c.Host, func(host string) bool {
-			host = strings.ToLower(host)
-			return name != "" && (glob(host, name) || glob(host, net.JoinHostPort(name, port)))
+			wantName, wantPort := splitHost(host)
+			return name != "" && glob(wantName, name) && (wantPort == "" || glob(wantPort, port))
 		}) &&
 		anyOf(c.Path, func(pattern string) bool { return f.Path != "" && glob(path.Clean(pattern), f.Path) })
 }
@@ -63,9 +62,27 @@ func (c Condition) where() string {
 	return " where " + strings.Join(parts, " and ")
 }
 
-// glob matches "*" within one part of a path, and "**" across parts. "a/**" includes "a".
+// glob matches "*" within one part of a path, and "**" across parts. As a part of its own,
+// "**" may stand for none: "a/**" includes "a", and "a/**/b" includes "a/b".
 func glob(pattern, text string) bool {
-	expression := strings.NewReplacer(`/\*\*/`, `/(.*/)?`, `/\*\*`, `(/.*)?`, `\*\*/`, `(.*/)?`, `\*\*`, `.*`, `\*`, `[^/]*`, `\?`, `[^/]`).Replace(regexp.QuoteMeta(pattern))
-	matched, _ := regexp.MatchString(`(?s)^`+expression+`$`, text) // all else in it is quoted
+	wildcards := strings.NewReplacer(`\*\*`, `.*`, `\*`, `[^/]*`, `\?`, `[^/]`)
+	var expression strings.Builder
+	for part := range strings.SplitSeq(pattern, "/") {
+		if part == "**" {
+			expression.WriteString(`(/.*)?`)
+		} else {
+			expression.WriteString("/" + wildcards.Replace(regexp.QuoteMeta(part)))
+		}
+	}
+	matched, _ := regexp.MatchString(`(?s)^`+expression.String()+`$`, "/"+text) // all else in it is quoted
 	return matched
+}
+
+// splitHost gives each way of writing a host, with or without a port, one form.
+func splitHost(host string) (name, port string) {
+	name, port, err := net.SplitHostPort(host)
+	if err != nil {
+		name = strings.Trim(host, "[]")
+	}
+	return strings.TrimSuffix(strings.ToLower(name), "."), strings.TrimLeft(port, "0")
 }
