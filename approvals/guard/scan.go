@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -132,9 +133,7 @@ func raise(tx *store.Tx, f Finding) (Finding, error) {
 			return f, err
 		}
 		for _, e := range entries {
-			var detail struct{ Tool, Summary, Cause string }
-			_ = json.Unmarshal(e.Detail, &detail) // as in observe
-			f.Evidence = append(f.Evidence, Evidence{Row: e.ID, Run: e.Subject, Text: words.Line(e.Action+" "+detail.Tool+" "+cmp.Or(detail.Cause, detail.Summary), 200)})
+			f.Evidence = append(f.Evidence, evidenceOf(e))
 		}
 	}
 	f.ID, err = store.Value[string](tx, `INSERT INTO findings (agent, rule, level, summary, evidence, at) VALUES (?, ?, ?, ?, ?, ?) RETURNING 'f' || number`,
@@ -143,4 +142,17 @@ func raise(tx *store.Tx, f Finding) (Finding, error) {
 		return f, err
 	}
 	return f, audit.Append(tx, audit.System("guard"), "finding."+string(f.Level), f.ID, audit.Detail{"agent": f.Agent, "rule": f.Rule, "summary": f.Summary, "rows": rows})
+}
+
+func evidenceOf(e audit.Entry) Evidence {
+	var detail struct {
+		signal
+		Tool, Summary, Cause string
+	}
+	_ = json.Unmarshal(e.Detail, &detail) // as in observe
+	what := detail.Tool + " " + cmp.Or(detail.Cause, detail.Summary)
+	if detail.CostNano > 0 {
+		what = fmt.Sprintf("cost $%.2f", float64(detail.CostNano)/1e9)
+	}
+	return Evidence{Row: e.ID, Run: e.Subject, Text: words.Line(e.Action+" "+what, 200)}
 }
