@@ -42,8 +42,9 @@ func (c *gatedCall) conclude(o flow.Outcome) error {
 			text, err := c.carry(tx, o.Text, o.Source)
 			return "Error: " + text, errors.Join(err, c.note(tx, journal.CallFailed, "", detail))
 		case approvals.Unknown:
-			return "Whether this took effect is unknown: " + o.Text + ". A person has been told. Do not repeat it unless you are asked to.",
-				errors.Join(c.note(tx, journal.CallUnknown, "", audit.Detail{"cause": words.Line(o.Text, 400)}),
+			text, err := c.carry(tx, o.Text, o.Source)
+			return "Whether this took effect is unknown: " + text + ". A person has been told. Do not repeat it unless you are asked to.",
+				errors.Join(err, c.note(tx, journal.CallUnknown, "", audit.Detail{"cause": words.Line(o.Text, 400)}),
 					journal.CloseCall(tx, c.run.ID, c.Name, []byte(sameForm(c.Arguments)), journal.CallUnknown),
 					c.flow.ReportUnknown(tx, c.run, c.conversation, c.plan.Summary, o.Text))
 		}

@@ -107,8 +107,15 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 			defer cancel()
 			outcome := x.invoke(tasks.WithScene(longer, tasks.Scene{DB: x.db, Flow: x.flow, Run: p.Run, Approved: true}), found.agent, found.tool, call)
 			err := x.db.Insist(ctx, func(tx *store.Tx) error {
-				return flow.OrElse(tx, func() error { return x.flow.FinishAction(tx, by, p.ID, outcome) },
-					func(string) error { return x.flow.WriteOff(tx, by, p, "its outcome could not be stored") })
+				finish := func() (err error) {
+					if outcome.Source == "" {
+						if outcome.Source, err = x.sourceOfRead(tx, found.agent, files); err != nil {
+							return err
+						}
+					}
+					return x.flow.FinishAction(tx, by, p.ID, outcome)
+				}
+				return flow.OrElse(tx, finish, func(string) error { return x.flow.WriteOff(tx, by, p, "its outcome could not be stored") })
 			})
 			if err != nil {
 				slog.Error("an action's outcome could not be stored, so it will count as unknown", "proposal", p.ID, "outcome", outcome.State, "error", err)

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"countersign/channel"
+	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/workspace"
@@ -108,6 +109,15 @@ func (r *runner) reminder() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	brief, err := r.flow.Brief(r.db, t)
+	// The brief may have gained a foreign comment since the work began.
+	var brief string
+	err = r.db.Insist(r.service, func(tx *store.Tx) error {
+		source, err := flow.TaskSource(tx, t)
+		if err != nil {
+			return err
+		}
+		brief, err = r.flow.Brief(tx, t)
+		return errors.Join(err, taint.Conversation(r.conversation.ID).Mark(tx, source))
+	})
 	return lead + brief, err
 }

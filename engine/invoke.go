@@ -51,14 +51,15 @@ func (e *Engine) invoke(ctx context.Context, caller *agent.Agent, t *toolbox.Too
 		}
 	}
 
-	if a.err == nil {
-		outcome := flow.Outcome{State: approvals.Done, Text: toolbox.Finish(a.result.Text, e.db.Secrets.Scrub), Files: a.result.Files, Page: a.result.Page}
-		if foreign(caller, a.result.Source) {
-			outcome.Source = e.db.Secrets.Scrub(a.result.Source)
-		}
-		return outcome
+	// The source counts beside an error too, which may quote it.
+	var source string
+	if foreign(caller, a.result.Source) {
+		source = e.db.Secrets.Scrub(a.result.Source)
 	}
-	outcome := flow.Outcome{State: approvals.Failed, Text: toolbox.Finish(a.err.Error(), e.db.Secrets.Scrub), Boundary: tool.IsBoundary(a.err)}
+	if a.err == nil {
+		return flow.Outcome{State: approvals.Done, Text: toolbox.Finish(a.result.Text, e.db.Secrets.Scrub), Source: source, Files: a.result.Files, Page: a.result.Page}
+	}
+	outcome := flow.Outcome{State: approvals.Failed, Text: toolbox.Finish(a.err.Error(), e.db.Secrets.Scrub), Source: source, Boundary: tool.IsBoundary(a.err)}
 	cutShort := ctx.Err() != nil && errors.Is(a.err, ctx.Err())
 	if t.Effect != tool.Read && (cutShort || errors.Is(a.err, tool.ErrUnknown) || errors.Is(a.err, store.ErrPanic)) {
 		outcome.State = approvals.Unknown

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 
@@ -66,12 +67,33 @@ func (c *gatedCall) mayFetchUnasked() (free bool, err error) {
 }
 
 // carry marks the conversation with what a call's result brings into it, and frames that.
-// It looks at marks after the call, as a writer marks a file before it writes.
 func (c *gatedCall) carry(tx *store.Tx, text, source string) (_ string, err error) {
-	if source == "" && c.files.Reads != "" {
-		source, err = taint.Below(tx, c.run.Agent, c.files.Reads)
+	if source == "" {
+		source, err = c.sourceOfRead(tx, c.agent, c.files)
 	}
 	return taint.Frame(source, text), errors.Join(err, taint.Conversation(c.conversation.ID).Mark(tx, source))
+}
+
+// sourceOfRead returns the source of any foreign text in the files that a call has read.
+// Ask after the call, as a writer marks a file before it writes.
+func (e *Engine) sourceOfRead(q store.Querier, reader *agent.Agent, files tool.Files) (string, error) {
+	if files.Reads == "" {
+		return "", nil
+	}
+	source, err := taint.Below(q, reader.ID, files.Reads)
+	for _, other := range e.parts.Roster().Agents {
+		if err == nil && source == "" && other.ID != reader.ID && sameFolder(reader.Workspace(), other.Workspace()) {
+			source, err = taint.Below(q, other.ID, files.Reads)
+		}
+	}
+	return source, err
+}
+
+// sameFolder finds agents that share a workspace through a symlink.
+func sameFolder(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 // markWritten marks the file that a call of a tainted run is about to write.

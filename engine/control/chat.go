@@ -106,9 +106,10 @@ func (c *Control) queue(tx *store.Tx, in relay.Incoming) (channel.Text, error) {
 	if queued >= maxQueuedMessages {
 		return nil, words.Refuse("%s has %d of your messages waiting, so this one was not taken; send it again later, or use stop", a.ID, queued)
 	}
-	text, source := in.Text, ""
+	text, source, occasion := in.Text, "", words.Line(in.Text, occasionLength)
 	if in.Forwarded {
-		source = "a forwarded message"
+		// The occasion is repeated to the model, outside any frame.
+		source, occasion = "a forwarded message", "a forwarded message"
 		text = "The person forwarded this, which someone else wrote:\n" + taint.Frame(source, text)
 	} else if err := taint.Remember(tx, conversation.ID, text, true); err != nil {
 		return nil, err
@@ -124,7 +125,7 @@ func (c *Control) queue(tx *store.Tx, in relay.Incoming) (channel.Text, error) {
 		reply = channel.Text{relay.Line(a.ID, " is paused. Your messages wait until an approver sends ", relay.Command("resume"), ".")}
 	}
 	return reply, errors.Join(err, guardErr, flow.Queue(tx, journal.Input{
-		Conversation: conversation.ID, Text: text, Source: source, Occasion: words.Line(in.Text, occasionLength), Files: in.Files, CreatedAt: in.SentAt,
+		Conversation: conversation.ID, Text: text, Source: source, Occasion: occasion, Files: in.Files, CreatedAt: in.SentAt,
 	}))
 }
 

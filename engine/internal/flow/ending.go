@@ -156,6 +156,9 @@ func wakeAsker(tx *store.Tx, t taskboard.Task, how string) error {
 		label = "The reason"
 	}
 	source, err := resultSource(tx, t)
+	if err == nil && answeredByPerson(t) {
+		err = taint.Remember(tx, t.Asker.Conversation, t.Result, true)
+	}
 	if err != nil {
 		return err
 	}

@@ -170,8 +170,11 @@ func wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, o Outcome) ([]
 	if err != nil {
 		return nil, err
 	}
-	text := fmt.Sprintf("[Countersign] Your %s call %s (%s) was %s. %s",
-		p.Tool, p.ID, words.Line(p.Summary, 300), strings.TrimSuffix(p.History(), "."), news)
+	history := strings.TrimSuffix(p.History(), ".")
+	if p.State != approvals.Done {
+		history = taint.Frame(o.Source, history) // it quotes the error
+	}
+	text := fmt.Sprintf("[Countersign] Your %s call %s (%s) was %s. %s", p.Tool, p.ID, words.Line(p.Summary, 300), history, news)
 	var waiters []waiter
 	for _, w := range taken {
 		gone, err := wake(tx, p.ID, journal.Input{Conversation: w.Conversation, Task: w.Task, ParentRun: w.Run, Text: text, Source: o.Source})

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"errors"
+	"strings"
 
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
@@ -26,10 +27,15 @@ func TaskSource(q store.Querier, t taskboard.Task) (string, error) {
 // resultSource returns the source of any foreign text in what a task ended with.
 func resultSource(q store.Querier, t taskboard.Task) (string, error) {
 	source, err := taint.Result(t.ID).Source(q)
-	if err != nil || source != "" {
+	if err != nil || source != "" || answeredByPerson(t) {
 		return source, err
 	}
 	return TaskSource(q, t)
+}
+
+// answeredByPerson reports whether a task's result is a person's own words, whatever the task said.
+func answeredByPerson(t taskboard.Task) bool {
+	return t.Status == taskboard.Done && t.Kind != taskboard.Collector && strings.HasPrefix(t.Assignee, "@")
 }
 
 // markResult marks what a run leaves as its task's result, if the run has read foreign text.

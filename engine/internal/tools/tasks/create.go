@@ -69,6 +69,12 @@ func planCreate(ctx context.Context, _ tool.Call, args createArgs) (tool.Plan, e
 	}
 	s, err := c.spec(args)
 	plan := tool.Plan{Summary: "Give " + strings.Join(s.Assignees, ", ") + " the task: " + words.Line(s.Text, 120)}
+	// A task for a person is a message to them, and would be a way around send_message.
+	if c.taint != "" && slices.ContainsFunc(s.Assignees, func(name string) bool {
+		return strings.HasPrefix(name, "@") && name != "@"+c.task.Requester
+	}) {
+		plan.AlwaysApprove = "it writes to someone other than who asked, and the run has read foreign text"
+	}
 	if when := cmp.Or(args.Schedule, args.At); when != "" {
 		plan.Summary = fmt.Sprintf("Schedule a task for %s (%s, %s): %s", strings.Join(s.Assignees, ", "), when, c.Flow.Roster().Zone, words.Line(s.Text, 120))
 		plan.AlwaysApprove = "a scheduled task goes on working after this one has ended"

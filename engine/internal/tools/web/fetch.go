@@ -43,7 +43,7 @@ func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	r, err := get(ctx, c.AllowHosts, c.Scrubber, to)
+	r, detour, err := get(ctx, c.AllowHosts, c.Scrubber, to)
 	if err != nil {
 		return tool.Result{}, fmt.Errorf("fetch %s: %w", to.source(), err)
 	}
@@ -58,32 +58,41 @@ func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error
 	if r.cut != nil {
 		text += fmt.Sprintf("\n[The page is incomplete: %v.]", r.cut)
 	}
-	return tool.Result{Text: provenance(r, asOf) + "\n" + text, Source: r.source(), Page: true}, nil
+	source := r.source()
+	if detour {
+		// Another host chose the address, so the last one's being trusted is not enough.
+		source = "a redirect to " + source
+	}
+	return tool.Result{Text: provenance(r, asOf) + "\n" + text, Source: source, Page: true}, nil
 }
 
-// get follows redirects to a successful reply.
-func get(ctx context.Context, g guard, s *scrub.Scrubber, to address) (*reply, error) {
+// get follows redirects to a successful reply, and reports whether one led to another host.
+func get(ctx context.Context, g guard, s *scrub.Scrubber, to address) (_ *reply, detour bool, _ error) {
 	header := http.Header{"Accept": {"text/html,text/*;q=0.9,application/json;q=0.9,*/*;q=0.5"}}
 	for hops := 0; hops <= maxRedirects; hops++ {
 		r, _, err := exchange(ctx, g, outgoing{method: http.MethodGet, to: to, header: header, scrubber: s})
 		switch {
 		case err != nil && hops > 0:
-			return nil, fmt.Errorf("after a redirect: %w", err)
+			return nil, false, fmt.Errorf("after a redirect: %w", err)
 		case err != nil:
-			return nil, err
+			return nil, false, err
 		case r.redirects():
-			if to, err = r.next(g); err != nil {
-				return nil, fmt.Errorf("its redirect was not followed: %w", err)
+			if !g.lists(to) {
+				g = nil // a stranger must not send the request on to a private host
 			}
+			if to, err = r.next(g); err != nil {
+				return nil, false, fmt.Errorf("its redirect was not followed: %w", err)
+			}
+			detour = detour || to.url.Host != r.from.url.Host
 		case r.status/100 != 2:
-			return nil, fmt.Errorf("the server answered %s; check the URL or use another source", statusText(r.status))
+			return nil, false, fmt.Errorf("the server answered %s; check the URL or use another source", statusText(r.status))
 		case r.cut != nil && !errors.Is(r.cut, errBodyTooLarge):
-			return nil, fmt.Errorf("the page could not be read: %w", r.cut)
+			return nil, false, fmt.Errorf("the page could not be read: %w", r.cut)
 		default:
-			return r, nil
+			return r, detour, nil
 		}
 	}
-	return nil, fmt.Errorf("it redirects more than %d times; use another source", maxRedirects)
+	return nil, false, fmt.Errorf("it redirects more than %d times; use another source", maxRedirects)
 }
 
 // part returns the page of text that starts at offset, and a note on how to go on.

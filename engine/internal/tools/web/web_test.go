@@ -190,7 +190,7 @@ func TestFetchChecksEveryRedirect(t *testing.T) {
 	outer := serve(t, http.RedirectHandler(inner.URL+"/end?x=1", http.StatusFound).ServeHTTP)
 	result, err := run(t, "web_fetch", args{"url": outer.URL}, outer, inner)
 	require.NoError(t, err)
-	assert.Equal(t, inner.URL+"/end", result.Source)
+	assert.Equal(t, "a redirect to "+inner.URL+"/end", result.Source)
 
 	_, err = run(t, "web_fetch", args{"url": outer.URL}, outer)
 	require.ErrorIs(t, err, errNotPublic)
