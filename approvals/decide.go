@@ -109,7 +109,7 @@ func (b *Book) admit(tx *store.Tx, p Proposal, d Decision) error {
 	case d.Verdict == Always && !p.Grantable:
 		return words.Refuse("Always allow is not offered for %s; approve it this once instead", p.ID)
 	case p.Need > 1 && d.Person == "":
-		return words.Refuse("%s needs two named approvers; say who you are with --as PERSON", p.ID)
+		return words.Refuse("%s needs two named approvers; say who you are with --as PERSON, or sign in with `countersign admin url PERSON`", p.ID)
 	case slices.ContainsFunc(p.Votes, func(v Vote) bool { return v.Person == d.Person }):
 		return words.Refuse("you have approved %s already; it waits for a second person", p.ID)
 	}

@@ -34,7 +34,7 @@ func TestATokenAsksButCannotDecideOrSeeOthers(t *testing.T) {
 	ci.api(201, "POST", "/asks", deployQuestion)
 	assert.Equal(t, "withdrawn", ci.api(200, "DELETE", "/asks/p2", "")["state"])
 	waitFor(t, "the task to be done", func() bool { return ci.api(200, "GET", "/tasks/t1", "")["status"] == "done" })
-	assert.Contains(t, ci.api(200, "GET", "/tasks/t1", "")["result"], "look at the alert")
+	assert.Contains(t, ci.api(200, "GET", "/tasks/t1", "")["result"], "Re: That came from outside", "a token's text is framed")
 
 	in.cli("token", "revoke", "ci")
 	ci.api(401, "GET", "/asks/p1", "")

@@ -172,7 +172,7 @@ func markupStaysText(t *testing.T, browser context.Context) {
 		"/": {"write", "diff", "body"}, "/proposals/p1": {"diff"}, "/proposals/p2": {"body"},
 		"/tasks": {"write", "question"}, "/tasks/t3": {"comment", "answer"}, "/tasks/t4": {"ask", "question"},
 		"/runs": {"write"}, "/runs/r1": {"write", "answer"}, "/conversations": {"question", "answer"},
-		"/agents": {""}, "/audit": {"write"}, "/secrets": nil, "/doctor": nil,
+		"/agents": {""}, "/audit": {"write"}, "/guard": nil, "/secrets": nil, "/doctor": nil,
 	} {
 		require.Equal(t, http.StatusOK, b.open(path), path)
 		for _, prefix := range shown {

@@ -126,8 +126,8 @@ func TestNoSecretAppearsInAnyByte(t *testing.T) {
 		}),
 		modeltest.Say(saysWaiting), modeltest.Say("deployed")))
 	direct.say("deploy")
-	card := in.bob.telegram().waitForCard()
-	assert.Contains(t, card.Text, "{{secret:deploy}}")
+	in.bob.telegram().waitForText("put a real secret into a tool call")
+	card := in.bob.telegram().waitForText("{{secret:deploy}}")
 	direct.waitForText(saysWaiting)
 	assert.NotContains(t, received.String(), deployKey, "before the approval")
 	in.bob.telegram().press(card, "Approve")

@@ -83,7 +83,7 @@ func (f *Flow) nudge(tx *store.Tx, pauses journal.Pauses) (time.Time, error) {
 		return time.Time{}, err
 	}
 	stalls, next, err := f.Roster().Nudges.TakeStalls(tx, func(t taskboard.Task) bool {
-		parked := slices.ContainsFunc(open, func(r journal.OpenRun) bool { return r.Task == t.ID && r.ParkedUntil.After(tx.Now) })
+		parked := slices.ContainsFunc(open, func(r journal.OpenRun) bool { return r.Task == t.ID && !r.ParkedUntil.IsZero() })
 		return parked || t.Status != taskboard.InReview && pauses.Covers(t.Agents()...)
 	})
 	if err != nil {

@@ -93,7 +93,7 @@ func GetRun(q store.Querier, id string) (Run, error) {
 type OpenRun struct {
 	ID, Agent, Task, Stop string
 	Conversation          int64
-	// ParkedUntil is set while it waits for the budget.
+	// ParkedUntil is set from when it is parked for the budget until it is resumed.
 	ParkedUntil time.Time
 }
 
@@ -126,7 +126,7 @@ func StopReason(q store.Querier, r Run) (string, error) {
 // Resume counts that a run is being taken up again, and returns how often that has
 // happened since it last made a step.
 func Resume(tx *store.Tx, id string) (int, error) {
-	return store.Value[int](tx, `UPDATE runs SET resumes = resumes + 1 WHERE number = ? RETURNING resumes`, runNumber(id))
+	return store.Value[int](tx, `UPDATE runs SET resumes = resumes + 1, parked_until = 0 WHERE number = ? RETURNING resumes`, runNumber(id))
 }
 
 // Book adds a model call to the receipt.
