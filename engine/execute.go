@@ -93,9 +93,7 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 		tx.Wake(flow.Topic)
 		return x.flow.FinishAction(tx, by, p.ID, flow.Outcome{State: approvals.Failed, Text: "it did not run: " + obstacle.Error()})
 	}
-	call := x.callFor(found.agent, audit.Agent(p.Agent, "", p.ID), p.Args, p.Precondition)
-	files, err := filesOf(found.tool, call)
-	if err := errors.Join(err, markWritten(tx, p.Agent, files, p.Taint)); err != nil {
+	if err := markWritten(tx, p.Agent, found.files, p.Taint); err != nil {
 		return err
 	}
 	tx.AfterCommit(func() {
@@ -105,11 +103,11 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 			defer x.running.Add(-1)
 			longer, cancel := outlast(ctx)
 			defer cancel()
-			outcome := x.invoke(tasks.WithScene(longer, tasks.Scene{DB: x.db, Flow: x.flow, Run: p.Run, Approved: true}), found.agent, found.tool, call)
+			outcome := x.invoke(tasks.WithScene(longer, tasks.Scene{DB: x.db, Flow: x.flow, Run: p.Run, Approved: true}), found.agent, found.tool, found.call)
 			err := x.db.Insist(ctx, func(tx *store.Tx) error {
 				finish := func() (err error) {
 					if outcome.Source == "" {
-						if outcome.Source, err = x.sourceOfRead(tx, found.agent, files); err != nil {
+						if outcome.Source, err = x.sourceOfRead(tx, found.agent, found.files); err != nil {
 							return err
 						}
 					}
@@ -128,6 +126,8 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 type allowed struct {
 	agent *agent.Agent
 	tool  *toolbox.Tool
+	call  tool.Call
+	files tool.Files
 }
 
 // stillAllowed checks once more what may have changed since the card was sent.
@@ -140,6 +140,14 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed,
 	if err != nil {
 		return allowed{}, fmt.Errorf("%s no longer has the tool %s", p.Agent, p.Tool)
 	}
+	call := x.callFor(a, audit.Agent(p.Agent, "", p.ID), p.Args, p.Precondition)
+	files, err := filesOf(t, call)
+	if err != nil {
+		return allowed{}, err
+	}
+	if files.Path != p.Facts.Path {
+		return allowed{}, fmt.Errorf("its path has changed since the card was sent, and no longer leads to %s", p.Facts.Path)
+	}
 	ruling, err := x.judge(q, a, t, tool.Plan{Scope: p.Scope}, p.Facts)
 	switch {
 	case err != nil:
@@ -150,7 +158,7 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed,
 	case len(ruling.Approvers) > 0 && slices.ContainsFunc(p.Votes, func(v approvals.Vote) bool { return !slices.Contains(ruling.Approvers, v.Person) }):
 		err = fmt.Errorf("only %s may approve it now", strings.Join(ruling.Approvers, " or "))
 	}
-	return allowed{agent: a, tool: t}, err
+	return allowed{agent: a, tool: t, call: call, files: files}, err
 }
 
 // recoverActions voids the last process's leases, and makes the calls that it left

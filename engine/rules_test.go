@@ -125,6 +125,28 @@ func TestRulesSeeWhereAPathLeads(t *testing.T) {
 	})
 }
 
+func TestRulesStopAnApprovedCallWhosePathNowLeadsElsewhere(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		dir := w.currentRoster().Get("ops").Workspace()
+		for _, folder := range []string{"open", "locked"} {
+			require.NoError(t, os.MkdirAll(filepath.Join(dir, folder), 0o700))
+			require.NoError(t, os.WriteFile(filepath.Join(dir, folder, "a"), []byte("in "+folder), 0o600))
+		}
+		link := filepath.Join(dir, "link")
+		require.NoError(t, os.Symlink("open", link))
+		w.setPolicy("file_read", approvals.Approve)
+		w.say(carol, dm(carol), `call file_read {"path": "link/a"}`)
+		require.NoError(t, os.Remove(link))
+		require.NoError(t, os.Symlink("locked", link))
+		w.press(alice, w.card(alice), "Approve")
+
+		p, err := approvals.Get(w.db, "p1")
+		require.NoError(t, err)
+		assert.Equal(t, approvals.Failed, p.State)
+		assert.Contains(t, p.Outcome, "no longer leads to open/a")
+	})
+}
+
 func TestRulesKeepAGrantFromWhatTheySingleOut(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.setPolicy("file_write", approvals.Approve)
