@@ -17,7 +17,7 @@ func (p *program) budgetCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		lines := facts("Spent on "+string(b.Day), b.BudgetLine.String())
+		lines := facts("Spent on "+string(b.Day), b.String())
 		for _, line := range b.Agents {
 			lines = append(lines, facts("Agent "+line.Agent, line.String())...)
 		}

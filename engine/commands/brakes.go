@@ -17,7 +17,7 @@ func (r *request) budget() (channel.Text, error) {
 	for _, line := range b.Agents {
 		rows = append(rows, relay.Line("• ", line.Agent, ": ", line))
 	}
-	text := listing("Spent today: "+b.BudgetLine.String(), rows, "countersign budget")
+	text := listing("Spent today: "+b.String(), rows, "countersign budget")
 	if b.Waiting > 0 {
 		text = append(text, relay.Line("Waiting for the budget: ", words.Count(b.Waiting, "run"), "."))
 	}
