@@ -25,6 +25,8 @@ var headlines = map[State]string{
 	Rejected: "❌ Rejected", Expired: "⌛ Expired", Withdrawn: "↩️ Withdrawn",
 }
 
+var cardlessHeadlines = map[State]string{Done: "✅ Done", Failed: "⚠️ Failed", Unknown: "⚠️ Outcome unknown"}
+
 func (b *Book) card(p Proposal) relay.Card {
 	details := p.Details()
 	shown, shortened := shorten(details)
@@ -35,6 +37,9 @@ func (b *Book) card(p Proposal) relay.Card {
 		about = append(about, relay.Line(occasion))
 	}
 	about = append(about, relay.Line("Tool: ", mono(p.Tool, longestTitle)))
+	if p.IsByHand() {
+		about = about[1:]
+	}
 	if p.Agent == "" {
 		about = []channel.Block{relay.Line("From: ", relay.Strong(words.Line(markup.Visible(p.Occasion), longestTitle)))}
 	}
@@ -44,7 +49,7 @@ func (b *Book) card(p Proposal) relay.Card {
 	}
 
 	if p.State != Pending {
-		verdict := relay.Lines(relay.Line(relay.Strong(p.headline()), " · ", p.ID), relay.Line(words.Sentence(p.History())))
+		verdict := relay.Lines(relay.Line(relay.Strong(p.Headline()), " · ", p.ID), relay.Line(words.Sentence(p.History())))
 		card.Text = slices.Concat(channel.Text{verdict, relay.Lines(about...)}, shown)
 		return card
 	}
@@ -73,7 +78,11 @@ func (b *Book) card(p Proposal) relay.Card {
 	return card
 }
 
-func (p *Proposal) headline() string {
+// Headline says in a few words how a decided proposal stands.
+func (p *Proposal) Headline() string {
+	if headline := cardlessHeadlines[p.State]; headline != "" && len(p.Votes) == 0 {
+		return headline
+	}
 	if p.Agent == "" && p.State == Done {
 		return headlines[Approved]
 	}
@@ -98,6 +107,9 @@ func (p *Proposal) occasion() string {
 // History says what has become of the proposal, in words that follow "it was".
 func (p *Proposal) History() string {
 	approved := "approved by " + p.voters(true)
+	if len(p.Votes) == 0 {
+		approved = "allowed, because " + p.Why
+	}
 	if p.Granted != "" {
 		approved += ", with Always allow (" + p.Granted + ")"
 	}

@@ -40,7 +40,7 @@ func (b *Book) Stage(tx *store.Tx, by audit.Stamp, d Draft, ruling Ruling, w Wai
 			return Proposal{}, err
 		}
 	}
-	if err := tx.Exec(`INSERT OR REPLACE INTO waiters SELECT ?1, ?2, ?3, ?4 WHERE ?2`, id, w.Conversation, w.Task, w.Run); err != nil {
+	if err := addWaiter(tx, id, w); err != nil {
 		return Proposal{}, err
 	}
 	p, err := Get(tx, id)
@@ -60,6 +60,10 @@ func (b *Book) Stage(tx *store.Tx, by audit.Stamp, d Draft, ruling Ruling, w Wai
 	}
 	tx.Wake(Topic)
 	return p, b.outbox.Deal(tx, b.card(p), b.recipients(audience))
+}
+
+func addWaiter(tx *store.Tx, id string, w Waiter) error {
+	return tx.Exec(`INSERT OR REPLACE INTO waiters SELECT ?1, ?2, ?3, ?4 WHERE ?2`, id, w.Conversation, w.Task, w.Run)
 }
 
 func (b *Book) insert(tx *store.Tx, d Draft, ruling Ruling) (string, error) {
@@ -95,6 +99,8 @@ func (b *Book) checkRoom(q store.Querier, c Call) error {
 	case err != nil:
 	case c.Agent == "" && pending >= maxQuestions:
 		err = words.Refuse("%d questions wait for an answer already, which is the limit; ask again when some are decided", pending)
+	case c.IsByHand() && pending >= b.config().MaxOpen:
+		err = words.Refuse("%d of your calls wait for approval already, which is the limit; ask again when some are decided", pending)
 	case c.Agent != "" && pending >= b.config().MaxOpen:
 		err = words.Refuse("%d of your calls wait for approval already, which is the limit; say so, and stage no more", pending)
 	}

@@ -19,9 +19,6 @@ import (
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
-	"countersign/engine/internal/tools/files"
-	"countersign/engine/internal/tools/tasks"
-	"countersign/engine/internal/tools/web"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -35,9 +32,6 @@ const shutdownGrace = 10 * time.Second
 
 // Schema is the package's tables.
 var Schema = store.Join(journal.Schema, taint.Schema)
-
-// Toolsets returns the built-in tools.
-func Toolsets() []tool.Set { return []tool.Set{files.Set(), web.Set(), tasks.Set()} }
 
 // Parts is what an engine works with. The functions return the current value each time.
 type Parts struct {
@@ -58,10 +52,10 @@ type Parts struct {
 
 // An Engine runs every agent of one home. A home has one running engine at a time.
 type Engine struct {
-	parts Parts
-	db    *store.DB
-	flow  *flow.Flow
-	tools *toolbox.Box
+	parts     Parts
+	db        *store.DB
+	flow      *flow.Flow
+	toolCache toolCache
 	// planted holds the agents whose decoy has been seen to.
 	planted sync.Map
 }
@@ -69,7 +63,7 @@ type Engine struct {
 // New returns an engine that does nothing until it is run.
 func New(p Parts) (*Engine, error) {
 	tools, err := toolbox.New(p.Toolsets)
-	return &Engine{parts: p, db: p.DB, tools: tools, flow: &flow.Flow{Outbox: p.Outbox, Book: p.Book, Roster: p.Roster}}, err
+	return &Engine{parts: p, db: p.DB, toolCache: toolCache{built: tools}, flow: &flow.Flow{Outbox: p.Outbox, Book: p.Book, Roster: p.Roster}}, err
 }
 
 // Run takes up what the last process left, and works until ctx ends. Runs that are open

@@ -132,11 +132,15 @@ type allowed struct {
 
 // stillAllowed checks once more what may have changed since the card was sent.
 func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed, error) {
-	a := x.parts.Roster().Get(p.Agent)
+	roster := x.parts.Roster()
+	a := roster.Get(p.Agent)
+	if p.IsByHand() {
+		a = &agent.Agent{ID: p.Agent, Settings: agent.Settings{Tools: roster.Runbooks.ToolsetsFor(p.Requester)}}
+	}
 	if a == nil {
 		return allowed{}, fmt.Errorf("the agent %s no longer exists", p.Agent)
 	}
-	t, err := x.tools.Find(a.Tools, p.Tool)
+	t, err := x.tools().Find(a.Tools, p.Tool)
 	if err != nil {
 		return allowed{}, fmt.Errorf("%s no longer has the tool %s", p.Agent, p.Tool)
 	}
@@ -153,6 +157,8 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed,
 	case err != nil:
 	case ruling.Rule == approvals.Deny:
 		err = fmt.Errorf("it is denied now, because %s", ruling.Why)
+	case len(p.Votes) == 0 && ruling.Rule != approvals.Auto:
+		err = fmt.Errorf("it needs approval now, because %s", ruling.Why)
 	case ruling.Rule == approvals.ApproveTwo && p.Need < 2:
 		err = fmt.Errorf("it needs two approvers now, because %s", ruling.Why)
 	case len(ruling.Approvers) > 0 && slices.ContainsFunc(p.Votes, func(v approvals.Vote) bool { return !slices.Contains(ruling.Approvers, v.Person) }):

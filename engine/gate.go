@@ -116,7 +116,7 @@ func (e *Engine) callFor(a *agent.Agent, by audit.Stamp, args []byte, preconditi
 
 // prepare checks the call and has the tool describe it. An error is for the model.
 func (c *gatedCall) prepare(ctx context.Context) (err error) {
-	if c.tool, err = c.tools.Find(c.agent.Tools, c.Name); err != nil {
+	if c.tool, err = c.tools().Find(c.agent.Tools, c.Name); err != nil {
 		return err
 	}
 	if err := c.checkCanary(); err != nil {

@@ -129,7 +129,7 @@ func (r *runner) askModel(ctx context.Context) error {
 	}
 	request := model.Request{
 		Messages: r.history.messages(r.db.Secrets.Scrub(systemPrompt(r.agent, secrets)), reminder),
-		Tools:    r.tools.Specs(r.agent.Tools), MaxTokens: limits.ResponseTokens, Session: r.conversation.Session, Scrub: r.db.Secrets.Scrub,
+		Tools:    r.tools().Specs(r.agent.Tools), MaxTokens: limits.ResponseTokens, Session: r.conversation.Session, Scrub: r.db.Secrets.Scrub,
 	}
 	completer := r.parts.Model(r.agent.ID)
 	var rate budget.Rate

@@ -12,6 +12,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/budget"
+	"countersign/engine/runbook"
 	"countersign/store/words"
 	"countersign/taskboard"
 )
@@ -88,13 +89,14 @@ type Roster struct {
 	// Default is the id of the agent that a chat starts with.
 	Default string
 	// Policy is the instance's.
-	Policy approvals.Policy
-	Rules  []approvals.Condition
-	Budget budget.Config
-	Digest Digest
-	Zone   *time.Location
-	Tasks  taskboard.Config
-	Nudges taskboard.Nudges
+	Policy   approvals.Policy
+	Rules    []approvals.Condition
+	Budget   budget.Config
+	Digest   Digest
+	Zone     *time.Location
+	Tasks    taskboard.Config
+	Nudges   taskboard.Nudges
+	Runbooks runbook.Shelf
 }
 
 // Digest is the [digest] table.

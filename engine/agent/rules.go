@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"countersign/approvals"
+	"countersign/engine/runbook"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
 	"countersign/store/words"
@@ -35,7 +36,7 @@ func ruleProblem(rule approvals.Condition, toolsets []tool.Set) string {
 	for _, set := range toolsets {
 		for _, t := range set.Tools {
 			if names = append(names, t.Name); rule.Covers(t.Name) {
-				covered, onFiles, outward = true, onFiles || t.Files != nil, outward || t.Effect == tool.Outward
+				covered, onFiles, outward = true, onFiles || t.Files != nil, outward || t.Effect == tool.Outward && !strings.HasPrefix(t.Name, runbook.ToolName(""))
 			}
 		}
 	}

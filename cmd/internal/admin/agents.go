@@ -12,6 +12,7 @@ import (
 	"countersign/engine/budget"
 	"countersign/engine/control"
 	"countersign/engine/lineup"
+	"countersign/engine/runbook"
 	"countersign/store"
 )
 
@@ -30,6 +31,22 @@ type toolRule struct {
 	Tool string
 	Rule approvals.Rule
 	From string
+}
+
+type runbookView struct {
+	Name, Description, Command, Usage string
+	Grants                            []approvals.Grant
+}
+
+func runbookViews(shelf runbook.Shelf, grants []approvals.Grant) []runbookView {
+	var views []runbookView
+	for _, name := range shelf.Names() {
+		byHand := slices.DeleteFunc(slices.Clone(grants), func(g approvals.Grant) bool {
+			return g.Tool != runbook.ToolName(name) || !approvals.Call{Agent: g.Agent}.IsByHand()
+		})
+		views = append(views, runbookView{name, shelf[name].Description, runbook.Show(shelf[name].Command), shelf[name].Usage(), byHand})
+	}
+	return views
 }
 
 func (v *visit) agents() (any, error) {
@@ -52,7 +69,10 @@ func (v *visit) agents() (any, error) {
 		}
 		views, errs = append(views, view), append(errs, err)
 	}
-	return views, errors.Join(errs...)
+	return struct {
+		Agents   []agentView
+		Runbooks []runbookView
+	}{views, runbookViews(roster.Runbooks, grants)}, errors.Join(errs...)
 }
 
 func rules(instance, own approvals.Policy) []toolRule {

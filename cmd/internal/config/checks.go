@@ -28,6 +28,9 @@ func Inspect(home Home, plugins Plugins) Inspection {
 		c, err = parseTables(home, text, plugins)
 	}
 	against, tablesRead := agent.Context{Toolsets: plugins.Toolsets, Limits: agent.DefaultLimits()}, err == nil
+	if c != nil {
+		against.Toolsets = c.toolsets(plugins)
+	}
 	if tablesRead {
 		against.People, against.Limits, err = c.names(), c.Limits, c.checkRoutes()
 	}

@@ -21,6 +21,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/budget"
 	"countersign/engine/model"
+	"countersign/engine/runbook"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
 	"countersign/store/words"
@@ -53,6 +54,7 @@ type File struct {
 	Budget       budget.Config         `toml:"budget"`
 	Digest       agent.Digest          `toml:"digest"`
 	Admin        admin.Config          `toml:"admin"`
+	Runbooks     runbook.Shelf         `toml:"runbooks"`
 
 	ChannelTables settings.Table `toml:"channels"`
 	PeopleTables  settings.Table `toml:"people"`
@@ -169,8 +171,14 @@ func (c *Config) checkTables(plugins Plugins) error {
 		c.source.Blame("admin", c.Admin.Check()),
 		c.source.Blame("budget", c.Budget.Check()),
 		c.source.Blame("approvals", c.Approvals.Check()),
-		agent.CheckRules(c.source, c.Rules, agent.Context{Toolsets: plugins.Toolsets, People: c.names()}),
-		agent.CheckPolicy(c.source, c.Policy, plugins.Toolsets))
+		c.Runbooks.Check(c.source, c.names(), plugins.Toolsets),
+		agent.CheckRules(c.source, c.Rules, agent.Context{Toolsets: c.toolsets(plugins), People: c.names()}),
+		agent.CheckPolicy(c.source, c.Policy, c.toolsets(plugins)))
+}
+
+// toolsets returns the program's tools, and those that the file defines.
+func (c *Config) toolsets(plugins Plugins) []tool.Set {
+	return slices.Concat(plugins.Toolsets, c.Runbooks.Toolsets())
 }
 
 // checkPrice refuses half a price, whose other half would count as free.
@@ -212,7 +220,7 @@ func (c *Config) checkRoutes() error {
 }
 
 func (c *Config) readAgents(plugins Plugins) error {
-	agents, err := agent.LoadAll(c.Home.Agents(), agent.Context{Toolsets: plugins.Toolsets, People: c.names(), Limits: c.Limits})
+	agents, err := agent.LoadAll(c.Home.Agents(), agent.Context{Toolsets: c.toolsets(plugins), People: c.names(), Limits: c.Limits})
 	if err != nil {
 		return err
 	}
@@ -221,7 +229,7 @@ func (c *Config) readAgents(plugins Plugins) error {
 
 func (c *Config) setRoster(agents []*agent.Agent) error {
 	c.Roster = &agent.Roster{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Policy: c.Policy, Zone: c.Approvals.Zone, Tasks: c.Tasks, Nudges: c.Nudges,
-		Rules: c.Rules, Budget: c.Budget, Digest: c.Digest,
+		Rules: c.Rules, Budget: c.Budget, Digest: c.Digest, Runbooks: c.Runbooks,
 	}
 	if c.DefaultAgent == "" && len(agents) == 1 {
 		c.Roster.Default = agents[0].ID

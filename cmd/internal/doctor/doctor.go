@@ -64,7 +64,8 @@ func AtStart(a *app.App) []checkup.Finding {
 	everyone, err := people.All(a.DB)
 	findings := slices.Concat(
 		modeChecks(c, a.Vault), store.DiskChecks(string(c.Home)), c.CredentialChecks(false), a.Vault.Warnings(),
-		agent.Checks(c.Home.Agents(), c.Roster.Agents), peopleChecks(c, everyone, err), engine.PauseChecks(a.DB), relay.DeliveryChecks(a.DB))
+		agent.Checks(c.Home.Agents(), c.Roster.Agents), c.Runbooks.Checks(), peopleChecks(c, everyone, err),
+		engine.PauseChecks(a.DB), relay.DeliveryChecks(a.DB))
 	return slices.DeleteFunc(findings, func(f checkup.Finding) bool { return f.Status == checkup.OK })
 }
 
@@ -130,7 +131,7 @@ func (e *exam) all(ctx context.Context) []checkup.Finding {
 		e.service(), e.listener(), e.Findings, e.Config.CredentialChecks(e.App == nil && e.running()), e.paths(), store.DiskChecks(string(e.Home)),
 		e.database, vaultFindings, e.taskFiles(), e.records())
 	if e.Valid {
-		findings = append(findings, e.connections(ctx)...)
+		findings = slices.Concat(findings, e.Config.Runbooks.Checks(), e.connections(ctx))
 	} else {
 		// A misspelt address would send a credential to the default one.
 		e.skipped = append(e.skipped, "the approvers, channels and model, for want of a valid configuration")

@@ -30,12 +30,16 @@ func (f *Flow) Stage(tx *store.Tx, by audit.Stamp, r journal.Run, c journal.Conv
 	if err != nil || p.Run != r.ID {
 		return p, err
 	}
+	return p, f.warnOfTooFewApprovers(tx, r, c, p)
+}
+
+func (f *Flow) warnOfTooFewApprovers(tx *store.Tx, r journal.Run, c journal.Conversation, p approvals.Proposal) error {
 	approvers, err := p.Deciders(tx)
 	reachable := slices.DeleteFunc(approvers, func(a people.Person) bool { return len(a.Accounts) == 0 })
 	if err != nil || len(reachable) >= p.Need {
-		return p, err
+		return err
 	}
-	return p, f.Tell(tx, r, c, channel.Plain(fmt.Sprintf("⚠️ %s needs %s, but a card can reach only %d. The operator can list more under [people], "+
+	return f.Tell(tx, r, c, channel.Plain(fmt.Sprintf("⚠️ %s needs %s, but a card can reach only %d. The operator can list more under [people], "+
 		"or decide on the host with `countersign approvals`.", p.ID, words.Count(p.Need, "approver"), len(reachable))))
 }
 
@@ -54,18 +58,23 @@ func (f *Flow) Decide(tx *store.Tx, d approvals.Decision) (approvals.Proposal, e
 	}
 	switch p.State {
 	case approvals.Approved:
-		_, err = taskboard.Create(tx, d.Stamp, taskboard.Task{
-			Spec:   taskboard.Spec{Text: "Run " + p.ID + ": " + words.Line(p.Summary, 300), Assignees: []string{p.Agent}},
-			Origin: taskboard.Origin{Requester: p.Requester}, Parent: p.Task, Proposal: p.ID,
-		})
+		err = createAction(tx, d.Stamp, p)
 	case approvals.Rejected:
 		news := "It did not run. Do not try it again unless you are asked to."
 		if p.Reason != "" {
 			news += " The reason in full:\n" + p.Reason
 		}
-		_, err = wakeWaiters(tx, p, news, Outcome{})
+		_, err = f.wakeWaiters(tx, p, news, Outcome{})
 	}
 	return p, err
+}
+
+func createAction(tx *store.Tx, by audit.Stamp, p approvals.Proposal) error {
+	_, err := taskboard.Create(tx, by, taskboard.Task{
+		Spec:   taskboard.Spec{Text: "Run " + p.ID + ": " + words.Line(p.Summary, 300), Assignees: []string{p.Agent}},
+		Origin: taskboard.Origin{Requester: p.Requester}, Parent: p.Task, Proposal: p.ID,
+	})
+	return err
 }
 
 // ExpireDue expires proposals, tells their agents, reminds approvers, and returns when the next is due.
@@ -73,7 +82,7 @@ func (f *Flow) ExpireDue(tx *store.Tx) (time.Time, error) {
 	expired, next, err := f.Book.ExpireDue(tx)
 	for _, p := range expired {
 		if err == nil {
-			_, err = wakeWaiters(tx, p, "Say so, and do not try it again unless you are asked to.", Outcome{})
+			_, err = f.wakeWaiters(tx, p, "Say so, and do not try it again unless you are asked to.", Outcome{})
 		}
 	}
 	if err != nil {
@@ -115,8 +124,8 @@ func (f *Flow) FinishAction(tx *store.Tx, by audit.Stamp, id string, o Outcome) 
 	if err := endFollowUp(tx, by, p.ID, status, p.History()); err != nil {
 		return err
 	}
-	waiters, err := wakeWaiters(tx, p, news, o)
-	if err != nil {
+	waiters, err := f.wakeWaiters(tx, p, news, o)
+	if err != nil || p.IsByHand() {
 		return err
 	}
 	var asker relay.Address
@@ -165,7 +174,10 @@ type waiter struct {
 	gone bool
 }
 
-func wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, o Outcome) ([]waiter, error) {
+func (f *Flow) wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, o Outcome) ([]waiter, error) {
+	if p.IsByHand() {
+		return nil, f.reportByHand(tx, p, o)
+	}
 	taken, err := approvals.TakeWaiters(tx, p.ID)
 	if err != nil {
 		return nil, err

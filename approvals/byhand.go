@@ -1,0 +1,38 @@
+package approvals
+
+import (
+	"strings"
+
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// byHand cannot start an agent's id.
+const byHand = "run:"
+
+// ByHand returns what stands for the agent in a call that a person makes without one.
+// Grants and the limit on open proposals are therefore each person's own.
+func ByHand(person string) string { return byHand + person }
+
+// IsByHand reports whether a person made the call without an agent.
+func (c Call) IsByHand() bool { return strings.HasPrefix(c.Agent, byHand) }
+
+// Allow freezes a call that needs no card as approved, so that it runs at most once like
+// any other. The identical call must not be open.
+func (b *Book) Allow(tx *store.Tx, by audit.Stamp, d Draft, ruling Ruling, w Waiter) (Proposal, error) {
+	id, err := b.insert(tx, d, ruling)
+	if err == nil {
+		err = addWaiter(tx, id, w)
+	}
+	if err == nil {
+		err = tx.Exec(`UPDATE proposals SET state = 'approved', decided_at = ? WHERE id = ?`, tx.Now, id)
+	}
+	if err != nil {
+		return Proposal{}, err
+	}
+	p, err := Get(tx, id)
+	if err != nil {
+		return p, err
+	}
+	return p, audit.Append(tx, by, "proposal.allowed", id, audit.Detail{"tool": d.Tool, "summary": d.Summary, "digest": p.Digest, "allowed": ruling.Why})
+}

@@ -1,0 +1,48 @@
+package commands
+
+import (
+	"strings"
+
+	"countersign/approvals"
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/engine/control"
+)
+
+func (r *request) runRunbook() (channel.Text, error) {
+	name, typed := firstWord(r.args)
+	if name == "" {
+		return r.runbooks(), nil
+	}
+	p, joined, err := r.control.RunRunbook(r.tx, r.by, r.Address(), name, typed)
+	if err != nil {
+		return nil, err
+	}
+	standing := " is about to run: "
+	switch {
+	case joined:
+		standing = " is open already, and will not run twice: "
+	case p.State == approvals.Pending:
+		standing = " waits for approval: "
+	}
+	reply := relay.Lines(relay.Line(relay.Strong(p.ID), standing, channel.Span{Text: p.Summary, Style: channel.Mono}), relay.Line("The outcome will come here."))
+	paused, err := control.Paused(r.tx, p.Agent)
+	if paused {
+		reply = relay.Lines(reply, relay.Line("Work is paused, so it waits for ", relay.Command("resume"), "."))
+	}
+	return channel.Text{reply}, err
+}
+
+func (r *request) runbooks() channel.Text {
+	shelf := r.control.Roster().Runbooks
+	var rows []channel.Block
+	for _, name := range shelf.Names() {
+		if each := shelf[name]; each.Serves(r.by.Person.Name) {
+			rows = append(rows, relay.Line(relay.Command(strings.TrimSpace("run "+name+" "+each.Usage())), strings.TrimSuffix(" – "+each.Description, " – ")))
+		}
+	}
+	if len(rows) == 0 {
+		return say("There is no runbook that you can run. The operator defines them under [runbooks] in countersign.toml.")
+	}
+	return listing("Runbooks", rows, "countersign runbooks list")
+}

@@ -1,0 +1,73 @@
+package flow
+
+import (
+	"strings"
+
+	"countersign/approvals"
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/engine/internal/journal"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+)
+
+// outputInChat is in characters.
+const outputInChat = 3000
+
+// StageByHand takes a person's own call, whose outcome goes to the chat and to no model.
+// It reports whether the identical call was open already.
+func (f *Flow) StageByHand(tx *store.Tx, by audit.Stamp, at relay.Address, d approvals.Draft, ruling approvals.Ruling) (p approvals.Proposal, joined bool, err error) {
+	// The conversation only holds the address.
+	c, err := journal.Open(tx, d.Agent, at, "")
+	if err != nil {
+		return p, false, err
+	}
+	if _, joined, err = approvals.OpenFor(tx, d.Call); err != nil {
+		return p, false, err
+	}
+	w := approvals.Waiter{Conversation: c.ID}
+	if joined || ruling.Rule != approvals.Auto {
+		if p, err = f.Book.Stage(tx, by, d, ruling, w); err != nil || joined {
+			return p, joined, err
+		}
+		return p, false, f.warnOfTooFewApprovers(tx, journal.Run{ID: p.ID}, c, p)
+	}
+	if p, err = f.Book.Allow(tx, by, d, ruling, w); err != nil {
+		return p, false, err
+	}
+	return p, false, createAction(tx, by, p)
+}
+
+// reportByHand tells each chat that waits how a person's own call ended.
+func (f *Flow) reportByHand(tx *store.Tx, p approvals.Proposal, o Outcome) error {
+	text := channel.Text{relay.Lines(relay.Line(relay.Strong(p.Headline()), " · ", p.ID), relay.Line(shown(p.Summary)))}
+	if o.Text == "" {
+		text = append(text, relay.Line(words.Sentence(p.History())))
+	} else {
+		output := words.Shorten(o.Text, outputInChat)
+		text = append(text, channel.Code("", strings.TrimSpace(output)))
+		if output != o.Text {
+			text = append(text, relay.Line("Only the start of its output is shown."))
+		}
+	}
+	letter := relay.Letter{Kind: relay.Notice, Subject: p.ID, Text: text}
+	waiters, err := approvals.TakeWaiters(tx, p.ID)
+	if err != nil {
+		return err
+	}
+	for i, w := range waiters {
+		c, err := journal.GetConversation(tx, w.Conversation)
+		switch {
+		case err != nil:
+		case p.State == approvals.Unknown && i == 0:
+			err = f.Alarm(tx, c.With, unknownNotice(p.ID, p.Requester, p.Summary, o.Text))
+		default:
+			err = f.Outbox.Post(tx, c.With, letter)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

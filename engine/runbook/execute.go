@@ -1,0 +1,98 @@
+package runbook
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"countersign/engine/tool"
+	"countersign/store/words"
+)
+
+const (
+	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	// mostOutput is far above what anyone is shown, so the cut cannot expose half a secret.
+	mostOutput = 1 << 20
+	// lingering is how long a process that the command left behind may hold its output open.
+	lingering = time.Second
+)
+
+func (r Runbook) environment() map[string]string {
+	env := map[string]string{"PATH": defaultPath, "LANG": "C.UTF-8"}
+	maps.Copy(env, r.Env)
+	return env
+}
+
+// program finds the command's file by the runbook's own PATH, not by ours.
+func (r Runbook) program() (string, error) {
+	name := r.Command[0]
+	if filepath.IsAbs(name) {
+		return exec.LookPath(name)
+	}
+	path := r.environment()["PATH"]
+	for _, dir := range filepath.SplitList(path) {
+		if found, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
+			return found, nil
+		}
+	}
+	return "", fmt.Errorf("there is no program %s in %s", name, path)
+}
+
+// execute returns what the command printed, on either stream.
+func (r Runbook) execute(ctx context.Context, argv []string) (string, error) {
+	program, err := r.program()
+	if err != nil {
+		return "", fmt.Errorf("it did not run: %w", err)
+	}
+	limited, cancel := context.WithTimeout(ctx, r.Limit())
+	defer cancel()
+	var printed head
+	cmd := exec.CommandContext(limited, program, argv[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = cmp.Or(r.Dir, "/"), &printed, &printed, lingering
+	env := r.environment()
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		cmd.Env = append(cmd.Env, name+"="+env[name])
+	}
+	// A session of its own has no terminal to prompt on, and can be ended with its children.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	if err := cmd.Start(); err != nil {
+		return "", fmt.Errorf("it did not run: %w", err)
+	}
+	err = cmd.Wait()
+	output := strings.TrimRight(string(printed), "\n")
+	switch state := cmd.ProcessState; {
+	case state != nil && state.Success():
+		return output, nil
+	case state != nil && state.Exited():
+		return "", withOutput(fmt.Errorf("it ended with exit status %d, and may have done part of its work", state.ExitCode()), output)
+	case ctx.Err() != nil:
+		err = errors.New("it was stopped before it ended")
+	case limited.Err() != nil:
+		err = fmt.Errorf("it was stopped at its time limit of %s", words.Duration(r.Limit()))
+	}
+	return "", withOutput(fmt.Errorf("%w, so %w", err, tool.ErrUnknown), output)
+}
+
+func withOutput(err error, output string) error {
+	if output == "" {
+		return err
+	}
+	return fmt.Errorf("%w. It printed:\n%s", err, output)
+}
+
+// A head keeps the start of what is written to it, and lets the writer go on.
+type head []byte
+
+func (h *head) Write(p []byte) (int, error) {
+	*h = append(*h, p[:min(len(p), mostOutput-len(*h))]...)
+	return len(p), nil
+}
