@@ -36,3 +36,9 @@ func (b *Book) Allow(tx *store.Tx, by audit.Stamp, d Draft, ruling Ruling, w Wai
 	}
 	return p, audit.Append(tx, by, "proposal.allowed", id, audit.Detail{"tool": d.Tool, "summary": d.Summary, "digest": p.Digest, "allowed": ruling.Why})
 }
+
+// AwaitedBy returns the ids of the open proposals that a run waits for, oldest first.
+func AwaitedBy(q store.Querier, run string) ([]string, error) {
+	return store.Values[string](q, `SELECT id FROM proposals WHERE state IN ('pending', 'approved', 'running')
+		AND id IN (SELECT proposal FROM waiters WHERE task = '' AND run = ?) ORDER BY number`, run)
+}

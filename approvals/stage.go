@@ -94,13 +94,15 @@ func (b *Book) insert(tx *store.Tx, d Draft, ruling Ruling) (string, error) {
 }
 
 func (b *Book) checkRoom(q store.Querier, c Call) error {
-	pending, err := store.Value[int](q, `SELECT count(*) FROM proposals WHERE state = 'pending' AND agent = ?1 AND (?1 != '' OR tool = ?2)`, c.Agent, c.Tool)
+	// A person's own calls may need no card, so those under way count too.
+	pending, err := store.Value[int](q, `SELECT count(*) FROM proposals WHERE state IN ('pending', 'approved', 'running') AND (?3 OR state = 'pending')
+		AND agent = ?1 AND (?1 != '' OR tool = ?2)`, c.Agent, c.Tool, c.IsByHand())
 	switch {
 	case err != nil:
 	case c.Agent == "" && pending >= maxQuestions:
 		err = words.Refuse("%d questions wait for an answer already, which is the limit; ask again when some are decided", pending)
 	case c.IsByHand() && pending >= b.config().MaxOpen:
-		err = words.Refuse("%d of your calls wait for approval already, which is the limit; ask again when some are decided", pending)
+		err = words.Refuse("%d of your calls are open already, which is the limit; ask again when some have ended", pending)
 	case c.Agent != "" && pending >= b.config().MaxOpen:
 		err = words.Refuse("%d of your calls wait for approval already, which is the limit; say so, and stage no more", pending)
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"countersign/approvals"
+	"countersign/channel/people"
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
@@ -135,6 +136,13 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed,
 	roster := x.parts.Roster()
 	a := roster.Get(p.Agent)
 	if p.IsByHand() {
+		everyone, err := people.All(q)
+		if err != nil {
+			return allowed{}, err
+		}
+		if !slices.ContainsFunc(everyone, func(each people.Person) bool { return each.Name == p.Requester }) {
+			return allowed{}, fmt.Errorf("%s, who asked for it, is no longer listed", p.Requester)
+		}
 		a = &agent.Agent{ID: p.Agent, Settings: agent.Settings{Tools: roster.Runbooks.ToolsetsFor(p.Requester)}}
 	}
 	if a == nil {

@@ -29,14 +29,20 @@ func (r *request) startOver() (channel.Text, error) {
 }
 
 func (r *request) stop() (channel.Text, error) {
+	calls, err := r.stopRunbooks()
+	if err != nil {
+		return nil, err
+	}
 	runs, messages, err := r.control.Stop(r.tx, r.by, r.Address())
 	switch {
+	case runs == 0 && messages == 0 && len(calls) > 0:
+		return calls, err
 	case runs == 0 && messages == 0:
 		return say("Nothing is running for you here. ", relay.Command("cancel ID"), " ends a task that waits."), err
 	case messages == 0:
-		return say("Stopped ", words.Count(runs, "run"), "."), err
+		return append(calls, relay.Line("Stopped ", words.Count(runs, "run"), ".")), err
 	}
-	return say("Stopped ", words.Count(runs, "run"), " and dropped ", words.Count(messages, "waiting message"), "."), err
+	return append(calls, relay.Line("Stopped ", words.Count(runs, "run"), " and dropped ", words.Count(messages, "waiting message"), ".")), err
 }
 
 func (r *request) pause() (channel.Text, error) {

@@ -46,3 +46,19 @@ func (r *request) runbooks() channel.Text {
 	}
 	return listing("Runbooks", rows, "countersign runbooks list")
 }
+
+func (r *request) stopRunbooks() (channel.Text, error) {
+	calls, err := r.control.StopRunbooks(r.tx, r.by, r.Address())
+	var text channel.Text
+	for _, p := range calls {
+		standing := " stays open, as you asked for it in another chat too; stop it there."
+		switch p.State {
+		case approvals.Withdrawn:
+			standing = " is withdrawn, and will not run."
+		case approvals.Running:
+			standing = " has started, and cannot be called back. The outcome will come here."
+		}
+		text = append(text, relay.Line(relay.Strong(p.ID), standing))
+	}
+	return text, err
+}

@@ -48,3 +48,9 @@ func (c *Control) RunRunbook(tx *store.Tx, by Actor, at relay.Address, name, typ
 	}
 	return c.flow.StageByHand(tx, by.Stamp, at, approvals.Draft{Call: call, Summary: plan.Summary, Requester: person}, ruling)
 }
+
+// StopRunbooks withdraws what the person has called at a place and can still be called back.
+// It returns all their open calls there, as they stand afterwards.
+func (c *Control) StopRunbooks(tx *store.Tx, by Actor, at relay.Address) ([]approvals.Proposal, error) {
+	return c.flow.StopByHand(tx, by.Stamp, at)
+}

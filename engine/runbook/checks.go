@@ -21,7 +21,9 @@ var (
 	validParamName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,39}$`)
 	validVariable  = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 	shellName      = regexp.MustCompile(`(^|/)(a|ba|da|k|z|fi|t?c)?sh$`)
-	scriptOption   = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
+	scriptOption   = regexp.MustCompile(`^-[a-zA-Z]*c[a-zA-Z]*$`)
+	// namingOption is followed by a word that is not the script, as in -o pipefail.
+	namingOption = regexp.MustCompile(`^[-+][a-zA-Z]*[oO][a-zA-Z]*$`)
 )
 
 // Check refuses runbooks that could not run, or in which a value could become more than
@@ -95,7 +97,7 @@ func (r Runbook) commandProblem() string {
 		return "needs a program's name or its absolute path"
 	}
 	var inShell, scriptFollows bool
-	for _, arg := range r.Command {
+	for i, arg := range r.Command {
 		switch at := r.firstParam(arg); {
 		case at < 0 && arg != "" && placeholder.FindString(arg) == arg:
 			return "has " + arg + ", which is not among its params; define it there"
@@ -104,7 +106,8 @@ func (r Runbook) commandProblem() string {
 		case at >= 0 && strings.HasPrefix(arg, "-") && !strings.Contains(arg[:at], "="):
 			return fmt.Sprintf(`has %s, where a value would be part of an option; write "--option={name}", or "-o", "{name}"`, arg)
 		}
-		scriptFollows = inShell && scriptOption.MatchString(arg) || scriptFollows && strings.HasPrefix(arg, "-")
+		scriptFollows = inShell && scriptOption.MatchString(arg) ||
+			scriptFollows && (strings.IndexAny(arg, "-+") == 0 || namingOption.MatchString(r.Command[i-1]))
 		inShell = inShell || shellName.MatchString(arg)
 	}
 	return ""

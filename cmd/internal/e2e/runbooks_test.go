@@ -131,3 +131,50 @@ func TestARunbookCutByACrashIsUnknownAndNotRepeated(t *testing.T) {
 	in.settle()
 	require.Equal(t, []string{"db"}, ran())
 }
+
+func TestStopWithdrawsARunbookThatHasNotStarted(t *testing.T) {
+	restart, ran := withRestart(t, "while echo .; do sleep 0.1; done")
+	in := start(t, restart)
+	carol := in.carol.telegram()
+	carol.say("/run restart service=db")
+	carol.waitForText("waits for approval")
+	in.bob.telegram().say("/stop")
+	in.bob.telegram().waitForText("Nothing is running")
+	carol.say("/stop")
+	carol.waitForText("p1 is withdrawn")
+
+	in.cli("pause")
+	carol.say("/run restart service=db")
+	carol.waitForText("Work is paused")
+	in.cli("approvals", "approve", "p2")
+	carol.say("/stop")
+	carol.waitForText("p2 is withdrawn")
+	in.cli("resume")
+
+	carol.say("/run restart service=nginx")
+	carol.waitForText("p3 waits")
+	in.cli("approvals", "approve", "p3")
+	waitFor(t, "the command to start", func() bool { return len(ran()) > 0 })
+	carol.say("/stop")
+	carol.waitForText("p3 has started")
+	in.crash()
+	carol.waitForText("outcome of an action is unknown")
+	assert.Equal(t, []string{"nginx"}, ran())
+}
+
+func TestRunbooksWithoutACardAreLimitedAndEndWithTheirPerson(t *testing.T) {
+	restart, ran := withRestart(t, "true")
+	in := start(t, restart, withConfig("policy", set("runbook_restart", "auto")), withConfig("approvals", "max_open = 1"))
+	carol := in.carol.telegram()
+	in.cli("pause")
+	carol.say("/run restart service=db")
+	carol.waitForText("Work is paused")
+	carol.say("/run restart service=nginx")
+	carol.waitForText("which is the limit")
+	in.cli("people", "rm", "carol")
+	waitFor(t, "the reload", func() bool { return len(in.audited("config.reloaded")) > 0 })
+	in.cli("resume")
+	waitFor(t, "the call to fail", func() bool { return len(in.audited("proposal.failed")) > 0 })
+	assert.Contains(t, in.cli("approvals", "show", "p1"), "no longer listed")
+	assert.Empty(t, ran())
+}

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"fmt"
 	"strings"
 
 	"countersign/approvals"
@@ -10,6 +11,7 @@ import (
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/words"
+	"countersign/taskboard"
 )
 
 // outputInChat is in characters.
@@ -26,7 +28,7 @@ func (f *Flow) StageByHand(tx *store.Tx, by audit.Stamp, at relay.Address, d app
 	if _, joined, err = approvals.OpenFor(tx, d.Call); err != nil {
 		return p, false, err
 	}
-	w := approvals.Waiter{Conversation: c.ID}
+	w := approvals.Waiter{Conversation: c.ID, Run: runAt(at)}
 	if joined || ruling.Rule != approvals.Auto {
 		if p, err = f.Book.Stage(tx, by, d, ruling, w); err != nil || joined {
 			return p, joined, err
@@ -37,6 +39,34 @@ func (f *Flow) StageByHand(tx *store.Tx, by audit.Stamp, at relay.Address, d app
 		return p, false, err
 	}
 	return p, false, createAction(tx, by, p)
+}
+
+// runAt stands for the run in the waiters of a person's own calls from one place.
+func runAt(at relay.Address) string {
+	return fmt.Sprintf("%q", []string{at.Person, at.Channel, at.Place.Chat, at.Place.Thread})
+}
+
+// StopByHand withdraws the calls that the person made at a place, unless they have started
+// or another chat waits for them too. It returns them all, as they stand afterwards.
+func (f *Flow) StopByHand(tx *store.Tx, by audit.Stamp, at relay.Address) ([]approvals.Proposal, error) {
+	w, reason := approvals.Waiter{Run: runAt(at)}, "stopped by "+at.Person
+	ids, err := approvals.AwaitedBy(tx, w.Run)
+	if err == nil {
+		_, err = f.Book.Abandon(tx, by, w, reason)
+	}
+	if err != nil {
+		return nil, err
+	}
+	calls := make([]approvals.Proposal, len(ids))
+	for i, id := range ids {
+		if calls[i], err = approvals.Get(tx, id); err == nil && calls[i].State == approvals.Withdrawn {
+			err = endFollowUp(tx, by, id, taskboard.Canceled, reason)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return calls, nil
 }
 
 // reportByHand tells each chat that waits how a person's own call ended.
