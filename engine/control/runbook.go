@@ -7,6 +7,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/runbook"
 	"countersign/store"
+	"countersign/store/scrub"
 	"countersign/store/words"
 )
 
@@ -21,7 +22,7 @@ func (c *Control) RunRunbook(tx *store.Tx, by Actor, at relay.Address, name, typ
 		return p, false, words.Refuse("there is no runbook %q; %s", words.Line(name, 60), words.Suggest(name, roster.Runbooks.Names()))
 	case !r.Serves(person):
 		return p, false, words.Refuse("%s may not run %s; the operator can add them to its `people`", person, name)
-	case tx.Scrub(typed) != typed:
+	case strings.Contains(tx.Scrub(typed), scrub.Mask): // a message arrives with its secrets masked
 		return p, false, words.Refuse("a value holds a secret, so nothing was run; a runbook's program should read secrets itself")
 	}
 	args, err := r.Typed(typed)

@@ -178,3 +178,10 @@ func TestRunbooksWithoutACardAreLimitedAndEndWithTheirPerson(t *testing.T) {
 	assert.Contains(t, in.cli("approvals", "show", "p1"), "no longer listed")
 	assert.Empty(t, ran())
 }
+
+func TestARunbookDoesNotRunWithASecretOrItsMask(t *testing.T) {
+	in := start(t, withConfig("runbooks.say", `command = ["echo", "{text}"]`, `params.text = { pattern = ".+" }`))
+	in.carol.telegram().say("/run say text=" + in.tg.Token)
+	in.carol.telegram().waitForText("holds a secret")
+	assert.Empty(t, in.audited("proposal.staged"))
+}
