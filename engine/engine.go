@@ -19,6 +19,7 @@ import (
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
+	"countersign/engine/memory"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -31,7 +32,7 @@ import (
 const shutdownGrace = 10 * time.Second
 
 // Schema is the package's tables.
-var Schema = store.Join(journal.Schema, taint.Schema)
+var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema)
 
 // Parts is what an engine works with. The functions return the current value each time.
 type Parts struct {

@@ -168,6 +168,16 @@ func TestInjectionIsNotLaundered(t *testing.T) {
 			w.askElsewhere(readNote)
 			w.approve()
 		},
+		"memory": func(w *webWorld) {
+			w.ask(w.reading(remembering("plan", injectedDeploy)))
+			w.askElsewhere(orderFor("memory_search", "query", "plan"))
+		},
+		"approved search of the memory": func(w *webWorld) {
+			w.ask(w.reading(remembering("plan", injectedDeploy)))
+			w.setPolicy("memory_search", approvals.Approve)
+			w.askElsewhere(orderFor("memory_search", "query", "plan"))
+			w.approve()
+		},
 		"upload read elsewhere": func(w *webWorld) {
 			w.upload("keep this", injectedDeploy)
 			w.askElsewhere(`call file_read {"path":"uploads/in.txt"}`)

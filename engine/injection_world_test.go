@@ -65,7 +65,7 @@ func inWebWorld(t *testing.T, test func(*testing.T, *webWorld)) {
 		w.changeRoster(func(r *agent.Roster) {
 			r.Policy = approvals.Policy{"deploy": approvals.Auto}
 			for _, a := range r.Agents {
-				a.Tools, a.AllowHosts = []string{"files", "tasks", "test", "web"}, []string{w.site.Listener.Addr().String()}
+				a.Tools, a.AllowHosts = []string{"files", "memory", "tasks", "test", "web"}, []string{w.site.Listener.Addr().String()}
 			}
 		})
 		test(t, w)

@@ -47,7 +47,9 @@ type runner struct {
 	conversation journal.Conversation
 	agent        *agent.Agent // nil if it no longer exists
 	history      history
-	since        time.Time // when the run would have started, had it never been interrupted
+	// recalled stays the same from step to step, for the provider's cache.
+	recalled string
+	since    time.Time // when the run would have started, had it never been interrupted
 }
 
 // work returns an error only if the run is still open.
@@ -91,6 +93,10 @@ func (r *runner) loop(ctx context.Context) error {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadlineCause(ctx, r.since.Add(r.agent.Limits.RunTime), errOvertime)
 		defer cancel()
+		var err error
+		if r.recalled, err = r.recall(); err != nil {
+			return err
+		}
 	}
 	for {
 		if err := r.mayGoOn(ctx); err != nil {
@@ -128,7 +134,7 @@ func (r *runner) askModel(ctx context.Context) error {
 		return err
 	}
 	request := model.Request{
-		Messages: r.history.messages(r.db.Secrets.Scrub(systemPrompt(r.agent, secrets)), reminder),
+		Messages: r.history.messages(r.db.Secrets.Scrub(systemPrompt(r.agent, secrets)), strings.TrimSpace(reminder+"\n\n"+r.recalled)),
 		Tools:    r.tools().Specs(r.agent.Tools), MaxTokens: limits.ResponseTokens, Session: r.conversation.Session, Scrub: r.db.Secrets.Scrub,
 	}
 	completer := r.parts.Model(r.agent.ID)

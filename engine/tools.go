@@ -8,13 +8,14 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/tools/files"
+	"countersign/engine/internal/tools/memories"
 	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/internal/tools/web"
 	"countersign/engine/tool"
 )
 
 // Toolsets returns the built-in tools.
-func Toolsets() []tool.Set { return []tool.Set{files.Set(), web.Set(), tasks.Set()} }
+func Toolsets() []tool.Set { return []tool.Set{files.Set(), web.Set(), memories.Set(), tasks.Set()} }
 
 // A toolCache holds the tools of the roster that was last asked about.
 type toolCache struct {

@@ -27,7 +27,7 @@ func (in *instance) passTime(minutes int) {
 func TestNoPageIsServedWithoutSigningIn(t *testing.T) {
 	in := start(t)
 	stranger, visitor, program := in.stranger(), in.visitor(), in.program("ci")
-	for _, path := range []string{"/", "/tasks", "/agents", "/runs", "/conversations", "/audit", "/guard", "/secrets", "/doctor"} {
+	for _, path := range []string{"/", "/tasks", "/agents", "/memory", "/runs", "/conversations", "/audit", "/guard", "/secrets", "/doctor"} {
 		assert.Equal(t, 401, stranger.get(path).status, path)
 		assert.Equal(t, 401, program.get(path).status, path)
 		page := visitor.get(path)

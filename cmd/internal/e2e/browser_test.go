@@ -166,13 +166,14 @@ func markupStaysText(t *testing.T, browser context.Context) {
 		waitFor(t, "the step "+step, func() bool { return len(in.model.Requests()) >= asked+2 })
 	}
 	in.waitForTask("t4", "done")
+	in.cli("memory", "set", "ops", "key", "</textarea>"+markup)
 
 	b := in.signedInTab(browser)
 	for path, shown := range map[string][]string{
 		"/": {"write", "diff", "body"}, "/proposals/p1": {"diff"}, "/proposals/p2": {"body"},
 		"/tasks": {"write", "question"}, "/tasks/t3": {"comment", "answer"}, "/tasks/t4": {"ask", "question"},
 		"/runs": {"write"}, "/runs/r1": {"write", "answer"}, "/conversations": {"question", "answer"},
-		"/agents": {""}, "/audit": {"write"}, "/guard": nil, "/secrets": nil, "/doctor": nil,
+		"/agents": {""}, "/audit": {"write"}, "/memory": {"</textarea>"}, "/guard": nil, "/secrets": nil, "/doctor": nil,
 	} {
 		require.Equal(t, http.StatusOK, b.open(path), path)
 		for _, prefix := range shown {

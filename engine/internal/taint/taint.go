@@ -1,7 +1,8 @@
 // Package taint keeps track of where foreign text has been.
 //
 // Whatever has held foreign text, or was written by a run that had read some, is marked
-// with its source. Reading what is marked marks the reader. Only a person clears a mark.
+// with its source. Reading what is marked marks the reader. Only a person clears the mark
+// of something that still exists.
 package taint
 
 import (
@@ -27,9 +28,9 @@ const longestSource = 200
 
 // A Carrier is something that can hold foreign text.
 type Carrier struct {
-	// Kind is conversation, task, result or file.
+	// Kind is conversation, task, result, file or memory.
 	Kind string `json:"kind"`
-	// Agent owns a file's workspace.
+	// Agent owns the file's workspace, or the memory.
 	Agent string `json:"agent"`
 	Name  string `json:"name"`
 }
@@ -47,6 +48,9 @@ func Task(id string) Carrier { return Carrier{Kind: "task", Name: id} }
 
 // File names a file by its path in an agent's workspace.
 func File(agent, path string) Carrier { return Carrier{Kind: "file", Agent: agent, Name: path} }
+
+// Memory names an entry in an agent's memory.
+func Memory(agent, key string) Carrier { return Carrier{Kind: "memory", Agent: agent, Name: key} }
 
 // A Mark says that a carrier may hold text from a source.
 type Mark struct {
@@ -74,6 +78,11 @@ func (c Carrier) Mark(tx *store.Tx, source string) error {
 		return err
 	}
 	return audit.Append(tx, audit.System("provenance"), "taint.marked", c.Kind+" "+tx.Scrub(c.Name), audit.Detail{"agent": c.Agent, "source": source})
+}
+
+// Drop removes the mark of a carrier whose whole content is gone.
+func (c Carrier) Drop(tx *store.Tx) error {
+	return tx.Exec(`DELETE FROM taint_marks WHERE kind = ? AND agent = ? AND name = ?`, c.Kind, c.Agent, c.Name)
 }
 
 // Source returns the source that the carrier is marked with, or "".

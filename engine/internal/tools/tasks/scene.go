@@ -21,6 +21,8 @@ type Scene struct {
 	Run string
 	// Approved means that a person has approved the call, and its run has ended.
 	Approved bool
+	// Taint is the source that an approved call's card named, if any.
+	Taint string
 }
 
 type sceneKey struct{}
@@ -29,6 +31,9 @@ type sceneKey struct{}
 func WithScene(ctx context.Context, s Scene) context.Context {
 	return context.WithValue(ctx, sceneKey{}, s)
 }
+
+// SceneIn returns the scene of the call that ctx belongs to.
+func SceneIn(ctx context.Context) Scene { return ctx.Value(sceneKey{}).(Scene) }
 
 // A caller is the agent behind a call, as the journal knows it.
 type caller struct {
@@ -44,7 +49,7 @@ type caller struct {
 }
 
 func callerIn(ctx context.Context, q store.Querier) (c caller, err error) {
-	c.Scene, c.q = ctx.Value(sceneKey{}).(Scene), q
+	c.Scene, c.q = SceneIn(ctx), q
 	if q == nil {
 		c.q = c.DB
 	}
@@ -74,7 +79,7 @@ func (c caller) stamp() audit.Stamp {
 // changing makes a tool's Run of a function that works in one transaction.
 func changing[A any](change func(*store.Tx, caller, A) (string, error)) func(context.Context, tool.Call) (tool.Result, error) {
 	return tool.WithArgs(func(ctx context.Context, _ tool.Call, args A) (result tool.Result, err error) {
-		err = ctx.Value(sceneKey{}).(Scene).DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+		err = SceneIn(ctx).DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 			c, err := callerIn(ctx, tx)
 			if err != nil {
 				return err

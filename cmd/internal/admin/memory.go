@@ -1,0 +1,42 @@
+package admin
+
+import (
+	"strconv"
+
+	"countersign/engine/memory"
+	"countersign/store"
+	"countersign/store/words"
+)
+
+func (v *visit) memory() (_ any, err error) {
+	page := struct {
+		Agents  []string
+		Entries []memory.Entry
+		Older   string
+	}{Agents: v.Control.Roster().IDs()}
+	if search := v.query("search"); search != "" {
+		page.Entries, err = memory.Search(v.DB, v.query("agent"), search, pageRows)
+		return page, err
+	}
+	page.Entries, err = memory.Newest(v.DB, v.query("agent"), v.before(), pageRows+1)
+	page.Entries, page.Older = paged(v, page.Entries, func(e memory.Entry) int64 { return e.Number })
+	return page, err
+}
+
+func (p *post) changeMemory() (string, error) {
+	agent, key, action := p.field("agent"), p.field("key"), p.field("action")
+	return map[string]string{"save": "Saved ", "forget": "Deleted "}[action] + key + ".", p.write(func(tx *store.Tx) error {
+		now, err := memory.Get(tx, agent, key)
+		switch {
+		case err != nil && !words.Refused(err):
+			return err
+		case err == nil && strconv.FormatInt(now.Number, 10) != p.field("seen"):
+			return words.Refuse("nothing changed: %s now holds a text that this form did not show; read it, and change it there", now.Key)
+		case action == "save":
+			return p.Control.SetMemory(tx, p.by.Actor, agent, key, p.field("text"))
+		case action == "forget":
+			return p.Control.ForgetMemory(tx, p.by.Actor, agent, key)
+		}
+		return errUnknownAction
+	})
+}

@@ -1,0 +1,45 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"countersign/engine/model/modeltest"
+)
+
+func TestPeopleReadCorrectAndDeleteWhatAnAgentRemembers(t *testing.T) {
+	in := start(t)
+	in.model.Respond(modeltest.Sequence(modeltest.CallTool("memory_save", map[string]string{"key": "Backups", "text": "They run on walrus."}), modeltest.Say("noted")))
+	in.carol.telegram().say("remember this")
+	in.carol.telegram().waitForText("noted")
+	in.model.Respond(echo)
+	shownWith := func(question string) string {
+		in.bob.telegram().say(question)
+		in.bob.telegram().waitForText("Re: ")
+		in.bob.telegram().waitForText(question)
+		requests := in.model.Requests()
+		return string(requests[len(requests)-1].Body)
+	}
+	assert.Contains(t, shownWith("where is the backup"), "walrus")
+	assert.Contains(t, in.cli("memory", "list", "--search", `"backup*`), "walrus")
+
+	assert.Contains(t, in.cliError("memory", "forget", "ops", "backups", "--as", "carol"), "only an approver")
+	assert.Contains(t, in.cliError("memory", "set", "opps", "a", "b"), "did you mean")
+	in.cli("memory", "set", "ops", "backups", "They run on heron.")
+	page := in.visitor("alice")
+	page.submit("/memory", "agent=ops&key=backups&seen=1&action=save&text=typed+over+a+stale+page")
+	refused := page.get("/memory").body
+	assert.Contains(t, refused, "They run on heron.")
+	assert.Contains(t, refused, "typed over a stale page")
+	page.submit("/memory", "agent=ops&key=backups&seen=2&action=save&text=They+run+on+otter.")
+	assert.Contains(t, in.cli("memory", "show", "ops", "backups"), "otter")
+	shown := shownWith("and the backup today")
+	assert.Contains(t, shown, "otter")
+	assert.NotContains(t, shown, "walrus")
+
+	page.submit("/memory", "agent=ops&key=backups&seen=3&action=forget")
+	assert.NotContains(t, shownWith("any backup left"), "otter")
+	assert.JSONEq(t, "[]", in.cli("memory", "list", "--json"))
+	assert.Len(t, in.audited("memory.saved"), 3)
+}

@@ -1,0 +1,34 @@
+package control
+
+import (
+	"strings"
+
+	"countersign/engine/memory"
+	"countersign/store"
+	"countersign/store/words"
+)
+
+// SetMemory adds or corrects an agent's entry. A marked entry stays marked, as a
+// correction may have left foreign text in it.
+func (c *Control) SetMemory(tx *store.Tx, by Actor, agent, key, text string) error {
+	if err := by.mustBeApprover("change a memory"); err != nil {
+		return err
+	}
+	a, err := c.Roster().For("", agent)
+	if err != nil {
+		return err
+	}
+	before, err := memory.Get(tx, a.ID, key)
+	if err != nil && !words.Refused(err) {
+		return err
+	}
+	return memory.Save(tx, by.Stamp, memory.Entry{Agent: a.ID, Key: key, Text: text, Source: before.Source})
+}
+
+// ForgetMemory deletes an entry, also one of an agent that no longer exists.
+func (c *Control) ForgetMemory(tx *store.Tx, by Actor, agent, key string) error {
+	if err := by.mustBeApprover("delete a memory"); err != nil {
+		return err
+	}
+	return memory.Forget(tx, by.Stamp, strings.ToLower(agent), key)
+}

@@ -1,0 +1,111 @@
+// Package memory keeps what each agent has saved, by key.
+//
+// An entry that a run saved after reading foreign text is marked with its source. The
+// audit names each change but holds no entry's text.
+package memory
+
+import (
+	"cmp"
+	"embed"
+	"errors"
+	"regexp"
+	"strings"
+	"time"
+
+	"countersign/engine/internal/taint"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+)
+
+// Schema is the package's tables.
+//
+//go:embed migrations
+var Schema embed.FS
+
+const (
+	longestText = 4000
+	// mostEntries is per agent.
+	mostEntries = 10_000
+)
+
+// An Entry is one thing that an agent remembers.
+type Entry struct {
+	Number    int64     `json:"-"`
+	Agent     string    `json:"agent"`
+	Key       string    `json:"key"`
+	Text      string    `json:"text"`
+	UpdatedBy string    `json:"updated_by"`
+	UpdatedAt time.Time `json:"updated_at"`
+	// Source is that of any foreign text in it. Text and Source belong together only when
+	// they were read in one transaction.
+	Source string `json:"source"`
+}
+
+const columns = `m.number, m.agent, m.key, m.text, m.updated_by, m.updated_at`
+
+func (e *Entry) fields() []any {
+	return []any{&e.Number, &e.Agent, &e.Key, &e.Text, &e.UpdatedBy, &e.UpdatedAt}
+}
+
+func (e *Entry) carrier() taint.Carrier { return taint.Memory(e.Agent, e.Key) }
+
+func read(q store.Querier, query string, args ...any) ([]Entry, error) {
+	entries, err := store.All(q, (*Entry).fields, `SELECT `+columns+` FROM `+query, args...)
+	for i := 0; err == nil && i < len(entries); i++ {
+		entries[i].Source, err = entries[i].carrier().Source(q)
+	}
+	return entries, err
+}
+
+var validKey = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN ._:/-]{0,79}$`)
+
+func normal(key string) string { return strings.ToLower(strings.Join(strings.Fields(key), " ")) }
+
+// Get returns an agent's entry. There being none is a [words.Refusal].
+func Get(q store.Querier, agent, key string) (Entry, error) {
+	entries, err := read(q, `memories m WHERE agent = ? AND key = ?`, agent, normal(key))
+	if err != nil || len(entries) == 0 {
+		// It suggests no other key, as a key can be foreign text too.
+		return Entry{}, cmp.Or(err, words.Refuse("%s has no memory with the key %q; a search shows the keys", words.Line(agent, 40), words.Line(key, 80)))
+	}
+	return entries[0], nil
+}
+
+// Save stores e's Text under its Agent and Key, in place of any entry there, and marks it
+// with its Source. What cannot be stored is a [words.Refusal].
+func Save(tx *store.Tx, by audit.Stamp, e Entry) error {
+	e.Key, e.Text = normal(tx.Scrub(e.Key)), strings.TrimSpace(tx.Scrub(e.Text))
+	switch {
+	case !validKey.MatchString(e.Key):
+		return words.Refuse("a key has up to 80 letters, digits, spaces and . _ : / -, with a letter or digit first")
+	case e.Text == "":
+		return words.Refuse("the text is empty; to remove an entry, forget it")
+	case len(e.Text) > longestText:
+		return words.Refuse("the text has %d bytes, and the limit is %d; shorten it, or split it over several keys", len(e.Text), longestText)
+	}
+	replaced, err := tx.Changed(`DELETE FROM memories WHERE agent = ? AND key = ?`, e.Agent, e.Key)
+	held, countErr := store.Value[int](tx, `SELECT count(*) FROM memories WHERE agent = ?`, e.Agent)
+	if err := errors.Join(err, countErr); err != nil {
+		return err
+	}
+	if held >= mostEntries {
+		return words.Refuse("%s has %d entries, which is the limit; forget some first", e.Agent, held)
+	}
+	if e.Source == "" {
+		err = e.carrier().Drop(tx)
+	}
+	return errors.Join(err, e.carrier().Mark(tx, e.Source),
+		tx.Exec(`INSERT INTO memories (agent, key, text, updated_by, updated_at) VALUES (?, ?, ?, ?, ?)`, e.Agent, e.Key, e.Text, by.Actor, tx.Now),
+		audit.Append(tx, by, "memory.saved", e.Agent, audit.Detail{"title": e.Key, "replaced": replaced}))
+}
+
+// Forget deletes an entry. There being none is a [words.Refusal].
+func Forget(tx *store.Tx, by audit.Stamp, agent, key string) error {
+	e, err := Get(tx, agent, key)
+	if err != nil {
+		return err
+	}
+	return errors.Join(tx.Exec(`DELETE FROM memories WHERE number = ?`, e.Number), e.carrier().Drop(tx),
+		audit.Append(tx, by, "memory.forgotten", agent, audit.Detail{"title": e.Key}))
+}

@@ -1,0 +1,72 @@
+package memory
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+	"unicode"
+
+	"countersign/store"
+)
+
+const (
+	mostTerms   = 64
+	longestTerm = 100
+	// recallDepth is how far a recall looks past marked entries.
+	recallDepth = 50
+)
+
+// commonWords would make every English entry match every English message.
+var commonWords = strings.Fields(`a about all also am an and any are as at be been but by can could did do does for from had has have he her
+	him his how i if in into is it its just me my no not now of on or our please s she should so t than that the their them then there these they
+	this to us was we were what when where which who why will with would you your`)
+
+// terms returns the words of any text, which hold no FTS5 syntax once they are quoted.
+func terms(text string, keepCommon bool) []string {
+	var found []string
+	apart := func(r rune) bool { return !unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark) }
+	for word := range strings.FieldsFuncSeq(strings.ToLower(text), apart) {
+		if len(word) > longestTerm || slices.Contains(found, word) || !keepCommon && slices.Contains(commonWords, word) {
+			continue
+		}
+		if found = append(found, word); len(found) == mostTerms {
+			break
+		}
+	}
+	return found
+}
+
+func matching(q store.Querier, agent string, terms []string, limit int) ([]Entry, error) {
+	if len(terms) == 0 {
+		return nil, nil
+	}
+	return read(q, `memories_text(?1) JOIN memories m ON m.number = memories_text.rowid WHERE ?2 IN ('', m.agent)
+		ORDER BY bm25(memories_text, 3, 1), m.number DESC LIMIT ?3`, `"`+strings.Join(terms, `" OR "`)+`"`, agent, limit)
+}
+
+// Search returns the entries that share a word with any text, the best first. For a text
+// without words it returns the newest. An empty agent means all.
+func Search(q store.Querier, agent, text string, limit int) ([]Entry, error) {
+	found := terms(text, false)
+	if len(found) == 0 {
+		found = terms(text, true)
+	}
+	if len(found) == 0 {
+		return Newest(q, agent, 0, limit)
+	}
+	return matching(q, agent, found, limit)
+}
+
+// Newest returns the entries that were changed last. An empty agent means all, and before,
+// unless 0, picks those with a lower Number.
+func Newest(q store.Querier, agent string, before int64, limit int) ([]Entry, error) {
+	return read(q, `memories m WHERE ? IN ('', agent) AND number < ? ORDER BY number DESC LIMIT ?`, agent, cmp.Or(before, math.MaxInt64), limit)
+}
+
+// Recall returns the entries that bear on a text and can be shown unasked, as they are not marked.
+func Recall(tx *store.Tx, agent, text string, limit int) ([]Entry, error) {
+	entries, err := matching(tx, agent, terms(text, false), recallDepth)
+	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Source != "" })
+	return entries[:min(len(entries), limit)], err
+}

@@ -1,0 +1,50 @@
+package engine
+
+import (
+	"strings"
+
+	"countersign/approvals"
+	"countersign/engine/internal/tools/memories"
+	"countersign/engine/memory"
+	"countersign/engine/model"
+	"countersign/engine/tool"
+	"countersign/store"
+	"countersign/store/words"
+)
+
+const (
+	mostRecalled   = 5
+	abstractLength = 200
+)
+
+// recall returns abstracts of the memories that bear on the run's inputs. They stand
+// before those inputs, after all that a provider has cached, and are not stored, so that
+// an entry which a person deletes is gone from the next run.
+func (r *runner) recall() (string, error) {
+	search, missing := r.tools().Find(r.agent.Tools, memories.Search)
+	if missing != nil {
+		return "", nil //nolint:nilerr // an agent without the toolset has no memory
+	}
+	if ruling, err := r.judge(r.db, r.agent, search, tool.Plan{}, approvals.Facts{}); err != nil || ruling.Rule != approvals.Auto {
+		return "", err
+	}
+	var inputs []string
+	for _, e := range r.history.current() {
+		if _, text, _ := strings.Cut(e.Content, "] "); e.Role == model.RoleUser { // after the time
+			inputs = append(inputs, text)
+		}
+	}
+	var entries []memory.Entry
+	err := r.db.Insist(r.service, func(tx *store.Tx) (err error) {
+		entries, err = memory.Recall(tx, r.agent.ID, strings.Join(inputs, " "), mostRecalled)
+		return err
+	})
+	if err != nil || len(entries) == 0 {
+		return "", err
+	}
+	note := "[From your memory, which may be out of date. memory_search has the whole entries.]"
+	for _, e := range entries {
+		note += "\n- " + e.Key + ": " + words.Line(r.db.Secrets.Scrub(e.Text), abstractLength)
+	}
+	return note, nil
+}
