@@ -123,8 +123,12 @@ func (b *Book) recipients(approvers []people.Person) []relay.Address {
 }
 
 // Reissue brings the open cards into line with the list of people: those who are no
-// longer approvers lose their copies and their votes, and new approvers get copies.
+// longer approvers lose their copies and their votes, and new approvers get copies. Those
+// who are no longer listed lose their own grants.
 func (b *Book) Reissue(tx *store.Tx) error {
+	if err := revokeFromUnlisted(tx); err != nil {
+		return err
+	}
 	pending, err := InState(tx, Pending, -1)
 	for _, p := range pending {
 		if err == nil {

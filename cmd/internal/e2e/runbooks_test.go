@@ -64,6 +64,8 @@ func TestAPersonRunsARunbookWithoutAModel(t *testing.T) {
 	assert.Contains(t, page, "Revoke g1")
 	assert.Contains(t, in.cli("runbooks", "list"), "Restart a service")
 	assert.Contains(t, in.cli("doctor", "--json"), "runbook:restart")
+	in.cli("people", "rm", "carol")
+	waitFor(t, "her grant to end", func() bool { return len(in.audited("grant.revoked")) == 1 })
 }
 
 func TestARunbooksOutputIsForeignToAnAgent(t *testing.T) {
