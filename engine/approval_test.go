@@ -373,6 +373,7 @@ func TestStopLeavesOtherRunsProposalsAlone(t *testing.T) {
 
 func TestAWaitingTaskOutlivesItsTrimmedHistory(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
+		w.setScript(summarising(obey))
 		w.configure(func(a *agent.Agent) { a.MaxContextTokens = 1000 })
 		w.say(carol, dm(carol), "/delegate ops then tag it\n"+deployProd)
 		for range 4 {

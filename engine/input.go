@@ -96,11 +96,11 @@ func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path strin
 	return path, err
 }
 
-// reminder restates what the run is for, if the run that began the work has been trimmed away.
+// reminder restates what the run is for, if the run that began the work is no longer shown.
 func (r *runner) reminder() (string, error) {
-	const lead = "[Countersign] Older messages were dropped. What follows belongs to this request, part of which is done: "
+	const lead = "[Countersign] Older messages were summarised. What follows belongs to this request, part of which is done: "
 	switch {
-	case !r.history.lacks(r.run.RootNumber(), r.conversation):
+	case !r.history.lacks(r.run.RootNumber()):
 		return "", nil
 	case r.run.Task == "":
 		return lead + r.run.Occasion, nil

@@ -3,11 +3,9 @@ package engine
 import (
 	"strings"
 
-	"countersign/approvals"
 	"countersign/engine/internal/tools/memories"
 	"countersign/engine/memory"
 	"countersign/engine/model"
-	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/words"
 )
@@ -21,11 +19,7 @@ const (
 // before those inputs, after all that a provider has cached, and are not stored, so that
 // an entry which a person deletes is gone from the next run.
 func (r *runner) recall() (string, error) {
-	search, missing := r.tools().Find(r.agent.Tools, memories.Search)
-	if missing != nil {
-		return "", nil //nolint:nilerr // an agent without the toolset has no memory
-	}
-	if ruling, err := r.judge(r.db, r.agent, search, tool.Plan{}, approvals.Facts{}); err != nil || ruling.Rule != approvals.Auto {
+	if search, err := r.unasked(memories.Search); err != nil || search == nil {
 		return "", err
 	}
 	var inputs []string

@@ -8,12 +8,10 @@ import (
 	"time"
 
 	"countersign/engine/agent"
-	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
 )
 
 // The causes for which a run's context ends.
@@ -48,8 +46,11 @@ type runner struct {
 	agent        *agent.Agent // nil if it no longer exists
 	history      history
 	// recalled stays the same from step to step, for the provider's cache.
-	recalled string
-	since    time.Time // when the run would have started, had it never been interrupted
+	recalled   string
+	compaction *compaction
+	// overflowed means that the model refused the last request as too long.
+	overflowed bool
+	since      time.Time // when the run would have started, had it never been interrupted
 }
 
 // work returns an error only if the run is still open.
@@ -114,65 +115,6 @@ func (r *runner) loop(ctx context.Context) error {
 	}
 }
 
-func (r *runner) askModel(ctx context.Context) error {
-	limits := r.agent.Limits
-	if r.run.Steps >= limits.Steps {
-		return limit("limits.steps", "it reached its limit of %s", words.Count(limits.Steps, "step"))
-	}
-	if used := r.run.PromptTokens + r.run.CompletionTokens; used >= limits.RunTokens {
-		return limit("limits.run_tokens", "it used %d tokens, and its limit is %d", used, limits.RunTokens)
-	}
-	if !r.history.fit(r.agent.MaxContextTokens) {
-		return limit("max_context_tokens", "its work no longer fits the context limit of %d tokens", r.agent.MaxContextTokens)
-	}
-	reminder, err := r.reminder()
-	if err != nil {
-		return err
-	}
-	secrets, err := r.secretsNote()
-	if err != nil {
-		return err
-	}
-	request := model.Request{
-		Messages: r.history.messages(r.db.Secrets.Scrub(systemPrompt(r.agent, secrets)), strings.TrimSpace(reminder+"\n\n"+r.recalled)),
-		Tools:    r.tools().Specs(r.agent.Tools), MaxTokens: limits.ResponseTokens, Session: r.conversation.Session, Scrub: r.db.Secrets.Scrub,
-	}
-	completer := r.parts.Model(r.agent.ID)
-	var rate budget.Rate
-	if pricer, ok := completer.(Pricer); ok {
-		rate = pricer.Rate(ctx)
-	}
-	if err := r.reserve(rate.Worst(request)); err != nil {
-		return err
-	}
-	reply, err := completer.Complete(ctx, request)
-	r.run.Book(rate.Complete(reply.Usage))
-	var refusal *model.Error
-	switch {
-	case err != nil && r.service.Err() != nil:
-		// The call is billed although it was cut off, and is made again at the next start.
-		r.run.Steps--
-		return r.commit(nil, nil)
-	case err != nil && ctx.Err() != nil:
-		return r.commit(nil, nil)
-	case errors.As(err, &refusal) && refusal.Kind == model.Overflow && r.history.forgetEarlierRuns():
-		return r.commit(nil, nil)
-	case err != nil:
-		return &ending{state: journal.Failed, cause: "the model failed: " + err.Error()}
-	}
-	leaks := r.noteLeaks(reply.Message)
-	message := scrubMessage(reply.Message, r.db.Secrets.Scrub)
-	if reply.Truncated {
-		end := limit("limits.response_tokens", "its answer was cut off at the limit of %d tokens", limits.ResponseTokens)
-		end.reply = &message
-		return end
-	}
-	if len(message.Calls) == 0 {
-		return &ending{state: journal.Done, reply: &message}
-	}
-	return r.commit(leaks, &message)
-}
-
 // commit stores one step: the change, then the message, which the change may fill in.
 func (r *runner) commit(change func(*store.Tx) error, message *model.Message) error {
 	r.run.ElapsedMS = time.Since(r.since).Milliseconds()
@@ -191,11 +133,6 @@ func (r *runner) commit(change func(*store.Tx) error, message *model.Message) er
 }
 
 func (r *runner) record(tx *store.Tx, message *model.Message) error {
-	if first := r.history.firstRun(); first > r.conversation.FirstRun && r.history.trimmed {
-		if err := journal.Forget(tx, r.conversation.ID, first); err != nil {
-			return err
-		}
-	}
 	if message == nil {
 		return nil
 	}

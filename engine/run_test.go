@@ -123,25 +123,6 @@ func TestAFailingModelIsToldInTheChat(t *testing.T) {
 	})
 }
 
-func TestOldRunsAreDroppedWhole(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.configure(func(a *agent.Agent) { a.MaxContextTokens = 1000 })
-		for i := range 12 {
-			w.say(carol, dm(carol), fmt.Sprintf("call echo {\"text\": \"turn-%d-%s\"}\ncall echo {}", i, strings.Repeat("x", 100)))
-		}
-		assert.NotContains(t, w.lastRequest(), "turn-0-")
-		assert.Contains(t, w.lastRequest(), "turn-10-")
-
-		w.setScript(func(ctx context.Context, r model.Request) (model.Reply, error) {
-			if len(r.Messages) > 2 {
-				return model.Reply{}, &model.Error{Kind: model.Overflow}
-			}
-			return obey(ctx, r)
-		})
-		assert.Contains(t, w.say(carol, dm(carol), "still there?"), "told:")
-	})
-}
-
 func TestBadCallsAreAnsweredAndNeverRun(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.setPolicy("deploy", approvals.Auto)

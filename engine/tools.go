@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"countersign/approvals"
 	"countersign/engine/agent"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/tools/files"
@@ -43,4 +44,16 @@ func (e *Engine) tools() *toolbox.Box {
 		c.roster, c.box = roster, box
 	}
 	return c.box
+}
+
+// unasked returns the tool if the agent has it and it needs no person, and otherwise nil.
+func (r *runner) unasked(name string) (*toolbox.Tool, error) {
+	t, _ := r.tools().Find(r.agent.Tools, name) // the error only says that there is none
+	if t == nil {
+		return nil, nil
+	}
+	if ruling, err := r.judge(r.db, r.agent, t, tool.Plan{}, approvals.Facts{}); err != nil || ruling.Rule != approvals.Auto {
+		return nil, err
+	}
+	return t, nil
 }

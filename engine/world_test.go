@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -198,7 +199,7 @@ type modelOf struct {
 
 func (m modelOf) Complete(ctx context.Context, r model.Request) (model.Reply, error) {
 	if a := m.world.currentRoster().Get(m.agent); a != nil {
-		r.Model = a.Model
+		r.Model = cmp.Or(r.Model, a.Model)
 	}
 	return m.world.Complete(ctx, r)
 }

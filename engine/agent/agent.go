@@ -24,6 +24,8 @@ type Settings struct {
 	Model string `toml:"model"`
 	// FallbackModels are tried in order when the model is unavailable.
 	FallbackModels []string `toml:"fallback_models"`
+	// SummaryModel summarises old messages. Empty means Model.
+	SummaryModel string `toml:"summary_model"`
 	// Tools names toolsets.
 	Tools []string `toml:"tools"`
 	// People are those who may use the agent. Nil means everyone listed.

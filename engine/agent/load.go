@@ -155,6 +155,9 @@ func (a *Agent) check(file settings.Table, c Context) error {
 	if a.Model != "" && errors.As(model.CheckName(a.Model), &wrongModel) {
 		errs = append(errs, file.Errorf("model", "%s", wrongModel.Reason))
 	}
+	if a.SummaryModel != "" && errors.As(model.CheckName(a.SummaryModel), &wrongModel) {
+		errs = append(errs, file.Errorf("summary_model", "%s", wrongModel.Reason))
+	}
 	for _, name := range a.FallbackModels {
 		if errors.As(model.CheckName(name), &wrongModel) {
 			errs = append(errs, file.Errorf("fallback_models", "has a name that %s", wrongModel.Reason))

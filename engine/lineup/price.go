@@ -1,6 +1,7 @@
 package lineup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -19,7 +20,7 @@ const (
 	catalogueTimeout = 10 * time.Second
 )
 
-// Rate returns the dearest price among the seat's model and its fallbacks.
+// Rate returns the dearest price among the seat's model, its fallbacks and its summariser.
 func (s *seat) Rate(ctx context.Context) (dearest budget.Rate) {
 	switch {
 	case s.config.Free:
@@ -27,7 +28,7 @@ func (s *seat) Rate(ctx context.Context) (dearest budget.Rate) {
 	case s.config.Price != nil:
 		return budget.Rate{Input: s.config.Price.Input, Output: s.config.Price.Output}
 	}
-	for _, name := range append([]string{s.config.Name}, s.fallbacks...) {
+	for _, name := range append([]string{s.config.Name, cmp.Or(s.summariser, s.config.Name)}, s.fallbacks...) {
 		rate, err := s.listedRate(ctx, name)
 		if err != nil && ctx.Err() == nil {
 			slog.Error("a model's price could not be stored", "model", name, "error", err)

@@ -23,16 +23,17 @@ const fallbackNoticeEvery = time.Hour
 
 // A seat is one agent's model, and those to fall back on at the same server.
 type seat struct {
-	lineup    *Lineup
-	agent     string
-	config    model.Config
-	client    *model.Client
-	fallbacks []string
-	lastTold  atomic.Int64
+	lineup     *Lineup
+	agent      string
+	config     model.Config
+	client     *model.Client
+	fallbacks  []string
+	summariser string
+	lastTold   atomic.Int64
 }
 
 func (l *Lineup) newSeat(a *agent.Agent, c model.Config) *seat {
-	s := &seat{lineup: l, agent: a.ID, config: c, fallbacks: a.FallbackModels}
+	s := &seat{lineup: l, agent: a.ID, config: c, fallbacks: a.FallbackModels, summariser: a.SummaryModel}
 	if old := l.seats[a.ID]; old != nil && reflect.DeepEqual(old.config, c) {
 		s.client = old.client
 		s.lastTold.Store(old.lastTold.Load())
@@ -45,6 +46,9 @@ func (l *Lineup) newSeat(a *agent.Agent, c model.Config) *seat {
 // Complete implements [model.Completer]. The reply's usage covers every model that was tried.
 func (s *seat) Complete(ctx context.Context, r model.Request) (model.Reply, error) {
 	reply, first := s.client.Complete(ctx, r)
+	if r.Model != "" { // whoever names another model has a fallback of their own
+		return reply, first
+	}
 	err := first
 	for _, r.Model = range s.fallbacks {
 		var failure *model.Error

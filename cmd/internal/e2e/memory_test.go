@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -42,4 +44,23 @@ func TestPeopleReadCorrectAndDeleteWhatAnAgentRemembers(t *testing.T) {
 	assert.NotContains(t, shownWith("any backup left"), "otter")
 	assert.JSONEq(t, "[]", in.cli("memory", "list", "--json"))
 	assert.Len(t, in.audited("memory.saved"), 3)
+}
+
+func TestALongChatIsSummarisedByTheCheaperModel(t *testing.T) {
+	in := start(t, withAgent("ops", "max_context_tokens = 1000", set("summary_model", "cheap/model")))
+	in.model.Respond(func(r modeltest.Request) modeltest.Response {
+		if r.Model == "cheap/model" {
+			return modeltest.Say("the gist")
+		}
+		return modeltest.Say("answered " + r.Last().Content[len(r.Last().Content)-6:])
+	})
+	for turn := range 4 {
+		in.carol.telegram().say(fmt.Sprint(strings.Repeat("chatter ", 100), "turn ", turn))
+		in.carol.telegram().waitForText(fmt.Sprint("answered turn ", turn))
+	}
+	requests := in.model.Requests()
+	last := string(requests[len(requests)-1].Body)
+	assert.Contains(t, last, "the gist")
+	assert.NotContains(t, last, "turn 0")
+	assert.Len(t, in.audited("conversation.compacted"), 1)
 }

@@ -22,16 +22,15 @@ type Conversation struct {
 	ID    int64
 	Agent string
 	// With is the person, and for a chat also the place.
-	With     relay.Address
-	Scope    string
-	Session  string
-	FirstRun int64
+	With    relay.Address
+	Scope   string
+	Session string
 }
 
-const selectConversations = `SELECT id, agent, person, channel, chat, direct, thread, scope, session, first_run FROM conversations `
+const selectConversations = `SELECT id, agent, person, channel, chat, direct, thread, scope, session FROM conversations `
 
 func (c *Conversation) fields() []any {
-	return []any{&c.ID, &c.Agent, &c.With.Person, &c.With.Channel, &c.With.Place.Chat, &c.With.Place.Direct, &c.With.Place.Thread, &c.Scope, &c.Session, &c.FirstRun}
+	return []any{&c.ID, &c.Agent, &c.With.Person, &c.With.Channel, &c.With.Place.Chat, &c.With.Place.Direct, &c.With.Place.Thread, &c.Scope, &c.Session}
 }
 
 // Open returns the open conversation with that agent, address and scope, and starts one
@@ -84,9 +83,23 @@ func TasksIn(q store.Querier, id int64) ([]string, error) {
 		UNION SELECT task FROM inputs WHERE conversation = ?1 AND task != ''`, id)
 }
 
-// Forget stops sending the model what came before a run.
-func Forget(tx *store.Tx, conversation, firstRun int64) error {
-	return tx.Exec(`UPDATE conversations SET first_run = ? WHERE id = ?`, firstRun, conversation)
+// A Past stands for the messages of a conversation that the model is no longer shown.
+type Past struct {
+	// They are those before FirstRun, and the first Hidden of that run's own.
+	FirstRun int64
+	Hidden   int
+	Summary  string
+}
+
+// PastOf returns a conversation's past, which is zero until it has been compacted.
+func PastOf(q store.Querier, conversation int64) (Past, error) {
+	return store.One(q, func(p *Past) []any { return []any{&p.FirstRun, &p.Hidden, &p.Summary} },
+		`SELECT first_run, hidden, summary FROM conversations WHERE id = ?`, conversation)
+}
+
+// SavePast replaces a conversation's past. The messages stay stored.
+func SavePast(tx *store.Tx, conversation int64, p Past) error {
+	return tx.Exec(`UPDATE conversations SET first_run = ?, hidden = ?, summary = ? WHERE id = ?`, p.FirstRun, p.Hidden, p.Summary, conversation)
 }
 
 // ChatAgent returns the agent that the person chose at the place, or else in its chat, or "".

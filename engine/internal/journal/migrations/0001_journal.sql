@@ -9,6 +9,8 @@ CREATE TABLE conversations (
     scope     TEXT NOT NULL,             -- empty for a chat, else the task that it serves
     session   TEXT NOT NULL,             -- opaque; lets a gateway keep to one provider
     first_run INTEGER NOT NULL DEFAULT 0, -- earlier runs are no longer sent to the model
+    hidden    INTEGER NOT NULL DEFAULT 0, -- nor are that many messages of first_run itself
+    summary   TEXT NOT NULL DEFAULT '',   -- it is sent in their place
     closed    INTEGER NOT NULL DEFAULT 0
 );
 CREATE UNIQUE INDEX conversations_open ON conversations (person, channel, chat, thread, scope, agent) WHERE NOT closed;

@@ -20,8 +20,12 @@ import (
 	"countersign/store/words"
 )
 
-// Search is the name of the tool that reads. Its policy holds for recall too.
-const Search = "memory_search"
+// The tools whose policy also holds for what the engine does unasked: recall, and saving
+// before a compaction.
+const (
+	Search = "memory_search"
+	Save   = "memory_save"
+)
 
 // mostFound entries of the greatest length fit in one result.
 const mostFound = 7
@@ -30,7 +34,7 @@ const mostFound = 7
 func Set() tool.Set {
 	return tool.Set{Name: "memory", Tools: []tool.Tool{
 		{
-			Name: "memory_save", Description: "Keep a lasting fact under a short key, replacing what it held. It may be shown in anyone's conversation with you.",
+			Name: Save, Description: "Keep a lasting fact under a short key, replacing what it held. It may be shown in anyone's conversation with you.",
 			Schema: json.RawMessage(`{"type":"object","properties":{"key":{"type":"string"},"text":{"type":"string"}},"required":["key","text"]}`),
 			Effect: tool.Write, Consent: tool.Auto, Plan: planning("Remember"), Run: changing("Saved.", memory.Save),
 		},

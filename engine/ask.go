@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"countersign/engine/budget"
+	"countersign/engine/internal/journal"
+	"countersign/engine/model"
+	"countersign/store/words"
+)
+
+// askModel takes a step that is a model call.
+func (r *runner) askModel(ctx context.Context) error {
+	limits := r.agent.Limits
+	if r.run.Steps >= limits.Steps {
+		return limit("limits.steps", "it reached its limit of %s", words.Count(limits.Steps, "step"))
+	}
+	if used := r.run.PromptTokens + r.run.CompletionTokens; used >= limits.RunTokens {
+		return limit("limits.run_tokens", "it used %d tokens, and its limit is %d", used, limits.RunTokens)
+	}
+	if err := r.makeRoom(); err != nil {
+		return err
+	}
+	if r.compaction != nil {
+		return r.compact(ctx)
+	}
+	request, err := r.request()
+	if err != nil {
+		return err
+	}
+	answer, err := r.complete(ctx, request)
+	retried := r.overflowed
+	r.overflowed = answer.overflowed()
+	switch {
+	case err != nil || answer.cutOff:
+		return err
+	case r.overflowed && !retried && r.beginCompaction(r.history.size()/2):
+		return r.commit(nil, nil)
+	case answer.failure != nil:
+		return &ending{state: journal.Failed, cause: "the model failed: " + answer.failure.Error()}
+	}
+	leaks := r.noteLeaks(answer.Message)
+	message := scrubMessage(answer.Message, r.db.Secrets.Scrub)
+	if answer.Truncated {
+		end := limit("limits.response_tokens", "its answer was cut off at the limit of %d tokens", limits.ResponseTokens)
+		end.reply = &message
+		return end
+	}
+	if len(message.Calls) == 0 {
+		return &ending{state: journal.Done, reply: &message}
+	}
+	return r.commit(leaks, &message)
+}
+
+func (r *runner) request() (model.Request, error) {
+	reminder, err := r.reminder()
+	secrets, secretsErr := r.secretsNote()
+	return model.Request{
+		Messages: r.history.messages(r.db.Secrets.Scrub(systemPrompt(r.agent, secrets)), strings.TrimSpace(reminder+"\n\n"+r.recalled)),
+		Tools:    r.tools().Specs(r.agent.Tools), Session: r.conversation.Session,
+	}, errors.Join(err, secretsErr)
+}
+
+// A modelAnswer is what came of one model call.
+type modelAnswer struct {
+	model.Reply
+	failure error
+	// cutOff means that the run or the service is ending. The step has been stored.
+	cutOff bool
+}
+
+func (a modelAnswer) overflowed() bool {
+	var refusal *model.Error
+	return errors.As(a.failure, &refusal) && refusal.Kind == model.Overflow
+}
+
+// complete is the one way to a model, so that every call is reserved and booked. The
+// caller's next commit settles the reservation.
+func (r *runner) complete(ctx context.Context, request model.Request) (a modelAnswer, err error) {
+	request.MaxTokens, request.Scrub = r.agent.Limits.ResponseTokens, r.db.Secrets.Scrub
+	completer := r.parts.Model(r.agent.ID)
+	var rate budget.Rate
+	if pricer, ok := completer.(Pricer); ok {
+		rate = pricer.Rate(ctx)
+	}
+	if err := r.reserve(rate.Worst(request)); err != nil {
+		return a, err
+	}
+	a.Reply, a.failure = completer.Complete(ctx, request)
+	r.run.Book(rate.Complete(a.Usage))
+	if a.failure != nil && r.service.Err() != nil {
+		// The call is billed although it was cut off, and is made again at the next start.
+		r.run.Steps--
+	}
+	if a.cutOff = a.failure != nil && (r.service.Err() != nil || ctx.Err() != nil); a.cutOff {
+		return a, r.commit(nil, nil)
+	}
+	return a, nil
+}

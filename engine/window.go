@@ -1,0 +1,118 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"countersign/engine/internal/journal"
+	"countersign/engine/model"
+	"countersign/store/words"
+)
+
+const (
+	// bytesPerToken errs towards too many tokens for prose, and is about right for code.
+	bytesPerToken = 3
+	// shortestExcerpt is the least of a message that a transcript keeps, in characters.
+	shortestExcerpt = 100
+)
+
+func tokens(entries []journal.Entry) int {
+	size := 0
+	for _, e := range entries {
+		size += len(e.Content) + len(e.Reasoning)
+		for _, call := range e.Calls {
+			size += len(call.Name) + len(call.Arguments)
+		}
+	}
+	return size / bytesPerToken
+}
+
+// from returns the entries from an index on. The run's own inputs are never left out.
+func (h *history) from(index int) []journal.Entry {
+	if index == 0 || h.entries[index-1].Run != h.run {
+		return h.entries[index:]
+	}
+	inputs := slices.DeleteFunc(slices.Clone(h.entries[h.startOf(h.run):index]), func(e journal.Entry) bool { return e.Role != model.RoleUser })
+	return append(inputs, h.entries[index:]...)
+}
+
+// size returns the tokens of what the model is shown.
+func (h *history) size() int { return len(h.Summary)/bytesPerToken + tokens(h.from(h.Hidden)) }
+
+// cut returns the index of the first entry to keep, so that as much as fits the target
+// stays. It parts no call from its result and no input from its answer, and keeps at
+// least the last step. It reports false if there is nothing to cut off.
+func (h *history) cut(target int) (index int, found bool) {
+	for i := len(h.entries) - 1; i > h.Hidden; i-- {
+		if h.entries[i].Role == model.RoleTool || h.entries[i-1].Role == model.RoleUser {
+			continue
+		}
+		if found && tokens(h.from(i)) > target {
+			break
+		}
+		index, found = i, true
+	}
+	return index, found
+}
+
+// pastAt returns what stands for the entries before an index, once they have that summary.
+func (h *history) pastAt(index int, summary string) journal.Past {
+	run := h.entries[index].Run
+	return journal.Past{FirstRun: run, Hidden: index - h.startOf(run), Summary: summary}
+}
+
+func (h *history) startOf(run int64) int {
+	return slices.IndexFunc(h.entries, func(e journal.Entry) bool { return e.Run == run })
+}
+
+func (h *history) replacePast(past journal.Past) {
+	h.entries, h.Past = h.entries[h.startOf(past.FirstRun):], past
+}
+
+// lacks reports whether the inputs of the run with that number are no longer shown.
+func (h *history) lacks(run int64) bool {
+	return run < h.FirstRun || run == h.FirstRun && run != h.run && h.Hidden > 0
+}
+
+// transcript returns the summary and the shown entries before an index as one text of
+// about that many tokens at most. Long messages give way first, and then the oldest.
+func (h *history) transcript(index, room int) string {
+	var lines []string
+	for _, e := range h.entries[h.Hidden:index] {
+		if e.Content != "" {
+			lines = append(lines, fmt.Sprintf("%s: %s", e.Role, e.Content))
+		}
+		for _, call := range e.Calls {
+			lines = append(lines, fmt.Sprintf("%s calls %s: %s", e.Role, call.Name, call.Arguments))
+		}
+	}
+	text, most := strings.Join(lines, "\n"), max(room*bytesPerToken-len(h.Summary), shortestExcerpt)
+	for longest := most; len(text) > most && longest >= shortestExcerpt; longest = longest * 3 / 4 {
+		for i, line := range lines {
+			lines[i] = words.Shorten(line, longest)
+		}
+		text = strings.Join(lines, "\n")
+	}
+	return strings.TrimSpace(h.Summary + "\n\n" + strings.ToValidUTF8(text[max(0, len(text)-most):], ""))
+}
+
+// messages puts the summary in a user message, as a request has one system prompt. It
+// joins user messages that follow each other, which some chat templates demand.
+func (h *history) messages(system, reminder string) []model.Message {
+	messages := []model.Message{{Role: model.RoleSystem, Content: system}}
+	if h.Summary != "" {
+		messages = append(messages, model.Message{Role: model.RoleUser, Content: h.Summary})
+	}
+	for _, e := range h.from(h.Hidden) {
+		if e.Run == h.run && reminder != "" {
+			e.Content, reminder = reminder+"\n\n"+e.Content, ""
+		}
+		if last := &messages[len(messages)-1]; e.Role == model.RoleUser && last.Role == model.RoleUser {
+			last.Content += "\n\n" + e.Content
+		} else {
+			messages = append(messages, e.Message)
+		}
+	}
+	return messages
+}
