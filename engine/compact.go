@@ -66,7 +66,7 @@ func (r *runner) makeRoom() error {
 
 // compact takes a compaction's next step.
 func (r *runner) compact(ctx context.Context) error {
-	if r.compaction.saved {
+	if r.compaction.saved || !r.maySaveFirst() {
 		return r.summarise(ctx)
 	}
 	save, err := r.unasked(memories.Save)
@@ -74,6 +74,24 @@ func (r *runner) compact(ctx context.Context) error {
 		return err
 	}
 	return r.saveMemories(ctx, save)
+}
+
+// maySaveFirst reports false if saving could use up the run before its summary, as every
+// later run would then end the same way. It also does if the last step was a saving one:
+// each adds a step to cut off, so compactions could follow each other without end.
+func (r *runner) maySaveFirst() bool {
+	const steps = 3 // to save, to summarise and to go on
+	limits := r.agent.Limits
+	worst := r.run.PromptTokens + r.run.CompletionTokens + r.compaction.room + limits.ResponseTokens
+	if r.run.Steps+steps > limits.Steps || worst >= limits.RunTokens {
+		return false
+	}
+	for _, e := range slices.Backward(r.history.current()) {
+		if e.Role == model.RoleAssistant {
+			return e.Content != savingNote
+		}
+	}
+	return true
 }
 
 // saveMemories makes the model's calls a step of the run, so that they pass the gate.

@@ -195,3 +195,47 @@ func TestCompactionKeepsForeignTextFramedAndMarked(t *testing.T) {
 		assert.NotEmpty(t, w.proposal("p1").Taint)
 	})
 }
+
+// eagerToSave has the agent save something new whenever a compaction lets it, and counts how often.
+func (w *world) eagerToSave(summary string) *int {
+	saves := 0
+	w.configure(func(a *agent.Agent) { a.MaxContextTokens, a.Tools = 1000, []string{"memory", "test"} })
+	w.setScript(func(_ context.Context, r model.Request) (model.Reply, error) {
+		reply := says("done")
+		if isSummary(r) {
+			reply = says(summary)
+		} else if len(r.Tools) == 1 {
+			saves++
+			reply.Message.Calls = []model.Call{{ID: "a", Name: memories.Save, Arguments: fmt.Sprintf(`{"key": "k%d", "text": "fact"}`, saves)}}
+			reply.Usage.Prompt = 1000
+		} else if strings.HasSuffix(r.Messages[len(r.Messages)-1].Content, "look") {
+			reply.Message.Calls = []model.Call{{ID: "b", Name: "echo", Arguments: `{"text": "` + strings.Repeat("x", 150) + `"}`}}
+		}
+		return reply, nil
+	})
+	return &saves
+}
+
+func TestCompactionDoesNotFeedOnItsOwnSaves(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		saves := w.eagerToSave(strings.Repeat("gist ", 140))
+		w.say(carol, dm(carol), strings.Repeat("chatter ", 40))
+		assert.Contains(t, w.say(carol, dm(carol), strings.Repeat("chatter ", 300)+"look"), "max_context_tokens")
+		assert.Equal(t, 1, *saves)
+		assert.Contains(t, w.say(carol, dm(carol), "hello"), "done")
+	})
+}
+
+func TestCompactionSavesOnlyIfTheRunCanStillSummarise(t *testing.T) {
+	for name, tighten := range map[string]func(*agent.Agent){
+		"steps":      func(a *agent.Agent) { a.Limits.Steps = 1 },
+		"run_tokens": func(a *agent.Agent) { a.Limits.RunTokens = 900 },
+	} {
+		inWorld(t, func(t *testing.T, w *world) {
+			w.eagerToSave("the gist")
+			w.configure(tighten)
+			w.chatUntilCompacted()
+			assert.Contains(t, w.say(carol, dm(carol), "hello"), "done", name)
+		})
+	}
+}
