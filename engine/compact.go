@@ -95,7 +95,7 @@ func (r *runner) maySaveFirst() bool {
 }
 
 // saveMemories makes the model's calls a step of the run, so that they pass the gate.
-// A failure here is left to the summary, which meets the same server.
+// If the model fails here, the compaction goes on without saves.
 func (r *runner) saveMemories(ctx context.Context, save *toolbox.Tool) error {
 	answer, err := r.complete(ctx, model.Request{
 		Messages: []model.Message{
@@ -149,7 +149,7 @@ func (r *runner) summarise(ctx context.Context) error {
 		c.model = ""
 		return r.commit(func(tx *store.Tx) error { return r.flow.Tell(tx, r.run, r.conversation, notice) }, nil)
 	case answer.failure != nil && !answer.overflowed():
-		return &ending{state: journal.Failed, cause: "the model failed to summarise the conversation: " + cause}
+		return &ending{state: journal.Failed, cause: "the model failed to summarise the conversation (if that goes on, the command new starts a fresh one): " + cause}
 	}
 	// Asking again would end the same way, and the conversation could never go on.
 	return r.finishCompaction("", cause)
