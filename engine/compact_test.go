@@ -202,13 +202,14 @@ func (w *world) eagerToSave(summary string) *int {
 	w.configure(func(a *agent.Agent) { a.MaxContextTokens, a.Tools = 1000, []string{"memory", "test"} })
 	w.setScript(func(_ context.Context, r model.Request) (model.Reply, error) {
 		reply := says("done")
-		if isSummary(r) {
+		switch {
+		case isSummary(r):
 			reply = says(summary)
-		} else if len(r.Tools) == 1 {
+		case len(r.Tools) == 1:
 			saves++
 			reply.Message.Calls = []model.Call{{ID: "a", Name: memories.Save, Arguments: fmt.Sprintf(`{"key": "k%d", "text": "fact"}`, saves)}}
 			reply.Usage.Prompt = 1000
-		} else if strings.HasSuffix(r.Messages[len(r.Messages)-1].Content, "look") {
+		case strings.HasSuffix(r.Messages[len(r.Messages)-1].Content, "look"):
 			reply.Message.Calls = []model.Call{{ID: "b", Name: "echo", Arguments: `{"text": "` + strings.Repeat("x", 150) + `"}`}}
 		}
 		return reply, nil
