@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
@@ -52,15 +51,6 @@ func (r *runner) askModel(ctx context.Context) error {
 		return &ending{state: journal.Done, reply: &message}
 	}
 	return r.commit(leaks, &message)
-}
-
-func (r *runner) request() (model.Request, error) {
-	reminder, err := r.reminder()
-	secrets, secretsErr := r.secretsNote()
-	return model.Request{
-		Messages: r.history.messages(r.db.Secrets.Scrub(systemPrompt(r.agent, secrets)), strings.TrimSpace(reminder+"\n\n"+r.recalled)),
-		Tools:    r.tools().Specs(r.agent.Tools), Session: r.conversation.Session,
-	}, errors.Join(err, secretsErr)
 }
 
 // A modelAnswer is what came of one model call.

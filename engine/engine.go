@@ -21,6 +21,7 @@ import (
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/memory"
 	"countersign/engine/model"
+	"countersign/engine/script"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/vault"
@@ -32,7 +33,7 @@ import (
 const shutdownGrace = 10 * time.Second
 
 // Schema is the package's tables.
-var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema)
+var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema, script.Schema)
 
 // Parts is what an engine works with. The functions return the current value each time.
 type Parts struct {
@@ -40,7 +41,9 @@ type Parts struct {
 	Outbox   *relay.Outbox
 	Book     *approvals.Book
 	Toolsets []tool.Set
-	Roster   func() *agent.Roster
+	// Servers may be nil.
+	Servers Servers
+	Roster  func() *agent.Roster
 	// Model returns what answers for the agent with that id.
 	Model func(agent string) model.Completer
 	// Vault holds the secrets that agents may use without seeing them. It may be nil.

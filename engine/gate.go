@@ -77,6 +77,9 @@ func (c *gatedCall) rule() (approvals.Ruling, error) {
 	case open && ruling.Rule == approvals.Auto:
 		ruling = ruling.Tighten("the same call was put to a person a moment ago")
 	}
+	if ruling, err = c.applySkills(ruling); err != nil {
+		return ruling, err
+	}
 	return c.applyTaint(ruling)
 }
 
@@ -116,7 +119,7 @@ func (e *Engine) callFor(a *agent.Agent, by audit.Stamp, args []byte, preconditi
 
 // prepare checks the call and has the tool describe it. An error is for the model.
 func (c *gatedCall) prepare(ctx context.Context) (err error) {
-	if c.tool, err = c.tools().Find(c.agent.Tools, c.Name); err != nil {
+	if c.tool, err = c.findTool(ctx, c.Name); err != nil {
 		return err
 	}
 	if err := c.checkCanary(); err != nil {

@@ -42,6 +42,9 @@ func (c *gatedCall) applyTaint(ruling approvals.Ruling) (approvals.Ruling, error
 	if c.taint, err = taint.Conversation(c.conversation.ID).Source(c.db); err != nil || c.taint == "" || c.tool.Effect != tool.Outward {
 		return ruling, err
 	}
+	if c.plan.Searches && !c.agent.StrictTaint {
+		return ruling, nil
+	}
 	if ruling.Rule == approvals.Auto && c.plan.Fetches != "" && !c.agent.StrictTaint {
 		if free, err := c.mayFetchUnasked(); err != nil || free {
 			return ruling, err

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"log/slog"
 	"slices"
 	"sync"
@@ -10,19 +11,39 @@ import (
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/tools/files"
 	"countersign/engine/internal/tools/memories"
+	"countersign/engine/internal/tools/shell"
 	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/internal/tools/web"
+	"countersign/engine/internal/tools/websearch"
 	"countersign/engine/tool"
 )
 
 // Toolsets returns the built-in tools.
-func Toolsets() []tool.Set { return []tool.Set{files.Set(), web.Set(), memories.Set(), tasks.Set()} }
+func Toolsets() []tool.Set {
+	return []tool.Set{files.Set(), with(web.Set(), websearch.Tool()), memories.Set(), tasks.Set(), shell.Set()}
+}
 
-// A toolCache holds the tools of the roster that was last asked about.
+func with(set tool.Set, more ...tool.Tool) tool.Set {
+	set.Tools = append(set.Tools, more...)
+	return set
+}
+
+// Servers supply the toolsets whose tools are only known at run time.
+type Servers interface {
+	// Toolsets returns every configured set, with its tools as they were last seen. It does
+	// not wait. The revision changes whenever the sets do.
+	Toolsets() (sets []tool.Set, revision int64)
+	// Connect brings one set up to date, and starts its server if need be. It is cheap
+	// while that is connected. An error is fit for the model.
+	Connect(ctx context.Context, set string) error
+}
+
+// A toolCache holds the tools of the roster and servers that were last asked about.
 type toolCache struct {
-	mu     sync.Mutex
-	roster *agent.Roster
-	box    *toolbox.Box
+	mu       sync.Mutex
+	roster   *agent.Roster
+	revision int64
+	box      *toolbox.Box
 	// built holds only the program's own.
 	built *toolbox.Box
 }
@@ -30,20 +51,31 @@ type toolCache struct {
 // tools returns the program's tools, and those that the settings in force define.
 func (e *Engine) tools() *toolbox.Box {
 	c, roster := &e.toolCache, e.parts.Roster()
-	if len(roster.Runbooks) == 0 {
-		return c.built
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.roster != roster {
-		box, err := toolbox.New(slices.Concat(e.parts.Toolsets, roster.Runbooks.Toolsets()))
-		if err != nil { // loading the settings refuses what leads here
-			slog.Error("the runbooks cannot be used", "error", err)
-			box = c.built
+	var served []tool.Set
+	var revision int64
+	if e.parts.Servers != nil {
+		served, revision = e.parts.Servers.Toolsets()
+	}
+	if c.roster != roster || c.revision != revision {
+		box, err := c.built.With(slices.Concat(roster.Runbooks.Toolsets(), served))
+		if err != nil { // loading the settings and listing a server's tools refuse what leads here
+			slog.Error("some tools cannot be used", "error", err)
 		}
-		c.roster, c.box = roster, box
+		c.roster, c.revision, c.box = roster, revision, box
 	}
 	return c.box
+}
+
+// findTool returns one of the agent's tools, and first asks the server that it would be from.
+func (r *runner) findTool(ctx context.Context, name string) (*toolbox.Tool, error) {
+	if set, served := r.tools().Serving(r.agent.Tools, name); served {
+		if err := r.parts.Servers.Connect(ctx, set); err != nil {
+			return nil, err
+		}
+	}
+	return r.tools().Find(r.agent.Tools, name)
 }
 
 // unasked returns the tool if the agent has it and it needs no person, and otherwise nil.

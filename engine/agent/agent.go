@@ -12,7 +12,9 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/budget"
+	"countersign/engine/internal/sandbox"
 	"countersign/engine/runbook"
+	"countersign/engine/search"
 	"countersign/store/words"
 	"countersign/taskboard"
 )
@@ -45,6 +47,7 @@ type Settings struct {
 	// DailyUSD is the agent's own limit, within the instance's. Nil means none.
 	DailyUSD *float64 `toml:"daily_usd"`
 	Limits   Limits   `toml:"limits"`
+	Network  Network  `toml:"network"`
 }
 
 // Limits is a [limits] table: what one run may use.
@@ -58,11 +61,13 @@ type Limits struct {
 	RunTime time.Duration `toml:"run_time"`
 	// RepeatedCalls is how often one tool may be called with the same arguments.
 	RepeatedCalls int `toml:"repeated_calls"`
+	// Sandbox is for each command or script.
+	Sandbox sandbox.Limits `toml:"sandbox"`
 }
 
 // DefaultLimits returns limits that ordinary work stays well below.
 func DefaultLimits() Limits {
-	return Limits{Steps: 30, ResponseTokens: 8192, RunTokens: 1_000_000, RunTime: 15 * time.Minute, RepeatedCalls: 5}
+	return Limits{Steps: 30, ResponseTokens: 8192, RunTokens: 1_000_000, RunTime: 15 * time.Minute, RepeatedCalls: 5, Sandbox: sandbox.DefaultLimits()}
 }
 
 // An Agent is one loaded folder.
@@ -99,6 +104,8 @@ type Roster struct {
 	Tasks    taskboard.Config
 	Nudges   taskboard.Nudges
 	Runbooks runbook.Shelf
+	// Search is a pointer because its credential is resolved after the roster is made. It may be nil.
+	Search *search.Config `json:"-"`
 }
 
 // Digest is the [digest] table.

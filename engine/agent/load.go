@@ -78,7 +78,7 @@ func LoadAll(dir string, c Context) ([]*Agent, error) {
 }
 
 func load(dir string, c Context) (*Agent, error) {
-	a := &Agent{ID: strings.ToLower(filepath.Base(dir)), Dir: dir, Settings: Settings{Parallel: 4, MaxContextTokens: 64_000, Limits: c.Limits}}
+	a := &Agent{ID: strings.ToLower(filepath.Base(dir)), Dir: dir, Settings: Settings{Parallel: 4, MaxContextTokens: 64_000, Limits: c.Limits, Network: DefaultNetwork()}}
 	if !validID.MatchString(a.ID) {
 		return nil, fmt.Errorf("%s: an agent's folder is named with up to 32 letters, digits, - and _; rename it", dir)
 	}
@@ -150,6 +150,7 @@ func (a *Agent) check(file settings.Table, c Context) error {
 		file.CheckNames("tools", "toolset", a.Tools, toolsets),
 		file.CheckNames("people", "person", a.People, c.People),
 		CheckPolicy(file, a.Policy, c.Toolsets),
+		file.Blame("network", a.Network.Check()),
 		file.Blame("limits", a.Limits.Check()))
 	var wrongModel *channel.SettingError
 	if a.Model != "" && errors.As(model.CheckName(a.Model), &wrongModel) {
@@ -221,5 +222,5 @@ func (l Limits) Check() error {
 			return &channel.SettingError{Key: limit.key, Reason: fmt.Sprintf("must be at least %d", limit.least)}
 		}
 	}
-	return nil
+	return l.Sandbox.Check()
 }

@@ -17,8 +17,14 @@ import (
 
 // A Set is tools that an agent gets together, by naming the set in agent.toml.
 type Set struct {
-	Name  string
-	Tools []Tool
+	Name string
+	// Description is one line. A set that has one is only listed in the prompt, until the
+	// agent loads it or calls one of its tools. One without is sent with every request.
+	Description string
+	Tools       []Tool
+	// Prefix, if set, starts the names of tools that are only known once their server has
+	// been asked.
+	Prefix string
 }
 
 // A Tool is one thing that an agent can do. Its functions may be called concurrently.
@@ -125,6 +131,8 @@ type Plan struct {
 	Method, Host string
 	// Fetches is the address, as the model wrote it, if reading that is all the call does.
 	Fetches string
+	// Searches means that all the call does is ask the operator's own search provider.
+	Searches bool
 }
 
 // A Result is what a call gives back.
@@ -137,6 +145,9 @@ type Result struct {
 	Page bool
 	// Files go out with the agent's next answer, to where that goes.
 	Files []channel.File
+	// Images are PNG, JPEG, WebP or GIF files for the model to look at. The engine checks
+	// them, and puts a note in place of one that the model cannot be shown.
+	Images [][]byte
 }
 
 // ErrUnknown marks an error after which the call may or may not have taken effect.

@@ -22,6 +22,7 @@ import (
 	"countersign/engine/budget"
 	"countersign/engine/model"
 	"countersign/engine/runbook"
+	"countersign/engine/search"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
 	"countersign/store/words"
@@ -55,6 +56,7 @@ type File struct {
 	Digest       agent.Digest          `toml:"digest"`
 	Admin        admin.Config          `toml:"admin"`
 	Runbooks     runbook.Shelf         `toml:"runbooks"`
+	Search       search.Config         `toml:"search"`
 
 	ChannelTables settings.Table `toml:"channels"`
 	PeopleTables  settings.Table `toml:"people"`
@@ -166,6 +168,7 @@ func (c *Config) checkTables(plugins Plugins) error {
 	return errors.Join(
 		c.source.Blame("model", c.Model.Check()),
 		c.checkPrice(),
+		c.source.Blame("search", c.Search.Check(c.Model)),
 		c.source.Blame("limits", c.Limits.Check()),
 		c.source.Blame("tasks", c.Tasks.Check()),
 		c.source.Blame("admin", c.Admin.Check()),
@@ -229,7 +232,7 @@ func (c *Config) readAgents(plugins Plugins) error {
 
 func (c *Config) setRoster(agents []*agent.Agent) error {
 	c.Roster = &agent.Roster{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Policy: c.Policy, Zone: c.Approvals.Zone, Tasks: c.Tasks, Nudges: c.Nudges,
-		Rules: c.Rules, Budget: c.Budget, Digest: c.Digest, Runbooks: c.Runbooks,
+		Rules: c.Rules, Budget: c.Budget, Digest: c.Digest, Runbooks: c.Runbooks, Search: &c.Search,
 	}
 	if c.DefaultAgent == "" && len(agents) == 1 {
 		c.Roster.Default = agents[0].ID

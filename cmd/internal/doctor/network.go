@@ -27,7 +27,7 @@ func (e *exam) connections(ctx context.Context) []checkup.Finding {
 	if e.db != nil {
 		everyone, unread = people.Preview(e.db, c.People)
 	}
-	answers := make([][]checkup.Finding, len(c.Channels)+1)
+	answers := make([][]checkup.Finding, len(c.Channels)+2)
 	var requests sync.WaitGroup
 	ask := func(i int, table string, check func() []checkup.Finding) {
 		if c.Resolved(table) {
@@ -40,6 +40,7 @@ func (e *exam) connections(ctx context.Context) []checkup.Finding {
 		ask(i, "channels."+ch.Name, func() []checkup.Finding { return e.probe(ctx, ch, everyone) })
 	}
 	ask(len(c.Channels), "model", func() []checkup.Finding { return e.wanted().ServerChecks(ctx) })
+	ask(len(c.Channels)+1, "search", func() []checkup.Finding { return c.Search.Checks(ctx) })
 	requests.Wait()
 	if e.db == nil && !e.absent { // an account may have been paired
 		return slices.Concat(answers...)

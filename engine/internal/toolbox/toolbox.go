@@ -30,6 +30,7 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
 // A Box is every tool of the program.
 type Box struct {
+	sets  []tool.Set
 	tools []*Tool // sorted by name
 }
 
@@ -42,23 +43,49 @@ type Tool struct {
 }
 
 // New refuses tools that are incomplete or share a name.
-func New(sets []tool.Set) (*Box, error) {
-	b := &Box{}
+func New(sets []tool.Set) (*Box, error) { return new(Box).With(sets) }
+
+// With returns a box that has further sets. Beside an error, it lacks only the faulty tools.
+func (b *Box) With(sets []tool.Set) (*Box, error) {
+	more := &Box{sets: slices.Concat(b.sets, sets), tools: slices.Clone(b.tools)}
+	taken := map[string]bool{}
+	for _, t := range b.tools {
+		taken[strings.ToLower(t.Name)] = true
+	}
+	var errs []error
 	for _, set := range sets {
 		for _, t := range set.Tools {
 			switch {
 			case !validName.MatchString(t.Name):
-				return nil, fmt.Errorf("the tool name %q must be 1 to 64 letters, digits, _ and -", t.Name)
-			case slices.ContainsFunc(b.tools, func(other *Tool) bool { return strings.EqualFold(other.Name, t.Name) }):
-				return nil, fmt.Errorf("two tools are named %s", t.Name)
+				errs = append(errs, fmt.Errorf("the tool name %q must be 1 to 64 letters, digits, _ and -", t.Name))
+			case taken[strings.ToLower(t.Name)]:
+				errs = append(errs, fmt.Errorf("two tools are named %s", t.Name))
 			case t.Run == nil || !json.Valid(t.Schema) || !slices.Contains([]tool.Effect{tool.Read, tool.Write, tool.Outward}, t.Effect):
-				return nil, fmt.Errorf("the tool %s needs a Schema, an Effect and a Run function", t.Name)
+				errs = append(errs, fmt.Errorf("the tool %s needs a Schema, an Effect and a Run function", t.Name))
+			default:
+				taken[strings.ToLower(t.Name)] = true
+				more.tools = append(more.tools, &Tool{Tool: t, set: set.Name, schema: sync.OnceValues(func() (*jsonschema.Schema, error) { return compile(t.Schema) })})
 			}
-			b.tools = append(b.tools, &Tool{Tool: t, set: set.Name, schema: sync.OnceValues(func() (*jsonschema.Schema, error) { return compile(t.Schema) })})
 		}
 	}
-	slices.SortFunc(b.tools, func(a, b *Tool) int { return strings.Compare(a.Name, b.Name) })
-	return b, nil
+	slices.SortFunc(more.tools, func(a, b *Tool) int { return strings.Compare(a.Name, b.Name) })
+	return more, errors.Join(errs...)
+}
+
+// Serving returns the one among the named sets whose server would have a tool of that name.
+func (b *Box) Serving(sets []string, name string) (string, bool) {
+	for _, set := range b.sets {
+		if set.Prefix != "" && strings.HasPrefix(name, set.Prefix) && slices.Contains(sets, set.Name) {
+			return set.Name, true
+		}
+	}
+	return "", false
+}
+
+// CheckSchema says what keeps a schema from being used.
+func CheckSchema(schema json.RawMessage) error {
+	_, err := compile(schema)
+	return err
 }
 
 // Specs describes the tools of the named sets to a model.
