@@ -1,11 +1,100 @@
-// Package sandbox runs code outside our process.
+// Package sandbox runs code outside our process, under bubblewrap.
+//
+// The code sees the system's programs, what its [Spec] names and nothing else. It starts
+// only once its limits are in place, and all its processes end with it or with us.
+// docs/sandbox.md lists the guarantees.
 package sandbox
 
-// Limits is a [limits.sandbox] table.
-type Limits struct{}
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+)
 
-// DefaultLimits returns the defaults.
-func DefaultLimits() Limits { return Limits{} }
+// A Spec says what runs, and what it may reach.
+type Spec struct {
+	// Command is a program and its arguments, which others on the host can see. A bare name is
+	// sought in our PATH, and then in each of ReadOnly and its bin folder.
+	Command []string
+	// Env is added to PATH, HOME and LANG. It appears on no command line.
+	Env map[string]string
+	// Workspace, if set, is a folder that appears as /workspace and can be written. Without
+	// one, the home and working folder is /tmp.
+	Workspace string
+	// ReadOnly are absolute paths that appear under the same names.
+	ReadOnly []string
+	// Hidden are paths that stay out of sight even if they lie under /usr or in one of
+	// ReadOnly: give the home and the credential files. One of ReadOnly below them shows.
+	Hidden []string
+	// Files appear read-only, by their absolute paths inside.
+	Files map[string]string
+	// Network shares the host's network, with its names and certificates.
+	Network bool
+	// Limits that are zero take their defaults. Only [Run] has a limit on time and output.
+	Limits Limits
+}
 
-// Check returns a [*channel.SettingError] whose key starts with "sandbox.".
-func (l Limits) Check() error { return nil }
+// Unavailable is the error for a sandbox that cannot be set up. Nothing has run.
+type Unavailable struct {
+	// Cause is a phrase, and Remedy a sentence for the operator.
+	Cause, Remedy string
+}
+
+func (u *Unavailable) Error() string {
+	return "the sandbox does not work: " + u.Cause + ". " + u.Remedy
+}
+
+// explain words what bubblewrap printed when it gave up.
+func explain(printed string) *Unavailable {
+	u := &Unavailable{Cause: strings.TrimSuffix(strings.Join(strings.Fields(printed), " "), ".")}
+	switch has := func(part string) bool { return strings.Contains(printed, part) }; {
+	case has("Unknown option"):
+		u.Remedy = "Install bubblewrap 0.8 or later."
+	case has("RTM_NEWADDR"), has("uid map"):
+		u.Remedy = "Let AppArmor give bubblewrap user namespaces: load the profile bwrap-userns-restrict from the package apparmor-profiles."
+	case has("namespace"):
+		u.Remedy = "Allow user namespaces: see the sysctls user.max_user_namespaces and kernel.unprivileged_userns_clone, the unit's RestrictNamespaces, or the container's seccomp profile."
+	case has("proc"):
+		u.Remedy = "Leave /proc uncovered: remove ProtectKernelTunables, ProtectKernelLogs, ProtectHostname and ProcSubset from the unit, or unmask it in the container."
+	default:
+		u.Remedy = "See what docs/sandbox.md says that the host needs."
+	}
+	return u
+}
+
+// Probe sets up the sandbox that spec describes, and runs nothing of the caller's in it.
+// The zero Spec tries the host alone. What the operator can mend is an [*Unavailable].
+func Probe(ctx context.Context, spec Spec) error {
+	spec.Command, spec.Limits = []string{"/bin/sh", "-c", ":"}, Limits{}
+	result, err := Run(ctx, spec)
+	if err == nil && result.Status != 0 {
+		return explain(fmt.Sprintf("a trial ended with status %d: %s", result.Status, result.Output))
+	}
+	return err
+}
+
+// Start starts a program that lives until it exits, ctx ends, it is killed or it passes a
+// limit. The caller closes Stdin and Stdout. stderr may be nil, and must not block.
+func Start(ctx context.Context, spec Spec, stderr io.Writer) (*Process, error) {
+	theirIn, ourIn, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer theirIn.Close()
+	ourOut, theirOut, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, ourIn.Close())
+	}
+	defer theirOut.Close()
+	p, err := launch(ctx, spec, streams{in: theirIn, out: theirOut, err: stderr}, restingPace)
+	if err != nil {
+		ourIn.Close()
+		ourOut.Close()
+		return nil, err
+	}
+	p.Stdin, p.Stdout = ourIn, ourOut
+	return p, nil
+}

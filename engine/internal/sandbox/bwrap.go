@@ -1,0 +1,109 @@
+package sandbox
+
+import (
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// usher is the first thing to run inside. It says that the sandbox stands, and starts the
+// command only on our word, so never without its limits and never after our death.
+const usher = `echo >&3 && read -r _ <&3 && exec "$@" 3>&-`
+
+// bubblewrap returns the command that sets up the sandbox. The usher talks through line, and
+// bubblewrap names its first process on info. The caller closes the command's ExtraFiles.
+func (s Spec) bubblewrap(line, info *os.File) (*exec.Cmd, error) {
+	cmd := &exec.Cmd{ExtraFiles: []*os.File{line, info}, Dir: "/", SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
+	// bubblewrap is process 1 inside, where its environment can be read.
+	cmd.Env = []string{}
+	var err error
+	if cmd.Path, err = exec.LookPath("bwrap"); err != nil {
+		return cmd, &Unavailable{"bubblewrap is not installed", "Install the package bubblewrap, 0.8 or later."}
+	}
+	program, err := s.program()
+	if err != nil {
+		return cmd, err
+	}
+	view, err := s.view(program)
+	if err != nil {
+		return cmd, err
+	}
+	rules, err := filter(s.Network)
+	if err != nil {
+		return cmd, err
+	}
+	pass := func(content string) string {
+		file, failure := inMemory(content)
+		cmd.ExtraFiles, err = append(cmd.ExtraFiles, file), errors.Join(err, failure)
+		return strconv.Itoa(2 + len(cmd.ExtraFiles))
+	}
+	options := slices.Concat([]string{
+		"--unshare-all", "--unshare-user", "--disable-userns", "--die-with-parent", "--new-session", "--cap-drop", "ALL",
+		"--hostname", "sandbox", "--info-fd", "4", "--seccomp", pass(string(rules)),
+	}, view, s.environment())
+	if s.Network {
+		options = append(options, "--share-net")
+	}
+	for _, path := range slices.Sorted(maps.Keys(s.Files)) {
+		options = append(options, "--ro-bind-data", pass(s.Files[path]), path)
+	}
+	options = append(options, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/")
+	// It would end one option and begin another.
+	if strings.ContainsRune(strings.Join(slices.Concat(options, s.Command), ""), 0) {
+		return cmd, errors.New("an argument, variable or path has a NUL character; leave it out")
+	}
+	cmd.Args = slices.Concat([]string{"bwrap", "--args", pass(strings.Join(options, "\x00") + "\x00"), "--", "/bin/sh", "-c", usher, "sandbox", program}, s.Command[1:])
+	return cmd, err
+}
+
+func inMemory(content string) (*os.File, error) {
+	fd, err := unix.MemfdCreate("sandbox", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fd), "sandbox")
+	if _, err = file.WriteString(content); err == nil {
+		_, err = file.Seek(0, io.SeekStart)
+	}
+	return file, err
+}
+
+// onOwnThread runs f on a thread that lasts as long as f and is not used again, as
+// bubblewrap dies with the thread that started it.
+func onOwnThread(f func()) {
+	runtime.LockOSThread()
+	if unix.Gettid() != unix.Getpid() {
+		f()
+		return
+	}
+	// The main thread cannot end. While it is held here, the next goroutine gets another.
+	defer runtime.UnlockOSThread()
+	moved := make(chan struct{})
+	go onOwnThread(func() {
+		close(moved)
+		f()
+	})
+	<-moved
+}
+
+// shieldDevices gives this thread's children a read-only /dev. Root owns the host's device
+// files, and so needs no capability to change their modes. Writing to /dev/null still works.
+func shieldDevices() error {
+	// Root in a container has no right to do so, and its /dev is the container's own.
+	if os.Geteuid() != 0 || unix.Unshare(unix.CLONE_NEWNS) != nil {
+		return nil //nolint:nilerr // see above
+	}
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return err
+	}
+	return unix.MountSetattr(unix.AT_FDCWD, "/dev", unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+}

@@ -1,0 +1,162 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	setUpLimit = 20 * time.Second
+	// deathLimit is how long the kernel gets to end a sandbox's processes.
+	deathLimit    = 10 * time.Second
+	mostComplaint = 1024
+)
+
+var errKilled = errors.New("it was stopped")
+
+// A Process is a running sandbox.
+type Process struct {
+	Stdin  io.WriteCloser
+	Stdout io.ReadCloser
+
+	stop context.CancelCauseFunc
+	done chan struct{}
+	err  error
+}
+
+// Wait returns once nothing is left of the sandbox: nil after exit status 0, and otherwise
+// an [*exec.ExitError], an [*Exceeded] or why it was stopped. It may be called repeatedly.
+func (p *Process) Wait() error {
+	<-p.done
+	return p.err
+}
+
+// Kill ends every process in the sandbox, and waits for that.
+func (p *Process) Kill() {
+	p.stop(errKilled)
+	<-p.done
+}
+
+// streams are a sandbox's standard files. Without out, both outputs go to err in order.
+type streams struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+// A complaint keeps the start of standard error, where bubblewrap says why it gave up.
+type complaint struct {
+	text []byte
+	next io.Writer
+}
+
+func (c *complaint) Write(p []byte) (int, error) {
+	c.text = append(c.text, p[:min(len(p), mostComplaint-len(c.text))]...)
+	return c.next.Write(p)
+}
+
+// launch starts the command. After an error, it has not run.
+func launch(ctx context.Context, spec Spec, std streams, pace time.Duration) (*Process, error) {
+	spec.Limits = spec.Limits.orDefaults()
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	blocking := unix.SetNonblock(pair[0], true) // or it would take no deadline
+	line, theirLine := os.NewFile(uintptr(pair[0]), "usher"), os.NewFile(uintptr(pair[1]), "usher")
+	defer line.Close()
+	info, theirInfo, err := os.Pipe()
+	if err = errors.Join(err, blocking); err != nil {
+		return nil, errors.Join(err, theirLine.Close())
+	}
+	defer info.Close()
+
+	cmd, err := spec.bubblewrap(theirLine, theirInfo)
+	printed := &complaint{next: cmp.Or(std.err, io.Discard)}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = std.in, cmp.Or[io.Writer](std.out, printed), printed, deathLimit
+	exited := make(chan error, 1)
+	if err == nil {
+		err = spawn(cmd, exited)
+	}
+	for _, file := range cmd.ExtraFiles {
+		file.Close()
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	w, err := admit(ctx, line, info, spec.Limits)
+	if err != nil {
+		line.Close()
+		_ = cmd.Process.Kill() // it has mostly ended by itself
+		<-exited
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		return nil, explain(cmp.Or(string(printed.text), err.Error()))
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	p := &Process{stop: stop, done: make(chan struct{})}
+	go func() {
+		defer close(p.done)
+		defer stop(nil)
+		p.err = w.watch(ctx, exited, pace)
+	}()
+	return p, nil
+}
+
+// spawn starts cmd, and later sends how it ended.
+func spawn(cmd *exec.Cmd, exited chan<- error) error {
+	started := make(chan error)
+	go onOwnThread(func() {
+		err := shieldDevices()
+		if err != nil {
+			err = &Unavailable{"the host's devices cannot be shielded from root (" + err.Error() + ")", "Run Countersign as an ordinary user."}
+		} else if err = cmd.Start(); err != nil {
+			err = explain(err.Error())
+		}
+		if started <- err; err == nil {
+			exited <- cmd.Wait()
+		}
+	})
+	return <-started
+}
+
+// admit waits for the sandbox to stand, sets its limits and lets the usher go on.
+func admit(ctx context.Context, line, info *os.File, limits Limits) (*watchdog, error) {
+	ctx, cancel := context.WithTimeout(ctx, setUpLimit)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		line.Close()
+		info.Close()
+	})()
+	var first struct {
+		PID int `json:"child-pid"`
+	}
+	err := json.NewDecoder(info).Decode(&first)
+	if err == nil {
+		_, err = line.Read(make([]byte, 1))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("bubblewrap ended, or took more than %s to start", setUpLimit)
+	}
+	w, err := newWatchdog(first.PID, limits)
+	if err != nil {
+		return nil, fmt.Errorf("its limits cannot be set: %w", err)
+	}
+	if err = ctx.Err(); err == nil {
+		_, err = line.WriteString("\n")
+	}
+	if err != nil {
+		return nil, errors.Join(err, w.end())
+	}
+	return w, nil
+}

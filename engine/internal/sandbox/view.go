@@ -1,0 +1,166 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	insideWorkspace = "/workspace"
+	systemPath      = "/usr/local/bin:/usr/bin:/bin"
+)
+
+var (
+	systemFiles = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache"}
+	// networkFiles leave out /etc/ssl and /etc/pki themselves, which hold private keys.
+	networkFiles = []string{
+		"/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/services", "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem",
+		"/etc/ca-certificates/extracted", "/etc/pki/ca-trust/extracted", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/pki/tls/cert.pem",
+	}
+)
+
+// within reports whether path is folder or lies below it.
+func within(path, folder string) bool {
+	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
+}
+
+func withinAny(path string, folders []string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return within(path, folder) })
+}
+
+func resolve(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+// hidden returns the real paths of what must stay out of sight and exists.
+func (s Spec) hidden() (paths []string) {
+	for _, path := range slices.Concat(s.Hidden, []string{os.Getenv("CREDENTIALS_DIRECTORY"), os.Getenv("XDG_RUNTIME_DIR")}) {
+		if target, err := resolve(path); path != "" && err == nil {
+			paths = append(paths, target)
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// program returns the host's path of the command's program.
+func (s Spec) program() (string, error) {
+	if len(s.Command) == 0 {
+		return "", errors.New("there is no command to run")
+	}
+	name := s.Command[0]
+	candidates := []string{name}
+	for _, folder := range s.ReadOnly {
+		candidates = append(candidates, filepath.Join(folder, name), filepath.Join(folder, "bin", name))
+	}
+	for _, candidate := range candidates {
+		if found, err := exec.LookPath(candidate); err == nil && filepath.IsAbs(found) {
+			return filepath.Clean(found), nil
+		}
+	}
+	return "", fmt.Errorf("there is no program %s; install it, or give its absolute path", name)
+}
+
+// view returns bubblewrap's options for the file system, but for the last step that seals it.
+func (s Spec) view(program string) ([]string, error) {
+	size := strconv.Itoa(s.Limits.MemoryMB << 20 / 4)
+	options := []string{"--proc", "/proc", "--dev", "/dev", "--size", size, "--tmpfs", "/dev/shm", "--size", size, "--tmpfs", "/tmp"}
+	shown := append(slices.Clone(systemFiles), program)
+	if s.Network {
+		shown = append(shown, networkFiles...)
+	}
+	for _, path := range s.ReadOnly {
+		target, err := resolve(path)
+		if err != nil || !filepath.IsAbs(path) {
+			return nil, &Unavailable{path + " is missing, or is not an absolute path", "Correct it among the paths that the sandbox is given."}
+		}
+		if target == "/" || withinAny(target, []string{"/proc", "/sys"}) || target == "/dev" {
+			return nil, &Unavailable{path + " would show the host's processes or devices", "Give the sandbox only the folders that it needs."}
+		}
+		shown = append(shown, filepath.Clean(path))
+	}
+	hidden := s.hidden()
+	options = append(options, mounts(shown, hidden)...)
+	if s.Workspace == "" {
+		return append(options, "--chdir", "/tmp"), nil
+	}
+	workspace, err := resolve(s.Workspace)
+	if err != nil {
+		return nil, &Unavailable{"the workspace cannot be opened", "Make the folder, or mend the symlink to it."}
+	}
+	// A cover would not do here, as code could move the folders above it.
+	if slices.ContainsFunc(append(hidden, "/usr", "/etc"), func(path string) bool { return within(path, workspace) }) {
+		return nil, &Unavailable{"the workspace holds the home, a credential, another agent's files or the system's", "Give the agent a folder of its own as its workspace."}
+	}
+	return append(options, "--bind", workspace, insideWorkspace, "--chdir", insideWorkspace), nil
+}
+
+// mounts shows each path that exists at its real place, with a symlink for any other name,
+// and covers what is hidden. The deepest rule for a path holds.
+func mounts(shown, hidden []string) (options []string) {
+	visible, aliases := map[string]bool{}, map[string]string{}
+	for _, path := range shown {
+		if target, err := resolve(path); err == nil {
+			if visible[target] = true; target != path {
+				aliases[path] = target
+			}
+		}
+	}
+	for _, path := range hidden {
+		visible[path] = false
+	}
+	inherited := func(path string) bool {
+		for path != "/" {
+			path = filepath.Dir(path)
+			if is, ruled := visible[path]; ruled {
+				return is
+			}
+		}
+		return false
+	}
+	var seals []string
+	for _, path := range slices.Sorted(maps.Keys(visible)) {
+		switch info, err := os.Stat(path); {
+		case visible[path] == inherited(path):
+		case visible[path]:
+			options = append(options, "--ro-bind", path, path)
+		case err == nil && info.IsDir():
+			options, seals = append(options, "--tmpfs", path), append(seals, "--remount-ro", path)
+		default:
+			options = append(options, "--ro-bind", "/dev/null", path)
+		}
+	}
+	var linked []string
+	for _, path := range slices.Sorted(maps.Keys(aliases)) {
+		if !inherited(path) && !withinAny(path, linked) {
+			options, linked = append(options, "--symlink", aliases[path], path), append(linked, path)
+		}
+	}
+	return append(options, seals...)
+}
+
+// environment returns bubblewrap's options for the variables.
+func (s Spec) environment() (options []string) {
+	// An interpreter that is given in ReadOnly is found as it is on the host.
+	path := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool { return !withinAny(folder, s.ReadOnly) })
+	env := map[string]string{"PATH": strings.Join(append(path, systemPath), ":"), "LANG": "C.UTF-8", "HOME": "/tmp"}
+	if s.Workspace != "" {
+		env["HOME"] = insideWorkspace
+	}
+	maps.Copy(env, s.Env)
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		options = append(options, "--setenv", name, env[name])
+	}
+	return options
+}

@@ -1,0 +1,180 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// How often a watchdog looks at a command, and at a server.
+const busyPace, restingPace = 20 * time.Millisecond, 250 * time.Millisecond
+
+const (
+	// spareProcesses lets code get past its limit far enough to be seen there.
+	spareProcesses = 8
+	mostOpenFiles  = 4096
+	niceness       = 10
+)
+
+// A watchdog holds a sandbox to its limits on memory and processes. Resource limits cannot:
+// that on memory is for each process, and that on processes does not bind root.
+type watchdog struct {
+	limits Limits
+	// first is a pidfd of the sandbox's process 1, with which all others end.
+	first int
+	// proc is the sandbox's own /proc, which lists its processes and no others.
+	proc *os.Root
+}
+
+// newWatchdog takes charge of a sandbox whose usher is waiting.
+func newWatchdog(first int, limits Limits) (*watchdog, error) {
+	pidfd, err := unix.PidfdOpen(first, 0)
+	if err != nil {
+		return nil, err
+	}
+	w := &watchdog{limits: limits, first: pidfd}
+	if w.proc, err = os.OpenRoot(fmt.Sprintf("/proc/%d/root/proc", first)); err == nil {
+		err = restrain(first, limits)
+	}
+	if err != nil {
+		return nil, errors.Join(err, w.end())
+	}
+	return w, nil
+}
+
+// restrain limits process 1 and its child, the usher. The first counts too, as code could
+// take it over.
+func restrain(first int, limits Limits) error {
+	usher, err := childOf(first)
+	if err != nil {
+		return err
+	}
+	for _, pid := range []int{first, usher} {
+		for resource, most := range map[int]uint64{
+			unix.RLIMIT_FSIZE: uint64(limits.FileMB) << 20, unix.RLIMIT_NPROC: uint64(limits.Processes + spareProcesses),
+			unix.RLIMIT_NOFILE: mostOpenFiles, unix.RLIMIT_CORE: 0,
+		} {
+			var ours unix.Rlimit
+			err = errors.Join(err, unix.Prlimit(pid, resource, nil, &ours))
+			most = min(most, ours.Max)
+			err = errors.Join(err, unix.Prlimit(pid, resource, &unix.Rlimit{Cur: most, Max: most}, nil))
+		}
+		// These only help us to keep up, and to outlive the code if the host runs out of memory.
+		_ = unix.Setpriority(unix.PRIO_PROCESS, pid, niceness)
+		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("1000"), 0)
+	}
+	return err
+}
+
+// childOf searches /proc, as not every kernel lists a process's children.
+func childOf(parent int) (int, error) {
+	entries, err := os.ReadDir("/proc")
+	for i := len(entries) - 1; i >= 0; i-- {
+		if pid, notProcess := strconv.Atoi(entries[i].Name()); notProcess == nil {
+			status, _ := os.ReadFile("/proc/" + entries[i].Name() + "/status") // it may have ended
+			if field(status, "PPid") == parent {
+				return pid, nil
+			}
+		}
+	}
+	return 0, cmp.Or(err, errors.New("the sandbox's shell has gone"))
+}
+
+// field returns a number from a process's status, or 0.
+func field(status []byte, name string) int {
+	_, rest, _ := strings.Cut(string(status), "\n"+name+":")
+	line, _, _ := strings.Cut(rest, "\n")
+	n, _ := strconv.Atoi(strings.TrimSpace(strings.TrimSuffix(line, "kB")))
+	return n
+}
+
+// watch returns how the sandbox ended, once nothing is left of it.
+func (w *watchdog) watch(ctx context.Context, exited <-chan error, pace time.Duration) error {
+	tick := time.NewTicker(pace)
+	defer tick.Stop()
+	var cause error
+	for cause == nil {
+		select {
+		case err := <-exited:
+			return cmp.Or(w.end(), err)
+		case <-ctx.Done():
+			cause = context.Cause(ctx)
+		case <-tick.C:
+			// Twice, as a child counts its parent's memory for the moment before it runs its program.
+			if cause = w.check(); cause != nil {
+				cause = w.check()
+			}
+		}
+	}
+	if err := w.end(); err != nil {
+		return err
+	}
+	if <-exited == nil {
+		return nil // it had just finished
+	}
+	return cause
+}
+
+func (w *watchdog) check() error {
+	entries, err := fs.ReadDir(w.proc.FS(), ".")
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("it was stopped, as its processes could not be counted: %w", err)
+	}
+	var threads, kb int
+	for _, entry := range entries {
+		if pid, _ := strconv.Atoi(entry.Name()); pid == 0 {
+			continue
+		}
+		status := w.status(entry.Name())
+		threads += field(status, "Threads")
+		kb += field(status, "RssAnon") + field(status, "RssShmem") + field(status, "VmSwap") + field(status, "VmPTE")
+		switch {
+		case threads-1 > w.limits.Processes: // one is bubblewrap's
+			return &Exceeded{"processes", fmt.Sprint(w.limits.Processes, " processes and threads")}
+		case kb > w.limits.MemoryMB<<10:
+			return &Exceeded{"memory_mb", fmt.Sprint(w.limits.MemoryMB, " MB of memory")}
+		}
+	}
+	return nil
+}
+
+// status is empty for a process that has gone. One whose first thread has ended shows its
+// memory only under the others.
+func (w *watchdog) status(pid string) []byte {
+	status, _ := w.proc.ReadFile(pid + "/status")
+	if field(status, "VmSize") == 0 && field(status, "Threads") > 1 {
+		threads, _ := fs.ReadDir(w.proc.FS(), pid+"/task")
+		for _, thread := range threads {
+			if other, _ := w.proc.ReadFile(pid + "/task/" + thread.Name() + "/status"); field(other, "VmSize") > 0 {
+				return other
+			}
+		}
+	}
+	return status
+}
+
+// end kills what is left and waits until it has gone. Process 1 ends last.
+func (w *watchdog) end() error {
+	defer unix.Close(w.first)
+	if w.proc != nil {
+		defer w.proc.Close()
+	}
+	_ = unix.PidfdSendSignal(w.first, unix.SIGKILL, nil, 0) // it may have ended already
+	left := unix.NsecToTimespec(deathLimit.Nanoseconds())
+	for {
+		switch n, err := unix.Ppoll([]unix.PollFd{{Fd: int32(w.first), Events: unix.POLLIN}}, &left, nil); {
+		case n > 0:
+			return nil
+		case !errors.Is(err, unix.EINTR):
+			return fmt.Errorf("its processes were killed, but some had not ended after %s", deathLimit)
+		}
+	}
+}
