@@ -1,5 +1,7 @@
 package agent
 
+import "countersign/engine/model"
+
 // Network is an agent's [network] table: three ways for data to leave the machine, each set by itself.
 type Network struct {
 	// Search allows web_search.
@@ -14,4 +16,4 @@ type Network struct {
 func DefaultNetwork() Network { return Network{Search: true} }
 
 // Check returns a [*channel.SettingError] for what is wrong.
-func (n Network) Check() error { return nil }
+func (n Network) Check() error { return model.CheckDataCollection(n.DataCollection) }

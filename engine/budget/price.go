@@ -9,6 +9,8 @@ import (
 // A Rate is a model's price, in dollars per million tokens.
 type Rate struct {
 	Input, Output float64
+	// PerImage is in dollars, on top of the image's tokens.
+	PerImage float64
 	// Guessed means that nobody knows the price.
 	Guessed bool
 }
@@ -21,6 +23,9 @@ const (
 	bytesPerToken = 2
 	// Writing a prompt to a provider's cache costs up to this much more than reading it.
 	cacheWriteFactor = 1.25
+	// Vendors count images in ways of their own, so each is taken at twice its estimate,
+	// and at no less than the dearest common flat rate.
+	imageFactor, leastImageTokens = 2, 1600
 	// maxCost is above any limit, and keeps an absurd price from overflowing into a low one.
 	maxCost = 10 * maxDailyUSD * 1e9
 )
@@ -42,7 +47,11 @@ func (r Rate) Worst(request model.Request) int64 {
 			size += len(call.Name) + len(call.Arguments)
 		}
 	}
-	return r.Cost(int(float64(size)/bytesPerToken*cacheWriteFactor), request.MaxTokens)
+	tokens, fees := float64(size)/bytesPerToken, 0.0
+	for _, image := range request.Images() {
+		tokens, fees = tokens+float64(max(imageFactor*image.Tokens(), leastImageTokens)), fees+r.PerImage
+	}
+	return r.Cost(int(tokens*cacheWriteFactor), request.MaxTokens) + Nano(fees)
 }
 
 // Complete gives a usage whose cost the server did not report the cost at this rate.

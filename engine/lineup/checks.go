@@ -34,7 +34,12 @@ func (w Wanted) Checks(q store.Querier) []checkup.Finding {
 // fallback. None of its requests is billed.
 func (w Wanted) ServerChecks(ctx context.Context) []checkup.Finding {
 	var needed, spare []string
+	var unheeded []checkup.Finding
 	for _, a := range w.Agents {
+		if a.Network.DataCollection == "deny" && !w.Model.IsOpenRouter() {
+			unheeded = append(unheeded, checkup.Warning("network:"+a.ID, "Its data_collection has no effect, as only OpenRouter is told of it.",
+				`Remove the setting, or set model.profile = "openrouter" if the server passes requests on to OpenRouter.`))
+		}
 		needed, spare = append(needed, w.For(a).Name), append(spare, a.FallbackModels...)
 	}
 	if len(needed) == 0 {
@@ -43,5 +48,5 @@ func (w Wanted) ServerChecks(ctx context.Context) []checkup.Finding {
 	spare = slices.DeleteFunc(spare, func(name string) bool { return slices.Contains(needed, name) })
 	slices.Sort(needed)
 	slices.Sort(spare)
-	return model.Checks(ctx, w.Model, slices.Compact(needed), slices.Compact(spare))
+	return append(model.Checks(ctx, w.Model, slices.Compact(needed), slices.Compact(spare)), unheeded...)
 }

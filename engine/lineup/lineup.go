@@ -50,7 +50,7 @@ type Wanted struct {
 // For returns the wanted model of one agent.
 func (w Wanted) For(a *agent.Agent) model.Config {
 	c := w.Model
-	c.Name = cmp.Or(a.Model, c.Name)
+	c.Name, c.DataCollection = cmp.Or(a.Model, c.Name), cmp.Or(a.Network.DataCollection, c.DataCollection)
 	return c
 }
 
@@ -79,8 +79,11 @@ func (l *Lineup) Model(agent string) model.Completer {
 	if s := l.seats[agent]; s != nil {
 		return s
 	}
-	// The agent was removed a moment ago, and its run is about to notice.
-	return model.New(l.wanted.Model)
+	// The agent was removed a moment ago, and its run is about to notice. Its own
+	// data_collection is gone with it, so the default holds.
+	c := l.wanted.Model
+	c.DataCollection = ""
+	return model.New(c)
 }
 
 // identity is what a probe vouches for.
@@ -133,6 +136,10 @@ func (l *Lineup) Apply(ctx context.Context, w Wanted) error {
 		inForce := w.For(a)
 		if known && identity(proven.config) != identity(inForce) {
 			inForce, waiting[a.ID] = l.withKey(proven, w, a.ID), time.Now()
+			// A wish for privacy waits for no probe.
+			if wanted := w.For(a).DataCollection; wanted != "allow" || a.Network.DataCollection != "" {
+				inForce.DataCollection = wanted
+			}
 			if server(inForce) == server(w.Model) {
 				rekeyed = append(rekeyed, a)
 			}

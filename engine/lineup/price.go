@@ -21,19 +21,28 @@ const (
 )
 
 // Rate returns the dearest price among the seat's model, its fallbacks and its summariser.
-func (s *seat) Rate(ctx context.Context) (dearest budget.Rate) {
+func (s *seat) Rate(ctx context.Context) budget.Rate {
+	return s.RateOf(ctx, append([]string{"", s.summariser}, s.fallbacks...)...)
+}
+
+// RateOf returns the dearest price among models at the seat's server. An empty name is its own.
+func (s *seat) RateOf(ctx context.Context, names ...string) (dearest budget.Rate) {
 	switch {
 	case s.config.Free:
 		return dearest
 	case s.config.Price != nil:
 		return budget.Rate{Input: s.config.Price.Input, Output: s.config.Price.Output}
 	}
-	for _, name := range append([]string{s.config.Name, cmp.Or(s.summariser, s.config.Name)}, s.fallbacks...) {
+	for _, name := range names {
+		name = cmp.Or(name, s.config.Name)
 		rate, err := s.listedRate(ctx, name)
 		if err != nil && ctx.Err() == nil {
 			slog.Error("a model's price could not be stored", "model", name, "error", err)
 		}
-		dearest = budget.Rate{Input: max(dearest.Input, rate.Input), Output: max(dearest.Output, rate.Output), Guessed: dearest.Guessed || rate.Guessed}
+		dearest = budget.Rate{
+			Input: max(dearest.Input, rate.Input), Output: max(dearest.Output, rate.Output),
+			PerImage: max(dearest.PerImage, rate.PerImage), Guessed: dearest.Guessed || rate.Guessed,
+		}
 	}
 	return dearest
 }
@@ -55,8 +64,8 @@ func (c cachedRate) fresh() bool {
 func (s *seat) listedRate(ctx context.Context, name string) (budget.Rate, error) {
 	key := name + " at " + server(s.config)
 	load := func() (cachedRate, bool, error) {
-		return store.Maybe(s.lineup.db, func(c *cachedRate) []any { return []any{&c.Input, &c.Output, &c.Guessed, &c.checkedAt} },
-			`SELECT input, output, guessed, checked_at FROM model_prices WHERE model = ?`, key)
+		return store.Maybe(s.lineup.db, func(c *cachedRate) []any { return []any{&c.Input, &c.Output, &c.PerImage, &c.Guessed, &c.checkedAt} },
+			`SELECT input, output, per_image, guessed, checked_at FROM model_prices WHERE model = ?`, key)
 	}
 	cached, known, err := load()
 	if err == nil && !cached.fresh() {
@@ -74,10 +83,10 @@ func (s *seat) listedRate(ctx context.Context, name string) (budget.Rate, error)
 	defer cancel()
 	rate := cached.Rate
 	if info, err := s.client.Describe(lookUp, name); err == nil && info.MaxPrice != nil {
-		rate = budget.Rate{Input: info.MaxPrice.Input, Output: info.MaxPrice.Output}
+		rate = budget.Rate{Input: info.MaxPrice.Input, Output: info.MaxPrice.Output, PerImage: info.PerImage}
 	}
 	return rate, s.lineup.db.Write(ctx, func(tx *store.Tx) error {
-		err := tx.Exec(`INSERT OR REPLACE INTO model_prices VALUES (?, ?, ?, ?, ?)`, tx.Scrub(key), rate.Input, rate.Output, rate.Guessed, tx.Now)
+		err := tx.Exec(`INSERT OR REPLACE INTO model_prices VALUES (?, ?, ?, ?, ?, ?)`, tx.Scrub(key), rate.Input, rate.Output, rate.PerImage, rate.Guessed, tx.Now)
 		if err != nil || known || !rate.Guessed {
 			return err
 		}

@@ -29,24 +29,26 @@ type seat struct {
 	client     *model.Client
 	fallbacks  []string
 	summariser string
+	sight      *sight
 	lastTold   atomic.Int64
 }
 
 func (l *Lineup) newSeat(a *agent.Agent, c model.Config) *seat {
 	s := &seat{lineup: l, agent: a.ID, config: c, fallbacks: a.FallbackModels, summariser: a.SummaryModel}
 	if old := l.seats[a.ID]; old != nil && reflect.DeepEqual(old.config, c) {
-		s.client = old.client
+		s.client, s.sight = old.client, old.sight
 		s.lastTold.Store(old.lastTold.Load())
 	} else {
-		s.client = model.New(c)
+		s.client, s.sight = model.New(c), &sight{listed: map[string]listing{}, refused: map[refusal]bool{}}
 	}
 	return s
 }
 
 // Complete implements [model.Completer]. The reply's usage covers every model that was tried.
 func (s *seat) Complete(ctx context.Context, r model.Request) (model.Reply, error) {
-	reply, first := s.client.Complete(ctx, r)
-	if r.Model != "" { // whoever names another model has a fallback of their own
+	reply, first := s.ask(ctx, r)
+	// Whoever names another model has a fallback of their own, and a search has its fee reserved only once.
+	if r.Model != "" || r.Search > 0 {
 		return reply, first
 	}
 	err := first
@@ -57,7 +59,7 @@ func (s *seat) Complete(ctx context.Context, r model.Request) (model.Reply, erro
 			return reply, err
 		}
 		billed := reply.Usage
-		reply, err = s.client.Complete(ctx, r)
+		reply, err = s.ask(ctx, r)
 		reply.Usage = sum(billed, reply.Usage)
 		if err == nil {
 			s.tell(ctx, r.Model, first)

@@ -32,10 +32,11 @@ type envelope struct {
 }
 
 type receivedMessage struct {
-	Content   content         `json:"content"`
-	Refusal   loose           `json:"refusal"`
-	Calls     []receivedCall  `json:"tool_calls"`
-	Reasoning json.RawMessage `json:"reasoning_details"`
+	Content     content         `json:"content"`
+	Refusal     loose           `json:"refusal"`
+	Calls       []receivedCall  `json:"tool_calls"`
+	Reasoning   json.RawMessage `json:"reasoning_details"`
+	Annotations annotations     `json:"annotations"`
 }
 
 type receivedCall struct {
@@ -84,6 +85,7 @@ type answer struct {
 	text      string
 	calls     []Call // as received: ids and arguments are unchecked
 	reasoning json.RawMessage
+	citations []Citation
 	finish    string
 	usage     *reportedUsage
 	err       *serverError
@@ -102,6 +104,8 @@ func (a *answer) note(e envelope) {
 		return
 	}
 	choice := e.Choices[0]
+	a.cite(choice.Message.Annotations)
+	a.cite(choice.Delta.Annotations)
 	// A second finish reason must not hide that the output was cut.
 	if choice.Finish != "" && a.finish != finishLength && a.finish != finishFiltered {
 		a.finish = choice.Finish
@@ -136,7 +140,7 @@ func decodeAnswer(data []byte) (answer, error) {
 }
 
 func (a answer) empty() bool {
-	return a.finish != finishLength && len(a.calls) == 0 && strings.TrimSpace(a.text) == ""
+	return a.finish != finishLength && len(a.calls)+len(a.citations) == 0 && strings.TrimSpace(a.text) == ""
 }
 
 // message makes the answer safe to append to r's history.

@@ -24,6 +24,8 @@ type Info struct {
 	Price *Price
 	// MaxPrice is the dearest rate that can apply, as to a long prompt or at a peak hour.
 	MaxPrice *Price
+	// PerImage is in dollars, on top of the tokens.
+	PerImage float64
 	// ContextLength and MaxOutput are in tokens.
 	ContextLength, MaxOutput int
 	// Tools and Images say whether the model can call tools and read images.
@@ -45,6 +47,7 @@ type entry struct {
 	Parameters []string `json:"supported_parameters"`
 	Pricing    struct {
 		rates
+		Image     *number `json:"image"`
 		Overrides []rates `json:"overrides"`
 	} `json:"pricing"`
 }
@@ -125,7 +128,9 @@ func (c *Client) catalogue(ctx context.Context) ([]entry, *failure) {
 }
 
 func (e entry) info() Info {
+	perImage, _ := e.Pricing.Image.upTo(maxCost)
 	return Info{
+		PerImage:      perImage,
 		Name:          e.ID,
 		Price:         e.Pricing.price(),
 		MaxPrice:      e.maxPrice(),

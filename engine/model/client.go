@@ -58,16 +58,17 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 	usedOnce := false
 	for attempt := 1; err == nil; attempt++ {
 		a, f := c.attempt(ctx, r, body)
-		if f == nil || f.maybeBilled || a.usage != nil {
+		billed := f == nil || f.maybeBilled || a.usage != nil
+		if billed {
 			total = total.plus(c.config.bill(r, a))
 		}
 		if f == nil {
-			return Reply{Message: a.message(r), Usage: total, Truncated: a.finish == finishLength}, nil
+			return Reply{Message: a.message(r), Usage: total, Truncated: a.finish == finishLength, Citations: a.citations}, nil
 		}
 		switch {
 		case ctx.Err() != nil:
 			err = ctx.Err()
-		case f.retry == never, f.retry == once && usedOnce, attempt == maxAttempts:
+		case f.retry == never, f.retry == once && usedOnce, attempt == maxAttempts, billed && r.Search > 0:
 			err = f.err
 		case f.err.RetryAfter > maxRetryAfter:
 			f.err.Remedy = fmt.Sprintf("The server asks for a pause of %s; try again after that.", f.err.RetryAfter.Round(time.Second))
@@ -142,6 +143,8 @@ func (c *Client) attempt(ctx context.Context, r Request, body []byte) (answer, *
 		if f.maybeBilled {
 			a.err = nil // a gateway's timeout says nothing of what the model did
 		}
+		// The search may have been made, and charged for, before the model failed.
+		f.maybeBilled = f.maybeBilled || r.Search > 0 && resp.StatusCode == http.StatusOK
 		return a, f
 	case a.finish == finishFiltered:
 		f = fail(Rejected, never, "The provider's content filter stopped the answer.", "Reword the request, or use another model.")

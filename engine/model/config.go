@@ -57,6 +57,9 @@ type Config struct {
 	// ContextWindow makes a request that is estimated to be longer an [Overflow], for
 	// servers that would drop old messages without saying so.
 	ContextWindow int `toml:"context_window"`
+	// Vision says which models take images, in place of the catalogue: a bool for all, or
+	// a table of bools by name.
+	Vision any `toml:"vision"`
 	// Extra holds further fields for every request.
 	Extra map[string]any `toml:"extra"`
 }
@@ -76,7 +79,8 @@ func (c Config) Check() error {
 		c.checkBaseURL(),
 		c.checkPrice(),
 		oneOf("profile", c.Profile, profileOpenRouter, profileOpenAI, profileGeneric),
-		oneOf("data_collection", c.DataCollection, "deny", "allow"),
+		CheckDataCollection(c.DataCollection),
+		c.checkVision(),
 		oneOf("reasoning_effort", c.ReasoningEffort, "none", "minimal", "low", "medium", "high", "xhigh", "max"),
 		oneOf("cap_field", c.CapField, "max_tokens", "max_completion_tokens"),
 		c.checkLimits(),
@@ -97,6 +101,9 @@ func CheckName(name string) error {
 	}
 	return nil
 }
+
+// CheckDataCollection refuses a wrong value of data_collection with a [*channel.SettingError].
+func CheckDataCollection(value string) error { return oneOf("data_collection", value, "deny", "allow") }
 
 func (c Config) checkBaseURL() error {
 	// The value is never quoted, as a mistaken one may hold a credential.

@@ -131,6 +131,9 @@ func (c Config) refusal(r Request, resp *http.Response, e *serverError) *failure
 	} else if retryable != nil && f.retry == again {
 		f.retry = never
 	}
+	if status == http.StatusInternalServerError && e.mentions("image", "multimodal") && len(r.Images()) > 0 {
+		f.retry = never // that is how local servers refuse an image
+	}
 	f.err.Status, f.err.RetryAfter = status, wait
 	f.err.Cause += fmt.Sprintf(" (status %d).", status)
 	// A refusal of the key tends to quote parts of it.
@@ -162,7 +165,7 @@ func classify(status int, askedToWait bool, e *serverError) *failure {
 			"Start a new conversation, or use a model with a larger context window.")
 	case e.Availability.Code == "privacy_restricted", status == http.StatusNotFound && e.mentions("data policy"):
 		return fail(Rejected, never, "No provider of this model meets the privacy settings",
-			`Use another model, or set model.data_collection = "allow" to admit providers that keep prompts.`)
+			`Use another model, or set model.data_collection = "allow" to admit providers that keep prompts. An agent's network.data_collection outranks that.`)
 	case e.Availability.Code == "constraint_filtered", status == http.StatusNotFound && e.mentions("tool use", "requested parameters"):
 		return fail(Rejected, never, "No provider of this model supports everything in the request",
 			"Use a model that supports tools, and check model.reasoning_effort and model.extra.")

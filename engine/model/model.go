@@ -35,6 +35,8 @@ type Message struct {
 	Role    Role   `json:"role"`
 	Content string `json:"content,omitempty"`
 	Calls   []Call `json:"calls,omitempty"`
+	// Images of a tool message are sent in a user message after the step's last result.
+	Images []Image `json:"images,omitempty"`
 	// CallID names the call that a tool message answers.
 	CallID string `json:"call_id,omitempty"`
 	// Reasoning is the server's reasoning_details. It is opaque and not for people.
@@ -76,6 +78,10 @@ type Request struct {
 	// Session keeps a conversation with one provider. The gateway logs it, so it should
 	// be opaque.
 	Session string
+	// Search, unless it is zero, has OpenRouter search the web once, for that many pages,
+	// in place of Tools. The request is not repeated once it may have been billed, and
+	// its cost is known only if the server reports it.
+	Search int
 	// Scrub masks secrets in a server's error text before that is cut short, after which
 	// no scrubber would know them. It may be nil.
 	Scrub func(string) string `json:"-"`
@@ -89,6 +95,10 @@ type Reply struct {
 	// Truncated means that the output cap was hit. The message then has no calls and no
 	// reasoning, and may have no text.
 	Truncated bool
+	// Citations are what a request with Search has found.
+	Citations []Citation
+	// Withheld says, by their ids, why images of the request were replaced by notes.
+	Withheld map[string]string
 }
 
 // Usage counts tokens and money.

@@ -52,18 +52,15 @@ type sentTool struct {
 	} `json:"function"`
 }
 
-type cachedPart struct {
-	Type         string          `json:"type"`
-	Text         string          `json:"text"`
-	CacheControl json.RawMessage `json:"cache_control"`
-}
-
 // prepare fills in r's defaults and refuses what should not be sent.
 func (c Config) prepare(r Request) (Request, error) {
 	r.Model = cmp.Or(r.Model, c.Name)
 	r.MaxTokens = max(cmp.Or(r.MaxTokens, defaultMaxTokens), minMaxTokens)
 	if err := CheckName(r.Model); err != nil {
 		return r, &Error{Kind: Rejected, Cause: "The model's " + err.Error() + "."}
+	}
+	if r.Search > 0 && c.Profile != profileOpenRouter {
+		return r, &Error{Kind: Rejected, Cause: "The model server in force is not OpenRouter, so it cannot search.", Remedy: "Check model.profile and search.provider."}
 	}
 	r.Tools = slices.SortedFunc(slices.Values(r.Tools), func(a, b ToolSpec) int { return cmp.Compare(a.Name, b.Name) })
 	for i, t := range r.Tools {
@@ -92,6 +89,9 @@ func (c Config) encode(r Request) ([]byte, error) {
 	maps.Copy(body, c.Extra)
 	if len(r.Tools) > 0 {
 		body["tools"] = encodeTools(r.Tools)
+	}
+	if r.Search > 0 {
+		body["tools"] = []any{searchTool(r.Search)}
 	}
 	if c.Stream {
 		body["stream"] = true
@@ -160,17 +160,27 @@ func addBreakpoints(body map[string]any, messages []sentMessage, model string) {
 
 func (m *sentMessage) markCached() {
 	if text, _ := m.Content.(string); text != "" {
-		m.Content = []cachedPart{{Type: "text", Text: text, CacheControl: ephemeral}}
+		m.Content = withText(text, nil)
+	}
+	if parts, _ := m.Content.([]sentPart); len(parts) > 0 && parts[0].Image == nil {
+		parts[0].CacheControl = ephemeral
 	}
 }
 
 func encodeMessages(r Request) []sentMessage {
 	messages := make([]sentMessage, 0, len(r.Messages))
-	for _, m := range r.Messages {
+	var fromTools []sentPart
+	for i, m := range r.Messages {
 		if !utf8.ValidString(m.Content) {
 			m.Content = string([]rune(m.Content)) // as it would come back from storage
 		}
-		sent := sentMessage{Role: m.Role, Content: m.Content, CallID: m.CallID}
+		images, notes := encodeImages(m.Images)
+		sent := sentMessage{Role: m.Role, Content: m.Content + notes, CallID: m.CallID}
+		if m.Role == RoleTool {
+			fromTools = append(fromTools, images...)
+		} else if len(images) > 0 {
+			sent.Content = withText(m.Content+notes, images)
+		}
 		if m.Role == RoleAssistant && strings.TrimSpace(m.Content) == "" {
 			// Strict providers refuse blank text, and a turn with nothing in it.
 			if len(m.Calls) == 0 {
@@ -185,6 +195,10 @@ func encodeMessages(r Request) []sentMessage {
 			sent.Calls = append(sent.Calls, encodeCall(call))
 		}
 		messages = append(messages, sent)
+		// Few servers take an image in a result, and none takes a message between results.
+		if len(fromTools) > 0 && (i+1 == len(r.Messages) || r.Messages[i+1].Role != RoleTool) {
+			messages, fromTools = append(messages, sentMessage{Role: RoleUser, Content: withText(toolImagesLead, fromTools)}), nil
+		}
 	}
 	return messages
 }

@@ -82,7 +82,7 @@ func (c Config) bill(r Request, a answer) Usage {
 		}
 	}
 	switch {
-	case u.CostKnown:
+	case u.CostKnown, r.Search > 0: // no price list holds the fee of a search
 	case c.Price != nil:
 		u.CostNano, u.CostKnown = c.Price.cost(u), true
 	case c.Free, u.Prompt+u.Completion == 0:
@@ -121,6 +121,11 @@ func estimatePrompt(r Request) int {
 
 func estimateMessage(m Message) int {
 	tokens := estimate(len(m.Content) + len(m.Reasoning))
+	for _, image := range m.Images {
+		if image.Withheld == "" {
+			tokens += image.Tokens()
+		}
+	}
 	for _, call := range m.Calls {
 		tokens += estimate(len(call.Name) + len(call.Arguments))
 	}

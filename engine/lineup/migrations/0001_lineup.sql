@@ -13,6 +13,7 @@ CREATE TABLE model_prices (
     model      TEXT PRIMARY KEY,
     input      REAL NOT NULL,
     output     REAL NOT NULL,
+    per_image  REAL NOT NULL, -- in dollars
     guessed    INTEGER NOT NULL,
     checked_at INTEGER NOT NULL
 ) WITHOUT ROWID;

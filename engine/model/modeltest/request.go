@@ -23,9 +23,11 @@ type Request struct {
 	Messages  []model.Message
 	Tools     []model.ToolSpec
 	MaxTokens int
-	Stream    bool
-	Header    http.Header
-	Body      []byte
+	// Search means that OpenRouter's own search is on offer.
+	Search bool
+	Stream bool
+	Header http.Header
+	Body   []byte
 	// Gone is closed when the client has gone away or has its answer.
 	Gone <-chan struct{}
 }
@@ -94,6 +96,10 @@ func decodeRequest(body []byte) (Request, error) {
 		return r, errors.New("messages is empty")
 	}
 	for _, t := range wire.Tools {
+		if t.Type == "openrouter:web_search" {
+			r.Search = true
+			continue
+		}
 		f := t.Function
 		if t.Type != "function" || !toolName.MatchString(f.Name) || r.HasTool(f.Name) || !isObject(string(f.Parameters)) {
 			return r, fmt.Errorf("tool %q is repeated, or has a bad type, name or schema", f.Name)
@@ -113,12 +119,14 @@ func decodeRequest(body []byte) (Request, error) {
 func (w wireMessage) decode() (model.Message, error) {
 	m := model.Message{Role: w.Role, CallID: w.CallID, Reasoning: w.Reasoning}
 	if json.Unmarshal(w.Content, &m.Content) != nil {
-		var parts []struct{ Text string }
+		var parts []wirePart
 		if json.Unmarshal(w.Content, &parts) != nil {
 			return m, errors.New("content is neither text, parts nor null")
 		}
 		for _, part := range parts {
-			m.Content += part.Text
+			if err := part.addTo(&m); err != nil {
+				return m, err
+			}
 		}
 	}
 	for _, c := range w.Calls {

@@ -27,6 +27,8 @@ type Response struct {
 	Calls []model.Call
 	// Reasoning is sent as reasoning_details, and must come back unchanged.
 	Reasoning json.RawMessage
+	// Citations are sent as annotations.
+	Citations []model.Citation
 	// Finish replaces the finish reason, which is "tool_calls" or "stop".
 	Finish string
 	// Usage replaces the default figures. Its cost is reported only if CostKnown.
@@ -180,6 +182,13 @@ func (r Response) message() object {
 	m := object{"role": "assistant", "content": nil}
 	if r.Reasoning != nil {
 		m["reasoning_details"] = r.Reasoning
+	}
+	var annotations []object
+	for _, c := range r.Citations {
+		annotations = append(annotations, object{"type": "url_citation", "url_citation": object{"url": c.URL, "title": c.Title, "content": c.Content}})
+	}
+	if annotations != nil {
+		m["annotations"] = annotations
 	}
 	return m
 }

@@ -2,12 +2,13 @@
 //
 // It is as strict as the strictest real providers. It refuses a wrong key, a request
 // without an output cap, a call without its result and the reverse, arguments that are
-// not a JSON object, and reasoning_details that differ from those it sent. A client may
-// go away at any moment.
+// not a JSON object, reasoning_details that differ from those it sent, and an image that
+// is no data URL in a user message to a model that takes it. A client may go away at any moment.
 package modeltest
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -23,6 +24,8 @@ const (
 	maxRequest       = 64 << 20
 	defaultCatalogue = `{"data":[{"id":"` + Model + `","context_length":200000,
 		"architecture":{"input_modalities":["text"]},"supported_parameters":["tools","max_tokens"],
+		"pricing":{"prompt":"0.000001","completion":"0.000002"}},
+		{"id":"` + Seeing + `","architecture":{"input_modalities":["text","image"]},"supported_parameters":["tools","max_tokens"],
 		"pricing":{"prompt":"0.000001","completion":"0.000002"}}]}`
 )
 
@@ -116,7 +119,7 @@ func (s *Server) complete(w http.ResponseWriter, r *http.Request) {
 	}
 	req, err := decodeRequest(body)
 	if err == nil {
-		err = s.checkReasoning(req)
+		err = errors.Join(s.checkReasoning(req), s.checkImages(req))
 	}
 	if err != nil {
 		s.refuse(w, http.StatusBadRequest, err.Error())
