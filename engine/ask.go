@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
 
 	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
@@ -40,6 +41,9 @@ func (r *runner) askModel(ctx context.Context) error {
 	case answer.failure != nil:
 		return &ending{state: journal.Failed, cause: "the model failed: " + answer.failure.Error()}
 	}
+	if err := r.tellOfUnseen(answer.Withheld); err != nil {
+		return err
+	}
 	leaks := r.noteLeaks(answer.Message)
 	message := scrubMessage(answer.Message, r.db.Secrets.Scrub)
 	if answer.Truncated {
@@ -70,6 +74,10 @@ func (a modelAnswer) overflowed() bool {
 // caller's next commit settles the reservation.
 func (r *runner) complete(ctx context.Context, request model.Request) (a modelAnswer, err error) {
 	request.MaxTokens, request.Scrub = r.agent.Limits.ResponseTokens, r.db.Secrets.Scrub
+	request, withheld, err := r.loadImages(request)
+	if err != nil {
+		return a, err
+	}
 	completer := r.parts.Model(r.agent.ID)
 	var rate budget.Rate
 	if pricer, ok := completer.(Pricer); ok {
@@ -79,6 +87,10 @@ func (r *runner) complete(ctx context.Context, request model.Request) (a modelAn
 		return a, err
 	}
 	a.Reply, a.failure = completer.Complete(ctx, request)
+	if len(withheld) > 0 {
+		maps.Copy(withheld, a.Withheld)
+		a.Withheld = withheld
+	}
 	r.run.Book(rate.Complete(a.Usage))
 	if a.failure != nil && r.service.Err() != nil {
 		// The call is billed although it was cut off, and is made again at the next start.

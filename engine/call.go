@@ -27,7 +27,7 @@ func (c *gatedCall) settleInterrupted() (bool, error) {
 }
 
 func (c *gatedCall) conclude(o flow.Outcome) error {
-	return c.answer(func(tx *store.Tx) (string, error) {
+	return c.answerWith(o.Images, func(tx *store.Tx) (string, error) {
 		switch o.State {
 		case approvals.Failed:
 			if c.tool.Consent != tool.Auto {
@@ -70,7 +70,11 @@ func (c *gatedCall) conclude(o flow.Outcome) error {
 
 // answer stores the call's result together with whatever produced it.
 func (c *gatedCall) answer(produce func(*store.Tx) (string, error)) error {
-	result := model.Message{Role: model.RoleTool, CallID: c.ID}
+	return c.answerWith(nil, produce)
+}
+
+func (c *gatedCall) answerWith(images []model.Image, produce func(*store.Tx) (string, error)) error {
+	result := model.Message{Role: model.RoleTool, CallID: c.ID, Images: images}
 	return c.commit(func(tx *store.Tx) (err error) {
 		result.Content, err = produce(tx)
 		return err

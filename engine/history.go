@@ -15,6 +15,8 @@ type history struct {
 	journal.Past
 	entries []journal.Entry
 	run     int64
+	// context is the agent's max_context_tokens, which limits the images that are shown.
+	context int
 }
 
 func loadHistory(q store.Querier, c journal.Conversation, run journal.Run) (history, error) {
@@ -27,6 +29,9 @@ func loadHistory(q store.Querier, c journal.Conversation, run journal.Run) (hist
 }
 
 func (h *history) add(m model.Message) {
+	for i := range m.Images {
+		m.Images[i].Data = nil // the journal has it now
+	}
 	h.entries = append(h.entries, journal.Entry{Run: h.run, Message: m})
 }
 

@@ -12,6 +12,7 @@ import (
 	"countersign/channel"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/picture"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/workspace"
 	"countersign/engine/model"
@@ -38,7 +39,7 @@ func (e *Engine) absorb(tx *store.Tx, run journal.Run, inputs []journal.Input) e
 			return err
 		}
 		content := "[" + words.Time(in.CreatedAt, e.parts.Roster().Zone) + "] " + tx.Scrub(in.Text)
-		if err := journal.Append(tx, run, model.Message{Role: model.RoleUser, Content: content}); err != nil {
+		if err := journal.Append(tx, run, model.Message{Role: model.RoleUser, Content: content, Images: in.Images}); err != nil {
 			return err
 		}
 	}
@@ -53,6 +54,7 @@ func (r *runner) fetchUploads(ctx context.Context) error {
 		return err
 	}
 	var missed []string
+	images := 0
 	for i, in := range inputs {
 		for _, file := range in.Files {
 			path, err := r.fetch(ctx, file)
@@ -60,6 +62,11 @@ func (r *runner) fetchUploads(ctx context.Context) error {
 			if err != nil {
 				note = fmt.Sprintf("The file %q could not be saved: %v.", words.Line(file.Name, 80), err)
 				missed = append(missed, note)
+			} else if image, err := r.uploadedImage(file, path, images); err != nil {
+				unseen := fmt.Sprintf("The image %s is saved but cannot be shown, as %v.", path, err)
+				note, missed = note+"\n"+unseen, append(missed, unseen)
+			} else if image != nil {
+				inputs[i].Images, images = append(inputs[i].Images, *image), images+1
 			}
 			inputs[i].Text = strings.TrimSpace(inputs[i].Text + "\n[" + note + "]")
 		}
@@ -94,6 +101,19 @@ func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path strin
 		err = tooLarge
 	}
 	return path, err
+}
+
+// uploadedImage returns nil for a file that neither is an image nor was sent as one.
+func (r *runner) uploadedImage(file channel.Attachment, path string, others int) (*model.Image, error) {
+	data, err := workspace.Read(r.agent.Workspace(), path, maxUploadBytes)
+	if !picture.Is(data) && !strings.HasPrefix(file.Type, "image/") {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	image, err := r.prepareImage(path, data, others)
+	return &image, err
 }
 
 // reminder restates what the run is for, if the run that began the work is no longer shown.

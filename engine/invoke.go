@@ -9,6 +9,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/toolbox"
+	"countersign/engine/internal/tools/websearch"
 	"countersign/engine/tool"
 	"countersign/store"
 )
@@ -27,6 +28,7 @@ var interrupted = flow.Outcome{State: approvals.Unknown, Text: "Countersign stop
 func (e *Engine) invoke(ctx context.Context, caller *agent.Agent, t *toolbox.Tool, call tool.Call) flow.Outcome {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	ctx = websearch.WithModels(ctx, e.parts.Model)
 	type answer struct {
 		result tool.Result
 		err    error
@@ -57,7 +59,9 @@ func (e *Engine) invoke(ctx context.Context, caller *agent.Agent, t *toolbox.Too
 		source = e.db.Secrets.Scrub(a.result.Source)
 	}
 	if a.err == nil {
-		return flow.Outcome{State: approvals.Done, Text: toolbox.Finish(a.result.Text, e.db.Secrets.Scrub), Source: source, Files: a.result.Files, Page: a.result.Page}
+		images, notes := e.toolImages(t.Name, a.result.Images)
+		text := toolbox.Finish(a.result.Text, e.db.Secrets.Scrub) + notes
+		return flow.Outcome{State: approvals.Done, Text: text, Source: source, Files: a.result.Files, Images: images, Page: a.result.Page}
 	}
 	outcome := flow.Outcome{State: approvals.Failed, Text: toolbox.Finish(a.err.Error(), e.db.Secrets.Scrub), Source: source, Boundary: tool.IsBoundary(a.err)}
 	cutShort := ctx.Err() != nil && errors.Is(a.err, ctx.Err())

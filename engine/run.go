@@ -50,6 +50,8 @@ type runner struct {
 	compaction *compaction
 	// overflowed means that the model refused the last request as too long.
 	overflowed bool
+	// toldUnseen holds the causes for which the person has been told that an image was withheld.
+	toldUnseen []string
 	since      time.Time // when the run would have started, had it never been interrupted
 }
 

@@ -17,7 +17,7 @@ const (
 	shortestExcerpt = 100
 )
 
-func tokens(entries []journal.Entry) int {
+func (h *history) tokens(entries []journal.Entry) int {
 	size := 0
 	for _, e := range entries {
 		size += len(e.Content) + len(e.Reasoning)
@@ -25,7 +25,8 @@ func tokens(entries []journal.Entry) int {
 			size += len(call.Name) + len(call.Arguments)
 		}
 	}
-	return size / bytesPerToken
+	_, ofImages := newestImages(imagesIn(entries), h.context)
+	return size/bytesPerToken + ofImages
 }
 
 // from returns the entries from an index on. The run's own inputs are never left out.
@@ -38,7 +39,7 @@ func (h *history) from(index int) []journal.Entry {
 }
 
 // size returns the tokens of what the model is shown.
-func (h *history) size() int { return len(h.Summary)/bytesPerToken + tokens(h.from(h.Hidden)) }
+func (h *history) size() int { return len(h.Summary)/bytesPerToken + h.tokens(h.from(h.Hidden)) }
 
 // cut returns the index of the first entry to keep, so that as much as fits the target
 // stays. It parts no call from its result and no input from its answer, and keeps at
@@ -48,7 +49,7 @@ func (h *history) cut(target int) (index int, found bool) {
 		if h.entries[i].Role == model.RoleTool || h.entries[i-1].Role == model.RoleUser {
 			continue
 		}
-		if found && tokens(h.from(i)) > target {
+		if found && h.tokens(h.from(i)) > target {
 			break
 		}
 		index, found = i, true
@@ -83,6 +84,9 @@ func (h *history) transcript(index, room int) string {
 		if e.Content != "" {
 			lines = append(lines, fmt.Sprintf("%s: %s", e.Role, e.Content))
 		}
+		for _, image := range e.Images {
+			lines = append(lines, fmt.Sprintf("%s shows an image from %s", e.Role, image.Name))
+		}
 		for _, call := range e.Calls {
 			lines = append(lines, fmt.Sprintf("%s calls %s: %s", e.Role, call.Name, call.Arguments))
 		}
@@ -109,7 +113,7 @@ func (h *history) messages(system, reminder string) []model.Message {
 			e.Content, reminder = reminder+"\n\n"+e.Content, ""
 		}
 		if last := &messages[len(messages)-1]; e.Role == model.RoleUser && last.Role == model.RoleUser {
-			last.Content += "\n\n" + e.Content
+			last.Content, last.Images = last.Content+"\n\n"+e.Content, slices.Concat(last.Images, e.Images)
 		} else {
 			messages = append(messages, e.Message)
 		}

@@ -1,22 +1,64 @@
 // Package search asks the operator's web search provider.
+//
+// A search ends in bounded time and reads a bounded body. The query and the key go to
+// the configured address only, as no redirect is followed. What a provider says comes
+// back only in hits, which are foreign text, and never in an error.
 package search
 
 import (
 	"context"
-
-	"countersign/channel"
-	"countersign/engine/model"
-	"countersign/store/checkup"
+	"fmt"
+	"net/url"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
-// Config is the [search] table.
-type Config struct {
-	Provider string         `toml:"provider"`
-	APIKey   channel.Secret `toml:"api_key"`
+// The limits on a query are Brave's, and hold for every provider.
+const (
+	maxQueryLength = 400
+	maxQueryWords  = 50
+	maxURLBytes    = 1000
+)
+
+// A Hit is one page that was found. Only its URL has been checked and is limited in length.
+type Hit struct {
+	URL, Title, Snippet, Date string
 }
 
-// Check returns a [*channel.SettingError] for what is wrong.
-func (c Config) Check(_ model.Config) error { return nil }
+// Query returns the text as one line, or why it cannot be searched for.
+func Query(text string) (string, error) {
+	words := strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+	query := strings.Join(words, " ")
+	if len(words) == 0 || len(words) > maxQueryWords || utf8.RuneCountInString(query) > maxQueryLength {
+		return "", fmt.Errorf("a query has 1 to %d words, and %d characters at most; use a few keywords", maxQueryWords, maxQueryLength)
+	}
+	return query, nil
+}
 
-// Checks asks the provider, if that costs nothing.
-func (c Config) Checks(_ context.Context) []checkup.Finding { return nil }
+// Find asks SearXNG or Brave for what [Query] returned. After an error, billed says
+// whether the provider may charge for the search all the same.
+func (c Config) Find(ctx context.Context, query string) (hits []Hit, billed bool, err error) {
+	ask := c.searxng
+	if c.Provider == Brave {
+		ask = c.brave
+	}
+	if hits, err = ask(ctx, query); err != nil {
+		return nil, mayBeBilled(err), err
+	}
+	return c.best(hits), true, nil
+}
+
+// best returns the first hits that have a web address, each address once.
+func (c Config) best(hits []Hit) (kept []Hit) {
+	seen := map[string]bool{}
+	for _, hit := range hits {
+		u, err := url.Parse(hit.URL)
+		usable := err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil && len(hit.URL) <= maxURLBytes
+		if usable && !seen[hit.URL] && len(kept) < c.results() {
+			seen[hit.URL], hit.URL = true, strings.ReplaceAll(hit.URL, " ", "%20")
+			kept = append(kept, hit)
+		}
+	}
+	return kept
+}

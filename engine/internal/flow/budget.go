@@ -82,9 +82,9 @@ func raiseLimit(tx *store.Tx, by audit.Stamp, key string) error {
 	return errors.Join(err, r.Raise(tx, r.By), audit.Append(tx, by, "budget.raised", r.Agent, audit.Detail{"day": r.Day, "by_nano_usd": r.By}))
 }
 
-// settle replaces a run's reservation, if it has one, with what its calls have cost.
-func (f *Flow) settle(tx *store.Tx, r journal.Run, cost int64) error {
-	released, err := budget.Release(tx, r.ID)
+// settle replaces a reservation, if there is one, with what its calls have cost.
+func (f *Flow) settle(tx *store.Tx, reservation, agent string, cost int64) error {
+	released, err := budget.Release(tx, reservation)
 	if err == nil && released {
 		tx.Wake(Topic)
 		_, err = journal.Unpark(tx, false)
@@ -92,8 +92,8 @@ func (f *Flow) settle(tx *store.Tx, r journal.Run, cost int64) error {
 	if err != nil || cost == 0 {
 		return err
 	}
-	limits := f.Roster().Limits(r.Agent, tx.Now)
-	err = budget.Book(tx, budget.Spend{Day: limits[0].Day, Agent: r.Agent, Nano: cost})
+	limits := f.Roster().Limits(agent, tx.Now)
+	err = budget.Book(tx, budget.Spend{Day: limits[0].Day, Agent: agent, Nano: cost})
 	for _, l := range limits {
 		err = errors.Join(err, f.warn(tx, l))
 	}

@@ -22,7 +22,7 @@ const NothingToReport = "NOTHING_TO_REPORT"
 func (f *Flow) SaveRun(tx *store.Tx, r journal.Run) error {
 	newCost, err := r.Save(tx)
 	if err == nil {
-		err = f.settle(tx, r, newCost)
+		err = f.settle(tx, r.ID, r.Agent, newCost)
 	}
 	if err != nil || r.Task == "" {
 		return err
@@ -37,6 +37,9 @@ func (f *Flow) SaveRun(tx *store.Tx, r journal.Run) error {
 func (f *Flow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answer string) error {
 	by := audit.Agent(r.Agent, c.With.Channel, r.ID)
 	tx.Wake(Topic)
+	if err := r.TakeInFees(tx); err != nil {
+		return err
+	}
 	receipt := audit.Detail{
 		"task": r.Task, "parent": r.Parent, "root": r.Root, "cause": r.Cause, "model_calls": r.Steps, "tool_calls": r.ToolCalls,
 		"prompt_tokens": r.PromptTokens, "completion_tokens": r.CompletionTokens, "cached_tokens": r.CachedTokens,

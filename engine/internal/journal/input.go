@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"countersign/channel"
+	"countersign/engine/model"
 	"countersign/store"
 )
 
@@ -21,6 +22,7 @@ type Input struct {
 	// Occasion is how cards describe the work: a task's title, or a message's start.
 	Occasion  string
 	Files     []channel.Attachment
+	Images    []model.Image
 	CreatedAt time.Time
 	// Source is where foreign text in it came from, if there is any.
 	Source string
@@ -28,17 +30,20 @@ type Input struct {
 	Passive bool
 }
 
-const selectInputs = `SELECT id, conversation, task, parent_run, text, occasion, files, created_at, source FROM inputs `
+const selectInputs = `SELECT id, conversation, task, parent_run, text, occasion, files, images, created_at, source FROM inputs `
 
 func (in *Input) fields() []any {
-	return []any{&in.ID, &in.Conversation, &in.Task, &in.ParentRun, &in.Text, &in.Occasion, store.JSON(&in.Files), &in.CreatedAt, &in.Source}
+	return []any{&in.ID, &in.Conversation, &in.Task, &in.ParentRun, &in.Text, &in.Occasion, store.JSON(&in.Files), store.JSON(&in.Images), &in.CreatedAt, &in.Source}
 }
 
 // Queue adds an input to its conversation.
 func Queue(tx *store.Tx, in Input) error {
-	return tx.Exec(`INSERT INTO inputs (conversation, agent, task, parent_run, text, occasion, files, created_at, passive, source)
-		VALUES (?1, (SELECT agent FROM conversations WHERE id = ?1), ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)`,
-		in.Conversation, in.Task, in.ParentRun, tx.Scrub(in.Text), in.Occasion, store.JSON(in.Files), cmp.Or(in.CreatedAt, tx.Now), in.Passive, in.Source)
+	if err := keepImages(tx, in.Conversation, in.Images); err != nil {
+		return err
+	}
+	return tx.Exec(`INSERT INTO inputs (conversation, agent, task, parent_run, text, occasion, files, created_at, passive, source, images)
+		VALUES (?1, (SELECT agent FROM conversations WHERE id = ?1), ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)`,
+		in.Conversation, in.Task, in.ParentRun, tx.Scrub(in.Text), in.Occasion, store.JSON(in.Files), cmp.Or(in.CreatedAt, tx.Now), in.Passive, in.Source, store.JSON(in.Images))
 }
 
 // CountQueued returns how many inputs wait in a conversation.
@@ -90,7 +95,7 @@ func NextInput(q store.Querier, conversation int64) (Input, error) {
 // for none. A run serves one task, so that its answer is that task's result.
 func TakeInputs(tx *store.Tx, r Run) ([]Input, error) {
 	inputs, err := store.All(tx, (*Input).fields, `UPDATE inputs SET run = ? WHERE conversation = ? AND (task = ? OR passive)
-		RETURNING id, conversation, task, parent_run, text, occasion, files, created_at, source`, r.Number, r.Conversation, r.Task)
+		RETURNING id, conversation, task, parent_run, text, occasion, files, images, created_at, source`, r.Number, r.Conversation, r.Task)
 	slices.SortFunc(inputs, func(a, b Input) int { return cmp.Compare(a.ID, b.ID) })
 	return inputs, err
 }

@@ -17,6 +17,9 @@ type Entry struct {
 
 // Append adds a message to the run's conversation.
 func Append(tx *store.Tx, r Run, m model.Message) error {
+	if err := keepImages(tx, r.Conversation, m.Images); err != nil {
+		return err
+	}
 	return tx.Exec(`INSERT INTO messages (conversation, run, role, body, created_at) VALUES (?, ?, ?, ?, ?)`,
 		r.Conversation, r.Number, m.Role, store.JSON(m), tx.Now)
 }

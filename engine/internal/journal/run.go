@@ -48,17 +48,19 @@ type Run struct {
 	Number       int64  `json:"-"`
 	Conversation int64  `json:"-"`
 	Stop         string `json:"-"`
+	// fees is the part of CostNano that [BookFee] had added when the run was read.
+	fees int64
 }
 
 const selectRuns = `SELECT 'r' || number, agent, task, occasion, parent, iif(root = '', 'r' || number, root), state, cause, steps,
-	(SELECT count(*) FROM calls WHERE run = number), prompt_tokens, completion_tokens, cached_tokens, cost_nano, cost_known,
-	elapsed_ms, started_at, ended_at, number, conversation, stop FROM runs `
+	(SELECT count(*) FROM calls WHERE run = number), prompt_tokens, completion_tokens, cached_tokens, cost_nano + fees_nano, cost_known,
+	elapsed_ms, started_at, ended_at, number, conversation, stop, fees_nano FROM runs `
 
 func (r *Run) fields() []any {
 	return []any{
 		&r.ID, &r.Agent, &r.Task, &r.Occasion, &r.Parent, &r.Root, &r.State, &r.Cause, &r.Steps, &r.ToolCalls, &r.PromptTokens,
 		&r.CompletionTokens, &r.CachedTokens, &r.CostNano, &r.CostKnown, &r.ElapsedMS, &r.StartedAt, &r.EndedAt, &r.Number,
-		&r.Conversation, &r.Stop,
+		&r.Conversation, &r.Stop, &r.fees,
 	}
 }
 
@@ -139,7 +141,21 @@ func (r *Run) Book(u model.Usage) {
 	r.CostKnown = r.CostKnown && (u.CostKnown || u == model.Usage{})
 }
 
-// Save stores the receipt and the state, and returns the cost that is new.
+// BookFee adds what a tool has cost to a run's receipt. The run may be under way or have ended.
+func BookFee(tx *store.Tx, r Run, nano int64, known bool) error {
+	return tx.Exec(`UPDATE runs SET fees_nano = fees_nano + ?, cost_known = cost_known AND ? WHERE number = ?`, nano, known, r.Number)
+}
+
+// TakeInFees adds those that were booked since the run was read.
+func (r *Run) TakeInFees(q store.Querier) error {
+	now, err := store.One(q, func(now *Run) []any { return []any{&now.fees, &now.CostKnown} }, `SELECT fees_nano, cost_known FROM runs WHERE number = ?`, r.Number)
+	if err == nil {
+		r.CostNano, r.CostKnown, r.fees = r.CostNano-r.fees+now.fees, r.CostKnown && now.CostKnown, now.fees
+	}
+	return err
+}
+
+// Save stores the receipt and the state, and returns the cost of model calls that is new.
 func (r *Run) Save(tx *store.Tx) (newCost int64, err error) {
 	if r.State != Running {
 		r.EndedAt = tx.Now
@@ -148,9 +164,9 @@ func (r *Run) Save(tx *store.Tx) (newCost int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return r.CostNano - booked, tx.Exec(`UPDATE runs SET state = ?, cause = ?, steps = ?, prompt_tokens = ?, completion_tokens = ?, cached_tokens = ?,
-		cost_nano = ?, cost_known = ?, elapsed_ms = ?, ended_at = ?, resumes = 0 WHERE number = ?`,
-		r.State, tx.Scrub(r.Cause), r.Steps, r.PromptTokens, r.CompletionTokens, r.CachedTokens, r.CostNano, r.CostKnown,
+	return r.CostNano - r.fees - booked, tx.Exec(`UPDATE runs SET state = ?, cause = ?, steps = ?, prompt_tokens = ?, completion_tokens = ?, cached_tokens = ?,
+		cost_nano = ?, cost_known = cost_known AND ?, elapsed_ms = ?, ended_at = ?, resumes = 0 WHERE number = ?`,
+		r.State, tx.Scrub(r.Cause), r.Steps, r.PromptTokens, r.CompletionTokens, r.CachedTokens, r.CostNano-r.fees, r.CostKnown,
 		r.ElapsedMS, r.EndedAt, r.Number)
 }
 

@@ -35,6 +35,7 @@ CREATE TABLE inputs (
     text         TEXT NOT NULL,
     occasion     TEXT NOT NULL,
     files        TEXT NOT NULL,
+    images       TEXT NOT NULL DEFAULT 'null',
     created_at   INTEGER NOT NULL,
     source       TEXT NOT NULL,    -- of foreign text in it
     passive      INTEGER NOT NULL, -- starts no run, and goes along with the next
@@ -64,6 +65,7 @@ CREATE TABLE runs (
     completion_tokens INTEGER NOT NULL DEFAULT 0,
     cached_tokens     INTEGER NOT NULL DEFAULT 0,
     cost_nano         INTEGER NOT NULL DEFAULT 0,
+    fees_nano         INTEGER NOT NULL DEFAULT 0, -- what its tools cost, on top of cost_nano
     cost_known        INTEGER NOT NULL DEFAULT 1,
     elapsed_ms        INTEGER NOT NULL DEFAULT 0,
     started_at        INTEGER NOT NULL,
@@ -81,6 +83,15 @@ CREATE TABLE messages (
     created_at   INTEGER NOT NULL
 );
 CREATE INDEX messages_in_order ON messages (conversation, run);
+
+-- The bytes of the images that messages and inputs refer to.
+CREATE TABLE images (
+    number       INTEGER PRIMARY KEY,
+    conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+    id           TEXT NOT NULL,
+    data         BLOB NOT NULL,
+    UNIQUE (conversation, id)
+);
 
 CREATE TABLE calls (
     run      INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,

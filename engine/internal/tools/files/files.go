@@ -36,7 +36,7 @@ func Set() tool.Set {
 	return tool.Set{Name: "files", Tools: []tool.Tool{
 		{
 			Name:        "file_read",
-			Description: "Read a text file. Paths are relative to your workspace. Long files come in pages; offset is in bytes.",
+			Description: "Read a text file or an image. Paths are relative to your workspace. Long files come in pages; offset is in bytes.",
 			Schema:      json.RawMessage(`{"type":"object","properties":{"path":{"type":"string"},"offset":{"type":"integer"}},"required":["path"]}`),
 			Effect:      tool.Read,
 			Consent:     tool.Auto,

@@ -262,8 +262,9 @@ func TestPagesJoinToTheFile(t *testing.T) {
 func TestReadNotes(t *testing.T) {
 	a := newAgent(t)
 	for content, want := range map[string]string{
-		"": "empty", "\x89PNG\r\n\x1a\n\x00": "binary file (image/png, 9 bytes)",
-		"caf\xe9 noir": "caf? noir\n[Bytes that are not UTF-8", "BMW sales": "BMW sales",
+		"": "empty", "%PDF-1.7\x00": "binary file (application/pdf, 9 bytes)", "GIF89a is a format": "is a format",
+		"\x89PNG\r\n\x1a\n\x00": "an image of 9 bytes",
+		"caf\xe9 noir":          "caf? noir\n[Bytes that are not UTF-8", "BMW sales": "BMW sales",
 	} {
 		a.put("uploads/f", content)
 		_, result := a.do("file_read", args{"path": "uploads/f"})

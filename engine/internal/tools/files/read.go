@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"countersign/engine/internal/picture"
 	"countersign/engine/internal/workspace"
 	"countersign/engine/tool"
 	"countersign/store/scrub"
@@ -35,11 +36,28 @@ func read(_ context.Context, c tool.Call, args readArgs) (tool.Result, error) {
 		return tool.Result{}, hintList(err)
 	}
 	defer file.Close()
+	if image, err := imageIn(file, info.Size()); err != nil {
+		return tool.Result{}, fmt.Errorf("%s: %w", workspace.Show(name), err)
+	} else if image != nil {
+		return tool.Result{Text: "[This is an image of " + size(info.Size()) + ".]", Images: [][]byte{image}, Source: uploadSource(folder, name)}, nil
+	}
 	text, err := page(c.Scrubber, file, info.Size(), args.Offset)
 	if err != nil {
 		return tool.Result{}, fmt.Errorf("%s: %w", workspace.Show(name), err)
 	}
 	return tool.Result{Text: text, Source: uploadSource(folder, name)}, nil
+}
+
+// imageIn returns the file's content if it is an image, and otherwise nil.
+func imageIn(file io.ReaderAt, total int64) ([]byte, error) {
+	head, err := io.ReadAll(io.NewSectionReader(file, 0, sniffBytes))
+	switch {
+	case err != nil || !picture.Is(head) || !isBinary(head): // a text may start with "GIF89a"
+		return nil, err
+	case total > picture.MaxBytes:
+		return nil, fmt.Errorf("it is an image of %s, and only one of up to %d MiB can be shown", size(total), picture.MaxBytes>>20)
+	}
+	return io.ReadAll(io.NewSectionReader(file, 0, total))
 }
 
 // uploadSource names what people have sent, whose names and contents are foreign text.

@@ -13,7 +13,9 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+	"unicode/utf8"
 
+	"countersign/engine/internal/picture"
 	"countersign/store/scrub"
 )
 
@@ -33,7 +35,9 @@ type reply struct {
 	status int
 	header http.Header
 	// body is masked. The header and from are not, as a redirect needs them whole.
-	body     []byte
+	body []byte
+	// image is the body if that is a whole image. Masking would damage it.
+	image    []byte
 	scrubber *scrub.Scrubber
 	// cut says why body is incomplete, if it is.
 	cut error
@@ -78,6 +82,9 @@ func exchange(ctx context.Context, g guard, out outgoing) (r *reply, sent bool, 
 		if r.body, r.cut = readBody(resp); r.cut != nil {
 			r.body = []byte(r.scrubber.Head(string(r.body)))
 		} else {
+			if picture.Is(r.body) && !utf8.Valid(r.body) { // a text may start with "GIF89a"
+				r.image = r.body
+			}
 			r.body = []byte(r.scrubber.Scrub(string(r.body)))
 		}
 	}

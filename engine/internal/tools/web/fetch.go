@@ -47,6 +47,15 @@ func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error
 	if err != nil {
 		return tool.Result{}, fmt.Errorf("fetch %s: %w", to.source(), err)
 	}
+	source := r.source()
+	if detour {
+		// Another host chose the address, so the last one's being trusted is not enough.
+		source = "a redirect to " + source
+	}
+	if r.image != nil {
+		text := fmt.Sprintf("%s\n[This is an image of %d bytes.]", provenance(r, time.Time{}), len(r.image))
+		return tool.Result{Text: text, Source: source, Images: [][]byte{r.image}}, nil
+	}
 	text, isHTML := decode(r)
 	var asOf time.Time
 	if isHTML {
@@ -57,11 +66,6 @@ func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error
 	}
 	if r.cut != nil {
 		text += fmt.Sprintf("\n[The page is incomplete: %v.]", r.cut)
-	}
-	source := r.source()
-	if detour {
-		// Another host chose the address, so the last one's being trusted is not enough.
-		source = "a redirect to " + source
 	}
 	return tool.Result{Text: provenance(r, asOf) + "\n" + text, Source: source, Page: true}, nil
 }

@@ -37,7 +37,7 @@ func Set() tool.Set {
 	return tool.Set{Name: "web", Tools: []tool.Tool{
 		{
 			Name:        "web_fetch",
-			Description: "Read a web page as Markdown. Long pages come in parts; offset is in bytes.",
+			Description: "Read a web page as Markdown, or an image. Long pages come in parts; offset is in bytes.",
 			Schema:      json.RawMessage(`{"type":"object","properties":{"url":{"type":"string"},"offset":{"type":"integer"}},"required":["url"]}`),
 			Effect:      tool.Outward,
 			Consent:     tool.Auto,

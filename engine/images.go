@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"countersign/channel"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/picture"
+	"countersign/engine/model"
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+const (
+	// maxImages is for a request, a tool's result, and the messages that start a run.
+	maxImages = 8
+	// maxImageBytes is for a request. As base64 it stays below the strictest provider's 20 MB.
+	maxImageBytes = 12 << 20
+)
+
+var errManyImages = fmt.Errorf("only %d images are taken at once", maxImages)
+
+// prepareImage returns the image that follows that many others, or why it cannot be shown.
+func (e *Engine) prepareImage(name string, data []byte, others int) (image model.Image, err error) {
+	if others >= maxImages {
+		return image, errManyImages
+	}
+	err = store.Contain(func() (err error) {
+		image, err = picture.Prepare(name, data)
+		return err
+	})
+	if err == nil && e.db.Secrets.Knows(string(image.Data)) {
+		err = errors.New("its file holds a secret")
+	}
+	return image, err
+}
+
+// toolImages returns those of a result's images that can be shown, and notes on the others.
+func (e *Engine) toolImages(tool string, files [][]byte) (images []model.Image, notes string) {
+	for i, data := range files[:min(len(files), maxImages+1)] {
+		image, err := e.prepareImage(tool, data, i)
+		if err != nil {
+			notes += fmt.Sprintf("\n[Image %d of %d cannot be shown, as %v.]", i+1, len(files), err)
+			continue
+		}
+		images = append(images, image)
+	}
+	return images, notes
+}
+
+func imagesIn(entries []journal.Entry) (images []model.Image) {
+	for _, e := range entries {
+		images = append(images, e.Images...)
+	}
+	return images
+}
+
+// newestImages returns those that one request can show, and their tokens. They get half of
+// the context at most, so that images alone never make a conversation too long.
+func newestImages(images []model.Image, context int) (shown []model.Image, tokens int) {
+	size := 0
+	for _, image := range slices.Backward(images) {
+		if len(shown) < maxImages && size+image.Size <= maxImageBytes && tokens+image.Tokens() <= context/2 {
+			shown, size, tokens = append(shown, image), size+image.Size, tokens+image.Tokens()
+		}
+	}
+	slices.Reverse(shown)
+	return shown, tokens
+}
+
+func hasImage(images []model.Image, id string) bool {
+	return slices.ContainsFunc(images, func(image model.Image) bool { return image.ID == id })
+}
+
+// loadImages gives the newest of a request's images their bytes. It withholds the others,
+// and returns why by their ids.
+func (r *runner) loadImages(request model.Request) (_ model.Request, withheld map[string]string, err error) {
+	all := request.Images()
+	if len(all) == 0 {
+		return request, nil, nil
+	}
+	withheld = map[string]string{}
+	shown, _ := newestImages(all, r.agent.MaxContextTokens)
+	request = request.WithImages(func(image *model.Image) {
+		switch {
+		case hasImage(shown, image.ID):
+			data, kept, readErr := journal.ImageData(r.db, r.conversation.ID, image.ID)
+			if image.Data, err = data, cmp.Or(err, readErr); kept {
+				return
+			}
+			image.Withheld = "it is no longer stored"
+		case image.Tokens() > r.agent.MaxContextTokens/2:
+			image.Withheld = fmt.Sprintf("it takes about %d tokens, which is over half of max_context_tokens", image.Tokens())
+		default:
+			image.Withheld = "newer images take all the room that a request has for them"
+		}
+		withheld[image.ID] = image.Withheld
+	})
+	return request, withheld, err
+}
+
+// tellOfUnseen tells the person, once in a run for each cause, of images that have just
+// come and that the model has answered without.
+func (r *runner) tellOfUnseen(withheld map[string]string) error {
+	if len(withheld) == 0 {
+		return nil
+	}
+	current, start := r.history.current(), 0
+	for i, e := range current {
+		if e.Role == model.RoleAssistant && e.Content != savingNote {
+			start = i + 1
+		}
+	}
+	names := map[string][]string{}
+	for _, image := range imagesIn(current[start:]) {
+		if cause := withheld[image.ID]; cause != "" && !slices.Contains(r.toldUnseen, cause) {
+			names[cause] = append(names[cause], image.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	causes := slices.Sorted(maps.Keys(names))
+	r.toldUnseen = append(r.toldUnseen, causes...)
+	return r.db.Insist(r.service, func(tx *store.Tx) (err error) {
+		for _, cause := range causes {
+			from := strings.Join(slices.Compact(slices.Clone(names[cause])), ", ")
+			err = errors.Join(err, audit.Append(tx, r.stamp(), "image.withheld", r.run.ID, audit.Detail{"from": from, "cause": cause}),
+				r.flow.Tell(tx, r.run, r.conversation, channel.Plain("⚠️ "+r.agent.ID+" cannot see the image from "+from+", as "+cause+".")))
+		}
+		return err
+	})
+}
