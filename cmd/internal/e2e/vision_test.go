@@ -109,3 +109,10 @@ func TestImagesFromToolsFollowTheLastResult(t *testing.T) {
 	assert.True(t, strings.HasPrefix(last.Messages[len(last.Messages)-3].Content, "<untrusted-"), "the fetched image is foreign")
 	assert.Empty(t, in.model.Refusals())
 }
+
+func TestAPhotoGoesAlongWithADelegatedTask(t *testing.T) {
+	in := start(t, withAgent("viewer", set("model", modeltest.Seeing)))
+	in.model.Respond(measuresImages)
+	in.carol.tg.Post(in.carol.tg.Place(), telegramtest.Incoming{Text: "/delegate viewer read this", File: &chart, Photo: true})
+	in.carol.telegram().waitForText("I see 1568x100.")
+}
