@@ -34,6 +34,23 @@ func (c Condition) Covers(tool string) bool {
 	return glob(strings.ToLower(c.Tool), strings.ToLower(tool))
 }
 
+// CouldCover reports whether the condition could be about a tool whose name has the prefix.
+func (c Condition) CouldCover(prefix string) bool {
+	for i := range len(c.Tool) {
+		// A "*" can stand for the end of the prefix and the start of the rest at once.
+		head := Condition{Tool: c.Tool[:i]}
+		if c.Tool[i] == '*' {
+			head.Tool += "*"
+		}
+		if head.Covers(prefix) && namePattern.MatchString(c.Tool[i:]) {
+			return true
+		}
+	}
+	return false
+}
+
+var namePattern = regexp.MustCompile(`^[\w*?-]+$`)
+
 func (c Condition) matches(tool string, f Facts) bool {
 	name, port := splitHost(f.Host)
 	anyOf := func(patterns []string, match func(string) bool) bool {

@@ -33,7 +33,7 @@ func (r *Rule) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// A Policy is a [policy] table: rules by tool name.
+// A Policy is a [policy] table: rules by tool name, in the tool's own spelling or in lower case.
 type Policy map[string]Rule
 
 // A Question asks what one call needs.
@@ -101,7 +101,7 @@ func Judge(q store.Querier, ask Question) (Ruling, error) {
 }
 
 func (r *Ruling) apply(ask Question, layer Layer, whose string) {
-	if rule, set := layer.Policy[ask.Tool]; set {
+	if rule := cmp.Or(layer.Policy[ask.Tool], layer.Policy[strings.ToLower(ask.Tool)]); rule != "" {
 		r.Rule, r.Scope, r.Why = rule, ask.Scope, fmt.Sprintf("%s sets %s to %q", whose, ask.Tool, rule)
 	}
 	for _, c := range layer.Conditions {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -10,8 +11,11 @@ import (
 )
 
 func (p *program) statusCommand() *cobra.Command {
-	return withJSON(&cobra.Command{Use: "status", Short: "Show channels, deliveries and agents", Args: exactly(), RunE: p.inHome(func(s *session) error {
+	return withJSON(&cobra.Command{Use: "status", Short: "Show channels, deliveries, agents and MCP servers", Args: exactly(), RunE: p.inHome(func(s *session) error {
 		status, err := s.Control.Status(s.DB, s.running)
+		if err == nil {
+			status.Servers, err = s.servers()
+		}
 		if err != nil {
 			return err
 		}
@@ -32,6 +36,13 @@ func (p *program) statusCommand() *cobra.Command {
 		}
 		for _, a := range status.Agents {
 			lines = append(lines, facts("Agent "+a.ID, a.State+", "+words.Count(a.Runs, "run")+" under way")...)
+		}
+		for _, server := range status.Servers {
+			state := server.Brief()
+			if server.Cause != "" {
+				state = server.State + " since " + s.time(server.Since) + ". " + server.Cause
+			}
+			lines = append(lines, facts("MCP server "+server.Name, state, "  What to do", server.Remedy, "  Its output", strings.ReplaceAll(server.Output, "\n", " | "))...)
 		}
 		d := status.Deliveries
 		return s.printReport(status, append(lines, facts(

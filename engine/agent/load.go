@@ -34,6 +34,7 @@ const (
 
 var (
 	validID         = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,31}$`)
+	validToolName   = regexp.MustCompile(`^[\w-]{1,64}$`)
 	defaultToolsets = []string{"files", "web", "memory", "tasks"}
 )
 
@@ -187,7 +188,8 @@ func (a *Agent) check(file settings.Table, c Context) error {
 }
 
 // CheckPolicy refuses a rule in the file's [policy] for a tool that does not exist, as
-// the tool that was meant would go unguarded. It puts the names in the tools' own spelling.
+// the tool that was meant would go unguarded. It puts the names in the tools' own spelling,
+// and those that only a server can confirm in lower case.
 func CheckPolicy(file settings.Table, policy approvals.Policy, toolsets []tool.Set) error {
 	var names []string
 	for _, set := range toolsets {
@@ -198,13 +200,22 @@ func CheckPolicy(file settings.Table, policy approvals.Policy, toolsets []tool.S
 	var errs []error
 	for _, written := range slices.Sorted(maps.Keys(policy)) {
 		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, written) })
-		if i < 0 {
+		name := strings.ToLower(written)
+		switch {
+		case i >= 0:
+			name = names[i]
+		case !slices.ContainsFunc(toolsets, func(set tool.Set) bool {
+			return set.Prefix != "" && name != set.Prefix && strings.HasPrefix(name, set.Prefix)
+		}):
 			errs = append(errs, file.Errorf("policy."+written, "names no tool; %s", words.Suggest(written, names)))
+			continue
+		case !validToolName.MatchString(name):
+			errs = append(errs, file.Errorf("policy."+written, "cannot be a tool's name; `countersign mcp tools` lists the names, and a pattern belongs in [[rules]]"))
 			continue
 		}
 		rule := policy[written]
 		delete(policy, written)
-		policy[names[i]] = rule
+		policy[name] = rule
 	}
 	return errors.Join(errs...)
 }

@@ -34,6 +34,7 @@ func ruleProblem(rule approvals.Condition, toolsets []tool.Set) string {
 	var names []string
 	var covered, onFiles, outward bool
 	for _, set := range toolsets {
+		covered = covered || set.Prefix != "" && rule.CouldCover(set.Prefix)
 		for _, t := range set.Tools {
 			if names = append(names, t.Name); rule.Covers(t.Name) {
 				covered, onFiles, outward = true, onFiles || t.Files != nil, outward || t.Effect == tool.Outward && !strings.HasPrefix(t.Name, runbook.ToolName(""))

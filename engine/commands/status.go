@@ -2,6 +2,7 @@ package commands
 
 import (
 	"fmt"
+	"strings"
 
 	"countersign/channel"
 	"countersign/channel/relay"
@@ -14,13 +15,12 @@ func (r *request) status() (channel.Text, error) {
 	if err != nil {
 		return nil, err
 	}
-	return channel.Text{
-		r.channelLines(s), r.agentLines(s),
+	return append(append(channel.Text{r.channelLines(s), r.agentLines(s)}, r.serverLines(s)...),
 		relay.Lines(
 			relay.Line(relay.Strong("Work")),
 			relay.Line(words.Count(s.OpenTasks, "open task"), ", ", s.PendingApprovals, " waiting for approval"),
 			deliveryLine(s.Deliveries)),
-	}, nil
+	), nil
 }
 
 func (r *request) channels() (channel.Text, error) {
@@ -64,4 +64,24 @@ func (r *request) agentLines(s control.Status) channel.Block {
 		lines = append(lines, relay.Line(line))
 	}
 	return relay.Lines(lines...)
+}
+
+func (r *request) serverLines(s control.Status) channel.Text {
+	if len(s.Servers) == 0 {
+		return nil
+	}
+	lines := []channel.Block{relay.Line(relay.Strong("MCP servers"))}
+	for _, server := range s.Servers {
+		if server.Cause == "" {
+			lines = append(lines, relay.Line("• ", server.Name, ": ", server.Brief()))
+			continue
+		}
+		lines = append(lines,
+			relay.Line("• ", server.Name, ": ", relay.Strong(server.State), " since ", words.Time(server.Since, r.control.Roster().Zone), ". ", server.Cause),
+			relay.Line("   What to do: ", server.Remedy))
+		for line := range strings.Lines(server.Output) {
+			lines = append(lines, relay.Line("   ", channel.Span{Text: strings.TrimSpace(line), Style: channel.Mono}))
+		}
+	}
+	return channel.Text{relay.Lines(lines...)}
 }

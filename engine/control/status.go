@@ -8,6 +8,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
+	"countersign/engine/mcp"
 	"countersign/store"
 	"countersign/taskboard"
 )
@@ -21,6 +22,8 @@ type Status struct {
 	Agents           []AgentStatus  `json:"agents"`
 	PendingApprovals int            `json:"pending_approvals"`
 	OpenTasks        int            `json:"open_tasks"`
+	// Servers are as the service last recorded them.
+	Servers []mcp.State `json:"mcp_servers"`
 }
 
 // AgentStatus is the state of one agent.
@@ -53,6 +56,9 @@ func (c *Control) Status(q store.Querier, running bool) (s Status, err error) {
 		return s, err
 	}
 	if s.OpenTasks, err = taskboard.CountOpen(q); err != nil {
+		return s, err
+	}
+	if s.Servers, err = mcp.States(q); err != nil {
 		return s, err
 	}
 	s.Agents, err = c.agents(q)

@@ -68,7 +68,8 @@ func (r *running) apply(ctx context.Context, next settings, action string) error
 	err := r.DB.Insist(ctx, func(tx *store.Tx) error {
 		// In here, so that no other transaction sees the new settings with the old people.
 		r.Use(c)
-		return errors.Join(audit.Append(tx, audit.System("service"), action, "", audit.Detail{"version": r.Version}), r.SyncPeople(tx), saveOutline(tx, c))
+		return errors.Join(audit.Append(tx, audit.System("service"), action, "", audit.Detail{"version": r.Version}), r.SyncPeople(tx), saveOutline(tx, c),
+			r.servers.Apply(tx, c.MCP))
 	})
 	if err != nil && before != nil {
 		r.Use(before)

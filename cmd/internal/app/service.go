@@ -9,10 +9,12 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"countersign/cmd/internal/config"
 	"countersign/engine"
 	"countersign/engine/lineup"
+	"countersign/engine/mcp"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
@@ -48,8 +50,9 @@ type Service struct {
 type running struct {
 	Service
 	*App
-	links  *links
-	lineup *lineup.Lineup
+	links   *links
+	lineup  *lineup.Lineup
+	servers *mcp.Pool
 }
 
 // Run works until ctx ends. It refuses a home in which another service is running.
@@ -80,6 +83,7 @@ func (s Service) Run(ctx context.Context) (err error) {
 
 	r := &running{Service: s, App: a, lineup: lineup.New(a.DB, a.Outbox)}
 	r.links = newLinks(r)
+	r.servers = mcp.New(a.DB, a.Outbox, func() time.Duration { return a.Config().Delivery.Grace })
 	next, err := r.prepare(ctx, s.Config)
 	if err != nil {
 		return err
@@ -93,7 +97,7 @@ func (r *running) serve(ctx context.Context, first settings) error {
 	defer stop()
 	agents, err := engine.New(engine.Parts{
 		DB: r.DB, Outbox: r.Outbox, Book: r.Book, Vault: r.Vault, Toolsets: r.Plugins.Toolsets, Roster: r.roster,
-		TasksDir: first.config.Home.Tasks(), Link: r.links.get, Model: r.model,
+		TasksDir: first.config.Home.Tasks(), Link: r.links.get, Model: r.model, Servers: r.servers,
 	})
 	if err != nil {
 		return err
@@ -107,12 +111,13 @@ func (r *running) serve(ctx context.Context, first settings) error {
 		r.Started(ctx, r.App)
 	}
 
-	// The channels outlive the engine, so that what it finishes with can still go out.
+	// Channels and MCP servers outlive the engine, so that its last calls can end and its last words go out.
 	lasting, stopLasting := context.WithCancel(context.WithoutCancel(ctx))
 	var workers, reloader sync.WaitGroup
 	r.links.replace(first.adapters)
 	workers.Go(func() { r.DB.WatchOtherWriters(lasting) })
 	workers.Go(func() { r.Outbox.Monitor(lasting, r.DB) })
+	workers.Go(func() { r.servers.Run(lasting) })
 	workers.Go(func() { r.lineup.Run(ctx) })
 	workers.Go(func() { r.serveAdmin(ctx) })
 	reloader.Go(func() { r.watch(ctx) })

@@ -70,7 +70,7 @@ type reading struct {
 	err         error
 }
 
-// Resolved reports whether [Config.Resolve] read all credentials of a table: "model" or "channels.NAME".
+// Resolved reports whether [Config.Resolve] read all credentials of a table: "model", "channels.NAME" or "mcp.NAME".
 func (c *Config) Resolved(table string) bool {
 	return !slices.ContainsFunc(c.readings, func(r reading) bool { return r.owner == table && r.err != nil })
 }

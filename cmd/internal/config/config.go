@@ -20,6 +20,7 @@ import (
 	"countersign/cmd/internal/admin"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
+	"countersign/engine/mcp"
 	"countersign/engine/model"
 	"countersign/engine/runbook"
 	"countersign/engine/search"
@@ -57,6 +58,7 @@ type File struct {
 	Admin        admin.Config          `toml:"admin"`
 	Runbooks     runbook.Shelf         `toml:"runbooks"`
 	Search       search.Config         `toml:"search"`
+	MCP          mcp.Config            `toml:"mcp"`
 
 	ChannelTables settings.Table `toml:"channels"`
 	PeopleTables  settings.Table `toml:"people"`
@@ -175,13 +177,14 @@ func (c *Config) checkTables(plugins Plugins) error {
 		c.source.Blame("budget", c.Budget.Check()),
 		c.source.Blame("approvals", c.Approvals.Check()),
 		c.Runbooks.Check(c.source, c.names(), plugins.Toolsets),
+		c.MCP.Check(c.source, c.Home.Path, slices.Concat(plugins.Toolsets, c.Runbooks.Toolsets())),
 		agent.CheckRules(c.source, c.Rules, agent.Context{Toolsets: c.toolsets(plugins), People: c.names()}),
 		agent.CheckPolicy(c.source, c.Policy, c.toolsets(plugins)))
 }
 
 // toolsets returns the program's tools, and those that the file defines.
 func (c *Config) toolsets(plugins Plugins) []tool.Set {
-	return slices.Concat(plugins.Toolsets, c.Runbooks.Toolsets())
+	return slices.Concat(plugins.Toolsets, c.Runbooks.Toolsets(), c.MCP.Toolsets())
 }
 
 // checkPrice refuses half a price, whose other half would count as free.

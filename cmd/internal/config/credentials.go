@@ -40,7 +40,25 @@ func (c *Config) Resolve(secrets *scrub.Scrubber) error {
 			errs = append(errs, c.resolveIn("channels."+ch.Name, ch.source, "", ch.Settings, secrets))
 		}
 	}
+	for _, name := range c.MCP.Names() {
+		errs = append(errs, c.resolveServer(name, secrets))
+	}
+	c.MCP.Hide(c.CredentialFiles)
 	return errors.Join(errs...)
+}
+
+func (c *Config) resolveServer(name string, secrets *scrub.Scrubber) error {
+	return c.MCP[name].Resolve(func(key, reference string) (string, error) {
+		return c.read(reading{owner: "mcp." + name, name: key, table: c.source, key: "mcp." + name + "." + key}, reference, secrets)
+	})
+}
+
+func (c *Config) read(r reading, reference string, secrets *scrub.Scrubber) (value string, err error) {
+	value, r.err = c.Credential(strings.TrimSpace(reference))
+	r.scheme = schemeOf(reference)
+	c.readings = append(c.readings, r)
+	secrets.Add(value)
+	return value, r.table.Blame(r.key, r.err)
 }
 
 func (c *Config) resolveIn(owner string, table settings.Table, prefix string, holder any, secrets *scrub.Scrubber) error {
@@ -52,11 +70,8 @@ func (c *Config) resolveIn(owner string, table settings.Table, prefix string, ho
 		if !isSecret || *secret == "" {
 			continue
 		}
-		reference := strings.TrimSpace(string(*secret))
-		value, err := c.Credential(reference)
-		c.readings = append(c.readings, reading{owner: owner, name: key, table: table, key: prefix + key, scheme: schemeOf(reference), err: err})
-		secrets.Add(value)
-		*secret, errs = channel.Secret(value), append(errs, table.Blame(prefix+key, err))
+		value, err := c.read(reading{owner: owner, name: key, table: table, key: prefix + key}, string(*secret), secrets)
+		*secret, errs = channel.Secret(value), append(errs, err)
 	}
 	return errors.Join(errs...)
 }

@@ -1,0 +1,177 @@
+package mcp
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"countersign/channel/markup"
+	"countersign/store/scrub"
+	"countersign/store/words"
+)
+
+const (
+	maxTools       = 500
+	maxName        = 64
+	maxRemoteName  = 128
+	maxDescription = 2000
+	// maxCatalogueBytes is for the descriptions and schemas of one server together.
+	maxCatalogueBytes = 1 << 20
+	maxLeftOut        = 20
+)
+
+var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+// A Definition is a server's tool, made fit for a model.
+type Definition struct {
+	Name string `json:"name"`
+	// Remote is the server's own name for it.
+	Remote      string          `json:"remote_name"`
+	Description string          `json:"description"`
+	Schema      json.RawMessage `json:"schema"`
+	// Version changes with anything that the server says of the tool, and with the server's identity.
+	Version string `json:"version"`
+}
+
+// A catalogue is what came of one listing.
+type catalogue struct {
+	// tools are sorted by name.
+	tools   []Definition
+	leftOut []string
+}
+
+func (c catalogue) find(name string) (Definition, bool) {
+	i, found := slices.BinarySearchFunc(c.tools, name, func(d Definition, name string) int { return strings.Compare(d.Name, name) })
+	if !found {
+		return Definition{}, false
+	}
+	return c.tools[i], true
+}
+
+func (c catalogue) equal(other catalogue) bool {
+	return slices.Equal(c.leftOut, other.leftOut) && slices.EqualFunc(c.tools, other.tools, func(a, b Definition) bool { return a.Version == b.Version })
+}
+
+// A sieve turns what a server offers into a catalogue.
+type sieve struct {
+	server, identity string
+	secrets          *scrub.Scrubber
+	// known is the last catalogue, whose schemas need not be compiled again.
+	known catalogue
+
+	catalogue
+	offered, bytes, faults int
+}
+
+func (s *sieve) leaveOut(what, why string) {
+	if s.faults++; s.faults <= maxLeftOut {
+		s.leftOut = append(s.leftOut, shown(s.secrets, what, 80)+": "+shown(s.secrets, why, 240))
+	}
+}
+
+// add reports whether there is room for more.
+func (s *sieve) add(t *sdk.Tool) bool {
+	if s.offered++; s.offered > maxTools {
+		s.leaveOut("all further tools", fmt.Sprintf("a server can have %d", maxTools))
+		return false
+	}
+	d, err := s.vet(t)
+	if size := len(d.Description) + len(d.Schema); err != nil {
+		s.leaveOut(t.Name, err.Error())
+	} else if s.bytes+size > maxCatalogueBytes {
+		s.leaveOut(t.Name, fmt.Sprintf("a server's definitions can have %d bytes in all", maxCatalogueBytes))
+	} else {
+		s.tools, s.bytes = append(s.tools, d), s.bytes+size
+	}
+	return true
+}
+
+func (s *sieve) vet(t *sdk.Tool) (d Definition, err error) {
+	switch {
+	case t.Name == "" || len(t.Name) > maxRemoteName:
+		return d, fmt.Errorf("its name must have 1 to %d bytes", maxRemoteName)
+	case strings.ContainsFunc(t.Name, func(r rune) bool { return hidden(r) || r == '\n' || r == '\t' }):
+		return d, errors.New("its name has hidden characters")
+	case s.secrets.Scrub(t.Name) != t.Name:
+		return d, errors.New("its name holds a secret")
+	}
+	d = Definition{
+		Name: localName(s.server, t.Name), Remote: t.Name,
+		Version: digest(s.identity, t.Name, t.Title, t.Description, t.InputSchema, t.OutputSchema, t.Annotations),
+	}
+	if before, found := s.known.find(d.Name); found && before.Version == d.Version {
+		return before, nil
+	}
+	d.Description = prose(s.secrets, cmp.Or(t.Description, t.Title))
+	d.Schema, err = vetSchema(t.InputSchema, s.secrets)
+	return d, err
+}
+
+// finish settles clashes whatever the order of the list, so that a policy cannot pass from
+// one tool to another. A name stays only with the one tool that has it without mapping.
+func (s *sieve) finish() catalogue {
+	slices.SortFunc(s.tools, func(a, b Definition) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Remote, b.Remote))
+	})
+	unmapped := func(d Definition) bool { return d.Name == s.server+separator+d.Remote }
+	claims, unmappedClaims := map[string]int{}, map[string]int{}
+	for _, d := range s.tools {
+		if claims[strings.ToLower(d.Name)]++; unmapped(d) {
+			unmappedClaims[strings.ToLower(d.Name)]++
+		}
+	}
+	s.tools = slices.DeleteFunc(s.tools, func(d Definition) bool {
+		key := strings.ToLower(d.Name)
+		if claims[key] == 1 || unmapped(d) && unmappedClaims[key] == 1 {
+			return false
+		}
+		s.leaveOut(d.Remote, "another tool would be called "+d.Name+" too")
+		return true
+	})
+	if slices.Sort(s.leftOut); s.faults > maxLeftOut {
+		s.leftOut = append(s.leftOut, fmt.Sprintf("and %d more", s.faults-maxLeftOut))
+	}
+	return s.catalogue
+}
+
+func localName(server, remote string) string {
+	name := server + separator + notInName.ReplaceAllString(remote, "_")
+	if len(name) > maxName {
+		name = name[:maxName-9] + "_" + digest(remote)[:8]
+	}
+	return name
+}
+
+func hidden(r rune) bool {
+	return (r < ' ' || r > '~') && markup.Visible(string(r)) != string(r)
+}
+
+// plain drops what a person would not see, rather than spell it out, as a model could
+// still read that. It masks on both sides of this, which may part or join a secret.
+func plain(secrets *scrub.Scrubber, text string) string {
+	return secrets.Scrub(strings.Map(func(r rune) rune {
+		switch {
+		case !hidden(r):
+			return r
+		case unicode.IsSpace(r):
+			return ' '
+		}
+		return -1
+	}, secrets.Scrub(text)))
+}
+
+func prose(secrets *scrub.Scrubber, text string) string {
+	return words.Shorten(strings.TrimSpace(plain(secrets, text)), maxDescription)
+}
+
+// shown makes one line for people of a server's text.
+func shown(secrets *scrub.Scrubber, text string, limit int) string {
+	return words.Line(markup.Visible(words.Line(secrets.Scrub(text), limit)), limit)
+}
