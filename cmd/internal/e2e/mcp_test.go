@@ -17,6 +17,8 @@ import (
 
 type mcpServer struct{ Name, State, Cause, Remedy, Output string }
 
+var withNoticesOnTelegram = withConfig("delivery", `fallback = ["telegram"]`)
+
 // withReferenceServer runs one of the npm servers in the sandbox, and gives it to ops.
 func withReferenceServer(t *testing.T, name, npm, argument string, lines ...string) option {
 	dir, err := filepath.Abs("../../../.build/mcp-servers")
@@ -46,8 +48,10 @@ func processesEndingIn(mark string) (n int) {
 func TestAnMCPCallIsApprovedAcrossACrash(t *testing.T) {
 	// This way of writing its folder tells the server's process from others.
 	mark := fmt.Sprintf("/%d/../workspace", os.Getpid())
-	in := start(t, withReferenceServer(t, "fs", "server-filesystem", mark, set("workspace", "shared")),
+	in := newInstance(t, withReferenceServer(t, "fs", "server-filesystem", mark, set("workspace", "shared")), withNoticesOnTelegram,
 		withConfig("policy", set("FS__Move_File", "deny"), set("fs__shred", "deny")))
+	in.env = append(in.env, "PATH="+os.Getenv("PATH"))
+	in.start()
 	write := func(text string) modeltest.Response {
 		return modeltest.CallTool("fs__write_file", map[string]string{"path": "/workspace/note", "content": text})
 	}
@@ -75,7 +79,7 @@ func TestAnMCPCallIsApprovedAcrossACrash(t *testing.T) {
 	alice.press(card, "Always allow")
 	carol.waitForText("waiting again")
 	assert.Equal(t, "first", in.readFile("shared/note"))
-	assert.Contains(t, in.cli("approvals", "show", "p2"), "the MCP server fs", "its result is foreign, so the grant does not apply")
+	assert.Contains(t, in.cli("approvals", "show", "p2"), "foreign text", "which keeps the grant from applying")
 	carol.say("/status")
 	carol.waitForText("fs: ok")
 	assert.Contains(t, in.cli("mcp", "tools", "fs"), "fs__read_text_file")
@@ -94,6 +98,7 @@ func TestAnMCPCallIsApprovedAcrossACrash(t *testing.T) {
 func TestAnMCPServerGetsASecretThatNobodyElseSees(t *testing.T) {
 	in := newInstance(t, withReferenceServer(t, "all", "server-everything", "stdio", `env = { TOKEN = "secret:tickets", MODE = "production" }`),
 		withConfig("policy", set("all__get-env", "auto")))
+	in.env = append(in.env, "PATH="+os.Getenv("PATH"))
 	in.setSecret("tickets", "ticket-token-value")
 	assert.Contains(t, in.cli("mcp", "tools", "all"), "all__get-env", "without a service")
 	in.start()
@@ -111,7 +116,7 @@ func TestAnMCPServerGetsASecretThatNobodyElseSees(t *testing.T) {
 
 func TestABrokenMCPServerIsShownEverywhereAndLeavesNothing(t *testing.T) {
 	mark := fmt.Sprint("600.", os.Getpid())
-	in := start(t, withGrace("1s"),
+	in := start(t, withGrace("1s"), withNoticesOnTelegram,
 		withConfig("mcp.bad", `command = ["sh", "-c", 'echo "no use for $KEY" >&2; exit 2']`, `env.KEY = "env:MODEL_KEY"`, `sandbox = false`),
 		withConfig("mcp.deaf", fmt.Sprintf(`command = ["sh", "-c", "sleep %s; :"]`, mark), `start_timeout = "2m"`, `sandbox = false`))
 	assert.Contains(t, in.cliError("mcp", "tools", "bad"), "no use for [secret]")
