@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -26,7 +27,7 @@ func (s Spec) bubblewrap(line, info *os.File) (*exec.Cmd, error) {
 	// bubblewrap is process 1 inside, where its environment can be read.
 	cmd.Env = []string{}
 	var err error
-	if cmd.Path, err = exec.LookPath("bwrap"); err != nil {
+	if cmd.Path, err = find("bwrap"); err != nil {
 		return cmd, &Unavailable{"bubblewrap is not installed", "Install the package bubblewrap, 0.8 or later."}
 	}
 	program, err := s.program()
@@ -53,8 +54,14 @@ func (s Spec) bubblewrap(line, info *os.File) (*exec.Cmd, error) {
 	if s.Network {
 		options = append(options, "--share-net")
 	}
-	for _, path := range slices.Sorted(maps.Keys(s.Files)) {
-		options = append(options, "--ro-bind-data", pass(s.Files[path]), path)
+	// Many programs fail if their user has no name.
+	files := map[string]string{
+		"/etc/passwd": fmt.Sprintf("sandbox:x:%d:%d::/tmp:/bin/sh\n", os.Getuid(), os.Getgid()),
+		"/etc/group":  fmt.Sprintf("sandbox:x:%d:\n", os.Getgid()),
+	}
+	maps.Copy(files, s.Files)
+	for _, path := range slices.Sorted(maps.Keys(files)) {
+		options = append(options, "--perms", "0500", "--ro-bind-data", pass(files[path]), path)
 	}
 	options = append(options, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/")
 	// It would end one option and begin another.

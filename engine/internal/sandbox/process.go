@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"os/exec"
 	"time"
@@ -97,7 +98,7 @@ func launch(ctx context.Context, spec Spec, std streams, pace time.Duration) (*P
 	if err != nil {
 		line.Close()
 		_ = cmd.Process.Kill() // it has mostly ended by itself
-		<-exited
+		<-exited //nolint:errcheck // what it printed says more
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
@@ -115,6 +116,10 @@ func launch(ctx context.Context, spec Spec, std streams, pace time.Duration) (*P
 
 // spawn starts cmd, and later sends how it ended.
 func spawn(cmd *exec.Cmd, exited chan<- error) error {
+	// Whatever started us may have left files open to us, which would pass on to the code.
+	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return &Unavailable{"open files cannot be kept from it (" + err.Error() + ")", "Use Linux 5.12 or later, and allow the system call close_range."}
+	}
 	started := make(chan error)
 	go onOwnThread(func() {
 		err := shieldDevices()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 
 	"countersign/store/words"
@@ -29,6 +30,14 @@ func Run(ctx context.Context, spec Spec) (Result, error) {
 	defer cancel()
 	tooMuch := &Exceeded{"output_kb", fmt.Sprint(limits.OutputKB, " KB of output")}
 	printed := &capture{room: limits.OutputKB << 10, full: func() { stop(tooMuch) }}
+	// Code owns the folder, and could shut us out of it or let others in.
+	if before, err := os.Stat(spec.Workspace); err == nil {
+		defer func() {
+			if after, err := os.Stat(spec.Workspace); err == nil && after.Mode() != before.Mode() {
+				_ = os.Chmod(spec.Workspace, before.Mode()) // the next use reports a folder that is still shut
+			}
+		}()
+	}
 	p, err := launch(ctx, spec, streams{err: printed}, busyPace)
 	if err != nil {
 		return Result{}, err

@@ -22,14 +22,14 @@ type Spec struct {
 	// Env is added to PATH, HOME and LANG. It appears on no command line.
 	Env map[string]string
 	// Workspace, if set, is a folder that appears as /workspace and can be written. Without
-	// one, the home and working folder is /tmp.
+	// one, the working folder is /tmp, which is always HOME.
 	Workspace string
 	// ReadOnly are absolute paths that appear under the same names.
 	ReadOnly []string
 	// Hidden are paths that stay out of sight even if they lie under /usr or in one of
 	// ReadOnly: give the home and the credential files. One of ReadOnly below them shows.
 	Hidden []string
-	// Files appear read-only, by their absolute paths inside.
+	// Files appear read-only and executable, by their absolute paths inside.
 	Files map[string]string
 	// Network shares the host's network, with its names and certificates.
 	Network bool

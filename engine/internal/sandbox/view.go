@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -59,14 +60,22 @@ func (s Spec) program() (string, error) {
 	if len(s.Command) == 0 {
 		return "", errors.New("there is no command to run")
 	}
-	name := s.Command[0]
-	candidates := []string{name}
+	var folders []string
 	for _, folder := range s.ReadOnly {
-		candidates = append(candidates, filepath.Join(folder, name), filepath.Join(folder, "bin", name))
+		folders = append(folders, folder, filepath.Join(folder, "bin"))
 	}
-	for _, candidate := range candidates {
-		if found, err := exec.LookPath(candidate); err == nil && filepath.IsAbs(found) {
-			return filepath.Clean(found), nil
+	return find(s.Command[0], folders...)
+}
+
+// find seeks a program in our PATH, or the system's if we have none, and then in more folders.
+func find(name string, more ...string) (string, error) {
+	folders := append(filepath.SplitList(cmp.Or(os.Getenv("PATH"), systemPath)), more...)
+	if filepath.IsAbs(name) {
+		folders = []string{"/"}
+	}
+	for _, folder := range folders {
+		if found, err := exec.LookPath(filepath.Join(folder, name)); err == nil && filepath.IsAbs(folder) {
+			return found, nil
 		}
 	}
 	return "", fmt.Errorf("there is no program %s; install it, or give its absolute path", name)
@@ -154,10 +163,8 @@ func mounts(shown, hidden []string) (options []string) {
 func (s Spec) environment() (options []string) {
 	// An interpreter that is given in ReadOnly is found as it is on the host.
 	path := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool { return !withinAny(folder, s.ReadOnly) })
+	// With the workspace as their home, programs would load code and settings from it.
 	env := map[string]string{"PATH": strings.Join(append(path, systemPath), ":"), "LANG": "C.UTF-8", "HOME": "/tmp"}
-	if s.Workspace != "" {
-		env["HOME"] = insideWorkspace
-	}
 	maps.Copy(env, s.Env)
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		options = append(options, "--setenv", name, env[name])

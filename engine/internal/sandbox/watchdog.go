@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -108,10 +109,7 @@ func (w *watchdog) watch(ctx context.Context, exited <-chan error, pace time.Dur
 		case <-ctx.Done():
 			cause = context.Cause(ctx)
 		case <-tick.C:
-			// Twice, as a child counts its parent's memory for the moment before it runs its program.
-			if cause = w.check(); cause != nil {
-				cause = w.check()
-			}
+			cause = w.check()
 		}
 	}
 	if err := w.end(); err != nil {
@@ -124,20 +122,18 @@ func (w *watchdog) watch(ctx context.Context, exited <-chan error, pace time.Dur
 }
 
 func (w *watchdog) check() error {
-	entries, err := fs.ReadDir(w.proc.FS(), ".")
+	pids, err := w.numbered(".")
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("it was stopped, as its processes could not be counted: %w", err)
 	}
-	var threads, kb int
-	for _, entry := range entries {
-		if pid, _ := strconv.Atoi(entry.Name()); pid == 0 {
-			continue
-		}
-		status := w.status(entry.Name())
-		threads += field(status, "Threads")
+	// One is bubblewrap's. Counting each before it is read ends a flood of them at once.
+	threads, kb := len(pids)-1, 0
+	for _, pid := range pids {
+		status := w.status(pid)
+		threads += max(0, field(status, "Threads")-1)
 		kb += field(status, "RssAnon") + field(status, "RssShmem") + field(status, "VmSwap") + field(status, "VmPTE")
 		switch {
-		case threads-1 > w.limits.Processes: // one is bubblewrap's
+		case threads > w.limits.Processes:
 			return &Exceeded{"processes", fmt.Sprint(w.limits.Processes, " processes and threads")}
 		case kb > w.limits.MemoryMB<<10:
 			return &Exceeded{"memory_mb", fmt.Sprint(w.limits.MemoryMB, " MB of memory")}
@@ -146,14 +142,25 @@ func (w *watchdog) check() error {
 	return nil
 }
 
+// numbered lists the processes or threads in a folder of /proc.
+func (w *watchdog) numbered(folder string) ([]string, error) {
+	dir, err := w.proc.Open(folder)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(-1)
+	return slices.DeleteFunc(names, func(name string) bool { return name[0] < '0' || name[0] > '9' }), err
+}
+
 // status is empty for a process that has gone. One whose first thread has ended shows its
 // memory only under the others.
 func (w *watchdog) status(pid string) []byte {
 	status, _ := w.proc.ReadFile(pid + "/status")
 	if field(status, "VmSize") == 0 && field(status, "Threads") > 1 {
-		threads, _ := fs.ReadDir(w.proc.FS(), pid+"/task")
+		threads, _ := w.numbered(pid + "/task")
 		for _, thread := range threads {
-			if other, _ := w.proc.ReadFile(pid + "/task/" + thread.Name() + "/status"); field(other, "VmSize") > 0 {
+			if other, _ := w.proc.ReadFile(pid + "/task/" + thread + "/status"); field(other, "VmSize") > 0 {
 				return other
 			}
 		}
