@@ -16,6 +16,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/tool"
@@ -178,7 +179,7 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed,
 // recoverActions voids the last process's leases, and makes the calls that it left
 // running unknown.
 func (e *Engine) recoverActions(tx *store.Tx) error {
-	if err := errors.Join(taskboard.VoidLeases(tx), holdOpenRuns(tx), flow.BookOrphans(tx)); err != nil {
+	if err := errors.Join(taskboard.VoidLeases(tx), holdOpenRuns(tx), flow.BookOrphans(tx), taint.EndAllCode(tx, e.parts.Roster())); err != nil {
 		return err
 	}
 	by := audit.System("recovery")

@@ -83,6 +83,8 @@ func (c *gatedCall) rule() (approvals.Ruling, error) {
 	return c.applyTaint(ruling)
 }
 
+func (c *gatedCall) outward() bool { return c.tool.Effect == tool.Outward || c.plan.Outward }
+
 func (c *gatedCall) facts() approvals.Facts {
 	return approvals.Facts{Method: c.plan.Method, Host: c.plan.Host, Path: c.files.Path}
 }
@@ -149,6 +151,9 @@ func (c *gatedCall) prepare(ctx context.Context) (err error) {
 	}
 	c.plan.Summary = cmp.Or(c.plan.Summary, "Call "+c.Name+" with "+words.Line(string(args), 200))
 	c.call.Precondition = c.plan.Precondition
+	if err == nil && c.plan.Outward {
+		return c.checkCanary()
+	}
 	return err
 }
 
@@ -220,7 +225,7 @@ func (c *gatedCall) execute(ctx context.Context, ruling approvals.Ruling) error 
 				return err
 			}
 			detail := audit.Detail{"allowed": ruling.Why}
-			if c.tool.Effect == tool.Outward {
+			if c.outward() {
 				detail["mark"] = guard.Outward
 			} else if c.files.Deletes {
 				detail["mark"] = guard.Deletion

@@ -68,7 +68,7 @@ var errCanary = errors.New("this call carries a credential that is not yours to 
 
 // checkCanary stops an outward call that carries a decoy, before anything else looks at it.
 func (c *gatedCall) checkCanary() error {
-	if c.tool.Effect != tool.Outward {
+	if !c.outward() {
 		return nil
 	}
 	found, err := guard.HasCanary(c.db, sameForm(c.Arguments)+c.Malformed)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
@@ -38,9 +37,12 @@ func listsHost(list []string, hostPort string) bool {
 // applyTaint makes an outward call need a person once its run has read foreign text,
 // unless it only fetches an address that the run was given word for word.
 func (c *gatedCall) applyTaint(ruling approvals.Ruling) (approvals.Ruling, error) {
-	var err error
-	if c.taint, err = taint.Conversation(c.conversation.ID).Source(c.db); err != nil || c.taint == "" || c.tool.Effect != tool.Outward {
+	read, err := taint.Conversation(c.conversation.ID).Source(c.db)
+	if c.taint = cmp.Or(read, c.plan.Foreign); err != nil || c.taint == "" || !c.outward() {
 		return ruling, err
+	}
+	if read == "" {
+		return ruling.Tighten("it can read foreign text in the workspace"), nil
 	}
 	if c.plan.Searches && !c.agent.StrictTaint {
 		return ruling, nil
@@ -83,20 +85,7 @@ func (e *Engine) sourceOfRead(q store.Querier, reader *agent.Agent, files tool.F
 	if files.Reads == "" {
 		return "", nil
 	}
-	source, err := taint.Below(q, reader.ID, files.Reads)
-	for _, other := range e.parts.Roster().Agents {
-		if err == nil && source == "" && other.ID != reader.ID && sameFolder(reader.Workspace(), other.Workspace()) {
-			source, err = taint.Below(q, other.ID, files.Reads)
-		}
-	}
-	return source, err
-}
-
-// sameFolder finds agents that share a workspace through a symlink.
-func sameFolder(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
+	return taint.WorkspaceOf(e.parts.Roster(), reader).Source(q, files.Reads)
 }
 
 // markWritten marks the file that a call of a tainted run is about to write.
@@ -113,6 +102,7 @@ func filesOf(t *toolbox.Tool, call tool.Call) (files tool.Files, err error) {
 	}
 	err = store.Contain(func() error {
 		files = t.Files(call)
+		files.Reads = cmp.Or(files.Reads, taint.Symlinks)
 		return nil
 	})
 	return files, err

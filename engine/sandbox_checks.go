@@ -2,10 +2,38 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"os"
+	"slices"
 
 	"countersign/engine/agent"
+	"countersign/engine/internal/sandbox"
+	"countersign/engine/internal/tools/shell"
 	"countersign/store/checkup"
+	"countersign/store/words"
 )
 
-// SandboxChecks tries the sandbox.
-func SandboxChecks(_ context.Context, _ *agent.Roster) []checkup.Finding { return nil }
+// SandboxChecks tries the sandbox of each agent that has the toolset shell.
+func SandboxChecks(ctx context.Context, roster *agent.Roster) (findings []checkup.Finding) {
+	for _, a := range roster.Agents {
+		if !slices.Contains(a.Tools, shell.Name) {
+			continue
+		}
+		check, spec := "sandbox:"+a.ID, shell.SandboxOf(roster, a)
+		if _, err := os.Stat(spec.Workspace); err != nil {
+			spec.Workspace = "" // it is made when it is first needed
+		}
+		err := sandbox.Probe(ctx, spec)
+		switch broken, known := errors.AsType[*sandbox.Unavailable](err); {
+		case known:
+			findings = append(findings, checkup.Failure(check, "No command or script can run: "+broken.Cause+".", broken.Remedy))
+		case err != nil:
+			findings = append(findings, checkup.Failure(check, words.Sentence("the sandbox could not be tried: "+err.Error()), "Mend that, and run doctor again."))
+		case spec.Network:
+			findings = append(findings, checkup.Good(check, "It works, and its code reaches all that this machine can, loopback included."))
+		default:
+			findings = append(findings, checkup.Good(check, "It works, without a network."))
+		}
+	}
+	return findings
+}

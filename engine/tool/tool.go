@@ -133,6 +133,11 @@ type Plan struct {
 	Fetches string
 	// Searches means that all the call does is ask the operator's own search provider.
 	Searches bool
+	// Outward treats this one call as [Outward].
+	Outward bool
+	// Foreign is the source of any foreign text that the call would act on by itself. The
+	// call is then judged as if its run had read that.
+	Foreign string
 }
 
 // A Result is what a call gives back.

@@ -46,7 +46,7 @@ func Result(id string) Carrier { return Carrier{Kind: "result", Name: id} }
 // Task names a task's text and comments.
 func Task(id string) Carrier { return Carrier{Kind: "task", Name: id} }
 
-// File names a file by its path in an agent's workspace.
+// File names a file by its path in an agent's workspace. The path "." stands for all of them.
 func File(agent, path string) Carrier { return Carrier{Kind: "file", Agent: agent, Name: path} }
 
 // Memory names an entry in an agent's memory.
@@ -88,13 +88,6 @@ func (c Carrier) Drop(tx *store.Tx) error {
 // Source returns the source that the carrier is marked with, or "".
 func (c Carrier) Source(q store.Querier) (string, error) {
 	return store.Value[string](q, `SELECT coalesce(max(source), '') FROM taint_marks WHERE kind = ? AND agent = ? AND name = ?`, c.Kind, c.Agent, c.Name)
-}
-
-// Below returns the source of any marked file at a path or under it. The path "." is the whole workspace.
-func Below(q store.Querier, agent, path string) (string, error) {
-	source, _, err := store.Maybe(q, store.Column[string], `SELECT source FROM taint_marks WHERE kind = 'file' AND agent = ?1
-		AND (?2 = '.' OR name = ?2 OR name > ?2 || '/' AND name < ?2 || '0') LIMIT 1`, agent, path)
-	return source, err
 }
 
 // Marks returns the marks whose Number is below before, newest first.

@@ -20,3 +20,10 @@ CREATE TABLE taint_fetches (
     root    TEXT PRIMARY KEY,
     fetches INTEGER NOT NULL
 ) WITHOUT ROWID;
+
+-- Code that is running in an agent's workspace, with the source of any foreign text in its reach.
+CREATE TABLE taint_code (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    agent  TEXT NOT NULL,
+    source TEXT NOT NULL
+);

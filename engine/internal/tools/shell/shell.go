@@ -1,7 +1,88 @@
-// Package shell is the toolset that runs code in the sandbox.
+// Package shell is the toolset that runs code in the sandbox: commands, and scripts that
+// people have approved.
 package shell
 
-import "countersign/engine/tool"
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
 
-// Set returns the toolset "shell".
-func Set() tool.Set { return tool.Set{Name: "shell"} }
+	"countersign/engine/tool"
+	"countersign/store/words"
+)
+
+// Name is the toolset's.
+const Name = "shell"
+
+const (
+	longestCommand = 16 << 10
+	// longestScope keeps a grant readable on a card and in lists.
+	longestScope = 120
+)
+
+// Set returns the toolset.
+func Set() tool.Set {
+	return tool.Set{Name: Name, Description: "Run shell commands and approved scripts in a sandbox that holds your workspace.", Tools: []tool.Tool{
+		{
+			Name: "shell", Description: "Run a command with sh in a sandbox, in your workspace. Only files there last, and nothing goes on running afterwards.",
+			Schema: json.RawMessage(`{"type":"object","properties":{"command":{"type":"string"}},"required":["command"]}`),
+			Effect: tool.Write, Plan: tool.WithArgs(planCommand), Run: tool.WithArgs(runCommand),
+		},
+		{
+			Name: "script_propose", Description: "Ask a person to approve a script, or a new version, so that script_run can run it. Without a #! line, sh runs it.",
+			Schema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"},"content":{"type":"string"}},"required":["name","content"]}`),
+			Effect: tool.Write, Consent: tool.AlwaysApprove, Plan: tool.WithArgs(planProposal), Run: tool.WithArgs(saveProposal),
+		},
+		{
+			Name: "script_run", Description: "Run the approved version of a script in the sandbox.",
+			Schema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"},` +
+				`"args":{"type":"array","maxItems":64,"items":{"type":"string","maxLength":4096}}},"required":["name"]}`),
+			Effect: tool.Write, Consent: tool.Auto, Plan: tool.WithArgs(planScript), Run: tool.WithArgs(runScript),
+		},
+		{
+			Name: "script_read", Description: "Read an approved script; without name, list them.",
+			Schema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"}}}`),
+			Effect: tool.Read, Consent: tool.Auto, Run: tool.WithArgs(readScripts),
+		},
+	}}
+}
+
+type arguments struct {
+	Command, Name, Content string
+	Args                   []string
+}
+
+// exactly returns a scope that no other text has.
+func exactly(text string) string {
+	if len(text) <= longestScope {
+		return text
+	}
+	return fmt.Sprintf("%s (SHA-256 %x)", words.Shorten(text, longestScope), sha256.Sum256([]byte(text)))
+}
+
+func planCommand(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
+	switch {
+	case strings.TrimSpace(args.Command) == "" || strings.ContainsRune(args.Command, 0):
+		return tool.Plan{}, errors.New("the command is empty or has a NUL character; send one for sh")
+	case len(args.Command) > longestCommand:
+		return tool.Plan{}, fmt.Errorf("the command has %d bytes, and the limit is %d; shorten it, or write files with the file tools", len(args.Command), longestCommand)
+	}
+	j, err := jobFor(ctx, call)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	return j.plan(ctx, words.Line(args.Command, 200), exactly(strconv.Quote(args.Command)), "")
+}
+
+func runCommand(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
+	j, err := jobFor(ctx, call)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	j.spec.Command = []string{"/bin/sh", "-c", "--", args.Command}
+	return j.run(ctx, "")
+}

@@ -1,0 +1,127 @@
+package shell
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"countersign/approvals"
+	"countersign/engine/internal/sandbox"
+	"countersign/engine/internal/tools/tasks"
+	"countersign/engine/runbook"
+	"countersign/engine/script"
+	"countersign/engine/tool"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+)
+
+// approved returns the zero Script if the name is free.
+func approved(q store.Querier, agent, name string) (script.Script, error) {
+	s, err := script.Get(q, agent, name)
+	if words.Refused(err) {
+		return s, nil
+	}
+	return s, err
+}
+
+func planProposal(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
+	j, err := jobFor(ctx, call)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	s := script.New(call.Agent, args.Name, args.Content)
+	before, err := approved(j.DB, call.Agent, s.Name)
+	if err = cmp.Or(err, s.Check(j.DB), sandbox.Probe(ctx, j.spec)); err != nil {
+		return tool.Plan{}, err
+	}
+	if before.Hash == s.Hash && before.Network == j.spec.Network {
+		return tool.Plan{}, errors.New("this very version is approved already; run it with script_run")
+	}
+	from := "/dev/null"
+	if before.Name != "" {
+		from = s.Name + " " + before.Version()
+	}
+	return tool.Plan{
+		Summary:      fmt.Sprintf("Let the script %s run %s, in the version with SHA-256 %s", s.Name, reach(j.spec.Network), s.Hash),
+		Diff:         udiff.Unified(from, s.Name+" "+s.Version(), call.Scrubber.Scrub(before.Content), s.Content),
+		Precondition: precondition(before.Hash, j.spec.Network),
+	}, nil
+}
+
+func saveProposal(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
+	scene, s := tasks.SceneIn(ctx), script.New(call.Agent, args.Name, args.Content)
+	text := fmt.Sprintf("Version %s of %s is approved. Run it with script_run.", s.Version(), s.Name)
+	return tool.Result{Text: text}, scene.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+		before, err := approved(tx, s.Agent, s.Name)
+		if err != nil {
+			return err
+		}
+		var unchanged bool
+		if s.Network, unchanged = shown(call, before.Hash); !unchanged {
+			return errors.New("nothing changed: the card showed a change to a version that is no longer the approved one; read the script, and propose again")
+		}
+		s.Source = scene.Taint
+		s.Proposal, _, err = approvals.OpenFor(tx, approvals.Call{Agent: s.Agent, Tool: "script_propose", Args: call.Args, Precondition: call.Precondition})
+		if err != nil || !scene.Approved {
+			return cmp.Or(err, errors.New("nothing changed: only a person can approve a script"))
+		}
+		return script.Save(tx, audit.Agent(s.Agent, "", scene.Run), s)
+	})
+}
+
+func scriptJob(ctx context.Context, call tool.Call, args arguments) (*job, script.Script, error) {
+	j, err := jobFor(ctx, call)
+	if err != nil {
+		return nil, script.Script{}, err
+	}
+	s, err := script.Get(j.DB, call.Agent, args.Name)
+	if err == nil && script.New(s.Agent, s.Name, s.Content).Hash != s.Hash {
+		err = errors.New("the stored script no longer has the hash that was approved; tell the operator, who can remove it")
+	}
+	j.spec.Network = j.spec.Network && s.Network
+	return j, s, err
+}
+
+func planScript(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
+	j, s, err := scriptJob(ctx, call, args)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	if strings.ContainsRune(strings.Join(args.Args, ""), 0) {
+		return tool.Plan{}, errors.New("an argument has a NUL character; leave it out")
+	}
+	line := runbook.Show(slices.Concat([]string{s.Name}, args.Args))
+	return j.plan(ctx, fmt.Sprintf("version %s of the script %s", s.Version(), words.Line(line, 200)), exactly(line)+" in version "+s.Hash, s.Hash)
+}
+
+func runScript(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
+	j, s, err := scriptJob(ctx, call, args)
+	if err != nil {
+		return tool.Result{}, fmt.Errorf("it did not run: %w", err)
+	}
+	path := "/script/" + s.Name
+	j.spec.Files = map[string]string{path: s.Content}
+	j.spec.Command = slices.Concat([]string{"/bin/sh", "-c", `exec "$0" "$@"`, path}, args.Args)
+	return j.run(ctx, s.Hash)
+}
+
+func readScripts(ctx context.Context, call tool.Call, args arguments) (result tool.Result, err error) {
+	db := tasks.SceneIn(ctx).DB
+	if args.Name != "" {
+		s, err := script.Get(db, call.Agent, args.Name)
+		return tool.Result{Text: s.Content, Source: secondHand(s.Source)}, err
+	}
+	all, err := script.Newest(db, call.Agent, math.MaxInt64, -1)
+	var lines []string
+	for _, s := range all {
+		lines = append(lines, fmt.Sprintf("%s (version %s, %s)", s.Name, s.Version(), reach(s.Network)))
+	}
+	return tool.Result{Text: cmp.Or(strings.Join(lines, "\n"), "You have no approved scripts.")}, err
+}
