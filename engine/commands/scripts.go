@@ -1,5 +1,45 @@
 package commands
 
-import "countersign/channel"
+import (
+	"math"
 
-func (r *request) scripts() (channel.Text, error) { return nil, nil }
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/engine/script"
+	"countersign/store/words"
+)
+
+// scripts lists those of the agents that the person may use.
+func (r *request) scripts() (channel.Text, error) {
+	roster := r.control.Roster()
+	agents := roster.IDs()
+	if r.args != "" {
+		a, err := roster.For(r.by.Person.Name, r.args)
+		if err != nil {
+			return nil, err
+		}
+		agents = []string{a.ID}
+	}
+	var rows []channel.Block
+	for _, id := range agents {
+		if !r.by.IsApprover() && !roster.Get(id).Serves(r.by.Person.Name) {
+			continue
+		}
+		scripts, err := script.Newest(r.tx, id, math.MaxInt64, listRows+1)
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range scripts {
+			var network string
+			if s.Network {
+				network = ", with a network"
+			}
+			rows = append(rows, relay.Line("• ", id, ": ", channel.Span{Text: s.Name, Style: channel.Mono}, ", version ", s.Version(), network,
+				" (", s.Proposal, ", ", words.Time(s.ApprovedAt, roster.Zone), ")"))
+		}
+	}
+	if len(rows) == 0 {
+		return say("There are no approved scripts. An agent with the toolset shell can propose one."), nil
+	}
+	return append(listing("Approved scripts", rows, "countersign scripts list"), relay.Line("The admin page shows and removes them.")), nil
+}
