@@ -98,7 +98,7 @@ func launch(ctx context.Context, spec Spec, std streams, pace time.Duration) (*P
 	if err != nil {
 		line.Close()
 		_ = cmd.Process.Kill() // it has mostly ended by itself
-		<-exited //nolint:errcheck // what it printed says more
+		<-exited               //nolint:errcheck // what it printed says more
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
