@@ -9,8 +9,10 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 
 	"countersign/approvals"
+	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/checkup"
 	"countersign/store/scrub"
@@ -26,13 +28,32 @@ type Exam struct {
 	DB      *store.DB
 	// Policies are the instance's and the agents', by the name of their file.
 	Policies map[string]approvals.Layer
+	// Toolsets are all the other tools that a policy can be about.
+	Toolsets []tool.Set
 }
 
-// Checks examines one resolved server. Beside a running service it starts no child, and
-// reports what the service last saw of it.
-func (e Exam) Checks(ctx context.Context, name string) []checkup.Finding {
-	check, s := toolsetPrefix+name, e.Config[name]
-	state, tools, err := e.look(ctx, name)
+// Checks examines the named servers at once, each within its start_timeout. They must be
+// resolved. Beside a running service it starts no child, and reports what the service last saw.
+func (e Exam) Checks(ctx context.Context, names ...string) []checkup.Finding {
+	findings, tools := make([][]checkup.Finding, len(names)), make([][]Definition, len(names))
+	listed := make([]bool, len(names))
+	var checks sync.WaitGroup
+	for i, name := range names {
+		checks.Go(func() {
+			state, found, err := e.look(ctx, name)
+			findings[i], tools[i], listed[i] = e.Config[name].checks(name, state, err), found, state.Listed
+		})
+	}
+	checks.Wait()
+	unseen := slices.DeleteFunc(e.Config.Names(), func(name string) bool {
+		i := slices.Index(names, name)
+		return i >= 0 && listed[i]
+	})
+	return append(slices.Concat(findings...), e.policyChecks(slices.Concat(tools...), unseen)...)
+}
+
+func (s *Server) checks(name string, state State, err error) []checkup.Finding {
+	check := toolsetPrefix + name
 	var findings []checkup.Finding
 	switch {
 	case err != nil:
@@ -50,9 +71,6 @@ func (e Exam) Checks(ctx context.Context, name string) []checkup.Finding {
 	}
 	if len(state.LeftOut) > 0 {
 		findings = append(findings, checkup.Warning(check+":tools", "Left out: "+strings.Join(state.LeftOut, "; ")+".", "Have the server's maker mend them. Its other tools work."))
-	}
-	if state.Listed {
-		findings = append(findings, e.policyChecks(name, tools)...)
 	}
 	return append(findings, s.riskChecks(check)...)
 }
@@ -79,9 +97,14 @@ func (s *Server) idleCheck(name string) checkup.Finding {
 	return checkup.Good(toolsetPrefix+name, "It starts when it is needed; `countersign mcp tools %s` tries it now.", name)
 }
 
-// policyChecks finds what loading could not: policy for a tool that the server lacks.
-func (e Exam) policyChecks(server string, tools []Definition) (findings []checkup.Finding) {
+// policyChecks finds what loading could not: policy for a tool that no server has.
+func (e Exam) policyChecks(tools []Definition, unseen []string) (findings []checkup.Finding) {
 	var names []string
+	for _, set := range e.Toolsets {
+		for _, t := range set.Tools {
+			names = append(names, t.Name)
+		}
+	}
 	for _, d := range tools {
 		names = append(names, d.Name)
 	}
@@ -91,9 +114,9 @@ func (e Exam) policyChecks(server string, tools []Definition) (findings []checku
 			conditions = append(conditions, approvals.Condition{Tool: name})
 		}
 		for _, c := range conditions {
-			if strings.HasPrefix(strings.ToLower(c.Tool), server+separator) && !slices.ContainsFunc(names, c.Covers) {
-				findings = append(findings, checkup.Warning(toolsetPrefix+server+":policy",
-					fmt.Sprintf("%s has a policy for %s, and the server has no such tool.", file, c.Tool), "Correct or remove it; "+words.Suggest(c.Tool, names)))
+			if !slices.ContainsFunc(names, c.Covers) && !slices.ContainsFunc(unseen, func(server string) bool { return c.CouldCover(server + separator) }) {
+				findings = append(findings, checkup.Warning("mcp-policy",
+					fmt.Sprintf("%s has a policy for %s, and no server has such a tool.", file, c.Tool), "Correct or remove it; "+words.Suggest(c.Tool, names)))
 			}
 		}
 	}

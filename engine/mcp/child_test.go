@@ -133,6 +133,32 @@ func TestAChildThatDiesInACallIsUnknownAndComesBack(t *testing.T) {
 	})
 }
 
+// greeting is a shell script that plays a server with one tool, up to its first listing.
+const greeting = `answer() { read -r _; echo "{\"jsonrpc\":\"2.0\",\"id\":$1,\"result\":$2}"; }
+	tools='{"tools":[{"name":"t","inputSchema":{}}]}'
+	answer 1 '{"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{}}'; read -r _; answer 2 "$tools"; `
+
+func TestAChildThatStopsReadingHoldsNoCallForGood(t *testing.T) {
+	w, mark := newWorld(t), newMark()
+	w.firstPause = time.Hour
+	w.configure("mcp.deaf = { command = ['sh', '-c', %q, %q], sandbox = false, timeout = '1s' }", greeting+`answer 3 "$tools"; exec sleep $0`, mark)
+	_, err := w.call("deaf__t", `{"text":"`+strings.Repeat("x", 1<<20)+`"}`)
+	assert.ErrorIs(t, err, tool.ErrUnknown)
+	eventually(t, "its end", func() bool { return w.state("deaf").State == stateDegraded && processes(mark) == 0 })
+}
+
+func TestAChildThatKeepsCrashingIsNotCalledWell(t *testing.T) {
+	w := newWorld(t)
+	var crashes atomic.Int32
+	w.firstPause, w.longestPause = time.Millisecond, time.Millisecond
+	w.grace = func() time.Duration { return time.Duration(3-crashes.Add(1)) * time.Hour }
+	w.configure("mcp.frail = { command = ['sh', '-c', %q], sandbox = false }", greeting)
+	require.NoError(t, w.Connect(t.Context(), "mcp:frail"))
+	eventually(t, "ten crashes", func() bool { return crashes.Load() > 10 })
+	assert.Len(t, w.notices(), 1)
+	assert.Len(t, w.audited("mcp.failed"), 2)
+}
+
 func TestAMissingProgramIsBlockedUntilTheSettingsAreMended(t *testing.T) {
 	w := newWorld(t)
 	w.firstPause = time.Hour

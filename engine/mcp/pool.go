@@ -69,6 +69,11 @@ func (p *Pool) Apply(tx *store.Tx, c Config) error {
 	if err := p.forgetOthers(tx, c); err != nil {
 		return err
 	}
+	if before == nil { // what was asked of an earlier process starts nothing
+		if err := tx.Exec(`UPDATE mcp_servers SET answered = asked`); err != nil {
+			return err
+		}
+	}
 	next := map[string]*keeper{}
 	for _, name := range c.Names() {
 		if k := before[name]; k != nil && same(*k.Server, *c[name]) {

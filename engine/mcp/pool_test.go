@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"countersign/approvals"
 	"countersign/engine/tool"
 )
 
@@ -264,4 +265,29 @@ func TestNoRedirectIsFollowedAndARefusedCredentialIsToldAtOnce(t *testing.T) {
 	assert.EqualError(t, w.Connect(t.Context(), "mcp:locked"), "the MCP server locked is not available: it answered 401 Unauthorized")
 	assert.Equal(t, stateBlocked, w.state("locked").State)
 	assert.Len(t, w.notices(), 2)
+}
+
+func TestDoctorWarnsOfPolicyForNoTool(t *testing.T) {
+	exam := Exam{Toolsets: []tool.Set{{Tools: []tool.Tool{{Name: "file_write"}}}}, Policies: map[string]approvals.Layer{"agent.toml": {
+		Policy:     approvals.Policy{"crm__getlead": approvals.Auto, "crm__getleed": approvals.Deny, "wiki__edit": approvals.Deny},
+		Conditions: []approvals.Condition{{Tool: "*_write"}, {Tool: "*_wirte"}},
+	}}}
+	tools := []Definition{{Name: "crm__getLead"}}
+	findings := exam.policyChecks(tools, []string{"wiki"})
+	require.Len(t, findings, 1, "while wiki's tools are unknown")
+	assert.Contains(t, findings[0].Detail+findings[0].Remedy, `crm__getleed, and no server has such a tool.Correct or remove it; did you mean "crm__getLead"?`)
+	assert.Len(t, exam.policyChecks(tools, nil), 3)
+}
+
+func TestACallThatFindsNoConnectionHasFailed(t *testing.T) {
+	withRemote(t, func(t *testing.T, w *world, r *remote) {
+		got, err := w.ask(t.Context(), "crm", toCall)
+		require.NoError(t, err)
+		defer got.release()
+		r.down()
+		synctest.Wait()
+		_, err = got.call(t.Context(), "write", []byte(`{}`))
+		assert.ErrorContains(t, err, "before the call was sent")
+		assert.NotErrorIs(t, err, tool.ErrUnknown)
+	})
 }

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -117,7 +116,7 @@ func (c *child) startOnHost(_ context.Context, command []string, given map[strin
 		_ = leader.Wait()
 	}
 	env := map[string]string{"PATH": defaultPath, "LANG": "C.UTF-8"}
-	if dir := filepath.Dir(command[0]); !strings.Contains(":"+defaultPath+":", ":"+dir+":") {
+	if dir := filepath.Dir(command[0]); !slices.Contains(filepath.SplitList(defaultPath), dir) {
 		env["PATH"] = dir + ":" + defaultPath // a script's interpreter often lies beside it
 	}
 	maps.Copy(env, given)

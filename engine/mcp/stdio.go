@@ -58,7 +58,7 @@ func (c *child) Read(ctx context.Context) (jsonrpc.Message, error) {
 		request, isRequest := message.(*jsonrpc.Request)
 		switch {
 		case err != nil:
-			c.garbled.Store(!errors.Is(err, io.EOF) && !errors.Is(err, os.ErrClosed))
+			c.garbled.Store(!errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, os.ErrClosed))
 			return nil, err
 		case !isRequest:
 			return message, nil

@@ -68,6 +68,9 @@ func Ask(ctx context.Context, db *store.DB, name string) (State, []Definition, e
 		return State{}, nil, words.Refuse("the running service has no MCP server %q; `countersign mcp list` shows those that it has", words.Line(name, 40))
 	}
 	state, stateErr := stateOf(db, name)
+	if state.State == stateIdle {
+		stateErr = errors.New("the service was starting, stopping or reloading; try again")
+	}
 	tools, toolsErr := Tools(db, name)
 	return state, tools, errors.Join(err, stateErr, toolsErr)
 }

@@ -94,7 +94,9 @@ func (w *world) configure(format string, args ...any) Config {
 	return c
 }
 
-func setOf(name string) string { return toolsetPrefix + name[:strings.Index(name, separator)] }
+func serverOf(name string) string { return strings.Split(name, separator)[0] }
+
+func setOf(name string) string { return toolsetPrefix + serverOf(name) }
 
 func (w *world) find(name string) (*toolbox.Tool, error) {
 	sets, _ := w.Toolsets()
@@ -106,7 +108,7 @@ func (w *world) find(name string) (*toolbox.Tool, error) {
 // freeze does what the gate does before a card.
 func (w *world) freeze(name, args string) (tool.Call, tool.Plan) {
 	w.t.Helper()
-	require.NoError(w.t, w.Connect(w.t.Context(), setOf(name)), "%+v", w.state(name[:strings.Index(name, separator)]))
+	require.NoError(w.t, w.Connect(w.t.Context(), setOf(name)), "%+v", w.state(serverOf(name)))
 	t, err := w.find(name)
 	require.NoError(w.t, err)
 	checked, err := t.Check(args)

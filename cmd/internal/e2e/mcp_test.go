@@ -68,7 +68,7 @@ func TestAnMCPCallIsApprovedAcrossACrash(t *testing.T) {
 	card := alice.waitForCard()
 	assert.Contains(t, card.Text, "fs__write_file")
 	assert.Len(t, in.audited("call.refused"), 1)
-	assert.Subset(t, in.doctor(), []string{"mcp:fs ok", "mcp:fs:policy warn"})
+	assert.Subset(t, in.doctor(), []string{"mcp:fs ok", "mcp-policy warn"})
 	assert.Equal(t, 1, processesEndingIn(mark))
 	in.settle()
 	in.kill()
