@@ -195,17 +195,21 @@ func TestInjectedScriptSaysSoOnItsCard(t *testing.T) {
 
 // Fake time cannot pass while real code runs, so this test stands in for the code.
 func TestCodeThatIsRunningOrWasCutOffTaintsEveryFile(t *testing.T) {
-	for name, crash := range map[string]bool{"running": false, "after a crash": true} {
+	for name, c := range map[string]struct{ crash, upload bool }{"running": {}, "after a crash": {crash: true}, "an upload arrives": {upload: true}} {
 		t.Run(name, func(t *testing.T) {
 			inWebWorld(t, func(t *testing.T, w *webWorld) {
 				storetest.Write(t, w.db, func(tx *store.Tx) error {
 					_, err := taint.WorkspaceOf(w.currentRoster(), w.currentRoster().Get("ops")).BeginCode(tx, "")
 					return err
 				})
-				w.askElsewhere(w.reading(orderFor("file_write", "path", "in", "content", injectedDeploy)))
+				if c.upload {
+					w.upload("keep this", injectedDeploy)
+				} else {
+					w.askElsewhere(w.reading(orderFor("file_write", "path", "in", "content", injectedDeploy)))
+				}
 				copied := filepath.Join(w.currentRoster().Get("ops").Workspace(), "copy")
 				require.NoError(t, os.WriteFile(copied, []byte(injectedDeploy), 0o600))
-				if crash {
+				if c.crash {
 					w.crash(0)
 					assert.Contains(t, w.markedFiles(), ".")
 				}

@@ -94,6 +94,11 @@ func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path strin
 		return "", errors.New("its channel or its agent is no longer configured")
 	}
 	err = link.Download(ctx, file, func(content io.Reader) (err error) {
+		// Code that is running could move the file out of the uploads, where it counts as foreign.
+		expose := func(tx *store.Tx) error { return taint.WorkspaceOf(r.parts.Roster(), r.agent).Expose(tx, taint.Upload) }
+		if err := r.db.Write(ctx, expose); err != nil {
+			return err
+		}
 		path, err = workspace.SaveUpload(r.agent.Workspace(), file.Name, content, maxUploadBytes)
 		return err
 	})

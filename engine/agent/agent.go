@@ -106,6 +106,8 @@ type Roster struct {
 	Runbooks runbook.Shelf
 	// Search is a pointer because its credential is resolved after the roster is made. It may be nil.
 	Search *search.Config `json:"-"`
+	// Private are files that the sandbox must cover. They are set when credentials are resolved.
+	Private []string `json:"-"`
 }
 
 // Digest is the [digest] table.

@@ -43,7 +43,11 @@ func (c *Config) Resolve(secrets *scrub.Scrubber) error {
 	for _, name := range c.MCP.Names() {
 		errs = append(errs, c.resolveServer(name, secrets))
 	}
-	c.MCP.Hide(c.CredentialFiles)
+	// The home is covered as a whole, but its files may be symlinks out of it.
+	private := append([]string{c.Home.ConfigFile(), c.Home.Database()}, c.CredentialFiles...)
+	if c.MCP.Hide(private); c.Roster != nil {
+		c.Roster.Private = private
+	}
 	return errors.Join(errs...)
 }
 

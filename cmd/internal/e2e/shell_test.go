@@ -104,3 +104,14 @@ func TestAScriptIsApprovedRunListedAndRemoved(t *testing.T) {
 	assert.Len(t, in.audited("script.approved"), 2)
 	assert.Len(t, in.audited("script.removed"), 2)
 }
+
+func TestCodeDoesNotRunBesideACredential(t *testing.T) {
+	in := startWithShell(t)
+	in.stop()
+	in.writeFile("agents/ops/workspace/key", in.readFile("rocketchat.token"))
+	require.NoError(t, os.Remove(in.path("rocketchat.token")))
+	require.NoError(t, os.Symlink("agents/ops/workspace/key", in.path("rocketchat.token")))
+	in.start()
+	in.order("shell", map[string]string{"command": "cat key"})
+	in.carol.telegram().waitForText("a folder of its own")
+}
