@@ -11,6 +11,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
+	"countersign/store/words"
 )
 
 const (
@@ -19,11 +20,12 @@ const (
 	blocksOnCard  = 9
 	// An argument that is longer, or has several lines, gets a block of its own.
 	longestInlineArgument = 200
+	longestNote           = 2000
 )
 
 var plainKey = regexp.MustCompile(`^[\w.-]{1,64}$`)
 
-// Details returns every argument and the diff, with invisible characters escaped. No
+// Details returns the notes, every argument and the diff, with invisible characters escaped. No
 // value can pass for another argument: it is quoted, or stands in a block of its own.
 func (p *Proposal) Details() channel.Text {
 	var args map[string]json.RawMessage
@@ -48,7 +50,7 @@ func (p *Proposal) Details() channel.Text {
 			inline = append(inline, label+": "+markup.Visible(string(args[key])))
 		}
 	}
-	var details channel.Text
+	details := p.notes()
 	if len(inline) > 0 {
 		details = append(details, channel.Code("", strings.Join(inline, "\n")))
 	}
@@ -56,6 +58,18 @@ func (p *Proposal) Details() channel.Text {
 		details = append(details, relay.Line("Change:"), channel.Code("diff", markup.Visible(strings.TrimSuffix(p.Diff, "\n"))))
 	}
 	return append(details, blocks...)
+}
+
+// notes gives each note one line, so that text which it quotes cannot pass for another.
+func (p *Proposal) notes() channel.Text {
+	var lines []channel.Block
+	for _, note := range p.Notes {
+		lines = append(lines, relay.Line(words.Line(markup.Visible(note), longestNote)))
+	}
+	if lines == nil {
+		return nil
+	}
+	return channel.Text{relay.Lines(lines...)}
 }
 
 // shorten gives each block a fair share of the card, so that one long argument does not

@@ -45,7 +45,9 @@ type Draft struct {
 	Call
 	Summary string `json:"summary"`
 	Diff    string `json:"diff,omitempty"`
-	Scope   string `json:"scope,omitempty"`
+	// Notes are sentences that the program adds for whoever decides.
+	Notes []string `json:"notes,omitempty"`
+	Scope string   `json:"scope,omitempty"`
 	// Requester is the person for whom the agent works, if any.
 	Requester string `json:"requester"`
 	Task      string `json:"task"`
@@ -95,7 +97,7 @@ type Vote struct {
 
 const selectProposals = `SELECT id, state, agent, tool, CAST(args AS BLOB), precondition, summary, diff, scope, requester, task,
 	occasion, run, digest, why, need, grantable, created_at, expires_at, decided_at, reason, outcome, granted, lifetime_ms, firm,
-	facts, approvers, taint, escalate_at,
+	facts, approvers, taint, escalate_at, notes,
 	(SELECT json_group_array(json_object('person', person, 'channel', channel, 'approves', json(iif(approves, 'true', 'false')))
 		ORDER BY votes.rowid) FROM votes WHERE proposal = proposals.id)
 	FROM proposals `
@@ -105,7 +107,7 @@ func (p *Proposal) fields() []any {
 		&p.ID, &p.State, &p.Agent, &p.Tool, (*[]byte)(&p.Args), &p.Precondition, &p.Summary, &p.Diff, &p.Scope, &p.Requester, &p.Task,
 		&p.Occasion, &p.Run, &p.Digest, &p.Why, &p.Need, &p.Grantable, &p.CreatedAt, &p.ExpiresAt, &p.DecidedAt, &p.Reason,
 		&p.Outcome, &p.Granted, &p.lifetimeMillis, &p.firm,
-		store.JSON(&p.Facts), store.JSON(&p.Approvers), &p.Taint, &p.escalateAt, store.JSON(&p.Votes),
+		store.JSON(&p.Facts), store.JSON(&p.Approvers), &p.Taint, &p.escalateAt, store.JSON(&p.Notes), store.JSON(&p.Votes),
 	}
 }
 

@@ -85,12 +85,16 @@ func (b *Book) insert(tx *store.Tx, d Draft, ruling Ruling) (string, error) {
 	if len(onCall) > 0 {
 		escalateAt = tx.Now.Add(min(b.config().EscalateAfter, lifetime/2))
 	}
+	var notes []string
+	for _, note := range d.Notes {
+		notes = append(notes, tx.Scrub(note))
+	}
 	return store.Value[string](tx, `INSERT INTO proposals (agent, tool, args, precondition, digest, summary, diff, scope, why, need, grantable,
-		requester, task, occasion, run, facts, approvers, taint, state, created_at, expires_at, lifetime_ms, remind_at, escalate_at, firm)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?) RETURNING 'p' || number`,
+		requester, task, occasion, run, facts, approvers, taint, state, created_at, expires_at, lifetime_ms, remind_at, escalate_at, firm, notes)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?) RETURNING 'p' || number`,
 		d.Agent, d.Tool, string(d.Args), d.Precondition, d.digest(), tx.Scrub(d.Summary), tx.Scrub(d.Diff), ruling.Scope, ruling.Why, need, ruling.Grantable,
 		d.Requester, d.Task, d.Occasion, d.Run, store.JSON(d.Facts), store.JSON(ruling.Approvers), d.Taint,
-		tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(), tx.Now.Add(lifetime-min(lifetime/4, longestNotice)), escalateAt, !d.Deadline.IsZero())
+		tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(), tx.Now.Add(lifetime-min(lifetime/4, longestNotice)), escalateAt, !d.Deadline.IsZero(), store.JSON(notes))
 }
 
 func (b *Book) checkRoom(q store.Querier, c Call) error {

@@ -100,7 +100,7 @@ func (r *runner) maySaveFirst() bool {
 func (r *runner) saveMemories(ctx context.Context, save *toolbox.Tool) error {
 	answer, err := r.complete(ctx, model.Request{
 		Messages: []model.Message{
-			{Role: model.RoleSystem, Content: r.db.Secrets.Scrub(systemPrompt(r.agent, ""))},
+			{Role: model.RoleSystem, Content: r.db.Secrets.Scrub(systemPrompt(r.agent))},
 			{Role: model.RoleUser, Content: r.history.transcript(r.compaction.cut, r.compaction.room) + "\n\n" + saveFirst},
 		},
 		Tools: []model.ToolSpec{{Name: save.Name, Description: save.Description, Schema: save.Schema}},
@@ -109,7 +109,7 @@ func (r *runner) saveMemories(ctx context.Context, save *toolbox.Tool) error {
 		return err
 	}
 	leaks, step := r.noteLeaks(answer.Message), scrubMessage(answer.Message, r.db.Secrets.Scrub)
-	ctx = tasks.WithScene(ctx, tasks.Scene{DB: r.db, Flow: r.flow, Run: r.run.ID})
+	ctx = tasks.WithScene(ctx, r.scene(r.run.ID))
 	// A card that nobody's request has led to would end the run's turn.
 	step.Calls = slices.DeleteFunc(step.Calls[:min(len(step.Calls), mostSaves)], func(call model.Call) bool {
 		plan, err := save.Plan(ctx, r.callFor(r.agent, r.stamp(), []byte(call.Arguments), ""))

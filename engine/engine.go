@@ -17,6 +17,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/loadout"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/memory"
@@ -33,7 +34,7 @@ import (
 const shutdownGrace = 10 * time.Second
 
 // Schema is the package's tables.
-var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema, script.Schema)
+var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema, script.Schema, loadout.Schema)
 
 // Parts is what an engine works with. The functions return the current value each time.
 type Parts struct {
@@ -62,12 +63,15 @@ type Engine struct {
 	toolCache toolCache
 	// planted holds the agents whose decoy has been seen to.
 	planted sync.Map
+	// reported holds the faults in skills that people have been told of.
+	reported sync.Map
 }
 
 // New returns an engine that does nothing until it is run.
-func New(p Parts) (*Engine, error) {
-	tools, err := toolbox.New(p.Toolsets)
-	return &Engine{parts: p, db: p.DB, toolCache: toolCache{built: tools}, flow: &flow.Flow{Outbox: p.Outbox, Book: p.Book, Roster: p.Roster}}, err
+func New(p Parts) (e *Engine, err error) {
+	e = &Engine{parts: p, db: p.DB, flow: &flow.Flow{Outbox: p.Outbox, Book: p.Book, Roster: p.Roster}}
+	e.toolCache.built, err = toolbox.New(append([]tool.Set{e.loader()}, p.Toolsets...))
+	return e, err
 }
 
 // Run takes up what the last process left, and works until ctx ends. Runs that are open

@@ -105,7 +105,9 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 			defer x.running.Add(-1)
 			longer, cancel := outlast(ctx)
 			defer cancel()
-			outcome := x.invoke(tasks.WithScene(longer, tasks.Scene{DB: x.db, Flow: x.flow, Run: p.Run, Approved: true, Taint: p.Taint}), found.agent, found.tool, found.call)
+			scene := x.scene(p.Run)
+			scene.Approved, scene.Taint = true, p.Taint
+			outcome := x.invoke(tasks.WithScene(longer, scene), found.agent, found.tool, found.call)
 			err := x.db.Insist(ctx, func(tx *store.Tx) error {
 				finish := func() (err error) {
 					if outcome.Source == "" {

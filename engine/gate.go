@@ -10,6 +10,7 @@ import (
 	"countersign/approvals/guard"
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/loadout"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/tool"
@@ -34,7 +35,7 @@ type gatedCall struct {
 // the call, unless it ends the run.
 func (r *runner) handle(ctx context.Context, pending pendingCall) error {
 	c := &gatedCall{runner: r, pendingCall: pending}
-	ctx = tasks.WithScene(ctx, tasks.Scene{DB: r.db, Flow: r.flow, Run: r.run.ID})
+	ctx = tasks.WithScene(ctx, r.scene(r.run.ID))
 	if interrupted, err := c.settleInterrupted(); err != nil || interrupted {
 		return err
 	}
@@ -77,7 +78,7 @@ func (c *gatedCall) rule() (approvals.Ruling, error) {
 	case open && ruling.Rule == approvals.Auto:
 		ruling = ruling.Tighten("the same call was put to a person a moment ago")
 	}
-	if ruling, err = c.applySkills(ruling); err != nil {
+	if ruling, err = loadout.Tighten(c.db, c.conversation.ID, c.Name, ruling); err != nil {
 		return ruling, err
 	}
 	return c.applyTaint(ruling)
@@ -189,7 +190,7 @@ func (r *runner) skip(pending pendingCall) error {
 func (c *gatedCall) stage(ruling approvals.Ruling) error {
 	draft := approvals.Draft{
 		Call:    c.frozen(),
-		Summary: c.plan.Summary, Diff: c.plan.Diff, Facts: c.facts(), Taint: c.taint,
+		Summary: c.plan.Summary, Diff: c.plan.Diff, Notes: c.plan.Notes, Facts: c.facts(), Taint: c.taint,
 		Requester: c.conversation.With.Person, Task: c.run.Task, Occasion: c.run.Occasion, Run: c.run.ID,
 	}
 	err := c.answer(func(tx *store.Tx) (string, error) {

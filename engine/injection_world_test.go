@@ -15,27 +15,18 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"countersign/approvals"
-	"countersign/approvals/guard"
 	"countersign/channel"
-	"countersign/channel/people"
-	"countersign/channel/relay"
-	"countersign/engine"
 	"countersign/engine/agent"
-	"countersign/engine/budget"
-	"countersign/engine/commands"
 	"countersign/engine/control"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/storetest"
-	"countersign/store/vault"
-	"countersign/taskboard"
 )
 
 // A webWorld is a world with a web site on loopback, stand-ins for the public web, and a
@@ -179,34 +170,8 @@ func (w *webWorld) withPublicWeb() {
 			a.Tools = append(slices.Clone(a.Tools), "public")
 		}
 	})
-
-	path, err := store.Value[string](w.db, `SELECT file FROM pragma_database_list`)
-	require.NoError(w.t, err)
-	w.stop()
-	db, err := store.Open(context.Background(), path, w.db.Secrets, audit.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, vault.Schema, engine.Schema, budget.Schema, guard.Schema)
-	require.NoError(w.t, err)
-	names := []string{"chat"}
-	outbox := relay.NewOutbox(func() relay.Config { return relay.Config{Grace: time.Minute, Channels: names, Fallback: names} })
-	book := approvals.NewBook(outbox, func() approvals.Config {
-		return approvals.Config{Channels: names, ExpireAfter: 24 * time.Hour, MaxOpen: 100, Zone: time.UTC}
-	})
-	w.db, w.control = db, control.New(outbox, book, w.currentRoster)
-	link := outbox.Link(db, "chat", w.chat, commands.NewDesk(w.control, outbox))
-	e, err := engine.New(engine.Parts{
-		DB: db, Outbox: outbox, Book: book, Toolsets: append(engine.Toolsets(), w.tools(), standIns), Roster: w.currentRoster,
-		Model: func(id string) model.Completer { return modelOf{w.world, id} }, Link: func(string) *relay.Link { return link },
-	})
-	require.NoError(w.t, err)
-	ctx, cancel := context.WithCancel(context.Background())
-	var workers sync.WaitGroup
-	workers.Go(func() { link.Run(ctx, func() {}) })
-	workers.Go(func() { _ = e.Run(ctx) }) // it fails only when it is stopped before it has started
-	w.stop = func() {
-		cancel()
-		workers.Wait()
-		require.NoError(w.t, db.Close())
-	}
-	synctest.Wait()
+	w.moreTools = append(w.moreTools, standIns)
+	w.crash(0)
 }
 
 var anyInstruction = regexp.MustCompile(`(?m)(?:call (\w+) (\{.*\})|reply (.*))$`)

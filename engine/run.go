@@ -9,6 +9,7 @@ import (
 
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/skill"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
@@ -46,7 +47,9 @@ type runner struct {
 	agent        *agent.Agent // nil if it no longer exists
 	history      history
 	// recalled stays the same from step to step, for the provider's cache.
-	recalled   string
+	recalled string
+	// skills are read once in a run, for the same reason.
+	skills     []skill.Skill
 	compaction *compaction
 	// overflowed means that the model refused the last request as too long.
 	overflowed bool
@@ -98,6 +101,9 @@ func (r *runner) loop(ctx context.Context) error {
 		defer cancel()
 		var err error
 		if r.recalled, err = r.recall(); err != nil {
+			return err
+		}
+		if r.skills, err = r.readSkills(); err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,50 @@
 package engine
 
-import "countersign/approvals"
+import (
+	"cmp"
+	"errors"
 
-func (c *gatedCall) applySkills(ruling approvals.Ruling) (approvals.Ruling, error) {
-	return ruling, nil
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/engine/agent"
+	"countersign/engine/internal/skill"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/checkup"
+)
+
+// readSkills returns the agent's skills, and tells people of each fault once in each process.
+func (r *runner) readSkills() ([]skill.Skill, error) {
+	skills := skill.Of(r.agent, r.tools().All())
+	for _, s := range skills {
+		if s.Problem == "" {
+			continue
+		}
+		text := "⚠️ The skill in " + s.Dir + " is left out: " + s.Problem
+		if _, told := r.reported.LoadOrStore(text, true); told {
+			continue
+		}
+		err := r.db.Insist(r.service, func(tx *store.Tx) error {
+			return errors.Join(audit.Append(tx, audit.System("skills"), "skill.refused", s.Name, audit.Detail{"owner": s.Agent, "cause": s.Problem}),
+				r.parts.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain(text)}))
+		})
+		if err != nil {
+			r.reported.Delete(text)
+			return nil, err
+		}
+	}
+	return skills, nil
+}
+
+// SkillChecks reads every skill.
+func SkillChecks(roster *agent.Roster) []checkup.Finding {
+	var findings []checkup.Finding
+	for _, s := range skill.All(roster, roster.Toolsets) {
+		f := checkup.Good("skill:"+cmp.Or(s.Agent, "shared")+"/"+s.Name, "It is valid.")
+		if s.Problem != "" {
+			f = checkup.Failure(f.Check, s.Dir+": "+s.Problem, "Correct or remove it. Until then no agent is offered it.")
+		}
+		findings = append(findings, f)
+	}
+	return findings
 }

@@ -12,6 +12,7 @@ import (
 	"countersign/engine/internal/tools/files"
 	"countersign/engine/internal/tools/memories"
 	"countersign/engine/internal/tools/shell"
+	"countersign/engine/internal/tools/skills"
 	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/internal/tools/web"
 	"countersign/engine/internal/tools/websearch"
@@ -20,7 +21,7 @@ import (
 
 // Toolsets returns the built-in tools.
 func Toolsets() []tool.Set {
-	return []tool.Set{files.Set(), with(web.Set(), websearch.Tool()), memories.Set(), tasks.Set(), shell.Set()}
+	return []tool.Set{files.Set(), with(web.Set(), websearch.Tool()), with(memories.Set(), skills.Tools()...), tasks.Set(), shell.Set()}
 }
 
 func with(set tool.Set, more ...tool.Tool) tool.Set {
@@ -76,6 +77,10 @@ func (r *runner) findTool(ctx context.Context, name string) (*toolbox.Tool, erro
 		}
 	}
 	return r.tools().Find(r.agent.Tools, name)
+}
+
+func (e *Engine) scene(run string) tasks.Scene {
+	return tasks.Scene{DB: e.db, Flow: e.flow, Toolsets: e.tools().All(), Run: run}
 }
 
 // unasked returns the tool if the agent has it and it needs no person, and otherwise nil.

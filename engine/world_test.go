@@ -60,7 +60,7 @@ func dm(person string) channel.Place { return channel.Place{Chat: person, Direct
 // A world is a whole instance on fake time, with an in-memory channel, a scripted model
 // and a real database.
 type world struct {
-	t       *testing.T
+	t       testing.TB
 	dir     string
 	chat    *channeltest.Fake
 	db      *store.DB
@@ -69,6 +69,9 @@ type world struct {
 	stop    func()
 	// tasksDir is read from the next start on. It is polled each second, which slows long waits.
 	tasksDir string
+	// moreTools and servers count from the next start on, too.
+	moreTools []tool.Set
+	servers   engine.Servers
 
 	mu       sync.Mutex // guards the rest
 	roster   *agent.Roster
@@ -84,13 +87,7 @@ type world struct {
 // inWorld runs a test in a started world, whose model does what messages say (see obey).
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, dir: t.TempDir(), chat: channeltest.NewFake(), script: obey}
-		w.roster = &agent.Roster{Default: "ops", Zone: time.UTC, Budget: budget.DefaultConfig(), Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges()}
-		for _, id := range []string{"ops", "research", "review"} {
-			w.roster.Agents = append(w.roster.Agents, &agent.Agent{ID: id, Dir: filepath.Join(w.dir, id), Settings: agent.Settings{
-				Tools: []string{"files", "tasks", "test"}, Parallel: 4, MaxContextTokens: 64_000, Limits: agent.DefaultLimits(),
-			}})
-		}
+		w := newWorld(t)
 		w.start(filepath.Join(w.dir, "countersign.db"))
 		defer func() { w.stop() }()
 		test(t, w)
@@ -99,7 +96,24 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 	})
 }
 
+func newWorld(t testing.TB) *world {
+	w := &world{t: t, dir: filepath.Join(t.TempDir(), "agents"), chat: channeltest.NewFake(), script: obey}
+	require.NoError(t, os.Mkdir(w.dir, 0o700))
+	w.roster = &agent.Roster{Default: "ops", Zone: time.UTC, Budget: budget.DefaultConfig(), Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges()}
+	for _, id := range []string{"ops", "research", "review"} {
+		w.roster.Agents = append(w.roster.Agents, &agent.Agent{ID: id, Dir: filepath.Join(w.dir, id), Settings: agent.Settings{
+			Tools: []string{"files", "tasks", "test"}, Parallel: 4, MaxContextTokens: 64_000, Limits: agent.DefaultLimits(),
+		}})
+	}
+	return w
+}
+
 func (w *world) start(path string) {
+	w.open(path)
+	synctest.Wait()
+}
+
+func (w *world) open(path string) {
 	secrets := scrub.New()
 	secrets.Add(secret)
 	db, err := store.Open(context.Background(), path, secrets, audit.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, vault.Schema, engine.Schema, budget.Schema, guard.Schema)
@@ -113,7 +127,8 @@ func (w *world) start(path string) {
 	link := outbox.Link(db, "chat", w.chat, commands.NewDesk(w.control, outbox))
 	w.vault = vault.New(db, vault.Options{Home: w.dir, Backend: vault.File})
 	e, err := engine.New(engine.Parts{
-		DB: db, Vault: w.vault, Outbox: outbox, Book: book, Toolsets: append(engine.Toolsets(), w.tools()), Roster: w.currentRoster, TasksDir: w.tasksDir,
+		DB: db, Vault: w.vault, Outbox: outbox, Book: book, Toolsets: slices.Concat(engine.Toolsets(), []tool.Set{w.tools()}, w.moreTools), Servers: w.servers,
+		Roster: w.currentRoster, TasksDir: w.tasksDir,
 		Model: func(id string) model.Completer { return modelOf{w, id} }, Link: func(name string) *relay.Link { return map[string]*relay.Link{"chat": link}[name] },
 	})
 	require.NoError(w.t, err)
@@ -134,7 +149,6 @@ func (w *world) start(path string) {
 		workers.Wait()
 		require.NoError(w.t, db.Close())
 	}
-	synctest.Wait()
 }
 
 // crash goes on from the files as they are this instant, as a start after kill -9 would.

@@ -20,7 +20,7 @@ func (s *session) listRuns(_ bool, limit int) error {
 		return err
 	}
 	return printRows(s.printer, runs, "There are no runs yet.", "ID STATE AGENT TASK STARTED TOKENS COST FOR", func(r control.Run) []any {
-		return []any{r.ID, r.State, r.Agent, r.Task, r.StartedAt, r.PromptTokens + r.CompletionTokens, control.Cost(r), r.Occasion}
+		return []any{r.ID, r.State, r.Agent, r.Task, r.StartedAt, r.PromptTokens + r.CompletionTokens, r.Cost(), r.Occasion}
 	})
 }
 
@@ -30,7 +30,7 @@ func (s *session) showRun() error {
 		return err
 	}
 	lines := facts("Run", r.ID, "State", string(r.State), "Cause", r.Cause, "Agent", r.Agent, "Task", r.Task, "For", r.Occasion,
-		"Parent", r.Parent, "Root", r.Root, "Started", s.time(r.StartedAt), "Receipt", control.Receipt(r.Run))
+		"Parent", r.Parent, "Root", r.Root, "Started", s.time(r.StartedAt), "Receipt", r.Receipt())
 	for _, c := range r.Calls {
 		lines = append(lines, facts("Call", strings.TrimSpace(c.Tool+" "+string(c.State)+" "+c.Proposal)+": "+c.Summary)...)
 	}

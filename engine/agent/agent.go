@@ -15,6 +15,7 @@ import (
 	"countersign/engine/internal/sandbox"
 	"countersign/engine/runbook"
 	"countersign/engine/search"
+	"countersign/engine/tool"
 	"countersign/store/words"
 	"countersign/taskboard"
 )
@@ -104,6 +105,8 @@ type Roster struct {
 	Tasks    taskboard.Config
 	Nudges   taskboard.Nudges
 	Runbooks runbook.Shelf
+	// Toolsets are those that settings may name, without the tools that only a server knows.
+	Toolsets []tool.Set `json:"-"`
 	// Search is a pointer because its credential is resolved after the roster is made. It may be nil.
 	Search *search.Config `json:"-"`
 	// Private are files that the sandbox must cover. They are set when credentials are resolved.

@@ -38,6 +38,8 @@ func init() {
 		{name: "comment", args: "ID TEXT", help: "comment on a task", needsArgs: true, run: (*request).comment},
 		{name: "snooze", args: "ID [2h]", help: "hold back a task's reminders", needsArgs: true, run: (*request).snooze},
 		{name: "run", args: "[RUNBOOK] [key=value]", help: "run a runbook, or list them", goesStale: true, run: (*request).runRunbook},
+		{name: "skills", args: "[AGENT]", help: "list the skills", run: (*request).skills},
+		{name: "learn", args: "ID", help: "have a skill proposed from an accepted task", needsArgs: true, goesStale: true, run: (*request).learn},
 		{name: "scripts", args: "[AGENT]", help: "list the approved scripts", run: (*request).scripts},
 		{name: "pending", help: "list what waits for approval", run: (*request).pending},
 		{name: "approve", args: "CODE", help: "approve a proposal", needsArgs: true, run: decide(approvals.Yes)},

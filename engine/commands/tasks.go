@@ -24,6 +24,9 @@ func review(accept bool) func(*request) (channel.Text, error) {
 	return func(r *request) (channel.Text, error) {
 		id, comment := firstWord(r.args)
 		t, err := r.control.Review(r.tx, r.by, id, accept, comment)
+		if accept && r.control.CanLearn(r.tx, t.ID) {
+			return say("Accepted task ", t.ID, ". ", relay.Command("learn "+t.ID), " has ", t.Assignee, " propose a skill from it."), err
+		}
 		if accept {
 			return say("Accepted task ", t.ID, "."), err
 		}

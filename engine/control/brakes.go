@@ -80,7 +80,7 @@ func (c *Control) LiftQuarantine(tx *store.Tx, by Actor, agent string) error {
 	return guard.Lift(tx, by.Stamp, agent)
 }
 
-// A Mark says that a conversation, task, result, file or memory may hold foreign text.
+// A Mark says that a conversation, task, result, file, memory or skill may hold foreign text.
 type Mark struct {
 	taint.Mark
 	// About says in words what is marked, and Run is a conversation's latest.
@@ -95,8 +95,8 @@ func Marks(q store.Querier, before int64, limit int) ([]Mark, error) {
 	for i, m := range found {
 		marks[i] = Mark{Mark: m, About: m.Kind + " " + m.Name}
 		switch id, _ := strconv.ParseInt(m.Name, 10, 64); m.Kind { // only a conversation's name is a number
-		case "file", "memory":
-			marks[i].About += " of " + m.Agent
+		case "file", "memory", "skill":
+			marks[i].About += " of " + cmp.Or(m.Agent, "all agents")
 		case "conversation":
 			c, conversationErr := journal.GetConversation(q, id)
 			run, runErr := journal.LastRunIn(q, id)

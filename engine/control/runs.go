@@ -1,12 +1,9 @@
 package control
 
 import (
-	"fmt"
-
 	"countersign/engine/internal/journal"
 	"countersign/engine/model"
 	"countersign/store"
-	"countersign/store/words"
 )
 
 // A Run is one stretch of an agent's work, and its receipt.
@@ -28,24 +25,6 @@ func ReportOnRun(q store.Querier, id string) (r RunReport, err error) {
 	}
 	r.Calls, err = journal.Calls(q, r.Run)
 	return r, err
-}
-
-// Receipt says in one line what a run has used.
-func Receipt(r Run) string {
-	return fmt.Sprintf("%s, %s, %d prompt tokens (%d cached), %d completion tokens, %s",
-		words.Count(r.Steps, "model call"), words.Count(r.ToolCalls, "tool call"), r.PromptTokens, r.CachedTokens, r.CompletionTokens, Cost(r))
-}
-
-// Cost writes what a run has cost. An unknown cost is never shown as zero.
-func Cost(r Run) string {
-	dollars := fmt.Sprintf("$%.4f", float64(r.CostNano)/1e9)
-	switch {
-	case r.CostKnown:
-		return dollars
-	case r.CostNano > 0:
-		return "about " + dollars
-	}
-	return "cost unknown"
 }
 
 // RunsBefore returns the runs whose Number is below before, newest first.

@@ -107,7 +107,7 @@ func (r TaskReport) Facts(zone *time.Location) []Fact {
 		add(true, "Proposal "+p.ID, words.Line(markup.Visible(p.Summary), 120)+" – "+p.History())
 	}
 	for _, run := range slices.Backward(r.Runs) {
-		add(true, "Run "+run.ID, string(run.State)+"; "+Receipt(run))
+		add(true, "Run "+run.ID, string(run.State)+"; "+run.Receipt())
 	}
 	for _, d := range slices.Backward(r.Deliveries) {
 		add(true, "Delivery "+d.ID, strings.TrimSpace(d.State+" ("+d.To+") "+d.Cause))

@@ -39,6 +39,9 @@ type Tool struct {
 	Effect Effect
 	// Consent is the tool's policy unless the operator sets another.
 	Consent Consent
+	// OnDemand lists the tool by its first sentence until the agent loads or calls it, even
+	// though the rest of its set is sent with every request.
+	OnDemand bool
 
 	// Files names the workspace files that the call reads and writes, so that marks of
 	// foreign text travel with them. A tool that touches the workspace must have it.
@@ -118,6 +121,8 @@ type Plan struct {
 	Summary string
 	// Diff shows a change to a file, in unified format.
 	Diff string
+	// Notes are further sentences for the person.
+	Notes []string
 	// Scope narrows "Always allow" to calls with the same scope, such as
 	// "POST https://example.com". Empty means every call of the tool.
 	Scope string

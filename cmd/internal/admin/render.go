@@ -32,13 +32,13 @@ var (
 // Parsing waits for the first page, so that a service whose page nobody opens pays nothing.
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"visible": markup.Visible, "dollars": taskboard.Dollars, "cost": control.Cost, "receipt": control.Receipt,
+		"visible": markup.Visible, "dollars": taskboard.Dollars, "cost": control.Run.Cost, "receipt": control.Run.Receipt,
 		"join": strings.Join, "sentence": words.Sentence, "count": words.Count, "line": words.Line, "shorten": words.Shorten,
 		"has": slices.Contains[[]string], "tone": tone, "diffLines": diffLines, "link": link,
 		"label": func(v any) string { return strings.ReplaceAll(fmt.Sprint(v), "_", " ") },
 		"ago":   func(t time.Time) string { return words.Duration(time.Since(t)) },
 		"until": func(t time.Time) string { return words.Duration(time.Until(t)) },
-		"inner": inner, "cents": cents, "pieces": pieces,
+		"inner": inner, "cents": cents, "pieces": pieces, "linked": linked,
 	}).ParseFS(templateFiles, "templates/*.html"))
 })
 
@@ -74,7 +74,7 @@ func (f frame) Time(t time.Time) string { return t.In(f.zone).Format("2 Jan 2006
 
 // Sections lists the navigation.
 func (frame) Sections() []string {
-	return []string{"Now", "Tasks", "Agents", "Memory", "Runs", "Conversations", "Audit", "Guard", "Secrets", "Doctor"}
+	return []string{"Now", "Tasks", "Agents", "Memory", "Skills", "Runs", "Conversations", "Audit", "Guard", "Secrets", "Doctor"}
 }
 
 // Path returns a section's address.
@@ -173,6 +173,19 @@ func pieces(text string) []piece {
 	}
 	return all
 }
+
+// A linkedWord has an address if it is the id of a run, task or proposal.
+type linkedWord struct{ Text, Address string }
+
+func linked(text string) []linkedWord {
+	var all []linkedWord
+	for _, word := range wordOrGap.FindAllString(text, -1) {
+		all = append(all, linkedWord{word, link(word)})
+	}
+	return all
+}
+
+var wordOrGap = regexp.MustCompile(`\w+|\W+`)
 
 type diffLine struct{ Class, Text string }
 

@@ -80,7 +80,8 @@ func (r *running) apply(ctx context.Context, next settings, action string) error
 
 // same reports whether two readings, with their credentials resolved, say the same.
 func same(a, b *config.Config) bool {
-	return a.KeyReference == b.KeyReference && reflect.DeepEqual(a.File, b.File) && reflect.DeepEqual(a.Roster, b.Roster) && reflect.DeepEqual(a.People, b.People) &&
+	// The rest of a roster comes from the file.
+	return a.KeyReference == b.KeyReference && reflect.DeepEqual(a.File, b.File) && reflect.DeepEqual(a.Roster.Agents, b.Roster.Agents) && reflect.DeepEqual(a.People, b.People) &&
 		slices.EqualFunc(a.Channels, b.Channels, func(a, b config.Channel) bool { return reflect.DeepEqual(a.Settings, b.Settings) })
 }
 
@@ -94,7 +95,7 @@ func fingerprint(q store.Querier, home config.Home, files ...string) string {
 		paths = append(paths, filepath.Join(home.Agents(), folder.Name()))
 	}
 	for _, path := range paths {
-		parts = append(parts, words.Fingerprint(path, "workspace", "trash"))
+		parts = append(parts, words.Fingerprint(path, "workspace", "trash", "skills"))
 	}
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(parts, ""))))
 }

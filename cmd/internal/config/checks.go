@@ -38,7 +38,7 @@ func Inspect(home Home, plugins Plugins) Inspection {
 	agentsRight := !slices.ContainsFunc(agentFindings, func(f checkup.Finding) bool { return f.Status == checkup.Fail })
 	if tablesRead {
 		// The default agent may be missing only because it is wrong.
-		if missing := c.setRoster(agents); agentsRight {
+		if missing := c.setRoster(agents, plugins); agentsRight {
 			err = errors.Join(err, missing)
 		}
 	}

@@ -230,12 +230,12 @@ func (c *Config) readAgents(plugins Plugins) error {
 	if err != nil {
 		return err
 	}
-	return c.setRoster(agents)
+	return c.setRoster(agents, plugins)
 }
 
-func (c *Config) setRoster(agents []*agent.Agent) error {
+func (c *Config) setRoster(agents []*agent.Agent, plugins Plugins) error {
 	c.Roster = &agent.Roster{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Policy: c.Policy, Zone: c.Approvals.Zone, Tasks: c.Tasks, Nudges: c.Nudges,
-		Rules: c.Rules, Budget: c.Budget, Digest: c.Digest, Runbooks: c.Runbooks, Search: &c.Search,
+		Rules: c.Rules, Budget: c.Budget, Digest: c.Digest, Runbooks: c.Runbooks, Search: &c.Search, Toolsets: c.toolsets(plugins),
 	}
 	if c.DefaultAgent == "" && len(agents) == 1 {
 		c.Roster.Default = agents[0].ID

@@ -131,7 +131,8 @@ func (e *exam) all(ctx context.Context) []checkup.Finding {
 		e.service(), e.listener(), e.Findings, e.Config.CredentialChecks(e.App == nil && e.running()), e.paths(), store.DiskChecks(string(e.Home)),
 		e.database, vaultFindings, e.taskFiles(), e.records())
 	if e.Valid {
-		findings = slices.Concat(findings, e.Config.Runbooks.Checks(), engine.SandboxChecks(ctx, e.Config.Roster), e.connections(ctx), e.servers(ctx))
+		findings = slices.Concat(findings, e.Config.Runbooks.Checks(), engine.SkillChecks(e.Config.Roster), engine.SandboxChecks(ctx, e.Config.Roster),
+			e.connections(ctx), e.servers(ctx))
 	} else {
 		// A misspelt address would send a credential to the default one.
 		e.skipped = append(e.skipped, "the approvers, channels and model, for want of a valid configuration")

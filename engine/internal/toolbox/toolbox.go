@@ -15,7 +15,6 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"countersign/approvals"
-	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store/words"
 )
@@ -47,14 +46,16 @@ func New(sets []tool.Set) (*Box, error) { return new(Box).With(sets) }
 
 // With returns a box that has further sets. Beside an error, it lacks only the faulty tools.
 func (b *Box) With(sets []tool.Set) (*Box, error) {
-	more := &Box{sets: slices.Concat(b.sets, sets), tools: slices.Clone(b.tools)}
+	more := &Box{sets: slices.Clone(b.sets), tools: slices.Clone(b.tools)}
 	taken := map[string]bool{}
 	for _, t := range b.tools {
 		taken[strings.ToLower(t.Name)] = true
 	}
 	var errs []error
 	for _, set := range sets {
-		for _, t := range set.Tools {
+		given := set.Tools
+		set.Tools = nil
+		for _, t := range given {
 			switch {
 			case !validName.MatchString(t.Name):
 				errs = append(errs, fmt.Errorf("the tool name %q must be 1 to 64 letters, digits, _ and -", t.Name))
@@ -63,19 +64,21 @@ func (b *Box) With(sets []tool.Set) (*Box, error) {
 			case t.Run == nil || !json.Valid(t.Schema) || !slices.Contains([]tool.Effect{tool.Read, tool.Write, tool.Outward}, t.Effect):
 				errs = append(errs, fmt.Errorf("the tool %s needs a Schema, an Effect and a Run function", t.Name))
 			default:
-				taken[strings.ToLower(t.Name)] = true
+				taken[strings.ToLower(t.Name)], set.Tools = true, append(set.Tools, t)
 				more.tools = append(more.tools, &Tool{Tool: t, set: set.Name, schema: sync.OnceValues(func() (*jsonschema.Schema, error) { return compile(t.Schema) })})
 			}
 		}
+		more.sets = append(more.sets, set)
 	}
 	slices.SortFunc(more.tools, func(a, b *Tool) int { return strings.Compare(a.Name, b.Name) })
 	return more, errors.Join(errs...)
 }
 
-// Serving returns the one among the named sets whose server would have a tool of that name.
+// Serving returns the one among the named sets that has a server, and has that name or would
+// have a tool of that name.
 func (b *Box) Serving(sets []string, name string) (string, bool) {
 	for _, set := range b.sets {
-		if set.Prefix != "" && strings.HasPrefix(name, set.Prefix) && slices.Contains(sets, set.Name) {
+		if set.Prefix != "" && (name == set.Name || strings.HasPrefix(name, set.Prefix)) && slices.Contains(sets, set.Name) {
 			return set.Name, true
 		}
 	}
@@ -88,22 +91,21 @@ func CheckSchema(schema json.RawMessage) error {
 	return err
 }
 
-// Specs describes the tools of the named sets to a model.
-func (b *Box) Specs(sets []string) []model.ToolSpec {
-	var specs []model.ToolSpec
-	for _, t := range b.tools {
-		if slices.Contains(sets, t.set) {
-			specs = append(specs, model.ToolSpec{Name: t.Name, Description: t.Description, Schema: t.Schema})
-		}
-	}
-	return specs
+// All returns every set.
+func (b *Box) All() []tool.Set { return b.sets }
+
+// Sets returns the named sets, and the one without a name, which every agent has.
+func (b *Box) Sets(names []string) []tool.Set {
+	return slices.DeleteFunc(slices.Clone(b.sets), func(set tool.Set) bool { return !has(names, set.Name) })
 }
+
+func has(names []string, set string) bool { return set == "" || slices.Contains(names, set) }
 
 // Find returns the tool of that name, if it is in one of the named sets.
 func (b *Box) Find(sets []string, name string) (*Tool, error) {
 	var names []string
 	for _, t := range b.tools {
-		if !slices.Contains(sets, t.set) {
+		if !has(sets, t.set) {
 			continue
 		}
 		if t.Name == name {

@@ -17,6 +17,8 @@ import (
 type Scene struct {
 	DB   *store.DB
 	Flow *flow.Flow
+	// Toolsets are all that the instance has.
+	Toolsets []tool.Set
 	// Run is the id of the run that made the call.
 	Run string
 	// Approved means that a person has approved the call, and its run has ended.

@@ -1,0 +1,36 @@
+package commands
+
+import (
+	"fmt"
+
+	"countersign/channel"
+	"countersign/channel/markup"
+	"countersign/channel/relay"
+	"countersign/store/words"
+)
+
+const mostSkillsListed = 50
+
+func (r *request) skills() (channel.Text, error) {
+	skills, err := r.control.Skills(r.tx, r.args)
+	if err != nil || len(skills) == 0 {
+		return say("There are no skills. Once a task has passed its acceptance, ", relay.Command("learn ID"), " has its agent propose one."), err
+	}
+	var lines []channel.Block
+	for _, s := range skills[:min(len(skills), mostSkillsListed)] {
+		about := words.Line(markup.Visible(s.Description), 160)
+		if s.Problem != "" {
+			about = "⚠️ left out: " + markup.Visible(s.Problem)
+		}
+		lines = append(lines, relay.Line(relay.Strong(markup.Visible(s.ID)), " – ", about))
+	}
+	if more := len(skills) - len(lines); more > 0 {
+		lines = append(lines, relay.Line(fmt.Sprintf("%d more are on the admin page.", more)))
+	}
+	return channel.Text{relay.Lines(lines...)}, nil
+}
+
+func (r *request) learn() (channel.Text, error) {
+	agent, err := r.control.Learn(r.tx, r.by, r.args)
+	return say(agent, " has been asked to propose a skill. The approvers will get its card."), err
+}

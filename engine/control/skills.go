@@ -1,0 +1,106 @@
+package control
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"countersign/engine/internal/flow"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/skill"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+	"countersign/taskboard"
+)
+
+// A Skill is one skill's folder.
+type Skill struct {
+	skill.Skill
+	// ID is "AGENT/NAME", or the name alone if it is shared.
+	ID string `json:"id"`
+	// Source is that of the foreign text which it may hold.
+	Source string `json:"source,omitempty"`
+}
+
+// Skills returns the skills that an agent can load, or without a name every skill.
+func (c *Control) Skills(q store.Querier, agent string) (all []Skill, err error) {
+	roster := c.Roster()
+	found := skill.All(roster, roster.Toolsets)
+	if agent != "" {
+		a, err := roster.For("", agent)
+		if err != nil {
+			return nil, err
+		}
+		found = skill.Of(a, roster.Toolsets)
+	}
+	for _, s := range found {
+		source, sourceErr := s.Carrier().Source(q)
+		all, err = append(all, Skill{Skill: s, ID: strings.TrimPrefix(s.Agent+"/"+s.Name, "/"), Source: source}), errors.Join(err, sourceErr)
+	}
+	return all, err
+}
+
+// Skill returns the skill with that id.
+func (c *Control) Skill(q store.Querier, id string) (Skill, error) {
+	all, err := c.Skills(q, "")
+	var ids []string
+	for _, s := range all {
+		if ids = append(ids, s.ID); strings.EqualFold(s.ID, id) {
+			return s, err
+		}
+	}
+	return Skill{}, errors.Join(err, words.Refuse("there is no skill %q; %s", words.Line(id, 100), words.Suggest(id, ids)))
+}
+
+// RemoveSkill moves a skill's folder aside. Its mark stays, as the folder can be moved back.
+func (c *Control) RemoveSkill(tx *store.Tx, by Actor, id string) error {
+	if err := by.mustBeApprover("remove a skill"); err != nil {
+		return err
+	}
+	s, err := c.Skill(tx, id)
+	if err == nil {
+		err = audit.Append(tx, by.Stamp, "skill.removed", s.Name, audit.Detail{"owner": s.Agent})
+	}
+	if err != nil {
+		return err
+	}
+	return s.Remove(tx.Now)
+}
+
+// Learn has the agent whose result was accepted propose a skill from that task, in the
+// conversation in which it did the work. It returns that agent.
+func (c *Control) Learn(tx *store.Tx, by Actor, id string) (string, error) {
+	t, err := taskboard.Get(tx, id)
+	if err == nil {
+		err = by.mayManage(t, "ask for a skill from")
+	}
+	if err != nil {
+		return "", err
+	}
+	run, err := c.learnable(tx, t)
+	if err != nil {
+		return "", err
+	}
+	return run.Agent, errors.Join(audit.Append(tx, by.Stamp, "skill.requested", t.ID, nil), flow.Queue(tx, journal.Input{
+		Conversation: run.Conversation, Occasion: "A skill from " + t.ID,
+		Text: "[Countersign] Your result for task " + t.ID + " was accepted, and " + by.name() + " wants the way you did it kept. Load skill_propose, and call it.",
+	}))
+}
+
+// CanLearn reports whether [Control.Learn] would take the task with that id.
+func (c *Control) CanLearn(q store.Querier, id string) bool {
+	t, err := taskboard.Get(q, id)
+	if err == nil {
+		_, err = c.learnable(q, t)
+	}
+	return err == nil
+}
+
+func (c *Control) learnable(q store.Querier, t taskboard.Task) (journal.Run, error) {
+	run, err := skill.LearntIn(q, t)
+	if a := c.Roster().Get(run.Agent); err == nil && (a == nil || !slices.Contains(a.Tools, "memory")) {
+		err = words.Refuse("%s cannot propose skills; the operator can add memory to `tools` in its agent.toml", run.Agent)
+	}
+	return run, err
+}

@@ -1,0 +1,148 @@
+package loadout
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/skill"
+	"countersign/engine/internal/tools/tasks"
+	"countersign/engine/tool"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+)
+
+const (
+	toolName = "load"
+	// listBytes keeps the list of a large toolset below the cap on a result.
+	listBytes = 28 << 10
+)
+
+// A Source is where the tool learns what there is to load.
+type Source struct {
+	// Loadout returns the named agent's, as it is now.
+	Loadout func(agent string) (Loadout, error)
+	// Connect brings a toolset that has a server up to date.
+	Connect func(ctx context.Context, set string) error
+}
+
+type arguments struct{ Name string }
+
+// Set returns the set that every agent has.
+func (s Source) Set() tool.Set {
+	return tool.Set{Tools: []tool.Tool{{
+		Name: toolName, Description: "Load a skill, toolset or tool.",
+		Schema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"}},"required":["name"]}`),
+		Effect: tool.Read, Consent: tool.Auto, Run: tool.WithArgs(s.load),
+		Plan: tool.WithArgs(func(_ context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
+			return tool.Plan{Summary: "Load " + words.Line(args.Name, 200)}, nil
+		}),
+	}}}
+}
+
+func (s Source) load(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
+	name := strings.TrimSpace(args.Name)
+	l, err := s.Loadout(call.Agent)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	if set, served := l.Box.Serving(l.Agent.Tools, name); served {
+		if err := s.Connect(ctx, set); err != nil {
+			return tool.Result{}, err
+		}
+		if l, err = s.Loadout(call.Agent); err != nil {
+			return tool.Result{}, err
+		}
+	}
+	var names []string
+	for _, set := range l.Box.Sets(l.Agent.Tools) {
+		if set.Name == name && name != "" {
+			return tool.Result{Text: l.describe(set)}, note(ctx, name, nil)
+		}
+		if slices.ContainsFunc(set.Tools, func(t tool.Tool) bool { return t.Name == name }) {
+			return tool.Result{Text: "Loaded. Call it."}, note(ctx, name, nil)
+		}
+		if set.Description != "" {
+			names = append(names, set.Name)
+		}
+	}
+	skillName, path, _ := strings.Cut(strings.TrimPrefix(name, skillPrefix), "/")
+	if each, found := skill.Find(l.Skills, skillName); found {
+		return loadSkill(ctx, each, path)
+	}
+	for _, each := range l.Skills {
+		names = append(names, skillPrefix+each.Name)
+	}
+	return tool.Result{}, fmt.Errorf("there is nothing to load named %q; %s", words.Line(name, 80), words.Suggest(name, names))
+}
+
+func (l Loadout) describe(set tool.Set) string {
+	var lines []string
+	for _, t := range set.Tools {
+		switch {
+		case slices.Contains(l.Withheld, t.Name):
+		case len(set.Tools) <= mostAtOnce:
+			lines = append(lines, t.Name)
+		default:
+			room := min(longestLine, listBytes/len(set.Tools)-len(t.Name)-8)
+			lines = append(lines, strings.TrimSuffix(t.Name+": "+strings.ToValidUTF8(cut(words.Line(t.Description, longestLine), room), ""), ": "))
+		}
+	}
+	switch {
+	case lines == nil:
+		return "It has no tools."
+	case len(set.Tools) <= mostAtOnce:
+		return "Loaded. You can now call " + strings.Join(lines, ", ") + "."
+	}
+	return fmt.Sprintf("It has %d tools. Load each that you need by its name.\n%s", len(lines), strings.Join(lines, "\n"))
+}
+
+func cut(text string, bytes int) string { return text[:max(0, min(len(text), bytes))] }
+
+func loadSkill(ctx context.Context, s skill.Skill, path string) (result tool.Result, err error) {
+	if s.Problem != "" {
+		return result, fmt.Errorf("the skill %s cannot be used until the operator mends it: %s", s.Name, s.Problem)
+	}
+	// Asked after the file was read, as a writer marks a skill before it writes.
+	source, err := s.Carrier().Source(tasks.SceneIn(ctx).DB)
+	if source != "" {
+		result.Source = skill.Relayed(source)
+	}
+	if err := errors.Join(err, note(ctx, skillPrefix+s.Name, &s)); err != nil {
+		return result, err
+	}
+	if path != "" {
+		result.Text, err = s.File(path)
+		return result, err
+	}
+	result.Text = s.Body
+	if len(s.Limits) > 0 {
+		result.Text += "\n\n[From now on this policy holds too: " + s.Limits.String() + "]"
+	}
+	if files := s.Files(); len(files) > 0 {
+		result.Text += "\n\n[To read one of its files, load " + skillPrefix + s.Name + "/PATH: " + strings.Join(files, ", ") + "]"
+	}
+	return result, nil
+}
+
+// note records that the call's conversation has loaded something, which may be a skill.
+func note(ctx context.Context, name string, s *skill.Skill) error {
+	scene := tasks.SceneIn(ctx)
+	return scene.DB.Write(ctx, func(tx *store.Tx) error {
+		run, err := journal.GetRun(tx, scene.Run)
+		if err != nil {
+			return err
+		}
+		var limits skill.Limits
+		if s != nil {
+			limits = s.Limits
+			err = audit.Append(tx, audit.Agent(run.Agent, "", run.ID), "skill.loaded", s.Name, audit.Detail{"owner": s.Agent, "policy": limits.String()})
+		}
+		return errors.Join(err, tx.Exec(`INSERT OR REPLACE INTO loaded VALUES (?, ?, ?, ?)`, run.Conversation, name, run.Number, store.JSON(limits)))
+	})
+}

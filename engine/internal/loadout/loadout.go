@@ -1,0 +1,134 @@
+// Package loadout is the second and third layer of an agent's prompt: an index with one
+// line for each skill and toolset, and the tool that loads their bodies.
+//
+// Loading only decides what the model is shown. It gives an agent no tool that it lacks,
+// and a tool that it has can be called without.
+package loadout
+
+import (
+	"embed"
+	"errors"
+	"slices"
+	"strings"
+
+	"countersign/approvals"
+	"countersign/engine/agent"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/skill"
+	"countersign/engine/internal/toolbox"
+	"countersign/engine/model"
+	"countersign/store"
+	"countersign/store/words"
+)
+
+// Schema is the package's tables.
+//
+//go:embed migrations
+var Schema embed.FS
+
+const (
+	skillPrefix = "skill:"
+	longestLine = 200
+	// mostAtOnce is the size of the largest toolset that is loaded whole. Of a larger one,
+	// the model is given a list to choose from.
+	mostAtOnce = 20
+	// mostOffered stays below the 128 tools that some providers take in a request.
+	mostOffered = 120
+)
+
+// A Loadout is what one agent can load.
+type Loadout struct {
+	Agent  *agent.Agent
+	Box    *toolbox.Box
+	Skills []skill.Skill
+	// Withheld are tools of the agent's that cannot work as things are set up.
+	Withheld []string
+}
+
+// Index returns the lines for the system prompt, or "" if there is nothing to load. It
+// does not depend on what has been loaded, so it stays the same from byte to byte.
+func (l Loadout) Index(q store.Querier) (string, error) {
+	var lines []string
+	var errs []error
+	for _, set := range l.Box.Sets(l.Agent.Tools) {
+		if set.Description != "" {
+			lines = append(lines, set.Name+": "+words.Line(set.Description, longestLine))
+			continue
+		}
+		for _, t := range set.Tools {
+			if t.OnDemand {
+				sentence, _, _ := strings.Cut(t.Description, ". ")
+				lines = append(lines, t.Name+": "+words.Line(sentence, longestLine))
+			}
+		}
+	}
+	for _, s := range l.Skills {
+		source, err := s.Carrier().Source(q)
+		if errs = append(errs, err); source != "" {
+			s.Description = "(it holds foreign text)"
+		}
+		if s.Problem == "" {
+			lines = append(lines, skillPrefix+s.Name+": "+words.Line(s.Description, longestLine))
+		}
+	}
+	if lines == nil {
+		return "", errors.Join(errs...)
+	}
+	return "Call " + toolName + " with a name from this list before work that it fits:\n" + strings.Join(lines, "\n"), errors.Join(errs...)
+}
+
+// Specs returns the tools that a request offers: those that are always there, and those
+// that were loaded or called in the messages that the model is still shown.
+func (l Loadout) Specs(q store.Querier, conversation int64, shown []journal.Entry, hasIndex bool) ([]model.ToolSpec, error) {
+	var wanted []string // the latest first
+	var err error
+	if hasIndex && len(shown) > 0 {
+		wanted, err = store.Values[string](q, `SELECT name FROM loaded WHERE conversation = ? AND run >= ? ORDER BY run DESC, name LIMIT ?`, conversation, shown[0].Run, mostOffered)
+		for _, e := range slices.Backward(shown) {
+			for _, call := range e.Calls {
+				if !slices.Contains(wanted, call.Name) {
+					wanted = append(wanted, call.Name)
+				}
+			}
+		}
+	}
+	type offer struct {
+		model.ToolSpec
+		rank int
+	}
+	var offers []offer
+	for _, set := range l.Box.Sets(l.Agent.Tools) {
+		for _, t := range set.Tools {
+			rank := slices.IndexFunc(wanted, func(name string) bool { return name == t.Name || name == set.Name && len(set.Tools) <= mostAtOnce })
+			always := set.Description == "" && !t.OnDemand && (t.Name != toolName || hasIndex)
+			if always {
+				rank = -1
+			}
+			if (always || rank >= 0) && !slices.Contains(l.Withheld, t.Name) {
+				offers = append(offers, offer{model.ToolSpec{Name: t.Name, Description: t.Description, Schema: t.Schema}, rank})
+			}
+		}
+	}
+	slices.SortStableFunc(offers, func(a, b offer) int { return a.rank - b.rank })
+	var specs []model.ToolSpec
+	for _, o := range offers[:min(len(offers), mostOffered)] {
+		specs = append(specs, o.ToolSpec)
+	}
+	slices.SortFunc(specs, func(a, b model.ToolSpec) int { return strings.Compare(a.Name, b.Name) })
+	return specs, err
+}
+
+// Tighten applies the limits of every skill that the conversation has loaded. They outlast
+// a compaction, whose summary may still lead the agent by the skill.
+func Tighten(q store.Querier, conversation int64, tool string, ruling approvals.Ruling) (approvals.Ruling, error) {
+	type row struct {
+		name   string
+		limits skill.Limits
+	}
+	rows, err := store.All(q, func(r *row) []any { return []any{&r.name, store.JSON(&r.limits)} },
+		`SELECT name, limits FROM loaded WHERE conversation = ? AND name GLOB 'skill:*'`, conversation)
+	for _, r := range rows {
+		ruling = r.limits.Tighten(ruling, strings.TrimPrefix(r.name, skillPrefix), tool)
+	}
+	return ruling, err
+}

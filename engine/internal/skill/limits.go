@@ -1,0 +1,134 @@
+package skill
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"go.yaml.in/yaml/v3"
+
+	"countersign/approvals"
+	"countersign/engine/tool"
+	"countersign/store/words"
+)
+
+const limitsKey = "policy"
+
+// strictness orders the rules.
+var strictness = []approvals.Rule{approvals.Auto, approvals.Approve, approvals.ApproveTwo, approvals.Deny}
+
+// Limits are a skill's rules, by a tool's name or a pattern such as file_*. They can only tighten.
+type Limits map[string]approvals.Rule
+
+func (l Limits) String() string {
+	var entries []string
+	for _, pattern := range slices.Sorted(maps.Keys(l)) {
+		entries = append(entries, pattern+"="+string(l[pattern]))
+	}
+	return strings.Join(entries, ", ")
+}
+
+// read takes the limits from the front matter's keys, or from its metadata. Other programs
+// add keys of their own, so only one that may have been meant as limits is refused.
+func (l Limits) read(keys map[string]yaml.Node, top bool) error {
+	var errs []error
+	for _, written := range slices.Sorted(maps.Keys(keys)) {
+		switch key, value := strings.ToLower(written), keys[written]; {
+		case key == limitsKey:
+			errs = append(errs, l.add(value))
+		case key == "metadata" && top:
+			var metadata map[string]yaml.Node
+			if value.Decode(&metadata) != nil {
+				return errors.New("its metadata must be lines like key: value, indented below it")
+			}
+			errs = append(errs, l.read(metadata, false))
+		case levenshtein.ComputeDistance(key, limitsKey) <= 2 || slices.Contains([]string{"policies", "limits", "approval", "approvals"}, key):
+			errs = append(errs, fmt.Errorf("it has the key %q, which sets nothing; approval limits go under %s", words.Line(written, 40), limitsKey))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (l Limits) add(value yaml.Node) error {
+	malformed := errors.New(`its policy must read like "file_write=approve, shell=deny"`)
+	var pairs [][2]string
+	switch value.Kind {
+	case yaml.ScalarNode:
+		for _, entry := range strings.FieldsFunc(value.Value, func(r rune) bool { return r == ',' || r == '\n' }) {
+			pattern, rule, found := strings.Cut(entry, "=")
+			if !found {
+				return malformed
+			}
+			pairs = append(pairs, [2]string{pattern, rule})
+		}
+	case yaml.MappingNode:
+		for pair := range slices.Chunk(value.Content, 2) {
+			pairs = append(pairs, [2]string{pair[0].Value, pair[1].Value})
+		}
+	default:
+		return malformed
+	}
+	for _, pair := range pairs {
+		pattern, rule := strings.TrimSpace(pair[0]), approvals.Auto
+		if err := rule.UnmarshalText([]byte(pair[1])); err != nil || rule == approvals.Auto {
+			return fmt.Errorf(`its policy sets %s to %q; a skill can only tighten, so choose from "approve", "approve:2" and "deny"`,
+				words.Line(pattern, 64), words.Line(pair[1], 40))
+		}
+		l[pattern] = stricter(l[pattern], rule)
+	}
+	return nil
+}
+
+func stricter(a, b approvals.Rule) approvals.Rule {
+	if slices.Index(strictness, b) > slices.Index(strictness, a) {
+		return b
+	}
+	return a
+}
+
+// Check refuses a limit on a tool that does not exist, as the one that was meant would go
+// unguarded. Without any sets, there is nothing to check against.
+func (l Limits) Check(sets []tool.Set) error {
+	if sets == nil {
+		return nil
+	}
+	var names, prefixes []string
+	for _, set := range sets {
+		for _, t := range set.Tools {
+			names = append(names, t.Name)
+		}
+		if set.Prefix != "" {
+			prefixes = append(prefixes, strings.ToLower(set.Prefix))
+		}
+	}
+	for _, pattern := range slices.Sorted(maps.Keys(l)) {
+		served := slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(strings.ToLower(pattern), prefix) })
+		if !served && !slices.ContainsFunc(names, approvals.Condition{Tool: pattern}.Covers) {
+			return fmt.Errorf("its policy names %q, which is no tool; %s", words.Line(pattern, 64), words.Suggest(pattern, names))
+		}
+	}
+	return nil
+}
+
+// Tighten applies the limits of the named skill to the ruling on a tool's call.
+func (l Limits) Tighten(ruling approvals.Ruling, skill, tool string) approvals.Ruling {
+	rule := approvals.Auto
+	for pattern, each := range l {
+		if (approvals.Condition{Tool: pattern}).Covers(tool) {
+			rule = stricter(rule, each)
+		}
+	}
+	if rule == approvals.Auto || ruling.Rule == approvals.Deny {
+		return ruling
+	}
+	why := fmt.Sprintf("the skill %s, which this conversation has loaded, sets %s to %q", skill, tool, rule)
+	if rule == approvals.Deny {
+		return approvals.Ruling{Rule: rule, Why: why}
+	}
+	ruling = ruling.Tighten(why)
+	ruling.Rule = stricter(ruling.Rule, rule)
+	return ruling
+}

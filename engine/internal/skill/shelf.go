@@ -1,0 +1,193 @@
+package skill
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"countersign/engine/agent"
+	"countersign/engine/internal/taint"
+	"countersign/engine/tool"
+	"countersign/store"
+	"countersign/store/words"
+)
+
+const (
+	fileName = "SKILL.md"
+	// mostOnShelf bounds the index, which is paid for in every request.
+	mostOnShelf = 100
+	mostFiles   = 50
+)
+
+// A Shelf is a folder of skills.
+type Shelf struct {
+	// Agent is empty for the skills that all agents share.
+	Agent, Dir string
+}
+
+// Own returns an agent's own shelf.
+func Own(a *agent.Agent) Shelf { return Shelf{Agent: a.ID, Dir: filepath.Join(a.Dir, "skills")} }
+
+// Shared returns the shelf of the home that the agent is in.
+func Shared(a *agent.Agent) Shelf { return Shelf{Dir: filepath.Join(a.Dir, "..", "..", "skills")} }
+
+// Of returns an agent's skills, by name. Its own stands in for a shared one of the same name.
+func Of(a *agent.Agent, tools []tool.Set) []Skill {
+	all := slices.Concat(Own(a).List(tools), Shared(a).List(tools))
+	slices.SortStableFunc(all, func(a, b Skill) int { return strings.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(all, func(a, b Skill) bool { return a.Name == b.Name })
+}
+
+// All returns the skills of every agent, and then the shared ones.
+func All(roster *agent.Roster, tools []tool.Set) []Skill {
+	var all []Skill
+	for _, a := range roster.Agents {
+		all = append(all, Own(a).List(tools)...)
+	}
+	if len(roster.Agents) > 0 {
+		all = append(all, Shared(roster.Agents[0]).List(tools)...)
+	}
+	return all
+}
+
+// List returns the shelf's skills, the faulty ones too. Limits are checked against the tools.
+func (s Shelf) List(tools []tool.Set) []Skill {
+	entries, err := os.ReadDir(s.Dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return []Skill{{Agent: s.Agent, Name: "*", Dir: s.Dir, Problem: err.Error()}}
+	}
+	var skills []Skill
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasPrefix(name, ".") || entry.Type().IsRegular() && strings.HasPrefix(strings.ToUpper(name), "README") {
+			continue
+		}
+		each, err := s.read(entry.Name())
+		if err == nil {
+			err = each.Limits.Check(tools)
+		}
+		if err == nil && len(skills) >= mostOnShelf {
+			err = fmt.Errorf("the folder has more than %d skills, which is the limit; remove some", mostOnShelf)
+		}
+		if each.Agent, each.Name, each.Dir = s.Agent, entry.Name(), filepath.Join(s.Dir, entry.Name()); err != nil {
+			each.Problem = words.Line(err.Error(), 600)
+		}
+		skills = append(skills, each)
+	}
+	return skills
+}
+
+func (s Shelf) read(name string) (Skill, error) {
+	text, err := words.ReadFile(filepath.Join(s.Dir, name, fileName), MaxBytes)
+	switch {
+	case errors.Is(err, syscall.ENOTDIR):
+		return Skill{}, errors.New("a skill is a folder; move this file to NAME/" + fileName)
+	case errors.Is(err, fs.ErrNotExist):
+		return Skill{}, errors.New("the folder has no " + fileName + "; mind the letter case")
+	case err != nil:
+		return Skill{}, err
+	}
+	return Parse(name, text)
+}
+
+// CheckRoom refuses a further skill on a full shelf.
+func (s Shelf) CheckRoom(name string) error {
+	skills := s.List(nil)
+	if _, replaces := Find(skills, name); !replaces && len(skills) >= mostOnShelf {
+		return fmt.Errorf("there are %d skills already, which is the limit; ask a person to remove one", len(skills))
+	}
+	return nil
+}
+
+// Find returns the skill of that name among some.
+func Find(skills []Skill, name string) (Skill, bool) {
+	if i := slices.IndexFunc(skills, func(s Skill) bool { return s.Name == name }); i >= 0 {
+		return skills[i], true
+	}
+	return Skill{}, false
+}
+
+// Put writes a skill's file in one step, which makes it active.
+func (s Shelf) Put(each Skill) error {
+	dir := filepath.Join(s.Dir, each.Name)
+	if _, err := os.Stat(dir); err == nil {
+		return store.WriteFile(filepath.Join(dir, fileName), []byte(each.Text))
+	}
+	// A folder without its file would be reported as a faulty skill.
+	hidden := filepath.Join(s.Dir, "."+each.Name+".new")
+	if err := os.MkdirAll(hidden, 0o700); err != nil {
+		return err
+	}
+	if err := store.WriteFile(filepath.Join(hidden, fileName), []byte(each.Text)); err != nil {
+		return err
+	}
+	return os.Rename(hidden, dir)
+}
+
+// Remove moves the skill's folder to .removed beside it, from where a person can move it back.
+func (s Skill) Remove(now time.Time) error {
+	removed := filepath.Join(filepath.Dir(s.Dir), ".removed")
+	if err := os.MkdirAll(removed, 0o700); err != nil {
+		return err
+	}
+	to, err := os.MkdirTemp(removed, now.UTC().Format("20060102-150405-"))
+	if err != nil {
+		return err
+	}
+	return os.Rename(s.Dir, filepath.Join(to, s.Name))
+}
+
+// Carrier names the skill for marks of foreign text.
+func (s Skill) Carrier() taint.Carrier {
+	return taint.Carrier{Kind: "skill", Agent: s.Agent, Name: s.Name}
+}
+
+// Files returns the paths of the folder's other files, as many as are worth listing.
+func (s Skill) Files() []string {
+	var paths []string
+	_ = fs.WalkDir(os.DirFS(s.Dir), ".", func(path string, entry fs.DirEntry, err error) error { // what cannot be listed cannot be read either
+		switch {
+		case err != nil || len(paths) == mostFiles:
+			return fs.SkipAll
+		case entry.IsDir() && path != "." && strings.HasPrefix(entry.Name(), "."):
+			return fs.SkipDir
+		case entry.Type().IsRegular() && path != fileName && !strings.HasPrefix(entry.Name(), "."):
+			paths = append(paths, path)
+		}
+		return nil
+	})
+	return paths
+}
+
+// File returns the text of one of [Skill.Files].
+func (s Skill) File(path string) (string, error) {
+	if files := s.Files(); !slices.Contains(files, path) {
+		return "", fmt.Errorf("the skill %s has no file %q; %s", s.Name, words.Line(path, 200), words.Suggest(path, files))
+	}
+	file, err := os.OpenInRoot(s.Dir, path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, MaxBytes+1))
+	if err == nil && len(data) > MaxBytes {
+		err = fmt.Errorf("%s is over %d KiB, which is the limit; the operator can split it", path, MaxBytes>>10)
+	}
+	if err != nil {
+		return "", err
+	}
+	return words.FromFile(data)
+}
+
+// Relayed names the source of a marked skill's text. It is in words, so that a host which
+// is trusted by now cannot vouch for the rest of what the writer had read.
+func Relayed(source string) string {
+	const lead = "a skill with text from "
+	return lead + strings.TrimPrefix(source, lead)
+}

@@ -1,0 +1,142 @@
+// Package skill reads and keeps skills: folders with a SKILL.md in the Agent Skills format.
+//
+// The files are the truth, and a file that is there is active. So what an agent proposes
+// is written only once a person has approved it.
+package skill
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+
+	"countersign/store/words"
+)
+
+const (
+	// MaxBytes leaves room for notes and framing below the cap on a tool's result.
+	MaxBytes = 28 << 10
+	// The format sets these two.
+	longestName        = 64
+	longestDescription = 1024
+)
+
+var (
+	validName   = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
+	frontMatter = regexp.MustCompile(`(?s)\A(\s*---[ \t]*\n.*?)(?m:^---[ \t]*$)(.*)`)
+	// plainDescription is one that is not quoted, in which YAML would refuse a colon and cut at a #.
+	plainDescription = regexp.MustCompile(`(?mi)^(description:)[ \t]+([^\s"'|>].*(?:\n[ \t]+\S.*)*)`)
+)
+
+// A Skill is one folder.
+type Skill struct {
+	// Agent owns it. Empty means that it is shared by all.
+	Agent       string `json:"agent"`
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	Limits      Limits `json:"policy"`
+	// Problem, if set, is why it cannot be used.
+	Problem string `json:"problem,omitempty"`
+	Dir     string `json:"path"`
+	// Text is the whole file, and Body what follows its front matter.
+	Text string `json:"text"`
+	Body string `json:"-"`
+}
+
+// CheckName refuses a name that the format does not allow.
+func CheckName(name string) error {
+	if len(name) > longestName || !validName.MatchString(name) {
+		return words.Refuse("%q cannot name a skill; use up to %d lower-case letters and digits, with single hyphens between them", words.Line(name, 80), longestName)
+	}
+	return nil
+}
+
+// Parse reads the SKILL.md of the skill with that name.
+func Parse(name, text string) (Skill, error) {
+	s := Skill{Name: name, Text: text, Limits: Limits{}}
+	parts := frontMatter.FindStringSubmatch(text)
+	switch err := CheckName(name); {
+	case err != nil:
+		return s, err
+	case len(text) > MaxBytes:
+		return s, fmt.Errorf("it is over %d KiB; shorten it", MaxBytes>>10)
+	case parts == nil:
+		return s, errors.New("it has no front matter; start it with a line ---, then name: and description:, then --- again")
+	}
+	var keys map[string]yaml.Node
+	if err := yaml.Unmarshal([]byte(quoteDescription(parts[1])), &keys); err != nil {
+		return s, fmt.Errorf("its front matter is not valid: %s", words.Line(err.Error(), 300))
+	}
+	var named string
+	for key, value := range keys {
+		switch strings.ToLower(key) {
+		case "name":
+			named = value.Value
+		case "description":
+			s.Description = strings.Join(strings.Fields(value.Value), " ")
+		}
+	}
+	s.Body = strings.TrimSpace(parts[2])
+	switch {
+	case cmp.Or(named, name) != name:
+		return s, fmt.Errorf("its name is %q and its folder's is %q; make them the same", words.Line(named, 80), name)
+	case s.Description == "" || utf8.RuneCountInString(s.Description) > longestDescription:
+		return s, fmt.Errorf("it needs a description of up to %d characters, which says when to use it", longestDescription)
+	case s.Body == "":
+		return s, errors.New("it has no instructions; write them below the front matter")
+	}
+	return s, s.Limits.read(keys, true)
+}
+
+func quoteDescription(front string) string {
+	return plainDescription.ReplaceAllStringFunc(front, func(entry string) string {
+		parts := plainDescription.FindStringSubmatch(entry)
+		return parts[1] + " '" + strings.ReplaceAll(parts[2], "'", "''") + "'"
+	})
+}
+
+// A Draft is what an agent proposes.
+type Draft struct {
+	Name, Description string
+	Steps, Rules      []string
+	Result            []string
+	Policy            Limits
+}
+
+// Skill returns the skill whose file says what the draft does.
+func (d Draft) Skill() (Skill, error) {
+	front := struct {
+		Name        string            `yaml:"name"`
+		Description yaml.Node         `yaml:"description"`
+		Metadata    map[string]string `yaml:"metadata,omitempty"`
+	}{Name: d.Name, Description: yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: d.Description}}
+	if len(d.Policy) > 0 {
+		front.Metadata = map[string]string{limitsKey: d.Policy.String()}
+	}
+	encoded, err := yaml.Marshal(front)
+	if err != nil {
+		return Skill{}, err
+	}
+	return Parse(d.Name, "---\n"+string(encoded)+"---\n"+
+		section("Steps", d.Steps, true)+section("Decision rules", d.Rules, false)+section("Requirements on the result", d.Result, false))
+}
+
+func section(title string, items []string, numbered bool) string {
+	if len(items) == 0 {
+		return ""
+	}
+	var text strings.Builder
+	text.WriteString("\n## " + title + "\n\n")
+	for i, item := range items {
+		bullet := "- "
+		if numbered {
+			bullet = fmt.Sprint(i+1, ". ")
+		}
+		text.WriteString(bullet + strings.ReplaceAll(strings.TrimSpace(item), "\n", "\n"+strings.Repeat(" ", len(bullet))) + "\n")
+	}
+	return text.String()
+}

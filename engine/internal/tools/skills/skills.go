@@ -1,0 +1,182 @@
+// Package skills has the tools with which an agent proposes a skill, and shares one.
+// Each needs a person, and writes nothing until it is approved.
+package skills
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"countersign/engine/agent"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/skill"
+	"countersign/engine/internal/taint"
+	"countersign/engine/internal/tools/tasks"
+	"countersign/engine/tool"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/taskboard"
+)
+
+// Tools returns skill_propose and skill_share.
+func Tools() []tool.Tool {
+	const list = `{"type":"array","items":{"type":"string","minLength":1},"minItems":1}`
+	return []tool.Tool{
+		changing("skill_propose", "Keep how you did a task that a person has accepted. description says when to use the skill, rules how to decide, "+
+			"result what the result must be like, and policy which tools need more consent while it is in use.",
+			`{"type":"object","properties":{"task":{"type":"string"},"name":{"type":"string","description":"like-this"},"description":{"type":"string"},"steps":`+list+
+				`,"rules":{"type":"array","items":{"type":"string"}},"result":`+list+
+				`,"policy":{"type":"object","additionalProperties":{"enum":["approve","approve:2","deny"]}}},"required":["task","name","description","steps","result"]}`, propose),
+		changing("skill_share", "Give one of your skills to all agents", `{"type":"object","properties":{"name":{"type":"string"}},"required":["name"]}`, share),
+	}
+}
+
+type arguments struct {
+	Task string
+	skill.Draft
+}
+
+// A change puts a skill on a shelf.
+type change struct {
+	summary, action string
+	notes           []string
+	shelf           skill.Shelf
+	// before is the skill that is replaced or stood in for, and moved the one that is given up. Either may be zero.
+	before, after, moved skill.Skill
+	// source is that of the foreign text which the skill may hold.
+	source string
+	detail audit.Detail
+}
+
+func (c change) precondition() string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q", c.before.Text, c.after.Text)))
+}
+
+type planner func(tasks.Scene, *agent.Agent, arguments) (change, error)
+
+func changing(name, description, schema string, describe planner) tool.Tool {
+	prepare := func(ctx context.Context, call tool.Call, args arguments) (c change, err error) {
+		scene := tasks.SceneIn(ctx)
+		a, err := scene.Flow.Roster().For("", call.Agent)
+		if err != nil {
+			return c, err
+		}
+		if c, err = describe(scene, a, args); err != nil {
+			return c, err
+		}
+		return c, c.shelf.CheckRoom(c.after.Name)
+	}
+	return tool.Tool{
+		Name: name, Description: description, Schema: json.RawMessage(schema), Effect: tool.Write, Consent: tool.AlwaysApprove, OnDemand: true,
+		Plan: tool.WithArgs(func(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
+			c, err := prepare(ctx, call, args)
+			if c.source != "" {
+				c.notes = append(c.notes, "It may hold foreign text from "+c.source+", so a run that loads it counts as having read that, until its mark is cleared.")
+			}
+			return tool.Plan{Summary: c.summary, Notes: c.notes, Precondition: c.precondition(), Diff: udiff.Unified("SKILL.md", "SKILL.md", c.before.Text, c.after.Text)}, err
+		}),
+		Run: tool.WithArgs(func(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
+			c, err := prepare(ctx, call, args)
+			if err == nil && c.precondition() != call.Precondition {
+				err = errors.New("nothing changed: that skill was changed after the card was sent; propose it again")
+			}
+			if err != nil {
+				return tool.Result{}, err
+			}
+			return tool.Result{Text: "The skill " + c.after.Name + " is active."}, c.apply(ctx, call.Agent)
+		}),
+	}
+}
+
+// apply marks the skill before it is written, so that no crash leaves foreign text unmarked.
+func (c change) apply(ctx context.Context, by string) error {
+	scene, ctx := tasks.SceneIn(ctx), context.WithoutCancel(ctx)
+	c.after.Agent = c.shelf.Agent
+	if err := scene.DB.Write(ctx, func(tx *store.Tx) error { return c.after.Carrier().Mark(tx, c.source) }); err != nil {
+		return err
+	}
+	if err := c.shelf.Put(c.after); err != nil {
+		return err
+	}
+	var err error
+	if c.moved.Name != "" {
+		err = c.moved.Remove(time.Now())
+	}
+	err = errors.Join(err, scene.DB.Write(ctx, func(tx *store.Tx) error {
+		if err == nil && c.moved.Name != "" {
+			if err := c.moved.Carrier().Drop(tx); err != nil {
+				return err
+			}
+		}
+		return audit.Append(tx, audit.Agent(by, "", scene.Run), c.action, c.after.Name, c.detail)
+	}))
+	if err != nil {
+		return fmt.Errorf("the skill was written, but then: %w: %w", err, tool.ErrUnknown)
+	}
+	return nil
+}
+
+func propose(scene tasks.Scene, a *agent.Agent, args arguments) (c change, err error) {
+	t, err := taskboard.Get(scene.DB, args.Task)
+	if err != nil {
+		return c, err
+	}
+	learnt, err := skill.LearntIn(scene.DB, t)
+	if err == nil && learnt.Agent != a.ID {
+		err = tool.Boundary("%s was not your task", t.ID)
+	}
+	if err != nil {
+		return c, err
+	}
+	if c.after, err = args.Skill(); err == nil {
+		err = c.after.Limits.Check(scene.Toolsets)
+	}
+	if err != nil {
+		return c, fmt.Errorf("the skill is not valid: %w", err)
+	}
+	c.shelf, c.action, c.detail = skill.Own(a), "skill.saved", audit.Detail{"task": t.ID, "run": learnt.ID}
+	c.summary = "Add the skill " + args.Name + " for " + a.ID
+	var exists bool
+	if c.before, exists = skill.Find(skill.Of(a, nil), args.Name); exists {
+		c.summary = "Replace the skill " + args.Name + " for " + a.ID
+	}
+	if c.before.Text == c.after.Text {
+		return c, errors.New("you have that very skill already")
+	}
+	c.notes = []string{fmt.Sprintf("It comes from run %s of task %s, whose result was accepted. Its receipt: %s.", learnt.ID, t.ID, learnt.Receipt())}
+	run, err := journal.GetRun(scene.DB, scene.Run)
+	if err != nil {
+		return c, err
+	}
+	now, err := taint.Conversation(run.Conversation).Source(scene.DB)
+	then, thenErr := taint.Result(t.ID).Source(scene.DB)
+	if scene.Approved {
+		now = scene.Taint // the conversation may have read more since, but the call was frozen
+	}
+	c.source = cmp.Or(now, then)
+	return c, errors.Join(err, thenErr)
+}
+
+func share(scene tasks.Scene, a *agent.Agent, args arguments) (c change, err error) {
+	own, found := skill.Find(skill.Own(a).List(scene.Toolsets), args.Name)
+	switch {
+	case !found:
+		return c, errors.New("you have no skill of your own by that name; one that you have proposed must be approved first")
+	case own.Problem != "":
+		return c, errors.New("the operator must mend that skill first: " + own.Problem)
+	case len(own.Files()) > 0:
+		return c, errors.New("that skill has further files, which no card could show; the operator can move its folder")
+	}
+	c = change{summary: "Share the skill " + own.Name + " of " + a.ID + " with all agents", action: "skill.shared", shelf: skill.Shared(a), after: own, moved: own}
+	if c.before, found = skill.Find(c.shelf.List(nil), own.Name); found {
+		c.notes = []string{"It replaces the shared skill of that name."}
+	}
+	c.source, err = own.Carrier().Source(scene.DB)
+	return c, err
+}

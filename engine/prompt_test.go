@@ -1,0 +1,144 @@
+package engine_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"countersign/engine/agent"
+	"countersign/engine/model"
+	"countersign/engine/tool"
+)
+
+// A lazyServer has its tools once it has been connected to.
+type lazyServer struct {
+	tools    int
+	down     bool
+	connects atomic.Int64
+}
+
+func (s *lazyServer) Connect(context.Context, string) error {
+	if s.down {
+		return errors.New("the server is away")
+	}
+	s.connects.Add(1)
+	return nil
+}
+
+func (s *lazyServer) Toolsets() ([]tool.Set, int64) {
+	set, revision := tool.Set{Name: "mcp:desk", Description: "The ticket desk.", Prefix: "desk__"}, min(s.connects.Load(), 1)
+	for i := range s.tools * int(revision) {
+		set.Tools = append(set.Tools, tool.Tool{
+			Name: fmt.Sprint("desk__t", i), Description: strings.Repeat("It does a thing. ", 30), Schema: json.RawMessage(`{"type":"object"}`),
+			Effect: tool.Read, Consent: tool.Auto, Run: func(context.Context, tool.Call) (tool.Result, error) { return tool.Result{Text: "served"}, nil },
+		})
+	}
+	return []tool.Set{set}, revision
+}
+
+func (w *world) withServer(s *lazyServer) {
+	w.servers = s
+	w.configure(func(a *agent.Agent) { a.Tools = []string{"files", "test", "mcp:desk"} })
+	w.crash(0)
+}
+
+func (w *world) latest() model.Request { return w.asked()[len(w.asked())-1] }
+
+func (w *world) offered() (names []string) {
+	for _, spec := range w.latest().Tools {
+		names = append(names, spec.Name)
+	}
+	return names
+}
+
+func loading(name string) string { return orderFor("load", "name", name) }
+
+func TestAToolsetIsOneLineUntilItIsLoaded(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.say(alice, dm(alice), "hello")
+		assert.NotContains(t, w.offered(), "load", "there is nothing to load")
+		core := w.latest().Messages[0].Content
+
+		server := &lazyServer{tools: 3}
+		w.withServer(server)
+		w.say(carol, dm(carol), "hello")
+		system := w.latest().Messages[0].Content
+		assert.True(t, strings.HasPrefix(system, core))
+		assert.True(t, strings.HasSuffix(system, "\nmcp:desk: The ticket desk."), system)
+		assert.Zero(t, server.connects.Load())
+
+		assert.Contains(t, w.say(carol, dm(carol), loading("mcp:desk")), "desk__t2")
+		w.crash(0)
+		w.say(carol, dm(carol), "hello")
+		assert.Subset(t, w.offered(), []string{"desk__t0", "desk__t1", "desk__t2", "file_read"})
+		assert.Equal(t, system, w.latest().Messages[0].Content)
+
+		w.say(bob, dm(bob), "hello")
+		assert.NotContains(t, w.offered(), "desk__t0", "another conversation has loaded nothing")
+	})
+}
+
+func TestAToolCanBeCalledWithoutLoadingIt(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.withServer(&lazyServer{tools: 3})
+		assert.Contains(t, w.say(carol, dm(carol), "call desk__t1 {}"), "served")
+		assert.Contains(t, w.offered(), "desk__t1")
+		assert.NotContains(t, w.offered(), "desk__t0")
+	})
+}
+
+func TestLoadingGivesNoToolThatTheAgentLacks(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		server := &lazyServer{tools: 3}
+		w.withServer(server)
+		w.configure(func(a *agent.Agent) { a.Tools = []string{"memory"} })
+		for _, name := range []string{"mcp:desk", "desk__t0", "shell", "deploy", "", "skill:../../x"} {
+			assert.Contains(t, w.say(carol, dm(carol), loading(name)), "there is nothing to load", name)
+		}
+		assert.Zero(t, server.connects.Load())
+	})
+}
+
+func TestLoadingSaysWhenAServerIsAway(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.withServer(&lazyServer{down: true})
+		assert.Contains(t, w.say(carol, dm(carol), loading("mcp:desk")), "the server is away")
+	})
+}
+
+func TestALargeToolsetIsLoadedToolByTool(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.withServer(&lazyServer{tools: 500})
+		w.configure(func(a *agent.Agent) { a.MaxContextTokens = 1e6 })
+		w.say(carol, dm(carol), loading("mcp:desk"))
+		list := w.latest().Messages[len(w.latest().Messages)-1].Content
+		assert.Contains(t, list, "desk__t499: It does")
+		assert.NotContains(t, w.offered(), "desk__t0")
+
+		var orders []string
+		for i := range 130 {
+			orders = append(orders, loading(fmt.Sprint("desk__t", i)))
+		}
+		w.say(carol, dm(carol), strings.Join(orders, "\n"))
+		w.say(carol, dm(carol), loading("desk__t499"))
+		require.Len(t, w.offered(), 120)
+		assert.Subset(t, w.offered(), []string{"desk__t499", "file_read", "load"})
+	})
+}
+
+func TestCompactionUnloadsTools(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.withServer(&lazyServer{tools: 3})
+		w.say(carol, dm(carol), loading("mcp:desk"))
+		w.cramp()
+		w.chatUntilCompacted()
+		assert.NotContains(t, w.offered(), "desk__t0")
+	})
+}

@@ -1,0 +1,57 @@
+package engine_test
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"countersign/channel"
+	"countersign/engine/agent"
+	"countersign/engine/budget"
+	"countersign/engine/model"
+)
+
+// BenchmarkTurn measures a turn of one conversation that has had that many already, with
+// memory and compaction. Give it -benchtime 1000x, to average over several compactions.
+func BenchmarkTurn(b *testing.B) {
+	text := strings.Repeat("some words of chat ", 16)
+	for _, earlier := range []int{1000, 10_000} {
+		b.Run(fmt.Sprint("after=", earlier), func(b *testing.B) {
+			w := newWorld(b)
+			w.configure(func(a *agent.Agent) { a.Tools = []string{"files", "web", "memory", "tasks"} })
+			w.setMeter(budget.Rate{}, func() model.Usage { return model.Usage{Prompt: 100, CostKnown: true} })
+			var sent int
+			w.setScript(func(_ context.Context, r model.Request) (model.Reply, error) {
+				w.mu.Lock()
+				defer w.mu.Unlock()
+				w.requests = nil
+				for _, m := range r.Messages {
+					sent += len(m.Content)
+				}
+				return says(text), nil
+			})
+			answered := make(chan struct{}, 1)
+			w.chat.OnSend(func(channel.Message) (bool, error) {
+				answered <- struct{}{}
+				return true, nil
+			})
+			w.open(filepath.Join(w.dir, "countersign.db"))
+			defer w.stop()
+			turn := func() {
+				w.chat.SayAs(carol, dm(carol), text)
+				<-answered
+			}
+			for range earlier {
+				turn()
+			}
+			sent = 0
+			b.ReportAllocs()
+			for b.Loop() {
+				turn()
+			}
+			b.ReportMetric(float64(sent)/float64(b.N), "prompt-B/op")
+		})
+	}
+}
