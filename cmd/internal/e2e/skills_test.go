@@ -34,7 +34,7 @@ func TestASkillIsLearntApprovedUsedAndRemoved(t *testing.T) {
 	assert.Contains(t, page.get("/proposals/p1").body, `<a href="/runs/r1">r1</a>`)
 
 	in.cli("approvals", "approve", "p1")
-	chat.waitForText("is active")
+	chat.waitForText("Approved and done")
 	assert.Contains(t, in.readFile("agents/ops/skills/shipping/SKILL.md"), "1. Tag the walrus.")
 	in.bob.rocketchat().say("ship again")
 	in.bob.rocketchat().waitForText("Tag the walrus.")
