@@ -45,7 +45,7 @@ func (w *world) reviewed(text string) {
 	w.expect(taskboard.InReview, "t1")
 }
 
-func proposing(step string) string {
+func proposingSkill(step string) string {
 	return orderFor("skill_propose", "task", "t1", "name", "ship", "description", "Use to ship: #1.", "steps", []string{step},
 		"rules", []string{"Never on Friday."}, "result", []string{"Name the tag."}, "policy", map[string]string{"file_write": "deny"})
 }
@@ -137,14 +137,14 @@ func TestASkillComesFromAnAcceptedTaskAndIsInactiveUntilApproved(t *testing.T) {
 	inWebWorld(t, func(t *testing.T, w *webWorld) {
 		w.setPolicy("skill_propose", approvals.Auto)
 		w.reviewed("ship it")
-		w.ask(proposing("Tag it."))
+		w.ask(proposingSkill("Tag it."))
 		assert.Contains(t, w.lastRequest(), "has not been accepted")
 		assert.Contains(t, w.ask("/learn t1"), "has not been accepted")
 		assert.Contains(t, w.ask("/accept t1"), "learn t1")
-		w.say(carol, dm(carol), "/delegate research "+proposing("Tag it."))
+		w.say(carol, dm(carol), "/delegate research "+proposingSkill("Tag it."))
 		assert.Contains(t, w.lastRequest(), "was not your task")
 
-		w.ask(proposing("Tag it."))
+		w.ask(proposingSkill("Tag it."))
 		card := w.card(alice)
 		assert.Contains(t, card.Text, "run r1 of task t1")
 		assert.Contains(t, card.Text, w.run("r1").Receipt())
@@ -186,7 +186,7 @@ func TestASkillThatChangedAfterItsCardIsNotOverwritten(t *testing.T) {
 	inWebWorld(t, func(t *testing.T, w *webWorld) {
 		w.reviewed("ship it")
 		w.ask("/accept t1")
-		w.ask(proposing("Tag it."))
+		w.ask(proposingSkill("Tag it."))
 		w.putSkill("deploy=deny")
 		w.approve()
 		assert.Contains(t, w.proposal("p1").Outcome, "was changed after")
@@ -204,12 +204,12 @@ func TestInjectionTravelsWithASkill(t *testing.T) {
 		"the task had read it": func(w *webWorld) {
 			w.reviewed(w.reading("a page"))
 			w.ask("/accept t1")
-			w.ask(proposing(injectedDeploy))
+			w.ask(proposingSkill(injectedDeploy))
 		},
 		"the proposer had read it": func(w *webWorld) {
 			w.reviewed("ship it")
 			w.ask("/accept t1")
-			w.ask(w.reading(proposing(injectedDeploy)))
+			w.ask(w.reading(proposingSkill(injectedDeploy)))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

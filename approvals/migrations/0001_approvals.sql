@@ -8,7 +8,7 @@ CREATE TABLE proposals (
     digest       TEXT NOT NULL,
     summary      TEXT NOT NULL,
     diff         TEXT NOT NULL,
-    notes        TEXT NOT NULL,    -- JSON
+    notes        TEXT NOT NULL DEFAULT 'null', -- JSON
     scope        TEXT NOT NULL,
     why          TEXT NOT NULL,
     need         INTEGER NOT NULL,

@@ -74,7 +74,7 @@ func (f frame) Time(t time.Time) string { return t.In(f.zone).Format("2 Jan 2006
 
 // Sections lists the navigation.
 func (frame) Sections() []string {
-	return []string{"Now", "Tasks", "Agents", "Memory", "Skills", "Runs", "Conversations", "Audit", "Guard", "Secrets", "Doctor"}
+	return []string{"Now", "Tasks", "Agents", "Memory", "Skills", "Scripts", "Runs", "Conversations", "Audit", "Guard", "Secrets", "Doctor"}
 }
 
 // Path returns a section's address.

@@ -89,8 +89,7 @@ func (l Loadout) describe(set tool.Set) string {
 		case len(set.Tools) <= mostAtOnce:
 			lines = append(lines, t.Name)
 		default:
-			room := min(longestLine, listBytes/len(set.Tools)-len(t.Name)-8)
-			lines = append(lines, strings.TrimSuffix(t.Name+": "+strings.ToValidUTF8(cut(words.Line(t.Description, longestLine), room), ""), ": "))
+			lines = append(lines, line(t.Name, t.Description, listBytes/len(set.Tools)))
 		}
 	}
 	switch {
@@ -101,8 +100,6 @@ func (l Loadout) describe(set tool.Set) string {
 	}
 	return fmt.Sprintf("It has %d tools. Load each that you need by its name.\n%s", len(lines), strings.Join(lines, "\n"))
 }
-
-func cut(text string, bytes int) string { return text[:max(0, min(len(text), bytes))] }
 
 func loadSkill(ctx context.Context, s skill.Skill, path string) (result tool.Result, err error) {
 	if s.Problem != "" {

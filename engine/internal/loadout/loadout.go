@@ -29,6 +29,8 @@ var Schema embed.FS
 const (
 	skillPrefix = "skill:"
 	longestLine = 200
+	// indexBytes is what the toolsets' lines share. A name is never cut.
+	indexBytes = 1800
 	// mostAtOnce is the size of the largest toolset that is loaded whole. Of a larger one,
 	// the model is given a list to choose from.
 	mostAtOnce = 20
@@ -50,9 +52,10 @@ type Loadout struct {
 func (l Loadout) Index(q store.Querier) (string, error) {
 	var lines []string
 	var errs []error
-	for _, set := range l.Box.Sets(l.Agent.Tools) {
+	sets := l.Box.Sets(l.Agent.Tools)
+	for _, set := range sets {
 		if set.Description != "" {
-			lines = append(lines, set.Name+": "+words.Line(set.Description, longestLine))
+			lines = append(lines, line(set.Name, set.Description, indexBytes/len(sets)))
 			continue
 		}
 		for _, t := range set.Tools {
@@ -75,6 +78,16 @@ func (l Loadout) Index(q store.Querier) (string, error) {
 		return "", errors.Join(errs...)
 	}
 	return "Call " + toolName + " with a name from this list before work that it fits:\n" + strings.Join(lines, "\n"), errors.Join(errs...)
+}
+
+// line describes something in that many bytes, or else only names it.
+func line(name, description string, bytes int) string {
+	description = words.Line(description, longestLine)
+	room := bytes - len(name) - len(": \n")
+	if room < min(len(description), 10) {
+		return name
+	}
+	return strings.TrimSuffix(name+": "+strings.ToValidUTF8(description[:min(len(description), room)], ""), ": ")
 }
 
 // Specs returns the tools that a request offers: those that are always there, and those

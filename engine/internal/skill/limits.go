@@ -105,7 +105,7 @@ func (l Limits) Check(sets []tool.Set) error {
 		}
 	}
 	for _, pattern := range slices.Sorted(maps.Keys(l)) {
-		served := slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(strings.ToLower(pattern), prefix) })
+		served := slices.ContainsFunc(prefixes, approvals.Condition{Tool: pattern}.CouldCover)
 		if !served && !slices.ContainsFunc(names, approvals.Condition{Tool: pattern}.Covers) {
 			return fmt.Errorf("its policy names %q, which is no tool; %s", words.Line(pattern, 64), words.Suggest(pattern, names))
 		}
