@@ -20,6 +20,7 @@ import (
 	"countersign/engine/internal/loadout"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
+	"countersign/engine/mcp"
 	"countersign/engine/memory"
 	"countersign/engine/model"
 	"countersign/engine/script"
@@ -34,7 +35,7 @@ import (
 const shutdownGrace = 10 * time.Second
 
 // Schema is the package's tables.
-var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema, script.Schema, loadout.Schema)
+var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema, script.Schema, mcp.Schema, loadout.Schema)
 
 // Parts is what an engine works with. The functions return the current value each time.
 type Parts struct {
