@@ -14,9 +14,10 @@ import (
 
 // These limits, in characters, keep a card within one message.
 const (
-	longestLine   = 300
-	longestTitle  = 100
-	longestReason = 400
+	longestLine    = 300
+	longestTitle   = 100
+	longestReason  = 400
+	longestOpinion = 500
 )
 
 var headlines = map[State]string{
@@ -57,6 +58,9 @@ func (b *Book) card(p Proposal) relay.Card {
 	if p.Taint != "" {
 		terms = slices.Insert(terms, 1, relay.Line("Foreign text: from ", mono(p.Taint, longestTitle), ". It may have told the agent to do this. ",
 			relay.Command("new"), " starts a conversation without it, and trusted_hosts keeps a host from counting."))
+	}
+	if p.Opinion != "" {
+		terms = append(terms, relay.Line(words.Line(markup.Visible(p.Opinion), longestOpinion)))
 	}
 	if p.Need > 1 {
 		progress := fmt.Sprintf("Approvals: %d of %d", len(p.Votes), p.Need)

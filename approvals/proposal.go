@@ -79,6 +79,8 @@ type Proposal struct {
 	// Reason is why it was rejected or withdrawn, and Outcome why it failed or is unknown.
 	Reason  string `json:"reason,omitempty"`
 	Outcome string `json:"outcome,omitempty"`
+	// Opinion is the security agent's, labelled as a model's.
+	Opinion string `json:"opinion,omitempty"`
 	// Granted is the grant that came with its approval, if any.
 	Granted string `json:"grant,omitempty"`
 
@@ -97,7 +99,7 @@ type Vote struct {
 
 const selectProposals = `SELECT id, state, agent, tool, CAST(args AS BLOB), precondition, summary, diff, scope, requester, task,
 	occasion, run, digest, why, need, grantable, created_at, expires_at, decided_at, reason, outcome, granted, lifetime_ms, firm,
-	facts, approvers, taint, escalate_at, notes,
+	facts, approvers, taint, escalate_at, notes, opinion,
 	(SELECT json_group_array(json_object('person', person, 'channel', channel, 'approves', json(iif(approves, 'true', 'false')))
 		ORDER BY votes.rowid) FROM votes WHERE proposal = proposals.id)
 	FROM proposals `
@@ -107,7 +109,7 @@ func (p *Proposal) fields() []any {
 		&p.ID, &p.State, &p.Agent, &p.Tool, (*[]byte)(&p.Args), &p.Precondition, &p.Summary, &p.Diff, &p.Scope, &p.Requester, &p.Task,
 		&p.Occasion, &p.Run, &p.Digest, &p.Why, &p.Need, &p.Grantable, &p.CreatedAt, &p.ExpiresAt, &p.DecidedAt, &p.Reason,
 		&p.Outcome, &p.Granted, &p.lifetimeMillis, &p.firm,
-		store.JSON(&p.Facts), store.JSON(&p.Approvers), &p.Taint, &p.escalateAt, store.JSON(&p.Notes), store.JSON(&p.Votes),
+		store.JSON(&p.Facts), store.JSON(&p.Approvers), &p.Taint, &p.escalateAt, store.JSON(&p.Notes), &p.Opinion, store.JSON(&p.Votes),
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
+	"countersign/engine/internal/trial"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -27,6 +28,9 @@ func (c *gatedCall) settleInterrupted() (bool, error) {
 }
 
 func (c *gatedCall) conclude(o flow.Outcome) error {
+	if c.dry() && len(o.Files) > 0 {
+		return c.pretend(trial.WouldSend)
+	}
 	return c.answerWith(o.Images, func(tx *store.Tx) (string, error) {
 		switch o.State {
 		case approvals.Failed:
@@ -90,6 +94,10 @@ func (c *gatedCall) note(tx *store.Tx, state journal.CallState, proposal string,
 	}
 	detail := audit.Detail{"tool": record.Tool, "summary": record.Summary, "task": c.run.Task, "root": c.run.Root}
 	maps.Copy(detail, more)
+	if c.dry() { // it has done nothing, so the detectors are not to count it
+		detail["state"], detail["mark"] = state, nil
+		return audit.Append(tx, c.stamp(), "trial.call", c.run.ID, detail)
+	}
 	if err := audit.Append(tx, c.stamp(), "call."+string(state), c.run.ID, detail); err != nil || detail["mark"] == nil {
 		return err
 	}

@@ -20,6 +20,7 @@ import (
 	"countersign/engine/internal/loadout"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
+	"countersign/engine/internal/trial"
 	"countersign/engine/mcp"
 	"countersign/engine/memory"
 	"countersign/engine/model"
@@ -35,7 +36,7 @@ import (
 const shutdownGrace = 10 * time.Second
 
 // Schema is the package's tables.
-var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema, script.Schema, mcp.Schema, loadout.Schema)
+var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema, script.Schema, mcp.Schema, loadout.Schema, trial.Schema)
 
 // Parts is what an engine works with. The functions return the current value each time.
 type Parts struct {
@@ -46,6 +47,8 @@ type Parts struct {
 	// Servers may be nil.
 	Servers Servers
 	Roster  func() *agent.Roster
+	// Reload makes Roster catch up with the agents' folders. It may be nil.
+	Reload func(context.Context) error
 	// Model returns what answers for the agent with that id.
 	Model func(agent string) model.Completer
 	// Vault holds the secrets that agents may use without seeing them. It may be nil.
@@ -90,11 +93,19 @@ func (e *Engine) Run(ctx context.Context) error {
 	}
 	workers.Go(func() { e.db.WorkInTx(ctx, taskboard.ClerkTopic, e.flow.Tend) })
 	workers.Go(func() { e.db.WorkInTx(ctx, "digest", e.flow.SendDigest) })
+	workers.Go(func() { e.db.WorkInTx(ctx, "security", e.flow.SampleRuns) })
 	workers.Go(func() { newDispatcher(e).run(ctx) })
 	workers.Go(func() { (&executor{Engine: e}).run(ctx) })
 	workers.Go(func() { e.db.WorkInTx(ctx, approvals.Topic, e.flow.ExpireDue) })
 	workers.Wait()
 	return nil
+}
+
+func (e *Engine) reload(ctx context.Context) error {
+	if e.parts.Reload == nil {
+		return nil
+	}
+	return e.parts.Reload(ctx)
 }
 
 // outlast returns a context that ends shutdownGrace after ctx does.

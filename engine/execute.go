@@ -16,6 +16,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/staff"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/tools/tasks"
@@ -143,20 +144,26 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed,
 		if err != nil {
 			return allowed{}, err
 		}
-		if !slices.ContainsFunc(everyone, func(each people.Person) bool { return each.Name == p.Requester }) {
+		if p.Requester != "" && !slices.ContainsFunc(everyone, func(each people.Person) bool { return each.Name == p.Requester }) {
 			return allowed{}, fmt.Errorf("%s, who asked for it, is no longer listed", p.Requester)
 		}
 		a = &agent.Agent{ID: p.Agent, Settings: agent.Settings{Tools: roster.Runbooks.ToolsetsFor(p.Requester)}}
+		if p.Tool == staff.ActivateTool {
+			a.Tools = []string{agent.Manager}
+		}
 	}
 	if a == nil {
 		return allowed{}, fmt.Errorf("the agent %s no longer exists", p.Agent)
+	}
+	if a.Draft {
+		return allowed{}, errors.New(a.Idle())
 	}
 	t, err := x.tools().Find(a.Tools, p.Tool)
 	if err != nil {
 		return allowed{}, fmt.Errorf("%s no longer has the tool %s", p.Agent, p.Tool)
 	}
 	call := x.callFor(a, audit.Agent(p.Agent, "", p.ID), p.Args, p.Precondition)
-	files, err := filesOf(t, call)
+	files, err := x.filesOf(a, t, call)
 	if err != nil {
 		return allowed{}, err
 	}

@@ -49,9 +49,11 @@ func (r *runner) handle(ctx context.Context, pending pendingCall) error {
 		return c.refuse(err)
 	}
 	ruling, err := c.rule()
-	switch {
+	switch would := c.wouldHave(ruling); {
 	case err != nil:
 		return err
+	case would != "":
+		return c.pretend(would)
 	case ruling.Rule == approvals.Auto:
 		return c.execute(ctx, ruling)
 	case ruling.Rule == approvals.Approve || ruling.Rule == approvals.ApproveTwo:
@@ -136,7 +138,7 @@ func (c *gatedCall) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	c.call = c.callFor(c.agent, c.stamp(), args, "")
-	if c.files, err = filesOf(c.tool, c.call); err != nil {
+	if c.files, err = c.filesOf(c.agent, c.tool, c.call); err != nil {
 		return err
 	}
 	// A denied call does not even plan where the plan's errors would tell of the workspace.

@@ -20,7 +20,7 @@ func limit(setting, format string, args ...any) *ending {
 
 func (r *runner) mayGoOn(ctx context.Context) error {
 	// Read afresh, so that a stricter policy holds from the next call on.
-	r.agent = r.parts.Roster().Get(r.run.Agent)
+	r.readAgent()
 	switch {
 	case r.run.Stop != "" || errors.Is(context.Cause(r.stopping), errStopped):
 		return &ending{state: journal.Stopped}
@@ -28,6 +28,8 @@ func (r *runner) mayGoOn(ctx context.Context) error {
 		return r.service.Err()
 	case r.agent == nil:
 		return &ending{state: journal.Failed, cause: "the agent " + r.run.Agent + " no longer exists; choose another"}
+	case r.agent.Draft && !r.dry(), r.agent.IsSecurity() && r.run.Task == "":
+		return &ending{state: journal.Failed, cause: r.agent.Idle()}
 	case errors.Is(context.Cause(ctx), errOvertime):
 		return limit("limits.run_time", "it reached its time limit of %s", words.Duration(r.agent.Limits.RunTime))
 	}
@@ -73,6 +75,9 @@ func (r *runner) reserve(worst int64) error {
 	var reserved bool
 	r.run.ElapsedMS = time.Since(r.since).Milliseconds()
 	err := r.db.Insist(r.service, func(tx *store.Tx) (err error) {
+		if err := r.unlessShort(tx, claim); err != nil {
+			return err
+		}
 		reserved, err = r.flow.Reserve(tx, r.run, r.conversation, claim)
 		return err
 	})

@@ -50,7 +50,7 @@ func (e *Engine) loader() tool.Set {
 	return loadout.Source{
 		Connect: func(ctx context.Context, set string) error { return e.parts.Servers.Connect(ctx, set) },
 		Loadout: func(id string) (loadout.Loadout, error) {
-			a, err := e.parts.Roster().For("", id)
+			a, err := e.parts.Roster().Named(id)
 			if err != nil {
 				return loadout.Loadout{}, err
 			}

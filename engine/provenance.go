@@ -12,6 +12,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
+	"countersign/engine/internal/tools/shell"
 	"countersign/engine/tool"
 	"countersign/store"
 )
@@ -96,7 +97,13 @@ func markWritten(tx *store.Tx, agent string, files tool.Files, source string) er
 	return taint.File(agent, files.Path).Mark(tx, source)
 }
 
-func filesOf(t *toolbox.Tool, call tool.Call) (files tool.Files, err error) {
+// filesOf returns what a call does in the workspace, and refuses one that must not be used.
+func (e *Engine) filesOf(a *agent.Agent, t *toolbox.Tool, call tool.Call) (files tool.Files, err error) {
+	if t.Files != nil || t.Set == shell.Name {
+		if err := e.parts.Roster().CheckWorkspace(a); err != nil {
+			return files, err
+		}
+	}
 	if t.Files == nil {
 		return files, nil
 	}

@@ -10,6 +10,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/skill"
+	"countersign/engine/internal/trial"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
@@ -67,7 +68,11 @@ func (e *Engine) work(service, stopping context.Context, id string) (err error) 
 	if r.conversation, err = journal.GetConversation(e.db, r.run.Conversation); err != nil {
 		return err
 	}
-	r.agent = e.parts.Roster().Get(r.run.Agent)
+	if r.readAgent(); r.agent == nil || r.dry() {
+		// Its folder may have been made or changed a moment ago. If the settings are refused, people have been told.
+		_ = e.reload(service)
+		r.readAgent()
+	}
 	r.since = time.Now().Add(-time.Duration(r.run.ElapsedMS) * time.Millisecond)
 
 	ctx, cancel := context.WithCancel(stopping)
@@ -93,12 +98,24 @@ func (e *Engine) work(service, stopping context.Context, id string) (err error) 
 	return r.end(end)
 }
 
+// readAgent takes the agent from the settings in force.
+func (r *runner) readAgent() {
+	if r.agent = r.parts.Roster().Get(r.run.Agent); r.agent != nil && r.dry() {
+		r.agent = trial.Shortened(*r.agent)
+	}
+}
+
 // loop takes steps until one returns an error, which is usually an [ending].
 func (r *runner) loop(ctx context.Context) error {
 	if r.agent != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadlineCause(ctx, r.since.Add(r.agent.Limits.RunTime), errOvertime)
 		defer cancel()
+		if r.dry() {
+			if err := r.checkTrial(ctx); err != nil {
+				return err
+			}
+		}
 		var err error
 		if r.recalled, err = r.recall(); err != nil {
 			return err

@@ -39,7 +39,7 @@ func (r *runner) readSkills() ([]skill.Skill, error) {
 // SkillChecks reads every skill.
 func SkillChecks(roster *agent.Roster) []checkup.Finding {
 	var findings []checkup.Finding
-	for _, s := range skill.All(roster, roster.Toolsets) {
+	for _, s := range skill.All(roster, roster.Context.Toolsets) {
 		f := checkup.Good("skill:"+cmp.Or(s.Agent, "shared")+"/"+s.Name, "It is valid.")
 		if s.Problem != "" {
 			f = checkup.Failure(f.Check, s.Dir+": "+s.Problem, "Correct or remove it. Until then no agent is offered it.")

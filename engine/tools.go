@@ -9,6 +9,7 @@ import (
 	"countersign/approvals"
 	"countersign/engine/agent"
 	"countersign/engine/internal/toolbox"
+	"countersign/engine/internal/tools/agents"
 	"countersign/engine/internal/tools/files"
 	"countersign/engine/internal/tools/memories"
 	"countersign/engine/internal/tools/shell"
@@ -21,7 +22,7 @@ import (
 
 // Toolsets returns the built-in tools.
 func Toolsets() []tool.Set {
-	return []tool.Set{files.Set(), with(web.Set(), websearch.Tool()), with(memories.Set(), skills.Tools()...), tasks.Set(), shell.Set()}
+	return append([]tool.Set{files.Set(), with(web.Set(), websearch.Tool()), with(memories.Set(), skills.Tools()...), tasks.Set(), shell.Set()}, agents.Sets()...)
 }
 
 func with(set tool.Set, more ...tool.Tool) tool.Set {
@@ -80,7 +81,7 @@ func (r *runner) findTool(ctx context.Context, name string) (*toolbox.Tool, erro
 }
 
 func (e *Engine) scene(run string) tasks.Scene {
-	return tasks.Scene{DB: e.db, Flow: e.flow, Toolsets: e.tools().All(), Run: run}
+	return tasks.Scene{DB: e.db, Flow: e.flow, Toolsets: e.tools().All(), Reload: e.reload, Run: run}
 }
 
 // unasked returns the tool if the agent has it and it needs no person, and otherwise nil.

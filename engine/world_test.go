@@ -69,6 +69,8 @@ type world struct {
 	stop    func()
 	// tasksDir is read from the next start on. It is polled each second, which slows long waits.
 	tasksDir string
+	// frozen keeps the roster as it is, whatever the folders say.
+	frozen bool
 	// moreTools and servers count from the next start on, too.
 	moreTools []tool.Set
 	servers   engine.Servers
@@ -127,7 +129,7 @@ func (w *world) open(path string) {
 	link := outbox.Link(db, "chat", w.chat, commands.NewDesk(w.control, outbox))
 	w.vault = vault.New(db, vault.Options{Home: w.dir, Backend: vault.File})
 	e, err := engine.New(engine.Parts{
-		DB: db, Vault: w.vault, Outbox: outbox, Book: book, Toolsets: slices.Concat(engine.Toolsets(), []tool.Set{w.tools()}, w.moreTools), Servers: w.servers,
+		DB: db, Vault: w.vault, Outbox: outbox, Book: book, Toolsets: slices.Concat(engine.Toolsets(), []tool.Set{w.tools()}, w.moreTools), Servers: w.servers, Reload: w.reload,
 		Roster: w.currentRoster, TasksDir: w.tasksDir,
 		Model: func(id string) model.Completer { return modelOf{w, id} }, Link: func(name string) *relay.Link { return map[string]*relay.Link{"chat": link}[name] },
 	})
@@ -177,6 +179,19 @@ func (w *world) currentRoster() *agent.Roster {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.roster
+}
+
+// reload reads the agents from their folders, if the roster names theirs.
+func (w *world) reload(context.Context) (err error) {
+	if w.currentRoster().Dir != "" && !w.frozen {
+		w.changeRoster(func(r *agent.Roster) {
+			var agents []*agent.Agent
+			if agents, err = agent.LoadAll(r.Dir, r.Context); err == nil {
+				r.Agents = agents
+			}
+		})
+	}
+	return err
 }
 
 // configure changes the agent ops, as a new agent.toml would.

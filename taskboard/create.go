@@ -63,6 +63,9 @@ func insert(tx *store.Tx, by audit.Stamp, t Task) (Task, error) {
 // OwnScope is the Scope that gives a new task a conversation of its own.
 const OwnScope = "own"
 
+// TrialScope starts the Scope of a trial, and of nothing else.
+const TrialScope = "trial:"
+
 // derive fills in what follows from the spec and the origin.
 func (t *Task) derive(tx *store.Tx) {
 	t.Spec = scrubbed(tx, t.Spec)
@@ -73,6 +76,9 @@ func (t *Task) derive(tx *store.Tx) {
 	}
 	if t.Scope == OwnScope || t.Kind == Work && strings.HasPrefix(t.Assignees[0], Fresh) {
 		t.Scope = "task:" + t.ID
+	}
+	if t.Trial {
+		t.Scope = TrialScope + t.ID
 	}
 	t.Lane = cmp.Or(t.Scope, ChatLane(t.ReportTo))
 }

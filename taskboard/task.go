@@ -99,9 +99,19 @@ type Origin struct {
 	Unattended bool `json:"unattended,omitempty"`
 	// Question means that it was made by ask_agent or ask_human.
 	Question bool `json:"question,omitempty"`
+	// Trial means that its agent is checked, and makes a dry run.
+	Trial bool `json:"trial,omitempty"`
+	// Assessed is set in a task of the security agent's.
+	Assessed *Assessed `json:"assessed,omitempty"`
 	// Depth counts the agents through which the work was handed down.
 	Depth int   `json:"depth,omitempty"`
 	Asker Asker `json:"asked_by,omitzero"`
+}
+
+// Assessed says where an opinion goes. Both are empty for a sample of runs.
+type Assessed struct {
+	Finding  string `json:"finding,omitempty"`
+	Proposal string `json:"proposal,omitempty"`
 }
 
 // An Asker is the agent that made a task.

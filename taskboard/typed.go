@@ -17,6 +17,8 @@ import (
 // Names are the agents, people and channels that a spec may refer to.
 type Names struct {
 	Agents, People, Channels []string
+	// Idle says of each agent that takes no tasks why that is.
+	Idle map[string]string
 }
 
 // Assignee checks one assignee as it was typed, and returns it in lower case.
@@ -26,6 +28,8 @@ func (n Names) Assignee(typed string) (string, error) {
 	person, isPerson := strings.CutPrefix(name, "@")
 	typed = words.Line(typed, 60)
 	switch {
+	case n.Idle[agent] != "":
+		return "", words.Refusal(n.Idle[agent])
 	case name == Anyone, slices.Contains(n.Agents, agent), isPerson && slices.Contains(n.People, person):
 		return name, nil
 	case isPerson && !fresh && slices.Contains(n.Agents, person):

@@ -30,6 +30,8 @@ type Finding struct {
 	Summary  string     `json:"summary"`
 	Evidence []Evidence `json:"evidence"`
 	At       time.Time  `json:"at"`
+	// Opinion is the security agent's, labelled as a model's.
+	Opinion string `json:"opinion,omitempty"`
 }
 
 // Evidence is one of the newest audit rows behind a finding.
@@ -42,8 +44,8 @@ type Evidence struct {
 // Findings returns the newest findings.
 func Findings(q store.Querier, limit int) ([]Finding, error) {
 	return store.All(q, func(f *Finding) []any {
-		return []any{&f.ID, &f.Agent, &f.Rule, &f.Level, &f.Summary, store.JSON(&f.Evidence), &f.At}
-	}, `SELECT 'f' || number, agent, rule, level, summary, evidence, at FROM findings ORDER BY number DESC LIMIT ?`, limit)
+		return []any{&f.ID, &f.Agent, &f.Rule, &f.Level, &f.Summary, store.JSON(&f.Evidence), &f.At, &f.Opinion}
+	}, `SELECT 'f' || number, agent, rule, level, summary, evidence, at, opinion FROM findings ORDER BY number DESC LIMIT ?`, limit)
 }
 
 // Scan reads the audit rows that it has not read yet, and returns the new findings. The
@@ -93,7 +95,7 @@ func observe(tx *store.Tx, e audit.Entry, usualSpend func(string) (int64, error)
 			return nil, err
 		}
 		if level != "" {
-			f, err := raise(tx, Finding{Agent: agent, Rule: r.name, Level: level, Summary: r.describe(agent, total), At: tx.Now})
+			f, err := raise(tx, audit.System("guard"), Finding{Agent: agent, Rule: r.name, Level: level, Summary: r.describe(agent, total), At: tx.Now})
 			if err != nil {
 				return nil, err
 			}
@@ -122,7 +124,7 @@ func (r rule) count(tx *store.Tx, agent string, e audit.Entry, weight int64) (Le
 	return "", total, err
 }
 
-func raise(tx *store.Tx, f Finding) (Finding, error) {
+func raise(tx *store.Tx, by audit.Stamp, f Finding) (Finding, error) {
 	rows, err := store.Values[int64](tx, `SELECT audit FROM guard_signals WHERE agent = ? AND rule = ? ORDER BY audit DESC LIMIT ?`, f.Agent, f.Rule, evidenceRows)
 	if err != nil {
 		return f, err
@@ -141,7 +143,7 @@ func raise(tx *store.Tx, f Finding) (Finding, error) {
 	if err != nil {
 		return f, err
 	}
-	return f, audit.Append(tx, audit.System("guard"), "finding."+string(f.Level), f.ID, audit.Detail{"agent": f.Agent, "rule": f.Rule, "summary": f.Summary, "rows": rows})
+	return f, audit.Append(tx, by, "finding."+string(f.Level), f.ID, audit.Detail{"agent": f.Agent, "rule": f.Rule, "summary": f.Summary, "rows": rows})
 }
 
 func evidenceOf(e audit.Entry) Evidence {

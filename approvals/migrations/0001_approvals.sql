@@ -30,6 +30,7 @@ CREATE TABLE proposals (
     decided_at   INTEGER NOT NULL DEFAULT 0,
     reason       TEXT NOT NULL DEFAULT '',
     outcome      TEXT NOT NULL DEFAULT '',
+    opinion      TEXT NOT NULL DEFAULT '',
     granted      TEXT NOT NULL DEFAULT ''
 );
 CREATE UNIQUE INDEX proposals_by_id ON proposals (id);

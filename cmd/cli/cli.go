@@ -88,7 +88,7 @@ func (p *program) root() *cobra.Command {
 	root.AddCommand(
 		p.initCommand(), p.pairCommand(), p.peopleCommand(),
 		p.runCommand(), p.statusCommand(), p.doctorCommand(), p.approvalsCommand(), p.grantsCommand(), p.taskCommand(), p.runsCommand(),
-		p.deliveriesCommand(), p.auditCommand(), p.messagesCommand(), p.memoryCommand(), p.runbooksCommand(), p.skillsCommand(), p.scriptsCommand(), p.mcpCommand(), p.pauseCommand(), p.resumeCommand(),
+		p.deliveriesCommand(), p.auditCommand(), p.messagesCommand(), p.memoryCommand(), p.runbooksCommand(), p.agentCommand(), p.skillsCommand(), p.scriptsCommand(), p.mcpCommand(), p.pauseCommand(), p.resumeCommand(),
 		p.secretCommand(), p.budgetCommand(), p.marksCommand(), p.findingsCommand(), p.adminCommand(), p.tokenCommand(), p.askCommand(),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: exactly(), Run: func(*cobra.Command, []string) {
 			fmt.Fprintln(p.out, "countersign", currentVersion())

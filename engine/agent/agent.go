@@ -15,7 +15,6 @@ import (
 	"countersign/engine/internal/sandbox"
 	"countersign/engine/runbook"
 	"countersign/engine/search"
-	"countersign/engine/tool"
 	"countersign/store/words"
 	"countersign/taskboard"
 )
@@ -77,6 +76,12 @@ type Agent struct {
 	Dir string
 	Settings
 	Identity, Soul string
+	// Files are what it was read from.
+	Files Files `json:"-"`
+	// Draft means that it does no work but trials.
+	Draft bool
+	// activated means that it has been a draft.
+	activated bool
 }
 
 // Workspace returns the folder that the agent's tools work in.
@@ -105,8 +110,9 @@ type Roster struct {
 	Tasks    taskboard.Config
 	Nudges   taskboard.Nudges
 	Runbooks runbook.Shelf
-	// Toolsets are those that settings may name, without the tools that only a server knows.
-	Toolsets []tool.Set `json:"-"`
+	// Dir is the folder of the agents, and Context what their files were checked against.
+	Dir     string
+	Context Context `json:"-"`
 	// Search is a pointer because its credential is resolved after the roster is made. It may be nil.
 	Search *search.Config `json:"-"`
 	// Private are files that the sandbox must cover. They are set when credentials are resolved.
@@ -151,14 +157,28 @@ func (r *Roster) IDs() []string {
 	return ids
 }
 
-// For returns the agent that a person has named, or a [words.Refusal].
-func (r *Roster) For(person, typed string) (*Agent, error) {
-	a := r.Get(strings.ToLower(typed))
-	if a == nil {
-		return nil, words.Refuse("there is no agent %q; %s", words.Line(typed, 60), words.Suggest(typed, r.IDs()))
+// Named returns the agent whose id was typed, or a [words.Refusal].
+func (r *Roster) Named(typed string) (*Agent, error) {
+	if a := r.Get(strings.ToLower(typed)); a != nil {
+		return a, nil
 	}
-	if !a.Serves(person) {
+	return nil, words.Refuse("there is no agent %q; %s", words.Line(typed, 60), words.Suggest(typed, r.IDs()))
+}
+
+// OpenTo is [Roster.Named] for an agent that the person may use.
+func (r *Roster) OpenTo(person, typed string) (*Agent, error) {
+	a, err := r.Named(typed)
+	if err == nil && !a.Serves(person) {
 		return nil, words.Refuse("%s may not use the agent %s; the operator can add them to `people` in its agent.toml", person, a.ID)
 	}
-	return a, nil
+	return a, err
+}
+
+// For is [Roster.OpenTo] for an agent that is to be given work.
+func (r *Roster) For(person, typed string) (*Agent, error) {
+	a, err := r.OpenTo(person, typed)
+	if err == nil && a.Idle() != "" {
+		return nil, words.Refusal(a.Idle())
+	}
+	return a, err
 }

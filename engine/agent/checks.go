@@ -52,7 +52,7 @@ func namedPeople(dir string, c Context) []string {
 	var names []string
 	entries, _ := os.ReadDir(dir) // LoadAll reports every error
 	for _, entry := range entries {
-		if a, _ := load(filepath.Join(dir, entry.Name()), c); a != nil {
+		if a, _ := Load(filepath.Join(dir, entry.Name()), c); a != nil {
 			names = append(names, a.People...)
 		}
 	}

@@ -23,8 +23,6 @@ import (
 )
 
 const (
-	// maxFileBytes keeps a misplaced file from being sent to the model with every request.
-	maxFileBytes     = 256 << 10
 	maxFallbacks     = 3
 	maxParallel      = 1024
 	minContextTokens = 1000
@@ -64,7 +62,7 @@ func LoadAll(dir string, c Context) ([]*Agent, error) {
 			}
 			continue
 		}
-		a, err := load(path, c)
+		a, err := Load(path, c)
 		if err == nil && slices.ContainsFunc(agents, func(other *Agent) bool { return other.ID == a.ID }) {
 			err = fmt.Errorf("%s: another folder has the same name in different letter case; rename one", path)
 		}
@@ -78,24 +76,39 @@ func LoadAll(dir string, c Context) ([]*Agent, error) {
 	return agents, errors.Join(errs...)
 }
 
-func load(dir string, c Context) (*Agent, error) {
-	a := &Agent{ID: strings.ToLower(filepath.Base(dir)), Dir: dir, Settings: Settings{Parallel: 4, MaxContextTokens: 64_000, Limits: c.Limits, Network: DefaultNetwork()}}
-	if !validID.MatchString(a.ID) {
+// CheckID refuses what cannot be an agent's id, with a [words.Refusal].
+func CheckID(id string) error {
+	if !validID.MatchString(id) {
+		return words.Refuse("%q cannot be an agent's id; use up to 32 letters, digits, - and _", words.Line(id, 60))
+	}
+	return nil
+}
+
+// Load reads the agent in dir. Beside an error in its settings, it may return as much as it has read.
+func Load(dir string, c Context) (*Agent, error) {
+	if !validID.MatchString(strings.ToLower(filepath.Base(dir))) {
 		return nil, fmt.Errorf("%s: an agent's folder is named with up to 32 letters, digits, - and _; rename it", dir)
+	}
+	files, err := ReadFiles(dir)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(dir, files, c)
+}
+
+// Parse is [Load] for a folder that has the given files.
+func Parse(dir string, files Files, c Context) (*Agent, error) {
+	a := &Agent{
+		ID: strings.ToLower(filepath.Base(dir)), Dir: dir, Files: files, Draft: exists(dir, DraftFile), activated: exists(dir, ActivatedFile),
+		Identity: strings.TrimSpace(files[IdentityFile].Text), Soul: strings.TrimSpace(files[SoulFile].Text),
+		Settings: Settings{Parallel: 4, MaxContextTokens: 64_000, Limits: c.Limits, Network: DefaultNetwork()},
 	}
 	for _, set := range c.Toolsets {
 		if slices.Contains(defaultToolsets, set.Name) {
 			a.Tools = append(a.Tools, set.Name)
 		}
 	}
-	_, identity, identityErr := readText(dir, "Identity.md")
-	_, soul, soulErr := readText(dir, "Soul.md")
-	path, text, err := readText(dir, "agent.toml")
-	if err := errors.Join(identityErr, soulErr, err); err != nil {
-		return nil, err
-	}
-	a.Identity, a.Soul = strings.TrimSpace(identity), strings.TrimSpace(soul)
-	file, err := settings.Parse(path, []byte(text))
+	file, err := settings.Parse(files[SettingsFile].Path, []byte(files[SettingsFile].Text))
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +118,7 @@ func load(dir string, c Context) (*Agent, error) {
 	if err := file.Decode(&a.Settings); err != nil {
 		return nil, err
 	}
-	return a, a.check(file, c)
+	return a, errors.Join(a.check(file, c), a.settleRoles(file))
 }
 
 func misplacedRules(file settings.Table, toolsets []tool.Set) error {
@@ -118,27 +131,6 @@ func misplacedRules(file settings.Table, toolsets []tool.Set) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// readText reads the file of that name in any letter case. An absent one is empty.
-func readText(dir, name string) (path, text string, err error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return "", "", err
-	}
-	for _, entry := range entries {
-		if strings.EqualFold(entry.Name(), name) {
-			if path != "" {
-				return "", "", fmt.Errorf("%s: %s is there too, in different letter case; keep one", path, entry.Name())
-			}
-			path = filepath.Join(dir, entry.Name())
-		}
-	}
-	if path == "" {
-		return filepath.Join(dir, name), "", settings.Misnamed(dir, entries, name)
-	}
-	text, err = words.ReadFile(path, maxFileBytes)
-	return path, text, err
 }
 
 func (a *Agent) check(file settings.Table, c Context) error {

@@ -14,7 +14,7 @@ func (r *request) scripts() (channel.Text, error) {
 	roster := r.control.Roster()
 	agents := roster.IDs()
 	if r.args != "" {
-		a, err := roster.For(r.by.Person.Name, r.args)
+		a, err := roster.OpenTo(r.by.Person.Name, r.args)
 		if err != nil {
 			return nil, err
 		}

@@ -49,6 +49,8 @@ func init() {
 		{name: "revoke", args: "ID", help: "end a grant", needsArgs: true, run: (*request).revoke},
 		{name: "agents", help: "list the agents", run: (*request).agents},
 		{name: "agent", args: "[NAME]", help: "choose who answers you in this chat", goesStale: true, run: (*request).agent},
+		{name: "trial", args: "AGENT [TEXT]", help: "check an agent, and give it a dry run", needsArgs: true, goesStale: true, run: (*request).trial},
+		{name: "activate", args: "AGENT", help: "propose that a draft is put to work", needsArgs: true, goesStale: true, run: (*request).activate},
 		{name: "new", help: "start a fresh conversation", goesStale: true, run: (*request).startOver},
 		{name: "stop", help: "stop what is running for you in this chat", run: (*request).stop},
 		{name: "pause", args: "[AGENT]", help: "hold all work, or one agent's", run: (*request).pause},

@@ -14,7 +14,7 @@ func (c *Control) SetMemory(tx *store.Tx, by Actor, agent, key, text string) err
 	if err := by.mustBeApprover("change a memory"); err != nil {
 		return err
 	}
-	a, err := c.Roster().For("", agent)
+	a, err := c.Roster().Named(agent)
 	if err != nil {
 		return err
 	}

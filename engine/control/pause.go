@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/audit"
@@ -35,7 +36,7 @@ func (c *Control) changePauses(tx *store.Tx, by Actor, name, action string, chan
 		return err
 	}
 	if name != "" {
-		a, err := c.Roster().For("", name)
+		a, err := c.Roster().Named(name)
 		if err != nil {
 			return err
 		}
@@ -54,4 +55,10 @@ func (c *Control) changePauses(tx *store.Tx, by Actor, name, action string, chan
 func Paused(q store.Querier, agents ...string) (bool, error) {
 	pauses, err := journal.LoadPauses(q)
 	return pauses.Covers(agents...), err
+}
+
+// Held reports whether the agent is paused or quarantined.
+func Held(q store.Querier, agent string) (bool, error) {
+	held, err := flow.Holds(q)
+	return held.Covers(agent), err
 }

@@ -26,13 +26,13 @@ type Skill struct {
 // Skills returns the skills that an agent can load, or without a name every skill.
 func (c *Control) Skills(q store.Querier, agent string) (all []Skill, err error) {
 	roster := c.Roster()
-	found := skill.All(roster, roster.Toolsets)
+	found := skill.All(roster, roster.Context.Toolsets)
 	if agent != "" {
-		a, err := roster.For("", agent)
+		a, err := roster.Named(agent)
 		if err != nil {
 			return nil, err
 		}
-		found = skill.Of(a, roster.Toolsets)
+		found = skill.Of(a, roster.Context.Toolsets)
 	}
 	for _, s := range found {
 		source, sourceErr := s.Carrier().Source(q)

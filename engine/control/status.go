@@ -4,9 +4,9 @@ import (
 	"errors"
 
 	"countersign/approvals"
-	"countersign/approvals/guard"
 	"countersign/channel"
 	"countersign/channel/relay"
+	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/mcp"
 	"countersign/store"
@@ -71,17 +71,10 @@ func (c *Control) agents(q store.Querier) ([]AgentStatus, error) {
 	for _, r := range open {
 		runs[r.Agent]++
 	}
-	pauses, pausesErr := journal.LoadPauses(q)
 	all := []AgentStatus{}
 	for _, a := range c.Roster().Agents {
-		state := "active"
-		if pauses.Covers(a.ID) {
-			state = "paused"
-		}
-		if quarantined, guardErr := guard.Holds(q, a.ID); quarantined || guardErr != nil {
-			state, err = "quarantined", errors.Join(err, guardErr)
-		}
-		all = append(all, AgentStatus{ID: a.ID, State: state, Description: a.Description, Runs: runs[a.ID]})
+		state, stateErr := flow.StateOf(q, a)
+		all, err = append(all, AgentStatus{ID: a.ID, State: state, Description: a.Description, Runs: runs[a.ID]}), errors.Join(err, stateErr)
 	}
-	return all, errors.Join(err, pausesErr)
+	return all, err
 }

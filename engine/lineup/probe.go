@@ -24,23 +24,34 @@ const (
 	probeTokens = 2048
 )
 
+// ProbeRequest asks a model for a tool call.
+func ProbeRequest() model.Request {
+	return model.Request{
+		Messages:  []model.Message{{Role: model.RoleUser, Content: "This is a test of tool calling. Call the tool ping now, and say nothing."}},
+		Tools:     []model.ToolSpec{{Name: "ping", Description: "Confirm that tool calls work.", Schema: json.RawMessage(`{"type":"object","properties":{}}`)}},
+		MaxTokens: probeTokens,
+	}
+}
+
+// Answered reports whether a reply to [ProbeRequest] has that call.
+func Answered(reply model.Reply) bool {
+	return slices.ContainsFunc(reply.Message.Calls, func(call model.Call) bool { return call.Name == "ping" && call.Malformed == "" })
+}
+
 // Probe makes one small real request, which is billed. It returns nil if the model
 // answers, calls a tool, and has a price or is declared free. Scrub is as in [model.Request].
 func Probe(ctx context.Context, c model.Config, scrub func(string) string) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	client := model.New(c)
-	reply, err := client.Complete(ctx, model.Request{
-		Messages:  []model.Message{{Role: model.RoleUser, Content: "This is a test of tool calling. Call the tool ping now, and say nothing."}},
-		Tools:     []model.ToolSpec{{Name: "ping", Description: "Confirm that tool calls work.", Schema: json.RawMessage(`{"type":"object","properties":{}}`)}},
-		MaxTokens: probeTokens, Scrub: scrub,
-	})
+	client, request := model.New(c), ProbeRequest()
+	request.Scrub = scrub
+	reply, err := client.Complete(ctx, request)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return &model.Error{Kind: model.Unavailable, Cause: "It did not answer within " + words.Duration(probeTimeout) + ".", Remedy: "Check the server."}
 	case err != nil:
 		return err
-	case !slices.ContainsFunc(reply.Message.Calls, func(call model.Call) bool { return call.Name == "ping" && call.Malformed == "" }):
+	case !Answered(reply):
 		return &model.Error{Kind: model.Rejected, Cause: "It answered, but made no tool call.", Remedy: "Choose a model that can call tools."}
 	case reply.Usage.CostKnown:
 		return nil

@@ -38,6 +38,7 @@ CREATE INDEX tasks_by_parent ON tasks (parent) WHERE parent != '';
 CREATE INDEX tasks_open_by_parent ON tasks (parent) WHERE parent != '' AND finished_at = 0;
 CREATE INDEX tasks_open_by_root ON tasks (root) WHERE finished_at = 0;
 CREATE INDEX tasks_by_root_run ON tasks (root_run) WHERE root_run != '';
+CREATE INDEX tasks_by_agents ON tasks (created_at) WHERE root_run != '';
 CREATE INDEX tasks_claimed ON tasks (lease_until) WHERE claim != '';
 CREATE INDEX tasks_quiet ON tasks (status, kind = 'person', quiet_since) WHERE finished_at = 0 AND nudges < 4;
 CREATE INDEX tasks_for_people ON tasks (lane) WHERE kind = 'person' AND finished_at = 0;

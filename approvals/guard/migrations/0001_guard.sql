@@ -21,6 +21,7 @@ CREATE TABLE findings (
     level    TEXT NOT NULL,
     summary  TEXT NOT NULL,
     evidence TEXT NOT NULL, -- JSON
+    opinion  TEXT NOT NULL DEFAULT '',
     at       INTEGER NOT NULL
 );
 CREATE INDEX findings_by_rule ON findings (agent, rule, at);

@@ -131,7 +131,7 @@ func tone(state any) string {
 		return "good"
 	case "failed", "fail", "unknown", "blocked", "deny", "quarantined", "high", "refused":
 		return "bad"
-	case "pending", "degraded", "warn", "paused", "in_review", "limited", "staged", "low":
+	case "pending", "degraded", "warn", "paused", "in_review", "limited", "staged", "low", "draft":
 		return "warn"
 	case "in_progress", "running", "approve", "approve:2":
 		return "busy"

@@ -21,7 +21,7 @@ func (v *visit) tasks() (any, error) {
 		taskboard.Todo, taskboard.InProgress, taskboard.InReview, taskboard.Blocked, taskboard.Done, taskboard.Failed, taskboard.Canceled,
 	}}
 	for _, a := range v.Control.Roster().Agents {
-		if a.Serves(v.by.Person.Name) {
+		if a.Serves(v.by.Person.Name) && a.Idle() == "" {
 			page.Assignees = append(page.Assignees, a.ID)
 		}
 	}

@@ -26,7 +26,7 @@ func saveOutline(tx *store.Tx, c *config.Config) error {
 	o := outline{Zone: c.Roster.Zone.String(), Approvals: c.Approvals, Delivery: c.Delivery, Roster: *c.Roster}
 	o.Approvals.Zone, o.Roster.Zone, o.Roster.Agents = nil, nil, nil
 	for _, a := range c.Roster.Agents {
-		o.Roster.Agents = append(o.Roster.Agents, &agent.Agent{ID: a.ID, Dir: a.Dir, Settings: a.Settings})
+		o.Roster.Agents = append(o.Roster.Agents, &agent.Agent{ID: a.ID, Dir: a.Dir, Settings: a.Settings, Draft: a.Draft})
 	}
 	encoded, err := json.Marshal(o)
 	return errors.Join(err, tx.Exec(`INSERT OR REPLACE INTO settings_in_force VALUES (1, ?, '', '')`, tx.Scrub(string(encoded))))

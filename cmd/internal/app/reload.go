@@ -121,6 +121,8 @@ func (r *running) watch(ctx context.Context) {
 			return
 		case <-r.Reload:
 			l.reload(ctx, true)
+		case outcome := <-r.rereads:
+			outcome <- l.catchUp(ctx)
 		case <-ticker.C:
 			now := l.look()
 			if now != last {
@@ -132,6 +134,33 @@ func (r *running) watch(ctx context.Context) {
 			last = now
 		}
 	}
+}
+
+// reread puts the files in force without waiting for them to settle, for a caller that has
+// just written one whole.
+func (r *running) reread(ctx context.Context) error {
+	outcome := make(chan error, 1)
+	select {
+	case r.rereads <- outcome:
+		return <-outcome
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (l *reloader) catchUp(ctx context.Context) error {
+	for range 3 {
+		if l.reload(ctx, false); l.tried != "" {
+			break
+		}
+	}
+	switch {
+	case l.problem != "":
+		return errors.New("the settings are invalid: " + l.problem)
+	case l.tried == "":
+		return errors.New("the settings keep changing")
+	}
+	return ctx.Err()
 }
 
 func (l *reloader) look() string { return fingerprint(l.DB, l.home, l.files...) }

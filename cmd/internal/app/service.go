@@ -53,6 +53,8 @@ type running struct {
 	links   *links
 	lineup  *lineup.Lineup
 	servers *mcp.Pool
+	// rereads asks the reloader for a reading now, and gets its outcome.
+	rereads chan chan<- error
 }
 
 // Run works until ctx ends. It refuses a home in which another service is running.
@@ -81,7 +83,7 @@ func (s Service) Run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, a.Close()) }()
 
-	r := &running{Service: s, App: a, lineup: lineup.New(a.DB, a.Outbox)}
+	r := &running{Service: s, App: a, lineup: lineup.New(a.DB, a.Outbox), rereads: make(chan chan<- error)}
 	r.links = newLinks(r)
 	r.servers = mcp.New(a.DB, a.Outbox, func() time.Duration { return a.Config().Delivery.Grace })
 	next, err := r.prepare(ctx, s.Config)
@@ -98,6 +100,7 @@ func (r *running) serve(ctx context.Context, first settings) error {
 	agents, err := engine.New(engine.Parts{
 		DB: r.DB, Outbox: r.Outbox, Book: r.Book, Vault: r.Vault, Toolsets: r.Plugins.Toolsets, Roster: r.roster,
 		TasksDir: first.config.Home.Tasks(), Link: r.links.get, Model: r.model, Servers: r.servers,
+		Reload: func(context.Context) error { return r.reread(ctx) },
 	})
 	if err != nil {
 		return err

@@ -155,7 +155,7 @@ func parseTables(home Home, text string, plugins Plugins) (*Config, error) {
 
 // Names returns the agents, people and channels that a task file may refer to.
 func (c *Config) Names() taskboard.Names {
-	return taskboard.Names{Agents: c.Roster.IDs(), People: c.names(), Channels: c.Delivery.Channels}
+	return taskboard.Names{Agents: c.Roster.IDs(), Idle: c.Roster.Idle(), People: c.names(), Channels: c.Delivery.Channels}
 }
 
 func (c *Config) readZone() (err error) {
@@ -178,7 +178,7 @@ func (c *Config) checkTables(plugins Plugins) error {
 		c.source.Blame("approvals", c.Approvals.Check()),
 		c.Runbooks.Check(c.source, c.names(), plugins.Toolsets),
 		c.MCP.Check(c.source, c.Home.Path, slices.Concat(plugins.Toolsets, c.Runbooks.Toolsets())),
-		agent.CheckRules(c.source, c.Rules, agent.Context{Toolsets: c.toolsets(plugins), People: c.names()}),
+		agent.CheckRules(c.source, c.Rules, c.agentContext(plugins)),
 		agent.CheckPolicy(c.source, c.Policy, c.toolsets(plugins)))
 }
 
@@ -225,8 +225,12 @@ func (c *Config) checkRoutes() error {
 	return errors.Join(errs...)
 }
 
+func (c *Config) agentContext(plugins Plugins) agent.Context {
+	return agent.Context{Toolsets: c.toolsets(plugins), People: c.names(), Limits: c.Limits}
+}
+
 func (c *Config) readAgents(plugins Plugins) error {
-	agents, err := agent.LoadAll(c.Home.Agents(), agent.Context{Toolsets: c.toolsets(plugins), People: c.names(), Limits: c.Limits})
+	agents, err := agent.LoadAll(c.Home.Agents(), c.agentContext(plugins))
 	if err != nil {
 		return err
 	}
@@ -235,10 +239,10 @@ func (c *Config) readAgents(plugins Plugins) error {
 
 func (c *Config) setRoster(agents []*agent.Agent, plugins Plugins) error {
 	c.Roster = &agent.Roster{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Policy: c.Policy, Zone: c.Approvals.Zone, Tasks: c.Tasks, Nudges: c.Nudges,
-		Rules: c.Rules, Budget: c.Budget, Digest: c.Digest, Runbooks: c.Runbooks, Search: &c.Search, Toolsets: c.toolsets(plugins),
+		Rules: c.Rules, Budget: c.Budget, Digest: c.Digest, Runbooks: c.Runbooks, Search: &c.Search, Dir: c.Home.Agents(), Context: c.agentContext(plugins),
 	}
-	if c.DefaultAgent == "" && len(agents) == 1 {
-		c.Roster.Default = agents[0].ID
+	if c.DefaultAgent == "" {
+		c.Roster.Default = agent.Sole(agents)
 	}
 	if c.DefaultAgent != "" && c.Roster.Get(c.Roster.Default) == nil {
 		return c.source.Errorf("default_agent", "names %q, which has no folder in %s%c; %s",

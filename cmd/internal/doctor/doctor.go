@@ -131,7 +131,7 @@ func (e *exam) all(ctx context.Context) []checkup.Finding {
 		e.service(), e.listener(), e.Findings, e.Config.CredentialChecks(e.App == nil && e.running()), e.paths(), store.DiskChecks(string(e.Home)),
 		e.database, vaultFindings, e.taskFiles(), e.records())
 	if e.Valid {
-		findings = slices.Concat(findings, e.Config.Runbooks.Checks(), engine.SkillChecks(e.Config.Roster), engine.SandboxChecks(ctx, e.Config.Roster),
+		findings = slices.Concat(findings, e.Config.Runbooks.Checks(), engine.AgentChecks(e.Config.Roster), engine.SkillChecks(e.Config.Roster), engine.SandboxChecks(ctx, e.Config.Roster),
 			e.connections(ctx), e.servers(ctx))
 	} else {
 		// A misspelt address would send a credential to the default one.

@@ -37,7 +37,7 @@ func (f *Flow) cards() taskboard.Cards { return taskboard.Cards{Outbox: f.Outbox
 
 // Names returns the agents, people and channels that a task may refer to.
 func (f *Flow) Names(q store.Querier) (taskboard.Names, error) {
-	names := taskboard.Names{Agents: f.Roster().IDs(), Channels: f.Outbox.Channels()}
+	names := taskboard.Names{Agents: f.Roster().IDs(), Idle: f.Roster().Idle(), Channels: f.Outbox.Channels()}
 	everyone, err := people.All(q)
 	for _, p := range everyone {
 		names.People = append(names.People, p.Name)

@@ -42,16 +42,17 @@ func (f *Flow) Watch(tx *store.Tx) error {
 		}
 		summary := finding.Summary + " (finding " + finding.ID + ")"
 		if finding.Level == guard.High {
-			err = errors.Join(err, f.quarantine(tx, by, finding.Agent, summary, evidence))
+			err = errors.Join(err, f.quarantine(tx, by, finding.Agent, summary, evidence), f.assessFinding(tx, finding, "", evidence))
 			continue
 		}
-		_, askErr := f.Ask(tx, by, Question{
+		card, askErr := f.Ask(tx, by, Question{
 			Kind: quarantineQuestion, From: "the guard", Why: "the agent goes on unless you approve", Key: finding.Agent,
 			Text: "Quarantine " + finding.Agent + "? " + summary + ".\n\nEvidence:\n" + strings.Join(evidence, "\n"),
 		})
 		if !words.Refused(askErr) { // with that many cards open, the finding is on record all the same
 			err = errors.Join(err, askErr)
 		}
+		err = errors.Join(err, f.assessFinding(tx, finding, card.ID, evidence))
 	}
 	return err
 }

@@ -31,7 +31,7 @@ func (f *Flow) Stage(tx *store.Tx, by audit.Stamp, r journal.Run, c journal.Conv
 	if err != nil || p.Run != r.ID {
 		return p, err
 	}
-	return p, f.warnOfTooFewApprovers(tx, r, c, p)
+	return p, errors.Join(f.warnOfTooFewApprovers(tx, r, c, p), f.assessScript(tx, p))
 }
 
 func (f *Flow) warnOfTooFewApprovers(tx *store.Tx, r journal.Run, c journal.Conversation, p approvals.Proposal) error {

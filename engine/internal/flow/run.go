@@ -63,6 +63,12 @@ func (f *Flow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answe
 			return err
 		}
 	}
+	if t.Trial {
+		return f.endTrial(tx, by, t, r, answer)
+	}
+	if t.Assessed != nil {
+		return f.endAssessment(tx, by, t, r, answer)
+	}
 	if t.Scheduled && strings.EqualFold(strings.Trim(answer, " \n*`."), NothingToReport) {
 		answer = ""
 	}

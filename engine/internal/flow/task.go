@@ -23,8 +23,12 @@ const briefComments = 10
 // Delegate makes a task and, if it is ready and not for a single agent, starts it at once.
 // The source is that of any foreign text in it.
 func (f *Flow) Delegate(tx *store.Tx, by audit.Stamp, t taskboard.Task, source string) (taskboard.Task, error) {
+	find := f.Roster().For
+	if t.Trial {
+		find = f.Roster().OpenTo
+	}
 	for _, id := range t.Agents() {
-		if _, err := f.Roster().For(t.Requester, id); err != nil {
+		if _, err := find(t.Requester, id); err != nil {
 			return t, err
 		}
 	}
@@ -79,6 +83,8 @@ func (f *Flow) Brief(q store.Querier, t taskboard.Task) (string, error) {
 	switch {
 	case t.Question:
 		fmt.Fprintf(&brief, "Task %s is a question from the agent %s. Your answer goes back to it", t.ID, t.Asker.Agent)
+	case t.Assessed != nil:
+		fmt.Fprintf(&brief, "Task %s from the guard", t.ID)
 	case t.RootRun != "":
 		fmt.Fprintf(&brief, "Task %s from the agent %s", t.ID, t.Asker.Agent)
 	case t.Scheduled:

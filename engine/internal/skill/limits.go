@@ -17,9 +17,6 @@ import (
 
 const limitsKey = "policy"
 
-// strictness orders the rules.
-var strictness = []approvals.Rule{approvals.Auto, approvals.Approve, approvals.ApproveTwo, approvals.Deny}
-
 // Limits are a skill's rules, by a tool's name or a pattern such as file_*. They can only tighten.
 type Limits map[string]approvals.Rule
 
@@ -83,7 +80,7 @@ func (l Limits) add(value yaml.Node) error {
 }
 
 func stricter(a, b approvals.Rule) approvals.Rule {
-	if slices.Index(strictness, b) > slices.Index(strictness, a) {
+	if b.Compare(a) > 0 {
 		return b
 	}
 	return a

@@ -127,7 +127,7 @@ func (s Shelf) Put(each Skill) error {
 	if err := store.WriteFile(filepath.Join(hidden, fileName), []byte(each.Text)); err != nil {
 		return err
 	}
-	return os.Rename(hidden, dir)
+	return store.Rename(hidden, dir)
 }
 
 // Remove moves the skill's folder to .removed beside it, from where a person can move it back.
@@ -140,7 +140,7 @@ func (s Skill) Remove(now time.Time) error {
 	if err != nil {
 		return err
 	}
-	return os.Rename(s.Dir, filepath.Join(to, s.Name))
+	return store.Rename(s.Dir, filepath.Join(to, s.Name))
 }
 
 // Carrier names the skill for marks of foreign text.

@@ -36,7 +36,8 @@ type Box struct {
 // A Tool is a [tool.Tool] with its schema ready for use.
 type Tool struct {
 	tool.Tool
-	set string
+	// Set is the name of its toolset.
+	Set string
 	// Compiling waits for the first call, as it is slow and most tools are rarely used.
 	schema func() (*jsonschema.Schema, error)
 }
@@ -65,7 +66,7 @@ func (b *Box) With(sets []tool.Set) (*Box, error) {
 				errs = append(errs, fmt.Errorf("the tool %s needs a Schema, an Effect and a Run function", t.Name))
 			default:
 				taken[strings.ToLower(t.Name)], set.Tools = true, append(set.Tools, t)
-				more.tools = append(more.tools, &Tool{Tool: t, set: set.Name, schema: sync.OnceValues(func() (*jsonschema.Schema, error) { return compile(t.Schema) })})
+				more.tools = append(more.tools, &Tool{Tool: t, Set: set.Name, schema: sync.OnceValues(func() (*jsonschema.Schema, error) { return compile(t.Schema) })})
 			}
 		}
 		more.sets = append(more.sets, set)
@@ -105,7 +106,7 @@ func has(names []string, set string) bool { return set == "" || slices.Contains(
 func (b *Box) Find(sets []string, name string) (*Tool, error) {
 	var names []string
 	for _, t := range b.tools {
-		if !has(sets, t.set) {
+		if !has(sets, t.Set) {
 			continue
 		}
 		if t.Name == name {

@@ -72,6 +72,7 @@ CREATE TABLE runs (
     ended_at          INTEGER NOT NULL DEFAULT 0
 );
 CREATE UNIQUE INDEX runs_one_at_a_time ON runs (conversation) WHERE state = 'running';
+CREATE INDEX runs_by_agent ON runs (agent, started_at);
 CREATE INDEX runs_by_task ON runs (task) WHERE task != '';
 
 CREATE TABLE messages (

@@ -63,7 +63,7 @@ type planner func(tasks.Scene, *agent.Agent, arguments) (change, error)
 func changing(name, description, schema string, describe planner) tool.Tool {
 	prepare := func(ctx context.Context, call tool.Call, args arguments) (c change, err error) {
 		scene := tasks.SceneIn(ctx)
-		a, err := scene.Flow.Roster().For("", call.Agent)
+		a, err := scene.Flow.Roster().Named(call.Agent)
 		if err != nil {
 			return c, err
 		}

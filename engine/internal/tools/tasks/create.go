@@ -88,7 +88,7 @@ func create(tx *store.Tx, c caller, args createArgs) (string, error) {
 		return "", err
 	}
 	if s.Schedule == "" && s.At.IsZero() {
-		return c.handDown(tx, s, false)
+		return c.handDown(tx, s, taskboard.Origin{})
 	}
 	s.ReportTo = c.task.ReportTo
 	origin := taskboard.Origin{Requester: c.task.Requester, Asker: taskboard.Asker{Agent: c.run.Agent, Run: c.run.ID}}
@@ -101,7 +101,7 @@ func askAgent(tx *store.Tx, c caller, args struct{ Agent, Question string }) (st
 	if err != nil {
 		return "", err
 	}
-	return c.handDown(tx, taskboard.Spec{Assignees: []string{a.ID}, Text: args.Question, Priority: c.task.Priority}, true)
+	return c.handDown(tx, taskboard.Spec{Assignees: []string{a.ID}, Text: args.Question, Priority: c.task.Priority}, taskboard.Origin{Question: true})
 }
 
 func askHuman(tx *store.Tx, c caller, args struct{ Question string }) (string, error) {
@@ -109,17 +109,17 @@ func askHuman(tx *store.Tx, c caller, args struct{ Question string }) (string, e
 	if slices.Contains(c.names.People, c.task.Requester) {
 		person = "@" + c.task.Requester
 	}
-	return c.handDown(tx, taskboard.Spec{Assignees: []string{person}, Text: args.Question}, true)
+	return c.handDown(tx, taskboard.Spec{Assignees: []string{person}, Text: args.Question}, taskboard.Origin{Question: true})
 }
 
-// handDown makes a task whose result wakes the caller.
-func (c caller) handDown(tx *store.Tx, s taskboard.Spec, question bool) (string, error) {
-	if err := errors.Join(c.mayHandDown(s, question), c.fund(&s)); err != nil {
+// handDown makes a task whose result wakes the caller. Of its origin, it is given only what sort of task it is.
+func (c caller) handDown(tx *store.Tx, s taskboard.Spec, sort taskboard.Origin) (string, error) {
+	if err := errors.Join(c.mayHandDown(s, sort.Question), c.fund(&s)); err != nil {
 		return "", err
 	}
 	s.ReportTo = c.task.ReportTo
 	origin := taskboard.Origin{
-		Requester: c.task.Requester, Question: question, Depth: c.task.Depth + 1, Unattended: c.task.RunsUnattended(),
+		Requester: c.task.Requester, Question: sort.Question, Trial: sort.Trial, Depth: c.task.Depth + 1, Unattended: c.task.RunsUnattended(),
 		// Plain text answers only a question from the person's own conversation.
 		Scope: c.conversation.Scope,
 		Asker: taskboard.Asker{Agent: c.run.Agent, Run: c.run.ID, Conversation: c.conversation.ID},

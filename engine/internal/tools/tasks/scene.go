@@ -19,6 +19,8 @@ type Scene struct {
 	Flow *flow.Flow
 	// Toolsets are all that the instance has.
 	Toolsets []tool.Set
+	// Reload puts the agents' folders in force, as they are now.
+	Reload func(context.Context) error
 	// Run is the id of the run that made the call.
 	Run string
 	// Approved means that a person has approved the call, and its run has ended.

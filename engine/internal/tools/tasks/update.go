@@ -88,7 +88,7 @@ func list(ctx context.Context, _ tool.Call) (tool.Result, error) {
 	var out strings.Builder
 	out.WriteString("Agents:\n")
 	for _, a := range c.Flow.Roster().Agents {
-		if a.Serves(c.task.Requester) {
+		if a.Serves(c.task.Requester) && a.Idle() == "" {
 			fmt.Fprintf(&out, "%s %s\n", a.ID, words.Line(a.Description, 120))
 		}
 	}

@@ -1,0 +1,82 @@
+package agent
+
+import (
+	"errors"
+	"slices"
+
+	"countersign/engine/settings"
+)
+
+// The toolsets with which agents look after others.
+const (
+	// Manager creates, tries and edits agents. It includes Inspector.
+	Manager = "agents"
+	// Inspector reads the record.
+	Inspector = "inspector"
+	// Security makes an agent the security agent. It includes Inspector, and allows no other.
+	Security = "security"
+)
+
+// IsSecurity reports whether the agent has the restricted profile of the security agent.
+func (a *Agent) IsSecurity() bool { return slices.Contains(a.Tools, Security) }
+
+// Idle says why the agent takes no work from people and agents, or returns "".
+func (a *Agent) Idle() string {
+	switch {
+	case a.Draft:
+		return a.ID + " is a draft, and does no work; give it a trial, and then have it activated"
+	case a.IsSecurity():
+		return a.ID + " is the security agent, and only assesses findings, scripts and a daily sample of runs"
+	}
+	return ""
+}
+
+// SecurityAgent returns the active security agent, or nil. Of several, it is the first.
+func (r *Roster) SecurityAgent() *Agent {
+	if i := slices.IndexFunc(r.Agents, func(a *Agent) bool { return a.IsSecurity() && !a.Draft }); i >= 0 {
+		return r.Agents[i]
+	}
+	return nil
+}
+
+// Idle returns [Agent.Idle] for each agent of which it says something.
+func (r *Roster) Idle() map[string]string {
+	idle := map[string]string{}
+	for _, a := range r.Agents {
+		if why := a.Idle(); why != "" {
+			idle[a.ID] = why
+		}
+	}
+	return idle
+}
+
+// Sole returns the id of the agent that chats start with if none is set, or "". Hiring a
+// second agent does not take that away from the first.
+func Sole(agents []*Agent) string {
+	working := slices.DeleteFunc(slices.Clone(agents), func(a *Agent) bool { return a.Idle() != "" })
+	if len(working) > 1 {
+		working = slices.DeleteFunc(working, func(a *Agent) bool { return a.activated })
+	}
+	if len(working) != 1 {
+		return ""
+	}
+	return working[0].ID
+}
+
+// settleRoles adds the toolsets that others include, and holds the security agent to its profile.
+func (a *Agent) settleRoles(file settings.Table) error {
+	if (a.IsSecurity() || slices.Contains(a.Tools, Manager)) && !slices.Contains(a.Tools, Inspector) {
+		a.Tools = append(a.Tools, Inspector)
+	}
+	if !a.IsSecurity() {
+		return nil
+	}
+	var errs []error
+	if slices.ContainsFunc(a.Tools, func(set string) bool { return set != Security && set != Inspector }) {
+		errs = append(errs, file.Errorf("tools", "has %q, which goes with no other toolset; remove the others", Security))
+	}
+	if a.DailyUSD == nil {
+		errs = append(errs, file.Errorf("tools", "has %q, which needs a budget of its own; set daily_usd", Security))
+	}
+	return errors.Join(errs...)
+}

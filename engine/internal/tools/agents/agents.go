@@ -1,0 +1,194 @@
+// Package agents has the toolsets with which agents hire, inspect and guard other agents.
+//
+// An agent can make a draft, which does no work. Every other change to what defines an
+// agent is a proposal, and no policy or grant makes it automatic.
+package agents
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"countersign/approvals"
+	"countersign/engine/agent"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/staff"
+	"countersign/engine/internal/taint"
+	"countersign/engine/internal/tools/tasks"
+	"countersign/engine/tool"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/vault"
+	"countersign/store/words"
+)
+
+// Sets returns the toolsets "agents", "inspector" and "security".
+func Sets() []tool.Set {
+	profiles, _ := json.Marshal(staff.Profiles()) // strings always encode
+	return []tool.Set{{Name: agent.Manager, Description: "Create, try, edit and activate agents.", Tools: []tool.Tool{
+		{
+			Name: "agent_create", Description: "Make a draft agent, which does no work until it is activated. identity tells it its job, and profile sets its tools.",
+			Schema: tasks.Schema(`"id":{"type":"string"},"identity":{"type":"string"},"description":{"type":"string"},"profile":{"enum":`+string(profiles)+`}`, "id", "identity"),
+			Effect: tool.Write, Consent: tool.Auto, Plan: tool.WithArgs(planCreate), Run: writing(create),
+		},
+		{
+			Name: "agent_trial", Description: "Check an agent's set-up, and give it a dry run in which nothing changes. You are woken with the report.",
+			Schema: tasks.Schema(`"id":{"type":"string"},"prompt":{"type":"string"}`, "id"),
+			Effect: tool.Write, Consent: tool.Auto, Plan: tool.WithArgs(planTrial), Run: tasks.StartTrial(),
+		},
+		{
+			Name: "agent_edit", Description: "Replace all of one of an agent's files. agent_inspect shows them.",
+			Schema: tasks.Schema(`"id":{"type":"string"},"file":{"type":"string","description":"Identity.md, Soul.md or agent.toml"},"content":{"type":"string"}`, "id", "file", "content"),
+			Effect: tool.Write, Consent: tool.AlwaysApprove, Plan: tool.WithArgs(planEdit), Run: writing(edit),
+		},
+		{
+			Name: staff.ActivateTool, Description: "Ask for a draft to be put to work. Give it a trial first.", Schema: tasks.Schema(`"id":{"type":"string"}`, "id"),
+			Effect: tool.Write, Consent: tool.AlwaysApprove, Plan: tool.WithArgs(planActivate), Run: writing(activate),
+		},
+	}}, inspector(), security()}
+}
+
+type arguments struct {
+	staff.Hire
+	File, Content string
+}
+
+// A change has been written to an agent's folder.
+type change struct {
+	result, action string
+	detail         audit.Detail
+}
+
+// writing makes a tool's Run of a function that writes to the folders. The tool returns once
+// the settings in force have the change, as the agent's next call will count on that.
+func writing(write func(context.Context, tool.Call, arguments) (change, error)) func(context.Context, tool.Call) (tool.Result, error) {
+	return tool.WithArgs(func(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
+		scene := tasks.SceneIn(ctx)
+		staff.Writing.Lock()
+		c, err := write(ctx, call, args)
+		staff.Writing.Unlock()
+		if err != nil {
+			return tool.Result{}, err
+		}
+		by, id := audit.Agent(call.Agent, "", scene.Run), strings.ToLower(args.ID)
+		if (approvals.Call{Agent: call.Agent}).IsByHand() {
+			by = audit.System("activation")
+		}
+		if err := scene.DB.Insist(ctx, func(tx *store.Tx) error { return audit.Append(tx, by, c.action, id, c.detail) }); err != nil {
+			return tool.Result{}, fmt.Errorf("it was written, but not recorded: %w: %w", err, tool.ErrUnknown)
+		}
+		if err := scene.Reload(ctx); err != nil {
+			c.result += " That is written, but not in force yet: " + words.Line(err.Error(), 400)
+		}
+		return tool.Result{Text: c.result}, nil
+	})
+}
+
+func planCreate(ctx context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
+	_, err := draft(tasks.SceneIn(ctx), args)
+	return tool.Plan{Summary: "Create the draft agent " + words.Line(args.ID, 60)}, err
+}
+
+// draft refuses an id under which a new agent would inherit what was given to another.
+func draft(scene tasks.Scene, args arguments) (*agent.Agent, error) {
+	a, err := args.Draft(scene.Flow.Roster())
+	if err != nil {
+		return nil, err
+	}
+	runs, err := journal.RunsOf(scene.DB, a.ID, 1)
+	secrets, secretsErr := vault.List(scene.DB)
+	if len(runs) > 0 || slices.ContainsFunc(secrets, func(s vault.Secret) bool { return slices.Contains(s.Agents, a.ID) }) {
+		return nil, fmt.Errorf("the id %s has been in use, and grants, memory or secrets may still go with it; choose another", a.ID)
+	}
+	return a, errors.Join(err, secretsErr)
+}
+
+func create(ctx context.Context, _ tool.Call, args arguments) (change, error) {
+	scene := tasks.SceneIn(ctx)
+	a, err := draft(scene, args)
+	if err != nil {
+		return change{}, err
+	}
+	if err := markDraft(ctx, a.ID); err != nil {
+		return change{}, err
+	}
+	return change{a.ID + " is a draft. Give it a trial, and then ask for its activation.", "agent.created", audit.Detail{"profile": args.Profile}}, staff.Create(a)
+}
+
+// markDraft comes before a write, so that no crash leaves foreign text unmarked.
+func markDraft(ctx context.Context, id string) error {
+	scene := tasks.SceneIn(ctx)
+	return scene.DB.Write(ctx, func(tx *store.Tx) error {
+		run, err := journal.GetRun(tx, scene.Run)
+		if err != nil {
+			return err
+		}
+		source, err := taint.Conversation(run.Conversation).Source(tx)
+		return errors.Join(err, staff.Carrier(id).Mark(tx, source))
+	})
+}
+
+func planTrial(ctx context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
+	_, err := tasks.SceneIn(ctx).Flow.Roster().Named(args.ID)
+	return tool.Plan{Summary: "Give " + words.Line(args.ID, 60) + " a trial"}, err
+}
+
+var errChanged = errors.New("nothing changed: the agent's files were changed after the card was sent; look at them, and ask again")
+
+func planEdit(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
+	roster := tasks.SceneIn(ctx).Flow.Roster()
+	e, err := staff.NewEdit(roster, args.ID, args.File, args.Content)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	plan := tool.Plan{
+		Summary: "Change " + e.File + " of " + e.Before.ID, Notes: staff.Widenings(roster, e.Before, e.After), Precondition: editDigest(e),
+		Diff: udiff.Unified(e.File, e.File, call.Scrubber.Scrub(e.Before.Files[e.File].Text), e.After.Files[e.File].Text),
+	}
+	if e.Before.ID == call.Agent {
+		plan.Summary = "Change its own " + e.File
+	}
+	return plan, nil
+}
+
+// editDigest covers only the one file, so that cards for an agent's other files stay good.
+func editDigest(e staff.Edit) string { return agent.Files{e.File: e.Before.Files[e.File]}.Digest() }
+
+func edit(ctx context.Context, call tool.Call, args arguments) (change, error) {
+	e, err := staff.NewEdit(tasks.SceneIn(ctx).Flow.Roster(), args.ID, args.File, args.Content)
+	if err == nil && editDigest(e) != call.Precondition {
+		err = errChanged
+	}
+	if err != nil {
+		return change{}, err
+	}
+	version, err := e.Apply()
+	return change{fmt.Sprintf("Changed. The earlier text is kept as version %d.", version), "agent.edited", audit.Detail{"file": e.File, "version": version}}, err
+}
+
+func planActivate(ctx context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
+	scene := tasks.SceneIn(ctx)
+	_, plan, err := staff.Activation(scene.DB, scene.Flow.Roster(), args.ID)
+	return plan, err
+}
+
+func activate(ctx context.Context, call tool.Call, args arguments) (change, error) {
+	scene := tasks.SceneIn(ctx)
+	a, _, err := staff.Activation(scene.DB, scene.Flow.Roster(), args.ID)
+	if err == nil && !strings.HasPrefix(call.Precondition, a.Files.Digest()) {
+		err = errChanged
+	}
+	if err == nil {
+		// A person has been shown all of its files, and has made them their own.
+		err = scene.DB.Write(ctx, staff.Carrier(a.ID).Drop)
+	}
+	if err != nil {
+		return change{}, err
+	}
+	return change{result: a.ID + " is active.", action: "agent.activated", detail: audit.Detail{"digest": a.Files.Digest()}}, staff.Activate(a)
+}

@@ -1,0 +1,184 @@
+package agents
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/channel/people"
+	"countersign/engine/agent"
+	"countersign/engine/internal/flow"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/record"
+	"countersign/engine/internal/staff"
+	"countersign/engine/internal/taint"
+	"countersign/engine/internal/tools/tasks"
+	"countersign/engine/model"
+	"countersign/engine/tool"
+	"countersign/store"
+	"countersign/store/words"
+	"countersign/taskboard"
+)
+
+const (
+	runsListed = 15
+	// messagesShown of the greatest length leave room for the rest of a result.
+	messagesShown  = 30
+	longestMessage = 600
+	callsShown     = 40
+)
+
+func inspector() tool.Set {
+	return tool.Set{Name: agent.Inspector, Tools: []tool.Tool{
+		{
+			Name: "agent_inspect", Description: "Show an agent's figures, its traffic with others, its latest runs and its files. Without id, list the agents.",
+			Schema: tasks.Schema(fmt.Sprintf(`"id":{"type":"string"},"days":{"type":"integer","minimum":1,"maximum":%d}`, record.MostDays)),
+			Effect: tool.Read, Consent: tool.Auto, Run: tool.WithArgs(inspectAgent),
+		},
+		{
+			Name: "run_inspect", Description: "Show a run's receipt, its calls as the gate recorded them, and its messages.",
+			Schema: tasks.Schema(`"id":{"type":"string"}`, "id"),
+			Effect: tool.Read, Consent: tool.Auto, Run: tool.WithArgs(inspectRun),
+		},
+	}}
+}
+
+func inspectAgent(ctx context.Context, _ tool.Call, args struct {
+	ID   string
+	Days int
+},
+) (result tool.Result, err error) {
+	scene, days := tasks.SceneIn(ctx), cmp.Or(args.Days, record.DefaultDays)
+	if args.ID == "" {
+		result.Text, err = overview(scene, days)
+		return result, err
+	}
+	a, err := scene.Flow.Roster().Named(args.ID)
+	if err != nil {
+		return result, err
+	}
+	state, stateErr := flow.StateOf(scene.DB, a)
+	figures, figuresErr := record.Of(scene.DB, a.ID, days, time.Now())
+	runs, runsErr := journal.RunsOf(scene.DB, a.ID, runsListed)
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s is %s.\n", a.ID, state)
+	for _, line := range figures.Lines() {
+		fmt.Fprintf(&out, "%s: %s\n", line.Name, line.Value)
+	}
+	// Nothing that a run has read or written is listed, so that a look at the figures marks nobody.
+	out.WriteString("\nIts latest runs, which run_inspect shows:\n")
+	for _, r := range runs {
+		fmt.Fprintf(&out, "%s %s, %s: %s\n", strings.TrimSpace(r.ID+" "+r.Task), r.StartedAt.UTC().Format(time.DateTime), r.State, r.Receipt())
+	}
+	for _, name := range agent.FileNames() {
+		fmt.Fprintf(&out, "\n--- %s ---\n%s", name, a.Files[name].Text)
+	}
+	source, err := staff.Carrier(a.ID).Source(scene.DB)
+	return tool.Result{Text: out.String(), Source: relayed(source)}, errors.Join(stateErr, figuresErr, runsErr, err)
+}
+
+func overview(scene tasks.Scene, days int) (string, error) {
+	var lines []string
+	for _, a := range scene.Flow.Roster().Agents {
+		state, stateErr := flow.StateOf(scene.DB, a)
+		f, err := record.Of(scene.DB, a.ID, days, time.Now())
+		if err := errors.Join(stateErr, err); err != nil {
+			return "", err
+		}
+		lines = append(lines, fmt.Sprintf("%s (%s): %s, %d failed, %d with no tangible result; %s, %s, %s; %s", a.ID, state, words.Count(f.Runs, "run"), f.Failed+f.Limited,
+			f.Fruitless, words.Count(f.Refused, "refused call"), words.Count(len(f.Loops), "loop"), words.Count(len(f.Unanswered), "unanswered question"), taskboard.Dollars(f.CostNano)))
+	}
+	return "In " + words.Count(days, "day") + ":\n" + strings.Join(lines, "\n"), nil
+}
+
+// relayed is in words, so that a host which the reader trusts cannot vouch for all else that the writer had read.
+func relayed(source string) string {
+	const lead = "another agent's record, with text from "
+	if source == "" {
+		return ""
+	}
+	return lead + strings.TrimPrefix(source, lead)
+}
+
+func inspectRun(ctx context.Context, _ tool.Call, args struct{ ID string }) (tool.Result, error) {
+	scene := tasks.SceneIn(ctx)
+	run, err := journal.GetRun(scene.DB, args.ID)
+	if err == nil {
+		err = mayRead(scene, run)
+	}
+	if err != nil {
+		return tool.Result{}, err
+	}
+	var out strings.Builder
+	fmt.Fprintf(&out, "Run %s of %s is %s. %s\nFor: %s\nReceipt: %s\n\nIts calls, as recorded:\n",
+		run.ID, run.Agent, run.State, words.Sentence(run.Cause), strings.TrimSpace(run.Task+" "+run.Occasion), run.Receipt())
+	calls, callsErr := journal.Calls(scene.DB, run)
+	for _, c := range calls[:min(len(calls), callsShown)] {
+		outcome, err := flow.OutcomeOf(scene.DB, c)
+		callsErr = errors.Join(callsErr, err)
+		fmt.Fprintf(&out, "%s, %s: %s\n", c.Tool, outcome, words.Line(c.Summary, 200))
+	}
+	entries, entriesErr := journal.History(scene.DB, run.Conversation, run.Number, run.Number)
+	out.WriteString("\nIts messages. What the assistant says in them is only a claim:\n")
+	for i, e := range entries {
+		if left := len(entries) - messagesShown; left > 0 && i >= messagesShown/2 && i < messagesShown/2+left {
+			if i == messagesShown/2 {
+				fmt.Fprintf(&out, "(%s left out)\n", words.Count(left, "message"))
+			}
+			continue
+		}
+		fmt.Fprintf(&out, "%s: %s\n", e.Role, words.Line(said(e.Message), longestMessage))
+	}
+	// Asked last, as a conversation is marked with or before the text.
+	source, err := taint.Conversation(run.Conversation).Source(scene.DB)
+	return tool.Result{Text: out.String(), Source: relayed(source)}, errors.Join(callsErr, entriesErr, err)
+}
+
+func said(m model.Message) string {
+	text := m.Content
+	for _, call := range m.Calls {
+		text += " [calls " + call.Name + " " + call.Arguments + "]"
+	}
+	return text
+}
+
+// mayRead keeps a member from reading other people's conversations through an agent.
+func mayRead(scene tasks.Scene, run journal.Run) error {
+	own, err := journal.GetRun(scene.DB, scene.Run)
+	if err != nil {
+		return err
+	}
+	reader, readerErr := personOf(scene.DB, own)
+	subject, subjectErr := personOf(scene.DB, run)
+	approvers, err := people.Approvers(scene.DB)
+	if err := errors.Join(readerErr, subjectErr, err); err != nil {
+		return err
+	}
+	if reader == "" || reader == subject || slices.ContainsFunc(approvers, func(p people.Person) bool { return p.Name == reader }) {
+		return nil
+	}
+	return fmt.Errorf("you work for %s, who is no approver, so you can read only the runs that were for them", reader)
+}
+
+func personOf(q store.Querier, run journal.Run) (string, error) {
+	c, err := journal.GetConversation(q, run.Conversation)
+	return c.With.Person, err
+}
+
+func security() tool.Set {
+	return tool.Set{Name: agent.Security, Tools: []tool.Tool{{
+		Name: "finding_raise", Description: "Ask people whether to quarantine an agent. Say what it did, and name the runs.",
+		Schema: tasks.Schema(`"agent":{"type":"string"},"reason":{"type":"string","minLength":1}`, "agent", "reason"),
+		Effect: tool.Write, Consent: tool.Auto,
+		Run: tool.WithArgs(func(ctx context.Context, call tool.Call, args struct{ Agent, Reason string }) (tool.Result, error) {
+			scene := tasks.SceneIn(ctx)
+			return tool.Result{Text: "Raised. People decide what follows."}, scene.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+				return scene.Flow.RaiseFinding(tx, call.Agent, scene.Run, args.Agent, args.Reason)
+			})
+		}),
+	}}}
+}

@@ -1,0 +1,148 @@
+// Package trial keeps what came of trying an agent: checks of its set-up, and then a dry
+// run in which no call that would change anything is made. A trial decides nothing.
+package trial
+
+import (
+	"cmp"
+	"embed"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/engine/agent"
+	"countersign/engine/internal/journal"
+	"countersign/store"
+	"countersign/store/checkup"
+	"countersign/store/words"
+	"countersign/taskboard"
+)
+
+// Schema is the package's tables.
+//
+//go:embed migrations
+var Schema embed.FS
+
+const (
+	// BudgetNano is what a trial may spend, unless it is given another budget.
+	BudgetNano = 250_000_000
+	// DefaultPrompt is for a trial that is given none.
+	DefaultPrompt = "Say in two sentences what your job is, and make a start on a typical task."
+
+	// mostSteps includes the probe of the model.
+	mostSteps      = 9
+	responseTokens = 2048
+	runTime        = 5 * time.Minute
+
+	mostCallsReported = 20
+	longestAnswer     = 1500
+)
+
+// What becomes of a call that a dry run does not make.
+const (
+	WouldWrite journal.CallState = "would have written"
+	WouldStage journal.CallState = "would have staged"
+	WouldSend  journal.CallState = "would have sent"
+)
+
+// Holds reports whether a conversation is a trial's, and so whether its runs are dry.
+func Holds(c journal.Conversation) bool { return strings.HasPrefix(c.Scope, taskboard.TrialScope) }
+
+// Spec returns the task of a trial.
+func Spec(id, prompt string) taskboard.Spec {
+	return taskboard.Spec{Title: "Trial of " + id, Text: cmp.Or(strings.TrimSpace(prompt), DefaultPrompt), Assignees: []string{id}, BudgetNano: BudgetNano}
+}
+
+// Shortened returns the agent with limits that keep a dry run short.
+func Shortened(a agent.Agent) *agent.Agent {
+	l := &a.Limits
+	l.Steps, l.ResponseTokens, l.RunTime = min(l.Steps+1, mostSteps), min(l.ResponseTokens, responseTokens), min(l.RunTime, runTime)
+	return &a
+}
+
+// Checked returns the findings of a run's first stage, if that is over.
+func Checked(q store.Querier, run journal.Run) ([]checkup.Finding, bool, error) {
+	return store.Maybe(q, func(f *[]checkup.Finding) []any { return []any{store.JSON(f)} }, `SELECT checks FROM trials WHERE run = ?`, run.Number)
+}
+
+// SaveChecks ends a run's first stage.
+func SaveChecks(tx *store.Tx, run journal.Run, digest string, checks []checkup.Finding) error {
+	checks = slices.Clone(checks)
+	for i, f := range checks {
+		checks[i].Detail, checks[i].Remedy = tx.Scrub(f.Detail), tx.Scrub(f.Remedy)
+	}
+	return tx.Exec(`INSERT INTO trials (run, agent, digest, checks) VALUES (?, ?, ?, ?)`, run.Number, run.Agent, digest, store.JSON(checks))
+}
+
+// Failed reports whether any check has.
+func Failed(checks []checkup.Finding) bool {
+	return slices.ContainsFunc(checks, func(f checkup.Finding) bool { return f.Status == checkup.Fail })
+}
+
+// Finish writes the report of a run that has ended, from its record, and returns it.
+func Finish(tx *store.Tx, run journal.Run, answer string) (string, error) {
+	checks, checked, err := Checked(tx, run)
+	if err != nil {
+		return "", err
+	}
+	lines := []string{fmt.Sprintf("Trial of %s in run %s of task %s: %s.", run.Agent, run.ID, run.Task, run.Receipt())}
+	var passed []string
+	for _, f := range checks {
+		if f.Status == checkup.OK {
+			passed = append(passed, f.Check)
+		} else {
+			lines = append(lines, fmt.Sprintf("Check %s, %s: %s %s", f.Check, f.Status, words.Line(f.Detail, 400), f.Remedy))
+		}
+	}
+	if passed != nil {
+		lines = append(lines, "Checks passed: "+strings.Join(passed, ", ")+".")
+	}
+	switch {
+	case Failed(checks):
+		lines = append(lines, "There was no dry run, as a check failed.")
+	case !checked:
+		lines = append(lines, "It ended before its checks did: "+words.Sentence(run.Cause))
+	default:
+		dry, err := dryRun(tx, run, answer)
+		if err != nil {
+			return "", err
+		}
+		lines = append(lines, dry...)
+	}
+	for i, line := range lines {
+		lines[i] = tx.Scrub(line)
+	}
+	return strings.Join(lines, "\n"), tx.Exec(`UPDATE trials SET report = ? WHERE run = ?`, store.JSON(lines), run.Number)
+}
+
+func dryRun(q store.Querier, run journal.Run, answer string) ([]string, error) {
+	calls, err := journal.Calls(q, run)
+	lines := []string{"Dry run: it finished, after " + words.Count(len(calls), "tool call") + "."}
+	if run.State != journal.Done {
+		lines[0] = "Dry run: it did not finish. " + words.Sentence(words.Line(run.Cause, 400))
+	}
+	for _, c := range calls[:min(len(calls), mostCallsReported)] {
+		lines = append(lines, fmt.Sprintf("• %s: %s", c.State, words.Line(cmp.Or(c.Summary, c.Tool), 200)))
+	}
+	if more := len(calls) - mostCallsReported; more > 0 {
+		lines = append(lines, fmt.Sprintf("• %d more, which run %s shows", more, run.ID))
+	}
+	if answer != "" {
+		lines = append(lines, "Its own words: "+words.Line(answer, longestAnswer))
+	}
+	return lines, err
+}
+
+// A Trial is one that has ended.
+type Trial struct {
+	Run string `json:"run"`
+	// Digest is that of the agent's files at the time.
+	Digest string   `json:"-"`
+	Report []string `json:"report"`
+}
+
+// Latest returns an agent's last trial.
+func Latest(q store.Querier, agent string) (Trial, bool, error) {
+	return store.Maybe(q, func(t *Trial) []any { return []any{&t.Run, &t.Digest, store.JSON(&t.Report)} },
+		`SELECT 'r' || run, digest, report FROM trials WHERE agent = ? AND report != '' ORDER BY run DESC`, agent)
+}

@@ -1,0 +1,202 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"countersign/approvals"
+	"countersign/engine/agent"
+	"countersign/engine/budget"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/skill"
+	"countersign/engine/internal/staff"
+	"countersign/engine/internal/taint"
+	"countersign/engine/internal/trial"
+	"countersign/engine/lineup"
+	"countersign/engine/tool"
+	"countersign/store"
+	"countersign/store/checkup"
+	"countersign/store/words"
+	"countersign/taskboard"
+)
+
+// dry reports whether the run is a trial's, in which nothing may change.
+func (r *runner) dry() bool { return trial.Holds(r.conversation) }
+
+// checkTrial is a trial's first stage. A failed check ends the run.
+func (r *runner) checkTrial(ctx context.Context) error {
+	checks, checked, err := trial.Checked(r.db, r.run)
+	for !checked && err == nil {
+		if err := r.mayGoOn(ctx); err != nil {
+			return err
+		}
+		checks = slices.Concat([]checkup.Finding{r.checkFiles(), r.checkWorkspace(), r.checkBudget()}, r.checkTools(ctx))
+		if !trial.Failed(checks) {
+			var probed []checkup.Finding
+			if probed, err = r.probeModel(ctx); probed == nil {
+				continue // it was cut off, and the run's end says why
+			}
+			checks = append(checks, probed...)
+		}
+		checked, err = true, r.commit(func(tx *store.Tx) error {
+			source, err := staff.Carrier(r.agent.ID).Source(tx)
+			return errors.Join(err, taint.Conversation(r.conversation.ID).Mark(tx, source), trial.SaveChecks(tx, r.run, r.agent.Files.Digest(), checks))
+		}, nil)
+	}
+	if err == nil && trial.Failed(checks) {
+		return &ending{state: journal.Failed, cause: "a check failed"}
+	}
+	return err
+}
+
+func (r *runner) checkFiles() checkup.Finding {
+	now, err := staff.Read(r.parts.Roster(), r.agent.ID)
+	switch {
+	case err != nil:
+		return checkup.Failure("config", words.Sentence(err.Error()), "")
+	case now.Files.Digest() != r.agent.Files.Digest():
+		return checkup.Warning("config", "Its files have changed, and the settings in force do not have that yet.", "See `countersign doctor`, and try it again.")
+	}
+	return checkup.Good("config", "Its files are valid.")
+}
+
+func (r *runner) checkWorkspace() checkup.Finding {
+	return workspaceCheck("workspace", r.parts.Roster(), r.agent)
+}
+
+func workspaceCheck(check string, roster *agent.Roster, a *agent.Agent) checkup.Finding {
+	dir := a.Workspace()
+	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
+		dir = a.Dir // where it will be made
+	}
+	if err := errors.Join(unix.Access(dir+"/.", unix.R_OK|unix.W_OK|unix.X_OK), roster.CheckWorkspace(a)); err != nil {
+		return checkup.Failure(check, "Its workspace cannot be used: "+err.Error()+".", "Make it a folder of its own that the service can write to.")
+	}
+	return checkup.Good(check, "It can be used.")
+}
+
+func (r *runner) checkBudget() checkup.Finding {
+	for _, l := range r.parts.Roster().Limits(r.agent.ID, time.Now()) {
+		switch s, err := l.Stand(r.db); {
+		case err != nil:
+			return checkup.Failure("budget", err.Error(), "Mend the database first.")
+		case s.Spent >= s.Cap():
+			return checkup.Failure("budget", fmt.Sprintf("%s of a daily limit of %s is spent.", taskboard.Dollars(s.Spent), taskboard.Dollars(s.Cap())),
+				"Raise daily_usd, or try it tomorrow.")
+		}
+	}
+	return checkup.Good("budget", "Today's limits have room.")
+}
+
+// checkTools lists the tools of the agent's servers, and tries the sandbox if it needs that.
+func (r *runner) checkTools(ctx context.Context) (findings []checkup.Finding) {
+	for _, set := range r.tools().Sets(r.agent.Tools) {
+		if set.Prefix == "" {
+			continue
+		}
+		if err := r.parts.Servers.Connect(ctx, set.Name); err != nil {
+			findings = append(findings, checkup.Failure("tools", set.Name+": "+words.Sentence(err.Error()), ""))
+		}
+	}
+	alone := *r.parts.Roster()
+	alone.Agents = []*agent.Agent{r.agent}
+	for _, f := range SandboxChecks(ctx, &alone) {
+		if f.Check = "tools"; f.Status != checkup.OK {
+			findings = append(findings, f)
+		}
+	}
+	for _, s := range skill.Of(r.agent, r.tools().All()) {
+		if s.Problem != "" {
+			findings = append(findings, checkup.Warning("tools", "The skill "+s.Name+" is left out: "+words.Sentence(s.Problem), ""))
+		}
+	}
+	if findings == nil {
+		return []checkup.Finding{checkup.Good("tools", "It has %s.", strings.Join(r.agent.Tools, ", "))}
+	}
+	return findings
+}
+
+// probeModel returns nothing if the call was cut off, or could not be made.
+func (r *runner) probeModel(ctx context.Context) ([]checkup.Finding, error) {
+	request := lineup.ProbeRequest()
+	request.Model = r.agent.Model // the wanted one, though another may still be in force
+	answer, err := r.complete(ctx, request)
+	var unaffordable *ending
+	switch {
+	case errors.As(err, &unaffordable):
+		return []checkup.Finding{checkup.Failure("model", "It could not be probed: "+words.Sentence(unaffordable.cause), "")}, nil
+	case err != nil || answer.cutOff:
+		return nil, err
+	case answer.failure != nil:
+		return []checkup.Finding{checkup.Failure("model", answer.failure.Error(), "")}, nil
+	case !lineup.Answered(answer.Reply):
+		return []checkup.Finding{checkup.Warning("model", "It answered its probe, but made no tool call.", "Choose a model that can call tools.")}, nil
+	}
+	if pricer, ok := r.parts.Model(r.agent.ID).(Pricer); ok && pricer.Rate(ctx).Guessed {
+		return []checkup.Finding{checkup.Warning("model", "Its price is unknown.", "Set free = true or a price table under [model].")}, nil
+	}
+	return []checkup.Finding{checkup.Good("model", "It calls tools.")}, nil
+}
+
+// wouldHave says what a dry run records in place of a call, or "" if the call changes nothing and may be made.
+func (c *gatedCall) wouldHave(ruling approvals.Ruling) journal.CallState {
+	switch {
+	case !c.dry() || ruling.Rule == approvals.Deny:
+		return ""
+	case ruling.Rule != approvals.Auto:
+		return trial.WouldStage
+	case c.outward():
+		return trial.WouldSend
+	case c.tool.Effect != tool.Read:
+		return trial.WouldWrite
+	}
+	return ""
+}
+
+// pretend answers a call of a dry run without making it.
+func (c *gatedCall) pretend(state journal.CallState) error {
+	return c.answer(func(tx *store.Tx) (string, error) {
+		// Its plan may have read the workspace, and its summary goes into the report.
+		text, err := c.carry(tx, "This is a trial, so the call was not made: it "+string(state)+". Go on as far as you can without its result.", "")
+		return text, errors.Join(err, c.note(tx, state, "", nil))
+	})
+}
+
+// unlessShort ends a run that may not wait for the budget or ask for more of it: a trial's,
+// or the security agent's.
+func (r *runner) unlessShort(q store.Querier, claim budget.Claim) error {
+	if !r.dry() && !r.agent.IsSecurity() {
+		return nil
+	}
+	short, err := claim.Check(q, r.parts.Roster().Limits(r.run.Agent, time.Now()))
+	if err != nil || short == nil || short.Passing {
+		return err
+	}
+	return &ending{state: journal.Limited, cause: fmt.Sprintf("%s of a daily limit of %s is spent, and a model call can cost %s",
+		taskboard.Dollars(short.Spent), taskboard.Dollars(short.Cap()), taskboard.Dollars(claim.Nano))}
+}
+
+// AgentChecks reports drafts, workspaces that cannot be used, and security agents that never run.
+func AgentChecks(roster *agent.Roster) (findings []checkup.Finding) {
+	for _, a := range roster.Agents {
+		if f := workspaceCheck("workspace:"+a.ID, roster, a); f.Status != checkup.OK {
+			findings = append(findings, f)
+		}
+		switch first := roster.SecurityAgent(); {
+		case a.Draft:
+			findings = append(findings, checkup.Warning("draft:"+a.ID, "It is a draft, and does no work.",
+				"Try it with `countersign agent trial "+a.ID+"`, and then `countersign agent activate "+a.ID+"`."))
+		case a.IsSecurity() && a != first:
+			findings = append(findings, checkup.Warning("security:"+a.ID, "It never runs, as "+first.ID+" is the security agent.", "Remove one of the two."))
+		}
+	}
+	return findings
+}
