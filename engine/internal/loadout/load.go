@@ -121,8 +121,8 @@ func loadSkill(ctx context.Context, s skill.Skill, path string) (result tool.Res
 	if len(s.Limits) > 0 {
 		result.Text += "\n\n[From now on this policy holds too: " + s.Limits.String() + "]"
 	}
-	if files := s.Files(); len(files) > 0 {
-		result.Text += "\n\n[To read one of its files, load " + skillPrefix + s.Name + "/PATH: " + strings.Join(files, ", ") + "]"
+	if files := s.FileList(); files != "" {
+		result.Text += "\n\n[To read one of its files, load " + skillPrefix + s.Name + "/PATH: " + files + "]"
 	}
 	return result, nil
 }

@@ -3,7 +3,6 @@ package skill
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -23,7 +22,6 @@ const (
 	fileName = "SKILL.md"
 	// mostOnShelf bounds the index, which is paid for in every request.
 	mostOnShelf = 100
-	mostFiles   = 50
 )
 
 // A Shelf is a folder of skills.
@@ -146,43 +144,6 @@ func (s Skill) Remove(now time.Time) error {
 // Carrier names the skill for marks of foreign text.
 func (s Skill) Carrier() taint.Carrier {
 	return taint.Carrier{Kind: "skill", Agent: s.Agent, Name: s.Name}
-}
-
-// Files returns the paths of the folder's other files, as many as are worth listing.
-func (s Skill) Files() []string {
-	var paths []string
-	_ = fs.WalkDir(os.DirFS(s.Dir), ".", func(path string, entry fs.DirEntry, err error) error { // what cannot be listed cannot be read either
-		switch {
-		case err != nil || len(paths) == mostFiles:
-			return fs.SkipAll
-		case entry.IsDir() && path != "." && strings.HasPrefix(entry.Name(), "."):
-			return fs.SkipDir
-		case entry.Type().IsRegular() && path != fileName && !strings.HasPrefix(entry.Name(), "."):
-			paths = append(paths, path)
-		}
-		return nil
-	})
-	return paths
-}
-
-// File returns the text of one of [Skill.Files].
-func (s Skill) File(path string) (string, error) {
-	if files := s.Files(); !slices.Contains(files, path) {
-		return "", fmt.Errorf("the skill %s has no file %q; %s", s.Name, words.Line(path, 200), words.Suggest(path, files))
-	}
-	file, err := os.OpenInRoot(s.Dir, path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, MaxBytes+1))
-	if err == nil && len(data) > MaxBytes {
-		err = fmt.Errorf("%s is over %d KiB, which is the limit; the operator can split it", path, MaxBytes>>10)
-	}
-	if err != nil {
-		return "", err
-	}
-	return words.FromFile(data)
 }
 
 // Relayed names the source of a marked skill's text. It is in words, so that a host which

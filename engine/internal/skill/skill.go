@@ -28,8 +28,11 @@ const (
 var (
 	validName   = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
 	frontMatter = regexp.MustCompile(`(?s)\A(\s*---[ \t]*\n.*?)(?m:^---[ \t]*$)(.*)`)
-	// plainDescription is one that is not quoted, in which YAML would refuse a colon and cut at a #.
-	plainDescription = regexp.MustCompile(`(?mi)^(description:)[ \t]+([^\s"'|>].*(?:\n[ \t]+\S.*)*)`)
+	// plainProse is free text that is not quoted. Other programs take it as it stands, where
+	// YAML would refuse a colon or a leading bracket, and cut at a #.
+	plainProse = regexp.MustCompile(`(?mi)^(description|when_to_use|argument-hint|compatibility):(?:[ \t]*\n)?[ \t]+([^\s"'|>].*(?:\n\s*[ \t]\S.*)*)`)
+	// strayLimits would pass for a further line of such text, and so limit nothing.
+	strayLimits = regexp.MustCompile(`(?i)\n[ \t]+` + limitsKey + `:`)
 )
 
 // A Skill is one folder.
@@ -67,8 +70,13 @@ func Parse(name, text string) (Skill, error) {
 	case parts == nil:
 		return s, errors.New("it has no front matter; start it with a line ---, then name: and description:, then --- again")
 	}
+	for _, prose := range plainProse.FindAllStringSubmatch(parts[1], -1) {
+		if strayLimits.MatchString(prose[0]) {
+			return s, fmt.Errorf("its %s is indented below %s, where it sets nothing; start it at the margin, or below metadata", limitsKey, prose[1])
+		}
+	}
 	var keys map[string]yaml.Node
-	if err := yaml.Unmarshal([]byte(quoteDescription(parts[1])), &keys); err != nil {
+	if err := yaml.Unmarshal([]byte(quoteProse(parts[1])), &keys); err != nil {
 		return s, fmt.Errorf("its front matter is not valid: %s", words.Line(err.Error(), 300))
 	}
 	var named string
@@ -92,10 +100,10 @@ func Parse(name, text string) (Skill, error) {
 	return s, s.Limits.read(keys, true)
 }
 
-func quoteDescription(front string) string {
-	return plainDescription.ReplaceAllStringFunc(front, func(entry string) string {
-		parts := plainDescription.FindStringSubmatch(entry)
-		return parts[1] + " '" + strings.ReplaceAll(parts[2], "'", "''") + "'"
+func quoteProse(front string) string {
+	return plainProse.ReplaceAllStringFunc(front, func(entry string) string {
+		parts := plainProse.FindStringSubmatch(entry)
+		return parts[1] + ": '" + strings.ReplaceAll(parts[2], "'", "''") + "'"
 	})
 }
 
