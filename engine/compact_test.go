@@ -240,3 +240,24 @@ func TestCompactionSavesOnlyIfTheRunCanStillSummarise(t *testing.T) {
 		})
 	}
 }
+
+func TestCompactionUnloadsWhatItsOwnRunHadLoaded(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.withServer(&lazyServer{tools: 3})
+		w.cramp()
+		step := 0
+		w.setScript(summarising(func(context.Context, model.Request) (model.Reply, error) {
+			reply := says("done")
+			switch step++; {
+			case step == 1:
+				reply.Message.Calls = []model.Call{{ID: "a", Name: "load", Arguments: `{"name": "mcp:desk"}`}}
+			case step < 6:
+				reply.Message.Calls = []model.Call{{ID: fmt.Sprint(step), Name: "echo", Arguments: fmt.Sprintf(`{"text": "%0500d"}`, step)}}
+			}
+			return reply, nil
+		}))
+		assert.Contains(t, w.say(carol, dm(carol), "work"), "done")
+		assert.Contains(t, fmt.Sprint(w.asked()[1].Tools), "desk__t0")
+		assert.NotContains(t, w.offered(), "desk__t0")
+	})
+}

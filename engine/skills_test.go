@@ -110,6 +110,8 @@ func TestASkillsLimitsLastAsLongAsTheConversation(t *testing.T) {
 		w.setPolicy("deploy", approvals.Auto)
 		w.putSkill("deploy=deny")
 		w.say(carol, dm(carol), loading("ship"))
+		w.putSkill("file_write=approve")
+		assert.Contains(t, w.say(carol, dm(carol), loading("ship")), "file_write=approve")
 		require.NoError(t, w.actVia("cli", "", func(tx *store.Tx, by control.Actor) error { return w.control.RemoveSkill(tx, by, "ops/ship") }))
 		w.cramp()
 		w.chatUntilCompacted()
@@ -232,4 +234,37 @@ func TestInjectionTravelsWithASkill(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASkillsLimitsHoldForWhatIsDoneUnasked(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.configure(func(a *agent.Agent) { a.Tools = []string{"memory"} })
+		w.putSkill("memory_*=approve")
+		w.say(carol, dm(carol), remembering("backups", "They run on walrus."))
+		w.say(carol, dm(carol), loading("ship"))
+		w.say(carol, dm(carol), "where is the backup?")
+		assert.NotContains(t, w.lastRequest(), "From your memory")
+
+		saves := w.eagerToSave("the gist")
+		w.chatUntilCompacted()
+		assert.Zero(t, *saves)
+	})
+}
+
+func TestASkillsCardSaysWhatItEasesAndWhichMarkStays(t *testing.T) {
+	inWebWorld(t, func(t *testing.T, w *webWorld) {
+		w.reviewed("ship it")
+		w.ask("/accept t1")
+		w.ask(w.reading(proposingSkill("Tag it.")))
+		assert.NotContains(t, w.card(alice).Text, "eases")
+		w.approve()
+		w.ask(orderFor("skill_share", "name", "ship"))
+		w.approve()
+
+		w.putSkill("deploy=deny") // as if its folder had been moved back
+		w.say(bob, dm(bob), proposingSkill("Tag it twice."))
+		assert.Contains(t, w.lastRequest(), "skill:ship: (it holds foreign text)")
+		assert.Contains(t, w.card(alice).Text, "eases limits of the skill that it replaces, whose policy is deploy=deny")
+		assert.Contains(t, w.card(alice).Text, "It may hold foreign text")
+	})
 }

@@ -33,6 +33,8 @@ type Source struct {
 
 type arguments struct{ Name string }
 
+func (a arguments) name() string { return strings.TrimSpace(a.Name) }
+
 // Set returns the set that every agent has.
 func (s Source) Set() tool.Set {
 	return tool.Set{Tools: []tool.Tool{{
@@ -46,7 +48,7 @@ func (s Source) Set() tool.Set {
 }
 
 func (s Source) load(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
-	name := strings.TrimSpace(args.Name)
+	name := args.name()
 	l, err := s.Loadout(call.Agent)
 	if err != nil {
 		return tool.Result{}, err
@@ -137,9 +139,17 @@ func note(ctx context.Context, name string, s *skill.Skill) error {
 		}
 		var limits skill.Limits
 		if s != nil {
-			limits = s.Limits
+			// The skill may have been replaced since, and loading it again must not loosen it.
+			earlier, err := limitsOf(tx, run.Conversation)
+			if err != nil {
+				return err
+			}
+			limits = earlier[s.Name].With(s.Limits)
 			err = audit.Append(tx, audit.Agent(run.Agent, "", run.ID), "skill.loaded", s.Name, audit.Detail{"owner": s.Agent, "policy": limits.String()})
+			if err != nil {
+				return err
+			}
 		}
-		return errors.Join(err, tx.Exec(`INSERT OR REPLACE INTO loaded VALUES (?, ?, ?, ?)`, run.Conversation, name, run.Number, store.JSON(limits)))
+		return tx.Exec(`INSERT OR REPLACE INTO loaded VALUES (?, ?, ?, ?)`, run.Conversation, name, run.Number, store.JSON(limits))
 	})
 }

@@ -7,7 +7,9 @@ package loadout
 
 import (
 	"embed"
+	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -93,17 +95,10 @@ func line(name, description string, bytes int) string {
 // Specs returns the tools that a request offers: those that are always there, and those
 // that were loaded or called in the messages that the model is still shown.
 func (l Loadout) Specs(q store.Querier, conversation int64, shown []journal.Entry, hasIndex bool) ([]model.ToolSpec, error) {
-	var wanted []string // the latest first
+	var wanted []string
 	var err error
 	if hasIndex && len(shown) > 0 {
-		wanted, err = store.Values[string](q, `SELECT name FROM loaded WHERE conversation = ? AND run >= ? ORDER BY run DESC, name LIMIT ?`, conversation, shown[0].Run, mostOffered)
-		for _, e := range slices.Backward(shown) {
-			for _, call := range e.Calls {
-				if !slices.Contains(wanted, call.Name) {
-					wanted = append(wanted, call.Name)
-				}
-			}
-		}
+		wanted, err = wantedIn(q, conversation, shown)
 	}
 	type offer struct {
 		model.ToolSpec
@@ -131,17 +126,45 @@ func (l Loadout) Specs(q store.Querier, conversation int64, shown []journal.Entr
 	return specs, err
 }
 
+// wantedIn returns the names that the messages have loaded or called, the latest first.
+func wantedIn(q store.Querier, conversation int64, shown []journal.Entry) (wanted []string, err error) {
+	loaded, err := store.Values[string](q, `SELECT name FROM loaded WHERE conversation = ? AND run >= ?`, conversation, shown[0].Run)
+	for _, e := range slices.Backward(shown) {
+		for _, call := range slices.Backward(e.Calls) {
+			name := call.Name
+			var args arguments
+			if name == toolName && json.Unmarshal([]byte(call.Arguments), &args) == nil && slices.Contains(loaded, args.name()) {
+				name = args.name()
+			}
+			if !slices.Contains(wanted, name) {
+				wanted = append(wanted, name)
+			}
+		}
+	}
+	return wanted, err
+}
+
 // Tighten applies the limits of every skill that the conversation has loaded. They outlast
 // a compaction, whose summary may still lead the agent by the skill.
 func Tighten(q store.Querier, conversation int64, tool string, ruling approvals.Ruling) (approvals.Ruling, error) {
+	loaded, err := limitsOf(q, conversation)
+	for _, name := range slices.Sorted(maps.Keys(loaded)) {
+		ruling = loaded[name].Tighten(ruling, name, tool)
+	}
+	return ruling, err
+}
+
+// limitsOf returns the limits that hold in a conversation, by their skill.
+func limitsOf(q store.Querier, conversation int64) (map[string]skill.Limits, error) {
 	type row struct {
 		name   string
 		limits skill.Limits
 	}
 	rows, err := store.All(q, func(r *row) []any { return []any{&r.name, store.JSON(&r.limits)} },
 		`SELECT name, limits FROM loaded WHERE conversation = ? AND name GLOB 'skill:*'`, conversation)
+	loaded := map[string]skill.Limits{}
 	for _, r := range rows {
-		ruling = r.limits.Tighten(ruling, strings.TrimPrefix(r.name, skillPrefix), tool)
+		loaded[strings.TrimPrefix(r.name, skillPrefix)] = r.limits
 	}
-	return ruling, err
+	return loaded, err
 }

@@ -82,6 +82,16 @@ func (l Limits) add(value yaml.Node) error {
 	return nil
 }
 
+// With returns limits that are as strict as both.
+func (l Limits) With(more Limits) Limits {
+	both := Limits{}
+	maps.Copy(both, l)
+	for pattern, rule := range more {
+		both[pattern] = stricter(both[pattern], rule)
+	}
+	return both
+}
+
 func stricter(a, b approvals.Rule) approvals.Rule {
 	if slices.Index(strictness, b) > slices.Index(strictness, a) {
 		return b

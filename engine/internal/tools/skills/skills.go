@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -70,12 +71,19 @@ func changing(name, description, schema string, describe planner) tool.Tool {
 		if c, err = describe(scene, a, args); err != nil {
 			return c, err
 		}
-		return c, c.shelf.CheckRoom(c.after.Name)
+		// A mark outlasts the text that it was made for, so the card must name it.
+		c.after.Agent = c.shelf.Agent
+		marked, err := c.after.Carrier().Source(scene.DB)
+		c.source = cmp.Or(c.source, marked)
+		return c, errors.Join(err, c.shelf.CheckRoom(c.after.Name))
 	}
 	return tool.Tool{
 		Name: name, Description: description, Schema: json.RawMessage(schema), Effect: tool.Write, Consent: tool.AlwaysApprove, OnDemand: true,
 		Plan: tool.WithArgs(func(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
 			c, err := prepare(ctx, call, args)
+			if !maps.Equal(c.after.Limits.With(c.before.Limits), c.after.Limits) {
+				c.notes = append(c.notes, "It drops or eases limits of the skill that it replaces, whose policy is "+c.before.Limits.String()+".")
+			}
 			if c.source != "" {
 				c.notes = append(c.notes, "It may hold foreign text from "+c.source+", so a run that loads it counts as having read that, until its mark is cleared.")
 			}
@@ -95,9 +103,9 @@ func changing(name, description, schema string, describe planner) tool.Tool {
 }
 
 // apply marks the skill before it is written, so that no crash leaves foreign text unmarked.
+// One that is moved keeps its mark: a run may have read it, and its folder can be moved back.
 func (c change) apply(ctx context.Context, by string) error {
 	scene, ctx := tasks.SceneIn(ctx), context.WithoutCancel(ctx)
-	c.after.Agent = c.shelf.Agent
 	if err := scene.DB.Write(ctx, func(tx *store.Tx) error { return c.after.Carrier().Mark(tx, c.source) }); err != nil {
 		return err
 	}
@@ -109,11 +117,6 @@ func (c change) apply(ctx context.Context, by string) error {
 		err = c.moved.Remove(time.Now())
 	}
 	err = errors.Join(err, scene.DB.Write(ctx, func(tx *store.Tx) error {
-		if err == nil && c.moved.Name != "" {
-			if err := c.moved.Carrier().Drop(tx); err != nil {
-				return err
-			}
-		}
 		return audit.Append(tx, audit.Agent(by, "", scene.Run), c.action, c.after.Name, c.detail)
 	}))
 	if err != nil {
