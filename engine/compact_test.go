@@ -261,3 +261,61 @@ func TestCompactionUnloadsWhatItsOwnRunHadLoaded(t *testing.T) {
 		assert.NotContains(t, w.offered(), "desk__t0")
 	})
 }
+
+func TestASummaryInAnyScriptLeavesRoomForTheConversation(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.eagerToSave(strings.Repeat("要", 2000))
+		w.chatUntilCompacted()
+		summary, _, _ := strings.Cut(w.latest().Messages[1].Content, "\n\n")
+		assert.Contains(t, summary, "要…")
+		assert.Less(t, len(summary), 800, "a quarter of the context")
+	})
+}
+
+func TestCompactionTellsOfWhatItCouldNotSave(t *testing.T) {
+	saving := func(count int, args string) (reply model.Reply) {
+		reply = says("")
+		for i := range count {
+			reply.Message.Calls = append(reply.Message.Calls, model.Call{ID: fmt.Sprint(i), Name: memories.Save, Arguments: fmt.Sprintf(args, i)})
+		}
+		return reply
+	}
+	for cause, c := range map[string]struct {
+		reply model.Reply
+		err   error
+	}{
+		"No credit.":   {err: &model.Error{Kind: model.Payment, Cause: "No credit."}},
+		"cut off":      {reply: model.Reply{Truncated: true}},
+		"more than 10": {reply: saving(11, `{"key": "k%d", "text": "a"}`)},
+		"text":         {reply: saving(10, `{"key": "k%d"}`)},
+	} {
+		inWorld(t, func(t *testing.T, w *world) {
+			w.configure(func(a *agent.Agent) { a.MaxContextTokens, a.Tools = 1000, []string{"memory"} })
+			w.setScript(summarising(func(_ context.Context, r model.Request) (model.Reply, error) {
+				if len(r.Tools) == 1 {
+					return c.reply, c.err
+				}
+				return says("done"), nil
+			}))
+			w.chatUntilCompacted()
+			assert.Regexp(t, "could not save all.*"+cause+`.*\n---\ndone`, w.text(dm(carol)))
+			assert.Len(t, w.audited("memory.unsaved"), 1, cause)
+		})
+	}
+}
+
+func TestAnOverflowThatToolsCausedIsSummarisedFromTheWholeText(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.withServer(&lazyServer{tools: 20})
+		w.setScript(summarising(func(ctx context.Context, r model.Request) (model.Reply, error) {
+			if len(r.Tools) > 20 && strings.HasSuffix(r.Messages[len(r.Messages)-1].Content, "go on") {
+				return model.Reply{}, &model.Error{Kind: model.Overflow}
+			}
+			return obey(ctx, r)
+		}))
+		w.say(carol, dm(carol), strings.Repeat("chatter ", 100)+"walrus\n"+loading("mcp:desk"))
+		assert.Contains(t, w.say(carol, dm(carol), "go on"), "told:")
+		asked := w.asked()
+		assert.Contains(t, asked[slices.IndexFunc(asked, isSummary)].Messages[1].Content, "walrus")
+	})
+}

@@ -7,13 +7,12 @@ import (
 
 	"countersign/engine/internal/journal"
 	"countersign/engine/model"
-	"countersign/store/words"
 )
 
 const (
 	// bytesPerToken errs towards too many tokens for prose, and is about right for code.
 	bytesPerToken = 3
-	// shortestExcerpt is the least of a message that a transcript keeps, in characters.
+	// shortestExcerpt is the least of a message that a transcript keeps, in bytes.
 	shortestExcerpt = 100
 )
 
@@ -27,6 +26,23 @@ func (h *history) tokens(entries []journal.Entry) int {
 	}
 	_, ofImages := newestImages(imagesIn(entries), h.context)
 	return size/bytesPerToken + ofImages
+}
+
+func toolTokens(tools []model.ToolSpec) int {
+	size := 0
+	for _, t := range tools {
+		size += len(t.Name) + len(t.Description) + len(t.Schema)
+	}
+	return size / bytesPerToken
+}
+
+// clip shortens text to that many bytes, which is what tokens are estimated by.
+func clip(text string, bytes int) string {
+	const ellipsis = "…"
+	if len(text) <= bytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:bytes-len(ellipsis)], "") + ellipsis
 }
 
 // from returns the entries from an index on. The run's own inputs are never left out.
@@ -94,7 +110,7 @@ func (h *history) transcript(index, room int) string {
 	text, most := strings.Join(lines, "\n"), max(room*bytesPerToken-len(h.Summary), shortestExcerpt)
 	for longest := most; len(text) > most && longest >= shortestExcerpt; longest = longest * 3 / 4 {
 		for i, line := range lines {
-			lines[i] = words.Shorten(line, longest)
+			lines[i] = clip(line, longest)
 		}
 		text = strings.Join(lines, "\n")
 	}
