@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"countersign/engine/internal/sandbox"
 	"countersign/engine/tool"
 	"countersign/store/words"
 )
@@ -23,7 +24,11 @@ const (
 	mostOutput = 1 << 20
 	// lingering is how long a process that the command left behind may hold its output open.
 	lingering = time.Second
+	// unheeded is how long a command may outlast its kill before we stop waiting for it.
+	unheeded = 10 * time.Second
 )
+
+var errUnstoppable = errors.New("it could not be stopped, and may still be running")
 
 func (r Runbook) environment() map[string]string {
 	env := map[string]string{"PATH": defaultPath, "LANG": "C.UTF-8"}
@@ -61,13 +66,15 @@ func (r Runbook) execute(ctx context.Context, argv []string) (string, error) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		cmd.Env = append(cmd.Env, name+"="+env[name])
 	}
-	// A session of its own has no terminal to prompt on, and can be ended with its children.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	if err := cmd.Start(); err != nil {
+	// What it has started in the background is the way to run a longer job.
+	wait, err := sandbox.StartOnHost(cmd, sandbox.SpareLeftovers)
+	if err != nil {
 		return "", fmt.Errorf("it did not run: %w", err)
 	}
-	err = cmd.Wait()
+	if err = await(limited, wait); errors.Is(err, errUnstoppable) {
+		return "", fmt.Errorf("%w, so %w", err, tool.ErrUnknown) // it may still be printing
+	}
 	output := strings.TrimRight(string(printed), "\n")
 	switch state := cmd.ProcessState; {
 	case state != nil && state.Success():
@@ -80,6 +87,23 @@ func (r Runbook) execute(ctx context.Context, argv []string) (string, error) {
 		err = fmt.Errorf("it was stopped at its time limit of %s", words.Duration(r.Limit()))
 	}
 	return "", withOutput(fmt.Errorf("%w, so %w", err, tool.ErrUnknown), output)
+}
+
+// await gives up some time after ctx has ended, as we may not kill what runs under sudo.
+func await(ctx context.Context, wait func() error) error {
+	ended := make(chan error, 1)
+	go func() { ended <- wait() }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(unheeded):
+		return errUnstoppable
+	}
 }
 
 func withOutput(err error, output string) error {

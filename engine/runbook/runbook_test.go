@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -177,6 +178,14 @@ func TestTheTimeLimitEndsItsChildrenAndLeavesTheOutcomeUnknown(t *testing.T) {
 	left, err := io.ReadAll(reader)
 	require.NoError(t, err)
 	assert.Empty(t, string(left))
+}
+
+func TestAJobInTheBackgroundGoesOn(t *testing.T) {
+	dir := t.TempDir()
+	_, err := call(t, mustLoad(t, `command = ["sh", "-c", '(for i in $(seq 600); do test -e go && exec touch done; sleep 0.1; done) >/dev/null 2>&1 &']`+"\ndir = '"+dir+"'"), "{}")
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "go"), nil, 0o600))
+	assert.EventuallyWithT(t, func(t *assert.CollectT) { assert.FileExists(t, filepath.Join(dir, "done")) }, time.Minute, 10*time.Millisecond)
 }
 
 func TestOutputIsLimited(t *testing.T) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -122,12 +123,14 @@ func TestRunObeysPeoplePauseAndAPolicyThatTightenedMeanwhile(t *testing.T) {
 }
 
 func TestARunbookCutByACrashIsUnknownAndNotRepeated(t *testing.T) {
-	// It ends by itself once the service no longer reads its output.
-	restart, ran := withRestart(t, "while echo .; do sleep 0.1; done")
+	mark := fmt.Sprint("601.", os.Getpid())
+	restart, ran := withRestart(t, "sleep "+mark+" & wait")
 	in := start(t, restart, withConfig("policy", set("runbook_restart", "auto")))
 	in.carol.telegram().say("/run restart service=db")
-	waitFor(t, "the command to start", func() bool { return len(ran()) > 0 })
-	in.crash()
+	waitFor(t, "the command to start", func() bool { return processesEndingIn(mark) == 1 })
+	in.kill()
+	waitFor(t, "what it started to end with the service", func() bool { return processesEndingIn(mark) == 0 })
+	in.start()
 	in.carol.telegram().waitForText("outcome of an action is unknown")
 	waitFor(t, "the approvers to be told", func() bool { return len(in.alice.toldOf("outcome of an action is unknown")) > 0 })
 	in.settle()
