@@ -39,11 +39,13 @@ func proposing(content string) string {
 	return orderFor("script_propose", "name", "job", "content", content)
 }
 
-const (
-	runJob = `call script_run {"name":"job"}`
-	// noteReach adds a line that says whether the code was given what comes with a network.
-	noteReach = `if [ -e /etc/hosts ]; then echo net; else echo none; fi >>ran`
-)
+const runJob = `call script_run {"name":"job"}`
+
+// noteReach adds a line that says whether the code has our network.
+var noteReach = func() string {
+	ours, _ := os.Readlink("/proc/self/ns/net") // without it, no line would say net
+	return `if [ "$(readlink /proc/self/ns/net)" = '` + ours + `' ]; then echo net; else echo none; fi >>ran`
+}()
 
 func (w *world) setSandboxNetwork(on bool) {
 	w.configure(func(a *agent.Agent) { a.Network.Sandbox = on })
@@ -139,6 +141,17 @@ func TestShellRefusesAWorkspaceThatHoldsTheAgentsFiles(t *testing.T) {
 		require.NoError(t, os.Symlink(".", ops.Workspace()))
 		w.ask(sh("ls"))
 		assert.Contains(t, w.lastInput(), "a folder of its own")
+		w.expectNoCard()
+	})
+}
+
+func TestShellRefusesAWorkspaceThatTheAgentsSkillsLinkInto(t *testing.T) {
+	inShellWorld(t, func(t *testing.T, w *webWorld) {
+		ops := w.currentRoster().Get("ops")
+		require.NoError(t, os.MkdirAll(ops.Dir, 0o700))
+		require.NoError(t, os.Symlink("workspace/skills", filepath.Join(ops.Dir, "skills")))
+		w.ask(sh("ls"))
+		assert.Contains(t, w.lastInput(), "could be changed from the workspace")
 		w.expectNoCard()
 	})
 }

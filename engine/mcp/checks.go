@@ -131,7 +131,7 @@ func (s *Server) riskChecks(check string) (findings []checkup.Finding) {
 		findings = append(findings, checkup.Warning(check+":sandbox", "It runs outside the sandbox, and can read all that Countersign can, the vault's key included.",
 			"Remove sandbox = false, and give it paths, a workspace or network = true."))
 	}
-	if s.Workspace != "" && inWorkspace(belowHome(s.home, s.Workspace)) {
+	if s.Workspace != "" && s.meetsAgent() {
 		findings = append(findings, checkup.Warning(check+":sandbox", "It can write to an agent's workspace, and what it writes there is not marked as foreign text.",
 			"Give it a folder of its own."))
 	}

@@ -1,6 +1,9 @@
 package mcp
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,6 +30,8 @@ func TestSettingsThatCannotWorkAreRefused(t *testing.T) {
 		`a = { command = "x", paths = "master.key" }`:                "belongs to Countersign",
 		`a = { command = "x", workspace = ".." }`:                    "holds the home",
 		`a = { command = "x", workspace = "agents/ops" }`:            "belongs to Countersign",
+		`a = { command = "x", workspace = "skills" }`:                "could change",
+		`a = { command = "x", workspace = "skills/new" }`:            "could change",
 		`a = { command = "x", timeout = "1h" }`:                      "at most",
 		`a.url = "h/mcp"`:                                            "must be an address",
 		`a.url = "https://me:pw@h"`:                                  "user or password",
@@ -36,6 +41,23 @@ func TestSettingsThatCannotWorkAreRefused(t *testing.T) {
 		_, err := w.parse("[mcp]\n" + text)
 		assert.ErrorContains(t, err, want, text)
 	}
+}
+
+func TestAWorkspaceIsCheckedThroughSymlinksAndAgainAtEachStart(t *testing.T) {
+	needSandbox(t)
+	w, disk := newWorld(t), t.TempDir()
+	text := fmt.Sprintf("mcp.a = { command = 'true', workspace = %q }", disk)
+	c := w.configure("%s", text)
+	ops := filepath.Join(w.home, "agents", "ops")
+	require.NoError(t, os.MkdirAll(ops, 0o700))
+	require.NoError(t, os.Symlink(disk, filepath.Join(ops, "workspace")))
+	assert.Contains(t, w.checks(c, true, "a"), "It can write to an agent's workspace")
+
+	require.NoError(t, os.Symlink(filepath.Join(disk, "soul"), filepath.Join(ops, "Soul.md")))
+	assert.ErrorContains(t, w.Connect(t.Context(), "mcp:a"), "its sandbox cannot be set up")
+	assert.Contains(t, w.state("a").Remedy, "a folder of its own")
+	_, err := w.parse(text)
+	assert.ErrorContains(t, err, "agents/ops/Soul.md; give it a folder of its own")
 }
 
 func TestOnlyCredentialsAreMasked(t *testing.T) {

@@ -1,10 +1,13 @@
 package mcp
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"countersign/engine/internal/sandbox"
 )
 
 var ownFile = regexp.MustCompile(`^(countersign\.|master[.-]key|backups$)`)
@@ -14,11 +17,6 @@ func (c Config) Hide(files []string) {
 	for _, s := range c {
 		s.hidden = slices.Clone(files)
 	}
-}
-
-func within(path, dir string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
 }
 
 // followed returns where a path leads, or the path itself if it does not exist.
@@ -43,16 +41,31 @@ func inWorkspace(parts []string) bool {
 	return len(parts) > 2 && parts[0] == "agents" && parts[2] == "workspace"
 }
 
+// meetsAgent reports whether the server's workspace and an agent's have files in common.
+func (s *Server) meetsAgent() bool {
+	agents, _ := os.ReadDir(filepath.Join(s.home, "agents")) // there may be none
+	ours := followed(s.Workspace)
+	return inWorkspace(belowHome(s.home, s.Workspace)) || slices.ContainsFunc(agents, func(a os.DirEntry) bool {
+		theirs := followed(filepath.Join(s.home, "agents", a.Name(), "workspace"))
+		return sandbox.Within(ours, theirs) || sandbox.Within(theirs, ours)
+	})
+}
+
 // exposure says why a sandbox must not have the path, or is empty. It continues a sentence
 // that starts with the setting.
 func exposure(home, path string, writable bool) string {
 	parts := belowHome(home, path)
 	switch {
-	case slices.Equal(parts, []string{"."}) || writable && within(followed(home), followed(path)): // elsewhere the sandbox covers the home
+	case slices.Equal(parts, []string{"."}) || writable && sandbox.Within(followed(home), followed(path)): // elsewhere the sandbox covers the home
 		return "has " + path + ", which holds the home with its settings and keys; name a narrower path"
 	case parts == nil:
 	case ownFile.MatchString(parts[0]) || writable && !inWorkspace(parts) && (parts[0] == "agents" || parts[0] == "tasks"):
 		return "has " + path + ", which belongs to Countersign itself; give the server a folder of its own"
+	}
+	if writable {
+		if ours := sandbox.Steers(home, path); ours != "" {
+			return "has " + path + ", from where the server could change " + ours + "; give it a folder of its own"
+		}
 	}
 	return ""
 }

@@ -9,7 +9,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"countersign/engine/internal/sandbox"
@@ -17,8 +16,6 @@ import (
 
 const (
 	defaultPath = "/usr/local/bin:/usr/bin:/bin"
-	// lifeline kills its process group once its input closes, which our death does too.
-	lifeline = `trap '' HUP INT TERM; read -r _; kill -9 0`
 	// lingering is how long a process that has left the group may hold the log open.
 	lingering = time.Second
 )
@@ -88,7 +85,7 @@ func (c *child) startInSandbox(ctx context.Context, command []string, env map[st
 	life, kill := context.WithCancel(context.Background())
 	defer context.AfterFunc(ctx, kill)()
 	p, err := sandbox.Start(life, sandbox.Spec{
-		Command: command, Env: env, Workspace: c.Workspace, ReadOnly: c.Paths, Hidden: append([]string{c.home}, c.hidden...),
+		Command: command, Env: env, Workspace: c.Workspace, ReadOnly: c.Paths, Home: c.home, Hidden: c.hidden,
 		Network: c.Network, Limits: sandbox.Limits{MemoryMB: c.MemoryMB},
 	}, &c.log)
 	if err != nil {
@@ -99,22 +96,7 @@ func (c *child) startInSandbox(ctx context.Context, command []string, env map[st
 	return p.Wait, nil
 }
 
-// startOnHost puts the command in the process group of a lifeline, so that what it starts
-// ends with it, and with us even after kill -9.
 func (c *child) startOnHost(_ context.Context, command []string, given map[string]string) (wait func() error, err error) {
-	leader := exec.Command("/bin/sh", "-c", lifeline)
-	leader.Env, leader.Dir, leader.SysProcAttr = []string{}, "/", &syscall.SysProcAttr{Setpgid: true}
-	if _, err := leader.StdinPipe(); err != nil {
-		return nil, err
-	}
-	if err := leader.Start(); err != nil {
-		return nil, err
-	}
-	// Until the leader has been waited for, the group's id cannot become another's.
-	endGroup := func() {
-		_ = syscall.Kill(-leader.Process.Pid, syscall.SIGKILL) // the group may be dead already
-		_ = leader.Wait()
-	}
 	env := map[string]string{"PATH": defaultPath, "LANG": "C.UTF-8"}
 	if dir := filepath.Dir(command[0]); !slices.Contains(filepath.SplitList(defaultPath), dir) {
 		env["PATH"] = dir + ":" + defaultPath // a script's interpreter often lies beside it
@@ -125,25 +107,20 @@ func (c *child) startOnHost(_ context.Context, command []string, given map[strin
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
 	cmd.Dir, cmd.Stderr, cmd.WaitDelay = c.home, &c.log, lingering
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: leader.Process.Pid}
 	// Wait would close a pipe of exec's own before the last answer is read.
 	ours, theirs, err := os.Pipe()
 	if err == nil {
 		defer theirs.Close()
 		if c.stdin, err = cmd.StdinPipe(); err == nil {
 			cmd.Stdout = theirs
-			err = cmd.Start()
+			wait, err = sandbox.StartOnHost(cmd, sandbox.KillLeftovers)
 		}
 	}
 	if err != nil {
-		endGroup()
 		return nil, errors.Join(err, ours.Close())
 	}
 	c.stdout, c.kill = ours, func() { _ = cmd.Process.Kill() } // it may have ended
-	return func() error {
-		defer endGroup()
-		return cmd.Wait()
-	}, nil
+	return wait, nil
 }
 
 // ended says how a child that is gone came to end.

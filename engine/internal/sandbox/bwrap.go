@@ -59,6 +59,9 @@ func (s Spec) bubblewrap(line, info *os.File) (*exec.Cmd, error) {
 		"/etc/passwd": fmt.Sprintf("sandbox:x:%d:%d::/tmp:/bin/sh\n", os.Getuid(), os.Getgid()),
 		"/etc/group":  fmt.Sprintf("sandbox:x:%d:\n", os.Getgid()),
 	}
+	if !s.Network { // its own loopback, which tests and builds use by name
+		files["/etc/hosts"] = "127.0.0.1 localhost sandbox\n::1 localhost\n"
+	}
 	maps.Copy(files, s.Files)
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		options = append(options, "--perms", "0500", "--ro-bind-data", pass(files[path]), path)

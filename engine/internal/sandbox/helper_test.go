@@ -27,6 +27,7 @@ var roles = map[string]func(args []string){
 		}
 		fmt.Println(err)
 	},
+	"lookup": func(args []string) { fmt.Println(net.LookupHost(args[0])) },
 	"hold": func(args []string) {
 		if args[0] == "headless" {
 			go func() {

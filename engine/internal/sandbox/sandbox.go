@@ -2,7 +2,7 @@
 //
 // The code sees the system's programs, what its [Spec] names and nothing else. It starts
 // only once its limits are in place, and all its processes end with it or with us.
-// docs/sandbox.md lists the guarantees.
+// docs/sandbox.md lists the guarantees. Of these, [StartOnHost] gives only the end with us.
 package sandbox
 
 import (
@@ -17,7 +17,7 @@ import (
 // A Spec says what runs, and what it may reach.
 type Spec struct {
 	// Command is a program and its arguments, which others on the host can see. A bare name is
-	// sought in our PATH, and then in each of ReadOnly and its bin folder.
+	// sought in our PATH.
 	Command []string
 	// Env is added to PATH, HOME and LANG. It appears on no command line.
 	Env map[string]string
@@ -27,8 +27,10 @@ type Spec struct {
 	// ReadOnly are absolute paths that appear under the same names.
 	ReadOnly []string
 	// Hidden are paths that stay out of sight even if they lie under /usr or in one of
-	// ReadOnly: give the home and the credential files. One of ReadOnly below them shows.
+	// ReadOnly: give the credential files. One of ReadOnly below them shows.
 	Hidden []string
+	// Home is hidden too, and a workspace that [Steers] it is refused.
+	Home string
 	// Files appear read-only and executable, by their absolute paths inside.
 	Files map[string]string
 	// Network shares the host's network, with its names and certificates.

@@ -43,8 +43,8 @@ func TestAResultHasBothStreamsAndTheStatus(t *testing.T) {
 func TestAServerGetsItsSecretOnNoCommandLine(t *testing.T) {
 	need(t)
 	token, dir := rand.Text(), t.TempDir()
-	write(t, "#!/bin/sh\nwhile read -r x; do echo \"$x $TOKEN\"; done", dir, "bin", "test-server")
-	p, err := Start(t.Context(), Spec{Command: []string{"test-server"}, ReadOnly: []string{dir}, Env: map[string]string{"TOKEN": token}}, nil)
+	server := write(t, "#!/bin/sh\nwhile read -r x; do echo \"$x $TOKEN\"; done", dir, "bin", "test-server")
+	p, err := Start(t.Context(), Spec{Command: []string{server}, Env: map[string]string{"TOKEN": token}}, nil)
 	require.NoError(t, err)
 	defer p.Stdout.Close()
 	_, err = io.WriteString(p.Stdin, "hello\n")
@@ -149,6 +149,12 @@ func TestANetworkComesWithNamesAndCertificates(t *testing.T) {
 		assert.Empty(t, output(t, spec))
 		spec.Network = true
 		assert.Equal(t, string(want), output(t, spec))
+	}
+}
+
+func TestItsOwnLoopbackHasNames(t *testing.T) {
+	for _, name := range []string{"localhost", "$(uname -n)"} {
+		assert.Contains(t, output(t, shell(t, `"$0" lookup `+name)), "127.0.0.1")
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 const (
 	insideWorkspace = "/workspace"
 	systemPath      = "/usr/local/bin:/usr/bin:/bin"
+	ownFolder       = "Give it a folder of its own as its workspace."
 )
 
 var (
@@ -27,13 +28,13 @@ var (
 	}
 )
 
-// within reports whether path is folder or lies below it.
-func within(path, folder string) bool {
+// Within reports whether path is folder or lies below it.
+func Within(path, folder string) bool {
 	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
 }
 
 func withinAny(path string, folders []string) bool {
-	return slices.ContainsFunc(folders, func(folder string) bool { return within(path, folder) })
+	return slices.ContainsFunc(folders, func(folder string) bool { return Within(path, folder) })
 }
 
 func resolve(path string) (string, error) {
@@ -46,7 +47,7 @@ func resolve(path string) (string, error) {
 
 // hidden returns the real paths of what must stay out of sight and exists.
 func (s Spec) hidden() (paths []string) {
-	for _, path := range slices.Concat(s.Hidden, []string{os.Getenv("CREDENTIALS_DIRECTORY"), os.Getenv("XDG_RUNTIME_DIR")}) {
+	for _, path := range slices.Concat(s.Hidden, []string{s.Home, os.Getenv("CREDENTIALS_DIRECTORY"), os.Getenv("XDG_RUNTIME_DIR")}) {
 		if target, err := resolve(path); path != "" && err == nil {
 			paths = append(paths, target)
 		}
@@ -60,16 +61,12 @@ func (s Spec) program() (string, error) {
 	if len(s.Command) == 0 {
 		return "", errors.New("there is no command to run")
 	}
-	var folders []string
-	for _, folder := range s.ReadOnly {
-		folders = append(folders, folder, filepath.Join(folder, "bin"))
-	}
-	return find(s.Command[0], folders...)
+	return find(s.Command[0])
 }
 
-// find seeks a program in our PATH, or the system's if we have none, and then in more folders.
-func find(name string, more ...string) (string, error) {
-	folders := append(filepath.SplitList(cmp.Or(os.Getenv("PATH"), systemPath)), more...)
+// find seeks a program in our PATH, or the system's if we have none.
+func find(name string) (string, error) {
+	folders := filepath.SplitList(cmp.Or(os.Getenv("PATH"), systemPath))
 	if filepath.IsAbs(name) {
 		folders = []string{"/"}
 	}
@@ -109,8 +106,11 @@ func (s Spec) view(program string) ([]string, error) {
 		return nil, &Unavailable{"the workspace cannot be opened", "Make the folder, or mend the symlink to it."}
 	}
 	// A cover would not do here, as code could move the folders above it.
-	if slices.ContainsFunc(append(hidden, "/usr", "/etc"), func(path string) bool { return within(path, workspace) }) {
-		return nil, &Unavailable{"the workspace holds the home, a credential, another agent's files or the system's", "Give the agent a folder of its own as its workspace."}
+	if slices.ContainsFunc(append(hidden, "/usr", "/etc"), func(path string) bool { return Within(path, workspace) }) {
+		return nil, &Unavailable{"the workspace holds the home, a credential, another agent's files or the system's", ownFolder}
+	}
+	if s.Home != "" && Steers(s.Home, workspace) != "" {
+		return nil, &Unavailable{"an agent's settings, a skill or a task file could be changed from the workspace", ownFolder}
 	}
 	return append(options, "--bind", workspace, insideWorkspace, "--chdir", insideWorkspace), nil
 }

@@ -28,7 +28,7 @@ const (
 // SandboxOf returns the sandbox in which an agent's code runs.
 func SandboxOf(roster *agent.Roster, a *agent.Agent) sandbox.Spec {
 	home := filepath.Dir(filepath.Dir(a.Dir))
-	spec := sandbox.Spec{Workspace: a.Workspace(), Network: a.Network.Sandbox, Limits: a.Limits.Sandbox, Hidden: append([]string{home}, roster.Private...)}
+	spec := sandbox.Spec{Workspace: a.Workspace(), Network: a.Network.Sandbox, Limits: a.Limits.Sandbox, Home: home, Hidden: slices.Clone(roster.Private)}
 	sharing := taint.WorkspaceOf(roster, a)
 	// Each by itself, as any may be a symlink out of the home.
 	for _, other := range roster.Agents {
