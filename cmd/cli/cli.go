@@ -90,6 +90,7 @@ func (p *program) root() *cobra.Command {
 		p.runCommand(), p.statusCommand(), p.doctorCommand(), p.approvalsCommand(), p.grantsCommand(), p.taskCommand(), p.runsCommand(),
 		p.deliveriesCommand(), p.auditCommand(), p.messagesCommand(), p.memoryCommand(), p.runbooksCommand(), p.agentCommand(), p.skillsCommand(), p.scriptsCommand(), p.mcpCommand(), p.pauseCommand(), p.resumeCommand(),
 		p.secretCommand(), p.budgetCommand(), p.marksCommand(), p.findingsCommand(), p.adminCommand(), p.tokenCommand(), p.askCommand(),
+		p.backupCommand(), p.restoreCommand(), p.upgradeCommand(), p.reportCommand(),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: exactly(), Run: func(*cobra.Command, []string) {
 			fmt.Fprintln(p.out, "countersign", currentVersion())
 		}},

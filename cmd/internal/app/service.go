@@ -123,6 +123,8 @@ func (r *running) serve(ctx context.Context, first settings) error {
 	workers.Go(func() { r.servers.Run(lasting) })
 	workers.Go(func() { r.lineup.Run(ctx) })
 	workers.Go(func() { r.serveAdmin(ctx) })
+	workers.Go(func() { r.keepBackups(ctx) })
+	workers.Go(func() { r.keepSmall(ctx) })
 	reloader.Go(func() { r.watch(ctx) })
 	err = agents.Run(ctx)
 	stop() // the engine may have failed by itself

@@ -18,10 +18,13 @@ import (
 	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/cmd/internal/admin"
+	"countersign/cmd/internal/liveness"
+	"countersign/cmd/internal/safekeeping"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
 	"countersign/engine/mcp"
 	"countersign/engine/model"
+	"countersign/engine/retention"
 	"countersign/engine/runbook"
 	"countersign/engine/search"
 	"countersign/engine/settings"
@@ -59,6 +62,9 @@ type File struct {
 	Runbooks     runbook.Shelf         `toml:"runbooks"`
 	Search       search.Config         `toml:"search"`
 	MCP          mcp.Config            `toml:"mcp"`
+	Backup       safekeeping.Config    `toml:"backup"`
+	Heartbeat    liveness.Config       `toml:"heartbeat"`
+	Retention    retention.Config      `toml:"retention"`
 
 	ChannelTables settings.Table `toml:"channels"`
 	PeopleTables  settings.Table `toml:"people"`
@@ -140,6 +146,7 @@ func parseTables(home Home, text string, plugins Plugins) (*Config, error) {
 		Limits: agent.DefaultLimits(), Approvals: approvals.DefaultConfig(), Delivery: relay.DefaultConfig(),
 		Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges(), Admin: admin.DefaultConfig(),
 		Budget: budget.DefaultConfig(), Digest: agent.DefaultDigest(),
+		Backup: safekeeping.DefaultConfig(), Heartbeat: liveness.DefaultConfig(), Retention: retention.DefaultConfig(),
 	}}
 	for _, kind := range plugins.Kinds {
 		if source.Has(kind.Name) {
@@ -171,6 +178,9 @@ func (c *Config) checkTables(plugins Plugins) error {
 		c.source.Blame("model", c.Model.Check()),
 		c.checkPrice(),
 		c.source.Blame("search", c.Search.Check(c.Model)),
+		c.source.Blame("backup", c.Backup.Check()),
+		c.source.Blame("heartbeat", c.Heartbeat.Check()),
+		c.source.Blame("retention", c.Retention.Check()),
 		c.source.Blame("limits", c.Limits.Check()),
 		c.source.Blame("tasks", c.Tasks.Check()),
 		c.source.Blame("admin", c.Admin.Check()),

@@ -34,7 +34,10 @@ func (c *Config) Resolve(secrets *scrub.Scrubber) error {
 	if schemeOf(string(c.Model.APIKey)) != "" {
 		c.KeyReference = string(c.Model.APIKey)
 	}
-	errs := []error{c.resolveIn("model", c.source, "model.", &c.Model, secrets), c.resolveIn("search", c.source, "search.", &c.Search, secrets)}
+	errs := []error{
+		c.resolveIn("model", c.source, "model.", &c.Model, secrets), c.resolveIn("search", c.source, "search.", &c.Search, secrets),
+		c.resolveIn("backup", c.source, "backup.", &c.Backup, secrets), c.resolveIn("heartbeat", c.source, "heartbeat.", &c.Heartbeat, secrets),
+	}
 	for _, ch := range c.Channels {
 		if ch.Settings != nil { // [Inspect] keeps a channel of an unknown kind
 			errs = append(errs, c.resolveIn("channels."+ch.Name, ch.source, "", ch.Settings, secrets))

@@ -132,7 +132,7 @@ func (e *exam) all(ctx context.Context) []checkup.Finding {
 		e.database, vaultFindings, e.taskFiles(), e.records())
 	if e.Valid {
 		findings = slices.Concat(findings, e.Config.Runbooks.Checks(), engine.AgentChecks(e.Config.Roster), engine.SkillChecks(e.Config.Roster), engine.SandboxChecks(ctx, e.Config.Roster),
-			e.connections(ctx), e.servers(ctx))
+			e.connections(ctx), e.servers(ctx), e.backups(), e.heartbeat(), e.growth())
 	} else {
 		// A misspelt address would send a credential to the default one.
 		e.skipped = append(e.skipped, "the approvers, channels and model, for want of a valid configuration")

@@ -1,0 +1,5 @@
+package app
+
+import "context"
+
+func (r *running) keepBackups(_ context.Context) {}

@@ -1,0 +1,5 @@
+package doctor
+
+import "countersign/store/checkup"
+
+func (e *exam) growth() []checkup.Finding { return nil }
