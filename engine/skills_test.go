@@ -1,10 +1,12 @@
 package engine_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -12,6 +14,7 @@ import (
 	"countersign/approvals"
 	"countersign/engine/agent"
 	"countersign/engine/control"
+	"countersign/engine/model"
 	"countersign/store"
 	"countersign/taskboard"
 )
@@ -266,5 +269,24 @@ func TestASkillsCardSaysWhatItEasesAndWhichMarkStays(t *testing.T) {
 		assert.Contains(t, w.lastRequest(), "skill:ship: (it holds foreign text)")
 		assert.Contains(t, w.card(alice).Text, "eases limits of the skill that it replaces, whose policy is deploy=deny")
 		assert.Contains(t, w.card(alice).Text, "It may hold foreign text")
+	})
+}
+
+func TestALongReferenceIsLoadedInParts(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.putSkill("deploy=deny")
+		w.putFile("ops/skills/ship/api.md", strings.Repeat("x", 28<<10-9)+secret+strings.Repeat("要", 12_000)+"\nThe end.")
+		w.setScript(func(ctx context.Context, r model.Request) (model.Reply, error) {
+			if r.Messages[len(r.Messages)-1].Role == model.RoleTool {
+				return says("read"), nil
+			}
+			return obey(ctx, r)
+		})
+		for part, want := range map[string]string{"": "Part 1 of 3. For more, load skill:ship/api.md#2]", "#2": "要\n[Part 2 of 3", "#3": "The end.", "#4": "only 3 parts"} {
+			w.say(carol, dm(carol), loading("skill:ship/api.md"+part))
+			result := w.latest().Messages[len(w.latest().Messages)-1].Content
+			assert.True(t, strings.Contains(result, want) && utf8.ValidString(result), part)
+			assert.False(t, strings.Contains(result, secret[:9]), part)
+		}
 	})
 }

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"cmp"
-
 	"github.com/spf13/cobra"
 
 	"countersign/engine/control"
@@ -18,7 +16,10 @@ func (p *program) skillsCommand() *cobra.Command {
 		}
 		return printRows(s.printer, skills[:min(limit, len(skills))], "There are no skills. Put one in agents/AGENT/skills/NAME/SKILL.md.", "ID POLICY FOREIGN DESCRIPTION",
 			func(each control.Skill) []any {
-				return []any{each.ID, each.Limits.String(), each.Source, cmp.Or(each.Problem, each.Description)}
+				if each.Problem != "" {
+					each.Description = "Left out: " + each.Problem
+				}
+				return []any{each.ID, each.Limits.String(), each.Source, each.Description}
 			})
 	})
 	list.Flags().StringVar(&agent, "agent", "", "only those that this `AGENT` can load")

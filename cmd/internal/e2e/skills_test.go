@@ -42,6 +42,7 @@ func TestASkillIsLearntApprovedUsedAndRemoved(t *testing.T) {
 	in.writeFile("skills/broken/SKILL.md", "no front matter")
 	chat.say("/skills")
 	chat.waitForText("left out: it has no front matter")
+	assert.Contains(t, in.cli("skills", "list"), "Left out: it has no front matter")
 	assert.Contains(t, page.get("/skills").body, "Tag the walrus.")
 	assert.Contains(t, in.cli("skills", "show", "ops/shipping"), "Tag the walrus.")
 	assert.Contains(t, page.get("/doctor").body, "skill:shared/broken")

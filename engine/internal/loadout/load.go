@@ -5,8 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/skill"
@@ -14,6 +17,7 @@ import (
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/scrub"
 	"countersign/store/words"
 )
 
@@ -22,6 +26,8 @@ const (
 	// listBytes keeps the list of a large toolset below the cap on a result.
 	listBytes = 28 << 10
 )
+
+var partOfFile = regexp.MustCompile(`^(.+)#([1-9]\d{0,5})$`)
 
 // A Source is where the tool learns what there is to load.
 type Source struct {
@@ -75,7 +81,7 @@ func (s Source) load(ctx context.Context, call tool.Call, args arguments) (tool.
 	}
 	skillName, path, _ := strings.Cut(strings.TrimPrefix(name, skillPrefix), "/")
 	if each, found := skill.Find(l.Skills, skillName); found {
-		return loadSkill(ctx, each, path)
+		return loadSkill(ctx, each, path, call.Scrubber)
 	}
 	for _, each := range l.Skills {
 		names = append(names, skillPrefix+each.Name)
@@ -103,7 +109,7 @@ func (l Loadout) describe(set tool.Set) string {
 	return fmt.Sprintf("It has %d tools. Load each that you need by its name.\n%s", len(lines), strings.Join(lines, "\n"))
 }
 
-func loadSkill(ctx context.Context, s skill.Skill, path string) (result tool.Result, err error) {
+func loadSkill(ctx context.Context, s skill.Skill, path string, secrets *scrub.Scrubber) (result tool.Result, err error) {
 	if s.Problem != "" {
 		return result, fmt.Errorf("the skill %s cannot be used until the operator mends it: %s", s.Name, s.Problem)
 	}
@@ -116,7 +122,7 @@ func loadSkill(ctx context.Context, s skill.Skill, path string) (result tool.Res
 		return result, err
 	}
 	if path != "" {
-		result.Text, err = s.File(path)
+		result.Text, err = filePart(s, path, secrets)
 		return result, err
 	}
 	result.Text = s.Body
@@ -127,6 +133,41 @@ func loadSkill(ctx context.Context, s skill.Skill, path string) (result tool.Res
 		result.Text += "\n\n[To read one of its files, load " + skillPrefix + s.Name + "/PATH: " + files + "]"
 	}
 	return result, nil
+}
+
+// filePart returns the first part of a skill's file, or the one that a path such as
+// api.md#2 names. Secrets are masked first, as a cut could leave half of one.
+func filePart(s skill.Skill, path string, secrets *scrub.Scrubber) (string, error) {
+	number := 1
+	if match := partOfFile.FindStringSubmatch(path); match != nil {
+		path = match[1]
+		number, _ = strconv.Atoi(match[2]) // the pattern admits only numbers
+	}
+	text, err := s.File(path)
+	if err != nil {
+		return "", err
+	}
+	switch parts := split(secrets.Scrub(text), skill.MaxBytes); {
+	case number > len(parts):
+		return "", fmt.Errorf("%s has only %s", path, words.Count(len(parts), "part"))
+	case number < len(parts):
+		return fmt.Sprintf("%s\n[Part %d of %d. For more, load %s%s/%s#%d]", parts[number-1], number, len(parts), skillPrefix, s.Name, path, number+1), nil
+	default:
+		return parts[number-1], nil
+	}
+}
+
+// split cuts text into parts of that many bytes at most, after a line where it can.
+func split(text string, most int) (parts []string) {
+	for len(text) > most {
+		end := strings.LastIndexByte(text[:most], '\n') + 1
+		if end < most/2 {
+			for end = most; !utf8.RuneStart(text[end]); end-- {
+			}
+		}
+		parts, text = append(parts, text[:end]), text[end:]
+	}
+	return append(parts, text)
 }
 
 // note records that the call's conversation has loaded something, which may be a skill.

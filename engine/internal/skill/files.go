@@ -15,6 +15,8 @@ const (
 	// mostFiles bounds the walk through a folder, and mostListed what the model is told of it.
 	mostFiles  = 2000
 	mostListed = 50
+	// maxFileBytes is for the further files, which the model reads in parts.
+	maxFileBytes = 1 << 20
 )
 
 // Files returns the paths of the folder's other files, without links and hidden ones.
@@ -63,9 +65,9 @@ func (s Skill) File(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, MaxBytes+1))
-	if err == nil && len(data) > MaxBytes {
-		err = fmt.Errorf("%s is over %d KiB, which is the limit; the operator can split it", path, MaxBytes>>10)
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err == nil && len(data) > maxFileBytes {
+		err = fmt.Errorf("%s is over %d MiB, which is the limit; the operator can split it", path, maxFileBytes>>20)
 	}
 	if err != nil {
 		return "", err
