@@ -128,6 +128,7 @@ func TestARunbookCutByACrashIsUnknownAndNotRepeated(t *testing.T) {
 	in := start(t, restart, withConfig("policy", set("runbook_restart", "auto")))
 	in.carol.telegram().say("/run restart service=db")
 	waitFor(t, "the command to start", func() bool { return processesEndingIn(mark) == 1 })
+	assert.Equal(t, "running", in.proposal("p1").State)
 	in.kill()
 	waitFor(t, "what it started to end with the service", func() bool { return processesEndingIn(mark) == 0 })
 	in.start()

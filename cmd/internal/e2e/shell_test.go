@@ -35,7 +35,7 @@ func (in *instance) order(tool string, args any) {
 }
 
 func TestAnApprovedCommandRunsInTheSandbox(t *testing.T) {
-	in := startWithShell(t, "[limits.sandbox]", set("time", "2s"))
+	in := startWithShell(t)
 	alice, carol := in.alice.telegram(), in.carol.telegram()
 	assert.Contains(t, in.doctor(), "sandbox:ops ok")
 	in.order("shell", map[string]string{"command": "test -e " + in.path("countersign.toml") + " || echo $((6*7)) apart | tee made"})
@@ -45,12 +45,16 @@ func TestAnApprovedCommandRunsInTheSandbox(t *testing.T) {
 	alice.press(card, "Approve")
 	carol.waitForText("42 apart")
 	assert.Equal(t, "42 apart\n", in.readFile("agents/ops/workspace/made"))
+}
 
+func TestACommandFailsAtItsTimeLimit(t *testing.T) {
+	in := startWithShell(t, "[limits.sandbox]", set("time", "1s"))
+	carol := in.carol.telegram()
 	in.order("shell", map[string]string{"command": "sleep 60"})
-	carol.waitForText("Staged as p2")
-	in.cli("approvals", "approve", "p2")
+	carol.waitForText("Staged as p1")
+	in.cli("approvals", "approve", "p1")
 	carol.waitForText("limits.sandbox.time")
-	assert.Equal(t, "failed", in.proposal("p2").State)
+	assert.Equal(t, "failed", in.proposal("p1").State)
 }
 
 func TestACommandThatACrashCutsOffIsUnknownAndHasMarkedItsFiles(t *testing.T) {
