@@ -27,8 +27,8 @@ var (
 )
 
 // Check refuses runbooks that could not run, or in which a value could become more than
-// a value. It puts people's names in lower case.
-func (s Shelf) Check(file settings.Table, people []string, others []tool.Set) error {
+// a value. It puts people's names in lower case, and makes paths absolute with inHome.
+func (s Shelf) Check(file settings.Table, inHome func(string) string, people []string, others []tool.Set) error {
 	var errs []error
 	for _, name := range s.Names() {
 		r, key := s[name], "runbooks."+name
@@ -52,9 +52,13 @@ func (s Shelf) Check(file settings.Table, people []string, others []tool.Set) er
 		if file.Has(key+".timeout") && (r.Timeout <= 0 || r.Timeout > longestTimeout) {
 			refuse(".timeout", `must be above zero and at most "10m"; have a longer job started in the background`)
 		}
-		if r.Dir != "" && !filepath.IsAbs(r.Dir) {
-			refuse(".dir", "must be an absolute path")
+		if r.Dir != "" {
+			r.Dir = inHome(r.Dir)
 		}
+		if len(r.Command) > 0 && strings.Contains(r.Command[0], "/") {
+			r.Command[0] = inHome(r.Command[0])
+		}
+		s[name] = r
 		errs = append(errs, file.CheckNames(key+".people", "person", r.People, people))
 	}
 	return errors.Join(errs...)
@@ -93,8 +97,6 @@ func (r Runbook) commandProblem() string {
 	case filepath.IsAbs(program) && len(r.Command) > 1:
 	case strings.Contains(program, " ") && !isFile(program):
 		return "is not split by a shell; list each argument by itself, like " + example
-	case strings.Contains(program, "/") && !filepath.IsAbs(program):
-		return "needs a program's name or its absolute path"
 	}
 	var inShell, scriptFollows bool
 	for i, arg := range r.Command {

@@ -31,7 +31,13 @@ func load(table string) (runbook.Shelf, error) {
 	if err := source.Decode(&file); err != nil {
 		return nil, err
 	}
-	return file.Runbooks, file.Runbooks.Check(source, []string{"alice"}, nil)
+	inHome := func(path string) string {
+		if filepath.IsAbs(path) {
+			return path
+		}
+		return filepath.Join("/home", path)
+	}
+	return file.Runbooks, file.Runbooks.Check(source, inHome, []string{"alice"}, nil)
 }
 
 func mustLoad(t *testing.T, table string) runbook.Shelf {
@@ -58,7 +64,6 @@ func TestDefinitionsThatAreUnsafeOrCannotRunAreRefused(t *testing.T) {
 		"description = 'a'":                                       "runbooks.x.command is missing",
 		"command = 'systemctl restart nginx'":                     "not split by a shell",
 		"command = '/bin/echo hello'":                             "not split by a shell",
-		"command = ['bin/deploy']":                                "absolute path",
 		"command = ['/bin/{v}', 'a']" + v:                         "parameter in its program",
 		"command = ['ls', '-{v}']" + v:                            "part of an option",
 		"command = ['ls', '--{v}=1']" + v:                         "part of an option",
@@ -74,7 +79,6 @@ func TestDefinitionsThatAreUnsafeOrCannotRunAreRefused(t *testing.T) {
 		echo + "params.v = { one_of = ['-rf'] }":                  "for an option",
 		echo + "params.v = { max = 5, default = 6 }":              "from 0 to 5",
 		"command = ['true']\ntimeout = '11m'":                     "at most",
-		"command = ['true']\ndir = 'here'":                        "absolute",
 		"command = ['true']\npeople = ['alcie']":                  "alice",
 		"command = ['true']\nenv.'A=B' = 'c'":                     "not a variable's name",
 		"command = ['true']\nenv.A = 'secret:key'":                "takes no reference",
@@ -82,6 +86,12 @@ func TestDefinitionsThatAreUnsafeOrCannotRunAreRefused(t *testing.T) {
 		_, err := load(table)
 		assert.ErrorContains(t, err, want, table)
 	}
+}
+
+func TestRelativePathsResolveAgainstTheHome(t *testing.T) {
+	r := mustLoad(t, "command = ['bin/deploy', 'a/b']\ndir = 'site'")["x"]
+	assert.Equal(t, []string{"/home/bin/deploy", "a/b"}, r.Command)
+	assert.Equal(t, "/home/site", r.Dir)
 }
 
 func TestAValueIsExactlyOneArgumentOrIsRefused(t *testing.T) {

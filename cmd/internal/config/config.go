@@ -186,7 +186,7 @@ func (c *Config) checkTables(plugins Plugins) error {
 		c.source.Blame("admin", c.Admin.Check()),
 		c.source.Blame("budget", c.Budget.Check()),
 		c.source.Blame("approvals", c.Approvals.Check()),
-		c.Runbooks.Check(c.source, c.names(), plugins.Toolsets),
+		c.Runbooks.Check(c.source, c.Home.Path, c.names(), plugins.Toolsets),
 		c.MCP.Check(c.source, c.Home.Path, slices.Concat(plugins.Toolsets, c.Runbooks.Toolsets())),
 		agent.CheckRules(c.source, c.Rules, c.agentContext(plugins)),
 		agent.CheckPolicy(c.source, c.Policy, c.toolsets(plugins)))
