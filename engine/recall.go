@@ -6,7 +6,6 @@ import (
 	"countersign/engine/internal/tools/memories"
 	"countersign/engine/memory"
 	"countersign/engine/model"
-	"countersign/store"
 	"countersign/store/words"
 )
 
@@ -28,11 +27,7 @@ func (r *runner) recall() (string, error) {
 			inputs = append(inputs, text)
 		}
 	}
-	var entries []memory.Entry
-	err := r.db.Insist(r.service, func(tx *store.Tx) (err error) {
-		entries, err = memory.Recall(tx, r.agent.ID, strings.Join(inputs, " "), mostRecalled)
-		return err
-	})
+	entries, err := memory.Recall(r.service, r.db, r.agent.ID, strings.Join(inputs, " "), mostRecalled)
 	if err != nil || len(entries) == 0 {
 		return "", err
 	}

@@ -35,7 +35,7 @@ func explain(err error) error {
 func transient(err error) bool {
 	var failure *sqlite.Error
 	if !errors.As(err, &failure) {
-		return false
+		return errors.Is(err, errShared)
 	}
 	switch failure.Code() & 0xff {
 	case sqlite3.SQLITE_FULL, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_NOMEM, sqlite3.SQLITE_READONLY:

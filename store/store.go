@@ -16,6 +16,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	_ "modernc.org/sqlite" // the driver
 
@@ -43,7 +44,10 @@ type DB struct {
 	writes     statements
 	// writeTurn is a lock that a context can stop waiting for.
 	writeTurn chan struct{}
-	sleepers  sleepers
+	// queued counts those who wait for the turn, and begun belongs to whoever has it.
+	queued   atomic.Int32
+	begun    *commit
+	sleepers sleepers
 }
 
 // Open opens or creates the database at path, and brings it up to date with the

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -17,45 +16,6 @@ type Tx struct {
 
 	db    *DB
 	after []func()
-}
-
-// Write runs change in a transaction, and commits unless it returns an error or
-// panics. The context limits only the wait for the turn to write.
-func (db *DB) Write(ctx context.Context, change func(*Tx) error) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	select {
-	case db.writeTurn <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	tx := &Tx{db: db}
-	err := tx.run(change)
-	<-db.writeTurn
-	if err != nil {
-		return err
-	}
-	for _, f := range tx.after {
-		f()
-	}
-	return nil
-}
-
-func (tx *Tx) run(change func(*Tx) error) error {
-	if err := tx.Exec(`BEGIN IMMEDIATE`); err != nil {
-		return err
-	}
-	tx.Now = time.Now().Truncate(time.Millisecond)
-	err := Contain(func() error { return change(tx) })
-	if err == nil {
-		err = tx.Exec(`COMMIT`)
-	}
-	if err != nil {
-		// This fails only when SQLite has rolled back already, as on a full disk.
-		_ = tx.Exec(`ROLLBACK`)
-	}
-	return err
 }
 
 // Try runs change, and undoes what it did if it fails; failure is then its error, and

@@ -93,14 +93,12 @@ func (db *DB) WakeAll() { db.sleepers.wake(func(Topic) bool { return true }) }
 func (db *DB) WatchOtherWriters(ctx context.Context) {
 	var seen int64
 	for {
-		select {
-		case db.writeTurn <- struct{}{}:
-		case <-ctx.Done():
-			return
-		}
-		// On the writer's connection this changes only with others' commits.
-		version, err := Value[int64](&Tx{db: db}, `PRAGMA data_version`)
-		<-db.writeTurn
+		var version int64
+		err := db.alone(ctx, func(tx *Tx) (err error) {
+			// On the writer's connection this changes only with others' commits.
+			version, err = Value[int64](tx, `PRAGMA data_version`)
+			return err
+		})
 		if err != nil || version != seen {
 			seen = version
 			db.WakeAll()

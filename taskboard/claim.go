@@ -13,10 +13,11 @@ const lease = 15 * time.Minute
 
 // ReadyAssignees returns those for whom tasks of the kind are ready.
 func ReadyAssignees(q store.Querier, kind Kind) ([]string, error) {
-	// Hopping from one assignee to the next costs the same however many tasks each has.
+	// Hopping from one assignee to the next costs the same however many tasks each has. The +
+	// keeps SQLite from planning anew for each value, in case a partial index should fit it.
 	return store.Values[string](q, `WITH RECURSIVE next (assignee) AS (
 		SELECT '' UNION ALL
-		SELECT (SELECT min(assignee) FROM tasks WHERE status = 'todo' AND due_at = 0 AND kind = ? AND assignee > next.assignee)
+		SELECT (SELECT min(assignee) FROM tasks WHERE status = 'todo' AND due_at = 0 AND kind = +? AND assignee > next.assignee)
 		FROM next WHERE assignee IS NOT NULL)
 		SELECT assignee FROM next WHERE assignee != ''`, kind)
 }

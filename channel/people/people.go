@@ -10,7 +10,6 @@ import (
 	"embed"
 	"errors"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -137,7 +136,7 @@ func (p *Person) equal(other Person) bool {
 	return p.Name == other.Name && p.Role == other.Role && maps.Equal(p.Accounts, other.Accounts)
 }
 
-var validName = regexp.MustCompile(`^[\p{Ll}\p{Lo}\d][\p{Ll}\p{Lo}\d._-]{0,31}$`)
+var validName = words.NewName(`[\p{Ll}\p{Lo}\d][\p{Ll}\p{Lo}\d._-]*`, 32)
 
 // CheckName refuses a lower-case name that could not be told apart in an address or the audit.
 func CheckName(name string) error {

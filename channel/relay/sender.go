@@ -8,14 +8,22 @@ import (
 	"countersign/store"
 )
 
-// maxConcurrentSends is per channel. Each chat has one send under way at most.
-const maxConcurrentSends = 64
+const (
+	// maxConcurrentSends is per channel. Each chat has one send under way at most.
+	maxConcurrentSends = 64
+	// lineLife is how long the order of the waiting chats is kept to, as working it out after
+	// each send would cost more than the send. It is also how long a new card can be passed over.
+	lineLife = 50 * time.Millisecond
+)
 
 // A sender decides whose turn it is on one channel.
 type sender struct {
 	*Link
 	attempts  sync.WaitGroup
 	recovered bool
+	// line holds the chats that were left waiting for room, in their order as of linedUp.
+	line    []waitingChat
+	linedUp time.Time
 
 	mu      sync.Mutex // guards the windows
 	overall window
@@ -53,33 +61,54 @@ func (s *sender) dispatch(ctx context.Context) (time.Time, error) {
 	// running: the hold that it has just recorded may be missing from what is read.
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	waiting, err := store.All(s.db, func(w *waitingChat) []any { return []any{&w.chat, &w.direct} },
+	now := time.Now()
+	if at, free := s.hasRoom(now); !free {
+		return at, nil
+	}
+	if len(s.line) > 0 && now.Sub(s.linedUp) < lineLife {
+		if next, err := s.serve(ctx, now); err != nil || len(s.line) > 0 {
+			return next, err
+		}
+	}
+	var err error
+	s.line, err = store.All(s.db, func(w *waitingChat) []any { return []any{&w.chat, &w.direct} },
 		`SELECT chat, direct FROM outbox WHERE state = 'pending' AND channel = ?
 		 GROUP BY chat ORDER BY min((bulk << 48) + id)`, s.name)
-	if err != nil || len(waiting) == 0 {
+	if s.linedUp = now; err != nil || len(s.line) == 0 {
 		return time.Time{}, err
 	}
-	known, err := loadTroubles(s.db)
-	if err != nil {
-		return time.Time{}, err
-	}
-	now := time.Now()
 	for chat, w := range s.chats {
 		if w.forget(now) {
 			delete(s.chats, chat)
 		}
 	}
-	var next time.Time
-	for _, w := range waiting {
-		at, ok := s.overall.readyAt()
-		if !ok || s.overall.running >= maxConcurrentSends {
-			break
-		}
-		if at.After(now) {
+	return s.serve(ctx, now)
+}
+
+// hasRoom reports whether any send may start. If not, one may at the time returned, or
+// if that is zero, when another has ended.
+func (s *sender) hasRoom(now time.Time) (time.Time, bool) {
+	at, ok := s.overall.readyAt()
+	if !ok || s.overall.running >= maxConcurrentSends {
+		return time.Time{}, false
+	}
+	return at, !at.After(now)
+}
+
+// serve works off the line for as long as there is room, and returns when to look again.
+func (s *sender) serve(ctx context.Context, now time.Time) (next time.Time, err error) {
+	known, err := loadTroubles(s.db)
+	if err != nil {
+		return next, err
+	}
+	for ; len(s.line) > 0; s.line = s.line[1:] {
+		if at, free := s.hasRoom(now); !free {
 			return store.Earliest(next, at), nil
 		}
+		w := s.line[0]
 		lane := s.lane(w)
-		if at, ok = lane.readyAt(); !ok || lane.running > 0 {
+		at, ok := lane.readyAt()
+		if !ok || lane.running > 0 {
 			continue
 		}
 		if held := known.holdUntil(s.name, w.chat); held.After(at) {

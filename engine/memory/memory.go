@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"embed"
 	"errors"
-	"regexp"
 	"strings"
 	"time"
 
@@ -58,7 +57,7 @@ func read(q store.Querier, query string, args ...any) ([]Entry, error) {
 	return entries, err
 }
 
-var validKey = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN ._:/-]{0,79}$`)
+var validKey = words.NewName(`[\pL\pN][\pL\pM\pN ._:/-]*`, 80)
 
 func normal(key string) string { return strings.ToLower(strings.Join(strings.Fields(key), " ")) }
 

@@ -2,6 +2,7 @@ package memory
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 	"strings"
@@ -65,8 +66,17 @@ func Newest(q store.Querier, agent string, before int64, limit int) ([]Entry, er
 }
 
 // Recall returns the entries that bear on a text and can be shown unasked, as they are not marked.
-func Recall(tx *store.Tx, agent, text string, limit int) ([]Entry, error) {
-	entries, err := matching(tx, agent, terms(text, false), recallDepth)
+func Recall(ctx context.Context, db *store.DB, agent, text string, limit int) ([]Entry, error) {
+	found := terms(text, false)
+	if first, err := matching(db, agent, found, 1); err != nil || len(first) == 0 {
+		return nil, err
+	}
+	var entries []Entry
+	// In a transaction, so that no entry is parted from its mark by being forgotten meanwhile.
+	err := db.Insist(ctx, func(tx *store.Tx) (err error) {
+		entries, err = matching(tx, agent, found, recallDepth)
+		return err
+	})
 	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Source != "" })
 	return entries[:min(len(entries), limit)], err
 }

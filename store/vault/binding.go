@@ -17,7 +17,7 @@ import (
 const maxBound = 100
 
 var (
-	validAgent  = regexp.MustCompile(`^[\pL\pN][\pL\pN_.-]{0,99}$`)
+	validAgent  = words.NewName(`[\pL\pN][\pL\pN_.-]*`, 100)
 	hostAndPort = regexp.MustCompile(`^(?:\[([0-9a-f:.]+)\]|(?:[a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z0-9_][a-z0-9_-]{0,62})(?::([1-9][0-9]{0,4}))?$`)
 )
 

@@ -1,0 +1,23 @@
+package words
+
+import (
+	"regexp"
+	"unicode/utf8"
+)
+
+// A Name is the form that some names must have. It checks the length apart from the pattern,
+// in which a counted repeat of Unicode classes would take megabytes at every start.
+type Name struct {
+	pattern *regexp.Regexp
+	longest int
+}
+
+// NewName returns the form of names that match all of the pattern, with up to that many characters.
+func NewName(pattern string, longest int) Name {
+	return Name{regexp.MustCompile(`^(?:` + pattern + `)$`), longest}
+}
+
+// MatchString reports whether the text has the form.
+func (n Name) MatchString(text string) bool {
+	return utf8.RuneCountInString(text) <= n.longest && n.pattern.MatchString(text)
+}

@@ -1,0 +1,124 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+)
+
+// mostInCommit bounds how long the first of several writers waits for the commit that they share.
+const mostInCommit = 64
+
+// errShared stands for another writer's error, which callers must not take for their own.
+var errShared = errors.New("the database failed during another change, and undid this one with it")
+
+// A commit is an open SQLite transaction. Writers that queue behind its first join it, each
+// under a savepoint, so that one sync to disk serves them all.
+type commit struct {
+	writers int
+	// err is set before done is closed.
+	err  error
+	done chan struct{}
+}
+
+// Write runs change in a transaction, and commits unless it returns an error or
+// panics. The context limits only the wait for the turn to write.
+//
+// The change must read through its [Tx]: the writers just before it may not have committed yet.
+func (db *DB) Write(ctx context.Context, change func(*Tx) error) error {
+	if err := db.queue(ctx); err != nil {
+		return err
+	}
+	tx := &Tx{db: db, Now: time.Now().Truncate(time.Millisecond)}
+	write := tx.lead
+	if db.begun != nil {
+		write = tx.join
+	}
+	if err := write(change); err != nil {
+		return err
+	}
+	for _, f := range tx.after {
+		f()
+	}
+	return nil
+}
+
+func (db *DB) queue(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	db.queued.Add(1)
+	defer db.queued.Add(-1)
+	select {
+	case db.writeTurn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// lead begins a commit and sees to its end. Like join, it is called with the turn, and gives that up.
+func (tx *Tx) lead(change func(*Tx) error) error {
+	db := tx.db
+	defer func() { <-db.writeTurn }()
+	if err := tx.Exec(`BEGIN IMMEDIATE`); err != nil {
+		return err
+	}
+	tx.Now = time.Now().Truncate(time.Millisecond) // another process may have made it wait
+	c := &commit{writers: 1, done: make(chan struct{})}
+	db.begun = c
+	if err := Contain(func() error { return change(tx) }); err != nil {
+		db.finish(err)
+		return err
+	}
+	if db.queued.Load() > 0 {
+		<-db.writeTurn
+		db.writeTurn <- struct{}{} // behind those who wait now
+	}
+	if db.begun == c {
+		db.finish(nil)
+	}
+	return c.err
+}
+
+// join returns only once the commit has ended, even with an error of its own, which may rest
+// on what the others have changed.
+func (tx *Tx) join(change func(*Tx) error) error {
+	db, c := tx.db, tx.db.begun
+	failure, broken := tx.Try(func() error { return change(tx) })
+	if c.writers++; broken != nil {
+		db.finish(errShared)
+	} else if c.writers == mostInCommit {
+		db.finish(nil)
+	}
+	<-db.writeTurn
+	<-c.done
+	return cmp.Or(broken, c.err, failure)
+}
+
+// finish ends the open commit, and rolls it back if there is a cause.
+func (db *DB) finish(cause error) {
+	tx, c := &Tx{db: db}, db.begun
+	if c.err = cause; cause == nil {
+		c.err = tx.Exec(`COMMIT`)
+	}
+	if c.err != nil {
+		// This fails only when SQLite has rolled back already, as on a full disk.
+		_ = tx.Exec(`ROLLBACK`)
+	}
+	db.begun = nil
+	close(c.done)
+}
+
+// alone runs f on the writer's connection, outside any transaction.
+func (db *DB) alone(ctx context.Context, f func(*Tx) error) error {
+	if err := db.queue(ctx); err != nil {
+		return err
+	}
+	defer func() { <-db.writeTurn }()
+	if db.begun != nil {
+		db.finish(nil)
+	}
+	return f(&Tx{db: db})
+}
