@@ -63,12 +63,13 @@ func TestAnOperatorAddsTriesAndActivatesAnAgent(t *testing.T) {
 
 	in.cli("agent", "activate", "scribe")
 	assert.Contains(t, in.cli("approvals", "show", "p1"), "Trial of scribe")
+	page := in.visitor("alice")
+	assert.Contains(t, page.get("/proposals/p1").body, "A call by hand of")
 	in.cli("approvals", "approve", "p1")
 	waitFor(t, "the activation", func() bool { return cliJSON[[]control.AgentStatus](in, "agent", "list")[1].State == "active" })
 
 	in.cli("task", "add", "scribe", "note this")
 	waitFor(t, "its run", func() bool { return cliJSON[control.AgentReport](in, "agent", "show", "scribe").Record.Runs == 1 })
-	page := in.visitor("alice")
 	for _, shown := range []string{in.cli("agent", "show", "scribe"), page.get("/agents/scribe").body} {
 		assert.Contains(t, shown, "0 of 1 (0%)")
 		assert.Contains(t, shown, "would have written")
