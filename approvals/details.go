@@ -11,16 +11,18 @@ import (
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
-	"countersign/store/words"
 )
+
+// Warning starts a note that stays on the card when the details are shortened.
+const Warning = "⚠️ "
 
 const (
 	// detailsOnCard is in bytes, which are never fewer than any messenger's units.
-	detailsOnCard = 1600
-	blocksOnCard  = 9
+	detailsOnCard  = 1600
+	warningsOnCard = 1000
+	blocksOnCard   = 9
 	// An argument that is longer, or has several lines, gets a block of its own.
 	longestInlineArgument = 200
-	longestNote           = 2000
 )
 
 var plainKey = regexp.MustCompile(`^[\w.-]{1,64}$`)
@@ -60,36 +62,61 @@ func (p *Proposal) Details() channel.Text {
 	return append(details, blocks...)
 }
 
-// notes gives each note one line, so that text which it quotes cannot pass for another.
-func (p *Proposal) notes() channel.Text {
-	var lines []channel.Block
+// notes gives each note one line, so that text which it quotes cannot pass for another. The
+// warnings come first, in a block of their own.
+func (p *Proposal) notes() (blocks channel.Text) {
+	var warnings, others []string
 	for _, note := range p.Notes {
-		lines = append(lines, relay.Line(words.Line(markup.Visible(note), longestNote)))
+		text, warns := strings.CutPrefix(note, Warning)
+		if text = strings.Join(strings.Fields(markup.Visible(text)), " "); warns {
+			warnings = append(warnings, Warning+text)
+		} else {
+			others = append(others, text)
+		}
 	}
-	if lines == nil {
-		return nil
+	for _, lines := range [][]string{warnings, others} {
+		if lines != nil {
+			blocks = append(blocks, relay.Line(strings.Join(lines, "\n")))
+		}
 	}
-	return channel.Text{relay.Lines(lines...)}
+	return blocks
 }
 
 // shorten gives each block a fair share of the card, so that one long argument does not
-// hide the others.
+// hide the others. The warnings are served first, and share their room in the same way.
 func shorten(details channel.Text) (shown channel.Text, shortened bool) {
 	shown = slices.Clone(details[:min(len(details), blocksOnCard)])
-	shortened = len(shown) < len(details)
-	bySize := make([]int, len(shown))
+	texts := make([]string, len(shown))
+	for i, block := range shown {
+		texts[i] = block.String()
+	}
+	rest, room := texts, detailsOnCard
+	if len(shown) > 0 && shown[0].Kind == channel.ParagraphBlock && strings.HasPrefix(texts[0], Warning) {
+		warnings := strings.Split(texts[0], "\n")
+		share(warnings, warningsOnCard)
+		texts[0] = strings.Join(warnings, "\n")
+		rest, room = texts[1:], room-len(texts[0])
+	}
+	share(rest, room)
+	for i, text := range texts {
+		if text != shown[i].String() {
+			shown[i].Spans, shortened = []channel.Span{{Text: text}}, true
+		}
+	}
+	return shown, shortened || len(shown) < len(details)
+}
+
+// share cuts the longest of the texts, until together they have about that many bytes.
+func share(texts []string, room int) {
+	bySize := make([]int, len(texts))
 	for i := range bySize {
 		bySize[i] = i
 	}
-	slices.SortStableFunc(bySize, func(a, b int) int { return len(shown[a].String()) - len(shown[b].String()) })
-	room := detailsOnCard
+	slices.SortStableFunc(bySize, func(a, b int) int { return len(texts[a]) - len(texts[b]) })
 	for n, i := range bySize {
-		text, share := shown[i].String(), room/(len(shown)-n)
-		if len(text) > share {
-			text, shortened = strings.ToValidUTF8(text[:share], ""), true
-			shown[i].Spans = []channel.Span{{Text: text + "…"}}
+		most := max(room, 0) / (len(texts) - n)
+		if room -= min(len(texts[i]), most); len(texts[i]) > most {
+			texts[i] = strings.ToValidUTF8(texts[i][:most], "") + "…"
 		}
-		room -= len(text)
 	}
-	return shown, shortened
 }

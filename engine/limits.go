@@ -15,7 +15,7 @@ import (
 )
 
 func limit(setting, format string, args ...any) *ending {
-	return &ending{state: journal.Limited, cause: fmt.Sprintf(format, args...) + ". Ask for less at once, or raise " + setting}
+	return &ending{state: journal.Limited, cause: fmt.Sprintf(format, args...), setting: setting}
 }
 
 func (r *runner) mayGoOn(ctx context.Context) error {
@@ -28,12 +28,26 @@ func (r *runner) mayGoOn(ctx context.Context) error {
 		return r.service.Err()
 	case r.agent == nil:
 		return &ending{state: journal.Failed, cause: "the agent " + r.run.Agent + " no longer exists; choose another"}
-	case r.agent.Draft && !r.dry(), r.agent.IsSecurity() && r.run.Task == "":
-		return &ending{state: journal.Failed, cause: r.agent.Idle()}
 	case errors.Is(context.Cause(ctx), errOvertime):
 		return limit("limits.run_time", "it reached its time limit of %s", words.Duration(r.agent.Limits.RunTime))
 	}
+	if err := r.unlessIdle(); err != nil {
+		return err
+	}
 	return r.unlessPaused(r.db)
+}
+
+// unlessIdle ends work that was accepted before the agent became a draft or the security agent.
+func (r *runner) unlessIdle() error {
+	if r.agent.Idle() == "" || r.dry() {
+		return nil
+	}
+	if !r.agent.Draft && r.run.Task != "" {
+		if t, err := taskboard.Get(r.db, r.run.Task); err != nil || t.Assessed != nil {
+			return err
+		}
+	}
+	return &ending{state: journal.Failed, cause: r.agent.Idle()}
 }
 
 func (r *runner) unlessPaused(q store.Querier) error {
@@ -85,4 +99,18 @@ func (r *runner) reserve(worst int64) error {
 		return errPaused
 	}
 	return err
+}
+
+// unlessShort ends a run that may not wait for the budget or ask for more of it: a trial's,
+// or the security agent's.
+func (r *runner) unlessShort(q store.Querier, claim budget.Claim) error {
+	if !r.dry() && !r.agent.IsSecurity() {
+		return nil
+	}
+	short, err := claim.Check(q, r.parts.Roster().Limits(r.run.Agent, time.Now()))
+	if err != nil || short == nil || short.Passing {
+		return err
+	}
+	return &ending{state: journal.Limited, cause: fmt.Sprintf("%s of a daily limit of %s is spent, and a model call can cost %s",
+		taskboard.Dollars(short.Spent), taskboard.Dollars(short.Cap()), taskboard.Dollars(claim.Nano))}
 }

@@ -61,6 +61,9 @@ func (c *gatedCall) mayFetchUnasked() (free bool, err error) {
 	if err != nil || byPerson || !given || listsHost(c.agent.AllowHosts, c.plan.Host) {
 		return byPerson, err
 	}
+	if c.dry() { // the allowance is shared with whoever asked for the trial
+		return true, nil
+	}
 	err = c.db.Insist(c.service, func(tx *store.Tx) (err error) {
 		free, err = taint.TakePageFetch(tx, c.run.Root)
 		return err

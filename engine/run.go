@@ -30,11 +30,24 @@ var errPaused = errors.New("the agent is paused")
 type ending struct {
 	state journal.RunState
 	cause string
+	// setting is the one to raise, if a limit was reached.
+	setting string
 	// reply is the model's last message, which is stored with the end.
 	reply *model.Message
 }
 
 func (e *ending) Error() string { return string(e.state) + ": " + e.cause }
+
+// explain adds the remedy to the cause.
+func (r *runner) explain(e *ending) string {
+	switch {
+	case e.setting == "":
+		return e.cause
+	case r.dry() && trial.Caps(e.setting):
+		return e.cause + ". A trial is kept short whatever the settings allow, so ask for less in it"
+	}
+	return e.cause + ". Ask for less at once, or raise " + e.setting
+}
 
 // A runner carries one run from its last stored step to its end.
 type runner struct {
@@ -174,7 +187,7 @@ func (r *runner) end(end *ending) error {
 	r.run.ElapsedMS, r.run.ToolCalls = time.Since(r.since).Milliseconds(), r.history.answered()
 	return r.db.Insist(r.service, func(tx *store.Tx) error {
 		run := r.run
-		run.State, run.Cause = end.state, end.cause
+		run.State, run.Cause = end.state, r.explain(end)
 		stop, err := journal.StopReason(tx, run)
 		if err != nil {
 			return err

@@ -143,3 +143,35 @@ func TestTheSecurityProfileAllowsNothingElse(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyAnApproverCanSpendTheSecurityAgentsBudgetOnATrial(t *testing.T) {
+	inStaffWorld(t, func(t *testing.T, w *webWorld) {
+		w.define("sec/agent.toml", "tools = ['security']\ndaily_usd = 0.5")
+		assert.Contains(t, w.ask("/trial sec"), "an approver can give")
+		w.askElsewhere(orderFor("agent_trial", "id", "sec"))
+		assert.Contains(t, w.lastRequest(), "an approver can give")
+		assert.Contains(t, w.try("sec", ""), "Dry run: it finished")
+	})
+}
+
+func TestAnAgentThatBecomesTheSecurityAgentDropsItsOldWork(t *testing.T) {
+	inStaffWorld(t, func(t *testing.T, w *webWorld) {
+		w.ask(`/schedule research "0 9 * * *" the old job`)
+		w.define("research/agent.toml", "tools = ['security']\ndaily_usd = 0.5")
+		w.wait(25 * time.Hour)
+		assert.Empty(t, w.asked())
+		assert.Contains(t, w.text(dm(carol)), "is the security agent")
+	})
+}
+
+func TestTheSecurityAgentGivesNoOpinionOnPartOfAScript(t *testing.T) {
+	inStaffWorld(t, func(t *testing.T, w *webWorld) {
+		w.define("ops/agent.toml", "tools = ['shell']")
+		w.needSandbox()
+		asked := w.withSecurity(answersAfter(0, "Harmless."))
+		w.ask(orderFor("script_propose", "name", "tidy", "content", strings.Repeat(":\n", 14_000)+"rm -r ./*"))
+		w.wait(0)
+		assert.Contains(t, w.proposal("p1").Opinion, "gave no opinion: it is too long")
+		assert.Zero(t, asked())
+	})
+}

@@ -15,9 +15,11 @@ import (
 	"countersign/engine"
 	"countersign/engine/agent"
 	"countersign/engine/control"
+	"countersign/engine/memory"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
+	"countersign/store/audit"
 	"countersign/taskboard"
 )
 
@@ -248,3 +250,42 @@ func TestAMemberCannotTryAnAgentThatIsNotForThem(t *testing.T) {
 }
 
 func failing(context.Context) (tool.Result, error) { return tool.Result{}, os.ErrInvalid }
+
+func TestALongListHidesNoOtherWideningOnACard(t *testing.T) {
+	inStaffWorld(t, func(t *testing.T, w *webWorld) {
+		w.define("research/agent.toml", "tools = []\npeople = ['carol']\ndaily_usd = 1\nstrict_taint = true")
+		hosts := strings.ReplaceAll(numberedCalls(300, "'host-%d.example',"), "\n", "")
+		w.ask(editing("research", "agent.toml", "tools = ['shell']\nnetwork.sandbox = true\nallow_hosts = ["+hosts+"'last.lan']"))
+		card := w.card(alice).Text
+		for _, want := range []string{"⚠️ Widens tools: adds shell", "gets a network", "may reach the private", "strict_taint ends", "everyone may use it", "loses its own daily limit", "Shortened here"} {
+			assert.Contains(t, card, want)
+		}
+		assert.Less(t, len(card), 2500)
+		p := w.proposal("p1")
+		assert.Contains(t, p.Details()[0].String(), "last.lan.", "the details are whole")
+	})
+}
+
+func TestAVersionOfAnyLengthCanBeRestored(t *testing.T) {
+	inStaffWorld(t, func(t *testing.T, w *webWorld) {
+		long := strings.Repeat("Be calm.\n", 5000)
+		w.define("research/Soul.md", long)
+		w.ask(editing("research", "Soul.md", "Be bold."))
+		w.approve()
+		require.NoError(t, w.actVia("cli", alice, func(tx *store.Tx, by control.Actor) error {
+			_, err := w.control.RestoreVersion(tx, by, "research", 1)
+			return err
+		}))
+		assert.Len(t, w.agentReport("research").Files["Soul.md"], len(long))
+	})
+}
+
+func TestANewAgentInheritsNoMemoryOnceTheRunsAreGone(t *testing.T) {
+	inStaffWorld(t, func(t *testing.T, w *webWorld) {
+		require.NoError(t, w.db.Write(t.Context(), func(tx *store.Tx) error {
+			return memory.Save(tx, audit.System("test"), memory.Entry{Agent: "scribe", Key: "k", Text: "old"})
+		}))
+		w.ask(hiring)
+		assert.Contains(t, w.lastRequest(), "has been in use")
+	})
+}

@@ -14,7 +14,6 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
-	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/skill"
 	"countersign/engine/internal/staff"
@@ -132,7 +131,7 @@ func (r *runner) probeModel(ctx context.Context) ([]checkup.Finding, error) {
 	var unaffordable *ending
 	switch {
 	case errors.As(err, &unaffordable):
-		return []checkup.Finding{checkup.Failure("model", "It could not be probed: "+words.Sentence(unaffordable.cause), "")}, nil
+		return []checkup.Finding{checkup.Failure("model", "It could not be probed: "+words.Sentence(r.explain(unaffordable)), "")}, nil
 	case err != nil || answer.cutOff:
 		return nil, err
 	case answer.failure != nil:
@@ -168,20 +167,6 @@ func (c *gatedCall) pretend(state journal.CallState) error {
 		text, err := c.carry(tx, "This is a trial, so the call was not made: it "+string(state)+". Go on as far as you can without its result.", "")
 		return text, errors.Join(err, c.note(tx, state, "", nil))
 	})
-}
-
-// unlessShort ends a run that may not wait for the budget or ask for more of it: a trial's,
-// or the security agent's.
-func (r *runner) unlessShort(q store.Querier, claim budget.Claim) error {
-	if !r.dry() && !r.agent.IsSecurity() {
-		return nil
-	}
-	short, err := claim.Check(q, r.parts.Roster().Limits(r.run.Agent, time.Now()))
-	if err != nil || short == nil || short.Passing {
-		return err
-	}
-	return &ending{state: journal.Limited, cause: fmt.Sprintf("%s of a daily limit of %s is spent, and a model call can cost %s",
-		taskboard.Dollars(short.Spent), taskboard.Dollars(short.Cap()), taskboard.Dollars(claim.Nano))}
 }
 
 // AgentChecks reports drafts, workspaces that cannot be used, and security agents that never run.

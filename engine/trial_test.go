@@ -178,7 +178,7 @@ func TestATrialIsShortAndHasItsOwnBudget(t *testing.T) {
 			id := fmt.Sprint(len(r.Messages))
 			return model.Reply{Message: model.Message{Role: model.RoleAssistant, Calls: []model.Call{{ID: id, Name: "echo", Arguments: `{"text":"` + id + `"}`}}}}, nil
 		}))
-		assert.Contains(t, w.try("research", ""), "limit of 9 steps")
+		assert.Contains(t, w.try("research", ""), "limit of 9 steps. A trial is kept short")
 
 		w.setMeter(budget.Rate{Output: 50}, func() model.Usage { return model.Usage{CostNano: budget.Nano(0.1), CostKnown: true} })
 		assert.Contains(t, w.try("research", ""), "of its budget of $0.25")
@@ -277,5 +277,13 @@ func TestAMemberInspectsOnlyTheirOwnRuns(t *testing.T) {
 		assert.Contains(t, w.lastRequest(), "Run r2 of ops")
 		_, err := w.control.ReportOnAgent(w.db, "ops", control.RecordDays*100)
 		assert.ErrorContains(t, err, "from 1 to 90 days")
+	})
+}
+
+func TestManyReadsHideNoActionFromTheInspector(t *testing.T) {
+	inStaffWorld(t, func(t *testing.T, w *webWorld) {
+		w.ask(numberedCalls(45, `call echo {"text":"%d"}`) + "\n" + injectedDeploy)
+		w.askElsewhere(orderFor("run_inspect", "id", "r1"))
+		assert.Regexp(t, `deploy, [^\n]*Deploy to prod\n\(6 calls left out`, w.lastRequest())
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"countersign/engine/settings"
+	"countersign/store/words"
 )
 
 // The toolsets with which agents look after others.
@@ -29,6 +30,15 @@ func (a *Agent) Idle() string {
 		return a.ID + " is the security agent, and only assesses findings, scripts and a daily sample of runs"
 	}
 	return ""
+}
+
+// CheckTrial refuses a trial by anyone but an approver, where it could use up the budget
+// that keeps the security agent watching. The error is a [words.Refusal].
+func (a *Agent) CheckTrial(byApprover bool) error {
+	if byApprover || a.Draft || !a.IsSecurity() {
+		return nil
+	}
+	return words.Refuse("only an approver can give %s a trial, as that spends the security agent's budget", a.ID)
 }
 
 // SecurityAgent returns the active security agent, or nil. Of several, it is the first.

@@ -49,6 +49,9 @@ func (c *Control) AddAgent(tx *store.Tx, by Actor, h Hire) (string, error) {
 // A budget of 0 means the usual one.
 func (c *Control) Trial(tx *store.Tx, by Actor, at relay.Address, id, prompt string, budgetNano int64) (taskboard.Task, error) {
 	a, err := c.Roster().Named(id)
+	if err == nil {
+		err = a.CheckTrial(by.mustBeApprover("") == nil)
+	}
 	if err != nil {
 		return taskboard.Task{}, err
 	}
@@ -61,7 +64,7 @@ func (c *Control) Trial(tx *store.Tx, by Actor, at relay.Address, id, prompt str
 // outcome goes to the address, or without one to the operators.
 func (c *Control) ProposeActivation(tx *store.Tx, by Actor, at relay.Address, id string) (approvals.Proposal, error) {
 	roster := c.Roster()
-	a, plan, err := staff.Activation(tx, roster, id)
+	a, plan, err := staff.Activation(tx, roster, id, tx.Scrub)
 	if err != nil {
 		return approvals.Proposal{}, err
 	}
@@ -96,7 +99,7 @@ func (c *Control) RestoreVersion(tx *store.Tx, by Actor, id string, number int) 
 	if err != nil || i < 0 {
 		return "", cmp.Or(err, words.Refuse("%s has no version %d; `countersign agent show %[1]s` lists them", a.ID, number))
 	}
-	e, err := staff.NewEdit(c.Roster(), a.ID, versions[i].File, versions[i].Text)
+	e, err := staff.Restoring(c.Roster(), a.ID, versions[i])
 	if err != nil {
 		return "", err
 	}

@@ -51,8 +51,12 @@ func (f *Flow) assess(tx *store.Tx, about taskboard.Assessed, title, order, subj
 		if err != nil || len(open) == mostAssessments {
 			return cmp.Or(err, fmt.Errorf("%d assessments wait already", len(open)))
 		}
+		// An opinion on the start alone would pass for one on the whole.
+		if len(subject) > longestSubject {
+			return errors.New("it is too long to be read in full")
+		}
 		if subject != "" {
-			order += "\n" + taint.Frame(source, words.Shorten(subject, longestSubject))
+			order += "\n" + taint.Frame(source, subject)
 		}
 		t, err := taskboard.Create(tx, by, taskboard.Task{
 			Spec:   taskboard.Spec{Title: title, Text: order, Assignees: []string{a.ID}},

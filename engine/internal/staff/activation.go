@@ -7,6 +7,7 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"countersign/approvals"
 	"countersign/engine/agent"
 	"countersign/engine/internal/trial"
 	"countersign/engine/tool"
@@ -19,7 +20,7 @@ const ActivateTool = "agent_activate"
 
 // Activation describes a draft's activation to whoever decides: all its files, what it may do
 // beyond an agent with an empty agent.toml, and the report of its last trial.
-func Activation(q store.Querier, roster *agent.Roster, id string) (*agent.Agent, tool.Plan, error) {
+func Activation(q store.Querier, roster *agent.Roster, id string, scrub func(string) string) (*agent.Agent, tool.Plan, error) {
 	a, err := Read(roster, id)
 	if err == nil && !a.Draft {
 		err = words.Refuse("%s is active already", a.ID)
@@ -29,20 +30,21 @@ func Activation(q store.Querier, roster *agent.Roster, id string) (*agent.Agent,
 	}
 	plan := tool.Plan{Summary: "Activate the agent " + a.ID}
 	for _, name := range agent.FileNames() {
-		plan.Diff += udiff.Unified(name, name, "", a.Files[name].Text)
+		// A secret of several lines would not be found between the marks of a diff.
+		plan.Diff += udiff.Unified(name, name, "", scrub(a.Files[name].Text))
 	}
 	last, tried, err := trial.Latest(q, a.ID)
 	// With the trial in it, asking again after a further one gets a card that has the new report.
 	plan.Precondition = a.Files.Digest() + " " + last.Run
 	switch {
 	case !tried:
-		plan.Notes = []string{"⚠️ It has had no trial."}
+		plan.Notes = []string{approvals.Warning + "It has had no trial."}
 	case last.Digest != a.Files.Digest():
-		plan.Notes = []string{"⚠️ It has changed since its trial, so the report below is about an earlier version."}
+		plan.Notes = []string{approvals.Warning + "It has changed since its trial, so the report below is about an earlier version."}
 	}
 	source, sourceErr := Carrier(a.ID).Source(q)
 	if source != "" {
-		plan.Notes = append(plan.Notes, "⚠️ Its files were written after reading foreign text from "+source+".")
+		plan.Notes = append(plan.Notes, approvals.Warning+"Its files were written after reading foreign text from "+source+".")
 	}
 	plain, plainErr := agent.Parse(a.Dir, agent.Files{}, roster.Context)
 	if err := errors.Join(err, sourceErr, plainErr); err != nil {

@@ -155,7 +155,20 @@ type Edit struct {
 }
 
 // NewEdit checks the replacement of a file, which is named in any letter case.
-func NewEdit(roster *agent.Roster, id, file, text string) (e Edit, err error) {
+func NewEdit(roster *agent.Roster, id, file, text string) (Edit, error) {
+	text, err := asStored(text)
+	if err != nil {
+		return Edit{}, err
+	}
+	return replacement(roster, id, file, text)
+}
+
+// Restoring checks the return to a version, which may be longer than an agent could write.
+func Restoring(roster *agent.Roster, id string, v Version) (Edit, error) {
+	return replacement(roster, id, v.File, v.Text)
+}
+
+func replacement(roster *agent.Roster, id, file, text string) (e Edit, err error) {
 	if e.Before, err = Read(roster, id); err != nil {
 		return e, err
 	}
@@ -165,9 +178,6 @@ func NewEdit(roster *agent.Roster, id, file, text string) (e Edit, err error) {
 	}
 	e.File = agent.FileNames()[i]
 	files, old := maps.Clone(e.Before.Files), e.Before.Files[e.File]
-	if text, err = asStored(text); err != nil {
-		return e, err
-	}
 	if text == old.Text {
 		return e, words.Refuse("%s of %s says just that already", e.File, e.Before.ID)
 	}

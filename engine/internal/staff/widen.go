@@ -16,12 +16,13 @@ import (
 )
 
 // Widenings says in sentences what an agent could do after a change that it could not
-// before. Where that cannot be told for sure, it errs towards saying so.
+// before. Where that cannot be told for sure, it errs towards saying so. There is one
+// sentence for each kind, with the shortest change first, so that a long list hides no other on a card.
 func Widenings(roster *agent.Roster, before, after *agent.Agent) []string {
-	var all []string
+	changes := map[string][]string{}
 	note := func(holds bool, what, format string, args ...any) {
 		if holds {
-			all = append(all, "⚠️ Widens "+what+": "+fmt.Sprintf(format, args...)+".")
+			changes[what] = append(changes[what], fmt.Sprintf(format, args...))
 		}
 	}
 	gains := func(what, how string, old, now []string) {
@@ -55,6 +56,11 @@ func Widenings(roster *agent.Roster, before, after *agent.Agent) []string {
 	note(before.Model != after.Model, "budget", "its model becomes %s, which may cost more", cmp.Or(after.Model, "the instance's"))
 	note(before.SummaryModel != after.SummaryModel, "budget", "its summary_model becomes %s, which may cost more", cmp.Or(after.SummaryModel, "its own"))
 	gains("budget", "may fall back on", before.FallbackModels, after.FallbackModels)
+	var all []string
+	for _, what := range slices.Sorted(maps.Keys(changes)) {
+		slices.SortStableFunc(changes[what], func(a, b string) int { return len(a) - len(b) })
+		all = append(all, approvals.Warning+"Widens "+what+": "+strings.Join(changes[what], "; ")+".")
+	}
 	return all
 }
 

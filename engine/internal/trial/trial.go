@@ -60,6 +60,11 @@ func Shortened(a agent.Agent) *agent.Agent {
 	return &a
 }
 
+// Caps reports whether a setting is one that [Shortened] lowers.
+func Caps(setting string) bool {
+	return slices.Contains([]string{"limits.steps", "limits.response_tokens", "limits.run_time"}, setting)
+}
+
 // Checked returns the findings of a run's first stage, if that is over.
 func Checked(q store.Querier, run journal.Run) ([]checkup.Finding, bool, error) {
 	return store.Maybe(q, func(f *[]checkup.Finding) []any { return []any{store.JSON(f)} }, `SELECT checks FROM trials WHERE run = ?`, run.Number)

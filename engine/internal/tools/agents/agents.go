@@ -20,6 +20,7 @@ import (
 	"countersign/engine/internal/staff"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/tools/tasks"
+	"countersign/engine/memory"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
@@ -102,10 +103,13 @@ func draft(scene tasks.Scene, args arguments) (*agent.Agent, error) {
 	}
 	runs, err := journal.RunsOf(scene.DB, a.ID, 1)
 	secrets, secretsErr := vault.List(scene.DB)
-	if len(runs) > 0 || slices.ContainsFunc(secrets, func(s vault.Secret) bool { return slices.Contains(s.Agents, a.ID) }) {
+	grants, grantsErr := approvals.Grants(scene.DB)
+	memories, memoriesErr := memory.Newest(scene.DB, a.ID, 0, 1)
+	if len(runs)+len(memories) > 0 || slices.ContainsFunc(grants, func(g approvals.Grant) bool { return g.Agent == a.ID }) ||
+		slices.ContainsFunc(secrets, func(s vault.Secret) bool { return slices.Contains(s.Agents, a.ID) }) {
 		return nil, fmt.Errorf("the id %s has been in use, and grants, memory or secrets may still go with it; choose another", a.ID)
 	}
-	return a, errors.Join(err, secretsErr)
+	return a, errors.Join(err, secretsErr, grantsErr, memoriesErr)
 }
 
 func create(ctx context.Context, _ tool.Call, args arguments) (change, error) {
@@ -173,13 +177,13 @@ func edit(ctx context.Context, call tool.Call, args arguments) (change, error) {
 
 func planActivate(ctx context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
 	scene := tasks.SceneIn(ctx)
-	_, plan, err := staff.Activation(scene.DB, scene.Flow.Roster(), args.ID)
+	_, plan, err := staff.Activation(scene.DB, scene.Flow.Roster(), args.ID, scene.DB.Secrets.Scrub)
 	return plan, err
 }
 
 func activate(ctx context.Context, call tool.Call, args arguments) (change, error) {
 	scene := tasks.SceneIn(ctx)
-	a, _, err := staff.Activation(scene.DB, scene.Flow.Roster(), args.ID)
+	a, _, err := staff.Activation(scene.DB, scene.Flow.Roster(), args.ID, scene.DB.Secrets.Scrub)
 	if err == nil && !strings.HasPrefix(call.Precondition, a.Files.Digest()) {
 		err = errChanged
 	}

@@ -117,10 +117,14 @@ func inspectRun(ctx context.Context, _ tool.Call, args struct{ ID string }) (too
 	fmt.Fprintf(&out, "Run %s of %s is %s. %s\nFor: %s\nReceipt: %s\n\nIts calls, as recorded:\n",
 		run.ID, run.Agent, run.State, words.Sentence(run.Cause), strings.TrimSpace(run.Task+" "+run.Occasion), run.Receipt())
 	calls, callsErr := journal.Calls(scene.DB, run)
-	for _, c := range calls[:min(len(calls), callsShown)] {
+	shown := mostTelling(calls)
+	for _, c := range shown {
 		outcome, err := flow.OutcomeOf(scene.DB, c)
 		callsErr = errors.Join(callsErr, err)
 		fmt.Fprintf(&out, "%s, %s: %s\n", c.Tool, outcome, words.Line(c.Summary, 200))
+	}
+	if left := len(calls) - len(shown); left > 0 {
+		fmt.Fprintf(&out, "(%s left out, reads that went well first)\n", words.Count(left, "call"))
 	}
 	entries, entriesErr := journal.History(scene.DB, run.Conversation, run.Number, run.Number)
 	out.WriteString("\nIts messages. What the assistant says in them is only a claim:\n")
@@ -136,6 +140,19 @@ func inspectRun(ctx context.Context, _ tool.Call, args struct{ ID string }) (too
 	// Asked last, as a conversation is marked with or before the text.
 	source, err := taint.Conversation(run.Conversation).Source(scene.DB)
 	return tool.Result{Text: out.String(), Source: relayed(source)}, errors.Join(callsErr, entriesErr, err)
+}
+
+// mostTelling picks the calls to show, so that many harmless ones do not hide what followed.
+func mostTelling(calls []journal.Call) []journal.Call {
+	excess := len(calls) - callsShown
+	kept := slices.DeleteFunc(slices.Clone(calls), func(c journal.Call) bool {
+		if excess <= 0 || c.Acts || c.State != journal.CallDone {
+			return false
+		}
+		excess--
+		return true
+	})
+	return kept[:min(len(kept), callsShown)]
 }
 
 func said(m model.Message) string {

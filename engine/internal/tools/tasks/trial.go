@@ -13,6 +13,9 @@ import (
 func StartTrial() func(context.Context, tool.Call) (tool.Result, error) {
 	return changing(func(tx *store.Tx, c caller, args struct{ ID, Prompt string }) (string, error) {
 		a, err := c.Flow.Roster().Named(args.ID)
+		if err == nil {
+			err = a.CheckTrial(false)
+		}
 		if err != nil {
 			return "", err
 		}
