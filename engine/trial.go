@@ -135,7 +135,7 @@ func (r *runner) probeModel(ctx context.Context) ([]checkup.Finding, error) {
 	case err != nil || answer.cutOff:
 		return nil, err
 	case answer.failure != nil:
-		return []checkup.Finding{checkup.Failure("model", answer.failure.Error(), "")}, nil
+		return []checkup.Finding{checkup.Failure("model", answer.failure.Error(), "")}, nil //nolint:nilerr // the failure is the finding
 	case !lineup.Answered(answer.Reply):
 		return []checkup.Finding{checkup.Warning("model", "It answered its probe, but made no tool call.", "Choose a model that can call tools.")}, nil
 	}
