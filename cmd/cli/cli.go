@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime/debug"
+	_ "time/tzdata" // for machines without zone files, whichever main is built
 
 	"github.com/spf13/cobra"
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 
+	"countersign/engine/internal/hosts"
 	"countersign/engine/tool"
 
 	"code.dny.dev/ssrf"
@@ -24,7 +25,7 @@ func CheckHost(entry string) error {
 	if strings.ContainsAny(entry, "/*") {
 		return fmt.Errorf("%q must be one host or host:port, without a scheme, path, range or wildcard", entry)
 	}
-	if _, _, err := parseHostPort(entry); err != nil {
+	if _, _, err := hosts.Split(entry); err != nil {
 		return fmt.Errorf("%q: %w", entry, err)
 	}
 	return nil
@@ -33,17 +34,8 @@ func CheckHost(entry string) error {
 // A guard is an agent's allow_hosts.
 type guard []string
 
-// lists compares the host as the URL names it, never what it resolves to. Otherwise any
-// stranger's name could be pointed at a listed address.
-func (g guard) lists(a address) bool {
-	for _, entry := range g {
-		host, port, err := parseHostPort(entry)
-		if err == nil && strings.TrimSuffix(host, ".") == strings.TrimSuffix(a.host, ".") && (port == "" || port == a.port) {
-			return true
-		}
-	}
-	return false
-}
+// lists takes an entry without a port for any port.
+func (g guard) lists(a address) bool { return hosts.Lists(g, a.host, a.port, a.port) }
 
 // admit parses raw, and refuses it if it is plain without a look-up that a dial would be refused.
 func (g guard) admit(raw string) (address, error) {

@@ -1,7 +1,6 @@
 package web
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,25 +55,11 @@ func fillSecrets(ctx context.Context, c tool.Call, out outgoing) (http.Header, [
 }
 
 func secretFor(ctx context.Context, c tool.Call, name string, to address) (string, error) {
-	value, hosts, err := c.Secrets.Get(ctx, name)
-	switch {
-	case err != nil:
-		return "", err
-	case !slices.ContainsFunc(hosts, to.isBoundHost):
-		return "", tool.Boundary("the secret %s may be sent only to %s, not to %s; only the operator can bind it to another host",
-			name, clip(strings.Join(hosts, ", "), maxFieldBytes), to.url.Host)
-	case to.url.Scheme != "https" && !guard(c.AllowHosts).lists(to):
-		return "", fmt.Errorf("the secret %s is not sent unencrypted; use https, or ask the operator to list the host in allow_hosts", name)
-	case !httpguts.ValidHeaderFieldValue(value):
+	value, err := c.SecretFor(ctx, name, to.url)
+	if err == nil && !httpguts.ValidHeaderFieldValue(value) {
 		return "", fmt.Errorf("the secret %s has a line break or control character, which no header can carry; ask the operator to set it again", name)
 	}
-	return value, nil
-}
-
-// isBoundHost is stricter than allow_hosts: an entry without a port means the default one.
-func (a address) isBoundHost(entry string) bool {
-	host, port, err := parseHostPort(entry)
-	return err == nil && strings.TrimSuffix(host, ".") == strings.TrimSuffix(a.host, ".") && cmp.Or(port, defaultPorts[a.url.Scheme]) == a.port
+	return value, err
 }
 
 // naming ends a summary or a scope, so that a grant covers no other secrets than its call had.
