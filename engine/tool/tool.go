@@ -39,8 +39,8 @@ type Tool struct {
 	Effect Effect
 	// Consent is the tool's policy unless the operator sets another.
 	Consent Consent
-	// OnDemand lists the tool by its first sentence until the agent loads or calls it, even
-	// though the rest of its set is sent with every request.
+	// OnDemand lists the tool by its name alone until the agent loads or calls it, even
+	// though the rest of its set is sent with every request. The name must say what it does.
 	OnDemand bool
 
 	// Files names the workspace files that the call reads and writes, so that marks of
@@ -110,6 +110,7 @@ type Call struct {
 type Secrets interface {
 	// Get returns a secret's present value, and the only hosts to which it may be sent:
 	// "host" for the scheme's default port, or "host:port". An error is fit for the model.
+	// [Call.SecretFor] also checks the host.
 	Get(ctx context.Context, name string) (value string, hosts []string, err error)
 	// Audit records that the named secrets are about to be sent. After an error they must not be.
 	Audit(ctx context.Context, names []string, to string) error

@@ -1,5 +1,6 @@
 // Package loadout is the second and third layer of an agent's prompt: an index with one
-// line for each skill and toolset, and the tool that loads their bodies.
+// line for each skill and toolset and one for the rarely needed tools, and the tool that
+// loads their bodies.
 //
 // Loading only decides what the model is shown. It gives an agent no tool that it lacks,
 // and a tool that it has can be called without.
@@ -52,7 +53,7 @@ type Loadout struct {
 // Index returns the lines for the system prompt, or "" if there is nothing to load. It
 // does not depend on what has been loaded, so it stays the same from byte to byte.
 func (l Loadout) Index(q store.Querier) (string, error) {
-	var lines []string
+	var lines, onDemand []string
 	var errs []error
 	sets := l.Box.Sets(l.Agent.Tools)
 	for _, set := range sets {
@@ -61,11 +62,13 @@ func (l Loadout) Index(q store.Querier) (string, error) {
 			continue
 		}
 		for _, t := range set.Tools {
-			if t.OnDemand {
-				sentence, _, _ := strings.Cut(t.Description, ". ")
-				lines = append(lines, t.Name+": "+words.Line(sentence, longestLine))
+			if t.OnDemand && !slices.Contains(l.Withheld, t.Name) {
+				onDemand = append(onDemand, t.Name)
 			}
 		}
+	}
+	if onDemand != nil {
+		lines = slices.Insert(lines, 0, strings.Join(onDemand, ", "))
 	}
 	for _, s := range l.Skills {
 		source, err := s.Carrier().Source(q)

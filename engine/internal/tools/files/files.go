@@ -36,20 +36,20 @@ func Set() tool.Set {
 	return tool.Set{Name: "files", Tools: []tool.Tool{
 		{
 			Name:        "file_read",
-			Description: "Read a text file or an image. Paths are relative to your workspace. Long files come in pages; offset is in bytes.",
+			Description: "Read text or an image. Paths are relative to your workspace.",
 			Schema:      json.RawMessage(`{"type":"object","properties":{"path":{"type":"string"},"offset":{"type":"integer"}},"required":["path"]}`),
 			Effect:      tool.Read,
 			Consent:     tool.Auto,
 			Files:       touching(tool.Files{Reads: itself}),
 			Run:         tool.WithArgs(read),
 		},
-		changing("file_write", "Create a file, or replace all of it. Creates its folders.",
+		changing("file_write", "Create or overwrite a file.",
 			`{"type":"object","properties":{"path":{"type":"string"},"content":{"type":"string"}},"required":["path","content"]}`, tool.Files{Writes: true}, write),
-		changing("file_edit", "Replace the text old with new in a file. old must match exactly once.",
+		changing("file_edit", "Replace old, which must match once, with new.",
 			`{"type":"object","properties":{"path":{"type":"string"},"old":{"type":"string"},"new":{"type":"string"}},"required":["path","old","new"]}`, tool.Files{Reads: itself, Writes: true}, edit),
 		{
 			Name:        "file_list",
-			Description: "List a folder; without path, the top of your workspace.",
+			Description: "List a folder.",
 			Schema:      json.RawMessage(`{"type":"object","properties":{"path":{"type":"string"}}}`),
 			Effect:      tool.Read,
 			Consent:     tool.Auto,
@@ -61,7 +61,7 @@ func Set() tool.Set {
 		changing("file_restore", "Bring a deleted file back from the trash.", pathSchema, tool.Files{Reads: "."}, restore),
 		{
 			Name:        "file_attach",
-			Description: "Send a file along with your answer.",
+			Description: "Send a file with your answer.",
 			Schema:      json.RawMessage(pathSchema),
 			Effect:      tool.Read,
 			Consent:     tool.Auto,

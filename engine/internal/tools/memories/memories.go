@@ -34,19 +34,19 @@ const mostFound = 7
 func Set() tool.Set {
 	return tool.Set{Name: "memory", Tools: []tool.Tool{
 		{
-			Name: Save, Description: "Keep a lasting fact under a short key, replacing what it held. It may be shown in anyone's conversation with you.",
+			Name: Save, Description: "Keep a lasting fact under a short key, replacing any older. Others may see it.",
 			Schema: json.RawMessage(`{"type":"object","properties":{"key":{"type":"string"},"text":{"type":"string"}},"required":["key","text"]}`),
 			Effect: tool.Write, Consent: tool.Auto, Plan: planning("Remember"), Run: changing("Saved.", memory.Save),
 		},
 		{
-			Name: Search, Description: "Search what you have saved. An empty query gives the newest.",
+			Name: Search, Description: "Search what you saved. Empty query: the newest.",
 			Schema: json.RawMessage(`{"type":"object","properties":{"query":{"type":"string"}},"required":["query"]}`),
 			Effect: tool.Read, Consent: tool.Auto, Run: tool.WithArgs(search),
 		},
 		{
 			Name: "memory_forget", Description: "Delete what you saved under a key.",
 			Schema: json.RawMessage(`{"type":"object","properties":{"key":{"type":"string"}},"required":["key"]}`),
-			Effect: tool.Write, Consent: tool.Auto, Plan: planning("Forget"),
+			Effect: tool.Write, Consent: tool.Auto, OnDemand: true, Plan: planning("Forget"),
 			Run: changing("Forgotten.", func(tx *store.Tx, by audit.Stamp, e memory.Entry) error { return memory.Forget(tx, by, e.Agent, e.Key) }),
 		},
 	}}

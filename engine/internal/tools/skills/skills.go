@@ -34,7 +34,7 @@ func Tools() []tool.Tool {
 			`{"type":"object","properties":{"task":{"type":"string"},"name":{"type":"string","description":"like-this"},"description":{"type":"string"},"steps":`+list+
 				`,"rules":{"type":"array","items":{"type":"string"}},"result":`+list+
 				`,"policy":{"type":"object","additionalProperties":{"enum":["approve","approve:2","deny"]}}},"required":["task","name","description","steps","result"]}`, propose),
-		changing("skill_share", "Give one of your skills to all agents", `{"type":"object","properties":{"name":{"type":"string"}},"required":["name"]}`, share),
+		changing("skill_share", "Give one of your skills to all agents.", `{"type":"object","properties":{"name":{"type":"string"}},"required":["name"]}`, share),
 	}
 }
 

@@ -37,7 +37,7 @@ func Set() tool.Set {
 	return tool.Set{Name: "web", Tools: []tool.Tool{
 		{
 			Name:        "web_fetch",
-			Description: "Read a web page as Markdown, or an image. Long pages come in parts; offset is in bytes.",
+			Description: "Read a web page or image.",
 			Schema:      json.RawMessage(`{"type":"object","properties":{"url":{"type":"string"},"offset":{"type":"integer"}},"required":["url"]}`),
 			Effect:      tool.Outward,
 			Consent:     tool.Auto,
@@ -46,7 +46,7 @@ func Set() tool.Set {
 		},
 		{
 			Name:        "http_request",
-			Description: "Call an HTTP API. method defaults to GET. With a body, set Content-Type. To read a page, use web_fetch.",
+			Description: "Call an HTTP API (default GET). With a body, set Content-Type.",
 			Schema:      json.RawMessage(`{"type":"object","properties":{"method":{"type":"string"},"url":{"type":"string"},"headers":{"type":"object","additionalProperties":{"type":"string"}},"body":{"type":"string"}},"required":["url"]}`),
 			Effect:      tool.Outward,
 			Consent:     tool.Approve,
