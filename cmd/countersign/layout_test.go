@@ -65,7 +65,7 @@ func brokenRule(file, imported string) string {
 	switch {
 	case dir == "channel" && !isTest && (ours || strings.Contains(to, ".")):
 		return "the channel root uses only the standard library"
-	case !ours:
+	case !ours, from == "docs": // the examples are a module of their own, which the compiler keeps out of internal
 		return ""
 	case from == "adapters":
 		own := strings.Join(strings.Split(file, "/")[:2], "/")
