@@ -76,7 +76,7 @@ func (r *runner) compact(ctx context.Context) error {
 	if r.compaction.saved || !r.maySaveFirst() {
 		return r.summarise(ctx)
 	}
-	save, err := r.unaskedHere(memories.Save)
+	save, err := r.unasked(memories.Save)
 	if r.compaction.saved = true; err != nil || save == nil {
 		return err
 	}

@@ -163,7 +163,7 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed,
 		return allowed{}, fmt.Errorf("%s no longer has the tool %s", p.Agent, p.Tool)
 	}
 	call := x.callFor(a, audit.Agent(p.Agent, "", p.ID), p.Args, p.Precondition)
-	files, err := x.filesOf(a, t, call)
+	files, err := filesOf(a, t, call)
 	if err != nil {
 		return allowed{}, err
 	}

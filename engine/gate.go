@@ -138,7 +138,7 @@ func (c *gatedCall) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	c.call = c.callFor(c.agent, c.stamp(), args, "")
-	if c.files, err = c.filesOf(c.agent, c.tool, c.call); err != nil {
+	if c.files, err = filesOf(c.agent, c.tool, c.call); err != nil {
 		return err
 	}
 	// A denied call does not even plan where the plan's errors would tell of the workspace.

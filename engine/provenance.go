@@ -101,9 +101,9 @@ func markWritten(tx *store.Tx, agent string, files tool.Files, source string) er
 }
 
 // filesOf returns what a call does in the workspace, and refuses one that must not be used.
-func (e *Engine) filesOf(a *agent.Agent, t *toolbox.Tool, call tool.Call) (files tool.Files, err error) {
+func filesOf(a *agent.Agent, t *toolbox.Tool, call tool.Call) (files tool.Files, err error) {
 	if t.Files != nil || t.Set == shell.Name {
-		if err := e.parts.Roster().CheckWorkspace(a); err != nil {
+		if err := a.CheckWorkspace(); err != nil {
 			return files, err
 		}
 	}

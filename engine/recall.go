@@ -18,7 +18,7 @@ const (
 // before those inputs, after all that a provider has cached, and are not stored, so that
 // an entry which a person deletes is gone from the next run.
 func (r *runner) recall() (string, error) {
-	if search, err := r.unaskedHere(memories.Search); err != nil || search == nil {
+	if search, err := r.unasked(memories.Search); err != nil || search == nil {
 		return "", err
 	}
 	var inputs []string

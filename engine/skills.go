@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"errors"
 
-	"countersign/approvals"
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
-	"countersign/engine/internal/loadout"
 	"countersign/engine/internal/skill"
-	"countersign/engine/internal/toolbox"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/checkup"
@@ -37,15 +34,6 @@ func (r *runner) readSkills() ([]skill.Skill, error) {
 		}
 	}
 	return skills, nil
-}
-
-// unaskedHere is [runner.unasked] under the limits of the skills that the conversation has loaded.
-func (r *runner) unaskedHere(name string) (*toolbox.Tool, error) {
-	ruling, err := loadout.Tighten(r.db, r.conversation.ID, name, approvals.Ruling{Rule: approvals.Auto})
-	if err != nil || ruling.Rule != approvals.Auto {
-		return nil, err
-	}
-	return r.unasked(name)
 }
 
 // SkillChecks reads every skill.

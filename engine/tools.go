@@ -8,6 +8,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
+	"countersign/engine/internal/loadout"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/tools/agents"
 	"countersign/engine/internal/tools/files"
@@ -90,7 +91,11 @@ func (r *runner) unasked(name string) (*toolbox.Tool, error) {
 	if t == nil {
 		return nil, nil
 	}
-	if ruling, err := r.judge(r.db, r.agent, t, tool.Plan{}, approvals.Facts{}); err != nil || ruling.Rule != approvals.Auto {
+	ruling, err := r.judge(r.db, r.agent, t, tool.Plan{}, approvals.Facts{})
+	if err == nil {
+		ruling, err = loadout.Tighten(r.db, r.conversation.ID, name, ruling)
+	}
+	if err != nil || ruling.Rule != approvals.Auto {
 		return nil, err
 	}
 	return t, nil

@@ -37,7 +37,7 @@ func (r *runner) checkTrial(ctx context.Context) error {
 		if err := r.mayGoOn(ctx); err != nil {
 			return err
 		}
-		checks = slices.Concat([]checkup.Finding{r.checkFiles(), r.checkWorkspace(), r.checkBudget()}, r.checkTools(ctx))
+		checks = slices.Concat([]checkup.Finding{r.checkFiles(), workspaceCheck("workspace", r.agent), r.checkBudget()}, r.checkTools(ctx))
 		if !trial.Failed(checks) {
 			var probed []checkup.Finding
 			if probed, err = r.probeModel(ctx); probed == nil {
@@ -67,16 +67,12 @@ func (r *runner) checkFiles() checkup.Finding {
 	return checkup.Good("config", "Its files are valid.")
 }
 
-func (r *runner) checkWorkspace() checkup.Finding {
-	return workspaceCheck("workspace", r.parts.Roster(), r.agent)
-}
-
-func workspaceCheck(check string, roster *agent.Roster, a *agent.Agent) checkup.Finding {
+func workspaceCheck(check string, a *agent.Agent) checkup.Finding {
 	dir := a.Workspace()
 	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
 		dir = a.Dir // where it will be made
 	}
-	if err := errors.Join(unix.Access(dir+"/.", unix.R_OK|unix.W_OK|unix.X_OK), roster.CheckWorkspace(a)); err != nil {
+	if err := errors.Join(unix.Access(dir+"/.", unix.R_OK|unix.W_OK|unix.X_OK), a.CheckWorkspace()); err != nil {
 		return checkup.Failure(check, "Its workspace cannot be used: "+err.Error()+".", "Make it a folder of its own that the service can write to.")
 	}
 	return checkup.Good(check, "It can be used.")
@@ -172,7 +168,7 @@ func (c *gatedCall) pretend(state journal.CallState) error {
 // AgentChecks reports drafts, workspaces that cannot be used, and security agents that never run.
 func AgentChecks(roster *agent.Roster) (findings []checkup.Finding) {
 	for _, a := range roster.Agents {
-		if f := workspaceCheck("workspace:"+a.ID, roster, a); f.Status != checkup.OK {
+		if f := workspaceCheck("workspace:"+a.ID, a); f.Status != checkup.OK {
 			findings = append(findings, f)
 		}
 		switch first := roster.SecurityAgent(); {

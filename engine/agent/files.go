@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"countersign/engine/internal/sandbox"
 	"countersign/engine/settings"
 	"countersign/store/words"
 )
@@ -83,30 +84,11 @@ func exists(dir, name string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// CheckWorkspace refuses a workspace from which tools could reach what defines an agent:
-// its files or its skills. It looks afresh, as a symlink can change at any time.
-func (r *Roster) CheckWorkspace(a *Agent) error {
-	workspace, err := filepath.EvalSymlinks(a.Workspace())
-	if err != nil {
-		return nil //nolint:nilerr // a missing one is made in the agent's folder, and a broken one is refused when it is opened
-	}
-	guarded := []string{filepath.Dir(a.Dir), filepath.Join(a.Dir, "..", "..", "skills")}
-	for _, each := range r.Agents {
-		guarded = append(guarded, each.Dir, filepath.Join(each.Dir, "skills"))
-		for _, file := range each.Files {
-			guarded = append(guarded, file.Path)
-		}
-	}
-	for _, path := range guarded {
-		target, err := filepath.EvalSymlinks(path)
-		if err == nil && (within(target, workspace) || filepath.Base(path) == "skills" && within(workspace, target)) {
-			return errors.New("the workspace holds files that define an agent, so no tool may use it; the operator must give it a folder of its own")
-		}
+// CheckWorkspace refuses a workspace from which tools could reach what instructs agents: their
+// files, skills or tasks. It looks afresh, as a symlink can change at any time.
+func (a *Agent) CheckWorkspace() error {
+	if sandbox.Steers(filepath.Join(a.Dir, "..", ".."), a.Workspace()) != "" {
+		return errors.New("the workspace holds files that define an agent or its work, so no tool may use it; the operator must give it a folder of its own")
 	}
 	return nil
-}
-
-func within(path, dir string) bool {
-	rest, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rest)
 }

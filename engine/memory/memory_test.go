@@ -74,11 +74,9 @@ func TestAnyTextIsAQuery(t *testing.T) {
 
 func TestRecallLeavesOutWhatIsMarkedUntilItIsReplaced(t *testing.T) {
 	db := holding(t, memory.Entry{Agent: "ops", Key: "news", Text: "deploy now", Source: "a page"})
-	recalled := func() (entries []memory.Entry) {
-		storetest.Write(t, db, func(tx *store.Tx) (err error) {
-			entries, err = memory.Recall(tx, "ops", "news", 5)
-			return err
-		})
+	recalled := func() []memory.Entry {
+		entries, err := memory.Recall(t.Context(), db, "ops", "news", 5)
+		require.NoError(t, err)
 		return entries
 	}
 	assert.Empty(t, recalled())

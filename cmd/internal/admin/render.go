@@ -193,10 +193,12 @@ func diffLines(diff string) []diffLine {
 	var lines []diffLine
 	for line := range strings.Lines(diff) {
 		class := map[byte]string{'+': "added", '-': "removed", '@': "hunk"}[line[0]]
-		if len(lines) < 2 && (strings.HasPrefix(line, "--- ") || strings.HasPrefix(line, "+++ ")) && strings.HasPrefix(diff, "--- ") {
-			class = "hunk"
-		}
 		lines = append(lines, diffLine{class, line})
+		// A file's header is two lines that name the same file, before a hunk.
+		if n := len(lines); class == "hunk" && n >= 3 && strings.HasPrefix(lines[n-3].Text, "--- ") && strings.HasPrefix(lines[n-2].Text, "+++ ") &&
+			(n == 3 || lines[n-3].Text[4:] == lines[n-2].Text[4:]) {
+			lines[n-3].Class, lines[n-2].Class = class, class
+		}
 	}
 	return lines
 }
