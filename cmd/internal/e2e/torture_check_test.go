@@ -240,8 +240,8 @@ func outcomesAreTrue(l *ledger, broken func(string, ...any)) {
 		}
 		for _, card := range l.cardsOf[j.name] {
 			for outcome, headline := range headlineFor {
-				if l.claimed(j, outcome) && len(card.Buttons) == 0 && !strings.Contains(card.Text, headline) {
-					broken("%s is %s, but its card in %s reads %.60q", j.name, outcome, card.chat, card.Text)
+				if l.claimed(j, outcome) && len(card.Buttons) == 0 && !strings.Contains(card.Text, headline) && !l.lostItsID(card) {
+					broken("%s is %s, but its card in %s reads %.200q", j.name, outcome, card.chat, card.Text)
 				}
 			}
 		}
@@ -257,17 +257,20 @@ func noCardStaysOpen(l *ledger, broken func(string, ...any)) {
 		}
 	}
 	for _, left := range l.leftovers {
-		at := slices.IndexFunc(l.sent, func(p sentPost) bool { return p.ref == left.Ref })
-		if at < 0 || l.sent[at].messenger != "telegram" || !l.inDoubt(at) {
+		if !l.lostItsID(left) {
 			broken("message %s in %s kept its buttons though its id was known: %.80q", left.Ref.ID, left.chat, left.Text)
 		}
 	}
 }
 
-// inDoubt reports whether the service can have missed a card's id. The card must be the last
+// lostItsID reports whether the service can have missed a card's id. The card must be the last
 // post in its chat before a kill, and the next one its marked repeat, unless the two repeats
 // that are allowed may have been used up.
-func (l *ledger) inDoubt(at int) bool {
+func (l *ledger) lostItsID(shown shownPost) bool {
+	at := slices.IndexFunc(l.sent, func(p sentPost) bool { return p.ref == shown.Ref })
+	if at < 0 || l.sent[at].messenger != "telegram" {
+		return false
+	}
 	card, later := l.sent[at], l.sent[at+1:]
 	next := sentPost{kills: l.kills}
 	if i := slices.IndexFunc(later, func(p sentPost) bool { return p.ref.Chat == card.ref.Chat }); i >= 0 {
