@@ -19,24 +19,34 @@ const (
 // A Topic names a kind of work that a commit can create.
 type Topic string
 
+type worker struct {
+	topic Topic
+	woken chan struct{}
+	// These are zero while it sleeps, and since its last success. sleepers.mu guards them.
+	busySince, failingSince time.Time
+}
+
 type sleepers struct {
 	mu      sync.Mutex
-	byTopic map[Topic][]chan struct{}
+	workers []*worker
+	before  func(context.Context)
 }
 
 // Work calls step now, after each wake of the topic, and at the time that step last
 // returned (never, if zero), until ctx ends. A step that fails is logged and repeated.
 // Since step reads what to do from the database, a lost wake loses no work.
 func (db *DB) Work(ctx context.Context, topic Topic, step func(context.Context) (time.Time, error)) {
-	woken := db.sleepers.add(topic)
-	defer db.sleepers.remove(topic, woken)
+	w := db.sleepers.add(topic)
+	defer db.sleepers.remove(w)
 	pause := firstErrorPause
 	for ctx.Err() == nil {
 		var next time.Time
 		err := Contain(func() (err error) {
+			db.sleepers.begin(ctx, w)
 			next, err = step(ctx)
 			return err
 		})
+		db.sleepers.end(w, err)
 		if err != nil && ctx.Err() == nil {
 			slog.Error("a worker failed and will try again", "worker", topic, "error", err)
 			Sleep(ctx, pause)
@@ -49,7 +59,7 @@ func (db *DB) Work(ctx context.Context, topic Topic, step func(context.Context) 
 			due = time.After(min(time.Until(next), longestSleep))
 		}
 		select {
-		case <-woken:
+		case <-w.woken:
 		case <-due:
 		case <-ctx.Done():
 		}
@@ -80,6 +90,29 @@ func (db *DB) Insist(ctx context.Context, change func(*Tx) error) error {
 			return err
 		}
 	}
+}
+
+// Stalled returns the workers that have been in one step for longer than stuckAfter, and
+// those whose every step has failed for longer than failingAfter.
+func (db *DB) Stalled(stuckAfter, failingAfter time.Duration) (stuck, failing []Topic) {
+	db.sleepers.mu.Lock()
+	defer db.sleepers.mu.Unlock()
+	for _, w := range db.sleepers.workers {
+		if !w.busySince.IsZero() && time.Since(w.busySince) > stuckAfter {
+			stuck = append(stuck, w.topic)
+		}
+		if !w.failingSince.IsZero() && time.Since(w.failingSince) > failingAfter {
+			failing = append(failing, w.topic)
+		}
+	}
+	return stuck, failing
+}
+
+// BeforeSteps has every worker call f before each step, outside any transaction.
+func (db *DB) BeforeSteps(f func(context.Context)) {
+	db.sleepers.mu.Lock()
+	defer db.sleepers.mu.Unlock()
+	db.sleepers.before = f
 }
 
 // Wake wakes the topic's workers.
@@ -132,35 +165,50 @@ func Earliest(times ...time.Time) time.Time {
 	return earliest
 }
 
-func (s *sleepers) add(topic Topic) chan struct{} {
+func (s *sleepers) add(topic Topic) *worker {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.byTopic == nil {
-		s.byTopic = map[Topic][]chan struct{}{}
-	}
-	woken := make(chan struct{}, 1)
-	s.byTopic[topic] = append(s.byTopic[topic], woken)
-	return woken
+	w := &worker{topic: topic, woken: make(chan struct{}, 1)}
+	s.workers = append(s.workers, w)
+	return w
 }
 
-func (s *sleepers) remove(topic Topic, woken chan struct{}) {
+func (s *sleepers) remove(w *worker) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.byTopic[topic] = slices.DeleteFunc(s.byTopic[topic], func(c chan struct{}) bool { return c == woken })
+	s.workers = slices.DeleteFunc(s.workers, func(other *worker) bool { return other == w })
+}
+
+func (s *sleepers) begin(ctx context.Context, w *worker) {
+	s.mu.Lock()
+	w.busySince = time.Now()
+	before := s.before
+	s.mu.Unlock()
+	if before != nil {
+		before(ctx)
+	}
+}
+
+func (s *sleepers) end(w *worker, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if w.busySince = (time.Time{}); err == nil {
+		w.failingSince = time.Time{}
+	} else if w.failingSince.IsZero() {
+		w.failingSince = time.Now()
+	}
 }
 
 func (s *sleepers) wake(wanted func(Topic) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for topic, sleeping := range s.byTopic {
-		if !wanted(topic) {
+	for _, w := range s.workers {
+		if !wanted(w.topic) {
 			continue
 		}
-		for _, woken := range sleeping {
-			select {
-			case woken <- struct{}{}:
-			default:
-			}
+		select {
+		case w.woken <- struct{}{}:
+		default:
 		}
 	}
 }

@@ -1,0 +1,28 @@
+package relay
+
+import (
+	"slices"
+
+	"countersign/channel"
+	"countersign/channel/people"
+	"countersign/store"
+)
+
+// ReachesApprover reports whether some approver can be written to and heard on some
+// channel. Trouble within its grace does not count.
+func (o *Outbox) ReachesApprover(tx *store.Tx) (bool, error) {
+	known, err := loadTroubles(tx)
+	if err != nil {
+		return false, err
+	}
+	ripe := slices.DeleteFunc(known, func(t trouble) bool { return t.ripeAt(o.config().Grace).After(tx.Now) })
+	approvers, err := people.Approvers(tx)
+	for _, p := range approvers {
+		for _, name := range o.config().Channels {
+			if account := p.Accounts[name]; account != "" && !ripe.affect(Address{Channel: name, Place: channel.Place{Chat: account}}) {
+				return true, err
+			}
+		}
+	}
+	return false, err
+}
