@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -14,8 +15,12 @@ import (
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/doctor"
+	"countersign/cmd/internal/liveness"
 	"countersign/store/checkup"
 )
+
+// supervisor is first called before any child can start, as the set-up may start one.
+var supervisor = sync.OnceValue(liveness.TakeSupervisor)
 
 func (p *program) runCommand() *cobra.Command {
 	var demo bool
@@ -30,6 +35,7 @@ func (p *program) runCommand() *cobra.Command {
 			if err := p.level.UnmarshalText([]byte(level)); err != nil {
 				return fmt.Errorf("--log-level %q is not one of debug, info, warn and error", level)
 			}
+			supervisor()
 			if demo {
 				return p.runDemo(cmd.Context())
 			}
@@ -65,6 +71,7 @@ func (p *program) serve(ctx context.Context, s app.Service) error {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)
+	s.Supervisor = supervisor()
 	s.Reload, s.Passphrase = hangUps, p.askPassphrase
 	s.Listening = p.announceAdminPage
 	s.Doctor = func(ctx context.Context, a *app.App) []checkup.Finding {

@@ -1,45 +1,29 @@
 package admin
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"countersign/approvals"
 	"countersign/channel"
-	"countersign/channel/relay"
 	"countersign/cmd/internal/api"
+	"countersign/cmd/internal/liveness"
 	"countersign/engine/budget"
 	"countersign/engine/control"
-	"countersign/store"
 )
 
-const healthTimeout = 5 * time.Second
-
-// health answers 200 while the database can be written and not every channel is blocked. It
-// needs no sign-in, and so names no cause.
+// health answers 200 exactly when the heartbeat would be sent. It needs no sign-in, and so
+// says only what kind of fault there is.
 func (s *Server) health(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
-	defer cancel()
-	var channels []relay.Health
-	err := s.DB.Write(ctx, func(tx *store.Tx) (err error) {
-		channels, err = s.Outbox.Health(tx)
-		return err
-	})
-	working := slices.ContainsFunc(channels, func(h relay.Health) bool { return h.State != channel.Blocked })
-	switch {
-	case err != nil:
-		http.Error(w, "the database does not answer", http.StatusServiceUnavailable)
-	case len(channels) > 0 && !working:
-		http.Error(w, "every channel is blocked", http.StatusServiceUnavailable)
-	default:
-		fmt.Fprintln(w, "ok")
+	if fault := liveness.Examine(r.Context(), s.DB, s.Outbox); fault != nil {
+		http.Error(w, fault.Summary, http.StatusServiceUnavailable)
+		return
 	}
+	fmt.Fprintln(w, "ok")
 }
 
 // metrics holds only counts and ids, so a scraper on this machine needs no token. Where

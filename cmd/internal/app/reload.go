@@ -42,6 +42,9 @@ func (r *running) prepare(ctx context.Context, c *config.Config) (settings, erro
 	if err := r.Resolve(ctx, c); err != nil {
 		return next, err
 	}
+	if err := c.Heartbeat.CheckURL(); err != nil {
+		return next, err
+	}
 	for _, ch := range c.Channels {
 		adapter, err := ch.Open(channel.Env{Log: slog.With("channel", ch.Name), Stdin: r.Stdin, Stdout: r.Stdout})
 		if err != nil {

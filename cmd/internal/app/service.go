@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"countersign/cmd/internal/config"
+	"countersign/cmd/internal/liveness"
 	"countersign/engine"
 	"countersign/engine/lineup"
 	"countersign/engine/mcp"
@@ -31,6 +32,8 @@ type Service struct {
 	Version string
 	Stdin   io.Reader
 	Stdout  io.Writer
+	// Supervisor is told how the service is doing.
+	Supervisor liveness.Supervisor
 	// Passphrase asks for the recovery passphrase, at the start only. It may be nil.
 	Passphrase func() (string, error)
 	// Reload makes the service read its files again, even if they seem unchanged.
@@ -109,6 +112,13 @@ func (r *running) serve(ctx context.Context, first settings) error {
 		return err
 	}
 	c := first.config
+	pulse := &liveness.Pulse{
+		DB: r.DB, Outbox: r.Outbox, Supervisor: r.Supervisor, Marker: c.Home.Path("countersign.alive"), Mend: agents.ClockJumped,
+		Zone: func() *time.Location { return r.roster().Zone }, Heartbeat: func() liveness.Config { return r.App.Config().Heartbeat },
+	}
+	if err := pulse.Begin(ctx, agents.Leftovers); err != nil {
+		return err
+	}
 	slog.Info("started", "version", r.Version, "home", c.Home, "agents", c.Roster.IDs(), "channels", c.Delivery.Channels)
 	if r.Started != nil {
 		r.Started(ctx, r.App)
@@ -125,6 +135,7 @@ func (r *running) serve(ctx context.Context, first settings) error {
 	workers.Go(func() { r.serveAdmin(ctx) })
 	workers.Go(func() { r.keepBackups(ctx) })
 	workers.Go(func() { r.keepSmall(ctx) })
+	workers.Go(func() { pulse.Run(ctx) })
 	reloader.Go(func() { r.watch(ctx) })
 	err = agents.Run(ctx)
 	stop() // the engine may have failed by itself
@@ -135,6 +146,7 @@ func (r *running) serve(ctx context.Context, first settings) error {
 	if err != nil {
 		return err
 	}
+	pulse.End()
 	slog.Info("stopped")
 	return r.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 		return audit.Append(tx, audit.System("service"), "service.stopped", "", nil)

@@ -2,4 +2,5 @@ package doctor
 
 import "countersign/store/checkup"
 
-func (e *exam) heartbeat() []checkup.Finding { return nil }
+// heartbeat sends no ping, which would tell the monitor that a dead service lives.
+func (e *exam) heartbeat() []checkup.Finding { return e.Config.Heartbeat.Checks(e.db) }

@@ -22,7 +22,11 @@ const parallelTests = "8"
 var binary string
 
 func TestMain(m *testing.M) {
-	if err := buildAndRun(m); err != nil {
+	run := func() error { return buildAndRun(m) }
+	if os.Getenv(confineVariable) != "" {
+		run = confineAndExec
+	}
+	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -33,6 +37,10 @@ func buildAndRun(m *testing.M) error {
 		return err
 	}
 	flag.Parse()
+	if binary = installed; binary != "" || flag.Lookup("test.list").Value.String() != "" {
+		m.Run()
+		return nil
+	}
 	dir, err := os.MkdirTemp("", "countersign-e2e-")
 	if err != nil {
 		return err

@@ -1,0 +1,158 @@
+package liveness
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/checkup"
+	"countersign/store/words"
+)
+
+const (
+	pingTimeout = 10 * time.Second
+	// firstPing leaves the channels time to fail, and keeps a crash loop from looking alive.
+	firstPing      = 10 * time.Second
+	failuresToTell = 3
+	maxAnswerBytes = 1 << 10
+
+	// The audit's subject, and its actions.
+	heartbeats             = "heartbeat"
+	pingsFail, pingsArrive = "heartbeat.failing", "heartbeat.working"
+
+	pingRemedy = "Check heartbeat.url, the monitor and this host's way to it."
+)
+
+// A heart pings the monitor.
+type heart struct {
+	*Pulse
+	config   Config
+	next     time.Time
+	failures int
+	withheld string
+}
+
+func (h *heart) step(ctx context.Context) (time.Time, error) {
+	if c := h.Heartbeat(); c != h.config {
+		h.config, h.failures, h.next = c, 0, time.Now().Add(min(c.Every, firstPing))
+	}
+	if h.config.URL == "" {
+		return time.Time{}, nil
+	}
+	if time.Now().Before(h.next) {
+		return h.next, nil
+	}
+	h.next = time.Now().Add(h.config.Every)
+	if fault := h.examine(ctx); fault != nil {
+		if fault.Summary != h.withheld && ctx.Err() == nil {
+			slog.Warn("the heartbeat is withheld", "cause", fault.String())
+		}
+		h.withheld = fault.Summary
+		return h.next, nil
+	}
+	h.withheld = ""
+	failure := ping(ctx, string(h.config.URL))
+	if failure == nil {
+		h.failures = 0
+	} else if ctx.Err() == nil {
+		slog.Warn("a heartbeat failed", "error", failure)
+		if h.failures++; h.failures < failuresToTell {
+			return h.next, nil
+		}
+	}
+	return h.next, h.DB.Write(ctx, func(tx *store.Tx) error { return h.report(tx, failure) })
+}
+
+// report records a change of state. People are told of a failure and of its end, once each.
+func (h *heart) report(tx *store.Tx, failure error) error {
+	last, err := latest(tx, heartbeats)
+	switch {
+	case err != nil:
+		return err
+	case failure != nil && last.Action != pingsFail:
+		return errors.Join(record(tx, pingsFail, heartbeats, audit.Detail{"cause": failure.Error()}),
+			h.notify(tx, fmt.Sprintf("⚠️ The last %d heartbeats failed, though Countersign is working: %s. %s", h.failures, failure, pingRemedy)))
+	case failure == nil && last.Action == pingsFail:
+		return errors.Join(record(tx, pingsArrive, heartbeats, nil), h.notify(tx, "✅ Heartbeats arrive again."))
+	}
+	return nil
+}
+
+// ping returns an error that holds neither the address's path nor any text of the server's.
+func ping(ctx context.Context, address string) error {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return errors.New("the address is invalid")
+	}
+	request.Close = true
+	if user := request.URL.User; user != nil {
+		password, _ := user.Password()
+		request.SetBasicAuth(user.Username(), password)
+	}
+	// A redirect is as a rule a sign-in page, whose 200 would hide that nothing arrives. The
+	// transport alone follows none, and quotes no address.
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		return unreached(err)
+	}
+	defer response.Body.Close()
+	answer, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes)) // the status has come
+	switch {
+	case response.StatusCode/100 != 2:
+		return fmt.Errorf("the monitor answered with status %d", response.StatusCode)
+	case strings.HasPrefix(string(answer), "OK (not found)"): // as Healthchecks may, with status 200
+		return errors.New("the monitor knows no such check")
+	}
+	return nil
+}
+
+func unreached(err error) error {
+	var network *net.OpError
+	var certificate *tls.CertificateVerificationError
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("the monitor did not answer within %s", pingTimeout)
+	case errors.As(err, &network):
+		return fmt.Errorf("the monitor could not be reached (%w)", network.Err)
+	case errors.As(err, &certificate):
+		return fmt.Errorf("the monitor's certificate was refused (%w)", certificate.Err)
+	}
+	return errors.New("the monitor gave no valid answer") // the error would quote it
+}
+
+// Checks reports what the service has recorded of its pings. db may be nil.
+func (c Config) Checks(db *store.DB) []checkup.Finding {
+	if c.URL == "" {
+		return nil
+	}
+	if err := c.CheckURL(); err != nil {
+		return []checkup.Finding{checkup.Failure(heartbeats, "heartbeat.url gives no http or https address.", "Set it to the monitor's whole ping URL.")}
+	}
+	var last audit.Entry
+	var err error
+	if db != nil {
+		last, err = latest(db, heartbeats)
+	}
+	var detail struct{ Cause string }
+	if err == nil && last.Action == pingsFail {
+		if err = json.Unmarshal([]byte(last.Detail), &detail); err == nil {
+			return []checkup.Finding{checkup.Failure(heartbeats, "Pings have failed for "+words.Duration(time.Since(last.At))+": "+detail.Cause+".", pingRemedy)}
+		}
+	}
+	if err != nil {
+		return []checkup.Finding{checkup.Failure(heartbeats, err.Error(), "Mend the database first.")}
+	}
+	return []checkup.Finding{checkup.Good(heartbeats, "It is due every %s while the service works, and no failure is on record.", words.Duration(c.Every))}
+}
