@@ -1,19 +1,35 @@
 export CGO_ENABLED := 0
 
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+VERSION ?= $(shell deploy/version)
+PREFIX ?= /usr/local
+ARCHES ?= amd64 arm64
 BINARY := .build/countersign
 LINTER_VERSION := v2.15.0
 LINTER := .build/tools/$(LINTER_VERSION)/golangci-lint
+NFPM_VERSION := v2.48.0
+NFPM := .build/tools/nfpm-$(NFPM_VERSION)/nfpm
 MCP_VERSION := 2026.8.31
 MCP_SERVERS := .build/mcp-servers
 
-.PHONY: build run test test-race lint bench mcp-servers clean
+.PHONY: build run install uninstall dist test-dist test test-race lint bench mcp-servers clean
 
 build:
 	go build -trimpath -ldflags '-s -w -X countersign/cmd/cli.version=$(VERSION)' -o $(BINARY) ./cmd/countersign
 
 run: build
 	@$(BINARY) run $(ARGS)
+
+install: build
+	DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' deploy/files install $(BINARY)
+
+uninstall:
+	DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' deploy/files uninstall
+
+dist: build $(NFPM)
+	VERSION='$(VERSION)' ARCHES='$(ARCHES)' NATIVE=$(BINARY) NFPM=$(NFPM) deploy/dist
+
+test-dist: dist mcp-servers
+	deploy/check
 
 test:
 	go test ./...
@@ -28,9 +44,12 @@ lint: $(LINTER)
 	$(LINTER) run ./...
 	go mod tidy -diff
 
-# It is installed outside go.mod, so that it cannot move the product's dependencies.
+# The tools are installed outside go.mod, so that they cannot move the product's dependencies.
 $(LINTER):
 	GOBIN=$(abspath $(dir $@)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+
+$(NFPM):
+	GOBIN=$(abspath $(dir $@)) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
 
 # The reference servers that the MCP tests run. Without them those tests skip.
 mcp-servers: $(MCP_SERVERS)/$(MCP_VERSION)
