@@ -40,9 +40,9 @@ func (w *world) jumpClock(d time.Duration) {
 func TestAClockSetBackProlongsNoCardScheduleOrHold(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.loadFiles("hourly", taskFile("check", "schedule: @hourly"))
-		w.say(carol, room, deployProd)
+		w.say(carol, dm(carol), deployProd)
 		w.jumpClock(-2 * time.Hour)
-		w.wait(2 * time.Hour)
+		w.crash(2 * time.Hour)
 		assert.Empty(t, w.below("hourly"), "after a small step, it waits for the time that it had reached")
 
 		storetest.Write(t, w.db, func(tx *store.Tx) error {
@@ -52,7 +52,7 @@ func TestAClockSetBackProlongsNoCardScheduleOrHold(t *testing.T) {
 		w.wait(time.Hour)
 		assert.Contains(t, w.say(alice, room, "/pending"), "p1")
 		assert.Len(t, w.below("hourly"), 1)
-		w.wait(23 * time.Hour)
+		w.crash(23 * time.Hour)
 		assert.Equal(t, approvals.Expired, w.proposal("p1").State)
 	})
 }

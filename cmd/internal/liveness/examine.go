@@ -18,7 +18,7 @@ const (
 )
 
 // slowWorkers have steps whose length depends on a model or on the size of the home.
-var slowWorkers = []store.Topic{"lineup", "backups", "retention"}
+var slowWorkers = []store.Topic{"lineup", "backups"}
 
 // A Fault is why the service does not count as working.
 type Fault struct {
