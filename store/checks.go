@@ -22,7 +22,7 @@ const (
 	diskFull = 20 << 20
 )
 
-const damagedRemedy = "Stop the service, keep the damaged file, and put a copy of the database in its place."
+const damagedRemedy = "Stop the service, keep the damaged file, and bring back a backup with `countersign restore`."
 
 // OpenReadOnly opens a database of any format, and neither creates nor changes it. The
 // error for an absent one wraps [fs.ErrNotExist]. Every write to the result fails.
@@ -56,7 +56,7 @@ func (db *DB) Checks(ctx context.Context, schemas ...Schema) (findings []checkup
 	version, versionErr := Value[int](db, `PRAGMA user_version`)
 	if err := errors.Join(err, versionErr); err != nil {
 		return []checkup.Finding{checkup.Failure("database", "It cannot be read: "+err.Error()+".",
-			"Check its owner and mode. If it is damaged, stop the service and put a copy in its place.")}, false
+			"Check its owner and mode. If it is damaged, stop the service and use `countersign restore`.")}, false
 	}
 	format := checkup.Good("database:format", "It has format %d, which is this release's.", version)
 	switch {
@@ -80,8 +80,10 @@ func (db *DB) integrity(ctx context.Context) checkup.Finding {
 	case ctx.Err() != nil:
 		return checkup.Warning(check, "The check was interrupted.", "Run it again.")
 	case err != nil:
+		_ = db.failed(err) // the finding has it
 		return checkup.Failure(check, "It is damaged: "+err.Error()+".", damagedRemedy)
 	case verdict != "ok":
+		db.note(&Fault{Damaged: true, cause: errors.New("the integrity check failed"), way: damagedWay})
 		return checkup.Failure(check, "It is damaged: "+strings.Join(strings.Fields(verdict), " ")+".", damagedRemedy)
 	}
 	return checkup.Good(check, "Every page and index is sound.")

@@ -11,17 +11,18 @@ import (
 // A Querier is a [*DB] or a [*Tx]. Queries must be constants, with values as arguments.
 type Querier interface {
 	statement(query string) (*sql.Stmt, error)
+	failed(error) error
 }
 
 // All returns every row of the query. For each, fields lists where the columns go.
 func All[T any](q Querier, fields func(*T) []any, query string, args ...any) ([]T, error) {
 	stmt, err := q.statement(query)
 	if err != nil {
-		return nil, explain(err)
+		return nil, q.failed(err)
 	}
 	rows, err := stmt.Query(bind(args)...)
 	if err != nil {
-		return nil, explain(err)
+		return nil, q.failed(err)
 	}
 	defer rows.Close()
 	all := []T{}
@@ -38,7 +39,7 @@ func All[T any](q Querier, fields func(*T) []any, query string, args ...any) ([]
 		}
 		all = append(all, row)
 	}
-	return all, explain(rows.Err())
+	return all, q.failed(rows.Err())
 }
 
 // One returns the query's first row, or [ErrNotFound].

@@ -16,6 +16,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	_ "modernc.org/sqlite" // the driver
 
@@ -44,6 +45,8 @@ type DB struct {
 	// writeTurn is a lock that a context can stop waiting for.
 	writeTurn chan struct{}
 	sleepers  sleepers
+	log       writeAheadLog
+	fault     atomic.Pointer[Fault]
 }
 
 // Open opens or creates the database at path, and brings it up to date with the
@@ -76,7 +79,16 @@ func (db *DB) open(ctx context.Context, path string, schemas []Schema) error {
 		return err
 	}
 
-	if db.writerPool, err = sql.Open("sqlite", address(path)+writerPragmas); err != nil {
+	pragmas := writerPragmas
+	if version == 0 {
+		// Only a new file can be made able to shrink, and asking for it is a write.
+		pragmas += "&_auto_vacuum=INCREMENTAL"
+	}
+	if path, err = filepath.EvalSymlinks(path); err != nil {
+		return err
+	}
+	db.log = writeAheadLog{path: path + "-wal", foldAt: foldLogAt, limit: logLimit}
+	if db.writerPool, err = sql.Open("sqlite", address(path)+pragmas); err != nil {
 		return err
 	}
 	if db.writer, err = db.writerPool.Conn(ctx); err != nil {

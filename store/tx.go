@@ -4,9 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
-	"log/slog"
-	"runtime/debug"
 	"time"
 )
 
@@ -43,6 +40,9 @@ func (db *DB) Write(ctx context.Context, change func(*Tx) error) error {
 }
 
 func (tx *Tx) run(change func(*Tx) error) error {
+	if err := tx.db.mayWrite(); err != nil {
+		return err
+	}
 	if err := tx.Exec(`BEGIN IMMEDIATE`); err != nil {
 		return err
 	}
@@ -86,11 +86,11 @@ func (tx *Tx) Exec(query string, args ...any) error {
 func (tx *Tx) Changed(query string, args ...any) (bool, error) {
 	stmt, err := tx.statement(query)
 	if err != nil {
-		return false, explain(err)
+		return false, tx.failed(err)
 	}
 	result, err := stmt.Exec(bind(args)...)
 	if err != nil {
-		return false, explain(err)
+		return false, tx.failed(err)
 	}
 	n, err := result.RowsAffected()
 	return n > 0, err
@@ -107,17 +107,4 @@ func (tx *Tx) Scrub(s string) string { return tx.db.Secrets.Scrub(s) }
 
 func (tx *Tx) statement(query string) (*sql.Stmt, error) { return tx.db.writes.get(query) }
 
-// ErrPanic is wrapped by the error that [Contain] makes of a panic.
-var ErrPanic = errors.New("internal error")
-
-// Contain calls f and turns a panic into an error, so that one faulty event, tool or
-// adapter does not take the service down. The stack goes to the log.
-func Contain(f func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			slog.Error("panic", "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))
-			err = fmt.Errorf("%w: %v", ErrPanic, cause)
-		}
-	}()
-	return f()
-}
+func (tx *Tx) failed(err error) error { return tx.db.failed(err) }
