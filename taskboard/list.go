@@ -71,3 +71,9 @@ func Page(q store.Querier, status Status, before int64, limit int) ([]Task, erro
 	}
 	return store.All(q, (*Task).fields, selectTasks+`INDEXED BY tasks_by_status WHERE status = ? AND number < ? ORDER BY number DESC LIMIT ?`, status, before, limit)
 }
+
+// Problems returns those that an agent has reported which are open, or ended after a time.
+func Problems(q store.Querier, agent string, since time.Time) ([]Task, error) {
+	return store.All(q, (*Task).fields, selectTasks+`INDEXED BY tasks_problems WHERE origin ->> 'problem'
+		AND origin ->> '$.asked_by.agent' = ? AND (finished_at = 0 OR finished_at > ?) ORDER BY number`, agent, since)
+}

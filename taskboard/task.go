@@ -99,6 +99,8 @@ type Origin struct {
 	Unattended bool `json:"unattended,omitempty"`
 	// Question means that it was made by ask_agent or ask_human.
 	Question bool `json:"question,omitempty"`
+	// Problem means that an agent has reported it, and waits for no answer.
+	Problem bool `json:"problem,omitempty"`
 	// Trial means that its agent is checked, and makes a dry run.
 	Trial bool `json:"trial,omitempty"`
 	// Assessed is set in a task of the security agent's.

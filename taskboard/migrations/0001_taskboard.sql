@@ -42,6 +42,9 @@ CREATE INDEX tasks_by_agents ON tasks (created_at) WHERE root_run != '';
 CREATE INDEX tasks_claimed ON tasks (lease_until) WHERE claim != '';
 CREATE INDEX tasks_quiet ON tasks (status, kind = 'person', quiet_since) WHERE finished_at = 0 AND nudges < 4;
 CREATE INDEX tasks_for_people ON tasks (lane) WHERE kind = 'person' AND finished_at = 0;
+CREATE INDEX tasks_by_asking_run ON tasks (origin ->> '$.asked_by.run') WHERE origin ->> '$.asked_by.run' IS NOT NULL;
+CREATE INDEX tasks_by_asker ON tasks (origin ->> '$.asked_by.conversation') WHERE origin ->> '$.asked_by.conversation' IS NOT NULL;
+CREATE INDEX tasks_problems ON tasks (number) WHERE origin ->> 'problem';
 CREATE UNIQUE INDEX tasks_one_follow_up ON tasks (proposal) WHERE proposal != '';
 
 -- Each new task is checked against the limit on open ones, which must not mean counting them.
@@ -87,14 +90,18 @@ CREATE TABLE task_files (
 ) WITHOUT ROWID;
 
 CREATE TABLE agent_messages (
-    id        INTEGER PRIMARY KEY,
+    id        INTEGER PRIMARY KEY AUTOINCREMENT,
     at        INTEGER NOT NULL,
     sender    TEXT NOT NULL,
     recipient TEXT NOT NULL,
     task      TEXT NOT NULL,
     text      TEXT NOT NULL
 );
+CREATE INDEX agent_messages_by_age ON agent_messages (at);
+CREATE INDEX agent_messages_by_task ON agent_messages (task);
 CREATE VIRTUAL TABLE agent_messages_text USING fts5 (text, content = agent_messages, content_rowid = id);
+-- Else the words of a deleted message would stay in the index until it is next merged.
+INSERT INTO agent_messages_text (agent_messages_text, rank) VALUES ('secure-delete', 1);
 CREATE TRIGGER agent_messages_added AFTER INSERT ON agent_messages
 BEGIN INSERT INTO agent_messages_text (rowid, text) VALUES (new.id, new.text); END;
 CREATE TRIGGER agent_messages_deleted AFTER DELETE ON agent_messages

@@ -44,6 +44,12 @@ func Set() tool.Set {
 			Effect: tool.Write, Consent: tool.Auto, Run: changing(askAgent),
 		},
 		{
+			Name: "report_problem", OnDemand: true,
+			Description: "Tell the operator what is broken. It becomes a task for a person; you get no answer and do not wait.",
+			Schema:      Schema(`"text":{"type":"string"}`, "text"),
+			Effect:      tool.Write, Consent: tool.Auto, Plan: tool.WithArgs(planProblem), Run: changing(reportProblem),
+		},
+		{
 			Name: "send_message", Description: "Write to a person (@name) or room (channel:room). Your answer needs no such call.",
 			Schema: Schema(`"to":{"type":"string"},"text":{"type":"string"}`, "to", "text"),
 			Effect: tool.Outward, Consent: tool.Approve, Plan: tool.WithArgs(planSend), Run: changing(send),
