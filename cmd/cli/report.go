@@ -1,5 +1,84 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
 
-func (p *program) reportCommand() *cobra.Command { return group("report", "") }
+	"github.com/spf13/cobra"
+
+	"countersign/channel/relay"
+	"countersign/cmd/internal/app"
+	"countersign/cmd/internal/config"
+	"countersign/cmd/internal/doctor"
+	"countersign/cmd/internal/report"
+	"countersign/engine/agent"
+	"countersign/engine/control"
+	"countersign/store"
+)
+
+func (p *program) reportCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "report [FILE]",
+		Short: "Write a diagnostic report to read and pass on",
+		Long: "Write the version, doctor's findings, the status, the settings and recent trouble to a new FILE, or else to standard output.\n\n" +
+			"It leaves out credentials and conversations, works on a broken home, and sends the report nowhere.",
+		Args: func(cmd *cobra.Command, args []string) error { return exactly()(cmd, args[min(1, len(args)):]) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			home, err := config.FindHome(p.homeFlag)
+			if err != nil {
+				return err
+			}
+			text := p.report(cmd.Context(), home)
+			if len(args) == 0 {
+				_, err := io.WriteString(p.out, text)
+				return err
+			}
+			if err := writeReport(args[0], text); err != nil {
+				return fmt.Errorf("%w; name a new file, or none to print the report", err)
+			}
+			fmt.Fprintf(p.log, "Wrote %s. Read it before you pass it on.\n", args[0])
+			return nil
+		},
+	}
+}
+
+func (p *program) report(ctx context.Context, home config.Home) string {
+	s := report.Source{Version: currentVersion(), Home: string(home), Secrets: p.secrets}
+	// Doctor also tells the scrubber of every credential that it can read.
+	s.Findings = doctor.Examine(ctx, doctor.Options{Home: home, Plugins: p.plugins, Secrets: p.secrets})
+	db, unopened := store.OpenReadOnly(home.Database(), p.secrets)
+	if unopened == nil {
+		defer db.Close()
+	}
+	s.DB, s.Status = db, func() (control.Status, error) {
+		if unopened != nil {
+			return control.Status{}, unopened
+		}
+		// The settings that the service last took are there even if the files have become wrong.
+		last := &app.App{DB: db}
+		if err := last.UseLastGood(home); errors.Is(err, store.ErrNotFound) {
+			return control.Status{}, errors.New("the service has never run")
+		} else if err != nil {
+			return control.Status{}, err
+		}
+		running, _ := store.Locked(home.Lock()) // doctor has the error
+		outbox := relay.NewOutbox(func() relay.Config { return last.Config().Delivery })
+		return control.New(outbox, nil, func() *agent.Roster { return last.Config().Roster }).Status(db, running)
+	}
+	return s.Text()
+}
+
+func writeReport(path, text string) error {
+	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(text)
+	if err = errors.Join(err, f.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}

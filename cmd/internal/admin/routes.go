@@ -49,6 +49,7 @@ func (s *Server) routePages(mux *http.ServeMux) {
 			s.render(w, http.StatusOK, p.template, f)
 		}))
 	}
+	mux.Handle("GET /doctor/report", s.signedIn(func(w http.ResponseWriter, v *visit) { v.report(w) }))
 	for pattern, change := range map[string]func(*post) (string, error){
 		"POST /proposals/{id}":   (*post).decide,
 		"POST /deliveries/{id}":  (*post).changeDelivery,

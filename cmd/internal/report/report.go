@@ -1,0 +1,140 @@
+// Package report writes the diagnostic bundle: one plain text, for the operator to read
+// and pass on.
+//
+// It does not count on the scrubber, which knows little while the vault is locked. Of the
+// settings and the audit it shows only what is known to be neither secret nor conversation.
+package report
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/channel/markup"
+	"countersign/engine/control"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/checkup"
+	"countersign/store/scrub"
+	"countersign/store/words"
+)
+
+const (
+	troubleWindow = 14 * 24 * time.Hour
+	// rowsPerAction keeps one sort of trouble from crowding out the rest.
+	rowsPerAction = 10
+	longestLine   = 1000
+)
+
+// troubles are the audit's actions that tell of trouble, each with the details that may be
+// shown. Causes are not among them where they can quote a message or a tool's result.
+var troubles = map[string][]string{
+	"service.started": {"version"}, "service.stopped": nil, "service.panicked": {"where"}, "storage.recovered": {"cause", "since"},
+	"config.refused": nil, "task.file_refused": nil, "skill.refused": nil, "event.failed": nil, "conversation.failed": nil,
+	"run.failed": {"model_calls", "tool_calls"}, "run.limited": {"model_calls", "tool_calls"}, "task.failed": nil, "task.skipped": nil, "task.paused": nil,
+	"call.failed": {"tool"}, "call.unknown": {"tool"}, "proposal.failed": {"tool"}, "proposal.unknown": {"tool"},
+	"delivery.failed": nil, "delivery.unknown": nil, "channel.degraded": {"code"}, "channel.blocked": {"code"}, "channel.recovered": nil,
+	"model.fallback": nil, "model.refused": nil, "mcp.failed": nil, "budget.waiting": nil, "agent.quarantined": nil, "backup.failed": nil,
+}
+
+// A Source is what a report is made of.
+type Source struct {
+	Version, Home string
+	Secrets       *scrub.Scrubber
+	Findings      []checkup.Finding
+	// Status fails if DB is nil, and says why.
+	Status func() (control.Status, error)
+	DB     *store.DB
+}
+
+// Text returns the report. What cannot be read is said in its place.
+func (s Source) Text() string {
+	var out strings.Builder
+	// What is left out of the settings must not come back in an error that quotes it.
+	hidden := scrub.New()
+	settings := readSettings(s.Home, hidden)
+	section := func(title string, lines ...string) {
+		out.WriteString("\n## " + title + "\n\n")
+		for _, line := range lines {
+			out.WriteString(words.Line(markup.Visible(hidden.Scrub(s.Secrets.Scrub(line))), longestLine) + "\n")
+		}
+	}
+	out.WriteString("# Countersign report\n\nRead this before you pass it on. It leaves out credentials and conversations,\nbut names people, agents, hosts and paths.\n")
+	section("Version", fmt.Sprintf("countersign %s, %s, %s/%s", s.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH),
+		"Written "+time.Now().UTC().Format(time.RFC3339))
+	section("Doctor", s.doctor()...)
+	section("Status", s.status()...)
+	section("Settings", settings...)
+	section("Trouble in the last "+words.Duration(troubleWindow), s.trouble()...)
+	return out.String()
+}
+
+func (s Source) doctor() (lines []string) {
+	for _, f := range s.Findings {
+		if strings.HasPrefix(f.Check, "action:") {
+			f.Detail = "It is stuck, or its outcome is unknown." // doctor quotes the call
+		}
+		if lines = append(lines, fmt.Sprintf("%s %s: %s", f.Status, f.Check, f.Detail)); f.Remedy != "" {
+			lines = append(lines, "→ "+f.Remedy)
+		}
+	}
+	return lines
+}
+
+func (s Source) status() []string {
+	status, err := s.Status()
+	if err != nil {
+		return []string{"It cannot be read: " + err.Error()}
+	}
+	d := status.Deliveries
+	lines := []string{
+		fmt.Sprintf("running: %t; %d approvals pending; %d tasks open", status.Running, status.PendingApprovals, status.OpenTasks),
+		fmt.Sprintf("deliveries: %d pending, %d failed, %d unknown", d.Pending, d.Failed, d.Unknown),
+	}
+	for _, h := range status.Channels {
+		lines = append(lines, fmt.Sprintf("channel %s: %s %s %s", h.Name, h.State, h.Code, h.Cause))
+	}
+	for _, a := range status.Agents {
+		lines = append(lines, fmt.Sprintf("agent %s: %s, %s under way", a.ID, a.State, words.Count(a.Runs, "run")))
+	}
+	for _, server := range status.Servers {
+		lines = append(lines, fmt.Sprintf("MCP server %s: %s", server.Name, server.State))
+	}
+	return lines
+}
+
+func (s Source) trouble() (lines []string) {
+	if s.DB == nil {
+		return []string{"There is no database to read it from."}
+	}
+	var rows []audit.Entry
+	var failure error
+	for action := range maps.Keys(troubles) {
+		found, _, err := audit.Search(s.DB, audit.Filter{Action: action}, rowsPerAction)
+		rows, failure = append(rows, found...), cmp.Or(failure, err)
+	}
+	if failure != nil {
+		lines = append(lines, "Not all of it can be read: "+failure.Error())
+	}
+	slices.SortFunc(rows, func(a, b audit.Entry) int { return cmp.Compare(a.ID, b.ID) })
+	for _, e := range rows {
+		if time.Since(e.At) > troubleWindow {
+			continue
+		}
+		line := fmt.Sprintf("%s %s %s by %s", e.At.Format(time.RFC3339), e.Action, e.Subject, e.Actor)
+		var detail map[string]any
+		_ = json.Unmarshal(e.Detail, &detail) // the row counts without
+		for _, key := range troubles[e.Action] {
+			if value, has := detail[key]; has {
+				line += fmt.Sprintf(", %s: %v", key, value)
+			}
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
