@@ -36,6 +36,7 @@ CREATE TABLE proposals (
 CREATE UNIQUE INDEX proposals_by_id ON proposals (id);
 CREATE UNIQUE INDEX proposals_open_once ON proposals (digest) WHERE state IN ('pending', 'approved', 'running');
 CREATE INDEX proposals_by_state ON proposals (state, expires_at);
+CREATE INDEX proposals_ended ON proposals (created_at) WHERE state NOT IN ('pending', 'approved', 'running');
 CREATE INDEX proposals_by_task ON proposals (task) WHERE task != '';
 
 CREATE TRIGGER proposals_are_frozen BEFORE UPDATE OF agent, tool, args, precondition, digest ON proposals

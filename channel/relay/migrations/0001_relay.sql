@@ -54,6 +54,7 @@ CREATE INDEX outbox_pending ON outbox (channel, chat, bulk, id) WHERE state = 'p
 CREATE INDEX outbox_unsettled ON outbox (state, channel) WHERE state IN ('sending', 'failed', 'unknown');
 CREATE INDEX outbox_repeated ON outbox (id) WHERE unknowns > 0;
 CREATE INDEX outbox_by_room ON outbox (channel, chat) WHERE NOT direct;
+CREATE INDEX outbox_settled ON outbox (finished_at) WHERE state IN ('delivered', 'dropped', 'dismissed');
 CREATE INDEX outbox_by_code ON outbox (code) WHERE code != '';
 CREATE INDEX outbox_by_subject ON outbox (subject) WHERE subject != '';
 

@@ -1,5 +1,18 @@
 package app
 
-import "context"
+import (
+	"context"
+	"sync"
 
-func (r *running) keepSmall(_ context.Context) {}
+	"countersign/cmd/internal/api"
+	"countersign/engine/retention"
+)
+
+// keepSmall deletes what is too old, and tells of the faults that the machine or a bug causes.
+func (r *running) keepSmall(ctx context.Context) {
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	watchers.Go(func() { r.watchStorage(ctx) })
+	watchers.Go(func() { r.watchPanics(ctx) })
+	retention.Keeper{DB: r.DB, Config: func() retention.Config { return r.App.Config().Retention }, Roster: r.roster, Forget: api.Forget}.Run(ctx)
+}

@@ -43,9 +43,9 @@ func Open(tx *store.Tx, agent string, with relay.Address, scope string) (Convers
 		return c, err
 	}
 	c = Conversation{Agent: agent, With: with, Scope: scope, Session: rand.Text()}
-	c.ID, err = store.Value[int64](tx, `INSERT INTO conversations (agent, person, channel, chat, direct, thread, scope, session)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`,
-		agent, with.Person, with.Channel, with.Place.Chat, with.Place.Direct, with.Place.Thread, scope, c.Session)
+	c.ID, err = store.Value[int64](tx, `INSERT INTO conversations (agent, person, channel, chat, direct, thread, scope, session, active_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`,
+		agent, with.Person, with.Channel, with.Place.Chat, with.Place.Direct, with.Place.Thread, scope, c.Session, tx.Now)
 	return c, err
 }
 

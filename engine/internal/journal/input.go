@@ -41,6 +41,9 @@ func Queue(tx *store.Tx, in Input) error {
 	if err := keepImages(tx, in.Conversation, in.Images); err != nil {
 		return err
 	}
+	if err := tx.Exec(`UPDATE conversations SET active_at = ? WHERE id = ?`, tx.Now, in.Conversation); err != nil {
+		return err
+	}
 	return tx.Exec(`INSERT INTO inputs (conversation, agent, task, parent_run, text, occasion, files, created_at, passive, source, images)
 		VALUES (?1, (SELECT agent FROM conversations WHERE id = ?1), ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)`,
 		in.Conversation, in.Task, in.ParentRun, tx.Scrub(in.Text), in.Occasion, store.JSON(in.Files), cmp.Or(in.CreatedAt, tx.Now), in.Passive, in.Source, store.JSON(in.Images))

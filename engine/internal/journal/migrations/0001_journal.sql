@@ -11,8 +11,10 @@ CREATE TABLE conversations (
     first_run INTEGER NOT NULL DEFAULT 0, -- earlier runs are no longer sent to the model
     hidden    INTEGER NOT NULL DEFAULT 0, -- nor are that many messages of first_run itself
     summary   TEXT NOT NULL DEFAULT '',   -- it is sent in their place
-    closed    INTEGER NOT NULL DEFAULT 0
+    closed    INTEGER NOT NULL DEFAULT 0,
+    active_at INTEGER NOT NULL DEFAULT 1  -- its last input; 0 once it has expired
 );
+CREATE INDEX conversations_by_age ON conversations (active_at);
 CREATE UNIQUE INDEX conversations_open ON conversations (person, channel, chat, thread, scope, agent) WHERE NOT closed;
 CREATE INDEX conversations_by_place ON conversations (person, channel, chat, thread);
 
@@ -43,6 +45,7 @@ CREATE TABLE inputs (
 );
 CREATE INDEX inputs_by_conversation ON inputs (conversation, id);
 CREATE INDEX inputs_active ON inputs (conversation, id) WHERE NOT passive;
+CREATE INDEX inputs_by_parent ON inputs (parent_run) WHERE parent_run != '';
 CREATE INDEX inputs_by_task ON inputs (task) WHERE task != '';
 
 CREATE TABLE runs (
@@ -72,6 +75,9 @@ CREATE TABLE runs (
     ended_at          INTEGER NOT NULL DEFAULT 0
 );
 CREATE UNIQUE INDEX runs_one_at_a_time ON runs (conversation) WHERE state = 'running';
+CREATE INDEX runs_by_conversation ON runs (conversation);
+CREATE INDEX runs_by_end ON runs (ended_at) WHERE ended_at > 0;
+CREATE INDEX runs_by_root ON runs (root) WHERE root != '';
 CREATE INDEX runs_by_agent ON runs (agent, started_at);
 CREATE INDEX runs_by_task ON runs (task) WHERE task != '';
 
@@ -104,6 +110,7 @@ CREATE TABLE calls (
     acts     INTEGER NOT NULL,
     PRIMARY KEY (run, position)
 ) WITHOUT ROWID;
+CREATE INDEX calls_by_proposal ON calls (proposal) WHERE proposal != '';
 
 -- Calls that were rejected or are unknown, which no run with the same root may simply repeat.
 CREATE TABLE closed_calls (

@@ -13,8 +13,8 @@ CREATE TABLE taint_addresses (
     conversation INTEGER NOT NULL,
     digest       BLOB NOT NULL,
     by_person    INTEGER NOT NULL,
-    PRIMARY KEY (conversation, digest)
-) WITHOUT ROWID;
+    PRIMARY KEY (conversation, digest) -- the rowid orders them by age
+);
 
 CREATE TABLE taint_fetches (
     root    TEXT PRIMARY KEY,

@@ -1,0 +1,40 @@
+package relay
+
+import (
+	"time"
+
+	"countersign/store"
+)
+
+// A Settled delivery has arrived, or is no longer wanted.
+type Settled struct {
+	Subject string
+
+	id   int64
+	code string
+}
+
+// SettledBefore returns the deliveries that were settled before a time, less the first skip.
+func SettledBefore(q store.Querier, before time.Time, skip, limit int) ([]Settled, error) {
+	return store.All(q, func(s *Settled) []any { return []any{&s.id, &s.Subject, &s.code} }, `SELECT id, subject, code FROM outbox INDEXED BY outbox_settled
+		WHERE state IN ('delivered', 'dropped', 'dismissed') AND finished_at < ? ORDER BY finished_at, id LIMIT ? OFFSET ?`, before, limit, skip)
+}
+
+// Delete deletes the delivery, unless it still counts as unknown, or is of a card that is
+// open or has another delivery that is not settled.
+func (s Settled) Delete(tx *store.Tx) (bool, error) {
+	return tx.Changed(`DELETE FROM outbox WHERE id = ?1 AND NOT (state = 'delivered' AND unknowns > 0)
+		AND NOT EXISTS (SELECT 1 FROM card_copies JOIN cards ON cards.id = card WHERE card_copies.code = ?2 AND open)
+		AND NOT EXISTS (SELECT 1 FROM card_copies mine CROSS JOIN card_copies other USING (card)
+			CROSS JOIN outbox sent ON sent.code = other.code AND sent.code != ''
+			WHERE mine.code = ?2 AND sent.state NOT IN ('delivered', 'dropped', 'dismissed'))`, s.id, s.code)
+}
+
+// DeleteCards deletes up to limit closed cards of which no delivery is left, and counts
+// them. Their codes then decide nothing, like any unknown code.
+func DeleteCards(tx *store.Tx, limit int) (int, error) {
+	gone, err := store.Values[int64](tx, `DELETE FROM cards WHERE id IN (SELECT id FROM cards WHERE NOT open AND NOT EXISTS
+		(SELECT 1 FROM card_copies CROSS JOIN outbox ON outbox.code = card_copies.code AND outbox.code != '' WHERE card = cards.id)
+		LIMIT ?) RETURNING id`, limit)
+	return len(gone), err
+}

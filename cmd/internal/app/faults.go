@@ -1,0 +1,122 @@
+package app
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"time"
+
+	"countersign/channel"
+	"countersign/channel/people"
+	"countersign/channel/relay"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+)
+
+const (
+	tryStorageEvery = 2 * time.Second
+	tellAgainAfter  = time.Minute
+	// alarmsApart keeps a disk that is always nearly full from flooding the chat.
+	alarmsApart = 15 * time.Minute
+	// maxPanicSites is how many different bugs one process tells of. The log has all.
+	maxPanicSites = 20
+)
+
+// watchStorage tells the approvers when the database stops working, and when it works again.
+func (r *running) watchStorage(ctx context.Context) {
+	var (
+		known           *store.Fault
+		since, tellFrom time.Time
+		told            bool
+	)
+	r.DB.Work(ctx, store.FaultTopic, func(ctx context.Context) (time.Time, error) {
+		fault := r.DB.Fault()
+		if fault == nil {
+			return time.Time{}, nil
+		}
+		if fault != known {
+			slog.Error("nothing can be stored, so no work goes on; new messages wait on their servers", "error", fault)
+			if known, since, told = fault, time.Now(), false; fault.Damaged {
+				tellFrom = time.Time{}
+			}
+		}
+		if !told && time.Now().After(tellFrom) {
+			tellFrom = time.Now().Add(tellAgainAfter)
+			if told = r.raiseAlarm(ctx, fault); told {
+				tellFrom = time.Now().Add(alarmsApart)
+			}
+		}
+		if r.DB.Recover(ctx, func(tx *store.Tx) error { return r.recovered(tx, fault, since, told) }) == nil {
+			slog.Info("the database works again")
+		}
+		return time.Now().Add(tryStorageEvery), nil
+	})
+}
+
+func (r *running) recovered(tx *store.Tx, fault error, since time.Time, told bool) error {
+	err := audit.Append(tx, audit.System("service"), "storage.recovered", "", audit.Detail{"cause": fault.Error(), "since": since.UTC()})
+	// A short fault that set off no alarm needs no all-clear.
+	if lasted := tx.Now.Sub(since); told || lasted > r.App.Config().Delivery.Grace {
+		err = errors.Join(err, r.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain(
+			"✅ Countersign can store its work again, after " + words.Duration(max(lasted, time.Second)) + ", and goes on where it stopped.")}))
+	}
+	return err
+}
+
+// raiseAlarm writes to each approver on the first channel that takes it, and reports whether
+// any was reached. It reads the settings alone, as the database cannot be relied on.
+func (r *running) raiseAlarm(ctx context.Context, fault *store.Fault) (told bool) {
+	text := "🛑 Countersign has stopped working: " + fault.Error() + ". New messages wait on the chat server meanwhile."
+	if !fault.Damaged {
+		text += " It goes on by itself once that is mended."
+	}
+	c := r.App.Config()
+	everyone := c.People
+	if stored, err := people.All(r.DB); err == nil {
+		everyone = stored // it also has the paired accounts
+	}
+	for _, p := range everyone {
+		for _, chat := range relay.DirectChats(p, c.Delivery.Channels) {
+			link := r.links.get(chat.Channel)
+			if p.Role != people.Approver || link == nil {
+				continue
+			}
+			err := link.SendUnrecorded(ctx, chat.Place, rand.Text(), text)
+			if err == nil {
+				told = true
+				break
+			}
+			slog.Error("an approver could not be told", "person", p.Name, "channel", chat.Channel, "error", err)
+		}
+	}
+	return told
+}
+
+// watchPanics records each place at which a panic was contained, and tells of it once.
+func (r *running) watchPanics(ctx context.Context) {
+	sites, known := make(chan string, maxPanicSites), map[string]bool{}
+	defer store.WatchPanics(func(where string) {
+		select {
+		case sites <- where:
+		default:
+		}
+	})()
+	for len(known) < maxPanicSites {
+		select {
+		case <-ctx.Done():
+			return
+		case where := <-sites:
+			if !known[where] {
+				known[where] = r.DB.Insist(ctx, func(tx *store.Tx) error { return r.panicked(tx, where) }) == nil
+			}
+		}
+	}
+}
+
+func (r *running) panicked(tx *store.Tx, where string) error {
+	return errors.Join(audit.Append(tx, audit.System("service"), "service.panicked", "", audit.Detail{"where": where}),
+		r.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain("⚠️ Countersign has met a bug, and goes on. It is in " +
+			words.Line(where, 120) + ". On the host, `countersign report` writes what its maintainers need, and the log has the stack.")}))
+}

@@ -1,0 +1,188 @@
+package retention
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"countersign/approvals"
+	"countersign/approvals/guard"
+	"countersign/channel/relay"
+	"countersign/engine/budget"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/taint"
+	"countersign/engine/internal/trial"
+	"countersign/store"
+	"countersign/taskboard"
+)
+
+const (
+	// batch is how many rows one transaction looks at, and so what a command may wait for.
+	batch = 50
+	// leastForFigures covers what charts and agents' records look back on.
+	leastForFigures = 60 * day
+)
+
+type sweep struct {
+	Keeper
+	ages  Config
+	now   time.Time
+	gone  map[string]int
+	total int
+}
+
+// A step deletes one batch. It is told how many rows earlier batches have left in place.
+type step func(tx *store.Tx, before time.Time, kept int) (seen, gone int, err error)
+
+// round takes each sort before those that it can hold.
+func (s *sweep) round(ctx context.Context) error {
+	figures := max(s.ages.Conversations, leastForFigures)
+	for _, sort := range []struct {
+		name string
+		age  time.Duration
+		step step
+	}{
+		{"agent_messages", s.ages.AgentMessages, inBulk(taskboard.DeleteMessages)},
+		{"tasks", s.ages.Tasks, each(taskboard.Finished, s.deleteTask)},
+		{"conversations_expired", s.ages.Conversations, each(journal.Idle, expire)},
+		{"runs", s.ages.Conversations, deleteRuns},
+		{"conversations", 0, inBulk(deleteConversations)},
+		{"proposals", s.ages.Tasks, each(approvals.Ended, s.deleteProposal)},
+		{"deliveries", s.ages.Deliveries, each(relay.SettledBefore, deleteDelivery)},
+		{"cards", 0, inBulk(func(tx *store.Tx, _ time.Time, limit int) (int, error) { return relay.DeleteCards(tx, limit) })},
+		{"findings", figures, inBulk(guard.DeleteFindings)},
+		{"ledger_days", figures, inBulk(budget.DeleteDays)},
+	} {
+		kept := 0
+		err := s.DB.InBatches(ctx, func(tx *store.Tx) (bool, error) {
+			seen, gone, err := sort.step(tx, s.now.Add(-sort.age), kept)
+			kept += seen - gone
+			tx.AfterCommit(func() { s.count(sort.name, gone) })
+			return seen == batch, err
+		})
+		if err != nil {
+			return fmt.Errorf("delete old %s: %w", sort.name, err)
+		}
+	}
+	return nil
+}
+
+func (s *sweep) count(sort string, n int) {
+	if n > 0 {
+		s.gone[sort] += n
+		s.total += n
+	}
+}
+
+func inBulk(remove func(tx *store.Tx, before time.Time, limit int) (int, error)) step {
+	return func(tx *store.Tx, before time.Time, _ int) (int, int, error) {
+		n, err := remove(tx, before, batch)
+		return n, n, err
+	}
+}
+
+func each[T any](old func(q store.Querier, before time.Time, skip, limit int) ([]T, error), remove func(*store.Tx, T, time.Time) (bool, error)) step {
+	return func(tx *store.Tx, before time.Time, kept int) (seen, gone int, err error) {
+		rows, err := old(tx, before, kept, batch)
+		for _, row := range rows {
+			var removed bool
+			if removed, err = remove(tx, row, before); err != nil {
+				break
+			}
+			if removed {
+				gone++
+			}
+		}
+		return len(rows), gone, err
+	}
+}
+
+// held reports whether any of the packages needs the row. An error counts as a need.
+func held[ID any](q store.Querier, id ID, needs ...func(store.Querier, ID) (bool, error)) (bool, error) {
+	for _, need := range needs {
+		if needed, err := need(q, id); err != nil || needed {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
+func (s *sweep) forget(tx *store.Tx, id string) error {
+	if s.Forget == nil {
+		return nil
+	}
+	return s.Forget(tx, id)
+}
+
+func (s *sweep) deleteTask(tx *store.Tx, id string, before time.Time) (bool, error) {
+	if keep, err := held(tx, id, journal.NeedsTask, approvals.Needs); keep {
+		return false, err
+	}
+	if deleted, err := taskboard.Delete(tx, id, before); err != nil || !deleted {
+		return false, err
+	}
+	return true, errors.Join(taint.ForgetTask(tx, id), s.forget(tx, id))
+}
+
+func (s *sweep) deleteProposal(tx *store.Tx, id string, _ time.Time) (bool, error) {
+	if keep, err := held(tx, id, journal.NeedsProposal, taskboard.NeedsProposal); keep {
+		return false, err
+	}
+	return true, errors.Join(approvals.Delete(tx, id), s.forget(tx, id))
+}
+
+func expire(tx *store.Tx, conversation int64, before time.Time) (bool, error) {
+	if keep, err := held(tx, conversation, approvals.NeedsConversation, taskboard.NeedsConversation, servesOpenTask); keep {
+		return false, err
+	}
+	return journal.Expire(tx, conversation, before)
+}
+
+func servesOpenTask(q store.Querier, conversation int64) (bool, error) {
+	tasks, err := journal.TasksWorkedIn(q, conversation)
+	for _, id := range tasks {
+		if open, err := held(q, id, taskboard.IsOpen); open {
+			return true, err
+		}
+	}
+	return false, err
+}
+
+// deleteRuns deletes the messages that no model is shown any more, and then their run
+// unless something refers to it.
+func deleteRuns(tx *store.Tx, before time.Time, kept int) (seen, gone int, err error) {
+	trimmed := map[int64]bool{}
+	return each(journal.EndedRuns, func(tx *store.Tx, r journal.Run, _ time.Time) (bool, error) {
+		past, err := journal.PastOf(tx, r.Conversation)
+		if err != nil || r.Number >= past.FirstRun {
+			return false, err
+		}
+		if err = journal.DeleteMessages(tx, r); err == nil && !trimmed[r.Conversation] {
+			trimmed[r.Conversation], err = true, taint.TrimAddresses(tx, r.Conversation)
+		}
+		if err != nil {
+			return false, err
+		}
+		ofOpenTask := func(q store.Querier, _ string) (bool, error) { return taskboard.IsOpen(q, r.Task) }
+		if keep, err := held(tx, r.ID, journal.NeedsRun, taskboard.NeedsRun, approvals.Needs, trial.NeedsRun, ofOpenTask); keep {
+			return false, err
+		}
+		return true, errors.Join(journal.DeleteRun(tx, r), taint.ForgetRun(tx, r.ID))
+	})(tx, before, kept)
+}
+
+func deleteConversations(tx *store.Tx, _ time.Time, limit int) (int, error) {
+	emptied, err := journal.Emptied(tx, limit)
+	for _, id := range emptied {
+		err = errors.Join(err, journal.DeleteConversation(tx, id), taint.ForgetConversation(tx, id))
+	}
+	return len(emptied), err
+}
+
+func deleteDelivery(tx *store.Tx, d relay.Settled, _ time.Time) (bool, error) {
+	if keep, err := held(tx, d.Subject, taskboard.IsOpen, approvals.Needs); keep {
+		return false, err
+	}
+	return d.Delete(tx)
+}
