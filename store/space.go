@@ -94,3 +94,8 @@ func (db *DB) Shrink(ctx context.Context) error {
 		return left < free, err
 	})
 }
+
+// Size returns the bytes that the database takes once its log is folded in.
+func (db *DB) Size() (int64, error) {
+	return Value[int64](db, `SELECT page_count * page_size FROM pragma_page_count, pragma_page_size`)
+}

@@ -118,5 +118,5 @@ func (r *running) watchPanics(ctx context.Context) {
 func (r *running) panicked(tx *store.Tx, where string) error {
 	return errors.Join(audit.Append(tx, audit.System("service"), "service.panicked", "", audit.Detail{"where": where}),
 		r.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain("⚠️ Countersign has met a bug, and goes on. It is in " +
-			words.Line(where, 120) + ". On the host, `countersign report` writes what its maintainers need, and the log has the stack.")}))
+			words.Line(where, 200) + ". On the host, `countersign report` writes what its maintainers need, and the log has the stack.")}))
 }

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -15,17 +16,19 @@ const longLog = 64 << 20
 
 // growth reports on the database's size. It opens no file, as closing one would drop this process's locks.
 func (e *exam) growth() []checkup.Finding {
-	file, err := os.Stat(e.Home.Database())
-	if err != nil || e.db == nil {
+	if e.db == nil {
 		return nil // other checks tell why
 	}
 	swept := "Nothing has been old enough to delete yet."
-	if rows, _, err := audit.Search(e.db, audit.Filter{Action: retention.Action}, 1); err != nil {
+	size, sizeErr := e.db.Size()
+	rows, _, err := audit.Search(e.db, audit.Filter{Action: retention.Action}, 1)
+	if err := errors.Join(sizeErr, err); err != nil {
 		return []checkup.Finding{checkup.Failure("database:size", err.Error(), "Mend the database first.")}
-	} else if len(rows) > 0 {
+	}
+	if len(rows) > 0 {
 		swept = "Old records were last deleted " + words.Time(rows[0].At, e.Config.Approvals.Zone) + "."
 	}
-	findings := []checkup.Finding{checkup.Good("database:size", "It takes %.1f MiB. %s", float64(file.Size())/(1<<20), swept)}
+	findings := []checkup.Finding{checkup.Good("database:size", "It takes %.1f MiB. %s", float64(size)/(1<<20), swept)}
 	if log, err := os.Stat(e.Home.Database() + "-wal"); err == nil && log.Size() > longLog {
 		findings = append(findings, checkup.Warning("database:log", fmt.Sprintf("Its log has grown to %d MiB, and work stops at 1 GiB.", log.Size()>>20),
 			"Unless a backup is being taken, close the program that keeps a read of the database open."))
