@@ -11,7 +11,7 @@ NFPM := .build/tools/nfpm-$(NFPM_VERSION)/nfpm
 MCP_VERSION := 2026.8.31
 MCP_SERVERS := .build/mcp-servers
 
-.PHONY: build run install uninstall dist test-dist test test-race lint bench mcp-servers clean
+.PHONY: build run install uninstall dist test-dist test test-race torture fuzz lint bench mcp-servers clean
 
 build:
 	go build -trimpath -ldflags '-s -w -X countersign/cmd/cli.version=$(VERSION)' -o $(BINARY) ./cmd/countersign
@@ -37,6 +37,20 @@ test:
 # The race detector needs cgo and a C compiler. The product does not.
 test-race:
 	CGO_ENABLED=1 go test -race -timeout 30m ./...
+
+KILLS ?= 1000
+SEED ?= 1
+FUZZTIME ?= 15s
+
+torture:
+	go test ./cmd/internal/e2e -run '^TestTorture$$' -count=1 -v -timeout 2h -kills $(KILLS) -seed $(SEED)
+
+# go test fuzzes one target at a time.
+fuzz:
+	@grep -ro --include='*_test.go' '^func Fuzz[[:alnum:]_]*' $$(ls -d */) | sort | while IFS=': ' read -r file _ name; do \
+		echo "$$file: $$name"; \
+		go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) || exit 1; \
+	done
 
 lint: $(LINTER)
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
