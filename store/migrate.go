@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,7 +64,33 @@ func checkVersion(q Querier, newest int) (int, error) {
 	return version, err
 }
 
+// Formats returns the database's format, which is 0 while it is empty, and the one that
+// the schemas would migrate it to.
+func Formats(q Querier, schemas ...Schema) (has, newest int, err error) {
+	steps, err := readMigrations(schemas)
+	if err == nil {
+		has, err = checkVersion(q, len(steps))
+	}
+	return has, len(steps), err
+}
+
+// keepCopy writes backups/format-N.db beside the database. The name is fixed, so that a
+// migration which fails at every start does not fill the disk.
+func keepCopy(ctx context.Context, tx *Tx, version int) error {
+	file, err := Value[string](tx, `SELECT file FROM pragma_database_list WHERE name = 'main'`)
+	if err == nil {
+		err = Snapshot(ctx, file, filepath.Join(filepath.Dir(file), "backups", fmt.Sprintf("format-%d.db", version)))
+	}
+	if err != nil {
+		return fmt.Errorf("nothing was changed, as no copy could be kept first: %w", err)
+	}
+	return nil
+}
+
+// migrate copies a database that has any format before it changes it. It does so under
+// the write lock, so that the copy lacks no commit.
 func (db *DB) migrate(ctx context.Context, steps [][]string) error {
+	begun := false
 	for i, scripts := range steps {
 		err := db.Write(ctx, func(tx *Tx) error {
 			// Read under the write lock: another process may be migrating too.
@@ -71,6 +98,12 @@ func (db *DB) migrate(ctx context.Context, steps [][]string) error {
 			if err != nil || version > i {
 				return err
 			}
+			if !begun && version > 0 {
+				if err := keepCopy(ctx, tx, version); err != nil {
+					return err
+				}
+			}
+			begun = true
 			for _, script := range append(scripts, fmt.Sprintf("PRAGMA user_version = %d", i+1)) {
 				if _, err := db.writer.ExecContext(context.WithoutCancel(ctx), script); err != nil {
 					return err

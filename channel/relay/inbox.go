@@ -88,6 +88,9 @@ func (r *receiver) admit(ctx context.Context, tx *store.Tx, e channel.Event) err
 		}
 		return nil
 	}
+	if old, err := predatesRestore(tx, e); err != nil || old {
+		return errors.Join(err, r.turnAway(tx, in))
+	}
 	in.Text = tx.Scrub(strings.ToValidUTF8(e.Text, "\uFFFD"))
 
 	var note string

@@ -1,5 +1,131 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
 
-func (p *program) backupCommand() *cobra.Command { return group("backup", "") }
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"countersign/cmd/internal/config"
+	"countersign/cmd/internal/safekeeping"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/backup"
+	"countersign/store/words"
+)
+
+func (p *program) backupCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Write the home to one encrypted archive",
+		Long:  "Write the home to one encrypted archive, whether or not the service runs.\n\nThe passphrase comes from a prompt or COUNTERSIGN_PASSPHRASE, and is all that a restore needs.",
+		Args:  exactly("FILE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			home, err := config.FindHome(p.homeFlag)
+			if err != nil {
+				return err
+			}
+			_, noDatabase := os.Stat(home.Database())
+			if _, noConfig := os.Stat(home.ConfigFile()); noConfig != nil && noDatabase != nil {
+				return fmt.Errorf("there is nothing to back up in %s; name the home with --home", home)
+			}
+			return p.inDatabase(p.backUp)(cmd, args)
+		},
+	}
+}
+
+func (p *program) backUp(s *session) error {
+	file, err := filepath.Abs(s.args[0])
+	if err != nil {
+		return err
+	}
+	if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) {
+		return errors.Join(err, fmt.Errorf("%s exists, and is not overwritten; name a new file", file))
+	}
+	if _, err := os.Stat(filepath.Dir(file)); err != nil {
+		return fmt.Errorf("the folder for the backup must exist: %w", err)
+	}
+	passphrase, err := p.archivePassphrase(true)
+	if err != nil {
+		return err
+	}
+	source := safekeeping.Source{Home: string(s.home), DB: s.DB, Vault: s.Vault}
+	c, invalid := config.Load(s.home, s.plugins)
+	if invalid == nil {
+		source.Dir = s.home.Path(c.Backup.Dir)
+	}
+	ctx, stop := interruptible(s.ctx)
+	defer stop()
+	r, err := source.Backup(ctx, file, passphrase, p.progress("backing up"))
+	if err != nil {
+		return err
+	}
+	for _, remark := range r.Remarks {
+		slog.Warn(remark)
+	}
+	if more := r.Remarked - len(r.Remarks); more > 0 {
+		slog.Warn("more files were left out", "count", more)
+	}
+	if invalid == nil {
+		p.nameWhatIsOutside(c)
+	}
+	return errors.Join(s.printf("Wrote and verified %s: %s, %.1f MiB before compression.", file, words.Count(r.Files, "file"), mebibytes(r.Bytes)),
+		s.DB.Write(s.ctx, func(tx *store.Tx) error { return r.Record(tx, audit.Person("", "cli", "cli"), file) }))
+}
+
+func (p *program) nameWhatIsOutside(c *config.Config) {
+	_ = c.Resolve(p.secrets) // only to learn the files' names; doctor reports what does not resolve
+	for _, path := range c.CredentialFiles {
+		if within, err := filepath.Rel(string(c.Home), path); err != nil || !filepath.IsLocal(within) {
+			slog.Warn("a credential file is outside the home, and so not in the backup", "file", path)
+		}
+	}
+}
+
+// interruptible lets a command remove what it has half written.
+func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+}
+
+func (p *program) archivePassphrase(isNew bool) (passphrase string, err error) {
+	defer func() { p.secrets.Add(passphrase) }()
+	if passphrase = os.Getenv("COUNTERSIGN_PASSPHRASE"); passphrase != "" {
+		return passphrase, nil
+	}
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return "", errors.New("there is no terminal to ask for the passphrase; run this at one, or set COUNTERSIGN_PASSPHRASE")
+	}
+	if passphrase, err = askUnseen("Passphrase of the backup: "); err != nil || !isNew {
+		return passphrase, err
+	}
+	if err := safekeeping.CheckPassphrase(passphrase); err != nil {
+		return "", err
+	}
+	again, err := askUnseen("The same again: ")
+	if err == nil && again != passphrase {
+		err = errors.New("the two passphrases differ; nothing was written")
+	}
+	return passphrase, err
+}
+
+// progress writes a line at the start, and then every two seconds.
+func (p *program) progress(doing string) backup.Progress {
+	var shown time.Time
+	return func(bytes int64) {
+		if time.Since(shown) >= 2*time.Second {
+			shown = time.Now()
+			fmt.Fprintf(p.log, "%s: %.1f MiB so far\n", doing, mebibytes(bytes))
+		}
+	}
+}
+
+func mebibytes(bytes int64) float64 { return float64(bytes) / (1 << 20) }

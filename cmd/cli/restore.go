@@ -1,5 +1,42 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"path/filepath"
+	"strings"
 
-func (p *program) restoreCommand() *cobra.Command { return group("restore", "") }
+	"github.com/spf13/cobra"
+
+	"countersign/cmd/internal/app"
+	"countersign/cmd/internal/config"
+)
+
+func (p *program) restoreCommand() *cobra.Command {
+	var r app.Restore
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Bring a home back from a backup, with its agents paused",
+		Long: "Bring a home back from a backup, with its agents paused.\n\nThe passphrase comes from a prompt or COUNTERSIGN_PASSPHRASE. FILE may also be the copy of\n" +
+			"the database that an upgrade kept, which replaces only the database.",
+		Args: exactly("FILE"),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if r.Home, err = config.FindHome(p.homeFlag); err != nil {
+				return err
+			}
+			if r.File, err = filepath.Abs(args[0]); err != nil {
+				return err
+			}
+			r.Plugins, r.Secrets, r.Progress = p.plugins, p.secrets, p.progress
+			r.Passphrase = func() (string, error) { return p.archivePassphrase(false) }
+			ctx, stop := interruptible(cmd.Context())
+			defer stop()
+			report, err := r.Run(ctx)
+			if err != nil {
+				return err
+			}
+			return printer{out: p.out}.printf("%s", strings.Join(report, "\n"))
+		},
+	}
+	cmd.Flags().BoolVar(&r.Replace, "force", false, "restore into a home that is not empty, and move what it holds aside")
+	cmd.Flags().StringVar(&r.KeyFile, "key", "", "the backup.key `FILE` that opens an automatic backup (default: the home's)")
+	return cmd
+}

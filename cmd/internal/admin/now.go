@@ -9,6 +9,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/channel/relay"
+	"countersign/cmd/internal/safekeeping"
 	"countersign/engine/budget"
 	"countersign/engine/control"
 	"countersign/store"
@@ -26,6 +27,8 @@ type nowPage struct {
 	Actions    []troubledAction
 	Spend      []budget.Spend
 	Budget     control.Budget
+	// Backups says what is wrong with the automatic backups, if anything.
+	Backups string
 }
 
 // A troubledAction has failed or is unknown.
@@ -36,7 +39,7 @@ type troubledAction struct {
 
 func (v *visit) now() (any, error) {
 	var page nowPage
-	var errs [7]error
+	var errs [8]error
 	var pending []approvals.Proposal
 	page.Status, errs[0] = v.Control.Status(v.DB, true)
 	pending, errs[1] = approvals.InState(v.DB, approvals.Pending, pageRows)
@@ -45,6 +48,7 @@ func (v *visit) now() (any, error) {
 	page.Actions, errs[4] = v.troubledActions()
 	page.Spend, errs[5] = budget.Since(v.DB, budget.DayOf(time.Now(), v.Control.Roster().Zone))
 	page.Budget, errs[6] = v.Control.Budget(v.DB)
+	page.Backups, errs[7] = safekeeping.Trouble(v.DB)
 	return page, errors.Join(errs[:]...)
 }
 

@@ -13,6 +13,7 @@ import (
 	"countersign/cmd/internal/admin"
 	"countersign/cmd/internal/api"
 	"countersign/cmd/internal/config"
+	"countersign/cmd/internal/safekeeping"
 	"countersign/engine"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
@@ -48,6 +49,9 @@ type App struct {
 // Open opens the database of the home that the options name. Until [App.Use] has been
 // called, only DB and Vault work.
 func Open(ctx context.Context, o vault.Options, secrets *scrub.Scrubber) (*App, error) {
+	if err := safekeeping.Whole(o.Home); err != nil {
+		return nil, err
+	}
 	db, err := store.Open(ctx, config.Home(o.Home).Database(), secrets, Schemas...)
 	if err != nil {
 		return nil, err

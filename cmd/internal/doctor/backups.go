@@ -1,5 +1,20 @@
 package doctor
 
-import "countersign/store/checkup"
+import (
+	"countersign/cmd/internal/safekeeping"
+	"countersign/store/checkup"
+)
 
-func (e *exam) backups() []checkup.Finding { return nil }
+func (e *exam) backups() []checkup.Finding {
+	if e.db == nil {
+		return nil
+	}
+	return safekeeping.Source{Home: string(e.Home), DB: e.db, Dir: e.Home.Path(e.Config.Backup.Dir)}.Checks(e.Config.Backup)
+}
+
+func (e *exam) restoring() []checkup.Finding {
+	if safekeeping.Whole(string(e.Home)) == nil {
+		return nil
+	}
+	return []checkup.Finding{checkup.Failure("restore", "A restore has not finished, so the home is not whole.", "Run `countersign restore FILE` again.")}
+}

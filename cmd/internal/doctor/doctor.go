@@ -6,6 +6,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -36,6 +37,8 @@ type Options struct {
 	Secrets *scrub.Scrubber
 	// App is the running service's own, for a caller inside it. Its settings are left alone.
 	App *app.App
+	// Copy is the path of a database to examine in place of the home's.
+	Copy string
 	// Fix makes the safe repairs first, and audits them as done By.
 	Fix bool
 	By  audit.Stamp
@@ -97,7 +100,7 @@ func begin(ctx context.Context, o Options) *exam {
 func (e *exam) openDatabase(ctx context.Context) {
 	var err error
 	if e.db == nil {
-		e.db, err = store.OpenReadOnly(e.Home.Database(), e.Secrets)
+		e.db, err = store.OpenReadOnly(cmp.Or(e.Copy, e.Home.Database()), e.Secrets)
 	}
 	switch e.absent = errors.Is(err, fs.ErrNotExist); {
 	case e.absent:
@@ -128,7 +131,7 @@ func (o Options) running() bool {
 func (e *exam) all(ctx context.Context) []checkup.Finding {
 	vaultFindings := e.readCredentials(ctx)
 	findings := slices.Concat(
-		e.service(), e.listener(), e.Findings, e.Config.CredentialChecks(e.App == nil && e.running()), e.paths(), store.DiskChecks(string(e.Home)),
+		e.service(), e.restoring(), e.listener(), e.Findings, e.Config.CredentialChecks(e.App == nil && e.running()), e.paths(), store.DiskChecks(string(e.Home)),
 		e.database, vaultFindings, e.taskFiles(), e.records())
 	if e.Valid {
 		findings = slices.Concat(findings, e.Config.Runbooks.Checks(), engine.AgentChecks(e.Config.Roster), engine.SkillChecks(e.Config.Roster), engine.SandboxChecks(ctx, e.Config.Roster),

@@ -1,0 +1,199 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"countersign/approvals"
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/cmd/internal/admin"
+	"countersign/cmd/internal/api"
+	"countersign/cmd/internal/config"
+	"countersign/cmd/internal/safekeeping"
+	"countersign/engine/agent"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/backup"
+	"countersign/store/scrub"
+	"countersign/store/vault"
+	"countersign/store/words"
+)
+
+const sqliteMagic = "SQLite format 3\x00"
+
+// A Restore brings a home back from an archive, or its database from the copy that a migration kept.
+type Restore struct {
+	File    string
+	Home    config.Home
+	Plugins config.Plugins
+	Secrets *scrub.Scrubber
+	// Replace allows a home that is not empty.
+	Replace bool
+	// KeyFile names a backup.key other than the home's.
+	KeyFile    string
+	Passphrase func() (string, error)
+	Progress   func(doing string) backup.Progress
+}
+
+// A restoring is one run of a [Restore].
+type restoring struct {
+	Restore
+	backup.Summary
+	// archive is nil for a plain database.
+	archive *backup.Archive
+	// passphrase is the archive's, if it needed one.
+	passphrase string
+	by         audit.Stamp
+}
+
+// Run changes the home only once all is verified and ready, and returns a report, line by line.
+func (o Restore) Run(ctx context.Context) (report []string, err error) {
+	if err := safekeeping.Vacant(string(o.Home), o.Replace); err != nil {
+		return nil, err
+	}
+	info, err := os.Stat(o.File)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a plain file; name one backup, which is read twice", o.File)
+	}
+	file, err := os.Open(o.File)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	r := &restoring{Restore: o, Summary: backup.Summary{Made: info.ModTime()}, by: audit.Person("", "cli", "cli")}
+	if err := r.verify(ctx, file); err != nil {
+		return nil, fmt.Errorf("nothing was restored from %s: %w", o.File, err)
+	}
+	stage, err := safekeeping.NewStage(string(o.Home), o.Replace)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, stage.Close()) }()
+	if report, err = r.prepare(ctx, stage); err != nil {
+		return nil, fmt.Errorf("nothing was restored from %s: %w", o.File, err)
+	}
+	aside, err := stage.Commit()
+	if aside != "" {
+		report = append(report, "What was replaced is in "+aside+". Delete that when you no longer need it.")
+	}
+	return report, err
+}
+
+func (r *restoring) verify(ctx context.Context, file *os.File) error {
+	magic := make([]byte, len(sqliteMagic))
+	if _, err := io.ReadFull(file, magic); err == nil && string(magic) == sqliteMagic {
+		if has, _, err := Formats(r.File); err != nil || has == 0 {
+			return errors.Join(err, errors.New("it is no database that this release can use"))
+		}
+		_, err := config.Load(r.Home, r.Plugins)
+		if errors.Is(err, config.ErrNoConfig) {
+			return errors.New("it is a database alone, so it can only go back into the home that holds its other files")
+		}
+		return nil
+	}
+	key, err := safekeeping.ReadKey(string(r.Home), r.KeyFile)
+	if err != nil {
+		return err
+	}
+	r.archive = backup.Open(file, backup.Keys{Identity: key, Passphrase: func() (_ string, err error) {
+		r.passphrase, err = r.Passphrase()
+		return r.passphrase, err
+	}})
+	r.Summary, err = r.archive.Verify(ctx, r.Progress("verifying"))
+	return err
+}
+
+func (r *restoring) prepare(ctx context.Context, stage *safekeeping.Stage) (report []string, err error) {
+	files := config.Home(stage.Dir)
+	if r.archive == nil {
+		files, err = r.Home, stage.TakeDatabase(ctx, r.File)
+	} else {
+		err = stage.Extract(ctx, r.archive, r.Bytes, r.Progress("restoring"))
+	}
+	if err != nil {
+		return nil, err
+	}
+	a, err := Open(ctx, vault.Options{Home: stage.Dir, Passphrase: func() (string, error) {
+		if r.passphrase != "" {
+			return r.passphrase, nil
+		}
+		return r.Passphrase()
+	}}, r.Secrets)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, a.Close()) }()
+	// Settings that do not fit this machine yet must not keep the data from coming back.
+	c, invalid := config.Load(files, r.Plugins)
+	if invalid == nil {
+		a.Use(c)
+	} else if a.UseLastGood(files) != nil {
+		a.Use(&config.Config{Home: files, Roster: &agent.Roster{Zone: time.UTC}, File: config.File{Approvals: approvals.DefaultConfig(), Delivery: relay.DefaultConfig()}})
+	}
+	verdict := "The audit is intact."
+	if _, err := audit.Verify(a.DB); err != nil {
+		verdict = "The audit does not verify: " + err.Error()
+	}
+	err = a.DB.Write(ctx, func(tx *store.Tx) (err error) {
+		report, err = r.settle(tx, a, invalid == nil)
+		return err
+	})
+	if report = append(report, verdict); invalid != nil {
+		report = append(report, "The settings are not valid here yet; `countersign doctor` says why.")
+	}
+	if err != nil || r.archive == nil {
+		return report, err
+	}
+	advice, err := r.adoptVault(ctx, a.Vault)
+	return append(report, advice...), err
+}
+
+// settle is the one transaction that keeps the past from being replayed, and tells the operators.
+func (r *restoring) settle(tx *store.Tx, a *App, validSettings bool) ([]string, error) {
+	if validSettings {
+		if err := a.SyncPeople(tx); err != nil {
+			return nil, err
+		}
+	}
+	lines, err := a.Control.Restored(tx, r.by)
+	tokens, tokensErr := api.Restored(tx)
+	if err := errors.Join(err, tokensErr, admin.Restored(tx)); err != nil {
+		return nil, err
+	}
+	if len(tokens) > 0 {
+		lines = append(lines, "API tokens that have ended, and must be made anew: "+strings.Join(tokens, ", "))
+	}
+	headline := "Restored from a backup of " + words.Time(r.Made, a.Config().Roster.Zone) + ". What happened after that is not known here."
+	const paused = "All agents are paused. Check that these people and grants should still be here, then "
+	var listed []channel.Block
+	for _, line := range lines {
+		listed = append(listed, relay.Line("• ", line))
+	}
+	text := channel.Text{relay.Line(relay.Strong(headline)), relay.Lines(listed...), relay.Line(paused, "send ", relay.Command("resume"), ".")}
+	return append(append([]string{headline}, lines...), paused+"run `countersign resume`."), errors.Join(
+		safekeeping.RecordRestore(tx, r.by, audit.Detail{"file": r.File, "made": r.Made.UTC(), "report": lines}),
+		a.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: text}))
+}
+
+func (r *restoring) adoptVault(ctx context.Context, v *vault.Vault) ([]string, error) {
+	switch slot, err := v.Adopt(ctx, r.by, r.Note, string(r.Home), r.passphrase); {
+	case errors.Is(err, vault.ErrNoKey):
+		return []string{"The secrets came back locked: this backup does not hold the master key, and no slot here gives it. `countersign doctor` says what opens them."}, nil
+	case err != nil || slot == "":
+		return nil, err
+	case slot == vault.Passphrase:
+		return []string{"There is no keyring here, so only the passphrase that you gave opens the vault, and the service needs it at every start. " +
+			"To start unattended, run `countersign secret slot add systemd` as root, or `… add file`."}, nil
+	default:
+		return []string{"The master key is in the " + string(slot) + " slot."}, nil
+	}
+}

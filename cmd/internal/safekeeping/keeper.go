@@ -1,0 +1,105 @@
+package safekeeping
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+)
+
+const (
+	// settleTime keeps a backup away from the service's start.
+	settleTime = 10 * time.Minute
+	retryAfter = time.Hour
+	longestRun = 6 * time.Hour
+)
+
+var bySystem = audit.System("backup")
+
+// A Keeper makes the automatic backups. People are told once when they fail or are
+// overdue, and once when they work again.
+type Keeper struct {
+	DB     *store.DB
+	Outbox *relay.Outbox
+	// Settings returns those in force.
+	Settings func() (Source, Config)
+}
+
+// Run works until ctx ends.
+func (k Keeper) Run(ctx context.Context) {
+	started := time.Now()
+	// Putting settings in force wakes every worker.
+	k.DB.Work(ctx, "backups", func(ctx context.Context) (time.Time, error) { return k.step(ctx, started) })
+}
+
+func (k Keeper) step(ctx context.Context, started time.Time) (time.Time, error) {
+	source, c := k.Settings()
+	r, err := readRecord(k.DB)
+	now := time.Now()
+	switch {
+	case err != nil || !c.Enabled && r.trouble == "":
+		return time.Time{}, err
+	case !c.Enabled:
+		return time.Time{}, k.DB.Write(ctx, func(tx *store.Tx) error { return audit.Append(tx, bySystem, off, subject, nil) })
+	}
+	due := started.Add(min(settleTime, c.Every))
+	for _, wait := range []struct {
+		from time.Time
+		span time.Duration
+	}{{r.madeAt, c.Every}, {r.failedAt, min(retryAfter, c.Every)}} {
+		// A time in the future is from a clock that has been set back since.
+		if until := wait.from.Add(wait.span); !wait.from.After(now) && until.After(due) {
+			due = until
+		}
+	}
+	switch {
+	case !due.After(now):
+		return now, k.attempt(ctx, source, c, r)
+	case r.trouble == "" && now.After(r.overdueAt(c)):
+		// Said now, as a service that never stays up long enough would never come to it.
+		cause := "The automatic backup is overdue: there has been none for " + words.Duration(now.Sub(r.since)) + "."
+		return due, k.DB.Write(ctx, func(tx *store.Tx) error {
+			return k.report(tx, r, overdue, cause, "The next is due in "+words.Duration(due.Sub(now))+", if the service stays up.")
+		})
+	}
+	return due, nil
+}
+
+func (k Keeper) attempt(ctx context.Context, source Source, c Config, r record) error {
+	limited, cancel := context.WithTimeoutCause(ctx, longestRun, errors.New("it took longer than "+words.Duration(longestRun)))
+	defer cancel()
+	var receipt Receipt
+	failure := store.Contain(func() (err error) {
+		receipt, err = source.automatic(limited, c)
+		return err
+	})
+	if failure != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return k.DB.Insist(ctx, func(tx *store.Tx) error {
+		if failure != nil {
+			slog.Error("the automatic backup failed", "error", failure)
+			return k.report(tx, r, failed, "The automatic backup failed: "+words.Line(tx.Scrub(failure.Error()), 500)+".",
+				"Earlier backups are kept, and it is tried again every "+words.Duration(min(retryAfter, c.Every))+". You will be told when it works.")
+		}
+		if err := receipt.Record(tx, bySystem, subject); err != nil || r.trouble == "" {
+			return err
+		}
+		return k.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain("Automatic backups work again.")})
+	})
+}
+
+func (k Keeper) report(tx *store.Tx, r record, action, cause, outlook string) error {
+	// A failure is news to those who have only heard that it is late.
+	told := r.trouble != "" && (action == overdue || !r.failedAt.IsZero())
+	if err := audit.Append(tx, bySystem, action, subject, audit.Detail{"cause": cause}); err != nil || told {
+		return err
+	}
+	return k.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain("⚠️ " + cause + " " + outlook)})
+}

@@ -1,0 +1,175 @@
+package safekeeping
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/backup"
+	"countersign/store/checkup"
+	"countersign/store/scrub"
+	"countersign/store/vault"
+)
+
+const (
+	maxRemarks = 20
+	turnWait   = 10 * time.Minute
+)
+
+// A Source is an open home.
+type Source struct {
+	Home  string
+	DB    *store.DB
+	Vault *vault.Vault
+	// Dir is where its automatic backups go.
+	Dir string
+}
+
+// A Receipt describes an archive that has been written and read back.
+type Receipt struct {
+	File  string
+	Files int
+	Bytes int64
+	// Remarks are the first of Remarked things that are not in it as they are in the home.
+	Remarks  []string
+	Remarked int
+}
+
+func (r *Receipt) remark(name, why string) {
+	if r.Remarked++; r.Remarked <= maxRemarks {
+		r.Remarks = append(r.Remarks, fmt.Sprintf("%.300q: %.400s", name, why))
+	}
+}
+
+// Record adds the backup to the audit.
+func (r Receipt) Record(tx *store.Tx, by audit.Stamp, subject string) error {
+	var remarks []string
+	for _, remark := range r.Remarks {
+		remarks = append(remarks, tx.Scrub(remark))
+	}
+	return audit.Append(tx, by, made, subject, audit.Detail{"file": r.File, "files": r.Files, "bytes": r.Bytes, "remarked": r.Remarked, "remarks": remarks})
+}
+
+// Backup writes an archive that the passphrase alone restores.
+func (s Source) Backup(ctx context.Context, file, passphrase string, progress backup.Progress) (Receipt, error) {
+	if err := CheckPassphrase(passphrase); err != nil {
+		return Receipt{}, err
+	}
+	r := Receipt{File: file}
+	key, err := s.Vault.Export(ctx)
+	if err != nil {
+		if recovery, _, _ := vault.RecoveryKey(s.DB); recovery == "" || ctx.Err() != nil { // the first error is the better one
+			return r, fmt.Errorf("no backup was made, as its secrets could not be restored: %w", err)
+		}
+		r.remark("the master key", "left out, as no slot opens from here; the restored secrets will need the vault's recovery passphrase")
+	}
+	return s.write(ctx, r, backup.Lock{Passphrase: passphrase}, progress, func() (string, error) {
+		if key == "" {
+			return "", nil
+		}
+		// It may have been rotated meanwhile, and the snapshot goes with one of the two.
+		now, err := s.Vault.Export(ctx)
+		return key + " " + now, err
+	})
+}
+
+func (s Source) write(ctx context.Context, r Receipt, lock backup.Lock, progress backup.Progress, note func() (string, error)) (Receipt, error) {
+	scratch, turn, err := Scratch(ctx, s.Home)
+	if err != nil {
+		return r, err
+	}
+	defer turn.Close()
+	database := filepath.Join(s.Home, databaseName)
+	skip := func(name string) bool {
+		return skipped(name) || isAutomatic(filepath.Base(name)) && filepath.Join(s.Home, filepath.Dir(name)) == filepath.Clean(s.Dir)
+	}
+	tree := backup.Tree{Dir: s.Home, Skip: skip, Follow: followed, Remark: r.remark, Except: []string{
+		database, database + "-wal", database + "-shm", s.Vault.KeyFile(), filepath.Join(s.Home, keyName), filepath.Join(s.Home, backupsName),
+	}}
+	summary, err := backup.Write(ctx, r.File, lock, progress, func(w *backup.Writer) (string, error) {
+		// The database comes last, so that it knows of every file that holds foreign text.
+		if err := w.AddTree(tree); err != nil {
+			return "", err
+		}
+		snapshot, err := CopyDatabase(ctx, database, scratch)
+		if err == nil {
+			err = w.AddFile(databaseName, snapshot)
+		}
+		if err != nil {
+			return "", err
+		}
+		return note()
+	})
+	r.Files, r.Bytes = summary.Files, summary.Bytes
+	return r, err
+}
+
+// CopyDatabase puts a snapshot of a database in dir, checks every page, and returns its path.
+func CopyDatabase(ctx context.Context, database, dir string) (string, error) {
+	var size int64
+	for _, each := range []string{database, database + "-wal"} {
+		if info, err := os.Stat(each); err == nil {
+			size += info.Size()
+		}
+	}
+	snapshot := filepath.Join(dir, databaseName)
+	if err := backup.Room(dir, size); err != nil {
+		return "", err
+	}
+	if err := store.Snapshot(ctx, database, snapshot); err != nil {
+		return "", err
+	}
+	return snapshot, checkDatabase(ctx, snapshot)
+}
+
+// checkDatabase accepts any format.
+func checkDatabase(ctx context.Context, path string) error {
+	db, err := store.OpenReadOnly(path, scrub.New())
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if f := db.Integrity(ctx); f.Status != checkup.OK {
+		return errors.Join(ctx.Err(), errors.New("the database's copy did not pass its check. "+f.Detail+" "+f.Remedy))
+	}
+	return nil
+}
+
+// Scratch returns an empty, private folder on the home's disk, which is the caller's alone
+// until it closes the turn. That removes it; after a kill, the next call does.
+func Scratch(ctx context.Context, home string) (dir string, turn io.Closer, err error) {
+	backups := filepath.Join(home, backupsName)
+	if err := os.MkdirAll(backups, 0o700); err != nil {
+		return "", nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, turnWait)
+	defer cancel()
+	lock, err := store.Lock(filepath.Join(backups, ".lock"))
+	for errors.Is(err, store.ErrLocked) {
+		if !store.Sleep(ctx, 200*time.Millisecond) {
+			return "", nil, errors.New("another backup of this home is under way; try again when it has finished")
+		}
+		lock, err = store.Lock(filepath.Join(backups, ".lock"))
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	s := scratch{filepath.Join(backups, ".scratch"), lock}
+	if err := errors.Join(os.RemoveAll(s.dir), os.Mkdir(s.dir, 0o700)); err != nil {
+		return "", nil, errors.Join(err, s.Close())
+	}
+	return s.dir, s, nil
+}
+
+type scratch struct {
+	dir  string
+	lock io.Closer
+}
+
+func (s scratch) Close() error { return errors.Join(os.RemoveAll(s.dir), s.lock.Close()) }

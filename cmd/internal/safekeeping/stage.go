@@ -1,0 +1,179 @@
+package safekeeping
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"countersign/store"
+	"countersign/store/backup"
+)
+
+// Whole refuses a home in which a restore was cut off, or is just ending.
+func Whole(home string) error {
+	if _, err := os.Lstat(filepath.Join(home, markerName)); err == nil {
+		return fmt.Errorf("a restore into %s has not finished, so the home is not whole; run `countersign restore FILE` again", home)
+	}
+	return nil
+}
+
+// Vacant refuses a home that a restore may not change. It changes nothing itself.
+func Vacant(home string, replace bool) error {
+	if running, err := store.Locked(filepath.Join(home, lockName)); err != nil || running {
+		return errors.Join(err, fmt.Errorf("countersign is running in %s; stop it first, or restore into another home with --home", home))
+	}
+	return empty(home, replace)
+}
+
+func empty(home string, replace bool) error {
+	names, err := occupants(home)
+	if err == nil && len(names) > 0 && !replace && Whole(home) == nil {
+		return fmt.Errorf("%s is not empty; give --force to move what it holds aside, or restore into another home with --home", home)
+	}
+	return err
+}
+
+func occupants(dir string) (names []string, err error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if !stays(entry.Name()) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+// A Stage is where a restored home is made ready. It is inside the home, whose parent
+// may be another disk or not the user's. No service starts while it is open.
+type Stage struct {
+	Dir  string
+	home string
+	lock io.Closer
+	// onlyDatabase means that the home's files stay.
+	onlyDatabase bool
+}
+
+// rename is replaced by a test that cuts a restore off.
+var rename = store.Rename
+
+// NewStage makes an empty stage, unless [Vacant] would refuse.
+func NewStage(home string, replace bool) (*Stage, error) {
+	if err := os.MkdirAll(home, 0o700); err != nil {
+		return nil, err
+	}
+	lock, err := store.Lock(filepath.Join(home, lockName))
+	if err != nil {
+		return nil, errors.Join(Vacant(home, replace), err)
+	}
+	s := &Stage{Dir: filepath.Join(home, stageName), home: home, lock: lock}
+	if err := errors.Join(empty(home, replace), os.RemoveAll(s.Dir), os.Mkdir(s.Dir, 0o700)); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Extract fills the stage from an archive of that many bytes.
+func (s *Stage) Extract(ctx context.Context, a *backup.Archive, bytes int64, progress backup.Progress) error {
+	if err := backup.Room(s.Dir, bytes); err != nil {
+		return err
+	}
+	if err := a.Extract(ctx, s.Dir, progress); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(s.Dir)
+	for _, entry := range entries {
+		if name := entry.Name(); name == databaseName && !entry.Type().IsRegular() || name != databaseName && skipped(name) {
+			return fmt.Errorf("the archive is refused, as it holds %q in a form that Countersign does not write", name)
+		}
+	}
+	return errors.Join(err, checkDatabase(ctx, filepath.Join(s.Dir, databaseName)))
+}
+
+// TakeDatabase fills the stage with a copy of a database, which will replace only the home's.
+func (s *Stage) TakeDatabase(ctx context.Context, file string) error {
+	s.onlyDatabase = true
+	_, err := CopyDatabase(ctx, file, s.Dir)
+	return err
+}
+
+// Commit moves the stage's files into the home. It returns the folder to which it has
+// moved what was there, if anything was.
+func (s *Stage) Commit() (aside string, err error) {
+	old, oldErr := occupants(s.home)
+	staged, stagedErr := occupants(s.Dir)
+	if s.onlyDatabase {
+		old = slices.DeleteFunc(old, func(name string) bool { return !isDatabase(name) })
+	}
+	marker := filepath.Join(s.home, markerName)
+	if err := errors.Join(oldErr, stagedErr, os.Chmod(s.home, 0o700)); err != nil {
+		return "", err
+	}
+	if len(old) > 0 {
+		if aside, err = os.MkdirTemp(s.home, asidePrefix+time.Now().UTC().Format("20060102-150405-")); err != nil {
+			return "", err
+		}
+	}
+	if err := s.giveToOwner(aside); err != nil {
+		return "", err
+	}
+	if err := store.WriteFile(marker, []byte("Run `countersign restore FILE` again.\n")); err != nil {
+		return "", err
+	}
+	if err = move(old, s.home, aside); err == nil {
+		err = move(staged, s.Dir, s.home)
+	}
+	if err != nil {
+		return aside, errors.Join(err, Whole(s.home))
+	}
+	// Moved rather than removed, which puts its end on disk too.
+	if err := rename(marker, filepath.Join(s.Dir, markerName)); err != nil {
+		return aside, errors.Join(err, Whole(s.home))
+	}
+	return aside, nil
+}
+
+func move(names []string, from, to string) error {
+	for _, name := range names {
+		if err := rename(filepath.Join(from, name), filepath.Join(to, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// giveToOwner keeps root, whom the systemd slot needs, from shutting out the home's own user.
+func (s *Stage) giveToOwner(aside string) error {
+	info, err := os.Stat(s.home)
+	if err != nil {
+		return err
+	}
+	owner, ok := info.Sys().(*syscall.Stat_t)
+	if !ok || os.Geteuid() != 0 || owner.Uid == 0 {
+		return nil
+	}
+	root, err := os.OpenRoot(s.home)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	give := func(name string) error { return root.Lchown(name, int(owner.Uid), int(owner.Gid)) }
+	if aside != "" {
+		err = give(filepath.Base(aside))
+	}
+	return errors.Join(err, give(lockName), filepath.WalkDir(s.Dir, func(path string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, give(stageName+path[len(s.Dir):]))
+	}))
+}
+
+// Close removes the stage, and lets a service start.
+func (s *Stage) Close() error { return errors.Join(os.RemoveAll(s.Dir), s.lock.Close()) }

@@ -1,0 +1,52 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"countersign/store/checkup"
+)
+
+// Snapshot copies the database at from as it is at one instant, while others write to it.
+// The copy replaces the file at to in one step, privately. Calls for one target must not overlap.
+func Snapshot(ctx context.Context, from, to string) error {
+	from, err := filepath.EvalSymlinks(from)
+	if err != nil {
+		return err
+	}
+	// The modes differ for the reason given in [OpenReadOnly].
+	pragmas := readerPragmas
+	if _, err := os.Stat(from + "-wal"); errors.Is(err, fs.ErrNotExist) {
+		pragmas = commonPragmas + "&mode=rw"
+	}
+	source, err := sql.Open("sqlite", address(from)+pragmas)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	partial := to + ".partial"
+	discard := func() error { return errors.Join(os.RemoveAll(partial), os.RemoveAll(partial+"-journal")) }
+	defer func() { _ = discard() }() // the next call tries again
+	if err := errors.Join(discard(), createPrivate(partial)); err != nil {
+		return err
+	}
+	if _, err := source.ExecContext(ctx, `VACUUM INTO ?`, partial); err != nil {
+		return fmt.Errorf("copy the database to %s: %w", to, explain(err))
+	}
+	f, err := os.Open(partial)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return Rename(partial, to)
+}
+
+// Integrity reads every page and index of a database of any format.
+func (db *DB) Integrity(ctx context.Context) checkup.Finding { return db.integrity(ctx) }
