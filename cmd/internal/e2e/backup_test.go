@@ -24,6 +24,11 @@ func (in *instance) emigrate(env ...string) (former string) {
 	return former
 }
 
+func (p *person) waitToBeTold(text string) {
+	p.in.t.Helper()
+	waitFor(p.in.t, p.name+" to be told "+text, func() bool { return len(p.toldOf(text)) > 0 })
+}
+
 // keepModelKeyInVault makes a service that answers prove that its secrets work.
 func (in *instance) keepModelKeyInVault() {
 	in.setSecret("model", in.model.Key)
@@ -44,9 +49,15 @@ func TestABackupUnderLoadRestoresElsewhereWithItsSecrets(t *testing.T) {
 	in.env = append(in.env, backupPassphrase)
 	in.start()
 
+	in.cli("task", "add", "ops", "the first job")
 	backup := in.launch("backup", file)
 	for i := 0; !backup.hasEnded(); i++ {
-		in.cli("task", "add", fmt.Sprint("job ", i))
+		// The backlog stays small, as a restored service works it off.
+		if i < 20 {
+			in.cli("task", "add", "ops", fmt.Sprint("job ", i))
+		} else {
+			in.cli("memory", "set", "ops", "count", fmt.Sprint(i))
+		}
 	}
 	require.Zero(t, backup.exitCode(), &backup.stderr)
 	assert.Regexp(t, `(?s)backing up: .*workspace/lure.*left out`, backup.stderr.String())
@@ -82,7 +93,7 @@ func TestARestoreDoesNotReplayThePast(t *testing.T) {
 	visitor, program := in.visitor(), in.program("ci")
 	propose := func(agent, path string, calls int) {
 		in.scriptRelease(call{Method: "POST", Path: path})
-		in.cli("task", "add", "--assignee", agent, "ship "+path)
+		in.cli("task", "add", agent, "ship "+path)
 		waitFor(t, "the proposal", func() bool { return len(cliJSON[[]proposal](in, "approvals", "list", "--all")) == calls })
 		in.settle()
 	}
@@ -96,7 +107,7 @@ func TestARestoreDoesNotReplayThePast(t *testing.T) {
 	waitFor(t, "the task files", func() bool { return strings.Count(in.cli("task", "list", "--json"), `"id": "tick"`) == 1 })
 	waitFor(t, "the late task", func() bool { return strings.Contains(in.cli("task", "list"), "once") })
 	answer, asked := in.holdModel(), len(in.model.Requests())
-	in.cli("task", "add", "--assignee", "idle", "think")
+	in.cli("task", "add", "idle", "think")
 	waitFor(t, "the model to be asked", func() bool { return len(in.model.Requests()) > asked })
 	in.cli("backup", file)
 
@@ -118,7 +129,7 @@ func TestARestoreDoesNotReplayThePast(t *testing.T) {
 	in.model.Respond(func(modeltest.Request) modeltest.Response { return modeltest.Say("noted") })
 	asked = len(in.model.Requests())
 	in.start()
-	in.alice.telegram().waitForText("Restored from a backup")
+	in.alice.waitToBeTold("Restored from a backup")
 	newCard := in.alice.telegram().waitForText("came back with a backup")
 	in.settle()
 	assert.Len(t, in.model.Requests(), asked, "agents are paused")
@@ -147,11 +158,11 @@ func TestAutomaticBackupsOpenWithTheirKeyOrTheRecoveryPassphrase(t *testing.T) {
 	in.keepModelKeyInVault()
 	in.writeFile("kept", "in the folder's way")
 	in.start()
-	in.alice.telegram().waitForText("The automatic backup failed")
+	in.alice.waitToBeTold("The automatic backup failed")
 	visitor := in.visitor()
 	assert.Contains(t, visitor.get("/").body, "The automatic backup failed")
 	require.NoError(t, os.Remove(in.path("kept")))
-	in.alice.telegram().waitForText("Automatic backups work again")
+	in.alice.waitToBeTold("Automatic backups work again")
 	assert.NotContains(t, visitor.get("/").body, "The automatic backup failed")
 	assert.Contains(t, visitor.get("/doctor").body, "backup.key opens them")
 

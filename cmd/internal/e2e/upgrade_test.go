@@ -88,6 +88,12 @@ func TestWriteFixture(t *testing.T) {
 	in.stop()
 	assert.Len(t, cliJSON[[]task](in, "task", "list"), fixtureJobs+1)
 
+	// A later test must not fall back to this one's model server, whose port may be another's by then.
+	db, err := store.Open(t.Context(), in.path("countersign.db"), scrub.New(), app.Schemas...)
+	require.NoError(t, err)
+	storetest.Write(t, db, func(tx *store.Tx) error { return tx.Exec(`DELETE FROM agent_models`) })
+	require.NoError(t, db.Close())
+
 	var zipped bytes.Buffer
 	w, format := zip.NewWriter(&zipped), currentFormat(t)
 	require.NoError(t, w.AddFS(os.DirFS(in.home)))
@@ -122,7 +128,7 @@ func (in *instance) holdsFixture() {
 func (in *instance) worksWithFixture() {
 	in.start()
 	in.cli("approvals", "approve", "p1")
-	waitFor(in.t, "the task to end", func() bool { return in.task("t1").Status == "done" })
+	waitFor(in.t, "the task to end", func() bool { return in.task(fmt.Sprint("t", fixtureJobs+1)).Status == "done" })
 	assert.Equal(in.t, "approved", in.readFile("agents/ops/workspace/notes.md"))
 	in.carol.telegram().say("is it " + fixtureSecret)
 	assert.NotContains(in.t, in.carol.telegram().waitForText("Re: is it").Text, fixtureSecret, "the vault opened, so its secret is masked")
