@@ -62,6 +62,9 @@ func (db *DB) queue(ctx context.Context) error {
 func (tx *Tx) lead(change func(*Tx) error) error {
 	db := tx.db
 	defer func() { <-db.writeTurn }()
+	if err := db.mayWrite(); err != nil {
+		return err
+	}
 	if err := tx.Exec(`BEGIN IMMEDIATE`); err != nil {
 		return err
 	}
