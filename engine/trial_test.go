@@ -83,7 +83,7 @@ func TestADryRunOfEveryToolChangesNothing(t *testing.T) {
 					"skill_propose": {staged, []any{"task", "t1", "name", "n", "description", "d", "steps", []string{"s"}, "result", []string{"r"}}},
 					"skill_share":   {staged, []any{"name", "ship"}},
 					"task_create":   {write, []any{"assignees", "research", "text", "x"}}, "task_update": {write, []any{"id", "t2", "status", "canceled"}}, "task_list": {read, nil},
-					"ask_human": {write, []any{"question", "x"}}, "ask_agent": {write, []any{"agent", "research", "question", "x"}},
+					"ask_human": {write, []any{"question", "x"}}, "ask_agent": {write, []any{"agent", "research", "question", "x"}}, "report_problem": {write, []any{"text", "x"}},
 					"send_message": {sent, []any{"to", "@bob", "text", "x"}},
 					"shell":        {write, []any{"command", "echo x > a"}}, "script_propose": {staged, []any{"name", "t", "content", "true"}},
 					"script_run": {write, []any{"name", "s"}}, "script_read": {read, nil},

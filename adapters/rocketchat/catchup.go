@@ -48,7 +48,10 @@ func (f *feed) fetch(ctx context.Context) []syncResult {
 		r := &results[i]
 		r.tried = true
 		workers.Go(func() {
-			r.messages, r.err = f.api.changes(ctx, r.id, max(r.Through, r.since).minus(overlap))
+			r.err = channel.Contain(func() (err error) {
+				r.messages, err = f.api.changes(ctx, r.id, max(r.Through, r.since).minus(overlap))
+				return err
+			})
 			<-slots
 		})
 	}

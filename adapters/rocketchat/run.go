@@ -52,12 +52,13 @@ func (a *adapter) connect(ctx context.Context, in channel.Inbox) error {
 	defer a.socket.Store(nil)
 
 	live, pongs := make(chan liveMessage, maxQueued), make(chan struct{}, 1)
-	workers.Go(func() { stop(listen(sock, live, pongs)) })
-	workers.Go(func() {
-		stop(every(ctx, a.timing.ping, func() error { return sock.write(map[string]string{"msg": "ping"}) }))
+	beside := func(work func() error) { workers.Go(func() { stop(channel.Contain(work)) }) }
+	beside(func() error { return listen(sock, live, pongs) })
+	beside(func() error {
+		return every(ctx, a.timing.ping, func() error { return sock.write(map[string]string{"msg": "ping"}) })
 	})
 	// A socket whose token is revoked may stay open and answer pings, yet carry nothing.
-	workers.Go(func() { stop(every(ctx, a.timing.ping, func() error { return a.checkToken(ctx) })) })
+	beside(func() error { return every(ctx, a.timing.ping, func() error { return a.checkToken(ctx) }) })
 
 	stop(feed.follow(ctx, live, pongs))
 	return context.Cause(ctx)

@@ -33,14 +33,20 @@ func newKeyboard(input io.Reader) *keyboard {
 	k := &keyboard{}
 	k.lines = sync.OnceValue(func() <-chan line {
 		lines := make(chan line)
-		go k.read(bufio.NewReaderSize(input, maxLineBytes+1), lines)
+		go func() {
+			defer close(lines)
+			var bug *channel.Error
+			if errors.As(channel.Contain(func() error { k.read(bufio.NewReaderSize(input, maxLineBytes+1), lines); return nil }), &bug) {
+				bug.Failure, bug.Remedy = channel.ChannelClosed, "Start Countersign again; `countersign report` writes what its maintainers need."
+				k.failed.Store(bug)
+			}
+		}()
 		return lines
 	})
 	return k
 }
 
 func (k *keyboard) read(input *bufio.Reader, lines chan<- line) {
-	defer close(lines)
 	for {
 		text, err := input.ReadSlice('\n')
 		l := line{text: strings.ToValidUTF8(strings.TrimSpace(string(text)), "\uFFFD"), at: time.Now()}

@@ -36,7 +36,7 @@ func (s *screen) print(ctx context.Context, render func(layout) string) error {
 	text := render(s.layout())
 	done := make(chan error, 1)
 	go func() {
-		done <- s.write(text)
+		done <- channel.Contain(func() error { return s.write(text) })
 		<-s.turn
 	}()
 	select {

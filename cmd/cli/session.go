@@ -84,6 +84,11 @@ func (p *program) inDatabase(do func(*session) error) func(*cobra.Command, []str
 		if s.running, err = store.Locked(s.home.Lock()); err != nil {
 			return err
 		}
+		if s.running {
+			if err := app.RefuseMigration(s.home); err != nil {
+				return err
+			}
+		}
 		options := vault.Options{Home: string(s.home), Passphrase: func() (string, error) {
 			if s.unattended {
 				return "", nil

@@ -38,7 +38,7 @@ func TestDelegateInRocketChatApproveInTelegram(t *testing.T) {
 		assert.Contains(t, card.Text, "Approved and done", c.name)
 		assert.Contains(t, card.Text, "bob via telegram", c.name)
 		assert.Empty(t, card.Buttons, c.name)
-		assert.Len(t, c.posts(), 1, "%s holds the card alone", c.name)
+		assert.Len(t, c.posts(), 1+len(c.with("unclean stop")), "%s holds only the card and word of the crash", c.name)
 	}
 	assert.Equal(t, []string{saysWaiting, saysShipped}, texts(room.posts())[1:])
 	assert.Empty(t, room.cards(), "cards in the room")
