@@ -40,7 +40,8 @@ type executor struct {
 }
 
 func (x *executor) run(ctx context.Context) {
-	x.db.Work(ctx, flow.Topic, func(ctx context.Context) (time.Time, error) {
+	// Each change of a task wakes the clerk's topic, and chat does not.
+	x.db.Work(ctx, taskboard.ClerkTopic, func(ctx context.Context) (time.Time, error) {
 		assignees, err := taskboard.ReadyAssignees(x.db, taskboard.Action)
 		for _, id := range assignees {
 			err = errors.Join(err, x.db.Write(ctx, func(tx *store.Tx) error { return x.startAll(ctx, tx, id) }))
@@ -93,7 +94,7 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 		}
 	}
 	if obstacle != nil {
-		tx.Wake(flow.Topic)
+		tx.Wake(taskboard.ClerkTopic)
 		return x.flow.FinishAction(tx, by, p.ID, flow.Outcome{State: approvals.Failed, Text: "it did not run: " + obstacle.Error()})
 	}
 	if err := markWritten(tx, p.Agent, found.files, p.Taint); err != nil {
@@ -102,7 +103,7 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 	tx.AfterCommit(func() {
 		x.running.Add(1)
 		x.actions.Go(func() {
-			defer x.db.Wake(flow.Topic)
+			defer x.db.Wake(taskboard.ClerkTopic)
 			defer x.running.Add(-1)
 			longer, cancel := outlast(ctx)
 			defer cancel()

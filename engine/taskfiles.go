@@ -29,7 +29,7 @@ type taskFiles struct {
 }
 
 func (w *taskFiles) watch(ctx context.Context) {
-	for last := w.synced; store.Sleep(ctx, taskFilePoll); {
+	for last := w.synced; store.Tick(ctx, taskFilePoll); {
 		now := words.Fingerprint(w.parts.TasksDir)
 		if now == last && (now != w.synced || w.parts.Roster() != w.syncedRoster) {
 			w.sync(ctx)

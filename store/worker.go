@@ -13,7 +13,7 @@ const (
 	longestSleep     = time.Minute
 	firstErrorPause  = 250 * time.Millisecond
 	longestErrorWait = 30 * time.Second
-	otherWritersPoll = 400 * time.Millisecond
+	otherWritersPoll = 500 * time.Millisecond
 )
 
 // A Topic names a kind of work that a commit can create.
@@ -136,7 +136,7 @@ func (db *DB) WatchOtherWriters(ctx context.Context) {
 			seen = version
 			db.WakeAll()
 		}
-		if !Sleep(ctx, otherWritersPoll) {
+		if !Tick(ctx, otherWritersPoll) {
 			return
 		}
 	}
@@ -151,6 +151,16 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return false
 	}
 }
+
+// UntilTick returns the time to the next multiple of a period. Polls that keep to these wake
+// an idle process together, and waking is most of what a poll costs.
+func UntilTick(period time.Duration) time.Duration {
+	now := time.Now()
+	return now.Truncate(period).Add(period).Sub(now)
+}
+
+// Tick is [Sleep] for [UntilTick].
+func Tick(ctx context.Context, period time.Duration) bool { return Sleep(ctx, UntilTick(period)) }
 
 // Earliest returns the earliest time that is not zero, or zero.
 func Earliest(times ...time.Time) time.Time {

@@ -116,8 +116,6 @@ type reloader struct {
 // watch begins with a reading, as the files may have changed while the service started.
 func (r *running) watch(ctx context.Context) {
 	l := &reloader{running: r, home: r.App.Config().Home, files: r.App.Config().CredentialFiles}
-	ticker := time.NewTicker(reloadPoll)
-	defer ticker.Stop()
 	for last := l.look(); ; {
 		select {
 		case <-ctx.Done():
@@ -126,7 +124,7 @@ func (r *running) watch(ctx context.Context) {
 			l.reload(ctx, true)
 		case outcome := <-r.rereads:
 			outcome <- l.catchUp(ctx)
-		case <-ticker.C:
+		case <-time.After(store.UntilTick(reloadPoll)):
 			now := l.look()
 			if now != last {
 				// A new secret is masked at once, whatever state the files are in.

@@ -136,6 +136,7 @@ func (r *running) serve(ctx context.Context, first settings) error {
 	workers.Go(func() { r.keepBackups(ctx) })
 	workers.Go(func() { r.keepSmall(ctx) })
 	workers.Go(func() { pulse.Run(ctx) })
+	workers.Go(func() { returnMemory(ctx) })
 	reloader.Go(func() { r.watch(ctx) })
 	err = agents.Run(ctx)
 	stop() // the engine may have failed by itself
