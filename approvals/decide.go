@@ -100,7 +100,7 @@ func (b *Book) admit(tx *store.Tx, p Proposal, d Decision) error {
 	switch {
 	case p.State != Pending:
 		return words.Refuse("nothing changed: %s was already %s", p.ID, p.History())
-	case !p.Admits(d.Person) && (d.Person != "" || d.Verdict != No):
+	case !p.admits(d.Person) && (d.Person != "" || d.Verdict != No):
 		return words.Refuse("only %s can decide on %s", strings.Join(p.Approvers, " or "), p.ID)
 	case d.Verdict == No:
 		return nil

@@ -41,11 +41,11 @@ func (b *Book) SetOnCall(tx *store.Tx, by audit.Stamp, names []string) error {
 // Deciders returns those who may decide on the proposal.
 func (p *Proposal) Deciders(q store.Querier) ([]people.Person, error) {
 	approvers, err := people.Approvers(q)
-	return slices.DeleteFunc(approvers, func(a people.Person) bool { return !p.Admits(a.Name) }), err
+	return slices.DeleteFunc(approvers, func(a people.Person) bool { return !p.admits(a.Name) }), err
 }
 
-// Admits reports whether its policy lets that approver, or for "" the operator, decide.
-func (p *Proposal) Admits(name string) bool {
+// admits reports whether its policy lets that approver, or for "" the operator, decide.
+func (p *Proposal) admits(name string) bool {
 	return len(p.Approvers) == 0 || slices.Contains(p.Approvers, name)
 }
 

@@ -58,9 +58,9 @@ func (r *runner) unlessPaused(q store.Querier) error {
 	return err
 }
 
-// A Pricer is a model that knows what it costs. Any other counts as free until it
+// A priced model knows what it costs. Any other counts as free until it
 // reports a cost.
-type Pricer interface {
+type priced interface {
 	Rate(ctx context.Context) budget.Rate
 }
 

@@ -26,9 +26,9 @@ type Cards struct{ Outbox *relay.Outbox }
 
 func nudgeSubject(id string) string { return id + "/nudge" }
 
-// Performer returns where the person who is to do a task is reached. Zero means at the
+// performer returns where the person who is to do a task is reached. Zero means at the
 // operators' addresses.
-func (t *Task) Performer() relay.Address {
+func (t *Task) performer() relay.Address {
 	name := strings.TrimPrefix(t.Assignee, "@")
 	switch {
 	case t.Question && t.ReportTo.Person == name:
@@ -87,7 +87,7 @@ func (c Cards) Announce(tx *store.Tx, t Task) error {
 	}
 	card := quoting(t.ID, headline, t.Text)
 	card.Choices = []relay.Choice{{Label: "Done", Verb: "done", Target: t.ID, Hint: hint, Tone: channel.Positive}}
-	return c.deal(tx, card, t.Performer())
+	return c.deal(tx, card, t.performer())
 }
 
 // AskForReview puts a finished task before whoever asked for it. Its result has been
@@ -128,7 +128,7 @@ func (c Cards) Nudge(tx *store.Tx, stalls []Stall) error {
 		case s.Status == InReview:
 			to = s.Owner()
 		case s.Status == InProgress && s.Kind == ForPerson:
-			to = s.Performer()
+			to = s.performer()
 		}
 		if byAddress[to] == nil {
 			order = append(order, to)
@@ -153,7 +153,7 @@ func nudgeCard(s Stall, now time.Time) relay.Card {
 	if s.Status == Blocked && s.Result != "" {
 		lines = append(lines, relay.Line(words.Sentence(words.Line(markup.Visible(s.Result), 400))))
 	}
-	if s.Last() {
+	if s.last() {
 		lines = append(lines, relay.Line("This is the last reminder, unless you snooze it."))
 	}
 	return relay.Card{Subject: nudgeSubject(s.ID), Text: channel.Text{relay.Lines(lines...)}, Choices: []relay.Choice{

@@ -74,7 +74,7 @@ func (t *Task) derive(tx *store.Tx) {
 	if t.Proposal != "" {
 		t.Kind = Action
 	}
-	if t.Scope == OwnScope || t.Kind == Work && strings.HasPrefix(t.Assignees[0], Fresh) {
+	if t.Scope == OwnScope || t.Kind == Work && strings.HasPrefix(t.Assignees[0], freshPrefix) {
 		t.Scope = "task:" + t.ID
 	}
 	if t.Trial {

@@ -14,8 +14,8 @@ import (
 const (
 	// Anyone is the assignee of a task that any person may do.
 	Anyone = "@human"
-	// Fresh before an agent's id gives each run of a task a context of its own.
-	Fresh = "@new:"
+	// freshPrefix before an agent's id gives each run of a task a context of its own.
+	freshPrefix = "@new:"
 
 	maxAssignees = 10
 	maxBlockers  = 50
@@ -108,7 +108,7 @@ func (s *Spec) Timetable() (schedule.Schedule, error) {
 func (s *Spec) Agents() []string {
 	var agents []string
 	for _, assignee := range s.Assignees {
-		if id := strings.TrimPrefix(assignee, Fresh); !strings.HasPrefix(id, "@") {
+		if id := strings.TrimPrefix(assignee, freshPrefix); !strings.HasPrefix(id, "@") {
 			agents = append(agents, id)
 		}
 	}
@@ -128,5 +128,5 @@ func (s *Spec) kind() Kind {
 }
 
 func (s *Spec) assignee() string {
-	return strings.ReplaceAll(strings.Join(s.Assignees, ","), Fresh, "")
+	return strings.ReplaceAll(strings.Join(s.Assignees, ","), freshPrefix, "")
 }

@@ -41,8 +41,8 @@ type Stall struct {
 	Nudge int
 }
 
-// Last reports whether no further nudge will follow.
-func (s Stall) Last() bool { return s.Nudge >= maxNudges }
+// last reports whether no further nudge will follow.
+func (s Stall) last() bool { return s.Nudge >= maxNudges }
 
 // Why says in words what is stuck.
 func (s Stall) Why(now time.Time) string {

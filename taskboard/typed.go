@@ -24,7 +24,7 @@ type Names struct {
 // Assignee checks one assignee as it was typed, and returns it in lower case.
 func (n Names) Assignee(typed string) (string, error) {
 	name := strings.ToLower(strings.TrimSpace(typed))
-	agent, fresh := strings.CutPrefix(name, Fresh)
+	agent, fresh := strings.CutPrefix(name, freshPrefix)
 	person, isPerson := strings.CutPrefix(name, "@")
 	typed = words.Line(typed, 60)
 	switch {
@@ -39,7 +39,7 @@ func (n Names) Assignee(typed string) (string, error) {
 	case name == "human" || slices.Contains(n.People, name):
 		return "", words.Refuse("there is no agent %q; for a person, write @%s", typed, name)
 	}
-	return "", words.Refuse("there is no agent %q; %s", strings.TrimPrefix(typed, Fresh), words.Suggest(agent, n.Agents))
+	return "", words.Refuse("there is no agent %q; %s", strings.TrimPrefix(typed, freshPrefix), words.Suggest(agent, n.Agents))
 }
 
 // Assignees is [Names.Assignee] for a list, whose entries may hold commas.

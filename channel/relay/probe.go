@@ -11,8 +11,8 @@ import (
 
 const reprobeEvery = time.Minute
 
-// Watched returns the places on a channel where cards and notices must arrive.
-func (o *Outbox) Watched(q store.Querier, name string) ([]Address, error) {
+// watched returns the places on a channel where cards and notices must arrive.
+func (o *Outbox) watched(q store.Querier, name string) ([]Address, error) {
 	approvers, err := people.Approvers(q)
 	var watched []Address
 	for _, p := range approvers {
@@ -50,7 +50,7 @@ func (l *Link) probeOnce(ctx context.Context, prober channel.Prober, answered ma
 	}
 	// A probe cannot see every kind of trouble, so it ends only what it has seen.
 	mayReopen := map[channel.Place]bool{}
-	watched, err := l.outbox.Watched(l.db, l.name)
+	watched, err := l.outbox.watched(l.db, l.name)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 func (w Wanted) Checks(q store.Querier) []checkup.Finding {
 	var findings []checkup.Finding
 	for _, a := range w.Agents {
-		check, wanted := "lineup:"+a.ID, w.For(a)
+		check, wanted := "lineup:"+a.ID, w.of(a)
 		r, known, err := loadRecord(q, a.ID)
 		switch {
 		case err != nil:
@@ -40,7 +40,7 @@ func (w Wanted) ServerChecks(ctx context.Context) []checkup.Finding {
 			unheeded = append(unheeded, checkup.Warning("network:"+a.ID, "Its data_collection has no effect, as only OpenRouter is told of it.",
 				`Remove the setting, or set model.profile = "openrouter" if the server passes requests on to OpenRouter.`))
 		}
-		needed, spare = append(needed, w.For(a).Name), append(spare, a.FallbackModels...)
+		needed, spare = append(needed, w.of(a).Name), append(spare, a.FallbackModels...)
 	}
 	if len(needed) == 0 {
 		needed = []string{w.Model.Name}

@@ -47,8 +47,8 @@ type Wanted struct {
 	Resolve func(reference string) (string, error)
 }
 
-// For returns the wanted model of one agent.
-func (w Wanted) For(a *agent.Agent) model.Config {
+// of returns the wanted model of one agent.
+func (w Wanted) of(a *agent.Agent) model.Config {
 	c := w.Model
 	c.Name, c.DataCollection = cmp.Or(a.Model, c.Name), cmp.Or(a.Network.DataCollection, c.DataCollection)
 	return c
@@ -112,7 +112,7 @@ func loadRecord(q store.Querier, agent string) (record, bool, error) {
 }
 
 func (w Wanted) save(tx *store.Tx, a *agent.Agent) error {
-	c := w.For(a)
+	c := w.of(a)
 	digest := keyDigest(c, c.APIKey)
 	c.APIKey = ""
 	encoded, err := json.Marshal(c)
@@ -133,11 +133,11 @@ func (l *Lineup) Apply(ctx context.Context, w Wanted) error {
 		if err != nil {
 			return err
 		}
-		inForce := w.For(a)
+		inForce := w.of(a)
 		if known && identity(proven.config) != identity(inForce) {
 			inForce, waiting[a.ID] = l.withKey(proven, w, a.ID), time.Now()
 			// A wish for privacy waits for no probe.
-			if wanted := w.For(a).DataCollection; wanted != "allow" || a.Network.DataCollection != "" {
+			if wanted := w.of(a).DataCollection; wanted != "allow" || a.Network.DataCollection != "" {
 				inForce.DataCollection = wanted
 			}
 			if server(inForce) == server(w.Model) {

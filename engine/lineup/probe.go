@@ -96,7 +96,7 @@ func (l *Lineup) nextCandidate() (c model.Config, due bool, next time.Time) {
 	for _, a := range l.wanted.Agents {
 		at := l.waiting[a.ID]
 		if !at.IsZero() && !at.After(time.Now()) {
-			return l.wanted.For(a), true, next
+			return l.wanted.of(a), true, next
 		}
 		next = store.Earliest(next, at)
 	}
@@ -108,7 +108,7 @@ func (l *Lineup) settle(ctx context.Context, candidate model.Config, verdict err
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	agents := slices.DeleteFunc(slices.Clone(l.wanted.Agents), func(a *agent.Agent) bool {
-		return l.waiting[a.ID].IsZero() || !reflect.DeepEqual(l.wanted.For(a), candidate)
+		return l.waiting[a.ID].IsZero() || !reflect.DeepEqual(l.wanted.of(a), candidate)
 	})
 	err := l.db.Write(ctx, func(tx *store.Tx) error {
 		var lines []channel.Block
@@ -149,7 +149,7 @@ func (l *Lineup) record(tx *store.Tx, a *agent.Agent, verdict error) (string, er
 	if err != nil {
 		return "", err
 	}
-	wanted, by := l.wanted.For(a), audit.System("model-probe")
+	wanted, by := l.wanted.of(a), audit.System("model-probe")
 	detail := audit.Detail{"from": old.config.Name, "to": wanted.Name}
 	if verdict == nil {
 		return "✅ " + a.ID + " now uses the model " + wanted.Name + ", which passed its probe.",

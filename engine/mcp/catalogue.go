@@ -16,8 +16,8 @@ import (
 // mostNamed is how many tools or grants a notice or an audit row names.
 const mostNamed = 20
 
-// Tools returns a server's tools as the service last saw them, by name.
-func Tools(q store.Querier, server string) ([]Definition, error) {
+// storedTools returns a server's tools as the service last saw them, by name.
+func storedTools(q store.Querier, server string) ([]Definition, error) {
 	return store.All(q, func(d *Definition) []any {
 		return []any{&d.Name, &d.Remote, &d.Description, store.JSON(&d.Schema), &d.Version}
 	}, `SELECT name, remote, description, schema, version FROM mcp_tools WHERE server = ? ORDER BY name`, server)
@@ -57,7 +57,7 @@ func (k *keeper) enrol(tx *store.Tx) (troubled bool, err error) {
 		ON CONFLICT DO UPDATE SET identity = excluded.identity, state = iif(state = 'ok', 'idle', state), since = iif(state = 'ok', 0, since)
 		RETURNING state != 'idle'`, k.name, k.identity())
 	if err == nil {
-		k.tools.tools, err = Tools(tx, k.name)
+		k.tools.tools, err = storedTools(tx, k.name)
 	}
 	return troubled, err
 }
@@ -91,7 +91,7 @@ func (k *keeper) write(change func(*store.Tx) error) error {
 
 func (k *keeper) saveTools(tx *store.Tx, now catalogue) (err error) {
 	var before catalogue
-	before.tools, err = Tools(tx, k.name)
+	before.tools, err = storedTools(tx, k.name)
 	state, stateErr := stateOf(tx, k.name)
 	if before.leftOut = state.LeftOut; err != nil || stateErr != nil || state.Listed && now.equal(before) {
 		return errors.Join(err, stateErr)

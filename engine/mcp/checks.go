@@ -86,7 +86,7 @@ func (e Exam) look(ctx context.Context, name string) (State, []Definition, error
 		return State{}, nil, errors.New("the database cannot be read")
 	}
 	state, err := stateOf(e.DB, name)
-	tools, toolsErr := Tools(e.DB, name)
+	tools, toolsErr := storedTools(e.DB, name)
 	return state, tools, errors.Join(err, toolsErr)
 }
 

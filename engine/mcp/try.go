@@ -71,6 +71,6 @@ func Ask(ctx context.Context, db *store.DB, name string) (State, []Definition, e
 	if state.State == stateIdle {
 		stateErr = errors.New("the service was starting, stopping or reloading; try again")
 	}
-	tools, toolsErr := Tools(db, name)
+	tools, toolsErr := storedTools(db, name)
 	return state, tools, errors.Join(err, stateErr, toolsErr)
 }

@@ -114,15 +114,15 @@ func dotted(path []string) string { return strings.ToLower(strings.Join(path, ".
 // Keys returns the table's keys as they are written, in the file's order.
 func (t Table) Keys() []string {
 	return slices.SortedFunc(maps.Keys(t.values), func(a, b string) int {
-		return cmp.Or(cmp.Compare(t.Line(a), t.Line(b)), cmp.Compare(a, b))
+		return cmp.Or(cmp.Compare(t.line(a), t.line(b)), cmp.Compare(a, b))
 	})
 }
 
 // Has reports whether the key, which may be dotted, is written in the table.
 func (t Table) Has(key string) bool { return t.lines[dotted(t.pathTo(key))] > 0 }
 
-// Line returns the line of the key, or else of the nearest table around it, or 0.
-func (t Table) Line(key string) int {
+// line returns the line of the key, or else of the nearest table around it, or 0.
+func (t Table) line(key string) int {
 	for path := strings.Split(dotted(t.pathTo(key)), "."); len(path) > 0; path = path[:len(path)-1] {
 		if line := t.lines[dotted(path)]; line > 0 {
 			return line
@@ -142,7 +142,7 @@ func (t Table) pathTo(key string) []string {
 // a sentence that starts with the key, unless it starts with a colon.
 func (t Table) Errorf(key, format string, args ...any) error {
 	where := t.file
-	if line := t.Line(key); line > 0 {
+	if line := t.line(key); line > 0 {
 		where = fmt.Sprintf("%s:%d", t.file, line)
 	}
 	message := fmt.Sprintf(format, args...)

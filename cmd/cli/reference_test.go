@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func page(t *testing.T, name string) string {
+	text, err := os.ReadFile("../../docs/" + name)
+	require.NoError(t, err)
+	return string(text)
+}
+
+func TestTheReferenceHasEveryCommandAndFlagAndNoOther(t *testing.T) {
+	var commands, flags []string
+	var walk func(*cobra.Command)
+	walk = func(cmd *cobra.Command) {
+		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) { flags = append(flags, "--"+f.Name) })
+		if path := strings.TrimPrefix(cmd.CommandPath(), "countersign "); cmd.Name() == "completion" || !cmd.HasSubCommands() && cmd.Name() != "help" {
+			commands = append(commands, path)
+			return
+		}
+		for _, sub := range cmd.Commands() {
+			walk(sub)
+		}
+	}
+	walk(new(program).root())
+
+	reference := page(t, "cli.md")
+	_, table, _ := strings.Cut(reference, "## Commands")
+	table, _, _ = strings.Cut(table, "| Flag |")
+	var documented []string
+	for _, row := range regexp.MustCompile("(?m)^\\| (`[^|]*)").FindAllStringSubmatch(table, -1) {
+		// After a row's first command, a lone word stands for another in its group.
+		var group string
+		for i, cell := range regexp.MustCompile("`([a-z]+(?: [a-z]+)*)").FindAllStringSubmatch(row[1], -1) {
+			if i == 0 {
+				group = cell[1][:strings.LastIndex(cell[1], " ")+1]
+			} else if !strings.Contains(cell[1], " ") {
+				cell[1] = group + cell[1]
+			}
+			documented = append(documented, cell[1])
+		}
+	}
+	assert.ElementsMatch(t, commands, documented)
+
+	named := regexp.MustCompile("`[^`]*`")
+	flag := regexp.MustCompile(`--[a-z][a-z-]*`)
+	inReference := flag.FindAllString(strings.Join(named.FindAllString(reference, -1), " "), -1)
+	assert.Subset(t, flags, inReference)
+	// Those of init are on its own page.
+	all := slices.Concat(inReference, flag.FindAllString(page(t, "setup.md"), -1))
+	assert.Empty(t, slices.DeleteFunc(flags, func(name string) bool { return slices.Contains(all, name) }))
+}
