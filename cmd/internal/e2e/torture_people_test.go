@@ -79,6 +79,10 @@ const atOnce = 6
 // give deals the next job of the mix.
 func (c *crowd) give() {
 	kind := jobMix[len(c.jobs)%len(jobMix)]
+	// All chat goes to one agent, and the guard rightly objects to its sixtieth automatic call.
+	if kind == [2]string{byChat, "put"} && len(c.jobs) > 50*len(jobMix) {
+		kind[0] = byDelegate
+	}
 	from := c.chats[c.odds.IntN(len(c.chats)-1)]
 	if kind[0] == byFile || kind[0] != byChat && c.odds.IntN(8) == 0 {
 		from = c.chats[len(c.chats)-1]
