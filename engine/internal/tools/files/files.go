@@ -36,7 +36,7 @@ func Set() tool.Set {
 	return tool.Set{Name: "files", Tools: []tool.Tool{
 		{
 			Name:        "file_read",
-			Description: "Read text or an image. Paths are relative to your workspace.",
+			Description: "Read a text or image file in your workspace, by its relative path.",
 			Schema:      json.RawMessage(`{"type":"object","properties":{"path":{"type":"string"},"offset":{"type":"integer"}},"required":["path"]}`),
 			Effect:      tool.Read,
 			Consent:     tool.Auto,

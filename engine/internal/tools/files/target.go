@@ -30,7 +30,7 @@ type target struct {
 
 func inspect(folder *workspace.Folder, path string) (target, error) {
 	if path == "" || strings.HasSuffix(path, "/") {
-		return target{}, errors.New("path must name a file, such as notes/todo.md")
+		return target{}, errors.New("path must name a file; file_list shows what exists")
 	}
 	name, err := folder.Resolve(path)
 	if err != nil {

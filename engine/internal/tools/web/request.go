@@ -41,6 +41,9 @@ type requestArgs struct {
 func (args requestArgs) check(g guard) (outgoing, error) {
 	if args.Method == "" {
 		args.Method = http.MethodGet
+		if args.Body != "" {
+			args.Method = http.MethodPost // models leave the method out, and servers ignore the body of a GET
+		}
 	}
 	method := strings.ToUpper(args.Method)
 	if !methodName.MatchString(args.Method) || method == http.MethodConnect || method == http.MethodTrace {

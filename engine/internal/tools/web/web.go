@@ -46,7 +46,7 @@ func Set() tool.Set {
 		},
 		{
 			Name:        "http_request",
-			Description: "Call an HTTP API (default GET). With a body, set Content-Type.",
+			Description: "Send an HTTP request (GET, POST, PUT, DELETE) to a URL, and get what the server answers. With a body, set Content-Type.",
 			Schema:      json.RawMessage(`{"type":"object","properties":{"method":{"type":"string"},"url":{"type":"string"},"headers":{"type":"object","additionalProperties":{"type":"string"}},"body":{"type":"string"}},"required":["url"]}`),
 			Effect:      tool.Outward,
 			Consent:     tool.Approve,

@@ -257,6 +257,20 @@ func TestRequestReportsAnyStatus(t *testing.T) {
 	assert.NotContains(t, result.Text, "session")
 }
 
+func TestARequestWithABodyAndNoMethodIsAPost(t *testing.T) {
+	s := serve(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "it was a ", r.Method) })
+	for body, method := range map[string]string{"": http.MethodGet, "version=42": http.MethodPost} {
+		in := args{"url": s.URL, "body": body}
+		plan, err := find("http_request").Plan(t.Context(), call(t, in, s))
+		require.NoError(t, err)
+		assert.Equal(t, method, plan.Method)
+		assert.Contains(t, plan.Summary, method+" "+s.URL)
+		result, err := run(t, "http_request", in, s)
+		require.NoError(t, err)
+		assert.Contains(t, result.Text, "it was a "+method)
+	}
+}
+
 func TestRequestRedirects(t *testing.T) {
 	other := serve(t, content("text/plain", "other"))
 	for _, status := range []int{301, 302, 303, 307, 308} {
