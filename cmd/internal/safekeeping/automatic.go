@@ -43,8 +43,10 @@ func (s Source) automatic(ctx context.Context, c Config) (r Receipt, err error) 
 	if err != nil {
 		return r, err
 	}
-	// After a clock was set back, the newest is not the last by name.
+	// Names after this one are from before the clock was set back, and so the oldest.
 	others := slices.DeleteFunc(s.kept(), func(other string) bool { return other == name })
+	later, _ := slices.BinarySearch(others, name)
+	others = slices.Concat(others[later:], others[:later])
 	return r, s.remove(others[:max(0, len(others)-c.Keep+1)])
 }
 

@@ -13,6 +13,8 @@ const (
 	lockName     = "countersign.lock"
 	backupsName  = "backups"
 	keyName      = "backup.key"
+	// aliveName says that a service runs, and in a restored home would say that one crashed.
+	aliveName = "countersign.alive"
 	// stageName holds a restored home until it is whole, and markerName exists while that is moved in.
 	stageName   = ".restore"
 	markerName  = "restore-unfinished"
@@ -30,7 +32,7 @@ func isDatabase(name string) bool {
 }
 
 func skipped(name string) bool {
-	return !strings.Contains(name, "/") && (stays(name) || isDatabase(name) || vault.IsSlotFile(name) || name == "vault.lock")
+	return !strings.Contains(name, "/") && (stays(name) || isDatabase(name) || vault.IsSlotFile(name) || name == "vault.lock" || name == aliveName)
 }
 
 // followed picks the operator's own links. Those that an agent's code can make are never

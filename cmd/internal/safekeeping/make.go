@@ -164,6 +164,10 @@ func Scratch(ctx context.Context, home string) (dir string, turn io.Closer, err 
 	if err := errors.Join(os.RemoveAll(s.dir), os.Mkdir(s.dir, 0o700)); err != nil {
 		return "", nil, errors.Join(err, s.Close())
 	}
+	// This fails where backups/ is a link out of the home, whose rights are the operator's to set.
+	_ = handOver(home, func(give func(string) error) error {
+		return errors.Join(give(backupsName), give(backupsName+"/.lock"), give(backupsName+"/.scratch"))
+	})
 	return s.dir, s, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -96,6 +97,15 @@ func TestBackupsComeDailyAfterTheStartAndAreRotated(t *testing.T) {
 	})
 }
 
+func TestBackupsFromAWrongClockDoNotCrowdOutNewOnes(t *testing.T) {
+	scene(t, func(w *world) {
+		require.NoError(w, os.Mkdir(w.Dir, 0o700))
+		require.NoError(w, os.WriteFile(filepath.Join(w.Dir, "auto-20400101-000000.age"), nil, 0o600))
+		w.serve(25 * time.Hour)
+		assert.Equal(w, []string{"auto-20000101-001000.age", "auto-20000102-001000.age"}, w.kept())
+	})
+}
+
 func TestAFailureIsToldOnceAndSoIsItsEnd(t *testing.T) {
 	scene(t, func(w *world) {
 		require.NoError(w, os.WriteFile(w.Dir, nil, 0o600))
@@ -155,6 +165,7 @@ func TestARestoreThatIsCutOffLeavesNoHomeThatOpens(t *testing.T) {
 		}
 		require.ErrorContains(t, restore(home, true, steps), "cut off")
 		assert.ErrorContains(t, Whole(home), "has not finished")
+		assert.ErrorContains(t, (&Stage{home: home}).TakeDatabase(t.Context(), "format-1.db"), "restore an archive")
 
 		require.NoError(t, restore(home, false, -1))
 		assert.NoError(t, Whole(home))
@@ -162,5 +173,21 @@ func TestARestoreThatIsCutOffLeavesNoHomeThatOpens(t *testing.T) {
 		assert.Equal(t, []string{databaseName, "countersign.toml"}, names)
 		kept, _ := filepath.Glob(filepath.Join(home, asidePrefix+"*", databaseName+"-wal"))
 		assert.Len(t, kept, 1)
+	}
+}
+
+func TestABackupByRootDoesNotShutOutTheService(t *testing.T) {
+	const owner = 65534
+	home := t.TempDir()
+	if os.Chown(home, owner, owner) != nil || os.Geteuid() != 0 {
+		t.Skip("it needs root")
+	}
+	dir, turn, err := Scratch(t.Context(), home)
+	require.NoError(t, err)
+	defer turn.Close()
+	for _, path := range []string{dir, filepath.Dir(dir), filepath.Join(home, backupsName, ".lock")} {
+		var s syscall.Stat_t
+		require.NoError(t, syscall.Stat(path, &s))
+		assert.EqualValues(t, owner, s.Uid, path)
 	}
 }

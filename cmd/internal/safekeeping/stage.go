@@ -102,8 +102,18 @@ func (s *Stage) Extract(ctx context.Context, a *backup.Archive, bytes int64, pro
 // TakeDatabase fills the stage with a copy of a database, which will replace only the home's.
 func (s *Stage) TakeDatabase(ctx context.Context, file string) error {
 	s.onlyDatabase = true
+	if text, err := os.ReadFile(filepath.Join(s.home, markerName)); err == nil && string(text) != s.markerText() {
+		return errors.New("a restore of the whole home was cut off, and a database alone cannot finish that; restore an archive")
+	}
 	_, err := CopyDatabase(ctx, file, s.Dir)
 	return err
+}
+
+func (s *Stage) markerText() string {
+	if s.onlyDatabase {
+		return "Run `countersign restore FILE` again, with the copy of the database.\n"
+	}
+	return "Run `countersign restore FILE` again.\n"
 }
 
 // Commit moves the stage's files into the home. It returns the folder to which it has
@@ -126,7 +136,7 @@ func (s *Stage) Commit() (aside string, err error) {
 	if err := s.giveToOwner(aside); err != nil {
 		return "", err
 	}
-	if err := store.WriteFile(marker, []byte("Run `countersign restore FILE` again.\n")); err != nil {
+	if err := store.WriteFile(marker, []byte(s.markerText())); err != nil {
 		return "", err
 	}
 	if err = move(old, s.home, aside); err == nil {
@@ -151,9 +161,21 @@ func move(names []string, from, to string) error {
 	return nil
 }
 
-// giveToOwner keeps root, whom the systemd slot needs, from shutting out the home's own user.
 func (s *Stage) giveToOwner(aside string) error {
-	info, err := os.Stat(s.home)
+	return handOver(s.home, func(give func(name string) error) (err error) {
+		if aside != "" {
+			err = give(filepath.Base(aside))
+		}
+		return errors.Join(err, give(lockName), filepath.WalkDir(s.Dir, func(path string, _ fs.DirEntry, err error) error {
+			return errors.Join(err, give(stageName+path[len(s.Dir):]))
+		}))
+	})
+}
+
+// handOver keeps root, whom the systemd slot needs, from shutting out the home's own user.
+// For anyone else it does not call pick.
+func handOver(home string, pick func(give func(name string) error) error) error {
+	info, err := os.Stat(home)
 	if err != nil {
 		return err
 	}
@@ -161,18 +183,12 @@ func (s *Stage) giveToOwner(aside string) error {
 	if !ok || os.Geteuid() != 0 || owner.Uid == 0 {
 		return nil
 	}
-	root, err := os.OpenRoot(s.home)
+	root, err := os.OpenRoot(home)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	give := func(name string) error { return root.Lchown(name, int(owner.Uid), int(owner.Gid)) }
-	if aside != "" {
-		err = give(filepath.Base(aside))
-	}
-	return errors.Join(err, give(lockName), filepath.WalkDir(s.Dir, func(path string, _ fs.DirEntry, err error) error {
-		return errors.Join(err, give(stageName+path[len(s.Dir):]))
-	}))
+	return pick(func(name string) error { return root.Lchown(name, int(owner.Uid), int(owner.Gid)) })
 }
 
 // Close removes the stage, and lets a service start.
