@@ -25,7 +25,10 @@ import (
 	"countersign/store/words"
 )
 
-const sqliteMagic = "SQLite format 3\x00"
+const (
+	sqliteMagic = "SQLite format 3\x00"
+	leastSkip   = 1000
+)
 
 // A Restore brings a home back from an archive, or its database from the copy that a migration kept.
 type Restore struct {
@@ -159,6 +162,9 @@ func (r *restoring) prepare(ctx context.Context, stage *safekeeping.Stage) (repo
 
 // settle is the one transaction that keeps the past from being replayed, and tells the operators.
 func (r *restoring) settle(tx *store.Tx, a *App, validSettings bool) ([]string, error) {
+	if err := skipIDs(tx, tx.Now.Sub(r.Made)); err != nil {
+		return nil, err
+	}
 	if validSettings {
 		if err := a.SyncPeople(tx); err != nil {
 			return nil, err
@@ -184,10 +190,23 @@ func (r *restoring) settle(tx *store.Tx, a *App, validSettings bool) ([]string, 
 		a.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: text}))
 }
 
+// skipIDs passes over the ids that may have been given out since the backup, as buttons and
+// messages in the chats still name them. Going by its age keeps two restores of one backup apart too.
+func skipIDs(tx *store.Tx, age time.Duration) (err error) {
+	skip := leastSkip + int64(max(age, 0)/time.Second)
+	for _, table := range []string{"tasks", "proposals", "grants", "runs", "outbox"} {
+		err = errors.Join(err,
+			tx.Exec(`INSERT INTO sqlite_sequence SELECT ?1, 0 WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = ?1)`, table),
+			tx.Exec(`UPDATE sqlite_sequence SET seq = seq + ? WHERE name = ?`, skip, table))
+	}
+	return err
+}
+
 func (r *restoring) adoptVault(ctx context.Context, v *vault.Vault) ([]string, error) {
 	switch slot, err := v.Adopt(ctx, r.by, r.Note, string(r.Home), r.passphrase); {
 	case errors.Is(err, vault.ErrNoKey):
-		return []string{"The secrets came back locked: this backup does not hold the master key, and no slot here gives it. `countersign doctor` says what opens them."}, nil
+		return []string{"The secrets came back locked: this backup does not hold the master key, and no slot here gives it. " +
+			"`countersign doctor` says what opens them. Until they open, keep any replaced-* folder in the home, as it may hold the key."}, nil
 	case err != nil || slot == "":
 		return nil, err
 	case slot == vault.Passphrase:

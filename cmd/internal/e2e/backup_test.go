@@ -73,6 +73,8 @@ func TestABackupUnderLoadRestoresElsewhereWithItsSecrets(t *testing.T) {
 	assert.Regexp(t, `(?s)Person: alice, approver.*paused.*only the passphrase`, in.cli("restore", file))
 	assert.Contains(t, in.cli("audit", "verify"), "The audit is intact")
 	assert.NotEmpty(t, in.audited("task.created"))
+	assert.NoFileExists(t, in.path("countersign.alive"), "the next start would report a crash")
+	assert.Regexp(t, `\bt\d{4}`, in.cli("task", "add", "ops", "a job with an id that no old button has"))
 	for _, name := range files {
 		assert.Equal(t, name, in.readFile(name))
 	}
@@ -186,5 +188,28 @@ func TestAutomaticBackupsOpenWithTheirKeyOrTheRecoveryPassphrase(t *testing.T) {
 	in.emigrate()
 	in.home, in.env = former, append(in.env, "COUNTERSIGN_HOME="+former)
 	assert.Contains(t, in.cli("restore", "--force", kept[0]), "in the file slot")
+	in.start()
+}
+
+func TestAutomaticBackupsOpenAnywhereWithTheirOwnPassphrase(t *testing.T) {
+	in := newInstance(t, withConfig("backup", set("every", "2s"), set("passphrase", "secret:backups")))
+	in.keepModelKeyInVault()
+	in.setSecret("backups", "correct horse battery")
+	in.start()
+	waitFor(t, "a backup", func() bool { return len(in.audited("backup.made")) > 0 })
+	in.stop()
+	assert.NoFileExists(t, in.path("backup.key"))
+	kept, _ := filepath.Glob(in.path("backups/auto-*.age"))
+
+	// A report needs no key.
+	require.NoError(t, os.Remove(in.path("master.key")))
+	report := in.cli("report")
+	assert.Regexp(t, `(?s)fail vault.*backup.passphrase = .*service.started`, report)
+	assert.NotContains(t, report, "correct horse")
+	in.assertNoCredential("the report", report)
+
+	in.emigrate(backupPassphrase, "COUNTERSIGN_SECRET_BACKEND=file")
+	assert.Contains(t, in.cli("restore", kept[0]), "in the file slot")
+	in.env = append(in.env, "COUNTERSIGN_PASSPHRASE=")
 	in.start()
 }

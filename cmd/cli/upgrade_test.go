@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"countersign/cmd/internal/app"
+	"countersign/cmd/internal/config"
+	"countersign/store"
+	"countersign/store/checkup"
+	"countersign/store/scrub"
+)
+
+func TestAPendingMigrationIsTriedOnACopyAndRefusedBesideAService(t *testing.T) {
+	home, released := config.Home(t.TempDir()), app.Schemas
+	defer func() { app.Schemas = released }()
+	require.NoError(t, app.RefuseMigration(home))
+	db, err := store.Open(t.Context(), home.Database(), scrub.New(), released...)
+	require.NoError(t, err)
+	defer db.Close()
+	require.NoError(t, app.RefuseMigration(home))
+	format, _, err := app.Formats(home.Database())
+	require.NoError(t, err)
+
+	for script, want := range map[string]checkup.Status{`CREATE TABLE later (x)`: checkup.OK, `DROP TABLE missing`: checkup.Fail} {
+		app.Schemas = append(slices.Clone(released), fstest.MapFS{fmt.Sprintf("migrations/%d_later.sql", format+1): {Data: []byte(script)}})
+		findings, err := (&program{secrets: scrub.New()}).rehearse(t.Context(), home)
+		require.NoError(t, err)
+		assert.Equal(t, want, findings[0].Status)
+		assert.Contains(t, findings[0].Detail, fmt.Sprint(format+1))
+		assert.ErrorContains(t, app.RefuseMigration(home), "older release", "the home keeps its format")
+		assert.NoDirExists(t, home.Path("backups/.scratch"))
+	}
+}
