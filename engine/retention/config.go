@@ -2,7 +2,7 @@
 //
 // Age alone deletes nothing: each package is asked whether it still needs a row, in the
 // transaction that would delete it. A mark of foreign text goes with the last of its text.
-// The audit is never touched.
+// Nothing is deleted from the audit.
 package retention
 
 import (

@@ -10,17 +10,21 @@ import (
 	"countersign/engine/internal/tools/files"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/words"
 )
 
 const (
 	// Action is that of the audit row which a sweep leaves if it has deleted anything.
 	Action = "retention.swept"
+	failed = "retention.failed"
 	// firstSweep keeps the start quick, and gives a wrong clock time to be set.
 	firstSweep = 10 * time.Minute
 	afterFault = time.Hour
 	// maxRounds bounds a sweep, in which each round frees what the one before still held.
 	maxRounds = 10
 )
+
+var bySystem = audit.System("retention")
 
 // A Keeper keeps one home small. The functions return the current value each time.
 type Keeper struct {
@@ -29,16 +33,32 @@ type Keeper struct {
 	Roster func() *agent.Roster
 	// Forget, if set, is told of each task and proposal in the transaction that deletes it.
 	Forget func(tx *store.Tx, id string) error
+	// Tell sends a notice to the operators. Only [Keeper.Run] needs it.
+	Tell func(tx *store.Tx, text string) error
 }
 
-// Run sweeps soon after the start and then daily, until ctx ends.
+// Run sweeps soon after the start and then daily, until ctx ends. It holds off after a
+// leap of the clock, and tells of the first failure in a row.
 func (k Keeper) Run(ctx context.Context) {
+	told := false
 	for wait := firstSweep; store.Sleep(ctx, wait); {
-		wait = day
-		if err := store.Contain(func() error { return k.Sweep(ctx) }); err != nil && ctx.Err() == nil {
-			slog.Error("old records could not be deleted; this is tried again in an hour", "error", err)
-			wait = afterFault
+		err := store.Contain(func() error {
+			if hold, err := k.holdsOff(ctx); err != nil || hold {
+				return err
+			}
+			return k.Sweep(ctx)
+		})
+		if err == nil || ctx.Err() != nil {
+			wait, told = day, false
+			continue
 		}
+		slog.Error("old records could not be deleted; this is tried again in an hour", "error", err)
+		wait = afterFault
+		told = told || k.DB.Write(ctx, func(tx *store.Tx) error {
+			cause := words.Line(tx.Scrub(err.Error()), 500)
+			return errors.Join(audit.Append(tx, bySystem, failed, "", audit.Detail{"cause": cause}),
+				k.Tell(tx, "Old records could not be deleted: "+cause+". This is tried again every hour."))
+		}) == nil
 	}
 }
 
@@ -59,7 +79,7 @@ func (k Keeper) Sweep(ctx context.Context) error {
 			detail[sort] = n
 		}
 		err = errors.Join(err, k.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
-			return audit.Append(tx, audit.System("retention"), Action, "", detail)
+			return audit.Append(tx, bySystem, Action, "", detail)
 		}))
 	}
 	return errors.Join(err, k.DB.Shrink(ctx))

@@ -4,8 +4,11 @@ import (
 	"context"
 	"sync"
 
+	"countersign/channel"
+	"countersign/channel/relay"
 	"countersign/cmd/internal/api"
 	"countersign/engine/retention"
+	"countersign/store"
 )
 
 // keepSmall deletes what is too old, and tells of the faults that the machine or a bug causes.
@@ -14,5 +17,10 @@ func (r *running) keepSmall(ctx context.Context) {
 	defer watchers.Wait()
 	watchers.Go(func() { r.watchStorage(ctx) })
 	watchers.Go(func() { r.watchPanics(ctx) })
-	retention.Keeper{DB: r.DB, Config: func() retention.Config { return r.App.Config().Retention }, Roster: r.roster, Forget: api.Forget}.Run(ctx)
+	retention.Keeper{
+		DB: r.DB, Config: func() retention.Config { return r.App.Config().Retention }, Roster: r.roster, Forget: api.Forget,
+		Tell: func(tx *store.Tx, text string) error {
+			return r.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain("⚠️ " + text)})
+		},
+	}.Run(ctx)
 }
