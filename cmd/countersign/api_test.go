@@ -84,6 +84,9 @@ func describe(object types.Object) []string {
 		return []string{"type " + name + " = " + spell(types.Unalias(object.Type()))}
 	}
 	lines := []string{"type " + spell(named) + " " + spell(named.Underlying())}
+	if methods, isInterface := named.Underlying().(*types.Interface); isInterface && !slices.ContainsFunc(slices.Collect(methods.Methods()), (*types.Func).Exported) {
+		lines[0] = "type " + spell(named) + " interface" // nobody else can implement or call it
+	}
 	if fields, isStruct := named.Underlying().(*types.Struct); isStruct {
 		lines[0] = "type " + spell(named) + " struct"
 		for field := range fields.Fields() {

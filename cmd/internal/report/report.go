@@ -40,6 +40,7 @@ var troubles = map[string][]string{
 	"call.failed": {"tool"}, "call.unknown": {"tool"}, "proposal.failed": {"tool"}, "proposal.unknown": {"tool"},
 	"delivery.failed": nil, "delivery.unknown": nil, "channel.degraded": {"code"}, "channel.blocked": {"code"}, "channel.recovered": nil,
 	"model.fallback": nil, "model.refused": nil, "mcp.failed": nil, "budget.waiting": nil, "agent.quarantined": nil, "backup.failed": nil,
+	"backup.overdue": nil, "retention.failed": nil, "retention.held": nil, "service.recovered": nil, "clock.jumped": nil,
 }
 
 // A Source is what a report is made of.

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -21,6 +22,7 @@ import (
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/memory"
+	"countersign/engine/script"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
@@ -105,11 +107,12 @@ func draft(scene tasks.Scene, args arguments) (*agent.Agent, error) {
 	secrets, secretsErr := vault.List(scene.DB)
 	grants, grantsErr := approvals.Grants(scene.DB)
 	memories, memoriesErr := memory.Newest(scene.DB, a.ID, 0, 1)
-	if len(runs)+len(memories) > 0 || slices.ContainsFunc(grants, func(g approvals.Grant) bool { return g.Agent == a.ID }) ||
+	scripts, scriptsErr := script.Newest(scene.DB, a.ID, math.MaxInt64, 1)
+	if len(runs)+len(memories)+len(scripts) > 0 || slices.ContainsFunc(grants, func(g approvals.Grant) bool { return g.Agent == a.ID }) ||
 		slices.ContainsFunc(secrets, func(s vault.Secret) bool { return slices.Contains(s.Agents, a.ID) }) {
-		return nil, fmt.Errorf("the id %s has been in use, and grants, memory or secrets may still go with it; choose another", a.ID)
+		return nil, fmt.Errorf("the id %s has been in use, and grants, memory, scripts or secrets may still go with it; choose another", a.ID)
 	}
-	return a, errors.Join(err, secretsErr, grantsErr, memoriesErr)
+	return a, errors.Join(err, secretsErr, grantsErr, memoriesErr, scriptsErr)
 }
 
 func create(ctx context.Context, _ tool.Call, args arguments) (change, error) {
