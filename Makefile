@@ -10,8 +10,10 @@ NFPM_VERSION := v2.48.0
 NFPM := .build/tools/nfpm-$(NFPM_VERSION)/nfpm
 MCP_VERSION := 2026.8.31
 MCP_SERVERS := .build/mcp-servers
+# A module of its own, so that it can use only what is public.
+EXAMPLES := docs/examples
 
-.PHONY: build run install uninstall dist test-dist test test-race torture fuzz lint bench mcp-servers clean
+.PHONY: build run install uninstall dist test-dist test test-race test-live torture fuzz lint tidy bench mcp-servers clean
 
 build:
 	go build -trimpath -ldflags '-s -w -X countersign/cmd/cli.version=$(VERSION)' -o $(BINARY) ./cmd/countersign
@@ -33,10 +35,16 @@ test-dist: dist mcp-servers
 
 test:
 	go test ./...
+	go -C $(EXAMPLES) test ./...
 
 # The race detector needs cgo and a C compiler. The product does not.
 test-race:
 	CGO_ENABLED=1 go test -race -timeout 30m ./...
+	CGO_ENABLED=1 go -C $(EXAMPLES) test -race ./...
+
+# The main job against the model that COUNTERSIGN_LIVE_URL and COUNTERSIGN_LIVE_MODEL name.
+test-live:
+	go test -count=1 -timeout 0 -v -run '^TestLive$$' ./cmd/internal/e2e
 
 KILLS ?= 1000
 SEED ?= 1
@@ -53,10 +61,18 @@ fuzz:
 	done
 
 lint: $(LINTER)
-	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
+	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...) $(EXAMPLES)); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go vet ./...
 	$(LINTER) run ./...
 	go mod tidy -diff
+	go -C $(EXAMPLES) vet ./...
+	cd $(EXAMPLES) && $(abspath $(LINTER)) run ./...
+	go -C $(EXAMPLES) mod tidy -diff
+
+# The examples' go.mod must follow every change to the product's dependencies.
+tidy:
+	go mod tidy
+	go -C $(EXAMPLES) mod tidy
 
 # The tools are installed outside go.mod, so that they cannot move the product's dependencies.
 $(LINTER):

@@ -62,6 +62,7 @@ func loading(name string) string { return orderFor("load", "name", name) }
 
 func TestAToolsetIsOneLineUntilItIsLoaded(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
+		w.configure(func(a *agent.Agent) { a.Tools = []string{"test"} })
 		w.say(alice, dm(alice), "hello")
 		assert.NotContains(t, w.offered(), "load", "there is nothing to load")
 		core := w.latest().Messages[0].Content
@@ -82,6 +83,18 @@ func TestAToolsetIsOneLineUntilItIsLoaded(t *testing.T) {
 
 		w.say(bob, dm(bob), "hello")
 		assert.NotContains(t, w.offered(), "desk__t0", "another conversation has loaded nothing")
+	})
+}
+
+func TestRarelyNeededToolsShareOneLineUntilEachIsLoaded(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.say(carol, dm(carol), "hello")
+		assert.Regexp(t, `\nfile_delete, file_restore, .*task_update`, w.latest().Messages[0].Content)
+		assert.NotContains(t, w.offered(), "file_delete")
+
+		w.say(carol, dm(carol), loading("file_delete"))
+		assert.Contains(t, w.offered(), "file_delete")
+		assert.NotContains(t, w.offered(), "file_restore")
 	})
 }
 

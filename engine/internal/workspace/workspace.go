@@ -32,7 +32,7 @@ const (
 // ErrTooLarge marks a file that is over the caller's limit.
 var ErrTooLarge = errors.New("the file is too large")
 
-var errOutside = tool.Boundary("the path leads outside the workspace; use a relative path inside it, such as notes/todo.md")
+var errOutside = tool.Boundary("the path leads outside the workspace; use a relative path inside it")
 
 // locks maps a folder's real path to its *sync.Mutex. It grows with the number of agents.
 var locks sync.Map

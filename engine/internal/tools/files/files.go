@@ -56,9 +56,9 @@ func Set() tool.Set {
 			Files:       touching(tool.Files{Reads: itself}),
 			Run:         tool.WithArgs(list),
 		},
-		changing("file_delete", "Move a file to the trash.", pathSchema, tool.Files{Deletes: true}, remove),
+		onDemand(changing("file_delete", "Move a file to the trash.", pathSchema, tool.Files{Deletes: true}, remove)),
 		// Its error lists the trash, whose names are from all over the workspace.
-		changing("file_restore", "Bring a deleted file back from the trash.", pathSchema, tool.Files{Reads: "."}, restore),
+		onDemand(changing("file_restore", "Bring a deleted file back from the trash.", pathSchema, tool.Files{Reads: "."}, restore)),
 		{
 			Name:        "file_attach",
 			Description: "Send a file with your answer.",
@@ -69,6 +69,11 @@ func Set() tool.Set {
 			Run:         tool.WithArgs(attach),
 		},
 	}}
+}
+
+func onDemand(t tool.Tool) tool.Tool {
+	t.OnDemand = true
+	return t
 }
 
 // isBinary judges a file by its start. Text in a legacy encoding still counts as text.

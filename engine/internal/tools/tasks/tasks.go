@@ -27,7 +27,7 @@ func Set() tool.Set {
 			Description: "Comment on your task (default) or one you made; block yours, or cancel one you made.",
 			Schema: Schema(`"id":{"type":"string"},"comment":{"type":"string"},"status":{"enum":["blocked","canceled"]},` +
 				`"blocked_by":{"type":"array","items":{"type":"string"}}`),
-			Effect: tool.Write, Consent: tool.Auto, Run: changing(update),
+			Effect: tool.Write, Consent: tool.Auto, OnDemand: true, Run: changing(update),
 		},
 		{
 			Name: "task_list", Description: "List the agents, the people, and your tasks.", Schema: Schema(""),
@@ -52,7 +52,7 @@ func Set() tool.Set {
 		{
 			Name: "send_message", Description: "Write to a person (@name) or room (channel:room). Your answer needs no such call.",
 			Schema: Schema(`"to":{"type":"string"},"text":{"type":"string"}`, "to", "text"),
-			Effect: tool.Outward, Consent: tool.Approve, Plan: tool.WithArgs(planSend), Run: changing(send),
+			Effect: tool.Outward, Consent: tool.Approve, OnDemand: true, Plan: tool.WithArgs(planSend), Run: changing(send),
 		},
 	}}
 }
