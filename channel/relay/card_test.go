@@ -120,6 +120,32 @@ func TestNewTextIsSentWhereItCannotBeEdited(t *testing.T) {
 	}
 }
 
+func TestAPressClosesAPostWhoseIDWasLostThoughNoDoubtIsLeft(t *testing.T) {
+	scene(t, func(w *world) {
+		answer, sends := make(chan struct{}), 0
+		w.a.OnSend(func(channel.Message) (bool, error) {
+			if sends++; sends == 2 {
+				<-answer
+			}
+			return true, fault(channel.Cut)
+		})
+		w.start()
+		w.deal(openCard("Ship?"), aliceOnA)
+		w.pass(time.Second)
+		// This settles the row while its repeat is on its way, and that one's answer is lost too.
+		w.a.Press(w.a.Posts(direct)[0], "Approve")
+		w.pass(time.Second)
+		close(answer)
+		w.pass(time.Second)
+		w.rewrite(closedCard("Approved"))
+		w.pass(time.Second)
+
+		w.a.Press(w.a.Posts(direct)[1], "Approve")
+		w.pass(time.Second)
+		w.assertClosed(w.a, 2, "Approved")
+	})
+}
+
 func TestPressSettlesAnUnknownSend(t *testing.T) {
 	for wait, posts := range map[time.Duration]int{0: 1, time.Second: 2} {
 		scene(t, func(w *world) {

@@ -125,6 +125,8 @@ func (r *receiver) learnFrom(tx *store.Tx, in Incoming) error {
 }
 
 // settleByPress settles a send of unknown outcome: a pressed card has been delivered.
+// In a direct chat it takes in any post whose id we lack, even when no doubt is left: a
+// press can settle a row while another post of it is on its way, or stands unrecorded.
 func (r *receiver) settleByPress(tx *store.Tx, in Incoming) error {
 	if in.Ref.ID == "" {
 		return nil
@@ -133,9 +135,10 @@ func (r *receiver) settleByPress(tx *store.Tx, in Incoming) error {
 	doubtful, found, err := store.Maybe(tx, (*row).fields, selectRows+`WHERE code != '' AND code IN
 			(SELECT code FROM card_copies WHERE code = ?1
 			 UNION SELECT code FROM card_copies JOIN cards ON cards.id = card WHERE subject = ?1)
-		AND channel = ?2 AND chat = ?3 AND kind = 'card' AND (in_doubt OR unknowns > 0 OR state = 'sending')
+		AND channel = ?2 AND chat = ?3 AND kind = 'card'
+		AND (in_doubt OR unknowns > 0 OR state = 'sending' OR direct AND state = 'delivered')
 		AND NOT EXISTS (SELECT 1 FROM card_posts WHERE ref_id = ?4 AND ref_chat = ?5)
-		ORDER BY id DESC LIMIT 1`, argument, r.name, in.Place.Chat, in.Ref.ID, in.Ref.Chat)
+		ORDER BY state = 'delivered' AND unknowns = 0, id DESC LIMIT 1`, argument, r.name, in.Place.Chat, in.Ref.ID, in.Ref.Chat)
 	if err != nil || !found {
 		return err
 	}

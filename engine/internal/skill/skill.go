@@ -8,7 +8,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -80,12 +82,16 @@ func Parse(name, text string) (Skill, error) {
 		return s, fmt.Errorf("its front matter is not valid: %s", words.Line(err.Error(), 300))
 	}
 	var named string
-	for key, value := range keys {
-		switch strings.ToLower(key) {
-		case "name":
-			named = value.Value
-		case "description":
-			s.Description = strings.Join(strings.Fields(value.Value), " ")
+	seen := map[string]bool{}
+	for _, written := range slices.Sorted(maps.Keys(keys)) {
+		key, value := strings.ToLower(written), keys[written].Value
+		switch {
+		case seen[key]:
+			return s, fmt.Errorf("its %s is given twice, in different letter case; keep one", key)
+		case key == "name":
+			named, seen[key] = value, true
+		case key == "description":
+			s.Description, seen[key] = strings.Join(strings.Fields(value), " "), true
 		}
 	}
 	s.Body = strings.TrimSpace(parts[2])

@@ -42,6 +42,8 @@ func TestParseNamesWhatIsWrong(t *testing.T) {
 		"---\ndescription: a\n---\n":                        "no instructions",
 		wrap("name: ship"):                                  "needs a description",
 		wrap("name: other\ndescription: a"):                 "make them the same",
+		wrap("description: a\nDescription: b"):              "description is given twice",
+		wrap("description: a\nname: ship\nName: other"):     "name is given twice",
 		wrap("description: a\nlicense: [x"):                 "not valid",
 		wrap("description: a\npolcy: shell=deny"):           "go under policy",
 		wrap("description: a\nmetadata: {limits: x}"):       "go under policy",
