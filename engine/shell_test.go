@@ -151,7 +151,7 @@ func TestShellRefusesAWorkspaceThatTheAgentsSkillsLinkInto(t *testing.T) {
 		require.NoError(t, os.MkdirAll(ops.Dir, 0o700))
 		require.NoError(t, os.Symlink("workspace/skills", filepath.Join(ops.Dir, "skills")))
 		w.ask(sh("ls"))
-		assert.Contains(t, w.lastInput(), "could be changed from the workspace")
+		assert.Contains(t, w.lastInput(), "holds files that define an agent")
 		w.expectNoCard()
 	})
 }
