@@ -3,6 +3,7 @@ package store
 import (
 	"database/sql"
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -11,8 +12,9 @@ type Tx struct {
 	// Now is when the transaction began, so that all its rows agree on the time.
 	Now time.Time
 
-	db    *DB
-	after []func()
+	db     *DB
+	after  []func()
+	topics []Topic
 }
 
 // Try runs change, and undoes what it did if it fails; failure is then its error, and
@@ -56,8 +58,12 @@ func (tx *Tx) Changed(query string, args ...any) (bool, error) {
 // AfterCommit runs f once the transaction has committed, and never if it does not.
 func (tx *Tx) AfterCommit(f func()) { tx.after = append(tx.after, f) }
 
-// Wake wakes the topic's workers once the transaction has committed.
-func (tx *Tx) Wake(topic Topic) { tx.AfterCommit(func() { tx.db.Wake(topic) }) }
+// Wake has the topic's workers take a step that sees the transaction's changes.
+func (tx *Tx) Wake(topic Topic) {
+	if !slices.Contains(tx.topics, topic) {
+		tx.topics = append(tx.topics, topic)
+	}
+}
 
 // Scrub masks the credentials in s.
 func (tx *Tx) Scrub(s string) string { return tx.db.Secrets.Scrub(s) }

@@ -22,6 +22,8 @@ type Topic string
 type worker struct {
 	topic Topic
 	woken chan struct{}
+	// inTx means that each step is one transaction.
+	inTx bool
 	// These are zero while it sleeps, and since its last success. sleepers.mu guards them.
 	busySince, failingSince time.Time
 }
@@ -36,7 +38,11 @@ type sleepers struct {
 // returned (never, if zero), until ctx ends. A step that fails is logged and repeated.
 // Since step reads what to do from the database, a lost wake loses no work.
 func (db *DB) Work(ctx context.Context, topic Topic, step func(context.Context) (time.Time, error)) {
-	w := db.sleepers.add(topic)
+	db.work(ctx, &worker{topic: topic}, step)
+}
+
+func (db *DB) work(ctx context.Context, w *worker, step func(context.Context) (time.Time, error)) {
+	db.sleepers.add(w)
 	defer db.sleepers.remove(w)
 	pause := firstErrorPause
 	for ctx.Err() == nil {
@@ -48,7 +54,7 @@ func (db *DB) Work(ctx context.Context, topic Topic, step func(context.Context) 
 		})
 		db.sleepers.end(w, err)
 		if err != nil && ctx.Err() == nil {
-			slog.Error("a worker failed and will try again", "worker", topic, "error", err)
+			slog.Error("a worker failed and will try again", "worker", w.topic, "error", err)
 			Sleep(ctx, pause)
 			pause = min(2*pause, longestErrorWait)
 			continue
@@ -68,7 +74,7 @@ func (db *DB) Work(ctx context.Context, topic Topic, step func(context.Context) 
 
 // WorkInTx is [DB.Work] for a step that is one transaction.
 func (db *DB) WorkInTx(ctx context.Context, topic Topic, step func(*Tx) (time.Time, error)) {
-	db.Work(ctx, topic, func(ctx context.Context) (next time.Time, err error) {
+	db.work(ctx, &worker{topic: topic, inTx: true}, func(ctx context.Context) (next time.Time, err error) {
 		err = db.Write(ctx, func(tx *Tx) (err error) {
 			next, err = step(tx)
 			return err
@@ -116,10 +122,10 @@ func (db *DB) BeforeSteps(f func(context.Context)) {
 }
 
 // Wake wakes the topic's workers.
-func (db *DB) Wake(topic Topic) { db.sleepers.wake(func(t Topic) bool { return t == topic }) }
+func (db *DB) Wake(topic Topic) { db.sleepers.wake(func(w *worker) bool { return w.topic == topic }) }
 
 // WakeAll wakes every worker.
-func (db *DB) WakeAll() { db.sleepers.wake(func(Topic) bool { return true }) }
+func (db *DB) WakeAll() { db.sleepers.wake(func(*worker) bool { return true }) }
 
 // WatchOtherWriters wakes every worker soon after another process commits, until ctx
 // ends. It is how the service learns of what the CLI did.
@@ -173,12 +179,11 @@ func Earliest(times ...time.Time) time.Time {
 	return earliest
 }
 
-func (s *sleepers) add(topic Topic) *worker {
+func (s *sleepers) add(w *worker) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	w := &worker{topic: topic, woken: make(chan struct{}, 1)}
+	w.woken = make(chan struct{}, 1)
 	s.workers = append(s.workers, w)
-	return w
 }
 
 func (s *sleepers) remove(w *worker) {
@@ -207,16 +212,19 @@ func (s *sleepers) end(w *worker, err error) {
 	}
 }
 
-func (s *sleepers) wake(wanted func(Topic) bool) {
+// wake reports whether any worker was wanted.
+func (s *sleepers) wake(wanted func(*worker) bool) (found bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, w := range s.workers {
-		if !wanted(w.topic) {
+		if !wanted(w) {
 			continue
 		}
+		found = true
 		select {
 		case w.woken <- struct{}{}:
 		default:
 		}
 	}
+	return found
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime"
+	"slices"
 	"time"
 )
 
@@ -41,6 +43,7 @@ func (db *DB) Write(ctx context.Context, change func(*Tx) error) error {
 	for _, f := range tx.after {
 		f()
 	}
+	db.sleepers.wake(func(w *worker) bool { return !w.inTx && slices.Contains(tx.topics, w.topic) })
 	return nil
 }
 
@@ -75,6 +78,9 @@ func (tx *Tx) lead(change func(*Tx) error) error {
 		db.finish(err)
 		return err
 	}
+	if tx.invite() {
+		runtime.Gosched() // so that they queue before this looks
+	}
 	if db.queued.Load() > 0 {
 		<-db.writeTurn
 		db.writeTurn <- struct{}{} // behind those who wait now
@@ -90,6 +96,7 @@ func (tx *Tx) lead(change func(*Tx) error) error {
 func (tx *Tx) join(change func(*Tx) error) error {
 	db, c := tx.db, tx.db.begun
 	failure, broken := tx.Try(func() error { return change(tx) })
+	tx.invite()
 	if c.writers++; broken != nil {
 		db.finish(errShared)
 	} else if c.writers == mostInCommit {
@@ -98,6 +105,12 @@ func (tx *Tx) join(change func(*Tx) error) error {
 	<-db.writeTurn
 	<-c.done
 	return cmp.Or(broken, c.err, failure)
+}
+
+// invite wakes those of the transaction's workers whose step is a transaction too. They
+// need not wait for its commit, and save a sync by joining it.
+func (tx *Tx) invite() bool {
+	return tx.db.sleepers.wake(func(w *worker) bool { return w.inTx && slices.Contains(tx.topics, w.topic) })
 }
 
 // finish ends the open commit, and rolls it back if there is a cause.

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -36,6 +37,7 @@ func (p *program) runCommand() *cobra.Command {
 				return fmt.Errorf("--log-level %q is not one of debug, info, warn and error", level)
 			}
 			supervisor()
+			slackenTimers()
 			if demo {
 				return p.runDemo(cmd.Context())
 			}
@@ -45,6 +47,12 @@ func (p *program) runCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&demo, "demo", false, "try it in a throwaway home, with a scripted demo model")
 	cmd.Flags().StringVar(&level, "log-level", "info", "debug, info, warn or error")
 	return cmd
+}
+
+// slackenTimers lets the kernel wake our threads up to a millisecond late. The Go runtime's
+// monitor otherwise wakes every 20 µs while there is any work, for a quarter of a message's CPU time.
+func slackenTimers() {
+	_, _, _ = syscall.AllThreadsSyscall(syscall.SYS_PRCTL, syscall.PR_SET_TIMERSLACK, uintptr(time.Millisecond), 0) // a build with cgo goes without
 }
 
 func (p *program) run(ctx context.Context) error {

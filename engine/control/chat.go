@@ -67,6 +67,9 @@ func questionAnswered(q store.Querier, in relay.Incoming) (string, error) {
 		return "", nil
 	}
 	for _, messageID := range []string{in.ReplyTo, in.Place.Thread} {
+		if messageID == "" {
+			continue
+		}
 		card, found, err := relay.CopyAt(q, in.Address(), messageID)
 		if err != nil {
 			return "", err
