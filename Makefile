@@ -90,7 +90,10 @@ $(MCP_SERVERS)/$(MCP_VERSION):
 	touch $@
 
 bench:
-	go test -run '^$$' -bench . ./...
+	go test -run '^$$' -bench Press -benchtime 500x ./cmd/internal/e2e
+	go test -run '^$$' -bench Ceiling -benchtime 1x ./cmd/internal/e2e
+	go test -run '^$$' -bench Turn -benchtime 1000x ./engine
+	go test -run '^$$' -bench . -skip 'Press|Ceiling|Turn' -p 1 ./...
 
 clean:
 	rm -rf .build
