@@ -86,7 +86,8 @@ func (s *session) showProposal() error {
 	for _, card := range p.Cards {
 		lines = append(lines, facts("Card", card.Person+" on "+card.Channel+": "+card.Delivery+". "+card.Trouble)...)
 	}
-	return s.printReport(p, lines, p.Details().String())
+	// The selector that makes a note's sign an emoji would be printed escaped.
+	return s.printReport(p, lines, strings.ReplaceAll(p.Details().String(), approvals.Warning, "⚠ "))
 }
 
 func (p *program) grantsCommand() *cobra.Command {
