@@ -110,7 +110,7 @@ func (r *round) tendOpenRuns() error {
 		}
 		r.count(run.Agent, run.Task)
 		if run.Stop != "" {
-			cancel(errStopped)
+			r.tx.AfterCommit(func() { cancel(errStopped) })
 		}
 	}
 	for _, run := range idle {

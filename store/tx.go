@@ -15,6 +15,8 @@ type Tx struct {
 	db     *DB
 	after  []func()
 	topics []Topic
+	// fault ends the transaction. SQLite may have rolled it back, and each further statement would then commit alone.
+	fault error
 }
 
 // Try runs change, and undoes what it did if it fails; failure is then its error, and
@@ -68,6 +70,16 @@ func (tx *Tx) Wake(topic Topic) {
 // Scrub masks the credentials in s.
 func (tx *Tx) Scrub(s string) string { return tx.db.Secrets.Scrub(s) }
 
-func (tx *Tx) statement(query string) (*sql.Stmt, error) { return tx.db.writes.get(query) }
+func (tx *Tx) statement(query string) (*sql.Stmt, error) {
+	if tx.fault != nil {
+		return nil, tx.fault
+	}
+	return tx.db.writes.get(query)
+}
 
-func (tx *Tx) failed(err error) error { return tx.db.failed(err) }
+func (tx *Tx) failed(err error) error {
+	if err = tx.db.failed(err); err != nil && tx.fault == nil && transient(err) {
+		tx.fault = err
+	}
+	return err
+}

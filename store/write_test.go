@@ -98,3 +98,17 @@ func TestNoWriterSucceedsInACommitThatFails(t *testing.T) {
 	assert.ErrorIs(t, errs[2], own)
 	assert.True(t, transient(errShared))
 }
+
+func TestNothingIsStoredAfterAFaultInTheSameTransaction(t *testing.T) {
+	goesOn := func(tx *Tx) error {
+		require.NoError(t, tx.Exec(`ROLLBACK`)) // as SQLite does on a full disk
+		_ = tx.failed(errShared)
+		assert.Error(t, tx.Exec(`INSERT INTO numbers (n) VALUES (99)`))
+		return nil
+	}
+	for _, changes := range [][]func(*Tx) error{{goesOn}, {succeeds, goesOn}} {
+		errs, stored := writeTogether(t, changes...)
+		assert.Empty(t, stored)
+		assert.NotContains(t, errs, nil)
+	}
+}
