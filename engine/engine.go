@@ -55,7 +55,8 @@ type Parts struct {
 	Vault *vault.Vault
 	// Link returns the named channel's link, or nil.
 	Link func(channel string) *relay.Link
-	// TasksDir is the folder of the task files, if there is one.
+	// TasksDir is the folder of the task files, if there is one. It is looked at again
+	// when all workers are woken, which is up to whoever sees it or the roster change.
 	TasksDir string
 }
 
@@ -89,7 +90,7 @@ func (e *Engine) Run(ctx context.Context) error {
 		// Before anything runs, so that nothing does by a definition that has changed since.
 		files := &taskFiles{Engine: e}
 		files.sync(ctx)
-		workers.Go(func() { files.watch(ctx) })
+		workers.Go(func() { e.db.Work(ctx, "task-files", files.step) })
 	}
 	workers.Go(func() { e.db.WorkInTx(ctx, taskboard.ClerkTopic, e.flow.Tend) })
 	workers.Go(func() { e.db.WorkInTx(ctx, "digest", e.flow.SendDigest) })

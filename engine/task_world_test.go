@@ -86,7 +86,7 @@ func (w *world) watchFiles(pairs ...string) {
 	w.crash(0)
 }
 
-// loadFiles is watchFiles without the polling afterwards.
+// loadFiles is watchFiles for a folder that is not looked at again.
 func (w *world) loadFiles(pairs ...string) {
 	w.watchFiles(pairs...)
 	w.tasksDir = ""
@@ -102,6 +102,7 @@ func (w *world) saveFile(id, content string) {
 		require.NoError(w.t, os.WriteFile(path, []byte(content), 0o600))
 		require.NoError(w.t, os.Chtimes(path, time.Now(), time.Now()))
 	}
+	w.db.WakeAll()
 	w.wait(3 * time.Second)
 }
 

@@ -15,27 +15,33 @@ import (
 	"countersign/taskboard/taskfile"
 )
 
-// taskFilePoll is how often the folder is looked at. A change is read once it has stood
-// for one such period, so that a file is not taken half written.
-const taskFilePoll = time.Second
+// taskFilesSettle is how long a change must have stood, so that a file is not taken half written.
+const taskFilesSettle = time.Second
 
 // taskFiles keeps the board in step with the folder tasks/.
 type taskFiles struct {
 	*Engine
+	// last is what the folder has looked like since a time.
+	last  string
+	since time.Time
 	// What the last sync saw. An agent or person that is added can make a file right.
 	synced       string
 	syncedRoster *agent.Roster
 	problem      string
 }
 
-func (w *taskFiles) watch(ctx context.Context) {
-	for last := w.synced; store.Tick(ctx, taskFilePoll); {
-		now := words.Fingerprint(w.parts.TasksDir)
-		if now == last && (now != w.synced || w.parts.Roster() != w.syncedRoster) {
-			w.sync(ctx)
-		}
-		last = now
+func (w *taskFiles) step(ctx context.Context) (time.Time, error) {
+	if now := words.Fingerprint(w.parts.TasksDir); now != w.last {
+		w.last, w.since = now, time.Now()
 	}
+	if w.last == w.synced && w.parts.Roster() == w.syncedRoster {
+		return time.Time{}, nil
+	}
+	if settled := w.since.Add(taskFilesSettle); settled.After(time.Now()) {
+		return settled, nil
+	}
+	w.sync(ctx)
+	return time.Now().Add(taskFilesSettle), nil
 }
 
 func (w *taskFiles) sync(ctx context.Context) {

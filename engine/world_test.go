@@ -67,7 +67,7 @@ type world struct {
 	control *control.Control
 	vault   *vault.Vault
 	stop    func()
-	// tasksDir is read from the next start on. It is polled each second, which slows long waits.
+	// tasksDir is read from the next start on.
 	tasksDir string
 	// frozen keeps the roster as it is, whatever the folders say.
 	frozen bool

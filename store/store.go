@@ -44,11 +44,14 @@ type DB struct {
 	writes     statements
 	// writeTurn is a lock that a context can stop waiting for.
 	writeTurn chan struct{}
-	// queued counts those who wait for the turn, and begun belongs to whoever has it.
-	queued   atomic.Int32
-	begun    *commit
+	// queued counts those who wait for the turn.
+	queued atomic.Int32
+	// These belong to whoever has the turn.
+	begun         *commit
+	log           writeAheadLog
+	othersVersion int64
+
 	sleepers sleepers
-	log      writeAheadLog
 	fault    atomic.Pointer[Fault]
 }
 

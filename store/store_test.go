@@ -149,7 +149,7 @@ func TestWorkerSleepsUntilWokenOrDue(t *testing.T) {
 	})
 }
 
-func TestAnotherProcessWakesWorkersWithinASecond(t *testing.T) {
+func TestOnlyAnotherProcessesCommitIsNoticed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "c.db")
 		var dbs [2]*store.DB
@@ -162,19 +162,22 @@ func TestAnotherProcessWakesWorkersWithinASecond(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		var workers sync.WaitGroup
 		seen := 0
-		workers.Go(func() { dbs[0].WatchOtherWriters(ctx) })
+		dbs[0].NoticeOtherWriters(ctx)
 		workers.Go(func() {
 			dbs[0].Work(ctx, "notes", func(context.Context) (time.Time, error) {
 				seen = count(t, dbs[0])
 				return time.Time{}, nil
 			})
 		})
-		time.Sleep(3 * time.Second)
-		storetest.Write(t, dbs[1], addNote)
-		time.Sleep(time.Second)
+		for writer, want := range []int{0, 2} {
+			synctest.Wait()
+			storetest.Write(t, dbs[writer], addNote)
+			dbs[0].NoticeOtherWriters(ctx)
+			synctest.Wait()
+			assert.Equal(t, want, seen)
+		}
 		stop()
 		workers.Wait()
-		assert.Equal(t, 1, seen)
 	})
 }
 

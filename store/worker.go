@@ -13,7 +13,6 @@ const (
 	longestSleep     = time.Minute
 	firstErrorPause  = 250 * time.Millisecond
 	longestErrorWait = 30 * time.Second
-	otherWritersPoll = 500 * time.Millisecond
 )
 
 // A Topic names a kind of work that a commit can create.
@@ -127,24 +126,18 @@ func (db *DB) Wake(topic Topic) { db.sleepers.wake(func(w *worker) bool { return
 // WakeAll wakes every worker.
 func (db *DB) WakeAll() { db.sleepers.wake(func(*worker) bool { return true }) }
 
-// WatchOtherWriters wakes every worker soon after another process commits, until ctx
-// ends. It is how the service learns of what the CLI did.
-func (db *DB) WatchOtherWriters(ctx context.Context) {
-	var seen int64
-	for {
-		var version int64
-		err := db.alone(ctx, func(tx *Tx) (err error) {
-			// On the writer's connection this changes only with others' commits.
-			version, err = Value[int64](tx, `PRAGMA data_version`)
-			return err
-		})
-		if err != nil || version != seen {
-			seen = version
-			db.WakeAll()
-		}
-		if !Tick(ctx, otherWritersPoll) {
-			return
-		}
+// NoticeOtherWriters wakes every worker if another process has committed since the last
+// call. It is how the service learns of what the CLI did.
+func (db *DB) NoticeOtherWriters(ctx context.Context) {
+	var same bool
+	err := db.alone(ctx, func(tx *Tx) error {
+		// On the writer's connection this changes only with others' commits.
+		version, err := Value[int64](tx, `PRAGMA data_version`)
+		same, db.othersVersion = version == db.othersVersion, version
+		return err
+	})
+	if err != nil || !same {
+		db.WakeAll()
 	}
 }
 
@@ -157,16 +150,6 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return false
 	}
 }
-
-// UntilTick returns the time to the next multiple of a period. Polls that keep to these wake
-// an idle process together, and waking is most of what a poll costs.
-func UntilTick(period time.Duration) time.Duration {
-	now := time.Now()
-	return now.Truncate(period).Add(period).Sub(now)
-}
-
-// Tick is [Sleep] for [UntilTick].
-func Tick(ctx context.Context, period time.Duration) bool { return Sleep(ctx, UntilTick(period)) }
 
 // Earliest returns the earliest time that is not zero, or zero.
 func Earliest(times ...time.Time) time.Time {

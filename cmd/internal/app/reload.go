@@ -23,9 +23,8 @@ import (
 	"countersign/store/words"
 )
 
-// reloadPoll is how often the files are looked at. A change is read once it has stood for
-// one such period, so that a file is not taken half written.
-const reloadPoll = 500 * time.Millisecond
+// settleTime is how long a change must have stood, so that a file is not taken half written.
+const settleTime = 500 * time.Millisecond
 
 // settings are ready to be put in force: nothing that is left to do can refuse them.
 type settings struct {
@@ -88,16 +87,21 @@ func same(a, b *config.Config) bool {
 		slices.EqualFunc(a.Channels, b.Channels, func(a, b config.Channel) bool { return reflect.DeepEqual(a.Settings, b.Settings) })
 }
 
-// fingerprint changes when the home's settings, its vault or one of the files does.
-func fingerprint(q store.Querier, home config.Home, files ...string) string {
-	revision, err := vault.Revision(q)
-	parts := []string{fmt.Sprint(revision, err)}
-	paths := append([]string{home.ConfigFile(), home.Agents()}, files...)
+// settingsPaths returns the files and folders that settings are read from.
+func settingsPaths(home config.Home, credentialFiles []string) []string {
+	paths := append([]string{home.ConfigFile(), home.Agents()}, credentialFiles...)
 	folders, _ := os.ReadDir(home.Agents()) // the folder's own fingerprint tells of an error
 	for _, folder := range folders {
 		paths = append(paths, filepath.Join(home.Agents(), folder.Name()))
 	}
-	for _, path := range paths {
+	return paths
+}
+
+// fingerprint changes when the home's settings, its vault or one of the files does.
+func fingerprint(q store.Querier, home config.Home, credentialFiles ...string) string {
+	revision, err := vault.Revision(q)
+	parts := []string{fmt.Sprint(revision, err)}
+	for _, path := range settingsPaths(home, credentialFiles) {
 		parts = append(parts, words.Fingerprint(path, "workspace", "trash", "skills"))
 	}
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(parts, ""))))
@@ -107,33 +111,40 @@ func fingerprint(q store.Querier, home config.Home, files ...string) string {
 type reloader struct {
 	*running
 	home config.Home
-	// files are the credential files that the last reading named, and tried what it saw.
-	files   []string
+	// tried is the fingerprint at the last reading.
 	tried   string
 	problem string
 }
 
-// watch begins with a reading, as the files may have changed while the service started.
-func (r *running) watch(ctx context.Context) {
-	l := &reloader{running: r, home: r.App.Config().Home, files: r.App.Config().CredentialFiles}
-	for last := l.look(); ; {
+// followSettings begins with a reading, as the files may have changed while the service started.
+func (r *running) followSettings(ctx context.Context) {
+	l := &reloader{running: r, home: r.App.Config().Home}
+	for last, unsettled := l.look(), true; ; {
+		stirred, settled := r.stirred, (<-chan time.Time)(nil)
+		if unsettled {
+			stirred, settled = nil, time.After(settleTime)
+		}
+		unsettled = true // a reading may name other files, so a look follows each
 		select {
 		case <-ctx.Done():
 			return
 		case <-r.Reload:
 			l.reload(ctx, true)
+			continue
 		case outcome := <-r.rereads:
 			outcome <- l.catchUp(ctx)
-		case <-time.After(store.UntilTick(reloadPoll)):
-			now := l.look()
-			if now != last {
-				// A new secret is masked at once, whatever state the files are in.
-				_ = l.Vault.MaskAll(ctx) // the reading that follows reports a failure
-			} else if now != l.tried {
-				l.reload(ctx, false)
-			}
-			last = now
+			continue
+		case <-stirred:
+		case <-settled:
 		}
+		now := l.look()
+		if unsettled = now != l.tried; now != last {
+			// A new secret is masked at once, whatever state the files are in.
+			_ = l.Vault.MaskAll(ctx) // the reading that follows reports a failure
+		} else if unsettled {
+			l.reload(ctx, false)
+		}
+		last = now
 	}
 }
 
@@ -164,7 +175,7 @@ func (l *reloader) catchUp(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (l *reloader) look() string { return fingerprint(l.DB, l.home, l.files...) }
+func (l *reloader) look() string { return fingerprint(l.DB, l.home, *l.credentialFiles.Load()...) }
 
 // reload puts the files in force if they say something new, or if it was asked for.
 func (l *reloader) reload(ctx context.Context, asked bool) {
@@ -182,7 +193,7 @@ func (l *reloader) reload(ctx context.Context, asked bool) {
 		return
 	}
 	if l.tried = seen; c != nil && len(c.CredentialFiles) > 0 {
-		l.files = c.CredentialFiles
+		l.credentialFiles.Store(&c.CredentialFiles)
 	}
 	switch {
 	case err != nil:

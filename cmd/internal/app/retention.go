@@ -2,7 +2,6 @@ package app
 
 import (
 	"context"
-	"sync"
 
 	"countersign/channel"
 	"countersign/channel/relay"
@@ -11,12 +10,8 @@ import (
 	"countersign/store"
 )
 
-// keepSmall deletes what is too old, and tells of the faults that the machine or a bug causes.
+// keepSmall deletes what is too old.
 func (r *running) keepSmall(ctx context.Context) {
-	var watchers sync.WaitGroup
-	defer watchers.Wait()
-	watchers.Go(func() { r.watchStorage(ctx) })
-	watchers.Go(func() { r.watchPanics(ctx) })
 	retention.Keeper{
 		DB: r.DB, Config: func() retention.Config { return r.App.Config().Retention }, Roster: r.roster, Forget: api.Forget,
 		Tell: func(tx *store.Tx, text string) error {

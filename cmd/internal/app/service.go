@@ -58,6 +58,10 @@ type running struct {
 	servers *mcp.Pool
 	// rereads asks the reloader for a reading now, and gets its outcome.
 	rereads chan chan<- error
+	// stirred tells the reloader that its files may have changed.
+	stirred chan struct{}
+	// credentialFiles are those that the last reading named.
+	credentialFiles atomic.Pointer[[]string]
 }
 
 // Run works until ctx ends. It refuses a home in which another service is running.
@@ -86,7 +90,7 @@ func (s Service) Run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, a.Close()) }()
 
-	r := &running{Service: s, App: a, lineup: lineup.New(a.DB, a.Outbox), rereads: make(chan chan<- error)}
+	r := &running{Service: s, App: a, lineup: lineup.New(a.DB, a.Outbox), rereads: make(chan chan<- error), stirred: make(chan struct{}, 1)}
 	r.links = newLinks(r)
 	r.servers = mcp.New(a.DB, a.Outbox, func() time.Duration { return a.Config().Delivery.Grace })
 	next, err := r.prepare(ctx, s.Config)
@@ -112,6 +116,7 @@ func (r *running) serve(ctx context.Context, first settings) error {
 		return err
 	}
 	c := first.config
+	r.credentialFiles.Store(&c.CredentialFiles)
 	pulse := &liveness.Pulse{
 		DB: r.DB, Outbox: r.Outbox, Supervisor: r.Supervisor, Marker: c.Home.Path("countersign.alive"), Mend: agents.ClockJumped,
 		Zone: func() *time.Location { return r.roster().Zone }, Heartbeat: func() liveness.Config { return r.App.Config().Heartbeat },
@@ -128,16 +133,17 @@ func (r *running) serve(ctx context.Context, first settings) error {
 	lasting, stopLasting := context.WithCancel(context.WithoutCancel(ctx))
 	var workers, reloader sync.WaitGroup
 	r.links.replace(first.adapters)
-	workers.Go(func() { r.DB.WatchOtherWriters(lasting) })
+	workers.Go(func() { r.lookOut(lasting) })
 	workers.Go(func() { r.Outbox.Monitor(lasting, r.DB) })
 	workers.Go(func() { r.servers.Run(lasting) })
 	workers.Go(func() { r.lineup.Run(ctx) })
 	workers.Go(func() { r.serveAdmin(ctx) })
 	workers.Go(func() { r.keepBackups(ctx) })
 	workers.Go(func() { r.keepSmall(ctx) })
+	workers.Go(func() { r.watchStorage(ctx) })
+	workers.Go(func() { r.watchPanics(ctx) })
 	workers.Go(func() { pulse.Run(ctx) })
-	workers.Go(func() { returnMemory(ctx) })
-	reloader.Go(func() { r.watch(ctx) })
+	reloader.Go(func() { r.followSettings(ctx) })
 	err = agents.Run(ctx)
 	stop() // the engine may have failed by itself
 	reloader.Wait()
