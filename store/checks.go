@@ -2,18 +2,15 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"countersign/store/checkup"
-	"countersign/store/scrub"
 )
 
 // Free bytes below which the disk is reported.
@@ -23,32 +20,6 @@ const (
 )
 
 const damagedRemedy = "Stop the service, keep the damaged file, and bring back a backup with `countersign restore`."
-
-// OpenReadOnly opens a database of any format, and neither creates nor changes it. The
-// error for an absent one wraps [fs.ErrNotExist]. Every write to the result fails.
-func OpenReadOnly(path string, secrets *scrub.Scrubber) (*DB, error) {
-	path, err := filepath.Abs(path)
-	if err == nil {
-		path, err = filepath.EvalSymlinks(path)
-	}
-	if err != nil {
-		return nil, err
-	}
-	// A read-only connection would leave behind the side files that it makes, and any
-	// other would fold a log that it finds into the main file.
-	pragmas := readerPragmas
-	if _, err := os.Stat(path + "-wal"); errors.Is(err, fs.ErrNotExist) {
-		pragmas = commonPragmas + "&mode=rw&_pragma=query_only(1)"
-	}
-	db := &DB{Secrets: secrets, writeTurn: make(chan struct{}, 1)}
-	db.writes.prepare = func(context.Context, string) (*sql.Stmt, error) {
-		return nil, errors.New("the database was opened for reading only")
-	}
-	if err := db.openReaders(address(path) + pragmas); err != nil {
-		return nil, err
-	}
-	return db, nil
-}
 
 // Checks reads the whole file. Usable means that it is sound, and has the schemas' format.
 func (db *DB) Checks(ctx context.Context, schemas ...Schema) (findings []checkup.Finding, usable bool) {
@@ -68,11 +39,12 @@ func (db *DB) Checks(ctx context.Context, schemas ...Schema) (findings []checkup
 		format = checkup.Warning("database:format", fmt.Sprintf("It has the older format %d, and this release uses %d.", version, len(steps)),
 			"Copy the file, then start the service, which migrates it.")
 	}
-	integrity := db.integrity(ctx)
+	integrity := db.Integrity(ctx)
 	return []checkup.Finding{format, integrity}, format.Status == checkup.OK && integrity.Status == checkup.OK
 }
 
-func (db *DB) integrity(ctx context.Context) checkup.Finding {
+// Integrity reads every page and index of a database of any format.
+func (db *DB) Integrity(ctx context.Context) checkup.Finding {
 	const check = "database:integrity"
 	var verdict string
 	err := db.readers.QueryRowContext(ctx, `PRAGMA integrity_check(1)`).Scan(&verdict)

@@ -5,11 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-
-	"countersign/store/checkup"
 )
 
 // Snapshot copies the database at from as it is at one instant, while others write to it.
@@ -19,12 +16,7 @@ func Snapshot(ctx context.Context, from, to string) error {
 	if err != nil {
 		return err
 	}
-	// The modes differ for the reason given in [OpenReadOnly].
-	pragmas := readerPragmas
-	if _, err := os.Stat(from + "-wal"); errors.Is(err, fs.ErrNotExist) {
-		pragmas = commonPragmas + "&mode=rw"
-	}
-	source, err := sql.Open("sqlite", address(from)+pragmas)
+	source, err := sql.Open("sqlite", traceless(from))
 	if err != nil {
 		return err
 	}
@@ -47,6 +39,3 @@ func Snapshot(ctx context.Context, from, to string) error {
 	}
 	return Rename(partial, to)
 }
-
-// Integrity reads every page and index of a database of any format.
-func (db *DB) Integrity(ctx context.Context) checkup.Finding { return db.integrity(ctx) }

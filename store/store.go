@@ -109,6 +109,36 @@ func (db *DB) open(ctx context.Context, path string, schemas []Schema) error {
 
 func address(path string) string { return "file:" + (&url.URL{Path: path}).EscapedPath() + "?" }
 
+// OpenReadOnly opens a database of any format, and neither creates nor changes it. The
+// error for an absent one wraps [fs.ErrNotExist]. Every write to the result fails.
+func OpenReadOnly(path string, secrets *scrub.Scrubber) (*DB, error) {
+	path, err := filepath.Abs(path)
+	if err == nil {
+		path, err = filepath.EvalSymlinks(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	db := &DB{Secrets: secrets, writeTurn: make(chan struct{}, 1)}
+	db.writes.prepare = func(context.Context, string) (*sql.Stmt, error) {
+		return nil, errors.New("the database was opened for reading only")
+	}
+	if err := db.openReaders(traceless(path) + "&_pragma=query_only(1)"); err != nil {
+		return nil, err
+	}
+	return db, nil
+}
+
+// traceless returns the address at which to read a database without leaving a trace. A read-only
+// connection would leave behind the side files that it makes, and any other would fold a log
+// that it finds into the main file.
+func traceless(path string) string {
+	if _, err := os.Stat(path + "-wal"); errors.Is(err, fs.ErrNotExist) {
+		return address(path) + commonPragmas + "&mode=rw"
+	}
+	return address(path) + readerPragmas
+}
+
 func (db *DB) openReaders(source string) (err error) {
 	if db.readers, err = sql.Open("sqlite", source); err != nil {
 		return err
