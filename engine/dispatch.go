@@ -222,7 +222,7 @@ func (r *round) begin(id string, conversation int64) error {
 	if err != nil {
 		return err
 	}
-	if err := r.flow.SaveRun(r.tx, run); err != nil {
+	if err := hold(r.tx, journal.OpenRun{ID: run.ID, Task: run.Task}); err != nil {
 		return err
 	}
 	if !hasFiles(inputs) {
