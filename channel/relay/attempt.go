@@ -22,28 +22,28 @@ type attempt struct {
 	version int // of the card, as the part shows it
 }
 
-// attempt sends the next part that waits for the chat. An error is the database's.
-func (l *Link) attempt(ctx context.Context, chat string) error {
-	r, found, err := store.Maybe(l.db, (*row).fields,
+// claim marks the next row that waits for the chat as being sent. It returns nil if none waits.
+//
+// The row is claimed before its card is read. A rewrite then either shows in the attempt,
+// or finds no waiting edit and queues one.
+func (l *Link) claim(tx *store.Tx, chat string) (*attempt, error) {
+	r, found, err := store.Maybe(tx, (*row).fields,
 		selectRows+`WHERE state = 'pending' AND channel = ? AND chat = ? ORDER BY bulk, id LIMIT 1`, l.name, chat)
 	if err != nil || !found {
-		return err
+		return nil, err
 	}
 	a := &attempt{Link: l, row: r}
 	if _, edits := l.adapter.(channel.Editor); r.Kind == cardEdit && !edits {
-		return l.db.Write(ctx, func(tx *store.Tx) error { return a.sendInsteadOfEdit(tx, pending) })
+		if err := a.sendInsteadOfEdit(tx, pending); err != nil {
+			return nil, err
+		}
 	}
-	// The row is claimed before its card is read. A rewrite then either shows in this
-	// attempt, or finds no waiting edit and queues one.
 	a.row.State = sending
-	var claimed bool
-	err = l.db.Write(ctx, func(tx *store.Tx) (err error) {
-		claimed, err = tx.Changed(`UPDATE outbox SET state = 'sending' WHERE id = ? AND state = 'pending'`, r.ID)
-		return err
-	})
-	if err != nil || !claimed {
-		return err
-	}
+	return a, tx.Exec(`UPDATE outbox SET state = 'sending' WHERE id = ?`, r.ID)
+}
+
+// carryOut sends the part and records what came of it. An error is the database's.
+func (a *attempt) carryOut(ctx context.Context) error {
 	var record func(*store.Tx) error
 	if err := store.Contain(a.prepare); err != nil {
 		record = a.failure(&channel.Error{Failure: channel.Refused, Problem: channel.Problem{
@@ -53,13 +53,13 @@ func (l *Link) attempt(ctx context.Context, chat string) error {
 		record = a.deliver(ctx)
 	}
 	before := a.row
-	return l.db.Insist(ctx, func(tx *store.Tx) error {
+	return a.db.Insist(ctx, func(tx *store.Tx) error {
 		a.row = before
-		if err := record(tx); err != nil || r.Kind != cardPost {
+		if err := record(tx); err != nil || before.Kind != cardPost {
 			return err
 		}
 		// The card may have closed while this attempt ran.
-		return dropIfClosed(tx, r.Code)
+		return dropIfClosed(tx, before.Code)
 	})
 }
 

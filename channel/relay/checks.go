@@ -98,22 +98,6 @@ func (o *Outbox) ProbeChecks(ctx context.Context, db *store.DB, name string, ada
 	return slices.Insert(findings, 0, checkup.Good(check, "The credentials work; the bot is %s.", bot))
 }
 
-func (o *Outbox) mustReach(name string, everyone []people.Person) []Address {
-	notify := o.config().Notify
-	var places []Address
-	for _, p := range everyone {
-		if p.Role == people.Approver || slices.Contains(notify, Address{Person: p.Name}) {
-			places = append(places, DirectChats(p, []string{name})...)
-		}
-	}
-	for _, a := range notify {
-		if a.Channel == name {
-			places = append(places, a)
-		}
-	}
-	return places
-}
-
 func (l *Link) checkReach(ctx context.Context, prober channel.Prober, a Address) checkup.Finding {
 	who := cmp.Or(a.Person, a.Place.Chat)
 	check := "reach:" + l.name + ":" + who

@@ -292,3 +292,15 @@ func TestProbeEndsOnlyTroubleThatItCanSee(t *testing.T) {
 		assert.Equal(w, channel.OK, w.health().State)
 	})
 }
+
+func TestProbeCoversAMemberWhoGetsTheNotices(t *testing.T) {
+	scene(t, func(w *world) {
+		w.probed().Store(fault(channel.ChatClosed))
+		failChat(w.a, bobs, fault(channel.NotSent))
+		w.list(bob)
+		w.configure(func(c *relay.Config) { c.Notify = []relay.Address{{Person: "bob"}} })
+		w.start()
+		assert.Equal(w, channel.Blocked, w.health().State)
+		assert.Contains(w, w.health().Cause, "with bob")
+	})
+}

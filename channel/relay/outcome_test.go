@@ -276,3 +276,20 @@ func TestFullChatRefusesAnswersButTakesCards(t *testing.T) {
 		assert.Equal(w, relay.Counts{Pending: 5001, Failed: 1}, w.counts())
 	})
 }
+
+func TestClaimsThatAreRolledBackSendNothingAndHoldNoChat(t *testing.T) {
+	scene(t, func(w *world) {
+		w.write(func(tx *store.Tx) error {
+			return tx.Exec(`CREATE TRIGGER no_claim BEFORE UPDATE ON outbox WHEN new.state = 'sending' AND new.direct BEGIN SELECT RAISE(ABORT, 'no'); END`)
+		})
+		w.post(roomOnA, relay.Answer, "one")
+		w.post(bobOnA, relay.Answer, "two")
+		w.start()
+		w.pass(time.Minute)
+		assert.Empty(w, texts(w.a, room), "it was sent without a claim on record")
+		w.write(func(tx *store.Tx) error { return tx.Exec(`DROP TRIGGER no_claim`) })
+		w.pass(time.Minute)
+		assert.Equal(w, []string{"one"}, texts(w.a, room))
+		assert.Equal(w, []string{"two"}, texts(w.a, bobs))
+	})
+}

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"countersign/channel"
@@ -11,19 +12,21 @@ import (
 
 const reprobeEvery = time.Minute
 
-// watched returns the places on a channel where cards and notices must arrive.
-func (o *Outbox) watched(q store.Querier, name string) ([]Address, error) {
-	approvers, err := people.Approvers(q)
-	var watched []Address
-	for _, p := range approvers {
-		watched = append(watched, DirectChats(p, []string{name})...)
-	}
-	for _, a := range o.config().Notify {
-		if a.Channel == name {
-			watched = append(watched, a)
+// mustReach returns the places on a channel where cards and notices must arrive.
+func (o *Outbox) mustReach(name string, everyone []people.Person) []Address {
+	notify := o.config().Notify
+	var places []Address
+	for _, p := range everyone {
+		if p.Role == people.Approver || slices.Contains(notify, Address{Person: p.Name}) {
+			places = append(places, DirectChats(p, []string{name})...)
 		}
 	}
-	return watched, err
+	for _, a := range notify {
+		if a.Channel == name {
+			places = append(places, a)
+		}
+	}
+	return places
 }
 
 // probe finds closed chats before a card needs them, then watches for their reopening.
@@ -41,7 +44,7 @@ func (l *Link) probe(ctx context.Context) {
 	}
 }
 
-// probeOnce asks about the closed chats, and about the watched ones that have had no
+// probeOnce asks about the closed chats, and about those that must be reached and have had no
 // clear answer yet. It adds those that get one to answered.
 func (l *Link) probeOnce(ctx context.Context, prober channel.Prober, answered map[channel.Place]bool) error {
 	known, err := loadTroubles(l.db)
@@ -50,11 +53,11 @@ func (l *Link) probeOnce(ctx context.Context, prober channel.Prober, answered ma
 	}
 	// A probe cannot see every kind of trouble, so it ends only what it has seen.
 	mayReopen := map[channel.Place]bool{}
-	watched, err := l.outbox.watched(l.db, l.name)
+	everyone, err := people.All(l.db)
 	if err != nil {
 		return err
 	}
-	for _, a := range watched {
+	for _, a := range l.outbox.mustReach(l.name, everyone) {
 		if place := (channel.Place{Chat: a.Place.Chat, Direct: a.Place.Direct}); !answered[place] {
 			mayReopen[place] = false
 		}

@@ -3,7 +3,6 @@ package relay
 import (
 	"slices"
 
-	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/store"
 )
@@ -18,8 +17,8 @@ func (o *Outbox) ReachesApprover(tx *store.Tx) (bool, error) {
 	ripe := slices.DeleteFunc(known, func(t trouble) bool { return t.ripeAt(o.config().Grace).After(tx.Now) })
 	approvers, err := people.Approvers(tx)
 	for _, p := range approvers {
-		for _, name := range o.config().Channels {
-			if account := p.Accounts[name]; account != "" && !ripe.affect(Address{Channel: name, Place: channel.Place{Chat: account}}) {
+		for _, chat := range DirectChats(p, o.config().Channels) {
+			if !ripe.affect(chat) {
 				return true, err
 			}
 		}

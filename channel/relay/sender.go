@@ -16,7 +16,8 @@ const (
 	lineLife = 50 * time.Millisecond
 )
 
-// A sender decides whose turn it is on one channel.
+// A sender decides whose turn it is on one channel. Its step is a transaction, so that a
+// message's claim can share the commit that queues it.
 type sender struct {
 	*Link
 	attempts  sync.WaitGroup
@@ -24,10 +25,14 @@ type sender struct {
 	// line holds the chats that were left waiting for room, in their order as of linedUp.
 	line    []waitingChat
 	linedUp time.Time
+	// claimed holds the attempts that start once the step has committed. They count as running.
+	claimed []*attempt
 
-	mu      sync.Mutex // guards the windows
+	mu      sync.Mutex // guards the rest
 	overall window
 	chats   map[string]*window
+	// behind means that a row was left waiting, so that an attempt's end calls for a step.
+	behind bool
 }
 
 func newSender(l *Link) *sender {
@@ -37,14 +42,19 @@ func newSender(l *Link) *sender {
 func (s *sender) run(ctx context.Context) {
 	sends, cutSends := context.WithCancel(context.WithoutCancel(ctx))
 	defer cutSends()
-	s.db.Work(ctx, senderTopic(s.name), func(ctx context.Context) (time.Time, error) {
+	s.db.WorkInTx(ctx, senderTopic(s.name), func(tx *store.Tx) (time.Time, error) {
 		if !s.recovered {
-			if err := s.db.Write(ctx, func(tx *store.Tx) error { return s.recoverInterrupted(tx, "") }); err != nil {
+			if err := s.recoverInterrupted(tx, ""); err != nil {
 				return time.Time{}, err
 			}
-			s.recovered = true
 		}
-		return s.dispatch(sends)
+		tx.AfterCommit(func() {
+			for _, a := range s.claimed {
+				s.attempts.Go(func() { s.send(sends, a) })
+			}
+			s.recovered, s.claimed = true, nil
+		})
+		return s.dispatch(tx)
 	})
 	defer time.AfterFunc(shutdownGrace, cutSends).Stop()
 	s.attempts.Wait()
@@ -53,28 +63,34 @@ func (s *sender) run(ctx context.Context) {
 type waitingChat struct {
 	chat   string
 	direct bool
+	// more means that it has several rows waiting.
+	more bool
 }
 
-// dispatch starts a send in every chat that may have one, and returns when the next may.
-func (s *sender) dispatch(ctx context.Context) (time.Time, error) {
-	// Held from before the reads, so that an attempt which ends meanwhile still counts as
-	// running: the hold that it has just recorded may be missing from what is read.
+// dispatch claims a row in every chat that may have a send, and returns when the next may.
+func (s *sender) dispatch(tx *store.Tx) (time.Time, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for _, undone := range s.claimed { // the last step did not commit
+		s.chats[undone.row.To.Place.Chat].running--
+		s.overall.running--
+	}
+	s.claimed = nil
 	now := time.Now()
 	if at, free := s.hasRoom(now); !free {
+		s.behind = true
 		return at, nil
 	}
 	if len(s.line) > 0 && now.Sub(s.linedUp) < lineLife {
-		if next, err := s.serve(ctx, now); err != nil || len(s.line) > 0 {
+		if next, err := s.serve(tx, now); err != nil || len(s.line) > 0 {
 			return next, err
 		}
 	}
 	var err error
-	s.line, err = store.All(s.db, func(w *waitingChat) []any { return []any{&w.chat, &w.direct} },
-		`SELECT chat, direct FROM outbox WHERE state = 'pending' AND channel = ?
+	s.line, err = store.All(tx, func(w *waitingChat) []any { return []any{&w.chat, &w.direct, &w.more} },
+		`SELECT chat, direct, count(*) > 1 FROM outbox WHERE state = 'pending' AND channel = ?
 		 GROUP BY chat ORDER BY min((bulk << 48) + id)`, s.name)
-	if s.linedUp = now; err != nil || len(s.line) == 0 {
+	if s.linedUp, s.behind = now, false; err != nil || len(s.line) == 0 {
 		return time.Time{}, err
 	}
 	for chat, w := range s.chats {
@@ -82,7 +98,7 @@ func (s *sender) dispatch(ctx context.Context) (time.Time, error) {
 			delete(s.chats, chat)
 		}
 	}
-	return s.serve(ctx, now)
+	return s.serve(tx, now)
 }
 
 // hasRoom reports whether any send may start. If not, one may at the time returned, or
@@ -96,29 +112,39 @@ func (s *sender) hasRoom(now time.Time) (time.Time, bool) {
 }
 
 // serve works off the line for as long as there is room, and returns when to look again.
-func (s *sender) serve(ctx context.Context, now time.Time) (next time.Time, err error) {
-	known, err := loadTroubles(s.db)
+func (s *sender) serve(tx *store.Tx, now time.Time) (next time.Time, err error) {
+	known, err := loadTroubles(tx)
 	if err != nil {
 		return next, err
 	}
 	for ; len(s.line) > 0; s.line = s.line[1:] {
 		if at, free := s.hasRoom(now); !free {
+			s.behind = true
 			return store.Earliest(next, at), nil
 		}
 		w := s.line[0]
 		lane := s.lane(w)
 		at, ok := lane.readyAt()
 		if !ok || lane.running > 0 {
+			s.behind = true
 			continue
 		}
 		if held := known.holdUntil(s.name, w.chat); held.After(at) {
 			at = held
 		}
 		if at.After(now) {
-			next = store.Earliest(next, at)
+			next, s.behind = store.Earliest(next, at), true // a delivery can end a hold
 			continue
 		}
-		s.start(ctx, w.chat, lane)
+		a, err := s.claim(tx, w.chat)
+		if err != nil {
+			return next, err
+		}
+		if a != nil {
+			lane.running++
+			s.overall.running++
+			s.claimed, s.behind = append(s.claimed, a), s.behind || w.more
+		}
 	}
 	return next, nil
 }
@@ -133,22 +159,21 @@ func (s *sender) lane(w waitingChat) *window {
 	return s.chats[w.chat]
 }
 
-func (s *sender) start(ctx context.Context, chat string, lane *window) {
-	lane.running++
-	s.overall.running++
-	s.attempts.Go(func() {
-		// The chat waits until the row is booked, or later messages would overtake it.
-		for err := s.attempt(ctx, chat); err != nil; {
-			s.log.Error("a delivery could not be recorded", "chat", chat, "error", err)
-			if !store.Sleep(ctx, maxBackoff) {
-				break
-			}
-			err = s.db.Write(ctx, func(tx *store.Tx) error { return s.recoverInterrupted(tx, chat) })
+func (s *sender) send(ctx context.Context, a *attempt) {
+	chat := a.row.To.Place.Chat
+	// The chat waits until the row is booked, or later messages would overtake it.
+	for err := a.carryOut(ctx); err != nil; {
+		s.log.Error("a delivery could not be recorded", "chat", chat, "error", err)
+		if !store.Sleep(ctx, maxBackoff) {
+			break
 		}
-		s.mu.Lock()
-		lane.end(time.Now())
-		s.overall.end(time.Now())
-		s.mu.Unlock()
+		err = s.db.Write(ctx, func(tx *store.Tx) error { return s.recoverInterrupted(tx, chat) })
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.chats[chat].end(time.Now())
+	s.overall.end(time.Now())
+	if s.behind {
 		s.db.Wake(senderTopic(s.name))
-	})
+	}
 }
