@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/adapters/rocketchat/rocketchattest"
+	"countersign/adapters/rocketchat/internal/servertest"
 	"countersign/channel"
 )
 
@@ -73,7 +73,7 @@ func (in *inbox) refuse(err error) {
 
 // A rig is a server, an adapter and an inbox that outlives restarts.
 type rig struct {
-	*rocketchattest.Server
+	*servertest.Server
 	t      *testing.T
 	bot    *adapter
 	in     *inbox
@@ -84,9 +84,9 @@ type rig struct {
 	taken  int
 }
 
-func newRig(t *testing.T, options ...rocketchattest.Option) *rig {
+func newRig(t *testing.T, options ...servertest.Option) *rig {
 	t.Parallel()
-	srv := rocketchattest.NewServer(t, options...)
+	srv := servertest.NewServer(t, options...)
 	r := &rig{Server: srv, t: t, in: &inbox{cursors: map[string]string{}}, alice: direct(srv.Account())}
 	r.bot = open(t, srv.URL+"/", srv.UserID, srv.Token)
 	r.timing = r.bot.timing

@@ -12,18 +12,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/adapters/rocketchat/rocketchattest"
+	"countersign/adapters/rocketchat/internal/servertest"
 	"countersign/channel"
 )
 
 // onEachServer runs the test against servers that differ as real ones do.
 func onEachServer(t *testing.T, test func(*testing.T, *rig)) {
-	for name, options := range map[string][]rocketchattest.Option{
+	for name, options := range map[string][]servertest.Option{
 		"plain":        nil,
-		"sub-path":     {rocketchattest.WithSubPath("/team/chat")},
-		"clock ahead":  {rocketchattest.WithClockOffset(3 * time.Hour)},
-		"clock behind": {rocketchattest.WithClockOffset(-3 * time.Hour)},
-		"sparse":       {rocketchattest.WithoutOptionalFields(), rocketchattest.WithoutEndpoints("rooms.get", "dm.create")},
+		"sub-path":     {servertest.WithSubPath("/team/chat")},
+		"clock ahead":  {servertest.WithClockOffset(3 * time.Hour)},
+		"clock behind": {servertest.WithClockOffset(-3 * time.Hour)},
+		"sparse":       {servertest.WithoutOptionalFields(), servertest.WithoutEndpoints("rooms.get", "dm.create")},
 	} {
 		t.Run(name, func(t *testing.T) { test(t, newRig(t, options...)) })
 	}
@@ -200,7 +200,7 @@ func TestMessageFirstSeenEditedIsMarked(t *testing.T) {
 func TestWhatIsNoEvent(t *testing.T) {
 	r := newRig(t)
 	secret, foreign := r.AddRoom("secret", r.UserID, r.Account()), r.AddRoom("foreign", r.Account())
-	r.SetRoomState(secret, rocketchattest.RoomState{Encrypted: true})
+	r.SetRoomState(secret, servertest.RoomState{Encrypted: true})
 	r.start()
 	r.SystemMessage(r.Account(), r.Room(), "room_changed_topic", "!pause")
 	r.Say(secret, "!pause")
@@ -290,7 +290,7 @@ func TestOneBrokenRoomStopsNoOther(t *testing.T) {
 	broken := r.AddRoom("broken", r.UserID, r.Account())
 	r.start()
 	r.stop()
-	r.SetRoomState(broken, rocketchattest.RoomState{SyncFails: true})
+	r.SetRoomState(broken, servertest.RoomState{SyncFails: true})
 	r.Say(broken, "missed")
 	r.Say(r.Room(), "fine")
 	r.Advance(time.Hour)
@@ -307,20 +307,20 @@ func TestOneBrokenRoomStopsNoOther(t *testing.T) {
 	r.await(heard("live"))
 	r.stop()
 	r.start()
-	r.SetRoomState(broken, rocketchattest.RoomState{})
+	r.SetRoomState(broken, servertest.RoomState{})
 	r.await(heard("missed"))
 	assert.Equal(t, []string{"live", "missed"}, r.texts())
 }
 
 func TestCatchUpThatWorksNowhereIsReported(t *testing.T) {
-	r := newRig(t, rocketchattest.WithoutEndpoints("chat.syncMessages"))
+	r := newRig(t, servertest.WithoutEndpoints("chat.syncMessages"))
 	r.AddRoom("second", r.UserID)
 	r.launch()
 	failsWith(t, r.runError(), channel.NotSent, "catch-up-failed")
 }
 
 func TestRateLimitedRoomsWaitAndStayInOrder(t *testing.T) {
-	r := newRig(t, rocketchattest.WithoutBotRole())
+	r := newRig(t, servertest.WithoutBotRole())
 	r.start()
 	r.stop()
 	for range 9 {

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/adapters/rocketchat/rocketchattest"
+	"countersign/adapters/rocketchat/internal/servertest"
 	"countersign/channel"
 	"countersign/channel/channeltest"
 )
@@ -32,7 +32,7 @@ func TestSendReachesEveryKindOfPlace(t *testing.T) {
 }
 
 func TestKnownDirectChatNeedsNoLookUp(t *testing.T) {
-	r := newRig(t, rocketchattest.WithoutEndpoints("users.info", "dm.create", "im.create"))
+	r := newRig(t, servertest.WithoutEndpoints("users.info", "dm.create", "im.create"))
 	r.Say(r.alice, "hello")
 	r.send(note(r.alice, "hi"))
 	assert.Len(t, r.Posts(r.alice), 1)
@@ -61,8 +61,8 @@ func TestSendFaultsAndTheirRetries(t *testing.T) {
 		channeltest.Unavailable:   {channel.ServerError, "server-error", false},
 		channeltest.CutBeforePost: {channel.Cut, "cut", false},
 		channeltest.CutAfterPost:  {channel.Cut, "cut", true},
-		rocketchattest.Veto:       {channel.Refused, "refused", false},
-		rocketchattest.HookFails:  {posted: true},
+		servertest.Veto:           {channel.Refused, "refused", false},
+		servertest.HookFails:      {posted: true},
 	} {
 		t.Run(string(fault), func(t *testing.T) {
 			r := newRig(t)
@@ -83,8 +83,8 @@ func TestSendFaultsAndTheirRetries(t *testing.T) {
 }
 
 func TestVagueRefusalWithoutLookUpIsUnknown(t *testing.T) {
-	r := newRig(t, rocketchattest.WithoutEndpoints("chat.getMessage"))
-	r.FailNextSend(rocketchattest.HookFails)
+	r := newRig(t, servertest.WithoutEndpoints("chat.getMessage"))
+	r.FailNextSend(servertest.HookFails)
 	_, err := r.bot.Send(t.Context(), note(r.Room(), "x"))
 	failsWith(t, err, channel.Cut, "cut")
 }
@@ -97,7 +97,7 @@ func TestFindIgnoresAnotherSendersMessage(t *testing.T) {
 }
 
 func TestRateLimitWaitFollowsTheServersClock(t *testing.T) {
-	r := newRig(t, rocketchattest.WithoutBotRole(), rocketchattest.WithClockOffset(-time.Hour))
+	r := newRig(t, servertest.WithoutBotRole(), servertest.WithClockOffset(-time.Hour))
 	for range 10 {
 		r.send(note(r.Room(), "x"))
 	}
@@ -106,7 +106,7 @@ func TestRateLimitWaitFollowsTheServersClock(t *testing.T) {
 }
 
 func TestClosedChatsAreExplained(t *testing.T) {
-	for code, state := range map[string]rocketchattest.RoomState{
+	for code, state := range map[string]servertest.RoomState{
 		"room-archived": {Archived: true}, "room-read-only": {ReadOnly: true}, "room-encrypted": {Encrypted: true},
 		"muted": {Muted: true}, "not-a-member": {Private: true},
 	} {
@@ -120,21 +120,21 @@ func TestClosedChatsAreExplained(t *testing.T) {
 			_, err := r.bot.Send(t.Context(), note(r.Room(), "x"))
 			failsWith(t, err, channel.ChatClosed, code)
 			failsWith(t, r.bot.Reach(t.Context(), r.Room()), channel.ChatClosed, code)
-			r.SetRoomState(r.Room(), rocketchattest.RoomState{})
+			r.SetRoomState(r.Room(), servertest.RoomState{})
 			r.send(note(r.Room(), "x"))
 		})
 	}
 }
 
 func TestOtherRefusals(t *testing.T) {
-	r := newRig(t, rocketchattest.WithoutThreads(), rocketchattest.WithMaxMessageSize(600), rocketchattest.WithUnencryptedMessages())
+	r := newRig(t, servertest.WithoutThreads(), servertest.WithMaxMessageSize(600), servertest.WithUnencryptedMessages())
 	try := func(to channel.Place, text string) error {
 		_, err := r.bot.Send(t.Context(), note(to, text))
 		return err
 	}
 	secret := r.AddRoom("secret", r.UserID)
-	r.SetRoomState(secret, rocketchattest.RoomState{Encrypted: true})
-	r.SetRoomState(r.alice, rocketchattest.RoomState{Blocked: true})
+	r.SetRoomState(secret, servertest.RoomState{Encrypted: true})
+	r.SetRoomState(r.alice, servertest.RoomState{Blocked: true})
 	for to, code := range map[channel.Place]string{
 		{Chat: "#nowhere"}: "room-missing", {Chat: "nowhere"}: "room-missing", direct("nobody"): "user-missing", {Chat: "#secret"}: "room-encrypted",
 	} {
@@ -156,7 +156,7 @@ func TestProbingChangesNothing(t *testing.T) {
 	r := newRig(t)
 	name, err := r.bot.Identify(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, rocketchattest.BotName, name)
+	assert.Equal(t, servertest.BotName, name)
 	require.NoError(t, r.bot.Reach(t.Context(), r.alice))
 	failsWith(t, r.bot.Reach(t.Context(), r.AddRoom("public")), channel.NotSent, "not-a-member")
 	for _, req := range r.Requests() {
@@ -166,13 +166,13 @@ func TestProbingChangesNothing(t *testing.T) {
 
 func TestEdit(t *testing.T) {
 	for name, c := range map[string]struct {
-		options []rocketchattest.Option
+		options []servertest.Option
 		left    []string
 	}{
 		"method":          {},
-		"no method":       {[]rocketchattest.Option{rocketchattest.WithoutUpdateMessage()}, []string{"Approve", "Reject"}},
-		"no method, 400":  {[]rocketchattest.Option{rocketchattest.WithoutUpdateMessage(), rocketchattest.WithMethodErrorsAs400()}, []string{"Approve", "Reject"}},
-		"no method route": {[]rocketchattest.Option{rocketchattest.WithoutEndpoints("method.call")}, []string{"Approve", "Reject"}},
+		"no method":       {[]servertest.Option{servertest.WithoutUpdateMessage()}, []string{"Approve", "Reject"}},
+		"no method, 400":  {[]servertest.Option{servertest.WithoutUpdateMessage(), servertest.WithMethodErrorsAs400()}, []string{"Approve", "Reject"}},
+		"no method route": {[]servertest.Option{servertest.WithoutEndpoints("method.call")}, []string{"Approve", "Reject"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, c.options...)
@@ -190,12 +190,12 @@ func TestEdit(t *testing.T) {
 }
 
 func TestEditRefusedByTheServer(t *testing.T) {
-	r := newRig(t, rocketchattest.WithoutEditing())
+	r := newRig(t, servertest.WithoutEditing())
 	failsWith(t, r.bot.Edit(t.Context(), r.send(card(r.alice)), note(r.alice, "x")), channel.Refused, "edit-refused")
 }
 
 func TestRateLimitedEditWaitsForTheMethod(t *testing.T) {
-	r := newRig(t, rocketchattest.WithoutBotRole())
+	r := newRig(t, servertest.WithoutBotRole())
 	ref := r.send(card(r.alice))
 	for range 10 {
 		require.NoError(t, r.bot.Edit(t.Context(), ref, card(r.alice)))
@@ -240,7 +240,7 @@ func TestFilesBothWays(t *testing.T) {
 		ref, err := r.bot.SendFile(t.Context(), r.Thread(), channel.File{Name: "a\"\r\nb.md", Data: []byte("text")})
 		require.NoError(t, err)
 		assert.Equal(t, []channeltest.Post{{Ref: ref, File: &channel.File{Name: `a"__b.md`, Data: []byte("text")}}}, r.Posts(r.Thread()))
-		r.FailNextSend(rocketchattest.HookFails)
+		r.FailNextSend(servertest.HookFails)
 		_, err = r.bot.SendFile(t.Context(), r.Room(), image)
 		failsWith(t, err, channel.Cut, "cut")
 	})
@@ -256,7 +256,7 @@ func TestDownloadLeavesTheTokenAtHome(t *testing.T) {
 	storage := serve(t, func(w http.ResponseWriter, req *http.Request) {
 		_, _ = io.WriteString(w, "stored"+req.Header.Get("X-Auth-Token")+req.Header.Get("X-User-Id"))
 	})
-	r := newRig(t, rocketchattest.WithObjectStorage(storage))
+	r := newRig(t, servertest.WithObjectStorage(storage))
 	r.start()
 	r.Upload(r.alice, "", channel.File{Name: "a.txt", Data: []byte("x")})
 	assert.Equal(t, "stored", string(r.download(r.only().Files[0])))

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/adapters/telegram/telegramtest"
+	"countersign/adapters/telegram/internal/servertest"
 	"countersign/channel"
 )
 
@@ -22,7 +22,7 @@ func TestAcknowledgeShortensAndForgivesLateness(t *testing.T) {
 	require.NoError(t, a.Acknowledge(t.Context(), channel.Event{Token: prompt}, strings.Repeat("😀", 300)))
 	srv.Elapse(time.Minute)
 	require.NoError(t, a.Acknowledge(t.Context(), channel.Event{Token: late}, "Too late."))
-	assert.Equal(t, []telegramtest.Answer{{Press: prompt, Text: strings.Repeat("😀", 99) + "…"}}, srv.Answers())
+	assert.Equal(t, []servertest.Answer{{Press: prompt, Text: strings.Repeat("😀", 99) + "…"}}, srv.Answers())
 }
 
 func TestTyping(t *testing.T) {
@@ -54,7 +54,7 @@ func TestIdentifyDoesNotPoll(t *testing.T) {
 	srv, a := start(t)
 	name, err := a.Identify(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, telegramtest.BotName, name)
+	assert.Equal(t, servertest.BotName, name)
 	assert.Empty(t, srv.Requests("getUpdates"))
 
 	_, err = open(t, srv, func(s *settings) { s.APIURL += "/wrong" }).Identify(t.Context())

@@ -3,7 +3,7 @@ package telegram
 import (
 	"testing"
 
-	"countersign/adapters/telegram/telegramtest"
+	"countersign/adapters/telegram/internal/servertest"
 	"countersign/channel"
 	"countersign/channel/channeltest"
 )
@@ -11,7 +11,7 @@ import (
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	channeltest.Run(t, func(t *testing.T) (channel.Adapter, channeltest.Remote) {
-		srv := telegramtest.NewServer(t)
+		srv := servertest.NewServer(t)
 		return open(t, srv), srv
 	})
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/adapters/telegram/telegramtest"
+	"countersign/adapters/telegram/internal/servertest"
 	"countersign/channel"
 )
 
@@ -27,7 +27,7 @@ var direct = channel.Place{Chat: "1001", Direct: true}
 
 // open builds an adapter as the program does, and checks at the end that its log is
 // free of the token.
-func open(t *testing.T, srv *telegramtest.Server, changes ...func(*settings)) *adapter {
+func open(t *testing.T, srv *servertest.Server, changes ...func(*settings)) *adapter {
 	t.Helper()
 	s := Kind.Settings().(*settings)
 	s.Token, s.APIURL = channel.Secret(srv.Token), srv.URL
@@ -41,7 +41,7 @@ func open(t *testing.T, srv *telegramtest.Server, changes ...func(*settings)) *a
 	return a.(*adapter)
 }
 
-func secretOf(srv *telegramtest.Server) string {
+func secretOf(srv *servertest.Server) string {
 	_, secret, _ := strings.Cut(srv.Token, ":")
 	return secret
 }
@@ -49,10 +49,10 @@ func secretOf(srv *telegramtest.Server) string {
 func shortPolls(s *settings) { s.PollTimeout = "1s" }
 
 // start returns a server without flood limits and an adapter for it.
-func start(t *testing.T, changes ...func(*settings)) (*telegramtest.Server, *adapter) {
+func start(t *testing.T, changes ...func(*settings)) (*servertest.Server, *adapter) {
 	t.Helper()
 	t.Parallel()
-	srv := telegramtest.NewServer(t)
+	srv := servertest.NewServer(t)
 	srv.SetFloodLimits(false)
 	return srv, open(t, srv, changes...)
 }
@@ -76,7 +76,7 @@ func mustSend(t *testing.T, a *adapter, m channel.Message) channel.Ref {
 }
 
 // requireFailure also checks what every error promises: sentences, and no token.
-func requireFailure(t *testing.T, srv *telegramtest.Server, err error, f channel.Failure, code string) channel.Error {
+func requireFailure(t *testing.T, srv *servertest.Server, err error, f channel.Failure, code string) channel.Error {
 	t.Helper()
 	var failed *channel.Error
 	require.ErrorAs(t, err, &failed)
@@ -150,7 +150,7 @@ func (r *run) seen() []channel.Event {
 }
 
 // drained returns the events once the server has none left to confirm.
-func (r *run) drained(srv *telegramtest.Server) []channel.Event {
+func (r *run) drained(srv *servertest.Server) []channel.Event {
 	r.t.Helper()
 	eventually(r.t, "every update is confirmed", func() bool { return srv.Unconfirmed() == 0 })
 	return r.seen()

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/adapters/telegram/telegramtest"
+	"countersign/adapters/telegram/internal/servertest"
 	"countersign/channel"
 )
 
@@ -101,14 +101,14 @@ func TestUnreadableUpdatesAreSkipped(t *testing.T) {
 
 func TestAfterAConflictOnlyALongPollIsProof(t *testing.T) {
 	srv, a := start(t, shortPolls)
-	srv.SetPollMode(telegramtest.PollsContested)
+	srv.SetPollMode(servertest.PollsContested)
 	requireFailure(t, srv, listen(t, a).result(), channel.NotSent, "telegram-poll-conflict")
 
 	again := listen(t, a)
 	requireFailure(t, srv, again.result(), channel.NotSent, "telegram-poll-conflict")
 	assert.Zero(t, again.proofs())
 
-	srv.SetPollMode(telegramtest.PollsNormal)
+	srv.SetPollMode(servertest.PollsNormal)
 	recovered := listen(t, a)
 	eventually(t, "proof", func() bool { return recovered.proofs() > 0 })
 	assert.Equal(t, "1", srv.Requests("getUpdates")[3].Params["timeout"])
@@ -154,7 +154,7 @@ func TestRunNamesWhatStoppedIt(t *testing.T) {
 
 func TestAHungPollIsAbandoned(t *testing.T) {
 	srv, a := start(t, shortPolls)
-	srv.SetPollMode(telegramtest.PollsHang)
+	srv.SetPollMode(servertest.PollsHang)
 	r := listen(t, a)
 	requireFailure(t, srv, r.result(), channel.Cut, "telegram-poll-stalled")
 	assert.Zero(t, r.proofs(), "a working getMe is no proof")
@@ -162,14 +162,14 @@ func TestAHungPollIsAbandoned(t *testing.T) {
 
 func TestAPollThatTelegramProlongsIsNotStalled(t *testing.T) {
 	srv, a := start(t, shortPolls)
-	srv.SetPollMode(telegramtest.PollsThrottled)
+	srv.SetPollMode(servertest.PollsThrottled)
 	r := listen(t, a)
 	eventually(t, "the prolonged poll ends well", func() bool { return r.proofs() >= 2 })
 }
 
 func TestInstantEmptyAnswersDoNotMakeItSpin(t *testing.T) {
 	srv, a := start(t)
-	srv.SetPollMode(telegramtest.PollsInstant)
+	srv.SetPollMode(servertest.PollsInstant)
 	began := time.Now()
 	r := listen(t, a)
 	eventually(t, "four polls", func() bool { return r.proofs() >= 4 })

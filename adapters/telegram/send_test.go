@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/adapters/telegram/telegramtest"
+	"countersign/adapters/telegram/internal/servertest"
 	"countersign/channel"
 	"countersign/channel/channeltest"
 )
@@ -52,12 +52,12 @@ func TestTopics(t *testing.T) {
 
 func TestClosedChatsAreToldApartBySendAndReach(t *testing.T) {
 	srv, a := start(t)
-	person := func(id string, standing telegramtest.Standing) channel.Place {
+	person := func(id string, standing servertest.Standing) channel.Place {
 		at := srv.AddUser(id, true).Place()
 		srv.SetStanding(id, standing)
 		return at
 	}
-	group := func(id string, standing telegramtest.Standing) channel.Place {
+	group := func(id string, standing servertest.Standing) channel.Place {
 		at := srv.AddGroup(id)
 		srv.SetStanding(id, standing)
 		return at
@@ -65,15 +65,15 @@ func TestClosedChatsAreToldApartBySendAndReach(t *testing.T) {
 	onlyInGroup := srv.AddUser("2", false)
 	onlyInGroup.Say(srv.Room(), "hi")
 	for at, code := range map[channel.Place]string{
-		srv.AddUser("1", false).Place():   "telegram-not-started",
-		onlyInGroup.Place():               "telegram-not-started",
-		person("3", telegramtest.Blocked): "telegram-bot-blocked",
-		person("4", telegramtest.Deleted): "telegram-account-deleted",
-		group("-1", telegramtest.Kicked):  "telegram-bot-kicked",
-		group("-2", telegramtest.Left):    "telegram-bot-kicked",
-		group("-3", telegramtest.Muted):   "telegram-no-rights",
-		group("-4", telegramtest.Deleted): "telegram-chat-missing",
-		{Chat: "-5"}:                      "telegram-chat-missing",
+		srv.AddUser("1", false).Place(): "telegram-not-started",
+		onlyInGroup.Place():             "telegram-not-started",
+		person("3", servertest.Blocked): "telegram-bot-blocked",
+		person("4", servertest.Deleted): "telegram-account-deleted",
+		group("-1", servertest.Kicked):  "telegram-bot-kicked",
+		group("-2", servertest.Left):    "telegram-bot-kicked",
+		group("-3", servertest.Muted):   "telegram-no-rights",
+		group("-4", servertest.Deleted): "telegram-chat-missing",
+		{Chat: "-5"}:                    "telegram-chat-missing",
 	} {
 		_, err := a.Send(t.Context(), hello(at))
 		requireFailure(t, srv, err, channel.ChatClosed, code)
@@ -169,7 +169,7 @@ func TestARefusedConnectionIsNotSent(t *testing.T) {
 func TestCancelingIsCutOnlyAfterWriting(t *testing.T) {
 	srv, a := start(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	srv.OnSend(func(telegramtest.Request) channeltest.Fault {
+	srv.OnSend(func(servertest.Request) channeltest.Fault {
 		cancel()
 		<-t.Context().Done()
 		return ""
@@ -186,7 +186,7 @@ func TestConcurrentSendsReuseConnections(t *testing.T) {
 	for range 3 {
 		var arrived atomic.Int32
 		allHere := make(chan struct{})
-		srv.OnSend(func(telegramtest.Request) channeltest.Fault {
+		srv.OnSend(func(servertest.Request) channeltest.Fault {
 			if arrived.Add(1) == senders {
 				close(allHere)
 			}

@@ -7,14 +7,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/adapters/telegram/telegramtest"
+	"countersign/adapters/telegram/internal/servertest"
 	"countersign/channel"
 )
 
-type incoming = telegramtest.Incoming
+type incoming = servertest.Incoming
 
 func TestMessagesBecomeEvents(t *testing.T) {
-	const bot = "@" + telegramtest.BotName
+	const bot = "@" + servertest.BotName
 	general := channel.Place{Chat: "-1001000000001"}
 	topic := channel.Place{Chat: general.Chat, Thread: "7"}
 	for name, c := range map[string]struct {
@@ -114,9 +114,9 @@ func TestPresses(t *testing.T) {
 func TestMembershipChanges(t *testing.T) {
 	srv, a := start(t)
 	group := srv.AddGroup("-42")
-	srv.SetStanding(direct.Chat, telegramtest.Blocked)
-	srv.SetStanding(direct.Chat, telegramtest.Member)
-	for _, standing := range []telegramtest.Standing{telegramtest.Kicked, telegramtest.Left, telegramtest.Muted, telegramtest.Member} {
+	srv.SetStanding(direct.Chat, servertest.Blocked)
+	srv.SetStanding(direct.Chat, servertest.Member)
+	for _, standing := range []servertest.Standing{servertest.Kicked, servertest.Left, servertest.Muted, servertest.Member} {
 		srv.SetStanding(group.Chat, standing)
 	}
 	srv.Migrate(group.Chat, "-1009999999999")

@@ -1,4 +1,4 @@
-package telegramtest
+package servertest
 
 import (
 	"encoding/json"

@@ -1,4 +1,4 @@
-package telegramtest_test
+package servertest_test
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/adapters/telegram/telegramtest"
+	"countersign/adapters/telegram/internal/servertest"
 )
 
 type answer struct {
@@ -23,7 +23,7 @@ type answer struct {
 }
 
 // call takes the parameters as names and values in turn.
-func call(t *testing.T, srv *telegramtest.Server, method string, params ...string) answer {
+func call(t *testing.T, srv *servertest.Server, method string, params ...string) answer {
 	t.Helper()
 	form := url.Values{}
 	for i := 0; i < len(params); i += 2 {
@@ -37,7 +37,7 @@ func call(t *testing.T, srv *telegramtest.Server, method string, params ...strin
 	return a
 }
 
-func poll(t *testing.T, srv *telegramtest.Server, params ...string) []int64 {
+func poll(t *testing.T, srv *servertest.Server, params ...string) []int64 {
 	t.Helper()
 	var updates []struct {
 		ID int64 `json:"update_id"`
@@ -55,7 +55,7 @@ func keyboard(data, style string) string {
 }
 
 func TestBadSendsAreRefused(t *testing.T) {
-	srv := telegramtest.NewServer(t)
+	srv := servertest.NewServer(t)
 	for description, params := range map[string][]string{
 		`Unsupported start tag "br" at byte offset 1`:       {"text", "a<br>"},
 		"Unclosed start tag":                                {"text", "<b"},
@@ -75,7 +75,7 @@ func TestBadSendsAreRefused(t *testing.T) {
 }
 
 func TestPingsPreviewsAndCommandsAreNoticed(t *testing.T) {
-	srv := telegramtest.NewServer(t)
+	srv := servertest.NewServer(t)
 	for _, text := range []string{
 		"<b>@</b>alice /stop https://example.com",
 		"<code>@alice /stop https://example.com</code>",
@@ -92,7 +92,7 @@ func TestPingsPreviewsAndCommandsAreNoticed(t *testing.T) {
 }
 
 func TestAnEditWithoutAKeyboardRemovesIt(t *testing.T) {
-	srv := telegramtest.NewServer(t)
+	srv := servertest.NewServer(t)
 	call(t, srv, "sendMessage", "chat_id", "1001", "text", "x", "reply_markup", keyboard("go", ""))
 	before := srv.Messages("1001")[0]
 	edit := []string{"chat_id", "1001", "message_id", before.Ref.ID, "text", "x"}
@@ -105,7 +105,7 @@ func TestAnEditWithoutAKeyboardRemovesIt(t *testing.T) {
 }
 
 func TestUpdatesStayUntilConfirmedOrExpired(t *testing.T) {
-	srv := telegramtest.NewServer(t)
+	srv := servertest.NewServer(t)
 	me := srv.Person()
 	me.Say(me.Place(), "one")
 	me.PressData(me.Say(me.Place(), "two"), "x")
@@ -119,7 +119,7 @@ func TestUpdatesStayUntilConfirmedOrExpired(t *testing.T) {
 }
 
 func TestAllowedUpdatesIsRemembered(t *testing.T) {
-	srv := telegramtest.NewServer(t)
+	srv := servertest.NewServer(t)
 	poll(t, srv, "allowed_updates", `["callback_query"]`)
 	poll(t, srv)
 	srv.Say(srv.Room(), "unseen")
@@ -127,17 +127,17 @@ func TestAllowedUpdatesIsRemembered(t *testing.T) {
 }
 
 func TestPrivacyMode(t *testing.T) {
-	srv := telegramtest.NewServer(t)
+	srv := servertest.NewServer(t)
 	srv.SetPrivacy(true)
 	srv.Say(srv.Room(), srv.Mention()+"hello")
 	srv.Say(srv.Room(), "/status")
 	assert.Zero(t, srv.Unconfirmed())
-	srv.Say(srv.Room(), "/status@"+telegramtest.BotName)
+	srv.Say(srv.Room(), "/status@"+servertest.BotName)
 	assert.Equal(t, 1, srv.Unconfirmed())
 }
 
 func TestAFloodIsRefused(t *testing.T) {
-	srv := telegramtest.NewServer(t)
+	srv := servertest.NewServer(t)
 	send := func() string { return call(t, srv, "sendMessage", "chat_id", "1001", "text", "x").Description }
 	var refusal string
 	for i := 0; i < 100 && refusal == ""; i++ {
@@ -150,7 +150,7 @@ func TestAFloodIsRefused(t *testing.T) {
 }
 
 func TestAClientMayVanish(t *testing.T) {
-	srv := telegramtest.NewServer(t)
+	srv := servertest.NewServer(t)
 	conn, err := net.Dial("tcp", strings.TrimPrefix(srv.URL, "http://"))
 	require.NoError(t, err)
 	fmt.Fprintf(conn, "POST /bot%s/sendMessage?chat_id=1001&text=x HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\nhalf", srv.Token)

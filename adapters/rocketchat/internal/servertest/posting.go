@@ -1,4 +1,4 @@
-package rocketchattest
+package servertest
 
 import (
 	"encoding/json"

@@ -1,12 +1,6 @@
-// Package telegramtest is a Telegram Bot API server for tests, and plays the people on it.
-//
-// It enforces the limits and gives the errors that Telegram's documentation and open
-// source describe. It has not been compared with the live service. Every method is safe
-// for concurrent use, and a client may vanish at any instant.
-//
-// A new server has one person, account "1001", who has started the bot, and one forum
-// with topic 7. Flood limits are on and privacy mode is off.
-package telegramtest
+// Package servertest is the Bot API server behind package telegramtest, which describes it.
+// What only the adapter's own tests need is exported here alone, and so is free to change.
+package servertest
 
 import (
 	"io"
@@ -76,7 +70,7 @@ func NewServer(t testing.TB) *Server {
 		faults:  faults{scripted: map[string][]reply{}, removed: map[string]bool{}},
 	}
 	s.person = s.AddUser(defaultAccount, true)
-	s.AddForum(defaultForum, defaultTopic)
+	s.addForum(defaultForum, defaultTopic)
 
 	var err error
 	if s.port, err = reservePort(); err != nil {

@@ -1,10 +1,6 @@
-// Package rocketchattest runs a Rocket.Chat server on loopback for tests, and plays
-// the people on it.
-//
-// It keeps to the limits, errors and oddities found in Rocket.Chat's source and API
-// schemas. It has never been compared with a running server. A client may vanish at
-// any moment, and every method of [Server] is safe for concurrent use.
-package rocketchattest
+// Package servertest is the Rocket.Chat server behind package rocketchattest, which describes
+// it. What only the adapter's own tests need is exported here alone, and so is free to change.
+package servertest
 
 import (
 	"crypto/rand"

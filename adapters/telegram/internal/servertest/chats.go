@@ -1,4 +1,4 @@
-package telegramtest
+package servertest
 
 import (
 	"net/http"
@@ -114,8 +114,8 @@ func (s *Server) AddGroup(id string) channel.Place {
 	return s.addChat(id, "group").place("")
 }
 
-// AddForum adds a supergroup with numbered topics, and returns its General topic.
-func (s *Server) AddForum(id string, topics ...string) channel.Place {
+// addForum adds a supergroup with numbered topics.
+func (s *Server) addForum(id string, topics ...string) {
 	s.t.Helper()
 	defer s.lock()()
 	c := s.addChat(id, "supergroup")
@@ -124,7 +124,6 @@ func (s *Server) AddForum(id string, topics ...string) channel.Place {
 		// A topic's number is the id of the message that created it.
 		c.lastID = max(c.lastID, int(s.parseID(topic)))
 	}
-	return c.place("")
 }
 
 // SetStanding changes the bot's position in a chat, with the update that Telegram sends.
