@@ -17,10 +17,10 @@ type trouble struct {
 var (
 	tokenRefused = trouble{channel.ChannelClosed, "token-refused",
 		"Rocket.Chat refuses the bot's token: it was revoked or mistyped, it belongs to another user id, or the account was deactivated.",
-		"Create a new personal access token as the bot, put it in {table}.token, check {table}.user_id, and restart."}
+		"Create a new personal access token as the bot, put it where {table}.token points, and check {table}.user_id. Only an env: token needs a restart."}
 	wrongUserID = trouble{channel.ChannelClosed, "wrong-user-id",
 		"The token belongs to the Rocket.Chat user id {detail}, not to the configured one.",
-		"Put that id in {table}.user_id, or use the configured account's own token, and restart."}
+		"Put that id in {table}.user_id, or use the configured account's own token. Only an env: token needs a restart."}
 	workspaceReadOnly = trouble{channel.ChannelClosed, "workspace-read-only",
 		"The Rocket.Chat workspace is read-only, which happens when an unlicensed server cannot reach the vendor's cloud.",
 		"Have an administrator restore the server's connection to Rocket.Chat Cloud, or apply a license."}

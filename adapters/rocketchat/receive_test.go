@@ -370,6 +370,7 @@ func TestRevokedTokenIsNoticed(t *testing.T) {
 	r.launch()
 	e := failsWith(t, r.runError(), channel.ChannelClosed, "token-refused")
 	assert.Contains(t, e.Remedy, "channels.rc.token")
+	assert.Contains(t, e.Remedy, "Only an env: token needs a restart.")
 }
 
 func TestWrongUserIDIsNamed(t *testing.T) {
@@ -377,7 +378,7 @@ func TestWrongUserIDIsNamed(t *testing.T) {
 	err := open(t, r.URL, r.Account(), r.Token).Run(t.Context(), r.in)
 	assert.Contains(t, failsWith(t, err, channel.ChannelClosed, "wrong-user-id").Cause, r.UserID)
 	_, err = open(t, r.URL, r.Account(), r.Token).Identify(t.Context())
-	failsWith(t, err, channel.ChannelClosed, "wrong-user-id")
+	assert.Contains(t, failsWith(t, err, channel.ChannelClosed, "wrong-user-id").Remedy, "Only an env: token needs a restart.")
 }
 
 func TestOversizedFrameEndsTheConnection(t *testing.T) {

@@ -140,6 +140,7 @@ func TestRunNamesWhatStoppedIt(t *testing.T) {
 	failed := requireFailure(t, srv, r.result(), channel.ChannelClosed, "telegram-token-revoked")
 	assert.Contains(t, failed.Cause, "401")
 	assert.Contains(t, failed.Remedy, "channels.tg.token")
+	assert.Contains(t, failed.Remedy, "Only an env: token needs a restart.")
 	srv.SetRevoked(false)
 
 	srv.AnswerNext("getUpdates", http.StatusBadGateway, "<html>")

@@ -146,7 +146,7 @@ func (x explainer) answer(e *answerError) *channel.Error {
 		return failure(channel.ChannelClosed, channel.Problem{
 			Code:   "telegram-token-revoked",
 			Cause:  "Telegram refuses the bot token (401 Unauthorized): it was revoked or is wrong.",
-			Remedy: fmt.Sprintf("Get the current token from @BotFather, put it where %s points, and restart Countersign.", x.setting("token")),
+			Remedy: fmt.Sprintf("Get the current token from @BotFather and put it where %s points. Only an env: token needs a restart.", x.setting("token")),
 		})
 	case e.status == http.StatusRequestEntityTooLarge, says(e, "file is too big"):
 		return failure(channel.Refused, fileTooBig)
