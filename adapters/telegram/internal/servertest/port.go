@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 )
 
 // A port is a loopback address that can refuse connections for a while. A socket that is
@@ -52,13 +53,25 @@ func (p *port) open(serve func(net.Listener)) error {
 	if p.listener != nil {
 		return nil
 	}
-	l, err := net.Listen("tcp4", p.address)
+	l, err := listen(p.address)
 	if err != nil {
 		return err
 	}
 	p.listener = &listener{Listener: l, port: p}
 	go serve(p.listener)
 	return nil
+}
+
+// listen waits out a child process that, between fork and exec, holds the old listener.
+func listen(address string) (net.Listener, error) {
+	deadline := time.Now().Add(5 * time.Second)
+	for {
+		l, err := net.Listen("tcp4", address)
+		if err == nil || time.Now().After(deadline) {
+			return l, err
+		}
+		time.Sleep(time.Millisecond)
+	}
 }
 
 func (p *port) close() {

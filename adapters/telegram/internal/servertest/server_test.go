@@ -172,3 +172,14 @@ func TestAClientMayVanish(t *testing.T) {
 	assert.Equal(t, []int64{100}, poll(t, srv))
 	assert.Empty(t, srv.Messages("1001"))
 }
+
+// A child process holds a copy of the old listener from its fork to its exec.
+func TestComingUpWaitsOutAnotherHolderOfThePort(t *testing.T) {
+	srv := servertest.NewServer(t)
+	srv.SetDown(true)
+	child, err := net.Listen("tcp4", strings.TrimPrefix(srv.URL, "http://"))
+	require.NoError(t, err)
+	go child.Close()
+	srv.SetDown(false)
+	assert.Empty(t, call(t, srv, "getMe").Description)
+}
