@@ -11,8 +11,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"strconv"
 	"strings"
+	"sync"
 
 	"countersign/channel"
 )
@@ -43,22 +46,40 @@ func (s *settings) Open(env channel.Env) (channel.Adapter, error) {
 		return nil, errors.New("the terminal channel needs standard input and output")
 	}
 	return &adapter{
-		name:     env.Name,
-		chat:     channel.Place{Chat: s.Account, Direct: true},
-		epoch:    rand.Text()[:16] + "-",
-		keyboard: newKeyboard(env.Stdin),
-		screen:   newScreen(env.Stdout),
+		seat:   seatAt(env.Stdin),
+		name:   env.Name,
+		chat:   channel.Place{Chat: s.Account, Direct: true},
+		epoch:  rand.Text()[:16] + "-",
+		screen: newScreen(env.Stdout),
 	}, nil
 }
 
+// A seat is what outlives an adapter when the channel is opened anew: the reader of the
+// input, which cannot be stopped, and the numbers that are on the screen.
+type seat struct {
+	keyboard *keyboard
+	history  history
+}
+
+var seats sync.Map // *os.File to *seat
+
+func seatAt(input io.Reader) *seat {
+	fresh := &seat{keyboard: newKeyboard(input)}
+	file, ok := input.(*os.File)
+	if !ok {
+		return fresh
+	}
+	shared, _ := seats.LoadOrStore(file, fresh)
+	return shared.(*seat)
+}
+
 type adapter struct {
+	*seat
 	name string
 	chat channel.Place
 	// epoch starts every id, and keeps it apart from those of other processes.
-	epoch    string
-	keyboard *keyboard
-	screen   *screen
-	history  history
+	epoch  string
+	screen *screen
 
 	// Only Run uses these.
 	events int

@@ -2,7 +2,9 @@ package terminal
 
 import (
 	"context"
+	"errors"
 	"io"
+	"os"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -169,4 +171,23 @@ func TestBrokenInputAndOutput(t *testing.T) {
 			assert.Equal(t, channel.NotSent, failureOf(t, a.Edit(t.Context(), a.ref("1"), card)))
 		}
 	})
+}
+
+// A change to the channel's table opens it anew, while the old reader of the input lives on.
+func TestAReopenedTerminalLosesNoLineAndRepeatsNoNumber(t *testing.T) {
+	stdin, keys, err := os.Pipe()
+	require.NoError(t, err)
+	defer stdin.Close()
+	_, err = keys.WriteString("one\ntwo\n")
+	require.NoError(t, errors.Join(err, keys.Close()))
+
+	old := open(t, stdin, io.Discard)
+	send(t, old, card)
+	assert.Equal(t, "one", (<-old.keyboard.lines()).text)
+
+	var out strings.Builder
+	next := open(t, stdin, &out)
+	send(t, next, card)
+	assert.Contains(t, out.String(), "[3] Approve  [4] Reject")
+	assert.Equal(t, []string{"posted two"}, hear(t, next))
 }
