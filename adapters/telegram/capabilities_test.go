@@ -125,3 +125,10 @@ func TestDownloadFailures(t *testing.T) {
 	_, err = fetch(t, a, small)
 	requireFailure(t, srv, err, channel.Refused, "telegram-refused")
 }
+
+func TestAnInviteLinkStartsTheBotWithTheCode(t *testing.T) {
+	_, a := start(t)
+	link, err := a.InviteLink(t.Context(), "K7Q2K7Q2K7Q2")
+	require.NoError(t, err)
+	assert.Equal(t, "https://t.me/"+servertest.BotName+"?start=K7Q2K7Q2K7Q2", link)
+}

@@ -224,3 +224,14 @@ func TestUnparsableFormattingGoesAsPlainText(t *testing.T) {
 	require.NoError(t, a.Edit(t.Context(), ref, hello(direct)))
 	assert.Equal(t, "hello", srv.Posts(direct)[0].Text)
 }
+
+func TestASilentMessageDisablesTheNotification(t *testing.T) {
+	srv, a := start(t)
+	m := card(direct)
+	mustSend(t, a, m)
+	m.Silent = true
+	mustSend(t, a, m)
+	sent := srv.Requests("sendMessage")
+	assert.Empty(t, sent[0].Params["disable_notification"])
+	assert.Equal(t, "true", sent[1].Params["disable_notification"])
+}
