@@ -11,13 +11,8 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"regexp"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
-
-	"countersign/channel"
 )
 
 const (
@@ -25,9 +20,6 @@ const (
 	requestTimeout  = 30 * time.Second
 	transferTimeout = 5 * time.Minute
 	maxAnswer       = 64 << 20 // a room's whole catch-up comes in one answer
-	maxRefusal      = 64 << 10
-	maxRetryAfter   = 10 * time.Minute
-	unknownReset    = 10 * time.Second
 )
 
 // A client makes REST requests and classifies their failures.
@@ -137,8 +129,7 @@ func (c *client) roundTrip(via *http.Client, req *http.Request) (*http.Response,
 		return resp, nil
 	}
 	// The address is left out: after a redirect to object storage it holds a signature.
-	var withURL *url.Error
-	if errors.As(err, &withURL) {
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}
 	if connected.Load() {
@@ -166,167 +157,3 @@ func (c *client) readClock(h http.Header, began time.Time) {
 func (c *client) serverTime(t time.Time) stamp {
 	return stampOf(t.Add(time.Duration(c.clockOffset.Load())))
 }
-
-func (c *client) refusal(resp *http.Response) *fault {
-	data, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal))
-	return c.classify(resp.StatusCode, resp.Header, data)
-}
-
-var bracketedCode = regexp.MustCompile(`\[([\w-]+)\]$`)
-
-func (c *client) classify(status int, h http.Header, data []byte) *fault {
-	var body struct {
-		Success   *bool
-		Error     loose[string]
-		ErrorType loose[string]
-		Message   loose[string]
-	}
-	_ = json.Unmarshal(data, &body) // a proxy's page has none of these
-	said := body.Error.value
-	detail := strings.TrimSuffix(fmt.Sprintf("HTTP %d: %s", status, said), ": ")
-	t, known := troubleByCode[body.ErrorType.value]
-	if !known {
-		code := said
-		if m := bracketedCode.FindStringSubmatch(said); m != nil {
-			code = m[1]
-		}
-		t, known = troubleByCode[code]
-	}
-	methodErr := methodErrorIn(body.Message.value)
-
-	var f *fault
-	switch {
-	case status == http.StatusUnauthorized:
-		f = c.loginRefused()
-	case status == http.StatusTooManyRequests || t == rateLimited:
-		f = c.fail(rateLimited, "")
-		f.public.RetryAfter = c.retryAfter(h)
-	case status >= 500:
-		f = c.fail(serverError, detail)
-	case status/100 == 3:
-		target, _, _ := strings.Cut(h.Get("Location"), "?")
-		f = c.fail(redirected, target)
-	case methodErr != nil:
-		f = c.methodFault(methodErr)
-	case known:
-		f = c.fail(t, detail)
-	case status == http.StatusNotFound || status == http.StatusMethodNotAllowed:
-		f = c.fail(notFound, detail)
-	case status == http.StatusRequestTimeout:
-		f = c.fail(cut, detail)
-	case status == http.StatusForbidden && body.Success != nil:
-		f = c.fail(forbidden, detail)
-	default:
-		f = c.fail(refused, detail)
-		f.vague = status == http.StatusBadRequest
-		f.bare = f.vague && body.Success != nil && said == "" && body.ErrorType.value == ""
-	}
-	f.status = status
-	return f
-}
-
-func (c *client) loginRefused() *fault {
-	if owner := c.tokenOwner.Load(); owner != nil {
-		return c.fail(wrongUserID, *owner)
-	}
-	return c.fail(tokenRefused, "")
-}
-
-func (c *client) retryAfter(h http.Header) time.Duration {
-	if reset, err := strconv.ParseInt(h.Get("X-RateLimit-Reset"), 10, 64); err == nil {
-		return boundedWait(reset - int64(c.serverTime(time.Now())))
-	}
-	if seconds, err := strconv.ParseInt(h.Get("Retry-After"), 10, 32); err == nil { // from a proxy
-		return boundedWait(seconds * 1000)
-	}
-	return unknownReset
-}
-
-func boundedWait(ms int64) time.Duration {
-	return time.Duration(min(max(ms, 100), maxRetryAfter.Milliseconds())) * time.Millisecond
-}
-
-func (c *client) methodFault(e *methodError) *fault {
-	t, known := troubleByCode[e.Code.value]
-	if !known {
-		t = refused
-	}
-	f := c.fail(t, e.Code.value+" "+e.Reason.value)
-	if t == rateLimited {
-		f.public.RetryAfter = boundedWait(int64(e.Details.value.TimeToReset))
-	}
-	return f
-}
-
-// me returns the bot's own account, which proves the token.
-func (c *client) me(ctx context.Context) (user, error) {
-	var me user
-	if err := c.get(ctx, "me", nil, &me); err != nil {
-		return user{}, err
-	}
-	if me.Username == "" {
-		return user{}, c.fail(notFound, "the answer names no account")
-	}
-	return me, nil
-}
-
-// message looks up a message. It returns nil if there certainly is none.
-func (c *client) message(ctx context.Context, id string) (*message, error) {
-	var answer struct{ Message *message }
-	err := c.get(ctx, "chat.getMessage", url.Values{"msgId": {id}}, &answer)
-	switch {
-	case faultOf(err).bare:
-		return nil, nil
-	case err != nil:
-		return nil, err
-	case answer.Message == nil || answer.Message.ID != id:
-		return nil, c.fail(cut, "the answer lacks the message")
-	}
-	return answer.Message, nil
-}
-
-// room looks up a room by "roomId" or "roomName".
-func (c *client) room(ctx context.Context, by, value string) (room, error) {
-	var answer struct{ Room room }
-	if err := c.get(ctx, "rooms.info", url.Values{by: {value}}, &answer); err != nil {
-		return room{}, err
-	}
-	if answer.Room.ID == "" {
-		return room{}, c.fail(cut, "the answer lacks the room")
-	}
-	return answer.Room, nil
-}
-
-func (c *client) subscriptions(ctx context.Context) ([]subscription, error) {
-	var answer struct{ Update *[]subscription }
-	if err := c.get(ctx, "subscriptions.get", nil, &answer); err != nil {
-		return nil, err
-	}
-	if answer.Update == nil {
-		return nil, c.fail(cut, "the answer lacks the list of rooms")
-	}
-	return *answer.Update, nil
-}
-
-// changes returns the room's messages that were posted or changed after since, newest first.
-func (c *client) changes(ctx context.Context, rid string, since stamp) ([]message, error) {
-	var answer struct {
-		Result *struct{ Updated []loose[message] }
-	}
-	query := url.Values{"roomId": {rid}, "lastUpdate": {since.time().Format("2006-01-02T15:04:05.000Z")}}
-	if err := c.get(ctx, "chat.syncMessages", query, &answer); err != nil {
-		return nil, err
-	}
-	if answer.Result == nil {
-		return nil, c.fail(cut, "the answer lacks the messages")
-	}
-	messages := make([]message, len(answer.Result.Updated))
-	for i, m := range answer.Result.Updated {
-		messages[i] = m.value
-		messages[i].Room = rid
-	}
-	return messages, nil
-}
-
-// closesChannel reports whether err needs a person before anything can work.
-func closesChannel(err error) bool { return failure(err) == channel.ChannelClosed }

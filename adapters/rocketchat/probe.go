@@ -53,7 +53,7 @@ func (a *adapter) Reach(ctx context.Context, at channel.Place) error {
 		return nil
 	}
 	subs, err := a.api.subscriptions(ctx)
-	if err != nil || slices.ContainsFunc(subs, in(rid)) {
+	if err != nil || slices.ContainsFunc(subs, ofRoom(rid)) {
 		return err
 	}
 	// A public room may take the bot's posts all the same, but no answer would be heard.
@@ -69,6 +69,6 @@ func (a *adapter) mayPostInReadOnly(ctx context.Context, r room) bool {
 		return true
 	}
 	subs, err := a.api.subscriptions(ctx)
-	i := slices.IndexFunc(subs, in(r.ID))
+	i := slices.IndexFunc(subs, ofRoom(r.ID))
 	return err != nil || (i >= 0 && len(subs[i].Roles) > 0)
 }

@@ -147,6 +147,9 @@ func is(err error, t trouble) bool { return faultOf(err).trouble == t }
 
 func failure(err error) channel.Failure { return faultOf(err).public.Failure }
 
+// closesChannel reports whether err needs a person before anything can work.
+func closesChannel(err error) bool { return failure(err) == channel.ChannelClosed }
+
 // transient reports whether err says nothing about the request itself.
 func transient(err error) bool {
 	f := failure(err)

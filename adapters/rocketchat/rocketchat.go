@@ -91,11 +91,7 @@ func (s *settings) Open(env channel.Env) (channel.Adapter, error) {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	name := env.Name
-	if name == "" {
-		name = "rocketchat"
-	}
-	api := newClient(strings.TrimRight(s.URL, "/"), s.UserID, token, "channels."+name)
+	api := newClient(strings.TrimRight(s.URL, "/"), s.UserID, token, "channels."+env.Name)
 	return &adapter{
 		api: api, rooms: newDirectory(api), log: log, maxSize: s.MaxMessageSize,
 		timing: timing{ping: 10 * time.Second, silent: 25 * time.Second, retry: time.Second},

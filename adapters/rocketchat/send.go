@@ -55,8 +55,7 @@ func (a *adapter) Send(ctx context.Context, m channel.Message) (channel.Ref, err
 		// A repeated id, or a hook that fails after the insert, answers so for a stored message.
 		ref, lookErr := a.Find(ctx, m)
 		if lookErr != nil {
-			unknown := a.api.fail(cut, faultOf(err).detail+", and looking the message up failed")
-			return channel.Ref{}, unknown
+			return channel.Ref{}, a.api.fail(cut, faultOf(err).detail+", and looking the message up failed")
 		}
 		if ref.ID != "" {
 			return ref, nil
@@ -112,14 +111,14 @@ func (a *adapter) explain(ctx context.Context, err error, rid string, to channel
 	case r.ReadOnly && !a.mayPostInReadOnly(ctx, r):
 		return a.api.fail(roomReadOnly, "")
 	case is(err, notMember) && to.Thread != "":
-		if subs, listErr := a.api.subscriptions(ctx); listErr == nil && slices.ContainsFunc(subs, in(rid)) {
+		if subs, listErr := a.api.subscriptions(ctx); listErr == nil && slices.ContainsFunc(subs, ofRoom(rid)) {
 			return a.api.fail(threadRefused, "")
 		}
 	}
 	return err
 }
 
-func in(rid string) func(subscription) bool {
+func ofRoom(rid string) func(subscription) bool {
 	return func(s subscription) bool { return s.Room == rid }
 }
 

@@ -90,7 +90,6 @@ type preview struct {
 type attachment struct {
 	Text        string   `json:"text,omitempty"`
 	Description string   `json:"description,omitempty"`
-	MessageLink string   `json:"message_link,omitempty"`
 	Actions     []button `json:"actions,omitempty"`
 }
 
