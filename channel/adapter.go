@@ -4,8 +4,17 @@
 // holds no policy and nothing that must survive a restart: who may do what, retries,
 // ordering, deduplication and health are written once, outside it.
 //
-// [Adapter] is all that one must implement. The interfaces in capabilities.go are
-// optional, and each names what happens without it.
+// A [Kind] puts an adapter into a program, and [Adapter] is all that it must implement.
+// [Editor], [Finder], [Acknowledger], [Typist], [FileSender], [Downloader], [Menu],
+// [Inviter] and [Prober] are optional, and each names what happens without it. Package
+// channeltest checks an adapter against this contract.
+//
+// # Later releases
+//
+// No interface here gains a method: a new capability is a new optional interface. A struct
+// may gain a field whose zero value changes nothing, so name the fields in literals. A set
+// of constants may grow, so an adapter sets a [BlockKind] that it does not know as a
+// paragraph, and ignores such a [Style] or [Tone].
 package channel
 
 import (
@@ -16,8 +25,12 @@ import (
 )
 
 // An Adapter connects Countersign to one chat service.
+//
+// Its methods, the optional ones too, may be called concurrently, whether or not Run is
+// running, and must return once their context ends. An adapter is never closed: what
+// needs closing belongs to one call of Run.
 type Adapter interface {
-	// Traits describes the service. It makes no network call.
+	// Traits describes the service. It makes no network call, and its answer never changes.
 	Traits() Traits
 
 	// Run passes events to in until ctx ends or the connection fails. It confirms an
@@ -28,9 +41,8 @@ type Adapter interface {
 	// while ctx lives means that no event will ever come again.
 	Run(ctx context.Context, in Inbox) error
 
-	// Send makes one attempt to post m, whose text fits one message. It may be called
-	// concurrently, and whether or not Run is running. An [*Error] says what became of
-	// the attempt; any other error counts as [Cut].
+	// Send makes one attempt to post m, whose text fits one message. An [*Error] says
+	// what became of the attempt; any other error counts as [Cut].
 	Send(ctx context.Context, m Message) (Ref, error)
 }
 
@@ -57,7 +69,9 @@ type Batch struct {
 type Traits struct {
 	// Prefix is what people put before a command, "/" or "!".
 	Prefix string
-	// Fits reports whether the text can be sent as one message. Nil means no limit.
+	// Fits reports whether the text can be sent as one message, with room for any
+	// actions that are shown as text. Splitting asks it often, and relies on a part of
+	// what fits fitting too. Nil means no limit.
 	Fits func(Text) bool
 	// Silence is the longest healthy gap between two calls of [Inbox.Alive]. After it,
 	// Run is canceled and started again. Zero means no limit.
@@ -102,37 +116,43 @@ type Setup struct {
 	Account string
 }
 
-// A Question asks for one setting. Its default is the one from [Kind.Settings], and a
-// [Secret] is typed hidden and kept out of the file.
+// A Question asks for one setting that is a string, an integer or a bool. Its default is
+// the one from [Kind.Settings], and a [Secret] is typed hidden and kept out of the file.
 type Question struct {
-	Key    string
+	Key    string // as in the table
 	Prompt string
 }
 
-// Settings is one [channels.NAME] table.
+// Settings is one [channels.NAME] table. It is plain data, which its methods leave as it
+// is: at a reload the channel reconnects unless old and new are [reflect.DeepEqual].
 type Settings interface {
 	// Check refuses missing or impossible values with a [*SettingError]. It runs before
 	// credentials are resolved, so it can only tell whether a [Secret] is empty.
 	Check() error
-	// Open builds the adapter, without any network call. Every field of type [Secret]
-	// holds the credential itself by then.
+	// Open builds the adapter. Each field of type [Secret] holds the credential itself by
+	// then. Open makes no network call and starts nothing, as every reload and check
+	// calls it, and most drop the adapter without running it.
 	Open(env Env) (Adapter, error)
 }
 
-// Env is what the program lends to an adapter.
+// Env is what the program lends to an adapter. It sets every field.
 type Env struct {
 	// Name is the channel's name in the configuration, for use in remedies.
-	Name   string
-	Log    *slog.Logger
+	Name string
+	Log  *slog.Logger
+	// Stdin and Stdout are the service's own, for a channel on its terminal. Other commands
+	// lend an empty input, and an output that nobody sees.
 	Stdin  io.Reader
 	Stdout io.Writer
 }
 
 // A Secret is a setting that holds a credential. The file gives it as a reference,
 // such as "env:NAME", which the program resolves. Convert it to a string to use it.
+//
+// Only a Secret directly in the table is resolved, not one in a list or a nested table.
 type Secret string
 
-// String keeps the value out of anything printed by accident.
+// String keeps the value out of what fmt prints with %v, %s or %q.
 func (Secret) String() string { return "[secret]" }
 
 // A SettingError blames one key of a table, so that its file and line can be named.
@@ -142,4 +162,5 @@ type SettingError struct {
 	Reason string
 }
 
+// Error returns the key and the reason.
 func (e *SettingError) Error() string { return e.Key + " " + e.Reason }

@@ -51,6 +51,7 @@ type Downloader interface {
 // A Menu can offer the commands in the messenger's own interface. Without one, people
 // have the help command.
 type Menu interface {
+	// SetCommands replaces the menu. It may leave out what the service cannot show.
 	SetCommands(ctx context.Context, commands []Command) error
 }
 

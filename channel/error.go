@@ -41,9 +41,10 @@ type Error struct {
 	MovedTo string
 }
 
+// Error returns the cause.
 func (e *Error) Error() string { return e.Cause }
 
-// A State is the health of a channel.
+// A State is the health of a channel, which the core works out from the adapter's errors.
 type State string
 
 // The states of a channel.

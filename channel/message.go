@@ -91,7 +91,8 @@ const (
 // An Event is something that happened on the service. Adapters report neither the
 // bot's own messages, nor system messages, nor commands that name another bot.
 type Event struct {
-	// ID is the same whenever this event is reported, and differs for every other.
+	// ID is the same whenever this event is reported, and differs for every other on the
+	// channel. It is never empty.
 	ID   string
 	Kind EventKind
 	// Account is the sender's stable id, as the service vouches for it. It is empty
@@ -118,7 +119,9 @@ type Event struct {
 	Edited bool
 
 	// Token is whatever [Acknowledger.Acknowledge] needs to answer a press.
-	Token   string
+	Token string
+	// MovedTo is the chat's new id, with [Moved].
 	MovedTo string
+	// Problem is why the bot cannot post, with [Closed].
 	Problem Problem
 }

@@ -71,6 +71,17 @@ func textStaysText(h *harness) {
 	}, "heading <h1>", "quote @all", "bold <b> italic & more mono a_b @here a link")
 }
 
+// unknownFormatting plays a later release, whose kinds, styles and tones the adapter has not met.
+func unknownFormatting(h *harness) {
+	const unknownStyle = channel.Style(1 << 7)
+	post := h.send(message(h.direct,
+		channel.Text{{Kind: "unknown", Spans: []channel.Span{{Text: "still <b>here", Style: unknownStyle}}}},
+		channel.Action{Label: "Go", Command: "go", Tone: "unknown"},
+	))
+	assert.Contains(h.t, reads(post), "still <b>here")
+	assert.Equal(h.t, []string{"Go"}, post.Buttons)
+}
+
 func oversized(h *harness, kind channel.BlockKind) {
 	fits := h.adapter.Traits().Fits
 	if fits == nil {

@@ -4,6 +4,9 @@ import "countersign/channel"
 
 // A Remote plays the chat service, and one person on it, for the adapter under test.
 // Its methods fail the test themselves when they cannot do as asked.
+//
+// [Rooms], [Uploads] and [Faults] are optional. None of these interfaces gains a method in
+// a later release, and Faults is given no other faults than those listed here.
 type Remote interface {
 	// Account is the person's account id. The bot can write to them directly.
 	Account() string

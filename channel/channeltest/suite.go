@@ -24,6 +24,7 @@ func Run(t *testing.T, start func(t *testing.T) (channel.Adapter, Remote)) {
 		"Sends":                    sends,
 		"SendsConcurrently":        sendsConcurrently,
 		"TextStaysText":            textStaysText,
+		"UnknownFormatting":        unknownFormatting,
 		"OversizedCode":            func(h *harness) { oversized(h, channel.CodeBlock) },
 		"OversizedParagraph":       func(h *harness) { oversized(h, channel.ParagraphBlock) },
 		"Buttons":                  buttons,
