@@ -107,21 +107,6 @@ func (s *Server) DropSockets() { s.full.DropSockets() }
 // SetUnavailable answers 503 to every attempt to post, or ends that.
 func (s *Server) SetUnavailable(on bool) { s.full.SetUnavailable(on) }
 
-// SetSendHook lets pick choose a fault for each attempt to post, or "" for none. Its
+// OnSend lets pick choose a fault for each attempt to post, or "" for none. Its
 // calls never overlap, and it must not call the server. Nil removes the hook.
-func (s *Server) SetSendHook(pick func() channeltest.Fault) { s.full.SetSendHook(pick) }
-
-// A RawPost is a message from the bot as the server stores it.
-type RawPost struct {
-	// Msg is the markup.
-	Msg string
-}
-
-// RawPosts is Posts in the stored form.
-func (s *Server) RawPosts(at channel.Place) []RawPost {
-	var posts []RawPost
-	for _, p := range s.full.RawPosts(at) {
-		posts = append(posts, RawPost{Msg: p.Msg})
-	}
-	return posts
-}
+func (s *Server) OnSend(pick func() channeltest.Fault) { s.full.SetSendHook(pick) }

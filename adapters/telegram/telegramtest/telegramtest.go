@@ -106,44 +106,23 @@ func (s *Server) AnswerNext(method string, status int, body string) {
 	s.full.AnswerNext(method, status, body)
 }
 
-// A PollMode is a way for getUpdates to behave.
-type PollMode int
-
-// The modes of [Server.SetPollMode].
-const (
-	PollsNormal = PollMode(servertest.PollsNormal)
-	// PollsHang leaves polls unanswered until the client gives up or the mode changes.
-	PollsHang = PollMode(servertest.PollsHang)
-)
-
-// SetPollMode changes how polls behave, including one that is waiting.
-func (s *Server) SetPollMode(mode PollMode) { s.full.SetPollMode(servertest.PollMode(mode)) }
-
-// LastUpdateID returns the id of the newest update. The first one is 100.
-func (s *Server) LastUpdateID() int64 { return s.full.LastUpdateID() }
-
-// Reoffer puts an earlier update in the next answer to a poll, even if it was confirmed.
-func (s *Server) Reoffer(id int64) { s.full.Reoffer(id) }
-
-// Messages returns the bot's posts in every topic of a chat, oldest first.
-func (s *Server) Messages(chatID string) []channeltest.Post {
-	var posts []channeltest.Post
-	for _, m := range s.full.Messages(chatID) {
-		posts = append(posts, m.Post)
+// SetPollsHang leaves every poll unanswered, also one that is waiting, or ends that.
+func (s *Server) SetPollsHang(hang bool) {
+	mode := servertest.PollsNormal
+	if hang {
+		mode = servertest.PollsHang
 	}
-	return posts
+	s.full.SetPollMode(mode)
 }
 
-// A Standing is the bot's position in a direct chat.
-type Standing int
+// ReofferLast puts the newest update in the next answer to a poll, even if it was confirmed.
+func (s *Server) ReofferLast() { s.full.Reoffer(s.full.LastUpdateID()) }
 
-// The standings of [Server.SetStanding].
-const (
-	Member  = Standing(servertest.Member)
-	Blocked = Standing(servertest.Blocked)
-)
-
-// SetStanding changes the bot's position in a chat, with the update that Telegram sends.
-func (s *Server) SetStanding(chatID string, standing Standing) {
-	s.full.SetStanding(chatID, servertest.Standing(standing))
+// SetBlocked has the person block the bot, or unblock it, with the update that Telegram sends.
+func (s *Server) SetBlocked(account string, blocked bool) {
+	standing := servertest.Member
+	if blocked {
+		standing = servertest.Blocked
+	}
+	s.full.SetStanding(account, standing)
 }

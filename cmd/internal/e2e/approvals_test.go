@@ -70,7 +70,7 @@ func TestACardWorksWithoutItsAttachments(t *testing.T) {
 	room := in.delegateRelease(release)
 	in.waitForCards()
 
-	plain := in.rc.RawPosts(in.alice.rocketchatPlace())[0].Msg
+	plain := in.alice.rocketchat().posts()[0].Text
 	assert.Contains(t, plain, "POST "+in.target.URL+release.Path)
 	command := regexp.MustCompile(`!approve \w+`).FindString(plain)
 	require.NotEmpty(t, command, plain)

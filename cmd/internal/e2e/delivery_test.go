@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/adapters/telegram/telegramtest"
 	"countersign/channel"
 	"countersign/channel/channeltest"
 	"countersign/engine/model"
@@ -59,7 +58,7 @@ func TestAFailedDeliveryIsReportedAndCanBeRetried(t *testing.T) {
 	answer, direct := in.holdModel(), in.carol.telegram()
 	direct.say("hello")
 	waitFor(t, "the model to be asked", func() bool { return len(in.model.Requests()) == 1 })
-	in.tg.SetStanding(in.carol.tg.Account(), telegramtest.Blocked)
+	in.tg.SetBlocked(in.carol.tg.Account(), true)
 	answer()
 	waitFor(t, "the report", func() bool { return len(in.alice.toldOf("1 message not delivered")) > 0 })
 	in.settle()
@@ -67,7 +66,7 @@ func TestAFailedDeliveryIsReportedAndCanBeRetried(t *testing.T) {
 	require.Len(t, failed, 1)
 	assert.Equal(t, "failed", failed[0].State)
 
-	in.tg.SetStanding(in.carol.tg.Account(), telegramtest.Member)
+	in.tg.SetBlocked(in.carol.tg.Account(), false)
 	in.cli("deliveries", "retry", failed[0].ID)
 	direct.waitForText("Re: hello")
 	in.settle()

@@ -7,8 +7,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"countersign/adapters/telegram/telegramtest"
 )
 
 // doctor returns its rows as "CHECK STATUS", having held them to what must always be true.
@@ -37,7 +35,7 @@ func TestDoctorAsksWithoutPollingPostingOrPaying(t *testing.T) {
 		"reach:telegram:alice ok", "reach:rocketchat:bob ok", "model:test/model ok",
 	})
 
-	in.tg.SetStanding(in.bob.tg.Account(), telegramtest.Blocked)
+	in.tg.SetBlocked(in.bob.tg.Account(), true)
 	in.writeFile("agents/broken/agent.toml", "parallel = 0")
 	assert.Subset(t, in.doctor(), []string{"agent:broken fail", "agent:ops ok", "reach:telegram:alice ok", "reach:telegram:bob fail"})
 

@@ -50,10 +50,10 @@ func TestNoMessageIsLostInAStormOfFaults(t *testing.T) {
 		3: func() { s.round(); s.midway(); in.rc.DropSockets() },
 		4: func() { s.round(); s.midway(); in.stop(); in.boot() },
 		5: func() {
-			in.tg.SetPollMode(telegramtest.PollsHang)
+			in.tg.SetPollsHang(true)
 			s.round()
 			waitFor(t, "the poll to be given up", s.pollStalled)
-			in.tg.SetPollMode(telegramtest.PollsNormal)
+			in.tg.SetPollsHang(false)
 		},
 		6: func() {
 			in.kill()
@@ -137,7 +137,7 @@ func newStorm(t *testing.T) *storm {
 	in.model.Respond(s.answer)
 	in.tg.SetFloodLimits(false)
 	in.tg.OnSend(s.telegramFault)
-	in.rc.SetSendHook(s.rocketchatFault)
+	in.rc.OnSend(s.rocketchatFault)
 	in.start()
 	return s
 }

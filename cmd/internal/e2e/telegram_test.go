@@ -96,7 +96,7 @@ func TestTelegramHungPollIsReplacedAndAnnouncedOnce(t *testing.T) {
 	in := start(t, withConfig("channels.telegram", set("poll_timeout", "1s")), withGrace("2s"))
 	polls := len(in.tg.Requests("getUpdates"))
 
-	in.tg.SetPollMode(telegramtest.PollsHang)
+	in.tg.SetPollsHang(true)
 	const warning = "Channel telegram is degraded"
 	in.alice.rocketchat().waitForText(warning)
 	waitFor(t, "three new polls", func() bool { return len(in.tg.Requests("getUpdates")) >= polls+3 })
@@ -105,7 +105,7 @@ func TestTelegramHungPollIsReplacedAndAnnouncedOnce(t *testing.T) {
 	assert.NotEmpty(t, state.Remedy)
 
 	in.carol.telegram().say("anyone there")
-	in.tg.SetPollMode(telegramtest.PollsNormal)
+	in.tg.SetPollsHang(false)
 	in.carol.telegram().waitForText("Re: anyone there")
 	in.waitForChannel("telegram", channel.OK)
 	for _, p := range []*person{in.alice, in.bob} {
@@ -117,13 +117,12 @@ func TestTelegramUpdateOfferedAgainIsIgnored(t *testing.T) {
 	in := start(t)
 	direct := in.carol.telegram()
 	direct.say("first")
-	require.EqualValues(t, 100, in.tg.LastUpdateID())
 	direct.waitForText("Re: first")
 	in.settle()
 
 	in.kill()
 	waitFor(t, "the server to see the hang-up", func() bool { return !in.tg.Polling() })
-	in.tg.Reoffer(100)
+	in.tg.ReofferLast()
 	in.start()
 	// Updates are handled in order, so an answer to this shows that the old one is past.
 	direct.say("/agents")
@@ -151,7 +150,7 @@ func TestTelegramConfirmedUpdateSurvivesACrash(t *testing.T) {
 	in.settle()
 
 	assert.Equal(t, []string{"Re: still there"}, texts(topic.posts()))
-	assert.Len(t, in.tg.Messages(in.tg.Room().Chat), 1, "messages in the whole forum")
+	assert.Empty(t, in.tg.Posts(in.tg.Room()), "messages in the rest of the forum")
 }
 
 func TestTelegramCutSendIsUnknownAndItsRepeatMarked(t *testing.T) {
