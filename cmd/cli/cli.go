@@ -21,7 +21,6 @@ import (
 	"countersign/engine"
 	"countersign/engine/tool"
 	"countersign/store/scrub"
-	"countersign/store/words"
 )
 
 // version is set by the linker.
@@ -118,60 +117,9 @@ func knownTopic(help *cobra.Command, args []string) error {
 	return err
 }
 
-// refuseEmptyFlags keeps an unset shell variable from choosing the default home or the operator.
-func refuseEmptyFlags(cmd *cobra.Command, _ []string) error {
-	for _, name := range []string{"home", "as", "subject", "head"} {
-		if flag := cmd.Flag(name); flag != nil && flag.Changed && flag.Value.String() == "" {
-			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
-		}
-	}
-	return nil
-}
-
 func currentVersion() string {
 	if info, ok := debug.ReadBuildInfo(); version == "" && ok && info.Main.Version != "(devel)" {
 		return cmp.Or(info.Main.Version, "dev")
 	}
 	return cmp.Or(version, "dev")
-}
-
-// group returns a command that only holds others. Unlike cobra's own, it fails on a
-// mistyped subcommand instead of printing help and succeeding.
-func group(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, RunE: needSubcommand}
-	cmd.AddCommand(commands...)
-	return cmd
-}
-
-func needSubcommand(cmd *cobra.Command, args []string) error {
-	var names []string
-	for _, sub := range cmd.Commands() {
-		if !sub.Hidden {
-			names = append(names, sub.Name())
-		}
-	}
-	if len(args) == 0 {
-		return errors.New(cmd.Name() + " needs a subcommand; " + words.Suggest("", names))
-	}
-	return fmt.Errorf("%s has no subcommand %q; %s", cmd.Name(), args[0], words.Suggest(args[0], names))
-}
-
-// exactly demands one argument for each name.
-func exactly(names ...string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		switch {
-		case len(args) < len(names):
-			return fmt.Errorf("%s is missing; write it like this: %s", names[len(args)], cmd.UseLine())
-		case len(args) > len(names):
-			return fmt.Errorf("there are too many arguments; write it like this: %s", cmd.UseLine())
-		}
-		return nil
-	}
-}
-
-// atLeast is [exactly] with any number of further arguments.
-func atLeast(names ...string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		return exactly(names...)(cmd, args[:min(len(args), len(names))])
-	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"math"
 	"os"
 	"time"
 
@@ -147,6 +146,28 @@ func (s *session) act(change func(*store.Tx, control.Actor) error) error {
 	return err
 }
 
+func (s *session) actAndSay(change func(*session, *store.Tx, control.Actor) (string, error)) error {
+	var done string
+	err := s.act(func(tx *store.Tx, by control.Actor) (err error) {
+		done, err = change(s, tx, by)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return s.printf("%s", done)
+}
+
+// editConfig changes the file, and puts the result in force for this command.
+func (s *session) editConfig(change func(*config.Draft) error) error {
+	c, err := config.Edit(s.ctx, s.home, s.plugins, change)
+	if err == nil {
+		s.Use(c)
+		s.loaded, s.stale = c, false
+	}
+	return err
+}
+
 // syncPeople does at once what a running service would do within a second. It reads the
 // files again, so as not to bring back someone whom the service has removed meanwhile.
 func (s *session) syncPeople(tx *store.Tx) error {
@@ -161,55 +182,4 @@ func (s *session) syncPeople(tx *store.Tx) error {
 		return nil
 	}
 	return s.SyncPeople(tx)
-}
-
-func withJSON(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().Bool("json", false, "print JSON")
-	return cmd
-}
-
-func withAs(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().String("as", "", "the `PERSON` who does this (default: the operator)")
-	return cmd
-}
-
-// listOptions are the flags of a listing.
-type listOptions struct {
-	all   bool
-	limit uint
-}
-
-// listCommand returns a list subcommand. It has --all if there is help for it.
-func (p *program) listCommand(short, allHelp string, list func(s *session, all bool, limit int) error) *cobra.Command {
-	var o listOptions
-	cmd := withJSON(&cobra.Command{Use: "list", Short: short, Args: exactly(), RunE: p.inHome(func(s *session) error {
-		s.limit = int(min(o.limit, math.MaxInt32))
-		if s.limit == 0 {
-			s.limit = math.MaxInt32
-		}
-		return list(s, o.all, s.limit)
-	})})
-	cmd.Flags().UintVar(&o.limit, "limit", 1000, "the most rows to print; 0 means no limit")
-	if allHelp != "" {
-		cmd.Flags().BoolVar(&o.all, "all", false, allHelp)
-	}
-	return cmd
-}
-
-// changeCommand returns a command that takes one id, makes a change, and prints the
-// sentence that the change returns.
-func (p *program) changeCommand(use, short string, change func(*session, *store.Tx, control.Actor) (string, error)) *cobra.Command {
-	return withAs(&cobra.Command{Use: use, Short: short, Args: exactly("ID"), RunE: p.inHome(func(s *session) error { return s.actAndSay(change) })})
-}
-
-func (s *session) actAndSay(change func(*session, *store.Tx, control.Actor) (string, error)) error {
-	var done string
-	err := s.act(func(tx *store.Tx, by control.Actor) (err error) {
-		done, err = change(s, tx, by)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return s.printf("%s", done)
 }

@@ -104,13 +104,3 @@ func (f taskFlags) spec(names taskboard.Names, zone *time.Location, assignees, t
 		readFlag("budget", f.budget, &s.BudgetNano, taskboard.ParseBudget),
 		readFlag("report-to", f.reportTo, &s.ReportTo, names.Address))
 }
-
-func readFlag[T any](name, typed string, into *T, parse func(string) (T, error)) (err error) {
-	if typed == "" {
-		return nil
-	}
-	if *into, err = parse(typed); err != nil {
-		return fmt.Errorf("--%s: %w", name, err)
-	}
-	return nil
-}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"log/slog"
 	"os"
 	"strings"
@@ -41,18 +40,6 @@ func (p *program) taskCommand() *cobra.Command {
 			return "Added the comment to task " + t.ID + ".", err
 		}), "TEXT"),
 		p.taskAddCommand(), p.taskNextCommand())
-}
-
-// withText lets a command take free text after its id, and demands the named arguments.
-func withText(cmd *cobra.Command, required ...string) *cobra.Command {
-	cmd.Args = atLeast(append([]string{"ID"}, required...)...)
-	cmd.SetFlagErrorFunc(flagOrText)
-	return cmd
-}
-
-// flagOrText explains a wrong flag where it may have been meant as text.
-func flagOrText(cmd *cobra.Command, err error) error {
-	return fmt.Errorf("%w; if it is part of the text, put -- before the text, or else see `%s --help`", err, cmd.CommandPath())
 }
 
 // noteUnreadFiles says why a new or changed task file does not show.

@@ -153,3 +153,8 @@ func (p *post) signOut() (string, error) {
 		return tx.Exec(`DELETE FROM admin_passes WHERE digest = ?`, digest(p.by.session))
 	})
 }
+
+// Restored ends the links and sessions that came back with a backup.
+func Restored(tx *store.Tx) error {
+	return errors.Join(tx.Exec(`DELETE FROM admin_passes`), tx.Exec(`DELETE FROM admin_listener`))
+}

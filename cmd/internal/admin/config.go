@@ -57,6 +57,15 @@ func (c Config) Check() error {
 	return nil
 }
 
+// BaseURL returns the address for links, given the one that is listened on.
+func (c Config) BaseURL(listening string) string {
+	host, port, _ := net.SplitHostPort(listening) // it has been checked
+	if ip, err := netip.ParseAddr(host); host == "" || err == nil && ip.IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	return cmp.Or(strings.TrimRight(c.URL, "/"), "http://"+net.JoinHostPort(host, port))
+}
+
 func isLoopback(host string) bool {
 	ip, err := netip.ParseAddr(host)
 	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()

@@ -1,13 +1,11 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
 	"strings"
 	"sync"
 	"time"
@@ -77,15 +75,6 @@ func (s *Server) record(ctx context.Context, base, problem string) {
 	if err != nil {
 		slog.Error("the admin page's address could not be recorded", "error", err)
 	}
-}
-
-// BaseURL returns the address for links, given the one that is listened on.
-func (c Config) BaseURL(listening string) string {
-	host, port, _ := net.SplitHostPort(listening) // it has been checked
-	if ip, err := netip.ParseAddr(host); host == "" || err == nil && ip.IsUnspecified() {
-		host = "127.0.0.1"
-	}
-	return cmp.Or(strings.TrimRight(c.URL, "/"), "http://"+net.JoinHostPort(host, port))
 }
 
 // listenAndServe always returns an error.

@@ -8,6 +8,7 @@ import (
 
 	"countersign/channel"
 	"countersign/engine/settings"
+	"countersign/store/scrub"
 	"countersign/store/words"
 )
 
@@ -68,4 +69,13 @@ func (ch Channel) Open(env channel.Env) (channel.Adapter, error) {
 	env.Name = ch.Name
 	adapter, err := ch.Settings.Open(env)
 	return adapter, ch.source.Blame("", err)
+}
+
+// Connect resolves one channel's credentials and builds its adapter, for a few requests
+// outside the service. Call it once for a channel.
+func (c *Config) Connect(ch Channel, env channel.Env, secrets *scrub.Scrubber) (channel.Adapter, error) {
+	if err := c.resolveIn("channels."+ch.Name, ch.source, "", ch.Settings, secrets); err != nil {
+		return nil, err
+	}
+	return ch.Open(env)
 }

@@ -92,6 +92,19 @@ func schemeOf(reference string) string {
 	return ""
 }
 
+// IsReference reports whether text names a credential, and so is not one itself. The error
+// is for one that could never resolve, and does not quote it.
+func IsReference(text string) (bool, error) {
+	_, name, _ := strings.Cut(text, ":")
+	switch scheme, name := schemeOf(text), strings.TrimSpace(name); {
+	case scheme == "":
+		return false, nil
+	case name == "" || scheme == "env" && !variableName.MatchString(name):
+		return true, errors.New("a reference is env:NAME, file:PATH or secret:NAME, with a name and not the credential")
+	}
+	return true, nil
+}
+
 // Credential reads "secret:NAME", "env:NAME", "file:PATH" or a literal. No error holds a value.
 func (c *Config) Credential(reference string) (value string, err error) {
 	source := "the value"

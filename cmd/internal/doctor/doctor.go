@@ -168,6 +168,9 @@ func (e *exam) listener() []checkup.Finding {
 	}
 }
 
+// heartbeat sends no ping, which would tell the monitor that a dead service lives.
+func (e *exam) heartbeat() []checkup.Finding { return e.Config.Heartbeat.Checks(e.db) }
+
 // readCredentials resolves the configuration, and returns the vault's findings.
 func (e *exam) readCredentials(ctx context.Context) (findings []checkup.Finding) {
 	var locked error
