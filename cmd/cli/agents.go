@@ -19,12 +19,12 @@ import (
 )
 
 func (p *program) agentCommand() *cobra.Command {
-	list := p.listCommand("List the agents", "", func(s *session, _ bool, limit int) error {
+	list := p.listCommand("List the agents", "", func(s *session, _ bool, _ int) error {
 		status, err := s.Control.Status(s.DB, s.running)
 		if err != nil {
 			return err
 		}
-		return printRows(s.printer, status.Agents[:min(limit, len(status.Agents))], "There is no agent. `countersign agent add ID` makes one.", "ID STATE RUNS DESCRIPTION",
+		return printRows(s.printer, status.Agents, "There is no agent. `countersign agent add ID` makes one.", "ID STATE RUNS DESCRIPTION",
 			func(a control.AgentStatus) []any { return []any{a.ID, a.State, a.Runs, a.Description} })
 	})
 	activate := p.changeCommand("activate ID", "Put a draft's activation to the approvers", func(s *session, tx *store.Tx, by control.Actor) (string, error) {

@@ -47,9 +47,12 @@ func (s *session) decide(verdict approvals.Verdict, reason string) error {
 }
 
 func (s *session) listProposals(all bool, limit int) error {
-	proposals, err := approvals.InState(s.DB, approvals.Pending, limit)
+	var proposals []approvals.Proposal
+	var err error
 	if all {
 		proposals, err = approvals.Latest(s.DB, limit)
+	} else {
+		proposals, err = approvals.InState(s.DB, approvals.Pending, limit)
 	}
 	if err != nil {
 		return err

@@ -18,7 +18,6 @@ import (
 	"countersign/approvals"
 	"countersign/engine/control"
 	"countersign/store"
-	"countersign/store/audit"
 	"countersign/store/words"
 )
 
@@ -91,7 +90,7 @@ func (s *session) awaitAnswer(ctx context.Context, id string) error {
 		case answer.State != approvals.Pending:
 			return s.printAnswer(answer)
 		case !store.Sleep(ctx, answerPoll):
-			err = s.DB.Write(s.ctx, func(tx *store.Tx) error { return s.Control.Unask(tx, audit.Person("", "cli", "cli"), id) })
+			err = s.DB.Write(s.ctx, func(tx *store.Tx) error { return s.Control.Unask(tx, operator, id) })
 		case !answer.ExpiresAt.After(time.Now()):
 			// The service may be down. A card that nobody has seen can outlast its time.
 			err = s.DB.Insist(ctx, s.Control.ExpireDue)

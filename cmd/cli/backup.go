@@ -1,15 +1,12 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,7 +15,6 @@ import (
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/safekeeping"
 	"countersign/store"
-	"countersign/store/audit"
 	"countersign/store/backup"
 	"countersign/store/words"
 )
@@ -79,7 +75,7 @@ func (p *program) backUp(s *session) error {
 		p.nameWhatIsOutside(c)
 	}
 	return errors.Join(s.printf("Wrote and verified %s: %s, %.1f MiB before compression.", file, words.Count(r.Files, "file"), mebibytes(r.Bytes)),
-		s.DB.Write(s.ctx, func(tx *store.Tx) error { return r.Record(tx, audit.Person("", "cli", "cli"), file) }))
+		s.DB.Write(s.ctx, func(tx *store.Tx) error { return r.Record(tx, operator, file) }))
 }
 
 func (p *program) nameWhatIsOutside(c *config.Config) {
@@ -89,11 +85,6 @@ func (p *program) nameWhatIsOutside(c *config.Config) {
 			slog.Warn("a credential file is outside the home, and so not in the backup", "file", path)
 		}
 	}
-}
-
-// interruptible lets a command remove what it has half written.
-func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 }
 
 func (p *program) archivePassphrase(isNew bool) (passphrase string, err error) {

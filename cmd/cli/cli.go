@@ -26,10 +26,10 @@ import (
 // version is set by the linker.
 var version string
 
-// An Option adds plug-ins to a build.
+// An Option adds plug-ins to a build. [Channels] and [Tools] make them, and each may be given more than once.
 type Option func(*program)
 
-// Channels makes adapters available.
+// Channels makes adapters available, each under its kind's name. A build has no others.
 func Channels(kinds ...channel.Kind) Option {
 	return func(p *program) { p.plugins.Kinds = append(p.plugins.Kinds, kinds...) }
 }
@@ -49,7 +49,8 @@ type program struct {
 	homeFlag string
 }
 
-// Main runs the command line and exits.
+// Main runs the command in [os.Args], and exits the process with its code. It replaces the
+// default logger of [log/slog] with one that masks secrets.
 func Main(options ...Option) {
 	p := &program{plugins: config.Plugins{Toolsets: engine.Toolsets()}, secrets: scrub.New(), out: os.Stdout}
 	for _, option := range options {
@@ -87,9 +88,10 @@ func (p *program) root() *cobra.Command {
 	})
 	root.AddCommand(
 		p.initCommand(), p.pairCommand(), p.peopleCommand(),
-		p.runCommand(), p.statusCommand(), p.doctorCommand(), p.approvalsCommand(), p.grantsCommand(), p.taskCommand(), p.runsCommand(),
-		p.deliveriesCommand(), p.auditCommand(), p.messagesCommand(), p.memoryCommand(), p.runbooksCommand(), p.agentCommand(), p.skillsCommand(), p.scriptsCommand(), p.mcpCommand(), p.pauseCommand(), p.resumeCommand(),
-		p.secretCommand(), p.budgetCommand(), p.marksCommand(), p.findingsCommand(), p.adminCommand(), p.tokenCommand(), p.askCommand(),
+		p.runCommand(), p.statusCommand(), p.doctorCommand(), p.pauseCommand(), p.resumeCommand(),
+		p.approvalsCommand(), p.grantsCommand(), p.askCommand(), p.taskCommand(), p.runsCommand(), p.deliveriesCommand(),
+		p.agentCommand(), p.messagesCommand(), p.memoryCommand(), p.skillsCommand(), p.scriptsCommand(), p.runbooksCommand(), p.mcpCommand(),
+		p.auditCommand(), p.budgetCommand(), p.marksCommand(), p.findingsCommand(), p.secretCommand(), p.adminCommand(), p.tokenCommand(),
 		p.backupCommand(), p.restoreCommand(), p.upgradeCommand(), p.reportCommand(),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: exactly(), Run: func(*cobra.Command, []string) {
 			fmt.Fprintln(p.out, "countersign", currentVersion())

@@ -1,9 +1,13 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -71,6 +75,11 @@ func readFlag[T any](name, typed string, into *T, parse func(string) (T, error))
 		return fmt.Errorf("--%s: %w", name, err)
 	}
 	return nil
+}
+
+// interruptible lets a command undo what it has half done, and leave the terminal as it was found.
+func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 }
 
 func withJSON(cmd *cobra.Command) *cobra.Command {

@@ -14,7 +14,6 @@ import (
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/doctor"
-	"countersign/store/audit"
 	"countersign/store/checkup"
 	"countersign/store/words"
 )
@@ -32,11 +31,9 @@ func (p *program) doctorCommand() *cobra.Command {
 				return err
 			}
 			findings := doctor.Examine(cmd.Context(), doctor.Options{
-				Home: home, Plugins: p.plugins, Secrets: p.secrets, Fix: fix, By: audit.Person("", "cli", "cli"),
+				Home: home, Plugins: p.plugins, Secrets: p.secrets, Fix: fix, By: operator,
 			})
-			out := printer{out: p.out}
-			out.json, _ = cmd.Flags().GetBool("json")
-			return errors.Join(out.printFindings(findings), failedChecks(findings))
+			return errors.Join(p.printerFor(cmd).printFindings(findings), failedChecks(findings))
 		},
 	})
 	cmd.Flags().BoolVar(&fix, "fix", false, "make the safe repairs first, and name them")

@@ -3,9 +3,7 @@ package cli
 import (
 	"context"
 	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -49,8 +47,7 @@ func (p *program) initCommand() *cobra.Command {
 
 // initHome runs the set-up. With thenRun, the caller starts the service afterwards.
 func (p *program) initHome(ctx context.Context, home config.Home, o setup.Options, thenRun bool) error {
-	// A signal must leave the terminal as it was found.
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := interruptible(ctx)
 	ask := setup.NewPrompter(os.Stdin, p.log)
 	wizard := setup.Wizard{Options: o, Home: home, Plugins: p.plugins, Secrets: p.secrets, Ask: ask}
 	approver, err := wizard.Run(ctx)

@@ -13,12 +13,12 @@ import (
 
 func (p *program) mcpCommand() *cobra.Command {
 	return group("mcp", "See the MCP servers and their tools",
-		p.listCommand("List the MCP servers", "", func(s *session, _ bool, limit int) error {
+		p.listCommand("List the MCP servers", "", func(s *session, _ bool, _ int) error {
 			rows, err := s.servers()
 			if err != nil {
 				return err
 			}
-			return printRows(s.printer, rows[:min(limit, len(rows))], "There is no MCP server. Define one as [mcp.NAME] in countersign.toml.", "NAME STATE CAUSE",
+			return printRows(s.printer, rows, "There is no MCP server. Define one as [mcp.NAME] in countersign.toml.", "NAME STATE CAUSE",
 				func(r mcp.State) []any { return []any{r.Name, r.Brief(), r.Cause} })
 		}),
 		withJSON(&cobra.Command{Use: "tools NAME", Short: "Start or reach a server, and list its tools", Args: exactly("NAME"), RunE: p.inHome(printServerTools)}))

@@ -12,7 +12,6 @@ import (
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/setup"
 	"countersign/store"
-	"countersign/store/audit"
 	"countersign/store/words"
 )
 
@@ -89,7 +88,7 @@ func (s *session) invite(name string, withLinks bool) error {
 			return err
 		}
 		result.ExpiresAt = tx.Now.Add(people.CodeLifetime)
-		codes, err = people.Invite(tx, audit.Person("", "cli", "cli"), name, len(channels))
+		codes, err = people.Invite(tx, operator, name, len(channels))
 		return err
 	})
 	if err != nil {

@@ -39,12 +39,12 @@ func (s *session) currentPeople() ([]people.Person, error) {
 	return people.All(s.DB)
 }
 
-func listPeople(s *session, _ bool, limit int) error {
+func listPeople(s *session, _ bool, _ int) error {
 	all, err := s.currentPeople()
 	if err != nil {
 		return err
 	}
-	return printRows(s.printer, all[:min(limit, len(all))], "Nobody is listed; `countersign pair NAME` adds someone.", "NAME ROLE ACCOUNTS", func(p people.Person) []any {
+	return printRows(s.printer, all, "Nobody is listed; `countersign pair NAME` adds someone.", "NAME ROLE ACCOUNTS", func(p people.Person) []any {
 		var accounts []string
 		for _, name := range slices.Sorted(maps.Keys(p.Accounts)) {
 			accounts = append(accounts, name+":"+p.Accounts[name])

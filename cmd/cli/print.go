@@ -9,6 +9,8 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/spf13/cobra"
+
 	"countersign/channel/markup"
 	"countersign/engine/control"
 	"countersign/store/words"
@@ -23,6 +25,11 @@ type printer struct {
 	json  bool
 	zone  *time.Location
 	limit int
+}
+
+func (p *program) printerFor(cmd *cobra.Command) printer {
+	asJSON, _ := cmd.Flags().GetBool("json") // a flag that the command lacks reads as its zero value
+	return printer{out: p.out, json: asJSON, zone: time.Local}
 }
 
 func (p printer) printJSON(v any) error {
@@ -40,8 +47,10 @@ func (p printer) printf(format string, args ...any) error {
 func (p printer) time(t time.Time) string { return t.In(p.zone).Format(time.DateTime) }
 
 // printRows prints a listing: a JSON array, a table, or the sentence for an empty one.
+// It prints no more rows than the limit.
 func printRows[T any](p printer, rows []T, empty, header string, cells func(T) []any) error {
 	if p.limit > 0 && len(rows) >= p.limit {
+		rows = rows[:p.limit]
 		slog.Warn("there may be more rows; raise --limit, or give 0 for all", "limit", p.limit)
 	}
 	if p.json {

@@ -33,7 +33,7 @@ func (p *program) restoreCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return printer{out: p.out}.printf("%s", strings.Join(report, "\n"))
+			return p.printerFor(cmd).printf("%s", strings.Join(report, "\n"))
 		},
 	}
 	cmd.Flags().BoolVar(&r.Replace, "force", false, "restore into a home that is not empty, and move what it holds aside")

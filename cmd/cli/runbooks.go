@@ -15,10 +15,10 @@ type runbookRow struct {
 }
 
 func (p *program) runbooksCommand() *cobra.Command {
-	return group("runbooks", "See the operator's own commands", p.listCommand("List the runbooks", "", func(s *session, _ bool, limit int) error {
+	return group("runbooks", "See the operator's own commands", p.listCommand("List the runbooks", "", func(s *session, _ bool, _ int) error {
 		shelf := s.Config().Roster.Runbooks
 		var rows []runbookRow
-		for _, name := range shelf.Names()[:min(limit, len(shelf))] {
+		for _, name := range shelf.Names() {
 			r := shelf[name]
 			rows = append(rows, runbookRow{name, r.Description, r.Command, r.Usage(), r.Limit().Milliseconds()})
 		}

@@ -13,15 +13,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/store"
-	"countersign/store/audit"
 	"countersign/store/vault"
 	"countersign/store/words"
 )
 
 // maxSearchedBytes is the size of the largest file that is searched for a secret's name.
 const maxSearchedBytes = 1 << 20
-
-var vaultOperator = audit.Person("", "cli", "cli")
 
 func (p *program) secretCommand() *cobra.Command {
 	var binding vault.Binding
@@ -82,7 +79,7 @@ func (s *session) setSecret(b vault.Binding) error {
 	if len(b.Agents)+len(b.Hosts) > 0 {
 		replacement = &b
 	}
-	if err := s.Vault.Set(s.ctx, vaultOperator, name, value, replacement); err != nil {
+	if err := s.Vault.Set(s.ctx, operator, name, value, replacement); err != nil {
 		return err
 	}
 	s.warnOfBinding(b)
@@ -101,7 +98,7 @@ func (s *session) rotateSecret() error {
 	if err != nil {
 		return err
 	}
-	if err := s.Vault.Set(s.ctx, vaultOperator, secret.Name, value, nil); err != nil {
+	if err := s.Vault.Set(s.ctx, operator, secret.Name, value, nil); err != nil {
 		return err
 	}
 	return s.printf("%s has its new value. Revoke the old one where it was issued.", secret.Name)
@@ -110,7 +107,7 @@ func (s *session) rotateSecret() error {
 func (s *session) bindSecret(b vault.Binding) error {
 	var secret vault.Secret
 	err := s.DB.Write(s.ctx, func(tx *store.Tx) (err error) {
-		if err = vault.Bind(tx, vaultOperator, s.args[0], b); err == nil {
+		if err = vault.Bind(tx, operator, s.args[0], b); err == nil {
 			secret, err = vault.Find(tx, s.args[0])
 		}
 		return err
@@ -156,7 +153,7 @@ func (s *session) listSecrets() error {
 
 func (s *session) removeSecret() error {
 	name := strings.ToLower(strings.TrimSpace(s.args[0]))
-	if err := s.DB.Write(s.ctx, func(tx *store.Tx) error { return vault.Remove(tx, vaultOperator, name) }); err != nil {
+	if err := s.DB.Write(s.ctx, func(tx *store.Tx) error { return vault.Remove(tx, operator, name) }); err != nil {
 		return err
 	}
 	for _, place := range s.referencesTo(name) {

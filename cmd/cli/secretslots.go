@@ -47,7 +47,7 @@ func (s *session) addSlot() error {
 	if err != nil {
 		return err
 	}
-	if err := s.Vault.AddSlot(s.ctx, vaultOperator, slot, passphrase); err != nil {
+	if err := s.Vault.AddSlot(s.ctx, operator, slot, passphrase); err != nil {
 		return err
 	}
 	s.adviseOnSlots()
@@ -59,7 +59,7 @@ func (s *session) removeSlot() error {
 	if err != nil {
 		return err
 	}
-	if err := s.Vault.RemoveSlot(s.ctx, vaultOperator, slot); err != nil {
+	if err := s.Vault.RemoveSlot(s.ctx, operator, slot); err != nil {
 		return err
 	}
 	left, err := vault.Slots(s.DB)
@@ -77,7 +77,7 @@ func (s *session) removeSlot() error {
 }
 
 func (s *session) rotateMasterKey() error {
-	if err := s.Vault.RotateKey(s.ctx, vaultOperator); err != nil {
+	if err := s.Vault.RotateKey(s.ctx, operator); err != nil {
 		return err
 	}
 	slots, err := vault.Slots(s.DB)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -18,6 +17,9 @@ import (
 	"countersign/store/audit"
 	"countersign/store/vault"
 )
+
+// operator is who acts in a command without --as.
+var operator = audit.Person("", "cli", "cli")
 
 // A session is one command's use of a home.
 type session struct {
@@ -73,13 +75,11 @@ func (p *program) inHome(do func(*session) error) func(*cobra.Command, []string)
 // inDatabase is [program.inHome] for a command that reads no settings.
 func (p *program) inDatabase(do func(*session) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
-		s := &session{ctx: cmd.Context(), args: args, plugins: p.plugins, printer: printer{out: p.out, zone: time.Local}}
+		s := &session{ctx: cmd.Context(), args: args, plugins: p.plugins, printer: p.printerFor(cmd)}
 		if s.home, err = config.FindHome(p.homeFlag); err != nil {
 			return err
 		}
-		// A flag that the command lacks reads as its zero value.
-		s.json, _ = cmd.Flags().GetBool("json")
-		s.as, _ = cmd.Flags().GetString("as")
+		s.as, _ = cmd.Flags().GetString("as") // "" where the command lacks the flag
 		if s.running, err = store.Locked(s.home.Lock()); err != nil {
 			return err
 		}

@@ -9,12 +9,12 @@ import (
 
 func (p *program) skillsCommand() *cobra.Command {
 	var agent string
-	list := p.listCommand("List the skills", "", func(s *session, _ bool, limit int) error {
+	list := p.listCommand("List the skills", "", func(s *session, _ bool, _ int) error {
 		skills, err := s.Control.Skills(s.DB, agent)
 		if err != nil {
 			return err
 		}
-		return printRows(s.printer, skills[:min(limit, len(skills))], "There are no skills. Put one in agents/AGENT/skills/NAME/SKILL.md.", "ID POLICY FOREIGN DESCRIPTION",
+		return printRows(s.printer, skills, "There are no skills. Put one in agents/AGENT/skills/NAME/SKILL.md.", "ID POLICY FOREIGN DESCRIPTION",
 			func(each control.Skill) []any {
 				if each.Problem != "" {
 					each.Description = "Left out: " + each.Problem

@@ -60,7 +60,7 @@ func (p *program) readTaskFile(path string) (taskfile.File, *time.Location, erro
 	case err != nil:
 		return taskfile.File{}, nil, err
 	default:
-		against = taskfile.Context{Names: c.Names(), Zone: c.Roster.Zone, DefaultAgent: c.Roster.Default}
+		against = c.TaskContext()
 	}
 	if path, err = findTaskFile(home, path); err != nil {
 		return taskfile.File{}, nil, err

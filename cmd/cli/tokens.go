@@ -24,7 +24,10 @@ func (p *program) tokenCommand() *cobra.Command {
 	})
 	create.Flags().StringVar(&reportTo, "report-to", "", "the `ADDRESS` for the results of its tasks (default: delivery.notify)")
 	revoke := p.changeCommand("revoke NAME", "End an API token", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
-		return "Revoked.", cmp.Or(approverOnly(by), api.RevokeToken(tx, by.Stamp, s.args[0]))
+		if err := approverOnly(by); err != nil {
+			return "", err
+		}
+		return "Revoked.", api.RevokeToken(tx, by.Stamp, s.args[0])
 	})
 	create.Args, revoke.Args = exactly("NAME"), exactly("NAME")
 	return group("token", "Manage API tokens", create, revoke,

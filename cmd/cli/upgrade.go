@@ -37,9 +37,7 @@ func (p *program) upgradeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			out := printer{out: p.out}
-			out.json, _ = cmd.Flags().GetBool("json")
-			return errors.Join(out.printFindings(findings), failedChecks(findings))
+			return errors.Join(p.printerFor(cmd).printFindings(findings), failedChecks(findings))
 		},
 	})
 	cmd.Flags().BoolVar(&check, "check", false, "report, and change nothing")

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"countersign/approvals"
 	"countersign/channel/relay"
@@ -55,7 +54,7 @@ func (v *visit) agents() (any, error) {
 	roster := v.Control.Roster()
 	status, err := v.Control.Status(v.DB, true)
 	grants, grantsErr := approvals.Grants(v.DB)
-	spend, spendErr := budget.Since(v.DB, budget.DayOf(time.Now(), roster.Zone))
+	spend, spendErr := v.spendToday()
 	errs := []error{err, grantsErr, spendErr}
 	var views []agentView
 	for _, s := range status.Agents {
@@ -91,7 +90,7 @@ func rules(instance, own approvals.Policy) []toolRule {
 	return all
 }
 
-func (p *post) changeAgent() (string, error) {
+func (p *post) pauseOrResume() (string, error) {
 	id := p.field("agent")
 	switch who := cmp.Or(id, "all agents"); p.field("action") {
 	case "pause":
@@ -110,7 +109,7 @@ func (v *visit) agent() (any, error) {
 	return v.Control.ReportOnAgent(v.DB, v.PathValue("id"), days)
 }
 
-func (p *post) manageAgent() (done string, err error) {
+func (p *post) changeAgent() (done string, err error) {
 	id := p.PathValue("id")
 	err = p.write(func(tx *store.Tx) error {
 		switch p.field("action") {

@@ -12,7 +12,6 @@ import (
 	"countersign/channel"
 	"countersign/cmd/internal/api"
 	"countersign/cmd/internal/liveness"
-	"countersign/engine/budget"
 	"countersign/engine/control"
 )
 
@@ -52,7 +51,7 @@ func (s *Server) measure(e *exposition) error {
 	status, err := s.Control.Status(s.DB, true)
 	inputs, inputsErr := control.QueuedInputs(s.DB)
 	waits, waitsErr := approvals.MeasureWaits(s.DB, time.Now())
-	spend, spendErr := budget.Since(s.DB, budget.DayOf(time.Now(), s.Control.Roster().Zone))
+	spend, spendErr := s.spendToday()
 	if err := errors.Join(err, inputsErr, waitsErr, spendErr); err != nil {
 		return err
 	}

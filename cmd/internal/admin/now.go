@@ -46,10 +46,14 @@ func (v *visit) now() (any, error) {
 	page.Proposals, errs[2] = control.ReportOn(v.DB, pending...)
 	page.Deliveries, errs[3] = relay.Undelivered(v.DB, pageRows)
 	page.Actions, errs[4] = v.troubledActions()
-	page.Spend, errs[5] = budget.Since(v.DB, budget.DayOf(time.Now(), v.Control.Roster().Zone))
+	page.Spend, errs[5] = v.spendToday()
 	page.Budget, errs[6] = v.Control.Budget(v.DB)
 	page.Backups, errs[7] = safekeeping.Trouble(v.DB)
 	return page, errors.Join(errs[:]...)
+}
+
+func (s *Server) spendToday() ([]budget.Spend, error) {
+	return budget.Since(s.DB, budget.DayOf(time.Now(), s.Control.Roster().Zone))
 }
 
 func (v *visit) troubledActions() ([]troubledAction, error) {

@@ -31,6 +31,7 @@ import (
 	"countersign/engine/tool"
 	"countersign/store/words"
 	"countersign/taskboard"
+	"countersign/taskboard/taskfile"
 )
 
 const maxConfigBytes = 1 << 20
@@ -163,6 +164,11 @@ func parseTables(home Home, text string, plugins Plugins) (*Config, error) {
 // Names returns the agents, people and channels that a task file may refer to.
 func (c *Config) Names() taskboard.Names {
 	return taskboard.Names{Agents: c.Roster.IDs(), Idle: c.Roster.Idle(), People: c.names(), Channels: c.Delivery.Channels}
+}
+
+// TaskContext returns what a task file is checked against.
+func (c *Config) TaskContext() taskfile.Context {
+	return taskfile.Context{Names: c.Names(), Zone: c.Roster.Zone, DefaultAgent: c.Roster.Default}
 }
 
 func (c *Config) readZone() (err error) {

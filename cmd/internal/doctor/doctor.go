@@ -197,7 +197,7 @@ func (e *exam) readCredentials(ctx context.Context) (findings []checkup.Finding)
 func (e *exam) taskFiles() []checkup.Finding {
 	against := taskfile.Context{AnyNames: true}
 	if e.Whole {
-		against = taskfile.Context{Names: e.Config.Names(), Zone: e.Config.Roster.Zone, DefaultAgent: e.Config.Roster.Default}
+		against = e.Config.TaskContext()
 	}
 	var seen []taskboard.FileState
 	if e.db != nil && e.running() {

@@ -10,7 +10,7 @@ CREATE TABLE api_tokens (
 CREATE TABLE api_requests (
     number   INTEGER PRIMARY KEY,
     token    INTEGER NOT NULL,
-    key      TEXT, -- the idempotency key, if there was one
+    key      TEXT, -- the SHA-256 of the idempotency key in hex, if there was one
     digest   BLOB NOT NULL,
     resource TEXT NOT NULL UNIQUE,
     UNIQUE (token, key)
