@@ -25,17 +25,13 @@ const listenerPatience = 5 * time.Second
 
 func (p *program) adminCommand() *cobra.Command {
 	return group("admin", "Open the admin page", &cobra.Command{
-		Use: "url [PERSON]", Short: "Print a one-time sign-in link", Args: cobra.MaximumNArgs(1), RunE: p.inHome(func(s *session) error {
-			person := strings.Join(s.args, "")
-			if len(s.args) > 0 && person == "" {
-				return errors.New("PERSON is empty; name an approver, or leave it out to act as the operator")
-			}
+		Use: "url [PERSON]", Short: "Print a one-time sign-in link", Args: atMostOne("PERSON"), RunE: p.inHome(func(s *session) error {
 			base, err := s.adminAddress()
 			if err != nil {
 				return err
 			}
 			return s.actAndSay(func(_ *session, tx *store.Tx, by control.Actor) (string, error) {
-				return admin.NewLink(tx, by.Stamp, base, person)
+				return admin.NewLink(tx, by.Stamp, base, strings.Join(s.args, ""))
 			})
 		}),
 	})

@@ -39,7 +39,6 @@ func (p *program) agentCommand() *cobra.Command {
 		file, err := s.Control.RestoreVersion(tx, by, s.args[0], number)
 		return "Restored " + file + ". The text that it had is kept as a version.", err
 	})
-	restore.Args = exactly("ID", "VERSION")
 	return group("agent", "Add, try and inspect agents", p.agentAddCommand(), list, p.agentShowCommand(), p.agentTrialCommand(), activate, restore)
 }
 

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -64,12 +63,6 @@ func (p *program) askCommand() *cobra.Command {
 		}),
 	})
 	cmd.Flags().StringVar(&timeout, "timeout", "", "how long to wait, such as `30m` (default: approvals.expire_after)")
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if cmd.Flags().Changed("timeout") && timeout == "" {
-			return errors.New("--timeout is empty; give it a value, or leave it out")
-		}
-		return nil
-	}
 	// Help succeeds, which a script whose text has -h in it would take for an approval.
 	help := cmd.HelpFunc()
 	cmd.SetHelpFunc(func(cmd *cobra.Command, args []string) {

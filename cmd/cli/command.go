@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -57,16 +58,37 @@ func atLeast(names ...string) cobra.PositionalArgs {
 	}
 }
 
-// refuseEmptyFlags keeps an unset shell variable from choosing the default home or the operator.
+// atMostOne allows one argument, and refuses an empty one, which would read as none.
+func atMostOne(name string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) == 0:
+			return nil
+		case args[0] == "":
+			return fmt.Errorf("%s is empty; give it a value, or leave it out", name)
+		}
+		return exactly(name)(cmd, args)
+	}
+}
+
+// neverEmpty are the flags of any command where an unset shell variable would do harm: choose
+// the default home or the operator, lift a limit, or drop a condition.
+var neverEmpty = []string{
+	"acceptance", "as", "at", "blocked-by", "budget", "catch-up", "channel", "from", "head", "home",
+	"key", "priority", "report-to", "schedule", "subject", "timeout", "timezone", "wait-for",
+}
+
 func refuseEmptyFlags(cmd *cobra.Command, _ []string) error {
-	for _, name := range []string{"home", "as", "subject", "head"} {
-		if flag := cmd.Flag(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+	for _, name := range neverEmpty {
+		// An empty list prints as [].
+		if flag := cmd.Flag(name); flag != nil && flag.Changed && strings.Trim(flag.Value.String(), "[] ") == "" {
 			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
 		}
 	}
 	return nil
 }
 
+// readFlag parses a flag's text, and leaves into as it is without one.
 func readFlag[T any](name, typed string, into *T, parse func(string) (T, error)) (err error) {
 	if typed == "" {
 		return nil
@@ -115,10 +137,11 @@ func (p *program) listCommand(short, allHelp string, list func(s *session, all b
 	return cmd
 }
 
-// changeCommand returns a command that takes one id, makes a change, and prints the
-// sentence that the change returns.
+// changeCommand returns a command that takes the arguments named in use, makes a change, and
+// prints the sentence that the change returns.
 func (p *program) changeCommand(use, short string, change func(*session, *store.Tx, control.Actor) (string, error)) *cobra.Command {
-	return withAs(&cobra.Command{Use: use, Short: short, Args: exactly("ID"), RunE: p.inHome(func(s *session) error { return s.actAndSay(change) })})
+	return withAs(&cobra.Command{Use: use, Short: short, Args: exactly(strings.Fields(use)[1:]...),
+		RunE: p.inHome(func(s *session) error { return s.actAndSay(change) })})
 }
 
 // withText lets a command take free text after its id, and demands the named arguments.

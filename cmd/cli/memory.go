@@ -30,7 +30,6 @@ func (p *program) memoryCommand() *cobra.Command {
 	forget := p.changeCommand("forget AGENT KEY", "Delete an entry", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
 		return "Forgotten.", s.Control.ForgetMemory(tx, by, s.args[0], s.args[1])
 	})
-	set.Args, forget.Args = exactly("AGENT", "KEY", "TEXT"), exactly("AGENT", "KEY")
 	return group("memory", "Read and correct what agents remember", list, show, set, forget)
 }
 

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,16 +21,8 @@ func (p *program) resumeCommand() *cobra.Command {
 func (p *program) agentSwitch(name, short, done string, change func(*control.Control, *store.Tx, control.Actor, string) error) *cobra.Command {
 	cmd := p.changeCommand(name+" [AGENT]", short, func(s *session, tx *store.Tx, by control.Actor) (string, error) {
 		agent := strings.Join(s.args, "")
-		if len(s.args) > 0 && agent == "" {
-			return "", errors.New("AGENT is empty; name an agent, or leave it out for all")
-		}
 		return done + " " + cmp.Or(agent, "all agents") + ".", change(s.Control, tx, by, agent)
 	})
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return nil
-		}
-		return exactly("AGENT")(cmd, args)
-	}
+	cmd.Args = atMostOne("AGENT")
 	return cmd
 }

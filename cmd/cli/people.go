@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -23,9 +22,6 @@ func (p *program) peopleCommand() *cobra.Command {
 	remove := &cobra.Command{Use: "rm PERSON", Short: "Remove a person or one of their accounts, and void its open cards", Args: exactly("PERSON")}
 	remove.Flags().StringVar(&onChannel, "channel", "", "remove only the account on the channel `NAME`")
 	remove.RunE = p.inHome(func(s *session) error {
-		if remove.Flags().Changed("channel") && onChannel == "" {
-			return errors.New("--channel is empty; give it a value, or leave it out to remove the person")
-		}
 		return s.removePerson(personName(s.args[0]), strings.ToLower(onChannel))
 	})
 	return group("people", "List and remove people and their accounts", p.listCommand("List people and their accounts", "", listPeople), remove)

@@ -25,7 +25,7 @@ func (p *program) reportCommand() *cobra.Command {
 		Short: "Write a diagnostic report to read and pass on",
 		Long: "Write the version, doctor's findings, the status, the settings and recent trouble to a new FILE, or else to standard output.\n\n" +
 			"It leaves out credentials and conversations, works on a broken home, and sends the report nowhere.",
-		Args: func(cmd *cobra.Command, args []string) error { return exactly()(cmd, args[min(1, len(args)):]) },
+		Args: atMostOne("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			home, err := config.FindHome(p.homeFlag)
 			if err != nil {

@@ -28,7 +28,6 @@ func (p *program) scriptsCommand() *cobra.Command {
 	remove := p.changeCommand("rm AGENT NAME", "Take back a script's approval", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
 		return "Removed. It needs a new approval before it runs again.", s.Control.RemoveScript(tx, by, s.args[0], s.args[1])
 	})
-	remove.Args = exactly("AGENT", "NAME")
 	return group("scripts", "Read and remove the scripts that agents may run", list, show, remove)
 }
 

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,7 +25,6 @@ func (p *program) taskAddCommand() *cobra.Command {
 	cmd := withJSON(withAs(&cobra.Command{
 		Use: "add ASSIGNEE[,ASSIGNEE] TEXT", Short: "Give a task to agents or people, and print its id", Args: atLeast("ASSIGNEE", "TEXT"),
 		Example: "  countersign task add ops,research --wait-for first why is the build slow\n  countersign task add ops --schedule \"0 9 * * 1\" \"list what is still open\"",
-		PreRunE: notEmpty("schedule", "at", "timezone", "blocked-by", "acceptance", "budget", "report-to", "wait-for", "catch-up", "priority"),
 		RunE: p.inHome(func(s *session) error {
 			var t taskboard.Task
 			err := s.act(func(tx *store.Tx, by control.Actor) error {
@@ -70,19 +68,6 @@ func (p *program) taskAddCommand() *cobra.Command {
 	flags.StringVar(&f.budget, "budget", "", "the most that it may cost, in `DOLLARS`")
 	flags.StringVar(&f.reportTo, "report-to", "", "the `ADDRESS` for its result (default: the person of --as, else delivery.notify)")
 	return cmd
-}
-
-// notEmpty keeps an unset shell variable from lifting a budget or dropping a condition.
-func notEmpty(flags ...string) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, _ []string) error {
-		for _, name := range flags {
-			// An empty list prints as [].
-			if flag := cmd.Flag(name); flag.Changed && strings.Trim(flag.Value.String(), "[] ") == "" {
-				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
-			}
-		}
-		return nil
-	}
 }
 
 func (f taskFlags) spec(names taskboard.Names, zone *time.Location, assignees, text string) (s taskboard.Spec, err error) {

@@ -40,7 +40,6 @@ func (p *program) taskNextCommand() *cobra.Command {
 		}
 		return err
 	}}
-	cmd.PreRunE = notEmpty("from")
 	cmd.Flags().StringVar(&from, "from", "", "list the times after this `TIME` (default: now)")
 	cmd.Flags().IntVar(&count, "count", 5, "how many times to list")
 	return cmd

@@ -29,7 +29,6 @@ func (p *program) tokenCommand() *cobra.Command {
 		}
 		return "Revoked.", api.RevokeToken(tx, by.Stamp, s.args[0])
 	})
-	create.Args, revoke.Args = exactly("NAME"), exactly("NAME")
 	return group("token", "Manage API tokens", create, revoke,
 		withJSON(&cobra.Command{Use: "list", Short: "List the API tokens", Args: exactly(), RunE: p.inHome(func(s *session) error {
 			tokens, err := api.Tokens(s.DB)
