@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/safekeeping"
@@ -50,7 +49,7 @@ func (p *program) backUp(s *session) error {
 	if _, err := os.Stat(filepath.Dir(file)); err != nil {
 		return fmt.Errorf("the folder for the backup must exist: %w", err)
 	}
-	passphrase, err := p.archivePassphrase(true)
+	passphrase, err := p.archivePassphrase(safekeeping.CheckPassphrase)
 	if err != nil {
 		return err
 	}
@@ -87,24 +86,9 @@ func (p *program) nameWhatIsOutside(c *config.Config) {
 	}
 }
 
-func (p *program) archivePassphrase(isNew bool) (passphrase string, err error) {
-	defer func() { p.secrets.Add(passphrase) }()
-	if passphrase = os.Getenv("COUNTERSIGN_PASSPHRASE"); passphrase != "" {
-		return passphrase, nil
-	}
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
-		return "", errors.New("there is no terminal to ask for the passphrase; run this at one, or set COUNTERSIGN_PASSPHRASE")
-	}
-	if passphrase, err = askUnseen("Passphrase of the backup: "); err != nil || !isNew {
-		return passphrase, err
-	}
-	if err := safekeeping.CheckPassphrase(passphrase); err != nil {
-		return "", err
-	}
-	again, err := askUnseen("The same again: ")
-	if err == nil && again != passphrase {
-		err = errors.New("the two passphrases differ; nothing was written")
-	}
+func (p *program) archivePassphrase(check func(string) error) (string, error) {
+	passphrase, err := readPassphrase("Passphrase of the backup", check)
+	p.secrets.Add(passphrase)
 	return passphrase, err
 }
 

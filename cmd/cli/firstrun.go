@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/term"
-
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/demo"
@@ -36,7 +34,7 @@ func (p *program) firstRun(ctx context.Context, home config.Home) error {
 			return fmt.Errorf("there is no model: %s does not exist; run `countersign init`, set OPENROUTER_API_KEY to get a starter home, "+
 				"or try the scripted demo model with `countersign run --demo`", home.ConfigFile())
 		}
-		if term.IsTerminal(int(os.Stdin.Fd())) {
+		if atTerminal() {
 			return p.offerSetup(ctx, home)
 		}
 		fmt.Fprintf(p.log, "There is no model yet: %s does not exist, and OPENROUTER_API_KEY is not set.\n"+
@@ -121,5 +119,5 @@ func drain(ctx context.Context, a *app.App) {
 // hasInput reports whether anyone can type to this process.
 func hasInput() bool {
 	info, err := os.Stdin.Stat()
-	return err == nil && (info.Mode()&os.ModeNamedPipe != 0 || term.IsTerminal(int(os.Stdin.Fd())))
+	return err == nil && (info.Mode()&os.ModeNamedPipe != 0 || atTerminal())
 }

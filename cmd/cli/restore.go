@@ -26,7 +26,7 @@ func (p *program) restoreCommand() *cobra.Command {
 				return err
 			}
 			r.Plugins, r.Secrets, r.Progress = p.plugins, p.secrets, p.progress
-			r.Passphrase = func() (string, error) { return p.archivePassphrase(false) }
+			r.Passphrase = func() (string, error) { return p.archivePassphrase(nil) }
 			ctx, stop := interruptible(cmd.Context())
 			defer stop()
 			report, err := r.Run(ctx)

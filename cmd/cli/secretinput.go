@@ -1,22 +1,19 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"countersign/cmd/internal/setup"
 	"countersign/store/vault"
 )
-
-// terminalLineBytes is where a terminal silently cuts a line.
-const terminalLineBytes = 4095
 
 var errValueAsArgument = errors.New("a secret is never taken as an argument, which other users and the shell's history can see; " +
 	"give only its name, and type it at the prompt or pipe it in")
@@ -37,8 +34,8 @@ func takingValue(cmd *cobra.Command) *cobra.Command {
 }
 
 func readSecretValue(name string) (string, error) {
-	if term.IsTerminal(int(os.Stdin.Fd())) {
-		return askUnseen("Value of " + name + " (not shown): ")
+	if atTerminal() {
+		return askHidden("Value of " + name + " (not shown)")
 	}
 	// One byte too many, even after a line ending, is enough for the vault to refuse it.
 	piped, err := io.ReadAll(io.LimitReader(os.Stdin, int64(vault.MaxValueBytes+len("\r\n")+1)))
@@ -55,51 +52,46 @@ func readSecretValue(name string) (string, error) {
 	return value, nil
 }
 
-func readNewPassphrase() (string, error) {
+// readPassphrase takes it from the environment, or else asks for it. A new one is one with a
+// check: it is asked for twice, once it has passed that.
+func readPassphrase(question string, check func(string) error) (string, error) {
 	if passphrase := os.Getenv("COUNTERSIGN_PASSPHRASE"); passphrase != "" {
 		return passphrase, nil
 	}
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
+	if !atTerminal() {
 		return "", errors.New("there is no terminal to ask for the passphrase; run this at one, or set COUNTERSIGN_PASSPHRASE")
 	}
-	first, err := askUnseen("New recovery passphrase: ")
-	if err != nil {
+	passphrase, err := askHidden(question)
+	if err != nil || check == nil {
+		return passphrase, err
+	}
+	if err := check(passphrase); err != nil {
 		return "", err
 	}
-	second, err := askUnseen("The same again: ")
-	if err == nil && first != second {
+	again, err := askHidden("The same again")
+	if err == nil && again != passphrase {
 		err = errors.New("the two passphrases differ; nothing was changed")
 	}
-	return first, err
+	return passphrase, err
 }
 
-// askUnseen reads a line from the terminal without echo, which comes back even after Ctrl-C.
-func askUnseen(prompt string) (string, error) {
-	fd := int(os.Stdin.Fd())
-	before, err := term.GetState(fd)
-	if err != nil {
-		return "", err
+// askPassphrase asks for the recovery passphrase, and returns "" if there is no terminal.
+func (p *program) askPassphrase() (string, error) {
+	if !atTerminal() {
+		return "", nil
 	}
-	interrupted := make(chan os.Signal, 1)
-	signal.Notify(interrupted, os.Interrupt, syscall.SIGTERM)
-	defer signal.Stop(interrupted)
-	fmt.Fprint(os.Stderr, prompt)
-	defer fmt.Fprintln(os.Stderr)
-
-	var typed []byte
-	read := make(chan error, 1)
-	go func() {
-		var err error
-		typed, err = term.ReadPassword(fd)
-		read <- err
-	}()
-	select {
-	case <-interrupted:
-		return "", errors.Join(errors.New("interrupted; nothing was changed"), term.Restore(fd, before))
-	case err := <-read:
-		if len(typed) >= terminalLineBytes {
-			return "", errors.New("this is too long for a terminal's line, and was cut; pipe it in instead")
-		}
-		return string(typed), err
-	}
+	return askHidden("Recovery passphrase")
 }
+
+// askHidden reads a line from the terminal without echo, which comes back even after Ctrl-C.
+func askHidden(question string) (string, error) {
+	ctx, stop := interruptible(context.Background())
+	defer stop()
+	answer, err := setup.NewPrompter(os.Stdin, os.Stderr).AskHidden(ctx, question)
+	if errors.Is(err, setup.ErrStopped) {
+		err = errors.New("interrupted; nothing was changed")
+	}
+	return answer, err
+}
+
+func atTerminal() bool { return term.IsTerminal(int(os.Stdin.Fd())) }

@@ -42,7 +42,7 @@ func (s *session) addSlot() error {
 	slot, err := vault.ParseSlot(s.args[0])
 	var passphrase string
 	if err == nil && slot == vault.Passphrase {
-		passphrase, err = readNewPassphrase()
+		passphrase, err = readPassphrase("New recovery passphrase", func(string) error { return nil }) // the vault checks it
 	}
 	if err != nil {
 		return err

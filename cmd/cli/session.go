@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"countersign/channel/people"
 	"countersign/cmd/internal/app"
@@ -100,14 +98,6 @@ func (p *program) inDatabase(do func(*session) error) func(*cobra.Command, []str
 		defer func() { err = errors.Join(err, s.Close()) }()
 		return do(s)
 	}
-}
-
-// askPassphrase asks at the terminal, and returns "" if there is none.
-func (p *program) askPassphrase() (string, error) {
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
-		return "", nil
-	}
-	return askUnseen("Recovery passphrase: ")
 }
 
 // learnSecrets reads the credentials that this shell can, only to mask them in what is stored.

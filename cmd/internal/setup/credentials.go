@@ -84,7 +84,7 @@ func (w *Wizard) vaultOptions(ctx context.Context, slot string) vault.Options {
 		if !w.resumable() {
 			return "", nil
 		}
-		return w.Ask.askHidden(ctx, "Recovery passphrase")
+		return w.Ask.AskHidden(ctx, "Recovery passphrase")
 	}}
 }
 
@@ -186,10 +186,10 @@ func (w *Wizard) addPassphrase(ctx context.Context) error {
 	}
 	w.Ask.Say("A recovery passphrase opens the vault on another machine, or if the master key is lost.")
 	return repeat(func() (bool, error) {
-		passphrase, err := w.Ask.askHidden(ctx, "New recovery passphrase (Enter for none)")
+		passphrase, err := w.Ask.AskHidden(ctx, "New recovery passphrase (Enter for none)")
 		again := passphrase
 		if err == nil && passphrase != "" {
-			again, err = w.Ask.askHidden(ctx, "The same again")
+			again, err = w.Ask.AskHidden(ctx, "The same again")
 		}
 		if err != nil {
 			return true, err

@@ -73,7 +73,7 @@ func (w *Wizard) askFields(ctx context.Context, fields []*field) (err error) {
 				hint += " [as before]"
 			}
 			var typed string
-			typed, err = w.Ask.askHidden(ctx, f.prompt+hint)
+			typed, err = w.Ask.AskHidden(ctx, f.prompt+hint)
 			f.answer = cmp.Or(strings.TrimSpace(typed), f.answer)
 		default:
 			f.answer, err = w.Ask.ask(ctx, f.prompt, f.answer)
@@ -99,10 +99,10 @@ func (w *Wizard) judge(ctx context.Context, f form) (string, error) {
 	}
 	switch {
 	case ctx.Err() != nil:
-		return "", errStopped
+		return "", ErrStopped
 	case problem == nil:
 		return "skip", nil
-	case errors.Is(problem, errStopped):
+	case errors.Is(problem, ErrStopped):
 		return "", problem
 	case w.Unattended && wellFormed:
 		return "", fmt.Errorf("%s: %w (--no-check skips this check)", f.name, problem)

@@ -21,10 +21,12 @@ const (
 	maxAnswerBytes = 64 << 10
 	// maxTries ends a question that a stream of wrong answers would repeat for ever.
 	maxTries = 20
+	// terminalLineBytes is where a terminal silently cuts a line.
+	terminalLineBytes = 4095
 )
 
-// errStopped means that no further answer will come.
-var errStopped = errors.New("the set-up stopped")
+// ErrStopped means that no further answer will come.
+var ErrStopped = errors.New("the set-up stopped")
 
 // A Prompter asks questions, and reads one line for each. It never reads ahead, so the rest
 // of the input is left for the service.
@@ -82,7 +84,7 @@ func repeat(try func() (done bool, err error)) error {
 			return err
 		}
 	}
-	return fmt.Errorf("%w after %s that did not work", errStopped, words.Count(maxTries, "answer"))
+	return fmt.Errorf("%w after %s that did not work", ErrStopped, words.Count(maxTries, "answer"))
 }
 
 func (p *Prompter) ask(ctx context.Context, question, fallback string) (string, error) {
@@ -93,8 +95,8 @@ func (p *Prompter) ask(ctx context.Context, question, fallback string) (string, 
 	return cmp.Or(strings.TrimSpace(answer), fallback), err
 }
 
-// askHidden turns the echo off before it asks, so that nothing pasted at once is shown.
-func (p *Prompter) askHidden(ctx context.Context, question string) (string, error) {
+// AskHidden turns the echo off before it asks, so that nothing pasted at once is shown.
+func (p *Prompter) AskHidden(ctx context.Context, question string) (string, error) {
 	if p.terminal {
 		fd := int(p.in.Fd())
 		before, err := unix.IoctlGetTermios(fd, unix.TCGETS)
@@ -123,10 +125,13 @@ func (p *Prompter) read(ctx context.Context, question string, echoed bool) (stri
 	select {
 	case <-ctx.Done():
 		fmt.Fprintln(p.out)
-		return "", errStopped
+		return "", ErrStopped
 	case err := <-done:
 		if err != nil || !echoed {
 			fmt.Fprintln(p.out)
+		}
+		if p.terminal && len(line) >= terminalLineBytes {
+			return "", errors.New("this is too long for a terminal's line, and was cut; pipe it in instead")
 		}
 		return line, err
 	}
@@ -139,8 +144,8 @@ func readLine(in io.Reader) (string, error) {
 		case err == nil && next[0] == '\n', errors.Is(err, io.EOF) && len(line) > 0:
 			return strings.TrimSuffix(string(line), "\r"), nil
 		case err != nil:
-			return "", fmt.Errorf("%w, as the input ended", errStopped)
+			return "", fmt.Errorf("%w, as the input ended", ErrStopped)
 		}
 	}
-	return "", fmt.Errorf("%w at an answer of over %d KiB", errStopped, maxAnswerBytes>>10)
+	return "", fmt.Errorf("%w at an answer of over %d KiB", ErrStopped, maxAnswerBytes>>10)
 }

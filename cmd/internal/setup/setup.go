@@ -75,7 +75,7 @@ func (w *Wizard) Run(ctx context.Context) (approver string, err error) {
 		}
 	}()
 	if approver, err = w.gather(ctx); ctx.Err() != nil {
-		err = errStopped
+		err = ErrStopped
 	}
 	if err != nil {
 		return "", fmt.Errorf("%w\n%s was not changed. %s", err, w.Home.ConfigFile(), w.wayOn())
