@@ -15,6 +15,7 @@ import (
 
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
+	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/scrub"
 	"countersign/store/vault"
@@ -73,6 +74,13 @@ func (w *Wizard) open(ctx context.Context) (err error) {
 		return nil
 	}
 	if err := os.MkdirAll(string(w.Home), 0o700); err != nil {
+		return err
+	}
+	running, err := store.Locked(w.Home.Lock())
+	if running {
+		err = app.RefuseMigration(w.Home)
+	}
+	if err != nil {
 		return err
 	}
 	w.app, err = app.Open(ctx, w.vaultOptions(ctx, w.Slot), w.Secrets)

@@ -1,0 +1,40 @@
+package setup
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"countersign/cmd/internal/app"
+	"countersign/cmd/internal/config"
+	"countersign/store"
+	"countersign/store/scrub"
+)
+
+func TestInitDoesNotMigrateUnderARunningService(t *testing.T) {
+	home, released := config.Home(t.TempDir()), app.Schemas
+	defer func() { app.Schemas = released }()
+	db, err := store.Open(t.Context(), home.Database(), scrub.New(), released...)
+	require.NoError(t, err)
+	defer db.Close()
+	service, err := store.Lock(home.Lock())
+	require.NoError(t, err)
+	defer service.Close()
+	format, _, err := app.Formats(home.Database())
+	require.NoError(t, err)
+	app.Schemas = append(slices.Clone(released), fstest.MapFS{fmt.Sprintf("migrations/%d_later.sql", format+1): {Data: []byte(`CREATE TABLE later (x)`)}})
+
+	t.Setenv("MODEL_KEY", "a key of some length")
+	w := Wizard{Home: home, Secrets: scrub.New(), Ask: &Prompter{out: io.Discard},
+		Options: Options{Unattended: true, NoCheck: true, Store: true, Slot: "file", APIKey: "env:MODEL_KEY"}}
+	_, err = w.Run(t.Context())
+	assert.ErrorContains(t, err, "older release")
+	after, _, err := app.Formats(home.Database())
+	require.NoError(t, err)
+	assert.Equal(t, format, after)
+}
