@@ -43,8 +43,10 @@ func (p *program) backUp(s *session) error {
 	if err != nil {
 		return err
 	}
-	if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) {
-		return errors.Join(err, fmt.Errorf("%s exists, and is not overwritten; name a new file", file))
+	if _, err := os.Lstat(file); err == nil {
+		return fmt.Errorf("%s exists, and is not overwritten; name a new file", file)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	if _, err := os.Stat(filepath.Dir(file)); err != nil {
 		return fmt.Errorf("the folder for the backup must exist: %w", err)

@@ -1,6 +1,7 @@
 package safekeeping
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,7 @@ func Whole(home string) error {
 // Vacant refuses a home that a restore may not change. It changes nothing itself.
 func Vacant(home string, replace bool) error {
 	if running, err := store.Locked(filepath.Join(home, lockName)); err != nil || running {
-		return errors.Join(err, fmt.Errorf("countersign is running in %s; stop it first, or restore into another home with --home", home))
+		return cmp.Or(err, fmt.Errorf("countersign is running in %s; stop it first, or restore into another home with --home", home))
 	}
 	return empty(home, replace)
 }
