@@ -139,15 +139,20 @@ func TestAServiceThatNeverStaysUpSaysOnceThatItsBackupIsOverdue(t *testing.T) {
 	})
 }
 
-func TestARestoreThatIsCutOffLeavesNoHomeThatOpens(t *testing.T) {
-	defer func() { rename = store.Rename }()
-	restore := func(home string, replace bool, steps int) error {
-		rename = func(from, to string) error {
-			if steps--; steps == -1 {
-				return errors.New("cut off")
-			}
-			return store.Rename(from, to)
+// cutOffAfter makes the next restore fail after that many moves.
+func cutOffAfter(t *testing.T, steps int) {
+	t.Cleanup(func() { rename = store.Rename })
+	rename = func(from, to string) error {
+		if steps--; steps == -1 {
+			return errors.New("cut off")
 		}
+		return store.Rename(from, to)
+	}
+}
+
+func TestARestoreThatIsCutOffLeavesNoHomeThatOpens(t *testing.T) {
+	restore := func(home string, replace bool, steps int) error {
+		cutOffAfter(t, steps)
 		stage, err := NewStage(home, replace)
 		require.NoError(t, err)
 		defer stage.Close()
@@ -173,6 +178,37 @@ func TestARestoreThatIsCutOffLeavesNoHomeThatOpens(t *testing.T) {
 		assert.Equal(t, []string{databaseName, "countersign.toml"}, names)
 		kept, _ := filepath.Glob(filepath.Join(home, asidePrefix+"*", databaseName+"-wal"))
 		assert.Len(t, kept, 1)
+	}
+}
+
+// A backup without a passphrase has no master key, so each attempt needs the replaced home's.
+func TestEveryAttemptAtARestoreFindsTheReplacedMasterKey(t *testing.T) {
+	const moves, never = 7, -1
+	names := []string{databaseName, "master-key.cred", "master.key"}
+	for cuts := range moves * moves {
+		home := t.TempDir()
+		for _, name := range names {
+			require.NoError(t, os.WriteFile(filepath.Join(home, name), []byte("old"), 0o600))
+		}
+		for _, steps := range []int{cuts / moves, cuts % moves, never} {
+			cutOffAfter(t, steps)
+			stage, err := NewStage(home, true)
+			require.NoError(t, err)
+			for _, name := range names {
+				if key, _ := os.ReadFile(filepath.Join(home, name)); vault.IsSlotFile(name) {
+					require.Equal(t, "old", string(key), "%s after cuts at %d and %d", name, cuts/moves, cuts%moves)
+				}
+				require.NoError(t, os.WriteFile(filepath.Join(stage.Dir, name), []byte("new"), 0o600))
+			}
+			_, err = stage.Commit()
+			require.NoError(t, stage.Close())
+			if err == nil {
+				break
+			}
+		}
+		require.NoError(t, Whole(home))
+		key, _ := os.ReadFile(filepath.Join(home, "master.key"))
+		assert.Equal(t, "new", string(key))
 	}
 }
 

@@ -9,12 +9,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
 	"countersign/store"
 	"countersign/store/backup"
+	"countersign/store/vault"
 )
 
 // Whole refuses a home in which a restore was cut off, or is just ending.
@@ -67,7 +70,8 @@ type Stage struct {
 // rename is replaced by a test that cuts a restore off.
 var rename = store.Rename
 
-// NewStage makes an empty stage, unless [Vacant] would refuse.
+// NewStage makes an empty stage, unless [Vacant] would refuse. After a restore that was cut
+// off, the home has the slot files again that it had before that.
 func NewStage(home string, replace bool) (*Stage, error) {
 	if err := os.MkdirAll(home, 0o700); err != nil {
 		return nil, err
@@ -80,7 +84,46 @@ func NewStage(home string, replace bool) (*Stage, error) {
 	if err := errors.Join(empty(home, replace), os.RemoveAll(s.Dir), os.Mkdir(s.Dir, 0o700)); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	if err := s.recallSlotFiles(); err != nil {
+		return nil, errors.Join(fmt.Errorf("bring back the master key that an unfinished restore moved aside: %w", err), s.Close())
+	}
 	return s, nil
+}
+
+// asideInMarker finds the folder that the marker names.
+var asideInMarker = regexp.MustCompile(asidePrefix + `[0-9-]+`)
+
+// recallSlotFiles is needed because a backup without a passphrase gets its master key from
+// the home that it replaces. A file in the way came from the restore that was cut off.
+func (s *Stage) recallSlotFiles() error {
+	marker, _ := os.ReadFile(filepath.Join(s.home, markerName)) // as a rule there is none
+	aside := string(asideInMarker.Find(marker))
+	if aside == "" {
+		return nil
+	}
+	// Root may be doing this in a home whose owner can make links.
+	home, err := os.OpenRoot(s.home)
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	entries, _ := fs.ReadDir(home.FS(), aside) // the operator may have deleted it
+	for _, entry := range entries {
+		name := entry.Name()
+		if !vault.IsSlotFile(name) {
+			continue
+		}
+		if err := home.RemoveAll(name); err != nil {
+			return err
+		}
+		// A link also leaves the key beside its database, but not every file system has them.
+		if from := filepath.Join(aside, name); home.Link(from, name) != nil {
+			if err := home.Rename(from, name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Extract fills the stage from an archive of that many bytes.
@@ -103,7 +146,7 @@ func (s *Stage) Extract(ctx context.Context, a *backup.Archive, bytes int64, pro
 // TakeDatabase fills the stage with a copy of a database, which will replace only the home's.
 func (s *Stage) TakeDatabase(ctx context.Context, file string) error {
 	s.onlyDatabase = true
-	if text, err := os.ReadFile(filepath.Join(s.home, markerName)); err == nil && string(text) != s.markerText() {
+	if text, err := os.ReadFile(filepath.Join(s.home, markerName)); err == nil && !strings.HasPrefix(string(text), s.markerText()) {
 		return errors.New("a restore of the whole home was cut off, and a database alone cannot finish that; restore an archive")
 	}
 	_, err := CopyDatabase(ctx, file, s.Dir)
@@ -137,7 +180,11 @@ func (s *Stage) Commit() (aside string, err error) {
 	if err := s.giveToOwner(aside); err != nil {
 		return "", err
 	}
-	if err := store.WriteFile(marker, []byte(s.markerText())); err != nil {
+	text := s.markerText()
+	if aside != "" {
+		text += "What was here is in " + filepath.Base(aside) + ".\n"
+	}
+	if err := store.WriteFile(marker, []byte(text)); err != nil {
 		return "", err
 	}
 	if err = move(old, s.home, aside); err == nil {
