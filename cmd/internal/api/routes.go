@@ -80,12 +80,12 @@ func (r *request) withdrawAsk() (int, any, error) {
 
 func (r *request) createTask() (int, any, error) {
 	var args struct {
-		Assignees []string    `json:"assignees"`
-		Title     string      `json:"title"`
-		Text      string      `json:"text"`
-		WaitFor   string      `json:"wait_for"`
-		Priority  json.Number `json:"priority,omitempty"`
-		BudgetUSD json.Number `json:"budget_usd,omitempty"`
+		Assignees []string     `json:"assignees"`
+		Title     string       `json:"title"`
+		Text      string       `json:"text"`
+		WaitFor   string       `json:"wait_for"`
+		Priority  numberOrWord `json:"priority,omitempty"`
+		BudgetUSD json.Number  `json:"budget_usd,omitempty"`
 	}
 	id, status, err := r.create(&args, func(tx *store.Tx) (string, error) {
 		names, err := r.control.Names(tx)
@@ -99,7 +99,7 @@ func (r *request) createTask() (int, any, error) {
 		var errs [5]error
 		s.Assignees, errs[0] = names.Assignees(args.Assignees...)
 		s.WaitFor, errs[1] = optional("wait_for", args.WaitFor, taskboard.ParseWaitFor)
-		s.Priority, errs[2] = optional("priority", args.Priority.String(), taskboard.ParsePriority)
+		s.Priority, errs[2] = optional("priority", string(args.Priority), taskboard.ParsePriority)
 		s.BudgetNano, errs[3] = optional("budget_usd", args.BudgetUSD.String(), taskboard.ParseBudget)
 		s.ReportTo, errs[4] = optional("the token's report_to", r.token.ReportTo, names.Address)
 		if err := errors.Join(errs[:]...); err != nil {
@@ -113,6 +113,16 @@ func (r *request) createTask() (int, any, error) {
 	}
 	view, err := r.task(id)
 	return status, view, err
+}
+
+// A numberOrWord is a JSON string, or any other value as it was written.
+type numberOrWord string
+
+func (n *numberOrWord) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, (*string)(n)) != nil {
+		*n = numberOrWord(data)
+	}
+	return nil
 }
 
 // A taskView is what the API shows of a task.
