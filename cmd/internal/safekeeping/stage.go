@@ -3,6 +3,7 @@ package safekeeping
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -94,7 +95,7 @@ func NewStage(home string, replace bool) (*Stage, error) {
 var asideInMarker = regexp.MustCompile(asidePrefix + `[0-9-]+`)
 
 // recallSlotFiles is needed because a backup without a passphrase gets its master key from
-// the home that it replaces. A file in the way came from the restore that was cut off.
+// the home that it replaces. A file in the way gets another name, as no key is ever deleted.
 func (s *Stage) recallSlotFiles() error {
 	marker, _ := os.ReadFile(filepath.Join(s.home, markerName)) // as a rule there is none
 	aside := string(asideInMarker.Find(marker))
@@ -113,7 +114,7 @@ func (s *Stage) recallSlotFiles() error {
 		if !vault.IsSlotFile(name) {
 			continue
 		}
-		if err := home.RemoveAll(name); err != nil {
+		if err := home.Rename(name, name+".old-"+rand.Text()[:8]); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		// A link also leaves the key beside its database, but not every file system has them.
