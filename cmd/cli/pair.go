@@ -40,11 +40,15 @@ func (s *session) pair(name string, role people.Role) error {
 			return err
 		}
 		c, err := d.Config()
-		if _, listed := setup.Find(s.Config().People, name); err == nil && len(setup.Pairable(c, name)) == 0 && (done == "" || !listed) {
-			return fmt.Errorf("there is no channel on which %s could pair; `countersign init` adds a messenger, "+
-				"and `countersign people rm %[1]s --channel NAME` removes an account that countersign.toml gives them", name)
+		person, listed := setup.Find(s.Config().People, name)
+		if roleChanged := listed && done != ""; err != nil || roleChanged || len(setup.Pairable(c, name)) > 0 {
+			return err
 		}
-		return err
+		wayOut := "`countersign init` adds a messenger"
+		if len(person.Accounts) > 0 {
+			wayOut += ", and `countersign people rm " + name + " --channel NAME` removes an account that countersign.toml gives them"
+		}
+		return fmt.Errorf("there is no channel on which %s could pair; %s", name, wayOut)
 	})
 	if err != nil {
 		return err

@@ -152,7 +152,7 @@ func (w *Wizard) chooseApprover(ctx context.Context) (name string, err error) {
 
 func (w *Wizard) write(ctx context.Context, approver string) error {
 	if w.old == nil {
-		if err := config.WriteStarterAgent(w.Home); err != nil {
+		if err := errors.Join(config.WriteStarterAgent(w.Home), os.MkdirAll(w.Home.Tasks(), 0o700)); err != nil {
 			return err
 		}
 	}
