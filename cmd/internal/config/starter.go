@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// StarterAgent is the id of the agent that a new home begins with.
-const StarterAgent = "ops"
+// starterAgent is the id of the agent that a new home begins with.
+const starterAgent = "ops"
 
 const starterIdentity = `You help a small team with day-to-day operations: you look things up, keep notes in
 your workspace, and report back plainly.
@@ -40,7 +40,7 @@ func WriteStarterAgent(home Home) error {
 	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !e.Type().IsRegular() && !strings.HasPrefix(e.Name(), ".") }) {
 		return nil
 	}
-	dir := filepath.Join(home.Agents(), StarterAgent)
+	dir := filepath.Join(home.Agents(), starterAgent)
 	if err := os.MkdirAll(filepath.Join(dir, "workspace"), 0o700); err != nil {
 		return err
 	}
