@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -18,7 +17,6 @@ import (
 	"countersign/approvals"
 	"countersign/engine/control"
 	"countersign/store"
-	"countersign/store/audit"
 	"countersign/store/words"
 )
 
@@ -65,12 +63,6 @@ func (p *program) askCommand() *cobra.Command {
 		}),
 	})
 	cmd.Flags().StringVar(&timeout, "timeout", "", "how long to wait, such as `30m` (default: approvals.expire_after)")
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if cmd.Flags().Changed("timeout") && timeout == "" {
-			return errors.New("--timeout is empty; give it a value, or leave it out")
-		}
-		return nil
-	}
 	// Help succeeds, which a script whose text has -h in it would take for an approval.
 	help := cmd.HelpFunc()
 	cmd.SetHelpFunc(func(cmd *cobra.Command, args []string) {
@@ -91,7 +83,7 @@ func (s *session) awaitAnswer(ctx context.Context, id string) error {
 		case answer.State != approvals.Pending:
 			return s.printAnswer(answer)
 		case !store.Sleep(ctx, answerPoll):
-			err = s.DB.Write(s.ctx, func(tx *store.Tx) error { return s.Control.Unask(tx, audit.Person("", "cli", "cli"), id) })
+			err = s.DB.Write(s.ctx, func(tx *store.Tx) error { return s.Control.Unask(tx, operator, id) })
 		case !answer.ExpiresAt.After(time.Now()):
 			// The service may be down. A card that nobody has seen can outlast its time.
 			err = s.DB.Insist(ctx, s.Control.ExpireDue)

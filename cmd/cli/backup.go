@@ -1,24 +1,19 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/safekeeping"
 	"countersign/store"
-	"countersign/store/audit"
 	"countersign/store/backup"
 	"countersign/store/words"
 )
@@ -48,13 +43,15 @@ func (p *program) backUp(s *session) error {
 	if err != nil {
 		return err
 	}
-	if _, err := os.Lstat(file); !errors.Is(err, fs.ErrNotExist) {
-		return errors.Join(err, fmt.Errorf("%s exists, and is not overwritten; name a new file", file))
+	if _, err := os.Lstat(file); err == nil {
+		return fmt.Errorf("%s exists, and is not overwritten; name a new file", file)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
 	if _, err := os.Stat(filepath.Dir(file)); err != nil {
 		return fmt.Errorf("the folder for the backup must exist: %w", err)
 	}
-	passphrase, err := p.archivePassphrase(true)
+	passphrase, err := p.archivePassphrase(safekeeping.CheckPassphrase)
 	if err != nil {
 		return err
 	}
@@ -79,7 +76,7 @@ func (p *program) backUp(s *session) error {
 		p.nameWhatIsOutside(c)
 	}
 	return errors.Join(s.printf("Wrote and verified %s: %s, %.1f MiB before compression.", file, words.Count(r.Files, "file"), mebibytes(r.Bytes)),
-		s.DB.Write(s.ctx, func(tx *store.Tx) error { return r.Record(tx, audit.Person("", "cli", "cli"), file) }))
+		s.DB.Write(s.ctx, func(tx *store.Tx) error { return r.Record(tx, operator, file) }))
 }
 
 func (p *program) nameWhatIsOutside(c *config.Config) {
@@ -91,29 +88,9 @@ func (p *program) nameWhatIsOutside(c *config.Config) {
 	}
 }
 
-// interruptible lets a command remove what it has half written.
-func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-}
-
-func (p *program) archivePassphrase(isNew bool) (passphrase string, err error) {
-	defer func() { p.secrets.Add(passphrase) }()
-	if passphrase = os.Getenv("COUNTERSIGN_PASSPHRASE"); passphrase != "" {
-		return passphrase, nil
-	}
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
-		return "", errors.New("there is no terminal to ask for the passphrase; run this at one, or set COUNTERSIGN_PASSPHRASE")
-	}
-	if passphrase, err = askUnseen("Passphrase of the backup: "); err != nil || !isNew {
-		return passphrase, err
-	}
-	if err := safekeeping.CheckPassphrase(passphrase); err != nil {
-		return "", err
-	}
-	again, err := askUnseen("The same again: ")
-	if err == nil && again != passphrase {
-		err = errors.New("the two passphrases differ; nothing was written")
-	}
+func (p *program) archivePassphrase(check func(string) error) (string, error) {
+	passphrase, err := readPassphrase("Passphrase of the backup", check)
+	p.secrets.Add(passphrase)
 	return passphrase, err
 }
 

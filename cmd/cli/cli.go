@@ -21,16 +21,15 @@ import (
 	"countersign/engine"
 	"countersign/engine/tool"
 	"countersign/store/scrub"
-	"countersign/store/words"
 )
 
 // version is set by the linker.
 var version string
 
-// An Option adds plug-ins to a build.
+// An Option adds plug-ins to a build. [Channels] and [Tools] make them, and each may be given more than once.
 type Option func(*program)
 
-// Channels makes adapters available.
+// Channels makes adapters available, each under its kind's name. A build has no others.
 func Channels(kinds ...channel.Kind) Option {
 	return func(p *program) { p.plugins.Kinds = append(p.plugins.Kinds, kinds...) }
 }
@@ -50,7 +49,8 @@ type program struct {
 	homeFlag string
 }
 
-// Main runs the command line and exits.
+// Main runs the command in [os.Args], and exits the process with its code. It replaces the
+// default logger of [log/slog] with one that masks secrets.
 func Main(options ...Option) {
 	p := &program{plugins: config.Plugins{Toolsets: engine.Toolsets()}, secrets: scrub.New(), out: os.Stdout}
 	for _, option := range options {
@@ -88,9 +88,10 @@ func (p *program) root() *cobra.Command {
 	})
 	root.AddCommand(
 		p.initCommand(), p.pairCommand(), p.peopleCommand(),
-		p.runCommand(), p.statusCommand(), p.doctorCommand(), p.approvalsCommand(), p.grantsCommand(), p.taskCommand(), p.runsCommand(),
-		p.deliveriesCommand(), p.auditCommand(), p.messagesCommand(), p.memoryCommand(), p.runbooksCommand(), p.agentCommand(), p.skillsCommand(), p.scriptsCommand(), p.mcpCommand(), p.pauseCommand(), p.resumeCommand(),
-		p.secretCommand(), p.budgetCommand(), p.marksCommand(), p.findingsCommand(), p.adminCommand(), p.tokenCommand(), p.askCommand(),
+		p.runCommand(), p.statusCommand(), p.doctorCommand(), p.pauseCommand(), p.resumeCommand(),
+		p.approvalsCommand(), p.grantsCommand(), p.askCommand(), p.taskCommand(), p.runsCommand(), p.deliveriesCommand(),
+		p.agentCommand(), p.messagesCommand(), p.memoryCommand(), p.skillsCommand(), p.scriptsCommand(), p.runbooksCommand(), p.mcpCommand(),
+		p.auditCommand(), p.budgetCommand(), p.marksCommand(), p.findingsCommand(), p.secretCommand(), p.adminCommand(), p.tokenCommand(),
 		p.backupCommand(), p.restoreCommand(), p.upgradeCommand(), p.reportCommand(),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: exactly(), Run: func(*cobra.Command, []string) {
 			fmt.Fprintln(p.out, "countersign", currentVersion())
@@ -118,60 +119,9 @@ func knownTopic(help *cobra.Command, args []string) error {
 	return err
 }
 
-// refuseEmptyFlags keeps an unset shell variable from choosing the default home or the operator.
-func refuseEmptyFlags(cmd *cobra.Command, _ []string) error {
-	for _, name := range []string{"home", "as", "subject", "head"} {
-		if flag := cmd.Flag(name); flag != nil && flag.Changed && flag.Value.String() == "" {
-			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
-		}
-	}
-	return nil
-}
-
 func currentVersion() string {
 	if info, ok := debug.ReadBuildInfo(); version == "" && ok && info.Main.Version != "(devel)" {
 		return cmp.Or(info.Main.Version, "dev")
 	}
 	return cmp.Or(version, "dev")
-}
-
-// group returns a command that only holds others. Unlike cobra's own, it fails on a
-// mistyped subcommand instead of printing help and succeeding.
-func group(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, RunE: needSubcommand}
-	cmd.AddCommand(commands...)
-	return cmd
-}
-
-func needSubcommand(cmd *cobra.Command, args []string) error {
-	var names []string
-	for _, sub := range cmd.Commands() {
-		if !sub.Hidden {
-			names = append(names, sub.Name())
-		}
-	}
-	if len(args) == 0 {
-		return errors.New(cmd.Name() + " needs a subcommand; " + words.Suggest("", names))
-	}
-	return fmt.Errorf("%s has no subcommand %q; %s", cmd.Name(), args[0], words.Suggest(args[0], names))
-}
-
-// exactly demands one argument for each name.
-func exactly(names ...string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		switch {
-		case len(args) < len(names):
-			return fmt.Errorf("%s is missing; write it like this: %s", names[len(args)], cmd.UseLine())
-		case len(args) > len(names):
-			return fmt.Errorf("there are too many arguments; write it like this: %s", cmd.UseLine())
-		}
-		return nil
-	}
-}
-
-// atLeast is [exactly] with any number of further arguments.
-func atLeast(names ...string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		return exactly(names...)(cmd, args[:min(len(args), len(names))])
-	}
 }

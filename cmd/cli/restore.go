@@ -26,14 +26,14 @@ func (p *program) restoreCommand() *cobra.Command {
 				return err
 			}
 			r.Plugins, r.Secrets, r.Progress = p.plugins, p.secrets, p.progress
-			r.Passphrase = func() (string, error) { return p.archivePassphrase(false) }
+			r.Passphrase = func() (string, error) { return p.archivePassphrase(nil) }
 			ctx, stop := interruptible(cmd.Context())
 			defer stop()
 			report, err := r.Run(ctx)
 			if err != nil {
 				return err
 			}
-			return printer{out: p.out}.printf("%s", strings.Join(report, "\n"))
+			return p.printerFor(cmd).printf("%s", strings.Join(report, "\n"))
 		},
 	}
 	cmd.Flags().BoolVar(&r.Replace, "force", false, "restore into a home that is not empty, and move what it holds aside")

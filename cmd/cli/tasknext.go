@@ -40,7 +40,6 @@ func (p *program) taskNextCommand() *cobra.Command {
 		}
 		return err
 	}}
-	cmd.PreRunE = notEmpty("from")
 	cmd.Flags().StringVar(&from, "from", "", "list the times after this `TIME` (default: now)")
 	cmd.Flags().IntVar(&count, "count", 5, "how many times to list")
 	return cmd
@@ -60,7 +59,7 @@ func (p *program) readTaskFile(path string) (taskfile.File, *time.Location, erro
 	case err != nil:
 		return taskfile.File{}, nil, err
 	default:
-		against = taskfile.Context{Names: c.Names(), Zone: c.Roster.Zone, DefaultAgent: c.Roster.Default}
+		against = c.TaskContext()
 	}
 	if path, err = findTaskFile(home, path); err != nil {
 		return taskfile.File{}, nil, err

@@ -75,7 +75,7 @@ func (w *Wizard) Run(ctx context.Context) (approver string, err error) {
 		}
 	}()
 	if approver, err = w.gather(ctx); ctx.Err() != nil {
-		err = errStopped
+		err = ErrStopped
 	}
 	if err != nil {
 		return "", fmt.Errorf("%w\n%s was not changed. %s", err, w.Home.ConfigFile(), w.wayOn())
@@ -152,7 +152,7 @@ func (w *Wizard) chooseApprover(ctx context.Context) (name string, err error) {
 
 func (w *Wizard) write(ctx context.Context, approver string) error {
 	if w.old == nil {
-		if err := config.WriteStarterAgent(w.Home); err != nil {
+		if err := errors.Join(config.WriteStarterAgent(w.Home), os.MkdirAll(w.Home.Tasks(), 0o700)); err != nil {
 			return err
 		}
 	}
