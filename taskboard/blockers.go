@@ -70,21 +70,29 @@ func Block(tx *store.Tx, by audit.Stamp, t Task, blockers []string, reason strin
 	return errors.Join(t.redefine(tx), move(tx, t.ID, Blocked, reason), record(tx, by, t, string(Blocked)))
 }
 
-// Dependents returns the blocked tasks that name id as a blocker.
-func Dependents(q store.Querier, id string) ([]Task, error) {
+// dependents returns the blocked tasks that name id as a blocker.
+func dependents(q store.Querier, id string) ([]Task, error) {
 	return store.All(q, (*Task).fields, selectTasks+`WHERE id IN (SELECT task FROM task_blockers WHERE blocker = ?) AND +status = 'blocked'`, id)
 }
 
-// Unblock makes a blocked task todo if all its blockers are done. If they are not, the
+func (b *Board) unblockDependents(tx *store.Tx, by audit.Stamp, id string) error {
+	blocked, err := dependents(tx, id)
+	for _, t := range blocked {
+		err = errors.Join(err, b.unblock(tx, by, t))
+	}
+	return err
+}
+
+// unblock makes a blocked task todo if all its blockers are done. If they are not, the
 // time until it counts as stalled starts afresh.
-func Unblock(tx *store.Tx, by audit.Stamp, t Task) (freed bool, err error) {
+func (b *Board) unblock(tx *store.Tx, by audit.Stamp, t Task) error {
 	if held, err := hasBlockers(tx, t.ID); err != nil || held {
-		return false, errors.Join(err, tx.Exec(`UPDATE tasks SET quiet_since = ? WHERE id = ?`, tx.Now, t.ID))
+		return errors.Join(err, tx.Exec(`UPDATE tasks SET quiet_since = ? WHERE id = ?`, tx.Now, t.ID))
 	}
 	if t.At.Before(tx.Now) {
 		t.At = time.Time{} // its blockers made it wait, which is no missed run
 	}
-	return true, errors.Join(arm(tx, t), record(tx, by, t, "unblocked"))
+	return errors.Join(arm(tx, t), record(tx, by, t, "unblocked"), b.closeNudge(tx, t.ID, "It is no longer blocked."))
 }
 
 // blockDependents holds up again the tasks that have not started and need one that is reopened.

@@ -8,13 +8,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"countersign/channel/relay"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/storetest"
 	"countersign/taskboard"
 )
 
-var by = audit.System("test")
+var (
+	by     = audit.System("test")
+	keeper = taskboard.NewBoard(relay.NewOutbox(func() relay.Config { return relay.Config{} }))
+)
 
 // A board is a real database on fake time.
 type board struct {
@@ -23,7 +27,7 @@ type board struct {
 }
 
 func onBoard(t *testing.T, test func(*testing.T, board)) {
-	synctest.Test(t, func(t *testing.T) { test(t, board{storetest.Open(t, audit.Schema, taskboard.Schema), t}) })
+	synctest.Test(t, func(t *testing.T) { test(t, board{storetest.Open(t, audit.Schema, relay.Schema, taskboard.Schema), t}) })
 }
 
 func job(blockers ...string) taskboard.Spec {
@@ -61,11 +65,11 @@ func (b board) claim(id string) (claimed bool) {
 }
 
 func (b board) end(id string, status taskboard.Status, result string) {
-	b.do(func(tx *store.Tx) error { return errOf(taskboard.End(tx, by, id, status, result)) })
+	b.do(func(tx *store.Tx) error { return errOf(keeper.End(tx, by, id, status, result, "")) })
 }
 
 func (b board) reopen(id string) {
-	b.do(func(tx *store.Tx) error { return taskboard.Reopen(tx, by, b.get(id)) })
+	b.do(func(tx *store.Tx) error { return keeper.Reopen(tx, by, b.get(id), "") })
 }
 
 func (b board) next(busyLanes ...string) string {
@@ -128,8 +132,8 @@ func TestReopenDropsLostBlockersAndHoldsUpDependents(t *testing.T) {
 
 func TestACollectorSharesItsBudgetAndWaitsForAReopenedPart(t *testing.T) {
 	onBoard(t, func(t *testing.T, b board) {
-		b.claim(b.add(taskboard.Spec{Text: "Judge", Assignees: []string{"ops", "review"}, BudgetNano: 101}, "").ID)
-		b.do(func(tx *store.Tx) error { return taskboard.FanOut(tx, by, b.get("t1")) })
+		b.add(taskboard.Spec{Text: "Judge", Assignees: []string{"ops", "review"}, BudgetNano: 101}, "")
+		b.do(func(tx *store.Tx) error { return keeper.Start(tx, by, b.get("t1")) })
 		b.do(func(tx *store.Tx) error { return taskboard.Spend(tx, "t2", 20) })
 		assert.Equal(t, taskboard.Funds{Budget: 50, Left: 30}, must(taskboard.FundsOf(b.DB, "t2")))
 		assert.Equal(t, taskboard.Funds{Budget: 101, Left: 1}, must(taskboard.FundsOf(b.DB, "t1")))
@@ -148,7 +152,7 @@ func TestACollectorSharesItsBudgetAndWaitsForAReopenedPart(t *testing.T) {
 
 func (b board) stalls(n taskboard.Nudges) (stalls []taskboard.Stall, next time.Time) {
 	b.do(func(tx *store.Tx) (err error) {
-		stalls, next, err = n.TakeStalls(tx, func(taskboard.Task) bool { return false })
+		stalls, next, err = taskboard.TakeStalls(n, tx, func(taskboard.Task) bool { return false })
 		return err
 	})
 	require.True(b.t, next.IsZero() || next.After(time.Now()), "the clerk would spin")
@@ -177,7 +181,7 @@ func TestASnoozeReplacesAnEarlierOne(t *testing.T) {
 	onBoard(t, func(t *testing.T, b board) {
 		b.claim(b.add(job(), "").ID)
 		for i, snooze := range []time.Duration{100 * time.Hour, time.Hour} {
-			b.do(func(tx *store.Tx) error { return taskboard.Snooze(tx, by, b.get("t1"), snooze) })
+			b.do(func(tx *store.Tx) error { return keeper.Snooze(tx, by, b.get("t1"), snooze, "") })
 			time.Sleep(3 * time.Hour)
 			stalls, _ := b.stalls(taskboard.DefaultNudges())
 			assert.Len(t, stalls, i)

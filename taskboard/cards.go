@@ -21,9 +21,6 @@ const (
 	bundledLines = 30
 )
 
-// Cards puts tasks before people.
-type Cards struct{ Outbox *relay.Outbox }
-
 func nudgeSubject(id string) string { return id + "/nudge" }
 
 // performer returns where the person who is to do a task is reached. Zero means at the
@@ -41,14 +38,14 @@ func (t *Task) performer() relay.Address {
 	return relay.Address{Person: name}
 }
 
-func (c Cards) deal(tx *store.Tx, card relay.Card, to relay.Address) (err error) {
+func (b *Board) deal(tx *store.Tx, card relay.Card, to relay.Address) (err error) {
 	addresses := []relay.Address{to}
 	if to.IsZero() {
-		if addresses, err = c.Outbox.Operators(tx); err != nil {
+		if addresses, err = b.outbox.Operators(tx); err != nil {
 			return err
 		}
 	}
-	return c.Outbox.Deal(tx, card, addresses)
+	return b.outbox.Deal(tx, card, addresses)
 }
 
 // quoting returns a card that quotes a text, which people or agents wrote.
@@ -67,8 +64,8 @@ func quoting(id string, headline channel.Block, text string) relay.Card {
 	return card
 }
 
-// Announce tells a person of their task or question.
-func (c Cards) Announce(tx *store.Tx, t Task) error {
+// announce tells a person of their task or question.
+func (b *Board) announce(tx *store.Tx, t Task) error {
 	from := cmp.Or(t.Asker.Agent, t.Requester)
 	who := strings.TrimPrefix(t.Assignee, "@")
 	if t.Assignee == Anyone {
@@ -87,12 +84,12 @@ func (c Cards) Announce(tx *store.Tx, t Task) error {
 	}
 	card := quoting(t.ID, headline, t.Text)
 	card.Choices = []relay.Choice{{Label: "Done", Verb: "done", Target: t.ID, Hint: hint, Tone: channel.Positive}}
-	return c.deal(tx, card, t.performer())
+	return b.deal(tx, card, t.performer())
 }
 
-// AskForReview puts a finished task before whoever asked for it. Its result has been
+// askForReview puts a finished task before whoever asked for it. Its result has been
 // posted, unless that was to somewhere else.
-func (c Cards) AskForReview(tx *store.Tx, t Task) error {
+func (b *Board) askForReview(tx *store.Tx, t Task) error {
 	result := t.Result
 	if t.Owner() == t.ReportTo {
 		result = ""
@@ -105,23 +102,23 @@ func (c Cards) AskForReview(tx *store.Tx, t Task) error {
 		{Label: "Accept", Verb: "accept", Target: t.ID, Tone: channel.Positive},
 		{Label: "Send back", Verb: "sendback", Target: t.ID, Hint: "[what to change]", Tone: channel.Negative},
 	}
-	return c.deal(tx, card, t.Owner())
+	return b.deal(tx, card, t.Owner())
 }
 
-// Close takes the buttons off a task's cards, and adds a line that says why.
-func (c Cards) Close(tx *store.Tx, id, note string) error {
-	return errors.Join(c.Outbox.Retire(tx, id, note), c.CloseNudge(tx, id, note))
+// CloseCards takes the buttons off a task's cards, and adds a line that says why.
+func (b *Board) CloseCards(tx *store.Tx, id, note string) error {
+	return errors.Join(b.outbox.Retire(tx, id, note), b.closeNudge(tx, id, note))
 }
 
-// CloseNudge is [Cards.Close] for the nudge alone.
-func (c Cards) CloseNudge(tx *store.Tx, id, note string) error {
-	return c.Outbox.Retire(tx, nudgeSubject(id), note)
+// closeNudge is [Board.CloseCards] for the nudge alone.
+func (b *Board) closeNudge(tx *store.Tx, id, note string) error {
+	return b.outbox.Retire(tx, nudgeSubject(id), note)
 }
 
-// Nudge tells of each stall the person who is due, or else the operators.
-func (c Cards) Nudge(tx *store.Tx, stalls []Stall) error {
+// tellOfStalls tells of each stall the person who is due, or else the operators.
+func (b *Board) tellOfStalls(tx *store.Tx, stalls []stall) error {
 	var order []relay.Address
-	byAddress := map[relay.Address][]Stall{}
+	byAddress := map[relay.Address][]stall{}
 	for _, s := range stalls {
 		var to relay.Address
 		switch {
@@ -138,18 +135,18 @@ func (c Cards) Nudge(tx *store.Tx, stalls []Stall) error {
 	var errs []error
 	for _, to := range order {
 		if len(byAddress[to]) > singleNudges {
-			errs = append(errs, c.Outbox.Post(tx, to, bundle(byAddress[to], tx.Now)))
+			errs = append(errs, b.outbox.Post(tx, to, bundle(byAddress[to], tx.Now)))
 			continue
 		}
 		for _, s := range byAddress[to] {
-			errs = append(errs, c.deal(tx, nudgeCard(s, tx.Now), to))
+			errs = append(errs, b.deal(tx, nudgeCard(s, tx.Now), to))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func nudgeCard(s Stall, now time.Time) relay.Card {
-	lines := []channel.Block{relay.Line(relay.Strong("Reminder"), " · ", s.ID, " (", s.Assignee, ") ", s.Why(now)), relay.Line(markup.Visible(s.Title))}
+func nudgeCard(s stall, now time.Time) relay.Card {
+	lines := []channel.Block{relay.Line(relay.Strong("Reminder"), " · ", s.ID, " (", s.Assignee, ") ", s.why(now)), relay.Line(markup.Visible(s.Title))}
 	if s.Status == Blocked && s.Result != "" {
 		lines = append(lines, relay.Line(words.Sentence(words.Line(markup.Visible(s.Result), 400))))
 	}
@@ -163,10 +160,10 @@ func nudgeCard(s Stall, now time.Time) relay.Card {
 	}}
 }
 
-func bundle(stalls []Stall, now time.Time) relay.Letter {
+func bundle(stalls []stall, now time.Time) relay.Letter {
 	lines := []channel.Block{relay.Line(relay.Strong("Reminder: " + words.Count(len(stalls), "task") + " are waiting"))}
 	for _, s := range stalls[:min(len(stalls), bundledLines)] {
-		lines = append(lines, relay.Line("• ", s.ID, " (", s.Assignee, ") ", words.Line(markup.Visible(s.Title), titleLength), ": ", s.Why(now)))
+		lines = append(lines, relay.Line("• ", s.ID, " (", s.Assignee, ") ", words.Line(markup.Visible(s.Title), titleLength), ": ", s.why(now)))
 	}
 	if more := len(stalls) - bundledLines; more > 0 {
 		lines = append(lines, relay.Line("… and ", more, " more"))

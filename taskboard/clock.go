@@ -19,8 +19,8 @@ const (
 	maxFailures = 3
 )
 
-// Due returns the tasks whose time has come, the earliest first.
-func Due(q store.Querier, now time.Time, limit int) ([]Task, error) {
+// overdue returns the tasks whose time has come, the earliest first.
+func overdue(q store.Querier, now time.Time, limit int) ([]Task, error) {
 	return store.All(q, (*Task).fields, selectTasks+`WHERE status = 'todo' AND due_at > 0 AND due_at <= ? ORDER BY due_at LIMIT ?`, now, limit)
 }
 
@@ -29,16 +29,26 @@ func NextDue(q store.Querier) (time.Time, error) {
 	return store.Value[time.Time](q, `SELECT min(due_at) FROM tasks WHERE status = 'todo' AND due_at > 0`)
 }
 
-// Ring makes a due task ready. If it was to run once and it is too late for that, the
-// task is left as it is, and skip says why.
-func Ring(tx *store.Tx, t Task) (skip string, err error) {
+// RingDue makes ready up to limit tasks whose time has come. One that was to run once is
+// skipped if it is too late for that.
+func RingDue(tx *store.Tx, limit int) error {
+	due, err := overdue(tx, tx.Now, limit)
+	for _, t := range due {
+		if err == nil {
+			err = ring(tx, t)
+		}
+	}
+	return err
+}
+
+func ring(tx *store.Tx, t Task) error {
 	if t.Kind != Recurring {
-		if skip = t.tooLate(t.ScheduledFor, tx.Now); skip != "" {
-			return skip, nil
+		if why := t.tooLate(t.ScheduledFor, tx.Now); why != "" {
+			return skip(tx, audit.System("schedule"), t, why)
 		}
 		t.Late = tx.Now.Sub(t.ScheduledFor) > punctual
 	}
-	return "", makeReady(tx, t)
+	return makeReady(tx, t)
 }
 
 func (t *Task) tooLate(due, now time.Time) string {
@@ -48,9 +58,9 @@ func (t *Task) tooLate(due, now time.Time) string {
 	return ""
 }
 
-// Fire makes the run of a ready recurring task, and sets its next time. However many
+// fire makes the run of a ready recurring task, and sets its next time. However many
 // times were missed, there is one run at most.
-func Fire(tx *store.Tx, by audit.Stamp, t Task) error {
+func fire(tx *store.Tx, by audit.Stamp, t Task) error {
 	timetable, err := t.Timetable()
 	if err != nil {
 		return err
@@ -91,14 +101,14 @@ func Spawn(tx *store.Tx, by audit.Stamp, t Task, due time.Time) (Task, error) {
 	if run, err = Create(tx, by, run); err != nil {
 		return run, err
 	}
-	if skip := t.tooLate(due, tx.Now); skip != "" {
-		return run, Skip(tx, by, run, skip)
+	if why := t.tooLate(due, tx.Now); why != "" {
+		return run, skip(tx, by, run, why)
 	}
 	return run, nil
 }
 
-// Skip records that a task did not run, and why.
-func Skip(tx *store.Tx, by audit.Stamp, t Task, why string) error {
+// skip records that a task did not run, and why.
+func skip(tx *store.Tx, by audit.Stamp, t Task, why string) error {
 	return errors.Join(move(tx, t.ID, Canceled, why),
 		audit.Append(tx, by, "task.skipped", t.ID, audit.Detail{"parent": t.Parent, "root": t.Root, "due": t.ScheduledFor.UTC(), "reason": why}))
 }

@@ -10,8 +10,8 @@ import (
 	"countersign/store/audit"
 )
 
-// FanOut makes a claimed collector's parts, one for each assignee, with equal shares of its budget.
-func FanOut(tx *store.Tx, by audit.Stamp, t Task) error {
+// fanOut makes a claimed collector's parts, one for each assignee, with equal shares of its budget.
+func fanOut(tx *store.Tx, by audit.Stamp, t Task) error {
 	for _, assignee := range t.Assignees {
 		part := Task{Spec: t.Spec, Origin: t.Origin, Parent: t.ID, RootRun: t.RootRun, ScheduledFor: t.ScheduledFor, Late: t.Late}
 		part.Assignees, part.BudgetNano = []string{assignee}, t.BudgetNano/int64(len(t.Assignees))

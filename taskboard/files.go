@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"time"
 
 	"countersign/store"
 	"countersign/store/audit"
@@ -58,7 +59,7 @@ const FileRemoved = "canceled: its file was removed"
 // or schedule, or as a different file after its own was removed.
 //
 // When it has restarted a task, it calls halt with the task as it was.
-func Define(tx *store.Tx, by audit.Stamp, id string, spec Spec, halt func(Task) error) error {
+func (b *Board) Define(tx *store.Tx, by audit.Stamp, id string, spec Spec, halt func(Task) error) error {
 	old, exists, err := store.Maybe(tx, (*Task).fields, selectTasks+`WHERE id = ?`, id)
 	if err != nil {
 		return err
@@ -78,22 +79,30 @@ func Define(tx *store.Tx, by audit.Stamp, id string, spec Spec, halt func(Task) 
 	if err := errors.Join(setBlockers(tx, id, spec.BlockedBy), t.redefine(tx), record(tx, by, t, "redefined")); err != nil {
 		return err
 	}
-	retimed := last.Schedule != spec.Schedule || spec.Schedule != "" && last.Timezone != spec.Timezone || !last.At.Equal(spec.At)
-	var restart bool
+	if restarts(old, t, last, wasRemoved && changed, tx.Now) {
+		return errors.Join(startAfresh(tx, t), b.CloseCards(tx, id, "Its file was changed."), halt(old))
+	}
+	err = rerank(tx, id, spec.Priority-old.Priority)
+	// A person must not press Done for an instruction that they have not seen.
+	if err == nil && old.Kind == ForPerson && old.Status == InProgress && t.Text != old.Text {
+		err = b.announce(tx, t)
+	}
+	return err
+}
+
+// restarts reports whether a task starts again now that it is t and no longer old. Its file
+// had last defined it as last, and replaced means that another file has taken that one's place.
+func restarts(old, t Task, last Spec, replaced bool, now time.Time) bool {
+	retimed := last.Schedule != t.Schedule || t.Schedule != "" && last.Timezone != t.Timezone || !last.At.Equal(t.At)
 	switch old.Status {
 	case Todo:
-		restart = retimed || !slices.Equal(old.BlockedBy, spec.BlockedBy)
+		return retimed || !slices.Equal(old.BlockedBy, t.BlockedBy)
 	case Blocked:
-		restart = true
+		return true
 	case InProgress, InReview:
-		restart = t.Kind == Recurring || t.Assignee != old.Assignee || retimed && spec.At.After(tx.Now)
-	default:
-		restart = old.Result == FileRemoved || wasRemoved && changed || retimed && (t.Kind == Recurring || !spec.At.IsZero())
+		return t.Kind == Recurring || t.Assignee != old.Assignee || retimed && t.At.After(now)
 	}
-	if !restart {
-		return rerank(tx, id, spec.Priority-old.Priority)
-	}
-	return errors.Join(startAfresh(tx, t), halt(old))
+	return old.Result == FileRemoved || replaced || retimed && (t.Kind == Recurring || !t.At.IsZero())
 }
 
 func saveDefinition(tx *store.Tx, id string, spec Spec) error {

@@ -12,7 +12,7 @@ import (
 
 func (b board) define(id string, spec taskboard.Spec) (restarted bool) {
 	b.do(func(tx *store.Tx) error {
-		return taskboard.Define(tx, by, id, spec, func(taskboard.Task) error {
+		return keeper.Define(tx, by, id, spec, func(taskboard.Task) error {
 			restarted = true
 			return nil
 		})

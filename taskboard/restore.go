@@ -21,7 +21,7 @@ func Restored(tx *store.Tx, by audit.Stamp) (skipped, ready []string, err error)
 			ready = append(ready, t.ID)
 		default:
 			skipped = append(skipped, t.ID)
-			err = errors.Join(err, Skip(tx, by, t, "skipped: its time had passed when a backup was restored, so it may have run"))
+			err = errors.Join(err, skip(tx, by, t, "skipped: its time had passed when a backup was restored, so it may have run"))
 		}
 	}
 	return skipped, ready, err

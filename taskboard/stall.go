@@ -34,18 +34,18 @@ func DefaultNudges() Nudges {
 	return Nudges{InProgress: 2 * time.Hour, Blocked: time.Hour, Human: 24 * time.Hour, InReview: 24 * time.Hour}
 }
 
-// A Stall is a task that is due a nudge.
-type Stall struct {
+// A stall is a task that is due a nudge.
+type stall struct {
 	Task
-	// Nudge counts from 1 since the task's status last changed.
-	Nudge int
+	// nudge counts from 1 since the task's status last changed.
+	nudge int
 }
 
 // last reports whether no further nudge will follow.
-func (s Stall) last() bool { return s.Nudge >= maxNudges }
+func (s stall) last() bool { return s.nudge >= maxNudges }
 
-// Why says in words what is stuck.
-func (s Stall) Why(now time.Time) string {
+// why says in words what is stuck.
+func (s stall) why(now time.Time) string {
 	since := words.Duration(now.Sub(s.UpdatedAt))
 	switch {
 	case s.Status == InReview:
@@ -60,9 +60,38 @@ func (s Stall) Why(now time.Time) string {
 
 const quietTasks = ` FROM tasks INDEXED BY tasks_quiet WHERE finished_at = 0 AND nudges < 4 AND status = ?1 AND (kind = 'person') = ?2 `
 
-// TakeStalls returns the stalled tasks and books their nudges, so that each has one per
+// Nudge follows up the tasks that have stalled, less those that excused accepts, and returns
+// when to look again. An agent's task gets a comment once, which wake must bring to the
+// agent if the task is in progress. Of every other stall a person is told.
+func (b *Board) Nudge(tx *store.Tx, periods Nudges, excused func(Task) bool, wake func(t Task, comment string) error) (time.Time, error) {
+	stalls, next, err := periods.takeStalls(tx, excused)
+	if err != nil {
+		return next, err
+	}
+	var forPeople []stall
+	for _, s := range stalls {
+		forAgent, err := bookWaking(tx, s)
+		if err != nil {
+			return next, err
+		}
+		if !forAgent {
+			forPeople = append(forPeople, s)
+			continue
+		}
+		comment := "This task " + s.why(tx.Now) + ". Finish it, or say what it needs."
+		if err = AddComment(tx, audit.System("nudges"), s.Task, comment); err == nil && s.Status == InProgress {
+			err = wake(s.Task, comment)
+		}
+		if err != nil {
+			return next, err
+		}
+	}
+	return next, b.tellOfStalls(tx, forPeople)
+}
+
+// takeStalls returns the stalled tasks and books their nudges, so that each has one per
 // period at most. It leaves out those that excused accepts, and says when to look again.
-func (n Nudges) TakeStalls(tx *store.Tx, excused func(Task) bool) (stalls []Stall, next time.Time, err error) {
+func (n Nudges) takeStalls(tx *store.Tx, excused func(Task) bool) (stalls []stall, next time.Time, err error) {
 	for _, c := range []struct {
 		status    Status
 		forPerson bool
@@ -81,8 +110,8 @@ func (n Nudges) TakeStalls(tx *store.Tx, excused func(Task) bool) (stalls []Stal
 		}
 		at, err := oldest()
 		if err == nil && !at.IsZero() && !at.After(tx.Now) {
-			var found []Stall
-			if found, err = takeStalls(tx, c.status, c.forPerson, c.period, excused); err == nil {
+			var found []stall
+			if found, err = takeQuiet(tx, c.status, c.forPerson, c.period, excused); err == nil {
 				stalls = append(stalls, found...)
 				at, err = oldest()
 			}
@@ -95,13 +124,13 @@ func (n Nudges) TakeStalls(tx *store.Tx, excused func(Task) bool) (stalls []Stal
 	return stalls, next, nil
 }
 
-func takeStalls(tx *store.Tx, status Status, forPerson bool, period time.Duration, excused func(Task) bool) ([]Stall, error) {
+func takeQuiet(tx *store.Tx, status Status, forPerson bool, period time.Duration, excused func(Task) bool) ([]stall, error) {
 	quiet, err := store.All(tx, (*Task).fields, selectTasks+`WHERE number IN (SELECT number`+quietTasks+`AND quiet_since <= ?3 LIMIT ?4)`,
 		status, forPerson, tx.Now.Add(-period), stallBatch)
 	if err != nil {
 		return nil, err
 	}
-	var stalls []Stall
+	var stalls []stall
 	for _, t := range quiet {
 		// What a task waits for gets the nudge instead.
 		nudge, err := store.Value[int](tx, `UPDATE tasks SET quiet_since = iif(snoozed_until > ?1, snoozed_until - ?2, ?1) WHERE id = ?3 RETURNING
@@ -109,7 +138,7 @@ func takeStalls(tx *store.Tx, status Status, forPerson bool, period time.Duratio
 				WHERE task = ?3 AND other.finished_at = 0 AND ?5), 0, nudges + 1)`,
 			tx.Now, period.Milliseconds(), t.ID, len(t.WaitingFor) > 0 || t.Kind == Action || excused(t), status == Blocked)
 		if err == nil && nudge > 0 {
-			stalls = append(stalls, Stall{Task: t, Nudge: nudge})
+			stalls = append(stalls, stall{Task: t, nudge: nudge})
 			err = errors.Join(tx.Exec(`UPDATE tasks SET nudges = ? WHERE id = ?`, nudge, t.ID), record(tx, audit.System("nudges"), t, "nudged"))
 		}
 		if err != nil {
@@ -119,9 +148,9 @@ func takeStalls(tx *store.Tx, status Status, forPerson bool, period time.Duratio
 	return stalls, nil
 }
 
-// Rouse books the one time that a nudge wakes a task's agent, and makes the task todo if
+// bookWaking books the one time that a nudge wakes a task's agent, and makes the task todo if
 // it was blocked. It reports false if a person must be told instead.
-func Rouse(tx *store.Tx, s Stall) (bool, error) {
+func bookWaking(tx *store.Tx, s stall) (bool, error) {
 	held, err := hasBlockers(tx, s.ID)
 	funds, fundsErr := FundsOf(tx, s.ID)
 	if err := errors.Join(err, fundsErr); err != nil || s.Kind != Work || s.Status == InReview || s.Status == Blocked && held || funds.Spent() {
@@ -136,10 +165,10 @@ func Rouse(tx *store.Tx, s Stall) (bool, error) {
 }
 
 // Snooze holds a task's nudges back for a while, after which they start again. It
-// replaces an earlier snooze.
-func Snooze(tx *store.Tx, by audit.Stamp, t Task, d time.Duration) error {
+// replaces an earlier snooze. The note closes the last nudge.
+func (b *Board) Snooze(tx *store.Tx, by audit.Stamp, t Task, d time.Duration, note string) error {
 	tx.Wake(ClerkTopic)
 	// A long snooze has put quiet_since in the future.
 	err := tx.Exec(`UPDATE tasks SET snoozed_until = ?, quiet_since = min(quiet_since, ?), nudges = min(nudges, 1) WHERE id = ?`, tx.Now.Add(d), tx.Now, t.ID)
-	return errors.Join(err, record(tx, by, t, "snoozed"))
+	return errors.Join(err, record(tx, by, t, "snoozed"), b.closeNudge(tx, t.ID, note))
 }

@@ -69,37 +69,6 @@ func rerank(tx *store.Tx, id string, levels int) error {
 	return tx.Exec(`UPDATE tasks SET rank = rank - ? WHERE id = ?`, int64(levels)*ageing.Milliseconds(), id)
 }
 
-// End gives a task its last status and its result. It reports false if it had ended already.
-func End(tx *store.Tx, by audit.Stamp, id string, status Status, result string) (bool, error) {
-	t, err := Get(tx, id)
-	if err != nil || t.Status.Ended() {
-		return false, err
-	}
-	return true, errors.Join(move(tx, id, status, result), record(tx, by, t, string(status)))
-}
-
-// Submit puts a finished task's result up for review.
-func Submit(tx *store.Tx, by audit.Stamp, t Task, result string) error {
-	return errors.Join(move(tx, t.ID, InReview, result), record(tx, by, t, string(InReview)))
-}
-
-// Reopen makes a task todo again, to run now or by its schedule. Blockers that failed or
-// were canceled no longer hold it up. If nobody waits for its result any more, that goes
-// to its chat.
-func Reopen(tx *store.Tx, by audit.Stamp, t Task) (err error) {
-	if t.Status.Ended() {
-		t.Asker.Conversation = 0
-		if t.Part, err = rejoin(tx, t); err != nil {
-			return err
-		}
-	}
-	if t.BlockedBy, err = dropLostBlockers(tx, t.ID); err != nil {
-		return err
-	}
-	t.At = time.Time{}
-	return errors.Join(t.redefine(tx), startAfresh(tx, t), record(tx, by, t, "reopened"))
-}
-
 // startAfresh begins another attempt, which has the whole budget again, and new parts.
 func startAfresh(tx *store.Tx, t Task) error {
 	t.Late = false

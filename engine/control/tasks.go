@@ -2,7 +2,6 @@ package control
 
 import (
 	"cmp"
-	"errors"
 	"strings"
 	"time"
 
@@ -189,5 +188,5 @@ func (c *Control) Snooze(tx *store.Tx, by Actor, id, typed string) (time.Time, e
 		}
 	}
 	note := "Snoozed by " + by.name() + " for " + words.Duration(d) + "."
-	return tx.Now.Add(d), errors.Join(taskboard.Snooze(tx, by.Stamp, t, d), taskboard.Cards{Outbox: c.flow.Outbox}.CloseNudge(tx, t.ID, note))
+	return tx.Now.Add(d), c.flow.Board().Snooze(tx, by.Stamp, t, d, note)
 }

@@ -60,7 +60,7 @@ func (f *Flow) StopByHand(tx *store.Tx, by audit.Stamp, at relay.Address) ([]app
 	calls := make([]approvals.Proposal, len(ids))
 	for i, id := range ids {
 		if calls[i], err = approvals.Get(tx, id); err == nil && calls[i].State == approvals.Withdrawn {
-			err = endFollowUp(tx, by, id, taskboard.Canceled, reason)
+			err = f.endFollowUp(tx, by, id, taskboard.Canceled, reason)
 		}
 		if err != nil {
 			return nil, err

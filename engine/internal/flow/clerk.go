@@ -24,7 +24,7 @@ func (f *Flow) Tend(tx *store.Tx) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	if err := errors.Join(f.ringDue(tx), f.startReady(tx, pauses)); err != nil {
+	if err := errors.Join(taskboard.RingDue(tx, clerkBatch), f.startReady(tx, pauses)); err != nil {
 		return time.Time{}, err
 	}
 	nudgeAt, err := f.nudge(tx, pauses)
@@ -33,23 +33,6 @@ func (f *Flow) Tend(tx *store.Tx) (time.Time, error) {
 	}
 	dueAt, err := taskboard.NextDue(tx)
 	return store.Earliest(nudgeAt, dueAt), err
-}
-
-func (f *Flow) ringDue(tx *store.Tx) error {
-	due, err := taskboard.Due(tx, tx.Now, clerkBatch)
-	if err != nil {
-		return err
-	}
-	for _, t := range due {
-		skip, err := taskboard.Ring(tx, t)
-		if err == nil && skip != "" {
-			err = taskboard.Skip(tx, audit.System("schedule"), t, skip)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (f *Flow) startReady(tx *store.Tx, pauses journal.Pauses) error {
@@ -66,7 +49,7 @@ func (f *Flow) startReady(tx *store.Tx, pauses journal.Pauses) error {
 			ready, err := taskboard.Ready(tx, kind, assignee, clerkBatch)
 			for _, t := range ready {
 				tx.Wake(taskboard.ClerkTopic)
-				err = errors.Join(err, OrElse(tx, func() error { return f.start(tx, audit.System("schedule"), t) },
+				err = errors.Join(err, OrElse(tx, func() error { return f.Board().Start(tx, audit.System("schedule"), t) },
 					func(cause string) error { return f.Fail(tx, t, cause) }))
 			}
 			if err != nil {
@@ -82,41 +65,21 @@ func (f *Flow) nudge(tx *store.Tx, pauses journal.Pauses) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	stalls, next, err := f.Roster().Nudges.TakeStalls(tx, func(t taskboard.Task) bool {
+	excused := func(t taskboard.Task) bool {
 		parked := slices.ContainsFunc(open, func(r journal.OpenRun) bool { return r.Task == t.ID && !r.ParkedUntil.IsZero() })
 		return parked || t.Status != taskboard.InReview && pauses.Covers(t.Agents()...)
-	})
-	if err != nil {
-		return next, err
 	}
-	var forPeople []taskboard.Stall
-	for _, s := range stalls {
-		roused, err := taskboard.Rouse(tx, s)
-		if err == nil && roused {
-			err = f.rouse(tx, s)
-		}
-		if err != nil {
-			return next, err
-		}
-		if !roused {
-			forPeople = append(forPeople, s)
-		}
-	}
-	return next, f.cards().Nudge(tx, forPeople)
+	return f.Board().Nudge(tx, f.Roster().Nudges, excused, func(t taskboard.Task, comment string) error { return rouse(tx, t, comment) })
 }
 
 // rouse wakes a stalled task's agent with a comment.
-func (f *Flow) rouse(tx *store.Tx, s taskboard.Stall) error {
-	comment := "This task " + s.Why(tx.Now) + ". Finish it, or say what it needs."
-	if err := taskboard.AddComment(tx, audit.System("nudges"), s.Task, comment); err != nil || s.Status == taskboard.Blocked {
-		return err
-	}
+func rouse(tx *store.Tx, t taskboard.Task, comment string) error {
 	// A run within its lease is only slow, and must not be made to answer twice.
-	alive := s.Claim != "" && s.LeaseUntil.After(tx.Now)
-	if s.Claim != "" && !alive {
-		if err := errors.Join(journal.TellToStop(tx, s.Claim, "it made no progress"), taskboard.Release(tx, s.ID, s.Claim)); err != nil {
+	alive := t.Claim != "" && t.LeaseUntil.After(tx.Now)
+	if t.Claim != "" && !alive {
+		if err := errors.Join(journal.TellToStop(tx, t.Claim, "it made no progress"), taskboard.Release(tx, t.ID, t.Claim)); err != nil {
 			return err
 		}
 	}
-	return tellAgent(tx, s.Task, "[Countersign] Task "+s.ID+": "+comment, alive)
+	return tellAgent(tx, t, "[Countersign] Task "+t.ID+": "+comment, alive)
 }

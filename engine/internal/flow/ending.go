@@ -26,15 +26,13 @@ func (f *Flow) finish(tx *store.Tx, by audit.Stamp, t taskboard.Task, result str
 	if t.Acceptance == "" {
 		return f.endTask(tx, by, t.ID, taskboard.Done, result)
 	}
-	t.Result = result
-	return errors.Join(taskboard.Submit(tx, by, t, result), f.halt(tx, by, t.ID, "task "+t.ID+" is finished"),
-		f.cards().CloseNudge(tx, t.ID, "It is finished."), f.cards().AskForReview(tx, t))
+	return errors.Join(f.Board().Submit(tx, by, t, result), f.halt(tx, by, t.ID, "task "+t.ID+" is finished"))
 }
 
 // Complete finishes a task on a person's word, with their answer as its result.
 func (f *Flow) Complete(tx *store.Tx, by audit.Stamp, t taskboard.Task, who, answer string) error {
 	result := cmp.Or(answer, "Done by "+who+".")
-	if err := f.cards().Close(tx, t.ID, "Done by "+who+"."); err != nil {
+	if err := f.Board().CloseCards(tx, t.ID, "Done by "+who+"."); err != nil {
 		return err
 	}
 	if err := f.TellWhoWaits(tx, t, who, strings.TrimSpace("Done by "+who+". "+answer)); err != nil {
@@ -55,12 +53,12 @@ func (f *Flow) TellWhoWaits(tx *store.Tx, t taskboard.Task, who, news string) er
 
 // Accept ends a task that is in review.
 func (f *Flow) Accept(tx *store.Tx, by audit.Stamp, t taskboard.Task, who string) error {
-	return errors.Join(f.cards().Close(tx, t.ID, "Accepted by "+who+"."), f.endTask(tx, by, t.ID, taskboard.Done, t.Result))
+	return errors.Join(f.Board().CloseCards(tx, t.ID, "Accepted by "+who+"."), f.endTask(tx, by, t.ID, taskboard.Done, t.Result))
 }
 
 // Reopen stops whatever is being done for a task, and starts it again. The note closes its cards.
 func (f *Flow) Reopen(tx *store.Tx, by audit.Stamp, t taskboard.Task, note string) error {
-	if err := errors.Join(f.cards().Close(tx, t.ID, note), taskboard.Reopen(tx, by, t)); err != nil || t.Kind == taskboard.Recurring {
+	if err := f.Board().Reopen(tx, by, t, note); err != nil || t.Kind == taskboard.Recurring {
 		return err
 	}
 	return f.halt(tx, by, t.ID, "task "+t.ID+" was reopened")
@@ -84,33 +82,27 @@ func (f *Flow) Fail(tx *store.Tx, t taskboard.Task, cause string) error {
 		f.Alarm(tx, t.ReportTo, relay.Letter{Kind: relay.Notice, Subject: t.ID, Text: text}))
 }
 
+// endings complete "This task".
+var endings = map[taskboard.Status]string{taskboard.Done: "is done", taskboard.Failed: "failed", taskboard.Canceled: "was canceled"}
+
+func (f *Flow) endOnBoard(tx *store.Tx, by audit.Stamp, id string, status taskboard.Status, result string) (bool, error) {
+	return f.Board().End(tx, by, id, status, result, "This task "+endings[status]+".")
+}
+
 // endTask ends a task, and with it whatever was still being done for it. Then it moves
 // on all that waited for it.
 func (f *Flow) endTask(tx *store.Tx, by audit.Stamp, id string, status taskboard.Status, result string) error {
-	if ended, err := taskboard.End(tx, by, id, status, result); err != nil || !ended {
+	if ended, err := f.endOnBoard(tx, by, id, status, result); err != nil || !ended {
 		return err
 	}
-	how := map[taskboard.Status]string{taskboard.Done: "is done", taskboard.Failed: "failed", taskboard.Canceled: "was canceled"}[status]
-	if err := errors.Join(f.halt(tx, by, id, "task "+id+" "+how), f.cards().Close(tx, id, "This task "+how+".")); err != nil {
+	if err := f.halt(tx, by, id, "task "+id+" "+endings[status]); err != nil {
 		return err
 	}
 	t, err := taskboard.Get(tx, id)
 	if err != nil {
 		return err
 	}
-	dependents, err := taskboard.Dependents(tx, id)
-	for _, each := range dependents {
-		err = errors.Join(err, f.unblock(tx, by, each))
-	}
-	return errors.Join(err, wakeAsker(tx, t, how), f.tellParent(tx, by, t))
-}
-
-func (f *Flow) unblock(tx *store.Tx, by audit.Stamp, t taskboard.Task) error {
-	freed, err := taskboard.Unblock(tx, by, t)
-	if err != nil || !freed {
-		return err
-	}
-	return f.cards().CloseNudge(tx, t.ID, "It is no longer blocked.")
+	return errors.Join(wakeAsker(tx, t), f.tellParent(tx, by, t))
 }
 
 // halt stops a task's run, withdraws its proposals and cancels its children.
@@ -139,7 +131,7 @@ func (f *Flow) halt(tx *store.Tx, by audit.Stamp, id, reason string) error {
 }
 
 // wakeAsker brings a task's result to the agent that made it.
-func wakeAsker(tx *store.Tx, t taskboard.Task, how string) error {
+func wakeAsker(tx *store.Tx, t taskboard.Task) error {
 	if t.Kind == taskboard.Work && t.RootRun != "" && t.Status == taskboard.Done {
 		if err := taskboard.AddMessage(tx, taskboard.Message{From: t.Assignee, To: t.Asker.Agent, Task: t.ID, Text: t.Result}); err != nil {
 			return err
@@ -162,7 +154,7 @@ func wakeAsker(tx *store.Tx, t taskboard.Task, how string) error {
 	if err != nil {
 		return err
 	}
-	text := fmt.Sprintf("[Countersign] Task %s (for %s) %s. %s:\n%s", t.ID, t.Assignee, how, label, taint.Frame(source, words.Shorten(t.Result, longestResultForAgent)))
+	text := fmt.Sprintf("[Countersign] Task %s (for %s) %s. %s:\n%s", t.ID, t.Assignee, endings[t.Status], label, taint.Frame(source, words.Shorten(t.Result, longestResultForAgent)))
 	_, err = wake(tx, t.ID, journal.Input{Conversation: t.Asker.Conversation, Task: t.Parent, ParentRun: t.Asker.Run, Text: text, Source: source})
 	return err
 }

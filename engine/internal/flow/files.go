@@ -113,25 +113,12 @@ func (f *Flow) defineAll(tx *store.Tx, files []taskfile.File) (wrong []taskfile.
 
 func (f *Flow) define(tx *store.Tx, file taskfile.File) error {
 	by := audit.System("task-file")
-	old, err := taskboard.Get(tx, file.ID)
-	if err != nil && !words.Refused(err) {
-		return err
-	}
-	err = taskboard.Define(tx, by, file.ID, file.Spec, func(t taskboard.Task) error {
-		if err := f.cards().Close(tx, t.ID, "Its file was changed."); err != nil || t.Kind == taskboard.Recurring {
-			return err
+	return f.Board().Define(tx, by, file.ID, file.Spec, func(t taskboard.Task) error {
+		if t.Kind == taskboard.Recurring { // its runs are tasks of their own, and go on
+			return nil
 		}
 		return f.halt(tx, by, t.ID, "the file of task "+t.ID+" was changed")
 	})
-	if err != nil || old.Kind != taskboard.ForPerson {
-		return err
-	}
-	// A person must not press Done for an instruction that they have not seen.
-	t, err := taskboard.Get(tx, file.ID)
-	if err != nil || t.Status != taskboard.InProgress || t.Text == old.Text {
-		return err
-	}
-	return f.cards().Announce(tx, t)
 }
 
 // cycleThrough finds a cycle among files that are not on the board, which cannot see it.

@@ -33,7 +33,8 @@ func Queue(tx *store.Tx, in journal.Input) error {
 	return journal.Queue(tx, in)
 }
 
-func (f *Flow) cards() taskboard.Cards { return taskboard.Cards{Outbox: f.Outbox} }
+// Board returns the board, whose cards go through the outbox.
+func (f *Flow) Board() *taskboard.Board { return taskboard.NewBoard(f.Outbox) }
 
 // Names returns the agents, people and channels that a task may refer to.
 func (f *Flow) Names(q store.Querier) (taskboard.Names, error) {

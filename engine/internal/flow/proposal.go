@@ -126,7 +126,7 @@ func (f *Flow) FinishAction(tx *store.Tx, by audit.Stamp, id string, o Outcome) 
 	if err != nil {
 		return err
 	}
-	if err := endFollowUp(tx, by, p.ID, status, p.History()); err != nil {
+	if err := f.endFollowUp(tx, by, p.ID, status, p.History()); err != nil {
 		return err
 	}
 	waiters, err := f.wakeWaiters(tx, p, news, o)
@@ -160,13 +160,13 @@ func (f *Flow) FinishAction(tx *store.Tx, by audit.Stamp, id string, o Outcome) 
 // wakes nobody, and tells the operators.
 func (f *Flow) WriteOff(tx *store.Tx, by audit.Stamp, p approvals.Proposal, cause string) error {
 	_, err := f.Book.Finish(tx, by, p.ID, approvals.Unknown, cause)
-	return errors.Join(err, endFollowUp(tx, by, p.ID, taskboard.Failed, cause), f.Outbox.Notify(tx, unknownNotice(p.ID, p.Agent, p.Summary, cause)))
+	return errors.Join(err, f.endFollowUp(tx, by, p.ID, taskboard.Failed, cause), f.Outbox.Notify(tx, unknownNotice(p.ID, p.Agent, p.Summary, cause)))
 }
 
-func endFollowUp(tx *store.Tx, by audit.Stamp, proposal string, status taskboard.Status, result string) error {
+func (f *Flow) endFollowUp(tx *store.Tx, by audit.Stamp, proposal string, status taskboard.Status, result string) error {
 	t, found, err := taskboard.FollowUp(tx, proposal)
 	if err == nil && found {
-		_, err = taskboard.End(tx, by, t.ID, status, result)
+		_, err = f.endOnBoard(tx, by, t.ID, status, result)
 	}
 	return err
 }
@@ -237,7 +237,7 @@ func (f *Flow) abandon(tx *store.Tx, by audit.Stamp, w approvals.Waiter, reason 
 	left, err := f.Book.Abandon(tx, by, w, reason)
 	for _, a := range left {
 		if err == nil && a.State == approvals.Withdrawn {
-			err = endFollowUp(tx, by, a.ID, taskboard.Canceled, reason)
+			err = f.endFollowUp(tx, by, a.ID, taskboard.Canceled, reason)
 		}
 		if err == nil {
 			note := "[Countersign] Expect no outcome for " + a.ID + ": " + reason + "."

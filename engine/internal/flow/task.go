@@ -49,25 +49,11 @@ func (f *Flow) Delegate(tx *store.Tx, by audit.Stamp, t taskboard.Task, source s
 		return t, err
 	}
 	if t.Status == taskboard.Todo && t.DueAt.IsZero() && t.Kind != taskboard.Work {
-		if err := f.start(tx, by, t); err != nil {
+		if err := f.Board().Start(tx, by, t); err != nil {
 			return t, err
 		}
 	}
 	return taskboard.Get(tx, t.ID)
-}
-
-// start begins a ready task that needs no run of its own.
-func (f *Flow) start(tx *store.Tx, by audit.Stamp, t taskboard.Task) error {
-	if t.Kind == taskboard.Recurring {
-		return taskboard.Fire(tx, by, t)
-	}
-	if claimed, err := taskboard.Claim(tx, by, t, ""); err != nil || !claimed {
-		return err
-	}
-	if t.Kind == taskboard.Collector {
-		return taskboard.FanOut(tx, by, t)
-	}
-	return f.cards().Announce(tx, t)
 }
 
 // ConversationFor returns the conversation in which an agent works on a task.

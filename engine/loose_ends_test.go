@@ -1,0 +1,45 @@
+package engine_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"countersign/channel/relay"
+	"countersign/engine/control"
+	"countersign/store"
+	"countersign/taskboard"
+)
+
+func TestATaskBehindAnApprovedCallStartsOnceThatIsDone(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.say(carol, dm(carol), injectedDeploy)
+		w.say(alice, room, "/pause")
+		w.press(alice, w.card(alice), "Approve")
+		require.Equal(t, taskboard.Action, w.task("t1").Kind)
+		require.NoError(t, w.actVia("cli", "", func(tx *store.Tx, by control.Actor) error {
+			_, err := w.control.Delegate(tx, by, taskboard.Spec{Text: "check it", Assignees: []string{"review"}, BlockedBy: []string{"t1"}}, nil)
+			return err
+		}))
+		w.expect(taskboard.Blocked, "t2")
+		w.say(alice, room, "/resume")
+		w.expect(taskboard.Done, "t1", "t2")
+	})
+}
+
+func TestShorteningAResultForReviewCutsNoSecretInTwo(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		require.NoError(t, w.actVia("cli", alice, func(tx *store.Tx, by control.Actor) error {
+			spec := taskboard.Spec{Text: "look", Assignees: []string{"@carol"}, Acceptance: "it is right", ReportTo: relay.Address{Channel: "chat", Place: room}}
+			t, err := w.control.Delegate(tx, by, spec, nil)
+			if err == nil {
+				_, err = w.control.Done(tx, by, t.ID, strings.Repeat("x", 1185)+secret+" and more")
+			}
+			return err
+		}))
+		w.onlyCard(dm(alice), "Accept")
+		assert.NotContains(t, w.text(dm(alice)), secret[:8])
+	})
+}
