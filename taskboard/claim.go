@@ -37,7 +37,7 @@ func NextWork(q store.Querier, agents, busyLanes []string) (Task, bool, error) {
 }
 
 // BusyLane names the task's conversation for [NextWork].
-func (t *Task) BusyLane() string { return t.Assignee + " " + t.Lane }
+func (t *Task) BusyLane() string { return t.Assignee + " " + t.lane }
 
 // Claim starts a task that is ready, and reports false if it is not. A task that is only
 // waited on, such as a person's, has no holder.

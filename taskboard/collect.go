@@ -50,8 +50,8 @@ type Tally struct {
 	Reason string
 }
 
-// Count returns a collector's tally.
-func Count(q store.Querier, t Task) (Tally, error) {
+// TallyOf returns a collector's tally.
+func TallyOf(q store.Querier, t Task) (Tally, error) {
 	parts, err := store.All(q, (*Task).fields, selectTasks+`WHERE parent = ? AND parent != '' AND origin ->> 'part' ORDER BY number`, t.ID)
 	tally := Tally{Parts: parts, Status: InProgress}
 	done := len(slices.DeleteFunc(slices.Clone(parts), func(p Task) bool { return p.Status != Done }))

@@ -48,7 +48,7 @@ func insert(tx *store.Tx, by audit.Stamp, t Task) (Task, error) {
 	t.derive(tx)
 	err = tx.Exec(`INSERT INTO tasks (id, kind, assignee, status, spec, origin, parent, root, root_run, proposal, lane, scheduled_for, late,
 		budget, quiet_since, created_at, updated_at) VALUES (?, ?, ?, 'todo', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?14, ?14, ?14)`,
-		t.ID, t.Kind, t.Assignee, store.JSON(t.Spec), store.JSON(t.Origin), t.Parent, t.Root, t.RootRun, t.Proposal, t.Lane,
+		t.ID, t.Kind, t.Assignee, store.JSON(t.Spec), store.JSON(t.Origin), t.Parent, t.Root, t.RootRun, t.Proposal, t.lane,
 		t.ScheduledFor, t.Late, t.BudgetNano, tx.Now)
 	if err != nil {
 		return t, err
@@ -80,16 +80,19 @@ func (t *Task) derive(tx *store.Tx) {
 	if t.Trial {
 		t.Scope = TrialScope + t.ID
 	}
-	t.Lane = cmp.Or(t.Scope, ChatLane(t.ReportTo))
+	t.lane = cmp.Or(t.Scope, chatLane(t.ReportTo))
 }
 
-// ChatLane returns the lane of the tasks that are worked in a person's chat.
-func ChatLane(at relay.Address) string { return at.Person + " " + at.String() }
+// chatLane returns the lane of the tasks that are worked in a person's chat.
+func chatLane(at relay.Address) string { return at.Person + " " + at.String() }
+
+// InChat reports whether the task is worked in the conversation of that person's chat.
+func (t *Task) InChat(at relay.Address) bool { return t.lane == chatLane(at) }
 
 // redefine stores a changed spec or origin.
 func (t *Task) redefine(tx *store.Tx) error {
 	t.derive(tx)
 	tx.Wake(ClerkTopic)
 	return tx.Exec(`UPDATE tasks SET kind = ?, assignee = ?, spec = ?, origin = ?, lane = ?, budget = ?, updated_at = ? WHERE id = ?`,
-		t.Kind, t.Assignee, store.JSON(t.Spec), store.JSON(t.Origin), t.Lane, t.BudgetNano, tx.Now, t.ID)
+		t.Kind, t.Assignee, store.JSON(t.Spec), store.JSON(t.Origin), t.lane, t.BudgetNano, tx.Now, t.ID)
 }

@@ -3,6 +3,7 @@ package taskboard
 import (
 	"time"
 
+	"countersign/channel/relay"
 	"countersign/store"
 )
 
@@ -52,9 +53,9 @@ func MadeUnder(q store.Querier, rootRun string) ([]Task, error) {
 	return store.All(q, (*Task).fields, selectTasks+`WHERE root_run = ? AND root_run != '' ORDER BY number`, rootRun)
 }
 
-// OpenQuestions returns the questions that wait for a person in a lane.
-func OpenQuestions(q store.Querier, lane string) ([]Task, error) {
-	return store.All(q, (*Task).fields, selectTasks+`WHERE kind = 'person' AND finished_at = 0 AND lane = ? AND origin ->> 'question'`, lane)
+// OpenQuestions returns the questions that wait for a person in the conversation of their chat.
+func OpenQuestions(q store.Querier, at relay.Address) ([]Task, error) {
+	return store.All(q, (*Task).fields, selectTasks+`WHERE kind = 'person' AND finished_at = 0 AND lane = ? AND origin ->> 'question'`, chatLane(at))
 }
 
 // AgentsAbove returns the agents that have a hand in a task and in those above it.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"countersign/channel/relay"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/storetest"
@@ -66,7 +67,7 @@ func BenchmarkScale(b *testing.B) {
 		{"OpenChildren", func(q store.Querier) error { return errOf(taskboard.OpenChildren(q, "t1")) }},
 		{"FundsOf", func(q store.Querier) error { return errOf(taskboard.FundsOf(q, "t1")) }},
 		{"Dependents", func(q store.Querier) error { return errOf(taskboard.Dependents(q, "t2")) }},
-		{"OpenQuestions", func(q store.Querier) error { return errOf(taskboard.OpenQuestions(q, "lane1")) }},
+		{"OpenQuestions", func(q store.Querier) error { return errOf(taskboard.OpenQuestions(q, relay.Address{Person: "alice"})) }},
 		{"AgentsAbove", func(q store.Querier) error { return errOf(taskboard.AgentsAbove(q, "t9")) }},
 		{"MadeUnder", func(q store.Querier) error { return errOf(taskboard.MadeUnder(q, "r1")) }},
 	} {

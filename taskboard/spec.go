@@ -29,7 +29,7 @@ type Spec struct {
 	// Title is the start of Text, unless it is given.
 	Title string `json:"title"`
 	Text  string `json:"text"`
-	// Assignees are as [Names.Assignee] returns them. Several make a collector.
+	// Assignees are as [Names.Assignees] returns them. Several make a collector.
 	Assignees []string `json:"assignees"`
 	WaitFor   WaitFor  `json:"wait_for,omitempty"`
 	// Schedule makes it recurring, in the zone named by Timezone. At makes it run once, then.

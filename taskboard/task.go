@@ -149,11 +149,16 @@ type Task struct {
 	UpdatedAt    time.Time `json:"updated_at"`
 	FinishedAt   time.Time `json:"finished_at,omitzero"`
 
-	Number     int64     `json:"-"`
-	RootRun    string    `json:"-"`
-	Lane       string    `json:"-"`
+	// Number orders tasks by their making, for [Page].
+	Number int64 `json:"-"`
+	// RootRun is the run that began the work in which an agent made it, if one did.
+	RootRun string `json:"-"`
+	// Claim is the holder, if it has one, and LeaseUntil when that stops counting as alive.
 	Claim      string    `json:"-"`
 	LeaseUntil time.Time `json:"-"`
+
+	// lane is equal for the tasks that share a conversation.
+	lane string
 }
 
 const selectTasks = `SELECT id, kind, status, assignee, spec, origin, parent, root, proposal,
@@ -164,7 +169,7 @@ func (t *Task) fields() []any {
 	return []any{
 		&t.ID, &t.Kind, &t.Status, &t.Assignee, store.JSON(&t.Spec), store.JSON(&t.Origin), &t.Parent, &t.Root, &t.Proposal,
 		store.JSON(&t.WaitingFor), &t.DueAt, &t.ScheduledFor, &t.Late, &t.SpentNano, &t.Result,
-		&t.CreatedAt, &t.UpdatedAt, &t.FinishedAt, &t.RootRun, &t.Lane, &t.Claim, &t.LeaseUntil, &t.Number,
+		&t.CreatedAt, &t.UpdatedAt, &t.FinishedAt, &t.RootRun, &t.lane, &t.Claim, &t.LeaseUntil, &t.Number,
 	}
 }
 

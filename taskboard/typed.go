@@ -21,8 +21,8 @@ type Names struct {
 	Idle map[string]string
 }
 
-// Assignee checks one assignee as it was typed, and returns it in lower case.
-func (n Names) Assignee(typed string) (string, error) {
+// assignee checks one assignee as it was typed, and returns it in lower case.
+func (n Names) assignee(typed string) (string, error) {
 	name := strings.ToLower(strings.TrimSpace(typed))
 	agent, fresh := strings.CutPrefix(name, freshPrefix)
 	person, isPerson := strings.CutPrefix(name, "@")
@@ -42,11 +42,12 @@ func (n Names) Assignee(typed string) (string, error) {
 	return "", words.Refuse("there is no agent %q; %s", strings.TrimPrefix(typed, freshPrefix), words.Suggest(agent, n.Agents))
 }
 
-// Assignees is [Names.Assignee] for a list, whose entries may hold commas.
+// Assignees checks assignees as they were typed, with commas or spaces between them, and
+// returns them in lower case. An unknown or idle one is a [words.Refusal].
 func (n Names) Assignees(typed ...string) ([]string, error) {
 	var all []string
 	for _, each := range strings.FieldsFunc(strings.Join(typed, ","), func(r rune) bool { return r == ',' || r == ' ' }) {
-		name, err := n.Assignee(each)
+		name, err := n.assignee(each)
 		if err != nil {
 			return nil, err
 		}

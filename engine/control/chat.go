@@ -54,7 +54,7 @@ func (c *Control) Say(tx *store.Tx, by Actor, in relay.Incoming) (channel.Text, 
 		return c.queue(tx, in)
 	}
 	t, err := c.Done(tx, by, question, in.Text)
-	if err != nil || t.Lane == taskboard.ChatLane(in.Address()) {
+	if err != nil || t.InChat(in.Address()) {
 		return nil, err
 	}
 	return channel.Plain("Passed on as your answer to " + t.ID + "."), nil
@@ -79,7 +79,7 @@ func questionAnswered(q store.Querier, in relay.Incoming) (string, error) {
 			return t.ID, nil
 		}
 	}
-	open, err := taskboard.OpenQuestions(q, taskboard.ChatLane(in.Address()))
+	open, err := taskboard.OpenQuestions(q, in.Address())
 	if err != nil || len(open) != 1 {
 		return "", err
 	}

@@ -30,7 +30,7 @@ func FuzzParse(f *testing.F) {
 		require.True(t, first.After(from), "an accepted schedule comes")
 		for due, n := first, 0; n < 3; n++ {
 			next := s.Next(due)
-			require.GreaterOrEqual(t, next.Sub(due), schedule.Shortest)
+			require.GreaterOrEqual(t, next.Sub(due), time.Minute)
 			require.WithinDuration(t, due, s.Last(first, next.Add(-time.Second)), 0, "catching up finds the same times")
 			due = next
 		}

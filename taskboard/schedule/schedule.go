@@ -17,8 +17,8 @@ import (
 	"countersign/store/words"
 )
 
-// Shortest is the least time between two runs.
-const Shortest = time.Minute
+// shortest is the least time between two runs.
+const shortest = time.Minute
 
 const (
 	everyHour = 1<<24 - 1
@@ -72,7 +72,7 @@ func parseInterval(text, interval string, zone *time.Location) (Schedule, error)
 	every, err := words.ParseDuration(interval)
 	short, notDuration := time.ParseDuration(interval)
 	switch {
-	case err == nil && every < Shortest, notDuration == nil && short < Shortest:
+	case err == nil && every < shortest, notDuration == nil && short < shortest:
 		return Schedule{}, words.Refuse("the schedule %q is too frequent; a task runs at most once a minute", text)
 	case err != nil, splitNumber.MatchString(interval):
 		return Schedule{}, words.Refuse("the schedule %q needs an interval from 1m to 3650d; write it like @every 90m, @every 2h or @every 7d", text)

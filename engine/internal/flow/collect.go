@@ -20,7 +20,7 @@ func (f *Flow) collect(tx *store.Tx, by audit.Stamp, collector, part taskboard.T
 	if err := taskboard.StopAwaiting(tx, collector.ID, part.ID); err != nil {
 		return err
 	}
-	tally, err := taskboard.Count(tx, collector)
+	tally, err := taskboard.TallyOf(tx, collector)
 	if err != nil || tally.Status == taskboard.InProgress {
 		return err
 	}
