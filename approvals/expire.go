@@ -1,6 +1,7 @@
 package approvals
 
 import (
+	"errors"
 	"time"
 
 	"countersign/channel/relay"
@@ -34,8 +35,19 @@ func (p *Proposal) deadline(tx *store.Tx) (time.Time, error) {
 	return firstShown.Add(min(lifetime, shortestShowing)), err
 }
 
-// ExpireDue expires the proposals whose time is up, and returns them and when the next is due.
-func (b *Book) ExpireDue(tx *store.Tx) (expired []Proposal, next time.Time, err error) {
+// Tend does what time has made due: it expires proposals, reminds approvers, and passes on
+// the cards that those on call have left. It returns what has expired, and when more is due.
+func (b *Book) Tend(tx *store.Tx) (expired []Proposal, next time.Time, err error) {
+	if expired, next, err = b.expireDue(tx); err != nil {
+		return nil, next, err
+	}
+	remindAt, err := b.remindDue(tx)
+	escalateAt, escalateErr := b.escalateDue(tx)
+	return expired, store.Earliest(next, remindAt, escalateAt), errors.Join(err, escalateErr)
+}
+
+// expireDue expires the proposals whose time is up, and returns them and when the next is due.
+func (b *Book) expireDue(tx *store.Tx) (expired []Proposal, next time.Time, err error) {
 	due, err := store.All(tx, (*Proposal).fields, selectProposals+`WHERE state = 'pending' AND expires_at <= ? LIMIT 100`, tx.Now)
 	if err != nil {
 		return nil, next, err

@@ -64,9 +64,9 @@ func (p *Proposal) audience(q store.Querier) ([]people.Person, error) {
 	return first, err
 }
 
-// EscalateDue sends the cards that those on call have left to the other approvers, and
+// escalateDue sends the cards that those on call have left to the other approvers, and
 // returns when that is due next.
-func (b *Book) EscalateDue(tx *store.Tx) (time.Time, error) {
+func (b *Book) escalateDue(tx *store.Tx) (time.Time, error) {
 	due, err := store.Values[string](tx, `UPDATE proposals SET escalate_at = 0 WHERE state = 'pending' AND escalate_at BETWEEN 1 AND ? RETURNING 'p' || number`, tx.Now)
 	if err != nil {
 		return time.Time{}, err

@@ -58,13 +58,14 @@ type Ruling struct {
 	Rule Rule
 	// Why completes "It needs approval because", or says what denies or allows it.
 	Why string
-	// Grantable means that a person may choose "Always allow", for calls with that Scope.
-	Grantable bool
-	Scope     string
 	// Approvers, if any, are the only ones who may decide.
 	Approvers []string
-	// ExpireAfter, if set, replaces approvals.expire_after.
-	ExpireAfter time.Duration
+
+	// grantable means that a person may choose "Always allow", for calls with that scope.
+	grantable bool
+	scope     string
+	// expireAfter, if set, replaces approvals.expire_after.
+	expireAfter time.Duration
 }
 
 // Tighten makes the call need a person, whatever a grant says. It never loosens a rule.
@@ -74,14 +75,14 @@ func (r Ruling) Tighten(why string) Ruling {
 	} else if r.Rule != Deny {
 		r.Why += ", and " + why
 	}
-	r.Grantable = false
+	r.grantable = false
 	return r
 }
 
 // Judge applies the policy, and then any grant. A grant turns approve into auto, and
 // changes no other rule.
 func Judge(q store.Querier, ask Question) (Ruling, error) {
-	r := Ruling{Rule: ask.Default, Why: fmt.Sprintf("%s is %q by default", ask.Tool, ask.Default), Scope: ask.Scope}
+	r := Ruling{Rule: ask.Default, Why: fmt.Sprintf("%s is %q by default", ask.Tool, ask.Default), scope: ask.Scope}
 	r.apply(ask, ask.Instance, "the policy")
 	r.apply(ask, ask.Own, "the policy of "+ask.Agent)
 	if ask.AlwaysApprove != "" && (r.Rule == Auto || r.Rule == Approve) {
@@ -93,8 +94,8 @@ func Judge(q store.Querier, ask Question) (Ruling, error) {
 		return r, nil
 	}
 	grant, granted, err := store.Maybe(q, store.Column[string],
-		`SELECT id FROM grants WHERE agent = ? AND tool = ? AND scope = ?`, ask.Agent, ask.Tool, r.Scope)
-	if r.Grantable = !granted; granted {
+		`SELECT id FROM grants WHERE agent = ? AND tool = ? AND scope = ?`, ask.Agent, ask.Tool, r.scope)
+	if r.grantable = !granted; granted {
 		r.Rule, r.Why = Auto, "grant "+grant+" allows it"
 	}
 	return r, err
@@ -102,7 +103,7 @@ func Judge(q store.Querier, ask Question) (Ruling, error) {
 
 func (r *Ruling) apply(ask Question, layer Layer, whose string) {
 	if rule := cmp.Or(layer.Policy[ask.Tool], layer.Policy[strings.ToLower(ask.Tool)]); rule != "" {
-		r.Rule, r.Scope, r.Why = rule, ask.Scope, fmt.Sprintf("%s sets %s to %q", whose, ask.Tool, rule)
+		r.Rule, r.scope, r.Why = rule, ask.Scope, fmt.Sprintf("%s sets %s to %q", whose, ask.Tool, rule)
 	}
 	for _, c := range layer.Conditions {
 		if !c.matches(ask.Tool, ask.Facts) {
@@ -110,12 +111,12 @@ func (r *Ruling) apply(ask Question, layer Layer, whose string) {
 		}
 		if c.Rule != "" {
 			// A grant for the tool at large does not reach what a condition singles out.
-			r.Rule, r.Scope = c.Rule, strings.TrimSpace(ask.Scope+c.where())
+			r.Rule, r.scope = c.Rule, strings.TrimSpace(ask.Scope+c.where())
 			r.Why = fmt.Sprintf("%s sets %s to %q%s", whose, ask.Tool, c.Rule, c.where())
 		}
 		if c.Approvers != nil {
 			r.Approvers = c.Approvers
 		}
-		r.ExpireAfter = cmp.Or(c.ExpireAfter, r.ExpireAfter)
+		r.expireAfter = cmp.Or(c.ExpireAfter, r.expireAfter)
 	}
 }

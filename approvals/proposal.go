@@ -47,7 +47,6 @@ type Draft struct {
 	Diff    string `json:"diff,omitempty"`
 	// Notes are sentences that the program adds for whoever decides.
 	Notes []string `json:"notes,omitempty"`
-	Scope string   `json:"scope,omitempty"`
 	// Requester is the person for whom the agent works, if any.
 	Requester string `json:"requester"`
 	Task      string `json:"task"`
@@ -70,8 +69,10 @@ type Proposal struct {
 	Why    string `json:"why"`
 	Need   int    `json:"approvals_needed"`
 	// Approvers, if any, are the only ones who may decide.
-	Approvers []string  `json:"approvers,omitempty"`
+	Approvers []string `json:"approvers,omitempty"`
+	// Grantable means that "Always allow" is offered. It covers the calls with that Scope.
 	Grantable bool      `json:"-"`
+	Scope     string    `json:"scope,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
 	ExpiresAt time.Time `json:"expires_at"`
 	DecidedAt time.Time `json:"decided_at,omitzero"`

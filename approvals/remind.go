@@ -20,9 +20,9 @@ const longestNotice = 6 * time.Hour
 
 const remindersListed = 20
 
-// RemindDue reminds the approvers, once, of the proposals that will soon expire. It
+// remindDue reminds the approvers, once, of the proposals that will soon expire. It
 // returns when the next reminder is due.
-func (b *Book) RemindDue(tx *store.Tx) (time.Time, error) {
+func (b *Book) remindDue(tx *store.Tx) (time.Time, error) {
 	due, err := store.All(tx, (*Proposal).fields, selectProposals+`WHERE state = 'pending' AND remind_at BETWEEN 1 AND ?1 AND expires_at > ?1 ORDER BY number`, tx.Now)
 	if err != nil {
 		return time.Time{}, err

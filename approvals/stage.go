@@ -70,7 +70,7 @@ func (b *Book) insert(tx *store.Tx, d Draft, ruling Ruling) (string, error) {
 	if err := b.checkRoom(tx, d.Call); err != nil {
 		return "", err
 	}
-	need, lifetime := 1, cmp.Or(ruling.ExpireAfter, b.config().ExpireAfter)
+	need, lifetime := 1, cmp.Or(ruling.expireAfter, b.config().ExpireAfter)
 	if !d.Deadline.IsZero() {
 		lifetime = d.Deadline.Sub(tx.Now)
 	}
@@ -92,7 +92,7 @@ func (b *Book) insert(tx *store.Tx, d Draft, ruling Ruling) (string, error) {
 	return store.Value[string](tx, `INSERT INTO proposals (agent, tool, args, precondition, digest, summary, diff, scope, why, need, grantable,
 		requester, task, occasion, run, facts, approvers, taint, state, created_at, expires_at, lifetime_ms, remind_at, escalate_at, firm, notes)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?) RETURNING 'p' || number`,
-		d.Agent, d.Tool, string(d.Args), d.Precondition, d.digest(), tx.Scrub(d.Summary), tx.Scrub(d.Diff), ruling.Scope, ruling.Why, need, ruling.Grantable,
+		d.Agent, d.Tool, string(d.Args), d.Precondition, d.digest(), tx.Scrub(d.Summary), tx.Scrub(d.Diff), ruling.scope, ruling.Why, need, ruling.grantable,
 		d.Requester, d.Task, d.Occasion, d.Run, store.JSON(d.Facts), store.JSON(ruling.Approvers), d.Taint,
 		tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(), tx.Now.Add(lifetime-min(lifetime/4, longestNotice)), escalateAt, !d.Deadline.IsZero(), store.JSON(notes))
 }
@@ -192,10 +192,12 @@ func (b *Book) Withdraw(tx *store.Tx, by audit.Stamp, id, reason string) (bool, 
 	return withdrawn, err
 }
 
-// An Abandoned proposal is one that a waiter has stopped waiting for.
+// An Abandoned proposal is one that a conversation has stopped waiting for.
 type Abandoned struct {
-	Proposal
+	ID           string
 	Conversation int64
+	// Withdrawn is false if another still waits for it.
+	Withdrawn bool
 }
 
 // Abandon stops the waiting of w's task, or without a task that of its run. A proposal
@@ -209,10 +211,10 @@ func (b *Book) Abandon(tx *store.Tx, by audit.Stamp, w Waiter, reason string) ([
 		return nil, err
 	}
 	for i, a := range left {
-		withdrawn, err := tx.Changed(`UPDATE proposals SET state = 'withdrawn', reason = ?, decided_at = ?
+		left[i].Withdrawn, err = tx.Changed(`UPDATE proposals SET state = 'withdrawn', reason = ?, decided_at = ?
 			WHERE id = ?3 AND state IN ('pending', 'approved') AND NOT EXISTS (SELECT 1 FROM waiters WHERE proposal = ?3)`, reason, tx.Now, a.ID)
-		if err == nil && withdrawn {
-			left[i].Proposal, err = b.announce(tx, by, a.ID, audit.Detail{"reason": reason})
+		if err == nil && left[i].Withdrawn {
+			_, err = b.announce(tx, by, a.ID, audit.Detail{"reason": reason})
 		}
 		if err != nil {
 			return nil, err

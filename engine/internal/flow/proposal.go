@@ -80,18 +80,13 @@ func createAction(tx *store.Tx, by audit.Stamp, p approvals.Proposal) error {
 
 // ExpireDue expires proposals, tells their agents, reminds approvers, and returns when the next is due.
 func (f *Flow) ExpireDue(tx *store.Tx) (time.Time, error) {
-	expired, next, err := f.Book.ExpireDue(tx)
+	expired, next, err := f.Book.Tend(tx)
 	for _, p := range expired {
 		if err == nil {
 			_, err = f.wakeWaiters(tx, p, "Say so, and do not try it again unless you are asked to.", Outcome{})
 		}
 	}
-	if err != nil {
-		return next, err
-	}
-	remindAt, err := f.Book.RemindDue(tx)
-	escalateAt, escalateErr := f.Book.EscalateDue(tx)
-	return store.Earliest(next, remindAt, escalateAt), errors.Join(err, escalateErr)
+	return next, err
 }
 
 // An Outcome is what came of running a call.
@@ -236,7 +231,7 @@ func wake(tx *store.Tx, subject string, in journal.Input) (gone bool, err error)
 func (f *Flow) abandon(tx *store.Tx, by audit.Stamp, w approvals.Waiter, reason string) error {
 	left, err := f.Book.Abandon(tx, by, w, reason)
 	for _, a := range left {
-		if err == nil && a.State == approvals.Withdrawn {
+		if err == nil && a.Withdrawn {
 			err = f.endFollowUp(tx, by, a.ID, taskboard.Canceled, reason)
 		}
 		if err == nil {
