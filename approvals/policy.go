@@ -3,6 +3,7 @@ package approvals
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +32,12 @@ func (r *Rule) UnmarshalText(text []byte) error {
 		return fmt.Errorf(`%q is not a policy; choose from "auto", "approve", "approve:2" and "deny"`, text)
 	}
 	return nil
+}
+
+// Compare orders rules from the loosest to the strictest.
+func (r Rule) Compare(other Rule) int {
+	order := []Rule{Auto, Approve, ApproveTwo, Deny}
+	return slices.Index(order, r) - slices.Index(order, other)
 }
 
 // A Policy is a [policy] table: rules by tool name, in the tool's own spelling or in lower case.

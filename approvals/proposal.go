@@ -123,28 +123,6 @@ func Get(q store.Querier, id string) (Proposal, error) {
 	return p, err
 }
 
-// InState returns the oldest proposals in a state. A negative limit means all.
-func InState(q store.Querier, state State, limit int) ([]Proposal, error) {
-	return store.All(q, (*Proposal).fields, selectProposals+`WHERE state = ? ORDER BY number LIMIT ?`, state, limit)
-}
-
-// Count returns how many proposals are in a state.
-func Count(q store.Querier, state State) (int, error) {
-	return store.Value[int](q, `SELECT count(*) FROM proposals WHERE state = ?`, state)
-}
-
-// Latest returns the newest proposals in any state, oldest first.
-func Latest(q store.Querier, limit int) ([]Proposal, error) {
-	return store.All(q, (*Proposal).fields,
-		selectProposals+`WHERE number IN (SELECT number FROM proposals ORDER BY number DESC LIMIT ?) ORDER BY number`, limit)
-}
-
-// OfTask returns the proposals that a task has raised or waits for, oldest first.
-func OfTask(q store.Querier, task string, limit int) ([]Proposal, error) {
-	return store.All(q, (*Proposal).fields, selectProposals+`WHERE id IN (SELECT id FROM proposals WHERE task = ?1 AND task != ''
-		UNION SELECT proposal FROM waiters WHERE task = ?1) ORDER BY number LIMIT ?2`, task, limit)
-}
-
 // Canonical returns a JSON value in the one form that is checked, shown and run: keys
 // sorted and given once, no spacing, numbers as written.
 func Canonical(args []byte) (json.RawMessage, error) {
@@ -164,23 +142,4 @@ func Canonical(args []byte) (json.RawMessage, error) {
 func (c Call) digest() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", c.Agent, c.Tool, c.Args, c.Precondition))
 	return hex.EncodeToString(sum[:])
-}
-
-// Unsettled returns the newest actions that have failed or are unknown since a time.
-func Unsettled(q store.Querier, since time.Time, limit int) ([]Proposal, error) {
-	return store.All(q, (*Proposal).fields, selectProposals+`WHERE state IN ('failed', 'unknown') AND decided_at > ? ORDER BY number DESC LIMIT ?`, since, limit)
-}
-
-// Waits sums up how long decisions have taken.
-type Waits struct {
-	Decided                     int
-	TotalSeconds, OldestSeconds float64
-}
-
-// MeasureWaits returns how long people took over the proposals that they decided, and
-// how long the oldest pending one has waited.
-func MeasureWaits(q store.Querier, now time.Time) (Waits, error) {
-	return store.One(q, func(w *Waits) []any { return []any{&w.Decided, &w.TotalSeconds, &w.OldestSeconds} }, `SELECT count(*), total(decided_at - created_at) / 1000,
-		(SELECT coalesce(? - min(created_at), 0) / 1000.0 FROM proposals WHERE state = 'pending')
-		FROM proposals WHERE state NOT IN ('pending', 'expired', 'withdrawn')`, now)
 }

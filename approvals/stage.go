@@ -2,8 +2,6 @@ package approvals
 
 import (
 	"cmp"
-	"errors"
-	"slices"
 	"time"
 
 	"countersign/channel/people"
@@ -12,12 +10,6 @@ import (
 	"countersign/store/audit"
 	"countersign/store/words"
 )
-
-// A Waiter is a conversation that is woken with a proposal's outcome.
-type Waiter struct {
-	Conversation int64
-	Task, Run    string
-}
 
 // maxQuestions is how many pending proposals of one kind scripts, or Countersign itself, can have.
 const maxQuestions = 100
@@ -60,10 +52,6 @@ func (b *Book) Stage(tx *store.Tx, by audit.Stamp, d Draft, ruling Ruling, w Wai
 	}
 	tx.Wake(Topic)
 	return p, b.outbox.Deal(tx, b.card(p), b.recipients(audience))
-}
-
-func addWaiter(tx *store.Tx, id string, w Waiter) error {
-	return tx.Exec(`INSERT OR REPLACE INTO waiters SELECT ?1, ?2, ?3, ?4 WHERE ?2`, id, w.Conversation, w.Task, w.Run)
 }
 
 func (b *Book) insert(tx *store.Tx, d Draft, ruling Ruling) (string, error) {
@@ -126,63 +114,6 @@ func (b *Book) recipients(approvers []people.Person) []relay.Address {
 	return to
 }
 
-// Reissue brings the open cards into line with the list of people: those who are no
-// longer approvers lose their copies and their votes, and new approvers get copies. Those
-// who are no longer listed lose their own grants.
-func (b *Book) Reissue(tx *store.Tx) error {
-	if err := revokeFromUnlisted(tx); err != nil {
-		return err
-	}
-	pending, err := InState(tx, Pending, -1)
-	for _, p := range pending {
-		if err == nil {
-			err = b.reissue(tx, p)
-		}
-	}
-	return err
-}
-
-func (b *Book) reissue(tx *store.Tx, p Proposal) error {
-	approvers, err := p.Deciders(tx)
-	audience, audienceErr := p.audience(tx)
-	if err := errors.Join(err, audienceErr); err != nil {
-		return err
-	}
-	copies, err := relay.Copies(tx, p.ID)
-	if err != nil {
-		return err
-	}
-	for _, c := range copies {
-		holds := func(a people.Person) bool {
-			return a.Name == c.To.Person && a.Accounts[c.To.Channel] == c.To.Place.Chat
-		}
-		if !slices.ContainsFunc(approvers, holds) {
-			if err := b.outbox.Void(tx, c); err != nil {
-				return err
-			}
-		}
-	}
-	for _, vote := range p.Votes {
-		if slices.ContainsFunc(approvers, func(a people.Person) bool { return a.Name == vote.Person }) {
-			continue
-		}
-		if err := tx.Exec(`DELETE FROM votes WHERE proposal = ? AND person = ?`, p.ID, vote.Person); err != nil {
-			return err
-		}
-		if _, err := b.show(tx, p.ID); err != nil {
-			return err
-		}
-	}
-	return b.outbox.Share(tx, p.ID, b.recipients(audience))
-}
-
-// TakeWaiters returns those who wait for the proposal, and forgets them, so that each
-// is woken once.
-func TakeWaiters(tx *store.Tx, id string) ([]Waiter, error) {
-	return store.All(tx, func(w *Waiter) []any { return []any{&w.Conversation, &w.Task, &w.Run} },
-		`DELETE FROM waiters WHERE proposal = ? RETURNING conversation, task, run`, id)
-}
-
 // Withdraw ends a pending proposal, and reports false if it is not pending.
 func (b *Book) Withdraw(tx *store.Tx, by audit.Stamp, id, reason string) (bool, error) {
 	withdrawn, err := tx.Changed(`UPDATE proposals SET state = 'withdrawn', reason = ?, decided_at = ? WHERE id = ? AND state = 'pending'`, reason, tx.Now, id)
@@ -190,35 +121,4 @@ func (b *Book) Withdraw(tx *store.Tx, by audit.Stamp, id, reason string) (bool, 
 		_, err = b.announce(tx, by, id, audit.Detail{"reason": reason})
 	}
 	return withdrawn, err
-}
-
-// An Abandoned proposal is one that a conversation has stopped waiting for.
-type Abandoned struct {
-	ID           string
-	Conversation int64
-	// Withdrawn is false if another still waits for it.
-	Withdrawn bool
-}
-
-// Abandon stops the waiting of w's task, or without a task that of its run. A proposal
-// that nobody else waits for is withdrawn. One that is running keeps its waiter, who
-// must still learn what it did.
-func (b *Book) Abandon(tx *store.Tx, by audit.Stamp, w Waiter, reason string) ([]Abandoned, error) {
-	left, err := store.All(tx, func(a *Abandoned) []any { return []any{&a.ID, &a.Conversation} }, `DELETE FROM waiters
-		WHERE task = ?1 AND (?1 != '' OR run = ?2) AND proposal NOT IN (SELECT id FROM proposals WHERE state = 'running')
-		RETURNING proposal, conversation`, w.Task, w.Run)
-	if err != nil {
-		return nil, err
-	}
-	for i, a := range left {
-		left[i].Withdrawn, err = tx.Changed(`UPDATE proposals SET state = 'withdrawn', reason = ?, decided_at = ?
-			WHERE id = ?3 AND state IN ('pending', 'approved') AND NOT EXISTS (SELECT 1 FROM waiters WHERE proposal = ?3)`, reason, tx.Now, a.ID)
-		if err == nil && left[i].Withdrawn {
-			_, err = b.announce(tx, by, a.ID, audit.Detail{"reason": reason})
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return left, nil
 }

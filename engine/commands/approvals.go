@@ -2,6 +2,8 @@ package commands
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 
 	"countersign/approvals"
 	"countersign/channel"
@@ -94,4 +96,23 @@ func (r *request) grants() (channel.Text, error) {
 func (r *request) revoke() (channel.Text, error) {
 	g, err := r.control.Revoke(r.tx, r.by, r.args)
 	return say("Revoked ", g.ID, ": ", g.Covers(), " needs approval again."), err
+}
+
+func (r *request) onCall() (channel.Text, error) {
+	if r.args != "" {
+		names := strings.Fields(strings.ReplaceAll(strings.ToLower(r.args), ",", " "))
+		if slices.Equal(names, []string{"off"}) {
+			names = nil
+		} else if slices.Equal(names, []string{"me"}) {
+			names = []string{r.From.Name}
+		}
+		if err := r.control.SetOnCall(r.tx, r.by, names); err != nil {
+			return nil, err
+		}
+	}
+	names, err := approvals.OnCall(r.tx)
+	if len(names) == 0 {
+		return say("Nobody is on call, so every approver gets each card at once. ", relay.Command("oncall NAME"), " changes that."), err
+	}
+	return say("On call: ", relay.Strong(strings.Join(names, ", ")), ". The other approvers get a card only if it stays undecided. ", relay.Command("oncall off"), " ends that."), err
 }

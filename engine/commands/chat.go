@@ -1,9 +1,6 @@
 package commands
 
 import (
-	"cmp"
-	"strings"
-
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/store/words"
@@ -43,16 +40,4 @@ func (r *request) stop() (channel.Text, error) {
 		return append(calls, relay.Line("Stopped ", words.Count(runs, "run"), ".")), err
 	}
 	return append(calls, relay.Line("Stopped ", words.Count(runs, "run"), " and dropped ", words.Count(messages, "waiting message"), ".")), err
-}
-
-func (r *request) pause() (channel.Text, error) {
-	return say("Paused ", cmp.Or(r.args, "all agents"), ". A step under way finishes, and nothing further starts until ",
-		relay.Command(strings.TrimSpace("resume "+r.args)), "."), r.control.Pause(r.tx, r.by, r.args)
-}
-
-func (r *request) resume() (channel.Text, error) {
-	if err := r.control.Resume(r.tx, r.by, r.args); err != nil {
-		return nil, err
-	}
-	return r.withQuarantines(say("Resumed ", cmp.Or(r.args, "all agents"), "."), strings.Fields(strings.ToLower(r.args))...)
 }

@@ -6,7 +6,6 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/engine/control"
 	"countersign/store/words"
 	"countersign/taskboard"
 )
@@ -30,17 +29,6 @@ func (r *request) delegate() (channel.Text, error) {
 		}[t.WaitFor], " of its parts (", strings.Join(t.WaitingFor, ", "), ")."))
 	}
 	return r.withPauseNote(relay.Lines(line, relay.Line("The answer will come here.")), t.Agents())
-}
-
-func (r *request) withPauseNote(reply channel.Block, agents []string) (channel.Text, error) {
-	paused, err := control.Paused(r.tx, agents...)
-	if paused {
-		reply = relay.Lines(reply, relay.Line("Work is paused, so it waits for ", relay.Command("resume"), "."))
-	}
-	if err != nil || len(agents) == 0 {
-		return channel.Text{reply}, err
-	}
-	return r.withQuarantines(channel.Text{reply}, agents...)
 }
 
 // assignees reads the list that starts the arguments, and leaves the rest as the text.

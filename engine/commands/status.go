@@ -85,3 +85,16 @@ func (r *request) serverLines(s control.Status) channel.Text {
 	}
 	return channel.Text{relay.Lines(lines...)}
 }
+
+func (r *request) budget() (channel.Text, error) {
+	b, err := r.control.Budget(r.tx)
+	var rows []channel.Block
+	for _, line := range b.Agents {
+		rows = append(rows, relay.Line("• ", line.Agent, ": ", line))
+	}
+	text := listing("Spent today: "+b.String(), rows, "countersign budget")
+	if b.Waiting > 0 {
+		text = append(text, relay.Line("Waiting for the budget: ", words.Count(b.Waiting, "run"), "."))
+	}
+	return text, err
+}

@@ -73,3 +73,11 @@ func ReportOn(q store.Querier, proposals ...approvals.Proposal) ([]ProposalRepor
 	}
 	return reports, nil
 }
+
+// SetOnCall names the approvers who get new cards first. Without any, all get them at once.
+func (c *Control) SetOnCall(tx *store.Tx, by Actor, names []string) error {
+	if err := by.mustBeApprover("say who is on call"); err != nil {
+		return err
+	}
+	return c.flow.Book.SetOnCall(tx, by.Stamp, names)
+}

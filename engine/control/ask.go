@@ -9,7 +9,6 @@ import (
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/words"
-	"countersign/taskboard"
 )
 
 const longestQuestion = 16 << 10
@@ -58,9 +57,4 @@ func AnswerTo(q store.Querier, id string) (Answer, error) {
 		a.State = approvals.Approved
 	}
 	return a, err
-}
-
-// DelegateForToken makes a task that came through the API.
-func (c *Control) DelegateForToken(tx *store.Tx, by audit.Stamp, token string, s taskboard.Spec) (taskboard.Task, error) {
-	return c.flow.Delegate(tx, by, taskboard.Task{Spec: s, Origin: taskboard.Origin{Token: token, Scope: taskboard.OwnScope}}, "the API token "+token)
 }

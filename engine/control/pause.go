@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"countersign/approvals/guard"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/store"
@@ -61,4 +62,14 @@ func Paused(q store.Querier, agents ...string) (bool, error) {
 func Held(q store.Querier, agent string) (bool, error) {
 	held, err := flow.Holds(q)
 	return held.Covers(agent), err
+}
+
+// LiftQuarantine lets an agent work again. It is refused anywhere but on the admin page.
+func (c *Control) LiftQuarantine(tx *store.Tx, by Actor, agent string) error {
+	if err := by.mustBeApprover("lift a quarantine"); err != nil {
+		return err
+	}
+	tx.Wake(taskboard.Topic)
+	tx.Wake(taskboard.ClerkTopic)
+	return guard.Lift(tx, by.Stamp, agent)
 }

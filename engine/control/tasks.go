@@ -7,6 +7,7 @@ import (
 
 	"countersign/channel"
 	"countersign/store"
+	"countersign/store/audit"
 	"countersign/store/words"
 	"countersign/taskboard"
 )
@@ -25,6 +26,11 @@ func (c *Control) Delegate(tx *store.Tx, by Actor, s taskboard.Spec, files []cha
 		origin.Scope = taskboard.OwnScope
 	}
 	return c.flow.Delegate(tx, by.Stamp, taskboard.Task{Spec: s, Origin: origin}, "")
+}
+
+// DelegateForToken makes a task that came through the API.
+func (c *Control) DelegateForToken(tx *store.Tx, by audit.Stamp, token string, s taskboard.Spec) (taskboard.Task, error) {
+	return c.flow.Delegate(tx, by, taskboard.Task{Spec: s, Origin: taskboard.Origin{Token: token, Scope: taskboard.OwnScope}}, "the API token "+token)
 }
 
 // mayManage lets a task be managed by whoever asked for it, and by approvers.

@@ -9,6 +9,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
+	"countersign/engine/agent"
 	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
 	"countersign/store"
@@ -99,4 +100,20 @@ func (f *Flow) stopQuarantined(tx *store.Tx, by audit.Stamp, open journal.OpenRu
 		return err
 	}
 	return f.endTask(tx, by, t.ID, taskboard.Failed, reason)
+}
+
+// StateOf returns "active", "draft", "paused" or "quarantined".
+func StateOf(q store.Querier, a *agent.Agent) (string, error) {
+	quarantined, guardErr := guard.Holds(q, a.ID)
+	pauses, err := journal.LoadPauses(q)
+	state := "active"
+	switch {
+	case quarantined:
+		state = "quarantined"
+	case a.Draft:
+		state = "draft"
+	case pauses.Covers(a.ID):
+		state = "paused"
+	}
+	return state, errors.Join(guardErr, err)
 }

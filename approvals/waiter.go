@@ -1,0 +1,60 @@
+package approvals
+
+import (
+	"countersign/store"
+	"countersign/store/audit"
+)
+
+// A Waiter is a conversation that is woken with a proposal's outcome.
+type Waiter struct {
+	Conversation int64
+	Task, Run    string
+}
+
+func addWaiter(tx *store.Tx, id string, w Waiter) error {
+	return tx.Exec(`INSERT OR REPLACE INTO waiters SELECT ?1, ?2, ?3, ?4 WHERE ?2`, id, w.Conversation, w.Task, w.Run)
+}
+
+// TakeWaiters returns those who wait for the proposal, and forgets them, so that each
+// is woken once.
+func TakeWaiters(tx *store.Tx, id string) ([]Waiter, error) {
+	return store.All(tx, func(w *Waiter) []any { return []any{&w.Conversation, &w.Task, &w.Run} },
+		`DELETE FROM waiters WHERE proposal = ? RETURNING conversation, task, run`, id)
+}
+
+// AwaitedBy returns the ids of the open proposals that a run waits for, oldest first.
+func AwaitedBy(q store.Querier, run string) ([]string, error) {
+	return store.Values[string](q, `SELECT id FROM proposals WHERE state IN ('pending', 'approved', 'running')
+		AND id IN (SELECT proposal FROM waiters WHERE task = '' AND run = ?) ORDER BY number`, run)
+}
+
+// An Abandoned proposal is one that a conversation has stopped waiting for.
+type Abandoned struct {
+	ID           string
+	Conversation int64
+	// Withdrawn is false if another still waits for it.
+	Withdrawn bool
+}
+
+// Abandon stops the waiting of w's task, or without a task that of its run. A proposal
+// that nobody else waits for is withdrawn. One that is running keeps its waiter, who
+// must still learn what it did.
+func (b *Book) Abandon(tx *store.Tx, by audit.Stamp, w Waiter, reason string) ([]Abandoned, error) {
+	left, err := store.All(tx, func(a *Abandoned) []any { return []any{&a.ID, &a.Conversation} }, `DELETE FROM waiters
+		WHERE task = ?1 AND (?1 != '' OR run = ?2) AND proposal NOT IN (SELECT id FROM proposals WHERE state = 'running')
+		RETURNING proposal, conversation`, w.Task, w.Run)
+	if err != nil {
+		return nil, err
+	}
+	for i, a := range left {
+		left[i].Withdrawn, err = tx.Changed(`UPDATE proposals SET state = 'withdrawn', reason = ?, decided_at = ?
+			WHERE id = ?3 AND state IN ('pending', 'approved') AND NOT EXISTS (SELECT 1 FROM waiters WHERE proposal = ?3)`, reason, tx.Now, a.ID)
+		if err == nil && left[i].Withdrawn {
+			_, err = b.announce(tx, by, a.ID, audit.Detail{"reason": reason})
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return left, nil
+}

@@ -1,0 +1,46 @@
+package commands
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"countersign/approvals/guard"
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/engine/control"
+)
+
+// withQuarantines adds to a reply which of the agents stay held by a quarantine. None means all.
+func (r *request) withQuarantines(text channel.Text, agents ...string) (channel.Text, error) {
+	all, err := guard.Quarantines(r.tx)
+	for _, q := range all {
+		if len(agents) == 0 || slices.Contains(agents, q.Agent) {
+			text = append(text, relay.Line(q.Agent, " is quarantined, and starts nothing until that is lifted on the admin page."))
+		}
+	}
+	return text, err
+}
+
+func (r *request) pause() (channel.Text, error) {
+	return say("Paused ", cmp.Or(r.args, "all agents"), ". A step under way finishes, and nothing further starts until ",
+		relay.Command(strings.TrimSpace("resume "+r.args)), "."), r.control.Pause(r.tx, r.by, r.args)
+}
+
+func (r *request) resume() (channel.Text, error) {
+	if err := r.control.Resume(r.tx, r.by, r.args); err != nil {
+		return nil, err
+	}
+	return r.withQuarantines(say("Resumed ", cmp.Or(r.args, "all agents"), "."), strings.Fields(strings.ToLower(r.args))...)
+}
+
+func (r *request) withPauseNote(reply channel.Block, agents []string) (channel.Text, error) {
+	paused, err := control.Paused(r.tx, agents...)
+	if paused {
+		reply = relay.Lines(reply, relay.Line("Work is paused, so it waits for ", relay.Command("resume"), "."))
+	}
+	if err != nil || len(agents) == 0 {
+		return channel.Text{reply}, err
+	}
+	return r.withQuarantines(channel.Text{reply}, agents...)
+}
