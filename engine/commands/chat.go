@@ -1,28 +1,34 @@
 package commands
 
 import (
+	"errors"
+
 	"countersign/channel"
 	"countersign/channel/relay"
+	"countersign/engine/internal/journal"
+	"countersign/store/audit"
 	"countersign/store/words"
 )
 
 func (r *request) agent() (channel.Text, error) {
 	if r.args == "" {
-		a, err := r.control.ChatAgent(r.tx, r.Address())
+		a, err := r.chatAgent()
 		if err != nil {
 			return nil, err
 		}
 		return say(relay.Strong(a.ID), " answers you here. ", relay.Command("agent NAME"), " changes that."), nil
 	}
-	a, err := r.control.ChooseAgent(r.tx, r.by, r.Address(), r.args)
+	a, err := r.control.Roster().For(r.From.Name, r.args)
 	if err != nil {
 		return nil, err
 	}
-	return say(relay.Strong(a.ID), " now answers you here."), nil
+	return say(relay.Strong(a.ID), " now answers you here."), errors.Join(journal.SetChatAgent(r.tx, r.Address(), a.ID),
+		audit.Append(r.tx, r.by.Stamp, "chat.agent", a.ID, audit.Detail{"chat": r.Address().String()}))
 }
 
 func (r *request) startOver() (channel.Text, error) {
-	return say("Your next message starts a fresh conversation."), r.control.StartOver(r.tx, r.by, r.Address())
+	return say("Your next message starts a fresh conversation."), errors.Join(journal.CloseAt(r.tx, r.Address()),
+		audit.Append(r.tx, r.by.Stamp, "chat.new", r.Address().String(), nil))
 }
 
 func (r *request) stop() (channel.Text, error) {

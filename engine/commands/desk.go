@@ -23,20 +23,19 @@ const (
 	listRows = 20
 )
 
-// A Desk is the [relay.Desk] of every channel.
-type Desk struct {
+type desk struct {
 	control *control.Control
 	outbox  *relay.Outbox
 }
 
-// NewDesk returns a Desk.
-func NewDesk(c *control.Control, outbox *relay.Outbox) *Desk {
-	return &Desk{control: c, outbox: outbox}
+// NewDesk returns the desk of every channel. It is also a [relay.Door], at which people pair.
+func NewDesk(c *control.Control, outbox *relay.Outbox) relay.Desk {
+	return &desk{control: c, outbox: outbox}
 }
 
 // A request is one command being carried out.
 type request struct {
-	*Desk
+	*desk
 	relay.Incoming
 	tx   *store.Tx
 	by   control.Actor
@@ -45,10 +44,10 @@ type request struct {
 }
 
 // Handle implements [relay.Desk].
-func (d *Desk) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
-	r := &request{Desk: d, Incoming: in, tx: tx, by: control.Actor{Person: in.From, Stamp: in.Stamp()}}
+func (d *desk) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
+	r := &request{desk: d, Incoming: in, tx: tx, by: control.Actor{Person: in.From, Stamp: in.Stamp()}}
 	if code := people.CodeIn(in.Text); code != "" {
-		if burned, err := d.control.BurnCode(tx, in, code); err != nil || burned {
+		if burned, err := d.burnCode(tx, in, code); err != nil || burned {
 			return "", err
 		}
 	}
@@ -67,7 +66,7 @@ func (d *Desk) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
 		case isCommand:
 			reply, err = r.carryOut()
 		case strings.TrimSpace(in.Text) != "" || len(in.Files) > 0:
-			reply, err = d.control.Say(tx, r.by, in)
+			reply, err = r.takeMessage()
 		default:
 			err = words.Refuse("I can read only text and files; send help to see the commands")
 		}

@@ -1,18 +1,42 @@
 package commands
 
 import (
+	"errors"
+
+	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/store"
+	"countersign/store/audit"
 )
 
+var _ relay.Door = (*desk)(nil)
+
 // Knock implements [relay.Door].
-func (d *Desk) Knock(tx *store.Tx, in relay.Incoming) error {
-	// Someone else may have written an edited or forwarded message, so it cannot pair. In a
-	// room it has still shown the code, which Pair voids.
-	own := !in.Edited && !in.Forwarded
-	if code := people.CodeIn(in.Text); code != "" && (own || !in.Place.Direct) {
-		return d.control.Pair(tx, in, code)
+func (d *desk) Knock(tx *store.Tx, in relay.Incoming) (err error) {
+	switch code := people.CodeIn(in.Text); {
+	case code == "":
+	case !in.Place.Direct:
+		_, err = d.burnCode(tx, in, code)
+	case !in.Edited && !in.Forwarded: // someone else may have written those
+		err = d.control.Pair(tx, in, code)
 	}
-	return nil
+	return err
+}
+
+// burnCode voids an open pairing code that was sent where it cannot pair: in a room, whose
+// members have seen it, or from an account that is someone's already. It says so, and
+// reports whether the code was one.
+func (d *desk) burnCode(tx *store.Tx, in relay.Incoming, code string) (bool, error) {
+	name, open, err := people.Burn(tx, code)
+	if err != nil || !open {
+		return false, err
+	}
+	why := "Others can read this chat; send a code only in a direct chat with me."
+	if in.Place.Direct {
+		why = "This account belongs to " + in.From.Name + " already."
+	}
+	text := channel.Plain("That pairing code is void now, and nothing was paired. " + why + " The operator can make another.")
+	return true, errors.Join(d.outbox.Post(tx, in.Address(), relay.Letter{Kind: relay.Reply, Text: text}),
+		audit.Append(tx, audit.System("pairing"), "pairing.voided", name, audit.Detail{"cause": why}))
 }

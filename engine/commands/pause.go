@@ -8,7 +8,7 @@ import (
 	"countersign/approvals/guard"
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/engine/control"
+	"countersign/engine/internal/journal"
 )
 
 // withQuarantines adds to a reply which of the agents stay held by a quarantine. None means all.
@@ -34,9 +34,10 @@ func (r *request) resume() (channel.Text, error) {
 	return r.withQuarantines(say("Resumed ", cmp.Or(r.args, "all agents"), "."), strings.Fields(strings.ToLower(r.args))...)
 }
 
+// withPauseNote adds to a reply that the agents' work waits, if they are paused or quarantined.
 func (r *request) withPauseNote(reply channel.Block, agents []string) (channel.Text, error) {
-	paused, err := control.Paused(r.tx, agents...)
-	if paused {
+	pauses, err := journal.LoadPauses(r.tx)
+	if pauses.Covers(agents...) {
 		reply = relay.Lines(reply, relay.Line("Work is paused, so it waits for ", relay.Command("resume"), "."))
 	}
 	if err != nil || len(agents) == 0 {

@@ -6,7 +6,6 @@ import (
 	"countersign/approvals"
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/engine/control"
 )
 
 func (r *request) runRunbook() (channel.Text, error) {
@@ -26,11 +25,7 @@ func (r *request) runRunbook() (channel.Text, error) {
 		standing = " waits for approval: "
 	}
 	reply := relay.Lines(relay.Line(relay.Strong(p.ID), standing, channel.Span{Text: p.Summary, Style: channel.Mono}), relay.Line("The outcome will come here."))
-	paused, err := control.Paused(r.tx, p.Agent)
-	if paused {
-		reply = relay.Lines(reply, relay.Line("Work is paused, so it waits for ", relay.Command("resume"), "."))
-	}
-	return channel.Text{reply}, err
+	return r.withPauseNote(reply, []string{p.Agent})
 }
 
 func (r *request) runbooks() channel.Text {

@@ -82,7 +82,7 @@ func names() []string {
 }
 
 // Menu implements [relay.Desk].
-func (*Desk) Menu() []channel.Command {
+func (*desk) Menu() []channel.Command {
 	menu := make([]channel.Command, len(table))
 	for i, c := range table {
 		menu[i] = channel.Command{Name: c.name, Description: strings.TrimSuffix(strings.ToUpper(c.help[:1])+c.help[1:]+": "+c.args, ": ")}

@@ -1,5 +1,5 @@
-// Package control is what a person can do. Chat commands and the CLI both call it, so
-// there is one set of rules and one audit trail.
+// Package control is what a person can do. Chat commands, the admin page and the CLI all
+// call it, so there is one set of rules and one audit trail.
 //
 // Each change is made in the caller's transaction and needs no running service. What
 // cannot be done is a [words.Refusal], after which the caller must roll back.

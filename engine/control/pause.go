@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"countersign/approvals/guard"
+	"countersign/channel/relay"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/store"
@@ -52,12 +53,6 @@ func (c *Control) changePauses(tx *store.Tx, by Actor, name, action string, chan
 	return errors.Join(journal.SavePauses(tx, change(pauses, name)), audit.Append(tx, by.Stamp, "agent."+action, cmp.Or(name, "all"), nil))
 }
 
-// Paused reports whether any of the agents is paused.
-func Paused(q store.Querier, agents ...string) (bool, error) {
-	pauses, err := journal.LoadPauses(q)
-	return pauses.Covers(agents...), err
-}
-
 // Held reports whether the agent is paused or quarantined.
 func Held(q store.Querier, agent string) (bool, error) {
 	held, err := flow.Holds(q)
@@ -72,4 +67,9 @@ func (c *Control) LiftQuarantine(tx *store.Tx, by Actor, agent string) error {
 	tx.Wake(taskboard.Topic)
 	tx.Wake(taskboard.ClerkTopic)
 	return guard.Lift(tx, by.Stamp, agent)
+}
+
+// Stop stops the person's runs at a place, and drops their messages that wait there.
+func (c *Control) Stop(tx *store.Tx, by Actor, at relay.Address) (runs, messages int, err error) {
+	return c.flow.StopAt(tx, by.Stamp, at)
 }

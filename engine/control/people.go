@@ -8,16 +8,14 @@ import (
 	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/store"
-	"countersign/store/audit"
 	"countersign/store/words"
 )
 
-// Pair makes a stranger's account a person's, if the message is an open pairing code.
-// Anything else gets no answer.
+// Pair makes a stranger's account a person's, if they sent an open pairing code in a direct
+// chat. Anything else gets no answer.
 func (c *Control) Pair(tx *store.Tx, in relay.Incoming, code string) error {
 	if !in.Place.Direct {
-		_, err := c.BurnCode(tx, in, code)
-		return err
+		return nil
 	}
 	person, right, err := people.Redeem(tx, in.Channel, in.Account, code)
 	if err != nil || !right {
@@ -51,21 +49,4 @@ func (c *Control) Pair(tx *store.Tx, in relay.Incoming, code string) error {
 		}
 	}
 	return errors.Join(append(errs, c.flow.Book.Reissue(tx))...)
-}
-
-// BurnCode voids an open pairing code that was sent where it cannot pair: in a room, whose
-// members have seen it, or from an account that is someone's already. It says so, and
-// reports whether the code was one.
-func (c *Control) BurnCode(tx *store.Tx, in relay.Incoming, code string) (bool, error) {
-	name, open, err := people.Burn(tx, code)
-	if err != nil || !open {
-		return false, err
-	}
-	why := "Others can read this chat; send a code only in a direct chat with me."
-	if in.Place.Direct {
-		why = "This account belongs to " + in.From.Name + " already."
-	}
-	text := channel.Plain("That pairing code is void now, and nothing was paired. " + why + " The operator can make another.")
-	return true, errors.Join(c.flow.Outbox.Post(tx, in.Address(), relay.Letter{Kind: relay.Reply, Text: text}),
-		audit.Append(tx, audit.System("pairing"), "pairing.voided", name, audit.Detail{"cause": why}))
 }

@@ -1,4 +1,4 @@
-package control
+package commands
 
 import (
 	"cmp"
@@ -14,7 +14,6 @@ import (
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
 	"countersign/store"
-	"countersign/store/audit"
 	"countersign/store/words"
 	"countersign/taskboard"
 )
@@ -27,15 +26,15 @@ const (
 	clockSlack = 5 * time.Second
 )
 
-// ChatAgent returns the agent that answers the person at a place.
-func (c *Control) ChatAgent(q store.Querier, at relay.Address) (*agent.Agent, error) {
-	chosen, err := journal.ChatAgent(q, at)
+// chatAgent returns the agent that answers the person in this chat.
+func (r *request) chatAgent() (*agent.Agent, error) {
+	chosen, err := journal.ChatAgent(r.tx, r.Address())
 	if err != nil {
 		return nil, err
 	}
-	roster := c.Roster()
+	roster := r.control.Roster()
 	if id := cmp.Or(chosen, roster.Default); id != "" {
-		return roster.For(at.Person, id)
+		return roster.For(r.From.Name, id)
 	}
 	if len(roster.Agents) == 0 {
 		return nil, words.Refuse("there is no agent yet; the operator can add a folder under agents/")
@@ -43,18 +42,18 @@ func (c *Control) ChatAgent(q store.Querier, at relay.Address) (*agent.Agent, er
 	return nil, words.Refuse("no agent is chosen here; choose one with the command agent NAME (%s)", words.Suggest("", roster.IDs()))
 }
 
-// Say takes a message as the answer to an open question, or else gives it to the chat's
+// takeMessage takes a message as the answer to an open question, or else gives it to the chat's
 // agent. It returns a reply if the person would otherwise wait in vain.
-func (c *Control) Say(tx *store.Tx, by Actor, in relay.Incoming) (channel.Text, error) {
-	question, err := questionAnswered(tx, in)
+func (r *request) takeMessage() (channel.Text, error) {
+	question, err := questionAnswered(r.tx, r.Incoming)
 	if err != nil {
 		return nil, err
 	}
 	if question == "" {
-		return c.queue(tx, in)
+		return r.queue()
 	}
-	t, err := c.Done(tx, by, question, in.Text)
-	if err != nil || t.InChat(in.Address()) {
+	t, err := r.control.Done(r.tx, r.by, question, r.Text)
+	if err != nil || t.InChat(r.Address()) {
 		return nil, err
 	}
 	return channel.Plain("Passed on as your answer to " + t.ID + "."), nil
@@ -93,8 +92,9 @@ func questionAnswered(q store.Querier, in relay.Incoming) (string, error) {
 	return open[0].ID, nil
 }
 
-func (c *Control) queue(tx *store.Tx, in relay.Incoming) (channel.Text, error) {
-	a, err := c.ChatAgent(tx, in.Address())
+func (r *request) queue() (channel.Text, error) {
+	tx, in := r.tx, r.Incoming
+	a, err := r.chatAgent()
 	if err != nil {
 		return nil, err
 	}
@@ -118,41 +118,16 @@ func (c *Control) queue(tx *store.Tx, in relay.Incoming) (channel.Text, error) {
 		return nil, err
 	}
 	var reply channel.Text
-	paused, err := Paused(tx, a.ID)
+	pauses, err := journal.LoadPauses(tx)
 	quarantined, guardErr := guard.Holds(tx, a.ID)
 	switch {
 	case queued > 0:
 	case quarantined:
 		reply = channel.Plain(a.ID + " is quarantined. Your messages wait until that is lifted on the admin page.")
-	case paused:
+	case pauses.Covers(a.ID):
 		reply = channel.Text{relay.Line(a.ID, " is paused. Your messages wait until an approver sends ", relay.Command("resume"), ".")}
 	}
 	return reply, errors.Join(err, guardErr, flow.Queue(tx, journal.Input{
 		Conversation: conversation.ID, Text: text, Source: source, Occasion: occasion, Files: in.Files, CreatedAt: in.SentAt,
 	}))
-}
-
-// ChooseAgent makes an agent the one that answers the person at a place.
-func (c *Control) ChooseAgent(tx *store.Tx, by Actor, at relay.Address, name string) (*agent.Agent, error) {
-	a, err := c.Roster().For(by.Person.Name, name)
-	if err != nil {
-		return nil, err
-	}
-	if err := journal.SetChatAgent(tx, at, a.ID); err != nil {
-		return nil, err
-	}
-	return a, audit.Append(tx, by.Stamp, "chat.agent", a.ID, audit.Detail{"chat": at.String()})
-}
-
-// StartOver makes the person's next message at a place begin a fresh conversation.
-func (c *Control) StartOver(tx *store.Tx, by Actor, at relay.Address) error {
-	if err := journal.CloseAt(tx, at); err != nil {
-		return err
-	}
-	return audit.Append(tx, by.Stamp, "chat.new", at.String(), nil)
-}
-
-// Stop stops the person's runs at a place, and drops their messages that wait there.
-func (c *Control) Stop(tx *store.Tx, by Actor, at relay.Address) (runs, messages int, err error) {
-	return c.flow.StopAt(tx, by.Stamp, at)
 }
