@@ -3,6 +3,7 @@ package control
 import (
 	"countersign/approvals"
 	"countersign/channel/relay"
+	"countersign/engine/agent"
 	"countersign/store"
 	"countersign/store/words"
 )
@@ -80,4 +81,14 @@ func (c *Control) SetOnCall(tx *store.Tx, by Actor, names []string) error {
 		return err
 	}
 	return c.flow.Book.SetOnCall(tx, by.Stamp, names)
+}
+
+// judgeByHand applies the instance's policy to a person's own call, and refuses one that it denies.
+func judgeByHand(q store.Querier, roster *agent.Roster, ask approvals.Question) (approvals.Ruling, error) {
+	ask.Default, ask.Instance = approvals.Approve, approvals.Layer{Policy: roster.Policy, Conditions: roster.Rules}
+	ruling, err := approvals.Judge(q, ask)
+	if err == nil && ruling.Rule == approvals.Deny {
+		err = words.Refuse("it is denied, because %s", ruling.Why)
+	}
+	return ruling, err
 }

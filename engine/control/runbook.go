@@ -37,15 +37,9 @@ func (c *Control) RunRunbook(tx *store.Tx, by Actor, at relay.Address, name, typ
 		return p, false, err
 	}
 	call := approvals.Call{Agent: approvals.ByHand(person), Tool: runbook.ToolName(name), Args: args, Precondition: plan.Precondition}
-	ruling, err := approvals.Judge(tx, approvals.Question{
-		Agent: call.Agent, Tool: call.Tool, Scope: plan.Scope, Default: approvals.Approve,
-		Instance: approvals.Layer{Policy: roster.Policy, Conditions: roster.Rules},
-	})
+	ruling, err := judgeByHand(tx, roster, approvals.Question{Agent: call.Agent, Tool: call.Tool, Scope: plan.Scope})
 	if err != nil {
 		return p, false, err
-	}
-	if ruling.Rule == approvals.Deny {
-		return p, false, words.Refuse("it is denied, because %s", ruling.Why)
 	}
 	return c.flow.StageByHand(tx, by.Stamp, at, approvals.Draft{Call: call, Summary: plan.Summary, Requester: person}, ruling)
 }

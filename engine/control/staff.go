@@ -50,7 +50,7 @@ func (c *Control) AddAgent(tx *store.Tx, by Actor, h Hire) (string, error) {
 func (c *Control) Trial(tx *store.Tx, by Actor, at relay.Address, id, prompt string, budgetNano int64) (taskboard.Task, error) {
 	a, err := c.Roster().Named(id)
 	if err == nil {
-		err = a.CheckTrial(by.mustBeApprover("") == nil)
+		err = a.CheckTrial(by.IsApprover())
 	}
 	if err != nil {
 		return taskboard.Task{}, err
@@ -73,12 +73,9 @@ func (c *Control) ProposeActivation(tx *store.Tx, by Actor, at relay.Address, id
 		return approvals.Proposal{}, err
 	}
 	call := approvals.Call{Agent: approvals.ByHand(by.Person.Name), Tool: staff.ActivateTool, Args: args, Precondition: plan.Precondition}
-	ruling, err := approvals.Judge(tx, approvals.Question{
-		Agent: call.Agent, Tool: call.Tool, Default: approvals.Approve, AlwaysApprove: "an activation always needs a person",
-		Instance: approvals.Layer{Policy: roster.Policy, Conditions: roster.Rules},
-	})
-	if err != nil || ruling.Rule == approvals.Deny {
-		return approvals.Proposal{}, cmp.Or(err, words.Refuse("it is denied, because %s", ruling.Why))
+	ruling, err := judgeByHand(tx, roster, approvals.Question{Agent: call.Agent, Tool: call.Tool, AlwaysApprove: "an activation always needs a person"})
+	if err != nil {
+		return approvals.Proposal{}, err
 	}
 	draft := approvals.Draft{Call: call, Summary: plan.Summary, Notes: plan.Notes, Diff: plan.Diff, Requester: by.Person.Name}
 	p, _, err := c.flow.StageByHand(tx, by.Stamp, at, draft, ruling)

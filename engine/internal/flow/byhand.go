@@ -91,7 +91,7 @@ func (f *Flow) reportByHand(tx *store.Tx, p approvals.Proposal, o Outcome) error
 		switch {
 		case err != nil:
 		case p.State == approvals.Unknown && i == 0:
-			err = f.Alarm(tx, c.With, unknownNotice(p.ID, p.Requester, p.Summary, o.Text))
+			err = f.alarm(tx, c.With, unknownNotice(p.ID, p.Requester, p.Summary, o.Text))
 		default:
 			err = f.Outbox.Post(tx, c.With, letter)
 		}

@@ -79,7 +79,7 @@ func (f *Flow) Cancel(tx *store.Tx, by audit.Stamp, t taskboard.Task, reason str
 func (f *Flow) Fail(tx *store.Tx, t taskboard.Task, cause string) error {
 	text := channel.Plain("⚠️ Task " + t.ID + " failed: " + cause + ".")
 	return errors.Join(f.endTask(tx, audit.System("dispatcher"), t.ID, taskboard.Failed, cause),
-		f.Alarm(tx, t.ReportTo, relay.Letter{Kind: relay.Notice, Subject: t.ID, Text: text}))
+		f.alarm(tx, t.ReportTo, relay.Letter{Kind: relay.Notice, Subject: t.ID, Text: text}))
 }
 
 // endings complete "This task".
@@ -176,7 +176,7 @@ func (f *Flow) tellParent(tx *store.Tx, by audit.Stamp, t taskboard.Task) error 
 	if err != nil || cause == "" {
 		return err
 	}
-	return f.Alarm(tx, parent.Owner(), relay.Letter{Kind: relay.Notice, Subject: parent.ID, Text: channel.Text{relay.Lines(
+	return f.alarm(tx, parent.Owner(), relay.Letter{Kind: relay.Notice, Subject: parent.ID, Text: channel.Text{relay.Lines(
 		relay.Line(relay.Strong("⚠️ The recurring task "+parent.ID+" is paused"), ": ", markup.Visible(parent.Title)),
 		relay.Line(words.Sentence(cause)),
 		relay.Line("When the cause is mended, ", relay.Command("reopen "+parent.ID), " resumes it."),

@@ -56,8 +56,8 @@ func OrElse(tx *store.Tx, handle func() error, giveUp func(cause string) error) 
 	return giveUp("it could not be started (" + failure.Error() + ")")
 }
 
-// Alarm tells the operators, and also whoever is at the address, each once.
-func (f *Flow) Alarm(tx *store.Tx, also relay.Address, l relay.Letter) error {
+// alarm tells the operators, and also whoever is at the address, each once.
+func (f *Flow) alarm(tx *store.Tx, also relay.Address, l relay.Letter) error {
 	operators, err := f.Outbox.Operators(tx)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"countersign/approvals"
 	"countersign/approvals/guard"
 	"countersign/channel"
 	"countersign/channel/markup"
@@ -46,16 +47,19 @@ func (f *Flow) Watch(tx *store.Tx) error {
 			err = errors.Join(err, f.quarantine(tx, by, finding.Agent, summary, evidence), f.assessFinding(tx, finding, "", evidence))
 			continue
 		}
-		card, askErr := f.Ask(tx, by, Question{
-			Kind: quarantineQuestion, From: "the guard", Why: "the agent goes on unless you approve", Key: finding.Agent,
-			Text: "Quarantine " + finding.Agent + "? " + summary + ".\n\nEvidence:\n" + strings.Join(evidence, "\n"),
-		})
+		card, askErr := f.askToQuarantine(tx, "the guard", finding.Agent, summary+".\n\nEvidence:\n"+strings.Join(evidence, "\n"))
 		if !words.Refused(askErr) { // with that many cards open, the finding is on record all the same
 			err = errors.Join(err, askErr)
 		}
 		err = errors.Join(err, f.assessFinding(tx, finding, card.ID, evidence))
 	}
 	return err
+}
+
+func (f *Flow) askToQuarantine(tx *store.Tx, from, agent, grounds string) (approvals.Proposal, error) {
+	return f.Ask(tx, audit.System("guard"), Question{
+		Kind: quarantineQuestion, From: from, Why: "the agent goes on unless you approve", Key: agent, Text: "Quarantine " + agent + "? " + grounds,
+	})
 }
 
 // quarantine holds an agent, stops its runs and tells people.

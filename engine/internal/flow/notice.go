@@ -27,7 +27,7 @@ func (f *Flow) ReportUnknown(tx *store.Tx, r journal.Run, c journal.Conversation
 	if err != nil {
 		return err
 	}
-	return f.Alarm(tx, to, unknownNotice(r.ID, r.Agent, summary, cause))
+	return f.alarm(tx, to, unknownNotice(r.ID, r.Agent, summary, cause))
 }
 
 // ReportFailure tells of a failed call that would have had a card, but for a grant or the policy.

@@ -65,7 +65,7 @@ func (f *Flow) FinishAction(tx *store.Tx, by audit.Stamp, id string, o Outcome) 
 	}
 	switch {
 	case o.State == approvals.Unknown:
-		return f.Alarm(tx, asker, unknownNotice(p.ID, p.Agent, p.Summary, o.Text))
+		return f.alarm(tx, asker, unknownNotice(p.ID, p.Agent, p.Summary, o.Text))
 	case o.State == approvals.Failed:
 		return f.Outbox.Post(tx, asker, failedNotice(p.ID, p.Agent, p.Summary, o.Text))
 	case len(waiters) == 0 || !waiters[0].gone:

@@ -15,8 +15,8 @@ import (
 	"countersign/taskboard"
 )
 
-// NothingToReport is the answer with which an agent ends a scheduled run in silence.
-const NothingToReport = "NOTHING_TO_REPORT"
+// nothingToReport is the answer with which an agent ends a scheduled run in silence.
+const nothingToReport = "NOTHING_TO_REPORT"
 
 // SaveRun stores a run's progress, renews the lease on its task and charges it the cost.
 func (f *Flow) SaveRun(tx *store.Tx, r journal.Run) error {
@@ -69,7 +69,7 @@ func (f *Flow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answe
 	if t.Assessed != nil {
 		return f.endAssessment(tx, by, t, r, answer)
 	}
-	if t.Scheduled && strings.EqualFold(strings.Trim(answer, " \n*`."), NothingToReport) {
+	if t.Scheduled && strings.EqualFold(strings.Trim(answer, " \n*`."), nothingToReport) {
 		answer = ""
 	}
 	var text channel.Text
@@ -133,7 +133,7 @@ func (f *Flow) GiveUp(tx *store.Tx, conversation int64, cause string) error {
 	text := "⚠️ " + c.Agent + " had to give up a conversation, and what waited in it: " + cause + ". Ask again; the service's log has more."
 	return errors.Join(journal.Close(tx, conversation, cause),
 		audit.Append(tx, by, "conversation.failed", c.Agent, audit.Detail{"cause": cause, "tasks": tasks}),
-		f.Alarm(tx, c.With, relay.Letter{Kind: relay.Notice, Text: channel.Plain(text)}))
+		f.alarm(tx, c.With, relay.Letter{Kind: relay.Notice, Text: channel.Plain(text)}))
 }
 
 func (f *Flow) moveTaskOn(tx *store.Tx, by audit.Stamp, t taskboard.Task, r journal.Run, answer string) error {

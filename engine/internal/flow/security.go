@@ -163,9 +163,6 @@ func (f *Flow) RaiseFinding(tx *store.Tx, raiser, run, suspect, reason string) e
 	if err != nil {
 		return err
 	}
-	_, err = f.Ask(tx, audit.System("guard"), Question{
-		Kind: quarantineQuestion, From: "the security agent", Why: "the agent goes on unless you approve", Key: a.ID,
-		Text: "Quarantine " + a.ID + "? " + finding.Summary + " (finding " + finding.ID + ", from run " + run + ").\n\n" + finding.Opinion,
-	})
+	_, err = f.askToQuarantine(tx, "the security agent", a.ID, finding.Summary+" (finding "+finding.ID+", from run "+run+").\n\n"+finding.Opinion)
 	return err
 }

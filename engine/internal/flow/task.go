@@ -74,7 +74,7 @@ func (f *Flow) Brief(q store.Querier, t taskboard.Task) (string, error) {
 	case t.RootRun != "":
 		fmt.Fprintf(&brief, "Task %s from the agent %s", t.ID, t.Asker.Agent)
 	case t.Scheduled:
-		fmt.Fprintf(&brief, "Task %s runs unattended. If nothing is worth telling, answer only %s", t.ID, NothingToReport)
+		fmt.Fprintf(&brief, "Task %s runs unattended. If nothing is worth telling, answer only %s", t.ID, nothingToReport)
 	default:
 		fmt.Fprintf(&brief, "Task %s from %s", t.ID, cmp.Or(t.Requester, "the operator"))
 	}
