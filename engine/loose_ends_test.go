@@ -3,6 +3,7 @@ package engine_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -42,4 +43,22 @@ func TestShorteningAResultForReviewCutsNoSecretInTwo(t *testing.T) {
 		w.onlyCard(dm(alice), "Accept")
 		assert.NotContains(t, w.text(dm(alice)), secret[:8])
 	})
+}
+
+func TestATrialThatIsCutShortLeavesNoConversation(t *testing.T) {
+	for name, commands := range map[string][]string{"canceled": {"/cancel t1", "/reopen t1"}, "reopened": {"/reopen t1"}} {
+		t.Run(name, func(t *testing.T) {
+			inStaffWorld(t, func(t *testing.T, w *webWorld) {
+				w.setScript(probed(answersAfter(time.Hour, "")))
+				w.ask("/trial research look around")
+				w.setScript(probed(obeyAnything))
+				for _, command := range commands {
+					w.ask(command)
+				}
+				w.expect(taskboard.Done, "t1")
+				assert.NotEqual(t, w.run("r1").Conversation, w.run("r2").Conversation)
+				assert.Equal(t, 1, strings.Count(w.lastRequest(), "look around"), "the context is a new one")
+			})
+		})
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"countersign/channel/markup"
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/trial"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/words"
@@ -52,6 +53,9 @@ func (f *Flow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answe
 	files, err := journal.TakeAttachments(tx, c.ID)
 	if r.CostNano > 0 {
 		err = errors.Join(err, f.Watch(tx))
+	}
+	if trial.Holds(c) {
+		err = errors.Join(err, discardTrial(tx, r))
 	}
 	if err := errors.Join(err, markResult(tx, r)); err != nil || r.State == journal.Stopped {
 		return err
