@@ -68,7 +68,7 @@ func (r *round) play() (err error) {
 		return err
 	}
 	if roster := r.parts.Roster(); roster != r.roster {
-		if _, err := journal.Unpark(r.tx, true); err != nil {
+		if err := r.flow.ReconsiderLimits(r.tx); err != nil {
 			return err
 		}
 		r.tx.AfterCommit(func() { r.roster = roster })

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
+	"countersign/approvals"
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/budget"
@@ -80,6 +82,24 @@ func raiseLimit(tx *store.Tx, by audit.Stamp, key string) error {
 	_, err := journal.Unpark(tx, true)
 	tx.Wake(Topic)
 	return errors.Join(err, r.Raise(tx, r.By), audit.Append(tx, by, "budget.raised", r.Agent, audit.Detail{"day": r.Day, "by_nano_usd": r.By}))
+}
+
+// ReconsiderLimits follows a change of the settings. Parked runs try again, and a card that
+// asks to raise a limit is withdrawn if that is no longer the one in force.
+func (f *Flow) ReconsiderLimits(tx *store.Tx) error {
+	_, unparkErr := journal.Unpark(tx, true)
+	pending, err := approvals.InState(tx, approvals.Pending, -1)
+	for _, p := range pending {
+		var r raise
+		if p.Agent != "" || p.Tool != raiseQuestion || json.Unmarshal([]byte(p.Precondition), &r) != nil {
+			continue
+		}
+		inForce := func(l budget.Limit) bool { return l.Agent == r.Agent && l.Nano == r.Nano }
+		if err == nil && !slices.ContainsFunc(f.Roster().Limits(r.Agent, tx.Now), inForce) {
+			_, err = f.Book.Withdraw(tx, audit.System("budget"), p.ID, "daily_usd has been changed")
+		}
+	}
+	return errors.Join(unparkErr, err)
 }
 
 // settle replaces a reservation, if there is one, with what its calls have cost.
