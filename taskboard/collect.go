@@ -10,8 +10,8 @@ import (
 	"countersign/store/audit"
 )
 
-// FanOut makes a claimed collector's parts, one for each assignee, with equal shares of its budget.
-func FanOut(tx *store.Tx, by audit.Stamp, t Task) error {
+// fanOut makes a claimed collector's parts, one for each assignee, with equal shares of its budget.
+func fanOut(tx *store.Tx, by audit.Stamp, t Task) error {
 	for _, assignee := range t.Assignees {
 		part := Task{Spec: t.Spec, Origin: t.Origin, Parent: t.ID, RootRun: t.RootRun, ScheduledFor: t.ScheduledFor, Late: t.Late}
 		part.Assignees, part.BudgetNano = []string{assignee}, t.BudgetNano/int64(len(t.Assignees))
@@ -50,8 +50,8 @@ type Tally struct {
 	Reason string
 }
 
-// Count returns a collector's tally.
-func Count(q store.Querier, t Task) (Tally, error) {
+// TallyOf returns a collector's tally.
+func TallyOf(q store.Querier, t Task) (Tally, error) {
 	parts, err := store.All(q, (*Task).fields, selectTasks+`WHERE parent = ? AND parent != '' AND origin ->> 'part' ORDER BY number`, t.ID)
 	tally := Tally{Parts: parts, Status: InProgress}
 	done := len(slices.DeleteFunc(slices.Clone(parts), func(p Task) bool { return p.Status != Done }))

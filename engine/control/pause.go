@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"countersign/approvals/guard"
+	"countersign/channel/relay"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/store"
@@ -51,14 +53,23 @@ func (c *Control) changePauses(tx *store.Tx, by Actor, name, action string, chan
 	return errors.Join(journal.SavePauses(tx, change(pauses, name)), audit.Append(tx, by.Stamp, "agent."+action, cmp.Or(name, "all"), nil))
 }
 
-// Paused reports whether any of the agents is paused.
-func Paused(q store.Querier, agents ...string) (bool, error) {
-	pauses, err := journal.LoadPauses(q)
-	return pauses.Covers(agents...), err
-}
-
 // Held reports whether the agent is paused or quarantined.
 func Held(q store.Querier, agent string) (bool, error) {
 	held, err := flow.Holds(q)
 	return held.Covers(agent), err
+}
+
+// LiftQuarantine lets an agent work again. It is refused anywhere but on the admin page.
+func (c *Control) LiftQuarantine(tx *store.Tx, by Actor, agent string) error {
+	if err := by.mustBeApprover("lift a quarantine"); err != nil {
+		return err
+	}
+	tx.Wake(taskboard.Topic)
+	tx.Wake(taskboard.ClerkTopic)
+	return guard.Lift(tx, by.Stamp, agent)
+}
+
+// Stop stops the person's runs at a place, and drops their messages that wait there.
+func (c *Control) Stop(tx *store.Tx, by Actor, at relay.Address) (runs, messages int, err error) {
+	return c.flow.StopAt(tx, by.Stamp, at)
 }

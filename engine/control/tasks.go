@@ -2,12 +2,12 @@ package control
 
 import (
 	"cmp"
-	"errors"
 	"strings"
 	"time"
 
 	"countersign/channel"
 	"countersign/store"
+	"countersign/store/audit"
 	"countersign/store/words"
 	"countersign/taskboard"
 )
@@ -26,6 +26,11 @@ func (c *Control) Delegate(tx *store.Tx, by Actor, s taskboard.Spec, files []cha
 		origin.Scope = taskboard.OwnScope
 	}
 	return c.flow.Delegate(tx, by.Stamp, taskboard.Task{Spec: s, Origin: origin}, "")
+}
+
+// DelegateForToken makes a task that came through the API.
+func (c *Control) DelegateForToken(tx *store.Tx, by audit.Stamp, token string, s taskboard.Spec) (taskboard.Task, error) {
+	return c.flow.Delegate(tx, by, taskboard.Task{Spec: s, Origin: taskboard.Origin{Token: token, Scope: taskboard.OwnScope}}, "the API token "+token)
 }
 
 // mayManage lets a task be managed by whoever asked for it, and by approvers.
@@ -189,5 +194,5 @@ func (c *Control) Snooze(tx *store.Tx, by Actor, id, typed string) (time.Time, e
 		}
 	}
 	note := "Snoozed by " + by.name() + " for " + words.Duration(d) + "."
-	return tx.Now.Add(d), errors.Join(taskboard.Snooze(tx, by.Stamp, t, d), taskboard.Cards{Outbox: c.flow.Outbox}.CloseNudge(tx, t.ID, note))
+	return tx.Now.Add(d), c.flow.Board().Snooze(tx, by.Stamp, t, d, note)
 }

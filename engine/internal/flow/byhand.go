@@ -60,7 +60,7 @@ func (f *Flow) StopByHand(tx *store.Tx, by audit.Stamp, at relay.Address) ([]app
 	calls := make([]approvals.Proposal, len(ids))
 	for i, id := range ids {
 		if calls[i], err = approvals.Get(tx, id); err == nil && calls[i].State == approvals.Withdrawn {
-			err = endFollowUp(tx, by, id, taskboard.Canceled, reason)
+			err = f.endFollowUp(tx, by, id, taskboard.Canceled, reason)
 		}
 		if err != nil {
 			return nil, err
@@ -91,7 +91,7 @@ func (f *Flow) reportByHand(tx *store.Tx, p approvals.Proposal, o Outcome) error
 		switch {
 		case err != nil:
 		case p.State == approvals.Unknown && i == 0:
-			err = f.Alarm(tx, c.With, unknownNotice(p.ID, p.Requester, p.Summary, o.Text))
+			err = f.alarm(tx, c.With, unknownNotice(p.ID, p.Requester, p.Summary, o.Text))
 		default:
 			err = f.Outbox.Post(tx, c.With, letter)
 		}

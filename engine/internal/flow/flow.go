@@ -33,7 +33,8 @@ func Queue(tx *store.Tx, in journal.Input) error {
 	return journal.Queue(tx, in)
 }
 
-func (f *Flow) cards() taskboard.Cards { return taskboard.Cards{Outbox: f.Outbox} }
+// Board returns the board, whose cards go through the outbox.
+func (f *Flow) Board() *taskboard.Board { return taskboard.NewBoard(f.Outbox) }
 
 // Names returns the agents, people and channels that a task may refer to.
 func (f *Flow) Names(q store.Querier) (taskboard.Names, error) {
@@ -55,8 +56,8 @@ func OrElse(tx *store.Tx, handle func() error, giveUp func(cause string) error) 
 	return giveUp("it could not be started (" + failure.Error() + ")")
 }
 
-// Alarm tells the operators, and also whoever is at the address, each once.
-func (f *Flow) Alarm(tx *store.Tx, also relay.Address, l relay.Letter) error {
+// alarm tells the operators, and also whoever is at the address, each once.
+func (f *Flow) alarm(tx *store.Tx, also relay.Address, l relay.Letter) error {
 	operators, err := f.Outbox.Operators(tx)
 	if err != nil {
 		return err

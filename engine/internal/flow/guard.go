@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"strings"
 
+	"countersign/approvals"
 	"countersign/approvals/guard"
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
+	"countersign/engine/agent"
 	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
 	"countersign/store"
@@ -45,16 +47,19 @@ func (f *Flow) Watch(tx *store.Tx) error {
 			err = errors.Join(err, f.quarantine(tx, by, finding.Agent, summary, evidence), f.assessFinding(tx, finding, "", evidence))
 			continue
 		}
-		card, askErr := f.Ask(tx, by, Question{
-			Kind: quarantineQuestion, From: "the guard", Why: "the agent goes on unless you approve", Key: finding.Agent,
-			Text: "Quarantine " + finding.Agent + "? " + summary + ".\n\nEvidence:\n" + strings.Join(evidence, "\n"),
-		})
+		card, askErr := f.askToQuarantine(tx, "the guard", finding.Agent, summary+".\n\nEvidence:\n"+strings.Join(evidence, "\n"))
 		if !words.Refused(askErr) { // with that many cards open, the finding is on record all the same
 			err = errors.Join(err, askErr)
 		}
 		err = errors.Join(err, f.assessFinding(tx, finding, card.ID, evidence))
 	}
 	return err
+}
+
+func (f *Flow) askToQuarantine(tx *store.Tx, from, agent, grounds string) (approvals.Proposal, error) {
+	return f.Ask(tx, audit.System("guard"), Question{
+		Kind: quarantineQuestion, From: from, Why: "the agent goes on unless you approve", Key: agent, Text: "Quarantine " + agent + "? " + grounds,
+	})
 }
 
 // quarantine holds an agent, stops its runs and tells people.
@@ -99,4 +104,20 @@ func (f *Flow) stopQuarantined(tx *store.Tx, by audit.Stamp, open journal.OpenRu
 		return err
 	}
 	return f.endTask(tx, by, t.ID, taskboard.Failed, reason)
+}
+
+// StateOf returns "active", "draft", "paused" or "quarantined".
+func StateOf(q store.Querier, a *agent.Agent) (string, error) {
+	quarantined, guardErr := guard.Holds(q, a.ID)
+	pauses, err := journal.LoadPauses(q)
+	state := "active"
+	switch {
+	case quarantined:
+		state = "quarantined"
+	case a.Draft:
+		state = "draft"
+	case pauses.Covers(a.ID):
+		state = "paused"
+	}
+	return state, errors.Join(guardErr, err)
 }
