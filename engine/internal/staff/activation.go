@@ -5,10 +5,9 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/aymanbagabas/go-udiff"
-
 	"countersign/approvals"
 	"countersign/engine/agent"
+	"countersign/engine/internal/diff"
 	"countersign/engine/internal/trial"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -30,8 +29,7 @@ func Activation(q store.Querier, roster *agent.Roster, id string, scrub func(str
 	}
 	plan := tool.Plan{Summary: "Activate the agent " + a.ID}
 	for _, name := range agent.FileNames() {
-		// A secret of several lines would not be found between the marks of a diff.
-		plan.Diff += udiff.Unified(name, name, "", scrub(a.Files[name].Text))
+		plan.Diff += diff.Masked(scrub, name, name, "", a.Files[name].Text)
 	}
 	last, tried, err := trial.Latest(q, a.ID)
 	// With the trial in it, asking again after a further one gets a card that has the new report.

@@ -13,10 +13,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/aymanbagabas/go-udiff"
-
 	"countersign/approvals"
 	"countersign/engine/agent"
+	"countersign/engine/internal/diff"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/staff"
 	"countersign/engine/internal/taint"
@@ -155,7 +154,7 @@ func planEdit(ctx context.Context, call tool.Call, args arguments) (tool.Plan, e
 	}
 	plan := tool.Plan{
 		Summary: "Change " + e.File + " of " + e.Before.ID, Notes: staff.Widenings(roster, e.Before, e.After), Precondition: editDigest(e),
-		Diff: udiff.Unified(e.File, e.File, call.Scrubber.Scrub(e.Before.Files[e.File].Text), e.After.Files[e.File].Text),
+		Diff: diff.Masked(call.Scrubber.Scrub, e.File, e.File, e.Before.Files[e.File].Text, e.After.Files[e.File].Text),
 	}
 	if e.Before.ID == call.Agent {
 		plan.Summary = "Change its own " + e.File

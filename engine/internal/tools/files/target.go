@@ -9,8 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/aymanbagabas/go-udiff"
-
+	"countersign/engine/internal/diff"
 	"countersign/engine/internal/workspace"
 	"countersign/store/scrub"
 )
@@ -84,9 +83,7 @@ func (t target) put(content string) error {
 	return t.folder.Create(t.name, strings.NewReader(content), t.mode)
 }
 
-// diff shows the change from the file's content to after. The library bounds its own
-// search, so the cost is linear in the size of the texts. They are masked first, as a diff
-// takes a secret of several lines apart.
+// diff shows the change from the file's content to after.
 func (t target) diff(s *scrub.Scrubber, after string, deleted bool) string {
 	from, to := workspace.Show("a/"+t.name), workspace.Show("b/"+t.name)
 	if !t.exists {
@@ -97,14 +94,14 @@ func (t target) diff(s *scrub.Scrubber, after string, deleted bool) string {
 	}
 	var note, before string
 	if t.isText() {
-		before = strings.ToValidUTF8(s.Scrub(string(t.content)), "\ufffd")
+		before = string(t.content)
 	} else {
 		note = fmt.Sprintf("[The present content (%s) is binary or too large to show. All of it goes.]\n", size(t.size))
 	}
-	diff := udiff.Unified(from, to, before, strings.ToValidUTF8(s.Scrub(after), "\ufffd"))
-	if len(diff) > maxDiffBytes {
-		shown := strings.ToValidUTF8(diff[:maxDiffBytes], "")
-		diff = fmt.Sprintf("%s\n[The diff is cut here: %s more.]\n", shown, size(int64(len(diff)-len(shown))))
+	whole := diff.Masked(s.Scrub, from, to, before, after)
+	if len(whole) <= maxDiffBytes {
+		return note + whole
 	}
-	return note + diff
+	shown := strings.ToValidUTF8(whole[:maxDiffBytes], "")
+	return fmt.Sprintf("%s%s\n[The diff is cut here: %s more.]\n", note, shown, size(int64(len(whole)-len(shown))))
 }

@@ -80,12 +80,13 @@ func (c change) spoils() bool { return c.source != "" && c.before.Key != "" && c
 func (c change) precondition() string { return fmt.Sprint(c.before.Number) }
 
 func planning(verb string) func(context.Context, tool.Call) (tool.Plan, error) {
-	return tool.WithArgs(func(ctx context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
+	return tool.WithArgs(func(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
 		scene := tasks.SceneIn(ctx)
 		c, err := changeOf(scene.DB, scene.Run, args.Key)
 		plan := tool.Plan{Summary: fmt.Sprintf("%s %q", verb, words.Line(args.Key, 80)), Precondition: c.precondition()}
 		if c.before.Key != "" {
-			plan.Diff = prefixed("-", c.before.Text) + prefixed("+", args.Text)
+			// The entry may be older than a secret, which the signs would take apart.
+			plan.Diff = prefixed("-", call.Scrubber.Scrub(c.before.Text)) + prefixed("+", args.Text)
 		}
 		if c.spoils() {
 			plan.AlwaysApprove = "the run has read foreign text, and this destroys a memory that holds none"

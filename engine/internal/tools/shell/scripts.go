@@ -9,9 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/aymanbagabas/go-udiff"
-
 	"countersign/approvals"
+	"countersign/engine/internal/diff"
 	"countersign/engine/internal/sandbox"
 	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/runbook"
@@ -50,7 +49,7 @@ func planProposal(ctx context.Context, call tool.Call, args arguments) (tool.Pla
 	}
 	return tool.Plan{
 		Summary:      fmt.Sprintf("Let the script %s run %s, in the version with SHA-256 %s", s.Name, reach(j.spec.Network), s.Hash),
-		Diff:         udiff.Unified(from, s.Name+" "+s.Version(), call.Scrubber.Scrub(before.Content), s.Content),
+		Diff:         diff.Masked(call.Scrubber.Scrub, from, s.Name+" "+s.Version(), before.Content, s.Content),
 		Precondition: precondition(before.Hash, j.spec.Network),
 	}, nil
 }

@@ -12,9 +12,8 @@ import (
 	"maps"
 	"time"
 
-	"github.com/aymanbagabas/go-udiff"
-
 	"countersign/engine/agent"
+	"countersign/engine/internal/diff"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/skill"
 	"countersign/engine/internal/taint"
@@ -87,7 +86,10 @@ func changing(name, description, schema string, describe planner) tool.Tool {
 			if c.source != "" {
 				c.notes = append(c.notes, "It may hold foreign text from "+c.source+", so a run that loads it counts as having read that, until its mark is cleared.")
 			}
-			return tool.Plan{Summary: c.summary, Notes: c.notes, Precondition: c.precondition(), Diff: udiff.Unified("SKILL.md", "SKILL.md", c.before.Text, c.after.Text)}, err
+			return tool.Plan{
+				Summary: c.summary, Notes: c.notes, Precondition: c.precondition(),
+				Diff: diff.Masked(call.Scrubber.Scrub, "SKILL.md", "SKILL.md", c.before.Text, c.after.Text),
+			}, err
 		}),
 		Run: tool.WithArgs(func(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
 			c, err := prepare(ctx, call, args)
