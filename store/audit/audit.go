@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"countersign/store"
@@ -49,10 +50,31 @@ func Agent(id, channel, run string) Stamp {
 // System stamps what the named part of the program does by itself.
 func System(origin string) Stamp { return Stamp{Actor: "system", Origin: origin} }
 
-// Detail is what else there is to say about an action. Its strings are scrubbed.
+// Detail is what else there is to say about an action. It is stored as JSON, with its
+// strings scrubbed at any depth.
 type Detail map[string]any
 
-// An Entry is one row.
+func (d Detail) encode(scrub func(string) string) ([]byte, error) {
+	scrubbed := make(Detail, len(d))
+	for key, value := range d {
+		if text, isText := value.(string); isText {
+			scrubbed[key] = scrub(text)
+			continue
+		}
+		encoded, err := json.Marshal(value)
+		if err != nil {
+			return nil, err
+		}
+		// A figure stays one, even if a secret has the same digits.
+		if strings.IndexByte(`[{"`, encoded[0]) >= 0 {
+			encoded = []byte(scrub(string(encoded)))
+		}
+		scrubbed[key] = json.RawMessage(encoded)
+	}
+	return json.Marshal(scrubbed)
+}
+
+// An Entry is one row. Prev is the Hash of the row before, and empty in the first.
 type Entry struct {
 	ID int64     `json:"id"`
 	At time.Time `json:"at"`
@@ -72,14 +94,7 @@ func (e *Entry) fields() []any {
 
 // Append records that by did action ("proposal.approved") to subject (an id).
 func Append(tx *store.Tx, by Stamp, action, subject string, detail Detail) error {
-	scrubbed := make(Detail, len(detail))
-	for key, value := range detail {
-		if text, ok := value.(string); ok {
-			value = tx.Scrub(text)
-		}
-		scrubbed[key] = value
-	}
-	encoded, err := json.Marshal(scrubbed)
+	encoded, err := detail.encode(tx.Scrub)
 	if err != nil {
 		return fmt.Errorf("audit %s: %w", action, err)
 	}

@@ -68,3 +68,18 @@ func TestTamperingIsRefusedAndThenFound(t *testing.T) {
 		assert.ErrorContains(t, err, want, "later rows do not hide: "+statement)
 	}
 }
+
+func TestStringsAreScrubbedAtAnyDepth(t *testing.T) {
+	const secret = "hunter2<hunter2"
+	type named string
+	db := storetest.Open(t, audit.Schema)
+	db.Secrets.Add(secret, "123456")
+	storetest.Write(t, db, func(tx *store.Tx) error {
+		return audit.Append(tx, audit.System("test"), "backup.made", "", audit.Detail{
+			"list": []string{"a " + secret}, "table": map[string]any{"k": secret}, "named": named(secret), "cost": 123456, "none": nil,
+		})
+	})
+	head, err := audit.Verify(db)
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"list": ["a [secret]"], "table": {"k": "[secret]"}, "named": "[secret]", "cost": 123456, "none": null}`, string(head.Detail))
+}

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"slices"
 	"sort"
@@ -16,6 +17,7 @@ const scanned = 5000
 
 // A Filter picks rows. Empty fields pick all.
 type Filter struct {
+	// These match exactly.
 	Actor, Action, Subject string
 	// Before picks rows with a lower id, and Until rows that are older.
 	Before int64
@@ -25,6 +27,9 @@ type Filter struct {
 // Search returns up to limit rows, newest first, and the Before that goes on from there,
 // or 0 at the end. A page can be short, even empty, before the end.
 func Search(q store.Querier, f Filter, limit int) (rows []Entry, next int64, err error) {
+	if limit < 1 {
+		return nil, 0, errors.New("search the audit: the limit must be at least 1")
+	}
 	before := cmp.Or(f.Before, math.MaxInt64)
 	if !f.Until.IsZero() {
 		first, err := firstFrom(q, f.Until)
@@ -69,7 +74,7 @@ func firstFrom(q store.Querier, t time.Time) (int64, error) {
 	return int64(first) + 1, err
 }
 
-// Kinds returns every actor and every action that the audit has.
+// Kinds returns the actors and the actions that the audit has, sorted, and up to 500 of each.
 func Kinds(q store.Querier) (actors, actions []string, err error) {
 	distinct := func(column string) ([]string, error) {
 		return store.Values[string](q, `WITH RECURSIVE next (value) AS (SELECT '' UNION ALL

@@ -42,3 +42,12 @@ func TestSearchPagesThroughEveryMatchOnce(t *testing.T) {
 		assert.Equal(t, want, got, "%+v", f)
 	}
 }
+
+func TestSearchRefusesAPageOfNoRows(t *testing.T) {
+	db := storetest.Open(t, audit.Schema)
+	appendRows(t, db, 1)
+	for _, limit := range []int{0, -1} {
+		_, _, err := audit.Search(db, audit.Filter{}, limit)
+		assert.ErrorContains(t, err, "at least 1")
+	}
+}
