@@ -2,6 +2,7 @@ package scrub
 
 import (
 	"encoding/base64"
+	"encoding/hex"
 	"encoding/json"
 	"net/url"
 	"strconv"
@@ -63,10 +64,10 @@ func newMatcher(values map[string]struct{}) *matcher {
 // That finds a value that was escaped twice, as JSON in a log line is.
 func (m *matcher) insertForms(value string) {
 	asJSON, _ := json.Marshal(value) // a string always encodes
-	asGo := strconv.Quote(value)
+	asGo, asHex := strconv.Quote(value), hex.EncodeToString([]byte(value))
 	for _, form := range []string{
 		value, strings.ReplaceAll(value, " ", "+"), url.QueryEscape(value), url.PathEscape(value),
-		string(asJSON[1 : len(asJSON)-1]), asGo[1 : len(asGo)-1],
+		string(asJSON[1 : len(asJSON)-1]), asGo[1 : len(asGo)-1], asHex, strings.ToUpper(asHex),
 	} {
 		if !strings.Contains(ownWords, form) {
 			m.insert(form, 0, 0)
@@ -131,7 +132,7 @@ func (m *matcher) find(text string) (spans []Span) {
 			spans = append(spans, m.findEscaped(text, leads[i])...)
 		}
 	}
-	return spans
+	return m.findWrapped(text, spans)
 }
 
 func (m *matcher) findEscaped(text string, lead byte) []Span {

@@ -1,9 +1,10 @@
 // Package scrub masks credentials in text. Everything that is stored, shown, logged or
 // given to a model passes one [Scrubber].
 //
-// A known value is masked as it is, and in base64 (either alphabet, at any place in a
-// longer text). Both are also masked when any of their characters are percent-encoded,
-// escaped as in JSON or Go, or written as numeric or the five basic HTML entities.
+// A known value is masked as it is, in hex, and in base64 (either alphabet, at any place
+// in a longer text). Each is also masked when any of its characters are percent-encoded,
+// escaped as in JSON or Go, or written as numeric or the five basic HTML entities. Hex and
+// base64 may instead be wrapped into lines of 16 characters or more, which may be indented.
 // Secrets that overlap or touch become one mask.
 //
 // Keys of a well-known shape are masked without being known, if they start a word:
@@ -11,7 +12,7 @@
 // AWS access key ids, Telegram bot tokens, JWTs and PEM private keys.
 //
 // Not masked are values under [MinLength] or within [Mask], a piece of a value, another letter
-// case or encoding (hex, UTF-16, compressed, base64 broken into lines), an unknown key
+// case or encoding (UTF-16, compressed, hex with gaps between its bytes), an unknown key
 // that is encoded, and whatever merely looks random, such as a UUID or a hash. Scrubbing
 // stops accidents. It does not stop a program that has a secret and means to disguise it.
 //

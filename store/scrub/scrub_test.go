@@ -2,6 +2,7 @@ package scrub_test
 
 import (
 	"encoding/base64"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"html"
@@ -9,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -44,7 +46,7 @@ func asJSON(v any) string {
 
 func TestEveryFormOfAValueIsMasked(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	hex := regexp.MustCompile(`%..`)
+	escape := regexp.MustCompile(`%..`)
 	for range 300 {
 		value := "k" + draw(r, 5+r.IntN(30), strings.Split("aZ09 +/%&<>\"'\\\n\x01\x7fü\u2028😀?~=", "")...) + "z"
 		s := knowing(value)
@@ -53,7 +55,7 @@ func TestEveryFormOfAValueIsMasked(t *testing.T) {
 			ascii += fmt.Sprintf(`\u%04X`, unit)
 		}
 		for _, form := range []string{
-			value, url.QueryEscape(value), url.PathEscape(value), hex.ReplaceAllStringFunc(url.QueryEscape(value), strings.ToLower),
+			value, url.QueryEscape(value), url.PathEscape(value), escape.ReplaceAllStringFunc(url.QueryEscape(value), strings.ToLower),
 			strings.ReplaceAll(url.QueryEscape(value), "+", "%20"), inner(asJSON(value)), ascii,
 			strings.ReplaceAll(inner(asJSON(value)), "/", `\/`), strings.ReplaceAll(inner(asJSON(value)), `\u003c`, "<"),
 			inner(strconv.Quote(value)), inner(strconv.QuoteToASCII(value)), inner(strconv.Quote(inner(asJSON(value)))), html.EscapeString(value),
@@ -70,6 +72,51 @@ func TestEveryFormOfAValueIsMasked(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestHexIsMasked(t *testing.T) {
+	const value = "hunter2-Zünd"
+	s := knowing(value)
+	for _, verb := range []string{"%x", "%X"} {
+		assert.Equal(t, "0x41[secret]42", s.Scrub("0x"+fmt.Sprintf(verb, "A"+value+"B")))
+	}
+}
+
+func wrap(text string, width int, gap string) string {
+	var lines []string
+	for line := range slices.Chunk([]byte(text), width) {
+		lines = append(lines, string(line))
+	}
+	return strings.Join(lines, gap)
+}
+
+func TestAnEncodingThatIsWrappedIsMasked(t *testing.T) {
+	const value = "hunter2?>~hunter2-and-a-good-deal-more-than-one-line"
+	s := knowing(value)
+	for _, encode := range []func([]byte) string{base64.StdEncoding.EncodeToString, base64.RawURLEncoding.EncodeToString, hex.EncodeToString} {
+		for _, gap := range []string{"\n", "\r\n", "\n    ", "\n\t", `\n`, `\r\n`, `\n  `} {
+			for _, width := range []int{16, 60, 64, 76} {
+				for before := range 60 {
+					encoded := encode([]byte(strings.Repeat(".", before) + value + strings.Repeat(".", before%7*10)))
+					text := "data: " + wrap(encoded, width, gap) + gap + "# end"
+					got := s.Scrub(text)
+					require.Equal(t, "data: "+s.Scrub(encoded)+"# end", strings.ReplaceAll(got, gap, ""), "%q", text)
+					require.True(t, strings.HasSuffix(got, gap+"# end"), "%q", text)
+					require.True(t, s.Knows(text))
+				}
+			}
+		}
+	}
+	file := func(content string) string {
+		return asJSON(map[string]string{"content": wrap(base64.StdEncoding.EncodeToString([]byte(content)), 60, "\n") + "\n"})
+	}
+	assert.JSONEq(t, `{"content":"a2V5[secret]==\n"}`, s.Scrub(file("key"+value)))
+	assert.Equal(t, file("key"+value[1:]), s.Scrub(file("key"+value[1:])))
+}
+
+func TestShortLinesAreNotJoined(t *testing.T) {
+	const text = "the hunter\nhunter went"
+	assert.Equal(t, text, knowing("hunterhunter").Scrub(text))
 }
 
 func TestLogLines(t *testing.T) {
@@ -150,7 +197,7 @@ func checkInvariants(t *testing.T, value, text string) {
 
 func TestInvariantsHoldForAnySliceOfTheText(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 4))
-	pieces := []string{"a", "n", "1", `\`, `"`, "ü", "😀", "\n", "<", "%41", "&lt;", "]", scrub.Mask}
+	pieces := []string{"a", "n", "abcdefghijklmnop", "1", `\`, `"`, "ü", "😀", "\n", "<", "%41", "&lt;", "]", scrub.Mask}
 	for range 3000 {
 		text := draw(r, 30, pieces...)
 		if r.IntN(2) == 0 {
@@ -175,6 +222,7 @@ func BenchmarkScrub(b *testing.B) {
 	for name, unit := range map[string]string{
 		"clean": clean, "secrets": "x hunter2%2Dhunter2 ", "near": "a", "overlap": "c", "escapes": `%\&#`,
 		"prefixes": "sk-or-", "jwt": "eyJ-", "pem": "-----BEGIN PRIVATE KEY----- ", "bot": "1%3AAA",
+		"prose": "The disk on the second host is nearly full, so the job was stopped.\n", "wrapped": strings.Repeat("aGVsbG8g", 8) + "\n",
 	} {
 		for _, size := range []int{100_000, 1_000_000} {
 			text := strings.Repeat(unit, size/len(unit))

@@ -68,6 +68,14 @@ var shapes = func() (all [256][]shape) {
 	return all
 }()
 
+// telling holds the bytes at which findShapes has to look closer.
+var telling = func() (all [256]bool) {
+	for b := range all {
+		all[b] = shapes[b] != nil || strings.IndexByte(":%-e", byte(b)) >= 0
+	}
+	return all
+}()
+
 // length returns that of the key at the start of s, or 0. It looks far only once it is sure.
 func (k shape) length(s string) int {
 	body, ok := strings.CutPrefix(s, k.prefix)
@@ -87,13 +95,16 @@ func (k shape) length(s string) int {
 func findShapes(text string, spans []Span) []Span {
 	noJWTBefore := 0
 	for i := 0; i < len(text); i++ {
+		if !telling[text[i]] {
+			continue
+		}
 		start, n := i, 0
 		switch b := text[i]; {
 		case b == ':' || b == '%':
 			start, n = botToken(text, i)
 		case b == '-':
 			n = privateKey(text[i:])
-		case b != 'e' && shapes[b] == nil, !startsWord(text, i):
+		case !startsWord(text, i):
 		case i >= noJWTBefore && strings.HasPrefix(text[i:], "eyJ"):
 			noJWTBefore = i + token.run(text[i:])
 			n = jwt(text[i:])
