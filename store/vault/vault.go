@@ -15,9 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"strings"
-	"time"
 
 	"filippo.io/age"
 
@@ -204,34 +202,6 @@ func (v *Vault) write(ctx context.Context, change func(*store.Tx) error) error {
 	v.step()
 	return v.db.Write(ctx, change)
 }
-
-// locked runs change while no other process changes the vault.
-func (v *Vault) locked(ctx context.Context, change func() error) error {
-	waiting, cancel := context.WithTimeout(ctx, lockWait)
-	defer cancel()
-	path := filepath.Join(v.options.Home, "vault.lock")
-	for {
-		lock, err := store.Lock(path)
-		if err == nil {
-			defer lock.Close()
-			if err := errors.Join(v.giveToOwner(path), v.sweep()); err != nil {
-				return err
-			}
-			return change()
-		}
-		if !errors.Is(err, store.ErrLocked) {
-			return err
-		}
-		if !store.Sleep(waiting, lockPoll) {
-			return cmp.Or(ctx.Err(), words.Refuse("another command is changing the vault; try again when it has finished"))
-		}
-	}
-}
-
-const (
-	lockWait = 15 * time.Second
-	lockPoll = 20 * time.Millisecond
-)
 
 func seal(plain string, to age.Recipient) ([]byte, error) {
 	var sealed bytes.Buffer

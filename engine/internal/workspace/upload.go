@@ -55,6 +55,21 @@ func SaveUpload(dir, name string, r io.Reader, limit int64) (path string, err er
 	return filepath.Join(Uploads, filepath.Base(saved)), nil
 }
 
+// HasUploads reports whether the workspace dir holds anything under [Uploads], or may do so.
+func HasUploads(dir string) bool {
+	f, err := Open(dir)
+	if err != nil {
+		return true
+	}
+	defer f.Close()
+	folder, err := f.Resolve(Uploads)
+	if err != nil {
+		return true
+	}
+	_, some, err := f.List(folder, 0)
+	return some || err != nil && !errors.Is(err, fs.ErrNotExist)
+}
+
 func suffix(attempt int) string {
 	switch {
 	case attempt == 1:

@@ -1,0 +1,121 @@
+package staff
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"countersign/engine/agent"
+	"countersign/store"
+	"countersign/store/words"
+)
+
+const (
+	mostVersions = 100
+	versionsDir  = ".versions"
+)
+
+// An Edit replaces one of an agent's files.
+type Edit struct {
+	Before, After *agent.Agent
+	// File is its usual name.
+	File string
+}
+
+// NewEdit checks the replacement of a file, which is named in any letter case.
+func NewEdit(roster *agent.Roster, id, file, text string) (Edit, error) {
+	text, err := asStored(text)
+	if err != nil {
+		return Edit{}, err
+	}
+	return replacement(roster, id, file, text)
+}
+
+// Restoring checks the return to a version, which may be longer than an agent could write.
+func Restoring(roster *agent.Roster, id string, v Version) (Edit, error) {
+	return replacement(roster, id, v.File, v.Text)
+}
+
+func replacement(roster *agent.Roster, id, file, text string) (e Edit, err error) {
+	if e.Before, err = Read(roster, id); err != nil {
+		return e, err
+	}
+	i := slices.IndexFunc(agent.FileNames(), func(name string) bool { return strings.EqualFold(name, file) })
+	if i < 0 {
+		return e, words.Refuse("an agent has no file %q; %s", words.Line(file, 60), words.Suggest(file, agent.FileNames()))
+	}
+	e.File = agent.FileNames()[i]
+	files, old := maps.Clone(e.Before.Files), e.Before.Files[e.File]
+	if text == old.Text {
+		return e, words.Refuse("%s of %s says just that already", e.File, e.Before.ID)
+	}
+	files[e.File] = agent.File{Path: old.Path, Text: text}
+	if e.After, err = parse(roster, e.Before.Dir, files); err == nil && e.After.IsSecurity() && roster.Default == e.After.ID {
+		err = words.Refuse("%s answers in chat by default, so it cannot be the security agent; add another for that", e.After.ID)
+	}
+	return e, err
+}
+
+// Apply keeps the old text as a version, and then writes the new one. It returns that version's number.
+func (e Edit) Apply() (int, error) {
+	versions, err := Versions(e.Before)
+	dir, number := filepath.Join(e.Before.Dir, versionsDir), 1
+	if len(versions) > 0 {
+		number = versions[0].Number + 1
+	}
+	if err := errors.Join(err, os.MkdirAll(dir, 0o700)); err != nil {
+		return 0, err
+	}
+	if err := store.WriteFile(filepath.Join(dir, fmt.Sprintf("%d-%s", number, e.File)), []byte(e.Before.Files[e.File].Text)); err != nil {
+		return 0, err
+	}
+	for _, old := range versions[min(len(versions), mostVersions-1):] {
+		_ = os.Remove(old.path) // one too many does no harm
+	}
+	return number, store.WriteFile(e.After.Files[e.File].Path, []byte(e.After.Files[e.File].Text))
+}
+
+// A Version is a text that one of an agent's files had until it was replaced.
+type Version struct {
+	Number     int       `json:"number"`
+	File       string    `json:"file"`
+	ReplacedAt time.Time `json:"replaced_at"`
+	Text       string    `json:"text"`
+	path       string
+}
+
+// Versions returns an agent's earlier versions, the newest first.
+func Versions(a *agent.Agent) ([]Version, error) {
+	dir := filepath.Join(a.Dir, versionsDir)
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var versions []Version
+	for _, entry := range entries {
+		digits, file, _ := strings.Cut(entry.Name(), "-")
+		number, err := strconv.Atoi(digits)
+		if err != nil || !slices.Contains(agent.FileNames(), file) {
+			continue
+		}
+		v := Version{Number: number, File: file, path: filepath.Join(dir, entry.Name())}
+		info, err := entry.Info()
+		if err != nil {
+			return nil, err
+		}
+		if v.Text, err = words.ReadFile(v.path, 1<<20); err != nil {
+			return nil, err
+		}
+		v.ReplacedAt = info.ModTime()
+		versions = append(versions, v)
+	}
+	slices.SortFunc(versions, func(a, b Version) int { return b.Number - a.Number })
+	return versions, nil
+}

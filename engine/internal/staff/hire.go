@@ -1,0 +1,85 @@
+package staff
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"countersign/engine/agent"
+	"countersign/store"
+	"countersign/store/words"
+)
+
+const mostDrafts = 20
+
+// A Hire is an agent that is to be made.
+type Hire struct {
+	ID, Profile string
+	// Description and Identity replace the profile's unless they are empty.
+	Description, Identity string
+}
+
+// Draft returns the agent that the hire would be.
+func (h Hire) Draft(roster *agent.Roster) (*agent.Agent, error) {
+	id := strings.ToLower(h.ID)
+	if err := cmp.Or(agent.CheckID(id), checkContext(roster)); err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(roster.Dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	drafts := 0
+	for _, entry := range entries {
+		if strings.EqualFold(entry.Name(), id) {
+			return nil, words.Refuse("there is an agent %s already; choose another id", id)
+		}
+		if _, err := os.Lstat(filepath.Join(roster.Dir, entry.Name(), agent.DraftFile)); err == nil {
+			drafts++
+		}
+	}
+	if drafts >= mostDrafts {
+		return nil, words.Refuse("there are %d drafts, which is the limit; have one activated, or the operator can remove its folder", drafts)
+	}
+	texts, err := h.texts()
+	if err != nil {
+		return nil, err
+	}
+	dir, files := filepath.Join(roster.Dir, id), agent.Files{}
+	for name, text := range texts {
+		files[name] = agent.File{Path: filepath.Join(dir, name), Text: text}
+	}
+	return parse(roster, dir, files)
+}
+
+// Create makes a draft's folder in one step.
+func Create(a *agent.Agent) error {
+	parent := filepath.Dir(a.Dir)
+	if err := os.MkdirAll(parent, 0o700); err != nil {
+		return err
+	}
+	hidden, err := os.MkdirTemp(parent, ".new-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(hidden)
+	errs := []error{
+		os.Mkdir(filepath.Join(hidden, "workspace"), 0o700),
+		store.WriteFile(filepath.Join(hidden, agent.DraftFile), []byte("While this file is here, the agent does no work. See `countersign agent --help`.\n")),
+	}
+	for name, file := range a.Files {
+		errs = append(errs, store.WriteFile(filepath.Join(hidden, name), []byte(file.Text)))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	return store.Rename(hidden, a.Dir)
+}
+
+// Activate ends an agent's being a draft.
+func Activate(a *agent.Agent) error {
+	return store.Rename(filepath.Join(a.Dir, agent.DraftFile), filepath.Join(a.Dir, agent.ActivatedFile))
+}
