@@ -55,7 +55,8 @@ type Scrubber struct {
 // New returns a Scrubber that knows no secret yet.
 func New() *Scrubber { return &Scrubber{values: map[string]struct{}{}} }
 
-// Add makes the values secret for as long as the process lives. It costs one map look-up each.
+// Add makes the values secret for as long as the process lives, also without the space
+// around them. It costs one map look-up each.
 func (s *Scrubber) Add(values ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -23,6 +23,7 @@ var (
 
 // A Binding says who may use a secret without seeing it. With either list empty, no agent may.
 type Binding struct {
+	// Agents are ids, each by itself.
 	Agents []string `json:"agents"`
 	// Hosts are "host" for the default port, or "host:port". An IPv6 address is in brackets.
 	Hosts []string `json:"hosts"`

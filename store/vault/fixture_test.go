@@ -78,7 +78,8 @@ func requireOpensBy(t *testing.T, v *Vault, want ...Slot) {
 	require.NoError(t, err)
 	require.ElementsMatch(t, want, slots)
 	for _, slot := range slots {
-		require.NoError(t, v.opens(t.Context(), slot, headerOf(t, v)), slot)
+		_, err := v.openSlot(t.Context(), slot, headerOf(t, v))
+		require.NoError(t, err, slot)
 	}
 	requireToken(t, restarted(v))
 }

@@ -23,7 +23,7 @@ const maxRereads = 10
 
 var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9_.-]{0,63}$`)
 
-// A Secret is all that is shown of one.
+// A Secret is all that may be shown of one: everything but its value.
 type Secret struct {
 	Name string `json:"name"`
 	Binding
@@ -72,7 +72,7 @@ func CheckName(name string) error {
 func (v *Vault) Get(ctx context.Context, name string) (string, error) {
 	value, err := v.reveal(ctx, name)
 	if err == nil {
-		v.db.Secrets.Add(value, strings.TrimSpace(value))
+		v.db.Secrets.Add(value)
 	}
 	return value, err
 }
@@ -111,7 +111,7 @@ func (v *Vault) MaskAll(ctx context.Context) error {
 	for _, s := range all {
 		value, err := v.reveal(ctx, s.Name)
 		if err == nil {
-			values = append(values, value, strings.TrimSpace(value))
+			values = append(values, value)
 		} else if _, findErr := Find(v.db, s.Name); !words.Refused(findErr) { // else it was removed meanwhile
 			errs = append(errs, err)
 		}
@@ -138,8 +138,7 @@ func (v *Vault) Set(ctx context.Context, by audit.Stamp, name, value string, b *
 			return err
 		}
 	}
-	// The settings use a value without the space around it.
-	v.db.Secrets.Add(value, strings.TrimSpace(value))
+	v.db.Secrets.Add(value)
 	return v.locked(ctx, func() error {
 		key, err := v.openOrCreate(ctx, by)
 		if err != nil {

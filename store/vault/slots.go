@@ -169,12 +169,12 @@ func (v *Vault) RemoveSlot(ctx context.Context, by audit.Stamp, slot Slot) error
 		}
 		var notErased error
 		switch {
-		case slices.ContainsFunc(slots, func(other Slot) bool { return other != slot && v.opens(ctx, other, h) == nil }):
+		case slices.ContainsFunc(slots, func(other Slot) bool { return other != slot && v.opens(ctx, other, h) }):
 			// Erased first, so that a kill leaves no key that is not listed.
 			if notErased = v.keepStrayKey(ctx, slot, h); notErased == nil {
 				notErased = v.emptySlot(ctx, slot, h)
 			}
-		case len(secrets) > 0 || v.opens(ctx, slot, h) == nil:
+		case len(secrets) > 0 || v.opens(ctx, slot, h):
 			return words.Refuse("no other slot opens the vault from here, so the %s slot stays; add another first, or mend one as `countersign doctor` says", slot)
 		}
 		err = v.write(ctx, func(tx *store.Tx) error {
@@ -190,9 +190,9 @@ func (v *Vault) RemoveSlot(ctx context.Context, by audit.Stamp, slot Slot) error
 	})
 }
 
-func (v *Vault) opens(ctx context.Context, slot Slot, h header) error {
+func (v *Vault) opens(ctx context.Context, slot Slot, h header) bool {
 	_, err := v.openSlot(ctx, slot, h)
-	return err
+	return err == nil
 }
 
 func (v *Vault) emptySlot(ctx context.Context, slot Slot, h header) (err error) {

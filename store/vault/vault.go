@@ -31,6 +31,7 @@ var Schema embed.FS
 
 // Options say where a vault's slots are.
 type Options struct {
+	// Home is the folder of the slots' files and of the lock.
 	Home string
 	// Backend is the slot that a new vault gets. Empty means COUNTERSIGN_SECRET_BACKEND, else the keyring.
 	Backend Slot

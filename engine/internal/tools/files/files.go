@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"countersign/engine/tool"
+	"countersign/store/words"
 )
 
 const (
@@ -103,9 +104,4 @@ func hintList(err error) error {
 	return err
 }
 
-func size(n int64) string {
-	if n == 1 {
-		return "1 byte"
-	}
-	return fmt.Sprintf("%d bytes", n)
-}
+func size(n int64) string { return words.Count(int(n), "byte") }
