@@ -15,15 +15,14 @@ func (c *Clock) UnmarshalText(text []byte) error {
 	if err != nil {
 		return Refuse("%q is not a time of day; write it like 08:00 or 22:30", Line(string(text), 20))
 	}
-	*c = ClockOf(t)
+	*c = clockOf(t)
 	return nil
 }
 
 // MarshalText writes what UnmarshalText reads.
 func (c Clock) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%02d:%02d", c/60, c%60), nil }
 
-// ClockOf returns what t's clock shows.
-func ClockOf(t time.Time) Clock { return Clock(t.Hour()*60 + t.Minute()) }
+func clockOf(t time.Time) Clock { return Clock(t.Hour()*60 + t.Minute()) }
 
 // After returns the first time after t at which its zone's clocks show c.
 func (c Clock) After(t time.Time) time.Time {
@@ -48,7 +47,7 @@ func (h *Hours) UnmarshalText(text []byte) error {
 
 // Contain reports whether t's clock is within the hours.
 func (h Hours) Contain(t time.Time) bool {
-	now := ClockOf(t)
+	now := clockOf(t)
 	if h.From <= h.Until {
 		return h.From <= now && now < h.Until
 	}

@@ -1,5 +1,6 @@
-// Package words reads and writes the small phrases that people type and read:
-// durations, names that were nearly right, counts and shortened lines.
+// Package words reads and writes the small phrases that people type and read: durations,
+// times of day, zones, names that were nearly right, counts, shortened lines and refusals.
+// It also reads the text files that people write.
 package words
 
 import (
@@ -107,7 +108,7 @@ func Suggest(typed string, choices []string) string {
 	return "choose from " + strings.Join(choices, ", ")
 }
 
-// Count writes "1 task" or "3 tasks".
+// Count writes "1 task" or "3 tasks", for a noun whose plural ends in a plain s.
 func Count(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
