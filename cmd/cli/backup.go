@@ -15,11 +15,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/safekeeping"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/backup"
 	"countersign/store/words"
 )
 

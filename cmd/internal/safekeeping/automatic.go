@@ -14,8 +14,8 @@ import (
 
 	"filippo.io/age"
 
+	"countersign/cmd/internal/backup"
 	"countersign/store"
-	"countersign/store/backup"
 	"countersign/store/vault"
 	"countersign/store/words"
 )

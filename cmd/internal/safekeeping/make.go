@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"time"
 
+	"countersign/cmd/internal/backup"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/backup"
 	"countersign/store/checkup"
 	"countersign/store/scrub"
 	"countersign/store/vault"

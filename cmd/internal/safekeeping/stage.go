@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"countersign/cmd/internal/backup"
 	"countersign/store"
-	"countersign/store/backup"
 )
 
 // Whole refuses a home in which a restore was cut off, or is just ending.
