@@ -11,7 +11,6 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/agent"
 	"countersign/store"
-	"countersign/store/words"
 	"countersign/taskboard/taskfile"
 )
 
@@ -30,7 +29,7 @@ type taskFiles struct {
 
 func (w *taskFiles) watch(ctx context.Context) {
 	for last := w.synced; store.Tick(ctx, taskFilePoll); {
-		now := words.Fingerprint(w.parts.TasksDir)
+		now := store.Fingerprint(w.parts.TasksDir)
 		if now == last && (now != w.synced || w.parts.Roster() != w.syncedRoster) {
 			w.sync(ctx)
 		}
@@ -41,10 +40,10 @@ func (w *taskFiles) watch(ctx context.Context) {
 func (w *taskFiles) sync(ctx context.Context) {
 	dir, roster := w.parts.TasksDir, w.parts.Roster()
 	err := os.MkdirAll(dir, 0o700)
-	seen := words.Fingerprint(dir)
+	seen := store.Fingerprint(dir)
 	names, namesErr := w.flow.Names(w.db)
 	files, readErr := taskfile.ReadDir(dir, taskfile.Context{Names: names, Zone: roster.Zone, DefaultAgent: roster.Default})
-	if words.Fingerprint(dir) != seen {
+	if store.Fingerprint(dir) != seen {
 		return
 	}
 	// A folder that cannot be read is not an empty one.

@@ -98,7 +98,7 @@ func fingerprint(q store.Querier, home config.Home, files ...string) string {
 		paths = append(paths, filepath.Join(home.Agents(), folder.Name()))
 	}
 	for _, path := range paths {
-		parts = append(parts, words.Fingerprint(path, "workspace", "trash", "skills"))
+		parts = append(parts, store.Fingerprint(path, "workspace", "trash", "skills"))
 	}
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(parts, ""))))
 }
