@@ -15,7 +15,7 @@ import (
 	"countersign/approvals"
 	"countersign/channel"
 	"countersign/engine/budget"
-	"countersign/engine/internal/tools/web"
+	"countersign/engine/internal/hosts"
 	"countersign/engine/model"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
@@ -171,10 +171,10 @@ func (a *Agent) check(file settings.Table, c Context) error {
 	}
 	errs = append(errs, CheckRules(file, a.Rules, c))
 	for _, host := range a.TrustedHosts {
-		errs = append(errs, file.Blame("trusted_hosts", web.CheckHost(host)))
+		errs = append(errs, file.Blame("trusted_hosts", hosts.Check(host)))
 	}
 	for _, host := range a.AllowHosts {
-		errs = append(errs, file.Blame("allow_hosts", web.CheckHost(host)))
+		errs = append(errs, file.Blame("allow_hosts", hosts.Check(host)))
 	}
 	return errors.Join(errs...)
 }

@@ -6,6 +6,7 @@ package hosts
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -35,6 +36,18 @@ func DefaultPort(scheme string) string {
 		return "443"
 	}
 	return ""
+}
+
+// Check returns an error if entry is not fit for allow_hosts or trusted_hosts: "host" or
+// "host:port", with an IPv6 address in brackets.
+func Check(entry string) error {
+	if strings.ContainsAny(entry, "/*") {
+		return fmt.Errorf("%q must be one host or host:port, without a scheme, path, range or wildcard", entry)
+	}
+	if _, _, err := Split(entry); err != nil {
+		return fmt.Errorf("%q: %w", entry, err)
+	}
+	return nil
 }
 
 // Lists reports whether an entry names the host and port, which are as [Split] gives them.

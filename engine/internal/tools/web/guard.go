@@ -1,7 +1,6 @@
 package web
 
 import (
-	"fmt"
 	"net"
 	"net/netip"
 	"strings"
@@ -18,18 +17,6 @@ var (
 
 	errNotPublic = tool.Boundary("the address is private or otherwise not public; only the operator can allow it, in the agent's allow_hosts")
 )
-
-// CheckHost returns an error if entry is not fit for allow_hosts: "host" or "host:port",
-// with an IPv6 address in brackets.
-func CheckHost(entry string) error {
-	if strings.ContainsAny(entry, "/*") {
-		return fmt.Errorf("%q must be one host or host:port, without a scheme, path, range or wildcard", entry)
-	}
-	if _, _, err := hosts.Split(entry); err != nil {
-		return fmt.Errorf("%q: %w", entry, err)
-	}
-	return nil
-}
 
 // A guard is an agent's allow_hosts.
 type guard []string
