@@ -146,9 +146,5 @@ func (s Skill) Carrier() taint.Carrier {
 	return taint.Carrier{Kind: "skill", Agent: s.Agent, Name: s.Name}
 }
 
-// Relayed names the source of a marked skill's text. It is in words, so that a host which
-// is trusted by now cannot vouch for the rest of what the writer had read.
-func Relayed(source string) string {
-	const lead = "a skill with text from "
-	return lead + strings.TrimPrefix(source, lead)
-}
+// Relayed names the source of a marked skill's text.
+func Relayed(source string) string { return taint.Relayed("a skill", source) }

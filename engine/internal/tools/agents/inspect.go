@@ -95,14 +95,7 @@ func overview(scene tasks.Scene, days int) (string, error) {
 	return "In " + words.Count(days, "day") + ":\n" + strings.Join(lines, "\n"), nil
 }
 
-// relayed is in words, so that a host which the reader trusts cannot vouch for all else that the writer had read.
-func relayed(source string) string {
-	const lead = "another agent's record, with text from "
-	if source == "" {
-		return ""
-	}
-	return lead + strings.TrimPrefix(source, lead)
-}
+func relayed(source string) string { return taint.Relayed("another agent's record,", source) }
 
 func inspectRun(ctx context.Context, _ tool.Call, args struct{ ID string }) (tool.Result, error) {
 	scene := tasks.SceneIn(ctx)

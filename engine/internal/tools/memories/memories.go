@@ -127,10 +127,7 @@ func search(ctx context.Context, call tool.Call, args arguments) (result tool.Re
 	var found []string
 	for _, e := range entries {
 		found = append(found, fmt.Sprintf("%s (saved %s):\n%s", e.Key, e.UpdatedAt.UTC().Format(time.DateOnly), e.Text))
-		if e.Source != "" && result.Source == "" {
-			// In words, so that one host which is trusted by now cannot vouch for the other entries.
-			result.Source = "a memory with text from " + strings.TrimPrefix(e.Source, "a memory with text from ")
-		}
+		result.Source = cmp.Or(result.Source, taint.Relayed("a memory", e.Source))
 	}
 	result.Text = cmp.Or(strings.Join(found, "\n\n"), "Nothing that you have saved matches.")
 	return result, err

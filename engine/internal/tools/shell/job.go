@@ -78,14 +78,11 @@ func shown(call tool.Call, version string) (network, same bool) {
 	return network, call.Precondition == precondition(version, network)
 }
 
-// secondHand puts a source in words, so that one host which is trusted by now cannot vouch
-// for all else that the code has read.
 func secondHand(source string) string {
-	const lead = "code with text from "
-	if source == "" || source == networkSource {
+	if source == networkSource {
 		return source
 	}
-	return lead + strings.TrimPrefix(source, lead)
+	return taint.Relayed("code", source)
 }
 
 // plan tries the sandbox first, so that nobody is asked about what could not run.
