@@ -14,6 +14,7 @@ import (
 	"countersign/approvals"
 	"countersign/channel/people"
 	"countersign/engine/agent"
+	"countersign/engine/internal/audited"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/staff"
@@ -190,6 +191,9 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed,
 // running unknown.
 func (e *Engine) recoverActions(tx *store.Tx) error {
 	if err := errors.Join(taskboard.VoidLeases(tx), holdOpenRuns(tx), flow.BookOrphans(tx), taint.EndAllCode(tx, e.parts.Roster())); err != nil {
+		return err
+	}
+	if err := audited.Settle(tx, e.parts.Roster().Dir); err != nil {
 		return err
 	}
 	by := audit.System("recovery")

@@ -59,13 +59,10 @@ func (c *Control) RemoveSkill(tx *store.Tx, by Actor, id string) error {
 		return err
 	}
 	s, err := c.Skill(tx, id)
-	if err == nil {
-		err = audit.Append(tx, by.Stamp, "skill.removed", s.Name, audit.Detail{"owner": s.Agent})
-	}
 	if err != nil {
 		return err
 	}
-	return s.Remove(tx.Now)
+	return skill.Removing(s.Skill).Make(tx, by.Stamp)
 }
 
 // Learn has the agent whose result was accepted propose a skill from that task, in the

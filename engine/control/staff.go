@@ -15,7 +15,6 @@ import (
 	"countersign/engine/internal/staff"
 	"countersign/engine/internal/trial"
 	"countersign/store"
-	"countersign/store/audit"
 	"countersign/store/words"
 	"countersign/taskboard"
 )
@@ -36,13 +35,10 @@ func (c *Control) AddAgent(tx *store.Tx, by Actor, h Hire) (string, error) {
 	}
 	h.Identity, h.Description = tx.Scrub(h.Identity), tx.Scrub(h.Description)
 	a, err := h.Draft(c.Roster())
-	if err == nil {
-		err = audit.Append(tx, by.Stamp, "agent.created", a.ID, audit.Detail{"profile": h.Profile})
-	}
 	if err != nil {
 		return "", err
 	}
-	return a.ID, staff.Create(a)
+	return a.ID, staff.Creating(a, h.Profile).Make(tx, by.Stamp)
 }
 
 // Trial makes the task that tries an agent. Its report goes to the address, if there is one.
@@ -103,11 +99,11 @@ func (c *Control) RestoreVersion(tx *store.Tx, by Actor, id string, number int) 
 	if err != nil {
 		return "", err
 	}
-	kept, err := e.Apply()
+	change, _, err := e.Change()
 	if err != nil {
 		return "", err
 	}
-	return e.File, audit.Append(tx, by.Stamp, "agent.restored", a.ID, audit.Detail{"file": e.File, "from": number, "version": kept})
+	return e.File, change.Make(tx, by.Stamp)
 }
 
 // An AgentReport is an agent's set-up and its record.

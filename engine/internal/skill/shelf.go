@@ -12,9 +12,11 @@ import (
 	"time"
 
 	"countersign/engine/agent"
+	"countersign/engine/internal/audited"
 	"countersign/engine/internal/taint"
 	"countersign/engine/tool"
 	"countersign/store"
+	"countersign/store/audit"
 	"countersign/store/words"
 )
 
@@ -111,8 +113,30 @@ func Find(skills []Skill, name string) (Skill, bool) {
 	return Skill{}, false
 }
 
-// Put writes a skill's file in one step, which makes it active.
-func (s Shelf) Put(each Skill) error {
+func (s Shelf) agentsDir() string {
+	if s.Agent == "" {
+		return filepath.Join(s.Dir, "..", "agents")
+	}
+	return filepath.Join(s.Dir, "..", "..")
+}
+
+// Putting is the change that writes a skill's file in one step, which makes it active. It then
+// removes the skill that it was moved from, unless that is zero.
+func (s Shelf) Putting(each, moved Skill, action string, detail audit.Detail) audited.Change {
+	c := audited.Change{AgentsDir: s.agentsDir(), Paths: []string{filepath.Join(s.Dir, each.Name, fileName)}, Action: action, Subject: each.Name, Detail: detail}
+	if moved.Name != "" {
+		c.Paths = append(c.Paths, moved.Dir)
+	}
+	c.Write = func() error {
+		if err := s.put(each); err != nil || moved.Name == "" {
+			return err
+		}
+		return moved.remove()
+	}
+	return c
+}
+
+func (s Shelf) put(each Skill) error {
 	dir := filepath.Join(s.Dir, each.Name)
 	if _, err := os.Stat(dir); err == nil {
 		return store.WriteFile(filepath.Join(dir, fileName), []byte(each.Text))
@@ -128,13 +152,20 @@ func (s Shelf) Put(each Skill) error {
 	return store.Rename(hidden, dir)
 }
 
-// Remove moves the skill's folder to .removed beside it, from where a person can move it back.
-func (s Skill) Remove(now time.Time) error {
+// Removing is the change that moves the skill's folder to .removed beside it, from where a person can move it back.
+func Removing(s Skill) audited.Change {
+	return audited.Change{
+		AgentsDir: Shelf{Agent: s.Agent, Dir: filepath.Dir(s.Dir)}.agentsDir(), Paths: []string{s.Dir}, Write: s.remove,
+		Action: "skill.removed", Subject: s.Name, Detail: audit.Detail{"owner": s.Agent},
+	}
+}
+
+func (s Skill) remove() error {
 	removed := filepath.Join(filepath.Dir(s.Dir), ".removed")
 	if err := os.MkdirAll(removed, 0o700); err != nil {
 		return err
 	}
-	to, err := os.MkdirTemp(removed, now.UTC().Format("20060102-150405-"))
+	to, err := os.MkdirTemp(removed, time.Now().UTC().Format("20060102-150405-"))
 	if err != nil {
 		return err
 	}

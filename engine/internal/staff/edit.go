@@ -13,7 +13,9 @@ import (
 	"time"
 
 	"countersign/engine/agent"
+	"countersign/engine/internal/audited"
 	"countersign/store"
+	"countersign/store/audit"
 	"countersign/store/words"
 )
 
@@ -27,6 +29,8 @@ type Edit struct {
 	Before, After *agent.Agent
 	// File is its usual name.
 	File string
+	// restores is the number of the version that it brings back, if any.
+	restores int
 }
 
 // NewEdit checks the replacement of a file, which is named in any letter case.
@@ -40,7 +44,9 @@ func NewEdit(roster *agent.Roster, id, file, text string) (Edit, error) {
 
 // Restoring checks the return to a version, which may be longer than an agent could write.
 func Restoring(roster *agent.Roster, id string, v Version) (Edit, error) {
-	return replacement(roster, id, v.File, v.Text)
+	e, err := replacement(roster, id, v.File, v.Text)
+	e.restores = v.Number
+	return e, err
 }
 
 func replacement(roster *agent.Roster, id, file, text string) (e Edit, err error) {
@@ -63,23 +69,32 @@ func replacement(roster *agent.Roster, id, file, text string) (e Edit, err error
 	return e, err
 }
 
-// Apply keeps the old text as a version, and then writes the new one. It returns that version's number.
-func (e Edit) Apply() (int, error) {
+// Change returns the change that keeps the old text as the version with that number, and
+// then writes the new one.
+func (e Edit) Change() (_ audited.Change, number int, _ error) {
 	versions, err := Versions(e.Before)
-	dir, number := filepath.Join(e.Before.Dir, versionsDir), 1
-	if len(versions) > 0 {
+	if number = 1; len(versions) > 0 {
 		number = versions[0].Number + 1
 	}
-	if err := errors.Join(err, os.MkdirAll(dir, 0o700)); err != nil {
-		return 0, err
+	action, detail := "agent.edited", audit.Detail{"file": e.File, "version": number}
+	if e.restores != 0 {
+		action, detail["from"] = "agent.restored", e.restores
+	}
+	return changeOf(e.Before, e.After.Files[e.File].Path, action, detail, func() error { return e.write(number, versions) }), number, err
+}
+
+func (e Edit) write(number int, earlier []Version) error {
+	dir := filepath.Join(e.Before.Dir, versionsDir)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
 	}
 	if err := store.WriteFile(filepath.Join(dir, fmt.Sprintf("%d-%s", number, e.File)), []byte(e.Before.Files[e.File].Text)); err != nil {
-		return 0, err
+		return err
 	}
-	for _, old := range versions[min(len(versions), mostVersions-1):] {
+	for _, old := range earlier[min(len(earlier), mostVersions-1):] {
 		_ = os.Remove(old.path) // one too many does no harm
 	}
-	return number, store.WriteFile(e.After.Files[e.File].Path, []byte(e.After.Files[e.File].Text))
+	return store.WriteFile(e.After.Files[e.File].Path, []byte(e.After.Files[e.File].Text))
 }
 
 // A Version is a text that one of an agent's files had until it was replaced.

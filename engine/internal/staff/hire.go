@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"countersign/engine/agent"
+	"countersign/engine/internal/audited"
 	"countersign/store"
+	"countersign/store/audit"
 	"countersign/store/words"
 )
 
@@ -55,8 +57,12 @@ func (h Hire) Draft(roster *agent.Roster) (*agent.Agent, error) {
 	return parse(roster, dir, files)
 }
 
-// Create makes a draft's folder in one step.
-func Create(a *agent.Agent) error {
+// Creating is the change that makes a draft's folder, in one step.
+func Creating(a *agent.Agent, profile string) audited.Change {
+	return changeOf(a, a.Dir, "agent.created", audit.Detail{"profile": profile}, func() error { return create(a) })
+}
+
+func create(a *agent.Agent) error {
 	parent := filepath.Dir(a.Dir)
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return err
@@ -79,7 +85,10 @@ func Create(a *agent.Agent) error {
 	return store.Rename(hidden, a.Dir)
 }
 
-// Activate ends an agent's being a draft.
-func Activate(a *agent.Agent) error {
-	return store.Rename(filepath.Join(a.Dir, agent.DraftFile), filepath.Join(a.Dir, agent.ActivatedFile))
+// Activating is the change that ends an agent's being a draft.
+func Activating(a *agent.Agent) audited.Change {
+	draft := filepath.Join(a.Dir, agent.DraftFile)
+	return changeOf(a, draft, "agent.activated", audit.Detail{"digest": a.Files.Digest()}, func() error {
+		return store.Rename(draft, filepath.Join(a.Dir, agent.ActivatedFile))
+	})
 }

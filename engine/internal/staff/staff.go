@@ -6,11 +6,14 @@ package staff
 
 import (
 	"cmp"
+	"path/filepath"
 	"strings"
 	"sync"
 
 	"countersign/engine/agent"
+	"countersign/engine/internal/audited"
 	"countersign/engine/internal/taint"
+	"countersign/store/audit"
 	"countersign/store/words"
 )
 
@@ -61,4 +64,8 @@ func asStored(text string) (string, error) {
 		return "", words.Refuse("the text cannot be used: %v", err)
 	}
 	return text, nil
+}
+
+func changeOf(a *agent.Agent, path, action string, detail audit.Detail, write func() error) audited.Change {
+	return audited.Change{AgentsDir: filepath.Dir(a.Dir), Paths: []string{path}, Write: write, Action: action, Subject: a.ID, Detail: detail}
 }

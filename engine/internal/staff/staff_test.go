@@ -85,7 +85,7 @@ func TestEveryProfileMakesAValidDraft(t *testing.T) {
 	for _, name := range staff.Profiles() {
 		a, err := staff.Hire{ID: name, Profile: strings.ReplaceAll(name, "-", " "), Description: "a'\"\ntools = ['shell']"}.Draft(roster)
 		require.NoError(t, err)
-		require.NoError(t, staff.Create(a))
+		require.NoError(t, staff.Creating(a, "").Write())
 	}
 	agents, err := agent.LoadAll(roster.Dir, roster.Context)
 	require.NoError(t, err)
@@ -106,9 +106,9 @@ func TestHiringLeavesTheSoleAgentTheDefault(t *testing.T) {
 	require.NoError(t, os.Mkdir(filepath.Join(roster.Dir, "ops"), 0o700))
 	a, err := staff.Hire{ID: "a"}.Draft(roster)
 	require.NoError(t, err)
-	require.NoError(t, staff.Create(a))
+	require.NoError(t, staff.Creating(a, "").Write())
 	assert.Equal(t, "ops", sole())
-	require.NoError(t, staff.Activate(a))
+	require.NoError(t, staff.Activating(a).Write())
 	assert.Equal(t, "ops", sole())
 	require.NoError(t, os.Remove(filepath.Join(roster.Dir, "ops")))
 	assert.Equal(t, "a", sole())

@@ -15,6 +15,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
+	"countersign/engine/internal/audited"
 	"countersign/engine/internal/diff"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/staff"
@@ -60,29 +61,29 @@ type arguments struct {
 	File, Content string
 }
 
-// A change has been written to an agent's folder.
+// A change is to an agent's folder. Its result is what the model is told once it is made.
 type change struct {
-	result, action string
-	detail         audit.Detail
+	audited.Change
+	result string
 }
 
-// writing makes a tool's Run of a function that writes to the folders. The tool returns once
+// writing makes a tool's Run of a function that prepares a change. The tool returns once
 // the settings in force have the change, as the agent's next call will count on that.
-func writing(write func(context.Context, tool.Call, arguments) (change, error)) func(context.Context, tool.Call) (tool.Result, error) {
+func writing(prepare func(context.Context, tool.Call, arguments) (change, error)) func(context.Context, tool.Call) (tool.Result, error) {
 	return tool.WithArgs(func(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
 		scene := tasks.SceneIn(ctx)
-		staff.Writing.Lock()
-		c, err := write(ctx, call, args)
-		staff.Writing.Unlock()
-		if err != nil {
-			return tool.Result{}, err
-		}
-		by, id := audit.Agent(call.Agent, "", scene.Run), strings.ToLower(args.ID)
+		by := audit.Agent(call.Agent, "", scene.Run)
 		if (approvals.Call{Agent: call.Agent}).IsByHand() {
 			by = audit.System("activation")
 		}
-		if err := scene.DB.Insist(ctx, func(tx *store.Tx) error { return audit.Append(tx, by, c.action, id, c.detail) }); err != nil {
-			return tool.Result{}, fmt.Errorf("it was written, but not recorded: %w: %w", err, tool.ErrUnknown)
+		staff.Writing.Lock()
+		c, err := prepare(ctx, call, args)
+		if err == nil {
+			err = c.Commit(ctx, scene.DB, by)
+		}
+		staff.Writing.Unlock()
+		if err != nil {
+			return tool.Result{}, err
 		}
 		if err := scene.Reload(ctx); err != nil {
 			c.result += " That is written, but not in force yet: " + words.Line(err.Error(), 400)
@@ -123,7 +124,7 @@ func create(ctx context.Context, _ tool.Call, args arguments) (change, error) {
 	if err := markDraft(ctx, a.ID); err != nil {
 		return change{}, err
 	}
-	return change{a.ID + " is a draft. Give it a trial, and then ask for its activation.", "agent.created", audit.Detail{"profile": args.Profile}}, staff.Create(a)
+	return change{staff.Creating(a, args.Profile), a.ID + " is a draft. Give it a trial, and then ask for its activation."}, nil
 }
 
 // markDraft comes before a write, so that no crash leaves foreign text unmarked.
@@ -173,8 +174,8 @@ func edit(ctx context.Context, call tool.Call, args arguments) (change, error) {
 	if err != nil {
 		return change{}, err
 	}
-	version, err := e.Apply()
-	return change{fmt.Sprintf("Changed. The earlier text is kept as version %d.", version), "agent.edited", audit.Detail{"file": e.File, "version": version}}, err
+	c, version, err := e.Change()
+	return change{c, fmt.Sprintf("Changed. The earlier text is kept as version %d.", version)}, err
 }
 
 func planActivate(ctx context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
@@ -196,5 +197,5 @@ func activate(ctx context.Context, call tool.Call, args arguments) (change, erro
 	if err != nil {
 		return change{}, err
 	}
-	return change{result: a.ID + " is active.", action: "agent.activated", detail: audit.Detail{"digest": a.Files.Digest()}}, staff.Activate(a)
+	return change{staff.Activating(a), a.ID + " is active."}, nil
 }

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"time"
 
 	"countersign/engine/agent"
 	"countersign/engine/internal/diff"
@@ -107,24 +106,11 @@ func changing(name, description, schema string, describe planner) tool.Tool {
 // apply marks the skill before it is written, so that no crash leaves foreign text unmarked.
 // One that is moved keeps its mark: a run may have read it, and its folder can be moved back.
 func (c change) apply(ctx context.Context, by string) error {
-	scene, ctx := tasks.SceneIn(ctx), context.WithoutCancel(ctx)
-	if err := scene.DB.Write(ctx, func(tx *store.Tx) error { return c.after.Carrier().Mark(tx, c.source) }); err != nil {
+	scene := tasks.SceneIn(ctx)
+	if err := scene.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error { return c.after.Carrier().Mark(tx, c.source) }); err != nil {
 		return err
 	}
-	if err := c.shelf.Put(c.after); err != nil {
-		return err
-	}
-	var err error
-	if c.moved.Name != "" {
-		err = c.moved.Remove(time.Now())
-	}
-	err = errors.Join(err, scene.DB.Write(ctx, func(tx *store.Tx) error {
-		return audit.Append(tx, audit.Agent(by, "", scene.Run), c.action, c.after.Name, c.detail)
-	}))
-	if err != nil {
-		return fmt.Errorf("the skill was written, but then: %w: %w", err, tool.ErrUnknown)
-	}
-	return nil
+	return c.shelf.Putting(c.after, c.moved, c.action, c.detail).Commit(ctx, scene.DB, audit.Agent(by, "", scene.Run))
 }
 
 func propose(scene tasks.Scene, a *agent.Agent, args arguments) (c change, err error) {
