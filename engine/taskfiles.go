@@ -11,7 +11,6 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/agent"
 	"countersign/store"
-	"countersign/store/words"
 	"countersign/taskboard/taskfile"
 )
 
@@ -31,7 +30,7 @@ type taskFiles struct {
 }
 
 func (w *taskFiles) step(ctx context.Context) (time.Time, error) {
-	if now := words.Fingerprint(w.parts.TasksDir); now != w.last {
+	if now := store.Fingerprint(w.parts.TasksDir); now != w.last {
 		w.last, w.since = now, time.Now()
 	}
 	if w.last == w.synced && w.parts.Roster() == w.syncedRoster {
@@ -47,10 +46,10 @@ func (w *taskFiles) step(ctx context.Context) (time.Time, error) {
 func (w *taskFiles) sync(ctx context.Context) {
 	dir, roster := w.parts.TasksDir, w.parts.Roster()
 	err := os.MkdirAll(dir, 0o700)
-	seen := words.Fingerprint(dir)
+	seen := store.Fingerprint(dir)
 	names, namesErr := w.flow.Names(w.db)
 	files, readErr := taskfile.ReadDir(dir, taskfile.Context{Names: names, Zone: roster.Zone, DefaultAgent: roster.Default})
-	if words.Fingerprint(dir) != seen {
+	if store.Fingerprint(dir) != seen {
 		return
 	}
 	// A folder that cannot be read is not an empty one.

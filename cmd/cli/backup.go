@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/safekeeping"
 	"countersign/store"
-	"countersign/store/backup"
 	"countersign/store/words"
 )
 

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 
 	"countersign/cmd/internal/watch"
-	"countersign/store/words"
+	"countersign/store"
 )
 
 // lookOut is the service's one poll. It notices what people and other processes change in the home.
@@ -21,7 +21,7 @@ func (r *running) lookOut(ctx context.Context) {
 		return append(settingsPaths(home, *r.credentialFiles.Load()), home.Tasks(), database+"-wal")
 	}, func() {
 		r.DB.NoticeOtherWriters(ctx)
-		if now := words.Fingerprint(home.Tasks()); now != tasks {
+		if now := store.Fingerprint(home.Tasks()); now != tasks {
 			tasks = now
 			r.DB.WakeAll()
 		}

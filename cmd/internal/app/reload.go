@@ -102,7 +102,7 @@ func fingerprint(q store.Querier, home config.Home, credentialFiles ...string) s
 	revision, err := vault.Revision(q)
 	parts := []string{fmt.Sprint(revision, err)}
 	for _, path := range settingsPaths(home, credentialFiles) {
-		parts = append(parts, words.Fingerprint(path, "workspace", "trash", "skills"))
+		parts = append(parts, store.Fingerprint(path, "workspace", "trash", "skills"))
 	}
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(parts, ""))))
 }

@@ -16,8 +16,8 @@ import (
 	"syscall"
 	"time"
 
+	"countersign/cmd/internal/backup"
 	"countersign/store"
-	"countersign/store/backup"
 	"countersign/store/vault"
 )
 

@@ -95,14 +95,7 @@ func overview(scene tasks.Scene, days int) (string, error) {
 	return "In " + words.Count(days, "day") + ":\n" + strings.Join(lines, "\n"), nil
 }
 
-// relayed is in words, so that a host which the reader trusts cannot vouch for all else that the writer had read.
-func relayed(source string) string {
-	const lead = "another agent's record, with text from "
-	if source == "" {
-		return ""
-	}
-	return lead + strings.TrimPrefix(source, lead)
-}
+func relayed(source string) string { return taint.Relayed("another agent's record,", source) }
 
 func inspectRun(ctx context.Context, _ tool.Call, args struct{ ID string }) (tool.Result, error) {
 	scene := tasks.SceneIn(ctx)
@@ -184,18 +177,4 @@ func mayRead(scene tasks.Scene, run journal.Run) error {
 func personOf(q store.Querier, run journal.Run) (string, error) {
 	c, err := journal.GetConversation(q, run.Conversation)
 	return c.With.Person, err
-}
-
-func security() tool.Set {
-	return tool.Set{Name: agent.Security, Tools: []tool.Tool{{
-		Name: "finding_raise", Description: "Ask people whether to quarantine an agent. Say what it did, and name the runs.",
-		Schema: tasks.Schema(`"agent":{"type":"string"},"reason":{"type":"string","minLength":1}`, "agent", "reason"),
-		Effect: tool.Write, Consent: tool.Auto,
-		Run: tool.WithArgs(func(ctx context.Context, call tool.Call, args struct{ Agent, Reason string }) (tool.Result, error) {
-			scene := tasks.SceneIn(ctx)
-			return tool.Result{Text: "Raised. People decide what follows."}, scene.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
-				return scene.Flow.RaiseFinding(tx, call.Agent, scene.Run, args.Agent, args.Reason)
-			})
-		}),
-	}}}
 }

@@ -80,12 +80,13 @@ func (c change) spoils() bool { return c.source != "" && c.before.Key != "" && c
 func (c change) precondition() string { return fmt.Sprint(c.before.Number) }
 
 func planning(verb string) func(context.Context, tool.Call) (tool.Plan, error) {
-	return tool.WithArgs(func(ctx context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
+	return tool.WithArgs(func(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
 		scene := tasks.SceneIn(ctx)
 		c, err := changeOf(scene.DB, scene.Run, args.Key)
 		plan := tool.Plan{Summary: fmt.Sprintf("%s %q", verb, words.Line(args.Key, 80)), Precondition: c.precondition()}
 		if c.before.Key != "" {
-			plan.Diff = prefixed("-", c.before.Text) + prefixed("+", args.Text)
+			// The entry may be older than a secret, which the signs would take apart.
+			plan.Diff = prefixed("-", call.Scrubber.Scrub(c.before.Text)) + prefixed("+", args.Text)
 		}
 		if c.spoils() {
 			plan.AlwaysApprove = "the run has read foreign text, and this destroys a memory that holds none"
@@ -126,10 +127,7 @@ func search(ctx context.Context, call tool.Call, args arguments) (result tool.Re
 	var found []string
 	for _, e := range entries {
 		found = append(found, fmt.Sprintf("%s (saved %s):\n%s", e.Key, e.UpdatedAt.UTC().Format(time.DateOnly), e.Text))
-		if e.Source != "" && result.Source == "" {
-			// In words, so that one host which is trusted by now cannot vouch for the other entries.
-			result.Source = "a memory with text from " + strings.TrimPrefix(e.Source, "a memory with text from ")
-		}
+		result.Source = cmp.Or(result.Source, taint.Relayed("a memory", e.Source))
 	}
 	result.Text = cmp.Or(strings.Join(found, "\n\n"), "Nothing that you have saved matches.")
 	return result, err
