@@ -36,7 +36,7 @@ func TestAnEmptyAgentHasTheDefaults(t *testing.T) {
 	agents, err := load(t, files{"ops/agent.toml": "", "README.md": "", ".git/HEAD": ""})
 	require.NoError(t, err)
 	require.Len(t, agents, 1)
-	assert.Equal(t, agent.Settings{Tools: []string{"files", "web"}, Parallel: 4, MaxContextTokens: 64_000, Limits: agent.DefaultLimits(), Network: agent.DefaultNetwork()}, agents[0].Settings)
+	assert.Equal(t, agent.Settings{Tools: []string{"files", "web"}, Parallel: 4, MaxContextTokens: 64_000, Limits: agent.DefaultLimits(), Network: agent.Network{Search: true}}, agents[0].Settings)
 }
 
 func TestFilesAreReadAsEditorsSaveThem(t *testing.T) {
@@ -51,7 +51,7 @@ func TestFilesAreReadAsEditorsSaveThem(t *testing.T) {
 	assert.Equal(t, []string{"ops", "One.\nTwo.", "Calm."}, []string{a.ID, a.Identity, a.Soul})
 	assert.Equal(t, agent.Settings{
 		Tools: []string{"files"}, People: []string{"alice"}, Parallel: 4, MaxContextTokens: 64_000,
-		Policy: approvals.Policy{"file_write": approvals.Deny}, Limits: limits, Network: agent.DefaultNetwork(),
+		Policy: approvals.Policy{"file_write": approvals.Deny}, Limits: limits, Network: agent.Network{Search: true},
 	}, a.Settings)
 }
 

@@ -2,7 +2,9 @@ package agent
 
 import (
 	"errors"
+	"maps"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,7 +17,59 @@ import (
 	"countersign/store/words"
 )
 
-var oneWord = regexp.MustCompile(`^[A-Za-z]+$`)
+var (
+	oneWord       = regexp.MustCompile(`^[A-Za-z]+$`)
+	validToolName = regexp.MustCompile(`^[\w-]{1,64}$`)
+)
+
+func toolNames(toolsets []tool.Set) (names []string) {
+	for _, set := range toolsets {
+		for _, t := range set.Tools {
+			names = append(names, t.Name)
+		}
+	}
+	return names
+}
+
+// misplacedPolicy refuses a tool's rule that is written above [policy].
+func misplacedPolicy(file settings.Table, toolsets []tool.Set) error {
+	known := settings.Fields(reflect.TypeFor[Settings]())
+	var errs []error
+	for _, name := range toolNames(toolsets) {
+		if _, isSetting := known[name]; !isSetting && file.Has(name) {
+			errs = append(errs, file.Errorf(name, "is not a setting here; move it under [policy]"))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// CheckPolicy refuses a rule in the file's [policy] for a tool that does not exist, as
+// the tool that was meant would go unguarded. It puts the names in the tools' own spelling,
+// and those that only a server can confirm in lower case.
+func CheckPolicy(file settings.Table, policy approvals.Policy, toolsets []tool.Set) error {
+	names := toolNames(toolsets)
+	var errs []error
+	for _, written := range slices.Sorted(maps.Keys(policy)) {
+		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, written) })
+		name := strings.ToLower(written)
+		switch {
+		case i >= 0:
+			name = names[i]
+		case !slices.ContainsFunc(toolsets, func(set tool.Set) bool {
+			return set.Prefix != "" && name != set.Prefix && strings.HasPrefix(name, set.Prefix)
+		}):
+			errs = append(errs, file.Errorf("policy."+written, "names no tool; %s", words.Suggest(written, names)))
+			continue
+		case !validToolName.MatchString(name):
+			errs = append(errs, file.Errorf("policy."+written, "cannot be a tool's name; `countersign mcp tools` lists the names, and a pattern belongs in [[rules]]"))
+			continue
+		}
+		rule := policy[written]
+		delete(policy, written)
+		policy[name] = rule
+	}
+	return errors.Join(errs...)
+}
 
 // CheckRules refuses [[rules]] that could never match, as what they were meant for would
 // go unguarded. It puts the approvers' names in lower case.
@@ -31,12 +85,11 @@ func CheckRules(file settings.Table, rules []approvals.Condition, c Context) err
 }
 
 func ruleProblem(rule approvals.Condition, toolsets []tool.Set) string {
-	var names []string
 	var covered, onFiles, outward bool
 	for _, set := range toolsets {
 		covered = covered || set.Prefix != "" && rule.CouldCover(set.Prefix)
 		for _, t := range set.Tools {
-			if names = append(names, t.Name); rule.Covers(t.Name) {
+			if rule.Covers(t.Name) {
 				covered, onFiles, outward = true, onFiles || t.Files != nil, outward || t.Effect == tool.Outward && !strings.HasPrefix(t.Name, runbook.ToolName(""))
 			}
 		}
@@ -44,7 +97,7 @@ func ruleProblem(rule approvals.Condition, toolsets []tool.Set) string {
 	isEmpty := func(list []string) bool { return list != nil && (len(list) == 0 || slices.Contains(list, "")) }
 	switch {
 	case !covered:
-		return "needs tool = the name of a tool, or a pattern such as file_*; " + words.Suggest(rule.Tool, names)
+		return "needs tool = the name of a tool, or a pattern such as file_*; " + words.Suggest(rule.Tool, toolNames(toolsets))
 	case rule.Rule == "" && rule.Approvers == nil && rule.ExpireAfter == 0:
 		return "sets nothing; give it rule, approvers or expire_after"
 	case slices.ContainsFunc([][]string{rule.Method, rule.Host, rule.Path, rule.Approvers}, isEmpty):

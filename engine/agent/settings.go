@@ -1,0 +1,159 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"countersign/approvals"
+	"countersign/channel"
+	"countersign/engine/budget"
+	"countersign/engine/internal/sandbox"
+	"countersign/engine/internal/tools/web"
+	"countersign/engine/model"
+	"countersign/engine/settings"
+)
+
+const (
+	maxFallbacks     = 3
+	maxParallel      = 1024
+	minContextTokens = 1000
+	// minResponseTokens is the least that some providers accept.
+	minResponseTokens = 16
+)
+
+var defaultToolsets = []string{"files", "web", "memory", "tasks"}
+
+// Settings is agent.toml.
+type Settings struct {
+	Description string `toml:"description"`
+	// Model is the model's name. Empty means that of the [model] table.
+	Model string `toml:"model"`
+	// FallbackModels are tried in order when the model is unavailable.
+	FallbackModels []string `toml:"fallback_models"`
+	// SummaryModel summarises old messages. Empty means Model.
+	SummaryModel string `toml:"summary_model"`
+	// Tools names toolsets.
+	Tools []string `toml:"tools"`
+	// People are those who may use the agent. Nil means everyone listed.
+	People []string `toml:"people"`
+	// Parallel is how many conversations it works on at once.
+	Parallel int `toml:"parallel"`
+	// MaxContextTokens is how much of a conversation is sent to the model.
+	MaxContextTokens int `toml:"max_context_tokens"`
+	// AllowHosts are the private and loopback hosts that its web tools may reach.
+	AllowHosts []string              `toml:"allow_hosts"`
+	Policy     approvals.Policy      `toml:"policy"`
+	Rules      []approvals.Condition `toml:"rules"`
+	// TrustedHosts are those whose replies are not foreign text.
+	TrustedHosts []string `toml:"trusted_hosts"`
+	// StrictTaint means that after foreign text, every fetch needs a person too.
+	StrictTaint bool `toml:"strict_taint"`
+	// DailyUSD is the agent's own limit, within the instance's. Nil means none.
+	DailyUSD *float64 `toml:"daily_usd"`
+	Limits   Limits   `toml:"limits"`
+	Network  Network  `toml:"network"`
+}
+
+// Network is an agent's [network] table: three ways for data to leave the machine, each set by itself.
+type Network struct {
+	// Search allows web_search.
+	Search bool `toml:"search"`
+	// DataCollection replaces that of the [model] table unless it is empty.
+	DataCollection string `toml:"data_collection"`
+	// Sandbox gives commands and scripts a network.
+	Sandbox bool `toml:"sandbox"`
+}
+
+// Limits is a [limits] table: what one run may use.
+type Limits struct {
+	// Steps counts model calls.
+	Steps          int `toml:"steps"`
+	ResponseTokens int `toml:"response_tokens"`
+	// RunTokens counts the prompt and completion tokens of all steps.
+	RunTokens int `toml:"run_tokens"`
+	// RunTime leaves out any time for which the service was stopped.
+	RunTime time.Duration `toml:"run_time"`
+	// RepeatedCalls is how often one tool may be called with the same arguments.
+	RepeatedCalls int `toml:"repeated_calls"`
+	// Sandbox is for each command or script.
+	Sandbox sandbox.Limits `toml:"sandbox"`
+}
+
+// DefaultLimits returns limits that ordinary work stays well below.
+func DefaultLimits() Limits {
+	return Limits{Steps: 30, ResponseTokens: 8192, RunTokens: 1_000_000, RunTime: 15 * time.Minute, RepeatedCalls: 5, Sandbox: sandbox.DefaultLimits()}
+}
+
+// Check refuses limits under which nothing could run, with a [*channel.SettingError].
+func (l Limits) Check() error {
+	for _, limit := range []struct {
+		key          string
+		value, least int
+	}{
+		{"steps", l.Steps, 1}, {"response_tokens", l.ResponseTokens, minResponseTokens},
+		{"run_tokens", l.RunTokens, 1}, {"repeated_calls", l.RepeatedCalls, 1},
+	} {
+		if limit.value < limit.least {
+			return &channel.SettingError{Key: limit.key, Reason: fmt.Sprintf("must be at least %d", limit.least)}
+		}
+	}
+	return l.Sandbox.Check()
+}
+
+func defaultSettings(c Context) Settings {
+	s := Settings{Parallel: 4, MaxContextTokens: 64_000, Limits: c.Limits, Network: Network{Search: true}}
+	for _, set := range c.Toolsets {
+		if slices.Contains(defaultToolsets, set.Name) {
+			s.Tools = append(s.Tools, set.Name)
+		}
+	}
+	return s
+}
+
+func (s Settings) check(file settings.Table, c Context) error {
+	var errs []error
+	var toolsets []string
+	for _, set := range c.Toolsets {
+		toolsets = append(toolsets, set.Name)
+	}
+	errs = append(errs,
+		file.CheckNames("tools", "toolset", s.Tools, toolsets),
+		file.CheckNames("people", "person", s.People, c.People),
+		CheckPolicy(file, s.Policy, c.Toolsets),
+		file.Blame("network", model.CheckDataCollection(s.Network.DataCollection)),
+		file.Blame("limits", s.Limits.Check()))
+	var wrongModel *channel.SettingError
+	if s.Model != "" && errors.As(model.CheckName(s.Model), &wrongModel) {
+		errs = append(errs, file.Errorf("model", "%s", wrongModel.Reason))
+	}
+	if s.SummaryModel != "" && errors.As(model.CheckName(s.SummaryModel), &wrongModel) {
+		errs = append(errs, file.Errorf("summary_model", "%s", wrongModel.Reason))
+	}
+	for _, name := range s.FallbackModels {
+		if errors.As(model.CheckName(name), &wrongModel) {
+			errs = append(errs, file.Errorf("fallback_models", "has a name that %s", wrongModel.Reason))
+		}
+	}
+	if len(s.FallbackModels) > maxFallbacks {
+		errs = append(errs, file.Errorf("fallback_models", "can name %d models at most", maxFallbacks))
+	}
+	if s.Parallel < 1 || s.Parallel > maxParallel {
+		errs = append(errs, file.Errorf("parallel", "must be from 1 to %d", maxParallel))
+	}
+	if s.MaxContextTokens < minContextTokens {
+		errs = append(errs, file.Errorf("max_context_tokens", "must be at least %d", minContextTokens))
+	}
+	if s.DailyUSD != nil {
+		errs = append(errs, file.Blame("", budget.Config{DailyUSD: *s.DailyUSD}.Check()))
+	}
+	errs = append(errs, CheckRules(file, s.Rules, c))
+	for _, host := range s.TrustedHosts {
+		errs = append(errs, file.Blame("trusted_hosts", web.CheckHost(host)))
+	}
+	for _, host := range s.AllowHosts {
+		errs = append(errs, file.Blame("allow_hosts", web.CheckHost(host)))
+	}
+	return errors.Join(errs...)
+}
