@@ -18,29 +18,21 @@ const catalogueTimeout = 30 * time.Second
 // Info is a model's entry in the server's catalogue. What the server does not say is
 // nil or zero.
 type Info struct {
-	// Name is the entry's id.
-	Name string
 	// Price is the base rate. Routers, which choose a model for each call, have none.
 	Price *Price
 	// MaxPrice is the dearest rate that can apply, as to a long prompt or at a peak hour.
 	MaxPrice *Price
 	// PerImage is in dollars, on top of the tokens.
 	PerImage float64
-	// ContextLength and MaxOutput are in tokens.
-	ContextLength, MaxOutput int
-	// Tools and Images say whether the model can call tools and read images.
-	Tools, Images *bool
+	// Images says whether the model can read them.
+	Images *bool
+
+	callsTools *bool
 }
 
 type entry struct {
-	ID            string `json:"id"`
-	Slug          string `json:"canonical_slug"`
-	ContextLength number `json:"context_length"`
-	MaxModelLen   number `json:"max_model_len"`
-	TopProvider   struct {
-		ContextLength number `json:"context_length"`
-		MaxOutput     number `json:"max_completion_tokens"`
-	} `json:"top_provider"`
+	ID           string `json:"id"`
+	Slug         string `json:"canonical_slug"`
 	Architecture struct {
 		Input []string `json:"input_modalities"`
 	} `json:"architecture"`
@@ -60,7 +52,8 @@ type rates struct {
 }
 
 // Describe looks a model up in the server's catalogue, in one attempt. An empty name
-// means [Config.Name]. A model that is [NotListed] may answer calls all the same.
+// means [Config.Name]. A model that is not listed is an [*Error], and may answer calls
+// all the same.
 func (c *Client) Describe(ctx context.Context, name string) (Info, error) {
 	name = cmp.Or(name, c.config.Name)
 	entries, f := c.catalogue(ctx)
@@ -82,7 +75,7 @@ func (c *Client) Describe(ctx context.Context, name string) (Info, error) {
 		return entries[i].info(), nil
 	}
 	return Info{}, &Error{
-		Kind:   NotListed,
+		Kind:   notListed,
 		Cause:  fmt.Sprintf("The model server does not list %.100q.", name),
 		Remedy: "Check the model's name and model.base_url.",
 	}
@@ -130,14 +123,11 @@ func (c *Client) catalogue(ctx context.Context) ([]entry, *failure) {
 func (e entry) info() Info {
 	perImage, _ := e.Pricing.Image.upTo(maxCost)
 	return Info{
-		PerImage:      perImage,
-		Name:          e.ID,
-		Price:         e.Pricing.price(),
-		MaxPrice:      e.maxPrice(),
-		ContextLength: cmp.Or(e.ContextLength.tokens(), e.TopProvider.ContextLength.tokens(), e.MaxModelLen.tokens()),
-		MaxOutput:     e.TopProvider.MaxOutput.tokens(),
-		Tools:         listed(e.Parameters, "tools"),
-		Images:        listed(e.Architecture.Input, "image"),
+		PerImage:   perImage,
+		Price:      e.Pricing.price(),
+		MaxPrice:   e.maxPrice(),
+		callsTools: listed(e.Parameters, "tools"),
+		Images:     listed(e.Architecture.Input, "image"),
 	}
 }
 

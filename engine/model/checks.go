@@ -34,7 +34,7 @@ func Checks(ctx context.Context, config Config, models, fallbacks []string) []ch
 
 	var findings []checkup.Finding
 	for i, name := range names {
-		if e, ok := errors.AsType[*Error](errs[i]); errs[i] != nil && (!ok || e.Kind != NotListed) {
+		if e, ok := errors.AsType[*Error](errs[i]); errs[i] != nil && (!ok || e.Kind != notListed) {
 			return append(key, checkServer(errs[i]))
 		}
 		f := c.checkModel(name, infos[i], errs[i] == nil)
@@ -74,13 +74,13 @@ func (c *Client) checkModel(name string, info Info, isListed bool) checkup.Findi
 			f.Status = checkup.Fail
 		}
 		return f
-	case info.Tools != nil && !*info.Tools:
+	case info.callsTools != nil && !*info.callsTools:
 		return checkup.Failure(check, "It cannot call tools.", "Choose a model that can.")
 	case info.Price == nil && c.config.Price == nil && !c.config.Free:
 		return checkup.Warning(check, "It is listed without a price, so its cost may go uncounted.", "Set free = true or a price table under [model].")
 	}
 	tools, price := "It can call tools", "its price is set under [model]"
-	if info.Tools == nil {
+	if info.callsTools == nil {
 		tools = "It is listed, with no word on tools"
 	}
 	if info.Price != nil {

@@ -70,8 +70,8 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 			err = ctx.Err()
 		case f.retry == never, f.retry == once && usedOnce, attempt == maxAttempts, billed && r.Search > 0:
 			err = f.err
-		case f.err.RetryAfter > maxRetryAfter:
-			f.err.Remedy = fmt.Sprintf("The server asks for a pause of %s; try again after that.", f.err.RetryAfter.Round(time.Second))
+		case f.retryAfter > maxRetryAfter:
+			f.err.Remedy = fmt.Sprintf("The server asks for a pause of %s; try again after that.", f.retryAfter.Round(time.Second))
 			err = f.err
 		case f.retry == unreasoned:
 			var had bool
@@ -81,7 +81,7 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 			body, err = c.config.encode(r)
 		default:
 			usedOnce = usedOnce || f.retry == once
-			err = sleep(ctx, backoff(attempt, f.err.RetryAfter))
+			err = sleep(ctx, backoff(attempt, f.retryAfter))
 		}
 	}
 	return Reply{Usage: total}, err

@@ -1,7 +1,5 @@
 package model
 
-import "time"
-
 // An ErrorKind says what a caller can do about an [Error].
 type ErrorKind string
 
@@ -17,8 +15,8 @@ const (
 	Rejected ErrorKind = "rejected"
 	// Unavailable means that no usable answer came. The request may succeed later.
 	Unavailable ErrorKind = "unavailable"
-	// NotListed means that the server's catalogue does not have the model.
-	NotListed ErrorKind = "not_listed"
+	// notListed means that the server's catalogue does not have the model.
+	notListed ErrorKind = "not_listed"
 )
 
 // An Error is a failure in words that are fit for a chat. It holds neither the key nor
@@ -30,8 +28,6 @@ type Error struct {
 	Status int
 	// Cause and Remedy are whole sentences.
 	Cause, Remedy string
-	// RetryAfter is how long the server asked to be left alone, if it did.
-	RetryAfter time.Duration
 }
 
 func (e *Error) Error() string {

@@ -38,6 +38,8 @@ const (
 type failure struct {
 	err   *Error
 	retry retry
+	// retryAfter is how long the server asked to be left alone, if it did.
+	retryAfter time.Duration
 	// maybeBilled means that the model may have worked although no usage came.
 	maybeBilled bool
 }
@@ -134,7 +136,7 @@ func (c Config) refusal(r Request, resp *http.Response, e *serverError) *failure
 	if status == http.StatusInternalServerError && e.mentions("image", "multimodal") && len(r.Images()) > 0 {
 		f.retry = never // that is how local servers refuse an image
 	}
-	f.err.Status, f.err.RetryAfter = status, wait
+	f.err.Status, f.retryAfter = status, wait
 	f.err.Cause += fmt.Sprintf(" (status %d).", status)
 	// A refusal of the key tends to quote parts of it.
 	if said := quotable(string(e.Message), string(c.APIKey), r); said != "" && f.err.Kind != Auth {

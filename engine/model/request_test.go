@@ -154,22 +154,22 @@ func TestDescribe(t *testing.T) {
 		 "pricing":{"prompt":"0.0000025","completion":"0.00001","input_cache_read":"0.00000025",
 		  "overrides":[{"min_prompt_tokens":100000,"prompt":"0.000005"},{"completion":"0.000002"}]}},
 		{"id":"openrouter/auto","context_length":null,"supported_parameters":[],"pricing":{"prompt":"-1","completion":"-1"}},
-		{"id":"local:latest","max_model_len":8192}]}`
+		{"id":"local:latest","architecture":{"input_modalities":["text"]}}]}`
 	paid := Info{
-		Name: "vendor/model", ContextLength: 200_000, MaxOutput: 64_000, Tools: new(true), Images: new(true),
+		callsTools: new(true), Images: new(true),
 		Price: &Price{2.5, 10, new(0.25)}, MaxPrice: &Price{5, 10, new(0.25)},
 	}
 	withGateway(t, Config{}, []http.HandlerFunc{status(401, ""), ok("<html>"), ok(catalogue)}, func(t *testing.T, g *gateway) {
-		for _, kind := range []ErrorKind{Auth, Unavailable, NotListed} {
+		for _, kind := range []ErrorKind{Auth, Unavailable, notListed} {
 			_, err := g.Describe(t.Context(), "absent")
 			assert.Equal(t, kind, outcome{err: err}.failure(t).Kind)
 		}
 		for name, want := range map[string]Info{
 			"": paid, "vendor/model:nitro": paid, "vendor/model-2026": paid,
-			"vendor/model:free": {Name: "vendor/model:free", Price: &Price{}, MaxPrice: &Price{}},
-			"openrouter/auto":   {Name: "openrouter/auto", Tools: new(false)},
-			"local":             {Name: "local:latest", ContextLength: 8192},
-			"odd":               {Name: "odd"},
+			"vendor/model:free": {Price: &Price{}, MaxPrice: &Price{}},
+			"openrouter/auto":   {callsTools: new(false)},
+			"local":             {Images: new(false)},
+			"odd":               {},
 		} {
 			info, err := g.Describe(t.Context(), name)
 			require.NoError(t, err)
