@@ -106,7 +106,7 @@ func sleep(ctx context.Context, d time.Duration) error {
 // attempt sends the request once. Beside a failure, the answer serves only for billing.
 func (c *Client) attempt(ctx context.Context, r Request, body []byte) (answer, *failure) {
 	// Keep-alive padding defeats header and read timeouts, so the deadline covers all.
-	timeout := c.config.timeout()
+	timeout := c.config.Timeout
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var sent atomic.Bool

@@ -52,8 +52,8 @@ type Config struct {
 	ReasoningEffort string `toml:"reasoning_effort"`
 	// CapField is "max_tokens" or "max_completion_tokens". The default follows Profile.
 	CapField string `toml:"cap_field"`
-	// Timeout limits each attempt, and reads like "90s".
-	Timeout string `toml:"timeout"`
+	// Timeout limits each attempt.
+	Timeout time.Duration `toml:"timeout"`
 	// ContextWindow makes a request that is estimated to be longer an [Overflow], for
 	// servers that would drop old messages without saying so.
 	ContextWindow int `toml:"context_window"`
@@ -140,7 +140,7 @@ func (c Config) checkPrice() error {
 }
 
 func (c Config) checkLimits() error {
-	if d, err := time.ParseDuration(c.Timeout); c.Timeout != "" && (err != nil || d < time.Second) {
+	if c.Timeout != 0 && c.Timeout < time.Second {
 		return refuse("timeout", `must be a duration of at least a second, such as "90s" or "10m"`)
 	}
 	if c.ContextWindow < 0 {
@@ -184,18 +184,12 @@ func (c Config) withDefaults() Config {
 	c.APIKey = channel.Secret(strings.TrimSpace(string(c.APIKey)))
 	c.Profile = cmp.Or(c.Profile, profileOf(c.BaseURL))
 	c.DataCollection = cmp.Or(c.DataCollection, "deny")
+	c.Timeout = cmp.Or(c.Timeout, defaultTimeout)
 	if c.Profile == profileOpenAI {
 		c.CapField = cmp.Or(c.CapField, "max_completion_tokens")
 	}
 	c.CapField = cmp.Or(c.CapField, "max_tokens")
 	return c
-}
-
-func (c Config) timeout() time.Duration {
-	if d, err := time.ParseDuration(c.Timeout); err == nil && d > 0 {
-		return d
-	}
-	return defaultTimeout
 }
 
 func profileOf(baseURL string) string {

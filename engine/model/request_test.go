@@ -5,12 +5,13 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
-	"github.com/pelletier/go-toml/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"countersign/channel"
+	"countersign/engine/settings"
 )
 
 func sent(t *testing.T, c Config, r Request) string {
@@ -113,7 +114,7 @@ func TestCheck(t *testing.T) {
 		"data_collection":                {{DataCollection: "no"}},
 		"reasoning_effort":               {{ReasoningEffort: "x"}},
 		"cap_field":                      {{CapField: "x"}},
-		"timeout":                        {{Timeout: "5"}, {Timeout: "-1m"}},
+		"timeout":                        {{Timeout: 5}, {Timeout: -time.Minute}},
 		"context_window":                 {{ContextWindow: -1}},
 		"extra":                          {{Extra: map[string]any{"seed": math.NaN()}}},
 		"extra.plugins":                  {{Extra: map[string]any{"plugins": 1}}},
@@ -135,11 +136,13 @@ func TestCheck(t *testing.T) {
 
 func TestConfigFromTOML(t *testing.T) {
 	var c Config
-	require.NoError(t, toml.NewDecoder(strings.NewReader(`
+	file, err := settings.Parse("countersign.toml", []byte(`
 		name = "qwen3:8b"
 		price = { input = 3, output = 15, cached_input = 0.3 }
-		timeout = "90s"
-		extra = { provider = { zdr = true } }`)).DisallowUnknownFields().Decode(&c))
+		timeout = "90 S"
+		extra = { provider = { zdr = true } }`))
+	require.NoError(t, err)
+	require.NoError(t, file.Decode(&c))
 	require.NoError(t, c.Check())
 	assert.Equal(t, &Price{Input: 3, Output: 15, CachedInput: new(0.3)}, c.Price)
 	assert.ErrorContains(t, complete(t, c, question, trickle(" ", " ")).err, "within 1m30s")
