@@ -10,6 +10,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"strings"
 	"time"
@@ -100,10 +101,10 @@ func Get(q store.Querier, agent, name string) (Script, error) {
 	return s, words.Refuse("%s has no approved script %q; %s", agent, words.Line(name, 60), words.Suggest(name, names))
 }
 
-// Newest returns the scripts whose Number is below before, the last approved first. An
-// empty agent means all.
+// Newest returns the scripts that were approved last. An empty agent means all, and before,
+// unless 0, picks those with a lower Number.
 func Newest(q store.Querier, agent string, before int64, limit int) ([]Script, error) {
-	return store.All(q, (*Script).fields, selection+`WHERE ?1 IN ('', agent) AND number < ?2 ORDER BY number DESC LIMIT ?3`, agent, before, limit)
+	return store.All(q, (*Script).fields, selection+`WHERE ?1 IN ('', agent) AND number < ?2 ORDER BY number DESC LIMIT ?3`, agent, cmp.Or(before, math.MaxInt64), limit)
 }
 
 // Save stores a version that has just been approved, in place of the one before.

@@ -41,7 +41,11 @@ func TestEachAgentHasItsOwnLimitedScripts(t *testing.T) {
 		}
 		assert.ErrorContains(t, save("ops", "more"), "the limit")
 		assert.NoError(t, save("ops", "7"))
-		_, err := script.Get(tx, "research", "7")
+		newest, err := script.Newest(tx, "ops", 0, 1)
+		require.NoError(t, err)
+		require.Len(t, newest, 1)
+		assert.Equal(t, "7", newest[0].Name)
+		_, err = script.Get(tx, "research", "7")
 		assert.True(t, words.Refused(err))
 		return save("research", "more")
 	})
