@@ -11,8 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/engine/internal/toolbox"
-	"countersign/engine/tool"
 	"countersign/store/scrub"
 )
 
@@ -88,11 +86,7 @@ func TestSchemasAcceptWhatTheirServersMean(t *testing.T) {
 	} {
 		c := sifted(offered(t, "t", "", schema))
 		require.Empty(t, c.leftOut)
-		box, err := toolbox.New([]tool.Set{{Tools: []tool.Tool{new(Pool).tool("s", c.tools[0])}}})
-		require.NoError(t, err)
-		found, err := box.Find([]string{""}, "s__t")
-		require.NoError(t, err)
-		_, err = found.Check(`{"a":"x"}`)
+		_, err := usable(t, c.tools[0].Schema).Check(`{"a":"x"}`)
 		assert.Equal(t, accepts, err == nil, "%s: %v", schema, err)
 	}
 }

@@ -68,10 +68,15 @@ func namesAllArguments(root map[string]any) bool {
 		!slices.ContainsFunc(required, func(name any) bool { return properties[fmt.Sprint(name)] == nil })
 }
 
+// hiddenInSchema lets line ends and the emoji selector pass, which ordinary choices have.
+func hiddenInSchema(r rune) bool { return hidden(r) && r != '\r' && r != '\uFE0F' }
+
 type schemaWalk struct {
 	root     map[string]any
 	secrets  *scrub.Scrubber
 	expanded int
+	// draft4 is set from the first sign of that dialect on, in which "$id" is spelt "id".
+	draft4 bool
 }
 
 func (w *schemaWalk) visit(node any, depth int) error {
@@ -81,7 +86,7 @@ func (w *schemaWalk) visit(node any, depth int) error {
 	switch node := node.(type) {
 	case string:
 		// Unlike prose, a name or a choice cannot be cleaned without changing what is sent.
-		if strings.ContainsFunc(node, func(r rune) bool { return hidden(r) && r != '\r' && r != '\uFE0F' }) {
+		if strings.ContainsFunc(node, hiddenInSchema) {
 			return errors.New("its schema has hidden characters")
 		}
 	case []any:
@@ -91,6 +96,8 @@ func (w *schemaWalk) visit(node any, depth int) error {
 			}
 		}
 	case map[string]any:
+		dialect, _ := node["$schema"].(string)
+		w.draft4 = w.draft4 || strings.Contains(dialect, "draft-04")
 		for _, key := range slices.Sorted(maps.Keys(node)) {
 			if text, isText := node[key].(string); isText {
 				w.tidy(node, key, text)
@@ -113,9 +120,11 @@ func (w *schemaWalk) tidy(node map[string]any, key, text string) {
 		if _, err := regexp.Compile(text); err != nil {
 			delete(node, key)
 		}
-	case "$id":
-		// It would change what the references below it mean.
-		delete(node, key)
+	case "$id", "id":
+		// It would change what the references below it mean, and so hide them from expand.
+		if key == "$id" || w.draft4 {
+			delete(node, key)
+		}
 	}
 }
 
