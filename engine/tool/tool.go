@@ -3,6 +3,9 @@
 // A tool does its work and describes it. The engine does the rest for every tool
 // alike: it checks arguments against the schema, applies policy, puts cards to people,
 // journals the call, and scrubs and caps the result.
+//
+// The structs here may gain fields, whose zero values keep things as they are, so name
+// the fields in a literal.
 package tool
 
 import (
@@ -17,6 +20,7 @@ import (
 
 // A Set is tools that an agent gets together, by naming the set in agent.toml.
 type Set struct {
+	// Name is in lower case.
 	Name string
 	// Description is one line. A set that has one is only listed in the prompt, until the
 	// agent loads it or calls one of its tools. One without is sent with every request.
@@ -34,8 +38,11 @@ type Tool struct {
 	// Description is for the model, and is paid for in every request.
 	Description string
 	// Schema is the JSON Schema of the arguments, an object. Arguments that it does not
-	// name among its properties are refused, unless it sets additionalProperties.
+	// name among its properties are refused, unless it sets additionalProperties. A nested
+	// object must set that to false itself: Go decodes "Mode" into the field for "mode",
+	// which would pass by what the schema says of the latter.
 	Schema json.RawMessage
+	// Effect is required.
 	Effect Effect
 	// Consent is the tool's policy unless the operator sets another.
 	Consent Consent
@@ -51,16 +58,23 @@ type Tool struct {
 	// a card shows the tool's name and arguments.
 	Plan func(ctx context.Context, c Call) (Plan, error)
 	// Run does the call. An error goes to the model, and means that the call did not
-	// take effect, unless it wraps [ErrUnknown].
+	// take effect, unless it wraps [ErrUnknown]. Beside an error, only the result's Source
+	// counts: set it if the error quotes foreign text.
+	//
+	// ctx ends after 10 minutes at the latest, and Run then has 2 seconds to return. For
+	// a tool that is not a [Read], the outcome is unknown after a later return, after an
+	// error that wraps ctx's, and after a panic.
 	Run func(ctx context.Context, c Call) (Result, error)
 }
 
 // Files is what a call does in the workspace.
 type Files struct {
-	// Path is relative to the workspace and free of symlinks.
+	// Path is the file that the call is about, which rules with a path are matched against.
+	// It is relative to the workspace and free of symlinks.
 	Path string
 	// Reads is a path of which the result or an error can reveal anything, there or below.
-	Reads           string
+	Reads string
+	// Writes and Deletes say what the call does to Path.
 	Writes, Deletes bool
 }
 
@@ -87,26 +101,29 @@ const (
 
 // A Call is one use of a tool.
 type Call struct {
+	// Agent is the id of the agent that calls.
 	Agent string
-	// Workspace is the absolute path of the agent's folder. It may be a symlink.
+	// Workspace is the absolute path of the agent's workspace. It may be a symlink.
 	Workspace string
-	// Trash is a folder outside the workspace, private to the agent, for what it
-	// deletes. It may not exist yet.
+	// Trash is the folder, outside the workspace, in which the built-in file tools keep
+	// what the agent deletes. It may not exist yet, and no other tool should write to it.
 	Trash string
-	// AllowHosts is the agent's allow_hosts.
+	// AllowHosts are the private and loopback hosts that this call may reach, as "host" or
+	// "host:port". Nothing holds a tool to them but the tool itself.
 	AllowHosts []string
 	// Scrubber is for a tool that cuts or converts text. It must mask first, as the engine
 	// would not know a piece of a secret.
 	Scrubber *scrub.Scrubber
 	// Secrets are those that the agent may use without seeing them. The engine always sets it.
 	Secrets Secrets
-	// Args have passed the schema.
+	// Args have passed the schema. Files, Plan and Run get the same ones.
 	Args json.RawMessage
 	// Precondition is what [Plan] returned. It is empty when Plan is called.
 	Precondition string
 }
 
-// Secrets gives a tool the secrets that are bound to the calling agent.
+// Secrets gives a tool the secrets that are bound to the calling agent. A tool's tests may
+// implement it, so it gains no method.
 type Secrets interface {
 	// Get returns a secret's present value, and the only hosts to which it may be sent:
 	// "host" for the scheme's default port, or "host:port". An error is fit for the model.
@@ -136,8 +153,10 @@ type Plan struct {
 	// Method and Host, as "host:port", let policy depend on a request.
 	Method, Host string
 	// Fetches is the address, as the model wrote it, if reading that is all the call does.
+	// Such a call can run unasked even after foreign text, if a person or a page gave that address.
 	Fetches string
 	// Searches means that all the call does is ask the operator's own search provider.
+	// Such a call can run unasked even after foreign text, whatever its arguments hold.
 	Searches bool
 	// Outward treats this one call as [Outward].
 	Outward bool
@@ -148,9 +167,10 @@ type Plan struct {
 
 // A Result is what a call gives back.
 type Result struct {
-	// Text goes to the model.
+	// Text goes to the model, cut to 32 KiB.
 	Text string
-	// Source names where Text came from, if that is outside the operator's control.
+	// Source names where Text came from, if that is outside the operator's control, and
+	// makes it foreign text. A URL whose host is among the agent's trusted_hosts does not.
 	Source string
 	// Page means that Text is a page or a search result, whose addresses may be followed.
 	Page bool
