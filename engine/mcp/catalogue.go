@@ -101,12 +101,13 @@ func (k *keeper) saveTools(tx *store.Tx, now catalogue) (err error) {
 		tx.Exec(`UPDATE mcp_servers SET listed_at = ?, left_out = ? WHERE name = ?`, tx.Now, store.JSON(append([]string{}, now.leftOut...)), k.name),
 	}
 	var added, changed, removed []string
+	var fresh []Definition
 	for _, d := range now.tools {
 		errs = append(errs, tx.Exec(`INSERT INTO mcp_tools VALUES (?, ?, ?, ?, ?, ?)`, k.name, d.Name, d.Remote, d.Description, string(d.Schema), d.Version))
 		if old, found := before.find(d.Name); !found {
-			added = append(added, d.Name)
+			added, fresh = append(added, d.Name), append(fresh, d)
 		} else if old.Version != d.Version {
-			changed = append(changed, d.Name)
+			changed, fresh = append(changed, d.Name), append(fresh, d)
 		}
 	}
 	for _, d := range before.tools {
@@ -117,7 +118,11 @@ func (k *keeper) saveTools(tx *store.Tx, now catalogue) (err error) {
 	errs = append(errs, audit.Append(tx, stamp(k.name), "mcp.tools", k.name, audit.Detail{
 		"tools": len(now.tools), "added": some(added), "changed": some(changed), "removed": some(removed), "left_out": strings.Join(now.leftOut, "; "),
 	}))
-	return errors.Join(append(errs, k.pool.voidGrants(tx, k.name, now, "has changed or withdrawn tools"))...)
+	errs = append(errs, k.pool.voidGrants(tx, k.name, now, "has changed or withdrawn tools"))
+	if state.Listed { // the first list is what the operator has just asked for
+		errs = append(errs, k.reportUnasked(tx, fresh))
+	}
+	return errors.Join(errs...)
 }
 
 func some(names []string) string {

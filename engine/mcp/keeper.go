@@ -69,6 +69,9 @@ type keeper struct {
 	failedAt, holdUntil time.Time
 	// saved means that the database has tools, as this keeper saw them.
 	saved bool
+	// told are the tools that people have heard of from reportUnasked since toldSince.
+	told      []string
+	toldSince time.Time
 }
 
 func (k *keeper) run(predecessor <-chan struct{}) {

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"countersign/channel/relay"
+	"countersign/engine/agent"
 	"countersign/engine/tool"
 	"countersign/store"
 )
@@ -34,6 +35,7 @@ var Schema embed.FS
 type Pool struct {
 	db     *store.DB
 	outbox *relay.Outbox
+	roster func() *agent.Roster
 	// grace is how long trouble is retried quietly.
 	grace                    func() time.Duration
 	firstPause, longestPause time.Duration
@@ -52,10 +54,10 @@ type Pool struct {
 	revision int64
 }
 
-// New returns a pool without servers. The function grace says how long trouble is retried
-// before people are told.
-func New(db *store.DB, outbox *relay.Outbox, grace func() time.Duration) *Pool {
-	p := &Pool{db: db, outbox: outbox, grace: grace, firstPause: time.Second, longestPause: 5 * time.Minute, last: map[string]<-chan struct{}{}}
+// New returns a pool without servers. The functions return the current value each time;
+// grace is how long trouble is retried before people are told.
+func New(db *store.DB, outbox *relay.Outbox, roster func() *agent.Roster, grace func() time.Duration) *Pool {
+	p := &Pool{db: db, outbox: outbox, roster: roster, grace: grace, firstPause: time.Second, longestPause: 5 * time.Minute, last: map[string]<-chan struct{}{}}
 	p.life, p.end = context.WithCancel(context.Background())
 	return p
 }

@@ -17,6 +17,7 @@ import (
 	"countersign/approvals"
 	"countersign/channel/people"
 	"countersign/channel/relay"
+	"countersign/engine/agent"
 	"countersign/engine/internal/sandbox"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/settings"
@@ -29,10 +30,11 @@ import (
 // A world is a pool in a home, and plays the engine's part.
 type world struct {
 	*Pool
-	t     testing.TB
-	home  string
-	vault map[string]string
-	stop  func()
+	t      testing.TB
+	home   string
+	vault  map[string]string
+	agents *agent.Roster
+	stop   func()
 }
 
 func newWorld(t testing.TB) *world {
@@ -41,7 +43,8 @@ func newWorld(t testing.TB) *world {
 		return people.Sync(tx, []people.Person{{Name: "alice", Role: people.Approver, Accounts: map[string]string{"chat": "1"}}})
 	})
 	outbox := relay.NewOutbox(func() relay.Config { return relay.Config{Channels: []string{"chat"}, Fallback: []string{"chat"}} })
-	w := &world{Pool: New(db, outbox, func() time.Duration { return time.Minute }), t: t, home: t.TempDir(), vault: map[string]string{"key": "first-token-value"}}
+	w := &world{agents: &agent.Roster{}, t: t, home: t.TempDir(), vault: map[string]string{"key": "first-token-value"}}
+	w.Pool = New(db, outbox, func() *agent.Roster { return w.agents }, func() time.Duration { return time.Minute })
 	w.start()
 	t.Cleanup(func() { w.stop() })
 	return w
@@ -56,7 +59,7 @@ func (w *world) start() {
 
 func (w *world) restart(text string) {
 	w.stop()
-	next := New(w.db, w.outbox, w.grace)
+	next := New(w.db, w.outbox, w.roster, w.grace)
 	next.dial, w.Pool = w.dial, next
 	w.start()
 	w.configure("%s", text)
