@@ -56,6 +56,10 @@ func Main(options ...Option) {
 	for _, option := range options {
 		option(p)
 	}
+	if err := checkToolsets(p.plugins.Toolsets); err != nil {
+		fmt.Fprintln(os.Stderr, "countersign:", err)
+		os.Exit(askFailed) // 1 would mean "rejected" to a caller of ask
+	}
 	p.log = p.secrets.Writer(os.Stderr)
 	slog.SetDefault(slog.New(slog.NewTextHandler(p.log, &slog.HandlerOptions{Level: &p.level})))
 	cmd, err := p.root().ExecuteContextC(context.Background())

@@ -20,7 +20,7 @@ import (
 
 // A Set is tools that an agent gets together, by naming the set in agent.toml.
 type Set struct {
-	// Name is in lower case.
+	// Name has small letters, digits, "_" and "-", a letter first, and is no other set's.
 	Name string
 	// Description is one line. A set that has one is only listed in the prompt, until the
 	// agent loads it or calls one of its tools. One without is sent with every request.
