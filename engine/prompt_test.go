@@ -33,7 +33,7 @@ func (s *lazyServer) Connect(context.Context, string) error {
 }
 
 func (s *lazyServer) Toolsets() ([]tool.Set, int64) {
-	set, revision := tool.Set{Name: "mcp:desk", Description: "The ticket desk.", Prefix: "desk__"}, min(s.connects.Load(), 1)
+	set, revision := tool.Set{Name: "mcp:desk", Description: "The ticket desk."}, min(s.connects.Load(), 1)
 	for i := range s.tools * int(revision) {
 		set.Tools = append(set.Tools, tool.Tool{
 			Name: fmt.Sprint("desk__t", i), Description: strings.Repeat("It does a thing. ", 30), Schema: json.RawMessage(`{"type":"object"}`),

@@ -18,6 +18,7 @@ import (
 	"countersign/engine/internal/skill"
 	"countersign/engine/internal/staff"
 	"countersign/engine/internal/taint"
+	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/trial"
 	"countersign/engine/lineup"
 	"countersign/engine/tool"
@@ -94,7 +95,7 @@ func (r *runner) checkBudget() checkup.Finding {
 // checkTools lists the tools of the agent's servers, and tries the sandbox if it needs that.
 func (r *runner) checkTools(ctx context.Context) (findings []checkup.Finding) {
 	for _, set := range r.tools().Sets(r.agent.Tools) {
-		if set.Prefix == "" {
+		if toolbox.Prefix(set) == "" {
 			continue
 		}
 		if err := r.parts.Servers.Connect(ctx, set.Name); err != nil {

@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"countersign/approvals"
+	"countersign/engine/internal/toolbox"
 	"countersign/engine/runbook"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
@@ -56,7 +57,8 @@ func CheckPolicy(file settings.Table, policy approvals.Policy, toolsets []tool.S
 		case i >= 0:
 			name = names[i]
 		case !slices.ContainsFunc(toolsets, func(set tool.Set) bool {
-			return set.Prefix != "" && name != set.Prefix && strings.HasPrefix(name, set.Prefix)
+			prefix := toolbox.Prefix(set)
+			return prefix != "" && name != prefix && strings.HasPrefix(name, prefix)
 		}):
 			errs = append(errs, file.Errorf("policy."+written, "names no tool; %s", words.Suggest(written, names)))
 			continue
@@ -87,7 +89,8 @@ func CheckRules(file settings.Table, rules []approvals.Condition, c Context) err
 func ruleProblem(rule approvals.Condition, toolsets []tool.Set) string {
 	var covered, onFiles, outward bool
 	for _, set := range toolsets {
-		covered = covered || set.Prefix != "" && rule.CouldCover(set.Prefix)
+		prefix := toolbox.Prefix(set)
+		covered = covered || prefix != "" && rule.CouldCover(prefix)
 		for _, t := range set.Tools {
 			if rule.Covers(t.Name) {
 				covered, onFiles, outward = true, onFiles || t.Files != nil, outward || t.Effect == tool.Outward && !strings.HasPrefix(t.Name, runbook.ToolName(""))

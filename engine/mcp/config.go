@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"countersign/channel"
+	"countersign/engine/internal/toolbox"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
 	"countersign/store/words"
@@ -28,8 +29,8 @@ const (
 	// Together with a start, these stay within the engine's limit for any tool call.
 	longestTimeout      = 8 * time.Minute
 	longestStartTimeout = 2 * time.Minute
-	toolsetPrefix       = "mcp:"
-	separator           = "__"
+	toolsetPrefix       = toolbox.ServedSet
+	separator           = toolbox.Separator
 )
 
 var (
@@ -81,7 +82,7 @@ func (c Config) Toolsets() []tool.Set {
 	var sets []tool.Set
 	for _, name := range c.Names() {
 		description := cmp.Or(words.Line(c[name].Description, maxSetDescription), "The tools of the MCP server "+name+".")
-		sets = append(sets, tool.Set{Name: toolsetPrefix + name, Prefix: name + separator, Description: description})
+		sets = append(sets, tool.Set{Name: toolsetPrefix + name, Description: description})
 	}
 	return sets
 }

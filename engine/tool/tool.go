@@ -26,9 +26,6 @@ type Set struct {
 	// agent loads it or calls one of its tools. One without is sent with every request.
 	Description string
 	Tools       []Tool
-	// Prefix, if set, starts the names of tools that are only known once their server has
-	// been asked.
-	Prefix string
 }
 
 // A Tool is one thing that an agent can do. Its functions may be called concurrently.

@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"countersign/approvals"
+	"countersign/engine/internal/toolbox"
 	"countersign/engine/tool"
 	"countersign/store/words"
 )
@@ -107,8 +108,8 @@ func (l Limits) Check(sets []tool.Set) error {
 		for _, t := range set.Tools {
 			names = append(names, t.Name)
 		}
-		if set.Prefix != "" {
-			prefixes = append(prefixes, strings.ToLower(set.Prefix))
+		if prefix := toolbox.Prefix(set); prefix != "" {
+			prefixes = append(prefixes, strings.ToLower(prefix))
 		}
 	}
 	for _, pattern := range slices.Sorted(maps.Keys(l)) {

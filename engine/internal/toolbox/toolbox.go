@@ -79,7 +79,7 @@ func (b *Box) With(sets []tool.Set) (*Box, error) {
 // have a tool of that name.
 func (b *Box) Serving(sets []string, name string) (string, bool) {
 	for _, set := range b.sets {
-		if set.Prefix != "" && (name == set.Name || strings.HasPrefix(name, set.Prefix)) && slices.Contains(sets, set.Name) {
+		if prefix := Prefix(set); prefix != "" && (name == set.Name || strings.HasPrefix(name, prefix)) && slices.Contains(sets, set.Name) {
 			return set.Name, true
 		}
 	}
