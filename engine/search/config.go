@@ -1,14 +1,14 @@
+// Package search is the setting of the operator's web search provider.
 package search
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"countersign/channel"
-	"countersign/engine/budget"
 	"countersign/engine/model"
 )
 
@@ -20,17 +20,10 @@ const (
 )
 
 const (
-	braveURL       = "https://api.search.brave.com"
-	bravePath      = "/res/v1/web/search"
-	searxngPath    = "/search"
-	defaultResults = 5
 	// maxResults keeps a result well below the engine's cap.
 	maxResults = 10
 	maxFeeUSD  = 1
 )
-
-// listFees are in dollars for one search.
-var listFees = map[string]float64{SearXNG: 0, Brave: 0.005, OpenRouter: 0.007}
 
 // Config is the [search] table. Without a provider, nobody can search.
 type Config struct {
@@ -46,20 +39,14 @@ type Config struct {
 	FeeUSD *float64 `toml:"fee_usd"`
 }
 
-// Fee returns what the provider charges for one search, in billionths of a dollar.
-func (c Config) Fee() int64 { return budget.Nano(*cmp.Or(c.FeeUSD, new(listFees[c.Provider]))) }
-
-func (c Config) results() int { return *cmp.Or(c.Results, new(defaultResults)) }
-
 // Check returns a [*channel.SettingError] for what is wrong, given the [model] table.
 func (c Config) Check(server model.Config) error {
-	_, known := listFees[c.Provider]
 	switch {
 	case c == Config{}:
 		return nil
-	case !known:
+	case !slices.Contains([]string{SearXNG, Brave, OpenRouter}, c.Provider):
 		return refuse("provider", `must be "searxng", "brave" or "openrouter"; without the table [search], nobody can search`)
-	case c.results() < 1 || c.results() > maxResults:
+	case c.Results != nil && (*c.Results < 1 || *c.Results > maxResults):
 		return refuse("results", fmt.Sprintf("must be from 1 to %d", maxResults))
 	case c.FeeUSD != nil && !(*c.FeeUSD >= 0 && *c.FeeUSD <= maxFeeUSD):
 		return refuse("fee_usd", "must be the dollars that one search costs, from 0 to 1")
@@ -71,9 +58,11 @@ func (c Config) Check(server model.Config) error {
 		return refuse("api_key", `is missing; give the key of the Brave Search API, such as "secret:brave"`)
 	case c.Provider == SearXNG && c.URL == "":
 		return refuse("url", `is missing; give the address of your SearXNG, such as "http://localhost:8888"`)
+	case c.URL == "":
+		return nil
 	}
 	// The value is never quoted, as a mistaken one may hold a credential.
-	switch u, err := url.Parse(cmp.Or(c.URL, braveURL)); {
+	switch u, err := url.Parse(c.URL); {
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
 		return refuse("url", `must be an http or https address, such as "http://localhost:8888"`)
 	case u.User != nil || strings.ContainsAny(c.URL, "?#"):
@@ -99,8 +88,3 @@ func (c Config) checkOpenRouter(server model.Config) error {
 }
 
 func refuse(key, reason string) error { return &channel.SettingError{Key: key, Reason: reason} }
-
-// endpoint takes the URL with or without the provider's own path.
-func (c Config) endpoint(path string) string {
-	return strings.TrimSuffix(strings.TrimRight(cmp.Or(c.URL, braveURL), "/"), path) + path
-}

@@ -8,6 +8,7 @@ import (
 
 	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/searcher"
 	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/model"
 	"countersign/engine/search"
@@ -39,13 +40,13 @@ type pricer interface {
 type request struct {
 	provider, query string
 	worst           int64
-	make            func(context.Context) ([]search.Hit, model.Usage, error)
+	make            func(context.Context) ([]searcher.Hit, model.Usage, error)
 }
 
-func prepare(ctx context.Context, c tool.Call, config search.Config, query string) request {
+func prepare(ctx context.Context, c tool.Call, config searcher.Searcher, query string) request {
 	r := request{provider: config.Provider, query: query, worst: config.Fee()}
 	if config.Provider != search.OpenRouter {
-		r.make = func(ctx context.Context) ([]search.Hit, model.Usage, error) {
+		r.make = func(ctx context.Context) ([]searcher.Hit, model.Usage, error) {
 			hits, billed, err := config.Find(ctx, query)
 			if !billed {
 				return hits, model.Usage{CostKnown: true}, err
@@ -60,7 +61,7 @@ func prepare(ctx context.Context, c tool.Call, config search.Config, query strin
 		rate = p.RateOf(ctx, config.Model)
 	}
 	r.worst, asked.Scrub = config.Worst(rate, asked), c.Scrubber.Scrub
-	r.make = func(ctx context.Context) ([]search.Hit, model.Usage, error) {
+	r.make = func(ctx context.Context) ([]searcher.Hit, model.Usage, error) {
 		ctx, cancel := context.WithTimeout(ctx, modelTimeout)
 		defer cancel()
 		reply, err := server.Complete(ctx, asked)
@@ -79,7 +80,7 @@ func prepare(ctx context.Context, c tool.Call, config search.Config, query strin
 
 // makeWithinBudget reserves, searches and settles. A cost that is unknown is booked as the
 // worst case, also after a panic.
-func (r request) makeWithinBudget(ctx context.Context) (hits []search.Hit, err error) {
+func (r request) makeWithinBudget(ctx context.Context) (hits []searcher.Hit, err error) {
 	scene := tasks.SceneIn(ctx)
 	var run journal.Run
 	var reservation string

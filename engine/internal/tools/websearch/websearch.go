@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"countersign/engine/agent"
+	"countersign/engine/internal/searcher"
 	"countersign/engine/internal/tools/tasks"
-	"countersign/engine/search"
 	"countersign/engine/tool"
 	"countersign/store/scrub"
 	"countersign/store/words"
@@ -64,17 +64,17 @@ func Tool() tool.Tool {
 }
 
 // check is made again for an approved call, as the settings may have changed since its card.
-func check(ctx context.Context, c tool.Call, a args) (config search.Config, query string, err error) {
+func check(ctx context.Context, c tool.Call, a args) (config searcher.Searcher, query string, err error) {
 	roster := tasks.SceneIn(ctx).Flow.Roster()
 	if err := obstacle(roster, roster.Get(c.Agent)); err != nil {
 		return config, "", err
 	}
-	query, err = search.Query(a.Query)
-	return *roster.Search, query, err
+	query, err = searcher.Query(a.Query)
+	return searcher.Searcher(*roster.Search), query, err
 }
 
 // recipient names who gets the query.
-func recipient(c search.Config) string { return strings.TrimSpace(c.Provider + " " + c.URL) }
+func recipient(c searcher.Searcher) string { return strings.TrimSpace(c.Provider + " " + c.URL) }
 
 func plan(ctx context.Context, c tool.Call, a args) (tool.Plan, error) {
 	config, query, err := check(ctx, c, a)
@@ -104,7 +104,7 @@ func run(ctx context.Context, c tool.Call, a args) (tool.Result, error) {
 	return tool.Result{Text: list(c.Scrubber, hits), Source: source, Page: !strings.Contains(query, "://")}, nil
 }
 
-func list(s *scrub.Scrubber, hits []search.Hit) string {
+func list(s *scrub.Scrubber, hits []searcher.Hit) string {
 	line := func(text string, limit int) string { return words.Line(s.Scrub(text), limit) }
 	text := "searched_at: " + time.Now().UTC().Format(time.RFC3339)
 	for i, hit := range hits {

@@ -1,4 +1,4 @@
-package search
+package searcher
 
 import (
 	"context"
@@ -29,7 +29,7 @@ type braveAnswer struct {
 	Error struct{ Code string }
 }
 
-func (c Config) brave(ctx context.Context, query string) ([]Hit, error) {
+func (c Searcher) brave(ctx context.Context, query string) ([]Hit, error) {
 	params := url.Values{"q": {query}, "count": {strconv.Itoa(c.results())}, "result_filter": {"web"}, "text_decorations": {"false"}}
 	for attempt := 1; ; attempt++ {
 		status, body, err := exchange(ctx, http.MethodGet, c.endpoint(bravePath)+"?"+params.Encode(), http.Header{"X-Subscription-Token": {string(c.APIKey)}}, nil)

@@ -1,4 +1,4 @@
-package search
+package searcher
 
 import (
 	"countersign/engine/budget"
@@ -17,21 +17,21 @@ const (
 
 // Request returns the request in which OpenRouter searches. It holds the query, and
 // nothing else of the conversation.
-func (c Config) Request(query string) model.Request {
+func (c Searcher) Request(query string) model.Request {
 	return model.Request{Model: c.Model, Search: c.results(), MaxTokens: answerTokens, Messages: []model.Message{
 		{Role: model.RoleSystem, Content: searcher}, {Role: model.RoleUser, Content: query},
 	}}
 }
 
-// Worst returns the most that a [Config.Request] can cost. The server asks the model twice:
+// Worst returns the most that a [Searcher.Request] can cost. The server asks the model twice:
 // for the search, and with its results.
-func (c Config) Worst(rate budget.Rate, request model.Request) int64 {
+func (c Searcher) Worst(rate budget.Rate, request model.Request) int64 {
 	return c.Fee() + 2*rate.Worst(request) + rate.Cost(c.results()*tokensPerHit, 0)
 }
 
 // Cited returns the pages that OpenRouter found. The model's own words are left out: an
 // address in them could have been dictated by the query.
-func (c Config) Cited(reply model.Reply) []Hit {
+func (c Searcher) Cited(reply model.Reply) []Hit {
 	hits := make([]Hit, len(reply.Citations))
 	for i, cited := range reply.Citations {
 		hits[i] = Hit{URL: cited.URL, Title: cited.Title, Snippet: cited.Content}

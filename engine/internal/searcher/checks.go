@@ -1,10 +1,11 @@
-package search
+package searcher
 
 import (
 	"context"
 	"errors"
 	"time"
 
+	"countersign/engine/search"
 	"countersign/store/checkup"
 )
 
@@ -14,13 +15,13 @@ const (
 )
 
 // Checks asks the provider, if that costs nothing.
-func (c Config) Checks(ctx context.Context) []checkup.Finding {
+func (c Searcher) Checks(ctx context.Context) []checkup.Finding {
 	switch c.Provider {
-	case SearXNG:
+	case search.SearXNG:
 		return []checkup.Finding{c.checkSearXNG(ctx)}
-	case Brave:
+	case search.Brave:
 		return []checkup.Finding{checkup.Good(check, "Brave is set up. Its key was not tried, as a search is billed.")}
-	case OpenRouter:
+	case search.OpenRouter:
 		return []checkup.Finding{checkup.Good(check, "OpenRouter searches with the key under [model]. That was not tried, as a search is billed.")}
 	}
 	return nil
@@ -28,7 +29,7 @@ func (c Config) Checks(ctx context.Context) []checkup.Finding {
 
 // checkSearXNG sends an empty query. SearXNG refuses that only after it has checked the
 // format, and asks no engine.
-func (c Config) checkSearXNG(ctx context.Context) checkup.Finding {
+func (c Searcher) checkSearXNG(ctx context.Context) checkup.Finding {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	_, err := c.searxng(ctx, "")

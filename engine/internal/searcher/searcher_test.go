@@ -1,9 +1,8 @@
-package search
+package searcher
 
 import (
 	"context"
 	"fmt"
-	"math"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -13,15 +12,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/channel"
-	"countersign/engine/model"
+	"countersign/engine/search"
 	"countersign/store/checkup"
 )
 
-func serve(t *testing.T, provider string, handle http.HandlerFunc) Config {
+func serve(t *testing.T, provider string, handle http.HandlerFunc) Searcher {
 	server := httptest.NewServer(handle)
 	t.Cleanup(server.Close)
-	return Config{Provider: provider, URL: server.URL, APIKey: "the:key"}
+	return Searcher{Provider: provider, URL: server.URL, APIKey: "the:key"}
 }
 
 func answer(status int, body string) http.HandlerFunc {
@@ -32,7 +30,7 @@ func answer(status int, body string) http.HandlerFunc {
 }
 
 func TestSearXNGIsAskedForJSONAndGivenNoCommands(t *testing.T) {
-	c := serve(t, SearXNG, func(w http.ResponseWriter, r *http.Request) {
+	c := serve(t, search.SearXNG, func(w http.ResponseWriter, r *http.Request) {
 		user, password, _ := r.BasicAuth()
 		assert.Equal(t, []string{"/sub/search", "json", `a&b "!!g" "!wp" ":de" "<9" c!`, "the", "key"},
 			[]string{r.URL.RequestURI(), r.PostFormValue("format"), r.PostFormValue("q"), user, password})
@@ -50,7 +48,7 @@ func TestSearXNGIsAskedForJSONAndGivenNoCommands(t *testing.T) {
 
 func TestBraveIsAskedAgainAfterItsRateLimit(t *testing.T) {
 	var asked atomic.Int32
-	c := serve(t, Brave, func(w http.ResponseWriter, r *http.Request) {
+	c := serve(t, search.Brave, func(w http.ResponseWriter, r *http.Request) {
 		assert.Equal(t, "/res/v1/web/search?count=5&q=a+b&result_filter=web&text_decorations=false", r.URL.RequestURI())
 		assert.Equal(t, "the:key", r.Header.Get("X-Subscription-Token"))
 		if asked.Add(1) == 1 {
@@ -66,7 +64,7 @@ func TestBraveIsAskedAgainAfterItsRateLimit(t *testing.T) {
 }
 
 func TestFailuresNameTheWayOutAndQuoteNothing(t *testing.T) {
-	elsewhere := serve(t, Brave, func(http.ResponseWriter, *http.Request) { t.Error("a redirect was followed") })
+	elsewhere := serve(t, search.Brave, func(http.ResponseWriter, *http.Request) { t.Error("a redirect was followed") })
 	redirect := http.RedirectHandler(elsewhere.URL, http.StatusTemporaryRedirect).ServeHTTP
 	coded := func(status int, code string) http.HandlerFunc {
 		return answer(status, `{"error":{"detail":"FOREIGN","code":"`+code+`"}}`)
@@ -77,22 +75,22 @@ func TestFailuresNameTheWayOutAndQuoteNothing(t *testing.T) {
 		want     string
 		billed   bool
 	}{
-		{SearXNG, answer(403, "FOREIGN"), "Add json to search.formats", false},
-		{SearXNG, answer(429, "FOREIGN"), "limiter", false},
-		{SearXNG, answer(401, "FOREIGN"), "search.api_key", false},
-		{SearXNG, answer(500, `{"error":"FOREIGN"}`), "later", false},
-		{SearXNG, answer(200, "<html>FOREIGN"), "search.url", true},
-		{SearXNG, answer(200, `{"results":[],"unresponsive_engines":[["FOREIGN","CAPTCHA"]]}`), "no answer from 1 engine", true},
-		{SearXNG, redirect, "not followed", false},
-		{Brave, redirect, "not followed", false},
-		{Brave, coded(401, ""), "API key", false},
-		{Brave, coded(422, "SUBSCRIPTION_TOKEN_INVALID"), "API key", false},
-		{Brave, coded(422, "VALIDATION"), "Reword", false},
-		{Brave, coded(429, "QUOTA_LIMITED"), "quota", false},
-		{Brave, coded(429, ""), "rate limit", false},
-		{Brave, answer(200, "{}"), "search.url", true},
-		{Brave, answer(200, strings.Repeat(" ", maxBody+1)), "4 MiB", true},
-		{Brave, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, "ended early", true},
+		{search.SearXNG, answer(403, "FOREIGN"), "Add json to search.formats", false},
+		{search.SearXNG, answer(429, "FOREIGN"), "limiter", false},
+		{search.SearXNG, answer(401, "FOREIGN"), "search.api_key", false},
+		{search.SearXNG, answer(500, `{"error":"FOREIGN"}`), "later", false},
+		{search.SearXNG, answer(200, "<html>FOREIGN"), "search.url", true},
+		{search.SearXNG, answer(200, `{"results":[],"unresponsive_engines":[["FOREIGN","CAPTCHA"]]}`), "no answer from 1 engine", true},
+		{search.SearXNG, redirect, "not followed", false},
+		{search.Brave, redirect, "not followed", false},
+		{search.Brave, coded(401, ""), "API key", false},
+		{search.Brave, coded(422, "SUBSCRIPTION_TOKEN_INVALID"), "API key", false},
+		{search.Brave, coded(422, "VALIDATION"), "Reword", false},
+		{search.Brave, coded(429, "QUOTA_LIMITED"), "quota", false},
+		{search.Brave, coded(429, ""), "rate limit", false},
+		{search.Brave, answer(200, "{}"), "search.url", true},
+		{search.Brave, answer(200, strings.Repeat(" ", maxBody+1)), "4 MiB", true},
+		{search.Brave, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, "ended early", true},
 	} {
 		_, billed, err := serve(t, c.provider, c.handle).Find(t.Context(), "q")
 		require.ErrorContains(t, err, c.want)
@@ -101,42 +99,24 @@ func TestFailuresNameTheWayOutAndQuoteNothing(t *testing.T) {
 	}
 
 	ctx, cancel := context.WithCancel(t.Context())
-	_, billed, err := serve(t, Brave, func(_ http.ResponseWriter, r *http.Request) { cancel(); <-r.Context().Done() }).Find(ctx, "q")
+	_, billed, err := serve(t, search.Brave, func(_ http.ResponseWriter, r *http.Request) { cancel(); <-r.Context().Done() }).Find(ctx, "q")
 	require.ErrorContains(t, err, "in time")
 	assert.True(t, billed)
 }
 
 func TestChecksSearchForNothing(t *testing.T) {
 	for status, want := range map[int]checkup.Status{400: checkup.OK, 403: checkup.Fail, 404: checkup.Fail} {
-		c := serve(t, SearXNG, func(w http.ResponseWriter, r *http.Request) {
+		c := serve(t, search.SearXNG, func(w http.ResponseWriter, r *http.Request) {
 			assert.Empty(t, r.FormValue("q"))
 			answer(status, `{"error":"No query"}`)(w, r)
 		})
 		assert.Equal(t, want, c.Checks(t.Context())[0].Status, status)
 	}
-	assert.Len(t, serve(t, Brave, func(http.ResponseWriter, *http.Request) { t.Error("Brave was asked") }).Checks(t.Context()), 1)
-	assert.Empty(t, Config{}.Checks(t.Context()))
+	assert.Len(t, serve(t, search.Brave, func(http.ResponseWriter, *http.Request) { t.Error("Brave was asked") }).Checks(t.Context()), 1)
+	assert.Empty(t, Searcher{}.Checks(t.Context()))
 }
 
-func TestWrongSettingsAndQueriesAreRefused(t *testing.T) {
-	for key, configs := range map[string][]Config{
-		"provider": {{Provider: "google"}, {APIKey: "k"}},
-		"url":      {{Provider: SearXNG}, {Provider: SearXNG, URL: "host:80"}, {Provider: SearXNG, URL: "http://a:b@host"}, {Provider: OpenRouter, URL: "http://host"}},
-		"api_key":  {{Provider: Brave}, {Provider: OpenRouter, APIKey: "k"}},
-		"model":    {{Provider: Brave, Model: "m"}, {Provider: OpenRouter, Model: "m:online"}},
-		"results":  {{Provider: OpenRouter, Results: new(0)}, {Provider: OpenRouter, Results: new(11)}},
-		"fee_usd":  {{Provider: OpenRouter, FeeUSD: new(-1.0)}, {Provider: OpenRouter, FeeUSD: new(math.NaN())}},
-	} {
-		for _, c := range configs {
-			var wrong *channel.SettingError
-			require.ErrorAs(t, c.Check(model.Config{}), &wrong, "%+v", c)
-			assert.Equal(t, key, wrong.Key)
-		}
-	}
-	for _, c := range []Config{{}, {Provider: OpenRouter}, {Provider: Brave, APIKey: "k"}} {
-		assert.NoError(t, c.Check(model.Config{}))
-	}
-	assert.ErrorContains(t, Config{Provider: OpenRouter}.Check(model.Config{Profile: "generic"}), "another")
+func TestWrongQueriesAreRefused(t *testing.T) {
 	for _, text := range []string{" \x00", strings.Repeat("a ", 51), strings.Repeat("é", 401)} {
 		_, err := Query(text)
 		assert.ErrorContains(t, err, "keywords")

@@ -1,17 +1,21 @@
-// Package search asks the operator's web search provider.
+// Package searcher asks the operator's web search provider.
 //
 // A search ends in bounded time and reads a bounded body. The query and the key go to
 // the configured address only, as no redirect is followed. What a provider says comes
 // back only in hits, which are foreign text, and never in an error.
-package search
+package searcher
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"countersign/engine/budget"
+	"countersign/engine/search"
 )
 
 // The limits on a query are Brave's, and hold for every provider.
@@ -20,6 +24,29 @@ const (
 	maxQueryWords  = 50
 	maxURLBytes    = 1000
 )
+
+const (
+	braveURL       = "https://api.search.brave.com"
+	bravePath      = "/res/v1/web/search"
+	searxngPath    = "/search"
+	defaultResults = 5
+)
+
+// listFees are in dollars for one search.
+var listFees = map[string]float64{search.SearXNG: 0, search.Brave: 0.005, search.OpenRouter: 0.007}
+
+// A Searcher makes the searches that checked settings describe.
+type Searcher search.Config
+
+// Fee returns what the provider charges for one search, in billionths of a dollar.
+func (c Searcher) Fee() int64 { return budget.Nano(*cmp.Or(c.FeeUSD, new(listFees[c.Provider]))) }
+
+func (c Searcher) results() int { return *cmp.Or(c.Results, new(defaultResults)) }
+
+// endpoint takes the URL with or without the provider's own path.
+func (c Searcher) endpoint(path string) string {
+	return strings.TrimSuffix(strings.TrimRight(cmp.Or(c.URL, braveURL), "/"), path) + path
+}
 
 // A Hit is one page that was found. Only its URL has been checked and is limited in length.
 type Hit struct {
@@ -38,9 +65,9 @@ func Query(text string) (string, error) {
 
 // Find asks SearXNG or Brave for what [Query] returned. After an error, billed says
 // whether the provider may charge for the search all the same.
-func (c Config) Find(ctx context.Context, query string) (hits []Hit, billed bool, err error) {
+func (c Searcher) Find(ctx context.Context, query string) (hits []Hit, billed bool, err error) {
 	ask := c.searxng
-	if c.Provider == Brave {
+	if c.Provider == search.Brave {
 		ask = c.brave
 	}
 	if hits, err = ask(ctx, query); err != nil {
@@ -50,7 +77,7 @@ func (c Config) Find(ctx context.Context, query string) (hits []Hit, billed bool
 }
 
 // best returns the first hits that have a web address, each address once.
-func (c Config) best(hits []Hit) (kept []Hit) {
+func (c Searcher) best(hits []Hit) (kept []Hit) {
 	seen := map[string]bool{}
 	for _, hit := range hits {
 		u, err := url.Parse(hit.URL)

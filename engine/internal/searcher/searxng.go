@@ -1,4 +1,4 @@
-package search
+package searcher
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 var errBadQuery = answered(http.StatusBadRequest, "SearXNG did not accept the query", "Reword it.")
 
 // searxng posts the query, which keeps it out of access logs.
-func (c Config) searxng(ctx context.Context, query string) ([]Hit, error) {
+func (c Searcher) searxng(ctx context.Context, query string) ([]Hit, error) {
 	header := http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
 	// SearXNG has no keys, but a proxy before it may.
 	if key := string(c.APIKey); strings.Contains(key, ":") {
