@@ -5,8 +5,8 @@ import (
 	"errors"
 	"maps"
 
-	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/spending"
 	"countersign/engine/model"
 	"countersign/store/words"
 )
@@ -79,7 +79,7 @@ func (r *runner) complete(ctx context.Context, request model.Request) (a modelAn
 		return a, err
 	}
 	completer := r.parts.Model(r.agent.ID)
-	var rate budget.Rate
+	var rate spending.Rate
 	if pricer, ok := completer.(priced); ok {
 		rate = pricer.Rate(ctx)
 	}

@@ -21,6 +21,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/budget"
 	"countersign/engine/control"
+	"countersign/engine/internal/spending"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
@@ -38,10 +39,10 @@ func (w *world) setBudget(dollars float64) {
 			a.Limits.ResponseTokens, a.Parallel = 1000, 8
 		}
 	})
-	w.setMeter(budget.Rate{Output: 300}, func() model.Usage { return model.Usage{CostNano: callNano, CostKnown: true} })
+	w.setMeter(spending.Rate{Output: 300}, func() model.Usage { return model.Usage{CostNano: callNano, CostKnown: true} })
 }
 
-func (w *world) setMeter(rate budget.Rate, meter func() model.Usage) {
+func (w *world) setMeter(rate spending.Rate, meter func() model.Usage) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.rate, w.meter = rate, meter
@@ -92,7 +93,7 @@ func TestBudgetIsNeverOvershotTogether(t *testing.T) {
 			w.configure(func(a *agent.Agent) { a.DailyUSD = &opsLimit })
 			var mu sync.Mutex
 			costs, billed := rand.New(rand.NewPCG(seed, 2)), int64(0)
-			w.setMeter(budget.Rate{Output: 300}, func() model.Usage {
+			w.setMeter(spending.Rate{Output: 300}, func() model.Usage {
 				mu.Lock()
 				defer mu.Unlock()
 				cost := callNano/3 + costs.Int64N(callNano*2/3)
@@ -106,14 +107,14 @@ func TestBudgetIsNeverOvershotTogether(t *testing.T) {
 					w.crash(0)
 				}
 				b := w.spending()
-				require.LessOrEqual(t, b.SpentNano+b.ReservedNano, budget.Nano(limit), "seed %d", seed)
-				require.LessOrEqual(t, b.Agents[0].SpentNano+b.Agents[0].ReservedNano, budget.Nano(opsLimit), "seed %d", seed)
+				require.LessOrEqual(t, b.SpentNano+b.ReservedNano, spending.Nano(limit), "seed %d", seed)
+				require.LessOrEqual(t, b.Agents[0].SpentNano+b.Agents[0].ReservedNano, spending.Nano(opsLimit), "seed %d", seed)
 			}
 			w.wait(time.Minute)
 			b := w.spending()
-			assert.LessOrEqual(t, b.SpentNano, budget.Nano(limit))
+			assert.LessOrEqual(t, b.SpentNano, spending.Nano(limit))
 			assert.GreaterOrEqual(t, b.SpentNano, billed)
-			assert.Greater(t, b.SpentNano+callNano, budget.Nano(limit), "nothing waits that would fit")
+			assert.Greater(t, b.SpentNano+callNano, spending.Nano(limit), "nothing waits that would fit")
 			assert.Zero(t, b.ReservedNano)
 		})
 	}
@@ -131,7 +132,7 @@ func TestBudgetOfAnAgentAndOfATask(t *testing.T) {
 		assert.Len(t, w.asked(), 2)
 		w.press(alice, w.card(alice), "Approve")
 		assert.Len(t, w.asked(), 3)
-		assert.Equal(t, budget.Nano(10), w.spending().LimitNano)
+		assert.Equal(t, spending.Nano(10), w.spending().LimitNano)
 	})
 }
 
@@ -249,11 +250,11 @@ func TestBudgetDoesNotHoldAnApprovedCall(t *testing.T) {
 
 func TestBudgetCountsAnUnknownPriceHigh(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		w.setMeter(budget.GuessedRate, func() model.Usage { return model.Usage{Prompt: 1000, Completion: 1000} })
+		w.setMeter(spending.GuessedRate, func() model.Usage { return model.Usage{Prompt: 1000, Completion: 1000} })
 		w.say(carol, dm(carol), "hello")
-		assert.Equal(t, budget.Nano(0.09), w.spending().SpentNano)
+		assert.Equal(t, spending.Nano(0.09), w.spending().SpentNano)
 	})
-	assert.Greater(t, budget.Rate{Output: 1e300}.Cost(1, 1), budget.Nano(1e6))
+	assert.Greater(t, spending.Rate{Output: 1e300}.Cost(1, 1), spending.Nano(1e6))
 	assert.Error(t, budget.Config{DailyUSD: math.NaN()}.Check())
 }
 

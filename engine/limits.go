@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"countersign/engine/budget"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/spending"
 	"countersign/store"
 	"countersign/store/words"
 	"countersign/taskboard"
@@ -61,13 +61,13 @@ func (r *runner) unlessPaused(q store.Querier) error {
 // A priced model knows what it costs. Any other counts as free until it
 // reports a cost.
 type priced interface {
-	Rate(ctx context.Context) budget.Rate
+	Rate(ctx context.Context) spending.Rate
 }
 
 // reserve sets the worst case of the next model call aside. It ends a run whose task
 // cannot afford that, and parks one that the day's limits cannot.
 func (r *runner) reserve(worst int64) error {
-	claim := budget.Claim{Run: r.run.ID, Agent: r.run.Agent, Task: r.run.Task, Nano: worst}
+	claim := spending.Claim{Run: r.run.ID, Agent: r.run.Agent, Task: r.run.Task, Nano: worst}
 	if r.run.Task != "" {
 		t, err := taskboard.Get(r.db, r.run.Task)
 		funds, fundsErr := taskboard.FundsOf(r.db, r.run.Task)
@@ -80,7 +80,7 @@ func (r *runner) reserve(worst int64) error {
 		}
 		claim.Unattended = t.RunsUnattended()
 	}
-	limits := r.parts.Roster().Limits(r.run.Agent, time.Now())
+	limits := spending.Limits(r.parts.Roster(), r.run.Agent, time.Now())
 	claim.Day = limits[0].Day
 	// A free call reserves nothing, and so needs no write.
 	if short, err := claim.Check(r.db, limits); err != nil || short == nil && worst == 0 {
@@ -103,11 +103,11 @@ func (r *runner) reserve(worst int64) error {
 
 // unlessShort ends a run that may not wait for the budget or ask for more of it: a trial's,
 // or the security agent's.
-func (r *runner) unlessShort(q store.Querier, claim budget.Claim) error {
+func (r *runner) unlessShort(q store.Querier, claim spending.Claim) error {
 	if !r.dry() && !r.agent.IsSecurity() {
 		return nil
 	}
-	short, err := claim.Check(q, r.parts.Roster().Limits(r.run.Agent, time.Now()))
+	short, err := claim.Check(q, spending.Limits(r.parts.Roster(), r.run.Agent, time.Now()))
 	if err != nil || short == nil || short.Passing {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
-	"countersign/engine/budget"
+	"countersign/engine/internal/spending"
 	"countersign/engine/search"
 	"countersign/store"
 )
@@ -87,10 +87,10 @@ func TestAFeeIsBookedToTheDayTheRunAndTheTask(t *testing.T) {
 				w.approve()
 			}
 			assert.EqualValues(t, fee+2*modelCall, w.run("r1").CostNano)
-			day, err := w.currentRoster().Limits("ops", w.run("r1").StartedAt)[0].Stand(w.db)
+			day, err := spending.Limits(w.currentRoster(), "ops", w.run("r1").StartedAt)[0].Stand(w.db)
 			require.NoError(t, err)
 			total := int64(fee + len(w.asked())*modelCall)
-			assert.Equal(t, budget.Standing{Limit: day.Limit, Spent: total}, day)
+			assert.Equal(t, spending.Standing{Limit: day.Limit, Spent: total}, day)
 			spent, err := store.Value[int64](w.db, `SELECT spent FROM tasks WHERE id = 't1'`)
 			require.NoError(t, err)
 			assert.Equal(t, total, spent)

@@ -16,6 +16,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/skill"
+	"countersign/engine/internal/spending"
 	"countersign/engine/internal/staff"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
@@ -80,7 +81,7 @@ func workspaceCheck(check string, a *agent.Agent) checkup.Finding {
 }
 
 func (r *runner) checkBudget() checkup.Finding {
-	for _, l := range r.parts.Roster().Limits(r.agent.ID, time.Now()) {
+	for _, l := range spending.Limits(r.parts.Roster(), r.agent.ID, time.Now()) {
 		switch s, err := l.Stand(r.db); {
 		case err != nil:
 			return checkup.Failure("budget", err.Error(), "Mend the database first.")

@@ -17,8 +17,8 @@ import (
 	"countersign/approvals"
 	"countersign/engine"
 	"countersign/engine/agent"
-	"countersign/engine/budget"
 	"countersign/engine/control"
+	"countersign/engine/internal/spending"
 	"countersign/engine/model"
 	"countersign/engine/runbook"
 	"countersign/engine/search"
@@ -180,9 +180,9 @@ func TestATrialIsShortAndHasItsOwnBudget(t *testing.T) {
 		}))
 		assert.Contains(t, w.try("research", ""), "limit of 9 steps. A trial is kept short")
 
-		w.setMeter(budget.Rate{Output: 50}, func() model.Usage { return model.Usage{CostNano: budget.Nano(0.1), CostKnown: true} })
+		w.setMeter(spending.Rate{Output: 50}, func() model.Usage { return model.Usage{CostNano: spending.Nano(0.1), CostKnown: true} })
 		assert.Contains(t, w.try("research", ""), "of its budget of $0.25")
-		assert.Equal(t, budget.Nano(0.2), w.task("t2").SpentNano)
+		assert.Equal(t, spending.Nano(0.2), w.task("t2").SpentNano)
 
 		w.define("research/agent.toml", "daily_usd = 0.25")
 		assert.Contains(t, w.try("research", ""), "It could not be probed")

@@ -29,6 +29,7 @@ import (
 	"countersign/engine/budget"
 	"countersign/engine/commands"
 	"countersign/engine/control"
+	"countersign/engine/internal/spending"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -82,7 +83,7 @@ type world struct {
 	requests []model.Request
 	deployed []string
 	// rate is the model's price, and meter, if set, what each reply reports.
-	rate  budget.Rate
+	rate  spending.Rate
 	meter func() model.Usage
 }
 
@@ -233,7 +234,7 @@ func (m modelOf) Complete(ctx context.Context, r model.Request) (model.Reply, er
 	return m.world.Complete(ctx, r)
 }
 
-func (m modelOf) Rate(context.Context) budget.Rate {
+func (m modelOf) Rate(context.Context) spending.Rate {
 	m.world.mu.Lock()
 	defer m.world.mu.Unlock()
 	return m.world.rate

@@ -45,16 +45,6 @@ type Digest struct {
 // DefaultDigest returns the defaults.
 func DefaultDigest() Digest { return Digest{Enabled: true, At: 8 * 60} }
 
-// Limits returns the daily limits that hold for an agent at a time, the instance's first.
-func (r *Roster) Limits(id string, now time.Time) []budget.Limit {
-	day := budget.DayOf(now, r.Zone)
-	limits := []budget.Limit{{Day: day, Nano: budget.Nano(r.Budget.DailyUSD)}}
-	if a := r.Get(id); a != nil && a.DailyUSD != nil {
-		limits = append(limits, budget.Limit{Day: day, Agent: id, Nano: budget.Nano(*a.DailyUSD)})
-	}
-	return limits
-}
-
 // Get returns the agent with that id, or nil.
 func (r *Roster) Get(id string) *Agent {
 	for _, a := range r.Agents {

@@ -1,7 +1,5 @@
-// Package budget caps what model calls cost, in billionths of a dollar.
-//
-// The worst case of a call is reserved before it is made, in a transaction, so parallel
-// runs cannot overshoot together. It is then settled at what the call really cost.
+// Package budget is the daily limit, and the ledger as people read it. Amounts are in
+// billionths of a dollar. Only the engine books, reserves and prunes.
 package budget
 
 import (
@@ -27,11 +25,6 @@ type Spend struct {
 	Day   Day    `json:"day"`
 	Agent string `json:"agent"`
 	Nano  int64  `json:"nano_usd"`
-}
-
-// Book adds a cost to the ledger.
-func Book(tx *store.Tx, s Spend) error {
-	return tx.Exec(`INSERT INTO spend SELECT ?1, ?2, ?3 WHERE ?3 > 0 ON CONFLICT DO UPDATE SET nano = nano + excluded.nano`, s.Day, s.Agent, s.Nano)
 }
 
 // Since returns the ledger from a day on, by day and agent.

@@ -10,6 +10,7 @@ import (
 	"countersign/approvals/guard"
 	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/spending"
 	"countersign/engine/internal/taint"
 	"countersign/store"
 	"countersign/taskboard"
@@ -47,8 +48,8 @@ func (c *Control) Budget(q store.Querier) (Budget, error) {
 	open, err := journal.OpenRuns(q)
 	b.Waiting = len(slices.DeleteFunc(open, func(r journal.OpenRun) bool { return !r.ParkedUntil.After(now) }))
 	for _, id := range append([]string{""}, roster.IDs()...) {
-		limit := budget.Limit{Day: b.Day, Agent: id}
-		if limits := roster.Limits(id, now); limits[len(limits)-1].Agent == id {
+		limit := spending.Limit{Day: b.Day, Agent: id}
+		if limits := spending.Limits(roster, id, now); limits[len(limits)-1].Agent == id {
 			limit = limits[len(limits)-1]
 		}
 		s, standErr := limit.Stand(q)

@@ -9,7 +9,7 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/engine/budget"
+	"countersign/engine/internal/spending"
 	"countersign/store"
 )
 
@@ -21,17 +21,17 @@ const (
 )
 
 // Rate returns the dearest price among the seat's model, its fallbacks and its summariser.
-func (s *seat) Rate(ctx context.Context) budget.Rate {
+func (s *seat) Rate(ctx context.Context) spending.Rate {
 	return s.RateOf(ctx, append([]string{"", s.summariser}, s.fallbacks...)...)
 }
 
 // RateOf returns the dearest price among models at the seat's server. An empty name is its own.
-func (s *seat) RateOf(ctx context.Context, names ...string) (dearest budget.Rate) {
+func (s *seat) RateOf(ctx context.Context, names ...string) (dearest spending.Rate) {
 	switch {
 	case s.config.Free:
 		return dearest
 	case s.config.Price != nil:
-		return budget.Rate{Input: s.config.Price.Input, Output: s.config.Price.Output}
+		return spending.Rate{Input: s.config.Price.Input, Output: s.config.Price.Output}
 	}
 	for _, name := range names {
 		name = cmp.Or(name, s.config.Name)
@@ -39,7 +39,7 @@ func (s *seat) RateOf(ctx context.Context, names ...string) (dearest budget.Rate
 		if err != nil && ctx.Err() == nil {
 			slog.Error("a model's price could not be stored", "model", name, "error", err)
 		}
-		dearest = budget.Rate{
+		dearest = spending.Rate{
 			Input: max(dearest.Input, rate.Input), Output: max(dearest.Output, rate.Output),
 			PerImage: max(dearest.PerImage, rate.PerImage), Guessed: dearest.Guessed || rate.Guessed,
 		}
@@ -48,7 +48,7 @@ func (s *seat) RateOf(ctx context.Context, names ...string) (dearest budget.Rate
 }
 
 type cachedRate struct {
-	budget.Rate
+	spending.Rate
 	checkedAt time.Time
 }
 
@@ -61,7 +61,7 @@ func (c cachedRate) fresh() bool {
 
 // listedRate keeps an old price while the catalogue cannot be had, and guesses high
 // where there has never been one. It always returns a rate that can be used.
-func (s *seat) listedRate(ctx context.Context, name string) (budget.Rate, error) {
+func (s *seat) listedRate(ctx context.Context, name string) (spending.Rate, error) {
 	key := name + " at " + server(s.config)
 	load := func() (cachedRate, bool, error) {
 		return store.Maybe(s.lineup.db, func(c *cachedRate) []any { return []any{&c.Input, &c.Output, &c.PerImage, &c.Guessed, &c.checkedAt} },
@@ -74,7 +74,7 @@ func (s *seat) listedRate(ctx context.Context, name string) (budget.Rate, error)
 		cached, known, err = load()
 	}
 	if !known {
-		cached.Rate = budget.GuessedRate
+		cached.Rate = spending.GuessedRate
 	}
 	if err != nil || cached.fresh() {
 		return cached.Rate, err
@@ -83,7 +83,7 @@ func (s *seat) listedRate(ctx context.Context, name string) (budget.Rate, error)
 	defer cancel()
 	rate := cached.Rate
 	if info, err := s.client.Describe(lookUp, name); err == nil && info.MaxPrice != nil {
-		rate = budget.Rate{Input: info.MaxPrice.Input, Output: info.MaxPrice.Output, PerImage: info.PerImage}
+		rate = spending.Rate{Input: info.MaxPrice.Input, Output: info.MaxPrice.Output, PerImage: info.PerImage}
 	}
 	return rate, s.lineup.db.Write(ctx, func(tx *store.Tx) error {
 		err := tx.Exec(`INSERT OR REPLACE INTO model_prices VALUES (?, ?, ?, ?, ?, ?)`, tx.Scrub(key), rate.Input, rate.Output, rate.PerImage, rate.Guessed, tx.Now)

@@ -6,12 +6,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"countersign/engine/budget"
+	"countersign/engine/internal/spending"
 	"countersign/store"
 	"countersign/store/storetest"
 )
 
-func (w *world) rate() budget.Rate { return w.Model("ops").(*seat).Rate(w.t.Context()) }
+func (w *world) rate() spending.Rate { return w.Model("ops").(*seat).Rate(w.t.Context()) }
 
 func (w *world) listPrice(perToken string) {
 	w.gateway.SetCatalogue(`{"data":[{"id":"old","pricing":{"prompt":"` + perToken + `","completion":"` + perToken + `"}}]}`)
@@ -41,7 +41,7 @@ func TestAnUnknownPriceIsGuessedHighAndToldOnce(t *testing.T) {
 	w := newWorld(t)
 	for _, catalogue := range []string{"down", `{"data":[]}`, `{"data":[{"id":"old"}]}`, `{"data":[{"id":"old","pricing":{"prompt":"-1","completion":"-1"}}]}`} {
 		w.gateway.SetCatalogue(catalogue)
-		assert.Equal(t, budget.GuessedRate, w.rate(), catalogue)
+		assert.Equal(t, spending.GuessedRate, w.rate(), catalogue)
 		w.agePrices(guessLifetime)
 	}
 	assert.Len(t, w.notices(), 1)

@@ -9,8 +9,8 @@ import (
 	"countersign/approvals"
 	"countersign/approvals/guard"
 	"countersign/channel/relay"
-	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/spending"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/trial"
 	"countersign/store"
@@ -52,7 +52,7 @@ func (s *sweep) round(ctx context.Context) error {
 		{"deliveries", s.ages.Deliveries, each(relay.SettledBefore, deleteDelivery)},
 		{"cards", 0, inBulk(func(tx *store.Tx, _ time.Time, limit int) (int, error) { return relay.DeleteCards(tx, limit) })},
 		{"findings", figures, inBulk(guard.DeleteFindings)},
-		{"ledger_days", figures, inBulk(budget.DeleteDays)},
+		{"ledger_days", figures, inBulk(spending.DeleteDays)},
 	} {
 		kept := 0
 		err := s.DB.InBatches(ctx, func(tx *store.Tx) (bool, error) {

@@ -10,6 +10,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/spending"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/words"
@@ -20,11 +21,11 @@ const raiseQuestion = "budget_raise"
 
 // A raise is what approving a [raiseQuestion] does.
 type raise struct {
-	budget.Limit
+	spending.Limit
 	From, By int64
 }
 
-func whose(l budget.Limit) string {
+func whose(l spending.Limit) string {
 	if l.Agent == "" {
 		return "the instance's daily budget"
 	}
@@ -33,9 +34,9 @@ func whose(l budget.Limit) string {
 
 // Reserve sets the worst case of a run's next model call aside. If that does not fit, it
 // parks the run instead and reports false; at a limit, people are told and asked.
-func (f *Flow) Reserve(tx *store.Tx, r journal.Run, c journal.Conversation, claim budget.Claim) (bool, error) {
+func (f *Flow) Reserve(tx *store.Tx, r journal.Run, c journal.Conversation, claim spending.Claim) (bool, error) {
 	zone := f.Roster().Zone
-	short, err := claim.Reserve(tx, f.Roster().Limits(r.Agent, tx.Now))
+	short, err := claim.Reserve(tx, spending.Limits(f.Roster(), r.Agent, tx.Now))
 	if err != nil || short == nil {
 		return err == nil, err
 	}
@@ -84,7 +85,7 @@ func raiseLimit(tx *store.Tx, by audit.Stamp, key string) error {
 
 // settle replaces a reservation, if there is one, with what its calls have cost.
 func (f *Flow) settle(tx *store.Tx, reservation, agent string, cost int64) error {
-	released, err := budget.Release(tx, reservation)
+	released, err := spending.Release(tx, reservation)
 	if err == nil && released {
 		tx.Wake(Topic)
 		_, err = journal.Unpark(tx, false)
@@ -92,15 +93,15 @@ func (f *Flow) settle(tx *store.Tx, reservation, agent string, cost int64) error
 	if err != nil || cost == 0 {
 		return err
 	}
-	limits := f.Roster().Limits(agent, tx.Now)
-	err = budget.Book(tx, budget.Spend{Day: limits[0].Day, Agent: agent, Nano: cost})
+	limits := spending.Limits(f.Roster(), agent, tx.Now)
+	err = spending.Book(tx, budget.Spend{Day: limits[0].Day, Agent: agent, Nano: cost})
 	for _, l := range limits {
 		err = errors.Join(err, f.warn(tx, l))
 	}
 	return err
 }
 
-func (f *Flow) warn(tx *store.Tx, l budget.Limit) error {
+func (f *Flow) warn(tx *store.Tx, l spending.Limit) error {
 	s, err := l.Stand(tx)
 	if err != nil {
 		return err
@@ -118,7 +119,7 @@ func BookOrphans(tx *store.Tx) error { return BookOrphan(tx, "") }
 
 // BookOrphan is [BookOrphans] for one run, which a fault has interrupted.
 func BookOrphan(tx *store.Tx, run string) error {
-	orphans, err := budget.TakeOrphans(tx, run)
+	orphans, err := spending.TakeOrphans(tx, run)
 	if err == nil && len(orphans) > 0 {
 		tx.Wake(Topic)
 		_, err = journal.Unpark(tx, false)

@@ -4,8 +4,8 @@ import (
 	"crypto/rand"
 	"errors"
 
-	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/spending"
 	"countersign/store"
 	"countersign/store/words"
 	"countersign/taskboard"
@@ -14,9 +14,9 @@ import (
 // ReserveFee sets the worst case of a tool's paid request aside, and returns the name of
 // the reservation. A call cannot wait as a run does, so what does not fit is a [words.Refusal].
 func (f *Flow) ReserveFee(tx *store.Tx, r journal.Run, worst int64) (string, error) {
-	limits := f.Roster().Limits(r.Agent, tx.Now)
+	limits := spending.Limits(f.Roster(), r.Agent, tx.Now)
 	// An approved call can run beside its run's next model call, which reserves under the run's id.
-	claim := budget.Claim{Run: r.ID + "/" + rand.Text(), Agent: r.Agent, Task: r.Task, Day: limits[0].Day, Nano: worst}
+	claim := spending.Claim{Run: r.ID + "/" + rand.Text(), Agent: r.Agent, Task: r.Task, Day: limits[0].Day, Nano: worst}
 	if worst == 0 {
 		return claim.Run, nil
 	}
@@ -48,7 +48,7 @@ func (f *Flow) SettleFee(tx *store.Tx, r journal.Run, reservation string, cost i
 	return errors.Join(f.settle(tx, reservation, r.Agent, cost), journal.BookFee(tx, r, cost, known), taskboard.Spend(tx, r.Task, cost))
 }
 
-func standing(short *budget.Shortfall) string {
+func standing(short *spending.Shortfall) string {
 	text := taskboard.Dollars(short.Spent) + " of " + whose(short.Limit) + " of " + taskboard.Dollars(short.Cap()) + " is spent"
 	if short.KeptForPeople {
 		text += ", whose last fifth is kept for people"

@@ -11,6 +11,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/spending"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/words"
@@ -32,7 +33,7 @@ func Holds(q store.Querier) (journal.Pauses, error) {
 // Watch runs the detectors over what is new in the audit, and acts on their findings.
 func (f *Flow) Watch(tx *store.Tx) error {
 	findings, err := guard.Scan(tx, func(agent string) (int64, error) {
-		return budget.Usual(tx, budget.DayOf(tx.Now, f.Roster().Zone), agent)
+		return spending.Usual(tx, budget.DayOf(tx.Now, f.Roster().Zone), agent)
 	})
 	by := audit.System("guard")
 	for _, finding := range findings {

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/searcher"
+	"countersign/engine/internal/spending"
 	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/model"
 	"countersign/engine/search"
@@ -33,7 +33,7 @@ func WithModels(ctx context.Context, modelOf func(agent string) model.Completer)
 
 // A pricer is a model server that knows what its models cost.
 type pricer interface {
-	RateOf(ctx context.Context, names ...string) budget.Rate
+	RateOf(ctx context.Context, names ...string) spending.Rate
 }
 
 // A request is one search that has not been made yet.
@@ -56,7 +56,7 @@ func prepare(ctx context.Context, c tool.Call, config searcher.Searcher, query s
 		return r
 	}
 	server := ctx.Value(modelsKey{}).(func(string) model.Completer)(c.Agent)
-	rate, asked := budget.GuessedRate, config.Request(query)
+	rate, asked := spending.GuessedRate, config.Request(query)
 	if p, ok := server.(pricer); ok {
 		rate = p.RateOf(ctx, config.Model)
 	}

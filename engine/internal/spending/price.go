@@ -1,4 +1,4 @@
-package budget
+package spending
 
 import (
 	"math"
@@ -26,8 +26,8 @@ const (
 	// Vendors count images in ways of their own, so each is taken at twice its estimate,
 	// and at no less than the dearest common flat rate.
 	imageFactor, leastImageTokens = 2, 1600
-	// maxCost is above any limit, and keeps an absurd price from overflowing into a low one.
-	maxCost = 10 * maxDailyUSD * 1e9
+	// maxCost is ten times the highest daily_usd, and keeps an absurd price from overflowing into a low one.
+	maxCost = 1e16
 )
 
 // Cost returns what that many tokens cost.

@@ -1,42 +1,36 @@
-package budget
+package spending
 
 import (
 	"math"
+	"time"
 
-	"countersign/channel"
+	"countersign/engine/agent"
+	"countersign/engine/budget"
 	"countersign/store"
 )
 
 // Scheduled work stops at, and people are warned at, four fifths of a limit.
 func fourFifths(nano int64) int64 { return nano / 5 * 4 }
 
-const maxDailyUSD = 1e6
-
-// Config is the [budget] table.
-type Config struct {
-	DailyUSD float64 `toml:"daily_usd"`
-}
-
-// DefaultConfig returns the defaults.
-func DefaultConfig() Config { return Config{DailyUSD: 5} }
-
-// Check refuses an impossible limit with a [*channel.SettingError].
-func (c Config) Check() error {
-	if math.IsNaN(c.DailyUSD) || c.DailyUSD < 1e-6 || c.DailyUSD > maxDailyUSD {
-		return &channel.SettingError{Key: "daily_usd", Reason: "must be dollars above zero, and at most 1000000; to stop all work, use pause"}
-	}
-	return nil
-}
-
 // Nano converts dollars.
 func Nano(dollars float64) int64 { return int64(math.Round(dollars * 1e9)) }
 
 // A Limit caps one day's spend of an agent, or with an empty Agent of the instance.
 type Limit struct {
-	Day   Day
+	Day   budget.Day
 	Agent string
 	// Nano is the configured amount.
 	Nano int64
+}
+
+// Limits returns the daily limits that hold for an agent at a time, the instance's first.
+func Limits(r *agent.Roster, id string, now time.Time) []Limit {
+	day := budget.DayOf(now, r.Zone)
+	limits := []Limit{{Day: day, Nano: Nano(r.Budget.DailyUSD)}}
+	if a := r.Get(id); a != nil && a.DailyUSD != nil {
+		limits = append(limits, Limit{Day: day, Agent: id, Nano: Nano(*a.DailyUSD)})
+	}
+	return limits
 }
 
 // A Standing is where a limit stands.
@@ -80,6 +74,6 @@ func (s Standing) TakeQuestion(tx *store.Tx) (bool, error) {
 
 // Usual returns an agent's mean spend on the days before this one, within a week, on
 // which it spent anything.
-func Usual(q store.Querier, today Day, agent string) (int64, error) {
+func Usual(q store.Querier, today budget.Day, agent string) (int64, error) {
 	return store.Value[int64](q, `SELECT CAST(coalesce(avg(nano), 0) AS INTEGER) FROM spend WHERE day >= date(?1, '-7 days') AND day < ?1 AND agent = ?2`, today, agent)
 }

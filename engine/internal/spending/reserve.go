@@ -1,15 +1,21 @@
-package budget
+// Package spending caps what model calls cost, in billionths of a dollar.
+//
+// The worst case of a call is reserved before it is made, in a transaction, so parallel
+// runs cannot overshoot together. It is then settled at what the call really cost.
+// It is the only writer of the tables in [budget.Schema].
+package spending
 
 import (
 	"errors"
 
+	"countersign/engine/budget"
 	"countersign/store"
 )
 
 // A Claim is the worst case of one model call.
 type Claim struct {
 	Run, Agent, Task string
-	Day              Day
+	Day              budget.Day
 	Nano             int64
 	// Unattended work cannot spend the last fifth of a limit, which is kept for people.
 	Unattended bool
@@ -56,6 +62,11 @@ func (c Claim) Reserve(tx *store.Tx, limits []Limit) (*Shortfall, error) {
 	return nil, tx.Exec(`INSERT INTO reservations VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET nano = nano + excluded.nano`, c.Run, c.Agent, c.Task, c.Day, c.Nano)
 }
 
+// Book adds a cost to the ledger.
+func Book(tx *store.Tx, s budget.Spend) error {
+	return tx.Exec(`INSERT INTO spend SELECT ?1, ?2, ?3 WHERE ?3 > 0 ON CONFLICT DO UPDATE SET nano = nano + excluded.nano`, s.Day, s.Agent, s.Nano)
+}
+
 // Release ends a run's reservation, and reports whether it had one.
 func Release(tx *store.Tx, run string) (bool, error) {
 	return tx.Changed(`DELETE FROM reservations WHERE run = ?`, run)
@@ -67,7 +78,7 @@ func TakeOrphans(tx *store.Tx, run string) ([]Claim, error) {
 	orphans, err := store.All(tx, func(c *Claim) []any { return []any{&c.Run, &c.Agent, &c.Task, &c.Day, &c.Nano} },
 		`DELETE FROM reservations WHERE ? IN ('', run) RETURNING run, agent, task, day, nano`, run)
 	for _, c := range orphans {
-		err = errors.Join(err, Book(tx, Spend{Day: c.Day, Agent: c.Agent, Nano: c.Nano}))
+		err = errors.Join(err, Book(tx, budget.Spend{Day: c.Day, Agent: c.Agent, Nano: c.Nano}))
 	}
 	return orphans, err
 }
