@@ -16,8 +16,10 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/skill"
+	"countersign/engine/internal/spending"
 	"countersign/engine/internal/staff"
 	"countersign/engine/internal/taint"
+	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/trial"
 	"countersign/engine/lineup"
 	"countersign/engine/tool"
@@ -79,7 +81,7 @@ func workspaceCheck(check string, a *agent.Agent) checkup.Finding {
 }
 
 func (r *runner) checkBudget() checkup.Finding {
-	for _, l := range r.parts.Roster().Limits(r.agent.ID, time.Now()) {
+	for _, l := range spending.Limits(r.parts.Roster(), r.agent.ID, time.Now()) {
 		switch s, err := l.Stand(r.db); {
 		case err != nil:
 			return checkup.Failure("budget", err.Error(), "Mend the database first.")
@@ -94,7 +96,7 @@ func (r *runner) checkBudget() checkup.Finding {
 // checkTools lists the tools of the agent's servers, and tries the sandbox if it needs that.
 func (r *runner) checkTools(ctx context.Context) (findings []checkup.Finding) {
 	for _, set := range r.tools().Sets(r.agent.Tools) {
-		if set.Prefix == "" {
+		if toolbox.Prefix(set) == "" {
 			continue
 		}
 		if err := r.parts.Servers.Connect(ctx, set.Name); err != nil {

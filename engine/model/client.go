@@ -70,8 +70,8 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 			err = ctx.Err()
 		case f.retry == never, f.retry == once && usedOnce, attempt == maxAttempts, billed && r.Search > 0:
 			err = f.err
-		case f.err.RetryAfter > maxRetryAfter:
-			f.err.Remedy = fmt.Sprintf("The server asks for a pause of %s; try again after that.", f.err.RetryAfter.Round(time.Second))
+		case f.retryAfter > maxRetryAfter:
+			f.err.Remedy = fmt.Sprintf("The server asks for a pause of %s; try again after that.", f.retryAfter.Round(time.Second))
 			err = f.err
 		case f.retry == unreasoned:
 			var had bool
@@ -81,7 +81,7 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 			body, err = c.config.encode(r)
 		default:
 			usedOnce = usedOnce || f.retry == once
-			err = sleep(ctx, backoff(attempt, f.err.RetryAfter))
+			err = sleep(ctx, backoff(attempt, f.retryAfter))
 		}
 	}
 	return Reply{Usage: total}, err
@@ -106,7 +106,7 @@ func sleep(ctx context.Context, d time.Duration) error {
 // attempt sends the request once. Beside a failure, the answer serves only for billing.
 func (c *Client) attempt(ctx context.Context, r Request, body []byte) (answer, *failure) {
 	// Keep-alive padding defeats header and read timeouts, so the deadline covers all.
-	timeout := c.config.timeout()
+	timeout := c.config.Timeout
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var sent atomic.Bool

@@ -5,12 +5,13 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
-	"github.com/pelletier/go-toml/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"countersign/channel"
+	"countersign/engine/settings"
 )
 
 func sent(t *testing.T, c Config, r Request) string {
@@ -113,7 +114,7 @@ func TestCheck(t *testing.T) {
 		"data_collection":                {{DataCollection: "no"}},
 		"reasoning_effort":               {{ReasoningEffort: "x"}},
 		"cap_field":                      {{CapField: "x"}},
-		"timeout":                        {{Timeout: "5"}, {Timeout: "-1m"}},
+		"timeout":                        {{Timeout: 5}, {Timeout: -time.Minute}},
 		"context_window":                 {{ContextWindow: -1}},
 		"extra":                          {{Extra: map[string]any{"seed": math.NaN()}}},
 		"extra.plugins":                  {{Extra: map[string]any{"plugins": 1}}},
@@ -135,11 +136,13 @@ func TestCheck(t *testing.T) {
 
 func TestConfigFromTOML(t *testing.T) {
 	var c Config
-	require.NoError(t, toml.NewDecoder(strings.NewReader(`
+	file, err := settings.Parse("countersign.toml", []byte(`
 		name = "qwen3:8b"
 		price = { input = 3, output = 15, cached_input = 0.3 }
-		timeout = "90s"
-		extra = { provider = { zdr = true } }`)).DisallowUnknownFields().Decode(&c))
+		timeout = "90 S"
+		extra = { provider = { zdr = true } }`))
+	require.NoError(t, err)
+	require.NoError(t, file.Decode(&c))
 	require.NoError(t, c.Check())
 	assert.Equal(t, &Price{Input: 3, Output: 15, CachedInput: new(0.3)}, c.Price)
 	assert.ErrorContains(t, complete(t, c, question, trickle(" ", " ")).err, "within 1m30s")
@@ -154,22 +157,22 @@ func TestDescribe(t *testing.T) {
 		 "pricing":{"prompt":"0.0000025","completion":"0.00001","input_cache_read":"0.00000025",
 		  "overrides":[{"min_prompt_tokens":100000,"prompt":"0.000005"},{"completion":"0.000002"}]}},
 		{"id":"openrouter/auto","context_length":null,"supported_parameters":[],"pricing":{"prompt":"-1","completion":"-1"}},
-		{"id":"local:latest","max_model_len":8192}]}`
+		{"id":"local:latest","architecture":{"input_modalities":["text"]}}]}`
 	paid := Info{
-		Name: "vendor/model", ContextLength: 200_000, MaxOutput: 64_000, Tools: new(true), Images: new(true),
+		callsTools: new(true), Images: new(true),
 		Price: &Price{2.5, 10, new(0.25)}, MaxPrice: &Price{5, 10, new(0.25)},
 	}
 	withGateway(t, Config{}, []http.HandlerFunc{status(401, ""), ok("<html>"), ok(catalogue)}, func(t *testing.T, g *gateway) {
-		for _, kind := range []ErrorKind{Auth, Unavailable, NotListed} {
+		for _, kind := range []ErrorKind{Auth, Unavailable, notListed} {
 			_, err := g.Describe(t.Context(), "absent")
 			assert.Equal(t, kind, outcome{err: err}.failure(t).Kind)
 		}
 		for name, want := range map[string]Info{
 			"": paid, "vendor/model:nitro": paid, "vendor/model-2026": paid,
-			"vendor/model:free": {Name: "vendor/model:free", Price: &Price{}, MaxPrice: &Price{}},
-			"openrouter/auto":   {Name: "openrouter/auto", Tools: new(false)},
-			"local":             {Name: "local:latest", ContextLength: 8192},
-			"odd":               {Name: "odd"},
+			"vendor/model:free": {Price: &Price{}, MaxPrice: &Price{}},
+			"openrouter/auto":   {callsTools: new(false)},
+			"local":             {Images: new(false)},
+			"odd":               {},
 		} {
 			info, err := g.Describe(t.Context(), name)
 			require.NoError(t, err)

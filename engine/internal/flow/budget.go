@@ -12,6 +12,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/spending"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/words"
@@ -22,11 +23,11 @@ const raiseQuestion = "budget_raise"
 
 // A raise is what approving a [raiseQuestion] does.
 type raise struct {
-	budget.Limit
+	spending.Limit
 	From, By int64
 }
 
-func whose(l budget.Limit) string {
+func whose(l spending.Limit) string {
 	if l.Agent == "" {
 		return "the instance's daily budget"
 	}
@@ -35,9 +36,9 @@ func whose(l budget.Limit) string {
 
 // Reserve sets the worst case of a run's next model call aside. If that does not fit, it
 // parks the run instead and reports false; at a limit, people are told and asked.
-func (f *Flow) Reserve(tx *store.Tx, r journal.Run, c journal.Conversation, claim budget.Claim) (bool, error) {
+func (f *Flow) Reserve(tx *store.Tx, r journal.Run, c journal.Conversation, claim spending.Claim) (bool, error) {
 	zone := f.Roster().Zone
-	short, err := claim.Reserve(tx, f.Roster().Limits(r.Agent, tx.Now))
+	short, err := claim.Reserve(tx, spending.Limits(f.Roster(), r.Agent, tx.Now))
 	if err != nil || short == nil {
 		return err == nil, err
 	}
@@ -94,8 +95,8 @@ func (f *Flow) ReconsiderLimits(tx *store.Tx) error {
 		if p.Agent != "" || p.Tool != raiseQuestion || json.Unmarshal([]byte(p.Precondition), &r) != nil {
 			continue
 		}
-		inForce := func(l budget.Limit) bool { return l.Agent == r.Agent && l.Nano == r.Nano }
-		if err == nil && !slices.ContainsFunc(f.Roster().Limits(r.Agent, tx.Now), inForce) {
+		inForce := func(l spending.Limit) bool { return l.Agent == r.Agent && l.Nano == r.Nano }
+		if err == nil && !slices.ContainsFunc(spending.Limits(f.Roster(), r.Agent, tx.Now), inForce) {
 			_, err = f.Book.Withdraw(tx, audit.System("budget"), p.ID, "daily_usd has been changed")
 		}
 	}
@@ -104,7 +105,7 @@ func (f *Flow) ReconsiderLimits(tx *store.Tx) error {
 
 // settle replaces a reservation, if there is one, with what its calls have cost.
 func (f *Flow) settle(tx *store.Tx, reservation, agent string, cost int64) error {
-	released, err := budget.Release(tx, reservation)
+	released, err := spending.Release(tx, reservation)
 	if err == nil && released {
 		tx.Wake(Topic)
 		_, err = journal.Unpark(tx, false)
@@ -112,15 +113,15 @@ func (f *Flow) settle(tx *store.Tx, reservation, agent string, cost int64) error
 	if err != nil || cost == 0 {
 		return err
 	}
-	limits := f.Roster().Limits(agent, tx.Now)
-	err = budget.Book(tx, budget.Spend{Day: limits[0].Day, Agent: agent, Nano: cost})
+	limits := spending.Limits(f.Roster(), agent, tx.Now)
+	err = spending.Book(tx, budget.Spend{Day: limits[0].Day, Agent: agent, Nano: cost})
 	for _, l := range limits {
 		err = errors.Join(err, f.warn(tx, l))
 	}
 	return err
 }
 
-func (f *Flow) warn(tx *store.Tx, l budget.Limit) error {
+func (f *Flow) warn(tx *store.Tx, l spending.Limit) error {
 	s, err := l.Stand(tx)
 	if err != nil {
 		return err
@@ -138,7 +139,7 @@ func BookOrphans(tx *store.Tx) error { return BookOrphan(tx, "") }
 
 // BookOrphan is [BookOrphans] for one run, which a fault has interrupted.
 func BookOrphan(tx *store.Tx, run string) error {
-	orphans, err := budget.TakeOrphans(tx, run)
+	orphans, err := spending.TakeOrphans(tx, run)
 	if err == nil && len(orphans) > 0 {
 		tx.Wake(Topic)
 		_, err = journal.Unpark(tx, false)

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/searcher"
+	"countersign/engine/internal/spending"
 	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/model"
 	"countersign/engine/search"
@@ -32,20 +33,20 @@ func WithModels(ctx context.Context, modelOf func(agent string) model.Completer)
 
 // A pricer is a model server that knows what its models cost.
 type pricer interface {
-	RateOf(ctx context.Context, names ...string) budget.Rate
+	RateOf(ctx context.Context, names ...string) spending.Rate
 }
 
 // A request is one search that has not been made yet.
 type request struct {
 	provider, query string
 	worst           int64
-	make            func(context.Context) ([]search.Hit, model.Usage, error)
+	make            func(context.Context) ([]searcher.Hit, model.Usage, error)
 }
 
-func prepare(ctx context.Context, c tool.Call, config search.Config, query string) request {
+func prepare(ctx context.Context, c tool.Call, config searcher.Searcher, query string) request {
 	r := request{provider: config.Provider, query: query, worst: config.Fee()}
 	if config.Provider != search.OpenRouter {
-		r.make = func(ctx context.Context) ([]search.Hit, model.Usage, error) {
+		r.make = func(ctx context.Context) ([]searcher.Hit, model.Usage, error) {
 			hits, billed, err := config.Find(ctx, query)
 			if !billed {
 				return hits, model.Usage{CostKnown: true}, err
@@ -55,12 +56,12 @@ func prepare(ctx context.Context, c tool.Call, config search.Config, query strin
 		return r
 	}
 	server := ctx.Value(modelsKey{}).(func(string) model.Completer)(c.Agent)
-	rate, asked := budget.GuessedRate, config.Request(query)
+	rate, asked := spending.GuessedRate, config.Request(query)
 	if p, ok := server.(pricer); ok {
 		rate = p.RateOf(ctx, config.Model)
 	}
 	r.worst, asked.Scrub = config.Worst(rate, asked), c.Scrubber.Scrub
-	r.make = func(ctx context.Context) ([]search.Hit, model.Usage, error) {
+	r.make = func(ctx context.Context) ([]searcher.Hit, model.Usage, error) {
 		ctx, cancel := context.WithTimeout(ctx, modelTimeout)
 		defer cancel()
 		reply, err := server.Complete(ctx, asked)
@@ -79,7 +80,7 @@ func prepare(ctx context.Context, c tool.Call, config search.Config, query strin
 
 // makeWithinBudget reserves, searches and settles. A cost that is unknown is booked as the
 // worst case, also after a panic.
-func (r request) makeWithinBudget(ctx context.Context) (hits []search.Hit, err error) {
+func (r request) makeWithinBudget(ctx context.Context) (hits []searcher.Hit, err error) {
 	scene := tasks.SceneIn(ctx)
 	var run journal.Run
 	var reservation string
