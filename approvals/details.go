@@ -3,7 +3,6 @@ package approvals
 import (
 	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
+	"countersign/store/words"
 )
 
 // Warning starts a note that stays on the card when the details are shortened.
@@ -25,7 +25,7 @@ const (
 	longestInlineArgument = 200
 )
 
-var plainKey = regexp.MustCompile(`^[\w.-]{1,64}$`)
+var plainKey = words.NewName(`[\w.-]+`, 64)
 
 // Details returns the notes, every argument and the diff, with invisible characters escaped. No
 // value can pass for another argument: it is quoted, or stands in a block of its own.

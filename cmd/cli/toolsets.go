@@ -3,13 +3,13 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"regexp"
 
 	"countersign/engine/tool"
+	"countersign/store/words"
 )
 
 // toolsetName has no colon, which is kept for the sets that the settings define.
-var toolsetName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,63}$`)
+var toolsetName = words.NewName(`[a-z][a-z0-9_-]*`, 64)
 
 // checkToolsets refuses a set that would reach agents who have not named it, as one without
 // a name or with another's does, and one that no agent.toml could name.

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,7 +14,7 @@ import (
 	"countersign/store/words"
 )
 
-var validID = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,31}$`)
+var validID = words.NewName(`[a-z0-9][a-z0-9_-]*`, 32)
 
 // Context is what agent files are checked against, and take their defaults from.
 type Context struct {

@@ -19,8 +19,7 @@ import (
 )
 
 var (
-	oneWord       = regexp.MustCompile(`^[A-Za-z]+$`)
-	validToolName = regexp.MustCompile(`^[\w-]{1,64}$`)
+	oneWord = regexp.MustCompile(`^[A-Za-z]+$`)
 )
 
 func toolNames(toolsets []tool.Set) (names []string) {
@@ -62,7 +61,7 @@ func CheckPolicy(file settings.Table, policy approvals.Policy, toolsets []tool.S
 		}):
 			errs = append(errs, file.Errorf("policy."+written, "names no tool; %s", words.Suggest(written, names)))
 			continue
-		case !validToolName.MatchString(name):
+		case !toolbox.ValidName.MatchString(name):
 			errs = append(errs, file.Errorf("policy."+written, "cannot be a tool's name; `countersign mcp tools` lists the names, and a pattern belongs in [[rules]]"))
 			continue
 		}

@@ -7,10 +7,11 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
+	"countersign/store/words"
 )
 
 var (
-	commandName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_]{0,31}$`)
+	commandName = words.NewName(`[A-Za-z][A-Za-z0-9_]*`, 32)
 	// A decision that was copied from a card without its prefix must not reach a model.
 	bareDecision = regexp.MustCompile(`(?i)^(approve|always|reject)\s+[A-Z2-7]{16}(\s|$)`)
 )

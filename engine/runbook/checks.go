@@ -14,11 +14,12 @@ import (
 	"countersign/engine/settings"
 	"countersign/engine/tool"
 	"countersign/store/checkup"
+	"countersign/store/words"
 )
 
 var (
-	validName      = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,39}$`)
-	validParamName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,39}$`)
+	validName      = words.NewName(`[a-z][a-z0-9_-]*`, 40)
+	validParamName = words.NewName(`[a-z][a-z0-9_]*`, 40)
 	validVariable  = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 	shellName      = regexp.MustCompile(`(^|/)(a|ba|da|k|z|fi|t?c)?sh$`)
 	scriptOption   = regexp.MustCompile(`^-[a-zA-Z]*c[a-zA-Z]*$`)

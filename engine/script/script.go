@@ -63,7 +63,7 @@ func New(agent, name, content string) Script {
 func (s Script) Version() string { return fmt.Sprintf("%.12s", s.Hash) }
 
 var (
-	validName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,59}$`)
+	validName = words.NewName(`[a-z0-9][a-z0-9._-]*`, 60)
 	// interpreterLine allows no argument that could name a file to run in the script's place.
 	interpreterLine = regexp.MustCompile(`^#! ?(?:/usr/bin/env +\w[\w.+-]*|/(?:usr|bin)(?:/\w[\w.+-]*)+(?: +-[euxw]+)?) *$`)
 )

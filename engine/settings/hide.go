@@ -20,7 +20,7 @@ const (
 
 var (
 	tokenCharacters = regexp.MustCompile(`[\w+-]+`)
-	ordinaryWord    = regexp.MustCompile(`^(?:[A-Z]{0,19}|[A-Z]?[a-z]{1,19}(?:[A-Z][a-z]{2,19}){0,3})\d{0,15}$`)
+	ordinaryWord    = words.Pattern(`^(?:[A-Z]{0,19}|[A-Z]?[a-z]{1,19}(?:[A-Z][a-z]{2,19}){0,3})\d{0,15}$`)
 	reference       = regexp.MustCompile(`^\s*(?i:env|file|secret):`)
 	credentialKeys  = []string{"api_key", "token", "secret", "password"}
 )
@@ -49,7 +49,7 @@ func newHider(text string, values map[string]any) *hider {
 // looksRandom tells a token from a long name, which is made of ordinary words.
 func looksRandom(word string) bool {
 	parts := strings.FieldsFunc(word, func(r rune) bool { return r == '_' || r == '-' })
-	return len(word) >= minTokenLength && slices.ContainsFunc(parts, func(part string) bool { return !ordinaryWord.MatchString(part) })
+	return len(word) >= minTokenLength && slices.ContainsFunc(parts, func(part string) bool { return !ordinaryWord().MatchString(part) })
 }
 
 func (h *hider) collect(table map[string]any) {

@@ -7,14 +7,16 @@ import (
 	"strings"
 	"unicode"
 
+	"countersign/store/words"
+
 	"github.com/pelletier/go-toml/v2"
 )
 
 var (
-	assignment = regexp.MustCompile(`^\s*([\w.-]{1,80})\s*([=:])\s*(.*)`)
-	header     = regexp.MustCompile(`^\s*\[+\s*([\w.-]{1,80})\s*(?:\]|$)`)
+	assignment = words.Pattern(`^\s*([\w.-]{1,80})\s*([=:])\s*(.*)`)
+	header     = words.Pattern(`^\s*\[+\s*([\w.-]{1,80})\s*(?:\]|$)`)
 	// plainKey admits what people write as keys, and so not a pasted token that holds = or :.
-	plainKey   = regexp.MustCompile(`^(?:(?:[A-Z]?[a-z]{1,19}|[A-Z]{1,19})\d{0,2}(?:[_.-]|$))+$`)
+	plainKey   = words.Pattern(`^(?:(?:[A-Z]?[a-z]{1,19}|[A-Z]{1,19})\d{0,2}(?:[_.-]|$))+$`)
 	flagLike   = regexp.MustCompile(`^(?i:true|false|yes|no|on|off)\s*(?:#|$)`)
 	numberLike = regexp.MustCompile(`^\$?[\d.,]*\d[\d.,]*\s*(?:#|$)`)
 )
@@ -50,10 +52,10 @@ func startOfMistake(lines []string, number int) int {
 }
 
 func subjectOf(line string) string {
-	if match := assignment.FindStringSubmatch(line); match != nil && plainKey.MatchString(match[1]) {
+	if match := assignment().FindStringSubmatch(line); match != nil && plainKey().MatchString(match[1]) {
 		return match[1]
 	}
-	if match := header.FindStringSubmatch(line); match != nil && plainKey.MatchString(match[1]) {
+	if match := header().FindStringSubmatch(line); match != nil && plainKey().MatchString(match[1]) {
 		return "[" + match[1] + "]"
 	}
 	return "this line"
@@ -62,7 +64,7 @@ func subjectOf(line string) string {
 func likelyFix(line string) string {
 	const general = `write [table] or key = "value", and close every quote and bracket`
 	trimmed := strings.TrimSpace(line)
-	match := assignment.FindStringSubmatch(line)
+	match := assignment().FindStringSubmatch(line)
 	switch {
 	case strings.ContainsAny(line, "“”‘’„"):
 		return `replace the curly quotes with straight ones (")`
@@ -72,7 +74,7 @@ func likelyFix(line string) string {
 		return "start a comment with #"
 	case strings.HasPrefix(trimmed, "```"):
 		return "remove the Markdown fence"
-	case match == nil || !plainKey.MatchString(match[1]):
+	case match == nil || !plainKey().MatchString(match[1]):
 		return general
 	case match[2] == ":":
 		return "write = instead of :"

@@ -3,7 +3,6 @@ package vault
 import (
 	"errors"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +17,7 @@ const maxBound = 100
 
 var (
 	validAgent  = words.NewName(`[\pL\pN][\pL\pN_.-]*`, 100)
-	hostAndPort = regexp.MustCompile(`^(?:\[([0-9a-f:.]+)\]|(?:[a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z0-9_][a-z0-9_-]{0,62})(?::([1-9][0-9]{0,4}))?$`)
+	hostAndPort = words.Pattern(`^(?:\[([0-9a-f:.]+)\]|(?:[a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z0-9_][a-z0-9_-]{0,62})(?::([1-9][0-9]{0,4}))?$`)
 )
 
 // A Binding says who may use a secret without seeing it. With either list empty, no agent may.
@@ -48,7 +47,7 @@ func (b Binding) Check() error {
 }
 
 func validHost(host string) bool {
-	parts := hostAndPort.FindStringSubmatch(host)
+	parts := hostAndPort().FindStringSubmatch(host)
 	if parts == nil {
 		return false
 	}

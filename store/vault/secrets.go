@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -21,7 +20,7 @@ const MaxValueBytes = 64 << 10
 // maxRereads is how many rotations one read outlasts.
 const maxRereads = 10
 
-var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9_.-]{0,63}$`)
+var validName = words.NewName(`[a-z0-9][a-z0-9_.-]*`, 64)
 
 // A Secret is all that may be shown of one: everything but its value.
 type Secret struct {

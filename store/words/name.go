@@ -2,11 +2,12 @@ package words
 
 import (
 	"regexp"
+	"sync"
 	"unicode/utf8"
 )
 
 // A Name is the form that some names must have. It checks the length apart from the pattern,
-// in which a counted repeat of Unicode classes would take megabytes at every start.
+// in which a counted repeat would cost time and memory at every start.
 type Name struct {
 	pattern *regexp.Regexp
 	longest int
@@ -20,4 +21,10 @@ func NewName(pattern string, longest int) Name {
 // MatchString reports whether the text has the form.
 func (n Name) MatchString(text string) bool {
 	return utf8.RuneCountInString(text) <= n.longest && n.pattern.MatchString(text)
+}
+
+// Pattern compiles an expression at its first use, for one with counted repeats that most
+// processes never need.
+func Pattern(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
 }

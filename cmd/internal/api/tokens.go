@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"embed"
 	"net/http"
-	"regexp"
 	"strings"
 	"time"
 
@@ -27,7 +26,7 @@ const (
 	maxTokens   = 100
 )
 
-var validTokenName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,31}$`)
+var validTokenName = words.NewName(`[a-z0-9][a-z0-9._-]*`, 32)
 
 // A Token lets a program ask and make tasks. It can never decide.
 type Token struct {

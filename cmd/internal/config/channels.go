@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,7 +11,7 @@ import (
 	"countersign/store/words"
 )
 
-var validChannelName = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,31}$`)
+var validChannelName = words.NewName(`[a-z][a-z0-9_-]*`, 32)
 
 // reservedChannelNames would be ambiguous in a [people.NAME] table or in the audit.
 var reservedChannelNames = []string{"role", "quiet_hours", "cli", "admin", "api"}

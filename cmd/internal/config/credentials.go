@@ -21,7 +21,7 @@ import (
 const maxCredentialBytes = 64 << 10
 
 var (
-	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,99}$`)
+	variableName = words.NewName(`[A-Za-z_][A-Za-z0-9_]*`, 100)
 	// foreignReference is how shells and other programs refer to a variable.
 	foreignReference = regexp.MustCompile(`^(?:\$[A-Z_][A-Z0-9_]*|\$\{.*\}|\$\(.*\)|\{\{.*\}\}|%\w+%|(?i:env)[ =./(].*)$`)
 	// envFileLine is a line of a .env file, and not base64 with its padding.

@@ -13,13 +13,15 @@ import (
 	"strconv"
 	"strings"
 
+	"countersign/store/words"
+
 	"golang.org/x/net/idna"
 )
 
 var (
 	// Real hosts have underscores and double hyphens, which the standard profile refuses.
 	punycode = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false), idna.CheckHyphens(false))
-	hostName = regexp.MustCompile(`^[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*\.?$`)
+	hostName = words.Pattern(`^[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*\.?$`)
 	// Some resolvers take 127.1 or 0x7f000001 for an address, which a person would not recognise.
 	endsInNumber = regexp.MustCompile(`(^|\.)([0-9]+|0x[0-9a-f]*)\.?$`)
 
@@ -88,7 +90,7 @@ func parseHost(s string) (string, error) {
 		return "[" + ip.String() + "]", nil
 	}
 	host, err := punycode.ToASCII(s)
-	if err != nil || len(host) > 254 || !hostName.MatchString(host) {
+	if err != nil || len(host) > 254 || !hostName().MatchString(host) {
 		return "", errHost
 	}
 	if _, err := netip.ParseAddr(host); err != nil && endsInNumber.MatchString(host) {

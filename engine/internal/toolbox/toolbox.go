@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -25,7 +24,8 @@ const (
 	maxComplaint   = 600
 )
 
-var validName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+// ValidName is what every provider takes as the name of a tool.
+var ValidName = words.NewName(`[A-Za-z0-9_-]+`, 64)
 
 // A Box is every tool of the program.
 type Box struct {
@@ -58,7 +58,7 @@ func (b *Box) With(sets []tool.Set) (*Box, error) {
 		set.Tools = nil
 		for _, t := range given {
 			switch {
-			case !validName.MatchString(t.Name):
+			case !ValidName.MatchString(t.Name):
 				errs = append(errs, fmt.Errorf("the tool name %q must be 1 to 64 letters, digits, _ and -", t.Name))
 			case taken[strings.ToLower(t.Name)]:
 				errs = append(errs, fmt.Errorf("two tools are named %s", t.Name))

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,12 +13,13 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"countersign/engine/tool"
+	"countersign/store/words"
 )
 
 const maxLocationBytes = 2000
 
 var (
-	methodName = regexp.MustCompile(`^[A-Za-z][A-Za-z-]{0,19}$`)
+	methodName = words.NewName(`[A-Za-z][A-Za-z-]*`, 20)
 
 	// reservedHeaders belong to the connection, or would make the request another than the one shown.
 	reservedHeaders = []string{
