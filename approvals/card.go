@@ -33,11 +33,11 @@ func (b *Book) card(p Proposal) relay.Card {
 	shown, shortened := shorten(details)
 	card := relay.Card{Subject: p.ID}
 
-	about := []channel.Block{relay.Line("Agent: ", relay.Strong(p.Agent)), relay.Line("Action: ", mono(p.Summary, longestLine))}
+	about := []channel.Block{relay.Line("Agent: ", relay.Strong(p.Agent)), relay.Line("Action: ", relay.Excerpt(p.Summary, longestLine))}
 	if occasion := p.occasion(); occasion != "" {
 		about = append(about, relay.Line(occasion))
 	}
-	about = append(about, relay.Line("Tool: ", mono(p.Tool, longestTitle)))
+	about = append(about, relay.Line("Tool: ", relay.Excerpt(p.Tool, longestTitle)))
 	if p.IsByHand() {
 		about = about[1:]
 	}
@@ -56,7 +56,7 @@ func (b *Book) card(p Proposal) relay.Card {
 	}
 	terms := []channel.Block{relay.Line("Why: ", p.Why, "."), relay.Line("Expires: ", words.Time(p.ExpiresAt, b.config().Zone))}
 	if p.Taint != "" {
-		terms = slices.Insert(terms, 1, relay.Line("Foreign text: from ", mono(p.Taint, longestTitle), ". It may have told the agent to do this. ",
+		terms = slices.Insert(terms, 1, relay.Line("Foreign text: from ", relay.Excerpt(p.Taint, longestTitle), ". It may have told the agent to do this. ",
 			relay.Command("new"), " starts a conversation without it, and trusted_hosts keeps a host from counting."))
 	}
 	if p.Opinion != "" {
@@ -148,8 +148,4 @@ func (p *Proposal) voters(approving bool) string {
 		}
 	}
 	return strings.Join(names, " and ")
-}
-
-func mono(text string, limit int) channel.Span {
-	return channel.Span{Text: words.Line(markup.Visible(text), limit), Style: channel.Mono}
 }

@@ -64,7 +64,7 @@ func Checks(q store.Querier, running bool) []checkup.Finding {
 		WHERE state = 'running' OR state = 'unknown' AND max(created_at, decided_at) > ? ORDER BY state, number DESC LIMIT ?`,
 		time.Now().Add(-unknownFor), mostListed)
 	if err != nil {
-		return []checkup.Finding{checkup.Failure("actions", err.Error(), "Mend the database first.")}
+		return []checkup.Finding{checkup.Unreadable("actions", err)}
 	}
 	var findings []checkup.Finding
 	for _, a := range actions {

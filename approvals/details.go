@@ -116,7 +116,7 @@ func share(texts []string, room int) {
 	for n, i := range bySize {
 		most := max(room, 0) / (len(texts) - n)
 		if room -= min(len(texts[i]), most); len(texts[i]) > most {
-			texts[i] = strings.ToValidUTF8(texts[i][:most], "") + "…"
+			texts[i] = words.Clip(texts[i], most) + "…"
 		}
 	}
 }

@@ -37,7 +37,7 @@ func (b *Book) remindDue(tx *store.Tx) (time.Time, error) {
 			return time.Time{}, err
 		}
 		for _, name := range p.undecided(copies) {
-			lines[name] = append(lines[name], relay.Line("• ", p.ID, " (", cmp.Or(p.Agent, p.Occasion), ") expires in ", words.Duration(p.ExpiresAt.Sub(tx.Now)), ": ", mono(p.Summary, longestTitle)))
+			lines[name] = append(lines[name], relay.Line("• ", p.ID, " (", cmp.Or(p.Agent, p.Occasion), ") expires in ", words.Duration(p.ExpiresAt.Sub(tx.Now)), ": ", relay.Excerpt(p.Summary, longestTitle)))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(lines)) {

@@ -33,7 +33,7 @@ func PauseChecks(q store.Querier) []checkup.Finding {
 func quarantineChecks(q store.Querier) (findings []checkup.Finding) {
 	quarantines, err := guard.Quarantines(q)
 	if err != nil {
-		return []checkup.Finding{checkup.Failure("quarantines", err.Error(), "Mend the database first.")}
+		return []checkup.Finding{checkup.Unreadable("quarantines", err)}
 	}
 	for _, each := range quarantines {
 		findings = append(findings, checkup.Warning("quarantine:"+each.Agent, each.Agent+" is quarantined: "+words.Line(each.Reason, 200),
@@ -46,7 +46,7 @@ func budgetChecks(q store.Querier) []checkup.Finding {
 	waiting, err := journal.CountAtLimit(q, time.Now())
 	switch {
 	case err != nil:
-		return []checkup.Finding{checkup.Failure("budget", err.Error(), "Mend the database first.")}
+		return []checkup.Finding{checkup.Unreadable("budget", err)}
 	case waiting > 0:
 		return []checkup.Finding{checkup.Warning("budget", "Waiting for the budget: "+words.Count(waiting, "run")+".",
 			"See `countersign budget`. Approve the card that raises the limit, raise daily_usd, or wait for midnight.")}
@@ -59,7 +59,7 @@ func pauseChecks(q store.Querier) []checkup.Finding {
 	pauses, err := journal.LoadPauses(q)
 	switch {
 	case err != nil:
-		return []checkup.Finding{checkup.Failure(check, err.Error(), "Mend the database first.")}
+		return []checkup.Finding{checkup.Unreadable(check, err)}
 	case slices.Contains(pauses, ""):
 		return []checkup.Finding{checkup.Warning(check, "All agents are paused.", remedy)}
 	case len(pauses) > 0:
@@ -82,7 +82,7 @@ func CallChecks(q store.Querier, running bool) []checkup.Finding {
 				(SELECT coalesce(max(created_at), 0) FROM messages WHERE conversation = runs.conversation AND run = number) < ?3))
 		ORDER BY calls.state, number DESC LIMIT ?4`, now.Add(-unknownCallFor), running, now.Add(-callStuckAfter), mostCallsListed)
 	if err != nil {
-		return []checkup.Finding{checkup.Failure("calls", err.Error(), "Mend the database first.")}
+		return []checkup.Finding{checkup.Unreadable("calls", err)}
 	}
 	var findings []checkup.Finding
 	for _, c := range calls {

@@ -76,7 +76,7 @@ func (r *runner) reserve(worst int64) error {
 		}
 		if funds.Spent() || funds.Budget > 0 && funds.Left < worst {
 			return limit("the task's budget, or lower limits.response_tokens", "it has %s left of its budget of %s, and a model call can cost %s",
-				taskboard.Dollars(max(0, funds.Left)), taskboard.Dollars(funds.Budget), taskboard.Dollars(worst))
+				words.Dollars(max(0, funds.Left)), words.Dollars(funds.Budget), words.Dollars(worst))
 		}
 		claim.Unattended = t.RunsUnattended()
 	}
@@ -112,5 +112,5 @@ func (r *runner) unlessShort(q store.Querier, claim spending.Claim) error {
 		return err
 	}
 	return &ending{state: journal.Limited, cause: fmt.Sprintf("%s of a daily limit of %s is spent, and a model call can cost %s",
-		taskboard.Dollars(short.Spent), taskboard.Dollars(short.Cap()), taskboard.Dollars(claim.Nano))}
+		words.Dollars(short.Spent), words.Dollars(short.Cap()), words.Dollars(claim.Nano))}
 }

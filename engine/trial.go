@@ -26,7 +26,6 @@ import (
 	"countersign/store"
 	"countersign/store/checkup"
 	"countersign/store/words"
-	"countersign/taskboard"
 )
 
 // dry reports whether the run is a trial's, in which nothing may change.
@@ -84,9 +83,9 @@ func (r *runner) checkBudget() checkup.Finding {
 	for _, l := range spending.Limits(r.parts.Roster(), r.agent.ID, time.Now()) {
 		switch s, err := l.Stand(r.db); {
 		case err != nil:
-			return checkup.Failure("budget", err.Error(), "Mend the database first.")
+			return checkup.Unreadable("budget", err)
 		case s.Spent >= s.Cap():
-			return checkup.Failure("budget", fmt.Sprintf("%s of a daily limit of %s is spent.", taskboard.Dollars(s.Spent), taskboard.Dollars(s.Cap())),
+			return checkup.Failure("budget", fmt.Sprintf("%s of a daily limit of %s is spent.", words.Dollars(s.Spent), words.Dollars(s.Cap())),
 				"Raise daily_usd, or try it tomorrow.")
 		}
 	}

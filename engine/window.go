@@ -7,6 +7,7 @@ import (
 
 	"countersign/engine/internal/journal"
 	"countersign/engine/model"
+	"countersign/store/words"
 )
 
 const (
@@ -42,7 +43,7 @@ func clip(text string, bytes int) string {
 	if len(text) <= bytes {
 		return text
 	}
-	return strings.ToValidUTF8(text[:bytes-len(ellipsis)], "") + ellipsis
+	return words.Clip(text, bytes-len(ellipsis)) + ellipsis
 }
 
 // from returns the entries from an index on. The run's own inputs are never left out.

@@ -1,11 +1,13 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -28,6 +30,20 @@ func Lock(path string) (io.Closer, error) {
 		return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), f.Close())
 	}
 	return f, nil
+}
+
+// LockWithin is [Lock], but waits that long for another holder before it gives [ErrLocked].
+func LockWithin(ctx context.Context, path string, wait time.Duration) (io.Closer, error) {
+	const poll = 20 * time.Millisecond
+	for deadline := time.Now().Add(wait); ; {
+		lock, err := Lock(path)
+		if !errors.Is(err, ErrLocked) || !time.Now().Before(deadline) {
+			return lock, err
+		}
+		if !Sleep(ctx, poll) {
+			return nil, ctx.Err()
+		}
+	}
 }
 
 // Locked reports whether the lock at path is held, without taking it even for a moment.

@@ -18,7 +18,7 @@ func Checks(db *store.DB, running func() bool) []checkup.Finding {
 	alive := running()
 	stale, err := store.Values[string](db, `SELECT id FROM tasks WHERE claim != '' AND (NOT ? OR lease_until < ?) ORDER BY lease_until`, alive, time.Now())
 	if err != nil {
-		return []checkup.Finding{checkup.Failure(check, err.Error(), "Mend the database first.")}
+		return []checkup.Finding{checkup.Unreadable(check, err)}
 	}
 	tasks := words.Count(len(stale), "task") + " (" + words.Line(strings.Join(stale, ", "), 200) + ")"
 	switch {

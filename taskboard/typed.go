@@ -1,7 +1,6 @@
 package taskboard
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -98,17 +97,6 @@ func ParseBudget(typed string) (int64, error) {
 		return 0, words.Refuse("%q is not a budget; give dollars above zero with a decimal point, such as 0.50", words.Line(typed, 40))
 	}
 	return int64(math.Round(dollars * 1e9)), nil
-}
-
-// Dollars writes billionths of a dollar.
-func Dollars(nano int64) string {
-	if nano%1e7 == 0 {
-		return fmt.Sprintf("$%.2f", float64(nano)/1e9)
-	}
-	if 0 < nano && nano < 1e5 {
-		return "$" + strconv.FormatFloat(float64(nano)/1e9, 'f', -1, 64)
-	}
-	return fmt.Sprintf("$%.4f", float64(nano)/1e9)
 }
 
 // ParseCatchUp reads true, false, or how late is still worth it.

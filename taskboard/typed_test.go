@@ -26,7 +26,7 @@ func TestTypedValues(t *testing.T) {
 	checkReader(t, taskboard.ParseCatchUp, map[string]time.Duration{"True": 0, "no": time.Minute, "2h": 2 * time.Hour}, "", "0s", "-1h", "maybe")
 	checkReader(t, taskboard.ParseWaitFor, map[string]taskboard.WaitFor{"Majority": taskboard.Majority}, "", "any")
 	for nano, want := range map[int64]string{0: "$0.00", 5e8: "$0.50", 1_500_000: "$0.0015", 1000: "$0.000001"} {
-		assert.Equal(t, want, taskboard.Dollars(nano))
+		assert.Equal(t, want, words.Dollars(nano))
 	}
 }
 

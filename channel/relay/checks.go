@@ -25,7 +25,7 @@ func DeliveryChecks(q store.Querier) []checkup.Finding {
 	const remedy = "See `countersign deliveries list`, then `countersign deliveries retry ID` or `countersign deliveries dismiss ID`."
 	counts, err := CountDeliveries(q)
 	if err != nil {
-		return []checkup.Finding{checkup.Failure("deliveries", err.Error(), "Mend the database first.")}
+		return []checkup.Finding{checkup.Unreadable("deliveries", err)}
 	}
 	var findings []checkup.Finding
 	if counts.Failed > 0 {
@@ -44,7 +44,7 @@ func DeliveryChecks(q store.Querier) []checkup.Finding {
 func (o *Outbox) HealthChecks(q store.Querier, running bool) []checkup.Finding {
 	all, err := o.Health(q)
 	if err != nil {
-		return []checkup.Finding{checkup.Failure("health", err.Error(), "Mend the database first.")}
+		return []checkup.Finding{checkup.Unreadable("health", err)}
 	}
 	var findings []checkup.Finding
 	for _, h := range all {

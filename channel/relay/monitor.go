@@ -157,12 +157,10 @@ func (m *monitor) addLosses(tx *store.Tx, news map[string]channel.Text) (time.Ti
 	for name, all := range lines {
 		news[name] = append(news[name],
 			Lines(slices.Insert(all[:min(len(all), mostReported)], 0, Line(Strong("⚠️ "+words.Count(len(all), "message")+" not delivered")))...),
-			Line("On the host, ", mono("countersign deliveries list"), " shows them and ", mono("countersign deliveries retry ID"), " sends one again."))
+			Line("On the host, ", Mono("countersign deliveries list"), " shows them and ", Mono("countersign deliveries retry ID"), " sends one again."))
 	}
 	return m.nextReport, nil
 }
-
-func mono(text string) channel.Span { return channel.Span{Text: text, Style: channel.Mono} }
 
 // what describes a row without its text, which may be private.
 func (r *row) what() string {

@@ -8,6 +8,7 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/markup"
+	"countersign/store/words"
 )
 
 // cardMark starts every open card, and is taken out of every other message.
@@ -21,6 +22,15 @@ func Command(text string) channel.Span { return channel.Span{Text: text, Style: 
 
 // Strong returns a bold span.
 func Strong(text string) channel.Span { return channel.Span{Text: text, Style: channel.Bold} }
+
+// Mono returns a span in a fixed-width font.
+func Mono(text string) channel.Span { return channel.Span{Text: text, Style: channel.Mono} }
+
+// Excerpt shows text that a model had a hand in: on one line of at most limit characters,
+// in a fixed-width font, and with its invisible characters escaped.
+func Excerpt(text string, limit int) channel.Span {
+	return Mono(words.Line(markup.Visible(text), limit))
+}
 
 // Line returns a paragraph of its parts: spans as they are, anything else as plain text.
 func Line(parts ...any) channel.Block {

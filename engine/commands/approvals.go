@@ -7,7 +7,6 @@ import (
 
 	"countersign/approvals"
 	"countersign/channel"
-	"countersign/channel/markup"
 	"countersign/channel/relay"
 	"countersign/engine/control"
 	"countersign/store/words"
@@ -45,7 +44,7 @@ func (r *request) pending() (channel.Text, error) {
 	}
 	var rows []channel.Block
 	for _, p := range reports {
-		lines := []channel.Block{relay.Line("• ", p.ID, " · ", cmp.Or(p.Agent, p.Occasion), " · ", p.Tool, " · ", foreign(p.Summary, 120),
+		lines := []channel.Block{relay.Line("• ", p.ID, " · ", cmp.Or(p.Agent, p.Occasion), " · ", p.Tool, " · ", relay.Excerpt(p.Summary, 120),
 			" · expires in ", words.Duration(p.ExpiresAt.Sub(r.tx.Now)))}
 		code, err := r.ownCode(p.ID)
 		if err != nil {
@@ -74,11 +73,6 @@ func (r *request) ownCode(proposal string) (code string, err error) {
 		}
 	}
 	return code, err
-}
-
-// foreign shows a line that a model had a hand in.
-func foreign(text string, limit int) channel.Span {
-	return channel.Span{Text: words.Line(markup.Visible(text), limit), Style: channel.Mono}
 }
 
 func (r *request) grants() (channel.Text, error) {

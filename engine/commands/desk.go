@@ -124,7 +124,7 @@ func say(parts ...any) channel.Text { return channel.Text{relay.Line(parts...)} 
 // listing returns a heading and a line per row. Past listRows it says where the rest is.
 func listing(heading string, rows []channel.Block, rest string) channel.Text {
 	if len(rows) > listRows {
-		rows = append(rows[:listRows], relay.Line("… and more; on the host, ", channel.Span{Text: rest, Style: channel.Mono}, " shows all."))
+		rows = append(rows[:listRows], relay.Line("… and more; on the host, ", relay.Mono(rest), " shows all."))
 	}
 	return channel.Text{relay.Lines(append([]channel.Block{relay.Line(relay.Strong(heading))}, rows...)...)}
 }

@@ -24,7 +24,7 @@ func (r *request) runRunbook() (channel.Text, error) {
 	case p.State == approvals.Pending:
 		standing = " waits for approval: "
 	}
-	reply := relay.Lines(relay.Line(relay.Strong(p.ID), standing, channel.Span{Text: p.Summary, Style: channel.Mono}), relay.Line("The outcome will come here."))
+	reply := relay.Lines(relay.Line(relay.Strong(p.ID), standing, relay.Mono(p.Summary)), relay.Line("The outcome will come here."))
 	return r.withPauseNote(reply, []string{p.Agent})
 }
 

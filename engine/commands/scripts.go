@@ -34,7 +34,7 @@ func (r *request) scripts() (channel.Text, error) {
 			if s.Network {
 				network = ", with a network"
 			}
-			rows = append(rows, relay.Line("• ", id, ": ", channel.Span{Text: s.Name, Style: channel.Mono}, ", version ", s.Version(), network,
+			rows = append(rows, relay.Line("• ", id, ": ", relay.Mono(s.Name), ", version ", s.Version(), network,
 				" (", s.Proposal, ", ", words.Time(s.ApprovedAt, roster.Zone), ")"))
 		}
 	}

@@ -80,7 +80,7 @@ func (r *request) serverLines(s control.Status) channel.Text {
 			relay.Line("• ", server.Name, ": ", relay.Strong(server.State), " since ", words.Time(server.Since, r.control.Roster().Zone), ". ", server.Cause),
 			relay.Line("   What to do: ", server.Remedy))
 		for line := range strings.Lines(server.Output) {
-			lines = append(lines, relay.Line("   ", channel.Span{Text: strings.TrimSpace(line), Style: channel.Mono}))
+			lines = append(lines, relay.Line("   ", relay.Mono(strings.TrimSpace(line))))
 		}
 	}
 	return channel.Text{relay.Lines(lines...)}

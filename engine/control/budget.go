@@ -9,7 +9,7 @@ import (
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/spending"
 	"countersign/store"
-	"countersign/taskboard"
+	"countersign/store/words"
 )
 
 // A Budget is today's spend against the limits.
@@ -32,9 +32,9 @@ type BudgetLine struct {
 
 func (l BudgetLine) String() string {
 	if l.LimitNano == 0 {
-		return taskboard.Dollars(l.SpentNano)
+		return words.Dollars(l.SpentNano)
 	}
-	return taskboard.Dollars(l.SpentNano) + " of " + taskboard.Dollars(l.LimitNano)
+	return words.Dollars(l.SpentNano) + " of " + words.Dollars(l.LimitNano)
 }
 
 // Budget returns today's spend, in all and by agent.

@@ -86,8 +86,8 @@ func (r TaskReport) Facts(zone *time.Location) []Fact {
 	add(r.Priority != 0, "Priority", strconv.Itoa(r.Priority))
 	add(len(r.BlockedBy) > 0, "Blocked by", strings.Join(r.BlockedBy, ", "))
 	add(r.Acceptance != "", "Acceptance", words.Line(r.Acceptance, 300))
-	add(r.BudgetNano > 0, "Budget", taskboard.Dollars(r.BudgetNano))
-	add(r.SpentNano > 0, "Spent", taskboard.Dollars(r.SpentNano))
+	add(r.BudgetNano > 0, "Budget", words.Dollars(r.BudgetNano))
+	add(r.SpentNano > 0, "Spent", words.Dollars(r.SpentNano))
 	add(r.Parent != "", "Part of", r.Parent)
 	add(r.Parent != "" && r.Root != r.Parent, "Root", r.Root)
 	for _, b := range r.Tree {

@@ -17,7 +17,7 @@ func (w Wanted) Checks(q store.Querier) []checkup.Finding {
 		r, known, err := loadRecord(q, a.ID)
 		switch {
 		case err != nil:
-			findings = append(findings, checkup.Failure(check, err.Error(), "Mend the database first."))
+			findings = append(findings, checkup.Unreadable(check, err))
 		case !known || identity(r.config) == identity(wanted):
 		case r.refused == identity(wanted):
 			findings = append(findings, checkup.Warning(check, a.ID+" still uses "+r.config.Name+", as "+r.refused+" failed its probe: "+r.cause,

@@ -42,3 +42,8 @@ func Warning(check, detail, remedy string) Finding {
 func Failure(check, detail, remedy string) Finding {
 	return Finding{Check: check, Status: Fail, Detail: detail, Remedy: remedy}
 }
+
+// Unreadable returns the finding of a check that the database has failed.
+func Unreadable(check string, err error) Finding {
+	return Failure(check, err.Error(), "Mend the database first.")
+}

@@ -17,7 +17,7 @@ func (v *Vault) Checks(ctx context.Context) []checkup.Finding {
 	h, exists, err := loadHeader(v.db)
 	slots, slotsErr := Slots(v.db)
 	if err := errors.Join(err, slotsErr); err != nil {
-		return []checkup.Finding{checkup.Failure("vault", err.Error(), "Mend the database first.")}
+		return []checkup.Finding{checkup.Unreadable("vault", err)}
 	}
 	if !exists {
 		return []checkup.Finding{checkup.Good("vault", "There is none, and env: and file: credentials need none.")}
@@ -49,7 +49,7 @@ func (v *Vault) Checks(ctx context.Context) []checkup.Finding {
 func (v *Vault) checkSecrets(key *age.X25519Identity) []checkup.Finding {
 	all, err := List(v.db)
 	if err != nil {
-		return []checkup.Finding{checkup.Failure("vault", err.Error(), "Mend the database first.")}
+		return []checkup.Finding{checkup.Unreadable("vault", err)}
 	}
 	var findings []checkup.Finding
 	for _, s := range all {

@@ -69,6 +69,17 @@ func Duration(d time.Duration) string {
 	return "0s"
 }
 
+// Dollars writes billionths of a dollar.
+func Dollars(nano int64) string {
+	if nano%1e7 == 0 {
+		return fmt.Sprintf("$%.2f", float64(nano)/1e9)
+	}
+	if 0 < nano && nano < 1e5 {
+		return "$" + strconv.FormatFloat(float64(nano)/1e9, 'f', -1, 64)
+	}
+	return fmt.Sprintf("$%.4f", float64(nano)/1e9)
+}
+
 // Time writes t for a person who lives in the zone.
 func Time(t time.Time, zone *time.Location) string {
 	return t.In(zone).Format("Mon 2 Jan 2006 15:04 MST")
@@ -127,6 +138,11 @@ func Shorten(text string, limit int) string {
 		end += size
 	}
 	return text[:end] + "…"
+}
+
+// Clip returns the start of text that fits in that many bytes, without half a character.
+func Clip(text string, bytes int) string {
+	return strings.ToValidUTF8(text[:min(bytes, len(text))], "")
 }
 
 // Line puts text on one line of at most limit characters.

@@ -29,7 +29,7 @@ func (c Config) listenerCheck(running store.Querier) checkup.Finding {
 	}
 	switch base, problem, err := Listener(running); {
 	case err != nil:
-		return checkup.Failure("admin", err.Error(), "Mend the database first.")
+		return checkup.Unreadable("admin", err)
 	case problem != "":
 		return checkup.Failure("admin", "The admin page and the API are not served: "+problem+".", "Free the address, or change admin.listen.")
 	case base == "":

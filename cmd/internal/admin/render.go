@@ -19,7 +19,6 @@ import (
 	"countersign/channel/markup"
 	"countersign/engine/control"
 	"countersign/store/words"
-	"countersign/taskboard"
 )
 
 var (
@@ -32,7 +31,7 @@ var (
 // Parsing waits for the first page, so that a service whose page nobody opens pays nothing.
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"visible": markup.Visible, "dollars": taskboard.Dollars, "cost": control.Run.Cost, "receipt": control.Run.Receipt,
+		"visible": markup.Visible, "dollars": words.Dollars, "cost": control.Run.Cost, "receipt": control.Run.Receipt,
 		"join": strings.Join, "sentence": words.Sentence, "count": words.Count, "line": words.Line, "shorten": words.Shorten,
 		"has": slices.Contains[[]string], "tone": tone, "diffLines": diffLines, "link": link,
 		"label": func(v any) string { return strings.ReplaceAll(fmt.Sprint(v), "_", " ") },
@@ -152,7 +151,7 @@ func link(id string) string {
 // cents writes a total, in which fractions of a cent matter only while it is small.
 func cents(nano int64) string {
 	if nano < 1e7 {
-		return taskboard.Dollars(nano)
+		return words.Dollars(nano)
 	}
 	return fmt.Sprintf("$%.2f", float64(nano)/1e9)
 }

@@ -19,7 +19,6 @@ import (
 
 const (
 	editLockWait = 15 * time.Second
-	editLockPoll = 20 * time.Millisecond
 )
 
 // Edit changes a home's countersign.toml, which may not exist yet, and returns the new
@@ -65,16 +64,11 @@ func lockForEdit(ctx context.Context, home Home) (io.Closer, error) {
 	if err := os.MkdirAll(string(home), 0o700); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, editLockWait)
-	defer cancel()
-	for {
-		if lock, err := store.Lock(home.Path(".edit.lock")); !errors.Is(err, store.ErrLocked) {
-			return lock, err
-		}
-		if !store.Sleep(ctx, editLockPoll) {
-			return nil, errors.New("another command is changing the settings; try again when it has finished")
-		}
+	lock, err := store.LockWithin(ctx, home.Path(".edit.lock"), editLockWait)
+	if errors.Is(err, store.ErrLocked) {
+		err = errors.New("another command is changing the settings; try again when it has finished")
 	}
+	return lock, err
 }
 
 func encodingOf(data []byte) encoding.Encoding {

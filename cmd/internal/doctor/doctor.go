@@ -239,7 +239,7 @@ func (e *exam) wanted() lineup.Wanted {
 
 func peopleChecks(c *config.Config, everyone []people.Person, unread error) []checkup.Finding {
 	if unread != nil {
-		return []checkup.Finding{checkup.Failure("approvers", unread.Error(), "Mend the database first.")}
+		return []checkup.Finding{checkup.Unreadable("approvers", unread)}
 	}
 	policies := []approvals.Policy{c.Policy}
 	for _, a := range c.Roster.Agents {

@@ -23,7 +23,7 @@ func (e *exam) growth() []checkup.Finding {
 	size, sizeErr := e.db.Size()
 	rows, _, err := audit.Search(e.db, audit.Filter{Action: retention.Action}, 1)
 	if err := errors.Join(sizeErr, err); err != nil {
-		return []checkup.Finding{checkup.Failure("database:size", err.Error(), "Mend the database first.")}
+		return []checkup.Finding{checkup.Unreadable("database:size", err)}
 	}
 	if len(rows) > 0 {
 		swept = "Old records were last deleted " + words.Time(rows[0].At, e.Config.Approvals.Zone) + "."

@@ -152,7 +152,7 @@ func (c Config) Checks(db *store.DB) []checkup.Finding {
 		}
 	}
 	if err != nil {
-		return []checkup.Finding{checkup.Failure(heartbeats, err.Error(), "Mend the database first.")}
+		return []checkup.Finding{checkup.Unreadable(heartbeats, err)}
 	}
 	return []checkup.Finding{checkup.Good(heartbeats, "It is due every %s while the service works, and no failure is on record.", words.Duration(c.Every))}
 }

@@ -20,7 +20,7 @@ func (s Source) Checks(c Config) []checkup.Finding {
 	recovery, _, recoveryErr := vault.RecoveryKey(s.DB)
 	slots, slotsErr := vault.Slots(s.DB)
 	if err := errors.Join(err, recoveryErr, slotsErr); err != nil {
-		return []checkup.Finding{checkup.Failure("backup", err.Error(), "Mend the database first.")}
+		return []checkup.Finding{checkup.Unreadable("backup", err)}
 	}
 	findings := []checkup.Finding{s.judge(c, r)}
 	if r.remarked > 0 && len(r.remarks) > 0 {

@@ -148,14 +148,9 @@ func Scratch(ctx context.Context, home string) (dir string, turn io.Closer, err 
 	if err := os.MkdirAll(backups, 0o700); err != nil {
 		return "", nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, turnWait)
-	defer cancel()
-	lock, err := store.Lock(filepath.Join(backups, ".lock"))
-	for errors.Is(err, store.ErrLocked) {
-		if !store.Sleep(ctx, 200*time.Millisecond) {
-			return "", nil, errors.New("another backup of this home is under way; try again when it has finished")
-		}
-		lock, err = store.Lock(filepath.Join(backups, ".lock"))
+	lock, err := store.LockWithin(ctx, filepath.Join(backups, ".lock"), turnWait)
+	if errors.Is(err, store.ErrLocked) {
+		err = errors.New("another backup of this home is under way; try again when it has finished")
 	}
 	if err != nil {
 		return "", nil, err

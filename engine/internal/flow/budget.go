@@ -48,7 +48,7 @@ func (f *Flow) Reserve(tx *store.Tx, r journal.Run, c journal.Conversation, clai
 		return false, err
 	}
 	state := fmt.Sprintf("%s of %s of %s is spent, and the next model call can cost %s",
-		taskboard.Dollars(short.Spent), whose(short.Limit), taskboard.Dollars(short.Cap()), taskboard.Dollars(claim.Nano))
+		words.Dollars(short.Spent), whose(short.Limit), words.Dollars(short.Cap()), words.Dollars(claim.Nano))
 	if short.KeptForPeople {
 		state += "; the last fifth is kept for people"
 	}
@@ -70,7 +70,7 @@ func (f *Flow) Reserve(tx *store.Tx, r journal.Run, c journal.Conversation, clai
 	}
 	_, err = f.Ask(tx, audit.System("budget"), Question{
 		Kind: raiseQuestion, From: "the budget guard", Why: "work waits for it", Key: string(key), Deadline: midnight,
-		Text: fmt.Sprintf("Raise %s by %s, for today only?\n%s.", whose(short.Limit), taskboard.Dollars(more.By), state),
+		Text: fmt.Sprintf("Raise %s by %s, for today only?\n%s.", whose(short.Limit), words.Dollars(more.By), state),
 	})
 	return false, err
 }
@@ -129,7 +129,7 @@ func (f *Flow) warn(tx *store.Tx, l spending.Limit) error {
 	if due, err := s.TakeWarning(tx); err != nil || !due {
 		return err
 	}
-	text := fmt.Sprintf("⚠️ 80%% of %s is spent: %s of %s. Scheduled work now waits, and the rest is kept for people.", whose(l), taskboard.Dollars(s.Spent), taskboard.Dollars(s.Cap()))
+	text := fmt.Sprintf("⚠️ 80%% of %s is spent: %s of %s. Scheduled work now waits, and the rest is kept for people.", whose(l), words.Dollars(s.Spent), words.Dollars(s.Cap()))
 	return errors.Join(f.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain(text)}),
 		audit.Append(tx, audit.System("budget"), "budget.warned", l.Agent, audit.Detail{"spent_nano_usd": s.Spent}))
 }

@@ -86,7 +86,7 @@ func (f *Flow) digest(tx *store.Tx, since audit.Entry) (channel.Text, error) {
 		relay.Line("Proposals: ", count("proposal.approved"), " approved, ", count("proposal.rejected"), " rejected, ", count("proposal.expired"), " expired"),
 		relay.Line("Trouble: ", words.Count(count("proposal.unknown", "call.unknown"), "unknown action"), ", ", words.Count(count("finding.low", "finding.high"), "finding"),
 			", ", deliveries.Failed+deliveries.Unknown, " deliveries failed or unknown"),
-		relay.Line("Spend: ", taskboard.Dollars(byDay[yesterday]), " yesterday, ", taskboard.Dollars(byDay[today]), " today"),
+		relay.Line("Spend: ", words.Dollars(byDay[yesterday]), " yesterday, ", words.Dollars(byDay[today]), " today"),
 		relay.Line("Waiting: ", words.Count(pending, "proposal"), ", ", words.Count(open, "open task")),
 	}
 	if ids := slices.DeleteFunc(f.Roster().IDs(), func(id string) bool { return !held.Covers(id) }); len(ids) > 0 {

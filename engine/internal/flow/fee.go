@@ -20,7 +20,7 @@ func (f *Flow) ReserveFee(tx *store.Tx, r journal.Run, worst int64) (string, err
 	if worst == 0 {
 		return claim.Run, nil
 	}
-	cost := taskboard.Dollars(worst)
+	cost := words.Dollars(worst)
 	if r.Task != "" {
 		t, err := taskboard.Get(tx, r.Task)
 		funds, fundsErr := taskboard.FundsOf(tx, r.Task)
@@ -28,7 +28,7 @@ func (f *Flow) ReserveFee(tx *store.Tx, r journal.Run, worst int64) (string, err
 			return "", err
 		}
 		if funds.Budget > 0 && funds.Left < worst {
-			return "", words.Refuse("it can cost %s, and the task has %s left of its budget; go on without it", cost, taskboard.Dollars(max(0, funds.Left)))
+			return "", words.Refuse("it can cost %s, and the task has %s left of its budget; go on without it", cost, words.Dollars(max(0, funds.Left)))
 		}
 		claim.Unattended = t.RunsUnattended()
 	}
@@ -49,7 +49,7 @@ func (f *Flow) SettleFee(tx *store.Tx, r journal.Run, reservation string, cost i
 }
 
 func standing(short *spending.Shortfall) string {
-	text := taskboard.Dollars(short.Spent) + " of " + whose(short.Limit) + " of " + taskboard.Dollars(short.Cap()) + " is spent"
+	text := words.Dollars(short.Spent) + " of " + whose(short.Limit) + " of " + words.Dollars(short.Cap()) + " is spent"
 	if short.KeptForPeople {
 		text += ", whose last fifth is kept for people"
 	}

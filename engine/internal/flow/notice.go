@@ -5,7 +5,6 @@ import (
 
 	"countersign/approvals"
 	"countersign/channel"
-	"countersign/channel/markup"
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
 	"countersign/store"
@@ -54,7 +53,7 @@ func unknownNotice(subject, agent, summary, cause string) relay.Letter {
 }
 
 func shown(summary string) channel.Span {
-	return channel.Span{Text: words.Line(markup.Visible(summary), 300), Style: channel.Mono}
+	return relay.Excerpt(summary, 300)
 }
 
 // mostEffects is how many actions a notice lists.

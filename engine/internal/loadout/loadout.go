@@ -92,7 +92,7 @@ func line(name, description string, bytes int) string {
 	if room < min(len(description), 10) {
 		return name
 	}
-	return strings.TrimSuffix(name+": "+strings.ToValidUTF8(description[:min(len(description), room)], ""), ": ")
+	return strings.TrimSuffix(name+": "+words.Clip(description, room), ": ")
 }
 
 // Specs returns the tools that a request offers: those that are always there, and those

@@ -87,7 +87,7 @@ func (f Figures) Lines() []Line {
 		{"Calls", fmt.Sprintf("%d: %d refused, %d failed, %d unknown", f.Calls, f.Refused, f.FailedCalls, f.UnknownCalls)},
 		{"Proposals", fmt.Sprintf("%d: %d rejected", f.Proposals, f.Rejected)},
 		{"Findings", fmt.Sprint(f.Findings)},
-		{"Cost", taskboard.Dollars(f.CostNano)},
+		{"Cost", words.Dollars(f.CostNano)},
 	}
 	for _, a := range f.Asks {
 		lines = append(lines, Line{"Asks", fmt.Sprintf("%s → %s: %s, %d done, %d failed or canceled", a.From, a.To, words.Count(a.Tasks, "task"), a.Done, a.Lost)})

@@ -12,7 +12,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
-	"countersign/taskboard"
+	"countersign/store/words"
 )
 
 // Widenings says in sentences what an agent could do after a change that it could not
@@ -68,7 +68,7 @@ func dollars(usd *float64) string {
 	if usd == nil {
 		return ""
 	}
-	return taskboard.Dollars(int64(*usd * 1e9))
+	return words.Dollars(int64(*usd * 1e9))
 }
 
 // raised finds every whole number that has grown, as each of them is a limit.

@@ -176,6 +176,6 @@ func Finish(text string, scrub func(string) string) string {
 	if len(text) <= maxResultBytes {
 		return text
 	}
-	kept := strings.ToValidUTF8(text[:maxResultBytes], "")
+	kept := words.Clip(text, maxResultBytes)
 	return fmt.Sprintf("%s\n[Cut: these are the first %d of %d bytes.]", kept, len(kept), len(text))
 }

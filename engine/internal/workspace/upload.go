@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"countersign/engine/tool"
+	"countersign/store/words"
 )
 
 // Uploads is the folder, in a workspace, of the files that people sent.
@@ -101,7 +102,7 @@ func safeName(name string) (stem, ext string) {
 	}
 	stem = strings.TrimSuffix(name, ext)
 	if len(stem) > maxStemBytes {
-		stem = strings.ToValidUTF8(stem[:maxStemBytes], "")
+		stem = words.Clip(stem, maxStemBytes)
 	}
 	if stem == "" {
 		stem = "file"

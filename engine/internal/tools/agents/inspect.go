@@ -21,7 +21,6 @@ import (
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/words"
-	"countersign/taskboard"
 )
 
 const (
@@ -90,7 +89,7 @@ func overview(scene tasks.Scene, days int) (string, error) {
 			return "", err
 		}
 		lines = append(lines, fmt.Sprintf("%s (%s): %s, %d failed, %d with no tangible result; %s, %s, %s; %s", a.ID, state, words.Count(f.Runs, "run"), f.Failed+f.Limited,
-			f.Fruitless, words.Count(f.Refused, "refused call"), words.Count(len(f.Loops), "loop"), words.Count(len(f.Unanswered), "unanswered question"), taskboard.Dollars(f.CostNano)))
+			f.Fruitless, words.Count(f.Refused, "refused call"), words.Count(len(f.Loops), "loop"), words.Count(len(f.Unanswered), "unanswered question"), words.Dollars(f.CostNano)))
 	}
 	return "In " + words.Count(days, "day") + ":\n" + strings.Join(lines, "\n"), nil
 }

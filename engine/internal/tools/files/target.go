@@ -12,6 +12,7 @@ import (
 	"countersign/engine/internal/diff"
 	"countersign/engine/internal/workspace"
 	"countersign/store/scrub"
+	"countersign/store/words"
 )
 
 // A target is the file that a call would change, as it is now.
@@ -102,6 +103,6 @@ func (t target) diff(s *scrub.Scrubber, after string, deleted bool) string {
 	if len(whole) <= maxDiffBytes {
 		return note + whole
 	}
-	shown := strings.ToValidUTF8(whole[:maxDiffBytes], "")
+	shown := words.Clip(whole, maxDiffBytes)
 	return fmt.Sprintf("%s%s\n[The diff is cut here: %s more.]\n", note, shown, size(int64(len(whole)-len(shown))))
 }

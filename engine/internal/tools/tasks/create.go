@@ -182,7 +182,7 @@ func (c caller) fund(s *taskboard.Spec) error {
 		s.BudgetNano = funds.Left / (shares + 1) * shares
 	}
 	if s.BudgetNano <= 0 || s.BudgetNano >= funds.Left {
-		return fmt.Errorf("your task has %s of its budget left, and must keep some to use the result; hand down less", taskboard.Dollars(max(0, funds.Left)))
+		return fmt.Errorf("your task has %s of its budget left, and must keep some to use the result; hand down less", words.Dollars(max(0, funds.Left)))
 	}
 	return nil
 }

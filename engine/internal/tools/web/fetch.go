@@ -11,6 +11,7 @@ import (
 
 	"countersign/engine/tool"
 	"countersign/store/scrub"
+	"countersign/store/words"
 )
 
 type fetchArgs struct {
@@ -110,7 +111,7 @@ func part(text string, offset int) (string, error) {
 	for offset < len(text) && !utf8.RuneStart(text[offset]) {
 		offset++
 	}
-	page := prefix(text[offset:], pageBytes)
+	page := words.Clip(text[offset:], pageBytes)
 	if offset+len(page) == len(text) {
 		return page, nil
 	}

@@ -166,7 +166,7 @@ func report(r *reply) string {
 		}
 	}
 	body, _ := decode(r)
-	shown := prefix(body, pageBytes)
+	shown := words.Clip(body, pageBytes)
 	text.WriteString("\n" + shown)
 	if len(shown) < len(body) {
 		fmt.Fprintf(&text, "\n[Only the first %d of %d bytes are shown.]", len(shown), len(body))

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"countersign/engine/tool"
+	"countersign/store/words"
 )
 
 const (
@@ -73,13 +74,10 @@ func statusText(code int) string {
 	return strings.TrimSpace(fmt.Sprint(code, " ", http.StatusText(code)))
 }
 
-// prefix returns the whole characters in the first n bytes of s.
-func prefix(s string, n int) string { return strings.ToValidUTF8(s[:min(n, len(s))], "") }
-
 // clip shortens s to about n bytes, and marks the cut.
 func clip(s string, n int) string {
 	if len(s) > n {
-		return prefix(s, n) + "..."
+		return words.Clip(s, n) + "..."
 	}
-	return prefix(s, n)
+	return words.Clip(s, n)
 }
