@@ -80,7 +80,7 @@ func (r *runner) complete(ctx context.Context, request model.Request) (a modelAn
 	}
 	completer := r.parts.Model(r.agent.ID)
 	var rate spending.Rate
-	if pricer, ok := completer.(priced); ok {
+	if pricer, ok := completer.(spending.Priced); ok {
 		rate = pricer.Rate(ctx)
 	}
 	if err := r.reserve(rate.Worst(request)); err != nil {

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"countersign/channel"
+	"countersign/engine/internal/scene"
 	"countersign/engine/internal/toolbox"
-	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -87,7 +87,7 @@ func (r *runner) saveMemories(ctx context.Context, save *toolbox.Tool) error {
 // freeSaves returns the saves that can be made, and why one of the others cannot. A card
 // that nobody's request has led to would end the run's turn, and so would many refusals.
 func (r *runner) freeSaves(ctx context.Context, save *toolbox.Tool, calls []model.Call) (free []model.Call, missed string) {
-	ctx = tasks.WithScene(ctx, r.scene(r.run.ID))
+	ctx = scene.With(ctx, r.scene(r.run.ID))
 	for _, call := range calls {
 		if call.Name != save.Name {
 			continue

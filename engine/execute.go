@@ -17,10 +17,10 @@ import (
 	"countersign/engine/internal/audited"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/scene"
 	"countersign/engine/internal/staff"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
-	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
@@ -108,9 +108,9 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 			defer x.running.Add(-1)
 			longer, cancel := outlast(ctx)
 			defer cancel()
-			scene := x.scene(p.Run)
-			scene.Approved, scene.Taint = true, p.Taint
-			outcome := x.invoke(tasks.WithScene(longer, scene), found.agent, found.tool, found.call)
+			here := x.scene(p.Run)
+			here.Approved, here.Taint = true, p.Taint
+			outcome := x.invoke(scene.With(longer, here), found.agent, found.tool, found.call)
 			err := x.db.Insist(ctx, func(tx *store.Tx) error {
 				finish := func() (err error) {
 					if outcome.Source == "" {

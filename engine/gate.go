@@ -11,8 +11,8 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/loadout"
+	"countersign/engine/internal/scene"
 	"countersign/engine/internal/toolbox"
-	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
@@ -35,7 +35,7 @@ type gatedCall struct {
 // the call, unless it ends the run.
 func (r *runner) handle(ctx context.Context, pending pendingCall) error {
 	c := &gatedCall{runner: r, pendingCall: pending}
-	ctx = tasks.WithScene(ctx, r.scene(r.run.ID))
+	ctx = scene.With(ctx, r.scene(r.run.ID))
 	if interrupted, err := c.settleInterrupted(); err != nil || interrupted {
 		return err
 	}

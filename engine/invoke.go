@@ -9,7 +9,6 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/toolbox"
-	"countersign/engine/internal/tools/websearch"
 	"countersign/engine/tool"
 	"countersign/store"
 )
@@ -28,7 +27,6 @@ var interrupted = flow.Outcome{State: approvals.Unknown, Text: "Countersign stop
 func (e *Engine) invoke(ctx context.Context, caller *agent.Agent, t *toolbox.Tool, call tool.Call) flow.Outcome {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	ctx = websearch.WithModels(ctx, e.parts.Model)
 	type answer struct {
 		result tool.Result
 		err    error

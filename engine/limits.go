@@ -58,12 +58,6 @@ func (r *runner) unlessPaused(q store.Querier) error {
 	return err
 }
 
-// A priced model knows what it costs. Any other counts as free until it
-// reports a cost.
-type priced interface {
-	Rate(ctx context.Context) spending.Rate
-}
-
 // reserve sets the worst case of the next model call aside. It ends a run whose task
 // cannot afford that, and parks one that the day's limits cannot.
 func (r *runner) reserve(worst int64) error {

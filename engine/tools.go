@@ -9,6 +9,7 @@ import (
 	"countersign/approvals"
 	"countersign/engine/agent"
 	"countersign/engine/internal/loadout"
+	"countersign/engine/internal/scene"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/tools/agents"
 	"countersign/engine/internal/tools/files"
@@ -81,8 +82,8 @@ func (r *runner) findTool(ctx context.Context, name string) (*toolbox.Tool, erro
 	return r.tools().Find(r.agent.Tools, name)
 }
 
-func (e *Engine) scene(run string) tasks.Scene {
-	return tasks.Scene{DB: e.db, Flow: e.flow, Toolsets: e.tools().All(), Reload: e.reload, Run: run}
+func (e *Engine) scene(run string) scene.Scene {
+	return scene.Scene{DB: e.db, Flow: e.flow, Toolsets: e.tools().All(), Reload: e.reload, Model: e.parts.Model, Run: run}
 }
 
 // unasked returns the tool if the agent has it and it needs no person, and otherwise nil.

@@ -136,7 +136,7 @@ func (r *runner) probeModel(ctx context.Context) ([]checkup.Finding, error) {
 	case !lineup.Answered(answer.Reply):
 		return []checkup.Finding{checkup.Warning("model", "It answered its probe, but made no tool call.", "Choose a model that can call tools.")}, nil
 	}
-	if pricer, ok := r.parts.Model(r.agent.ID).(priced); ok && pricer.Rate(ctx).Guessed {
+	if pricer, ok := r.parts.Model(r.agent.ID).(spending.Priced); ok && pricer.Rate(ctx).Guessed {
 		return []checkup.Finding{checkup.Warning("model", "Its price is unknown.", "Set free = true or a price table under [model].")}, nil
 	}
 	return []checkup.Finding{checkup.Good("model", "It calls tools.")}, nil

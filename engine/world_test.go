@@ -234,6 +234,8 @@ func (m modelOf) Complete(ctx context.Context, r model.Request) (model.Reply, er
 	return m.world.Complete(ctx, r)
 }
 
+func (modelOf) RateOf(context.Context, ...string) spending.Rate { return spending.GuessedRate }
+
 func (m modelOf) Rate(context.Context) spending.Rate {
 	m.world.mu.Lock()
 	defer m.world.mu.Unlock()

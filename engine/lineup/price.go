@@ -20,6 +20,9 @@ const (
 	catalogueTimeout = 10 * time.Second
 )
 
+// The engine finds a price by a type assertion, and would take a seat without one for free.
+var _ spending.Priced = (*seat)(nil)
+
 // Rate returns the dearest price among the seat's model, its fallbacks and its summariser.
 func (s *seat) Rate(ctx context.Context) spending.Rate {
 	return s.RateOf(ctx, append([]string{"", s.summariser}, s.fallbacks...)...)

@@ -61,10 +61,13 @@ func Probe(ctx context.Context, c model.Config, scrub func(string) string) error
 		return err
 	}
 	if err != nil || info.Price == nil {
-		return &model.Error{Kind: model.Rejected, Cause: "Its price is unknown.", Remedy: "Set free = true or a price table under [model]."}
+		return ErrUnpriced
 	}
 	return nil
 }
+
+// ErrUnpriced is the failure of a model that has passed all of a probe but its price.
+var ErrUnpriced error = &model.Error{Kind: model.Rejected, Cause: "Its price is unknown.", Remedy: "Set free = true or a price table under [model]."}
 
 func unavailable(err error) bool {
 	var failure *model.Error

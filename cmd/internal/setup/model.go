@@ -78,9 +78,7 @@ func (w *Wizard) addModel(ctx context.Context) error {
 func (w *Wizard) probeModel(ctx context.Context, c model.Config, cost *model.Config) error {
 	w.Ask.Say("Checking the model with one small request, which is billed.")
 	err := lineup.Probe(ctx, c, w.Secrets.Scrub)
-	var failure *model.Error
-	// The price is what the probe looks at last, so the model has passed the rest.
-	if errors.As(err, &failure) && strings.Contains(failure.Cause, "price is unknown") {
+	if errors.Is(err, lineup.ErrUnpriced) {
 		if w.Unattended {
 			return errors.New("its price is unknown; give --price free, or --price IN,OUT in dollars per million tokens")
 		}

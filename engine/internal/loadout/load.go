@@ -12,8 +12,8 @@ import (
 	"unicode/utf8"
 
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/scene"
 	"countersign/engine/internal/skill"
-	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
@@ -114,7 +114,7 @@ func loadSkill(ctx context.Context, s skill.Skill, path string, secrets *scrub.S
 		return result, fmt.Errorf("the skill %s cannot be used until the operator mends it: %s", s.Name, s.Problem)
 	}
 	// Asked after the file was read, as a writer marks a skill before it writes.
-	source, err := s.Carrier().Source(tasks.SceneIn(ctx).DB)
+	source, err := s.Carrier().Source(scene.In(ctx).DB)
 	if source != "" {
 		result.Source = skill.Relayed(source)
 	}
@@ -172,9 +172,9 @@ func split(text string, most int) (parts []string) {
 
 // note records that the call's conversation has loaded something, which may be a skill.
 func note(ctx context.Context, name string, s *skill.Skill) error {
-	scene := tasks.SceneIn(ctx)
-	return scene.DB.Write(ctx, func(tx *store.Tx) error {
-		run, err := journal.GetRun(tx, scene.Run)
+	here := scene.In(ctx)
+	return here.DB.Write(ctx, func(tx *store.Tx) error {
+		run, err := journal.GetRun(tx, here.Run)
 		if err != nil {
 			return err
 		}

@@ -1,10 +1,19 @@
 package spending
 
 import (
+	"context"
 	"math"
 
 	"countersign/engine/model"
 )
+
+// A Priced model knows what it costs. Any other counts as free until it reports a cost.
+type Priced interface {
+	// Rate returns the dearest price among the models that may answer a call.
+	Rate(ctx context.Context) Rate
+	// RateOf returns the dearest price among those models at the same server.
+	RateOf(ctx context.Context, names ...string) Rate
+}
 
 // A Rate is a model's price, in dollars per million tokens.
 type Rate struct {

@@ -18,8 +18,8 @@ import (
 	"countersign/engine/internal/audited"
 	"countersign/engine/internal/diff"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/scene"
 	"countersign/engine/internal/staff"
-	"countersign/engine/internal/taint"
 	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/memory"
 	"countersign/engine/script"
@@ -71,21 +71,21 @@ type change struct {
 // the settings in force have the change, as the agent's next call will count on that.
 func writing(prepare func(context.Context, tool.Call, arguments) (change, error)) func(context.Context, tool.Call) (tool.Result, error) {
 	return tool.WithArgs(func(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
-		scene := tasks.SceneIn(ctx)
-		by := audit.Agent(call.Agent, "", scene.Run)
+		here := scene.In(ctx)
+		by := audit.Agent(call.Agent, "", here.Run)
 		if (approvals.Call{Agent: call.Agent}).IsByHand() {
 			by = audit.System("activation")
 		}
 		staff.Writing.Lock()
 		c, err := prepare(ctx, call, args)
 		if err == nil {
-			err = c.Commit(ctx, scene.DB, by)
+			err = c.Commit(ctx, here.DB, by)
 		}
 		staff.Writing.Unlock()
 		if err != nil {
 			return tool.Result{}, err
 		}
-		if err := scene.Reload(ctx); err != nil {
+		if err := here.Reload(ctx); err != nil {
 			c.result += " That is written, but not in force yet: " + words.Line(err.Error(), 400)
 		}
 		return tool.Result{Text: c.result}, nil
@@ -93,21 +93,21 @@ func writing(prepare func(context.Context, tool.Call, arguments) (change, error)
 }
 
 func planCreate(ctx context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
-	_, err := draft(tasks.SceneIn(ctx), args)
+	_, err := draft(scene.In(ctx), args)
 	return tool.Plan{Summary: "Create the draft agent " + words.Line(args.ID, 60)}, err
 }
 
 // draft refuses an id under which a new agent would inherit what was given to another.
-func draft(scene tasks.Scene, args arguments) (*agent.Agent, error) {
-	a, err := args.Draft(scene.Flow.Roster())
+func draft(here scene.Scene, args arguments) (*agent.Agent, error) {
+	a, err := args.Draft(here.Flow.Roster())
 	if err != nil {
 		return nil, err
 	}
-	runs, err := journal.RunsOf(scene.DB, a.ID, 1)
-	secrets, secretsErr := vault.List(scene.DB)
-	grants, grantsErr := approvals.Grants(scene.DB)
-	memories, memoriesErr := memory.Newest(scene.DB, a.ID, 0, 1)
-	scripts, scriptsErr := script.Newest(scene.DB, a.ID, math.MaxInt64, 1)
+	runs, err := journal.RunsOf(here.DB, a.ID, 1)
+	secrets, secretsErr := vault.List(here.DB)
+	grants, grantsErr := approvals.Grants(here.DB)
+	memories, memoriesErr := memory.Newest(here.DB, a.ID, 0, 1)
+	scripts, scriptsErr := script.Newest(here.DB, a.ID, math.MaxInt64, 1)
 	if len(runs)+len(memories)+len(scripts) > 0 || slices.ContainsFunc(grants, func(g approvals.Grant) bool { return g.Agent == a.ID }) ||
 		slices.ContainsFunc(secrets, func(s vault.Secret) bool { return slices.Contains(s.Agents, a.ID) }) {
 		return nil, fmt.Errorf("the id %s has been in use, and grants, memory, scripts or secrets may still go with it; choose another", a.ID)
@@ -116,8 +116,8 @@ func draft(scene tasks.Scene, args arguments) (*agent.Agent, error) {
 }
 
 func create(ctx context.Context, _ tool.Call, args arguments) (change, error) {
-	scene := tasks.SceneIn(ctx)
-	a, err := draft(scene, args)
+	here := scene.In(ctx)
+	a, err := draft(here, args)
 	if err != nil {
 		return change{}, err
 	}
@@ -129,26 +129,22 @@ func create(ctx context.Context, _ tool.Call, args arguments) (change, error) {
 
 // markDraft comes before a write, so that no crash leaves foreign text unmarked.
 func markDraft(ctx context.Context, id string) error {
-	scene := tasks.SceneIn(ctx)
-	return scene.DB.Write(ctx, func(tx *store.Tx) error {
-		run, err := journal.GetRun(tx, scene.Run)
-		if err != nil {
-			return err
-		}
-		source, err := taint.Conversation(run.Conversation).Source(tx)
+	here := scene.In(ctx)
+	return here.DB.Write(ctx, func(tx *store.Tx) error {
+		source, err := here.TaintNow(tx)
 		return errors.Join(err, staff.Carrier(id).Mark(tx, source))
 	})
 }
 
 func planTrial(ctx context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
-	_, err := tasks.SceneIn(ctx).Flow.Roster().Named(args.ID)
+	_, err := scene.In(ctx).Flow.Roster().Named(args.ID)
 	return tool.Plan{Summary: "Give " + words.Line(args.ID, 60) + " a trial"}, err
 }
 
 var errChanged = errors.New("nothing changed: the agent's files were changed after the card was sent; look at them, and ask again")
 
 func planEdit(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
-	roster := tasks.SceneIn(ctx).Flow.Roster()
+	roster := scene.In(ctx).Flow.Roster()
 	e, err := staff.NewEdit(roster, args.ID, args.File, args.Content)
 	if err != nil {
 		return tool.Plan{}, err
@@ -167,7 +163,7 @@ func planEdit(ctx context.Context, call tool.Call, args arguments) (tool.Plan, e
 func editDigest(e staff.Edit) string { return agent.Files{e.File: e.Before.Files[e.File]}.Digest() }
 
 func edit(ctx context.Context, call tool.Call, args arguments) (change, error) {
-	e, err := staff.NewEdit(tasks.SceneIn(ctx).Flow.Roster(), args.ID, args.File, args.Content)
+	e, err := staff.NewEdit(scene.In(ctx).Flow.Roster(), args.ID, args.File, args.Content)
 	if err == nil && editDigest(e) != call.Precondition {
 		err = errChanged
 	}
@@ -179,20 +175,20 @@ func edit(ctx context.Context, call tool.Call, args arguments) (change, error) {
 }
 
 func planActivate(ctx context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
-	scene := tasks.SceneIn(ctx)
-	_, plan, err := staff.Activation(scene.DB, scene.Flow.Roster(), args.ID, scene.DB.Secrets.Scrub)
+	here := scene.In(ctx)
+	_, plan, err := staff.Activation(here.DB, here.Flow.Roster(), args.ID, here.DB.Secrets.Scrub)
 	return plan, err
 }
 
 func activate(ctx context.Context, call tool.Call, args arguments) (change, error) {
-	scene := tasks.SceneIn(ctx)
-	a, _, err := staff.Activation(scene.DB, scene.Flow.Roster(), args.ID, scene.DB.Secrets.Scrub)
+	here := scene.In(ctx)
+	a, _, err := staff.Activation(here.DB, here.Flow.Roster(), args.ID, here.DB.Secrets.Scrub)
 	if err == nil && !strings.HasPrefix(call.Precondition, a.Files.Digest()) {
 		err = errChanged
 	}
 	if err == nil {
 		// A person has been shown all of its files, and has made them their own.
-		err = scene.DB.Write(ctx, staff.Carrier(a.ID).Drop)
+		err = here.DB.Write(ctx, staff.Carrier(a.ID).Drop)
 	}
 	if err != nil {
 		return change{}, err

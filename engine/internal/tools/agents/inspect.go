@@ -14,6 +14,7 @@ import (
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/record"
+	"countersign/engine/internal/scene"
 	"countersign/engine/internal/staff"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/tools/tasks"
@@ -51,18 +52,18 @@ func inspectAgent(ctx context.Context, _ tool.Call, args struct {
 	Days int
 },
 ) (result tool.Result, err error) {
-	scene, days := tasks.SceneIn(ctx), cmp.Or(args.Days, record.DefaultDays)
+	here, days := scene.In(ctx), cmp.Or(args.Days, record.DefaultDays)
 	if args.ID == "" {
-		result.Text, err = overview(scene, days)
+		result.Text, err = overview(here, days)
 		return result, err
 	}
-	a, err := scene.Flow.Roster().Named(args.ID)
+	a, err := here.Flow.Roster().Named(args.ID)
 	if err != nil {
 		return result, err
 	}
-	state, stateErr := flow.StateOf(scene.DB, a)
-	figures, figuresErr := record.Of(scene.DB, a.ID, days, time.Now())
-	runs, runsErr := journal.RunsOf(scene.DB, a.ID, runsListed)
+	state, stateErr := flow.StateOf(here.DB, a)
+	figures, figuresErr := record.Of(here.DB, a.ID, days, time.Now())
+	runs, runsErr := journal.RunsOf(here.DB, a.ID, runsListed)
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s is %s.\n", a.ID, state)
 	for _, line := range figures.Lines() {
@@ -76,15 +77,15 @@ func inspectAgent(ctx context.Context, _ tool.Call, args struct {
 	for _, name := range agent.FileNames() {
 		fmt.Fprintf(&out, "\n--- %s ---\n%s", name, a.Files[name].Text)
 	}
-	source, err := staff.Carrier(a.ID).Source(scene.DB)
+	source, err := staff.Carrier(a.ID).Source(here.DB)
 	return tool.Result{Text: out.String(), Source: relayed(source)}, errors.Join(stateErr, figuresErr, runsErr, err)
 }
 
-func overview(scene tasks.Scene, days int) (string, error) {
+func overview(here scene.Scene, days int) (string, error) {
 	var lines []string
-	for _, a := range scene.Flow.Roster().Agents {
-		state, stateErr := flow.StateOf(scene.DB, a)
-		f, err := record.Of(scene.DB, a.ID, days, time.Now())
+	for _, a := range here.Flow.Roster().Agents {
+		state, stateErr := flow.StateOf(here.DB, a)
+		f, err := record.Of(here.DB, a.ID, days, time.Now())
 		if err := errors.Join(stateErr, err); err != nil {
 			return "", err
 		}
@@ -97,10 +98,10 @@ func overview(scene tasks.Scene, days int) (string, error) {
 func relayed(source string) string { return taint.Relayed("another agent's record,", source) }
 
 func inspectRun(ctx context.Context, _ tool.Call, args struct{ ID string }) (tool.Result, error) {
-	scene := tasks.SceneIn(ctx)
-	run, err := journal.GetRun(scene.DB, args.ID)
+	here := scene.In(ctx)
+	run, err := journal.GetRun(here.DB, args.ID)
 	if err == nil {
-		err = mayRead(scene, run)
+		err = mayRead(here, run)
 	}
 	if err != nil {
 		return tool.Result{}, err
@@ -108,17 +109,17 @@ func inspectRun(ctx context.Context, _ tool.Call, args struct{ ID string }) (too
 	var out strings.Builder
 	fmt.Fprintf(&out, "Run %s of %s is %s. %s\nFor: %s\nReceipt: %s\n\nIts calls, as recorded:\n",
 		run.ID, run.Agent, run.State, words.Sentence(run.Cause), strings.TrimSpace(run.Task+" "+run.Occasion), run.Receipt())
-	calls, callsErr := journal.Calls(scene.DB, run)
+	calls, callsErr := journal.Calls(here.DB, run)
 	shown := mostTelling(calls)
 	for _, c := range shown {
-		outcome, err := flow.OutcomeOf(scene.DB, c)
+		outcome, err := flow.OutcomeOf(here.DB, c)
 		callsErr = errors.Join(callsErr, err)
 		fmt.Fprintf(&out, "%s, %s: %s\n", c.Tool, outcome, words.Line(c.Summary, 200))
 	}
 	if left := len(calls) - len(shown); left > 0 {
 		fmt.Fprintf(&out, "(%s left out, reads that went well first)\n", words.Count(left, "call"))
 	}
-	entries, entriesErr := journal.History(scene.DB, run.Conversation, run.Number, run.Number)
+	entries, entriesErr := journal.History(here.DB, run.Conversation, run.Number, run.Number)
 	out.WriteString("\nIts messages. What the assistant says in them is only a claim:\n")
 	for i, e := range entries {
 		if left := len(entries) - messagesShown; left > 0 && i >= messagesShown/2 && i < messagesShown/2+left {
@@ -130,7 +131,7 @@ func inspectRun(ctx context.Context, _ tool.Call, args struct{ ID string }) (too
 		fmt.Fprintf(&out, "%s: %s\n", e.Role, words.Line(said(e.Message), longestMessage))
 	}
 	// Asked last, as a conversation is marked with or before the text.
-	source, err := taint.Conversation(run.Conversation).Source(scene.DB)
+	source, err := taint.Conversation(run.Conversation).Source(here.DB)
 	return tool.Result{Text: out.String(), Source: relayed(source)}, errors.Join(callsErr, entriesErr, err)
 }
 
@@ -156,14 +157,14 @@ func said(m model.Message) string {
 }
 
 // mayRead keeps a member from reading other people's conversations through an agent.
-func mayRead(scene tasks.Scene, run journal.Run) error {
-	own, err := journal.GetRun(scene.DB, scene.Run)
+func mayRead(here scene.Scene, run journal.Run) error {
+	own, err := journal.GetRun(here.DB, here.Run)
 	if err != nil {
 		return err
 	}
-	reader, readerErr := personOf(scene.DB, own)
-	subject, subjectErr := personOf(scene.DB, run)
-	approvers, err := people.Approvers(scene.DB)
+	reader, readerErr := personOf(here.DB, own)
+	subject, subjectErr := personOf(here.DB, run)
+	approvers, err := people.Approvers(here.DB)
 	if err := errors.Join(readerErr, subjectErr, err); err != nil {
 		return err
 	}

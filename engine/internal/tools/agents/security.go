@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"countersign/engine/agent"
+	"countersign/engine/internal/scene"
 	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -15,9 +16,9 @@ func security() tool.Set {
 		Schema: tasks.Schema(`"agent":{"type":"string"},"reason":{"type":"string","minLength":1}`, "agent", "reason"),
 		Effect: tool.Write, Consent: tool.Auto,
 		Run: tool.WithArgs(func(ctx context.Context, call tool.Call, args struct{ Agent, Reason string }) (tool.Result, error) {
-			scene := tasks.SceneIn(ctx)
-			return tool.Result{Text: "Raised. People decide what follows."}, scene.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
-				return scene.Flow.RaiseFinding(tx, call.Agent, scene.Run, args.Agent, args.Reason)
+			here := scene.In(ctx)
+			return tool.Result{Text: "Raised. People decide what follows."}, here.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+				return here.Flow.RaiseFinding(tx, call.Agent, here.Run, args.Agent, args.Reason)
 			})
 		}),
 	}}}

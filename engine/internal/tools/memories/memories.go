@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/scene"
 	"countersign/engine/internal/taint"
-	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/memory"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -81,8 +81,8 @@ func (c change) precondition() string { return fmt.Sprint(c.before.Number) }
 
 func planning(verb string) func(context.Context, tool.Call) (tool.Plan, error) {
 	return tool.WithArgs(func(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
-		scene := tasks.SceneIn(ctx)
-		c, err := changeOf(scene.DB, scene.Run, args.Key)
+		here := scene.In(ctx)
+		c, err := changeOf(here.DB, here.Run, args.Key)
 		plan := tool.Plan{Summary: fmt.Sprintf("%s %q", verb, words.Line(args.Key, 80)), Precondition: c.precondition()}
 		if c.before.Key != "" {
 			// The entry may be older than a secret, which the signs would take apart.
@@ -104,23 +104,23 @@ func prefixed(sign, text string) string {
 
 func changing(done string, apply func(*store.Tx, audit.Stamp, memory.Entry) error) func(context.Context, tool.Call) (tool.Result, error) {
 	return tool.WithArgs(func(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
-		scene := tasks.SceneIn(ctx)
-		return tool.Result{Text: done}, scene.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
-			c, err := changeOf(tx, scene.Run, args.Key)
+		here := scene.In(ctx)
+		return tool.Result{Text: done}, here.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+			c, err := changeOf(tx, here.Run, args.Key)
 			if err != nil {
 				return err
 			}
 			if c.precondition() != call.Precondition {
 				return errors.New("nothing changed: that entry was changed after this call was made; search for it, and try again")
 			}
-			return apply(tx, audit.Agent(call.Agent, "", scene.Run), memory.Entry{Agent: call.Agent, Key: args.Key, Text: args.Text, Source: cmp.Or(scene.Taint, c.source)})
+			return apply(tx, audit.Agent(call.Agent, "", here.Run), memory.Entry{Agent: call.Agent, Key: args.Key, Text: args.Text, Source: cmp.Or(here.Taint, c.source)})
 		})
 	})
 }
 
 func search(ctx context.Context, call tool.Call, args arguments) (result tool.Result, err error) {
 	var entries []memory.Entry
-	err = tasks.SceneIn(ctx).DB.Write(ctx, func(tx *store.Tx) (err error) {
+	err = scene.In(ctx).DB.Write(ctx, func(tx *store.Tx) (err error) {
 		entries, err = memory.Search(tx, call.Agent, args.Query, mostFound)
 		return err
 	})

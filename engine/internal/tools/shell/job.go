@@ -10,10 +10,9 @@ import (
 	"strings"
 
 	"countersign/engine/agent"
-	"countersign/engine/internal/journal"
 	"countersign/engine/internal/sandbox"
+	"countersign/engine/internal/scene"
 	"countersign/engine/internal/taint"
-	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/internal/workspace"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -41,14 +40,14 @@ func SandboxOf(roster *agent.Roster, a *agent.Agent) sandbox.Spec {
 
 // A job is a call that runs code.
 type job struct {
-	tasks.Scene
+	scene.Scene
 	call  tool.Call
 	spec  sandbox.Spec
 	marks taint.Workspace
 }
 
 func jobFor(ctx context.Context, call tool.Call) (*job, error) {
-	j := &job{Scene: tasks.SceneIn(ctx), call: call}
+	j := &job{Scene: scene.In(ctx), call: call}
 	roster := j.Flow.Roster()
 	a := roster.Get(call.Agent)
 	if a == nil {
@@ -143,11 +142,7 @@ func (j *job) run(ctx context.Context, version string) (tool.Result, error) {
 
 // source returns that of any foreign text which the code brings, or finds in the workspace.
 func (j *job) source(tx *store.Tx) (string, error) {
-	run, err := journal.GetRun(tx, j.Run)
-	if err != nil {
-		return "", err
-	}
-	read, err := taint.Conversation(run.Conversation).Source(tx)
+	read, err := j.TaintNow(tx)
 	there, workspaceErr := j.marks.InReach(tx)
 	source := cmp.Or(j.Taint, read, there)
 	switch err = errors.Join(err, workspaceErr); {

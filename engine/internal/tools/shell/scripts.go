@@ -12,7 +12,7 @@ import (
 	"countersign/approvals"
 	"countersign/engine/internal/diff"
 	"countersign/engine/internal/sandbox"
-	"countersign/engine/internal/tools/tasks"
+	"countersign/engine/internal/scene"
 	"countersign/engine/runbook"
 	"countersign/engine/script"
 	"countersign/engine/tool"
@@ -55,9 +55,9 @@ func planProposal(ctx context.Context, call tool.Call, args arguments) (tool.Pla
 }
 
 func saveProposal(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
-	scene, s := tasks.SceneIn(ctx), script.New(call.Agent, args.Name, args.Content)
+	here, s := scene.In(ctx), script.New(call.Agent, args.Name, args.Content)
 	text := fmt.Sprintf("Version %s of %s is approved. Run it with script_run.", s.Version(), s.Name)
-	return tool.Result{Text: text}, scene.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+	return tool.Result{Text: text}, here.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 		before, err := approved(tx, s.Agent, s.Name)
 		if err != nil {
 			return err
@@ -66,12 +66,12 @@ func saveProposal(ctx context.Context, call tool.Call, args arguments) (tool.Res
 		if s.Network, unchanged = shown(call, before.Hash); !unchanged {
 			return errors.New("nothing changed: the card showed a change to a version that is no longer the approved one; read the script, and propose again")
 		}
-		s.Source = scene.Taint
+		s.Source = here.Taint
 		s.Proposal, _, err = approvals.OpenFor(tx, approvals.Call{Agent: s.Agent, Tool: "script_propose", Args: call.Args, Precondition: call.Precondition})
-		if err != nil || !scene.Approved {
+		if err != nil || !here.Approved {
 			return cmp.Or(err, errors.New("nothing changed: only a person can approve a script"))
 		}
-		return script.Save(tx, audit.Agent(s.Agent, "", scene.Run), s)
+		return script.Save(tx, audit.Agent(s.Agent, "", here.Run), s)
 	})
 }
 
@@ -112,7 +112,7 @@ func runScript(ctx context.Context, call tool.Call, args arguments) (tool.Result
 }
 
 func readScripts(ctx context.Context, call tool.Call, args arguments) (result tool.Result, err error) {
-	db := tasks.SceneIn(ctx).DB
+	db := scene.In(ctx).DB
 	if args.Name != "" {
 		s, err := script.Get(db, call.Agent, args.Name)
 		return tool.Result{Text: s.Content, Source: secondHand(s.Source)}, err

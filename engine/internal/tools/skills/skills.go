@@ -13,10 +13,9 @@ import (
 
 	"countersign/engine/agent"
 	"countersign/engine/internal/diff"
-	"countersign/engine/internal/journal"
+	"countersign/engine/internal/scene"
 	"countersign/engine/internal/skill"
 	"countersign/engine/internal/taint"
-	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
@@ -57,21 +56,21 @@ func (c change) precondition() string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q", c.before.Text, c.after.Text)))
 }
 
-type planner func(tasks.Scene, *agent.Agent, arguments) (change, error)
+type planner func(scene.Scene, *agent.Agent, arguments) (change, error)
 
 func changing(name, description, schema string, describe planner) tool.Tool {
 	prepare := func(ctx context.Context, call tool.Call, args arguments) (c change, err error) {
-		scene := tasks.SceneIn(ctx)
-		a, err := scene.Flow.Roster().Named(call.Agent)
+		here := scene.In(ctx)
+		a, err := here.Flow.Roster().Named(call.Agent)
 		if err != nil {
 			return c, err
 		}
-		if c, err = describe(scene, a, args); err != nil {
+		if c, err = describe(here, a, args); err != nil {
 			return c, err
 		}
 		// A mark outlasts the text that it was made for, so the card must name it.
 		c.after.Agent = c.shelf.Agent
-		marked, err := c.after.Carrier().Source(scene.DB)
+		marked, err := c.after.Carrier().Source(here.DB)
 		c.source = cmp.Or(c.source, marked)
 		return c, errors.Join(err, c.shelf.CheckRoom(c.after.Name))
 	}
@@ -106,19 +105,19 @@ func changing(name, description, schema string, describe planner) tool.Tool {
 // apply marks the skill before it is written, so that no crash leaves foreign text unmarked.
 // One that is moved keeps its mark: a run may have read it, and its folder can be moved back.
 func (c change) apply(ctx context.Context, by string) error {
-	scene := tasks.SceneIn(ctx)
-	if err := scene.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error { return c.after.Carrier().Mark(tx, c.source) }); err != nil {
+	here := scene.In(ctx)
+	if err := here.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error { return c.after.Carrier().Mark(tx, c.source) }); err != nil {
 		return err
 	}
-	return c.shelf.Putting(c.after, c.moved, c.action, c.detail).Commit(ctx, scene.DB, audit.Agent(by, "", scene.Run))
+	return c.shelf.Putting(c.after, c.moved, c.action, c.detail).Commit(ctx, here.DB, audit.Agent(by, "", here.Run))
 }
 
-func propose(scene tasks.Scene, a *agent.Agent, args arguments) (c change, err error) {
-	t, err := taskboard.Get(scene.DB, args.Task)
+func propose(here scene.Scene, a *agent.Agent, args arguments) (c change, err error) {
+	t, err := taskboard.Get(here.DB, args.Task)
 	if err != nil {
 		return c, err
 	}
-	learnt, err := skill.LearntIn(scene.DB, t)
+	learnt, err := skill.LearntIn(here.DB, t)
 	if err == nil && learnt.Agent != a.ID {
 		err = tool.Boundary("%s was not your task", t.ID)
 	}
@@ -126,7 +125,7 @@ func propose(scene tasks.Scene, a *agent.Agent, args arguments) (c change, err e
 		return c, err
 	}
 	if c.after, err = args.Skill(); err == nil {
-		err = c.after.Limits.Check(scene.Toolsets)
+		err = c.after.Limits.Check(here.Toolsets)
 	}
 	if err != nil {
 		return c, fmt.Errorf("the skill is not valid: %w", err)
@@ -141,21 +140,17 @@ func propose(scene tasks.Scene, a *agent.Agent, args arguments) (c change, err e
 		return c, errors.New("you have that very skill already")
 	}
 	c.notes = []string{fmt.Sprintf("It comes from run %s of task %s, whose result was accepted. Its receipt: %s.", learnt.ID, t.ID, learnt.Receipt())}
-	run, err := journal.GetRun(scene.DB, scene.Run)
-	if err != nil {
-		return c, err
-	}
-	now, err := taint.Conversation(run.Conversation).Source(scene.DB)
-	then, thenErr := taint.Result(t.ID).Source(scene.DB)
-	if scene.Approved {
-		now = scene.Taint // the conversation may have read more since, but the call was frozen
+	now, err := here.TaintNow(here.DB)
+	then, thenErr := taint.Result(t.ID).Source(here.DB)
+	if here.Approved {
+		now = here.Taint // the conversation may have read more since, but the call was frozen
 	}
 	c.source = cmp.Or(now, then)
 	return c, errors.Join(err, thenErr)
 }
 
-func share(scene tasks.Scene, a *agent.Agent, args arguments) (c change, err error) {
-	own, found := skill.Find(skill.Own(a).List(scene.Toolsets), args.Name)
+func share(here scene.Scene, a *agent.Agent, args arguments) (c change, err error) {
+	own, found := skill.Find(skill.Own(a).List(here.Toolsets), args.Name)
 	switch {
 	case !found:
 		return c, errors.New("you have no skill of your own by that name; one that you have proposed must be approved first")
@@ -168,6 +163,6 @@ func share(scene tasks.Scene, a *agent.Agent, args arguments) (c change, err err
 	if c.before, found = skill.Find(c.shelf.List(nil), own.Name); found {
 		c.notes = []string{"It replaces the shared skill of that name."}
 	}
-	c.source, err = own.Carrier().Source(scene.DB)
+	c.source, err = own.Carrier().Source(here.DB)
 	return c, err
 }

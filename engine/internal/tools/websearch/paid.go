@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/scene"
 	"countersign/engine/internal/searcher"
 	"countersign/engine/internal/spending"
-	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/model"
 	"countersign/engine/search"
 	"countersign/engine/tool"
@@ -23,18 +23,6 @@ const (
 	// settleTimeout outlasts the call. What is unsettled after it is booked at the next start.
 	settleTimeout = 30 * time.Second
 )
-
-type modelsKey struct{}
-
-// WithModels returns a context in which a search can use each agent's model server.
-func WithModels(ctx context.Context, modelOf func(agent string) model.Completer) context.Context {
-	return context.WithValue(ctx, modelsKey{}, modelOf)
-}
-
-// A pricer is a model server that knows what its models cost.
-type pricer interface {
-	RateOf(ctx context.Context, names ...string) spending.Rate
-}
 
 // A request is one search that has not been made yet.
 type request struct {
@@ -55,9 +43,9 @@ func prepare(ctx context.Context, c tool.Call, config searcher.Searcher, query s
 		}
 		return r
 	}
-	server := ctx.Value(modelsKey{}).(func(string) model.Completer)(c.Agent)
+	server := scene.In(ctx).Model(c.Agent)
 	rate, asked := spending.GuessedRate, config.Request(query)
-	if p, ok := server.(pricer); ok {
+	if p, ok := server.(spending.Priced); ok {
 		rate = p.RateOf(ctx, config.Model)
 	}
 	r.worst, asked.Scrub = config.Worst(rate, asked), c.Scrubber.Scrub
@@ -81,12 +69,12 @@ func prepare(ctx context.Context, c tool.Call, config searcher.Searcher, query s
 // makeWithinBudget reserves, searches and settles. A cost that is unknown is booked as the
 // worst case, also after a panic.
 func (r request) makeWithinBudget(ctx context.Context) (hits []searcher.Hit, err error) {
-	scene := tasks.SceneIn(ctx)
+	here := scene.In(ctx)
 	var run journal.Run
 	var reservation string
-	err = scene.DB.Write(ctx, func(tx *store.Tx) (err error) {
-		if run, err = journal.GetRun(tx, scene.Run); err == nil {
-			reservation, err = scene.Flow.ReserveFee(tx, run, r.worst)
+	err = here.DB.Write(ctx, func(tx *store.Tx) (err error) {
+		if run, err = journal.GetRun(tx, here.Run); err == nil {
+			reservation, err = here.Flow.ReserveFee(tx, run, r.worst)
 		}
 		return err
 	})
@@ -104,8 +92,8 @@ func (r request) makeWithinBudget(ctx context.Context) (hits []searcher.Hit, err
 		}
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
 		defer cancel()
-		err = errors.Join(err, scene.DB.Insist(ctx, func(tx *store.Tx) error {
-			return errors.Join(scene.Flow.SettleFee(tx, run, reservation, usage.CostNano, usage.CostKnown),
+		err = errors.Join(err, here.DB.Insist(ctx, func(tx *store.Tx) error {
+			return errors.Join(here.Flow.SettleFee(tx, run, reservation, usage.CostNano, usage.CostKnown),
 				audit.Append(tx, audit.Agent(run.Agent, "", run.ID), "search.made", run.ID, detail))
 		}))
 	}()

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"countersign/engine/agent"
+	"countersign/engine/internal/scene"
 	"countersign/engine/internal/searcher"
-	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/tool"
 	"countersign/store/scrub"
 	"countersign/store/words"
@@ -65,7 +65,7 @@ func Tool() tool.Tool {
 
 // check is made again for an approved call, as the settings may have changed since its card.
 func check(ctx context.Context, c tool.Call, a args) (config searcher.Searcher, query string, err error) {
-	roster := tasks.SceneIn(ctx).Flow.Roster()
+	roster := scene.In(ctx).Flow.Roster()
 	if err := obstacle(roster, roster.Get(c.Agent)); err != nil {
 		return config, "", err
 	}

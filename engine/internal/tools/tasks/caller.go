@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/scene"
 	"countersign/engine/internal/taint"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -13,35 +13,9 @@ import (
 	"countersign/taskboard"
 )
 
-// A Scene is what these tools need of the engine, beyond what any tool gets.
-type Scene struct {
-	DB   *store.DB
-	Flow *flow.Flow
-	// Toolsets are all that the instance has.
-	Toolsets []tool.Set
-	// Reload puts the agents' folders in force, as they are now.
-	Reload func(context.Context) error
-	// Run is the id of the run that made the call.
-	Run string
-	// Approved means that a person has approved the call, and its run has ended.
-	Approved bool
-	// Taint is the source that an approved call's card named, if any.
-	Taint string
-}
-
-type sceneKey struct{}
-
-// WithScene returns the context in which to plan and run a call.
-func WithScene(ctx context.Context, s Scene) context.Context {
-	return context.WithValue(ctx, sceneKey{}, s)
-}
-
-// SceneIn returns the scene of the call that ctx belongs to.
-func SceneIn(ctx context.Context) Scene { return ctx.Value(sceneKey{}).(Scene) }
-
 // A caller is the agent behind a call, as the journal knows it.
 type caller struct {
-	Scene
+	scene.Scene
 	q            store.Querier
 	run          journal.Run
 	conversation journal.Conversation
@@ -53,7 +27,7 @@ type caller struct {
 }
 
 func callerIn(ctx context.Context, q store.Querier) (c caller, err error) {
-	c.Scene, c.q = SceneIn(ctx), q
+	c.Scene, c.q = scene.In(ctx), q
 	if q == nil {
 		c.q = c.DB
 	}
@@ -83,7 +57,7 @@ func (c caller) stamp() audit.Stamp {
 // changing makes a tool's Run of a function that works in one transaction.
 func changing[A any](change func(*store.Tx, caller, A) (string, error)) func(context.Context, tool.Call) (tool.Result, error) {
 	return tool.WithArgs(func(ctx context.Context, _ tool.Call, args A) (result tool.Result, err error) {
-		err = SceneIn(ctx).DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+		err = scene.In(ctx).DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 			c, err := callerIn(ctx, tx)
 			if err != nil {
 				return err
