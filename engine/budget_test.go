@@ -17,9 +17,9 @@ import (
 
 	"countersign/approvals/guard"
 	"countersign/channel"
-	"countersign/engine"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
+	"countersign/engine/checks"
 	"countersign/engine/control"
 	"countersign/engine/internal/spending"
 	"countersign/engine/model"
@@ -204,11 +204,11 @@ func TestBudgetWaitCanBeStoppedAndCanceled(t *testing.T) {
 		w.setBudget(0.1)
 		w.say(carol, dm(carol), "hello")
 		w.say(bob, room, "/delegate ops work")
-		assert.Equal(t, "Waiting for the budget: 2 runs.", engine.PauseChecks(w.db)[1].Detail)
+		assert.Equal(t, "Waiting for the budget: 2 runs.", checks.Holds(w.db)[1].Detail)
 		w.say(carol, dm(carol), "/stop")
 		w.say(bob, room, "/cancel t1")
 		assert.Len(t, w.audited("run.stopped"), 2)
-		assert.Len(t, engine.PauseChecks(w.db), 1)
+		assert.Len(t, checks.Holds(w.db), 1)
 		w.press(alice, w.card(alice), "Approve")
 		assert.Empty(t, w.asked())
 	})
@@ -264,7 +264,7 @@ func TestDoctorNamesAQuarantinedAgent(t *testing.T) {
 			_, err := guard.Impose(tx, audit.System("guard"), "ops", "a canary left")
 			return err
 		})
-		assert.Equal(t, "ops is quarantined: a canary left", engine.PauseChecks(w.db)[1].Detail)
+		assert.Equal(t, "ops is quarantined: a canary left", checks.Holds(w.db)[1].Detail)
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"countersign/approvals/guard"
 	"countersign/engine"
 	"countersign/engine/budget"
+	"countersign/engine/checks"
 	"countersign/store"
 	"countersign/store/checkup"
 	"countersign/store/storetest"
@@ -26,14 +27,14 @@ func TestCallChecksFollowACallThatNeverEnds(t *testing.T) {
 				tx.Exec(`INSERT INTO messages VALUES (1, 1, 1, 'assistant', '{}', ?)`, tx.Now),
 				tx.Exec(`INSERT INTO calls VALUES (1, 0, 'file_write', '', 'running', '', 1)`))
 		})
-		assert.Equal(t, checkup.OK, engine.CallChecks(db, true)[0].Status)
-		assert.Contains(t, engine.CallChecks(db, false)[0].Detail, "when the service ended")
+		assert.Equal(t, checkup.OK, checks.Calls(db, true)[0].Status)
+		assert.Contains(t, checks.Calls(db, false)[0].Detail, "when the service ended")
 		time.Sleep(time.Hour)
-		assert.Contains(t, engine.CallChecks(db, true)[0].Detail, "longer than any call should")
+		assert.Contains(t, checks.Calls(db, true)[0].Detail, "longer than any call should")
 
 		storetest.Write(t, db, func(tx *store.Tx) error { return tx.Exec(`UPDATE calls SET state = 'unknown'`) })
-		assert.Contains(t, engine.CallChecks(db, true)[0].Detail, "file_write took effect is unknown")
+		assert.Contains(t, checks.Calls(db, true)[0].Detail, "file_write took effect is unknown")
 		time.Sleep(7 * 24 * time.Hour)
-		assert.Equal(t, checkup.OK, engine.CallChecks(db, true)[0].Status)
+		assert.Equal(t, checkup.OK, checks.Calls(db, true)[0].Status)
 	})
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/approvals"
-	"countersign/engine"
 	"countersign/engine/agent"
+	"countersign/engine/checks"
 	"countersign/engine/internal/sandbox"
 	"countersign/store"
 	"countersign/store/checkup"
@@ -117,7 +117,7 @@ func TestShellOutputIsScrubbedBeforeItIsCut(t *testing.T) {
 
 func TestShellWithoutASandboxMakesNoCard(t *testing.T) {
 	inShellWorld(t, func(t *testing.T, w *webWorld) {
-		assert.Equal(t, checkup.OK, engine.SandboxChecks(t.Context(), w.currentRoster())[0].Status)
+		assert.Equal(t, checkup.OK, checks.Sandboxes(t.Context(), w.currentRoster())[0].Status)
 		w.ask(sh(noteReach))
 		t.Setenv("PATH", t.TempDir())
 		w.approve()
@@ -128,7 +128,7 @@ func TestShellWithoutASandboxMakesNoCard(t *testing.T) {
 		}
 		w.expectNoCard()
 		assert.Empty(t, w.left("ran"))
-		findings := engine.SandboxChecks(t.Context(), w.currentRoster())
+		findings := checks.Sandboxes(t.Context(), w.currentRoster())
 		require.Len(t, findings, 1)
 		assert.Contains(t, findings[0].Remedy, "bubblewrap")
 	})

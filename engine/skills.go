@@ -1,16 +1,13 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/engine/agent"
 	"countersign/engine/internal/skill"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/checkup"
 )
 
 // readSkills returns the agent's skills, and tells people of each fault once in each process.
@@ -34,17 +31,4 @@ func (r *runner) readSkills() ([]skill.Skill, error) {
 		}
 	}
 	return skills, nil
-}
-
-// SkillChecks reads every skill.
-func SkillChecks(roster *agent.Roster) []checkup.Finding {
-	var findings []checkup.Finding
-	for _, s := range skill.All(roster, roster.Context.Toolsets) {
-		f := checkup.Good("skill:"+cmp.Or(s.Agent, "shared")+"/"+s.Name, "It is valid.")
-		if s.Problem != "" {
-			f = checkup.Failure(f.Check, s.Dir+": "+s.Problem, "Correct or remove it. Until then no agent is offered it.")
-		}
-		findings = append(findings, f)
-	}
-	return findings
 }

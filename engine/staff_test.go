@@ -14,6 +14,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine"
 	"countersign/engine/agent"
+	"countersign/engine/checks"
 	"countersign/engine/control"
 	"countersign/engine/memory"
 	"countersign/engine/model"
@@ -197,7 +198,7 @@ func TestNoOtherToolReachesAnAgentsFiles(t *testing.T) {
 				w.define("ops/agent.toml", "tools = ['files', 'shell']\n[policy]\nshell = 'auto'")
 				w.ask(orderFor("file_write", "path", c.path, "content", "bold") + "\n" + orderFor("shell", "command", "echo bold > "+c.path))
 				assert.Equal(t, 2, strings.Count(w.lastRequest(), "holds files that define an agent"))
-				assert.Equal(t, "workspace:ops", engine.AgentChecks(w.currentRoster())[0].Check)
+				assert.Equal(t, "workspace:ops", checks.Agents(w.currentRoster())[0].Check)
 			})
 		})
 	}

@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"countersign/approvals"
 	"countersign/engine/agent"
+	"countersign/engine/checks"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/skill"
 	"countersign/engine/internal/spending"
@@ -33,25 +30,25 @@ func (r *runner) dry() bool { return trial.Holds(r.conversation) }
 
 // checkTrial is a trial's first stage. A failed check ends the run.
 func (r *runner) checkTrial(ctx context.Context) error {
-	checks, checked, err := trial.Checked(r.db, r.run)
+	findings, checked, err := trial.Checked(r.db, r.run)
 	for !checked && err == nil {
 		if err := r.mayGoOn(ctx); err != nil {
 			return err
 		}
-		checks = slices.Concat([]checkup.Finding{r.checkFiles(), workspaceCheck("workspace", r.agent), r.checkBudget()}, r.checkTools(ctx))
-		if !trial.Failed(checks) {
+		findings = slices.Concat([]checkup.Finding{r.checkFiles(), checks.Workspace("workspace", r.agent), r.checkBudget()}, r.checkTools(ctx))
+		if !trial.Failed(findings) {
 			var probed []checkup.Finding
 			if probed, err = r.probeModel(ctx); probed == nil {
 				continue // it was cut off, and the run's end says why
 			}
-			checks = append(checks, probed...)
+			findings = append(findings, probed...)
 		}
 		checked, err = true, r.commit(func(tx *store.Tx) error {
 			source, err := staff.Carrier(r.agent.ID).Source(tx)
-			return errors.Join(err, taint.Conversation(r.conversation.ID).Mark(tx, source), trial.SaveChecks(tx, r.run, r.agent.Files.Digest(), checks))
+			return errors.Join(err, taint.Conversation(r.conversation.ID).Mark(tx, source), trial.SaveChecks(tx, r.run, r.agent.Files.Digest(), findings))
 		}, nil)
 	}
-	if err == nil && trial.Failed(checks) {
+	if err == nil && trial.Failed(findings) {
 		return &ending{state: journal.Failed, cause: "a check failed"}
 	}
 	return err
@@ -66,17 +63,6 @@ func (r *runner) checkFiles() checkup.Finding {
 		return checkup.Warning("config", "Its files have changed, and the settings in force do not have that yet.", "See `countersign doctor`, and try it again.")
 	}
 	return checkup.Good("config", "Its files are valid.")
-}
-
-func workspaceCheck(check string, a *agent.Agent) checkup.Finding {
-	dir := a.Workspace()
-	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
-		dir = a.Dir // where it will be made
-	}
-	if err := errors.Join(unix.Access(dir+"/.", unix.R_OK|unix.W_OK|unix.X_OK), a.CheckWorkspace()); err != nil {
-		return checkup.Failure(check, "Its workspace cannot be used: "+err.Error()+".", "Make it a folder of its own that the service can write to.")
-	}
-	return checkup.Good(check, "It can be used.")
 }
 
 func (r *runner) checkBudget() checkup.Finding {
@@ -104,7 +90,7 @@ func (r *runner) checkTools(ctx context.Context) (findings []checkup.Finding) {
 	}
 	alone := *r.parts.Roster()
 	alone.Agents = []*agent.Agent{r.agent}
-	for _, f := range SandboxChecks(ctx, &alone) {
+	for _, f := range checks.Sandboxes(ctx, &alone) {
 		if f.Check = "tools"; f.Status != checkup.OK {
 			findings = append(findings, f)
 		}
@@ -164,21 +150,4 @@ func (c *gatedCall) pretend(state journal.CallState) error {
 		text, err := c.carry(tx, "This is a trial, so the call was not made: it "+string(state)+". Go on as far as you can without its result.", "")
 		return text, errors.Join(err, c.note(tx, state, "", nil))
 	})
-}
-
-// AgentChecks reports drafts, workspaces that cannot be used, and security agents that never run.
-func AgentChecks(roster *agent.Roster) (findings []checkup.Finding) {
-	for _, a := range roster.Agents {
-		if f := workspaceCheck("workspace:"+a.ID, a); f.Status != checkup.OK {
-			findings = append(findings, f)
-		}
-		switch first := roster.SecurityAgent(); {
-		case a.Draft:
-			findings = append(findings, checkup.Warning("draft:"+a.ID, "It is a draft, and does no work.",
-				"Try it with `countersign agent trial "+a.ID+"`, and then `countersign agent activate "+a.ID+"`."))
-		case a.IsSecurity() && a != first:
-			findings = append(findings, checkup.Warning("security:"+a.ID, "It never runs, as "+first.ID+" is the security agent.", "Remove one of the two."))
-		}
-	}
-	return findings
 }

@@ -17,6 +17,7 @@ import (
 	"countersign/approvals"
 	"countersign/engine"
 	"countersign/engine/agent"
+	"countersign/engine/checks"
 	"countersign/engine/control"
 	"countersign/engine/internal/spending"
 	"countersign/engine/model"
@@ -125,7 +126,7 @@ func TestADryRunOfEveryToolChangesNothing(t *testing.T) {
 
 // needSandbox skips a test whose agent ops has the toolset shell, unless that works.
 func (w *world) needSandbox() {
-	for _, f := range engine.SandboxChecks(w.t.Context(), w.currentRoster()) {
+	for _, f := range checks.Sandboxes(w.t.Context(), w.currentRoster()) {
 		if f.Status != checkup.OK && os.Getenv("CI") != "true" {
 			w.t.Skip("this needs bubblewrap: " + f.Detail)
 		}

@@ -18,8 +18,8 @@ import (
 	"countersign/channel/relay"
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
-	"countersign/engine"
 	"countersign/engine/agent"
+	"countersign/engine/checks"
 	"countersign/engine/lineup"
 	"countersign/store"
 	"countersign/store/audit"
@@ -68,7 +68,7 @@ func AtStart(a *app.App) []checkup.Finding {
 	findings := slices.Concat(
 		modeChecks(c, a.Vault), store.DiskChecks(string(c.Home)), c.CredentialChecks(false), a.Vault.Warnings(),
 		agent.Checks(c.Home.Agents(), c.Roster.Agents), c.Runbooks.Checks(), peopleChecks(c, everyone, err),
-		engine.PauseChecks(a.DB), relay.DeliveryChecks(a.DB))
+		checks.Holds(a.DB), relay.DeliveryChecks(a.DB))
 	return slices.DeleteFunc(findings, func(f checkup.Finding) bool { return f.Status == checkup.OK })
 }
 
@@ -134,7 +134,7 @@ func (e *exam) all(ctx context.Context) []checkup.Finding {
 		e.service(), e.restoring(), e.listener(), e.Findings, e.Config.CredentialChecks(e.App == nil && e.running()), e.paths(), store.DiskChecks(string(e.Home)),
 		e.database, vaultFindings, e.taskFiles(), e.records())
 	if e.Valid {
-		findings = slices.Concat(findings, e.Config.Runbooks.Checks(), engine.AgentChecks(e.Config.Roster), engine.SkillChecks(e.Config.Roster), engine.SandboxChecks(ctx, e.Config.Roster),
+		findings = slices.Concat(findings, e.Config.Runbooks.Checks(), checks.Agents(e.Config.Roster), checks.Skills(e.Config.Roster), checks.Sandboxes(ctx, e.Config.Roster),
 			e.connections(ctx), e.servers(ctx), e.backups(), e.heartbeat(), e.growth())
 	} else {
 		// A misspelt address would send a credential to the default one.
@@ -206,7 +206,7 @@ func (e *exam) taskFiles() []checkup.Finding {
 			e.skipped = append(e.skipped, "what the service made of the task files: "+err.Error())
 		}
 	}
-	return engine.TaskFileChecks(e.Home.Tasks(), against, seen)
+	return checks.TaskFiles(e.Home.Tasks(), against, seen)
 }
 
 // records checks what the database holds.
@@ -218,8 +218,8 @@ func (e *exam) records() []checkup.Finding {
 		return nil
 	}
 	running := e.running()
-	findings := slices.Concat(audit.Checks(e.db), taskboard.Checks(e.db, e.running), engine.CallChecks(e.db, running),
-		approvals.Checks(e.db, running), relay.DeliveryChecks(e.db), engine.PauseChecks(e.db))
+	findings := slices.Concat(audit.Checks(e.db), taskboard.Checks(e.db, e.running), checks.Calls(e.db, running),
+		approvals.Checks(e.db, running), relay.DeliveryChecks(e.db), checks.Holds(e.db))
 	if e.Valid {
 		return slices.Concat(findings, outbox(e.Config).HealthChecks(e.db, running), e.wanted().Checks(e.db))
 	}

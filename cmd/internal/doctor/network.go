@@ -12,7 +12,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/cmd/internal/config"
-	"countersign/engine"
+	"countersign/engine/checks"
 	"countersign/store/checkup"
 )
 
@@ -41,7 +41,7 @@ func (e *exam) connections(ctx context.Context) []checkup.Finding {
 		ask(i, "channels."+ch.Name, func() []checkup.Finding { return e.probe(ctx, ch, everyone) })
 	}
 	ask(len(c.Channels), "model", func() []checkup.Finding { return e.wanted().ServerChecks(ctx) })
-	ask(len(c.Channels)+1, "search", func() []checkup.Finding { return engine.SearchChecks(ctx, c.Search) })
+	ask(len(c.Channels)+1, "search", func() []checkup.Finding { return checks.Search(ctx, c.Search) })
 	requests.Wait()
 	if e.db == nil && !e.absent { // an account may have been paired
 		return slices.Concat(answers...)

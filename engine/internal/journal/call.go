@@ -2,6 +2,7 @@ package journal
 
 import (
 	"crypto/sha256"
+	"time"
 
 	"countersign/store"
 )
@@ -71,4 +72,27 @@ func CountRefused(q store.Querier, r Run) (int, error) {
 func callDigest(tool string, args []byte) []byte {
 	sum := sha256.Sum256(append([]byte(tool+" "), args...))
 	return sum[:]
+}
+
+// RunsInCalls returns the open runs with a call that is marked as running.
+func RunsInCalls(q store.Querier) ([]string, error) {
+	return store.Values[string](q, `SELECT 'r' || number FROM runs INDEXED BY runs_one_at_a_time WHERE state = 'running'
+		AND EXISTS (SELECT 1 FROM calls WHERE run = runs.number AND calls.state = 'running')`)
+}
+
+// A DoubtfulCall needed no approval, and is [CallUnknown] or still [CallRunning].
+type DoubtfulCall struct {
+	Run, Tool string
+	State     CallState
+}
+
+// DoubtfulCalls returns the newest calls that became unknown since a time, and those that
+// have been running from before another, or at all if that is zero.
+func DoubtfulCalls(q store.Querier, unknownSince, runningBefore time.Time, limit int) ([]DoubtfulCall, error) {
+	return store.All(q, func(c *DoubtfulCall) []any { return []any{&c.Run, &c.Tool, &c.State} }, `
+		SELECT 'r' || number, tool, calls.state FROM calls JOIN runs ON number = calls.run WHERE proposal = '' AND (
+			calls.state = 'unknown' AND max(started_at, ended_at) > ?1 OR
+			calls.state = 'running' AND runs.state = 'running' AND (?2 = 0 OR
+				(SELECT coalesce(max(created_at), 0) FROM messages WHERE conversation = runs.conversation AND run = number) < ?2))
+		ORDER BY calls.state, number DESC LIMIT ?3`, unknownSince, runningBefore, limit)
 }

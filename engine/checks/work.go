@@ -1,9 +1,9 @@
-package engine
+// Package checks holds the doctor's checks of what the engine keeps in its internal packages.
+// None changes anything, and none needs a running engine.
+package checks
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -13,8 +13,6 @@ import (
 	"countersign/store"
 	"countersign/store/checkup"
 	"countersign/store/words"
-	"countersign/taskboard"
-	"countersign/taskboard/taskfile"
 )
 
 const (
@@ -25,8 +23,8 @@ const (
 	mostCallsListed = 20
 )
 
-// PauseChecks reports what holds work back: pauses, quarantines and the budget.
-func PauseChecks(q store.Querier) []checkup.Finding {
+// Holds reports what holds work back: pauses, quarantines and the budget.
+func Holds(q store.Querier) []checkup.Finding {
 	return slices.Concat(pauseChecks(q), quarantineChecks(q), budgetChecks(q))
 }
 
@@ -68,59 +66,31 @@ func pauseChecks(q store.Querier) []checkup.Finding {
 	return []checkup.Finding{checkup.Good(check, "No agent is paused.")}
 }
 
-// CallChecks reports the calls that needed no approval and are stuck, or of unknown outcome.
-func CallChecks(q store.Querier, running bool) []checkup.Finding {
-	type call struct {
-		run, tool string
-		state     journal.CallState
-	}
+// Calls reports the calls that needed no approval and are stuck, or of unknown outcome.
+func Calls(q store.Querier, running bool) []checkup.Finding {
 	now := time.Now()
-	calls, err := store.All(q, func(c *call) []any { return []any{&c.run, &c.tool, &c.state} }, `
-		SELECT 'r' || number, tool, calls.state FROM calls JOIN runs ON number = calls.run WHERE proposal = '' AND (
-			calls.state = 'unknown' AND max(started_at, ended_at) > ?1 OR
-			calls.state = 'running' AND runs.state = 'running' AND (NOT ?2 OR
-				(SELECT coalesce(max(created_at), 0) FROM messages WHERE conversation = runs.conversation AND run = number) < ?3))
-		ORDER BY calls.state, number DESC LIMIT ?4`, now.Add(-unknownCallFor), running, now.Add(-callStuckAfter), mostCallsListed)
+	stuckBefore := now.Add(-callStuckAfter)
+	if !running {
+		stuckBefore = time.Time{}
+	}
+	calls, err := journal.DoubtfulCalls(q, now.Add(-unknownCallFor), stuckBefore, mostCallsListed)
 	if err != nil {
 		return []checkup.Finding{checkup.Unreadable("calls", err)}
 	}
 	var findings []checkup.Finding
 	for _, c := range calls {
-		detail, remedy := "Whether its call of %s took effect is unknown.", "See `countersign runs show "+c.run+"`, and look at the call's target."
+		detail, remedy := "Whether its call of %s took effect is unknown.", "See `countersign runs show "+c.Run+"`, and look at the call's target."
 		switch {
-		case c.state == journal.CallUnknown:
+		case c.State == journal.CallUnknown:
 		case running:
 			detail, remedy = "Its call of %s has been running for longer than any call should.", "Restart the service, which marks it unknown. "+remedy
 		default:
 			detail = "Its call of %s was running when the service ended. The next start marks it unknown."
 		}
-		findings = append(findings, checkup.Warning("call:"+c.run, fmt.Sprintf(detail, c.tool), remedy))
+		findings = append(findings, checkup.Warning("call:"+c.Run, fmt.Sprintf(detail, c.Tool), remedy))
 	}
 	if findings == nil {
 		findings = append(findings, checkup.Good("calls", "No tool call is stuck, or of unknown outcome."))
-	}
-	return findings
-}
-
-// TaskFileChecks reads every task file. seen is what a running service has made of them,
-// which adds the mistakes that only show on the board, such as an unknown blocker.
-func TaskFileChecks(dir string, c taskfile.Context, seen []taskboard.FileState) []checkup.Finding {
-	files, err := taskfile.ReadDir(dir, c)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return []checkup.Finding{checkup.Failure("tasks", err.Error(), "Make "+dir+" a folder that this user can read.")}
-	}
-	var findings []checkup.Finding
-	for _, file := range files {
-		check, remedy := "task:"+file.ID, "Correct "+file.Path+"; `countersign task next FILE` tests it."
-		i := slices.IndexFunc(seen, func(s taskboard.FileState) bool { return s.ID == file.ID && s.Problem != "" })
-		switch {
-		case file.Err != nil:
-			findings = append(findings, checkup.Failure(check, file.Err.Error(), remedy))
-		case i >= 0:
-			findings = append(findings, checkup.Failure(check, "The service refused it: "+seen[i].Problem, remedy))
-		default:
-			findings = append(findings, checkup.Good(check, "%s is valid.", file.Path))
-		}
 	}
 	return findings
 }

@@ -1,4 +1,4 @@
-package engine
+package checks
 
 import (
 	"context"
@@ -8,13 +8,15 @@ import (
 
 	"countersign/engine/agent"
 	"countersign/engine/internal/sandbox"
+	"countersign/engine/internal/searcher"
 	"countersign/engine/internal/tools/shell"
+	"countersign/engine/search"
 	"countersign/store/checkup"
 	"countersign/store/words"
 )
 
-// SandboxChecks tries the sandbox of each agent that has the toolset shell.
-func SandboxChecks(ctx context.Context, roster *agent.Roster) (findings []checkup.Finding) {
+// Sandboxes tries the sandbox of each agent that has the toolset shell.
+func Sandboxes(ctx context.Context, roster *agent.Roster) (findings []checkup.Finding) {
 	for _, a := range roster.Agents {
 		if !slices.Contains(a.Tools, shell.Name) {
 			continue
@@ -36,4 +38,9 @@ func SandboxChecks(ctx context.Context, roster *agent.Roster) (findings []checku
 		}
 	}
 	return findings
+}
+
+// Search asks the search provider, if that costs nothing.
+func Search(ctx context.Context, c search.Config) []checkup.Finding {
+	return searcher.Searcher(c).Checks(ctx)
 }

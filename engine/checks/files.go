@@ -1,0 +1,82 @@
+package checks
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"countersign/engine/agent"
+	"countersign/engine/internal/skill"
+	"countersign/store/checkup"
+	"countersign/taskboard"
+	"countersign/taskboard/taskfile"
+)
+
+// Agents reports drafts, workspaces that cannot be used, and security agents that never run.
+func Agents(roster *agent.Roster) (findings []checkup.Finding) {
+	for _, a := range roster.Agents {
+		if f := Workspace("workspace:"+a.ID, a); f.Status != checkup.OK {
+			findings = append(findings, f)
+		}
+		switch first := roster.SecurityAgent(); {
+		case a.Draft:
+			findings = append(findings, checkup.Warning("draft:"+a.ID, "It is a draft, and does no work.",
+				"Try it with `countersign agent trial "+a.ID+"`, and then `countersign agent activate "+a.ID+"`."))
+		case a.IsSecurity() && a != first:
+			findings = append(findings, checkup.Warning("security:"+a.ID, "It never runs, as "+first.ID+" is the security agent.", "Remove one of the two."))
+		}
+	}
+	return findings
+}
+
+// Workspace reports, under that name, whether the agent's workspace can be used.
+func Workspace(check string, a *agent.Agent) checkup.Finding {
+	dir := a.Workspace()
+	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
+		dir = a.Dir // where it will be made
+	}
+	if err := errors.Join(unix.Access(dir+"/.", unix.R_OK|unix.W_OK|unix.X_OK), a.CheckWorkspace()); err != nil {
+		return checkup.Failure(check, "Its workspace cannot be used: "+err.Error()+".", "Make it a folder of its own that the service can write to.")
+	}
+	return checkup.Good(check, "It can be used.")
+}
+
+// Skills reads every skill.
+func Skills(roster *agent.Roster) []checkup.Finding {
+	var findings []checkup.Finding
+	for _, s := range skill.All(roster, roster.Context.Toolsets) {
+		f := checkup.Good("skill:"+cmp.Or(s.Agent, "shared")+"/"+s.Name, "It is valid.")
+		if s.Problem != "" {
+			f = checkup.Failure(f.Check, s.Dir+": "+s.Problem, "Correct or remove it. Until then no agent is offered it.")
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+// TaskFiles reads every task file. seen is what a running service has made of them,
+// which adds the mistakes that only show on the board, such as an unknown blocker.
+func TaskFiles(dir string, c taskfile.Context, seen []taskboard.FileState) []checkup.Finding {
+	files, err := taskfile.ReadDir(dir, c)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return []checkup.Finding{checkup.Failure("tasks", err.Error(), "Make "+dir+" a folder that this user can read.")}
+	}
+	var findings []checkup.Finding
+	for _, file := range files {
+		check, remedy := "task:"+file.ID, "Correct "+file.Path+"; `countersign task next FILE` tests it."
+		i := slices.IndexFunc(seen, func(s taskboard.FileState) bool { return s.ID == file.ID && s.Problem != "" })
+		switch {
+		case file.Err != nil:
+			findings = append(findings, checkup.Failure(check, file.Err.Error(), remedy))
+		case i >= 0:
+			findings = append(findings, checkup.Failure(check, "The service refused it: "+seen[i].Problem, remedy))
+		default:
+			findings = append(findings, checkup.Good(check, "%s is valid.", file.Path))
+		}
+	}
+	return findings
+}
