@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 
@@ -36,7 +37,7 @@ func (r *runner) askModel(ctx context.Context) error {
 	switch {
 	case err != nil || answer.cutOff:
 		return err
-	case r.overflowed && !retried && r.beginCompaction(r.history.size()/2):
+	case r.overflowed && !retried && r.beginCompaction(r.history.Size()/2):
 		return r.commit(nil, nil)
 	case answer.failure != nil:
 		return &ending{state: journal.Failed, cause: "the model failed: " + answer.failure.Error()}
@@ -100,4 +101,21 @@ func (r *runner) complete(ctx context.Context, request model.Request) (a modelAn
 		return a, r.commit(nil, nil)
 	}
 	return a, nil
+}
+
+// scrubMessage masks secrets in what a model wrote. Reasoning is signed, so it can only
+// be dropped whole.
+func scrubMessage(m model.Message, scrub func(string) string) model.Message {
+	m.Content = scrub(m.Content)
+	for i, call := range m.Calls {
+		call.Malformed = scrub(call.Malformed)
+		if call.Arguments = scrub(call.Arguments); !json.Valid([]byte(call.Arguments)) {
+			call.Arguments, call.Malformed = "{}", call.Arguments
+		}
+		m.Calls[i] = call
+	}
+	if scrub(string(m.Reasoning)) != string(m.Reasoning) {
+		m.Reasoning = nil
+	}
+	return m
 }

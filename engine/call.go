@@ -7,6 +7,7 @@ import (
 	"countersign/approvals"
 	"countersign/approvals/guard"
 	"countersign/engine/internal/flow"
+	"countersign/engine/internal/history"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/trial"
@@ -19,7 +20,7 @@ import (
 
 // settleInterrupted answers a call that an earlier process began, if this is one.
 func (c *gatedCall) settleInterrupted() (bool, error) {
-	begun, found, err := journal.CallAt(c.db, c.run, c.position)
+	begun, found, err := journal.CallAt(c.db, c.run, c.Position)
 	if err != nil || !found {
 		return false, err
 	}
@@ -49,7 +50,7 @@ func (c *gatedCall) conclude(o flow.Outcome) error {
 			text, err := c.carry(tx, o.Text, o.Source)
 			return "Whether this took effect is unknown: " + text + ". A person has been told. Do not repeat it unless you are asked to.",
 				errors.Join(err, c.note(tx, journal.CallUnknown, "", audit.Detail{"cause": words.Line(o.Text, 400)}),
-					journal.CloseCall(tx, c.run.ID, c.Name, []byte(sameForm(c.Arguments)), journal.CallUnknown),
+					journal.CloseCall(tx, c.run.ID, c.Name, []byte(history.SameForm(c.Arguments)), journal.CallUnknown),
 					c.flow.ReportUnknown(tx, c.run, c.conversation, c.plan.Summary, o.Text))
 		}
 		text, err := c.carry(tx, o.Text, o.Source)
@@ -87,7 +88,7 @@ func (c *gatedCall) answerWith(images []model.Image, produce func(*store.Tx) (st
 
 // note records the call's state in the journal and the audit.
 func (c *gatedCall) note(tx *store.Tx, state journal.CallState, proposal string, more audit.Detail) error {
-	record := journal.Call{Position: c.position, Tool: words.Line(c.Name, 64), Summary: c.plan.Summary, State: state, Proposal: proposal}
+	record := journal.Call{Position: c.Position, Tool: words.Line(c.Name, 64), Summary: c.plan.Summary, State: state, Proposal: proposal}
 	record.Acts = c.tool != nil && c.tool.Effect != tool.Read
 	if err := journal.SaveCall(tx, c.run, record); err != nil || state == journal.CallStaged {
 		return err

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"countersign/channel"
+	"countersign/engine/internal/history"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/tools/memories"
@@ -43,7 +44,7 @@ type compaction struct {
 // beginCompaction reports false if nothing can be cut off. It keeps half of the room, so
 // that the provider's cache lasts many turns.
 func (r *runner) beginCompaction(room int) bool {
-	cut, found := r.history.cut(room / 2)
+	cut, found := r.history.Cut(room / 2)
 	if found {
 		r.compaction = &compaction{cut: cut, room: room, model: r.agent.SummaryModel}
 	}
@@ -56,8 +57,8 @@ func (c *compaction) transcriptRoom() int { return c.room + c.spare }
 // makeRoom begins a compaction if the next request needs one.
 func (r *runner) makeRoom() error {
 	room := r.agent.MaxContextTokens
-	r.history.context = room
-	if r.compaction == nil && r.history.size() > room && (!r.beginCompaction(room) || r.history.tokens(r.history.from(r.compaction.cut)) > room) {
+	r.history.Context = room
+	if r.compaction == nil && r.history.Size() > room && (!r.beginCompaction(room) || r.history.Tokens(r.history.From(r.compaction.cut)) > room) {
 		return limit("max_context_tokens", "its work no longer fits the context limit of %d tokens", room)
 	}
 	return nil
@@ -71,7 +72,7 @@ func (r *runner) compact(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r.compaction.spare = max(0, min(toolTokens(request.Tools)/2, r.agent.MaxContextTokens-r.compaction.room))
+		r.compaction.spare = max(0, min(history.ToolTokens(request.Tools)/2, r.agent.MaxContextTokens-r.compaction.room))
 	}
 	if r.compaction.saved || !r.maySaveFirst() {
 		return r.summarise(ctx)
@@ -85,11 +86,11 @@ func (r *runner) compact(ctx context.Context) error {
 
 func (r *runner) summarise(ctx context.Context) error {
 	c := r.compaction
-	length := min(longestSummary, c.room/4) * bytesPerToken
-	images, imageTokens := newestImages(imagesIn(r.history.entries[r.history.Hidden:c.cut]), c.room)
+	length := min(longestSummary, c.room/4) * history.BytesPerToken
+	images, imageTokens := history.NewestImages(history.ImagesIn(r.history.Entries[r.history.Hidden:c.cut]), c.room)
 	answer, err := r.complete(ctx, model.Request{Model: c.model, Messages: []model.Message{
 		{Role: model.RoleSystem, Content: fmt.Sprintf(summariser, max(length/8, 20))},
-		{Role: model.RoleUser, Content: r.history.transcript(c.cut, c.transcriptRoom()-imageTokens), Images: images},
+		{Role: model.RoleUser, Content: r.history.Transcript(c.cut, c.transcriptRoom()-imageTokens), Images: images},
 	}})
 	if err != nil || answer.cutOff {
 		return err
@@ -101,7 +102,7 @@ func (r *runner) summarise(ctx context.Context) error {
 	}
 	switch {
 	case text != "":
-		return r.finishCompaction(clip(text, max(length, shortestExcerpt)), "")
+		return r.finishCompaction(history.Clip(text, max(length, history.ShortestExcerpt)), "")
 	case c.model != "":
 		notice := channel.Plain(fmt.Sprintf("⚠️ The summary_model %s failed, so %s summarises with its own: %s", c.model, r.agent.ID, cause))
 		c.model = ""
@@ -124,15 +125,15 @@ func (r *runner) finishCompaction(summary, failure string) error {
 			err = errors.Join(err, r.flow.Tell(tx, r.run, r.conversation,
 				channel.Plain("⚠️ "+r.agent.ID+" no longer sees the older part of this conversation, which could not be summarised: "+failure)))
 		}
-		past = r.history.pastAt(r.compaction.cut, text)
+		past = r.history.PastAt(r.compaction.cut, text)
 		detail := audit.Detail{"messages": r.compaction.cut - r.history.Hidden, "cause": words.Line(failure, 400)}
-		kept := imagesIn(r.history.from(r.compaction.cut))
-		covered := slices.DeleteFunc(imagesIn(r.history.entries), func(image model.Image) bool { return hasImage(kept, image.ID) })
+		kept := history.ImagesIn(r.history.From(r.compaction.cut))
+		covered := slices.DeleteFunc(history.ImagesIn(r.history.Entries), func(image model.Image) bool { return history.HasImage(kept, image.ID) })
 		return errors.Join(err, journal.SavePast(tx, r.conversation.ID, past), journal.DropImages(tx, r.conversation.ID, covered),
 			audit.Append(tx, r.stamp(), "conversation.compacted", r.run.ID, detail))
 	}, nil)
 	if err == nil {
-		r.history.replacePast(past)
+		r.history.ReplacePast(past)
 		r.compaction = nil
 	}
 	return err

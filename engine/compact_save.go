@@ -35,7 +35,7 @@ func (r *runner) maySaveFirst() bool {
 	if r.run.Steps+steps > limits.Steps || worst >= limits.RunTokens {
 		return false
 	}
-	for _, e := range slices.Backward(r.history.current()) {
+	for _, e := range slices.Backward(r.history.Current()) {
 		if e.Role == model.RoleAssistant {
 			return e.Content != savingNote
 		}
@@ -49,7 +49,7 @@ func (r *runner) saveMemories(ctx context.Context, save *toolbox.Tool) error {
 	answer, err := r.complete(ctx, model.Request{
 		Messages: []model.Message{
 			{Role: model.RoleSystem, Content: r.db.Secrets.Scrub(systemPrompt(r.agent))},
-			{Role: model.RoleUser, Content: r.history.transcript(r.compaction.cut, r.compaction.transcriptRoom()) + "\n\n" + saveFirst},
+			{Role: model.RoleUser, Content: r.history.Transcript(r.compaction.cut, r.compaction.transcriptRoom()) + "\n\n" + saveFirst},
 		},
 		Tools: []model.ToolSpec{{Name: save.Name, Description: save.Description, Schema: save.Schema}},
 	})
@@ -76,7 +76,7 @@ func (r *runner) saveMemories(ctx context.Context, save *toolbox.Tool) error {
 		return r.commit(record, nil)
 	}
 	for i, call := range step.Calls {
-		if r.history.hasCall(call.ID) {
+		if r.history.HasCall(call.ID) {
 			step.Calls[i].ID = rand.Text()[:9] // the length that the strictest provider takes
 		}
 	}

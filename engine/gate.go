@@ -9,6 +9,7 @@ import (
 	"countersign/approvals"
 	"countersign/approvals/guard"
 	"countersign/engine/agent"
+	"countersign/engine/internal/history"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/loadout"
 	"countersign/engine/internal/scene"
@@ -22,7 +23,7 @@ import (
 // A gatedCall is a model's call on its way through the gate.
 type gatedCall struct {
 	*runner
-	pendingCall
+	history.Pending
 	tool  *toolbox.Tool
 	call  tool.Call
 	plan  tool.Plan
@@ -33,14 +34,14 @@ type gatedCall struct {
 
 // handle is the gate: the one way from a model's call to a tool. It stores a result for
 // the call, unless it ends the run.
-func (r *runner) handle(ctx context.Context, pending pendingCall) error {
-	c := &gatedCall{runner: r, pendingCall: pending}
+func (r *runner) handle(ctx context.Context, pending history.Pending) error {
+	c := &gatedCall{runner: r, Pending: pending}
 	ctx = scene.With(ctx, r.scene(r.run.ID))
 	if interrupted, err := c.settleInterrupted(); err != nil || interrupted {
 		return err
 	}
-	if c.repeats >= r.agent.Limits.RepeatedCalls {
-		return limit("limits.repeated_calls", "it repeated the same %s call %d times, which is its limit", words.Line(c.Name, 64), c.repeats)
+	if c.Repeats >= r.agent.Limits.RepeatedCalls {
+		return limit("limits.repeated_calls", "it repeated the same %s call %d times, which is its limit", words.Line(c.Name, 64), c.Repeats)
 	}
 	if err := c.prepare(ctx); err != nil {
 		if r.service.Err() != nil {
@@ -179,8 +180,8 @@ func (c *gatedCall) refuse(cause error) error {
 }
 
 // skip answers a call that the run's end has overtaken.
-func (r *runner) skip(pending pendingCall) error {
-	c := &gatedCall{runner: r, pendingCall: pending}
+func (r *runner) skip(pending history.Pending) error {
+	c := &gatedCall{runner: r, Pending: pending}
 	if interrupted, err := c.settleInterrupted(); err != nil || interrupted {
 		return err
 	}

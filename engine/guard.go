@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"countersign/approvals/guard"
+	"countersign/engine/internal/history"
 	"countersign/engine/internal/workspace"
 	"countersign/engine/model"
 	"countersign/engine/tool"
@@ -71,7 +72,7 @@ func (c *gatedCall) checkCanary() error {
 	if !c.outward() {
 		return nil
 	}
-	found, err := guard.HasCanary(c.db, sameForm(c.Arguments)+c.Malformed)
+	found, err := guard.HasCanary(c.db, history.SameForm(c.Arguments)+c.Malformed)
 	if found {
 		return errCanary
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"countersign/channel"
+	"countersign/engine/internal/history"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/picture"
 	"countersign/engine/model"
@@ -16,18 +17,11 @@ import (
 	"countersign/store/audit"
 )
 
-const (
-	// maxImages is for a request, a tool's result, and the messages that start a run.
-	maxImages = 8
-	// maxImageBytes is for a request. As base64 it stays below the strictest provider's 20 MB.
-	maxImageBytes = 12 << 20
-)
-
-var errManyImages = fmt.Errorf("only %d images are taken at once", maxImages)
+var errManyImages = fmt.Errorf("only %d images are taken at once", history.MaxImages)
 
 // prepareImage returns the image that follows that many others, or why it cannot be shown.
 func (e *Engine) prepareImage(name string, data []byte, others int) (image model.Image, err error) {
-	if others >= maxImages {
+	if others >= history.MaxImages {
 		return image, errManyImages
 	}
 	err = store.Contain(func() (err error) {
@@ -42,7 +36,7 @@ func (e *Engine) prepareImage(name string, data []byte, others int) (image model
 
 // toolImages returns those of a result's images that can be shown, and notes on the others.
 func (e *Engine) toolImages(tool string, files [][]byte) (images []model.Image, notes string) {
-	for i, data := range files[:min(len(files), maxImages+1)] {
+	for i, data := range files[:min(len(files), history.MaxImages+1)] {
 		image, err := e.prepareImage(tool, data, i)
 		if err != nil {
 			notes += fmt.Sprintf("\n[Image %d of %d cannot be shown, as %v.]", i+1, len(files), err)
@@ -53,30 +47,6 @@ func (e *Engine) toolImages(tool string, files [][]byte) (images []model.Image, 
 	return images, notes
 }
 
-func imagesIn(entries []journal.Entry) (images []model.Image) {
-	for _, e := range entries {
-		images = append(images, e.Images...)
-	}
-	return images
-}
-
-// newestImages returns those that one request can show, and their tokens. They get half of
-// the context at most, so that images alone never make a conversation too long.
-func newestImages(images []model.Image, context int) (shown []model.Image, tokens int) {
-	size := 0
-	for _, image := range slices.Backward(images) {
-		if len(shown) < maxImages && size+image.Size <= maxImageBytes && tokens+image.Tokens() <= context/2 {
-			shown, size, tokens = append(shown, image), size+image.Size, tokens+image.Tokens()
-		}
-	}
-	slices.Reverse(shown)
-	return shown, tokens
-}
-
-func hasImage(images []model.Image, id string) bool {
-	return slices.ContainsFunc(images, func(image model.Image) bool { return image.ID == id })
-}
-
 // loadImages gives the newest of a request's images their bytes. It withholds the others,
 // and returns why by their ids.
 func (r *runner) loadImages(request model.Request) (_ model.Request, withheld map[string]string, err error) {
@@ -85,10 +55,10 @@ func (r *runner) loadImages(request model.Request) (_ model.Request, withheld ma
 		return request, nil, nil
 	}
 	withheld = map[string]string{}
-	shown, _ := newestImages(all, r.agent.MaxContextTokens)
+	shown, _ := history.NewestImages(all, r.agent.MaxContextTokens)
 	request = request.WithImages(func(image *model.Image) {
 		switch {
-		case hasImage(shown, image.ID):
+		case history.HasImage(shown, image.ID):
 			data, kept, readErr := journal.ImageData(r.db, r.conversation.ID, image.ID)
 			if image.Data, err = data, cmp.Or(err, readErr); kept {
 				return
@@ -110,14 +80,14 @@ func (r *runner) tellOfUnseen(withheld map[string]string) error {
 	if len(withheld) == 0 {
 		return nil
 	}
-	current, start := r.history.current(), 0
+	current, start := r.history.Current(), 0
 	for i, e := range current {
 		if e.Role == model.RoleAssistant && e.Content != savingNote {
 			start = i + 1
 		}
 	}
 	names := map[string][]string{}
-	for _, image := range imagesIn(current[start:]) {
+	for _, image := range history.ImagesIn(current[start:]) {
 		if cause := withheld[image.ID]; cause != "" && !slices.Contains(r.toldUnseen, cause) {
 			names[cause] = append(names[cause], image.Name)
 		}

@@ -30,9 +30,9 @@ func (r *runner) request() (model.Request, error) {
 	reminder, err := r.reminder()
 	secrets, secretsErr := r.secretsNote()
 	index, indexErr := loadable.Index(r.db)
-	tools, toolsErr := loadable.Specs(r.db, r.conversation.ID, r.history.from(r.history.Hidden), index != "")
+	tools, toolsErr := loadable.Specs(r.db, r.conversation.ID, r.history.From(r.history.Hidden), index != "")
 	return model.Request{
-		Messages: r.history.messages(r.db.Secrets.Scrub(systemPrompt(r.agent, secrets, index)), strings.TrimSpace(reminder+"\n\n"+r.recalled)),
+		Messages: r.history.Messages(r.db.Secrets.Scrub(systemPrompt(r.agent, secrets, index)), strings.TrimSpace(reminder+"\n\n"+r.recalled)),
 		Tools:    tools, Session: r.conversation.Session,
 	}, errors.Join(err, secretsErr, indexErr, toolsErr)
 }

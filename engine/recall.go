@@ -22,7 +22,7 @@ func (r *runner) recall() (string, error) {
 		return "", err
 	}
 	var inputs []string
-	for _, e := range r.history.current() {
+	for _, e := range r.history.Current() {
 		if _, text, _ := strings.Cut(e.Content, "] "); e.Role == model.RoleUser { // after the time
 			inputs = append(inputs, text)
 		}

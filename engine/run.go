@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"countersign/engine/agent"
+	"countersign/engine/internal/history"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/skill"
 	"countersign/engine/internal/trial"
@@ -59,7 +60,7 @@ type runner struct {
 	run          journal.Run
 	conversation journal.Conversation
 	agent        *agent.Agent // nil if it no longer exists
-	history      history
+	history      history.History
 	// recalled stays the same from step to step, for the provider's cache.
 	recalled string
 	// skills are read once in a run, for the same reason.
@@ -100,7 +101,7 @@ func (e *Engine) work(service, stopping context.Context, id string) (err error) 
 	if err := r.fetchUploads(ctx); err != nil {
 		return err
 	}
-	if r.history, err = loadHistory(e.db, r.conversation, r.run); err != nil {
+	if r.history, err = history.Load(e.db, r.conversation, r.run); err != nil {
 		return err
 	}
 
@@ -142,7 +143,7 @@ func (r *runner) loop(ctx context.Context) error {
 			return err
 		}
 		var err error
-		if call, waiting := r.history.nextCall(); waiting {
+		if call, waiting := r.history.NextCall(); waiting {
 			err = r.handle(ctx, call)
 		} else {
 			err = r.askModel(ctx)
@@ -165,7 +166,7 @@ func (r *runner) commit(change func(*store.Tx) error, message *model.Message) er
 		return errors.Join(r.record(tx, message), r.flow.SaveRun(tx, r.run))
 	})
 	if err == nil && message != nil {
-		r.history.add(*message)
+		r.history.Add(*message)
 	}
 	return err
 }
@@ -179,12 +180,12 @@ func (r *runner) record(tx *store.Tx, message *model.Message) error {
 
 // end first answers every open call, as a model refuses a history with an unanswered one.
 func (r *runner) end(end *ending) error {
-	for call, waiting := r.history.nextCall(); waiting; call, waiting = r.history.nextCall() {
+	for call, waiting := r.history.NextCall(); waiting; call, waiting = r.history.NextCall() {
 		if err := r.skip(call); err != nil {
 			return err
 		}
 	}
-	r.run.ElapsedMS, r.run.ToolCalls = time.Since(r.since).Milliseconds(), r.history.answered()
+	r.run.ElapsedMS, r.run.ToolCalls = time.Since(r.since).Milliseconds(), r.history.Answered()
 	return r.db.Insist(r.service, func(tx *store.Tx) error {
 		run := r.run
 		run.State, run.Cause = end.state, r.explain(end)
