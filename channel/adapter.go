@@ -148,12 +148,14 @@ type Env struct {
 
 // A Secret is a setting that holds a credential. The file gives it as a reference,
 // such as "env:NAME", which the program resolves. Convert it to a string to use it.
-//
-// Only a Secret directly in the table is resolved, not one in a list or a nested table.
+// It may stand in a list or a nested table too.
 type Secret string
 
 // String keeps the value out of what fmt prints with %v, %s or %q.
 func (Secret) String() string { return "[secret]" }
+
+// GoString does so for %#v. Encoders such as JSON's still write the value.
+func (s Secret) GoString() string { return s.String() }
 
 // A SettingError blames one key of a table, so that its file and line can be named.
 type SettingError struct {

@@ -69,18 +69,44 @@ func (c *Config) read(r reading, reference string, secrets *scrub.Scrubber) (val
 }
 
 func (c *Config) resolveIn(owner string, table settings.Table, prefix string, holder any, secrets *scrub.Scrubber) error {
-	target := reflect.ValueOf(holder).Elem()
-	fields := settings.Fields(target.Type())
 	var errs []error
-	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		secret, isSecret := target.FieldByIndex(fields[key].Index).Addr().Interface().(*channel.Secret)
-		if !isSecret || *secret == "" {
-			continue
-		}
-		value, err := c.read(reading{owner: owner, name: key, table: table, key: prefix + key}, string(*secret), secrets)
-		*secret, errs = channel.Secret(value), append(errs, err)
-	}
+	replaceSecrets(reflect.ValueOf(holder), "", func(key, reference string) string {
+		value, err := c.read(reading{owner: owner, name: key, table: table, key: prefix + key}, reference, secrets)
+		errs = append(errs, err)
+		return value
+	})
 	return errors.Join(errs...)
+}
+
+// replaceSecrets replaces each [channel.Secret] that is set, also in lists and nested tables.
+func replaceSecrets(v reflect.Value, key string, replace func(key, reference string) string) {
+	below := func(name string) string { return strings.TrimPrefix(key+"."+name, ".") }
+	switch v.Kind() {
+	case reflect.String:
+		if v.Type() == reflect.TypeFor[channel.Secret]() && v.String() != "" {
+			v.SetString(replace(key, v.String()))
+		}
+	case reflect.Pointer:
+		replaceSecrets(v.Elem(), key, replace)
+	case reflect.Slice:
+		for i := range v.Len() {
+			replaceSecrets(v.Index(i), key, replace)
+		}
+	case reflect.Struct:
+		fields := settings.Fields(v.Type())
+		for _, name := range slices.Sorted(maps.Keys(fields)) {
+			replaceSecrets(v.FieldByIndex(fields[name].Index), below(name), replace)
+		}
+	case reflect.Map:
+		names := v.MapKeys()
+		slices.SortFunc(names, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
+		for _, name := range names {
+			entry := reflect.New(v.Type().Elem()).Elem() // one in the map cannot be set
+			entry.Set(v.MapIndex(name))
+			replaceSecrets(entry, below(name.String()), replace)
+			v.SetMapIndex(name, entry)
+		}
+	}
 }
 
 // schemeOf returns "secret", "env" or "file", or "" for a literal.

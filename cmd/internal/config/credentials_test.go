@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"countersign/channel"
 	"countersign/cmd/internal/config"
 	"countersign/store/scrub"
 )
@@ -87,4 +88,34 @@ func TestNoErrorHoldsACredentialWhereverItIsPasted(t *testing.T) {
 		}
 	}
 	assert.Equal(t, len(shapes)*len(tables)*len(lines), refused)
+}
+
+type nestedSettings struct {
+	channel.Settings `toml:"-"`
+	Proxy            struct {
+		Password channel.Secret `toml:"password"`
+	} `toml:"proxy"`
+	Spares []channel.Secret          `toml:"spares"`
+	Rooms  map[string]channel.Secret `toml:"rooms"`
+}
+
+func (*nestedSettings) Check() error { return nil }
+
+func TestAnAdaptersCredentialsAreReadAtAnyDepth(t *testing.T) {
+	t.Setenv("FIRST", "value-one")
+	t.Setenv("SECOND", "value-two")
+	nested := config.Plugins{Kinds: []channel.Kind{{Name: "nested", Settings: func() channel.Settings { return new(nestedSettings) }}}}
+	c, err := config.Parse(config.Home(t.TempDir()), `model.name = "vendor/model"
+[channels.nested]
+proxy.password = "env:FIRST"
+spares = ["env:SECOND"]
+rooms = { ops = "value-three", dev = "env:UNSET" }
+`, nested)
+	require.NoError(t, err)
+	secrets := scrub.New()
+	assert.ErrorContains(t, c.Resolve(secrets), "channels.nested.rooms.dev")
+	got := c.Channels[0].Settings.(*nestedSettings)
+	assert.Equal(t, []channel.Secret{"value-one", "value-two", "value-three"}, []channel.Secret{got.Proxy.Password, got.Spares[0], got.Rooms["ops"]})
+	assert.Equal(t, "[secret] [secret] [secret]", secrets.Scrub("value-one value-two value-three"))
+	assert.NotContains(t, fmt.Sprintf("%v %+v %#v", got, got, got), "value-")
 }
