@@ -1,14 +1,18 @@
 package approvals
 
 import (
+	"cmp"
 	"strings"
 
 	"countersign/store"
 	"countersign/store/audit"
 )
 
-// byHand cannot start an agent's id.
-const byHand = "run:"
+const (
+	// byHand cannot start an agent's id.
+	byHand     = "run:"
+	byHandNote = ", by hand"
+)
 
 // ByHand returns what stands for the agent in a call that a person makes without one.
 // Grants and the limit on open proposals are therefore each person's own.
@@ -16,6 +20,14 @@ func ByHand(person string) string { return byHand + person }
 
 // IsByHand reports whether a person made the call without an agent.
 func (c Call) IsByHand() bool { return strings.HasPrefix(c.Agent, byHand) }
+
+// Caller names the agent, or the person who made the call without one.
+func (c Call) Caller() string {
+	if person, isByHand := strings.CutPrefix(c.Agent, byHand); isByHand {
+		return cmp.Or(person, "the operator") + byHandNote
+	}
+	return c.Agent
+}
 
 // Allow freezes a call that needs no card as approved, so that it runs at most once like
 // any other. The identical call must not be open.

@@ -27,7 +27,7 @@ func (g *Grant) fields() []any {
 
 // Covers says in words which calls the grant allows.
 func (g Grant) Covers() string {
-	covers := "every " + g.Tool + " call by " + g.Agent
+	covers := "every " + g.Tool + " call by " + strings.TrimSuffix(Call{Agent: g.Agent}.Caller(), byHandNote)
 	if g.Scope != "" {
 		covers += " for " + markup.Visible(g.Scope)
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -70,16 +69,8 @@ func (s *session) listProposals(all bool, limit int) error {
 		if len(p.Troubles()) > 0 {
 			state += " (card trouble)"
 		}
-		return []any{p.ID, state, caller(p), p.Tool, expires, p.Summary}
+		return []any{p.ID, state, p.Caller(), p.Tool, expires, p.Summary}
 	})
-}
-
-// caller names the agent, or the person who made the call without one.
-func caller(p control.ProposalReport) string {
-	if p.IsByHand() {
-		return cmp.Or(p.Requester, "the operator") + ", by hand"
-	}
-	return p.Agent
 }
 
 func (s *session) showProposal() error {
@@ -92,7 +83,7 @@ func (s *session) showProposal() error {
 		return err
 	}
 	p := reports[0]
-	lines := facts("Proposal", p.ID, "State", string(p.State)+" ("+p.History()+")", "Agent", caller(p), "Tool", p.Tool, "Action", p.Summary,
+	lines := facts("Proposal", p.ID, "State", string(p.State)+" ("+p.History()+")", "Agent", p.Caller(), "Tool", p.Tool, "Action", p.Summary,
 		"Task", p.Task, "For", p.Occasion, "Requester", p.Requester, "Why", p.Why, "Opinion", p.Opinion,
 		"Staged", s.time(p.CreatedAt), "Expires", s.time(p.ExpiresAt), "Digest", p.Digest)
 	for _, card := range p.Cards {

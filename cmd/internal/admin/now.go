@@ -61,7 +61,7 @@ func (v *visit) troubledActions() ([]troubledAction, error) {
 	proposals, err := approvals.Unsettled(v.DB, since, pageRows)
 	var actions []troubledAction
 	for _, p := range proposals {
-		actions = append(actions, troubledAction{p.ID, string(p.State), p.Agent, p.Summary, p.Outcome, p.DecidedAt})
+		actions = append(actions, troubledAction{p.ID, string(p.State), p.Caller(), p.Summary, p.Outcome, p.DecidedAt})
 	}
 	calls, _, callsErr := audit.Search(v.DB, audit.Filter{Action: "call.unknown"}, pageRows)
 	for _, e := range calls {
