@@ -126,7 +126,7 @@ func (r *runner) finishCompaction(summary, failure string) error {
 				channel.Plain("⚠️ "+r.agent.ID+" no longer sees the older part of this conversation, which could not be summarised: "+failure)))
 		}
 		past = r.history.PastAt(r.compaction.cut, text)
-		detail := audit.Detail{"messages": r.compaction.cut - r.history.Hidden, "cause": words.Line(failure, 400)}
+		detail := audit.Detail{"messages": r.compaction.cut - r.history.Hidden, "cause": words.Line(tx.Scrub(failure), 400)}
 		kept := history.ImagesIn(r.history.From(r.compaction.cut))
 		covered := slices.DeleteFunc(history.ImagesIn(r.history.Entries), func(image model.Image) bool { return history.HasImage(kept, image.ID) })
 		return errors.Join(err, journal.SavePast(tx, r.conversation.ID, past), journal.DropImages(tx, r.conversation.ID, covered),

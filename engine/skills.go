@@ -13,7 +13,8 @@ import (
 // readSkills returns the agent's skills, and tells people of each fault once in each process.
 func (r *runner) readSkills() ([]skill.Skill, error) {
 	skills := skill.Of(r.agent, r.tools().All())
-	for _, s := range skills {
+	for i, s := range skills {
+		skills[i].Description = r.db.Secrets.Scrub(s.Description) // before the index shortens it
 		if s.Problem == "" {
 			continue
 		}

@@ -290,3 +290,28 @@ func TestALongReferenceIsLoadedInParts(t *testing.T) {
 		}
 	})
 }
+
+func TestAMemberSeesOnlyTheSkillsOfAgentsThatWorkForThem(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.putSkill("deploy=deny")
+		assert.Contains(t, w.say(carol, dm(carol), "/skills"), "ops/ship")
+		w.configure(func(a *agent.Agent) { a.People = []string{bob} })
+		assert.Contains(t, w.say(carol, dm(carol), "/skills"), "There are no skills")
+		assert.Contains(t, w.say(alice, dm(alice), "/skills"), "ops/ship")
+	})
+}
+
+func TestShorteningADescriptionShowsNoPartOfASecret(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		const shown = 8
+		cutAt := func(limit int) string { return strings.Repeat("x", limit-shown-2) + " " + secret }
+		w.configure(func(a *agent.Agent) { a.Description = cutAt(120) })
+		w.putFile("ops/skills/a/SKILL.md", "---\nname: a\ndescription: "+cutAt(160)+"\n---\nDo it.")
+		w.putFile("ops/skills/b/SKILL.md", "---\nname: b\ndescription: "+cutAt(200)+"\n---\nDo it.")
+		for _, text := range []string{"/agents", "/skills", "call task_list {}"} {
+			assert.NotContains(t, w.say(carol, dm(carol), text), secret[:shown], text)
+		}
+		assert.Contains(t, w.lastRequest(), "skill:b: xxx")
+		assert.NotContains(t, w.lastRequest(), secret[:shown])
+	})
+}

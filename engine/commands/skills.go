@@ -2,10 +2,12 @@ package commands
 
 import (
 	"fmt"
+	"slices"
 
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
+	"countersign/engine/control"
 	"countersign/store/words"
 )
 
@@ -13,12 +15,16 @@ const mostSkillsListed = 50
 
 func (r *request) skills() (channel.Text, error) {
 	skills, err := r.control.Skills(r.tx, r.args)
+	skills = slices.DeleteFunc(skills, func(s control.Skill) bool {
+		owner := r.control.Roster().Get(s.Agent)
+		return owner != nil && !r.by.IsApprover() && !owner.Serves(r.by.Person.Name)
+	})
 	if err != nil || len(skills) == 0 {
 		return say("There are no skills. Once a task has passed its acceptance, ", relay.Command("learn ID"), " has its agent propose one."), err
 	}
 	var lines []channel.Block
 	for _, s := range skills[:min(len(skills), mostSkillsListed)] {
-		about := words.Line(markup.Visible(s.Description), 160)
+		about := words.Line(markup.Visible(r.tx.Scrub(s.Description)), 160)
 		if s.Problem != "" {
 			about = "⚠️ left out: " + markup.Visible(s.Problem)
 		}

@@ -59,7 +59,7 @@ func (r *request) agentLines(s control.Status) channel.Block {
 			line += ", " + words.Count(a.Runs, "run") + " under way"
 		}
 		if a.Description != "" {
-			line += " – " + words.Line(a.Description, 120)
+			line += " – " + words.Line(r.tx.Scrub(a.Description), 120)
 		}
 		lines = append(lines, relay.Line(line))
 	}

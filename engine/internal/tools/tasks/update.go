@@ -89,7 +89,7 @@ func list(ctx context.Context, _ tool.Call) (tool.Result, error) {
 	out.WriteString("Agents:\n")
 	for _, a := range c.Flow.Roster().Agents {
 		if a.Serves(c.task.Requester) && a.Idle() == "" {
-			fmt.Fprintf(&out, "%s %s\n", a.ID, words.Line(a.Description, 120))
+			fmt.Fprintf(&out, "%s %s\n", a.ID, words.Line(c.DB.Secrets.Scrub(a.Description), 120))
 		}
 	}
 	fmt.Fprintf(&out, "People: @%s\nChannels: %s\nTasks:\n", strings.Join(append(c.names.People, "human"), ", @"), strings.Join(c.names.Channels, ", "))
