@@ -92,7 +92,7 @@ func (r *runner) complete(ctx context.Context, request model.Request) (a modelAn
 		maps.Copy(withheld, a.Withheld)
 		a.Withheld = withheld
 	}
-	r.run.Book(rate.Complete(a.Usage))
+	journal.Book(&r.run, rate.Complete(a.Usage))
 	if a.failure != nil && r.service.Err() != nil {
 		// The call is billed although it was cut off, and is made again at the next start.
 		r.run.Steps--

@@ -125,7 +125,7 @@ func (r *runner) uploadedImage(file channel.Attachment, path string, others int)
 func (r *runner) reminder() (string, error) {
 	const lead = "[Countersign] Older messages were summarised. What follows belongs to this request, part of which is done: "
 	switch {
-	case !r.history.Lacks(r.run.RootNumber()):
+	case !r.history.Lacks(journal.RootNumber(r.run)):
 		return "", nil
 	case r.run.Task == "":
 		return lead + r.run.Occasion, nil

@@ -9,6 +9,7 @@ import (
 	"go/types"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,6 +19,8 @@ import (
 )
 
 const apiFile = "testdata/api.txt"
+
+var internalType = regexp.MustCompile(`(\w[\w/]*/internal/[\w/]+)\.(\w+)`)
 
 var writeAPI = flag.Bool("write-api", false, "write "+apiFile+" anew")
 
@@ -48,17 +51,29 @@ func exportedAPI(t *testing.T) (lines []string) {
 		compiled[path] = file
 	}
 	from := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(compiled[path]) })
+	var objects []types.Object
 	for path := range compiled {
-		name, ours := strings.CutPrefix(path, "countersign/")
-		if !ours || strings.Contains(path+"/", "/internal/") || compiled[path] == "" {
+		if !strings.HasPrefix(path, "countersign/") || strings.Contains(path+"/", "/internal/") || compiled[path] == "" {
 			continue
 		}
 		pkg, err := from.Import(path)
 		require.NoError(t, err)
 		for _, id := range pkg.Scope().Names() {
 			if ast.IsExported(id) && pkg.Name() != "main" {
-				for _, line := range describe(pkg.Scope().Lookup(id)) {
-					lines = append(lines, name+": "+line)
+				objects = append(objects, pkg.Scope().Lookup(id))
+			}
+		}
+	}
+	for i := 0; i < len(objects); i++ {
+		name := strings.TrimPrefix(objects[i].Pkg().Path(), "countersign/")
+		for _, line := range describe(objects[i]) {
+			lines = append(lines, name+": "+line)
+			// An internal type that the API hands out is promised with it.
+			for _, match := range internalType.FindAllStringSubmatch(line, -1) {
+				pkg, err := from.Import("countersign/" + match[1])
+				require.NoError(t, err)
+				if object := pkg.Scope().Lookup(match[2]); !slices.Contains(objects, object) {
+					objects = append(objects, object)
 				}
 			}
 		}
@@ -110,7 +125,7 @@ func describe(object types.Object) []string {
 // spellType leaves out the names of a function's parameters, which promise nothing.
 func spellType(t types.Type, in *types.Package) string {
 	qualify := func(other *types.Package) string {
-		if other == in {
+		if other == in && !strings.Contains(in.Path(), "/internal/") {
 			return ""
 		}
 		return strings.TrimPrefix(other.Path(), "countersign/")

@@ -34,7 +34,7 @@ func (c *Control) AddAgent(tx *store.Tx, by Actor, h Hire) (string, error) {
 		return "", err
 	}
 	h.Identity, h.Description = tx.Scrub(h.Identity), tx.Scrub(h.Description)
-	a, err := h.Draft(c.Roster())
+	a, err := staff.Draft(c.Roster(), h)
 	if err != nil {
 		return "", err
 	}

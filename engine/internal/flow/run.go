@@ -21,7 +21,7 @@ const nothingToReport = "NOTHING_TO_REPORT"
 
 // SaveRun stores a run's progress, renews the lease on its task and charges it the cost.
 func (f *Flow) SaveRun(tx *store.Tx, r journal.Run) error {
-	newCost, err := r.Save(tx)
+	newCost, err := journal.SaveRun(tx, &r)
 	if err == nil {
 		err = f.settle(tx, r.ID, r.Agent, newCost)
 	}
@@ -38,7 +38,7 @@ func (f *Flow) SaveRun(tx *store.Tx, r journal.Run) error {
 func (f *Flow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answer string) error {
 	by := audit.Agent(r.Agent, c.With.Channel, r.ID)
 	tx.Wake(Topic)
-	if err := r.TakeInFees(tx); err != nil {
+	if err := journal.TakeInFees(tx, &r); err != nil {
 		return err
 	}
 	receipt := audit.Detail{

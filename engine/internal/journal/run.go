@@ -132,7 +132,7 @@ func Resume(tx *store.Tx, id string) (int, error) {
 }
 
 // Book adds a model call to the receipt.
-func (r *Run) Book(u model.Usage) {
+func Book(r *Run, u model.Usage) {
 	r.Steps++
 	r.PromptTokens += u.Prompt
 	r.CompletionTokens += u.Completion
@@ -147,7 +147,7 @@ func BookFee(tx *store.Tx, r Run, nano int64, known bool) error {
 }
 
 // TakeInFees adds those that were booked since the run was read.
-func (r *Run) TakeInFees(q store.Querier) error {
+func TakeInFees(q store.Querier, r *Run) error {
 	now, err := store.One(q, func(now *Run) []any { return []any{&now.fees, &now.CostKnown} }, `SELECT fees_nano, cost_known FROM runs WHERE number = ?`, r.Number)
 	if err == nil {
 		r.CostNano, r.CostKnown, r.fees = r.CostNano-r.fees+now.fees, r.CostKnown && now.CostKnown, now.fees
@@ -155,8 +155,8 @@ func (r *Run) TakeInFees(q store.Querier) error {
 	return err
 }
 
-// Save stores the receipt and the state, and returns the cost of model calls that is new.
-func (r *Run) Save(tx *store.Tx) (newCost int64, err error) {
+// SaveRun stores the receipt and the state, and returns the cost of model calls that is new.
+func SaveRun(tx *store.Tx, r *Run) (newCost int64, err error) {
 	if r.State != Running {
 		r.EndedAt = tx.Now
 	}
@@ -171,7 +171,7 @@ func (r *Run) Save(tx *store.Tx) (newCost int64, err error) {
 }
 
 // RootNumber returns the number of the run that began this one's work.
-func (r *Run) RootNumber() int64 { return runNumber(r.Root) }
+func RootNumber(r Run) int64 { return runNumber(r.Root) }
 
 // RunsBefore returns the runs whose Number is below before, newest first.
 func RunsBefore(q store.Querier, before int64, limit int) ([]Run, error) {

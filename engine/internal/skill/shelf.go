@@ -173,7 +173,7 @@ func (s Skill) remove() error {
 }
 
 // Carrier names the skill for marks of foreign text.
-func (s Skill) Carrier() taint.Carrier {
+func Carrier(s Skill) taint.Carrier {
 	return taint.Carrier{Kind: "skill", Agent: s.Agent, Name: s.Name}
 }
 

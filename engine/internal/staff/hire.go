@@ -25,7 +25,7 @@ type Hire struct {
 }
 
 // Draft returns the agent that the hire would be.
-func (h Hire) Draft(roster *agent.Roster) (*agent.Agent, error) {
+func Draft(roster *agent.Roster, h Hire) (*agent.Agent, error) {
 	id := strings.ToLower(h.ID)
 	if err := cmp.Or(agent.CheckID(id), checkContext(roster)); err != nil {
 		return nil, err

@@ -83,7 +83,7 @@ func TestEveryProfileMakesAValidDraft(t *testing.T) {
 	roster := newRoster(t)
 	assert.Equal(t, []string{"assistant", "operations", "researcher", "security", "staff-manager", "supervisor"}, staff.Profiles())
 	for _, name := range staff.Profiles() {
-		a, err := staff.Hire{ID: name, Profile: strings.ReplaceAll(name, "-", " "), Description: "a'\"\ntools = ['shell']"}.Draft(roster)
+		a, err := staff.Draft(roster, staff.Hire{ID: name, Profile: strings.ReplaceAll(name, "-", " "), Description: "a'\"\ntools = ['shell']"})
 		require.NoError(t, err)
 		require.NoError(t, staff.Creating(a, "").Write())
 	}
@@ -104,7 +104,7 @@ func TestHiringLeavesTheSoleAgentTheDefault(t *testing.T) {
 		return agent.Sole(agents)
 	}
 	require.NoError(t, os.Mkdir(filepath.Join(roster.Dir, "ops"), 0o700))
-	a, err := staff.Hire{ID: "a"}.Draft(roster)
+	a, err := staff.Draft(roster, staff.Hire{ID: "a"})
 	require.NoError(t, err)
 	require.NoError(t, staff.Creating(a, "").Write())
 	assert.Equal(t, "ops", sole())

@@ -29,10 +29,10 @@ const longestSource = 200
 // A Carrier is something that can hold foreign text.
 type Carrier struct {
 	// Kind is conversation, task, result, file or memory.
-	Kind string `json:"kind"`
+	Kind string
 	// Agent owns the file's workspace, or the memory.
-	Agent string `json:"agent"`
-	Name  string `json:"name"`
+	Agent string
+	Name  string
 }
 
 // Conversation names a conversation.
@@ -55,7 +55,11 @@ func Memory(agent, key string) Carrier { return Carrier{Kind: "memory", Agent: a
 // A Mark says that a carrier may hold text from a source.
 type Mark struct {
 	ID string `json:"id"`
-	Carrier
+	// These name its [Carrier].
+	Kind  string `json:"kind"`
+	Agent string `json:"agent"`
+	Name  string `json:"name"`
+
 	Source string    `json:"source"`
 	At     time.Time `json:"at"`
 	Number int64     `json:"-"`

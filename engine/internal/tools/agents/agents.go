@@ -99,7 +99,7 @@ func planCreate(ctx context.Context, _ tool.Call, args arguments) (tool.Plan, er
 
 // draft refuses an id under which a new agent would inherit what was given to another.
 func draft(here scene.Scene, args arguments) (*agent.Agent, error) {
-	a, err := args.Draft(here.Flow.Roster())
+	a, err := staff.Draft(here.Flow.Roster(), args.Hire)
 	if err != nil {
 		return nil, err
 	}
