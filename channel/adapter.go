@@ -63,6 +63,10 @@ type Batch struct {
 	Events []Event
 	// Cursors are stored under their keys. An empty value removes the key.
 	Cursors map[string]string
+	// More says that further events are likely to be waiting, and that another batch follows
+	// at once, if only an empty one. Agents wait for that, a second at most, so that they
+	// take a chat's messages together. It is optional.
+	More bool
 }
 
 // Traits are the fixed facts about a service that the core needs.

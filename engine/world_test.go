@@ -68,6 +68,8 @@ type world struct {
 	control *control.Control
 	vault   *vault.Vault
 	stop    func()
+	// inbox is the one that the chat's adapter was last given.
+	inbox channel.Inbox
 	// tasksDir is read from the next start on.
 	tasksDir string
 	// frozen keeps the roster as it is, whatever the folders say.
@@ -116,6 +118,16 @@ func (w *world) start(path string) {
 	synctest.Wait()
 }
 
+type tapped struct {
+	*channeltest.Fake
+	inbox *channel.Inbox
+}
+
+func (t tapped) Run(ctx context.Context, in channel.Inbox) error {
+	*t.inbox = in
+	return t.Fake.Run(ctx, in)
+}
+
 func (w *world) open(path string) {
 	secrets := scrub.New()
 	secrets.Add(secret)
@@ -127,7 +139,7 @@ func (w *world) open(path string) {
 		return approvals.Config{Channels: names, ExpireAfter: 24 * time.Hour, MaxOpen: 100, EscalateAfter: 15 * time.Minute, Zone: time.UTC}
 	})
 	w.db, w.control = db, control.New(outbox, book, w.currentRoster)
-	link := outbox.Link(db, "chat", w.chat, commands.NewDesk(w.control, outbox))
+	link := outbox.Link(db, "chat", tapped{w.chat, &w.inbox}, commands.NewDesk(w.control, outbox))
 	w.vault = vault.New(db, vault.Options{Home: w.dir, Backend: vault.File})
 	e, err := engine.New(engine.Parts{
 		DB: db, Vault: w.vault, Outbox: outbox, Book: book, Toolsets: slices.Concat(engine.Toolsets(), []tool.Set{w.tools()}, w.moreTools), Servers: w.servers, Reload: w.reload,

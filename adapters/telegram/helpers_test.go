@@ -104,6 +104,8 @@ type run struct {
 	mu     sync.Mutex
 	events []channel.Event
 	alive  int
+	// batches holds the size of each, which is negative if it announced more.
+	batches []int
 }
 
 func listen(t *testing.T, a *adapter) *run { return (&run{t: t}).start(a) }
@@ -125,6 +127,7 @@ func (r *run) Accept(_ context.Context, b channel.Batch) error {
 	defer r.mu.Unlock()
 	if r.refuse == nil {
 		r.events = append(r.events, b.Events...)
+		r.batches = append(r.batches, len(b.Events)*map[bool]int{false: 1, true: -1}[b.More])
 	}
 	return r.refuse
 }

@@ -20,6 +20,8 @@ const (
 	repeatHold = 3 * time.Second
 	// minPollGap spaces out polls that bring nothing new.
 	minPollGap = 500 * time.Millisecond
+	// burst is so many updates at once that more are likely. Telegram gives 100 at most.
+	burst = 10
 )
 
 // A poller receives updates: it stores each batch, then confirms it with the next poll.
@@ -46,15 +48,18 @@ func (p *poller) run(ctx context.Context, in channel.Inbox) error {
 		return err
 	}
 	var offset int64
-	for quick := !p.contested; ; quick = false {
+	var more bool
+	for quick := !p.contested; ; quick = more {
 		started := time.Now()
 		updates, err := p.poll(ctx, offset, quick)
 		if err != nil {
 			return err
 		}
 		events, next := p.decode(me, updates)
-		if len(events) > 0 {
-			if err := in.Accept(ctx, channel.Batch{Events: events}); err != nil {
+		announced := more
+		more = len(updates) >= burst && next > offset
+		if len(events) > 0 || announced {
+			if err := in.Accept(ctx, channel.Batch{Events: events, More: more}); err != nil {
 				return fmt.Errorf("store Telegram updates: %w", err)
 			}
 		}

@@ -58,6 +58,22 @@ func TestABacklogArrivesInOrder(t *testing.T) {
 	assert.Equal(t, want, texts(listen(t, a).drained(srv)))
 }
 
+func TestABurstAnnouncesMoreUntilAQuickPollFindsItsEnd(t *testing.T) {
+	for waiting, want := range map[int][]int{9: {9}, 10: {-10, 0}, 103: {-100, 3}, 200: {-100, -100, 0}} {
+		t.Run(strconv.Itoa(waiting), func(t *testing.T) {
+			srv, a := start(t)
+			for range waiting {
+				srv.Say(direct, "hello")
+			}
+			r := listen(t, a)
+			eventually(t, "a long poll", func() bool { return r.proofs() >= len(want) && srv.Polling() })
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			assert.Equal(t, want, r.batches)
+		})
+	}
+}
+
 func TestARepeatedUpdateKeepsItsID(t *testing.T) {
 	srv, a := start(t)
 	srv.Say(direct, "once")

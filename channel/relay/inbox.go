@@ -39,6 +39,9 @@ type Incoming struct {
 	channel.Event
 	Channel string
 	From    people.Person
+	// More means that further events follow at once. Work that is better done for all of them
+	// together need not be woken, as every worker is woken after the last.
+	More bool
 }
 
 // Address returns where the event took place, which is where it is answered.
@@ -51,7 +54,7 @@ func (in Incoming) Stamp() audit.Stamp { return audit.Person(in.From.Name, in.Ch
 
 // admit handles an event unless it has been seen. One that cannot be handled is
 // reported and passed, so that it does not hold up the channel for ever.
-func (r *receiver) admit(ctx context.Context, tx *store.Tx, e channel.Event) error {
+func (r *receiver) admit(ctx context.Context, tx *store.Tx, e channel.Event, more bool) error {
 	if e.ID == "" {
 		return errors.New("the adapter reported an event without an id")
 	}
@@ -62,7 +65,7 @@ func (r *receiver) admit(ctx context.Context, tx *store.Tx, e channel.Event) err
 	if e.Kind == channel.Moved {
 		return r.recordMove(tx, e.Place.Chat, e.MovedTo)
 	}
-	in := Incoming{Event: e, Channel: r.name}
+	in := Incoming{Event: e, Channel: r.name, More: more}
 	if in.Place, err = r.firstKnownAs(tx, e.Place); err != nil {
 		return err
 	}

@@ -11,8 +11,12 @@ import (
 	"countersign/store/words"
 )
 
-// steadyAfter is how long a connection must last for the backoff to start afresh.
-const steadyAfter = 30 * time.Second
+const (
+	// steadyAfter is how long a connection must last for the backoff to start afresh.
+	steadyAfter = 30 * time.Second
+	// backlogWait is the longest that work waits for the rest of a backlog.
+	backlogWait = time.Second
+)
 
 // A receiver keeps an adapter's Run going, and is its [channel.Inbox].
 type receiver struct {
@@ -24,6 +28,8 @@ type receiver struct {
 	troubled   atomic.Bool
 	watchdog   atomic.Pointer[time.Timer]
 	acks       chan struct{}
+	// backlog means that events were handled whose work has not been woken.
+	backlog atomic.Bool
 	// lastStranger is when one was last logged, so that they cannot fill the log.
 	lastStranger atomic.Int64
 }
@@ -126,7 +132,7 @@ func (r *receiver) Accept(ctx context.Context, b channel.Batch) error {
 	r.feedWatchdog()
 	err := r.db.Write(ctx, func(tx *store.Tx) error {
 		for _, e := range b.Events {
-			if err := r.admit(ctx, tx, e); err != nil {
+			if err := r.admit(ctx, tx, e, b.More); err != nil {
 				return err
 			}
 		}
@@ -141,6 +147,11 @@ func (r *receiver) Accept(ctx context.Context, b channel.Batch) error {
 		}
 		return nil
 	})
+	if !b.More {
+		r.endBacklog()
+	} else if !r.backlog.Swap(true) {
+		time.AfterFunc(backlogWait, r.endBacklog)
+	}
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
@@ -150,4 +161,10 @@ func (r *receiver) Accept(ctx context.Context, b channel.Batch) error {
 		Cause:  "Incoming messages cannot be stored: " + err.Error() + ".",
 		Remedy: "Mend the database or its disk. The messages wait on the server meanwhile.",
 	}}
+}
+
+func (r *receiver) endBacklog() {
+	if r.backlog.Swap(false) {
+		r.db.WakeAll()
+	}
 }

@@ -127,7 +127,10 @@ func (r *request) queue() (channel.Text, error) {
 	case pauses.Covers(a.ID):
 		reply = channel.Text{relay.Line(a.ID, " is paused. Your messages wait until an approver sends ", relay.Command("resume"), ".")}
 	}
-	return reply, errors.Join(err, guardErr, flow.Queue(tx, journal.Input{
+	if !in.More {
+		tx.Wake(flow.Topic)
+	}
+	return reply, errors.Join(err, guardErr, journal.Queue(tx, journal.Input{
 		Conversation: conversation.ID, Text: text, Source: source, Occasion: occasion, Files: in.Files, CreatedAt: in.SentAt,
 	}))
 }
