@@ -58,3 +58,17 @@ func TestACardToRaiseAnAgentsBudgetEndsWithItsLimit(t *testing.T) {
 		assert.Equal(t, approvals.Withdrawn, w.proposal("p1").State)
 	})
 }
+
+func TestALimitThatIsSetBackGetsACardAgain(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		for _, step := range []struct {
+			dailyUSD float64
+			cards    int
+		}{{0.1, 1}, {2, 0}, {0.1, 1}} {
+			w.setBudget(step.dailyUSD)
+			w.db.WakeAll()
+			w.say(carol, dm(carol), "hello")
+			assert.Len(t, w.withButton(dm(alice), "Approve"), step.cards, step.dailyUSD)
+		}
+	})
+}

@@ -98,6 +98,7 @@ func (f *Flow) ReconsiderLimits(tx *store.Tx) error {
 		inForce := func(l spending.Limit) bool { return l.Agent == r.Agent && l.Nano == r.Nano }
 		if err == nil && !slices.ContainsFunc(spending.Limits(f.Roster(), r.Agent, tx.Now), inForce) {
 			_, err = f.Book.Withdraw(tx, audit.System("budget"), p.ID, "daily_usd has been changed")
+			err = errors.Join(err, r.ForgetQuestion(tx))
 		}
 	}
 	return errors.Join(unparkErr, err)

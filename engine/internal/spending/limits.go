@@ -72,6 +72,11 @@ func (s Standing) TakeQuestion(tx *store.Tx) (bool, error) {
 		s.Day, s.Agent, s.Cap())
 }
 
+// ForgetQuestion lets [Standing.TakeQuestion] ask again, for a question that got no answer.
+func (l Limit) ForgetQuestion(tx *store.Tx) error {
+	return tx.Exec(`UPDATE budget_days SET asked = 0 WHERE day = ? AND agent = ?`, l.Day, l.Agent)
+}
+
 // Usual returns an agent's mean spend on the days before this one, within a week, on
 // which it spent anything.
 func Usual(q store.Querier, today budget.Day, agent string) (int64, error) {
