@@ -280,7 +280,7 @@ func TestFullChatRefusesAnswersButTakesCards(t *testing.T) {
 func TestClaimsThatAreRolledBackSendNothingAndHoldNoChat(t *testing.T) {
 	scene(t, func(w *world) {
 		w.write(func(tx *store.Tx) error {
-			return tx.Exec(`CREATE TRIGGER no_claim BEFORE UPDATE ON outbox WHEN new.state = 'sending' AND new.direct BEGIN SELECT RAISE(ABORT, 'no'); END`)
+			return tx.Exec(`CREATE TRIGGER no_claim BEFORE UPDATE ON outbox WHEN new.state = 'sending' AND new.direct BEGIN SELECT RAISE(ROLLBACK, 'no'); END`)
 		})
 		w.post(roomOnA, relay.Answer, "one")
 		w.post(bobOnA, relay.Answer, "two")
@@ -291,5 +291,21 @@ func TestClaimsThatAreRolledBackSendNothingAndHoldNoChat(t *testing.T) {
 		w.pass(time.Minute)
 		assert.Equal(w, []string{"one"}, texts(w.a, room))
 		assert.Equal(w, []string{"two"}, texts(w.a, bobs))
+	})
+}
+
+func TestAnUnreadableRowHoldsUpNoOtherChat(t *testing.T) {
+	scene(t, func(w *world) {
+		setBody := func(body string) {
+			w.write(func(tx *store.Tx) error { return tx.Exec(`UPDATE outbox SET body = ? WHERE direct`, body) })
+		}
+		w.post(bobOnA, relay.Answer, "one")
+		setBody(`[1]`)
+		w.post(roomOnA, relay.Answer, "two")
+		w.start()
+		assert.Equal(w, []string{"two"}, texts(w.a, room))
+		setBody(`{}`)
+		w.pass(time.Minute)
+		assert.Len(w, texts(w.a, bobs), 1, "it was not tried again")
 	})
 }

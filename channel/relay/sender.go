@@ -136,11 +136,12 @@ func (s *sender) serve(tx *store.Tx, now time.Time) (next time.Time, err error) 
 			next, s.behind = store.Earliest(next, at), true // a delivery can end a hold
 			continue
 		}
-		a, err := s.claim(tx, w.chat)
-		if err != nil {
-			return next, err
-		}
-		if a != nil {
+		switch a, err := s.claim(tx, w.chat); {
+		case err != nil:
+			// A faulty row holds up its own chat only. A fault of the database fails the commit.
+			s.log.Error("a delivery could not be claimed", "chat", w.chat, "error", err)
+			next = store.Earliest(next, now.Add(maxBackoff))
+		case a != nil:
 			lane.running++
 			s.overall.running++
 			s.claimed, s.behind = append(s.claimed, a), s.behind || w.more
