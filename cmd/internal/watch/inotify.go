@@ -80,6 +80,9 @@ func (n *inotify) add(path string, events uint32) error {
 	}
 	switch above := filepath.Dir(path); {
 	case (errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)) && above != path:
+		if _, missing := os.Readlink(path); missing == nil {
+			return fmt.Errorf("%s is a link to something that is missing", path)
+		}
 		return n.add(above, entryEvents)
 	case errors.Is(err, unix.ENOSPC):
 		return errors.New("fs.inotify.max_user_watches is used up")

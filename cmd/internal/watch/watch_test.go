@@ -111,3 +111,10 @@ func TestAFileSystemThatRaisesNoEventsIsNotTrusted(t *testing.T) {
 	defer events.close()
 	assert.ErrorContains(t, events.follow([]string{"/proc/version"}), "a file system that others may change")
 }
+
+func TestALinkToNothingIsPolled(t *testing.T) {
+	link, events := filepath.Join(t.TempDir(), "link"), openInotify()
+	defer events.close()
+	require.NoError(t, os.Symlink(filepath.Join(t.TempDir(), "absent"), link))
+	assert.ErrorContains(t, events.follow([]string{link}), "a link to something that is missing")
+}
