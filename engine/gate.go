@@ -203,8 +203,8 @@ func (c *gatedCall) stage(ruling approvals.Ruling) error {
 		if err != nil {
 			return "", err
 		}
-		return "Staged as " + p.ID + ": it needs a person's approval and has not run. You will be told the outcome. " +
-			"Do not repeat the call; say what you are waiting for and end your turn.", c.note(tx, journal.CallStaged, p.ID, nil)
+		return "Staged as " + p.ID + " and sent to the approvers. It has not run; you will be told the outcome. " +
+			"No further tool call is needed for it. Answer the user in one sentence, saying what you are waiting for.", c.note(tx, journal.CallStaged, p.ID, nil)
 	})
 	if words.Refused(err) {
 		return c.refuse(err)
