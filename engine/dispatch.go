@@ -145,8 +145,11 @@ func (r *round) resume(run journal.OpenRun) error {
 	if resumes > maxResumes {
 		return r.flow.GiveUp(r.tx, run.Conversation, fmt.Sprintf("run %s was interrupted %d times at the same step", run.ID, maxResumes))
 	}
-	r.launch(run.ID)
-	return hold(r.tx, run)
+	stored, err := journal.GetRun(r.tx, run.ID)
+	if err != nil {
+		return err
+	}
+	return errors.Join(r.launch(stored, true), hold(r.tx, run))
 }
 
 // hold renews the lease of a run that a downtime or a pause has kept from doing so.
@@ -231,8 +234,7 @@ func (r *round) begin(id string, conversation int64) error {
 		}
 	}
 	r.count(id, run.Task)
-	r.launch(run.ID)
-	return nil
+	return r.launch(run, hasFiles(inputs))
 }
 
 func (r *round) count(id, task string) {
@@ -243,9 +245,14 @@ func (r *round) count(id, task string) {
 	}
 }
 
-// launch gives a run its goroutine once the transaction has committed.
-func (r *round) launch(id string) {
-	service := r.ctx
+// launch gives a run its goroutine once the transaction has committed. hasInputs means that
+// it may have taken some that are not messages yet.
+func (r *round) launch(run journal.Run, hasInputs bool) error {
+	conversation, err := journal.GetConversation(r.tx, run.Conversation)
+	if err != nil {
+		return err
+	}
+	service, id := r.ctx, run.ID
 	r.tx.AfterCommit(func() {
 		ctx, cancel := context.WithCancelCause(context.WithoutCancel(service))
 		r.mu.Lock()
@@ -253,7 +260,9 @@ func (r *round) launch(id string) {
 		r.mu.Unlock()
 		r.runs.Go(func() {
 			defer cancel(nil)
-			err := store.Contain(func() error { return r.work(service, ctx, id) })
+			err := store.Contain(func() error {
+				return (&runner{Engine: r.Engine, service: service, stopping: ctx, run: run, conversation: conversation}).work(hasInputs)
+			})
 			if err != nil && service.Err() == nil && !errors.Is(err, errPaused) {
 				slog.Error("a run was interrupted and will be taken up again", "run", id, "error", err)
 				store.Sleep(service, pauseAfterFault)
@@ -266,4 +275,5 @@ func (r *round) launch(id string) {
 			r.mu.Unlock()
 		})
 	})
+	return nil
 }

@@ -18,9 +18,6 @@ const (
 // before those inputs, after all that a provider has cached, and are not stored, so that
 // an entry which a person deletes is gone from the next run.
 func (r *runner) recall() (string, error) {
-	if search, err := r.unasked(memories.Search); err != nil || search == nil {
-		return "", err
-	}
 	var inputs []string
 	for _, e := range r.history.Current() {
 		if _, text, _ := strings.Cut(e.Content, "] "); e.Role == model.RoleUser { // after the time
@@ -29,6 +26,9 @@ func (r *runner) recall() (string, error) {
 	}
 	entries, err := memory.Recall(r.service, r.db, r.agent.ID, strings.Join(inputs, " "), mostRecalled)
 	if err != nil || len(entries) == 0 {
+		return "", err
+	}
+	if search, err := r.unasked(memories.Search); err != nil || search == nil {
 		return "", err
 	}
 	note := "[From your memory, which may be out of date. memory_search has the whole entries.]"

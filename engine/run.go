@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"sync"
 	"time"
 
 	"countersign/engine/agent"
@@ -74,34 +73,27 @@ type runner struct {
 }
 
 // work returns an error only if the run is still open.
-func (e *Engine) work(service, stopping context.Context, id string) (err error) {
-	r := &runner{Engine: e, service: service, stopping: stopping}
-	if r.run, err = journal.GetRun(e.db, id); err != nil {
-		return err
-	}
-	if r.conversation, err = journal.GetConversation(e.db, r.run.Conversation); err != nil {
-		return err
-	}
+func (r *runner) work(hasInputs bool) (err error) {
 	if r.readAgent(); r.agent == nil || r.dry() {
 		// Its folder may have been made or changed a moment ago. If the settings are refused, people have been told.
-		_ = e.reload(service)
+		_ = r.reload(r.service)
 		r.readAgent()
 	}
 	r.since = time.Now().Add(-time.Duration(r.run.ElapsedMS) * time.Millisecond)
 
-	ctx, cancel := context.WithCancel(stopping)
-	var typing sync.WaitGroup
-	defer typing.Wait()
+	ctx, cancel := context.WithCancel(r.stopping)
 	defer cancel()
-	defer context.AfterFunc(service, cancel)()
-	if link := e.parts.Link(r.conversation.With.Channel); link != nil && r.conversation.Scope == "" {
-		typing.Go(func() { link.Typing(ctx, r.conversation.With.Place) })
+	defer context.AfterFunc(r.service, cancel)()
+	if link := r.parts.Link(r.conversation.With.Channel); link != nil && r.conversation.Scope == "" {
+		defer link.Typing(ctx, r.conversation.With.Place)()
 	}
 	r.plantCanary()
-	if err := r.fetchUploads(ctx); err != nil {
-		return err
+	if hasInputs {
+		if err := r.fetchUploads(ctx); err != nil {
+			return err
+		}
 	}
-	if r.history, err = history.Load(e.db, r.conversation, r.run); err != nil {
+	if r.history, err = history.Load(r.db, r.conversation, r.run); err != nil {
 		return err
 	}
 

@@ -15,7 +15,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"sync"
 	"sync/atomic"
 
 	_ "modernc.org/sqlite" // the driver
@@ -182,31 +181,3 @@ func (db *DB) Close() error {
 }
 
 func (db *DB) statement(query string) (*sql.Stmt, error) { return db.reads.get(query) }
-
-// statements keeps each query prepared. Queries are constants, so it stays small.
-type statements struct {
-	prepare func(context.Context, string) (*sql.Stmt, error)
-	byQuery sync.Map
-}
-
-func (s *statements) get(query string) (*sql.Stmt, error) {
-	if stmt, ok := s.byQuery.Load(query); ok {
-		return stmt.(*sql.Stmt), nil
-	}
-	stmt, err := s.prepare(context.Background(), query)
-	if err != nil {
-		return nil, err
-	}
-	if earlier, raced := s.byQuery.LoadOrStore(query, stmt); raced {
-		return earlier.(*sql.Stmt), stmt.Close()
-	}
-	return stmt, nil
-}
-
-func (s *statements) close() error {
-	var errs []error
-	for _, stmt := range s.byQuery.Range {
-		errs = append(errs, stmt.(*sql.Stmt).Close())
-	}
-	return errors.Join(errs...)
-}

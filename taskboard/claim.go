@@ -60,6 +60,9 @@ func Hold(tx *store.Tx, id, holder string) (bool, error) {
 
 // Release gives a task up while it waits. It stays in progress.
 func Release(tx *store.Tx, id, holder string) error {
+	if id == "" {
+		return nil
+	}
 	return tx.Exec(`UPDATE tasks SET claim = '', lease_until = 0, updated_at = ? WHERE id = ? AND claim = ?`, tx.Now, id, holder)
 }
 

@@ -136,7 +136,7 @@ func TestMenuTypingAndDownload(t *testing.T) {
 
 		ctx, cancel := context.WithTimeout(w.Context(), 10*time.Second)
 		defer cancel()
-		go w.linkA.Typing(ctx, room)
+		defer w.linkA.Typing(ctx, room)()
 		w.pass(time.Second)
 		assert.True(w, w.a.IsTyping(room))
 		w.pass(10 * time.Second)

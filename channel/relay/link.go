@@ -100,12 +100,29 @@ func (l *Link) offerMenu(ctx context.Context) {
 	}
 }
 
-// Typing shows that an answer is on its way to the place, until ctx ends.
-func (l *Link) Typing(ctx context.Context, at channel.Place) {
+// Typing shows that an answer is on its way to the place, until ctx ends or stop is called.
+// stop returns once the indicator is off.
+func (l *Link) Typing(ctx context.Context, at channel.Place) (stop func()) {
 	typist, ok := l.adapter.(channel.Typist)
-	if !ok || !store.Sleep(ctx, typingDelay) {
-		return
+	if !ok {
+		return func() {}
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	start := time.AfterFunc(typingDelay, func() {
+		defer close(done)
+		if ctx.Err() == nil {
+			l.keepTyping(ctx, typist, at)
+		}
+	})
+	return sync.OnceFunc(func() {
+		if cancel(); !start.Stop() {
+			<-done
+		}
+	})
+}
+
+func (l *Link) keepTyping(ctx context.Context, typist channel.Typist, at channel.Place) {
 	show := func(ctx context.Context, on bool) {
 		err := call(ctx, typingEvery, func(ctx context.Context) error {
 			known, err := loadTroubles(l.db)

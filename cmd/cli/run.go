@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -38,6 +39,7 @@ func (p *program) runCommand() *cobra.Command {
 			}
 			supervisor()
 			slackenTimers()
+			collectLessOften()
 			if demo {
 				return p.runDemo(cmd.Context())
 			}
@@ -53,6 +55,14 @@ func (p *program) runCommand() *cobra.Command {
 // monitor otherwise wakes every 20 µs while there is any work, for a quarter of a message's CPU time.
 func slackenTimers() {
 	_, _, _ = syscall.AllThreadsSyscall(syscall.SYS_PRCTL, syscall.PR_SET_TIMERSLACK, uintptr(time.Millisecond), 0) // a build with cgo goes without
+}
+
+// collectLessOften suits a heap of a few MiB, which would otherwise be collected every few dozen
+// messages. The service gives the surplus back when it comes to rest.
+func collectLessOften() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(200)
+	}
 }
 
 func (p *program) run(ctx context.Context) error {

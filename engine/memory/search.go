@@ -67,6 +67,10 @@ func Newest(q store.Querier, agent string, before int64, limit int) ([]Entry, er
 
 // Recall returns the entries that bear on a text and can be shown unasked, as they are not marked.
 func Recall(ctx context.Context, db *store.DB, agent, text string, limit int) ([]Entry, error) {
+	// Most agents have no memories, and a search of the index costs more than this.
+	if has, err := store.Value[bool](db, `SELECT EXISTS (SELECT 1 FROM memories WHERE agent = ?)`, agent); err != nil || !has {
+		return nil, err
+	}
 	found := terms(text, false)
 	if first, err := matching(db, agent, found, 1); err != nil || len(first) == 0 {
 		return nil, err

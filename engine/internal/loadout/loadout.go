@@ -100,7 +100,7 @@ func line(name, description string, bytes int) string {
 func (l Loadout) Specs(q store.Querier, conversation int64, shown []journal.Entry, hasIndex bool) ([]model.ToolSpec, error) {
 	var wanted []string
 	var err error
-	if hasIndex && len(shown) > 0 {
+	if hasIndex && slices.ContainsFunc(shown, func(e journal.Entry) bool { return len(e.Calls) > 0 }) {
 		wanted, err = wantedIn(q, conversation, shown)
 	}
 	type offer struct {
