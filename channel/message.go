@@ -86,6 +86,9 @@ const (
 	Closed EventKind = "closed"
 	// Opened says that the bot can post at Place again.
 	Opened EventKind = "opened"
+	// Warning tells of trouble that stops neither Run nor a send, such as one chat's
+	// history being out of reach. The operators are told its Problem, once for each ID.
+	Warning EventKind = "warning"
 )
 
 // An Event is something that happened on the service. Adapters report neither the
@@ -122,6 +125,6 @@ type Event struct {
 	Token string
 	// MovedTo is the chat's new id, with [Moved].
 	MovedTo string
-	// Problem is why the bot cannot post, with [Closed].
+	// Problem is what is wrong, with [Closed] and [Warning].
 	Problem Problem
 }

@@ -3,7 +3,10 @@ package rocketchat
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -16,8 +19,12 @@ const (
 	passTimeout = 20 * time.Second
 	// patience is how many failed catch-ups a room's live messages wait for, to stay in order.
 	patience = 3
-	maxHeld  = 1000
-	maxPause = 5 * time.Minute
+	// warnAfter is how many failed catch-ups, in about half a minute, are told to the operators.
+	warnAfter = 6
+	// roomsNamed is how many rooms a warning lists.
+	roomsNamed = 5
+	maxHeld    = 1000
+	maxPause   = 5 * time.Minute
 )
 
 type syncResult struct {
@@ -69,6 +76,7 @@ func (f *feed) catchUp(ctx context.Context) error {
 	var (
 		missed   []sighting
 		caughtUp []*watch
+		stuck    []syncResult
 		broken   int
 	)
 	for _, r := range results {
@@ -78,6 +86,9 @@ func (f *feed) catchUp(ctx context.Context) error {
 		case r.err != nil:
 			if f.postpone(r.watch, r.err) {
 				broken++
+				if r.failures == warnAfter {
+					stuck = append(stuck, r)
+				}
 			}
 			if broken > 1 && broken == len(f.watches) {
 				return f.api.fail(catchUpFailed, r.err.Error())
@@ -97,7 +108,27 @@ func (f *feed) catchUp(ctx context.Context) error {
 		caughtUp = append(caughtUp, r.watch)
 	}
 	slices.SortStableFunc(missed, func(a, b sighting) int { return cmp.Compare(a.Sent, b.Sent) })
-	return f.report(ctx, missed, caughtUp)
+	if err := f.report(ctx, missed, caughtUp); err != nil || len(stuck) == 0 {
+		return err
+	}
+	return f.store(ctx, []channel.Event{f.warning(stuck)}, nil)
+}
+
+// warning has the same id for as long as the same rooms are stuck at the same positions,
+// so that a reconnection does not repeat it.
+func (f *feed) warning(stuck []syncResult) channel.Event {
+	slices.SortFunc(stuck, func(a, b syncResult) int { return cmp.Compare(a.id, b.id) })
+	var positions, names []string
+	for _, r := range stuck {
+		positions, names = append(positions, fmt.Sprint(r.id, " ", r.Through)), append(names, r.name)
+	}
+	if len(names) > roomsNamed {
+		names = append(names[:roomsNamed], fmt.Sprint(len(names)-roomsNamed, " more"))
+	}
+	return channel.Event{
+		ID: fmt.Sprintf("stuck-%x", sha256.Sum256([]byte(strings.Join(positions, " ")))), Kind: channel.Warning,
+		Problem: f.api.fail(roomsStuck, strings.Join(names, ", ")+": "+cmp.Or(faultOf(stuck[0].err).detail, "no reason given")).public.Problem,
+	}
 }
 
 // postpone sets the room's next catch-up, and reports whether the server is at fault.

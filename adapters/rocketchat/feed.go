@@ -1,6 +1,7 @@
 package rocketchat
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -27,8 +28,9 @@ const maxFirstWait = 24 * time.Hour
 type watch struct {
 	position
 	id     string
-	since  stamp // nothing older is reported
-	unsure bool  // since may be earlier than the bot's joining
+	name   string // for people
+	since  stamp  // nothing older is reported
+	unsure bool   // since may be earlier than the bot's joining
 
 	// A room is behind until it has been caught up. Meanwhile its position stays.
 	behind   bool
@@ -206,8 +208,10 @@ func (f *feed) list(ctx context.Context) error {
 				cursors[roomKey+w.id] = w.String()
 			}
 		}
+		w.name = "@" + cmp.Or(sub.Name, w.id)
 		// A direct chat has no history from before the bot was in it.
 		if sub.Type != directRoom {
+			w.name = "#" + cmp.Or(sub.Name, w.id)
 			w.since, w.unsure = max(w.since, sub.Joined), sub.Joined == 0
 		}
 		watches[w.id] = w

@@ -142,7 +142,9 @@ func (r *rig) texts() []string {
 	r.t.Helper()
 	var texts []string
 	for _, e := range r.news() {
-		texts = append(texts, e.Text)
+		if e.Kind != channel.Warning {
+			texts = append(texts, e.Text)
+		}
 	}
 	return texts
 }

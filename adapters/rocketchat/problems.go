@@ -49,6 +49,9 @@ var (
 	catchUpFailed = trouble{channel.NotSent, "catch-up-failed",
 		"Rocket.Chat does not hand over missed messages. {detail}",
 		"Check the server's log, and that any proxy passes /api/v1/subscriptions.get and /api/v1/chat.syncMessages."}
+	roomsStuck = trouble{channel.NotSent, "rooms-stuck",
+		"Rocket.Chat does not hand over what was written in some chats while the bot was away ({detail}). New messages there are handled.",
+		"Check the server's log, and that any proxy passes /api/v1/chat.syncMessages. The missed messages follow once that works."}
 
 	cut = trouble{channel.Cut, "cut",
 		"A request went out to Rocket.Chat, but no usable answer came ({detail}).",

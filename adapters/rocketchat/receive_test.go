@@ -295,6 +295,7 @@ func TestOneBrokenRoomStopsNoOther(t *testing.T) {
 	r.Say(r.Room(), "fine")
 	r.Advance(time.Hour)
 	r.start()
+	r.await(func() bool { return len(r.warnings()) > 0 })
 	assert.Equal(t, []string{"fine"}, r.texts())
 
 	heard := func(text string) func() bool {
@@ -310,6 +311,27 @@ func TestOneBrokenRoomStopsNoOther(t *testing.T) {
 	r.SetRoomState(broken, servertest.RoomState{})
 	r.await(heard("missed"))
 	assert.Equal(t, []string{"live", "missed"}, r.texts())
+}
+
+func TestABrokenRoomIsToldOfUnderOneIDAcrossConnections(t *testing.T) {
+	r := newRig(t)
+	broken := r.AddRoom("broken", r.UserID, r.Account())
+	r.SetRoomState(broken, servertest.RoomState{SyncFails: true})
+	for told := range 2 {
+		r.start()
+		r.await(func() bool { return len(r.warnings()) > told })
+		r.stop()
+	}
+	warnings := r.warnings()
+	require.Len(t, warnings, 2)
+	assert.Equal(t, warnings[0].ID, warnings[1].ID)
+	assert.Equal(t, "rocketchat-rooms-stuck", warnings[0].Problem.Code)
+	assert.Contains(t, warnings[0].Problem.Cause, "(#broken: ")
+}
+
+func (r *rig) warnings() []channel.Event {
+	events, _ := r.in.state()
+	return slices.DeleteFunc(slices.Clone(events), func(e channel.Event) bool { return e.Kind != channel.Warning })
 }
 
 func TestCatchUpThatWorksNowhereIsReported(t *testing.T) {

@@ -51,6 +51,7 @@ func (in *inbox) Accept(ctx context.Context, b channel.Batch) error {
 		case e.Text == greeting:
 			r.greeted = true
 		case e.Kind == channel.Opened: // a service may announce a chat when it is first used
+		case e.Kind == channel.Warning: // or warn of a fault that a case has caused
 		case !slices.ContainsFunc(r.events, func(seen channel.Event) bool { return seen.ID == e.ID }):
 			r.events = append(r.events, e)
 		}

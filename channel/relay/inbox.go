@@ -74,6 +74,8 @@ func (r *receiver) admit(ctx context.Context, tx *store.Tx, e channel.Event, mor
 		return r.chatClosed(tx, in.Place, e.Problem)
 	case channel.Opened:
 		return reopenChat(tx, r.name, in.Place.Chat)
+	case channel.Warning:
+		return r.warn(tx, e.Problem)
 	}
 
 	var listed bool
@@ -168,6 +170,15 @@ func (r *receiver) chatClosed(tx *store.Tx, at channel.Place, problem channel.Pr
 		return err
 	}
 	return closedChat(r.name, at, problem).record(tx)
+}
+
+func (r *receiver) warn(tx *store.Tx, p channel.Problem) error {
+	if err := audit.Append(tx, audit.System("relay"), "channel.warned", r.name, audit.Detail{"code": p.Code, "cause": p.Cause}); err != nil {
+		return err
+	}
+	return r.outbox.Notify(tx, Letter{Kind: Notice, Text: channel.Text{
+		Line(Strong("⚠️ Channel " + r.name + " has a problem")), Line(p.Cause), Line("What to do: ", p.Remedy),
+	}})
 }
 
 func (r *receiver) apologise(tx *store.Tx, in Incoming, failure error) error {

@@ -13,6 +13,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/store"
+	"countersign/store/audit"
 )
 
 func TestEventTakesEffectOncePerChannel(t *testing.T) {
@@ -43,6 +44,26 @@ func TestStrangersGetNothing(t *testing.T) {
 		assert.Empty(w, w.events())
 		assert.Empty(w, texts(w.a, theirs))
 		assert.Equal(w, channel.OK, w.health().State)
+	})
+}
+
+func TestAWarningIsToldOnceAndLeavesTheChannelOK(t *testing.T) {
+	scene(t, func(w *world) {
+		w.start()
+		warning := channel.Event{ID: "w1", Kind: channel.Warning, Problem: fault(channel.NotSent).Problem}
+		w.a.Emit(warning)
+		w.a.Emit(warning)
+		w.pass(time.Minute)
+		told := append(saying(w.a, direct, "Channel a has a problem"), saying(w.b, direct, "Channel a has a problem")...)
+		require.Len(w, told, 1)
+		assert.Contains(w, told[0], warning.Problem.Cause)
+		assert.Contains(w, told[0], warning.Problem.Remedy)
+		assert.Empty(w, w.events())
+		assert.Equal(w, channel.OK, w.health().State)
+		rows, err := audit.Latest(w.db, "a", 1)
+		require.NoError(w, err)
+		require.Len(w, rows, 1)
+		assert.Equal(w, "channel.warned", rows[0].Action)
 	})
 }
 

@@ -39,7 +39,7 @@ var troubles = map[string][]string{
 	"run.failed": {"model_calls", "tool_calls"}, "run.limited": {"model_calls", "tool_calls"}, "task.failed": nil, "task.skipped": nil, "task.paused": nil,
 	"call.failed": {"tool"}, "call.unknown": {"tool"}, "proposal.failed": {"tool"}, "proposal.unknown": {"tool"},
 	"delivery.failed": nil, "delivery.unknown": nil, "channel.degraded": {"code"}, "channel.blocked": {"code"}, "channel.recovered": nil,
-	"model.fallback": nil, "model.refused": nil, "mcp.failed": nil, "budget.waiting": nil, "agent.quarantined": nil, "backup.failed": nil,
+	"channel.warned": {"code"}, "model.fallback": nil, "model.refused": nil, "mcp.failed": nil, "budget.waiting": nil, "agent.quarantined": nil, "backup.failed": nil,
 	"backup.overdue": nil, "retention.failed": nil, "retention.held": nil, "service.recovered": nil, "clock.jumped": nil,
 }
 
