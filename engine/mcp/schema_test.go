@@ -105,3 +105,38 @@ func assertVisible(t *testing.T, node any) {
 		}
 	}
 }
+
+func TestASchemaThatDoublesWithEachLevelCannotHangACheck(t *testing.T) {
+	inObjects := func(levels int) string { return strings.Repeat(`{"a":`, levels) + `{}` + strings.Repeat(`}`, levels) }
+	inLists := func(levels int) string {
+		return `{"a":` + strings.Repeat(`[`, levels) + strings.Repeat(`]`, levels) + `}`
+	}
+	const again = `{"$ref":"#/definitions/twice"}`
+	for descent, nested := range map[string]func(int) string{
+		`"properties":{"a":` + again + `}`:         inObjects,
+		`"patternProperties":{"^a":` + again + `}`: inObjects,
+		`"additionalProperties":` + again:          inObjects,
+		`"unevaluatedProperties":` + again:         inObjects,
+		`"items":` + again:                         inLists,
+		`"prefixItems":[` + again + `]`:            inLists,
+		`"unevaluatedItems":` + again:              inLists,
+		`"minContains":0,"contains":` + again:      inLists,
+	} {
+		c := sifted(offered(t, "t", "", `{"properties":{"a":`+again+`},"definitions":{"twice":{"allOf":[{`+descent+`},{`+descent+`}]}}}`))
+		require.Empty(t, c.leftOut, descent)
+		doubling := usable(t, c.tools[0].Schema)
+		_, err := doubling.Check(nested(8))
+		require.NoError(t, err, descent)
+		_, err = doubling.Check(nested(60))
+		assert.ErrorContains(t, err, "too many or nested too deep", descent)
+	}
+}
+
+func TestALongListOfArgumentsIsStillChecked(t *testing.T) {
+	c := sifted(offered(t, "t", "", `{"properties":{"rows":{"items":{"properties":{"n":{"anyOf":[{"type":"number"},{"type":"null"}]}}}}}}`))
+	rows := `{"rows":[` + strings.Repeat(`{"n":1},`, 20_000)
+	_, err := usable(t, c.tools[0].Schema).Check(rows + `{}]}`)
+	require.NoError(t, err)
+	_, err = usable(t, c.tools[0].Schema).Check(rows + `{"n":"x"}]}`)
+	assert.ErrorContains(t, err, "do not match")
+}

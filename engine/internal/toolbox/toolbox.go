@@ -134,6 +134,9 @@ func (t *Tool) Check(args string) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !checkable(schema, value) {
+		return nil, errors.New("the arguments are too many or nested too deep for this tool's schema to be checked; do the work in smaller calls")
+	}
 	if err := schema.Validate(value); err != nil {
 		// The first line only names the schema.
 		_, violations, _ := strings.Cut(err.Error(), "\n")
