@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"countersign/engine/control"
 	"countersign/engine/script"
 	"countersign/store"
 	"countersign/store/audit"
@@ -27,6 +28,11 @@ func TestANewAgentInheritsNoScriptOrGrant(t *testing.T) {
 				storetest.Write(t, w.db, leave)
 				w.ask(hiring)
 				assert.Contains(t, w.lastRequest(), "the id scribe has been in use")
+				err := w.actVia("cli", alice, func(tx *store.Tx, by control.Actor) error {
+					_, err := w.control.AddAgent(tx, by, control.Hire{ID: "Scribe"})
+					return err
+				})
+				assert.ErrorContains(t, err, "the id scribe has been in use")
 				assert.NoDirExists(t, filepath.Join(w.dir, "scribe"))
 
 				w.askElsewhere(orderFor("agent_create", "id", "clerk", "identity", "You take notes."))

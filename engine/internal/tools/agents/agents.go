@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -22,7 +21,6 @@ import (
 	"countersign/engine/internal/staff"
 	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/memory"
-	"countersign/engine/script"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
@@ -105,14 +103,11 @@ func draft(here scene.Scene, args arguments) (*agent.Agent, error) {
 	}
 	runs, err := journal.RunsOf(here.DB, a.ID, 1)
 	secrets, secretsErr := vault.List(here.DB)
-	grants, grantsErr := approvals.Grants(here.DB)
 	memories, memoriesErr := memory.Newest(here.DB, a.ID, 0, 1)
-	scripts, scriptsErr := script.Newest(here.DB, a.ID, math.MaxInt64, 1)
-	if len(runs)+len(memories)+len(scripts) > 0 || slices.ContainsFunc(grants, func(g approvals.Grant) bool { return g.Agent == a.ID }) ||
-		slices.ContainsFunc(secrets, func(s vault.Secret) bool { return slices.Contains(s.Agents, a.ID) }) {
-		return nil, fmt.Errorf("the id %s has been in use, and grants, memory, scripts or secrets may still go with it; choose another", a.ID)
+	if len(runs)+len(memories) > 0 || slices.ContainsFunc(secrets, func(s vault.Secret) bool { return slices.Contains(s.Agents, a.ID) }) {
+		return nil, fmt.Errorf("the id %s has been in use, and memory or secrets may still go with it; choose another", a.ID)
 	}
-	return a, errors.Join(err, secretsErr, grantsErr, memoriesErr, scriptsErr)
+	return a, errors.Join(err, secretsErr, memoriesErr, staff.CheckUnapproved(here.DB, a.ID))
 }
 
 func create(ctx context.Context, _ tool.Call, args arguments) (change, error) {
