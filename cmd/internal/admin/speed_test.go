@@ -3,6 +3,7 @@ package admin_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/cookiejar"
@@ -71,6 +72,28 @@ func crowdedHome(b *testing.B) *app.App {
 	}))
 	require.NoError(b, a.Vault.Set(b.Context(), by.Stamp, "deploy", "made-up-for-the-benchmark", nil))
 	return a
+}
+
+// BenchmarkRecord sums up an agent that made 100,000 runs of three calls each in 90 days.
+func BenchmarkRecord(b *testing.B) {
+	const runs = 100_000
+	a := crowdedHome(b)
+	require.NoError(b, a.DB.Write(b.Context(), func(tx *store.Tx) error {
+		return errors.Join(
+			tx.Exec(`UPDATE runs SET started_at = started_at - (?1 - number) * ?2`, runs, (90*24*time.Hour/runs).Milliseconds()),
+			tx.Exec(`INSERT OR IGNORE INTO conversations (id, agent, person, channel, chat, direct, thread, scope, session, closed)
+				SELECT conversation, agent, 'alice', 'telegram', '1', 1, '', '', '', 1 FROM runs`),
+			tx.Exec(`INSERT INTO calls SELECT number, value, 'file_read', 'Read a note', 'done', '', value = 2 AND number % 2 FROM runs, json_each('[0, 1, 2]')`))
+	}))
+	for _, days := range []int{7, 90} {
+		b.Run(fmt.Sprint(days, "-days"), func(b *testing.B) {
+			for b.Loop() {
+				report, err := a.Control.ReportOnAgent(a.DB, "ops", days)
+				require.NoError(b, err)
+				require.InEpsilon(b, 3*runs*days/90, report.Record.Calls, 0.01)
+			}
+		})
+	}
 }
 
 // BenchmarkPages fails if a page's 95th percentile is over 50 ms.
