@@ -130,7 +130,9 @@ func (r *round) tendOpenRuns() error {
 			continue
 		}
 		r.count(run.Agent, run.Task)
-		if err := r.resume(run); err != nil {
+		err := flow.OrElse(r.tx, func() error { return r.resume(run) },
+			func(cause string) error { return r.flow.GiveUp(r.tx, run.Conversation, cause) })
+		if err != nil {
 			return err
 		}
 	}

@@ -232,3 +232,13 @@ func takesASecond(context.Context) (tool.Result, error) {
 	time.Sleep(time.Second)
 	return tool.Result{Text: "deployed"}, nil
 }
+
+func TestARunThatCannotBeReadHoldsUpNoOther(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.say(carol, dm(carol), "hang")
+		storetest.Write(t, w.db, func(tx *store.Tx) error { return tx.Exec(`UPDATE runs SET elapsed_ms = 'damaged'`) })
+		w.crash(0)
+		assert.Contains(t, w.say(bob, dm(bob), "and me?"), "told:")
+		assert.Contains(t, w.text(dm(carol)), "had to give up a conversation")
+	})
+}

@@ -45,7 +45,11 @@ func (l *Link) claim(tx *store.Tx, chat string) (*attempt, error) {
 // carryOut sends the part and records what came of it. An error is the database's.
 func (a *attempt) carryOut(ctx context.Context) error {
 	var record func(*store.Tx) error
-	if err := store.Contain(a.prepare); err != nil {
+	if a.row.Body.Damaged {
+		record = a.failure(&channel.Error{Failure: channel.Refused, Problem: channel.Problem{
+			Code: "damaged", Cause: "The message is damaged in the database.", Remedy: "Dismiss it, and run `countersign doctor`.",
+		}})
+	} else if err := store.Contain(a.prepare); err != nil {
 		record = a.failure(&channel.Error{Failure: channel.Refused, Problem: channel.Problem{
 			Code: "layout-failed", Cause: "The message could not be prepared: " + err.Error() + ".", Remedy: "Retry it.",
 		}})

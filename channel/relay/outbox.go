@@ -2,6 +2,7 @@ package relay
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -56,6 +57,16 @@ type body struct {
 	Moves int `json:"moves,omitempty"`
 	// FailedAt lists the chats, as addresses, that would not take a notice.
 	FailedAt []string `json:"failed_at,omitempty"`
+	// Damaged means that what was stored could not be read.
+	Damaged bool `json:"damaged,omitempty"`
+}
+
+// Scan takes a damaged body too, so that its row can fail, be listed and be dismissed.
+func (b *body) Scan(column any) error {
+	if text, _ := column.(string); json.Unmarshal([]byte(text), b) != nil {
+		*b = body{Damaged: true}
+	}
+	return nil
 }
 
 // An Outbox queues messages and cards in the caller's transaction.

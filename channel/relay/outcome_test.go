@@ -294,18 +294,36 @@ func TestClaimsThatAreRolledBackSendNothingAndHoldNoChat(t *testing.T) {
 	})
 }
 
-func TestAnUnreadableRowHoldsUpNoOtherChat(t *testing.T) {
+func TestAnUnreadableRowHoldsUpNoOtherChatAndIsToldOf(t *testing.T) {
 	scene(t, func(w *world) {
-		setBody := func(body string) {
-			w.write(func(tx *store.Tx) error { return tx.Exec(`UPDATE outbox SET body = ? WHERE direct`, body) })
+		setCuts := func(cuts any) {
+			w.write(func(tx *store.Tx) error { return tx.Exec(`UPDATE outbox SET cuts = ? WHERE id = 1`, cuts) })
 		}
 		w.post(bobOnA, relay.Answer, "one")
-		setBody(`[1]`)
+		setCuts("damaged")
 		w.post(roomOnA, relay.Answer, "two")
 		w.start()
 		assert.Equal(w, []string{"two"}, texts(w.a, room))
-		setBody(`{}`)
+		w.pass(time.Hour)
+		assert.Equal(w, "outbox-failed", w.health().Code)
+		assert.Len(w, saying(w.b, direct, "Channel a is degraded"), 1)
+		setCuts(0)
 		w.pass(time.Minute)
-		assert.Len(w, texts(w.a, bobs), 1, "it was not tried again")
+		assert.Equal(w, []string{"one"}, texts(w.a, bobs))
+		assert.Equal(w, channel.OK, w.health().State)
+	})
+}
+
+func TestADamagedMessageFailsAndLetsTheNextOneThrough(t *testing.T) {
+	scene(t, func(w *world) {
+		w.post(aliceOnA, relay.Reply, "one")
+		w.write(func(tx *store.Tx) error { return tx.Exec(`UPDATE outbox SET body = '[1]'`) })
+		w.deal(openCard("please approve"), aliceOnA)
+		w.start()
+		w.pass(time.Hour)
+		assert.Len(w, saying(w.a, direct, "please approve"), 1)
+		assert.Len(w, saying(w.b, direct, "damaged in the database"), 1)
+		assert.Equal(w, "failed", w.first().State)
+		assert.NoError(w, w.dismiss("d1"))
 	})
 }

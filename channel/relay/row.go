@@ -45,7 +45,7 @@ const selectRows = `SELECT id, key, channel, chat, direct, thread, person, kind,
 func (r *row) fields() []any {
 	return []any{
 		&r.ID, &r.Key, &r.To.Channel, &r.To.Place.Chat, &r.To.Place.Direct, &r.To.Place.Thread, &r.To.Person, &r.Kind,
-		&r.Subject, store.JSON(&r.Body), &r.Code, &r.State, &r.Part, &r.Parts, &r.InDoubt, &r.Cuts, &r.Unknowns,
+		&r.Subject, &r.Body, &r.Code, &r.State, &r.Part, &r.Parts, &r.InDoubt, &r.Cuts, &r.Unknowns,
 		&r.Ref.Chat, &r.Ref.ID, &r.Cause, &r.Remedy, &r.CreatedAt,
 	}
 }

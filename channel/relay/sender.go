@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"countersign/channel"
 	"countersign/store"
 )
 
@@ -139,8 +140,10 @@ func (s *sender) serve(tx *store.Tx, now time.Time) (next time.Time, err error) 
 		switch a, err := s.claim(tx, w.chat); {
 		case err != nil:
 			// A faulty row holds up its own chat only. A fault of the database fails the commit.
-			s.log.Error("a delivery could not be claimed", "chat", w.chat, "error", err)
 			next = store.Earliest(next, now.Add(maxBackoff))
+			if err := s.unclaimable(w, err).record(tx); err != nil {
+				return next, err
+			}
 		case a != nil:
 			lane.running++
 			s.overall.running++
@@ -148,6 +151,13 @@ func (s *sender) serve(tx *store.Tx, now time.Time) (next time.Time, err error) 
 		}
 	}
 	return next, nil
+}
+
+func (s *sender) unclaimable(w waitingChat, cause error) trouble {
+	return trouble{Channel: s.name, Side: oneChat, Place: channel.Place{Chat: w.chat, Direct: w.direct}, Problem: channel.Problem{
+		Code: "outbox-failed", Cause: "The next message cannot be taken from the database: " + cause.Error() + ".",
+		Remedy: "Run `countersign doctor`, and restore a backup if the database is damaged.",
+	}}
 }
 
 func (s *sender) lane(w waitingChat) *window {
