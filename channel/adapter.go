@@ -64,8 +64,8 @@ type Batch struct {
 	// Cursors are stored under their keys. An empty value removes the key.
 	Cursors map[string]string
 	// More says that further events are likely to be waiting, and that another batch follows
-	// at once, if only an empty one. Agents wait for that, a second at most, so that they
-	// take a chat's messages together. It is optional.
+	// at once, if only an empty one. Agents wait for that, a second at most and unless
+	// other work wakes them, so that they take a chat's messages together. It is optional.
 	More bool
 }
 

@@ -44,3 +44,15 @@ func TestABacklogThatNeverEndsHoldsWorkForASecond(t *testing.T) {
 		assert.Len(t, w.chat.Posts(dm(carol)), 2)
 	})
 }
+
+func TestAFinishedBacklogDoesNotCutTheNextOneShort(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.offer(true, "first")
+		w.offer(false)
+		w.wait(950 * time.Millisecond)
+		w.offer(true, "second")
+		w.wait(100 * time.Millisecond)
+		w.offer(false, "third")
+		assert.Len(t, w.chat.Posts(dm(carol)), 2)
+	})
+}

@@ -28,8 +28,8 @@ type receiver struct {
 	troubled   atomic.Bool
 	watchdog   atomic.Pointer[time.Timer]
 	acks       chan struct{}
-	// backlog means that events were handled whose work has not been woken.
-	backlog atomic.Bool
+	// backlog is set while events were handled whose work has not been woken. It limits the wait.
+	backlog atomic.Pointer[time.Timer]
 	// lastStranger is when one was last logged, so that they cannot fill the log.
 	lastStranger atomic.Int64
 }
@@ -149,8 +149,8 @@ func (r *receiver) Accept(ctx context.Context, b channel.Batch) error {
 	})
 	if !b.More {
 		r.endBacklog()
-	} else if !r.backlog.Swap(true) {
-		time.AfterFunc(backlogWait, r.endBacklog)
+	} else if limit := time.AfterFunc(backlogWait, r.endBacklog); !r.backlog.CompareAndSwap(nil, limit) {
+		limit.Stop()
 	}
 	if err == nil || ctx.Err() != nil {
 		return err
@@ -164,7 +164,8 @@ func (r *receiver) Accept(ctx context.Context, b channel.Batch) error {
 }
 
 func (r *receiver) endBacklog() {
-	if r.backlog.Swap(false) {
+	if limit := r.backlog.Swap(nil); limit != nil {
+		limit.Stop()
 		r.db.WakeAll()
 	}
 }
