@@ -11,26 +11,8 @@ import (
 	"countersign/engine/internal/loadout"
 	"countersign/engine/internal/scene"
 	"countersign/engine/internal/toolbox"
-	"countersign/engine/internal/tools/agents"
-	"countersign/engine/internal/tools/files"
-	"countersign/engine/internal/tools/memories"
-	"countersign/engine/internal/tools/shell"
-	"countersign/engine/internal/tools/skills"
-	"countersign/engine/internal/tools/tasks"
-	"countersign/engine/internal/tools/web"
-	"countersign/engine/internal/tools/websearch"
 	"countersign/engine/tool"
 )
-
-// Toolsets returns the built-in tools.
-func Toolsets() []tool.Set {
-	return append([]tool.Set{files.Set(), with(web.Set(), websearch.Tool()), with(memories.Set(), skills.Tools()...), tasks.Set(), shell.Set()}, agents.Sets()...)
-}
-
-func with(set tool.Set, more ...tool.Tool) tool.Set {
-	set.Tools = append(set.Tools, more...)
-	return set
-}
 
 // Servers supply the toolsets whose tools are only known at run time.
 type Servers interface {

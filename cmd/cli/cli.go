@@ -52,14 +52,15 @@ type program struct {
 // Main runs the command in [os.Args], and exits the process with its code. It replaces the
 // default logger of [log/slog] with one that masks secrets.
 func Main(options ...Option) {
-	p := &program{plugins: config.Plugins{Toolsets: engine.Toolsets()}, secrets: scrub.New(), out: os.Stdout}
+	p := &program{secrets: scrub.New(), out: os.Stdout}
 	for _, option := range options {
 		option(p)
 	}
-	if err := checkToolsets(p.plugins.Toolsets); err != nil {
+	if err := p.checkPlugins(); err != nil {
 		fmt.Fprintln(os.Stderr, "countersign:", err)
 		os.Exit(askFailed) // 1 would mean "rejected" to a caller of ask
 	}
+	p.plugins.Toolsets = append(engine.Toolsets(), p.plugins.Toolsets...)
 	p.log = p.secrets.Writer(os.Stderr)
 	slog.SetDefault(slog.New(slog.NewTextHandler(p.log, &slog.HandlerOptions{Level: &p.level})))
 	cmd, err := p.root().ExecuteContextC(context.Background())

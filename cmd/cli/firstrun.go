@@ -28,6 +28,9 @@ func (p *program) firstRun(ctx context.Context, home config.Home) error {
 	if err := config.WriteStarterAgent(home); err != nil {
 		return err
 	}
+	if !p.chatsOnTerminal() {
+		return fmt.Errorf("there is no model: %s does not exist; run `countersign init`", home.ConfigFile())
+	}
 	if os.Getenv("OPENROUTER_API_KEY") == "" {
 		// A supervisor that starts the service must see a failure, not a demo.
 		if !hasInput() {
@@ -48,6 +51,9 @@ func (p *program) firstRun(ctx context.Context, home config.Home) error {
 	return p.run(ctx)
 }
 
+// chatsOnTerminal reports whether the build has what the demo and the starter home need.
+func (p *program) chatsOnTerminal() bool { return hasKind(p.plugins.Kinds, "terminal") }
+
 // offerSetup lets the person at the terminal choose between a real home and the demo.
 func (p *program) offerSetup(ctx context.Context, home config.Home) error {
 	ask := setup.NewPrompter(os.Stdin, p.log)
@@ -66,6 +72,9 @@ func (p *program) offerSetup(ctx context.Context, home config.Home) error {
 }
 
 func (p *program) runDemo(ctx context.Context) error {
+	if !p.chatsOnTerminal() {
+		return errors.New("the demo needs the terminal adapter, which this build lacks; add cli.Channels(terminal.Kind) to its main")
+	}
 	dir, err := os.MkdirTemp("", "countersign-demo-")
 	if err != nil {
 		return err
@@ -77,7 +86,7 @@ func (p *program) runDemo(ctx context.Context) error {
 	}
 	c, err := config.Load(home, p.plugins)
 	if err != nil {
-		return fmt.Errorf("the demo needs a build with the terminal adapter: %w", err)
+		return err
 	}
 	if p.level.Level() == slog.LevelInfo {
 		p.level.Set(slog.LevelWarn)

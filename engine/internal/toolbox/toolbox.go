@@ -48,24 +48,28 @@ func New(sets []tool.Set) (*Box, error) { return new(Box).With(sets) }
 // With returns a box that has further sets. Beside an error, it lacks only the faulty tools.
 func (b *Box) With(sets []tool.Set) (*Box, error) {
 	more := &Box{sets: slices.Clone(b.sets), tools: slices.Clone(b.tools)}
-	taken := map[string]bool{}
+	setOf := map[string]string{}
 	for _, t := range b.tools {
-		taken[strings.ToLower(t.Name)] = true
+		setOf[strings.ToLower(t.Name)] = t.Set
 	}
 	var errs []error
 	for _, set := range sets {
 		given := set.Tools
 		set.Tools = nil
 		for _, t := range given {
-			switch {
+			switch other, taken := setOf[strings.ToLower(t.Name)]; {
 			case !ValidName.MatchString(t.Name):
 				errs = append(errs, fmt.Errorf("the tool name %q must be 1 to 64 letters, digits, _ and -", t.Name))
-			case taken[strings.ToLower(t.Name)]:
-				errs = append(errs, fmt.Errorf("two tools are named %s", t.Name))
-			case t.Run == nil || !json.Valid(t.Schema) || !slices.Contains([]tool.Effect{tool.Read, tool.Write, tool.Outward}, t.Effect):
-				errs = append(errs, fmt.Errorf("the tool %s needs a Schema, an Effect and a Run function", t.Name))
+			case taken:
+				errs = append(errs, fmt.Errorf("the toolsets %q and %q both have a tool named %s; rename one", other, set.Name, t.Name))
+			case t.Run == nil:
+				errs = append(errs, fmt.Errorf("the tool %s needs a Run function", t.Name))
+			case !slices.Contains([]tool.Effect{tool.Read, tool.Write, tool.Outward}, t.Effect):
+				errs = append(errs, fmt.Errorf("the tool %s needs an Effect: Read, Write or Outward", t.Name))
+			case !json.Valid(t.Schema):
+				errs = append(errs, fmt.Errorf("the tool %s needs a Schema in JSON", t.Name))
 			default:
-				taken[strings.ToLower(t.Name)], set.Tools = true, append(set.Tools, t)
+				setOf[strings.ToLower(t.Name)], set.Tools = set.Name, append(set.Tools, t)
 				more.tools = append(more.tools, &Tool{Tool: t, Set: set.Name, schema: sync.OnceValues(func() (*jsonschema.Schema, error) { return compile(t.Schema) })})
 			}
 		}
