@@ -14,7 +14,7 @@ import (
 
 // An id must fit a button's command, with its verb.
 var (
-	validFileID = regexp.MustCompile(`^[\p{Ll}\p{Lo}\d_][\p{Ll}\p{Lo}\p{M}\d._-]*$`)
+	validFileID = words.Pattern(`^[\p{Ll}\p{Lo}\d_][\p{Ll}\p{Lo}\p{M}\d._-]*$`)
 	reservedID  = regexp.MustCompile(`^([tprdg]\d+|health)$`)
 )
 
@@ -22,7 +22,7 @@ const longestID = 50
 
 // CheckFileID refuses a lower-case file name, less its ending, that cannot be a task's id.
 func CheckFileID(id string) error {
-	if !validFileID.MatchString(id) || len(id) > longestID {
+	if !validFileID().MatchString(id) || len(id) > longestID {
 		return words.Refuse("the file's name is the task's id, so it needs up to %d letters, digits, dots, - and _, without spaces; rename it", longestID)
 	}
 	if reservedID.MatchString(id) {

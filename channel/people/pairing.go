@@ -27,14 +27,14 @@ const (
 )
 
 var (
-	codeAlone = regexp.MustCompile(`^(?i:[/!]?(?:start|pair)\s+)?([A-Za-z2-7]{12})$`)
+	codeAlone = words.Pattern(`^(?i:[/!]?(?:start|pair)\s+)?([A-Za-z2-7]{12})$`)
 	// Among other words only capitals count, as any word of twelve letters would otherwise.
-	codeInText = regexp.MustCompile(`(?:^|[^A-Za-z0-9])([A-Z2-7]{12})(?:$|[^A-Za-z0-9])`)
+	codeInText = words.Pattern(`(?:^|[^A-Za-z0-9])([A-Z2-7]{12})(?:$|[^A-Za-z0-9])`)
 )
 
 // CodeIn returns what may be a pairing code in a message, or "" if nothing can be one.
 func CodeIn(message string) string {
-	for _, shape := range []*regexp.Regexp{codeAlone, codeInText} {
+	for _, shape := range []*regexp.Regexp{codeAlone(), codeInText()} {
 		if match := shape.FindStringSubmatch(strings.Trim(message, " \t\r\n`")); match != nil {
 			return strings.ToUpper(match[1])
 		}

@@ -7,10 +7,8 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +16,7 @@ import (
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/doctor"
 	"countersign/cmd/internal/liveness"
+	"countersign/cmd/internal/tuning"
 	"countersign/store/checkup"
 )
 
@@ -38,8 +37,7 @@ func (p *program) runCommand() *cobra.Command {
 				return fmt.Errorf("--log-level %q is not one of debug, info, warn and error", level)
 			}
 			supervisor()
-			slackenTimers()
-			collectLessOften()
+			tuning.SlackenTimers()
 			if demo {
 				return p.runDemo(cmd.Context())
 			}
@@ -49,21 +47,6 @@ func (p *program) runCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&demo, "demo", false, "try it in a throwaway home, with a scripted demo model")
 	cmd.Flags().StringVar(&level, "log-level", "info", "debug, info, warn or error")
 	return cmd
-}
-
-// slackenTimers lets the kernel wake our threads up to 2 ms late. The Go runtime's monitor
-// otherwise wakes every 20 µs while there is any work, for a quarter of a message's CPU time.
-// More slack saves little, and delays the slowest replies.
-func slackenTimers() {
-	_, _, _ = syscall.AllThreadsSyscall(syscall.SYS_PRCTL, syscall.PR_SET_TIMERSLACK, uintptr(2*time.Millisecond), 0) // a build with cgo goes without
-}
-
-// collectLessOften suits a heap of a few MiB, which would otherwise be collected every few dozen
-// messages. The service gives the surplus back when it comes to rest.
-func collectLessOften() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(200)
-	}
 }
 
 func (p *program) run(ctx context.Context) error {

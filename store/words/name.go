@@ -23,8 +23,8 @@ func (n Name) MatchString(text string) bool {
 	return utf8.RuneCountInString(text) <= n.longest && n.pattern.MatchString(text)
 }
 
-// Pattern compiles an expression at its first use, for one with counted repeats that most
-// processes never need.
+// Pattern compiles an expression at its first use, for one that is slow to compile, as
+// counted repeats and Unicode classes are, and that the start does not need.
 func Pattern(expression string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
 }

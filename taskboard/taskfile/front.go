@@ -21,7 +21,7 @@ type entry struct {
 }
 
 var (
-	keyLine  = regexp.MustCompile(`^["']?([\pL\d_][\pL\d_ -]*?)["']? *:(.*)$`)
+	keyLine  = words.Pattern(`^["']?([\pL\d_][\pL\d_ -]*?)["']? *:(.*)$`)
 	listItem = regexp.MustCompile(`^[-*•](?:\s+|$)`)
 )
 
@@ -84,7 +84,7 @@ func (f *File) entries(lines []string, firstLine int) ([]entry, error) {
 		line = strings.TrimRight(plainSpaces(line), " \t")
 		number, text := firstLine+i, strings.TrimSpace(line)
 		key, value := "", ""
-		if match := keyLine.FindStringSubmatch(strings.Replace(text, "\t:", ":", 1)); match != nil {
+		if match := keyLine().FindStringSubmatch(strings.Replace(text, "\t:", ":", 1)); match != nil {
 			key, value = strings.ToLower(match[1]), strings.TrimSpace(match[2])
 		}
 		indented := open != nil && indentOf(line) > margin

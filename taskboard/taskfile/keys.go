@@ -121,7 +121,7 @@ func (d *draft) set(key, value string) (err error) {
 
 var (
 	nameSeparator = regexp.MustCompile(`[,\s]+`)
-	wellFormed    = regexp.MustCompile(`^(@new:|@)?[\pL\d_][\pL\pM\d._-]*$`)
+	wellFormed    = words.Pattern(`^(@new:|@)?[\pL\d_][\pL\pM\d._-]*$`)
 )
 
 func names(values []string) []string {
@@ -131,7 +131,7 @@ func names(values []string) []string {
 func (d *draft) assign(values []string) (err error) {
 	d.Assignees = names(values)
 	for _, name := range d.Assignees {
-		if !wellFormed.MatchString(name) {
+		if !wellFormed().MatchString(name) {
 			return words.Refuse("%q is not an assignee; write it like ops, @new:ops, @human or [ops, @alice]", words.Line(name, 40))
 		}
 	}
@@ -146,7 +146,7 @@ func blockers(values []string) ([]string, error) {
 	seen := map[string]bool{}
 	for _, name := range names(values) {
 		id := strings.TrimSuffix(name, ".md")
-		if !wellFormed.MatchString(id) || id[0] == '@' {
+		if !wellFormed().MatchString(id) || id[0] == '@' {
 			return nil, words.Refuse("%q is not a task's id; give the names of the files, like [backup, report]", words.Line(name, 40))
 		}
 		if !seen[id] {

@@ -62,15 +62,15 @@ func (f File) blameLine(line int, err error) error {
 
 var (
 	// A task's name ends in .md. The other endings are near misses.
-	taskName = regexp.MustCompile(`(?i)^(.*?)(\.md|\.md\.(?:txt|rtf|docx?)|\.markdown|\.mdown|\.mkd|\.mdx|\.md[. ]+)$`)
+	taskName = words.Pattern(`(?i)^(.*?)(\.md|\.md\.(?:txt|rtf|docx?)|\.markdown|\.mdown|\.mkd|\.mdx|\.md[. ]+)$`)
 	// leftover matches dotfiles and editors' backup, swap and lock files.
-	leftover = regexp.MustCompile(`(?i)^(\.|~|#.*#$)|(~|\.(bak|backup|old|orig|rej|save(\.\d+)?|sw[a-p]|tmp|temp|lock|dpkg-\w+)|___jb_\w+___)$`)
+	leftover = words.Pattern(`(?i)^(\.|~|#.*#$)|(~|\.(bak|backup|old|orig|rej|save(\.\d+)?|sw[a-p]|tmp|temp|lock|dpkg-\w+)|___jb_\w+___)$`)
 )
 
 func named(path string) File {
 	name := filepath.Base(path)
 	id := strings.TrimSuffix(name, filepath.Ext(name))
-	if match := taskName.FindStringSubmatch(name); match != nil {
+	if match := taskName().FindStringSubmatch(name); match != nil {
 		id = match[1]
 	}
 	return File{ID: strings.ToLower(id), Path: path}
@@ -156,20 +156,20 @@ func list(dir string) ([]string, error) {
 
 func looksLikeTask(path string) bool {
 	name := filepath.Base(path)
-	if leftover.MatchString(name) {
+	if leftover().MatchString(name) {
 		return false
 	}
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return false
 	}
-	if taskName.MatchString(name) && named(path).ID != "readme" {
+	if taskName().MatchString(name) && named(path).ID != "readme" {
 		return true
 	}
 	text, err := words.ReadFile(path, maxFileBytes)
 	if err != nil {
 		return endsInMD(name)
 	}
-	return opening(strings.Split(text, "\n")) >= 0 || !taskName.MatchString(name) && taskKey.MatchString(text)
+	return opening(strings.Split(text, "\n")) >= 0 || !taskName().MatchString(name) && taskKey.MatchString(text)
 }
 
 // taskKey finds a task that was written without its fences, such as x.yaml.
