@@ -17,7 +17,7 @@ func ReadyAssignees(q store.Querier, kind Kind) ([]string, error) {
 	// keeps SQLite from planning anew for each value, in case a partial index should fit it.
 	return store.Values[string](q, `WITH RECURSIVE next (assignee) AS (
 		SELECT '' UNION ALL
-		SELECT (SELECT min(assignee) FROM tasks WHERE status = 'todo' AND due_at = 0 AND kind = +? AND assignee > next.assignee)
+		SELECT (SELECT min(assignee) FROM tasks INDEXED BY tasks_ready WHERE status = 'todo' AND due_at = 0 AND kind = +? AND assignee > next.assignee)
 		FROM next WHERE assignee IS NOT NULL)
 		SELECT assignee FROM next WHERE assignee != ''`, kind)
 }
@@ -25,13 +25,13 @@ func ReadyAssignees(q store.Querier, kind Kind) ([]string, error) {
 // Ready returns the assignee's ready tasks of a kind, the most pressing first.
 func Ready(q store.Querier, kind Kind, assignee string, limit int) ([]Task, error) {
 	return store.All(q, (*Task).fields, selectTasks+
-		`WHERE status = 'todo' AND due_at = 0 AND kind = ? AND assignee = ? ORDER BY rank, number LIMIT ?`, kind, assignee, limit)
+		`INDEXED BY tasks_ready WHERE status = 'todo' AND due_at = 0 AND kind = ? AND assignee = ? ORDER BY rank, number LIMIT ?`, kind, assignee, limit)
 }
 
 // NextWork returns the most pressing ready task of any of the agents, outside the given lanes.
 func NextWork(q store.Querier, agents, busyLanes []string) (Task, bool, error) {
 	return store.Maybe(q, (*Task).fields, selectTasks+`WHERE number IN (
-		SELECT (SELECT number FROM tasks WHERE status = 'todo' AND due_at = 0 AND kind = 'work' AND assignee = agent.value
+		SELECT (SELECT number FROM tasks INDEXED BY tasks_ready WHERE status = 'todo' AND due_at = 0 AND kind = 'work' AND assignee = agent.value
 			AND assignee || ' ' || lane NOT IN (SELECT value FROM json_each(?2) WHERE value IS NOT NULL) ORDER BY rank, number LIMIT 1)
 		FROM json_each(?1) AS agent) ORDER BY rank, number LIMIT 1`, store.JSON(agents), store.JSON(busyLanes))
 }

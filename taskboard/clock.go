@@ -21,12 +21,13 @@ const (
 
 // overdue returns the tasks whose time has come, the earliest first.
 func overdue(q store.Querier, now time.Time, limit int) ([]Task, error) {
-	return store.All(q, (*Task).fields, selectTasks+`WHERE status = 'todo' AND due_at > 0 AND due_at <= ? ORDER BY due_at LIMIT ?`, now, limit)
+	return store.All(q, (*Task).fields, selectTasks+`INDEXED BY tasks_timed
+		WHERE status = 'todo' AND due_at > 0 AND due_at <= ? ORDER BY due_at LIMIT ?`, now, limit)
 }
 
 // NextDue returns the earliest time for which a task waits, or zero.
 func NextDue(q store.Querier) (time.Time, error) {
-	return store.Value[time.Time](q, `SELECT min(due_at) FROM tasks WHERE status = 'todo' AND due_at > 0`)
+	return store.Value[time.Time](q, `SELECT min(due_at) FROM tasks INDEXED BY tasks_timed WHERE status = 'todo' AND due_at > 0`)
 }
 
 // RingDue makes ready up to limit tasks whose time has come. One that was to run once is

@@ -20,7 +20,7 @@ func ClockJumped(tx *store.Tx, d time.Duration) error {
 	if err != nil || d > -correction {
 		return err
 	}
-	waiting, err := store.All(tx, (*Task).fields, selectTasks+`WHERE status = 'todo' AND due_at > 0 AND kind = ?`, Recurring)
+	waiting, err := store.All(tx, (*Task).fields, selectTasks+`INDEXED BY tasks_timed WHERE status = 'todo' AND due_at > 0 AND kind = ?`, Recurring)
 	for _, t := range waiting {
 		// A schedule that cannot be read is reported when it fires.
 		if timetable, unread := t.Timetable(); unread == nil {
