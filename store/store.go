@@ -28,7 +28,9 @@ const (
 	commonPragmas = "_dqs=0&_pragma=busy_timeout(10000)"
 	readerPragmas = commonPragmas + "&mode=ro"
 	writerPragmas = commonPragmas + "&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)" +
-		"&_pragma=foreign_keys(1)&_pragma=secure_delete(FAST)&_pragma=journal_size_limit(16777216)"
+		"&_pragma=foreign_keys(1)&_pragma=secure_delete(FAST)&_pragma=journal_size_limit(16777216)" +
+		// Writers that share a commit each have a savepoint, whose journal would go to a file.
+		"&_pragma=temp_store(MEMORY)"
 )
 
 // A DB is an open database. As a [Querier] it reads what has been committed.
