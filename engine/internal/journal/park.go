@@ -18,7 +18,7 @@ func Park(tx *store.Tx, r Run, until time.Time, atLimit bool) (first bool, err e
 // Unpark lets parked runs try again: all, or only those behind calls under way. Their time
 // moves into the past and not to zero, so that they count as waiting until they are resumed.
 func Unpark(tx *store.Tx, all bool) (bool, error) {
-	return tx.Changed(`UPDATE runs INDEXED BY runs_one_at_a_time SET parked_until = 1
+	return tx.Changed(`UPDATE runs INDEXED BY runs_parked SET parked_until = 1
 		WHERE state = 'running' AND parked_until > 1 AND (? OR NOT parked_at_limit)`, all)
 }
 

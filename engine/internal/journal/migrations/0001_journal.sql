@@ -75,6 +75,7 @@ CREATE TABLE runs (
     ended_at          INTEGER NOT NULL DEFAULT 0
 );
 CREATE UNIQUE INDEX runs_one_at_a_time ON runs (conversation) WHERE state = 'running';
+CREATE INDEX runs_parked ON runs (number) WHERE state = 'running' AND parked_until > 1;
 CREATE INDEX runs_by_conversation ON runs (conversation);
 CREATE INDEX runs_by_end ON runs (ended_at) WHERE ended_at > 0;
 CREATE INDEX runs_by_root ON runs (root) WHERE root != '';
