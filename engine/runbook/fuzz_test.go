@@ -16,6 +16,7 @@ func FuzzArguments(f *testing.F) {
 	for _, seed := range []string{
 		"", "service=NGINX note=x", `note="a b" service=nginx lines=7`, "service=nginx note=“{lines}”", "service=nginx note=-rf", "service=nginx note=x lines=010",
 		"note=a note=b", "note='a\nb' service=nginx", `{"service":"nginx","note":"$(id); x","lines":1e1}`, `{"service":"nginx","note":7,"lines":"3"}`, `{"note":["a"]}`,
+		"service=nginx note=0\x9d",
 	} {
 		f.Add(seed)
 	}

@@ -140,6 +140,7 @@ func TestTypedValuesAreCheckedByTheirKind(t *testing.T) {
 		"unit=db n=101":               "from -1 to 100",
 		"unit=db n=1.5":               "whole number",
 		"unit=db word=a;none":         "must match",
+		"unit=db word=a\x9d":          "not UTF-8",
 	} {
 		var plan tool.Plan
 		args, err := r.Typed(typed)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"countersign/store/words"
 )
@@ -16,6 +17,9 @@ var setting = regexp.MustCompile(`^(\w+)=(?:["“„]([^"“”]*)["“”]|'([^
 // Typed returns the arguments that a person has written as key=value, in the form in
 // which a model gives them. What cannot be read is a [words.Refusal].
 func (r Runbook) Typed(text string) (json.RawMessage, error) {
+	if !utf8.ValidString(text) { // JSON would put other characters in their place
+		return nil, words.Refuse("the arguments have bytes that are not UTF-8; type them again, or set the terminal to UTF-8")
+	}
 	args := map[string]any{}
 	for text = strings.TrimSpace(text); text != ""; {
 		match := setting.FindStringSubmatch(text)
