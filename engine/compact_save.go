@@ -95,7 +95,7 @@ func (r *runner) freeSaves(ctx context.Context, save *toolbox.Tool, calls []mode
 		var plan tool.Plan
 		args, err := save.Check(call.Arguments)
 		if err == nil {
-			plan, err = save.Plan(ctx, r.callFor(r.agent, r.stamp(), args, ""))
+			plan, err = save.Plan(ctx, r.callFor(r.agent, r.conversation.Owner(), r.stamp(), args, ""))
 		}
 		switch {
 		case err != nil:

@@ -164,7 +164,11 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed,
 	if err != nil {
 		return allowed{}, fmt.Errorf("%s no longer has the tool %s", p.Agent, p.Tool)
 	}
-	call := x.callFor(a, audit.Agent(p.Agent, "", p.ID), p.Args, p.Precondition)
+	origin, err := journal.ConversationOf(q, p.Run)
+	if err != nil {
+		return allowed{}, err
+	}
+	call := x.callFor(a, origin.Owner(), audit.Agent(p.Agent, "", p.ID), p.Args, p.Precondition)
 	files, err := filesOf(a, t, call)
 	if err != nil {
 		return allowed{}, err

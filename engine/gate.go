@@ -116,10 +116,11 @@ func (e *Engine) judge(q store.Querier, a *agent.Agent, t *toolbox.Tool, plan to
 	return approvals.Judge(q, question)
 }
 
-func (e *Engine) callFor(a *agent.Agent, by audit.Stamp, args []byte, precondition string) tool.Call {
+// callFor takes the owner of the conversation that the call comes from.
+func (e *Engine) callFor(a *agent.Agent, owner string, by audit.Stamp, args []byte, precondition string) tool.Call {
 	return tool.Call{
-		Agent: a.ID, Workspace: a.Workspace(), Trash: a.Trash(), AllowHosts: a.AllowHosts, Args: args, Precondition: precondition,
-		Scrubber: e.db.Secrets, Secrets: e.secretsOf(a, by),
+		Agent: a.ID, Workspace: a.Workspace(), Trash: a.Trash(), Private: a.Private(owner), AllowHosts: a.AllowHosts,
+		Args: args, Precondition: precondition, Scrubber: e.db.Secrets, Secrets: e.secretsOf(a, by),
 	}
 }
 
@@ -138,7 +139,7 @@ func (c *gatedCall) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	c.call = c.callFor(c.agent, c.stamp(), args, "")
+	c.call = c.callFor(c.agent, c.conversation.Owner(), c.stamp(), args, "")
 	if c.files, err = filesOf(c.agent, c.tool, c.call); err != nil {
 		return err
 	}

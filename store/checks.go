@@ -23,21 +23,18 @@ const damagedRemedy = "Stop the service, keep the damaged file, and bring back a
 
 // Checks reads the whole file. Usable means that it is sound, and has the schemas' format.
 func (db *DB) Checks(ctx context.Context, schemas ...Schema) (findings []checkup.Finding, usable bool) {
-	steps, err := readMigrations(schemas)
-	version, versionErr := Value[int](db, `PRAGMA user_version`)
-	if err := errors.Join(err, versionErr); err != nil {
+	version, outdated, err := FormatOf(db, schemas...)
+	format := checkup.Good("database:format", "It has format %d, which is this release's.", version)
+	switch newer, isNewer := errors.AsType[*NewerError](err); {
+	case isNewer:
+		return []checkup.Finding{checkup.Failure("database:format",
+			"It was written by a newer release ("+newer.evidence+").", "Install the newer release again.")}, false
+	case err != nil:
 		return []checkup.Finding{checkup.Failure("database", "It cannot be read: "+err.Error()+".",
 			"Check its owner and mode. If it is damaged, stop the service and use `countersign restore`.")}, false
-	}
-	format := checkup.Good("database:format", "It has format %d, which is this release's.", version)
-	switch {
-	case version > len(steps):
-		return []checkup.Finding{checkup.Failure("database:format",
-			fmt.Sprintf("It was written by a newer release (format %d; this release knows up to %d).", version, len(steps)),
-			"Install the newer release again.")}, false
-	case version < len(steps):
-		format = checkup.Warning("database:format", fmt.Sprintf("It has the older format %d, and this release uses %d.", version, len(steps)),
-			"Copy the file, then start the service, which migrates it.")
+	case outdated:
+		format = checkup.Warning("database:format", fmt.Sprintf("It has the older format %d, and this release migrates it.", version),
+			"Start the service, which keeps a copy first.")
 	}
 	integrity := db.Integrity(ctx)
 	return []checkup.Finding{format, integrity}, format.Status == checkup.OK && integrity.Status == checkup.OK

@@ -3,83 +3,86 @@ package store
 import (
 	"context"
 	"fmt"
-	"io/fs"
-	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 )
 
-// A Schema is one package's tables: files named migrations/N_what.sql, where N is the
-// format version that the file belongs to. All packages' files of one version are
-// applied in one transaction, and the version is kept in PRAGMA user_version.
-type Schema = fs.FS
+// Format numbers what this release stores, and is kept in PRAGMA user_version. It goes up
+// with each release that adds a migration, so that earlier releases refuse the database.
+const Format = 2
 
-// Join makes one schema of several, for a package whose tables are in its internal ones.
-func Join(schemas ...Schema) Schema { return joined(schemas) }
+// format1 lists the migrations of format 1, which kept no record of them.
+var format1 = []migrationID{
+	{"admin", "0001_admin.sql"}, {"api", "0001_api.sql"}, {"app", "0001_app.sql"}, {"approvals", "0001_approvals.sql"},
+	{"audit", "0001_audit.sql"}, {"budget", "0001_budget.sql"}, {"guard", "0001_guard.sql"}, {"journal", "0001_journal.sql"},
+	{"lineup", "0001_lineup.sql"}, {"loadout", "0001_loadout.sql"}, {"mcp", "0001_mcp.sql"}, {"memory", "0001_memory.sql"},
+	{"people", "0001_people.sql"}, {"relay", "0001_relay.sql"}, {"relay", "0001_restore.sql"}, {"script", "0001_script.sql"},
+	{"taint", "0001_taint.sql"}, {"taskboard", "0001_taskboard.sql"}, {"trial", "0001_trial.sql"}, {"vault", "0001_vault.sql"},
+}
 
-type joined []Schema
+// A NewerError says that a newer release has written the database.
+type NewerError struct{ evidence string }
 
-func (joined) Open(string) (fs.File, error) { return nil, fs.ErrNotExist }
+func (e *NewerError) Error() string {
+	return "it was written by a newer release (" + e.evidence + ") and was left untouched; install the newer release again"
+}
 
-// readMigrations returns the scripts of each version, version 1 first.
-func readMigrations(schemas []Schema) ([][]string, error) {
-	var steps [][]string
-	for i := 0; i < len(schemas); i++ {
-		schema := schemas[i]
-		if parts, isJoined := schema.(joined); isJoined {
-			schemas = slices.Concat(schemas, parts)
-			continue
-		}
-		names, err := fs.Glob(schema, "migrations/*.sql")
+// A migrationPlan is what a database has, and what it lacks.
+type migrationPlan struct {
+	// format is 0 while the database is empty.
+	format  int
+	applied []migrationID
+	pending []migration
+}
+
+func (p migrationPlan) outdated() bool { return p.format < Format || len(p.pending) > 0 }
+
+// planMigrations leaves alone the tables of a package that this build does not have.
+func planMigrations(q Querier, known []migration) (p migrationPlan, err error) {
+	if p.format, err = Value[int](q, `PRAGMA user_version`); err != nil {
+		return p, err
+	}
+	switch {
+	case p.format > Format:
+		return p, &NewerError{fmt.Sprintf("format %d; this release knows up to %d", p.format, Format)}
+	case p.format == 1:
+		p.applied = format1
+	case p.format > 1:
+		p.applied, err = All(q, func(m *migrationID) []any { return []any{&m.sequence, &m.file} }, `SELECT sequence, file FROM migrations`)
 		if err != nil {
-			return nil, err
-		}
-		for _, name := range names {
-			number, _, _ := strings.Cut(path.Base(name), "_")
-			version, err := strconv.Atoi(number)
-			if err != nil || version < 1 {
-				return nil, fmt.Errorf("migration %s does not start with a format version", name)
-			}
-			script, err := fs.ReadFile(schema, name)
-			if err != nil {
-				return nil, err
-			}
-			for len(steps) < version {
-				steps = append(steps, nil)
-			}
-			steps[version-1] = append(steps[version-1], string(script))
+			return p, err
 		}
 	}
-	return steps, nil
+	sequences, ids := map[string]bool{}, map[migrationID]bool{}
+	for _, m := range known {
+		sequences[m.sequence], ids[m.migrationID] = true, true
+	}
+	for _, id := range p.applied {
+		if sequences[id.sequence] && !ids[id] {
+			return p, &NewerError{"it has the migration " + id.String() + ", which this release lacks"}
+		}
+	}
+	p.pending = slices.DeleteFunc(slices.Clone(known), func(m migration) bool { return slices.Contains(p.applied, m.migrationID) })
+	return p, nil
 }
 
-func checkVersion(q Querier, newest int) (int, error) {
-	version, err := Value[int](q, `PRAGMA user_version`)
-	if err == nil && version > newest {
-		err = fmt.Errorf("it was written by a newer release (format %d; this release knows up to %d) "+
-			"and was left untouched; install the newer release again", version, newest)
+// FormatOf returns the database's format, which is 0 while it is empty, and whether opening
+// it with the schemas would migrate it.
+func FormatOf(q Querier, schemas ...Schema) (format int, outdated bool, err error) {
+	known, err := readMigrations(schemas)
+	if err != nil {
+		return 0, false, err
 	}
-	return version, err
-}
-
-// Formats returns the database's format, which is 0 while it is empty, and the one that
-// the schemas would migrate it to.
-func Formats(q Querier, schemas ...Schema) (has, newest int, err error) {
-	steps, err := readMigrations(schemas)
-	if err == nil {
-		has, err = checkVersion(q, len(steps))
-	}
-	return has, len(steps), err
+	p, err := planMigrations(q, known)
+	return p.format, err == nil && p.outdated(), err
 }
 
 // keepCopy writes backups/format-N.db beside the database. The name is fixed, so that a
 // migration which fails at every start does not fill the disk.
-func keepCopy(ctx context.Context, tx *Tx, version int) error {
+func keepCopy(ctx context.Context, tx *Tx, format int) error {
 	file, err := Value[string](tx, `SELECT file FROM pragma_database_list WHERE name = 'main'`)
 	if err == nil {
-		err = Snapshot(ctx, file, filepath.Join(filepath.Dir(file), "backups", fmt.Sprintf("format-%d.db", version)))
+		err = Snapshot(ctx, file, filepath.Join(filepath.Dir(file), "backups", fmt.Sprintf("format-%d.db", format)))
 	}
 	if err != nil {
 		return fmt.Errorf("nothing was changed, as no copy could be kept first: %w", err)
@@ -87,32 +90,44 @@ func keepCopy(ctx context.Context, tx *Tx, version int) error {
 	return nil
 }
 
-// migrate copies a database that has any format before it changes it. It does so under
-// the write lock, so that the copy lacks no commit.
-func (db *DB) migrate(ctx context.Context, steps [][]string) error {
-	begun := false
-	for i, scripts := range steps {
-		err := db.Write(ctx, func(tx *Tx) error {
-			// Read under the write lock: another process may be migrating too.
-			version, err := checkVersion(tx, len(steps))
-			if err != nil || version > i {
+// migrate applies all that is pending in one transaction, so a kill leaves the database as
+// it was. The copy is made under the write lock, so that it lacks no commit.
+func (db *DB) migrate(ctx context.Context, known []migration) error {
+	err := db.Write(ctx, func(tx *Tx) error {
+		// Another process may have migrated while this one waited for the lock.
+		p, err := planMigrations(tx, known)
+		if err != nil || !p.outdated() {
+			return err
+		}
+		if p.format > 0 {
+			if err := keepCopy(ctx, tx, p.format); err != nil {
 				return err
 			}
-			if !begun && version > 0 {
-				if err := keepCopy(ctx, tx, version); err != nil {
-					return err
-				}
-			}
-			begun = true
-			for _, script := range append(scripts, fmt.Sprintf("PRAGMA user_version = %d", i+1)) {
-				if _, err := db.writer.ExecContext(context.WithoutCancel(ctx), script); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return fmt.Errorf("migrate to format %d: %w", i+1, err)
+		}
+		return db.apply(context.WithoutCancel(ctx), tx, p)
+	})
+	if err != nil {
+		return fmt.Errorf("migrate to format %d: %w", Format, err)
+	}
+	return nil
+}
+
+func (db *DB) apply(ctx context.Context, tx *Tx, p migrationPlan) error {
+	_, err := db.writer.ExecContext(ctx, fmt.Sprintf(`PRAGMA user_version = %d;
+		CREATE TABLE IF NOT EXISTS migrations (sequence TEXT NOT NULL, file TEXT NOT NULL, PRIMARY KEY (sequence, file)) WITHOUT ROWID`, Format))
+	if err != nil {
+		return err
+	}
+	done := slices.Clone(p.applied)
+	for _, m := range p.pending {
+		if _, err := db.writer.ExecContext(ctx, m.script); err != nil {
+			return fmt.Errorf("%s: %w", m.migrationID, err)
+		}
+		done = append(done, m.migrationID)
+	}
+	for _, id := range done {
+		if err := tx.Exec(`INSERT OR IGNORE INTO migrations VALUES (?, ?)`, id.sequence, id.file); err != nil {
+			return err
 		}
 	}
 	return nil

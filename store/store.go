@@ -67,7 +67,7 @@ func Open(ctx context.Context, path string, secrets *scrub.Scrubber, schemas ...
 }
 
 func (db *DB) open(ctx context.Context, path string, schemas []Schema) error {
-	steps, err := readMigrations(schemas)
+	known, err := readMigrations(schemas)
 	if err != nil {
 		return err
 	}
@@ -81,13 +81,13 @@ func (db *DB) open(ctx context.Context, path string, schemas []Schema) error {
 		return err
 	}
 	// Merely opening the writer can change the file, so a reader looks first.
-	version, err := checkVersion(db, len(steps))
+	plan, err := planMigrations(db, known)
 	if err != nil {
 		return err
 	}
 
 	pragmas := writerPragmas
-	if version == 0 {
+	if plan.format == 0 {
 		// Only a new file can be made able to shrink, and asking for it is a write.
 		pragmas += "&_auto_vacuum=INCREMENTAL"
 	}
@@ -102,10 +102,10 @@ func (db *DB) open(ctx context.Context, path string, schemas []Schema) error {
 		return err
 	}
 	db.writes.prepare = db.writer.PrepareContext
-	if version == len(steps) {
+	if !plan.outdated() {
 		return nil
 	}
-	return db.migrate(ctx, steps)
+	return db.migrate(ctx, known)
 }
 
 func address(path string) string { return "file:" + (&url.URL{Path: path}).EscapedPath() + "?" }

@@ -70,7 +70,7 @@ func TestMigrations(t *testing.T) {
 	require.NoError(t, db.Close())
 
 	_, err = open(notes, `DELETE FROM notes; this is not SQL`)
-	require.ErrorContains(t, err, "migrate to format 2")
+	require.ErrorContains(t, err, "test/0002_test.sql")
 
 	db, err = open(notes, `ALTER TABLE notes ADD COLUMN more TEXT`)
 	require.NoError(t, err)
@@ -80,10 +80,36 @@ func TestMigrations(t *testing.T) {
 	before, err := os.ReadFile(path)
 	require.NoError(t, err)
 	_, err = open(notes)
-	require.ErrorContains(t, err, "newer release (format 2; this release knows up to 1)")
+	require.ErrorContains(t, err, "newer release (it has the migration test/0002_test.sql")
 	after, err := os.ReadFile(path)
 	require.NoError(t, err)
 	assert.Equal(t, before, after)
+}
+
+func TestANewPackageGetsItsTablesInAnExistingDatabase(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "c.db")
+	old := schema(notes, `ALTER TABLE notes ADD COLUMN more TEXT`)
+	added := fstest.MapFS{"migrations/0001_x.sql": {Data: []byte(`CREATE TABLE x (n)`)}}
+	// The last build lacks the package again, as one does that leaves a feature out.
+	for i, schemas := range [][]store.Schema{{old}, {old, added}, {old}, {old, added}} {
+		db, err := store.Open(t.Context(), path, scrub.New(), schemas...)
+		require.NoError(t, err)
+		_, err = store.Value[int](db, `SELECT count(*) FROM x`)
+		assert.Equal(t, i > 0, err == nil, "build %d: %v", i, err)
+		require.NoError(t, db.Close())
+	}
+}
+
+func TestFaultySequencesAreRefused(t *testing.T) {
+	for want, schemas := range map[string][]store.Schema{
+		"must start with 0001_": {fstest.MapFS{"migrations/0002_x.sql": {}}},
+		"must start with 0002_": {fstest.MapFS{"migrations/0001_x.sql": {}, "migrations/0003_y.sql": {}}},
+		"two packages begin":    {schema(notes), schema(notes)},
+		"has no file":           {fstest.MapFS{}},
+	} {
+		_, err := store.Open(t.Context(), filepath.Join(t.TempDir(), "c.db"), scrub.New(), schemas...)
+		assert.ErrorContains(t, err, want)
+	}
 }
 
 func TestDamagedFileIsNamed(t *testing.T) {

@@ -46,7 +46,7 @@ func (p *program) upgradeCommand() *cobra.Command {
 
 // rehearse copies only the database, as neither a migration nor doctor writes anything else.
 func (p *program) rehearse(ctx context.Context, home config.Home) ([]checkup.Finding, error) {
-	has, newest, err := app.Formats(home.Database())
+	has, outdated, err := app.FormatOf(home.Database())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no database to upgrade in %s; name the home with --home", home)
 	}
@@ -66,11 +66,11 @@ func (p *program) rehearse(ctx context.Context, home config.Home) ([]checkup.Fin
 	if err == nil {
 		err = db.Close()
 	}
-	verdict := checkup.Good("upgrade", "A copy of the database went from format %d to %d. The rows below are about that copy.", has, newest)
+	verdict := checkup.Good("upgrade", "A copy of the database went from format %d to %d. The rows below are about that copy.", has, store.Format)
 	switch {
 	case err != nil:
 		return []checkup.Finding{checkup.Failure("upgrade", p.secrets.Scrub(err.Error()), "Keep the release that runs now, and report this. The home is unchanged.")}, nil
-	case has == newest:
+	case !outdated:
 		verdict = checkup.Good("upgrade", "The database has format %d, and needs no migration.", has)
 	}
 	return append([]checkup.Finding{verdict}, doctor.Examine(ctx, doctor.Options{Home: home, Plugins: p.plugins, Secrets: p.secrets, Copy: copied})...), nil

@@ -24,15 +24,13 @@ func TestAPendingMigrationIsTriedOnACopyAndRefusedBesideAService(t *testing.T) {
 	require.NoError(t, err)
 	defer db.Close()
 	require.NoError(t, app.RefuseMigration(home))
-	format, _, err := app.Formats(home.Database())
-	require.NoError(t, err)
 
 	for script, want := range map[string]checkup.Status{`CREATE TABLE later (x)`: checkup.OK, `DROP TABLE missing`: checkup.Fail} {
-		app.Schemas = append(slices.Clone(released), fstest.MapFS{fmt.Sprintf("migrations/%d_later.sql", format+1): {Data: []byte(script)}})
+		app.Schemas = append(slices.Clone(released), fstest.MapFS{"migrations/0001_later.sql": {Data: []byte(script)}})
 		findings, err := (&program{secrets: scrub.New()}).rehearse(t.Context(), home)
 		require.NoError(t, err)
 		assert.Equal(t, want, findings[0].Status)
-		assert.Contains(t, findings[0].Detail, fmt.Sprint(format+1))
+		assert.Contains(t, findings[0].Detail, fmt.Sprint("format ", store.Format))
 		assert.ErrorContains(t, app.RefuseMigration(home), "older release", "the home keeps its format")
 		assert.NoDirExists(t, home.Path("backups/.scratch"))
 	}

@@ -29,6 +29,15 @@ func (a *Agent) Workspace() string { return filepath.Join(a.Dir, "workspace") }
 // Trash returns the folder that its deleted files go to.
 func (a *Agent) Trash() string { return filepath.Join(a.Dir, "trash") }
 
+// Private returns the folder, outside the workspace, of the files that a person sent in a
+// direct chat. Without a person it is "".
+func (a *Agent) Private(person string) string {
+	if person == "" {
+		return ""
+	}
+	return filepath.Join(a.Dir, "private", person)
+}
+
 // Serves reports whether the person may use the agent. The operator, "", always may.
 func (a *Agent) Serves(person string) bool {
 	return person == "" || a.People == nil || slices.Contains(a.People, person)

@@ -105,6 +105,9 @@ type Call struct {
 	// Trash is the folder, outside the workspace, in which the built-in file tools keep
 	// what the agent deletes. It may not exist yet, and no other tool should write to it.
 	Trash string
+	// Private is the folder, outside the workspace, of the files that the person sent in their
+	// direct chat. It is empty unless the work comes from that chat, and may not exist yet.
+	Private string
 	// AllowHosts are the private and loopback hosts that this call may reach, as "host" or
 	// "host:port". Nothing holds a tool to them but the tool itself.
 	AllowHosts []string
@@ -164,8 +167,11 @@ type Plan struct {
 
 // A Result is what a call gives back.
 type Result struct {
-	// Text goes to the model, cut to 32 KiB.
+	// Text goes to the model. Past 32 KiB, it gets the start and the end.
 	Text string
+	// Failure, if set, means that the call ran and did not succeed, and says how in the
+	// tool's own words: "it exited with status 128". It must quote no foreign text.
+	Failure string
 	// Source names where Text came from, if that is outside the operator's control, and
 	// makes it foreign text. A URL whose host is among the agent's trusted_hosts does not.
 	Source string

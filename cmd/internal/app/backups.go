@@ -18,21 +18,21 @@ func (r *running) keepBackups(ctx context.Context) {
 	}}.Run(ctx)
 }
 
-// Formats returns the format of the database at path, and this release's. It changes nothing.
-func Formats(path string) (has, newest int, err error) {
+// FormatOf returns the format of the database at path, and whether this release would migrate it. It changes nothing.
+func FormatOf(path string) (format int, outdated bool, err error) {
 	db, err := store.OpenReadOnly(path, scrub.New())
 	if err != nil {
-		return 0, 0, err
+		return 0, false, err
 	}
-	has, newest, err = store.Formats(db, Schemas...)
-	return has, newest, errors.Join(err, db.Close())
+	format, outdated, err = store.FormatOf(db, Schemas...)
+	return format, outdated, errors.Join(err, db.Close())
 }
 
 // RefuseMigration is for a command beside a running service, whose tables must not change under it.
 func RefuseMigration(home config.Home) error {
 	// Opening the home reports a database that cannot be read.
-	if has, newest, _ := Formats(home.Database()); has > 0 && has < newest {
-		return fmt.Errorf("the running service is an older release (format %d; this one uses %d); restart it, which upgrades the database", has, newest)
+	if has, outdated, _ := FormatOf(home.Database()); has > 0 && outdated {
+		return fmt.Errorf("the running service is an older release, with format %d; restart it, which upgrades the database", has)
 	}
 	return nil
 }

@@ -94,7 +94,7 @@ func (o Restore) Run(ctx context.Context) (report []string, err error) {
 func (r *restoring) verify(ctx context.Context, file *os.File) error {
 	magic := make([]byte, len(sqliteMagic))
 	if _, err := io.ReadFull(file, magic); err == nil && string(magic) == sqliteMagic {
-		if has, _, err := Formats(r.File); err != nil || has == 0 {
+		if has, _, err := FormatOf(r.File); err != nil || has == 0 {
 			return errors.Join(err, errors.New("it is no database that this release can use"))
 		}
 		_, err := config.Load(r.Home, r.Plugins)

@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"flag"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,6 +23,7 @@ import (
 	"countersign/cmd/internal/app"
 	"countersign/engine/model/modeltest"
 	"countersign/store"
+	"countersign/store/audit"
 	"countersign/store/scrub"
 	"countersign/store/storetest"
 )
@@ -49,21 +51,25 @@ func init() {
 	os.Exit(1)
 }
 
-// migrate opens a database as a release would that has one more step.
+// migrate opens a database as a release would that has one more migration of the audit's.
 func migrate(path, script string) error {
-	_, newest, _ := app.Formats(path) // it is set even for a database that is newer
-	step := fstest.MapFS{fmt.Sprintf("migrations/%d_later.sql", newest+1): {Data: []byte(script)}}
-	db, err := store.Open(context.Background(), path, scrub.New(), append(slices.Clone(app.Schemas), step)...)
+	later := fstest.MapFS{}
+	files, err := fs.Glob(audit.Schema, "migrations/*.sql")
+	for _, name := range files {
+		text, _ := audit.Schema.ReadFile(name) // it has just been listed
+		later[name] = &fstest.MapFile{Data: text}
+	}
+	if err != nil {
+		return err
+	}
+	later[fmt.Sprintf("migrations/%04d_later.sql", len(files)+1)] = &fstest.MapFile{Data: []byte(script)}
+	schemas := slices.Clone(app.Schemas)
+	schemas[0] = later
+	db, err := store.Open(context.Background(), path, scrub.New(), schemas...)
 	if err != nil {
 		return err
 	}
 	return db.Close()
-}
-
-func currentFormat(t *testing.T) int {
-	_, newest, err := store.Formats(storetest.Open(t), app.Schemas...)
-	require.NoError(t, err)
-	return newest
 }
 
 func fixtureOf(format int, ending string) string {
@@ -95,7 +101,7 @@ func TestWriteFixture(t *testing.T) {
 	require.NoError(t, db.Close())
 
 	var zipped bytes.Buffer
-	w, format := zip.NewWriter(&zipped), currentFormat(t)
+	w, format := zip.NewWriter(&zipped), store.Format
 	require.NoError(t, w.AddFS(os.DirFS(in.home)))
 	require.NoError(t, w.Close())
 	require.NoError(t, os.MkdirAll("testdata", 0o755))
@@ -137,7 +143,7 @@ func (in *instance) worksWithFixture() {
 
 func TestEveryFormatsHomeAndBackupStillWork(t *testing.T) {
 	t.Parallel()
-	for i := range currentFormat(t) {
+	for i := range store.Format {
 		t.Run(fixtureOf(i+1, "zip"), func(t *testing.T) {
 			in := newInstance(t)
 			in.unpackFixture(i + 1)
@@ -159,7 +165,7 @@ func TestEveryFormatsHomeAndBackupStillWork(t *testing.T) {
 // A fixture that opens may still lack a table, if a migration was edited instead of added.
 func TestTheFixtureHasTheTablesOfANewHome(t *testing.T) {
 	in := newInstance(t)
-	in.unpackFixture(currentFormat(t))
+	in.unpackFixture(store.Format)
 	fixture, err := store.OpenReadOnly(in.path("countersign.db"), scrub.New())
 	require.NoError(t, err)
 	defer fixture.Close()
@@ -172,7 +178,7 @@ func TestTheFixtureHasTheTablesOfANewHome(t *testing.T) {
 }
 
 func TestAKillInMidMigrationLosesNothingAndLeavesACopy(t *testing.T) {
-	in, format := newInstance(t), currentFormat(t)
+	in, format := newInstance(t), 1
 	in.unpackFixture(format)
 	database, kept := in.path("countersign.db"), filepath.Join(in.home, "backups", fmt.Sprintf("format-%d.db", format))
 
@@ -182,8 +188,11 @@ func TestAKillInMidMigrationLosesNothingAndLeavesACopy(t *testing.T) {
 	require.ErrorContains(t, err, "killed", string(out))
 	assert.Greater(t, len(in.readFile("countersign.db-wal")), 1<<20, "the migration had begun to write")
 	assert.FileExists(t, kept)
-	in.holdsFixture()
+	interrupted, _, err := app.FormatOf(database)
+	require.NoError(t, err)
+	assert.Equal(t, format, interrupted)
 
+	// This copy is the one to go back to, so nothing else may migrate the home first.
 	err = migrate(database, `ALTER TABLE tasks ADD COLUMN later TEXT`)
 	require.NoError(t, err)
 	assert.Contains(t, in.cliError("status"), "newer release")
@@ -199,9 +208,32 @@ func TestAKillInMidMigrationLosesNothingAndLeavesACopy(t *testing.T) {
 
 func TestNoMigrationRunsWithoutItsCopy(t *testing.T) {
 	in := newInstance(t)
-	in.unpackFixture(currentFormat(t))
+	in.unpackFixture(1)
 	in.writeFile("backups", "in the folder's way")
 	err := migrate(in.path("countersign.db"), `DELETE FROM tasks`)
 	assert.ErrorContains(t, err, "no copy could be kept")
+	require.NoError(t, os.Remove(in.path("backups")))
 	in.holdsFixture()
+}
+
+func TestThisReleaseMigratesAHomeThatAKilledMigrationLeft(t *testing.T) {
+	in := newInstance(t)
+	in.unpackFixture(1)
+	killed := exec.Command(os.Args[0])
+	killed.Env = []string{dieVariable + "=" + in.path("countersign.db")}
+	out, err := killed.CombinedOutput()
+	require.ErrorContains(t, err, "killed", string(out))
+	in.holdsFixture()
+	in.worksWithFixture()
+}
+
+// The first release refuses any database whose user_version is above 1.
+func TestAMigratedHomeHasAFormatThatTheFirstReleaseRefuses(t *testing.T) {
+	in := newInstance(t)
+	in.unpackFixture(1)
+	in.holdsFixture()
+	format, outdated, err := app.FormatOf(in.path("countersign.db"))
+	require.NoError(t, err)
+	assert.Greater(t, format, 1)
+	assert.False(t, outdated)
 }

@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"fmt"
 	"io"
 	"slices"
 	"testing"
@@ -25,16 +24,14 @@ func TestInitDoesNotMigrateUnderARunningService(t *testing.T) {
 	service, err := store.Lock(home.Lock())
 	require.NoError(t, err)
 	defer service.Close()
-	format, _, err := app.Formats(home.Database())
-	require.NoError(t, err)
-	app.Schemas = append(slices.Clone(released), fstest.MapFS{fmt.Sprintf("migrations/%d_later.sql", format+1): {Data: []byte(`CREATE TABLE later (x)`)}})
+	app.Schemas = append(slices.Clone(released), fstest.MapFS{"migrations/0001_later.sql": {Data: []byte(`CREATE TABLE later (x)`)}})
 
 	t.Setenv("MODEL_KEY", "a key of some length")
 	w := Wizard{Home: home, Secrets: scrub.New(), Ask: &Prompter{out: io.Discard},
 		Options: Options{Unattended: true, NoCheck: true, Store: true, Slot: "file", APIKey: "env:MODEL_KEY"}}
 	_, err = w.Run(t.Context())
 	assert.ErrorContains(t, err, "older release")
-	after, _, err := app.Formats(home.Database())
+	_, outdated, err := app.FormatOf(home.Database())
 	require.NoError(t, err)
-	assert.Equal(t, format, after)
+	assert.True(t, outdated, "the database was not migrated")
 }

@@ -33,6 +33,15 @@ func (c *Conversation) fields() []any {
 	return []any{&c.ID, &c.Agent, &c.With.Person, &c.With.Channel, &c.With.Place.Chat, &c.With.Place.Direct, &c.With.Place.Thread, &c.Scope, &c.Session}
 }
 
+// Owner returns the person whose direct chat the work comes from, or "" if it is shared.
+// What a person keeps private is seen only in the conversations that they own.
+func (c Conversation) Owner() string {
+	if !c.With.Place.Direct {
+		return ""
+	}
+	return c.With.Person
+}
+
 // Open returns the open conversation with that agent, address and scope, and starts one
 // if there is none.
 func Open(tx *store.Tx, agent string, with relay.Address, scope string) (Conversation, error) {
@@ -52,6 +61,13 @@ func Open(tx *store.Tx, agent string, with relay.Address, scope string) (Convers
 // GetConversation returns a conversation.
 func GetConversation(q store.Querier, id int64) (Conversation, error) {
 	return store.One(q, (*Conversation).fields, selectConversations+`WHERE id = ?`, id)
+}
+
+// ConversationOf returns the conversation of the run with that id, which is zero if there is no such run.
+func ConversationOf(q store.Querier, run string) (Conversation, error) {
+	c, _, err := store.Maybe(q, (*Conversation).fields,
+		selectConversations+`WHERE id = (SELECT conversation FROM runs WHERE number = ?)`, runNumber(run))
+	return c, err
 }
 
 // BusyAt returns the person's conversations at a place in which a run works or an input waits.

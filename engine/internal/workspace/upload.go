@@ -17,6 +17,9 @@ import (
 // Uploads is the folder, in a workspace, of the files that people sent.
 const Uploads = "uploads"
 
+// PrivateUploads is where tools show [tool.Call.Private]. It is no folder of the workspace.
+const PrivateUploads = Uploads + "/private"
+
 const (
 	maxStemBytes = 100
 	maxExtBytes  = 16
