@@ -1,0 +1,69 @@
+// Package undo keeps what agents overwrite or delete, and takes a run's file changes back.
+//
+// Old content is on disk before the change that would lose it. It lies in the folder
+// "versions" of the agent's trash, so it moves, is backed up and is emptied with that:
+//
+//	objects/SHA256   one file's content, stored once however many versions have it
+//	logs/KEY         the changes of one run or one undo, a line of JSON each
+//	index            the workspace as the last command found it
+//	watches/         the commands that are running, each with the index that it began with
+//
+// Code that knows which file it changes uses [Work.Change]. Code that may change anything
+// runs between [Begin] and [Watch.End].
+package undo
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/scene"
+	"countersign/engine/internal/taint"
+	"countersign/engine/tool"
+)
+
+// limits are variables only so that tests can reach them with small files.
+var limits = struct {
+	// file is the largest file that is kept, and snapshot the most that is kept before a command.
+	file, snapshot int64
+	// store is the most that an agent's versions take, and reserve what they leave free on the disk.
+	store, reserve int64
+	// entries is how many files and folders are looked at before a command.
+	entries int
+}{file: 256 << 20, snapshot: 1 << 30, store: 4 << 30, reserve: 256 << 20, entries: 50_000}
+
+// safeFor is how long a version is safe from being dropped to make room.
+const safeFor = 30 * 24 * time.Hour
+
+// Work is a run's work on its agent's files.
+type Work struct {
+	// Workspace, Trash and Private are the folders of [tool.Call].
+	Workspace, Trash, Private string
+	// Key names the log. See [Key].
+	Key string
+	// Source returns the source of any foreign text at a path or under it.
+	Source func(path string) (string, error)
+}
+
+// Key names the log of a run or an undo. It includes the time, as an agent's folder may
+// have been copied from a home that used the same ids.
+func Key(id string, began time.Time) string { return fmt.Sprintf("%s-%d", id, began.UnixMilli()) }
+
+// For returns the work that a tool's call belongs to.
+func For(ctx context.Context, call tool.Call) (Work, error) {
+	here := scene.In(ctx)
+	run, err := journal.GetRun(here.DB, here.Run)
+	if err != nil {
+		return Work{}, err
+	}
+	roster := here.Flow.Roster()
+	a := roster.Get(call.Agent)
+	if a == nil {
+		return Work{}, fmt.Errorf("the agent %s no longer exists", call.Agent)
+	}
+	return Work{
+		Workspace: call.Workspace, Trash: call.Trash, Key: Key(run.ID, run.StartedAt),
+		Source: func(path string) (string, error) { return taint.WorkspaceOf(roster, a).Source(here.DB, path) },
+	}, nil
+}

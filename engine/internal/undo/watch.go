@@ -1,0 +1,259 @@
+package undo
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"countersign/engine/internal/taint"
+	"countersign/engine/internal/workspace"
+	"countersign/engine/tool"
+)
+
+const (
+	overlapNote = "Another command ran in the workspace at the same time, so some of these changes may be its."
+	crashNote   = "Countersign stopped while a command ran. Whatever changed until it started again counts as that command's."
+)
+
+// A Watch is a command that is running in a workspace.
+//
+// It is two files in watches/. KEY.RANDOM.index is the workspace before the command. KEY.RANDOM
+// is a log of what others change meanwhile, and is locked for as long as the command runs,
+// so that one which a crash has left can be told and finished.
+type Watch struct {
+	work Work
+	path string
+	live *os.File
+}
+
+// Begin keeps the workspace's files before a command that may change any of them. It copies
+// only what has changed since the last one. After an error the command must not run.
+//
+// What is over the limits does not make it fail: see [Notes] and [Watch.End].
+func Begin(ctx context.Context, call tool.Call) (*Watch, error) {
+	work, err := For(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	return work.begin(ctx)
+}
+
+func (w Work) begin(ctx context.Context) (watch *Watch, err error) {
+	err = w.locked(func(v *versions, ws *workspace.Folder) error {
+		others, err := v.finishAbandoned(ws.Root())
+		if err != nil {
+			return err
+		}
+		before, err := v.updateIndex(ctx, ws.Root())
+		if err != nil {
+			return err
+		}
+		// Asked after the files were read, as a writer marks a file before it writes.
+		source, err := w.Source(taint.Everything)
+		if err != nil {
+			return err
+		}
+		first := record{Source: source}
+		for _, other := range others {
+			first.Note = overlapNote
+			if _, err := appendRecords(other, record{Note: overlapNote}); err != nil {
+				return err
+			}
+		}
+		watch = &Watch{work: w, path: v.path("watches", w.Key+"."+rand.Text())}
+		if os.Link(v.path("index"), watch.path+".index") != nil { // not every file system has links
+			if err := writeSnapshot(watch.path+".index", before); err != nil {
+				return err
+			}
+		}
+		if _, err := appendRecords(watch.path, first); err != nil {
+			return err
+		}
+		watch.live, err = hold(watch.path)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return watch, nil
+}
+
+// locked calls f with the locks of the workspace and of its versions, always taken in that order.
+func (w Work) locked(f func(*versions, *workspace.Folder) error) error {
+	ws, err := workspace.Open(w.Workspace)
+	if err != nil {
+		return err
+	}
+	defer ws.Close()
+	defer ws.Lock()()
+	v, err := open(w.Trash)
+	if err != nil {
+		return err
+	}
+	defer v.close()
+	return f(v, ws)
+}
+
+// hold locks a watch. It fails with EWOULDBLOCK if the watch's command is running.
+func hold(path string) (*os.File, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, inVersions(err)
+	}
+	if err := flock(file, unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		file.Close()
+		return nil, inVersions(err)
+	}
+	return file, nil
+}
+
+// End records what the command has changed. Call it once, however the command ended. It returns
+// a sentence for the command's result if something cannot be brought back, and otherwise "".
+func (w *Watch) End() (note string) {
+	defer w.live.Close()
+	err := w.work.locked(func(v *versions, ws *workspace.Folder) (err error) {
+		note, err = v.finish(ws.Root(), w.path)
+		return err
+	})
+	if err != nil {
+		// The watch stays, and the next change in this workspace finishes it.
+		slog.Error("a command's changes could not be recorded", "error", err)
+		return "Its changes could not be recorded for undo yet: " + err.Error() + "."
+	}
+	return note
+}
+
+// finishAbandoned records the changes of commands that a crash has cut off, and returns the
+// watches of those that are running.
+func (v *versions) finishAbandoned(root *os.Root) (running []string, err error) {
+	files, err := os.ReadDir(v.path("watches"))
+	if err != nil {
+		return nil, inVersions(err)
+	}
+	for _, file := range files {
+		if strings.Count(file.Name(), ".") != 1 || strings.HasPrefix(file.Name(), ".") {
+			continue
+		}
+		path := v.path("watches", file.Name())
+		held, err := hold(path)
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			running = append(running, path)
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		held.Close()
+		if _, err := v.finish(root, path, record{Note: crashNote}); err != nil {
+			return nil, err
+		}
+	}
+	return running, nil
+}
+
+// finish compares the workspace with what a watch began with, and moves the result to its log.
+func (v *versions) finish(root *os.Root, watch string, notes ...record) (note string, err error) {
+	before, err := readSnapshot(watch + ".index")
+	if err != nil {
+		// Keeping the watch would fail every later change in this workspace.
+		return "Its changes cannot be undone, as the trash was emptied or damaged while it ran.", removeIfThere(watch)
+	}
+	meanwhile, err := readRecords(watch)
+	if err != nil {
+		return "", err
+	}
+	changes, now, err := changesSince(root, before, meanwhile)
+	if err != nil {
+		return "", err
+	}
+	var lost []string
+	for _, change := range changes {
+		if change.Before.Kind == regular && !v.has(change.Before.Hash) {
+			lost = append(lost, string(change.Path))
+		}
+	}
+	if len(lost) > 0 {
+		note = "Undo cannot bring back the earlier content of " + some(lost) + ", which was too large or could not be kept."
+	}
+	for _, r := range meanwhile {
+		if r.Note != "" {
+			notes = append(notes, record{Note: r.Note})
+		}
+	}
+	if len(before.Unlisted)+len(now.Unlisted) > 0 {
+		notes = append(notes, record{Note: "The record " + unlisted(before, now) + "."})
+	}
+	if len(changes) > 0 {
+		key, _, _ := strings.Cut(filepath.Base(watch), ".")
+		if _, err := appendRecords(v.path("logs", key), append(notes, changes...)...); err != nil {
+			return "", err
+		}
+	}
+	if err := removeIfThere(watch); err != nil {
+		return "", err
+	}
+	if err := removeIfThere(watch + ".index"); err != nil {
+		return "", err
+	}
+	// A watch that came back after a power cut would claim whatever has changed since.
+	if err := syncPath(filepath.Dir(watch)); err != nil {
+		return "", inVersions(err)
+	}
+	return note, nil
+}
+
+// changesSince returns how the workspace differs from a snapshot, apart from the changes that
+// others have announced in the watch's log.
+func changesSince(root *os.Root, before snapshot, meanwhile []record) (changes []record, now snapshot, err error) {
+	if before.Entries == nil {
+		before.Entries = map[string]entry{}
+	}
+	sources := map[string]string{}
+	for _, r := range meanwhile {
+		if r.Path != "" {
+			before.Entries[string(r.Path)] = entry{State: r.After}
+		}
+		sources[string(r.Path)] = cmp.Or(sources[string(r.Path)], r.Source)
+	}
+	if now, err = scan(context.Background(), root, before); err != nil {
+		return nil, now, err
+	}
+	for name := range before.Entries {
+		if _, seen := now.Entries[name]; !seen && !now.covers(name) {
+			s, err := lookAt(root, name)
+			if err != nil { // it is behind a folder that cannot be read, and may well be unchanged
+				s = before.Entries[name].State
+			}
+			now.Entries[name] = entry{State: s}
+		}
+	}
+	within, _ := now.split()
+	for _, name := range within {
+		s, old := now.Entries[name].State, before.Entries[name].State
+		if s.Hash == "" && (old.Hash != "" || old.Stamp != s.Stamp) {
+			if hash, size, err := copyOut(io.Discard, root, name); err == nil { // or else its stamp identifies it
+				s.Hash, s.Size = hash, size
+				now.Entries[name] = entry{State: s}
+			}
+		}
+	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(before.Entries)), maps.Keys(now.Entries))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		old, known := before.Entries[name]
+		if after := now.Entries[name].State; !old.State.same(after) && (known || before.covers(name)) {
+			changes = append(changes, record{Path: rawName(name), Before: old.State, After: after, Source: cmp.Or(sources[name], sources[""])})
+		}
+	}
+	return changes, now, nil
+}
