@@ -114,6 +114,9 @@ func Pair(tx *store.Tx, by audit.Stamp, name, channel, account string) error {
 	if err != nil || !paired {
 		return cmp.Or(err, words.Refuse("%s has another account on %s in countersign.toml; the operator must remove that first", name, channel))
 	}
+	if err := remember(tx, name, channel, account); err != nil {
+		return err
+	}
 	return audit.Append(tx, by, "person.paired", name, audit.Detail{"account": account})
 }
 

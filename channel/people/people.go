@@ -129,7 +129,10 @@ func listAccount(tx *store.Tx, name, channel, account string) error {
 	if err == nil && !added {
 		return words.Refuse("the account of %s on %s is also someone else's; an account belongs to one person", name, channel)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return remember(tx, name, channel, account)
 }
 
 func (p *Person) equal(other Person) bool {

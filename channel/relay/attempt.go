@@ -22,7 +22,8 @@ type attempt struct {
 	version int // of the card, as the part shows it
 }
 
-// claim marks the next row that waits for the chat as being sent. It returns nil if none waits.
+// claim marks the next row that waits for the chat as being sent. It returns nil if none
+// waits, or if that row is withheld.
 //
 // The row is claimed before its card is read. A rewrite then either shows in the attempt,
 // or finds no waiting edit and queues one.
@@ -30,6 +31,14 @@ func (l *Link) claim(tx *store.Tx, chat string) (*attempt, error) {
 	r, found, err := store.Maybe(tx, (*row).fields,
 		selectRows+`WHERE state = 'pending' AND channel = ? AND chat = ? ORDER BY bulk, id LIMIT 1`, l.name, chat)
 	if err != nil || !found {
+		return nil, err
+	}
+	allowed, err := mayReceive(tx, r.To)
+	if err == nil && !allowed {
+		tx.Wake(senderTopic(l.name)) // for the rows behind it
+		allowed, err = l.withhold(tx, r)
+	}
+	if err != nil || !allowed {
 		return nil, err
 	}
 	a := &attempt{Link: l, row: r}
@@ -235,6 +244,10 @@ func (r *row) conclude(tx *store.Tx) error {
 	if err != nil || !saved || r.State == pending {
 		return err
 	}
+	return r.auditEnd(tx)
+}
+
+func (r *row) auditEnd(tx *store.Tx) error {
 	return audit.Append(tx, audit.System("relay"), "delivery."+r.State, r.name(),
 		audit.Detail{"to": r.To.String(), "about": r.Subject, "cause": r.Cause})
 }

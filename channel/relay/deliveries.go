@@ -107,11 +107,16 @@ func (o *Outbox) Retry(tx *store.Tx, by audit.Stamp, id string) error {
 	if r.State != failed && r.State != unknown {
 		return words.Refuse("delivery %s is %s; only a failed or unknown one can be retried", r.name(), r.publicState())
 	}
+	reached, err := o.canReach(tx, r.To)
 	switch {
+	case err != nil:
 	case r.To.Channel == "":
 		err = errors.Join(o.enqueueFor(tx, r), r.moveTo(tx, dropped))
 	case !slices.Contains(o.config().Channels, r.To.Channel):
 		err = words.Refuse("delivery %s is for the channel %s, which is not configured; add it to countersign.toml again", r.name(), r.To.Channel)
+	case !reached:
+		err = words.Refuse("delivery %s is for the account %s, which is no longer listed as it was then; "+
+			"dismiss it with `countersign deliveries dismiss %[1]s`", r.name(), r.To)
 	default:
 		r.Cuts = 0
 		err = r.moveTo(tx, pending)
@@ -128,7 +133,8 @@ func (o *Outbox) enqueueFor(tx *store.Tx, r row) (err error) {
 		return err
 	}
 	if r.To.Channel == "" {
-		return words.Refuse("%s still has no account on any channel; give them one in countersign.toml", r.To.Person)
+		return words.Refuse("%s is no longer listed, or still has no account on any channel; "+
+			"give them one in countersign.toml, or dismiss the delivery", r.To.Person)
 	}
 	if r.Code != "" {
 		return o.Share(tx, r.Subject, []Address{r.To})

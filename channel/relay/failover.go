@@ -84,13 +84,8 @@ func (m *monitor) moveNotice(tx *store.Tx, r row, known troubles) error {
 
 // alternatives returns, for the person behind an address, their direct chat on the first
 // other fallback channel that is in no trouble, and where the message has not failed.
-// Behind a room stand the approvers.
 func (m *monitor) alternatives(q store.Querier, from Address, known troubles, failedAt []string) ([]Address, error) {
-	person, listed, err := people.ByName(q, from.Person)
-	readers := []people.Person{person}
-	if err == nil && !listed && !from.Place.Direct {
-		readers, err = people.Approvers(q)
-	}
+	readers, err := readersAt(q, from)
 	var others []Address
 	for _, p := range readers {
 		for _, chat := range DirectChats(p, m.config().Fallback) {
@@ -101,4 +96,21 @@ func (m *monitor) alternatives(q store.Querier, from Address, known troubles, fa
 		}
 	}
 	return others, err
+}
+
+// readersAt returns who may be sent what was meant for an address. Behind a room stand the
+// approvers. What was meant for one person goes to nobody else, also once they are removed.
+func readersAt(q store.Querier, at Address) ([]people.Person, error) {
+	if at.Person != "" || at.Place.Direct {
+		person, err := reader(q, at)
+		return []people.Person{person}, err
+	}
+	owner, isAccount, err := people.ByAccount(q, at.Channel, at.Place.Chat)
+	if err != nil || isAccount {
+		return []people.Person{owner}, err
+	}
+	if allowed, err := mayReceive(q, at); err != nil || !allowed {
+		return nil, err
+	}
+	return people.Approvers(q)
 }

@@ -129,6 +129,9 @@ func (l *Link) keepTyping(ctx context.Context, typist channel.Typist, at channel
 			if err != nil || known.affect(Address{Channel: l.name, Place: at}) {
 				return err
 			}
+			if allowed, err := mayReceive(l.db, Address{Channel: l.name, Place: at}); err != nil || !allowed {
+				return err
+			}
 			place, err := l.whereNow(at)
 			if err != nil {
 				return err

@@ -94,11 +94,11 @@ func (m *monitor) tidy(tx *store.Tx) error {
 		}
 	}
 	// The chat of an account that is gone has not recovered, so its incident goes with it.
-	const unlisted = `side = 'chat' AND blocked AND direct AND (channel, chat) NOT IN (SELECT channel, account FROM accounts)`
-	if err := tx.Exec(`DELETE FROM incidents WHERE (channel, chat) IN (SELECT channel, chat FROM troubles WHERE ` + unlisted + `)`); err != nil {
+	const gone = `side = 'chat' AND blocked AND direct AND (channel, chat) NOT IN (SELECT channel, account FROM accounts)`
+	if err := tx.Exec(`DELETE FROM incidents WHERE (channel, chat) IN (SELECT channel, chat FROM troubles WHERE ` + gone + `)`); err != nil {
 		return err
 	}
-	if err := tx.Exec(`DELETE FROM troubles WHERE channel NOT IN (SELECT value FROM json_each(?)) OR `+unlisted, configured); err != nil {
+	if err := tx.Exec(`DELETE FROM troubles WHERE channel NOT IN (SELECT value FROM json_each(?)) OR `+gone, configured); err != nil {
 		return err
 	}
 	if err := lapseIdleTroubles(tx); err != nil {

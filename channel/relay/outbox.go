@@ -85,7 +85,7 @@ func (o *Outbox) Post(tx *store.Tx, to Address, l Letter) error {
 	return o.post(tx, to, l, "")
 }
 
-// Notify queues the letter for delivery.notify, or else for each approver.
+// Notify queues the letter for delivery.notify, or for each approver if that reaches nobody.
 func (o *Outbox) Notify(tx *store.Tx, l Letter) error { return o.notify(tx, l, "") }
 
 // Operators returns where [Outbox.Notify] writes to.
@@ -123,7 +123,16 @@ func (o *Outbox) notify(tx *store.Tx, l Letter, avoid string) error {
 }
 
 func (o *Outbox) operators(q store.Querier, avoid string) ([]Address, error) {
-	addresses := slices.DeleteFunc(slices.Clone(o.config().Notify), func(a Address) bool { return avoid != "" && a.Channel == avoid })
+	var addresses []Address
+	for _, a := range o.config().Notify {
+		reached, err := o.canReach(q, a)
+		if err != nil {
+			return nil, err
+		}
+		if reached && (avoid == "" || a.Channel != avoid) {
+			addresses = append(addresses, a)
+		}
+	}
 	if len(addresses) > 0 {
 		return addresses, nil
 	}
@@ -199,7 +208,7 @@ func (o *Outbox) enqueue(tx *store.Tx, r row) error {
 	r.State = failed
 	switch {
 	case r.To.Channel == "":
-		r.Cause, r.Remedy = r.To.Person+" has no account on any channel.", "Give them one in countersign.toml."
+		r.Cause, r.Remedy = r.To.Person+" has no account on any channel.", "Dismiss it, or give them one and retry it."
 	case !slices.Contains(o.config().Channels, r.To.Channel):
 		r.Cause, r.Remedy = channelGone(r.To.Channel)
 	case waiting >= maxPendingPerChat:

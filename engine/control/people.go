@@ -21,7 +21,6 @@ func (c *Control) Pair(tx *store.Tx, in relay.Incoming, code string) error {
 	if err != nil || !right {
 		return err
 	}
-	in.From = person
 	reply := func(text channel.Block) error {
 		return c.flow.Outbox.Post(tx, in.Address(), relay.Letter{Kind: relay.Reply, Text: channel.Text{text}})
 	}
@@ -29,11 +28,14 @@ func (c *Control) Pair(tx *store.Tx, in relay.Incoming, code string) error {
 	if err != nil {
 		return err
 	}
-	if err := people.Pair(tx, in.Stamp(), person.Name, in.Channel, in.Account); words.Refused(err) {
+	paired := in
+	paired.From = person
+	if err := people.Pair(tx, paired.Stamp(), person.Name, in.Channel, in.Account); words.Refused(err) {
 		return reply(relay.Line("This account was not paired: ", err, "."))
 	} else if err != nil {
 		return err
 	}
+	in = paired // until now it was a stranger's chat, and nothing could be addressed to the person there
 	errs := []error{reply(relay.Line("This account is now paired as ", relay.Strong(person.Name), " (", person.Role, "). ", relay.Command("help"), " lists the commands."))}
 	notice := relay.Letter{Kind: relay.Notice, Text: channel.Plain(fmt.Sprintf("%s (%s) has paired the account %s on %s. If that is a surprise, run `countersign people rm %[1]s --channel %[4]s`.",
 		person.Name, person.Role, in.Account, in.Channel))}
