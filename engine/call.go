@@ -32,6 +32,10 @@ func (c *gatedCall) conclude(o flow.Outcome) error {
 	if c.dry() && len(o.Files) > 0 {
 		return c.pretend(trial.WouldSend)
 	}
+	o, err := c.storeFilesIfRoom(o)
+	if err != nil {
+		return err
+	}
 	return c.answerWith(o.Images, func(tx *store.Tx) (string, error) {
 		switch o.State {
 		case approvals.Failed:
@@ -60,14 +64,12 @@ func (c *gatedCall) conclude(o flow.Outcome) error {
 		if err != nil {
 			return "", err
 		}
-		for _, file := range o.Files {
-			attached, err := journal.Attach(tx, c.conversation.ID, file)
-			if err != nil {
-				return "", err
-			}
-			if !attached {
-				text = "Error: this answer has as many files as it can carry."
-			}
+		attached, err := journal.Attach(tx, c.conversation.ID, o.Stored)
+		if err != nil {
+			return "", err
+		}
+		if !attached {
+			text = flow.NoRoomForFiles
 		}
 		return text, c.note(tx, journal.CallDone, "", nil)
 	})

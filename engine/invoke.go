@@ -8,6 +8,7 @@ import (
 	"countersign/approvals"
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
+	"countersign/engine/internal/scene"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -59,7 +60,11 @@ func (e *Engine) invoke(ctx context.Context, caller *agent.Agent, t *toolbox.Too
 	if a.err == nil {
 		images, notes := e.toolImages(t.Name, a.result.Images)
 		text := toolbox.Finish(a.result.Text, e.db.Secrets.Scrub) + notes
-		return flow.Outcome{State: approvals.Done, Text: text, Source: source, Files: a.result.Files, Images: images, Page: a.result.Page}
+		outcome := flow.Outcome{State: approvals.Done, Text: text, Source: source, Files: a.result.Files, Images: images, Page: a.result.Page}
+		if scene.In(ctx).Approved { // a run stores the files of its own calls, once it knows that they fit
+			return e.storeFiles(ctx, outcome)
+		}
+		return outcome
 	}
 	outcome := flow.Outcome{State: approvals.Failed, Text: toolbox.Finish(a.err.Error(), e.db.Secrets.Scrub), Source: source, Boundary: tool.IsBoundary(a.err)}
 	cutShort := ctx.Err() != nil && errors.Is(a.err, ctx.Err())

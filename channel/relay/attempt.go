@@ -89,6 +89,11 @@ func (a *attempt) prepare() (err error) {
 		a.row.Part, a.row.InDoubt = 0, true
 	}
 	a.row.Parts, a.part, a.version = len(parts), parts[a.row.Part], f.version
+	if a.part.stored != nil {
+		if a.part.file, err = a.part.stored.load(a.db); err != nil {
+			return err
+		}
+	}
 	a.part.message.To, err = a.whereNow(a.row.To.Place)
 	return err
 }

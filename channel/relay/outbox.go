@@ -47,12 +47,13 @@ type Letter struct {
 	// Subject is the id of what it is about, if anything.
 	Subject string
 	Text    channel.Text
-	Files   []channel.File
+	// Files come from [StoreFile].
+	Files []File
 }
 
 type body struct {
-	Text  channel.Text   `json:"text,omitempty"`
-	Files []channel.File `json:"files,omitempty"`
+	Text  channel.Text `json:"text,omitempty"`
+	Files []File       `json:"files,omitempty"`
 	// Moves counts the channels that a notice has left behind.
 	Moves int `json:"moves,omitempty"`
 	// FailedAt lists the chats, as addresses, that would not take a notice.
@@ -152,7 +153,8 @@ func (o *Outbox) post(tx *store.Tx, to Address, l Letter, avoid string) error {
 	}
 	b := body{Text: withoutCardMark(scrubbed(l.Text, tx.Scrub))}
 	for _, f := range l.Files {
-		b.Files = append(b.Files, channel.File{Name: strings.ReplaceAll(tx.Scrub(f.Name), cardMark, ""), Data: []byte(tx.Scrub(string(f.Data)))})
+		f.Name = tx.Scrub(strings.ReplaceAll(f.Name, cardMark, ""))
+		b.Files = append(b.Files, f)
 	}
 	return o.enqueue(tx, row{To: to, Kind: l.Kind, Subject: l.Subject, Body: b})
 }
@@ -220,10 +222,14 @@ func (o *Outbox) enqueue(tx *store.Tx, r row) error {
 	if r.State == failed || r.Kind == Notice || r.Kind == cardPost {
 		tx.Wake(monitorTopic)
 	}
-	return tx.Exec(`INSERT INTO outbox (key, channel, chat, direct, thread, person, kind, bulk, subject, body, code,
-		state, ref_chat, ref_id, cause, remedy, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+	id, err := store.Value[int64](tx, `INSERT INTO outbox (key, channel, chat, direct, thread, person, kind, bulk, subject, body, code,
+		state, ref_chat, ref_id, cause, remedy, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`,
 		rand.Text(), r.To.Channel, r.To.Place.Chat, r.To.Place.Direct, r.To.Place.Thread, r.To.Person, r.Kind, r.Kind == Answer,
 		r.Subject, store.JSON(r.Body), r.Code, r.State, r.Ref.Chat, r.Ref.ID, r.Cause, r.Remedy, tx.Now)
+	if err != nil {
+		return err
+	}
+	return holdFiles(tx, id, r.Body.Files)
 }
 
 func channelGone(name string) (cause, remedy string) {

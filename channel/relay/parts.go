@@ -18,6 +18,8 @@ var repeatMark = channel.Paragraph(channel.Span{Text: "Possible repeat: this may
 type part struct {
 	message channel.Message
 	file    *channel.File
+	// stored is read into file when the part's turn has come.
+	stored *File
 }
 
 // layout cuts a row into the parts that the adapter can send. It gives the same parts
@@ -36,7 +38,7 @@ func (l *Link) layout(r row, f face) []part {
 		parts = l.layoutText(r.Body.Text, "message.txt")
 		for _, file := range r.Body.Files {
 			if _, ok := l.adapter.(channel.FileSender); ok {
-				parts = append(parts, part{file: &file})
+				parts = append(parts, part{stored: &file})
 			} else {
 				parts = append(parts, l.messages(channel.Plain("The file "+file.Name+" cannot be sent on this channel."))...)
 			}

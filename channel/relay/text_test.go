@@ -46,7 +46,7 @@ func TestLongerTextComesAsItsStartAndAFile(t *testing.T) {
 	scene(t, func(w *world) {
 		w.start()
 		report := channel.File{Name: "report.csv", Data: []byte("a,b")}
-		w.send(roomOnA, relay.Letter{Kind: relay.Answer, Text: pages(6), Files: []channel.File{report}})
+		w.send(roomOnA, relay.Letter{Kind: relay.Answer, Text: pages(6), Files: w.stored(report)})
 		posts := w.a.Posts(room)
 		require.Len(w, posts, 3)
 		assert.Regexp(w, `(?s)^ααα.*message\.txt`, posts[0].Text)
@@ -59,7 +59,7 @@ func TestWithoutFilesAllPartsAreSent(t *testing.T) {
 	scene(t, func(w *world) {
 		w.adapterA = bare{w.a}
 		w.start()
-		w.send(roomOnA, relay.Letter{Kind: relay.Answer, Text: pages(6), Files: []channel.File{{Name: "🔐report.csv"}}})
+		w.send(roomOnA, relay.Letter{Kind: relay.Answer, Text: pages(6), Files: w.stored(channel.File{Name: "🔐report.csv"})})
 		got := texts(w.a, room)
 		require.Len(w, got, 7)
 		assert.Equal(w, "The file report.csv cannot be sent on this channel.", got[6])

@@ -51,6 +51,7 @@ func (s *sweep) round(ctx context.Context) error {
 		{"proposals", s.ages.Tasks, each(approvals.Ended, s.deleteProposal)},
 		{"deliveries", s.ages.Deliveries, each(relay.SettledBefore, deleteDelivery)},
 		{"cards", 0, inBulk(func(tx *store.Tx, _ time.Time, limit int) (int, error) { return relay.DeleteCards(tx, limit) })},
+		{"attachment_chunks", day, inBulk(deleteFiles)}, // a younger file may be on its way to an answer
 		{"findings", figures, inBulk(guard.DeleteFindings)},
 		{"ledger_days", figures, inBulk(spending.DeleteDays)},
 	} {

@@ -14,13 +14,18 @@ import (
 	"countersign/taskboard"
 )
 
+// NoRoomForFiles is what a model is told of files past an answer's limit.
+const NoRoomForFiles = "Error: this answer has as many files as it can carry."
+
 // An Outcome is what came of running a call.
 type Outcome struct {
 	// State is done, failed or unknown.
 	State approvals.State
 	// Text is the result or the error, scrubbed and capped.
-	Text   string
+	Text string
+	// Files are as the tool gave them. Those that are in Stored too go out with the answer.
 	Files  []channel.File
+	Stored []relay.File
 	Images []model.Image
 	// Source and Page are as in a tool's result, unless the source is trusted.
 	Source string

@@ -98,7 +98,7 @@ func (f *Flow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answe
 
 // postResult sends a result to where its task reports, under the task's title unless
 // it was asked for just there.
-func (f *Flow) postResult(tx *store.Tx, t taskboard.Task, text channel.Text, files []channel.File) error {
+func (f *Flow) postResult(tx *store.Tx, t taskboard.Task, text channel.Text, files []relay.File) error {
 	if len(text) == 0 && len(files) == 0 {
 		return nil
 	}

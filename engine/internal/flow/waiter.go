@@ -44,10 +44,8 @@ func (f *Flow) wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, o Ou
 		if o.Page {
 			err = errors.Join(err, taint.Remember(tx, w.Conversation, o.Text, false))
 		}
-		for _, file := range o.Files {
-			if err == nil && !gone {
-				_, err = journal.Attach(tx, w.Conversation, file)
-			}
+		if err == nil && !gone {
+			err = attach(tx, w.Conversation, p.ID, o)
 		}
 		if err != nil {
 			return nil, err
@@ -55,6 +53,16 @@ func (f *Flow) wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, o Ou
 		waiters = append(waiters, waiter{w, gone})
 	}
 	return waiters, nil
+}
+
+// attach keeps an approved call's files for the next answer, or tells the agent why not.
+func attach(tx *store.Tx, conversation int64, proposal string, o Outcome) error {
+	attached, err := journal.Attach(tx, conversation, o.Stored)
+	if err != nil || attached {
+		return err
+	}
+	note := "[Countersign] The files of " + proposal + " were left out. " + NoRoomForFiles
+	return journal.Queue(tx, journal.Input{Conversation: conversation, Text: note, Passive: true})
 }
 
 // wake brings a conversation the outcome of a subject that it waited for. If the task
