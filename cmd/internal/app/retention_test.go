@@ -19,7 +19,7 @@ var fates = map[string]string{
 	"deleted by its own package, when it is over": `inbox inputs waiters task_waits reservations taint_code guard_signals
 		troubles incidents pairing_codes pairing_guesses admin_passes quarantines pauses`,
 	"one row, or one for each thing that is configured": `guard_cursor canaries on_call people accounts known_accounts cursors inbox_horizon moved_chats
-		admin_listener settings_in_force agent_models model_prices mcp_servers mcp_tools vault vault_slots task_totals`,
+		admin_listener settings_in_force agent_models model_prices mcp_servers mcp_tools vault vault_slots task_totals migrations`,
 	"kept until a person or an agent removes it": `grants api_tokens secrets scripts memories memories_text chat_agents`,
 	"kept for good": `audit task_files`,
 }
