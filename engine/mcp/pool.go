@@ -20,6 +20,7 @@ import (
 	"sync"
 	"time"
 
+	"countersign/approvals"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
 	"countersign/engine/tool"
@@ -35,6 +36,7 @@ var Schema embed.FS
 type Pool struct {
 	db     *store.DB
 	outbox *relay.Outbox
+	book   *approvals.Book
 	roster func() *agent.Roster
 	// grace is how long trouble is retried quietly.
 	grace                    func() time.Duration
@@ -56,8 +58,11 @@ type Pool struct {
 
 // New returns a pool without servers. The functions return the current value each time;
 // grace is how long trouble is retried before people are told.
-func New(db *store.DB, outbox *relay.Outbox, roster func() *agent.Roster, grace func() time.Duration) *Pool {
-	p := &Pool{db: db, outbox: outbox, roster: roster, grace: grace, firstPause: time.Second, longestPause: 5 * time.Minute, last: map[string]<-chan struct{}{}}
+func New(db *store.DB, outbox *relay.Outbox, book *approvals.Book, roster func() *agent.Roster, grace func() time.Duration) *Pool {
+	p := &Pool{
+		db: db, outbox: outbox, book: book, roster: roster, grace: grace,
+		firstPause: time.Second, longestPause: 5 * time.Minute, last: map[string]<-chan struct{}{},
+	}
 	p.life, p.end = context.WithCancel(context.Background())
 	return p
 }

@@ -44,7 +44,12 @@ func newWorld(t testing.TB) *world {
 	})
 	outbox := relay.NewOutbox(func() relay.Config { return relay.Config{Channels: []string{"chat"}, Fallback: []string{"chat"}} })
 	w := &world{agents: &agent.Roster{}, t: t, home: t.TempDir(), vault: map[string]string{"key": "first-token-value"}}
-	w.Pool = New(db, outbox, func() *agent.Roster { return w.agents }, func() time.Duration { return time.Minute })
+	book := approvals.NewBook(outbox, func() approvals.Config {
+		c := approvals.DefaultConfig()
+		c.Channels, c.Zone = []string{"chat"}, time.UTC
+		return c
+	})
+	w.Pool = New(db, outbox, book, func() *agent.Roster { return w.agents }, func() time.Duration { return time.Minute })
 	w.start()
 	t.Cleanup(func() { w.stop() })
 	return w
@@ -59,7 +64,7 @@ func (w *world) start() {
 
 func (w *world) restart(text string) {
 	w.stop()
-	next := New(w.db, w.outbox, w.roster, w.grace)
+	next := New(w.db, w.outbox, w.book, w.roster, w.grace)
 	next.dial, w.Pool = w.dial, next
 	w.start()
 	w.configure("%s", text)

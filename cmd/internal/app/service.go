@@ -92,7 +92,7 @@ func (s Service) Run(ctx context.Context) (err error) {
 
 	r := &running{Service: s, App: a, lineup: lineup.New(a.DB, a.Outbox), rereads: make(chan chan<- error), stirred: make(chan struct{}, 1)}
 	r.links = newLinks(r)
-	r.servers = mcp.New(a.DB, a.Outbox, r.roster, func() time.Duration { return a.Config().Delivery.Grace })
+	r.servers = mcp.New(a.DB, a.Outbox, a.Book, r.roster, func() time.Duration { return a.Config().Delivery.Grace })
 	next, err := r.prepare(ctx, s.Config)
 	if err != nil {
 		return err
