@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"embed"
-	"encoding/hex"
 	"errors"
 	"net/http"
 	"net/url"
@@ -28,6 +27,7 @@ const (
 	// LinkLifetime is how long a sign-in link can be used.
 	LinkLifetime    = 10 * time.Minute
 	sessionLifetime = 12 * time.Hour
+	cookieName      = "countersign"
 )
 
 func digest(secret string) []byte {
@@ -35,10 +35,12 @@ func digest(secret string) []byte {
 	return sum[:]
 }
 
-func issue(tx *store.Tx, kind, person string, lifetime time.Duration) (string, error) {
-	secret := rand.Text()
-	return secret, errors.Join(tx.Exec(`DELETE FROM admin_passes WHERE expires_at <= ?`, tx.Now),
-		tx.Exec(`INSERT INTO admin_passes VALUES (?, ?, ?, ?)`, digest(secret), kind, person, tx.Now.Add(lifetime)))
+// issue stores a pass. Its secret is not kept.
+func issue(tx *store.Tx, kind, secret, person string, lifetime time.Duration) error {
+	if err := tx.Exec(`DELETE FROM admin_passes WHERE expires_at <= ?`, tx.Now); err != nil {
+		return err
+	}
+	return tx.Exec(`INSERT INTO admin_passes VALUES (?, ?, ?, ?)`, digest(secret), kind, person, tx.Now.Add(lifetime))
 }
 
 // Listener returns the address at which the service last listened, or else why it could not.
@@ -57,22 +59,22 @@ func NewLink(tx *store.Tx, by audit.Stamp, base, name string) (string, error) {
 		}
 		name = person.Name
 	}
-	secret, err := issue(tx, "link", name, LinkLifetime)
-	return base + "/signin?code=" + secret, errors.Join(err, audit.Append(tx, by, "admin.link", name, nil))
+	secret := rand.Text()
+	if err := issue(tx, "link", secret, name, LinkLifetime); err != nil {
+		return "", err
+	}
+	return base + "/signin?code=" + secret, audit.Append(tx, by, "admin.link", name, nil)
 }
 
-// cookieName has the port in it, as browsers share cookies between the ports of a host.
-func cookieName(r *http.Request) string { return "countersign" + (&url.URL{Host: r.Host}).Port() }
-
-func (s *Server) setCookie(w http.ResponseWriter, r *http.Request, value string, maxAge int) {
+func (s *Server) setCookie(w http.ResponseWriter, r *http.Request, root, value string, maxAge int) {
 	http.SetCookie(w, &http.Cookie{
-		Name: cookieName(r), Value: value, Path: "/", MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteLaxMode,
+		Name: cookieName, Value: value, Path: root + "/", MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteLaxMode,
 		Secure: strings.HasPrefix(strings.ToLower(s.Config.URL), "https:") && !isLoopback((&url.URL{Host: r.Host}).Hostname()),
 	})
 }
 
 func (s *Server) signIn(w http.ResponseWriter, r *http.Request) {
-	var session string
+	root, cookie, signedIn := rootPrefix+rand.Text(), rand.Text(), false
 	err := s.DB.Write(r.Context(), func(tx *store.Tx) error {
 		person, valid, err := store.Maybe(tx, store.Column[string],
 			`DELETE FROM admin_passes WHERE digest = ? AND kind = 'link' AND expires_at > ? AND ? RETURNING person`,
@@ -83,36 +85,40 @@ func (s *Server) signIn(w http.ResponseWriter, r *http.Request) {
 		if err != nil || !valid {
 			return err
 		}
-		session, err = issue(tx, "session", person, sessionLifetime)
-		return errors.Join(err, audit.Append(tx, audit.Person(person, "admin", "admin"), "admin.signed_in", person, nil))
+		if err := issue(tx, "session", sessionOf(root, cookie), person, sessionLifetime); err != nil {
+			return err
+		}
+		signedIn = true
+		return audit.Append(tx, audit.Person(person, "admin", "admin"), "admin.signed_in", person, nil)
 	})
 	switch {
 	case err != nil:
 		s.fail(w, r, nil, err)
-	case session == "":
+	case !signedIn:
 		s.render(w, http.StatusUnauthorized, "signin", frame{Title: "Sign in", Problem: "That link has been used, or has expired."})
 	default:
-		s.setCookie(w, r, session, int(sessionLifetime.Seconds()))
-		http.Redirect(w, r, "/", http.StatusSeeOther)
+		s.setCookie(w, r, root, cookie, int(sessionLifetime.Seconds()))
+		http.Redirect(w, r, root+"/", http.StatusSeeOther)
 	}
 }
 
 // A visitor is whoever has a session.
 type visitor struct {
 	control.Actor
-	session string
+	root, session string
 }
 
-// formToken proves that a form came from one of our pages in this session.
-func (v *visitor) formToken() string { return hex.EncodeToString(digest("form " + v.session)) }
+// sessionOf joins the two halves of a session's secret.
+func sessionOf(root, cookie string) string { return root + " " + cookie }
 
 // visitorOf returns nil without a session. One ends when its person is no longer an approver.
 func (s *Server) visitorOf(r *http.Request) (*visitor, error) {
-	cookies := r.CookiesNamed(cookieName(r))
+	// Browsers put the cookie with the longest path first, ahead of any that another port has set.
+	cookies := r.CookiesNamed(cookieName)
 	if len(cookies) == 0 {
 		return nil, nil
 	}
-	v := &visitor{session: cookies[0].Value}
+	v := &visitor{root: rootOf(r), session: sessionOf(rootOf(r), cookies[0].Value)}
 	name, valid, err := store.Maybe(s.DB, store.Column[string],
 		`SELECT person FROM admin_passes WHERE digest = ? AND kind = 'session' AND expires_at > ?`, digest(v.session), time.Now())
 	if err == nil && valid {

@@ -13,11 +13,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"countersign/channel/markup"
 	"countersign/engine/control"
+	"countersign/store/scrub"
 	"countersign/store/words"
 )
 
@@ -28,18 +28,20 @@ var (
 	templateFiles embed.FS
 )
 
-// Parsing waits for the first page, so that a service whose page nobody opens pays nothing.
-var templates = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(template.FuncMap{
-		"visible": markup.Visible, "dollars": words.Dollars, "cost": control.Run.Cost, "receipt": control.Run.Receipt,
-		"join": strings.Join, "sentence": words.Sentence, "count": words.Count, "line": words.Line, "shorten": words.Shorten,
-		"has": slices.Contains[[]string], "tone": tone, "diffLines": diffLines, "link": link,
-		"label": func(v any) string { return strings.ReplaceAll(fmt.Sprint(v), "_", " ") },
+func parseTemplates(secrets *scrub.Scrubber) *template.Template {
+	return maskOutput(template.Must(template.New("").Funcs(template.FuncMap{
+		"mask": masker(secrets), "literal": func(v any) literal { return literal(fmt.Sprint(v)) },
+		"visible": maskedFirst(secrets, markup.Visible), "sentence": maskedFirst(secrets, words.Sentence),
+		"pieces": maskedFirst(secrets, pieces), "linked": maskedFirst(secrets, linked), "diffLines": maskedFirst(secrets, diffLines),
+		"line":    func(text string, limit int) string { return words.Line(secrets.Scrub(text), limit) },
+		"shorten": func(text string, limit int) string { return words.Shorten(secrets.Scrub(text), limit) },
+		"dollars": words.Dollars, "cost": control.Run.Cost, "receipt": control.Run.Receipt, "join": strings.Join, "count": words.Count,
+		"has": slices.Contains[[]string], "tone": tone, "link": link, "inner": inner, "cents": cents,
+		"label": func(v any) literal { return literal(strings.ReplaceAll(fmt.Sprint(v), "_", " ")) },
 		"ago":   func(t time.Time) string { return words.Duration(time.Since(t)) },
 		"until": func(t time.Time) string { return words.Duration(time.Until(t)) },
-		"inner": inner, "cents": cents, "pieces": pieces, "linked": linked,
-	}).ParseFS(templateFiles, "templates/*.html"))
-})
+	}).ParseFS(templateFiles, "templates/*.html")))
+}
 
 // A note is what came of a form.
 type note struct {
@@ -49,12 +51,15 @@ type note struct {
 
 // A frame is what every page is given.
 type frame struct {
-	Title, Section string
-	Who, Token     string
-	Done, Problem  string
-	Typed, Query   url.Values
-	Data           any
+	Title, Section, Token literal
+	// Session is "open" for a visitor, and "none" where a page was asked for without one.
+	Session       literal
+	Who           string
+	Done, Problem string
+	Typed, Query  url.Values
+	Data          any
 
+	root string
 	zone *time.Location
 }
 
@@ -72,43 +77,46 @@ func inner(f frame, data reflect.Value) frame {
 func (f frame) Time(t time.Time) string { return t.In(f.zone).Format("2 Jan 2006 15:04:05") }
 
 // Sections lists the navigation.
-func (frame) Sections() []string {
-	return []string{"Now", "Tasks", "Agents", "Memory", "Skills", "Scripts", "Runs", "Conversations", "Audit", "Guard", "Secrets", "Doctor"}
+func (frame) Sections() []literal {
+	return []literal{"Now", "Tasks", "Agents", "Memory", "Skills", "Scripts", "Runs", "Conversations", "Audit", "Guard", "Secrets", "Doctor"}
 }
 
 // Path returns a section's address.
-func (frame) Path(section string) string {
-	return "/" + strings.TrimPrefix(strings.ToLower(section), "now")
+func (frame) Path(section literal) literal {
+	return literal("/" + strings.TrimPrefix(strings.ToLower(string(section)), "now"))
 }
 
-func (s *Server) frame(r *http.Request, by *visitor, title string) frame {
+func (s *Server) frame(r *http.Request, by *visitor, title literal) frame {
 	f := frame{Title: title, Query: r.URL.Query(), zone: s.Control.Roster().Zone}
 	first, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
-	f.Section = "/" + first
+	f.Section = literal("/" + first)
 	if by == nil {
 		return f
 	}
-	f.Who, f.Token = cmp.Or(by.Person.Name, "operator"), by.formToken()
-	if r.Header.Get("X-Refresh") == "" {
-		if stored, found := s.notes.LoadAndDelete(by.session); found {
-			n := stored.(note)
-			f.Done, f.Problem, f.Typed = n.done, n.problem, n.typed
-		}
+	f.Who, f.Session, f.root = cmp.Or(by.Person.Name, "operator"), "open", by.root
+	// A live update keeps its page's token, or every form would seem to have changed.
+	if token := r.Header.Get("X-Refresh"); by.owns(token) {
+		f.Token = literal(token)
+		return f
+	}
+	f.Token = literal(by.formToken())
+	if stored, found := s.notes.LoadAndDelete(by.session); found {
+		n := stored.(note)
+		f.Done, f.Problem, f.Typed = n.done, n.problem, n.typed
 	}
 	return f
 }
 
-// render scrubs the whole page, which covers what was stored before it became a secret.
 func (s *Server) render(w http.ResponseWriter, status int, name string, f frame) {
 	var page strings.Builder
-	if err := templates().ExecuteTemplate(&page, name+".html", f); err != nil {
+	if err := s.templates().ExecuteTemplate(&page, name+".html", f); err != nil {
 		slog.Error("a page could not be rendered", "page", name, "error", err)
 		http.Error(w, "This page could not be made. The service's log has the cause.", http.StatusInternalServerError)
 		return
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
-	if _, err := io.WriteString(w, s.DB.Secrets.Scrub(page.String())); err != nil {
+	if _, err := io.WriteString(w, moveLinks(page.String(), f.root)); err != nil {
 		slog.Debug("a page was not written", "error", err)
 	}
 }
@@ -124,7 +132,7 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, by *visitor, err e
 }
 
 // tone picks the colour of a state's badge.
-func tone(state any) string {
+func tone(state any) literal {
 	switch fmt.Sprint(state) {
 	case "ok", "done", "delivered", "active", "approved", "auto":
 		return "good"
@@ -141,9 +149,9 @@ func tone(state any) string {
 var linkable = regexp.MustCompile(`^([ptr])\d+$`)
 
 // link returns the page of a proposal, task or run by its id, or "".
-func link(id string) string {
+func link(id string) literal {
 	if match := linkable.FindStringSubmatch(id); match != nil {
-		return map[string]string{"p": "/proposals/", "t": "/tasks/", "r": "/runs/"}[match[1]] + id
+		return map[string]literal{"p": "/proposals/", "t": "/tasks/", "r": "/runs/"}[match[1]] + literal(id)
 	}
 	return ""
 }
@@ -174,7 +182,10 @@ func pieces(text string) []piece {
 }
 
 // A linkedWord has an address if it is the id of a run, task or proposal.
-type linkedWord struct{ Text, Address string }
+type linkedWord struct {
+	Text    string
+	Address literal
+}
 
 func linked(text string) []linkedWord {
 	var all []linkedWord
@@ -186,12 +197,15 @@ func linked(text string) []linkedWord {
 
 var wordOrGap = regexp.MustCompile(`\w+|\W+`)
 
-type diffLine struct{ Class, Text string }
+type diffLine struct {
+	Class literal
+	Text  string
+}
 
 func diffLines(diff string) []diffLine {
 	var lines []diffLine
 	for line := range strings.Lines(diff) {
-		class := map[byte]string{'+': "added", '-': "removed", '@': "hunk"}[line[0]]
+		class := map[byte]literal{'+': "added", '-': "removed", '@': "hunk"}[line[0]]
 		lines = append(lines, diffLine{class, line})
 		// A file's header is two lines that name the same file, before a hunk.
 		if n := len(lines); class == "hunk" && n >= 3 && strings.HasPrefix(lines[n-3].Text, "--- ") && strings.HasPrefix(lines[n-2].Text, "+++ ") &&

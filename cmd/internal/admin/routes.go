@@ -1,15 +1,11 @@
 package admin
 
 import (
-	"crypto/subtle"
-	"errors"
 	"math"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 
-	"countersign/store"
 	"countersign/store/words"
 )
 
@@ -17,8 +13,9 @@ const pageRows = 50
 
 func (s *Server) routePages(mux *http.ServeMux) {
 	for pattern, p := range map[string]struct {
-		template, title string
-		load            func(*visit) (any, error)
+		template string
+		title    literal
+		load     func(*visit) (any, error)
 	}{
 		"GET /{$}":            {"now", "Now", (*visit).now},
 		"GET /proposals/{id}": {"proposal", "Proposal", (*visit).proposal},
@@ -83,7 +80,7 @@ func (s *Server) signedIn(serve func(http.ResponseWriter, *visit)) http.Handler 
 		case err != nil:
 			s.fail(w, r, nil, err)
 		case by == nil:
-			s.render(w, http.StatusUnauthorized, "signin", frame{Title: "Sign in"})
+			s.render(w, http.StatusUnauthorized, "signin", frame{Title: "Sign in", Session: "none"})
 		default:
 			serve(w, &visit{Server: s, Request: r, by: by})
 		}
@@ -107,6 +104,11 @@ func (v *visit) older(before int64) string {
 		return ""
 	}
 	query := v.URL.Query()
+	for _, values := range query {
+		for i, value := range values {
+			values[i] = v.DB.Secrets.Scrub(value)
+		}
+	}
 	query.Set("before", strconv.FormatInt(before, 10))
 	return v.URL.Path + "?" + query.Encode()
 }
@@ -118,58 +120,3 @@ func paged[T any](v *visit, rows []T, number func(T) int64) ([]T, string) {
 	}
 	return rows[:pageRows], v.older(number(rows[pageRows-1]))
 }
-
-// A post is a form that has been sent.
-type post struct {
-	*visit
-	// next is the page to show afterwards.
-	next string
-	// signedOut means that no page follows in this session.
-	signedOut bool
-}
-
-// serve makes the change and shows what came of it on the next page. After a refusal the
-// form comes back with what was typed.
-func (p *post) serve(w http.ResponseWriter, change func(*post) (string, error)) {
-	p.Body = http.MaxBytesReader(w, p.Body, maxFormBytes)
-	var tooLarge *http.MaxBytesError
-	if err := p.ParseForm(); errors.As(err, &tooLarge) {
-		http.Error(w, "The form is too large. Go back and send less.", http.StatusRequestEntityTooLarge)
-		return
-	} else if err != nil {
-		http.Error(w, "The form is malformed. Reload the page and send it again.", http.StatusBadRequest)
-		return
-	}
-	if subtle.ConstantTimeCompare([]byte(p.field("token")), []byte(p.by.formToken())) != 1 {
-		http.Error(w, "The form is from another session. Reload the page and send it again.", http.StatusForbidden)
-		return
-	}
-	p.next = "/"
-	if from, err := url.Parse(p.Referer()); err == nil && strings.HasPrefix(from.Path, "/") && !strings.HasPrefix(from.RequestURI(), "//") {
-		p.next = from.RequestURI()
-	}
-	done, err := change(p)
-	n := note{done: done}
-	if words.Refused(err) {
-		p.PostForm.Del("value") // a secret never goes back to a browser
-		n = note{problem: p.DB.Secrets.Scrub(words.Sentence(err.Error())), typed: p.PostForm}
-	} else if err != nil {
-		p.fail(w, p.Request, p.by, err)
-		return
-	}
-	if p.signedOut {
-		p.notes.Delete(p.by.session)
-		p.setCookie(w, p.Request, "", -1)
-	} else {
-		p.notes.Store(p.by.session, n)
-	}
-	http.Redirect(w, p.Request, p.next, http.StatusSeeOther)
-}
-
-func (p *post) field(name string) string {
-	return strings.TrimSpace(strings.ReplaceAll(p.PostForm.Get(name), "\r\n", "\n"))
-}
-
-func (p *post) write(change func(*store.Tx) error) error { return p.DB.Write(p.Context(), change) }
-
-var errUnknownAction = words.Refuse("the form names no action; use one of its buttons")

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"html/template"
 	"log/slog"
 	"net"
 	"net/http"
@@ -47,6 +48,12 @@ type Server struct {
 
 	// notes holds, by session, what came of the last form until the next page shows it.
 	notes sync.Map
+	// receipts holds each session's last [receipt].
+	receipts sync.Map
+	// oneForm makes the second click of a double click wait for the outcome of the first.
+	oneForm sync.Mutex
+	// templates waits for the first page, so that a service whose page nobody opens pays nothing.
+	templates func() *template.Template
 }
 
 // Run serves until ctx ends. While its address is taken it keeps trying, as the service
@@ -68,8 +75,15 @@ func (s *Server) Run(ctx context.Context) {
 	}
 }
 
+// record stores where the page is served, or why it is not. A problem ends all links and sessions.
 func (s *Server) record(ctx context.Context, base, problem string) {
 	err := s.DB.Insist(ctx, func(tx *store.Tx) error {
+		if problem != "" {
+			// Whoever holds the address instead gets what open pages send to it.
+			if err := tx.Exec(`DELETE FROM admin_passes`); err != nil {
+				return err
+			}
+		}
 		return tx.Exec(`INSERT OR REPLACE INTO admin_listener VALUES (1, ?, ?)`, base, problem)
 	})
 	if err != nil {
@@ -111,6 +125,7 @@ func (s *Server) listenAndServe(ctx context.Context) error {
 
 // Handler returns every route, behind the checks that all of them share.
 func (s *Server) Handler() http.Handler {
+	s.templates = sync.OnceValue(func() *template.Template { return parseTemplates(s.DB.Secrets) })
 	mux := http.NewServeMux()
 	mux.Handle("/api/", api.Handler(s.DB, s.Control))
 	mux.Handle("GET /static/{file}", http.FileServerFS(static))
@@ -118,7 +133,7 @@ func (s *Server) Handler() http.Handler {
 	mux.HandleFunc("GET /metrics", s.metrics)
 	mux.HandleFunc("GET /signin", s.signIn)
 	s.routePages(mux)
-	origins := http.NewCrossOriginProtection()
+	routes, origins := belowRoot(mux), http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range map[string]string{
 			"Content-Security-Policy": contentPolicy, "X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY",
@@ -132,7 +147,7 @@ func (s *Server) Handler() http.Handler {
 		case origins.Check(r) != nil:
 			forbid(w, r, "this request came from another site; open the admin page itself")
 		default:
-			mux.ServeHTTP(w, r)
+			routes.ServeHTTP(w, r)
 		}
 	})
 }

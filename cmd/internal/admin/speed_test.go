@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -104,7 +105,7 @@ func BenchmarkPages(b *testing.B) {
 	jar, err := cookiejar.New(nil)
 	require.NoError(b, err)
 	client := &http.Client{Jar: jar}
-	get := func(ctx context.Context, b *testing.B, address string) {
+	get := func(ctx context.Context, b *testing.B, address string) (reached string) {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 		require.NoError(b, err)
 		response, err := client.Do(request)
@@ -113,13 +114,14 @@ func BenchmarkPages(b *testing.B) {
 		_, err = io.Copy(io.Discard, response.Body)
 		require.NoError(b, err)
 		require.Equal(b, http.StatusOK, response.StatusCode)
+		return response.Request.URL.String()
 	}
 	var link string
 	require.NoError(b, a.DB.Write(b.Context(), func(tx *store.Tx) (err error) {
 		link, err = admin.NewLink(tx, audit.System("benchmark"), server.URL, "alice")
 		return err
 	}))
-	get(b.Context(), b, link)
+	root := strings.TrimSuffix(get(b.Context(), b, link), "/")
 
 	longAgo := time.Now().AddDate(0, 0, -300).Format(time.DateOnly)
 	for _, page := range [][2]string{
@@ -135,7 +137,7 @@ func BenchmarkPages(b *testing.B) {
 			var took []time.Duration
 			for b.Loop() {
 				began := time.Now()
-				get(b.Context(), b, server.URL+page[1])
+				get(b.Context(), b, root+page[1])
 				took = append(took, time.Since(began))
 			}
 			slices.Sort(took)

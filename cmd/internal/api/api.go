@@ -88,13 +88,15 @@ func (r *request) serve(w http.ResponseWriter, handle func(*request) (int, any, 
 		Refuse(w, p.status, r.db.Secrets.Scrub(p.text))
 		return
 	}
-	encoded, err := json.Marshal(body)
-	if err != nil {
-		Refuse(w, http.StatusInternalServerError, "the answer could not be encoded")
-		return
+	answer(w, status, body)
+}
+
+// mask covers the texts that were stored before they became a secret. Field names, ids and states
+// are left alone, as a program depends on them whatever a secret's value is.
+func (r *request) mask(texts ...*string) {
+	for _, text := range texts {
+		*text = r.db.Secrets.Scrub(*text)
 	}
-	// This covers what was stored before it became a secret.
-	answer(w, status, json.RawMessage(r.db.Secrets.Scrub(string(encoded))))
 }
 
 // Refuse answers with an error in the API's form.

@@ -38,8 +38,14 @@ func (r *request) createAsk() (int, any, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	answer, err := control.AnswerTo(r.db, id)
+	answer, err := r.answerTo(id)
 	return status, answer, err
+}
+
+func (r *request) answerTo(id string) (control.Answer, error) {
+	answer, err := control.AnswerTo(r.db, id)
+	r.mask(&answer.Reason, &answer.Summary)
+	return answer, err
 }
 
 func (r *request) readAsk() (int, any, error) {
@@ -59,7 +65,7 @@ func (r *request) readAsk() (int, any, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), min(wait, LongestWait))
 	defer cancel()
 	for {
-		answer, err := control.AnswerTo(r.db, id)
+		answer, err := r.answerTo(id)
 		if err != nil || answer.State != approvals.Pending || !store.Sleep(ctx, answerPoll) {
 			return http.StatusOK, answer, err
 		}
@@ -74,7 +80,7 @@ func (r *request) withdrawAsk() (int, any, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	answer, err := control.AnswerTo(r.db, id)
+	answer, err := r.answerTo(id)
 	return http.StatusOK, answer, err
 }
 
@@ -139,6 +145,7 @@ type taskView struct {
 
 func (r *request) task(id string) (taskView, error) {
 	t, err := taskboard.Get(r.db, id)
+	r.mask(&t.Title, &t.Result)
 	return taskView{t.ID, t.Title, t.Assignee, t.Status, append([]string{}, t.WaitingFor...), t.Result, t.CreatedAt, t.FinishedAt}, err
 }
 

@@ -29,7 +29,7 @@ func saveOutline(tx *store.Tx, c *config.Config) error {
 		o.Roster.Agents = append(o.Roster.Agents, &agent.Agent{ID: a.ID, Dir: a.Dir, Settings: a.Settings, Draft: a.Draft})
 	}
 	encoded, err := json.Marshal(o)
-	return errors.Join(err, tx.Exec(`INSERT OR REPLACE INTO settings_in_force VALUES (1, ?, '', '')`, tx.Scrub(string(encoded))))
+	return errors.Join(err, tx.Exec(`INSERT OR REPLACE INTO settings_in_force VALUES (1, ?, '', '')`, tx.ScrubValues(string(encoded))))
 }
 
 func saveRefusal(tx *store.Tx, fingerprint, cause string) error {

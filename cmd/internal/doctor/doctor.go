@@ -55,7 +55,11 @@ func Examine(ctx context.Context, o Options) []checkup.Finding {
 	findings := slices.Concat(repairs, e.all(ctx))
 	for i := range findings {
 		f := &findings[i]
-		f.Check, f.Detail, f.Remedy, f.Repair = o.Secrets.Scrub(f.Check), o.Secrets.Scrub(f.Detail), o.Secrets.Scrub(f.Remedy), nil
+		// Programs go by the kind of a check, which is our own word. What follows it may be a name from the home.
+		if kind, name, named := strings.Cut(f.Check, ":"); named {
+			f.Check = kind + ":" + o.Secrets.Scrub(name)
+		}
+		f.Detail, f.Remedy, f.Repair = o.Secrets.Scrub(f.Detail), o.Secrets.Scrub(f.Remedy), nil
 	}
 	return findings
 }

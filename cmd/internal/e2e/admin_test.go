@@ -49,7 +49,7 @@ func TestLinksAndSessionsEnd(t *testing.T) {
 	in := start(t)
 	first, link := in.stranger(), in.signInPath()
 	assert.Equal(t, 401, first.send(http.MethodHead, link, "").status, "a look at the link does not use it up")
-	assert.Regexp(t, "HttpOnly; SameSite=Lax", first.get(link).header.Get("Set-Cookie"))
+	assert.Regexp(t, "HttpOnly; SameSite=Lax", first.signIn(link).header.Get("Set-Cookie"))
 	assert.Equal(t, 401, in.stranger().get(link).status)
 	assert.Equal(t, 401, in.stranger().get("/signin").status)
 
@@ -61,7 +61,7 @@ func TestLinksAndSessionsEnd(t *testing.T) {
 	assert.Equal(t, 401, first.get("/").status)
 
 	second := in.visitor()
-	address, err := url.Parse(second.base)
+	address, err := url.Parse(second.base + second.root + "/")
 	require.NoError(t, err)
 	kept := second.client.Jar.Cookies(address)[0].String()
 	second.submit("/signout", "")
@@ -115,10 +115,10 @@ func TestOnlyThePagesOwnFormsChangeAnything(t *testing.T) {
 	assert.NotContains(t, in.cli("status", "--json"), "paused")
 
 	for from, want := range map[string]string{
-		"": "/", alice.base + "/agents?a=b": "/agents?a=b", "https://other.example/tasks": "/tasks",
-		alice.base + "//other.example": "/", alice.base + `/\other.example`: "/%5Cother.example", "mailto:x": "/",
+		"": "/", alice.base + alice.root + "/agents?a=b": "/agents?a=b", "https://other.example/tasks": "/",
+		alice.base + "//other.example": "/", alice.base + `/\other.example`: "/", "mailto:x": "/",
 	} {
-		assert.Equal(t, want, alice.submit("/agents", pause, "Referer", from).header.Get("Location"), from)
+		assert.Equal(t, alice.root+want, alice.submit("/agents", pause, "Referer", from).header.Get("Location"), from)
 	}
 	assert.Contains(t, in.cli("status", "--json"), "paused")
 }
@@ -158,7 +158,7 @@ func TestLongListsArePaged(t *testing.T) {
 			}
 			path = ""
 			if older := regexp.MustCompile(`href="([^"]*before=\d+[^"]*)"`).FindStringSubmatch(page); older != nil {
-				path = html.UnescapeString(older[1])
+				path = strings.TrimPrefix(html.UnescapeString(older[1]), visitor.root)
 			}
 		}
 		assert.Len(t, seen, tasks)

@@ -35,8 +35,8 @@ func aLinkSignsInOnce(t *testing.T, browser context.Context) {
 	assert.Equal(t, http.StatusUnauthorized, b.open("/"))
 	assert.Contains(t, b.text("main"), "countersign admin url")
 
-	require.Equal(t, http.StatusOK, b.open(b.link))
-	assert.Equal(t, b.origin+"/", inTab(b, chromedp.Location()), "the code has left the address bar")
+	b.signIn()
+	assert.NotContains(t, inTab(b, chromedp.Location()), strings.TrimPrefix(b.link, "/signin?code="))
 	assert.Contains(t, b.text(".who"), "alice")
 	assert.Empty(t, inTab(b, chromedp.Evaluate[string](`document.cookie`)), "cookies that scripts can read")
 
@@ -99,7 +99,7 @@ func delegatingToTwoShowsATree(t *testing.T, browser context.Context) {
 	in := start(t, withAgent("research"))
 	answer := in.holdModel()
 	b := in.signedInTab(browser)
-	b.follow(`header [href="/tasks"]`)
+	b.follow(`header [href$="/tasks"]`)
 	b.typeInto("[name=text]", "why is the build slow")
 	b.follow("main .primary")
 	assert.NotEmpty(t, b.text("[role=alert]"), "the refusal of a task for nobody")
@@ -107,7 +107,7 @@ func delegatingToTwoShowsATree(t *testing.T, browser context.Context) {
 	b.typeInto("[value=ops]", " ")
 	b.typeInto("[value=research]", " ")
 	b.follow("main .primary")
-	require.Equal(t, b.origin+"/tasks/t1", inTab(b, chromedp.Location()))
+	require.Equal(t, b.origin+b.root+"/tasks/t1", inTab(b, chromedp.Location()))
 	assert.Equal(t, "why is the build slow", b.text("h1"))
 	assert.Equal(t, "ops\nresearch", b.text(".tree b"))
 

@@ -3,9 +3,11 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,19 +44,22 @@ type tab struct {
 	t      *testing.T
 	ctx    context.Context
 	origin string
+	// root is the path below which the session's pages lie.
+	root string
 	// link is a sign-in link for alice.
 	link   string
+	others []string
 	faults output
 }
 
-// newTab returns a tab that has not signed in.
-func (in *instance) newTab(browser context.Context) *tab {
+// newTab returns a tab that has not signed in. It may also visit the other origins.
+func (in *instance) newTab(browser context.Context, others ...string) *tab {
 	in.t.Helper()
 	in.service.waitForText(&in.service.stderr, "the admin page is up")
 	link, err := url.Parse(strings.TrimSpace(in.cli("admin", "url", "alice")))
 	require.NoError(in.t, err)
 	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewBrowserContext())
-	b := &tab{t: in.t, ctx: ctx, origin: "http://" + link.Host, link: link.RequestURI()}
+	b := &tab{t: in.t, ctx: ctx, origin: "http://" + link.Host, link: link.RequestURI(), others: others}
 	in.t.Cleanup(func() {
 		closeTab()
 		assert.Empty(in.t, b.faults.String())
@@ -71,15 +76,23 @@ func (in *instance) newTab(browser context.Context) *tab {
 func (in *instance) signedInTab(browser context.Context) *tab {
 	in.t.Helper()
 	b := in.newTab(browser)
-	b.open(b.link)
+	b.signIn()
 	return b
+}
+
+func (b *tab) signIn() {
+	b.t.Helper()
+	require.Equal(b.t, http.StatusOK, b.open(b.link))
+	b.root = strings.TrimSuffix(strings.TrimPrefix(inTab(b, chromedp.Location()), b.origin), "/")
 }
 
 func (b *tab) noteFault(event any) {
 	switch e := event.(type) {
 	case *network.EventRequestWillBeSent:
 		// The icon of Chromium's own date field is a data: address.
-		if to := e.Request.URL; !strings.HasPrefix(to, b.origin+"/") && !strings.HasPrefix(to, "data:") {
+		to := e.Request.URL
+		below := func(origin string) bool { return strings.HasPrefix(to, origin+"/") }
+		if !below(b.origin) && !slices.ContainsFunc(b.others, below) && !strings.HasPrefix(to, "data:") {
 			fmt.Fprintln(&b.faults, "a request to", to)
 		}
 	case *log.EventEntryAdded:
@@ -112,7 +125,7 @@ func (b *tab) load(action chromedp.Action[chromedp.Void]) int {
 
 func (b *tab) open(path string) int {
 	b.t.Helper()
-	return b.load(chromedp.Navigate(b.origin + path))
+	return b.load(chromedp.Navigate(b.origin + b.root + path))
 }
 
 // follow clicks a link or a form's button, and waits for the next page.

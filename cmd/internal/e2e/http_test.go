@@ -15,8 +15,10 @@ import (
 
 // A webClient talks to the service's listener. It keeps cookies, and follows no redirect.
 type webClient struct {
-	in     *instance
-	base   string
+	in   *instance
+	base string
+	// root is the path below which the session's pages lie.
+	root   string
 	bearer string
 	client *http.Client
 }
@@ -48,8 +50,15 @@ func (in *instance) signInPath(person ...string) string {
 // visitor returns a client that is signed in as the person, or else as the operator.
 func (in *instance) visitor(person ...string) *webClient {
 	c := in.stranger()
-	require.Equal(in.t, http.StatusSeeOther, c.get(in.signInPath(person...)).status)
+	require.Equal(in.t, http.StatusSeeOther, c.signIn(in.signInPath(person...)).status)
 	return c
+}
+
+// signIn opens a link, and goes on below the address that it leads to.
+func (c *webClient) signIn(link string) webReply {
+	reply := c.get(link)
+	c.root = strings.TrimSuffix(reply.header.Get("Location"), "/")
+	return reply
 }
 
 // program returns a client with a new API token.
@@ -63,7 +72,7 @@ func (in *instance) program(name string) *webClient {
 func (c *webClient) send(method, path, body string, headers ...string) webReply {
 	t := c.in.t
 	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), method, c.base+path, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(t.Context(), method, c.base+c.root+path, strings.NewReader(body))
 	if !assert.NoError(t, err) {
 		return webReply{}
 	}

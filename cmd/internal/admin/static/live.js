@@ -4,6 +4,7 @@
 
 const period = 2000;
 const title = document.title;
+const token = document.querySelector("[name=token]")?.value;
 const shown = new WeakMap(); // an element's markup as the server last sent it
 
 function inUse(element) {
@@ -65,7 +66,7 @@ async function refresh() {
   const offline = document.getElementById("offline");
   try {
     if (document.hidden) return;
-    const response = await fetch(location.href, { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(10000) });
+    const response = await fetch(location.href, { headers: { "X-Refresh": token }, signal: AbortSignal.timeout(10000) });
     if (!response.ok) throw new Error(response.status === 401 ? "Your session has ended." : "The service answers with an error.");
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     for (const region of document.querySelectorAll("[data-live]")) {

@@ -1,0 +1,147 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"countersign/store"
+	"countersign/store/words"
+)
+
+// formToken proves that a form came from one of our pages in this session. It differs from page to
+// page, which tells a form that is sent twice from the same words sent again on purpose.
+func (v *visitor) formToken() string { return v.tokenOf(rand.Text()) }
+
+func (v *visitor) tokenOf(page string) string {
+	return page + "_" + hex.EncodeToString(digest("form "+v.session+" "+page))
+}
+
+func (v *visitor) owns(token string) bool {
+	page, _, _ := strings.Cut(token, "_")
+	return subtle.ConstantTimeCompare([]byte(token), []byte(v.tokenOf(page))) == 1
+}
+
+// A post is a form that has been sent.
+type post struct {
+	*visit
+	// next is the page to show afterwards.
+	next string
+	// signedOut means that no page follows in this session.
+	signedOut bool
+	// id is the same each time that one page's form is sent with the same fields.
+	id []byte
+	// recorded means that id has been stored.
+	recorded bool
+}
+
+// A receipt is what came of a session's last change, for when its form is sent again.
+type receipt struct {
+	id         []byte
+	next, done string
+}
+
+// serve makes the change and shows what came of it on the next page. After a refusal the
+// form comes back with what was typed.
+func (p *post) serve(w http.ResponseWriter, change func(*post) (string, error)) {
+	p.Body = http.MaxBytesReader(w, p.Body, maxFormBytes)
+	var tooLarge *http.MaxBytesError
+	if err := p.ParseForm(); errors.As(err, &tooLarge) {
+		http.Error(w, "The form is too large. Go back and send less.", http.StatusRequestEntityTooLarge)
+		return
+	} else if err != nil {
+		http.Error(w, "The form is malformed. Reload the page and send it again.", http.StatusBadRequest)
+		return
+	}
+	if !p.by.owns(p.field("token")) {
+		http.Error(w, "The form is from another session. Reload the page and send it again.", http.StatusForbidden)
+		return
+	}
+	p.next = "/"
+	if from, err := url.Parse(p.Referer()); err == nil && strings.HasPrefix(from.RequestURI(), p.by.root+"/") {
+		p.next = strings.TrimPrefix(from.RequestURI(), p.by.root)
+	}
+	// A second click makes the browser drop the first request, which must not stop it halfway.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(p.Context()), writeTimeout)
+	defer cancel()
+	p.Request = p.WithContext(ctx)
+
+	done, err := p.once(change)
+	n := note{done: done}
+	if words.Refused(err) {
+		p.PostForm.Del("value") // a secret never goes back to a browser
+		n = note{problem: words.Sentence(p.DB.Secrets.Scrub(err.Error())), typed: p.PostForm}
+	} else if err != nil {
+		p.fail(w, p.Request, p.by, err)
+		return
+	}
+	if p.signedOut {
+		p.notes.Delete(p.by.session)
+		p.receipts.Delete(p.by.session)
+		p.setCookie(w, p.Request, p.by.root, "", -1)
+	} else {
+		p.notes.Store(p.by.session, n)
+	}
+	http.Redirect(w, p.Request, p.by.root+p.next, http.StatusSeeOther)
+}
+
+// once makes the change, unless this very form has made it before.
+func (p *post) once(change func(*post) (string, error)) (string, error) {
+	p.oneForm.Lock()
+	defer p.oneForm.Unlock()
+	// The session is part of it, so that a secret in a form cannot be guessed from the database.
+	p.id = digest("sent " + p.by.session + " " + p.URL.Path + "?" + p.PostForm.Encode())
+	repeated, err := store.Value[bool](p.DB, `SELECT EXISTS (SELECT 1 FROM admin_passes WHERE digest = ?)`, p.id)
+	if err != nil {
+		return "", err
+	}
+	if repeated {
+		return p.repeat(), nil
+	}
+	done, err := change(p)
+	if err != nil {
+		return "", err
+	}
+	if !p.recorded { // the change had a transaction of its own, as the vault's have
+		if err := p.write(func(*store.Tx) error { return nil }); err != nil {
+			return "", err
+		}
+	}
+	p.receipts.Store(p.by.session, receipt{p.id, p.next, done})
+	return done, nil
+}
+
+// repeat answers as the first time, if that is still known.
+func (p *post) repeat() string {
+	const countedOnce = "The form was sent twice, and counted once."
+	stored, _ := p.receipts.Load(p.by.session)
+	last, _ := stored.(receipt)
+	if !bytes.Equal(last.id, p.id) {
+		return countedOnce
+	}
+	p.next = last.next
+	return last.done + " " + countedOnce
+}
+
+// write makes a change, and records in the same transaction that this form has been sent.
+func (p *post) write(change func(*store.Tx) error) error {
+	return p.DB.Write(p.Context(), func(tx *store.Tx) error {
+		if err := change(tx); err != nil {
+			return err
+		}
+		tx.AfterCommit(func() { p.recorded = true })
+		return tx.Exec(`INSERT OR IGNORE INTO admin_passes VALUES (?, 'form', ?, ?)`, p.id, p.by.Person.Name, tx.Now.Add(sessionLifetime))
+	})
+}
+
+func (p *post) field(name string) string {
+	return strings.TrimSpace(strings.ReplaceAll(p.PostForm.Get(name), "\r\n", "\n"))
+}
+
+var errUnknownAction = words.Refuse("the form names no action; use one of its buttons")
