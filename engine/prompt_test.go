@@ -32,6 +32,8 @@ func (s *lazyServer) Connect(context.Context, string) error {
 	return nil
 }
 
+func (s *lazyServer) Held(string) error { return nil }
+
 func (s *lazyServer) Toolsets() ([]tool.Set, int64) {
 	set, revision := tool.Set{Name: "mcp:desk", Description: "The ticket desk."}, min(s.connects.Load(), 1)
 	for i := range s.tools * int(revision) {

@@ -22,6 +22,8 @@ type Servers interface {
 	// Connect brings one set up to date, and starts its server if need be. It is cheap
 	// while that is connected. An error is fit for the model.
 	Connect(ctx context.Context, set string) error
+	// Held returns an error, fit for the model, if the named tool waits for a person to accept its definition.
+	Held(name string) error
 }
 
 // A toolCache holds the tools of the roster and servers that were last asked about.
@@ -58,6 +60,9 @@ func (e *Engine) tools() *toolbox.Box {
 func (r *runner) findTool(ctx context.Context, name string) (*toolbox.Tool, error) {
 	if set, served := r.tools().Serving(r.agent.Tools, name); served {
 		if err := r.parts.Servers.Connect(ctx, set); err != nil {
+			return nil, err
+		}
+		if err := r.parts.Servers.Held(name); err != nil {
 			return nil, err
 		}
 	}

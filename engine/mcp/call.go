@@ -60,6 +60,9 @@ func (p *Pool) run(ctx context.Context, server, name string, c tool.Call) (tool.
 	}
 	defer got.release()
 	d, found := got.tools.find(name)
+	if d.Held {
+		return tool.Result{}, fmt.Errorf("it did not run: %w", heldError(server, name))
+	}
 	if !found || d.Version != c.Precondition {
 		return tool.Result{}, errors.New("it did not run: the server or its definition of this tool has changed since the call was made; ask again")
 	}

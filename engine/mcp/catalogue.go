@@ -16,11 +16,11 @@ import (
 // mostNamed is how many tools or grants a notice or an audit row names.
 const mostNamed = 20
 
+const selectTools = `SELECT name, remote, description, schema, hints, version, held FROM mcp_tools `
+
 // storedTools returns a server's tools as the service last saw them, by name.
 func storedTools(q store.Querier, server string) ([]Definition, error) {
-	return store.All(q, func(d *Definition) []any {
-		return []any{&d.Name, &d.Remote, &d.Description, store.JSON(&d.Schema), &d.Version}
-	}, `SELECT name, remote, description, schema, version FROM mcp_tools WHERE server = ? ORDER BY name`, server)
+	return store.All(q, (*Definition).fields, selectTools+`WHERE server = ? ORDER BY name`, server)
 }
 
 func stamp(server string) audit.Stamp { return audit.System(toolsetPrefix + server) }
@@ -35,8 +35,18 @@ func (p *Pool) forgetOthers(tx *store.Tx, c Config) error {
 	return err
 }
 
+// forgetTools drops what the server last offered. What people have accepted of it stays.
 func (p *Pool) forgetTools(tx *store.Tx, server, why string) error {
+	r, err := reviewOf(tx, server)
+	if err != nil {
+		return err
+	}
+	if err := p.withdraw(tx, &r, "the server "+why); err != nil {
+		return err
+	}
+	r.cards = 0 // the operator has done this, not the server
 	return errors.Join(
+		r.save(tx),
 		tx.Exec(`DELETE FROM mcp_tools WHERE server = ?`, server),
 		tx.Exec(`UPDATE mcp_servers SET listed_at = 0, left_out = '[]' WHERE name = ?`, server),
 		audit.Append(tx, stamp(server), "mcp.forgotten", server, audit.Detail{"cause": "it " + why}),
@@ -62,20 +72,35 @@ func (k *keeper) enrol(tx *store.Tx) (troubled bool, err error) {
 	return troubled, err
 }
 
-// adopt stores a list of tools, voids the grants that it outdates, and then offers it.
+// adopt stores a list of tools, voids the grants that it outdates, and then offers those
+// that are not held back.
 func (k *keeper) adopt(tools catalogue) *problem {
 	if k.saved && tools.equal(k.tools) {
 		return nil
 	}
-	if err := k.write(func(tx *store.Tx) error { return k.saveTools(tx, tools) }); err != nil {
+	stored := catalogue{leftOut: tools.leftOut}
+	err := k.write(func(tx *store.Tx) (err error) {
+		if err := k.saveTools(tx, tools); err != nil {
+			return err
+		}
+		stored.tools, err = storedTools(tx, k.name)
+		return err
+	})
+	if err != nil {
 		logUnsaved(k.name, err)
 		return &problem{cause: "its tools could not be stored", remedy: "Run `countersign doctor`, and mend the database."}
 	}
+	k.saved = true
+	k.offer(stored)
+	k.review(true)
+	return nil
+}
+
+func (k *keeper) offer(tools catalogue) {
 	k.pool.mu.Lock()
 	defer k.pool.mu.Unlock()
-	k.tools, k.saved = tools, true
+	k.tools = tools
 	k.pool.publish()
-	return nil
 }
 
 // write does nothing once the name has come to point elsewhere.
@@ -89,40 +114,72 @@ func (k *keeper) write(change func(*store.Tx) error) error {
 	})
 }
 
-func (k *keeper) saveTools(tx *store.Tx, now catalogue) (err error) {
-	var before catalogue
-	before.tools, err = storedTools(tx, k.name)
-	state, stateErr := stateOf(tx, k.name)
-	if before.leftOut = state.LeftOut; err != nil || stateErr != nil || state.Listed && now.equal(before) {
-		return errors.Join(err, stateErr)
+func (k *keeper) saveTools(tx *store.Tx, now catalogue) error {
+	state, err := stateOf(tx, k.name)
+	if err != nil {
+		return err
 	}
-	errs := []error{
-		tx.Exec(`DELETE FROM mcp_tools WHERE server = ?`, k.name),
-		tx.Exec(`UPDATE mcp_servers SET listed_at = ?, left_out = ? WHERE name = ?`, tx.Now, store.JSON(append([]string{}, now.leftOut...)), k.name),
+	before := catalogue{leftOut: state.LeftOut}
+	if before.tools, err = storedTools(tx, k.name); err != nil || state.Listed && now.equal(before) {
+		return err
 	}
-	var added, changed, removed []string
-	var fresh []Definition
+	if err := replaceTools(tx, k.name, now); err != nil {
+		return err
+	}
+	if err := audit.Append(tx, stamp(k.name), "mcp.tools", k.name, now.since(before)); err != nil {
+		return err
+	}
+	if err := AcceptFirst(tx, k.name, now.tools); err != nil {
+		return err
+	}
+	held, err := flagHeld(tx, k.name)
+	if err == nil && len(held) > 0 {
+		err = audit.Append(tx, stamp(k.name), "mcp.held", k.name, audit.Detail{"tools": NamesOf(held), "code": CodeOf(held)})
+	}
+	if err != nil {
+		return err
+	}
+	return k.pool.voidGrants(tx, k.name, now, "has changed or withdrawn tools")
+}
+
+func replaceTools(tx *store.Tx, server string, now catalogue) error {
+	if err := tx.Exec(`DELETE FROM mcp_tools WHERE server = ?`, server); err != nil {
+		return err
+	}
 	for _, d := range now.tools {
-		errs = append(errs, tx.Exec(`INSERT INTO mcp_tools VALUES (?, ?, ?, ?, ?, ?)`, k.name, d.Name, d.Remote, d.Description, string(d.Schema), d.Version))
+		err := tx.Exec(`INSERT INTO mcp_tools (server, name, remote, description, schema, hints, version) VALUES (?, ?, ?, ?, ?, ?, ?)`,
+			server, d.Name, d.Remote, d.Description, string(d.Schema), d.Hints, d.Version)
+		if err != nil {
+			return err
+		}
+		// Format 1 kept no hints. Those of the very version that was accepted fill the gap.
+		err = tx.Exec(`UPDATE mcp_accepted SET hints = ? WHERE server = ? AND name = ? AND version = ? AND hints = ''`, d.Hints, server, d.Name, d.Version)
+		if err != nil {
+			return err
+		}
+	}
+	leftOut := store.JSON(append([]string{}, now.leftOut...))
+	return tx.Exec(`UPDATE mcp_servers SET listed_at = ?, left_out = ? WHERE name = ?`, tx.Now, leftOut, server)
+}
+
+// since says for the audit how the catalogue differs from an earlier one.
+func (c catalogue) since(before catalogue) audit.Detail {
+	var added, changed, removed []string
+	for _, d := range c.tools {
 		if old, found := before.find(d.Name); !found {
-			added, fresh = append(added, d.Name), append(fresh, d)
+			added = append(added, d.Name)
 		} else if old.Version != d.Version {
-			changed, fresh = append(changed, d.Name), append(fresh, d)
+			changed = append(changed, d.Name)
 		}
 	}
 	for _, d := range before.tools {
-		if _, found := now.find(d.Name); !found {
+		if _, found := c.find(d.Name); !found {
 			removed = append(removed, d.Name)
 		}
 	}
-	errs = append(errs, audit.Append(tx, stamp(k.name), "mcp.tools", k.name, audit.Detail{
-		"tools": len(now.tools), "added": some(added), "changed": some(changed), "removed": some(removed), "left_out": strings.Join(now.leftOut, "; "),
-	}))
-	errs = append(errs, k.pool.voidGrants(tx, k.name, now, "has changed or withdrawn tools"))
-	if state.Listed { // the first list is what the operator has just asked for
-		errs = append(errs, k.reportUnasked(tx, fresh))
+	return audit.Detail{
+		"tools": len(c.tools), "added": some(added), "changed": some(changed), "removed": some(removed), "left_out": strings.Join(c.leftOut, "; "),
 	}
-	return errors.Join(errs...)
 }
 
 func some(names []string) string {

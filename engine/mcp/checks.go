@@ -42,6 +42,7 @@ func (e Exam) Checks(ctx context.Context, names ...string) []checkup.Finding {
 		checks.Go(func() {
 			state, found, err := e.look(ctx, name)
 			findings[i], tools[i], listed[i] = e.Config[name].checks(name, state, err), found, state.Listed
+			findings[i] = append(findings[i], e.heldChecks(name, found)...)
 		})
 	}
 	checks.Wait()
@@ -73,6 +74,22 @@ func (s *Server) checks(name string, state State, err error) []checkup.Finding {
 		findings = append(findings, checkup.Warning(check+":tools", "Left out: "+strings.Join(state.LeftOut, "; ")+".", "Have the server's maker mend them. Its other tools work."))
 	}
 	return append(findings, s.riskChecks(check)...)
+}
+
+func (e Exam) heldChecks(name string, tools []Definition) []checkup.Finding {
+	if e.DB == nil {
+		return nil
+	}
+	check := toolsetPrefix + name + ":held"
+	changes, err := Changes(e.DB, name, tools)
+	switch {
+	case err != nil:
+		return []checkup.Finding{checkup.Warning(check, "Its accepted tools cannot be read: "+err.Error()+".", "Mend the rows above, and check again.")}
+	case len(changes) == 0:
+		return nil
+	}
+	return []checkup.Finding{checkup.Warning(check, "These tools are new or have changed, so no agent gets them: "+NamesOf(changes)+".",
+		"Decide on their card, or read and accept them with `countersign mcp diff "+name+"`.")}
 }
 
 func tryAgain(name string) string { return " `countersign mcp tools " + name + "` tries it again." }

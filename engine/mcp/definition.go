@@ -13,6 +13,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"countersign/channel/markup"
+	"countersign/store"
 	"countersign/store/scrub"
 	"countersign/store/words"
 )
@@ -38,6 +39,14 @@ type Definition struct {
 	Schema      json.RawMessage `json:"schema"`
 	// Version changes with anything that the server says of the tool, and with the server's identity.
 	Version string `json:"version"`
+	// Hints are the parts that only people read: the title, the annotations and the result's schema.
+	Hints string `json:"-"`
+	// Held means that no model gets it, as nobody has accepted it in this form.
+	Held bool `json:"held"`
+}
+
+func (d *Definition) fields() []any {
+	return []any{&d.Name, &d.Remote, &d.Description, store.JSON(&d.Schema), &d.Hints, &d.Version, &d.Held}
 }
 
 // A catalogue is what came of one listing.
@@ -56,7 +65,8 @@ func (c catalogue) find(name string) (Definition, bool) {
 }
 
 func (c catalogue) equal(other catalogue) bool {
-	return slices.Equal(c.leftOut, other.leftOut) && slices.EqualFunc(c.tools, other.tools, func(a, b Definition) bool { return a.Version == b.Version })
+	return slices.Equal(c.leftOut, other.leftOut) &&
+		slices.EqualFunc(c.tools, other.tools, func(a, b Definition) bool { return a.Version == b.Version && a.Hints == b.Hints })
 }
 
 // A sieve turns what a server offers into a catalogue.
@@ -107,9 +117,12 @@ func (s *sieve) vet(t *sdk.Tool) (d Definition, err error) {
 		Version: digest(s.identity, t.Name, t.Title, t.Description, t.InputSchema, t.OutputSchema, t.Annotations),
 	}
 	if before, found := s.known.find(d.Name); found && before.Version == d.Version {
+		if before.Held = false; before.Hints == "" { // format 1 stored none
+			before.Hints = hintsOf(t, s.secrets)
+		}
 		return before, nil
 	}
-	d.Description = prose(s.secrets, cmp.Or(t.Description, t.Title))
+	d.Description, d.Hints = prose(s.secrets, cmp.Or(t.Description, t.Title)), hintsOf(t, s.secrets)
 	d.Schema, err = vetSchema(t.InputSchema, s.secrets)
 	return d, err
 }

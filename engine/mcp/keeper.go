@@ -69,9 +69,9 @@ type keeper struct {
 	failedAt, holdUntil time.Time
 	// saved means that the database has tools, as this keeper saw them.
 	saved bool
-	// told are the tools that people have heard of from reportUnasked since toldSince.
-	told      []string
-	toldSince time.Time
+	// stirred and reviewDue call for a look at the tools that are held back.
+	stirred   chan struct{}
+	reviewDue <-chan time.Time
 }
 
 func (k *keeper) run(predecessor <-chan struct{}) {
@@ -82,6 +82,7 @@ func (k *keeper) run(predecessor <-chan struct{}) {
 	if k.eager {
 		k.due = time.After(0)
 	}
+	k.review(false)
 	for k.inOffice.Err() == nil {
 		var ended <-chan struct{}
 		if k.conn != nil {
@@ -93,6 +94,10 @@ func (k *keeper) run(predecessor <-chan struct{}) {
 			k.lose(k.conn.endedBy)
 		case a := <-k.asks:
 			k.serve(a)
+		case <-k.stirred:
+			k.review(false)
+		case <-k.reviewDue:
+			k.review(false)
 		case <-k.due:
 			if k.conn == nil {
 				k.connect()
@@ -127,6 +132,9 @@ func (k *keeper) serve(a ask) {
 }
 
 func (k *keeper) prepare(a ask) lease {
+	if len(k.tools.heldNames()) > 0 {
+		k.review(true)
+	}
 	if k.conn != nil && k.stale(a) {
 		if p := k.refresh(); p != nil {
 			return lease{problem: p}

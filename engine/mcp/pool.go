@@ -1,7 +1,8 @@
 // Package mcp makes tools of what Model Context Protocol servers offer.
 //
 // A server is foreign. Its tools are outward and need approval whatever it claims, its
-// definitions are checked before a model sees them, and its results taint. A grant or an
+// definitions are checked before a model sees them, and its results taint. After its first
+// list, a new or changed tool is held back until a person has accepted it. A grant or an
 // approval covers one version of one tool of one server. A call is sent at most once: one
 // that never left has failed, and one whose answer did not come is unknown.
 //
@@ -31,6 +32,9 @@ import (
 //
 //go:embed migrations
 var Schema embed.FS
+
+// topic is woken when another process or a person has asked for something.
+const topic = "mcp"
 
 // A Pool runs the servers of one home. It is an engine's Servers.
 type Pool struct {
@@ -87,7 +91,10 @@ func (p *Pool) Apply(tx *store.Tx, c Config) error {
 			next[name] = k
 			continue
 		}
-		k := &keeper{pool: p, target: target{name, c[name], p.db.Secrets, p.dial}, asks: make(chan ask), done: make(chan struct{})}
+		k := &keeper{
+			pool: p, target: target{name, c[name], p.db.Secrets, p.dial},
+			asks: make(chan ask), stirred: make(chan struct{}, 1), done: make(chan struct{}),
+		}
 		troubled, err := k.enrol(tx)
 		if err != nil {
 			return err
@@ -128,7 +135,9 @@ func (p *Pool) publish() {
 	p.sets = p.config.Toolsets()
 	for i, name := range p.config.Names() {
 		for _, d := range p.keepers[name].tools.tools {
-			p.sets[i].Tools = append(p.sets[i].Tools, p.tool(name, d))
+			if !d.Held {
+				p.sets[i].Tools = append(p.sets[i].Tools, p.tool(name, d))
+			}
 		}
 	}
 	p.revision++
@@ -137,7 +146,8 @@ func (p *Pool) publish() {
 // Run does what the CLI asks until ctx ends, and returns once every child is gone.
 func (p *Pool) Run(ctx context.Context) {
 	taken := map[string]int64{}
-	p.db.Work(ctx, "mcp", func(ctx context.Context) (time.Time, error) {
+	p.db.Work(ctx, topic, func(ctx context.Context) (time.Time, error) {
+		p.stirKeepers()
 		requests, err := openRequests(p.db)
 		for _, r := range requests {
 			if taken[r.server] != r.number {
@@ -154,7 +164,7 @@ func (p *Pool) Run(ctx context.Context) {
 	p.workers.Wait()
 }
 
-// Toolsets returns every server's set, with its tools as they were last seen.
+// Toolsets returns every server's set, with its tools as they were last seen, less those that are held back.
 func (p *Pool) Toolsets() ([]tool.Set, int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

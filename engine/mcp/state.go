@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -33,6 +34,8 @@ type State struct {
 	Listed  bool     `json:"listed"`
 	Tools   int      `json:"tools"`
 	LeftOut []string `json:"left_out"`
+	// Held is how many of the Tools wait for a person to accept them.
+	Held int `json:"held"`
 }
 
 // Brief returns the state and the count of tools in a few words.
@@ -41,6 +44,9 @@ func (s State) Brief() string {
 	if s.Listed {
 		brief += ", " + words.Count(s.Tools, "tool")
 	}
+	if s.Held > 0 {
+		brief += fmt.Sprintf(", %d held back", s.Held)
+	}
 	if len(s.LeftOut) > 0 {
 		brief += ", others left out"
 	}
@@ -48,11 +54,12 @@ func (s State) Brief() string {
 }
 
 func (s *State) fields() []any {
-	return []any{&s.Name, &s.State, &s.Since, &s.Cause, &s.Remedy, &s.Output, &s.Listed, store.JSON(&s.LeftOut), &s.Tools}
+	return []any{&s.Name, &s.State, &s.Since, &s.Cause, &s.Remedy, &s.Output, &s.Listed, store.JSON(&s.LeftOut), &s.Tools, &s.Held}
 }
 
 const selectStates = `SELECT name, state, since, cause, remedy, output, listed_at != 0, left_out,
-	(SELECT count(*) FROM mcp_tools WHERE server = s.name) FROM mcp_servers s `
+	(SELECT count(*) FROM mcp_tools WHERE server = s.name), (SELECT count(*) FROM mcp_tools WHERE server = s.name AND held)
+	FROM mcp_servers s `
 
 // States returns the state of each server that the running service has.
 func States(q store.Querier) ([]State, error) {

@@ -50,7 +50,7 @@ func (r request) answer(tx *store.Tx) error {
 func Ask(ctx context.Context, db *store.DB, name string) (State, []Definition, error) {
 	var number int64
 	err := db.Write(ctx, func(tx *store.Tx) (err error) {
-		tx.Wake("mcp")
+		tx.Wake(topic)
 		// The time keeps a number from being used again after a server was removed and added.
 		number, err = store.Value[int64](tx, `UPDATE mcp_servers SET asked = max(asked + 1, ?) WHERE name = ? RETURNING asked`, tx.Now, name)
 		return err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"countersign/approvals"
+	"countersign/engine/mcp"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/words"
@@ -49,6 +50,11 @@ func (f *Flow) answered(tx *store.Tx, by audit.Stamp, p approvals.Proposal) (app
 	}
 	var err error
 	switch p.Tool {
+	case mcp.ChangeQuestion:
+		var accepted bool
+		if accepted, err = mcp.AcceptCard(tx, by, p); err == nil && !accepted {
+			return f.Book.Finish(tx, by, p.ID, approvals.Failed, "the server no longer offers what this card shows, so nothing was accepted")
+		}
 	case raiseQuestion:
 		err = raiseLimit(tx, by, p.Precondition)
 	case quarantineQuestion:

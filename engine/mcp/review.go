@@ -1,0 +1,160 @@
+package mcp
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/approvals"
+	"countersign/store"
+	"countersign/store/words"
+)
+
+const (
+	// A server gets mostCards in cardPeriod, counted anew after each approval, so that one
+	// which keeps changing cannot flood people.
+	mostCards  = 3
+	cardPeriod = 24 * time.Hour
+	// maxCardDiff is in bytes. The changes past it go on the next card.
+	maxCardDiff = 256 << 10
+	// mostRejected is how many rejected changes of one server are remembered.
+	mostRejected = 2 * maxTools
+)
+
+// A review is how far people have got with one server's changes.
+type review struct {
+	server, proposal string
+	cards            int
+	since            time.Time
+	rejected         []string
+}
+
+func reviewOf(q store.Querier, server string) (review, error) {
+	r, _, err := store.Maybe(q, func(r *review) []any { return []any{&r.proposal, &r.cards, &r.since, store.JSON(&r.rejected)} },
+		`SELECT proposal, cards, since, rejected FROM mcp_reviews WHERE server = ?`, server)
+	r.server = server
+	return r, err
+}
+
+func (r review) save(tx *store.Tx) error {
+	return tx.Exec(`UPDATE mcp_reviews SET (proposal, cards, since, rejected) = (?2, ?3, ?4, ?5)
+		WHERE server = ?1 AND (proposal, cards, since, rejected) != (?2, ?3, ?4, ?5)`,
+		r.server, r.proposal, r.cards, r.since, store.JSON(append([]string{}, r.rejected...)))
+}
+
+// lastCard returns the state of the latest card and the changes on it. It notes a rejection.
+func (r *review) lastCard(q store.Querier) (approvals.State, []string, error) {
+	if r.proposal == "" {
+		return "", nil, nil
+	}
+	p, err := approvals.Get(q, r.proposal)
+	if words.Refused(err) { // retention has deleted it
+		return approvals.Expired, nil, nil
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	card, err := contentOf(p)
+	if p.State == approvals.Rejected {
+		r.rejected = append(r.rejected, card.Codes...)
+		r.rejected = r.rejected[max(len(r.rejected)-mostRejected, 0):]
+	}
+	return p.State, card.Codes, err
+}
+
+// putToPeople keeps one card open that shows the server's held changes, other than rejected
+// ones. After a card has expired, it asks again only if the server is in use. It returns
+// when to look again, if the limit on cards is in the way.
+func (p *Pool) putToPeople(tx *store.Tx, server string, inUse bool) (time.Time, error) {
+	r, err := reviewOf(tx, server)
+	if err != nil {
+		return time.Time{}, err
+	}
+	state, onCard, err := r.lastCard(tx)
+	if err != nil {
+		return time.Time{}, err
+	}
+	changes, err := storedChanges(tx, server)
+	if err != nil {
+		return time.Time{}, err
+	}
+	changes = slices.DeleteFunc(changes, func(c Change) bool { return slices.Contains(r.rejected, c.Code) })
+	wanted := fitting(changes)
+	if state == approvals.Pending && slices.Equal(onCard, codesOf(wanted)) || state == approvals.Expired && !inUse && len(wanted) > 0 {
+		return time.Time{}, nil
+	}
+	if r.cards == 0 || tx.Now.Sub(r.since) >= cardPeriod {
+		r.cards, r.since = 0, tx.Now
+	}
+	if state != approvals.Pending {
+		r.proposal = ""
+	}
+	if r.cards >= mostCards { // an open card stays, as the server may well come back to what it shows
+		return r.since.Add(cardPeriod), r.save(tx)
+	}
+	if err := p.withdraw(tx, &r, "the held changes are no longer those on this card"); err != nil {
+		return time.Time{}, err
+	}
+	if len(wanted) > 0 {
+		if r.proposal, err = p.stage(tx, server, wanted, len(changes)-len(wanted)); err != nil {
+			return time.Time{}, err
+		}
+		r.cards++
+	}
+	return time.Time{}, r.save(tx)
+}
+
+func (p *Pool) withdraw(tx *store.Tx, r *review, reason string) error {
+	if r.proposal == "" {
+		return nil
+	}
+	withdrawn, err := p.book.Withdraw(tx, stamp(r.server), r.proposal, reason)
+	if withdrawn {
+		r.proposal = ""
+	}
+	return err
+}
+
+// fitting returns the first changes that fit on one card, and at least one if there is any.
+func fitting(changes []Change) []Change {
+	var size int
+	for i, c := range changes {
+		if size += len(c.Diff); size > maxCardDiff && i > 0 {
+			return changes[:i]
+		}
+	}
+	return changes
+}
+
+func (p *Pool) stage(tx *store.Tx, server string, changes []Change, further int) (string, error) {
+	precondition, err := json.Marshal(cardContent{server, codesOf(changes)})
+	if err != nil {
+		return "", err
+	}
+	var diffs strings.Builder
+	for _, c := range changes {
+		diffs.WriteString(c.Diff)
+	}
+	unasked, err := p.unasked(tx, server, changes)
+	if err != nil {
+		return "", err
+	}
+	notes := []string{
+		fmt.Sprintf("The MCP server %s has changed or added %s: %s.", server, words.Count(len(changes), "tool"), NamesOf(changes)),
+		"The server wrote the text below. Approve to let agents read and use it; reject to keep it from them. Unchanged tools go on working.",
+	}
+	if unasked != nil {
+		notes = append(notes, approvals.Warning+"Once you approve, these run without a card: "+some(unasked)+".")
+	}
+	if further > 0 {
+		notes = append(notes, "The next card has "+words.Count(further, "further tool")+".")
+	}
+	proposal, err := p.book.Stage(tx, stamp(server), approvals.Draft{
+		Call:    approvals.Call{Tool: ChangeQuestion, Args: json.RawMessage(`{}`), Precondition: string(precondition)},
+		Summary: fmt.Sprintf("Accept %s of the MCP server %s", words.Count(len(changes), "changed tool"), server),
+		Diff:    diffs.String(), Notes: notes, Occasion: "the check of MCP tools",
+	}, approvals.Ruling{Rule: approvals.Approve, Why: "a changed tool is held back until a person has seen the difference"}, approvals.Waiter{})
+	return proposal.ID, err
+}
