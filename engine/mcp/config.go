@@ -16,6 +16,7 @@ import (
 
 	"countersign/channel"
 	"countersign/engine/internal/toolbox"
+	"countersign/engine/internal/writable"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
 	"countersign/store/words"
@@ -68,6 +69,8 @@ type Server struct {
 	StartTimeout time.Duration `toml:"start_timeout"`
 
 	home string
+	// workspaces are where its program must not lie.
+	workspaces writable.Folders
 	// hidden are the credential files, which no sandbox shows.
 	hidden []string
 	// resolved is Env or Headers, with values in place of references.
@@ -144,6 +147,9 @@ func (c Config) Check(file settings.Table, inHome func(string) string, others []
 		if s.StartTimeout > longestStartTimeout {
 			refuse(".start_timeout", `can be "2m" at most`)
 		}
+	}
+	if errs == nil {
+		c.checkPrograms(func(key, problem string) { errs = append(errs, file.Errorf(key, "%s", problem)) })
 	}
 	return errors.Join(errs...)
 }

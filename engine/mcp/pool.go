@@ -106,7 +106,8 @@ func (p *Pool) Apply(tx *store.Tx, c Config) error {
 }
 
 func same(a, b Server) bool {
-	a.Description = b.Description
+	// A server need not stop because another has a new workspace; its program has just been checked against that.
+	a.Description, a.workspaces = b.Description, b.workspaces
 	return reflect.DeepEqual(a, b)
 }
 

@@ -50,6 +50,9 @@ func (s *Server) locate() (string, *problem) {
 // startChild starts the command. ctx limits only that.
 func startChild(ctx context.Context, t target) (*child, *problem) {
 	program, p := t.locate()
+	if p == nil {
+		p = t.programProblem()
+	}
 	if p != nil {
 		return nil, p
 	}

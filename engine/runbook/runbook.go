@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"countersign/engine/internal/writable"
 	"countersign/store/words"
 )
 
@@ -40,6 +41,9 @@ type Runbook struct {
 	People []string `toml:"people"`
 	// TrustedOutput means that what it prints is not foreign text.
 	TrustedOutput bool `toml:"trusted_output"`
+
+	// workspaces are where its program must not lie.
+	workspaces writable.Folders
 }
 
 // A Shelf is the [runbooks] table: every runbook by its name.
@@ -125,11 +129,20 @@ func (r Runbook) valueProblem(name, value string) string {
 	return r.Params[name].problem(value)
 }
 
-// fingerprint covers all that decides what a call does, so that neither an approval nor a
-// grant outlives a change to it.
-func (r Runbook) fingerprint(argv []string) string {
+// fingerprint covers all that decides what a call does, the workspace files that it names
+// included, so that neither an approval nor a grant outlives a change to it. It refuses a
+// call that would run code from a workspace.
+func (r Runbook) fingerprint(argv []string) (string, error) {
+	report := r.inspect(r.workspaces.Now(), argv)
+	if report.Problem != nil {
+		return "", words.Refuse("%s", report.Problem)
+	}
+	inputs, err := report.InputState()
+	if err != nil {
+		return "", words.Refuse("%s", err)
+	}
 	encoded, _ := json.Marshal([]any{argv, r.Dir, r.Env}) // strings always encode
-	return fmt.Sprintf("%x", sha256.Sum256(encoded))
+	return fmt.Sprintf("%x", sha256.Sum256(append(encoded, inputs...))), nil
 }
 
 var plainArgument = regexp.MustCompile(`^[\w@%+=:,./{}-]+$`)

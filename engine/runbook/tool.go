@@ -12,6 +12,8 @@ import (
 	"countersign/store/words"
 )
 
+var errChanged = errors.New("it did not run: the runbook has been changed since this call was made, or a workspace file that it names has; ask again")
+
 // Toolsets returns a set for each runbook, which holds its one tool.
 func (s Shelf) Toolsets() []tool.Set {
 	var sets []tool.Set
@@ -43,7 +45,10 @@ func (r Runbook) Plan(args json.RawMessage) (tool.Plan, error) {
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	fingerprint := r.fingerprint(argv)
+	fingerprint, err := r.fingerprint(argv)
+	if err != nil {
+		return tool.Plan{}, err
+	}
 	return tool.Plan{Summary: "Run " + Show(argv), Scope: fmt.Sprintf("%s (version %.12s)", Show(argv), fingerprint), Precondition: fingerprint}, nil
 }
 
@@ -68,8 +73,15 @@ func (r Runbook) argvOf(args json.RawMessage) ([]string, error) {
 
 func (r Runbook) run(ctx context.Context, name string, c tool.Call) (result tool.Result, err error) {
 	argv, err := r.argvOf(c.Args)
-	if err != nil || r.fingerprint(argv) != c.Precondition {
-		return result, errors.New("it did not run: the runbook has been changed since this call was made; ask again")
+	if err != nil {
+		return result, errChanged
+	}
+	fingerprint, err := r.fingerprint(argv)
+	if err != nil {
+		return result, fmt.Errorf("it did not run: %w", err)
+	}
+	if fingerprint != c.Precondition {
+		return result, errChanged
 	}
 	if !r.TrustedOutput {
 		result.Source = "the runbook " + name
