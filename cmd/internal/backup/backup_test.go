@@ -34,6 +34,7 @@ func archiveOf(t *testing.T, dir string, lock Lock) (data []byte, remarked []str
 		return "note", w.AddTree(Tree{
 			Dir: dir, Except: []string{filepath.Join(dir, "private")}, Skip: func(name string) bool { return name == "skipped" },
 			Follow: func(name string, _ bool) bool { return filepath.Base(name) == "followed" },
+			Search: func(string) bool { return true },
 			Remark: func(name, _ string) { remarked = append(remarked, name) },
 		})
 	})
@@ -56,12 +57,12 @@ func TestOddFilesComeBackOrAreNamed(t *testing.T) {
 	require.NoError(t, os.Link(dir+"/private", dir+"/a/alias"))
 	require.NoError(t, unix.Mkfifo(dir+"/a/pipe", 0o600))
 	require.NoError(t, os.Symlink(outside, outside+"/followed"))
-	for name, target := range map[string]string{"followed": outside, "a/near": "../top", "a/dangling": "gone", "a/out": outside, "a/up": "../..", "a/sly": "near/../.."} {
+	for name, target := range map[string]string{"followed": outside, "a/near": "../top", "a/dangling": "gone", "a/out": t.TempDir(), "a/up": "../..", "a/sly": "near/../.."} {
 		require.NoError(t, os.Symlink(target, dir+"/"+name))
 	}
 
 	data, remarked := archiveOf(t, dir, Lock{Passphrase: passphrase})
-	assert.ElementsMatch(t, []string{"sparse", "a/pipe", "a/out", "a/up", "a/sly", "followed/followed"}, remarked)
+	assert.ElementsMatch(t, []string{"sparse", "a/pipe", "a/out", "a/up", "a/sly"}, remarked)
 	a := Open(bytes.NewReader(data), typed(passphrase))
 	summary, err := a.Verify(t.Context(), nil)
 	require.NoError(t, err)

@@ -24,8 +24,10 @@ type Tree struct {
 	Skip func(name string) bool
 	// Except are paths that are skipped under any name, and never opened.
 	Except []string
-	// Follow picks the links that are stored as the file or folder that they lead to.
+	// Follow picks the links that are stored as the file or folder that they lead to, unless the archive holds that anyway.
 	Follow func(name string, folder bool) bool
+	// Search picks the folders, beside Dir itself, in which Follow is asked.
+	Search func(name string) bool
 	// Remark is told of each thing that could not be stored as it is.
 	Remark func(name, why string)
 }
@@ -36,6 +38,9 @@ type walk struct {
 	*Writer
 	Tree
 	except, above []identity
+	mounts        *mounts
+	// in is the mount that the walk is in.
+	in mount
 }
 
 type identity struct{ device, inode uint64 }
@@ -44,7 +49,11 @@ func identify(s *unix.Stat_t) identity { return identity{s.Dev, s.Ino} }
 
 // AddTree adds all that the folder holds. It may be changing.
 func (w *Writer) AddTree(t Tree) error {
-	k := &walk{Writer: w, Tree: t}
+	mounts, err := findMounts(w.ctx, t)
+	if err != nil {
+		return err
+	}
+	k := &walk{Writer: w, Tree: t, mounts: mounts, in: mount{real: mounts.reals[""]}}
 	var s unix.Stat_t
 	for _, each := range append([]string{t.Dir, w.path}, t.Except...) {
 		if unix.Stat(each, &s) == nil {
@@ -85,11 +94,14 @@ func (k *walk) entry(dir int, base, name string) error {
 		return k.unreadable(name, err)
 	}
 	flags := unix.O_RDONLY | unix.O_CLOEXEC | unix.O_NONBLOCK | unix.O_NOCTTY
-	switch {
+	switch real, followed := k.mounts.reals[name]; {
 	case s.Mode&unix.S_IFMT != unix.S_IFLNK:
 		flags |= unix.O_NOFOLLOW
-	case unix.Fstatat(dir, base, &s, 0) != nil || !k.Follow(name, s.Mode&unix.S_IFMT == unix.S_IFDIR):
+	case !followed || unix.Fstatat(dir, base, &s, 0) != nil:
 		return k.link(dir, base, name)
+	default:
+		defer func(outer mount) { k.in = outer }(k.in)
+		k.in = mount{real, name}
 	}
 	switch kind := s.Mode & unix.S_IFMT; {
 	case slices.Contains(k.except, identify(&s)):
@@ -141,10 +153,11 @@ func (k *walk) link(dir int, base, name string) error {
 		return k.unreadable(name, err)
 	}
 	target := string(k.buffer[:n])
-	if !staysIn(name, target) {
-		return k.leave(name, "it is a link to "+target+", which may lead out of the home")
+	stored, ok := k.mounts.retarget(k.in, name, target)
+	if !ok {
+		return k.leave(name, "it is a link to "+target+", which is not in the backup")
 	}
-	return k.tar.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: prefix + name, Linkname: target})
+	return k.tar.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: prefix + name, Linkname: stored})
 }
 
 // unreadable passes over what lies with one file, and fails on what lies with the machine.

@@ -89,7 +89,7 @@ func (s Source) write(ctx context.Context, r Receipt, lock backup.Lock, progress
 	skip := func(name string) bool {
 		return skipped(name) || isAutomatic(filepath.Base(name)) && filepath.Join(s.Home, filepath.Dir(name)) == filepath.Clean(s.Dir)
 	}
-	tree := backup.Tree{Dir: s.Home, Skip: skip, Follow: followed, Remark: r.remark, Except: []string{
+	tree := backup.Tree{Dir: s.Home, Skip: skip, Follow: followed, Search: findOperatorLinks(s.Home).in, Remark: r.remark, Except: []string{
 		database, database + "-wal", database + "-shm", s.Vault.KeyFile(), filepath.Join(s.Home, keyName), filepath.Join(s.Home, backupsName),
 	}}
 	summary, err := backup.Write(ctx, r.File, lock, progress, func(w *backup.Writer) (string, error) {
