@@ -20,18 +20,14 @@ import (
 
 func (p *program) backupCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "backup FILE",
-		Short: "Write the home to one encrypted archive",
-		Long:  "Write the home to one encrypted archive, whether or not the service runs.\n\nThe passphrase comes from a prompt or COUNTERSIGN_PASSPHRASE, and is all that a restore needs.",
-		Args:  exactly("FILE"),
+		Use:         "backup FILE",
+		Short:       "Write the home to one encrypted archive",
+		Long:        "Write the home to one encrypted archive, whether or not the service runs.\n\nThe passphrase comes from a prompt or COUNTERSIGN_PASSPHRASE, and is all that a restore needs.",
+		Args:        exactly("FILE"),
+		Annotations: map[string]string{keepsRoot: "yes"},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			home, err := config.FindHome(p.homeFlag)
-			if err != nil {
-				return err
-			}
-			_, noDatabase := os.Stat(home.Database())
-			if _, noConfig := os.Stat(home.ConfigFile()); noConfig != nil && noDatabase != nil {
-				return fmt.Errorf("there is nothing to back up in %s; name the home with --home", home)
+			if err := p.needInstance(); err != nil {
+				return fmt.Errorf("there is nothing to back up: %w", err)
 			}
 			return p.inDatabase(p.backUp)(cmd, args)
 		},
@@ -51,7 +47,7 @@ func (p *program) backUp(s *session) error {
 	if _, err := os.Stat(filepath.Dir(file)); err != nil {
 		return fmt.Errorf("the folder for the backup must exist: %w", err)
 	}
-	passphrase, err := p.archivePassphrase(safekeeping.CheckPassphrase)
+	passphrase, err := p.archivePassphrase("Passphrase of the backup", safekeeping.CheckPassphrase)
 	if err != nil {
 		return err
 	}
@@ -88,8 +84,8 @@ func (p *program) nameWhatIsOutside(c *config.Config) {
 	}
 }
 
-func (p *program) archivePassphrase(check func(string) error) (string, error) {
-	passphrase, err := readPassphrase("Passphrase of the backup", check)
+func (p *program) archivePassphrase(question string, check func(string) error) (string, error) {
+	passphrase, err := readPassphrase(question, check)
 	p.secrets.Add(passphrase)
 	return passphrase, err
 }

@@ -52,6 +52,7 @@ type program struct {
 // Main runs the command in [os.Args], and exits the process with its code. It replaces the
 // default logger of [log/slog] with one that masks secrets.
 func Main(options ...Option) {
+	serveIfSealer()
 	p := &program{secrets: scrub.New(), out: os.Stdout}
 	for _, option := range options {
 		option(p)
@@ -82,7 +83,7 @@ func (p *program) root() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 
-		PersistentPreRunE: refuseEmptyFlags,
+		PersistentPreRunE: p.beforeCommand,
 	}
 	root.PersistentFlags().StringVar(&p.homeFlag, "home", "", "the instance's folder (default $COUNTERSIGN_HOME, else $XDG_DATA_HOME/countersign)")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {

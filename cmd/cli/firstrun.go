@@ -47,7 +47,9 @@ func (p *program) firstRun(ctx context.Context, home config.Home) error {
 	if err := config.WriteStarter(home, config.OpenRouterStarter); err != nil {
 		return err
 	}
-	fmt.Fprintf(p.log, "Made a home in %s, using %s through OpenRouter.\nWrite to the agent here, or try /help.\n\n", home, config.StarterModel)
+	fmt.Fprintf(p.log, "Made a home in %s, using %s through OpenRouter.\n", home, config.StarterModel)
+	p.handOverRecoveryKey(commandWith(ctx), true)
+	fmt.Fprint(p.log, "\nWrite to the agent here, or try /help.\n\n")
 	return p.run(ctx)
 }
 

@@ -55,9 +55,9 @@ func (p *program) initHome(ctx context.Context, home config.Home, o setup.Option
 	if err != nil {
 		return err
 	}
+	cmd := commandWith(context.WithoutCancel(ctx))
+	p.handOverRecoveryKey(cmd, o.Unattended)
 	if approver != "" {
-		cmd := &cobra.Command{}
-		cmd.SetContext(context.WithoutCancel(ctx))
 		err := p.inHome(func(s *session) error {
 			s.running, s.unattended = s.running || thenRun, o.Unattended
 			if len(setup.Pairable(s.Config(), approver)) == 0 {
@@ -79,4 +79,11 @@ func (p *program) initHome(ctx context.Context, home config.Home, o setup.Option
 		ask.Say("\nNext: start the service with `countersign run`, and ask the bot to write a file. That brings the first card.")
 	}
 	return err
+}
+
+// commandWith returns a command without flags, for running a part of one command inside another.
+func commandWith(ctx context.Context) *cobra.Command {
+	cmd := &cobra.Command{}
+	cmd.SetContext(ctx)
+	return cmd
 }

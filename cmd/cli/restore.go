@@ -15,9 +15,10 @@ func (p *program) restoreCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Bring a home back from a backup, with its agents paused",
-		Long: "Bring a home back from a backup, with its agents paused.\n\nThe passphrase comes from a prompt or COUNTERSIGN_PASSPHRASE. FILE may also be the copy of\n" +
-			"the database that an upgrade kept, which replaces only the database.",
-		Args: exactly("FILE"),
+		Long: "Bring a home back from a backup, with its agents paused.\n\nThe passphrase or the recovery key comes from a prompt or COUNTERSIGN_PASSPHRASE.\n" +
+			"FILE may also be the copy of the database that an upgrade kept, which replaces only the database.",
+		Args:        exactly("FILE"),
+		Annotations: map[string]string{keepsRoot: "yes"},
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if r.Home, err = config.FindHome(p.homeFlag); err != nil {
 				return err
@@ -26,7 +27,9 @@ func (p *program) restoreCommand() *cobra.Command {
 				return err
 			}
 			r.Plugins, r.Secrets, r.Progress = p.plugins, p.secrets, p.progress
-			r.Passphrase = func() (string, error) { return p.archivePassphrase(nil) }
+			r.Passphrase = func() (string, error) {
+				return p.archivePassphrase("Passphrase of the backup, or the recovery key", nil)
+			}
 			ctx, stop := interruptible(cmd.Context())
 			defer stop()
 			report, err := r.Run(ctx)
@@ -37,6 +40,6 @@ func (p *program) restoreCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&r.Replace, "force", false, "restore into a home that is not empty, and move what it holds aside")
-	cmd.Flags().StringVar(&r.KeyFile, "key", "", "the backup.key `FILE` that opens an automatic backup (default: the home's)")
+	cmd.Flags().StringVar(&r.KeyFile, "key", "", "the `FILE` with the recovery key, or a backup.key, for an automatic backup")
 	return cmd
 }

@@ -16,6 +16,7 @@ import (
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/doctor"
 	"countersign/cmd/internal/liveness"
+	"countersign/cmd/internal/safekeeping"
 	"countersign/cmd/internal/tuning"
 	"countersign/store/checkup"
 )
@@ -54,6 +55,9 @@ func (p *program) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := safekeeping.DiscardStage(string(home)); err != nil {
+		slog.Warn("what an unfinished restore has unpacked could not be removed", "error", err)
+	}
 	c, err := config.Load(home, p.plugins)
 	if errors.Is(err, config.ErrNoConfig) {
 		return p.firstRun(ctx, home)
@@ -61,7 +65,14 @@ func (p *program) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return p.serve(ctx, app.Service{Config: c, Started: logWarnings})
+	return p.serve(ctx, app.Service{Config: c, Started: started})
+}
+
+func started(ctx context.Context, a *app.App) {
+	if err := a.Vault.Follow(ctx); err != nil {
+		slog.Warn("the service will need a restart after `countersign secret rotate`", "error", err)
+	}
+	logWarnings(ctx, a)
 }
 
 // serve runs the service until a signal. A second signal ends the process at once.

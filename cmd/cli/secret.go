@@ -41,7 +41,7 @@ func (p *program) secretCommand() *cobra.Command {
 				}
 				return s.rotateSecret()
 			})}),
-		p.slotCommand())
+		p.slotCommand(), p.recoveryKeyCommand())
 }
 
 // inVault is [program.inDatabase] followed by the standing warning about a key in clear.

@@ -75,12 +75,12 @@ func readPassphrase(question string, check func(string) error) (string, error) {
 	return passphrase, err
 }
 
-// askPassphrase asks for the recovery passphrase, and returns "" if there is no terminal.
+// askPassphrase asks for the recovery passphrase or key, and returns "" if there is no terminal.
 func (p *program) askPassphrase() (string, error) {
 	if !atTerminal() {
 		return "", nil
 	}
-	return askHidden("Recovery passphrase")
+	return askHidden("Recovery passphrase or key")
 }
 
 // askHidden reads a line from the terminal without echo, which comes back even after Ctrl-C.

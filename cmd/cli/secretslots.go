@@ -71,7 +71,7 @@ func (s *session) removeSlot() error {
 	case slices.Equal(left, []vault.Slot{vault.Passphrase}):
 		slog.Warn("only the passphrase is left, so the service needs it at every start")
 	case slot == vault.Systemd:
-		slog.Warn("take the LoadCredentialEncrypted line out of the service's unit, which cannot start with it")
+		slog.Warn("if you gave the service's unit a LoadCredentialEncrypted line of your own, take that out")
 	}
 	return s.printf("Removed the %s slot. Copies made earlier still hold the key, until `countersign secret rotate` replaces it.", slot)
 }
@@ -80,20 +80,13 @@ func (s *session) rotateMasterKey() error {
 	if err := s.Vault.RotateKey(s.ctx, operator); err != nil {
 		return err
 	}
-	slots, err := vault.Slots(s.DB)
-	if err != nil {
-		return err
-	}
-	if s.running && (slices.Contains(slots, vault.Systemd) || slices.Equal(slots, []vault.Slot{vault.Passphrase})) {
-		slog.Warn("restart the service, which is handed the master key only when it starts")
-	}
-	return s.printf("Every secret is encrypted under a new master key. Their values are unchanged.")
+	return s.printf("Every secret is encrypted under a new master key. Their values are unchanged, and earlier backups still open.")
 }
 
 // adviseOnSlots says what is left to do once the vault has its slots.
 func (s *session) adviseOnSlots() {
 	if slots, _ := vault.Slots(s.DB); slices.Contains(slots, vault.Systemd) { // advice is not worth an error
-		slog.Info("the service's unit needs this line under [Service]: LoadCredentialEncrypted=master-key:" + s.Vault.CredentialFile())
+		slog.Info("the packaged units load the key; a unit of your own needs this line under [Service]: LoadCredentialEncrypted=master-key:" + s.Vault.CredentialFile())
 	}
 	for _, w := range s.Vault.Warnings() {
 		if w.Check == "vault:recovery" {

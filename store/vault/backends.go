@@ -16,9 +16,8 @@ import (
 )
 
 const (
-	keyringService  = "countersign"
-	credentialName  = "master-key"
-	maxKeyFileBytes = 4 << 10
+	keyringService = "countersign"
+	credentialName = "master-key"
 )
 
 // backendTimeout is needed as a locked keyring waits without limit for a person to answer its prompt.
@@ -80,22 +79,25 @@ func handedCredential() string {
 	if dir == "" {
 		return ""
 	}
-	handed, _ := words.ReadFile(filepath.Join(dir, credentialName), maxKeyFileBytes) // the unit may have only others
+	handed, _ := words.ReadFile(filepath.Join(dir, credentialName), maxSlotBytes) // the unit may have only others
 	return handed
 }
 
 func (v *Vault) readCredential(ctx context.Context) (string, error) {
-	return systemdCreds(ctx, "", "decrypt", "--name="+credentialName, v.CredentialFile(), "-")
+	sealed, err := words.ReadFile(v.CredentialFile(), maxSlotBytes)
+	if err != nil {
+		return "", err
+	}
+	return sealRequest{Decrypt: true, Text: sealed}.send(ctx)
 }
 
 // writeCredential passes the key through pipes only.
 func (v *Vault) writeCredential(ctx context.Context, keys string) error {
-	// Bound to no PCR, so that a firmware update does not lock the vault.
-	sealed, err := systemdCreds(ctx, keys, "encrypt", "--name="+credentialName, "--tpm2-pcrs=", "-", "-")
+	sealed, err := sealRequest{Text: keys}.send(ctx)
 	if err != nil {
 		return err
 	}
-	back, err := systemdCreds(ctx, sealed, "decrypt", "--name="+credentialName, "-", "-")
+	back, err := sealRequest{Decrypt: true, Text: sealed}.send(ctx)
 	if err != nil || back != keys {
 		return cmp.Or(err, errors.New("systemd-creds did not give back what it was given"))
 	}

@@ -80,9 +80,10 @@ func (v *Vault) Warnings() []checkup.Finding {
 		findings = append(findings, checkup.Warning("vault:stray-key", "A key that no slot uses lies in clear in "+strings.Join(strays, ", ")+".",
 			"Move it out of the home if a backup needs it, or else delete it."))
 	}
-	if len(slots) > 0 && !slices.Contains(slots, Passphrase) {
-		findings = append(findings, checkup.Warning("vault:recovery", "There is no recovery passphrase, so the secrets are lost with this machine's copy of the key.",
-			"Run `countersign secret slot add passphrase`."))
+	if _, hasRecoveryKey, _ := FindRecoveryKey(v.db); len(slots) > 0 && !slices.Contains(slots, Passphrase) && !hasRecoveryKey {
+		findings = append(findings, checkup.Warning("vault:recovery",
+			"There is no recovery passphrase or key, so the secrets are lost with this machine's copy of the master key.",
+			"Run `countersign secret recovery-key`."))
 	}
 	return findings
 }

@@ -1,9 +1,9 @@
 package vault
 
 import (
-	"cmp"
 	"errors"
 	"os"
+	"strings"
 	"unicode/utf8"
 
 	"filippo.io/age"
@@ -46,11 +46,8 @@ func newRecovery(passphrase string, master *age.X25519Identity) (r recovery, err
 	return r.holding(master)
 }
 
-func (r recovery) holding(master *age.X25519Identity) (recovery, error) {
-	to, err := age.ParseX25519Recipient(r.Recipient)
-	if err == nil {
-		r.Master, err = seal(master.String(), to)
-	}
+func (r recovery) holding(master *age.X25519Identity) (_ recovery, err error) {
+	r.Master, err = sealTo(r.Recipient, master)
 	return r, err
 }
 
@@ -58,14 +55,31 @@ func loadRecovery(q store.Querier) (recovery, bool, error) {
 	return store.Maybe(q, func(r *recovery) []any { return []any{store.JSON(r)} }, `SELECT data FROM vault_slots WHERE kind = ?`, Passphrase)
 }
 
-func (v *Vault) readRecovery() (string, error) {
-	r, _, err := loadRecovery(v.db)
+// readRecovery asks a person, who may answer with the passphrase or the recovery key.
+func (v *Vault) readRecovery(h header) (string, error) {
+	r, hasPassphrase, err := loadRecovery(v.db)
 	passphrase := os.Getenv("COUNTERSIGN_PASSPHRASE")
 	if err == nil && passphrase == "" && v.options.Passphrase != nil {
 		passphrase, err = v.options.Passphrase()
 	}
-	if err != nil || passphrase == "" {
-		return "", cmp.Or(err, errors.New("no passphrase was given"))
+	if err != nil {
+		return "", err
+	}
+	if own, err := age.ParseX25519Identity(strings.TrimSpace(passphrase)); err == nil {
+		master, err := v.openWith(own, h)
+		if err == nil {
+			return master.String(), nil
+		}
+		// Otherwise it may be a passphrase that looks like a key.
+		if !hasPassphrase {
+			return "", err
+		}
+	}
+	switch {
+	case !hasPassphrase:
+		return "", errors.New("it was not given")
+	case passphrase == "":
+		return "", errors.New("no passphrase was given")
 	}
 	guard, err := age.NewScryptIdentity(passphrase)
 	if err != nil {

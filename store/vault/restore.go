@@ -1,11 +1,12 @@
 package vault
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"filippo.io/age"
@@ -36,74 +37,177 @@ func (v *Vault) Export(ctx context.Context) (string, error) {
 	return key.String(), nil
 }
 
-// RecoveryKey returns a public age key, and its secret half sealed under the recovery
+// PassphraseKey returns a public age key, and its secret half sealed under the recovery
 // passphrase. Without that passphrase, both are empty.
-func RecoveryKey(q store.Querier) (recipient string, sealed []byte, err error) {
+func PassphraseKey(q store.Querier) (recipient string, sealed []byte, err error) {
 	r, _, err := loadRecovery(q)
 	return r.Recipient, r.Identity, err
 }
 
+// KeySources are where the master key of a restored vault may be.
+type KeySources struct {
+	// Home is the one that is being replaced, and Replaced the folders into which earlier restores moved its files.
+	Home     string
+	Replaced []string
+	// Exported holds what [Vault.Export] returned.
+	Exported string
+	// Identities are secret age keys, of which one may be the recovery key.
+	Identities []*age.X25519Identity
+	// Passphrase is the one that opened the backup, if any did.
+	Passphrase string
+}
+
+// A foundKey is the master key, all that was held with it, and the kind of slot that held it, if any did.
+type foundKey struct {
+	key  *age.X25519Identity
+	held string
+	from Slot
+}
+
 // Adopt gives a vault that came from a backup a slot on this machine, in place of those
-// that it had, and returns it; without a vault that is "".
-//
-// The master key is among the exported ones, or else in a slot of the former home. It goes
-// to the backend that was asked for, else to a slot like the one that gave it, else to the
-// keyring. Where there is no keyring, the passphrase becomes the recovery passphrase.
-func (v *Vault) Adopt(ctx context.Context, by audit.Stamp, exported, formerHome, passphrase string) (Slot, error) {
+// that it had, and returns it; without a vault that is "". If no slot works here, it falls
+// back on what the person gave, and returns [Passphrase] or [RecoveryKeySlot].
+func (v *Vault) Adopt(ctx context.Context, by audit.Stamp, sources KeySources) (Slot, error) {
 	h, exists, err := loadHeader(v.db)
 	if err != nil || !exists {
 		return "", err
 	}
-	slot, err := v.firstSlot()
+	had, err := Slots(v.db)
 	if err != nil {
 		return "", err
 	}
-	key, from, err := v.findKey(ctx, h, exported, formerHome)
+	asked, err := v.askedSlot()
 	if err != nil {
 		return "", err
 	}
-	v.db.Secrets.Add(key.String())
-	asked := cmp.Or(string(v.options.Backend), os.Getenv("COUNTERSIGN_SECRET_BACKEND")) != ""
-	if !asked && (from == File || from == Systemd) {
-		slot = from
+	found, err := v.findKey(ctx, h, had, sources)
+	if err != nil {
+		return "", err
+	}
+	v.db.Secrets.Add(found.key.String())
+	v.remember(found.key)
+	content, err := packKeys(found.key, unpackKeys(found.held))
+	if err != nil {
+		return "", err
+	}
+	candidates := []Slot{asked}
+	if asked == "" {
+		candidates = slotsAfterRestore(found.from, had, sources.Home)
 	}
 	// The keyring's entry under the old id may be a living home's, with a newer key.
 	h.id = strings.ToLower(rand.Text())
+	var refusal error
+	for _, slot := range candidates {
+		err := v.fillSlot(ctx, slot, h, content)
+		if err == nil {
+			return slot, v.replaceSlots(ctx, by, h, slot, recovery{})
+		}
+		refusal = words.Refuse("the master key cannot be put in the %s slot: %v. %s", slot, err, otherBackends(slot))
+	}
 	var data recovery
-	switch err = v.fillSlot(ctx, slot, h, key.String()); {
-	case err == nil:
-	case asked || passphrase == "" && from != Passphrase:
-		err = words.Refuse("the master key cannot be put in the %s slot: %v. %s", slot, err, otherBackends(slot))
-	case from == Passphrase:
-		slot = Passphrase
+	switch {
+	case asked != "":
+		return "", refusal
+	case found.from == RecoveryKeySlot:
+		return RecoveryKeySlot, nil
+	case found.from == Passphrase:
 		data, _, err = loadRecovery(v.db)
+	case sources.Passphrase != "":
+		data, err = newRecovery(sources.Passphrase, found.key)
 	default:
-		slot = Passphrase
-		data, err = newRecovery(passphrase, key)
+		return "", refusal
 	}
 	if err != nil {
 		return "", err
 	}
-	v.remember(key)
-	return slot, v.write(ctx, func(tx *store.Tx) error {
-		return errors.Join(
-			tx.Exec(`UPDATE vault SET id = ?`, h.id),
-			tx.Exec(`DELETE FROM vault_slots WHERE kind != ?`, Passphrase),
-			tx.Exec(`INSERT OR REPLACE INTO vault_slots VALUES (?, ?)`, slot, store.JSON(data)),
-			changed(tx, by, "vault.restored", string(slot), nil))
+	return Passphrase, v.replaceSlots(ctx, by, h, Passphrase, data)
+}
+
+// slotsAfterRestore returns the slots to try. The plain file is among them only if the operator chose it before.
+func slotsAfterRestore(from Slot, had []Slot, home string) []Slot {
+	if from == File {
+		return []Slot{File}
+	}
+	var slots []Slot
+	if from == Systemd || from != Keyring && (slices.Contains(had, Systemd) || PrefersSystemd(home)) {
+		slots = append(slots, Systemd)
+	}
+	slots = append(slots, Keyring)
+	if from == RecoveryKeySlot && slices.Contains(had, File) {
+		slots = append(slots, File)
+	}
+	return slots
+}
+
+func (v *Vault) replaceSlots(ctx context.Context, by audit.Stamp, h header, slot Slot, data recovery) error {
+	return v.write(ctx, func(tx *store.Tx) error {
+		if err := tx.Exec(`UPDATE vault SET id = ?`, h.id); err != nil {
+			return err
+		}
+		if err := tx.Exec(`DELETE FROM vault_slots WHERE kind != ?`, Passphrase); err != nil {
+			return err
+		}
+		if err := tx.Exec(`INSERT OR REPLACE INTO vault_slots VALUES (?, ?)`, slot, store.JSON(data)); err != nil {
+			return err
+		}
+		return changed(tx, by, "vault.restored", string(slot), nil)
 	})
 }
 
-func (v *Vault) findKey(ctx context.Context, h header, exported, formerHome string) (*age.X25519Identity, Slot, error) {
-	if key, err := keyAmong(exported, h); err == nil {
-		return key, "", nil
+// findKey starts with the slots' files, as they also hold the keys of other days' backups,
+// and asks a person last. It tries every kind of slot, as the key may have moved since the backup.
+func (v *Vault) findKey(ctx context.Context, h header, had []Slot, sources KeySources) (foundKey, error) {
+	if found, ok := findInFiles(ctx, h, sources.Home); ok {
+		return found, nil
 	}
-	slots, err := Slots(v.db)
-	former := New(v.db, Options{Home: formerHome, Passphrase: v.options.Passphrase})
-	for _, slot := range slots {
-		if key, err := former.openSlot(ctx, slot, h); err == nil {
-			return key, slot, nil
+	if key, err := keyAmong(sources.Exported, h); err == nil {
+		return foundKey{key: key}, nil
+	}
+	for _, own := range sources.Identities {
+		if key, err := v.openWith(own, h); err == nil {
+			return foundKey{key: key, from: RecoveryKeySlot}, nil
 		}
 	}
-	return nil, "", cmp.Or(err, ctx.Err(), ErrNoKey)
+	if held, err := v.readSlot(ctx, Keyring, h); err == nil {
+		if key, err := keyAmong(held, h); err == nil {
+			return foundKey{key, held, Keyring}, nil
+		}
+	}
+	for _, dir := range sources.Replaced {
+		if found, ok := findInFiles(ctx, h, dir); ok {
+			return found, nil
+		}
+	}
+	if slices.Contains(had, Passphrase) {
+		if key, err := v.openSlot(ctx, Passphrase, h); err == nil {
+			return foundKey{key: key, from: Passphrase}, nil
+		}
+	}
+	if ctx.Err() != nil {
+		return foundKey{}, ctx.Err()
+	}
+	return foundKey{}, ErrNoKey
+}
+
+// findInFiles also reads the files that were set aside. A credential's name sorts before the plain file's.
+func findInFiles(ctx context.Context, h header, dir string) (foundKey, bool) {
+	entries, _ := os.ReadDir(dir) // a folder that cannot be read gives no key
+	for _, entry := range entries {
+		if !IsSlotFile(entry.Name()) {
+			continue
+		}
+		slot := File
+		held, err := words.ReadFile(filepath.Join(dir, entry.Name()), maxSlotBytes)
+		if err == nil && strings.Contains(entry.Name(), credentialFileName) {
+			slot = Systemd
+			held, err = sealRequest{Decrypt: true, Text: held}.send(ctx)
+		}
+		if err != nil {
+			continue
+		}
+		if key, err := keyAmong(held, h); err == nil {
+			return foundKey{key, held, slot}, true
+		}
+	}
+	return foundKey{}, false
 }

@@ -2,7 +2,6 @@ package vault
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"filippo.io/age"
@@ -12,8 +11,8 @@ import (
 	"countersign/store/words"
 )
 
-// RotateKey encrypts every secret under a new master key. Each slot holds both keys until
-// the database has changed over, so a crash at any point leaves a vault that opens.
+// RotateKey encrypts every secret under a new master key. The slots get it first and keep
+// the old one under it, so a crash at any point leaves a vault that opens.
 func (v *Vault) RotateKey(ctx context.Context, by audit.Stamp) error {
 	return v.locked(ctx, func() error {
 		old, h, err := v.open(ctx)
@@ -24,20 +23,33 @@ func (v *Vault) RotateKey(ctx context.Context, by audit.Stamp) error {
 		if err != nil {
 			return err
 		}
-		if err := v.fillAll(ctx, h, key.String()+"\n"+old.String()); err != nil {
+		earlier, err := v.keysInSlots(ctx, h)
+		if err != nil {
+			return err
+		}
+		content, err := packKeys(key, append([]string{old.String()}, earlier...))
+		if err != nil {
+			return err
+		}
+		if err := v.fillAll(ctx, h, content); err != nil {
 			return words.Refuse("the master key is unchanged: %v; mend or remove that slot", err)
 		}
-		h.recipient = key.Recipient().String()
 		err = v.write(ctx, func(tx *store.Tx) error {
-			return errors.Join(reseal(tx, old, key), tx.Exec(`UPDATE vault SET recipient = ?`, h.recipient), changed(tx, by, "vault.rotated", "", nil))
+			if err := reseal(tx, old, key); err != nil {
+				return err
+			}
+			if err := sealToRecipients(tx, key); err != nil {
+				return err
+			}
+			if err := tx.Exec(`UPDATE vault SET recipient = ?`, key.Recipient().String()); err != nil {
+				return err
+			}
+			return changed(tx, by, "vault.rotated", "", nil)
 		})
 		if err != nil {
 			return err
 		}
 		v.remember(key)
-		if err := v.fillAll(ctx, h, key.String()); err != nil {
-			return fmt.Errorf("the master key is rotated, but the old one is still there beside it: %w; rotate again", err)
-		}
 		return nil
 	})
 }

@@ -45,12 +45,27 @@ func Slots(q store.Querier) ([]Slot, error) {
 	return slices.DeleteFunc(slices.Clone(slotOrder), func(s Slot) bool { return !slices.Contains(kinds, s) }), err
 }
 
-func (v *Vault) firstSlot() (Slot, error) {
-	slot, err := ParseSlot(cmp.Or(string(v.options.Backend), os.Getenv("COUNTERSIGN_SECRET_BACKEND"), string(Keyring)))
+// askedSlot returns the slot that the operator has named for a new vault, or "".
+func (v *Vault) askedSlot() (Slot, error) {
+	name := cmp.Or(string(v.options.Backend), os.Getenv("COUNTERSIGN_SECRET_BACKEND"))
+	if name == "" {
+		return "", nil
+	}
+	slot, err := ParseSlot(name)
 	if err != nil || slot == Passphrase {
 		return "", words.Refuse("COUNTERSIGN_SECRET_BACKEND must be keyring, systemd or file")
 	}
 	return slot, nil
+}
+
+func (v *Vault) firstSlot() (Slot, error) {
+	switch slot, err := v.askedSlot(); {
+	case err != nil || slot != "":
+		return slot, err
+	case PrefersSystemd(v.options.Home):
+		return Systemd, nil
+	}
+	return Keyring, nil
 }
 
 func (v *Vault) readSlot(ctx context.Context, slot Slot, h header) (string, error) {
@@ -58,11 +73,11 @@ func (v *Vault) readSlot(ctx context.Context, slot Slot, h header) (string, erro
 	case Systemd:
 		return v.readCredential(ctx)
 	case File:
-		return words.ReadFile(v.KeyFile(), maxKeyFileBytes)
+		return words.ReadFile(v.KeyFile(), maxSlotBytes)
 	case Keyring:
 		return askKeyring(ctx, func() (string, error) { return keyring.Get(keyringService, h.id) })
 	}
-	return v.readRecovery()
+	return v.readRecovery(h)
 }
 
 // fillSlot puts keys in a slot outside the database, and proves that they come back.
@@ -85,10 +100,12 @@ func (v *Vault) fillSlot(ctx context.Context, slot Slot, h header, keys string) 
 
 func (v *Vault) remedy(slot Slot) string {
 	return map[Slot]string{
-		Systemd:    "Give the unit LoadCredentialEncrypted=" + credentialName + ":" + v.CredentialFile() + " and restart it, or run this command as root.",
+		Systemd:    "Run this command with sudo. The service needs LoadCredentialEncrypted=" + credentialName + ":" + v.CredentialFile() + " in its unit.",
 		File:       "Put the key file back as " + v.KeyFile() + ".",
 		Keyring:    "Run this in the desktop session that made the vault, with its keyring unlocked.",
 		Passphrase: "Type the recovery passphrase at a terminal, or set COUNTERSIGN_PASSPHRASE.",
+
+		RecoveryKeySlot: "Paste it at a terminal, or put it in COUNTERSIGN_PASSPHRASE.",
 	}[slot]
 }
 
@@ -97,7 +114,7 @@ func otherBackends(failed Slot) string {
 		return "Check that the home can be written."
 	}
 	return "Choose where it goes with COUNTERSIGN_SECRET_BACKEND: keyring (a desktop with its keyring unlocked), " +
-		"systemd (a server; needs root) or file (in clear, beside the database). Or use env: and file: credentials, which need no vault."
+		"systemd (a server; run this with sudo) or file (in clear, beside the database). Or use env: and file: credentials, which need no vault."
 }
 
 // AddSlot puts the master key in one more slot, or anew in one that it has. The passphrase
@@ -123,9 +140,16 @@ func (v *Vault) AddSlot(ctx context.Context, by audit.Stamp, slot Slot, passphra
 			})
 		}
 		fill := func() error {
-			err := v.keepStrayKey(ctx, slot, h)
-			if err == nil {
-				err = v.fillSlot(ctx, slot, h, key.String())
+			earlier, err := v.keysInSlots(ctx, h)
+			if err != nil {
+				return err
+			}
+			content, err := packKeys(key, earlier)
+			if err != nil {
+				return err
+			}
+			if err = v.keepStrayKey(ctx, slot, h); err == nil {
+				err = v.fillSlot(ctx, slot, h, content)
 			}
 			if err != nil {
 				return words.Refuse("the master key cannot be put in the %s slot: %v. %s", slot, err, needs[slot])

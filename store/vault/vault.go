@@ -15,7 +15,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"sync/atomic"
 
 	"filippo.io/age"
 
@@ -33,9 +35,10 @@ var Schema embed.FS
 type Options struct {
 	// Home is the folder of the slots' files and of the lock.
 	Home string
-	// Backend is the slot that a new vault gets. Empty means COUNTERSIGN_SECRET_BACKEND, else the keyring.
+	// Backend is the slot that a new vault gets. Empty means COUNTERSIGN_SECRET_BACKEND, else
+	// systemd where [PrefersSystemd], else the keyring.
 	Backend Slot
-	// Passphrase asks a person for the recovery passphrase. It may be nil.
+	// Passphrase asks a person for the recovery passphrase or key. It may be nil.
 	// COUNTERSIGN_PASSPHRASE is used instead if it is set.
 	Passphrase func() (string, error)
 }
@@ -48,6 +51,8 @@ type Vault struct {
 	// turn guards key, and is held while a slot is being opened. A context can stop waiting for it.
 	turn chan struct{}
 	key  *age.X25519Identity
+	// follower is set by [Vault.Follow].
+	follower atomic.Pointer[age.X25519Identity]
 	// step is called before each lasting change, so that a test can stop there.
 	step func()
 }
@@ -109,9 +114,24 @@ func (v *Vault) trySlots(ctx context.Context) (*age.X25519Identity, header, erro
 	if v.key != nil && v.key.Recipient().String() == h.recipient {
 		return v.key, h, nil
 	}
+	if follower := v.follower.Load(); follower != nil {
+		if key, err := v.openWith(follower, h); err == nil {
+			v.key = key
+			v.db.Secrets.Add(key.String())
+			return key, h, nil
+		}
+	}
 	slots, err := Slots(v.db)
 	if err != nil {
 		return nil, h, err
+	}
+	_, hasRecoveryKey, err := FindRecoveryKey(v.db)
+	if err != nil {
+		return nil, h, err
+	}
+	// The passphrase slot takes the recovery key too, and a person is asked only once.
+	if hasRecoveryKey && !slices.Contains(slots, Passphrase) {
+		slots = append(slots, RecoveryKeySlot)
 	}
 	var reasons []string
 	for _, slot := range slots {
@@ -145,9 +165,9 @@ func (v *Vault) openSlot(ctx context.Context, slot Slot, h header) (*age.X25519I
 
 var errOtherKey = errors.New("it holds no key, an outdated one, or another vault's")
 
-// keyAmong picks the vault's key, as a slot holds two while one is being rotated.
+// keyAmong picks the vault's key, as a slot also holds the earlier ones.
 func keyAmong(held string, h header) (*age.X25519Identity, error) {
-	for line := range strings.FieldsSeq(held) {
+	for _, line := range unpackKeys(held) {
 		if key, err := age.ParseX25519Identity(line); err == nil && key.Recipient().String() == h.recipient {
 			return key, nil
 		}
@@ -187,6 +207,7 @@ func (v *Vault) create(ctx context.Context, by audit.Stamp, slot Slot) (*age.X25
 		return errors.Join(
 			tx.Exec(`INSERT INTO vault VALUES (1, ?, ?, 1)`, h.id, h.recipient),
 			tx.Exec(`INSERT INTO vault_slots VALUES (?, '{}')`, slot),
+			sealToRecipients(tx, key),
 			audit.Append(tx, by, "vault.created", string(slot), nil))
 	})
 }

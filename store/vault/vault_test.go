@@ -176,7 +176,7 @@ func TestKilledAtEachStep(t *testing.T) {
 		"create": {[]func(*Vault) error{set}, 3, []Slot{File}},
 		"remove": {[]func(*Vault) error{set, addPhrase, removeFile}, 2, []Slot{Passphrase}},
 		"add":    {[]func(*Vault) error{set, addPhrase, removeFile, addFile}, 2, []Slot{File, Passphrase}},
-		"rotate": {[]func(*Vault) error{set, addPhrase, rotate}, 3, []Slot{File, Passphrase}},
+		"rotate": {[]func(*Vault) error{set, addPhrase, rotate}, 2, []Slot{File, Passphrase}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			before, last := c.changes[:len(c.changes)-1], c.changes[len(c.changes)-1]

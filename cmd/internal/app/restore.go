@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"filippo.io/age"
+
 	"countersign/approvals"
 	"countersign/channel"
 	"countersign/channel/relay"
@@ -38,7 +40,7 @@ type Restore struct {
 	Secrets *scrub.Scrubber
 	// Replace allows a home that is not empty.
 	Replace bool
-	// KeyFile names a backup.key other than the home's.
+	// KeyFile names the recovery key, or a backup.key other than the home's.
 	KeyFile    string
 	Passphrase func() (string, error)
 	Progress   func(doing string) backup.Progress
@@ -50,7 +52,8 @@ type restoring struct {
 	backup.Summary
 	// archive is nil for a plain database.
 	archive *backup.Archive
-	// passphrase is the archive's, if it needed one.
+	// keys are those at hand, and passphrase is the one that was typed, if any.
+	keys       []*age.X25519Identity
 	passphrase string
 	by         audit.Stamp
 }
@@ -81,6 +84,7 @@ func (o Restore) Run(ctx context.Context) (report []string, err error) {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, stage.Close()) }()
+	stage.File = o.File
 	if report, err = r.prepare(ctx, stage); err != nil {
 		return nil, fmt.Errorf("nothing was restored from %s: %w", o.File, err)
 	}
@@ -103,16 +107,30 @@ func (r *restoring) verify(ctx context.Context, file *os.File) error {
 		}
 		return nil
 	}
-	key, err := safekeeping.ReadKey(string(r.Home), r.KeyFile)
-	if err != nil {
+	var err error
+	if r.keys, err = safekeeping.ReadKeys(string(r.Home), r.KeyFile); err != nil {
 		return err
 	}
-	r.archive = backup.Open(file, backup.Keys{Identity: key, Passphrase: func() (_ string, err error) {
-		r.passphrase, err = r.Passphrase()
-		return r.passphrase, err
-	}})
+	for _, key := range r.keys {
+		r.Secrets.Add(key.String())
+	}
+	r.archive = backup.Open(file, backup.Keys{Identities: r.keys, Passphrase: r.askPassphrase})
 	r.Summary, err = r.archive.Verify(ctx, r.Progress("verifying"))
+	if errors.Is(err, backup.ErrNeedsKey) && r.KeyFile != "" {
+		return fmt.Errorf("the key in %s does not open it: %w", r.KeyFile, err)
+	}
 	return err
+}
+
+// askPassphrase keeps the answer, which may be the recovery key.
+func (r *restoring) askPassphrase() (string, error) {
+	answer, err := r.Passphrase()
+	if key, notKey := age.ParseX25519Identity(strings.TrimSpace(answer)); notKey == nil {
+		r.keys = append(r.keys, key)
+	} else {
+		r.passphrase = answer
+	}
+	return answer, err
 }
 
 func (r *restoring) prepare(ctx context.Context, stage *safekeeping.Stage) (report []string, err error) {
@@ -129,7 +147,7 @@ func (r *restoring) prepare(ctx context.Context, stage *safekeeping.Stage) (repo
 		if r.passphrase != "" {
 			return r.passphrase, nil
 		}
-		return r.Passphrase()
+		return r.askPassphrase()
 	}}, r.Secrets)
 	if err != nil {
 		return nil, err
@@ -139,6 +157,7 @@ func (r *restoring) prepare(ctx context.Context, stage *safekeeping.Stage) (repo
 	c, invalid := config.Load(files, r.Plugins)
 	if invalid == nil {
 		a.Use(c)
+		stage.KeepBackups(r.Home.Path(c.Backup.Dir))
 	} else if a.UseLastGood(files) != nil {
 		a.Use(&config.Config{Home: files, Roster: &agent.Roster{Zone: time.UTC}, File: config.File{Approvals: approvals.DefaultConfig(), Delivery: relay.DefaultConfig()}})
 	}
@@ -156,7 +175,7 @@ func (r *restoring) prepare(ctx context.Context, stage *safekeeping.Stage) (repo
 	if err != nil || r.archive == nil {
 		return report, err
 	}
-	advice, err := r.adoptVault(ctx, a.Vault)
+	advice, err := r.adoptVault(ctx, a)
 	return append(report, advice...), err
 }
 
@@ -200,19 +219,4 @@ func skipIDs(tx *store.Tx, age time.Duration) (err error) {
 			tx.Exec(`UPDATE sqlite_sequence SET seq = seq + ? WHERE name = ?`, skip, table))
 	}
 	return err
-}
-
-func (r *restoring) adoptVault(ctx context.Context, v *vault.Vault) ([]string, error) {
-	switch slot, err := v.Adopt(ctx, r.by, r.Note, string(r.Home), r.passphrase); {
-	case errors.Is(err, vault.ErrNoKey):
-		return []string{"The secrets came back locked: this backup does not hold the master key, and no slot here gives it. " +
-			"`countersign doctor` says what opens them. Until they open, keep any replaced-* folder in the home, as it may hold the key."}, nil
-	case err != nil || slot == "":
-		return nil, err
-	case slot == vault.Passphrase:
-		return []string{"There is no keyring here, so only the passphrase that you gave opens the vault, and the service needs it at every start. " +
-			"To start unattended, run `countersign secret slot add systemd` as root, or `… add file`."}, nil
-	default:
-		return []string{"The master key is in the " + string(slot) + " slot."}, nil
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"filippo.io/age"
 )
@@ -18,6 +19,10 @@ const (
 
 // scryptWork is the logarithm of a guess's cost, which is 256 MiB of memory.
 var scryptWork = 18
+
+// ErrNeedsKey means that no passphrase opens the archive, and no key that was given.
+var ErrNeedsKey = errors.New("this archive opens with the recovery key that its home had that day, or with that home's backup.key; " +
+	"name the file with --key, or paste the key at a terminal")
 
 var errPassphrase = errors.New("the passphrase is wrong, or the start of the archive is damaged; try the one that it was made with")
 
@@ -71,9 +76,9 @@ func (l *locker) Wrap(fileKey []byte) (stanzas []*age.Stanza, err error) {
 
 // Keys are what may open an archive.
 type Keys struct {
-	// Identity is a secret age key, or empty.
-	Identity string
-	// Passphrase is asked only if one is needed.
+	// Identities are secret age keys.
+	Identities []*age.X25519Identity
+	// Passphrase is asked only if none of them opens it. The answer may be a secret age key too.
 	Passphrase func() (string, error)
 }
 
@@ -92,18 +97,26 @@ func (u *unlocker) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
 }
 
 func (u *unlocker) find(stanzas []*age.Stanza) ([]byte, error) {
-	if own, err := age.ParseX25519Identity(u.Identity); err == nil {
+	for _, own := range u.Identities {
 		if key, err := own.Unwrap(stanzas); err == nil {
 			return key, nil
 		}
 	}
 	i := slices.IndexFunc(stanzas, func(s *age.Stanza) bool { return s.Type == "scrypt" || s.Type == recoveryStanza })
-	if i < 0 {
-		return nil, errors.New("no passphrase opens this archive, only the backup.key of the home that made it; name that file with --key")
-	}
 	passphrase, err := u.Passphrase()
 	if err != nil {
+		if i < 0 {
+			return nil, ErrNeedsKey
+		}
 		return nil, err
+	}
+	if own, err := age.ParseX25519Identity(strings.TrimSpace(passphrase)); err == nil {
+		if key, err := own.Unwrap(stanzas); err == nil {
+			return key, nil
+		}
+	}
+	if i < 0 {
+		return nil, ErrNeedsKey
 	}
 	guard, err := age.NewScryptIdentity(passphrase)
 	if err != nil {

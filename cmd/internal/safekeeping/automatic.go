@@ -3,7 +3,6 @@ package safekeeping
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -17,7 +16,6 @@ import (
 	"countersign/cmd/internal/backup"
 	"countersign/store"
 	"countersign/store/vault"
-	"countersign/store/words"
 )
 
 const automaticName = "auto-20060102-150405.age"
@@ -51,55 +49,43 @@ func (s Source) automatic(ctx context.Context, c Config) (r Receipt, err error) 
 }
 
 // withoutPassphrase leaves the master key out, as backup.key lies in clear beside the database.
+// The database has it sealed to the recovery key and the recovery passphrase.
 func (s Source) withoutPassphrase(ctx context.Context, r Receipt) (Receipt, error) {
 	own, err := s.ownKey()
 	if err != nil {
 		return r, err
 	}
-	recovery, sealed, err := vault.RecoveryKey(s.DB)
+	if r.opensWith, err = s.wayIn(); err != nil {
+		return r, err
+	}
+	_, sealed, err := vault.PassphraseKey(s.DB)
 	if err != nil {
 		return r, err
 	}
-	lock := backup.Lock{Recipients: []string{own.Recipient().String()}, Sealed: sealed}
-	if recovery != "" {
-		lock.Recipients = append(lock.Recipients, recovery)
-	}
+	lock := backup.Lock{Recipients: append(strings.Fields(r.opensWith), own.Recipient().String()), Sealed: sealed}
 	return s.write(ctx, r, lock, nil, func() (string, error) { return "", nil })
 }
 
-func (s Source) ownKey() (*age.X25519Identity, error) {
-	text, err := ReadKey(s.Home, "")
-	if err != nil {
-		return nil, err
-	}
-	if text != "" {
-		return age.ParseX25519Identity(text)
-	}
-	key, err := age.GenerateX25519Identity()
-	if err != nil {
-		return nil, err
-	}
-	return key, store.WriteFile(filepath.Join(s.Home, keyName), []byte(key.String()+"\n"))
-}
-
-// ReadKey returns the key in the named file, or without a name the home's own, if it has one.
-func ReadKey(home, named string) (string, error) {
-	path := named
-	if named == "" {
-		path = filepath.Join(home, keyName)
-	}
-	text, err := words.ReadFile(path, 4<<10)
-	if named == "" && errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
+// wayIn returns the public halves of the recovery key and the recovery passphrase, or "" without either.
+func (s Source) wayIn() (string, error) {
+	key, _, err := vault.FindRecoveryKey(s.DB)
 	if err != nil {
 		return "", err
 	}
-	text = strings.TrimSpace(text)
-	if _, err := age.ParseX25519Identity(text); err != nil {
-		return "", fmt.Errorf("%s holds no backup key; put the right file there, or move this one away", path)
+	passphrase, _, err := vault.PassphraseKey(s.DB)
+	return strings.TrimSpace(key.Recipient + " " + passphrase), err
+}
+
+func (s Source) ownKey() (*age.X25519Identity, error) {
+	path := filepath.Join(s.Home, keyName)
+	key, err := readKey(path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return key, err
 	}
-	return text, nil
+	if key, err = age.GenerateX25519Identity(); err != nil {
+		return nil, err
+	}
+	return key, store.WriteFile(path, []byte(key.String()+"\n"))
 }
 
 // kept returns the names of the automatic backups, oldest first.

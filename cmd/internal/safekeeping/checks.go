@@ -1,13 +1,10 @@
 package safekeeping
 
 import (
-	"errors"
 	"fmt"
-	"path/filepath"
 	"time"
 
 	"countersign/store/checkup"
-	"countersign/store/vault"
 	"countersign/store/words"
 )
 
@@ -17,9 +14,7 @@ func (s Source) Checks(c Config) []checkup.Finding {
 		return []checkup.Finding{checkup.Warning("backup", "Automatic backups are off.", "Remove enabled = false from [backup], or run `countersign backup FILE` regularly.")}
 	}
 	r, err := readRecord(s.DB)
-	recovery, _, recoveryErr := vault.RecoveryKey(s.DB)
-	slots, slotsErr := vault.Slots(s.DB)
-	if err := errors.Join(err, recoveryErr, slotsErr); err != nil {
+	if err != nil {
 		return []checkup.Finding{checkup.Unreadable("backup", err)}
 	}
 	findings := []checkup.Finding{s.judge(c, r)}
@@ -27,21 +22,19 @@ func (s Source) Checks(c Config) []checkup.Finding {
 		findings = append(findings, checkup.Warning("backup:left-out", fmt.Sprintf("The last one lacks %s, such as %s.", words.Count(r.remarked, "file"), r.remarks[0]),
 			"See `countersign audit list --subject "+subject+" --json`, and keep those that matter some other way."))
 	}
-	const key = "backup:key"
-	onlyKey := "Only " + filepath.Join(s.Home, keyName) + " opens them, so they are lost with this disk."
-	switch {
-	case c.Passphrase != "" && !r.madeAt.IsZero():
-		findings = append(findings, checkup.Good(key, "New ones open anywhere with the passphrase from [backup]."))
-	case r.madeAt.IsZero():
-	case recovery != "":
-		findings = append(findings, checkup.Good(key, "New ones open anywhere with the vault's recovery passphrase."))
-	case len(slots) > 0:
-		findings = append(findings, checkup.Warning(key, onlyKey+" Their secrets need this machine's master key too.",
-			"Run `countersign secret slot add passphrase`; later backups then restore anywhere with it."))
+	return append(findings, s.checkKey(c))
+}
+
+func (s Source) checkKey(c Config) checkup.Finding {
+	const check = "backup:key"
+	switch state, err := s.keyState(c); {
+	case err != nil:
+		return checkup.Unreadable(check, err)
+	case state.lack != "":
+		return checkup.Warning(check, state.lack, state.remedy)
 	default:
-		findings = append(findings, checkup.Warning(key, onlyKey, "Set passphrase under [backup], or keep a copy of that file on another machine."))
+		return checkup.Good(check, "New ones open anywhere, secrets included, with %s.", state.opener)
 	}
-	return findings
 }
 
 func (s Source) judge(c Config, r record) checkup.Finding {

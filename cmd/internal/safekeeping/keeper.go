@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"countersign/channel"
@@ -35,6 +36,11 @@ type Keeper struct {
 func (k Keeper) Run(ctx context.Context) {
 	started := time.Now()
 	// Putting settings in force wakes every worker.
+	var reminder sync.WaitGroup
+	defer reminder.Wait()
+	reminder.Go(func() {
+		k.DB.Work(ctx, "recovery-key", func(ctx context.Context) (time.Time, error) { return k.askForKey(ctx, started) })
+	})
 	k.DB.Work(ctx, "backups", func(ctx context.Context) (time.Time, error) { return k.step(ctx, started) })
 }
 
@@ -48,11 +54,18 @@ func (k Keeper) step(ctx context.Context, started time.Time) (time.Time, error) 
 	case !c.Enabled:
 		return time.Time{}, k.DB.Write(ctx, func(tx *store.Tx) error { return audit.Append(tx, bySystem, off, subject, nil) })
 	}
-	due := started.Add(min(settleTime, c.Every))
+	wayIn, err := source.wayIn()
+	if err != nil {
+		return time.Time{}, err
+	}
+	due, every := started.Add(min(settleTime, c.Every)), c.Every
+	if c.Passphrase == "" && wayIn != "" && wayIn != r.opensWith {
+		every = 0 // a new recovery key or passphrase opens no backup yet
+	}
 	for _, wait := range []struct {
 		from time.Time
 		span time.Duration
-	}{{r.madeAt, c.Every}, {r.failedAt, min(retryAfter, c.Every)}} {
+	}{{r.madeAt, every}, {r.failedAt, min(retryAfter, c.Every)}} {
 		// A time in the future is from a clock that has been set back since.
 		if until := wait.from.Add(wait.span); !wait.from.After(now) && until.After(due) {
 			due = until

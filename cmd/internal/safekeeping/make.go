@@ -39,6 +39,8 @@ type Receipt struct {
 	// Remarks are the first of Remarked things that are not in it as they are in the home.
 	Remarks  []string
 	Remarked int
+	// opensWith is [Source.wayIn] as it was for an automatic backup.
+	opensWith string
 }
 
 func (r *Receipt) remark(name, why string) {
@@ -53,7 +55,9 @@ func (r Receipt) Record(tx *store.Tx, by audit.Stamp, subject string) error {
 	for _, remark := range r.Remarks {
 		remarks = append(remarks, tx.Scrub(remark))
 	}
-	return audit.Append(tx, by, made, subject, audit.Detail{"file": r.File, "files": r.Files, "bytes": r.Bytes, "remarked": r.Remarked, "remarks": remarks})
+	return audit.Append(tx, by, made, subject, audit.Detail{
+		"file": r.File, "files": r.Files, "bytes": r.Bytes, "remarked": r.Remarked, "remarks": remarks, "opens_with": r.opensWith,
+	})
 }
 
 // Backup writes an archive that the passphrase alone restores.
@@ -64,10 +68,10 @@ func (s Source) Backup(ctx context.Context, file, passphrase string, progress ba
 	r := Receipt{File: file}
 	key, err := s.Vault.Export(ctx)
 	if err != nil {
-		if recovery, _, _ := vault.RecoveryKey(s.DB); recovery == "" || ctx.Err() != nil { // the first error is the better one
+		if recovery, _ := s.wayIn(); recovery == "" || ctx.Err() != nil { // the first error is the better one
 			return r, fmt.Errorf("no backup was made, as its secrets could not be restored: %w", err)
 		}
-		r.remark("the master key", "left out, as no slot opens from here; the restored secrets will need the vault's recovery passphrase")
+		r.remark("the master key", "left out, as no slot opens from here; the restored secrets will need the recovery key or passphrase")
 	}
 	return s.write(ctx, r, backup.Lock{Passphrase: passphrase}, progress, func() (string, error) {
 		if key == "" {
@@ -90,7 +94,8 @@ func (s Source) write(ctx context.Context, r Receipt, lock backup.Lock, progress
 		return skipped(name) || isAutomatic(filepath.Base(name)) && filepath.Join(s.Home, filepath.Dir(name)) == filepath.Clean(s.Dir)
 	}
 	tree := backup.Tree{Dir: s.Home, Skip: skip, Follow: followed, Search: findOperatorLinks(s.Home).in, Remark: r.remark, Except: []string{
-		database, database + "-wal", database + "-shm", s.Vault.KeyFile(), filepath.Join(s.Home, keyName), filepath.Join(s.Home, backupsName),
+		database, database + "-wal", database + "-shm", s.Vault.KeyFile(),
+		filepath.Join(s.Home, keyName), PendingKeyFile(s.Home), filepath.Join(s.Home, backupsName),
 	}}
 	summary, err := backup.Write(ctx, r.File, lock, progress, func(w *backup.Writer) (string, error) {
 		// The database comes last, so that it knows of every file that holds foreign text.

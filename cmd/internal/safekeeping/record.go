@@ -28,15 +28,17 @@ type record struct {
 	// madeAt is zero without a backup since the first start or the last restore, which is then since.
 	madeAt, since, failedAt time.Time
 	// trouble is what people have been told, and has not ended.
-	trouble  string
-	remarked int
-	remarks  []string
+	trouble   string
+	remarked  int
+	remarks   []string
+	opensWith string
 }
 
 type detail struct {
-	Cause    string
-	Remarked int
-	Remarks  []string
+	Cause     string
+	Remarked  int
+	Remarks   []string
+	OpensWith string `json:"opens_with"`
 }
 
 func latest(q store.Querier, limit int) ([]audit.Entry, error) {
@@ -74,7 +76,7 @@ func readRecord(q store.Querier) (r record, err error) {
 		case failed:
 			r.failedAt = cmp.Or(r.failedAt, row.At)
 		case made:
-			r.madeAt, r.since, r.remarked, r.remarks = row.At, row.At, d.Remarked, d.Remarks
+			r.madeAt, r.since, r.remarked, r.remarks, r.opensWith = row.At, row.At, d.Remarked, d.Remarks, d.OpensWith
 			return r, nil
 		case restored:
 			r.since = row.At

@@ -24,6 +24,7 @@ import (
 	"countersign/store/scrub"
 	"countersign/store/storetest"
 	"countersign/store/vault"
+	"countersign/taskboard"
 )
 
 // A world is a home with one approver, on a clock of its own.
@@ -37,7 +38,8 @@ type world struct {
 func scene(t *testing.T, play func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		home := t.TempDir()
-		db, err := store.Open(t.Context(), filepath.Join(home, databaseName), scrub.New(), audit.Schema, vault.Schema, people.Schema, relay.Schema)
+		db, err := store.Open(t.Context(), filepath.Join(home, databaseName), scrub.New(), audit.Schema, vault.Schema, people.Schema, relay.Schema,
+			taskboard.Schema)
 		require.NoError(t, err)
 		defer db.Close()
 		storetest.Write(t, db, func(tx *store.Tx) error {
@@ -93,7 +95,7 @@ func TestBackupsComeDailyAfterTheStartAndAreRotated(t *testing.T) {
 		findings := w.Checks(w.config)
 		require.Len(w, findings, 2)
 		assert.Equal(w, checkup.OK, findings[0].Status)
-		assert.Contains(w, findings[1].Remedy, "Set passphrase under [backup]")
+		assert.Contains(w, findings[1].Remedy, "countersign secret recovery-key")
 	})
 }
 
@@ -178,37 +180,6 @@ func TestARestoreThatIsCutOffLeavesNoHomeThatOpens(t *testing.T) {
 		assert.Equal(t, []string{databaseName, "countersign.toml"}, names)
 		kept, _ := filepath.Glob(filepath.Join(home, asidePrefix+"*", databaseName+"-wal"))
 		assert.Len(t, kept, 1)
-	}
-}
-
-// A backup without a passphrase has no master key, so each attempt needs the replaced home's.
-func TestEveryAttemptAtARestoreFindsTheReplacedMasterKey(t *testing.T) {
-	const moves, never = 7, -1
-	names := []string{databaseName, "master-key.cred", "master.key"}
-	for cuts := range moves * moves {
-		home := t.TempDir()
-		for _, name := range names {
-			require.NoError(t, os.WriteFile(filepath.Join(home, name), []byte("old"), 0o600))
-		}
-		for _, steps := range []int{cuts / moves, cuts % moves, never} {
-			cutOffAfter(t, steps)
-			stage, err := NewStage(home, true)
-			require.NoError(t, err)
-			for _, name := range names {
-				if key, _ := os.ReadFile(filepath.Join(home, name)); vault.IsSlotFile(name) {
-					require.Equal(t, "old", string(key), "%s after cuts at %d and %d", name, cuts/moves, cuts%moves)
-				}
-				require.NoError(t, os.WriteFile(filepath.Join(stage.Dir, name), []byte("new"), 0o600))
-			}
-			_, err = stage.Commit()
-			require.NoError(t, stage.Close())
-			if err == nil {
-				break
-			}
-		}
-		require.NoError(t, Whole(home))
-		key, _ := os.ReadFile(filepath.Join(home, "master.key"))
-		assert.Equal(t, "new", string(key))
 	}
 }
 

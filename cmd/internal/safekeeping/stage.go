@@ -3,14 +3,12 @@ package safekeeping
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -18,16 +16,7 @@ import (
 
 	"countersign/cmd/internal/backup"
 	"countersign/store"
-	"countersign/store/vault"
 )
-
-// Whole refuses a home in which a restore was cut off, or is just ending.
-func Whole(home string) error {
-	if _, err := os.Lstat(filepath.Join(home, markerName)); err == nil {
-		return fmt.Errorf("a restore into %s has not finished, so the home is not whole; run `countersign restore FILE` again", home)
-	}
-	return nil
-}
 
 // Vacant refuses a home that a restore may not change. It changes nothing itself.
 func Vacant(home string, replace bool) error {
@@ -39,7 +28,7 @@ func Vacant(home string, replace bool) error {
 
 func empty(home string, replace bool) error {
 	names, err := occupants(home)
-	if err == nil && len(names) > 0 && !replace && Whole(home) == nil {
+	if err == nil && len(names) > 0 && !replace && !exists(filepath.Join(home, markerName)) {
 		return fmt.Errorf("%s is not empty; give --force to move what it holds aside, or restore into another home with --home", home)
 	}
 	return err
@@ -61,7 +50,9 @@ func occupants(dir string) (names []string, err error) {
 // A Stage is where a restored home is made ready. It is inside the home, whose parent
 // may be another disk or not the user's. No service starts while it is open.
 type Stage struct {
-	Dir  string
+	Dir string
+	// File is the backup, which is named to whoever finds the restore unfinished.
+	File string
 	home string
 	lock io.Closer
 	// onlyDatabase means that the home's files stay.
@@ -71,8 +62,7 @@ type Stage struct {
 // rename is replaced by a test that cuts a restore off.
 var rename = store.Rename
 
-// NewStage makes an empty stage, unless [Vacant] would refuse. After a restore that was cut
-// off, the home has the slot files again that it had before that.
+// NewStage makes an empty stage, unless [Vacant] would refuse.
 func NewStage(home string, replace bool) (*Stage, error) {
 	if err := os.MkdirAll(home, 0o700); err != nil {
 		return nil, err
@@ -85,46 +75,38 @@ func NewStage(home string, replace bool) (*Stage, error) {
 	if err := errors.Join(empty(home, replace), os.RemoveAll(s.Dir), os.Mkdir(s.Dir, 0o700)); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	if err := s.recallSlotFiles(); err != nil {
-		return nil, errors.Join(fmt.Errorf("bring back the master key that an unfinished restore moved aside: %w", err), s.Close())
-	}
 	return s, nil
 }
 
-// asideInMarker finds the folder that the marker names.
-var asideInMarker = regexp.MustCompile(asidePrefix + `[0-9-]+`)
+// Replaced returns the folders into which earlier restores moved the home's files, newest first.
+func Replaced(home string) (dirs []string) {
+	entries, _ := os.ReadDir(home) // a home that cannot be read fails elsewhere
+	for _, entry := range slices.Backward(entries) {
+		if entry.IsDir() && strings.HasPrefix(entry.Name(), asidePrefix) {
+			dirs = append(dirs, filepath.Join(home, entry.Name()))
+		}
+	}
+	return dirs
+}
 
-// recallSlotFiles is needed because a backup without a passphrase gets its master key from
-// the home that it replaces. A file in the way gets another name, as no key is ever deleted.
-func (s *Stage) recallSlotFiles() error {
-	marker, _ := os.ReadFile(filepath.Join(s.home, markerName)) // as a rule there is none
-	aside := string(asideInMarker.Find(marker))
-	if aside == "" {
-		return nil
+// KeepBackups links the automatic backups in dir into the stage, if the restore would move that folder aside.
+// What cannot be linked, as on another file system, is still there after the move.
+func (s *Stage) KeepBackups(dir string) {
+	below, err := filepath.Rel(s.home, dir)
+	if top, _, _ := strings.Cut(below, "/"); err != nil || !filepath.IsLocal(below) || stays(top) || s.onlyDatabase {
+		return
 	}
 	// Root may be doing this in a home whose owner can make links.
 	home, err := os.OpenRoot(s.home)
 	if err != nil {
-		return err
+		return
 	}
 	defer home.Close()
-	entries, _ := fs.ReadDir(home.FS(), aside) // the operator may have deleted it
-	for _, entry := range entries {
-		name := entry.Name()
-		if !vault.IsSlotFile(name) {
-			continue
-		}
-		if err := home.Rename(name, name+".old-"+rand.Text()[:8]); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		// A link also leaves the key beside its database, but not every file system has them.
-		if from := filepath.Join(aside, name); home.Link(from, name) != nil {
-			if err := home.Rename(from, name); err != nil {
-				return err
-			}
+	for _, name := range (Source{Dir: dir}).kept() {
+		if staged := filepath.Join(stageName, below); home.MkdirAll(staged, 0o700) == nil {
+			_ = home.Link(filepath.Join(below, name), filepath.Join(staged, name))
 		}
 	}
-	return nil
 }
 
 // Extract fills the stage from an archive of that many bytes.
@@ -182,6 +164,9 @@ func (s *Stage) Commit() (aside string, err error) {
 		return "", err
 	}
 	text := s.markerText()
+	if s.File != "" {
+		text += "The backup was " + s.File + ".\n"
+	}
 	if aside != "" {
 		text += "What was here is in " + filepath.Base(aside) + ".\n"
 	}

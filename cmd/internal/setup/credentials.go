@@ -92,7 +92,7 @@ func (w *Wizard) vaultOptions(ctx context.Context, slot string) vault.Options {
 		if !w.resumable() {
 			return "", nil
 		}
-		return w.Ask.AskHidden(ctx, "Recovery passphrase")
+		return w.Ask.AskHidden(ctx, "Recovery passphrase or key")
 	}}
 }
 
@@ -163,11 +163,15 @@ func (w *Wizard) makeVault(ctx context.Context, set func() error) error {
 			w.Ask.Say("  %-8s %s", slot, what)
 		}
 	}
-	offer(keyringAnswers(ctx), vault.Keyring, "in this desktop's keyring")
-	offer(hasSystemdCredentials(), vault.Systemd, "in a systemd credential, for a service on this machine")
+	forService := vault.PrefersSystemd(string(w.Home))
+	offer(!forService && keyringAnswers(ctx), vault.Keyring, "in this desktop's keyring")
+	offer(forService || hasSystemdCredentials() && os.Geteuid() == 0, vault.Systemd, "in a systemd credential, for a service on this machine")
 	fallback := cmp.Or(choices...)
 	offer(true, vault.File, "in clear, in a file beside the database")
 	offer(true, "none", "nowhere: give env:NAME or file:PATH instead of the credential")
+	if fallback == "" && hasSystemdCredentials() {
+		w.Ask.Say("To seal it in a systemd credential instead, press Ctrl-C and run this command with sudo alone, without -u.")
+	}
 	return repeat(func() (bool, error) {
 		slot, err := w.Ask.Choose(ctx, "Keep the master key in", fallback, choices...)
 		if err != nil || slot == "none" {
@@ -184,7 +188,6 @@ func (w *Wizard) makeVault(ctx context.Context, set func() error) error {
 func (w *Wizard) addPassphrase(ctx context.Context) error {
 	add := func(passphrase string) error {
 		if passphrase == "" {
-			w.Ask.Say("There is no recovery passphrase: without the master key, the credentials must be entered again.")
 			return nil
 		}
 		return w.app.Vault.AddSlot(ctx, operator, vault.Passphrase, passphrase)
@@ -192,7 +195,7 @@ func (w *Wizard) addPassphrase(ctx context.Context) error {
 	if w.Unattended {
 		return add(os.Getenv("COUNTERSIGN_PASSPHRASE"))
 	}
-	w.Ask.Say("A recovery passphrase opens the vault on another machine, or if the master key is lost.")
+	w.Ask.Say("You get a recovery key at the end, which opens the vault and the backups on another machine. A passphrase can do so too.")
 	return repeat(func() (bool, error) {
 		passphrase, err := w.Ask.AskHidden(ctx, "New recovery passphrase (Enter for none)")
 		again := passphrase
@@ -233,5 +236,5 @@ func keyringAnswers(ctx context.Context) bool {
 func hasSystemdCredentials() bool {
 	_, missing := exec.LookPath("systemd-creds")
 	_, notBooted := os.Stat("/run/systemd/system")
-	return missing == nil && notBooted == nil && os.Geteuid() == 0
+	return missing == nil && notBooted == nil
 }

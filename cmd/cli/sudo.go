@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/user"
+	"strconv"
+	"syscall"
+
+	"countersign/cmd/internal/config"
+	"countersign/store/vault"
+)
+
+const (
+	// keepsRoot annotates a command that reads or writes a file which only root may reach. It hands what it makes in the home to the owner.
+	keepsRoot = "keeps-root"
+	// sealerVariable makes the program the helper that [becomeOwner] leaves behind.
+	sealerVariable = "COUNTERSIGN_INTERNAL_SEALER"
+)
+
+// becomeOwner makes a command that root runs on another account's home go on as that
+// account. Its files then belong to the service, and nothing that the settings name runs as
+// root. A helper stays root, as only root can seal and open the systemd slot.
+func becomeOwner(home config.Home) error {
+	account := ownerOf(home)
+	if os.Geteuid() != 0 || account == nil {
+		return nil
+	}
+	if err := startSealer(); err != nil {
+		return fmt.Errorf("start the helper that runs systemd-creds: %w", err)
+	}
+	if err := switchTo(account); err != nil {
+		return fmt.Errorf("go on as %s, who owns %s: %w", account.Username, home, err)
+	}
+	return nil
+}
+
+// ownerOf returns nil if the owner has no account, or if root owns the home or runs its service, as in some containers.
+func ownerOf(home config.Home) *user.User {
+	uid := func(path string) (uint32, bool) {
+		var s syscall.Stat_t
+		err := syscall.Stat(path, &s)
+		return s.Uid, err == nil
+	}
+	owner, found := uid(string(home))
+	if database, hasDatabase := uid(home.Database()); !found || owner == 0 || hasDatabase && database != owner {
+		return nil
+	}
+	account, err := user.LookupId(strconv.FormatUint(uint64(owner), 10))
+	if err != nil {
+		return nil
+	}
+	return account
+}
+
+// startSealer starts a helper that ends when this process does, as its input then closes.
+func startSealer() error {
+	helper := &exec.Cmd{Path: "/proc/self/exe", Args: os.Args[:1], Env: append(os.Environ(), sealerVariable+"=1"), Dir: "/"}
+	helper.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of Ctrl-C, after which a command may still finish a step
+	requests, err := helper.StdinPipe()
+	if err != nil {
+		return err
+	}
+	replies, err := helper.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := helper.Start(); err != nil {
+		return err
+	}
+	vault.UseSealer(requests, replies)
+	return nil
+}
+
+// serveIfSealer does not return in the helper.
+func serveIfSealer() {
+	if os.Getenv(sealerVariable) == "" {
+		return
+	}
+	if vault.ServeSealer(context.Background(), os.Stdin, os.Stdout) != nil {
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func switchTo(account *user.User) error {
+	groups, err := account.GroupIds()
+	if err != nil {
+		return err
+	}
+	var ids []int
+	for _, text := range append([]string{account.Uid, account.Gid}, groups...) {
+		id, err := strconv.Atoi(text)
+		if err != nil {
+			return err
+		}
+		ids = append(ids, id)
+	}
+	if err := syscall.Setgroups(ids[1:]); err != nil {
+		return err
+	}
+	if err := syscall.Setgid(ids[1]); err != nil {
+		return err
+	}
+	if err := syscall.Setuid(ids[0]); err != nil {
+		return err
+	}
+	for name, value := range map[string]string{"HOME": account.HomeDir, "USER": account.Username, "LOGNAME": account.Username} {
+		if err := os.Setenv(name, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
