@@ -77,11 +77,18 @@ func environment(env []string) []string {
 // launch runs the binary with no environment but env, so that it finds no real home or key.
 func launch(t *testing.T, env []string, args ...string) *process {
 	t.Helper()
-	p := &process{t: t, cmd: exec.Command(binary, args...), ended: make(chan struct{})}
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = environment(env), &p.stdout, &p.stderr
+	cmd := exec.Command(binary, args...)
+	cmd.Env = environment(env)
 	if installed != "" {
-		asInstalled(t, p.cmd)
+		asInstalled(t, cmd)
 	}
+	return launchCommand(t, cmd)
+}
+
+func launchCommand(t *testing.T, cmd *exec.Cmd) *process {
+	t.Helper()
+	p := &process{t: t, cmd: cmd, ended: make(chan struct{})}
+	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
 	var err error
 	p.stdin, err = p.cmd.StdinPipe()
 	require.NoError(t, err)
