@@ -26,6 +26,8 @@ type record struct {
 	Source string `json:"source,omitempty"`
 	// Planned means that it was written before the change, which a crash may have prevented.
 	Planned bool `json:"planned,omitempty"`
+	// Marked, in a watch, means that the record only gives the Source at Path as the command began.
+	Marked bool `json:"marked,omitempty"`
 	// Note says why the log may be incomplete, or may hold the changes of others.
 	Note string    `json:"note,omitempty"`
 	At   time.Time `json:"at"`
@@ -42,7 +44,7 @@ func appendRecords(path string, records ...record) (length int64, err error) {
 			return 0, err
 		}
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return 0, inVersions(err)
 	}

@@ -27,6 +27,8 @@ type versions struct {
 	// fresh maps the hashes of objects that are not yet durable to their temporary files.
 	fresh map[string]string
 	swept bool
+	// unlimited lifts the limit on the store's size, which must not keep a person from undoing.
+	unlimited bool
 }
 
 var errFull = errors.New("there is no room to keep the present content")
@@ -134,10 +136,14 @@ func room(dir string, used int64) int64 {
 }
 
 func (v *versions) roomFor(size int64) error {
-	if size <= room(v.dir, v.used) {
+	used := v.used
+	if v.unlimited {
+		used = 0
+	}
+	if size == 0 || size <= room(v.dir, used) {
 		return nil
 	}
-	if v.used+size > limits.store {
+	if used+size > limits.store {
 		return fmt.Errorf("%w: the agent's kept versions have reached %d MiB; ask the operator to shorten retention.trash or to empty the trash",
 			errFull, limits.store>>20)
 	}

@@ -45,6 +45,12 @@ func (v *versions) sweep(before time.Time) (dropped int, err error) {
 			wanted[r.Before.Hash] = true
 		}
 	}
+	// The index would keep a file's copy for ever once its agent runs no more commands.
+	if index, err := os.Stat(v.path("index")); err == nil && index.ModTime().Before(before) {
+		if err := removeIfThere(v.path("index")); err != nil {
+			return dropped, err
+		}
+	}
 	if err := v.wantedByCommands(wanted); err != nil {
 		return dropped, err
 	}

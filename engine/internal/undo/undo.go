@@ -9,12 +9,14 @@
 //	watches/         the commands that are running, each with the index that it began with
 //
 // Code that knows which file it changes uses [Work.Change]. Code that may change anything
-// runs between [Begin] and [Watch.End].
+// runs between [Begin] and [Watch.End]. A person's wish to undo is a [Request], which
+// outlasts a crash.
 package undo
 
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"countersign/engine/internal/journal"
@@ -31,7 +33,7 @@ var limits = struct {
 	store, reserve int64
 	// entries is how many files and folders are looked at before a command.
 	entries int
-}{file: 256 << 20, snapshot: 1 << 30, store: 4 << 30, reserve: 256 << 20, entries: 50_000}
+}{file: 256 << 20, snapshot: 1 << 30, store: 4 << 30, reserve: 64 << 20, entries: 50_000}
 
 // safeFor is how long a version is safe from being dropped to make room.
 const safeFor = 30 * 24 * time.Hour
@@ -41,14 +43,27 @@ type Work struct {
 	// Workspace, Trash and Private are the folders of [tool.Call].
 	Workspace, Trash, Private string
 	// Key names the log. See [Key].
-	Key string
+	Key   string
+	Marks Marks
+	// Taint is the source of any foreign text behind the call at hand.
+	Taint string
+}
+
+// Marks are those of foreign text in a workspace.
+type Marks interface {
 	// Source returns the source of any foreign text at a path or under it.
-	Source func(path string) (string, error)
+	Source(path string) (string, error)
+	// Set marks each path with its source, before foreign text is put there.
+	Set(sources map[string]string) error
+	// Drop removes the marks of paths whose foreign text is gone.
+	Drop(paths []string) error
 }
 
 // Key names the log of a run or an undo. It includes the time, as an agent's folder may
 // have been copied from a home that used the same ids.
 func Key(id string, began time.Time) string { return fmt.Sprintf("%s-%d", id, began.UnixMilli()) }
+
+func (w Work) log() string { return filepath.Join(versionsIn(w.Trash), "logs", w.Key) }
 
 // For returns the work that a tool's call belongs to.
 func For(ctx context.Context, call tool.Call) (Work, error) {
@@ -62,8 +77,14 @@ func For(ctx context.Context, call tool.Call) (Work, error) {
 	if a == nil {
 		return Work{}, fmt.Errorf("the agent %s no longer exists", call.Agent)
 	}
+	source := here.Taint // an approved call was frozen before whatever its conversation has read since
+	if !here.Approved {
+		if source, err = here.TaintNow(here.DB); err != nil {
+			return Work{}, err
+		}
+	}
 	return Work{
-		Workspace: call.Workspace, Trash: call.Trash, Key: Key(run.ID, run.StartedAt),
-		Source: func(path string) (string, error) { return taint.WorkspaceOf(roster, a).Source(here.DB, path) },
+		Workspace: call.Workspace, Trash: call.Trash, Private: call.Private, Key: Key(run.ID, run.StartedAt), Taint: source,
+		Marks: storedMarks{ctx: ctx, db: here.DB, agent: a.ID, in: taint.WorkspaceOf(roster, a)},
 	}, nil
 }

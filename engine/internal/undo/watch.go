@@ -1,21 +1,17 @@
 package undo
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
-	"io"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
-	"countersign/engine/internal/taint"
 	"countersign/engine/internal/workspace"
 	"countersign/engine/tool"
 )
@@ -59,13 +55,14 @@ func (w Work) begin(ctx context.Context) (watch *Watch, err error) {
 			return err
 		}
 		// Asked after the files were read, as a writer marks a file before it writes.
-		source, err := w.Source(taint.Everything)
+		first, err := markedIn(before, w.Marks)
 		if err != nil {
 			return err
 		}
-		first := record{Source: source}
+		now := time.Now()
+		_ = os.Chtimes(v.path("index"), now, now) // or else a sweep drops it early, and it is made again
 		for _, other := range others {
-			first.Note = overlapNote
+			first = append(first, record{Note: overlapNote})
 			if _, err := appendRecords(other, record{Note: overlapNote}); err != nil {
 				return err
 			}
@@ -76,7 +73,7 @@ func (w Work) begin(ctx context.Context) (watch *Watch, err error) {
 				return err
 			}
 		}
-		if _, err := appendRecords(watch.path, first); err != nil {
+		if _, err := appendRecords(watch.path, first...); err != nil {
 			return err
 		}
 		watch.live, err = hold(watch.path)
@@ -133,18 +130,21 @@ func (w *Watch) End() (note string) {
 	return note
 }
 
+// watchesIn returns the paths of the watches' logs.
+func watchesIn(dir string) (paths []string) {
+	files, _ := os.ReadDir(filepath.Join(dir, "watches")) // a missing folder holds none
+	for _, file := range files {
+		if !strings.HasPrefix(file.Name(), ".") && !strings.HasSuffix(file.Name(), ".index") {
+			paths = append(paths, filepath.Join(dir, "watches", file.Name()))
+		}
+	}
+	return paths
+}
+
 // finishAbandoned records the changes of commands that a crash has cut off, and returns the
 // watches of those that are running.
 func (v *versions) finishAbandoned(root *os.Root) (running []string, err error) {
-	files, err := os.ReadDir(v.path("watches"))
-	if err != nil {
-		return nil, inVersions(err)
-	}
-	for _, file := range files {
-		if strings.Count(file.Name(), ".") != 1 || strings.HasPrefix(file.Name(), ".") {
-			continue
-		}
-		path := v.path("watches", file.Name())
+	for _, path := range watchesIn(v.dir) {
 		held, err := hold(path)
 		if errors.Is(err, unix.EWOULDBLOCK) {
 			running = append(running, path)
@@ -210,50 +210,4 @@ func (v *versions) finish(root *os.Root, watch string, notes ...record) (note st
 		return "", inVersions(err)
 	}
 	return note, nil
-}
-
-// changesSince returns how the workspace differs from a snapshot, apart from the changes that
-// others have announced in the watch's log.
-func changesSince(root *os.Root, before snapshot, meanwhile []record) (changes []record, now snapshot, err error) {
-	if before.Entries == nil {
-		before.Entries = map[string]entry{}
-	}
-	sources := map[string]string{}
-	for _, r := range meanwhile {
-		if r.Path != "" {
-			before.Entries[string(r.Path)] = entry{State: r.After}
-		}
-		sources[string(r.Path)] = cmp.Or(sources[string(r.Path)], r.Source)
-	}
-	if now, err = scan(context.Background(), root, before); err != nil {
-		return nil, now, err
-	}
-	for name := range before.Entries {
-		if _, seen := now.Entries[name]; !seen && !now.covers(name) {
-			s, err := lookAt(root, name)
-			if err != nil { // it is behind a folder that cannot be read, and may well be unchanged
-				s = before.Entries[name].State
-			}
-			now.Entries[name] = entry{State: s}
-		}
-	}
-	within, _ := now.split()
-	for _, name := range within {
-		s, old := now.Entries[name].State, before.Entries[name].State
-		if s.Hash == "" && (old.Hash != "" || old.Stamp != s.Stamp) {
-			if hash, size, err := copyOut(io.Discard, root, name); err == nil { // or else its stamp identifies it
-				s.Hash, s.Size = hash, size
-				now.Entries[name] = entry{State: s}
-			}
-		}
-	}
-	names := slices.AppendSeq(slices.Collect(maps.Keys(before.Entries)), maps.Keys(now.Entries))
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
-		old, known := before.Entries[name]
-		if after := now.Entries[name].State; !old.State.same(after) && (known || before.covers(name)) {
-			changes = append(changes, record{Path: rawName(name), Before: old.State, After: after, Source: cmp.Or(sources[name], sources[""])})
-		}
-	}
-	return changes, now, nil
 }

@@ -1,8 +1,10 @@
 package undo
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,6 +12,29 @@ import (
 
 	"countersign/engine/tool"
 )
+
+type markMap map[string]string
+
+func (m markMap) Source(path string) (string, error) {
+	for name, source := range m {
+		if path == "." || name == "." || strings.HasPrefix(name+"/", path+"/") {
+			return source, nil
+		}
+	}
+	return "", nil
+}
+
+func (m markMap) Set(sources map[string]string) error {
+	maps.Copy(m, sources)
+	return nil
+}
+
+func (m markMap) Drop(paths []string) error {
+	for _, path := range paths {
+		delete(m, path)
+	}
+	return nil
+}
 
 // A desk is an agent's folders, and one run's work in them.
 type desk struct {
@@ -19,8 +44,7 @@ type desk struct {
 
 func newDesk(t *testing.T) desk {
 	home := t.TempDir()
-	clean := func(string) (string, error) { return "", nil }
-	d := desk{t, Work{Workspace: home + "/workspace", Trash: home + "/trash", Key: "r1-1", Source: clean}}
+	d := desk{t, Work{Workspace: home + "/workspace", Trash: home + "/trash", Key: "r1-1", Marks: markMap{}}}
 	require.NoError(t, os.Mkdir(d.Workspace, 0o700))
 	usual := limits
 	t.Cleanup(func() { limits = usual })

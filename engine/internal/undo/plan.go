@@ -1,0 +1,169 @@
+package undo
+
+import (
+	"os"
+	"path"
+	"slices"
+
+	"countersign/engine/internal/workspace"
+)
+
+// maxRunsSearched is how many of an agent's newest runs are searched for the one that changed a file since.
+const maxRunsSearched = 100
+
+// A reversal takes the changes in one log back. It writes its own changes to the log of its
+// Work first, so it can be undone in turn, and can go on from wherever a crash has cut it.
+type reversal struct {
+	Work
+	*versions
+	subject  string
+	shared   *workspace.Folder
+	personal *workspace.Folder
+	// begun holds the places that an earlier attempt has logged.
+	begun map[place]bool
+	// steps are still to be made, with each folder before what is in it.
+	steps []step
+	// back are the places that are as they were.
+	back []history
+	// conflicts have changed since, and stuck cannot be put back without a loss.
+	conflicts, stuck []place
+	notes            []string
+}
+
+// A step takes a place from its present state to the one before the history.
+type step struct {
+	history
+	now state
+}
+
+func (r *reversal) folder(p place) *workspace.Folder {
+	if p.private {
+		return r.personal
+	}
+	return r.shared
+}
+
+// plan sorts the subject's changes by what can be done about each. It changes nothing.
+func (r *reversal) plan() error {
+	records, err := readRecords(r.path("logs", r.subject))
+	if err != nil {
+		return err
+	}
+	own, err := readRecords(r.log())
+	if err != nil {
+		return err
+	}
+	r.begun = map[place]bool{}
+	for _, logged := range own {
+		r.begun[place{logged.Private, string(logged.Path)}] = true
+	}
+	var all []history
+	all, r.notes = histories(records)
+	for _, h := range all {
+		if h.private && r.personal == nil {
+			if r.personal, err = workspace.Open(r.Private); err != nil {
+				return err
+			}
+		}
+		now, err := inspect(r.folder(h.place).Root(), h.name)
+		if err != nil {
+			return workspace.Explain(h.shown(), err)
+		}
+		r.sort(h, now)
+	}
+	return r.checkFolders()
+}
+
+func (r *reversal) sort(h history, now state) {
+	before := h.first.Before
+	halfway := r.begun[h.place] && now.Kind == absent && (before.Kind != h.last.After.Kind || before.Kind == symlink)
+	switch {
+	case now.same(before):
+		r.back = append(r.back, h)
+	case before.same(h.last.After) && !h.leftAs(now): // the run left it as it found it, so later changes can stay
+	case before.Kind == regular && !r.has(before.Hash):
+		r.stuck = append(r.stuck, h.place)
+	case h.interleaved || !h.leftAs(now) && !halfway:
+		r.conflicts = append(r.conflicts, h.place)
+	case now.Kind == regular && now.Hash == "":
+		r.stuck = append(r.stuck, h.place)
+	default:
+		r.steps = append(r.steps, step{h, now})
+	}
+}
+
+// checkFolders makes sure that each step will find its folder, and leaves a folder in place
+// that has gained files since.
+func (r *reversal) checkFolders() error {
+	becomes := map[place]kind{}
+	for _, s := range r.steps {
+		becomes[s.place] = s.first.Before.Kind
+	}
+	var possible []step
+	for _, s := range slices.Backward(r.steps) {
+		stays := r.keepsFiles(s, becomes)
+		housed, err := r.hasFolder(s, becomes)
+		if err != nil {
+			return workspace.Explain(s.shown(), err)
+		}
+		switch {
+		case stays && s.first.Before.Kind == absent:
+			delete(becomes, s.place)
+		case stays || !housed:
+			r.conflicts = append(r.conflicts, s.place)
+		default:
+			possible = append(possible, s)
+		}
+	}
+	slices.Reverse(possible)
+	r.steps = possible
+	return nil
+}
+
+// keepsFiles reports whether the step would remove a folder that other steps do not empty.
+func (r *reversal) keepsFiles(s step, becomes map[place]kind) bool {
+	if s.now.Kind != folder {
+		return false
+	}
+	infos, whole := listFolder(r.folder(s.place).Root(), s.name, limits.entries)
+	return !whole || slices.ContainsFunc(infos, func(info os.FileInfo) bool {
+		next, planned := becomes[place{s.private, path.Join(s.name, info.Name())}]
+		return !planned || next != absent
+	})
+}
+
+// hasFolder reports whether everything above the step's place is a folder, or can be made one.
+func (r *reversal) hasFolder(s step, becomes map[place]kind) (bool, error) {
+	for parent := path.Dir(s.name); parent != "." && s.first.Before.Kind != absent; parent = path.Dir(parent) {
+		if planned, isPlanned := becomes[place{s.private, parent}]; isPlanned {
+			return planned == folder, nil
+		}
+		above, err := lookAt(r.folder(s.place).Root(), parent)
+		if err != nil || above.Kind != absent {
+			return above.Kind == folder, err
+		}
+	}
+	return true, nil
+}
+
+// changedBy returns the newest other run that has left one of the conflicting files as it is, or "".
+func (r *reversal) changedBy() string {
+	logs := Logs(r.Trash)
+	conflicts := map[place]bool{}
+	for _, p := range r.conflicts {
+		conflicts[p] = !p.private // another person's private file may have the same name
+	}
+	for _, log := range logs[:min(len(logs), maxRunsSearched)] {
+		records, _ := readRecords(r.path("logs", log.Key)) // this is only a hint
+		all, _ := histories(records)
+		for _, h := range all {
+			if log.Key == r.subject || !conflicts[h.place] {
+				continue
+			}
+			if now, err := inspect(r.shared.Root(), h.name); err == nil && now.same(h.last.After) && !now.same(h.first.Before) {
+				return log.Run
+			}
+		}
+	}
+	return ""
+}
