@@ -77,7 +77,7 @@ func TestOnlyTheNewestImagesAreShownAndKept(t *testing.T) {
 
 func TestAnUploadThatCannotBeShownIsTold(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		assert.Contains(t, w.sendFile("cut.png", modeltest.PNG(9, 9)[:40]), "⚠️ The image uploads/cut.png is saved but cannot be shown, as it is damaged")
+		assert.Contains(t, w.sendFile("cut.png", modeltest.PNG(9, 9)[:40]), "⚠️ The image uploads/private/cut.png is saved but cannot be shown, as it is damaged")
 		assert.NotContains(t, w.sendFile("notes.txt", []byte("text")), "⚠️")
 		assert.Contains(t, w.sendFile("a.webp", []byte("RIFF\x28\x00\x00\x00WEBPVP8 \x1c\x00\x00\x00\x00\x00\x00\x9d\x01\x2a\x01\x00\x01\x00"+secret)), "holds a secret")
 		w.configure(func(a *agent.Agent) { a.MaxContextTokens = 2000 })
@@ -95,7 +95,7 @@ func TestCompactionCountsImagesAndShowsThemToTheSummariser(t *testing.T) {
 		w.sendFile("a.png", modeltest.PNG(800, 900))
 		longest, err := store.Value[int](w.db, `SELECT max(length(body)) FROM messages`)
 		require.NoError(t, err)
-		assert.Less(t, longest, 400, "the bytes are not in the message")
+		assert.Less(t, longest, 500, "the bytes are not in the message")
 
 		w.say(w.chat.Account(), dm(w.chat.Account()), strings.Repeat("x", 3300))
 		asked := w.asked()

@@ -121,9 +121,10 @@ func (w *webWorld) forward(text string) {
 	synctest.Wait()
 }
 
+// upload sends a file in a room, which makes it shared.
 func (w *webWorld) upload(caption, content string) {
 	w.addPerson("dora", w.chat.Account())
-	w.chat.Upload(dm(w.chat.Account()), caption, channel.File{Name: "in.txt", Data: []byte(content)})
+	w.chat.Upload(room, w.chat.Mention()+caption, channel.File{Name: "in.txt", Data: []byte(content)})
 	synctest.Wait()
 }
 

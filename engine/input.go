@@ -14,15 +14,13 @@ import (
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/picture"
 	"countersign/engine/internal/taint"
+	"countersign/engine/internal/undo"
 	"countersign/engine/internal/workspace"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/words"
 	"countersign/taskboard"
 )
-
-// maxUploadBytes is what Telegram lets a bot fetch.
-const maxUploadBytes = 20 << 20
 
 func hasFiles(inputs []journal.Input) bool {
 	return slices.ContainsFunc(inputs, func(in journal.Input) bool { return len(in.Files) > 0 })
@@ -58,7 +56,7 @@ func (r *runner) fetchUploads(ctx context.Context) error {
 	for i, in := range inputs {
 		for _, file := range in.Files {
 			path, err := r.fetch(ctx, file)
-			note := "The person sent a file. It is in your workspace: " + path
+			note := r.uploadNote(path)
 			if err != nil {
 				note = fmt.Sprintf("The file %q could not be saved: %v.", words.Line(file.Name, 80), err)
 				missed = append(missed, note)
@@ -84,11 +82,20 @@ func (r *runner) fetchUploads(ctx context.Context) error {
 	})
 }
 
+func (r *runner) uploadNote(saved string) string {
+	name, private := strings.CutPrefix(saved, workspace.PrivateUploads+"/")
+	if !private {
+		return "The person sent a file. It is in your workspace: " + saved
+	}
+	return "The person sent a file: " + saved + ". That folder is theirs alone, and the rest of your workspace is shared, " +
+		"so keep what you make of the file there too. Only they can share it, with the chat command `share " + name + "`."
+}
+
 func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path string, err error) {
-	tooLarge := fmt.Errorf("it is over the limit of %d MiB", maxUploadBytes>>20)
+	tooLarge := fmt.Errorf("it is over the limit of %d MiB", workspace.MaxUploadBytes>>20)
 	link := r.parts.Link(r.conversation.With.Channel)
 	switch {
-	case file.Size > maxUploadBytes:
+	case file.Size > workspace.MaxUploadBytes:
 		return "", tooLarge
 	case link == nil || r.agent == nil:
 		return "", errors.New("its channel or its agent is no longer configured")
@@ -99,7 +106,13 @@ func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path strin
 		if err := r.db.Write(ctx, expose); err != nil {
 			return err
 		}
-		path, err = workspace.SaveUpload(r.agent.Workspace(), file.Name, content, maxUploadBytes)
+		if private := r.agent.Private(r.conversation.Owner()); private != "" {
+			path, err = workspace.SavePrivateUpload(private, file.Name, content, workspace.MaxUploadBytes)
+			return err
+		}
+		if path, err = workspace.SaveUpload(r.agent.Workspace(), file.Name, content, workspace.MaxUploadBytes); err == nil {
+			undo.Arrived(r.agent.Workspace(), r.agent.Trash(), path)
+		}
 		return err
 	})
 	if errors.Is(err, workspace.ErrTooLarge) {
@@ -110,7 +123,8 @@ func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path strin
 
 // uploadedImage returns nil for a file that neither is an image nor was sent as one.
 func (r *runner) uploadedImage(file channel.Attachment, path string, others int) (*model.Image, error) {
-	data, err := workspace.Read(r.agent.Workspace(), path, maxUploadBytes)
+	dir := cmp.Or(r.agent.Private(r.conversation.Owner()), r.agent.Workspace())
+	data, err := workspace.Read(dir, strings.TrimPrefix(path, workspace.PrivateUploads+"/"), workspace.MaxUploadBytes)
 	if !picture.Is(data) && !strings.HasPrefix(file.Type, "image/") {
 		return nil, nil
 	}

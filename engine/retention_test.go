@@ -3,6 +3,7 @@ package engine_test
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -72,7 +73,10 @@ func TestAYearLevelsOff(t *testing.T) {
 		assert.Equal(t, rows[6], rows[12])
 		assert.Less(t, bytes[12], bytes[6]*11/10)
 		assert.Len(t, w.audited(retention.Action), 10)
-		trash, err := os.ReadDir(w.currentRoster().Get("ops").Trash())
+		logs, err := os.ReadDir(w.currentRoster().Get("ops").Trash() + "/versions/logs")
+		require.NoError(t, err)
+		assert.Len(t, logs, 2, "two months' changes")
+		trash, err := filepath.Glob(w.currentRoster().Get("ops").Trash() + "/0*")
 		require.NoError(t, err)
 		assert.Len(t, trash, 2*2, "two months' files, with their records")
 

@@ -203,8 +203,7 @@ func TestFilesComeAndGo(t *testing.T) {
 		assert.Contains(t, w.text(dm(carol)), `"big.iso" could not be saved: it is over the limit of 20 MiB`)
 
 		w.addPerson("dora", w.chat.Account())
-		at := dm(w.chat.Account())
-		assert.Contains(t, w.hear(at, func() { w.chat.Upload(at, "see this", file) }), "uploads/report.csv")
+		assert.Contains(t, w.hear(room, func() { w.chat.Upload(room, w.chat.Mention()+"see this", file) }), "uploads/report.csv")
 		saved, err := os.ReadFile(filepath.Join(w.dir, "ops", "workspace", "uploads", "report.csv"))
 		require.NoError(t, err)
 		assert.Equal(t, file.Data, saved)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 	"unicode"
@@ -20,6 +21,9 @@ const Uploads = "uploads"
 // PrivateUploads is where tools show [tool.Call.Private]. It is no folder of the workspace.
 const PrivateUploads = Uploads + "/private"
 
+// MaxUploadBytes is what Telegram lets a bot fetch.
+const MaxUploadBytes = 20 << 20
+
 const (
 	maxStemBytes = 100
 	maxExtBytes  = 16
@@ -31,16 +35,29 @@ const (
 // returns its path there. It derives a safe name from name, never overwrites, and leaves
 // no file behind on failure. Past limit bytes, the error wraps [ErrTooLarge].
 func SaveUpload(dir, name string, r io.Reader, limit int64) (path string, err error) {
+	return saveIn(dir, Uploads, Uploads, name, r, limit)
+}
+
+// SavePrivateUpload is [SaveUpload] for a person's private folder. The path that it returns
+// is under [PrivateUploads].
+func SavePrivateUpload(dir, name string, r io.Reader, limit int64) (path string, err error) {
+	return saveIn(dir, ".", PrivateUploads, name, r, limit)
+}
+
+func saveIn(dir, under, shownAs, name string, r io.Reader, limit int64) (path string, err error) {
 	f, err := Open(dir)
 	if err != nil {
 		return "", err
 	}
 	defer f.Close()
-	folder, err := f.Resolve(Uploads)
+	folder, err := f.Resolve(under)
 	if err != nil {
-		return "", fmt.Errorf("%s: %w", Uploads, err)
+		return "", fmt.Errorf("%s: %w", shownAs, err)
 	}
 	stem, ext := safeName(name)
+	if strings.EqualFold(filepath.Join(shownAs, stem+ext), PrivateUploads) {
+		stem += "-file"
+	}
 	var saved string
 	err = f.write(filepath.Join(folder, stem+ext), Limit(r, limit), PrivateMode, func(temp, _ string) error {
 		for n := 1; ; n++ {
@@ -56,10 +73,11 @@ func SaveUpload(dir, name string, r io.Reader, limit int64) (path string, err er
 		}
 		return "", err
 	}
-	return filepath.Join(Uploads, filepath.Base(saved)), nil
+	return filepath.Join(shownAs, filepath.Base(saved)), nil
 }
 
 // HasUploads reports whether the workspace dir holds anything under [Uploads], or may do so.
+// An empty folder on which a sandbox has mounted [PrivateUploads] does not count.
 func HasUploads(dir string) bool {
 	f, err := Open(dir)
 	if err != nil {
@@ -70,8 +88,26 @@ func HasUploads(dir string) bool {
 	if err != nil {
 		return true
 	}
-	_, some, err := f.List(folder, 0)
-	return some || err != nil && !errors.Is(err, fs.ErrNotExist)
+	entries, more, err := f.List(folder, 1)
+	if err != nil || len(entries) == 0 {
+		return err != nil && !errors.Is(err, fs.ErrNotExist)
+	}
+	if more || !entries[0].IsDir() || entries[0].Name() != filepath.Base(PrivateUploads) {
+		return true
+	}
+	_, some, err := f.List(filepath.Join(folder, entries[0].Name()), 0)
+	return some || err != nil
+}
+
+// Holds reports whether a private folder holds anything, or may do so. It does not create dir, which may be "".
+func Holds(dir string) bool {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	defer folder.Close()
+	_, err = folder.Readdirnames(1)
+	return !errors.Is(err, io.EOF)
 }
 
 func suffix(attempt int) string {

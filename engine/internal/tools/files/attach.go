@@ -15,7 +15,12 @@ import (
 const maxAttachBytes = 10 << 20
 
 func attach(_ context.Context, c tool.Call, args struct{ Path string }) (tool.Result, error) {
-	data, err := workspace.Read(c.Workspace, args.Path, maxAttachBytes)
+	at, err := locate(c, args.Path)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	defer at.folder.Close()
+	data, err := at.folder.ReadFile(at.name, maxAttachBytes)
 	switch {
 	case errors.Is(err, workspace.ErrTooLarge):
 		return tool.Result{}, fmt.Errorf("the file is over %d MiB, the most that can be attached; say where it is instead", maxAttachBytes>>20)

@@ -6,11 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 
+	"countersign/engine/internal/undo"
 	"countersign/engine/internal/workspace"
 	"countersign/engine/tool"
-	"countersign/store/scrub"
 )
 
 // changeArgs are the arguments of all the changing tools; each schema admits its own.
@@ -19,6 +20,8 @@ type changeArgs struct {
 	Content string `json:"content"`
 	Old     string `json:"old"`
 	New     string `json:"new"`
+	// Literal means that a mask in the text is meant as the word that it is.
+	Literal bool `json:"literal"`
 }
 
 // A change is a call, worked out against the present state of its file. Plan and Run
@@ -29,8 +32,25 @@ type change struct {
 	diff    func() string
 	// needs is any state, besides the file's, that the change depends on.
 	needs string
+	after version
 	apply func() error
 }
+
+// A version is what a change leaves. It is zero if that is no file.
+type version struct {
+	hash string
+	mode fs.FileMode
+	size int64
+	// source is that of any foreign text in it.
+	source string
+}
+
+// unmarked ends the precondition of a call whose file had no mark. Only the plan can tell,
+// as the engine marks the file before a marked run's call.
+const unmarked = " unmarked"
+
+// workOf is a variable so that this package's tests need no engine.
+var workOf = undo.For
 
 type preparer func(tool.Call, changeArgs, target) (change, error)
 
@@ -55,18 +75,18 @@ const itself = "="
 func touching(does tool.Files) func(tool.Call) tool.Files {
 	return func(c tool.Call) tool.Files {
 		var args struct{ Path string }
-		folder, err := workspace.Open(c.Workspace)
-		if err != nil {
-			return tool.Files{}
-		}
-		defer folder.Close()
-		files := does
 		if json.Unmarshal(c.Args, &args) != nil {
 			return tool.Files{}
 		}
-		if files.Path, err = folder.Resolve(cmp.Or(args.Path, ".")); err != nil {
+		at, err := locate(c, cmp.Or(args.Path, "."))
+		if err != nil {
 			return tool.Files{}
 		}
+		defer at.folder.Close()
+		files := does
+		files.Path = at.path()
+		// A private file is foreign without a mark, and a mark would show its name to others.
+		files.Writes = files.Writes && !at.private
 		if files.Reads == itself {
 			files.Reads = files.Path
 		}
@@ -74,22 +94,30 @@ func touching(does tool.Files) func(tool.Call) tool.Files {
 	}
 }
 
-// locked calls f with the call's target, while it holds the lock of the workspace.
+// locked calls f with the call's target, while it holds the lock of the target's folder.
 func locked[R any](f func(tool.Call, changeArgs, target) (R, error)) func(context.Context, tool.Call) (R, error) {
 	return tool.WithArgs(func(ctx context.Context, c tool.Call, args changeArgs) (none R, err error) {
-		folder, err := workspace.Open(c.Workspace)
+		if args.Path == "" || strings.HasSuffix(args.Path, "/") {
+			return none, errors.New("path must name a file; file_list shows what exists")
+		}
+		work, err := workOf(ctx, c)
 		if err != nil {
 			return none, err
 		}
-		defer folder.Close()
-		defer folder.Lock()()
+		at, err := locate(c, args.Path)
+		if err != nil {
+			return none, err
+		}
+		defer at.folder.Close()
+		defer at.folder.Lock()()
 		if err := ctx.Err(); err != nil {
 			return none, err
 		}
-		t, err := inspect(folder, args.Path)
+		t, err := inspect(at, args.Path)
 		if err != nil {
 			return none, err
 		}
+		t.work = work
 		return f(c, args, t)
 	})
 }
@@ -100,7 +128,16 @@ func (prepare preparer) plan(c tool.Call, args changeArgs, t target) (tool.Plan,
 		return tool.Plan{}, err
 	}
 	plan := tool.Plan{Summary: ch.summary, Precondition: t.state() + ch.needs}
-	if ch.diff != nil {
+	source, err := t.marked()
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	if source == "" {
+		plan.Precondition += unmarked
+	}
+	if t.private {
+		plan.Notes = []string{"This is a private file of the person who asked, so what it holds now is not shown."}
+	} else if ch.diff != nil {
 		plan.Diff = ch.diff()
 	}
 	return plan, nil
@@ -116,77 +153,35 @@ func (prepare preparer) run(c tool.Call, args changeArgs, t target) (tool.Result
 	if err != nil {
 		return tool.Result{}, err
 	}
+	needs, wasUnmarked := strings.CutSuffix(needs, unmarked)
 	if ch.needs != needs {
 		return tool.Result{}, stale
 	}
-	if err := ch.apply(); err != nil {
+	edit := undo.Edit{
+		Folder: t.folder, Private: t.private, Name: t.name,
+		To: strings.TrimPrefix(ch.after.hash, hashPrefix), Mode: ch.after.mode, Size: ch.after.size, ToSource: ch.after.source,
+	}
+	if t.exists {
+		edit.From = strings.TrimPrefix(t.hash, hashPrefix)
+	}
+	if !wasUnmarked {
+		if edit.FromSource, err = t.marked(); err != nil {
+			return tool.Result{}, err
+		}
+	}
+	if err := t.work.Change(edit, ch.apply); errors.Is(err, undo.ErrChanged) {
+		return tool.Result{}, stale
+	} else if err != nil {
 		return tool.Result{}, err
 	}
 	return tool.Result{Text: ch.done}, nil
-}
-
-func write(c tool.Call, args changeArgs, t target) (change, error) {
-	// Of a larger file only the start is at hand, so the rest may hold a secret.
-	if strings.Contains(args.Content, scrub.Mask) && (t.size > maxTextBytes || len(c.Scrubber.Find(string(t.content))) > 0) {
-		return change{}, errMaskWritten
-	}
-	return rewrite(c, t, args.Content, "Write", "Wrote")
-}
-
-func edit(c tool.Call, args changeArgs, t target) (change, error) {
-	if err := t.mustExist(); err != nil {
-		return change{}, err
-	}
-	name, text := workspace.Show(t.name), string(t.content)
-	secrets := c.Scrubber.Find(text)
-	first, again := indexOutside(text, secrets, args.Old)
-	withCRLF, _ := indexOutside(text, secrets, strings.ReplaceAll(args.Old, "\n", "\r\n"))
-	switch {
-	case !t.isText():
-		return change{}, fmt.Errorf("%s is binary or over %d MiB and cannot be edited; file_write can replace it", name, maxTextBytes>>20)
-	case args.Old == "":
-		return change{}, errors.New("old is empty; give the text to replace, or use file_write for the whole file")
-	case args.Old == args.New:
-		return change{}, errors.New("old and new are the same; put the changed text in new")
-	case len(secrets) > 0 && (strings.Contains(args.Old, scrub.Mask) || strings.Contains(args.New, scrub.Mask)):
-		return change{}, errMaskWritten
-	case first < 0 && withCRLF >= 0:
-		return change{}, fmt.Errorf(`the lines of %s end in \r\n; use that in old and new`, name)
-	case first < 0 && len(secrets) > 0:
-		return change{}, fmt.Errorf("old is not in %s, where masked values never match; read the file and copy text from before or after %s exactly", name, scrub.Mask)
-	case first < 0:
-		return change{}, fmt.Errorf("old is not in %s; read the file and copy the text exactly, with its spaces and line breaks", name)
-	case again:
-		return change{}, fmt.Errorf("old is in %s more than once; add the text around it until it matches once", name)
-	}
-	edited := text[:first] + args.New + text[first+len(args.Old):]
-	if !stillMasked(secrets, c.Scrubber.Find(edited), first, len(args.New)-len(args.Old)) {
-		return change{}, errUnmasks
-	}
-	return rewrite(c, t, edited, "Edit", "Edited")
-}
-
-func rewrite(c tool.Call, t target, content, verb, past string) (change, error) {
-	if len(content) > maxTextBytes {
-		return change{}, fmt.Errorf("the file would be over %d MiB; split it into several files", maxTextBytes>>20)
-	}
-	sizes := size(int64(len(content)))
-	if t.exists {
-		sizes += ", was " + size(t.size)
-	}
-	return change{
-		summary: fmt.Sprintf("%s %s (%s)", verb, t.label, sizes),
-		done:    fmt.Sprintf("%s %s (%s).", past, t.label, sizes),
-		diff:    func() string { return t.diff(c.Scrubber, content, false) },
-		apply:   func() error { return t.put(content) },
-	}, nil
 }
 
 func remove(c tool.Call, _ changeArgs, t target) (change, error) {
 	if err := t.mustExist(); err != nil {
 		return change{}, err
 	}
-	bin, err := loadTrash(c.Trash)
+	bin, err := loadTrash(t.trash(c))
 	if err != nil {
 		return change{}, err
 	}
@@ -204,13 +199,13 @@ func remove(c tool.Call, _ changeArgs, t target) (change, error) {
 
 func restore(c tool.Call, _ changeArgs, t target) (change, error) {
 	if t.exists {
-		return change{}, fmt.Errorf("%s exists, and a restore never overwrites; use the file as it is, or ask the operator for the deleted version", workspace.Show(t.name))
+		return change{}, fmt.Errorf("%s exists, and a restore never overwrites; use the file as it is, or ask the operator for the deleted version", t.shown())
 	}
-	bin, err := loadTrash(c.Trash)
+	bin, err := loadTrash(t.trash(c))
 	if err != nil {
 		return change{}, err
 	}
-	it, err := bin.latest(t.name)
+	it, err := bin.latest(t)
 	if err != nil {
 		return change{}, err
 	}
@@ -219,6 +214,7 @@ func restore(c tool.Call, _ changeArgs, t target) (change, error) {
 		summary: "Restore " + what,
 		done:    "Restored " + what + ".",
 		needs:   " from " + it.Hash,
+		after:   version{hash: it.Hash, mode: it.Mode, size: it.Size, source: it.Source},
 		apply:   func() error { return bin.moveOut(it, t) },
 	}, nil
 }

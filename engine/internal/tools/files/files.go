@@ -1,7 +1,8 @@
 // Package files is the toolset with which an agent reads and changes its workspace.
 //
 // Every change has a plan that names the file that really changes, and runs only while
-// that file is as the plan found it. A deleted file goes to a trash and can be restored.
+// that file is as the plan found it. What it replaces is kept first, for a person's undo.
+// A deleted file also goes to a trash, from which the agent can restore it.
 package files
 
 import (
@@ -45,9 +46,9 @@ func Set() tool.Set {
 			Run:         tool.WithArgs(read),
 		},
 		changing("file_write", "Create or overwrite a file.",
-			`{"type":"object","properties":{"path":{"type":"string"},"content":{"type":"string"}},"required":["path","content"]}`, tool.Files{Writes: true}, write),
+			`{"type":"object","properties":{"path":{"type":"string"},"content":{"type":"string"},"literal":{"type":"boolean"}},"required":["path","content"]}`, tool.Files{Writes: true}, write),
 		changing("file_edit", "Replace old, which must match once, with new.",
-			`{"type":"object","properties":{"path":{"type":"string"},"old":{"type":"string"},"new":{"type":"string"}},"required":["path","old","new"]}`, tool.Files{Reads: itself, Writes: true}, edit),
+			`{"type":"object","properties":{"path":{"type":"string"},"old":{"type":"string"},"new":{"type":"string"},"literal":{"type":"boolean"}},"required":["path","old","new"]}`, tool.Files{Reads: itself, Writes: true}, edit),
 		{
 			Name:        "file_list",
 			Description: "List a folder.",

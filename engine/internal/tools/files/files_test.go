@@ -1,6 +1,7 @@
 package files
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io/fs"
@@ -19,6 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"countersign/engine/internal/undo"
 	"countersign/engine/tool"
 	"countersign/store/scrub"
 )
@@ -31,8 +33,15 @@ type agent struct {
 	home, dir, trash string
 }
 
+type noMarks struct{ undo.Marks }
+
+func (noMarks) Source(string) (string, error) { return "", nil }
+
 func newAgent(t *testing.T) agent {
 	home := t.TempDir()
+	workOf = func(_ context.Context, c tool.Call) (undo.Work, error) {
+		return undo.Work{Workspace: c.Workspace, Trash: c.Trash, Key: "r1-1", Marks: noMarks{}}, nil
+	}
 	return agent{t, home, home + "/workspace", home + "/trash/ops"}
 }
 
@@ -318,7 +327,7 @@ func TestDeleteAndRestore(t *testing.T) {
 	require.NoError(t, os.Remove(a.dir+"/d/f"))
 	a.do("file_restore", f)
 	assert.Equal(t, "first\n", a.get("d/f"))
-	left, err := os.ReadDir(a.trash)
+	left, err := filepath.Glob(a.trash + "/0*")
 	require.NoError(t, err)
 	assert.Empty(t, left)
 }

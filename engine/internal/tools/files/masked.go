@@ -14,6 +14,8 @@ const marginBytes = 400 << 10
 var (
 	errMaskWritten = errors.New(scrub.Mask + " only stands for a value that you cannot see, and writing it would destroy that value; " +
 		"use file_edit on the text before or after it, with no " + scrub.Mask + " in old or new")
+	errMaskCopied = errors.New("nothing was written: " + scrub.Mask + " only stands for a value that you cannot see, such as a key, so the file would lack that value. " +
+		"Tell the person, and copy the file with a shell if you have one. If you mean the very word " + scrub.Mask + ", repeat the call with literal set to true")
 	errUnmasks = errors.New("this edit would run other text into a masked value; keep the character next to " + scrub.Mask + " as it is")
 )
 

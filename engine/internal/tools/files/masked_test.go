@@ -42,7 +42,27 @@ func TestMaskedValuesSurviveChanges(t *testing.T) {
 	assert.NotContains(t, plan.Diff, "QZ")
 	plan, _ = a.do("file_delete", args{"path": "f"})
 	assert.Contains(t, plan.Diff, "-pem=[secret]\n")
-	a.do("file_write", args{"path": "notes", "content": "Masks read [secret]."})
+}
+
+func TestAMaskIsWrittenOnlyAsAWordThatIsMeant(t *testing.T) {
+	a := newAgent(t)
+	a.refused("file_write", args{"path": "app.ini", "content": "[secret]\nrounds=1\n"}, "repeat the call with literal")
+	plan, result := a.do("file_write", args{"path": "app.ini", "content": "[secret]\nrounds=1\n", "literal": true})
+	assert.Contains(t, plan.Summary, "with the word [secret] and not a secret's value")
+	assert.Contains(t, result.Text, "with the word [secret]")
+	a.do("file_edit", args{"path": "app.ini", "old": "[secret]\nrounds=1", "new": "[secret]\nrounds=2"})
+	a.refused("file_edit", args{"path": "app.ini", "old": "rounds=2", "new": "key=[secret]"}, "would lack that value")
+	assert.Equal(t, "[secret]\nrounds=2\n", a.get("app.ini"))
+}
+
+func TestAChangeMixesNeitherEncodingsNorLineEnds(t *testing.T) {
+	a := newAgent(t)
+	a.put("legacy.csv", "caf\xe9;1\r\ntea;2\r\n")
+	a.refused("file_edit", args{"path": "legacy.csv", "old": "tea", "new": "thé"}, "not UTF-8")
+	a.refused("file_write", args{"path": "legacy.csv", "content": "caf?;3\r\ntea;2\r\n"}, "would destroy the letters")
+	a.refused("file_edit", args{"path": "legacy.csv", "old": "tea;2", "new": "tea;2\nmilk;3"}, `end in \r\n`)
+	a.do("file_edit", args{"path": "legacy.csv", "old": "tea;2", "new": "tea;2\r\nmilk;3"})
+	assert.Equal(t, "caf\xe9;1\r\ntea;2\r\nmilk;3\r\n", a.get("legacy.csv"))
 }
 
 func TestAttachSaysWhenItMasks(t *testing.T) {

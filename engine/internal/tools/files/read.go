@@ -5,13 +5,11 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
 	"strings"
 	"unicode/utf8"
 
 	"countersign/engine/internal/picture"
-	"countersign/engine/internal/workspace"
 	"countersign/engine/tool"
 	"countersign/store/scrub"
 )
@@ -22,30 +20,26 @@ type readArgs struct {
 }
 
 func read(_ context.Context, c tool.Call, args readArgs) (tool.Result, error) {
-	folder, err := workspace.Open(c.Workspace)
+	at, err := locate(c, args.Path)
 	if err != nil {
 		return tool.Result{}, err
 	}
-	defer folder.Close()
-	name, err := folder.Resolve(args.Path)
-	if err != nil {
-		return tool.Result{}, err
-	}
-	file, info, err := folder.OpenFile(name)
+	defer at.folder.Close()
+	file, info, err := at.folder.OpenFile(at.name)
 	if err != nil {
 		return tool.Result{}, hintList(err)
 	}
 	defer file.Close()
 	if image, err := imageIn(file, info.Size()); err != nil {
-		return tool.Result{}, fmt.Errorf("%s: %w", workspace.Show(name), err)
+		return tool.Result{}, fmt.Errorf("%s: %w", at.shown(), err)
 	} else if image != nil {
-		return tool.Result{Text: "[This is an image of " + size(info.Size()) + ".]", Images: [][]byte{image}, Source: uploadSource(folder, name)}, nil
+		return tool.Result{Text: "[This is an image of " + size(info.Size()) + ".]", Images: [][]byte{image}, Source: at.source()}, nil
 	}
 	text, err := page(c.Scrubber, file, info.Size(), args.Offset)
 	if err != nil {
-		return tool.Result{}, fmt.Errorf("%s: %w", workspace.Show(name), err)
+		return tool.Result{}, fmt.Errorf("%s: %w", at.shown(), err)
 	}
-	return tool.Result{Text: text, Source: uploadSource(folder, name)}, nil
+	return tool.Result{Text: text, Source: at.source()}, nil
 }
 
 // imageIn returns the file's content if it is an image, and otherwise nil.
@@ -58,14 +52,6 @@ func imageIn(file io.ReaderAt, total int64) ([]byte, error) {
 		return nil, fmt.Errorf("it is an image of %s, and only one of up to %d MiB can be shown", size(total), picture.MaxBytes>>20)
 	}
 	return io.ReadAll(io.NewSectionReader(file, 0, total))
-}
-
-// uploadSource names what people have sent, whose names and contents are foreign text.
-func uploadSource(folder *workspace.Folder, name string) string {
-	if uploads, err := folder.Resolve(workspace.Uploads); err == nil && strings.HasPrefix(name+"/", uploads+"/") {
-		return workspace.Show(name)
-	}
-	return ""
 }
 
 // page returns the text at offset in a file of total bytes, and notes about what it leaves out.
@@ -110,46 +96,4 @@ func page(s *scrub.Scrubber, file io.ReaderAt, total, offset int64) (string, err
 		text += fmt.Sprintf("\n[Bytes %d to %d: the end of the file.]", offset, end)
 	}
 	return text, nil
-}
-
-func list(_ context.Context, c tool.Call, args readArgs) (tool.Result, error) {
-	folder, err := workspace.Open(c.Workspace)
-	if err != nil {
-		return tool.Result{}, err
-	}
-	defer folder.Close()
-	name, err := folder.Resolve(args.Path)
-	if err != nil {
-		return tool.Result{}, err
-	}
-	entries, more, err := folder.List(name, maxListed)
-	if err != nil {
-		return tool.Result{}, hintList(err)
-	}
-	if len(entries) == 0 {
-		return tool.Result{Text: "[The folder is empty.]"}, nil
-	}
-	var text strings.Builder
-	shown := 0
-	for ; shown < len(entries) && text.Len() < pageBytes; shown++ {
-		text.WriteString(describe(entries[shown]) + "\n")
-	}
-	if more || shown < len(entries) {
-		fmt.Fprintf(&text, "[Only %d entries are shown. The others can still be used by name.]", shown)
-	}
-	return tool.Result{Text: text.String(), Source: uploadSource(folder, name)}, nil
-}
-
-func describe(entry fs.FileInfo) string {
-	name := workspace.Show(entry.Name())
-	switch {
-	case entry.IsDir():
-		return name + "/"
-	case entry.Mode().IsRegular():
-		return name + " (" + size(entry.Size()) + ")"
-	case entry.Mode()&fs.ModeSymlink != 0:
-		return name + " (symlink)"
-	default:
-		return name + " (not a regular file)"
-	}
 }

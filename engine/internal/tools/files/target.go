@@ -10,15 +10,18 @@ import (
 	"strings"
 
 	"countersign/engine/internal/diff"
+	"countersign/engine/internal/undo"
 	"countersign/engine/internal/workspace"
 	"countersign/store/scrub"
 	"countersign/store/words"
 )
 
+const hashPrefix = "sha256:"
+
 // A target is the file that a call would change, as it is now.
 type target struct {
-	folder *workspace.Folder
-	name   string // free of symlinks
+	place
+	work   undo.Work
 	label  string // name for people, with the path that led to it
 	exists bool
 	mode   fs.FileMode
@@ -28,19 +31,12 @@ type target struct {
 	content []byte
 }
 
-func inspect(folder *workspace.Folder, path string) (target, error) {
-	if path == "" || strings.HasSuffix(path, "/") {
-		return target{}, errors.New("path must name a file; file_list shows what exists")
-	}
-	name, err := folder.Resolve(path)
-	if err != nil {
-		return target{}, err
-	}
-	t := target{folder: folder, name: name, label: workspace.Show(name), mode: workspace.PrivateMode, hash: "absent"}
-	if name != filepath.Clean(path) {
+func inspect(at place, path string) (target, error) {
+	t := target{place: at, label: at.shown(), mode: workspace.PrivateMode, hash: "absent"}
+	if at.path() != filepath.Clean(path) {
 		t.label += ", reached through " + workspace.Show(path)
 	}
-	file, info, err := folder.OpenFile(name)
+	file, info, err := at.folder.OpenFile(at.name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return t, nil
 	}
@@ -49,7 +45,7 @@ func inspect(folder *workspace.Folder, path string) (target, error) {
 	}
 	defer file.Close()
 	if info.Size() > maxFileBytes {
-		return target{}, fmt.Errorf("%s is over %d MiB, too large to change or delete; ask the operator", workspace.Show(name), maxFileBytes>>20)
+		return target{}, fmt.Errorf("%s is over %d MiB, too large to change or delete; ask the operator", at.shown(), maxFileBytes>>20)
 	}
 	hash := sha256.New()
 	var rest int64
@@ -57,15 +53,23 @@ func inspect(folder *workspace.Folder, path string) (target, error) {
 		rest, err = io.Copy(hash, workspace.Limit(file, maxFileBytes))
 	}
 	if err != nil {
-		return target{}, fmt.Errorf("%s: %w", workspace.Show(name), err)
+		return target{}, fmt.Errorf("%s: %w", at.shown(), err)
 	}
 	t.exists, t.mode, t.size = true, info.Mode().Perm(), int64(len(t.content))+rest
-	t.hash = fmt.Sprintf("sha256:%x", hash.Sum(nil))
+	t.hash = fmt.Sprintf("%s%x", hashPrefix, hash.Sum(nil))
 	return t, nil
 }
 
 // state includes the name, since a symlink can be turned to another file with the same content.
-func (t target) state() string { return fmt.Sprintf("%s %q", t.hash, t.name) }
+func (t target) state() string { return fmt.Sprintf("%s %q", t.hash, t.path()) }
+
+// marked returns the source of any foreign text that the file is marked with.
+func (t target) marked() (string, error) {
+	if t.private { // all that is there is foreign without a mark
+		return "", nil
+	}
+	return t.work.Marks.Source(t.name)
+}
 
 func (t target) isText() bool { return t.size <= maxTextBytes && !isBinary(t.content) }
 
@@ -73,7 +77,7 @@ func (t target) mustExist() error {
 	if t.exists {
 		return nil
 	}
-	return hintList(fmt.Errorf("%s: %w", workspace.Show(t.name), fs.ErrNotExist))
+	return hintList(fmt.Errorf("%s: %w", t.shown(), fs.ErrNotExist))
 }
 
 // put gives the file new content and keeps its mode.

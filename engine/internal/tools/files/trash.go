@@ -42,6 +42,8 @@ type item struct {
 	Size    int64       `json:"size"`
 	Hash    string      `json:"hash"`
 	Deleted time.Time   `json:"deleted"`
+	// Source is that of any foreign text in it, as its path's mark may be cleared meanwhile.
+	Source string `json:"source,omitempty"`
 }
 
 func (it item) data() string   { return fmt.Sprintf("%09d.data", it.number) }
@@ -98,24 +100,36 @@ func (bin trash) roomFor(size int64) ([]item, error) {
 	return bin.items[:n], nil
 }
 
-// latest returns the last deleted version of name, or an error that says what there is instead.
-func (bin trash) latest(name string) (item, error) {
+// latest returns the last deleted version of t, or an error that says what there is instead.
+func (bin trash) latest(t target) (item, error) {
 	var held []string
 	for _, it := range slices.Backward(bin.items) {
-		if it.Path == name {
+		if it.Path == t.name {
 			return it, nil
 		}
-		if shown := workspace.Show(it.Path); len(held) <= maxTrashNamed && !slices.Contains(held, shown) {
+		if shown := workspace.Show(it.Path); len(held) <= maxTrashNamed && !slices.Contains(held, shown) && mayName(t, it) {
 			held = append(held, shown)
 		}
 	}
+	if len(bin.items) == 0 {
+		return item{}, fmt.Errorf("%s is not in the trash, which is empty", t.shown())
+	}
 	if len(held) == 0 {
-		return item{}, fmt.Errorf("%s is not in the trash, which is empty", workspace.Show(name))
+		return item{}, fmt.Errorf("%s is not in the trash", t.shown())
 	}
 	if len(held) > maxTrashNamed {
 		held[maxTrashNamed] = "and older ones"
 	}
-	return item{}, fmt.Errorf("%s is not in the trash, which holds: %s", workspace.Show(name), strings.Join(held, ", "))
+	return item{}, fmt.Errorf("%s is not in the trash, which holds: %s", t.shown(), strings.Join(held, ", "))
+}
+
+// mayName keeps a name that may be foreign text out of an error which no mark would frame.
+func mayName(t target, it item) bool {
+	if t.private || it.Source == "" {
+		return !t.private
+	}
+	source, err := t.work.Marks.Source(it.Path)
+	return err == nil && source != ""
 }
 
 // moveIn drops the expired items, then moves t from its workspace to the trash.
@@ -129,6 +143,9 @@ func (bin trash) moveIn(t target, expired []item) error {
 		drop(folder, it)
 	}
 	it := item{number: bin.last + 1, Path: t.name, Mode: t.mode, Size: t.size, Hash: t.hash, Deleted: time.Now().UTC()}
+	if it.Source, err = t.marked(); err != nil {
+		return err
+	}
 	if err = keep(folder, it, t); err == nil {
 		err = t.folder.Remove(t.name)
 	}
