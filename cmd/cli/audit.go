@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"countersign/cmd/internal/config"
 	"countersign/store/audit"
 	"countersign/store/words"
 )
@@ -17,7 +19,7 @@ func (p *program) auditCommand() *cobra.Command {
 	list := p.listCommand("List the newest rows", "", func(s *session, _ bool, limit int) error { return s.listAudit(subject, limit) })
 	list.Flags().StringVar(&subject, "subject", "", "only rows about this `ID`, such as p12 or t3")
 	var head string
-	verify := &cobra.Command{Use: "verify", Short: "Check the hash chain", Args: exactly(), RunE: p.inHome(func(s *session) error {
+	verify := &cobra.Command{Use: "verify", Short: "Check the hash chain", Args: exactly(), RunE: p.inAudit(func(s *session) error {
 		if head != "" {
 			if err := audit.VerifyHead(s.DB, head); err != nil {
 				return err
@@ -27,7 +29,21 @@ func (p *program) auditCommand() *cobra.Command {
 	})}
 	verify.Flags().StringVar(&head, "head", "", "an earlier head, as `ID:HASH`, that the log must still have")
 	return group("audit", "Read and verify the audit", list, verify,
-		&cobra.Command{Use: "export", Short: "Print every row as JSON Lines", Args: exactly(), RunE: p.inHome((*session).exportAudit)})
+		&cobra.Command{Use: "export", Short: "Print every row as JSON Lines", Args: exactly(), RunE: p.inAudit((*session).exportAudit)})
+}
+
+// inAudit is [program.inHome], but makes no database, whose empty audit would pass for the real one.
+func (p *program) inAudit(do func(*session) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		home, err := config.FindHome(p.homeFlag)
+		if err != nil {
+			return err
+		}
+		if home.LacksDatabase() {
+			return fmt.Errorf("there is no database at %s, and so no audit; name the home with --home, or use `countersign restore`", home.Database())
+		}
+		return p.inHome(do)(cmd, args)
+	}
 }
 
 func (s *session) listAudit(subject string, limit int) error {
@@ -54,7 +70,10 @@ func (s *session) verifyAudit() error {
 	if err != nil {
 		return err
 	}
-	return s.printf("The audit is intact: %s, head %s", words.Count(int(head.ID), "row"), cmp.Or(head.Hash, "none"))
+	if head.ID == 0 {
+		return fmt.Errorf("nothing was verified, as the audit in %s has no rows; if it should have, check --home, or use `countersign restore`", s.home)
+	}
+	return s.printf("The audit is intact: %s, head %s", words.Count(int(head.ID), "row"), head.Hash)
 }
 
 func (s *session) exportAudit() error {

@@ -19,7 +19,7 @@ import (
 )
 
 func (p *program) doctorCommand() *cobra.Command {
-	var fix bool
+	var fix, probe bool
 	cmd := withJSON(&cobra.Command{
 		Use:   "doctor",
 		Short: "Check the home, the channels and the model, and say how to mend what is wrong",
@@ -31,12 +31,13 @@ func (p *program) doctorCommand() *cobra.Command {
 				return err
 			}
 			findings := doctor.Examine(cmd.Context(), doctor.Options{
-				Home: home, Plugins: p.plugins, Secrets: p.secrets, Fix: fix, By: operator,
+				Home: home, Plugins: p.plugins, Secrets: p.secrets, Fix: fix, Probe: probe, By: operator,
 			})
 			return errors.Join(p.printerFor(cmd).printFindings(findings), failedChecks(findings))
 		},
 	})
 	cmd.Flags().BoolVar(&fix, "fix", false, "make the safe repairs first, and name them")
+	cmd.Flags().BoolVar(&probe, "probe", false, "also send each model one small request, which is billed")
 	return cmd
 }
 

@@ -7,8 +7,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/channel"
+	"countersign/engine/control"
+	"countersign/store/checkup"
 	"countersign/store/words"
 )
+
+type statusReport struct {
+	control.Status
+	Trouble []checkup.Finding `json:"trouble,omitempty"`
+}
 
 func (p *program) statusCommand() *cobra.Command {
 	return withJSON(&cobra.Command{Use: "status", Short: "Show channels, deliveries, agents and MCP servers", Args: exactly(), RunE: p.inHome(func(s *session) error {
@@ -23,7 +30,10 @@ func (p *program) statusCommand() *cobra.Command {
 		if status.Running {
 			service = "running"
 		}
-		lines := facts("Service", service)
+		lines, trouble := facts("Service", service), s.trouble()
+		for _, f := range trouble {
+			lines = append(lines, facts("Trouble", f.Detail, "  What to do", f.Remedy)...)
+		}
 		for _, h := range status.Channels {
 			state := string(h.State)
 			if !h.Since.IsZero() {
@@ -45,7 +55,7 @@ func (p *program) statusCommand() *cobra.Command {
 			lines = append(lines, facts("MCP server "+server.Name, state, "  What to do", server.Remedy, "  Its output", strings.ReplaceAll(server.Output, "\n", " | "))...)
 		}
 		d := status.Deliveries
-		return s.printReport(status, append(lines, facts(
+		return s.printReport(statusReport{status, trouble}, append(lines, facts(
 			"Deliveries", fmt.Sprintf("%d pending, %d failed, %d unknown", d.Pending, d.Failed, d.Unknown),
 			"Approvals", fmt.Sprint(status.PendingApprovals, " pending"),
 			"Tasks", fmt.Sprint(status.OpenTasks, " open"))...))

@@ -1,8 +1,11 @@
 package lineup
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
+	"sync"
 
 	"countersign/engine/model"
 	"countersign/store"
@@ -20,7 +23,7 @@ func (w Wanted) Checks(q store.Querier) []checkup.Finding {
 			findings = append(findings, checkup.Unreadable(check, err))
 		case !known || identity(r.config) == identity(wanted):
 		case r.refused == identity(wanted):
-			findings = append(findings, checkup.Warning(check, a.ID+" still uses "+r.config.Name+", as "+r.refused+" failed its probe: "+r.cause,
+			findings = append(findings, checkup.Failure(check, a.ID+" still uses "+r.config.Name+", as "+r.refused+" failed its probe: "+r.cause,
 				"Mend the cause and send the service SIGHUP to probe again, or set the model back."))
 		default:
 			findings = append(findings, checkup.Warning(check, a.ID+" uses "+identity(r.config)+" until "+identity(wanted)+" has passed its probe.",
@@ -30,8 +33,8 @@ func (w Wanted) Checks(q store.Querier) []checkup.Finding {
 	return findings
 }
 
-// ServerChecks asks the model server about the key, and about every wanted model and
-// fallback. None of its requests is billed.
+// ServerChecks asks the model server about the key, and about every wanted model, fallback
+// and summary model. None of its requests is billed.
 func (w Wanted) ServerChecks(ctx context.Context) []checkup.Finding {
 	var needed, spare []string
 	var unheeded []checkup.Finding
@@ -41,6 +44,9 @@ func (w Wanted) ServerChecks(ctx context.Context) []checkup.Finding {
 				`Remove the setting, or set model.profile = "openrouter" if the server passes requests on to OpenRouter.`))
 		}
 		needed, spare = append(needed, w.of(a).Name), append(spare, a.FallbackModels...)
+		if a.SummaryModel != "" {
+			spare = append(spare, a.SummaryModel)
+		}
 	}
 	if len(needed) == 0 {
 		needed = []string{w.Model.Name}
@@ -49,4 +55,36 @@ func (w Wanted) ServerChecks(ctx context.Context) []checkup.Finding {
 	slices.Sort(needed)
 	slices.Sort(spare)
 	return append(model.Checks(ctx, w.Model, slices.Compact(needed), slices.Compact(spare)), unheeded...)
+}
+
+// ProbeChecks sends each wanted model one small request, which is billed. Scrub is as in [model.Request].
+func (w Wanted) ProbeChecks(ctx context.Context, scrub func(string) string) []checkup.Finding {
+	// An agent's privacy setting decides which providers may answer, so it is probed too.
+	var configs []model.Config
+	for _, a := range w.Agents {
+		c := w.of(a)
+		if !slices.ContainsFunc(configs, func(o model.Config) bool { return o.Name == c.Name && o.DataCollection == c.DataCollection }) {
+			configs = append(configs, c)
+		}
+	}
+	if len(configs) == 0 {
+		configs = append(configs, w.Model)
+	}
+	findings := make([]checkup.Finding, len(configs))
+	var probes sync.WaitGroup
+	for i, c := range configs {
+		probes.Go(func() { findings[i] = judgeProbe("probe:"+c.Name, Probe(ctx, c, scrub)) })
+	}
+	probes.Wait()
+	return findings
+}
+
+func judgeProbe(check string, verdict error) checkup.Finding {
+	if verdict == nil || errors.Is(verdict, ErrUnpriced) { // the catalogue's row tells of the price
+		return checkup.Good(check, "It answers, and calls a tool.")
+	}
+	if failure, ok := errors.AsType[*model.Error](verdict); ok {
+		return checkup.Failure(check, failure.Cause, cmp.Or(failure.Remedy, "Check the [model] settings."))
+	}
+	return checkup.Failure(check, "The request failed: "+verdict.Error()+".", "Check again.")
 }

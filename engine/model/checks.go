@@ -39,14 +39,14 @@ func Checks(ctx context.Context, config Config, models, fallbacks []string) []ch
 		}
 		f := c.checkModel(name, infos[i], errs[i] == nil)
 		if i >= len(models) {
-			f.Detail = "A fallback. " + f.Detail
+			f.Detail = "It is no agent's main model. " + f.Detail
 			if f.Status == checkup.Fail {
 				f.Status = checkup.Warn
 			}
 		}
 		findings = append(findings, f)
 	}
-	return slices.Concat(key, []checkup.Finding{checkup.Good("model", "The server gives its catalogue.")}, findings)
+	return slices.Concat(key, []checkup.Finding{checkup.Good("model", "The server gives its catalogue. No request was made that is billed; `countersign doctor --probe` makes one.")}, findings)
 }
 
 // checkServer judges a server that gave no catalogue.

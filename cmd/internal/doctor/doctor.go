@@ -2,14 +2,13 @@
 //
 // Unless it is told to repair, it creates, migrates and changes nothing. It checks what it
 // can of a broken home, and says what it could not. It posts nothing, receives no chat
-// event, makes no billed request, and no finding holds a credential.
+// event, makes no billed request unless it is told to probe, and no finding holds a credential.
 package doctor
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"slices"
 	"strings"
 
@@ -42,6 +41,8 @@ type Options struct {
 	// Fix makes the safe repairs first, and audits them as done By.
 	Fix bool
 	By  audit.Stamp
+	// Probe sends each model one billed request.
+	Probe bool
 }
 
 // Examine runs every check. With Fix, the findings start with one for each repair.
@@ -103,12 +104,18 @@ func begin(ctx context.Context, o Options) *exam {
 
 func (e *exam) openDatabase(ctx context.Context) {
 	var err error
-	if e.db == nil {
+	lacking := e.db == nil && e.Copy == "" && e.Home.LacksDatabase()
+	if e.db == nil && !lacking {
 		e.db, err = store.OpenReadOnly(cmp.Or(e.Copy, e.Home.Database()), e.Secrets)
 	}
-	switch e.absent = errors.Is(err, fs.ErrNotExist); {
-	case e.absent:
-		e.database = []checkup.Finding{checkup.Good("database", "There is none yet; the first start makes it.")}
+	switch {
+	case lacking && e.Home.LostDatabase():
+		e.database = []checkup.Finding{checkup.Failure("database", "It is gone or empty, although a service has run in this home.",
+			"Bring it back with `countersign restore`, or begin anew with `countersign run`.")}
+	case lacking:
+		e.absent = true
+		e.database = []checkup.Finding{checkup.Warning("database", "There is none in "+string(e.Home)+", so no vault, audit or record was checked.",
+			"The first start makes it. If there should be one, check --home, or use `countersign restore`.")}
 	case err != nil:
 		e.database = []checkup.Finding{checkup.Failure("database", err.Error(), "Check the home's path, owner and mode.")}
 	default:
@@ -139,7 +146,7 @@ func (e *exam) all(ctx context.Context) []checkup.Finding {
 		e.database, vaultFindings, e.taskFiles(), e.records())
 	if e.Valid {
 		findings = slices.Concat(findings, e.Config.Runbooks.Checks(), checks.Agents(e.Config.Roster), checks.Skills(e.Config.Roster), checks.Sandboxes(ctx, e.Config.Roster),
-			e.connections(ctx), e.servers(ctx), e.backups(), e.heartbeat(), e.growth())
+			e.connections(ctx), e.models(ctx), e.servers(ctx), e.backups(), e.heartbeat(), e.growth())
 	} else {
 		// A misspelt address would send a credential to the default one.
 		e.skipped = append(e.skipped, "the approvers, channels and model, for want of a valid configuration")

@@ -49,6 +49,17 @@ func (e *exam) connections(ctx context.Context) []checkup.Finding {
 	return append(peopleChecks(c, everyone, unread), slices.Concat(answers...)...)
 }
 
+// models tells whether the models answer: by asking them if it may, and else by their last runs.
+func (e *exam) models(ctx context.Context) []checkup.Finding {
+	switch {
+	case e.Probe && e.Config.Resolved("model"):
+		return e.wanted().ProbeChecks(ctx, e.Secrets.Scrub)
+	case e.db != nil:
+		return checks.LastRuns(e.db, e.Config.Roster.Agents)
+	}
+	return nil
+}
+
 // probe uses an adapter of its own, which is never run.
 func (e *exam) probe(ctx context.Context, ch config.Channel, everyone []people.Person) []checkup.Finding {
 	adapter, err := ch.Open(channel.Env{Log: slog.New(slog.DiscardHandler), Stdin: strings.NewReader(""), Stdout: io.Discard})

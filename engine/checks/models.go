@@ -1,0 +1,56 @@
+package checks
+
+import (
+	"regexp"
+	"strings"
+	"time"
+
+	"countersign/engine/agent"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/checkup"
+)
+
+// modelFailed starts the cause of a run that its model let down.
+const modelFailed = "the model failed"
+
+// refusedStatus matches the answers that waiting does not mend, as [model.Error] words them.
+var refusedStatus = regexp.MustCompile(`\(status (400|40[1-5]|410|422)\)`)
+
+// LastRuns reports each agent whose model failed it the last time. A server may list a model and
+// still refuse every request for it, which no free request shows.
+func LastRuns(q store.Querier, agents []*agent.Agent) []checkup.Finding {
+	var findings []checkup.Finding
+	for _, a := range agents {
+		check := "model:last-run:" + a.ID
+		run, cause, err := lastModelFailure(q, a.ID)
+		switch {
+		case err != nil:
+			findings = append(findings, checkup.Unreadable(check, err))
+		case cause != "":
+			f := checkup.Warning(check, "In its last run, "+run+", "+cause,
+				"Mend the cause, and try the model with `countersign doctor --probe`. This row goes with the agent's next answer.")
+			if refusedStatus.MatchString(cause) {
+				f.Status = checkup.Fail
+			}
+			findings = append(findings, f)
+		}
+	}
+	return findings
+}
+
+// lastModelFailure returns no cause if the model has answered or been replaced since.
+func lastModelFailure(q store.Querier, id string) (run, cause string, err error) {
+	var ended time.Time
+	_, _, err = store.Maybe(q, func(*struct{}) []any { return []any{&run, &cause, &ended} },
+		`SELECT 'r' || number, cause, ended_at FROM runs WHERE agent = ? AND ended_at > 0 AND (steps > 0 OR instr(cause, ?) = 1)
+		ORDER BY started_at DESC LIMIT 1`, id, modelFailed)
+	if err != nil || !strings.HasPrefix(cause, modelFailed) {
+		return "", "", err
+	}
+	changes, _, err := audit.Search(q, audit.Filter{Action: "model.changed", Subject: id}, 1)
+	if err != nil || len(changes) > 0 && changes[0].At.After(ended) {
+		return "", "", err
+	}
+	return run, cause, nil
+}
