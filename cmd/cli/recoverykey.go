@@ -43,6 +43,9 @@ func (p *program) makeRecoveryKey(s *session, replace bool) error {
 	if err != nil {
 		return err
 	}
+	if safekeeping.IsPending(string(s.home), old) && !replace {
+		return fmt.Errorf("the recovery key is in %s; move that file off this machine", safekeeping.PendingKeyFile(string(s.home)))
+	}
 	if has && !replace {
 		return fmt.Errorf("this home has had a recovery key since %s, which cannot be shown again; if it is lost or got out, give --replace",
 			s.time(old.CreatedAt))

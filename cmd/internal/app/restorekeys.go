@@ -7,6 +7,7 @@ import (
 
 	"filippo.io/age"
 
+	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/safekeeping"
 	"countersign/store"
 	"countersign/store/vault"
@@ -69,11 +70,17 @@ func (r *restoring) chooseRecoveryKey(ctx context.Context, a *App) ([]string, er
 
 // replacedRecoveryKey finds none in a database that is missing or damaged, as it often is before a restore.
 func (r *restoring) replacedRecoveryKey() (vault.RecoveryKey, bool) {
-	db, err := store.OpenReadOnly(r.Home.Database(), r.Secrets)
-	if err != nil {
-		return vault.RecoveryKey{}, false
+	homes := []string{string(r.Home)}
+	if safekeeping.Whole(homes[0]) != nil {
+		homes = append(homes, safekeeping.Replaced(homes[0])...) // an attempt that was cut off has moved it
 	}
-	defer db.Close()
-	key, found, err := vault.FindRecoveryKey(db)
-	return key, found && err == nil
+	for _, home := range homes {
+		db, err := store.OpenReadOnly(config.Home(home).Database(), r.Secrets)
+		if err != nil {
+			continue
+		}
+		key, found, err := vault.FindRecoveryKey(db)
+		return key, errors.Join(err, db.Close()) == nil && found
+	}
+	return vault.RecoveryKey{}, false
 }

@@ -10,6 +10,7 @@ import (
 
 	"filippo.io/age"
 
+	"countersign/store/vault"
 	"countersign/store/words"
 )
 
@@ -17,6 +18,12 @@ const maxKeyFileBytes = 16 << 10
 
 // PendingKeyFile is where a new recovery key waits if there was no terminal to show it on.
 func PendingKeyFile(home string) string { return filepath.Join(home, pendingKeyName) }
+
+// IsPending reports whether that file holds this key, and not an earlier one.
+func IsPending(home string, key vault.RecoveryKey) bool {
+	pending, err := readKey(PendingKeyFile(home))
+	return err == nil && pending.Recipient().String() == key.Recipient
+}
 
 // KeyText returns a recovery key's file, in the form that the age program reads too.
 func KeyText(home, key string) string {

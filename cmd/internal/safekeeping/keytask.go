@@ -28,10 +28,15 @@ func (s Source) keyState(c Config) (keyState, error) {
 	switch pending := PendingKeyFile(s.Home); {
 	case err != nil:
 		return keyState{}, err
-	case hasKey && exists(pending):
+	case IsPending(s.Home, key):
 		return keyState{
 			lack:   "The recovery key is still in " + pending + ", where it is lost with this disk, and opens every secret for whoever copies the home.",
 			remedy: "Copy that file to a password manager or another machine, and then delete it here.",
+		}, nil
+	case hasKey && exists(pending):
+		return keyState{
+			lack:   "A recovery key that has been replaced is still in " + pending + ", and opens the earlier backups for whoever copies the home.",
+			remedy: "Move that file off this machine, or delete it.",
 		}, nil
 	case c.Passphrase != "":
 		return keyState{opener: "the passphrase from [backup]"}, nil

@@ -34,6 +34,9 @@ func TestTheTaskLastsUntilTheKeyHasLeftTheHome(t *testing.T) {
 		assert.Contains(w, w.keyTask().Text, PendingKeyFile(w.Home))
 		assert.Equal(w, checkup.Warn, w.checkKey(w.config).Status)
 
+		require.NoError(w, w.Vault.NewRecoveryKey(w.Context(), bySystem, func(string) error { return nil }))
+		assert.Contains(w, w.checkKey(w.config).Detail, "has been replaced")
+
 		require.NoError(w, os.Remove(PendingKeyFile(w.Home)))
 		time.Sleep(2 * time.Minute)
 		assert.Equal(w, taskboard.Done, w.keyTask().Status)
