@@ -43,7 +43,7 @@ func (p *program) beforeCommand(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if safekeeping.Staged(string(home)) {
-		slog.Warn("a restore into " + string(home) + " has not finished, and the home is as it was; to restore, run `countersign restore` again")
+		slog.Warn("a restore into " + string(home) + " has not finished, and the home is as it was. " + safekeeping.StageAdvice(string(home)))
 	}
 	return nil
 }

@@ -13,13 +13,11 @@ func (e *exam) backups() []checkup.Finding {
 }
 
 func (e *exam) restoring() []checkup.Finding {
-	const again = "Run `countersign restore FILE` again."
 	switch home := string(e.Home); {
 	case safekeeping.Whole(home) != nil:
-		return []checkup.Finding{checkup.Failure("restore", "A restore has not finished, so the home is not whole.", again)}
+		return []checkup.Finding{checkup.Failure("restore", "A restore has not finished, so the home is not whole.", "Run `countersign restore FILE` again.")}
 	case safekeeping.Staged(home):
-		return []checkup.Finding{checkup.Warning("restore", "A restore has not finished, and the home is as it was.",
-			again+" Or start the service, which removes what was unpacked.")}
+		return []checkup.Finding{checkup.Warning("restore", "A restore has not finished, and the home is as it was.", safekeeping.StageAdvice(home))}
 	}
 	return nil
 }

@@ -198,3 +198,26 @@ func TestABackupByRootDoesNotShutOutTheService(t *testing.T) {
 		assert.EqualValues(t, owner, s.Uid, path)
 	}
 }
+
+func TestARestoreByRootThatIsCutOffDoesNotShutOutTheService(t *testing.T) {
+	const owner = 65534
+	home := t.TempDir()
+	if os.Chown(home, owner, owner) != nil || os.Geteuid() != 0 {
+		t.Skip("it needs root")
+	}
+	ownerOf := func(name string) uint32 {
+		var s syscall.Stat_t
+		require.NoError(t, syscall.Stat(filepath.Join(home, name), &s))
+		return s.Uid
+	}
+	stage, err := NewStage(home, true)
+	require.NoError(t, err)
+	defer stage.Close()
+	assert.EqualValues(t, owner, ownerOf(lockName))
+
+	stage.File = "/mnt/safe/ops.age"
+	cutOffAfter(t, 0)
+	_, err = stage.Commit()
+	assert.ErrorContains(t, err, "The backup was /mnt/safe/ops.age.")
+	assert.EqualValues(t, owner, ownerOf(markerName))
+}

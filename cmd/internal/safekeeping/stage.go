@@ -72,6 +72,10 @@ func NewStage(home string, replace bool) (*Stage, error) {
 		return nil, errors.Join(Vacant(home, replace), err)
 	}
 	s := &Stage{Dir: filepath.Join(home, stageName), home: home, lock: lock}
+	// At once, as a lock that a killed restore leaves to root would keep the service from starting.
+	if err := handOver(home, func(give func(string) error) error { return give(lockName) }); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
 	if err := errors.Join(empty(home, replace), os.RemoveAll(s.Dir), os.Mkdir(s.Dir, 0o700)); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -173,6 +177,9 @@ func (s *Stage) Commit() (aside string, err error) {
 	if err := store.WriteFile(marker, []byte(text)); err != nil {
 		return "", err
 	}
+	if err := handOver(s.home, func(give func(string) error) error { return give(markerName) }); err != nil {
+		return "", errors.Join(err, Whole(s.home))
+	}
 	if err = move(old, s.home, aside); err == nil {
 		err = move(staged, s.Dir, s.home)
 	}
@@ -200,7 +207,7 @@ func (s *Stage) giveToOwner(aside string) error {
 		if aside != "" {
 			err = give(filepath.Base(aside))
 		}
-		return errors.Join(err, give(lockName), filepath.WalkDir(s.Dir, func(path string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, filepath.WalkDir(s.Dir, func(path string, _ fs.DirEntry, err error) error {
 			return errors.Join(err, give(stageName+path[len(s.Dir):]))
 		}))
 	})

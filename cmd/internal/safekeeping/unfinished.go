@@ -32,6 +32,11 @@ func Staged(home string) bool {
 	return exists(filepath.Join(home, stageName)) && !exists(filepath.Join(home, stageName, markerName))
 }
 
+// StageAdvice says what to do about a home that is [Staged], and whole.
+func StageAdvice(home string) string {
+	return "Unless it is still at work, run `countersign restore FILE` again, or delete " + filepath.Join(home, stageName) + "."
+}
+
 // DiscardStage removes what a killed restore has unpacked, unless a restore or a service holds the home.
 func DiscardStage(home string) error {
 	if !exists(filepath.Join(home, stageName)) {
