@@ -107,6 +107,20 @@ func (r *reading) next() (plain [utf8.UTFMax]byte, n int) {
 	return plain, n
 }
 
+// nextEscape returns the place in the text of the next escape, or -1.
+func (r *reading) nextEscape() int {
+	for at := r.raw; ; at++ {
+		n := strings.IndexByte(r.text[at:], r.lead)
+		if n < 0 {
+			return -1
+		}
+		at += n
+		if _, _, width := unescape(r.text[at:]); width > 0 {
+			return at
+		}
+	}
+}
+
 // seek returns the place in the text of a decoded position, rounded up to a whole escape.
 func (r *reading) seek(plain int) int {
 	for r.plain < plain && r.raw < len(r.text) {

@@ -18,6 +18,9 @@ type matcher struct {
 	nodes        []node // the root is 0
 	fromRoot     [256]int32
 	longestValue int
+	longestForm  int
+	// loose holds the forms that are matched by their letters and digits alone.
+	loose *matcher
 }
 
 type node struct {
@@ -35,7 +38,7 @@ type match struct {
 }
 
 func newMatcher(values map[string]struct{}) *matcher {
-	m := &matcher{nodes: make([]node, 1)}
+	m := &matcher{nodes: make([]node, 1), loose: &matcher{nodes: make([]node, 1)}}
 	for value := range values {
 		m.longestValue = max(m.longestValue, len(value))
 		m.insertForms(value)
@@ -44,6 +47,12 @@ func newMatcher(values map[string]struct{}) *matcher {
 			m.insertForms(trimmed)
 		}
 	}
+	m.linkFallbacks()
+	m.loose.linkFallbacks()
+	return m
+}
+
+func (m *matcher) linkFallbacks() {
 	for queue := []int32{0}; len(queue) > 0; queue = queue[1:] {
 		parent := queue[0]
 		for at := m.nodes[parent].child; at != 0; at = m.nodes[at].sibling {
@@ -57,7 +66,6 @@ func newMatcher(values map[string]struct{}) *matcher {
 			queue = append(queue, at)
 		}
 	}
-	return m
 }
 
 // insertForms includes the usual escaped forms, although the text is read unescaped too.
@@ -75,14 +83,22 @@ func (m *matcher) insertForms(value string) {
 	}
 	for _, alphabet := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
 		for shift := range 3 {
-			encoded := alphabet.EncodeToString(append(make([]byte, shift), value...))
-			first, last := 8*shift, 8*(shift+len(value)) // in bits, of which a character holds 6
-			m.insert(encoded[(first+5)/6:last/6], uint8(min(first%6, 1)), uint8(min(last%6, 1)))
+			m.insert(base64Form(value, shift, alphabet))
 		}
 	}
+	m.loose.insertLooseForms(value)
+}
+
+// base64Form returns the characters that stand for the value alone when shift bytes come before it.
+// Before and after are as in [match].
+func base64Form(value string, shift int, alphabet *base64.Encoding) (form string, before, after uint8) {
+	encoded := alphabet.EncodeToString(append(make([]byte, shift), value...))
+	first, last := 8*shift, 8*(shift+len(value)) // in bits, of which a character holds 6
+	return encoded[(first+5)/6 : last/6], uint8(min(first%6, 1)), uint8(min(last%6, 1))
 }
 
 func (m *matcher) insert(form string, before, after uint8) {
+	m.longestForm = max(m.longestForm, len(form))
 	var at int32
 	for i := range len(form) {
 		next := m.child(at, form[i])
@@ -132,13 +148,22 @@ func (m *matcher) find(text string) (spans []Span) {
 			spans = append(spans, m.findEscaped(text, leads[i])...)
 		}
 	}
-	return m.findWrapped(text, spans)
+	return m.loose.findLoose(text, m.findWrapped(text, spans))
 }
 
 func (m *matcher) findEscaped(text string, lead byte) []Span {
 	var at int32
 	var spans []Span
+	nextEscape := -1
 	for r := (reading{text: text, lead: lead}); r.raw < len(text); {
+		// What matches without an escape has been found already, so only the text near one is read.
+		if at == 0 && r.raw > nextEscape {
+			if nextEscape = r.nextEscape(); nextEscape < 0 {
+				break
+			}
+			skipped := max(0, nextEscape-m.longestForm-r.raw)
+			r.raw, r.plain = r.raw+skipped, r.plain+skipped
+		}
 		plain, n := r.next()
 		for i, b := range plain[:n] {
 			at = m.step(at, b)

@@ -5,20 +5,22 @@
 // in a longer text). Each is also masked when any of its characters are percent-encoded,
 // escaped as in JSON or Go, or written as numeric or the five basic HTML entities. Hex and
 // base64 may instead be wrapped into lines of 16 characters or more, which may be indented.
+// A form with 16 letters and digits or more is masked in any letter case, and whatever else
+// stands between them: markup, line breaks, line numbers, or the layout of a hex dump.
 // Secrets that overlap or touch become one mask.
 //
 // Keys of a well-known shape are masked without being known, if they start a word:
 // those of OpenAI, OpenRouter, Anthropic, GitHub, GitLab, Slack, Google, Stripe and age,
-// AWS access key ids, Telegram bot tokens, JWTs and PEM private keys.
+// AWS access key ids, Telegram bot tokens, JWTs and PEM private keys. They are masked in
+// base64 of text too. All of this holds in UTF-16 as well, where the mask is UTF-16.
 //
-// Not masked are values under [MinLength] or within [Mask], a piece of a value, another letter
-// case or encoding (UTF-16, compressed, hex with gaps between its bytes), an unknown key
-// that is encoded, and whatever merely looks random, such as a UUID or a hash. Scrubbing
-// stops accidents. It does not stop a program that has a secret and means to disguise it.
+// Not masked are values under [MinLength] or within [Mask], a piece of a value, compressed or
+// encrypted data, and whatever merely looks random, such as a UUID or a hash. Scrubbing stops
+// accidents. It does not stop a program that has a secret and means to disguise it.
 //
 // Scrubbing twice changes nothing more. Valid UTF-8 stays valid, and so does a JSON
 // object, array or string. The time is linear in the text, and text without a secret
-// costs no allocation.
+// costs no allocation, unless it holds UTF-16 or base64 to decode.
 package scrub
 
 import (
@@ -110,7 +112,10 @@ func (s *Scrubber) Scrub(text string) string {
 
 // Knows reports whether text holds a value that the scrubber has been told of. A key
 // that it recognises only by its shape does not count.
-func (s *Scrubber) Knows(text string) bool { return len(s.matcher().find(text)) > 0 }
+func (s *Scrubber) Knows(text string) bool {
+	m := s.matcher()
+	return len(m.find(text)) > 0 || len(findInUTF16(text, m.find, nil)) > 0
+}
 
 // Cut returns text[from:to] with every secret masked, also one that is only partly in it.
 func (s *Scrubber) Cut(text string, from, to int) string {
@@ -129,15 +134,33 @@ type Span struct{ Start, End int }
 
 // Find returns where the secrets in text are, in order. No two spans touch.
 func (s *Scrubber) Find(text string) []Span {
-	spans := findShapes(text, s.matcher().find(text))
+	m := s.matcher()
+	find := func(text string) []Span { return findEncodedShapes(text, findShapes(text, m.find(text))) }
+	spans := findInUTF16(text, find, find(text))
+	for i, span := range spans {
+		spans[i] = wholeCharacters(text, span)
+	}
+	return merge(spans)
+}
+
+// wholeCharacters widens a span that begins or ends inside a character.
+func wholeCharacters(text string, span Span) Span {
+	if hasByteOrderMark(text) {
+		return Span{span.Start - span.Start%2, min(span.End+span.End%2, len(text))}
+	}
+	span.Start = runeStart(text, span.Start)
+	if start := runeStart(text, span.End); start < span.End {
+		_, size := utf8.DecodeRuneInString(text[start:])
+		span.End = start + size
+	}
+	return span
+}
+
+// merge sorts the spans, and makes one of those that overlap or touch.
+func merge(spans []Span) []Span {
 	slices.SortFunc(spans, func(a, b Span) int { return cmp.Compare(a.Start, b.Start) })
 	merged := spans[:0]
 	for _, span := range spans {
-		span.Start = runeStart(text, span.Start)
-		if start := runeStart(text, span.End); start < span.End {
-			_, size := utf8.DecodeRuneInString(text[start:])
-			span.End = start + size
-		}
 		merged = join(merged, span)
 	}
 	return merged
@@ -167,7 +190,7 @@ func mask(text string, spans []Span, from, to int) string {
 	for _, span := range spans {
 		if from < to && span.End > from && span.Start < to {
 			out.WriteString(text[from:max(from, span.Start)])
-			out.WriteString(Mask)
+			out.WriteString(maskFor(text, span))
 			from = min(span.End, to)
 		}
 	}

@@ -197,7 +197,7 @@ func checkInvariants(t *testing.T, value, text string) {
 
 func TestInvariantsHoldForAnySliceOfTheText(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 4))
-	pieces := []string{"a", "n", "abcdefghijklmnop", "1", `\`, `"`, "ü", "😀", "\n", "<", "%41", "&lt;", "]", scrub.Mask}
+	pieces := []string{"a", "n", "abcdefghijklmnop", "1", `\`, `"`, "ü", "😀", "\n", "<", "%41", "&lt;", "]", scrub.Mask, "a\x00b\x00c\x00", "000000 61 "}
 	for range 3000 {
 		text := draw(r, 30, pieces...)
 		if r.IntN(2) == 0 {
@@ -222,6 +222,7 @@ func BenchmarkScrub(b *testing.B) {
 	for name, unit := range map[string]string{
 		"clean": clean, "secrets": "x hunter2%2Dhunter2 ", "near": "a", "overlap": "c", "escapes": `%\&#`,
 		"prefixes": "sk-or-", "jwt": "eyJ-", "pem": "-----BEGIN PRIVATE KEY----- ", "bot": "1%3AAA",
+		"utf16": "l\x00o\x00g\x00 \x00", "runs": "a\x00b\x00c\x00d\x00e\x00f\x00..", "zeros": "\x00", "dump": "000000 61 61 61\n",
 		"prose": "The disk on the second host is nearly full, so the job was stopped.\n", "wrapped": strings.Repeat("aGVsbG8g", 8) + "\n",
 	} {
 		for _, size := range []int{100_000, 1_000_000} {
