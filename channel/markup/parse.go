@@ -20,6 +20,7 @@ import (
 // What a messenger cannot show becomes text: HTML and reference links stay as written,
 // a list is a paragraph with markers, a table is a code block, and an image is a link.
 // Marks that are more often meant literally, as in 2*3*4, __init__ and ~5, stay too.
+// A link whose label could pass for another address becomes the label and its own address.
 // Invalid UTF-8 and NUL become U+FFFD. Blank input gives no blocks.
 func Parse(markdown string) channel.Text {
 	markdown = strings.ReplaceAll(strings.ToValidUTF8(markdown, "\uFFFD"), "\x00", "\uFFFD")
@@ -39,7 +40,11 @@ func parseTree(markdown string) channel.Text {
 	source := []byte(markdown)
 	doc := document{source: source}
 	doc.addChildren(markdownParser().Parse(text.NewReader(source)), nesting{})
-	return doc.finish()
+	blocks := doc.finish()
+	for i, block := range blocks {
+		blocks[i] = revealLinks(block)
+	}
+	return blocks
 }
 
 // isProse reports that s certainly holds no markup.
