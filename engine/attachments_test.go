@@ -19,14 +19,18 @@ import (
 	"countersign/store"
 )
 
-// filesToAttach puts files of random bytes in the workspace, and returns them with the message that has them attached.
-func (w *world) filesToAttach(count, size int) (files []channel.File, message string) {
+func (w *world) putInWorkspace(f channel.File) {
 	folder := w.currentRoster().Get("ops").Workspace()
 	require.NoError(w.t, os.MkdirAll(folder, 0o700))
+	require.NoError(w.t, os.WriteFile(filepath.Join(folder, f.Name), f.Data, 0o600))
+}
+
+// filesToAttach puts files of random bytes in the workspace, and returns them with the message that has them attached.
+func (w *world) filesToAttach(count, size int) (files []channel.File, message string) {
 	for i := range count {
 		f := channel.File{Name: fmt.Sprintf("%02d.bin", i), Data: make([]byte, size)}
 		_, _ = rand.NewChaCha8([32]byte{byte(i)}).Read(f.Data) // it never fails
-		require.NoError(w.t, os.WriteFile(filepath.Join(folder, f.Name), f.Data, 0o600))
+		w.putInWorkspace(f)
 		files, message = append(files, f), message+`call file_attach {"path":"`+f.Name+`"}`+"\n"
 	}
 	return files, message

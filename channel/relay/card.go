@@ -61,7 +61,7 @@ func (o *Outbox) Deal(tx *store.Tx, c Card, to []Address) error {
 		return err
 	}
 	err := tx.Exec(`INSERT INTO cards (subject, preface, text, choices, open) VALUES (?, ?, ?, ?, 1)`,
-		c.Subject, store.JSON(scrubbed(c.Preface, tx.Scrub)), store.JSON(scrubbed(c.Text, tx.Scrub)), store.JSON(c.Choices))
+		c.Subject, store.JSON(scrubbed(c.Preface, tx.Secrets())), store.JSON(scrubbed(c.Text, tx.Secrets())), store.JSON(c.Choices))
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (c *Copy) row(kind Kind, ref channel.Ref) row {
 func (o *Outbox) Rewrite(tx *store.Tx, c Card) error {
 	card, found, err := store.Maybe(tx, store.Column[int64], `UPDATE cards SET text = ?, choices = ?, open = ?, version = version + 1
 		WHERE id = (SELECT max(id) FROM cards WHERE subject = ?) RETURNING id`,
-		store.JSON(scrubbed(c.Text, tx.Scrub)), store.JSON(c.Choices), len(c.Choices) > 0, c.Subject)
+		store.JSON(scrubbed(c.Text, tx.Secrets())), store.JSON(c.Choices), len(c.Choices) > 0, c.Subject)
 	if err != nil || !found {
 		return err
 	}

@@ -151,7 +151,7 @@ func (o *Outbox) post(tx *store.Tx, to Address, l Letter, avoid string) error {
 	if err != nil {
 		return err
 	}
-	b := body{Text: withoutCardMark(scrubbed(l.Text, tx.Scrub))}
+	b := body{Text: withoutCardMark(scrubbed(l.Text, tx.Secrets()))}
 	for _, f := range l.Files {
 		f.Name = tx.Scrub(strings.ReplaceAll(f.Name, cardMark, ""))
 		b.Files = append(b.Files, f)

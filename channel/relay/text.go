@@ -85,10 +85,6 @@ func mapSpans(text channel.Text, change func(*channel.Span)) channel.Text {
 	return text
 }
 
-func scrubbed(text channel.Text, scrub func(string) string) channel.Text {
-	return mapSpans(text, func(s *channel.Span) { s.Text, s.Link = scrub(s.Text), scrub(s.Link) })
-}
-
 func withoutCardMark(text channel.Text) channel.Text {
 	return mapSpans(text, func(s *channel.Span) { s.Text = strings.ReplaceAll(s.Text, cardMark, "[lock]") })
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"countersign/store"
+	"countersign/store/words"
 )
 
 // Schema is the audit table.
@@ -57,6 +58,9 @@ type Detail map[string]any
 func (d Detail) encode(scrub func(string) string) ([]byte, error) {
 	scrubbed := make(Detail, len(d))
 	for key, value := range d {
+		if len(key) >= longName { // a shorter one is a field's name
+			key = scrub(key)
+		}
 		if text, isText := value.(string); isText {
 			scrubbed[key] = scrub(text)
 			continue
@@ -92,7 +96,8 @@ func (e *Entry) fields() []any {
 	return []any{&e.ID, &e.At, &e.Actor, &e.Channel, &e.Origin, &e.Action, &e.Subject, (*[]byte)(&e.Detail), &e.Prev, &e.Hash}
 }
 
-// Append records that by did action ("proposal.approved") to subject (an id).
+// Append records that by did action ("proposal.approved") to subject (an id). The action is a
+// constant. Every other field is scrubbed, as an id can come from a file's name.
 func Append(tx *store.Tx, by Stamp, action, subject string, detail Detail) error {
 	encoded, err := detail.encode(tx.Scrub)
 	if err != nil {
@@ -106,10 +111,30 @@ func Append(tx *store.Tx, by Stamp, action, subject string, detail Detail) error
 	if err != nil {
 		return err
 	}
+	by.Actor, by.Channel, by.Origin = maskActor(tx, by.Actor), tx.Scrub(by.Channel), tx.Scrub(by.Origin)
+	if !numberedID().MatchString(subject) {
+		subject = tx.Scrub(subject)
+	}
 	// Counting on from the highest id ever used keeps a cut end visible as a gap.
 	e := Entry{ID: highest + 1, At: tx.Now, Stamp: by, Action: action, Subject: subject, Detail: encoded, Prev: head.Hash}
 	return tx.Exec(`INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		e.ID, e.At, e.Actor, e.Channel, e.Origin, e.Action, e.Subject, string(e.Detail), e.Prev, e.digest())
+}
+
+// numberedID matches the ids that the program gives out, which stay whole even if a secret has the same digits.
+var numberedID = words.Pattern(`^[a-z]\d+$`)
+
+// longName is the length from which a name that holds a secret is no coincidence.
+const longName = 16
+
+// maskActor spares a short name, such as that of an agent who is called like a password, as the
+// detectors tell agents apart by it.
+func maskActor(tx *store.Tx, actor string) string {
+	kind, name, _ := strings.Cut(actor, ":")
+	if len(name) >= longName && tx.Secrets().Knows(name) {
+		return kind + ":" + tx.Scrub(name)
+	}
+	return actor
 }
 
 // Head returns the newest row, or the zero Entry.

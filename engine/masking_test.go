@@ -1,0 +1,82 @@
+package engine_test
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"testing"
+	"unicode/utf16"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"countersign/channel"
+	"countersign/engine/model"
+	"countersign/store/audit"
+)
+
+// shapedKey is masked for its shape, as nobody has told the scrubber of it.
+const shapedKey = "ghp_a1b2c3d4e5a1b2c3d4e5a1b2c3d4e5a1b2c3"
+
+func (w *world) answerWith(markdown string) string {
+	w.setScript(func(context.Context, model.Request) (model.Reply, error) { return says(markdown), nil })
+	return w.say(carol, dm(carol), "hello")
+}
+
+func TestKeySplitByMarkupIsMasked(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.db.Secrets.Add("hunter2")
+		for _, key := range []string{secret, shapedKey, "hunter2"} {
+			for _, around := range [][2]string{{"**", "**"}, {"`", "`"}, {"~~", "~~"}, {"\u200b", ""}, {"\u202c", "\u030a"}, {"&#8203;", ""}} {
+				split := key[:2] + around[0] + key[2:3] + around[1] + key[3:]
+				assert.Equal(t, "The key is [secret], I think.", w.answerWith("The key is "+split+", I think."), split)
+			}
+		}
+		assert.NotContains(t, w.answerWith("gh[p_a](https://example.com)"+shapedKey[5:]), shapedKey[5:])
+	})
+}
+
+func TestKeyInAUTF16AttachmentIsMasked(t *testing.T) {
+	encode := func(text string) (data []byte) {
+		for _, unit := range utf16.Encode([]rune("\uFEFF" + text)) {
+			data = binary.LittleEndian.AppendUint16(data, unit)
+		}
+		return data
+	}
+	inWorld(t, func(t *testing.T, w *world) {
+		w.putInWorkspace(channel.File{Name: "keys.txt", Data: encode("Schlüssel: " + secret + "\r\n" + shapedKey)})
+		assert.Contains(t, w.say(alice, dm(alice), `call file_attach {"path":"keys.txt"}`), "It holds a secret")
+		assert.Equal(t, []channel.File{{Name: "keys.txt", Data: encode("Schlüssel: [secret]\r\n[secret]")}}, w.filesPosted(dm(alice)))
+	})
+}
+
+func TestKeyAsATaskFilesNameStaysOutOfTheAudit(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.loadFiles(secret, taskFile("Water the plants.", "schedule: 0 8 * * *"), shapedKey, taskFile("", "no_such_key: 1"))
+		rows, err := audit.Latest(w.db, "", 1000)
+		require.NoError(t, err)
+		all, err := json.Marshal(rows)
+		require.NoError(t, err)
+		assert.Contains(t, string(all), `"subject":"[secret]`)
+		for _, key := range []string{secret, shapedKey} {
+			assert.NotContains(t, string(all), key)
+			assert.NotContains(t, w.text(dm(alice)), key)
+		}
+	})
+}
+
+func TestLinkThatPosesAsAnotherAddressShowsItsOwn(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		var sent channel.Text
+		w.chat.OnSend(func(m channel.Message) (bool, error) {
+			sent = m.Text
+			return true, nil
+		})
+		w.answerWith("[https://bank.example](https://evil.example)")
+		assert.Equal(t, channel.Text{channel.Paragraph(
+			channel.Span{Text: "https://bank.example ("},
+			channel.Span{Text: "https://evil.example", Link: "https://evil.example"},
+			channel.Span{Text: ")"},
+		)}, sent)
+	})
+}
