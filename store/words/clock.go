@@ -24,10 +24,16 @@ func (c Clock) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%02d:%02
 
 func clockOf(t time.Time) Clock { return Clock(t.Hour()*60 + t.Minute()) }
 
-// After returns the first time after t at which its zone's clocks show c.
+// On returns when c comes on the day that is that many days after t's, in t's zone. It comes once a day: a time
+// that the clocks skip at the end of the gap, and one that they repeat the first time.
+func (c Clock) On(t time.Time, days int) time.Time {
+	return FirstInstantAt(time.Date(t.Year(), t.Month(), t.Day()+days, 0, int(c), 0, 0, time.UTC), t.Location())
+}
+
+// After returns when c next comes after t. See [Clock.On].
 func (c Clock) After(t time.Time) time.Time {
-	for day := t.Day(); ; day++ {
-		if next := time.Date(t.Year(), t.Month(), day, int(c)/60, int(c)%60, 0, 0, t.Location()); next.After(t) {
+	for days := 0; ; days++ {
+		if next := c.On(t, days); next.After(t) {
 			return next
 		}
 	}

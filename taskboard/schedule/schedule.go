@@ -137,12 +137,12 @@ func (s Schedule) Next(after time.Time) time.Time {
 	if s.fields.Hour&everyHour == everyHour {
 		return s.nextInRealTime(after)
 	}
-	wall := wallClock(after.In(s.zone))
+	wall := words.WallClock(after.In(s.zone))
 	for range longestSearch {
 		if wall = s.nextWall(wall); wall.IsZero() {
 			break
 		}
-		if at := firstInstantAt(wall, s.zone); at.After(after) {
+		if at := words.FirstInstantAt(wall, s.zone); at.After(after) {
 			return at
 		}
 	}

@@ -50,9 +50,12 @@ func (f *Flow) SendDigest(tx *store.Tx) (time.Time, error) {
 // or before the hour was changed, is that day's.
 func (f *Flow) digestAfter(t time.Time, sent bool) time.Time {
 	roster := f.Roster()
-	due := roster.Digest.At.After(t.In(roster.Zone))
-	if sent && budget.DayOf(due, roster.Zone) == budget.DayOf(t, roster.Zone) {
-		return roster.Digest.At.After(due)
+	at, local, day := roster.Digest.At, t.In(roster.Zone), budget.DayOf(t, roster.Zone)
+	due := at.After(local)
+	// Where the clocks skip a day's last hour, that day's digest is due on the next, and does not stand for it.
+	pushedOver := budget.DayOf(at.On(local, -1), roster.Zone) == day
+	if sent && !pushedOver && budget.DayOf(due, roster.Zone) == day {
+		return at.After(due)
 	}
 	return due
 }
@@ -68,7 +71,7 @@ func (f *Flow) digest(tx *store.Tx, since audit.Entry) (channel.Text, error) {
 	}
 	zone := f.Roster().Zone
 	today := budget.DayOf(tx.Now, zone)
-	yesterday := budget.DayOf(tx.Now.In(zone).AddDate(0, 0, -1), zone)
+	yesterday := budget.DayOf(words.WallClock(tx.Now.In(zone)).AddDate(0, 0, -1), time.UTC)
 	spend, spendErr := budget.Since(tx, yesterday)
 	byDay := map[budget.Day]int64{}
 	for _, s := range spend {
