@@ -13,7 +13,8 @@ import (
 
 // setBlockers replaces a task's blockers. It refuses any that could never be done first.
 func setBlockers(tx *store.Tx, id string, blockers []string) error {
-	if err := tx.Exec(`DELETE FROM task_blockers WHERE task = ?`, id); err != nil {
+	had, err := store.Values[string](tx, `DELETE FROM task_blockers WHERE task = ? RETURNING blocker`, id)
+	if err != nil {
 		return err
 	}
 	for _, typed := range blockers {
@@ -24,23 +25,34 @@ func setBlockers(tx *store.Tx, id string, blockers []string) error {
 		if blocker.Kind == Recurring {
 			return words.Refuse("%s recurs and is never done, so it cannot block %s", blocker.ID, id)
 		}
-		// A task needs its blockers, and a parent its open children.
-		cycle, err := store.Value[bool](tx, `WITH RECURSIVE needs (id) AS (SELECT ?1
-			UNION SELECT blocker FROM needs CROSS JOIN task_blockers ON task = needs.id
-			UNION SELECT tasks.id FROM needs CROSS JOIN tasks INDEXED BY tasks_open_by_parent ON parent = needs.id
-				WHERE parent != '' AND finished_at = 0)
-			SELECT EXISTS (SELECT 1 FROM needs WHERE id = ?2)`, blocker.ID, id)
-		if err != nil {
-			return err
-		}
-		if cycle {
-			return words.Refuse("%s cannot be blocked by %s, which needs %[1]s itself: that is a cycle", id, blocker.ID)
+		if !slices.Contains(had, blocker.ID) {
+			if err := refuseCycle(tx, id, blocker.ID); err != nil {
+				return err
+			}
 		}
 		if err := tx.Exec(`INSERT OR IGNORE INTO task_blockers VALUES (?, ?)`, id, blocker.ID); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// refuseCycle refuses a blocker that needs the task itself. A task needs its blockers, and a parent its open children.
+func refuseCycle(q store.Querier, id, blocker string) error {
+	// Following what the blocker needs can mean a long chain, and is pointless if nothing needs the task.
+	needed, err := store.Value[bool](q, `SELECT parent != '' OR EXISTS (SELECT 1 FROM task_blockers WHERE blocker = ?1) FROM tasks WHERE id = ?1`, id)
+	if err != nil || !needed && blocker != id {
+		return err
+	}
+	cycle, err := store.Value[bool](q, `WITH RECURSIVE needs (id) AS (SELECT ?1
+		UNION SELECT blocker FROM needs CROSS JOIN task_blockers ON task = needs.id
+		UNION SELECT tasks.id FROM needs CROSS JOIN tasks INDEXED BY tasks_open_by_parent ON parent = needs.id
+			WHERE parent != '' AND finished_at = 0)
+		SELECT EXISTS (SELECT 1 FROM needs WHERE id = ?2)`, blocker, id)
+	if err != nil || !cycle {
+		return err
+	}
+	return words.Refuse("%s cannot be blocked by %s, which needs %[1]s itself: that is a cycle", id, blocker)
 }
 
 // hasBlockers reports whether any of the task's blockers is not done.

@@ -1,7 +1,6 @@
 package flow
 
 import (
-	"cmp"
 	"log/slog"
 	"slices"
 	"strconv"
@@ -26,8 +25,13 @@ func (f *Flow) SyncFiles(tx *store.Tx, files []taskfile.File) error {
 	if err != nil {
 		return err
 	}
+	present, reported := map[string]bool{}, map[taskboard.FileState]bool{}
+	for _, file := range files {
+		present[file.ID] = true
+	}
 	for _, seen := range before {
-		if !seen.Removed && !slices.ContainsFunc(files, func(file taskfile.File) bool { return file.ID == seen.ID }) {
+		reported[seen] = true
+		if !seen.Removed && !present[seen.ID] {
 			if err := f.fileRemoved(tx, seen.ID); err != nil {
 				return err
 			}
@@ -46,7 +50,7 @@ func (f *Flow) SyncFiles(tx *store.Tx, files []taskfile.File) error {
 		if err := taskboard.SaveFile(tx, state); err != nil {
 			return err
 		}
-		if slices.Contains(before, state) {
+		if reported[state] {
 			continue
 		}
 		tx.AfterCommit(func() { slog.Error("a task file is wrong", "problem", state.Problem) })
@@ -79,33 +83,23 @@ func (f *Flow) fileRemoved(tx *store.Tx, id string) error {
 	return f.endTask(tx, audit.System("task-file"), id, taskboard.Canceled, taskboard.FileRemoved)
 }
 
-// defineAll returns the files that are wrong, by id. One may be blocked by another, so
-// it goes round until no more can be defined.
+// defineAll defines each file once, after the files that block it, and returns those that are wrong, by id.
 func (f *Flow) defineAll(tx *store.Tx, files []taskfile.File) (wrong []taskfile.File, err error) {
-	var left []taskfile.File
-	for _, file := range files {
-		if file.Err != nil {
-			wrong = append(wrong, file)
-		} else {
-			left = append(left, file)
-		}
-	}
-	for tried := -1; len(left) != tried; {
-		var refused []taskfile.File
-		for _, file := range left {
-			failure, broken := tx.Try(func() error { return f.define(tx, file) })
-			if broken != nil {
-				return nil, broken
+	isWrong := map[string]bool{}
+	for _, group := range taskfile.BlockersFirst(files) {
+		for _, file := range group.Files {
+			if file.Err == nil {
+				failure, broken := tx.Try(func() error { return f.define(tx, file) })
+				if broken != nil {
+					return nil, broken
+				}
+				if failure == nil {
+					continue
+				}
+				file.Err = file.Blame("blocked_by", explainRefusal(file, failure, group, isWrong))
 			}
-			if file.Err = failure; failure != nil {
-				refused = append(refused, file)
-			}
+			wrong, isWrong[file.ID] = append(wrong, file), true
 		}
-		tried, left = len(left), refused
-	}
-	for _, file := range left {
-		file.Err = file.Blame("blocked_by", cmp.Or(cycleThrough(file, left), behindWrongFile(file, slices.Concat(wrong, left)), file.Err))
-		wrong = append(wrong, file)
 	}
 	slices.SortStableFunc(wrong, func(a, b taskfile.File) int { return strings.Compare(a.ID, b.ID) })
 	return wrong, nil
@@ -121,29 +115,15 @@ func (f *Flow) define(tx *store.Tx, file taskfile.File) error {
 	})
 }
 
-// cycleThrough finds a cycle among files that are not on the board, which cannot see it.
-func cycleThrough(start taskfile.File, files []taskfile.File) error {
-	reached := slices.Clone(start.Spec.BlockedBy)
-	for i := 0; i < len(reached); i++ {
-		if reached[i] == start.ID {
-			return words.Refuse("%s needs itself through %s: that is a cycle; remove one blocker", start.ID, strings.Join(reached[:max(i, 1)], ", "))
-		}
-		if j := slices.IndexFunc(files, func(f taskfile.File) bool { return f.ID == reached[i] }); j >= 0 {
-			for _, id := range files[j].Spec.BlockedBy {
-				if !slices.Contains(reached, id) {
-					reached = append(reached, id)
-				}
-			}
+// explainRefusal gives the cause where it lies in other files. The board knows only that a blocker is missing.
+func explainRefusal(file taskfile.File, failure error, group taskfile.Group, isWrong map[string]bool) error {
+	if next := group.NextInCycle(file); next != "" {
+		return words.Refuse("%s needs itself through %s: that is a cycle; remove one blocker", file.ID, next)
+	}
+	for _, id := range file.Spec.BlockedBy {
+		if isWrong[id] && strings.Contains(failure.Error(), strconv.Quote(id)) {
+			return words.Refuse("it waits for %s, whose file must be mended first", id)
 		}
 	}
-	return nil
-}
-
-func behindWrongFile(file taskfile.File, wrong []taskfile.File) error {
-	for _, other := range wrong {
-		if slices.Contains(file.Spec.BlockedBy, other.ID) && strings.Contains(file.Err.Error(), strconv.Quote(other.ID)) {
-			return words.Refuse("it waits for %s, whose file must be mended first", other.ID)
-		}
-	}
-	return nil
+	return failure
 }

@@ -18,7 +18,15 @@ type History struct {
 	run     int64
 	// Context is the agent's max_context_tokens, which limits the images that are shown.
 	Context int
+
+	// calls are all that the run has made, of which the first answered have a result.
+	calls    []Pending
+	answered int
+	// made counts those calls by tool and arguments.
+	made map[callKey]int
 }
+
+type callKey struct{ tool, args string }
 
 // Load reads what the run's conversation holds, up to that run.
 func Load(q store.Querier, c journal.Conversation, run journal.Run) (History, error) {
@@ -27,7 +35,26 @@ func Load(q store.Querier, c journal.Conversation, run journal.Run) (History, er
 		return History{}, err
 	}
 	entries, err := journal.History(q, c.ID, past.FirstRun, run.Number)
-	return History{Past: past, Entries: entries, run: run.Number}, err
+	if err != nil {
+		return History{}, err
+	}
+	h := History{Past: past, Entries: entries, run: run.Number, made: map[callKey]int{}}
+	for _, e := range h.Current() {
+		h.track(e.Message)
+	}
+	return h, nil
+}
+
+// track notes the calls or the result in one of the run's messages, so that no later step has to search for them.
+func (h *History) track(m model.Message) {
+	if m.Role == model.RoleTool {
+		h.answered++
+	}
+	for _, call := range m.Calls {
+		key := callKey{call.Name, SameForm(call.Arguments)}
+		h.calls = append(h.calls, Pending{Call: call, Position: len(h.calls), Repeats: h.made[key]})
+		h.made[key]++
+	}
 }
 
 // Add appends a message that has been stored.
@@ -36,6 +63,7 @@ func (h *History) Add(m model.Message) {
 		m.Images[i].Data = nil // the journal has it now
 	}
 	h.Entries = append(h.Entries, journal.Entry{Run: h.run, Message: m})
+	h.track(m)
 }
 
 // HasCall reports whether a call with that id has its result.
@@ -62,34 +90,14 @@ type Pending struct {
 }
 
 // Answered counts the run's calls that have a result.
-func (h *History) Answered() int {
-	n := 0
-	for _, e := range h.Current() {
-		if e.Role == model.RoleTool {
-			n++
-		}
-	}
-	return n
-}
+func (h *History) Answered() int { return h.answered }
 
 // NextCall returns the first call without a result. It relies on results being stored in the order of the calls.
 func (h *History) NextCall() (Pending, bool) {
-	var calls []model.Call
-	for _, e := range h.Current() {
-		calls = append(calls, e.Calls...)
-	}
-	position := h.Answered()
-	if position >= len(calls) {
+	if h.answered >= len(h.calls) {
 		return Pending{}, false
 	}
-	next := Pending{Call: calls[position], Position: position}
-	args := SameForm(next.Arguments)
-	for _, earlier := range calls[:position] {
-		if earlier.Name == next.Name && SameForm(earlier.Arguments) == args {
-			next.Repeats++
-		}
-	}
-	return next, true
+	return h.calls[h.answered], true
 }
 
 // SameForm returns arguments in the form in which equal ones are the same text.

@@ -3,6 +3,7 @@ package history
 import (
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 
 	"countersign/engine/internal/journal"
@@ -64,16 +65,16 @@ func (h *History) Size() int { return len(h.Summary)/BytesPerToken + h.Tokens(h.
 // stays. It parts no call from its result and no input from its answer, and keeps at
 // least the last step. It reports false if there is nothing to cut off.
 func (h *History) Cut(target int) (index int, found bool) {
-	for i := len(h.Entries) - 1; i > h.Hidden; i-- {
-		if h.Entries[i].Role == model.RoleTool || h.Entries[i-1].Role == model.RoleUser {
-			continue
+	var cuts []int
+	for i := h.Hidden + 1; i < len(h.Entries); i++ {
+		if h.Entries[i].Role != model.RoleTool && h.Entries[i-1].Role != model.RoleUser {
+			cuts = append(cuts, i)
 		}
-		if found && h.Tokens(h.From(i)) > target {
-			break
-		}
-		index, found = i, true
 	}
-	return index, found
+	if len(cuts) == 0 {
+		return 0, false
+	}
+	return cuts[sort.Search(len(cuts)-1, func(i int) bool { return h.Tokens(h.From(cuts[i])) <= target })], true
 }
 
 // PastAt returns what stands for the entries before an index, once they have that summary.
