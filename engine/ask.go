@@ -80,19 +80,25 @@ func (r *runner) complete(ctx context.Context, request model.Request) (a modelAn
 		return a, err
 	}
 	completer := r.parts.Model(r.agent.ID)
-	var rate spending.Rate
-	if pricer, ok := completer.(spending.Priced); ok {
-		rate = pricer.Rate(ctx)
+	meter := &callMeter{runner: r}
+	if pricer, ok := completer.(spending.Priced); ok && request.Model != "" {
+		meter.rate = pricer.RateOf(ctx, request.Model) // a named model has no fallbacks
+	} else if ok {
+		meter.rate = pricer.Rate(ctx)
 	}
-	if err := r.reserve(rate.Worst(request)); err != nil {
+	meter.worst, request.Meter = meter.rate.Worst(request), meter
+	if err := r.reserve(meter.worst); err != nil {
 		return a, err
 	}
+	r.run.Steps++
 	a.Reply, a.failure = completer.Complete(ctx, request)
+	if err := meter.finish(a.Usage); err != nil {
+		return a, err
+	}
 	if len(withheld) > 0 {
 		maps.Copy(withheld, a.Withheld)
 		a.Withheld = withheld
 	}
-	journal.Book(&r.run, rate.Complete(a.Usage))
 	if a.failure != nil && r.service.Err() != nil {
 		// The call is billed although it was cut off, and is made again at the next start.
 		r.run.Steps--

@@ -64,25 +64,29 @@ func (r *runner) reserve(worst int64) error {
 	claim := spending.Claim{Run: r.run.ID, Agent: r.run.Agent, Task: r.run.Task, Nano: worst}
 	if r.run.Task != "" {
 		t, err := taskboard.Get(r.db, r.run.Task)
-		funds, fundsErr := taskboard.FundsOf(r.db, r.run.Task)
-		if err := errors.Join(err, fundsErr); err != nil {
+		if err != nil {
 			return err
-		}
-		if funds.Spent() || funds.Budget > 0 && funds.Left < worst {
-			return limit("the task's budget, or lower limits.response_tokens", "it has %s left of its budget of %s, and a model call can cost %s",
-				words.Dollars(max(0, funds.Left)), words.Dollars(funds.Budget), words.Dollars(worst))
 		}
 		claim.Unattended = t.RunsUnattended()
 	}
 	limits := spending.Limits(r.parts.Roster(), r.run.Agent, time.Now())
 	claim.Day = limits[0].Day
-	// A free call reserves nothing, and so needs no write.
-	if short, err := claim.Check(r.db, limits); err != nil || short == nil && worst == 0 {
-		return err
+	if worst == 0 {
+		// A free call reserves nothing, and so needs no write.
+		short, err := claim.Check(r.db, limits)
+		if err != nil {
+			return err
+		}
+		if short == nil {
+			return r.unlessTaskIsShort(r.db, worst)
+		}
 	}
 	var reserved bool
 	r.run.ElapsedMS = time.Since(r.since).Milliseconds()
 	err := r.db.Insist(r.service, func(tx *store.Tx) (err error) {
+		if err := r.unlessTaskIsShort(tx, worst); err != nil {
+			return err
+		}
 		if err := r.unlessShort(tx, claim); err != nil {
 			return err
 		}
@@ -93,6 +97,20 @@ func (r *runner) reserve(worst int64) error {
 		return errPaused
 	}
 	return err
+}
+
+// unlessTaskIsShort ends a run whose task cannot afford the next attempt at a model call.
+func (r *runner) unlessTaskIsShort(q store.Querier, worst int64) error {
+	funds, err := r.flow.TaskFunds(q, r.run.Task)
+	if err != nil || funds.Covers(worst) {
+		return err
+	}
+	setting := "the task's budget, or lower limits.response_tokens"
+	if funds.Default {
+		setting = "tasks.budget_usd in countersign.toml and reopen the task. A new task can have its own limit, as with budget=10"
+	}
+	return limit(setting, "it has %s left of its budget of %s, and a model call can cost %s",
+		words.Dollars(max(0, funds.Left)), words.Dollars(funds.Budget), words.Dollars(worst))
 }
 
 // unlessShort ends a run that may not wait for the budget or ask for more of it: a trial's,

@@ -246,7 +246,7 @@ func (m modelOf) Complete(ctx context.Context, r model.Request) (model.Reply, er
 	return m.world.Complete(ctx, r)
 }
 
-func (modelOf) RateOf(context.Context, ...string) spending.Rate { return spending.GuessedRate }
+func (m modelOf) RateOf(ctx context.Context, _ ...string) spending.Rate { return m.Rate(ctx) }
 
 func (m modelOf) Rate(context.Context) spending.Rate {
 	m.world.mu.Lock()

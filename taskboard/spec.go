@@ -43,7 +43,7 @@ type Spec struct {
 	BlockedBy []string `json:"blocked_by,omitempty"`
 	// Acceptance is what a person checks the result against. Empty means no review.
 	Acceptance string `json:"acceptance,omitempty"`
-	// BudgetNano is in billionths of a dollar, for each run of a recurring task. Zero means none.
+	// BudgetNano is in billionths of a dollar, for each run of a recurring task. Zero means the default.
 	BudgetNano int64 `json:"budget_nano_usd,omitempty"`
 	// ReportTo is where the result goes. Zero means to the operators.
 	ReportTo relay.Address `json:"report_to,omitzero"`

@@ -73,7 +73,7 @@ func rerank(tx *store.Tx, id string, levels int) error {
 func startAfresh(tx *store.Tx, t Task) error {
 	t.Late = false
 	return errors.Join(
-		tx.Exec(`UPDATE tasks SET failures = 0, late = 0, woken = 0, spent = 0 WHERE id = ?`, t.ID),
+		tx.Exec(`UPDATE tasks SET failures = 0, late = 0, woken = 0, spent = 0, own_spent = 0 WHERE id = ?`, t.ID),
 		tx.Exec(`UPDATE tasks SET origin = json_remove(origin, '$.part') WHERE parent = ? AND parent != '' AND origin ->> 'part'`, t.ID),
 		arm(tx, t),
 		blockDependents(tx, t.ID))

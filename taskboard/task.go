@@ -34,15 +34,21 @@ const (
 type Config struct {
 	// ConcurrentRuns is how many tasks agents work on at once. Chat does not count.
 	ConcurrentRuns int `toml:"concurrent_runs"`
+	// BudgetUSD is what a task without a budget of its own may spend, not counting the tasks below it.
+	BudgetUSD float64 `toml:"budget_usd"`
 }
 
-// DefaultConfig returns the defaults.
-func DefaultConfig() Config { return Config{ConcurrentRuns: 8} }
+// DefaultConfig returns the defaults. The budget covers the reservation for a full default context at an unknown
+// price, which is about $2.50, and leaves some of the default daily limit to other work.
+func DefaultConfig() Config { return Config{ConcurrentRuns: 8, BudgetUSD: 3} }
 
 // Check refuses impossible values with a [*channel.SettingError].
 func (c Config) Check() error {
 	if c.ConcurrentRuns < 1 {
 		return &channel.SettingError{Key: "concurrent_runs", Reason: "must be at least 1"}
+	}
+	if !isBudget(c.BudgetUSD) {
+		return &channel.SettingError{Key: "budget_usd", Reason: "must be dollars above zero, and at most 1000000"}
 	}
 	return nil
 }
@@ -203,6 +209,14 @@ func (t *Task) RunsUnattended() bool { return t.Scheduled || t.Unattended || t.T
 
 // Quiet reports whether the task's result goes to a collector or an agent, and not to a chat.
 func (t *Task) Quiet() bool { return t.Part || t.Asker.Conversation != 0 }
+
+// PrivateTo returns the person in whose direct chat the task, or the work that made it, was given, or "".
+func (t *Task) PrivateTo() string {
+	if !t.ReportTo.Place.Direct {
+		return ""
+	}
+	return t.Requester
+}
 
 // Owner returns where the person who answers for the task is reached. Zero means at
 // the operators' addresses.

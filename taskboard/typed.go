@@ -1,7 +1,6 @@
 package taskboard
 
 import (
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -93,10 +92,10 @@ func ParsePriority(typed string) (int, error) {
 // ParseBudget reads dollars, and returns billionths of a dollar.
 func ParseBudget(typed string) (int64, error) {
 	dollars, err := strconv.ParseFloat(strings.TrimPrefix(strings.TrimSpace(typed), "$"), 64)
-	if err != nil || !(dollars >= 1e-6 && dollars <= maxBudgetUSD) {
+	if err != nil || !isBudget(dollars) {
 		return 0, words.Refuse("%q is not a budget; give dollars above zero with a decimal point, such as 0.50", words.Line(typed, 40))
 	}
-	return int64(math.Round(dollars * 1e9)), nil
+	return nano(dollars), nil
 }
 
 // ParseCatchUp reads true, false, or how late is still worth it.

@@ -43,6 +43,8 @@ type Wanted struct {
 	// KeyReference is where the key came from, or empty for a literal one.
 	KeyReference string
 	Agents       []*agent.Agent
+	// Roster gives the daily limits that hold for a probe.
+	Roster *agent.Roster
 	// Resolve reads the key of a model that is no longer in the settings.
 	Resolve func(reference string) (string, error)
 }

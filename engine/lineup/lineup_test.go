@@ -15,11 +15,14 @@ import (
 	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
+	"countersign/engine/budget"
+	"countersign/engine/internal/journal"
 	"countersign/engine/model"
 	"countersign/engine/model/modeltest"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/storetest"
+	"countersign/taskboard"
 )
 
 var (
@@ -39,7 +42,7 @@ type world struct {
 
 // newWorld has started once, with the model "old".
 func newWorld(t *testing.T) *world {
-	db := storetest.Open(t, audit.Schema, people.Schema, relay.Schema, Schema)
+	db := storetest.Open(t, audit.Schema, people.Schema, relay.Schema, budget.Schema, journal.Schema, taskboard.Schema, Schema)
 	storetest.Write(t, db, func(tx *store.Tx) error {
 		return people.Sync(tx, []people.Person{{Name: "alice", Role: people.Approver, Accounts: map[string]string{"chat": "1"}}})
 	})
@@ -58,7 +61,8 @@ func (w *world) restart() { w.Lineup = New(w.db, w.outbox) }
 
 func (w *world) want(c model.Config, reference string) {
 	resolve := func(reference string) (string, error) { return w.stored[reference], nil }
-	require.NoError(w.t, w.Apply(w.t.Context(), Wanted{Model: c, KeyReference: reference, Agents: []*agent.Agent{w.ops}, Resolve: resolve}))
+	roster := &agent.Roster{Agents: []*agent.Agent{w.ops}, Zone: time.UTC, Budget: budget.DefaultConfig()}
+	require.NoError(w.t, w.Apply(w.t.Context(), Wanted{Model: c, KeyReference: reference, Agents: roster.Agents, Roster: roster, Resolve: resolve}))
 }
 
 // probe runs the lineup until no probe is due, and returns when the next one is.
@@ -218,7 +222,7 @@ func TestAKeyGoesOnlyToItsOwnServer(t *testing.T) {
 			w.want(model.Config{BaseURL: other.URL, APIKey: newKey, Name: "new"}, c.reference)
 			w.probe()
 			assert.Empty(t, other.Requests(), "it would have accepted the old key")
-			assert.Len(t, other.Refusals(), 1)
+			assert.Len(t, other.Refusals(), 2, "of the request for its price, and of the probe")
 			if c.keepsKey {
 				assert.Equal(t, "old", w.answering())
 			} else {

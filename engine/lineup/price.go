@@ -10,6 +10,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/internal/spending"
+	"countersign/engine/model"
 	"countersign/store"
 )
 
@@ -30,11 +31,8 @@ func (s *seat) Rate(ctx context.Context) spending.Rate {
 
 // RateOf returns the dearest price among models at the seat's server. An empty name is its own.
 func (s *seat) RateOf(ctx context.Context, names ...string) (dearest spending.Rate) {
-	switch {
-	case s.config.Free:
-		return dearest
-	case s.config.Price != nil:
-		return spending.Rate{Input: s.config.Price.Input, Output: s.config.Price.Output}
+	if rate, set := configuredRate(s.config); set {
+		return rate
 	}
 	for _, name := range names {
 		name = cmp.Or(name, s.config.Name)
@@ -48,6 +46,25 @@ func (s *seat) RateOf(ctx context.Context, names ...string) (dearest spending.Ra
 		}
 	}
 	return dearest
+}
+
+// configuredRate returns the price that the settings give, if they give one.
+func configuredRate(c model.Config) (rate spending.Rate, set bool) {
+	if c.Price != nil {
+		return spending.Rate{Input: c.Price.Input, Output: c.Price.Output}, true
+	}
+	return rate, c.Free
+}
+
+// lookUpRate asks the server's catalogue for a model's price.
+func lookUpRate(ctx context.Context, client *model.Client, name string) (rate spending.Rate, listed bool) {
+	ctx, cancel := context.WithTimeout(ctx, catalogueTimeout)
+	defer cancel()
+	info, err := client.Describe(ctx, name)
+	if err != nil || info.MaxPrice == nil {
+		return rate, false
+	}
+	return spending.Rate{Input: info.MaxPrice.Input, Output: info.MaxPrice.Output, PerImage: info.PerImage}, true
 }
 
 type cachedRate struct {
@@ -82,11 +99,9 @@ func (s *seat) listedRate(ctx context.Context, name string) (spending.Rate, erro
 	if err != nil || cached.fresh() {
 		return cached.Rate, err
 	}
-	lookUp, cancel := context.WithTimeout(ctx, catalogueTimeout)
-	defer cancel()
-	rate := cached.Rate
-	if info, err := s.client.Describe(lookUp, name); err == nil && info.MaxPrice != nil {
-		rate = spending.Rate{Input: info.MaxPrice.Input, Output: info.MaxPrice.Output, PerImage: info.PerImage}
+	rate, listed := lookUpRate(ctx, s.client, name)
+	if !listed {
+		rate = cached.Rate
 	}
 	return rate, s.lineup.db.Write(ctx, func(tx *store.Tx) error {
 		err := tx.Exec(`INSERT OR REPLACE INTO model_prices VALUES (?, ?, ?, ?, ?, ?)`, tx.Scrub(key), rate.Input, rate.Output, rate.PerImage, rate.Guessed, tx.Now)

@@ -1,6 +1,7 @@
 package lineup
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -38,13 +39,18 @@ func Answered(reply model.Reply) bool {
 	return slices.ContainsFunc(reply.Message.Calls, func(call model.Call) bool { return call.Name == "ping" && call.Malformed == "" })
 }
 
-// Probe makes one small real request, which is billed. It returns nil if the model
-// answers, calls a tool, and has a price or is declared free. Scrub is as in [model.Request].
+// Probe makes one small real request, which is billed. It is for the set-up, before there is a budget. It returns
+// nil if the model answers, calls a tool, and has a price or is declared free. Scrub is as in [model.Request].
 func Probe(ctx context.Context, c model.Config, scrub func(string) string) error {
+	request := ProbeRequest()
+	request.Scrub = scrub
+	return probe(ctx, c, request)
+}
+
+func probe(ctx context.Context, c model.Config, request model.Request) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	client, request := model.New(c), ProbeRequest()
-	request.Scrub = scrub
+	client := model.New(c)
 	reply, err := client.Complete(ctx, request)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
@@ -77,29 +83,39 @@ func unavailable(err error) bool {
 // Run probes the models that wait to take over, until ctx ends.
 func (l *Lineup) Run(ctx context.Context) {
 	l.db.Work(ctx, topic, func(ctx context.Context) (time.Time, error) {
+		if err := l.bookInterruptedProbe(ctx); err != nil {
+			return time.Time{}, err
+		}
 		for {
 			candidate, due, next := l.nextCandidate()
 			if !due {
 				return next, nil
 			}
-			verdict := Probe(ctx, candidate, l.db.Secrets.Scrub)
-			if ctx.Err() != nil {
-				return next, ctx.Err()
+			verdict, err := l.probeWithinBudget(ctx, candidate)
+			if err := cmp.Or(ctx.Err(), err); err != nil {
+				return next, err
 			}
-			if err := l.settle(ctx, candidate, verdict); err != nil {
+			if err := l.settle(ctx, candidate.config, verdict); err != nil {
 				return next, err
 			}
 		}
 	})
 }
 
-func (l *Lineup) nextCandidate() (c model.Config, due bool, next time.Time) {
+// A candidate is a model that waits for its probe, which is booked to the first agent that wants it.
+type candidate struct {
+	config model.Config
+	agent  string
+	roster *agent.Roster
+}
+
+func (l *Lineup) nextCandidate() (c candidate, due bool, next time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, a := range l.wanted.Agents {
 		at := l.waiting[a.ID]
 		if !at.IsZero() && !at.After(time.Now()) {
-			return l.wanted.of(a), true, next
+			return candidate{config: l.wanted.of(a), agent: a.ID, roster: l.wanted.Roster}, true, next
 		}
 		next = store.Earliest(next, at)
 	}

@@ -89,6 +89,8 @@ type answer struct {
 	finish    string
 	usage     *reportedUsage
 	err       *serverError
+	// lost means that the answer did not arrive whole, so the model may have written up to its cap.
+	lost bool
 }
 
 // note takes what whole responses and chunks have in common.

@@ -57,10 +57,19 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 	body, err := c.config.encode(r)
 	usedOnce := false
 	for attempt := 1; err == nil; attempt++ {
+		if r.Meter != nil {
+			if err := r.Meter.Admit(); err != nil {
+				return Reply{Usage: total}, err
+			}
+		}
 		a, f := c.attempt(ctx, r, body)
 		billed := f == nil || f.maybeBilled || a.usage != nil
 		if billed {
-			total = total.plus(c.config.bill(r, a))
+			used := c.config.bill(r, a)
+			total = total.plus(used)
+			if r.Meter != nil {
+				r.Meter.Charge(used)
+			}
 		}
 		if f == nil {
 			return Reply{Message: a.message(r), Usage: total, Truncated: a.finish == finishLength, Citations: a.citations}, nil
@@ -121,7 +130,7 @@ func (c *Client) attempt(ctx context.Context, r Request, body []byte) (answer, *
 	if err != nil {
 		f = breakdown(ctx, err, timeout)
 		f.maybeBilled = sent.Load()
-		return answer{}, f
+		return answer{lost: true}, f
 	}
 	defer resp.Body.Close()
 
@@ -130,7 +139,7 @@ func (c *Client) attempt(ctx context.Context, r Request, body []byte) (answer, *
 		a = readError(resp.Body)
 	} else if a, err = readAnswer(resp.Body); err != nil {
 		f = breakdown(ctx, err, timeout)
-		f.maybeBilled = true
+		f.maybeBilled, a.lost = true, true
 		return a, f
 	}
 	// Only a body that was read to its end leaves the connection fit for reuse.
@@ -140,8 +149,11 @@ func (c *Client) attempt(ctx context.Context, r Request, body []byte) (answer, *
 	switch {
 	case a.err != nil:
 		f = c.config.refusal(r, resp, a.err)
-		if f.maybeBilled {
-			a.err = nil // a gateway's timeout says nothing of what the model did
+		switch {
+		case f.maybeBilled: // a gateway's timeout says nothing of what the model did
+			a.err, a.lost = nil, true
+		case a.text != "" || len(a.calls) > 0 || len(a.reasoning) > 0: // the model had worked before it failed
+			a.err, f.maybeBilled = nil, true
 		}
 		// The search may have been made, and charged for, before the model failed.
 		f.maybeBilled = f.maybeBilled || r.Search > 0 && resp.StatusCode == http.StatusOK

@@ -135,7 +135,8 @@ func TestUsageSumsAttempts(t *testing.T) {
 	assert.Equal(t, helloUsage, failed.Usage)
 
 	for _, lost := range []http.HandlerFunc{trickle(" ", " "), cut(" "), status(524, "")} {
-		assert.Equal(t, Usage{Prompt: 113, Completion: 20, CostNano: 1_000_000, Estimated: true}, complete(t, Config{}, question, lost, ok(hello)).Usage)
+		want := Usage{Prompt: 113, Completion: 4096 + 20, CostNano: 1_000_000, Estimated: true}
+		assert.Equal(t, want, complete(t, Config{}, question, lost, ok(hello)).Usage, "a lost answer counts as its whole cap")
 	}
 }
 

@@ -13,8 +13,8 @@ import (
 
 // A Completer asks a model for its next message.
 type Completer interface {
-	// Complete returns an [*Error], or ctx's error once ctx has ended. Beside an error,
-	// the reply holds only the usage of the attempts that were made.
+	// Complete returns an [*Error], the error of the request's [Meter], or ctx's error once ctx has ended.
+	// Beside an error, the reply holds only the usage of the attempts that were made.
 	Complete(ctx context.Context, r Request) (Reply, error)
 }
 
@@ -85,6 +85,16 @@ type Request struct {
 	// Scrub masks secrets in a server's error text before that is cut short, after which
 	// no scrubber would know them. It may be nil.
 	Scrub func(string) string `json:"-"`
+	// Meter, unless it is nil, is asked before each attempt and told what that used.
+	Meter Meter `json:"-"`
+}
+
+// A Meter holds the attempts at a request to a budget, as a provider may bill those that fail.
+type Meter interface {
+	// Admit is called before each attempt. Its error ends the call.
+	Admit() error
+	// Charge is called after each attempt that may have been billed.
+	Charge(Usage)
 }
 
 // A Reply is the model's message and what it took.

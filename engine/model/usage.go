@@ -81,6 +81,9 @@ func (c Config) bill(r Request, a answer) Usage {
 			u.Completion = r.MaxTokens
 		}
 	}
+	if a.lost && a.usage == nil {
+		u.Completion, u.Estimated = r.MaxTokens, true
+	}
 	switch {
 	case u.CostKnown, r.Search > 0: // no price list holds the fee of a search
 	case c.Price != nil:

@@ -57,7 +57,7 @@ func (r *running) prepare(ctx context.Context, c *config.Config) (settings, erro
 func wanted(c *config.Config) lineup.Wanted {
 	// Credential notes the files that it reads, and settings in force must not change.
 	reader := config.Config{Home: c.Home, Vault: c.Vault}
-	return lineup.Wanted{Model: c.Model, KeyReference: c.KeyReference, Agents: c.Roster.Agents, Resolve: reader.Credential}
+	return lineup.Wanted{Model: c.Model, KeyReference: c.KeyReference, Agents: c.Roster.Agents, Roster: c.Roster, Resolve: reader.Credential}
 }
 
 // apply puts all but the channels' own settings in force, or else nothing.

@@ -23,11 +23,11 @@ func (f *Flow) ReserveFee(tx *store.Tx, r journal.Run, worst int64) (string, err
 	cost := words.Dollars(worst)
 	if r.Task != "" {
 		t, err := taskboard.Get(tx, r.Task)
-		funds, fundsErr := taskboard.FundsOf(tx, r.Task)
+		funds, fundsErr := f.TaskFunds(tx, r.Task)
 		if err := errors.Join(err, fundsErr); err != nil {
 			return "", err
 		}
-		if funds.Budget > 0 && funds.Left < worst {
+		if !funds.Covers(worst) {
 			return "", words.Refuse("it can cost %s, and the task has %s left of its budget; go on without it", cost, words.Dollars(max(0, funds.Left)))
 		}
 		claim.Unattended = t.RunsUnattended()

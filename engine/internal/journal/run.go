@@ -52,9 +52,10 @@ type Run struct {
 	fees int64
 }
 
+// selectRuns counts the calls by the last one's position, which takes the same time however many there are.
 const selectRuns = `SELECT 'r' || number, agent, task, occasion, parent, iif(root = '', 'r' || number, root), state, cause, steps,
-	(SELECT count(*) FROM calls WHERE run = number), prompt_tokens, completion_tokens, cached_tokens, cost_nano + fees_nano, cost_known,
-	elapsed_ms, started_at, ended_at, number, conversation, stop, fees_nano FROM runs `
+	coalesce((SELECT max(position) FROM calls WHERE run = number) + 1, 0), prompt_tokens, completion_tokens, cached_tokens,
+	cost_nano + fees_nano, cost_known, elapsed_ms, started_at, ended_at, number, conversation, stop, fees_nano FROM runs `
 
 func (r *Run) fields() []any {
 	return []any{
@@ -131,9 +132,8 @@ func Resume(tx *store.Tx, id string) (int, error) {
 	return store.Value[int](tx, `UPDATE runs SET resumes = resumes + 1, parked_until = 0 WHERE number = ? RETURNING resumes`, runNumber(id))
 }
 
-// Book adds a model call to the receipt.
+// Book adds what an attempt at a model call has used to the receipt.
 func Book(r *Run, u model.Usage) {
-	r.Steps++
 	r.PromptTokens += u.Prompt
 	r.CompletionTokens += u.Completion
 	r.CachedTokens += u.Cached

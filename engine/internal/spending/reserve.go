@@ -1,6 +1,6 @@
 // Package spending caps what model calls cost, in billionths of a dollar.
 //
-// The worst case of a call is reserved before it is made, in a transaction, so parallel
+// The worst case of each attempt at a call is reserved before it is made, in a transaction, so parallel
 // runs cannot overshoot together. It is then settled at what the call really cost.
 // It is the only writer of the tables in [budget.Schema].
 package spending
@@ -62,9 +62,22 @@ func (c Claim) Reserve(tx *store.Tx, limits []Limit) (*Shortfall, error) {
 	return nil, tx.Exec(`INSERT INTO reservations VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET nano = nano + excluded.nano`, c.Run, c.Agent, c.Task, c.Day, c.Nano)
 }
 
+// ReservedFor returns what the calls under way have reserved for a task. With below, it adds those of ended
+// tasks under it, which will be charged to it and for which nothing is set aside any more.
+func ReservedFor(q store.Querier, task string, below bool) (int64, error) {
+	return store.Value[int64](q, `WITH RECURSIVE held (id, nano) AS (SELECT task, nano FROM reservations WHERE task != ''
+		UNION ALL SELECT parent, nano FROM held CROSS JOIN tasks USING (id) WHERE ?2 AND finished_at > 0 AND parent != '')
+		SELECT coalesce(sum(nano), 0) FROM held WHERE id = ?1`, task, below)
+}
+
 // Book adds a cost to the ledger.
 func Book(tx *store.Tx, s budget.Spend) error {
 	return tx.Exec(`INSERT INTO spend SELECT ?1, ?2, ?3 WHERE ?3 > 0 ON CONFLICT DO UPDATE SET nano = nano + excluded.nano`, s.Day, s.Agent, s.Nano)
+}
+
+// Holds reports whether a run has a reservation.
+func Holds(q store.Querier, run string) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM reservations WHERE run = ?)`, run)
 }
 
 // Release ends a run's reservation, and reports whether it had one.
@@ -72,11 +85,14 @@ func Release(tx *store.Tx, run string) (bool, error) {
 	return tx.Changed(`DELETE FROM reservations WHERE run = ?`, run)
 }
 
-// TakeOrphans books a run's reservation as spent, or with an empty run every one, and
-// returns them. A call that a crash cut off may have been billed in full.
+// Probe stands for the run in the reservation of a model's probe, of which there is one at a time.
+const Probe = "model-probe"
+
+// TakeOrphans books a run's reservation as spent, or with an empty run every one but that of a [Probe],
+// which may just have begun, and returns them. A call that a crash cut off may have been billed in full.
 func TakeOrphans(tx *store.Tx, run string) ([]Claim, error) {
 	orphans, err := store.All(tx, func(c *Claim) []any { return []any{&c.Run, &c.Agent, &c.Task, &c.Day, &c.Nano} },
-		`DELETE FROM reservations WHERE ? IN ('', run) RETURNING run, agent, task, day, nano`, run)
+		`DELETE FROM reservations WHERE run = ?1 OR ?1 = '' AND run != ?2 RETURNING run, agent, task, day, nano`, run, Probe)
 	for _, c := range orphans {
 		err = errors.Join(err, Book(tx, budget.Spend{Day: c.Day, Agent: c.Agent, Nano: c.Nano}))
 	}
