@@ -83,7 +83,7 @@ func TestADryRunOfEveryToolChangesNothing(t *testing.T) {
 					"memory_save":  {write, []any{"key", "k", "text", "x"}}, "memory_forget": {write, []any{"key", "kept"}}, "memory_search": {read, []any{"query", "it"}},
 					"skill_propose": {staged, []any{"task", "t1", "name", "n", "description", "d", "steps", []string{"s"}, "result", []string{"r"}}},
 					"skill_share":   {staged, []any{"name", "ship"}},
-					"task_create":   {write, []any{"assignees", "research", "text", "x"}}, "task_update": {write, []any{"id", "t2", "status", "canceled"}}, "task_list": {read, nil},
+					"task_create":   {write, []any{"assignees", "research", "text", "x"}}, "task_update": {write, []any{"comment", "x"}}, "task_list": {read, nil},
 					"ask_human": {write, []any{"question", "x"}}, "ask_agent": {write, []any{"agent", "research", "question", "x"}}, "report_problem": {write, []any{"text", "x"}},
 					"send_message": {sent, []any{"to", "@bob", "text", "x"}},
 					"shell":        {write, []any{"command", "echo x > a"}}, "script_propose": {staged, []any{"name", "t", "content", "true"}},

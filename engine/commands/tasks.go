@@ -11,13 +11,25 @@ import (
 // longestQuote is how much of a task's text and result its report shows.
 const longestQuote = 1000
 
+// mayShow reports whether the task's text may be posted where the request came from.
+func (r *request) mayShow(t taskboard.Task) bool {
+	return r.by.MaySee(r.tx, t) && (r.Place.Direct || !control.IsPrivateTask(r.tx, t))
+}
+
+func (r *request) title(t taskboard.Task) string {
+	if !r.mayShow(t) {
+		return "(private)"
+	}
+	return t.Title
+}
+
 func (r *request) done() (channel.Text, error) {
 	id, answer := firstWord(r.args)
 	t, err := r.control.Done(r.tx, r.by, id, answer)
 	if t.Acceptance != "" && t.Status != taskboard.InReview {
-		return say("Task ", t.ID, " is up for review: ", t.Title), err
+		return say("Task ", t.ID, " is up for review: ", r.title(t)), err
 	}
-	return say("Marked task ", t.ID, " as done: ", t.Title), err
+	return say("Marked task ", t.ID, " as done: ", r.title(t)), err
 }
 
 func review(accept bool) func(*request) (channel.Text, error) {
@@ -45,7 +57,7 @@ func (r *request) now() (channel.Text, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.withPauseNote(relay.Line("Running now as task ", t.ID, ": ", t.Title), t.Agents())
+	return r.withPauseNote(relay.Line("Running now as task ", t.ID, ": ", r.title(t)), t.Agents())
 }
 
 func (r *request) comment() (channel.Text, error) {
@@ -62,7 +74,7 @@ func (r *request) snooze() (channel.Text, error) {
 
 func (r *request) cancel() (channel.Text, error) {
 	t, err := r.control.Cancel(r.tx, r.by, r.args)
-	return say("Canceled task ", t.ID, ": ", t.Title), err
+	return say("Canceled task ", t.ID, ": ", r.title(t)), err
 }
 
 func (r *request) tasks() (channel.Text, error) {
@@ -72,10 +84,7 @@ func (r *request) tasks() (channel.Text, error) {
 	}
 	var rows []channel.Block
 	for _, t := range tasks {
-		if !r.by.MaySee(t) {
-			t.Title = "(private)"
-		}
-		rows = append(rows, relay.Line("• ", t.ID, " · ", t.Standing(), " · ", t.Assignee, " · ", t.Title))
+		rows = append(rows, relay.Line("• ", t.ID, " · ", t.Standing(), " · ", t.Assignee, " · ", r.title(t)))
 	}
 	return listing("Tasks", rows, "countersign task list"), nil
 }
@@ -85,8 +94,11 @@ func (r *request) task() (channel.Text, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !r.by.MaySee(t.Task) {
+	if !r.by.MaySee(r.tx, t.Task) {
 		return nil, words.Refuse("task %s was given in %s's direct chat, so only they and approvers can read it", t.ID, t.Requester)
+	}
+	if !r.mayShow(t.Task) {
+		return nil, words.Refuse("task %s was given in a direct chat, so it is not shown in a room; ask for it in your direct chat", t.ID)
 	}
 	facts := []channel.Block{relay.Line(relay.Strong("Task "+t.ID), ": ", t.Title)}
 	for _, fact := range t.Facts(r.control.Roster().Zone) {

@@ -42,8 +42,8 @@ func (a Actor) mayManage(t taskboard.Task, verb string) error {
 }
 
 // MaySee keeps what someone gave out in their direct chat from other members.
-func (a Actor) MaySee(t taskboard.Task) bool {
-	return !t.ReportTo.Place.Direct || a.performs(t) || a.mayManage(t, "") == nil
+func (a Actor) MaySee(q store.Querier, t taskboard.Task) bool {
+	return !t.ReportTo.Place.Direct && !IsPrivateTask(q, t) || a.performs(t) || a.mayManage(t, "") == nil
 }
 
 func (a Actor) performs(t taskboard.Task) bool {

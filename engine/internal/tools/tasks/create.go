@@ -59,7 +59,10 @@ func (c caller) spec(args createArgs) (s taskboard.Spec, err error) {
 			return s, err
 		}
 	}
-	return s, s.Check()
+	if err := s.Check(); err != nil {
+		return s, err
+	}
+	return s, c.checkBlockers(s.BlockedBy)
 }
 
 func planCreate(ctx context.Context, _ tool.Call, args createArgs) (tool.Plan, error) {
@@ -68,7 +71,21 @@ func planCreate(ctx context.Context, _ tool.Call, args createArgs) (tool.Plan, e
 		return tool.Plan{}, err
 	}
 	s, err := c.spec(args)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	funds, err := taskboard.FundsOf(c.q, c.task.ID)
+	if err != nil {
+		return tool.Plan{}, err
+	}
 	plan := tool.Plan{Summary: "Give " + strings.Join(s.Assignees, ", ") + " the task: " + words.Line(s.Text, 120)}
+	if s.BudgetNano > 0 {
+		plan.Notes = []string{"It may spend " + words.Dollars(s.BudgetNano) + "."}
+	}
+	// Out of a budget that its own task was given, an agent may hand down any part.
+	if each := c.Flow.Roster().Tasks.BudgetNano(); funds.Budget == 0 && s.BudgetNano > each*int64(len(s.Assignees)) {
+		plan.AlwaysApprove = "its budget is above the default of " + words.Dollars(each) + " for each assignee"
+	}
 	// A task for a person is a message to them, and would be a way around send_message.
 	if c.taint != "" && slices.ContainsFunc(s.Assignees, func(name string) bool {
 		return strings.HasPrefix(name, "@") && name != "@"+c.task.Requester
@@ -79,7 +96,7 @@ func planCreate(ctx context.Context, _ tool.Call, args createArgs) (tool.Plan, e
 		plan.Summary = fmt.Sprintf("Schedule a task for %s (%s, %s): %s", strings.Join(s.Assignees, ", "), when, c.Flow.Roster().Zone, words.Line(s.Text, 120))
 		plan.AlwaysApprove = "a scheduled task goes on working after this one has ended"
 	}
-	return plan, err
+	return plan, nil
 }
 
 func create(tx *store.Tx, c caller, args createArgs) (string, error) {
@@ -92,7 +109,11 @@ func create(tx *store.Tx, c caller, args createArgs) (string, error) {
 	}
 	s.ReportTo = c.task.ReportTo
 	origin := taskboard.Origin{Requester: c.task.Requester, Asker: taskboard.Asker{Agent: c.run.Agent, Run: c.run.ID}}
-	t, err := c.Flow.Delegate(tx, c.stamp(), taskboard.Task{Spec: s, Origin: origin}, c.taint)
+	t := taskboard.Task{Spec: s, Origin: origin}
+	if earlier, found, err := taskboard.MadeAlready(tx, t); err != nil || found {
+		return repeated(earlier), err
+	}
+	t, err = c.Flow.Delegate(tx, c.stamp(), t, c.taint)
 	return "Task " + t.ID + " is scheduled (" + t.Standing() + "). Its results go to the chat, not to you.", err
 }
 
@@ -114,9 +135,6 @@ func askHuman(tx *store.Tx, c caller, args struct{ Question string }) (string, e
 
 // handDown makes a task whose result wakes the caller. Of its origin, it is given only what sort of task it is.
 func (c caller) handDown(tx *store.Tx, s taskboard.Spec, sort taskboard.Origin) (string, error) {
-	if err := errors.Join(c.mayHandDown(s, sort.Question), c.fund(&s)); err != nil {
-		return "", err
-	}
 	s.ReportTo = c.task.ReportTo
 	origin := taskboard.Origin{
 		Requester: c.task.Requester, Question: sort.Question, Trial: sort.Trial, Depth: c.task.Depth + 1, Unattended: c.task.RunsUnattended(),
@@ -127,7 +145,14 @@ func (c caller) handDown(tx *store.Tx, s taskboard.Spec, sort taskboard.Origin) 
 	if len(s.Agents()) > 0 {
 		origin.Scope = taskboard.OwnScope
 	}
-	t, err := c.Flow.Delegate(tx, c.stamp(), taskboard.Task{Spec: s, Origin: origin, Parent: c.task.ID, RootRun: c.run.Root}, c.taint)
+	t := taskboard.Task{Spec: s, Origin: origin, Parent: c.task.ID, RootRun: c.run.Root}
+	if earlier, found, err := taskboard.MadeAlready(tx, t); err != nil || found {
+		return repeated(earlier) + endYourTurn, err
+	}
+	if err := errors.Join(c.mayHandDown(s, sort.Question), c.fund(&t.Spec)); err != nil {
+		return "", err
+	}
+	t, err := c.Flow.Delegate(tx, c.stamp(), t, c.taint)
 	if err == nil && c.task.ID != "" {
 		err = taskboard.Await(tx, c.task.ID, t.ID)
 	}
@@ -137,6 +162,10 @@ func (c caller) handDown(tx *store.Tx, s taskboard.Spec, sort taskboard.Origin) 
 		}
 	}
 	return "Task " + t.ID + " is with " + t.Assignee + "." + endYourTurn, err
+}
+
+func repeated(earlier taskboard.Task) string {
+	return "You have made this very task already, as " + earlier.ID + ", so no second one was made."
 }
 
 func (c caller) mayHandDown(s taskboard.Spec, question bool) error {

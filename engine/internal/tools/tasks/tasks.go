@@ -27,7 +27,7 @@ func Set() tool.Set {
 			Description: "Comment on your task (default) or one you made; block yours, or cancel one you made.",
 			Schema: Schema(`"id":{"type":"string"},"comment":{"type":"string"},"status":{"enum":["blocked","canceled"]},` +
 				`"blocked_by":{"type":"array","items":{"type":"string"}}`),
-			Effect: tool.Write, Consent: tool.Auto, OnDemand: true, Run: changing(update),
+			Effect: tool.Write, Consent: tool.Auto, OnDemand: true, Plan: tool.WithArgs(planUpdate), Run: changing(update),
 		},
 		{
 			Name: "task_list", Description: "List the agents, the people, and your tasks.", Schema: Schema(""),

@@ -28,19 +28,13 @@ type updateArgs struct {
 }
 
 func update(tx *store.Tx, c caller, args updateArgs) (string, error) {
-	if args.ID == "" && c.task.ID == "" {
-		return "", errors.New("this chat is not a task; give the id of one that you made")
-	}
-	t, err := taskboard.Get(tx, cmp.Or(args.ID, c.task.ID))
+	t, err := c.target(args)
 	if err != nil {
 		return "", err
 	}
-	own, made := t.ID == c.task.ID, t.Asker.Agent == c.run.Agent && t.Requester == c.task.Requester
+	own := t.ID == c.task.ID
 	if len(args.BlockedBy) > 0 {
 		args.Status = cmp.Or(args.Status, taskboard.Blocked)
-	}
-	if !own && !made {
-		return "", tool.Boundary("%s is neither your task nor one that you made", t.ID)
 	}
 	if args.Comment != "" {
 		if err := taint.Task(t.ID).Mark(tx, c.taint); err != nil {
@@ -96,7 +90,7 @@ func list(ctx context.Context, _ tool.Call) (tool.Result, error) {
 	tasks, err := taskboard.Current(c.q, listScanned)
 	tasks = slices.DeleteFunc(tasks, func(t taskboard.Task) bool {
 		involved := slices.Contains(t.Agents(), c.run.Agent) || t.Asker.Agent == c.run.Agent
-		return !involved || t.Kind == taskboard.Action || t.Requester != "" && t.Requester != c.task.Requester
+		return !involved || !c.maySee(t) || t.Kind == taskboard.Action || t.Requester != "" && t.Requester != c.task.Requester
 	})
 	for _, t := range tasks[:min(len(tasks), listed)] {
 		// Leaving such a title out keeps the listing from tainting its reader.
