@@ -165,7 +165,7 @@ func hold(tx *store.Tx, run journal.OpenRun) (err error) {
 // hasRoom is true of an agent that no longer exists, whose runs end by saying so.
 func (r *round) hasRoom(id string) bool {
 	a := r.parts.Roster().Get(id)
-	return r.total < maxRuns && !r.pauses.Covers(id) && (a == nil || r.working[id] < a.Parallel)
+	return r.total < maxRuns && !r.pauses.Covers(id) && (a == nil || r.working[id] < a.Parallel) && !r.moving(id)
 }
 
 func (r *round) hasRoomForTask() bool { return r.onTasks < r.parts.Roster().Tasks.ConcurrentRuns }

@@ -16,6 +16,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
+	"countersign/engine/internal/identity"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/loadout"
 	"countersign/engine/internal/taint"
@@ -36,7 +37,7 @@ import (
 const shutdownGrace = 10 * time.Second
 
 // Schema is the package's tables.
-var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema, script.Schema, mcp.Schema, loadout.Schema, trial.Schema)
+var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema, script.Schema, mcp.Schema, loadout.Schema, identity.Schema, trial.Schema)
 
 // Parts is what an engine works with. The functions return the current value each time.
 type Parts struct {
@@ -70,6 +71,7 @@ type Engine struct {
 	planted sync.Map
 	// reported holds the faults in skills that people have been told of.
 	reported sync.Map
+	names    names
 }
 
 // New returns an engine that does nothing until it is run.

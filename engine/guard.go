@@ -21,10 +21,10 @@ const maxRefusals = 10
 
 // plantCanary sees to the decoy in the agent's workspace, once in each process.
 func (r *runner) plantCanary() {
-	if r.agent == nil || r.dry() || !slices.Contains(r.agent.Tools, "files") {
+	if r.agent == nil || r.agent.Moved() || r.dry() || !slices.Contains(r.agent.Tools, "files") {
 		return
 	}
-	if _, done := r.planted.LoadOrStore(r.agent.ID, true); done {
+	if _, done := r.planted.LoadOrStore(r.agent.Key(), true); done {
 		return
 	}
 	var value string

@@ -23,7 +23,7 @@ var (
 )
 
 // errPaused leaves a run open, to go on from its last step when its agent is resumed
-// or the budget allows.
+// or has its new name, or when the budget allows.
 var errPaused = errors.New("the agent is paused")
 
 // An ending is how a run ends. As an error, it is how any step ends the run.
@@ -74,6 +74,11 @@ type runner struct {
 
 // work returns an error only if the run is still open.
 func (r *runner) work(hasInputs bool) (err error) {
+	leave, err := r.useName()
+	if err != nil {
+		return err
+	}
+	defer leave()
 	if r.readAgent(); r.agent == nil || r.dry() {
 		// Its folder may have been made or changed a moment ago. If the settings are refused, people have been told.
 		_ = r.reload(r.service)
@@ -133,6 +138,9 @@ func (r *runner) loop(ctx context.Context) error {
 	for {
 		if err := r.mayGoOn(ctx); err != nil {
 			return err
+		}
+		if r.moving(r.run.Agent) {
+			return errPaused
 		}
 		var err error
 		if call, waiting := r.history.NextCall(); waiting {

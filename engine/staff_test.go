@@ -16,11 +16,9 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/checks"
 	"countersign/engine/control"
-	"countersign/engine/memory"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
-	"countersign/store/audit"
 	"countersign/taskboard"
 )
 
@@ -112,7 +110,7 @@ func TestCreatingRefusesWhatWouldBreakOrInherit(t *testing.T) {
 	inStaffWorld(t, func(t *testing.T, w *webWorld) {
 		w.ask("/delegate research hello")
 		require.NoError(t, os.RemoveAll(filepath.Join(w.dir, "research")))
-		for id, cause := range map[string]string{"../x": "cannot be an agent's id", ".x": "cannot be an agent's id", "OPS": "already", "research": "has been in use"} {
+		for id, cause := range map[string]string{"../x": "cannot be an agent's id", ".x": "cannot be an agent's id", "OPS": "already", "research": "already"} {
 			w.ask("/new")
 			w.ask(orderFor("agent_create", "id", id, "identity", "x"))
 			assert.Contains(t, w.lastRequest(), cause)
@@ -278,15 +276,5 @@ func TestAVersionOfAnyLengthCanBeRestored(t *testing.T) {
 			return err
 		}))
 		assert.Len(t, w.agentReport("research").Files["Soul.md"], len(long))
-	})
-}
-
-func TestANewAgentInheritsNoMemoryOnceTheRunsAreGone(t *testing.T) {
-	inStaffWorld(t, func(t *testing.T, w *webWorld) {
-		require.NoError(t, w.db.Write(t.Context(), func(tx *store.Tx) error {
-			return memory.Save(tx, audit.System("test"), memory.Entry{Agent: "scribe", Key: "k", Text: "old"})
-		}))
-		w.ask(hiring)
-		assert.Contains(t, w.lastRequest(), "has been in use")
 	})
 }

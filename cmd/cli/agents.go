@@ -39,7 +39,8 @@ func (p *program) agentCommand() *cobra.Command {
 		file, err := s.Control.RestoreVersion(tx, by, s.args[0], number)
 		return "Restored " + file + ". The text that it had is kept as a version.", err
 	})
-	return group("agent", "Add, try and inspect agents", p.agentAddCommand(), list, p.agentShowCommand(), p.agentTrialCommand(), activate, restore)
+	return group("agent", "Add, try and inspect agents", p.agentAddCommand(), list, p.agentShowCommand(), p.agentTrialCommand(), activate, restore,
+		p.agentAdoptCommand())
 }
 
 func (p *program) agentAddCommand() *cobra.Command {
@@ -142,6 +143,9 @@ func (s *session) checkAgents(ids ...string) error {
 	known := s.Config().Names().Agents
 	for _, id := range ids {
 		if id != "" && !slices.Contains(known, id) {
+			if fate := s.Config().Roster.Former[id]; fate != "" {
+				return errors.New(fate)
+			}
 			return fmt.Errorf("there is no agent %q; %s", id, words.Suggest(id, known))
 		}
 	}

@@ -56,15 +56,21 @@ func (p *program) inHome(do func(*session) error) func(*cobra.Command, []string)
 			if invalid == nil && s.running {
 				invalid = app.Refusal(s.DB, home)
 			}
-			if invalid == nil {
-				s.Use(c)
+			if invalid == nil && s.stale {
+				if err := s.UseLastGood(home); err != nil {
+					return err
+				}
+			} else if invalid == nil {
+				if err := s.UseKnownAgents(c); err != nil {
+					return err
+				}
 				s.loaded = c
 			} else if err := s.UseLastGood(home); err != nil {
 				return invalid
 			} else {
 				slog.Warn("the settings are invalid, so this goes by those that the service last took", "problem", invalid)
 			}
-			s.zone, s.stale = s.Config().Roster.Zone, invalid != nil
+			s.zone, s.stale = s.Config().Roster.Zone, s.stale || invalid != nil
 			return do(s)
 		})(cmd, args)
 	}
@@ -96,6 +102,9 @@ func (p *program) inDatabase(do func(*session) error) func(*cobra.Command, []str
 			return err
 		}
 		defer func() { err = errors.Join(err, s.Close()) }()
+		if err := s.followFolders(); err != nil {
+			return err
+		}
 		return do(s)
 	}
 }
@@ -164,6 +173,7 @@ func (s *session) syncPeople(tx *store.Tx) error {
 	if s.running && !s.stale && s.Config() == s.loaded {
 		c, invalid := config.Load(s.home, s.plugins)
 		if s.stale = invalid != nil; !s.stale {
+			c.Roster.Former = s.loaded.Roster.Former
 			s.Use(c)
 			s.loaded = c
 		}

@@ -13,6 +13,8 @@ import (
 type Agent struct {
 	ID  string
 	Dir string
+	// Folder is nil for an agent that was not loaded from one.
+	Folder *Folder `json:"-"`
 	Settings
 	Identity, Soul string
 	// Files are what it was read from.

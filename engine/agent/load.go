@@ -2,9 +2,6 @@ package agent
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,27 +22,11 @@ type Context struct {
 
 // LoadAll reads every agent in dir. With an error, it still returns those that are right.
 func LoadAll(dir string, c Context) ([]*Agent, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
+	entries, err := Entries(dir)
 	var agents []*Agent
-	var errs []error
+	errs := []error{err}
 	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name())
-		if strings.HasPrefix(entry.Name(), ".") {
-			continue
-		}
-		if info, err := os.Stat(path); err == nil && !info.IsDir() {
-			if strings.EqualFold(filepath.Ext(path), ".toml") {
-				errs = append(errs, fmt.Errorf("%s: an agent is a folder; move this file to %s", path, filepath.Join(dir, "NAME", "agent.toml")))
-			}
-			continue
-		}
-		a, err := Load(path, c)
-		if err == nil && slices.ContainsFunc(agents, func(other *Agent) bool { return other.ID == a.ID }) {
-			err = fmt.Errorf("%s: another folder has the same name in different letter case; rename one", path)
-		}
+		a, err := entry.load(c)
 		if err != nil {
 			errs = append(errs, err)
 			continue
@@ -66,14 +47,23 @@ func CheckID(id string) error {
 
 // Load reads the agent in dir. Beside an error in its settings, it may return as much as it has read.
 func Load(dir string, c Context) (*Agent, error) {
-	if !validID.MatchString(strings.ToLower(filepath.Base(dir))) {
-		return nil, fmt.Errorf("%s: an agent's folder is named with up to 32 letters, digits, - and _; rename it", dir)
-	}
-	files, err := ReadFiles(dir)
+	entry, err := readEntry(dir)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(dir, files, c)
+	return entry.load(c)
+}
+
+func (e Entry) load(c Context) (*Agent, error) {
+	files, err := ReadFiles(e.Dir)
+	if err != nil {
+		return nil, err
+	}
+	a, err := Parse(e.Dir, files, c)
+	if a != nil {
+		a.Folder = &e.Folder
+	}
+	return a, err
 }
 
 // Parse is [Load] for a folder that has the given files.

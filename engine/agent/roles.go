@@ -2,6 +2,7 @@ package agent
 
 import (
 	"errors"
+	"maps"
 	"slices"
 
 	"countersign/engine/settings"
@@ -49,9 +50,10 @@ func (r *Roster) SecurityAgent() *Agent {
 	return nil
 }
 
-// Idle returns [Agent.Idle] for each agent of which it says something.
+// Idle says why an id takes no work, for each idle agent and each former id.
 func (r *Roster) Idle() map[string]string {
 	idle := map[string]string{}
+	maps.Copy(idle, r.Former)
 	for _, a := range r.Agents {
 		if why := a.Idle(); why != "" {
 			idle[a.ID] = why

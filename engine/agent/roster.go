@@ -16,6 +16,8 @@ import (
 type Roster struct {
 	// Agents are sorted by id.
 	Agents []*Agent
+	// Former says, for ids that no agent has now, what has become of the one that had it.
+	Former map[string]string
 	// Default is the id of the agent that a chat starts with.
 	Default string
 	// Policy is the instance's.
@@ -68,6 +70,9 @@ func (r *Roster) IDs() []string {
 func (r *Roster) Named(typed string) (*Agent, error) {
 	if a := r.Get(strings.ToLower(typed)); a != nil {
 		return a, nil
+	}
+	if fate := r.Former[strings.ToLower(typed)]; fate != "" {
+		return nil, words.Refusal(fate)
 	}
 	return nil, words.Refuse("there is no agent %q; %s", words.Line(typed, 60), words.Suggest(typed, r.IDs()))
 }

@@ -35,9 +35,6 @@ func (c *Control) AddAgent(tx *store.Tx, by Actor, h Hire) (string, error) {
 	}
 	h.Identity, h.Description = tx.Scrub(h.Identity), tx.Scrub(h.Description)
 	a, err := staff.Draft(c.Roster(), h)
-	if err == nil {
-		err = staff.CheckUnapproved(tx, a.ID)
-	}
 	if err != nil {
 		return "", err
 	}

@@ -56,6 +56,9 @@ type running struct {
 	links   *links
 	lineup  *lineup.Lineup
 	servers *mcp.Pool
+	engine  *engine.Engine
+	// modelsBehind means that agents have been renamed, and the lineup does not know yet.
+	modelsBehind bool
 	// rereads asks the reloader for a reading now, and gets its outcome.
 	rereads chan chan<- error
 	// stirred tells the reloader that its files may have changed.
@@ -93,7 +96,11 @@ func (s Service) Run(ctx context.Context) (err error) {
 	r := &running{Service: s, App: a, lineup: lineup.New(a.DB, a.Outbox), rereads: make(chan chan<- error), stirred: make(chan struct{}, 1)}
 	r.links = newLinks(r)
 	r.servers = mcp.New(a.DB, a.Outbox, a.Book, r.roster, func() time.Duration { return a.Config().Delivery.Grace })
-	next, err := r.prepare(ctx, s.Config)
+	c, err := r.identifyAgents(ctx)
+	if err != nil {
+		return err
+	}
+	next, err := r.prepare(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -112,6 +119,7 @@ func (r *running) serve(ctx context.Context, first settings) error {
 	if err != nil {
 		return err
 	}
+	r.engine = agents
 	if err := r.apply(ctx, first, "service.started"); err != nil {
 		return err
 	}

@@ -261,7 +261,7 @@ func (c *Config) setRoster(agents []*agent.Agent, plugins Plugins) error {
 		c.Roster.Default = agent.Sole(agents)
 	}
 	if c.DefaultAgent != "" && c.Roster.Get(c.Roster.Default) == nil {
-		return c.source.Errorf("default_agent", "names %q, which has no folder in %s%c; %s",
+		return c.source.Errorf("default_agent", "names %q, which has no folder in %s%c; %s. After renaming a folder, write its new name here",
 			c.DefaultAgent, c.Home.Agents(), os.PathSeparator, words.Suggest(c.DefaultAgent, c.Roster.IDs()))
 	}
 	return nil

@@ -4,16 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
-	"countersign/approvals"
 	"countersign/engine/agent"
 	"countersign/engine/internal/audited"
-	"countersign/engine/script"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/words"
@@ -38,6 +34,10 @@ func Draft(roster *agent.Roster, h Hire) (*agent.Agent, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	// One whose folder has just gone keeps its id until what is stored of it has been set aside.
+	if roster.Get(id) != nil {
+		return nil, words.Refuse("there is an agent %s already; choose another id", id)
+	}
 	drafts := 0
 	for _, entry := range entries {
 		if strings.EqualFold(entry.Name(), id) {
@@ -59,17 +59,6 @@ func Draft(roster *agent.Roster, h Hire) (*agent.Agent, error) {
 		files[name] = agent.File{Path: filepath.Join(dir, name), Text: text}
 	}
 	return parse(roster, dir, files)
-}
-
-// CheckUnapproved refuses an id under which a new agent could use, unasked, what people
-// approved for an earlier one.
-func CheckUnapproved(q store.Querier, id string) error {
-	grants, grantsErr := approvals.Grants(q)
-	scripts, err := script.Newest(q, id, math.MaxInt64, 1)
-	if len(scripts) > 0 || slices.ContainsFunc(grants, func(g approvals.Grant) bool { return g.Agent == id }) {
-		return words.Refuse("the id %s has been in use, and grants or scripts still go with it; choose another, or remove them with `grants revoke` and `scripts rm`", id)
-	}
-	return errors.Join(grantsErr, err)
 }
 
 // Creating is the change that makes a draft's folder, in one step.

@@ -16,11 +16,9 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/audited"
 	"countersign/engine/internal/diff"
-	"countersign/engine/internal/journal"
 	"countersign/engine/internal/scene"
 	"countersign/engine/internal/staff"
 	"countersign/engine/internal/tools/tasks"
-	"countersign/engine/memory"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
@@ -95,19 +93,17 @@ func planCreate(ctx context.Context, _ tool.Call, args arguments) (tool.Plan, er
 	return tool.Plan{Summary: "Create the draft agent " + words.Line(args.ID, 60)}, err
 }
 
-// draft refuses an id under which a new agent would inherit what was given to another.
+// draft refuses an id to which the operator has bound a secret, for an agent that is yet to come.
 func draft(here scene.Scene, args arguments) (*agent.Agent, error) {
 	a, err := staff.Draft(here.Flow.Roster(), args.Hire)
 	if err != nil {
 		return nil, err
 	}
-	runs, err := journal.RunsOf(here.DB, a.ID, 1)
-	secrets, secretsErr := vault.List(here.DB)
-	memories, memoriesErr := memory.Newest(here.DB, a.ID, 0, 1)
-	if len(runs)+len(memories) > 0 || slices.ContainsFunc(secrets, func(s vault.Secret) bool { return slices.Contains(s.Agents, a.ID) }) {
-		return nil, fmt.Errorf("the id %s has been in use, and memory or secrets may still go with it; choose another", a.ID)
+	secrets, err := vault.List(here.DB)
+	if slices.ContainsFunc(secrets, func(s vault.Secret) bool { return slices.Contains(s.Agents, a.ID) }) {
+		return nil, fmt.Errorf("a secret is bound to the id %s, so only the operator can make that agent; choose another", a.ID)
 	}
-	return a, errors.Join(err, secretsErr, memoriesErr, staff.CheckUnapproved(here.DB, a.ID))
+	return a, err
 }
 
 func create(ctx context.Context, _ tool.Call, args arguments) (change, error) {

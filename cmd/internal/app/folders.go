@@ -1,0 +1,171 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"countersign/cmd/internal/config"
+	"countersign/engine/agent"
+	"countersign/engine/control"
+	"countersign/store"
+)
+
+// startReadings is how often the settings are read at the start, if folders keep moving meanwhile.
+const startReadings = 5
+
+// FollowFolders brings the database into line with the agents' folders, where no run is under
+// way: before the service works, or if mayWrite finds that none has started.
+func (a *App) FollowFolders(ctx context.Context, c *config.Config, mayWrite func() (bool, error)) error {
+	a.Use(c)
+	return a.DB.Write(ctx, func(tx *store.Tx) error {
+		if may, err := mayWrite(); err != nil || !may {
+			return err
+		}
+		plan, err := control.CompareFolders(tx, c.Home.Agents())
+		if err != nil || plan.Empty() {
+			return err
+		}
+		// First, so that no notice goes to someone who was removed meanwhile.
+		if err := a.SyncPeople(tx); err != nil {
+			return err
+		}
+		return a.Control.FollowFolders(tx, plan)
+	})
+}
+
+// UseKnownAgents is [App.Use] for settings whose roster is to know the agents' former ids.
+func (a *App) UseKnownAgents(c *config.Config) error {
+	known, err := control.Known(a.DB)
+	c.Roster.Former = known.Former
+	a.Use(c)
+	return err
+}
+
+// identifyAgents returns the settings to start with, once the database knows their agents.
+func (r *running) identifyAgents(ctx context.Context) (*config.Config, error) {
+	c := r.Service.Config
+	for range startReadings {
+		if err := r.FollowFolders(ctx, c, func() (bool, error) { return true, nil }); err != nil {
+			return nil, err
+		}
+		known, err := control.Known(r.DB)
+		if err != nil {
+			return nil, err
+		}
+		if len(known.Folders) == len(c.Roster.Agents) && all(c.Roster.Agents, known.Has) {
+			for _, a := range c.Roster.Agents {
+				*a.Folder = known.Folders[a.ID] // with the key that it may just have been given
+			}
+			c.Roster.Former = known.Former
+			return c, nil
+		}
+		if c, err = config.Load(c.Home, r.Plugins); err != nil {
+			return nil, err
+		}
+	}
+	return nil, errors.New("the agents' folders keep changing; start again when they are in place")
+}
+
+func all(agents []*agent.Agent, holds func(*agent.Agent) bool) bool {
+	return !slices.ContainsFunc(agents, func(a *agent.Agent) bool { return !holds(a) })
+}
+
+// errAtWork means that an agent which is to be renamed has a step or a call under way.
+var errAtWork = errors.New("the agent is at work")
+
+// followFolders renames agents in the database and in the settings in force, which works even
+// while the files' settings are invalid. It reports whether it must be called again.
+func (r *running) followFolders(ctx context.Context) (waiting bool) {
+	err := r.tryToFollow(ctx)
+	if err == nil {
+		r.engine.Vacate(nil)
+	} else if !errors.Is(err, errAtWork) && ctx.Err() == nil {
+		slog.Error("the database could not follow the agents' folders, which will be tried again", "error", err)
+	}
+	return err != nil
+}
+
+func (r *running) tryToFollow(ctx context.Context) error {
+	before := r.App.Config()
+	plan, err := control.CompareFolders(r.DB, before.Home.Agents())
+	if err != nil {
+		return err
+	}
+	if !plan.Empty() {
+		if err := r.DB.Write(ctx, func(tx *store.Tx) error { return r.follow(tx, before) }); err != nil {
+			r.Use(before)
+			return err
+		}
+		r.modelsBehind = true
+		if len(plan.Moves) > 0 {
+			slog.Info("reloaded", "agents", r.roster().IDs(), "moved", plan.Moves)
+		}
+	}
+	if r.modelsBehind {
+		// The moved agents stay halted until each has its own model under its new id.
+		if err := r.lineup.Apply(ctx, wanted(r.App.Config())); err != nil {
+			return err
+		}
+		r.modelsBehind = false
+		r.DB.WakeAll()
+	}
+	return nil
+}
+
+func (r *running) follow(tx *store.Tx, before *config.Config) error {
+	plan, err := control.CompareFolders(tx, before.Home.Agents())
+	if err != nil || plan.Empty() {
+		return err
+	}
+	halted := r.engine.Vacate(plan.IDs())
+	calling, err := control.RunsApprovedCall(tx, plan.IDs())
+	if err != nil {
+		return err
+	}
+	if !halted || calling {
+		return errAtWork
+	}
+	if err := r.Control.FollowFolders(tx, plan); err != nil {
+		return err
+	}
+	known, err := control.Known(tx)
+	if err != nil {
+		return err
+	}
+	next := *before
+	next.Roster = plan.Follow(before.Roster)
+	next.Roster.Former = known.Former
+	// In here, so that no other transaction sees the new ids with the old roster.
+	r.Use(&next)
+	return saveOutline(tx, &next)
+}
+
+// keepKnownAgents takes the agents out of a reading that the database has not followed yet, and
+// puts those in force in their place. The rest of the settings need not wait for a rename.
+// It reports whether the reading was ahead in this way.
+func (r *running) keepKnownAgents(c *config.Config) (ahead bool) {
+	inForce := r.roster()
+	known, err := control.Known(r.DB)
+	if err != nil {
+		slog.Error("the agents' identities cannot be read, so the agents stay as they are", "error", err)
+		c.Roster.Agents, c.Roster.Default, c.Roster.Former = inForce.Agents, inForce.Default, inForce.Former
+		return true
+	}
+	c.Roster.Former = known.Former
+	read := len(c.Roster.Agents)
+	agents := slices.DeleteFunc(c.Roster.Agents, func(a *agent.Agent) bool { return !known.Has(a) })
+	if c.Roster.Agents = agents; len(agents) == read && read == len(known.Folders) {
+		return false
+	}
+	for _, a := range inForce.Agents {
+		if c.Roster.Get(a.ID) == nil {
+			agents = append(agents, a)
+		}
+	}
+	slices.SortFunc(agents, func(a, b *agent.Agent) int { return strings.Compare(a.ID, b.ID) })
+	c.Roster.Agents, c.Roster.Default = agents, inForce.Default
+	return true
+}

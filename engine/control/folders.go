@@ -1,0 +1,97 @@
+package control
+
+import (
+	"errors"
+	"slices"
+
+	"countersign/approvals"
+	"countersign/engine/agent"
+	"countersign/engine/internal/identity"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/words"
+)
+
+// A FolderPlan is how the agents' folders differ from what is stored.
+type FolderPlan = identity.Plan
+
+// CompareFolders reads the agents' folders in dir. While one of them makes the settings
+// invalid, the plan is empty.
+func CompareFolders(q store.Querier, dir string) (*FolderPlan, error) {
+	plan, err := identity.Compare(q, dir)
+	if errors.Is(err, identity.ErrFolders) {
+		return &FolderPlan{}, nil
+	}
+	return plan, err
+}
+
+// FollowFolders carries out a plan that was made in the same transaction. No run or call of
+// an agent that it moves may be under way.
+func (c *Control) FollowFolders(tx *store.Tx, plan *FolderPlan) error {
+	return c.flow.FollowFolders(tx, plan)
+}
+
+// RunsApprovedCall reports whether an approved call of one of the agents is under way.
+func RunsApprovedCall(q store.Querier, ids []string) (bool, error) {
+	running, err := approvals.InState(q, approvals.Running, -1)
+	return slices.ContainsFunc(running, func(p approvals.Proposal) bool { return slices.Contains(ids, p.Agent) }), err
+}
+
+// KnownAgents is what the database holds of the agents' identities.
+type KnownAgents struct {
+	// Folders are those of the agents that exist, by id.
+	Folders map[string]agent.Folder
+	// Former is for [agent.Roster.Former].
+	Former map[string]string
+}
+
+// Known reads the agents' identities.
+func Known(q store.Querier) (KnownAgents, error) {
+	all, err := identity.All(q)
+	known := KnownAgents{Folders: map[string]agent.Folder{}, Former: identity.Fates(all)}
+	for _, i := range all {
+		if !identity.IsGone(i.ID) {
+			known.Folders[i.ID] = i.Folder
+		}
+	}
+	return known, err
+}
+
+// Has reports whether what is stored under the agent's id belongs to it.
+func (k KnownAgents) Has(a *agent.Agent) bool {
+	folder, found := k.Folders[a.ID]
+	return found && a.Folder != nil && folder.Same(*a.Folder)
+}
+
+// Adopt makes an agent's folder that of an earlier agent whose own is gone, by giving it that
+// one's key. What is stored follows as it does when a folder comes back.
+func (c *Control) Adopt(tx *store.Tx, by Actor, id, earlier string) error {
+	if err := by.mustBeApprover("give an agent what an earlier one had"); err != nil {
+		return err
+	}
+	a, err := c.Roster().Named(id)
+	if err != nil {
+		return err
+	}
+	all, err := identity.All(tx)
+	if err != nil {
+		return err
+	}
+	var gone []string
+	for _, i := range all {
+		if !identity.IsGone(i.ID) {
+			continue
+		}
+		if gone = append(gone, i.ID); i.ID != earlier {
+			continue
+		}
+		if err := i.HandTo(tx, a.Dir); err != nil {
+			return err
+		}
+		return audit.Append(tx, by.Stamp, "agent.adopted", a.ID, audit.Detail{"earlier": earlier})
+	}
+	if len(gone) == 0 {
+		return words.Refuse("no agent's folder is gone, so there is nothing to adopt")
+	}
+	return words.Refuse("%q is no agent whose folder is gone; %s", words.Line(earlier, 60), words.Suggest(earlier, gone))
+}

@@ -1,0 +1,80 @@
+package identity
+
+import (
+	"fmt"
+	"slices"
+
+	"countersign/engine/agent"
+	"countersign/store"
+)
+
+// otherPlaces rewrite an id (?1) to another (?2) where it is not alone in a column named agent.
+// A new table needs no entry here if it keeps to that name.
+var otherPlaces = []string{
+	`UPDATE secrets SET agents = (SELECT json_group_array(DISTINCT iif(value = ?1, ?2, value)) FROM json_each(agents))
+		WHERE ?1 IN (SELECT value FROM json_each(agents))`,
+	`UPDATE tasks SET assignee = trim(replace(',' || assignee || ',', ',' || ?1 || ',', ',' || ?2 || ','), ','), spec = ` + renamedSpec + `
+		WHERE instr(',' || assignee || ',', ',' || ?1 || ',')`,
+	`UPDATE tasks SET origin = json_set(origin, '$.asked_by.agent', ?2) WHERE root_run != '' AND origin ->> '$.asked_by.agent' = ?1`,
+	`UPDATE task_files SET spec = ` + renamedSpec + `
+		WHERE EXISTS (SELECT 1 FROM json_each(spec, '$.assignees') WHERE value IN (?1, '@new:' || ?1))`,
+	`UPDATE task_comments SET author = 'agent:' || ?2 WHERE author = 'agent:' || ?1`,
+	`UPDATE agent_messages SET sender = iif(sender = ?1, ?2, sender), recipient = iif(recipient = ?1, ?2, recipient)
+		WHERE ?1 IN (sender, recipient)`,
+	`UPDATE memories SET updated_by = 'agent:' || ?2 WHERE updated_by = 'agent:' || ?1`,
+	`UPDATE OR REPLACE taint_marks SET name = ?2 WHERE kind = 'draft' AND name = ?1`,
+}
+
+const renamedSpec = `json_set(spec, '$.assignees', json((SELECT json_group_array(
+	CASE value WHEN ?1 THEN ?2 WHEN '@new:' || ?1 THEN '@new:' || ?2 ELSE value END) FROM json_each(spec, '$.assignees'))))`
+
+// agentTables returns the tables that have a column named agent.
+func agentTables(q store.Querier) ([]string, error) {
+	return store.Values[string](q, `SELECT t.name FROM pragma_table_list t JOIN pragma_table_info(t.name) c
+		WHERE t.schema = 'main' AND t.type = 'table' AND c.name = 'agent' ORDER BY t.name`)
+}
+
+// Rename makes the plan's moves in every table but the audit.
+func (p *Plan) Rename(tx *store.Tx) error {
+	tables, err := agentTables(tx)
+	if err != nil {
+		return err
+	}
+	statements := slices.Clone(otherPlaces)
+	for _, table := range tables {
+		// What was stored under the new id a moment before the agent had it must not block the rename.
+		statements = append(statements, fmt.Sprintf(`UPDATE OR REPLACE %q SET agent = ?2 WHERE agent = ?1`, table))
+	}
+	// Each goes by way of an id that nobody has, so that two agents can swap theirs.
+	var away, back []Move
+	for _, m := range p.Moves {
+		away, back = append(away, Move{m.From, "~" + m.To}), append(back, Move{"~" + m.To, m.To})
+	}
+	for _, m := range slices.Concat(away, back) {
+		for _, statement := range statements {
+			if err := tx.Exec(statement, m.From, m.To); err != nil {
+				return fmt.Errorf("rename the agent %s to %s: %w", m.From, m.To, err)
+			}
+		}
+	}
+	return nil
+}
+
+// storedIDs returns the ids under which anything is stored. A secret's binding does not count,
+// as it can be made for an agent that is yet to come.
+func storedIDs(q store.Querier) ([]string, error) {
+	tables, err := agentTables(q)
+	if err != nil {
+		return nil, err
+	}
+	var ids []string
+	for _, table := range tables {
+		found, err := store.Values[string](q, fmt.Sprintf(`SELECT DISTINCT agent FROM %q WHERE agent IS NOT NULL`, table))
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, found...)
+	}
+	slices.Sort(ids)
+	return slices.DeleteFunc(slices.Compact(ids), func(id string) bool { return agent.CheckID(id) != nil }), nil
+}

@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"countersign/engine/internal/journal"
+	"countersign/store"
+)
+
+// lookAgainAfter is how soon held work is looked at again. A folder that is back before the
+// settings were read again wakes nothing by itself.
+const lookAgainAfter = 500 * time.Millisecond
+
+// names keeps runs and renames apart. A run that is under way has its agent's id and paths in
+// memory, and would go on writing under them.
+type names struct {
+	mu sync.Mutex // guards inUse and vacated
+	// inUse counts the runs that are under way, by agent.
+	inUse   map[string]int
+	vacated []string
+
+	wakeDue atomic.Bool
+}
+
+// Vacate has the runs of those agents halt after their current step, and reports whether all
+// have. They go on after a later call that does not name them.
+func (e *Engine) Vacate(ids []string) bool {
+	e.names.mu.Lock()
+	defer e.names.mu.Unlock()
+	e.names.vacated = ids
+	return !slices.ContainsFunc(ids, func(id string) bool { return e.names.inUse[id] > 0 })
+}
+
+// moving reports whether an agent's work must wait until the database has followed its folder.
+func (e *Engine) moving(id string) bool {
+	e.names.mu.Lock()
+	vacated := slices.Contains(e.names.vacated, id)
+	e.names.mu.Unlock()
+	if a := e.parts.Roster().Get(id); !vacated && (a == nil || !a.Moved()) {
+		return false
+	}
+	if e.names.wakeDue.CompareAndSwap(false, true) {
+		time.AfterFunc(lookAgainAfter, func() {
+			e.names.wakeDue.Store(false)
+			e.db.WakeAll()
+		})
+	}
+	return true
+}
+
+// useName keeps the run's agent from being renamed until leave is called. It returns
+// errPaused if the run must be read again first.
+func (r *runner) useName() (leave func(), err error) {
+	id := r.run.Agent
+	count := func(change int) {
+		r.names.mu.Lock()
+		defer r.names.mu.Unlock()
+		if r.names.inUse == nil {
+			r.names.inUse = map[string]int{}
+		}
+		r.names.inUse[id] += change
+	}
+	// Counted first, so that either the rename sees this run or this run sees the rename.
+	for count(1); r.moving(id); count(1) {
+		count(-1)
+		// The dispatcher starts no run of a moving agent but one that is to stop, and would start that again at once.
+		if !store.Sleep(r.service, lookAgainAfter) {
+			return nil, r.service.Err()
+		}
+	}
+	stored, err := journal.GetRun(r.db, r.run.ID)
+	if err == nil && stored.Agent != id {
+		err = errPaused
+	}
+	if err != nil {
+		count(-1)
+		return nil, err
+	}
+	return func() { count(-1) }, nil
+}
