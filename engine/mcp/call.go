@@ -13,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"countersign/engine/internal/taint"
 	"countersign/engine/tool"
 	"countersign/store/words"
 )
@@ -66,7 +67,12 @@ func (p *Pool) run(ctx context.Context, server, name string, c tool.Call) (tool.
 	if !found || d.Version != c.Precondition {
 		return tool.Result{}, errors.New("it did not run: the server or its definition of this tool has changed since the call was made; ask again")
 	}
-	return got.call(ctx, d.Remote, c.Args)
+	began := taint.Now()
+	result, err := got.call(ctx, d.Remote, c.Args)
+	if unrecorded := p.markWritten(ctx, got.target, c.Agent, began); unrecorded != nil {
+		return result, fmt.Errorf("what it wrote could not be recorded (%w), so %w", unrecorded, tool.ErrUnknown)
+	}
+	return result, err
 }
 
 func (c *connection) call(ctx context.Context, remote string, args json.RawMessage) (tool.Result, error) {
@@ -77,7 +83,7 @@ func (c *connection) call(ctx context.Context, remote string, args json.RawMessa
 	if err != nil && !way.left.Load() {
 		return tool.Result{}, fmt.Errorf("it did not run: the connection to the MCP server %s failed before the call was sent", c.name)
 	}
-	result := tool.Result{Source: "the MCP server " + c.name}
+	result := tool.Result{Source: sourceOf(c.name)}
 	var said *jsonrpc.Error
 	switch status := int(way.status.Load()); {
 	case err == nil && answer.NeedsInput():

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -141,16 +140,12 @@ func (e Exam) policyChecks(tools []Definition, unseen []string) (findings []chec
 }
 
 func (s *Server) riskChecks(check string) (findings []checkup.Finding) {
-	if u, err := url.Parse(s.URL); err == nil && u.Scheme == "http" && u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback() {
+	if u, err := url.Parse(s.URL); err == nil && u.Scheme == "http" && !isLoopback(u) {
 		findings = append(findings, checkup.Warning(check+":transport", "Its calls and credentials cross the network unencrypted.", "Give it an https url."))
 	}
 	if s.URL == "" && !s.sandboxed() {
 		findings = append(findings, checkup.Warning(check+":sandbox", "It runs outside the sandbox, and can read all that Countersign can, the vault's key included.",
 			"Remove sandbox = false, and give it paths, a workspace or network = true."))
-	}
-	if s.Workspace != "" && s.meetsAgent() {
-		findings = append(findings, checkup.Warning(check+":sandbox", "It can write to an agent's workspace, and what it writes there is not marked as foreign text.",
-			"Give it a folder of its own."))
 	}
 	return findings
 }

@@ -186,7 +186,7 @@ func (k *keeper) connect() {
 	if k.inOffice.Err() != nil { // whoever asked goes on to its successor
 		return
 	}
-	conn, tools, p := k.open(k.inOffice, k.tools)
+	conn, tools, p := k.markAndOpen()
 	if p == nil {
 		if p = k.adopt(tools); p != nil {
 			conn.close()

@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -39,16 +38,6 @@ func belowHome(home, path string) []string {
 
 func inWorkspace(parts []string) bool {
 	return len(parts) > 2 && parts[0] == "agents" && parts[2] == "workspace"
-}
-
-// meetsAgent reports whether the server's workspace and an agent's have files in common.
-func (s *Server) meetsAgent() bool {
-	agents, _ := os.ReadDir(filepath.Join(s.home, "agents")) // there may be none
-	ours := followed(s.Workspace)
-	return inWorkspace(belowHome(s.home, s.Workspace)) || slices.ContainsFunc(agents, func(a os.DirEntry) bool {
-		theirs := followed(filepath.Join(s.home, "agents", a.Name(), "workspace"))
-		return sandbox.Within(ours, theirs) || sandbox.Within(theirs, ours)
-	})
 }
 
 // exposure says why a sandbox must not have the path, or is empty. It continues a sentence

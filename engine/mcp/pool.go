@@ -24,6 +24,7 @@ import (
 	"countersign/approvals"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
+	"countersign/engine/internal/taint"
 	"countersign/engine/tool"
 	"countersign/store"
 )
@@ -85,8 +86,14 @@ func (p *Pool) Apply(tx *store.Tx, c Config) error {
 			return err
 		}
 	}
+	if err := taint.CloseFolders(tx); err != nil {
+		return err
+	}
 	next := map[string]*keeper{}
 	for _, name := range c.Names() {
+		if err := (target{name: name, Server: c[name]}).openFolders(tx); err != nil {
+			return err
+		}
 		if k := before[name]; k != nil && same(*k.Server, *c[name]) {
 			next[name] = k
 			continue

@@ -19,6 +19,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/agent"
 	"countersign/engine/internal/sandbox"
+	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
@@ -38,7 +39,7 @@ type world struct {
 }
 
 func newWorld(t testing.TB) *world {
-	db := storetest.Open(t, audit.Schema, people.Schema, relay.Schema, approvals.Schema, Schema)
+	db := storetest.Open(t, audit.Schema, people.Schema, relay.Schema, approvals.Schema, taint.Schema, Schema)
 	storetest.Write(t, db, func(tx *store.Tx) error {
 		return people.Sync(tx, []people.Person{{Name: "alice", Role: people.Approver, Accounts: map[string]string{"chat": "1"}}})
 	})

@@ -28,7 +28,7 @@ const longestSource = 200
 
 // A Carrier is something that can hold foreign text.
 type Carrier struct {
-	// Kind is conversation, task, result, file or memory.
+	// Kind is conversation, task, result, file, folder or memory.
 	Kind string
 	// Agent owns the file's workspace, or the memory.
 	Agent string
@@ -102,6 +102,9 @@ func Marks(q store.Querier, before int64, limit int) ([]Mark, error) {
 // Clear removes a mark, on the word of a person who has looked at its carrier.
 func Clear(tx *store.Tx, by audit.Stamp, id string) (Mark, error) {
 	number, _ := strconv.ParseInt(strings.TrimPrefix(strings.ToLower(id), "m"), 10, 64) // no mark has the number 0
+	if err := refuseIfOpen(tx, number); err != nil {
+		return Mark{}, err
+	}
 	m, found, err := store.Maybe(tx, (*Mark).fields, `DELETE FROM taint_marks WHERE number = ? RETURNING `+markColumns, number)
 	if err != nil || !found {
 		return m, cmp.Or(err, words.Refuse("there is no mark %q; the list of marks shows the ids", words.Line(id, 40)))

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"path/filepath"
 
 	"countersign/engine/agent"
 	"countersign/engine/internal/workspace"
+	"countersign/engine/internal/writable"
 	"countersign/store"
 )
 
@@ -21,44 +23,105 @@ const (
 )
 
 // A Workspace is a folder and the agents that have it. The first is the one at work.
+//
+// A mark is stored under the agent that wrote the file. Links can give that file to others
+// too, so a reader's path is looked up in every workspace that it lies in or holds.
 type Workspace struct {
-	dir    string
 	Agents []string
+	// dir and home are real paths.
+	dir, home string
+	// roots are every agent's.
+	roots []root
 }
 
-// WorkspaceOf returns an agent's workspace, which others may share through a symlink.
+// WorkspaceOf returns an agent's workspace. It looks afresh, as a link can change at any time.
 func WorkspaceOf(roster *agent.Roster, a *agent.Agent) Workspace {
-	w := Workspace{a.Workspace(), []string{a.ID}}
-	own, err := os.Stat(a.Workspace())
-	for _, other := range roster.Agents {
-		if theirs, missing := os.Stat(other.Workspace()); err == nil && missing == nil && other.ID != a.ID && os.SameFile(own, theirs) {
-			w.Agents = append(w.Agents, other.ID)
+	return workspaceAmong(rootsOf(roster.Agents), a)
+}
+
+func workspaceAmong(roots []root, a *agent.Agent) Workspace {
+	own := rootsOf([]*agent.Agent{a})[0]
+	w := Workspace{Agents: []string{a.ID}, dir: own.path, home: homeOf(a), roots: []root{own}}
+	for _, other := range roots {
+		if other.agent == a.ID {
+			continue
 		}
+		if other.path == own.path || own.info != nil && other.info != nil && os.SameFile(own.info, other.info) {
+			w.Agents, other.path = append(w.Agents, other.agent), own.path
+		}
+		w.roots = append(w.roots, other)
 	}
 	return w
 }
 
-// Source returns the source of any foreign text at a path or under it. While code runs in
-// the workspace, any file may hold whatever that code can reach.
-func (w Workspace) Source(q store.Querier, path string) (string, error) {
-	source, running, err := store.Maybe(q, store.Column[string],
-		`SELECT source FROM taint_code WHERE agent IN (SELECT value FROM json_each(?)) ORDER BY source = '' LIMIT 1`, store.JSON(w.Agents))
-	if running {
-		path = Everything
-	}
-	for _, id := range w.Agents {
-		if err == nil && source == "" {
-			source, _, err = store.Maybe(q, store.Column[string], `SELECT source FROM taint_marks WHERE kind = 'file' AND agent = ?1
-				AND (?2 = '.' OR name IN (?2, '.') OR name > ?2 || '/' AND name < ?2 || '0') LIMIT 1`, id, path)
+// agentsAt returns those whose workspace has any file in common with a real path.
+func (w Workspace) agentsAt(path string) []string {
+	agents := []string{}
+	for _, r := range w.roots {
+		if overlap(r.path, path) {
+			agents = append(agents, r.agent)
 		}
 	}
-	return source, err
+	return agents
 }
+
+// Source returns the source of any foreign text at a path or under it. While code runs in
+// a workspace, any file there may hold whatever that code can reach.
+func (w Workspace) Source(q store.Querier, path string) (string, error) {
+	place, onlyLinks := filepath.Join(w.dir, path), path == Symlinks
+	running, err := store.All(q, func(m *Mark) []any { return []any{&m.Agent, &m.Source} },
+		`SELECT agent, max(source) FROM taint_code WHERE agent IN (SELECT value FROM json_each(?)) GROUP BY agent`, store.JSON(w.agentsAt(place)))
+	if err != nil {
+		return "", err
+	}
+	runs := map[string]bool{}
+	for _, code := range running {
+		if runs[code.Agent], onlyLinks = true, false; code.Source != "" {
+			return code.Source, nil
+		}
+	}
+	for _, r := range w.roots {
+		if runs[r.agent] && within(r.path, place) {
+			place = r.path
+		}
+	}
+	for _, r := range w.roots {
+		if source, err := w.sourceIn(q, r, place, onlyLinks); err != nil || source != "" {
+			return source, err
+		}
+	}
+	return w.folderSource(q, place, onlyLinks)
+}
+
+// sourceIn is [Workspace.Source] for one agent's marks and uploads, at a real path.
+func (w Workspace) sourceIn(q store.Querier, r root, place string, onlyLinks bool) (string, error) {
+	name, inside := relative(r.path, place)
+	switch {
+	case !overlap(r.path, place):
+		return "", nil
+	case onlyLinks:
+		name = Symlinks
+	case !inside:
+		name = Everything
+	}
+	source, _, err := store.Maybe(q, store.Column[string], `SELECT source FROM taint_marks WHERE kind = 'file' AND agent = ?1
+		AND (?2 = '.' OR name IN (?2, '.') OR name > ?2 || '/' AND name < ?2 || '0') LIMIT 1`, r.agent, name)
+	// The tools know the uploads of the workspace that they work in.
+	if err != nil || source != "" || onlyLinks || r.path == w.dir {
+		return source, err
+	}
+	if uploads := uploadsOf(r); overlap(uploads, place) && holdsAnything(uploads) {
+		return Upload, nil
+	}
+	return "", nil
+}
+
+func uploadsOf(r root) string { return writable.Real(filepath.Join(r.path, workspace.Uploads)) }
 
 // InReach returns the source of any foreign text that code in the workspace could read.
 func (w Workspace) InReach(q store.Querier) (string, error) {
 	source, err := w.Source(q, Everything)
-	if source == "" && w.dir != "" && workspace.HasUploads(w.dir) {
+	if source == "" && w.dir != nowhere && workspace.HasUploads(w.dir) {
 		source = Upload
 	}
 	return source, err
@@ -80,33 +143,43 @@ func (w Workspace) BeginCode(tx *store.Tx, source string) (Code, error) {
 
 // Expose records that text from the source is about to come within reach of the code that is running.
 func (w Workspace) Expose(tx *store.Tx, source string) error {
-	return tx.Exec(`UPDATE taint_code SET source = ? WHERE source = '' AND agent IN (SELECT value FROM json_each(?))`, source, store.JSON(w.Agents))
+	return tx.Exec(`UPDATE taint_code SET source = ? WHERE source = '' AND agent IN (SELECT value FROM json_each(?))`,
+		source, store.JSON(w.agentsAt(w.dir)))
 }
 
 // End marks what the code wrote with any foreign text that was in its reach, and returns
 // the source of that.
 func (c Code) End(tx *store.Tx, written []string) (string, error) {
 	source, err := c.in.InReach(tx)
-	for _, path := range written {
-		err = errors.Join(err, File(c.in.Agents[0], path).Mark(tx, source))
+	if err != nil {
+		return "", err
 	}
-	return source, errors.Join(err, tx.Exec(`DELETE FROM taint_code WHERE number = ?`, c.number))
+	if err := c.in.markAll(tx, written, source); err != nil {
+		return "", err
+	}
+	return source, tx.Exec(`DELETE FROM taint_code WHERE number = ?`, c.number)
 }
 
-// EndAllCode ends the code that an earlier process left running, which may have written anywhere.
+// EndAllCode ends the code that an earlier process left running, which may have written
+// anywhere. It then takes note of every marked file, as a crash or a restore leaves some unknown.
 func EndAllCode(tx *store.Tx, roster *agent.Roster) error {
-	type row struct {
-		number int64
-		agent  string
+	rows, err := store.All(tx, func(m *Mark) []any { return []any{&m.Number, &m.Agent} }, `SELECT number, agent FROM taint_code`)
+	if err != nil {
+		return err
 	}
-	rows, err := store.All(tx, func(r *row) []any { return []any{&r.number, &r.agent} }, `SELECT number, agent FROM taint_code`)
+	roots := rootsOf(roster.Agents)
 	for _, r := range rows {
-		in := Workspace{Agents: []string{r.agent}}
-		if a := roster.Get(r.agent); a != nil {
-			in = WorkspaceOf(roster, a)
+		// Of an agent that is gone, only its own rows can tell.
+		in := Workspace{Agents: []string{r.Agent}, dir: nowhere, roots: []root{{agent: r.Agent, path: nowhere}}}
+		if a := roster.Get(r.Agent); a != nil {
+			in = workspaceAmong(roots, a)
 		}
-		_, endErr := Code{in, r.number}.End(tx, []string{Everything})
-		err = errors.Join(err, endErr)
+		if _, err := (Code{in, r.Number}).End(tx, []string{Everything}); err != nil {
+			return err
+		}
 	}
-	return err
+	return identifyAll(tx, roots)
 }
+
+// nowhere is a path under which there is no file.
+const nowhere = os.DevNull + "/workspace"
