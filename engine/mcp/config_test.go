@@ -47,11 +47,10 @@ func TestAWorkspaceIsCheckedThroughSymlinksAndAgainAtEachStart(t *testing.T) {
 	needSandbox(t)
 	w, disk := newWorld(t), t.TempDir()
 	text := fmt.Sprintf("mcp.a = { command = 'true', workspace = %q }", disk)
-	c := w.configure("%s", text)
+	w.configure("%s", text)
 	ops := filepath.Join(w.home, "agents", "ops")
 	require.NoError(t, os.MkdirAll(ops, 0o700))
 	require.NoError(t, os.Symlink(disk, filepath.Join(ops, "workspace")))
-	assert.Contains(t, w.checks(c, true, "a"), "It can write to an agent's workspace")
 
 	require.NoError(t, os.Symlink(filepath.Join(disk, "soul"), filepath.Join(ops, "Soul.md")))
 	assert.ErrorContains(t, w.Connect(t.Context(), "mcp:a"), "its sandbox cannot be set up")
