@@ -126,7 +126,11 @@ func (r Runbook) valueProblem(name, value string) string {
 	if leads && strings.IndexAny(value, "-+@") == 0 {
 		return fmt.Sprintf("cannot start with %q, as the program could take it for an option", value[:1])
 	}
-	return r.Params[name].problem(value)
+	problem := r.Params[name].problem(value)
+	if problem == "" && r.Params[name].Pattern != "" && !inertValue.MatchString(value) && r.becomesCode(name) {
+		return "becomes part of code in this command, so it can have only letters, digits and _@%+=:,./-; the operator can list other values under one_of"
+	}
+	return problem
 }
 
 // fingerprint covers all that decides what a call does, the workspace files that it names
