@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"countersign/store/words"
 )
 
 // Facts are what policy can see of a call's arguments.
@@ -63,6 +65,18 @@ func (c Condition) matches(tool string, f Facts) bool {
 			return name != "" && glob(wantName, name) && (wantPort == "" || glob(wantPort, port))
 		}) &&
 		anyOf(c.Path, func(pattern string) bool { return f.Path != "" && glob(path.Clean(pattern), f.Path) })
+}
+
+// matchesRespelled is [Condition.matches] for a file system that ignores letter case.
+func (c Condition) matchesRespelled(tool string, f Facts) bool {
+	if c.Path == nil {
+		return false
+	}
+	c.Path, f.Path = slices.Clone(c.Path), words.Fold(f.Path)
+	for i, pattern := range c.Path {
+		c.Path[i] = words.Fold(pattern)
+	}
+	return c.matches(tool, f)
 }
 
 // where says in words which calls the condition singles out, if not all.

@@ -114,7 +114,16 @@ func (r *Ruling) apply(ask Question, layer Layer, whose string) {
 	}
 	for _, c := range layer.Conditions {
 		if !c.matches(ask.Tool, ask.Facts) {
-			continue
+			if !c.matchesRespelled(ask.Tool, ask.Facts) {
+				continue
+			}
+			// It is the same file only on some file systems, so the condition may tighten but not loosen.
+			if c.Rule.Compare(r.Rule) <= 0 {
+				c.Rule = ""
+			}
+			if len(r.Approvers) > 0 {
+				c.Approvers = nil
+			}
 		}
 		if c.Rule != "" {
 			// A grant for the tool at large does not reach what a condition singles out.

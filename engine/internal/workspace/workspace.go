@@ -79,8 +79,8 @@ func (f *Folder) Lock() (unlock func()) {
 	return mu.Unlock
 }
 
-// Resolve returns the name that path stands for, relative to the folder and free of
-// symlinks. Its last parts need not exist. The folder itself is ".".
+// Resolve returns the name that path stands for, relative to the folder, free of
+// symlinks and spelled as it is stored. Its last parts need not exist. The folder itself is ".".
 func (f *Folder) Resolve(path string) (string, error) {
 	switch {
 	case len(path) > maxPathBytes:
@@ -100,7 +100,9 @@ func (f *Folder) Resolve(path string) (string, error) {
 		target, err := f.root.Readlink(next)
 		switch {
 		case errors.Is(err, syscall.EINVAL), errors.Is(err, fs.ErrNotExist): // not a symlink
-			name = next
+			if name, err = asStored(f.root.FS(), next); err != nil {
+				return "", err
+			}
 		case err != nil:
 			return "", explain(next, err)
 		case filepath.IsAbs(target):
