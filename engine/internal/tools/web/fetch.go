@@ -42,6 +42,10 @@ func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error
 	if err != nil {
 		return tool.Result{}, err
 	}
+	reader := reading{c.Agent, c.Private, to.String()}
+	if page, kept := begun.get(reader); kept && args.Offset > 0 {
+		return page.result(args.Offset)
+	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	r, detour, err := get(ctx, c.AllowHosts, c.Scrubber, to)
@@ -62,13 +66,23 @@ func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error
 	if isHTML {
 		text, asOf = readable(ctx, maskAcrossTags(c.Scrubber, text), r.from.url)
 	}
-	if text, err = part(c.Scrubber.Scrub(text), args.Offset); err != nil {
+	page := document{head: provenance(r, asOf) + "\n", text: c.Scrubber.Scrub(text), source: source}
+	if r.cut != nil {
+		page.foot = fmt.Sprintf("\n[The page is incomplete: %v.]", r.cut)
+	}
+	begun.put(reader, page)
+	if args.Offset > 0 {
+		page.foot += refetched
+	}
+	return page.result(args.Offset)
+}
+
+func (d document) result(offset int) (tool.Result, error) {
+	text, err := part(d.text, offset)
+	if err != nil {
 		return tool.Result{}, err
 	}
-	if r.cut != nil {
-		text += fmt.Sprintf("\n[The page is incomplete: %v.]", r.cut)
-	}
-	return tool.Result{Text: provenance(r, asOf) + "\n" + text, Source: source, Page: true}, nil
+	return tool.Result{Text: d.head + text + d.foot, Source: d.source, Page: true}, nil
 }
 
 // get follows redirects to a successful reply, and reports whether one led to another host.

@@ -3,6 +3,7 @@ package web
 import (
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -45,11 +46,28 @@ func (g guard) dialer(a address) *net.Dialer {
 	d := &net.Dialer{Timeout: connectTimeout}
 	if !g.lists(a) {
 		d.Control = func(network, resolved string, conn syscall.RawConn) error {
-			if publicOnly.Safe(network, resolved, conn) != nil {
+			if publicOnly.Safe(network, resolved, conn) != nil || isOurs(resolved) {
 				return errNotPublic
 			}
 			return nil
 		}
 	}
 	return d
+}
+
+// ownAddresses is a variable so that a test can give the machine a public address.
+var ownAddresses = net.InterfaceAddrs
+
+// isOurs reports whether "ip:port" is on this machine. A connection to its own public address
+// passes by the firewall that keeps strangers from the services there.
+func isOurs(resolved string) bool {
+	to, err := netip.ParseAddrPort(resolved)
+	if err != nil {
+		return true
+	}
+	own, _ := ownAddresses() // a service unit may forbid asking, which must not end all fetching
+	return slices.ContainsFunc(own, func(a net.Addr) bool {
+		prefix, err := netip.ParsePrefix(a.String())
+		return err == nil && prefix.Addr().Unmap() == to.Addr().Unmap()
+	})
 }

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"net"
 	"strings"
 	"testing"
 
@@ -27,6 +28,18 @@ func TestNonPublicAddressesAreRefused(t *testing.T) {
 		assert.NoError(t, err, host)
 		assert.NoError(t, control("tcp4", host, nil), host)
 	}
+}
+
+func TestTheMachinesOwnPublicAddressIsRefused(t *testing.T) {
+	ownAddresses = func() ([]net.Addr, error) {
+		return []net.Addr{&net.IPNet{IP: net.ParseIP("93.184.216.34"), Mask: net.CIDRMask(24, 32)}}, nil
+	}
+	defer func() { ownAddresses = net.InterfaceAddrs }()
+	named, err := parseAddress("https://example.com")
+	require.NoError(t, err)
+	control := guard{}.dialer(named).Control
+	assert.ErrorIs(t, control("tcp4", "93.184.216.34:9090", nil), errNotPublic)
+	assert.NoError(t, control("tcp4", "93.184.216.35:9090", nil))
 }
 
 func TestAllowHosts(t *testing.T) {
