@@ -88,7 +88,7 @@ func (r *runner) uploadNote(saved string) string {
 		return "The person sent a file. It is in your workspace: " + saved
 	}
 	return "The person sent a file: " + saved + ". That folder is theirs alone, and the rest of your workspace is shared, " +
-		"so keep what you make of the file there too. Only they can share it, with the chat command `share " + name + "`."
+		"so keep what you make of the file there too. Only they can share it, by sending `!share " + name + "`." // unlike "/", no messenger takes "!" for itself
 }
 
 func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path string, err error) {

@@ -11,17 +11,19 @@ import (
 
 	"countersign/engine/agent"
 	"countersign/engine/internal/skill"
+	"countersign/engine/internal/undo"
 	"countersign/store/checkup"
 	"countersign/taskboard"
 	"countersign/taskboard/taskfile"
 )
 
-// Agents reports drafts, workspaces that cannot be used, and security agents that never run.
+// Agents reports drafts, workspaces that cannot be used, a trash that is nearly full, and security agents that never run.
 func Agents(roster *agent.Roster) (findings []checkup.Finding) {
 	for _, a := range roster.Agents {
 		if f := Workspace("workspace:"+a.ID, a); f.Status != checkup.OK {
 			findings = append(findings, f)
 		}
+		findings = append(findings, undo.Checks(a)...)
 		switch first := roster.SecurityAgent(); {
 		case a.Draft:
 			findings = append(findings, checkup.Warning("draft:"+a.ID, "It is a draft, and does no work.",
