@@ -207,6 +207,10 @@ func (f *feed) list(ctx context.Context) error {
 				w.position = position{Through: max(f.start, f.listed)}
 				cursors[roomKey+w.id] = w.String()
 			}
+			if w.Left != 0 {
+				w.Left = 0
+				cursors[roomKey+w.id] = w.String()
+			}
 		}
 		w.name = "@" + cmp.Or(sub.Name, w.id)
 		// A direct chat has no history from before the bot was in it.
@@ -223,6 +227,7 @@ func (f *feed) list(ctx context.Context) error {
 	}
 	f.watches, f.listDue, f.listed = watches, time.Time{}, f.api.serverTime(began)
 	cursors[listedKey] = fmt.Sprint(f.listed)
+	f.expireLeftRooms(cursors)
 	return f.store(ctx, nil, cursors)
 }
 

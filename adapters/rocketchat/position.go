@@ -23,6 +23,8 @@ const (
 type position struct {
 	Through stamp            `json:"through"`
 	Recent  map[string]stamp `json:"recent,omitempty"`
+	// Left is when the room was first missing from the bot's rooms, or zero while it is among them.
+	Left stamp `json:"left,omitempty"`
 }
 
 func (p *position) String() string {
