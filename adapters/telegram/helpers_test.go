@@ -101,9 +101,10 @@ type run struct {
 	done   chan struct{}
 	err    error
 
-	mu     sync.Mutex
-	events []channel.Event
-	alive  int
+	mu      sync.Mutex
+	events  []channel.Event
+	alive   int
+	cursors map[string]string
 	// batches holds the size of each, which is negative if it announced more.
 	batches []int
 }
@@ -113,9 +114,10 @@ func listen(t *testing.T, a *adapter) *run { return (&run{t: t}).start(a) }
 func (r *run) start(a *adapter) *run {
 	var ctx context.Context
 	ctx, r.cancel = context.WithCancel(r.t.Context())
-	r.done = make(chan struct{})
+	done := make(chan struct{})
+	r.done = done
 	go func() {
-		defer close(r.done)
+		defer close(done)
 		r.err = a.Run(ctx, r)
 	}()
 	r.t.Cleanup(func() { <-r.done })
@@ -125,14 +127,21 @@ func (r *run) start(a *adapter) *run {
 func (r *run) Accept(_ context.Context, b channel.Batch) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.refuse == nil {
+	if r.refuse == nil && b.Cursors != nil {
+		r.cursors = b.Cursors
+	}
+	if r.refuse == nil && (len(b.Events) > 0 || b.Cursors == nil) {
 		r.events = append(r.events, b.Events...)
 		r.batches = append(r.batches, len(b.Events)*map[bool]int{false: 1, true: -1}[b.More])
 	}
 	return r.refuse
 }
 
-func (r *run) Cursors(context.Context) (map[string]string, error) { return nil, nil }
+func (r *run) Cursors(context.Context) (map[string]string, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.cursors, nil
+}
 
 func (r *run) Alive() {
 	r.mu.Lock()

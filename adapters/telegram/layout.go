@@ -28,7 +28,6 @@ type linkMode int
 const (
 	linkHidden  linkMode = iota // behind its label, where Telegram can do that
 	linkSpelled                 // after its label
-	linkOmitted
 )
 
 // layout returns a block as spans that can be marked up one by one. Each is valid UTF-8,
@@ -51,7 +50,7 @@ func layout(b channel.Block, links linkMode) []channel.Span {
 		}
 		spans = append(spans, s)
 		linkEnds := i+1 == len(b.Spans) || b.Spans[i+1].Link != b.Spans[i].Link
-		if !hidden && linkEnds && links != linkOmitted && address != "" && strings.TrimPrefix(address, "mailto:") != s.Text {
+		if !hidden && linkEnds && address != "" && strings.TrimPrefix(address, "mailto:") != s.Text {
 			spans = append(spans, channel.Span{Text: " (" + address + ")"})
 		}
 	}

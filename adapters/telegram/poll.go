@@ -26,7 +26,7 @@ const (
 
 // A poller receives updates: it stores each batch, then confirms it with the next poll.
 //
-// It keeps no cursor. Telegram remembers what is unconfirmed, the inbox drops repeats,
+// It stores no offset. Telegram remembers what is unconfirmed, the inbox drops repeats,
 // and an old offset could confirm unseen updates once their ids have started afresh.
 type poller struct {
 	api     *client
@@ -47,6 +47,10 @@ func (p *poller) run(ctx context.Context, in channel.Inbox) error {
 	if err != nil {
 		return err
 	}
+	polls, err := openPollLog(ctx, in)
+	if err != nil {
+		return err
+	}
 	var offset int64
 	var more bool
 	for quick := !p.contested; ; quick = more {
@@ -58,8 +62,10 @@ func (p *poller) run(ctx context.Context, in channel.Inbox) error {
 		events, next := p.decode(me, updates)
 		announced := more
 		more = len(updates) >= burst && next > offset
-		if len(events) > 0 || announced {
-			if err := in.Accept(ctx, channel.Batch{Events: events, More: more}); err != nil {
+		batch := channel.Batch{Events: events, More: more}
+		polls.record(&batch, time.Now())
+		if len(batch.Events) > 0 || len(batch.Cursors) > 0 || announced {
+			if err := in.Accept(ctx, batch); err != nil {
 				return fmt.Errorf("store Telegram updates: %w", err)
 			}
 		}

@@ -54,12 +54,12 @@ func renderHTML(t channel.Text) rendering {
 }
 
 // renderPlain leaves Telegram nothing to parse. Code is still marked, by position, so
-// that names and commands stay disarmed.
+// that names and commands stay disarmed. So are links, if their addresses do not fit into the text.
 func renderPlain(t channel.Text) rendering {
 	if r := plainWith(t, linkSpelled); utf16Len(r.text) <= maxTextUnits && len(r.entities) <= maxEntities {
 		return r
 	}
-	return plainWith(t, linkOmitted)
+	return plainWith(t, linkHidden)
 }
 
 func plainWith(t channel.Text, links linkMode) rendering {
@@ -75,6 +75,9 @@ func plainWith(t channel.Text, links linkMode) rendering {
 			length := utf16Len(s.Text)
 			if s.Style == channel.Mono {
 				entities = append(entities, models.MessageEntity{Type: models.MessageEntityTypeCode, Offset: offset, Length: length})
+			}
+			if s.Link != "" {
+				entities = append(entities, models.MessageEntity{Type: models.MessageEntityTypeTextLink, Offset: offset, Length: length, URL: s.Link})
 			}
 			out.WriteString(s.Text)
 			offset += length

@@ -67,7 +67,11 @@ func TestFitsAgreesWithTheServerAtEachLimit(t *testing.T) {
 
 func TestThePlainTryStillFits(t *testing.T) {
 	label := strings.Repeat("a", 4090)
-	assert.Equal(t, label, renderPlain(paragraph(span{Text: label, Link: "https://example.com"})).text)
+	plain := renderPlain(paragraph(span{Text: label, Link: "https://example.com"}))
+	assert.Equal(t, label, plain.text)
+	if assert.Len(t, plain.entities, 1, "the address is not lost") {
+		assert.Equal(t, "https://example.com", plain.entities[0].URL)
+	}
 }
 
 func TestAnyTextArrivesUnchangedAndDisarmed(t *testing.T) {
