@@ -2,7 +2,9 @@ package guard
 
 import (
 	"crypto/rand"
+	"slices"
 	"strings"
+	"sync"
 
 	"countersign/store"
 	"countersign/store/scrub"
@@ -31,8 +33,24 @@ func CanaryText(value string) string {
 // knows, or asks for the vault's.
 func HasCanary(q store.Querier, text string) (bool, error) {
 	values, err := store.Values[string](q, `SELECT value FROM canaries`)
-	decoys := scrub.New()
-	decoys.Add(values...)
+	decoys := decoysFor(values)
 	lower := strings.ToLower(text)
 	return decoys.Knows(text) || decoys.Knows(lower) || strings.Contains(lower, "secret:"+vault.DecoyName), err
+}
+
+// lastDecoys spares each call the building of a matcher for every agent's decoy.
+var lastDecoys struct {
+	sync.Mutex
+	values   []string
+	scrubber *scrub.Scrubber
+}
+
+func decoysFor(values []string) *scrub.Scrubber {
+	lastDecoys.Lock()
+	defer lastDecoys.Unlock()
+	if lastDecoys.scrubber == nil || !slices.Equal(values, lastDecoys.values) {
+		lastDecoys.values, lastDecoys.scrubber = values, scrub.New()
+		lastDecoys.scrubber.Add(values...)
+	}
+	return lastDecoys.scrubber
 }
