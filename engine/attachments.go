@@ -14,7 +14,7 @@ func (e *Engine) storeFiles(ctx context.Context, o flow.Outcome) flow.Outcome {
 	for _, file := range o.Files {
 		stored, err := relay.StoreFile(ctx, e.db, file)
 		if err != nil {
-			o.Text += "\nError: a file will not go out with your answer: " + err.Error() + "."
+			o.Text += "\nError: a file will not go out with your answer after all: " + err.Error() + "."
 			continue
 		}
 		o.Stored = append(o.Stored, stored)

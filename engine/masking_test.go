@@ -1,9 +1,15 @@
 package engine_test
 
 import (
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
+	"io"
+	"strings"
 	"testing"
 	"unicode/utf16"
 
@@ -78,5 +84,31 @@ func TestLinkThatPosesAsAnotherAddressShowsItsOwn(t *testing.T) {
 			channel.Span{Text: "https://evil.example", Link: "https://evil.example"},
 			channel.Span{Text: ")"},
 		)}, sent)
+	})
+}
+
+func TestArchiveThatHoldsASecretIsNotSent(t *testing.T) {
+	pack := func(text string) (zipped, gzipped []byte) {
+		var z, g bytes.Buffer
+		archive, stream := zip.NewWriter(&z), gzip.NewWriter(&g)
+		member, err := archive.Create("word/document.xml")
+		require.NoError(t, err)
+		_, err = io.WriteString(io.MultiWriter(member, stream), strings.Repeat("filler ", 100)+text)
+		require.NoError(t, errors.Join(err, archive.Close(), stream.Close()))
+		return z.Bytes(), g.Bytes()
+	}
+	inWorld(t, func(t *testing.T, w *world) {
+		attach := func(data []byte) string {
+			w.putInWorkspace(channel.File{Name: "packed", Data: data})
+			return w.say(alice, dm(alice), `call file_attach {"path":"packed"}`)
+		}
+		zipped, gzipped := pack(secret)
+		assert.Contains(t, attach(zipped), "holds a secret in compressed form")
+		assert.Contains(t, attach(gzipped), "holds a secret in compressed form")
+		assert.Empty(t, w.filesPosted(dm(alice)))
+
+		zipped, _ = pack("nothing")
+		attach(zipped)
+		assert.Equal(t, []channel.File{{Name: "packed", Data: zipped}}, w.filesPosted(dm(alice)))
 	})
 }

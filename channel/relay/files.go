@@ -26,9 +26,13 @@ type File struct {
 	Data []byte `json:"data,omitempty"`
 }
 
-// StoreFile masks the secrets in a file and stores it, in many short transactions. A file that
-// no delivery comes to use is deleted by [DeleteFiles].
+// StoreFile masks the secrets in a file and stores it, in many short transactions. It refuses an
+// archive that holds one. A file that no delivery comes to use is deleted by [DeleteFiles].
 func StoreFile(ctx context.Context, db *store.DB, f channel.File) (File, error) {
+	if packsSecret(db.Secrets, f.Data) {
+		return File{}, fmt.Errorf("%s holds a secret in compressed form, which cannot be masked; pack it again without the secret",
+			db.Secrets.Scrub(f.Name))
+	}
 	data := []byte(db.Secrets.Scrub(string(f.Data)))
 	stored := File{Name: db.Secrets.Scrub(f.Name), ID: rand.Text(), Size: len(data)}
 	for from := 0; from < len(data); from += bytesPerWrite {
