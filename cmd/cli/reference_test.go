@@ -41,7 +41,7 @@ func TestTheReferenceHasEveryCommandAndFlagAndNoOther(t *testing.T) {
 	for _, row := range regexp.MustCompile("(?m)^\\| (`[^|]*)").FindAllStringSubmatch(table, -1) {
 		// After a row's first command, a lone word stands for another in its group.
 		var group string
-		for i, cell := range regexp.MustCompile("`([a-z]+(?: [a-z]+)*)").FindAllStringSubmatch(row[1], -1) {
+		for i, cell := range regexp.MustCompile("`([a-z]+(?: [a-z][a-z-]*)*)").FindAllStringSubmatch(row[1], -1) {
 			if i == 0 {
 				group = cell[1][:strings.LastIndex(cell[1], " ")+1]
 			} else if !strings.Contains(cell[1], " ") {
