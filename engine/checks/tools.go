@@ -26,11 +26,17 @@ func Sandboxes(ctx context.Context, roster *agent.Roster) (findings []checkup.Fi
 			spec.Workspace = "" // it is made when it is first needed
 		}
 		err := sandbox.Probe(ctx, spec)
+		var full *sandbox.Unavailable
+		if err == nil && spec.Workspace != "" {
+			full, _ = errors.AsType[*sandbox.Unavailable](sandbox.CheckRoom(ctx, spec))
+		}
 		switch broken, known := errors.AsType[*sandbox.Unavailable](err); {
 		case known:
 			findings = append(findings, checkup.Failure(check, "No command or script can run: "+broken.Cause+".", broken.Remedy))
 		case err != nil:
 			findings = append(findings, checkup.Failure(check, words.Sentence("the sandbox could not be tried: "+err.Error()), "Mend that, and run doctor again."))
+		case full != nil:
+			findings = append(findings, checkup.Warning(check, "Commands and scripts cannot write: "+full.Cause+".", full.Remedy))
 		case spec.Network:
 			findings = append(findings, checkup.Good(check, "It works, and its code reaches all that this machine can, loopback included."))
 		default:

@@ -66,6 +66,10 @@ func (s Spec) bubblewrap(line, info *os.File) (*exec.Cmd, error) {
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		options = append(options, "--perms", "0500", "--ro-bind-data", pass(files[path]), path)
 	}
+	for _, name := range slices.Sorted(maps.Keys(s.Pins)) {
+		pin := s.Pins[name]
+		options = append(options, "--perms", fmt.Sprintf("%04o", pin.Mode.Perm()), "--ro-bind-data", pass(pin.Content), insideWorkspace+"/"+name)
+	}
 	options = append(options, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/")
 	// It would end one option and begin another.
 	if strings.ContainsRune(strings.Join(slices.Concat(options, s.Command), ""), 0) {

@@ -94,7 +94,7 @@ func launch(ctx context.Context, spec Spec, std streams, pace time.Duration) (*P
 		return nil, err
 	}
 
-	w, err := admit(ctx, line, info, spec.Limits)
+	w, err := admit(ctx, line, info, spec)
 	if err != nil {
 		line.Close()
 		_ = cmd.Process.Kill() // it has mostly ended by itself
@@ -103,6 +103,9 @@ func launch(ctx context.Context, spec Spec, std streams, pace time.Duration) (*P
 			return nil, context.Cause(ctx)
 		}
 		return nil, explain(cmp.Or(string(printed.text), err.Error()))
+	}
+	if spec.Started != nil {
+		spec.Started()
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	p := &Process{stop: stop, done: make(chan struct{})}
@@ -136,7 +139,7 @@ func spawn(cmd *exec.Cmd, exited chan<- error) error {
 }
 
 // admit waits for the sandbox to stand, sets its limits and lets the usher go on.
-func admit(ctx context.Context, line, info *os.File, limits Limits) (*watchdog, error) {
+func admit(ctx context.Context, line, info *os.File, spec Spec) (*watchdog, error) {
 	ctx, cancel := context.WithTimeout(ctx, setUpLimit)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() {
@@ -153,7 +156,7 @@ func admit(ctx context.Context, line, info *os.File, limits Limits) (*watchdog, 
 	if err != nil {
 		return nil, fmt.Errorf("bubblewrap ended, or took more than %s to start", setUpLimit)
 	}
-	w, err := newWatchdog(first.PID, limits)
+	w, err := newWatchdog(first.PID, spec)
 	if err != nil {
 		return nil, fmt.Errorf("its limits cannot be set: %w", err)
 	}

@@ -33,10 +33,21 @@ type Spec struct {
 	Home string
 	// Files appear read-only and executable, by their absolute paths inside.
 	Files map[string]string
+	// Pins cover files of the workspace, read-only, and Mounts show folders of the host in it,
+	// read-only. Their keys are relative to the workspace, must exist and hold no symlink. As
+	// bubblewrap would follow one, nothing may change the workspace while such a sandbox starts.
+	Pins   map[string]Pin
+	Mounts map[string]string
+	// Started, if set, is called once the sandbox stands.
+	Started func()
 	// Network shares the host's network, with its names and certificates.
 	Network bool
-	// Limits that are zero take their defaults. Only [Run] has a limit on time and output.
+	// Limits that are zero take their defaults. Only [Run] has a limit on time, output
+	// and the workspace's growth.
 	Limits Limits
+
+	// fileBytes, if set, replaces Limits.FileMB.
+	fileBytes *int64
 }
 
 // Unavailable is the error for a sandbox that cannot be set up. Nothing has run.
@@ -71,7 +82,12 @@ func explain(printed string) *Unavailable {
 // The zero Spec tries the host alone. What the operator can mend is an [*Unavailable].
 func Probe(ctx context.Context, spec Spec) error {
 	spec.Command, spec.Limits = []string{"/bin/sh", "-c", ":"}, Limits{}
-	result, err := Run(ctx, spec)
+	if spec.Workspace != "" {
+		if _, _, err := checkReserve(spec.Workspace); err != nil {
+			return err
+		}
+	}
+	result, err := run(ctx, spec)
 	if err == nil && result.Status != 0 {
 		return explain(fmt.Sprintf("a trial ended with status %d: %s", result.Status, result.Output))
 	}

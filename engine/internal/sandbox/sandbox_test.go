@@ -163,14 +163,13 @@ func TestCodeIsStoppedAtItsLimits(t *testing.T) {
 		script, key string
 		limits      Limits
 	}{
-		"time":              {"trap '' TERM; sleep 60", "time", Limits{Time: time.Second}},
-		"output":            {"yes | head -c 9000000; sleep 60", "output_kb", Limits{OutputKB: 4}},
-		"output at the end": {"yes | head -c 4097", "output_kb", Limits{OutputKB: 4}},
-		"memory together":   {`for i in 1 2 3 4; do "$0" hold private & done; wait`, "memory_mb", Limits{MemoryMB: 300}},
-		"shared memory":     {`"$0" hold shared`, "memory_mb", Limits{MemoryMB: 90}},
-		"no first thread":   {`"$0" hold headless`, "memory_mb", Limits{MemoryMB: 90}},
-		"processes":         {"for i in $(seq 100); do (setsid sleep 60 &); done 2>/dev/null; exec sleep 60", "processes", Limits{Processes: 20}},
-		"threads":           {`"$0" threads`, "processes", Limits{Processes: 100}},
+		"time":            {"trap '' TERM; sleep 60", "time", Limits{Time: time.Second}},
+		"output":          {"yes | head -c 9000000; sleep 60", "output_kb", Limits{OutputKB: 4}},
+		"memory together": {`for i in 1 2 3 4; do "$0" hold private & done; wait`, "memory_mb", Limits{MemoryMB: 300}},
+		"shared memory":   {`"$0" hold shared`, "memory_mb", Limits{MemoryMB: 90}},
+		"no first thread": {`"$0" hold headless`, "memory_mb", Limits{MemoryMB: 90}},
+		"processes":       {"for i in $(seq 100); do (setsid sleep 60 &); done 2>/dev/null; exec sleep 60", "processes", Limits{Processes: 20}},
+		"threads":         {`"$0" threads`, "processes", Limits{Processes: 100}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			spec, mark := shell(t, c.script), rand.Text()
@@ -182,7 +181,7 @@ func TestCodeIsStoppedAtItsLimits(t *testing.T) {
 			var exceeded *Exceeded
 			require.ErrorAs(t, err, &exceeded, result.Output)
 			assert.Equal(t, c.key, exceeded.Key)
-			assert.LessOrEqual(t, len(result.Output), 4096)
+			assert.LessOrEqual(t, len(result.Output+result.Tail), 4096)
 			assert.Empty(t, holding("environ", mark))
 		})
 	}
@@ -274,6 +273,7 @@ func TestLimitsAreChecked(t *testing.T) {
 	require.NoError(t, DefaultLimits().Check())
 	for key, limits := range map[string]Limits{
 		"time": {Time: time.Hour}, "output_kb": {OutputKB: -1}, "memory_mb": {MemoryMB: 1}, "processes": {Processes: 1 << 20}, "file_mb": {FileMB: -1},
+		"disk_mb": {DiskMB: -1}, "files": {Files: -1}, "workspace_mb": {WorkspaceMB: -1},
 	} {
 		var wrong *channel.SettingError
 		require.ErrorAs(t, limits.orDefaults().Check(), &wrong)

@@ -19,6 +19,8 @@ const (
 	// x32Calls marks a second numbering of system calls on amd64.
 	x32Calls       = 0x40000000
 	sysMemfdSecret = 447
+	// The kernel's FS_IOC_RESVSP, FS_IOC_RESVSP64 and FS_IOC_ZERO_RANGE do what fallocate does.
+	ioctlReserve, ioctlReserve64, ioctlZeroRange = 0x40305828, 0x4030582a, 0x40305839
 )
 
 var allow = unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}
@@ -70,6 +72,15 @@ func filter(network bool) ([]byte, error) {
 	} {
 		program = append(program, when(equals, call, fail(unix.ENOSYS))...)
 	}
+	// These would take gigabytes of the disk between two looks at it. Programs then write zeros instead.
+	program = append(program, when(equals, unix.SYS_FALLOCATE, fail(unix.EOPNOTSUPP))...)
+	requests := instructions{load(atArguments + 8)}
+	for _, request := range []uint32{ioctlReserve, ioctlReserve64, ioctlZeroRange} {
+		requests = append(requests, when(equals, request, fail(unix.EOPNOTSUPP))...)
+	}
+	program = append(program, when(equals, unix.SYS_IOCTL, append(requests, allow)...)...)
+	// Code could take back the core that is kept for us.
+	program = append(program, when(equals, unix.SYS_SCHED_SETAFFINITY, fail(unix.EPERM))...)
 	// A set-ID file in the workspace would give our rights to whoever runs it on the host.
 	for _, call := range modeAt {
 		program = append(program, onlyWith(call[0], call[1], unix.S_ISUID|unix.S_ISGID, unix.EPERM, 0)...)

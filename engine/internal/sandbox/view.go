@@ -28,6 +28,8 @@ var (
 	}
 )
 
+var errNoWorkspace = &Unavailable{"the workspace cannot be opened", "Make the folder, or mend the symlink to it."}
+
 // Within reports whether path is folder or lies below it.
 func Within(path, folder string) bool {
 	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
@@ -103,7 +105,7 @@ func (s Spec) view(program string) ([]string, error) {
 	}
 	workspace, err := resolve(s.Workspace)
 	if err != nil {
-		return nil, &Unavailable{"the workspace cannot be opened", "Make the folder, or mend the symlink to it."}
+		return nil, errNoWorkspace
 	}
 	// A cover would not do here, as code could move the folders above it.
 	if slices.ContainsFunc(append(hidden, "/usr", "/etc"), func(path string) bool { return Within(path, workspace) }) {
@@ -112,7 +114,11 @@ func (s Spec) view(program string) ([]string, error) {
 	if s.Home != "" && Steers(s.Home, workspace) != "" {
 		return nil, &Unavailable{"an agent's settings, a skill or a task file could be changed from the workspace", ownFolder}
 	}
-	return append(options, "--bind", workspace, insideWorkspace, "--chdir", insideWorkspace), nil
+	options = append(options, "--bind", workspace, insideWorkspace, "--chdir", insideWorkspace)
+	for _, name := range slices.Sorted(maps.Keys(s.Mounts)) {
+		options = append(options, "--ro-bind", s.Mounts[name], filepath.Join(insideWorkspace, name))
+	}
+	return options, nil
 }
 
 // mounts shows each path that exists at its real place, with a symlink for any other name,

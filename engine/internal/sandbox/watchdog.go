@@ -22,7 +22,6 @@ const (
 	// spareProcesses lets code get past its limit far enough to be seen there.
 	spareProcesses = 8
 	mostOpenFiles  = 4096
-	niceness       = 10
 )
 
 // A watchdog holds a sandbox to its limits on memory and processes. Resource limits cannot:
@@ -33,17 +32,21 @@ type watchdog struct {
 	first int
 	// proc is the sandbox's own /proc, which lists its processes and no others.
 	proc *os.Root
+	pins pinWatch
 }
 
 // newWatchdog takes charge of a sandbox whose usher is waiting.
-func newWatchdog(first int, limits Limits) (*watchdog, error) {
+func newWatchdog(first int, spec Spec) (*watchdog, error) {
 	pidfd, err := unix.PidfdOpen(first, 0)
 	if err != nil {
 		return nil, err
 	}
-	w := &watchdog{limits: limits, first: pidfd}
+	w := &watchdog{limits: spec.Limits, first: pidfd}
 	if w.proc, err = os.OpenRoot(fmt.Sprintf("/proc/%d/root/proc", first)); err == nil {
-		err = restrain(first, limits)
+		err = restrain(first, spec)
+	}
+	if err == nil {
+		w.pins, err = watchPins(first, spec.Pins)
 	}
 	if err != nil {
 		return nil, errors.Join(err, w.end())
@@ -53,14 +56,18 @@ func newWatchdog(first int, limits Limits) (*watchdog, error) {
 
 // restrain limits process 1 and its child, the usher. The first counts too, as code could
 // take it over.
-func restrain(first int, limits Limits) error {
+func restrain(first int, spec Spec) error {
+	fileBytes := int64(spec.Limits.FileMB) << 20
+	if spec.fileBytes != nil {
+		fileBytes = *spec.fileBytes
+	}
 	usher, err := childOf(first)
 	if err != nil {
 		return err
 	}
 	for _, pid := range []int{first, usher} {
 		for resource, most := range map[int]uint64{
-			unix.RLIMIT_FSIZE: uint64(limits.FileMB) << 20, unix.RLIMIT_NPROC: uint64(limits.Processes + spareProcesses),
+			unix.RLIMIT_FSIZE: uint64(fileBytes), unix.RLIMIT_NPROC: uint64(spec.Limits.Processes + spareProcesses),
 			unix.RLIMIT_NOFILE: mostOpenFiles, unix.RLIMIT_CORE: 0,
 		} {
 			var ours unix.Rlimit
@@ -68,8 +75,8 @@ func restrain(first int, limits Limits) error {
 			most = min(most, ours.Max)
 			err = errors.Join(err, unix.Prlimit(pid, resource, &unix.Rlimit{Cur: most, Max: most}, nil))
 		}
-		// These only help us to keep up, and to outlive the code if the host runs out of memory.
-		_ = unix.Setpriority(unix.PRIO_PROCESS, pid, niceness)
+		yieldCPU(pid)
+		// This only helps us to outlive the code if the host runs out of memory.
 		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("1000"), 0)
 	}
 	return err
@@ -109,7 +116,7 @@ func (w *watchdog) watch(ctx context.Context, exited <-chan error, pace time.Dur
 		case <-ctx.Done():
 			cause = context.Cause(ctx)
 		case <-tick.C:
-			cause = w.check()
+			cause = cmp.Or(w.pins.check(), w.check())
 		}
 	}
 	if err := w.end(); err != nil {
