@@ -16,6 +16,10 @@ import (
 // Warning starts a note that stays on the card when the details are shortened.
 const Warning = "⚠️ "
 
+// FileHeading starts the line that names a file which a call runs. In a diff, the first such line
+// ends the changes, and begins the text of those files.
+const FileHeading = "==> "
+
 const (
 	// detailsOnCard is in bytes, which are never fewer than any messenger's units.
 	detailsOnCard  = 1600
@@ -56,8 +60,12 @@ func (p *Proposal) Details() channel.Text {
 	if len(inline) > 0 {
 		details = append(details, channel.Code("", strings.Join(inline, "\n")))
 	}
-	if p.Diff != "" {
-		details = append(details, relay.Line("Change:"), channel.Code("diff", markup.Visible(strings.TrimSuffix(p.Diff, "\n"))))
+	change, files, runsFiles := strings.Cut("\n"+strings.TrimSuffix(p.Diff, "\n"), "\n"+FileHeading)
+	if change = strings.TrimPrefix(change, "\n"); change != "" {
+		details = append(details, relay.Line("Change:"), channel.Code("diff", markup.Visible(change)))
+	}
+	if runsFiles {
+		blocks = append(blocks, relay.Line("Files that it runs:"), channel.Code("", markup.Visible(FileHeading+files)))
 	}
 	return append(details, blocks...)
 }

@@ -102,16 +102,17 @@ func TestShellRunsWithTheReachThatWasShown(t *testing.T) {
 func TestShellOutputIsScrubbedBeforeItIsCut(t *testing.T) {
 	inShellWorld(t, func(t *testing.T, w *webWorld) {
 		w.setPolicy("shell", approvals.Auto)
-		w.configure(func(a *agent.Agent) { a.Limits.Sandbox.OutputKB = 64 })
+		w.configure(func(a *agent.Agent) { a.Limits.Sandbox.OutputKB = 8 })
 		printSecret := fmt.Sprintf("printf %s; printf %s;", secret[:9], secret[9:])
 		fill := func(n int) string { return fmt.Sprintf("yes | head -c %d;", n) }
 
-		w.ask(sh(fill(10<<10-8) + printSecret + fill(30_000) + "echo the end; exit 3"))
-		assert.Regexp(t, `(?s)^It ended with exit status 3\..*bytes are left out.*the end$`, w.lastInput())
+		// One secret lies across the end of what is kept from the start, and one across the start of the rest.
+		w.ask(sh(fill(4<<10-8) + printSecret + fill(30_000) + printSecret + fill(4<<10-16) + "echo the end; exit 3"))
+		assert.Regexp(t, `(?s)status 3.*bytes are left out here \(limits.sandbox.output_kb\).*the end`, w.lastInput())
 		assert.NotContains(t, w.lastInput(), secret[:6])
-		w.ask(sh(fill(64<<10-8) + printSecret))
-		assert.Contains(t, w.lastInput(), "limits.sandbox.output_kb")
-		assert.NotContains(t, w.lastInput(), secret[:6])
+		assert.NotContains(t, w.lastInput(), secret[len(secret)-6:])
+		w.ask(sh("yes"))
+		assert.Contains(t, w.lastInput(), "stopped at its limit of 100 times 8 KB")
 	})
 }
 

@@ -22,7 +22,9 @@ var toolsetName = words.NewName(`[a-z][a-z0-9_-]*`, 64)
 
 // Toolsets returns the built-in tools.
 func Toolsets() []tool.Set {
-	return append([]tool.Set{files.Set(), with(web.Set(), websearch.Tool()), with(memories.Set(), skills.Tools()...), tasks.Set(), shell.Set()}, agents.Sets()...)
+	return append([]tool.Set{
+		shell.Guard(files.Set()), with(web.Set(), websearch.Tool()), with(memories.Set(), skills.Tools()...), tasks.Set(), shell.Set(),
+	}, agents.Sets()...)
 }
 
 func with(set tool.Set, more ...tool.Tool) tool.Set {

@@ -42,16 +42,18 @@ type Script struct {
 	Hash string `json:"hash"`
 	// Network means that it was approved to run with one.
 	Network bool `json:"network"`
+	// FilesDigest sums up the workspace files that it could run when it was approved, if any.
+	FilesDigest string `json:"-"`
 	// Source is that of any foreign text which its author had read.
 	Source     string    `json:"source"`
 	Proposal   string    `json:"proposal"`
 	ApprovedAt time.Time `json:"approved_at"`
 }
 
-const selection = `SELECT number, agent, name, content, hash, network, source, proposal, approved_at FROM scripts `
+const selection = `SELECT number, agent, name, content, hash, network, files_digest, source, proposal, approved_at FROM scripts `
 
 func (s *Script) fields() []any {
-	return []any{&s.Number, &s.Agent, &s.Name, &s.Content, &s.Hash, &s.Network, &s.Source, &s.Proposal, &s.ApprovedAt}
+	return []any{&s.Number, &s.Agent, &s.Name, &s.Content, &s.Hash, &s.Network, &s.FilesDigest, &s.Source, &s.Proposal, &s.ApprovedAt}
 }
 
 // New returns a version that is not yet approved.
@@ -113,8 +115,9 @@ func Save(tx *store.Tx, by audit.Stamp, s Script) error {
 		return err
 	}
 	return errors.Join(
-		tx.Exec(`INSERT OR REPLACE INTO scripts (agent, name, content, hash, network, source, proposal, approved_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
-			s.Agent, s.Name, s.Content, s.Hash, s.Network, tx.Scrub(s.Source), s.Proposal, tx.Now),
+		tx.Exec(`INSERT OR REPLACE INTO scripts (agent, name, content, hash, network, files_digest, source, proposal, approved_at)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+			s.Agent, s.Name, s.Content, s.Hash, s.Network, s.FilesDigest, tx.Scrub(s.Source), s.Proposal, tx.Now),
 		audit.Append(tx, by, "script.approved", s.Agent, audit.Detail{"title": s.Name, "hash": s.Hash, "network": s.Network, "proposal": s.Proposal}))
 }
 

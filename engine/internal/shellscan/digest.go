@@ -88,9 +88,9 @@ func (s *scanner) digest(ctx context.Context) {
 	for _, f := range s.report.Files {
 		d.note(f.Path, f.Hash)
 	}
-	if s.report.Reach > Named || s.usesGit {
+	if s.report.Reach > Named || s.report.usesGit {
 		all, err := s.tree.all(ctx)
-		if err != nil || s.usesGit && slices.ContainsFunc(all, s.tree.steersGit) {
+		if err != nil || s.report.usesGit && slices.ContainsFunc(all, s.tree.steersGit) {
 			s.widen(Code)
 		}
 		s.report.Incomplete = err != nil

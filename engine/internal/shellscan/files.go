@@ -85,7 +85,7 @@ func (s *scanner) add(at string) *File {
 		s.doubt("it runs %s, which cannot be read", relative(at))
 		return nil
 	}
-	f.late = s.report.Reach > Named || s.usesGit
+	f.late = s.report.Reach > Named || s.report.usesGit
 	s.report.Files = append(s.report.Files, f)
 	return f
 }
@@ -95,6 +95,9 @@ func (s *scanner) weighChanges() {
 	for _, at := range slices.Sorted(maps.Keys(s.changes)) {
 		how, name := s.changes[at], relative(at)
 		replaces := how&overwritten != 0
+		if how&ranAsSpelledOut != 0 && inWorkspace(at) {
+			s.report.spelledOut = append(s.report.spelledOut, name)
+		}
 		// What is written out but not run by name may be a module, and so may a folder that is copied.
 		if s.usesPython && how&ranAsSpelledOut == 0 && how >= spelledOut && (hasCodeName(name) || path.Ext(name) == "") && inWorkspace(at) {
 			s.widen(Code)

@@ -70,7 +70,7 @@ var (
 	plainPythonOption = regexp.MustCompile(`^-[uBOqb]*c?$`)
 	// dynamicPython matches the ways in which a script gets at code other than by importing it.
 	dynamicPython = regexp.MustCompile(`\b(subprocess|system|popen|spawn\w*|exec[lv]?p?e?|eval|importlib|__import__|runpy|pkgutil|ctypes|cffi|` +
-		`pickle|marshal|site|pty|multiprocessing|unittest|doctest|pytest|sys\.path|chdir)\b`)
+		`pickle|marshal|site|pty|multiprocessing|unittest|doctest|pytest|sys\.path|sys +(import|as)|chdir)\b`)
 	pythonImport = regexp.MustCompile(`(?m)^.*\bimport\b.*$`)
 	dottedName   = regexp.MustCompile(`[\pL_][\pL\d_.]*`)
 	fileName     = regexp.MustCompile(`[\pL\d_./-]+`)

@@ -129,7 +129,7 @@ func (s *scanner) system(name string, args []string) input {
 	case name == "make", name == "gmake":
 		s.subshell(func() { s.makeProgram(args) })
 	case name == "git" && isPlainGit(args):
-		s.usesGit = true
+		s.report.usesGit = true
 	default:
 		s.other(name, args)
 	}

@@ -78,13 +78,26 @@ type Report struct {
 	Incomplete bool
 	// Env must be in the command's environment for the report to hold.
 	Env map[string]string
+
+	// spelledOut are the files that the command writes out in full, and then runs.
+	spelledOut []string
+	// usesGit means that the reach holds only while no repository tells git to run code.
+	usesGit bool
+}
+
+// UsesFiles reports whether what runs depends on the workspace at all, even if Digest is empty.
+func (r Report) UsesFiles() bool {
+	return r.Reach > Named || r.usesGit || len(r.Files)+len(r.spelledOut) > 0
 }
 
 // Covers reports whether a change to the file at a path in the workspace could change what runs.
 func (r Report) Covers(name string) bool {
 	holds := func(f *File) bool { return within(f.Path, name) }
-	// A name without an extension may be a script, or a folder with code in it.
-	return r.Reach == Everything || slices.ContainsFunc(r.Files, holds) || r.Reach == Code && (hasCodeName(name) || path.Ext(name) == "")
+	if r.Reach == Everything || slices.ContainsFunc(r.Files, holds) || slices.Contains(r.spelledOut, name) {
+		return true
+	}
+	// A name without an extension may be a script, a setting of git, or a folder with either in it.
+	return (r.Reach == Code || r.usesGit) && (hasCodeName(name) || path.Ext(name) == "" || strings.Contains("/"+name, "/.git/"))
 }
 
 // Command scans a command for /bin/sh.
@@ -107,8 +120,8 @@ type scanner struct {
 	// followed are the files in other languages that have been searched for further files.
 	followed     map[string]bool
 	steps, depth int
-	// usesGit and usesPython mean that the reach holds only if those programs load nothing more.
-	usesGit, usesPython bool
+	// usesPython means that the reach holds only if Python finds no module in the workspace.
+	usesPython bool
 	// inMake means that a missing or compiled file is taken to be a product of the build.
 	inMake bool
 }

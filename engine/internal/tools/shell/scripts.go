@@ -30,6 +30,9 @@ func approved(q store.Querier, agent, name string) (script.Script, error) {
 	return s, err
 }
 
+// scriptPath is where a script lies in the sandbox.
+func scriptPath(s script.Script) string { return "/script/" + s.Name }
+
 func planProposal(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
 	j, err := jobFor(ctx, call)
 	if err != nil {
@@ -40,17 +43,24 @@ func planProposal(ctx context.Context, call tool.Call, args arguments) (tool.Pla
 	if err = cmp.Or(err, s.Check(j.DB), sandbox.Probe(ctx, j.spec)); err != nil {
 		return tool.Plan{}, err
 	}
-	if before.Hash == s.Hash && before.Network == j.spec.Network {
+	j.script = s
+	report, err := j.scan(ctx)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	if before.Hash == s.Hash && before.Network == j.spec.Network && before.FilesDigest == report.Digest {
 		return tool.Plan{}, errors.New("this very version is approved already; run it with script_run")
 	}
 	from := "/dev/null"
 	if before.Name != "" {
 		from = s.Name + " " + before.Version()
 	}
+	listing, notes := describe(report, call.Scrubber.Scrub)
 	return tool.Plan{
 		Summary:      fmt.Sprintf("Let the script %s run %s, in the version with SHA-256 %s", s.Name, reach(j.spec.Network), s.Hash),
-		Diff:         diff.Masked(call.Scrubber.Scrub, from, s.Name+" "+s.Version(), before.Content, s.Content),
-		Precondition: precondition(before.Hash, j.spec.Network),
+		Diff:         diff.Masked(call.Scrubber.Scrub, from, s.Name+" "+s.Version(), before.Content, s.Content) + listing,
+		Notes:        notes,
+		Precondition: binding{script: before.Hash, files: report.Digest, network: j.spec.Network}.String(),
 	}, nil
 }
 
@@ -62,11 +72,11 @@ func saveProposal(ctx context.Context, call tool.Call, args arguments) (tool.Res
 		if err != nil {
 			return err
 		}
-		var unchanged bool
-		if s.Network, unchanged = shown(call, before.Hash); !unchanged {
+		shown := parseBinding(call.Precondition)
+		if shown.script != before.Hash {
 			return errors.New("nothing changed: the card showed a change to a version that is no longer the approved one; read the script, and propose again")
 		}
-		s.Source = here.Taint
+		s.Network, s.FilesDigest, s.Source = shown.network, shown.files, here.Taint
 		s.Proposal, _, err = approvals.OpenFor(tx, approvals.Call{Agent: s.Agent, Tool: "script_propose", Args: call.Args, Precondition: call.Precondition})
 		if err != nil || !here.Approved {
 			return cmp.Or(err, errors.New("nothing changed: only a person can approve a script"))
@@ -84,7 +94,7 @@ func scriptJob(ctx context.Context, call tool.Call, args arguments) (*job, scrip
 	if err == nil && script.New(s.Agent, s.Name, s.Content).Hash != s.Hash {
 		err = errors.New("the stored script no longer has the hash that was approved; tell the operator, who can remove it")
 	}
-	j.spec.Network = j.spec.Network && s.Network
+	j.script, j.spec.Network = s, j.spec.Network && s.Network
 	return j, s, err
 }
 
@@ -97,7 +107,7 @@ func planScript(ctx context.Context, call tool.Call, args arguments) (tool.Plan,
 		return tool.Plan{}, errors.New("an argument has a NUL character; leave it out")
 	}
 	line := runbook.Show(slices.Concat([]string{s.Name}, args.Args))
-	return j.plan(ctx, fmt.Sprintf("version %s of the script %s", s.Version(), words.Line(line, 200)), exactly(line)+" in version "+s.Hash, s.Hash)
+	return j.plan(ctx, fmt.Sprintf("version %s of the script %s", s.Version(), words.Line(line, 200)), exactly(line)+" in version "+s.Hash)
 }
 
 func runScript(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
@@ -105,10 +115,10 @@ func runScript(ctx context.Context, call tool.Call, args arguments) (tool.Result
 	if err != nil {
 		return tool.Result{}, fmt.Errorf("it did not run: %w", err)
 	}
-	path := "/script/" + s.Name
+	path := scriptPath(s)
 	j.spec.Files = map[string]string{path: s.Content}
 	j.spec.Command = slices.Concat([]string{"/bin/sh", "-c", `exec "$0" "$@"`, path}, args.Args)
-	return j.run(ctx, s.Hash)
+	return j.run(ctx)
 }
 
 func readScripts(ctx context.Context, call tool.Call, args arguments) (result tool.Result, err error) {

@@ -19,6 +19,7 @@ import (
 const Name = "shell"
 
 const (
+	commandTool    = "shell"
 	longestCommand = 16 << 10
 	// longestScope keeps a grant readable on a card and in lists.
 	longestScope = 120
@@ -28,7 +29,7 @@ const (
 func Set() tool.Set {
 	return tool.Set{Name: Name, Description: "Run shell commands and approved scripts in a sandbox that holds your workspace.", Tools: []tool.Tool{
 		{
-			Name: "shell", Description: "Run a command with sh in a sandbox, in your workspace. Only files there last, and nothing goes on running afterwards.",
+			Name: commandTool, Description: "Run a command with sh in a sandbox, in your workspace. Only files there last, and nothing goes on running afterwards.",
 			Schema: json.RawMessage(`{"type":"object","properties":{"command":{"type":"string"}},"required":["command"]}`),
 			Effect: tool.Write, Plan: tool.WithArgs(planCommand), Run: tool.WithArgs(runCommand),
 		},
@@ -75,7 +76,8 @@ func planCommand(ctx context.Context, call tool.Call, args arguments) (tool.Plan
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	return j.plan(ctx, words.Line(args.Command, 200), exactly(strconv.Quote(args.Command)), "")
+	j.command = args.Command
+	return j.plan(ctx, words.Line(args.Command, 200), exactly(strconv.Quote(args.Command)))
 }
 
 func runCommand(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
@@ -83,6 +85,6 @@ func runCommand(ctx context.Context, call tool.Call, args arguments) (tool.Resul
 	if err != nil {
 		return tool.Result{}, err
 	}
-	j.spec.Command = []string{"/bin/sh", "-c", "--", args.Command}
-	return j.run(ctx, "")
+	j.command, j.spec.Command = args.Command, []string{"/bin/sh", "-c", "--", args.Command}
+	return j.run(ctx)
 }

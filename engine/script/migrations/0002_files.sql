@@ -1,0 +1,3 @@
+-- The digest of the workspace files that a script could run when it was approved. A script from
+-- before this column was approved with none shown, so it asks before it runs any.
+ALTER TABLE scripts ADD COLUMN files_digest TEXT NOT NULL DEFAULT '';
