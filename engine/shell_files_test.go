@@ -1,8 +1,6 @@
 package engine_test
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -190,14 +188,15 @@ func TestGrantsAndProposalsFromBeforeFilesWereBoundRunNoFile(t *testing.T) {
 		}
 		require.Equal(t, "plain\n", w.left("ran"))
 
-		old := w.proposal("p1").Call
-		old.Precondition = " without a network"
-		digest := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", old.Agent, old.Tool, old.Args, old.Precondition))
-		storetest.Write(t, w.db, func(tx *store.Tx) error {
-			return tx.Exec(`UPDATE proposals SET precondition = ?, digest = ?, diff = ''`, old.Precondition, fmt.Sprintf("%x", digest))
-		})
+		w.press(alice, w.card(alice), "Reject")
+
+		// In a workspace without code, a call is stored just as every call used to be.
+		w.ask(orderFor("file_delete", "path", "build.sh"))
+		w.ask(sh("run-parts jobs"))
+		require.Equal(t, " without a network", w.proposal("p2").Precondition)
+		w.place("jobs/build", "#!/bin/sh\n"+shownScript)
 		w.approve()
 		assert.Equal(t, "plain\n", w.left("ran"))
-		assert.Contains(t, w.proposal("p1").Outcome, "were not shown")
+		assert.Contains(t, w.proposal("p2").Outcome, "were not shown")
 	})
 }
