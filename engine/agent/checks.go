@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"countersign/store/checkup"
 )
 
@@ -44,6 +46,11 @@ func valid(agents []*Agent) []checkup.Finding {
 	var findings []checkup.Finding
 	for _, a := range agents {
 		findings = append(findings, checkup.Good("agent:"+a.ID, "Its files are valid."))
+		if a.Folder != nil && a.Folder.Key == "" && unix.Access(a.Dir, unix.W_OK) != nil {
+			findings = append(findings, checkup.Warning("identity:"+a.ID,
+				"Its folder is read-only and has no "+KeyFile+", so a new folder of that name would pass for this agent.",
+				"Put a file "+KeyFile+" with a random word into "+a.Dir+", or into what that is deployed from."))
+		}
 	}
 	return findings
 }

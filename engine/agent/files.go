@@ -86,12 +86,21 @@ func exists(dir, name string) bool {
 
 // CheckWorkspace refuses a workspace from which tools could reach what instructs agents: their
 // files, skills or tasks. It looks afresh, as a symlink can change at any time.
-func (a *Agent) CheckWorkspace() error {
-	if a.Moved() {
-		return errors.New("the agent's folder has just been moved; try again")
+func (a *Agent) CheckWorkspace() error { return WorkspaceChecker()(a) }
+
+// WorkspaceChecker returns [Agent.CheckWorkspace] for many agents of one home, which it reads once.
+func WorkspaceChecker() func(*Agent) error {
+	var steering *sandbox.Steering
+	return func(a *Agent) error {
+		if a.Moved() {
+			return errors.New("the agent's folder has just been moved; try again")
+		}
+		if steering == nil {
+			steering = sandbox.ReadSteering(filepath.Join(a.Dir, "..", ".."))
+		}
+		if steering.Through(a.Workspace()) != "" {
+			return errors.New("the workspace holds files that define an agent or its work, so no tool may use it; the operator must give it a folder of its own")
+		}
+		return nil
 	}
-	if sandbox.Steers(filepath.Join(a.Dir, "..", ".."), a.Workspace()) != "" {
-		return errors.New("the workspace holds files that define an agent or its work, so no tool may use it; the operator must give it a folder of its own")
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -49,6 +50,10 @@ func DefaultDigest() Digest { return Digest{Enabled: true, At: 8 * 60} }
 
 // Get returns the agent with that id, or nil.
 func (r *Roster) Get(id string) *Agent {
+	if i, found := slices.BinarySearchFunc(r.Agents, id, func(a *Agent, id string) int { return strings.Compare(a.ID, id) }); found {
+		return r.Agents[i]
+	}
+	// A miss is rare, and a roster that was put together by hand may be in any order.
 	for _, a := range r.Agents {
 		if a.ID == id {
 			return a

@@ -324,3 +324,32 @@ func TestSettingsAndTaskFilesThatNameTheOldIDSayWhatToWrite(t *testing.T) {
 	alice.waitForText("Re: are you there?")
 	assert.NoDirExists(t, in.path("agents/ops"))
 }
+
+func TestCardsAboutAnAgentFollowItAndPassOverANamesake(t *testing.T) {
+	in := start(t, withAgent("ops", "tools = ['agents']"), withAgent("qa"), withAgent("web"))
+	in.model.Respond(callsOnOrder)
+	for _, id := range []string{"qa", "web"} {
+		in.work("ops", callTo("agent_edit", "id", id, "file", "Soul.md", "content", "Be like "+id))
+	}
+	var probes []string
+	for n := range 5 {
+		probes = append(probes, callTo("file_read", "path", fmt.Sprint("../", n)))
+	}
+	in.work("qa", probes...)
+	in.reloads(func() {
+		in.moveAgent("qa", "quality")
+		require.NoError(t, os.RemoveAll(in.path("agents/web")))
+		in.writeFile("agents/qa/agent.toml", "")
+		in.writeFile("agents/web/agent.toml", "")
+	})
+	in.cli("approvals", "approve", "p2")
+	waitFor(t, "p2 to fail", func() bool { return in.proposal("p2").State == "failed" })
+	in.approveAll()
+	assert.Equal(t, "Be like qa", in.readFile("agents/quality/Soul.md"))
+	assert.NoFileExists(t, in.path("agents/qa/Soul.md"))
+	assert.NoFileExists(t, in.path("agents/web/Soul.md"))
+	assert.Regexp(t, `qa +active.*\nquality +quarantined`, in.cli("agent", "list"))
+
+	in.reloads(func() { in.moveAgent("quality", "harmless") })
+	assert.Regexp(t, `harmless +quarantined`, in.cli("agent", "list"))
+}

@@ -33,7 +33,7 @@ func Activation(q store.Querier, roster *agent.Roster, id string, scrub func(str
 	}
 	last, tried, err := trial.Latest(q, a.ID)
 	// With the trial in it, asking again after a further one gets a card that has the new report.
-	plan.Precondition = a.Files.Digest() + " " + last.Run
+	plan.Precondition = Pin(a, a.Files.Digest()+" "+last.Run)
 	switch {
 	case !tried:
 		plan.Notes = []string{approvals.Warning + "It has had no trial."}

@@ -32,6 +32,9 @@ func Read(roster *agent.Roster, id string) (*agent.Agent, error) {
 	if err = cmp.Or(err, checkContext(roster)); err != nil {
 		return nil, err
 	}
+	if a.Moved() {
+		return nil, words.Refuse("the folder of %s has just been moved; try again in a moment", a.ID)
+	}
 	if a, err = agent.Load(a.Dir, roster.Context); err != nil {
 		return nil, words.Refuse("the operator must mend its files first: %v", err)
 	}

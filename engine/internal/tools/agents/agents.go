@@ -72,6 +72,10 @@ func writing(prepare func(context.Context, tool.Call, arguments) (change, error)
 		if (approvals.Call{Agent: call.Agent}).IsByHand() {
 			by = audit.System("activation")
 		}
+		var err error
+		if args.ID, err = staff.Pinned(here.Flow.Roster(), call.Precondition, args.ID); err != nil {
+			return tool.Result{}, err
+		}
 		staff.Writing.Lock()
 		c, err := prepare(ctx, call, args)
 		if err == nil {
@@ -141,7 +145,7 @@ func planEdit(ctx context.Context, call tool.Call, args arguments) (tool.Plan, e
 		return tool.Plan{}, err
 	}
 	plan := tool.Plan{
-		Summary: "Change " + e.File + " of " + e.Before.ID, Notes: staff.Widenings(roster, e.Before, e.After), Precondition: editDigest(e),
+		Summary: "Change " + e.File + " of " + e.Before.ID, Notes: staff.Widenings(roster, e.Before, e.After), Precondition: staff.Pin(e.Before, editDigest(e)),
 		Diff: diff.Masked(call.Scrubber.Scrub, e.File, e.File, e.Before.Files[e.File].Text, e.After.Files[e.File].Text),
 	}
 	if e.Before.ID == call.Agent {
@@ -155,7 +159,7 @@ func editDigest(e staff.Edit) string { return agent.Files{e.File: e.Before.Files
 
 func edit(ctx context.Context, call tool.Call, args arguments) (change, error) {
 	e, err := staff.NewEdit(scene.In(ctx).Flow.Roster(), args.ID, args.File, args.Content)
-	if err == nil && editDigest(e) != call.Precondition {
+	if err == nil && !strings.HasPrefix(call.Precondition, editDigest(e)) {
 		err = errChanged
 	}
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"countersign/channel/people"
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
@@ -20,7 +19,6 @@ import (
 	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/model"
 	"countersign/engine/tool"
-	"countersign/store"
 	"countersign/store/words"
 )
 
@@ -100,11 +98,15 @@ func relayed(source string) string { return taint.Relayed("another agent's recor
 func inspectRun(ctx context.Context, _ tool.Call, args struct{ ID string }) (tool.Result, error) {
 	here := scene.In(ctx)
 	run, err := journal.GetRun(here.DB, args.ID)
-	if err == nil {
-		err = mayRead(here, run)
-	}
 	if err != nil {
 		return tool.Result{}, err
+	}
+	inFull, err := mayRead(here, run)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	if !inFull {
+		return withoutWords(here, run)
 	}
 	var out strings.Builder
 	fmt.Fprintf(&out, "Run %s of %s is %s. %s\nFor: %s\nReceipt: %s\n\nIts calls, as recorded:\n",
@@ -154,27 +156,4 @@ func said(m model.Message) string {
 		text += " [calls " + call.Name + " " + call.Arguments + "]"
 	}
 	return text
-}
-
-// mayRead keeps a member from reading other people's conversations through an agent.
-func mayRead(here scene.Scene, run journal.Run) error {
-	own, err := journal.GetRun(here.DB, here.Run)
-	if err != nil {
-		return err
-	}
-	reader, readerErr := personOf(here.DB, own)
-	subject, subjectErr := personOf(here.DB, run)
-	approvers, err := people.Approvers(here.DB)
-	if err := errors.Join(readerErr, subjectErr, err); err != nil {
-		return err
-	}
-	if reader == "" || reader == subject || slices.ContainsFunc(approvers, func(p people.Person) bool { return p.Name == reader }) {
-		return nil
-	}
-	return fmt.Errorf("you work for %s, who is no approver, so you can read only the runs that were for them", reader)
-}
-
-func personOf(q store.Querier, run journal.Run) (string, error) {
-	c, err := journal.GetConversation(q, run.Conversation)
-	return c.With.Person, err
 }

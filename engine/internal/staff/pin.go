@@ -1,0 +1,28 @@
+package staff
+
+import (
+	"strings"
+
+	"countersign/engine/agent"
+	"countersign/store/words"
+)
+
+const pinSeparator = " key="
+
+// Pin returns the precondition of a call that is about an agent. It ties the call to that agent,
+// whatever has its id by the time that the call is approved.
+func Pin(a *agent.Agent, state string) string { return state + pinSeparator + a.Key() }
+
+// Pinned returns the present id of the agent that a call named as id when it was planned.
+func Pinned(roster *agent.Roster, precondition, id string) (string, error) {
+	_, key, pinned := strings.Cut(precondition, pinSeparator)
+	if a := roster.Get(strings.ToLower(id)); !pinned || a != nil && (a.Key() == key || a.ID == key) {
+		return id, nil
+	}
+	for _, a := range roster.Agents {
+		if a.Key() == key {
+			return a.ID, nil
+		}
+	}
+	return "", words.Refuse("nothing changed: the agent %s that the card was about no longer exists", words.Line(id, 60))
+}
