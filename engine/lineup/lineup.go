@@ -121,7 +121,7 @@ func (w Wanted) save(tx *store.Tx, a *agent.Agent) error {
 	if err != nil {
 		return err
 	}
-	return tx.Exec(`INSERT OR REPLACE INTO agent_models VALUES (?, ?, ?, ?, '', '')`, a.ID, tx.Scrub(string(encoded)), w.KeyReference, digest)
+	return tx.Exec(`INSERT OR REPLACE INTO agent_models VALUES (?, ?, ?, ?, '', '')`, a.ID, tx.ScrubValues(string(encoded)), w.KeyReference, digest)
 }
 
 // Apply takes new settings. It makes no network call: [Lineup.Run] does the probing.
