@@ -42,7 +42,8 @@ func (s *seat) RateOf(ctx context.Context, names ...string) (dearest spending.Ra
 		}
 		dearest = spending.Rate{
 			Input: max(dearest.Input, rate.Input), Output: max(dearest.Output, rate.Output),
-			PerImage: max(dearest.PerImage, rate.PerImage), Guessed: dearest.Guessed || rate.Guessed,
+			PerImage: max(dearest.PerImage, rate.PerImage), PerRequest: max(dearest.PerRequest, rate.PerRequest),
+			Guessed: dearest.Guessed || rate.Guessed,
 		}
 	}
 	return dearest
@@ -64,7 +65,7 @@ func lookUpRate(ctx context.Context, client *model.Client, name string) (rate sp
 	if err != nil || info.MaxPrice == nil {
 		return rate, false
 	}
-	return spending.Rate{Input: info.MaxPrice.Input, Output: info.MaxPrice.Output, PerImage: info.PerImage}, true
+	return spending.Listed(info), true
 }
 
 type cachedRate struct {
@@ -84,8 +85,9 @@ func (c cachedRate) fresh() bool {
 func (s *seat) listedRate(ctx context.Context, name string) (spending.Rate, error) {
 	key := name + " at " + server(s.config)
 	load := func() (cachedRate, bool, error) {
-		return store.Maybe(s.lineup.db, func(c *cachedRate) []any { return []any{&c.Input, &c.Output, &c.PerImage, &c.Guessed, &c.checkedAt} },
-			`SELECT input, output, per_image, guessed, checked_at FROM model_prices WHERE model = ?`, key)
+		return store.Maybe(s.lineup.db, func(c *cachedRate) []any {
+			return []any{&c.Input, &c.Output, &c.PerImage, &c.PerRequest, &c.Guessed, &c.checkedAt}
+		}, `SELECT input, output, per_image, per_request, guessed, checked_at FROM model_prices WHERE model = ?`, key)
 	}
 	cached, known, err := load()
 	if err == nil && !cached.fresh() {
@@ -104,7 +106,8 @@ func (s *seat) listedRate(ctx context.Context, name string) (spending.Rate, erro
 		rate = cached.Rate
 	}
 	return rate, s.lineup.db.Write(ctx, func(tx *store.Tx) error {
-		err := tx.Exec(`INSERT OR REPLACE INTO model_prices VALUES (?, ?, ?, ?, ?, ?)`, tx.Scrub(key), rate.Input, rate.Output, rate.PerImage, rate.Guessed, tx.Now)
+		err := tx.Exec(`INSERT OR REPLACE INTO model_prices (model, input, output, per_image, per_request, guessed, checked_at)
+			VALUES (?, ?, ?, ?, ?, ?, ?)`, tx.Scrub(key), rate.Input, rate.Output, rate.PerImage, rate.PerRequest, rate.Guessed, tx.Now)
 		if err != nil || known || !rate.Guessed {
 			return err
 		}

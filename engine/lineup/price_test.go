@@ -1,12 +1,14 @@
 package lineup
 
 import (
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 
 	"countersign/engine/internal/spending"
+	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/storetest"
 )
@@ -47,4 +49,19 @@ func TestAnUnknownPriceIsGuessedHighAndToldOnce(t *testing.T) {
 	assert.Len(t, w.notices(), 1)
 	w.listPrice("0.000002")
 	assert.False(t, w.rate().Guessed)
+}
+
+func TestTheWorstCaseCoversAllThatTheCatalogueChargesFor(t *testing.T) {
+	request := model.Request{Messages: []model.Message{{Content: strings.Repeat("x", 2000)}}, MaxTokens: 1000}
+	for charge, dollars := range map[string]float64{
+		`"request":"0.25"`:                              0.25,
+		`"internal_reasoning":"0.0003"`:                 0.3,
+		`"input_cache_write":"0.0001"`:                  0.1,
+		`"overrides":[{"internal_reasoning":"0.0002"}]`: 0.2,
+	} {
+		w := newWorld(t)
+		w.gateway.SetCatalogue(`{"data":[{"id":"old","pricing":{"prompt":"0","completion":"0",` + charge + `}}]}`)
+		assert.Equal(t, spending.Nano(dollars), w.rate().Worst(request), charge)
+		assert.Equal(t, spending.Nano(dollars), w.rate().Worst(request), "%s, as stored", charge)
+	}
 }

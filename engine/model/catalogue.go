@@ -22,8 +22,10 @@ type Info struct {
 	Price *Price
 	// MaxPrice is the dearest rate that can apply, as to a long prompt or at a peak hour.
 	MaxPrice *Price
-	// PerImage is in dollars, on top of the tokens.
-	PerImage float64
+	// PerImage and PerRequest are in dollars, on top of the tokens.
+	PerImage, PerRequest float64
+	// CacheWrite and Reasoning are the dearest rates for those tokens, in dollars per million.
+	CacheWrite, Reasoning float64
 	// Images says whether the model can read them.
 	Images *bool
 
@@ -40,6 +42,7 @@ type entry struct {
 	Pricing    struct {
 		rates
 		Image     *number `json:"image"`
+		Request   *number `json:"request"`
 		Overrides []rates `json:"overrides"`
 	} `json:"pricing"`
 }
@@ -49,6 +52,8 @@ type rates struct {
 	Prompt     *number `json:"prompt"`
 	Completion *number `json:"completion"`
 	CacheRead  *number `json:"input_cache_read"`
+	CacheWrite *number `json:"input_cache_write"`
+	Reasoning  *number `json:"internal_reasoning"`
 }
 
 // Describe looks a model up in the server's catalogue, in one attempt. An empty name
@@ -122,20 +127,33 @@ func (c *Client) catalogue(ctx context.Context) ([]entry, *failure) {
 
 func (e entry) info() Info {
 	perImage, _ := e.Pricing.Image.upTo(maxCost)
-	return Info{
+	perRequest, _ := e.Pricing.Request.upTo(maxCost)
+	info := Info{
 		PerImage:   perImage,
+		PerRequest: perRequest,
 		Price:      e.Pricing.price(),
 		MaxPrice:   e.maxPrice(),
 		callsTools: listed(e.Parameters, "tools"),
 		Images:     listed(e.Architecture.Input, "image"),
 	}
+	for _, r := range append([]rates{e.Pricing.rates}, e.Pricing.Overrides...) {
+		if rate := perMillion(r.CacheWrite); rate != nil {
+			info.CacheWrite = max(info.CacheWrite, *rate)
+		}
+		if rate := perMillion(r.Reasoning); rate != nil {
+			info.Reasoning = max(info.Reasoning, *rate)
+		}
+	}
+	return info
 }
 
 func (e entry) maxPrice() *Price {
 	base := e.Pricing.rates
 	dearest := base.price()
 	for _, o := range e.Pricing.Overrides {
-		p := rates{cmp.Or(o.Prompt, base.Prompt), cmp.Or(o.Completion, base.Completion), cmp.Or(o.CacheRead, base.CacheRead)}.price()
+		p := rates{
+			Prompt: cmp.Or(o.Prompt, base.Prompt), Completion: cmp.Or(o.Completion, base.Completion), CacheRead: cmp.Or(o.CacheRead, base.CacheRead),
+		}.price()
 		if p == nil || dearest == nil {
 			return nil
 		}

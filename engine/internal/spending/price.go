@@ -18,8 +18,8 @@ type Priced interface {
 // A Rate is a model's price, in dollars per million tokens.
 type Rate struct {
 	Input, Output float64
-	// PerImage is in dollars, on top of the image's tokens.
-	PerImage float64
+	// PerImage and PerRequest are in dollars, on top of the tokens.
+	PerImage, PerRequest float64
 	// Guessed means that nobody knows the price.
 	Guessed bool
 }
@@ -39,6 +39,14 @@ const (
 	maxCost = 1e16
 )
 
+// Listed returns the rate that covers all that a catalogue's entry charges for. The entry must have a price.
+func Listed(info model.Info) Rate {
+	return Rate{
+		Input: max(info.MaxPrice.Input, info.CacheWrite/cacheWriteFactor), Output: max(info.MaxPrice.Output, info.Reasoning),
+		PerImage: info.PerImage, PerRequest: info.PerRequest,
+	}
+}
+
 // Cost returns what that many tokens cost.
 func (r Rate) Cost(prompt, completion int) int64 {
 	return int64(min(math.Ceil((float64(prompt)*r.Input+float64(completion)*r.Output)*1e3), maxCost))
@@ -56,17 +64,17 @@ func (r Rate) Worst(request model.Request) int64 {
 			size += len(call.Name) + len(call.Arguments)
 		}
 	}
-	tokens, fees := float64(size)/bytesPerToken, 0.0
+	tokens, fees := float64(size)/bytesPerToken, r.PerRequest
 	for _, image := range request.Images() {
 		tokens, fees = tokens+float64(max(imageFactor*image.Tokens(), leastImageTokens)), fees+r.PerImage
 	}
 	return r.Cost(int(tokens*cacheWriteFactor), request.MaxTokens) + Nano(fees)
 }
 
-// Complete gives a usage whose cost the server did not report the cost at this rate.
+// Complete prices an attempt at this rate, unless its cost is known.
 func (r Rate) Complete(u model.Usage) model.Usage {
 	if !u.CostKnown && u.Prompt+u.Completion > 0 {
-		u.CostNano, u.CostKnown = max(u.CostNano, r.Cost(u.Prompt, u.Completion)), !r.Guessed
+		u.CostNano, u.CostKnown = max(u.CostNano, r.Cost(u.Prompt, u.Completion)+Nano(r.PerRequest)), !r.Guessed
 	}
 	return u
 }
