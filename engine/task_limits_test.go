@@ -31,6 +31,19 @@ func TestEachPartOfAFanOutHasADefaultBudget(t *testing.T) {
 	})
 }
 
+func TestATaskGoesOnUnderARaisedDefaultBudget(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.setBudget(100)
+		w.changeRoster(func(r *agent.Roster) { r.Tasks.BudgetUSD = 0.5 })
+		w.say(carol, room, "/delegate ops call echo {}")
+		w.expect(taskboard.Failed, "t1")
+		w.changeRoster(func(r *agent.Roster) { r.Tasks.BudgetUSD = 0.6 })
+		w.say(carol, room, "/reopen t1")
+		w.expect(taskboard.Done, "t1")
+	})
+	assert.ErrorContains(t, taskboard.Config{ConcurrentRuns: 1}.Check(), "dollars above zero")
+}
+
 func TestARunThatRepeatsACallMakesOneTask(t *testing.T) {
 	for name, order := range map[string]string{
 		"task_create": orderFor("task_create", "assignees", "research", "text", "look"),
