@@ -9,28 +9,38 @@ import (
 // whole image. Encoders write about ten.
 const maxScans = 64
 
-// surveyJPEG returns a file's Exif orientation, and how many scans it has.
-func surveyJPEG(data []byte) (orientation, scans int) {
-	const startOfScan, endOfImage, application1 = 0xda, 0xd9, 0xe1
-	orientation = upright
+// A survey is what a JPEG file's segments say.
+type survey struct {
+	orientation, scans int
+	// frame is the body of the header that lists the components.
+	frame       []byte
+	progressive bool
+}
+
+func surveyJPEG(data []byte) survey {
+	const baselineFrame, progressiveFrame, startOfScan, endOfImage, application1 = 0xc0, 0xc2, 0xda, 0xd9, 0xe1
+	found := survey{orientation: upright}
 	for i := 2; i+4 <= len(data); {
 		marker := data[i+1]
 		switch {
 		case data[i] == 0xff && marker == endOfImage: // a motion photo's video may follow
-			return orientation, scans
+			return found
 		case data[i] != 0xff, marker == 0, marker == 0xff, marker >= 0xd0 && marker <= 0xd7: // image data, padding or a restart
 			i++
 			continue
 		case marker == startOfScan:
-			scans++
+			found.scans++
 		}
 		end := min(len(data), i+2+max(2, int(binary.BigEndian.Uint16(data[i+2:]))))
 		if tiff, isExif := bytes.CutPrefix(data[i+4:end], []byte("Exif\x00\x00")); isExif && marker == application1 {
-			orientation = orientationIn(tiff)
+			found.orientation = orientationIn(tiff)
+		}
+		if marker >= baselineFrame && marker <= progressiveFrame && found.frame == nil {
+			found.frame, found.progressive = data[i+4:end], marker == progressiveFrame
 		}
 		i = end
 	}
-	return orientation, scans
+	return found
 }
 
 func orientationIn(tiff []byte) int {

@@ -2,7 +2,7 @@
 //
 // It goes by an image's bytes, never by its name or declared type. What it returns is
 // within what every common provider takes, and has lost its metadata, such as where a
-// photo was taken. No image is decoded before its size is known to be within the limit.
+// photo was taken. No image is decoded before the memory for that is known to be within the limit.
 package picture
 
 import (
@@ -15,6 +15,7 @@ import (
 	"image/jpeg"
 	"image/png"
 	"net/http"
+	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -39,7 +40,7 @@ const (
 
 var errDamaged = errors.New("it is damaged or incomplete")
 
-// decoding is held for each image, as the largest takes some hundred megabytes.
+// decoding is held for each image, so that the limit on memory holds for all together.
 var decoding sync.Mutex
 
 // Is reports whether data starts like a PNG, JPEG, WebP or GIF file.
@@ -78,13 +79,30 @@ func redraw(out *model.Image, data []byte) error {
 	}
 	orientation := upright
 	if out.Type == typeJPEG {
-		var scans int
-		if orientation, scans = surveyJPEG(data); scans > maxScans {
+		found := surveyJPEG(data)
+		if found.scans > maxScans {
 			return errDamaged
 		}
+		orientation = found.orientation
+	}
+	needed, known := decodedBytes(out.Type, data, config)
+	if !known {
+		return errDamaged
+	}
+	if needed > maxDecodedBytes {
+		return fmt.Errorf("its %d×%d pixels would take %d MiB of memory, and the limit is %d MiB; scale it down to 2000 pixels a side",
+			config.Width, config.Height, needed>>20+1, maxDecodedBytes>>20)
 	}
 	decoding.Lock()
 	defer decoding.Unlock()
+	if needed > maxDecodedBytes/4 {
+		// Left to itself, the collector would let several large images pile up.
+		defer debug.FreeOSMemory()
+	}
+	return convert(out, data, orientation)
+}
+
+func convert(out *model.Image, data []byte, orientation int) error {
 	source, _, err := image.Decode(bytes.NewReader(data))
 	if err != nil || source.Bounds().Empty() {
 		return errDamaged

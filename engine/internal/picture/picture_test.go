@@ -116,8 +116,8 @@ func TestWhatCannotBeShownSaysWhy(t *testing.T) {
 		_, err := Prepare("name", c.data)
 		assert.ErrorContains(t, err, c.why, i)
 	}
-	_, scans := surveyJPEG(slices.Concat(photo[:len(photo)-2], bytes.Repeat([]byte("\xff\xda\x00\x02"), 99), photo[len(photo)-2:], []byte("\xff\xda\x00\x02")))
-	assert.Equal(t, 100, scans)
+	found := surveyJPEG(slices.Concat(photo[:len(photo)-2], bytes.Repeat([]byte("\xff\xda\x00\x02"), 99), photo[len(photo)-2:], []byte("\xff\xda\x00\x02")))
+	assert.Equal(t, 100, found.scans)
 }
 
 func FuzzPrepare(f *testing.F) {
