@@ -17,7 +17,9 @@ import (
 
 func TestChecksLeaveEveryKindOfDatabaseAsItWas(t *testing.T) {
 	first := fstest.MapFS{"migrations/1_a.sql": {Data: []byte(`CREATE TABLE a (x TEXT PRIMARY KEY); INSERT INTO a VALUES ('x')`)}}
-	second := fstest.MapFS{"migrations/2_b.sql": {Data: []byte(`CREATE TABLE b (x)`)}}
+	second := fstest.MapFS{"migrations/1_b.sql": {Data: []byte(`CREATE TABLE b (x)`)}}
+	shorter := fstest.MapFS{"migrations/1_a.sql": first["migrations/1_a.sql"]}
+	first["migrations/2_more.sql"] = &fstest.MapFile{Data: []byte(`SELECT 1`)}
 	for name, c := range map[string]struct {
 		known  []Schema
 		spoil  func([]byte)
@@ -25,8 +27,8 @@ func TestChecksLeaveEveryKindOfDatabaseAsItWas(t *testing.T) {
 		says   string
 	}{
 		"sound":   {[]Schema{first}, func([]byte) {}, checkup.OK, "sound"},
-		"older":   {[]Schema{first, second}, func([]byte) {}, checkup.Warn, "older format 1"},
-		"newer":   {nil, func([]byte) {}, checkup.Fail, "newer release"},
+		"older":   {[]Schema{first, second}, func([]byte) {}, checkup.Warn, "older format"},
+		"newer":   {[]Schema{shorter}, func([]byte) {}, checkup.Fail, "newer release"},
 		"damaged": {[]Schema{first}, func(b []byte) { clear(b[len(b)-4096:]) }, checkup.Fail, "damaged"},
 		"foreign": {[]Schema{first}, func(b []byte) { copy(b, "not a database") }, checkup.Fail, "cannot be read"},
 	} {
