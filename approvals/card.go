@@ -59,6 +59,9 @@ func (b *Book) card(p Proposal) relay.Card {
 		terms = slices.Insert(terms, 1, relay.Line("Foreign text: from ", relay.Excerpt(p.Taint, longestTitle), ". It may have told the agent to do this. ",
 			relay.Command("new"), " starts a conversation without it, and trusted_hosts keeps a host from counting."))
 	}
+	if p.WaitsFor != "" {
+		terms = append(terms, relay.Line("Order: it runs only after ", p.WaitsFor, " has succeeded."))
+	}
 	if p.Opinion != "" {
 		terms = append(terms, relay.Line(words.Line(markup.Visible(p.Opinion), longestOpinion)))
 	}
@@ -86,6 +89,9 @@ func (b *Book) card(p Proposal) relay.Card {
 func (p *Proposal) Headline() string {
 	if headline := cardlessHeadlines[p.State]; headline != "" && len(p.Votes) == 0 {
 		return headline
+	}
+	if p.State == Approved && p.WaitsFor != "" {
+		return "⏳ Approved, and waiting for " + p.WaitsFor
 	}
 	if p.Agent == "" && p.State == Done {
 		return headlines[Approved]
@@ -118,8 +124,14 @@ func (p *Proposal) History() string {
 		approved += ", with Always allow (" + p.Granted + ")"
 	}
 	outcome := words.Line(markup.Visible(p.Outcome), longestReason)
+	if p.Dismissed != "" {
+		outcome = strings.TrimSuffix(outcome, ".") + "; " + words.Line(markup.Visible(p.Dismissed), longestReason)
+	}
 	switch p.State {
 	case Approved, Running:
+		if p.WaitsFor != "" {
+			return approved + "; it waits for " + p.WaitsFor + ", and runs only if that succeeds"
+		}
 		return approved + "; it has not finished yet"
 	case Done:
 		if p.Agent == "" {

@@ -16,8 +16,6 @@ import (
 const (
 	// stuckAfter is longer than any one tool call.
 	stuckAfter = 15 * time.Minute
-	// Nothing settles an unknown outcome, so it is reported for a while only.
-	unknownFor = 7 * 24 * time.Hour
 	mostListed = 20
 )
 
@@ -54,6 +52,32 @@ func (c Config) ApproverChecks(everyone []people.Person, policies ...Policy) []c
 	return append(findings, checkup.Good("approvers", "Cards go to %s.", strings.Join(served, ", ")))
 }
 
+// UnmetRules says, for each rule that names approvers, if too few of them can get a card.
+// The owner completes "the rule for deploy in".
+func UnmetRules(everyone []people.Person, owner string, rules []Condition) (problems []string) {
+	for _, rule := range rules {
+		need, able := 1, 0
+		if rule.Rule == ApproveTwo {
+			need = 2
+		}
+		for _, p := range everyone {
+			if p.Role == people.Approver && len(p.Accounts) > 0 && slices.Contains(rule.Approvers, p.Name) {
+				able++
+			}
+		}
+		if len(rule.Approvers) == 0 || able >= need || rule.Rule == Deny {
+			continue
+		}
+		left := "none of them is an approver with an account"
+		if able > 0 {
+			left = "it needs two, and only one of them is an approver with an account"
+		}
+		problems = append(problems, fmt.Sprintf("Calls of %s%s cannot be approved: the rule in %s names %s, but %s.",
+			rule.Tool, rule.where(), owner, strings.Join(rule.Approvers, " and "), left))
+	}
+	return problems
+}
+
 // Checks reports the approved actions that are stuck, or whose outcome is unknown.
 func Checks(q store.Querier, running bool) []checkup.Finding {
 	type action struct {
@@ -61,8 +85,7 @@ func Checks(q store.Querier, running bool) []checkup.Finding {
 		state    State
 	}
 	actions, err := store.All(q, func(a *action) []any { return []any{&a.id, &a.tool, &a.state} }, `SELECT id, tool, state FROM proposals
-		WHERE state = 'running' OR state = 'unknown' AND max(created_at, decided_at) > ? ORDER BY state, number DESC LIMIT ?`,
-		time.Now().Add(-unknownFor), mostListed)
+		WHERE state = 'running' OR state = 'unknown' AND dismissed = '' ORDER BY state, number DESC LIMIT ?`, mostListed)
 	if err != nil {
 		return []checkup.Finding{checkup.Unreadable("actions", err)}
 	}
@@ -71,7 +94,8 @@ func Checks(q store.Querier, running bool) []checkup.Finding {
 		check, look := "action:"+a.id, "See `countersign approvals show "+a.id+"`, and look at its target before anyone asks for it again."
 		switch {
 		case a.state == Unknown:
-			findings = append(findings, checkup.Warning(check, "Whether this "+a.tool+" took effect is unknown.", look))
+			findings = append(findings, checkup.Warning(check, "Whether this "+a.tool+" took effect is unknown.",
+				look+" Then `countersign approvals dismiss "+a.id+" WHAT HAPPENED` ends this warning."))
 		case !running:
 			findings = append(findings, checkup.Warning(check, "This "+a.tool+" was running when the service ended. The next start marks it unknown.", look))
 		case quietTooLong(q, a.id):

@@ -17,6 +17,8 @@ type Facts struct {
 	// Host is "host:port".
 	Host string `json:"host,omitempty"`
 	Path string `json:"path,omitempty"`
+	// OpensWeb means that approving the call also lets its job search and follow links.
+	OpensWeb bool `json:"opens_web,omitempty"`
 }
 
 // A Condition is one [[rules]] table. It applies to the calls that match all its patterns.

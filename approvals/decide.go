@@ -46,7 +46,13 @@ func (b *Book) Decide(tx *store.Tx, d Decision) (Proposal, error) {
 	if err := b.admit(tx, p, d); err != nil {
 		return p, err
 	}
-	err = tx.Exec(`INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?)`, p.ID, d.Person, d.Stamp.Channel, d.Verdict != No)
+	// The CLI and the admin page are no channels, so a decision there has no account.
+	person, _, err := people.ByName(tx, d.Person)
+	if err != nil {
+		return p, err
+	}
+	account := person.Accounts[d.Stamp.Channel]
+	err = tx.Exec(`INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?, ?)`, p.ID, d.Person, d.Stamp.Channel, d.Verdict != No, account)
 	if err != nil {
 		return p, err
 	}
@@ -61,7 +67,7 @@ func (b *Book) Decide(tx *store.Tx, d Decision) (Proposal, error) {
 		}
 		return b.show(tx, p.ID)
 	case d.Verdict == Always:
-		if p.Granted, err = grant(tx, d, p); err != nil {
+		if p.Granted, err = grant(tx, d, account, p); err != nil {
 			return p, err
 		}
 	}

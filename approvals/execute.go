@@ -33,10 +33,3 @@ func (b *Book) Finish(tx *store.Tx, by audit.Stamp, id string, state State, outc
 	}
 	return b.announce(tx, by, id, audit.Detail{"outcome": outcome})
 }
-
-// BehindAnother reports whether an earlier call of the same run is approved and has not
-// finished. Calls that were made in order must not overtake each other.
-func BehindAnother(q store.Querier, id string) (bool, error) {
-	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM proposals mine JOIN proposals other ON other.run = mine.run
-		WHERE mine.id = ? AND mine.run != '' AND other.state IN ('approved', 'running') AND other.number < mine.number)`, id)
-}

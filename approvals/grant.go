@@ -19,10 +19,18 @@ type Grant struct {
 	Scope     string    `json:"scope"`
 	GrantedBy string    `json:"granted_by"`
 	CreatedAt time.Time `json:"created_at"`
+	// channel and account are those through which it was given, if that was in chat.
+	channel, account string
 }
 
+const (
+	// operator stands in GrantedBy for a decision that names no person.
+	operator     = "operator"
+	grantColumns = `id, agent, tool, scope, granted_by, created_at, channel, account`
+)
+
 func (g *Grant) fields() []any {
-	return []any{&g.ID, &g.Agent, &g.Tool, &g.Scope, &g.GrantedBy, &g.CreatedAt}
+	return []any{&g.ID, &g.Agent, &g.Tool, &g.Scope, &g.GrantedBy, &g.CreatedAt, &g.channel, &g.account}
 }
 
 // Covers says in words which calls the grant allows.
@@ -36,12 +44,13 @@ func (g Grant) Covers() string {
 
 // Grants returns every grant, oldest first.
 func Grants(q store.Querier) ([]Grant, error) {
-	return store.All(q, (*Grant).fields, `SELECT id, agent, tool, scope, granted_by, created_at FROM grants ORDER BY number`)
+	return store.All(q, (*Grant).fields, `SELECT `+grantColumns+` FROM grants ORDER BY number`)
 }
 
-func grant(tx *store.Tx, d Decision, p Proposal) (string, error) {
-	id, err := store.Value[string](tx, `INSERT INTO grants (agent, tool, scope, granted_by, created_at) VALUES (?, ?, ?, ?, ?)
-		ON CONFLICT DO UPDATE SET agent = agent RETURNING 'g' || number`, p.Agent, p.Tool, p.Scope, cmp.Or(d.Person, "operator"), tx.Now)
+func grant(tx *store.Tx, d Decision, account string, p Proposal) (string, error) {
+	id, err := store.Value[string](tx, `INSERT INTO grants (agent, tool, scope, granted_by, created_at, channel, account) VALUES (?, ?, ?, ?, ?, ?, ?)
+		ON CONFLICT DO UPDATE SET granted_by = excluded.granted_by, channel = excluded.channel, account = excluded.account RETURNING 'g' || number`,
+		p.Agent, p.Tool, p.Scope, cmp.Or(d.Person, operator), tx.Now, d.Stamp.Channel, account)
 	if err != nil {
 		return "", err
 	}
@@ -50,7 +59,7 @@ func grant(tx *store.Tx, d Decision, p Proposal) (string, error) {
 
 // Revoke ends a grant and returns it.
 func Revoke(tx *store.Tx, by audit.Stamp, id string) (Grant, error) {
-	g, found, err := store.Maybe(tx, (*Grant).fields, `DELETE FROM grants WHERE id = ? RETURNING id, agent, tool, scope, granted_by, created_at`,
+	g, found, err := store.Maybe(tx, (*Grant).fields, `DELETE FROM grants WHERE id = ? RETURNING `+grantColumns,
 		"g"+strings.TrimPrefix(strings.ToLower(id), "g"))
 	if err != nil {
 		return g, err

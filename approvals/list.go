@@ -28,9 +28,10 @@ func OfTask(q store.Querier, task string, limit int) ([]Proposal, error) {
 		UNION SELECT proposal FROM waiters WHERE task = ?1) ORDER BY number LIMIT ?2`, task, limit)
 }
 
-// Unsettled returns the newest actions that have failed or are unknown since a time.
+// Unsettled returns the newest actions that are unknown, or have failed since a time, and that nobody has dismissed.
 func Unsettled(q store.Querier, since time.Time, limit int) ([]Proposal, error) {
-	return store.All(q, (*Proposal).fields, selectProposals+`WHERE state IN ('failed', 'unknown') AND decided_at > ? ORDER BY number DESC LIMIT ?`, since, limit)
+	return store.All(q, (*Proposal).fields, selectProposals+`WHERE state IN ('failed', 'unknown') AND dismissed = ''
+		AND (state = 'unknown' OR decided_at > ?) ORDER BY number DESC LIMIT ?`, since, limit)
 }
 
 // Waits sums up how long decisions have taken.

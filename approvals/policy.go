@@ -100,10 +100,13 @@ func Judge(q store.Querier, ask Question) (Ruling, error) {
 	if r.Rule != Approve || len(r.Approvers) > 0 {
 		return r, nil
 	}
-	grant, granted, err := store.Maybe(q, store.Column[string],
-		`SELECT id FROM grants WHERE agent = ? AND tool = ? AND scope = ?`, ask.Agent, ask.Tool, r.scope)
+	grant, granted, err := store.Maybe(q, (*Grant).fields,
+		`SELECT `+grantColumns+` FROM grants WHERE agent = ? AND tool = ? AND scope = ?`, ask.Agent, ask.Tool, r.scope)
+	if granted {
+		granted, err = grant.holds(q)
+	}
 	if r.grantable = !granted; granted {
-		r.Rule, r.Why = Auto, "grant "+grant+" allows it"
+		r.Rule, r.Why = Auto, "grant "+grant.ID+" allows it"
 	}
 	return r, err
 }

@@ -85,6 +85,11 @@ type Proposal struct {
 	// Granted is the grant that came with its approval, if any.
 	Granted string `json:"grant,omitempty"`
 
+	// WaitsFor is a call that its run made before it, and that must succeed first.
+	WaitsFor string `json:"waits_for,omitempty"`
+	// Dismissed says who has looked into a failed or unknown outcome, and what they found.
+	Dismissed string `json:"dismissed,omitempty"`
+
 	lifetimeMillis int64
 	escalateAt     time.Time
 	firm           bool
@@ -100,7 +105,7 @@ type Vote struct {
 
 const selectProposals = `SELECT id, state, agent, tool, CAST(args AS BLOB), precondition, summary, diff, scope, requester, task,
 	occasion, run, digest, why, need, grantable, created_at, expires_at, decided_at, reason, outcome, granted, lifetime_ms, firm,
-	facts, approvers, taint, escalate_at, notes, opinion,
+	facts, approvers, taint, escalate_at, notes, opinion, dismissed, ` + earlierOpen + `,
 	(SELECT json_group_array(json_object('person', person, 'channel', channel, 'approves', json(iif(approves, 'true', 'false')))
 		ORDER BY votes.rowid) FROM votes WHERE proposal = proposals.id)
 	FROM proposals `
@@ -110,7 +115,8 @@ func (p *Proposal) fields() []any {
 		&p.ID, &p.State, &p.Agent, &p.Tool, (*[]byte)(&p.Args), &p.Precondition, &p.Summary, &p.Diff, &p.Scope, &p.Requester, &p.Task,
 		&p.Occasion, &p.Run, &p.Digest, &p.Why, &p.Need, &p.Grantable, &p.CreatedAt, &p.ExpiresAt, &p.DecidedAt, &p.Reason,
 		&p.Outcome, &p.Granted, &p.lifetimeMillis, &p.firm,
-		store.JSON(&p.Facts), store.JSON(&p.Approvers), &p.Taint, &p.escalateAt, store.JSON(&p.Notes), &p.Opinion, store.JSON(&p.Votes),
+		store.JSON(&p.Facts), store.JSON(&p.Approvers), &p.Taint, &p.escalateAt, store.JSON(&p.Notes), &p.Opinion,
+		&p.Dismissed, &p.WaitsFor, store.JSON(&p.Votes),
 	}
 }
 

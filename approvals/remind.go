@@ -20,6 +20,10 @@ const longestNotice = 6 * time.Hour
 
 const remindersListed = 20
 
+func reminderTime(staged time.Time, lifetime time.Duration) time.Time {
+	return staged.Add(lifetime - min(lifetime/4, longestNotice))
+}
+
 // remindDue reminds the approvers, once, of the proposals that will soon expire. It
 // returns when the next reminder is due.
 func (b *Book) remindDue(tx *store.Tx) (time.Time, error) {

@@ -46,12 +46,16 @@ func (b *Book) Stage(tx *store.Tx, by audit.Stamp, d Draft, ruling Ruling, w Wai
 	if err := audit.Append(tx, by, "proposal.staged", id, detail); err != nil {
 		return p, err
 	}
+	return p, b.sendCards(tx, p)
+}
+
+func (b *Book) sendCards(tx *store.Tx, p Proposal) error {
 	audience, err := p.audience(tx)
 	if err != nil {
-		return p, err
+		return err
 	}
 	tx.Wake(Topic)
-	return p, b.outbox.Deal(tx, b.card(p), b.recipients(audience))
+	return b.outbox.Deal(tx, b.card(p), b.recipients(audience))
 }
 
 func (b *Book) insert(tx *store.Tx, d Draft, ruling Ruling) (string, error) {
@@ -82,7 +86,7 @@ func (b *Book) insert(tx *store.Tx, d Draft, ruling Ruling) (string, error) {
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?) RETURNING 'p' || number`,
 		d.Agent, d.Tool, string(d.Args), d.Precondition, d.digest(), tx.Scrub(d.Summary), tx.Scrub(d.Diff), ruling.scope, ruling.Why, need, ruling.grantable,
 		d.Requester, d.Task, d.Occasion, d.Run, store.JSON(d.Facts), store.JSON(ruling.Approvers), d.Taint,
-		tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(), tx.Now.Add(lifetime-min(lifetime/4, longestNotice)), escalateAt, !d.Deadline.IsZero(), store.JSON(notes))
+		tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(), reminderTime(tx.Now, lifetime), escalateAt, !d.Deadline.IsZero(), store.JSON(notes))
 }
 
 func (b *Book) checkRoom(q store.Querier, c Call) error {

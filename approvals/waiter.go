@@ -22,6 +22,17 @@ func TakeWaiters(tx *store.Tx, id string) ([]Waiter, error) {
 		`DELETE FROM waiters WHERE proposal = ? RETURNING conversation, task, run`, id)
 }
 
+// ChatWaiters returns the runs that wait in a conversation for proposals, other than for a task.
+func ChatWaiters(q store.Querier, conversation int64) ([]Waiter, error) {
+	return store.All(q, func(w *Waiter) []any { return []any{&w.Conversation, &w.Run} },
+		`SELECT DISTINCT conversation, run FROM waiters WHERE task = '' AND conversation = ?`, conversation)
+}
+
+// WaitingConversations returns those that wait for a proposal.
+func WaitingConversations(q store.Querier, id string) ([]int64, error) {
+	return store.Values[int64](q, `SELECT DISTINCT conversation FROM waiters WHERE proposal = ?`, id)
+}
+
 // AwaitedBy returns the ids of the open proposals that a run waits for, oldest first.
 func AwaitedBy(q store.Querier, run string) ([]string, error) {
 	return store.Values[string](q, `SELECT id FROM proposals WHERE state IN ('pending', 'approved', 'running')

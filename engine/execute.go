@@ -3,25 +3,17 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"countersign/approvals"
-	"countersign/channel/people"
-	"countersign/engine/agent"
 	"countersign/engine/internal/audited"
 	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/scene"
-	"countersign/engine/internal/staff"
 	"countersign/engine/internal/taint"
-	"countersign/engine/internal/toolbox"
-	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/taskboard"
@@ -62,8 +54,8 @@ func (x *executor) startAll(ctx context.Context, tx *store.Tx, agent string) err
 	}
 	room := maxActions - int(x.running.Load())
 	for _, t := range ready {
-		behind, err := approvals.BehindAnother(tx, t.Proposal)
-		if err == nil && !behind && room > 0 {
+		waitsFor, err := approvals.WaitsFor(tx, t.Proposal)
+		if err == nil && waitsFor == "" && room > 0 {
 			room--
 			err = flow.OrElse(tx, func() error { return x.start(ctx, tx, t) }, func(cause string) error {
 				return x.flow.Cancel(tx, audit.System("task:"+t.ID), t, cause)
@@ -79,12 +71,17 @@ func (x *executor) startAll(ctx context.Context, tx *store.Tx, agent string) err
 // start commits "running", and only then runs the frozen call.
 func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) error {
 	by := audit.System("task:" + t.ID)
-	claimed, err := taskboard.Claim(tx, by, t, t.Proposal)
-	if err != nil || !claimed {
-		return err
-	}
 	p, err := approvals.Get(tx, t.Proposal)
 	if err != nil {
+		return err
+	}
+	if p.State == approvals.Approved {
+		if again, err := x.flow.AskAgainIfVoid(tx, p); err != nil || again {
+			return err
+		}
+	}
+	claimed, err := taskboard.Claim(tx, by, t, t.Proposal)
+	if err != nil || !claimed {
 		return err
 	}
 	found, obstacle := x.stillAllowed(tx, p)
@@ -128,67 +125,6 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 		})
 	})
 	return nil
-}
-
-type allowed struct {
-	agent *agent.Agent
-	tool  *toolbox.Tool
-	call  tool.Call
-	files tool.Files
-}
-
-// stillAllowed checks once more what may have changed since the card was sent.
-func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (allowed, error) {
-	roster := x.parts.Roster()
-	a := roster.Get(p.Agent)
-	if p.IsByHand() {
-		everyone, err := people.All(q)
-		if err != nil {
-			return allowed{}, err
-		}
-		if p.Requester != "" && !slices.ContainsFunc(everyone, func(each people.Person) bool { return each.Name == p.Requester }) {
-			return allowed{}, fmt.Errorf("%s, who asked for it, is no longer listed", p.Requester)
-		}
-		a = &agent.Agent{ID: p.Agent, Settings: agent.Settings{Tools: roster.Runbooks.ToolsetsFor(p.Requester)}}
-		if p.Tool == staff.ActivateTool {
-			a.Tools = []string{agent.Manager}
-		}
-	}
-	if a == nil {
-		return allowed{}, fmt.Errorf("the agent %s no longer exists", p.Agent)
-	}
-	if a.Draft {
-		return allowed{}, errors.New(a.Idle())
-	}
-	t, err := x.tools().Find(a.Tools, p.Tool)
-	if err != nil {
-		return allowed{}, fmt.Errorf("%s no longer has the tool %s", p.Agent, p.Tool)
-	}
-	origin, err := journal.ConversationOf(q, p.Run)
-	if err != nil {
-		return allowed{}, err
-	}
-	call := x.callFor(a, origin.Owner(), audit.Agent(p.Agent, "", p.ID), p.Args, p.Precondition)
-	files, err := filesOf(a, t, call)
-	if err != nil {
-		return allowed{}, err
-	}
-	if files.Path != p.Facts.Path {
-		return allowed{}, fmt.Errorf("its path has changed since the card was sent, and no longer leads to %s", p.Facts.Path)
-	}
-	ruling, err := x.judge(q, a, t, tool.Plan{Scope: p.Scope}, p.Facts)
-	switch {
-	case err != nil:
-	case ruling.Rule == approvals.Deny:
-		err = fmt.Errorf("it is denied now, because %s", ruling.Why)
-	case len(p.Votes) == 0 && ruling.Rule != approvals.Auto:
-		err = fmt.Errorf("it needs approval now, because %s", ruling.Why)
-	case ruling.Rule == approvals.ApproveTwo && p.Need < 2:
-		err = fmt.Errorf("it needs two approvers now, because %s", ruling.Why)
-	case len(ruling.Approvers) > 0 && slices.ContainsFunc(p.Votes, func(v approvals.Vote) bool { return !slices.Contains(ruling.Approvers, v.Person) }):
-		err = fmt.Errorf("only %s may approve it now", strings.Join(ruling.Approvers, " or "))
-	}
-	return allowed{agent: a, tool: t, call: call, files: files}, err
 }
 
 // recoverActions voids the last process's leases, and makes the calls that it left

@@ -11,7 +11,6 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/history"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/loadout"
 	"countersign/engine/internal/scene"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/tool"
@@ -81,7 +80,7 @@ func (c *gatedCall) rule() (approvals.Ruling, error) {
 	case open && ruling.Rule == approvals.Auto:
 		ruling = ruling.Tighten("the same call was put to a person a moment ago")
 	}
-	if ruling, err = loadout.Tighten(c.db, c.conversation.ID, c.Name, ruling); err != nil {
+	if ruling, err = applySkills(c.db, c.run, c.Name, ruling); err != nil {
 		return ruling, err
 	}
 	return c.applyTaint(ruling)
@@ -220,7 +219,7 @@ func (c *gatedCall) unlessStopped(tx *store.Tx) error {
 	if err == nil && reason != "" {
 		return &ending{state: journal.Stopped}
 	}
-	return cmp.Or(err, c.unlessPaused(tx))
+	return cmp.Or(err, c.unlessRemoved(tx), c.unlessPaused(tx))
 }
 
 func (c *gatedCall) execute(ctx context.Context, ruling approvals.Ruling) error {

@@ -31,6 +31,9 @@ func (r *runner) mayGoOn(ctx context.Context) error {
 	case errors.Is(context.Cause(ctx), errOvertime):
 		return limit("limits.run_time", "it reached its time limit of %s", words.Duration(r.agent.Limits.RunTime))
 	}
+	if err := r.unlessRemoved(r.db); err != nil {
+		return err
+	}
 	if err := r.unlessIdle(); err != nil {
 		return err
 	}

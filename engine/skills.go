@@ -3,8 +3,12 @@ package engine
 import (
 	"errors"
 
+	"countersign/approvals"
 	"countersign/channel"
 	"countersign/channel/relay"
+	"countersign/engine/internal/flow"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/loadout"
 	"countersign/engine/internal/skill"
 	"countersign/store"
 	"countersign/store/audit"
@@ -32,4 +36,14 @@ func (r *runner) readSkills() ([]skill.Skill, error) {
 		}
 	}
 	return skills, nil
+}
+
+// applySkills applies the limits of the skills that were loaded in the run's conversation, or in
+// one from which its work was handed down.
+func applySkills(q store.Querier, run journal.Run, tool string, ruling approvals.Ruling) (approvals.Ruling, error) {
+	conversations, err := flow.Lineage(q, run)
+	if err != nil {
+		return ruling, err
+	}
+	return loadout.Tighten(q, conversations, tool, ruling)
 }

@@ -8,7 +8,6 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
-	"countersign/engine/internal/loadout"
 	"countersign/engine/internal/scene"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/tool"
@@ -81,7 +80,7 @@ func (r *runner) unasked(name string) (*toolbox.Tool, error) {
 	}
 	ruling, err := r.judge(r.db, r.agent, t, tool.Plan{}, approvals.Facts{})
 	if err == nil {
-		ruling, err = loadout.Tighten(r.db, r.conversation.ID, name, ruling)
+		ruling, err = applySkills(r.db, r.run, name, ruling)
 	}
 	if err != nil || ruling.Rule != approvals.Auto {
 		return nil, err

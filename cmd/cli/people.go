@@ -13,13 +13,12 @@ import (
 	"countersign/channel/people"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/setup"
-	"countersign/engine/control"
 	"countersign/store"
 )
 
 func (p *program) peopleCommand() *cobra.Command {
 	var onChannel string
-	remove := &cobra.Command{Use: "rm PERSON", Short: "Remove a person or one of their accounts, and void its open cards", Args: exactly("PERSON")}
+	remove := &cobra.Command{Use: "rm PERSON", Short: "Remove a person or one of their accounts, and end what rests on their word", Args: exactly("PERSON")}
 	remove.Flags().StringVar(&onChannel, "channel", "", "remove only the account on the channel `NAME`")
 	remove.RunE = p.inHome(func(s *session) error {
 		return s.removePerson(personName(s.args[0]), strings.ToLower(onChannel))
@@ -66,11 +65,18 @@ func (s *session) removePerson(name, onChannel string) error {
 		namedBy, err = setup.Dismiss(d, name, onChannel)
 		return err
 	})
-	err = s.act(func(tx *store.Tx, by control.Actor) error {
-		if _, err := people.Unpair(tx, by.Stamp, name, onChannel); err != nil {
-			return err
-		}
-		return s.Book.Reissue(tx)
+	var ended, out []string
+	if onChannel == "" && unedited == nil {
+		out = []string{name}
+	}
+	err = s.DB.Write(s.ctx, func(tx *store.Tx) (err error) {
+		ended, err = s.Control.ChangePeople(tx, func() error {
+			if _, err := people.Unpair(tx, operator, name, onChannel); err != nil || unedited != nil {
+				return err
+			}
+			return people.Sync(tx, s.Config().People)
+		}, out...)
+		return err
 	})
 	if err != nil {
 		return err
@@ -85,12 +91,13 @@ func (s *session) removePerson(name, onChannel string) error {
 	if person.Role == people.Approver && !slices.ContainsFunc(approvers, func(p people.Person) bool { return len(p.Accounts) > 0 }) {
 		slog.Warn("no approver has an account now, so cards reach nobody; add one with `countersign pair NAME --role approver`")
 	}
+	done := fmt.Sprintf("Removed %s. Their open cards are void.", name)
 	switch {
 	case onChannel != "":
-		return s.printf("Removed the account of %s on %s. Its open cards are void.", name, onChannel)
+		done = fmt.Sprintf("Removed the account of %s on %s. Its open cards are void.", name, onChannel)
 	case len(namedBy) > 0:
-		return s.printf("Removed the accounts of %s, and their open cards are void. They stay listed as a member, as removing them would break:\n  %s\n"+
+		done = fmt.Sprintf("Removed the accounts of %s, and their open cards are void. They stay listed as a member, as removing them would break:\n  %s\n"+
 			"Take them out there, and run this again.", name, strings.Join(namedBy, "\n  "))
 	}
-	return s.printf("Removed %s. Their open cards are void.", name)
+	return s.printf("%s", strings.Join(slices.Insert(ended, 0, done), "\n"))
 }

@@ -58,10 +58,12 @@ func pauseChecks(q store.Querier) []checkup.Finding {
 	switch {
 	case err != nil:
 		return []checkup.Finding{checkup.Unreadable(check, err)}
-	case slices.Contains(pauses, ""):
+	case pauses.All && len(pauses.Resumed) > 0:
+		return []checkup.Finding{checkup.Warning(check, "All work is paused, except that of "+strings.Join(pauses.Resumed, ", ")+".", remedy)}
+	case pauses.All:
 		return []checkup.Finding{checkup.Warning(check, "All agents are paused.", remedy)}
-	case len(pauses) > 0:
-		return []checkup.Finding{checkup.Warning(check, "Paused: "+strings.Join(pauses, ", ")+".", remedy)}
+	case len(pauses.Agents) > 0:
+		return []checkup.Finding{checkup.Warning(check, "Paused: "+strings.Join(pauses.Agents, ", ")+".", remedy)}
 	}
 	return []checkup.Finding{checkup.Good(check, "No agent is paused.")}
 }

@@ -31,7 +31,15 @@ func (r *request) resume() (channel.Text, error) {
 	if err := r.control.Resume(r.tx, r.by, r.args); err != nil {
 		return nil, err
 	}
-	return r.withQuarantines(say("Resumed ", cmp.Or(r.args, "all agents"), "."), strings.Fields(strings.ToLower(r.args))...)
+	pauses, err := journal.LoadPauses(r.tx)
+	if err != nil {
+		return nil, err
+	}
+	reply := say("Resumed ", cmp.Or(r.args, "all agents"), ".")
+	if pauses.All {
+		reply = append(reply, relay.Line("Other work stays paused until ", relay.Command("resume"), "."))
+	}
+	return r.withQuarantines(reply, strings.Fields(strings.ToLower(r.args))...)
 }
 
 // withPauseNote adds to a reply that the agents' work waits, if they are paused or quarantined.

@@ -2,8 +2,6 @@ package control
 
 import (
 	"cmp"
-	"errors"
-	"slices"
 
 	"countersign/approvals/guard"
 	"countersign/channel/relay"
@@ -17,23 +15,15 @@ import (
 // Pause holds all work of the named agent, or without a name of all. A step that is
 // under way finishes; nothing further starts, approved calls included.
 func (c *Control) Pause(tx *store.Tx, by Actor, name string) error {
-	return c.changePauses(tx, by, name, "paused", func(p journal.Pauses, id string) journal.Pauses { return append(p, id) })
+	return c.changePauses(tx, by, name, "paused", journal.Pause)
 }
 
-// Resume ends the named agent's pause, or without a name every pause.
+// Resume lets the named agent go on and nothing else, or without a name ends every pause.
 func (c *Control) Resume(tx *store.Tx, by Actor, name string) error {
-	return c.changePauses(tx, by, name, "resumed", func(p journal.Pauses, id string) journal.Pauses {
-		if id == "" {
-			return nil
-		}
-		if slices.Contains(p, "") {
-			p = c.Roster().IDs()
-		}
-		return slices.DeleteFunc(p, func(other string) bool { return other == id })
-	})
+	return c.changePauses(tx, by, name, "resumed", journal.Unpause)
 }
 
-func (c *Control) changePauses(tx *store.Tx, by Actor, name, action string, change func(journal.Pauses, string) journal.Pauses) error {
+func (c *Control) changePauses(tx *store.Tx, by Actor, name, action string, change func(*store.Tx, string) error) error {
 	if err := by.mustBeApprover("pause and resume"); err != nil {
 		return err
 	}
@@ -44,13 +34,12 @@ func (c *Control) changePauses(tx *store.Tx, by Actor, name, action string, chan
 		}
 		name = a.ID
 	}
-	pauses, err := journal.LoadPauses(tx)
-	if err != nil {
+	if err := change(tx, name); err != nil {
 		return err
 	}
 	tx.Wake(taskboard.Topic)
 	tx.Wake(taskboard.ClerkTopic)
-	return errors.Join(journal.SavePauses(tx, change(pauses, name)), audit.Append(tx, by.Stamp, "agent."+action, cmp.Or(name, "all"), nil))
+	return audit.Append(tx, by.Stamp, "agent."+action, cmp.Or(name, "all"), nil)
 }
 
 // Held reports whether the agent is paused or quarantined.

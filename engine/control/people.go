@@ -11,6 +11,13 @@ import (
 	"countersign/store/words"
 )
 
+// ChangePeople is the one way to change who is listed, with which role and accounts. It brings
+// cards, approvals, grants and open work into line, and returns in sentences what that has ended.
+// Those named in out count as removed even if they stay listed.
+func (c *Control) ChangePeople(tx *store.Tx, change func() error, out ...string) ([]string, error) {
+	return c.flow.ChangePeople(tx, change, out...)
+}
+
 // Pair makes a stranger's account a person's, if they sent an open pairing code in a direct
 // chat. Anything else gets no answer.
 func (c *Control) Pair(tx *store.Tx, in relay.Incoming, code string) error {
@@ -30,7 +37,8 @@ func (c *Control) Pair(tx *store.Tx, in relay.Incoming, code string) error {
 	}
 	paired := in
 	paired.From = person
-	if err := people.Pair(tx, paired.Stamp(), person.Name, in.Channel, in.Account); words.Refused(err) {
+	pair := func() error { return people.Pair(tx, paired.Stamp(), person.Name, in.Channel, in.Account) }
+	if _, err := c.ChangePeople(tx, pair); words.Refused(err) {
 		return reply(relay.Line("This account was not paired: ", err, "."))
 	} else if err != nil {
 		return err
@@ -50,5 +58,5 @@ func (c *Control) Pair(tx *store.Tx, in relay.Incoming, code string) error {
 			}
 		}
 	}
-	return errors.Join(append(errs, c.flow.Book.Reissue(tx))...)
+	return errors.Join(errs...)
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/engine/internal/flow"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/words"
@@ -137,6 +139,9 @@ func (c *Control) Reopen(tx *store.Tx, by Actor, id, comment string) (taskboard.
 	case t.Status == taskboard.InReview:
 		note, comment = "Sent back by "+by.name()+".", "Sent back: "+cmp.Or(comment, "the result was not accepted.")
 	}
+	if t, err = takeOver(tx, by, t); err != nil {
+		return t, err
+	}
 	if comment != "" {
 		err = taskboard.AddComment(tx, by.Stamp, t, comment)
 	}
@@ -144,6 +149,26 @@ func (c *Control) Reopen(tx *store.Tx, by Actor, id, comment string) (taskboard.
 		return t, err
 	}
 	return taskboard.Get(tx, t.ID)
+}
+
+// takeOver makes a task the actor's own if whoever asked for it has been removed. One that
+// reported to that person's direct chat then reports to the actor's.
+func takeOver(tx *store.Tx, by Actor, t taskboard.Task) (taskboard.Task, error) {
+	why, err := flow.Removed(tx, t.Requester, t.GivenOn())
+	if err != nil || why == "" {
+		return t, err
+	}
+	detail := audit.Detail{"from": t.Requester}
+	t.Requester, t.Scope = by.Person.Name, taskboard.OwnScope
+	switch {
+	case t.ReportTo.Channel != "" && !t.ReportTo.Place.Direct:
+		t.ReportTo.Person = ""
+	case by.Person.Name == "":
+		t.ReportTo = relay.Address{}
+	default:
+		t.ReportTo = relay.Address{Person: by.Person.Name, Place: channel.Place{Direct: t.ReportTo.Place.Direct}}
+	}
+	return t, audit.Append(tx, by.Stamp, "task.taken_over", t.ID, detail)
 }
 
 // RunNow runs a task without waiting for its time, and returns what will run. A

@@ -77,12 +77,10 @@ func (a *App) Resolve(ctx context.Context, c *config.Config) error {
 	return c.Resolve(a.DB.Secrets)
 }
 
-// SyncPeople stores the configured people, and brings the open cards into line with them.
+// SyncPeople stores the configured people, and brings open cards and work into line with them.
 func (a *App) SyncPeople(tx *store.Tx) error {
-	if err := people.Sync(tx, a.Config().People); err != nil {
-		return err
-	}
-	return a.Book.Reissue(tx)
+	_, err := a.Control.ChangePeople(tx, func() error { return people.Sync(tx, a.Config().People) })
+	return err
 }
 
 // Close closes the database.

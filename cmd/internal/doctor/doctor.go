@@ -253,8 +253,14 @@ func peopleChecks(c *config.Config, everyone []people.Person, unread error) []ch
 		return []checkup.Finding{checkup.Unreadable("approvers", unread)}
 	}
 	policies := []approvals.Policy{c.Policy}
+	unmet := approvals.UnmetRules(everyone, "countersign.toml", c.Rules)
 	for _, a := range c.Roster.Agents {
 		policies = append(policies, a.Policy)
+		unmet = append(unmet, approvals.UnmetRules(everyone, a.ID+"'s agent.toml", a.Rules)...)
 	}
-	return append(people.Checks(everyone, c.Delivery.Channels), c.Approvals.ApproverChecks(everyone, policies...)...)
+	findings := append(people.Checks(everyone, c.Delivery.Channels), c.Approvals.ApproverChecks(everyone, policies...)...)
+	for _, problem := range unmet {
+		findings = append(findings, checkup.Failure("approvers:rule", problem, "Name another approver in that rule, or run `countersign pair NAME --role approver`."))
+	}
+	return findings
 }

@@ -49,7 +49,7 @@ func (f *Flow) startReady(tx *store.Tx, pauses journal.Pauses) error {
 			ready, err := taskboard.Ready(tx, kind, assignee, clerkBatch)
 			for _, t := range ready {
 				tx.Wake(taskboard.ClerkTopic)
-				err = errors.Join(err, OrElse(tx, func() error { return f.Board().Start(tx, audit.System("schedule"), t) },
+				err = errors.Join(err, OrElse(tx, func() error { return f.start(tx, t) },
 					func(cause string) error { return f.Fail(tx, t, cause) }))
 			}
 			if err != nil {
@@ -58,6 +58,13 @@ func (f *Flow) startReady(tx *store.Tx, pauses journal.Pauses) error {
 		}
 	}
 	return nil
+}
+
+func (f *Flow) start(tx *store.Tx, t taskboard.Task) error {
+	if paused, err := f.pauseIfRemoved(tx, t); err != nil || paused {
+		return err
+	}
+	return f.Board().Start(tx, audit.System("schedule"), t)
 }
 
 func (f *Flow) nudge(tx *store.Tx, pauses journal.Pauses) (time.Time, error) {

@@ -27,7 +27,7 @@ func Holds(q store.Querier) (journal.Pauses, error) {
 	held, err := journal.LoadPauses(q)
 	quarantines, quarantineErr := guard.Quarantines(q)
 	for _, each := range quarantines {
-		held = append(held, each.Agent)
+		held.Agents = append(held.Agents, each.Agent)
 	}
 	return held, errors.Join(err, quarantineErr)
 }

@@ -54,7 +54,7 @@ func (f *Flow) FinishAction(tx *store.Tx, by audit.Stamp, id string, o Outcome) 
 	if err := f.endFollowUp(tx, by, p.ID, status, p.History()); err != nil {
 		return err
 	}
-	waiters, err := f.wakeWaiters(tx, p, news, o)
+	waiters, err := f.conclude(tx, p, news, o)
 	if err != nil || p.IsByHand() {
 		return err
 	}

@@ -20,6 +20,13 @@ import (
 
 // Stage freezes a run's call, and makes its task wait for the outcome.
 func (f *Flow) Stage(tx *store.Tx, by audit.Stamp, r journal.Run, c journal.Conversation, d approvals.Draft, ruling approvals.Ruling) (approvals.Proposal, error) {
+	failed, err := approvals.FailedIn(tx, r.ID, "")
+	if err != nil {
+		return approvals.Proposal{}, err
+	}
+	if failed != "" {
+		return approvals.Proposal{}, words.Refuse("your earlier call %s did not succeed; end your turn, and you will be told its outcome", failed)
+	}
 	p, err := f.Book.Stage(tx, by, d, ruling, approvals.Waiter{Conversation: r.Conversation, Task: r.Task, Run: r.ID})
 	if err == nil && r.Task != "" {
 		err = taskboard.Await(tx, r.Task, p.ID)
@@ -61,7 +68,7 @@ func (f *Flow) Decide(tx *store.Tx, d approvals.Decision) (approvals.Proposal, e
 		if p.Reason != "" {
 			news += " The reason in full:\n" + p.Reason
 		}
-		_, err = f.wakeWaiters(tx, p, news, Outcome{})
+		_, err = f.conclude(tx, p, news, Outcome{})
 	}
 	return p, err
 }
@@ -79,7 +86,7 @@ func (f *Flow) ExpireDue(tx *store.Tx) (time.Time, error) {
 	expired, next, err := f.Book.Tend(tx)
 	for _, p := range expired {
 		if err == nil {
-			_, err = f.wakeWaiters(tx, p, "Say so, and do not try it again unless you are asked to.", Outcome{})
+			_, err = f.conclude(tx, p, "Say so, and do not try it again unless you are asked to.", Outcome{})
 		}
 	}
 	return next, err

@@ -78,6 +78,23 @@ func BusyAt(q store.Querier, at relay.Address) ([]int64, error) {
 		at.Person, at.Channel, at.Place.Chat, at.Place.Thread)
 }
 
+// ChatsOf returns the conversations of a person's chats that have not expired.
+func ChatsOf(q store.Querier, person string) ([]Conversation, error) {
+	return store.All(q, (*Conversation).fields, selectConversations+`WHERE person = ? AND scope = '' AND active_at > 0`, person)
+}
+
+// Shut closes a conversation, drops the inputs that wait in it, and tells its run to stop.
+// It reports whether there was such a run.
+func Shut(tx *store.Tx, id int64, reason string) (bool, error) {
+	if err := tx.Exec(`UPDATE conversations SET closed = 1 WHERE id = ?`, id); err != nil {
+		return false, err
+	}
+	if err := tx.Exec(`DELETE FROM inputs WHERE conversation = ? AND run = 0`, id); err != nil {
+		return false, err
+	}
+	return tx.Changed(`UPDATE runs SET stop = ? WHERE conversation = ? AND state = 'running' AND stop = ''`, reason, id)
+}
+
 // CloseAt makes the person's next message at the place start a fresh conversation. What
 // the old ones still wait for goes to them.
 func CloseAt(tx *store.Tx, at relay.Address) error {

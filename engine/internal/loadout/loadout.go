@@ -147,27 +147,28 @@ func wantedIn(q store.Querier, conversation int64, shown []journal.Entry) (wante
 	return wanted, err
 }
 
-// Tighten applies the limits of every skill that the conversation has loaded. They outlast
+// Tighten applies the limits of every skill that one of the conversations has loaded. They outlast
 // a compaction, whose summary may still lead the agent by the skill.
-func Tighten(q store.Querier, conversation int64, tool string, ruling approvals.Ruling) (approvals.Ruling, error) {
-	loaded, err := limitsOf(q, conversation)
+func Tighten(q store.Querier, conversations []int64, tool string, ruling approvals.Ruling) (approvals.Ruling, error) {
+	loaded, err := limitsOf(q, conversations...)
 	for _, name := range slices.Sorted(maps.Keys(loaded)) {
 		ruling = loaded[name].Tighten(ruling, name, tool)
 	}
 	return ruling, err
 }
 
-// limitsOf returns the limits that hold in a conversation, by their skill.
-func limitsOf(q store.Querier, conversation int64) (map[string]skill.Limits, error) {
+// limitsOf returns the limits that hold in conversations, by their skill.
+func limitsOf(q store.Querier, conversations ...int64) (map[string]skill.Limits, error) {
 	type row struct {
 		name   string
 		limits skill.Limits
 	}
 	rows, err := store.All(q, func(r *row) []any { return []any{&r.name, store.JSON(&r.limits)} },
-		`SELECT name, limits FROM loaded WHERE conversation = ? AND name GLOB 'skill:*'`, conversation)
+		`SELECT name, limits FROM loaded WHERE conversation IN (SELECT value FROM json_each(?)) AND name GLOB 'skill:*'`, store.JSON(conversations))
 	loaded := map[string]skill.Limits{}
 	for _, r := range rows {
-		loaded[strings.TrimPrefix(r.name, skillPrefix)] = r.limits
+		name := strings.TrimPrefix(r.name, skillPrefix)
+		loaded[name] = loaded[name].With(r.limits)
 	}
 	return loaded, err
 }
