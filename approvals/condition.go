@@ -17,6 +17,10 @@ type Facts struct {
 	// Host is "host:port".
 	Host string `json:"host,omitempty"`
 	Path string `json:"path,omitempty"`
+	// Owner is the person from whose direct chat the call comes, if any.
+	Owner string `json:"owner,omitempty"`
+	// WebRead means that the call only searches, or fetches a page.
+	WebRead bool `json:"web_read,omitempty"`
 	// OpensWeb means that approving the call also lets its job search and follow links.
 	OpensWeb bool `json:"opens_web,omitempty"`
 }

@@ -19,6 +19,8 @@ type Grant struct {
 	Scope     string    `json:"scope"`
 	GrantedBy string    `json:"granted_by"`
 	CreatedAt time.Time `json:"created_at"`
+	// Private means that it comes from a call in a direct chat, which Scope may quote.
+	Private bool `json:"-"`
 	// channel and account are those through which it was given, if that was in chat.
 	channel, account string
 }
@@ -26,11 +28,11 @@ type Grant struct {
 const (
 	// operator stands in GrantedBy for a decision that names no person.
 	operator     = "operator"
-	grantColumns = `id, agent, tool, scope, granted_by, created_at, channel, account`
+	grantColumns = `id, agent, tool, scope, granted_by, created_at, channel, account, private`
 )
 
 func (g *Grant) fields() []any {
-	return []any{&g.ID, &g.Agent, &g.Tool, &g.Scope, &g.GrantedBy, &g.CreatedAt, &g.channel, &g.account}
+	return []any{&g.ID, &g.Agent, &g.Tool, &g.Scope, &g.GrantedBy, &g.CreatedAt, &g.channel, &g.account, &g.Private}
 }
 
 // Covers says in words which calls the grant allows.
@@ -48,9 +50,9 @@ func Grants(q store.Querier) ([]Grant, error) {
 }
 
 func grant(tx *store.Tx, d Decision, account string, p Proposal) (string, error) {
-	id, err := store.Value[string](tx, `INSERT INTO grants (agent, tool, scope, granted_by, created_at, channel, account) VALUES (?, ?, ?, ?, ?, ?, ?)
+	id, err := store.Value[string](tx, `INSERT INTO grants (agent, tool, scope, granted_by, created_at, channel, account, private) VALUES (?, ?, ?, ?, ?, ?, ?, ?)
 		ON CONFLICT DO UPDATE SET granted_by = excluded.granted_by, channel = excluded.channel, account = excluded.account RETURNING 'g' || number`,
-		p.Agent, p.Tool, p.Scope, cmp.Or(d.Person, operator), tx.Now, d.Stamp.Channel, account)
+		p.Agent, p.Tool, p.Scope, cmp.Or(d.Person, operator), tx.Now, d.Stamp.Channel, account, p.Facts.Owner != "")
 	if err != nil {
 		return "", err
 	}

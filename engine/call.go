@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"errors"
 	"maps"
 
 	"countersign/approvals"
@@ -37,42 +36,74 @@ func (c *gatedCall) conclude(o flow.Outcome) error {
 		return err
 	}
 	return c.answerWith(o.Images, func(tx *store.Tx) (string, error) {
+		o := o // the transaction may be repeated
+		if err := c.absorbResult(tx, &o); err != nil {
+			return "", err
+		}
 		switch o.State {
 		case approvals.Failed:
-			if c.tool.Consent != tool.Auto {
-				if err := c.flow.ReportFailure(tx, c.run, c.conversation, c.plan.Summary, o.Text); err != nil {
-					return "", err
-				}
-			}
-			detail := audit.Detail{"cause": words.Line(o.Text, 400)}
-			if o.Boundary {
-				detail["mark"] = guard.Boundary
-			}
-			text, err := c.carry(tx, o.Text, o.Source)
-			return "Error: " + text, errors.Join(err, c.note(tx, journal.CallFailed, "", detail))
+			return "Error: " + o.ForModel(), c.recordFailure(tx, o)
 		case approvals.Unknown:
-			text, err := c.carry(tx, o.Text, o.Source)
-			return "Whether this took effect is unknown: " + text + ". A person has been told. Do not repeat it unless you are asked to.",
-				errors.Join(err, c.note(tx, journal.CallUnknown, "", audit.Detail{"cause": words.Line(o.Text, 400)}),
-					journal.CloseCall(tx, c.run.ID, c.Name, []byte(history.SameForm(c.Arguments)), journal.CallUnknown),
-					c.flow.ReportUnknown(tx, c.run, c.conversation, c.plan.Summary, o.Text))
+			return "Whether this took effect is unknown: " + o.ForModel() + ". A person has been told. Do not repeat it unless you are asked to.", c.recordUnknown(tx, o)
 		}
-		text, err := c.carry(tx, o.Text, o.Source)
-		if err == nil && o.Page {
-			err = taint.Remember(tx, c.conversation.ID, o.Text, false)
-		}
-		if err != nil {
-			return "", err
-		}
-		attached, err := journal.Attach(tx, c.conversation.ID, o.Stored)
-		if err != nil {
-			return "", err
-		}
-		if !attached {
-			text = flow.NoRoomForFiles
-		}
-		return text, c.note(tx, journal.CallDone, "", nil)
+		return c.recordSuccess(tx, o)
 	})
+}
+
+// absorbResult marks the conversation with what a result brings into it, and gives the
+// outcome the source of any foreign text in the files that the call has read.
+func (c *gatedCall) absorbResult(tx *store.Tx, o *flow.Outcome) (err error) {
+	if o.Source, err = c.markConversation(tx, o.Source); err != nil || c.tool == nil {
+		return err
+	}
+	if err := journal.NotePrivate(tx, c.conversation.ID, privateMaterial(c.agent, c.tool, c.facts(), c.files)); err != nil {
+		return err
+	}
+	// A read can be made again, and the journal has all that the model was shown.
+	if o.Failure == "" && (c.tool.Effect == tool.Read || len(o.Whole) <= len(o.Text)) {
+		return nil
+	}
+	return flow.KeepOutput(tx, c.run.ID, c.plan.Summary, *o)
+}
+
+func (c *gatedCall) recordFailure(tx *store.Tx, o flow.Outcome) error {
+	// A lookup that finds nothing, or a command in the sandbox that exits with 1, is the model's to deal with.
+	if c.tool.Consent != tool.Auto && (o.Failure == "" || c.acts() && c.outward()) {
+		if err := c.flow.ReportFailure(tx, c.run, c.conversation, c.plan.Summary, o); err != nil {
+			return err
+		}
+	}
+	detail := audit.Detail{"cause": words.Line(o.Cause(), 400)}
+	if o.Boundary {
+		detail["mark"] = guard.Boundary
+	}
+	return c.note(tx, journal.CallFailed, "", detail)
+}
+
+func (c *gatedCall) recordUnknown(tx *store.Tx, o flow.Outcome) error {
+	if err := c.note(tx, journal.CallUnknown, "", audit.Detail{"cause": words.Line(o.Cause(), 400)}); err != nil {
+		return err
+	}
+	if err := journal.CloseCall(tx, c.run.ID, c.Name, []byte(history.SameForm(c.Arguments)), journal.CallUnknown); err != nil {
+		return err
+	}
+	return c.flow.ReportUnknown(tx, c.run, c.conversation, c.plan.Summary, o)
+}
+
+func (c *gatedCall) recordSuccess(tx *store.Tx, o flow.Outcome) (string, error) {
+	if o.Page {
+		if err := taint.Remember(tx, c.conversation.ID, o.Text, false); err != nil {
+			return "", err
+		}
+	}
+	attached, err := journal.Attach(tx, c.conversation.ID, o.Stored)
+	if err != nil {
+		return "", err
+	}
+	if !attached {
+		return flow.NoRoomForFiles, c.note(tx, journal.CallDone, "", nil)
+	}
+	return o.ForModel(), c.note(tx, journal.CallDone, "", nil)
 }
 
 // answer stores the call's result together with whatever produced it.

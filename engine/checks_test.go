@@ -25,7 +25,7 @@ func TestCallChecksFollowACallThatNeverEnds(t *testing.T) {
 				tx.Exec(`INSERT INTO conversations (agent, person, channel, chat, direct, thread, scope, session) VALUES ('ops', '', '', '', 0, '', '', '')`),
 				tx.Exec(`INSERT INTO runs (conversation, agent, task, occasion, parent, root, state, started_at) VALUES (1, 'ops', '', '', '', '', 'running', ?)`, tx.Now),
 				tx.Exec(`INSERT INTO messages VALUES (1, 1, 1, 'assistant', '{}', ?)`, tx.Now),
-				tx.Exec(`INSERT INTO calls VALUES (1, 0, 'file_write', '', 'running', '', 1)`))
+				tx.Exec(`INSERT INTO calls VALUES (1, 0, 'file_write', '', 'running', '', 1, '')`))
 		})
 		assert.Equal(t, checkup.OK, checks.Calls(db, true)[0].Status)
 		assert.Contains(t, checks.Calls(db, false)[0].Detail, "when the service ended")
@@ -34,7 +34,9 @@ func TestCallChecksFollowACallThatNeverEnds(t *testing.T) {
 
 		storetest.Write(t, db, func(tx *store.Tx) error { return tx.Exec(`UPDATE calls SET state = 'unknown'`) })
 		assert.Contains(t, checks.Calls(db, true)[0].Detail, "file_write took effect is unknown")
-		time.Sleep(7 * 24 * time.Hour)
+		time.Sleep(30 * 24 * time.Hour)
+		assert.Equal(t, checkup.Warn, checks.Calls(db, true)[0].Status, "only a person ends the warning")
+		storetest.Write(t, db, func(tx *store.Tx) error { return tx.Exec(`UPDATE calls SET dismissed = 'checked'`) })
 		assert.Equal(t, checkup.OK, checks.Calls(db, true)[0].Status)
 	})
 }

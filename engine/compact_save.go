@@ -10,6 +10,7 @@ import (
 	"countersign/channel"
 	"countersign/engine/internal/scene"
 	"countersign/engine/internal/toolbox"
+	"countersign/engine/internal/tools/memories"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -93,6 +94,7 @@ func (r *runner) freeSaves(ctx context.Context, save *toolbox.Tool, calls []mode
 			continue
 		}
 		var plan tool.Plan
+		call.Arguments = memories.Unshared(call.Arguments)
 		args, err := save.Check(call.Arguments)
 		if err == nil {
 			plan, err = save.Plan(ctx, r.callFor(r.agent, r.conversation.Owner(), r.stamp(), args, ""))

@@ -42,11 +42,11 @@ func newDispatcher(e *Engine) *dispatcher {
 }
 
 func (d *dispatcher) run(ctx context.Context) {
-	d.db.WorkInTx(ctx, flow.Topic, func(tx *store.Tx) (time.Time, error) {
+	d.db.WorkInTx(ctx, flow.Topic, d.flow.Resilient(func(tx *store.Tx) (time.Time, error) {
 		round := round{dispatcher: d, ctx: ctx, tx: tx, working: map[string]int{}}
 		err := round.play()
 		return round.next, err
-	})
+	}))
 	d.runs.Wait()
 }
 

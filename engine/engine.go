@@ -22,6 +22,7 @@ import (
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/trial"
+	"countersign/engine/internal/undo"
 	"countersign/engine/mcp"
 	"countersign/engine/memory"
 	"countersign/engine/model"
@@ -37,7 +38,7 @@ import (
 const shutdownGrace = 10 * time.Second
 
 // Schema is the package's tables.
-var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema, script.Schema, mcp.Schema, loadout.Schema, identity.Schema, trial.Schema)
+var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema, script.Schema, mcp.Schema, undo.Schema, loadout.Schema, identity.Schema, trial.Schema)
 
 // Parts is what an engine works with. The functions return the current value each time.
 type Parts struct {
@@ -94,12 +95,13 @@ func (e *Engine) Run(ctx context.Context) error {
 		files.sync(ctx)
 		workers.Go(func() { e.db.Work(ctx, "task-files", files.step) })
 	}
-	workers.Go(func() { e.db.WorkInTx(ctx, taskboard.ClerkTopic, e.flow.Tend) })
+	workers.Go(func() { e.db.WorkInTx(ctx, taskboard.ClerkTopic, e.flow.Resilient(e.flow.Tend)) })
 	workers.Go(func() { e.db.WorkInTx(ctx, "digest", e.flow.SendDigest) })
 	workers.Go(func() { e.db.WorkInTx(ctx, "security", e.flow.SampleRuns) })
 	workers.Go(func() { newDispatcher(e).run(ctx) })
 	workers.Go(func() { (&executor{Engine: e}).run(ctx) })
-	workers.Go(func() { e.db.WorkInTx(ctx, approvals.Topic, e.flow.ExpireDue) })
+	workers.Go(func() { e.db.WorkInTx(ctx, approvals.Topic, e.flow.Resilient(e.flow.ExpireDue)) })
+	workers.Go(func() { undo.Worker{DB: e.db, Flow: e.flow}.Run(ctx) })
 	workers.Wait()
 	return nil
 }

@@ -35,17 +35,23 @@ type executor struct {
 func (x *executor) run(ctx context.Context) {
 	// Each change of a task wakes the clerk's topic, and chat does not.
 	x.db.Work(ctx, taskboard.ClerkTopic, func(ctx context.Context) (time.Time, error) {
+		var next time.Time
 		assignees, err := taskboard.ReadyAssignees(x.db, taskboard.Action)
 		for _, id := range assignees {
-			err = errors.Join(err, x.db.Write(ctx, func(tx *store.Tx) error { return x.startAll(ctx, tx, id) }))
+			step := x.flow.Resilient(func(tx *store.Tx) (time.Time, error) { return time.Time{}, x.startAll(ctx, tx, id) })
+			err = errors.Join(err, x.db.Write(ctx, func(tx *store.Tx) error {
+				again, err := step(tx)
+				next = store.Earliest(next, again)
+				return err
+			}))
 		}
-		return time.Time{}, err
+		return next, err
 	})
 	x.actions.Wait()
 }
 
 func (x *executor) startAll(ctx context.Context, tx *store.Tx, agent string) error {
-	if pauses, err := flow.Holds(tx); err != nil || pauses.Covers(agent) {
+	if pauses, err := flow.Holds(tx); err != nil || pauses.Covers(agent) || x.moving(agent) {
 		return err
 	}
 	ready, err := taskboard.Ready(tx, taskboard.Action, agent, actionsConsidered)
@@ -98,6 +104,11 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 	if err := markWritten(tx, p.Agent, found.files, p.Taint); err != nil {
 		return err
 	}
+	if p.Facts.OpensWeb {
+		if err := taint.AllowWeb(tx, found.run.Root); err != nil {
+			return err
+		}
+	}
 	tx.AfterCommit(func() {
 		x.running.Add(1)
 		x.actions.Go(func() {
@@ -108,6 +119,7 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 			here := x.scene(p.Run)
 			here.Approved, here.Taint = true, p.Taint
 			outcome := x.invoke(scene.With(longer, here), found.agent, found.tool, found.call)
+			outcome.Private = privateMaterial(found.agent, found.tool, p.Facts, found.files)
 			err := x.db.Insist(ctx, func(tx *store.Tx) error {
 				finish := func() (err error) {
 					if outcome.Source == "" {

@@ -29,6 +29,8 @@ type gatedCall struct {
 	files tool.Files
 	// taint is the source of the foreign text that the run has read, if any.
 	taint string
+	// opensWeb means that its card also asks whether the job may go on using the web.
+	opensWeb bool
 }
 
 // handle is the gate: the one way from a model's call to a tool. It stores a result for
@@ -55,6 +57,13 @@ func (r *runner) handle(ctx context.Context, pending history.Pending) error {
 	case would != "":
 		return c.pretend(would)
 	case ruling.Rule == approvals.Auto:
+		overtakes, err := c.wouldOvertake()
+		if err != nil {
+			return err
+		}
+		if overtakes {
+			return c.stage(ruling)
+		}
 		return c.execute(ctx, ruling)
 	case ruling.Rule == approvals.Approve || ruling.Rule == approvals.ApproveTwo:
 		return c.stage(ruling)
@@ -89,7 +98,10 @@ func (c *gatedCall) rule() (approvals.Ruling, error) {
 func (c *gatedCall) outward() bool { return c.tool.Effect == tool.Outward || c.plan.Outward }
 
 func (c *gatedCall) facts() approvals.Facts {
-	return approvals.Facts{Method: c.plan.Method, Host: c.plan.Host, Path: c.files.Path}
+	return approvals.Facts{
+		Method: c.plan.Method, Host: c.plan.Host, Path: c.files.Path, Owner: c.conversation.Owner(),
+		WebRead: c.plan.Searches || c.plan.Fetches != "", OpensWeb: c.opensWeb,
+	}
 }
 
 func (c *gatedCall) frozen() approvals.Call {
@@ -188,29 +200,6 @@ func (r *runner) skip(pending history.Pending) error {
 	return c.answer(func(tx *store.Tx) (string, error) {
 		return "Not run: the run ended first.", c.note(tx, journal.CallSkipped, "", nil)
 	})
-}
-
-func (c *gatedCall) stage(ruling approvals.Ruling) error {
-	draft := approvals.Draft{
-		Call:    c.frozen(),
-		Summary: c.plan.Summary, Diff: c.plan.Diff, Notes: c.plan.Notes, Facts: c.facts(), Taint: c.taint,
-		Requester: c.conversation.With.Person, Task: c.run.Task, Occasion: c.run.Occasion, Run: c.run.ID,
-	}
-	err := c.answer(func(tx *store.Tx) (string, error) {
-		if err := c.unlessStopped(tx); err != nil {
-			return "", err
-		}
-		p, err := c.flow.Stage(tx, c.stamp(), c.run, c.conversation, draft, ruling)
-		if err != nil {
-			return "", err
-		}
-		return "Staged as " + p.ID + " and sent to the approvers. It has not run; you will be told the outcome. " +
-			"No further tool call is needed for it. Answer the user in one sentence, saying what you are waiting for.", c.note(tx, journal.CallStaged, p.ID, nil)
-	})
-	if words.Refused(err) {
-		return c.refuse(err)
-	}
-	return err
 }
 
 // unlessStopped closes the gap between a person's stop or pause and the run's noticing it.

@@ -32,6 +32,9 @@ func (e *Engine) absorb(tx *store.Tx, run journal.Run, inputs []journal.Input) e
 	for _, in := range inputs {
 		if len(in.Files) > 0 {
 			in.Source = cmp.Or(in.Source, "a file that was sent in chat")
+			if err := journal.NotePrivate(tx, run.Conversation, "an upload"); err != nil {
+				return err
+			}
 		}
 		if err := taint.Conversation(run.Conversation).Mark(tx, in.Source); err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/tool"
 	"countersign/store"
+	"countersign/store/words"
 )
 
 const (
@@ -19,6 +20,8 @@ const (
 	callTimeout = 10 * time.Minute
 	// lastWord is how long a tool has to say how it ended, once its context has.
 	lastWord = 2 * time.Second
+	// longestFailure is in characters.
+	longestFailure = 400
 )
 
 // interrupted is the outcome of a call that is found running after a crash.
@@ -57,19 +60,29 @@ func (e *Engine) invoke(ctx context.Context, caller *agent.Agent, t *toolbox.Too
 	if foreign(caller, a.result.Source) {
 		source = e.db.Secrets.Scrub(a.result.Source)
 	}
-	if a.err == nil {
-		images, notes := e.toolImages(t.Name, a.result.Images)
-		text := toolbox.Finish(a.result.Text, e.db.Secrets.Scrub) + notes
-		outcome := flow.Outcome{State: approvals.Done, Text: text, Source: source, Files: a.result.Files, Images: images, Page: a.result.Page}
-		if scene.In(ctx).Approved { // a run stores the files of its own calls, once it knows that they fit
-			return e.storeFiles(ctx, outcome)
-		}
-		return outcome
-	}
-	outcome := flow.Outcome{State: approvals.Failed, Text: toolbox.Finish(a.err.Error(), e.db.Secrets.Scrub), Source: source, Boundary: tool.IsBoundary(a.err)}
+	outcome := e.outcomeOf(t, a.result, a.err)
+	outcome.Source = source
 	cutShort := ctx.Err() != nil && errors.Is(a.err, ctx.Err())
 	if t.Effect != tool.Read && (cutShort || errors.Is(a.err, tool.ErrUnknown) || errors.Is(a.err, store.ErrPanic)) {
 		outcome.State = approvals.Unknown
 	}
+	if outcome.State == approvals.Done && scene.In(ctx).Approved { // a run stores the files of its own calls, once it knows that they fit
+		return e.storeFiles(ctx, outcome)
+	}
 	return outcome
+}
+
+// outcomeOf masks and shortens what a tool has returned.
+func (e *Engine) outcomeOf(t *toolbox.Tool, result tool.Result, err error) flow.Outcome {
+	scrub := e.db.Secrets.Scrub
+	if err != nil && result.Failure == "" {
+		whole := toolbox.Mask(err.Error(), scrub)
+		return flow.Outcome{State: approvals.Failed, Text: toolbox.Fit(whole), Whole: whole, Boundary: tool.IsBoundary(err)}
+	}
+	whole := toolbox.Mask(result.Text, scrub)
+	if result.Failure != "" {
+		return flow.Outcome{State: approvals.Failed, Failure: words.Line(scrub(result.Failure), longestFailure), Text: toolbox.Fit(whole), Whole: whole}
+	}
+	images, notes := e.toolImages(t.Name, result.Images)
+	return flow.Outcome{State: approvals.Done, Text: toolbox.Fit(whole) + notes, Whole: whole, Files: result.Files, Images: images, Page: result.Page}
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"errors"
 	"net"
 	"net/url"
 	"slices"
@@ -35,8 +34,8 @@ func listsHost(list []string, hostPort string) bool {
 	})
 }
 
-// applyTaint makes an outward call need a person once its run has read foreign text,
-// unless it only fetches an address that the run was given word for word.
+// applyTaint makes an outward call need a person once its run has read foreign text. Only
+// searches and fetches can stay free.
 func (c *gatedCall) applyTaint(ruling approvals.Ruling) (approvals.Ruling, error) {
 	read, err := taint.Conversation(c.conversation.ID).Source(c.db)
 	if c.taint = cmp.Or(read, c.plan.Foreign); err != nil || c.taint == "" || !c.outward() {
@@ -45,42 +44,27 @@ func (c *gatedCall) applyTaint(ruling approvals.Ruling) (approvals.Ruling, error
 	if read == "" {
 		return ruling.Tighten("it can read foreign text in the workspace"), nil
 	}
-	if c.plan.Searches && !c.agent.StrictTaint {
-		return ruling, nil
-	}
-	if ruling.Rule == approvals.Auto && c.plan.Fetches != "" && !c.agent.StrictTaint {
-		if free, err := c.mayFetchUnasked(); err != nil || free {
-			return ruling, err
-		}
+	if c.facts().WebRead && !c.agent.StrictTaint {
+		return c.judgeWebRead(ruling)
 	}
 	return ruling.Tighten("the run has read foreign text"), nil
 }
 
-func (c *gatedCall) mayFetchUnasked() (free bool, err error) {
-	given, byPerson, err := taint.Given(c.db, c.conversation.ID, c.plan.Fetches)
-	if err != nil || byPerson || !given || listsHost(c.agent.AllowHosts, c.plan.Host) {
-		return byPerson, err
-	}
-	if c.dry() { // the allowance is shared with whoever asked for the trial
-		return true, nil
-	}
-	err = c.db.Insist(c.service, func(tx *store.Tx) (err error) {
-		free, err = taint.TakePageFetch(tx, c.run.Root)
-		return err
-	})
-	if free {
-		// Neither a redirect nor a name may take a page's address to a private host.
-		c.call.AllowHosts = nil
-	}
-	return free, err
+// carry marks the conversation with what a text about the call brings into it, and frames that.
+func (c *gatedCall) carry(tx *store.Tx, text, source string) (string, error) {
+	source, err := c.markConversation(tx, source)
+	return taint.Frame(source, text), err
 }
 
-// carry marks the conversation with what a call's result brings into it, and frames that.
-func (c *gatedCall) carry(tx *store.Tx, text, source string) (_ string, err error) {
+// markConversation marks the conversation with the source, or else with that of the files
+// which the call has read, and returns it.
+func (c *gatedCall) markConversation(tx *store.Tx, source string) (_ string, err error) {
 	if source == "" {
-		source, err = c.sourceOfRead(tx, c.agent, c.files)
+		if source, err = c.sourceOfRead(tx, c.agent, c.files); err != nil {
+			return "", err
+		}
 	}
-	return taint.Frame(source, text), errors.Join(err, taint.Conversation(c.conversation.ID).Mark(tx, source))
+	return source, taint.Conversation(c.conversation.ID).Mark(tx, source)
 }
 
 // sourceOfRead returns the source of any foreign text in the files that a call has read.

@@ -3,9 +3,11 @@ package engine
 import (
 	"strings"
 
+	"countersign/engine/internal/journal"
 	"countersign/engine/internal/tools/memories"
 	"countersign/engine/memory"
 	"countersign/engine/model"
+	"countersign/store"
 	"countersign/store/words"
 )
 
@@ -24,7 +26,8 @@ func (r *runner) recall() (string, error) {
 			inputs = append(inputs, text)
 		}
 	}
-	entries, err := memory.Recall(r.service, r.db, r.agent.ID, strings.Join(inputs, " "), mostRecalled)
+	view := memory.View{Agent: r.agent.ID, Person: r.conversation.Owner()}
+	entries, err := memory.Recall(r.service, r.db, view, strings.Join(inputs, " "), mostRecalled)
 	if err != nil || len(entries) == 0 {
 		return "", err
 	}
@@ -35,5 +38,5 @@ func (r *runner) recall() (string, error) {
 	for _, e := range entries {
 		note += "\n- " + e.Key + ": " + words.Line(r.db.Secrets.Scrub(e.Text), abstractLength)
 	}
-	return note, nil
+	return note, r.db.Insist(r.service, func(tx *store.Tx) error { return journal.NotePrivate(tx, r.conversation.ID, "memories") })
 }

@@ -93,7 +93,7 @@ func TestAYearLevelsOff(t *testing.T) {
 func TestWhatIsOpenOutlivesAnyAge(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.say(carol, dm(carol), "/delegate ops "+orderFor("ask_agent", "agent", "research", "question", "first?")+"\n"+orderFor("ask_human", "question", "which colour?"))
-		w.say(bob, dm(bob), "/delegate review blocker")
+		w.say(bob, room, "/delegate review blocker")
 		w.say(alice, dm(alice), orderFor("task_create", "assignees", "research", "text", "later", "at", "2000-12-01 09:00", "blocked_by", []string{"t4"}))
 		w.press(alice, w.card(alice), "Approve")
 		w.chat.OnSend(func(channel.Message) (bool, error) { return false, &channel.Error{Failure: channel.Refused} })

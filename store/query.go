@@ -4,9 +4,13 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 )
+
+// ErrUnreadable means that a row holds something other than what its columns should.
+var ErrUnreadable = errors.New("a stored row cannot be read")
 
 // A Querier is a [*DB] or a [*Tx]. Queries must be constants, with values as arguments.
 type Querier interface {
@@ -35,7 +39,7 @@ func All[T any](q Querier, fields func(*T) []any, query string, args ...any) ([]
 			}
 		}
 		if err := rows.Scan(targets...); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
 		}
 		all = append(all, row)
 	}

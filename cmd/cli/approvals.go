@@ -24,10 +24,18 @@ func (p *program) approvalsCommand() *cobra.Command {
 		return s.decide(approvals.No, strings.TrimSpace(strings.Join(s.args[1:], " ")+" "+reason))
 	})})
 	reject.Flags().StringVar(&reason, "reason", "", "what to tell the agent")
+	dismiss := withAs(&cobra.Command{
+		Use: "dismiss ID [WHAT HAPPENED]", Short: "Record that a failed or unknown action was checked, which ends its warning", Args: atLeast("ID"),
+		RunE: p.inHome(func(s *session) error {
+			return s.actAndSay(func(s *session, tx *store.Tx, by control.Actor) (string, error) {
+				return s.Control.Dismiss(tx, by, s.args[0], strings.Join(s.args[1:], " "))
+			})
+		}),
+	})
 	return group("approvals", "List and decide proposals",
 		p.listCommand("List pending proposals", "list the newest of any state", (*session).listProposals),
 		withJSON(&cobra.Command{Use: "show ID", Short: "Show a proposal in full", Args: exactly("ID"), RunE: p.inHome((*session).showProposal)}),
-		approve, reject)
+		approve, reject, dismiss)
 }
 
 func (s *session) decide(verdict approvals.Verdict, reason string) error {

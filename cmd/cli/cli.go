@@ -95,7 +95,7 @@ func (p *program) root() *cobra.Command {
 	root.AddCommand(
 		p.initCommand(), p.pairCommand(), p.peopleCommand(),
 		p.runCommand(), p.statusCommand(), p.doctorCommand(), p.pauseCommand(), p.resumeCommand(),
-		p.approvalsCommand(), p.grantsCommand(), p.askCommand(), p.taskCommand(), p.runsCommand(), p.deliveriesCommand(),
+		p.approvalsCommand(), p.grantsCommand(), p.askCommand(), p.taskCommand(), p.runsCommand(), p.outputCommand(), p.deliveriesCommand(),
 		p.agentCommand(), p.messagesCommand(), p.memoryCommand(), p.skillsCommand(), p.scriptsCommand(), p.runbooksCommand(), p.mcpCommand(),
 		p.auditCommand(), p.budgetCommand(), p.marksCommand(), p.findingsCommand(), p.secretCommand(), p.adminCommand(), p.tokenCommand(),
 		p.backupCommand(), p.restoreCommand(), p.upgradeCommand(), p.reportCommand(),

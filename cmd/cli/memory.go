@@ -22,7 +22,7 @@ func (p *program) memoryCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return s.printReport(e, facts("Key", e.Key, "Saved", s.time(e.UpdatedAt)+" by "+e.UpdatedBy, "Foreign text", e.Source), e.Text)
+		return s.printReport(e, facts("Key", e.Name(), "Saved", s.time(e.UpdatedAt)+" by "+e.UpdatedBy, "Foreign text", e.Source), e.Text)
 	})})
 	set := p.changeCommand("set AGENT KEY TEXT", "Add or correct an entry", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
 		return "Saved.", s.Control.SetMemory(tx, by, s.args[0], s.args[1], s.args[2])
@@ -34,7 +34,7 @@ func (p *program) memoryCommand() *cobra.Command {
 }
 
 func (s *session) listMemory(agent, search string, limit int) error {
-	entries, err := memory.Search(s.DB, agent, search, limit)
+	entries, err := memory.Search(s.DB, memory.View{Agent: agent, Operator: true}, search, limit)
 	// An agent that has been removed may still have entries.
 	if err == nil && len(entries) == 0 {
 		err = s.checkAgents(agent)
@@ -43,6 +43,6 @@ func (s *session) listMemory(agent, search string, limit int) error {
 		return err
 	}
 	return printRows(s.printer, entries, "There are no such entries.", "AGENT KEY SAVED FOREIGN TEXT", func(e memory.Entry) []any {
-		return []any{e.Agent, e.Key, e.UpdatedAt, e.Source, e.Text}
+		return []any{e.Agent, e.Name(), e.UpdatedAt, e.Source, e.Text}
 	})
 }

@@ -32,7 +32,7 @@ func (s *session) showRun() error {
 	lines := facts("Run", r.ID, "State", string(r.State), "Cause", r.Cause, "Agent", r.Agent, "Task", r.Task, "For", r.Occasion,
 		"Parent", r.Parent, "Root", r.Root, "Started", s.time(r.StartedAt), "Receipt", r.Receipt())
 	for _, c := range r.Calls {
-		lines = append(lines, facts("Call", strings.TrimSpace(c.Tool+" "+string(c.State)+" "+c.Proposal)+": "+c.Summary)...)
+		lines = append(lines, facts("Call", strings.TrimSpace(c.Tool+" "+string(c.State)+" "+c.Proposal)+": "+c.Summary, "Dismissed", c.Dismissed)...)
 	}
 	return s.printReport(r, lines)
 }

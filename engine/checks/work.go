@@ -17,9 +17,7 @@ import (
 
 const (
 	// callStuckAfter is longer than any one tool call.
-	callStuckAfter = 15 * time.Minute
-	// Nothing settles an unknown outcome, so it is reported for a while only.
-	unknownCallFor  = 7 * 24 * time.Hour
+	callStuckAfter  = 15 * time.Minute
 	mostCallsListed = 20
 )
 
@@ -75,7 +73,7 @@ func Calls(q store.Querier, running bool) []checkup.Finding {
 	if !running {
 		stuckBefore = time.Time{}
 	}
-	calls, err := journal.DoubtfulCalls(q, now.Add(-unknownCallFor), stuckBefore, mostCallsListed)
+	calls, err := journal.DoubtfulCalls(q, stuckBefore, mostCallsListed)
 	if err != nil {
 		return []checkup.Finding{checkup.Unreadable("calls", err)}
 	}
@@ -84,6 +82,7 @@ func Calls(q store.Querier, running bool) []checkup.Finding {
 		detail, remedy := "Whether its call of %s took effect is unknown.", "See `countersign runs show "+c.Run+"`, and look at the call's target."
 		switch {
 		case c.State == journal.CallUnknown:
+			remedy += " Then `countersign approvals dismiss " + c.Run + " WHAT HAPPENED` ends this warning."
 		case running:
 			detail, remedy = "Its call of %s has been running for longer than any call should.", "Restart the service, which marks it unknown. "+remedy
 		default:

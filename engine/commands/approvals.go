@@ -29,8 +29,17 @@ func decide(verdict approvals.Verdict) func(*request) (channel.Text, error) {
 		case p.Granted != "":
 			return say("Approved ", p.ID, ", and such calls from now on. ", relay.Command("revoke "+p.Granted), " ends that."), nil
 		}
+		if p.WaitsFor != "" {
+			return say("Approved ", p.ID, ". It waits for ", p.WaitsFor, ", and runs only if that succeeds."), nil
+		}
 		return say("Approved ", p.ID, "."), nil
 	}
+}
+
+func (r *request) dismiss() (channel.Text, error) {
+	id, whatHappened := firstWord(r.args)
+	done, err := r.control.Dismiss(r.tx, r.by, id, whatHappened)
+	return say(done), err
 }
 
 func (r *request) pending() (channel.Text, error) {
@@ -44,6 +53,14 @@ func (r *request) pending() (channel.Text, error) {
 	}
 	var rows []channel.Block
 	for _, p := range reports {
+		readable, err := r.by.MayRead(r.tx, p.Proposal, r.Place.Direct)
+		if err != nil {
+			return nil, err
+		}
+		if !readable {
+			rows = append(rows, relay.Line("• ", p.ID, " · (private)"))
+			continue
+		}
 		lines := []channel.Block{relay.Line("• ", p.ID, " · ", cmp.Or(p.Agent, p.Occasion), " · ", p.Tool, " · ", relay.Excerpt(p.Summary, 120),
 			" · expires in ", words.Duration(p.ExpiresAt.Sub(r.tx.Now)))}
 		code, err := r.ownCode(p.ID)
@@ -82,7 +99,12 @@ func (r *request) grants() (channel.Text, error) {
 	}
 	var rows []channel.Block
 	for _, g := range grants {
-		rows = append(rows, relay.Line("• ", g.ID, ": ", g.Covers(), " (", g.GrantedBy, ", ", words.Time(g.CreatedAt, r.control.Roster().Zone), ")"))
+		covers := g.Covers()
+		// A scope can be a whole command from someone's direct chat.
+		if g.Scope != "" && (!r.Place.Direct || !r.by.IsApprover()) && g.Private {
+			covers = "some " + g.Tool + " calls (private)"
+		}
+		rows = append(rows, relay.Line("• ", g.ID, ": ", covers, " (", g.GrantedBy, ", ", words.Time(g.CreatedAt, r.control.Roster().Zone), ")"))
 	}
 	return append(listing("Always allowed", rows, "countersign grants list"), relay.Line(relay.Command("revoke ID"), " ends one.")), nil
 }

@@ -52,7 +52,10 @@ func (d *desk) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
 		}
 	}
 	var isCommand bool
-	r.name, r.args, isCommand = parse(in)
+	r.name, r.args, isCommand = parse(in, func(word string) bool {
+		known, err := relay.IsCode(tx, word)
+		return known || err != nil // in doubt, it stays away from the model
+	})
 	// In a room, a command that we do not know may be another bot's.
 	if _, known := find(r.name); !known && !in.Addressed && in.Kind != channel.Pressed {
 		return "", nil

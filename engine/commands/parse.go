@@ -13,14 +13,22 @@ import (
 var (
 	commandName = words.NewName(`[A-Za-z][A-Za-z0-9_]*`, 32)
 	// A decision that was copied from a card without its prefix must not reach a model.
-	bareDecision = regexp.MustCompile(`(?i)^(approve|always|reject)\s+[A-Z2-7]{16}(\s|$)`)
+	bareDecision = regexp.MustCompile(`(?i)^(?:approve|always|reject)\s+([A-Z2-7]{16})(?:\s|$)`)
 )
+
+// isDecision reports whether a text starts with a verdict and a card's code. An ordinary
+// word can have a code's length, so it counts only if a card has it, or if it is written as
+// codes are and no word is: in capitals, with a digit.
+func isDecision(text string, isCode func(string) bool) bool {
+	match := bareDecision.FindStringSubmatch(text)
+	return match != nil && (match[1] == strings.ToUpper(match[1]) && strings.ContainsAny(match[1], "234567") || isCode(match[1]))
+}
 
 // parse splits a command into its name, in lower case, and the rest. What someone else
 // wrote is never a command, and neither is a path such as /etc/hosts.
-func parse(in relay.Incoming) (name, args string, isCommand bool) {
+func parse(in relay.Incoming, isCode func(string) bool) (name, args string, isCommand bool) {
 	text := strings.TrimSpace(in.Text)
-	if inner, quoted := strings.CutPrefix(text, "`"); quoted && strings.Count(inner, "`") == 1 && bareDecision.MatchString(unquote(strings.TrimLeft(inner, "/!"))) {
+	if inner, quoted := strings.CutPrefix(text, "`"); quoted && strings.Count(inner, "`") == 1 && isDecision(unquote(strings.TrimLeft(inner, "/!")), isCode) {
 		text = unquote(inner)
 	}
 	switch {
@@ -28,7 +36,7 @@ func parse(in relay.Incoming) (name, args string, isCommand bool) {
 		return "", "", false
 	case strings.HasPrefix(text, "/"), strings.HasPrefix(text, "!"):
 		text = text[1:]
-	case in.Kind == channel.Pressed, in.Addressed && bareDecision.MatchString(text):
+	case in.Kind == channel.Pressed, in.Addressed && isDecision(text, isCode):
 	default:
 		return "", "", false
 	}

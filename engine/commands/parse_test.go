@@ -16,13 +16,14 @@ func FuzzParse(f *testing.F) {
 		f.Add(seed, true, false)
 		f.Add(seed, false, true)
 	}
+	isCode := func(word string) bool { return strings.EqualFold(word, "ABCDEFGHIJKLMNOP") }
 	f.Fuzz(func(t *testing.T, text string, addressed, pressed bool) {
 		var in relay.Incoming
 		in.Text, in.Addressed, in.Kind = text, addressed, channel.Posted
 		if pressed {
 			in.Kind = channel.Pressed
 		}
-		name, args, isCommand := parse(in)
+		name, args, isCommand := parse(in, isCode)
 		if pressed {
 			assert.True(t, isCommand, "a press never reaches a model")
 		}
@@ -32,7 +33,7 @@ func FuzzParse(f *testing.F) {
 			assert.Contains(t, unquote(text), unquote(args))
 		}
 		in.Forwarded = true
-		_, _, isCommand = parse(in)
+		_, _, isCommand = parse(in, isCode)
 		assert.False(t, isCommand, "what someone else wrote is never a command")
 	})
 }

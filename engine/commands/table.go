@@ -45,6 +45,7 @@ func init() {
 		{name: "approve", args: "CODE", help: "approve a proposal", needsArgs: true, run: decide(approvals.Yes)},
 		{name: "always", args: "CODE", help: "approve it, and allow such calls from now on", needsArgs: true, run: decide(approvals.Always)},
 		{name: "reject", args: "CODE [reason]", help: "reject a proposal", needsArgs: true, run: decide(approvals.No)},
+		{name: "dismiss", args: "ID [what happened]", help: "record that an unknown or failed action was checked", needsArgs: true, run: (*request).dismiss},
 		{name: "grants", help: "list what is always allowed", run: (*request).grants},
 		{name: "revoke", args: "ID", help: "end a grant", needsArgs: true, run: (*request).revoke},
 		{name: "agents", help: "list the agents", run: (*request).agents},

@@ -4,6 +4,7 @@ import (
 	"countersign/approvals"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
+	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/words"
 )
@@ -43,6 +44,8 @@ func (c *Control) Revoke(tx *store.Tx, by Actor, id string) (approvals.Grant, er
 type ProposalReport struct {
 	approvals.Proposal
 	Cards []relay.CopyStatus `json:"cards"`
+	// HasOutput means that [Outputs] has what its call printed.
+	HasOutput bool `json:"has_output,omitempty"`
 }
 
 // Troubles returns what keeps its cards from arriving or from being answered.
@@ -71,6 +74,9 @@ func ReportOn(q store.Querier, proposals ...approvals.Proposal) ([]ProposalRepor
 			return nil, err
 		}
 		reports[i] = ProposalReport{Proposal: p, Cards: cards}
+		if reports[i].HasOutput, err = journal.HasOutputs(q, p.ID); err != nil {
+			return nil, err
+		}
 	}
 	return reports, nil
 }

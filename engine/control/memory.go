@@ -3,6 +3,7 @@ package control
 import (
 	"strings"
 
+	"countersign/channel/people"
 	"countersign/engine/memory"
 	"countersign/store"
 	"countersign/store/words"
@@ -22,7 +23,14 @@ func (c *Control) SetMemory(tx *store.Tx, by Actor, agent, key, text string) err
 	if err != nil && !words.Refused(err) {
 		return err
 	}
-	return memory.Save(tx, by.Stamp, memory.Entry{Agent: a.ID, Key: key, Text: text, Source: before.Source})
+	e := memory.Named(a.ID, key)
+	if e.Person != "" && before.Key == "" {
+		if _, err := people.Named(tx, e.Person); err != nil {
+			return err
+		}
+	}
+	e.Text, e.Source = text, before.Source
+	return memory.Save(tx, by.Stamp, e)
 }
 
 // ForgetMemory deletes an entry, also one of an agent that no longer exists.

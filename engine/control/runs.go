@@ -13,6 +13,8 @@ type Run = journal.Run
 type RunReport struct {
 	Run
 	Calls []journal.Call `json:"calls"`
+	// HasOutput means that [Outputs] has what some of its calls printed.
+	HasOutput bool `json:"has_output,omitempty"`
 }
 
 // Runs returns the newest runs.
@@ -21,6 +23,9 @@ func Runs(q store.Querier, limit int) ([]Run, error) { return journal.LatestRuns
 // ReportOnRun returns a run's report.
 func ReportOnRun(q store.Querier, id string) (r RunReport, err error) {
 	if r.Run, err = journal.GetRun(q, id); err != nil {
+		return r, err
+	}
+	if r.HasOutput, err = journal.HasOutputs(q, r.ID); err != nil {
 		return r, err
 	}
 	r.Calls, err = journal.Calls(q, r.Run)

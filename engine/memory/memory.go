@@ -1,5 +1,7 @@
 // Package memory keeps what each agent has saved, by key.
 //
+// An entry is shared, or belongs to one person. Its name is its key, or "@PERSON/KEY".
+//
 // An entry that a run saved after reading foreign text is marked with its source. The
 // audit names each change but holds no entry's text.
 package memory
@@ -30,8 +32,10 @@ const (
 
 // An Entry is one thing that an agent remembers.
 type Entry struct {
-	Number    int64     `json:"-"`
-	Agent     string    `json:"agent"`
+	Number int64  `json:"-"`
+	Agent  string `json:"agent"`
+	// Person is whose it is, or empty if it is shared.
+	Person    string    `json:"person,omitempty"`
 	Key       string    `json:"key"`
 	Text      string    `json:"text"`
 	UpdatedBy string    `json:"updated_by"`
@@ -41,13 +45,30 @@ type Entry struct {
 	Source string `json:"source"`
 }
 
-const columns = `m.number, m.agent, m.key, m.text, m.updated_by, m.updated_at`
+const columns = `m.number, m.agent, m.person, m.key, m.text, m.updated_by, m.updated_at`
 
 func (e *Entry) fields() []any {
-	return []any{&e.Number, &e.Agent, &e.Key, &e.Text, &e.UpdatedBy, &e.UpdatedAt}
+	return []any{&e.Number, &e.Agent, &e.Person, &e.Key, &e.Text, &e.UpdatedBy, &e.UpdatedAt}
 }
 
-func (e *Entry) carrier() taint.Carrier { return taint.Memory(e.Agent, e.Key) }
+// Name tells the entry from all others of its agent.
+func (e Entry) Name() string {
+	if e.Person == "" {
+		return e.Key
+	}
+	return "@" + e.Person + "/" + e.Key
+}
+
+// Named returns an entry without text that has the name. No key starts with "@".
+func Named(agent, name string) Entry {
+	e := Entry{Agent: agent, Key: name}
+	if rest, private := strings.CutPrefix(normal(name), "@"); private {
+		e.Person, e.Key, _ = strings.Cut(rest, "/")
+	}
+	return e
+}
+
+func (e *Entry) carrier() taint.Carrier { return taint.Memory(e.Agent, e.Name()) }
 
 func read(q store.Querier, query string, args ...any) ([]Entry, error) {
 	entries, err := store.All(q, (*Entry).fields, `SELECT `+columns+` FROM `+query, args...)
@@ -61,17 +82,20 @@ var validKey = words.NewName(`[\pL\pN][\pL\pM\pN ._:/-]*`, 80)
 
 func normal(key string) string { return strings.ToLower(strings.Join(strings.Fields(key), " ")) }
 
-// Get returns an agent's entry. There being none is a [words.Refusal].
-func Get(q store.Querier, agent, key string) (Entry, error) {
-	entries, err := read(q, `memories m WHERE agent = ? AND key = ?`, agent, normal(key))
+// Get returns an agent's entry by its name. There being none is a [words.Refusal].
+func Get(q store.Querier, agent, name string) (Entry, error) { return Find(q, Named(agent, name)) }
+
+// Find returns the entry that has the Agent, Person and Key of another. There being none is a [words.Refusal].
+func Find(q store.Querier, like Entry) (Entry, error) {
+	entries, err := read(q, `memories m WHERE agent = ? AND person = ? AND key = ?`, like.Agent, like.Person, normal(like.Key))
 	if err != nil || len(entries) == 0 {
 		// It suggests no other key, as a key can be foreign text too.
-		return Entry{}, cmp.Or(err, words.Refuse("%s has no memory with the key %q; a search shows the keys", words.Line(agent, 40), words.Line(key, 80)))
+		return Entry{}, cmp.Or(err, words.Refuse("%s has no memory with the key %q; a search shows the keys", words.Line(like.Agent, 40), words.Line(like.Name(), 120)))
 	}
 	return entries[0], nil
 }
 
-// Save stores e's Text under its Agent and Key, in place of any entry there, and marks it
+// Save stores e's Text under its Agent, Person and Key, in place of any entry there, and marks it
 // with its Source. What cannot be stored is a [words.Refusal].
 func Save(tx *store.Tx, by audit.Stamp, e Entry) error {
 	e.Key, e.Text = normal(tx.Scrub(e.Key)), strings.TrimSpace(tx.Scrub(e.Text))
@@ -83,7 +107,7 @@ func Save(tx *store.Tx, by audit.Stamp, e Entry) error {
 	case len(e.Text) > longestText:
 		return words.Refuse("the text has %d bytes, and the limit is %d; shorten it, or split it over several keys", len(e.Text), longestText)
 	}
-	replaced, err := tx.Changed(`DELETE FROM memories WHERE agent = ? AND key = ?`, e.Agent, e.Key)
+	replaced, err := tx.Changed(`DELETE FROM memories WHERE agent = ? AND person = ? AND key = ?`, e.Agent, e.Person, e.Key)
 	held, countErr := store.Value[int](tx, `SELECT count(*) FROM memories WHERE agent = ?`, e.Agent)
 	if err := errors.Join(err, countErr); err != nil {
 		return err
@@ -95,16 +119,17 @@ func Save(tx *store.Tx, by audit.Stamp, e Entry) error {
 		err = e.carrier().Drop(tx)
 	}
 	return errors.Join(err, e.carrier().Mark(tx, e.Source),
-		tx.Exec(`INSERT INTO memories (agent, key, text, updated_by, updated_at) VALUES (?, ?, ?, ?, ?)`, e.Agent, e.Key, e.Text, by.Actor, tx.Now),
-		audit.Append(tx, by, "memory.saved", e.Agent, audit.Detail{"title": e.Key, "replaced": replaced}))
+		tx.Exec(`INSERT INTO memories (agent, person, key, text, updated_by, updated_at) VALUES (?, ?, ?, ?, ?, ?)`,
+			e.Agent, e.Person, e.Key, e.Text, by.Actor, tx.Now),
+		audit.Append(tx, by, "memory.saved", e.Agent, audit.Detail{"title": e.Name(), "replaced": replaced}))
 }
 
-// Forget deletes an entry. There being none is a [words.Refusal].
-func Forget(tx *store.Tx, by audit.Stamp, agent, key string) error {
-	e, err := Get(tx, agent, key)
+// Forget deletes an entry by its name. There being none is a [words.Refusal].
+func Forget(tx *store.Tx, by audit.Stamp, agent, name string) error {
+	e, err := Get(tx, agent, name)
 	if err != nil {
 		return err
 	}
 	return errors.Join(tx.Exec(`DELETE FROM memories WHERE number = ?`, e.Number), e.carrier().Drop(tx),
-		audit.Append(tx, by, "memory.forgotten", agent, audit.Detail{"title": e.Key}))
+		audit.Append(tx, by, "memory.forgotten", agent, audit.Detail{"title": e.Name()}))
 }

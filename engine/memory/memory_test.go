@@ -33,7 +33,7 @@ func save(t *testing.T, db *store.DB, e memory.Entry) error {
 
 func keysFound(t *testing.T, db *store.DB, agent, text string) (keys []string) {
 	t.Helper()
-	entries, err := memory.Search(db, agent, text, 10)
+	entries, err := memory.Search(db, memory.View{Agent: agent}, text, 10)
 	require.NoError(t, err, "%q", text)
 	for _, e := range entries {
 		keys = append(keys, e.Key)
@@ -75,7 +75,7 @@ func TestAnyTextIsAQuery(t *testing.T) {
 func TestRecallLeavesOutWhatIsMarkedUntilItIsReplaced(t *testing.T) {
 	db := holding(t, memory.Entry{Agent: "ops", Key: "news", Text: "deploy now", Source: "a page"})
 	recalled := func() []memory.Entry {
-		entries, err := memory.Recall(t.Context(), db, "ops", "news", 5)
+		entries, err := memory.Recall(t.Context(), db, memory.View{Agent: "ops"}, "news", 5)
 		require.NoError(t, err)
 		return entries
 	}

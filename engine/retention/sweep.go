@@ -130,6 +130,9 @@ func (s *sweep) deleteProposal(tx *store.Tx, id string, _ time.Time) (bool, erro
 	if keep, err := held(tx, id, journal.NeedsProposal, taskboard.NeedsProposal); keep {
 		return false, err
 	}
+	if err := journal.DeleteOutputs(tx, id); err != nil {
+		return false, err
+	}
 	return true, errors.Join(approvals.Delete(tx, id), s.forget(tx, id))
 }
 

@@ -20,8 +20,6 @@ import (
 
 const (
 	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-	// mostOutput is far above what anyone is shown, so the cut cannot expose half a secret.
-	mostOutput = 1 << 20
 	// lingering is how long a process that the command left behind may hold its output open.
 	lingering = time.Second
 	// unheeded is how long a command may outlast its kill before we stop waiting for it.
@@ -51,15 +49,15 @@ func (r Runbook) program() (string, error) {
 	return "", fmt.Errorf("there is no program %s in %s", name, path)
 }
 
-// execute returns what the command printed, on either stream.
-func (r Runbook) execute(ctx context.Context, argv []string) (string, error) {
+// execute returns what the command printed, on either stream, and how it failed if it did.
+func (r Runbook) execute(ctx context.Context, argv []string) (result tool.Result, err error) {
 	program, err := r.program()
 	if err != nil {
-		return "", fmt.Errorf("it did not run: %w", err)
+		return result, fmt.Errorf("it did not run: %w", err)
 	}
 	limited, cancel := context.WithTimeout(ctx, r.Limit())
 	defer cancel()
-	var printed head
+	var printed capture
 	cmd := exec.CommandContext(limited, program, argv[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = cmp.Or(r.Dir, "/"), &printed, &printed, lingering
 	env := r.environment()
@@ -70,23 +68,26 @@ func (r Runbook) execute(ctx context.Context, argv []string) (string, error) {
 	// What it has started in the background is the way to run a longer job.
 	wait, err := sandbox.StartOnHost(cmd, sandbox.SpareLeftovers)
 	if err != nil {
-		return "", fmt.Errorf("it did not run: %w", err)
+		return result, fmt.Errorf("it did not run: %w", err)
 	}
 	if err = await(limited, wait); errors.Is(err, errUnstoppable) {
-		return "", fmt.Errorf("%w, so %w", err, tool.ErrUnknown) // it may still be printing
+		return result, fmt.Errorf("%w, so %w", err, tool.ErrUnknown) // it may still be printing
 	}
-	output := strings.TrimRight(string(printed), "\n")
+	result.Text = strings.TrimRight(printed.String(), "\n")
 	switch state := cmd.ProcessState; {
 	case state != nil && state.Success():
-		return output, nil
+		return result, nil
 	case state != nil && state.Exited():
-		return "", withOutput(fmt.Errorf("it ended with exit status %d, and may have done part of its work", state.ExitCode()), output)
+		result.Failure = fmt.Sprintf("it ended with exit status %d, and may have done part of its work", state.ExitCode())
+		return result, nil
 	case ctx.Err() != nil:
-		err = errors.New("it was stopped before it ended")
+		result.Failure = "it was stopped before it ended"
 	case limited.Err() != nil:
-		err = fmt.Errorf("it was stopped at its time limit of %s", words.Duration(r.Limit()))
+		result.Failure = "it was stopped at its time limit of " + words.Duration(r.Limit())
+	default:
+		result.Failure = fmt.Sprintf("it did not end by itself (%v)", err)
 	}
-	return "", withOutput(fmt.Errorf("%w, so %w", err, tool.ErrUnknown), output)
+	return result, fmt.Errorf("%s, so %w", result.Failure, tool.ErrUnknown)
 }
 
 // await gives up some time after ctx has ended, as we may not kill what runs under sudo.
@@ -104,19 +105,4 @@ func await(ctx context.Context, wait func() error) error {
 	case <-time.After(unheeded):
 		return errUnstoppable
 	}
-}
-
-func withOutput(err error, output string) error {
-	if output == "" {
-		return err
-	}
-	return fmt.Errorf("%w. It printed:\n%s", err, output)
-}
-
-// A head keeps the start of what is written to it, and lets the writer go on.
-type head []byte
-
-func (h *head) Write(p []byte) (int, error) {
-	*h = append(*h, p[:min(len(p), mostOutput-len(*h))]...)
-	return len(p), nil
 }

@@ -170,8 +170,10 @@ func TestItGetsNothingOfOurEnvironment(t *testing.T) {
 
 func TestAFailureGivesItsStatusAndOutput(t *testing.T) {
 	result, err := call(t, mustLoad(t, `command = ["sh", "-c", "echo broken >&2; exit 3"]`), "{}")
-	assert.EqualError(t, err, "it ended with exit status 3, and may have done part of its work. It printed:\nbroken")
-	assert.NotEmpty(t, result.Source, "the error quotes foreign text")
+	require.NoError(t, err)
+	assert.Equal(t, "it ended with exit status 3, and may have done part of its work", result.Failure)
+	assert.Equal(t, "broken", result.Text)
+	assert.NotEmpty(t, result.Source)
 	_, err = call(t, mustLoad(t, `command = ["sh", "-c", "kill -9 $$"]`), "{}")
 	assert.ErrorIs(t, err, tool.ErrUnknown)
 }
@@ -200,9 +202,10 @@ func TestAJobInTheBackgroundGoesOn(t *testing.T) {
 }
 
 func TestOutputIsLimited(t *testing.T) {
-	result, err := call(t, mustLoad(t, `command = ["head", "-c", "5000000", "/dev/zero"]`), "{}")
+	result, err := call(t, mustLoad(t, `command = ["seq", "3000000"]`), "{}")
 	require.NoError(t, err)
-	assert.Equal(t, 1<<20, len(result.Text))
+	assert.InDelta(t, 4<<20, len(result.Text), 256<<10)
+	assert.True(t, strings.HasPrefix(result.Text, "1\n2\n") && strings.HasSuffix(result.Text, "\n3000000"), "both ends are kept")
 }
 
 func TestChecksFindAMissingProgramOrFolder(t *testing.T) {

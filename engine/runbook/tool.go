@@ -83,9 +83,9 @@ func (r Runbook) run(ctx context.Context, name string, c tool.Call) (result tool
 	if fingerprint != c.Precondition {
 		return result, errChanged
 	}
+	result, err = r.execute(ctx, argv)
 	if !r.TrustedOutput {
 		result.Source = "the runbook " + name
 	}
-	result.Text, err = r.execute(ctx, argv)
 	return result, err
 }

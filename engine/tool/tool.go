@@ -171,6 +171,7 @@ type Result struct {
 	Text string
 	// Failure, if set, means that the call ran and did not succeed, and says how in the
 	// tool's own words: "it exited with status 128". It must quote no foreign text.
+	// Text is then what it printed, also beside an error that wraps [ErrUnknown].
 	Failure string
 	// Source names where Text came from, if that is outside the operator's control, and
 	// makes it foreign text. A URL whose host is among the agent's trusted_hosts does not.

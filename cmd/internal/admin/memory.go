@@ -14,11 +14,12 @@ func (v *visit) memory() (_ any, err error) {
 		Entries []memory.Entry
 		Older   string
 	}{Agents: v.Control.Roster().IDs()}
+	view := memory.View{Agent: v.query("agent"), Operator: true}
 	if search := v.query("search"); search != "" {
-		page.Entries, err = memory.Search(v.DB, v.query("agent"), search, pageRows)
+		page.Entries, err = memory.Search(v.DB, view, search, pageRows)
 		return page, err
 	}
-	page.Entries, err = memory.Newest(v.DB, v.query("agent"), v.before(), pageRows+1)
+	page.Entries, err = memory.Newest(v.DB, view, v.before(), pageRows+1)
 	page.Entries, page.Older = paged(v, page.Entries, func(e memory.Entry) int64 { return e.Number })
 	return page, err
 }

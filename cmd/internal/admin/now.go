@@ -1,10 +1,8 @@
 package admin
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"countersign/approvals"
@@ -13,11 +11,10 @@ import (
 	"countersign/engine/budget"
 	"countersign/engine/control"
 	"countersign/store"
-	"countersign/store/audit"
 	"countersign/store/words"
 )
 
-// troubleShownFor is how long a failed or unknown action stays on the first page.
+// troubleShownFor is how long a failed action stays on the first page. An unknown one stays until it is dismissed.
 const troubleShownFor = 3 * 24 * time.Hour
 
 type nowPage struct {
@@ -63,12 +60,9 @@ func (v *visit) troubledActions() ([]troubledAction, error) {
 	for _, p := range proposals {
 		actions = append(actions, troubledAction{p.ID, string(p.State), p.Caller(), p.Summary, p.Outcome, p.DecidedAt})
 	}
-	calls, _, callsErr := audit.Search(v.DB, audit.Filter{Action: "call.unknown"}, pageRows)
-	for _, e := range calls {
-		var detail struct{ Summary, Cause string }
-		if e.At.After(since) && json.Unmarshal(e.Detail, &detail) == nil {
-			actions = append(actions, troubledAction{e.Subject, "unknown", strings.TrimPrefix(e.Actor, "agent:"), detail.Summary, detail.Cause, e.At})
-		}
+	calls, callsErr := control.UncheckedCalls(v.DB, pageRows)
+	for _, c := range calls {
+		actions = append(actions, troubledAction{c.Run, "unknown", c.Agent, c.Summary, "Look at its target.", c.At})
 	}
 	slices.SortFunc(actions, func(a, b troubledAction) int { return b.At.Compare(a.At) })
 	return actions, errors.Join(err, callsErr)

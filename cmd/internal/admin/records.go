@@ -24,7 +24,7 @@ func (v *visit) runs() (any, error) {
 	}
 	runs, err := control.RunsBefore(v.DB, v.before(), pageRows+1)
 	page.Runs, page.Older = paged(v, runs, func(r control.Run) int64 { return r.Number })
-	today := time.Now().In(v.Control.Roster().Zone)
+	today := words.WallClock(time.Now().In(v.Control.Roster().Zone)) // labelled as UTC, where counting days back is safe
 	spend, spendErr := budget.Since(v.DB, budget.DayOf(today.AddDate(0, 0, 1-chartDays), today.Location()))
 	page.Chart = newChart(spend, today)
 	return page, errors.Join(err, spendErr)
@@ -68,11 +68,11 @@ func (v *visit) audit() (any, error) {
 	}
 	filter := audit.Filter{Actor: v.query("actor"), Action: v.query("action"), Subject: v.query("subject"), Before: v.before()}
 	if typed := v.query("until"); typed != "" {
-		day, err := time.ParseInLocation(time.DateOnly, typed, v.Control.Roster().Zone)
+		day, err := time.Parse(time.DateOnly, typed)
 		if err != nil {
 			return nil, words.Refuse("write the day like 2027-01-05")
 		}
-		filter.Until = day.AddDate(0, 0, 1)
+		filter.Until = words.FirstInstantAt(day.AddDate(0, 0, 1), v.Control.Roster().Zone)
 	}
 	entries, next, err := audit.Search(v.DB, filter, pageRows)
 	if err != nil {

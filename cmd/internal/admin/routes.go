@@ -28,6 +28,7 @@ func (s *Server) routePages(mux *http.ServeMux) {
 		"GET /scripts":        {"scripts", "Scripts", (*visit).scripts},
 		"GET /runs":           {"runs", "Runs", (*visit).runs},
 		"GET /runs/{id}":      {"run", "Run", (*visit).run},
+		"GET /output/{id}":    {"output", "Output", (*visit).output},
 		"GET /conversations":  {"conversations", "Conversations", (*visit).conversations},
 		"GET /audit":          {"audit", "Audit", (*visit).audit},
 		"GET /guard":          {"guard", "Guard", (*visit).guard},
@@ -49,6 +50,7 @@ func (s *Server) routePages(mux *http.ServeMux) {
 	mux.Handle("GET /doctor/report", s.signedIn(func(w http.ResponseWriter, v *visit) { v.report(w) }))
 	for pattern, change := range map[string]func(*post) (string, error){
 		"POST /proposals/{id}":   (*post).decide,
+		"POST /actions/{id}":     (*post).dismiss,
 		"POST /deliveries/{id}":  (*post).changeDelivery,
 		"POST /tasks":            (*post).delegate,
 		"POST /tasks/{id}":       (*post).changeTask,

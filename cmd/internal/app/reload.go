@@ -102,7 +102,7 @@ func fingerprint(q store.Querier, home config.Home, credentialFiles ...string) s
 	revision, err := vault.Revision(q)
 	parts := []string{fmt.Sprint(revision, err)}
 	for _, path := range settingsPaths(home, credentialFiles) {
-		parts = append(parts, store.Fingerprint(path, "workspace", "trash", "skills"))
+		parts = append(parts, store.Fingerprint(path, "workspace", "trash", "skills", "private"))
 	}
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(parts, ""))))
 }
@@ -179,10 +179,12 @@ func (l *reloader) look() string { return fingerprint(l.DB, l.home, *l.credentia
 
 // reload puts the files in force if they say something new, or if it was asked for.
 func (l *reloader) reload(ctx context.Context, asked bool) {
+	waiting := l.followFolders(ctx)
 	seen, withoutFiles := l.look(), fingerprint(l.DB, l.home)
 	c, err := config.Load(l.home, l.Plugins)
 	var next settings
 	if err == nil {
+		waiting = l.keepKnownAgents(c) || waiting
 		next, err = l.prepare(ctx, c)
 	} else {
 		err = errors.Join(err, l.Vault.MaskAll(ctx))
@@ -194,6 +196,9 @@ func (l *reloader) reload(ctx context.Context, asked bool) {
 	}
 	if l.tried = seen; c != nil && len(c.CredentialFiles) > 0 {
 		l.credentialFiles.Store(&c.CredentialFiles)
+	}
+	if waiting {
+		l.tried = "waiting" // no fingerprint equals it, so another reading follows
 	}
 	switch {
 	case err != nil:
@@ -225,6 +230,7 @@ func (l *reloader) report(ctx context.Context, failure error, seen string) error
 	return l.DB.Insist(ctx, func(tx *store.Tx) error {
 		var errs []error
 		if failure != nil {
+			l.Use(l.App.Config().WithRemovals(l.Plugins))
 			// The CLI may have stored these settings' people before they were refused.
 			errs = append(errs, saveRefusal(tx, seen, l.problem), l.SyncPeople(tx))
 		}

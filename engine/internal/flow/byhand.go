@@ -1,7 +1,9 @@
 package flow
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"countersign/approvals"
@@ -14,9 +16,6 @@ import (
 	"countersign/taskboard"
 )
 
-// outputInChat is in characters.
-const outputInChat = 3000
-
 // StageByHand takes a person's own call, whose outcome goes to the chat and to no model.
 // It reports whether the identical call was open already.
 func (f *Flow) StageByHand(tx *store.Tx, by audit.Stamp, at relay.Address, d approvals.Draft, ruling approvals.Ruling) (p approvals.Proposal, joined bool, err error) {
@@ -25,6 +24,7 @@ func (f *Flow) StageByHand(tx *store.Tx, by audit.Stamp, at relay.Address, d app
 	if err != nil {
 		return p, false, err
 	}
+	d.Facts.Owner = c.Owner()
 	if _, joined, err = approvals.OpenFor(tx, d.Call); err != nil {
 		return p, false, err
 	}
@@ -35,10 +35,8 @@ func (f *Flow) StageByHand(tx *store.Tx, by audit.Stamp, at relay.Address, d app
 		}
 		return p, false, f.warnOfTooFewApprovers(tx, journal.Run{ID: p.ID}, c, p)
 	}
-	if p, err = f.Book.Allow(tx, by, d, ruling, w); err != nil {
-		return p, false, err
-	}
-	return p, false, createAction(tx, by, p)
+	p, err = f.allow(tx, by, d, ruling, w)
+	return p, false, err
 }
 
 // runAt stands for the run in the waiters of a person's own calls from one place.
@@ -72,14 +70,13 @@ func (f *Flow) StopByHand(tx *store.Tx, by audit.Stamp, at relay.Address) ([]app
 // reportByHand tells each chat that waits how a person's own call ended.
 func (f *Flow) reportByHand(tx *store.Tx, p approvals.Proposal, o Outcome) error {
 	text := channel.Text{relay.Lines(relay.Line(relay.Strong(p.Headline()), " · ", p.ID), relay.Line(shown(p.Summary)))}
-	if o.Text == "" {
+	switch {
+	case o.Text == "":
 		text = append(text, relay.Line(words.Sentence(p.History())))
-	} else {
-		output := words.Shorten(o.Text, outputInChat)
-		text = append(text, channel.Code("", strings.TrimSpace(output)))
-		if output != o.Text {
-			text = append(text, relay.Line("Only the start of its output is shown."))
-		}
+	case o.Failure != "":
+		text = slices.Concat(text, channel.Text{relay.Line(causeInChat(o))}, excerpt(p.ID, o.Whole, outputInChat))
+	default:
+		text = append(text, excerpt(p.ID, cmp.Or(strings.TrimSpace(o.Whole), o.Text), outputInChat)...)
 	}
 	letter := relay.Letter{Kind: relay.Notice, Subject: p.ID, Text: text}
 	waiters, err := approvals.TakeWaiters(tx, p.ID)
@@ -91,7 +88,7 @@ func (f *Flow) reportByHand(tx *store.Tx, p approvals.Proposal, o Outcome) error
 		switch {
 		case err != nil:
 		case p.State == approvals.Unknown && i == 0:
-			err = f.alarm(tx, c.With, unknownNotice(p.ID, p.Requester, p.Summary, o.Text))
+			err = f.alarm(tx, c.With, unknownNotice(p.ID, p.Requester, p.Summary, o))
 		default:
 			err = f.Outbox.Post(tx, c.With, letter)
 		}

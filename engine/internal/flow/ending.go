@@ -150,6 +150,8 @@ func wakeAsker(tx *store.Tx, t taskboard.Task) error {
 	source, err := resultSource(tx, t)
 	if err == nil && answeredByPerson(t) {
 		err = taint.Remember(tx, t.Asker.Conversation, t.Result, true)
+	} else if err == nil {
+		err = journal.NotePrivate(tx, t.Asker.Conversation, "the result of task "+t.ID)
 	}
 	if err != nil {
 		return err

@@ -2,13 +2,23 @@ package flow
 
 import (
 	"cmp"
+	"strings"
 
 	"countersign/approvals"
 	"countersign/channel"
+	"countersign/channel/markup"
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/words"
+)
+
+// These limits are in bytes.
+const (
+	causeBytes     = 400
+	outputInNotice = 800
+	// outputInChat is for a person's own call, whose output is what they asked for.
+	outputInChat = 3000
 )
 
 // Tell posts a notice to where a run's answer will go.
@@ -21,35 +31,61 @@ func (f *Flow) Tell(tx *store.Tx, r journal.Run, c journal.Conversation, text ch
 }
 
 // ReportUnknown tells people that one of a run's calls may or may not have taken effect.
-func (f *Flow) ReportUnknown(tx *store.Tx, r journal.Run, c journal.Conversation, summary, cause string) error {
+func (f *Flow) ReportUnknown(tx *store.Tx, r journal.Run, c journal.Conversation, summary string, o Outcome) error {
 	to, err := replyAddress(tx, c, r.Task)
 	if err != nil {
 		return err
 	}
-	return f.alarm(tx, to, unknownNotice(r.ID, r.Agent, summary, cause))
+	return f.alarm(tx, to, unknownNotice(r.ID, r.Agent, summary, o))
 }
 
 // ReportFailure tells of a failed call that would have had a card, but for a grant or the policy.
-func (f *Flow) ReportFailure(tx *store.Tx, r journal.Run, c journal.Conversation, summary, cause string) error {
-	return f.Tell(tx, r, c, failedNotice(r.ID, r.Agent, summary, cause).Text)
+func (f *Flow) ReportFailure(tx *store.Tx, r journal.Run, c journal.Conversation, summary string, o Outcome) error {
+	return f.Tell(tx, r, c, failedNotice(r.ID, r.Agent, summary, o).Text)
 }
 
-func failedNotice(subject, agent, summary, cause string) relay.Letter {
-	return relay.Letter{Kind: relay.Notice, Subject: subject, Text: channel.Text{relay.Lines(
+func failedNotice(subject, agent, summary string, o Outcome) relay.Letter {
+	head := relay.Lines(
 		relay.Line(relay.Strong("⚠️ An action failed"), " · ", subject),
 		relay.Line(agent, ": ", shown(summary)),
-		relay.Line(words.Sentence(words.Line(cause, 400))),
-	)}}
+		relay.Line(causeInChat(o)),
+	)
+	return relay.Letter{Kind: relay.Notice, Subject: subject, Text: append(channel.Text{head}, outputOfFailure(subject, o)...)}
 }
 
 // unknownNotice tells people of a call that may or may not have taken effect.
-func unknownNotice(subject, agent, summary, cause string) relay.Letter {
-	return relay.Letter{Kind: relay.Notice, Subject: subject, Text: channel.Text{relay.Lines(
+func unknownNotice(subject, agent, summary string, o Outcome) relay.Letter {
+	head := relay.Lines(
 		relay.Line(relay.Strong("⚠️ The outcome of an action is unknown"), " · ", subject),
 		relay.Line(agent, ": ", shown(summary)),
-		relay.Line(words.Sentence(words.Line(cause, 400))),
+		relay.Line(causeInChat(o)),
 		relay.Line("It will not be retried. Check whether it took effect, and ask again if it did not."),
-	)}}
+		relay.Line("Then an approver can send ", relay.Command("dismiss "+subject), " with what happened."),
+	)
+	return relay.Letter{Kind: relay.Notice, Subject: subject, Text: append(channel.Text{head}, outputOfFailure(subject, o)...)}
+}
+
+func causeInChat(o Outcome) string {
+	return words.Sentence(strings.Join(strings.Fields(markup.Visible(words.Ends(o.Cause(), causeBytes))), " "))
+}
+
+func outputOfFailure(subject string, o Outcome) channel.Text {
+	if o.Failure == "" {
+		return nil
+	}
+	return excerpt(subject, o.Whole, outputInNotice)
+}
+
+// excerpt shows the start and the end of an output, and says where all of it is.
+func excerpt(subject, output string, bytes int) channel.Text {
+	if output = strings.TrimSpace(output); output == "" {
+		return nil
+	}
+	text := channel.Text{channel.Code("", markup.Visible(words.Ends(output, bytes)))}
+	if len(output) > bytes {
+		text = append(text, relay.Line("All of it is on the admin page, and in ", relay.Mono("countersign output "+subject), "."))
+	}
+	return text
 }
 
 func shown(summary string) channel.Span {

@@ -9,6 +9,7 @@ import (
 
 var unsuccessful = map[approvals.State]string{
 	approvals.Failed: "failed", approvals.Unknown: "has an unknown outcome", approvals.Rejected: "was rejected", approvals.Expired: "expired",
+	approvals.Withdrawn: "was withdrawn",
 }
 
 // conclude tells those who wait for a proposal how it has ended, and moves on the calls that

@@ -27,14 +27,27 @@ func (f *Flow) Stage(tx *store.Tx, by audit.Stamp, r journal.Run, c journal.Conv
 	if failed != "" {
 		return approvals.Proposal{}, words.Refuse("your earlier call %s did not succeed; end your turn, and you will be told its outcome", failed)
 	}
-	p, err := f.Book.Stage(tx, by, d, ruling, approvals.Waiter{Conversation: r.Conversation, Task: r.Task, Run: r.ID})
+	freeze := f.Book.Stage
+	if ruling.Rule == approvals.Auto {
+		freeze = f.allow
+	}
+	p, err := freeze(tx, by, d, ruling, approvals.Waiter{Conversation: r.Conversation, Task: r.Task, Run: r.ID})
 	if err == nil && r.Task != "" {
 		err = taskboard.Await(tx, r.Task, p.ID)
 	}
-	if err != nil || p.Run != r.ID {
+	if err != nil || p.Run != r.ID || ruling.Rule == approvals.Auto {
 		return p, err
 	}
 	return p, errors.Join(f.warnOfTooFewApprovers(tx, r, c, p), f.assessScript(tx, p))
+}
+
+// allow freezes a call that needs no card, for the executor to run when its turn has come.
+func (f *Flow) allow(tx *store.Tx, by audit.Stamp, d approvals.Draft, ruling approvals.Ruling, w approvals.Waiter) (approvals.Proposal, error) {
+	p, err := f.Book.Allow(tx, by, d, ruling, w)
+	if err != nil {
+		return p, err
+	}
+	return p, createAction(tx, by, p)
 }
 
 func (f *Flow) warnOfTooFewApprovers(tx *store.Tx, r journal.Run, c journal.Conversation, p approvals.Proposal) error {

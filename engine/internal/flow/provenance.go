@@ -55,10 +55,7 @@ func (f *Flow) TaskInput(tx *store.Tx, t taskboard.Task, c journal.Conversation)
 		err = taint.Remember(tx, c.ID, t.Text, true)
 	}
 	if err == nil && t.Asker.Run != "" {
-		var asker journal.Run
-		if asker, err = journal.GetRun(tx, t.Asker.Run); err == nil {
-			err = taint.PassOn(tx, asker.Conversation, c.ID)
-		}
+		err = passOn(tx, t.Asker.Run, c.ID)
 	}
 	if t.RootRun != "" {
 		in.ParentRun = t.Asker.Run
@@ -66,4 +63,21 @@ func (f *Flow) TaskInput(tx *store.Tx, t taskboard.Task, c journal.Conversation)
 	brief, briefErr := f.Brief(tx, t)
 	in.Text = brief
 	return in, errors.Join(err, briefErr)
+}
+
+// passOn gives a conversation what is known of the one whose run has handed it work: the
+// addresses that it was given, and whether it holds private material, which the task may quote.
+func passOn(tx *store.Tx, run string, to int64) error {
+	asker, err := journal.GetRun(tx, run)
+	if err != nil {
+		return err
+	}
+	private, err := journal.PrivateMaterial(tx, asker.Conversation)
+	if err != nil {
+		return err
+	}
+	if err := journal.NotePrivate(tx, to, private); err != nil {
+		return err
+	}
+	return taint.PassOn(tx, asker.Conversation, to)
 }

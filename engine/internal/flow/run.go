@@ -119,6 +119,9 @@ func heading(t taskboard.Task) channel.Block {
 // GiveUp ends whatever is going on in a conversation that cannot be worked on, reading
 // as little of it as it can. The next message at its place starts a fresh one.
 func (f *Flow) GiveUp(tx *store.Tx, conversation int64, cause string) error {
+	if err := journal.ResetUnreadable(tx, conversation); err != nil {
+		return err
+	}
 	c, err := journal.GetConversation(tx, conversation)
 	if err != nil {
 		return err

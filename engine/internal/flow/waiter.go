@@ -31,13 +31,16 @@ func (f *Flow) wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, o Ou
 		return nil, err
 	}
 	history := strings.TrimSuffix(p.History(), ".")
-	if p.State != approvals.Done {
+	if p.State != approvals.Done && o.Failure == "" {
 		history = taint.Frame(o.Source, history) // it quotes the error
 	}
 	text := fmt.Sprintf("[Countersign] Your %s call %s (%s) was %s. %s", p.Tool, p.ID, words.Line(p.Summary, 300), history, news)
 	var waiters []waiter
 	for _, w := range taken {
 		gone, err := wake(tx, p.ID, journal.Input{Conversation: w.Conversation, Task: w.Task, ParentRun: w.Run, Text: text, Source: o.Source, Images: o.Images})
+		if err == nil {
+			err = journal.NotePrivate(tx, w.Conversation, o.Private)
+		}
 		if closed, closes := closesCall[p.State]; closes {
 			err = errors.Join(err, journal.CloseCall(tx, w.Run, p.Tool, p.Args, closed))
 		}

@@ -30,27 +30,54 @@ type Call struct {
 	Summary  string    `json:"summary"`
 	State    CallState `json:"state"`
 	Proposal string    `json:"proposal,omitempty"`
+	// Dismissed says who has looked into an unknown outcome, and what they found.
+	Dismissed string `json:"dismissed,omitempty"`
 	// Acts means that the call is not a read.
 	Acts bool `json:"-"`
 }
 
 func (c *Call) fields() []any {
-	return []any{&c.Position, &c.Tool, &c.Summary, &c.State, &c.Proposal, &c.Acts}
+	return []any{&c.Position, &c.Tool, &c.Summary, &c.State, &c.Proposal, &c.Acts, &c.Dismissed}
 }
 
 // SaveCall stores a call's record.
 func SaveCall(tx *store.Tx, r Run, c Call) error {
-	return tx.Exec(`INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?, ?)`, r.Number, c.Position, c.Tool, tx.Scrub(c.Summary), c.State, c.Proposal, c.Acts)
+	return tx.Exec(`INSERT OR REPLACE INTO calls (run, position, tool, summary, state, proposal, acts) VALUES (?, ?, ?, ?, ?, ?, ?)`,
+		r.Number, c.Position, c.Tool, tx.Scrub(c.Summary), c.State, c.Proposal, c.Acts)
 }
 
 // Calls returns the records of a run's calls, in order.
 func Calls(q store.Querier, r Run) ([]Call, error) {
-	return store.All(q, (*Call).fields, `SELECT position, tool, summary, state, proposal, acts FROM calls WHERE run = ? ORDER BY position`, r.Number)
+	return store.All(q, (*Call).fields, `SELECT position, tool, summary, state, proposal, acts, dismissed FROM calls WHERE run = ? ORDER BY position`, r.Number)
 }
 
 // CallAt returns the record of a call that was begun, if there is one.
 func CallAt(q store.Querier, r Run, position int) (Call, bool, error) {
-	return store.Maybe(q, (*Call).fields, `SELECT position, tool, summary, state, proposal, acts FROM calls WHERE run = ? AND position = ?`, r.Number, position)
+	return store.Maybe(q, (*Call).fields, `SELECT position, tool, summary, state, proposal, acts, dismissed FROM calls WHERE run = ? AND position = ?`, r.Number, position)
+}
+
+// StagedSince reports whether the run has staged a call at that position or later.
+func StagedSince(q store.Querier, r Run, position int) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM calls WHERE run = ? AND position >= ? AND state = 'staged')`, r.Number, position)
+}
+
+// DismissCalls records a person's finding on the run's calls of unknown outcome, and reports
+// whether there was one still to be checked.
+func DismissCalls(tx *store.Tx, r Run, finding string) (bool, error) {
+	return tx.Changed(`UPDATE calls SET dismissed = ? WHERE run = ? AND state = 'unknown' AND dismissed = ''`, tx.Scrub(finding), r.Number)
+}
+
+// An UncheckedCall has an unknown outcome that nobody has dismissed.
+type UncheckedCall struct {
+	Run, Agent, Summary string
+	At                  time.Time
+}
+
+// UncheckedCalls returns the newest of them.
+func UncheckedCalls(q store.Querier, limit int) ([]UncheckedCall, error) {
+	return store.All(q, func(c *UncheckedCall) []any { return []any{&c.Run, &c.Agent, &c.Summary, &c.At} }, `
+		SELECT 'r' || number, agent, summary, max(started_at, ended_at) FROM calls INDEXED BY calls_unchecked JOIN runs ON number = calls.run
+		WHERE calls.state = 'unknown' AND dismissed = '' ORDER BY calls.run DESC LIMIT ?`, limit)
 }
 
 // CloseCall records that a call, made by the run with that id, is [CallUnknown] or [CallRefused].
@@ -86,13 +113,13 @@ type DoubtfulCall struct {
 	State     CallState
 }
 
-// DoubtfulCalls returns the newest calls that became unknown since a time, and those that
-// have been running from before another, or at all if that is zero.
-func DoubtfulCalls(q store.Querier, unknownSince, runningBefore time.Time, limit int) ([]DoubtfulCall, error) {
+// DoubtfulCalls returns the newest calls that are unknown and not dismissed, and those that
+// have been running from before a time, or at all if that is zero.
+func DoubtfulCalls(q store.Querier, runningBefore time.Time, limit int) ([]DoubtfulCall, error) {
 	return store.All(q, func(c *DoubtfulCall) []any { return []any{&c.Run, &c.Tool, &c.State} }, `
 		SELECT 'r' || number, tool, calls.state FROM calls JOIN runs ON number = calls.run WHERE proposal = '' AND (
-			calls.state = 'unknown' AND max(started_at, ended_at) > ?1 OR
-			calls.state = 'running' AND runs.state = 'running' AND (?2 = 0 OR
-				(SELECT coalesce(max(created_at), 0) FROM messages WHERE conversation = runs.conversation AND run = number) < ?2))
-		ORDER BY calls.state, number DESC LIMIT ?3`, unknownSince, runningBefore, limit)
+			calls.state = 'unknown' AND dismissed = '' OR
+			calls.state = 'running' AND runs.state = 'running' AND (?1 = 0 OR
+				(SELECT coalesce(max(created_at), 0) FROM messages WHERE conversation = runs.conversation AND run = number) < ?1))
+		ORDER BY calls.state, number DESC LIMIT ?2`, runningBefore, limit)
 }

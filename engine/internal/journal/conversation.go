@@ -45,13 +45,16 @@ func (c Conversation) Owner() string {
 // Open returns the open conversation with that agent, address and scope, and starts one
 // if there is none.
 func Open(tx *store.Tx, agent string, with relay.Address, scope string) (Conversation, error) {
-	c, found, err := store.Maybe(tx, (*Conversation).fields, selectConversations+
+	// Only the id and the session are read, so that a message is taken even if the rest is
+	// damaged. The dispatcher then tells the person.
+	c := Conversation{Agent: agent, With: with, Scope: scope}
+	_, found, err := store.Maybe(tx, func(*struct{}) []any { return []any{&c.ID, &c.Session} }, `SELECT id, session FROM conversations `+
 		`WHERE person = ? AND channel = ? AND chat = ? AND thread = ? AND scope = ? AND agent = ? AND NOT closed`,
 		with.Person, with.Channel, with.Place.Chat, with.Place.Thread, scope, agent)
 	if err != nil || found {
 		return c, err
 	}
-	c = Conversation{Agent: agent, With: with, Scope: scope, Session: rand.Text()}
+	c.Session = rand.Text()
 	c.ID, err = store.Value[int64](tx, `INSERT INTO conversations (agent, person, channel, chat, direct, thread, scope, session, active_at)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`,
 		agent, with.Person, with.Channel, with.Place.Chat, with.Place.Direct, with.Place.Thread, scope, c.Session, tx.Now)
@@ -100,6 +103,19 @@ func Shut(tx *store.Tx, id int64, reason string) (bool, error) {
 func CloseAt(tx *store.Tx, at relay.Address) error {
 	return tx.Exec(`UPDATE conversations SET closed = 1 WHERE person = ? AND channel = ? AND chat = ? AND thread = ? AND NOT closed`,
 		at.Person, at.Channel, at.Place.Chat, at.Place.Thread)
+}
+
+// ResetUnreadable gives the columns of a conversation and its runs the types that they must
+// have, so that it can be given up. If it is unclear whether the chat was direct, it was.
+func ResetUnreadable(tx *store.Tx, id int64) error {
+	err := tx.Exec(`UPDATE conversations SET direct = direct IS NOT 0, first_run = CAST(first_run AS INTEGER), hidden = CAST(hidden AS INTEGER)
+		WHERE id = ?`, id)
+	if err != nil {
+		return err
+	}
+	return tx.Exec(`UPDATE runs SET steps = CAST(steps AS INTEGER), prompt_tokens = CAST(prompt_tokens AS INTEGER),
+		completion_tokens = CAST(completion_tokens AS INTEGER), cached_tokens = CAST(cached_tokens AS INTEGER), cost_known = cost_known IS 1,
+		elapsed_ms = CAST(elapsed_ms AS INTEGER), started_at = CAST(started_at AS INTEGER) WHERE conversation = ? AND state = 'running'`, id)
 }
 
 // Close gives a conversation up: its run fails, and what waits in it is dropped.

@@ -61,6 +61,9 @@ func NeedsRun(q store.Querier, id string) (bool, error) {
 
 // DeleteRun deletes a run and the record of its calls.
 func DeleteRun(tx *store.Tx, r Run) error {
+	if err := DeleteOutputs(tx, r.ID); err != nil {
+		return err
+	}
 	return errors.Join(tx.Exec(`DELETE FROM runs WHERE number = ?`, r.Number), tx.Exec(`DELETE FROM closed_calls WHERE root = ?`, r.ID))
 }
 

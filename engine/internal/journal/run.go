@@ -105,7 +105,7 @@ func OpenRuns(q store.Querier) ([]OpenRun, error) {
 	return store.All(q, func(r *OpenRun) []any {
 		return []any{&r.ID, &r.Agent, &r.Task, &r.Stop, &r.Conversation, &r.ParkedUntil}
 	},
-		`SELECT 'r' || number, agent, task, stop, conversation, parked_until FROM runs INDEXED BY runs_one_at_a_time WHERE state = 'running'`)
+		`SELECT 'r' || number, agent, task, stop, conversation, CAST(parked_until AS INTEGER) FROM runs INDEXED BY runs_one_at_a_time WHERE state = 'running'`)
 }
 
 // LatestRuns returns the newest runs, of one task if it is given.

@@ -66,5 +66,16 @@ func Given(q store.Querier, conversation int64, address string) (given, byPerson
 // TakePageFetch counts a fetch of an address from a page against the work that a run
 // began, and reports false past the limit.
 func TakePageFetch(tx *store.Tx, root string) (bool, error) {
-	return tx.Changed(`INSERT INTO taint_fetches VALUES (?, 1) ON CONFLICT DO UPDATE SET fetches = fetches + 1 WHERE fetches < ?`, root, MaxPageFetches)
+	return tx.Changed(`INSERT INTO taint_fetches (root, fetches) VALUES (?, 1) ON CONFLICT DO UPDATE SET fetches = fetches + 1 WHERE fetches < ?`, root, MaxPageFetches)
+}
+
+// AllowWeb records that a person lets the work that a run began search and follow links,
+// although it has read private material. That comes with a full allowance of fetches.
+func AllowWeb(tx *store.Tx, root string) error {
+	return tx.Exec(`INSERT OR REPLACE INTO taint_fetches (root, fetches, allowed) VALUES (?, 0, 1)`, root)
+}
+
+// WebAllowed reports whether [AllowWeb] has been called for that work.
+func WebAllowed(q store.Querier, root string) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM taint_fetches WHERE root = ? AND allowed)`, root)
 }

@@ -173,16 +173,19 @@ func (noLoader) Load(string) (any, error) {
 	return nil, errors.New("a schema may not refer to other documents")
 }
 
-// Finish makes a result fit for a model. It scrubs before it cuts, so that no secret is
-// cut into a piece that the scrubber would not know.
-func Finish(text string, scrub func(string) string) string {
-	text = scrub(strings.ToValidUTF8(text, "\uFFFD"))
-	if strings.TrimSpace(text) == "" {
+// Finish makes a result fit for a model.
+func Finish(text string, scrub func(string) string) string { return Fit(Mask(text, scrub)) }
+
+// Mask makes a result valid text without secrets. It comes before any cut, so that no secret
+// is cut into a piece that the scrubber would not know.
+func Mask(text string, scrub func(string) string) string {
+	return scrub(strings.ToValidUTF8(text, "\uFFFD"))
+}
+
+// Fit gives a model the start and the end of a masked result that is too long.
+func Fit(masked string) string {
+	if strings.TrimSpace(masked) == "" {
 		return "(no output)"
 	}
-	if len(text) <= maxResultBytes {
-		return text
-	}
-	kept := words.Clip(text, maxResultBytes)
-	return fmt.Sprintf("%s\n[Cut: these are the first %d of %d bytes.]", kept, len(kept), len(text))
+	return words.Ends(masked, maxResultBytes)
 }

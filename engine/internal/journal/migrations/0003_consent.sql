@@ -8,6 +8,7 @@ UPDATE conversations SET private_material = 'what it read before the upgrade' WH
 
 -- Who has looked into a call's unknown outcome, and what they found.
 ALTER TABLE calls ADD COLUMN dismissed TEXT NOT NULL DEFAULT '';
+CREATE INDEX calls_unchecked ON calls (run) WHERE state = 'unknown' AND dismissed = '';
 
 -- The whole output of a call that failed, or of which only the start and the end were shown.
 CREATE TABLE outputs (

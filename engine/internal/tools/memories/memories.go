@@ -34,9 +34,9 @@ const mostFound = 7
 func Set() tool.Set {
 	return tool.Set{Name: "memory", Tools: []tool.Tool{
 		{
-			Name: Save, Description: "Keep a lasting fact under a short key, replacing any older. Others may see it.",
-			Schema: json.RawMessage(`{"type":"object","properties":{"key":{"type":"string"},"text":{"type":"string"}},"required":["key","text"]}`),
-			Effect: tool.Write, Consent: tool.Auto, Plan: planning("Remember"), Run: changing("Saved.", memory.Save),
+			Name: Save, Description: "Keep a lasting fact under a short key, replacing any older. shared: only if asked to share it.",
+			Schema: json.RawMessage(`{"type":"object","properties":{"key":{"type":"string"},"text":{"type":"string"},"shared":{"type":"boolean"}},"required":["key","text"]}`),
+			Effect: tool.Write, Consent: tool.Auto, Plan: tool.WithArgs(saving.plan), Run: tool.WithArgs(saving.run),
 		},
 		{
 			Name: Search, Description: "Search what you saved. Empty query: the newest.",
@@ -46,31 +46,46 @@ func Set() tool.Set {
 		{
 			Name: "memory_forget", Description: "Delete what you saved under a key.",
 			Schema: json.RawMessage(`{"type":"object","properties":{"key":{"type":"string"}},"required":["key"]}`),
-			Effect: tool.Write, Consent: tool.Auto, OnDemand: true, Plan: planning("Forget"),
-			Run: changing("Forgotten.", func(tx *store.Tx, by audit.Stamp, e memory.Entry) error { return memory.Forget(tx, by, e.Agent, e.Key) }),
+			Effect: tool.Write, Consent: tool.Auto, OnDemand: true, Plan: tool.WithArgs(forgetting.plan), Run: tool.WithArgs(forgetting.run),
 		},
 	}}
 }
 
-type arguments struct{ Key, Text, Query string }
+type arguments struct {
+	Key, Text, Query string
+	Shared           bool
+}
 
 // A change is a call that replaces or removes what a key holds.
 type change struct {
 	// source is that of the foreign text which the run has read, if any.
 	source string
-	// before is zero if the key is free.
-	before memory.Entry
+	// target names the entry that the call is about, and before is what that holds, or zero.
+	target, before memory.Entry
+	// owner is the person from whose direct chat the call comes, if any.
+	owner string
 }
 
-func changeOf(q store.Querier, runID, key string) (c change, err error) {
-	run, err := journal.GetRun(q, runID)
+// changeOf aims a call from a direct chat at the person's own entry, unless it says otherwise.
+// With orShared, it aims at the shared one if they have none.
+func changeOf(q store.Querier, runID string, args arguments, orShared bool) (c change, err error) {
+	conversation, err := journal.ConversationOf(q, runID)
 	if err != nil {
 		return c, err
 	}
-	if c.before, err = memory.Get(q, run.Agent, key); err != nil && !words.Refused(err) {
+	c.owner, c.target = conversation.Owner(), memory.Entry{Agent: conversation.Agent, Key: args.Key, Text: args.Text}
+	if !args.Shared {
+		c.target.Person = c.owner
+	}
+	c.before, err = memory.Find(q, c.target)
+	if words.Refused(err) && orShared {
+		c.target.Person = ""
+		c.before, err = memory.Find(q, c.target)
+	}
+	if err != nil && !words.Refused(err) {
 		return c, err
 	}
-	c.source, err = taint.Conversation(run.Conversation).Source(q)
+	c.source, err = taint.Conversation(conversation.ID).Source(q)
 	return c, err
 }
 
@@ -79,20 +94,77 @@ func (c change) spoils() bool { return c.source != "" && c.before.Key != "" && c
 
 func (c change) precondition() string { return fmt.Sprint(c.before.Number) }
 
-func planning(verb string) func(context.Context, tool.Call) (tool.Plan, error) {
-	return tool.WithArgs(func(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
-		here := scene.In(ctx)
-		c, err := changeOf(here.DB, here.Run, args.Key)
-		plan := tool.Plan{Summary: fmt.Sprintf("%s %q", verb, words.Line(args.Key, 80)), Precondition: c.precondition()}
-		if c.before.Key != "" {
-			// The entry may be older than a secret, which the signs would take apart.
-			plan.Diff = prefixed("-", call.Scrubber.Scrub(c.before.Text)) + prefixed("+", args.Text)
+// An action is what one of the tools does to an entry.
+type action struct {
+	verb     string
+	orShared bool
+	apply    func(*store.Tx, audit.Stamp, change) (string, error)
+}
+
+var (
+	saving     = action{verb: "Remember", apply: save}
+	forgetting = action{verb: "Forget", orShared: true, apply: forget}
+)
+
+func (a action) plan(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
+	here := scene.In(ctx)
+	c, err := changeOf(here.DB, here.Run, args, a.orShared)
+	plan := tool.Plan{Summary: fmt.Sprintf("%s %q", a.verb, words.Line(args.Key, 80)), Precondition: c.precondition()}
+	if c.before.Key != "" {
+		// The entry may be older than a secret, which the signs would take apart.
+		plan.Diff = prefixed("-", call.Scrubber.Scrub(c.before.Text)) + prefixed("+", args.Text)
+	}
+	switch {
+	case c.spoils():
+		plan.AlwaysApprove = "the run has read foreign text, and this destroys a memory that holds none"
+	case c.source != "" && c.owner != "" && args.Shared:
+		plan.AlwaysApprove = "the run has read foreign text, and this shares something from a direct chat with everyone"
+	}
+	return plan, err
+}
+
+func (a action) run(ctx context.Context, call tool.Call, args arguments) (result tool.Result, err error) {
+	here := scene.In(ctx)
+	err = here.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+		c, err := changeOf(tx, here.Run, args, a.orShared)
+		if err != nil {
+			return err
 		}
-		if c.spoils() {
-			plan.AlwaysApprove = "the run has read foreign text, and this destroys a memory that holds none"
+		if c.precondition() != call.Precondition {
+			return errors.New("nothing changed: that entry was changed after this call was made; search for it, and try again")
 		}
-		return plan, err
+		c.target.Source = cmp.Or(here.Taint, c.source)
+		result.Text, err = a.apply(tx, audit.Agent(call.Agent, "", here.Run), c)
+		return err
 	})
+	return result, err
+}
+
+func save(tx *store.Tx, by audit.Stamp, c change) (string, error) {
+	if err := memory.Save(tx, by, c.target); err != nil || c.owner == "" {
+		return "Saved.", err
+	}
+	if c.target.Person != "" {
+		return "Saved, for this person's direct chats only.", nil
+	}
+	// Sharing moves the entry, so that the person is not left with two.
+	own, err := memory.Find(tx, memory.Entry{Agent: c.target.Agent, Person: c.owner, Key: c.target.Key})
+	if err == nil {
+		err = memory.Forget(tx, by, own.Agent, own.Name())
+	}
+	if words.Refused(err) {
+		err = nil
+	}
+	return "Saved, for everyone.", err
+}
+
+func forget(tx *store.Tx, by audit.Stamp, c change) (string, error) {
+	// By the entry that was found, as a key such as "@alice/x" must not pass for a name.
+	e, err := memory.Find(tx, c.target)
+	if err != nil {
+		return "", err
+	}
+	return "Forgotten.", memory.Forget(tx, by, e.Agent, e.Name())
 }
 
 func prefixed(sign, text string) string {
@@ -102,33 +174,37 @@ func prefixed(sign, text string) string {
 	return sign + strings.ReplaceAll(text, "\n", "\n"+sign) + "\n"
 }
 
-func changing(done string, apply func(*store.Tx, audit.Stamp, memory.Entry) error) func(context.Context, tool.Call) (tool.Result, error) {
-	return tool.WithArgs(func(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
-		here := scene.In(ctx)
-		return tool.Result{Text: done}, here.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
-			c, err := changeOf(tx, here.Run, args.Key)
-			if err != nil {
-				return err
-			}
-			if c.precondition() != call.Precondition {
-				return errors.New("nothing changed: that entry was changed after this call was made; search for it, and try again")
-			}
-			return apply(tx, audit.Agent(call.Agent, "", here.Run), memory.Entry{Agent: call.Agent, Key: args.Key, Text: args.Text, Source: cmp.Or(here.Taint, c.source)})
-		})
-	})
-}
-
 func search(ctx context.Context, call tool.Call, args arguments) (result tool.Result, err error) {
 	var entries []memory.Entry
-	err = scene.In(ctx).DB.Write(ctx, func(tx *store.Tx) (err error) {
-		entries, err = memory.Search(tx, call.Agent, args.Query, mostFound)
+	here := scene.In(ctx)
+	err = here.DB.Write(ctx, func(tx *store.Tx) error {
+		conversation, err := journal.ConversationOf(tx, here.Run)
+		if err != nil {
+			return err
+		}
+		entries, err = memory.Search(tx, memory.View{Agent: call.Agent, Person: conversation.Owner()}, args.Query, mostFound)
 		return err
 	})
 	var found []string
 	for _, e := range entries {
-		found = append(found, fmt.Sprintf("%s (saved %s):\n%s", e.Key, e.UpdatedAt.UTC().Format(time.DateOnly), e.Text))
+		saved := e.UpdatedAt.UTC().Format(time.DateOnly)
+		if e.Person != "" {
+			saved += ", private"
+		}
+		found = append(found, fmt.Sprintf("%s (saved %s):\n%s", e.Key, saved, e.Text))
 		result.Source = cmp.Or(result.Source, taint.Relayed("a memory", e.Source))
 	}
 	result.Text = cmp.Or(strings.Join(found, "\n\n"), "Nothing that you have saved matches.")
 	return result, err
+}
+
+// Unshared returns the arguments of a save without its wish to share, for saves that no person has asked for.
+func Unshared(args string) string {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal([]byte(args), &fields) != nil || fields["shared"] == nil {
+		return args
+	}
+	delete(fields, "shared")
+	without, _ := json.Marshal(fields) // they were valid a moment ago
+	return string(without)
 }

@@ -126,7 +126,23 @@ func request(ctx context.Context, c tool.Call, args requestArgs) (tool.Result, e
 	if err != nil {
 		text += fmt.Sprintf("[The redirect was not followed: %v.]", err)
 	}
-	return tool.Result{Text: text, Source: r.source()}, nil
+	result := tool.Result{Text: text, Source: r.source()}
+	result.Failure, err = verdict(out.method, r.status)
+	return result, err
+}
+
+// verdict says how a request has failed, or returns "" if the status means success.
+func verdict(method string, status int) (failure string, _ error) {
+	if status/100 == 2 || status == http.StatusSeeOther || status == http.StatusNotModified {
+		return "", nil
+	}
+	failure = "the server answered " + statusText(status)
+	// A gateway may have passed the request on, and 302 leads to a result as often as to a sign-in.
+	doubtful := status == http.StatusFound || status == http.StatusBadGateway || status == http.StatusGatewayTimeout
+	if doubtful && method != http.MethodGet && method != http.MethodHead {
+		return failure, fmt.Errorf("%s, so %w", failure, tool.ErrUnknown)
+	}
+	return failure, nil
 }
 
 // follow takes the redirects that stay within what was approved: a read from the same
@@ -166,6 +182,9 @@ func report(r *reply) string {
 		}
 	}
 	body, _ := decode(r)
+	if r.status >= http.StatusBadRequest {
+		body = words.Ends(body, pageBytes-100) // an error's cause may be anywhere in it
+	}
 	shown := words.Clip(body, pageBytes)
 	text.WriteString("\n" + shown)
 	if len(shown) < len(body) {

@@ -4,6 +4,7 @@ import (
 	"compress/gzip"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -285,7 +286,8 @@ func TestRequestRedirects(t *testing.T) {
 			{"url": s.URL + "?to=" + other.URL, "headers": args{"X-Key": "k"}},
 		} {
 			result, err := run(t, "http_request", in, s, other)
-			require.NoError(t, err)
+			assert.Equal(t, status == http.StatusFound && in["method"] != nil, errors.Is(err, tool.ErrUnknown), "%d: %v", status, err)
+			assert.Equal(t, status == http.StatusSeeOther, result.Failure == "", "only See Other says that it has worked")
 			assert.Regexp(t, fmt.Sprintf(`(?s)status: %d .*location: .*not followed`, status), result.Text)
 			assert.EqualValues(t, 1, s.hits.Swap(0))
 		}

@@ -1,0 +1,32 @@
+package approvals
+
+import (
+	"errors"
+
+	"countersign/store"
+)
+
+// ResetUnreadable makes the open proposals that cannot be read readable again, and returns
+// them. They have lost their terms, so the caller must end them in the same transaction.
+func ResetUnreadable(tx *store.Tx) (reset []Proposal, err error) {
+	ids, err := store.Values[string](tx, `SELECT id FROM proposals WHERE state IN ('pending', 'approved', 'running')`)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range ids {
+		if _, err := Get(tx, id); !errors.Is(err, store.ErrUnreadable) {
+			continue
+		}
+		err := tx.Exec(`UPDATE proposals SET facts = '{}', approvers = 'null', notes = 'null', need = 1, grantable = 0, firm = 0, escalate_at = 0,
+			lifetime_ms = 0, decided_at = 0, created_at = CAST(created_at AS INTEGER), expires_at = ? WHERE id = ?`, tx.Now, id)
+		if err != nil {
+			return nil, err
+		}
+		p, err := Get(tx, id)
+		if err != nil {
+			return nil, err
+		}
+		reset = append(reset, p)
+	}
+	return reset, nil
+}

@@ -1,0 +1,82 @@
+package flow
+
+import (
+	"errors"
+	"log/slog"
+	"time"
+
+	"countersign/approvals"
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/taskboard"
+)
+
+const unreadable = "its stored row could not be read"
+
+// Resilient returns a worker's step that sets unreadable tasks and proposals aside when it
+// meets one, and then tries again at once, so that one row does not stop all work.
+func (f *Flow) Resilient(step func(*store.Tx) (time.Time, error)) func(*store.Tx) (time.Time, error) {
+	return func(tx *store.Tx) (next time.Time, err error) {
+		failure, broken := tx.Try(func() (err error) {
+			next, err = step(tx)
+			return err
+		})
+		if broken != nil || !errors.Is(failure, store.ErrUnreadable) {
+			return next, errors.Join(broken, failure)
+		}
+		slog.Error("a stored row cannot be read", "error", failure)
+		if found, err := f.setAside(tx); err != nil || !found {
+			return next, errors.Join(failure, err)
+		}
+		return tx.Now, nil
+	}
+}
+
+// setAside ends the open tasks and proposals that cannot be read, and tells people.
+func (f *Flow) setAside(tx *store.Tx) (found bool, err error) {
+	tasks, err := taskboard.ResetUnreadable(tx)
+	if err != nil {
+		return false, err
+	}
+	proposals, err := approvals.ResetUnreadable(tx)
+	if err != nil {
+		return false, err
+	}
+	by := audit.System("recovery")
+	for _, p := range proposals {
+		if err := f.endUnreadable(tx, by, p); err != nil {
+			return false, err
+		}
+	}
+	for _, t := range tasks {
+		if t.Kind == taskboard.Action && t.Status == taskboard.Todo {
+			err = f.Cancel(tx, by, t, unreadable)
+		} else {
+			err = f.Fail(tx, t, unreadable)
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	return len(tasks)+len(proposals) > 0, nil
+}
+
+func (f *Flow) endUnreadable(tx *store.Tx, by audit.Stamp, p approvals.Proposal) error {
+	if p.State == approvals.Running { // its outcome is still to come
+		return nil
+	}
+	p, err := f.Book.CallOff(tx, by, p.ID, unreadable)
+	if err != nil {
+		return err
+	}
+	if err := f.endFollowUp(tx, by, p.ID, taskboard.Canceled, unreadable); err != nil {
+		return err
+	}
+	if _, err := f.conclude(tx, p, "", Outcome{}); err != nil {
+		return err
+	}
+	text := channel.Plain("⚠️ " + p.ID + " was withdrawn, as " + unreadable + ". It did not run; ask for it again.")
+	return f.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Subject: p.ID, Text: text})
+}

@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"net/http"
+	"slices"
+
+	"countersign/approvals"
+	"countersign/engine/internal/flow"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/tools/shell"
+	"countersign/engine/model"
+	"countersign/engine/tool"
+	"countersign/store"
+	"countersign/store/words"
+)
+
+// stage freezes the call. One that needs no person only waits for its turn.
+func (c *gatedCall) stage(ruling approvals.Ruling) error {
+	if question, err := c.webQuestion(); err != nil || question != "" {
+		return c.postpone(question, err)
+	}
+	draft := approvals.Draft{
+		Call:    c.frozen(),
+		Summary: c.plan.Summary, Diff: c.plan.Diff, Notes: c.plan.Notes, Facts: c.facts(), Taint: c.taint,
+		Requester: c.conversation.With.Person, Task: c.run.Task, Occasion: c.run.Occasion, Run: c.run.ID,
+	}
+	err := c.answer(func(tx *store.Tx) (string, error) {
+		if err := c.unlessStopped(tx); err != nil {
+			return "", err
+		}
+		if err := c.unlessOpenForAnother(tx); err != nil {
+			return "", err
+		}
+		p, err := c.flow.Stage(tx, c.stamp(), c.run, c.conversation, draft, ruling)
+		if err != nil {
+			return "", err
+		}
+		staged := "Staged as " + p.ID + " and sent to the approvers."
+		if ruling.Rule == approvals.Auto {
+			staged = "Staged as " + p.ID + ", to run once the calls before it have succeeded."
+		}
+		return staged + " It has not run; you will be told the outcome. No further tool call is needed for it. " +
+			"Answer the user in one sentence, saying what you are waiting for.", c.note(tx, journal.CallStaged, p.ID, nil)
+	})
+	if words.Refused(err) {
+		return c.refuse(err)
+	}
+	return err
+}
+
+// postpone answers a call that an open card would allow, so that people get no second one.
+func (c *gatedCall) postpone(card string, err error) error {
+	if err != nil {
+		return err
+	}
+	return c.answer(func(tx *store.Tx) (string, error) {
+		return "Not run: " + card + " asks whether you may go on using the web. Make this call again once that is approved.",
+			c.note(tx, journal.CallSkipped, "", nil)
+	})
+}
+
+// unlessOpenForAnother keeps two people from sharing a call that can reach what is private
+// to one of them, as its result goes to all who wait for it.
+func (c *gatedCall) unlessOpenForAnother(q store.Querier) error {
+	if c.tool.Effect == tool.Outward && c.tool.Set != shell.Name {
+		return nil
+	}
+	id, open, err := approvals.OpenFor(q, c.frozen())
+	if err != nil || !open {
+		return err
+	}
+	p, err := approvals.Get(q, id)
+	if err != nil {
+		return err
+	}
+	owner, err := flow.OwnerOf(q, p)
+	if err != nil || owner == c.conversation.Owner() {
+		return err
+	}
+	return words.Refuse("the same call waits for approval in another chat; say so, and ask again once that is settled")
+}
+
+// wouldOvertake reports whether an action that needs no card comes after one that was staged
+// in the same step. The model made both before it knew that the first would wait.
+func (c *gatedCall) wouldOvertake() (bool, error) {
+	if !c.acts() {
+		return false, nil
+	}
+	open, err := approvals.OpenIn(c.db, c.run.ID)
+	if err != nil || len(open) == 0 {
+		return false, err
+	}
+	first := c.Position
+	for _, e := range slices.Backward(c.history.Entries) {
+		if e.Role != model.RoleTool {
+			break
+		}
+		first--
+	}
+	return journal.StagedSince(c.db, c.run, first)
+}
+
+// acts reports whether the call changes something, and would have had a card but for a grant or the policy.
+func (c *gatedCall) acts() bool {
+	return c.tool.Consent != tool.Auto && c.tool.Effect != tool.Read && c.plan.Method != http.MethodGet && c.plan.Method != http.MethodHead
+}

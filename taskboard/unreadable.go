@@ -1,0 +1,34 @@
+package taskboard
+
+import (
+	"errors"
+
+	"countersign/store"
+)
+
+// ResetUnreadable makes the open tasks that cannot be read readable again, and returns them
+// for the caller to end. What their spec and origin held stays in the row, under "unreadable".
+func ResetUnreadable(tx *store.Tx) (reset []Task, err error) {
+	ids, err := store.Values[string](tx, `SELECT id FROM tasks INDEXED BY tasks_open WHERE finished_at = 0`)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range ids {
+		if _, err := Get(tx, id); !errors.Is(err, store.ErrUnreadable) {
+			continue
+		}
+		err := tx.Exec(`UPDATE tasks SET origin = '{}', spec = json_object('title', '(unreadable)', 'text', '(unreadable)',
+			'assignees', json_array(assignee), 'unreadable', json_array(CAST(spec AS TEXT), CAST(origin AS TEXT))),
+			due_at = 0, scheduled_for = 0, late = 0, spent = CAST(spent AS INTEGER), lease_until = 0, created_at = CAST(created_at AS INTEGER), updated_at = ?
+			WHERE id = ?`, tx.Now, id)
+		if err != nil {
+			return nil, err
+		}
+		t, err := Get(tx, id)
+		if err != nil {
+			return nil, err
+		}
+		reset = append(reset, t)
+	}
+	return reset, nil
+}
