@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -37,7 +36,7 @@ func (p *program) askCommand() *cobra.Command {
 	cmd := withJSON(&cobra.Command{
 		Use: askName + " TEXT", Short: "Put a card to the approvers, and wait for the answer", Args: atLeast("TEXT"),
 		Long: "Put a card to the approvers, and wait for the answer, also through a restart of the service.\n\n" +
-			"Exit codes: 0 approved, 1 rejected, 2 expired, 3 on an error.",
+			"Exit codes: 0 approved, 1 rejected, 2 expired, 3 on an error or after --help.",
 		RunE: p.inHome(func(s *session) error {
 			var limit time.Duration
 			if err := readFlag("timeout", timeout, &limit, words.ParseDuration); err != nil {
@@ -63,15 +62,6 @@ func (p *program) askCommand() *cobra.Command {
 		}),
 	})
 	cmd.Flags().StringVar(&timeout, "timeout", "", "how long to wait, such as `30m` (default: approvals.expire_after)")
-	// Help succeeds, which a script whose text has -h in it would take for an approval.
-	help := cmd.HelpFunc()
-	cmd.SetHelpFunc(func(cmd *cobra.Command, args []string) {
-		if cmd.Flags().NArg() > 0 {
-			fmt.Fprintln(p.log, "countersign: nothing was asked, as the text holds -h or --help; put -- before the text")
-			os.Exit(askFailed)
-		}
-		help(cmd, args)
-	})
 	return cmd
 }
 

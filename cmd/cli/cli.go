@@ -64,7 +64,7 @@ func Main(options ...Option) {
 	p.plugins.Toolsets = append(engine.Toolsets(), p.plugins.Toolsets...)
 	p.log = p.secrets.Writer(os.Stderr)
 	slog.SetDefault(slog.New(slog.NewTextHandler(p.log, &slog.HandlerOptions{Level: &p.level})))
-	cmd, err := p.root().ExecuteContextC(context.Background())
+	cmd, err := p.execute(context.Background())
 	var code exitCode
 	if err != nil && !errors.As(err, &code) {
 		fmt.Fprintln(p.log, "countersign:", err)

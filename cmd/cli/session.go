@@ -91,6 +91,8 @@ func (p *program) inDatabase(do func(*session) error) func(*cobra.Command, []str
 			if err := app.RefuseMigration(s.home); err != nil {
 				return err
 			}
+		} else if err := refuseLostDatabase(s.home); err != nil {
+			return err
 		}
 		options := vault.Options{Home: string(s.home), Passphrase: func() (string, error) {
 			if s.unattended {

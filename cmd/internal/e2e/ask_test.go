@@ -72,6 +72,6 @@ func TestNoMistakeInAskLooksLikeAnAnswer(t *testing.T) {
 		assert.Equal(t, 3, p.exitCode(), args)
 		assert.Contains(t, p.stderr.String(), "countersign: ", args)
 	}
-	assert.Contains(t, in.cli("ask", "--help"), "Exit codes")
+	assert.Contains(t, in.cli("help", "ask"), "Exit codes")
 	assert.JSONEq(t, "[]", in.cli("approvals", "list", "--all", "--json"))
 }
