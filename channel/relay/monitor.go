@@ -12,8 +12,6 @@ import (
 )
 
 const (
-	// dedupeWindow is how long an event's id is kept. No service repeats one later.
-	dedupeWindow = 30 * 24 * time.Hour
 	// idleTroubleLife is how long a failed send stands against a channel with nothing left to send.
 	idleTroubleLife = 10 * time.Minute
 	reportEvery     = time.Minute
@@ -25,13 +23,12 @@ const (
 type monitor struct {
 	*Outbox
 	nextReport time.Time
-	nextPrune  time.Time
 }
 
 // Monitor announces trouble and its end, moves cards and notices to channels that work,
 // and reports deliveries that failed or are unknown, until ctx ends.
 func (o *Outbox) Monitor(ctx context.Context, db *store.DB) {
-	m := &monitor{Outbox: o, nextPrune: time.Now().Add(time.Minute)}
+	m := &monitor{Outbox: o}
 	db.WorkInTx(ctx, monitorTopic, m.step)
 }
 
@@ -43,7 +40,7 @@ func (m *monitor) step(tx *store.Tx) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	next := m.nextPrune
+	var next time.Time
 	var ripe troubles
 	for _, t := range known {
 		switch at := t.ripeAt(m.config().Grace); {
@@ -104,14 +101,7 @@ func (m *monitor) tidy(tx *store.Tx) error {
 	if err := lapseIdleTroubles(tx); err != nil {
 		return err
 	}
-	if err := tx.Exec(`DELETE FROM incidents WHERE channel NOT IN (SELECT value FROM json_each(?))`, configured); err != nil {
-		return err
-	}
-	if tx.Now.Before(m.nextPrune) {
-		return nil
-	}
-	m.nextPrune = tx.Now.Add(24 * time.Hour)
-	return tx.Exec(`DELETE FROM inbox WHERE received_at < ?`, tx.Now.Add(-dedupeWindow))
+	return tx.Exec(`DELETE FROM incidents WHERE channel NOT IN (SELECT value FROM json_each(?))`, configured)
 }
 
 // lapseIdleTroubles lets chats be tried again for which nothing has waited in a while.

@@ -1,60 +1,99 @@
 package retention
 
 import (
-	"context"
-	"errors"
+	"embed"
 	"time"
 
 	"countersign/store"
-	"countersign/store/audit"
-	"countersign/store/words"
 )
+
+// Schema is the package's tables.
+//
+//go:embed migrations
+var Schema embed.FS
 
 const (
-	// A leap is a gap between two rows of the audit. A long stop and a clock that was set
-	// ahead look alike there, and holding off after the first does no harm.
-	leastLeap = 14 * day
-	holdFor   = 7 * day
-
-	heldOff = "retention.held"
-	checked = "retention.checked"
+	// drift is how far the two clocks may part within one period.
+	drift = time.Minute
+	// mostOfGap is how much of a gap between two periods counts towards an age. It lets a machine
+	// that is switched off each night be pruned on time.
+	mostOfGap = day
+	// maxPeriods is years of restarts. Forgetting the oldest can only delay a deletion.
+	maxPeriods = 10_000
 )
 
-// holdsOff reports whether a leap has ended within holdFor, and tells of each leap once.
-func (k Keeper) holdsOff(ctx context.Context) (hold bool, err error) {
-	err = k.DB.Write(ctx, func(tx *store.Tx) error {
-		// Being longer than holdFor, such a leap begins at the last row before that time.
-		before, _, err := audit.Search(tx, audit.Filter{Until: tx.Now.Add(-holdFor)}, 1)
-		if err != nil || len(before) == 0 {
-			return err
-		}
-		after, err := audit.After(tx, before[0].ID, 1)
-		if err != nil {
-			return err
-		}
-		end := tx.Now
-		if len(after) > 0 {
-			end = after[0].At
-		}
-		// An end in the future is from a clock that has been put right.
-		if hold = end.Sub(before[0].At) >= leastLeap && !end.After(tx.Now); hold {
-			return k.tellOfLeap(tx, before[0], end)
-		}
-		if len(after) > 0 {
-			return nil
-		}
-		// This keeps an idle service from looking like a leap.
-		return audit.Append(tx, bySystem, checked, "", nil)
-	})
-	return hold, err
+// A period is a stretch of time that the service has measured with the monotonic clock. A gap
+// between two is a stop, a suspend or a leap of the wall clock, and nothing tells which.
+type period struct {
+	number     int64
+	start, end time.Time
 }
 
-func (k Keeper) tellOfLeap(tx *store.Tx, from audit.Entry, end time.Time) error {
-	if told, err := audit.CountAfter(tx, from.ID, heldOff); err != nil || told > 0 {
+func (p *period) fields() []any { return []any{&p.number, &p.start, &p.end} }
+
+const selectPeriods = `SELECT number, started_at, ended_at FROM uptime ORDER BY number DESC`
+
+// noteUptime records that the wall clock reads now, and that the service has run for ran since
+// the last note. It returns the gap, if that begins a new period.
+func noteUptime(tx *store.Tx, now time.Time, ran time.Duration) (time.Duration, error) {
+	last, found, err := store.Maybe(tx, (*period).fields, selectPeriods+` LIMIT 1`)
+	if err != nil {
+		return 0, err
+	}
+	if !found {
+		return 0, beginPeriod(tx, now.Add(-ran), now)
+	}
+	// When the clock leapt within ran is unknown. Giving ran to the side with the earlier readings errs towards keeping.
+	gap := now.Sub(last.end) - ran
+	switch {
+	case gap.Abs() <= drift:
+		return 0, endPeriod(tx, last, now)
+	case gap < 0:
+		return gap, beginPeriod(tx, now.Add(-ran), now)
+	}
+	if err := endPeriod(tx, last, last.end.Add(ran)); err != nil {
+		return 0, err
+	}
+	return gap, beginPeriod(tx, now, now)
+}
+
+func endPeriod(tx *store.Tx, p period, end time.Time) error {
+	return tx.Exec(`UPDATE uptime SET ended_at = ? WHERE number = ?`, end, p.number)
+}
+
+func beginPeriod(tx *store.Tx, start, end time.Time) error {
+	if err := tx.Exec(`INSERT INTO uptime (started_at, ended_at) VALUES (?, ?)`, start, end); err != nil {
 		return err
 	}
-	zone, until := k.Roster().Zone, end.Add(holdFor)
-	return errors.Join(audit.Append(tx, bySystem, heldOff, "", audit.Detail{"until": until.UTC()}),
-		k.Tell(tx, "Nothing was recorded for "+words.Duration(end.Sub(from.At))+", and the clock now says "+words.Time(tx.Now, zone)+
-			". If that is wrong, set it before "+words.Time(until, zone)+": old records are kept until then, and afterwards deleted by this clock."))
+	return tx.Exec(`DELETE FROM uptime WHERE number <= (SELECT max(number) FROM uptime) - ?`, maxPeriods)
+}
+
+// A history is the periods, newest first.
+type history []period
+
+func readHistory(q store.Querier) (history, error) {
+	return store.All(q, (*period).fields, selectPeriods)
+}
+
+// cutoff returns the time before which a record is surely older than age, or the zero time if none
+// is. The longest gap is left out altogether, so that one leap of any size takes nothing off an age.
+func (h history) cutoff(age time.Duration) time.Time {
+	if len(h) == 0 {
+		return time.Time{}
+	}
+	// earliest is the lowest reading that a younger record can bear.
+	earliest := h[0].end.Add(-age)
+	var counted, longest time.Duration
+	for i, p := range h {
+		if i > 0 {
+			gap := min(max(h[i-1].start.Sub(p.end), -mostOfGap), mostOfGap)
+			counted, longest = counted+gap, max(longest, gap)
+		}
+		missing, length := max(age+longest-counted, 0), p.end.Sub(p.start)
+		if missing <= length {
+			return store.Earliest(earliest, p.end.Add(-missing))
+		}
+		counted, earliest = counted+length, store.Earliest(earliest, p.start)
+	}
+	return time.Time{}
 }

@@ -26,10 +26,11 @@ const (
 
 type sweep struct {
 	Keeper
-	ages  Config
-	now   time.Time
-	gone  map[string]int
-	total int
+	ages Config
+	// cutoff returns the time before which a record has reached an age.
+	cutoff func(age time.Duration) time.Time
+	gone   map[string]int
+	total  int
 }
 
 // A step deletes one batch. It is told how many rows earlier batches have left in place.
@@ -55,9 +56,9 @@ func (s *sweep) round(ctx context.Context) error {
 		{"findings", figures, inBulk(guard.DeleteFindings)},
 		{"ledger_days", figures, inBulk(spending.DeleteDays)},
 	} {
-		kept := 0
+		kept, before := 0, s.cutoff(sort.age)
 		err := s.DB.InBatches(ctx, func(tx *store.Tx) (bool, error) {
-			seen, gone, err := sort.step(tx, s.now.Add(-sort.age), kept)
+			seen, gone, err := sort.step(tx, before, kept)
 			kept += seen - gone
 			tx.AfterCommit(func() { s.count(sort.name, gone) })
 			return seen == batch, err

@@ -19,6 +19,7 @@ import (
 	"countersign/engine/budget"
 	"countersign/engine/control"
 	"countersign/engine/lineup"
+	"countersign/engine/retention"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/scrub"
@@ -32,7 +33,7 @@ var schema embed.FS
 // Schemas is every package's tables.
 var Schemas = []store.Schema{
 	audit.Schema, vault.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, engine.Schema, lineup.Schema,
-	guard.Schema, budget.Schema, admin.Schema, api.Schema, schema,
+	guard.Schema, budget.Schema, retention.Schema, admin.Schema, api.Schema, schema,
 }
 
 // An App is an open home. It starts no work by itself, so the CLI uses it as it is.

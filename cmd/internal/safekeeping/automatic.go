@@ -45,6 +45,9 @@ func (s Source) automatic(ctx context.Context, c Config) (r Receipt, err error) 
 	others := slices.DeleteFunc(s.kept(), func(other string) bool { return other == name })
 	later, _ := slices.BinarySearch(others, name)
 	others = slices.Concat(others[later:], others[:later])
+	if err := sortAsMade(s.DB, others); err != nil {
+		return r, err
+	}
 	return r, s.remove(others[:max(0, len(others)-c.Keep+1)])
 }
 

@@ -150,14 +150,14 @@ func (v *versions) roomFor(size int64) error {
 	return fmt.Errorf("%w: the disk has less than %d MiB to spare; ask the operator to free some", errFull, limits.reserve>>20)
 }
 
-// makeRoom drops old versions if size does not fit. Call it before keeping anything, as
-// it also drops objects that no log names yet.
+// makeRoom drops unused objects if size does not fit. Call it before keeping anything, as
+// that includes objects that no log names yet.
 func (v *versions) makeRoom(size int64) error {
 	if v.swept || size == 0 || size <= room(v.dir, v.used) {
 		return nil
 	}
 	v.swept = true
-	_, err := v.sweep(time.Now().Add(-safeFor))
+	_, err := v.sweep(time.Time{}) // retention alone drops by age, as the clock may be wrong
 	return err
 }
 

@@ -35,9 +35,6 @@ var limits = struct {
 	entries int
 }{file: 256 << 20, snapshot: 1 << 30, store: 4 << 30, reserve: 64 << 20, entries: 50_000}
 
-// safeFor is how long a version is safe from being dropped to make room.
-const safeFor = 30 * 24 * time.Hour
-
 // Work is a run's work on its agent's files.
 type Work struct {
 	// Workspace, Trash and Private are the folders of [tool.Call].

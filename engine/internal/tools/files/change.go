@@ -185,15 +185,14 @@ func remove(c tool.Call, _ changeArgs, t target) (change, error) {
 	if err != nil {
 		return change{}, err
 	}
-	expired, err := bin.roomFor(t.size)
-	if err != nil {
+	if err := bin.roomFor(t.size); err != nil {
 		return change{}, err
 	}
 	return change{
 		summary: fmt.Sprintf("Delete %s (%s)", t.label, size(t.size)),
 		done:    fmt.Sprintf("Deleted %s. file_restore brings it back.", t.label),
 		diff:    func() string { return t.diff(c.Scrubber, "", true) },
-		apply:   func() error { return bin.moveIn(t, expired) },
+		apply:   func() error { return bin.moveIn(t) },
 	}, nil
 }
 

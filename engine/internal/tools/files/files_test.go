@@ -332,21 +332,15 @@ func TestDeleteAndRestore(t *testing.T) {
 	assert.Empty(t, left)
 }
 
-func TestFullTrashDropsOnlyOldFiles(t *testing.T) {
+func TestAFullTrashDropsNothingOnTheClocksWord(t *testing.T) {
 	a := newAgent(t)
 	a.put("f", "x")
-	fill := func(age time.Duration) {
-		record, err := json.Marshal(item{Path: "old", Size: maxTrashBytes, Deleted: time.Now().Add(-age)})
-		require.NoError(t, err)
-		a.put("../trash/ops/000000001.json", string(record))
-		a.put("../trash/ops/000000001.data", "old")
-	}
-	fill(keepFor - time.Hour)
+	record, err := json.Marshal(item{Path: "old", Size: maxTrashBytes, Deleted: time.Now().AddDate(0, 0, -400)})
+	require.NoError(t, err)
+	a.put("../trash/ops/000000001.json", string(record))
+	a.put("../trash/ops/000000001.data", "old")
 	a.refused("file_delete", args{"path": "f"}, "the trash is full")
-	fill(keepFor + time.Hour)
-	a.do("file_delete", args{"path": "f"})
-	assert.NoFileExists(t, a.trash+"/000000001.data")
-	assert.FileExists(t, a.trash+"/000000002.data")
+	assert.FileExists(t, a.trash+"/000000001.data")
 }
 
 func TestBrokenTrashKeepsTheFile(t *testing.T) {

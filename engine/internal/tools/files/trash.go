@@ -17,10 +17,8 @@ import (
 )
 
 const (
-	maxTrashFiles = 2000
-	maxTrashBytes = 1 << 30
-	// keepFor is how long a deleted file is safe from being dropped to make room.
-	keepFor        = 30 * 24 * time.Hour
+	maxTrashFiles  = 2000
+	maxTrashBytes  = 1 << 30
 	maxRecordBytes = 64 << 10
 	maxTrashNamed  = 20
 )
@@ -85,19 +83,16 @@ func loadTrash(dir string) (trash, error) {
 
 func inTrash(err error) error { return fmt.Errorf("in the trash: %w", err) }
 
-// roomFor returns the expired items that must go before a file of that size fits.
-func (bin trash) roomFor(size int64) ([]item, error) {
+// roomFor refuses a file of that size if it does not fit. Only retention makes room, as only it
+// knows how old a file is whatever the clock says.
+func (bin trash) roomFor(size int64) error {
 	for _, it := range bin.items {
 		size += it.Size
 	}
-	n := 0
-	for ; size > maxTrashBytes || len(bin.items)-n >= maxTrashFiles; n++ {
-		if n == len(bin.items) || time.Since(bin.items[n].Deleted) < keepFor {
-			return nil, fmt.Errorf("the trash is full (%d files or %d GiB); ask the operator to empty it", maxTrashFiles, maxTrashBytes>>30)
-		}
-		size -= bin.items[n].Size
+	if size > maxTrashBytes || len(bin.items) >= maxTrashFiles {
+		return fmt.Errorf("the trash is full (%d files or %d GiB); ask the operator to shorten retention.trash or to empty it", maxTrashFiles, maxTrashBytes>>30)
 	}
-	return bin.items[:n], nil
+	return nil
 }
 
 // latest returns the last deleted version of t, or an error that says what there is instead.
@@ -132,16 +127,13 @@ func mayName(t target, it item) bool {
 	return err == nil && source != ""
 }
 
-// moveIn drops the expired items, then moves t from its workspace to the trash.
-func (bin trash) moveIn(t target, expired []item) error {
+// moveIn moves t from its workspace to the trash.
+func (bin trash) moveIn(t target) error {
 	folder, err := workspace.Open(bin.dir)
 	if err != nil {
 		return inTrash(err)
 	}
 	defer folder.Close()
-	for _, it := range expired {
-		drop(folder, it)
-	}
 	it := item{number: bin.last + 1, Path: t.name, Mode: t.mode, Size: t.size, Hash: t.hash, Deleted: time.Now().UTC()}
 	if it.Source, err = t.marked(); err != nil {
 		return err
