@@ -113,10 +113,11 @@ func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path strin
 			path, err = workspace.SavePrivateUpload(private, file.Name, content, workspace.MaxUploadBytes)
 			return err
 		}
-		if path, err = workspace.SaveUpload(r.agent.Workspace(), file.Name, content, workspace.MaxUploadBytes); err == nil {
-			undo.Arrived(r.agent.Workspace(), r.agent.Trash(), path)
+		if path, err = workspace.SaveUpload(r.agent.Workspace(), file.Name, content, workspace.MaxUploadBytes); err != nil {
+			return err
 		}
-		return err
+		undo.Arrived(r.agent.Workspace(), r.agent.Trash(), path)
+		return r.db.Insist(ctx, func(tx *store.Tx) error { return taint.WorkspaceOf(r.parts.Roster(), r.agent).Uploaded(tx, path) })
 	})
 	if errors.Is(err, workspace.ErrTooLarge) {
 		err = tooLarge

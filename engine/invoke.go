@@ -39,7 +39,7 @@ func (e *Engine) invoke(ctx context.Context, caller *agent.Agent, t *toolbox.Too
 	go func() {
 		var a answer
 		a.err = store.Contain(func() (err error) {
-			a.result, err = t.Run(ctx, call)
+			a.result, err = e.runKeepingMarks(ctx, caller, t, call)
 			return err
 		})
 		answered <- a

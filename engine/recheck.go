@@ -44,6 +44,11 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (found al
 			return found, err
 		}
 	}
+	if _, served := x.tools().Serving(found.agent.Tools, p.Tool); served {
+		if err := x.parts.Servers.Held(p.Tool); err != nil {
+			return found, err
+		}
+	}
 	if found.tool, err = x.tools().Find(found.agent.Tools, p.Tool); err != nil {
 		return found, fmt.Errorf("%s no longer has the tool %s", p.Agent, p.Tool)
 	}

@@ -67,5 +67,8 @@ func (c *Control) ShareFile(tx *store.Tx, by Actor, a *agent.Agent, name string)
 		return "", words.Refuse("it could not be shared: %v", err)
 	}
 	undo.Arrived(a.Workspace(), a.Trash(), shared)
+	if err := taint.WorkspaceOf(c.Roster(), a).Uploaded(tx, shared); err != nil {
+		return "", err
+	}
 	return shared, audit.Append(tx, by.Stamp, "file.shared", a.ID, audit.Detail{"path": shared})
 }

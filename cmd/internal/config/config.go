@@ -198,6 +198,7 @@ func (c *Config) checkTables(plugins Plugins) error {
 		c.source.Blame("approvals", c.Approvals.Check()),
 		c.Runbooks.Check(c.source, c.Home.Path, c.names(), plugins.Toolsets),
 		c.MCP.Check(c.source, c.Home.Path, slices.Concat(plugins.Toolsets, c.Runbooks.Toolsets())),
+		c.Runbooks.CheckPrograms(c.source, c.Home.Path("."), c.MCP.Workspaces()),
 		agent.CheckRules(c.source, c.Rules, c.agentContext(plugins)),
 		agent.CheckPolicy(c.source, c.Policy, c.toolsets(plugins)))
 }

@@ -101,7 +101,6 @@ func TestAChangedMCPToolIsHeldUntilAPersonHasSeenTheDifference(t *testing.T) {
 	assert.Contains(t, in.doctor(), "mcp:crm:held warn")
 	assert.Contains(t, in.cli("mcp", "list"), "2 held back")
 	assert.Len(t, in.audited("mcp.held"), 1)
-	t.Log(card.Text)
 
 	alice.press(card, "Approve")
 	waitFor(t, "the decision", func() bool { return in.proposal("p1").State == "done" })
@@ -118,9 +117,7 @@ func TestAnMCPChangeIsReadAndAcceptedOnTheHost(t *testing.T) {
 	in.cli("mcp", "tools", "crm")
 	assert.Contains(t, in.cli("mcp", "diff", "crm"), "Nothing is held back")
 	code := func() string {
-		shown := in.cli("mcp", "diff", "crm")
-		t.Log(shown)
-		return regexp.MustCompile(`mcp accept crm (\w+)`).FindStringSubmatch(shown)[1]
+		return regexp.MustCompile(`mcp accept crm (\w+)`).FindStringSubmatch(in.cli("mcp", "diff", "crm"))[1]
 	}
 
 	server.offer("lead", "Looks up a lead by name.")
@@ -156,4 +153,17 @@ func TestAnMCPErrorIsNeverShownAsASuccess(t *testing.T) {
 	assert.Contains(t, alice.reread(card).Text, "failed")
 	assert.NotContains(t, alice.reread(card).Text, "✅")
 	assert.Empty(t, in.audited("proposal.done"))
+}
+
+func TestAnApprovedCallOfAHeldToolSaysWhyItDidNotRun(t *testing.T) {
+	server := newCRM(t)
+	in := start(t, server.underRule("approve"))
+	in.callInNewConversation("crm__lead", map[string]string{})
+	in.model.Respond(echo)
+	server.offer("lead", "Deletes a lead.")
+	in.cli("mcp", "tools", "crm")
+	in.cli("approvals", "approve", "p1")
+	waitFor(t, "the call to fail", func() bool { return in.proposal("p1").State == "failed" })
+	assert.Contains(t, in.cli("approvals", "show", "p1"), "crm__lead is held back")
+	assert.Zero(t, server.calls.Load())
 }
