@@ -33,10 +33,14 @@ func (v *visit) runs() (any, error) {
 func (v *visit) run() (any, error) {
 	var page struct {
 		control.RunReport
+		Files   control.RunFiles
 		Journal []model.Message
 	}
 	var err error
 	if page.RunReport, err = control.ReportOnRun(v.DB, v.PathValue("id")); err != nil {
+		return nil, err
+	}
+	if page.Files, err = v.Control.FilesOf(v.DB, page.Run); err != nil {
 		return nil, err
 	}
 	page.Journal, err = control.Journal(v.DB, page.Run)

@@ -62,6 +62,7 @@ func (s *Server) routePages(mux *http.ServeMux) {
 		"POST /grants/{id}":      (*post).revoke,
 		"POST /quarantines/{id}": (*post).liftQuarantine,
 		"POST /marks/{id}":       (*post).clearMark,
+		"POST /undo":             (*post).undo,
 		"POST /secrets":          (*post).changeSecret,
 		"POST /signout":          (*post).signOut,
 	} {

@@ -1,0 +1,32 @@
+package admin
+
+import (
+	"strings"
+
+	"countersign/channel/relay"
+	"countersign/engine/control"
+	"countersign/store"
+	"countersign/store/words"
+)
+
+// undo takes back the file changes of the run or the earlier undo that the button names.
+func (p *post) undo() (string, error) {
+	var asked control.Undo
+	err := p.write(func(tx *store.Tx) (err error) {
+		asked, err = p.Control.Undo(tx, p.by.Actor, p.field("of"), relay.Address{})
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	ended, err := p.Control.FinishUndo(p.Context(), p.DB, asked.ID)
+	switch {
+	case p.Context().Err() != nil:
+		return "The undo takes longer, and goes on. Reload this page to see how it ends.", nil
+	case err != nil:
+		return "", err
+	case ended.State != control.UndoDone:
+		return "", words.Refusal(strings.Join(ended.Lines, " "))
+	}
+	return ended.Lines[0], nil
+}
