@@ -52,6 +52,7 @@ func (w *taskFiles) sync(ctx context.Context) {
 	if store.Fingerprint(dir) != seen {
 		return
 	}
+	refuseSecretNames(files, w.db.Secrets)
 	// A folder that cannot be read is not an empty one.
 	if err = errors.Join(err, namesErr, readErr); err == nil {
 		err = w.db.Write(ctx, func(tx *store.Tx) error { return w.flow.SyncFiles(tx, files) })
