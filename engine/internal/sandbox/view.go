@@ -21,6 +21,8 @@ const (
 
 var (
 	systemFiles = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache"}
+	// localState is where locally installed programs keep their settings and data, secrets among them.
+	localState = []string{"/usr/local/etc", "/usr/local/var"}
 	// networkFiles leave out /etc/ssl and /etc/pki themselves, which hold private keys.
 	networkFiles = []string{
 		"/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/services", "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem",
@@ -49,7 +51,7 @@ func resolve(path string) (string, error) {
 
 // hidden returns the real paths of what must stay out of sight and exists.
 func (s Spec) hidden() (paths []string) {
-	for _, path := range slices.Concat(s.Hidden, []string{s.Home, os.Getenv("CREDENTIALS_DIRECTORY"), os.Getenv("XDG_RUNTIME_DIR")}) {
+	for _, path := range slices.Concat(s.Hidden, localState, []string{s.Home, os.Getenv("CREDENTIALS_DIRECTORY"), os.Getenv("XDG_RUNTIME_DIR")}) {
 		if target, err := resolve(path); path != "" && err == nil {
 			paths = append(paths, target)
 		}
