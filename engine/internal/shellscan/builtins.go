@@ -55,7 +55,7 @@ func (s *scanner) command(words []string) input {
 			return s.command(rest)
 		}
 	// A function whose definition may not have run leaves the program of that name.
-	case s.functions[name] == nil || systemProgram(name) != "":
+	case s.functions[name] == nil || s.tree.systemProgram(name) != "":
 		return s.program(words)
 	}
 	return input{text: unknown}

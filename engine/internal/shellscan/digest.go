@@ -70,8 +70,8 @@ func (t *tree) steersGit(at string) bool {
 	if name != "config" || !t.isFile(at) {
 		return true
 	}
-	config := t.head(at, longestText)
-	return len(config) == longestText || slices.ContainsFunc(strings.Split(config, "\n"), func(line string) bool { return !plainGitSetting.MatchString(line) })
+	config, unusual := t.head(at, longestText), func(line string) bool { return !plainGitSetting.MatchString(line) }
+	return len(config) == longestText || slices.ContainsFunc(strings.Split(config, "\n"), unusual)
 }
 
 // A digester sums up the files within a reach.

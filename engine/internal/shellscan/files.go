@@ -51,7 +51,7 @@ func (s *scanner) load(at string) (text string, found bool) {
 		s.widen(Code)
 	case made != nil && made != unknownValue:
 		s.changes[at] |= ranAsSpelledOut
-		return made.text, true
+		return made.text, s.spend(len(made.text))
 	case made != nil:
 		s.doubt("it writes %s, and runs what it has written", relative(at))
 		s.add(at)
@@ -60,7 +60,7 @@ func (s *scanner) load(at string) (text string, found bool) {
 		s.doubt("it runs %s, which is no file of the workspace yet", relative(at))
 	default:
 		f := s.add(at)
-		if f == nil {
+		if f == nil || !s.spend(len(f.Text)) {
 			return "", false
 		}
 		if f.Pinnable = !f.Opaque; f.Opaque {
@@ -79,6 +79,12 @@ func (s *scanner) add(at string) *File {
 	if len(s.report.Files) == mostFiles {
 		s.doubt("it runs more than %d files", mostFiles)
 		return nil
+	}
+	if info := s.tree.stat(at); info != nil {
+		if s.read += info.Size(); s.read > mostRead {
+			s.doubt("it runs more than %d MB of files", mostRead>>20)
+			return nil
+		}
 	}
 	f, err := s.tree.read(at)
 	if err != nil {

@@ -54,12 +54,13 @@ func (s *scanner) fromInput(scan func(text string)) {
 			s.doubt("it runs the output of another command")
 			return
 		}
-		text := in.text
+		parts := []string{in.text}
 		for _, at := range in.files {
-			content, _ := s.load(at)
-			text += content
+			if content, found := s.load(at); found {
+				parts = append(parts, content)
+			}
 		}
-		scan(text)
+		scan(strings.Join(parts, ""))
 	})
 }
 
@@ -79,7 +80,7 @@ var (
 // interpreted scans a call of Python, Node or another language's interpreter.
 func (s *scanner) interpreted(name string, args []string) {
 	python := strings.HasPrefix(name, "python")
-	if s.usesPython = s.usesPython || python; !python || !knowsSafePath(name) {
+	if s.usesPython = s.usesPython || python; !python || !s.tree.knowsSafePath(name) {
 		defer s.widen(Code)
 	}
 	for i, arg := range args {
@@ -120,8 +121,8 @@ func (s *scanner) interpreted(name string, args []string) {
 }
 
 // knowsSafePath reports whether the host's Python of that name heeds PYTHONSAFEPATH, which came with 3.11.
-func knowsSafePath(name string) bool {
-	minor, err := strconv.Atoi(strings.TrimPrefix(path.Base(systemProgram(name)), "python3."))
+func (t *tree) knowsSafePath(name string) bool {
+	minor, err := strconv.Atoi(strings.TrimPrefix(path.Base(t.systemProgram(name)), "python3."))
 	return err == nil && minor >= 11
 }
 
@@ -130,6 +131,9 @@ func knowsSafePath(name string) bool {
 func (s *scanner) foreignText(text, dir string, python bool) {
 	if strings.Contains(text, unknown) {
 		s.doubt("it runs text that is put together while it runs")
+		return
+	}
+	if !s.spend(len(text)) {
 		return
 	}
 	if python {

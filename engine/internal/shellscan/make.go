@@ -16,7 +16,7 @@ var (
 	makeInlineRecipe = regexp.MustCompile(`^[^=#]*:[^=;]*;(.*)$`)
 )
 
-// unknownToShell is a parameter whose value no scan knows.
+// unknownToShell stands for a value that is not known, and becomes a parameter of the shell that no scan knows.
 const unknownToShell = "\x01"
 
 // A makefile is what is known of one run of make.
@@ -61,7 +61,12 @@ func (s *scanner) makeProgram(args []string) {
 	outer := s.inMake
 	s.inMake = true
 	for _, recipe := range m.recipes {
-		s.shellText("sh", m.expand(recipe), "/bin/sh", nil)
+		text := m.expand(recipe)
+		if !s.spend(len(text)) || len(text) > longestWord {
+			s.doubt("it is too involved to follow")
+			break
+		}
+		s.shellText("sh", text, "/bin/sh", nil)
 	}
 	s.inMake = outer
 }
@@ -89,7 +94,11 @@ func (s *scanner) readMakefile(m *makefile, at string) {
 
 func (s *scanner) includeMakefiles(m *makefile, names string) {
 	s.depth++
+	s.spend(len(names))
 	for name := range strings.FieldsSeq(names) {
+		if !s.step() {
+			break
+		}
 		// One that is missing or has a computed name is mostly a compiler's list of dependencies.
 		if at := s.resolve(name); s.tree.isFile(at) {
 			s.readMakefile(m, at)
@@ -119,8 +128,8 @@ var builtInVariables = map[string]string{"MAKE": "make", "CC": "cc", "CXX": "c++
 func (m *makefile) expand(recipe string) string {
 	const dollar = "\x02"
 	for range deepestCall {
-		if len(recipe) > longestWord {
-			return unknown
+		if len(recipe) > longestWord || !strings.Contains(recipe, "$") {
+			break
 		}
 		recipe = makeReference.ReplaceAllStringFunc(recipe, func(reference string) string {
 			name := strings.Trim(reference[1:], "(){}")

@@ -53,7 +53,7 @@ func (s *scanner) seek(name string) string {
 		switch {
 		case at == unknown, s.vars[madeKey(at)] != nil:
 			return at
-		case inSystem(dir) && systemProgram(name) != "":
+		case inSystem(dir) && s.tree.systemProgram(name) != "":
 			return path.Join(dir, name)
 		case inWorkspace(s.resolve(dir)) && (inSystem(at) || s.tree.isFile(at) && s.tree.stat(at).Mode()&0o100 != 0):
 			// A link to one of the system's programs is how a virtual environment starts.
@@ -66,7 +66,7 @@ func (s *scanner) seek(name string) string {
 
 // program scans a command that is no part of the shell, and returns what it prints.
 func (s *scanner) program(words []string) input {
-	if !s.step() {
+	if !s.spend(16 * len(words)) {
 		return input{text: unknown}
 	}
 	name, at := words[0], s.resolve(words[0])
@@ -198,6 +198,9 @@ func (s *scanner) find(args []string) {
 			continue
 		}
 		command := args[i+1:]
+		if !s.spend(len(command)) {
+			return
+		}
 		if end := slices.IndexFunc(command, func(word string) bool { return word == ";" || word == "+" }); end > 0 {
 			command = command[:end]
 		}

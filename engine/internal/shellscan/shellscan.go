@@ -19,11 +19,13 @@ import (
 // Past any of these, a command counts as reaching [Everything].
 const (
 	mostFiles   = 64
-	mostSteps   = 50_000
+	mostSteps   = 200_000
 	deepestCall = 16
 	// longestText is the size up to which a file is read. A longer one is only hashed.
 	longestText = 1 << 20
 	longestWord = 64 << 10
+	// mostRead is for all the files of a report together.
+	mostRead = 512 << 20
 )
 
 // A Reach says which files of the workspace can decide what a command does as code.
@@ -120,6 +122,7 @@ type scanner struct {
 	// followed are the files in other languages that have been searched for further files.
 	followed     map[string]bool
 	steps, depth int
+	read         int64
 	// usesPython means that the reach holds only if Python finds no module in the workspace.
 	usesPython bool
 	// inMake means that a missing or compiled file is taken to be a product of the build.
@@ -163,14 +166,19 @@ func (s *scanner) step() bool {
 	return true
 }
 
+// spend counts the handling of that many bytes as steps, and reports whether the scan may go on.
+func (s *scanner) spend(bytes int) bool {
+	s.steps += bytes / 256
+	return s.step()
+}
+
 // parse reads text as the named shell would.
 func (s *scanner) parse(shell, text string) []*syntax.Stmt {
 	dialect := syntax.LangBash
-	if program := path.Base(systemProgram(shell)); program == "dash" || program == "busybox" {
+	if program := path.Base(s.tree.systemProgram(shell)); program == "dash" || program == "busybox" {
 		dialect = syntax.LangPOSIX
 	}
-	s.steps += len(text) / 256
-	if !s.step() {
+	if !s.spend(len(text)) {
 		return nil
 	}
 	file, err := syntax.NewParser(syntax.Variant(dialect)).Parse(strings.NewReader(text), "")

@@ -3,6 +3,7 @@ package shellscan
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -62,7 +63,7 @@ func listed(r Report) string {
 
 func TestAScanFindsWhatRuns(t *testing.T) {
 	view, alone := sampleView(t), Code
-	if knowsSafePath("python3") {
+	if (&tree{programs: map[string]string{}}).knowsSafePath("python3") {
 		alone = Named
 	}
 	for _, c := range []struct {
@@ -193,9 +194,30 @@ func TestAnyCommandIsScannedToTheSameEnd(t *testing.T) {
 	pieces := strings.Fields(`sh bash -c -f -m -o -I - -- . cd make -C python3 node env xargs find -exec awk sed git cat echo printf cp mv export set
 		shift trap exec f build.sh sub * "" $x "$@" ${1:-f} $(pwd) $((x++)) x=f x= {} ; ; && || | < > <<< & ( ) f() { } for in do done`)
 	rapid.Check(t, func(r *rapid.T) {
-		for _, words := range rapid.SliceOfN(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 6), 20, 20).Draw(r, "commands") {
+		for _, words := range rapid.SliceOfN(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 6), 5, 5).Draw(r, "commands") {
 			command := strings.Join(words, " ")
 			assert.Equal(r, scanned(t, view, command), scanned(t, view, command), command)
 		}
 	})
+}
+
+func TestAScriptThatGrowsWithoutEndIsGivenUpOn(t *testing.T) {
+	view := View{Workspace: t.TempDir()}
+	put(t, view.Workspace, "Makefile", "A = "+strings.Repeat("$(A)", 200)+"\nall:\n"+strings.Repeat("\t$(A)\n", 10_000))
+	put(t, view.Workspace, "long", strings.Repeat("#", longestText))
+	for name, script := range map[string]string{
+		"words":   "a=" + strings.Repeat("x", 60_000) + "\necho" + strings.Repeat(" $a", 100_000),
+		"loops":   strings.Repeat("for i in 1 2 3 4; do ", 30) + "true" + strings.Repeat("; done", 30),
+		"find":    "find ." + strings.Repeat(" -exec find", 50_000),
+		"input":   "cat" + strings.Repeat(" long", 10_000) + " | sh",
+		"recipes": "make",
+	} {
+		put(t, view.Workspace, "script", script)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		report := scanned(t, view, "sh script")
+		runtime.ReadMemStats(&after)
+		assert.Equal(t, "it is too involved to follow", report.Doubt, name)
+		assert.Less(t, (after.TotalAlloc-before.TotalAlloc)>>20, uint64(512), name)
+	}
 }

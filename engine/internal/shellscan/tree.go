@@ -29,10 +29,12 @@ var errTooMany = errors.New("there are too many files")
 type tree struct {
 	// roots are by their paths in the sandbox.
 	roots map[string]*os.Root
+	// programs remembers the answers of systemProgram.
+	programs map[string]string
 }
 
 func openTree(view View) (*tree, error) {
-	t := &tree{roots: map[string]*os.Root{}}
+	t := &tree{roots: map[string]*os.Root{}, programs: map[string]string{}}
 	folders := map[string]string{workspaceRoot: view.Workspace}
 	for name, dir := range view.Mounts {
 		folders[path.Join(workspaceRoot, name)] = dir
@@ -81,13 +83,15 @@ func relative(at string) string {
 }
 
 // systemProgram returns the real path of a program of the host, or "".
-func systemProgram(name string) string {
+func (t *tree) systemProgram(name string) string {
+	real, known := t.programs[name]
 	for dir := range strings.SplitSeq(systemPath, ":") {
-		if real, err := filepath.EvalSymlinks(path.Join(dir, name)); err == nil {
-			return real
+		if !known && real == "" {
+			real, _ = filepath.EvalSymlinks(path.Join(dir, name)) // it may be in the next folder
 		}
 	}
-	return ""
+	t.programs[name] = real
+	return real
 }
 
 // resolve follows the symlinks of the workspace in a path. Its last parts need not exist.

@@ -103,6 +103,9 @@ func (s *scanner) pathPrintedBy(c *syntax.CmdSubst) string {
 // fields expands the words of a command.
 func (s *scanner) fields(words []*syntax.Word) (all []string) {
 	for _, word := range words {
+		if !s.step() {
+			return []string{unknown}
+		}
 		config := s.config(word)
 		// Shells disagree on {a,b}.
 		if config == nil || syntax.SplitBraces(&syntax.Word{Parts: slices.Clone(word.Parts)}) && hasBraceList(word) {
@@ -122,12 +125,21 @@ func (s *scanner) fields(words []*syntax.Word) (all []string) {
 			return entries, err
 		}
 		fields, err := expand.Fields(config, word)
-		if err != nil || !listed || len(fields) > 16*mostFiles || len(strings.Join(fields, "")) > longestWord {
+		size := len(strings.Join(fields, " "))
+		if !s.expanded(size, err) || !listed || len(fields) > 16*mostFiles || size > longestWord {
 			fields = []string{unknown}
 		}
 		all = append(all, fields...)
 	}
 	return all
+}
+
+// expanded pays for an expansion, and reports whether its result can be used. One that failed may have grown large first.
+func (s *scanner) expanded(size int, err error) bool {
+	if err != nil {
+		size = longestText
+	}
+	return s.spend(size) && err == nil
 }
 
 func hasBraceList(word *syntax.Word) bool {
@@ -153,11 +165,11 @@ func (s *scanner) expandWith(f func(*expand.Config, *syntax.Word) (string, error
 		return ""
 	}
 	config := s.config(word)
-	if config == nil {
+	if config == nil || !s.step() {
 		return unknown
 	}
 	text, err := f(config, word)
-	if err != nil || len(text) > longestWord {
+	if !s.expanded(len(text), err) || len(text) > longestWord {
 		return unknown
 	}
 	return text

@@ -30,7 +30,8 @@ func (j *job) result(ran sandbox.Result, stopped error, notKept string) (tool.Re
 	case stopped == nil && ran.Status == 0:
 		return tool.Result{Text: text}, nil
 	case stopped == nil && ran.Cramped != nil:
-		return tool.Result{Text: text, Failure: fmt.Sprintf("it exited with status %d, and had little or no room to write: %s", ran.Status, ran.Cramped.Reason())}, nil
+		failure := fmt.Sprintf("it exited with status %d, and had little or no room to write: %s", ran.Status, ran.Cramped.Reason())
+		return tool.Result{Text: text, Failure: failure}, nil
 	case stopped == nil:
 		return tool.Result{Text: text, Failure: fmt.Sprint("it exited with status ", ran.Status)}, nil
 	case atLimit && !j.spec.Network:
