@@ -1,12 +1,12 @@
 package engine_test
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"countersign/approvals"
 	"countersign/channel"
 )
 
@@ -34,7 +34,7 @@ func TestAnUploadInADirectChatIsNotThereForOthers(t *testing.T) {
 							assert.Contains(t, w.say(who, at, w.chat.Mention()+orderFor(tool, "path", path)), "Error: ", who)
 						}
 					}
-					assert.NotContains(t, fmt.Sprintf("%s", w.text(at)), "4321", who)
+					assert.NotContains(t, w.text(at), "4321", who)
 				}
 				require.Contains(t, w.doraSays(orderFor("file_read", "path", payslipPath)), "net pay 4321")
 				assert.Contains(t, w.doraSays(orderFor("file_list", "path", "uploads")), "private/")
@@ -43,4 +43,54 @@ func TestAnUploadInADirectChatIsNotThereForOthers(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestOnlyItsOwnerSharesAPrivateFile(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		assert.Contains(t, w.sendPayslip(dm(w.chat.Account()), "keep this"), "!share payslip.txt", "the agent is told the way")
+		assert.Contains(t, w.say(alice, dm(alice), "/share payslip.txt"), "You have no private file")
+		assert.Contains(t, w.say(w.chat.Account(), room, "/share"), "in your direct chat")
+		assert.Contains(t, w.doraSays("/share ../../workspace/x"), "outside")
+		assert.Contains(t, w.doraSays("/share nothing.txt"), "share alone lists them")
+		assert.Contains(t, w.doraSays("/share"), "share payslip.txt")
+
+		assert.Contains(t, w.doraSays("/share "+payslipPath), "uploads/payslip.txt")
+		assert.Regexp(t, "<untrusted-.*\nnet pay 4321", w.say(carol, dm(carol), orderFor("file_read", "path", "uploads/payslip.txt")))
+		assert.Len(t, w.audited("file.shared"), 1)
+	})
+}
+
+func TestAPrivateFileStaysPrivateWhenItIsChanged(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.sendPayslip(dm(w.chat.Account()), "keep this")
+		w.doraSays(overwriting("uploads/private/summary.md", "paid well"))
+		assert.Regexp(t, "<untrusted-.*\npaid well", w.doraSays(orderFor("file_read", "path", "uploads/private/summary.md")))
+		assert.NoDirExists(t, w.opsFile("uploads"))
+		assert.Contains(t, w.say(carol, room, w.chat.Mention()+overwriting(payslipPath, "forged")), "only in a person's direct chat")
+
+		w.setPolicy("file_delete", approvals.Approve)
+		w.doraSays(orderFor("file_delete", "path", payslipPath))
+		w.press(alice, w.card(alice), "Approve")
+		assert.NotContains(t, w.text(dm(alice)), "4321", "the card has no diff")
+		for _, path := range []string{payslipPath, "payslip.txt", "other.txt"} {
+			assert.Contains(t, w.say(carol, dm(carol), orderFor("file_restore", "path", path)), "the trash, which is empty")
+		}
+
+		reply := w.say(alice, dm(alice), "/undo "+w.proposal("p1").Run)
+		assert.Contains(t, reply, "Put back: 1 private file")
+		assert.Contains(t, w.doraSays(orderFor("file_read", "path", payslipPath)), "net pay 4321")
+		assert.Contains(t, w.doraSays("/undo u1"), "Removed: "+payslipPath)
+		assert.Contains(t, w.doraSays(orderFor("file_restore", "path", payslipPath)), "Restored "+payslipPath)
+	})
+}
+
+func TestFilesThatWereSharedBeforeStayShared(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.putOpsFile("uploads/old.txt", "old upload")
+		w.putOpsFile("uploads/private/odd.txt", "odd place")
+		w.sendPayslip(dm(w.chat.Account()), "keep this")
+		assert.Contains(t, w.doraSays(orderFor("file_read", "path", "uploads/old.txt")), "old upload")
+		assert.Contains(t, w.doraSays(orderFor("file_read", "path", "uploads/private/odd.txt")), "odd place")
+		assert.Contains(t, w.say(carol, room, w.chat.Mention()+orderFor("file_read", "path", "uploads/private/odd.txt")), "odd place")
+	})
 }

@@ -1,17 +1,24 @@
 package cli
 
 import (
+	"cmp"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"countersign/channel/markup"
+	"countersign/channel/relay"
 	"countersign/engine/control"
+	"countersign/store"
+	"countersign/store/words"
 )
 
 func (p *program) runsCommand() *cobra.Command {
-	return group("runs", "Show runs and their receipts",
+	return group("runs", "Show runs and their receipts, and take their file changes back",
 		p.listCommand("List the newest runs", "", (*session).listRuns),
-		withJSON(&cobra.Command{Use: "show ID", Short: "Show a run's receipt and calls", Args: exactly("ID"), RunE: p.inHome((*session).showRun)}))
+		withJSON(&cobra.Command{Use: "show ID", Short: "Show a run's receipt, calls and file changes", Args: exactly("ID"), RunE: p.inHome((*session).showRun)}),
+		&cobra.Command{Use: "undo ID", Short: "Take a run's file changes back", Args: exactly("ID"), RunE: p.inHome((*session).undoRun)})
 }
 
 func (s *session) listRuns(_ bool, limit int) error {
@@ -34,5 +41,50 @@ func (s *session) showRun() error {
 	for _, c := range r.Calls {
 		lines = append(lines, facts("Call", strings.TrimSpace(c.Tool+" "+string(c.State)+" "+c.Proposal)+": "+c.Summary, "Dismissed", c.Dismissed)...)
 	}
-	return s.printReport(r, lines)
+	files, err := s.Control.FilesOf(s.DB, r.Run)
+	if err != nil {
+		return err
+	}
+	return s.printReport(struct {
+		control.RunReport
+		control.RunFiles
+	}{r, files}, append(lines, s.fileFacts(files)...))
+}
+
+func (s *session) fileFacts(files control.RunFiles) (lines []control.Fact) {
+	for _, c := range files.Changes {
+		change := c.Kind + " " + c.Path
+		if c.Lost {
+			change += " (its earlier content is not kept)"
+		} else if c.Earlier != "" {
+			change += " (earlier content: " + c.Earlier + ")"
+		}
+		lines = append(lines, facts("File", change)...)
+	}
+	for _, note := range files.Notes {
+		lines = append(lines, facts("Note", note)...)
+	}
+	for _, u := range files.Undos {
+		lines = append(lines, facts("Undo", fmt.Sprintf("%s of %s, %s, by %s, %s", u.ID, u.Subject, u.State, cmp.Or(u.Person, "the operator"), s.time(u.AskedAt)))...)
+	}
+	return lines
+}
+
+// undoRun does the work itself, so it needs no running service.
+func (s *session) undoRun() error {
+	var u control.Undo
+	err := s.DB.Write(s.ctx, func(tx *store.Tx) (err error) {
+		u, err = s.Control.Undo(tx, control.Actor{Stamp: operator}, s.args[0], relay.Address{})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if u, err = s.Control.FinishUndo(s.ctx, s.DB, u.ID); err != nil {
+		return fmt.Errorf("the undo is not finished, and the service or the next undo goes on with it: %w", err)
+	}
+	if u.State != control.UndoDone {
+		return words.Refusal(strings.Join(u.Lines, "\n"))
+	}
+	return s.printf("%s\n`countersign runs undo %s` reverses this.", markup.Visible(strings.Join(u.Lines, "\n")), u.ID)
 }

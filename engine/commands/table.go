@@ -54,6 +54,8 @@ func init() {
 		{name: "activate", args: "AGENT", help: "propose that a draft is put to work", needsArgs: true, goesStale: true, run: (*request).activate},
 		{name: "new", help: "start a fresh conversation", goesStale: true, run: (*request).startOver},
 		{name: "stop", help: "stop what is running for you in this chat", run: (*request).stop},
+		{name: "undo", args: "[RUN]", help: "take a run's file changes back, or list the runs", goesStale: true, run: (*request).undo},
+		{name: "share", args: "[FILE]", help: "share one of your private files, or list them", goesStale: true, run: (*request).share},
 		{name: "pause", args: "[AGENT]", help: "hold all work, or one agent's", run: (*request).pause},
 		{name: "resume", args: "[AGENT]", help: "let it go on", goesStale: true, run: (*request).resume},
 		{name: "budget", help: "show today's spend by agent", run: (*request).budget},

@@ -1,0 +1,63 @@
+package commands
+
+import (
+	"strings"
+
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/engine/control"
+	"countersign/engine/internal/workspace"
+	"countersign/store/words"
+)
+
+const (
+	undoableRuns = 5
+	filesPerRun  = 3
+)
+
+// undo alone changes nothing, as the newest run may not be the one that the person has in mind.
+func (r *request) undo() (channel.Text, error) {
+	id, rest := firstWord(r.args)
+	switch {
+	case id == "":
+		return r.undoables()
+	case rest != "":
+		return nil, words.Refuse("write it like this: undo RUN, with one run's id; undo alone lists them")
+	}
+	_, err := r.control.Undo(r.tx, r.by, id, r.Address())
+	return nil, err // the outcome is the reply
+}
+
+func (r *request) undoables() (channel.Text, error) {
+	runs, err := r.control.Undoables(r.tx, r.by, r.Place.Direct, undoableRuns)
+	if err != nil {
+		return nil, err
+	}
+	if len(runs) == 0 {
+		return say("There are no file changes for you to take back here."), nil
+	}
+	text := say(relay.Strong("Runs that changed files"), ", newest first. Send the command of the one to take back.")
+	for _, run := range runs {
+		head := []any{relay.Command("undo " + run.ID), " · ", run.Agent, ", ", words.Time(run.StartedAt, r.control.Roster().Zone)}
+		if run.Undone {
+			head = append(head, " (undone already)")
+		}
+		text = append(text, relay.Lines(relay.Line(head...), relay.Line("For: ", relay.Excerpt(run.Occasion, 60)), changesLine(run.First)))
+	}
+	return text, nil
+}
+
+func changesLine(changes []control.FileChange) channel.Block {
+	var parts []any
+	for i, c := range changes[:min(len(changes), filesPerRun)] {
+		kind := ", " + c.Kind
+		if i == 0 {
+			kind = strings.ToUpper(c.Kind[:1]) + c.Kind[1:]
+		}
+		parts = append(parts, kind+" ", relay.Mono(words.Shorten(workspace.Show(c.Path), 60)))
+	}
+	if len(changes) > filesPerRun {
+		parts = append(parts, ", and more")
+	}
+	return relay.Line(parts...)
+}
