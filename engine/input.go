@@ -104,6 +104,9 @@ func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path strin
 		return "", errors.New("its channel or its agent is no longer configured")
 	}
 	err = link.Download(ctx, file, func(content io.Reader) (err error) {
+		if err := r.agent.CheckWorkspace(); err != nil {
+			return err
+		}
 		// Code that is running could move the file out of the uploads, where it counts as foreign.
 		expose := func(tx *store.Tx) error { return taint.WorkspaceOf(r.parts.Roster(), r.agent).Expose(tx, taint.Upload) }
 		if err := r.db.Write(ctx, expose); err != nil {

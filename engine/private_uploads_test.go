@@ -94,3 +94,15 @@ func TestFilesThatWereSharedBeforeStayShared(t *testing.T) {
 		assert.Contains(t, w.say(carol, room, w.chat.Mention()+orderFor("file_read", "path", "uploads/private/odd.txt")), "odd place")
 	})
 }
+
+func TestAFileForSeveralAgentsIsPrivateWithEach(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.sendPayslip(dm(w.chat.Account()), "/delegate ops,research "+orderFor("file_read", "path", payslipPath))
+		for _, id := range []string{"ops", "research"} {
+			a := w.currentRoster().Get(id)
+			assert.FileExists(t, a.Private("dora")+"/payslip.txt")
+			assert.NoDirExists(t, a.Workspace()+"/uploads")
+		}
+		assert.Contains(t, w.text(dm(w.chat.Account())), "net pay 4321")
+	})
+}

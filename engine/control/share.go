@@ -44,7 +44,8 @@ func (*Control) PrivateFiles(by Actor, a *agent.Agent) (names []string, err erro
 // there. No tool does this, so that neither a model nor an approver can decide it for the owner.
 func (c *Control) ShareFile(tx *store.Tx, by Actor, a *agent.Agent, name string) (string, error) {
 	name = strings.TrimPrefix(name, workspace.PrivateUploads+"/")
-	missing := words.Refuse("you have no private file %q with %s; share alone lists them", words.Line(name, 100), a.ID)
+	missing := words.Refuse("you have no private file %q with %s; share alone lists them, and agent NAME chooses another agent",
+		words.Line(name, 100), a.ID)
 	if !workspace.Holds(a.Private(by.Person.Name)) {
 		return "", missing
 	}

@@ -101,17 +101,25 @@ func (r *reversal) putBack(in *workspace.Folder, name string, s state) error {
 	return in.Sync(name)
 }
 
-// unmark drops the marks of the places that this undo has rid of foreign text.
-func (r *reversal) unmark() error {
+// settleMarks drops the marks of the places that this undo has rid of foreign text, and ties
+// the others to the files that it has put back.
+func (r *reversal) settleMarks() error {
 	undone := slices.DeleteFunc(slices.Clone(r.back), func(h history) bool { return !r.begun[h.place] })
 	for _, s := range r.steps {
 		undone = append(undone, s.history)
 	}
-	var clean []string
+	var clean, foreign []string
 	for _, h := range undone {
-		if !h.private && (h.first.Source == "" || h.first.Before.Kind == absent) {
+		switch {
+		case h.private:
+		case h.first.Source == "" || h.first.Before.Kind == absent:
 			clean = append(clean, h.name)
+		default:
+			foreign = append(foreign, h.name)
 		}
+	}
+	if err := r.Marks.Written(foreign); err != nil {
+		return err
 	}
 	return r.Marks.Drop(clean)
 }

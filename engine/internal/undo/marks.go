@@ -32,6 +32,15 @@ func (m storedMarks) Set(sources map[string]string) error {
 	})
 }
 
+func (m storedMarks) Written(paths []string) error {
+	for _, path := range paths {
+		if err := m.in.Written(m.ctx, m.db, path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (m storedMarks) Drop(paths []string) error {
 	return m.inBatches(paths, func(tx *store.Tx, path string) error {
 		file := taint.File(m.agent, path)

@@ -104,7 +104,7 @@ func (r *reversal) run(ctx context.Context, id string, names func([]place) strin
 	if err := r.apply(ctx); err != nil {
 		return err
 	}
-	return r.unmark()
+	return r.settleMarks()
 }
 
 func (r *reversal) conflict(id, files string) error {

@@ -196,6 +196,20 @@ func TestACommandThatACrashCutOffCanBeUndone(t *testing.T) {
 	assert.Equal(t, map[string]string{"f": "600 0"}, d.tree())
 }
 
+func TestACommandInAFolderThatIsRenamedLeavesNoGhostAndCanBeUndone(t *testing.T) {
+	d := newDesk(t)
+	d.put("f", "0")
+	old, renamed := filepath.Dir(d.Trash), t.TempDir()+"/renamed"
+	d.command(func() {
+		d.put("f", "1")
+		require.NoError(t, os.Rename(old, renamed))
+	})
+	assert.NoDirExists(t, old)
+	d.Workspace, d.Trash = renamed+"/workspace", renamed+"/trash"
+	assert.Equal(t, Done, d.undo(t.Context(), "u1", "r1").State)
+	assert.Equal(t, map[string]string{"f": "600 0"}, d.tree())
+}
+
 func TestWhatOthersDoDuringACommandIsNotTheCommands(t *testing.T) {
 	d := newDesk(t)
 	d.put("both", "0")

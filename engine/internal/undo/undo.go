@@ -52,6 +52,8 @@ type Marks interface {
 	Source(path string) (string, error)
 	// Set marks each path with its source, before foreign text is put there.
 	Set(sources map[string]string) error
+	// Written takes note of the files that now lie at marked paths, so that their marks follow a move.
+	Written(paths []string) error
 	// Drop removes the marks of paths whose foreign text is gone.
 	Drop(paths []string) error
 }

@@ -118,6 +118,9 @@ func hold(path string) (*os.File, error) {
 // a sentence for the command's result if something cannot be brought back, and otherwise "".
 func (w *Watch) End() (note string) {
 	defer w.live.Close()
+	if !exists(w.path) { // going on would make the folders anew, and with them an agent of the old name
+		return "Its changes are not recorded for undo yet, as the agent's folder was moved or its trash emptied meanwhile."
+	}
 	err := w.work.locked(func(v *versions, ws *workspace.Folder) (err error) {
 		note, err = v.finish(ws.Root(), w.path)
 		return err

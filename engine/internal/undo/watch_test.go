@@ -29,6 +29,8 @@ func (m markMap) Set(sources map[string]string) error {
 	return nil
 }
 
+func (markMap) Written([]string) error { return nil }
+
 func (m markMap) Drop(paths []string) error {
 	for _, path := range paths {
 		delete(m, path)
