@@ -87,7 +87,7 @@ func (c *child) startInSandbox(ctx context.Context, command []string, env map[st
 	}
 	life, kill := context.WithCancel(context.Background())
 	defer context.AfterFunc(ctx, kill)()
-	p, err := sandbox.Start(life, sandbox.Spec{
+	p, err := sandbox.StartServer(life, sandbox.Spec{
 		Command: command, Env: env, Workspace: c.Workspace, ReadOnly: c.Paths, Home: c.home, Hidden: c.hidden,
 		Network: c.Network, Limits: sandbox.Limits{MemoryMB: c.MemoryMB},
 	}, &c.log)
@@ -128,7 +128,9 @@ func (c *child) startOnHost(_ context.Context, command []string, given map[strin
 
 // ended says how a child that is gone came to end.
 func (c *child) ended(remedy string) *problem {
-	if exceeded, is := errors.AsType[*sandbox.Exceeded](c.ending); is {
+	if exceeded, is := errors.AsType[*sandbox.Exceeded](c.ending); is && exceeded.Key == "" {
+		return &problem{cause: exceeded.Error(), remedy: "Free some room on the disk of its workspace."}
+	} else if is {
 		return &problem{cause: "it was stopped at its limit of " + exceeded.Limit, remedy: "If it needs more memory, raise its memory_mb."}
 	}
 	if c.killed {
