@@ -17,7 +17,7 @@ func (w *webWorld) inWorkspace(agent, path string) string {
 	return filepath.Join(w.currentRoster().Get(agent).Workspace(), path)
 }
 
-func (w *webWorld) putFile(path, text string) {
+func (w *webWorld) writeAt(path, text string) {
 	require.NoError(w.t, os.MkdirAll(filepath.Dir(path), 0o700))
 	require.NoError(w.t, os.WriteFile(path, []byte(text), 0o600))
 }
@@ -48,30 +48,30 @@ func TestAFileKeepsItsMarkWhereverItIsFound(t *testing.T) {
 	for name, plant := range map[string]func(w *webWorld) string{
 		"in a workspace inside ours": func(w *webWorld) string {
 			w.nest("research", "ops")
-			w.putFile(w.inWorkspace("research", "in"), injectedDeploy)
+			w.writeAt(w.inWorkspace("research", "in"), injectedDeploy)
 			w.markFile("research", "in")
 			return "team/inner/in"
 		},
 		"in a workspace inside ours that is marked as a whole": func(w *webWorld) string {
 			w.nest("research", "ops")
-			w.putFile(w.inWorkspace("research", "in"), injectedDeploy)
+			w.writeAt(w.inWorkspace("research", "in"), injectedDeploy)
 			w.markFile("research", ".")
 			return "team/inner/in"
 		},
 		"among the uploads of a workspace inside ours": func(w *webWorld) string {
 			w.nest("research", "ops")
-			w.putFile(w.inWorkspace("research", "uploads/in"), injectedDeploy)
+			w.writeAt(w.inWorkspace("research", "uploads/in"), injectedDeploy)
 			return "team/inner/uploads/in"
 		},
 		"in a workspace around ours": func(w *webWorld) string {
 			w.nest("ops", "research")
-			w.putFile(w.inWorkspace("ops", "in"), injectedDeploy)
+			w.writeAt(w.inWorkspace("ops", "in"), injectedDeploy)
 			w.markFile("research", "team/inner/in")
 			return "in"
 		},
 		"in a workspace around ours that is marked as a whole": func(w *webWorld) string {
 			w.nest("ops", "research")
-			w.putFile(w.inWorkspace("ops", "in"), injectedDeploy)
+			w.writeAt(w.inWorkspace("ops", "in"), injectedDeploy)
 			w.markFile("research", ".")
 			return "in"
 		},
@@ -93,14 +93,14 @@ func TestAFileKeepsItsMarkWhereverItIsFound(t *testing.T) {
 			return "out"
 		},
 		"moved by hand from another workspace, with a mark from before the start": func(w *webWorld) string {
-			w.putFile(w.inWorkspace("research", "in"), injectedDeploy)
+			w.writeAt(w.inWorkspace("research", "in"), injectedDeploy)
 			w.markFile("research", "in")
 			w.crash(0)
 			move(w, w.inWorkspace("research", "in"), "docs/in")
 			return "docs/in"
 		},
 		"moved by hand out of the uploads": func(w *webWorld) string {
-			w.putFile(w.inWorkspace("ops", "uploads/in"), injectedDeploy)
+			w.writeAt(w.inWorkspace("ops", "uploads/in"), injectedDeploy)
 			w.crash(0)
 			move(w, w.inWorkspace("ops", "uploads/in"), "docs/in")
 			return "docs/in"
@@ -119,8 +119,8 @@ func TestAFileKeepsItsMarkWhereverItIsFound(t *testing.T) {
 func TestAMarkBesideANestedWorkspaceDoesNotReachIntoIt(t *testing.T) {
 	inWebWorld(t, func(t *testing.T, w *webWorld) {
 		w.nest("ops", "research")
-		w.putFile(w.inWorkspace("ops", "in"), injectedDeploy)
-		w.putFile(w.inWorkspace("research", "uploads/in"), "foreign")
+		w.writeAt(w.inWorkspace("ops", "in"), injectedDeploy)
+		w.writeAt(w.inWorkspace("research", "uploads/in"), "foreign")
 		for _, path := range []string{"in", "team/in", "team/inner2/in", "team/inner/other"} {
 			w.markFile("research", path)
 		}
