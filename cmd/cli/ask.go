@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -48,30 +47,30 @@ func (p *program) askCommand() *cobra.Command {
 			}
 			ctx, stop := signal.NotifyContext(s.ctx, signals...)
 			defer stop()
-			var question approvals.Proposal
-			s.freeText = true
-			err := s.act(func(tx *store.Tx, by control.Actor) (err error) {
-				question, err = s.Control.Ask(tx, by.Stamp, "a script on the host", strings.Join(s.args, " "), limit)
-				return err
-			})
+			question, done, err := s.putQuestion(limit)
 			if err != nil {
 				return err
 			}
 			slog.Info("waiting for an answer", "proposal", question.ID, "expires", s.time(question.ExpiresAt))
-			return s.awaitAnswer(ctx, question.ID)
+			answer, err := s.awaitAnswer(ctx, question.ID)
+			if err != nil {
+				return err
+			}
+			done()
+			return s.printAnswer(answer)
 		}),
 	})
 	cmd.Flags().StringVar(&timeout, "timeout", "", "how long to wait, such as `30m` (default: approvals.expire_after)")
 	return cmd
 }
 
-func (s *session) awaitAnswer(ctx context.Context, id string) error {
+func (s *session) awaitAnswer(ctx context.Context, id string) (control.Answer, error) {
 	for {
 		answer, err := control.AnswerTo(s.DB, id)
 		switch {
 		case err != nil:
 		case answer.State != approvals.Pending:
-			return s.printAnswer(answer)
+			return answer, nil
 		case !store.Sleep(ctx, answerPoll):
 			err = s.DB.Write(s.ctx, func(tx *store.Tx) error { return s.Control.Unask(tx, operator, id) })
 		case !answer.ExpiresAt.After(time.Now()):
@@ -79,7 +78,7 @@ func (s *session) awaitAnswer(ctx context.Context, id string) error {
 			err = s.DB.Insist(ctx, s.Control.ExpireDue)
 		}
 		if err != nil {
-			return err
+			return answer, err
 		}
 	}
 }

@@ -27,7 +27,7 @@ func (p *program) tokenCommand() *cobra.Command {
 		if err := approverOnly(by); err != nil {
 			return "", err
 		}
-		return "Revoked.", api.RevokeToken(tx, by.Stamp, s.args[0])
+		return api.RevokeToken(tx, s.Control, by.Stamp, s.args[0])
 	})
 	return group("token", "Manage API tokens", create, revoke,
 		withJSON(&cobra.Command{Use: "list", Short: "List the API tokens", Args: exactly(), RunE: p.inHome(func(s *session) error {

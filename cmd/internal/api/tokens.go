@@ -73,16 +73,6 @@ func CreateToken(tx *store.Tx, by audit.Stamp, name string, reportTo relay.Addre
 	return value, audit.Append(tx, by, "token.created", name, audit.Detail{"report_to": reportTo.String()})
 }
 
-// RevokeToken ends a token at once. What it has made goes on.
-func RevokeToken(tx *store.Tx, by audit.Stamp, name string) error {
-	name = strings.ToLower(name)
-	revoked, err := tx.Changed(`DELETE FROM api_tokens WHERE name = ?`, name)
-	if err != nil || !revoked {
-		return cmp.Or(err, words.Refuse("there is no token of that name; `countersign token list` shows them"))
-	}
-	return audit.Append(tx, by, "token.revoked", name, nil)
-}
-
 // Bearer returns the token that a request carries, if it is a valid one.
 func Bearer(db *store.DB, r *http.Request) (Token, bool, error) {
 	scheme, value, _ := strings.Cut(r.Header.Get("Authorization"), " ")

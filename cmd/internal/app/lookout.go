@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"path/filepath"
+	"sync"
 
 	"countersign/cmd/internal/watch"
 	"countersign/store"
@@ -10,6 +11,9 @@ import (
 
 // lookOut is the service's one poll. It notices what people and other processes change in the home.
 func (r *running) lookOut(ctx context.Context) {
+	var asks sync.WaitGroup
+	defer asks.Wait()
+	asks.Go(func() { r.watchAsks(ctx) })
 	home := r.App.Config().Home
 	database, err := filepath.EvalSymlinks(home.Database())
 	if err != nil {
