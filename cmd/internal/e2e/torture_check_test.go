@@ -30,6 +30,10 @@ type record struct {
 	rounds   []usage
 	kills    int
 	hits     map[window]int
+	// departures are the people who were removed, and strangers the agents that are not who they were.
+	departures []departure
+	strangers  []string
+	renames    int
 }
 
 // A job is one order, given in one of several ways.
@@ -38,6 +42,8 @@ type job struct {
 	// chat is where its answer belongs.
 	chat    string
 	presses []buttonPress
+	// ofGuest means that who asked for it is removed before anyone approves it.
+	ofGuest bool
 }
 
 type buttonPress struct {
@@ -86,7 +92,7 @@ var tortureRules = map[string]rule{
 	"answered": everyJobIsAnswered, "consent": noActionLacksConsent, "once": nothingIsDoneTwice,
 	"unknown": unknownActionsAreReported, "truthful": outcomesAreTrue, "buttons": noCardStaysOpen,
 	"repeats": repeatsAreMarked, "schedule": eachMinuteRunsOnce, "audit": theAuditVerifies,
-	"flat": usageIsFlat, "tame": killsHitEveryWindow,
+	"removed": removedPeopleAreOut, "renamed": renamedAgentsStayThemselves, "flat": usageIsFlat, "tame": killsHitEveryWindow,
 }
 
 // check returns the breaches of each rule that has any.
@@ -163,6 +169,9 @@ var lastWords = map[string][]string{
 
 func everyJobIsAnswered(l *ledger, broken func(string, ...any)) {
 	for _, j := range l.jobs {
+		if j.ofGuest {
+			continue
+		}
 		if !slices.ContainsFunc(lastWords[j.verb], func(word string) bool { return l.claimed(j, word) }) {
 			broken("%s (%s, by %s) has no answer in %s, only %q", j.name, j.verb, j.way, j.chat, l.claims[j.name])
 		}
@@ -354,6 +363,9 @@ func killsHitEveryWindow(l *ledger, broken func(string, ...any)) {
 		if l.hits[w] < quota(l.kills) {
 			broken("%d of %d kills hit the window %q, and %d must", l.hits[w], l.kills, w, quota(l.kills))
 		}
+	}
+	if len(l.departures) == 0 || l.renames == 0 {
+		broken("%d people were removed and %d agents renamed", len(l.departures), l.renames)
 	}
 	tally := l.tally()
 	for _, what := range []string{"post done", "post rejected", "post unknown", "put done", "put unknown", "double presses"} {

@@ -55,6 +55,7 @@ func soundRecord() *record {
 		},
 		approverChats: []string{"alice"}, minutes: 1, audit: "The audit is intact: 9 rows.",
 		baseline: idle, rounds: []usage{idle, idle}, kills: 19, hits: map[window]int{},
+		departures: []departure{{name: "guest0"}}, renames: 1,
 	}
 	for _, w := range windows {
 		r.hits[w] = 1
@@ -75,6 +76,7 @@ func soundRecord() *record {
 	r.post("alice", "p2 was already rejected by alice")
 	r.post("alice", unknownAlarm+" · p3\nPOST http://target/j00003")
 	r.post("alice", unknownAlarm+" · r9\nPUT http://target/j00005")
+	r.post("alice", accessNotice+"guest0\nSchedules paused: t9.")
 	return r
 }
 
@@ -114,6 +116,11 @@ func TestTheTorturesCheckCatchesDoctoredRecords(t *testing.T) {
 		{"schedule", "a minute runs twice", func(r *record) { r.post("room", "Minute · t3\nReport: "+tickClaim) }},
 		{"schedule", "the schedule has stopped", func(r *record) { r.minutes = 10 }},
 		{"audit", "the chain is broken", func(r *record) { r.audit = "row 7 was changed" }},
+		{"removed", "a post follows the removal", func(r *record) { r.departures[0].heardSince = []string{"Report"} }},
+		{"removed", "nobody is told", func(r *record) { r.showing(accessNotice).Text = "" }},
+		{"removed", "their own call runs", func(r *record) { r.jobs[1].ofGuest = true }},
+		{"renamed", "an agent starts afresh", func(r *record) { r.strangers = []string{"worker1-1"} }},
+		{"tame", "nobody was removed", func(r *record) { r.departures = nil }},
 		{"flat", "goroutines grow in one process", func(r *record) { r.rounds[1].goroutines += 9 }},
 		{"flat", "descriptors grow in one process", func(r *record) { r.rounds[1].descriptors += 17 }},
 		{"flat", "memory grows in one process", func(r *record) { r.rounds[1].memoryMiB += 33 }},

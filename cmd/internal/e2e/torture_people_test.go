@@ -24,6 +24,10 @@ type crowd struct {
 	chats     []chat
 	approvers map[string]chat
 	agents    []string
+	// resting is an agent that was renamed in this life, and whose new id the service may not know yet.
+	resting string
+	// guestChats holds the guests by the server's id of their chat.
+	guestChats map[string]*guest
 
 	jobs []*job
 	// open holds the jobs that have had no last word, oldest first.
@@ -49,6 +53,9 @@ type errand struct {
 	spread bool
 	cards  []sentPost
 	ran    bool
+	// agent is the index of the one that its command names, or -1. taken means that a post has named the job.
+	agent int
+	taken bool
 }
 
 // The ways to give a job.
@@ -90,13 +97,28 @@ func (c *crowd) give() {
 	c.giveAs(kind[0], kind[1], from)
 }
 
+// note records a job that is about to be given.
+func (c *crowd) note(way, verb string, from chat) *errand {
+	e := &errand{job: &job{name: fmt.Sprintf("j%05d", len(c.jobs)), way: way, verb: verb, chat: from.name}, chat: from, born: c.kills, agent: -1}
+	c.jobs, c.named[e.name] = append(c.jobs, e.job), e
+	return e
+}
+
 func (c *crowd) giveAs(way, verb string, from chat) {
-	e := &errand{job: &job{name: fmt.Sprintf("j%05d", len(c.jobs)), way: way, verb: verb, chat: from.name}, chat: from, born: c.kills}
+	var labels []string
 	if verb == "post" {
-		e.labels, e.spread = pressMix[c.posts()%len(pressMix)], c.odds.IntN(2) == 0
+		labels = pressMix[c.posts()%len(pressMix)]
 	}
-	c.jobs, c.open, c.named[e.name] = append(c.jobs, e.job), append(c.open, e), e
-	order, agent := verb+" "+e.name, c.agents[c.odds.IntN(len(c.agents))]
+	e := c.note(way, verb, from)
+	e.labels, e.spread, c.open = labels, c.odds.IntN(2) == 0, append(c.open, e)
+	i := c.odds.IntN(len(c.agents))
+	if way == byFile || c.agents[i] == c.resting {
+		i -= i % 2 // only the odd ones are renamed
+	}
+	if way != byChat {
+		e.agent = i
+	}
+	order, agent := verb+" "+e.name, c.agents[i]
 	switch way {
 	case byChat:
 		from.say(order)
@@ -128,13 +150,13 @@ func (c *crowd) writeTask(id, front, text string) {
 	require.NoError(c.in.t, os.Rename(c.in.path("task.new"), c.in.path("tasks/"+id+".md")))
 }
 
-// keepBusy gives jobs until enough are under way. Those that wait for a clock or for a
+// keepBusy gives jobs until enough are under way. Those that wait for a clock, a guest or a
 // kill do not count, nor old ones, whose answer may have been lost and reported.
 func (c *crowd) keepBusy() {
 	for {
 		busy := 0
 		for _, e := range c.open {
-			if e.way != byFile && e.notBefore <= c.kills && c.kills-e.born < 20 {
+			if e.way != byFile && (e.verb != "post" || e.agent >= 0 || e.way == byChat) && e.notBefore <= c.kills && c.kills-e.born < 20 {
 				busy++
 			}
 		}
@@ -180,6 +202,12 @@ func (c *crowd) press(j *job, in chat, card channeltest.Post, label string) {
 }
 
 func (c *crowd) take(p sentPost, killing bool) {
+	if c.guestChats[p.ref.Chat] != nil {
+		return
+	}
+	if e := c.named[namePattern.FindString(p.text)]; e != nil {
+		e.taken = true
+	}
 	for _, claim := range claimPattern.FindAllStringSubmatch(p.text, -1) {
 		if claim[2] != "staged" && claim[2] != "handed" {
 			c.open = slices.DeleteFunc(c.open, func(e *errand) bool { return e.name == claim[1] })

@@ -20,7 +20,7 @@ var (
 	tortureSeed  = flag.Uint64("seed", 1, "the seed of TestTorture's kills and jobs")
 )
 
-// spareKills may be added for windows that the others have missed.
+// spareKills may be added for the last guest to leave, and again for windows that the others have missed.
 const spareKills = 40
 
 // The seed fixes the aims of the kills and the order of the jobs. How they interleave is
@@ -34,10 +34,17 @@ func TestTorture(t *testing.T) {
 	x.killOnce(startUp)
 	x.killOnce(startUp)
 	x.warmUp()
+	x.tagAgents()
 	for len(x.deck) > 0 || x.kills < *tortureKills {
+		x.churn(true)
 		x.killOnce(x.nextWindow())
 	}
-	for w := x.missedWindow(); w != "" && x.kills < *tortureKills+spareKills; w = x.missedWindow() {
+	for most := x.kills + spareKills; (x.guest != nil || x.renames == 0) && x.kills < most; {
+		x.churn(false)
+		x.killOnce(anywhere)
+	}
+	require.Nil(t, x.guest, "a guest's work is stuck")
+	for w := x.missedWindow(); w != "" && x.kills < *tortureKills+2*spareKills; w = x.missedWindow() {
 		x.killOnce(w)
 	}
 	killing := time.Since(began)
@@ -49,6 +56,7 @@ func TestTorture(t *testing.T) {
 	t.Logf("kills by window: %v", x.hits)
 	t.Logf("%d jobs, %d posts, %d calls of the target, %d runs of the minute's task: %v", len(x.jobs), len(x.sent), len(x.calls), x.ticks(), tally)
 	t.Logf("%d deliveries were reported and retried; %d cards had lost their ids", x.retried, len(x.leftovers))
+	t.Logf("%d people were removed, and agents were renamed %d times", len(x.departures), x.renames)
 	t.Logf("before the kills: %v; after each of the last process's rounds of %d jobs: %q", x.baseline, x.roundJobs(), x.rounds)
 	breaches := x.check()
 	for _, name := range sortedKeys(breaches) {
@@ -68,13 +76,18 @@ type torture struct {
 	// startTakes is how long the latest start took, at most.
 	startTakes time.Duration
 	retried    int
+	// guest is the one of the guests who is still on their way out, if any.
+	guest  *guest
+	guests []*guest
+	// departed holds how many posts each guest had got when they were removed.
+	departed map[string]int
 }
 
 func newTorture(t *testing.T) *torture {
 	in, w := newInstance(t), newWire(t)
 	c := &crowd{
 		in: in, wire: w, odds: rand.New(rand.NewPCG(*tortureSeed, 1)),
-		named: map[string]*errand{}, approvers: map[string]chat{}, chats: in.approverChats(),
+		named: map[string]*errand{}, approvers: map[string]chat{}, chats: in.approverChats(), guestChats: map[string]*guest{},
 	}
 	target := w.before("target", in.target.URL)
 	options := []option{
@@ -90,7 +103,11 @@ func newTorture(t *testing.T) *torture {
 		c.agents = append(c.agents, fmt.Sprint("worker", i))
 	}
 	host := strings.TrimPrefix(target, "http://")
-	for _, id := range append(c.agents, "ops") {
+	others := []string{"ops"}
+	for i := range 1 + *tortureKills/killsPerGuest {
+		others = append(others, hostOf(i))
+	}
+	for _, id := range append(others, c.agents...) {
 		options = append(options, func(s *setup) {
 			// The small context makes compactions part of the load.
 			s.agents[id] = fmt.Sprintf("tools = [\"web\", \"tasks\"]\nmax_context_tokens = 4000\nallow_hosts = [%q]\ntrusted_hosts = [%[1]q]\n"+
@@ -111,7 +128,7 @@ func newTorture(t *testing.T) *torture {
 		}
 	})
 	return &torture{
-		record: record{hits: map[window]int{}}, in: in, wire: w, crowd: c,
+		record: record{hits: map[window]int{}}, in: in, wire: w, crowd: c, departed: map[string]int{},
 		aims: rand.New(rand.NewPCG(*tortureSeed, 2)), startTakes: 50 * time.Millisecond,
 	}
 }
@@ -166,6 +183,9 @@ func (x *torture) killOnce(w window) {
 		if !started && l.started() {
 			started, x.startTakes = true, time.Since(launched)
 			look.Reset(pollEvery)
+			if len(x.crowd.jobs) > 0 && x.aims.IntN(8) == 0 {
+				x.crowd.resting = x.renameOne()
+			}
 			if w == recovery {
 				time.AfterFunc(a.within(2*longestDelay), l.strike)
 			}
@@ -226,6 +246,7 @@ func (x *torture) roundJobs() int { return len(jobMix) * (2 + *tortureKills/100)
 
 // soak lets one process finish what the kills have left, and then work on.
 func (x *torture) soak() {
+	x.crowd.resting = ""
 	x.launch(aim{}, listGoroutines)
 	x.rounds = []usage{x.round(len(jobMix), x.baseline)}
 	for range 1 + *tortureKills/250 {
@@ -278,7 +299,7 @@ func (x *torture) finish(total int) {
 // awaitsReport only tells how long to wait. A card whose person has another copy is not reported, nor is a report.
 func (x *torture) awaitsReport() bool {
 	return slices.ContainsFunc(cliJSON[[]delivery](x.in, "deliveries", "list", "--limit", "0"), func(d delivery) bool {
-		return d.State == "unknown" && d.Kind != "card" && d.Subject != "health"
+		return d.State == "unknown" && d.Kind != "card" && d.Subject != "health" && !strings.HasPrefix(d.Person, "guest")
 	})
 }
 
@@ -289,6 +310,8 @@ func (x *torture) collect(began time.Time) {
 	x.in.stop()
 	x.minutes = int(time.Now().Truncate(time.Minute).Sub(began.Truncate(time.Minute)) / time.Minute)
 	x.jobs, x.sent, x.calls = x.crowd.jobs, x.wire.postsFrom(0), x.wire.targetCalls()
+	x.collectGuests()
+	x.strangers = x.readTags()
 	for _, c := range x.crowd.chats {
 		for _, p := range c.posts() {
 			x.shown = append(x.shown, shownPost{c.name, p})

@@ -210,9 +210,8 @@ func (w *wire) current() *life {
 
 const fencePath = "/fence"
 
-// begin waits until all that the dead process sent has been dealt with, and then counts
-// requests towards the next life.
-func (w *wire) begin(next *life, kills int) {
+// drain waits until all that the dead process sent has been dealt with.
+func (w *wire) drain() {
 	for _, f := range w.fronts {
 		// Connections are accepted in order, so once this is answered none waits unseen.
 		fence, err := http.NewRequestWithContext(w.t.Context(), http.MethodGet, f.URL+fencePath, nil)
@@ -227,6 +226,11 @@ func (w *wire) begin(next *life, kills int) {
 			require.Less(w.t, time.Since(began), patience, "the dead process's connections to %s", f.name)
 		}
 	}
+}
+
+// begin drains the wire, and then counts requests towards the next life.
+func (w *wire) begin(next *life, kills int) {
+	w.drain()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.life, w.kills = next, kills
