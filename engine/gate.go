@@ -233,6 +233,7 @@ func (c *gatedCall) execute(ctx context.Context, ruling approvals.Ruling) error 
 		ctx, cancel = outlast(ctx)
 		defer cancel()
 	}
+	c.call.MayRedirect = c.redirectCheck(c.agent, c.tool, c.facts())
 	outcome := c.invoke(ctx, c.agent, c.tool, c.call)
 	if c.tool.Effect == tool.Read && c.service.Err() != nil {
 		return c.service.Err()

@@ -81,3 +81,20 @@ func privateMaterial(a *agent.Agent, t *toolbox.Tool, facts approvals.Facts, fil
 	}
 	return "the result of " + t.Name
 }
+
+// redirectCheck returns [tool.Call.MayRedirect] for a call with those facts.
+func (e *Engine) redirectCheck(a *agent.Agent, t *toolbox.Tool, facts approvals.Facts) func(string) error {
+	return func(host string) error {
+		named, err := e.judge(e.db, a, t, tool.Plan{}, facts)
+		if err != nil {
+			return err
+		}
+		there := facts
+		there.Host = host
+		ruling, err := e.judge(e.db, a, t, tool.Plan{}, there)
+		if err != nil || ruling.Rule.Compare(named.Rule) <= 0 && (ruling.Rule == approvals.Auto || slices.Equal(ruling.Approvers, named.Approvers)) {
+			return err
+		}
+		return fmt.Errorf("the policy is stricter for the host that it leads to: %s", ruling.Why)
+	}
+}

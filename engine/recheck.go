@@ -53,6 +53,7 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (found al
 		return found, fmt.Errorf("%s no longer has the tool %s", p.Agent, p.Tool)
 	}
 	found.call = x.callFor(found.agent, origin.Owner(), audit.Agent(p.Agent, "", p.ID), p.Args, p.Precondition)
+	found.call.MayRedirect = x.redirectCheck(found.agent, found.tool, p.Facts)
 	if found.files, err = filesOf(found.agent, found.tool, found.call); err != nil {
 		return found, err
 	}

@@ -315,3 +315,20 @@ func TestShorteningADescriptionShowsNoPartOfASecret(t *testing.T) {
 		assert.NotContains(t, w.lastRequest(), secret[:shown])
 	})
 }
+
+func TestAMarkedSkillStaysMarkedWhenItIsMovedByHand(t *testing.T) {
+	inWebWorld(t, func(t *testing.T, w *webWorld) {
+		w.reviewed("ship it")
+		w.ask("/accept t1")
+		w.ask(w.reading(proposingSkill("Tag it.")))
+		w.approve()
+		require.NoError(t, os.MkdirAll(filepath.Join(w.dir, "research"), 0o700))
+		require.NoError(t, os.Rename(filepath.Join(w.dir, "ops/skills"), filepath.Join(w.dir, "research/skills")))
+		w.say(bob, room, "/delegate research hello")
+		assert.Contains(t, w.lastRequest(), "skill:ship: (it holds foreign text)")
+
+		w.clearMarks("skill")
+		w.say(bob, room, "/delegate research hello")
+		assert.Contains(t, w.lastRequest(), "skill:ship: Use to ship")
+	})
+}

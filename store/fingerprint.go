@@ -27,7 +27,8 @@ func Fingerprint(path string, skip ...string) string {
 		case info.IsDir():
 			fmt.Fprintln(sum, each, info.Mode())
 		default:
-			fmt.Fprintln(sum, each, info.Mode(), info.Size(), info.ModTime().UnixNano())
+			// A copy can keep the size and the time of what it replaces, but nothing can set the time of change.
+			fmt.Fprintln(sum, each, info.Mode(), info.Size(), info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Ctim)
 		}
 	}
 	return string(sum.Sum(nil))

@@ -35,7 +35,7 @@ func (c *Control) Skills(q store.Querier, agent string) (all []Skill, err error)
 		found = skill.Of(a, roster.Context.Toolsets)
 	}
 	for _, s := range found {
-		source, sourceErr := skill.Carrier(s).Source(q)
+		source, sourceErr := skill.Source(q, s)
 		all, err = append(all, Skill{Skill: s, ID: strings.TrimPrefix(s.Agent+"/"+s.Name, "/"), Source: source}), errors.Join(err, sourceErr)
 	}
 	return all, err

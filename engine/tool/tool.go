@@ -111,6 +111,9 @@ type Call struct {
 	// AllowHosts are the private and loopback hosts that this call may reach, as "host" or
 	// "host:port". Nothing holds a tool to them but the tool itself.
 	AllowHosts []string
+	// MayRedirect refuses a host, as "host:port", for which the policy is stricter than for the
+	// one that the call names. Ask it before following a redirect. It is nil outside the engine.
+	MayRedirect func(host string) error
 	// Scrubber is for a tool that cuts or converts text. It must mask first, as the engine
 	// would not know a piece of a secret.
 	Scrubber *scrub.Scrubber

@@ -114,7 +114,7 @@ func loadSkill(ctx context.Context, s skill.Skill, path string, secrets *scrub.S
 		return result, fmt.Errorf("the skill %s cannot be used until the operator mends it: %s", s.Name, s.Problem)
 	}
 	// Asked after the file was read, as a writer marks a skill before it writes.
-	source, err := skill.Carrier(s).Source(scene.In(ctx).DB)
+	source, err := skill.Source(scene.In(ctx).DB, s)
 	if source != "" {
 		result.Source = skill.Relayed(source)
 	}

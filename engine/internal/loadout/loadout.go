@@ -71,7 +71,7 @@ func (l Loadout) Index(q store.Querier) (string, error) {
 		lines = slices.Insert(lines, 0, strings.Join(onDemand, ", "))
 	}
 	for _, s := range l.Skills {
-		source, err := skill.Carrier(s).Source(q)
+		source, err := skill.Source(q, s)
 		if errs = append(errs, err); source != "" {
 			s.Description = "(it holds foreign text)"
 		}

@@ -172,8 +172,13 @@ func (s Skill) remove() error {
 	return store.Rename(s.Dir, filepath.Join(to, s.Name))
 }
 
-// Carrier names the skill for marks of foreign text.
-func Carrier(s Skill) taint.Carrier {
+// Mark records that the skill may hold foreign text from the source.
+func Mark(tx *store.Tx, s Skill, source string) error { return carrier(s).MarkText(tx, source, s.Body) }
+
+// Source returns the source of any foreign text in the skill, also if its folder was moved or copied.
+func Source(q store.Querier, s Skill) (string, error) { return carrier(s).SourceOfText(q, s.Body) }
+
+func carrier(s Skill) taint.Carrier {
 	return taint.Carrier{Kind: "skill", Agent: s.Agent, Name: s.Name}
 }
 

@@ -70,7 +70,7 @@ func changing(name, description, schema string, describe planner) tool.Tool {
 		}
 		// A mark outlasts the text that it was made for, so the card must name it.
 		c.after.Agent = c.shelf.Agent
-		marked, err := skill.Carrier(c.after).Source(here.DB)
+		marked, err := skill.Source(here.DB, c.after)
 		c.source = cmp.Or(c.source, marked)
 		return c, errors.Join(err, c.shelf.CheckRoom(c.after.Name))
 	}
@@ -106,7 +106,7 @@ func changing(name, description, schema string, describe planner) tool.Tool {
 // One that is moved keeps its mark: a run may have read it, and its folder can be moved back.
 func (c change) apply(ctx context.Context, by string) error {
 	here := scene.In(ctx)
-	if err := here.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error { return skill.Carrier(c.after).Mark(tx, c.source) }); err != nil {
+	if err := here.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error { return skill.Mark(tx, c.after, c.source) }); err != nil {
 		return err
 	}
 	return c.shelf.Putting(c.after, c.moved, c.action, c.detail).Commit(ctx, here.DB, audit.Agent(by, "", here.Run))
@@ -163,6 +163,6 @@ func share(here scene.Scene, a *agent.Agent, args arguments) (c change, err erro
 	if c.before, found = skill.Find(c.shelf.List(nil), own.Name); found {
 		c.notes = []string{"It replaces the shared skill of that name."}
 	}
-	c.source, err = skill.Carrier(own).Source(here.DB)
+	c.source, err = skill.Source(here.DB, own)
 	return c, err
 }

@@ -48,7 +48,7 @@ func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	r, detour, err := get(ctx, c.AllowHosts, c.Scrubber, to)
+	r, detour, err := get(ctx, c, to)
 	if err != nil {
 		return tool.Result{}, fmt.Errorf("fetch %s: %w", to.source(), err)
 	}
@@ -86,7 +86,8 @@ func (d document) result(offset int) (tool.Result, error) {
 }
 
 // get follows redirects to a successful reply, and reports whether one led to another host.
-func get(ctx context.Context, g guard, s *scrub.Scrubber, to address) (_ *reply, detour bool, _ error) {
+func get(ctx context.Context, c tool.Call, to address) (_ *reply, detour bool, _ error) {
+	g, s := guard(c.AllowHosts), c.Scrubber
 	header := http.Header{"Accept": {"text/html,text/*;q=0.9,application/json;q=0.9,*/*;q=0.5"}}
 	for hops := 0; hops <= maxRedirects; hops++ {
 		r, _, err := exchange(ctx, g, outgoing{method: http.MethodGet, to: to, header: header, scrubber: s})
@@ -99,7 +100,10 @@ func get(ctx context.Context, g guard, s *scrub.Scrubber, to address) (_ *reply,
 			if !g.lists(to) {
 				g = nil // a stranger must not send the request on to a private host
 			}
-			if to, err = r.next(g); err != nil {
+			if to, err = r.next(g); err == nil && c.MayRedirect != nil {
+				err = c.MayRedirect(to.hostPort())
+			}
+			if err != nil {
 				return nil, false, fmt.Errorf("its redirect was not followed: %w", err)
 			}
 			detour = detour || to.url.Host != r.from.url.Host
