@@ -36,7 +36,7 @@ func TestAnUnreadableRowIsSetAsideAndTheOthersGoOn(t *testing.T) {
 				assert.Contains(t, w.text(dm(bob)), "so does this")
 				assert.Contains(t, w.text(room), "told: ")
 				assert.Equal(t, "done", string(w.task("t2").Status))
-				assert.Regexp(t, `⚠️.*(cannot|could not) be read`, w.text(dm(alice))+w.text(dm(carol)))
+				assert.Regexp(t, `(?s)⚠️.*(cannot|could not) be read`, w.text(dm(alice))+w.text(dm(carol)))
 				assert.Contains(t, w.say(carol, dm(carol), "and now?"), "and now?")
 				assert.Contains(t, w.say(alice, room, "/tasks"), "t1")
 			})
