@@ -8,10 +8,10 @@ import (
 )
 
 // Ended returns the proposals that were made and decided before a time and have ended,
-// less the first skip.
+// less the first skip. An unknown action ends when it is dismissed.
 func Ended(q store.Querier, before time.Time, skip, limit int) ([]string, error) {
 	return store.Values[string](q, `SELECT id FROM proposals WHERE state NOT IN ('pending', 'approved', 'running')
-		AND created_at < ?1 AND decided_at < ?1 ORDER BY created_at, number LIMIT ?2 OFFSET ?3`, before, limit, skip)
+		AND (state != 'unknown' OR dismissed != '') AND created_at < ?1 AND decided_at < ?1 ORDER BY created_at, number LIMIT ?2 OFFSET ?3`, before, limit, skip)
 }
 
 // Delete deletes a proposal that [Ended] has returned. Its record stays in the audit.

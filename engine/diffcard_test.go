@@ -28,7 +28,7 @@ func TestASkillsCardMasksASecretOfSeveralLines(t *testing.T) {
 func TestAMemorysCardMasksASecretThatWasSetLater(t *testing.T) {
 	const value = "first-half-of-it\nsecond-half-of-it"
 	inWebWorld(t, func(t *testing.T, w *webWorld) {
-		w.askElsewhere(orderFor("memory_save", "key", "login", "text", "Sign in with:\n"+value))
+		w.ask(orderFor("memory_save", "key", "login", "text", "Sign in with:\n"+value))
 		w.db.Secrets.Add(value)
 		w.setPolicy("memory_forget", approvals.Approve)
 		w.ask(orderFor("memory_forget", "key", "login"))

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 )
 
 // Fingerprint returns a text that changes when the file at path does, or for a folder,

@@ -15,11 +15,14 @@ import (
 
 	"countersign/engine/internal/sandbox"
 	"countersign/engine/tool"
+	"countersign/store/scrub"
 	"countersign/store/words"
 )
 
 const (
 	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	// mostOutput leaves room for a note within what the journal keeps of a call.
+	mostOutput = 4<<20 - 1024
 	// lingering is how long a process that the command left behind may hold its output open.
 	lingering = time.Second
 	// unheeded is how long a command may outlast its kill before we stop waiting for it.
@@ -50,14 +53,14 @@ func (r Runbook) program() (string, error) {
 }
 
 // execute returns what the command printed, on either stream, and how it failed if it did.
-func (r Runbook) execute(ctx context.Context, argv []string) (result tool.Result, err error) {
+func (r Runbook) execute(ctx context.Context, argv []string, secrets *scrub.Scrubber) (result tool.Result, err error) {
 	program, err := r.program()
 	if err != nil {
 		return result, fmt.Errorf("it did not run: %w", err)
 	}
 	limited, cancel := context.WithTimeout(ctx, r.Limit())
 	defer cancel()
-	var printed capture
+	printed := sandbox.Capture{Room: mostOutput}
 	cmd := exec.CommandContext(limited, program, argv[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = cmp.Or(r.Dir, "/"), &printed, &printed, lingering
 	env := r.environment()
@@ -73,7 +76,7 @@ func (r Runbook) execute(ctx context.Context, argv []string) (result tool.Result
 	if err = await(limited, wait); errors.Is(err, errUnstoppable) {
 		return result, fmt.Errorf("%w, so %w", err, tool.ErrUnknown) // it may still be printing
 	}
-	result.Text = strings.TrimRight(printed.String(), "\n")
+	result.Text = output(printed.Result(), secrets)
 	switch state := cmd.ProcessState; {
 	case state != nil && state.Success():
 		return result, nil
@@ -88,6 +91,15 @@ func (r Runbook) execute(ctx context.Context, argv []string) (result tool.Result
 		result.Failure = fmt.Sprintf("it did not end by itself (%v)", err)
 	}
 	return result, fmt.Errorf("%s, so %w", result.Failure, tool.ErrUnknown)
+}
+
+// output joins the ends of what a command printed, without the pieces of secrets at the gap.
+func output(printed sandbox.Result, secrets *scrub.Scrubber) string {
+	text := printed.Output
+	if printed.Omitted > 0 {
+		text = fmt.Sprintf("%s\n[… about %d bytes were not kept …]\n%s", secrets.Head(text), printed.Omitted, secrets.Tail(printed.Tail))
+	}
+	return strings.TrimRight(text, "\n")
 }
 
 // await gives up some time after ctx has ended, as we may not kill what runs under sudo.

@@ -18,6 +18,7 @@ import (
 	"countersign/engine/settings"
 	"countersign/engine/tool"
 	"countersign/store/checkup"
+	"countersign/store/scrub"
 )
 
 func load(table string) (runbook.Shelf, error) {
@@ -48,7 +49,7 @@ func mustLoad(t *testing.T, table string) runbook.Shelf {
 }
 
 func call(t *testing.T, shelf runbook.Shelf, args string) (tool.Result, error) {
-	it, c := shelf.Toolsets()[0].Tools[0], tool.Call{Args: json.RawMessage(args)}
+	it, c := shelf.Toolsets()[0].Tools[0], tool.Call{Args: json.RawMessage(args), Scrubber: scrub.New()}
 	plan, err := it.Plan(t.Context(), c)
 	if err != nil {
 		return tool.Result{}, err

@@ -83,7 +83,7 @@ func (r Runbook) run(ctx context.Context, name string, c tool.Call) (result tool
 	if fingerprint != c.Precondition {
 		return result, errChanged
 	}
-	result, err = r.execute(ctx, argv)
+	result, err = r.execute(ctx, argv, c.Scrubber)
 	if !r.TrustedOutput {
 		result.Source = "the runbook " + name
 	}

@@ -53,10 +53,12 @@ func DeleteMessages(tx *store.Tx, r Run) error {
 	return tx.Exec(`DELETE FROM messages WHERE conversation = ? AND run = ?`, r.Conversation, r.Number)
 }
 
-// NeedsRun reports whether the run has led to an input that waits, or is the root of other runs.
+// NeedsRun reports whether the run has led to an input that waits, is the root of other runs,
+// or has a call of unknown outcome that nobody has dismissed.
 func NeedsRun(q store.Querier, id string) (bool, error) {
 	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM inputs WHERE parent_run = ?1 AND parent_run != '')
-		OR EXISTS (SELECT 1 FROM runs WHERE root = ?1 AND root != '')`, id)
+		OR EXISTS (SELECT 1 FROM runs WHERE root = ?1 AND root != '')
+		OR EXISTS (SELECT 1 FROM calls WHERE run = ?2 AND state = 'unknown' AND dismissed = '')`, id, runNumber(id))
 }
 
 // DeleteRun deletes a run and the record of its calls.

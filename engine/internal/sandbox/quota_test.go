@@ -129,7 +129,7 @@ func TestCodeLeavesUsACore(t *testing.T) {
 
 func TestACaptureKeepsTheStartAndTheEnd(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		c, all := &capture{room: 16, flooded: func() {}}, ""
+		c, all := &Capture{Room: 16, flooded: func() {}}, ""
 		for _, piece := range rapid.SliceOf(rapid.StringN(0, 40, -1)).Draw(t, "pieces") {
 			_, err := c.Write([]byte(piece))
 			require.NoError(t, err)
@@ -139,6 +139,6 @@ func TestACaptureKeepsTheStartAndTheEnd(t *testing.T) {
 		if len(all) > 16 {
 			want = Result{Started: true, Output: all[:8], Omitted: int64(len(all) - 16), Tail: all[len(all)-8:]}
 		}
-		assert.Equal(t, want, c.result())
+		assert.Equal(t, want, c.Result())
 	})
 }

@@ -66,7 +66,7 @@ func run(ctx context.Context, spec Spec, guards ...func(context.Context) error) 
 	ctx, cancel := context.WithTimeoutCause(ctx, limits.Time, &Exceeded{Key: "time", Limit: words.Duration(limits.Time)})
 	defer cancel()
 	flood := &Exceeded{Key: "output_kb", Limit: fmt.Sprintf("%d times %d KB of output", floodFactor, limits.OutputKB)}
-	printed := &capture{room: limits.OutputKB << 10, flooded: func() { stop(flood) }}
+	printed := &Capture{Room: limits.OutputKB << 10, flooded: func() { stop(flood) }}
 	// Code owns the folder, and could shut us out of it or let others in.
 	if before, err := os.Stat(spec.Workspace); err == nil {
 		defer func() {
@@ -87,7 +87,7 @@ func run(ctx context.Context, spec Spec, guards ...func(context.Context) error) 
 		return Result{}, err
 	}
 	err = p.Wait()
-	result := printed.result()
+	result := printed.Result()
 	if exit, is := errors.AsType[*exec.ExitError](err); is && exit.Exited() {
 		result.Status, err = exit.ExitCode(), nil
 	}

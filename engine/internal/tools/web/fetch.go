@@ -10,7 +10,6 @@ import (
 	"unicode/utf8"
 
 	"countersign/engine/tool"
-	"countersign/store/scrub"
 	"countersign/store/words"
 )
 
