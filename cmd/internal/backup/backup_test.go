@@ -81,7 +81,12 @@ func TestOddFilesComeBackOrAreNamed(t *testing.T) {
 	}
 	before, _ := os.Stat(dir + "/a/run")
 	after, _ := os.Stat(to + "/a/run")
-	assert.Equal(t, os.FileMode(0o700), after.Mode())
+	assert.Equal(t, before.Mode().Perm(), after.Mode())
+	for _, name := range []string{"a", "top"} {
+		info, err := os.Stat(to + "/" + name)
+		require.NoError(t, err)
+		assert.Equal(t, os.FileMode(0o700), info.Mode().Perm(), name)
+	}
 	assert.Equal(t, before.ModTime(), after.ModTime())
 }
 

@@ -38,8 +38,8 @@ func (a *Archive) Verify(ctx context.Context, progress Progress) (Summary, error
 	return r.Summary, err
 }
 
-// Extract writes the archive's files into an empty folder, private to the user and on
-// disk before it returns. After an error, the folder holds some of them.
+// Extract writes the archive's files into an empty folder, on disk before it returns. Folders,
+// and the files at the top, are private to the user. After an error, the folder holds some of them.
 func (a *Archive) Extract(ctx context.Context, dir string, progress Progress) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -161,5 +161,9 @@ func (r *reading) file(name string, h *tar.Header, content io.Reader) error {
 		return err
 	}
 	_, err = r.copy(f, content, h.Size)
+	// Undo tells by a file's permissions too whether it has changed. Its folder keeps it private.
+	if err == nil && strings.Contains(name, "/") {
+		err = f.Chmod(fs.FileMode(h.Mode).Perm())
+	}
 	return errors.Join(err, f.Close(), r.root.Chtimes(name, h.ModTime, h.ModTime))
 }
