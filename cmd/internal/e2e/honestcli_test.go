@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"database/sql"
 	"fmt"
 	"os"
 	"os/exec"
@@ -46,6 +47,11 @@ func TestNothingPassesForCheckedWithoutADatabase(t *testing.T) {
 	assert.Contains(t, in.doctor(), "database warn")
 	require.NoFileExists(t, in.path("countersign.db"))
 	in.cli("task", "list")
+	db, err := sql.Open("sqlite", in.path("countersign.db"))
+	require.NoError(t, err)
+	_, err = db.ExecContext(t.Context(), `DROP TRIGGER audit_no_delete; DELETE FROM audit; DELETE FROM sqlite_sequence WHERE name = 'audit'`)
+	require.NoError(t, err)
+	require.NoError(t, db.Close())
 	assert.Contains(t, in.cliError("audit", "verify"), "nothing was verified")
 
 	in.start()
