@@ -28,9 +28,11 @@ func (a *App) FollowFolders(ctx context.Context, c *config.Config, mayWrite func
 		if err != nil || plan.Empty() {
 			return err
 		}
-		// First, so that no notice goes to someone who was removed meanwhile.
-		if err := a.SyncPeople(tx); err != nil {
-			return err
+		if len(plan.Moves) > 0 {
+			// First, so that the notice goes to those who are listed now.
+			if err := a.SyncPeople(tx); err != nil {
+				return err
+			}
 		}
 		return a.Control.FollowFolders(tx, plan)
 	})
