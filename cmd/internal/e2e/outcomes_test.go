@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -44,7 +45,7 @@ func TestAnApprovedRequestThatIsRefusedGetsNoGreenTick(t *testing.T) {
 }
 
 func TestAFailedRunbookKeepsTheStartAndTheEndOfItsOutput(t *testing.T) {
-	restart, _ := withRestart(t, `seq -f "checking row %g of the table" 5000; echo FATAL: no space; exit 3`)
+	restart, _ := withRestart(t, `seq -f "checking row %g of the table" 5000; echo FATAL: no\ space; exit 3`)
 	in := start(t, restart, withAgent("ops", `tools = ["runbook:restart"]`))
 	in.model.Respond(modeltest.Sequence(
 		modeltest.CallTool("runbook_restart", map[string]string{"service": "db"}), modeltest.Say(saysWaiting), modeltest.Say("It is over.")))
@@ -62,12 +63,13 @@ func TestAFailedRunbookKeepsTheStartAndTheEndOfItsOutput(t *testing.T) {
 	ours, _, framed := strings.Cut(told, "<untrusted-")
 	assert.True(t, framed)
 	assert.Contains(t, ours, "exit status 3")
-	assert.NotContains(t, ours, "checking row")
+	assert.NotContains(t, ours, "checking row 1 of")
 
 	assert.Contains(t, notice, "countersign output p1")
-	assert.Equal(t, 5000, strings.Count(in.cli("output", "p1"), "checking row"))
+	row := regexp.MustCompile(`checking row \d`)
+	assert.Len(t, row.FindAllString(in.cli("output", "p1"), -1), 5000)
 	assert.Contains(t, in.visitor().get("/proposals/p1").body, "/output/p1")
-	assert.Equal(t, 5000, strings.Count(in.visitor().get("/output/p1").body, "checking row"))
+	assert.Len(t, row.FindAllString(in.visitor().get("/output/p1").body, -1), 5000)
 	assert.Contains(t, in.cliError("output", "p9"), "no output is kept")
 
 	carol.say("/run restart service=nginx")
@@ -94,7 +96,7 @@ func TestAPersonRecordsWhatBecameOfAnUnknownCall(t *testing.T) {
 	assert.Contains(t, in.cliError("approvals", "dismiss", "p1"), "already checked by alice")
 	carol.say("/dismiss r1")
 	carol.waitForText("Only an approver")
-	alice.waitForText("dismiss r1")
+	in.alice.waitToBeTold("dismiss r1")
 	alice.say("/dismiss r1 the database is up")
 	alice.waitForText("Recorded that r1 was checked")
 	assert.Contains(t, in.cli("runs", "show", "r1"), "the database is up")

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"countersign/channel/channeltest"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -30,7 +32,7 @@ func TestRemovingAPersonEndsWhatRestsOnTheirWord(t *testing.T) {
 		assert.Contains(t, said, line)
 	}
 	require.Contains(t, said, "t1")
-	assert.Contains(t, alice.waitForText("Access has changed for bob").Text, "Schedules paused: t1.")
+	assert.Contains(t, in.alice.waitToBeTold("Access has changed for bob").Text, "Schedules paused: t1.")
 	in.cli("resume")
 	card := alice.waitForText("The approval by bob no longer counts, as")
 	assert.Empty(t, ran())
@@ -47,7 +49,7 @@ func TestRemovingTheOnlyApproverOfARuleIsToldAndFailsDoctor(t *testing.T) {
 	in.start()
 	const problem = "Calls of http_request cannot be approved"
 	require.Contains(t, in.cli("people", "rm", "bob"), problem)
-	in.alice.telegram().waitForText(problem)
+	in.alice.waitToBeTold(problem)
 	doctor := in.launch("doctor")
 	assert.Equal(t, 1, doctor.exitCode())
 	assert.Regexp(t, "approvers:rule +fail +"+problem, doctor.stdout.String())
@@ -61,12 +63,12 @@ func TestWhoIsDeletedFromTheFileIsOutEvenIfThatMakesItInvalid(t *testing.T) {
 	before, rest, _ := strings.Cut(valid, "[people.bob]")
 	_, after, _ := strings.Cut(rest, "\n\n")
 	in.writeFile("countersign.toml", before+after)
-	in.alice.telegram().waitForText("The changed settings are invalid")
+	in.alice.waitToBeTold("The changed settings are invalid")
 	assert.NotContains(t, in.cli("people", "list"), "bob")
-	in.alice.telegram().waitForText("Calls of http_request cannot be approved")
+	in.alice.waitToBeTold("Calls of http_request cannot be approved")
 
 	in.writeFile("countersign.toml", valid)
-	in.alice.telegram().waitForText("valid again")
+	in.alice.waitToBeTold("valid again")
 	assert.Contains(t, in.cli("people", "list"), "bob")
 }
 
@@ -84,4 +86,11 @@ func TestAPersonsOwnCallStaysPausedWhenOneAgentIsResumed(t *testing.T) {
 	assert.Equal(t, "approved", in.proposal("p1").State)
 	in.cli("resume")
 	carol.waitForText("✅ Done")
+}
+
+// waitToBeTold waits for a notice, which may come on either messenger.
+func (p *person) waitToBeTold(text string) channeltest.Post {
+	p.in.t.Helper()
+	waitFor(p.in.t, p.name+" to be told "+text, func() bool { return len(p.toldOf(text)) > 0 })
+	return p.toldOf(text)[0]
 }
