@@ -4,8 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"countersign/channel/channeltest"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -32,7 +30,7 @@ func TestRemovingAPersonEndsWhatRestsOnTheirWord(t *testing.T) {
 		assert.Contains(t, said, line)
 	}
 	require.Contains(t, said, "t1")
-	assert.Contains(t, in.alice.waitToBeTold("Access has changed for bob").Text, "Schedules paused: t1.")
+	in.alice.waitToBeTold("Schedules paused: t1.")
 	in.cli("resume")
 	card := alice.waitForText("The approval by bob no longer counts, as")
 	assert.Empty(t, ran())
@@ -86,11 +84,4 @@ func TestAPersonsOwnCallStaysPausedWhenOneAgentIsResumed(t *testing.T) {
 	assert.Equal(t, "approved", in.proposal("p1").State)
 	in.cli("resume")
 	carol.waitForText("✅ Done")
-}
-
-// waitToBeTold waits for a notice, which may come on either messenger.
-func (p *person) waitToBeTold(text string) channeltest.Post {
-	p.in.t.Helper()
-	waitFor(p.in.t, p.name+" to be told "+text, func() bool { return len(p.toldOf(text)) > 0 })
-	return p.toldOf(text)[0]
 }

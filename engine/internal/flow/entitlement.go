@@ -1,9 +1,13 @@
 package flow
 
 import (
+	"strings"
+
+	"countersign/approvals"
 	"countersign/channel/people"
 	"countersign/engine/internal/journal"
 	"countersign/store"
+	"countersign/store/audit"
 	"countersign/taskboard"
 )
 
@@ -35,4 +39,33 @@ func RequesterRemoved(q store.Querier, c journal.Conversation, task string) (str
 		return "", err
 	}
 	return Removed(q, t.Requester, t.GivenOn())
+}
+
+// AskAgainIfVoid puts an approved call to the approvers again if one who approved it has
+// been removed since, and reports whether it did.
+func (f *Flow) AskAgainIfVoid(tx *store.Tx, p approvals.Proposal) (bool, error) {
+	void, err := approvals.VoidVoters(tx, p.ID)
+	if err != nil || len(void) == 0 {
+		return false, err
+	}
+	why := "the approval of " + p.ID + " by " + strings.Join(void, " and ") + " no longer counts"
+	if err := f.endFollowUp(tx, audit.System("people"), p.ID, taskboard.Canceled, why); err != nil {
+		return false, err
+	}
+	if err := taskboard.Detach(tx, p.ID); err != nil {
+		return false, err
+	}
+	return true, f.Book.AskAgain(tx, p, void)
+}
+
+// pauseIfRemoved pauses a schedule that is due although whoever asked for it has been removed.
+func (f *Flow) pauseIfRemoved(tx *store.Tx, t taskboard.Task) (bool, error) {
+	why, err := Removed(tx, t.Requester, t.GivenOn())
+	if err != nil || why == "" || t.Kind != taskboard.Recurring {
+		return false, err
+	}
+	if err := taskboard.Pause(tx, audit.System("people"), t, why); err != nil {
+		return false, err
+	}
+	return true, f.tellOfRemoval(tx, []string{t.Requester}, (&removal{paused: []string{t.ID}}).report())
 }

@@ -3,22 +3,14 @@ package flow
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"countersign/approvals"
-	"countersign/channel"
-	"countersign/channel/markup"
 	"countersign/channel/people"
-	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
 	"countersign/taskboard"
 )
-
-// mostRemovalItems is how many ids one line of a removal's report lists.
-const mostRemovalItems = 20
 
 // A removal collects what has ended because people lost their listing, an account or their role.
 type removal struct {
@@ -223,74 +215,4 @@ func (r *removal) voidConsent(someoneLost bool) error {
 		}
 	}
 	return nil
-}
-
-// AskAgainIfVoid puts an approved call to the approvers again if one who approved it has
-// been removed since, and reports whether it did.
-func (f *Flow) AskAgainIfVoid(tx *store.Tx, p approvals.Proposal) (bool, error) {
-	void, err := approvals.VoidVoters(tx, p.ID)
-	if err != nil || len(void) == 0 {
-		return false, err
-	}
-	why := "the approval of " + p.ID + " by " + strings.Join(void, " and ") + " no longer counts"
-	if err := f.endFollowUp(tx, audit.System("people"), p.ID, taskboard.Canceled, why); err != nil {
-		return false, err
-	}
-	if err := taskboard.Detach(tx, p.ID); err != nil {
-		return false, err
-	}
-	return true, f.Book.AskAgain(tx, p, void)
-}
-
-func (r *removal) report() (lines []string) {
-	add := func(ids []string, before, after string) {
-		if len(ids) == 0 {
-			return
-		}
-		list := strings.Join(ids[:min(len(ids), mostRemovalItems)], ", ")
-		if more := len(ids) - mostRemovalItems; more > 0 {
-			list += " and " + words.Count(more, "other")
-		}
-		lines = append(lines, before+list+"."+after)
-	}
-	add(r.paused, "Schedules paused: ", " An approver who reopens one takes it over.")
-	add(r.canceled, "Tasks canceled: ", "")
-	add(r.withdrawn, "Calls withdrawn: ", "")
-	add(r.askedAgain, "Approvals void, and asked for again: ", "")
-	add(r.revoked, "Grants revoked: ", "")
-	add(r.orphaned, "Tasks that were theirs to do, and still wait: ", " Finish or cancel them.")
-	if r.runs > 0 {
-		lines = append(lines, "Stopped: "+words.Count(r.runs, "run")+".")
-	}
-	return lines
-}
-
-func (f *Flow) tellOfRemoval(tx *store.Tx, names, report []string) error {
-	if len(report) == 0 {
-		return nil
-	}
-	headline := "⚠️ Access has ended for someone who was removed earlier"
-	if len(names) > 0 {
-		headline = "⚠️ Access has changed for " + strings.Join(names, ", ")
-	}
-	lines := []channel.Block{relay.Line(relay.Strong(headline))}
-	for _, line := range report {
-		lines = append(lines, relay.Line(markup.Visible(line)))
-	}
-	if err := audit.Append(tx, audit.System("people"), "person.work_ended", strings.Join(names, ", "), audit.Detail{"report": report}); err != nil {
-		return err
-	}
-	return f.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Text{relay.Lines(lines...)}})
-}
-
-// pauseIfRemoved pauses a schedule that is due although whoever asked for it has been removed.
-func (f *Flow) pauseIfRemoved(tx *store.Tx, t taskboard.Task) (bool, error) {
-	why, err := Removed(tx, t.Requester, t.GivenOn())
-	if err != nil || why == "" || t.Kind != taskboard.Recurring {
-		return false, err
-	}
-	if err := taskboard.Pause(tx, audit.System("people"), t, why); err != nil {
-		return false, err
-	}
-	return true, f.tellOfRemoval(tx, []string{t.Requester}, (&removal{paused: []string{t.ID}}).report())
 }
