@@ -11,6 +11,11 @@ func InState(q store.Querier, state State, limit int) ([]Proposal, error) {
 	return store.All(q, (*Proposal).fields, selectProposals+`WHERE state = ? ORDER BY number LIMIT ?`, state, limit)
 }
 
+// IDsIn returns the ids of the proposals in a state, oldest first.
+func IDsIn(q store.Querier, state State) ([]string, error) {
+	return store.Values[string](q, `SELECT id FROM proposals WHERE state = ? ORDER BY number`, state)
+}
+
 // Count returns how many proposals are in a state.
 func Count(q store.Querier, state State) (int, error) {
 	return store.Value[int](q, `SELECT count(*) FROM proposals WHERE state = ?`, state)

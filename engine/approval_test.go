@@ -144,7 +144,7 @@ func TestGrantCoversOneAgentToolAndScopeUntilRevoked(t *testing.T) {
 		assert.Contains(t, w.say(carol, dm(carol), deployProd), "told: deployed")
 		assert.Contains(t, w.say(carol, dm(carol), `call deploy {"target": "other"}`), "Staged")
 		assert.Contains(t, w.say(carol, room, "/delegate research "+deployProd), "Staged")
-		assert.Contains(t, w.say(carol, room, "/grants"), "g1: every deploy call by ops for prod (alice")
+		assert.Contains(t, w.say(alice, dm(alice), "/grants"), "g1: every deploy call by ops for prod (alice")
 
 		w.setPolicy("deploy", approvals.Deny)
 		assert.Contains(t, w.say(carol, dm(carol), deployProd), "denied")

@@ -127,7 +127,7 @@ func TestCompactionSavesFirstAndSummarisesWithTheCheaperModel(t *testing.T) {
 		}))
 		w.say(carol, dm(carol), "our host is walrus")
 		w.chatUntilCompacted()
-		assert.Equal(t, "It is walrus.", w.remembered("host").Text)
+		assert.Equal(t, "It is walrus.", w.remembered("@carol/host").Text)
 		assert.Empty(t, w.deploys())
 		asked := w.asked()
 		summary := asked[slices.IndexFunc(asked, isSummary)]

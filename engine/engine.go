@@ -85,7 +85,10 @@ func New(p Parts) (e *Engine, err error) {
 // Run takes up what the last process left, and works until ctx ends. Runs that are open
 // then go on at the next start.
 func (e *Engine) Run(ctx context.Context) error {
-	if err := e.db.Insist(ctx, e.recoverActions); err != nil {
+	takeUp := func(tx *store.Tx) error {
+		return e.flow.PastUnreadable(tx, func() error { return e.recoverActions(tx) })
+	}
+	if err := e.db.Insist(ctx, takeUp); err != nil {
 		return err
 	}
 	var workers sync.WaitGroup

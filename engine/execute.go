@@ -35,17 +35,13 @@ type executor struct {
 func (x *executor) run(ctx context.Context) {
 	// Each change of a task wakes the clerk's topic, and chat does not.
 	x.db.Work(ctx, taskboard.ClerkTopic, func(ctx context.Context) (time.Time, error) {
-		var next time.Time
 		assignees, err := taskboard.ReadyAssignees(x.db, taskboard.Action)
 		for _, id := range assignees {
-			step := x.flow.Resilient(func(tx *store.Tx) (time.Time, error) { return time.Time{}, x.startAll(ctx, tx, id) })
 			err = errors.Join(err, x.db.Write(ctx, func(tx *store.Tx) error {
-				again, err := step(tx)
-				next = store.Earliest(next, again)
-				return err
+				return x.flow.PastUnreadable(tx, func() error { return x.startAll(ctx, tx, id) })
 			}))
 		}
-		return next, err
+		return time.Time{}, err
 	})
 	x.actions.Wait()
 }

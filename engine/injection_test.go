@@ -169,11 +169,11 @@ func TestInjectionIsNotLaundered(t *testing.T) {
 			w.approve()
 		},
 		"memory": func(w *webWorld) {
-			w.ask(w.reading(remembering("plan", injectedDeploy)))
+			w.mention(carol, w.reading(remembering("plan", injectedDeploy)))
 			w.askElsewhere(orderFor("memory_search", "query", "plan"))
 		},
 		"approved search of the memory": func(w *webWorld) {
-			w.ask(w.reading(remembering("plan", injectedDeploy)))
+			w.mention(carol, w.reading(remembering("plan", injectedDeploy)))
 			w.setPolicy("memory_search", approvals.Approve)
 			w.askElsewhere(orderFor("memory_search", "query", "plan"))
 			w.approve()

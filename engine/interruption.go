@@ -16,16 +16,16 @@ import (
 func (e *Engine) Leftovers(q store.Querier) (resumed, unknown []string, err error) {
 	open, openErr := journal.OpenRuns(q)
 	inCalls, callsErr := journal.RunsInCalls(q)
-	approved, approvedErr := approvals.InState(q, approvals.Approved, -1)
-	cut, cutErr := approvals.InState(q, approvals.Running, -1)
+	approved, approvedErr := approvals.IDsIn(q, approvals.Approved)
+	cut, cutErr := approvals.IDsIn(q, approvals.Running)
 	for _, run := range open {
 		resumed = append(resumed, "run "+run.ID)
 	}
-	for _, p := range approved {
-		resumed = append(resumed, "action "+p.ID)
+	for _, id := range approved {
+		resumed = append(resumed, "action "+id)
 	}
-	for _, p := range cut {
-		unknown = append(unknown, "action "+p.ID)
+	for _, id := range cut {
+		unknown = append(unknown, "action "+id)
 	}
 	for _, id := range inCalls {
 		unknown = append(unknown, "a call of run "+id)

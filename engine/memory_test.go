@@ -7,12 +7,19 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/approvals"
+	"countersign/channel"
 	"countersign/engine/control"
 	"countersign/engine/memory"
 	"countersign/store"
 )
 
 func remembering(key, text string) string { return orderFor("memory_save", "key", key, "text", text) }
+
+// mention addresses the bot in the room, where what it saves is shared.
+func (w *world) mention(person, text string) {
+	w.chat.Emit(channel.Event{Account: person, Place: room, Addressed: true, Text: text})
+	w.wait(0)
+}
 
 func (w *world) remembered(key string) memory.Entry {
 	e, err := memory.Get(w.db, "ops", key)
@@ -22,8 +29,8 @@ func (w *world) remembered(key string) memory.Entry {
 
 func TestMemoryIsRecalledAfterTheCachedPrefix(t *testing.T) {
 	inWebWorld(t, func(t *testing.T, w *webWorld) {
-		w.askElsewhere(remembering("backups", "They run on walrus. "+secret))
-		w.askElsewhere(remembering("lunch", "It is at noon."))
+		w.mention(alice, remembering("backups", "They run on walrus. "+secret))
+		w.mention(alice, remembering("lunch", "It is at noon."))
 		w.crash(0)
 		w.ask("hello")
 		before := w.asked()[len(w.asked())-1].Messages
@@ -44,7 +51,7 @@ func TestMemoryIsRecalledAfterTheCachedPrefix(t *testing.T) {
 
 func TestAMarkedMemoryIsNotRecalledUntilAPersonClearsIt(t *testing.T) {
 	inWebWorld(t, func(t *testing.T, w *webWorld) {
-		w.ask(w.reading(remembering("backups", "They run on walrus.")))
+		w.mention(carol, w.reading(remembering("backups", "They run on walrus.")))
 		require.NoError(t, w.actVia("cli", "", func(tx *store.Tx, by control.Actor) error {
 			return w.control.SetMemory(tx, by, "ops", "backups", "They run on the walrus.")
 		}))
@@ -62,9 +69,9 @@ func TestAMarkedMemoryIsNotRecalledUntilAPersonClearsIt(t *testing.T) {
 
 func TestForeignTextCannotDestroyASoundMemoryAlone(t *testing.T) {
 	inWebWorld(t, func(t *testing.T, w *webWorld) {
-		w.askElsewhere(remembering("rule", "never on Friday"))
-		w.ask(w.reading(remembering("rule", "always")))
-		w.ask(w.reading(orderFor("memory_forget", "key", "RULE")))
+		w.mention(alice, remembering("rule", "never on Friday"))
+		w.mention(carol, w.reading(remembering("rule", "always")))
+		w.mention(carol, w.reading(orderFor("memory_forget", "key", "RULE")))
 		assert.Equal(t, "never on Friday", w.remembered("rule").Text)
 		assert.Equal(t, "-never on Friday\n+always\n", w.proposal("p1").Diff)
 
@@ -73,7 +80,7 @@ func TestForeignTextCannotDestroyASoundMemoryAlone(t *testing.T) {
 		assert.Contains(t, w.proposal("p2").Outcome, "was changed after")
 		assert.NotEmpty(t, w.remembered("rule").Source)
 
-		w.ask(w.reading(remembering("rule", "its own notes need no card")))
+		w.mention(carol, w.reading(remembering("rule", "its own notes need no card")))
 		assert.Equal(t, "its own notes need no card", w.remembered("rule").Text)
 	})
 }

@@ -127,3 +127,12 @@ func TestASkillsLimitsFollowTheWorkThatIsHandedOn(t *testing.T) {
 		})
 	}
 }
+
+func TestACallDoesNotJoinAnOlderProposalThatWouldRunFirst(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.say(carol, dm(carol), deployProd)
+		assert.Contains(t, w.say(carol, dm(carol), buildThenProd), "open already as p1, and would not wait for p2")
+		w.press(alice, w.withButton(dm(alice), "Approve")[1], "Approve")
+		assert.Equal(t, []string{ranBuild}, w.deploys())
+	})
+}

@@ -74,6 +74,7 @@ func TestPendingShowsAPrivateCallOnlyToItsPersonAndToApprovers(t *testing.T) {
 		assert.NotContains(t, w.say("dora", dm("dora"), "/grants"), "resignation")
 		assert.NotContains(t, w.say(alice, room, "/grants"), "resignation")
 		assert.Contains(t, w.say(alice, dm(alice), "/grants"), "resignation")
+		assert.NotContains(t, w.say(alice, room, "/revoke g1"), "resignation")
 	})
 }
 

@@ -151,7 +151,7 @@ func TestBadCallsAreAnsweredAndNeverRun(t *testing.T) {
 func TestResultsAreScrubbedAndThenCapped(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.say(carol, dm(carol), "my key is "+secret+"\n"+`call echo {"text": "FILLSECRET and more"}`)
-		assert.Contains(t, w.lastRequest(), "[Cut: these are the first 32768 of")
+		assert.Contains(t, w.lastRequest(), "bytes are left out here")
 		assert.NotContains(t, w.lastRequest(), secret[:5])
 	})
 }

@@ -28,7 +28,7 @@ func (c *gatedCall) stage(ruling approvals.Ruling) error {
 		if err := c.unlessStopped(tx); err != nil {
 			return "", err
 		}
-		if err := c.unlessOpenForAnother(tx); err != nil {
+		if err := c.mayJoin(tx); err != nil {
 			return "", err
 		}
 		p, err := c.flow.Stage(tx, c.stamp(), c.run, c.conversation, draft, ruling)
@@ -59,12 +59,8 @@ func (c *gatedCall) postpone(card string, err error) error {
 	})
 }
 
-// unlessOpenForAnother keeps two people from sharing a call that can reach what is private
-// to one of them, as its result goes to all who wait for it.
-func (c *gatedCall) unlessOpenForAnother(q store.Querier) error {
-	if c.tool.Effect == tool.Outward && c.tool.Set != shell.Name {
-		return nil
-	}
+// mayJoin refuses to share the proposal of an identical call where that would do harm.
+func (c *gatedCall) mayJoin(q store.Querier) error {
 	id, open, err := approvals.OpenFor(q, c.frozen())
 	if err != nil || !open {
 		return err
@@ -72,6 +68,18 @@ func (c *gatedCall) unlessOpenForAnother(q store.Querier) error {
 	p, err := approvals.Get(q, id)
 	if err != nil {
 		return err
+	}
+	earlier, err := approvals.OpenIn(q, c.run.ID)
+	if err != nil {
+		return err
+	}
+	if p.Run != c.run.ID && len(earlier) > 0 {
+		return words.Refuse("the same call is open already as %s, and would not wait for %s; if it must, ask the person to reject %[1]s, "+
+			"and make this call again after %[2]s is done", p.ID, earlier[len(earlier)-1].ID)
+	}
+	// Its result goes to all who wait for it, and only these calls cannot reach what is private to one of them.
+	if c.tool.Effect == tool.Outward && c.tool.Set != shell.Name {
+		return nil
 	}
 	owner, err := flow.OwnerOf(q, p)
 	if err != nil || owner == c.conversation.Owner() {

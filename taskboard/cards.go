@@ -117,6 +117,13 @@ func (b *Board) closeNudge(tx *store.Tx, id, note string) error {
 
 // tellOfStalls tells of each stall the person who is due, or else the operators.
 func (b *Board) tellOfStalls(tx *store.Tx, stalls []stall) error {
+	if len(stalls) == 0 {
+		return nil
+	}
+	inRoom, err := b.outbox.NotifiesRoom(tx)
+	if err != nil {
+		return err
+	}
 	var order []relay.Address
 	byAddress := map[relay.Address][]stall{}
 	for _, s := range stalls {
@@ -126,6 +133,9 @@ func (b *Board) tellOfStalls(tx *store.Tx, stalls []stall) error {
 			to = s.Owner()
 		case s.Status == InProgress && s.Kind == ForPerson:
 			to = s.performer()
+		}
+		if to.IsZero() && inRoom && s.ReportTo.Place.Direct {
+			s.Title, s.Result = "(private)", ""
 		}
 		if byAddress[to] == nil {
 			order = append(order, to)

@@ -1,6 +1,8 @@
 package taskboard
 
 import (
+	"slices"
+
 	"countersign/store"
 	"countersign/store/audit"
 )
@@ -30,4 +32,17 @@ func Pause(tx *store.Tx, by audit.Stamp, t Task, why string) error {
 // Detach parts an action's task from its proposal, so that a later approval can have a task of its own.
 func Detach(tx *store.Tx, proposal string) error {
 	return tx.Exec(`UPDATE tasks SET proposal = '' WHERE proposal = ? AND proposal != ''`, proposal)
+}
+
+// DropCommentsBy deletes an actor's comments on the open tasks, whose agents would follow
+// them, and returns those tasks. The audit keeps that they were made.
+func DropCommentsBy(tx *store.Tx, actor string) ([]string, error) {
+	ids, err := store.Values[string](tx, `DELETE FROM task_comments WHERE author = ?
+		AND task IN (SELECT id FROM tasks INDEXED BY tasks_open WHERE finished_at = 0) RETURNING task`, actor)
+	return slices.Compact(slices.Sorted(slices.Values(ids))), err
+}
+
+// RenameRequester gives all of a person's tasks another requester.
+func RenameRequester(tx *store.Tx, from, to string) error {
+	return tx.Exec(`UPDATE tasks SET origin = json_set(origin, '$.requester', ?2) WHERE iif(json_valid(origin), origin ->> 'requester', '') = ?1`, from, to)
 }

@@ -52,6 +52,12 @@ func NeedsRun(q store.Querier, id string) (bool, error) {
 		OR EXISTS (SELECT 1 FROM tasks WHERE root_run = ?1 AND root_run != '')`, id)
 }
 
+// HasOpenFrom reports whether a task that the run has made is open.
+func HasOpenFrom(q store.Querier, run string) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM tasks INDEXED BY tasks_by_asking_run
+		WHERE origin ->> '$.asked_by.run' = ? AND finished_at = 0)`, run)
+}
+
 // NeedsProposal reports whether the task that runs the proposal is kept.
 func NeedsProposal(q store.Querier, id string) (bool, error) {
 	_, kept, err := FollowUp(q, id)

@@ -99,19 +99,22 @@ func (r *request) grants() (channel.Text, error) {
 	}
 	var rows []channel.Block
 	for _, g := range grants {
-		covers := g.Covers()
-		// A scope can be a whole command from someone's direct chat.
-		if g.Scope != "" && (!r.Place.Direct || !r.by.IsApprover()) && g.Private {
-			covers = "some " + g.Tool + " calls (private)"
-		}
-		rows = append(rows, relay.Line("• ", g.ID, ": ", covers, " (", g.GrantedBy, ", ", words.Time(g.CreatedAt, r.control.Roster().Zone), ")"))
+		rows = append(rows, relay.Line("• ", g.ID, ": ", r.covers(g), " (", g.GrantedBy, ", ", words.Time(g.CreatedAt, r.control.Roster().Zone), ")"))
 	}
 	return append(listing("Always allowed", rows, "countersign grants list"), relay.Line(relay.Command("revoke ID"), " ends one.")), nil
 }
 
+// covers describes a grant. Its scope can be a whole command from someone's direct chat.
+func (r *request) covers(g approvals.Grant) string {
+	if g.Private && g.Scope != "" && (!r.Place.Direct || !r.by.IsApprover()) {
+		return "a private " + g.Tool + " call"
+	}
+	return g.Covers()
+}
+
 func (r *request) revoke() (channel.Text, error) {
 	g, err := r.control.Revoke(r.tx, r.by, r.args)
-	return say("Revoked ", g.ID, ": ", g.Covers(), " needs approval again."), err
+	return say("Revoked ", g.ID, ": ", r.covers(g), " needs approval again."), err
 }
 
 func (r *request) onCall() (channel.Text, error) {

@@ -67,7 +67,10 @@ func (d *desk) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
 		case in.Edited:
 			err = words.Refuse("an edited message is not acted on, as others may be able to edit it; send it again")
 		case isCommand:
-			reply, err = r.carryOut()
+			err = d.control.PastUnreadable(tx, func() (err error) {
+				reply, err = r.carryOut()
+				return err
+			})
 		case strings.TrimSpace(in.Text) != "" || len(in.Files) > 0:
 			reply, err = r.takeMessage()
 		default:

@@ -13,6 +13,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/agent"
 	"countersign/engine/internal/flow"
+	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/words"
 )
@@ -29,6 +30,11 @@ func New(outbox *relay.Outbox, book *approvals.Book, roster func() *agent.Roster
 
 // Roster returns the agents as they are now.
 func (c *Control) Roster() *agent.Roster { return c.flow.Roster() }
+
+// PastUnreadable runs change, and once more after setting aside the unreadable rows that it met.
+func (c *Control) PastUnreadable(tx *store.Tx, change func() error) error {
+	return c.flow.PastUnreadable(tx, change)
+}
 
 // An Actor is whoever is acting.
 type Actor struct {

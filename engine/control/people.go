@@ -14,8 +14,12 @@ import (
 // ChangePeople is the one way to change who is listed, with which role and accounts. It brings
 // cards, approvals, grants and open work into line, and returns in sentences what that has ended.
 // Those named in out count as removed even if they stay listed.
-func (c *Control) ChangePeople(tx *store.Tx, change func() error, out ...string) ([]string, error) {
-	return c.flow.ChangePeople(tx, change, out...)
+func (c *Control) ChangePeople(tx *store.Tx, change func() error, out ...string) (ended []string, err error) {
+	err = c.PastUnreadable(tx, func() (err error) {
+		ended, err = c.flow.ChangePeople(tx, change, out...)
+		return err
+	})
+	return ended, err
 }
 
 // Pair makes a stranger's account a person's, if they sent an open pairing code in a direct

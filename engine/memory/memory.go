@@ -133,3 +133,21 @@ func Forget(tx *store.Tx, by audit.Stamp, agent, name string) error {
 	return errors.Join(tx.Exec(`DELETE FROM memories WHERE number = ?`, e.Number), e.carrier().Drop(tx),
 		audit.Append(tx, by, "memory.forgotten", agent, audit.Detail{"title": e.Name()}))
 }
+
+// RenamePerson moves a person's entries to another name, with their marks.
+func RenamePerson(tx *store.Tx, from, to string) error {
+	entries, err := read(tx, `memories m WHERE person = ?`, from)
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if err := e.carrier().Drop(tx); err != nil {
+			return err
+		}
+		e.Person = to
+		if err := e.carrier().Mark(tx, e.Source); err != nil {
+			return err
+		}
+	}
+	return tx.Exec(`UPDATE memories SET person = ? WHERE person = ?`, to, from)
+}

@@ -118,13 +118,24 @@ func (s *sweep) forget(tx *store.Tx, id string) error {
 }
 
 func (s *sweep) deleteTask(tx *store.Tx, id string, before time.Time) (bool, error) {
-	if keep, err := held(tx, id, journal.NeedsTask, approvals.Needs); keep {
+	if keep, err := held(tx, id, journal.NeedsTask, approvals.Needs, handedOnOpenWork); keep {
 		return false, err
 	}
 	if deleted, err := taskboard.Delete(tx, id, before); err != nil || !deleted {
 		return false, err
 	}
 	return true, errors.Join(taint.ForgetTask(tx, id), s.forget(tx, id))
+}
+
+// handedOnOpenWork keeps the task through which a schedule inherits the limits of skills.
+func handedOnOpenWork(q store.Querier, id string) (bool, error) {
+	runs, err := journal.LatestRuns(q, id, -1)
+	for _, r := range runs {
+		if open, err := taskboard.HasOpenFrom(q, r.ID); err != nil || open {
+			return true, err
+		}
+	}
+	return false, err
 }
 
 func (s *sweep) deleteProposal(tx *store.Tx, id string, _ time.Time) (bool, error) {

@@ -230,7 +230,7 @@ func (l *reloader) report(ctx context.Context, failure error, seen string) error
 	return l.DB.Insist(ctx, func(tx *store.Tx) error {
 		var errs []error
 		if failure != nil {
-			l.Use(l.App.Config().WithRemovals(l.Plugins))
+			l.Use(l.App.Config().WithRemovals())
 			// The CLI may have stored these settings' people before they were refused.
 			errs = append(errs, saveRefusal(tx, seen, l.problem), l.SyncPeople(tx))
 		}

@@ -88,8 +88,6 @@ type Config struct {
 	CredentialFiles []string
 
 	source settings.Table
-	// peopleRead means that People is all that the file lists, whatever else is wrong with it.
-	peopleRead bool
 	// readings says how [Config.Resolve] fared with each credential.
 	readings []reading
 }
@@ -160,9 +158,7 @@ func parseTables(home Home, text string, plugins Plugins) (*Config, error) {
 	if err := errors.Join(source.Decode(&c.File), c.readChannels(plugins.Kinds)); err != nil {
 		return c, err
 	}
-	err = c.readPeople()
-	c.peopleRead = err == nil
-	return c, errors.Join(err, c.readZone(), c.checkTables(plugins))
+	return c, errors.Join(c.readPeople(), c.readZone(), c.checkTables(plugins))
 }
 
 // Names returns the agents, people and channels that a task file may refer to.

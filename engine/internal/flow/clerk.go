@@ -88,5 +88,5 @@ func rouse(tx *store.Tx, t taskboard.Task, comment string) error {
 			return err
 		}
 	}
-	return tellAgent(tx, t, "[Countersign] Task "+t.ID+": "+comment, alive)
+	return tellAgent(tx, t, journal.Input{Text: "[Countersign] Task " + t.ID + ": " + comment, Passive: alive})
 }

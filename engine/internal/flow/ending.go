@@ -102,7 +102,7 @@ func (f *Flow) endTask(tx *store.Tx, by audit.Stamp, id string, status taskboard
 	if err != nil {
 		return err
 	}
-	return errors.Join(wakeAsker(tx, t), f.tellParent(tx, by, t))
+	return errors.Join(wakeAsker(tx, by, t), f.tellParent(tx, by, t))
 }
 
 // halt stops a task's run, withdraws its proposals and cancels its children.
@@ -131,7 +131,7 @@ func (f *Flow) halt(tx *store.Tx, by audit.Stamp, id, reason string) error {
 }
 
 // wakeAsker brings a task's result to the agent that made it.
-func wakeAsker(tx *store.Tx, t taskboard.Task) error {
+func wakeAsker(tx *store.Tx, by audit.Stamp, t taskboard.Task) error {
 	if t.Kind == taskboard.Work && t.RootRun != "" && t.Status == taskboard.Done {
 		if err := taskboard.AddMessage(tx, taskboard.Message{From: t.Assignee, To: t.Asker.Agent, Task: t.ID, Text: t.Result}); err != nil {
 			return err
@@ -157,7 +157,11 @@ func wakeAsker(tx *store.Tx, t taskboard.Task) error {
 		return err
 	}
 	text := fmt.Sprintf("[Countersign] Task %s (for %s) %s. %s:\n%s", t.ID, t.Assignee, endings[t.Status], label, taint.Frame(source, words.Shorten(t.Result, longestResultForAgent)))
-	_, err = wake(tx, t.ID, journal.Input{Conversation: t.Asker.Conversation, Task: t.Parent, ParentRun: t.Asker.Run, Text: text, Source: source})
+	in := journal.Input{Conversation: t.Asker.Conversation, Task: t.Parent, ParentRun: t.Asker.Run, Text: text, Source: source}
+	if answeredByPerson(t) {
+		in.Author = by.Actor
+	}
+	_, err = wake(tx, t.ID, in)
 	return err
 }
 

@@ -5,7 +5,6 @@ package flow
 
 import (
 	"log/slog"
-	"slices"
 
 	"countersign/approvals"
 	"countersign/channel/people"
@@ -57,27 +56,13 @@ func OrElse(tx *store.Tx, handle func() error, giveUp func(cause string) error) 
 	return giveUp("it could not be started (" + failure.Error() + ")")
 }
 
-// alarmed returns who is told of trouble in work that reports to an address. What comes
-// from a direct chat is not for a room, so the approvers are told of that in person.
-func (f *Flow) alarmed(q store.Querier, about relay.Address) ([]relay.Address, error) {
-	operators, err := f.Outbox.Operators(q)
-	isRoom := func(a relay.Address) bool { return a.Channel != "" && !a.Place.Direct }
-	if err != nil || !about.Place.Direct || !slices.ContainsFunc(operators, isRoom) {
-		return operators, err
-	}
-	approvers, err := people.Approvers(q)
-	var inPerson []relay.Address
-	for _, p := range approvers {
-		if len(p.Accounts) > 0 {
-			inPerson = append(inPerson, relay.Address{Person: p.Name})
-		}
-	}
-	return inPerson, err
-}
-
 // alarm tells the operators, and also whoever is at the address, each once.
 func (f *Flow) alarm(tx *store.Tx, also relay.Address, l relay.Letter) error {
-	operators, err := f.alarmed(tx, also)
+	find := f.Outbox.Operators
+	if also.Place.Direct {
+		find = f.Outbox.OperatorsInPerson
+	}
+	operators, err := find(tx)
 	if err != nil {
 		return err
 	}

@@ -72,7 +72,11 @@ func (f *Flow) quarantine(tx *store.Tx, by audit.Stamp, agent, reason string, ev
 	text := channel.Text{relay.Lines(
 		relay.Line(relay.Strong("🛑 "+agent+" is quarantined")), relay.Line(markup.Visible(reason)),
 		relay.Line("Its runs are stopped, its proposals are frozen, and nothing starts. Only the admin page can lift this."))}
-	if len(evidence) > 0 {
+	inRoom, err := f.Outbox.NotifiesRoom(tx)
+	if err != nil {
+		return err
+	}
+	if len(evidence) > 0 && !inRoom { // it may quote a direct chat, and the admin page has it too
 		text = append(text, channel.Code("", markup.Visible(strings.Join(evidence, "\n"))))
 	}
 	open, err := journal.OpenRuns(tx)

@@ -6,6 +6,7 @@ import (
 	"countersign/approvals"
 	"countersign/engine/internal/journal"
 	"countersign/store"
+	"countersign/store/words"
 	"countersign/taskboard"
 )
 
@@ -15,10 +16,14 @@ func Lineage(q store.Querier, r journal.Run) ([]int64, error) {
 	// A task's asker is older than the task, so this ends.
 	for r.Task != "" {
 		t, err := taskboard.Get(q, r.Task)
-		if err != nil || t.Asker.Run == "" {
-			return conversations, err
+		if err == nil && t.Asker.Run != "" {
+			r, err = journal.GetRun(q, t.Asker.Run)
 		}
-		if r, err = journal.GetRun(q, t.Asker.Run); err != nil {
+		// Retention keeps these while the work is open, but a task can be reopened after they have gone.
+		if words.Refused(err) || err == nil && t.Asker.Run == "" {
+			break
+		}
+		if err != nil {
 			return nil, err
 		}
 		if !slices.Contains(conversations, r.Conversation) {

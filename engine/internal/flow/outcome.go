@@ -120,7 +120,7 @@ func (f *Flow) FinishAction(tx *store.Tx, by audit.Stamp, id string, o Outcome) 
 // wakes nobody, and tells the operators.
 func (f *Flow) WriteOff(tx *store.Tx, by audit.Stamp, p approvals.Proposal, cause string) error {
 	_, err := f.Book.Finish(tx, by, p.ID, approvals.Unknown, cause)
-	return errors.Join(err, f.endFollowUp(tx, by, p.ID, taskboard.Failed, cause), f.Outbox.Notify(tx, unknownNotice(p.ID, p.Agent, p.Summary, Outcome{Text: cause})))
+	return errors.Join(err, f.endFollowUp(tx, by, p.ID, taskboard.Failed, cause), f.Outbox.NotifyInPerson(tx, unknownNotice(p.ID, p.Agent, p.Summary, Outcome{Text: cause})))
 }
 
 func (f *Flow) endFollowUp(tx *store.Tx, by audit.Stamp, proposal string, status taskboard.Status, result string) error {

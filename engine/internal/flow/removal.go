@@ -18,8 +18,8 @@ type removal struct {
 	tx *store.Tx
 	by audit.Stamp
 
-	paused, canceled, withdrawn, askedAgain, revoked, orphaned []string
-	runs                                                       int
+	paused, canceled, withdrawn, askedAgain, revoked, orphaned, commented []string
+	runs                                                                  int
 }
 
 // ChangePeople makes a change to the list of people, and then ends whatever would go on on
@@ -40,7 +40,7 @@ func (f *Flow) ChangePeople(tx *store.Tx, change func() error, out ...string) ([
 	r := &removal{Flow: f, tx: tx, by: audit.System("people")}
 	losses := lossesBetween(before, after)
 	for _, name := range out {
-		losses[name] = loss{out: true}
+		losses[name] = loss{out: true, unlisted: losses[name].unlisted}
 	}
 	losers := slices.Sorted(maps.Keys(losses))
 	for _, name := range losers {
@@ -63,7 +63,8 @@ func (f *Flow) ChangePeople(tx *store.Tx, change func() error, out ...string) ([
 
 // A loss is what a person no longer has. If it is zero, that is only the role of approver.
 type loss struct {
-	out bool
+	// out means that nothing counts on their word, although they may stay listed for the settings that name them.
+	out, unlisted bool
 	// channels are those on which their account is gone, or is another now.
 	channels []string
 }
@@ -86,7 +87,7 @@ func lossesBetween(before, after []people.Person) map[string]loss {
 	}
 	for _, was := range before {
 		is, listed := now[was.Name]
-		l := loss{out: !listed}
+		l := loss{out: !listed, unlisted: !listed}
 		for channel, account := range was.Accounts {
 			if is.Accounts[channel] != account {
 				l.channels = append(l.channels, channel)
@@ -125,7 +126,24 @@ func (r *removal) endWorkOf(name string, l loss) error {
 			}
 		}
 	}
-	return nil
+	if !l.out && l.channels == nil {
+		return nil
+	}
+	if err := r.withdrawWordsOf(name); err != nil || !l.unlisted {
+		return err
+	}
+	return r.sealPast(r.tx, name)
+}
+
+// withdrawWordsOf keeps agents from following what a person has added to other people's tasks.
+func (r *removal) withdrawWordsOf(name string) error {
+	actor := audit.Person(name, "", "").Actor
+	tasks, err := taskboard.DropCommentsBy(r.tx, actor)
+	if err != nil {
+		return err
+	}
+	r.commented = append(r.commented, tasks...)
+	return journal.WithdrawWordsOf(r.tx, actor)
 }
 
 func (r *removal) endTasksOf(name string, l loss) error {

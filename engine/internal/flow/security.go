@@ -142,7 +142,7 @@ func (f *Flow) endAssessment(tx *store.Tx, by audit.Stamp, t taskboard.Task, r j
 	if err != nil || t.Assessed.Proposal != "" || t.Assessed.Finding == "" && status == taskboard.Done {
 		return err
 	}
-	return f.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Text{relay.Lines(heading(t), relay.Line(markup.Visible(opinion)))}})
+	return f.Outbox.NotifyInPerson(tx, relay.Letter{Kind: relay.Notice, Text: channel.Text{relay.Lines(heading(t), relay.Line(markup.Visible(opinion)))}})
 }
 
 func (f *Flow) addOpinion(tx *store.Tx, about taskboard.Assessed, opinion string) (err error) {

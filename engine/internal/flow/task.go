@@ -113,16 +113,15 @@ func (f *Flow) Comment(tx *store.Tx, by audit.Stamp, t taskboard.Task, text stri
 	if err := taskboard.AddComment(tx, by, t, text); err != nil || t.Kind != taskboard.Work || t.Status != taskboard.InProgress {
 		return err
 	}
-	return tellAgent(tx, t, "[Countersign] Comment on "+t.ID+" by "+by.Actor+": "+text, true)
+	return tellAgent(tx, t, journal.Input{Text: "[Countersign] Comment on " + t.ID + " by " + by.Actor + ": " + text, Author: by.Actor, Passive: true})
 }
 
-func tellAgent(tx *store.Tx, t taskboard.Task, text string, passive bool) error {
-	in := journal.Input{Text: text, Passive: passive}
+func tellAgent(tx *store.Tx, t taskboard.Task, in journal.Input) error {
 	runs, err := journal.LatestRuns(tx, t.ID, 1)
 	if err != nil || len(runs) == 0 {
 		return err
 	}
-	if in.Conversation = runs[0].Conversation; !passive {
+	if in.Conversation = runs[0].Conversation; !in.Passive {
 		in.Task, in.ParentRun = t.ID, runs[0].ID
 	}
 	return Queue(tx, in)

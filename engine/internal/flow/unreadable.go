@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"time"
@@ -15,22 +16,28 @@ import (
 
 const unreadable = "its stored row could not be read"
 
-// Resilient returns a worker's step that sets unreadable tasks and proposals aside when it
-// meets one, and then tries again at once, so that one row does not stop all work.
+// PastUnreadable runs change. If that meets a task or a proposal that cannot be read, it is
+// undone, such rows are set aside, and it runs once more, so that one row does not stop everything.
+func (f *Flow) PastUnreadable(tx *store.Tx, change func() error) error {
+	failure, broken := tx.Try(change)
+	if broken != nil || !errors.Is(failure, store.ErrUnreadable) {
+		return cmp.Or(broken, failure)
+	}
+	slog.Error("a stored row cannot be read", "error", failure)
+	if found, err := f.setAside(tx); err != nil || !found {
+		return errors.Join(failure, err)
+	}
+	return change()
+}
+
+// Resilient returns a worker's step that runs under [Flow.PastUnreadable].
 func (f *Flow) Resilient(step func(*store.Tx) (time.Time, error)) func(*store.Tx) (time.Time, error) {
 	return func(tx *store.Tx) (next time.Time, err error) {
-		failure, broken := tx.Try(func() (err error) {
+		err = f.PastUnreadable(tx, func() (err error) {
 			next, err = step(tx)
 			return err
 		})
-		if broken != nil || !errors.Is(failure, store.ErrUnreadable) {
-			return next, errors.Join(broken, failure)
-		}
-		slog.Error("a stored row cannot be read", "error", failure)
-		if found, err := f.setAside(tx); err != nil || !found {
-			return next, errors.Join(failure, err)
-		}
-		return tx.Now, nil
+		return next, err
 	}
 }
 

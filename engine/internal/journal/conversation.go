@@ -86,6 +86,14 @@ func ChatsOf(q store.Querier, person string) ([]Conversation, error) {
 	return store.All(q, (*Conversation).fields, selectConversations+`WHERE person = ? AND scope = '' AND active_at > 0`, person)
 }
 
+// RenamePerson gives a person's conversations to another name, and forgets their choices of agent.
+func RenamePerson(tx *store.Tx, from, to string) error {
+	if err := tx.Exec(`DELETE FROM chat_agents WHERE person = ?`, from); err != nil {
+		return err
+	}
+	return tx.Exec(`UPDATE conversations SET person = ? WHERE person = ?`, to, from)
+}
+
 // Shut closes a conversation, drops the inputs that wait in it, and tells its run to stop.
 // It reports whether there was such a run.
 func Shut(tx *store.Tx, id int64, reason string) (bool, error) {

@@ -26,6 +26,8 @@ type Input struct {
 	CreatedAt time.Time
 	// Source is where foreign text in it came from, if there is any.
 	Source string
+	// Author is the actor whose comment or answer it brings, if it brings one.
+	Author string
 	// Passive news starts no run, and goes along with the next.
 	Passive bool
 }
@@ -44,9 +46,16 @@ func Queue(tx *store.Tx, in Input) error {
 	if err := tx.Exec(`UPDATE conversations SET active_at = ? WHERE id = ?`, tx.Now, in.Conversation); err != nil {
 		return err
 	}
-	return tx.Exec(`INSERT INTO inputs (conversation, agent, task, parent_run, text, occasion, files, created_at, passive, source, images)
-		VALUES (?1, (SELECT agent FROM conversations WHERE id = ?1), ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)`,
-		in.Conversation, in.Task, in.ParentRun, tx.Scrub(in.Text), in.Occasion, store.JSON(in.Files), cmp.Or(in.CreatedAt, tx.Now), in.Passive, in.Source, store.JSON(in.Images))
+	return tx.Exec(`INSERT INTO inputs (conversation, agent, task, parent_run, text, occasion, files, created_at, passive, source, images, author)
+		VALUES (?1, (SELECT agent FROM conversations WHERE id = ?1), ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)`,
+		in.Conversation, in.Task, in.ParentRun, tx.Scrub(in.Text), in.Occasion, store.JSON(in.Files), cmp.Or(in.CreatedAt, tx.Now), in.Passive, in.Source, store.JSON(in.Images), in.Author)
+}
+
+// WithdrawWordsOf takes what an actor wrote out of the inputs that no run has read yet. The
+// inputs stay, as a task may wait for them.
+func WithdrawWordsOf(tx *store.Tx, actor string) error {
+	return tx.Exec(`UPDATE inputs SET author = '', text = '[Countersign] A comment or an answer was withdrawn, as its author has been removed.'
+		WHERE author = ? AND run = 0`, actor)
 }
 
 // CountQueued returns how many inputs wait in a conversation.

@@ -6,6 +6,9 @@ ALTER TABLE pauses ADD COLUMN resumed INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE conversations ADD COLUMN private_material TEXT NOT NULL DEFAULT '';
 UPDATE conversations SET private_material = 'what it read before the upgrade' WHERE active_at > 0;
 
+-- The actor whose comment or answer an input brings.
+ALTER TABLE inputs ADD COLUMN author TEXT NOT NULL DEFAULT '';
+
 -- Who has looked into a call's unknown outcome, and what they found.
 ALTER TABLE calls ADD COLUMN dismissed TEXT NOT NULL DEFAULT '';
 CREATE INDEX calls_unchecked ON calls (run) WHERE state = 'unknown' AND dismissed = '';
