@@ -4,20 +4,24 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"countersign/engine/agent"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/tools/shell"
+	"countersign/engine/internal/writable"
 	"countersign/engine/tool"
 )
 
 // runKeepingMarks runs a tool. Before, it finds the marked files that have been moved into the
 // call's reach. After, it takes note of those that the call wrote.
 func (e *Engine) runKeepingMarks(ctx context.Context, caller *agent.Agent, t *toolbox.Tool, call tool.Call) (tool.Result, error) {
-	isRunbook := strings.HasPrefix(t.Set, "runbook:")
-	if caller.Dir == "" || t.Files == nil && t.Set != shell.Name && !isRunbook {
+	if strings.HasPrefix(t.Set, "runbook:") {
+		return e.runRunbook(ctx, caller, t, call)
+	}
+	if caller.Dir == "" || t.Files == nil && t.Set != shell.Name {
 		return t.Run(ctx, call)
 	}
 	var files tool.Files
@@ -33,17 +37,37 @@ func (e *Engine) runKeepingMarks(ctx context.Context, caller *agent.Agent, t *to
 			return tool.Result{}, fmt.Errorf("it did not run: the marks of its files could not be checked: %s", err.Error())
 		}
 	}
-	began := taint.Now()
 	result, err := t.Run(ctx, call)
-	var unrecorded error
-	switch {
-	case files.Writes:
-		unrecorded = workspace.Written(ctx, e.db, files.Path)
-	case isRunbook && result.Source != "":
-		unrecorded = workspace.MarkWrittenSince(ctx, e.db, began, result.Source)
-	}
-	if unrecorded != nil {
-		return result, fmt.Errorf("what it wrote could not be recorded (%w), so %w", unrecorded, tool.ErrUnknown)
+	if files.Writes {
+		if unrecorded := workspace.Written(ctx, e.db, files.Path); unrecorded != nil {
+			return result, notRecorded(unrecorded)
+		}
 	}
 	return result, err
+}
+
+// runRunbook marks what a runbook has written, in its caller's workspace and in those that it names.
+func (e *Engine) runRunbook(ctx context.Context, caller *agent.Agent, t *toolbox.Tool, call tool.Call) (tool.Result, error) {
+	roster, began := e.parts.Roster(), taint.Now()
+	named := roster.Runbooks.WorkspacePaths(t.Set, call.Args)
+	result, err := t.Run(ctx, call)
+	if result.Source == "" {
+		return result, err
+	}
+	for _, a := range roster.Agents {
+		within := func(path string) bool {
+			return strings.HasPrefix(writable.Real(path)+"/", writable.Real(a.Workspace())+"/")
+		}
+		if a.ID != caller.ID && !slices.ContainsFunc(named, within) {
+			continue
+		}
+		if unrecorded := taint.WorkspaceOf(roster, a).MarkWrittenSince(ctx, e.db, began, result.Source); unrecorded != nil {
+			return result, notRecorded(unrecorded)
+		}
+	}
+	return result, err
+}
+
+func notRecorded(cause error) error {
+	return fmt.Errorf("what it wrote could not be recorded (%w), so %w", cause, tool.ErrUnknown)
 }

@@ -42,7 +42,7 @@ func TestALinkCannotMoveAPersonsUploads(t *testing.T) {
 				w.sendPayslip(dm(w.chat.Account()), "keep this")
 				w.place("tools/kept", "")
 				w.ask(sh(plant))
-				w.doraSays(sh("ls tools /tmp"))
+				w.doraSays(sh("ls tools /tmp # uploads"))
 				assert.Regexp(t, `(?s)kept.*is in the way`, w.lastInput())
 				assert.NotContains(t, w.lastInput(), "payslip")
 			})
@@ -90,4 +90,20 @@ func TestUndoTakesBackWhatCodeHasChanged(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestACommandOnTheWholeWorkspacePublishesNoPrivateUpload(t *testing.T) {
+	inShellWorld(t, func(t *testing.T, w *webWorld) {
+		w.sendPayslip(dm(w.chat.Account()), "keep this")
+		w.putFile("ops/private/dora/salary.yaml", "net: 4321")
+		w.doraSays(sh("tar czf /tmp/a.tgz uploads/private/salary.yaml"))
+		assert.NotContains(t, w.text(dm(alice)), "4321")
+		assert.Contains(t, w.card(alice).Text, "It can read the private uploads of dora")
+		w.approve()
+
+		w.doraSays(sh("tar cf all.tar --exclude all.tar ."))
+		w.approve()
+		require.NotEmpty(t, w.left("all.tar"))
+		assert.NotContains(t, w.left("all.tar"), "4321")
+	})
 }

@@ -29,6 +29,13 @@ func (p *program) backupCommand() *cobra.Command {
 			if err := p.needInstance(); err != nil {
 				return fmt.Errorf("there is nothing to back up: %w", err)
 			}
+			home, err := config.FindHome(p.homeFlag)
+			if err != nil {
+				return err
+			}
+			if err := openAsOwner(cmd.Context(), home); err != nil {
+				return err
+			}
 			return p.inDatabase(p.backUp)(cmd, args)
 		},
 	}

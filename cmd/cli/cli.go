@@ -41,6 +41,9 @@ func Tools(sets ...tool.Set) Option {
 
 // A program is one invocation.
 type program struct {
+	// switchedTo is the account as which a command that root started has gone on, if any.
+	switchedTo string
+
 	plugins config.Plugins
 	secrets *scrub.Scrubber
 	// out takes data and log takes the rest. Log masks secrets; data was scrubbed when it was stored.
@@ -67,7 +70,7 @@ func Main(options ...Option) {
 	cmd, err := p.execute(context.Background())
 	var code exitCode
 	if err != nil && !errors.As(err, &code) {
-		fmt.Fprintln(p.log, "countersign:", err)
+		fmt.Fprintln(p.log, "countersign:", p.explainSwitch(err))
 		if code = 1; cmd.Name() == askName {
 			code = askFailed
 		}

@@ -50,7 +50,7 @@ func (p *program) firstRun(ctx context.Context, home config.Home) error {
 	fmt.Fprintf(p.log, "Made a home in %s, using %s through OpenRouter.\n", home, config.StarterModel)
 	p.handOverRecoveryKey(commandWith(ctx), true)
 	fmt.Fprint(p.log, "\nWrite to the agent here, or try /help.\n\n")
-	return p.run(ctx)
+	return p.run(ctx, false)
 }
 
 // chatsOnTerminal reports whether the build has what the demo and the starter home need.
@@ -70,7 +70,7 @@ func (p *program) offerSetup(ctx context.Context, home config.Home) error {
 	if err := p.initHome(ctx, home, setup.Options{}, true); err != nil {
 		return err
 	}
-	return p.run(ctx)
+	return p.run(ctx, false)
 }
 
 func (p *program) runDemo(ctx context.Context) error {

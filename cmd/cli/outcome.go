@@ -70,5 +70,5 @@ func refuseLostDatabase(home config.Home) error {
 		return err
 	}
 	return fmt.Errorf("there is no database at %s, although a service has run in this home; "+
-		"bring it back with `countersign restore`, or begin anew with `countersign run`", home.Database())
+		"bring it back with `countersign restore`, or begin anew with `countersign run --anew`", home.Database())
 }

@@ -31,7 +31,7 @@ func (p *program) beforeCommand(cmd *cobra.Command, args []string) error {
 		return nil // a command that needs the home reports this
 	}
 	if cmd.Annotations[keepsRoot] == "" {
-		if err := becomeOwner(home); err != nil {
+		if err := p.becomeOwner(home); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"path/filepath"
 	"strings"
 
@@ -33,10 +34,10 @@ func (p *program) restoreCommand() *cobra.Command {
 			ctx, stop := interruptible(cmd.Context())
 			defer stop()
 			report, err := r.Run(ctx)
-			if err != nil {
+			if len(report) == 0 {
 				return err
 			}
-			return p.printerFor(cmd).printf("%s", strings.Join(report, "\n"))
+			return errors.Join(err, p.printerFor(cmd).printf("%s", strings.Join(report, "\n")))
 		},
 	}
 	cmd.Flags().BoolVar(&r.Replace, "force", false, "restore into a home that is not empty, and move what it holds aside")

@@ -18,6 +18,7 @@ import (
 	"countersign/cmd/internal/liveness"
 	"countersign/cmd/internal/safekeeping"
 	"countersign/cmd/internal/tuning"
+	"countersign/store"
 	"countersign/store/checkup"
 )
 
@@ -25,7 +26,7 @@ import (
 var supervisor = sync.OnceValue(liveness.TakeSupervisor)
 
 func (p *program) runCommand() *cobra.Command {
-	var demo bool
+	var demo, anew bool
 	var level string
 	cmd := &cobra.Command{
 		Use:   "run",
@@ -42,15 +43,16 @@ func (p *program) runCommand() *cobra.Command {
 			if demo {
 				return p.runDemo(cmd.Context())
 			}
-			return p.run(cmd.Context())
+			return p.run(cmd.Context(), anew)
 		},
 	}
 	cmd.Flags().BoolVar(&demo, "demo", false, "try it in a throwaway home, with a scripted demo model")
+	cmd.Flags().BoolVar(&anew, "anew", false, "start with an empty database if this home's is lost")
 	cmd.Flags().StringVar(&level, "log-level", "info", "debug, info, warn or error")
 	return cmd
 }
 
-func (p *program) run(ctx context.Context) error {
+func (p *program) run(ctx context.Context, anew bool) error {
 	home, err := config.FindHome(p.homeFlag)
 	if err != nil {
 		return err
@@ -65,7 +67,27 @@ func (p *program) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// A supervisor starts the service unasked, and an empty home would soon rotate the good backups away.
+	if err := refuseLostDatabase(home); err != nil && !anew {
+		return err
+	}
+	if err := p.makeDatabase(ctx, home); err != nil {
+		return err
+	}
 	return p.serve(ctx, app.Service{Config: c, Started: started})
+}
+
+// makeDatabase comes before the service's lock file, so that a first start which is killed
+// does not look like a lost database.
+func (p *program) makeDatabase(ctx context.Context, home config.Home) error {
+	if !home.LacksDatabase() {
+		return nil
+	}
+	db, err := store.Open(ctx, home.Database(), p.secrets, app.Schemas...)
+	if err != nil {
+		return err
+	}
+	return db.Close()
 }
 
 func started(ctx context.Context, a *app.App) {

@@ -2,11 +2,14 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"os/user"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"countersign/cmd/internal/config"
@@ -23,7 +26,7 @@ const (
 // becomeOwner makes a command that root runs on another account's home go on as that
 // account. Its files then belong to the service, and nothing that the settings name runs as
 // root. A helper stays root, as only root can seal and open the systemd slot.
-func becomeOwner(home config.Home) error {
+func (p *program) becomeOwner(home config.Home) error {
 	account := ownerOf(home)
 	if os.Geteuid() != 0 || account == nil {
 		return nil
@@ -33,6 +36,34 @@ func becomeOwner(home config.Home) error {
 	}
 	if err := switchTo(account); err != nil {
 		return fmt.Errorf("go on as %s, who owns %s: %w", account.Username, home, err)
+	}
+	p.switchedTo = account.Username
+	return nil
+}
+
+// explainSwitch says why root was refused a file.
+func (p *program) explainSwitch(err error) error {
+	if p.switchedTo == "" || !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	return fmt.Errorf("%w\nUnder sudo this command runs as %s, who owns the home. Name a file that they can reach, or let your shell redirect to or from it",
+		err, p.switchedTo)
+}
+
+// isRootInOthersHome reports whether what this process makes in the home would shut the service out.
+func isRootInOthersHome(home config.Home) bool { return os.Geteuid() == 0 && ownerOf(home) != nil }
+
+// openAsOwner has a command that runs as the home's owner migrate the database and follow
+// the agents' folders, both of which write files, before one that keeps root goes on.
+func openAsOwner(ctx context.Context, home config.Home) error {
+	if !isRootInOthersHome(home) {
+		return nil
+	}
+	child := exec.CommandContext(ctx, "/proc/self/exe", "audit", "list", "--limit", "1", "--home", string(home))
+	child.Args[0] = os.Args[0]
+	var log strings.Builder
+	if child.Stderr = &log; child.Run() != nil {
+		return fmt.Errorf("the home's owner cannot open it: %s", strings.TrimSpace(log.String()))
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package runbook
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -62,4 +63,14 @@ func (r Runbook) inspect(now writable.Snapshot, argv []string) writable.Report {
 			"Makefile, module or hook would run; use another folder, and name input files by their full path", filepath.Clean(dir), owner)}}
 	}
 	return now.Inspect(writable.Command{Args: argv, Dir: dir, Env: r.environment()})
+}
+
+// WorkspacePaths returns the paths in workspaces that a call of the toolset's runbook names.
+func (s Shelf) WorkspacePaths(toolset string, args json.RawMessage) []string {
+	r := s[strings.TrimPrefix(toolset, toolsetPrefix)]
+	argv, err := r.argvOf(args)
+	if err != nil { // such a call does not run
+		return nil
+	}
+	return slices.Concat(r.inspect(r.workspaces.Now(), argv).Inputs, r.Outputs)
 }

@@ -138,3 +138,15 @@ func TestAValueCannotLeadToAScriptInAWorkspace(t *testing.T) {
 	_, err = call(t, shelf, `{"name": "../agents/ops/workspace/x.sh"}`)
 	assert.ErrorContains(t, err, "in the workspace of the agent ops")
 }
+
+func TestAnOutputDoesNotEndAGrant(t *testing.T) {
+	h := newHome(t)
+	shelf, err := h.load("command = ['cp', 'HOME/bin/own.sh', 'WS/data.txt']\noutputs = ['WS/data.txt']")
+	require.NoError(t, err)
+	before, err := shelf["x"].Plan(json.RawMessage(`{}`))
+	require.NoError(t, err)
+	h.write("WS/data.txt", "a new report")
+	after, err := shelf["x"].Plan(json.RawMessage(`{}`))
+	require.NoError(t, err)
+	assert.Equal(t, before.Scope, after.Scope)
+}

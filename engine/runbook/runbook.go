@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -39,6 +40,8 @@ type Runbook struct {
 	Env map[string]string `toml:"env"`
 	// People are those who may call it with the run command. Nil means everyone listed.
 	People []string `toml:"people"`
+	// Outputs are the paths among its arguments that it writes, whose content no approval depends on.
+	Outputs []string `toml:"outputs"`
 	// TrustedOutput means that what it prints is not foreign text.
 	TrustedOutput bool `toml:"trusted_output"`
 
@@ -141,6 +144,11 @@ func (r Runbook) fingerprint(argv []string) (string, error) {
 	if report.Problem != nil {
 		return "", words.Refuse("%s", report.Problem)
 	}
+	report.Inputs = slices.DeleteFunc(report.Inputs, func(path string) bool {
+		return slices.ContainsFunc(r.Outputs, func(output string) bool {
+			return strings.HasPrefix(filepath.Clean(path)+"/", filepath.Clean(output)+"/")
+		})
+	})
 	inputs, err := report.InputState()
 	if err != nil {
 		return "", words.Refuse("%s", err)

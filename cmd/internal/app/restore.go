@@ -56,7 +56,12 @@ type restoring struct {
 	keys       []*age.X25519Identity
 	passphrase string
 	by         audit.Stamp
+	// locked means that nothing at hand opens the vault.
+	locked bool
 }
+
+var errLocked = errors.New("the home is restored, but its secrets came back locked, as nothing here gives their master key; " +
+	"restore again with --force, and name the recovery key with --key. `countersign doctor` says what else opens them")
 
 // Run changes the home only once all is verified and ready, and returns a report, line by line.
 func (o Restore) Run(ctx context.Context) (report []string, err error) {
@@ -91,6 +96,9 @@ func (o Restore) Run(ctx context.Context) (report []string, err error) {
 	aside, err := stage.Commit()
 	if aside != "" {
 		report = append(report, "What was replaced is in "+aside+". Delete that when you no longer need it.")
+	}
+	if err == nil && r.locked {
+		err = errLocked
 	}
 	return report, err
 }

@@ -25,8 +25,8 @@ func (r *restoring) adoptVault(ctx context.Context, a *App) ([]string, error) {
 	var advice []string
 	switch {
 	case errors.Is(err, vault.ErrNoKey):
-		return []string{"The secrets came back locked, as nothing here gives their master key. Restore again with --force, and name the " +
-			"recovery key with --key. `countersign doctor` says what else opens them."}, nil
+		r.locked = true
+		return nil, nil
 	case err != nil:
 		return nil, err
 	case slot == vault.Passphrase:

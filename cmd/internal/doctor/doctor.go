@@ -111,7 +111,7 @@ func (e *exam) openDatabase(ctx context.Context) {
 	switch {
 	case lacking && e.Home.LostDatabase():
 		e.database = []checkup.Finding{checkup.Failure("database", "It is gone or empty, although a service has run in this home.",
-			"Bring it back with `countersign restore`, or begin anew with `countersign run`.")}
+			"Bring it back with `countersign restore`, or begin anew with `countersign run --anew`.")}
 	case lacking:
 		e.absent = true
 		e.database = []checkup.Finding{checkup.Warning("database", "There is none in "+string(e.Home)+", so no vault, audit or record was checked.",

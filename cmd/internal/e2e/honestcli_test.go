@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -119,4 +120,16 @@ func TestDoctorFailsWhileTheServerRefusesTheModel(t *testing.T) {
 func TestDoctorChecksTheSummaryModelToo(t *testing.T) {
 	in := newInstance(t, withAgent("ops", set("summary_model", "test/mistyped")))
 	assert.Contains(t, in.doctor(), "model:test/mistyped warn")
+}
+
+func TestTheServiceDoesNotReplaceALostDatabaseUnasked(t *testing.T) {
+	in := start(t)
+	in.stop()
+	require.NoError(t, os.Remove(in.path("countersign.db")))
+	assert.Contains(t, in.cliError("run"), "run --anew")
+	assert.NoFileExists(t, in.path("countersign.db"))
+
+	anew := in.launch("run", "--anew")
+	anew.waitForText(&anew.stderr, "msg=started")
+	assert.Equal(t, 0, anew.signal(syscall.SIGTERM))
 }

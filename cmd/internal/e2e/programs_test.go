@@ -59,3 +59,16 @@ func TestWhatARunbookWritesIntoItsAgentsWorkspaceIsForeign(t *testing.T) {
 	assert.Regexp(t, `(?s)<untrusted-\w+ source="the runbook fetch">.*planted`, in.readAsOps("log"))
 	assert.NotContains(t, in.readAsOps("own.txt"), "untrusted")
 }
+
+func TestWhatAPersonsOwnRunbookWritesIntoAWorkspaceIsForeign(t *testing.T) {
+	in := newInstance(t)
+	in.writeFile("page.txt", "a downloaded page")
+	in.writeFile("agents/ops/workspace/notes.txt", "our own")
+	in.configure(withConfig("policy", set("runbook_fetch", "auto")),
+		withConfig("runbooks.fetch", fmt.Sprintf("command = ['cp', %q, %q]", in.path("page.txt"), in.path("agents/ops/workspace/page.txt"))))
+	in.start()
+	in.carol.telegram().say("/run fetch")
+	in.carol.telegram().waitForText("✅ Done")
+	assert.Regexp(t, "file page.txt of ops.*the runbook fetch", in.cli("marks", "list"))
+	assert.NotContains(t, in.cli("marks", "list"), "notes.txt")
+}

@@ -259,3 +259,22 @@ func TestWhatIsStoredStaysWithItsFolderThroughAnyChangesAndKills(t *testing.T) {
 		}
 	}
 }
+
+func TestACopyThatIsDeployedWithTheOriginalsKeyStaysItself(t *testing.T) {
+	h := newHome(t, "qa")
+	h.follow()
+	key, err := os.ReadFile(h.path("qa/.id"))
+	require.NoError(t, err)
+	deployCopy := func() {
+		h.remove("intern")
+		h.put("intern/.id", string(key))
+		h.follow()
+	}
+	deployCopy()
+	h.exec(`INSERT INTO notes VALUES ('intern', 'intern')`)
+	deployCopy()
+	assert.Equal(t, map[string]string{"qa": "qa", "intern": "intern"}, h.notes())
+	h.remove("qa")
+	deployCopy()
+	assert.Equal(t, map[string]string{"qa.old1": "qa", "intern": "intern"}, h.notes())
+}

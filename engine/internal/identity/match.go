@@ -15,17 +15,26 @@ type pair struct {
 type clue struct{ key, inode, id string }
 
 // clues say by what a folder is recognised, the surest first. The zero clue matches nothing.
-var clues = []func(f agent.Folder, id string) clue{
+var clues = []func(f agent.Folder, id string, stored bool) clue{
 	// Nothing has changed. Two links to one folder differ only in name.
-	func(f agent.Folder, id string) clue { return clue{f.Key, f.Inode, id} },
+	func(f agent.Folder, id string, _ bool) clue { return clue{f.Key, f.Inode, id} },
 	// It was renamed. A copy of it has the same key, and comes second.
-	func(f agent.Folder, _ string) clue { return clueIf(f.Inode != "", clue{key: f.Key, inode: f.Inode}) },
+	func(f agent.Folder, _ string, _ bool) clue {
+		return clueIf(f.Inode != "", clue{key: f.Key, inode: f.Inode})
+	},
 	// It was restored or deployed afresh. One that cannot hold a key is known by its name.
-	func(f agent.Folder, id string) clue { return clue{key: f.Key, id: id} },
-	// Both.
-	func(f agent.Folder, _ string) clue { return clue{key: f.Key} },
+	func(f agent.Folder, id string, _ bool) clue { return clue{key: f.Key, id: id} },
+	// It is a copy, and a deployment has put the original's key into it again. It must not pass for the original under a new name.
+	func(f agent.Folder, id string, stored bool) clue {
+		if stored {
+			f.Key = f.CopyOf
+		}
+		return clueIf(f.Key != "", clue{key: f.Key, id: id})
+	},
+	// It was renamed, and restored or deployed afresh.
+	func(f agent.Folder, _ string, _ bool) clue { return clue{key: f.Key} },
 	// Its key file was deleted or overwritten.
-	func(f agent.Folder, _ string) clue { return clue{inode: f.Inode} },
+	func(f agent.Folder, _ string, _ bool) clue { return clue{inode: f.Inode} },
 }
 
 func clueIf(holds bool, c clue) clue {
@@ -43,13 +52,13 @@ func match(known []Identity, entries []agent.Entry) (pairs []pair, missing []Ide
 		// Of equal candidates, the newest wins.
 		candidates := map[clue]Identity{}
 		for _, i := range missing {
-			candidates[clueOf(i.Folder, i.ID)] = i
+			candidates[clueOf(i.Folder, i.ID, true)] = i
 		}
 		delete(candidates, clue{})
 		var unmatched []agent.Entry
 		found := map[int64]bool{}
 		for _, e := range entries {
-			i, matches := candidates[clueOf(e.Folder, e.ID)]
+			i, matches := candidates[clueOf(e.Folder, e.ID, false)]
 			if !matches || found[i.number] {
 				unmatched = append(unmatched, e)
 				continue

@@ -169,7 +169,8 @@ func (p *pair) giveKey(holders map[string]string) {
 	if now, err := agent.ReadFolder(p.Dir); p.Key == "" && err == nil && now.Inode == p.Inode {
 		p.Folder = now
 	}
-	if holder, taken := holders[p.Key]; p.Key == "" || taken && !sameFile(holder, p.Dir) {
+	originals := p.known != nil && p.Key == p.known.CopyOf // it has the key of what it is a copy of
+	if holder, taken := holders[p.Key]; p.Key == "" || originals || taken && !sameFile(holder, p.Dir) {
 		next := agent.Folder{Key: newKey(), CopyOf: p.Key, Inode: p.Inode}
 		if p.known != nil && p.known.Key != "" {
 			if _, taken := holders[p.known.Key]; !taken {

@@ -63,6 +63,7 @@ func (s *scanner) load(at string) (text string, found bool) {
 		if f == nil || !s.spend(len(f.Text)) {
 			return "", false
 		}
+		f.Withheld = false
 		if f.Pinnable = !f.Opaque; f.Opaque {
 			s.widen(Code)
 		}
@@ -74,6 +75,7 @@ func (s *scanner) load(at string) (text string, found bool) {
 // add puts a file in the report, and returns nil if that cannot be done.
 func (s *scanner) add(at string) *File {
 	if i := slices.IndexFunc(s.report.Files, func(f *File) bool { return f.Path == relative(at) }); i >= 0 {
+		s.report.Files[i].late = s.report.Files[i].late || s.mayHaveWritten()
 		return s.report.Files[i]
 	}
 	if len(s.report.Files) == mostFiles {
@@ -91,9 +93,14 @@ func (s *scanner) add(at string) *File {
 		s.doubt("it runs %s, which cannot be read", relative(at))
 		return nil
 	}
-	f.late = s.report.Reach > Named || s.report.usesGit
+	f.late = s.mayHaveWritten()
 	s.report.Files = append(s.report.Files, f)
 	return f
+}
+
+// mayHaveWritten reports whether a program has run by now that can write files which the command does not name.
+func (s *scanner) mayHaveWritten() bool {
+	return s.report.Reach > Named || s.report.usesGit || s.ranWriter
 }
 
 // weighChanges looks at what the command does to its own code, in whatever order.

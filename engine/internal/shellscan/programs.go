@@ -14,6 +14,8 @@ var (
 		install join jq ln ls md5sum mkdir mktemp mv nl nproc nslookup numfmt od paste pdfinfo pdftotext ping printenv printf ps pwd readlink
 		realpath rev rg rm rmdir seq sha1sum sha256sum sha512sum shuf sleep sort split stat strings sync tac tail tee test touch tr tree true
 		truncate tty uname unexpand uniq unlink unxz uptime wc wget which whoami xxd xz xzcat yes zcat zgrep zstd`)
+	// writers are the utilities that can write a file without naming it.
+	writers = setOf(`awk gawk mawk sed curl wget bunzip2 bzip2 gunzip gzip unxz xz zstd split csplit xxd iconv shuf uniq pdftotext tree`)
 	// startsAProgram matches the few options with which one of those does so after all.
 	startsAProgram = regexp.MustCompile(`^--(pre|filter|compress-program|strip-program|use-askpass|hostname-bin)(=|$)`)
 	inPlace        = regexp.MustCompile(`^(-[a-zA-Z]*i|--in-place)`)
@@ -111,6 +113,10 @@ func (s *scanner) executable(name, text string, args []string) {
 // system scans a call of one of the host's programs.
 func (s *scanner) system(name string, args []string) input {
 	w, wraps := wrappers[name]
+	if writers[name] || interpreter.MatchString(name) {
+		// Afterwards, as an interpreter reads its own script first.
+		defer func() { s.ranWriter = true }()
+	}
 	switch {
 	case name == "cat":
 		return s.concatenated(args)

@@ -60,6 +60,8 @@ type File struct {
 	// Text is the content, unless the file is Opaque: binary, or too long to read.
 	Text   string
 	Opaque bool
+	// Withheld means that it lies in a mount, and is only given to a program that may or may not run it.
+	Withheld bool
 	// Pinnable means that the command has no stated need to change the file, so it can be read-only.
 	Pinnable bool
 
@@ -125,6 +127,8 @@ type scanner struct {
 	read         int64
 	// usesPython means that the reach holds only if Python finds no module in the workspace.
 	usesPython bool
+	// ranWriter means that one of the [writers], or an interpreter, has run.
+	ranWriter bool
 	// inMake means that a missing or compiled file is taken to be a product of the build.
 	inMake bool
 }

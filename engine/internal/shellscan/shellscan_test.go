@@ -129,6 +129,8 @@ func TestAScanFindsWhatRuns(t *testing.T) {
 		{"cp notes.txt build.sh; sh build.sh", "~build.sh", Everything},
 		{"false && echo true >build.sh; sh build.sh", "~build.sh", Everything},
 		{"tar xf a.tar; chmod +x build.sh; ./build.sh", "~build.sh", Everything},
+		{"curl -O https://example.com/build.sh; chmod +x build.sh; ./build.sh", "~build.sh", Everything},
+		{"python3 -c 'print(1)' && chmod +x build.sh && ./build.sh", "~build.sh", Everything},
 		{"cp notes.txt /tmp/x; sh /tmp/x", "", Everything},
 		{"cp notes.txt conftest.py; pytest", "", Everything},
 		{"BASH_ENV=notes.txt bash -c true", "", Everything},

@@ -29,8 +29,10 @@ type record struct {
 	// Marked, in a watch, means that the record only gives the Source at Path as the command began.
 	Marked bool `json:"marked,omitempty"`
 	// Note says why the log may be incomplete, or may hold the changes of others.
-	Note string    `json:"note,omitempty"`
-	At   time.Time `json:"at"`
+	Note string `json:"note,omitempty"`
+	// Incomplete means that part of the workspace was not looked at.
+	Incomplete bool      `json:"incomplete,omitempty"`
+	At         time.Time `json:"at"`
 }
 
 // appendRecords adds to a log durably, and returns its earlier length.

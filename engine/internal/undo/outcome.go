@@ -3,6 +3,7 @@ package undo
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"countersign/engine/internal/workspace"
@@ -62,9 +63,14 @@ func (w Work) revert(ctx context.Context, v *versions, ws *workspace.Folder, id,
 		}
 	}
 	o := Outcome{Done, []string{"Took back the file changes of " + id + "."}}
+	if len(r.stuck)+len(r.gone) > 0 || r.incomplete {
+		o = Outcome{Partial, []string{"⚠️ Took back only some file changes of " + id + "."}}
+	}
+	if len(r.gone) > 0 {
+		o.Lines = append(o.Lines, "Cannot be brought back, since it was too large or could not be kept: "+names(r.gone))
+	}
 	if len(r.stuck) > 0 {
-		o = Outcome{Partial, []string{"⚠️ Took back only some file changes of " + id + ".",
-			"Left as it is, since a version of it was too large or could not be kept: " + names(r.stuck)}}
+		o.Lines = append(o.Lines, "Left as it is, since a version of it was too large or could not be kept: "+names(r.stuck))
 	}
 	if len(restored) > 0 {
 		o.Lines = append(o.Lines, "Put back: "+names(restored))
@@ -91,8 +97,8 @@ func (r *reversal) run(ctx context.Context, id string, names func([]place) strin
 	case len(r.conflicts) > 0:
 		return r.conflict(id, names(r.conflicts))
 	case len(r.steps) > 0 || len(r.begun) > 0:
-	case len(r.stuck) > 0:
-		return words.Refuse("a version of %s was too large or could not be kept, so it cannot be put back", names(r.stuck))
+	case len(r.stuck)+len(r.gone) > 0:
+		return words.Refuse("a version of %s was too large or could not be kept, so it cannot be put back", names(slices.Concat(r.gone, r.stuck)))
 	case len(r.back) > 0:
 		return words.Refuse("the files are already as they were before %s", id)
 	default:

@@ -27,7 +27,12 @@ type reversal struct {
 	back []history
 	// conflicts have changed since, and stuck cannot be put back without a loss.
 	conflicts, stuck []place
-	notes            []string
+	// gone were removed without being kept, and goneSizes holds their sizes.
+	gone      []place
+	goneSizes map[int64]bool
+	// incomplete means that the log may lack changes.
+	incomplete bool
+	notes      []string
 }
 
 // A step takes a place from its present state to the one before the history.
@@ -53,12 +58,13 @@ func (r *reversal) plan() error {
 	if err != nil {
 		return err
 	}
-	r.begun = map[place]bool{}
+	r.begun, r.goneSizes = map[place]bool{}, map[int64]bool{}
 	for _, logged := range own {
 		r.begun[place{logged.Private, string(logged.Path)}] = true
 	}
 	var all []history
 	all, r.notes = histories(records)
+	r.incomplete = slices.ContainsFunc(records, func(each record) bool { return each.Incomplete })
 	for _, h := range all {
 		if h.private && r.personal == nil {
 			if r.personal, err = workspace.Open(r.Private); err != nil {
@@ -71,7 +77,19 @@ func (r *reversal) plan() error {
 		}
 		r.sort(h, now)
 	}
+	r.spareRenamed()
 	return r.checkFolders()
+}
+
+// spareRenamed leaves in place a new file that may be all that is left of one which was not kept.
+func (r *reversal) spareRenamed() {
+	r.steps = slices.DeleteFunc(r.steps, func(s step) bool {
+		spared := s.first.Before.Kind == absent && s.now.Kind == regular && r.goneSizes[s.now.Size]
+		if spared {
+			r.stuck = append(r.stuck, s.place)
+		}
+		return spared
+	})
 }
 
 func (r *reversal) sort(h history, now state) {
@@ -81,6 +99,8 @@ func (r *reversal) sort(h history, now state) {
 	case now.same(before):
 		r.back = append(r.back, h)
 	case before.same(h.last.After) && !h.leftAs(now): // the run left it as it found it, so later changes can stay
+	case before.Kind == regular && !r.has(before.Hash) && now.Kind == absent:
+		r.gone, r.goneSizes[before.Size] = append(r.gone, h.place), true
 	case before.Kind == regular && !r.has(before.Hash):
 		r.stuck = append(r.stuck, h.place)
 	case h.interleaved || !h.leftAs(now) && !halfway:

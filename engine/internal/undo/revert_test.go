@@ -339,3 +339,39 @@ func BenchmarkUnchangedWorkspace(b *testing.B) {
 		command()
 	}
 }
+
+func TestAnUndoLeavesTheOnlyCopyOfARenamedFile(t *testing.T) {
+	d := newDesk(t)
+	limits.snapshot = 12
+	d.put("a", "0123456789")
+	d.put("b", "01234567890")
+	d.command(func() {
+		d.put("a", "changed")
+		require.NoError(t, os.Rename(d.at("b"), d.at("moved")))
+	})
+	o := d.undo(t.Context(), "u1", "r1")
+	assert.Equal(t, Partial, o.State)
+	assert.Regexp(t, "^Cannot be brought back.*: b$", o.Lines[1])
+	assert.Equal(t, map[string]string{"a": "600 0123456789", "moved": "600 01234567890"}, d.tree())
+}
+
+func TestAnUndoOfAnIncompleteRecordIsPartial(t *testing.T) {
+	d := newDesk(t)
+	limits.entries = 4
+	for _, name := range "abcdefghij" {
+		d.put("docs/"+string(name), "text")
+	}
+	assert.Contains(t, d.command(func() { require.NoError(t, os.RemoveAll(d.at("docs"))) }), "The record for undo")
+	assert.Equal(t, Partial, d.undo(t.Context(), "u1", "r1").State)
+}
+
+func TestLargeFilesLeaveRoomForSmallOnes(t *testing.T) {
+	d := newDesk(t)
+	limits.file, limits.store = 6400, 8000
+	d.put("small", "first")
+	for i := range 10 {
+		d.command(func() { d.put("database", strings.Repeat(fmt.Sprint(i), 999)) })
+	}
+	require.NoError(t, d.change("small", strings.Repeat("second", 10), nil))
+	require.NoError(t, d.change("small", "third", nil))
+}

@@ -14,6 +14,9 @@ import (
 	"countersign/engine/internal/workspace"
 )
 
+// reserveFiles is how many more files the disk must have room for.
+const reserveFiles = 10_000
+
 // manyObjects is the number of new objects from which one sync of the file system is
 // quicker than one of each.
 const manyObjects = 64
@@ -132,22 +135,29 @@ func room(dir string, used int64) int64 {
 		}
 		dir = filepath.Dir(dir)
 	}
-	return min(limits.store-used, int64(disk.Bavail)*disk.Bsize-limits.reserve)
+	// Half of what sandboxed code leaves free, so that its files can be kept and it can still start to delete some.
+	if disk.Files > 0 && disk.Ffree < min(reserveFiles, disk.Files/8) {
+		return 0
+	}
+	return min(limits.store-used, int64(disk.Bavail)*disk.Bsize-min(limits.reserve, int64(disk.Blocks)*disk.Bsize/8))
 }
 
 func (v *versions) roomFor(size int64) error {
 	used := v.used
 	if v.unlimited {
 		used = 0
+	} else if size > limits.file/64 {
+		// One large file that changes hourly must not take the room that small ones need.
+		used += limits.store / 8
 	}
 	if size == 0 || size <= room(v.dir, used) {
 		return nil
 	}
 	if used+size > limits.store {
-		return fmt.Errorf("%w: the agent's kept versions have reached %d MiB; ask the operator to shorten retention.trash or to empty the trash",
+		return fmt.Errorf("%w: the agent's kept versions are at or near their limit of %d MiB; ask the operator to shorten retention.trash or to empty the trash",
 			errFull, limits.store>>20)
 	}
-	return fmt.Errorf("%w: the disk has less than %d MiB to spare; ask the operator to free some", errFull, limits.reserve>>20)
+	return fmt.Errorf("%w: the disk is nearly full; ask the operator to free some room", errFull)
 }
 
 // makeRoom drops unused objects if size does not fit. Call it before keeping anything, as

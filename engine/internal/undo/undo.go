@@ -33,7 +33,7 @@ var limits = struct {
 	store, reserve int64
 	// entries is how many files and folders are looked at before a command.
 	entries int
-}{file: 256 << 20, snapshot: 1 << 30, store: 4 << 30, reserve: 64 << 20, entries: 50_000}
+}{file: 256 << 20, snapshot: 1 << 30, store: 4 << 30, reserve: 256 << 20, entries: 50_000}
 
 // Work is a run's work on its agent's files.
 type Work struct {

@@ -194,7 +194,10 @@ func (v *versions) finish(root *os.Root, watch string, notes ...record) (note st
 		}
 	}
 	if len(before.Unlisted)+len(now.Unlisted) > 0 {
-		notes = append(notes, record{Note: "The record " + unlisted(before, now) + "."})
+		notes = append(notes, record{Note: "The record " + unlisted(before, now) + ".", Incomplete: true})
+		if len(changes) > 0 {
+			note = strings.TrimSpace(note + " The record for undo " + unlisted(before, now) + ".")
+		}
 	}
 	if len(changes) > 0 {
 		key, _, _ := strings.Cut(filepath.Base(watch), ".")

@@ -20,7 +20,7 @@ func describe(report shellscan.Report, scrub func(string) string) (listing strin
 	room := mostShown
 	for _, f := range report.Files {
 		name := workspace.Show(f.Path)
-		if f.Opaque || len(f.Text) > room {
+		if f.Opaque || f.Withheld || len(f.Text) > room {
 			unseen = append(unseen, name)
 			fmt.Fprintf(&text, "%s%s (%d bytes, SHA-256 %s)\n", approvals.FileHeading, name, f.Size, f.Hash)
 			continue
@@ -37,7 +37,7 @@ func describe(report shellscan.Report, scrub func(string) string) (listing strin
 		}
 	}
 	if unseen != nil {
-		notes = append(notes, approvals.Warning+"Binary or too long, and so not shown: "+strings.Join(unseen, ", ")+".")
+		notes = append(notes, approvals.Warning+"Binary, private or too long, and so not shown: "+strings.Join(unseen, ", ")+".")
 	}
 	if masked != nil {
 		notes = append(notes, approvals.Warning+"What looks like a secret is masked here, but runs as it is, in "+strings.Join(masked, ", ")+".")

@@ -43,14 +43,14 @@ type job struct {
 
 	spec  sandbox.Spec
 	marks taint.Workspace
-	// hasPrivate means that the person for whom it runs has uploads of their own.
+	// hasPrivate means that the person for whom it runs has uploads of their own, and that it asks for them.
 	hasPrivate bool
 	// anyCommand means that the operator lets the agent run whatever command it likes.
 	anyCommand bool
 }
 
 func jobFor(ctx context.Context, call tool.Call) (*job, error) {
-	j := &job{Scene: scene.In(ctx), call: call, hasPrivate: workspace.Holds(call.Private)}
+	j := &job{Scene: scene.In(ctx), call: call}
 	roster := j.Flow.Roster()
 	a := roster.Get(call.Agent)
 	if a == nil {
@@ -103,6 +103,10 @@ func (j *job) plan(ctx context.Context, what, scope string) (tool.Plan, error) {
 	if err := sandbox.Probe(ctx, j.spec); err != nil {
 		return tool.Plan{}, err
 	}
+	var err error
+	if j.hasPrivate, err = j.asksForPrivate(ctx); err != nil {
+		return tool.Plan{}, err
+	}
 	report, err := j.scan(ctx)
 	if err != nil {
 		return tool.Plan{}, err
@@ -118,6 +122,9 @@ func (j *job) plan(ctx context.Context, what, scope string) (tool.Plan, error) {
 	}
 	plan.Diff, plan.Notes = describe(report, j.call.Scrubber.Scrub)
 	plan.Notes = append(plan.Notes, notKept...)
+	if j.hasPrivate {
+		plan.Notes = append(plan.Notes, "It can read the private uploads of "+j.owner()+". What it writes to the workspace is shared.")
+	}
 	switch {
 	case j.anyCommand:
 	case report.Incomplete:

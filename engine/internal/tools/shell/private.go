@@ -1,15 +1,33 @@
 package shell
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"slices"
+	"strings"
 
+	"countersign/engine/internal/shellscan"
 	"countersign/engine/internal/workspace"
 )
 
 const privateBlocked = "The person's own uploads are not at " + workspace.PrivateUploads + " for this command, as a file or link is in the way. " +
 	"Remove that, or use the file tools."
+
+// asksForPrivate reports whether the person has uploads, and the call or a script that it runs
+// names their folder. Other code goes without, so that `tar cf all.tar .` publishes none of them.
+func (j *job) asksForPrivate(ctx context.Context) (bool, error) {
+	if !workspace.Holds(j.call.Private) {
+		return false, nil
+	}
+	names := func(text string) bool { return strings.Contains(text, workspace.Uploads) }
+	if names(string(j.call.Args)) || names(j.script.Content) {
+		return true, nil
+	}
+	report, err := j.scan(ctx)
+	return slices.ContainsFunc(report.Files, func(f *shellscan.File) bool { return names(f.Text) }), err
+}
 
 // privateMount returns where the person's uploads go in the workspace. It returns nil if there
 // are none, or if anything but a folder is there: mounting through a link that code has made

@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"countersign/engine/internal/sandbox"
 	"countersign/engine/internal/shellscan"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/undo"
+	"countersign/engine/internal/workspace"
 	"countersign/engine/tool"
 	"countersign/store"
 )
@@ -39,7 +41,8 @@ func (j *job) run(ctx context.Context) (tool.Result, error) {
 	case planned.network && !j.spec.Network:
 		return tool.Result{}, errors.New("it did not run: it was to have a network, which has been taken away since; ask again")
 	}
-	j.spec.Network, j.hasPrivate = planned.network, j.hasPrivate && j.owner() == planned.owner
+	j.spec.Network = planned.network
+	j.hasPrivate = workspace.Holds(j.call.Private) && filepath.Base(j.call.Private) == planned.owner
 
 	how, err := j.use(ctx, planned)
 	if err != nil {
