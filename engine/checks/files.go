@@ -19,12 +19,13 @@ import (
 
 // Agents reports drafts, workspaces that cannot be used, a trash that is nearly full, and security agents that never run.
 func Agents(roster *agent.Roster) (findings []checkup.Finding) {
+	first, unsafe := roster.SecurityAgent(), agent.WorkspaceChecker()
 	for _, a := range roster.Agents {
-		if f := Workspace("workspace:"+a.ID, a); f.Status != checkup.OK {
+		if f := workspaceFinding("workspace:"+a.ID, a, unsafe(a)); f.Status != checkup.OK {
 			findings = append(findings, f)
 		}
 		findings = append(findings, undo.Checks(a)...)
-		switch first := roster.SecurityAgent(); {
+		switch {
 		case a.Draft:
 			findings = append(findings, checkup.Warning("draft:"+a.ID, "It is a draft, and does no work.",
 				"Try it with `countersign agent trial "+a.ID+"`, and then `countersign agent activate "+a.ID+"`."))
@@ -37,11 +38,15 @@ func Agents(roster *agent.Roster) (findings []checkup.Finding) {
 
 // Workspace reports, under that name, whether the agent's workspace can be used.
 func Workspace(check string, a *agent.Agent) checkup.Finding {
+	return workspaceFinding(check, a, a.CheckWorkspace())
+}
+
+func workspaceFinding(check string, a *agent.Agent, unsafe error) checkup.Finding {
 	dir := a.Workspace()
 	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
 		dir = a.Dir // where it will be made
 	}
-	if err := errors.Join(unix.Access(dir+"/.", unix.R_OK|unix.W_OK|unix.X_OK), a.CheckWorkspace()); err != nil {
+	if err := errors.Join(unix.Access(dir+"/.", unix.R_OK|unix.W_OK|unix.X_OK), unsafe); err != nil {
 		return checkup.Failure(check, "Its workspace cannot be used: "+err.Error()+".", "Make it a folder of its own that the service can write to.")
 	}
 	return checkup.Good(check, "It can be used.")

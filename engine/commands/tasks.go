@@ -94,6 +94,9 @@ func (r *request) task() (channel.Text, error) {
 	if err != nil {
 		return nil, err
 	}
+	if t.Assessed != nil && !r.mayShow(t.Task) {
+		return nil, words.Refuse("task %s is the security agent's, so only an approver can read it, in their direct chat", t.ID)
+	}
 	if !r.by.MaySee(r.tx, t.Task) {
 		return nil, words.Refuse("task %s was given in %s's direct chat, so only they and approvers can read it", t.ID, t.Requester)
 	}
