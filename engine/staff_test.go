@@ -28,6 +28,7 @@ func inStaffWorld(t *testing.T, test func(*testing.T, *webWorld)) {
 		hosts := "\nallow_hosts = ['" + w.site.Listener.Addr().String() + "']\n"
 		w.putFile("ops/agent.toml", "tools = ['agents', 'files', 'tasks', 'web', 'test']"+hosts)
 		w.putFile("research/agent.toml", "tools = ['files', 'tasks', 'web', 'test']"+hosts)
+		require.NoError(t, os.Remove(filepath.Join(w.dir, "review")))
 		w.changeRoster(func(r *agent.Roster) {
 			r.Dir, r.Context = w.dir, agent.Context{Toolsets: append(engine.Toolsets(), w.tools()), People: []string{alice, bob, carol}, Limits: agent.DefaultLimits()}
 		})

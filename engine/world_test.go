@@ -106,6 +106,7 @@ func newWorld(t testing.TB) *world {
 	require.NoError(t, os.Mkdir(w.dir, 0o700))
 	w.roster = &agent.Roster{Default: "ops", Zone: time.UTC, Budget: budget.DefaultConfig(), Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges()}
 	for _, id := range []string{"ops", "research", "review"} {
+		require.NoError(t, os.Mkdir(filepath.Join(w.dir, id), 0o700))
 		w.roster.Agents = append(w.roster.Agents, &agent.Agent{ID: id, Dir: filepath.Join(w.dir, id), Settings: agent.Settings{
 			Tools: []string{"files", "tasks", "test"}, Parallel: 4, MaxContextTokens: 64_000, Limits: agent.DefaultLimits(),
 		}})

@@ -53,6 +53,12 @@ func Open(dir string) (*Folder, error) {
 }
 
 func openRoot(dir string) (*os.Root, error) {
+	// To make an agent's own folder would add an agent under the name that one has just given up.
+	for above := filepath.Dir(dir); isMissing(above); above = filepath.Dir(above) {
+		if filepath.Base(filepath.Dir(above)) == "agents" {
+			return nil, errors.New("it has been moved or removed")
+		}
+	}
 	if err := os.MkdirAll(dir, folderMode); err != nil {
 		if errors.Is(err, fs.ErrExist) {
 			// Creating the target would hide a disk that is not mounted.
@@ -65,6 +71,11 @@ func openRoot(dir string) (*os.Root, error) {
 		return nil, err
 	}
 	return os.OpenRoot(target)
+}
+
+func isMissing(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist) && path != filepath.Dir(path)
 }
 
 // Close releases the folder.

@@ -141,14 +141,24 @@ func (j *job) execute(ctx context.Context) (tool.Result, error) {
 	}
 	ran, failure := sandbox.Run(ctx, j.spec)
 	var written []string
-	if ran.Started {
+	// Once the agent's folder has been renamed, its paths lead nowhere or to another agent's files.
+	a := j.Flow.Roster().Get(j.call.Agent)
+	moved := a != nil && a.Moved()
+	if ran.Started && moved {
+		written = []string{taint.Everything}
+	} else if ran.Started {
 		written = before.changes(j.spec.Workspace)
 	}
 	err = j.DB.Insist(ctx, func(tx *store.Tx) (err error) {
 		source, err = code.End(tx, written)
 		return err
 	})
-	notKept := watch.End()
+	var notKept string
+	if moved {
+		watch.Abandon()
+	} else {
+		notKept = watch.End()
+	}
 	switch {
 	case err != nil:
 		return tool.Result{}, fmt.Errorf("what it wrote could not be recorded (%w), so %w", err, tool.ErrUnknown)
