@@ -1,12 +1,14 @@
 package e2e
 
 import (
+	"archive/zip"
 	"cmp"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -139,4 +141,23 @@ func TestTheGuideSealsThePackagedServicesMasterKey(t *testing.T) {
 	require.Zero(t, c.exitCode())
 	in.assertSealed()
 	in.startAsUnit()
+}
+
+func TestABackupUnderSudoLeavesNothingInTheHomeToRoot(t *testing.T) {
+	in := blankInstance(t)
+	in.packagedHome()
+	fixture, err := zip.OpenReader(fixtureOf(1, "zip"))
+	require.NoError(t, err)
+	defer fixture.Close()
+	require.NoError(t, os.CopyFS(in.home, fixture))
+	require.NoError(t, exec.Command("chmod", "-R", "go=", in.home).Run())
+	require.NoError(t, exec.Command("chown", "-R", strconv.Itoa(nobody), in.home).Run())
+
+	in.env = append(in.env, backupPassphrase)
+	in.cli("backup", filepath.Join(t.TempDir(), "home.age"))
+	assert.FileExists(t, in.path("agents/ops/.id"))
+	roots, err := exec.Command("find", in.home, "-uid", "0").Output()
+	require.NoError(t, err)
+	assert.Empty(t, string(roots))
+	assert.Contains(t, in.cliError("report", filepath.Join(t.TempDir(), "report.txt")), "Under sudo this command runs as nobody")
 }

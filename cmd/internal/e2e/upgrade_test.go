@@ -125,7 +125,7 @@ func (in *instance) holdsFixture() {
 	in.t.Helper()
 	assert.Len(in.t, cliJSON[[]task](in, "task", "list"), fixtureJobs+1)
 	assert.Equal(in.t, "pending", in.proposal("p1").State)
-	assert.Contains(in.t, in.cli("memory", "list"), "The door is green.")
+	assert.Contains(in.t, in.cli("memory", "list", "--search", "doors"), "The door is green.")
 	assert.Contains(in.t, in.cli("audit", "verify"), "The audit is intact")
 	in.writeFile("rocketchat.token", in.rc.Token)
 	in.configure()
