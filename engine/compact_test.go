@@ -134,7 +134,7 @@ func TestCompactionSavesFirstAndSummarisesWithTheCheaperModel(t *testing.T) {
 		assert.Equal(t, "cheap", summary.Model)
 		assert.Contains(t, summary.Messages[1].Content, "our host is walrus")
 		assert.NotContains(t, w.lastRequest(), "our host is walrus")
-		assert.Contains(t, w.text(dm(carol)), "told: Saved.")
+		assert.Contains(t, w.text(dm(carol)), "told: Saved, for this person's direct chats only.")
 	})
 }
 

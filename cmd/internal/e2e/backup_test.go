@@ -177,7 +177,7 @@ func TestAutomaticBackupsOpenWithTheirKeyOrTheRecoveryPassphrase(t *testing.T) {
 
 	former := in.emigrate()
 	assert.Contains(t, in.cliError("restore", kept[0]), "--key")
-	assert.Contains(t, in.cli("restore", "--key", former+"/backup.key", kept[0]), "came back locked")
+	assert.Contains(t, in.cliError("restore", "--key", former+"/backup.key", kept[0]), "came back locked")
 
 	in.emigrate(backupPassphrase, "COUNTERSIGN_SECRET_BACKEND=file")
 	assert.Contains(t, in.cli("restore", kept[len(kept)-1]), "in the file slot")

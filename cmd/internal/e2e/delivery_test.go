@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -119,8 +120,8 @@ func TestARevokedTokenIsAnnouncedOnceAndCardsFailOver(t *testing.T) {
 	}
 }
 
-func TestAnUploadLandsInTheWorkspaceAndCanBeAttached(t *testing.T) {
-	savedAs := regexp.MustCompile(`in your workspace: ([^\]]+)\]`)
+func TestAnUploadLandsInThePersonsFolderAndCanBeAttached(t *testing.T) {
+	savedAs := regexp.MustCompile(`sent a file: (\S+)\. That folder`)
 	for name, pick := range directChats {
 		t.Run(name, func(t *testing.T) {
 			in := start(t)
@@ -141,7 +142,7 @@ func TestAnUploadLandsInTheWorkspaceAndCanBeAttached(t *testing.T) {
 			assert.Contains(t, told, "send this back")
 			path := savedAs.FindStringSubmatch(told)[1]
 			assert.NotContains(t, path, "../")
-			assert.Equal(t, content, in.readFile("agents/ops/workspace/"+path))
+			assert.Equal(t, content, in.readFile("agents/ops/private/alice/"+strings.TrimPrefix(path, "uploads/private/")))
 			assert.Contains(t, file.Name, "figures.csv")
 			assert.Equal(t, content, string(file.Data))
 			assert.Len(t, direct.with("Here it is."), 1)

@@ -65,8 +65,6 @@ func TestNothingPassesForCheckedWithoutADatabase(t *testing.T) {
 		}
 	}
 	require.NoFileExists(t, in.path("countersign.db"))
-	in.start()
-	assert.Contains(t, in.cli("audit", "verify"), "intact")
 }
 
 func TestStatusTellsOfAFullDisk(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 func TestPeopleReadCorrectAndDeleteWhatAnAgentRemembers(t *testing.T) {
 	in := start(t)
 	in.model.Respond(modeltest.Sequence(modeltest.CallTool("memory_save", map[string]string{"key": "Backups", "text": "They run on walrus."}), modeltest.Say("noted")))
-	in.carol.telegram().say("remember this")
-	in.carol.telegram().waitForText("noted")
+	in.writeFile("tasks/note.md", "---\nassignee: ops\n---\nRemember this.")
+	waitFor(t, "the task to end", func() bool { return strings.Contains(in.cli("task", "list", "--all"), "done") })
 	in.model.Respond(echo)
 	shownWith := func(question string) string {
 		in.bob.telegram().say(question)

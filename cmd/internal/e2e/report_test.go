@@ -14,7 +14,7 @@ func TestAReportHasNoCredentialAndNoConversation(t *testing.T) {
 	in.waitForCards()
 	assert.Equal(t, 401, in.stranger().get("/doctor/report").status)
 	visitor := in.visitor()
-	assert.Contains(t, visitor.get("/doctor").body, `action="/doctor/report"`)
+	assert.Contains(t, visitor.get("/doctor").body, `/doctor/report"><p><button>`)
 	file := in.path("report.txt")
 	in.cli("report", file)
 	assert.Contains(t, in.cliError("report", file), "name a new file")

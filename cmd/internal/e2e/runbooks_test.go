@@ -180,7 +180,7 @@ func TestRunbooksWithoutACardAreLimitedAndEndWithTheirPerson(t *testing.T) {
 	in.cli("people", "rm", "carol")
 	waitFor(t, "the reload", func() bool { return len(in.audited("config.reloaded")) > 0 })
 	in.cli("resume")
-	waitFor(t, "the call to fail", func() bool { return len(in.audited("proposal.failed")) > 0 })
+	waitFor(t, "the call to be withdrawn", func() bool { return len(in.audited("proposal.withdrawn")) > 0 })
 	assert.Contains(t, in.cli("approvals", "show", "p1"), "no longer listed")
 	assert.Empty(t, ran())
 }

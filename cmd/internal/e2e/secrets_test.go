@@ -104,7 +104,7 @@ func TestNoSecretAppearsInAnyByte(t *testing.T) {
 
 	in.model.Respond(modeltest.Sequence(
 		modeltest.CallTool("web_fetch", map[string]string{"url": talkative.URL + "/page"}),
-		modeltest.CallTool("file_write", map[string]string{"path": "notes.md", "content": "noted " + leak}),
+		modeltest.CallTool("file_write", map[string]any{"path": "notes.md", "content": "noted " + leak, "literal": true}),
 		modeltest.Say("repeated "+leak)))
 	direct.say("read " + talkative.URL + "/page")
 	direct.waitForText("repeated")

@@ -31,7 +31,7 @@ func TestASkillIsLearntApprovedUsedAndRemoved(t *testing.T) {
 	chat.waitForText("Add the skill shipping")
 	assert.JSONEq(t, "[]", in.cli("skills", "list", "--json"))
 	page := in.visitor("alice")
-	assert.Contains(t, page.get("/proposals/p1").body, `<a href="/runs/r1">r1</a>`)
+	assert.Contains(t, page.get("/proposals/p1").body, `/runs/r1">r1</a>`)
 
 	in.cli("approvals", "approve", "p1")
 	chat.waitForText("Approved and done")
