@@ -18,7 +18,9 @@ func (w *world) sendPayslip(at channel.Place, caption string) string {
 	return w.hear(at, func() { w.chat.Upload(at, caption, channel.File{Name: "payslip.txt", Data: []byte("net pay 4321")}) })
 }
 
-func (w *world) doraSays(text string) string { return w.say(w.chat.Account(), dm(w.chat.Account()), text) }
+func (w *world) doraSays(text string) string {
+	return w.say(w.chat.Account(), dm(w.chat.Account()), text)
+}
 
 func TestAnUploadInADirectChatIsNotThereForOthers(t *testing.T) {
 	for name, caption := range map[string]string{"with a message": "keep this", "with a task": "/delegate ops keep this"} {

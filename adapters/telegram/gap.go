@@ -31,7 +31,7 @@ func openPollLog(ctx context.Context, in channel.Inbox) (*pollLog, error) {
 	}
 	seconds, err := strconv.ParseInt(cursors[polledKey], 10, 64)
 	if err != nil {
-		return &pollLog{}, nil
+		return &pollLog{}, nil //nolint:nilerr // no poll has been recorded yet
 	}
 	return &pollLog{last: time.Unix(seconds, 0)}, nil
 }

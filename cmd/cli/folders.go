@@ -36,7 +36,7 @@ func (s *session) followFolders() error {
 func (s *session) followAlone() error {
 	c, invalid := config.Load(s.home, s.plugins)
 	if invalid != nil {
-		return nil // a command that needs the settings says so
+		return nil //nolint:nilerr // a command that needs the settings says so
 	}
 	return s.FollowFolders(s.ctx, c, func() (bool, error) {
 		started, err := store.Locked(s.home.Lock())

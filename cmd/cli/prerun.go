@@ -28,7 +28,7 @@ func (p *program) beforeCommand(cmd *cobra.Command, args []string) error {
 	}
 	home, err := config.FindHome(p.homeFlag)
 	if err != nil {
-		return nil // a command that needs the home reports this
+		return nil //nolint:nilerr // a command that needs the home reports this
 	}
 	if cmd.Annotations[keepsRoot] == "" {
 		if err := p.becomeOwner(home); err != nil {

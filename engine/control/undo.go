@@ -101,7 +101,7 @@ func (c *Control) Undoables(q store.Querier, by Actor, direct bool, limit int) (
 			return nil, err
 		}
 		own, private := conversation.With.Person == by.Person.Name, conversation.Owner() != ""
-		if conversation.ID == 0 || private && !(own && direct) || !own && !by.IsApprover() {
+		if conversation.ID == 0 || private && (!own || !direct) || !own && !by.IsApprover() {
 			continue
 		}
 		u, err := c.undoable(q, log)

@@ -56,7 +56,7 @@ func TestValueIsMaskedWhateverStandsBetweenItsLetters(t *testing.T) {
 		"Zq7-hunter2**_Correct**9Horse", "Zq7-hun`ter2\\_Corr`ect9Horse", "Zq7-hunter2\u200b_Correct9Horse", "Zq7-hunter2_Cor\r\nrect9Horse",
 		strings.Join(strings.Split(known, ""), " "), strings.ToLower(known), strings.ToUpper(known),
 		fmt.Sprintf("% x", known), strings.ReplaceAll(fmt.Sprintf("% X", known), " ", ":"), strings.ReplaceAll(fmt.Sprintf("%# x", known), " ", ", "),
-		strings.Trim(fmt.Sprint([]byte(known)), "[]"),
+		strings.Trim(fmt.Sprintf("%d", []byte(known)), "[]"),
 		wrap(encoded[:33], 8, "\n"), wrap(encoded[:33], 20, "\n> "), wrap(encoded[:33], 20, "\n     2\t"), wrap(encoded[:33], 20, "\n12:"),
 		wrap(encoded[:33], 20, "\" +\n  \""),
 	} {
@@ -103,7 +103,8 @@ func TestHexDumpIsMaskedWithItsTextColumn(t *testing.T) {
 			for _, piece := range []string{"Zq", "hun", "rse", "se-", "71", "68", "73"} {
 				require.NotContains(t, got, piece, name)
 			}
-			require.True(t, strings.HasPrefix(got, text[:strings.Index(text, "\n")]), "other lines stay")
+			first, _, _ := strings.Cut(text, "\n")
+			require.True(t, strings.HasPrefix(got, first), "other lines stay")
 		}
 	}
 }

@@ -46,7 +46,7 @@ func (m *matcher) insertLooseForms(value string) {
 	insert(value, leastLoose)
 	insert(hex.EncodeToString([]byte(value)), 2*MinLength)
 	insert(fmt.Sprintf("%# x", value), leastLoose)
-	insert(fmt.Sprint([]byte(value)), leastLoose)
+	insert(fmt.Sprintf("%d", []byte(value)), leastLoose)
 	insert(swappedHex(value), leastLoose)
 	insert(swappedHex(value[1:]), leastLoose)
 	// PowerShell's base64 is of UTF-16.

@@ -22,7 +22,7 @@ func (p *post) undo() (string, error) {
 	ended, err := p.Control.FinishUndo(p.Context(), p.DB, asked.ID)
 	switch {
 	case p.Context().Err() != nil:
-		return "The undo takes longer, and goes on. Reload this page to see how it ends.", nil
+		return "The undo takes longer, and goes on. Reload this page to see how it ends.", nil //nolint:nilerr // only the wait has ended
 	case err != nil:
 		return "", err
 	case ended.State != control.UndoDone:

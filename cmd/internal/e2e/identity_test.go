@@ -24,9 +24,10 @@ var orderedCall = regexp.MustCompile(`CALL (\w+) (\{.*?\});`)
 func callsOnOrder(r modeltest.Request) modeltest.Response {
 	order, made := "", 0
 	for _, m := range r.Messages {
-		if m.Role == model.RoleUser {
+		switch m.Role {
+		case model.RoleUser:
 			order, made = m.Content, 0
-		} else if m.Role == model.RoleTool {
+		case model.RoleTool:
 			made++
 		}
 	}

@@ -181,7 +181,7 @@ func TestRunbooksWithoutACardAreLimitedAndEndWithTheirPerson(t *testing.T) {
 	waitFor(t, "the reload", func() bool { return len(in.audited("config.reloaded")) > 0 })
 	in.cli("resume")
 	waitFor(t, "the call to be withdrawn", func() bool { return len(in.audited("proposal.withdrawn")) > 0 })
-	assert.Contains(t, in.cli("approvals", "show", "p1"), "no longer listed")
+	assert.Contains(t, in.cli("approvals", "show", "p1"), "who asked for it, was removed")
 	assert.Empty(t, ran())
 }
 

@@ -15,7 +15,8 @@ import (
 func inheritMarks(tx *store.Tx, e agent.Entry, original string) error {
 	a := &agent.Agent{ID: e.ID, Dir: e.Dir}
 	files, _ := os.ReadDir(a.Workspace()) // a new agent usually has no workspace yet
-	if _, err := os.Stat(filepath.Join(a.Dir, "skills")); original == "" && len(files) == 0 && err != nil {
+	skills, _ := os.ReadDir(filepath.Join(a.Dir, "skills"))
+	if original == "" && len(files) == 0 && len(skills) == 0 {
 		return nil
 	}
 	marks, err := store.All(tx, func(m *taint.Mark) []any { return []any{&m.Kind, &m.Agent, &m.Name, &m.Source} },

@@ -59,7 +59,7 @@ func histories(records []record) (all []history, notes []string) {
 		case !seen:
 			h = history{place: at, first: r}
 		// A crash can make a command's changes be logged twice.
-		case !h.leftAs(r.Before) && !(r.Before.same(h.last.Before) && r.After.same(h.last.After)):
+		case !h.leftAs(r.Before) && (!r.Before.same(h.last.Before) || !r.After.same(h.last.After)):
 			h.interleaved = true
 		}
 		h.last = r

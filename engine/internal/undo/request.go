@@ -18,10 +18,9 @@ import (
 //go:embed migrations
 var Schema embed.FS
 
-const (
-	topic      store.Topic = "undo"
-	maxPending             = 100
-)
+const topic store.Topic = "undo"
+
+const maxPending = 100
 
 // A Request is a person's wish to take file changes back. It is carried out after its
 // transaction, so that no other writer waits for the files, and again after a crash.

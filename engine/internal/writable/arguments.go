@@ -73,7 +73,7 @@ func (in *inspection) interpreted(program string, args []string) {
 			return
 		case !python && !shells.MatchString(program) && inlineCode.MatchString(arg):
 			return
-		case isOption(arg) || i > 0 && valueOptions.MatchString(args[i-1]) && !(python && args[i-1] == "-I"):
+		case isOption(arg) || i > 0 && valueOptions.MatchString(args[i-1]) && (!python || args[i-1] != "-I"):
 			in.codeIn("command", arg)
 		case launchers.MatchString(program) && subcommands.MatchString(arg):
 		case program == "uvx": // its operand is a package's name, unless it is a path

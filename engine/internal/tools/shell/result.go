@@ -35,7 +35,7 @@ func (j *job) result(ran sandbox.Result, stopped error, notKept string) (tool.Re
 	case stopped == nil:
 		return tool.Result{Text: text, Failure: fmt.Sprint("it exited with status ", ran.Status)}, nil
 	case atLimit && !j.spec.Network:
-		return tool.Result{Text: text, Failure: stopped.Error() + ", and may have done part of its work"}, nil
+		return tool.Result{Text: text, Failure: stopped.Error() + ", and may have done part of its work"}, nil //nolint:nilerr // the call has failed, and its output is kept
 	case atLimit:
 		stopped = fmt.Errorf("%w, so %w", stopped, tool.ErrUnknown)
 	default:
