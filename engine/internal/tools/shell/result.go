@@ -31,11 +31,11 @@ func (j *job) result(ran sandbox.Result, stopped error, notKept string) (tool.Re
 		return tool.Result{Text: text}, nil
 	case stopped == nil && ran.Cramped != nil:
 		failure := fmt.Sprintf("it exited with status %d, and had little or no room to write: %s", ran.Status, ran.Cramped.Reason())
-		return tool.Result{Text: text, Failure: failure}, nil
+		return tool.Result{Text: text, Failure: failure}, nil //nolint:nilerr // the call has failed, and its output is kept
 	case stopped == nil:
 		return tool.Result{Text: text, Failure: fmt.Sprint("it exited with status ", ran.Status)}, nil
 	case atLimit && !j.spec.Network:
-		return tool.Result{Text: text, Failure: stopped.Error() + ", and may have done part of its work"}, nil //nolint:nilerr // the call has failed, and its output is kept
+		return tool.Result{Text: text, Failure: stopped.Error() + ", and may have done part of its work"}, nil
 	case atLimit:
 		stopped = fmt.Errorf("%w, so %w", stopped, tool.ErrUnknown)
 	default:
