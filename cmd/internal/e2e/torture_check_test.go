@@ -305,6 +305,9 @@ func repeatsAreMarked(l *ledger, broken func(string, ...any)) {
 		text, allowed := markLine.ReplaceAllString(p.text, ""), 1
 		if j := jobOf[proposalPattern.FindString(text)]; j != nil && strings.Contains(text, lateReply) {
 			allowed = len(j.presses) - 1 // each press after the first gets the same reply
+			if j.ofGuest {
+				allowed++ // the removal closed it, so the first press is late too
+			}
 		}
 		// A claim that comes again in other company is a repeat too.
 		whats := slices.Compact(slices.Sorted(slices.Values(claimPattern.FindAllString(text, -1))))
