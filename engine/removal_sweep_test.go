@@ -89,3 +89,24 @@ func TestAScheduleOutlivesTheTaskInWhichItWasMade(t *testing.T) {
 		assert.NotContains(t, told, "⚠️")
 	})
 }
+
+func TestAScriptAsksOnceItsApproverIsRemoved(t *testing.T) {
+	inShellWorld(t, func(t *testing.T, w *webWorld) {
+		w.ask(proposing("echo one >>ran"))
+		w.press(alice, w.card(alice), "Approve")
+		w.sweepAfter(200, 1)
+		assert.Contains(t, w.changePeople(without(alice)), "Scripts that they approved, and that now ask before each run: ops/job.")
+		w.addPerson(alice, "another")
+
+		w.ask(runJob)
+		assert.Empty(t, w.left("ran"))
+		assert.Contains(t, w.card(bob).Text, "whoever approved the script has been removed")
+		w.press(bob, w.card(bob), "Reject")
+		assert.Contains(t, w.say(bob, dm(bob), "/scripts"), "its approver was removed")
+
+		w.ask(proposing("echo one >>ran"))
+		w.press(bob, w.card(bob), "Approve")
+		w.ask(runJob)
+		assert.Equal(t, "one\n", w.left("ran"))
+	})
+}

@@ -23,7 +23,7 @@ func (p *program) scriptsCommand() *cobra.Command {
 			return err
 		}
 		return s.printReport(found, facts("Name", found.Name, "SHA-256", found.Hash, "Network", networkOf(found),
-			"Approved", s.time(found.ApprovedAt)+" as "+found.Proposal, "Foreign text", found.Source), strings.TrimSuffix(found.Content, "\n"))
+			"Approved", s.time(found.ApprovedAt)+" as "+approvalOf(found), "Foreign text", found.Source), strings.TrimSuffix(found.Content, "\n"))
 	})})
 	remove := p.changeCommand("rm AGENT NAME", "Take back a script's approval", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
 		return "Removed. It needs a new approval before it runs again.", s.Control.RemoveScript(tx, by, s.args[0], s.args[1])
@@ -48,6 +48,13 @@ func (s *session) listScripts(agent string, limit int) error {
 		return err
 	}
 	return printRows(s.printer, scripts, "There are no approved scripts.", "AGENT NAME VERSION NETWORK PROPOSAL APPROVED", func(each script.Script) []any {
-		return []any{each.Agent, each.Name, each.Version(), networkOf(each), each.Proposal, each.ApprovedAt}
+		return []any{each.Agent, each.Name, each.Version(), networkOf(each), approvalOf(each), each.ApprovedAt}
 	})
+}
+
+func approvalOf(s script.Script) string {
+	if s.Void {
+		return s.Proposal + " (void: its approver was removed)"
+	}
+	return s.Proposal
 }

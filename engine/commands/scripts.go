@@ -30,12 +30,15 @@ func (r *request) scripts() (channel.Text, error) {
 			return nil, err
 		}
 		for _, s := range scripts {
-			var network string
+			var network, void string
 			if s.Network {
 				network = ", with a network"
 			}
+			if s.Void {
+				void = "; its approver was removed, so each run needs a person until it is proposed again"
+			}
 			rows = append(rows, relay.Line("• ", id, ": ", relay.Mono(s.Name), ", version ", s.Version(), network,
-				" (", s.Proposal, ", ", words.Time(s.ApprovedAt, roster.Zone), ")"))
+				" (", s.Proposal, ", ", words.Time(s.ApprovedAt, roster.Zone), ")", void))
 		}
 	}
 	if len(rows) == 0 {

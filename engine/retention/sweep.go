@@ -13,6 +13,7 @@ import (
 	"countersign/engine/internal/spending"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/trial"
+	"countersign/engine/script"
 	"countersign/store"
 	"countersign/taskboard"
 )
@@ -139,7 +140,7 @@ func handedOnOpenWork(q store.Querier, id string) (bool, error) {
 }
 
 func (s *sweep) deleteProposal(tx *store.Tx, id string, _ time.Time) (bool, error) {
-	if keep, err := held(tx, id, journal.NeedsProposal, taskboard.NeedsProposal); keep {
+	if keep, err := held(tx, id, journal.NeedsProposal, taskboard.NeedsProposal, script.NeedsProposal); keep {
 		return false, err
 	}
 	if err := journal.DeleteOutputs(tx, id); err != nil {

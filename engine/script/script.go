@@ -48,12 +48,14 @@ type Script struct {
 	Source     string    `json:"source"`
 	Proposal   string    `json:"proposal"`
 	ApprovedAt time.Time `json:"approved_at"`
+	// Void means that someone who approved it has since lost their role or account.
+	Void bool `json:"void"`
 }
 
-const selection = `SELECT number, agent, name, content, hash, network, files_digest, source, proposal, approved_at FROM scripts `
+const selection = `SELECT number, agent, name, content, hash, network, files_digest, source, proposal, approved_at, void FROM scripts `
 
 func (s *Script) fields() []any {
-	return []any{&s.Number, &s.Agent, &s.Name, &s.Content, &s.Hash, &s.Network, &s.FilesDigest, &s.Source, &s.Proposal, &s.ApprovedAt}
+	return []any{&s.Number, &s.Agent, &s.Name, &s.Content, &s.Hash, &s.Network, &s.FilesDigest, &s.Source, &s.Proposal, &s.ApprovedAt, &s.Void}
 }
 
 // New returns a version that is not yet approved.

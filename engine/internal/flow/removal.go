@@ -7,6 +7,7 @@ import (
 	"countersign/approvals"
 	"countersign/channel/people"
 	"countersign/engine/internal/journal"
+	"countersign/engine/script"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/taskboard"
@@ -18,8 +19,8 @@ type removal struct {
 	tx *store.Tx
 	by audit.Stamp
 
-	paused, canceled, withdrawn, askedAgain, revoked, orphaned, commented []string
-	runs                                                                  int
+	paused, canceled, withdrawn, askedAgain, revoked, scripts, orphaned, commented []string
+	runs                                                                           int
 }
 
 // ChangePeople makes a change to the list of people, and then ends whatever would go on on
@@ -207,7 +208,7 @@ func (r *removal) endChat(c journal.Conversation, why string) error {
 	return err
 }
 
-// voidConsent takes back the grants and votes of those who may no longer give them.
+// voidConsent takes back the grants, scripts and votes of those who may no longer give them.
 func (r *removal) voidConsent(someoneLost bool) error {
 	grants, err := approvals.RevokeVoidGrants(r.tx)
 	if err != nil {
@@ -215,6 +216,9 @@ func (r *removal) voidConsent(someoneLost bool) error {
 	}
 	for _, g := range grants {
 		r.revoked = append(r.revoked, g.ID)
+	}
+	if r.scripts, err = script.VoidApprovals(r.tx, r.by); err != nil {
+		return err
 	}
 	if err := r.Book.Reissue(r.tx); err != nil || !someoneLost {
 		return err

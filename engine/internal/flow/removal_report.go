@@ -30,6 +30,7 @@ func (r *removal) report() (lines []string) {
 	add(r.withdrawn, "Calls withdrawn: ", "")
 	add(r.askedAgain, "Approvals void, and asked for again: ", "")
 	add(r.revoked, "Grants revoked: ", "")
+	add(r.scripts, "Scripts that they approved, and that now ask before each run: ", "")
 	add(r.commented, "Their comments are deleted from: ", "")
 	add(r.orphaned, "Tasks that were theirs to do, and still wait: ", " Finish or cancel them.")
 	if r.runs > 0 {

@@ -127,6 +127,8 @@ func (j *job) plan(ctx context.Context, what, scope string) (tool.Plan, error) {
 	}
 	switch {
 	case j.anyCommand:
+	case j.script.Void:
+		plan.AlwaysApprove = "whoever approved the script has been removed; proposing it again would ask another approver"
 	case report.Incomplete:
 		plan.AlwaysApprove = whyIncomplete
 	case j.script.Name != "" && j.script.FilesDigest != report.Digest:

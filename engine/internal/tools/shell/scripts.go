@@ -48,7 +48,7 @@ func planProposal(ctx context.Context, call tool.Call, args arguments) (tool.Pla
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	if before.Hash == s.Hash && before.Network == j.spec.Network && before.FilesDigest == report.Digest {
+	if !before.Void && before.Hash == s.Hash && before.Network == j.spec.Network && before.FilesDigest == report.Digest {
 		return tool.Plan{}, errors.New("this very version is approved already; run it with script_run")
 	}
 	from := "/dev/null"
