@@ -40,3 +40,8 @@ func TestShortenKeepsCharactersWhole(t *testing.T) {
 	assert.Equal(t, "äöü", words.Shorten("äöü", 3))
 	assert.Equal(t, "a b", words.Line(" a\n\tb ", 9))
 }
+
+func TestASentenceKeepsTheSpellingOfAnID(t *testing.T) {
+	assert.Equal(t, "p1 is done.", words.Sentence("p1 is done"))
+	assert.Equal(t, "Proposal p1 is done.", words.Sentence("proposal p1 is done"))
+}
