@@ -111,12 +111,13 @@ func arrive(x *torture, g *guest) bool {
 
 // approveInAPause is what a thief would do, and what is done about it.
 func approveInAPause(x *torture, g *guest) bool {
-	i := slices.IndexFunc(g.chat.cards(), func(p channeltest.Post) bool { return jobIn(p.Text) == g.approved.name })
+	cards := g.chat.cards() // read once, as an edit that was under way at the kill can still close one
+	i := slices.IndexFunc(cards, func(p channeltest.Post) bool { return jobIn(p.Text) == g.approved.name })
 	if i < 0 || len(g.asked.cards) == 0 {
 		return false
 	}
 	x.in.cli("pause", g.agent)
-	g.chat.press(g.chat.cards()[i], "Approve")
+	g.chat.press(cards[i], "Approve")
 	return true
 }
 
