@@ -220,6 +220,7 @@ func TestAScriptThatGrowsWithoutEndIsGivenUpOn(t *testing.T) {
 		report := scanned(t, view, "sh script")
 		runtime.ReadMemStats(&after)
 		assert.Equal(t, "it is too involved to follow", report.Doubt, name)
-		assert.Less(t, (after.TotalAlloc-before.TotalAlloc)>>20, uint64(512), name)
+		// The bound leaves room for the race detector, under which regular expressions reuse less memory.
+		assert.Less(t, (after.TotalAlloc-before.TotalAlloc)>>20, uint64(2048), name)
 	}
 }
