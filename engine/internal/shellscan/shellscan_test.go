@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -204,6 +206,10 @@ func TestAnyCommandIsScannedToTheSameEnd(t *testing.T) {
 }
 
 func TestAScriptThatGrowsWithoutEndIsGivenUpOn(t *testing.T) {
+	mostMiB := uint64(512)
+	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		mostMiB = 2048 // under the race detector, regular expressions reuse less memory
+	}
 	view := View{Workspace: t.TempDir()}
 	put(t, view.Workspace, "Makefile", "A = "+strings.Repeat("$(A)", 200)+"\nall:\n"+strings.Repeat("\t$(A)\n", 10_000))
 	put(t, view.Workspace, "long", strings.Repeat("#", longestText))
@@ -220,7 +226,6 @@ func TestAScriptThatGrowsWithoutEndIsGivenUpOn(t *testing.T) {
 		report := scanned(t, view, "sh script")
 		runtime.ReadMemStats(&after)
 		assert.Equal(t, "it is too involved to follow", report.Doubt, name)
-		// The bound leaves room for the race detector, under which regular expressions reuse less memory.
-		assert.Less(t, (after.TotalAlloc-before.TotalAlloc)>>20, uint64(2048), name)
+		assert.Less(t, (after.TotalAlloc-before.TotalAlloc)>>20, mostMiB, name)
 	}
 }
