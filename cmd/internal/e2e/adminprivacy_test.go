@@ -76,6 +76,7 @@ func TestASecretThatIsAWordOfTheMarkupIsMaskedOnlyInValues(t *testing.T) {
 	ci.api(201, "POST", "/asks", `{"text": "Change the password?"}`)
 	ci.api(201, "POST", "/tasks", `{"text": "reset the password"}`)
 	in.setSecret("first", "made-up-4f9c2b7e")
+	in.settle() // the pages show how far each card's delivery has come
 	tags, token := regexp.MustCompile(`<[^>]*>`), regexp.MustCompile(`name="token" value="\w+"`)
 	markupOf := func(path string) []string {
 		return tags.FindAllString(token.ReplaceAllString(alice.get(path).body, ""), -1)
