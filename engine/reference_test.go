@@ -16,7 +16,7 @@ import (
 )
 
 func TestTheReferenceHasEveryToolAsItIs(t *testing.T) {
-	page, err := os.ReadFile("../docs/tools.md")
+	page, err := os.ReadFile("../docs/reference/tools.md")
 	require.NoError(t, err)
 	rows := map[string][]string{}
 	for _, row := range regexp.MustCompile("(?m)^\\| `[a-z]+` \\| `([a-z_]+)` \\|.*").FindAllStringSubmatch(string(page), -1) {

@@ -34,7 +34,7 @@ func TestTheReferenceHasEveryCommandAndFlagAndNoOther(t *testing.T) {
 	}
 	walk(new(program).root())
 
-	reference := page(t, "cli.md")
+	reference := page(t, "reference/cli.md")
 	_, table, _ := strings.Cut(reference, "## Commands")
 	table, _, _ = strings.Cut(table, "| Flag |")
 	var documented []string
@@ -57,6 +57,6 @@ func TestTheReferenceHasEveryCommandAndFlagAndNoOther(t *testing.T) {
 	inReference := flag.FindAllString(strings.Join(named.FindAllString(reference, -1), " "), -1)
 	assert.Subset(t, flags, inReference)
 	// Those of init are on its own page.
-	all := slices.Concat(inReference, flag.FindAllString(page(t, "setup.md"), -1))
+	all := slices.Concat(inReference, flag.FindAllString(page(t, "guide/setup.md"), -1))
 	assert.Empty(t, slices.DeleteFunc(flags, func(name string) bool { return slices.Contains(all, name) }))
 }

@@ -26,7 +26,7 @@ func TestTheGuidesQuoteTheExamples(t *testing.T) {
 		sources = append(sources, string(source))
 		return err
 	}))
-	for _, guide := range []string{"adapters.md", "tools.md"} {
+	for _, guide := range []string{"extend/adapters.md", "extend/tools.md"} {
 		text, err := fs.ReadFile(docs, guide)
 		require.NoError(t, err)
 		blocks := goBlock.FindAllStringSubmatch(string(text), -1)

@@ -10,7 +10,7 @@ import (
 )
 
 func TestTheReferenceHasEveryCommandAndNoOther(t *testing.T) {
-	page, err := os.ReadFile("../../docs/chat.md")
+	page, err := os.ReadFile("../../docs/reference/chat.md")
 	require.NoError(t, err)
 	var documented []string
 	for _, cell := range regexp.MustCompile("(?m)^\\| `.*?` \\| ").FindAllString(string(page), -1) {

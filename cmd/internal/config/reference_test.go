@@ -37,7 +37,7 @@ func keysOf(of reflect.Type) (paths []string) {
 
 func TestTheReferenceHasEverySettingAndNoOther(t *testing.T) {
 	read := func(name string) string {
-		text, err := os.ReadFile(filepath.Join("../../../docs", name))
+		text, err := os.ReadFile(filepath.Join("../../../docs/reference", name))
 		require.NoError(t, err)
 		return string(text)
 	}
@@ -53,7 +53,7 @@ func TestTheReferenceHasEverySettingAndNoOther(t *testing.T) {
 		table, _, _ := strings.Cut(path, ".")
 		pages := reference
 		for _, row := range regexp.MustCompile("(?m)^\\|[^|]*`\\[*"+table+"\\b.*").FindAllString(reference, -1) {
-			for _, link := range regexp.MustCompile(`\((\w+\.md)`).FindAllStringSubmatch(row, -1) {
+			for _, link := range regexp.MustCompile(`\(([\w./]+\.md)`).FindAllStringSubmatch(row, -1) {
 				pages += read(link[1])
 			}
 		}

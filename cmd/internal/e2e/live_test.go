@@ -22,7 +22,7 @@ const livePatience = "10m"
 func TestLive(t *testing.T) {
 	url, name := os.Getenv("COUNTERSIGN_LIVE_URL"), os.Getenv("COUNTERSIGN_LIVE_MODEL")
 	if url == "" && name == "" {
-		t.Skip("no model was asked: set COUNTERSIGN_LIVE_URL and COUNTERSIGN_LIVE_MODEL, as docs/models.md describes")
+		t.Skip("no model was asked: set COUNTERSIGN_LIVE_URL and COUNTERSIGN_LIVE_MODEL, as docs/guide/models.md describes")
 	}
 	require.True(t, url != "" && name != "", "set both COUNTERSIGN_LIVE_URL and COUNTERSIGN_LIVE_MODEL")
 	limit, err := time.ParseDuration(cmp.Or(os.Getenv("COUNTERSIGN_LIVE_TIMEOUT"), livePatience))

@@ -24,7 +24,7 @@ var (
 const spareKills = 40
 
 // The seed fixes the aims of the kills and the order of the jobs. How they interleave is
-// up to the machine. docs/testing.md describes the method.
+// up to the machine. docs/internals/testing.md describes the method.
 func TestTorture(t *testing.T) {
 	x := newTorture(t)
 	began := time.Now()

@@ -2,7 +2,7 @@
 //
 // The code sees the system's programs, what its [Spec] names and nothing else. It starts
 // only once its limits are in place, and all its processes end with it or with us.
-// docs/sandbox.md lists the guarantees. Of these, [StartOnHost] gives only the end with us.
+// docs/guide/sandbox.md lists the guarantees. Of these, [StartOnHost] gives only the end with us.
 package sandbox
 
 import (
@@ -73,7 +73,7 @@ func explain(printed string) *Unavailable {
 	case has("proc"):
 		u.Remedy = "Leave /proc uncovered: remove ProtectKernelTunables, ProtectKernelLogs, ProtectHostname and ProcSubset from the unit, or unmask it in the container."
 	default:
-		u.Remedy = "See what docs/sandbox.md says that the host needs."
+		u.Remedy = "See what docs/guide/sandbox.md says that the host needs."
 	}
 	return u
 }
