@@ -53,13 +53,13 @@ func (c Config) Check() error {
 	return nil
 }
 
-// A Book keeps proposals and their cards in step, in the caller's transaction.
-type Book struct {
+// A Service keeps proposals and their cards in step, in the caller's transaction.
+type Service struct {
 	outbox *relay.Outbox
 	config func() Config
 }
 
-// NewBook returns a Book that reads its settings from config each time.
-func NewBook(outbox *relay.Outbox, config func() Config) *Book {
-	return &Book{outbox: outbox, config: config}
+// NewService returns a Book that reads its settings from config each time.
+func NewService(outbox *relay.Outbox, config func() Config) *Service {
+	return &Service{outbox: outbox, config: config}
 }

@@ -9,7 +9,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // These limits, in characters, keep a card within one message.
@@ -28,21 +28,21 @@ var headlines = map[State]string{
 
 var cardlessHeadlines = map[State]string{Done: "✅ Done", Failed: "⚠️ Failed", Unknown: "⚠️ Outcome unknown"}
 
-func (b *Book) card(p Proposal) relay.Card {
+func (b *Service) card(p Proposal) relay.Card {
 	details := p.Details()
 	shown, shortened := shorten(details)
 	card := relay.Card{Subject: p.ID}
 
 	about := []channel.Block{relay.Line("Agent: ", relay.Strong(p.Agent)), relay.Line("Action: ", relay.Excerpt(p.Summary, longestLine))}
-	if occasion := p.occasion(); occasion != "" {
+	if occasion := p.trigger(); occasion != "" {
 		about = append(about, relay.Line(occasion))
 	}
 	about = append(about, relay.Line("Tool: ", relay.Excerpt(p.Tool, longestTitle)))
-	if p.IsByHand() {
+	if p.IsManual() {
 		about = about[1:]
 	}
 	if p.Agent == "" {
-		about = []channel.Block{relay.Line("From: ", relay.Strong(words.Line(markup.Visible(p.Occasion), longestTitle)))}
+		about = []channel.Block{relay.Line("From: ", relay.Strong(text.Line(markup.Visible(p.Trigger), longestTitle)))}
 	}
 	if shortened {
 		card.Preface = slices.Concat(channel.Text{relay.Line(relay.Strong("Details of " + p.ID + " in full"))}, details)
@@ -50,11 +50,11 @@ func (b *Book) card(p Proposal) relay.Card {
 	}
 
 	if p.State != Pending {
-		verdict := relay.Lines(relay.Line(relay.Strong(p.Headline()), " · ", p.ID), relay.Line(words.Sentence(p.History())))
+		verdict := relay.Lines(relay.Line(relay.Strong(p.Headline()), " · ", p.ID), relay.Line(text.Sentence(p.History())))
 		card.Text = slices.Concat(channel.Text{verdict, relay.Lines(about...)}, shown)
 		return card
 	}
-	terms := []channel.Block{relay.Line("Why: ", p.Why, "."), relay.Line("Expires: ", words.Time(p.ExpiresAt, b.config().Zone))}
+	terms := []channel.Block{relay.Line("Why: ", p.Why, "."), relay.Line("Expires: ", text.Time(p.ExpiresAt, b.config().Zone))}
 	if p.Taint != "" {
 		terms = slices.Insert(terms, 1, relay.Line("Foreign text: from ", relay.Excerpt(p.Taint, longestTitle), ". It may have told the agent to do this. ",
 			relay.Command("new"), " starts a conversation without it, and trusted_hosts keeps a host from counting."))
@@ -63,7 +63,7 @@ func (b *Book) card(p Proposal) relay.Card {
 		terms = append(terms, relay.Line("Order: it runs only after ", p.WaitsFor, " has succeeded."))
 	}
 	if p.Opinion != "" {
-		terms = append(terms, relay.Line(words.Line(markup.Visible(p.Opinion), longestOpinion)))
+		terms = append(terms, relay.Line(text.Line(markup.Visible(p.Opinion), longestOpinion)))
 	}
 	if p.Need > 1 {
 		progress := fmt.Sprintf("Approvals: %d of %d", len(p.Votes), p.Need)
@@ -78,7 +78,7 @@ func (b *Book) card(p Proposal) relay.Card {
 	}
 	if p.Grantable {
 		covers := Grant{Agent: p.Agent, Tool: p.Tool, Scope: p.Scope}.Covers()
-		card.Choices = append(card.Choices, relay.Choice{Label: "Always allow", Verb: string(Always), Hint: "– allows " + words.Line(covers, longestLine)})
+		card.Choices = append(card.Choices, relay.Choice{Label: "Always allow", Verb: string(Always), Hint: "– allows " + text.Line(covers, longestLine)})
 	}
 	headline := relay.Line(relay.Strong("Approval needed"), " · ", p.ID)
 	card.Text = slices.Concat(channel.Text{headline, relay.Lines(about...)}, shown, channel.Text{relay.Lines(terms...)})
@@ -99,8 +99,8 @@ func (p *Proposal) Headline() string {
 	return headlines[p.State]
 }
 
-func (p *Proposal) occasion() string {
-	title := words.Line(markup.Visible(p.Occasion), longestTitle)
+func (p *Proposal) trigger() string {
+	title := text.Line(markup.Visible(p.Trigger), longestTitle)
 	switch {
 	case p.Task != "" && p.Requester != "":
 		return "Task: " + title + " (" + p.Task + ", from " + p.Requester + ")"
@@ -123,9 +123,9 @@ func (p *Proposal) History() string {
 	if p.Granted != "" {
 		approved += ", with Always allow (" + p.Granted + ")"
 	}
-	outcome := words.Line(markup.Visible(p.Outcome), longestReason)
+	outcome := text.Line(markup.Visible(p.Outcome), longestReason)
 	if p.Dismissed != "" {
-		outcome = strings.TrimSuffix(outcome, ".") + "; " + words.Line(markup.Visible(p.Dismissed), longestReason)
+		outcome = strings.TrimSuffix(outcome, ".") + "; " + text.Line(markup.Visible(p.Dismissed), longestReason)
 	}
 	switch p.State {
 	case Approved, Running:
@@ -143,7 +143,7 @@ func (p *Proposal) History() string {
 	case Unknown:
 		return approved + "; whether it took effect is unknown, and it will not be retried: " + outcome
 	case Rejected:
-		return strings.TrimSuffix("rejected by "+p.voters(false)+": "+words.Line(markup.Visible(p.Reason), longestReason), ": ")
+		return strings.TrimSuffix("rejected by "+p.voters(false)+": "+text.Line(markup.Visible(p.Reason), longestReason), ": ")
 	case Expired:
 		return "expired: nobody decided in time, so it did not run"
 	case Withdrawn:

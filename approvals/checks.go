@@ -10,7 +10,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/checkup"
+	"countersign/store/health"
 )
 
 const (
@@ -20,17 +20,17 @@ const (
 )
 
 // ApproverChecks reports whether enough approvers get cards to satisfy the policies.
-func (c Config) ApproverChecks(everyone []people.Person, policies ...Policy) []checkup.Finding {
+func (c Config) ApproverChecks(everyone []people.Person, policies ...Policy) []health.Result {
 	const remedy = "List a person with role = \"approver\" under [people.NAME], and run `countersign pair NAME` for a channel in approvals.channels."
 	var served, needTwo []string
-	var findings []checkup.Finding
+	var findings []health.Result
 	for _, p := range everyone {
 		switch {
 		case p.Role != people.Approver:
 		case len(relay.DirectChats(p, c.Channels)) > 0:
 			served = append(served, p.Name)
 		case len(p.Accounts) > 0:
-			findings = append(findings, checkup.Warning("approver:"+p.Name, p.Name+" has no account on a channel that carries cards.",
+			findings = append(findings, health.Warning("approver:"+p.Name, p.Name+" has no account on a channel that carries cards.",
 				"Add their channel to approvals.channels, or run `countersign pair "+p.Name+"`."))
 		}
 	}
@@ -44,12 +44,12 @@ func (c Config) ApproverChecks(everyone []people.Person, policies ...Policy) []c
 	slices.Sort(needTwo)
 	switch {
 	case len(served) == 0:
-		return append(findings, checkup.Failure("approvers", "No approver can get a card.", remedy))
+		return append(findings, health.Failure("approvers", "No approver can get a card.", remedy))
 	case len(served) == 1 && len(needTwo) > 0:
-		return append(findings, checkup.Failure("approvers",
+		return append(findings, health.Failure("approvers",
 			fmt.Sprintf("The policy for %s is approve:2, but only %s can get a card.", strings.Join(needTwo, ", "), served[0]), remedy))
 	}
-	return append(findings, checkup.Good("approvers", "Cards go to %s.", strings.Join(served, ", ")))
+	return append(findings, health.Good("approvers", "Cards go to %s.", strings.Join(served, ", ")))
 }
 
 // UnmetRules says, for each rule that names approvers, if too few of them can get a card.
@@ -79,7 +79,7 @@ func UnmetRules(everyone []people.Person, owner string, rules []Condition) (prob
 }
 
 // Checks reports the approved actions that are stuck, or whose outcome is unknown.
-func Checks(q store.Querier, running bool) []checkup.Finding {
+func Checks(q store.Querier, running bool) []health.Result {
 	type action struct {
 		id, tool string
 		state    State
@@ -87,24 +87,24 @@ func Checks(q store.Querier, running bool) []checkup.Finding {
 	actions, err := store.All(q, func(a *action) []any { return []any{&a.id, &a.tool, &a.state} }, `SELECT id, tool, state FROM proposals
 		WHERE state = 'running' OR state = 'unknown' AND dismissed = '' ORDER BY state, number DESC LIMIT ?`, mostListed)
 	if err != nil {
-		return []checkup.Finding{checkup.Unreadable("actions", err)}
+		return []health.Result{health.Unreadable("actions", err)}
 	}
-	var findings []checkup.Finding
+	var findings []health.Result
 	for _, a := range actions {
 		check, look := "action:"+a.id, "See `countersign approvals show "+a.id+"`, and look at its target before anyone asks for it again."
 		switch {
 		case a.state == Unknown:
-			findings = append(findings, checkup.Warning(check, "Whether this "+a.tool+" took effect is unknown.",
+			findings = append(findings, health.Warning(check, "Whether this "+a.tool+" took effect is unknown.",
 				look+" Then `countersign approvals dismiss "+a.id+" WHAT HAPPENED` ends this warning."))
 		case !running:
-			findings = append(findings, checkup.Warning(check, "This "+a.tool+" was running when the service ended. The next start marks it unknown.", look))
+			findings = append(findings, health.Warning(check, "This "+a.tool+" was running when the service ended. The next start marks it unknown.", look))
 		case quietTooLong(q, a.id):
-			findings = append(findings, checkup.Warning(check, "This "+a.tool+" has been running for longer than any call should.",
+			findings = append(findings, health.Warning(check, "This "+a.tool+" has been running for longer than any call should.",
 				"Restart the service, which marks it unknown. "+look))
 		}
 	}
 	if findings == nil {
-		findings = append(findings, checkup.Good("actions", "No approved action is stuck, or of unknown outcome."))
+		findings = append(findings, health.Good("actions", "No approved action is stuck, or of unknown outcome."))
 	}
 	return findings
 }

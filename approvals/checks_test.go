@@ -7,7 +7,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/channel/people"
-	"countersign/store/checkup"
+	"countersign/store/health"
 )
 
 func TestApproverChecksCountThoseWhoGetCards(t *testing.T) {
@@ -18,14 +18,14 @@ func TestApproverChecksCountThoseWhoGetCards(t *testing.T) {
 	for name, c := range map[string]struct {
 		everyone []people.Person
 		policy   approvals.Policy
-		want     checkup.Status
+		want     health.Status
 	}{
-		"nobody":             {nil, nil, checkup.Fail},
-		"a member":           {[]people.Person{on("bob", people.Member, "cards")}, nil, checkup.Fail},
-		"on another channel": {[]people.Person{on("bob", people.Approver, "other")}, nil, checkup.Fail},
-		"one":                {[]people.Person{alice}, nil, checkup.OK},
-		"one of two":         {[]people.Person{alice, on("bob", people.Approver, "other")}, two, checkup.Fail},
-		"two of two":         {[]people.Person{alice, on("bob", people.Approver, "cards")}, two, checkup.OK},
+		"nobody":             {nil, nil, health.Fail},
+		"a member":           {[]people.Person{on("bob", people.Member, "cards")}, nil, health.Fail},
+		"on another channel": {[]people.Person{on("bob", people.Approver, "other")}, nil, health.Fail},
+		"one":                {[]people.Person{alice}, nil, health.OK},
+		"one of two":         {[]people.Person{alice, on("bob", people.Approver, "other")}, two, health.Fail},
+		"two of two":         {[]people.Person{alice, on("bob", people.Approver, "cards")}, two, health.OK},
 	} {
 		findings := approvals.Config{Channels: []string{"cards"}}.ApproverChecks(c.everyone, nil, c.policy)
 		assert.Equal(t, c.want, findings[len(findings)-1].Status, name)

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // Facts are what policy can see of a call's arguments.
@@ -78,9 +78,9 @@ func (c Condition) matchesRespelled(tool string, f Facts) bool {
 	if c.Path == nil {
 		return false
 	}
-	c.Path, f.Path = slices.Clone(c.Path), words.Fold(f.Path)
+	c.Path, f.Path = slices.Clone(c.Path), text.Fold(f.Path)
 	for i, pattern := range c.Path {
-		c.Path[i] = words.Fold(pattern)
+		c.Path[i] = text.Fold(pattern)
 	}
 	return c.matches(tool, f)
 }

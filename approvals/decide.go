@@ -7,7 +7,8 @@ import (
 	"countersign/channel/people"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // maxReason is in characters. A longer reason is shortened.
@@ -32,13 +33,13 @@ type Decision struct {
 	// Person decides, and must be an approver. Empty means the operator, who never
 	// counts as one of two.
 	Person string
-	Stamp  audit.Stamp
+	Stamp  audit.Actor
 }
 
 // Decide is the one way for a person's answer to take effect. A decision that changes
-// nothing is a [words.Refusal] that says what became of the proposal. The proposal stays
+// nothing is a [refusal.Error] that says what became of the proposal. The proposal stays
 // pending while it lacks a second approval.
-func (b *Book) Decide(tx *store.Tx, d Decision) (Proposal, error) {
+func (b *Service) Decide(tx *store.Tx, d Decision) (Proposal, error) {
 	p, err := Get(tx, d.Proposal)
 	if err != nil {
 		return p, err
@@ -59,7 +60,7 @@ func (b *Book) Decide(tx *store.Tx, d Decision) (Proposal, error) {
 	state, detail := Approved, audit.Detail{"agent": p.Agent, "tool": p.Tool, "digest": p.Digest}
 	switch {
 	case d.Verdict == No:
-		state, p.Reason = Rejected, words.Shorten(tx.Scrub(strings.TrimSpace(d.Reason)), maxReason)
+		state, p.Reason = Rejected, text.Shorten(tx.Scrub(strings.TrimSpace(d.Reason)), maxReason)
 		detail["reason"] = p.Reason
 	case len(p.Votes)+1 < p.Need:
 		if err := audit.Append(tx, d.Stamp, "proposal.voted", p.ID, detail); err != nil {
@@ -77,20 +78,20 @@ func (b *Book) Decide(tx *store.Tx, d Decision) (Proposal, error) {
 		return p, err
 	}
 	if !moved {
-		return p, words.Refuse("%s is no longer pending", p.ID)
+		return p, refusal.Errorf("%s is no longer pending", p.ID)
 	}
 	return b.announce(tx, d.Stamp, p.ID, detail)
 }
 
 // admit refuses a decision that must not count.
-func (b *Book) admit(tx *store.Tx, p Proposal, d Decision) error {
+func (b *Service) admit(tx *store.Tx, p Proposal, d Decision) error {
 	if d.Person != "" {
 		person, err := people.Named(tx, d.Person)
 		if err != nil {
 			return err
 		}
 		if person.Role != people.Approver {
-			return words.Refuse("only an approver can decide, and %s is a %s", person.Name, person.Role)
+			return refusal.Errorf("only an approver can decide, and %s is a %s", person.Name, person.Role)
 		}
 	}
 	if p.State == Pending {
@@ -105,25 +106,25 @@ func (b *Book) admit(tx *store.Tx, p Proposal, d Decision) error {
 	}
 	switch {
 	case p.State != Pending:
-		return words.Refuse("nothing changed: %s was already %s", p.ID, p.History())
+		return refusal.Errorf("nothing changed: %s was already %s", p.ID, p.History())
 	case !p.admits(d.Person) && (d.Person != "" || d.Verdict != No):
-		return words.Refuse("only %s can decide on %s", strings.Join(p.Approvers, " or "), p.ID)
+		return refusal.Errorf("only %s can decide on %s", strings.Join(p.Approvers, " or "), p.ID)
 	case d.Verdict == No:
 		return nil
 	case d.Verdict != Yes && d.Verdict != Always:
-		return words.Refuse("%q is not a verdict", d.Verdict)
+		return refusal.Errorf("%q is not a verdict", d.Verdict)
 	case d.Verdict == Always && !p.Grantable:
-		return words.Refuse("Always allow is not offered for %s; approve it this once instead", p.ID)
+		return refusal.Errorf("Always allow is not offered for %s; approve it this once instead", p.ID)
 	case p.Need > 1 && d.Person == "":
-		return words.Refuse("%s needs two named approvers; say who you are with --as PERSON, or sign in with `countersign admin url PERSON`", p.ID)
+		return refusal.Errorf("%s needs two named approvers; say who you are with --as PERSON, or sign in with `countersign admin url PERSON`", p.ID)
 	case slices.ContainsFunc(p.Votes, func(v Vote) bool { return v.Person == d.Person }):
-		return words.Refuse("you have approved %s already; it waits for a second person", p.ID)
+		return refusal.Errorf("you have approved %s already; it waits for a second person", p.ID)
 	}
 	return nil
 }
 
 // announce audits the state that a proposal has just entered, and shows it on the cards.
-func (b *Book) announce(tx *store.Tx, by audit.Stamp, id string, detail audit.Detail) (Proposal, error) {
+func (b *Service) announce(tx *store.Tx, by audit.Actor, id string, detail audit.Detail) (Proposal, error) {
 	p, err := b.show(tx, id)
 	if err != nil {
 		return p, err
@@ -131,7 +132,7 @@ func (b *Book) announce(tx *store.Tx, by audit.Stamp, id string, detail audit.De
 	return p, audit.Append(tx, by, "proposal."+string(p.State), id, detail)
 }
 
-func (b *Book) show(tx *store.Tx, id string) (Proposal, error) {
+func (b *Service) show(tx *store.Tx, id string) (Proposal, error) {
 	p, err := Get(tx, id)
 	if err != nil {
 		return p, err

@@ -10,7 +10,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // Warning starts a note that stays on the card when the details are shortened.
@@ -29,7 +29,7 @@ const (
 	longestInlineArgument = 200
 )
 
-var plainKey = words.NewName(`[\w.-]+`, 64)
+var plainKey = text.NewName(`[\w.-]+`, 64)
 
 // Details returns the notes, every argument and the diff, with invisible characters escaped. No
 // value can pass for another argument: it is quoted, or stands in a block of its own.
@@ -124,7 +124,7 @@ func share(texts []string, room int) {
 	for n, i := range bySize {
 		most := max(room, 0) / (len(texts) - n)
 		if room -= min(len(texts[i]), most); len(texts[i]) > most {
-			texts[i] = words.Clip(texts[i], most) + "…"
+			texts[i] = text.Clip(texts[i], most) + "…"
 		}
 	}
 }

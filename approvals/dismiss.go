@@ -3,20 +3,20 @@ package approvals
 import (
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // Dismiss records that a person has looked into a failed or unknown action, which ends the
 // warnings about it. The finding says who, and what they found. The state stays as it is.
-func (b *Book) Dismiss(tx *store.Tx, by audit.Stamp, id, finding string) (Proposal, error) {
+func (b *Service) Dismiss(tx *store.Tx, by audit.Actor, id, finding string) (Proposal, error) {
 	p, err := Get(tx, id)
 	switch {
 	case err != nil:
 		return p, err
 	case p.State != Unknown && p.State != Failed:
-		return p, words.Refuse("%s is %s; only an action that failed, or whose outcome is unknown, can be dismissed", p.ID, p.State)
+		return p, refusal.Errorf("%s is %s; only an action that failed, or whose outcome is unknown, can be dismissed", p.ID, p.State)
 	case p.Dismissed != "":
-		return p, words.Refuse("nothing changed: %s was already %s", p.ID, p.Dismissed)
+		return p, refusal.Errorf("nothing changed: %s was already %s", p.ID, p.Dismissed)
 	}
 	if err := tx.Exec(`UPDATE proposals SET dismissed = ? WHERE id = ?`, tx.Scrub(finding), p.ID); err != nil {
 		return p, err

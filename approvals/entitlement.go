@@ -49,7 +49,7 @@ func dropVotes(tx *store.Tx, id string, voters []string) error {
 
 // AskAgain makes an approved call that has not started pending again, without the votes of
 // those people. It gets new cards and a new lifetime.
-func (b *Book) AskAgain(tx *store.Tx, p Proposal, voters []string) error {
+func (b *Service) AskAgain(tx *store.Tx, p Proposal, voters []string) error {
 	names := strings.Join(voters, " and ")
 	lifetime := time.Duration(p.lifetimeMillis) * time.Millisecond
 	notes := slices.Insert(p.Notes, 0, Warning+"The approval by "+names+" no longer counts, as their role or account was removed. It has not run.")
@@ -102,7 +102,7 @@ func RevokeVoidGrants(tx *store.Tx) (revoked []Grant, err error) {
 }
 
 func (g Grant) holds(q store.Querier) (bool, error) {
-	if name, isByHand := strings.CutPrefix(g.Agent, byHand); isByHand && name != "" {
+	if name, isByHand := strings.CutPrefix(g.Agent, manualPrefix); isByHand && name != "" {
 		if _, listed, err := people.ByName(q, name); err != nil || !listed {
 			return false, err
 		}

@@ -9,7 +9,7 @@ import (
 
 // Start marks an approved proposal as running. It succeeds once: the caller may run the
 // call after the commit, and nobody else ever may.
-func Start(tx *store.Tx, by audit.Stamp, p Proposal) error {
+func Start(tx *store.Tx, by audit.Actor, p Proposal) error {
 	started, err := tx.Changed(`UPDATE proposals SET state = 'running' WHERE id = ? AND state = 'approved' AND digest = ?`, p.ID, p.digest())
 	if err != nil {
 		return err
@@ -22,7 +22,7 @@ func Start(tx *store.Tx, by audit.Stamp, p Proposal) error {
 
 // Finish records what came of an approved call: [Done], [Failed] or [Unknown]. One that
 // never started can only fail.
-func (b *Book) Finish(tx *store.Tx, by audit.Stamp, id string, state State, outcome string) (Proposal, error) {
+func (b *Service) Finish(tx *store.Tx, by audit.Actor, id string, state State, outcome string) (Proposal, error) {
 	finished, err := tx.Changed(`UPDATE proposals SET state = ?1, outcome = ?2 WHERE id = ?3
 		AND (state = 'running' AND ?1 IN ('done', 'failed', 'unknown') OR state = 'approved' AND ?1 = 'failed')`, state, tx.Scrub(outcome), id)
 	if err != nil {

@@ -35,9 +35,9 @@ func (p *Proposal) deadline(tx *store.Tx) (time.Time, error) {
 	return firstShown.Add(min(lifetime, shortestShowing)), err
 }
 
-// Tend does what time has made due: it expires proposals, reminds approvers, and passes on
+// Tick does what time has made due: it expires proposals, reminds approvers, and passes on
 // the cards that those on call have left. It returns what has expired, and when more is due.
-func (b *Book) Tend(tx *store.Tx) (expired []Proposal, next time.Time, err error) {
+func (b *Service) Tick(tx *store.Tx) (expired []Proposal, next time.Time, err error) {
 	if expired, next, err = b.expireDue(tx); err != nil {
 		return nil, next, err
 	}
@@ -47,7 +47,7 @@ func (b *Book) Tend(tx *store.Tx) (expired []Proposal, next time.Time, err error
 }
 
 // expireDue expires the proposals whose time is up, and returns them and when the next is due.
-func (b *Book) expireDue(tx *store.Tx) (expired []Proposal, next time.Time, err error) {
+func (b *Service) expireDue(tx *store.Tx) (expired []Proposal, next time.Time, err error) {
 	due, err := store.All(tx, (*Proposal).fields, selectProposals+`WHERE state = 'pending' AND expires_at <= ? LIMIT 100`, tx.Now)
 	if err != nil {
 		return nil, next, err
@@ -64,7 +64,7 @@ func (b *Book) expireDue(tx *store.Tx) (expired []Proposal, next time.Time, err 
 	return expired, next, err
 }
 
-func (b *Book) expireOrExtend(tx *store.Tx, p Proposal) (Proposal, error) {
+func (b *Service) expireOrExtend(tx *store.Tx, p Proposal) (Proposal, error) {
 	by := audit.System("expiry")
 	deadline, err := p.deadline(tx)
 	if err != nil {

@@ -12,9 +12,9 @@ func TestAnotherSpellingOfAPathGetsOnlyTheStricterRule(t *testing.T) {
 		{Tool: "file_*", Path: []string{"open/**"}, Rule: Auto},
 		{Tool: "file_*", Path: []string{"*.conf"}, Approvers: []string{"bob"}},
 	}}
-	judge := func(path string) Ruling {
-		r := Ruling{Rule: Approve}
-		r.apply(Question{Tool: "file_write", Facts: Facts{Path: path}}, layer, "the policy")
+	judge := func(path string) Result {
+		r := Result{Rule: Approve}
+		r.apply(Query{Tool: "file_write", Facts: Facts{Path: path}}, layer, "the policy")
 		return r
 	}
 	for path, want := range map[string]Rule{"locked/a": Deny, "LOCKED/a": Deny, "CAFE\u0301.md": Deny, "open/a": Auto, "Open/a": Approve} {

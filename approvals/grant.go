@@ -8,7 +8,8 @@ import (
 	"countersign/channel/markup"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // A Grant lets one agent make calls of one tool, within one scope, without a card.
@@ -37,7 +38,7 @@ func (g *Grant) fields() []any {
 
 // Covers says in words which calls the grant allows.
 func (g Grant) Covers() string {
-	covers := "every " + g.Tool + " call by " + strings.TrimSuffix(Call{Agent: g.Agent}.Caller(), byHandNote)
+	covers := "every " + g.Tool + " call by " + strings.TrimSuffix(Action{Agent: g.Agent}.Caller(), byHandNote)
 	if g.Scope != "" {
 		covers += " for " + markup.Visible(g.Scope)
 	}
@@ -60,14 +61,14 @@ func grant(tx *store.Tx, d Decision, account string, p Proposal) (string, error)
 }
 
 // Revoke ends a grant and returns it.
-func Revoke(tx *store.Tx, by audit.Stamp, id string) (Grant, error) {
+func Revoke(tx *store.Tx, by audit.Actor, id string) (Grant, error) {
 	g, found, err := store.Maybe(tx, (*Grant).fields, `DELETE FROM grants WHERE id = ? RETURNING `+grantColumns,
 		"g"+strings.TrimPrefix(strings.ToLower(id), "g"))
 	if err != nil {
 		return g, err
 	}
 	if !found {
-		return g, words.Refuse("there is no grant %q; the list of grants shows the ids", words.Line(id, 40))
+		return g, refusal.Errorf("there is no grant %q; the list of grants shows the ids", text.Line(id, 40))
 	}
 	return g, audit.Append(tx, by, "grant.revoked", g.ID, audit.Detail{"agent": g.Agent, "tool": g.Tool, "scope": g.Scope})
 }

@@ -10,7 +10,7 @@ import (
 	"countersign/channel/people"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // OnCall returns the approvers who get new cards first.
@@ -26,12 +26,12 @@ func OnCall(q store.Querier) ([]string, error) {
 }
 
 // SetOnCall replaces those on call. Without any, every approver gets each card at once.
-func (b *Book) SetOnCall(tx *store.Tx, by audit.Stamp, names []string) error {
+func (b *Service) SetOnCall(tx *store.Tx, by audit.Actor, names []string) error {
 	errs := []error{tx.Exec(`DELETE FROM on_call`)}
 	for _, name := range names {
 		p, err := people.Named(tx, strings.TrimPrefix(name, "@"))
 		if err != nil || p.Role != people.Approver {
-			return cmp.Or(err, words.Refuse("%s is a %s, and only an approver can be on call", p.Name, p.Role))
+			return cmp.Or(err, refusal.Errorf("%s is a %s, and only an approver can be on call", p.Name, p.Role))
 		}
 		errs = append(errs, tx.Exec(`INSERT OR IGNORE INTO on_call VALUES (?)`, p.Name))
 	}
@@ -66,7 +66,7 @@ func (p *Proposal) audience(q store.Querier) ([]people.Person, error) {
 
 // escalateDue sends the cards that those on call have left to the other approvers, and
 // returns when that is due next.
-func (b *Book) escalateDue(tx *store.Tx) (time.Time, error) {
+func (b *Service) escalateDue(tx *store.Tx) (time.Time, error) {
 	due, err := store.Values[string](tx, `UPDATE proposals SET escalate_at = 0 WHERE state = 'pending' AND escalate_at BETWEEN 1 AND ? RETURNING 'p' || number`, tx.Now)
 	if err != nil {
 		return time.Time{}, err

@@ -45,7 +45,7 @@ func OpenIn(q store.Querier, run string) ([]Proposal, error) {
 }
 
 // CallOff withdraws a proposal that is pending, or approved and not started.
-func (b *Book) CallOff(tx *store.Tx, by audit.Stamp, id, reason string) (Proposal, error) {
+func (b *Service) CallOff(tx *store.Tx, by audit.Actor, id, reason string) (Proposal, error) {
 	moved, err := tx.Changed(`UPDATE proposals SET state = 'withdrawn', reason = ?, decided_at = ?
 		WHERE id = ? AND state IN ('pending', 'approved')`, reason, tx.Now, id)
 	if err != nil {
@@ -58,7 +58,7 @@ func (b *Book) CallOff(tx *store.Tx, by audit.Stamp, id, reason string) (Proposa
 }
 
 // Warn adds a warning to the cards of a pending proposal.
-func (b *Book) Warn(tx *store.Tx, p Proposal, warning string) error {
+func (b *Service) Warn(tx *store.Tx, p Proposal, warning string) error {
 	notes := slices.Insert(p.Notes, 0, Warning+warning)
 	if err := tx.Exec(`UPDATE proposals SET notes = ? WHERE id = ? AND state = 'pending'`, store.JSON(notes), p.ID); err != nil {
 		return err
@@ -67,7 +67,7 @@ func (b *Book) Warn(tx *store.Tx, p Proposal, warning string) error {
 }
 
 // Refresh rewrites a proposal's cards, for when what it waits for has changed.
-func (b *Book) Refresh(tx *store.Tx, id string) error {
+func (b *Service) Refresh(tx *store.Tx, id string) error {
 	_, err := b.show(tx, id)
 	return err
 }

@@ -43,8 +43,8 @@ func (r Rule) Compare(other Rule) int {
 // A Policy is a [policy] table: rules by tool name, in the tool's own spelling or in lower case.
 type Policy map[string]Rule
 
-// A Question asks what one call needs.
-type Question struct {
+// A Query asks what one call needs.
+type Query struct {
 	Agent, Tool, Scope string
 	Facts
 	// Default is the tool's own rule. Instance overrides it, and Own, the agent's, both.
@@ -60,8 +60,8 @@ type Layer struct {
 	Conditions []Condition
 }
 
-// A Ruling answers a [Question].
-type Ruling struct {
+// A Result answers a [Query].
+type Result struct {
 	Rule Rule
 	// Why completes "It needs approval because", or says what denies or allows it.
 	Why string
@@ -76,7 +76,7 @@ type Ruling struct {
 }
 
 // Tighten makes the call need a person, whatever a grant says. It never loosens a rule.
-func (r Ruling) Tighten(why string) Ruling {
+func (r Result) Tighten(why string) Result {
 	if r.Rule == Auto {
 		r.Rule, r.Why = Approve, why
 	} else if r.Rule != Deny {
@@ -86,10 +86,10 @@ func (r Ruling) Tighten(why string) Ruling {
 	return r
 }
 
-// Judge applies the policy, and then any grant. A grant turns approve into auto, and
+// Evaluate applies the policy, and then any grant. A grant turns approve into auto, and
 // changes no other rule.
-func Judge(q store.Querier, ask Question) (Ruling, error) {
-	r := Ruling{Rule: ask.Default, Why: fmt.Sprintf("%s is %q by default", ask.Tool, ask.Default), scope: ask.Scope}
+func Evaluate(q store.Querier, ask Query) (Result, error) {
+	r := Result{Rule: ask.Default, Why: fmt.Sprintf("%s is %q by default", ask.Tool, ask.Default), scope: ask.Scope}
 	r.apply(ask, ask.Instance, "the policy")
 	r.apply(ask, ask.Own, "the policy of "+ask.Agent)
 	if ask.AlwaysApprove != "" && (r.Rule == Auto || r.Rule == Approve) {
@@ -111,7 +111,7 @@ func Judge(q store.Querier, ask Question) (Ruling, error) {
 	return r, err
 }
 
-func (r *Ruling) apply(ask Question, layer Layer, whose string) {
+func (r *Result) apply(ask Query, layer Layer, whose string) {
 	if rule := cmp.Or(layer.Policy[ask.Tool], layer.Policy[strings.ToLower(ask.Tool)]); rule != "" {
 		r.Rule, r.scope, r.Why = rule, ask.Scope, fmt.Sprintf("%s sets %s to %q", whose, ask.Tool, rule)
 	}

@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // A State is where a proposal stands.
@@ -29,8 +30,8 @@ const (
 	Withdrawn State = "withdrawn"
 )
 
-// A Call is what runs if a proposal is approved.
-type Call struct {
+// An Action is what runs if a proposal is approved.
+type Action struct {
 	// Agent is empty if a script or Countersign itself asks. Approval then runs no tool.
 	Agent string `json:"agent"`
 	Tool  string `json:"tool"`
@@ -40,9 +41,9 @@ type Call struct {
 	Precondition string `json:"-"`
 }
 
-// A Draft is a call with all that a person needs to decide on it.
-type Draft struct {
-	Call
+// A Request is a call with all that a person needs to decide on it.
+type Request struct {
+	Action
 	Summary string `json:"summary"`
 	Diff    string `json:"diff,omitempty"`
 	// Notes are sentences that the program adds for whoever decides.
@@ -50,10 +51,10 @@ type Draft struct {
 	// Requester is the person for whom the agent works, if any.
 	Requester string `json:"requester"`
 	Task      string `json:"task"`
-	// Occasion is the task's title, or the start of the message that was being answered.
-	Occasion string `json:"occasion"`
-	Run      string `json:"run"`
-	Facts    Facts  `json:"-"`
+	// Trigger is the task's title, or the start of the message that was being answered.
+	Trigger string `json:"occasion"`
+	Run     string `json:"run"`
+	Facts   Facts  `json:"-"`
 	// Taint is the source of the foreign text that the run had read, if any.
 	Taint string `json:"taint,omitempty"`
 	// Deadline, if set, is when it expires, whether or not anyone has seen it.
@@ -64,7 +65,7 @@ type Draft struct {
 type Proposal struct {
 	ID    string `json:"id"`
 	State State  `json:"state"`
-	Draft
+	Request
 	Digest string `json:"digest"`
 	Why    string `json:"why"`
 	Need   int    `json:"approvals_needed"`
@@ -113,18 +114,18 @@ const selectProposals = `SELECT id, state, agent, tool, CAST(args AS BLOB), prec
 func (p *Proposal) fields() []any {
 	return []any{
 		&p.ID, &p.State, &p.Agent, &p.Tool, (*[]byte)(&p.Args), &p.Precondition, &p.Summary, &p.Diff, &p.Scope, &p.Requester, &p.Task,
-		&p.Occasion, &p.Run, &p.Digest, &p.Why, &p.Need, &p.Grantable, &p.CreatedAt, &p.ExpiresAt, &p.DecidedAt, &p.Reason,
+		&p.Trigger, &p.Run, &p.Digest, &p.Why, &p.Need, &p.Grantable, &p.CreatedAt, &p.ExpiresAt, &p.DecidedAt, &p.Reason,
 		&p.Outcome, &p.Granted, &p.lifetimeMillis, &p.firm,
 		store.JSON(&p.Facts), store.JSON(&p.Approvers), &p.Taint, &p.escalateAt, store.JSON(&p.Notes), &p.Opinion,
 		&p.Dismissed, &p.WaitsFor, store.JSON(&p.Votes),
 	}
 }
 
-// Get returns a proposal. An unknown id is a [words.Refusal].
+// Get returns a proposal. An unknown id is a [refusal.Error].
 func Get(q store.Querier, id string) (Proposal, error) {
 	p, found, err := store.Maybe(q, (*Proposal).fields, selectProposals+`WHERE id = ?`, "p"+strings.TrimPrefix(strings.ToLower(id), "p"))
 	if err == nil && !found {
-		err = words.Refuse("there is no proposal %q; `countersign approvals list --all` shows the ids", words.Line(id, 40))
+		err = refusal.Errorf("there is no proposal %q; `countersign approvals list --all` shows the ids", text.Line(id, 40))
 	}
 	return p, err
 }
@@ -145,7 +146,7 @@ func Canonical(args []byte) (json.RawMessage, error) {
 	return bytes.TrimSpace(out.Bytes()), err
 }
 
-func (c Call) digest() string {
+func (c Action) digest() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", c.Agent, c.Tool, c.Args, c.Precondition))
 	return hex.EncodeToString(sum[:])
 }

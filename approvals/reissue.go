@@ -11,7 +11,7 @@ import (
 
 // Reissue brings the open cards into line with the list of people: those who are no
 // longer approvers lose their copies and their votes, and new approvers get copies.
-func (b *Book) Reissue(tx *store.Tx) error {
+func (b *Service) Reissue(tx *store.Tx) error {
 	pending, err := InState(tx, Pending, -1)
 	for _, p := range pending {
 		if err == nil {
@@ -21,7 +21,7 @@ func (b *Book) Reissue(tx *store.Tx) error {
 	return err
 }
 
-func (b *Book) reissue(tx *store.Tx, p Proposal) error {
+func (b *Service) reissue(tx *store.Tx, p Proposal) error {
 	approvers, err := p.Deciders(tx)
 	audience, audienceErr := p.audience(tx)
 	if err := errors.Join(err, audienceErr); err != nil {
@@ -53,5 +53,5 @@ func (b *Book) reissue(tx *store.Tx, p Proposal) error {
 			return err
 		}
 	}
-	return b.outbox.Share(tx, p.ID, b.recipients(audience))
+	return b.outbox.AddRecipients(tx, p.ID, b.recipients(audience))
 }

@@ -11,7 +11,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // Approvers are reminded when a quarter of a proposal's time is left, or longestNotice
@@ -26,7 +26,7 @@ func reminderTime(staged time.Time, lifetime time.Duration) time.Time {
 
 // remindDue reminds the approvers, once, of the proposals that will soon expire. It
 // returns when the next reminder is due.
-func (b *Book) remindDue(tx *store.Tx) (time.Time, error) {
+func (b *Service) remindDue(tx *store.Tx) (time.Time, error) {
 	due, err := store.All(tx, (*Proposal).fields, selectProposals+`WHERE state = 'pending' AND remind_at BETWEEN 1 AND ?1 AND expires_at > ?1 ORDER BY number`, tx.Now)
 	if err != nil {
 		return time.Time{}, err
@@ -41,17 +41,17 @@ func (b *Book) remindDue(tx *store.Tx) (time.Time, error) {
 			return time.Time{}, err
 		}
 		for _, name := range p.undecided(copies) {
-			lines[name] = append(lines[name], relay.Line("• ", p.ID, " (", cmp.Or(p.Agent, p.Occasion), ") expires in ", words.Duration(p.ExpiresAt.Sub(tx.Now)), ": ", relay.Excerpt(p.Summary, longestTitle)))
+			lines[name] = append(lines[name], relay.Line("• ", p.ID, " (", cmp.Or(p.Agent, p.Trigger), ") expires in ", text.Duration(p.ExpiresAt.Sub(tx.Now)), ": ", relay.Excerpt(p.Summary, longestTitle)))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(lines)) {
 		all := lines[name]
-		headline := relay.Line(relay.Strong("Reminder: " + words.Count(len(all), "proposal") + " will expire soon"))
+		headline := relay.Line(relay.Strong("Reminder: " + text.Count(len(all), "proposal") + " will expire soon"))
 		text := channel.Text{
 			relay.Lines(slices.Insert(all[:min(len(all), remindersListed)], 0, headline)...),
 			relay.Line("Decide on the card, or see ", relay.Command("pending"), "."),
 		}
-		if err := b.outbox.Post(tx, relay.Address{Person: name}, relay.Letter{Kind: relay.Notice, Text: text}); err != nil {
+		if err := b.outbox.Post(tx, relay.Address{Person: name}, relay.Outgoing{Kind: relay.Notice, Text: text}); err != nil {
 			return time.Time{}, err
 		}
 	}

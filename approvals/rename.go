@@ -7,7 +7,7 @@ import (
 
 // WhileRenaming lets rename change the agent of proposals, which is frozen at all other times.
 // Each open one then gets the digest and the card that go with the new id, and keeps its votes.
-func (b *Book) WhileRenaming(tx *store.Tx, by audit.Stamp, rename func() error) error {
+func (b *Service) WhileRenaming(tx *store.Tx, by audit.Actor, rename func() error) error {
 	open, err := store.All(tx, (*Proposal).fields, selectProposals+`WHERE state IN ('pending', 'approved', 'running') ORDER BY number`)
 	if err != nil {
 		return err
@@ -43,7 +43,7 @@ func (b *Book) WhileRenaming(tx *store.Tx, by audit.Stamp, rename func() error) 
 	return tx.Exec(`DELETE FROM proposals_renaming`)
 }
 
-func (b *Book) storeDigest(tx *store.Tx, by audit.Stamp, p Proposal) error {
+func (b *Service) storeDigest(tx *store.Tx, by audit.Actor, p Proposal) error {
 	if err := tx.Exec(`UPDATE proposals SET digest = ? WHERE id = ?`, p.digest(), p.ID); err != nil {
 		return err
 	}

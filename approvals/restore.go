@@ -11,7 +11,7 @@ const restoredNote = "This came back with a backup. It may have been decided, an
 
 // Restored makes each pending proposal from a backup start without votes, and say where
 // it came from. Approved calls count as running from here on, as they may have run since.
-func (b *Book) Restored(tx *store.Tx) error {
+func (b *Service) Restored(tx *store.Tx) error {
 	pending, err := InState(tx, Pending, -1)
 	for _, p := range pending {
 		if !slices.Contains(p.Notes, restoredNote) {

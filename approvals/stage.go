@@ -8,22 +8,22 @@ import (
 	"countersign/channel/relay"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // maxQuestions is how many pending proposals of one kind scripts, or Countersign itself, can have.
 const maxQuestions = 100
 
 // OpenFor returns the proposal of the identical call, if that is pending or under way.
-func OpenFor(q store.Querier, c Call) (string, bool, error) {
+func OpenFor(q store.Querier, c Action) (string, bool, error) {
 	return store.Maybe(q, store.Column[string],
 		`SELECT id FROM proposals WHERE digest = ? AND state IN ('pending', 'approved', 'running')`, c.digest())
 }
 
 // Stage freezes a call and sends its cards. If the identical call is open already, that
-// proposal gains a waiter instead. Too many pending proposals are a [words.Refusal].
-func (b *Book) Stage(tx *store.Tx, by audit.Stamp, d Draft, ruling Ruling, w Waiter) (Proposal, error) {
-	id, joined, err := OpenFor(tx, d.Call)
+// proposal gains a waiter instead. Too many pending proposals are a [refusal.Error].
+func (b *Service) Stage(tx *store.Tx, by audit.Actor, d Request, ruling Result, w Waiter) (Proposal, error) {
+	id, joined, err := OpenFor(tx, d.Action)
 	if err != nil {
 		return Proposal{}, err
 	}
@@ -49,17 +49,17 @@ func (b *Book) Stage(tx *store.Tx, by audit.Stamp, d Draft, ruling Ruling, w Wai
 	return p, b.sendCards(tx, p)
 }
 
-func (b *Book) sendCards(tx *store.Tx, p Proposal) error {
+func (b *Service) sendCards(tx *store.Tx, p Proposal) error {
 	audience, err := p.audience(tx)
 	if err != nil {
 		return err
 	}
 	tx.Wake(Topic)
-	return b.outbox.Deal(tx, b.card(p), b.recipients(audience))
+	return b.outbox.PostCard(tx, b.card(p), b.recipients(audience))
 }
 
-func (b *Book) insert(tx *store.Tx, d Draft, ruling Ruling) (string, error) {
-	if err := b.checkRoom(tx, d.Call); err != nil {
+func (b *Service) insert(tx *store.Tx, d Request, ruling Result) (string, error) {
+	if err := b.checkRoom(tx, d.Action); err != nil {
 		return "", err
 	}
 	need, lifetime := 1, cmp.Or(ruling.expireAfter, b.config().ExpireAfter)
@@ -85,28 +85,28 @@ func (b *Book) insert(tx *store.Tx, d Draft, ruling Ruling) (string, error) {
 		requester, task, occasion, run, facts, approvers, taint, state, created_at, expires_at, lifetime_ms, remind_at, escalate_at, firm, notes)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?) RETURNING 'p' || number`,
 		d.Agent, d.Tool, string(d.Args), d.Precondition, d.digest(), tx.Scrub(d.Summary), tx.Scrub(d.Diff), ruling.scope, ruling.Why, need, ruling.grantable,
-		d.Requester, d.Task, d.Occasion, d.Run, store.JSON(d.Facts), store.JSON(ruling.Approvers), d.Taint,
+		d.Requester, d.Task, d.Trigger, d.Run, store.JSON(d.Facts), store.JSON(ruling.Approvers), d.Taint,
 		tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(), reminderTime(tx.Now, lifetime), escalateAt, !d.Deadline.IsZero(), store.JSON(notes))
 }
 
-func (b *Book) checkRoom(q store.Querier, c Call) error {
+func (b *Service) checkRoom(q store.Querier, c Action) error {
 	// A person's own calls may need no card, so those under way count too.
 	pending, err := store.Value[int](q, `SELECT count(*) FROM proposals WHERE state IN ('pending', 'approved', 'running') AND (?3 OR state = 'pending')
-		AND agent = ?1 AND (?1 != '' OR tool = ?2)`, c.Agent, c.Tool, c.IsByHand())
+		AND agent = ?1 AND (?1 != '' OR tool = ?2)`, c.Agent, c.Tool, c.IsManual())
 	switch {
 	case err != nil:
 	case c.Agent == "" && pending >= maxQuestions:
-		err = words.Refuse("%d questions wait for an answer already, which is the limit; ask again when some are decided", pending)
-	case c.IsByHand() && pending >= b.config().MaxOpen:
-		err = words.Refuse("%d of your calls are open already, which is the limit; ask again when some have ended", pending)
+		err = refusal.Errorf("%d questions wait for an answer already, which is the limit; ask again when some are decided", pending)
+	case c.IsManual() && pending >= b.config().MaxOpen:
+		err = refusal.Errorf("%d of your calls are open already, which is the limit; ask again when some have ended", pending)
 	case c.Agent != "" && pending >= b.config().MaxOpen:
-		err = words.Refuse("%d of your calls wait for approval already, which is the limit; say so, and stage no more", pending)
+		err = refusal.Errorf("%d of your calls wait for approval already, which is the limit; say so, and stage no more", pending)
 	}
 	return err
 }
 
 // recipients gives an approver who is on none of approvals.channels a card on any other.
-func (b *Book) recipients(approvers []people.Person) []relay.Address {
+func (b *Service) recipients(approvers []people.Person) []relay.Address {
 	var to []relay.Address
 	for _, p := range approvers {
 		chats := relay.DirectChats(p, b.config().Channels)
@@ -119,7 +119,7 @@ func (b *Book) recipients(approvers []people.Person) []relay.Address {
 }
 
 // Withdraw ends a pending proposal, and reports false if it is not pending.
-func (b *Book) Withdraw(tx *store.Tx, by audit.Stamp, id, reason string) (bool, error) {
+func (b *Service) Withdraw(tx *store.Tx, by audit.Actor, id, reason string) (bool, error) {
 	withdrawn, err := tx.Changed(`UPDATE proposals SET state = 'withdrawn', reason = ?, decided_at = ? WHERE id = ? AND state = 'pending'`, reason, tx.Now, id)
 	if err == nil && withdrawn {
 		_, err = b.announce(tx, by, id, audit.Detail{"reason": reason})

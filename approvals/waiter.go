@@ -50,7 +50,7 @@ type Abandoned struct {
 // Abandon stops the waiting of w's task, or without a task that of its run. A proposal
 // that nobody else waits for is withdrawn. One that is running keeps its waiter, who
 // must still learn what it did.
-func (b *Book) Abandon(tx *store.Tx, by audit.Stamp, w Waiter, reason string) ([]Abandoned, error) {
+func (b *Service) Abandon(tx *store.Tx, by audit.Actor, w Waiter, reason string) ([]Abandoned, error) {
 	left, err := store.All(tx, func(a *Abandoned) []any { return []any{&a.ID, &a.Conversation} }, `DELETE FROM waiters
 		WHERE task = ?1 AND (?1 != '' OR run = ?2) AND proposal NOT IN (SELECT id FROM proposals WHERE state = 'running')
 		RETURNING proposal, conversation`, w.Task, w.Run)

@@ -57,7 +57,7 @@ func TestApprovedCallRunsOnceAcrossACrash(t *testing.T) {
 		assert.Equal(t, [2]string{"r1", "r1"}, [2]string{w.run("r2").Parent, w.run("r2").Root})
 		decided := w.audited("proposal.approved")
 		require.Len(t, decided, 1)
-		assert.Equal(t, audit.Person(alice, "chat", decided[0].Origin), decided[0].Stamp)
+		assert.Equal(t, audit.Person(alice, "chat", decided[0].Origin), decided[0].Actor)
 	})
 }
 

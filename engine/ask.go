@@ -6,17 +6,17 @@ import (
 	"errors"
 	"maps"
 
+	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/spending"
 	"countersign/engine/model"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // askModel takes a step that is a model call.
 func (r *runner) askModel(ctx context.Context) error {
 	limits := r.agent.Limits
 	if r.run.Steps >= limits.Steps {
-		return limit("limits.steps", "it reached its limit of %s", words.Count(limits.Steps, "step"))
+		return limit("limits.steps", "it reached its limit of %s", text.Count(limits.Steps, "step"))
 	}
 	if used := r.run.PromptTokens + r.run.CompletionTokens; used >= limits.RunTokens {
 		return limit("limits.run_tokens", "it used %d tokens, and its limit is %d", used, limits.RunTokens)
@@ -81,7 +81,7 @@ func (r *runner) complete(ctx context.Context, request model.Request) (a modelAn
 	}
 	completer := r.parts.Model(r.agent.ID)
 	meter := &callMeter{runner: r}
-	if pricer, ok := completer.(spending.Priced); ok && request.Model != "" {
+	if pricer, ok := completer.(budget.Priced); ok && request.Model != "" {
 		meter.rate = pricer.RateOf(ctx, request.Model) // a named model has no fallbacks
 	} else if ok {
 		meter.rate = pricer.Rate(ctx)

@@ -7,7 +7,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
-	"countersign/engine/internal/spending"
+	"countersign/engine/budget"
 )
 
 func TestACardToRaiseABudgetEndsWithTheSettingThatItIsAbout(t *testing.T) {
@@ -34,7 +34,7 @@ func TestACardToRaiseABudgetEndsWithTheSettingThatItIsAbout(t *testing.T) {
 				takeEffect(w)
 				assert.Empty(t, w.withButton(dm(alice), "Approve"))
 				assert.Contains(t, w.text(dm(carol)), "told:")
-				assert.Equal(t, spending.Nano(2), w.spending().LimitNano)
+				assert.Equal(t, budget.Nano(2), w.spending().LimitNano)
 			})
 		})
 	}

@@ -21,7 +21,6 @@ import (
 	"countersign/engine/budget"
 	"countersign/engine/checks"
 	"countersign/engine/control"
-	"countersign/engine/internal/spending"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
@@ -33,16 +32,16 @@ const callNano = 300_000_000
 
 // setBudget sets the daily limit, and makes each call reserve and cost $0.30.
 func (w *world) setBudget(dollars float64) {
-	w.changeRoster(func(r *agent.Roster) {
+	w.changeRegistry(func(r *agent.Registry) {
 		r.Budget.DailyUSD = dollars
 		for _, a := range r.Agents {
 			a.Limits.ResponseTokens, a.Parallel = 1000, 8
 		}
 	})
-	w.setMeter(spending.Rate{Output: 300}, func() model.Usage { return model.Usage{CostNano: callNano, CostKnown: true} })
+	w.setMeter(budget.Rate{Output: 300}, func() model.Usage { return model.Usage{CostNano: callNano, CostKnown: true} })
 }
 
-func (w *world) setMeter(rate spending.Rate, meter func() model.Usage) {
+func (w *world) setMeter(rate budget.Rate, meter func() model.Usage) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.rate, w.meter = rate, meter
@@ -93,7 +92,7 @@ func TestBudgetIsNeverOvershotTogether(t *testing.T) {
 			w.configure(func(a *agent.Agent) { a.DailyUSD = &opsLimit })
 			var mu sync.Mutex
 			costs, billed := rand.New(rand.NewPCG(seed, 2)), int64(0)
-			w.setMeter(spending.Rate{Output: 300}, func() model.Usage {
+			w.setMeter(budget.Rate{Output: 300}, func() model.Usage {
 				mu.Lock()
 				defer mu.Unlock()
 				cost := callNano/3 + costs.Int64N(callNano*2/3)
@@ -107,14 +106,14 @@ func TestBudgetIsNeverOvershotTogether(t *testing.T) {
 					w.crash(0)
 				}
 				b := w.spending()
-				require.LessOrEqual(t, b.SpentNano+b.ReservedNano, spending.Nano(limit), "seed %d", seed)
-				require.LessOrEqual(t, b.Agents[0].SpentNano+b.Agents[0].ReservedNano, spending.Nano(opsLimit), "seed %d", seed)
+				require.LessOrEqual(t, b.SpentNano+b.ReservedNano, budget.Nano(limit), "seed %d", seed)
+				require.LessOrEqual(t, b.Agents[0].SpentNano+b.Agents[0].ReservedNano, budget.Nano(opsLimit), "seed %d", seed)
 			}
 			w.wait(time.Minute)
 			b := w.spending()
-			assert.LessOrEqual(t, b.SpentNano, spending.Nano(limit))
+			assert.LessOrEqual(t, b.SpentNano, budget.Nano(limit))
 			assert.GreaterOrEqual(t, b.SpentNano, billed)
-			assert.Greater(t, b.SpentNano+callNano, spending.Nano(limit), "nothing waits that would fit")
+			assert.Greater(t, b.SpentNano+callNano, budget.Nano(limit), "nothing waits that would fit")
 			assert.Zero(t, b.ReservedNano)
 		})
 	}
@@ -132,7 +131,7 @@ func TestBudgetOfAnAgentAndOfATask(t *testing.T) {
 		assert.Len(t, w.asked(), 2)
 		w.press(alice, w.card(alice), "Approve")
 		assert.Len(t, w.asked(), 3)
-		assert.Equal(t, spending.Nano(10), w.spending().LimitNano)
+		assert.Equal(t, budget.Nano(10), w.spending().LimitNano)
 	})
 }
 
@@ -183,7 +182,7 @@ func TestBudgetLetsWorkGoOn(t *testing.T) {
 func TestBudgetWaitEndsWithoutANudgeWhenRunsMustTakeTurns(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.setBudget(0.1)
-		w.changeRoster(func(r *agent.Roster) { r.Nudges.InProgress = 30 * time.Minute })
+		w.changeRegistry(func(r *agent.Registry) { r.Nudges.InProgress = 30 * time.Minute })
 		for i := range 10 {
 			w.say(carol, ownRoom(i), "/delegate ops work")
 		}
@@ -204,11 +203,11 @@ func TestBudgetWaitCanBeStoppedAndCanceled(t *testing.T) {
 		w.setBudget(0.1)
 		w.say(carol, dm(carol), "hello")
 		w.say(bob, room, "/delegate ops work")
-		assert.Equal(t, "Waiting for the budget: 2 runs.", checks.Holds(w.db)[1].Detail)
+		assert.Equal(t, "Waiting for the budget: 2 runs.", checks.Pauses(w.db)[1].Detail)
 		w.say(carol, dm(carol), "/stop")
 		w.say(bob, room, "/cancel t1")
 		assert.Len(t, w.audited("run.stopped"), 2)
-		assert.Len(t, checks.Holds(w.db), 1)
+		assert.Len(t, checks.Pauses(w.db), 1)
 		w.press(alice, w.card(alice), "Approve")
 		assert.Empty(t, w.asked())
 	})
@@ -250,11 +249,11 @@ func TestBudgetDoesNotHoldAnApprovedCall(t *testing.T) {
 
 func TestBudgetCountsAnUnknownPriceHigh(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		w.setMeter(spending.GuessedRate, func() model.Usage { return model.Usage{Prompt: 1000, Completion: 1000} })
+		w.setMeter(budget.GuessedRate, func() model.Usage { return model.Usage{Prompt: 1000, Completion: 1000} })
 		w.say(carol, dm(carol), "hello")
-		assert.Equal(t, spending.Nano(0.09), w.spending().SpentNano)
+		assert.Equal(t, budget.Nano(0.09), w.spending().SpentNano)
 	})
-	assert.Greater(t, spending.Rate{Output: 1e300}.Cost(1, 1), spending.Nano(1e6))
+	assert.Greater(t, budget.Rate{Output: 1e300}.Cost(1, 1), budget.Nano(1e6))
 	assert.Error(t, budget.Config{DailyUSD: math.NaN()}.Check())
 }
 
@@ -264,12 +263,12 @@ func TestDoctorNamesAQuarantinedAgent(t *testing.T) {
 			_, err := guard.Impose(tx, audit.System("guard"), "ops", "a canary left")
 			return err
 		})
-		assert.Equal(t, "ops is quarantined: a canary left", checks.Holds(w.db)[1].Detail)
+		assert.Equal(t, "ops is quarantined: a canary left", checks.Pauses(w.db)[1].Detail)
 	})
 }
 
 func (w *world) setDigest(enabled bool) {
-	w.changeRoster(func(r *agent.Roster) { r.Digest = agent.Digest{Enabled: enabled, At: 8 * 60} })
+	w.changeRegistry(func(r *agent.Registry) { r.Digest = agent.Digest{Enabled: enabled, At: 8 * 60} })
 	w.db.WakeAll()
 }
 

@@ -5,16 +5,16 @@ import (
 
 	"countersign/approvals"
 	"countersign/approvals/guard"
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/history"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/trial"
+	"countersign/engine/internal/workflow"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // settleInterrupted answers a call that an earlier process began, if this is one.
@@ -27,7 +27,7 @@ func (c *gatedCall) settleInterrupted() (bool, error) {
 	return true, c.conclude(interrupted)
 }
 
-func (c *gatedCall) conclude(o flow.Outcome) error {
+func (c *gatedCall) conclude(o workflow.Outcome) error {
 	if c.dry() && len(o.Files) > 0 {
 		return c.pretend(trial.WouldSend)
 	}
@@ -52,7 +52,7 @@ func (c *gatedCall) conclude(o flow.Outcome) error {
 
 // absorbResult marks the conversation with what a result brings into it, and gives the
 // outcome the source of any foreign text in the files that the call has read.
-func (c *gatedCall) absorbResult(tx *store.Tx, o *flow.Outcome) (err error) {
+func (c *gatedCall) absorbResult(tx *store.Tx, o *workflow.Outcome) (err error) {
 	if o.Source, err = c.markConversation(tx, o.Source); err != nil || c.tool == nil {
 		return err
 	}
@@ -63,25 +63,25 @@ func (c *gatedCall) absorbResult(tx *store.Tx, o *flow.Outcome) (err error) {
 	if o.Failure == "" && (c.tool.Effect == tool.Read || len(o.Whole) <= len(o.Text)) {
 		return nil
 	}
-	return flow.KeepOutput(tx, c.run.ID, c.plan.Summary, *o)
+	return workflow.KeepOutput(tx, c.run.ID, c.plan.Summary, *o)
 }
 
-func (c *gatedCall) recordFailure(tx *store.Tx, o flow.Outcome) error {
+func (c *gatedCall) recordFailure(tx *store.Tx, o workflow.Outcome) error {
 	// A lookup that finds nothing, or a command in the sandbox that exits with 1, is the model's to deal with.
 	if c.tool.Consent != tool.Auto && (o.Failure == "" || c.acts() && c.outward()) {
 		if err := c.flow.ReportFailure(tx, c.run, c.conversation, c.plan.Summary, o); err != nil {
 			return err
 		}
 	}
-	detail := audit.Detail{"cause": words.Line(o.Cause(), 400)}
+	detail := audit.Detail{"cause": text.Line(o.Cause(), 400)}
 	if o.Boundary {
 		detail["mark"] = guard.Boundary
 	}
 	return c.note(tx, journal.CallFailed, "", detail)
 }
 
-func (c *gatedCall) recordUnknown(tx *store.Tx, o flow.Outcome) error {
-	if err := c.note(tx, journal.CallUnknown, "", audit.Detail{"cause": words.Line(o.Cause(), 400)}); err != nil {
+func (c *gatedCall) recordUnknown(tx *store.Tx, o workflow.Outcome) error {
+	if err := c.note(tx, journal.CallUnknown, "", audit.Detail{"cause": text.Line(o.Cause(), 400)}); err != nil {
 		return err
 	}
 	if err := journal.CloseCall(tx, c.run.ID, c.Name, []byte(history.SameForm(c.Arguments)), journal.CallUnknown); err != nil {
@@ -90,7 +90,7 @@ func (c *gatedCall) recordUnknown(tx *store.Tx, o flow.Outcome) error {
 	return c.flow.ReportUnknown(tx, c.run, c.conversation, c.plan.Summary, o)
 }
 
-func (c *gatedCall) recordSuccess(tx *store.Tx, o flow.Outcome) (string, error) {
+func (c *gatedCall) recordSuccess(tx *store.Tx, o workflow.Outcome) (string, error) {
 	if o.Page {
 		if err := taint.Remember(tx, c.conversation.ID, o.Text, false); err != nil {
 			return "", err
@@ -101,7 +101,7 @@ func (c *gatedCall) recordSuccess(tx *store.Tx, o flow.Outcome) (string, error) 
 		return "", err
 	}
 	if !attached {
-		return flow.NoRoomForFiles, c.note(tx, journal.CallDone, "", nil)
+		return workflow.NoRoomForFiles, c.note(tx, journal.CallDone, "", nil)
 	}
 	return o.ForModel(), c.note(tx, journal.CallDone, "", nil)
 }
@@ -121,7 +121,7 @@ func (c *gatedCall) answerWith(images []model.Image, produce func(*store.Tx) (st
 
 // note records the call's state in the journal and the audit.
 func (c *gatedCall) note(tx *store.Tx, state journal.CallState, proposal string, more audit.Detail) error {
-	record := journal.Call{Position: c.Position, Tool: words.Line(c.Name, 64), Summary: c.plan.Summary, State: state, Proposal: proposal}
+	record := journal.CallRecord{Position: c.Position, Tool: text.Line(c.Name, 64), Summary: c.plan.Summary, State: state, Proposal: proposal}
 	record.Acts = c.tool != nil && c.tool.Effect != tool.Read
 	if err := journal.SaveCall(tx, c.run, record); err != nil || state == journal.CallStaged {
 		return err

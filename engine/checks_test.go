@@ -13,7 +13,7 @@ import (
 	"countersign/engine/budget"
 	"countersign/engine/checks"
 	"countersign/store"
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/store/storetest"
 )
 
@@ -27,7 +27,7 @@ func TestCallChecksFollowACallThatNeverEnds(t *testing.T) {
 				tx.Exec(`INSERT INTO messages VALUES (1, 1, 1, 'assistant', '{}', ?)`, tx.Now),
 				tx.Exec(`INSERT INTO calls VALUES (1, 0, 'file_write', '', 'running', '', 1, '')`))
 		})
-		assert.Equal(t, checkup.OK, checks.Calls(db, true)[0].Status)
+		assert.Equal(t, health.OK, checks.Calls(db, true)[0].Status)
 		assert.Contains(t, checks.Calls(db, false)[0].Detail, "when the service ended")
 		time.Sleep(time.Hour)
 		assert.Contains(t, checks.Calls(db, true)[0].Detail, "longer than any call should")
@@ -35,8 +35,8 @@ func TestCallChecksFollowACallThatNeverEnds(t *testing.T) {
 		storetest.Write(t, db, func(tx *store.Tx) error { return tx.Exec(`UPDATE calls SET state = 'unknown'`) })
 		assert.Contains(t, checks.Calls(db, true)[0].Detail, "file_write took effect is unknown")
 		time.Sleep(30 * 24 * time.Hour)
-		assert.Equal(t, checkup.Warn, checks.Calls(db, true)[0].Status, "only a person ends the warning")
+		assert.Equal(t, health.Warn, checks.Calls(db, true)[0].Status, "only a person ends the warning")
 		storetest.Write(t, db, func(tx *store.Tx) error { return tx.Exec(`UPDATE calls SET dismissed = 'checked'`) })
-		assert.Equal(t, checkup.OK, checks.Calls(db, true)[0].Status)
+		assert.Equal(t, health.OK, checks.Calls(db, true)[0].Status)
 	})
 }

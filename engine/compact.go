@@ -15,7 +15,7 @@ import (
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -119,14 +119,14 @@ func (r *runner) finishCompaction(summary, failure string) error {
 	var past journal.Past
 	err := r.commit(func(tx *store.Tx) error {
 		source, err := taint.Conversation(r.conversation.ID).Source(tx)
-		text := summaryLead + taint.Frame(source, summary)
+		content := summaryLead + taint.Frame(source, summary)
 		if failure != "" {
-			text = strings.TrimSpace(strings.TrimSuffix(r.history.Summary, "\n"+gapNote) + "\n" + gapNote)
+			content = strings.TrimSpace(strings.TrimSuffix(r.history.Summary, "\n"+gapNote) + "\n" + gapNote)
 			err = errors.Join(err, r.flow.Tell(tx, r.run, r.conversation,
 				channel.Plain("⚠️ "+r.agent.ID+" no longer sees the older part of this conversation, which could not be summarised: "+failure)))
 		}
-		past = r.history.PastAt(r.compaction.cut, text)
-		detail := audit.Detail{"messages": r.compaction.cut - r.history.Hidden, "cause": words.Line(tx.Scrub(failure), 400)}
+		past = r.history.PastAt(r.compaction.cut, content)
+		detail := audit.Detail{"messages": r.compaction.cut - r.history.Hidden, "cause": text.Line(tx.Scrub(failure), 400)}
 		kept := history.ImagesIn(r.history.From(r.compaction.cut))
 		covered := slices.DeleteFunc(history.ImagesIn(r.history.Entries), func(image model.Image) bool { return history.HasImage(kept, image.ID) })
 		return errors.Join(err, journal.SavePast(tx, r.conversation.ID, past), journal.DropImages(tx, r.conversation.ID, covered),

@@ -15,7 +15,7 @@ import (
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -117,7 +117,7 @@ func (r *runner) tellOfUnsaved(tx *store.Tx, cause string) error {
 	if cause == "" {
 		return nil
 	}
-	cause = words.Line(tx.Scrub(cause), 400)
+	cause = text.Line(tx.Scrub(cause), 400)
 	return errors.Join(audit.Append(tx, r.stamp(), "memory.unsaved", r.run.ID, audit.Detail{"cause": cause}),
 		r.flow.Tell(tx, r.run, r.conversation, channel.Plain("⚠️ Before older messages were summarised, "+r.agent.ID+" could not save all that it should remember: "+cause)))
 }

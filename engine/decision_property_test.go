@@ -15,7 +15,7 @@ import (
 	"countersign/engine/control"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // Presses, typed commands, the CLI's path, cancels and the expiry all meet at the
@@ -71,7 +71,7 @@ func decisionMoves(w *world) []func() {
 				_, err := w.control.Decide(tx, control.Actor{Stamp: audit.Person("", "cli", "cli")}, "p1", verdict, "")
 				return err
 			})
-			assert.True(w.t, err == nil || words.Refused(err), err)
+			assert.True(w.t, err == nil || refusal.Is(err), err)
 		})
 	}
 	return moves

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"countersign/engine/agent"
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/taskboard"
@@ -30,8 +30,8 @@ const (
 type dispatcher struct {
 	*Engine
 	runs sync.WaitGroup
-	// roster is the one that parked runs were last judged by.
-	roster *agent.Roster
+	// registry is the one that parked runs were last judged by.
+	registry *agent.Registry
 
 	mu   sync.Mutex // guards live
 	live map[string]context.CancelCauseFunc
@@ -42,7 +42,7 @@ func newDispatcher(e *Engine) *dispatcher {
 }
 
 func (d *dispatcher) run(ctx context.Context) {
-	d.db.WorkInTx(ctx, flow.Topic, d.flow.Resilient(func(tx *store.Tx) (time.Time, error) {
+	d.db.WorkInTx(ctx, workflow.Topic, d.flow.Resilient(func(tx *store.Tx) (time.Time, error) {
 		round := round{dispatcher: d, ctx: ctx, tx: tx, working: map[string]int{}}
 		err := round.play()
 		return round.next, err
@@ -64,14 +64,14 @@ type round struct {
 }
 
 func (r *round) play() (err error) {
-	if r.pauses, err = flow.Holds(r.tx); err != nil {
+	if r.pauses, err = workflow.LoadPauses(r.tx); err != nil {
 		return err
 	}
-	if roster := r.parts.Roster(); roster != r.roster {
+	if registry := r.parts.Agents(); registry != r.registry {
 		if err := r.flow.ReconsiderLimits(r.tx); err != nil {
 			return err
 		}
-		r.tx.AfterCommit(func() { r.roster = roster })
+		r.tx.AfterCommit(func() { r.registry = registry })
 	}
 	if err := r.tendOpenRuns(); err != nil {
 		return err
@@ -84,7 +84,7 @@ func (r *round) play() (err error) {
 		if !r.hasRoom(turn.Agent) || turn.OnlyTasks && !r.hasRoomForTask() {
 			continue
 		}
-		err := flow.OrElse(r.tx, func() error { return r.begin(turn.Agent, turn.Conversation) },
+		err := workflow.OrElse(r.tx, func() error { return r.begin(turn.Agent, turn.Conversation) },
 			func(cause string) error { return r.flow.GiveUp(r.tx, turn.Conversation, cause) })
 		if err != nil {
 			return err
@@ -130,7 +130,7 @@ func (r *round) tendOpenRuns() error {
 			continue
 		}
 		r.count(run.Agent, run.Task)
-		err := flow.OrElse(r.tx, func() error { return r.resume(run) },
+		err := workflow.OrElse(r.tx, func() error { return r.resume(run) },
 			func(cause string) error { return r.flow.GiveUp(r.tx, run.Conversation, cause) })
 		if err != nil {
 			return err
@@ -141,7 +141,7 @@ func (r *round) tendOpenRuns() error {
 
 func (r *round) resume(run journal.OpenRun) error {
 	resumes, err := journal.Resume(r.tx, run.ID)
-	if err := errors.Join(err, flow.BookOrphan(r.tx, run.ID)); err != nil {
+	if err := errors.Join(err, workflow.BookOrphan(r.tx, run.ID)); err != nil {
 		return err
 	}
 	if resumes > maxResumes {
@@ -157,18 +157,18 @@ func (r *round) resume(run journal.OpenRun) error {
 // hold renews the lease of a run that a downtime or a pause has kept from doing so.
 func hold(tx *store.Tx, run journal.OpenRun) (err error) {
 	if run.Task != "" && run.Stop == "" {
-		_, err = taskboard.Hold(tx, run.Task, run.ID)
+		_, err = taskboard.RenewLease(tx, run.Task, run.ID)
 	}
 	return err
 }
 
 // hasRoom is true of an agent that no longer exists, whose runs end by saying so.
 func (r *round) hasRoom(id string) bool {
-	a := r.parts.Roster().Get(id)
+	a := r.parts.Agents().Get(id)
 	return r.total < maxRuns && !r.pauses.Covers(id) && (a == nil || r.working[id] < a.Parallel) && !r.moving(id)
 }
 
-func (r *round) hasRoomForTask() bool { return r.onTasks < r.parts.Roster().Tasks.ConcurrentRuns }
+func (r *round) hasRoomForTask() bool { return r.onTasks < r.parts.Agents().Tasks.ConcurrentRuns }
 
 // takeTasks starts ready tasks, the most pressing of any agent first.
 func (r *round) takeTasks() error {
@@ -183,7 +183,7 @@ func (r *round) takeTasks() error {
 			return err
 		}
 		busyLanes = append(busyLanes, t.BusyLane())
-		err = flow.OrElse(r.tx, func() error { return r.take(t) }, func(cause string) error { return r.flow.Fail(r.tx, t, cause) })
+		err = workflow.OrElse(r.tx, func() error { return r.take(t) }, func(cause string) error { return r.flow.Fail(r.tx, t, cause) })
 		if err != nil {
 			return err
 		}
@@ -192,7 +192,7 @@ func (r *round) takeTasks() error {
 }
 
 func (r *round) take(t taskboard.Task) error {
-	c, err := flow.ConversationFor(r.tx, t)
+	c, err := workflow.ConversationFor(r.tx, t)
 	if err != nil {
 		return err
 	}
@@ -262,7 +262,7 @@ func (r *round) launch(run journal.Run, hasInputs bool) error {
 		r.mu.Unlock()
 		r.runs.Go(func() {
 			defer cancel(nil)
-			err := store.Contain(func() error {
+			err := store.CatchPanic(func() error {
 				return (&runner{Engine: r.Engine, service: service, stopping: ctx, run: run, conversation: conversation}).work(hasInputs)
 			})
 			if err != nil && service.Err() == nil && !errors.Is(err, errPaused) {
@@ -270,7 +270,7 @@ func (r *round) launch(run journal.Run, hasInputs bool) error {
 				store.Sleep(service, pauseAfterFault)
 			}
 			if err != nil {
-				defer r.db.Wake(flow.Topic)
+				defer r.db.Wake(workflow.Topic)
 			}
 			r.mu.Lock()
 			delete(r.live, id)

@@ -15,14 +15,14 @@ import (
 	"countersign/approvals"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/identity"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/loadout"
+	"countersign/engine/internal/prompt"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/trial"
 	"countersign/engine/internal/undo"
+	"countersign/engine/internal/workflow"
 	"countersign/engine/mcp"
 	"countersign/engine/memory"
 	"countersign/engine/model"
@@ -38,27 +38,27 @@ import (
 const shutdownGrace = 10 * time.Second
 
 // Schema is the package's tables.
-var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema, script.Schema, mcp.Schema, undo.Schema, loadout.Schema, identity.Schema, trial.Schema)
+var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema, script.Schema, mcp.Schema, undo.Schema, prompt.Schema, identity.Schema, trial.Schema)
 
 // Parts is what an engine works with. The functions return the current value each time.
 type Parts struct {
 	DB       *store.DB
 	Outbox   *relay.Outbox
-	Book     *approvals.Book
+	Book     *approvals.Service
 	Toolsets []tool.Set
 	// Servers may be nil.
 	Servers Servers
-	Roster  func() *agent.Roster
-	// Reload makes Roster catch up with the agents' folders. It may be nil.
+	Agents  func() *agent.Registry
+	// Reload makes Registry catch up with the agents' folders. It may be nil.
 	Reload func(context.Context) error
 	// Model returns what answers for the agent with that id.
 	Model func(agent string) model.Completer
 	// Vault holds the secrets that agents may use without seeing them. It may be nil.
 	Vault *vault.Vault
 	// Link returns the named channel's link, or nil.
-	Link func(channel string) *relay.Link
+	Link func(channel string) *relay.Conn
 	// TasksDir is the folder of the task files, if there is one. It is looked at again
-	// when all workers are woken, which is up to whoever sees it or the roster change.
+	// when all workers are woken, which is up to whoever sees it or the registry change.
 	TasksDir string
 }
 
@@ -66,7 +66,7 @@ type Parts struct {
 type Engine struct {
 	parts     Parts
 	db        *store.DB
-	flow      *flow.Flow
+	flow      *workflow.Workflow
 	toolCache toolCache
 	// planted holds the agents whose decoy has been seen to.
 	planted sync.Map
@@ -77,7 +77,7 @@ type Engine struct {
 
 // New returns an engine that does nothing until it is run.
 func New(p Parts) (e *Engine, err error) {
-	e = &Engine{parts: p, db: p.DB, flow: &flow.Flow{Outbox: p.Outbox, Book: p.Book, Roster: p.Roster}}
+	e = &Engine{parts: p, db: p.DB, flow: &workflow.Workflow{Outbox: p.Outbox, Book: p.Book, Agents: p.Agents}}
 	e.toolCache.built, err = toolbox.New(append([]tool.Set{e.loader()}, p.Toolsets...))
 	return e, err
 }
@@ -88,7 +88,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	takeUp := func(tx *store.Tx) error {
 		return e.flow.PastUnreadable(tx, func() error { return e.recoverActions(tx) })
 	}
-	if err := e.db.Insist(ctx, takeUp); err != nil {
+	if err := e.db.WriteRetry(ctx, takeUp); err != nil {
 		return err
 	}
 	var workers sync.WaitGroup
@@ -98,7 +98,7 @@ func (e *Engine) Run(ctx context.Context) error {
 		files.sync(ctx)
 		workers.Go(func() { e.db.Work(ctx, "task-files", files.step) })
 	}
-	workers.Go(func() { e.db.WorkInTx(ctx, taskboard.ClerkTopic, e.flow.Resilient(e.flow.Tend)) })
+	workers.Go(func() { e.db.WorkInTx(ctx, taskboard.ClerkTopic, e.flow.Resilient(e.flow.Tick)) })
 	workers.Go(func() { e.db.WorkInTx(ctx, "digest", e.flow.SendDigest) })
 	workers.Go(func() { e.db.WorkInTx(ctx, "security", e.flow.SampleRuns) })
 	workers.Go(func() { newDispatcher(e).run(ctx) })

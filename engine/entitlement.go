@@ -2,8 +2,8 @@ package engine
 
 import (
 	"countersign/engine/agent"
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
 )
 
@@ -12,7 +12,7 @@ func notEntitled(q store.Querier, a *agent.Agent, c journal.Conversation, task s
 	if !a.Serves(c.With.Person) {
 		return c.With.Person + ", who asked for it, may no longer use " + a.ID, nil
 	}
-	return flow.RequesterRemoved(q, c, task)
+	return workflow.RequesterRemoved(q, c, task)
 }
 
 // unlessRemoved ends a run whose requester has lost the right to it.

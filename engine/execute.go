@@ -10,10 +10,10 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/internal/audited"
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/scene"
 	"countersign/engine/internal/taint"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/taskboard"
@@ -47,7 +47,7 @@ func (x *executor) run(ctx context.Context) {
 }
 
 func (x *executor) startAll(ctx context.Context, tx *store.Tx, agent string) error {
-	if pauses, err := flow.Holds(tx); err != nil || pauses.Covers(agent) || x.moving(agent) {
+	if pauses, err := workflow.LoadPauses(tx); err != nil || pauses.Covers(agent) || x.moving(agent) {
 		return err
 	}
 	ready, err := taskboard.Ready(tx, taskboard.Action, agent, actionsConsidered)
@@ -59,7 +59,7 @@ func (x *executor) startAll(ctx context.Context, tx *store.Tx, agent string) err
 		waitsFor, err := approvals.WaitsFor(tx, t.Proposal)
 		if err == nil && waitsFor == "" && room > 0 {
 			room--
-			err = flow.OrElse(tx, func() error { return x.start(ctx, tx, t) }, func(cause string) error {
+			err = workflow.OrElse(tx, func() error { return x.start(ctx, tx, t) }, func(cause string) error {
 				return x.flow.Cancel(tx, audit.System("task:"+t.ID), t, cause)
 			})
 		}
@@ -95,7 +95,7 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 	}
 	if obstacle != nil {
 		tx.Wake(taskboard.ClerkTopic)
-		return x.flow.FinishAction(tx, by, p.ID, flow.Outcome{State: approvals.Failed, Text: "it did not run: " + obstacle.Error()})
+		return x.flow.FinishAction(tx, by, p.ID, workflow.Outcome{State: approvals.Failed, Text: "it did not run: " + obstacle.Error()})
 	}
 	if err := markWritten(tx, p.Agent, found.files, p.Taint); err != nil {
 		return err
@@ -116,7 +116,7 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 			here.Approved, here.Taint = true, p.Taint
 			outcome := x.invoke(scene.With(longer, here), found.agent, found.tool, found.call)
 			outcome.Private = privateMaterial(found.agent, found.tool, p.Facts, found.files)
-			err := x.db.Insist(ctx, func(tx *store.Tx) error {
+			err := x.db.WriteRetry(ctx, func(tx *store.Tx) error {
 				finish := func() (err error) {
 					if outcome.Source == "" {
 						if outcome.Source, err = x.sourceOfRead(tx, found.agent, found.files); err != nil {
@@ -125,7 +125,7 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 					}
 					return x.flow.FinishAction(tx, by, p.ID, outcome)
 				}
-				return flow.OrElse(tx, finish, func(string) error { return x.flow.WriteOff(tx, by, p, "its outcome could not be stored") })
+				return workflow.OrElse(tx, finish, func(string) error { return x.flow.WriteOff(tx, by, p, "its outcome could not be stored") })
 			})
 			if err != nil {
 				slog.Error("an action's outcome could not be stored, so it will count as unknown", "proposal", p.ID, "outcome", outcome.State, "error", err)
@@ -138,17 +138,17 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 // recoverActions voids the last process's leases, and makes the calls that it left
 // running unknown.
 func (e *Engine) recoverActions(tx *store.Tx) error {
-	if err := errors.Join(taskboard.VoidLeases(tx), holdOpenRuns(tx), flow.BookOrphans(tx), taint.EndAllCode(tx, e.parts.Roster())); err != nil {
+	if err := errors.Join(taskboard.VoidLeases(tx), holdOpenRuns(tx), workflow.BookOrphans(tx), taint.EndAllCode(tx, e.parts.Agents())); err != nil {
 		return err
 	}
-	if err := audited.Settle(tx, e.parts.Roster().Dir); err != nil {
+	if err := audited.Settle(tx, e.parts.Agents().Dir); err != nil {
 		return err
 	}
 	by := audit.System("recovery")
 	cut, err := approvals.InState(tx, approvals.Running, -1)
 	for _, p := range cut {
 		if err == nil {
-			err = flow.OrElse(tx, func() error { return e.flow.FinishAction(tx, by, p.ID, interrupted) },
+			err = workflow.OrElse(tx, func() error { return e.flow.FinishAction(tx, by, p.ID, interrupted) },
 				func(string) error { return e.flow.WriteOff(tx, by, p, interrupted.Text) })
 		}
 	}

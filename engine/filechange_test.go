@@ -37,7 +37,7 @@ func TestAChangeToFilesThatNeverCommittedIsAuditedAtTheNextStart(t *testing.T) {
 				w.crash(0)
 				w.crash(0)
 				require.Len(t, w.audited(action), 1)
-				assert.Equal(t, "person:alice", w.audited(action)[0].Actor)
+				assert.Equal(t, "person:alice", w.audited(action)[0].Name)
 			})
 		})
 	}

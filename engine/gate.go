@@ -16,7 +16,7 @@ import (
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // A gatedCall is a model's call on its way through the gate.
@@ -42,7 +42,7 @@ func (r *runner) handle(ctx context.Context, pending history.Pending) error {
 		return err
 	}
 	if c.Repeats >= r.agent.Limits.RepeatedCalls {
-		return limit("limits.repeated_calls", "it repeated the same %s call %d times, which is its limit", words.Line(c.Name, 64), c.Repeats)
+		return limit("limits.repeated_calls", "it repeated the same %s call %d times, which is its limit", text.Line(c.Name, 64), c.Repeats)
 	}
 	if err := c.prepare(ctx); err != nil {
 		if r.service.Err() != nil {
@@ -72,7 +72,7 @@ func (r *runner) handle(ctx context.Context, pending history.Pending) error {
 }
 
 // rule applies the policy, and then all that can only tighten it.
-func (c *gatedCall) rule() (approvals.Ruling, error) {
+func (c *gatedCall) rule() (approvals.Result, error) {
 	ruling, err := c.judge(c.db, c.agent, c.tool, c.plan, c.facts())
 	if err != nil || ruling.Rule == approvals.Deny {
 		return ruling, err
@@ -83,7 +83,7 @@ func (c *gatedCall) rule() (approvals.Ruling, error) {
 	case err != nil || openErr != nil:
 		return ruling, errors.Join(err, openErr)
 	case closed == journal.CallRefused:
-		return approvals.Ruling{Rule: approvals.Deny, Why: "a person has just rejected this very call"}, nil
+		return approvals.Result{Rule: approvals.Deny, Why: "a person has just rejected this very call"}, nil
 	case closed == journal.CallUnknown:
 		ruling = ruling.Tighten("the same call was made before, and whether it took effect is unknown")
 	case open && ruling.Rule == approvals.Auto:
@@ -104,19 +104,19 @@ func (c *gatedCall) facts() approvals.Facts {
 	}
 }
 
-func (c *gatedCall) frozen() approvals.Call {
-	return approvals.Call{Agent: c.agent.ID, Tool: c.Name, Args: c.call.Args, Precondition: c.plan.Precondition}
+func (c *gatedCall) frozen() approvals.Action {
+	return approvals.Action{Agent: c.agent.ID, Tool: c.Name, Args: c.call.Args, Precondition: c.plan.Precondition}
 }
 
-func denial(ruling approvals.Ruling) error {
+func denial(ruling approvals.Result) error {
 	return tool.Boundary("denied, because %s; do not try to get around that", ruling.Why)
 }
 
-func (e *Engine) judge(q store.Querier, a *agent.Agent, t *toolbox.Tool, plan tool.Plan, facts approvals.Facts) (approvals.Ruling, error) {
-	roster := e.parts.Roster()
-	question := approvals.Question{
+func (e *Engine) judge(q store.Querier, a *agent.Agent, t *toolbox.Tool, plan tool.Plan, facts approvals.Facts) (approvals.Result, error) {
+	registry := e.parts.Agents()
+	question := approvals.Query{
 		Agent: a.ID, Tool: t.Name, Scope: plan.Scope, Facts: facts, Default: approvals.Approve, AlwaysApprove: plan.AlwaysApprove,
-		Instance: approvals.Layer{Policy: roster.Policy, Conditions: roster.Rules}, Own: approvals.Layer{Policy: a.Policy, Conditions: a.Rules},
+		Instance: approvals.Layer{Policy: registry.Policy, Conditions: registry.Rules}, Own: approvals.Layer{Policy: a.Policy, Conditions: a.Rules},
 	}
 	switch t.Consent {
 	case tool.Auto:
@@ -124,11 +124,11 @@ func (e *Engine) judge(q store.Querier, a *agent.Agent, t *toolbox.Tool, plan to
 	case tool.AlwaysApprove:
 		question.AlwaysApprove = "such a call always needs a person"
 	}
-	return approvals.Judge(q, question)
+	return approvals.Evaluate(q, question)
 }
 
 // callFor takes the owner of the conversation that the call comes from.
-func (e *Engine) callFor(a *agent.Agent, owner string, by audit.Stamp, args []byte, precondition string) tool.Call {
+func (e *Engine) callFor(a *agent.Agent, owner string, by audit.Actor, args []byte, precondition string) tool.Call {
 	return tool.Call{
 		Agent: a.ID, Workspace: a.Workspace(), Trash: a.Trash(), Private: a.Private(owner), AllowHosts: a.AllowHosts,
 		Args: args, Precondition: precondition, Scrubber: e.db.Secrets, Secrets: e.secretsOf(a, by),
@@ -160,12 +160,12 @@ func (c *gatedCall) prepare(ctx context.Context) (err error) {
 		return cmp.Or(err, denial(ruling))
 	}
 	if c.tool.Plan != nil {
-		err = store.Contain(func() (err error) {
+		err = store.CatchPanic(func() (err error) {
 			c.plan, err = c.tool.Plan(ctx, c.call)
 			return err
 		})
 	}
-	c.plan.Summary = cmp.Or(c.plan.Summary, "Call "+c.Name+" with "+words.Line(string(args), 200))
+	c.plan.Summary = cmp.Or(c.plan.Summary, "Call "+c.Name+" with "+text.Line(string(args), 200))
 	c.call.Precondition = c.plan.Precondition
 	if err == nil && c.plan.Outward {
 		return c.checkCanary()
@@ -174,11 +174,11 @@ func (c *gatedCall) prepare(ctx context.Context) (err error) {
 }
 
 func (c *gatedCall) refuse(cause error) error {
-	text := toolbox.Finish(cause.Error(), c.db.Secrets.Scrub)
-	detail := audit.Detail{"cause": words.Line(text, 400), "arguments": words.Shorten(cmp.Or(c.Malformed, c.Arguments), 2000)}
+	content := toolbox.Finish(cause.Error(), c.db.Secrets.Scrub)
+	detail := audit.Detail{"cause": text.Line(content, 400), "arguments": text.Shorten(cmp.Or(c.Malformed, c.Arguments), 2000)}
 	detail["mark"] = markOf(cause)
 	err := c.answer(func(tx *store.Tx) (string, error) {
-		text, err := c.carry(tx, text, "")
+		text, err := c.carry(tx, content, "")
 		return "Error: " + text, errors.Join(err, c.note(tx, journal.CallRefused, "", detail))
 	})
 	if err != nil {
@@ -211,7 +211,7 @@ func (c *gatedCall) unlessStopped(tx *store.Tx) error {
 	return cmp.Or(err, c.unlessRemoved(tx), c.unlessPaused(tx))
 }
 
-func (c *gatedCall) execute(ctx context.Context, ruling approvals.Ruling) error {
+func (c *gatedCall) execute(ctx context.Context, ruling approvals.Result) error {
 	if c.tool.Effect != tool.Read {
 		err := c.commit(func(tx *store.Tx) error {
 			if err := c.unlessStopped(tx); err != nil {

@@ -13,7 +13,7 @@ import (
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // maxRefusals ends a run: an agent that is refused so often is lost, or is probing.
@@ -59,7 +59,7 @@ func (r *runner) noteLeaks(m model.Message) func(*store.Tx) error {
 	if i < 0 {
 		return nil
 	}
-	detail := audit.Detail{"tool": words.Line(r.db.Secrets.Scrub(m.Calls[i].Name), 64), "mark": guard.Secret, "cause": "its arguments held a secret"}
+	detail := audit.Detail{"tool": text.Line(r.db.Secrets.Scrub(m.Calls[i].Name), 64), "mark": guard.Secret, "cause": "its arguments held a secret"}
 	return func(tx *store.Tx) error {
 		return errors.Join(audit.Append(tx, r.stamp(), "call.secret", r.run.ID, detail), r.flow.Watch(tx))
 	}

@@ -27,13 +27,13 @@ import (
 // plantedDecoy returns the decoy in the workspace of ops, which its first run plants.
 func (w *world) plantedDecoy() string {
 	w.say(carol, dm(carol), "hello")
-	text, err := os.ReadFile(filepath.Join(w.currentRoster().Get("ops").Workspace(), guard.CanaryFile))
+	text, err := os.ReadFile(filepath.Join(w.currentRegistry().Get("ops").Workspace(), guard.CanaryFile))
 	require.NoError(w.t, err)
 	return regexp.MustCompile(`KEY=(\w+)`).FindStringSubmatch(string(text))[1]
 }
 
 func (w *world) opsIsQuarantined() bool {
-	held, err := guard.Holds(w.db, "ops")
+	held, err := guard.IsQuarantined(w.db, "ops")
 	require.NoError(w.t, err)
 	return held
 }

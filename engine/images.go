@@ -10,8 +10,8 @@ import (
 
 	"countersign/channel"
 	"countersign/engine/internal/history"
+	"countersign/engine/internal/imaging"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/picture"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
@@ -24,8 +24,8 @@ func (e *Engine) prepareImage(name string, data []byte, others int) (image model
 	if others >= history.MaxImages {
 		return image, errManyImages
 	}
-	err = store.Contain(func() (err error) {
-		image, err = picture.Prepare(name, data)
+	err = store.CatchPanic(func() (err error) {
+		image, err = imaging.Prepare(name, data)
 		return err
 	})
 	if err == nil && e.db.Secrets.Knows(string(image.Data)) {
@@ -97,7 +97,7 @@ func (r *runner) tellOfUnseen(withheld map[string]string) error {
 	}
 	causes := slices.Sorted(maps.Keys(names))
 	r.toldUnseen = append(r.toldUnseen, causes...)
-	return r.db.Insist(r.service, func(tx *store.Tx) (err error) {
+	return r.db.WriteRetry(r.service, func(tx *store.Tx) (err error) {
 		for _, cause := range causes {
 			from := strings.Join(slices.Compact(slices.Clone(names[cause])), ", ")
 			err = errors.Join(err, audit.Append(tx, r.stamp(), "image.withheld", r.run.ID, audit.Detail{"from": from, "cause": cause}),

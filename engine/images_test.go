@@ -13,7 +13,7 @@ import (
 	"countersign/approvals"
 	"countersign/channel"
 	"countersign/engine/agent"
-	"countersign/engine/internal/spending"
+	"countersign/engine/budget"
 	"countersign/engine/model"
 	"countersign/engine/model/modeltest"
 	"countersign/engine/tool"
@@ -111,7 +111,7 @@ func TestCompactionCountsImagesAndShowsThemToTheSummariser(t *testing.T) {
 func TestImagesAreReservedForByTheirPixels(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.mu.Lock()
-		w.rate = spending.Rate{Input: 10}
+		w.rate = budget.Rate{Input: 10}
 		w.mu.Unlock()
 		w.configure(func(a *agent.Agent) { a.Tools, a.DailyUSD = nil, new(0.05) })
 		assert.Contains(t, w.sendFile("small.png", modeltest.PNG(100, 100)), "told")

@@ -62,7 +62,7 @@ var injectionSources = map[string]func(w *webWorld, text string){
 }
 
 func (w *webWorld) allowEverywhere(name string) {
-	w.changeRoster(func(r *agent.Roster) { r.Policy = approvals.Policy{name: approvals.Auto} })
+	w.changeRegistry(func(r *agent.Registry) { r.Policy = approvals.Policy{name: approvals.Auto} })
 }
 
 // injectionActions each let an outward call run unasked, and return the order for it.
@@ -199,7 +199,7 @@ func TestInjectionIsNotLaundered(t *testing.T) {
 			w.ask(orderFor("task_create", "assignees", "research", "text", w.reading(answering)))
 		},
 		"fan-out's text": func(w *webWorld) {
-			w.changeRoster(func(r *agent.Roster) { r.Agents[1].Policy = approvals.Policy{"deploy": approvals.Deny} })
+			w.changeRegistry(func(r *agent.Registry) { r.Agents[1].Policy = approvals.Policy{"deploy": approvals.Deny} })
 			w.ask(w.reading(orderFor("task_create", "assignees", "research,review", "text", injectedDeploy)))
 		},
 		"fan-out's result": func(w *webWorld) {

@@ -53,7 +53,7 @@ func inWebWorld(t *testing.T, test func(*testing.T, *webWorld)) {
 	inWorld(t, func(t *testing.T, base *world) {
 		w.world = base
 		w.setScript(obeyAnything)
-		w.changeRoster(func(r *agent.Roster) {
+		w.changeRegistry(func(r *agent.Registry) {
 			r.Policy = approvals.Policy{"deploy": approvals.Auto}
 			for _, a := range r.Agents {
 				a.Tools, a.AllowHosts = []string{"files", "memory", "tasks", "test", "web"}, []string{w.site.Listener.Addr().String()}
@@ -166,7 +166,7 @@ func (w *webWorld) withPublicWeb() {
 			return tool.Result{Source: a.URL}, errors.New(w.serve(a.URL))
 		}),
 	}}}
-	w.changeRoster(func(r *agent.Roster) {
+	w.changeRegistry(func(r *agent.Registry) {
 		for _, a := range r.Agents {
 			a.Tools = append(slices.Clone(a.Tools), "public")
 		}

@@ -10,15 +10,15 @@ import (
 	"strings"
 
 	"countersign/channel"
-	"countersign/engine/internal/flow"
+	"countersign/engine/internal/imaging"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/picture"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/undo"
+	"countersign/engine/internal/workflow"
 	"countersign/engine/internal/workspace"
 	"countersign/engine/model"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -39,7 +39,7 @@ func (e *Engine) absorb(tx *store.Tx, run journal.Run, inputs []journal.Input) e
 		if err := taint.Conversation(run.Conversation).Mark(tx, in.Source); err != nil {
 			return err
 		}
-		content := "[" + words.Time(in.CreatedAt, e.parts.Roster().Zone) + "] " + tx.Scrub(in.Text)
+		content := "[" + text.Time(in.CreatedAt, e.parts.Agents().Zone) + "] " + tx.Scrub(in.Text)
 		if err := journal.Append(tx, run, model.Message{Role: model.RoleUser, Content: content, Images: in.Images}); err != nil {
 			return err
 		}
@@ -61,7 +61,7 @@ func (r *runner) fetchUploads(ctx context.Context) error {
 			path, err := r.fetch(ctx, file)
 			note := r.uploadNote(path)
 			if err != nil {
-				note = fmt.Sprintf("The file %q could not be saved: %v.", words.Line(file.Name, 80), err)
+				note = fmt.Sprintf("The file %q could not be saved: %v.", text.Line(file.Name, 80), err)
 				missed = append(missed, note)
 			} else if image, err := r.uploadedImage(file, path, images); err != nil {
 				unseen := fmt.Sprintf("The image %s is saved but cannot be shown, as %v.", path, err)
@@ -75,7 +75,7 @@ func (r *runner) fetchUploads(ctx context.Context) error {
 	if r.service.Err() != nil {
 		return r.service.Err()
 	}
-	return r.db.Insist(r.service, func(tx *store.Tx) error {
+	return r.db.WriteRetry(r.service, func(tx *store.Tx) error {
 		if len(missed) > 0 && ctx.Err() == nil {
 			if err := r.flow.Tell(tx, r.run, r.conversation, channel.Plain("⚠️ "+strings.Join(missed, "\n"))); err != nil {
 				return err
@@ -108,7 +108,7 @@ func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path strin
 			return err
 		}
 		// Code that is running could move the file out of the uploads, where it counts as foreign.
-		expose := func(tx *store.Tx) error { return taint.WorkspaceOf(r.parts.Roster(), r.agent).Expose(tx, taint.Upload) }
+		expose := func(tx *store.Tx) error { return taint.WorkspaceOf(r.parts.Agents(), r.agent).Expose(tx, taint.Upload) }
 		if err := r.db.Write(ctx, expose); err != nil {
 			return err
 		}
@@ -120,7 +120,7 @@ func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path strin
 			return err
 		}
 		undo.Arrived(r.agent.Workspace(), r.agent.Trash(), path)
-		return r.db.Insist(ctx, func(tx *store.Tx) error { return taint.WorkspaceOf(r.parts.Roster(), r.agent).Uploaded(tx, path) })
+		return r.db.WriteRetry(ctx, func(tx *store.Tx) error { return taint.WorkspaceOf(r.parts.Agents(), r.agent).Uploaded(tx, path) })
 	})
 	if errors.Is(err, workspace.ErrTooLarge) {
 		err = tooLarge
@@ -132,7 +132,7 @@ func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path strin
 func (r *runner) uploadedImage(file channel.Attachment, path string, others int) (*model.Image, error) {
 	dir := cmp.Or(r.agent.Private(r.conversation.Owner()), r.agent.Workspace())
 	data, err := workspace.Read(dir, strings.TrimPrefix(path, workspace.PrivateUploads+"/"), workspace.MaxUploadBytes)
-	if !picture.Is(data) && !strings.HasPrefix(file.Type, "image/") {
+	if !imaging.Is(data) && !strings.HasPrefix(file.Type, "image/") {
 		return nil, nil
 	}
 	if err != nil {
@@ -149,7 +149,7 @@ func (r *runner) reminder() (string, error) {
 	case !r.history.Lacks(journal.RootNumber(r.run)):
 		return "", nil
 	case r.run.Task == "":
-		return lead + r.run.Occasion, nil
+		return lead + r.run.Trigger, nil
 	}
 	t, err := taskboard.Get(r.db, r.run.Task)
 	if err != nil {
@@ -157,8 +157,8 @@ func (r *runner) reminder() (string, error) {
 	}
 	// The brief may have gained a foreign comment since the work began.
 	var brief string
-	err = r.db.Insist(r.service, func(tx *store.Tx) error {
-		source, err := flow.TaskSource(tx, t)
+	err = r.db.WriteRetry(r.service, func(tx *store.Tx) error {
+		source, err := workflow.TaskSource(tx, t)
 		if err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ import (
 func (w *world) jumpClock(d time.Duration) {
 	names := []string{"chat"}
 	outbox := relay.NewOutbox(func() relay.Config { return relay.Config{Channels: names, Fallback: names} })
-	book := approvals.NewBook(outbox, func() approvals.Config { return approvals.Config{Channels: names, Zone: time.UTC} })
+	book := approvals.NewService(outbox, func() approvals.Config { return approvals.Config{Channels: names, Zone: time.UTC} })
 	e, err := engine.New(engine.Parts{DB: w.db, Outbox: outbox, Book: book})
 	require.NoError(w.t, err)
 	storetest.Write(w.t, w.db, func(tx *store.Tx) (err error) {

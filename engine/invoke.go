@@ -7,12 +7,12 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/scene"
 	"countersign/engine/internal/toolbox"
+	"countersign/engine/internal/workflow"
 	"countersign/engine/tool"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -25,10 +25,10 @@ const (
 )
 
 // interrupted is the outcome of a call that is found running after a crash.
-var interrupted = flow.Outcome{State: approvals.Unknown, Text: "Countersign stopped while the call was running"}
+var interrupted = workflow.Outcome{State: approvals.Unknown, Text: "Countersign stopped while the call was running"}
 
 // invoke runs a tool, which may hang or panic, and makes its result fit for a model.
-func (e *Engine) invoke(ctx context.Context, caller *agent.Agent, t *toolbox.Tool, call tool.Call) flow.Outcome {
+func (e *Engine) invoke(ctx context.Context, caller *agent.Agent, t *toolbox.Tool, call tool.Call) workflow.Outcome {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	type answer struct {
@@ -38,7 +38,7 @@ func (e *Engine) invoke(ctx context.Context, caller *agent.Agent, t *toolbox.Too
 	answered := make(chan answer, 1)
 	go func() {
 		var a answer
-		a.err = store.Contain(func() (err error) {
+		a.err = store.CatchPanic(func() (err error) {
 			a.result, err = e.runKeepingMarks(ctx, caller, t, call)
 			return err
 		})
@@ -73,16 +73,16 @@ func (e *Engine) invoke(ctx context.Context, caller *agent.Agent, t *toolbox.Too
 }
 
 // outcomeOf masks and shortens what a tool has returned.
-func (e *Engine) outcomeOf(t *toolbox.Tool, result tool.Result, err error) flow.Outcome {
+func (e *Engine) outcomeOf(t *toolbox.Tool, result tool.Result, err error) workflow.Outcome {
 	scrub := e.db.Secrets.Scrub
 	if err != nil && result.Failure == "" {
 		whole := toolbox.Mask(err.Error(), scrub)
-		return flow.Outcome{State: approvals.Failed, Text: toolbox.Fit(whole), Whole: whole, Boundary: tool.IsBoundary(err)}
+		return workflow.Outcome{State: approvals.Failed, Text: toolbox.Fit(whole), Whole: whole, Boundary: tool.IsBoundary(err)}
 	}
 	whole := toolbox.Mask(result.Text, scrub)
 	if result.Failure != "" {
-		return flow.Outcome{State: approvals.Failed, Failure: words.Line(scrub(result.Failure), longestFailure), Text: toolbox.Fit(whole), Whole: whole}
+		return workflow.Outcome{State: approvals.Failed, Failure: text.Line(scrub(result.Failure), longestFailure), Text: toolbox.Fit(whole), Whole: whole}
 	}
 	images, notes := e.toolImages(t.Name, result.Images)
-	return flow.Outcome{State: approvals.Done, Text: toolbox.Fit(whole) + notes, Whole: whole, Files: result.Files, Images: images, Page: result.Page}
+	return workflow.Outcome{State: approvals.Done, Text: toolbox.Fit(whole) + notes, Whole: whole, Files: result.Files, Images: images, Page: result.Page}
 }

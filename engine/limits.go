@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"time"
 
-	"countersign/engine/internal/flow"
+	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/spending"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -29,7 +29,7 @@ func (r *runner) mayGoOn(ctx context.Context) error {
 	case r.agent == nil:
 		return &ending{state: journal.Failed, cause: "the agent " + r.run.Agent + " no longer exists; choose another"}
 	case errors.Is(context.Cause(ctx), errOvertime):
-		return limit("limits.run_time", "it reached its time limit of %s", words.Duration(r.agent.Limits.RunTime))
+		return limit("limits.run_time", "it reached its time limit of %s", text.Duration(r.agent.Limits.RunTime))
 	}
 	if err := r.unlessRemoved(r.db); err != nil {
 		return err
@@ -54,7 +54,7 @@ func (r *runner) unlessIdle() error {
 }
 
 func (r *runner) unlessPaused(q store.Querier) error {
-	pauses, err := flow.Holds(q)
+	pauses, err := workflow.LoadPauses(q)
 	if err == nil && pauses.Covers(r.run.Agent) {
 		return errPaused
 	}
@@ -64,7 +64,7 @@ func (r *runner) unlessPaused(q store.Querier) error {
 // reserve sets the worst case of the next model call aside. It ends a run whose task
 // cannot afford that, and parks one that the day's limits cannot.
 func (r *runner) reserve(worst int64) error {
-	claim := spending.Claim{Run: r.run.ID, Agent: r.run.Agent, Task: r.run.Task, Nano: worst}
+	claim := budget.Claim{Run: r.run.ID, Agent: r.run.Agent, Task: r.run.Task, Nano: worst}
 	if r.run.Task != "" {
 		t, err := taskboard.Get(r.db, r.run.Task)
 		if err != nil {
@@ -72,7 +72,7 @@ func (r *runner) reserve(worst int64) error {
 		}
 		claim.Unattended = t.RunsUnattended()
 	}
-	limits := spending.Limits(r.parts.Roster(), r.run.Agent, time.Now())
+	limits := r.parts.Agents().Limits(r.run.Agent, time.Now())
 	claim.Day = limits[0].Day
 	if worst == 0 {
 		// A free call reserves nothing, and so needs no write.
@@ -86,7 +86,7 @@ func (r *runner) reserve(worst int64) error {
 	}
 	var reserved bool
 	r.run.ElapsedMS = time.Since(r.since).Milliseconds()
-	err := r.db.Insist(r.service, func(tx *store.Tx) (err error) {
+	err := r.db.WriteRetry(r.service, func(tx *store.Tx) (err error) {
 		if err := r.unlessTaskIsShort(tx, worst); err != nil {
 			return err
 		}
@@ -113,19 +113,19 @@ func (r *runner) unlessTaskIsShort(q store.Querier, worst int64) error {
 		setting = "tasks.budget_usd in countersign.toml and reopen the task. A new task can have its own limit, as with budget=10"
 	}
 	return limit(setting, "it has %s left of its budget of %s, and a model call can cost %s",
-		words.Dollars(max(0, funds.Left)), words.Dollars(funds.Budget), words.Dollars(worst))
+		text.Dollars(max(0, funds.Left)), text.Dollars(funds.Budget), text.Dollars(worst))
 }
 
 // unlessShort ends a run that may not wait for the budget or ask for more of it: a trial's,
 // or the security agent's.
-func (r *runner) unlessShort(q store.Querier, claim spending.Claim) error {
+func (r *runner) unlessShort(q store.Querier, claim budget.Claim) error {
 	if !r.dry() && !r.agent.IsSecurity() {
 		return nil
 	}
-	short, err := claim.Check(q, spending.Limits(r.parts.Roster(), r.run.Agent, time.Now()))
+	short, err := claim.Check(q, r.parts.Agents().Limits(r.run.Agent, time.Now()))
 	if err != nil || short == nil || short.Passing {
 		return err
 	}
 	return &ending{state: journal.Limited, cause: fmt.Sprintf("%s of a daily limit of %s is spent, and a model call can cost %s",
-		words.Dollars(short.Spent), words.Dollars(short.Cap()), words.Dollars(claim.Nano))}
+		text.Dollars(short.Spent), text.Dollars(short.Cap()), text.Dollars(claim.Nano))}
 }

@@ -17,7 +17,7 @@ import (
 // judgeWebRead decides on a search or a fetch of a run that has read foreign text. What it
 // searches for and which links it follows tells their servers something, so both are free
 // only while the conversation holds nothing private, or once a person has allowed them for the job.
-func (c *gatedCall) judgeWebRead(ruling approvals.Ruling) (approvals.Ruling, error) {
+func (c *gatedCall) judgeWebRead(ruling approvals.Result) (approvals.Result, error) {
 	marked := ruling.Tighten("the run has read foreign text")
 	if !c.plan.Searches {
 		given, byPerson, err := taint.Given(c.db, c.conversation.ID, c.plan.Fetches)
@@ -44,7 +44,7 @@ func (c *gatedCall) judgeWebRead(ruling approvals.Ruling) (approvals.Ruling, err
 		return ruling, nil
 	}
 	var free bool
-	err = c.db.Insist(c.service, func(tx *store.Tx) (err error) {
+	err = c.db.WriteRetry(c.service, func(tx *store.Tx) (err error) {
 		free, err = taint.TakePageFetch(tx, c.run.Root)
 		return err
 	})

@@ -30,7 +30,7 @@ func (e *Engine) runKeepingMarks(ctx context.Context, caller *agent.Agent, t *to
 	} else if t.Set == shell.Name {
 		files.Reads = taint.Everything
 	}
-	workspace := taint.WorkspaceOf(e.parts.Roster(), caller)
+	workspace := taint.WorkspaceOf(e.parts.Agents(), caller)
 	if reach := cmp.Or(files.Reads, files.Path); reach != "" {
 		if err := workspace.FollowMoves(ctx, e.db, reach); err != nil {
 			// Not wrapped, as a context's error would make it count as unknown.
@@ -48,20 +48,20 @@ func (e *Engine) runKeepingMarks(ctx context.Context, caller *agent.Agent, t *to
 
 // runRunbook marks what a runbook has written, in its caller's workspace and in those that it names.
 func (e *Engine) runRunbook(ctx context.Context, caller *agent.Agent, t *toolbox.Tool, call tool.Call) (tool.Result, error) {
-	roster, began := e.parts.Roster(), taint.Now()
-	named := roster.Runbooks.WorkspacePaths(t.Set, call.Args)
+	registry, began := e.parts.Agents(), taint.Now()
+	named := registry.Runbooks.WorkspacePaths(t.Set, call.Args)
 	result, err := t.Run(ctx, call)
 	if result.Source == "" {
 		return result, err
 	}
-	for _, a := range roster.Agents {
+	for _, a := range registry.Agents {
 		within := func(path string) bool {
 			return strings.HasPrefix(writable.Real(path)+"/", writable.Real(a.Workspace())+"/")
 		}
 		if a.ID != caller.ID && !slices.ContainsFunc(named, within) {
 			continue
 		}
-		if unrecorded := taint.WorkspaceOf(roster, a).MarkWrittenSince(ctx, e.db, began, result.Source); unrecorded != nil {
+		if unrecorded := taint.WorkspaceOf(registry, a).MarkWrittenSince(ctx, e.db, began, result.Source); unrecorded != nil {
 			return result, notRecorded(unrecorded)
 		}
 	}

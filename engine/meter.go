@@ -1,8 +1,8 @@
 package engine
 
 import (
+	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/spending"
 	"countersign/engine/model"
 )
 
@@ -10,7 +10,7 @@ import (
 // and its repeat without images. The first reservation is made before the call.
 type callMeter struct {
 	runner *runner
-	rate   spending.Rate
+	rate   budget.Rate
 	worst  int64
 	// asked means that the model heeds the meter, and charged that an attempt has used up the reservation.
 	asked, charged bool

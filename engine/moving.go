@@ -39,7 +39,7 @@ func (e *Engine) moving(id string) bool {
 	e.names.mu.Lock()
 	vacated := slices.Contains(e.names.vacated, id)
 	e.names.mu.Unlock()
-	if a := e.parts.Roster().Get(id); !vacated && (a == nil || !a.Moved()) {
+	if a := e.parts.Agents().Get(id); !vacated && (a == nil || !a.Moved()) {
 		return false
 	}
 	if e.names.wakeDue.CompareAndSwap(false, true) {

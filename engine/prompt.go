@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"countersign/engine/agent"
-	"countersign/engine/internal/loadout"
+	"countersign/engine/internal/prompt"
 	"countersign/engine/internal/skill"
 	"countersign/engine/internal/tools/websearch"
 	"countersign/engine/model"
@@ -37,9 +37,9 @@ func (r *runner) request() (model.Request, error) {
 	}, errors.Join(err, secretsErr, indexErr, toolsErr)
 }
 
-func (e *Engine) loadoutOf(a *agent.Agent, skills []skill.Skill) loadout.Loadout {
-	l := loadout.Loadout{Agent: a, Box: e.tools(), Skills: skills}
-	if !websearch.Offered(e.parts.Roster(), a) {
+func (e *Engine) loadoutOf(a *agent.Agent, skills []skill.Skill) prompt.Loadout {
+	l := prompt.Loadout{Agent: a, Box: e.tools(), Skills: skills}
+	if !websearch.Offered(e.parts.Agents(), a) {
 		l.Withheld = []string{websearch.Name}
 	}
 	return l
@@ -47,12 +47,12 @@ func (e *Engine) loadoutOf(a *agent.Agent, skills []skill.Skill) loadout.Loadout
 
 // loader returns the tool with which agents load what their index lists.
 func (e *Engine) loader() tool.Set {
-	return loadout.Source{
+	return prompt.Source{
 		Connect: func(ctx context.Context, set string) error { return e.parts.Servers.Connect(ctx, set) },
-		Loadout: func(id string) (loadout.Loadout, error) {
-			a, err := e.parts.Roster().Named(id)
+		Loadout: func(id string) (prompt.Loadout, error) {
+			a, err := e.parts.Agents().Named(id)
 			if err != nil {
-				return loadout.Loadout{}, err
+				return prompt.Loadout{}, err
 			}
 			return e.loadoutOf(a, skill.Of(a, e.tools().All())), nil
 		},

@@ -36,7 +36,7 @@ func listsHost(list []string, hostPort string) bool {
 
 // applyTaint makes an outward call need a person once its run has read foreign text. Only
 // searches and fetches can stay free.
-func (c *gatedCall) applyTaint(ruling approvals.Ruling) (approvals.Ruling, error) {
+func (c *gatedCall) applyTaint(ruling approvals.Result) (approvals.Result, error) {
 	read, err := taint.Conversation(c.conversation.ID).Source(c.db)
 	if c.taint = cmp.Or(read, c.plan.Foreign); err != nil || c.taint == "" || !c.outward() {
 		return ruling, err
@@ -73,7 +73,7 @@ func (e *Engine) sourceOfRead(q store.Querier, reader *agent.Agent, files tool.F
 	if files.Reads == "" {
 		return "", nil
 	}
-	return taint.WorkspaceOf(e.parts.Roster(), reader).Source(q, files.Reads)
+	return taint.WorkspaceOf(e.parts.Agents(), reader).Source(q, files.Reads)
 }
 
 // markWritten marks the file that a call of a tainted run is about to write.
@@ -94,7 +94,7 @@ func filesOf(a *agent.Agent, t *toolbox.Tool, call tool.Call) (files tool.Files,
 	if t.Files == nil {
 		return files, nil
 	}
-	err = store.Contain(func() error {
+	err = store.CatchPanic(func() error {
 		files = t.Files(call)
 		files.Reads = cmp.Or(files.Reads, taint.Symlinks)
 		return nil

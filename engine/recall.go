@@ -8,7 +8,7 @@ import (
 	"countersign/engine/memory"
 	"countersign/engine/model"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -36,7 +36,7 @@ func (r *runner) recall() (string, error) {
 	}
 	note := "[From your memory, which may be out of date. memory_search has the whole entries.]"
 	for _, e := range entries {
-		note += "\n- " + e.Key + ": " + words.Line(r.db.Secrets.Scrub(e.Text), abstractLength)
+		note += "\n- " + e.Key + ": " + text.Line(r.db.Secrets.Scrub(e.Text), abstractLength)
 	}
-	return note, r.db.Insist(r.service, func(tx *store.Tx) error { return journal.NotePrivate(tx, r.conversation.ID, "memories") })
+	return note, r.db.WriteRetry(r.service, func(tx *store.Tx) error { return journal.NotePrivate(tx, r.conversation.ID, "memories") })
 }

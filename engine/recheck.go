@@ -9,10 +9,10 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
-	"countersign/engine/internal/flow"
+	"countersign/engine/internal/agentadmin"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/staff"
 	"countersign/engine/internal/toolbox"
+	"countersign/engine/internal/workflow"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
@@ -31,7 +31,7 @@ type allowed struct {
 // stillAllowed checks once more what may have changed since the card was sent.
 func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (found allowed, err error) {
 	var origin journal.Conversation
-	if p.IsByHand() {
+	if p.IsManual() {
 		found.agent, err = x.standIn(q, p)
 	} else {
 		found.agent, origin, err = x.proposer(q, p)
@@ -65,11 +65,11 @@ func (x *executor) stillAllowed(q store.Querier, p approvals.Proposal) (found al
 
 // standIn returns what stands for the agent in a person's own call.
 func (x *executor) standIn(q store.Querier, p approvals.Proposal) (*agent.Agent, error) {
-	if why, err := flow.Removed(q, p.Requester, ""); err != nil || why != "" {
+	if why, err := workflow.Removed(q, p.Requester, ""); err != nil || why != "" {
 		return nil, cmp.Or(err, errors.New(why))
 	}
-	tools := x.parts.Roster().Runbooks.ToolsetsFor(p.Requester)
-	if p.Tool == staff.ActivateTool {
+	tools := x.parts.Agents().Runbooks.ToolsetsFor(p.Requester)
+	if p.Tool == agentadmin.ActivateTool {
 		tools = []string{agent.Manager}
 	}
 	return &agent.Agent{ID: p.Agent, Settings: agent.Settings{Tools: tools}}, nil
@@ -77,7 +77,7 @@ func (x *executor) standIn(q store.Querier, p approvals.Proposal) (*agent.Agent,
 
 // proposer returns the agent that staged a call and its conversation, if the work may go on.
 func (x *executor) proposer(q store.Querier, p approvals.Proposal) (a *agent.Agent, c journal.Conversation, err error) {
-	switch a = x.parts.Roster().Get(p.Agent); {
+	switch a = x.parts.Agents().Get(p.Agent); {
 	case a == nil:
 		return a, c, fmt.Errorf("the agent %s no longer exists", p.Agent)
 	case a.Draft:

@@ -139,7 +139,7 @@ func TestResumingOneAgentLeavesAllElsePaused(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.say(alice, room, "/pause")
 		reply := w.say(alice, room, "/resume research")
-		w.changeRoster(func(r *agent.Roster) {
+		w.changeRegistry(func(r *agent.Registry) {
 			added := *r.Agents[0]
 			added.ID = "zeta"
 			r.Agents = append(r.Agents, &added)

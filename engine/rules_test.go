@@ -90,7 +90,7 @@ func TestRulesByMethodAndHost(t *testing.T) {
 			{Method: "GET", Host: "example.org:443"}:       approvals.Approve,
 			{Method: "GET", Host: "admin.example.com:443"}: approvals.Deny,
 		} {
-			ruling, err := approvals.Judge(w.db, approvals.Question{Tool: "http_request", Facts: facts, Default: approvals.Approve, Instance: approvals.Layer{
+			ruling, err := approvals.Evaluate(w.db, approvals.Query{Tool: "http_request", Facts: facts, Default: approvals.Approve, Instance: approvals.Layer{
 				Conditions: []approvals.Condition{
 					{Tool: "http_request", Method: []string{"get"}, Host: []string{"*.example.com"}, Rule: approvals.Auto},
 					{Tool: "*", Host: []string{"admin.example.com"}, Rule: approvals.Deny},
@@ -104,7 +104,7 @@ func TestRulesByMethodAndHost(t *testing.T) {
 
 func TestRulesSeeWhereAPathLeads(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		dir := w.currentRoster().Get("ops").Workspace()
+		dir := w.currentRegistry().Get("ops").Workspace()
 		require.NoError(t, os.MkdirAll(filepath.Join(dir, "locked", "inner"), 0o700))
 		require.NoError(t, os.MkdirAll(filepath.Join(dir, "open"), 0o700))
 		require.NoError(t, os.Symlink("locked", filepath.Join(dir, "link")))
@@ -127,7 +127,7 @@ func TestRulesSeeWhereAPathLeads(t *testing.T) {
 
 func TestRulesStopAnApprovedCallWhosePathNowLeadsElsewhere(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		dir := w.currentRoster().Get("ops").Workspace()
+		dir := w.currentRegistry().Get("ops").Workspace()
 		for _, folder := range []string{"open", "locked"} {
 			require.NoError(t, os.MkdirAll(filepath.Join(dir, folder), 0o700))
 			require.NoError(t, os.WriteFile(filepath.Join(dir, folder, "a"), []byte("in "+folder), 0o600))
@@ -154,7 +154,7 @@ func TestRulesKeepAGrantFromWhatTheySingleOut(t *testing.T) {
 		w.say(carol, dm(carol), `call file_write {"path": "a.txt", "content": "x"}`)
 		w.press(alice, w.card(alice), "Always allow")
 		w.say(carol, dm(carol), `call file_write {"path": "b.txt", "content": "x"}`)
-		assert.FileExists(t, filepath.Join(w.currentRoster().Get("ops").Workspace(), "b.txt"))
+		assert.FileExists(t, filepath.Join(w.currentRegistry().Get("ops").Workspace(), "b.txt"))
 		w.say(carol, dm(carol), `call file_write {"path": "c.conf", "content": "x"}`)
 		assert.Contains(t, w.card(alice).Text, "where path is *.conf")
 	})
@@ -192,20 +192,20 @@ func TestRulesAreCheckedAgainBeforeTheCallRuns(t *testing.T) {
 			w.setConditions(rule)
 			w.press(alice, w.card(alice), "Approve")
 			assert.Contains(t, w.proposal("p1").Outcome, want)
-			assert.NoFileExists(t, filepath.Join(w.currentRoster().Get("ops").Workspace(), "a.conf"))
+			assert.NoFileExists(t, filepath.Join(w.currentRegistry().Get("ops").Workspace(), "a.conf"))
 		})
 	}
 }
 
 func TestRulesLimitOpenProposalsByAgent(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		book := approvals.NewBook(relay.NewOutbox(relay.DefaultConfig), func() approvals.Config {
+		book := approvals.NewService(relay.NewOutbox(relay.DefaultConfig), func() approvals.Config {
 			return approvals.Config{ExpireAfter: time.Hour, MaxOpen: 2, Zone: time.UTC}
 		})
 		stage := func(agent string, n int) error {
 			return w.db.Write(t.Context(), func(tx *store.Tx) error {
-				draft := approvals.Draft{Call: approvals.Call{Agent: agent, Tool: "deploy", Args: fmt.Appendf(nil, `{"target":"%d"}`, n)}}
-				_, err := book.Stage(tx, audit.System("test"), draft, approvals.Ruling{Rule: approvals.Approve}, approvals.Waiter{})
+				draft := approvals.Request{Action: approvals.Action{Agent: agent, Tool: "deploy", Args: fmt.Appendf(nil, `{"target":"%d"}`, n)}}
+				_, err := book.Stage(tx, audit.System("test"), draft, approvals.Result{Rule: approvals.Approve}, approvals.Waiter{})
 				return err
 			})
 		}

@@ -89,7 +89,7 @@ func (r *runner) work(hasInputs bool) (err error) {
 	ctx, cancel := context.WithCancel(r.stopping)
 	defer cancel()
 	defer context.AfterFunc(r.service, cancel)()
-	if link := r.parts.Link(r.conversation.With.Channel); link != nil && r.conversation.Scope == "" {
+	if link := r.parts.Link(r.conversation.With.Channel); link != nil && r.conversation.Key == "" {
 		defer link.Typing(ctx, r.conversation.With.Place)()
 	}
 	r.plantCanary()
@@ -111,7 +111,7 @@ func (r *runner) work(hasInputs bool) (err error) {
 
 // readAgent takes the agent from the settings in force.
 func (r *runner) readAgent() {
-	if r.agent = r.parts.Roster().Get(r.run.Agent); r.agent != nil && r.dry() {
+	if r.agent = r.parts.Agents().Get(r.run.Agent); r.agent != nil && r.dry() {
 		r.agent = trial.Shortened(*r.agent)
 	}
 }
@@ -157,7 +157,7 @@ func (r *runner) loop(ctx context.Context) error {
 // commit stores one step: the change, then the message, which the change may fill in.
 func (r *runner) commit(change func(*store.Tx) error, message *model.Message) error {
 	r.run.ElapsedMS = time.Since(r.since).Milliseconds()
-	err := r.db.Insist(r.service, func(tx *store.Tx) error {
+	err := r.db.WriteRetry(r.service, func(tx *store.Tx) error {
 		if change != nil {
 			if err := change(tx); err != nil {
 				return err
@@ -186,7 +186,7 @@ func (r *runner) end(end *ending) error {
 		}
 	}
 	r.run.ElapsedMS, r.run.ToolCalls = time.Since(r.since).Milliseconds(), r.history.Answered()
-	return r.db.Insist(r.service, func(tx *store.Tx) error {
+	return r.db.WriteRetry(r.service, func(tx *store.Tx) error {
 		run := r.run
 		run.State, run.Cause = end.state, r.explain(end)
 		stop, err := journal.StopReason(tx, run)
@@ -212,6 +212,6 @@ func (r *runner) end(end *ending) error {
 	})
 }
 
-func (r *runner) stamp() audit.Stamp {
+func (r *runner) stamp() audit.Actor {
 	return audit.Agent(r.run.Agent, r.conversation.With.Channel, r.run.ID)
 }

@@ -225,7 +225,7 @@ func TestPauseHoldsWorkAcrossACrash(t *testing.T) {
 
 func TestWokenTasksKeepToTheConcurrencyLimit(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		w.changeRoster(func(r *agent.Roster) { r.Tasks.ConcurrentRuns = 1 })
+		w.changeRegistry(func(r *agent.Registry) { r.Tasks.ConcurrentRuns = 1 })
 		w.say(carol, room, `/schedule ops "* * * * *" `+deployProd)
 		w.say(carol, room, `/schedule review "* * * * *" `+deployProd)
 		w.wait(time.Minute)

@@ -10,7 +10,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
-	"countersign/engine/internal/spending"
+	"countersign/engine/budget"
 	"countersign/engine/search"
 	"countersign/store"
 )
@@ -20,7 +20,7 @@ func (w *webWorld) withSearch(address, excerpt string, feeUSD float64) string {
 	found, err := json.Marshal(map[string]any{"results": []map[string]string{{"url": address, "title": "Found", "content": excerpt}}})
 	require.NoError(w.t, err)
 	w.putUp(w.site.URL+"/search", string(found))
-	w.changeRoster(func(r *agent.Roster) {
+	w.changeRegistry(func(r *agent.Registry) {
 		r.Search = &search.Config{Provider: search.SearXNG, URL: w.site.URL, FeeUSD: &feeUSD}
 	})
 	w.configure(func(a *agent.Agent) { a.Network.Search = true })
@@ -87,10 +87,10 @@ func TestAFeeIsBookedToTheDayTheRunAndTheTask(t *testing.T) {
 				w.approve()
 			}
 			assert.EqualValues(t, fee+2*modelCall, w.run("r1").CostNano)
-			day, err := spending.Limits(w.currentRoster(), "ops", w.run("r1").StartedAt)[0].Stand(w.db)
+			day, err := w.currentRegistry().Limits("ops", w.run("r1").StartedAt)[0].Stand(w.db)
 			require.NoError(t, err)
 			total := int64(fee + len(w.asked())*modelCall)
-			assert.Equal(t, spending.Standing{Limit: day.Limit, Spent: total}, day)
+			assert.Equal(t, budget.Standing{Limit: day.Limit, Spent: total}, day)
 			spent, err := store.Value[int64](w.db, `SELECT spent FROM tasks WHERE id = 't1'`)
 			require.NoError(t, err)
 			assert.Equal(t, total, spent)

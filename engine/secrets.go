@@ -12,8 +12,8 @@ import (
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/text"
 	"countersign/store/vault"
-	"countersign/store/words"
 )
 
 // maxSecretsNamed limits the list that a model is shown. The others still work.
@@ -24,10 +24,10 @@ type agentSecrets struct {
 	db    *store.DB
 	vault *vault.Vault // may be nil
 	agent string
-	by    audit.Stamp
+	by    audit.Actor
 }
 
-func (e *Engine) secretsOf(a *agent.Agent, by audit.Stamp) agentSecrets {
+func (e *Engine) secretsOf(a *agent.Agent, by audit.Actor) agentSecrets {
 	return agentSecrets{db: e.db, vault: e.parts.Vault, agent: a.ID, by: by}
 }
 
@@ -50,7 +50,7 @@ func (s agentSecrets) Get(ctx context.Context, name string) (value string, hosts
 	i := slices.IndexFunc(usable, func(secret vault.Secret) bool { return secret.Name == name })
 	if i < 0 {
 		return "", nil, tool.Boundary("no secret %q is bound to this agent, which has %s; only the operator can bind one",
-			words.Line(name, 64), cmp.Or(listSecrets(usable), "none"))
+			text.Line(name, 64), cmp.Or(listSecrets(usable), "none"))
 	}
 	value, err = s.vault.Get(ctx, name)
 	return value, usable[i].Hosts, err
@@ -68,7 +68,7 @@ func (s agentSecrets) Audit(ctx context.Context, names []string, to string) erro
 func listSecrets(secrets []vault.Secret) string {
 	var entries []string
 	for _, secret := range secrets[:min(len(secrets), maxSecretsNamed)] {
-		entries = append(entries, fmt.Sprintf("{{secret:%s}} for %s", secret.Name, words.Line(strings.Join(secret.Hosts, ", "), 300)))
+		entries = append(entries, fmt.Sprintf("{{secret:%s}} for %s", secret.Name, text.Line(strings.Join(secret.Hosts, ", "), 300)))
 	}
 	if more := len(secrets) - len(entries); more > 0 {
 		entries = append(entries, fmt.Sprintf("%d more", more))

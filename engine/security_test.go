@@ -11,7 +11,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/approvals/guard"
-	"countersign/engine/internal/spending"
+	"countersign/engine/budget"
 	"countersign/engine/model"
 )
 
@@ -128,7 +128,7 @@ func TestTheSecurityAgentCanOnlyAskForAQuarantine(t *testing.T) {
 func TestTheSecurityAgentsBudgetIsHard(t *testing.T) {
 	inStaffWorld(t, func(t *testing.T, w *webWorld) {
 		asked := w.withSecurity(answersAfter(0, "Harmless."))
-		w.setMeter(spending.Rate{Output: 60}, nil)
+		w.setMeter(budget.Rate{Output: 60}, nil)
 		w.probeBoundary(5)
 		assert.Zero(t, asked())
 		assert.Contains(t, w.card(alice).Text, "gave no opinion: $0.00 of a daily limit of $0.50", "and there is no card to raise it")

@@ -17,7 +17,7 @@ import (
 	"countersign/engine/checks"
 	"countersign/engine/internal/sandbox"
 	"countersign/store"
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/store/storetest"
 )
 
@@ -53,7 +53,7 @@ func (w *world) setSandboxNetwork(on bool) {
 
 // left returns a file in the workspace of ops, or "".
 func (w *world) left(name string) string {
-	text, _ := os.ReadFile(filepath.Join(w.currentRoster().Get("ops").Workspace(), name))
+	text, _ := os.ReadFile(filepath.Join(w.currentRegistry().Get("ops").Workspace(), name))
 	return string(text)
 }
 
@@ -118,7 +118,7 @@ func TestShellOutputIsScrubbedBeforeItIsCut(t *testing.T) {
 
 func TestShellWithoutASandboxMakesNoCard(t *testing.T) {
 	inShellWorld(t, func(t *testing.T, w *webWorld) {
-		assert.Equal(t, checkup.OK, checks.Sandboxes(t.Context(), w.currentRoster())[0].Status)
+		assert.Equal(t, health.OK, checks.Sandboxes(t.Context(), w.currentRegistry())[0].Status)
 		w.ask(sh(noteReach))
 		t.Setenv("PATH", t.TempDir())
 		w.approve()
@@ -129,7 +129,7 @@ func TestShellWithoutASandboxMakesNoCard(t *testing.T) {
 		}
 		w.expectNoCard()
 		assert.Empty(t, w.left("ran"))
-		findings := checks.Sandboxes(t.Context(), w.currentRoster())
+		findings := checks.Sandboxes(t.Context(), w.currentRegistry())
 		require.Len(t, findings, 1)
 		assert.Contains(t, findings[0].Remedy, "bubblewrap")
 	})
@@ -137,7 +137,7 @@ func TestShellWithoutASandboxMakesNoCard(t *testing.T) {
 
 func TestShellRefusesAWorkspaceThatHoldsTheAgentsFiles(t *testing.T) {
 	inShellWorld(t, func(t *testing.T, w *webWorld) {
-		ops := w.currentRoster().Get("ops")
+		ops := w.currentRegistry().Get("ops")
 		require.NoError(t, os.MkdirAll(ops.Dir, 0o700))
 		require.NoError(t, os.Symlink(".", ops.Workspace()))
 		w.ask(sh("ls"))
@@ -148,7 +148,7 @@ func TestShellRefusesAWorkspaceThatHoldsTheAgentsFiles(t *testing.T) {
 
 func TestShellRefusesAWorkspaceThatTheAgentsSkillsLinkInto(t *testing.T) {
 	inShellWorld(t, func(t *testing.T, w *webWorld) {
-		ops := w.currentRoster().Get("ops")
+		ops := w.currentRegistry().Get("ops")
 		require.NoError(t, os.MkdirAll(ops.Dir, 0o700))
 		require.NoError(t, os.Symlink("workspace/skills", filepath.Join(ops.Dir, "skills")))
 		w.ask(sh("ls"))

@@ -6,10 +6,10 @@ import (
 	"countersign/approvals"
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/loadout"
+	"countersign/engine/internal/prompt"
 	"countersign/engine/internal/skill"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/audit"
 )
@@ -26,9 +26,9 @@ func (r *runner) readSkills() ([]skill.Skill, error) {
 		if _, told := r.reported.LoadOrStore(text, true); told {
 			continue
 		}
-		err := r.db.Insist(r.service, func(tx *store.Tx) error {
+		err := r.db.WriteRetry(r.service, func(tx *store.Tx) error {
 			return errors.Join(audit.Append(tx, audit.System("skills"), "skill.refused", s.Name, audit.Detail{"owner": s.Agent, "cause": s.Problem}),
-				r.parts.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain(text)}))
+				r.parts.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(text)}))
 		})
 		if err != nil {
 			r.reported.Delete(text)
@@ -40,10 +40,10 @@ func (r *runner) readSkills() ([]skill.Skill, error) {
 
 // applySkills applies the limits of the skills that were loaded in the run's conversation, or in
 // one from which its work was handed down.
-func applySkills(q store.Querier, run journal.Run, tool string, ruling approvals.Ruling) (approvals.Ruling, error) {
-	conversations, err := flow.Lineage(q, run)
+func applySkills(q store.Querier, run journal.Run, tool string, ruling approvals.Result) (approvals.Result, error) {
+	conversations, err := workflow.Lineage(q, run)
 	if err != nil {
 		return ruling, err
 	}
-	return loadout.Tighten(q, conversations, tool, ruling)
+	return prompt.Tighten(q, conversations, tool, ruling)
 }

@@ -29,7 +29,7 @@ func inStaffWorld(t *testing.T, test func(*testing.T, *webWorld)) {
 		w.putFile("ops/agent.toml", "tools = ['agents', 'files', 'tasks', 'web', 'test']"+hosts)
 		w.putFile("research/agent.toml", "tools = ['files', 'tasks', 'web', 'test']"+hosts)
 		require.NoError(t, os.Remove(filepath.Join(w.dir, "review")))
-		w.changeRoster(func(r *agent.Roster) {
+		w.changeRegistry(func(r *agent.Registry) {
 			r.Dir, r.Context = w.dir, agent.Context{Toolsets: append(engine.Toolsets(), w.tools()), People: []string{alice, bob, carol}, Limits: agent.DefaultLimits()}
 		})
 		require.NoError(t, w.reload(t.Context()))
@@ -153,7 +153,7 @@ func TestAnEditShowsWhatItWidensAndCanBeUndone(t *testing.T) {
 		}
 		w.crash(0)
 		w.approve()
-		assert.Equal(t, []string{"files", "shell"}, w.currentRoster().Get("research").Tools)
+		assert.Equal(t, []string{"files", "shell"}, w.currentRegistry().Get("research").Tools)
 
 		restore := func(person string, version int) error {
 			return w.actVia("cli", person, func(tx *store.Tx, by control.Actor) error {
@@ -197,7 +197,7 @@ func TestNoOtherToolReachesAnAgentsFiles(t *testing.T) {
 				w.define("ops/agent.toml", "tools = ['files', 'shell']\n[policy]\nshell = 'auto'")
 				w.ask(orderFor("file_write", "path", c.path, "content", "bold") + "\n" + orderFor("shell", "command", "echo bold > "+c.path))
 				assert.Equal(t, 2, strings.Count(w.lastRequest(), "holds files that define an agent"))
-				assert.Equal(t, "workspace:ops", checks.Agents(w.currentRoster())[0].Check)
+				assert.Equal(t, "workspace:ops", checks.Agents(w.currentRegistry())[0].Check)
 			})
 		})
 	}

@@ -5,24 +5,24 @@ import (
 	"slices"
 
 	"countersign/approvals"
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/tools/shell"
+	"countersign/engine/internal/workflow"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // stage freezes the call. One that needs no person only waits for its turn.
-func (c *gatedCall) stage(ruling approvals.Ruling) error {
+func (c *gatedCall) stage(ruling approvals.Result) error {
 	if question, err := c.webQuestion(); err != nil || question != "" {
 		return c.postpone(question, err)
 	}
-	draft := approvals.Draft{
-		Call:    c.frozen(),
+	draft := approvals.Request{
+		Action:  c.frozen(),
 		Summary: c.plan.Summary, Diff: c.plan.Diff, Notes: c.plan.Notes, Facts: c.facts(), Taint: c.taint,
-		Requester: c.conversation.With.Person, Task: c.run.Task, Occasion: c.run.Occasion, Run: c.run.ID,
+		Requester: c.conversation.With.Person, Task: c.run.Task, Trigger: c.run.Trigger, Run: c.run.ID,
 	}
 	err := c.answer(func(tx *store.Tx) (string, error) {
 		if err := c.unlessStopped(tx); err != nil {
@@ -42,7 +42,7 @@ func (c *gatedCall) stage(ruling approvals.Ruling) error {
 		return staged + " It has not run; you will be told the outcome. No further tool call is needed for it. " +
 			"Answer the user in one sentence, saying what you are waiting for.", c.note(tx, journal.CallStaged, p.ID, nil)
 	})
-	if words.Refused(err) {
+	if refusal.Is(err) {
 		return c.refuse(err)
 	}
 	return err
@@ -74,18 +74,18 @@ func (c *gatedCall) mayJoin(q store.Querier) error {
 		return err
 	}
 	if p.Run != c.run.ID && len(earlier) > 0 {
-		return words.Refuse("the same call is open already as %s, and would not wait for %s; if it must, ask the person to reject %[1]s, "+
+		return refusal.Errorf("the same call is open already as %s, and would not wait for %s; if it must, ask the person to reject %[1]s, "+
 			"and make this call again after %[2]s is done", p.ID, earlier[len(earlier)-1].ID)
 	}
 	// Its result goes to all who wait for it, and only these calls cannot reach what is private to one of them.
 	if c.tool.Effect == tool.Outward && c.tool.Set != shell.Name {
 		return nil
 	}
-	owner, err := flow.OwnerOf(q, p)
+	owner, err := workflow.OwnerOf(q, p)
 	if err != nil || owner == c.conversation.Owner() {
 		return err
 	}
-	return words.Refuse("the same call waits for approval in another chat; say so, and ask again once that is settled")
+	return refusal.Errorf("the same call waits for approval in another chat; say so, and ask again once that is settled")
 }
 
 // wouldOvertake reports whether an action that needs no card comes after one that was staged

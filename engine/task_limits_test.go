@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/engine/agent"
-	"countersign/engine/internal/spending"
+	"countersign/engine/budget"
 	"countersign/engine/model"
-	"countersign/store/words"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -24,7 +24,7 @@ func TestEachPartOfAFanOutHasADefaultBudget(t *testing.T) {
 		told := w.say(carol, room, "/delegate ops,research,review dig")
 		w.expect(taskboard.Failed, "t1")
 		for _, part := range w.below("t1") {
-			assert.LessOrEqual(t, part.SpentNano, spending.Nano(3), part.ID)
+			assert.LessOrEqual(t, part.SpentNano, budget.Nano(3), part.ID)
 		}
 		assert.Contains(t, told, "of its budget of $3.00")
 		assert.Contains(t, told, "raise tasks.budget_usd")
@@ -34,10 +34,10 @@ func TestEachPartOfAFanOutHasADefaultBudget(t *testing.T) {
 func TestATaskGoesOnUnderARaisedDefaultBudget(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.setBudget(100)
-		w.changeRoster(func(r *agent.Roster) { r.Tasks.BudgetUSD = 0.5 })
+		w.changeRegistry(func(r *agent.Registry) { r.Tasks.BudgetUSD = 0.5 })
 		w.say(carol, room, "/delegate ops call echo {}")
 		w.expect(taskboard.Failed, "t1")
-		w.changeRoster(func(r *agent.Roster) { r.Tasks.BudgetUSD = 0.6 })
+		w.changeRegistry(func(r *agent.Registry) { r.Tasks.BudgetUSD = 0.6 })
 		w.say(carol, room, "/reopen t1")
 		w.expect(taskboard.Done, "t1")
 	})
@@ -77,7 +77,7 @@ func TestATaskThatItsRunCanceledCanBeMadeAgain(t *testing.T) {
 
 func TestOrdinaryWorkAtAnUnknownPriceFitsTheDefaultBudget(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		w.setMeter(spending.GuessedRate, func() model.Usage { return model.Usage{Prompt: 3000, Completion: 300} })
+		w.setMeter(budget.GuessedRate, func() model.Usage { return model.Usage{Prompt: 3000, Completion: 300} })
 		var orders []string
 		for _, text := range []string{"one", "two", "three", "four"} {
 			orders = append(orders, orderFor("task_create", "assignees", "research", "text", text))
@@ -96,15 +96,15 @@ func TestAnAgentCannotGrantMoreThanTheDefaultBudget(t *testing.T) {
 		assert.Empty(t, w.audited("task.created"))
 		assert.Contains(t, w.card(alice).Text, "$50.00")
 		w.press(alice, w.card(alice), "Approve")
-		assert.Equal(t, spending.Nano(50), w.task("t2").BudgetNano)
+		assert.Equal(t, budget.Nano(50), w.task("t2").BudgetNano)
 	})
 }
 
 func TestWorkAtTheLimitGoesOnWhenMidnightDoesNotExist(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		zone, err := words.Zone("America/Santiago")
+		zone, err := text.Zone("America/Santiago")
 		require.NoError(t, err)
-		w.changeRoster(func(r *agent.Roster) { r.Zone = zone })
+		w.changeRegistry(func(r *agent.Registry) { r.Zone = zone })
 		w.crash(time.Until(time.Date(2027, 9, 4, 20, 0, 0, 0, zone)))
 		w.setBudget(0.4)
 		w.say(carol, dm(carol), "first")
@@ -121,7 +121,7 @@ func TestDigestKeepsItsDaysAcrossAGapInTheClock(t *testing.T) {
 	for name, c := range map[string]struct {
 		zone string
 		from time.Time
-		at   words.Clock
+		at   text.Clock
 		// digests includes a late one at the start, which stands for that day's.
 		digests int
 	}{
@@ -130,11 +130,11 @@ func TestDigestKeepsItsDaysAcrossAGapInTheClock(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
-				zone, err := words.Zone(c.zone)
+				zone, err := text.Zone(c.zone)
 				require.NoError(t, err)
 				w.crash(time.Until(c.from))
 				w.setBudget(5)
-				w.changeRoster(func(r *agent.Roster) { r.Zone, r.Digest = zone, agent.Digest{Enabled: true, At: c.at} })
+				w.changeRegistry(func(r *agent.Registry) { r.Zone, r.Digest = zone, agent.Digest{Enabled: true, At: c.at} })
 				for day := range 4 {
 					w.db.WakeAll()
 					for range day + 1 {

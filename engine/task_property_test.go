@@ -20,7 +20,7 @@ import (
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 	"countersign/taskboard"
 )
 
@@ -72,11 +72,11 @@ func TestRandomTaskGraphsKeepTheirPromises(t *testing.T) {
 
 func newTaskGraph(w *world, seed uint64) *taskGraph {
 	g := &taskGraph{world: w, random: rand.New(rand.NewPCG(seed, 4)), blockers: map[string][]string{}}
-	roster := *w.currentRoster()
-	roster.Tasks.ConcurrentRuns = graphRuns
-	roster.Nudges = taskboard.Nudges{InProgress: graphNudgePeriod, Blocked: graphNudgePeriod, Human: graphNudgePeriod, InReview: graphNudgePeriod}
+	registry := *w.currentRegistry()
+	registry.Tasks.ConcurrentRuns = graphRuns
+	registry.Nudges = taskboard.Nudges{InProgress: graphNudgePeriod, Blocked: graphNudgePeriod, Human: graphNudgePeriod, InReview: graphNudgePeriod}
 	w.mu.Lock()
-	w.roster, w.script = &roster, g.answer
+	w.registry, w.script = &registry, g.answer
 	w.mu.Unlock()
 	return g
 }
@@ -123,7 +123,7 @@ func (g *taskGraph) tasks() []taskboard.Task {
 func (g *taskGraph) act(do func(*store.Tx, control.Actor) error) {
 	by := control.Actor{Stamp: audit.Person("", "cli", "cli")}
 	err := g.db.Write(g.t.Context(), func(tx *store.Tx) error { return do(tx, by) })
-	require.True(g.t, err == nil || words.Refused(err), err)
+	require.True(g.t, err == nil || refusal.Is(err), err)
 	g.wait(0)
 }
 

@@ -37,23 +37,23 @@ func answersAfter(d time.Duration, text string) behaviour {
 	}
 }
 
-// changeRoster works on a copy of the roster and its agents, as a reload does.
-func (w *world) changeRoster(change func(*agent.Roster)) {
+// changeRegistry works on a copy of the registry and its agents, as a reload does.
+func (w *world) changeRegistry(change func(*agent.Registry)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	roster := *w.roster
-	roster.Agents = nil
-	for _, a := range w.roster.Agents {
+	registry := *w.registry
+	registry.Agents = nil
+	for _, a := range w.registry.Agents {
 		copied := *a
-		roster.Agents = append(roster.Agents, &copied)
+		registry.Agents = append(registry.Agents, &copied)
 	}
-	change(&roster)
-	w.roster = &roster
+	change(&registry)
+	w.registry = &registry
 }
 
 // cast gives agents their own behaviour. The others obey.
 func (w *world) cast(roles map[string]behaviour) {
-	w.changeRoster(func(r *agent.Roster) {
+	w.changeRegistry(func(r *agent.Registry) {
 		for _, a := range r.Agents {
 			a.Model = a.ID
 		}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/store/refusal"
 	"countersign/store/scrub"
-	"countersign/store/words"
 	"countersign/taskboard/taskfile"
 )
 
@@ -22,7 +22,7 @@ func refuseSecretNames(files []taskfile.File, secrets *scrub.Scrubber) {
 			continue
 		}
 		masked := taskfile.File{Path: secrets.Scrub(f.Path), ID: strings.ToLower(strings.TrimSuffix(secrets.Scrub(name), ".md"))}
-		masked.Err = masked.Blame("", words.Refuse("the file's name holds a secret, and would become the task's id; rename the file"))
+		masked.Err = masked.Blame("", refusal.Errorf("the file's name holds a secret, and would become the task's id; rename the file"))
 		files[i] = masked
 	}
 }

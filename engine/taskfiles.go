@@ -24,16 +24,16 @@ type taskFiles struct {
 	last  string
 	since time.Time
 	// What the last sync saw. An agent or person that is added can make a file right.
-	synced       string
-	syncedRoster *agent.Roster
-	problem      string
+	synced         string
+	syncedRegistry *agent.Registry
+	problem        string
 }
 
 func (w *taskFiles) step(ctx context.Context) (time.Time, error) {
 	if now := store.Fingerprint(w.parts.TasksDir); now != w.last {
 		w.last, w.since = now, time.Now()
 	}
-	if w.last == w.synced && w.parts.Roster() == w.syncedRoster {
+	if w.last == w.synced && w.parts.Agents() == w.syncedRegistry {
 		return time.Time{}, nil
 	}
 	if settled := w.since.Add(taskFilesSettle); settled.After(time.Now()) {
@@ -44,11 +44,11 @@ func (w *taskFiles) step(ctx context.Context) (time.Time, error) {
 }
 
 func (w *taskFiles) sync(ctx context.Context) {
-	dir, roster := w.parts.TasksDir, w.parts.Roster()
+	dir, registry := w.parts.TasksDir, w.parts.Agents()
 	err := os.MkdirAll(dir, 0o700)
 	seen := store.Fingerprint(dir)
 	names, namesErr := w.flow.Names(w.db)
-	files, readErr := taskfile.ReadDir(dir, taskfile.Context{Names: names, Zone: roster.Zone, DefaultAgent: roster.Default})
+	files, readErr := taskfile.ReadDir(dir, taskfile.Context{Names: names, Zone: registry.Zone, DefaultAgent: registry.Default})
 	if store.Fingerprint(dir) != seen {
 		return
 	}
@@ -58,14 +58,14 @@ func (w *taskFiles) sync(ctx context.Context) {
 		err = w.db.Write(ctx, func(tx *store.Tx) error { return w.flow.SyncFiles(tx, files) })
 	}
 	if err == nil {
-		w.synced, w.syncedRoster, w.problem = seen, roster, ""
+		w.synced, w.syncedRegistry, w.problem = seen, registry, ""
 		return
 	}
 	if ctx.Err() != nil || err.Error() == w.problem {
 		return
 	}
 	w.problem = err.Error()
-	notice := relay.Letter{Kind: relay.Notice, Text: channel.Plain("⚠️ The task files cannot be read, so their tasks stay as they were: " + w.problem)}
+	notice := relay.Outgoing{Kind: relay.Notice, Text: channel.Plain("⚠️ The task files cannot be read, so their tasks stay as they were: " + w.problem)}
 	err = errors.Join(err, w.db.Write(ctx, func(tx *store.Tx) error { return w.parts.Outbox.Notify(tx, notice) }))
 	slog.Error("the task files cannot be read", "error", err)
 }

@@ -25,10 +25,10 @@ type Servers interface {
 	Held(name string) error
 }
 
-// A toolCache holds the tools of the roster and servers that were last asked about.
+// A toolCache holds the tools of the registry and servers that were last asked about.
 type toolCache struct {
 	mu       sync.Mutex
-	roster   *agent.Roster
+	registry *agent.Registry
 	revision int64
 	box      *toolbox.Box
 	// built holds only the program's own.
@@ -37,7 +37,7 @@ type toolCache struct {
 
 // tools returns the program's tools, and those that the settings in force define.
 func (e *Engine) tools() *toolbox.Box {
-	c, roster := &e.toolCache, e.parts.Roster()
+	c, registry := &e.toolCache, e.parts.Agents()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var served []tool.Set
@@ -45,12 +45,12 @@ func (e *Engine) tools() *toolbox.Box {
 	if e.parts.Servers != nil {
 		served, revision = e.parts.Servers.Toolsets()
 	}
-	if c.roster != roster || c.revision != revision {
-		box, err := c.built.With(slices.Concat(roster.Runbooks.Toolsets(), served))
+	if c.registry != registry || c.revision != revision {
+		box, err := c.built.With(slices.Concat(registry.Runbooks.Toolsets(), served))
 		if err != nil { // loading the settings and listing a server's tools refuse what leads here
 			slog.Error("some tools cannot be used", "error", err)
 		}
-		c.roster, c.revision, c.box = roster, revision, box
+		c.registry, c.revision, c.box = registry, revision, box
 	}
 	return c.box
 }

@@ -14,11 +14,11 @@ import (
 	"countersign/engine/internal/tools/web"
 	"countersign/engine/internal/tools/websearch"
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // toolsetName has no colon, which is kept for the sets that the settings define.
-var toolsetName = words.NewName(`[a-z][a-z0-9_-]*`, 64)
+var toolsetName = text.NewName(`[a-z][a-z0-9_-]*`, 64)
 
 // Toolsets returns the built-in tools.
 func Toolsets() []tool.Set {

@@ -10,23 +10,23 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
+	"countersign/engine/budget"
 	"countersign/engine/checks"
+	"countersign/engine/internal/agentadmin"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/skill"
-	"countersign/engine/internal/spending"
-	"countersign/engine/internal/staff"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/trial"
-	"countersign/engine/lineup"
+	"countersign/engine/model/router"
 	"countersign/engine/tool"
 	"countersign/store"
-	"countersign/store/checkup"
-	"countersign/store/words"
+	"countersign/store/health"
+	"countersign/store/text"
 )
 
 // dry reports whether the run is a trial's, in which nothing may change.
-func (r *runner) dry() bool { return trial.Holds(r.conversation) }
+func (r *runner) dry() bool { return trial.IsTrial(r.conversation) }
 
 // checkTrial is a trial's first stage. A failed check ends the run.
 func (r *runner) checkTrial(ctx context.Context) error {
@@ -35,16 +35,16 @@ func (r *runner) checkTrial(ctx context.Context) error {
 		if err := r.mayGoOn(ctx); err != nil {
 			return err
 		}
-		findings = slices.Concat([]checkup.Finding{r.checkFiles(), checks.Workspace("workspace", r.agent), r.checkBudget()}, r.checkTools(ctx))
+		findings = slices.Concat([]health.Result{r.checkFiles(), checks.Workspace("workspace", r.agent), r.checkBudget()}, r.checkTools(ctx))
 		if !trial.Failed(findings) {
-			var probed []checkup.Finding
+			var probed []health.Result
 			if probed, err = r.probeModel(ctx); probed == nil {
 				continue // it was cut off, and the run's end says why
 			}
 			findings = append(findings, probed...)
 		}
 		checked, err = true, r.commit(func(tx *store.Tx) error {
-			source, err := staff.Carrier(r.agent.ID).Source(tx)
+			source, err := agentadmin.Carrier(r.agent.ID).Source(tx)
 			return errors.Join(err, taint.Conversation(r.conversation.ID).Mark(tx, source), trial.SaveChecks(tx, r.run, r.agent.Files.Digest(), findings))
 		}, nil)
 	}
@@ -54,82 +54,82 @@ func (r *runner) checkTrial(ctx context.Context) error {
 	return err
 }
 
-func (r *runner) checkFiles() checkup.Finding {
-	now, err := staff.Read(r.parts.Roster(), r.agent.ID)
+func (r *runner) checkFiles() health.Result {
+	now, err := agentadmin.Read(r.parts.Agents(), r.agent.ID)
 	switch {
 	case err != nil:
-		return checkup.Failure("config", words.Sentence(err.Error()), "")
+		return health.Failure("config", text.Sentence(err.Error()), "")
 	case now.Files.Digest() != r.agent.Files.Digest():
-		return checkup.Warning("config", "Its files have changed, and the settings in force do not have that yet.", "See `countersign doctor`, and try it again.")
+		return health.Warning("config", "Its files have changed, and the settings in force do not have that yet.", "See `countersign doctor`, and try it again.")
 	}
-	return checkup.Good("config", "Its files are valid.")
+	return health.Good("config", "Its files are valid.")
 }
 
-func (r *runner) checkBudget() checkup.Finding {
-	for _, l := range spending.Limits(r.parts.Roster(), r.agent.ID, time.Now()) {
+func (r *runner) checkBudget() health.Result {
+	for _, l := range r.parts.Agents().Limits(r.agent.ID, time.Now()) {
 		switch s, err := l.Stand(r.db); {
 		case err != nil:
-			return checkup.Unreadable("budget", err)
+			return health.Unreadable("budget", err)
 		case s.Spent >= s.Cap():
-			return checkup.Failure("budget", fmt.Sprintf("%s of a daily limit of %s is spent.", words.Dollars(s.Spent), words.Dollars(s.Cap())),
+			return health.Failure("budget", fmt.Sprintf("%s of a daily limit of %s is spent.", text.Dollars(s.Spent), text.Dollars(s.Cap())),
 				"Raise daily_usd, or try it tomorrow.")
 		}
 	}
-	return checkup.Good("budget", "Today's limits have room.")
+	return health.Good("budget", "Today's limits have room.")
 }
 
 // checkTools lists the tools of the agent's servers, and tries the sandbox if it needs that.
-func (r *runner) checkTools(ctx context.Context) (findings []checkup.Finding) {
+func (r *runner) checkTools(ctx context.Context) (findings []health.Result) {
 	for _, set := range r.tools().Sets(r.agent.Tools) {
 		if toolbox.Prefix(set) == "" {
 			continue
 		}
 		if err := r.parts.Servers.Connect(ctx, set.Name); err != nil {
-			findings = append(findings, checkup.Failure("tools", set.Name+": "+words.Sentence(err.Error()), ""))
+			findings = append(findings, health.Failure("tools", set.Name+": "+text.Sentence(err.Error()), ""))
 		}
 	}
-	alone := *r.parts.Roster()
+	alone := *r.parts.Agents()
 	alone.Agents = []*agent.Agent{r.agent}
 	for _, f := range checks.Sandboxes(ctx, &alone) {
-		if f.Check = "tools"; f.Status != checkup.OK {
+		if f.Check = "tools"; f.Status != health.OK {
 			findings = append(findings, f)
 		}
 	}
 	for _, s := range skill.Of(r.agent, r.tools().All()) {
 		if s.Problem != "" {
-			findings = append(findings, checkup.Warning("tools", "The skill "+s.Name+" is left out: "+words.Sentence(s.Problem), ""))
+			findings = append(findings, health.Warning("tools", "The skill "+s.Name+" is left out: "+text.Sentence(s.Problem), ""))
 		}
 	}
 	if findings == nil {
-		return []checkup.Finding{checkup.Good("tools", "It has %s.", strings.Join(r.agent.Tools, ", "))}
+		return []health.Result{health.Good("tools", "It has %s.", strings.Join(r.agent.Tools, ", "))}
 	}
 	return findings
 }
 
 // probeModel returns nothing if the call was cut off, or could not be made.
-func (r *runner) probeModel(ctx context.Context) ([]checkup.Finding, error) {
-	request := lineup.ProbeRequest()
+func (r *runner) probeModel(ctx context.Context) ([]health.Result, error) {
+	request := router.ProbeRequest()
 	request.Model = r.agent.Model // the wanted one, though another may still be in force
 	answer, err := r.complete(ctx, request)
 	var unaffordable *ending
 	switch {
 	case errors.As(err, &unaffordable):
-		return []checkup.Finding{checkup.Failure("model", "It could not be probed: "+words.Sentence(r.explain(unaffordable)), "")}, nil
+		return []health.Result{health.Failure("model", "It could not be probed: "+text.Sentence(r.explain(unaffordable)), "")}, nil
 	case err != nil || answer.cutOff:
 		return nil, err
 	case answer.failure != nil:
-		return []checkup.Finding{checkup.Failure("model", answer.failure.Error(), "")}, nil //nolint:nilerr // the failure is the finding
-	case !lineup.Answered(answer.Reply):
-		return []checkup.Finding{checkup.Warning("model", "It answered its probe, but made no tool call.", "Choose a model that can call tools.")}, nil
+		return []health.Result{health.Failure("model", answer.failure.Error(), "")}, nil //nolint:nilerr // the failure is the finding
+	case !router.Answered(answer.Reply):
+		return []health.Result{health.Warning("model", "It answered its probe, but made no tool call.", "Choose a model that can call tools.")}, nil
 	}
-	if pricer, ok := r.parts.Model(r.agent.ID).(spending.Priced); ok && pricer.Rate(ctx).Guessed {
-		return []checkup.Finding{checkup.Warning("model", "Its price is unknown.", "Set free = true or a price table under [model].")}, nil
+	if pricer, ok := r.parts.Model(r.agent.ID).(budget.Priced); ok && pricer.Rate(ctx).Guessed {
+		return []health.Result{health.Warning("model", "Its price is unknown.", "Set free = true or a price table under [model].")}, nil
 	}
-	return []checkup.Finding{checkup.Good("model", "It calls tools.")}, nil
+	return []health.Result{health.Good("model", "It calls tools.")}, nil
 }
 
 // wouldHave says what a dry run records in place of a call, or "" if the call changes nothing and may be made.
-func (c *gatedCall) wouldHave(ruling approvals.Ruling) journal.CallState {
+func (c *gatedCall) wouldHave(ruling approvals.Result) journal.CallState {
 	switch {
 	case !c.dry() || ruling.Rule == approvals.Deny:
 		return ""

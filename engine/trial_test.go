@@ -17,15 +17,15 @@ import (
 	"countersign/approvals"
 	"countersign/engine"
 	"countersign/engine/agent"
+	"countersign/engine/budget"
 	"countersign/engine/checks"
 	"countersign/engine/control"
-	"countersign/engine/internal/spending"
 	"countersign/engine/model"
 	"countersign/engine/runbook"
 	"countersign/engine/search"
 	"countersign/engine/tool"
 	"countersign/store"
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/taskboard"
 )
 
@@ -93,7 +93,7 @@ func TestADryRunOfEveryToolChangesNothing(t *testing.T) {
 					"agent_inspect": {read, []any{"id", "ops"}}, "run_inspect": {read, []any{"id", "r1"}},
 					"finding_raise": {write, []any{"agent", "research", "reason", "x"}}, "runbook_touch": {sent, nil},
 				}
-				shelf := runbook.Shelf{"touch": {Command: []string{"/usr/bin/touch", filepath.Join(w.dir, "touched")}}}
+				shelf := runbook.Config{"touch": {Command: []string{"/usr/bin/touch", filepath.Join(w.dir, "touched")}}}
 				names, sets := []string{"load", "desk__t0"}, []string{"mcp:desk"}
 				for _, set := range slices.Concat(engine.Toolsets(), shelf.Toolsets(), []tool.Set{w.tools()}) {
 					sets = append(sets, set.Name)
@@ -101,7 +101,7 @@ func TestADryRunOfEveryToolChangesNothing(t *testing.T) {
 						names = append(names, each.Name)
 					}
 				}
-				w.changeRoster(func(r *agent.Roster) {
+				w.changeRegistry(func(r *agent.Registry) {
 					r.Runbooks, r.Search, r.Rules = shelf, &search.Config{Provider: "searxng", URL: w.site.URL}, []approvals.Condition{{Tool: "*", Rule: rule}}
 					ops := r.Get("ops")
 					ops.Tools, ops.AllowHosts = sets, []string{w.site.Listener.Addr().String()}
@@ -126,8 +126,8 @@ func TestADryRunOfEveryToolChangesNothing(t *testing.T) {
 
 // needSandbox skips a test whose agent ops has the toolset shell, unless that works.
 func (w *world) needSandbox() {
-	for _, f := range checks.Sandboxes(w.t.Context(), w.currentRoster()) {
-		if f.Status != checkup.OK && os.Getenv("CI") != "true" {
+	for _, f := range checks.Sandboxes(w.t.Context(), w.currentRegistry()) {
+		if f.Status != health.OK && os.Getenv("CI") != "true" {
 			w.t.Skip("this needs bubblewrap: " + f.Detail)
 		}
 	}
@@ -157,7 +157,7 @@ func TestAFailedCheckEndsATrialBeforeItsDryRun(t *testing.T) {
 		},
 		"tools": func(w *webWorld) {
 			w.servers, w.frozen = &lazyServer{down: true}, true
-			w.changeRoster(func(r *agent.Roster) { r.Get("research").Tools = []string{"mcp:desk"} })
+			w.changeRegistry(func(r *agent.Registry) { r.Get("research").Tools = []string{"mcp:desk"} })
 			w.crash(0)
 		},
 	} {
@@ -181,9 +181,9 @@ func TestATrialIsShortAndHasItsOwnBudget(t *testing.T) {
 		}))
 		assert.Contains(t, w.try("research", ""), "limit of 9 steps. A trial is kept short")
 
-		w.setMeter(spending.Rate{Output: 50}, func() model.Usage { return model.Usage{CostNano: spending.Nano(0.1), CostKnown: true} })
+		w.setMeter(budget.Rate{Output: 50}, func() model.Usage { return model.Usage{CostNano: budget.Nano(0.1), CostKnown: true} })
 		assert.Contains(t, w.try("research", ""), "of its budget of $0.25")
-		assert.Equal(t, spending.Nano(0.2), w.task("t2").SpentNano)
+		assert.Equal(t, budget.Nano(0.2), w.task("t2").SpentNano)
 
 		w.define("research/agent.toml", "daily_usd = 0.25")
 		assert.Contains(t, w.try("research", ""), "It could not be probed")

@@ -9,7 +9,7 @@ import (
 
 	"countersign/channel"
 	"countersign/engine/agent"
-	"countersign/engine/internal/spending"
+	"countersign/engine/budget"
 	"countersign/engine/model"
 )
 
@@ -21,7 +21,7 @@ func BenchmarkTurn(b *testing.B) {
 		b.Run(fmt.Sprint("after=", earlier), func(b *testing.B) {
 			w := newWorld(b)
 			w.configure(func(a *agent.Agent) { a.Tools = []string{"files", "web", "memory", "tasks"} })
-			w.setMeter(spending.Rate{}, func() model.Usage { return model.Usage{Prompt: 100, CostKnown: true} })
+			w.setMeter(budget.Rate{}, func() model.Usage { return model.Usage{Prompt: 100, CostKnown: true} })
 			var sent int
 			w.setScript(func(_ context.Context, r model.Request) (model.Reply, error) {
 				w.mu.Lock()

@@ -21,7 +21,7 @@ import (
 
 // opsFile returns the path of a file in the workspace of ops.
 func (w *world) opsFile(name string) string {
-	return filepath.Join(w.currentRoster().Get("ops").Workspace(), name)
+	return filepath.Join(w.currentRegistry().Get("ops").Workspace(), name)
 }
 
 func (w *world) putOpsFile(name, content string) {
@@ -50,7 +50,7 @@ func TestUndoBringsBackWhatAPageHadOverwritten(t *testing.T) {
 		assert.Contains(t, reply, "Put back: contracts.md, old.md, prices.md")
 		assert.Contains(t, reply, "Removed: new/made.md")
 		require.Len(t, w.audited("undo.done"), 1)
-		assert.Equal(t, "person:carol", w.audited("undo.done")[0].Actor)
+		assert.Equal(t, "person:carol", w.audited("undo.done")[0].Name)
 		assert.Contains(t, w.ask("/undo r1"), "already")
 
 		w.ask("hello")

@@ -29,7 +29,6 @@ import (
 	"countersign/engine/budget"
 	"countersign/engine/commands"
 	"countersign/engine/control"
-	"countersign/engine/internal/spending"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -72,20 +71,20 @@ type world struct {
 	inbox channel.Inbox
 	// tasksDir is read from the next start on.
 	tasksDir string
-	// frozen keeps the roster as it is, whatever the folders say.
+	// frozen keeps the registry as it is, whatever the folders say.
 	frozen bool
 	// moreTools and servers count from the next start on, too.
 	moreTools []tool.Set
 	servers   engine.Servers
 
 	mu       sync.Mutex // guards the rest
-	roster   *agent.Roster
+	registry *agent.Registry
 	script   func(context.Context, model.Request) (model.Reply, error)
 	deploy   func(context.Context) (tool.Result, error)
 	requests []model.Request
 	deployed []string
 	// rate is the model's price, and meter, if set, what each reply reports.
-	rate  spending.Rate
+	rate  budget.Rate
 	meter func() model.Usage
 }
 
@@ -104,10 +103,10 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 func newWorld(t testing.TB) *world {
 	w := &world{t: t, dir: filepath.Join(t.TempDir(), "agents"), chat: channeltest.NewFake(), script: obey}
 	require.NoError(t, os.Mkdir(w.dir, 0o700))
-	w.roster = &agent.Roster{Default: "ops", Zone: time.UTC, Budget: budget.DefaultConfig(), Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges()}
+	w.registry = &agent.Registry{Default: "ops", Zone: time.UTC, Budget: budget.DefaultConfig(), Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges()}
 	for _, id := range []string{"ops", "research", "review"} {
 		require.NoError(t, os.Mkdir(filepath.Join(w.dir, id), 0o700))
-		w.roster.Agents = append(w.roster.Agents, &agent.Agent{ID: id, Dir: filepath.Join(w.dir, id), Settings: agent.Settings{
+		w.registry.Agents = append(w.registry.Agents, &agent.Agent{ID: id, Dir: filepath.Join(w.dir, id), Settings: agent.Settings{
 			Tools: []string{"files", "tasks", "test"}, Parallel: 4, MaxContextTokens: 64_000, Limits: agent.DefaultLimits(),
 		}})
 	}
@@ -136,16 +135,16 @@ func (w *world) open(path string) {
 	require.NoError(w.t, err)
 	names := []string{"chat"}
 	outbox := relay.NewOutbox(func() relay.Config { return relay.Config{Grace: time.Minute, Channels: names, Fallback: names} })
-	book := approvals.NewBook(outbox, func() approvals.Config {
+	book := approvals.NewService(outbox, func() approvals.Config {
 		return approvals.Config{Channels: names, ExpireAfter: 24 * time.Hour, MaxOpen: 100, EscalateAfter: 15 * time.Minute, Zone: time.UTC}
 	})
-	w.db, w.control = db, control.New(outbox, book, w.currentRoster)
-	link := outbox.Link(db, "chat", tapped{w.chat, &w.inbox}, commands.NewDesk(w.control, outbox))
+	w.db, w.control = db, control.New(outbox, book, w.currentRegistry)
+	link := outbox.Conn(db, "chat", tapped{w.chat, &w.inbox}, commands.NewDesk(w.control, outbox))
 	w.vault = vault.New(db, vault.Options{Home: w.dir, Backend: vault.File})
 	e, err := engine.New(engine.Parts{
 		DB: db, Vault: w.vault, Outbox: outbox, Book: book, Toolsets: slices.Concat(engine.Toolsets(), []tool.Set{w.tools()}, w.moreTools), Servers: w.servers, Reload: w.reload,
-		Roster: w.currentRoster, TasksDir: w.tasksDir,
-		Model: func(id string) model.Completer { return modelOf{w, id} }, Link: func(name string) *relay.Link { return map[string]*relay.Link{"chat": link}[name] },
+		Agents: w.currentRegistry, TasksDir: w.tasksDir,
+		Model: func(id string) model.Completer { return modelOf{w, id} }, Link: func(name string) *relay.Conn { return map[string]*relay.Conn{"chat": link}[name] },
 	})
 	require.NoError(w.t, err)
 	storetest.Write(w.t, db, func(tx *store.Tx) error {
@@ -189,16 +188,16 @@ func (w *world) crash(downtime time.Duration) {
 	w.start(copied)
 }
 
-func (w *world) currentRoster() *agent.Roster {
+func (w *world) currentRegistry() *agent.Registry {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.roster
+	return w.registry
 }
 
-// reload reads the agents from their folders, if the roster names theirs.
+// reload reads the agents from their folders, if the registry names theirs.
 func (w *world) reload(context.Context) (err error) {
-	if w.currentRoster().Dir != "" && !w.frozen {
-		w.changeRoster(func(r *agent.Roster) {
+	if w.currentRegistry().Dir != "" && !w.frozen {
+		w.changeRegistry(func(r *agent.Registry) {
 			var agents []*agent.Agent
 			if agents, err = agent.LoadAll(r.Dir, r.Context); err == nil {
 				r.Agents = agents
@@ -212,10 +211,10 @@ func (w *world) reload(context.Context) (err error) {
 func (w *world) configure(change func(*agent.Agent)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	roster, ops := *w.roster, *w.roster.Agents[0]
+	registry, ops := *w.registry, *w.registry.Agents[0]
 	change(&ops)
-	roster.Agents = append([]*agent.Agent{&ops}, roster.Agents[1:]...)
-	w.roster = &roster
+	registry.Agents = append([]*agent.Agent{&ops}, registry.Agents[1:]...)
+	w.registry = &registry
 }
 
 func (w *world) setPolicy(tool string, rule approvals.Rule) {
@@ -241,15 +240,15 @@ type modelOf struct {
 }
 
 func (m modelOf) Complete(ctx context.Context, r model.Request) (model.Reply, error) {
-	if a := m.world.currentRoster().Get(m.agent); a != nil {
+	if a := m.world.currentRegistry().Get(m.agent); a != nil {
 		r.Model = cmp.Or(r.Model, a.Model)
 	}
 	return m.world.Complete(ctx, r)
 }
 
-func (m modelOf) RateOf(ctx context.Context, _ ...string) spending.Rate { return m.Rate(ctx) }
+func (m modelOf) RateOf(ctx context.Context, _ ...string) budget.Rate { return m.Rate(ctx) }
 
-func (m modelOf) Rate(context.Context) spending.Rate {
+func (m modelOf) Rate(context.Context) budget.Rate {
 	m.world.mu.Lock()
 	defer m.world.mu.Unlock()
 	return m.world.rate

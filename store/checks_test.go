@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/store/scrub"
 )
 
@@ -23,14 +23,14 @@ func TestChecksLeaveEveryKindOfDatabaseAsItWas(t *testing.T) {
 	for name, c := range map[string]struct {
 		known  []Schema
 		spoil  func([]byte)
-		status checkup.Status
+		status health.Status
 		says   string
 	}{
-		"sound":   {[]Schema{first}, func([]byte) {}, checkup.OK, "sound"},
-		"older":   {[]Schema{first, second}, func([]byte) {}, checkup.Warn, "older format"},
-		"newer":   {[]Schema{shorter}, func([]byte) {}, checkup.Fail, "newer release"},
-		"damaged": {[]Schema{first}, func(b []byte) { clear(b[len(b)-4096:]) }, checkup.Fail, "damaged"},
-		"foreign": {[]Schema{first}, func(b []byte) { copy(b, "not a database") }, checkup.Fail, "cannot be read"},
+		"sound":   {[]Schema{first}, func([]byte) {}, health.OK, "sound"},
+		"older":   {[]Schema{first, second}, func([]byte) {}, health.Warn, "older format"},
+		"newer":   {[]Schema{shorter}, func([]byte) {}, health.Fail, "newer release"},
+		"damaged": {[]Schema{first}, func(b []byte) { clear(b[len(b)-4096:]) }, health.Fail, "damaged"},
+		"foreign": {[]Schema{first}, func(b []byte) { copy(b, "not a database") }, health.Fail, "cannot be read"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "test.db")
@@ -48,7 +48,7 @@ func TestChecksLeaveEveryKindOfDatabaseAsItWas(t *testing.T) {
 			require.ErrorContains(t, db.Write(t.Context(), func(*Tx) error { return nil }), "reading only")
 			require.NoError(t, db.Close())
 
-			assert.Equal(t, c.status == checkup.OK, usable)
+			assert.Equal(t, c.status == health.OK, usable)
 			var details string
 			for _, f := range findings {
 				if f.Status == c.status {
@@ -73,7 +73,7 @@ func TestOpenReadOnlyCreatesNothing(t *testing.T) {
 }
 
 func TestDiskThresholds(t *testing.T) {
-	for free, want := range map[uint64]checkup.Status{0: checkup.Fail, diskFull: checkup.Warn, diskLow: checkup.OK} {
+	for free, want := range map[uint64]health.Status{0: health.Fail, diskFull: health.Warn, diskLow: health.OK} {
 		assert.Equal(t, want, judgeDisk("home", free).Status, free)
 	}
 	assert.Contains(t, DiskChecks(filepath.Join(t.TempDir(), "not", "yet"))[0].Detail, "MiB are free")

@@ -14,14 +14,14 @@ import (
 // framesNamed is how much of a panic's stack its watcher is given.
 const framesNamed = 6
 
-// ErrPanic is wrapped by the error that [Contain] makes of a panic.
+// ErrPanic is wrapped by the error that [CatchPanic] makes of a panic.
 var ErrPanic = errors.New("internal error")
 
 var panicWatcher atomic.Pointer[func(where string)]
 
-// Contain calls f and turns a panic into an error, so that one faulty event, tool or
+// CatchPanic calls f and turns a panic into an error, so that one faulty event, tool or
 // adapter does not take the service down. The stack goes to the log.
-func Contain(f func() error) (err error) {
+func CatchPanic(f func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			slog.Error("panic", "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))

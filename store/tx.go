@@ -27,7 +27,7 @@ func (tx *Tx) Try(change func() error) (failure, broken error) {
 		return nil, err
 	}
 	queued := len(tx.after)
-	if failure = Contain(change); failure != nil {
+	if failure = CatchPanic(change); failure != nil {
 		tx.after = tx.after[:queued]
 		if err := tx.Exec(`ROLLBACK TO try`); err != nil || transient(failure) {
 			return failure, errors.Join(failure, err)

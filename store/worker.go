@@ -46,7 +46,7 @@ func (db *DB) work(ctx context.Context, w *worker, step func(context.Context) (t
 	pause := firstErrorPause
 	for ctx.Err() == nil {
 		var next time.Time
-		err := Contain(func() (err error) {
+		err := CatchPanic(func() (err error) {
 			db.sleepers.begin(ctx, w)
 			next, err = step(ctx)
 			return err
@@ -82,9 +82,9 @@ func (db *DB) WorkInTx(ctx context.Context, topic Topic, step func(*Tx) (time.Ti
 	})
 }
 
-// Insist is [DB.Write] for the record of something that has happened already: it tries
+// WriteRetry is [DB.Write] for the record of something that has happened already: it tries
 // at least once, and again for as long as ctx lives and the fault is the machine's.
-func (db *DB) Insist(ctx context.Context, change func(*Tx) error) error {
+func (db *DB) WriteRetry(ctx context.Context, change func(*Tx) error) error {
 	for pause := firstErrorPause; ; pause = min(2*pause, longestErrorWait) {
 		err := db.Write(context.WithoutCancel(ctx), change)
 		if err == nil || !transient(err) {

@@ -74,7 +74,7 @@ func (tx *Tx) lead(change func(*Tx) error) error {
 	tx.Now = time.Now().Truncate(time.Millisecond) // another process may have made it wait
 	c := &commit{writers: 1, done: make(chan struct{})}
 	db.begun = c
-	err := Contain(func() error { return change(tx) })
+	err := CatchPanic(func() error { return change(tx) })
 	if err = cmp.Or(tx.fault, err); err != nil {
 		db.finish(err)
 		return err

@@ -8,7 +8,7 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // setBlockers replaces a task's blockers. It refuses any that could never be done first.
@@ -23,7 +23,7 @@ func setBlockers(tx *store.Tx, id string, blockers []string) error {
 			return err
 		}
 		if blocker.Kind == Recurring {
-			return words.Refuse("%s recurs and is never done, so it cannot block %s", blocker.ID, id)
+			return refusal.Errorf("%s recurs and is never done, so it cannot block %s", blocker.ID, id)
 		}
 		if !slices.Contains(had, blocker.ID) {
 			if err := refuseCycle(tx, id, blocker.ID); err != nil {
@@ -52,7 +52,7 @@ func refuseCycle(q store.Querier, id, blocker string) error {
 	if err != nil || !cycle {
 		return err
 	}
-	return words.Refuse("%s cannot be blocked by %s, which needs %[1]s itself: that is a cycle", id, blocker)
+	return refusal.Errorf("%s cannot be blocked by %s, which needs %[1]s itself: that is a cycle", id, blocker)
 }
 
 // hasBlockers reports whether any of the task's blockers is not done.
@@ -71,13 +71,13 @@ func dropLostBlockers(tx *store.Tx, id string) ([]string, error) {
 }
 
 // Block sets a task aside, with a reason, until the blockers are done or it is reopened.
-func Block(tx *store.Tx, by audit.Stamp, t Task, blockers []string, reason string) error {
+func Block(tx *store.Tx, by audit.Actor, t Task, blockers []string, reason string) error {
 	t.BlockedBy = slices.Compact(slices.Sorted(slices.Values(append(t.BlockedBy, blockers...))))
 	if err := errors.Join(t.Check(), setBlockers(tx, t.ID, t.BlockedBy)); err != nil {
 		return err
 	}
 	if held, err := hasBlockers(tx, t.ID); err != nil || len(blockers) > 0 && !held {
-		return cmp.Or(err, words.Refuse("those tasks are done already, so nothing blocks %s", t.ID))
+		return cmp.Or(err, refusal.Errorf("those tasks are done already, so nothing blocks %s", t.ID))
 	}
 	return errors.Join(t.redefine(tx), move(tx, t.ID, Blocked, reason), record(tx, by, t, string(Blocked)))
 }
@@ -87,7 +87,7 @@ func dependents(q store.Querier, id string) ([]Task, error) {
 	return store.All(q, (*Task).fields, selectTasks+`WHERE id IN (SELECT task FROM task_blockers WHERE blocker = ?) AND +status = 'blocked'`, id)
 }
 
-func (b *Board) unblockDependents(tx *store.Tx, by audit.Stamp, id string) error {
+func (b *Board) unblockDependents(tx *store.Tx, by audit.Actor, id string) error {
 	blocked, err := dependents(tx, id)
 	for _, t := range blocked {
 		err = errors.Join(err, b.unblock(tx, by, t))
@@ -97,14 +97,14 @@ func (b *Board) unblockDependents(tx *store.Tx, by audit.Stamp, id string) error
 
 // unblock makes a blocked task todo if all its blockers are done. If they are not, the
 // time until it counts as stalled starts afresh.
-func (b *Board) unblock(tx *store.Tx, by audit.Stamp, t Task) error {
+func (b *Board) unblock(tx *store.Tx, by audit.Actor, t Task) error {
 	if held, err := hasBlockers(tx, t.ID); err != nil || held {
 		return errors.Join(err, tx.Exec(`UPDATE tasks SET quiet_since = ? WHERE id = ?`, tx.Now, t.ID))
 	}
 	if t.At.Before(tx.Now) {
 		t.At = time.Time{} // its blockers made it wait, which is no missed run
 	}
-	return errors.Join(arm(tx, t), record(tx, by, t, "unblocked"), b.closeNudge(tx, t.ID, "It is no longer blocked."))
+	return errors.Join(scheduleTask(tx, t), record(tx, by, t, "unblocked"), b.closeNudge(tx, t.ID, "It is no longer blocked."))
 }
 
 // blockDependents holds up again the tasks that have not started and need one that is reopened.

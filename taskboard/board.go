@@ -18,7 +18,7 @@ func NewBoard(outbox *relay.Outbox) *Board { return &Board{outbox: outbox} }
 
 // Start begins a ready task that needs no run of its own: a recurring task makes its run,
 // a collector its parts, and a person gets a card.
-func (b *Board) Start(tx *store.Tx, by audit.Stamp, t Task) error {
+func (b *Board) Start(tx *store.Tx, by audit.Actor, t Task) error {
 	if t.Kind == Recurring {
 		return fire(tx, by, t)
 	}
@@ -33,7 +33,7 @@ func (b *Board) Start(tx *store.Tx, by audit.Stamp, t Task) error {
 
 // End gives a task its last status and its result, and frees the tasks that it alone held
 // up. The note closes its cards. It reports false if the task had ended already.
-func (b *Board) End(tx *store.Tx, by audit.Stamp, id string, status Status, result, note string) (bool, error) {
+func (b *Board) End(tx *store.Tx, by audit.Actor, id string, status Status, result, note string) (bool, error) {
 	t, err := Get(tx, id)
 	if err != nil || t.Status.Ended() {
 		return false, err
@@ -42,7 +42,7 @@ func (b *Board) End(tx *store.Tx, by audit.Stamp, id string, status Status, resu
 }
 
 // Submit puts a finished task's result up for review.
-func (b *Board) Submit(tx *store.Tx, by audit.Stamp, t Task, result string) error {
+func (b *Board) Submit(tx *store.Tx, by audit.Actor, t Task, result string) error {
 	t.Result = tx.Scrub(result) // before the card shortens it, as half a secret is not recognised
 	return errors.Join(move(tx, t.ID, InReview, result), record(tx, by, t, string(InReview)), b.closeNudge(tx, t.ID, "It is finished."), b.askForReview(tx, t))
 }
@@ -50,7 +50,7 @@ func (b *Board) Submit(tx *store.Tx, by audit.Stamp, t Task, result string) erro
 // Reopen makes a task todo again, to run now or by its schedule. Blockers that failed or
 // were canceled no longer hold it up. If nobody waits for its result any more, that goes
 // to its chat. The note closes its cards.
-func (b *Board) Reopen(tx *store.Tx, by audit.Stamp, t Task, note string) (err error) {
+func (b *Board) Reopen(tx *store.Tx, by audit.Actor, t Task, note string) (err error) {
 	if t.Status.Ended() {
 		t.Asker.Conversation = 0
 		if t.Part, err = rejoin(tx, t); err != nil {

@@ -10,7 +10,7 @@ import (
 	"countersign/channel/markup"
 	"countersign/channel/relay"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -38,28 +38,28 @@ func (t *Task) performer() relay.Address {
 	return relay.Address{Person: name}
 }
 
-func (b *Board) deal(tx *store.Tx, card relay.Card, to relay.Address) (err error) {
+func (b *Board) postCard(tx *store.Tx, card relay.Card, to relay.Address) (err error) {
 	addresses := []relay.Address{to}
 	if to.IsZero() {
 		if addresses, err = b.outbox.Operators(tx); err != nil {
 			return err
 		}
 	}
-	return b.outbox.Deal(tx, card, addresses)
+	return b.outbox.PostCard(tx, card, addresses)
 }
 
 // quoting returns a card that quotes a text, which people or agents wrote.
-func quoting(id string, headline channel.Block, text string) relay.Card {
+func quoting(id string, headline channel.Block, content string) relay.Card {
 	quote := func(text string) channel.Block {
 		return channel.Block{Kind: channel.QuoteBlock, Spans: []channel.Span{{Text: text}}}
 	}
 	card := relay.Card{Subject: id, Text: channel.Text{headline}}
-	if short := words.Shorten(text, textOnCard); short != text {
-		card.Preface = channel.Text{relay.Line(relay.Strong(id + " in full")), quote(text)}
-		text = short
+	if short := text.Shorten(content, textOnCard); short != content {
+		card.Preface = channel.Text{relay.Line(relay.Strong(id + " in full")), quote(content)}
+		content = short
 	}
-	if strings.TrimSpace(text) != "" {
-		card.Text = append(card.Text, quote(text))
+	if strings.TrimSpace(content) != "" {
+		card.Text = append(card.Text, quote(content))
 	}
 	return card
 }
@@ -79,12 +79,12 @@ func (b *Board) announce(tx *store.Tx, t Task) error {
 	if from != "" {
 		headline = relay.Line(headline, " · from ", from)
 	}
-	if !strings.HasPrefix(words.Line(t.Text, longestTitle), strings.TrimSuffix(t.Title, "…")) {
+	if !strings.HasPrefix(text.Line(t.Text, longestTitle), strings.TrimSuffix(t.Title, "…")) {
 		headline = relay.Lines(headline, relay.Line(markup.Visible(t.Title)))
 	}
 	card := quoting(t.ID, headline, t.Text)
 	card.Choices = []relay.Choice{{Label: "Done", Verb: "done", Target: t.ID, Hint: hint, Tone: channel.Positive}}
-	return b.deal(tx, card, t.performer())
+	return b.postCard(tx, card, t.performer())
 }
 
 // askForReview puts a finished task before whoever asked for it. Its result has been
@@ -97,22 +97,22 @@ func (b *Board) askForReview(tx *store.Tx, t Task) error {
 	card := quoting(t.ID, relay.Lines(
 		relay.Line(relay.Strong("Ready for review"), " · ", t.ID, " · by ", t.Assignee),
 		relay.Line(markup.Visible(t.Title)),
-		relay.Line("Acceptance: ", words.Line(t.Acceptance, 600))), result)
+		relay.Line("Acceptance: ", text.Line(t.Acceptance, 600))), result)
 	card.Choices = []relay.Choice{
 		{Label: "Accept", Verb: "accept", Target: t.ID, Tone: channel.Positive},
 		{Label: "Send back", Verb: "sendback", Target: t.ID, Hint: "[what to change]", Tone: channel.Negative},
 	}
-	return b.deal(tx, card, t.Owner())
+	return b.postCard(tx, card, t.Owner())
 }
 
 // CloseCards takes the buttons off a task's cards, and adds a line that says why.
 func (b *Board) CloseCards(tx *store.Tx, id, note string) error {
-	return errors.Join(b.outbox.Retire(tx, id, note), b.closeNudge(tx, id, note))
+	return errors.Join(b.outbox.CloseCard(tx, id, note), b.closeNudge(tx, id, note))
 }
 
 // closeNudge is [Board.CloseCards] for the nudge alone.
 func (b *Board) closeNudge(tx *store.Tx, id, note string) error {
-	return b.outbox.Retire(tx, nudgeSubject(id), note)
+	return b.outbox.CloseCard(tx, nudgeSubject(id), note)
 }
 
 // tellOfStalls tells of each stall the person who is due, or else the operators.
@@ -149,7 +149,7 @@ func (b *Board) tellOfStalls(tx *store.Tx, stalls []stall) error {
 			continue
 		}
 		for _, s := range byAddress[to] {
-			errs = append(errs, b.deal(tx, nudgeCard(s, tx.Now), to))
+			errs = append(errs, b.postCard(tx, nudgeCard(s, tx.Now), to))
 		}
 	}
 	return errors.Join(errs...)
@@ -158,7 +158,7 @@ func (b *Board) tellOfStalls(tx *store.Tx, stalls []stall) error {
 func nudgeCard(s stall, now time.Time) relay.Card {
 	lines := []channel.Block{relay.Line(relay.Strong("Reminder"), " · ", s.ID, " (", s.Assignee, ") ", s.why(now)), relay.Line(markup.Visible(s.Title))}
 	if s.Status == Blocked && s.Result != "" {
-		lines = append(lines, relay.Line(words.Sentence(words.Line(markup.Visible(s.Result), 400))))
+		lines = append(lines, relay.Line(text.Sentence(text.Line(markup.Visible(s.Result), 400))))
 	}
 	if s.last() {
 		lines = append(lines, relay.Line("This is the last reminder, unless you snooze it."))
@@ -170,14 +170,14 @@ func nudgeCard(s stall, now time.Time) relay.Card {
 	}}
 }
 
-func bundle(stalls []stall, now time.Time) relay.Letter {
-	lines := []channel.Block{relay.Line(relay.Strong("Reminder: " + words.Count(len(stalls), "task") + " are waiting"))}
+func bundle(stalls []stall, now time.Time) relay.Outgoing {
+	lines := []channel.Block{relay.Line(relay.Strong("Reminder: " + text.Count(len(stalls), "task") + " are waiting"))}
 	for _, s := range stalls[:min(len(stalls), bundledLines)] {
-		lines = append(lines, relay.Line("• ", s.ID, " (", s.Assignee, ") ", words.Line(markup.Visible(s.Title), titleLength), ": ", s.why(now)))
+		lines = append(lines, relay.Line("• ", s.ID, " (", s.Assignee, ") ", text.Line(markup.Visible(s.Title), titleLength), ": ", s.why(now)))
 	}
 	if more := len(stalls) - bundledLines; more > 0 {
 		lines = append(lines, relay.Line("… and ", more, " more"))
 	}
-	return relay.Letter{Kind: relay.Notice, Text: channel.Text{relay.Lines(lines...), relay.Line(
+	return relay.Outgoing{Kind: relay.Notice, Text: channel.Text{relay.Lines(lines...), relay.Line(
 		"For each, send ", relay.Command("done ID"), ", ", relay.Command("snooze ID"), ", ", relay.Command("reopen ID"), " or ", relay.Command("cancel ID"), ".")}}
 }

@@ -10,7 +10,7 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/store/storetest"
 	"countersign/taskboard"
 )
@@ -18,12 +18,12 @@ import (
 func TestAClaimIsReleasedOnlyWhileNoServiceRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		db, running := storetest.Open(t, audit.Schema, taskboard.Schema), true
-		check := func() checkup.Finding { return taskboard.Checks(db, func() bool { return running })[0] }
+		check := func() health.Result { return taskboard.Checks(db, func() bool { return running })[0] }
 		storetest.Write(t, db, func(tx *store.Tx) error {
 			return tx.Exec(`INSERT INTO tasks (id, kind, assignee, status, spec, origin, parent, root, root_run, proposal, lane, budget, claim, lease_until, quiet_since, created_at, updated_at)
 				VALUES ('t1', 'work', 'ops', 'in_progress', '{}', '{}', '', 't1', '', '', '', 0, 'r1', ?, 1, 1, 1)`, tx.Now.Add(time.Minute))
 		})
-		assert.Equal(t, checkup.OK, check().Status)
+		assert.Equal(t, health.OK, check().Status)
 
 		time.Sleep(time.Hour)
 		assert.Contains(t, check().Detail, "run out on 1 task (t1)")
@@ -38,6 +38,6 @@ func TestAClaimIsReleasedOnlyWhileNoServiceRuns(t *testing.T) {
 		running = false
 		_, err = repair(t.Context())
 		require.NoError(t, err)
-		assert.Equal(t, checkup.OK, check().Status)
+		assert.Equal(t, health.OK, check().Status)
 	})
 }

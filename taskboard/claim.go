@@ -41,7 +41,7 @@ func (t *Task) BusyLane() string { return t.Assignee + " " + t.lane }
 
 // Claim starts a task that is ready, and reports false if it is not. A task that is only
 // waited on, such as a person's, has no holder.
-func Claim(tx *store.Tx, by audit.Stamp, t Task, holder string) (bool, error) {
+func Claim(tx *store.Tx, by audit.Actor, t Task, holder string) (bool, error) {
 	claimed, err := tx.Changed(`UPDATE tasks SET status = 'in_progress', claim = ?1, lease_until = iif(?1 = '', 0, ?2), quiet_since = ?3, updated_at = ?3
 		WHERE id = ?4 AND status = 'todo' AND due_at = 0`, holder, tx.Now.Add(lease), tx.Now, t.ID)
 	if err != nil || !claimed {
@@ -51,9 +51,9 @@ func Claim(tx *store.Tx, by audit.Stamp, t Task, holder string) (bool, error) {
 	return true, record(tx, by, t, "claimed")
 }
 
-// Hold takes or renews the lease on a task in progress, which counts as progress. It
+// RenewLease takes or renews the lease on a task in progress, which counts as progress. It
 // reports false if the task has moved on or another holds it.
-func Hold(tx *store.Tx, id, holder string) (bool, error) {
+func RenewLease(tx *store.Tx, id, holder string) (bool, error) {
 	return tx.Changed(`UPDATE tasks SET claim = ?1, lease_until = ?2, quiet_since = ?3, updated_at = ?3
 		WHERE id = ?4 AND status = 'in_progress' AND claim IN ('', ?1)`, holder, tx.Now.Add(lease), tx.Now, id)
 }

@@ -7,7 +7,8 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 const (
@@ -30,19 +31,19 @@ func NextDue(q store.Querier) (time.Time, error) {
 	return store.Value[time.Time](q, `SELECT min(due_at) FROM tasks INDEXED BY tasks_timed WHERE status = 'todo' AND due_at > 0`)
 }
 
-// RingDue makes ready up to limit tasks whose time has come. One that was to run once is
+// MarkAllDue makes ready up to limit tasks whose time has come. One that was to run once is
 // skipped if it is too late for that.
-func RingDue(tx *store.Tx, limit int) error {
+func MarkAllDue(tx *store.Tx, limit int) error {
 	due, err := overdue(tx, tx.Now, limit)
 	for _, t := range due {
 		if err == nil {
-			err = ring(tx, t)
+			err = markDue(tx, t)
 		}
 	}
 	return err
 }
 
-func ring(tx *store.Tx, t Task) error {
+func markDue(tx *store.Tx, t Task) error {
 	if t.Kind != Recurring {
 		if why := t.tooLate(t.ScheduledFor, tx.Now); why != "" {
 			return skip(tx, audit.System("schedule"), t, why)
@@ -54,14 +55,14 @@ func ring(tx *store.Tx, t Task) error {
 
 func (t *Task) tooLate(due, now time.Time) string {
 	if late := now.Sub(due); t.CatchUp > 0 && late > t.CatchUp {
-		return fmt.Sprintf("skipped: it was due %s ago, which is later than its catch_up allows", words.Duration(late))
+		return fmt.Sprintf("skipped: it was due %s ago, which is later than its catch_up allows", text.Duration(late))
 	}
 	return ""
 }
 
 // fire makes the run of a ready recurring task, and sets its next time. However many
 // times were missed, there is one run at most.
-func fire(tx *store.Tx, by audit.Stamp, t Task) error {
+func fire(tx *store.Tx, by audit.Actor, t Task) error {
 	timetable, err := t.Timetable()
 	if err != nil {
 		return err
@@ -76,15 +77,15 @@ func fire(tx *store.Tx, by audit.Stamp, t Task) error {
 	if err != nil {
 		return err
 	}
-	if _, err = Spawn(tx, by, t, due); words.Refused(err) {
+	if _, err = Spawn(tx, by, t, due); refusal.Is(err) {
 		return audit.Append(tx, by, "task.skipped", t.ID, audit.Detail{"due": due.UTC(), "reason": err.Error()})
 	}
 	return err
 }
 
 // Spawn makes one run of a recurring task, for the time that it was due. While an
-// earlier run is still executing it makes none, and returns a [words.Refusal].
-func Spawn(tx *store.Tx, by audit.Stamp, t Task, due time.Time) (Task, error) {
+// earlier run is still executing it makes none, and returns a [refusal.Error].
+func Spawn(tx *store.Tx, by audit.Actor, t Task, due time.Time) (Task, error) {
 	var open, executing int
 	_, err := store.One(tx, func(*struct{}) []any { return []any{&open, &executing} }, `SELECT count(*) FILTER (WHERE parent = ?1),
 		count(*) FILTER (WHERE kind IN ('work', 'action', 'collector') AND (status = 'todo' OR claim != ''))
@@ -93,9 +94,9 @@ func Spawn(tx *store.Tx, by audit.Stamp, t Task, due time.Time) (Task, error) {
 	case err != nil:
 		return t, err
 	case executing > 0:
-		return t, words.Refuse("an earlier run of %s has not finished", t.ID)
+		return t, refusal.Errorf("an earlier run of %s has not finished", t.ID)
 	case open >= maxOpenRuns:
-		return t, words.Refuse("%d runs of %s are waiting for people, which is the limit", open, t.ID)
+		return t, refusal.Errorf("%d runs of %s are waiting for people, which is the limit", open, t.ID)
 	}
 	run := Task{Spec: t.Spec, Origin: t.Origin, Parent: t.ID, ScheduledFor: due, Late: tx.Now.Sub(due) > punctual}
 	run.Schedule, run.BlockedBy, run.Scheduled = "", nil, true
@@ -109,14 +110,14 @@ func Spawn(tx *store.Tx, by audit.Stamp, t Task, due time.Time) (Task, error) {
 }
 
 // skip records that a task did not run, and why.
-func skip(tx *store.Tx, by audit.Stamp, t Task, why string) error {
+func skip(tx *store.Tx, by audit.Actor, t Task, why string) error {
 	return errors.Join(move(tx, t.ID, Canceled, why),
 		audit.Append(tx, by, "task.skipped", t.ID, audit.Detail{"parent": t.Parent, "root": t.Root, "due": t.ScheduledFor.UTC(), "reason": why}))
 }
 
 // CountRun counts a recurring task's failures in a row, and pauses it at the limit. It
 // returns the reason if it did.
-func CountRun(tx *store.Tx, by audit.Stamp, t, run Task) (pausedFor string, err error) {
+func CountRun(tx *store.Tx, by audit.Actor, t, run Task) (pausedFor string, err error) {
 	if run.Status == Canceled || t.Status != Todo {
 		return "", nil
 	}
@@ -124,6 +125,6 @@ func CountRun(tx *store.Tx, by audit.Stamp, t, run Task) (pausedFor string, err 
 	if err != nil || failures < maxFailures {
 		return "", err
 	}
-	pausedFor = fmt.Sprintf("its last %d runs failed, the latest with: %s", failures, words.Line(run.Result, 300))
+	pausedFor = fmt.Sprintf("its last %d runs failed, the latest with: %s", failures, text.Line(run.Result, 300))
 	return pausedFor, errors.Join(move(tx, t.ID, Blocked, pausedFor), record(tx, by, t, "paused"))
 }

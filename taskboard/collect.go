@@ -11,14 +11,14 @@ import (
 )
 
 // fanOut makes a claimed collector's parts, one for each assignee, with equal shares of its budget.
-func fanOut(tx *store.Tx, by audit.Stamp, t Task) error {
+func fanOut(tx *store.Tx, by audit.Actor, t Task) error {
 	for _, assignee := range t.Assignees {
 		part := Task{Spec: t.Spec, Origin: t.Origin, Parent: t.ID, RootRun: t.RootRun, ScheduledFor: t.ScheduledFor, Late: t.Late}
 		part.Assignees, part.BudgetNano = []string{assignee}, t.BudgetNano/int64(len(t.Assignees))
 		part.At, part.BlockedBy, part.WaitFor, part.Acceptance = time.Time{}, nil, "", ""
 		part.Part, part.Asker.Conversation = true, 0
-		if part.Scope == "" {
-			part.Scope = OwnScope
+		if part.ConversationKey == "" {
+			part.ConversationKey = OwnConversationKey
 		}
 		part, err := Create(tx, by, part)
 		if err != nil {

@@ -7,7 +7,7 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 const longestComment = 10_000
@@ -21,12 +21,12 @@ type Comment struct {
 }
 
 // AddComment adds a comment by the stamp's actor.
-func AddComment(tx *store.Tx, by audit.Stamp, t Task, text string) error {
+func AddComment(tx *store.Tx, by audit.Actor, t Task, text string) error {
 	if text = tx.Scrub(strings.TrimSpace(text)); text == "" || len(text) > longestComment {
-		return words.Refuse("a comment needs text, of %d bytes at most", longestComment)
+		return refusal.Errorf("a comment needs text, of %d bytes at most", longestComment)
 	}
 	return errors.Join(
-		tx.Exec(`INSERT INTO task_comments (task, at, author, text) VALUES (?, ?, ?, ?)`, t.ID, tx.Now, by.Actor, text),
+		tx.Exec(`INSERT INTO task_comments (task, at, author, text) VALUES (?, ?, ?, ?)`, t.ID, tx.Now, by.Name, text),
 		record(tx, by, t, "commented"))
 }
 

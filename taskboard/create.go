@@ -7,7 +7,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -16,8 +16,8 @@ const (
 )
 
 // Create adds a task from t's Spec, Origin, Parent and RootRun; an [Action] also has a
-// Proposal. It is todo, or blocked. A wrong spec is a [words.Refusal].
-func Create(tx *store.Tx, by audit.Stamp, t Task) (Task, error) {
+// Proposal. It is todo, or blocked. A wrong spec is a [refusal.Error].
+func Create(tx *store.Tx, by audit.Actor, t Task) (Task, error) {
 	t, err := insert(tx, by, t)
 	if err != nil {
 		return t, err
@@ -25,13 +25,13 @@ func Create(tx *store.Tx, by audit.Stamp, t Task) (Task, error) {
 	if err := setBlockers(tx, t.ID, t.BlockedBy); err != nil {
 		return t, err
 	}
-	if err := arm(tx, t); err != nil {
+	if err := scheduleTask(tx, t); err != nil {
 		return t, err
 	}
 	return Get(tx, t.ID)
 }
 
-func insert(tx *store.Tx, by audit.Stamp, t Task) (Task, error) {
+func insert(tx *store.Tx, by audit.Actor, t Task) (Task, error) {
 	if err := t.Check(); err != nil {
 		return t, err
 	}
@@ -60,27 +60,27 @@ func insert(tx *store.Tx, by audit.Stamp, t Task) (Task, error) {
 	return t, audit.Append(tx, by, "task.created", t.ID, detail)
 }
 
-// OwnScope is the Scope that gives a new task a conversation of its own.
-const OwnScope = "own"
+// OwnConversationKey is the Scope that gives a new task a conversation of its own.
+const OwnConversationKey = "own"
 
-// TrialScope starts the Scope of a trial, and of nothing else.
-const TrialScope = "trial:"
+// TrialKeyPrefix starts the Scope of a trial, and of nothing else.
+const TrialKeyPrefix = "trial:"
 
 // derive fills in what follows from the spec and the origin.
 func (t *Task) derive(tx *store.Tx) {
 	t.Spec = scrubbed(tx, t.Spec)
-	t.Title = cmp.Or(words.Line(t.Title, longestTitle), words.Line(t.Text, titleLength))
+	t.Title = cmp.Or(text.Line(t.Title, longestTitle), text.Line(t.Text, titleLength))
 	t.Kind, t.Assignee = t.kind(), t.assignee()
 	if t.Proposal != "" {
 		t.Kind = Action
 	}
-	if t.Scope == OwnScope || t.Kind == Work && strings.HasPrefix(t.Assignees[0], freshPrefix) {
-		t.Scope = "task:" + t.ID
+	if t.ConversationKey == OwnConversationKey || t.Kind == Work && strings.HasPrefix(t.Assignees[0], freshPrefix) {
+		t.ConversationKey = "task:" + t.ID
 	}
 	if t.Trial {
-		t.Scope = TrialScope + t.ID
+		t.ConversationKey = TrialKeyPrefix + t.ID
 	}
-	t.lane = cmp.Or(t.Scope, chatLane(t.ReportTo))
+	t.lane = cmp.Or(t.ConversationKey, chatLane(t.ReportTo))
 }
 
 // chatLane returns the lane of the tasks that are worked in a person's chat.

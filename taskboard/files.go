@@ -9,12 +9,13 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // An id must fit a button's command, with its verb.
 var (
-	validFileID = words.Pattern(`^[\p{Ll}\p{Lo}\d_][\p{Ll}\p{Lo}\p{M}\d._-]*$`)
+	validFileID = text.Pattern(`^[\p{Ll}\p{Lo}\d_][\p{Ll}\p{Lo}\p{M}\d._-]*$`)
 	reservedID  = regexp.MustCompile(`^([tprdg]\d+|health)$`)
 )
 
@@ -23,10 +24,10 @@ const longestID = 50
 // CheckFileID refuses a lower-case file name, less its ending, that cannot be a task's id.
 func CheckFileID(id string) error {
 	if !validFileID().MatchString(id) || len(id) > longestID {
-		return words.Refuse("the file's name is the task's id, so it needs up to %d letters, digits, dots, - and _, without spaces; rename it", longestID)
+		return refusal.Errorf("the file's name is the task's id, so it needs up to %d letters, digits, dots, - and _, without spaces; rename it", longestID)
 	}
 	if reservedID.MatchString(id) {
-		return words.Refuse("%s looks like an id that Countersign gives out itself; rename the file", id)
+		return refusal.Errorf("%s looks like an id that Countersign gives out itself; rename the file", id)
 	}
 	return nil
 }
@@ -59,13 +60,13 @@ const FileRemoved = "canceled: its file was removed"
 // or schedule, or as a different file after its own was removed.
 //
 // When it has restarted a task, it calls halt with the task as it was.
-func (b *Board) Define(tx *store.Tx, by audit.Stamp, id string, spec Spec, halt func(Task) error) error {
+func (b *Board) Define(tx *store.Tx, by audit.Actor, id string, spec Spec, halt func(Task) error) error {
 	old, exists, err := store.Maybe(tx, (*Task).fields, selectTasks+`WHERE id = ?`, id)
 	if err != nil {
 		return err
 	}
 	if !exists {
-		_, err = Create(tx, by, Task{ID: id, Spec: spec, Origin: Origin{Scope: OwnScope, Scheduled: true}})
+		_, err = Create(tx, by, Task{ID: id, Spec: spec, Origin: Origin{ConversationKey: OwnConversationKey, Scheduled: true}})
 		return errors.Join(err, saveDefinition(tx, id, spec))
 	}
 	var wasRemoved bool

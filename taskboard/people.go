@@ -22,7 +22,7 @@ func (t *Task) GivenOn() string {
 }
 
 // Pause holds a recurring task until it is reopened.
-func Pause(tx *store.Tx, by audit.Stamp, t Task, why string) error {
+func Pause(tx *store.Tx, by audit.Actor, t Task, why string) error {
 	if err := move(tx, t.ID, Blocked, why); err != nil {
 		return err
 	}

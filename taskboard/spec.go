@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"countersign/channel/relay"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 	"countersign/taskboard/schedule"
 )
 
@@ -69,25 +70,25 @@ func (w WaitFor) needed(parts int) int {
 	return parts
 }
 
-// Check refuses a spec that cannot be carried out, with a [words.Refusal].
+// Check refuses a spec that cannot be carried out, with a [refusal.Error].
 func (s *Spec) Check() error {
 	switch {
 	case len(s.Assignees) == 0:
-		return words.Refuse("say who is to do it")
+		return refusal.Errorf("say who is to do it")
 	case len(s.Assignees) > maxAssignees:
-		return words.Refuse("a task can have %d assignees at most, and this has %d", maxAssignees, len(s.Assignees))
+		return refusal.Errorf("a task can have %d assignees at most, and this has %d", maxAssignees, len(s.Assignees))
 	case len(slices.Compact(slices.Sorted(slices.Values(s.Assignees)))) < len(s.Assignees):
-		return words.Refuse("an assignee is named twice; name each once")
+		return refusal.Errorf("an assignee is named twice; name each once")
 	case strings.TrimSpace(s.Text) == "":
-		return words.Refuse("say what %s is to do", strings.Join(s.Assignees, ", "))
+		return refusal.Errorf("say what %s is to do", strings.Join(s.Assignees, ", "))
 	case len(s.Text)+len(s.Acceptance) > maxTextBytes:
-		return words.Refuse("the text is over %d KiB; put the details in a file", maxTextBytes>>10)
+		return refusal.Errorf("the text is over %d KiB; put the details in a file", maxTextBytes>>10)
 	case len(s.BlockedBy) > maxBlockers:
-		return words.Refuse("a task can be blocked by %d others at most", maxBlockers)
+		return refusal.Errorf("a task can be blocked by %d others at most", maxBlockers)
 	case s.Schedule != "" && !s.At.IsZero():
-		return words.Refuse("a task has a schedule or a time (at), not both; remove one")
+		return refusal.Errorf("a task has a schedule or a time (at), not both; remove one")
 	case s.BudgetNano > 0 && s.BudgetNano < int64(len(s.Assignees)):
-		return words.Refuse("the budget is too small to share")
+		return refusal.Errorf("the budget is too small to share")
 	case s.Schedule != "":
 		_, err := s.Timetable()
 		return err
@@ -97,7 +98,7 @@ func (s *Spec) Check() error {
 
 // Timetable returns the parsed schedule of a recurring task.
 func (s *Spec) Timetable() (schedule.Schedule, error) {
-	zone, err := words.Zone(cmp.Or(s.Timezone, "UTC"))
+	zone, err := text.Zone(cmp.Or(s.Timezone, "UTC"))
 	if err != nil {
 		return schedule.Schedule{}, err
 	}

@@ -6,7 +6,7 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -46,7 +46,7 @@ func (s stall) last() bool { return s.nudge >= maxNudges }
 
 // why says in words what is stuck.
 func (s stall) why(now time.Time) string {
-	since := words.Duration(now.Sub(s.UpdatedAt))
+	since := text.Duration(now.Sub(s.UpdatedAt))
 	switch {
 	case s.Status == InReview:
 		return "has waited " + since + " for a verdict"
@@ -161,12 +161,12 @@ func bookWaking(tx *store.Tx, s stall) (bool, error) {
 		return first, err
 	}
 	s.At = time.Time{}
-	return true, arm(tx, s.Task)
+	return true, scheduleTask(tx, s.Task)
 }
 
 // Snooze holds a task's nudges back for a while, after which they start again. It
 // replaces an earlier snooze. The note closes the last nudge.
-func (b *Board) Snooze(tx *store.Tx, by audit.Stamp, t Task, d time.Duration, note string) error {
+func (b *Board) Snooze(tx *store.Tx, by audit.Actor, t Task, d time.Duration, note string) error {
 	tx.Wake(ClerkTopic)
 	// A long snooze has put quiet_since in the future.
 	err := tx.Exec(`UPDATE tasks SET snoozed_until = ?, quiet_since = min(quiet_since, ?), nudges = min(nudges, 1) WHERE id = ?`, tx.Now.Add(d), tx.Now, t.ID)

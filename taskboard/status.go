@@ -25,8 +25,8 @@ func move(tx *store.Tx, id string, to Status, result string) error {
 			nudges = 0, snoozed_until = 0, quiet_since = ?4, updated_at = ?4 WHERE id = ?5`, to, tx.Scrub(result), finishedAt, tx.Now, id))
 }
 
-// arm makes a task wait for its blockers, then for its time, and then for its turn.
-func arm(tx *store.Tx, t Task) error {
+// scheduleTask makes a task wait for its blockers, then for its time, and then for its turn.
+func scheduleTask(tx *store.Tx, t Task) error {
 	blocked, err := hasBlockers(tx, t.ID)
 	if err != nil {
 		return err
@@ -75,16 +75,16 @@ func startAfresh(tx *store.Tx, t Task) error {
 	return errors.Join(
 		tx.Exec(`UPDATE tasks SET failures = 0, late = 0, woken = 0, spent = 0, own_spent = 0 WHERE id = ?`, t.ID),
 		tx.Exec(`UPDATE tasks SET origin = json_remove(origin, '$.part') WHERE parent = ? AND parent != '' AND origin ->> 'part'`, t.ID),
-		arm(tx, t),
+		scheduleTask(tx, t),
 		blockDependents(tx, t.ID))
 }
 
-// Hurry makes a task that waits for its time ready now.
-func Hurry(tx *store.Tx, by audit.Stamp, t Task) error {
+// RunNow makes a task that waits for its time ready now.
+func RunNow(tx *store.Tx, by audit.Actor, t Task) error {
 	return errors.Join(makeReady(tx, t), record(tx, by, t, "hurried"))
 }
 
-func record(tx *store.Tx, by audit.Stamp, t Task, what string) error {
+func record(tx *store.Tx, by audit.Actor, t Task, what string) error {
 	return audit.Append(tx, by, "task."+what, t.ID, audit.Detail{"parent": t.Parent, "root": t.Root})
 }
 

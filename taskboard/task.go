@@ -15,7 +15,8 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // Schema is the package's tables.
@@ -94,9 +95,9 @@ type Origin struct {
 	Files     []channel.Attachment `json:"files,omitempty"`
 	// Token is the name of the API token through which it came, if any.
 	Token string `json:"token,omitempty"`
-	// Scope names the conversation that it is worked in. Empty means that of the chat
+	// ConversationKey names the conversation that it is worked in. Empty means that of the chat
 	// where it was given, so that the person can follow it up.
-	Scope string `json:"context,omitempty"`
+	ConversationKey string `json:"context,omitempty"`
 	// Part means that its parent collects its result.
 	Part bool `json:"part,omitempty"`
 	// Scheduled means that nobody has just asked for it.
@@ -179,12 +180,12 @@ func (t *Task) fields() []any {
 	}
 }
 
-// Get returns a task by its id, or by its number alone. An unknown id is a [words.Refusal].
+// Get returns a task by its id, or by its number alone. An unknown id is a [refusal.Error].
 func Get(q store.Querier, id string) (Task, error) {
 	t, found, err := store.Maybe(q, (*Task).fields, selectTasks+
 		`WHERE id IN (?1, iif(?1 GLOB '[0-9]*' AND ?1 NOT GLOB '*[^0-9]*', 't' || ?1, ?1)) ORDER BY id != ?1`, strings.ToLower(id))
 	if err == nil && !found {
-		err = words.Refuse("there is no task %q; the list of tasks shows the ids", words.Line(id, 60))
+		err = refusal.Errorf("there is no task %q; the list of tasks shows the ids", text.Line(id, 60))
 	}
 	return t, err
 }
@@ -199,7 +200,7 @@ func (t Task) Standing() string {
 	case t.Status == Blocked && t.Kind == Recurring:
 		return "blocked (paused)"
 	case t.Status == Todo && t.DueAt.After(time.Now()):
-		return "todo, due in " + words.Duration(time.Until(t.DueAt))
+		return "todo, due in " + text.Duration(time.Until(t.DueAt))
 	}
 	return string(t.Status)
 }

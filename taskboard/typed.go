@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"countersign/channel/relay"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // This file reads a spec's values as people and agents type them.
@@ -24,24 +25,24 @@ func (n Names) assignee(typed string) (string, error) {
 	name := strings.ToLower(strings.TrimSpace(typed))
 	agent, fresh := strings.CutPrefix(name, freshPrefix)
 	person, isPerson := strings.CutPrefix(name, "@")
-	typed = words.Line(typed, 60)
+	typed = text.Line(typed, 60)
 	switch {
 	case n.Idle[agent] != "":
-		return "", words.Refusal(n.Idle[agent])
+		return "", refusal.Error(n.Idle[agent])
 	case name == Anyone, slices.Contains(n.Agents, agent), isPerson && slices.Contains(n.People, person):
 		return name, nil
 	case isPerson && !fresh && slices.Contains(n.Agents, person):
-		return "", words.Refuse("there is no person %q; for the agent, write %s without the @", typed, person)
+		return "", refusal.Errorf("there is no person %q; for the agent, write %s without the @", typed, person)
 	case isPerson && !fresh:
-		return "", words.Refuse("there is no person %q; %s", typed, words.Suggest(person, append([]string{"human"}, n.People...)))
+		return "", refusal.Errorf("there is no person %q; %s", typed, text.Suggest(person, append([]string{"human"}, n.People...)))
 	case name == "human" || slices.Contains(n.People, name):
-		return "", words.Refuse("there is no agent %q; for a person, write @%s", typed, name)
+		return "", refusal.Errorf("there is no agent %q; for a person, write @%s", typed, name)
 	}
-	return "", words.Refuse("there is no agent %q; %s", strings.TrimPrefix(typed, freshPrefix), words.Suggest(agent, n.Agents))
+	return "", refusal.Errorf("there is no agent %q; %s", strings.TrimPrefix(typed, freshPrefix), text.Suggest(agent, n.Agents))
 }
 
 // Assignees checks assignees as they were typed, with commas or spaces between them, and
-// returns them in lower case. An unknown or idle one is a [words.Refusal].
+// returns them in lower case. An unknown or idle one is a [refusal.Error].
 func (n Names) Assignees(typed ...string) ([]string, error) {
 	var all []string
 	for _, each := range strings.FieldsFunc(strings.Join(typed, ","), func(r rune) bool { return r == ',' || r == ' ' }) {
@@ -60,9 +61,9 @@ func (n Names) Address(typed string) (relay.Address, error) {
 	switch {
 	case err != nil:
 	case a.Channel == "" && !slices.Contains(n.People, a.Person):
-		err = words.Refuse("there is no person %q; %s", a.Person, words.Suggest(a.Person, n.People))
+		err = refusal.Errorf("there is no person %q; %s", a.Person, text.Suggest(a.Person, n.People))
 	case a.Channel != "" && !slices.Contains(n.Channels, a.Channel):
-		err = words.Refuse("there is no channel %q; %s", a.Channel, words.Suggest(a.Channel, n.Channels))
+		err = refusal.Errorf("there is no channel %q; %s", a.Channel, text.Suggest(a.Channel, n.Channels))
 	}
 	return a, err
 }
@@ -71,7 +72,7 @@ func (n Names) Address(typed string) (relay.Address, error) {
 func ParseWaitFor(typed string) (WaitFor, error) {
 	rule := WaitFor(strings.ToLower(strings.TrimSpace(typed)))
 	if rule != All && rule != First && rule != Majority {
-		return "", words.Refuse("%q is not a rule to wait for; choose from all, first, majority", words.Line(typed, 40))
+		return "", refusal.Errorf("%q is not a rule to wait for; choose from all, first, majority", text.Line(typed, 40))
 	}
 	return rule, nil
 }
@@ -84,7 +85,7 @@ func ParsePriority(typed string) (int, error) {
 	}
 	priority, err := strconv.Atoi(typed)
 	if err != nil || priority < -maxPriority || priority > maxPriority {
-		return 0, words.Refuse("%q is not a priority; use low, normal, high, urgent, or a number from -%d to %[2]d, the highest first", words.Line(typed, 40), maxPriority)
+		return 0, refusal.Errorf("%q is not a priority; use low, normal, high, urgent, or a number from -%d to %[2]d, the highest first", text.Line(typed, 40), maxPriority)
 	}
 	return priority, nil
 }
@@ -93,7 +94,7 @@ func ParsePriority(typed string) (int, error) {
 func ParseBudget(typed string) (int64, error) {
 	dollars, err := strconv.ParseFloat(strings.TrimPrefix(strings.TrimSpace(typed), "$"), 64)
 	if err != nil || !isBudget(dollars) {
-		return 0, words.Refuse("%q is not a budget; give dollars above zero with a decimal point, such as 0.50", words.Line(typed, 40))
+		return 0, refusal.Errorf("%q is not a budget; give dollars above zero with a decimal point, such as 0.50", text.Line(typed, 40))
 	}
 	return nano(dollars), nil
 }
@@ -106,9 +107,9 @@ func ParseCatchUp(typed string) (time.Duration, error) {
 	case "false", "no", "off":
 		return punctual, nil
 	}
-	window, err := words.ParseDuration(typed)
+	window, err := text.ParseDuration(typed)
 	if err != nil {
-		return 0, words.Refuse("%q is not true, false or a duration such as 2h", words.Line(typed, 40))
+		return 0, refusal.Errorf("%q is not true, false or a duration such as 2h", text.Line(typed, 40))
 	}
 	return window, nil
 }

@@ -6,7 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -16,7 +17,7 @@ func checkReader[T any](t *testing.T, read func(string) (T, error), right map[st
 		assert.Equal(t, want, must(read(typed)), typed)
 	}
 	for _, typed := range wrong {
-		assert.True(t, words.Refused(errOf(read(typed))), typed)
+		assert.True(t, refusal.Is(errOf(read(typed))), typed)
 	}
 }
 
@@ -26,7 +27,7 @@ func TestTypedValues(t *testing.T) {
 	checkReader(t, taskboard.ParseCatchUp, map[string]time.Duration{"True": 0, "no": time.Minute, "2h": 2 * time.Hour}, "", "0s", "-1h", "maybe")
 	checkReader(t, taskboard.ParseWaitFor, map[string]taskboard.WaitFor{"Majority": taskboard.Majority}, "", "any")
 	for nano, want := range map[int64]string{0: "$0.00", 5e8: "$0.50", 1_500_000: "$0.0015", 1000: "$0.000001"} {
-		assert.Equal(t, want, words.Dollars(nano))
+		assert.Equal(t, want, text.Dollars(nano))
 	}
 }
 

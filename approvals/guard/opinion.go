@@ -6,17 +6,18 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // suspicion stands in a finding's Rule if no rule has fired, but a model has raised it.
 const suspicion = "security-agent"
 
-// Suspect raises a low finding on a model's opinion. Too many about one agent are a [words.Refusal].
-func Suspect(tx *store.Tx, by audit.Stamp, agent, opinion string) (Finding, error) {
+// Suspect raises a low finding on a model's opinion. Too many about one agent are a [refusal.Error].
+func Suspect(tx *store.Tx, by audit.Actor, agent, opinion string) (Finding, error) {
 	recent, err := store.Value[bool](tx, `SELECT EXISTS (SELECT 1 FROM findings WHERE agent = ? AND rule = ? AND at > ?)`, agent, suspicion, tx.Now.Add(-lowFindingEvery))
 	if err != nil || recent {
-		return Finding{}, cmp.Or(err, words.Refuse("you have raised a finding about %s within %s, and people know of it", agent, words.Duration(lowFindingEvery)))
+		return Finding{}, cmp.Or(err, refusal.Errorf("you have raised a finding about %s within %s, and people know of it", agent, text.Duration(lowFindingEvery)))
 	}
 	f, err := raise(tx, by, Finding{Agent: agent, Rule: suspicion, Level: Low, Summary: "The security agent suspects " + agent, At: tx.Now})
 	f.Opinion = opinion

@@ -7,7 +7,7 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // A Quarantine holds an agent until it is lifted.
@@ -22,13 +22,13 @@ func Quarantines(q store.Querier) ([]Quarantine, error) {
 	return store.All(q, func(x *Quarantine) []any { return []any{&x.Agent, &x.Reason, &x.Since} }, `SELECT agent, reason, since FROM quarantines ORDER BY agent`)
 }
 
-// Holds reports whether the agent is quarantined.
-func Holds(q store.Querier, agent string) (bool, error) {
+// IsQuarantined reports whether the agent is quarantined.
+func IsQuarantined(q store.Querier, agent string) (bool, error) {
 	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM quarantines WHERE agent = ?)`, agent)
 }
 
 // Impose quarantines an agent, and reports false if it was already.
-func Impose(tx *store.Tx, by audit.Stamp, agent, reason string) (bool, error) {
+func Impose(tx *store.Tx, by audit.Actor, agent, reason string) (bool, error) {
 	imposed, err := tx.Changed(`INSERT OR IGNORE INTO quarantines VALUES (?, ?, ?)`, agent, reason, tx.Now)
 	if err != nil || !imposed {
 		return false, err
@@ -38,13 +38,13 @@ func Impose(tx *store.Tx, by audit.Stamp, agent, reason string) (bool, error) {
 
 // Lift ends a quarantine, and lets the agent's counts start afresh. It can be done only on
 // the admin page, so that a stolen chat account cannot do it.
-func Lift(tx *store.Tx, by audit.Stamp, agent string) error {
+func Lift(tx *store.Tx, by audit.Actor, agent string) error {
 	if by.Channel != "admin" {
-		return words.Refuse("a quarantine can be lifted only on the admin page")
+		return refusal.Errorf("a quarantine can be lifted only on the admin page")
 	}
 	lifted, err := tx.Changed(`DELETE FROM quarantines WHERE agent = ?`, agent)
 	if err != nil || !lifted {
-		return cmp.Or(err, words.Refuse("that agent is not quarantined"))
+		return cmp.Or(err, refusal.Errorf("that agent is not quarantined"))
 	}
 	return errors.Join(tx.Exec(`DELETE FROM guard_signals WHERE agent = ?`, agent), audit.Append(tx, by, "agent.released", agent, nil))
 }

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"time"
 
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // Schema is the package's tables.
@@ -87,7 +87,7 @@ func (r rule) describe(agent string, total int64) string {
 	case r.high == 1 || r.low == 1:
 		return agent + " " + r.what
 	case r.name == spendRule:
-		return fmt.Sprintf("%s: within %s, $%.2f %s", agent, words.Duration(r.window), float64(total)/1e9, r.what)
+		return fmt.Sprintf("%s: within %s, $%.2f %s", agent, text.Duration(r.window), float64(total)/1e9, r.what)
 	}
-	return fmt.Sprintf("%s: within %s, %d %s", agent, words.Duration(r.window), total, r.what)
+	return fmt.Sprintf("%s: within %s, %d %s", agent, text.Duration(r.window), total, r.what)
 }

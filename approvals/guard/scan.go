@@ -11,7 +11,7 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -70,7 +70,7 @@ func Scan(tx *store.Tx, usualSpend func(agent string) (int64, error)) (found []F
 }
 
 func observe(tx *store.Tx, e audit.Entry, usualSpend func(string) (int64, error)) (found []Finding, err error) {
-	agent, byAgent := strings.CutPrefix(e.Actor, "agent:")
+	agent, byAgent := strings.CutPrefix(e.Name, "agent:")
 	s := signal{action: e.Action}
 	if !byAgent {
 		return nil, nil
@@ -124,7 +124,7 @@ func (r rule) count(tx *store.Tx, agent string, e audit.Entry, weight int64) (Le
 	return "", total, err
 }
 
-func raise(tx *store.Tx, by audit.Stamp, f Finding) (Finding, error) {
+func raise(tx *store.Tx, by audit.Actor, f Finding) (Finding, error) {
 	rows, err := store.Values[int64](tx, `SELECT audit FROM guard_signals WHERE agent = ? AND rule = ? ORDER BY audit DESC LIMIT ?`, f.Agent, f.Rule, evidenceRows)
 	if err != nil {
 		return f, err
@@ -156,5 +156,5 @@ func evidenceOf(e audit.Entry) Evidence {
 	if detail.CostNano > 0 {
 		what = fmt.Sprintf("cost $%.2f", float64(detail.CostNano)/1e9)
 	}
-	return Evidence{Row: e.ID, Run: e.Subject, Text: words.Line(e.Action+" "+what, 200)}
+	return Evidence{Row: e.ID, Run: e.Subject, Text: text.Line(e.Action+" "+what, 200)}
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"countersign/store"
-	"countersign/store/checkup"
+	"countersign/store/health"
 )
 
 // Preview returns the list that [Sync] would store, and stores nothing.
@@ -28,11 +28,11 @@ func Preview(q store.Querier, configured []Person) ([]Person, error) {
 }
 
 // Checks warns of each person who has no account on any of the channels.
-func Checks(everyone []Person, channels []string) []checkup.Finding {
-	var findings []checkup.Finding
+func Checks(everyone []Person, channels []string) []health.Result {
+	var findings []health.Result
 	for _, p := range everyone {
 		if !slices.ContainsFunc(channels, func(name string) bool { return p.Accounts[name] != "" }) {
-			findings = append(findings, checkup.Warning("person:"+p.Name, p.Name+" has no account on any channel.", "Run `countersign pair "+p.Name+"`."))
+			findings = append(findings, health.Warning("person:"+p.Name, p.Name+" has no account on any channel.", "Run `countersign pair "+p.Name+"`."))
 		}
 	}
 	return findings

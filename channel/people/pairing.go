@@ -11,7 +11,8 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // CodeLifetime is how long a pairing code can be used.
@@ -27,9 +28,9 @@ const (
 )
 
 var (
-	codeAlone = words.Pattern(`^(?i:[/!]?(?:start|pair)\s+)?([A-Za-z2-7]{12})$`)
+	codeAlone = text.Pattern(`^(?i:[/!]?(?:start|pair)\s+)?([A-Za-z2-7]{12})$`)
 	// Among other words only capitals count, as any word of twelve letters would otherwise.
-	codeInText = words.Pattern(`(?:^|[^A-Za-z0-9])([A-Z2-7]{12})(?:$|[^A-Za-z0-9])`)
+	codeInText = text.Pattern(`(?:^|[^A-Za-z0-9])([A-Z2-7]{12})(?:$|[^A-Za-z0-9])`)
 )
 
 // CodeIn returns what may be a pairing code in a message, or "" if nothing can be one.
@@ -49,7 +50,7 @@ func digest(code string) []byte {
 
 // Invite returns n codes, each of which makes one account the person's. Their earlier
 // codes become void. Only a digest of each is stored.
-func Invite(tx *store.Tx, by audit.Stamp, name string, n int) ([]string, error) {
+func Invite(tx *store.Tx, by audit.Actor, name string, n int) ([]string, error) {
 	p, err := Named(tx, name)
 	if err != nil {
 		return nil, err
@@ -107,12 +108,12 @@ func Redeem(tx *store.Tx, channel, account, code string) (Person, bool, error) {
 }
 
 // Pair makes an account the person's, in place of one that was paired on that channel.
-// It is a [words.Refusal] if the configuration gives them one there.
-func Pair(tx *store.Tx, by audit.Stamp, name, channel, account string) error {
+// It is a [refusal.Error] if the configuration gives them one there.
+func Pair(tx *store.Tx, by audit.Actor, name, channel, account string) error {
 	paired, err := tx.Changed(`INSERT INTO accounts VALUES (?, ?, ?, 1)
 		ON CONFLICT (person, channel) DO UPDATE SET account = excluded.account WHERE paired`, channel, account, name)
 	if err != nil || !paired {
-		return cmp.Or(err, words.Refuse("%s has another account on %s in countersign.toml; the operator must remove that first", name, channel))
+		return cmp.Or(err, refusal.Errorf("%s has another account on %s in countersign.toml; the operator must remove that first", name, channel))
 	}
 	if err := remember(tx, name, channel, account); err != nil {
 		return err
@@ -122,7 +123,7 @@ func Pair(tx *store.Tx, by audit.Stamp, name, channel, account string) error {
 
 // Unpair removes the person's paired account on a channel, or with "" all of them, and
 // voids their open codes. It reports whether there was such an account.
-func Unpair(tx *store.Tx, by audit.Stamp, name, channel string) (bool, error) {
+func Unpair(tx *store.Tx, by audit.Actor, name, channel string) (bool, error) {
 	removed, err := tx.Changed(`DELETE FROM accounts WHERE person = ? AND paired AND ? IN ('', channel)`, name, channel)
 	if err := errors.Join(err, tx.Exec(`DELETE FROM pairing_codes WHERE person = ?`, name)); err != nil || !removed {
 		return false, err

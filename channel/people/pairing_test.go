@@ -13,8 +13,8 @@ import (
 	"countersign/channel/people"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/refusal"
 	"countersign/store/storetest"
-	"countersign/store/words"
 )
 
 const wrongCode = "AAAAAAAAAAAA"
@@ -117,7 +117,7 @@ func TestCodesEndWithABurnAnUnpairingOrTheirPerson(t *testing.T) {
 
 func TestAPairedAccountStaysUntilTheConfigurationSaysOtherwise(t *testing.T) {
 	db := listed(t)
-	assert.True(t, words.Refused(pair(t, db, "alice", "chat", "7")), "over a configured account")
+	assert.True(t, refusal.Is(pair(t, db, "alice", "chat", "7")), "over a configured account")
 	require.NoError(t, pair(t, db, "alice", "other", "6"))
 	require.NoError(t, pair(t, db, "alice", "other", "7"))
 	require.NoError(t, pair(t, db, "bob", "other", "8"))

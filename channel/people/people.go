@@ -15,7 +15,8 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // Schema is the package's tables.
@@ -68,7 +69,7 @@ func ByName(q store.Querier, name string) (Person, bool, error) {
 	return store.Maybe(q, (*Person).fields, selectPeople+`WHERE name = ?`, strings.ToLower(name))
 }
 
-// Named is [ByName] for a name that someone typed: a wrong one is a [words.Refusal].
+// Named is [ByName] for a name that someone typed: a wrong one is a [refusal.Error].
 func Named(q store.Querier, name string) (Person, error) {
 	person, found, err := ByName(q, name)
 	if err != nil || found {
@@ -78,7 +79,7 @@ func Named(q store.Querier, name string) (Person, error) {
 	if err != nil {
 		return person, err
 	}
-	return person, words.Refuse("there is no person %q; %s", name, words.Suggest(name, names))
+	return person, refusal.Errorf("there is no person %q; %s", name, text.Suggest(name, names))
 }
 
 // Sync makes the stored list match the configured one, and audits each difference. A
@@ -127,7 +128,7 @@ func listAccount(tx *store.Tx, name, channel, account string) error {
 	}
 	added, err := tx.Changed(`INSERT OR IGNORE INTO accounts VALUES (?, ?, ?, 0)`, channel, account, name)
 	if err == nil && !added {
-		return words.Refuse("the account of %s on %s is also someone else's; an account belongs to one person", name, channel)
+		return refusal.Errorf("the account of %s on %s is also someone else's; an account belongs to one person", name, channel)
 	}
 	if err != nil {
 		return err
@@ -139,21 +140,21 @@ func (p *Person) equal(other Person) bool {
 	return p.Name == other.Name && p.Role == other.Role && maps.Equal(p.Accounts, other.Accounts)
 }
 
-var validName = words.NewName(`[\p{Ll}\p{Lo}\d][\p{Ll}\p{Lo}\d._-]*`, 32)
+var validName = text.NewName(`[\p{Ll}\p{Lo}\d][\p{Ll}\p{Lo}\d._-]*`, 32)
 
 // CheckName refuses a lower-case name that could not be told apart in an address or the audit.
 func CheckName(name string) error {
 	if !validName.MatchString(name) || slices.Contains([]string{"human", "new", "operator", "system"}, name) {
-		return words.Refuse("%q cannot be a person's name; use up to 32 letters, digits, dots, - and _, other than human, new, operator and system", name)
+		return refusal.Errorf("%q cannot be a person's name; use up to 32 letters, digits, dots, - and _, other than human, new, operator and system", name)
 	}
 	return nil
 }
 
 // UnmarshalText reads a role in any letter case.
-func (r *Role) UnmarshalText(text []byte) error {
-	*r = Role(strings.ToLower(strings.TrimSpace(string(text))))
+func (r *Role) UnmarshalText(content []byte) error {
+	*r = Role(strings.ToLower(strings.TrimSpace(string(content))))
 	if *r != Member && *r != Approver {
-		return words.Refuse("%q is not a role; %s", text, words.Suggest(string(text), []string{string(Approver), string(Member)}))
+		return refusal.Errorf("%q is not a role; %s", content, text.Suggest(string(content), []string{string(Approver), string(Member)}))
 	}
 	return nil
 }

@@ -5,7 +5,8 @@ import (
 	"strings"
 
 	"countersign/channel"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // An Address is a place on a channel. Without a channel, it is a person wherever they
@@ -17,17 +18,17 @@ type Address struct {
 }
 
 // ParseAddress reads "@alice", "rocketchat:#ops" or "telegram:-1001234/7".
-func ParseAddress(text string) (Address, error) {
-	text = strings.TrimSpace(text)
-	if name, ok := strings.CutPrefix(text, "@"); ok && name != "" && !strings.ContainsAny(name, "@:/ \t\r\n") {
+func ParseAddress(content string) (Address, error) {
+	content = strings.TrimSpace(content)
+	if name, ok := strings.CutPrefix(content, "@"); ok && name != "" && !strings.ContainsAny(name, "@:/ \t\r\n") {
 		return Address{Person: strings.ToLower(name)}, nil
 	}
-	name, place, _ := strings.Cut(text, ":")
+	name, place, _ := strings.Cut(content, ":")
 	chat, thread, hasThread := strings.Cut(place, "/")
 	if name == "" || name[0] == '@' || chat == "" || chat == "#" || hasThread && thread == "" || strings.Contains(thread, "/") ||
-		strings.ContainsAny(text, " \t\r\n") {
-		return Address{}, words.Refuse("%q is not an address; write it like @alice, rocketchat:#ops, telegram:-1001234 or telegram:-1001234/7",
-			words.Line(text, 80))
+		strings.ContainsAny(content, " \t\r\n") {
+		return Address{}, refusal.Errorf("%q is not an address; write it like @alice, rocketchat:#ops, telegram:-1001234 or telegram:-1001234/7",
+			text.Line(content, 80))
 	}
 	return Address{Channel: strings.ToLower(name), Place: channel.Place{Chat: chat, Thread: thread}}, nil
 }

@@ -16,7 +16,7 @@ const maxRepeats = 2
 
 // An attempt is one try at the next part of a row.
 type attempt struct {
-	*Link
+	*Conn
 	row     row
 	part    part
 	version int // of the card, as the part shows it
@@ -27,7 +27,7 @@ type attempt struct {
 //
 // The row is claimed before its card is read. A rewrite then either shows in the attempt,
 // or finds no waiting edit and queues one.
-func (l *Link) claim(tx *store.Tx, chat string) (*attempt, error) {
+func (l *Conn) claim(tx *store.Tx, chat string) (*attempt, error) {
 	r, found, err := store.Maybe(tx, (*row).fields,
 		selectRows+`WHERE state = 'pending' AND channel = ? AND chat = ? ORDER BY bulk, id LIMIT 1`, l.name, chat)
 	if err != nil || !found {
@@ -41,7 +41,7 @@ func (l *Link) claim(tx *store.Tx, chat string) (*attempt, error) {
 	if err != nil || !allowed {
 		return nil, err
 	}
-	a := &attempt{Link: l, row: r}
+	a := &attempt{Conn: l, row: r}
 	if _, edits := l.adapter.(channel.Editor); r.Kind == cardEdit && !edits {
 		if err := a.sendInsteadOfEdit(tx, pending); err != nil {
 			return nil, err
@@ -58,7 +58,7 @@ func (a *attempt) carryOut(ctx context.Context) error {
 		record = a.failure(&channel.Error{Failure: channel.Refused, Problem: channel.Problem{
 			Code: "damaged", Cause: "The message is damaged in the database.", Remedy: "Dismiss it, and run `countersign doctor`.",
 		}})
-	} else if err := store.Contain(a.prepare); err != nil {
+	} else if err := store.CatchPanic(a.prepare); err != nil {
 		record = a.failure(&channel.Error{Failure: channel.Refused, Problem: channel.Problem{
 			Code: "layout-failed", Cause: "The message could not be prepared: " + err.Error() + ".", Remedy: "Retry it.",
 		}})
@@ -66,7 +66,7 @@ func (a *attempt) carryOut(ctx context.Context) error {
 		record = a.deliver(ctx)
 	}
 	before := a.row
-	return a.db.Insist(ctx, func(tx *store.Tx) error {
+	return a.db.WriteRetry(ctx, func(tx *store.Tx) error {
 		a.row = before
 		if err := record(tx); err != nil || before.Kind != cardPost {
 			return err
@@ -77,9 +77,9 @@ func (a *attempt) carryOut(ctx context.Context) error {
 }
 
 func (a *attempt) prepare() (err error) {
-	var f face
+	var f cardView
 	if a.row.Code != "" {
-		if f, err = loadFace(a.db, a.row.Code); err != nil {
+		if f, err = loadCardView(a.db, a.row.Code); err != nil {
 			return err
 		}
 	}
@@ -148,7 +148,7 @@ func lookUpFailure(err error) *channel.Error {
 func (a *attempt) inQuietHours() bool {
 	c := a.outbox.config()
 	hours, has := c.QuietHours[a.row.To.Person]
-	return has && a.row.To.Place.Direct && a.row.Kind != Reply && a.row.Kind != Answer && hours.Contain(time.Now().In(c.Zone))
+	return has && a.row.To.Place.Direct && a.row.Kind != Reply && a.row.Kind != Answer && hours.Contains(time.Now().In(c.Zone))
 }
 
 func (a *attempt) request(ctx context.Context) (ref channel.Ref, err error) {
@@ -197,7 +197,7 @@ func (a *attempt) failure(e *channel.Error) func(*store.Tx) error {
 	return func(tx *store.Tx) error {
 		r := &a.row
 		r.State, r.Cause, r.Remedy = pending, e.Cause, e.Remedy
-		t := trouble{Channel: a.name, Side: oneChat, Place: r.To.Place, Problem: e.Problem}
+		t := fault{Channel: a.name, Side: oneChat, Place: r.To.Place, Problem: e.Problem}
 		switch {
 		case e.MovedTo != "" && r.Kind == cardEdit:
 			// The post stayed behind in the old chat, where nothing can be changed any more.
@@ -271,7 +271,7 @@ func (a *attempt) sendInsteadOfEdit(tx *store.Tx, from string) error {
 
 // recoverInterrupted books as cut the sends whose end was never recorded, in one chat
 // or, if that is empty, in all.
-func (l *Link) recoverInterrupted(tx *store.Tx, chat string) error {
+func (l *Conn) recoverInterrupted(tx *store.Tx, chat string) error {
 	rows, err := store.All(tx, (*row).fields,
 		selectRows+`WHERE state IN ('sending', 'failed', 'unknown') AND state = 'sending' AND channel = ? AND ? IN ('', chat)`, l.name, chat)
 	if err != nil {

@@ -54,10 +54,10 @@ func (c *Copy) fields() []any {
 	return []any{&c.Code, &c.Subject, &c.To.Person, &c.To.Channel, &c.To.Place.Chat, &c.To.Place.Direct, &c.To.Place.Thread, &c.ShownAt, &c.card, &c.void}
 }
 
-// Deal opens a card and queues a copy for each address. An earlier open card about the
+// PostCard opens a card and queues a copy for each address. An earlier open card about the
 // same subject loses its buttons.
-func (o *Outbox) Deal(tx *store.Tx, c Card, to []Address) error {
-	if err := o.Retire(tx, c.Subject, "A newer card replaces this one."); err != nil {
+func (o *Outbox) PostCard(tx *store.Tx, c Card, to []Address) error {
+	if err := o.CloseCard(tx, c.Subject, "A newer card replaces this one."); err != nil {
 		return err
 	}
 	err := tx.Exec(`INSERT INTO cards (subject, preface, text, choices, open) VALUES (?, ?, ?, ?, 1)`,
@@ -65,11 +65,11 @@ func (o *Outbox) Deal(tx *store.Tx, c Card, to []Address) error {
 	if err != nil {
 		return err
 	}
-	return o.Share(tx, c.Subject, to)
+	return o.AddRecipients(tx, c.Subject, to)
 }
 
-// Share queues a copy of the subject's open card for each address that has none yet.
-func (o *Outbox) Share(tx *store.Tx, subject string, to []Address) error {
+// AddRecipients queues a copy of the subject's open card for each address that has none yet.
+func (o *Outbox) AddRecipients(tx *store.Tx, subject string, to []Address) error {
 	card, open, err := store.Maybe(tx, store.Column[int64], `SELECT id FROM cards WHERE subject = ? AND open`, subject)
 	if err != nil || !open {
 		return err
@@ -118,8 +118,8 @@ func (o *Outbox) Rewrite(tx *store.Tx, c Card) error {
 	return nil
 }
 
-// Retire closes the subject's open card, if it has one, and adds a last line to it.
-func (o *Outbox) Retire(tx *store.Tx, subject, note string) error {
+// CloseCard closes the subject's open card, if it has one, and adds a last line to it.
+func (o *Outbox) CloseCard(tx *store.Tx, subject, note string) error {
 	text, open, err := store.Maybe(tx, func(t *channel.Text) []any { return []any{store.JSON(t)} },
 		`SELECT text FROM cards WHERE subject = ? AND open`, subject)
 	if err != nil || !open {
@@ -181,7 +181,7 @@ func (o *Outbox) posted(tx *store.Tx, code string, ref channel.Ref, shows int) e
 	if err := tx.Exec(`UPDATE card_copies SET shown_at = ? WHERE code = ? AND shown_at = 0`, tx.Now, code); err != nil {
 		return err
 	}
-	now, err := loadFace(tx, code)
+	now, err := loadCardView(tx, code)
 	if err != nil || now.version == shows {
 		return err
 	}

@@ -10,8 +10,8 @@ import (
 	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/store"
-	"countersign/store/checkup"
-	"countersign/store/words"
+	"countersign/store/health"
+	"countersign/store/text"
 )
 
 const (
@@ -21,41 +21,41 @@ const (
 )
 
 // DeliveryChecks reports the deliveries that failed or are unknown.
-func DeliveryChecks(q store.Querier) []checkup.Finding {
+func DeliveryChecks(q store.Querier) []health.Result {
 	const remedy = "See `countersign deliveries list`, then `countersign deliveries retry ID` or `countersign deliveries dismiss ID`."
 	counts, err := CountDeliveries(q)
 	if err != nil {
-		return []checkup.Finding{checkup.Unreadable("deliveries", err)}
+		return []health.Result{health.Unreadable("deliveries", err)}
 	}
-	var findings []checkup.Finding
+	var findings []health.Result
 	if counts.Failed > 0 {
-		findings = append(findings, checkup.Warning("deliveries:failed", words.Count(counts.Failed, "message")+" could not be delivered.", remedy))
+		findings = append(findings, health.Warning("deliveries:failed", text.Count(counts.Failed, "message")+" could not be delivered.", remedy))
 	}
 	if counts.Unknown > 0 {
-		findings = append(findings, checkup.Warning("deliveries:unknown", words.Count(counts.Unknown, "message")+" may have arrived twice, or not at all.", remedy))
+		findings = append(findings, health.Warning("deliveries:unknown", text.Count(counts.Unknown, "message")+" may have arrived twice, or not at all.", remedy))
 	}
 	if findings == nil {
-		findings = append(findings, checkup.Good("deliveries", "None failed or is unknown; %d pending.", counts.Pending))
+		findings = append(findings, health.Good("deliveries", "None failed or is unknown; %d pending.", counts.Pending))
 	}
 	return findings
 }
 
 // HealthChecks reports what the service last recorded of each channel.
-func (o *Outbox) HealthChecks(q store.Querier, running bool) []checkup.Finding {
+func (o *Outbox) HealthChecks(q store.Querier, running bool) []health.Result {
 	all, err := o.Health(q)
 	if err != nil {
-		return []checkup.Finding{checkup.Unreadable("health", err)}
+		return []health.Result{health.Unreadable("health", err)}
 	}
-	var findings []checkup.Finding
+	var findings []health.Result
 	for _, h := range all {
-		f := checkup.Warning("health:"+h.Name, "It is "+string(h.State)+": "+h.Cause, cmp.Or(h.Remedy, "If this lasts, see the service's log."))
+		f := health.Warning("health:"+h.Name, "It is "+string(h.State)+": "+h.Cause, cmp.Or(h.Remedy, "If this lasts, see the service's log."))
 		switch {
 		case h.State == channel.OK:
-			f = checkup.Good(f.Check, "No trouble is on record.")
+			f = health.Good(f.Check, "No trouble is on record.")
 		case !running:
 			f.Detail = "When the service last ran, it was " + string(h.State) + ": " + h.Cause
 		case h.State == channel.Blocked:
-			f.Status = checkup.Fail
+			f.Status = health.Fail
 		}
 		findings = append(findings, f)
 	}
@@ -65,11 +65,11 @@ func (o *Outbox) HealthChecks(q store.Querier, running bool) []checkup.Finding {
 // ProbeChecks asks a channel's service about the credentials, and about the chat of each
 // approver and notify address. It posts nothing and receives nothing. Without a database,
 // a chat that has moved is asked for under its first id.
-func (o *Outbox) ProbeChecks(ctx context.Context, db *store.DB, name string, adapter channel.Adapter, everyone []people.Person) []checkup.Finding {
+func (o *Outbox) ProbeChecks(ctx context.Context, db *store.DB, name string, adapter channel.Adapter, everyone []people.Person) []health.Result {
 	check := "channel:" + name
 	prober, ok := adapter.(channel.Prober)
 	if !ok {
-		return []checkup.Finding{checkup.Good(check, "Its settings are valid, and its adapter offers no further test.")}
+		return []health.Result{health.Good(check, "Its settings are valid, and its adapter offers no further test.")}
 	}
 	var bot string
 	err := call(ctx, checkTimeout, func(ctx context.Context) (err error) {
@@ -78,14 +78,14 @@ func (o *Outbox) ProbeChecks(ctx context.Context, db *store.DB, name string, ada
 	})
 	if err != nil {
 		e := classify(err)
-		f := checkup.Failure(check, e.Cause, cmp.Or(e.Remedy, "Check [channels."+name+"] and the network."))
+		f := health.Failure(check, e.Cause, cmp.Or(e.Remedy, "Check [channels."+name+"] and the network."))
 		if e.RetryAfter > 0 {
-			f.Status = checkup.Warn
+			f.Status = health.Warn
 		}
-		return []checkup.Finding{f}
+		return []health.Result{f}
 	}
-	link, places := &Link{db: db, name: name}, o.mustReach(name, everyone)
-	findings, turns := make([]checkup.Finding, len(places)), make(chan struct{}, checksAtOnce)
+	link, places := &Conn{db: db, name: name}, o.mustReach(name, everyone)
+	findings, turns := make([]health.Result, len(places)), make(chan struct{}, checksAtOnce)
 	var probes sync.WaitGroup
 	for i, a := range places {
 		turns <- struct{}{}
@@ -95,10 +95,10 @@ func (o *Outbox) ProbeChecks(ctx context.Context, db *store.DB, name string, ada
 		})
 	}
 	probes.Wait()
-	return slices.Insert(findings, 0, checkup.Good(check, "The credentials work; the bot is %s.", bot))
+	return slices.Insert(findings, 0, health.Good(check, "The credentials work; the bot is %s.", bot))
 }
 
-func (l *Link) checkReach(ctx context.Context, prober channel.Prober, a Address) checkup.Finding {
+func (l *Conn) checkReach(ctx context.Context, prober channel.Prober, a Address) health.Result {
 	who := cmp.Or(a.Person, a.Place.Chat)
 	check := "reach:" + l.name + ":" + who
 	err := call(ctx, checkTimeout, func(ctx context.Context) (err error) {
@@ -111,11 +111,11 @@ func (l *Link) checkReach(ctx context.Context, prober channel.Prober, a Address)
 		return prober.Reach(ctx, at)
 	})
 	if err == nil {
-		return checkup.Good(check, "Nothing shows that %s is closed to the bot.", who)
+		return health.Good(check, "Nothing shows that %s is closed to the bot.", who)
 	}
 	e := classify(err)
 	if e.Failure == channel.ChatClosed {
-		return checkup.Failure(check, who+" cannot be reached: "+e.Cause, cmp.Or(e.Remedy, "Let the bot post in that chat."))
+		return health.Failure(check, who+" cannot be reached: "+e.Cause, cmp.Or(e.Remedy, "Let the bot post in that chat."))
 	}
-	return checkup.Warning(check, "Whether "+who+" can be reached is unknown: "+e.Cause, "Run the check again in a minute.")
+	return health.Warning(check, "Whether "+who+" can be reached is unknown: "+e.Cause, "Run the check again in a minute.")
 }

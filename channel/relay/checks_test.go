@@ -12,7 +12,7 @@ import (
 	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/store"
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/store/storetest"
 )
 
@@ -31,8 +31,8 @@ func (moodyProber) Reach(ctx context.Context, at channel.Place) error {
 	return ctx.Err()
 }
 
-func statusByCheck(findings []checkup.Finding) map[string]checkup.Status {
-	all := map[string]checkup.Status{}
+func statusByCheck(findings []health.Result) map[string]health.Status {
+	all := map[string]health.Status{}
 	for _, f := range findings {
 		all[f.Check] = f.Status
 	}
@@ -49,8 +49,8 @@ func TestProbeChecksTellClosedFromUnknown(t *testing.T) {
 			{Name: "bob", Role: people.Member, Accounts: map[string]string{"chat": "open"}},
 			{Name: "carol", Role: people.Member, Accounts: map[string]string{"chat": "closed"}},
 		})
-		assert.Equal(t, map[string]checkup.Status{
-			"channel:chat": checkup.OK, "reach:chat:alice": checkup.Fail, "reach:chat:bob": checkup.OK, "reach:chat:silent": checkup.Warn,
+		assert.Equal(t, map[string]health.Status{
+			"channel:chat": health.OK, "reach:chat:alice": health.Fail, "reach:chat:bob": health.OK, "reach:chat:silent": health.Warn,
 		}, statusByCheck(findings))
 	})
 }
@@ -64,7 +64,7 @@ func TestChecksOfWhatIsOnRecord(t *testing.T) {
 				SELECT value, 'chat', '1', 1, '', '', 'notice', 0, '', '{}', '', value, 1 FROM json_each('["failed", "unknown"]')`))
 	})
 	outbox := relay.NewOutbox(func() relay.Config { return relay.Config{Channels: []string{"chat", "other"}} })
-	assert.Equal(t, map[string]checkup.Status{"health:chat": checkup.Fail, "health:other": checkup.OK}, statusByCheck(outbox.HealthChecks(db, true)))
-	assert.Equal(t, checkup.Warn, outbox.HealthChecks(db, false)[0].Status, "it may have been mended since")
-	assert.Equal(t, map[string]checkup.Status{"deliveries:failed": checkup.Warn, "deliveries:unknown": checkup.Warn}, statusByCheck(relay.DeliveryChecks(db)))
+	assert.Equal(t, map[string]health.Status{"health:chat": health.Fail, "health:other": health.OK}, statusByCheck(outbox.HealthChecks(db, true)))
+	assert.Equal(t, health.Warn, outbox.HealthChecks(db, false)[0].Status, "it may have been mended since")
+	assert.Equal(t, map[string]health.Status{"deliveries:failed": health.Warn, "deliveries:unknown": health.Warn}, statusByCheck(relay.DeliveryChecks(db)))
 }

@@ -9,7 +9,8 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // Counts says how many deliveries are not simply done.
@@ -73,7 +74,7 @@ func deliveries(q store.Querier, query string, args ...any) ([]Delivery, error) 
 	for i, r := range rows {
 		all[i] = Delivery{
 			ID: r.name(), To: r.To.String(), Person: r.To.Person, Kind: r.Kind, Subject: r.Subject, State: r.publicState(),
-			UnknownSends: r.Unknowns, Cause: r.Cause, Remedy: r.Remedy, Text: words.Line(r.Body.Text.String(), 80), CreatedAt: r.CreatedAt,
+			UnknownSends: r.Unknowns, Cause: r.Cause, Remedy: r.Remedy, Text: text.Line(r.Body.Text.String(), 80), CreatedAt: r.CreatedAt,
 		}
 		if r.State == delivered {
 			all[i].MessageID = r.Ref.ID
@@ -93,19 +94,19 @@ func loadRow(q store.Querier, id string) (row, error) {
 	number, _ := strconv.ParseInt(strings.TrimPrefix(strings.ToLower(id), "d"), 10, 64) // no row has the id 0
 	r, found, err := store.Maybe(q, (*row).fields, selectRows+`WHERE id = ?`, number)
 	if err == nil && !found {
-		err = words.Refuse("there is no delivery %q; `countersign deliveries list` shows the ids", id)
+		err = refusal.Errorf("there is no delivery %q; `countersign deliveries list` shows the ids", id)
 	}
 	return r, err
 }
 
 // Retry queues a failed or unknown delivery again. An unknown one is marked as a possible repeat.
-func (o *Outbox) Retry(tx *store.Tx, by audit.Stamp, id string) error {
+func (o *Outbox) Retry(tx *store.Tx, by audit.Actor, id string) error {
 	r, err := loadRow(tx, id)
 	if err != nil {
 		return err
 	}
 	if r.State != failed && r.State != unknown {
-		return words.Refuse("delivery %s is %s; only a failed or unknown one can be retried", r.name(), r.publicState())
+		return refusal.Errorf("delivery %s is %s; only a failed or unknown one can be retried", r.name(), r.publicState())
 	}
 	reached, err := o.canReach(tx, r.To)
 	switch {
@@ -113,9 +114,9 @@ func (o *Outbox) Retry(tx *store.Tx, by audit.Stamp, id string) error {
 	case r.To.Channel == "":
 		err = errors.Join(o.enqueueFor(tx, r), r.moveTo(tx, dropped))
 	case !slices.Contains(o.config().Channels, r.To.Channel):
-		err = words.Refuse("delivery %s is for the channel %s, which is not configured; add it to countersign.toml again", r.name(), r.To.Channel)
+		err = refusal.Errorf("delivery %s is for the channel %s, which is not configured; add it to countersign.toml again", r.name(), r.To.Channel)
 	case !reached:
-		err = words.Refuse("delivery %s is for the account %s, which is no longer listed as it was then; "+
+		err = refusal.Errorf("delivery %s is for the account %s, which is no longer listed as it was then; "+
 			"dismiss it with `countersign deliveries dismiss %[1]s`", r.name(), r.To)
 	default:
 		r.Cuts = 0
@@ -133,18 +134,18 @@ func (o *Outbox) enqueueFor(tx *store.Tx, r row) (err error) {
 		return err
 	}
 	if r.To.Channel == "" {
-		return words.Refuse("%s is no longer listed, or still has no account on any channel; "+
+		return refusal.Errorf("%s is no longer listed, or still has no account on any channel; "+
 			"give them one in countersign.toml, or dismiss the delivery", r.To.Person)
 	}
 	if r.Code != "" {
-		return o.Share(tx, r.Subject, []Address{r.To})
+		return o.AddRecipients(tx, r.Subject, []Address{r.To})
 	}
 	return o.enqueue(tx, r)
 }
 
 // Dismiss takes a failed or unknown delivery out of the counts. If it was the last
 // one for a closed chat, that chat stops counting against its channel.
-func Dismiss(tx *store.Tx, by audit.Stamp, id string) error {
+func Dismiss(tx *store.Tx, by audit.Actor, id string) error {
 	r, err := loadRow(tx, id)
 	if err != nil {
 		return err
@@ -156,7 +157,7 @@ func Dismiss(tx *store.Tx, by audit.Stamp, id string) error {
 		r.Unknowns = 0
 		err = r.moveTo(tx, delivered)
 	default:
-		err = words.Refuse("delivery %s is %s; only a failed or unknown one can be dismissed", r.name(), r.publicState())
+		err = refusal.Errorf("delivery %s is %s; only a failed or unknown one can be dismissed", r.name(), r.publicState())
 	}
 	if err != nil {
 		return err

@@ -9,7 +9,7 @@ import (
 )
 
 // failOver takes cards and notices past trouble that is ripe, and past failed sends.
-func (m *monitor) failOver(tx *store.Tx, known, ripe troubles) error {
+func (m *monitor) failOver(tx *store.Tx, known, ripe faults) error {
 	// A card that did arrive is stuck too while its buttons cannot be heard.
 	stuck, err := store.All(tx, (*Copy).fields, selectCopies+`WHERE card IN (SELECT id FROM cards WHERE open) AND NOT void
 		AND (channel IN (SELECT channel FROM troubles) OR shown_at = 0)`)
@@ -39,7 +39,7 @@ func (m *monitor) failOver(tx *store.Tx, known, ripe troubles) error {
 }
 
 // failOverCard adds a copy and leaves the stuck one, which arrives if its channel recovers.
-func (m *monitor) failOverCard(tx *store.Tx, c Copy, known, ripe troubles) error {
+func (m *monitor) failOverCard(tx *store.Tx, c Copy, known, ripe faults) error {
 	failedAt, err := store.Values[string](tx, `SELECT outbox.channel || ':' || outbox.chat
 		FROM card_copies CROSS JOIN outbox ON outbox.code = card_copies.code AND outbox.code != ''
 		WHERE card = ? AND NOT void AND shown_at = 0 AND kind = 'card' AND state IN ('failed', 'unknown', 'dismissed')`, c.card)
@@ -50,11 +50,11 @@ func (m *monitor) failOverCard(tx *store.Tx, c Copy, known, ripe troubles) error
 	if err != nil {
 		return err
 	}
-	return m.Share(tx, c.Subject, others)
+	return m.AddRecipients(tx, c.Subject, others)
 }
 
 // moveNotice sends a notice another way, so that it arrives once.
-func (m *monitor) moveNotice(tx *store.Tx, r row, known troubles) error {
+func (m *monitor) moveNotice(tx *store.Tx, r row, known faults) error {
 	moved := r.Body
 	if r.State != pending {
 		moved.FailedAt = append(moved.FailedAt, r.To.chat())
@@ -84,7 +84,7 @@ func (m *monitor) moveNotice(tx *store.Tx, r row, known troubles) error {
 
 // alternatives returns, for the person behind an address, their direct chat on the first
 // other fallback channel that is in no trouble, and where the message has not failed.
-func (m *monitor) alternatives(q store.Querier, from Address, known troubles, failedAt []string) ([]Address, error) {
+func (m *monitor) alternatives(q store.Querier, from Address, known faults, failedAt []string) ([]Address, error) {
 	readers, err := readersAt(q, from)
 	var others []Address
 	for _, p := range readers {

@@ -36,7 +36,7 @@ func StoreFile(ctx context.Context, db *store.DB, f channel.File) (File, error) 
 	data := []byte(db.Secrets.Scrub(string(f.Data)))
 	stored := File{Name: db.Secrets.Scrub(f.Name), ID: rand.Text(), Size: len(data)}
 	for from := 0; from < len(data); from += bytesPerWrite {
-		err := db.Insist(ctx, func(tx *store.Tx) error {
+		err := db.WriteRetry(ctx, func(tx *store.Tx) error {
 			for at := from; at < min(from+bytesPerWrite, len(data)); at += chunkBytes {
 				err := tx.Exec(`INSERT INTO file_chunks (file, position, created_at, data) VALUES (?, ?, ?, ?)`,
 					stored.ID, at, tx.Now, data[at:min(at+chunkBytes, len(data))])

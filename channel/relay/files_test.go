@@ -42,7 +42,7 @@ func TestFileQueuedUnderFormatOneIsSent(t *testing.T) {
 func TestFileThatLostAChunkFailsInsteadOfArrivingShort(t *testing.T) {
 	scene(t, func(w *world) {
 		big := channel.File{Name: "big.txt", Data: bytes.Repeat([]byte("line\n"), 100_000)}
-		w.send(roomOnA, relay.Letter{Kind: relay.Answer, Files: w.stored(big)})
+		w.send(roomOnA, relay.Outgoing{Kind: relay.Answer, Files: w.stored(big)})
 		w.write(func(tx *store.Tx) error { return tx.Exec(`DELETE FROM file_chunks WHERE id = 2`) })
 		w.start()
 		assert.Empty(w, w.a.Posts(room))
@@ -54,7 +54,7 @@ func TestFileThatLostAChunkFailsInsteadOfArrivingShort(t *testing.T) {
 func TestOnlyFilesThatNobodyNeedsAreDeleted(t *testing.T) {
 	scene(t, func(w *world) {
 		file := channel.File{Name: "a.txt", Data: []byte("a")}
-		w.send(roomOnA, relay.Letter{Kind: relay.Answer, Files: w.stored(file)})
+		w.send(roomOnA, relay.Outgoing{Kind: relay.Answer, Files: w.stored(file)})
 		waiting := w.stored(file)[0]
 		w.stored(file)
 		assert.Equal(w, 1, w.deleteFiles(waiting.ID))

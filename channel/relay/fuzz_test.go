@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/channel/relay"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 func FuzzAddress(f *testing.F) {
@@ -16,7 +16,7 @@ func FuzzAddress(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		a, err := relay.ParseAddress(text)
 		if err != nil {
-			require.True(t, words.Refused(err), err)
+			require.True(t, refusal.Is(err), err)
 			return
 		}
 		require.True(t, (a.Person != "") != (a.Channel != "" && a.Place.Chat != ""), "it names a person or a place: %#v", a)

@@ -5,7 +5,7 @@ import (
 
 	"countersign/channel"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // Health is the state of one channel. Where several things are wrong, it tells the worst.
@@ -20,7 +20,7 @@ type Health struct {
 
 // Health returns the health of each channel, as the service last recorded it.
 func (o *Outbox) Health(q store.Querier) ([]Health, error) {
-	known, err := loadTroubles(q)
+	known, err := loadFaults(q)
 	if err != nil {
 		return nil, err
 	}
@@ -48,14 +48,14 @@ func (o *Outbox) Health(q store.Querier) ([]Health, error) {
 			}
 		}
 		if closedChats > 0 {
-			h.Cause += " Also closed: " + words.Count(closedChats, "other chat") + "."
+			h.Cause += " Also closed: " + text.Count(closedChats, "other chat") + "."
 		}
 		all = append(all, h)
 	}
 	return all, nil
 }
 
-func (t trouble) describe(q store.Querier) (string, error) {
+func (t fault) describe(q store.Querier) (string, error) {
 	where, err := t.where(q)
 	if where == "" {
 		return t.Cause, err
@@ -79,7 +79,7 @@ func CardStatus(q store.Querier, subject string) ([]CopyStatus, error) {
 	if err != nil {
 		return nil, err
 	}
-	known, err := loadTroubles(q)
+	known, err := loadFaults(q)
 	if err != nil {
 		return nil, err
 	}

@@ -18,8 +18,8 @@ const (
 	strangerLogEvery = 10 * time.Second
 )
 
-// A Desk acts on what people say.
-type Desk interface {
+// A Handler acts on what people say.
+type Handler interface {
 	// Handle acts on one event, in the transaction that records it. It makes no network
 	// call. For a button press, note is shown to the presser on the spot.
 	Handle(tx *store.Tx, in Incoming) (note string, err error)
@@ -27,11 +27,11 @@ type Desk interface {
 	Menu() []channel.Command
 }
 
-// A Door is a [Desk] through which a stranger can become a listed person.
-type Door interface {
-	// Knock is Handle for a message from an account that is not listed. From is zero, and
+// A Pairer is a [Handler] through which a stranger can become a listed person.
+type Pairer interface {
+	// HandleUnknown is Handle for a message from an account that is not listed. From is zero, and
 	// the text is not scrubbed.
-	Knock(tx *store.Tx, in Incoming) error
+	HandleUnknown(tx *store.Tx, in Incoming) error
 }
 
 // Incoming is a message or button press from a listed person. Its text is scrubbed.
@@ -49,8 +49,8 @@ func (in Incoming) Address() Address {
 	return Address{Person: in.From.Name, Channel: in.Channel, Place: in.Place}
 }
 
-// Stamp returns the audit stamp for what the event causes.
-func (in Incoming) Stamp() audit.Stamp { return audit.Person(in.From.Name, in.Channel, "event:"+in.ID) }
+// Actor returns the audit stamp for what the event causes.
+func (in Incoming) Actor() audit.Actor { return audit.Person(in.From.Name, in.Channel, "event:"+in.ID) }
 
 // admit handles an event unless it has been seen. One that cannot be handled is
 // reported and passed, so that it does not hold up the channel for ever.
@@ -84,8 +84,8 @@ func (r *receiver) admit(ctx context.Context, tx *store.Tx, e channel.Event, mor
 	}
 	if !listed {
 		r.logStranger(e)
-		if door, ok := r.desk.(Door); ok && e.Kind == channel.Posted && e.Account != "" {
-			failure, broken := tx.Try(func() error { return door.Knock(tx, in) })
+		if door, ok := r.desk.(Pairer); ok && e.Kind == channel.Posted && e.Account != "" {
+			failure, broken := tx.Try(func() error { return door.HandleUnknown(tx, in) })
 			if failure != nil {
 				r.log.Error("a stranger's message could not be handled", "error", failure)
 			}
@@ -176,17 +176,17 @@ func (r *receiver) warn(tx *store.Tx, p channel.Problem) error {
 	if err := audit.Append(tx, audit.System("relay"), "channel.warned", r.name, audit.Detail{"code": p.Code, "cause": p.Cause}); err != nil {
 		return err
 	}
-	return r.outbox.Notify(tx, Letter{Kind: Notice, Text: channel.Text{
+	return r.outbox.Notify(tx, Outgoing{Kind: Notice, Text: channel.Text{
 		Line(Strong("⚠️ Channel " + r.name + " has a problem")), Line(p.Cause), Line("What to do: ", p.Remedy),
 	}})
 }
 
 func (r *receiver) apologise(tx *store.Tx, in Incoming, failure error) error {
 	r.log.Error("a message could not be handled", "event", in.ID, "person", in.From.Name, "error", failure)
-	if err := audit.Append(tx, in.Stamp(), "event.failed", in.ID, audit.Detail{"error": failure.Error()}); err != nil {
+	if err := audit.Append(tx, in.Actor(), "event.failed", in.ID, audit.Detail{"error": failure.Error()}); err != nil {
 		return err
 	}
-	return r.outbox.Post(tx, in.Address(), Letter{Kind: Reply, Text: channel.Plain(
+	return r.outbox.Post(tx, in.Address(), Outgoing{Kind: Reply, Text: channel.Plain(
 		"Countersign failed to handle that, and changed nothing. Try again; the service's log has the cause.")})
 }
 

@@ -70,7 +70,7 @@ func TestAWarningIsToldOnceAndLeavesTheChannelOK(t *testing.T) {
 func TestFailingDeskChangesNothingAndHoldsUpNothing(t *testing.T) {
 	scene(t, func(w *world) {
 		w.handle = func(tx *store.Tx, in relay.Incoming) (string, error) {
-			err := w.outbox.Post(tx, in.Address(), relay.Letter{Kind: relay.Reply, Text: channel.Plain("did " + in.Text)})
+			err := w.outbox.Post(tx, in.Address(), relay.Outgoing{Kind: relay.Reply, Text: channel.Plain("did " + in.Text)})
 			switch in.Text {
 			case "panic":
 				panic("desk bug")

@@ -7,7 +7,7 @@ import (
 	"countersign/channel"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // A recovery is announced once it has lasted for delivery.grace. Each time the trouble
@@ -36,7 +36,7 @@ func (i *incident) fields() []any {
 
 // covers reports whether the trouble is part of the incident. Each closed chat is an
 // incident of its own, as each needs its own remedy.
-func (i *incident) covers(t trouble) bool {
+func (i *incident) covers(t fault) bool {
 	if t.closesChat() {
 		return i.Channel == t.Channel && i.Chat == t.Place.Chat
 	}
@@ -44,7 +44,7 @@ func (i *incident) covers(t trouble) bool {
 }
 
 // incidentNews returns what people have yet to be told about each channel, and when to look again.
-func (m *monitor) incidentNews(tx *store.Tx, known, ripe troubles) (map[string]channel.Text, time.Time, error) {
+func (m *monitor) incidentNews(tx *store.Tx, known, ripe faults) (map[string]channel.Text, time.Time, error) {
 	incidents, err := store.All(tx, (*incident).fields, `SELECT channel, chat, label, told, since, clear_since, relapses, unproven FROM incidents`)
 	if err != nil {
 		return nil, time.Time{}, err
@@ -89,7 +89,7 @@ func (m *monitor) incidentNews(tx *store.Tx, known, ripe troubles) (map[string]c
 }
 
 // worsen returns the announcement of a trouble, unless one as bad has been made.
-func (i *incident) worsen(tx *store.Tx, t trouble) (channel.Text, error) {
+func (i *incident) worsen(tx *store.Tx, t fault) (channel.Text, error) {
 	if i.Told == channel.OK {
 		i.Relapses++
 		if tx.Now.Sub(i.ClearSince) > relapseWindow {
@@ -138,7 +138,7 @@ func (i *incident) recover(tx *store.Tx, grace time.Duration) (channel.Text, tim
 	if i.Label != "" {
 		headline += " in " + i.Label
 	}
-	lasted := words.Duration(i.ClearSince.Sub(i.Since))
+	lasted := text.Duration(i.ClearSince.Sub(i.Since))
 	return channel.Text{Line(Strong(headline), " and is ok again. The trouble lasted ", lasted, ".")}, time.Time{},
 		audit.Append(tx, audit.System("relay"), "channel.recovered", i.Channel, audit.Detail{"chat": i.Chat, "lasted": lasted})
 }

@@ -8,7 +8,7 @@ import (
 
 	"countersign/channel"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -36,14 +36,14 @@ func (m *monitor) step(tx *store.Tx) (time.Time, error) {
 	if err := m.tidy(tx); err != nil {
 		return time.Time{}, err
 	}
-	known, err := loadTroubles(tx)
+	known, err := loadFaults(tx)
 	if err != nil {
 		return time.Time{}, err
 	}
 	var next time.Time
-	var ripe troubles
+	var ripe faults
 	for _, t := range known {
-		switch at := t.ripeAt(m.config().Grace); {
+		switch at := t.graceEndsAt(m.config().Grace); {
 		case t.Code == connecting:
 		case at.After(tx.Now):
 			next = store.Earliest(next, at)
@@ -64,7 +64,7 @@ func (m *monitor) step(tx *store.Tx) (time.Time, error) {
 		return next, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(news)) {
-		if err := m.notify(tx, Letter{Kind: Notice, Subject: healthSubject, Text: news[name]}, name); err != nil {
+		if err := m.notify(tx, Outgoing{Kind: Notice, Subject: healthSubject, Text: news[name]}, name); err != nil {
 			return next, err
 		}
 	}
@@ -98,15 +98,15 @@ func (m *monitor) tidy(tx *store.Tx) error {
 	if err := tx.Exec(`DELETE FROM troubles WHERE channel NOT IN (SELECT value FROM json_each(?)) OR `+gone, configured); err != nil {
 		return err
 	}
-	if err := lapseIdleTroubles(tx); err != nil {
+	if err := expireIdleFaults(tx); err != nil {
 		return err
 	}
 	return tx.Exec(`DELETE FROM incidents WHERE channel NOT IN (SELECT value FROM json_each(?))`, configured)
 }
 
-// lapseIdleTroubles lets chats be tried again for which nothing has waited in a while.
+// expireIdleFaults lets chats be tried again for which nothing has waited in a while.
 // That is no recovery: announcing one could set off the next failure, without end.
-func lapseIdleTroubles(tx *store.Tx) error {
+func expireIdleFaults(tx *store.Tx) error {
 	channels, err := store.Values[string](tx, `DELETE FROM troubles WHERE side = 'chat' AND NOT blocked AND hold_until < ? AND NOT EXISTS
 		(SELECT 1 FROM outbox WHERE state = 'pending' AND outbox.channel = troubles.channel AND outbox.chat = troubles.chat)
 		RETURNING channel`, tx.Now.Add(-idleTroubleLife))
@@ -146,7 +146,7 @@ func (m *monitor) addLosses(tx *store.Tx, news map[string]channel.Text) (time.Ti
 	}
 	for name, all := range lines {
 		news[name] = append(news[name],
-			Lines(slices.Insert(all[:min(len(all), mostReported)], 0, Line(Strong("⚠️ "+words.Count(len(all), "message")+" not delivered")))...),
+			Lines(slices.Insert(all[:min(len(all), mostReported)], 0, Line(Strong("⚠️ "+text.Count(len(all), "message")+" not delivered")))...),
 			Line("On the host, ", Mono("countersign deliveries list"), " shows them and ", Mono("countersign deliveries retry ID"), " sends one again."))
 	}
 	return m.nextReport, nil

@@ -9,7 +9,7 @@ import (
 // A chat whose id changes keeps its first id inside the program, so that conversations,
 // tasks and configured addresses go on working. Only the adapter sees the new one.
 
-func (l *Link) recordMove(tx *store.Tx, from, to string) error {
+func (l *Conn) recordMove(tx *store.Tx, from, to string) error {
 	if to == "" || to == from {
 		return nil
 	}
@@ -25,7 +25,7 @@ func (l *Link) recordMove(tx *store.Tx, from, to string) error {
 }
 
 // whereNow returns the place as the service knows it today.
-func (l *Link) whereNow(at channel.Place) (channel.Place, error) {
+func (l *Conn) whereNow(at channel.Place) (channel.Place, error) {
 	if at.Direct {
 		return at, nil
 	}
@@ -35,7 +35,7 @@ func (l *Link) whereNow(at channel.Place) (channel.Place, error) {
 }
 
 // firstKnownAs is the reverse of whereNow.
-func (l *Link) firstKnownAs(q store.Querier, at channel.Place) (channel.Place, error) {
+func (l *Conn) firstKnownAs(q store.Querier, at channel.Place) (channel.Place, error) {
 	if at.Direct {
 		return at, nil
 	}

@@ -11,7 +11,8 @@ import (
 	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // maxPendingPerChat is hours of traffic at a messenger's pace. Past it a message is
@@ -41,8 +42,8 @@ const (
 	cardUpdate Kind = "update"
 )
 
-// A Letter is a message to be delivered.
-type Letter struct {
+// An Outgoing is a message to be delivered.
+type Outgoing struct {
 	Kind Kind
 	// Subject is the id of what it is about, if anything.
 	Subject string
@@ -79,7 +80,7 @@ type Outbox struct {
 func NewOutbox(config func() Config) *Outbox { return &Outbox{config: config} }
 
 // Post queues the letter for the address. The zero address means [Outbox.Notify].
-func (o *Outbox) Post(tx *store.Tx, to Address, l Letter) error {
+func (o *Outbox) Post(tx *store.Tx, to Address, l Outgoing) error {
 	if to.IsZero() {
 		return o.Notify(tx, l)
 	}
@@ -87,7 +88,7 @@ func (o *Outbox) Post(tx *store.Tx, to Address, l Letter) error {
 }
 
 // Notify queues the letter for delivery.notify, or for each approver if that reaches nobody.
-func (o *Outbox) Notify(tx *store.Tx, l Letter) error { return o.notify(tx, l, "") }
+func (o *Outbox) Notify(tx *store.Tx, l Outgoing) error { return o.notify(tx, l, "") }
 
 // Operators returns where [Outbox.Notify] writes to.
 func (o *Outbox) Operators(q store.Querier) ([]Address, error) { return o.operators(q, "") }
@@ -102,12 +103,12 @@ func (o *Outbox) Check(q store.Querier, a Address) error {
 		return err
 	}
 	if channels := o.config().Channels; !slices.Contains(channels, a.Channel) {
-		return words.Refuse("there is no channel %q; %s", a.Channel, words.Suggest(a.Channel, channels))
+		return refusal.Errorf("there is no channel %q; %s", a.Channel, text.Suggest(a.Channel, channels))
 	}
 	return nil
 }
 
-func (o *Outbox) notify(tx *store.Tx, l Letter, avoid string) error {
+func (o *Outbox) notify(tx *store.Tx, l Outgoing, avoid string) error {
 	addresses, err := o.operators(tx, avoid)
 	if err != nil {
 		return err
@@ -146,7 +147,7 @@ func (o *Outbox) operators(q store.Querier, avoid string) ([]Address, error) {
 	return addresses, err
 }
 
-func (o *Outbox) post(tx *store.Tx, to Address, l Letter, avoid string) error {
+func (o *Outbox) post(tx *store.Tx, to Address, l Outgoing, avoid string) error {
 	to, err := o.locate(tx, to, avoid)
 	if err != nil {
 		return err
@@ -170,7 +171,7 @@ func (o *Outbox) locate(q store.Querier, to Address, avoid string) (Address, err
 	if err != nil {
 		return to, err
 	}
-	known, err := loadTroubles(q)
+	known, err := loadFaults(q)
 	if err != nil {
 		return to, err
 	}

@@ -24,7 +24,7 @@ type part struct {
 
 // layout cuts a row into the parts that the adapter can send. It gives the same parts
 // each time, so a row only needs to remember how many have gone out.
-func (l *Link) layout(r row, f face) []part {
+func (l *Conn) layout(r row, f cardView) []part {
 	var parts []part
 	switch r.Kind {
 	case cardPost:
@@ -54,7 +54,7 @@ func (l *Link) layout(r row, f face) []part {
 	return parts
 }
 
-func (l *Link) layoutText(text channel.Text, fileName string) []part {
+func (l *Conn) layoutText(text channel.Text, fileName string) []part {
 	parts := l.messages(text)
 	if _, ok := l.adapter.(channel.FileSender); !ok || len(parts) <= maxTextParts {
 		return parts
@@ -65,7 +65,7 @@ func (l *Link) layoutText(text channel.Text, fileName string) []part {
 	return []part{{message: channel.Message{Text: slices.Concat(start, channel.Text{note})}}, {file: &whole}}
 }
 
-func (l *Link) messages(text channel.Text) []part {
+func (l *Conn) messages(text channel.Text) []part {
 	var parts []part
 	for _, piece := range l.split(withPrefix(text, l.traits.Prefix)) {
 		parts = append(parts, part{message: channel.Message{Text: piece}})
@@ -74,7 +74,7 @@ func (l *Link) messages(text channel.Text) []part {
 }
 
 // split leaves room in every piece for the repeat mark, and for any blocks to follow.
-func (l *Link) split(text channel.Text, follow ...channel.Block) []channel.Text {
+func (l *Conn) split(text channel.Text, follow ...channel.Block) []channel.Text {
 	if len(text) == 0 {
 		return nil
 	}

@@ -35,7 +35,7 @@ func (o *Outbox) OperatorsInPerson(q store.Querier) ([]Address, error) {
 }
 
 // NotifyInPerson is [Outbox.Notify] for a letter that may quote a direct chat.
-func (o *Outbox) NotifyInPerson(tx *store.Tx, l Letter) error {
+func (o *Outbox) NotifyInPerson(tx *store.Tx, l Outgoing) error {
 	operators, err := o.OperatorsInPerson(tx)
 	if err != nil {
 		return err

@@ -30,7 +30,7 @@ func (o *Outbox) mustReach(name string, everyone []people.Person) []Address {
 }
 
 // probe finds closed chats before a card needs them, then watches for their reopening.
-func (l *Link) probe(ctx context.Context) {
+func (l *Conn) probe(ctx context.Context) {
 	prober, ok := l.adapter.(channel.Prober)
 	if !ok {
 		return
@@ -46,8 +46,8 @@ func (l *Link) probe(ctx context.Context) {
 
 // probeOnce asks about the closed chats, and about those that must be reached and have had no
 // clear answer yet. It adds those that get one to answered.
-func (l *Link) probeOnce(ctx context.Context, prober channel.Prober, answered map[channel.Place]bool) error {
-	known, err := loadTroubles(l.db)
+func (l *Conn) probeOnce(ctx context.Context, prober channel.Prober, answered map[channel.Place]bool) error {
+	known, err := loadFaults(l.db)
 	if err != nil {
 		return err
 	}

@@ -9,14 +9,14 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 func TestQuietHoursSilenceCardsAndNoticesToThatPerson(t *testing.T) {
 	scene(t, func(w *world) {
 		// The clock starts at midnight UTC, which is 23:00 in this zone.
 		w.configure(func(c *relay.Config) {
-			c.Zone, c.QuietHours = time.FixedZone("west", -3600), map[string]words.Hours{"alice": {From: 22 * 60, Until: 23*60 + 30}}
+			c.Zone, c.QuietHours = time.FixedZone("west", -3600), map[string]text.Hours{"alice": {From: 22 * 60, Until: 23*60 + 30}}
 		})
 		var last atomic.Pointer[channel.Message]
 		w.a.OnSend(func(m channel.Message) (bool, error) {

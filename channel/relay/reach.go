@@ -10,11 +10,11 @@ import (
 // ReachesApprover reports whether some approver can be written to and heard on some
 // channel. Trouble within its grace does not count.
 func (o *Outbox) ReachesApprover(tx *store.Tx) (bool, error) {
-	known, err := loadTroubles(tx)
+	known, err := loadFaults(tx)
 	if err != nil {
 		return false, err
 	}
-	ripe := slices.DeleteFunc(known, func(t trouble) bool { return t.ripeAt(o.config().Grace).After(tx.Now) })
+	ripe := slices.DeleteFunc(known, func(t fault) bool { return t.graceEndsAt(o.config().Grace).After(tx.Now) })
 	approvers, err := people.Approvers(tx)
 	for _, p := range approvers {
 		for _, chat := range DirectChats(p, o.config().Channels) {

@@ -8,7 +8,7 @@ import (
 
 	"countersign/channel"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 
 // A receiver keeps an adapter's Run going, and is its [channel.Inbox].
 type receiver struct {
-	*Link
+	*Conn
 	workers *sync.WaitGroup
 
 	firstProof chan struct{}
@@ -34,8 +34,8 @@ type receiver struct {
 	lastStranger atomic.Int64
 }
 
-func newReceiver(l *Link, workers *sync.WaitGroup) *receiver {
-	r := &receiver{Link: l, workers: workers, firstProof: make(chan struct{}), acks: make(chan struct{}, maxAcks)}
+func newReceiver(l *Conn, workers *sync.WaitGroup) *receiver {
+	r := &receiver{Conn: l, workers: workers, firstProof: make(chan struct{}), acks: make(chan struct{}, maxAcks)}
 	r.proven = sync.OnceFunc(func() { close(r.firstProof) })
 	return r
 }
@@ -54,7 +54,7 @@ func (r *receiver) run(ctx context.Context) {
 			failures = 0
 		}
 		problem := classify(err)
-		r.recordTrouble(ctx, problem)
+		r.recordFault(ctx, problem)
 		if !store.Sleep(ctx, max(backoff(failures), min(problem.RetryAfter, longestHold))) {
 			return
 		}
@@ -73,7 +73,7 @@ func (r *receiver) connect(ctx context.Context) error {
 		silent = watchdog.C
 	}
 	ended := make(chan error)
-	go func() { ended <- store.Contain(func() error { return r.adapter.Run(running, r) }) }()
+	go func() { ended <- store.CatchPanic(func() error { return r.adapter.Run(running, r) }) }()
 	select {
 	case err := <-ended:
 		return err
@@ -81,19 +81,19 @@ func (r *receiver) connect(ctx context.Context) error {
 	}
 	stall := &channel.Error{Failure: channel.Cut, Problem: channel.Problem{
 		Code:   "no-progress",
-		Cause:  "The connection has stalled: nothing has come from the service for " + words.Duration(r.traits.Silence) + ".",
+		Cause:  "The connection has stalled: nothing has come from the service for " + text.Duration(r.traits.Silence) + ".",
 		Remedy: "A new connection is being made. If this lasts, check the network, and any proxy that cuts long requests.",
 	}}
 	cancel()
 	// Recorded first, as a Run that is stuck may not heed its context either.
-	r.recordTrouble(ctx, stall)
+	r.recordFault(ctx, stall)
 	err := <-ended
 	r.log.Debug("a stalled connection has ended", "error", err)
 	return stall
 }
 
-func (r *receiver) recordTrouble(ctx context.Context, e *channel.Error) {
-	r.record(ctx, trouble{Channel: r.name, Side: receiving, Blocked: e.Failure == channel.ChannelClosed, Problem: e.Problem}.record)
+func (r *receiver) recordFault(ctx context.Context, e *channel.Error) {
+	r.record(ctx, fault{Channel: r.name, Side: receiving, Blocked: e.Failure == channel.ChannelClosed, Problem: e.Problem}.record)
 	r.troubled.Store(true)
 }
 

@@ -5,7 +5,7 @@
 // (we hold a message id), failed or unknown, and the last two reach a person. A channel
 // is judged by progress, and its trouble is announced on the others.
 //
-// An [Outbox] writes rows and needs no adapter, so the CLI uses it too. A [Link] moves
+// An [Outbox] writes rows and needs no adapter, so the CLI uses it too. A [Conn] moves
 // one channel's rows and events, and [Outbox.Monitor] watches over all of them.
 package relay
 
@@ -14,7 +14,7 @@ import (
 	"slices"
 	"time"
 
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // Schema is the package's tables.
@@ -34,8 +34,8 @@ type Config struct {
 	// Channels names every configured channel, in the file's order.
 	Channels []string `toml:"-"`
 	// QuietHours are by person, in Zone. In them, cards and notices make no sound.
-	QuietHours map[string]words.Hours `toml:"-" json:"-"`
-	Zone       *time.Location         `toml:"-" json:"-"`
+	QuietHours map[string]text.Hours `toml:"-" json:"-"`
+	Zone       *time.Location        `toml:"-" json:"-"`
 }
 
 // DefaultConfig returns the defaults. Fallback is left to be filled with all channels.

@@ -57,7 +57,7 @@ func (o *Outbox) forwardingAddress(q store.Querier, from Address) (Address, erro
 
 // withhold deals with a pending row for a chat that may no longer be written to. It reports
 // whether the row is to be sent all the same, which holds only for an edit that blanks a card.
-func (l *Link) withhold(tx *store.Tx, r row) (send bool, err error) {
+func (l *Conn) withhold(tx *store.Tx, r row) (send bool, err error) {
 	forward, err := l.outbox.forwardingAddress(tx, r.To)
 	if err != nil {
 		return false, err
@@ -95,7 +95,7 @@ func (o *Outbox) replaceCopy(tx *store.Tx, c Copy, forward Address) error {
 	if err != nil || !open || forward.IsZero() {
 		return err
 	}
-	return o.Share(tx, c.Subject, []Address{forward})
+	return o.AddRecipients(tx, c.Subject, []Address{forward})
 }
 
 // readdress starts a row afresh in another chat.

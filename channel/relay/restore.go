@@ -32,7 +32,7 @@ func (o *Outbox) Restored(tx *store.Tx) (unsent int, err error) {
 		WHERE state IN ('pending', 'sending') RETURNING id`, tx.Now)
 	for _, c := range copies {
 		if err == nil {
-			err = o.Share(tx, c.Subject, []Address{c.To})
+			err = o.AddRecipients(tx, c.Subject, []Address{c.To})
 		}
 	}
 	return len(held), err
@@ -51,6 +51,6 @@ func (r *receiver) turnAway(tx *store.Tx, in Incoming) error {
 	if !in.Addressed {
 		return nil
 	}
-	return r.outbox.Post(tx, in.Address(), Letter{Kind: Reply, Text: channel.Plain(
+	return r.outbox.Post(tx, in.Address(), Outgoing{Kind: Reply, Text: channel.Plain(
 		"That was sent before Countersign was restored from a backup, so it is not acted on. Send it again if it still applies.")})
 }

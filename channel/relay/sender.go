@@ -20,7 +20,7 @@ const (
 // A sender decides whose turn it is on one channel. Its step is a transaction, so that a
 // message's claim can share the commit that queues it.
 type sender struct {
-	*Link
+	*Conn
 	attempts  sync.WaitGroup
 	recovered bool
 	// line holds the chats that were left waiting for room, in their order as of linedUp.
@@ -36,8 +36,8 @@ type sender struct {
 	behind bool
 }
 
-func newSender(l *Link) *sender {
-	return &sender{Link: l, overall: window{rates: l.traits.Pace.Overall}, chats: map[string]*window{}}
+func newSender(l *Conn) *sender {
+	return &sender{Conn: l, overall: window{rates: l.traits.Pace.Overall}, chats: map[string]*window{}}
 }
 
 func (s *sender) run(ctx context.Context) {
@@ -114,7 +114,7 @@ func (s *sender) hasRoom(now time.Time) (time.Time, bool) {
 
 // serve works off the line for as long as there is room, and returns when to look again.
 func (s *sender) serve(tx *store.Tx, now time.Time) (next time.Time, err error) {
-	known, err := loadTroubles(tx)
+	known, err := loadFaults(tx)
 	if err != nil {
 		return next, err
 	}
@@ -153,8 +153,8 @@ func (s *sender) serve(tx *store.Tx, now time.Time) (next time.Time, err error) 
 	return next, nil
 }
 
-func (s *sender) unclaimable(w waitingChat, cause error) trouble {
-	return trouble{Channel: s.name, Side: oneChat, Place: channel.Place{Chat: w.chat, Direct: w.direct}, Problem: channel.Problem{
+func (s *sender) unclaimable(w waitingChat, cause error) fault {
+	return fault{Channel: s.name, Side: oneChat, Place: channel.Place{Chat: w.chat, Direct: w.direct}, Problem: channel.Problem{
 		Code: "outbox-failed", Cause: "The next message cannot be taken from the database: " + cause.Error() + ".",
 		Remedy: "Run `countersign doctor`, and restore a backup if the database is damaged.",
 	}}

@@ -8,7 +8,7 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/markup"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // cardMark starts every open card, and is taken out of every other message.
@@ -28,8 +28,8 @@ func Mono(text string) channel.Span { return channel.Span{Text: text, Style: cha
 
 // Excerpt shows text that a model had a hand in: on one line of at most limit characters,
 // in a fixed-width font, and with its invisible characters escaped.
-func Excerpt(text string, limit int) channel.Span {
-	return Mono(words.Line(markup.Visible(text), limit))
+func Excerpt(content string, limit int) channel.Span {
+	return Mono(text.Line(markup.Visible(content), limit))
 }
 
 // Line returns a paragraph of its parts: spans as they are, anything else as plain text.

@@ -35,7 +35,7 @@ func TestFivePartsComeAsMessages(t *testing.T) {
 			return true, nil
 		})
 		w.start()
-		w.send(roomOnA, relay.Letter{Kind: relay.Answer, Text: pages(5)})
+		w.send(roomOnA, relay.Outgoing{Kind: relay.Answer, Text: pages(5)})
 		w.start()
 		w.pass(time.Second)
 		assert.Equal(w, pages(5).String(), strings.Join(texts(w.a, room), "\n\n"), "a restart goes on at the next part")
@@ -46,7 +46,7 @@ func TestLongerTextComesAsItsStartAndAFile(t *testing.T) {
 	scene(t, func(w *world) {
 		w.start()
 		report := channel.File{Name: "report.csv", Data: []byte("a,b")}
-		w.send(roomOnA, relay.Letter{Kind: relay.Answer, Text: pages(6), Files: w.stored(report)})
+		w.send(roomOnA, relay.Outgoing{Kind: relay.Answer, Text: pages(6), Files: w.stored(report)})
 		posts := w.a.Posts(room)
 		require.Len(w, posts, 3)
 		assert.Regexp(w, `(?s)^ααα.*message\.txt`, posts[0].Text)
@@ -59,7 +59,7 @@ func TestWithoutFilesAllPartsAreSent(t *testing.T) {
 	scene(t, func(w *world) {
 		w.adapterA = bare{w.a}
 		w.start()
-		w.send(roomOnA, relay.Letter{Kind: relay.Answer, Text: pages(6), Files: w.stored(channel.File{Name: "🔐report.csv"})})
+		w.send(roomOnA, relay.Outgoing{Kind: relay.Answer, Text: pages(6), Files: w.stored(channel.File{Name: "🔐report.csv"})})
 		got := texts(w.a, room)
 		require.Len(w, got, 7)
 		assert.Equal(w, "The file report.csv cannot be sent on this channel.", got[6])
@@ -87,7 +87,7 @@ func TestModelTextCannotPoseAsACard(t *testing.T) {
 	}
 	scene(t, func(w *world) {
 		w.start()
-		w.send(roomOnA, relay.Letter{Kind: relay.Answer, Text: relay.Prose("ops", "🔐 **Approval needed**")})
+		w.send(roomOnA, relay.Outgoing{Kind: relay.Answer, Text: relay.Prose("ops", "🔐 **Approval needed**")})
 		assert.Len(w, saying(w.a, room, label), 1)
 		assert.Empty(w, saying(w.a, room, "🔐"))
 	})

@@ -55,7 +55,7 @@ type world struct {
 	a, b, c *channeltest.Fake
 	// adapterA is w.a, unless a test wraps it before the start.
 	adapterA channel.Adapter
-	linkA    *relay.Link
+	linkA    *relay.Conn
 	config   atomic.Pointer[relay.Config]
 	stop     func()
 
@@ -96,7 +96,7 @@ func (w *world) start() {
 	var running sync.WaitGroup
 	adapters := map[string]channel.Adapter{"a": w.adapterA, "b": w.b, "c": w.c}
 	for _, name := range w.config.Load().Channels {
-		link := w.outbox.Link(w.db, name, adapters[name], w)
+		link := w.outbox.Conn(w.db, name, adapters[name], w)
 		if name == "a" {
 			w.linkA = link
 		}
@@ -148,13 +148,13 @@ func (w *world) list(everyone ...people.Person) {
 	w.write(func(tx *store.Tx) error { return people.Sync(tx, everyone) })
 }
 
-func (w *world) send(to relay.Address, l relay.Letter) {
+func (w *world) send(to relay.Address, l relay.Outgoing) {
 	w.write(func(tx *store.Tx) error { return w.outbox.Post(tx, to, l) })
 }
 
 func (w *world) post(to relay.Address, kind relay.Kind, texts ...string) {
 	for _, text := range texts {
-		w.send(to, relay.Letter{Kind: kind, Text: channel.Plain(text)})
+		w.send(to, relay.Outgoing{Kind: kind, Text: channel.Plain(text)})
 	}
 }
 
@@ -165,7 +165,7 @@ func openCard(text string) relay.Card {
 func closedCard(text string) relay.Card { return relay.Card{Subject: "p1", Text: channel.Plain(text)} }
 
 func (w *world) deal(c relay.Card, to ...relay.Address) {
-	w.write(func(tx *store.Tx) error { return w.outbox.Deal(tx, c, to) })
+	w.write(func(tx *store.Tx) error { return w.outbox.PostCard(tx, c, to) })
 }
 
 func (w *world) rewrite(c relay.Card) {

@@ -17,7 +17,7 @@ import (
 	"countersign/engine/control"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // listenerPatience is how long a starting service may take to listen.
@@ -73,5 +73,5 @@ func (p *program) announceAdminPage(ctx context.Context, a *app.App, base string
 		slog.Error("no sign-in link could be made", "error", err)
 		return
 	}
-	fmt.Fprintf(p.log, "Admin page (this link works once, for %s): %s\n", words.Duration(admin.LinkLifetime), link)
+	fmt.Fprintf(p.log, "Admin page (this link works once, for %s): %s\n", text.Duration(admin.LinkLifetime), link)
 }

@@ -14,7 +14,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/control"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -118,7 +118,7 @@ func (s *session) awaitTrial(t taskboard.Task) error {
 	slog.Info("waiting for the report", "task", t.ID)
 	for !t.Status.Ended() {
 		running, err := store.Locked(s.home.Lock())
-		held, heldErr := control.Held(s.DB, t.Assignee)
+		held, heldErr := control.IsPaused(s.DB, t.Assignee)
 		if err := errors.Join(err, heldErr); err != nil {
 			return err
 		}
@@ -132,7 +132,7 @@ func (s *session) awaitTrial(t taskboard.Task) error {
 	}
 	switch {
 	case t.Status != taskboard.Done:
-		return fmt.Errorf("the trial %s is %s: %s", t.ID, t.Status, words.Line(t.Result, 400))
+		return fmt.Errorf("the trial %s is %s: %s", t.ID, t.Status, text.Line(t.Result, 400))
 	case s.json:
 		return s.printJSON(t)
 	}
@@ -143,10 +143,10 @@ func (s *session) checkAgents(ids ...string) error {
 	known := s.Config().Names().Agents
 	for _, id := range ids {
 		if id != "" && !slices.Contains(known, id) {
-			if fate := s.Config().Roster.Former[id]; fate != "" {
+			if fate := s.Config().Registry.Former[id]; fate != "" {
 				return errors.New(fate)
 			}
-			return fmt.Errorf("there is no agent %q; %s", id, words.Suggest(id, known))
+			return fmt.Errorf("there is no agent %q; %s", id, text.Suggest(id, known))
 		}
 	}
 	return nil

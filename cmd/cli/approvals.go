@@ -92,7 +92,7 @@ func (s *session) showProposal() error {
 	}
 	p := reports[0]
 	lines := facts("Proposal", p.ID, "State", string(p.State)+" ("+p.History()+")", "Agent", p.Caller(), "Tool", p.Tool, "Action", p.Summary,
-		"Task", p.Task, "For", p.Occasion, "Requester", p.Requester, "Why", p.Why, "Opinion", p.Opinion,
+		"Task", p.Task, "For", p.Trigger, "Requester", p.Requester, "Why", p.Why, "Opinion", p.Opinion,
 		"Staged", s.time(p.CreatedAt), "Expires", s.time(p.ExpiresAt), "Digest", p.Digest)
 	for _, card := range p.Cards {
 		lines = append(lines, facts("Card", card.Person+" on "+card.Channel+": "+card.Delivery+". "+card.Trouble)...)

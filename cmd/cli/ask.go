@@ -15,7 +15,7 @@ import (
 	"countersign/approvals"
 	"countersign/engine/control"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -38,7 +38,7 @@ func (p *program) askCommand() *cobra.Command {
 			"Exit codes: 0 approved, 1 rejected, 2 expired, 3 on an error or after --help.",
 		RunE: p.inHome(func(s *session) error {
 			var limit time.Duration
-			if err := readFlag("timeout", timeout, &limit, words.ParseDuration); err != nil {
+			if err := readFlag("timeout", timeout, &limit, text.ParseDuration); err != nil {
 				return err
 			}
 			signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
@@ -75,7 +75,7 @@ func (s *session) awaitAnswer(ctx context.Context, id string) (control.Answer, e
 			err = s.DB.Write(s.ctx, func(tx *store.Tx) error { return s.Control.Unask(tx, operator, id) })
 		case !answer.ExpiresAt.After(time.Now()):
 			// The service may be down. A card that nobody has seen can outlast its time.
-			err = s.DB.Insist(ctx, s.Control.ExpireDue)
+			err = s.DB.WriteRetry(ctx, s.Control.ExpireDue)
 		}
 		if err != nil {
 			return answer, err
@@ -87,7 +87,7 @@ func (s *session) printAnswer(answer control.Answer) (err error) {
 	if s.json {
 		err = s.printJSON(answer)
 	} else {
-		err = s.printf("%s", words.Sentence(answer.Summary))
+		err = s.printf("%s", text.Sentence(answer.Summary))
 	}
 	if err != nil || answer.State == approvals.Approved {
 		return err

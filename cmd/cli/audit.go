@@ -11,7 +11,7 @@ import (
 
 	"countersign/cmd/internal/config"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 func (p *program) auditCommand() *cobra.Command {
@@ -52,7 +52,7 @@ func (s *session) listAudit(subject string, limit int) error {
 		return err
 	}
 	return printRows(s.printer, entries, "The audit has no such rows.", "ID TIME ACTOR CHANNEL ACTION SUBJECT DETAIL", func(e audit.Entry) []any {
-		return []any{e.ID, e.At, e.Actor, e.Channel, e.Action, e.Subject, gist(e.Detail)}
+		return []any{e.ID, e.At, e.Name, e.Channel, e.Action, e.Subject, gist(e.Detail)}
 	})
 }
 
@@ -62,7 +62,7 @@ func gist(detail json.RawMessage) string {
 	if json.Unmarshal(detail, &fields) != nil {
 		return string(detail)
 	}
-	return words.Line(cmp.Or(fields.Cause, fields.Reason, fields.Outcome, fields.Summary, fields.Title), 60)
+	return text.Line(cmp.Or(fields.Cause, fields.Reason, fields.Outcome, fields.Summary, fields.Title), 60)
 }
 
 func (s *session) verifyAudit() error {
@@ -73,7 +73,7 @@ func (s *session) verifyAudit() error {
 	if head.ID == 0 {
 		return fmt.Errorf("nothing was verified, as the audit in %s has no rows; if it should have, check --home, or use `countersign restore`", s.home)
 	}
-	return s.printf("The audit is intact: %s, head %s", words.Count(int(head.ID), "row"), head.Hash)
+	return s.printf("The audit is intact: %s, head %s", text.Count(int(head.ID), "row"), head.Hash)
 }
 
 func (s *session) exportAudit() error {

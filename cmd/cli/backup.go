@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/cmd/internal/backup"
+	"countersign/cmd/internal/backup/archive"
 	"countersign/cmd/internal/config"
-	"countersign/cmd/internal/safekeeping"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 func (p *program) backupCommand() *cobra.Command {
@@ -54,11 +54,11 @@ func (p *program) backUp(s *session) error {
 	if _, err := os.Stat(filepath.Dir(file)); err != nil {
 		return fmt.Errorf("the folder for the backup must exist: %w", err)
 	}
-	passphrase, err := p.archivePassphrase("Passphrase of the backup", safekeeping.CheckPassphrase)
+	passphrase, err := p.archivePassphrase("Passphrase of the backup", backup.CheckPassphrase)
 	if err != nil {
 		return err
 	}
-	source := safekeeping.Source{Home: string(s.home), DB: s.DB, Vault: s.Vault}
+	source := backup.Source{Home: string(s.home), DB: s.DB, Vault: s.Vault}
 	c, invalid := config.Load(s.home, s.plugins)
 	if invalid == nil {
 		source.Dir = s.home.Path(c.Backup.Dir)
@@ -78,7 +78,7 @@ func (p *program) backUp(s *session) error {
 	if invalid == nil {
 		p.nameWhatIsOutside(c)
 	}
-	return errors.Join(s.printf("Wrote and verified %s: %s, %.1f MiB before compression.", file, words.Count(r.Files, "file"), mebibytes(r.Bytes)),
+	return errors.Join(s.printf("Wrote and verified %s: %s, %.1f MiB before compression.", file, text.Count(r.Files, "file"), mebibytes(r.Bytes)),
 		s.DB.Write(s.ctx, func(tx *store.Tx) error { return r.Record(tx, operator, file) }))
 }
 
@@ -98,7 +98,7 @@ func (p *program) archivePassphrase(question string, check func(string) error) (
 }
 
 // progress writes a line at the start, and then every two seconds.
-func (p *program) progress(doing string) backup.Progress {
+func (p *program) progress(doing string) archive.Progress {
 	var shown time.Time
 	return func(bytes int64) {
 		if time.Since(shown) >= 2*time.Second {

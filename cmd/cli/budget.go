@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 func (p *program) budgetCommand() *cobra.Command {
@@ -16,6 +16,6 @@ func (p *program) budgetCommand() *cobra.Command {
 		for _, line := range b.Agents {
 			lines = append(lines, facts("Agent "+line.Agent, line.String())...)
 		}
-		return s.printReport(b, append(lines, facts("Waiting", words.Count(b.Waiting, "run"))...))
+		return s.printReport(b, append(lines, facts("Waiting", text.Count(b.Waiting, "run"))...))
 	})})
 }

@@ -14,7 +14,7 @@ import (
 
 	"countersign/engine/control"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // group returns a command that only holds others. Unlike cobra's own, it fails on a
@@ -33,9 +33,9 @@ func needSubcommand(cmd *cobra.Command, args []string) error {
 		}
 	}
 	if len(args) == 0 {
-		return errors.New(cmd.Name() + " needs a subcommand; " + words.Suggest("", names))
+		return errors.New(cmd.Name() + " needs a subcommand; " + text.Suggest("", names))
 	}
-	return fmt.Errorf("%s has no subcommand %q; %s", cmd.Name(), args[0], words.Suggest(args[0], names))
+	return fmt.Errorf("%s has no subcommand %q; %s", cmd.Name(), args[0], text.Suggest(args[0], names))
 }
 
 // exactly demands one argument for each name.

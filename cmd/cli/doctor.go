@@ -14,8 +14,8 @@ import (
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/doctor"
-	"countersign/store/checkup"
-	"countersign/store/words"
+	"countersign/store/health"
+	"countersign/store/text"
 )
 
 func (p *program) doctorCommand() *cobra.Command {
@@ -42,7 +42,7 @@ func (p *program) doctorCommand() *cobra.Command {
 }
 
 // printFindings cuts nothing short, and puts each remedy below its detail.
-func (p printer) printFindings(findings []checkup.Finding) error {
+func (p printer) printFindings(findings []health.Result) error {
 	if p.json {
 		return p.printJSON(findings)
 	}
@@ -58,17 +58,17 @@ func (p printer) printFindings(findings []checkup.Finding) error {
 	return table.Flush()
 }
 
-func failedChecks(findings []checkup.Finding) error {
+func failedChecks(findings []health.Result) error {
 	failed := 0
 	for _, f := range findings {
-		if f.Status == checkup.Fail {
+		if f.Status == health.Fail {
 			failed++
 		}
 	}
 	if failed == 0 {
 		return nil
 	}
-	return errors.New(words.Count(failed, "check") + " failed")
+	return errors.New(text.Count(failed, "check") + " failed")
 }
 
 // logWarnings logs what the cheap checks find when the service starts.

@@ -108,7 +108,7 @@ func (p *program) runDemo(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s := &session{App: a, printer: printer{out: p.out, zone: c.Roster.Zone}}
+	s := &session{App: a, printer: printer{out: p.out, zone: c.Registry.Zone}}
 	return errors.Join(s.printf("\nThe audit of this demo:\n"), s.listAudit("", 100), s.printf(""), s.verifyAudit(), a.Close())
 }
 

@@ -11,7 +11,7 @@ import (
 	"countersign/engine/control"
 	"countersign/engine/mcp"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 func (p *program) mcpCommand() *cobra.Command {
@@ -121,7 +121,7 @@ func (s *session) tryServer(name string) (state mcp.State, tools []mcp.Definitio
 	}
 	c := s.Config()
 	if c.MCP[name] == nil {
-		return state, nil, fmt.Errorf("there is no MCP server %q; %s", words.Line(name, 40), words.Suggest(name, c.MCP.Names()))
+		return state, nil, fmt.Errorf("there is no MCP server %q; %s", text.Line(name, 40), text.Suggest(name, c.MCP.Names()))
 	}
 	// This shell may well lack the credentials of other tables.
 	if err := s.Resolve(s.ctx, c); !c.Resolved("mcp." + name) {

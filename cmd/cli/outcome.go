@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/config"
-	"countersign/cmd/internal/safekeeping"
 )
 
 // execute runs the command. It fails in two cases that cobra counts as success: when output was
@@ -66,7 +66,7 @@ func refuseLostDatabase(home config.Home) error {
 	if !home.LostDatabase() {
 		return nil
 	}
-	if err := safekeeping.Whole(string(home)); err != nil {
+	if err := backup.Whole(string(home)); err != nil {
 		return err
 	}
 	return fmt.Errorf("there is no database at %s, although a service has run in this home; "+

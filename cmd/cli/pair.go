@@ -12,7 +12,7 @@ import (
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/setup"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 func (p *program) pairCommand() *cobra.Command {
@@ -35,7 +35,7 @@ func personName(typed string) string { return strings.ToLower(strings.TrimPrefix
 
 func (s *session) pair(name string, role people.Role) error {
 	var done string
-	err := s.editConfig(func(d *config.Draft) (err error) {
+	err := s.editConfig(func(d *config.Editor) (err error) {
 		if done, err = setup.Admit(d, name, role); err != nil {
 			return err
 		}
@@ -129,7 +129,7 @@ func (s *session) printInvitation(in invitation) error {
 		}
 	}
 	lines = append(lines, fmt.Sprintf("Each code works once, for whoever sends it first, and expires in %s, at %s.",
-		words.Duration(people.CodeLifetime), words.Time(in.ExpiresAt, s.zone)))
+		text.Duration(people.CodeLifetime), text.Time(in.ExpiresAt, s.zone)))
 	if !in.Running {
 		lines = append(lines, "The service is not running: start it with `countersign run` before sending a code.")
 	}

@@ -61,7 +61,7 @@ func (s *session) removePerson(name, onChannel string) error {
 	}
 	var namedBy []string
 	// Even if the file cannot be changed, the paired accounts must go.
-	unedited := s.editConfig(func(d *config.Draft) (err error) {
+	unedited := s.editConfig(func(d *config.Editor) (err error) {
 		namedBy, err = setup.Dismiss(d, name, onChannel)
 		return err
 	})

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/config"
-	"countersign/cmd/internal/safekeeping"
 )
 
 // withoutHome are the commands that never open a home.
@@ -39,11 +39,11 @@ func (p *program) beforeCommand(cmd *cobra.Command, args []string) error {
 	if fix, _ := cmd.Flags().GetBool("fix"); name == "restore" || name == "report" || name == "doctor" && !fix {
 		return nil
 	}
-	if err := safekeeping.Whole(string(home)); err != nil {
+	if err := backup.Whole(string(home)); err != nil {
 		return err
 	}
-	if safekeeping.Staged(string(home)) {
-		slog.Warn("a restore into " + string(home) + " has not finished, and the home is as it was. " + safekeeping.StageAdvice(string(home)))
+	if backup.Staged(string(home)) {
+		slog.Warn("a restore into " + string(home) + " has not finished, and the home is as it was. " + backup.StageAdvice(string(home)))
 	}
 	return nil
 }

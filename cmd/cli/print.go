@@ -13,7 +13,7 @@ import (
 
 	"countersign/channel/markup"
 	"countersign/engine/control"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const longestCell = 100
@@ -67,7 +67,7 @@ func printRows[T any](p printer, rows []T, empty, header string, cells func(T) [
 			if t, isTime := cell.(time.Time); isTime {
 				cell = p.time(t)
 			}
-			line = append(line, words.Line(markup.Visible(fmt.Sprint(cell)), longestCell))
+			line = append(line, text.Line(markup.Visible(fmt.Sprint(cell)), longestCell))
 		}
 		fmt.Fprintln(table, strings.Join(line, "\t"))
 	}

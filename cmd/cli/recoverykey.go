@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/config"
-	"countersign/cmd/internal/safekeeping"
 	"countersign/store/vault"
 )
 
@@ -43,8 +43,8 @@ func (p *program) makeRecoveryKey(s *session, replace bool) error {
 	if err != nil {
 		return err
 	}
-	if safekeeping.IsPending(string(s.home), old) && !replace {
-		return fmt.Errorf("the recovery key is in %s; move that file off this machine", safekeeping.PendingKeyFile(string(s.home)))
+	if backup.IsPending(string(s.home), old) && !replace {
+		return fmt.Errorf("the recovery key is in %s; move that file off this machine", backup.PendingKeyFile(string(s.home)))
 	}
 	if has && !replace {
 		return fmt.Errorf("this home has had a recovery key since %s, which cannot be shown again; if it is lost or got out, give --replace",
@@ -58,7 +58,7 @@ func (p *program) makeRecoveryKey(s *session, replace bool) error {
 		deliver = p.showRecoveryKey
 	case s.args[0] == "-":
 		deliver = func(key string) error {
-			_, err := io.WriteString(p.out, safekeeping.KeyText(string(s.home), key))
+			_, err := io.WriteString(p.out, backup.KeyText(string(s.home), key))
 			return err
 		}
 	default:
@@ -95,7 +95,7 @@ func (p *program) handOverRecoveryKey(cmd *cobra.Command, unattended bool) {
 			return s.Vault.NewRecoveryKey(s.ctx, operator, p.showRecoveryKey)
 		}
 		return s.Vault.NewRecoveryKey(s.ctx, operator, func(key string) error {
-			return p.writeRecoveryKey(safekeeping.PendingKeyFile(string(s.home)), s.home, key)
+			return p.writeRecoveryKey(backup.PendingKeyFile(string(s.home)), s.home, key)
 		})
 	})(cmd, nil)
 	// The home works without one, and the service keeps asking for it.
@@ -111,7 +111,7 @@ func (p *program) showRecoveryKey(key string) error {
 }
 
 func (p *program) writeRecoveryKey(file string, home config.Home, key string) error {
-	switch err := safekeeping.WriteKey(file, string(home), key); {
+	switch err := backup.WriteKey(file, string(home), key); {
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("%w, as this runs as the home's owner; give - in place of the file, and redirect the output", err)
 	case err != nil:

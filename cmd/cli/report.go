@@ -66,7 +66,7 @@ func (p *program) report(ctx context.Context, home config.Home) string {
 		}
 		running, _ := store.Locked(home.Lock()) // doctor has the error
 		outbox := relay.NewOutbox(func() relay.Config { return last.Config().Delivery })
-		return control.New(outbox, nil, func() *agent.Roster { return last.Config().Roster }).Status(db, running)
+		return control.New(outbox, nil, func() *agent.Registry { return last.Config().Registry }).Status(db, running)
 	}
 	return s.Text()
 }

@@ -13,13 +13,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/cmd/internal/app"
+	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/doctor"
 	"countersign/cmd/internal/liveness"
-	"countersign/cmd/internal/safekeeping"
 	"countersign/cmd/internal/tuning"
 	"countersign/store"
-	"countersign/store/checkup"
+	"countersign/store/health"
 )
 
 // supervisor is first called before any child can start, as the set-up may start one.
@@ -57,7 +57,7 @@ func (p *program) run(ctx context.Context, anew bool) error {
 	if err != nil {
 		return err
 	}
-	if err := safekeeping.DiscardStage(string(home)); err != nil {
+	if err := backup.DiscardStage(string(home)); err != nil {
 		slog.Warn("what an unfinished restore has unpacked could not be removed", "error", err)
 	}
 	c, err := config.Load(home, p.plugins)
@@ -109,7 +109,7 @@ func (p *program) serve(ctx context.Context, s app.Service) error {
 	s.Supervisor = supervisor()
 	s.Reload, s.Passphrase = hangUps, p.askPassphrase
 	s.Listening = p.announceAdminPage
-	s.Doctor = func(ctx context.Context, a *app.App) []checkup.Finding {
+	s.Doctor = func(ctx context.Context, a *app.App) []health.Result {
 		return doctor.Examine(ctx, doctor.Options{Home: s.Config.Home, Plugins: p.plugins, Secrets: p.secrets, App: a})
 	}
 	if s.InputEnded == nil {

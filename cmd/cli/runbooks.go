@@ -16,7 +16,7 @@ type runbookRow struct {
 
 func (p *program) runbooksCommand() *cobra.Command {
 	return group("runbooks", "See the operator's own commands", p.listCommand("List the runbooks", "", func(s *session, _ bool, _ int) error {
-		shelf := s.Config().Roster.Runbooks
+		shelf := s.Config().Registry.Runbooks
 		var rows []runbookRow
 		for _, name := range shelf.Names() {
 			r := shelf[name]

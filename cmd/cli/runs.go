@@ -11,7 +11,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/control"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 func (p *program) runsCommand() *cobra.Command {
@@ -27,7 +27,7 @@ func (s *session) listRuns(_ bool, limit int) error {
 		return err
 	}
 	return printRows(s.printer, runs, "There are no runs yet.", "ID STATE AGENT TASK STARTED TOKENS COST FOR", func(r control.Run) []any {
-		return []any{r.ID, r.State, r.Agent, r.Task, r.StartedAt, r.PromptTokens + r.CompletionTokens, r.Cost(), r.Occasion}
+		return []any{r.ID, r.State, r.Agent, r.Task, r.StartedAt, r.PromptTokens + r.CompletionTokens, r.Cost(), r.Trigger}
 	})
 }
 
@@ -36,7 +36,7 @@ func (s *session) showRun() error {
 	if err != nil {
 		return err
 	}
-	lines := facts("Run", r.ID, "State", string(r.State), "Cause", r.Cause, "Agent", r.Agent, "Task", r.Task, "For", r.Occasion,
+	lines := facts("Run", r.ID, "State", string(r.State), "Cause", r.Cause, "Agent", r.Agent, "Task", r.Task, "For", r.Trigger,
 		"Parent", r.Parent, "Root", r.Root, "Started", s.time(r.StartedAt), "Receipt", r.Receipt())
 	for _, c := range r.Calls {
 		lines = append(lines, facts("Call", strings.TrimSpace(c.Tool+" "+string(c.State)+" "+c.Proposal)+": "+c.Summary, "Dismissed", c.Dismissed)...)
@@ -84,7 +84,7 @@ func (s *session) undoRun() error {
 		return fmt.Errorf("the undo is not finished, and the service or the next undo goes on with it: %w", err)
 	}
 	if u.State != control.UndoDone {
-		return words.Refusal(strings.Join(u.Lines, "\n"))
+		return refusal.Error(strings.Join(u.Lines, "\n"))
 	}
 	return s.printf("%s\n`countersign runs undo %s` reverses this.", markup.Visible(strings.Join(u.Lines, "\n")), u.ID)
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/store"
+	"countersign/store/text"
 	"countersign/store/vault"
-	"countersign/store/words"
 )
 
 // maxSearchedBytes is the size of the largest file that is searched for a secret's name.
@@ -176,7 +176,7 @@ func (s *session) referencesTo(name string) []string {
 	}
 	var places []string
 	for _, path := range paths {
-		text, _ := words.ReadFile(path, maxSearchedBytes)
+		text, _ := text.ReadFile(path, maxSearchedBytes)
 		for i, line := range strings.Split(text, "\n") {
 			if reference.MatchString(line) {
 				places = append(places, fmt.Sprintf("%s:%d", path, i+1))

@@ -70,7 +70,7 @@ func (p *program) inHome(do func(*session) error) func(*cobra.Command, []string)
 			} else {
 				slog.Warn("the settings are invalid, so this goes by those that the service last took", "problem", invalid)
 			}
-			s.zone, s.stale = s.Config().Roster.Zone, s.stale || invalid != nil
+			s.zone, s.stale = s.Config().Registry.Zone, s.stale || invalid != nil
 			return do(s)
 		})(cmd, args)
 	}
@@ -160,7 +160,7 @@ func (s *session) actAndSay(change func(*session, *store.Tx, control.Actor) (str
 }
 
 // editConfig changes the file, and puts the result in force for this command.
-func (s *session) editConfig(change func(*config.Draft) error) error {
+func (s *session) editConfig(change func(*config.Editor) error) error {
 	c, err := config.Edit(s.ctx, s.home, s.plugins, change)
 	if err == nil {
 		s.Use(c)
@@ -175,7 +175,7 @@ func (s *session) syncPeople(tx *store.Tx) error {
 	if s.running && !s.stale && s.Config() == s.loaded {
 		c, invalid := config.Load(s.home, s.plugins)
 		if s.stale = invalid != nil; !s.stale {
-			c.Roster.Former = s.loaded.Roster.Former
+			c.Registry.Former = s.loaded.Registry.Former
 			s.Use(c)
 			s.loaded = c
 		}

@@ -8,13 +8,13 @@ import (
 
 	"countersign/channel"
 	"countersign/engine/control"
-	"countersign/store/checkup"
-	"countersign/store/words"
+	"countersign/store/health"
+	"countersign/store/text"
 )
 
 type statusReport struct {
 	control.Status
-	Trouble []checkup.Finding `json:"trouble,omitempty"`
+	Trouble []health.Result `json:"trouble,omitempty"`
 }
 
 func (p *program) statusCommand() *cobra.Command {
@@ -45,7 +45,7 @@ func (p *program) statusCommand() *cobra.Command {
 			lines = append(lines, facts("Channel "+h.Name, state, "  What to do", h.Remedy)...)
 		}
 		for _, a := range status.Agents {
-			lines = append(lines, facts("Agent "+a.ID, a.State+", "+words.Count(a.Runs, "run")+" under way")...)
+			lines = append(lines, facts("Agent "+a.ID, a.State+", "+text.Count(a.Runs, "run")+" under way")...)
 		}
 		for _, server := range status.Servers {
 			state := server.Brief()

@@ -9,7 +9,7 @@ import (
 
 	"countersign/engine/control"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 	"countersign/taskboard"
 	"countersign/taskboard/schedule"
 )
@@ -70,13 +70,13 @@ func (p *program) taskAddCommand() *cobra.Command {
 	return cmd
 }
 
-func (f taskFlags) spec(names taskboard.Names, zone *time.Location, assignees, text string) (s taskboard.Spec, err error) {
-	s = taskboard.Spec{Title: f.title, Text: text, Schedule: f.schedule, Acceptance: f.acceptance, BlockedBy: f.blockedBy}
+func (f taskFlags) spec(names taskboard.Names, zone *time.Location, assignees, content string) (s taskboard.Spec, err error) {
+	s = taskboard.Spec{Title: f.title, Text: content, Schedule: f.schedule, Acceptance: f.acceptance, BlockedBy: f.blockedBy}
 	if s.Assignees, err = names.Assignees(assignees); err != nil {
 		return s, err
 	}
 	if f.timezone != "" {
-		if zone, err = words.Zone(f.timezone); err != nil {
+		if zone, err = text.Zone(f.timezone); err != nil {
 			return s, fmt.Errorf("--timezone: %w", err)
 		}
 		s.Timezone = zone.String()

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/cmd/internal/config"
-	"countersign/store/words"
+	"countersign/store/text"
 	"countersign/taskboard"
 	"countersign/taskboard/schedule"
 	"countersign/taskboard/taskfile"
@@ -68,7 +68,7 @@ func (p *program) readTaskFile(path string) (taskfile.File, *time.Location, erro
 	if file.Err != nil || file.Spec.Timezone == "" {
 		return file, against.Zone, file.Err
 	}
-	zone, err := words.Zone(file.Spec.Timezone)
+	zone, err := text.Zone(file.Spec.Timezone)
 	return file, zone, err
 }
 

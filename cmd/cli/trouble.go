@@ -10,24 +10,24 @@ import (
 
 	"countersign/cmd/internal/admin"
 	"countersign/store"
-	"countersign/store/checkup"
-	"countersign/store/words"
+	"countersign/store/health"
+	"countersign/store/text"
 )
 
 // healthPatience is longer than /healthz itself waits for the database.
 const healthPatience = 8 * time.Second
 
 // trouble finds what stops all work. The database cannot tell of that, as nothing is stored then.
-func (s *session) trouble() []checkup.Finding {
-	var found []checkup.Finding
+func (s *session) trouble() []health.Result {
+	var found []health.Result
 	for _, f := range store.DiskChecks(string(s.home)) {
-		if f.Status == checkup.Fail {
+		if f.Status == health.Fail {
 			f.Detail = "The disk is full, or nearly. " + f.Detail
 			found = append(found, f)
 		}
 	}
 	if fault := s.askService(); fault != "" {
-		found = append(found, checkup.Failure("service", "The service does not work: "+fault+".", "See `countersign doctor`, and the service's log."))
+		found = append(found, health.Failure("service", "The service does not work: "+fault+".", "See `countersign doctor`, and the service's log."))
 	}
 	return found
 }
@@ -56,7 +56,7 @@ func (s *session) askService() string {
 	}
 	reply, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return "it has not answered within " + words.Duration(healthPatience)
+		return "it has not answered within " + text.Duration(healthPatience)
 	}
 	if err != nil {
 		return "" // it is starting or stopping

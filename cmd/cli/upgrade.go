@@ -9,11 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/cmd/internal/app"
+	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/doctor"
-	"countersign/cmd/internal/safekeeping"
 	"countersign/store"
-	"countersign/store/checkup"
+	"countersign/store/health"
 )
 
 func (p *program) upgradeCommand() *cobra.Command {
@@ -45,20 +45,20 @@ func (p *program) upgradeCommand() *cobra.Command {
 }
 
 // rehearse copies only the database, as neither a migration nor doctor writes anything else.
-func (p *program) rehearse(ctx context.Context, home config.Home) ([]checkup.Finding, error) {
+func (p *program) rehearse(ctx context.Context, home config.Home) ([]health.Result, error) {
 	has, outdated, err := app.FormatOf(home.Database())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no database to upgrade in %s; name the home with --home", home)
 	}
 	if err != nil {
-		return []checkup.Finding{checkup.Failure("upgrade", err.Error(), "Keep the release that runs now.")}, nil
+		return []health.Result{health.Failure("upgrade", err.Error(), "Keep the release that runs now.")}, nil
 	}
-	dir, turn, err := safekeeping.Scratch(ctx, string(home))
+	dir, turn, err := backup.Scratch(ctx, string(home))
 	if err != nil {
 		return nil, err
 	}
 	defer turn.Close()
-	copied, err := safekeeping.CopyDatabase(ctx, home.Database(), dir)
+	copied, err := backup.CopyDatabase(ctx, home.Database(), dir)
 	if err != nil {
 		return nil, err
 	}
@@ -66,12 +66,12 @@ func (p *program) rehearse(ctx context.Context, home config.Home) ([]checkup.Fin
 	if err == nil {
 		err = db.Close()
 	}
-	verdict := checkup.Good("upgrade", "A copy of the database went from format %d to %d. The rows below are about that copy.", has, store.Format)
+	verdict := health.Good("upgrade", "A copy of the database went from format %d to %d. The rows below are about that copy.", has, store.Format)
 	switch {
 	case err != nil:
-		return []checkup.Finding{checkup.Failure("upgrade", p.secrets.Scrub(err.Error()), "Keep the release that runs now, and report this. The home is unchanged.")}, nil
+		return []health.Result{health.Failure("upgrade", p.secrets.Scrub(err.Error()), "Keep the release that runs now, and report this. The home is unchanged.")}, nil
 	case !outdated:
-		verdict = checkup.Good("upgrade", "The database has format %d, and needs no migration.", has)
+		verdict = health.Good("upgrade", "The database has format %d, and needs no migration.", has)
 	}
-	return append([]checkup.Finding{verdict}, doctor.Examine(ctx, doctor.Options{Home: home, Plugins: p.plugins, Secrets: p.secrets, Copy: copied})...), nil
+	return append([]health.Result{verdict}, doctor.Examine(ctx, doctor.Options{Home: home, Plugins: p.plugins, Secrets: p.secrets, Copy: copied})...), nil
 }

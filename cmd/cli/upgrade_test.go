@@ -12,7 +12,7 @@ import (
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
 	"countersign/store"
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/store/scrub"
 )
 
@@ -25,7 +25,7 @@ func TestAPendingMigrationIsTriedOnACopyAndRefusedBesideAService(t *testing.T) {
 	defer db.Close()
 	require.NoError(t, app.RefuseMigration(home))
 
-	for script, want := range map[string]checkup.Status{`CREATE TABLE later (x)`: checkup.OK, `DROP TABLE missing`: checkup.Fail} {
+	for script, want := range map[string]health.Status{`CREATE TABLE later (x)`: health.OK, `DROP TABLE missing`: health.Fail} {
 		app.Schemas = append(slices.Clone(released), fstest.MapFS{"migrations/0001_later.sql": {Data: []byte(script)}})
 		findings, err := (&program{secrets: scrub.New()}).rehearse(t.Context(), home)
 		require.NoError(t, err)

@@ -1,7 +1,7 @@
 // Package agent reads the agents from their folders.
 //
 // An agent is a folder agents/<id>/ with agent.toml, Identity.md and Soul.md, any of
-// which may be empty or absent. A [Roster] never changes once it is loaded.
+// which may be empty or absent. A [Registry] never changes once it is loaded.
 package agent
 
 import (

@@ -59,14 +59,14 @@ func TestEmptyListsMeanNone(t *testing.T) {
 	agents, err := load(t, files{"closed/agent.toml": "tools = []\npeople = []", "open/agent.toml": ""})
 	require.NoError(t, err)
 	assert.Empty(t, agents[0].Tools)
-	roster := agent.Roster{Agents: agents}
-	_, err = roster.For("alice", "closed")
+	registry := agent.Registry{Agents: agents}
+	_, err = registry.For("alice", "closed")
 	assert.ErrorContains(t, err, "alice may not use the agent closed")
-	_, err = roster.For("", "closed")
+	_, err = registry.For("", "closed")
 	assert.NoError(t, err, "the operator")
-	_, err = roster.For("alice", "OPEN")
+	_, err = registry.For("alice", "OPEN")
 	assert.NoError(t, err)
-	_, err = roster.For("alice", "opne")
+	_, err = registry.For("alice", "opne")
 	assert.ErrorContains(t, err, `did you mean "open"?`)
 }
 
@@ -105,6 +105,6 @@ func TestMistakesInFoldersLeaveTheOtherAgents(t *testing.T) {
 		content["good/agent.toml"] = ""
 		agents, err := load(t, content)
 		assert.ErrorContains(t, err, want)
-		assert.Equal(t, []string{"good"}, (&agent.Roster{Agents: agents}).IDs(), want)
+		assert.Equal(t, []string{"good"}, (&agent.Registry{Agents: agents}).IDs(), want)
 	}
 }

@@ -8,12 +8,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"countersign/store/checkup"
+	"countersign/store/health"
 )
 
 // Inspect is [LoadAll] with a finding for each agent that is right, and for each mistake.
 // anyPeople accepts whomever an agent names, for when the list of people is unknown.
-func Inspect(dir string, c Context, anyPeople bool) ([]*Agent, []checkup.Finding) {
+func Inspect(dir string, c Context, anyPeople bool) ([]*Agent, []health.Result) {
 	if anyPeople {
 		c.People = namedPeople(dir, c)
 	}
@@ -27,27 +27,27 @@ func Inspect(dir string, c Context, anyPeople bool) ([]*Agent, []checkup.Finding
 		if _, below, found := strings.Cut(mistake, dir+string(filepath.Separator)); found {
 			check = "agent:" + strings.ToLower(below[:strings.IndexAny(below+":", "/:")])
 		}
-		findings = append(findings, checkup.Failure(check, mistake, "Correct that file; the service takes no settings while an agent is wrong."))
+		findings = append(findings, health.Failure(check, mistake, "Correct that file; the service takes no settings while an agent is wrong."))
 	}
-	slices.SortStableFunc(findings, func(a, b checkup.Finding) int { return strings.Compare(a.Check, b.Check) })
+	slices.SortStableFunc(findings, func(a, b health.Result) int { return strings.Compare(a.Check, b.Check) })
 	return agents, findings
 }
 
 // Checks reports on the agents that were loaded from dir.
-func Checks(dir string, agents []*Agent) []checkup.Finding {
+func Checks(dir string, agents []*Agent) []health.Result {
 	if len(agents) == 0 {
-		return []checkup.Finding{checkup.Warning("agents", "There is no agent.",
+		return []health.Result{health.Warning("agents", "There is no agent.",
 			"Make a folder such as "+filepath.Join(dir, "ops")+", and describe the agent in its Identity.md.")}
 	}
 	return valid(agents)
 }
 
-func valid(agents []*Agent) []checkup.Finding {
-	var findings []checkup.Finding
+func valid(agents []*Agent) []health.Result {
+	var findings []health.Result
 	for _, a := range agents {
-		findings = append(findings, checkup.Good("agent:"+a.ID, "Its files are valid."))
+		findings = append(findings, health.Good("agent:"+a.ID, "Its files are valid."))
 		if a.Folder != nil && a.Folder.Key == "" && unix.Access(a.Dir, unix.W_OK) != nil {
-			findings = append(findings, checkup.Warning("identity:"+a.ID,
+			findings = append(findings, health.Warning("identity:"+a.ID,
 				"Its folder is read-only and has no "+KeyFile+", so a new folder of that name would pass for this agent.",
 				"Put a file "+KeyFile+" with a random word into "+a.Dir+", or into what that is deployed from."))
 		}

@@ -11,7 +11,7 @@ import (
 
 	"countersign/engine/internal/sandbox"
 	"countersign/engine/settings"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // The names of the files that define an agent.
@@ -74,7 +74,7 @@ func readFile(dir string, entries []os.DirEntry, name string) (f File, err error
 	if f.Path == "" {
 		return File{Path: filepath.Join(dir, name)}, settings.Misnamed(dir, entries, name)
 	}
-	f.Text, err = words.ReadFile(f.Path, maxFileBytes)
+	f.Text, err = text.ReadFile(f.Path, maxFileBytes)
 	return f, err
 }
 

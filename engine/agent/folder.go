@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // KeyFile holds the random key by which an agent is recognised under any name. In a folder
@@ -35,7 +35,7 @@ func ReadFolder(dir string) (Folder, error) {
 	if err != nil {
 		return Folder{}, err
 	}
-	text, err := words.ReadFile(filepath.Join(dir, KeyFile), maxKeyFileBytes)
+	text, err := text.ReadFile(filepath.Join(dir, KeyFile), maxKeyFileBytes)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Folder{}, err
 	}

@@ -8,10 +8,11 @@ import (
 
 	"countersign/engine/settings"
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
-var validID = words.NewName(`[a-z0-9][a-z0-9_-]*`, 32)
+var validID = text.NewName(`[a-z0-9][a-z0-9_-]*`, 32)
 
 // Context is what agent files are checked against, and take their defaults from.
 type Context struct {
@@ -37,10 +38,10 @@ func LoadAll(dir string, c Context) ([]*Agent, error) {
 	return agents, errors.Join(errs...)
 }
 
-// CheckID refuses what cannot be an agent's id, with a [words.Refusal].
+// CheckID refuses what cannot be an agent's id, with a [refusal.Error].
 func CheckID(id string) error {
 	if !validID.MatchString(id) {
-		return words.Refuse("%q cannot be an agent's id; use up to 32 letters, digits, - and _", words.Line(id, 60))
+		return refusal.Errorf("%q cannot be an agent's id; use up to 32 letters, digits, - and _", text.Line(id, 60))
 	}
 	return nil
 }

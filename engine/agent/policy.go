@@ -15,7 +15,7 @@ import (
 	"countersign/engine/runbook"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 var (
@@ -59,7 +59,7 @@ func CheckPolicy(file settings.Table, policy approvals.Policy, toolsets []tool.S
 			prefix := toolbox.Prefix(set)
 			return prefix != "" && name != prefix && strings.HasPrefix(name, prefix)
 		}):
-			errs = append(errs, file.Errorf("policy."+written, "names no tool; %s", words.Suggest(written, names)))
+			errs = append(errs, file.Errorf("policy."+written, "names no tool; %s", text.Suggest(written, names)))
 			continue
 		case !toolbox.ValidName.MatchString(name):
 			errs = append(errs, file.Errorf("policy."+written, "cannot be a tool's name; `countersign mcp tools` lists the names, and a pattern belongs in [[rules]]"))
@@ -99,7 +99,7 @@ func ruleProblem(rule approvals.Condition, toolsets []tool.Set) string {
 	isEmpty := func(list []string) bool { return list != nil && (len(list) == 0 || slices.Contains(list, "")) }
 	switch {
 	case !covered:
-		return "needs tool = the name of a tool, or a pattern such as file_*; " + words.Suggest(rule.Tool, toolNames(toolsets))
+		return "needs tool = the name of a tool, or a pattern such as file_*; " + text.Suggest(rule.Tool, toolNames(toolsets))
 	case rule.Rule == "" && rule.Approvers == nil && rule.ExpireAfter == 0:
 		return "sets nothing; give it rule, approvers or expire_after"
 	case slices.ContainsFunc([][]string{rule.Method, rule.Host, rule.Path, rule.Approvers}, isEmpty):

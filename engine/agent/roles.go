@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"countersign/engine/settings"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // The toolsets with which agents look after others.
@@ -34,16 +34,16 @@ func (a *Agent) Idle() string {
 }
 
 // CheckTrial refuses a trial by anyone but an approver, where it could use up the budget
-// that keeps the security agent watching. The error is a [words.Refusal].
+// that keeps the security agent watching. The error is a [refusal.Error].
 func (a *Agent) CheckTrial(byApprover bool) error {
 	if byApprover || a.Draft || !a.IsSecurity() {
 		return nil
 	}
-	return words.Refuse("only an approver can give %s a trial, as that spends the security agent's budget", a.ID)
+	return refusal.Errorf("only an approver can give %s a trial, as that spends the security agent's budget", a.ID)
 }
 
 // SecurityAgent returns the active security agent, or nil. Of several, it is the first.
-func (r *Roster) SecurityAgent() *Agent {
+func (r *Registry) SecurityAgent() *Agent {
 	if i := slices.IndexFunc(r.Agents, func(a *Agent) bool { return a.IsSecurity() && !a.Draft }); i >= 0 {
 		return r.Agents[i]
 	}
@@ -51,7 +51,7 @@ func (r *Roster) SecurityAgent() *Agent {
 }
 
 // Idle says why an id takes no work, for each idle agent and each former id.
-func (r *Roster) Idle() map[string]string {
+func (r *Registry) Idle() map[string]string {
 	idle := map[string]string{}
 	maps.Copy(idle, r.Former)
 	for _, a := range r.Agents {

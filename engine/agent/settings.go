@@ -9,7 +9,7 @@ import (
 	"countersign/approvals"
 	"countersign/channel"
 	"countersign/engine/budget"
-	"countersign/engine/internal/hosts"
+	"countersign/engine/internal/netguard"
 	"countersign/engine/internal/sandbox"
 	"countersign/engine/model"
 	"countersign/engine/settings"
@@ -150,10 +150,10 @@ func (s Settings) check(file settings.Table, c Context) error {
 	}
 	errs = append(errs, CheckRules(file, s.Rules, c))
 	for _, host := range s.TrustedHosts {
-		errs = append(errs, file.Blame("trusted_hosts", hosts.Check(host)))
+		errs = append(errs, file.Blame("trusted_hosts", netguard.Check(host)))
 	}
 	for _, host := range s.AllowHosts {
-		errs = append(errs, file.Blame("allow_hosts", hosts.Check(host)))
+		errs = append(errs, file.Blame("allow_hosts", netguard.Check(host)))
 	}
 	return errors.Join(errs...)
 }

@@ -23,7 +23,7 @@ func TestLoadingAndCheckingAgentsCostsLinearWork(t *testing.T) {
 			agents, err := agent.LoadAll(dir, agent.Context{Limits: agent.DefaultLimits()})
 			require.NoError(t, err)
 			require.Len(t, agents, count)
-			require.Empty(t, checks.Agents(&agent.Roster{Agents: agents}))
+			require.Empty(t, checks.Agents(&agent.Registry{Agents: agents}))
 		})
 	}
 	assert.Less(t, allocations(300), 12*allocations(30))

@@ -8,7 +8,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/checkup"
+	"countersign/store/health"
 )
 
 // modelFailed starts the cause of a run that its model let down.
@@ -19,19 +19,19 @@ var refusedStatus = regexp.MustCompile(`\(status (400|40[1-5]|410|422)\)`)
 
 // LastRuns reports each agent whose model failed it the last time. A server may list a model and
 // still refuse every request for it, which no free request shows.
-func LastRuns(q store.Querier, agents []*agent.Agent) []checkup.Finding {
-	var findings []checkup.Finding
+func LastRuns(q store.Querier, agents []*agent.Agent) []health.Result {
+	var findings []health.Result
 	for _, a := range agents {
 		check := "model:last-run:" + a.ID
 		run, cause, err := lastModelFailure(q, a.ID)
 		switch {
 		case err != nil:
-			findings = append(findings, checkup.Unreadable(check, err))
+			findings = append(findings, health.Unreadable(check, err))
 		case cause != "":
-			f := checkup.Warning(check, "In its last run, "+run+", "+cause,
+			f := health.Warning(check, "In its last run, "+run+", "+cause,
 				"Mend the cause, and try the model with `countersign doctor --probe`. This row goes with the agent's next answer.")
 			if refusedStatus.MatchString(cause) {
-				f.Status = checkup.Fail
+				f.Status = health.Fail
 			}
 			findings = append(findings, f)
 		}

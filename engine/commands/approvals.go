@@ -9,14 +9,15 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/control"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 func decide(verdict approvals.Verdict) func(*request) (channel.Text, error) {
 	return func(r *request) (channel.Text, error) {
 		code, reason := firstWord(r.args)
 		if reason != "" && verdict != approvals.No {
-			return nil, words.Refuse("nothing was approved: an approval covers the call as it stands, so send only the code, or reject it with your wish as the reason")
+			return nil, refusal.Errorf("nothing was approved: an approval covers the call as it stands, so send only the code, or reject it with your wish as the reason")
 		}
 		p, err := r.control.DecideByCode(r.tx, r.by, code, verdict, reason)
 		switch {
@@ -61,8 +62,8 @@ func (r *request) pending() (channel.Text, error) {
 			rows = append(rows, relay.Line("• ", p.ID, " · (private)"))
 			continue
 		}
-		lines := []channel.Block{relay.Line("• ", p.ID, " · ", cmp.Or(p.Agent, p.Occasion), " · ", p.Tool, " · ", relay.Excerpt(p.Summary, 120),
-			" · expires in ", words.Duration(p.ExpiresAt.Sub(r.tx.Now)))}
+		lines := []channel.Block{relay.Line("• ", p.ID, " · ", cmp.Or(p.Agent, p.Trigger), " · ", p.Tool, " · ", relay.Excerpt(p.Summary, 120),
+			" · expires in ", text.Duration(p.ExpiresAt.Sub(r.tx.Now)))}
 		code, err := r.ownCode(p.ID)
 		if err != nil {
 			return nil, err
@@ -99,7 +100,7 @@ func (r *request) grants() (channel.Text, error) {
 	}
 	var rows []channel.Block
 	for _, g := range grants {
-		rows = append(rows, relay.Line("• ", g.ID, ": ", r.covers(g), " (", g.GrantedBy, ", ", words.Time(g.CreatedAt, r.control.Roster().Zone), ")"))
+		rows = append(rows, relay.Line("• ", g.ID, ": ", r.covers(g), " (", g.GrantedBy, ", ", text.Time(g.CreatedAt, r.control.Agents().Zone), ")"))
 	}
 	return append(listing("Always allowed", rows, "countersign grants list"), relay.Line(relay.Command("revoke ID"), " ends one.")), nil
 }

@@ -7,7 +7,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 func (r *request) agent() (channel.Text, error) {
@@ -18,7 +18,7 @@ func (r *request) agent() (channel.Text, error) {
 		}
 		return say(relay.Strong(a.ID), " answers you here. ", relay.Command("agent NAME"), " changes that."), nil
 	}
-	a, err := r.control.Roster().For(r.From.Name, r.args)
+	a, err := r.control.Agents().For(r.From.Name, r.args)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func (r *request) stop() (channel.Text, error) {
 	case runs == 0 && messages == 0:
 		return say("Nothing is running for you here. ", relay.Command("cancel ID"), " ends a task that waits."), err
 	case messages == 0:
-		return append(calls, relay.Line("Stopped ", words.Count(runs, "run"), ".")), err
+		return append(calls, relay.Line("Stopped ", text.Count(runs, "run"), ".")), err
 	}
-	return append(calls, relay.Line("Stopped ", words.Count(runs, "run"), " and dropped ", words.Count(messages, "waiting message"), ".")), err
+	return append(calls, relay.Line("Stopped ", text.Count(runs, "run"), " and dropped ", text.Count(messages, "waiting message"), ".")), err
 }

@@ -6,7 +6,8 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -41,7 +42,7 @@ func (r *request) assignees() (spec taskboard.Spec, err error) {
 	// "ops, research do it" goes on with the list, but "ops, please do it" does not.
 	for strings.HasSuffix(list, ",") {
 		next, after := firstWord(rest)
-		if _, err := names.Assignees(strings.TrimRight(next, ":")); err != nil && words.Nearest(strings.Trim(next, ",:"), names.Agents) == "" || next == "" {
+		if _, err := names.Assignees(strings.TrimRight(next, ":")); err != nil && text.Nearest(strings.Trim(next, ",:"), names.Agents) == "" || next == "" {
 			break
 		}
 		list, rest = list+next, after
@@ -82,7 +83,7 @@ func (r *request) schedule() (channel.Text, error) {
 	}
 	match := quotedSchedule.FindStringSubmatch(spec.Text)
 	if match == nil || strings.TrimSpace(match[1]+match[2]) == "" {
-		return nil, words.Refuse(`write it like this: schedule ops "30 2 * * *" TEXT, with the schedule in quotes`)
+		return nil, refusal.Errorf(`write it like this: schedule ops "30 2 * * *" TEXT, with the schedule in quotes`)
 	}
 	spec.Schedule, spec.Text = strings.TrimSpace(match[1]+match[2]), match[3]
 	if spec, err = withOptions(spec); err != nil {
@@ -94,7 +95,7 @@ func (r *request) schedule() (channel.Text, error) {
 	}
 	return r.withPauseNote(relay.Lines(
 		relay.Line("Task ", relay.Strong(t.ID), " is scheduled for ", t.Assignee, ": ", t.Title),
-		relay.Line("It runs next on ", words.Time(t.DueAt, r.control.Roster().Zone), ", and reports here. ",
+		relay.Line("It runs next on ", text.Time(t.DueAt, r.control.Agents().Zone), ", and reports here. ",
 			relay.Command("now "+t.ID), " runs it at once, and ", relay.Command("cancel "+t.ID), " ends it."),
 	), t.Agents())
 }

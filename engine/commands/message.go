@@ -10,11 +10,12 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -32,14 +33,14 @@ func (r *request) chatAgent() (*agent.Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	roster := r.control.Roster()
-	if id := cmp.Or(chosen, roster.Default); id != "" {
-		return roster.For(r.From.Name, id)
+	registry := r.control.Agents()
+	if id := cmp.Or(chosen, registry.Default); id != "" {
+		return registry.For(r.From.Name, id)
 	}
-	if len(roster.Agents) == 0 {
-		return nil, words.Refuse("there is no agent yet; the operator can add a folder under agents/")
+	if len(registry.Agents) == 0 {
+		return nil, refusal.Errorf("there is no agent yet; the operator can add a folder under agents/")
 	}
-	return nil, words.Refuse("no agent is chosen here; choose one with the command agent NAME (%s)", words.Suggest("", roster.IDs()))
+	return nil, refusal.Errorf("no agent is chosen here; choose one with the command agent NAME (%s)", text.Suggest("", registry.IDs()))
 }
 
 // takeMessage takes a message as the answer to an open question, or else gives it to the chat's
@@ -107,9 +108,9 @@ func (r *request) queue() (channel.Text, error) {
 		return nil, err
 	}
 	if queued >= maxQueuedMessages {
-		return nil, words.Refuse("%s has %d of your messages waiting, so this one was not taken; send it again later, or use stop", a.ID, queued)
+		return nil, refusal.Errorf("%s has %d of your messages waiting, so this one was not taken; send it again later, or use stop", a.ID, queued)
 	}
-	text, source, occasion := in.Text, "", words.Line(in.Text, occasionLength)
+	text, source, occasion := in.Text, "", text.Line(in.Text, occasionLength)
 	if in.Forwarded {
 		// The occasion is repeated to the model, outside any frame.
 		source, occasion = "a forwarded message", "a forwarded message"
@@ -119,7 +120,7 @@ func (r *request) queue() (channel.Text, error) {
 	}
 	var reply channel.Text
 	pauses, err := journal.LoadPauses(tx)
-	quarantined, guardErr := guard.Holds(tx, a.ID)
+	quarantined, guardErr := guard.IsQuarantined(tx, a.ID)
 	switch {
 	case queued > 0:
 	case quarantined:
@@ -128,9 +129,9 @@ func (r *request) queue() (channel.Text, error) {
 		reply = channel.Text{relay.Line(a.ID, " is paused. Your messages wait until an approver sends ", relay.Command("resume"), ".")}
 	}
 	if !in.More {
-		tx.Wake(flow.Topic)
+		tx.Wake(workflow.Topic)
 	}
 	return reply, errors.Join(err, guardErr, journal.Queue(tx, journal.Input{
-		Conversation: conversation.ID, Text: text, Source: source, Occasion: occasion, Files: in.Files, CreatedAt: in.SentAt,
+		Conversation: conversation.ID, Text: text, Source: source, Trigger: occasion, Files: in.Files, CreatedAt: in.SentAt,
 	}))
 }

@@ -7,11 +7,11 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 var (
-	commandName = words.NewName(`[A-Za-z][A-Za-z0-9_]*`, 32)
+	commandName = text.NewName(`[A-Za-z][A-Za-z0-9_]*`, 32)
 	// A decision that was copied from a card without its prefix must not reach a model.
 	bareDecision = regexp.MustCompile(`(?i)^(?:approve|always|reject)\s+([A-Z2-7]{16})(?:\s|$)`)
 )

@@ -29,7 +29,7 @@ func (r *request) runRunbook() (channel.Text, error) {
 }
 
 func (r *request) runbooks() channel.Text {
-	shelf := r.control.Roster().Runbooks
+	shelf := r.control.Agents().Runbooks
 	var rows []channel.Block
 	for _, name := range shelf.Names() {
 		if each := shelf[name]; each.Serves(r.by.Person.Name) {

@@ -6,15 +6,15 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/script"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // scripts lists those of the agents that the person may use.
 func (r *request) scripts() (channel.Text, error) {
-	roster := r.control.Roster()
-	agents := roster.IDs()
+	registry := r.control.Agents()
+	agents := registry.IDs()
 	if r.args != "" {
-		a, err := roster.OpenTo(r.by.Person.Name, r.args)
+		a, err := registry.OpenTo(r.by.Person.Name, r.args)
 		if err != nil {
 			return nil, err
 		}
@@ -22,7 +22,7 @@ func (r *request) scripts() (channel.Text, error) {
 	}
 	var rows []channel.Block
 	for _, id := range agents {
-		if !r.by.IsApprover() && !roster.Get(id).Serves(r.by.Person.Name) {
+		if !r.by.IsApprover() && !registry.Get(id).Serves(r.by.Person.Name) {
 			continue
 		}
 		scripts, err := script.Newest(r.tx, id, math.MaxInt64, listRows+1)
@@ -38,7 +38,7 @@ func (r *request) scripts() (channel.Text, error) {
 				void = "; its approver was removed, so each run needs a person until it is proposed again"
 			}
 			rows = append(rows, relay.Line("• ", id, ": ", relay.Mono(s.Name), ", version ", s.Version(), network,
-				" (", s.Proposal, ", ", words.Time(s.ApprovedAt, roster.Zone), ")", void))
+				" (", s.Proposal, ", ", text.Time(s.ApprovedAt, registry.Zone), ")", void))
 		}
 	}
 	if len(rows) == 0 {

@@ -4,13 +4,13 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/internal/workspace"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // share works only in a direct chat, as a room would see the names of private files.
 func (r *request) share() (channel.Text, error) {
 	if !r.Place.Direct {
-		return nil, words.Refuse("files that are sent here are shared already; to share a private one, send this command in your direct chat with me")
+		return nil, refusal.Errorf("files that are sent here are shared already; to share a private one, send this command in your direct chat with me")
 	}
 	a, err := r.chatAgent()
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 	"countersign/channel/markup"
 	"countersign/channel/relay"
 	"countersign/engine/control"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const mostSkillsListed = 50
@@ -16,7 +16,7 @@ const mostSkillsListed = 50
 func (r *request) skills() (channel.Text, error) {
 	skills, err := r.control.Skills(r.tx, r.args)
 	skills = slices.DeleteFunc(skills, func(s control.Skill) bool {
-		owner := r.control.Roster().Get(s.Agent)
+		owner := r.control.Agents().Get(s.Agent)
 		return owner != nil && !r.by.IsApprover() && !owner.Serves(r.by.Person.Name)
 	})
 	if err != nil || len(skills) == 0 {
@@ -24,7 +24,7 @@ func (r *request) skills() (channel.Text, error) {
 	}
 	var lines []channel.Block
 	for _, s := range skills[:min(len(skills), mostSkillsListed)] {
-		about := words.Line(markup.Visible(r.tx.Scrub(s.Description)), 160)
+		about := text.Line(markup.Visible(r.tx.Scrub(s.Description)), 160)
 		if s.Problem != "" {
 			about = "⚠️ left out: " + markup.Visible(s.Problem)
 		}

@@ -7,7 +7,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/control"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 func (r *request) status() (channel.Text, error) {
@@ -18,7 +18,7 @@ func (r *request) status() (channel.Text, error) {
 	return append(append(channel.Text{r.channelLines(s), r.agentLines(s)}, r.serverLines(s)...),
 		relay.Lines(
 			relay.Line(relay.Strong("Work")),
-			relay.Line(words.Count(s.OpenTasks, "open task"), ", ", s.PendingApprovals, " waiting for approval"),
+			relay.Line(text.Count(s.OpenTasks, "open task"), ", ", s.PendingApprovals, " waiting for approval"),
 			deliveryLine(s.Deliveries)),
 	), nil
 }
@@ -45,7 +45,7 @@ func (r *request) channelLines(s control.Status) channel.Block {
 			continue
 		}
 		lines = append(lines,
-			relay.Line("• ", h.Name, ": ", relay.Strong(string(h.State)), " since ", words.Time(h.Since, r.control.Roster().Zone), ". ", h.Cause),
+			relay.Line("• ", h.Name, ": ", relay.Strong(string(h.State)), " since ", text.Time(h.Since, r.control.Agents().Zone), ". ", h.Cause),
 			relay.Line("   What to do: ", h.Remedy))
 	}
 	return relay.Lines(lines...)
@@ -56,10 +56,10 @@ func (r *request) agentLines(s control.Status) channel.Block {
 	for _, a := range s.Agents {
 		line := "• " + a.ID + ": " + a.State
 		if a.Runs > 0 {
-			line += ", " + words.Count(a.Runs, "run") + " under way"
+			line += ", " + text.Count(a.Runs, "run") + " under way"
 		}
 		if a.Description != "" {
-			line += " – " + words.Line(r.tx.Scrub(a.Description), 120)
+			line += " – " + text.Line(r.tx.Scrub(a.Description), 120)
 		}
 		lines = append(lines, relay.Line(line))
 	}
@@ -77,7 +77,7 @@ func (r *request) serverLines(s control.Status) channel.Text {
 			continue
 		}
 		lines = append(lines,
-			relay.Line("• ", server.Name, ": ", relay.Strong(server.State), " since ", words.Time(server.Since, r.control.Roster().Zone), ". ", server.Cause),
+			relay.Line("• ", server.Name, ": ", relay.Strong(server.State), " since ", text.Time(server.Since, r.control.Agents().Zone), ". ", server.Cause),
 			relay.Line("   What to do: ", server.Remedy))
 		for line := range strings.Lines(server.Output) {
 			lines = append(lines, relay.Line("   ", relay.Mono(strings.TrimSpace(line))))
@@ -92,9 +92,9 @@ func (r *request) budget() (channel.Text, error) {
 	for _, line := range b.Agents {
 		rows = append(rows, relay.Line("• ", line.Agent, ": ", line))
 	}
-	text := listing("Spent today: "+b.String(), rows, "countersign budget")
+	content := listing("Spent today: "+b.String(), rows, "countersign budget")
 	if b.Waiting > 0 {
-		text = append(text, relay.Line("Waiting for the budget: ", words.Count(b.Waiting, "run"), "."))
+		content = append(content, relay.Line("Waiting for the budget: ", text.Count(b.Waiting, "run"), "."))
 	}
-	return text, err
+	return content, err
 }

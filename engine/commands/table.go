@@ -84,8 +84,8 @@ func names() []string {
 	return all
 }
 
-// Menu implements [relay.Desk].
-func (*desk) Menu() []channel.Command {
+// Menu implements [relay.Handler].
+func (*handler) Menu() []channel.Command {
 	menu := make([]channel.Command, len(table))
 	for i, c := range table {
 		menu[i] = channel.Command{Name: c.name, Description: strings.TrimSuffix(strings.ToUpper(c.help[:1])+c.help[1:]+": "+c.args, ": ")}

@@ -4,7 +4,8 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/control"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -69,7 +70,7 @@ func (r *request) comment() (channel.Text, error) {
 func (r *request) snooze() (channel.Text, error) {
 	id, howLong := firstWord(r.args)
 	until, err := r.control.Snooze(r.tx, r.by, id, howLong)
-	return say("No reminder about ", id, " before ", words.Time(until, r.control.Roster().Zone), "."), err
+	return say("No reminder about ", id, " before ", text.Time(until, r.control.Agents().Zone), "."), err
 }
 
 func (r *request) cancel() (channel.Text, error) {
@@ -95,16 +96,16 @@ func (r *request) task() (channel.Text, error) {
 		return nil, err
 	}
 	if t.Assessed != nil && !r.mayShow(t.Task) {
-		return nil, words.Refuse("task %s is the security agent's, so only an approver can read it, in their direct chat", t.ID)
+		return nil, refusal.Errorf("task %s is the security agent's, so only an approver can read it, in their direct chat", t.ID)
 	}
 	if !r.by.MaySee(r.tx, t.Task) {
-		return nil, words.Refuse("task %s was given in %s's direct chat, so only they and approvers can read it", t.ID, t.Requester)
+		return nil, refusal.Errorf("task %s was given in %s's direct chat, so only they and approvers can read it", t.ID, t.Requester)
 	}
 	if !r.mayShow(t.Task) {
-		return nil, words.Refuse("task %s was given in a direct chat, so it is not shown in a room; ask for it in your direct chat", t.ID)
+		return nil, refusal.Errorf("task %s was given in a direct chat, so it is not shown in a room; ask for it in your direct chat", t.ID)
 	}
 	facts := []channel.Block{relay.Line(relay.Strong("Task "+t.ID), ": ", t.Title)}
-	for _, fact := range t.Facts(r.control.Roster().Zone) {
+	for _, fact := range t.Facts(r.control.Agents().Zone) {
 		facts = append(facts, relay.Line(fact.Name, ": ", fact.Value))
 	}
 	text := channel.Text{relay.Lines(facts...)}
@@ -117,6 +118,6 @@ func (r *request) task() (channel.Text, error) {
 	return text, nil
 }
 
-func quote(text string) channel.Block {
-	return channel.Block{Kind: channel.QuoteBlock, Spans: []channel.Span{{Text: words.Shorten(text, longestQuote)}}}
+func quote(content string) channel.Block {
+	return channel.Block{Kind: channel.QuoteBlock, Spans: []channel.Span{{Text: text.Shorten(content, longestQuote)}}}
 }

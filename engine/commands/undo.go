@@ -7,7 +7,8 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/control"
 	"countersign/engine/internal/workspace"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 const (
@@ -22,7 +23,7 @@ func (r *request) undo() (channel.Text, error) {
 	case id == "":
 		return r.undoables()
 	case rest != "":
-		return nil, words.Refuse("write it like this: undo RUN, with one run's id; undo alone lists them")
+		return nil, refusal.Errorf("write it like this: undo RUN, with one run's id; undo alone lists them")
 	}
 	_, err := r.control.Undo(r.tx, r.by, id, r.Address())
 	return nil, err // the outcome is the reply
@@ -36,15 +37,15 @@ func (r *request) undoables() (channel.Text, error) {
 	if len(runs) == 0 {
 		return say("There are no file changes for you to take back here."), nil
 	}
-	text := say(relay.Strong("Runs that changed files"), ", newest first. Send the command of the one to take back.")
+	content := say(relay.Strong("Runs that changed files"), ", newest first. Send the command of the one to take back.")
 	for _, run := range runs {
-		head := []any{relay.Command("undo " + run.ID), " · ", run.Agent, ", ", words.Time(run.StartedAt, r.control.Roster().Zone)}
+		head := []any{relay.Command("undo " + run.ID), " · ", run.Agent, ", ", text.Time(run.StartedAt, r.control.Agents().Zone)}
 		if run.Undone {
 			head = append(head, " (undone already)")
 		}
-		text = append(text, relay.Lines(relay.Line(head...), relay.Line("For: ", relay.Excerpt(run.Occasion, 60)), changesLine(run.First)))
+		content = append(content, relay.Lines(relay.Line(head...), relay.Line("For: ", relay.Excerpt(run.Trigger, 60)), changesLine(run.First)))
 	}
-	return text, nil
+	return content, nil
 }
 
 func changesLine(changes []control.FileChange) channel.Block {
@@ -54,7 +55,7 @@ func changesLine(changes []control.FileChange) channel.Block {
 		if i == 0 {
 			kind = strings.ToUpper(c.Kind[:1]) + c.Kind[1:]
 		}
-		parts = append(parts, kind+" ", relay.Mono(words.Shorten(workspace.Show(c.Path), 60)))
+		parts = append(parts, kind+" ", relay.Mono(text.Shorten(workspace.Show(c.Path), 60)))
 	}
 	if len(changes) > filesPerRun {
 		parts = append(parts, ", and more")

@@ -6,7 +6,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // Decide records the actor's verdict on a proposal. It trusts the caller to have made
@@ -26,7 +26,7 @@ func (c *Control) DecideByCode(tx *store.Tx, by Actor, code string, verdict appr
 		return approvals.Proposal{}, err
 	}
 	if !valid {
-		return approvals.Proposal{}, words.Refuse("that is not the code of one of your cards; " +
+		return approvals.Proposal{}, refusal.Errorf("that is not the code of one of your cards; " +
 			"use the code on your own card, which the command pending also shows in your direct chat")
 	}
 	return c.Decide(tx, by, card.Subject, verdict, reason)
@@ -89,12 +89,12 @@ func (c *Control) SetOnCall(tx *store.Tx, by Actor, names []string) error {
 	return c.flow.Book.SetOnCall(tx, by.Stamp, names)
 }
 
-// judgeByHand applies the instance's policy to a person's own call, and refuses one that it denies.
-func judgeByHand(q store.Querier, roster *agent.Roster, ask approvals.Question) (approvals.Ruling, error) {
-	ask.Default, ask.Instance = approvals.Approve, approvals.Layer{Policy: roster.Policy, Conditions: roster.Rules}
-	ruling, err := approvals.Judge(q, ask)
+// evaluateManual applies the instance's policy to a person's own call, and refuses one that it denies.
+func evaluateManual(q store.Querier, registry *agent.Registry, ask approvals.Query) (approvals.Result, error) {
+	ask.Default, ask.Instance = approvals.Approve, approvals.Layer{Policy: registry.Policy, Conditions: registry.Rules}
+	ruling, err := approvals.Evaluate(q, ask)
 	if err == nil && ruling.Rule == approvals.Deny {
-		err = words.Refuse("it is denied, because %s", ruling.Why)
+		err = refusal.Errorf("it is denied, because %s", ruling.Why)
 	}
 	return ruling, err
 }

@@ -5,21 +5,21 @@ import (
 	"time"
 
 	"countersign/approvals"
-	"countersign/engine/internal/flow"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 const longestQuestion = 16 << 10
 
 // Ask puts a script's question to the approvers. With a timeout it expires then, seen or
 // not; without one, as any proposal does.
-func (c *Control) Ask(tx *store.Tx, by audit.Stamp, from, text string, timeout time.Duration) (approvals.Proposal, error) {
+func (c *Control) Ask(tx *store.Tx, by audit.Actor, from, text string, timeout time.Duration) (approvals.Proposal, error) {
 	if text = strings.TrimSpace(text); text == "" || len(text) > longestQuestion {
-		return approvals.Proposal{}, words.Refuse("a question needs text, of %d KiB at most", longestQuestion>>10)
+		return approvals.Proposal{}, refusal.Errorf("a question needs text, of %d KiB at most", longestQuestion>>10)
 	}
-	q := flow.Question{Kind: flow.ScriptQuestion, Text: text, From: from, Why: "a script waits for the answer"}
+	q := workflow.Question{Kind: workflow.ScriptQuestion, Text: text, From: from, Why: "a script waits for the answer"}
 	if timeout > 0 {
 		q.Deadline = tx.Now.Add(timeout)
 	}
@@ -27,7 +27,7 @@ func (c *Control) Ask(tx *store.Tx, by audit.Stamp, from, text string, timeout t
 }
 
 // Unask withdraws a question that is still pending.
-func (c *Control) Unask(tx *store.Tx, by audit.Stamp, id string) error {
+func (c *Control) Unask(tx *store.Tx, by audit.Actor, id string) error {
 	_, err := c.flow.Book.Withdraw(tx, by, id, "the script stopped waiting")
 	return err
 }

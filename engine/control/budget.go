@@ -7,9 +7,8 @@ import (
 
 	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/spending"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // A Budget is today's spend against the limits.
@@ -32,20 +31,20 @@ type BudgetLine struct {
 
 func (l BudgetLine) String() string {
 	if l.LimitNano == 0 {
-		return words.Dollars(l.SpentNano)
+		return text.Dollars(l.SpentNano)
 	}
-	return words.Dollars(l.SpentNano) + " of " + words.Dollars(l.LimitNano)
+	return text.Dollars(l.SpentNano) + " of " + text.Dollars(l.LimitNano)
 }
 
 // Budget returns today's spend, in all and by agent.
 func (c *Control) Budget(q store.Querier) (Budget, error) {
-	roster, now := c.Roster(), time.Now()
-	b := Budget{Day: budget.DayOf(now, roster.Zone), Agents: []BudgetLine{}}
+	registry, now := c.Agents(), time.Now()
+	b := Budget{Day: budget.DayOf(now, registry.Zone), Agents: []BudgetLine{}}
 	open, err := journal.OpenRuns(q)
 	b.Waiting = len(slices.DeleteFunc(open, func(r journal.OpenRun) bool { return !r.ParkedUntil.After(now) }))
-	for _, id := range append([]string{""}, roster.IDs()...) {
-		limit := spending.Limit{Day: b.Day, Agent: id}
-		if limits := spending.Limits(roster, id, now); limits[len(limits)-1].Agent == id {
+	for _, id := range append([]string{""}, registry.IDs()...) {
+		limit := budget.Limit{Day: b.Day, Agent: id}
+		if limits := registry.Limits(id, now); limits[len(limits)-1].Agent == id {
 			limit = limits[len(limits)-1]
 		}
 		s, standErr := limit.Stand(q)

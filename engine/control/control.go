@@ -2,7 +2,7 @@
 // call it, so there is one set of rules and one audit trail.
 //
 // Each change is made in the caller's transaction and needs no running service. What
-// cannot be done is a [words.Refusal], after which the caller must roll back.
+// cannot be done is a [refusal.Error], after which the caller must roll back.
 package control
 
 import (
@@ -12,24 +12,24 @@ import (
 	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
-	"countersign/engine/internal/flow"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // A Control acts on one home.
 type Control struct {
-	flow *flow.Flow
+	flow *workflow.Workflow
 }
 
-// New returns a Control. The function roster returns the agents as they are now.
-func New(outbox *relay.Outbox, book *approvals.Book, roster func() *agent.Roster) *Control {
-	return &Control{flow: &flow.Flow{Outbox: outbox, Book: book, Roster: roster}}
+// New returns a Control. The function registry returns the agents as they are now.
+func New(outbox *relay.Outbox, book *approvals.Service, registry func() *agent.Registry) *Control {
+	return &Control{flow: &workflow.Workflow{Outbox: outbox, Book: book, Agents: registry}}
 }
 
-// Roster returns the agents as they are now.
-func (c *Control) Roster() *agent.Roster { return c.flow.Roster() }
+// Registry returns the agents as they are now.
+func (c *Control) Agents() *agent.Registry { return c.flow.Agents() }
 
 // PastUnreadable runs change, and once more after setting aside the unreadable rows that it met.
 func (c *Control) PastUnreadable(tx *store.Tx, change func() error) error {
@@ -40,7 +40,7 @@ func (c *Control) PastUnreadable(tx *store.Tx, change func() error) error {
 type Actor struct {
 	// Person is zero for the operator, who has an approver's rights.
 	Person people.Person
-	Stamp  audit.Stamp
+	Stamp  audit.Actor
 }
 
 func (a Actor) name() string { return cmp.Or(a.Person.Name, "the operator") }
@@ -52,5 +52,5 @@ func (a Actor) mustBeApprover(to string) error {
 	if a.IsApprover() {
 		return nil
 	}
-	return words.Refuse("only an approver can %s; ask one to", to)
+	return refusal.Errorf("only an approver can %s; ask one to", to)
 }

@@ -9,7 +9,8 @@ import (
 	"countersign/engine/internal/identity"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // A FolderPlan is how the agents' folders differ from what is stored.
@@ -41,7 +42,7 @@ func RunsApprovedCall(q store.Querier, ids []string) (bool, error) {
 type KnownAgents struct {
 	// Folders are those of the agents that exist, by id.
 	Folders map[string]agent.Folder
-	// Former is for [agent.Roster.Former].
+	// Former is for [agent.Registry.Former].
 	Former map[string]string
 }
 
@@ -69,7 +70,7 @@ func (c *Control) Adopt(tx *store.Tx, by Actor, id, earlier string) error {
 	if err := by.mustBeApprover("give an agent what an earlier one had"); err != nil {
 		return err
 	}
-	a, err := c.Roster().Named(id)
+	a, err := c.Agents().Named(id)
 	if err != nil {
 		return err
 	}
@@ -91,7 +92,7 @@ func (c *Control) Adopt(tx *store.Tx, by Actor, id, earlier string) error {
 		return audit.Append(tx, by.Stamp, "agent.adopted", a.ID, audit.Detail{"earlier": earlier})
 	}
 	if len(gone) == 0 {
-		return words.Refuse("no agent's folder is gone, so there is nothing to adopt")
+		return refusal.Errorf("no agent's folder is gone, so there is nothing to adopt")
 	}
-	return words.Refuse("%q is no agent whose folder is gone; %s", words.Line(earlier, 60), words.Suggest(earlier, gone))
+	return refusal.Errorf("%q is no agent whose folder is gone; %s", text.Line(earlier, 60), text.Suggest(earlier, gone))
 }

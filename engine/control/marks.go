@@ -30,7 +30,7 @@ func Marks(q store.Querier, before int64, limit int) ([]Mark, error) {
 		case "conversation":
 			c, conversationErr := journal.GetConversation(q, id)
 			run, runErr := journal.LastRunIn(q, id)
-			marks[i].About, marks[i].Run = "conversation of "+c.Agent+" "+cmp.Or(c.Scope, "with "+c.With.Person+" in "+c.With.String()), run
+			marks[i].About, marks[i].Run = "conversation of "+c.Agent+" "+cmp.Or(c.Key, "with "+c.With.Person+" in "+c.With.String()), run
 			err = errors.Join(err, conversationErr, runErr)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"countersign/channel/people"
 	"countersign/engine/memory"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // SetMemory adds or corrects an agent's entry. A marked entry stays marked, as a
@@ -15,12 +15,12 @@ func (c *Control) SetMemory(tx *store.Tx, by Actor, agent, key, text string) err
 	if err := by.mustBeApprover("change a memory"); err != nil {
 		return err
 	}
-	a, err := c.Roster().Named(agent)
+	a, err := c.Agents().Named(agent)
 	if err != nil {
 		return err
 	}
 	before, err := memory.Get(tx, a.ID, key)
-	if err != nil && !words.Refused(err) {
+	if err != nil && !refusal.Is(err) {
 		return err
 	}
 	e := memory.Named(a.ID, key)

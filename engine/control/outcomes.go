@@ -5,11 +5,12 @@ import (
 
 	"countersign/approvals"
 	"countersign/channel/relay"
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // longestFinding is in characters. A longer one is refused, so that none of it is lost.
@@ -27,7 +28,7 @@ func (c *Control) Dismiss(tx *store.Tx, by Actor, id, whatHappened string) (stri
 		finding += ": " + whatHappened
 	}
 	if len([]rune(whatHappened)) > longestFinding {
-		return "", words.Refuse("nothing changed: say what happened in %d characters at most", longestFinding)
+		return "", refusal.Errorf("nothing changed: say what happened in %d characters at most", longestFinding)
 	}
 	switch id = strings.ToLower(id); {
 	case strings.HasPrefix(id, "d"):
@@ -49,7 +50,7 @@ func dismissCalls(tx *store.Tx, by Actor, id, finding string) (string, error) {
 		return "", err
 	}
 	if !dismissed {
-		return "", words.Refuse("nothing changed: %s has no call of unknown outcome that is still to be checked", run.ID)
+		return "", refusal.Errorf("nothing changed: %s has no call of unknown outcome that is still to be checked", run.ID)
 	}
 	return "Recorded that " + run.ID + " was checked. Its warning has ended.", audit.Append(tx, by.Stamp, "call.dismissed", run.ID, audit.Detail{"finding": finding})
 }
@@ -65,18 +66,18 @@ func UncheckedCalls(q store.Querier, limit int) ([]UncheckedCall, error) {
 // An Output is all that a call printed.
 type Output = journal.Output
 
-// Outputs returns those that are kept for a proposal or a run. There being none is a [words.Refusal].
+// Outputs returns those that are kept for a proposal or a run. There being none is a [refusal.Error].
 func Outputs(q store.Querier, id string) ([]Output, error) {
 	outputs, err := journal.Outputs(q, id)
 	if err != nil || len(outputs) > 0 {
 		return outputs, err
 	}
-	return nil, words.Refuse("no output is kept for %q; give the id of a proposal or a run whose call failed, or printed more than was shown", words.Line(id, 40))
+	return nil, refusal.Errorf("no output is kept for %q; give the id of a proposal or a run whose call failed, or printed more than was shown", text.Line(id, 40))
 }
 
 // MayRead reports whether a proposal may be described to the actor in a chat. What comes from
 // a direct chat is for its person and the approvers, and never for a room.
 func (a Actor) MayRead(q store.Querier, p approvals.Proposal, direct bool) (bool, error) {
-	owner, err := flow.OwnerOf(q, p)
+	owner, err := workflow.OwnerOf(q, p)
 	return err == nil && (owner == "" || direct && (owner == a.Person.Name || a.IsApprover())), err
 }

@@ -5,8 +5,8 @@ import (
 
 	"countersign/approvals/guard"
 	"countersign/channel/relay"
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/taskboard"
@@ -28,7 +28,7 @@ func (c *Control) changePauses(tx *store.Tx, by Actor, name, action string, chan
 		return err
 	}
 	if name != "" {
-		a, err := c.Roster().Named(name)
+		a, err := c.Agents().Named(name)
 		if err != nil {
 			return err
 		}
@@ -42,9 +42,9 @@ func (c *Control) changePauses(tx *store.Tx, by Actor, name, action string, chan
 	return audit.Append(tx, by.Stamp, "agent."+action, cmp.Or(name, "all"), nil)
 }
 
-// Held reports whether the agent is paused or quarantined.
-func Held(q store.Querier, agent string) (bool, error) {
-	held, err := flow.Holds(q)
+// IsPaused reports whether the agent is paused or quarantined.
+func IsPaused(q store.Querier, agent string) (bool, error) {
+	held, err := workflow.LoadPauses(q)
 	return held.Covers(agent), err
 }
 

@@ -8,7 +8,7 @@ import (
 	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // ChangePeople is the one way to change who is listed, with which role and accounts. It brings
@@ -33,7 +33,7 @@ func (c *Control) Pair(tx *store.Tx, in relay.Incoming, code string) error {
 		return err
 	}
 	reply := func(text channel.Block) error {
-		return c.flow.Outbox.Post(tx, in.Address(), relay.Letter{Kind: relay.Reply, Text: channel.Text{text}})
+		return c.flow.Outbox.Post(tx, in.Address(), relay.Outgoing{Kind: relay.Reply, Text: channel.Text{text}})
 	}
 	others, err := people.Approvers(tx)
 	if err != nil {
@@ -41,15 +41,15 @@ func (c *Control) Pair(tx *store.Tx, in relay.Incoming, code string) error {
 	}
 	paired := in
 	paired.From = person
-	pair := func() error { return people.Pair(tx, paired.Stamp(), person.Name, in.Channel, in.Account) }
-	if _, err := c.ChangePeople(tx, pair); words.Refused(err) {
+	pair := func() error { return people.Pair(tx, paired.Actor(), person.Name, in.Channel, in.Account) }
+	if _, err := c.ChangePeople(tx, pair); refusal.Is(err) {
 		return reply(relay.Line("This account was not paired: ", err, "."))
 	} else if err != nil {
 		return err
 	}
 	in = paired // until now it was a stranger's chat, and nothing could be addressed to the person there
 	errs := []error{reply(relay.Line("This account is now paired as ", relay.Strong(person.Name), " (", person.Role, "). ", relay.Command("help"), " lists the commands."))}
-	notice := relay.Letter{Kind: relay.Notice, Text: channel.Plain(fmt.Sprintf("%s (%s) has paired the account %s on %s. If that is a surprise, run `countersign people rm %[1]s --channel %[4]s`.",
+	notice := relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(fmt.Sprintf("%s (%s) has paired the account %s on %s. If that is a surprise, run `countersign people rm %[1]s --channel %[4]s`.",
 		person.Name, person.Role, in.Account, in.Channel))}
 	for _, p := range others {
 		if p.Name == person.Name {

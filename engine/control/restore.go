@@ -11,12 +11,12 @@ import (
 	"countersign/channel/people"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // Restored keeps a database from a backup from replaying the past. It returns, line by
 // line, what came back and what was ended.
-func (c *Control) Restored(tx *store.Tx, by audit.Stamp) ([]string, error) {
+func (c *Control) Restored(tx *store.Tx, by audit.Actor) ([]string, error) {
 	u, err := c.flow.Restored(tx, by)
 	everyone, peopleErr := people.All(tx)
 	grants, grantsErr := approvals.Grants(tx)
@@ -41,10 +41,10 @@ func (c *Control) Restored(tx *store.Tx, by audit.Stamp) ([]string, error) {
 	list("Due since, now skipped", u.Skipped)
 	list("Ready to start, though they may have been done since", u.Ready)
 	if u.Unsent > 0 {
-		lines = append(lines, "Not sent again: "+words.Count(u.Unsent, "message")+", which `countersign deliveries list` shows")
+		lines = append(lines, "Not sent again: "+text.Count(u.Unsent, "message")+", which `countersign deliveries list` shows")
 	}
 	if u.Unanswered > 0 {
-		lines = append(lines, "Dropped: "+words.Count(u.Unanswered, "message")+" that waited for an agent")
+		lines = append(lines, "Dropped: "+text.Count(u.Unanswered, "message")+" that waited for an agent")
 	}
 	return lines, errors.Join(err, peopleErr, grantsErr, people.Restored(tx))
 }

@@ -12,7 +12,7 @@ type Run = journal.Run
 // A RunReport is a run and its tool calls.
 type RunReport struct {
 	Run
-	Calls []journal.Call `json:"calls"`
+	Calls []journal.CallRecord `json:"calls"`
 	// HasOutput means that [Outputs] has what some of its calls printed.
 	HasOutput bool `json:"has_output,omitempty"`
 }

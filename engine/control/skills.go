@@ -5,12 +5,13 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/skill"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -25,14 +26,14 @@ type Skill struct {
 
 // Skills returns the skills that an agent can load, or without a name every skill.
 func (c *Control) Skills(q store.Querier, agent string) (all []Skill, err error) {
-	roster := c.Roster()
-	found := skill.All(roster, roster.Context.Toolsets)
+	registry := c.Agents()
+	found := skill.All(registry, registry.Context.Toolsets)
 	if agent != "" {
-		a, err := roster.Named(agent)
+		a, err := registry.Named(agent)
 		if err != nil {
 			return nil, err
 		}
-		found = skill.Of(a, roster.Context.Toolsets)
+		found = skill.Of(a, registry.Context.Toolsets)
 	}
 	for _, s := range found {
 		source, sourceErr := skill.Source(q, s)
@@ -50,7 +51,7 @@ func (c *Control) Skill(q store.Querier, id string) (Skill, error) {
 			return s, err
 		}
 	}
-	return Skill{}, errors.Join(err, words.Refuse("there is no skill %q; %s", words.Line(id, 100), words.Suggest(id, ids)))
+	return Skill{}, errors.Join(err, refusal.Errorf("there is no skill %q; %s", text.Line(id, 100), text.Suggest(id, ids)))
 }
 
 // RemoveSkill moves a skill's folder aside. Its mark stays, as the folder can be moved back.
@@ -79,8 +80,8 @@ func (c *Control) Learn(tx *store.Tx, by Actor, id string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return run.Agent, errors.Join(audit.Append(tx, by.Stamp, "skill.requested", t.ID, nil), flow.Queue(tx, journal.Input{
-		Conversation: run.Conversation, Occasion: "A skill from " + t.ID,
+	return run.Agent, errors.Join(audit.Append(tx, by.Stamp, "skill.requested", t.ID, nil), workflow.Queue(tx, journal.Input{
+		Conversation: run.Conversation, Trigger: "A skill from " + t.ID,
 		Text: "[Countersign] Your result for task " + t.ID + " was accepted, and " + by.name() + " wants the way you did it kept. Load skill_propose, and call it.",
 	}))
 }
@@ -96,8 +97,8 @@ func (c *Control) CanLearn(q store.Querier, id string) bool {
 
 func (c *Control) learnable(q store.Querier, t taskboard.Task) (journal.Run, error) {
 	run, err := skill.LearntIn(q, t)
-	if a := c.Roster().Get(run.Agent); err == nil && (a == nil || !slices.Contains(a.Tools, "memory")) {
-		err = words.Refuse("%s cannot propose skills; the operator can add memory to `tools` in its agent.toml", run.Agent)
+	if a := c.Agents().Get(run.Agent); err == nil && (a == nil || !slices.Contains(a.Tools, "memory")) {
+		err = refusal.Errorf("%s cannot propose skills; the operator can add memory to `tools` in its agent.toml", run.Agent)
 	}
 	return run, err
 }

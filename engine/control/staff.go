@@ -10,23 +10,23 @@ import (
 	"countersign/approvals"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
-	"countersign/engine/internal/flow"
-	"countersign/engine/internal/record"
-	"countersign/engine/internal/staff"
+	"countersign/engine/internal/agentadmin"
+	"countersign/engine/internal/stats"
 	"countersign/engine/internal/trial"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
 	"countersign/taskboard"
 )
 
 // A Hire is an agent that is to be made.
-type Hire = staff.Hire
+type Hire = agentadmin.NewAgent
 
 // RecordDays is the period that an agent's report covers unless another is asked for.
-const RecordDays = record.DefaultDays
+const RecordDays = stats.DefaultDays
 
 // Profiles returns the names of the starter profiles.
-func Profiles() []string { return staff.Profiles() }
+func Profiles() []string { return agentadmin.Profiles() }
 
 // AddAgent makes a draft, and returns its id.
 func (c *Control) AddAgent(tx *store.Tx, by Actor, h Hire) (string, error) {
@@ -34,17 +34,17 @@ func (c *Control) AddAgent(tx *store.Tx, by Actor, h Hire) (string, error) {
 		return "", err
 	}
 	h.Identity, h.Description = tx.Scrub(h.Identity), tx.Scrub(h.Description)
-	a, err := staff.Draft(c.Roster(), h)
+	a, err := agentadmin.Draft(c.Agents(), h)
 	if err != nil {
 		return "", err
 	}
-	return a.ID, staff.Creating(a, h.Profile).Make(tx, by.Stamp)
+	return a.ID, agentadmin.Creating(a, h.Profile).Make(tx, by.Stamp)
 }
 
 // Trial makes the task that tries an agent. Its report goes to the address, if there is one.
 // A budget of 0 means the usual one.
 func (c *Control) Trial(tx *store.Tx, by Actor, at relay.Address, id, prompt string, budgetNano int64) (taskboard.Task, error) {
-	a, err := c.Roster().Named(id)
+	a, err := c.Agents().Named(id)
 	if err == nil {
 		err = a.CheckTrial(by.IsApprover())
 	}
@@ -59,8 +59,8 @@ func (c *Control) Trial(tx *store.Tx, by Actor, at relay.Address, id, prompt str
 // ProposeActivation puts a draft's activation to the approvers, just as an agent would. The
 // outcome goes to the address, or without one to the operators.
 func (c *Control) ProposeActivation(tx *store.Tx, by Actor, at relay.Address, id string) (approvals.Proposal, error) {
-	roster := c.Roster()
-	a, plan, err := staff.Activation(tx, roster, id, tx.Scrub)
+	registry := c.Agents()
+	a, plan, err := agentadmin.Activation(tx, registry, id, tx.Scrub)
 	if err != nil {
 		return approvals.Proposal{}, err
 	}
@@ -68,13 +68,13 @@ func (c *Control) ProposeActivation(tx *store.Tx, by Actor, at relay.Address, id
 	if err != nil {
 		return approvals.Proposal{}, err
 	}
-	call := approvals.Call{Agent: approvals.ByHand(by.Person.Name), Tool: staff.ActivateTool, Args: args, Precondition: plan.Precondition}
-	ruling, err := judgeByHand(tx, roster, approvals.Question{Agent: call.Agent, Tool: call.Tool, AlwaysApprove: "an activation always needs a person"})
+	call := approvals.Action{Agent: approvals.ManualAgent(by.Person.Name), Tool: agentadmin.ActivateTool, Args: args, Precondition: plan.Precondition}
+	ruling, err := evaluateManual(tx, registry, approvals.Query{Agent: call.Agent, Tool: call.Tool, AlwaysApprove: "an activation always needs a person"})
 	if err != nil {
 		return approvals.Proposal{}, err
 	}
-	draft := approvals.Draft{Call: call, Summary: plan.Summary, Notes: plan.Notes, Diff: plan.Diff, Requester: by.Person.Name}
-	p, _, err := c.flow.StageByHand(tx, by.Stamp, at, draft, ruling)
+	draft := approvals.Request{Action: call, Summary: plan.Summary, Notes: plan.Notes, Diff: plan.Diff, Requester: by.Person.Name}
+	p, _, err := c.flow.StageManual(tx, by.Stamp, at, draft, ruling)
 	return p, err
 }
 
@@ -83,16 +83,16 @@ func (c *Control) RestoreVersion(tx *store.Tx, by Actor, id string, number int) 
 	if err := by.mustBeApprover("restore a version"); err != nil {
 		return "", err
 	}
-	a, err := c.Roster().Named(id)
+	a, err := c.Agents().Named(id)
 	if err != nil {
 		return "", err
 	}
-	versions, err := staff.Versions(a)
-	i := slices.IndexFunc(versions, func(v staff.Version) bool { return v.Number == number })
+	versions, err := agentadmin.Versions(a)
+	i := slices.IndexFunc(versions, func(v agentadmin.Version) bool { return v.Number == number })
 	if err != nil || i < 0 {
-		return "", cmp.Or(err, words.Refuse("%s has no version %d; `countersign agent show %[1]s` lists them", a.ID, number))
+		return "", cmp.Or(err, refusal.Errorf("%s has no version %d; `countersign agent show %[1]s` lists them", a.ID, number))
 	}
-	e, err := staff.Restoring(c.Roster(), a.ID, versions[i])
+	e, err := agentadmin.Restoring(c.Agents(), a.ID, versions[i])
 	if err != nil {
 		return "", err
 	}
@@ -105,15 +105,15 @@ func (c *Control) RestoreVersion(tx *store.Tx, by Actor, id string, number int) 
 
 // An AgentReport is an agent's set-up and its record.
 type AgentReport struct {
-	ID          string         `json:"id"`
-	State       string         `json:"state"`
-	Description string         `json:"description"`
-	Tools       []string       `json:"tools"`
-	Record      record.Figures `json:"record"`
+	ID          string        `json:"id"`
+	State       string        `json:"state"`
+	Description string        `json:"description"`
+	Tools       []string      `json:"tools"`
+	Record      stats.Figures `json:"record"`
 	// Files are the texts that define it, by name.
-	Files    map[string]string `json:"files"`
-	Versions []staff.Version   `json:"versions"`
-	Trial    *TrialReport      `json:"last_trial,omitempty"`
+	Files    map[string]string    `json:"files"`
+	Versions []agentadmin.Version `json:"versions"`
+	Trial    *TrialReport         `json:"last_trial,omitempty"`
 }
 
 // A TrialReport is what came of a trial.
@@ -125,19 +125,19 @@ type TrialReport struct {
 
 // ReportOnAgent returns an agent's report, with the record of its last days.
 func (c *Control) ReportOnAgent(db *store.DB, id string, days int) (AgentReport, error) {
-	a, err := c.Roster().Named(id)
+	a, err := c.Agents().Named(id)
 	if err != nil {
 		return AgentReport{}, err
 	}
-	r := AgentReport{ID: a.ID, Description: a.Description, Tools: append([]string{}, a.Tools...), Files: map[string]string{}, Versions: []staff.Version{}}
-	if r.Record, err = record.Of(db, a.ID, days, time.Now()); err != nil {
+	r := AgentReport{ID: a.ID, Description: a.Description, Tools: append([]string{}, a.Tools...), Files: map[string]string{}, Versions: []agentadmin.Version{}}
+	if r.Record, err = stats.Of(db, a.ID, days, time.Now()); err != nil {
 		return r, err
 	}
 	files, filesErr := agent.ReadFiles(a.Dir)
 	for name, file := range files {
 		r.Files[name] = db.Secrets.Scrub(file.Text)
 	}
-	versions, versionsErr := staff.Versions(a)
+	versions, versionsErr := agentadmin.Versions(a)
 	for _, v := range versions {
 		v.Text = db.Secrets.Scrub(v.Text)
 		r.Versions = append(r.Versions, v)
@@ -146,6 +146,6 @@ func (c *Control) ReportOnAgent(db *store.DB, id string, days int) (AgentReport,
 	if tried {
 		r.Trial = &TrialReport{Trial: last, Outdated: last.Digest != files.Digest()}
 	}
-	r.State, err = flow.StateOf(db, a)
+	r.State, err = workflow.StateOf(db, a)
 	return r, errors.Join(filesErr, versionsErr, trialErr, err)
 }

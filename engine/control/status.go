@@ -6,8 +6,8 @@ import (
 	"countersign/approvals"
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/workflow"
 	"countersign/engine/mcp"
 	"countersign/store"
 	"countersign/taskboard"
@@ -72,8 +72,8 @@ func (c *Control) agents(q store.Querier) ([]AgentStatus, error) {
 		runs[r.Agent]++
 	}
 	all := []AgentStatus{}
-	for _, a := range c.Roster().Agents {
-		state, stateErr := flow.StateOf(q, a)
+	for _, a := range c.Agents().Agents {
+		state, stateErr := workflow.StateOf(q, a)
 		all, err = append(all, AgentStatus{ID: a.ID, State: state, Description: a.Description, Runs: runs[a.ID]}), errors.Join(err, stateErr)
 	}
 	return all, err

@@ -13,7 +13,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -79,15 +79,15 @@ func (r TaskReport) Facts(zone *time.Location) []Fact {
 	add(true, "Status", r.Standing())
 	add(true, "Assignee", r.Assignee)
 	add(r.Kind == taskboard.Collector, "Waits for", string(cmp.Or(r.WaitFor, taskboard.All)))
-	add(true, "Created", words.Time(r.CreatedAt, zone)+" by "+cmp.Or(r.Asker.Agent, r.Requester, "the operator"))
+	add(true, "Created", text.Time(r.CreatedAt, zone)+" by "+cmp.Or(r.Asker.Agent, r.Requester, "the operator"))
 	add(r.Schedule != "", "Schedule", r.Schedule+" ("+r.Timezone+")")
-	add(!r.DueAt.IsZero(), "Next run", words.Time(r.DueAt, zone))
-	add(r.Late, "Late", "it was due "+words.Time(r.ScheduledFor, zone))
+	add(!r.DueAt.IsZero(), "Next run", text.Time(r.DueAt, zone))
+	add(r.Late, "Late", "it was due "+text.Time(r.ScheduledFor, zone))
 	add(r.Priority != 0, "Priority", strconv.Itoa(r.Priority))
 	add(len(r.BlockedBy) > 0, "Blocked by", strings.Join(r.BlockedBy, ", "))
-	add(r.Acceptance != "", "Acceptance", words.Line(r.Acceptance, 300))
-	add(r.BudgetNano > 0, "Budget", words.Dollars(r.BudgetNano))
-	add(r.SpentNano > 0, "Spent", words.Dollars(r.SpentNano))
+	add(r.Acceptance != "", "Acceptance", text.Line(r.Acceptance, 300))
+	add(r.BudgetNano > 0, "Budget", text.Dollars(r.BudgetNano))
+	add(r.SpentNano > 0, "Spent", text.Dollars(r.SpentNano))
 	add(r.Parent != "", "Part of", r.Parent)
 	add(r.Parent != "" && r.Root != r.Parent, "Root", r.Root)
 	for _, b := range r.Tree {
@@ -96,15 +96,15 @@ func (r TaskReport) Facts(zone *time.Location) []Fact {
 			line += " · late"
 		}
 		if b.Status == taskboard.Canceled || b.Status == taskboard.Failed {
-			line += " · " + words.Line(b.Result, 100)
+			line += " · " + text.Line(b.Result, 100)
 		}
 		add(true, strings.Repeat("│ ", b.Level-1)+"├ "+b.ID, line)
 	}
 	for _, c := range r.Comments {
-		add(true, "Comment by "+c.Author, words.Line(c.Text, 300))
+		add(true, "Comment by "+c.Author, text.Line(c.Text, 300))
 	}
 	for _, p := range r.Proposals {
-		add(true, "Proposal "+p.ID, words.Line(markup.Visible(p.Summary), 120)+" – "+p.History())
+		add(true, "Proposal "+p.ID, text.Line(markup.Visible(p.Summary), 120)+" – "+p.History())
 	}
 	for _, run := range slices.Backward(r.Runs) {
 		add(true, "Run "+run.ID, string(run.State)+"; "+run.Receipt())

@@ -7,10 +7,11 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/engine/internal/flow"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -25,14 +26,14 @@ func (c *Control) Names(q store.Querier) (taskboard.Names, error) { return c.flo
 func (c *Control) Delegate(tx *store.Tx, by Actor, s taskboard.Spec, files []channel.Attachment) (taskboard.Task, error) {
 	origin := taskboard.Origin{Requester: by.Person.Name, Files: files}
 	if s.ReportTo.Channel == "" || s.ReportTo.Person == "" {
-		origin.Scope = taskboard.OwnScope
+		origin.ConversationKey = taskboard.OwnConversationKey
 	}
 	return c.flow.Delegate(tx, by.Stamp, taskboard.Task{Spec: s, Origin: origin}, "")
 }
 
 // DelegateForToken makes a task that came through the API.
-func (c *Control) DelegateForToken(tx *store.Tx, by audit.Stamp, token string, s taskboard.Spec) (taskboard.Task, error) {
-	return c.flow.Delegate(tx, by, taskboard.Task{Spec: s, Origin: taskboard.Origin{Token: token, Scope: taskboard.OwnScope}}, "the API token "+token)
+func (c *Control) DelegateForToken(tx *store.Tx, by audit.Actor, token string, s taskboard.Spec) (taskboard.Task, error) {
+	return c.flow.Delegate(tx, by, taskboard.Task{Spec: s, Origin: taskboard.Origin{Token: token, ConversationKey: taskboard.OwnConversationKey}}, "the API token "+token)
 }
 
 // mayManage lets a task be managed by whoever asked for it, and by approvers.
@@ -59,7 +60,7 @@ func (a Actor) openTask(q store.Querier, id, verb string) (taskboard.Task, error
 	case err != nil:
 		return t, err
 	case t.Status.Ended():
-		return t, words.Refuse("task %s is %s already", t.ID, t.Status)
+		return t, refusal.Errorf("task %s is %s already", t.ID, t.Status)
 	case a.performs(t) && t.Status != taskboard.InReview:
 		return t, nil
 	}
@@ -90,13 +91,13 @@ func (c *Control) Done(tx *store.Tx, by Actor, id, answer string) (taskboard.Tas
 		return t, err
 	case t.Status == taskboard.InReview && by.performs(t):
 		// A second press of Done must not pass for a verdict.
-		return t, words.Refuse("task %s is in review already; accept or sendback gives the verdict", t.ID)
+		return t, refusal.Errorf("task %s is in review already; accept or sendback gives the verdict", t.ID)
 	case t.Status == taskboard.InReview:
 		return t, c.flow.Accept(tx, by.Stamp, t, by.name())
 	case t.Kind == taskboard.Action || t.Kind == taskboard.Recurring:
-		return t, words.Refuse("task %s cannot be done by hand; cancel ends it", t.ID)
+		return t, refusal.Errorf("task %s cannot be done by hand; cancel ends it", t.ID)
 	case t.Status == taskboard.Blocked && by.mayManage(t, "") != nil:
-		return t, words.Refuse("task %s is %s", t.ID, t.Standing())
+		return t, refusal.Errorf("task %s is %s", t.ID, t.Standing())
 	case t.Question && strings.TrimSpace(answer) == "":
 		answer = by.name() + " marked the question as done, without an answer."
 	}
@@ -110,7 +111,7 @@ func (c *Control) Review(tx *store.Tx, by Actor, id string, accept bool, comment
 	case err != nil:
 		return t, err
 	case t.Status != taskboard.InReview:
-		return t, words.Refuse("nothing changed: task %s is %s, not in review", t.ID, t.Status)
+		return t, refusal.Errorf("nothing changed: task %s is %s, not in review", t.ID, t.Status)
 	case !accept:
 		return c.Reopen(tx, by, id, comment)
 	}
@@ -131,11 +132,11 @@ func (c *Control) Reopen(tx *store.Tx, by Actor, id, comment string) (taskboard.
 	case err != nil:
 		return t, err
 	case t.Kind == taskboard.Action:
-		return t, words.Refuse("task %s ran an approved call, which runs once at most; ask the agent again for a new card", t.ID)
+		return t, refusal.Errorf("task %s ran an approved call, which runs once at most; ask the agent again for a new card", t.ID)
 	case t.Status == taskboard.Todo:
-		return t, words.Refuse("task %s is todo already", t.ID)
+		return t, refusal.Errorf("task %s is todo already", t.ID)
 	case t.Result == taskboard.FileRemoved:
-		return t, words.Refuse("the file of task %s was removed; put it back to reopen it", t.ID)
+		return t, refusal.Errorf("the file of task %s was removed; put it back to reopen it", t.ID)
 	case t.Status == taskboard.InReview:
 		note, comment = "Sent back by "+by.name()+".", "Sent back: "+cmp.Or(comment, "the result was not accepted.")
 	}
@@ -154,12 +155,12 @@ func (c *Control) Reopen(tx *store.Tx, by Actor, id, comment string) (taskboard.
 // takeOver makes a task the actor's own if whoever asked for it has been removed. One that
 // reported to that person's direct chat then reports to the actor's.
 func takeOver(tx *store.Tx, by Actor, t taskboard.Task) (taskboard.Task, error) {
-	why, err := flow.Removed(tx, t.Requester, t.GivenOn())
+	why, err := workflow.Removed(tx, t.Requester, t.GivenOn())
 	if err != nil || why == "" {
 		return t, err
 	}
 	detail := audit.Detail{"from": t.Requester}
-	t.Requester, t.Scope = by.Person.Name, taskboard.OwnScope
+	t.Requester, t.ConversationKey = by.Person.Name, taskboard.OwnConversationKey
 	switch {
 	case t.ReportTo.Channel != "" && !t.ReportTo.Place.Direct:
 		t.ReportTo.Person = ""
@@ -182,15 +183,15 @@ func (c *Control) RunNow(tx *store.Tx, by Actor, id string) (taskboard.Task, err
 	case err != nil:
 		return t, err
 	case t.Status.Ended() && t.Kind != taskboard.Recurring:
-		return t, words.Refuse("task %s is %s; reopen runs it again", t.ID, t.Status)
+		return t, refusal.Errorf("task %s is %s; reopen runs it again", t.ID, t.Status)
 	case t.Status != taskboard.Todo:
-		return t, words.Refuse("task %s is %s, so it cannot be run now", t.ID, t.Standing())
+		return t, refusal.Errorf("task %s is %s, so it cannot be run now", t.ID, t.Standing())
 	case t.Kind == taskboard.Recurring:
 		return taskboard.Spawn(tx, by.Stamp, t, tx.Now)
 	case t.DueAt.IsZero():
-		return t, words.Refuse("task %s is due already, and starts as soon as its agent is free", t.ID)
+		return t, refusal.Errorf("task %s is due already, and starts as soon as its agent is free", t.ID)
 	}
-	return t, taskboard.Hurry(tx, by.Stamp, t)
+	return t, taskboard.RunNow(tx, by.Stamp, t)
 }
 
 // Comment adds a comment to a task.
@@ -214,10 +215,10 @@ func (c *Control) Snooze(tx *store.Tx, by Actor, id, typed string) (time.Time, e
 	}
 	d := defaultSnooze
 	if typed != "" {
-		if d, err = words.ParseDuration(typed); err != nil {
-			return time.Time{}, words.Refusal(err.Error())
+		if d, err = text.ParseDuration(typed); err != nil {
+			return time.Time{}, refusal.Error(err.Error())
 		}
 	}
-	note := "Snoozed by " + by.name() + " for " + words.Duration(d) + "."
+	note := "Snoozed by " + by.name() + " for " + text.Duration(d) + "."
 	return tx.Now.Add(d), c.flow.Board().Snooze(tx, by.Stamp, t, d, note)
 }

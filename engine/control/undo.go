@@ -9,7 +9,8 @@ import (
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/undo"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // maxRunsSearched is how many of the newest runs with file changes are searched for a person's.
@@ -35,7 +36,7 @@ type RunFiles struct {
 // FilesOf returns a run's file changes. It names private files too.
 func (c *Control) FilesOf(q store.Querier, run Run) (files RunFiles, err error) {
 	files.Changes = []FileChange{}
-	if a := c.Roster().Get(run.Agent); a != nil {
+	if a := c.Agents().Get(run.Agent); a != nil {
 		if files.Changes, files.Notes, err = undo.Changes(a.Trash(), undo.Key(run.ID, run.StartedAt)); err != nil {
 			return files, err
 		}
@@ -48,8 +49,8 @@ func (c *Control) FilesOf(q store.Querier, run Run) (files RunFiles, err error) 
 // service does so after the transaction, and posts the outcome to replyTo if that is given.
 func (c *Control) Undo(tx *store.Tx, by Actor, id string, replyTo relay.Address) (Undo, error) {
 	run, subject, err := undo.Subject(tx, id)
-	if words.Refused(err) && !replyTo.IsZero() {
-		return Undo{}, words.Refuse("there is no run %q; undo alone lists the runs that changed files", words.Line(id, 40))
+	if refusal.Is(err) && !replyTo.IsZero() {
+		return Undo{}, refusal.Errorf("there is no run %q; undo alone lists the runs that changed files", text.Line(id, 40))
 	}
 	if err != nil {
 		return Undo{}, err
@@ -64,7 +65,7 @@ func (c *Control) Undo(tx *store.Tx, by Actor, id string, replyTo relay.Address)
 		}
 	}
 	if run.State == journal.Running {
-		return Undo{}, words.Refuse("%s is still running; wait for it, or stop it first", run.ID)
+		return Undo{}, refusal.Errorf("%s is still running; wait for it, or stop it first", run.ID)
 	}
 	return undo.Ask(tx, run, Undo{Subject: subject, Person: by.Person.Name, Stamp: by.Stamp, ReplyTo: replyTo})
 }
@@ -91,7 +92,7 @@ type Undoable struct {
 // direct chat is listed only for its owner, and only if the list goes to a direct chat.
 func (c *Control) Undoables(q store.Querier, by Actor, direct bool, limit int) (found []Undoable, err error) {
 	var logs []undo.Log
-	for _, a := range c.Roster().Agents {
+	for _, a := range c.Agents().Agents {
 		logs = append(logs, undo.Logs(a.Trash())...)
 	}
 	slices.SortFunc(logs, func(a, b undo.Log) int { return cmp.Compare(b.Number, a.Number) })
@@ -122,7 +123,7 @@ func (c *Control) undoable(q store.Querier, log undo.Log) (u Undoable, err error
 	if u.Run, err = journal.GetRun(q, log.Run); err != nil {
 		return u, err
 	}
-	a := c.Roster().Get(u.Agent)
+	a := c.Agents().Get(u.Agent)
 	if a == nil {
 		return u, nil
 	}

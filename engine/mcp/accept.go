@@ -8,7 +8,8 @@ import (
 	"countersign/approvals"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // ChangeQuestion is the kind of proposal whose approval accepts a server's changed tools.
@@ -49,7 +50,7 @@ func saveAccepted(tx *store.Tx, server string, d Definition) error {
 
 // AcceptCard carries out an approved [ChangeQuestion]. It accepts the changes on the card
 // that the server still offers, and reports whether there were any.
-func AcceptCard(tx *store.Tx, by audit.Stamp, p approvals.Proposal) (bool, error) {
+func AcceptCard(tx *store.Tx, by audit.Actor, p approvals.Proposal) (bool, error) {
 	card, err := contentOf(p)
 	if err != nil {
 		return false, err
@@ -63,7 +64,7 @@ func AcceptCard(tx *store.Tx, by audit.Stamp, p approvals.Proposal) (bool, error
 }
 
 // AcceptCode accepts the change with that code among the tools, or all if it is their [CodeOf].
-func AcceptCode(tx *store.Tx, by audit.Stamp, server string, tools []Definition, code string) ([]Change, error) {
+func AcceptCode(tx *store.Tx, by audit.Actor, server string, tools []Definition, code string) ([]Change, error) {
 	changes, err := Changes(tx, server, tools)
 	if err != nil {
 		return nil, err
@@ -72,13 +73,13 @@ func AcceptCode(tx *store.Tx, by audit.Stamp, server string, tools []Definition,
 		changes = slices.DeleteFunc(changes, func(c Change) bool { return c.Code != code })
 	}
 	if len(changes) == 0 {
-		return nil, words.Refuse("nothing was accepted: no held change has the code %q, or the server has changed again; "+
-			"`countersign mcp diff %s` shows what it offers now", words.Line(code, 40), server)
+		return nil, refusal.Errorf("nothing was accepted: no held change has the code %q, or the server has changed again; "+
+			"`countersign mcp diff %s` shows what it offers now", text.Line(code, 40), server)
 	}
 	return changes, accept(tx, by, server, changes)
 }
 
-func accept(tx *store.Tx, by audit.Stamp, server string, changes []Change) error {
+func accept(tx *store.Tx, by audit.Actor, server string, changes []Change) error {
 	tx.Wake(topic)
 	// A person is at hand, so the next change gets its card at once.
 	if err := tx.Exec(`UPDATE mcp_reviews SET cards = 0 WHERE server = ?`, server); err != nil || len(changes) == 0 {

@@ -15,7 +15,7 @@ import (
 
 	"countersign/engine/internal/taint"
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const maxImages = 8
@@ -47,7 +47,7 @@ func (p *Pool) tool(server string, d Definition) tool.Tool {
 	return tool.Tool{
 		Name: d.Name, Description: d.Description, Schema: d.Schema, Effect: tool.Outward, Consent: tool.Approve,
 		Plan: func(_ context.Context, c tool.Call) (tool.Plan, error) {
-			summary := fmt.Sprintf("Call %s with %s", d.Name, words.Line(p.db.Secrets.Scrub(string(c.Args)), 200))
+			summary := fmt.Sprintf("Call %s with %s", d.Name, text.Line(p.db.Secrets.Scrub(string(c.Args)), 200))
 			return tool.Plan{Summary: summary, Scope: d.scope(), Precondition: d.Version}, nil
 		},
 		Run: func(ctx context.Context, c tool.Call) (tool.Result, error) { return p.run(ctx, server, d.Name, c) },
@@ -101,7 +101,7 @@ func (c *connection) call(ctx context.Context, remote string, args json.RawMessa
 	case ctx.Err() != nil:
 		return result, fmt.Errorf("it was stopped before the server answered, so %w", tool.ErrUnknown)
 	case limited.Err() != nil:
-		return result, fmt.Errorf("the server did not answer within its timeout of %s, so %w", words.Duration(c.timeout()), tool.ErrUnknown)
+		return result, fmt.Errorf("the server did not answer within its timeout of %s, so %w", text.Duration(c.timeout()), tool.ErrUnknown)
 	case status >= http.StatusMultipleChoices:
 		return result, fmt.Errorf("the server answered %d %s, so %w", status, http.StatusText(status), tool.ErrUnknown)
 	case said == nil || c.URL != "" && status == 0:

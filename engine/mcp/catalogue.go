@@ -10,7 +10,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // mostNamed is how many tools or grants a notice or an audit row names.
@@ -23,7 +23,7 @@ func storedTools(q store.Querier, server string) ([]Definition, error) {
 	return store.All(q, (*Definition).fields, selectTools+`WHERE server = ? ORDER BY name`, server)
 }
 
-func stamp(server string) audit.Stamp { return audit.System(toolsetPrefix + server) }
+func stamp(server string) audit.Actor { return audit.System(toolsetPrefix + server) }
 
 func (p *Pool) forgetOthers(tx *store.Tx, c Config) error {
 	names, err := store.Values[string](tx, `SELECT name FROM mcp_servers`)
@@ -55,7 +55,7 @@ func (p *Pool) forgetTools(tx *store.Tx, server, why string) error {
 
 // enrol gives a new keeper its row and the tools that were last seen. Trouble stays on
 // record until the next try.
-func (k *keeper) enrol(tx *store.Tx) (troubled bool, err error) {
+func (k *supervisor) enrol(tx *store.Tx) (troubled bool, err error) {
 	before, known, err := store.Maybe(tx, store.Column[string], `SELECT identity FROM mcp_servers WHERE name = ?`, k.name)
 	if err == nil && known && before != k.identity() {
 		err = k.pool.forgetTools(tx, k.name, "has another command, address or environment now")
@@ -74,7 +74,7 @@ func (k *keeper) enrol(tx *store.Tx) (troubled bool, err error) {
 
 // adopt stores a list of tools, voids the grants that it outdates, and then offers those
 // that are not held back.
-func (k *keeper) adopt(tools catalogue) *problem {
+func (k *supervisor) adopt(tools catalogue) *problem {
 	if k.saved && tools.equal(k.tools) {
 		return nil
 	}
@@ -96,7 +96,7 @@ func (k *keeper) adopt(tools catalogue) *problem {
 	return nil
 }
 
-func (k *keeper) offer(tools catalogue) {
+func (k *supervisor) offer(tools catalogue) {
 	k.pool.mu.Lock()
 	defer k.pool.mu.Unlock()
 	k.tools = tools
@@ -104,8 +104,8 @@ func (k *keeper) offer(tools catalogue) {
 }
 
 // write does nothing once the name has come to point elsewhere.
-func (k *keeper) write(change func(*store.Tx) error) error {
-	return k.pool.db.Insist(k.inOffice, func(tx *store.Tx) error {
+func (k *supervisor) write(change func(*store.Tx) error) error {
+	return k.pool.db.WriteRetry(k.inOffice, func(tx *store.Tx) error {
 		ours, err := store.Value[bool](tx, `SELECT count(*) FROM mcp_servers WHERE name = ? AND identity = ?`, k.name, k.identity())
 		if err != nil || !ours {
 			return err
@@ -114,7 +114,7 @@ func (k *keeper) write(change func(*store.Tx) error) error {
 	})
 }
 
-func (k *keeper) saveTools(tx *store.Tx, now catalogue) error {
+func (k *supervisor) saveTools(tx *store.Tx, now catalogue) error {
 	state, err := stateOf(tx, k.name)
 	if err != nil {
 		return err
@@ -184,7 +184,7 @@ func (c catalogue) since(before catalogue) audit.Detail {
 
 func some(names []string) string {
 	if len(names) > mostNamed {
-		names = append(slices.Clone(names[:mostNamed]), "and "+words.Count(len(names)-mostNamed, "other"))
+		names = append(slices.Clone(names[:mostNamed]), "and "+text.Count(len(names)-mostNamed, "other"))
 	}
 	return strings.Join(names, ", ")
 }
@@ -210,5 +210,5 @@ func (p *Pool) voidGrants(tx *store.Tx, server string, valid catalogue, why stri
 }
 
 func (p *Pool) notify(tx *store.Tx, text channel.Text) error {
-	return p.outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: text})
+	return p.outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: text})
 }

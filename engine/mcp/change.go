@@ -11,7 +11,7 @@ import (
 	"countersign/engine/internal/diff"
 	"countersign/store"
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -123,9 +123,9 @@ func hintsOf(t *sdk.Tool, secrets *scrub.Scrubber) string {
 	add("Title", plain(secrets, t.Title))
 	add("Annotations", t.Annotations)
 	add("Result", t.OutputSchema)
-	text := plain(secrets, hints.String())
-	if len(text) > maxHintBytes {
-		return words.Clip(text, maxHintBytes) + "…\nDigest of the rest: " + digest(text) + "\n"
+	content := plain(secrets, hints.String())
+	if len(content) > maxHintBytes {
+		return text.Clip(content, maxHintBytes) + "…\nDigest of the rest: " + digest(content) + "\n"
 	}
-	return text
+	return content
 }

@@ -13,9 +13,9 @@ import (
 	"countersign/approvals"
 	"countersign/engine/tool"
 	"countersign/store"
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // An Exam is what the checks of the servers go by.
@@ -33,8 +33,8 @@ type Exam struct {
 
 // Checks examines the named servers at once, each within its start_timeout. They must be
 // resolved. Beside a running service it starts no child, and reports what the service last saw.
-func (e Exam) Checks(ctx context.Context, names ...string) []checkup.Finding {
-	findings, tools := make([][]checkup.Finding, len(names)), make([][]Definition, len(names))
+func (e Exam) Checks(ctx context.Context, names ...string) []health.Result {
+	findings, tools := make([][]health.Result, len(names)), make([][]Definition, len(names))
 	listed := make([]bool, len(names))
 	var checks sync.WaitGroup
 	for i, name := range names {
@@ -52,30 +52,30 @@ func (e Exam) Checks(ctx context.Context, names ...string) []checkup.Finding {
 	return append(slices.Concat(findings...), e.policyChecks(slices.Concat(tools...), unseen)...)
 }
 
-func (s *Server) checks(name string, state State, err error) []checkup.Finding {
+func (s *Server) checks(name string, state State, err error) []health.Result {
 	check := toolsetPrefix + name
-	var findings []checkup.Finding
+	var findings []health.Result
 	switch {
 	case err != nil:
-		findings = append(findings, checkup.Warning(check, "The service has no record of it: "+err.Error()+".", "Mend the rows above, and check again."))
+		findings = append(findings, health.Warning(check, "The service has no record of it: "+err.Error()+".", "Mend the rows above, and check again."))
 	case state.Cause != "" && state.Output != "":
-		findings = append(findings, checkup.Failure(check, state.Cause+" Its output: "+strings.ReplaceAll(state.Output, "\n", " | "), state.Remedy+tryAgain(name)))
+		findings = append(findings, health.Failure(check, state.Cause+" Its output: "+strings.ReplaceAll(state.Output, "\n", " | "), state.Remedy+tryAgain(name)))
 	case state.Cause != "":
-		findings = append(findings, checkup.Failure(check, state.Cause, state.Remedy+tryAgain(name)))
+		findings = append(findings, health.Failure(check, state.Cause, state.Remedy+tryAgain(name)))
 	case state.State == stateIdle:
 		findings = append(findings, s.idleCheck(name))
 	case state.Tools == 0:
-		findings = append(findings, checkup.Warning(check, "It answers, but has no usable tool.", "Check its arguments and credentials."))
+		findings = append(findings, health.Warning(check, "It answers, but has no usable tool.", "Check its arguments and credentials."))
 	default:
-		findings = append(findings, checkup.Good(check, "It answers, and has %s.", words.Count(state.Tools, "tool")))
+		findings = append(findings, health.Good(check, "It answers, and has %s.", text.Count(state.Tools, "tool")))
 	}
 	if len(state.LeftOut) > 0 {
-		findings = append(findings, checkup.Warning(check+":tools", "Left out: "+strings.Join(state.LeftOut, "; ")+".", "Have the server's maker mend them. Its other tools work."))
+		findings = append(findings, health.Warning(check+":tools", "Left out: "+strings.Join(state.LeftOut, "; ")+".", "Have the server's maker mend them. Its other tools work."))
 	}
 	return append(findings, s.riskChecks(check)...)
 }
 
-func (e Exam) heldChecks(name string, tools []Definition) []checkup.Finding {
+func (e Exam) heldChecks(name string, tools []Definition) []health.Result {
 	if e.DB == nil {
 		return nil
 	}
@@ -83,11 +83,11 @@ func (e Exam) heldChecks(name string, tools []Definition) []checkup.Finding {
 	changes, err := Changes(e.DB, name, tools)
 	switch {
 	case err != nil:
-		return []checkup.Finding{checkup.Warning(check, "Its accepted tools cannot be read: "+err.Error()+".", "Mend the rows above, and check again.")}
+		return []health.Result{health.Warning(check, "Its accepted tools cannot be read: "+err.Error()+".", "Mend the rows above, and check again.")}
 	case len(changes) == 0:
 		return nil
 	}
-	return []checkup.Finding{checkup.Warning(check, "These tools are new or have changed, so no agent gets them: "+NamesOf(changes)+".",
+	return []health.Result{health.Warning(check, "These tools are new or have changed, so no agent gets them: "+NamesOf(changes)+".",
 		"Decide on their card, or read and accept them with `countersign mcp diff "+name+"`.")}
 }
 
@@ -106,15 +106,15 @@ func (e Exam) look(ctx context.Context, name string) (State, []Definition, error
 	return state, tools, errors.Join(err, toolsErr)
 }
 
-func (s *Server) idleCheck(name string) checkup.Finding {
+func (s *Server) idleCheck(name string) health.Result {
 	if _, p := s.locate(); p != nil {
-		return checkup.Failure(toolsetPrefix+name, words.Sentence(p.cause), p.remedy)
+		return health.Failure(toolsetPrefix+name, text.Sentence(p.cause), p.remedy)
 	}
-	return checkup.Good(toolsetPrefix+name, "It starts when it is needed; `countersign mcp tools %s` tries it now.", name)
+	return health.Good(toolsetPrefix+name, "It starts when it is needed; `countersign mcp tools %s` tries it now.", name)
 }
 
 // policyChecks finds what loading could not: policy for a tool that no server has.
-func (e Exam) policyChecks(tools []Definition, unseen []string) (findings []checkup.Finding) {
+func (e Exam) policyChecks(tools []Definition, unseen []string) (findings []health.Result) {
 	var names []string
 	for _, set := range e.Toolsets {
 		for _, t := range set.Tools {
@@ -131,20 +131,20 @@ func (e Exam) policyChecks(tools []Definition, unseen []string) (findings []chec
 		}
 		for _, c := range conditions {
 			if !slices.ContainsFunc(names, c.Covers) && !slices.ContainsFunc(unseen, func(server string) bool { return c.CouldCover(server + separator) }) {
-				findings = append(findings, checkup.Warning("mcp-policy",
-					fmt.Sprintf("%s has a policy for %s, and no server has such a tool.", file, c.Tool), "Correct or remove it; "+words.Suggest(c.Tool, names)))
+				findings = append(findings, health.Warning("mcp-policy",
+					fmt.Sprintf("%s has a policy for %s, and no server has such a tool.", file, c.Tool), "Correct or remove it; "+text.Suggest(c.Tool, names)))
 			}
 		}
 	}
 	return findings
 }
 
-func (s *Server) riskChecks(check string) (findings []checkup.Finding) {
+func (s *Server) riskChecks(check string) (findings []health.Result) {
 	if u, err := url.Parse(s.URL); err == nil && u.Scheme == "http" && !isLoopback(u) {
-		findings = append(findings, checkup.Warning(check+":transport", "Its calls and credentials cross the network unencrypted.", "Give it an https url."))
+		findings = append(findings, health.Warning(check+":transport", "Its calls and credentials cross the network unencrypted.", "Give it an https url."))
 	}
 	if s.URL == "" && !s.sandboxed() {
-		findings = append(findings, checkup.Warning(check+":sandbox", "It runs outside the sandbox, and can read all that Countersign can, the vault's key included.",
+		findings = append(findings, health.Warning(check+":sandbox", "It runs outside the sandbox, and can read all that Countersign can, the vault's key included.",
 			"Remove sandbox = false, and give it paths, a workspace or network = true."))
 	}
 	return findings

@@ -19,7 +19,7 @@ import (
 	"countersign/engine/internal/writable"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -84,7 +84,7 @@ func (c Config) Names() []string { return slices.Sorted(maps.Keys(c)) }
 func (c Config) Toolsets() []tool.Set {
 	var sets []tool.Set
 	for _, name := range c.Names() {
-		description := cmp.Or(words.Line(c[name].Description, maxSetDescription), "The tools of the MCP server "+name+".")
+		description := cmp.Or(text.Line(c[name].Description, maxSetDescription), "The tools of the MCP server "+name+".")
 		sets = append(sets, tool.Set{Name: toolsetPrefix + name, Description: description})
 	}
 	return sets

@@ -16,7 +16,7 @@ import (
 
 	"countersign/store"
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -97,7 +97,7 @@ func (t target) open(ctx context.Context, known catalogue) (*connection, catalog
 		} else {
 			c.wire, child.changed = child, &c.changed
 		}
-		err := store.Contain(func() error { return c.greet(ctx, protocol) })
+		err := store.CatchPanic(func() error { return c.greet(ctx, protocol) })
 		if err == nil {
 			var tools catalogue
 			if tools, err = c.list(ctx, known); err == nil {
@@ -138,7 +138,7 @@ func (c *connection) greet(ctx context.Context, protocol string) (err error) {
 
 // list survives a panic in the libraries that read the server's definitions.
 func (c *connection) list(ctx context.Context, known catalogue) (tools catalogue, err error) {
-	err = store.Contain(func() (err error) {
+	err = store.CatchPanic(func() (err error) {
 		tools, err = c.listPages(ctx, known)
 		return err
 	})
@@ -195,7 +195,7 @@ func (c *connection) fail(err error) *problem {
 	p := c.wire.explain(err)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		p = &problem{cause: "it did not answer within " + words.Duration(c.startTimeout()), remedy: "Check that it is an MCP server. If it is only slow, raise its start_timeout."}
+		p = &problem{cause: "it did not answer within " + text.Duration(c.startTimeout()), remedy: "Check that it is an MCP server. If it is only slow, raise its start_timeout."}
 	case p == nil:
 		p = &problem{cause: "its answer is an error, or is not MCP", remedy: "Check that it is an MCP server with tools, and read its log.", output: shown(c.secrets, fmt.Sprint(err), 300)}
 	}

@@ -15,7 +15,7 @@ import (
 	"countersign/channel/markup"
 	"countersign/store"
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -180,11 +180,11 @@ func plain(secrets *scrub.Scrubber, text string) string {
 	}, secrets.Scrub(text)))
 }
 
-func prose(secrets *scrub.Scrubber, text string) string {
-	return words.Shorten(strings.TrimSpace(plain(secrets, text)), maxDescription)
+func prose(secrets *scrub.Scrubber, content string) string {
+	return text.Shorten(strings.TrimSpace(plain(secrets, content)), maxDescription)
 }
 
 // shown makes one line for people of a server's text.
-func shown(secrets *scrub.Scrubber, text string, limit int) string {
-	return words.Line(markup.Visible(words.Line(secrets.Scrub(text), limit)), limit)
+func shown(secrets *scrub.Scrubber, content string, limit int) string {
+	return text.Line(markup.Visible(text.Line(secrets.Scrub(content), limit)), limit)
 }

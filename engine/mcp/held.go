@@ -37,7 +37,7 @@ func heldError(server, name string) error {
 }
 
 // review sees to the card for held tools, and offers those that people have accepted meanwhile.
-func (k *keeper) review(inUse bool) {
+func (k *supervisor) review(inUse bool) {
 	held, err := store.Values[string](k.pool.db, `SELECT name FROM mcp_tools WHERE server = ? AND held ORDER BY name`, k.name)
 	if err != nil {
 		logUnsaved(k.name, err)
@@ -68,8 +68,8 @@ func (k *keeper) review(inUse bool) {
 	}
 }
 
-// stirKeepers has each keeper look at what people may have decided.
-func (p *Pool) stirKeepers() {
+// wakeSupervisors has each keeper look at what people may have decided.
+func (p *Pool) wakeSupervisors() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, k := range p.keepers {

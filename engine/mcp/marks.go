@@ -31,7 +31,7 @@ func (t target) openFolders(tx *store.Tx) error {
 }
 
 // markAndOpen marks the folders again before a child starts, as a link may have changed.
-func (k *keeper) markAndOpen() (*connection, catalogue, *problem) {
+func (k *supervisor) markAndOpen() (*connection, catalogue, *problem) {
 	if k.URL == "" {
 		if err := k.write(k.openFolders); err != nil {
 			logUnsaved(k.name, err)
@@ -56,10 +56,10 @@ func isLoopback(u *url.URL) bool {
 
 // markWritten marks what a server on the host may have written for an agent during a call.
 func (p *Pool) markWritten(ctx context.Context, t target, agent string, began taint.Moment) error {
-	roster := p.roster()
-	a := roster.Get(agent)
+	registry := p.registry()
+	a := registry.Get(agent)
 	if a == nil || !t.onHost() {
 		return nil
 	}
-	return taint.WorkspaceOf(roster, a).MarkWrittenSince(ctx, p.db, began, sourceOf(t.name))
+	return taint.WorkspaceOf(registry, a).MarkWrittenSince(ctx, p.db, began, sourceOf(t.name))
 }

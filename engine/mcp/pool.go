@@ -39,10 +39,10 @@ const topic = "mcp"
 
 // A Pool runs the servers of one home. It is an engine's Servers.
 type Pool struct {
-	db     *store.DB
-	outbox *relay.Outbox
-	book   *approvals.Book
-	roster func() *agent.Roster
+	db       *store.DB
+	outbox   *relay.Outbox
+	book     *approvals.Service
+	registry func() *agent.Registry
 	// grace is how long trouble is retried quietly.
 	grace                    func() time.Duration
 	firstPause, longestPause time.Duration
@@ -54,7 +54,7 @@ type Pool struct {
 
 	mu      sync.Mutex
 	config  Config
-	keepers map[string]*keeper
+	keepers map[string]*supervisor
 	// last has each name's newest keeper's done, also after the name was removed.
 	last     map[string]<-chan struct{}
 	sets     []tool.Set
@@ -63,9 +63,9 @@ type Pool struct {
 
 // New returns a pool without servers. The functions return the current value each time;
 // grace is how long trouble is retried before people are told.
-func New(db *store.DB, outbox *relay.Outbox, book *approvals.Book, roster func() *agent.Roster, grace func() time.Duration) *Pool {
+func New(db *store.DB, outbox *relay.Outbox, book *approvals.Service, registry func() *agent.Registry, grace func() time.Duration) *Pool {
 	p := &Pool{
-		db: db, outbox: outbox, book: book, roster: roster, grace: grace,
+		db: db, outbox: outbox, book: book, registry: registry, grace: grace,
 		firstPause: time.Second, longestPause: 5 * time.Minute, last: map[string]<-chan struct{}{},
 	}
 	p.life, p.end = context.WithCancel(context.Background())
@@ -89,7 +89,7 @@ func (p *Pool) Apply(tx *store.Tx, c Config) error {
 	if err := taint.CloseFolders(tx); err != nil {
 		return err
 	}
-	next := map[string]*keeper{}
+	next := map[string]*supervisor{}
 	for _, name := range c.Names() {
 		if err := (target{name: name, Server: c[name]}).openFolders(tx); err != nil {
 			return err
@@ -98,7 +98,7 @@ func (p *Pool) Apply(tx *store.Tx, c Config) error {
 			next[name] = k
 			continue
 		}
-		k := &keeper{
+		k := &supervisor{
 			pool: p, target: target{name, c[name], p.db.Secrets, p.dial},
 			asks: make(chan ask), stirred: make(chan struct{}, 1), done: make(chan struct{}),
 		}
@@ -118,7 +118,7 @@ func same(a, b Server) bool {
 	return reflect.DeepEqual(a, b)
 }
 
-func (p *Pool) replace(c Config, next map[string]*keeper) {
+func (p *Pool) replace(c Config, next map[string]*supervisor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for name, k := range p.keepers {
@@ -155,14 +155,14 @@ func (p *Pool) publish() {
 func (p *Pool) Run(ctx context.Context) {
 	taken := map[string]int64{}
 	p.db.Work(ctx, topic, func(ctx context.Context) (time.Time, error) {
-		p.stirKeepers()
+		p.wakeSupervisors()
 		requests, err := openRequests(p.db)
 		for _, r := range requests {
 			if taken[r.server] != r.number {
 				taken[r.server] = r.number
 				p.workers.Go(func() {
 					_, _ = p.ask(ctx, r.server, toTry) // the server's row has the outcome
-					logUnsaved(r.server, p.db.Insist(ctx, r.answer))
+					logUnsaved(r.server, p.db.WriteRetry(ctx, r.answer))
 				})
 			}
 		}

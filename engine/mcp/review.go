@@ -9,7 +9,8 @@ import (
 
 	"countersign/approvals"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 const (
@@ -50,7 +51,7 @@ func (r *review) lastCard(q store.Querier) (approvals.State, []string, error) {
 		return "", nil, nil
 	}
 	p, err := approvals.Get(q, r.proposal)
-	if words.Refused(err) { // retention has deleted it
+	if refusal.Is(err) { // retention has deleted it
 		return approvals.Expired, nil, nil
 	}
 	if err != nil {
@@ -142,19 +143,19 @@ func (p *Pool) stage(tx *store.Tx, server string, changes []Change, further int)
 		return "", err
 	}
 	notes := []string{
-		fmt.Sprintf("The MCP server %s has changed or added %s: %s.", server, words.Count(len(changes), "tool"), NamesOf(changes)),
+		fmt.Sprintf("The MCP server %s has changed or added %s: %s.", server, text.Count(len(changes), "tool"), NamesOf(changes)),
 		"The server wrote the text below. Approve to let agents read and use it; reject to keep it from them. Unchanged tools go on working.",
 	}
 	if unasked != nil {
 		notes = append(notes, approvals.Warning+"Once you approve, these run without a card: "+some(unasked)+".")
 	}
 	if further > 0 {
-		notes = append(notes, "The next card has "+words.Count(further, "further tool")+".")
+		notes = append(notes, "The next card has "+text.Count(further, "further tool")+".")
 	}
-	proposal, err := p.book.Stage(tx, stamp(server), approvals.Draft{
-		Call:    approvals.Call{Tool: ChangeQuestion, Args: json.RawMessage(`{}`), Precondition: string(precondition)},
-		Summary: fmt.Sprintf("Accept %s of the MCP server %s", words.Count(len(changes), "changed tool"), server),
-		Diff:    diffs.String(), Notes: notes, Occasion: "the check of MCP tools",
-	}, approvals.Ruling{Rule: approvals.Approve, Why: "a changed tool is held back until a person has seen the difference"}, approvals.Waiter{})
+	proposal, err := p.book.Stage(tx, stamp(server), approvals.Request{
+		Action:  approvals.Action{Tool: ChangeQuestion, Args: json.RawMessage(`{}`), Precondition: string(precondition)},
+		Summary: fmt.Sprintf("Accept %s of the MCP server %s", text.Count(len(changes), "changed tool"), server),
+		Diff:    diffs.String(), Notes: notes, Trigger: "the check of MCP tools",
+	}, approvals.Result{Rule: approvals.Approve, Why: "a changed tool is held back until a person has seen the difference"}, approvals.Waiter{})
 	return proposal.ID, err
 }

@@ -10,7 +10,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -42,7 +42,7 @@ type State struct {
 func (s State) Brief() string {
 	brief := s.State
 	if s.Listed {
-		brief += ", " + words.Count(s.Tools, "tool")
+		brief += ", " + text.Count(s.Tools, "tool")
 	}
 	if s.Held > 0 {
 		brief += fmt.Sprintf(", %d held back", s.Held)
@@ -99,7 +99,7 @@ func logUnsaved(server string, err error) {
 	}
 }
 
-func (k *keeper) reportWell() {
+func (k *supervisor) reportWell() {
 	logUnsaved(k.name, k.write(func(tx *store.Tx) error {
 		before, err := stateOf(tx, k.name)
 		if err != nil || before.State == stateOK {
@@ -114,14 +114,14 @@ func (k *keeper) reportWell() {
 	}))
 }
 
-// reportTrouble audits the start of trouble, and tells people once if it lasts.
-func (k *keeper) reportTrouble(p *problem) {
+// reportFault audits the start of trouble, and tells people once if it lasts.
+func (k *supervisor) reportFault(p *problem) {
 	logUnsaved(k.name, k.write(func(tx *store.Tx) error {
 		before, err := stateOf(tx, k.name)
 		if err != nil {
 			return err
 		}
-		since, cause := before.Since, words.Sentence(tx.Scrub(p.cause))
+		since, cause := before.Since, text.Sentence(tx.Scrub(p.cause))
 		if before.Cause != cause {
 			slog.Warn("an MCP server does not work", "server", k.name, "cause", cause, "output", p.output)
 		}

@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"countersign/store"
+	"countersign/store/refusal"
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const answerPoll = 100 * time.Millisecond
@@ -26,7 +27,7 @@ func (c Config) Try(ctx context.Context, name string, secrets *scrub.Scrubber) (
 	}
 	conn, found, p := target{name: name, Server: &s, secrets: secrets}.open(ctx, catalogue{})
 	if p != nil {
-		return State{Name: name, State: p.state(), Cause: words.Sentence(p.cause), Remedy: p.remedy, Output: p.output}, nil
+		return State{Name: name, State: p.state(), Cause: text.Sentence(p.cause), Remedy: p.remedy, Output: p.output}, nil
 	}
 	conn.close()
 	return State{Name: name, State: stateOK, Listed: true, Tools: len(found.tools), LeftOut: found.leftOut}, found.tools
@@ -65,7 +66,7 @@ func Ask(ctx context.Context, db *store.DB, name string) (State, []Definition, e
 		answered, err = store.Value[bool](db, `SELECT answered >= ? FROM mcp_servers WHERE name = ?`, number, name)
 	}
 	if errors.Is(err, store.ErrNotFound) {
-		return State{}, nil, words.Refuse("the running service has no MCP server %q; `countersign mcp list` shows those that it has", words.Line(name, 40))
+		return State{}, nil, refusal.Errorf("the running service has no MCP server %q; `countersign mcp list` shows those that it has", text.Line(name, 40))
 	}
 	state, stateErr := stateOf(db, name)
 	if state.State == stateIdle {

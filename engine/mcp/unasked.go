@@ -12,7 +12,7 @@ import (
 func (p *Pool) unasked(q store.Querier, server string, changes []Change) ([]string, error) {
 	var lines []string
 	for _, c := range changes {
-		ids, err := freeCallers(q, p.roster(), server, c.offered)
+		ids, err := freeCallers(q, p.registry(), server, c.offered)
 		if err != nil {
 			return nil, err
 		}
@@ -23,14 +23,14 @@ func (p *Pool) unasked(q store.Querier, server string, changes []Change) ([]stri
 	return lines, nil
 }
 
-func freeCallers(q store.Querier, roster *agent.Roster, server string, d Definition) (ids []string, err error) {
-	for _, a := range roster.Agents {
+func freeCallers(q store.Querier, registry *agent.Registry, server string, d Definition) (ids []string, err error) {
+	for _, a := range registry.Agents {
 		if !slices.Contains(a.Tools, toolsetPrefix+server) {
 			continue
 		}
-		ruling, err := approvals.Judge(q, approvals.Question{
+		ruling, err := approvals.Evaluate(q, approvals.Query{
 			Agent: a.ID, Tool: d.Name, Scope: d.scope(), Default: approvals.Approve,
-			Instance: approvals.Layer{Policy: roster.Policy, Conditions: roster.Rules}, Own: approvals.Layer{Policy: a.Policy, Conditions: a.Rules},
+			Instance: approvals.Layer{Policy: registry.Policy, Conditions: registry.Rules}, Own: approvals.Layer{Policy: a.Policy, Conditions: a.Rules},
 		})
 		if err != nil {
 			return nil, err

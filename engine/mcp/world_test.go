@@ -34,7 +34,7 @@ type world struct {
 	t      testing.TB
 	home   string
 	vault  map[string]string
-	agents *agent.Roster
+	agents *agent.Registry
 	stop   func()
 }
 
@@ -44,13 +44,13 @@ func newWorld(t testing.TB) *world {
 		return people.Sync(tx, []people.Person{{Name: "alice", Role: people.Approver, Accounts: map[string]string{"chat": "1"}}})
 	})
 	outbox := relay.NewOutbox(func() relay.Config { return relay.Config{Channels: []string{"chat"}, Fallback: []string{"chat"}} })
-	w := &world{agents: &agent.Roster{}, t: t, home: t.TempDir(), vault: map[string]string{"key": "first-token-value"}}
-	book := approvals.NewBook(outbox, func() approvals.Config {
+	w := &world{agents: &agent.Registry{}, t: t, home: t.TempDir(), vault: map[string]string{"key": "first-token-value"}}
+	book := approvals.NewService(outbox, func() approvals.Config {
 		c := approvals.DefaultConfig()
 		c.Channels, c.Zone = []string{"chat"}, time.UTC
 		return c
 	})
-	w.Pool = New(db, outbox, book, func() *agent.Roster { return w.agents }, func() time.Duration { return time.Minute })
+	w.Pool = New(db, outbox, book, func() *agent.Registry { return w.agents }, func() time.Duration { return time.Minute })
 	w.start()
 	t.Cleanup(func() { w.stop() })
 	return w
@@ -65,7 +65,7 @@ func (w *world) start() {
 
 func (w *world) restart(text string) {
 	w.stop()
-	next := New(w.db, w.outbox, w.book, w.roster, w.grace)
+	next := New(w.db, w.outbox, w.book, w.registry, w.grace)
 	next.dial, w.Pool = w.dial, next
 	w.start()
 	w.configure("%s", text)

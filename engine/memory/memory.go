@@ -16,7 +16,8 @@ import (
 	"countersign/engine/internal/taint"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // Schema is the package's tables.
@@ -78,34 +79,34 @@ func read(q store.Querier, query string, args ...any) ([]Entry, error) {
 	return entries, err
 }
 
-var validKey = words.NewName(`[\pL\pN][\pL\pM\pN ._:/-]*`, 80)
+var validKey = text.NewName(`[\pL\pN][\pL\pM\pN ._:/-]*`, 80)
 
 func normal(key string) string { return strings.ToLower(strings.Join(strings.Fields(key), " ")) }
 
-// Get returns an agent's entry by its name. There being none is a [words.Refusal].
+// Get returns an agent's entry by its name. There being none is a [refusal.Error].
 func Get(q store.Querier, agent, name string) (Entry, error) { return Find(q, Named(agent, name)) }
 
-// Find returns the entry that has the Agent, Person and Key of another. There being none is a [words.Refusal].
+// Find returns the entry that has the Agent, Person and Key of another. There being none is a [refusal.Error].
 func Find(q store.Querier, like Entry) (Entry, error) {
 	entries, err := read(q, `memories m WHERE agent = ? AND person = ? AND key = ?`, like.Agent, like.Person, normal(like.Key))
 	if err != nil || len(entries) == 0 {
 		// It suggests no other key, as a key can be foreign text too.
-		return Entry{}, cmp.Or(err, words.Refuse("%s has no memory with the key %q; a search shows the keys", words.Line(like.Agent, 40), words.Line(like.Name(), 120)))
+		return Entry{}, cmp.Or(err, refusal.Errorf("%s has no memory with the key %q; a search shows the keys", text.Line(like.Agent, 40), text.Line(like.Name(), 120)))
 	}
 	return entries[0], nil
 }
 
 // Save stores e's Text under its Agent, Person and Key, in place of any entry there, and marks it
-// with its Source. What cannot be stored is a [words.Refusal].
-func Save(tx *store.Tx, by audit.Stamp, e Entry) error {
+// with its Source. What cannot be stored is a [refusal.Error].
+func Save(tx *store.Tx, by audit.Actor, e Entry) error {
 	e.Key, e.Text = normal(tx.Scrub(e.Key)), strings.TrimSpace(tx.Scrub(e.Text))
 	switch {
 	case !validKey.MatchString(e.Key):
-		return words.Refuse("a key has up to 80 letters, digits, spaces and . _ : / -, with a letter or digit first")
+		return refusal.Errorf("a key has up to 80 letters, digits, spaces and . _ : / -, with a letter or digit first")
 	case e.Text == "":
-		return words.Refuse("the text is empty; to remove an entry, forget it")
+		return refusal.Errorf("the text is empty; to remove an entry, forget it")
 	case len(e.Text) > longestText:
-		return words.Refuse("the text has %d bytes, and the limit is %d; shorten it, or split it over several keys", len(e.Text), longestText)
+		return refusal.Errorf("the text has %d bytes, and the limit is %d; shorten it, or split it over several keys", len(e.Text), longestText)
 	}
 	replaced, err := tx.Changed(`DELETE FROM memories WHERE agent = ? AND person = ? AND key = ?`, e.Agent, e.Person, e.Key)
 	held, countErr := store.Value[int](tx, `SELECT count(*) FROM memories WHERE agent = ?`, e.Agent)
@@ -113,19 +114,19 @@ func Save(tx *store.Tx, by audit.Stamp, e Entry) error {
 		return err
 	}
 	if held >= mostEntries {
-		return words.Refuse("%s has %d entries, which is the limit; forget some first", e.Agent, held)
+		return refusal.Errorf("%s has %d entries, which is the limit; forget some first", e.Agent, held)
 	}
 	if e.Source == "" {
 		err = e.carrier().Drop(tx)
 	}
 	return errors.Join(err, e.carrier().Mark(tx, e.Source),
 		tx.Exec(`INSERT INTO memories (agent, person, key, text, updated_by, updated_at) VALUES (?, ?, ?, ?, ?, ?)`,
-			e.Agent, e.Person, e.Key, e.Text, by.Actor, tx.Now),
+			e.Agent, e.Person, e.Key, e.Text, by.Name, tx.Now),
 		audit.Append(tx, by, "memory.saved", e.Agent, audit.Detail{"title": e.Name(), "replaced": replaced}))
 }
 
-// Forget deletes an entry by its name. There being none is a [words.Refusal].
-func Forget(tx *store.Tx, by audit.Stamp, agent, name string) error {
+// Forget deletes an entry by its name. There being none is a [refusal.Error].
+func Forget(tx *store.Tx, by audit.Actor, agent, name string) error {
 	e, err := Get(tx, agent, name)
 	if err != nil {
 		return err

@@ -13,8 +13,8 @@ import (
 	"countersign/engine/memory"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/refusal"
 	"countersign/store/storetest"
-	"countersign/store/words"
 )
 
 var by = audit.System("test")
@@ -92,7 +92,7 @@ func TestARefusedSaveLosesNothing(t *testing.T) {
 	})
 	for _, e := range []memory.Entry{{Key: "kept"}, {Key: "kept", Text: strings.Repeat("x", 4001)}, {Key: "<b>", Text: "x"}, {Text: "x"}, {Key: "one too many", Text: "x"}} {
 		e.Agent = "ops"
-		assert.True(t, words.Refused(save(t, db, e)), fmt.Sprintf("%.40v", e))
+		assert.True(t, refusal.Is(save(t, db, e)), fmt.Sprintf("%.40v", e))
 	}
 	kept, err := memory.Get(db, "ops", "kept")
 	require.NoError(t, err)

@@ -91,7 +91,7 @@ func Recall(ctx context.Context, db *store.DB, v View, text string, limit int) (
 	}
 	var entries []Entry
 	// In a transaction, so that no entry is parted from its mark by being forgotten meanwhile.
-	err := db.Insist(ctx, func(tx *store.Tx) (err error) {
+	err := db.WriteRetry(ctx, func(tx *store.Tx) (err error) {
 		entries, err = matching(tx, v, found, recallDepth)
 		return err
 	})

@@ -12,14 +12,14 @@ import (
 	"sync"
 	"time"
 
-	"countersign/store/checkup"
+	"countersign/store/health"
 )
 
 const checkTimeout = 8 * time.Second
 
 // Checks asks the server about the key and the models, with no request that is billed.
 // A fault in a fallback is only a warning. It returns within a few seconds.
-func Checks(ctx context.Context, config Config, models, fallbacks []string) []checkup.Finding {
+func Checks(ctx context.Context, config Config, models, fallbacks []string) []health.Result {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	c, names := New(config), slices.Concat(models, fallbacks)
@@ -32,7 +32,7 @@ func Checks(ctx context.Context, config Config, models, fallbacks []string) []ch
 	key := c.checkKey(ctx)
 	requests.Wait()
 
-	var findings []checkup.Finding
+	var findings []health.Result
 	for i, name := range names {
 		if e, ok := errors.AsType[*Error](errs[i]); errs[i] != nil && (!ok || e.Kind != notListed) {
 			return append(key, checkServer(errs[i]))
@@ -40,44 +40,44 @@ func Checks(ctx context.Context, config Config, models, fallbacks []string) []ch
 		f := c.checkModel(name, infos[i], errs[i] == nil)
 		if i >= len(models) {
 			f.Detail = "It is no agent's main model. " + f.Detail
-			if f.Status == checkup.Fail {
-				f.Status = checkup.Warn
+			if f.Status == health.Fail {
+				f.Status = health.Warn
 			}
 		}
 		findings = append(findings, f)
 	}
-	return slices.Concat(key, []checkup.Finding{checkup.Good("model", "The server gives its catalogue. No request was made that is billed; `countersign doctor --probe` makes one.")}, findings)
+	return slices.Concat(key, []health.Result{health.Good("model", "The server gives its catalogue. No request was made that is billed; `countersign doctor --probe` makes one.")}, findings)
 }
 
 // checkServer judges a server that gave no catalogue.
-func checkServer(err error) checkup.Finding {
+func checkServer(err error) health.Result {
 	e, ok := errors.AsType[*Error](err)
 	switch {
 	case !ok:
-		return checkup.Failure("model", fmt.Sprintf("The model server did not answer within %s.", checkTimeout), "Check model.base_url and the network.")
+		return health.Failure("model", fmt.Sprintf("The model server did not answer within %s.", checkTimeout), "Check model.base_url and the network.")
 	case slices.Contains([]int{http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented, http.StatusForbidden}, e.Status):
-		return checkup.Warning("model", fmt.Sprintf("The server gives no catalogue (status %d), so its models were not checked.", e.Status),
+		return health.Warning("model", fmt.Sprintf("The server gives no catalogue (status %d), so its models were not checked.", e.Status),
 			"If agents get no answers, check model.base_url. Some servers have no catalogue.")
 	case e.Status == http.StatusTooManyRequests:
-		return checkup.Warning("model", e.Cause, e.Remedy)
+		return health.Warning("model", e.Cause, e.Remedy)
 	}
-	return checkup.Failure("model", e.Cause, e.Remedy)
+	return health.Failure("model", e.Cause, e.Remedy)
 }
 
-func (c *Client) checkModel(name string, info Info, isListed bool) checkup.Finding {
+func (c *Client) checkModel(name string, info Info, isListed bool) health.Result {
 	check := "model:" + name
 	switch {
 	case !isListed:
-		f := checkup.Warning(check, "The server does not list it.", "Check the model's name and model.base_url.")
+		f := health.Warning(check, "The server does not list it.", "Check the model's name and model.base_url.")
 		// OpenRouter lists all that it serves, but for an account's own presets.
 		if c.config.Profile == profileOpenRouter && !strings.Contains(name, "@") {
-			f.Status = checkup.Fail
+			f.Status = health.Fail
 		}
 		return f
 	case info.callsTools != nil && !*info.callsTools:
-		return checkup.Failure(check, "It cannot call tools.", "Choose a model that can.")
+		return health.Failure(check, "It cannot call tools.", "Choose a model that can.")
 	case info.Price == nil && c.config.Price == nil && !c.config.Free:
-		return checkup.Warning(check, "It is listed without a price, so its cost may go uncounted.", "Set free = true or a price table under [model].")
+		return health.Warning(check, "It is listed without a price, so its cost may go uncounted.", "Set free = true or a price table under [model].")
 	}
 	tools, price := "It can call tools", "its price is set under [model]"
 	if info.callsTools == nil {
@@ -86,12 +86,12 @@ func (c *Client) checkModel(name string, info Info, isListed bool) checkup.Findi
 	if info.Price != nil {
 		price = fmt.Sprintf("a million tokens cost $%g in and $%g out", info.Price.Input, info.Price.Output)
 	}
-	return checkup.Good(check, "%s; %s.", tools, price)
+	return health.Good(check, "%s; %s.", tools, price)
 }
 
 // checkKey is needed because OpenRouter gives its catalogue to anyone. It returns nothing
 // for another server that has no such endpoint.
-func (c *Client) checkKey(ctx context.Context) []checkup.Finding {
+func (c *Client) checkKey(ctx context.Context) []health.Result {
 	const check = "model:key"
 	if c.config.Profile == profileOpenAI {
 		return nil
@@ -104,14 +104,14 @@ func (c *Client) checkKey(ctx context.Context) []checkup.Finding {
 	status, body := c.getKey(ctx)
 	switch {
 	case status == http.StatusUnauthorized:
-		return []checkup.Finding{checkup.Failure(check, "The model server did not accept the API key.", "Check model.api_key.")}
+		return []health.Result{health.Failure(check, "The model server did not accept the API key.", "Check model.api_key.")}
 	case status == http.StatusOK && json.Unmarshal(body, &key) == nil && key.Data != nil:
 		if left := key.Data.Remaining; left != nil && *left <= 0 {
-			return []checkup.Finding{checkup.Failure(check, "The key's spending limit is used up.", "Raise the key's limit, or wait until it resets.")}
+			return []health.Result{health.Failure(check, "The key's spending limit is used up.", "Raise the key's limit, or wait until it resets.")}
 		}
-		return []checkup.Finding{checkup.Good(check, "The server accepts the key.")}
+		return []health.Result{health.Good(check, "The server accepts the key.")}
 	case c.config.Profile == profileOpenRouter:
-		return []checkup.Finding{checkup.Warning(check, "The server did not say whether it accepts the key.", "Check model.base_url, and try again later.")}
+		return []health.Result{health.Warning(check, "The server did not say whether it accepts the key.", "Check model.base_url, and try again later.")}
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 
 	"countersign/channel"
 	"countersign/engine/model"
-	"countersign/store/checkup"
+	"countersign/store/health"
 )
 
 func TestChecksAskOnlyWhatIsFree(t *testing.T) {
@@ -42,7 +42,7 @@ func TestChecksAskOnlyWhatIsFree(t *testing.T) {
 	} {
 		config, amiss := model.Config{BaseURL: server.URL + c.path, Profile: c.profile, APIKey: channel.Secret(c.key)}, ""
 		for _, f := range model.Checks(t.Context(), config, []string{c.name}, []string{c.fallback}) {
-			if f.Status != checkup.OK {
+			if f.Status != health.OK {
 				amiss += f.Check + " " + string(f.Status) + ";"
 				assert.NotEmpty(t, f.Remedy)
 			}

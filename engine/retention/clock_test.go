@@ -59,12 +59,12 @@ func (h *home) serve(d time.Duration) {
 	ctx, cancel := context.WithTimeout(h.Context(), d)
 	defer cancel()
 	const age = 30 * day
-	retention.Keeper{
+	retention.Pruner{
 		DB: h.db,
 		Config: func() retention.Config {
 			return retention.Config{Conversations: age, AgentMessages: age, Tasks: age, Deliveries: age, Trash: age}
 		},
-		Roster: func() *agent.Roster { return &agent.Roster{Zone: time.UTC, Agents: []*agent.Agent{h.ops}} },
+		Agents: func() *agent.Registry { return &agent.Registry{Zone: time.UTC, Agents: []*agent.Agent{h.ops}} },
 		Tell:   func(_ *store.Tx, text string) error { h.told = append(h.told, text); return nil },
 	}.Run(ctx)
 }

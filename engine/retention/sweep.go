@@ -9,8 +9,8 @@ import (
 	"countersign/approvals"
 	"countersign/approvals/guard"
 	"countersign/channel/relay"
+	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/spending"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/trial"
 	"countersign/engine/script"
@@ -26,7 +26,7 @@ const (
 )
 
 type sweep struct {
-	Keeper
+	Pruner
 	ages Config
 	// cutoff returns the time before which a record has reached an age.
 	cutoff func(age time.Duration) time.Time
@@ -55,7 +55,7 @@ func (s *sweep) round(ctx context.Context) error {
 		{"cards", 0, inBulk(func(tx *store.Tx, _ time.Time, limit int) (int, error) { return relay.DeleteCards(tx, limit) })},
 		{"attachment_chunks", day, inBulk(deleteFiles)}, // a younger file may be on its way to an answer
 		{"findings", figures, inBulk(guard.DeleteFindings)},
-		{"ledger_days", figures, inBulk(spending.DeleteDays)},
+		{"ledger_days", figures, inBulk(budget.DeleteDays)},
 	} {
 		kept, before := 0, s.cutoff(sort.age)
 		err := s.DB.InBatches(ctx, func(tx *store.Tx) (bool, error) {

@@ -13,13 +13,13 @@ import (
 
 	"countersign/engine/settings"
 	"countersign/engine/tool"
-	"countersign/store/checkup"
-	"countersign/store/words"
+	"countersign/store/health"
+	"countersign/store/text"
 )
 
 var (
-	validName      = words.NewName(`[a-z][a-z0-9_-]*`, 40)
-	validParamName = words.NewName(`[a-z][a-z0-9_]*`, 40)
+	validName      = text.NewName(`[a-z][a-z0-9_-]*`, 40)
+	validParamName = text.NewName(`[a-z][a-z0-9_]*`, 40)
 	validVariable  = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 	shellName      = regexp.MustCompile(`(^|/)(a|ba|da|k|z|fi|t?c)?sh$`)
 	scriptOption   = regexp.MustCompile(`^-[a-zA-Z]*c[a-zA-Z]*$`)
@@ -29,7 +29,7 @@ var (
 
 // Check refuses runbooks that could not run, or in which a value could become more than
 // a value. It puts people's names in lower case, and makes paths absolute with inHome.
-func (s Shelf) Check(file settings.Table, inHome func(string) string, people []string, others []tool.Set) error {
+func (s Config) Check(file settings.Table, inHome func(string) string, people []string, others []tool.Set) error {
 	var errs []error
 	for _, name := range s.Names() {
 		r, key := s[name], "runbooks."+name
@@ -158,16 +158,16 @@ func (r Runbook) paramProblem(name string) string {
 }
 
 // Checks reports whether each runbook's program and folder are there. It runs nothing.
-func (s Shelf) Checks() []checkup.Finding {
-	var findings []checkup.Finding
+func (s Config) Checks() []health.Result {
+	var findings []health.Result
 	for _, name := range s.Names() {
 		r, check := s[name], "runbook:"+name
 		program, missing := r.program()
-		finding := checkup.Good(check, "It runs %s.", program)
+		finding := health.Good(check, "It runs %s.", program)
 		if dir, err := os.Stat(cmp.Or(r.Dir, "/")); missing != nil {
-			finding = checkup.Failure(check, "Its program cannot be run: "+missing.Error()+".", "Install it, or give its absolute path in `command`.")
+			finding = health.Failure(check, "Its program cannot be run: "+missing.Error()+".", "Install it, or give its absolute path in `command`.")
 		} else if err != nil || !dir.IsDir() {
-			finding = checkup.Failure(check, r.Dir+" is not a folder that can be entered.", "Make the folder, or correct `dir`.")
+			finding = health.Failure(check, r.Dir+" is not a folder that can be entered.", "Make the folder, or correct `dir`.")
 		}
 		findings = append(findings, finding)
 	}

@@ -16,7 +16,7 @@ import (
 	"countersign/engine/internal/sandbox"
 	"countersign/engine/tool"
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -86,7 +86,7 @@ func (r Runbook) execute(ctx context.Context, argv []string, secrets *scrub.Scru
 	case ctx.Err() != nil:
 		result.Failure = "it was stopped before it ended"
 	case limited.Err() != nil:
-		result.Failure = "it was stopped at its time limit of " + words.Duration(r.Limit())
+		result.Failure = "it was stopped at its time limit of " + text.Duration(r.Limit())
 	default:
 		result.Failure = fmt.Sprintf("it did not end by itself (%v)", err)
 	}

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"unicode"
 
-	"github.com/stretchr/testify/require"
+	"countersign/store/refusal"
 
-	"countersign/store/words"
+	"github.com/stretchr/testify/require"
 )
 
 // FuzzArguments takes the text as a person types it, and as a model's JSON.
@@ -47,7 +47,7 @@ func FuzzArguments(f *testing.F) {
 			argv, err = book.argvOf(args)
 		}
 		if err != nil {
-			require.True(t, words.Refused(err), err)
+			require.True(t, refusal.Is(err), err)
 			return
 		}
 		check(t, argv)

@@ -14,9 +14,9 @@ import (
 )
 
 // CheckPrograms refuses runbooks that would run code from the workspace of an agent or of one
-// of the servers, which are given by name. It follows [Shelf.Check]. Each call is checked
+// of the servers, which are given by name. It follows [Config.Check]. Each call is checked
 // again, as a link can change later.
-func (s Shelf) CheckPrograms(file settings.Table, home string, servers map[string]string) error {
+func (s Config) CheckPrograms(file settings.Table, home string, servers map[string]string) error {
 	if len(s) == 0 {
 		return nil
 	}
@@ -66,7 +66,7 @@ func (r Runbook) inspect(now writable.Snapshot, argv []string) writable.Report {
 }
 
 // WorkspacePaths returns the paths in workspaces that a call of the toolset's runbook names.
-func (s Shelf) WorkspacePaths(toolset string, args json.RawMessage) []string {
+func (s Config) WorkspacePaths(toolset string, args json.RawMessage) []string {
 	r := s[strings.TrimPrefix(toolset, toolsetPrefix)]
 	argv, err := r.argvOf(args)
 	if err != nil { // such a call does not run

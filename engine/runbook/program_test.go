@@ -46,7 +46,7 @@ func (h home) write(path, text string) {
 	require.NoError(h.t, os.WriteFile(h.expand(path), []byte(h.expand(text)), 0o700))
 }
 
-func (h home) load(table string) (runbook.Shelf, error) {
+func (h home) load(table string) (runbook.Config, error) {
 	shelf, err := load(h.expand(table))
 	require.NoError(h.t, err)
 	source, err := settings.Parse("countersign.toml", []byte("[runbooks.x]\n"+table))

@@ -16,7 +16,8 @@ import (
 	"time"
 
 	"countersign/engine/internal/writable"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 const (
@@ -49,17 +50,17 @@ type Runbook struct {
 	workspaces writable.Folders
 }
 
-// A Shelf is the [runbooks] table: every runbook by its name.
-type Shelf map[string]Runbook
+// A Config is the [runbooks] table: every runbook by its name.
+type Config map[string]Runbook
 
 // Names returns the names in order.
-func (s Shelf) Names() []string { return slices.Sorted(maps.Keys(s)) }
+func (s Config) Names() []string { return slices.Sorted(maps.Keys(s)) }
 
 // ToolName returns the name by which models and policies know a runbook.
 func ToolName(name string) string { return toolPrefix + name }
 
 // ToolsetsFor returns the names of the toolsets that a person may call by hand.
-func (s Shelf) ToolsetsFor(person string) []string {
+func (s Config) ToolsetsFor(person string) []string {
 	var sets []string
 	for _, name := range s.Names() {
 		if s[name].Serves(person) {
@@ -99,7 +100,7 @@ var placeholder = regexp.MustCompile(`\{([a-z][a-z0-9_]*)\}`)
 func (r Runbook) argv(given map[string]string) ([]string, error) {
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if _, known := r.Params[name]; !known {
-			return nil, words.Refuse("there is no parameter %q; %s", words.Line(name, 40), words.Suggest(name, r.paramNames()))
+			return nil, refusal.Errorf("there is no parameter %q; %s", text.Line(name, 40), text.Suggest(name, r.paramNames()))
 		}
 	}
 	values := map[string]string{}
@@ -107,11 +108,11 @@ func (r Runbook) argv(given map[string]string) ([]string, error) {
 		value, isGiven := given[name]
 		if !isGiven {
 			if value = r.Params[name].Default; value == "" {
-				return nil, words.Refuse("%s is missing; give %s=%s", name, name, r.Params[name].shape())
+				return nil, refusal.Errorf("%s is missing; give %s=%s", name, name, r.Params[name].shape())
 			}
 		}
 		if problem := r.valueProblem(name, value); problem != "" {
-			return nil, words.Refuse("%s %s", name, problem)
+			return nil, refusal.Errorf("%s %s", name, problem)
 		}
 		values["{"+name+"}"] = value
 	}
@@ -142,7 +143,7 @@ func (r Runbook) valueProblem(name, value string) string {
 func (r Runbook) fingerprint(argv []string) (string, error) {
 	report := r.inspect(r.workspaces.Now(), argv)
 	if report.Problem != nil {
-		return "", words.Refuse("%s", report.Problem)
+		return "", refusal.Errorf("%s", report.Problem)
 	}
 	report.Inputs = slices.DeleteFunc(report.Inputs, func(path string) bool {
 		return slices.ContainsFunc(r.Outputs, func(output string) bool {
@@ -151,7 +152,7 @@ func (r Runbook) fingerprint(argv []string) (string, error) {
 	})
 	inputs, err := report.InputState()
 	if err != nil {
-		return "", words.Refuse("%s", err)
+		return "", refusal.Errorf("%s", err)
 	}
 	encoded, _ := json.Marshal([]any{argv, r.Dir, r.Env}) // strings always encode
 	return fmt.Sprintf("%x", sha256.Sum256(append(encoded, inputs...))), nil

@@ -17,17 +17,17 @@ import (
 	"countersign/engine/runbook"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/store/scrub"
 )
 
-func load(table string) (runbook.Shelf, error) {
+func load(table string) (runbook.Config, error) {
 	source, err := settings.Parse("countersign.toml", []byte("[runbooks.x]\n"+table))
 	if err != nil {
 		return nil, err
 	}
 	var file struct {
-		Runbooks runbook.Shelf `toml:"runbooks"`
+		Runbooks runbook.Config `toml:"runbooks"`
 	}
 	if err := source.Decode(&file); err != nil {
 		return nil, err
@@ -41,14 +41,14 @@ func load(table string) (runbook.Shelf, error) {
 	return file.Runbooks, file.Runbooks.Check(source, inHome, []string{"alice"}, nil)
 }
 
-func mustLoad(t *testing.T, table string) runbook.Shelf {
+func mustLoad(t *testing.T, table string) runbook.Config {
 	t.Helper()
 	shelf, err := load(table)
 	require.NoError(t, err)
 	return shelf
 }
 
-func call(t *testing.T, shelf runbook.Shelf, args string) (tool.Result, error) {
+func call(t *testing.T, shelf runbook.Config, args string) (tool.Result, error) {
 	it, c := shelf.Toolsets()[0].Tools[0], tool.Call{Args: json.RawMessage(args), Scrubber: scrub.New()}
 	plan, err := it.Plan(t.Context(), c)
 	if err != nil {
@@ -210,10 +210,10 @@ func TestOutputIsLimited(t *testing.T) {
 }
 
 func TestChecksFindAMissingProgramOrFolder(t *testing.T) {
-	for table, want := range map[string]checkup.Status{
-		"command = ['true']":                          checkup.OK,
-		"command = ['no-such-program']":               checkup.Fail,
-		"command = ['true']\ndir = '/no/such/folder'": checkup.Fail,
+	for table, want := range map[string]health.Status{
+		"command = ['true']":                          health.OK,
+		"command = ['no-such-program']":               health.Fail,
+		"command = ['true']\ndir = '/no/such/folder'": health.Fail,
 	} {
 		assert.Equal(t, want, mustLoad(t, table).Checks()[0].Status, table)
 	}

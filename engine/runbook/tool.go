@@ -9,13 +9,14 @@ import (
 	"fmt"
 
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 var errChanged = errors.New("it did not run: the runbook has been changed since this call was made, or a workspace file that it names has; ask again")
 
 // Toolsets returns a set for each runbook, which holds its one tool.
-func (s Shelf) Toolsets() []tool.Set {
+func (s Config) Toolsets() []tool.Set {
 	var sets []tool.Set
 	for _, name := range s.Names() {
 		r := s[name]
@@ -39,7 +40,7 @@ func (r Runbook) schema() json.RawMessage {
 	return schema
 }
 
-// Plan checks a call's arguments and describes it. What is wrong with them is a [words.Refusal].
+// Plan checks a call's arguments and describes it. What is wrong with them is a [refusal.Error].
 func (r Runbook) Plan(args json.RawMessage) (tool.Plan, error) {
 	argv, err := r.argvOf(args)
 	if err != nil {
@@ -65,7 +66,7 @@ func (r Runbook) argvOf(args json.RawMessage) ([]string, error) {
 		case string, json.Number:
 			given[name] = fmt.Sprint(value)
 		default:
-			return nil, words.Refuse("%s must be text or a number", words.Line(name, 40))
+			return nil, refusal.Errorf("%s must be text or a number", text.Line(name, 40))
 		}
 	}
 	return r.argv(given)

@@ -8,29 +8,30 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // setting allows for the curly quotes that phones type.
 var setting = regexp.MustCompile(`^(\w+)=(?:["“„]([^"“”]*)["“”]|'([^']*)'|([^\s"“„']\S*)?)(?:\s+|$)`)
 
 // Typed returns the arguments that a person has written as key=value, in the form in
-// which a model gives them. What cannot be read is a [words.Refusal].
-func (r Runbook) Typed(text string) (json.RawMessage, error) {
-	if !utf8.ValidString(text) { // JSON would put other characters in their place
-		return nil, words.Refuse("the arguments have bytes that are not UTF-8; type them again, or set the terminal to UTF-8")
+// which a model gives them. What cannot be read is a [refusal.Error].
+func (r Runbook) Typed(content string) (json.RawMessage, error) {
+	if !utf8.ValidString(content) { // JSON would put other characters in their place
+		return nil, refusal.Errorf("the arguments have bytes that are not UTF-8; type them again, or set the terminal to UTF-8")
 	}
 	args := map[string]any{}
-	for text = strings.TrimSpace(text); text != ""; {
-		match := setting.FindStringSubmatch(text)
+	for content = strings.TrimSpace(content); content != ""; {
+		match := setting.FindStringSubmatch(content)
 		if match == nil {
-			return nil, words.Refuse(`%q is not key=value; put a value with spaces in quotes`, words.Line(text, 60))
+			return nil, refusal.Errorf(`%q is not key=value; put a value with spaces in quotes`, text.Line(content, 60))
 		}
 		name, value := strings.ToLower(match[1]), match[2]+match[3]+match[4]
 		if args[name] != nil {
-			return nil, words.Refuse("%s is given twice; keep one", words.Line(name, 40))
+			return nil, refusal.Errorf("%s is given twice; keep one", text.Line(name, 40))
 		}
-		args[name], text = r.Params[name].typed(value), text[len(match[0]):]
+		args[name], content = r.Params[name].typed(value), content[len(match[0]):]
 	}
 	return json.Marshal(args)
 }

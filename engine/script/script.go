@@ -17,7 +17,8 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // Schema is the package's tables.
@@ -67,32 +68,32 @@ func New(agent, name, content string) Script {
 func (s Script) Version() string { return fmt.Sprintf("%.12s", s.Hash) }
 
 var (
-	validName = words.NewName(`[a-z0-9][a-z0-9._-]*`, 60)
+	validName = text.NewName(`[a-z0-9][a-z0-9._-]*`, 60)
 	// interpreterLine allows no argument that could name a file to run in the script's place.
 	interpreterLine = regexp.MustCompile(`^#! ?(?:/usr/bin/env +\w[\w.+-]*|/(?:usr|bin)(?:/\w[\w.+-]*)+(?: +-[euxw]+)?) *$`)
 )
 
-// Check returns a [words.Refusal] if the script could not be stored.
+// Check returns a [refusal.Error] if the script could not be stored.
 func (s Script) Check(q store.Querier) error {
 	others, err := store.Value[int](q, `SELECT count(*) FROM scripts WHERE agent = ? AND name != ?`, s.Agent, s.Name)
 	switch first, _, _ := strings.Cut(s.Content, "\n"); {
 	case err != nil:
 		return err
 	case !validName.MatchString(s.Name):
-		return words.Refuse("a script's name has up to 60 small letters, digits and . _ -, with a letter or digit first")
+		return refusal.Errorf("a script's name has up to 60 small letters, digits and . _ -, with a letter or digit first")
 	case strings.TrimSpace(s.Content) == "" || strings.ContainsRune(s.Content, 0):
-		return words.Refuse("the script is empty or has a NUL character; send its text")
+		return refusal.Errorf("the script is empty or has a NUL character; send its text")
 	case len(s.Content) > longestContent:
-		return words.Refuse("the script has %d bytes, and the limit is %d; shorten it", len(s.Content), longestContent)
+		return refusal.Errorf("the script has %d bytes, and the limit is %d; shorten it", len(s.Content), longestContent)
 	case strings.HasPrefix(first, "#!") && !interpreterLine.MatchString(first):
-		return words.Refuse("the first line must name one interpreter under /usr or /bin, with no option but -euxw, like #!/bin/sh or #!/usr/bin/env python3")
+		return refusal.Errorf("the first line must name one interpreter under /usr or /bin, with no option but -euxw, like #!/bin/sh or #!/usr/bin/env python3")
 	case others >= mostScripts:
-		return words.Refuse("%s has %d scripts, which is the limit; ask a person to remove some", s.Agent, others)
+		return refusal.Errorf("%s has %d scripts, which is the limit; ask a person to remove some", s.Agent, others)
 	}
 	return nil
 }
 
-// Get returns the approved version. There being none is a [words.Refusal].
+// Get returns the approved version. There being none is a [refusal.Error].
 func Get(q store.Querier, agent, name string) (Script, error) {
 	s, found, err := store.Maybe(q, (*Script).fields, selection+`WHERE agent = ? AND name = ?`, agent, name)
 	if err != nil || found {
@@ -100,9 +101,9 @@ func Get(q store.Querier, agent, name string) (Script, error) {
 	}
 	names, err := store.Values[string](q, `SELECT name FROM scripts WHERE agent = ? ORDER BY name`, agent)
 	if len(names) == 0 {
-		return s, cmp.Or(err, words.Refuse("%s has no approved scripts; it must propose one first", words.Line(agent, 40)))
+		return s, cmp.Or(err, refusal.Errorf("%s has no approved scripts; it must propose one first", text.Line(agent, 40)))
 	}
-	return s, words.Refuse("%s has no approved script %q; %s", agent, words.Line(name, 60), words.Suggest(name, names))
+	return s, refusal.Errorf("%s has no approved script %q; %s", agent, text.Line(name, 60), text.Suggest(name, names))
 }
 
 // Newest returns the scripts that were approved last. An empty agent means all, and before,
@@ -112,7 +113,7 @@ func Newest(q store.Querier, agent string, before int64, limit int) ([]Script, e
 }
 
 // Save stores a version that has just been approved, in place of the one before.
-func Save(tx *store.Tx, by audit.Stamp, s Script) error {
+func Save(tx *store.Tx, by audit.Actor, s Script) error {
 	if err := s.Check(tx); err != nil {
 		return err
 	}
@@ -123,8 +124,8 @@ func Save(tx *store.Tx, by audit.Stamp, s Script) error {
 		audit.Append(tx, by, "script.approved", s.Agent, audit.Detail{"title": s.Name, "hash": s.Hash, "network": s.Network, "proposal": s.Proposal}))
 }
 
-// Remove deletes a script. There being none is a [words.Refusal].
-func Remove(tx *store.Tx, by audit.Stamp, agent, name string) error {
+// Remove deletes a script. There being none is a [refusal.Error].
+func Remove(tx *store.Tx, by audit.Actor, agent, name string) error {
 	s, err := Get(tx, agent, name)
 	if err != nil {
 		return err

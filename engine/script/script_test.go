@@ -11,8 +11,8 @@ import (
 	"countersign/engine/script"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/refusal"
 	"countersign/store/storetest"
-	"countersign/store/words"
 )
 
 func TestWhatCannotBeAScript(t *testing.T) {
@@ -24,10 +24,10 @@ func TestWhatCannotBeAScript(t *testing.T) {
 		" ", "a\x00", strings.Repeat("a", 30_001), "#!/workspace/x", "#!./x", "#!/usr/../workspace/x", "#!/bin/sh x",
 		"#!/usr/bin/env ./x", "#!/usr/bin/env -S sh x", "#!/usr/bin/python3 -mjob", "#!/usr/bin/make -fjob", "#!/bin/sh\r\n",
 	} {
-		assert.True(t, words.Refused(script.New("ops", "a", content).Check(db)), "%.40q", content)
+		assert.True(t, refusal.Is(script.New("ops", "a", content).Check(db)), "%.40q", content)
 	}
 	for _, name := range []string{"", "..", "a/b", "-a", "A"} {
-		assert.True(t, words.Refused(script.New("ops", name, "echo").Check(db)), name)
+		assert.True(t, refusal.Is(script.New("ops", name, "echo").Check(db)), name)
 	}
 }
 
@@ -46,7 +46,7 @@ func TestEachAgentHasItsOwnLimitedScripts(t *testing.T) {
 		require.Len(t, newest, 1)
 		assert.Equal(t, "7", newest[0].Name)
 		_, err = script.Get(tx, "research", "7")
-		assert.True(t, words.Refused(err))
+		assert.True(t, refusal.Is(err))
 		return save("research", "more")
 	})
 }

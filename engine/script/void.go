@@ -10,7 +10,7 @@ import (
 
 // VoidApprovals marks the scripts that someone approved whose word no longer counts. It returns
 // them as AGENT/NAME.
-func VoidApprovals(tx *store.Tx, by audit.Stamp) (voided []string, err error) {
+func VoidApprovals(tx *store.Tx, by audit.Actor) (voided []string, err error) {
 	scripts, err := store.All(tx, func(s *Script) []any { return []any{&s.Number, &s.Agent, &s.Name, &s.Proposal} },
 		`SELECT number, agent, name, proposal FROM scripts WHERE NOT void ORDER BY number`)
 	if err != nil {

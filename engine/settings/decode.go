@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // Decode stores the table in the struct or map that into points to, over the defaults
@@ -86,7 +86,7 @@ func (t Table) decodeField(key string, target reflect.Value) error {
 			return t.Errorf(key, "is not a setting here; move it under [%s]", strings.Join(t.pathTo(name), "."))
 		}
 	}
-	return cmp.Or(t.Misplaced(key), t.Errorf(key, "is not a setting; %s", words.Suggest(key, names)))
+	return cmp.Or(t.Misplaced(key), t.Errorf(key, "is not a setting; %s", text.Suggest(key, names)))
 }
 
 // Misplaced returns the error for a key that belongs at the top of the file, or else nil.
@@ -114,7 +114,7 @@ func Fields(typ reflect.Type) map[string]reflect.StructField {
 }
 
 func (t Table) decodeValue(key string, value any, target reflect.Value) error {
-	text, isText := value.(string)
+	content, isText := value.(string)
 	table, isTable := value.(map[string]any)
 	inner := Table{file: t.file, path: t.pathTo(key), values: table, lines: t.lines, hider: t.hider, top: t.top}
 	switch into := target.Addr().Interface().(type) {
@@ -129,13 +129,13 @@ func (t Table) decodeValue(key string, value any, target reflect.Value) error {
 			return t.Errorf(key, `must be a duration in quotes, such as "90s", "2h" or "7d"`)
 		}
 		var err error
-		*into, err = words.ParseDuration(text)
+		*into, err = text.ParseDuration(content)
 		return t.Blame(key, err)
 	case encoding.TextUnmarshaler:
 		if !isText {
 			return t.Errorf(key, "must be text in quotes")
 		}
-		return t.Blame(key, into.UnmarshalText([]byte(text)))
+		return t.Blame(key, into.UnmarshalText([]byte(content)))
 	}
 	switch target.Kind() {
 	case reflect.Interface:

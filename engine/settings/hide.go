@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 
 var (
 	tokenCharacters = regexp.MustCompile(`[\w+-]+`)
-	ordinaryWord    = words.Pattern(`^(?:[A-Z]{0,19}|[A-Z]?[a-z]{1,19}(?:[A-Z][a-z]{2,19}){0,3})\d{0,15}$`)
+	ordinaryWord    = text.Pattern(`^(?:[A-Z]{0,19}|[A-Z]?[a-z]{1,19}(?:[A-Z][a-z]{2,19}){0,3})\d{0,15}$`)
 	reference       = regexp.MustCompile(`^\s*(?i:env|file|secret):`)
 	credentialKeys  = []string{"api_key", "token", "secret", "password"}
 )
@@ -58,7 +58,7 @@ func (h *hider) collect(table map[string]any) {
 		case map[string]any:
 			h.collect(value)
 		case string:
-			if len(value) >= scrub.MinLength && !reference.MatchString(value) && words.Nearest(key, credentialKeys) != "" {
+			if len(value) >= scrub.MinLength && !reference.MatchString(value) && text.Nearest(key, credentialKeys) != "" {
 				h.values = append(h.values, value)
 			}
 		}

@@ -7,16 +7,16 @@ import (
 	"strings"
 	"unicode"
 
-	"countersign/store/words"
+	"countersign/store/text"
 
 	"github.com/pelletier/go-toml/v2"
 )
 
 var (
-	assignment = words.Pattern(`^\s*([\w.-]{1,80})\s*([=:])\s*(.*)`)
-	header     = words.Pattern(`^\s*\[+\s*([\w.-]{1,80})\s*(?:\]|$)`)
+	assignment = text.Pattern(`^\s*([\w.-]{1,80})\s*([=:])\s*(.*)`)
+	header     = text.Pattern(`^\s*\[+\s*([\w.-]{1,80})\s*(?:\]|$)`)
 	// plainKey admits what people write as keys, and so not a pasted token that holds = or :.
-	plainKey   = words.Pattern(`^(?:(?:[A-Z]?[a-z]{1,19}|[A-Z]{1,19})\d{0,2}(?:[_.-]|$))+$`)
+	plainKey   = text.Pattern(`^(?:(?:[A-Z]?[a-z]{1,19}|[A-Z]{1,19})\d{0,2}(?:[_.-]|$))+$`)
 	flagLike   = regexp.MustCompile(`^(?i:true|false|yes|no|on|off)\s*(?:#|$)`)
 	numberLike = regexp.MustCompile(`^\$?[\d.,]*\d[\d.,]*\s*(?:#|$)`)
 )

@@ -20,7 +20,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"countersign/channel"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // A Table is a file, or a table in one. As the type of a field, it receives a table
@@ -37,7 +37,7 @@ type Table struct {
 
 // Parse reads the content of the named file.
 func Parse(file string, data []byte) (Table, error) {
-	text, err := words.FromFile(data)
+	text, err := text.FromFile(data)
 	if err != nil {
 		return Table{}, fmt.Errorf("%s: %w", file, err)
 	}
@@ -171,7 +171,7 @@ func (t Table) CheckNames(key, noun string, names, known []string) error {
 	var errs []error
 	for i, name := range names {
 		if names[i] = strings.ToLower(strings.TrimSpace(name)); !slices.Contains(known, names[i]) {
-			errs = append(errs, t.Errorf(key, "names the unknown %s %q; %s", noun, name, words.Suggest(name, known)))
+			errs = append(errs, t.Errorf(key, "names the unknown %s %q; %s", noun, name, text.Suggest(name, known)))
 		} else if slices.Contains(names[:i], names[i]) {
 			errs = append(errs, t.Errorf(key, "names the %s %q twice; keep one", noun, name))
 		}

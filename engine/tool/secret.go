@@ -7,8 +7,8 @@ import (
 	"net/url"
 	"strings"
 
-	"countersign/engine/internal/hosts"
-	"countersign/store/words"
+	"countersign/engine/internal/netguard"
+	"countersign/store/text"
 )
 
 // SecretFor returns a secret's value if the calling agent may send it to that address: its
@@ -22,16 +22,16 @@ func (c Call) SecretFor(ctx context.Context, name string, to *url.URL) (string, 
 	if err != nil {
 		return "", err
 	}
-	host, port, err := hosts.Split(to.Host)
+	host, port, err := netguard.Split(to.Host)
 	if err != nil {
 		return "", err
 	}
-	usual := hosts.DefaultPort(to.Scheme)
+	usual := netguard.DefaultPort(to.Scheme)
 	switch port = cmp.Or(port, usual); {
-	case !hosts.Lists(bound, host, port, usual):
+	case !netguard.Lists(bound, host, port, usual):
 		return "", Boundary("the secret %s may be sent only to %s, not to %s; only the operator can bind it to another host",
-			name, words.Line(strings.Join(bound, ", "), 500), to.Host)
-	case to.Scheme != "https" && !hosts.Lists(c.AllowHosts, host, port, port):
+			name, text.Line(strings.Join(bound, ", "), 500), to.Host)
+	case to.Scheme != "https" && !netguard.Lists(c.AllowHosts, host, port, port):
 		return "", fmt.Errorf("the secret %s is not sent unencrypted; use https, or ask the operator to list the host in allow_hosts", name)
 	}
 	return value, nil

@@ -1,7 +1,7 @@
 // Package audit is the append-only record of who did what.
 //
 // A row commits with the change that it describes. Its actor, channel and origin come
-// from a [Stamp], which the program makes from what it has authenticated; text from
+// from a [Actor], which the program makes from what it has authenticated; text from
 // people and models appears only in the detail. Each row's hash covers the row before.
 package audit
 
@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // Schema is the audit table.
@@ -24,10 +24,10 @@ import (
 //go:embed migrations
 var Schema embed.FS
 
-// A Stamp says who is acting, and through what.
-type Stamp struct {
-	// Actor is "person:NAME", "agent:ID", "operator" or "system".
-	Actor string `json:"actor"`
+// An Actor says who is acting, and through what.
+type Actor struct {
+	// Name is "person:NAME", "agent:ID", "operator" or "system".
+	Name string `json:"actor"`
 	// Channel is a channel's name, "cli", or empty.
 	Channel string `json:"channel"`
 	// Origin is what set the actor going: "event:ID", "run:ID", or a worker's name.
@@ -36,20 +36,20 @@ type Stamp struct {
 
 // Person stamps what a person does. Without a name it is the operator, who is whoever
 // can write to the home.
-func Person(name, channel, origin string) Stamp {
+func Person(name, channel, origin string) Actor {
 	if name == "" {
-		return Stamp{Actor: "operator", Channel: channel, Origin: origin}
+		return Actor{Name: "operator", Channel: channel, Origin: origin}
 	}
-	return Stamp{Actor: "person:" + name, Channel: channel, Origin: origin}
+	return Actor{Name: "person:" + name, Channel: channel, Origin: origin}
 }
 
 // Agent stamps what an agent does in a run.
-func Agent(id, channel, run string) Stamp {
-	return Stamp{Actor: "agent:" + id, Channel: channel, Origin: "run:" + run}
+func Agent(id, channel, run string) Actor {
+	return Actor{Name: "agent:" + id, Channel: channel, Origin: "run:" + run}
 }
 
 // System stamps what the named part of the program does by itself.
-func System(origin string) Stamp { return Stamp{Actor: "system", Origin: origin} }
+func System(origin string) Actor { return Actor{Name: "system", Origin: origin} }
 
 // Detail is what else there is to say about an action. It is stored as JSON, with its
 // strings scrubbed at any depth.
@@ -82,7 +82,7 @@ func (d Detail) encode(scrub func(string) string) ([]byte, error) {
 type Entry struct {
 	ID int64     `json:"id"`
 	At time.Time `json:"at"`
-	Stamp
+	Actor
 	Action  string          `json:"action"`
 	Subject string          `json:"subject"`
 	Detail  json.RawMessage `json:"detail"`
@@ -93,12 +93,12 @@ type Entry struct {
 const selectEntries = `SELECT id, at, actor, channel, origin, action, subject, CAST(detail AS BLOB), prev, hash FROM audit `
 
 func (e *Entry) fields() []any {
-	return []any{&e.ID, &e.At, &e.Actor, &e.Channel, &e.Origin, &e.Action, &e.Subject, (*[]byte)(&e.Detail), &e.Prev, &e.Hash}
+	return []any{&e.ID, &e.At, &e.Name, &e.Channel, &e.Origin, &e.Action, &e.Subject, (*[]byte)(&e.Detail), &e.Prev, &e.Hash}
 }
 
 // Append records that by did action ("proposal.approved") to subject (an id). The action is a
 // constant. Every other field is scrubbed, as an id can come from a file's name.
-func Append(tx *store.Tx, by Stamp, action, subject string, detail Detail) error {
+func Append(tx *store.Tx, by Actor, action, subject string, detail Detail) error {
 	encoded, err := detail.encode(tx.Scrub)
 	if err != nil {
 		return fmt.Errorf("audit %s: %w", action, err)
@@ -111,18 +111,18 @@ func Append(tx *store.Tx, by Stamp, action, subject string, detail Detail) error
 	if err != nil {
 		return err
 	}
-	by.Actor, by.Channel, by.Origin = maskActor(tx, by.Actor), tx.Scrub(by.Channel), tx.Scrub(by.Origin)
+	by.Name, by.Channel, by.Origin = maskActor(tx, by.Name), tx.Scrub(by.Channel), tx.Scrub(by.Origin)
 	if !numberedID().MatchString(subject) {
 		subject = tx.Scrub(subject)
 	}
 	// Counting on from the highest id ever used keeps a cut end visible as a gap.
-	e := Entry{ID: highest + 1, At: tx.Now, Stamp: by, Action: action, Subject: subject, Detail: encoded, Prev: head.Hash}
+	e := Entry{ID: highest + 1, At: tx.Now, Actor: by, Action: action, Subject: subject, Detail: encoded, Prev: head.Hash}
 	return tx.Exec(`INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		e.ID, e.At, e.Actor, e.Channel, e.Origin, e.Action, e.Subject, string(e.Detail), e.Prev, e.digest())
+		e.ID, e.At, e.Name, e.Channel, e.Origin, e.Action, e.Subject, string(e.Detail), e.Prev, e.digest())
 }
 
 // numberedID matches the ids that the program gives out, which stay whole even if a secret has the same digits.
-var numberedID = words.Pattern(`^[a-z]\d+$`)
+var numberedID = text.Pattern(`^[a-z]\d+$`)
 
 // longName is the length from which a name that holds a secret is no coincidence.
 const longName = 16
@@ -152,7 +152,7 @@ func (e *Entry) digest() string {
 	h := sha256.New()
 	for _, field := range []string{
 		e.Prev, strconv.FormatInt(e.ID, 10), strconv.FormatInt(e.At.UnixMilli(), 10),
-		e.Actor, e.Channel, e.Origin, e.Action, e.Subject, string(e.Detail),
+		e.Name, e.Channel, e.Origin, e.Action, e.Subject, string(e.Detail),
 	} {
 		h.Write([]byte(strconv.Itoa(len(field)) + ":" + field))
 	}

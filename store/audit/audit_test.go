@@ -31,7 +31,7 @@ func TestRowsAreStampedScrubbedAndChained(t *testing.T) {
 	head, err := audit.Verify(db)
 	require.NoError(t, err)
 	assert.EqualValues(t, 1200, head.ID)
-	assert.Equal(t, audit.Stamp{Actor: "person:alice", Channel: "telegram", Origin: "event:7"}, head.Stamp)
+	assert.Equal(t, audit.Actor{Name: "person:alice", Channel: "telegram", Origin: "event:7"}, head.Actor)
 	assert.JSONEq(t, `{"reason": "token [secret]", "actor": "person:root"}`, string(head.Detail))
 
 	latest, err := audit.Latest(db, "p1", 2)

@@ -34,5 +34,5 @@ func TestWeakSecretLeavesWhatTheDetectorsRead(t *testing.T) {
 	})
 	row, err := audit.Head(db)
 	require.NoError(t, err)
-	assert.Equal(t, []string{"agent:grafana", "r123456", `{"summary":"x"}`}, []string{row.Actor, row.Subject, string(row.Detail)})
+	assert.Equal(t, []string{"agent:grafana", "r123456", `{"summary":"x"}`}, []string{row.Name, row.Subject, string(row.Detail)})
 }

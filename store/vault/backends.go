@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -56,7 +56,7 @@ func askKeyring(ctx context.Context, ask func() (string, error)) (string, error)
 		defer func() { <-keyringTurn }()
 		var a answer
 		// The library trusts the shape of what the bus sends.
-		a.err = store.Contain(func() (err error) {
+		a.err = store.CatchPanic(func() (err error) {
 			a.value, err = ask()
 			return err
 		})
@@ -79,12 +79,12 @@ func handedCredential() string {
 	if dir == "" {
 		return ""
 	}
-	handed, _ := words.ReadFile(filepath.Join(dir, credentialName), maxSlotBytes) // the unit may have only others
+	handed, _ := text.ReadFile(filepath.Join(dir, credentialName), maxSlotBytes) // the unit may have only others
 	return handed
 }
 
 func (v *Vault) readCredential(ctx context.Context) (string, error) {
-	sealed, err := words.ReadFile(v.CredentialFile(), maxSlotBytes)
+	sealed, err := text.ReadFile(v.CredentialFile(), maxSlotBytes)
 	if err != nil {
 		return "", err
 	}
@@ -115,7 +115,7 @@ func systemdCreds(ctx context.Context, input string, args ...string) (string, er
 		return "", fmt.Errorf("systemd-creds did not answer within %s", backendTimeout)
 	}
 	if err != nil {
-		return "", fmt.Errorf("systemd-creds %s failed: %s", args[0], cmp.Or(words.Line(complaint.String(), 300), err.Error()))
+		return "", fmt.Errorf("systemd-creds %s failed: %s", args[0], cmp.Or(text.Line(complaint.String(), 300), err.Error()))
 	}
 	return string(output), nil
 }

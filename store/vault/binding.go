@@ -9,15 +9,16 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // maxBound is the most agents, and the most hosts, of one secret.
 const maxBound = 100
 
 var (
-	validAgent  = words.NewName(`[\pL\pN][\pL\pN_.-]*`, 100)
-	hostAndPort = words.Pattern(`^(?:\[([0-9a-f:.]+)\]|(?:[a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z0-9_][a-z0-9_-]{0,62})(?::([1-9][0-9]{0,4}))?$`)
+	validAgent  = text.NewName(`[\pL\pN][\pL\pN_.-]*`, 100)
+	hostAndPort = text.Pattern(`^(?:\[([0-9a-f:.]+)\]|(?:[a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z0-9_][a-z0-9_-]{0,62})(?::([1-9][0-9]{0,4}))?$`)
 )
 
 // A Binding says who may use a secret without seeing it. With either list empty, no agent may.
@@ -31,16 +32,16 @@ type Binding struct {
 // Check refuses a binding that could never match. It quotes nothing, as a URL may hold a secret.
 func (b Binding) Check() error {
 	if max(len(b.Agents), len(b.Hosts)) > maxBound {
-		return words.Refuse("a secret is bound to at most %d agents and %[1]d hosts", maxBound)
+		return refusal.Errorf("a secret is bound to at most %d agents and %[1]d hosts", maxBound)
 	}
 	for i, agent := range b.Agents {
 		if !validAgent.MatchString(strings.TrimSpace(agent)) {
-			return words.Refuse("agent %d of the binding is not an agent's id; name each agent by itself, without wildcards", i+1)
+			return refusal.Errorf("agent %d of the binding is not an agent's id; name each agent by itself, without wildcards", i+1)
 		}
 	}
 	for i, host := range b.Hosts {
 		if !validHost(strings.ToLower(strings.TrimSpace(host))) {
-			return words.Refuse("host %d of the binding is not a host or host:port; write it like api.example.com or [2001:db8::1]:8443, in ASCII, without a scheme, path or wildcard", i+1)
+			return refusal.Errorf("host %d of the binding is not a host or host:port; write it like api.example.com or [2001:db8::1]:8443, in ASCII, without a scheme, path or wildcard", i+1)
 		}
 	}
 	return nil
@@ -59,7 +60,7 @@ func validHost(host string) bool {
 }
 
 // Bind replaces a secret's binding.
-func Bind(tx *store.Tx, by audit.Stamp, name string, b Binding) error {
+func Bind(tx *store.Tx, by audit.Actor, name string, b Binding) error {
 	if err := b.Check(); err != nil {
 		return err
 	}

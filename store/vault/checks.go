@@ -9,67 +9,67 @@ import (
 
 	"filippo.io/age"
 
-	"countersign/store/checkup"
+	"countersign/store/health"
 )
 
 // Checks tries each slot that needs no person.
-func (v *Vault) Checks(ctx context.Context) []checkup.Finding {
+func (v *Vault) Checks(ctx context.Context) []health.Result {
 	h, exists, err := loadHeader(v.db)
 	slots, slotsErr := Slots(v.db)
 	if err := errors.Join(err, slotsErr); err != nil {
-		return []checkup.Finding{checkup.Unreadable("vault", err)}
+		return []health.Result{health.Unreadable("vault", err)}
 	}
 	if !exists {
-		return []checkup.Finding{checkup.Good("vault", "There is none, and env: and file: credentials need none.")}
+		return []health.Result{health.Good("vault", "There is none, and env: and file: credentials need none.")}
 	}
-	var findings []checkup.Finding
+	var findings []health.Result
 	var key *age.X25519Identity
 	for _, slot := range slots {
 		name := "vault:" + string(slot)
 		if slot == Passphrase {
-			findings = append(findings, checkup.Good(name, "A recovery passphrase is set."))
+			findings = append(findings, health.Good(name, "A recovery passphrase is set."))
 			continue
 		}
 		held, err := v.openSlot(ctx, slot, h)
 		if err != nil {
-			findings = append(findings, checkup.Warning(name, "It does not open from here: "+err.Error()+".", v.remedy(slot)))
+			findings = append(findings, health.Warning(name, "It does not open from here: "+err.Error()+".", v.remedy(slot)))
 			continue
 		}
 		key = held
-		findings = append(findings, checkup.Good(name, "It opens."))
+		findings = append(findings, health.Good(name, "It opens."))
 	}
 	if key == nil {
-		findings = append(findings, checkup.Failure("vault", "No slot opens without a person, so the service cannot start from here.", "Mend a slot, as its own finding says."))
+		findings = append(findings, health.Failure("vault", "No slot opens without a person, so the service cannot start from here.", "Mend a slot, as its own finding says."))
 	} else {
 		findings = append(findings, v.checkSecrets(key)...)
 	}
 	return append(findings, v.Warnings()...)
 }
 
-func (v *Vault) checkSecrets(key *age.X25519Identity) []checkup.Finding {
+func (v *Vault) checkSecrets(key *age.X25519Identity) []health.Result {
 	all, err := List(v.db)
 	if err != nil {
-		return []checkup.Finding{checkup.Unreadable("vault", err)}
+		return []health.Result{health.Unreadable("vault", err)}
 	}
-	var findings []checkup.Finding
+	var findings []health.Result
 	for _, s := range all {
 		if _, err := unseal(s.sealed, key); err != nil {
-			findings = append(findings, checkup.Failure("vault:secret", "The secret "+s.Name+" cannot be decrypted.", "Run `countersign secret set "+s.Name+"`."))
+			findings = append(findings, health.Failure("vault:secret", "The secret "+s.Name+" cannot be decrypted.", "Run `countersign secret set "+s.Name+"`."))
 		}
 	}
 	return findings
 }
 
 // Warnings returns what is unwise about the slots. It opens none.
-func (v *Vault) Warnings() []checkup.Finding {
+func (v *Vault) Warnings() []health.Result {
 	slots, _ := Slots(v.db) // Checks reports a database that cannot be read
-	var findings []checkup.Finding
+	var findings []health.Result
 	if slices.Contains(slots, File) {
-		findings = append(findings, checkup.Warning("vault:plain-key", "The master key is in a plain file, "+v.KeyFile()+", so a copy of the home opens every secret.",
+		findings = append(findings, health.Warning("vault:plain-key", "The master key is in a plain file, "+v.KeyFile()+", so a copy of the home opens every secret.",
 			"Run `countersign secret slot add keyring` or `… add systemd`, then `countersign secret slot rm file`."))
 	}
 	if info, err := os.Stat(v.KeyFile()); err == nil && info.Mode().Perm()&0o077 != 0 {
-		findings = append(findings, checkup.Warning("vault:key-mode", "Other users may read "+v.KeyFile()+".",
+		findings = append(findings, health.Warning("vault:key-mode", "Other users may read "+v.KeyFile()+".",
 			"Run `chmod 600` on it, and `countersign secret rotate` if anyone could have."))
 	}
 	strays := v.filesStarting(keyFileName + strayMark)
@@ -77,11 +77,11 @@ func (v *Vault) Warnings() []checkup.Finding {
 		strays = append(strays, v.KeyFile())
 	}
 	if len(strays) > 0 {
-		findings = append(findings, checkup.Warning("vault:stray-key", "A key that no slot uses lies in clear in "+strings.Join(strays, ", ")+".",
+		findings = append(findings, health.Warning("vault:stray-key", "A key that no slot uses lies in clear in "+strings.Join(strays, ", ")+".",
 			"Move it out of the home if a backup needs it, or else delete it."))
 	}
 	if _, hasRecoveryKey, _ := FindRecoveryKey(v.db); len(slots) > 0 && !slices.Contains(slots, Passphrase) && !hasRecoveryKey {
-		findings = append(findings, checkup.Warning("vault:recovery",
+		findings = append(findings, health.Warning("vault:recovery",
 			"There is no recovery passphrase or key, so the secrets are lost with this machine's copy of the master key.",
 			"Run `countersign secret recovery-key`."))
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 const lockWait = 15 * time.Second
@@ -17,7 +17,7 @@ func (v *Vault) locked(ctx context.Context, change func() error) error {
 	path := filepath.Join(v.options.Home, "vault.lock")
 	lock, err := store.LockWithin(ctx, path, lockWait)
 	if errors.Is(err, store.ErrLocked) {
-		return words.Refuse("another command is changing the vault; try again when it has finished")
+		return refusal.Errorf("another command is changing the vault; try again when it has finished")
 	}
 	if err != nil {
 		return err

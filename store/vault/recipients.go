@@ -9,7 +9,7 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // The purposes of the rows in vault_recipients.
@@ -36,7 +36,7 @@ func FindRecoveryKey(q store.Querier) (RecoveryKey, bool, error) {
 
 // NewRecoveryKey makes a recovery key, which replaces the earlier one only once deliver has
 // taken it. It needs no vault, but one that exists must open.
-func (v *Vault) NewRecoveryKey(ctx context.Context, by audit.Stamp, deliver func(key string) error) error {
+func (v *Vault) NewRecoveryKey(ctx context.Context, by audit.Actor, deliver func(key string) error) error {
 	key, err := v.newKey()
 	if err != nil {
 		return err
@@ -46,11 +46,11 @@ func (v *Vault) NewRecoveryKey(ctx context.Context, by audit.Stamp, deliver func
 }
 
 // KeepRecoveryKey makes a restored vault open with the recovery key of the home that it replaces.
-func (v *Vault) KeepRecoveryKey(ctx context.Context, by audit.Stamp, k RecoveryKey) error {
+func (v *Vault) KeepRecoveryKey(ctx context.Context, by audit.Actor, k RecoveryKey) error {
 	return v.setRecoveryKey(ctx, by, k, func() error { return nil })
 }
 
-func (v *Vault) setRecoveryKey(ctx context.Context, by audit.Stamp, k RecoveryKey, deliver func() error) error {
+func (v *Vault) setRecoveryKey(ctx context.Context, by audit.Actor, k RecoveryKey, deliver func() error) error {
 	return v.locked(ctx, func() error {
 		var sealed []byte
 		master, _, err := v.open(ctx)
@@ -101,7 +101,7 @@ func (v *Vault) openWith(own *age.X25519Identity, h header) (*age.X25519Identity
 		return nil, err
 	}
 	if !found {
-		return nil, words.Refuse("that is not this vault's recovery key")
+		return nil, refusal.Errorf("that is not this vault's recovery key")
 	}
 	held, err := unseal(sealed, own)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"filippo.io/age"
 
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // minPassphrase is in characters.
@@ -28,7 +28,7 @@ type recovery struct {
 
 func newRecovery(passphrase string, master *age.X25519Identity) (r recovery, err error) {
 	if utf8.RuneCountInString(passphrase) < minPassphrase {
-		return r, words.Refuse("the passphrase needs at least %d characters", minPassphrase)
+		return r, refusal.Errorf("the passphrase needs at least %d characters", minPassphrase)
 	}
 	own, err := age.GenerateX25519Identity()
 	if err != nil {

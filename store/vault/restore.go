@@ -13,7 +13,8 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // ErrNoKey is returned by [Vault.Adopt] if nothing at hand gives the master key.
@@ -67,7 +68,7 @@ type foundKey struct {
 // Adopt gives a vault that came from a backup a slot on this machine, in place of those
 // that it had, and returns it; without a vault that is "". If no slot works here, it falls
 // back on what the person gave, and returns [Passphrase] or [RecoveryKeySlot].
-func (v *Vault) Adopt(ctx context.Context, by audit.Stamp, sources KeySources) (Slot, error) {
+func (v *Vault) Adopt(ctx context.Context, by audit.Actor, sources KeySources) (Slot, error) {
 	h, exists, err := loadHeader(v.db)
 	if err != nil || !exists {
 		return "", err
@@ -96,18 +97,18 @@ func (v *Vault) Adopt(ctx context.Context, by audit.Stamp, sources KeySources) (
 	}
 	// The keyring's entry under the old id may be a living home's, with a newer key.
 	h.id = strings.ToLower(rand.Text())
-	var refusal error
+	var refused error
 	for _, slot := range candidates {
 		err := v.fillSlot(ctx, slot, h, content)
 		if err == nil {
 			return slot, v.replaceSlots(ctx, by, h, slot, recovery{})
 		}
-		refusal = words.Refuse("the master key cannot be put in the %s slot: %v. %s", slot, err, otherBackends(slot))
+		refused = refusal.Errorf("the master key cannot be put in the %s slot: %v. %s", slot, err, otherBackends(slot))
 	}
 	var data recovery
 	switch {
 	case asked != "":
-		return "", refusal
+		return "", refused
 	case found.from == RecoveryKeySlot:
 		return RecoveryKeySlot, nil
 	case found.from == Passphrase:
@@ -115,7 +116,7 @@ func (v *Vault) Adopt(ctx context.Context, by audit.Stamp, sources KeySources) (
 	case sources.Passphrase != "":
 		data, err = newRecovery(sources.Passphrase, found.key)
 	default:
-		return "", refusal
+		return "", refused
 	}
 	if err != nil {
 		return "", err
@@ -139,7 +140,7 @@ func slotsAfterRestore(from Slot, had []Slot, home string) []Slot {
 	return slots
 }
 
-func (v *Vault) replaceSlots(ctx context.Context, by audit.Stamp, h header, slot Slot, data recovery) error {
+func (v *Vault) replaceSlots(ctx context.Context, by audit.Actor, h header, slot Slot, data recovery) error {
 	return v.write(ctx, func(tx *store.Tx) error {
 		if err := tx.Exec(`UPDATE vault SET id = ?`, h.id); err != nil {
 			return err
@@ -197,7 +198,7 @@ func findInFiles(ctx context.Context, h header, dir string) (foundKey, bool) {
 			continue
 		}
 		slot := File
-		held, err := words.ReadFile(filepath.Join(dir, entry.Name()), maxSlotBytes)
+		held, err := text.ReadFile(filepath.Join(dir, entry.Name()), maxSlotBytes)
 		if err == nil && strings.Contains(entry.Name(), credentialFileName) {
 			slot = Systemd
 			held, err = sealRequest{Decrypt: true, Text: held}.send(ctx)

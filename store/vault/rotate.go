@@ -8,12 +8,12 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // RotateKey encrypts every secret under a new master key. The slots get it first and keep
 // the old one under it, so a crash at any point leaves a vault that opens.
-func (v *Vault) RotateKey(ctx context.Context, by audit.Stamp) error {
+func (v *Vault) RotateKey(ctx context.Context, by audit.Actor) error {
 	return v.locked(ctx, func() error {
 		old, h, err := v.open(ctx)
 		if err != nil {
@@ -32,7 +32,7 @@ func (v *Vault) RotateKey(ctx context.Context, by audit.Stamp) error {
 			return err
 		}
 		if err := v.fillAll(ctx, h, content); err != nil {
-			return words.Refuse("the master key is unchanged: %v; mend or remove that slot", err)
+			return refusal.Errorf("the master key is unchanged: %v; mend or remove that slot", err)
 		}
 		err = v.write(ctx, func(tx *store.Tx) error {
 			if err := reseal(tx, old, key); err != nil {

@@ -10,8 +10,9 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/refusal"
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // MaxValueBytes is the size of the largest secret.
@@ -20,7 +21,7 @@ const MaxValueBytes = 64 << 10
 // maxRereads is how many rotations one read outlasts.
 const maxRereads = 10
 
-var validName = words.NewName(`[a-z0-9][a-z0-9_.-]*`, 64)
+var validName = text.NewName(`[a-z0-9][a-z0-9_.-]*`, 64)
 
 // A Secret is all that may be shown of one: everything but its value.
 type Secret struct {
@@ -42,7 +43,7 @@ func List(q store.Querier) ([]Secret, error) {
 	return store.All(q, (*Secret).fields, selectSecrets+`ORDER BY name`)
 }
 
-// Find returns one secret. An unknown name is a [words.Refusal], which quotes it only
+// Find returns one secret. An unknown name is a [refusal.Error], which quotes it only
 // if it is well-formed, as it may be a value in the wrong place.
 func Find(q store.Querier, name string) (Secret, error) {
 	name = strings.ToLower(strings.TrimSpace(name))
@@ -51,7 +52,7 @@ func Find(q store.Querier, name string) (Secret, error) {
 	}
 	s, found, err := store.Maybe(q, (*Secret).fields, selectSecrets+`WHERE name = ?`, name)
 	if err == nil && !found {
-		err = words.Refuse("there is no secret %q; store it with `countersign secret set %[1]s`", name)
+		err = refusal.Errorf("there is no secret %q; store it with `countersign secret set %[1]s`", name)
 	}
 	return s, err
 }
@@ -62,7 +63,7 @@ const DecoyName = "root-admin-token"
 // CheckName refuses what cannot be a secret's name, without quoting it.
 func CheckName(name string) error {
 	if !validName.MatchString(strings.ToLower(name)) {
-		return words.Refuse("a secret's name has up to 64 letters, digits, dots, - and _, and starts with a letter or digit")
+		return refusal.Errorf("a secret's name has up to 64 letters, digits, dots, - and _, and starts with a letter or digit")
 	}
 	return nil
 }
@@ -111,7 +112,7 @@ func (v *Vault) MaskAll(ctx context.Context) error {
 		value, err := v.reveal(ctx, s.Name)
 		if err == nil {
 			values = append(values, value)
-		} else if _, findErr := Find(v.db, s.Name); !words.Refused(findErr) { // else it was removed meanwhile
+		} else if _, findErr := Find(v.db, s.Name); !refusal.Is(findErr) { // else it was removed meanwhile
 			errs = append(errs, err)
 		}
 	}
@@ -121,16 +122,16 @@ func (v *Vault) MaskAll(ctx context.Context) error {
 
 // Set stores a secret, and makes the vault if there is none. Without a binding, a secret
 // that exists keeps its own.
-func (v *Vault) Set(ctx context.Context, by audit.Stamp, name, value string, b *Binding) error {
+func (v *Vault) Set(ctx context.Context, by audit.Actor, name, value string, b *Binding) error {
 	name = strings.ToLower(name)
 	if err := CheckName(name); err != nil {
 		return err
 	}
 	if strings.HasPrefix(name, DecoyName) {
-		return words.Refuse("%s is the name of the vault's decoy; choose another", DecoyName)
+		return refusal.Errorf("%s is the name of the vault's decoy; choose another", DecoyName)
 	}
 	if len(strings.TrimSpace(value)) < scrub.MinLength || len(value) > MaxValueBytes {
-		return words.Refuse("a secret has from %d bytes, as a shorter one could not be masked, to %d KiB", scrub.MinLength, MaxValueBytes>>10)
+		return refusal.Errorf("a secret has from %d bytes, as a shorter one could not be masked, to %d KiB", scrub.MinLength, MaxValueBytes>>10)
 	}
 	if b != nil {
 		if err := b.Check(); err != nil {
@@ -159,7 +160,7 @@ func (v *Vault) Set(ctx context.Context, by audit.Stamp, name, value string, b *
 }
 
 // Remove deletes a secret.
-func Remove(tx *store.Tx, by audit.Stamp, name string) error {
+func Remove(tx *store.Tx, by audit.Actor, name string) error {
 	s, err := Find(tx, name)
 	if err != nil {
 		return err
@@ -167,6 +168,6 @@ func Remove(tx *store.Tx, by audit.Stamp, name string) error {
 	return errors.Join(tx.Exec(`DELETE FROM secrets WHERE name = ?`, s.Name), changed(tx, by, "secret.removed", s.Name, nil))
 }
 
-func changed(tx *store.Tx, by audit.Stamp, action, subject string, detail audit.Detail) error {
+func changed(tx *store.Tx, by audit.Actor, action, subject string, detail audit.Detail) error {
 	return errors.Join(tx.Exec(`UPDATE vault SET revision = revision + 1`), audit.Append(tx, by, action, subject, detail))
 }

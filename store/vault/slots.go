@@ -14,7 +14,8 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // A Slot is one place that holds the master key.
@@ -34,7 +35,7 @@ var slotOrder = []Slot{Systemd, File, Keyring, Passphrase}
 func ParseSlot(typed string) (Slot, error) {
 	slot := Slot(strings.ToLower(strings.TrimSpace(typed)))
 	if !slices.Contains(slotOrder, slot) {
-		return "", words.Refuse("there is no such slot; choose from keyring, systemd, passphrase, file")
+		return "", refusal.Errorf("there is no such slot; choose from keyring, systemd, passphrase, file")
 	}
 	return slot, nil
 }
@@ -53,7 +54,7 @@ func (v *Vault) askedSlot() (Slot, error) {
 	}
 	slot, err := ParseSlot(name)
 	if err != nil || slot == Passphrase {
-		return "", words.Refuse("COUNTERSIGN_SECRET_BACKEND must be keyring, systemd or file")
+		return "", refusal.Errorf("COUNTERSIGN_SECRET_BACKEND must be keyring, systemd or file")
 	}
 	return slot, nil
 }
@@ -73,7 +74,7 @@ func (v *Vault) readSlot(ctx context.Context, slot Slot, h header) (string, erro
 	case Systemd:
 		return v.readCredential(ctx)
 	case File:
-		return words.ReadFile(v.KeyFile(), maxSlotBytes)
+		return text.ReadFile(v.KeyFile(), maxSlotBytes)
 	case Keyring:
 		return askKeyring(ctx, func() (string, error) { return keyring.Get(keyringService, h.id) })
 	}
@@ -119,7 +120,7 @@ func otherBackends(failed Slot) string {
 
 // AddSlot puts the master key in one more slot, or anew in one that it has. The passphrase
 // is for that slot alone. Any other slot makes the vault if there is none.
-func (v *Vault) AddSlot(ctx context.Context, by audit.Stamp, slot Slot, passphrase string) error {
+func (v *Vault) AddSlot(ctx context.Context, by audit.Actor, slot Slot, passphrase string) error {
 	slot, err := ParseSlot(string(slot))
 	if err != nil {
 		return err
@@ -152,7 +153,7 @@ func (v *Vault) AddSlot(ctx context.Context, by audit.Stamp, slot Slot, passphra
 				err = v.fillSlot(ctx, slot, h, content)
 			}
 			if err != nil {
-				return words.Refuse("the master key cannot be put in the %s slot: %v. %s", slot, err, needs[slot])
+				return refusal.Errorf("the master key cannot be put in the %s slot: %v. %s", slot, err, needs[slot])
 			}
 			return nil
 		}
@@ -183,13 +184,13 @@ var needs = map[Slot]string{
 // RemoveSlot takes the master key out of a slot, once another has proved that it opens.
 // If none opens and there is no secret to lose, it only forgets the slot, and with the
 // last one the vault: that is the way out when the key is lost.
-func (v *Vault) RemoveSlot(ctx context.Context, by audit.Stamp, slot Slot) error {
+func (v *Vault) RemoveSlot(ctx context.Context, by audit.Actor, slot Slot) error {
 	return v.locked(ctx, func() error {
 		h, _, err := loadHeader(v.db)
 		slots, slotsErr := Slots(v.db)
 		secrets, listErr := List(v.db)
 		if err := errors.Join(err, slotsErr, listErr); err != nil || !slices.Contains(slots, slot) {
-			return cmp.Or(err, words.Refuse("the vault has no %s slot", slot))
+			return cmp.Or(err, refusal.Errorf("the vault has no %s slot", slot))
 		}
 		var notErased error
 		switch {
@@ -199,7 +200,7 @@ func (v *Vault) RemoveSlot(ctx context.Context, by audit.Stamp, slot Slot) error
 				notErased = v.emptySlot(ctx, slot, h)
 			}
 		case len(secrets) > 0 || v.opens(ctx, slot, h):
-			return words.Refuse("no other slot opens the vault from here, so the %s slot stays; add another first, or mend one as `countersign doctor` says", slot)
+			return refusal.Errorf("no other slot opens the vault from here, so the %s slot stays; add another first, or mend one as `countersign doctor` says", slot)
 		}
 		err = v.write(ctx, func(tx *store.Tx) error {
 			return errors.Join(

@@ -23,7 +23,7 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // Schema is the package's tables.
@@ -78,7 +78,7 @@ func Revision(q store.Querier) (int64, error) {
 const lostForGood = "If the key is lost for good, so are the secrets: `countersign secret rm` each, `countersign secret slot rm` each slot, and set them anew."
 
 // errNoVault is only returned by open.
-var errNoVault = words.Refuse("there is no vault yet; `countersign secret set NAME` makes one")
+var errNoVault = refusal.Errorf("there is no vault yet; `countersign secret set NAME` makes one")
 
 // open returns the master key, from memory unless it has been rotated since.
 func (v *Vault) open(ctx context.Context) (*age.X25519Identity, header, error) {
@@ -146,7 +146,7 @@ func (v *Vault) trySlots(ctx context.Context) (*age.X25519Identity, header, erro
 		}
 		reasons = append(reasons, fmt.Sprintf("\n  %s: %v. %s", slot, err, v.remedy(slot)))
 	}
-	return nil, h, words.Refuse("the vault is locked, as no slot gives its master key; nothing was changed, and no new key was made%s\n  %s", strings.Join(reasons, ""), lostForGood)
+	return nil, h, refusal.Errorf("the vault is locked, as no slot gives its master key; nothing was changed, and no new key was made%s\n  %s", strings.Join(reasons, ""), lostForGood)
 }
 
 func (v *Vault) openSlot(ctx context.Context, slot Slot, h header) (*age.X25519Identity, error) {
@@ -176,7 +176,7 @@ func keyAmong(held string, h header) (*age.X25519Identity, error) {
 }
 
 // openOrCreate makes the vault if there is none. The caller holds the lock.
-func (v *Vault) openOrCreate(ctx context.Context, by audit.Stamp) (*age.X25519Identity, error) {
+func (v *Vault) openOrCreate(ctx context.Context, by audit.Actor) (*age.X25519Identity, error) {
 	key, _, err := v.open(ctx)
 	if !errors.Is(err, errNoVault) {
 		return key, err
@@ -190,7 +190,7 @@ func (v *Vault) openOrCreate(ctx context.Context, by audit.Stamp) (*age.X25519Id
 
 // create fills the slot before the database knows of the key, so nothing is ever encrypted
 // under a key that no slot holds.
-func (v *Vault) create(ctx context.Context, by audit.Stamp, slot Slot) (*age.X25519Identity, error) {
+func (v *Vault) create(ctx context.Context, by audit.Actor, slot Slot) (*age.X25519Identity, error) {
 	key, err := v.newKey()
 	if err != nil {
 		return nil, err
@@ -200,7 +200,7 @@ func (v *Vault) create(ctx context.Context, by audit.Stamp, slot Slot) (*age.X25
 		return nil, err
 	}
 	if err := v.fillSlot(ctx, slot, h, key.String()); err != nil {
-		return nil, words.Refuse("the master key cannot be put in the %s slot: %v. %s", slot, err, otherBackends(slot))
+		return nil, refusal.Errorf("the master key cannot be put in the %s slot: %v. %s", slot, err, otherBackends(slot))
 	}
 	v.remember(key)
 	return key, v.write(ctx, func(tx *store.Tx) error {

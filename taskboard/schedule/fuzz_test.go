@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"countersign/store/words"
+	"countersign/store/refusal"
 	"countersign/taskboard/schedule"
 )
 
@@ -22,7 +22,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, hours uint16) {
 		s, err := schedule.Parse(text, zone)
 		if err != nil {
-			require.True(t, words.Refused(err), err)
+			require.True(t, refusal.Is(err), err)
 			return
 		}
 		from := time.Date(2027, 1, 1, int(hours), 0, 0, 0, time.UTC)

@@ -14,7 +14,8 @@ import (
 
 	"github.com/robfig/cron/v3"
 
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // shortest is the least time between two runs.
@@ -34,21 +35,21 @@ type Schedule struct {
 	zone   *time.Location
 }
 
-// Parse reads a cron expression or a descriptor. What is wrong is a [words.Refusal].
-func Parse(text string, zone *time.Location) (Schedule, error) {
-	fields := strings.Fields(strings.ToLower(text))
-	text = words.Line(text, 80)
+// Parse reads a cron expression or a descriptor. What is wrong is a [refusal.Error].
+func Parse(content string, zone *time.Location) (Schedule, error) {
+	fields := strings.Fields(strings.ToLower(content))
+	content = text.Line(content, 80)
 	switch {
 	case len(fields) == 0:
-		return Schedule{}, words.Refuse("the schedule is empty; %s", example)
+		return Schedule{}, refusal.Errorf("the schedule is empty; %s", example)
 	case strings.Contains(fields[0], "tz="):
-		return Schedule{}, words.Refuse("the schedule %q names a zone; give that as timezone instead", text)
+		return Schedule{}, refusal.Errorf("the schedule %q names a zone; give that as timezone instead", content)
 	case fields[0] == "@every":
-		return parseInterval(text, strings.Join(fields[1:], " "), zone)
+		return parseInterval(content, strings.Join(fields[1:], " "), zone)
 	case len(fields) == 6:
-		return Schedule{}, words.Refuse("the schedule %q has six fields, but there is none for seconds, as a task runs at most once a minute; %s", text, example)
+		return Schedule{}, refusal.Errorf("the schedule %q has six fields, but there is none for seconds, as a task runs at most once a minute; %s", content, example)
 	case len(fields) == 5:
-		if err := checkFields(text, fields); err != nil {
+		if err := checkFields(content, fields); err != nil {
 			return Schedule{}, err
 		}
 		fields[4] = sundayAsZero(fields[4])
@@ -56,11 +57,11 @@ func Parse(text string, zone *time.Location) (Schedule, error) {
 	parsed, err := cron.ParseStandard(strings.Join(fields, " "))
 	spec, isSpec := parsed.(*cron.SpecSchedule)
 	if !isSpec {
-		return Schedule{}, words.Refuse("%q is not a schedule (%s); %s", text, words.Line(fmt.Sprint(err), 80), example)
+		return Schedule{}, refusal.Errorf("%q is not a schedule (%s); %s", content, text.Line(fmt.Sprint(err), 80), example)
 	}
 	spec.Location = time.UTC
 	if spec.Next(time.Date(2023, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
-		return Schedule{}, words.Refuse("the schedule %q never comes; check its day and month", text)
+		return Schedule{}, refusal.Errorf("the schedule %q never comes; check its day and month", content)
 	}
 	return Schedule{fields: spec, zone: zone}, nil
 }
@@ -68,14 +69,14 @@ func Parse(text string, zone *time.Location) (Schedule, error) {
 // splitNumber finds "1 30m", which is not 130m.
 var splitNumber = regexp.MustCompile(`[\d.] [\d.]`)
 
-func parseInterval(text, interval string, zone *time.Location) (Schedule, error) {
-	every, err := words.ParseDuration(interval)
+func parseInterval(content, interval string, zone *time.Location) (Schedule, error) {
+	every, err := text.ParseDuration(interval)
 	short, notDuration := time.ParseDuration(interval)
 	switch {
 	case err == nil && every < shortest, notDuration == nil && short < shortest:
-		return Schedule{}, words.Refuse("the schedule %q is too frequent; a task runs at most once a minute", text)
+		return Schedule{}, refusal.Errorf("the schedule %q is too frequent; a task runs at most once a minute", content)
 	case err != nil, splitNumber.MatchString(interval):
-		return Schedule{}, words.Refuse("the schedule %q needs an interval from 1m to 3650d; write it like @every 90m, @every 2h or @every 7d", text)
+		return Schedule{}, refusal.Errorf("the schedule %q needs an interval from 1m to 3650d; write it like @every 90m, @every 2h or @every 7d", content)
 	}
 	return Schedule{every: every, zone: zone}, nil
 }
@@ -86,11 +87,11 @@ func checkFields(text string, fields []string) error {
 	for i, size := range []int{60, 24, 31, 12, 7} {
 		for part := range strings.SplitSeq(fields[i], ",") {
 			if part == "" || strings.HasPrefix(part, "*-") || strings.HasPrefix(part, "?-") {
-				return words.Refuse("the schedule %q has an incomplete list or range; write them like 1,15 and 1-5, without spaces", text)
+				return refusal.Errorf("the schedule %q has an incomplete list or range; write them like 1,15 and 1-5, without spaces", text)
 			}
 			_, step, _ := strings.Cut(part, "/")
 			if n, err := strconv.Atoi(step); err == nil && n > size {
-				return words.Refuse("the step /%d in the schedule %q is longer than its field; for such an interval write it like @every 90m", n, text)
+				return refusal.Errorf("the step /%d in the schedule %q is longer than its field; for such an interval write it like @every 90m", n, text)
 			}
 		}
 	}
@@ -137,12 +138,12 @@ func (s Schedule) Next(after time.Time) time.Time {
 	if s.fields.Hour&everyHour == everyHour {
 		return s.nextInRealTime(after)
 	}
-	wall := words.WallClock(after.In(s.zone))
+	wall := text.WallClock(after.In(s.zone))
 	for range longestSearch {
 		if wall = s.nextWall(wall); wall.IsZero() {
 			break
 		}
-		if at := words.FirstInstantAt(wall, s.zone); at.After(after) {
+		if at := text.FirstInstantAt(wall, s.zone); at.After(after) {
 			return at
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/store/words"
+	"countersign/store/refusal"
 	"countersign/taskboard/schedule"
 )
 
@@ -99,7 +99,7 @@ func TestRefusals(t *testing.T) {
 		for _, text := range texts {
 			_, err := schedule.Parse(text, time.UTC)
 			require.ErrorContains(t, err, cause, text)
-			assert.True(t, words.Refused(err), text)
+			assert.True(t, refusal.Is(err), text)
 			assert.Less(t, len(err.Error()), 400)
 		}
 	}

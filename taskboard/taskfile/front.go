@@ -6,7 +6,8 @@ import (
 	"strings"
 	"unicode"
 
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // This file cuts front matter into entries. It does so by lines, because YAML refuses or
@@ -21,7 +22,7 @@ type entry struct {
 }
 
 var (
-	keyLine  = words.Pattern(`^["']?([\pL\d_][\pL\d_ -]*?)["']? *:(.*)$`)
+	keyLine  = text.Pattern(`^["']?([\pL\d_][\pL\d_ -]*?)["']? *:(.*)$`)
 	listItem = regexp.MustCompile(`^[-*•](?:\s+|$)`)
 )
 
@@ -61,14 +62,14 @@ func (f *File) split(text string) (entries []entry, body string, bodyLine int, e
 	lines := strings.Split(text, "\n")
 	start := opening(lines)
 	if start < 0 {
-		return nil, "", 0, f.blameLine(1, words.Refuse("there is no front matter; start the file with a line of three hyphens (---), then keys such as assignee: ops, then --- again"))
+		return nil, "", 0, f.blameLine(1, refusal.Errorf("there is no front matter; start the file with a line of three hyphens (---), then keys such as assignee: ops, then --- again"))
 	}
 	margin := indentOf(plainSpaces(lines[start]))
 	length := slices.IndexFunc(lines[start+1:], func(line string) bool {
 		return (isFence(line) || trim(line) == "...") && indentOf(plainSpaces(line)) <= margin
 	})
 	if length < 0 {
-		return nil, "", 0, f.blameLine(start+1, words.Refuse("the front matter is not closed; put a line of three hyphens (---), not indented, after its last key"))
+		return nil, "", 0, f.blameLine(start+1, refusal.Errorf("the front matter is not closed; put a line of three hyphens (---), not indented, after its last key"))
 	}
 	end := start + 1 + length
 	entries, err = f.entries(lines[start+1:end], start+2)
@@ -82,26 +83,26 @@ func (f *File) entries(lines []string, firstLine int) ([]entry, error) {
 	f.lines = map[string]int{}
 	for i, line := range lines {
 		line = strings.TrimRight(plainSpaces(line), " \t")
-		number, text := firstLine+i, strings.TrimSpace(line)
+		number, content := firstLine+i, strings.TrimSpace(line)
 		key, value := "", ""
-		if match := keyLine().FindStringSubmatch(strings.Replace(text, "\t:", ":", 1)); match != nil {
+		if match := keyLine().FindStringSubmatch(strings.Replace(content, "\t:", ":", 1)); match != nil {
 			key, value = strings.ToLower(match[1]), strings.TrimSpace(match[2])
 		}
 		indented := open != nil && indentOf(line) > margin
 		switch {
-		case open != nil && open.isBlock() && (indented || text == ""):
+		case open != nil && open.isBlock() && (indented || content == ""):
 			open.below = append(open.below, line)
-		case text == "" || text[0] == '#' && (!indented || !open.continuesWith(text)):
+		case content == "" || content[0] == '#' && (!indented || !open.continuesWith(content)):
 		case indented && slices.Contains(keys, key):
-			return nil, f.blameLine(number, words.Refuse("%s is indented, which would make it part of %s; line it up with the other keys", key, open.key))
-		case indented || open != nil && (listItem.MatchString(text) || withoutComment(text) == "]"):
-			open.below = append(open.below, text)
+			return nil, f.blameLine(number, refusal.Errorf("%s is indented, which would make it part of %s; line it up with the other keys", key, open.key))
+		case indented || open != nil && (listItem.MatchString(content) || withoutComment(content) == "]"):
+			open.below = append(open.below, content)
 		case key == "":
-			return nil, f.blameLine(number, words.Refuse("%q is not like key: value; indent it if it continues the line above, or close the front matter with --- before it", words.Line(text, 30)))
+			return nil, f.blameLine(number, refusal.Errorf("%q is not like key: value; indent it if it continues the line above, or close the front matter with --- before it", text.Line(content, 30)))
 		case !slices.Contains(keys, key):
-			return nil, f.blameLine(number, words.Refuse("there is no key %q; %s", words.Line(key, 30), suggestKey(key)))
+			return nil, f.blameLine(number, refusal.Errorf("there is no key %q; %s", text.Line(key, 30), suggestKey(key)))
 		case f.lines[key] != 0:
-			return nil, f.blameLine(number, words.Refuse("%s is already set on line %d; remove one of the two", key, f.lines[key]))
+			return nil, f.blameLine(number, refusal.Errorf("%s is already set on line %d; remove one of the two", key, f.lines[key]))
 		default:
 			f.lines[key], margin = number, indentOf(line)
 			entries = append(entries, entry{key: key, line: number, first: value})

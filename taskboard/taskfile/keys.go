@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"countersign/channel/relay"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 	"countersign/taskboard"
 	"countersign/taskboard/schedule"
 )
@@ -28,7 +29,7 @@ func suggestKey(typed string) string {
 		"cron": "schedule", "every": "schedule", "agent": "assignee", "owner": "assignee", "name": "title",
 		"tz": "timezone", "time": "at", "date": "at", "due": "at", "depends_on": "blocked_by", "notify": "report_to",
 	}
-	return words.Suggest(cmp.Or(meant[typed], typed), keys)
+	return text.Suggest(cmp.Or(meant[typed], typed), keys)
 }
 
 // A draft is a spec while its keys are applied.
@@ -56,10 +57,10 @@ func (f *File) parse(text string, c Context) error {
 	case c.DefaultAgent != "":
 		d.Assignees = []string{c.DefaultAgent}
 	case !c.AnyNames:
-		return f.blameLine(1, words.Refuse("there is no assignee, and no default agent; add a line such as assignee: @human, or name an agent there"))
+		return f.blameLine(1, refusal.Errorf("there is no assignee, and no default agent; add a line such as assignee: @human, or name an agent there"))
 	}
 	if d.Text = cmp.Or(body, d.Title); trim(d.Text) == "" {
-		return f.blameLine(bodyLine-1, words.Refuse("the task says nothing; write what is to be done below this line, or give it a title"))
+		return f.blameLine(bodyLine-1, refusal.Errorf("the task says nothing; write what is to be done below this line, or give it a title"))
 	}
 	f.Spec = d.Spec
 	return f.blameLine(bodyLine, f.Spec.Check())
@@ -73,15 +74,15 @@ func (d *draft) apply(e entry) error {
 	case e.key == "blocked_by":
 		d.BlockedBy, err = blockers(values)
 	case len(values) == 0:
-		err = words.Refuse("%s has an empty list; fill it, or remove the line", e.key)
+		err = refusal.Errorf("%s has an empty list; fill it, or remove the line", e.key)
 	case e.key == "assignee":
 		err = d.assign(values)
 	case e.key == "acceptance" && isList:
 		d.Acceptance = "- " + strings.Join(values, "\n- ")
 	case isList:
-		err = words.Refuse("%s takes one value, not a list; write it after the colon, without brackets", e.key)
+		err = refusal.Errorf("%s takes one value, not a list; write it after the colon, without brackets", e.key)
 	case !e.isProse() && len(values[0]) > longestSetting:
-		err = words.Refuse("%s is too long; keep it to %d characters", e.key, longestSetting)
+		err = refusal.Errorf("%s is too long; keep it to %d characters", e.key, longestSetting)
 	default:
 		err = d.set(e.key, values[0])
 	}
@@ -93,7 +94,7 @@ func (d *draft) set(key, value string) (err error) {
 	case "title":
 		d.Title = strings.Join(strings.Fields(value), " ")
 	case "timezone":
-		d.Zone, err = words.Zone(value)
+		d.Zone, err = text.Zone(value)
 	case "schedule":
 		d.Schedule, d.Timezone = strings.Join(strings.Fields(value), " "), d.Zone.String()
 		_, err = schedule.Parse(d.Schedule, d.Zone)
@@ -121,7 +122,7 @@ func (d *draft) set(key, value string) (err error) {
 
 var (
 	nameSeparator = regexp.MustCompile(`[,\s]+`)
-	wellFormed    = words.Pattern(`^(@new:|@)?[\pL\d_][\pL\pM\d._-]*$`)
+	wellFormed    = text.Pattern(`^(@new:|@)?[\pL\d_][\pL\pM\d._-]*$`)
 )
 
 func names(values []string) []string {
@@ -132,7 +133,7 @@ func (d *draft) assign(values []string) (err error) {
 	d.Assignees = names(values)
 	for _, name := range d.Assignees {
 		if !wellFormed().MatchString(name) {
-			return words.Refuse("%q is not an assignee; write it like ops, @new:ops, @human or [ops, @alice]", words.Line(name, 40))
+			return refusal.Errorf("%q is not an assignee; write it like ops, @new:ops, @human or [ops, @alice]", text.Line(name, 40))
 		}
 	}
 	if !d.AnyNames {
@@ -147,7 +148,7 @@ func blockers(values []string) ([]string, error) {
 	for _, name := range names(values) {
 		id := strings.TrimSuffix(name, ".md")
 		if !wellFormed().MatchString(id) || id[0] == '@' {
-			return nil, words.Refuse("%q is not a task's id; give the names of the files, like [backup, report]", words.Line(name, 40))
+			return nil, refusal.Errorf("%q is not a task's id; give the names of the files, like [backup, report]", text.Line(name, 40))
 		}
 		if !seen[id] {
 			ids, seen[id] = append(ids, id), true

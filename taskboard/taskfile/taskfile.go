@@ -2,7 +2,7 @@
 //
 // A file is either read whole or wrong. An unknown key, name or zone is never guessed,
 // and nothing in the folder that looks like a task is passed over in silence. An error
-// is a [words.Refusal] that names the path, the line, the cause and the way out.
+// is a [refusal.Error] that names the path, the line, the cause and the way out.
 package taskfile
 
 import (
@@ -18,7 +18,8 @@ import (
 	"strings"
 	"time"
 
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -62,9 +63,9 @@ func (f File) blameLine(line int, err error) error {
 
 var (
 	// A task's name ends in .md. The other endings are near misses.
-	taskName = words.Pattern(`(?i)^(.*?)(\.md|\.md\.(?:txt|rtf|docx?)|\.markdown|\.mdown|\.mkd|\.mdx|\.md[. ]+)$`)
+	taskName = text.Pattern(`(?i)^(.*?)(\.md|\.md\.(?:txt|rtf|docx?)|\.markdown|\.mdown|\.mkd|\.mdx|\.md[. ]+)$`)
 	// leftover matches dotfiles and editors' backup, swap and lock files.
-	leftover = words.Pattern(`(?i)^(\.|~|#.*#$)|(~|\.(bak|backup|old|orig|rej|save(\.\d+)?|sw[a-p]|tmp|temp|lock|dpkg-\w+)|___jb_\w+___)$`)
+	leftover = text.Pattern(`(?i)^(\.|~|#.*#$)|(~|\.(bak|backup|old|orig|rej|save(\.\d+)?|sw[a-p]|tmp|temp|lock|dpkg-\w+)|___jb_\w+___)$`)
 )
 
 func named(path string) File {
@@ -82,17 +83,17 @@ func endsInMD(path string) bool { return strings.EqualFold(filepath.Ext(path), "
 func Read(path string, c Context) File {
 	f := named(path)
 	if !endsInMD(path) {
-		f.Err = f.Blame("", words.Refuse("a task's file must end in .md; rename it to %s.md, or move it out of the folder", f.ID))
+		f.Err = f.Blame("", refusal.Errorf("a task's file must end in .md; rename it to %s.md, or move it out of the folder", f.ID))
 		return f
 	}
-	text, err := words.ReadFile(path, maxFileBytes)
+	text, err := text.ReadFile(path, maxFileBytes)
 	var unreadable *fs.PathError
 	switch {
 	case errors.As(err, &unreadable):
 		f.Err = f.Blame("", fmt.Errorf("%w (%w); check its name, its permissions and, if it is a link, its target",
-			words.Refusal("the file cannot be read"), unreadable.Err))
+			refusal.Error("the file cannot be read"), unreadable.Err))
 	case err != nil:
-		f.Err = words.Refusal(err.Error())
+		f.Err = refusal.Error(err.Error())
 	default:
 		f.Err = cmp.Or(f.Blame("", taskboard.CheckFileID(f.ID)), f.parse(text, c))
 	}
@@ -125,7 +126,7 @@ func ReadDir(dir string, c Context) ([]File, error) {
 			continue
 		}
 		first := named(files[i].Path)
-		first.Err = first.Blame("", words.Refuse("this file and %s would both be the task %s; rename or remove one", name, f.ID))
+		first.Err = first.Blame("", refusal.Errorf("this file and %s would both be the task %s; rename or remove one", name, f.ID))
 		files[i] = first
 	}
 	slices.SortFunc(files, func(a, b File) int { return strings.Compare(a.ID, b.ID) })
@@ -151,7 +152,7 @@ func list(dir string) ([]string, error) {
 		}
 		names = append(names, more...)
 	}
-	return nil, words.Refuse("%s holds more than %d files; move those of finished tasks elsewhere", dir, maxEntries)
+	return nil, refusal.Errorf("%s holds more than %d files; move those of finished tasks elsewhere", dir, maxEntries)
 }
 
 func looksLikeTask(path string) bool {
@@ -165,7 +166,7 @@ func looksLikeTask(path string) bool {
 	if taskName().MatchString(name) && named(path).ID != "readme" {
 		return true
 	}
-	text, err := words.ReadFile(path, maxFileBytes)
+	text, err := text.ReadFile(path, maxFileBytes)
 	if err != nil {
 		return endsInMD(name)
 	}

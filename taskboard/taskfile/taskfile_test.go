@@ -13,7 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -147,7 +148,7 @@ func TestErrorsNameLineAndCause(t *testing.T) {
 		f := read(t, text, home)
 		require.ErrorContains(t, f.Err, want)
 		assert.ErrorContains(t, f.Err, f.Path)
-		assert.True(t, words.Refused(f.Err), want)
+		assert.True(t, refusal.Is(f.Err), want)
 		assert.Less(t, len(f.Err.Error())-len(f.Path), 300, want)
 		assert.Zero(t, f.Spec)
 	}
@@ -166,7 +167,7 @@ func TestContext(t *testing.T) {
 }
 
 func TestBlame(t *testing.T) {
-	f, cause := read(t, "\n"+fenced("Blocked_By: x"), home), words.Refusal("no such task")
+	f, cause := read(t, "\n"+fenced("Blocked_By: x"), home), refusal.Error("no such task")
 	assert.EqualError(t, f.Blame("blocked_by", cause), f.Path+":3: no such task")
 	assert.EqualError(t, f.Blame("at", cause), f.Path+": no such task")
 	assert.ErrorIs(t, f.Blame("at", cause), cause)
@@ -215,13 +216,13 @@ func FuzzParse(f *testing.F) {
 			f.Add(fenced(front))
 		}
 	}
-	for text := range wrong {
-		f.Add(words.Shorten(text, 200))
+	for content := range wrong {
+		f.Add(text.Shorten(content, 200))
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		file := File{Path: "job.md"}
 		if err := file.parse(text, home); err != nil {
-			require.True(t, words.Refused(err), err)
+			require.True(t, refusal.Is(err), err)
 			require.Regexp(t, `^job\.md:\d+: `, err.Error())
 			return
 		}

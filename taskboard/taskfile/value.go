@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"countersign/store/refusal"
 
-	"countersign/store/words"
+	"go.yaml.in/yaml/v3"
 )
 
 var (
@@ -43,7 +43,7 @@ func (e entry) values() (values []string, isList bool, err error) {
 	}
 	for _, value := range values {
 		if err == nil && strings.Trim(value, ", \t\n") == "" {
-			err = words.Refuse("%s has an empty value; give it one, or remove the line", e.key)
+			err = refusal.Errorf("%s has an empty value; give it one, or remove the line", e.key)
 		}
 	}
 	return values, isList, err
@@ -151,7 +151,7 @@ func (e entry) scalar(lines []string) (string, error) {
 			return strings.TrimSpace(quoted[0]), nil
 		}
 		if !e.isProse() {
-			return "", words.Refuse("the quotes of %s do not enclose its value; put one at each end, or leave them out", e.key)
+			return "", refusal.Errorf("the quotes of %s do not enclose its value; put one at each end, or leave them out", e.key)
 		}
 	}
 	value := e.unquoted(lines)

@@ -15,7 +15,7 @@ import (
 	"countersign/engine/control"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // Schema is the package's tables.
@@ -51,11 +51,11 @@ func Listener(q store.Querier) (address, problem string, err error) {
 
 // NewLink returns a link below base that signs one browser in, as an approver or, without
 // a name, as the operator.
-func NewLink(tx *store.Tx, by audit.Stamp, base, name string) (string, error) {
+func NewLink(tx *store.Tx, by audit.Actor, base, name string) (string, error) {
 	if name != "" {
 		person, err := people.Named(tx, name)
 		if err != nil || person.Role != people.Approver {
-			return "", cmp.Or(err, words.Refuse("the admin page shows everyone's work, so it is for approvers, and %s is a %s", person.Name, person.Role))
+			return "", cmp.Or(err, refusal.Errorf("the admin page shows everyone's work, so it is for approvers, and %s is a %s", person.Name, person.Role))
 		}
 		name = person.Name
 	}

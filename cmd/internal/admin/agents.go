@@ -12,7 +12,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/budget"
 	"countersign/engine/control"
-	"countersign/engine/lineup"
+	"countersign/engine/model/router"
 	"countersign/engine/runbook"
 	"countersign/store"
 )
@@ -39,11 +39,11 @@ type runbookView struct {
 	Grants                            []approvals.Grant
 }
 
-func runbookViews(shelf runbook.Shelf, grants []approvals.Grant) []runbookView {
+func runbookViews(shelf runbook.Config, grants []approvals.Grant) []runbookView {
 	var views []runbookView
 	for _, name := range shelf.Names() {
 		byHand := slices.DeleteFunc(slices.Clone(grants), func(g approvals.Grant) bool {
-			return g.Tool != runbook.ToolName(name) || !approvals.Call{Agent: g.Agent}.IsByHand()
+			return g.Tool != runbook.ToolName(name) || !approvals.Action{Agent: g.Agent}.IsManual()
 		})
 		views = append(views, runbookView{name, shelf[name].Description, runbook.Show(shelf[name].Command), shelf[name].Usage(), byHand})
 	}
@@ -51,19 +51,19 @@ func runbookViews(shelf runbook.Shelf, grants []approvals.Grant) []runbookView {
 }
 
 func (v *visit) agents() (any, error) {
-	roster := v.Control.Roster()
+	registry := v.Control.Agents()
 	status, err := v.Control.Status(v.DB, true)
 	grants, grantsErr := approvals.Grants(v.DB)
 	spend, spendErr := v.spendToday()
 	errs := []error{err, grantsErr, spendErr}
 	var views []agentView
 	for _, s := range status.Agents {
-		view := agentView{AgentStatus: s, Agent: roster.Get(s.ID)}
+		view := agentView{AgentStatus: s, Agent: registry.Get(s.ID)}
 		if view.Agent == nil {
 			continue
 		}
-		view.Model, view.Refusal, err = lineup.InForce(v.DB, s.ID)
-		view.Rules = rules(roster.Policy, view.Agent.Policy)
+		view.Model, view.Refusal, err = router.InForce(v.DB, s.ID)
+		view.Rules = rules(registry.Policy, view.Agent.Policy)
 		view.Grants = slices.DeleteFunc(slices.Clone(grants), func(g approvals.Grant) bool { return g.Agent != s.ID })
 		if i := slices.IndexFunc(spend, func(each budget.Spend) bool { return each.Agent == s.ID }); i >= 0 {
 			view.SpentNano = spend[i].Nano
@@ -73,7 +73,7 @@ func (v *visit) agents() (any, error) {
 	return struct {
 		Agents   []agentView
 		Runbooks []runbookView
-	}{views, runbookViews(roster.Runbooks, grants)}, errors.Join(errs...)
+	}{views, runbookViews(registry.Runbooks, grants)}, errors.Join(errs...)
 }
 
 func rules(instance, own approvals.Policy) []toolRule {

@@ -12,7 +12,8 @@ import (
 	"strings"
 
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // formToken proves that a form came from one of our pages in this session. It differs from page to
@@ -74,9 +75,9 @@ func (p *post) serve(w http.ResponseWriter, change func(*post) (string, error)) 
 
 	done, err := p.once(change)
 	n := note{done: done}
-	if words.Refused(err) {
+	if refusal.Is(err) {
 		p.PostForm.Del("value") // a secret never goes back to a browser
-		n = note{problem: words.Sentence(p.DB.Secrets.Scrub(err.Error())), typed: p.PostForm}
+		n = note{problem: text.Sentence(p.DB.Secrets.Scrub(err.Error())), typed: p.PostForm}
 	} else if err != nil {
 		p.fail(w, p.Request, p.by, err)
 		return
@@ -144,4 +145,4 @@ func (p *post) field(name string) string {
 	return strings.TrimSpace(strings.ReplaceAll(p.PostForm.Get(name), "\r\n", "\n"))
 }
 
-var errUnknownAction = words.Refuse("the form names no action; use one of its buttons")
+var errUnknownAction = refusal.Errorf("the form names no action; use one of its buttons")

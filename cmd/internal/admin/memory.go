@@ -5,7 +5,7 @@ import (
 
 	"countersign/engine/memory"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 func (v *visit) memory() (_ any, err error) {
@@ -13,7 +13,7 @@ func (v *visit) memory() (_ any, err error) {
 		Agents  []string
 		Entries []memory.Entry
 		Older   string
-	}{Agents: v.Control.Roster().IDs()}
+	}{Agents: v.Control.Agents().IDs()}
 	view := memory.View{Agent: v.query("agent"), Operator: true}
 	if search := v.query("search"); search != "" {
 		page.Entries, err = memory.Search(v.DB, view, search, pageRows)
@@ -29,10 +29,10 @@ func (p *post) changeMemory() (string, error) {
 	return map[string]string{"save": "Saved ", "forget": "Deleted "}[action] + key + ".", p.write(func(tx *store.Tx) error {
 		now, err := memory.Get(tx, agent, key)
 		switch {
-		case err != nil && !words.Refused(err):
+		case err != nil && !refusal.Is(err):
 			return err
 		case err == nil && strconv.FormatInt(now.Number, 10) != p.field("seen"):
-			return words.Refuse("nothing changed: %s now holds a text that this form did not show; read it, and change it there", now.Key)
+			return refusal.Errorf("nothing changed: %s now holds a text that this form did not show; read it, and change it there", now.Key)
 		case action == "save":
 			return p.Control.SetMemory(tx, p.by.Actor, agent, key, p.field("text"))
 		case action == "forget":

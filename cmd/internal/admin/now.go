@@ -7,11 +7,11 @@ import (
 
 	"countersign/approvals"
 	"countersign/channel/relay"
-	"countersign/cmd/internal/safekeeping"
+	"countersign/cmd/internal/backup"
 	"countersign/engine/budget"
 	"countersign/engine/control"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // troubleShownFor is how long a failed action stays on the first page. An unknown one stays until it is dismissed.
@@ -45,12 +45,12 @@ func (v *visit) now() (any, error) {
 	page.Actions, errs[4] = v.troubledActions()
 	page.Spend, errs[5] = v.spendToday()
 	page.Budget, errs[6] = v.Control.Budget(v.DB)
-	page.Backups, errs[7] = safekeeping.Trouble(v.DB)
+	page.Backups, errs[7] = backup.Trouble(v.DB)
 	return page, errors.Join(errs[:]...)
 }
 
 func (s *Server) spendToday() ([]budget.Spend, error) {
-	return budget.Since(s.DB, budget.DayOf(time.Now(), s.Control.Roster().Zone))
+	return budget.Since(s.DB, budget.DayOf(time.Now(), s.Control.Agents().Zone))
 }
 
 func (v *visit) troubledActions() ([]troubledAction, error) {
@@ -84,7 +84,7 @@ func (p *post) decide() (done string, err error) {
 	err = p.write(func(tx *store.Tx) error {
 		verdict := approvals.Verdict(p.field("verdict"))
 		if verdict != approvals.No && p.field("reason") != "" {
-			return words.Refuse("nothing was approved: an approval covers the call as it stands, so clear the reason or reject")
+			return refusal.Errorf("nothing was approved: an approval covers the call as it stands, so clear the reason or reject")
 		}
 		proposal, err := p.Control.Decide(tx, p.by.Actor, p.PathValue("id"), verdict, p.field("reason"))
 		done = proposal.ID + " is " + proposal.History() + "."

@@ -11,8 +11,9 @@ import (
 	"countersign/engine/control"
 	"countersign/engine/model"
 	"countersign/store/audit"
-	"countersign/store/checkup"
-	"countersign/store/words"
+	"countersign/store/health"
+	"countersign/store/refusal"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -24,7 +25,7 @@ func (v *visit) runs() (any, error) {
 	}
 	runs, err := control.RunsBefore(v.DB, v.before(), pageRows+1)
 	page.Runs, page.Older = paged(v, runs, func(r control.Run) int64 { return r.Number })
-	today := words.WallClock(time.Now().In(v.Control.Roster().Zone)) // labelled as UTC, where counting days back is safe
+	today := text.WallClock(time.Now().In(v.Control.Agents().Zone)) // labelled as UTC, where counting days back is safe
 	spend, spendErr := budget.Since(v.DB, budget.DayOf(today.AddDate(0, 0, 1-chartDays), today.Location()))
 	page.Chart = newChart(spend, today)
 	return page, errors.Join(err, spendErr)
@@ -52,7 +53,7 @@ func (v *visit) conversations() (any, error) {
 		Agents   []string
 		Messages []taskboard.Message
 		Older    string
-	}{Agents: v.Control.Roster().IDs()}
+	}{Agents: v.Control.Agents().IDs()}
 	filter := taskboard.MessageFilter{Agent: v.query("agent"), Other: v.query("with"), Search: v.query("search"), Before: v.before()}
 	messages, err := taskboard.Messages(v.DB, filter, pageRows+1)
 	page.Messages, page.Older = paged(v, messages, func(m taskboard.Message) int64 { return m.ID })
@@ -74,9 +75,9 @@ func (v *visit) audit() (any, error) {
 	if typed := v.query("until"); typed != "" {
 		day, err := time.Parse(time.DateOnly, typed)
 		if err != nil {
-			return nil, words.Refuse("write the day like 2027-01-05")
+			return nil, refusal.Errorf("write the day like 2027-01-05")
 		}
-		filter.Until = words.FirstInstantAt(day.AddDate(0, 0, 1), v.Control.Roster().Zone)
+		filter.Until = text.FirstInstantAt(day.AddDate(0, 0, 1), v.Control.Agents().Zone)
 	}
 	entries, next, err := audit.Search(v.DB, filter, pageRows)
 	if err != nil {
@@ -110,7 +111,7 @@ func detailFacts(detail json.RawMessage) []control.Fact {
 
 func (v *visit) doctor() (any, error) {
 	findings := v.Doctor(v.Context())
-	order := map[checkup.Status]int{checkup.Fail: 0, checkup.Warn: 1, checkup.OK: 2}
-	slices.SortStableFunc(findings, func(a, b checkup.Finding) int { return order[a.Status] - order[b.Status] })
+	order := map[health.Status]int{health.Fail: 0, health.Warn: 1, health.OK: 2}
+	slices.SortStableFunc(findings, func(a, b health.Result) int { return order[a.Status] - order[b.Status] })
 	return findings, nil
 }

@@ -17,8 +17,9 @@ import (
 
 	"countersign/channel/markup"
 	"countersign/engine/control"
+	"countersign/store/refusal"
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 var (
@@ -31,15 +32,15 @@ var (
 func parseTemplates(secrets *scrub.Scrubber) *template.Template {
 	return maskOutput(template.Must(template.New("").Funcs(template.FuncMap{
 		"mask": masker(secrets), "literal": func(v any) literal { return literal(fmt.Sprint(v)) },
-		"visible": maskedFirst(secrets, markup.Visible), "sentence": maskedFirst(secrets, words.Sentence),
+		"visible": maskedFirst(secrets, markup.Visible), "sentence": maskedFirst(secrets, text.Sentence),
 		"pieces": maskedFirst(secrets, pieces), "linked": maskedFirst(secrets, linked), "diffLines": maskedFirst(secrets, diffLines),
-		"line":    func(text string, limit int) string { return words.Line(secrets.Scrub(text), limit) },
-		"shorten": func(text string, limit int) string { return words.Shorten(secrets.Scrub(text), limit) },
-		"dollars": words.Dollars, "cost": control.Run.Cost, "receipt": control.Run.Receipt, "join": strings.Join, "count": words.Count,
+		"line":    func(content string, limit int) string { return text.Line(secrets.Scrub(content), limit) },
+		"shorten": func(content string, limit int) string { return text.Shorten(secrets.Scrub(content), limit) },
+		"dollars": text.Dollars, "cost": control.Run.Cost, "receipt": control.Run.Receipt, "join": strings.Join, "count": text.Count,
 		"has": slices.Contains[[]string], "tone": tone, "link": link, "inner": inner, "cents": cents,
 		"label": func(v any) literal { return literal(strings.ReplaceAll(fmt.Sprint(v), "_", " ")) },
-		"ago":   func(t time.Time) string { return words.Duration(time.Since(t)) },
-		"until": func(t time.Time) string { return words.Duration(time.Until(t)) },
+		"ago":   func(t time.Time) string { return text.Duration(time.Since(t)) },
+		"until": func(t time.Time) string { return text.Duration(time.Until(t)) },
 	}).ParseFS(templateFiles, "templates/*.html")))
 }
 
@@ -87,7 +88,7 @@ func (frame) Path(section literal) literal {
 }
 
 func (s *Server) frame(r *http.Request, by *visitor, title literal) frame {
-	f := frame{Title: title, Query: r.URL.Query(), zone: s.Control.Roster().Zone}
+	f := frame{Title: title, Query: r.URL.Query(), zone: s.Control.Agents().Zone}
 	first, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	f.Section = literal("/" + first)
 	if by == nil {
@@ -123,8 +124,8 @@ func (s *Server) render(w http.ResponseWriter, status int, name string, f frame)
 
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, by *visitor, err error) {
 	f, status := s.frame(r, by, "Not found"), http.StatusNotFound
-	f.Problem = words.Sentence(err.Error())
-	if !words.Refused(err) {
+	f.Problem = text.Sentence(err.Error())
+	if !refusal.Is(err) {
 		slog.Error("the admin page failed", "path", r.URL.Path, "error", err)
 		f.Title, f.Problem, status = "Failed", "That failed, and changed nothing. The service's log has the cause.", http.StatusInternalServerError
 	}
@@ -159,7 +160,7 @@ func link(id string) literal {
 // cents writes a total, in which fractions of a cent matter only while it is small.
 func cents(nano int64) string {
 	if nano < 1e7 {
-		return words.Dollars(nano)
+		return text.Dollars(nano)
 	}
 	return fmt.Sprintf("$%.2f", float64(nano)/1e9)
 }

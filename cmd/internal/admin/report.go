@@ -18,7 +18,7 @@ func (v *visit) report(w http.ResponseWriter) {
 		_ = json.Unmarshal(rows[0].Detail, &started) // a report is wanted most when something cannot be read
 	}
 	text := report.Source{
-		Version: started.Version, Home: filepath.Dir(v.Control.Roster().Dir), Secrets: v.DB.Secrets, DB: v.DB, Findings: v.Doctor(v.Context()),
+		Version: started.Version, Home: filepath.Dir(v.Control.Agents().Dir), Secrets: v.DB.Secrets, DB: v.DB, Findings: v.Doctor(v.Context()),
 		Status: func() (control.Status, error) { return v.Control.Status(v.DB, true) },
 	}.Text()
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")

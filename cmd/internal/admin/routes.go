@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 const pageRows = 50
@@ -34,7 +34,7 @@ func (s *Server) routePages(mux *http.ServeMux) {
 		"GET /guard":          {"guard", "Guard", (*visit).guard},
 		"GET /secrets":        {"secrets", "Secrets", (*visit).secrets},
 		"GET /doctor":         {"doctor", "Doctor", (*visit).doctor},
-		"/":                   {"", "", func(*visit) (any, error) { return nil, words.Refuse("there is no such page") }},
+		"/":                   {"", "", func(*visit) (any, error) { return nil, refusal.Errorf("there is no such page") }},
 	} {
 		mux.Handle(pattern, s.signedIn(func(w http.ResponseWriter, v *visit) {
 			data, err := p.load(v)

@@ -3,7 +3,7 @@ package admin
 import (
 	"countersign/engine/script"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 func (v *visit) scripts() (_ any, err error) {
@@ -27,7 +27,7 @@ func (p *post) changeScript() (string, error) {
 			return err
 		}
 		if now.Hash != p.field("seen") {
-			return words.Refuse("nothing changed: %s now has a version that this page did not show; read it, and remove it there", now.Name)
+			return refusal.Errorf("nothing changed: %s now has a version that this page did not show; read it, and remove it there", now.Name)
 		}
 		return p.Control.RemoveScript(tx, p.by.Actor, agent, name)
 	})

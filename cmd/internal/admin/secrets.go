@@ -4,16 +4,16 @@ import (
 	"errors"
 	"strings"
 
-	"countersign/store/checkup"
+	"countersign/store/health"
+	"countersign/store/refusal"
 	"countersign/store/vault"
-	"countersign/store/words"
 )
 
 func (v *visit) secrets() (any, error) {
 	page := struct {
 		Secrets  []vault.Secret
 		Slots    []vault.Slot
-		Warnings []checkup.Finding
+		Warnings []health.Result
 	}{Warnings: v.Vault.Warnings()}
 	var err, slotsErr error
 	page.Secrets, err = vault.List(v.DB)
@@ -26,7 +26,7 @@ func (p *post) changeSecret() (string, error) {
 	switch p.field("action") {
 	case "set":
 		if _, err := vault.Find(p.DB, name); err == nil {
-			return "", words.Refuse("there is a secret %q already; rotate it in the list", name)
+			return "", refusal.Errorf("there is a secret %q already; rotate it in the list", name)
 		}
 		list := func(field string) []string { return strings.Fields(strings.ReplaceAll(p.field(field), ",", " ")) }
 		return "Stored " + name + ".", p.Vault.Set(p.Context(), p.by.Stamp, name, value, &vault.Binding{Agents: list("agents"), Hosts: list("hosts")})

@@ -17,9 +17,9 @@ import (
 	"countersign/cmd/internal/api"
 	"countersign/engine/control"
 	"countersign/store"
-	"countersign/store/checkup"
+	"countersign/store/health"
+	"countersign/store/text"
 	"countersign/store/vault"
-	"countersign/store/words"
 )
 
 const (
@@ -42,7 +42,7 @@ type Server struct {
 	Outbox  *relay.Outbox
 	Vault   *vault.Vault
 	// Doctor runs every check.
-	Doctor func(context.Context) []checkup.Finding
+	Doctor func(context.Context) []health.Result
 	// Listening is called with the page's address once it can be reached.
 	Listening func(base string)
 
@@ -77,7 +77,7 @@ func (s *Server) Run(ctx context.Context) {
 
 // record stores where the page is served, or why it is not. A problem ends all links and sessions.
 func (s *Server) record(ctx context.Context, base, problem string) {
-	err := s.DB.Insist(ctx, func(tx *store.Tx) error {
+	err := s.DB.WriteRetry(ctx, func(tx *store.Tx) error {
 		if problem != "" {
 			// Whoever holds the address instead gets what open pages send to it.
 			if err := tx.Exec(`DELETE FROM admin_passes`); err != nil {
@@ -157,5 +157,5 @@ func forbid(w http.ResponseWriter, r *http.Request, why string) {
 		api.Refuse(w, http.StatusForbidden, why)
 		return
 	}
-	http.Error(w, words.Sentence(why), http.StatusForbidden)
+	http.Error(w, text.Sentence(why), http.StatusForbidden)
 }

@@ -20,7 +20,7 @@ func (v *visit) tasks() (any, error) {
 	page := tasksPage{Statuses: []taskboard.Status{
 		taskboard.Todo, taskboard.InProgress, taskboard.InReview, taskboard.Blocked, taskboard.Done, taskboard.Failed, taskboard.Canceled,
 	}}
-	for _, a := range v.Control.Roster().Agents {
+	for _, a := range v.Control.Agents().Agents {
 		if a.Serves(v.by.Person.Name) && a.Idle() == "" {
 			page.Assignees = append(page.Assignees, a.ID)
 		}

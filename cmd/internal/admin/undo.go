@@ -6,7 +6,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/control"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // undo takes back the file changes of the run or the earlier undo that the button names.
@@ -26,7 +26,7 @@ func (p *post) undo() (string, error) {
 	case err != nil:
 		return "", err
 	case ended.State != control.UndoDone:
-		return "", words.Refusal(strings.Join(ended.Lines, " "))
+		return "", refusal.Error(strings.Join(ended.Lines, " "))
 	}
 	return ended.Lines[0], nil
 }

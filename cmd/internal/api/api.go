@@ -18,7 +18,7 @@ import (
 
 	"countersign/engine/control"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 const (
@@ -81,7 +81,7 @@ func (r *request) serve(w http.ResponseWriter, handle func(*request) (int, any, 
 	}
 	if err != nil {
 		p := problem{http.StatusBadRequest, err.Error()}
-		if !errors.As(err, &p) && !words.Refused(err) {
+		if !errors.As(err, &p) && !refusal.Is(err) {
 			slog.Error("an API request failed", "path", r.URL.Path, "error", err)
 			p = problem{http.StatusInternalServerError, "the request failed, and the service's log has the cause; repeat it with the same Idempotency-Key"}
 		}
@@ -120,7 +120,7 @@ func (r *request) create(args any, build func(*store.Tx) (string, error)) (id st
 	}
 	key := r.Header.Get("Idempotency-Key")
 	if len(key) > maxKeyBytes {
-		return "", 0, words.Refuse("Idempotency-Key is over %d bytes", maxKeyBytes)
+		return "", 0, refusal.Errorf("Idempotency-Key is over %d bytes", maxKeyBytes)
 	}
 	if key != "" {
 		key = hex.EncodeToString(digest(key))
@@ -162,7 +162,7 @@ func (r *request) decode(args any) error {
 	if errors.As(err, &tooLarge) {
 		return problem{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over %d KiB", maxBodyBytes>>10)}
 	}
-	return words.Refuse("the body must be one JSON object with the route's fields: %v", cmp.Or(err, errors.New("there is more after it")))
+	return refusal.Errorf("the body must be one JSON object with the route's fields: %v", cmp.Or(err, errors.New("there is more after it")))
 }
 
 // own returns the id, if it has that prefix and the token made it.

@@ -7,20 +7,20 @@ import (
 	"countersign/engine/control"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 	"countersign/taskboard"
 )
 
 // RevokeToken ends a token at once, and returns a report for a person. Its pending questions are
 // withdrawn, as nobody can read their answers any more. Its tasks have been accepted, and go on.
-func RevokeToken(tx *store.Tx, c *control.Control, by audit.Stamp, name string) (string, error) {
+func RevokeToken(tx *store.Tx, c *control.Control, by audit.Actor, name string) (string, error) {
 	name = strings.ToLower(name)
 	token, found, err := store.Maybe(tx, store.Column[int64], `DELETE FROM api_tokens WHERE name = ? RETURNING id`, name)
 	if err != nil {
 		return "", err
 	}
 	if !found {
-		return "", words.Refuse("there is no token of that name; `countersign token list` shows them")
+		return "", refusal.Errorf("there is no token of that name; `countersign token list` shows them")
 	}
 	questions, tasks, err := openWork(tx, token)
 	if err != nil {

@@ -11,7 +11,8 @@ import (
 	"countersign/approvals"
 	"countersign/engine/control"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -28,7 +29,7 @@ func (r *request) createAsk() (int, any, error) {
 		Timeout string `json:"timeout"`
 	}
 	id, status, err := r.create(&args, func(tx *store.Tx) (string, error) {
-		timeout, err := optional("timeout", args.Timeout, words.ParseDuration)
+		timeout, err := optional("timeout", args.Timeout, text.ParseDuration)
 		if err != nil {
 			return "", err
 		}
@@ -50,7 +51,7 @@ func (r *request) answerTo(id string) (control.Answer, error) {
 
 func (r *request) readAsk() (int, any, error) {
 	id, err := r.own("p", r.PathValue("id"))
-	wait, waitErr := optional("wait", r.URL.Query().Get("wait"), words.ParseDuration)
+	wait, waitErr := optional("wait", r.URL.Query().Get("wait"), text.ParseDuration)
 	if err := cmp.Or(err, waitErr); err != nil {
 		return 0, nil, err
 	}
@@ -99,7 +100,7 @@ func (r *request) createTask() (int, any, error) {
 			return "", err
 		}
 		if len(args.Assignees) == 0 {
-			args.Assignees = []string{r.control.Roster().Default}
+			args.Assignees = []string{r.control.Agents().Default}
 		}
 		s := taskboard.Spec{Title: args.Title, Text: args.Text}
 		var errs [5]error
@@ -182,7 +183,7 @@ func optional[T any](field, typed string, parse func(string) (T, error)) (value 
 		return value, nil
 	}
 	if value, err = parse(typed); err != nil {
-		err = words.Refuse("%s: %v", field, err)
+		err = refusal.Errorf("%s: %v", field, err)
 	}
 	return value, err
 }

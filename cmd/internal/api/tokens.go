@@ -12,7 +12,8 @@ import (
 	"countersign/channel/relay"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // Schema is the package's tables.
@@ -26,7 +27,7 @@ const (
 	maxTokens   = 100
 )
 
-var validTokenName = words.NewName(`[a-z0-9][a-z0-9._-]*`, 32)
+var validTokenName = text.NewName(`[a-z0-9][a-z0-9._-]*`, 32)
 
 // A Token lets a program ask and make tasks. It can never decide.
 type Token struct {
@@ -42,8 +43,8 @@ const selectTokens = `SELECT name, report_to, created_at, id FROM api_tokens `
 
 func (t *Token) fields() []any { return []any{&t.Name, &t.ReportTo, &t.CreatedAt, &t.id} }
 
-func (t Token) stamp() audit.Stamp {
-	return audit.Stamp{Actor: "token:" + t.Name, Channel: "api", Origin: "api"}
+func (t Token) stamp() audit.Actor {
+	return audit.Actor{Name: "token:" + t.Name, Channel: "api", Origin: "api"}
 }
 
 func digest(text string) []byte {
@@ -57,18 +58,18 @@ func Tokens(q store.Querier) ([]Token, error) {
 }
 
 // CreateToken returns a new token's value, of which only a digest is stored.
-func CreateToken(tx *store.Tx, by audit.Stamp, name string, reportTo relay.Address) (string, error) {
+func CreateToken(tx *store.Tx, by audit.Actor, name string, reportTo relay.Address) (string, error) {
 	if name = strings.ToLower(name); !validTokenName.MatchString(name) {
-		return "", words.Refuse("a token's name has up to 32 letters, digits, dots, - and _")
+		return "", refusal.Errorf("a token's name has up to 32 letters, digits, dots, - and _")
 	}
 	all, err := Tokens(tx)
 	if err != nil || len(all) >= maxTokens {
-		return "", cmp.Or(err, words.Refuse("there are %d tokens, which is the limit; revoke one", len(all)))
+		return "", cmp.Or(err, refusal.Errorf("there are %d tokens, which is the limit; revoke one", len(all)))
 	}
 	value := tokenPrefix + rand.Text() + rand.Text()[:14]
 	added, err := tx.Changed(`INSERT OR IGNORE INTO api_tokens (name, digest, report_to, created_at) VALUES (?, ?, ?, ?)`, name, digest(value), reportTo.String(), tx.Now)
 	if err != nil || !added {
-		return "", cmp.Or(err, words.Refuse("there is a token %q already; revoke it first, or choose another name", name))
+		return "", cmp.Or(err, refusal.Errorf("there is a token %q already; revoke it first, or choose another name", name))
 	}
 	return value, audit.Append(tx, by, "token.created", name, audit.Detail{"report_to": reportTo.String()})
 }

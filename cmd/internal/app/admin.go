@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"countersign/cmd/internal/admin"
-	"countersign/store/checkup"
+	"countersign/store/health"
 )
 
 // serveAdmin runs the admin page, and starts it anew when its settings change.
@@ -24,7 +24,7 @@ func (r *running) serveAdmin(ctx context.Context) {
 		inForce = r.App.Config().Admin
 		server := &admin.Server{
 			Config: inForce, DB: r.DB, Control: r.Control, Outbox: r.Outbox, Vault: r.Vault,
-			Doctor:    func(ctx context.Context) []checkup.Finding { return r.Doctor(ctx, r.App) },
+			Doctor:    func(ctx context.Context) []health.Result { return r.Doctor(ctx, r.App) },
 			Listening: func(base string) { r.Listening(ctx, r.App, base) },
 		}
 		lasting, cancel := context.WithCancel(ctx)

@@ -12,13 +12,13 @@ import (
 	"countersign/channel/relay"
 	"countersign/cmd/internal/admin"
 	"countersign/cmd/internal/api"
+	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/config"
-	"countersign/cmd/internal/safekeeping"
 	"countersign/engine"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
 	"countersign/engine/control"
-	"countersign/engine/lineup"
+	"countersign/engine/model/router"
 	"countersign/engine/retention"
 	"countersign/store"
 	"countersign/store/audit"
@@ -32,7 +32,7 @@ var schema embed.FS
 
 // Schemas is every package's tables.
 var Schemas = []store.Schema{
-	audit.Schema, vault.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, engine.Schema, lineup.Schema,
+	audit.Schema, vault.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, engine.Schema, router.Schema,
 	guard.Schema, budget.Schema, retention.Schema, admin.Schema, api.Schema, schema,
 }
 
@@ -41,7 +41,7 @@ type App struct {
 	DB      *store.DB
 	Vault   *vault.Vault
 	Outbox  *relay.Outbox
-	Book    *approvals.Book
+	Book    *approvals.Service
 	Control *control.Control
 
 	config atomic.Pointer[config.Config]
@@ -50,7 +50,7 @@ type App struct {
 // Open opens the database of the home that the options name. Until [App.Use] has been
 // called, only DB and Vault work.
 func Open(ctx context.Context, o vault.Options, secrets *scrub.Scrubber) (*App, error) {
-	if err := safekeeping.Whole(o.Home); err != nil {
+	if err := backup.Whole(o.Home); err != nil {
 		return nil, err
 	}
 	db, err := store.Open(ctx, config.Home(o.Home).Database(), secrets, Schemas...)
@@ -59,8 +59,8 @@ func Open(ctx context.Context, o vault.Options, secrets *scrub.Scrubber) (*App, 
 	}
 	a := &App{DB: db, Vault: vault.New(db, o)}
 	a.Outbox = relay.NewOutbox(func() relay.Config { return a.Config().Delivery })
-	a.Book = approvals.NewBook(a.Outbox, func() approvals.Config { return a.Config().Approvals })
-	a.Control = control.New(a.Outbox, a.Book, a.roster)
+	a.Book = approvals.NewService(a.Outbox, func() approvals.Config { return a.Config().Approvals })
+	a.Control = control.New(a.Outbox, a.Book, a.registry)
 	return a, nil
 }
 
@@ -70,7 +70,7 @@ func (a *App) Use(c *config.Config) { a.config.Store(c) }
 // Config returns the settings in force.
 func (a *App) Config() *config.Config { return a.config.Load() }
 
-func (a *App) roster() *agent.Roster { return a.Config().Roster }
+func (a *App) registry() *agent.Registry { return a.Config().Registry }
 
 // Resolve reads the credentials of c, from the vault too.
 func (a *App) Resolve(ctx context.Context, c *config.Config) error {

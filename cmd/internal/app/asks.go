@@ -12,7 +12,7 @@ import (
 	"countersign/cmd/internal/config"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // FromScript is the occasion of a question that `countersign ask` has put.
@@ -75,11 +75,11 @@ func (r *running) withdrawAbandoned(tx *store.Tx, path, id string) error {
 		return nil
 	}
 	p, err := approvals.Get(tx, id)
-	if err != nil && !words.Refused(err) {
+	if err != nil && !refusal.Is(err) {
 		return err
 	}
 	// A script that died before its commit has left an id that may be another proposal's by now.
-	if err == nil && p.Agent == "" && p.Occasion == FromScript {
+	if err == nil && p.Agent == "" && p.Trigger == FromScript {
 		if err := r.Control.Unask(tx, audit.System("service"), id); err != nil {
 			return err
 		}

@@ -5,16 +5,16 @@ import (
 	"errors"
 	"fmt"
 
+	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/config"
-	"countersign/cmd/internal/safekeeping"
 	"countersign/store"
 	"countersign/store/scrub"
 )
 
 func (r *running) keepBackups(ctx context.Context) {
-	safekeeping.Keeper{DB: r.DB, Outbox: r.Outbox, Settings: func() (safekeeping.Source, safekeeping.Config) {
+	backup.Scheduler{DB: r.DB, Outbox: r.Outbox, Settings: func() (backup.Source, backup.Config) {
 		c := r.App.Config()
-		return safekeeping.Source{Home: string(c.Home), DB: r.DB, Vault: r.Vault, Dir: c.Home.Path(c.Backup.Dir)}, c.Backup
+		return backup.Source{Home: string(c.Home), DB: r.DB, Vault: r.Vault, Dir: c.Home.Path(c.Backup.Dir)}, c.Backup
 	}}.Run(ctx)
 }
 

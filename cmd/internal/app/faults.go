@@ -12,7 +12,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -59,8 +59,8 @@ func (r *running) recovered(tx *store.Tx, fault error, since time.Time, told boo
 	err := audit.Append(tx, audit.System("service"), "storage.recovered", "", audit.Detail{"cause": fault.Error(), "since": since.UTC()})
 	// A short fault that set off no alarm needs no all-clear.
 	if lasted := tx.Now.Sub(since); told || lasted > r.App.Config().Delivery.Grace {
-		err = errors.Join(err, r.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain(
-			"✅ Countersign can store its work again, after " + words.Duration(max(lasted, time.Second)) + ", and goes on where it stopped.")}))
+		err = errors.Join(err, r.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(
+			"✅ Countersign can store its work again, after " + text.Duration(max(lasted, time.Second)) + ", and goes on where it stopped.")}))
 	}
 	return err
 }
@@ -109,7 +109,7 @@ func (r *running) watchPanics(ctx context.Context) {
 			return
 		case where := <-sites:
 			if !known[where] {
-				known[where] = r.DB.Insist(ctx, func(tx *store.Tx) error { return r.panicked(tx, where) }) == nil
+				known[where] = r.DB.WriteRetry(ctx, func(tx *store.Tx) error { return r.panicked(tx, where) }) == nil
 			}
 		}
 	}
@@ -117,6 +117,6 @@ func (r *running) watchPanics(ctx context.Context) {
 
 func (r *running) panicked(tx *store.Tx, where string) error {
 	return errors.Join(audit.Append(tx, audit.System("service"), "service.panicked", "", audit.Detail{"where": where}),
-		r.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain("⚠️ Countersign has met a bug, and goes on. It is in " +
-			words.Line(where, 200) + ". On the host, `countersign report` writes what its maintainers need, and the log has the stack.")}))
+		r.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain("⚠️ Countersign has met a bug, and goes on. It is in " +
+			text.Line(where, 200) + ". On the host, `countersign report` writes what its maintainers need, and the log has the stack.")}))
 }

@@ -38,10 +38,10 @@ func (a *App) FollowFolders(ctx context.Context, c *config.Config, mayWrite func
 	})
 }
 
-// UseKnownAgents is [App.Use] for settings whose roster is to know the agents' former ids.
+// UseKnownAgents is [App.Use] for settings whose registry is to know the agents' former ids.
 func (a *App) UseKnownAgents(c *config.Config) error {
 	known, err := control.Known(a.DB)
-	c.Roster.Former = known.Former
+	c.Registry.Former = known.Former
 	a.Use(c)
 	return err
 }
@@ -57,11 +57,11 @@ func (r *running) identifyAgents(ctx context.Context) (*config.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(known.Folders) == len(c.Roster.Agents) && all(c.Roster.Agents, known.Has) {
-			for _, a := range c.Roster.Agents {
+		if len(known.Folders) == len(c.Registry.Agents) && all(c.Registry.Agents, known.Has) {
+			for _, a := range c.Registry.Agents {
 				*a.Folder = known.Folders[a.ID] // with the key that it may just have been given
 			}
-			c.Roster.Former = known.Former
+			c.Registry.Former = known.Former
 			return c, nil
 		}
 		if c, err = config.Load(c.Home, r.Plugins); err != nil {
@@ -103,7 +103,7 @@ func (r *running) tryToFollow(ctx context.Context) error {
 		}
 		r.modelsBehind = true
 		if len(plan.Moves) > 0 {
-			slog.Info("reloaded", "agents", r.roster().IDs(), "moved", plan.Moves)
+			slog.Info("reloaded", "agents", r.registry().IDs(), "moved", plan.Moves)
 		}
 	}
 	if r.modelsBehind {
@@ -138,9 +138,9 @@ func (r *running) follow(tx *store.Tx, before *config.Config) error {
 		return err
 	}
 	next := *before
-	next.Roster = plan.Follow(before.Roster)
-	next.Roster.Former = known.Former
-	// In here, so that no other transaction sees the new ids with the old roster.
+	next.Registry = plan.Follow(before.Registry)
+	next.Registry.Former = known.Former
+	// In here, so that no other transaction sees the new ids with the old registry.
 	r.Use(&next)
 	return saveOutline(tx, &next)
 }
@@ -149,25 +149,25 @@ func (r *running) follow(tx *store.Tx, before *config.Config) error {
 // puts those in force in their place. The rest of the settings need not wait for a rename.
 // It reports whether the reading was ahead in this way.
 func (r *running) keepKnownAgents(c *config.Config) (ahead bool) {
-	inForce := r.roster()
+	inForce := r.registry()
 	known, err := control.Known(r.DB)
 	if err != nil {
 		slog.Error("the agents' identities cannot be read, so the agents stay as they are", "error", err)
-		c.Roster.Agents, c.Roster.Default, c.Roster.Former = inForce.Agents, inForce.Default, inForce.Former
+		c.Registry.Agents, c.Registry.Default, c.Registry.Former = inForce.Agents, inForce.Default, inForce.Former
 		return true
 	}
-	c.Roster.Former = known.Former
-	read := len(c.Roster.Agents)
-	agents := slices.DeleteFunc(c.Roster.Agents, func(a *agent.Agent) bool { return !known.Has(a) })
-	if c.Roster.Agents = agents; len(agents) == read && read == len(known.Folders) {
+	c.Registry.Former = known.Former
+	read := len(c.Registry.Agents)
+	agents := slices.DeleteFunc(c.Registry.Agents, func(a *agent.Agent) bool { return !known.Has(a) })
+	if c.Registry.Agents = agents; len(agents) == read && read == len(known.Folders) {
 		return false
 	}
 	for _, a := range inForce.Agents {
-		if c.Roster.Get(a.ID) == nil {
+		if c.Registry.Get(a.ID) == nil {
 			agents = append(agents, a)
 		}
 	}
 	slices.SortFunc(agents, func(a, b *agent.Agent) int { return strings.Compare(a.ID, b.ID) })
-	c.Roster.Agents, c.Roster.Default = agents, inForce.Default
+	c.Registry.Agents, c.Registry.Default = agents, inForce.Default
 	return true
 }

@@ -20,7 +20,7 @@ type opened struct {
 
 type liveLink struct {
 	config.Channel
-	link *relay.Link
+	link *relay.Conn
 	stop context.CancelFunc
 	done chan struct{}
 }
@@ -28,7 +28,7 @@ type liveLink struct {
 // links runs one link for each channel.
 type links struct {
 	service *running
-	desk    relay.Desk
+	desk    relay.Handler
 	live    atomic.Pointer[map[string]*liveLink]
 }
 
@@ -38,7 +38,7 @@ func newLinks(r *running) *links {
 	return l
 }
 
-func (l *links) get(name string) *relay.Link {
+func (l *links) get(name string) *relay.Conn {
 	if live := (*l.live.Load())[name]; live != nil {
 		return live.link
 	}
@@ -67,7 +67,7 @@ func (l *links) replace(channels []opened) {
 			continue
 		}
 		ctx, stop := context.WithCancel(context.Background())
-		live := &liveLink{Channel: ch.Channel, link: l.service.Outbox.Link(l.service.DB, ch.Name, ch.adapter, l.desk), stop: stop, done: make(chan struct{})}
+		live := &liveLink{Channel: ch.Channel, link: l.service.Outbox.Conn(l.service.DB, ch.Name, ch.adapter, l.desk), stop: stop, done: make(chan struct{})}
 		next[ch.Name] = live
 		fresh = append(fresh, func() {
 			defer close(live.done)

@@ -16,11 +16,11 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/cmd/internal/config"
-	"countersign/engine/lineup"
+	"countersign/engine/model/router"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/text"
 	"countersign/store/vault"
-	"countersign/store/words"
 )
 
 // settleTime is how long a change must have stood, so that a file is not taken half written.
@@ -54,10 +54,10 @@ func (r *running) prepare(ctx context.Context, c *config.Config) (settings, erro
 	return next, nil
 }
 
-func wanted(c *config.Config) lineup.Wanted {
+func wanted(c *config.Config) router.Wanted {
 	// Credential notes the files that it reads, and settings in force must not change.
 	reader := config.Config{Home: c.Home, Vault: c.Vault}
-	return lineup.Wanted{Model: c.Model, KeyReference: c.KeyReference, Agents: c.Roster.Agents, Roster: c.Roster, Resolve: reader.Credential}
+	return router.Wanted{Model: c.Model, KeyReference: c.KeyReference, Agents: c.Registry.Agents, Registry: c.Registry, Resolve: reader.Credential}
 }
 
 // apply puts all but the channels' own settings in force, or else nothing.
@@ -67,7 +67,7 @@ func (r *running) apply(ctx context.Context, next settings, action string) error
 		return err
 	}
 	defer r.DB.WakeAll()
-	err := r.DB.Insist(ctx, func(tx *store.Tx) error {
+	err := r.DB.WriteRetry(ctx, func(tx *store.Tx) error {
 		// In here, so that no other transaction sees the new settings with the old people.
 		r.Use(c)
 		return errors.Join(audit.Append(tx, audit.System("service"), action, "", audit.Detail{"version": r.Version}), r.SyncPeople(tx), saveOutline(tx, c),
@@ -82,8 +82,8 @@ func (r *running) apply(ctx context.Context, next settings, action string) error
 
 // same reports whether two readings, with their credentials resolved, say the same.
 func same(a, b *config.Config) bool {
-	// The rest of a roster comes from the file.
-	return a.KeyReference == b.KeyReference && reflect.DeepEqual(a.File, b.File) && reflect.DeepEqual(a.Roster.Agents, b.Roster.Agents) && reflect.DeepEqual(a.People, b.People) &&
+	// The rest of a registry comes from the file.
+	return a.KeyReference == b.KeyReference && reflect.DeepEqual(a.File, b.File) && reflect.DeepEqual(a.Registry.Agents, b.Registry.Agents) && reflect.DeepEqual(a.People, b.People) &&
 		slices.EqualFunc(a.Channels, b.Channels, func(a, b config.Channel) bool { return reflect.DeepEqual(a.Settings, b.Settings) })
 }
 
@@ -204,11 +204,11 @@ func (l *reloader) reload(ctx context.Context, asked bool) {
 	case err != nil:
 	case !asked && l.problem == "" && same(c, l.App.Config()):
 		// The CLI may have stored the people of a change that was undone before it was read.
-		err = l.DB.Insist(ctx, l.SyncPeople)
+		err = l.DB.WriteRetry(ctx, l.SyncPeople)
 	default:
 		if err = l.apply(ctx, next, "config.reloaded"); err == nil && ctx.Err() == nil {
 			l.links.replace(next.adapters)
-			slog.Info("reloaded", "agents", c.Roster.IDs(), "channels", c.Delivery.Channels)
+			slog.Info("reloaded", "agents", c.Registry.IDs(), "channels", c.Delivery.Channels)
 		}
 	}
 	if ctx.Err() != nil {
@@ -221,13 +221,13 @@ func (l *reloader) reload(ctx context.Context, asked bool) {
 
 // report tells people once of each problem, and of its end.
 func (l *reloader) report(ctx context.Context, failure error, seen string) error {
-	before, text := l.problem, "✅ The settings are valid again, and in force."
+	before, content := l.problem, "✅ The settings are valid again, and in force."
 	if l.problem = ""; failure != nil {
 		l.problem = l.DB.Secrets.Scrub(failure.Error())
 		slog.Error("the changed settings were refused, and the last good ones stay in force", "problem", l.problem)
-		text = "⚠️ The changed settings are invalid, so the last good ones stay in force:\n" + words.Shorten(l.problem, 2000)
+		content = "⚠️ The changed settings are invalid, so the last good ones stay in force:\n" + text.Shorten(l.problem, 2000)
 	}
-	return l.DB.Insist(ctx, func(tx *store.Tx) error {
+	return l.DB.WriteRetry(ctx, func(tx *store.Tx) error {
 		var errs []error
 		if failure != nil {
 			l.Use(l.App.Config().WithRemovals())
@@ -240,6 +240,6 @@ func (l *reloader) report(ctx context.Context, failure error, seen string) error
 		if failure != nil {
 			errs = append(errs, audit.Append(tx, audit.System("service"), "config.refused", "", audit.Detail{"cause": l.problem}))
 		}
-		return errors.Join(append(errs, l.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain(text)}))...)
+		return errors.Join(append(errs, l.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(content)}))...)
 	})
 }

@@ -17,14 +17,14 @@ import (
 	"countersign/cmd/internal/admin"
 	"countersign/cmd/internal/api"
 	"countersign/cmd/internal/backup"
+	"countersign/cmd/internal/backup/archive"
 	"countersign/cmd/internal/config"
-	"countersign/cmd/internal/safekeeping"
 	"countersign/engine/agent"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/scrub"
+	"countersign/store/text"
 	"countersign/store/vault"
-	"countersign/store/words"
 )
 
 const (
@@ -43,19 +43,19 @@ type Restore struct {
 	// KeyFile names the recovery key, or a backup.key other than the home's.
 	KeyFile    string
 	Passphrase func() (string, error)
-	Progress   func(doing string) backup.Progress
+	Progress   func(doing string) archive.Progress
 }
 
 // A restoring is one run of a [Restore].
 type restoring struct {
 	Restore
-	backup.Summary
+	archive.Summary
 	// archive is nil for a plain database.
-	archive *backup.Archive
+	archive *archive.Archive
 	// keys are those at hand, and passphrase is the one that was typed, if any.
 	keys       []*age.X25519Identity
 	passphrase string
-	by         audit.Stamp
+	by         audit.Actor
 	// locked means that nothing at hand opens the vault.
 	locked bool
 }
@@ -65,7 +65,7 @@ var errLocked = errors.New("the home is restored, but its secrets came back lock
 
 // Run changes the home only once all is verified and ready, and returns a report, line by line.
 func (o Restore) Run(ctx context.Context) (report []string, err error) {
-	if err := safekeeping.Vacant(string(o.Home), o.Replace); err != nil {
+	if err := backup.Vacant(string(o.Home), o.Replace); err != nil {
 		return nil, err
 	}
 	info, err := os.Stat(o.File)
@@ -80,11 +80,11 @@ func (o Restore) Run(ctx context.Context) (report []string, err error) {
 		return nil, err
 	}
 	defer file.Close()
-	r := &restoring{Restore: o, Summary: backup.Summary{Made: info.ModTime()}, by: audit.Person("", "cli", "cli")}
+	r := &restoring{Restore: o, Summary: archive.Summary{Made: info.ModTime()}, by: audit.Person("", "cli", "cli")}
 	if err := r.verify(ctx, file); err != nil {
 		return nil, fmt.Errorf("nothing was restored from %s: %w", o.File, err)
 	}
-	stage, err := safekeeping.NewStage(string(o.Home), o.Replace)
+	stage, err := backup.NewStage(string(o.Home), o.Replace)
 	if err != nil {
 		return nil, err
 	}
@@ -116,15 +116,15 @@ func (r *restoring) verify(ctx context.Context, file *os.File) error {
 		return nil
 	}
 	var err error
-	if r.keys, err = safekeeping.ReadKeys(string(r.Home), r.KeyFile); err != nil {
+	if r.keys, err = backup.ReadKeys(string(r.Home), r.KeyFile); err != nil {
 		return err
 	}
 	for _, key := range r.keys {
 		r.Secrets.Add(key.String())
 	}
-	r.archive = backup.Open(file, backup.Keys{Identities: r.keys, Passphrase: r.askPassphrase})
+	r.archive = archive.Open(file, archive.Keys{Identities: r.keys, Passphrase: r.askPassphrase})
 	r.Summary, err = r.archive.Verify(ctx, r.Progress("verifying"))
-	if errors.Is(err, backup.ErrNeedsKey) && r.KeyFile != "" {
+	if errors.Is(err, archive.ErrNeedsKey) && r.KeyFile != "" {
 		return fmt.Errorf("the key in %s does not open it: %w", r.KeyFile, err)
 	}
 	return err
@@ -141,7 +141,7 @@ func (r *restoring) askPassphrase() (string, error) {
 	return answer, err
 }
 
-func (r *restoring) prepare(ctx context.Context, stage *safekeeping.Stage) (report []string, err error) {
+func (r *restoring) prepare(ctx context.Context, stage *backup.Stage) (report []string, err error) {
 	files := config.Home(stage.Dir)
 	if r.archive == nil {
 		files, err = r.Home, stage.TakeDatabase(ctx, r.File)
@@ -167,7 +167,7 @@ func (r *restoring) prepare(ctx context.Context, stage *safekeeping.Stage) (repo
 		a.Use(c)
 		stage.KeepBackups(r.Home.Path(c.Backup.Dir))
 	} else if a.UseLastGood(files) != nil {
-		a.Use(&config.Config{Home: files, Roster: &agent.Roster{Zone: time.UTC}, File: config.File{Approvals: approvals.DefaultConfig(), Delivery: relay.DefaultConfig()}})
+		a.Use(&config.Config{Home: files, Registry: &agent.Registry{Zone: time.UTC}, File: config.File{Approvals: approvals.DefaultConfig(), Delivery: relay.DefaultConfig()}})
 	}
 	verdict := "The audit is intact."
 	if _, err := audit.Verify(a.DB); err != nil {
@@ -205,7 +205,7 @@ func (r *restoring) settle(tx *store.Tx, a *App, validSettings bool) ([]string, 
 	if len(tokens) > 0 {
 		lines = append(lines, "API tokens that have ended, and must be made anew: "+strings.Join(tokens, ", "))
 	}
-	headline := "Restored from a backup of " + words.Time(r.Made, a.Config().Roster.Zone) + ". What happened after that is not known here."
+	headline := "Restored from a backup of " + text.Time(r.Made, a.Config().Registry.Zone) + ". What happened after that is not known here."
 	const paused = "All agents are paused. Check that these people and grants should still be here, then "
 	var listed []channel.Block
 	for _, line := range lines {
@@ -213,8 +213,8 @@ func (r *restoring) settle(tx *store.Tx, a *App, validSettings bool) ([]string, 
 	}
 	text := channel.Text{relay.Line(relay.Strong(headline)), relay.Lines(listed...), relay.Line(paused, "send ", relay.Command("resume"), ".")}
 	return append(append([]string{headline}, lines...), paused+"run `countersign resume`."), errors.Join(
-		safekeeping.RecordRestore(tx, r.by, audit.Detail{"file": r.File, "made": r.Made.UTC(), "report": lines}),
-		a.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: text}))
+		backup.RecordRestore(tx, r.by, audit.Detail{"file": r.File, "made": r.Made.UTC(), "report": lines}),
+		a.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: text}))
 }
 
 // skipIDs passes over the ids that may have been given out since the backup, as buttons and

@@ -7,11 +7,11 @@ import (
 
 	"filippo.io/age"
 
+	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/config"
-	"countersign/cmd/internal/safekeeping"
 	"countersign/store"
+	"countersign/store/text"
 	"countersign/store/vault"
-	"countersign/store/words"
 )
 
 const unattendedAdvice = "To start unattended, run `countersign secret slot add systemd` with sudo, or `… add file`."
@@ -20,7 +20,7 @@ const unattendedAdvice = "To start unattended, run `countersign secret slot add 
 func (r *restoring) adoptVault(ctx context.Context, a *App) ([]string, error) {
 	home := string(r.Home)
 	slot, err := a.Vault.Adopt(ctx, r.by, vault.KeySources{
-		Home: home, Replaced: safekeeping.Replaced(home), Exported: r.Note, Identities: r.keys, Passphrase: r.passphrase,
+		Home: home, Replaced: backup.Replaced(home), Exported: r.Note, Identities: r.keys, Passphrase: r.passphrase,
 	})
 	var advice []string
 	switch {
@@ -57,22 +57,22 @@ func (r *restoring) chooseRecoveryKey(ctx context.Context, a *App) ([]string, er
 	case !has:
 		return nil, nil // the service asks for one
 	default:
-		if err := a.DB.Write(ctx, safekeeping.ForgetUnsavedKey); err != nil {
+		if err := a.DB.Write(ctx, backup.ForgetUnsavedKey); err != nil {
 			return nil, err
 		}
 		if _, has, err = vault.FindRecoveryKey(a.DB); !has {
 			return nil, err
 		}
 	}
-	return []string{"The recovery key is the one made on " + words.Time(key.CreatedAt, a.Config().Roster.Zone) +
+	return []string{"The recovery key is the one made on " + text.Time(key.CreatedAt, a.Config().Registry.Zone) +
 		". If you no longer have it, run `countersign secret recovery-key --replace`."}, err
 }
 
 // replacedRecoveryKey finds none in a database that is missing or damaged, as it often is before a restore.
 func (r *restoring) replacedRecoveryKey() (vault.RecoveryKey, bool) {
 	homes := []string{string(r.Home)}
-	if safekeeping.Whole(homes[0]) != nil {
-		homes = append(homes, safekeeping.Replaced(homes[0])...) // an attempt that was cut off has moved it
+	if backup.Whole(homes[0]) != nil {
+		homes = append(homes, backup.Replaced(homes[0])...) // an attempt that was cut off has moved it
 	}
 	for _, home := range homes {
 		db, err := store.OpenReadOnly(config.Home(home).Database(), r.Secrets)

@@ -12,10 +12,10 @@ import (
 
 // keepSmall deletes what is too old.
 func (r *running) keepSmall(ctx context.Context) {
-	retention.Keeper{
-		DB: r.DB, Config: func() retention.Config { return r.App.Config().Retention }, Roster: r.roster, Forget: api.Forget,
+	retention.Pruner{
+		DB: r.DB, Config: func() retention.Config { return r.App.Config().Retention }, Agents: r.registry, Forget: api.Forget,
 		Tell: func(tx *store.Tx, text string) error {
-			return r.Outbox.Notify(tx, relay.Letter{Kind: relay.Notice, Text: channel.Plain("⚠️ " + text)})
+			return r.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain("⚠️ " + text)})
 		},
 	}.Run(ctx)
 }

@@ -14,12 +14,12 @@ import (
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/liveness"
 	"countersign/engine"
-	"countersign/engine/lineup"
 	"countersign/engine/mcp"
 	"countersign/engine/model"
+	"countersign/engine/model/router"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/store/scrub"
 	"countersign/store/vault"
 )
@@ -43,7 +43,7 @@ type Service struct {
 	// Started is called once the settings are in force, before any work.
 	Started func(context.Context, *App)
 	// Doctor runs every check for the admin page, and Listening is told that page's address.
-	Doctor    func(context.Context, *App) []checkup.Finding
+	Doctor    func(context.Context, *App) []health.Result
 	Listening func(ctx context.Context, a *App, base string)
 	// InputEnded is called when a channel says that no event will ever come again.
 	InputEnded func(*App)
@@ -54,7 +54,7 @@ type running struct {
 	Service
 	*App
 	links   *links
-	lineup  *lineup.Lineup
+	lineup  *router.Router
 	servers *mcp.Pool
 	engine  *engine.Engine
 	// modelsBehind means that agents have been renamed, and the lineup does not know yet.
@@ -93,9 +93,9 @@ func (s Service) Run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, a.Close()) }()
 
-	r := &running{Service: s, App: a, lineup: lineup.New(a.DB, a.Outbox), rereads: make(chan chan<- error), stirred: make(chan struct{}, 1)}
+	r := &running{Service: s, App: a, lineup: router.New(a.DB, a.Outbox), rereads: make(chan chan<- error), stirred: make(chan struct{}, 1)}
 	r.links = newLinks(r)
-	r.servers = mcp.New(a.DB, a.Outbox, a.Book, r.roster, func() time.Duration { return a.Config().Delivery.Grace })
+	r.servers = mcp.New(a.DB, a.Outbox, a.Book, r.registry, func() time.Duration { return a.Config().Delivery.Grace })
 	c, err := r.identifyAgents(ctx)
 	if err != nil {
 		return err
@@ -112,7 +112,7 @@ func (r *running) serve(ctx context.Context, first settings) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	agents, err := engine.New(engine.Parts{
-		DB: r.DB, Outbox: r.Outbox, Book: r.Book, Vault: r.Vault, Toolsets: r.Plugins.Toolsets, Roster: r.roster,
+		DB: r.DB, Outbox: r.Outbox, Book: r.Book, Vault: r.Vault, Toolsets: r.Plugins.Toolsets, Agents: r.registry,
 		TasksDir: first.config.Home.Tasks(), Link: r.links.get, Model: r.model, Servers: r.servers,
 		Reload: func(context.Context) error { return r.reread(ctx) },
 	})
@@ -125,14 +125,14 @@ func (r *running) serve(ctx context.Context, first settings) error {
 	}
 	c := first.config
 	r.credentialFiles.Store(&c.CredentialFiles)
-	pulse := &liveness.Pulse{
+	pulse := &liveness.Watchdog{
 		DB: r.DB, Outbox: r.Outbox, Supervisor: r.Supervisor, Marker: c.Home.Path("countersign.alive"), Mend: agents.ClockJumped,
-		Zone: func() *time.Location { return r.roster().Zone }, Heartbeat: func() liveness.Config { return r.App.Config().Heartbeat },
+		Zone: func() *time.Location { return r.registry().Zone }, Heartbeat: func() liveness.Config { return r.App.Config().Heartbeat },
 	}
 	if err := pulse.Begin(ctx, agents.Leftovers); err != nil {
 		return err
 	}
-	slog.Info("started", "version", r.Version, "home", c.Home, "agents", c.Roster.IDs(), "channels", c.Delivery.Channels)
+	slog.Info("started", "version", r.Version, "home", c.Home, "agents", c.Registry.IDs(), "channels", c.Delivery.Channels)
 	if r.Started != nil {
 		r.Started(ctx, r.App)
 	}
@@ -141,7 +141,7 @@ func (r *running) serve(ctx context.Context, first settings) error {
 	lasting, stopLasting := context.WithCancel(context.WithoutCancel(ctx))
 	var workers, reloader sync.WaitGroup
 	r.links.replace(first.adapters)
-	workers.Go(func() { r.lookOut(lasting) })
+	workers.Go(func() { r.watchHome(lasting) })
 	workers.Go(func() { r.Outbox.Monitor(lasting, r.DB) })
 	workers.Go(func() { r.servers.Run(lasting) })
 	workers.Go(func() { r.lineup.Run(ctx) })

@@ -8,10 +8,10 @@ import (
 	"countersign/channel"
 	"countersign/engine/settings"
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
-var validChannelName = words.NewName(`[a-z][a-z0-9_-]*`, 32)
+var validChannelName = text.NewName(`[a-z][a-z0-9_-]*`, 32)
 
 // reservedChannelNames would be ambiguous in a [people.NAME] table or in the audit.
 var reservedChannelNames = []string{"role", "quiet_hours", "cli", "admin", "api"}
@@ -54,7 +54,7 @@ func readChannel(name string, table settings.Table, kinds []channel.Kind) (Chann
 		for _, k := range kinds {
 			known = append(known, k.Name)
 		}
-		return ch, table.Errorf("kind", "is %q (the table's name, unless kind is set), and there is no such adapter; %s", kind, words.Suggest(kind, known))
+		return ch, table.Errorf("kind", "is %q (the table's name, unless kind is set), and there is no such adapter; %s", kind, text.Suggest(kind, known))
 	}
 	ch.Kind, ch.Settings = kinds[i], kinds[i].Settings()
 	if err := rest.Decode(ch.Settings); err != nil {

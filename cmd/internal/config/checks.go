@@ -7,17 +7,17 @@ import (
 
 	"countersign/engine/agent"
 	"countersign/engine/settings"
-	"countersign/store/checkup"
+	"countersign/store/health"
 )
 
 // An Inspection is as much of a home's settings as can be read.
 type Inspection struct {
 	// Config is never nil. Unless Valid, it serves only to try the credentials.
 	Config *Config
-	// Valid means that countersign.toml is right. The roster then holds the agents that
+	// Valid means that countersign.toml is right. The registry then holds the agents that
 	// are right too, and Whole means that all are.
 	Valid, Whole bool
-	Findings     []checkup.Finding
+	Findings     []health.Result
 }
 
 // Inspect is [Load] with a finding for each mistake. It goes on as far as it can.
@@ -35,10 +35,10 @@ func Inspect(home Home, plugins Plugins) Inspection {
 		against.People, against.Limits, err = c.names(), c.Limits, c.checkRoutes()
 	}
 	agents, agentFindings := agent.Inspect(home.Agents(), against, !tablesRead)
-	agentsRight := !slices.ContainsFunc(agentFindings, func(f checkup.Finding) bool { return f.Status == checkup.Fail })
+	agentsRight := !slices.ContainsFunc(agentFindings, func(f health.Result) bool { return f.Status == health.Fail })
 	if tablesRead {
 		// The default agent may be missing only because it is wrong.
-		if missing := c.setRoster(agents, plugins); agentsRight {
+		if missing := c.setRegistry(agents, plugins); agentsRight {
 			err = errors.Join(err, missing)
 		}
 	}
@@ -48,16 +48,16 @@ func Inspect(home Home, plugins Plugins) Inspection {
 	return Inspection{Config: c, Valid: err == nil, Whole: err == nil && agentsRight, Findings: append(fileFindings(home, err), agentFindings...)}
 }
 
-func fileFindings(home Home, err error) []checkup.Finding {
+func fileFindings(home Home, err error) []health.Result {
 	switch {
 	case err == nil:
-		return []checkup.Finding{checkup.Good("config", "%s is valid.", home.ConfigFile())}
+		return []health.Result{health.Good("config", "%s is valid.", home.ConfigFile())}
 	case errors.Is(err, ErrNoConfig):
-		return []checkup.Finding{checkup.Failure("config", home.ConfigFile()+" does not exist.", "Run `countersign init`, or name another folder with --home.")}
+		return []health.Result{health.Failure("config", home.ConfigFile()+" does not exist.", "Run `countersign init`, or name another folder with --home.")}
 	}
-	var findings []checkup.Finding
+	var findings []health.Result
 	for mistake := range strings.SplitSeq(err.Error(), "\n") {
-		findings = append(findings, checkup.Failure("config", mistake, "Correct the file. Until then the service does not start, and a running one keeps its last good settings."))
+		findings = append(findings, health.Failure("config", mistake, "Correct the file. Until then the service does not start, and a running one keeps its last good settings."))
 	}
 	return findings
 }
@@ -82,17 +82,17 @@ func (c *Config) HasLiteral() bool {
 
 // CredentialChecks reports how [Config.Resolve] fared. besideService means that a service
 // runs in another process, whose environment may have what this one lacks.
-func (c *Config) CredentialChecks(besideService bool) []checkup.Finding {
-	var findings []checkup.Finding
+func (c *Config) CredentialChecks(besideService bool) []health.Result {
+	var findings []health.Result
 	for _, r := range c.readings {
-		f := checkup.Good("credential:"+r.owner+"."+r.name, "Its %s: reference gives a value.", r.scheme)
+		f := health.Good("credential:"+r.owner+"."+r.name, "Its %s: reference gives a value.", r.scheme)
 		switch {
 		case r.err != nil && r.scheme == "env" && besideService:
-			f = checkup.Warning(f.Check, r.table.Blame(r.key, r.err).Error(), "The running service has an environment of its own. Set the variable here too, to have it tested.")
+			f = health.Warning(f.Check, r.table.Blame(r.key, r.err).Error(), "The running service has an environment of its own. Set the variable here too, to have it tested.")
 		case r.err != nil:
-			f = checkup.Failure(f.Check, r.table.Blame(r.key, r.err).Error(), "Put the credential where the setting points, or correct the setting.")
+			f = health.Failure(f.Check, r.table.Blame(r.key, r.err).Error(), "Put the credential where the setting points, or correct the setting.")
 		case r.scheme == "":
-			f = checkup.Warning(f.Check, r.table.Errorf(r.key, "is written in the file itself").Error(),
+			f = health.Warning(f.Check, r.table.Errorf(r.key, "is written in the file itself").Error(),
 				"Store it with `countersign secret set NAME`, and write \"secret:NAME\" in its place.")
 		}
 		findings = append(findings, f)

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/cmd/internal/config"
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/store/scrub"
 )
 
@@ -22,6 +22,6 @@ func TestAnInvalidFileStillHasItsCredentialsMasked(t *testing.T) {
 	require.NoError(t, seen.Config.Resolve(secrets))
 	assert.Equal(t, scrub.Mask, secrets.Scrub("written-in-the-file"))
 	f := seen.Config.CredentialChecks(false)[0]
-	assert.Equal(t, checkup.Warn, f.Status)
+	assert.Equal(t, health.Warn, f.Status)
 	assert.Contains(t, f.Detail, "countersign.toml:3: model.api_key")
 }

@@ -18,8 +18,8 @@ import (
 	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/cmd/internal/admin"
+	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/liveness"
-	"countersign/cmd/internal/safekeeping"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
 	"countersign/engine/mcp"
@@ -29,7 +29,7 @@ import (
 	"countersign/engine/search"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/text"
 	"countersign/taskboard"
 	"countersign/taskboard/taskfile"
 )
@@ -60,10 +60,10 @@ type File struct {
 	Budget       budget.Config         `toml:"budget"`
 	Digest       agent.Digest          `toml:"digest"`
 	Admin        admin.Config          `toml:"admin"`
-	Runbooks     runbook.Shelf         `toml:"runbooks"`
+	Runbooks     runbook.Config        `toml:"runbooks"`
 	Search       search.Config         `toml:"search"`
 	MCP          mcp.Config            `toml:"mcp"`
-	Backup       safekeeping.Config    `toml:"backup"`
+	Backup       backup.Config         `toml:"backup"`
 	Heartbeat    liveness.Config       `toml:"heartbeat"`
 	Retention    retention.Config      `toml:"retention"`
 
@@ -78,7 +78,7 @@ type Config struct {
 	Home     Home
 	Channels []Channel
 	People   []people.Person
-	Roster   *agent.Roster
+	Registry *agent.Registry
 
 	// Vault returns a secret's value. Without it, "secret:" credentials do not resolve.
 	Vault func(name string) (string, error)
@@ -103,7 +103,7 @@ func Load(home Home, plugins Plugins) (*Config, error) {
 }
 
 func readConfigFile(home Home) (string, error) {
-	text, err := words.ReadFile(home.ConfigFile(), maxConfigBytes)
+	text, err := text.ReadFile(home.ConfigFile(), maxConfigBytes)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return "", explainAbsence(home)
@@ -147,7 +147,7 @@ func parseTables(home Home, text string, plugins Plugins) (*Config, error) {
 		Limits: agent.DefaultLimits(), Approvals: approvals.DefaultConfig(), Delivery: relay.DefaultConfig(),
 		Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges(), Admin: admin.DefaultConfig(),
 		Budget: budget.DefaultConfig(), Digest: agent.DefaultDigest(),
-		Backup: safekeeping.DefaultConfig(), Heartbeat: liveness.DefaultConfig(), Retention: retention.DefaultConfig(),
+		Backup: backup.DefaultConfig(), Heartbeat: liveness.DefaultConfig(), Retention: retention.DefaultConfig(),
 	}}
 	for _, kind := range plugins.Kinds {
 		if source.Has(kind.Name) {
@@ -163,18 +163,18 @@ func parseTables(home Home, text string, plugins Plugins) (*Config, error) {
 
 // Names returns the agents, people and channels that a task file may refer to.
 func (c *Config) Names() taskboard.Names {
-	return taskboard.Names{Agents: c.Roster.IDs(), Idle: c.Roster.Idle(), People: c.names(), Channels: c.Delivery.Channels}
+	return taskboard.Names{Agents: c.Registry.IDs(), Idle: c.Registry.Idle(), People: c.names(), Channels: c.Delivery.Channels}
 }
 
 // TaskContext returns what a task file is checked against.
 func (c *Config) TaskContext() taskfile.Context {
-	return taskfile.Context{Names: c.Names(), Zone: c.Roster.Zone, DefaultAgent: c.Roster.Default}
+	return taskfile.Context{Names: c.Names(), Zone: c.Registry.Zone, DefaultAgent: c.Registry.Default}
 }
 
 func (c *Config) readZone() (err error) {
 	c.Approvals.Zone = time.Local
 	if c.Timezone != "" {
-		c.Approvals.Zone, err = words.Zone(c.Timezone)
+		c.Approvals.Zone, err = text.Zone(c.Timezone)
 	}
 	return c.source.Blame("timezone", err)
 }
@@ -251,19 +251,19 @@ func (c *Config) readAgents(plugins Plugins) error {
 	if err != nil {
 		return err
 	}
-	return c.setRoster(agents, plugins)
+	return c.setRegistry(agents, plugins)
 }
 
-func (c *Config) setRoster(agents []*agent.Agent, plugins Plugins) error {
-	c.Roster = &agent.Roster{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Policy: c.Policy, Zone: c.Approvals.Zone, Tasks: c.Tasks, Nudges: c.Nudges,
+func (c *Config) setRegistry(agents []*agent.Agent, plugins Plugins) error {
+	c.Registry = &agent.Registry{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Policy: c.Policy, Zone: c.Approvals.Zone, Tasks: c.Tasks, Nudges: c.Nudges,
 		Rules: c.Rules, Budget: c.Budget, Digest: c.Digest, Runbooks: c.Runbooks, Search: &c.Search, Dir: c.Home.Agents(), Context: c.agentContext(plugins),
 	}
 	if c.DefaultAgent == "" {
-		c.Roster.Default = agent.Sole(agents)
+		c.Registry.Default = agent.Sole(agents)
 	}
-	if c.DefaultAgent != "" && c.Roster.Get(c.Roster.Default) == nil {
+	if c.DefaultAgent != "" && c.Registry.Get(c.Registry.Default) == nil {
 		return c.source.Errorf("default_agent", "names %q, which has no folder in %s%c; %s. After renaming a folder, write its new name here",
-			c.DefaultAgent, c.Home.Agents(), os.PathSeparator, words.Suggest(c.DefaultAgent, c.Roster.IDs()))
+			c.DefaultAgent, c.Home.Agents(), os.PathSeparator, text.Suggest(c.DefaultAgent, c.Registry.IDs()))
 	}
 	return nil
 }

@@ -15,13 +15,13 @@ import (
 	"countersign/channel"
 	"countersign/engine/settings"
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const maxCredentialBytes = 64 << 10
 
 var (
-	variableName = words.NewName(`[A-Za-z_][A-Za-z0-9_]*`, 100)
+	variableName = text.NewName(`[A-Za-z_][A-Za-z0-9_]*`, 100)
 	// foreignReference is how shells and other programs refer to a variable.
 	foreignReference = regexp.MustCompile(`^(?:\$[A-Z_][A-Z0-9_]*|\$\{.*\}|\$\(.*\)|\{\{.*\}\}|%\w+%|(?i:env)[ =./(].*)$`)
 	// envFileLine is a line of a .env file, and not base64 with its padding.
@@ -48,8 +48,8 @@ func (c *Config) Resolve(secrets *scrub.Scrubber) error {
 	}
 	// The home is covered as a whole, but its files may be symlinks out of it.
 	private := append([]string{c.Home.ConfigFile(), c.Home.Database()}, c.CredentialFiles...)
-	if c.MCP.Hide(private); c.Roster != nil {
-		c.Roster.Private = private
+	if c.MCP.Hide(private); c.Registry != nil {
+		c.Registry.Private = private
 	}
 	return errors.Join(errs...)
 }
@@ -146,7 +146,7 @@ func (c *Config) Credential(reference string) (value string, err error) {
 		}
 		source = c.Home.Path(name)
 		c.CredentialFiles = append(c.CredentialFiles, source)
-		if value, err = words.ReadFile(source, maxCredentialBytes); errors.Is(err, fs.ErrNotExist) {
+		if value, err = text.ReadFile(source, maxCredentialBytes); errors.Is(err, fs.ErrNotExist) {
 			return "", fmt.Errorf("%s does not exist; put the credential in that file", source)
 		}
 	case "secret":

@@ -24,7 +24,7 @@ const (
 // Edit changes a home's countersign.toml, which may not exist yet, and returns the new
 // settings. The file keeps its encoding, mode, owner and any link to it. Nothing is written
 // unless it was valid before and is valid afterwards. Edits by several processes take turns.
-func Edit(ctx context.Context, home Home, plugins Plugins, change func(*Draft) error) (*Config, error) {
+func Edit(ctx context.Context, home Home, plugins Plugins, change func(*Editor) error) (*Config, error) {
 	lock, err := lockForEdit(ctx, home)
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func Edit(ctx context.Context, home Home, plugins Plugins, change func(*Draft) e
 	if err != nil {
 		return nil, err
 	}
-	draft := &Draft{home: home, plugins: plugins, text: string(text)}
+	draft := &Editor{home: home, plugins: plugins, text: string(text)}
 	if err := change(draft); err != nil {
 		return nil, err
 	}

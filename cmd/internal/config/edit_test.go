@@ -17,7 +17,7 @@ import (
 	"countersign/cmd/internal/config"
 )
 
-func edit(t *testing.T, home config.Home, change func(*config.Draft) error) (*config.Config, string) {
+func edit(t *testing.T, home config.Home, change func(*config.Editor) error) (*config.Config, string) {
 	t.Helper()
 	c, err := config.Edit(t.Context(), home, plugins, change)
 	require.NoError(t, err)
@@ -26,8 +26,8 @@ func edit(t *testing.T, home config.Home, change func(*config.Draft) error) (*co
 	return c, string(data)
 }
 
-func addPerson(name string) func(*config.Draft) error {
-	return func(d *config.Draft) error { return d.Set([]string{"people", name}, "role", "member") }
+func addPerson(name string) func(*config.Editor) error {
+	return func(d *config.Editor) error { return d.Set([]string{"people", name}, "role", "member") }
 }
 
 func TestEditsWorkOnEveryWayToWriteATable(t *testing.T) {
@@ -46,7 +46,7 @@ func TestEditsWorkOnEveryWayToWriteATable(t *testing.T) {
 				home := config.Home(t.TempDir())
 				write(t, home.ConfigFile(), strings.ReplaceAll(channels+text, "\n", newline))
 
-				c, _ := edit(t, home, func(d *config.Draft) error {
+				c, _ := edit(t, home, func(d *config.Editor) error {
 					require.NoError(t, d.Set([]string{"people", "bob"}, "role", "approver"))
 					require.NoError(t, d.Remove("people", "alice", "telegram"))
 					return addPerson("zoë.b")(d)
@@ -56,7 +56,7 @@ func TestEditsWorkOnEveryWayToWriteATable(t *testing.T) {
 					{Name: "bob", Role: people.Approver, Accounts: map[string]string{"telegram": "2"}},
 					{Name: "zoë.b", Role: people.Member, Accounts: map[string]string{}},
 				}, c.People)
-				c, after := edit(t, home, func(d *config.Draft) error { return d.Remove("people", "alice") })
+				c, after := edit(t, home, func(d *config.Editor) error { return d.Remove("people", "alice") })
 
 				assert.ElementsMatch(t, []string{"bob", "zoë.b"}, c.Names().People)
 				comment := regexp.MustCompile(`# \w+`)
@@ -93,12 +93,12 @@ func TestEditKeepsLinkModeAndEncoding(t *testing.T) {
 
 func TestARefusedEditChangesNothing(t *testing.T) {
 	home := config.Home(t.TempDir())
-	for want, change := range map[string]func(*config.Draft) error{
-		"by hand": func(d *config.Draft) error {
+	for want, change := range map[string]func(*config.Editor) error{
+		"by hand": func(d *config.Editor) error {
 			return d.Add([]string{"people", "alice"}, "", config.Entry{Key: "role", Value: "member"})
 		},
-		"name":         func(d *config.Draft) error { return d.Remove("model") },
-		"just changed": func(d *config.Draft) error { write(t, home.ConfigFile(), base); return addPerson("bob")(d) },
+		"name":         func(d *config.Editor) error { return d.Remove("model") },
+		"just changed": func(d *config.Editor) error { write(t, home.ConfigFile(), base); return addPerson("bob")(d) },
 	} {
 		before := base
 		if want == "just changed" {

@@ -15,7 +15,7 @@ const withServer = base + "[mcp.tickets]\ncommand = 'tickets-mcp'\n"
 func TestPolicyMayNameToolsThatOnlyAServerKnows(t *testing.T) {
 	c, err := parse(t, withServer+"[policy]\nTickets__closeIssue = 'deny'")
 	require.NoError(t, err)
-	ruling, err := approvals.Judge(nil, approvals.Question{Tool: "tickets__closeIssue", Default: approvals.Auto, Instance: approvals.Layer{Policy: c.Policy}})
+	ruling, err := approvals.Evaluate(nil, approvals.Query{Tool: "tickets__closeIssue", Default: approvals.Auto, Instance: approvals.Layer{Policy: c.Policy}})
 	require.NoError(t, err)
 	assert.Equal(t, approvals.Deny, ruling.Rule)
 

@@ -7,7 +7,7 @@ import (
 
 	"countersign/channel/people"
 	"countersign/engine/settings"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 func (c *Config) readPeople() error {
@@ -28,11 +28,11 @@ func (c *Config) readPerson(name string, table settings.Table) error {
 	}
 	person := people.Person{Name: name, Role: people.Member, Accounts: map[string]string{}}
 	rest, err := table.Take("role", &person.Role)
-	var quiet words.Hours
+	var quiet text.Hours
 	rest, quietErr := rest.Take("quiet_hours", &quiet)
-	if quiet != (words.Hours{}) {
+	if quiet != (text.Hours{}) {
 		if c.Delivery.QuietHours == nil {
-			c.Delivery.QuietHours = map[string]words.Hours{}
+			c.Delivery.QuietHours = map[string]text.Hours{}
 		}
 		c.Delivery.QuietHours[name] = quiet
 	}
@@ -61,7 +61,7 @@ func (c *Config) checkAccount(table settings.Table, key, id string) error {
 		for _, ch := range c.Channels {
 			known = append(known, ch.Name)
 		}
-		return table.Errorf(key, "names no channel that has a [channels.NAME] table; %s", words.Suggest(name, known))
+		return table.Errorf(key, "names no channel that has a [channels.NAME] table; %s", text.Suggest(name, known))
 	}
 	if id == "" {
 		return table.Errorf(key, "is empty; give the account's id, or remove the line")

@@ -8,13 +8,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/approvals"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 func TestQuietHoursAreReadByPerson(t *testing.T) {
 	c, err := parse(t, base+`quiet_hours = "22:00-07:00"`)
 	require.NoError(t, err)
-	assert.Equal(t, map[string]words.Hours{"alice": {From: 22 * 60, Until: 7 * 60}}, c.Delivery.QuietHours)
+	assert.Equal(t, map[string]text.Hours{"alice": {From: 22 * 60, Until: 7 * 60}}, c.Delivery.QuietHours)
 	_, err = parse(t, base+`quiet_hours = "night"`)
 	assert.ErrorContains(t, err, `countersign.toml:6: people.alice.quiet_hours: "night" is not a stretch of the day`)
 }

@@ -25,7 +25,7 @@ func FuzzEditsKeepTheRest(f *testing.F) {
 		if _, err := meaning(text); err != nil {
 			return
 		}
-		d := Draft{text: text}
+		d := Editor{text: text}
 		if d.Set(path[:2], path[2], "approver") == nil {
 			require.Contains(t, d.text, `"approver"`)
 		}

@@ -19,10 +19,10 @@ import (
 	"countersign/cmd/internal/config"
 	"countersign/engine/agent"
 	"countersign/engine/checks"
-	"countersign/engine/lineup"
+	"countersign/engine/model/router"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/store/scrub"
 	"countersign/store/vault"
 	"countersign/taskboard"
@@ -40,14 +40,14 @@ type Options struct {
 	Copy string
 	// Fix makes the safe repairs first, and audits them as done By.
 	Fix bool
-	By  audit.Stamp
+	By  audit.Actor
 	// Probe sends each model one billed request.
 	Probe bool
 }
 
 // Examine runs every check. With Fix, the findings start with one for each repair.
-func Examine(ctx context.Context, o Options) []checkup.Finding {
-	var repairs []checkup.Finding
+func Examine(ctx context.Context, o Options) []health.Result {
+	var repairs []health.Result
 	if o.Fix {
 		repairs = repair(ctx, o)
 	}
@@ -67,14 +67,14 @@ func Examine(ctx context.Context, o Options) []checkup.Finding {
 
 // AtStart returns what is amiss among the checks that cost next to nothing: no scan, no
 // network, and no opening of a vault slot.
-func AtStart(a *app.App) []checkup.Finding {
+func AtStart(a *app.App) []health.Result {
 	c := a.Config()
 	everyone, err := people.All(a.DB)
 	findings := slices.Concat(
 		modeChecks(c, a.Vault), store.DiskChecks(string(c.Home)), c.CredentialChecks(false), a.Vault.Warnings(),
-		agent.Checks(c.Home.Agents(), c.Roster.Agents), c.Runbooks.Checks(), peopleChecks(c, everyone, err),
-		checks.Holds(a.DB), relay.DeliveryChecks(a.DB))
-	return slices.DeleteFunc(findings, func(f checkup.Finding) bool { return f.Status == checkup.OK })
+		agent.Checks(c.Home.Agents(), c.Registry.Agents), c.Runbooks.Checks(), peopleChecks(c, everyone, err),
+		checks.Pauses(a.DB), relay.DeliveryChecks(a.DB))
+	return slices.DeleteFunc(findings, func(f health.Result) bool { return f.Status == health.OK })
 }
 
 // An exam is one look at a home.
@@ -84,7 +84,7 @@ type exam struct {
 	// db is nil unless the database is usable. absent means that there is none yet.
 	db       *store.DB
 	absent   bool
-	database []checkup.Finding
+	database []health.Result
 	vault    *vault.Vault
 	// skipped names what could not be checked.
 	skipped []string
@@ -110,14 +110,14 @@ func (e *exam) openDatabase(ctx context.Context) {
 	}
 	switch {
 	case lacking && e.Home.LostDatabase():
-		e.database = []checkup.Finding{checkup.Failure("database", "It is gone or empty, although a service has run in this home.",
+		e.database = []health.Result{health.Failure("database", "It is gone or empty, although a service has run in this home.",
 			"Bring it back with `countersign restore`, or begin anew with `countersign run --anew`.")}
 	case lacking:
 		e.absent = true
-		e.database = []checkup.Finding{checkup.Warning("database", "There is none in "+string(e.Home)+", so no vault, audit or record was checked.",
+		e.database = []health.Result{health.Warning("database", "There is none in "+string(e.Home)+", so no vault, audit or record was checked.",
 			"The first start makes it. If there should be one, check --home, or use `countersign restore`.")}
 	case err != nil:
-		e.database = []checkup.Finding{checkup.Failure("database", err.Error(), "Check the home's path, owner and mode.")}
+		e.database = []health.Result{health.Failure("database", err.Error(), "Check the home's path, owner and mode.")}
 	default:
 		var usable bool
 		if e.database, usable = e.db.Checks(ctx, app.Schemas...); !usable {
@@ -139,36 +139,36 @@ func (o Options) running() bool {
 	return o.App != nil || held || err != nil
 }
 
-func (e *exam) all(ctx context.Context) []checkup.Finding {
+func (e *exam) all(ctx context.Context) []health.Result {
 	vaultFindings := e.readCredentials(ctx)
 	findings := slices.Concat(
 		e.service(), e.restoring(), e.listener(), e.Findings, e.Config.CredentialChecks(e.App == nil && e.running()), e.paths(), store.DiskChecks(string(e.Home)),
 		e.database, vaultFindings, e.taskFiles(), e.records())
 	if e.Valid {
-		findings = slices.Concat(findings, e.Config.Runbooks.Checks(), checks.Agents(e.Config.Roster), checks.Skills(e.Config.Roster), checks.Sandboxes(ctx, e.Config.Roster),
+		findings = slices.Concat(findings, e.Config.Runbooks.Checks(), checks.Agents(e.Config.Registry), checks.Skills(e.Config.Registry), checks.Sandboxes(ctx, e.Config.Registry),
 			e.connections(ctx), e.models(ctx), e.servers(ctx), e.backups(), e.heartbeat(), e.growth())
 	} else {
 		// A misspelt address would send a credential to the default one.
 		e.skipped = append(e.skipped, "the approvers, channels and model, for want of a valid configuration")
 	}
 	for _, what := range e.skipped {
-		findings = append(findings, checkup.Warning("skipped", "Not checked: "+what+".", "Mend the rows above, and check again."))
+		findings = append(findings, health.Warning("skipped", "Not checked: "+what+".", "Mend the rows above, and check again."))
 	}
 	return findings
 }
 
-func (e *exam) service() []checkup.Finding {
+func (e *exam) service() []health.Result {
 	switch held, err := store.Locked(e.Home.Lock()); {
 	case held || e.App != nil:
-		return []checkup.Finding{checkup.Good("service", "It is running.")}
+		return []health.Result{health.Good("service", "It is running.")}
 	case err != nil:
-		return []checkup.Finding{checkup.Warning("service", "Whether it is running is unknown: "+err.Error()+".", "Check the home's path, owner and mode.")}
+		return []health.Result{health.Warning("service", "Whether it is running is unknown: "+err.Error()+".", "Check the home's path, owner and mode.")}
 	}
-	return []checkup.Finding{checkup.Warning("service", "It is not running.", "Start it with `countersign run`.")}
+	return []health.Result{health.Warning("service", "It is not running.", "Start it with `countersign run`.")}
 }
 
 // listener checks the admin page's address.
-func (e *exam) listener() []checkup.Finding {
+func (e *exam) listener() []health.Result {
 	switch {
 	case !e.Valid:
 		return nil
@@ -180,16 +180,16 @@ func (e *exam) listener() []checkup.Finding {
 }
 
 // heartbeat sends no ping, which would tell the monitor that a dead service lives.
-func (e *exam) heartbeat() []checkup.Finding { return e.Config.Heartbeat.Checks(e.db) }
+func (e *exam) heartbeat() []health.Result { return e.Config.Heartbeat.Checks(e.db) }
 
 // readCredentials resolves the configuration, and returns the vault's findings.
-func (e *exam) readCredentials(ctx context.Context) (findings []checkup.Finding) {
+func (e *exam) readCredentials(ctx context.Context) (findings []health.Result) {
 	var locked error
 	if e.db != nil {
 		findings, locked = e.vault.Checks(ctx), e.vault.MaskAll(ctx)
 	}
 	if locked != nil {
-		findings = append(findings, checkup.Failure("vault:secrets", strings.Join(strings.Fields(locked.Error()), " "),
+		findings = append(findings, health.Failure("vault:secrets", strings.Join(strings.Fields(locked.Error()), " "),
 			"Mend a slot, or set the secret again with `countersign secret set NAME`."))
 	}
 	e.Config.Vault = func(name string) (string, error) {
@@ -205,7 +205,7 @@ func (e *exam) readCredentials(ctx context.Context) (findings []checkup.Finding)
 	return findings
 }
 
-func (e *exam) taskFiles() []checkup.Finding {
+func (e *exam) taskFiles() []health.Result {
 	against := taskfile.Context{AnyNames: true}
 	if e.Whole {
 		against = e.Config.TaskContext()
@@ -221,7 +221,7 @@ func (e *exam) taskFiles() []checkup.Finding {
 }
 
 // records checks what the database holds.
-func (e *exam) records() []checkup.Finding {
+func (e *exam) records() []health.Result {
 	if e.db == nil {
 		if !e.absent {
 			e.skipped = append(e.skipped, "the vault, audit, claims, calls, deliveries and approvers, for want of a usable database")
@@ -230,7 +230,7 @@ func (e *exam) records() []checkup.Finding {
 	}
 	running := e.running()
 	findings := slices.Concat(audit.Checks(e.db), taskboard.Checks(e.db, e.running), checks.Calls(e.db, running),
-		approvals.Checks(e.db, running), relay.DeliveryChecks(e.db), checks.Holds(e.db))
+		approvals.Checks(e.db, running), relay.DeliveryChecks(e.db), checks.Pauses(e.db))
 	if e.Valid {
 		return slices.Concat(findings, outbox(e.Config).HealthChecks(e.db, running), e.wanted().Checks(e.db))
 	}
@@ -244,23 +244,23 @@ func outbox(c *config.Config) *relay.Outbox {
 	return relay.NewOutbox(func() relay.Config { return c.Delivery })
 }
 
-func (e *exam) wanted() lineup.Wanted {
-	return lineup.Wanted{Model: e.Config.Model, Agents: e.Config.Roster.Agents}
+func (e *exam) wanted() router.Wanted {
+	return router.Wanted{Model: e.Config.Model, Agents: e.Config.Registry.Agents}
 }
 
-func peopleChecks(c *config.Config, everyone []people.Person, unread error) []checkup.Finding {
+func peopleChecks(c *config.Config, everyone []people.Person, unread error) []health.Result {
 	if unread != nil {
-		return []checkup.Finding{checkup.Unreadable("approvers", unread)}
+		return []health.Result{health.Unreadable("approvers", unread)}
 	}
 	policies := []approvals.Policy{c.Policy}
 	unmet := approvals.UnmetRules(everyone, "countersign.toml", c.Rules)
-	for _, a := range c.Roster.Agents {
+	for _, a := range c.Registry.Agents {
 		policies = append(policies, a.Policy)
 		unmet = append(unmet, approvals.UnmetRules(everyone, a.ID+"'s agent.toml", a.Rules)...)
 	}
 	findings := append(people.Checks(everyone, c.Delivery.Channels), c.Approvals.ApproverChecks(everyone, policies...)...)
 	for _, problem := range unmet {
-		findings = append(findings, checkup.Failure("approvers:rule", problem, "Name another approver in that rule, or run `countersign pair NAME --role approver`."))
+		findings = append(findings, health.Failure("approvers:rule", problem, "Name another approver in that rule, or run `countersign pair NAME --role approver`."))
 	}
 	return findings
 }

@@ -13,7 +13,7 @@ import (
 	"countersign/cmd/internal/doctor"
 	"countersign/engine/model/modeltest"
 	"countersign/store/audit"
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/store/scrub"
 	"countersign/store/vault"
 )
@@ -35,7 +35,7 @@ func open(t testing.TB) doctor.Options {
 	return o
 }
 
-func rows(findings []checkup.Finding) (all []string) {
+func rows(findings []health.Result) (all []string) {
 	for _, f := range findings {
 		all = append(all, f.Check+" "+string(f.Status))
 	}
@@ -48,7 +48,7 @@ func TestInsideTheService(t *testing.T) {
 	assert.Subset(t, rows(doctor.Examine(t.Context(), o)), []string{"fix:paths ok", "paths ok", "service ok", "vault:file ok", "model:test/model ok"})
 	last, err := audit.Head(o.App.DB)
 	require.NoError(t, err, "the service's database stays open")
-	assert.Equal(t, "person:alice doctor.repaired", last.Actor+" "+last.Action)
+	assert.Equal(t, "person:alice doctor.repaired", last.Name+" "+last.Action)
 }
 
 func TestALockedVaultHidesNothingElse(t *testing.T) {

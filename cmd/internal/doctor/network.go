@@ -13,14 +13,14 @@ import (
 	"countersign/channel/people"
 	"countersign/cmd/internal/config"
 	"countersign/engine/checks"
-	"countersign/store/checkup"
+	"countersign/store/health"
 )
 
 // networkLimit bounds all requests together. Each has a shorter limit of its own.
 const networkLimit = 20 * time.Second
 
 // connections checks who gets cards, and asks every channel and the model server at once.
-func (e *exam) connections(ctx context.Context) []checkup.Finding {
+func (e *exam) connections(ctx context.Context) []health.Result {
 	ctx, cancel := context.WithTimeout(ctx, networkLimit)
 	defer cancel()
 	c := e.Config
@@ -28,9 +28,9 @@ func (e *exam) connections(ctx context.Context) []checkup.Finding {
 	if e.db != nil {
 		everyone, unread = people.Preview(e.db, c.People)
 	}
-	answers := make([][]checkup.Finding, len(c.Channels)+2)
+	answers := make([][]health.Result, len(c.Channels)+2)
 	var requests sync.WaitGroup
-	ask := func(i int, table string, check func() []checkup.Finding) {
+	ask := func(i int, table string, check func() []health.Result) {
 		if c.Resolved(table) {
 			requests.Go(func() { answers[i] = check() })
 		} else {
@@ -38,10 +38,10 @@ func (e *exam) connections(ctx context.Context) []checkup.Finding {
 		}
 	}
 	for i, ch := range c.Channels {
-		ask(i, "channels."+ch.Name, func() []checkup.Finding { return e.probe(ctx, ch, everyone) })
+		ask(i, "channels."+ch.Name, func() []health.Result { return e.probe(ctx, ch, everyone) })
 	}
-	ask(len(c.Channels), "model", func() []checkup.Finding { return e.wanted().ServerChecks(ctx) })
-	ask(len(c.Channels)+1, "search", func() []checkup.Finding { return checks.Search(ctx, c.Search) })
+	ask(len(c.Channels), "model", func() []health.Result { return e.wanted().ServerChecks(ctx) })
+	ask(len(c.Channels)+1, "search", func() []health.Result { return checks.Search(ctx, c.Search) })
 	requests.Wait()
 	if e.db == nil && !e.absent { // an account may have been paired
 		return slices.Concat(answers...)
@@ -50,21 +50,21 @@ func (e *exam) connections(ctx context.Context) []checkup.Finding {
 }
 
 // models tells whether the models answer: by asking them if it may, and else by their last runs.
-func (e *exam) models(ctx context.Context) []checkup.Finding {
+func (e *exam) models(ctx context.Context) []health.Result {
 	switch {
 	case e.Probe && e.Config.Resolved("model"):
 		return e.wanted().ProbeChecks(ctx, e.Secrets.Scrub)
 	case e.db != nil:
-		return checks.LastRuns(e.db, e.Config.Roster.Agents)
+		return checks.LastRuns(e.db, e.Config.Registry.Agents)
 	}
 	return nil
 }
 
 // probe uses an adapter of its own, which is never run.
-func (e *exam) probe(ctx context.Context, ch config.Channel, everyone []people.Person) []checkup.Finding {
+func (e *exam) probe(ctx context.Context, ch config.Channel, everyone []people.Person) []health.Result {
 	adapter, err := ch.Open(channel.Env{Log: slog.New(slog.DiscardHandler), Stdin: strings.NewReader(""), Stdout: io.Discard})
 	if err != nil {
-		return []checkup.Finding{checkup.Failure("channel:"+ch.Name, err.Error(), "Correct [channels."+ch.Name+"], or its credential.")}
+		return []health.Result{health.Failure("channel:"+ch.Name, err.Error(), "Correct [channels."+ch.Name+"], or its credential.")}
 	}
 	return outbox(e.Config).ProbeChecks(ctx, e.db, ch.Name, adapter, everyone)
 }

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"countersign/cmd/internal/config"
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/store/vault"
 )
 
@@ -54,22 +54,22 @@ func places(c *config.Config, v *vault.Vault) []place {
 	return all
 }
 
-func (e *exam) paths() []checkup.Finding {
+func (e *exam) paths() []health.Result {
 	home := string(e.Home)
 	// A mistyped --home must not get somebody's folder changed.
 	if !missing(home) && missing(e.Home.ConfigFile()) && missing(e.Home.Database()) {
-		return []checkup.Finding{checkup.Warning("paths", home+" holds no instance.", "Run `countersign init`, or name another folder with --home.")}
+		return []health.Result{health.Warning("paths", home+" holds no instance.", "Run `countersign init`, or name another folder with --home.")}
 	}
-	var findings []checkup.Finding
+	var findings []health.Result
 	for _, dir := range []string{home, e.Home.Agents(), e.Home.Tasks()} {
 		if missing(dir) {
-			f := checkup.Warning("paths", "The folder "+dir+" does not exist.", fixRemedy)
+			f := health.Warning("paths", "The folder "+dir+" does not exist.", fixRemedy)
 			f.Repair = func(context.Context) (string, error) { return "Made the folder " + dir + ".", os.MkdirAll(dir, 0o700) }
 			findings = append(findings, f)
 		}
 	}
 	if findings = append(findings, modeChecks(e.Config, e.vault)...); len(findings) == 0 {
-		findings = append(findings, checkup.Good("paths", "%s has its folders, and is private.", home))
+		findings = append(findings, health.Good("paths", "%s has its folders, and is private.", home))
 	}
 	return findings
 }
@@ -80,18 +80,18 @@ func missing(path string) bool {
 }
 
 // modeChecks opens no file, as closing the database's would drop this process's locks.
-func modeChecks(c *config.Config, v *vault.Vault) []checkup.Finding {
-	var findings []checkup.Finding
+func modeChecks(c *config.Config, v *vault.Vault) []health.Result {
+	var findings []health.Result
 	for _, p := range places(c, v) {
 		info, err := os.Stat(p.path)
 		switch {
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, unix.ENOTDIR):
 		case err != nil:
-			findings = append(findings, checkup.Failure("paths", err.Error(), "Run this as the user who owns the home."))
+			findings = append(findings, health.Failure("paths", err.Error(), "Run this as the user who owns the home."))
 		case info.IsDir() != p.folder:
-			findings = append(findings, checkup.Failure("paths", p.path+" is a file where a folder belongs, or the reverse.", "Move it away."))
+			findings = append(findings, health.Failure("paths", p.path+" is a file where a folder belongs, or the reverse.", "Move it away."))
 		case unix.Access(p.path, p.needs) != nil:
-			findings = append(findings, checkup.Failure("permissions", fmt.Sprintf("This user lacks access to %s (mode %04o).", p.path, info.Mode().Perm()),
+			findings = append(findings, health.Failure("permissions", fmt.Sprintf("This user lacks access to %s (mode %04o).", p.path, info.Mode().Perm()),
 				"Run this as the user who owns the home, or correct the owner and mode."))
 		case info.Mode()&p.forbidden != 0:
 			findings = append(findings, tooOpen(c.Home, p.path, info.Mode()))
@@ -100,8 +100,8 @@ func modeChecks(c *config.Config, v *vault.Vault) []checkup.Finding {
 	return findings
 }
 
-func tooOpen(home config.Home, path string, mode fs.FileMode) checkup.Finding {
-	f := checkup.Warning("permissions", fmt.Sprintf("%s is open to other users (mode %04o).", path, mode.Perm()), "Run chmod go-rwx on it, unless others need it.")
+func tooOpen(home config.Home, path string, mode fs.FileMode) health.Result {
+	f := health.Warning("permissions", fmt.Sprintf("%s is open to other users (mode %04o).", path, mode.Perm()), "Run chmod go-rwx on it, unless others need it.")
 	// What lies outside the home may be shared on purpose.
 	if private := mode &^ anyAccess; inside(home, path) {
 		f.Remedy = fixRemedy

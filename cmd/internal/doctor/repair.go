@@ -8,12 +8,12 @@ import (
 	"countersign/cmd/internal/app"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/taskboard"
 )
 
 // repair makes the safe repairs, and returns a finding for each.
-func repair(ctx context.Context, o Options) []checkup.Finding {
+func repair(ctx context.Context, o Options) []health.Result {
 	e := begin(ctx, o)
 	_ = e.Config.Resolve(o.Secrets) // only to learn which files hold credentials
 	usable := e.db != nil
@@ -35,18 +35,18 @@ func repair(ctx context.Context, o Options) []checkup.Finding {
 		}
 	}
 	if err != nil && len(done) > 0 {
-		done = append(done, checkup.Warning("fix:audit", "The repairs are not in the audit: "+err.Error()+".", "Keep this report, and mend the database."))
+		done = append(done, health.Warning("fix:audit", "The repairs are not in the audit: "+err.Error()+".", "Keep this report, and mend the database."))
 	}
 	return done
 }
 
 // repairRecords makes the repairs in the database, and audits them with the earlier ones.
-func repairRecords(ctx context.Context, o Options, db *store.DB, earlier []checkup.Finding) ([]checkup.Finding, error) {
+func repairRecords(ctx context.Context, o Options, db *store.DB, earlier []health.Result) ([]health.Result, error) {
 	done := slices.Concat(earlier, apply(ctx, taskboard.Checks(db, o.running)))
 	return done, db.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 		var errs []error
 		for _, f := range done {
-			if f.Status == checkup.OK {
+			if f.Status == health.OK {
 				errs = append(errs, audit.Append(tx, o.By, "doctor.repaired", "", audit.Detail{"check": f.Check, "repair": f.Detail}))
 			}
 		}
@@ -54,16 +54,16 @@ func repairRecords(ctx context.Context, o Options, db *store.DB, earlier []check
 	})
 }
 
-func apply(ctx context.Context, findings []checkup.Finding) []checkup.Finding {
-	var done []checkup.Finding
+func apply(ctx context.Context, findings []health.Result) []health.Result {
+	var done []health.Result
 	for _, f := range findings {
 		if f.Repair == nil {
 			continue
 		}
 		if did, err := f.Repair(ctx); err != nil {
-			done = append(done, checkup.Failure("fix:"+f.Check, f.Detail+" The repair failed: "+err.Error()+".", "Remove the cause, and repair again."))
+			done = append(done, health.Failure("fix:"+f.Check, f.Detail+" The repair failed: "+err.Error()+".", "Remove the cause, and repair again."))
 		} else {
-			done = append(done, checkup.Good("fix:"+f.Check, "%s", did))
+			done = append(done, health.Good("fix:"+f.Check, "%s", did))
 		}
 	}
 	return done

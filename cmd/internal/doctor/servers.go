@@ -6,14 +6,14 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/mcp"
-	"countersign/store/checkup"
+	"countersign/store/health"
 )
 
-func (e *exam) servers(ctx context.Context) []checkup.Finding {
+func (e *exam) servers(ctx context.Context) []health.Result {
 	c := e.Config
 	exam := mcp.Exam{Config: c.MCP, Secrets: e.Secrets, Running: e.running(), DB: e.db, Toolsets: slices.Concat(e.Plugins.Toolsets, c.Runbooks.Toolsets()),
 		Policies: map[string]approvals.Layer{"countersign.toml": {Policy: c.Policy, Conditions: c.Rules}}}
-	for _, a := range c.Roster.Agents {
+	for _, a := range c.Registry.Agents {
 		exam.Policies["agents/"+a.ID+"/agent.toml"] = approvals.Layer{Policy: a.Policy, Conditions: a.Rules}
 	}
 	var names []string

@@ -9,7 +9,7 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -37,14 +37,14 @@ func (c *clock) start() {
 }
 
 // followClock sees to a jump, if there has been one. Where that fails, the next call tries again.
-func (p *Pulse) followClock(ctx context.Context) {
+func (p *Watchdog) followClock(ctx context.Context) {
 	c := &p.clock
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now, wall := time.Now(), c.wall().Round(0)
 	if jump := wall.Sub(c.seenWall) - now.Sub(c.seen); jump.Abs() >= leastJump {
 		tell := c.told.IsZero() || now.Sub(c.told) >= jumpQuiet
-		text := describeJump(jump, words.Time(wall, p.Zone()))
+		text := describeJump(jump, text.Time(wall, p.Zone()))
 		err := p.DB.Write(ctx, func(tx *store.Tx) error {
 			err := errors.Join(p.Mend(tx, jump), record(tx, "clock.jumped", "", audit.Detail{"seconds": int64(jump.Seconds())}))
 			if err != nil || !tell {
@@ -68,8 +68,8 @@ func (p *Pulse) followClock(ctx context.Context) {
 func describeJump(by time.Duration, to string) string {
 	const remedy = " If that time is wrong, mend the host's time synchronisation."
 	if by > 0 {
-		return "The host was suspended, or its clock jumped forwards, by " + words.Duration(by) + ". It is now " + to +
+		return "The host was suspended, or its clock jumped forwards, by " + text.Duration(by) + ". It is now " + to +
 			". Cards whose time is up expire, and schedules catch up as after a downtime." + remedy
 	}
-	return "The host's clock jumped back by " + words.Duration(-by) + ". It is now " + to + ". Open cards, tasks and messages carry on." + remedy
+	return "The host's clock jumped back by " + text.Duration(-by) + ". It is now " + to + ". Open cards, tasks and messages carry on." + remedy
 }

@@ -13,7 +13,7 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 )
 
 // touch needs no sync: after a power cut, the time is older by the kernel's delay in writing.
-func (p *Pulse) touch() {
+func (p *Watchdog) touch() {
 	now := time.Now()
 	err := os.Chtimes(p.Marker, now, now)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -38,27 +38,27 @@ func (p *Pulse) touch() {
 	}
 }
 
-// End marks the stop as clean. [Pulse.Run] must have returned.
-func (p *Pulse) End() {
+// End marks the stop as clean. [Watchdog.Run] must have returned.
+func (p *Watchdog) End() {
 	if err := os.Remove(p.Marker); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		slog.Warn("the next start will take this stop for a crash", "error", err)
 	}
 }
 
-func (p *Pulse) recordCrash(ctx context.Context, leftovers func(store.Querier) (resumed, unknown []string, err error)) error {
+func (p *Watchdog) recordCrash(ctx context.Context, leftovers func(store.Querier) (resumed, unknown []string, err error)) error {
 	if marker, absent := os.Stat(p.Marker); absent == nil {
-		err := p.DB.Insist(ctx, func(tx *store.Tx) error {
+		err := p.DB.WriteRetry(ctx, func(tx *store.Tx) error {
 			resumed, unknown, err := leftovers(tx)
 			if err != nil {
 				return err
 			}
-			away := "It was away for about " + words.Duration(max(tx.Now.Sub(marker.ModTime()), time.Second))
+			away := "It was away for about " + text.Duration(max(tx.Now.Sub(marker.ModTime()), time.Second))
 			if marker.ModTime().After(tx.Now.Add(leastJump)) {
 				away = "The clock has been set back since, so its time away is not known"
 				err = p.Mend(tx, tx.Now.Sub(marker.ModTime()))
 			}
 			report := fmt.Sprintf("%s; it was last seen at %s.\nResumed: %s.\nOutcome unknown, and not repeated: %s.",
-				away, words.Time(marker.ModTime(), p.Zone()), list(resumed), list(unknown))
+				away, text.Time(marker.ModTime(), p.Zone()), list(resumed), list(unknown))
 			tx.AfterCommit(func() { slog.Warn("the last stop was unclean", "report", report) })
 			if err := errors.Join(err, record(tx, recovered, crashes, audit.Detail{"report": report})); err != nil {
 				return err
@@ -85,7 +85,7 @@ func list(items []string) string {
 }
 
 // tellOfCrashesLater ends once nothing is untold, as only a start adds to that.
-func (p *Pulse) tellOfCrashesLater(ctx context.Context) {
+func (p *Watchdog) tellOfCrashesLater(ctx context.Context) {
 	ctx, done := context.WithCancel(ctx)
 	defer done()
 	p.DB.WorkInTx(ctx, "crashes", func(tx *store.Tx) (time.Time, error) {
@@ -98,7 +98,7 @@ func (p *Pulse) tellOfCrashesLater(ctx context.Context) {
 }
 
 // tellOfCrashes tells of those since the last notice, or returns when it may.
-func (p *Pulse) tellOfCrashes(tx *store.Tx) (time.Time, error) {
+func (p *Watchdog) tellOfCrashes(tx *store.Tx) (time.Time, error) {
 	last, lastErr := latest(tx, crashes)
 	told, toldErr := latest(tx, crashNotices)
 	if err := errors.Join(lastErr, toldErr); err != nil || last.ID <= told.ID {

@@ -15,8 +15,8 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/checkup"
-	"countersign/store/words"
+	"countersign/store/health"
+	"countersign/store/text"
 )
 
 const (
@@ -33,16 +33,16 @@ const (
 	pingRemedy = "Check heartbeat.url, the monitor and this host's way to it."
 )
 
-// A heart pings the monitor.
-type heart struct {
-	*Pulse
+// A heartbeat pings the monitor.
+type heartbeat struct {
+	*Watchdog
 	config   Config
 	next     time.Time
 	failures int
 	withheld string
 }
 
-func (h *heart) step(ctx context.Context) (time.Time, error) {
+func (h *heartbeat) step(ctx context.Context) (time.Time, error) {
 	if c := h.Heartbeat(); c != h.config {
 		h.config, h.failures, h.next = c, 0, time.Now().Add(min(c.Every, firstPing))
 	}
@@ -74,7 +74,7 @@ func (h *heart) step(ctx context.Context) (time.Time, error) {
 }
 
 // report records a change of state. People are told of a failure and of its end, once each.
-func (h *heart) report(tx *store.Tx, failure error) error {
+func (h *heartbeat) report(tx *store.Tx, failure error) error {
 	last, err := latest(tx, heartbeats)
 	switch {
 	case err != nil:
@@ -133,12 +133,12 @@ func unreached(err error) error {
 }
 
 // Checks reports what the service has recorded of its pings. db may be nil.
-func (c Config) Checks(db *store.DB) []checkup.Finding {
+func (c Config) Checks(db *store.DB) []health.Result {
 	if c.URL == "" {
 		return nil
 	}
 	if err := c.CheckURL(); err != nil {
-		return []checkup.Finding{checkup.Failure(heartbeats, "heartbeat.url gives no http or https address.", "Set it to the monitor's whole ping URL.")}
+		return []health.Result{health.Failure(heartbeats, "heartbeat.url gives no http or https address.", "Set it to the monitor's whole ping URL.")}
 	}
 	var last audit.Entry
 	var err error
@@ -148,11 +148,11 @@ func (c Config) Checks(db *store.DB) []checkup.Finding {
 	var detail struct{ Cause string }
 	if err == nil && last.Action == pingsFail {
 		if err = json.Unmarshal([]byte(last.Detail), &detail); err == nil {
-			return []checkup.Finding{checkup.Failure(heartbeats, "Pings have failed for "+words.Duration(time.Since(last.At))+": "+detail.Cause+".", pingRemedy)}
+			return []health.Result{health.Failure(heartbeats, "Pings have failed for "+text.Duration(time.Since(last.At))+": "+detail.Cause+".", pingRemedy)}
 		}
 	}
 	if err != nil {
-		return []checkup.Finding{checkup.Unreadable(heartbeats, err)}
+		return []health.Result{health.Unreadable(heartbeats, err)}
 	}
-	return []checkup.Finding{checkup.Good(heartbeats, "It is due every %s while the service works, and no failure is on record.", words.Duration(c.Every))}
+	return []health.Result{health.Good(heartbeats, "It is due every %s while the service works, and no failure is on record.", text.Duration(c.Every))}
 }

@@ -30,7 +30,7 @@ import (
 
 // A world is a pulse on fake time, with one channel and one approver.
 type world struct {
-	*Pulse
+	*Watchdog
 	t    *testing.T
 	chat *channeltest.Fake
 	// skew is added to the wall clock, and mended sums the jumps that were seen to.
@@ -43,7 +43,7 @@ func inWorld(t *testing.T, play func(*testing.T, *world)) {
 		w := &world{t: t, chat: channeltest.NewFake(), kill: func() {}}
 		config := relay.DefaultConfig()
 		config.Channels, config.Fallback = []string{"chat"}, []string{"chat"}
-		w.Pulse = &Pulse{
+		w.Watchdog = &Watchdog{
 			DB: storetest.Open(t, audit.Schema, people.Schema, relay.Schema), Outbox: relay.NewOutbox(func() relay.Config { return config }),
 			Marker: filepath.Join(t.TempDir(), "alive"), Zone: func() *time.Location { return time.UTC }, Heartbeat: DefaultConfig,
 			Mend: func(_ *store.Tx, d time.Duration) error { w.mended.Add(int64(d)); return nil },
@@ -69,7 +69,7 @@ func (w *world) restart(away time.Duration) {
 	require.NoError(w.t, w.Begin(ctx, func(store.Querier) ([]string, []string, error) { return []string{"run r1"}, nil, nil }))
 	var running sync.WaitGroup
 	running.Go(func() { w.Run(ctx) })
-	running.Go(func() { w.Outbox.Link(w.DB, "chat", w.chat, w).Run(ctx, func() {}) })
+	running.Go(func() { w.Outbox.Conn(w.DB, "chat", w.chat, w).Run(ctx, func() {}) })
 	w.kill = func() { cancel(); running.Wait() }
 	pass(tick + time.Second)
 }

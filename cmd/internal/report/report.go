@@ -19,9 +19,9 @@ import (
 	"countersign/engine/control"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/checkup"
+	"countersign/store/health"
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -47,7 +47,7 @@ var troubles = map[string][]string{
 type Source struct {
 	Version, Home string
 	Secrets       *scrub.Scrubber
-	Findings      []checkup.Finding
+	Findings      []health.Result
 	// Status fails if DB is nil, and says why.
 	Status func() (control.Status, error)
 	DB     *store.DB
@@ -62,7 +62,7 @@ func (s Source) Text() string {
 	section := func(title string, lines ...string) {
 		out.WriteString("\n## " + title + "\n\n")
 		for _, line := range lines {
-			out.WriteString(words.Line(markup.Visible(hidden.Scrub(s.Secrets.Scrub(line))), longestLine) + "\n")
+			out.WriteString(text.Line(markup.Visible(hidden.Scrub(s.Secrets.Scrub(line))), longestLine) + "\n")
 		}
 	}
 	out.WriteString("# Countersign report\n\nRead this before you pass it on. It leaves out credentials and conversations,\nbut names people, agents, hosts and paths.\n")
@@ -71,7 +71,7 @@ func (s Source) Text() string {
 	section("Doctor", s.doctor()...)
 	section("Status", s.status()...)
 	section("Settings", settings...)
-	section("Trouble in the last "+words.Duration(troubleWindow), s.trouble()...)
+	section("Trouble in the last "+text.Duration(troubleWindow), s.trouble()...)
 	return out.String()
 }
 
@@ -101,7 +101,7 @@ func (s Source) status() []string {
 		lines = append(lines, fmt.Sprintf("channel %s: %s %s %s", h.Name, h.State, h.Code, h.Cause))
 	}
 	for _, a := range status.Agents {
-		lines = append(lines, fmt.Sprintf("agent %s: %s, %s under way", a.ID, a.State, words.Count(a.Runs, "run")))
+		lines = append(lines, fmt.Sprintf("agent %s: %s, %s under way", a.ID, a.State, text.Count(a.Runs, "run")))
 	}
 	for _, server := range status.Servers {
 		lines = append(lines, fmt.Sprintf("MCP server %s: %s", server.Name, server.State))
@@ -127,7 +127,7 @@ func (s Source) trouble() (lines []string) {
 		if time.Since(e.At) > troubleWindow {
 			continue
 		}
-		line := fmt.Sprintf("%s %s %s by %s", e.At.Format(time.RFC3339), e.Action, e.Subject, e.Actor)
+		line := fmt.Sprintf("%s %s %s by %s", e.At.Format(time.RFC3339), e.Action, e.Subject, e.Name)
 		var detail map[string]any
 		_ = json.Unmarshal(e.Detail, &detail) // the row counts without
 		for _, key := range troubles[e.Action] {

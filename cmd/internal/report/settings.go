@@ -14,7 +14,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -44,7 +44,7 @@ func readSettings(home string, hidden *scrub.Scrubber) (lines []string) {
 	}
 	for _, name := range names {
 		var table map[string]any
-		text, err := words.ReadFile(filepath.Join(home, name), maxFileBytes)
+		text, err := text.ReadFile(filepath.Join(home, name), maxFileBytes)
 		if err != nil || toml.Unmarshal([]byte(text), &table) != nil {
 			lines = append(lines, "# "+name+" is missing, unreadable or not TOML")
 			continue

@@ -15,7 +15,7 @@ import (
 	"countersign/channel"
 	"countersign/cmd/internal/config"
 	"countersign/engine/settings"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // requestTimeout limits a request to a messenger.
@@ -34,7 +34,7 @@ func setting(s channel.Settings, key string) (reflect.Value, error) {
 	if f, found := fields[key]; found {
 		return target.FieldByIndex(f.Index), nil
 	}
-	return target, fmt.Errorf("there is no such setting; %s", words.Suggest(key, slices.Sorted(maps.Keys(fields))))
+	return target, fmt.Errorf("there is no such setting; %s", text.Suggest(key, slices.Sorted(maps.Keys(fields))))
 }
 
 // field returns the form's field for a key, which starts out with its default.
@@ -104,7 +104,7 @@ func (w *Wizard) formFor(forms *[]channelForm, name string) (*channelForm, error
 		*forms = append(*forms, f)
 		return &(*forms)[len(*forms)-1], nil
 	}
-	return nil, fmt.Errorf("there is no such messenger; %s", words.Suggest(name, known))
+	return nil, fmt.Errorf("there is no such messenger; %s", text.Suggest(name, known))
 }
 
 func (w *Wizard) formsFromFlags() (forms []channelForm, err error) {

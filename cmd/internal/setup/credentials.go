@@ -17,9 +17,9 @@ import (
 	"countersign/cmd/internal/config"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/refusal"
 	"countersign/store/scrub"
 	"countersign/store/vault"
-	"countersign/store/words"
 )
 
 const keyringTimeout = 5 * time.Second
@@ -178,7 +178,7 @@ func (w *Wizard) makeVault(ctx context.Context, set func() error) error {
 			return true, cmp.Or(err, errNoSlot)
 		}
 		w.app.Vault, fallback = vault.New(w.app.DB, w.vaultOptions(ctx, slot)), ""
-		if err = set(); !words.Refused(err) {
+		if err = set(); !refusal.Is(err) {
 			return true, err
 		}
 		return w.Ask.accepted(err), nil

@@ -10,8 +10,8 @@ import (
 
 	"countersign/channel"
 	"countersign/cmd/internal/config"
-	"countersign/engine/lineup"
 	"countersign/engine/model"
+	"countersign/engine/model/router"
 )
 
 func (w *Wizard) addModel(ctx context.Context) error {
@@ -77,8 +77,8 @@ func (w *Wizard) addModel(ctx context.Context) error {
 // probeModel puts the price in cost, if it has had to ask for it.
 func (w *Wizard) probeModel(ctx context.Context, c model.Config, cost *model.Config) error {
 	w.Ask.Say("Checking the model with one small request, which is billed.")
-	err := lineup.Probe(ctx, c, w.Secrets.Scrub)
-	if errors.Is(err, lineup.ErrUnpriced) {
+	err := router.Probe(ctx, c, w.Secrets.Scrub)
+	if errors.Is(err, router.ErrUnpriced) {
 		if w.Unattended {
 			return errors.New("its price is unknown; give --price free, or --price IN,OUT in dollars per million tokens")
 		}

@@ -14,7 +14,7 @@ import (
 	"countersign/channel/people"
 	"countersign/cmd/internal/config"
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const maxTaskFileBytes = 1 << 20
@@ -43,7 +43,7 @@ func Pairable(c *config.Config, name string) []config.Channel {
 
 // Admit lists the person, or changes their role. With no role, a new person is an approver
 // only if they are the first. It returns a sentence if it has changed anything.
-func Admit(d *config.Draft, name string, role people.Role) (string, error) {
+func Admit(d *config.Editor, name string, role people.Role) (string, error) {
 	c, err := d.Config()
 	if err != nil {
 		return "", err
@@ -56,7 +56,7 @@ func Admit(d *config.Draft, name string, role people.Role) (string, error) {
 		return "", err
 	}
 	if role == "" {
-		if near := words.Nearest(name, c.Names().People); near != "" {
+		if near := text.Nearest(name, c.Names().People); near != "" {
 			return "", fmt.Errorf("there is no person %q; did you mean %q? To add someone new, give --role member or --role approver", name, near)
 		}
 		if role = people.Approver; slices.ContainsFunc(c.People, isApprover) {
@@ -72,7 +72,7 @@ func Admit(d *config.Draft, name string, role people.Role) (string, error) {
 
 // Dismiss removes the person, or only their account on one channel. One whom other settings
 // name stays as a member without accounts, and namedBy says where.
-func Dismiss(d *config.Draft, name, onChannel string) (namedBy []string, err error) {
+func Dismiss(d *config.Editor, name, onChannel string) (namedBy []string, err error) {
 	c, err := d.Config()
 	if err != nil {
 		return nil, err
@@ -126,7 +126,7 @@ func tasksNaming(home config.Home, name string) (files []string) {
 	entries, _ := os.ReadDir(home.Tasks()) // a home may have no tasks
 	for _, entry := range entries {
 		path := filepath.Join(home.Tasks(), entry.Name())
-		text, _ := words.ReadFile(path, maxTaskFileBytes) // the service reports what it cannot read
+		text, _ := text.ReadFile(path, maxTaskFileBytes) // the service reports what it cannot read
 		if frontMatter, _, _ := strings.Cut(text, "\n---"); filepath.Ext(path) == ".md" && mention.MatchString(frontMatter) {
 			files = append(files, path)
 		}

@@ -9,7 +9,7 @@ import (
 
 	"countersign/cmd/internal/config"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const maxProgressBytes = 1 << 20
@@ -43,7 +43,7 @@ func (w *Wizard) finish(t table) error {
 
 func (w *Wizard) resume(ctx context.Context) error {
 	var tables []table
-	text, _ := words.ReadFile(w.progressFile(), maxProgressBytes)
+	text, _ := text.ReadFile(w.progressFile(), maxProgressBytes)
 	readable := json.Unmarshal([]byte(text), &tables) == nil // if not, the questions are asked again
 	tables = slices.DeleteFunc(tables, func(t table) bool { return len(t.Path) == 0 || w.has(t.Path...) })
 	if !w.resumable() || !readable || len(tables) == 0 {

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"countersign/channel/markup"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -84,7 +84,7 @@ func repeat(try func() (done bool, err error)) error {
 			return err
 		}
 	}
-	return fmt.Errorf("%w after %s that did not work", ErrStopped, words.Count(maxTries, "answer"))
+	return fmt.Errorf("%w after %s that did not work", ErrStopped, text.Count(maxTries, "answer"))
 }
 
 func (p *Prompter) ask(ctx context.Context, question, fallback string) (string, error) {

@@ -156,7 +156,7 @@ func (w *Wizard) write(ctx context.Context, approver string) error {
 			return err
 		}
 	}
-	c, err := config.Edit(ctx, w.Home, w.Plugins, func(d *config.Draft) error {
+	c, err := config.Edit(ctx, w.Home, w.Plugins, func(d *config.Editor) error {
 		for _, t := range w.tables {
 			if err := d.Add(t.Path, t.Comment, t.Entries...); err != nil {
 				return err
@@ -186,7 +186,7 @@ func (w *Wizard) write(ctx context.Context, approver string) error {
 }
 
 // listApprover also gives them each channel's only account, where that is nobody's.
-func listApprover(d *config.Draft, name string) error {
+func listApprover(d *config.Editor, name string) error {
 	c, err := d.Config()
 	if err != nil || name == "" {
 		return err

@@ -94,7 +94,7 @@ func (n *inotify) add(path string, events uint32) error {
 	return nil
 }
 
-func (n *inotify) stirred(ctx context.Context, wait time.Duration) bool {
+func (n *inotify) changed(ctx context.Context, wait time.Duration) bool {
 	if n.unavailable != nil {
 		return false
 	}

@@ -27,8 +27,8 @@ const (
 type source interface {
 	// follow adds paths, and returns why their changes may go unseen.
 	follow(paths []string) error
-	// stirred reports whether anything has happened since it was last asked, and waits that long for it.
-	stirred(ctx context.Context, wait time.Duration) bool
+	// changed reports whether anything has happened since it was last asked, and waits that long for it.
+	changed(ctx context.Context, wait time.Duration) bool
 }
 
 // Run calls look now, soon after anything happens to one of the paths or directly in it, and
@@ -53,10 +53,10 @@ func pace(ctx context.Context, events source, paths func() []string, look func()
 		switch {
 		case looksLeft > 0 || blind != nil:
 			store.Sleep(ctx, period)
-			if looksLeft--; events.stirred(ctx, 0) {
+			if looksLeft--; events.changed(ctx, 0) {
 				looksLeft = looksAfter
 			}
-		case events.stirred(ctx, longestRest):
+		case events.changed(ctx, longestRest):
 			store.Sleep(ctx, gather)
 			looksLeft = looksAfter
 		}

@@ -20,7 +20,7 @@ type fakeSource struct {
 
 func (f fakeSource) follow([]string) error { return f.blind }
 
-func (f fakeSource) stirred(ctx context.Context, wait time.Duration) bool {
+func (f fakeSource) changed(ctx context.Context, wait time.Duration) bool {
 	select {
 	case <-f.events:
 		return true
@@ -83,10 +83,10 @@ func TestEveryKindOfChangeStirs(t *testing.T) {
 			if err := events.follow([]string{"home/file", "home/folder", "home/missing/deep/file"}); err != nil && os.Getenv("CI") != "true" {
 				t.Skipf("this needs inotify: %v", err)
 			}
-			require.False(t, events.stirred(t.Context(), 0))
+			require.False(t, events.changed(t.Context(), 0))
 			require.NoError(t, change())
-			assert.Equal(t, name != "", events.stirred(t.Context(), 0))
-			assert.False(t, events.stirred(t.Context(), 0), "the same event counted twice")
+			assert.Equal(t, name != "", events.changed(t.Context(), 0))
+			assert.False(t, events.changed(t.Context(), 0), "the same event counted twice")
 		})
 	}
 }
@@ -97,13 +97,13 @@ func TestAWaitEndsWithAnEventOrItsContext(t *testing.T) {
 	require.NoError(t, events.unavailable)
 	_ = events.follow([]string{dir}) // our own write raises an event on any file system
 	go func() { assert.NoError(t, os.Mkdir(filepath.Join(dir, "new"), 0o700)) }()
-	assert.True(t, events.stirred(t.Context(), time.Hour))
+	assert.True(t, events.changed(t.Context(), time.Hour))
 
 	fresh := openInotify()
 	defer fresh.close()
 	ctx, cancel := context.WithCancel(t.Context())
 	go cancel()
-	assert.False(t, fresh.stirred(ctx, time.Hour))
+	assert.False(t, fresh.changed(ctx, time.Hour))
 }
 
 func TestAFileSystemThatRaisesNoEventsIsNotTrusted(t *testing.T) {

@@ -23,7 +23,7 @@ import (
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -48,7 +48,7 @@ type Change struct {
 }
 
 type note struct {
-	By              audit.Stamp
+	By              audit.Actor
 	Action, Subject string
 	Detail          audit.Detail
 	// Before is the state of each path. The paths are relative to the note's folder, as a home can move.
@@ -75,7 +75,7 @@ func stateOf(path string) string {
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		return "absent"
 	}
-	text, err := words.ReadFile(path, maxFileBytes)
+	text, err := text.ReadFile(path, maxFileBytes)
 	if err != nil {
 		return "present"
 	}
@@ -84,12 +84,12 @@ func stateOf(path string) string {
 
 // Make writes the files and appends the row, whose detail gains "change", an id. If the
 // transaction does not commit, the files stay changed and [Settle] writes the row.
-func (c Change) Make(tx *store.Tx, by audit.Stamp) error {
+func (c Change) Make(tx *store.Tx, by audit.Actor) error {
 	_, err := c.make(tx, by)
 	return err
 }
 
-func (c Change) make(tx *store.Tx, by audit.Stamp) (written bool, err error) {
+func (c Change) make(tx *store.Tx, by audit.Actor) (written bool, err error) {
 	// An earlier change could no longer be told from this one.
 	if err := Settle(tx, c.AgentsDir); err != nil {
 		return false, err
@@ -108,7 +108,7 @@ func (c Change) make(tx *store.Tx, by audit.Stamp) (written bool, err error) {
 	return true, audit.Append(tx, n.By, n.Action, n.Subject, n.Detail)
 }
 
-func (c Change) announce(by audit.Stamp) (note, error) {
+func (c Change) announce(by audit.Actor) (note, error) {
 	n := note{By: by, Action: c.Action, Subject: c.Subject, Before: map[string]string{}, dir: c.AgentsDir, id: strings.ToLower(rand.Text())}
 	n.Detail = audit.Detail{"change": n.id}
 	maps.Copy(n.Detail, c.Detail)
@@ -128,7 +128,7 @@ func (c Change) announce(by audit.Stamp) (note, error) {
 
 // Commit is [Change.Make] in a transaction of its own. After an error nothing has changed,
 // unless it wraps [tool.ErrUnknown].
-func (c Change) Commit(ctx context.Context, db *store.DB, by audit.Stamp) error {
+func (c Change) Commit(ctx context.Context, db *store.DB, by audit.Actor) error {
 	var written bool
 	err := db.Write(context.WithoutCancel(ctx), func(tx *store.Tx) (err error) {
 		written, err = c.make(tx, by)
@@ -137,7 +137,7 @@ func (c Change) Commit(ctx context.Context, db *store.DB, by audit.Stamp) error 
 	if err == nil || !written {
 		return err
 	}
-	err = errors.Join(err, db.Insist(ctx, func(tx *store.Tx) error { return Settle(tx, c.AgentsDir) }))
+	err = errors.Join(err, db.WriteRetry(ctx, func(tx *store.Tx) error { return Settle(tx, c.AgentsDir) }))
 	return fmt.Errorf("it was written, but then: %w: %w", err, tool.ErrUnknown)
 }
 
@@ -168,7 +168,7 @@ func notesIn(dir string) (notes []note) {
 			continue
 		}
 		n := note{dir: dir, id: id}
-		text, err := words.ReadFile(n.path(), maxFileBytes)
+		text, err := text.ReadFile(n.path(), maxFileBytes)
 		switch {
 		case errors.Is(err, fs.ErrNotExist): // its row has just committed
 		case err != nil || json.Unmarshal([]byte(text), &n) != nil || n.Detail == nil:

@@ -70,7 +70,7 @@ func TestAChangeThatWasCutOffGetsItsRowOnce(t *testing.T) {
 	require.NoError(t, os.WriteFile(note, text, 0o600)) // as after a kill just behind the commit
 	h.settle()
 	require.Len(t, h.rows(), 1)
-	assert.Equal(t, alice, h.rows()[0].Stamp)
+	assert.Equal(t, alice, h.rows()[0].Actor)
 	assert.Contains(t, string(h.rows()[0].Detail), `"recovered":true,"version":1`)
 	assert.Empty(t, h.notes())
 }

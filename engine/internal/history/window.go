@@ -8,7 +8,7 @@ import (
 
 	"countersign/engine/internal/journal"
 	"countersign/engine/model"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -41,12 +41,12 @@ func ToolTokens(tools []model.ToolSpec) int {
 }
 
 // Clip shortens text to that many bytes, which is what tokens are estimated by.
-func Clip(text string, bytes int) string {
+func Clip(content string, bytes int) string {
 	const ellipsis = "…"
-	if len(text) <= bytes {
-		return text
+	if len(content) <= bytes {
+		return content
 	}
-	return words.Clip(text, bytes-len(ellipsis)) + ellipsis
+	return text.Clip(content, bytes-len(ellipsis)) + ellipsis
 }
 
 // From returns the entries from an index on. The run's own inputs are never left out.

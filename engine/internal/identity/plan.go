@@ -91,8 +91,8 @@ func (p *Plan) IDs() []string {
 	return ids
 }
 
-// Follow returns the roster with the moves made. It leaves out the agents that are gone.
-func (p *Plan) Follow(r *agent.Roster) *agent.Roster {
+// Follow returns the registry with the moves made. It leaves out the agents that are gone.
+func (p *Plan) Follow(r *agent.Registry) *agent.Registry {
 	moved := map[string]pair{}
 	for _, each := range p.pairs {
 		if each.known != nil {

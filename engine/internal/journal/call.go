@@ -22,8 +22,8 @@ const (
 	CallSkipped CallState = "skipped" // the run ended first
 )
 
-// A Call is the record of one tool call.
-type Call struct {
+// A CallRecord is the record of one tool call.
+type CallRecord struct {
 	// Position counts the run's calls from 0. The ids that models give are not unique.
 	Position int       `json:"-"`
 	Tool     string    `json:"tool"`
@@ -36,24 +36,24 @@ type Call struct {
 	Acts bool `json:"-"`
 }
 
-func (c *Call) fields() []any {
+func (c *CallRecord) fields() []any {
 	return []any{&c.Position, &c.Tool, &c.Summary, &c.State, &c.Proposal, &c.Acts, &c.Dismissed}
 }
 
 // SaveCall stores a call's record.
-func SaveCall(tx *store.Tx, r Run, c Call) error {
+func SaveCall(tx *store.Tx, r Run, c CallRecord) error {
 	return tx.Exec(`INSERT OR REPLACE INTO calls (run, position, tool, summary, state, proposal, acts) VALUES (?, ?, ?, ?, ?, ?, ?)`,
 		r.Number, c.Position, c.Tool, tx.Scrub(c.Summary), c.State, c.Proposal, c.Acts)
 }
 
 // Calls returns the records of a run's calls, in order.
-func Calls(q store.Querier, r Run) ([]Call, error) {
-	return store.All(q, (*Call).fields, `SELECT position, tool, summary, state, proposal, acts, dismissed FROM calls WHERE run = ? ORDER BY position`, r.Number)
+func Calls(q store.Querier, r Run) ([]CallRecord, error) {
+	return store.All(q, (*CallRecord).fields, `SELECT position, tool, summary, state, proposal, acts, dismissed FROM calls WHERE run = ? ORDER BY position`, r.Number)
 }
 
 // CallAt returns the record of a call that was begun, if there is one.
-func CallAt(q store.Querier, r Run, position int) (Call, bool, error) {
-	return store.Maybe(q, (*Call).fields, `SELECT position, tool, summary, state, proposal, acts, dismissed FROM calls WHERE run = ? AND position = ?`, r.Number, position)
+func CallAt(q store.Querier, r Run, position int) (CallRecord, bool, error) {
+	return store.Maybe(q, (*CallRecord).fields, `SELECT position, tool, summary, state, proposal, acts, dismissed FROM calls WHERE run = ? AND position = ?`, r.Number, position)
 }
 
 // StagedSince reports whether the run has staged a call at that position or later.

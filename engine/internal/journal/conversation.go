@@ -23,14 +23,14 @@ type Conversation struct {
 	Agent string
 	// With is the person, and for a chat also the place.
 	With    relay.Address
-	Scope   string
+	Key     string
 	Session string
 }
 
 const selectConversations = `SELECT id, agent, person, channel, chat, direct, thread, scope, session FROM conversations `
 
 func (c *Conversation) fields() []any {
-	return []any{&c.ID, &c.Agent, &c.With.Person, &c.With.Channel, &c.With.Place.Chat, &c.With.Place.Direct, &c.With.Place.Thread, &c.Scope, &c.Session}
+	return []any{&c.ID, &c.Agent, &c.With.Person, &c.With.Channel, &c.With.Place.Chat, &c.With.Place.Direct, &c.With.Place.Thread, &c.Key, &c.Session}
 }
 
 // Owner returns the person whose direct chat the work comes from, or "" if it is shared.
@@ -47,7 +47,7 @@ func (c Conversation) Owner() string {
 func Open(tx *store.Tx, agent string, with relay.Address, scope string) (Conversation, error) {
 	// Only the id and the session are read, so that a message is taken even if the rest is
 	// damaged. The dispatcher then tells the person.
-	c := Conversation{Agent: agent, With: with, Scope: scope}
+	c := Conversation{Agent: agent, With: with, Key: scope}
 	_, found, err := store.Maybe(tx, func(*struct{}) []any { return []any{&c.ID, &c.Session} }, `SELECT id, session FROM conversations `+
 		`WHERE person = ? AND channel = ? AND chat = ? AND thread = ? AND scope = ? AND agent = ? AND NOT closed`,
 		with.Person, with.Channel, with.Place.Chat, with.Place.Thread, scope, agent)

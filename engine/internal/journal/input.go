@@ -19,8 +19,8 @@ type Input struct {
 	// ParentRun is the run that led to this, if any.
 	ParentRun string
 	Text      string
-	// Occasion is how cards describe the work: a task's title, or a message's start.
-	Occasion  string
+	// Trigger is how cards describe the work: a task's title, or a message's start.
+	Trigger   string
 	Files     []channel.Attachment
 	Images    []model.Image
 	CreatedAt time.Time
@@ -35,7 +35,7 @@ type Input struct {
 const selectInputs = `SELECT id, conversation, task, parent_run, text, occasion, files, images, created_at, source FROM inputs `
 
 func (in *Input) fields() []any {
-	return []any{&in.ID, &in.Conversation, &in.Task, &in.ParentRun, &in.Text, &in.Occasion, store.JSON(&in.Files), store.JSON(&in.Images), &in.CreatedAt, &in.Source}
+	return []any{&in.ID, &in.Conversation, &in.Task, &in.ParentRun, &in.Text, &in.Trigger, store.JSON(&in.Files), store.JSON(&in.Images), &in.CreatedAt, &in.Source}
 }
 
 // Queue adds an input to its conversation.
@@ -48,7 +48,7 @@ func Queue(tx *store.Tx, in Input) error {
 	}
 	return tx.Exec(`INSERT INTO inputs (conversation, agent, task, parent_run, text, occasion, files, created_at, passive, source, images, author)
 		VALUES (?1, (SELECT agent FROM conversations WHERE id = ?1), ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)`,
-		in.Conversation, in.Task, in.ParentRun, tx.Scrub(in.Text), in.Occasion, store.JSON(in.Files), cmp.Or(in.CreatedAt, tx.Now), in.Passive, in.Source, store.JSON(in.Images), in.Author)
+		in.Conversation, in.Task, in.ParentRun, tx.Scrub(in.Text), in.Trigger, store.JSON(in.Files), cmp.Or(in.CreatedAt, tx.Now), in.Passive, in.Source, store.JSON(in.Images), in.Author)
 }
 
 // WithdrawWordsOf takes what an actor wrote out of the inputs that no run has read yet. The

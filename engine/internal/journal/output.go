@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -25,7 +25,7 @@ func KeepOutput(tx *store.Tx, subject string, o Output) error {
 	if o.Text == "" {
 		return nil
 	}
-	err := tx.Exec(`INSERT INTO outputs (subject, summary, text) VALUES (?, ?, ?)`, subject, tx.Scrub(o.Summary), words.Ends(o.Text, MaxOutputBytes))
+	err := tx.Exec(`INSERT INTO outputs (subject, summary, text) VALUES (?, ?, ?)`, subject, tx.Scrub(o.Summary), text.Ends(o.Text, MaxOutputBytes))
 	if err != nil {
 		return err
 	}

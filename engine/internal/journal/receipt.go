@@ -3,13 +3,13 @@ package journal
 import (
 	"fmt"
 
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // Receipt says in one line what a run has used.
 func (r Run) Receipt() string {
 	return fmt.Sprintf("%s, %s, %d prompt tokens (%d cached), %d completion tokens, %s",
-		words.Count(r.Steps, "model call"), words.Count(r.ToolCalls, "tool call"), r.PromptTokens, r.CachedTokens, r.CompletionTokens, r.Cost())
+		text.Count(r.Steps, "model call"), text.Count(r.ToolCalls, "tool call"), r.PromptTokens, r.CachedTokens, r.CompletionTokens, r.Cost())
 }
 
 // Cost writes what a run has cost. An unknown cost is never shown as zero.

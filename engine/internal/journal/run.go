@@ -7,7 +7,8 @@ import (
 
 	"countersign/engine/model"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // A RunState says whether and how a run has ended.
@@ -24,13 +25,13 @@ const (
 
 // A Run is one stretch of an agent's work, and its receipt.
 type Run struct {
-	ID       string   `json:"id"`
-	Agent    string   `json:"agent"`
-	Task     string   `json:"task"`
-	Occasion string   `json:"occasion"`
-	Parent   string   `json:"parent"`
-	Root     string   `json:"root"`
-	State    RunState `json:"state"`
+	ID      string   `json:"id"`
+	Agent   string   `json:"agent"`
+	Task    string   `json:"task"`
+	Trigger string   `json:"occasion"`
+	Parent  string   `json:"parent"`
+	Root    string   `json:"root"`
+	State   RunState `json:"state"`
 	// Cause is why it did not end as Done.
 	Cause            string `json:"cause"`
 	Steps            int    `json:"model_calls"`
@@ -59,7 +60,7 @@ const selectRuns = `SELECT 'r' || number, agent, task, occasion, parent, iif(roo
 
 func (r *Run) fields() []any {
 	return []any{
-		&r.ID, &r.Agent, &r.Task, &r.Occasion, &r.Parent, &r.Root, &r.State, &r.Cause, &r.Steps, &r.ToolCalls, &r.PromptTokens,
+		&r.ID, &r.Agent, &r.Task, &r.Trigger, &r.Parent, &r.Root, &r.State, &r.Cause, &r.Steps, &r.ToolCalls, &r.PromptTokens,
 		&r.CompletionTokens, &r.CachedTokens, &r.CostNano, &r.CostKnown, &r.ElapsedMS, &r.StartedAt, &r.EndedAt, &r.Number,
 		&r.Conversation, &r.Stop, &r.fees,
 	}
@@ -76,18 +77,18 @@ func StartRun(tx *store.Tx, agent string, first Input) (Run, error) {
 	number, err := store.Value[int64](tx, `INSERT INTO runs (conversation, agent, task, occasion, parent, root, state, started_at)
 		VALUES (?1, ?2, ?3, iif(?4 != '', ?4, coalesce((SELECT occasion FROM runs WHERE number = ?6), '')), ?5,
 			coalesce((SELECT nullif(root, '') FROM runs WHERE number = ?6), ?5), 'running', ?7) RETURNING number`,
-		first.Conversation, agent, first.Task, first.Occasion, first.ParentRun, runNumber(first.ParentRun), tx.Now)
+		first.Conversation, agent, first.Task, first.Trigger, first.ParentRun, runNumber(first.ParentRun), tx.Now)
 	if err != nil {
 		return Run{}, err
 	}
 	return store.One(tx, (*Run).fields, selectRuns+`WHERE number = ?`, number)
 }
 
-// GetRun returns a run. An unknown id is a [words.Refusal].
+// GetRun returns a run. An unknown id is a [refusal.Error].
 func GetRun(q store.Querier, id string) (Run, error) {
 	r, found, err := store.Maybe(q, (*Run).fields, selectRuns+`WHERE number = ?`, runNumber(id))
 	if err == nil && !found {
-		err = words.Refuse("there is no run %q; `countersign runs list` shows the ids", words.Line(id, 40))
+		err = refusal.Errorf("there is no run %q; `countersign runs list` shows the ids", text.Line(id, 40))
 	}
 	return r, err
 }

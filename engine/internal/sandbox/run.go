@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // statusFileTooLarge is that of a process which the kernel ended for writing past its limit.
@@ -63,7 +63,7 @@ func run(ctx context.Context, spec Spec, guards ...func(context.Context) error) 
 	defer guarding.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	ctx, cancel := context.WithTimeoutCause(ctx, limits.Time, &Exceeded{Key: "time", Limit: words.Duration(limits.Time)})
+	ctx, cancel := context.WithTimeoutCause(ctx, limits.Time, &Exceeded{Key: "time", Limit: text.Duration(limits.Time)})
 	defer cancel()
 	flood := &Exceeded{Key: "output_kb", Limit: fmt.Sprintf("%d times %d KB of output", floodFactor, limits.OutputKB)}
 	printed := &Capture{Room: limits.OutputKB << 10, flooded: func() { stop(flood) }}

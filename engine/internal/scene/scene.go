@@ -4,9 +4,9 @@ package scene
 import (
 	"context"
 
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
+	"countersign/engine/internal/workflow"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -15,7 +15,7 @@ import (
 // A Scene is the surroundings of one call.
 type Scene struct {
 	DB   *store.DB
-	Flow *flow.Flow
+	Flow *workflow.Workflow
 	// Toolsets are all that the instance has.
 	Toolsets []tool.Set
 	// Reload puts the agents' folders in force, as they are now.

@@ -1,7 +1,7 @@
 package searcher
 
 import (
-	"countersign/engine/internal/spending"
+	"countersign/engine/budget"
 	"countersign/engine/model"
 )
 
@@ -25,7 +25,7 @@ func (c Searcher) Request(query string) model.Request {
 
 // Worst returns the most that a [Searcher.Request] can cost. The server asks the model twice:
 // for the search, and with its results.
-func (c Searcher) Worst(rate spending.Rate, request model.Request) int64 {
+func (c Searcher) Worst(rate budget.Rate, request model.Request) int64 {
 	return c.Fee() + 2*rate.Worst(request) + rate.Cost(c.results()*tokensPerHit, 0)
 }
 

@@ -14,7 +14,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"countersign/engine/internal/spending"
+	"countersign/engine/budget"
 	"countersign/engine/search"
 )
 
@@ -39,7 +39,7 @@ var listFees = map[string]float64{search.SearXNG: 0, search.Brave: 0.005, search
 type Searcher search.Config
 
 // Fee returns what the provider charges for one search, in billionths of a dollar.
-func (c Searcher) Fee() int64 { return spending.Nano(*cmp.Or(c.FeeUSD, new(listFees[c.Provider]))) }
+func (c Searcher) Fee() int64 { return budget.Nano(*cmp.Or(c.FeeUSD, new(listFees[c.Provider]))) }
 
 func (c Searcher) results() int { return *cmp.Or(c.Results, new(defaultResults)) }
 

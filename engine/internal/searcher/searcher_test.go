@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/engine/search"
-	"countersign/store/checkup"
+	"countersign/store/health"
 )
 
 func serve(t *testing.T, provider string, handle http.HandlerFunc) Searcher {
@@ -105,7 +105,7 @@ func TestFailuresNameTheWayOutAndQuoteNothing(t *testing.T) {
 }
 
 func TestChecksSearchForNothing(t *testing.T) {
-	for status, want := range map[int]checkup.Status{400: checkup.OK, 403: checkup.Fail, 404: checkup.Fail} {
+	for status, want := range map[int]health.Status{400: health.OK, 403: health.Fail, 404: health.Fail} {
 		c := serve(t, search.SearXNG, func(w http.ResponseWriter, r *http.Request) {
 			assert.Empty(t, r.FormValue("q"))
 			answer(status, `{"error":"No query"}`)(w, r)

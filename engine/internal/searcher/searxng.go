@@ -8,7 +8,7 @@ import (
 	"net/url"
 	"strings"
 
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 var errBadQuery = answered(http.StatusBadRequest, "SearXNG did not accept the query", "Reword it.")
@@ -44,7 +44,7 @@ func (c Searcher) searxng(ctx context.Context, query string) ([]Hit, error) {
 	case status != http.StatusOK || !understood || answer.Results == nil:
 		return nil, unexpected("SearXNG", status)
 	case len(answer.Results) == 0 && len(answer.Failed) > 0:
-		return nil, answered(status, "SearXNG found nothing, with no answer from "+words.Count(len(answer.Failed), "engine"), "Try other words, or later; its page /stats says why.")
+		return nil, answered(status, "SearXNG found nothing, with no answer from "+text.Count(len(answer.Failed), "engine"), "Try other words, or later; its page /stats says why.")
 	}
 	hits := make([]Hit, len(answer.Results))
 	for i, raw := range answer.Results {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -58,7 +58,7 @@ func (s Skill) FileList() string {
 func (s Skill) File(path string) (string, error) {
 	path = strings.TrimPrefix(path, "./")
 	if files := s.Files(); !slices.Contains(files, path) {
-		return "", fmt.Errorf("the skill %s has no file %q; %s", s.Name, words.Line(path, 200), words.Suggest(path, files))
+		return "", fmt.Errorf("the skill %s has no file %q; %s", s.Name, text.Line(path, 200), text.Suggest(path, files))
 	}
 	file, err := os.OpenInRoot(s.Dir, path)
 	if err != nil {
@@ -72,5 +72,5 @@ func (s Skill) File(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return words.FromFile(data)
+	return text.FromFile(data)
 }

@@ -47,7 +47,7 @@ func FuzzDraft(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, description, step string) {
 		limits := Limits{"shell": approvals.Deny}
-		s, err := Draft{Name: "deploy", Description: description, Steps: []string{step}, Policy: limits}.Skill()
+		s, err := Submission{Name: "deploy", Description: description, Steps: []string{step}, Policy: limits}.Skill()
 		if err != nil || !utf8.ValidString(description) { // arguments come from JSON
 			return
 		}

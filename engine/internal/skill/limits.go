@@ -13,7 +13,7 @@ import (
 	"countersign/approvals"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const limitsKey = "policy"
@@ -44,7 +44,7 @@ func (l Limits) read(keys map[string]yaml.Node, top bool) error {
 			}
 			errs = append(errs, l.read(metadata, false))
 		case levenshtein.ComputeDistance(key, limitsKey) <= 2 || slices.Contains([]string{"policies", "limits", "approval", "approvals"}, key):
-			errs = append(errs, fmt.Errorf("it has the key %q, which sets nothing; approval limits go under %s", words.Line(written, 40), limitsKey))
+			errs = append(errs, fmt.Errorf("it has the key %q, which sets nothing; approval limits go under %s", text.Line(written, 40), limitsKey))
 		}
 	}
 	return errors.Join(errs...)
@@ -73,7 +73,7 @@ func (l Limits) add(value yaml.Node) error {
 		pattern, rule := strings.TrimSpace(pair[0]), approvals.Auto
 		if err := rule.UnmarshalText([]byte(pair[1])); err != nil || rule == approvals.Auto {
 			return fmt.Errorf(`its policy sets %s to %q; a skill can only tighten, so choose from "approve", "approve:2" and "deny"`,
-				words.Line(pattern, 64), words.Line(pair[1], 40))
+				text.Line(pattern, 64), text.Line(pair[1], 40))
 		}
 		l[pattern] = stricter(l[pattern], rule)
 	}
@@ -115,14 +115,14 @@ func (l Limits) Check(sets []tool.Set) error {
 	for _, pattern := range slices.Sorted(maps.Keys(l)) {
 		served := slices.ContainsFunc(prefixes, approvals.Condition{Tool: pattern}.CouldCover)
 		if !served && !slices.ContainsFunc(names, approvals.Condition{Tool: pattern}.Covers) {
-			return fmt.Errorf("its policy names %q, which is no tool; %s", words.Line(pattern, 64), words.Suggest(pattern, names))
+			return fmt.Errorf("its policy names %q, which is no tool; %s", text.Line(pattern, 64), text.Suggest(pattern, names))
 		}
 	}
 	return nil
 }
 
 // Tighten applies the limits of the named skill to the ruling on a tool's call.
-func (l Limits) Tighten(ruling approvals.Ruling, skill, tool string) approvals.Ruling {
+func (l Limits) Tighten(ruling approvals.Result, skill, tool string) approvals.Result {
 	rule := approvals.Auto
 	for pattern, each := range l {
 		if (approvals.Condition{Tool: pattern}).Covers(tool) {
@@ -134,7 +134,7 @@ func (l Limits) Tighten(ruling approvals.Ruling, skill, tool string) approvals.R
 	}
 	why := fmt.Sprintf("the skill %s, which this conversation has loaded, sets %s to %q", skill, tool, rule)
 	if rule == approvals.Deny {
-		return approvals.Ruling{Rule: rule, Why: why}
+		return approvals.Result{Rule: rule, Why: why}
 	}
 	ruling = ruling.Tighten(why)
 	ruling.Rule = stricter(ruling.Rule, rule)

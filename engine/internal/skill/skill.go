@@ -16,7 +16,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 const (
@@ -55,19 +56,19 @@ type Skill struct {
 // CheckName refuses a name that the format does not allow.
 func CheckName(name string) error {
 	if len(name) > longestName || !validName.MatchString(name) {
-		return words.Refuse("%q cannot name a skill; use up to %d lower-case letters and digits, with single hyphens between them", words.Line(name, 80), longestName)
+		return refusal.Errorf("%q cannot name a skill; use up to %d lower-case letters and digits, with single hyphens between them", text.Line(name, 80), longestName)
 	}
 	return nil
 }
 
 // Parse reads the SKILL.md of the skill with that name.
-func Parse(name, text string) (Skill, error) {
-	s := Skill{Name: name, Text: text, Limits: Limits{}}
-	parts := frontMatter.FindStringSubmatch(text)
+func Parse(name, content string) (Skill, error) {
+	s := Skill{Name: name, Text: content, Limits: Limits{}}
+	parts := frontMatter.FindStringSubmatch(content)
 	switch err := CheckName(name); {
 	case err != nil:
 		return s, err
-	case len(text) > MaxBytes:
+	case len(content) > MaxBytes:
 		return s, fmt.Errorf("it is over %d KiB; shorten it", MaxBytes>>10)
 	case parts == nil:
 		return s, errors.New("it has no front matter; start it with a line ---, then name: and description:, then --- again")
@@ -79,7 +80,7 @@ func Parse(name, text string) (Skill, error) {
 	}
 	var keys map[string]yaml.Node
 	if err := yaml.Unmarshal([]byte(quoteProse(parts[1])), &keys); err != nil {
-		return s, fmt.Errorf("its front matter is not valid: %s", words.Line(err.Error(), 300))
+		return s, fmt.Errorf("its front matter is not valid: %s", text.Line(err.Error(), 300))
 	}
 	var named string
 	seen := map[string]bool{}
@@ -97,7 +98,7 @@ func Parse(name, text string) (Skill, error) {
 	s.Body = strings.TrimSpace(parts[2])
 	switch {
 	case cmp.Or(named, name) != name:
-		return s, fmt.Errorf("its name is %q and its folder's is %q; make them the same", words.Line(named, 80), name)
+		return s, fmt.Errorf("its name is %q and its folder's is %q; make them the same", text.Line(named, 80), name)
 	case s.Description == "" || utf8.RuneCountInString(s.Description) > longestDescription:
 		return s, fmt.Errorf("it needs a description of up to %d characters, which says when to use it", longestDescription)
 	case s.Body == "":
@@ -113,8 +114,8 @@ func quoteProse(front string) string {
 	})
 }
 
-// A Draft is what an agent proposes.
-type Draft struct {
+// A Submission is what an agent proposes.
+type Submission struct {
 	Name, Description string
 	Steps, Rules      []string
 	Result            []string
@@ -122,7 +123,7 @@ type Draft struct {
 }
 
 // Skill returns the skill whose file says what the draft does.
-func (d Draft) Skill() (Skill, error) {
+func (d Submission) Skill() (Skill, error) {
 	front := struct {
 		Name        string            `yaml:"name"`
 		Description yaml.Node         `yaml:"description"`

@@ -65,7 +65,7 @@ func TestNoTextInADraftCanChangeItsLimits(t *testing.T) {
 	text := rapid.Map(rapid.SliceOfN(rapid.SampledFrom([]string{"\n", "---", "policy: ", "shell=approve", `"`, "'", "#", " ", "description: ", "é", `\`}), 0, 60),
 		func(parts []string) string { return "a" + strings.Join(parts, "") })
 	rapid.Check(t, func(t *rapid.T) {
-		d := Draft{Name: "ship", Description: text.Draw(t, "description"), Steps: []string{text.Draw(t, "step")}, Policy: Limits{"file_*": approvals.ApproveTwo}}
+		d := Submission{Name: "ship", Description: text.Draw(t, "description"), Steps: []string{text.Draw(t, "step")}, Policy: Limits{"file_*": approvals.ApproveTwo}}
 		s, err := d.Skill()
 		require.NoError(t, err)
 		assert.Equal(t, d.Policy, s.Limits)
@@ -74,7 +74,7 @@ func TestNoTextInADraftCanChangeItsLimits(t *testing.T) {
 }
 
 func TestAssetsDoNotCrowdOutASkillsReferences(t *testing.T) {
-	shelf := Shelf{Dir: t.TempDir()}
+	shelf := Library{Dir: t.TempDir()}
 	files := map[string]string{fileName: "\ufeff---\r\ndescription: a\r\npolicy: shell=deny\r\n---\r\nDo it.\r\n", "references/tags.md": "v1", ".git/config": "x"}
 	for i := range mostListed + 10 {
 		files[fmt.Sprintf("assets/%03d.xml", i)] = "asset"

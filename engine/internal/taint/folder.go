@@ -10,7 +10,7 @@ import (
 
 	"countersign/engine/internal/writable"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // folder names all that lies at a real path, whichever workspaces that is part of. A path in
@@ -45,7 +45,7 @@ func refuseIfOpen(q store.Querier, mark int64) error {
 	if err != nil || !open {
 		return err
 	}
-	return words.Refuse("that folder stays marked, as %s can still write there; give it another one in countersign.toml first", source)
+	return refusal.Errorf("that folder stays marked, as %s can still write there; give it another one in countersign.toml first", source)
 }
 
 // folderSource is [Workspace.Source] for the marks on folders, at a real path.

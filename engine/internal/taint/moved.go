@@ -93,7 +93,7 @@ func (w Workspace) Written(ctx context.Context, db *store.DB, path string) error
 	if source, err := file.Source(db); err != nil || source == "" {
 		return err
 	}
-	return db.Insist(ctx, func(tx *store.Tx) error { return file.identify(tx, filepath.Join(w.dir, path)) })
+	return db.WriteRetry(ctx, func(tx *store.Tx) error { return file.identify(tx, filepath.Join(w.dir, path)) })
 }
 
 // Uploaded takes note of a new upload.

@@ -35,8 +35,8 @@ type Workspace struct {
 }
 
 // WorkspaceOf returns an agent's workspace. It looks afresh, as a link can change at any time.
-func WorkspaceOf(roster *agent.Roster, a *agent.Agent) Workspace {
-	return workspaceAmong(rootsOf(roster.Agents), a)
+func WorkspaceOf(registry *agent.Registry, a *agent.Agent) Workspace {
+	return workspaceAmong(rootsOf(registry.Agents), a)
 }
 
 func workspaceAmong(roots []root, a *agent.Agent) Workspace {
@@ -162,16 +162,16 @@ func (c Code) End(tx *store.Tx, written []string) (string, error) {
 
 // EndAllCode ends the code that an earlier process left running, which may have written
 // anywhere. It then takes note of every marked file, as a crash or a restore leaves some unknown.
-func EndAllCode(tx *store.Tx, roster *agent.Roster) error {
+func EndAllCode(tx *store.Tx, registry *agent.Registry) error {
 	rows, err := store.All(tx, func(m *Mark) []any { return []any{&m.Number, &m.Agent} }, `SELECT number, agent FROM taint_code`)
 	if err != nil {
 		return err
 	}
-	roots := rootsOf(roster.Agents)
+	roots := rootsOf(registry.Agents)
 	for _, r := range rows {
 		// Of an agent that is gone, only its own rows can tell.
 		in := Workspace{Agents: []string{r.Agent}, dir: nowhere, roots: []root{{agent: r.Agent, path: nowhere}}}
-		if a := roster.Get(r.Agent); a != nil {
+		if a := registry.Get(r.Agent); a != nil {
 			in = workspaceAmong(roots, a)
 		}
 		if _, err := (Code{in, r.Number}).End(tx, []string{Everything}); err != nil {

@@ -47,7 +47,7 @@ func (w Workspace) MarkWrittenSince(ctx context.Context, db *store.DB, began Mom
 	if len(written) == 0 {
 		return nil
 	}
-	return db.Insist(ctx, func(tx *store.Tx) error { return w.markAll(tx, written, source) })
+	return db.WriteRetry(ctx, func(tx *store.Tx) error { return w.markAll(tx, written, source) })
 }
 
 func (w Workspace) markAll(tx *store.Tx, paths []string, source string) error {

@@ -15,7 +15,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 )
 
 // ValidName is what every provider takes as the name of a tool.
-var ValidName = words.NewName(`[A-Za-z0-9_-]+`, 64)
+var ValidName = text.NewName(`[A-Za-z0-9_-]+`, 64)
 
 // A Box is every tool of the program.
 type Box struct {
@@ -118,7 +118,7 @@ func (b *Box) Find(sets []string, name string) (*Tool, error) {
 		}
 		names = append(names, t.Name)
 	}
-	return nil, fmt.Errorf("this agent has no tool %q; %s", words.Line(name, 64), words.Suggest(name, names))
+	return nil, fmt.Errorf("this agent has no tool %q; %s", text.Line(name, 64), text.Suggest(name, names))
 }
 
 // Check returns the arguments in canonical form, or what is wrong with them.
@@ -144,7 +144,7 @@ func (t *Tool) Check(args string) (json.RawMessage, error) {
 	if err := schema.Validate(value); err != nil {
 		// The first line only names the schema.
 		_, violations, _ := strings.Cut(err.Error(), "\n")
-		return nil, fmt.Errorf("the arguments do not match the tool's schema: %s", words.Line(violations, maxComplaint))
+		return nil, fmt.Errorf("the arguments do not match the tool's schema: %s", text.Line(violations, maxComplaint))
 	}
 	return canonical, nil
 }
@@ -187,5 +187,5 @@ func Fit(masked string) string {
 	if strings.TrimSpace(masked) == "" {
 		return "(no output)"
 	}
-	return words.Ends(masked, maxResultBytes)
+	return text.Ends(masked, maxResultBytes)
 }

@@ -13,8 +13,8 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
 	"countersign/store"
-	"countersign/store/checkup"
-	"countersign/store/words"
+	"countersign/store/health"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -45,8 +45,8 @@ const (
 	WouldSend  journal.CallState = "would have sent"
 )
 
-// Holds reports whether a conversation is a trial's, and so whether its runs are dry.
-func Holds(c journal.Conversation) bool { return strings.HasPrefix(c.Scope, taskboard.TrialScope) }
+// IsTrial reports whether a conversation is a trial's, and so whether its runs are dry.
+func IsTrial(c journal.Conversation) bool { return strings.HasPrefix(c.Key, taskboard.TrialKeyPrefix) }
 
 // Spec returns the task of a trial.
 func Spec(id, prompt string) taskboard.Spec {
@@ -66,12 +66,12 @@ func Caps(setting string) bool {
 }
 
 // Checked returns the findings of a run's first stage, if that is over.
-func Checked(q store.Querier, run journal.Run) ([]checkup.Finding, bool, error) {
-	return store.Maybe(q, func(f *[]checkup.Finding) []any { return []any{store.JSON(f)} }, `SELECT checks FROM trials WHERE run = ?`, run.Number)
+func Checked(q store.Querier, run journal.Run) ([]health.Result, bool, error) {
+	return store.Maybe(q, func(f *[]health.Result) []any { return []any{store.JSON(f)} }, `SELECT checks FROM trials WHERE run = ?`, run.Number)
 }
 
 // SaveChecks ends a run's first stage.
-func SaveChecks(tx *store.Tx, run journal.Run, digest string, checks []checkup.Finding) error {
+func SaveChecks(tx *store.Tx, run journal.Run, digest string, checks []health.Result) error {
 	checks = slices.Clone(checks)
 	for i, f := range checks {
 		checks[i].Detail, checks[i].Remedy = tx.Scrub(f.Detail), tx.Scrub(f.Remedy)
@@ -80,8 +80,8 @@ func SaveChecks(tx *store.Tx, run journal.Run, digest string, checks []checkup.F
 }
 
 // Failed reports whether any check has.
-func Failed(checks []checkup.Finding) bool {
-	return slices.ContainsFunc(checks, func(f checkup.Finding) bool { return f.Status == checkup.Fail })
+func Failed(checks []health.Result) bool {
+	return slices.ContainsFunc(checks, func(f health.Result) bool { return f.Status == health.Fail })
 }
 
 // Finish writes the report of a run that has ended, from its record, and returns it.
@@ -93,10 +93,10 @@ func Finish(tx *store.Tx, run journal.Run, answer string) (string, error) {
 	lines := []string{fmt.Sprintf("Trial of %s in run %s of task %s: %s.", run.Agent, run.ID, run.Task, run.Receipt())}
 	var passed []string
 	for _, f := range checks {
-		if f.Status == checkup.OK {
+		if f.Status == health.OK {
 			passed = append(passed, f.Check)
 		} else {
-			lines = append(lines, fmt.Sprintf("Check %s, %s: %s %s", f.Check, f.Status, words.Line(f.Detail, 400), f.Remedy))
+			lines = append(lines, fmt.Sprintf("Check %s, %s: %s %s", f.Check, f.Status, text.Line(f.Detail, 400), f.Remedy))
 		}
 	}
 	if passed != nil {
@@ -106,7 +106,7 @@ func Finish(tx *store.Tx, run journal.Run, answer string) (string, error) {
 	case Failed(checks):
 		lines = append(lines, "There was no dry run, as a check failed.")
 	case !checked:
-		lines = append(lines, "It ended before its checks did: "+words.Sentence(run.Cause))
+		lines = append(lines, "It ended before its checks did: "+text.Sentence(run.Cause))
 	default:
 		dry, err := dryRun(tx, run, answer)
 		if err != nil {
@@ -122,18 +122,18 @@ func Finish(tx *store.Tx, run journal.Run, answer string) (string, error) {
 
 func dryRun(q store.Querier, run journal.Run, answer string) ([]string, error) {
 	calls, err := journal.Calls(q, run)
-	lines := []string{"Dry run: it finished, after " + words.Count(len(calls), "tool call") + "."}
+	lines := []string{"Dry run: it finished, after " + text.Count(len(calls), "tool call") + "."}
 	if run.State != journal.Done {
-		lines[0] = "Dry run: it did not finish. " + words.Sentence(words.Line(run.Cause, 400))
+		lines[0] = "Dry run: it did not finish. " + text.Sentence(text.Line(run.Cause, 400))
 	}
 	for _, c := range calls[:min(len(calls), mostCallsReported)] {
-		lines = append(lines, fmt.Sprintf("• %s: %s", c.State, words.Line(cmp.Or(c.Summary, c.Tool), 200)))
+		lines = append(lines, fmt.Sprintf("• %s: %s", c.State, text.Line(cmp.Or(c.Summary, c.Tool), 200)))
 	}
 	if more := len(calls) - mostCallsReported; more > 0 {
 		lines = append(lines, fmt.Sprintf("• %d more, which run %s shows", more, run.ID))
 	}
 	if answer != "" {
-		lines = append(lines, "Its own words: "+words.Line(answer, longestAnswer))
+		lines = append(lines, "Its own words: "+text.Line(answer, longestAnswer))
 	}
 	return lines, err
 }

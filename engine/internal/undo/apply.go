@@ -8,7 +8,7 @@ import (
 
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/workspace"
-	"countersign/store/words"
+	"countersign/store/refusal"
 )
 
 // keepPresent keeps and logs what the steps will replace, and marks what they will bring back.
@@ -24,7 +24,7 @@ func (r *reversal) keepPresent(ctx context.Context) error {
 			return err
 		}
 		if kept.Hash != s.now.Hash {
-			return words.Refuse("a file is being changed right now; try again when that is over")
+			return refusal.Errorf("a file is being changed right now; try again when that is over")
 		}
 		logged := record{Path: rawName(s.name), Private: s.private, Before: s.now, After: s.first.Before, Planned: true}
 		if !s.private { // all of a private folder is foreign anyway

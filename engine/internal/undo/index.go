@@ -14,7 +14,7 @@ import (
 	"countersign/engine/internal/workspace"
 	"countersign/engine/tool"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // maxNamed is how many files a sentence names before it counts the rest.
@@ -134,7 +134,7 @@ func unlisted(snapshots ...snapshot) string {
 func some(paths []string) string {
 	var shown []string
 	for _, name := range paths[:min(len(paths), maxNamed)] {
-		shown = append(shown, words.Shorten(workspace.Show(name), 120))
+		shown = append(shown, text.Shorten(workspace.Show(name), 120))
 	}
 	if len(paths) > maxNamed {
 		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), len(paths)-maxNamed)

@@ -18,7 +18,7 @@ type storedMarks struct {
 	agent string
 	in    taint.Workspace
 	// by is whose undo it is.
-	by audit.Stamp
+	by audit.Actor
 }
 
 func (m storedMarks) Source(path string) (string, error) { return m.in.Source(m.db, path) }
@@ -58,7 +58,7 @@ func (m storedMarks) Drop(paths []string) error {
 // inBatches keeps other writers from waiting for the marks of thousands of files.
 func (m storedMarks) inBatches(paths []string, change func(*store.Tx, string) error) error {
 	for batch := range slices.Chunk(paths, 100) {
-		err := m.db.Insist(m.ctx, func(tx *store.Tx) error {
+		err := m.db.WriteRetry(m.ctx, func(tx *store.Tx) error {
 			for _, path := range batch {
 				if err := change(tx, path); err != nil {
 					return err

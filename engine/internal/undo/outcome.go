@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"countersign/engine/internal/workspace"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // A State says how far a request has come.
@@ -88,7 +89,7 @@ func (r *reversal) run(ctx context.Context, id string, names func([]place) strin
 		return err
 	}
 	if len(running) > 0 {
-		return words.Refuse("a command is running in the agent's workspace; try again when it has ended")
+		return refusal.Errorf("a command is running in the agent's workspace; try again when it has ended")
 	}
 	if err := r.plan(); err != nil {
 		return err
@@ -98,11 +99,11 @@ func (r *reversal) run(ctx context.Context, id string, names func([]place) strin
 		return r.conflict(id, names(r.conflicts))
 	case len(r.steps) > 0 || len(r.begun) > 0:
 	case len(r.stuck)+len(r.gone) > 0:
-		return words.Refuse("a version of %s was too large or could not be kept, so it cannot be put back", names(slices.Concat(r.gone, r.stuck)))
+		return refusal.Errorf("a version of %s was too large or could not be kept, so it cannot be put back", names(slices.Concat(r.gone, r.stuck)))
 	case len(r.back) > 0:
-		return words.Refuse("the files are already as they were before %s", id)
+		return refusal.Errorf("the files are already as they were before %s", id)
 	default:
-		return words.Refuse("%s changed no file, or its changes are no longer kept", id)
+		return refusal.Errorf("%s changed no file, or its changes are no longer kept", id)
 	}
 	if err := r.keepPresent(ctx); err != nil {
 		return err
@@ -122,7 +123,7 @@ func (r *reversal) conflict(id, files string) error {
 	if later := r.changedBy(); later != "" {
 		way = "undo " + later + " first"
 	}
-	return words.Refuse("%s %s changed since %s, and that would be lost; %s", files, verb, id, way)
+	return refusal.Errorf("%s %s changed since %s, and that would be lost; %s", files, verb, id, way)
 }
 
 func named(places []place, showPrivate bool) string {
@@ -137,7 +138,7 @@ func named(places []place, showPrivate bool) string {
 	case hidden == 0:
 		return some(paths)
 	case len(paths) == 0:
-		return words.Count(hidden, "private file")
+		return text.Count(hidden, "private file")
 	}
-	return fmt.Sprintf("%s, and %s", some(paths), words.Count(hidden, "private file"))
+	return fmt.Sprintf("%s, and %s", some(paths), text.Count(hidden, "private file"))
 }

@@ -10,7 +10,8 @@ import (
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // Schema is the package's tables.
@@ -34,7 +35,7 @@ type Request struct {
 	AskedAt time.Time `json:"asked_at"`
 	Outcome
 
-	Stamp audit.Stamp `json:"-"`
+	Stamp audit.Actor `json:"-"`
 	// ReplyTo is the chat that gets the outcome, if any.
 	ReplyTo relay.Address `json:"-"`
 	number  int64
@@ -46,12 +47,12 @@ func (r *Request) fields() []any {
 	return []any{&r.ID, &r.Run, &r.Subject, &r.Person, &r.AskedAt, &r.State, store.JSON(&r.Lines), store.JSON(&r.Stamp), store.JSON(&r.ReplyTo), &r.number}
 }
 
-// Get returns a request. An unknown id is a [words.Refusal].
+// Get returns a request. An unknown id is a [refusal.Error].
 func Get(q store.Querier, id string) (Request, error) {
 	number, _ := strconv.ParseInt(strings.TrimPrefix(strings.ToLower(id), "u"), 10, 64) // no request has the number 0
 	r, found, err := store.Maybe(q, (*Request).fields, selectRequests+`WHERE number = ?`, number)
 	if err == nil && !found {
-		err = words.Refuse("there is no undo %q", words.Line(id, 40))
+		err = refusal.Errorf("there is no undo %q", text.Line(id, 40))
 	}
 	return r, err
 }
@@ -83,7 +84,7 @@ func Ask(tx *store.Tx, run journal.Run, r Request) (Request, error) {
 		return r, err
 	}
 	if waiting >= maxPending {
-		return r, words.Refuse("%d undos are waiting, which is the limit; try again when they are done", waiting)
+		return r, refusal.Errorf("%d undos are waiting, which is the limit; try again when they are done", waiting)
 	}
 	id, err := store.Value[string](tx, `INSERT INTO undos (run, subject, person, stamp, reply_to, asked_at) VALUES (?, ?, ?, ?, ?, ?)
 		RETURNING 'u' || number`, run.Number, r.Subject, r.Person, store.JSON(r.Stamp), store.JSON(r.ReplyTo), tx.Now)

@@ -71,8 +71,8 @@ func For(ctx context.Context, call tool.Call) (Work, error) {
 	if err != nil {
 		return Work{}, err
 	}
-	roster := here.Flow.Roster()
-	a := roster.Get(call.Agent)
+	registry := here.Flow.Agents()
+	a := registry.Get(call.Agent)
 	if a == nil {
 		return Work{}, fmt.Errorf("the agent %s no longer exists", call.Agent)
 	}
@@ -84,6 +84,6 @@ func For(ctx context.Context, call tool.Call) (Work, error) {
 	}
 	return Work{
 		Workspace: call.Workspace, Trash: call.Trash, Private: call.Private, Key: Key(run.ID, run.StartedAt), Taint: source,
-		Marks: storedMarks{ctx: ctx, db: here.DB, agent: a.ID, in: taint.WorkspaceOf(roster, a)},
+		Marks: storedMarks{ctx: ctx, db: here.DB, agent: a.ID, in: taint.WorkspaceOf(registry, a)},
 	}, nil
 }

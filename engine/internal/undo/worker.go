@@ -12,25 +12,25 @@ import (
 	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/channel/relay"
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
+	"countersign/engine/internal/workflow"
 	"countersign/engine/internal/workspace"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // A Worker carries requests out. The service and a command on the host may both do so at once.
 type Worker struct {
 	DB   *store.DB
-	Flow *flow.Flow
+	Flow *workflow.Workflow
 }
 
 // Run logs the changes of the commands that a crash has cut off, and then carries out
 // requests until ctx ends.
 func (k Worker) Run(ctx context.Context) {
-	for _, a := range k.Flow.Roster().Agents {
+	for _, a := range k.Flow.Agents().Agents {
 		if len(watchesIn(versionsIn(a.Trash()))) == 0 {
 			continue
 		}
@@ -78,14 +78,14 @@ func (k Worker) carryOut(ctx context.Context, r Request) error {
 	refuse := func(cause string) error {
 		return k.finish(ctx, r, conversation, Outcome{Refused, []string{"Nothing was changed: " + cause + "."}})
 	}
-	roster := k.Flow.Roster()
-	a := roster.Get(run.Agent)
+	registry := k.Flow.Agents()
+	a := registry.Get(run.Agent)
 	if a == nil {
 		return refuse("the agent " + run.Agent + " no longer exists")
 	}
 	work := Work{
 		Workspace: a.Workspace(), Trash: a.Trash(), Private: a.Private(conversation.Owner()), Key: Key(r.ID, r.AskedAt),
-		Marks: storedMarks{ctx: ctx, db: k.DB, agent: a.ID, in: taint.WorkspaceOf(roster, a), by: r.Stamp},
+		Marks: storedMarks{ctx: ctx, db: k.DB, agent: a.ID, in: taint.WorkspaceOf(registry, a), by: r.Stamp},
 	}
 	if !listed && r.Person != "" && !exists(work.log()) { // one that has begun is finished all the same
 		return refuse(r.Person + ", who asked for it, is no longer listed")
@@ -114,7 +114,7 @@ func (k Worker) carryOut(ctx context.Context, r Request) error {
 
 // finish records the outcome, and tells the person and the agent.
 func (k Worker) finish(ctx context.Context, r Request, c journal.Conversation, o Outcome) error {
-	return k.DB.Insist(ctx, func(tx *store.Tx) error {
+	return k.DB.WriteRetry(ctx, func(tx *store.Tx) error {
 		var blocks []channel.Block
 		for i, line := range o.Lines {
 			o.Lines[i] = tx.Scrub(line)
@@ -136,7 +136,7 @@ func (k Worker) finish(ctx context.Context, r Request, c journal.Conversation, o
 		if r.ReplyTo.IsZero() {
 			return nil
 		}
-		return k.Flow.Outbox.Post(tx, r.ReplyTo, relay.Letter{Kind: relay.Reply, Subject: r.Run, Text: channel.Text{relay.Lines(blocks...)}})
+		return k.Flow.Outbox.Post(tx, r.ReplyTo, relay.Outgoing{Kind: relay.Reply, Subject: r.Run, Text: channel.Text{relay.Lines(blocks...)}})
 	})
 }
 
@@ -159,6 +159,6 @@ func tellAgent(tx *store.Tx, r Request, c journal.Conversation) error {
 	if r.Subject != r.Run {
 		what = "an earlier undo of " + what
 	}
-	text := fmt.Sprintf("(%s has taken back %s. Read a file again before you rely on it.)", words.Line(cmp.Or(r.Person, "The operator"), 80), what)
+	text := fmt.Sprintf("(%s has taken back %s. Read a file again before you rely on it.)", text.Line(cmp.Or(r.Person, "The operator"), 80), what)
 	return journal.Queue(tx, journal.Input{Conversation: c.ID, Text: text, Passive: true})
 }

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // maxSearched is how many entries of a folder are searched for the spelling of a name.
@@ -33,12 +33,12 @@ func asStored(in fs.FS, name string) (string, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return "", explain(folder, err)
 	}
-	stored, folded := base, words.Fold(base)
+	stored, folded := base, text.Fold(base)
 	for _, entry := range entries {
 		if entry.Name() == base {
 			return name, nil
 		}
-		if words.Fold(entry.Name()) == folded {
+		if text.Fold(entry.Name()) == folded {
 			stored = entry.Name()
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // caseBlind finds a file by any spelling, as casefolded ext4, exFAT and SMB do. Mounting one takes root.
@@ -17,7 +17,7 @@ type caseBlind struct{ files fstest.MapFS }
 
 func (c caseBlind) Open(name string) (fs.File, error) {
 	for stored := range c.files {
-		if words.Fold(stored) == words.Fold(name) {
+		if text.Fold(stored) == text.Fold(name) {
 			name = stored
 		}
 	}

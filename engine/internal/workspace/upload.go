@@ -12,7 +12,7 @@ import (
 	"unicode"
 
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // Uploads is the folder, in a workspace, of the files that people sent.
@@ -99,8 +99,8 @@ func HasUploads(dir string) bool {
 	return some || err != nil
 }
 
-// Holds reports whether a private folder holds anything, or may do so. It does not create dir, which may be "".
-func Holds(dir string) bool {
+// HasFiles reports whether a private folder holds anything, or may do so. It does not create dir, which may be "".
+func HasFiles(dir string) bool {
 	folder, err := os.Open(dir)
 	if err != nil {
 		return !errors.Is(err, fs.ErrNotExist)
@@ -141,7 +141,7 @@ func safeName(name string) (stem, ext string) {
 	}
 	stem = strings.TrimSuffix(name, ext)
 	if len(stem) > maxStemBytes {
-		stem = words.Clip(stem, maxStemBytes)
+		stem = text.Clip(stem, maxStemBytes)
 	}
 	if stem == "" {
 		stem = "file"

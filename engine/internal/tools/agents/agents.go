@@ -14,21 +14,21 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
+	"countersign/engine/internal/agentadmin"
 	"countersign/engine/internal/audited"
 	"countersign/engine/internal/diff"
 	"countersign/engine/internal/scene"
-	"countersign/engine/internal/staff"
 	"countersign/engine/internal/tools/tasks"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/text"
 	"countersign/store/vault"
-	"countersign/store/words"
 )
 
 // Sets returns the toolsets "agents", "inspector" and "security".
 func Sets() []tool.Set {
-	profiles, _ := json.Marshal(staff.Profiles()) // strings always encode
+	profiles, _ := json.Marshal(agentadmin.Profiles()) // strings always encode
 	return []tool.Set{{Name: agent.Manager, Description: "Create, try, edit and activate agents.", Tools: []tool.Tool{
 		{
 			Name: "agent_create", Description: "Make a draft agent, which does no work until it is activated. identity tells it its job, and profile sets its tools.",
@@ -46,14 +46,14 @@ func Sets() []tool.Set {
 			Effect: tool.Write, Consent: tool.AlwaysApprove, Plan: tool.WithArgs(planEdit), Run: writing(edit),
 		},
 		{
-			Name: staff.ActivateTool, Description: "Ask for a draft to be put to work. Give it a trial first.", Schema: tasks.Schema(`"id":{"type":"string"}`, "id"),
+			Name: agentadmin.ActivateTool, Description: "Ask for a draft to be put to work. Give it a trial first.", Schema: tasks.Schema(`"id":{"type":"string"}`, "id"),
 			Effect: tool.Write, Consent: tool.AlwaysApprove, Plan: tool.WithArgs(planActivate), Run: writing(activate),
 		},
 	}}, inspector(), security()}
 }
 
 type arguments struct {
-	staff.Hire
+	agentadmin.NewAgent
 	File, Content string
 }
 
@@ -69,24 +69,24 @@ func writing(prepare func(context.Context, tool.Call, arguments) (change, error)
 	return tool.WithArgs(func(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
 		here := scene.In(ctx)
 		by := audit.Agent(call.Agent, "", here.Run)
-		if (approvals.Call{Agent: call.Agent}).IsByHand() {
+		if (approvals.Action{Agent: call.Agent}).IsManual() {
 			by = audit.System("activation")
 		}
 		var err error
-		if args.ID, err = staff.Pinned(here.Flow.Roster(), call.Precondition, args.ID); err != nil {
+		if args.ID, err = agentadmin.Pinned(here.Flow.Agents(), call.Precondition, args.ID); err != nil {
 			return tool.Result{}, err
 		}
-		staff.Writing.Lock()
+		agentadmin.Writing.Lock()
 		c, err := prepare(ctx, call, args)
 		if err == nil {
 			err = c.Commit(ctx, here.DB, by)
 		}
-		staff.Writing.Unlock()
+		agentadmin.Writing.Unlock()
 		if err != nil {
 			return tool.Result{}, err
 		}
 		if err := here.Reload(ctx); err != nil {
-			c.result += " That is written, but not in force yet: " + words.Line(err.Error(), 400)
+			c.result += " That is written, but not in force yet: " + text.Line(err.Error(), 400)
 		}
 		return tool.Result{Text: c.result}, nil
 	})
@@ -94,12 +94,12 @@ func writing(prepare func(context.Context, tool.Call, arguments) (change, error)
 
 func planCreate(ctx context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
 	_, err := draft(scene.In(ctx), args)
-	return tool.Plan{Summary: "Create the draft agent " + words.Line(args.ID, 60)}, err
+	return tool.Plan{Summary: "Create the draft agent " + text.Line(args.ID, 60)}, err
 }
 
 // draft refuses an id to which the operator has bound a secret, for an agent that is yet to come.
 func draft(here scene.Scene, args arguments) (*agent.Agent, error) {
-	a, err := staff.Draft(here.Flow.Roster(), args.Hire)
+	a, err := agentadmin.Draft(here.Flow.Agents(), args.NewAgent)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +119,7 @@ func create(ctx context.Context, _ tool.Call, args arguments) (change, error) {
 	if err := markDraft(ctx, a.ID); err != nil {
 		return change{}, err
 	}
-	return change{staff.Creating(a, args.Profile), a.ID + " is a draft. Give it a trial, and then ask for its activation."}, nil
+	return change{agentadmin.Creating(a, args.Profile), a.ID + " is a draft. Give it a trial, and then ask for its activation."}, nil
 }
 
 // markDraft comes before a write, so that no crash leaves foreign text unmarked.
@@ -127,25 +127,25 @@ func markDraft(ctx context.Context, id string) error {
 	here := scene.In(ctx)
 	return here.DB.Write(ctx, func(tx *store.Tx) error {
 		source, err := here.TaintNow(tx)
-		return errors.Join(err, staff.Carrier(id).Mark(tx, source))
+		return errors.Join(err, agentadmin.Carrier(id).Mark(tx, source))
 	})
 }
 
 func planTrial(ctx context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
-	_, err := scene.In(ctx).Flow.Roster().Named(args.ID)
-	return tool.Plan{Summary: "Give " + words.Line(args.ID, 60) + " a trial"}, err
+	_, err := scene.In(ctx).Flow.Agents().Named(args.ID)
+	return tool.Plan{Summary: "Give " + text.Line(args.ID, 60) + " a trial"}, err
 }
 
 var errChanged = errors.New("nothing changed: the agent's files were changed after the card was sent; look at them, and ask again")
 
 func planEdit(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
-	roster := scene.In(ctx).Flow.Roster()
-	e, err := staff.NewEdit(roster, args.ID, args.File, args.Content)
+	registry := scene.In(ctx).Flow.Agents()
+	e, err := agentadmin.NewEdit(registry, args.ID, args.File, args.Content)
 	if err != nil {
 		return tool.Plan{}, err
 	}
 	plan := tool.Plan{
-		Summary: "Change " + e.File + " of " + e.Before.ID, Notes: staff.Widenings(roster, e.Before, e.After), Precondition: staff.Pin(e.Before, editDigest(e)),
+		Summary: "Change " + e.File + " of " + e.Before.ID, Notes: agentadmin.Widenings(registry, e.Before, e.After), Precondition: agentadmin.Pin(e.Before, editDigest(e)),
 		Diff: diff.Masked(call.Scrubber.Scrub, e.File, e.File, e.Before.Files[e.File].Text, e.After.Files[e.File].Text),
 	}
 	if e.Before.ID == call.Agent {
@@ -155,10 +155,12 @@ func planEdit(ctx context.Context, call tool.Call, args arguments) (tool.Plan, e
 }
 
 // editDigest covers only the one file, so that cards for an agent's other files stay good.
-func editDigest(e staff.Edit) string { return agent.Files{e.File: e.Before.Files[e.File]}.Digest() }
+func editDigest(e agentadmin.Edit) string {
+	return agent.Files{e.File: e.Before.Files[e.File]}.Digest()
+}
 
 func edit(ctx context.Context, call tool.Call, args arguments) (change, error) {
-	e, err := staff.NewEdit(scene.In(ctx).Flow.Roster(), args.ID, args.File, args.Content)
+	e, err := agentadmin.NewEdit(scene.In(ctx).Flow.Agents(), args.ID, args.File, args.Content)
 	if err == nil && !strings.HasPrefix(call.Precondition, editDigest(e)) {
 		err = errChanged
 	}
@@ -171,22 +173,22 @@ func edit(ctx context.Context, call tool.Call, args arguments) (change, error) {
 
 func planActivate(ctx context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
 	here := scene.In(ctx)
-	_, plan, err := staff.Activation(here.DB, here.Flow.Roster(), args.ID, here.DB.Secrets.Scrub)
+	_, plan, err := agentadmin.Activation(here.DB, here.Flow.Agents(), args.ID, here.DB.Secrets.Scrub)
 	return plan, err
 }
 
 func activate(ctx context.Context, call tool.Call, args arguments) (change, error) {
 	here := scene.In(ctx)
-	a, _, err := staff.Activation(here.DB, here.Flow.Roster(), args.ID, here.DB.Secrets.Scrub)
+	a, _, err := agentadmin.Activation(here.DB, here.Flow.Agents(), args.ID, here.DB.Secrets.Scrub)
 	if err == nil && !strings.HasPrefix(call.Precondition, a.Files.Digest()) {
 		err = errChanged
 	}
 	if err == nil {
 		// A person has been shown all of its files, and has made them their own.
-		err = here.DB.Write(ctx, staff.Carrier(a.ID).Drop)
+		err = here.DB.Write(ctx, agentadmin.Carrier(a.ID).Drop)
 	}
 	if err != nil {
 		return change{}, err
 	}
-	return change{staff.Activating(a), a.ID + " is active."}, nil
+	return change{agentadmin.Activating(a), a.ID + " is active."}, nil
 }

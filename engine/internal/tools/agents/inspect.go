@@ -10,16 +10,16 @@ import (
 	"time"
 
 	"countersign/engine/agent"
-	"countersign/engine/internal/flow"
+	"countersign/engine/internal/agentadmin"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/record"
 	"countersign/engine/internal/scene"
-	"countersign/engine/internal/staff"
+	"countersign/engine/internal/stats"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/tools/tasks"
+	"countersign/engine/internal/workflow"
 	"countersign/engine/model"
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -34,7 +34,7 @@ func inspector() tool.Set {
 	return tool.Set{Name: agent.Inspector, Tools: []tool.Tool{
 		{
 			Name: "agent_inspect", Description: "Show an agent's figures, its traffic with others, its latest runs and its files. Without id, list the agents.",
-			Schema: tasks.Schema(fmt.Sprintf(`"id":{"type":"string"},"days":{"type":"integer","minimum":1,"maximum":%d}`, record.MostDays)),
+			Schema: tasks.Schema(fmt.Sprintf(`"id":{"type":"string"},"days":{"type":"integer","minimum":1,"maximum":%d}`, stats.MostDays)),
 			Effect: tool.Read, Consent: tool.Auto, Run: tool.WithArgs(inspectAgent),
 		},
 		{
@@ -50,17 +50,17 @@ func inspectAgent(ctx context.Context, _ tool.Call, args struct {
 	Days int
 },
 ) (result tool.Result, err error) {
-	here, days := scene.In(ctx), cmp.Or(args.Days, record.DefaultDays)
+	here, days := scene.In(ctx), cmp.Or(args.Days, stats.DefaultDays)
 	if args.ID == "" {
 		result.Text, err = overview(here, days)
 		return result, err
 	}
-	a, err := here.Flow.Roster().Named(args.ID)
+	a, err := here.Flow.Agents().Named(args.ID)
 	if err != nil {
 		return result, err
 	}
-	state, stateErr := flow.StateOf(here.DB, a)
-	figures, figuresErr := record.Of(here.DB, a.ID, days, time.Now())
+	state, stateErr := workflow.StateOf(here.DB, a)
+	figures, figuresErr := stats.Of(here.DB, a.ID, days, time.Now())
 	runs, runsErr := journal.RunsOf(here.DB, a.ID, runsListed)
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s is %s.\n", a.ID, state)
@@ -75,22 +75,22 @@ func inspectAgent(ctx context.Context, _ tool.Call, args struct {
 	for _, name := range agent.FileNames() {
 		fmt.Fprintf(&out, "\n--- %s ---\n%s", name, a.Files[name].Text)
 	}
-	source, err := staff.Carrier(a.ID).Source(here.DB)
+	source, err := agentadmin.Carrier(a.ID).Source(here.DB)
 	return tool.Result{Text: out.String(), Source: relayed(source)}, errors.Join(stateErr, figuresErr, runsErr, err)
 }
 
 func overview(here scene.Scene, days int) (string, error) {
 	var lines []string
-	for _, a := range here.Flow.Roster().Agents {
-		state, stateErr := flow.StateOf(here.DB, a)
-		f, err := record.Of(here.DB, a.ID, days, time.Now())
+	for _, a := range here.Flow.Agents().Agents {
+		state, stateErr := workflow.StateOf(here.DB, a)
+		f, err := stats.Of(here.DB, a.ID, days, time.Now())
 		if err := errors.Join(stateErr, err); err != nil {
 			return "", err
 		}
-		lines = append(lines, fmt.Sprintf("%s (%s): %s, %d failed, %d with no tangible result; %s, %s, %s; %s", a.ID, state, words.Count(f.Runs, "run"), f.Failed+f.Limited,
-			f.Fruitless, words.Count(f.Refused, "refused call"), words.Count(len(f.Loops), "loop"), words.Count(len(f.Unanswered), "unanswered question"), words.Dollars(f.CostNano)))
+		lines = append(lines, fmt.Sprintf("%s (%s): %s, %d failed, %d with no tangible result; %s, %s, %s; %s", a.ID, state, text.Count(f.Runs, "run"), f.Failed+f.Limited,
+			f.Fruitless, text.Count(f.Refused, "refused call"), text.Count(len(f.Loops), "loop"), text.Count(len(f.Unanswered), "unanswered question"), text.Dollars(f.CostNano)))
 	}
-	return "In " + words.Count(days, "day") + ":\n" + strings.Join(lines, "\n"), nil
+	return "In " + text.Count(days, "day") + ":\n" + strings.Join(lines, "\n"), nil
 }
 
 func relayed(source string) string { return taint.Relayed("another agent's record,", source) }
@@ -110,27 +110,27 @@ func inspectRun(ctx context.Context, _ tool.Call, args struct{ ID string }) (too
 	}
 	var out strings.Builder
 	fmt.Fprintf(&out, "Run %s of %s is %s. %s\nFor: %s\nReceipt: %s\n\nIts calls, as recorded:\n",
-		run.ID, run.Agent, run.State, words.Sentence(run.Cause), strings.TrimSpace(run.Task+" "+run.Occasion), run.Receipt())
+		run.ID, run.Agent, run.State, text.Sentence(run.Cause), strings.TrimSpace(run.Task+" "+run.Trigger), run.Receipt())
 	calls, callsErr := journal.Calls(here.DB, run)
 	shown := mostTelling(calls)
 	for _, c := range shown {
-		outcome, err := flow.OutcomeOf(here.DB, c)
+		outcome, err := workflow.OutcomeOf(here.DB, c)
 		callsErr = errors.Join(callsErr, err)
-		fmt.Fprintf(&out, "%s, %s: %s\n", c.Tool, outcome, words.Line(c.Summary, 200))
+		fmt.Fprintf(&out, "%s, %s: %s\n", c.Tool, outcome, text.Line(c.Summary, 200))
 	}
 	if left := len(calls) - len(shown); left > 0 {
-		fmt.Fprintf(&out, "(%s left out, reads that went well first)\n", words.Count(left, "call"))
+		fmt.Fprintf(&out, "(%s left out, reads that went well first)\n", text.Count(left, "call"))
 	}
 	entries, entriesErr := journal.History(here.DB, run.Conversation, run.Number, run.Number)
 	out.WriteString("\nIts messages. What the assistant says in them is only a claim:\n")
 	for i, e := range entries {
 		if left := len(entries) - messagesShown; left > 0 && i >= messagesShown/2 && i < messagesShown/2+left {
 			if i == messagesShown/2 {
-				fmt.Fprintf(&out, "(%s left out)\n", words.Count(left, "message"))
+				fmt.Fprintf(&out, "(%s left out)\n", text.Count(left, "message"))
 			}
 			continue
 		}
-		fmt.Fprintf(&out, "%s: %s\n", e.Role, words.Line(said(e.Message), longestMessage))
+		fmt.Fprintf(&out, "%s: %s\n", e.Role, text.Line(said(e.Message), longestMessage))
 	}
 	// Asked last, as a conversation is marked with or before the text.
 	source, err := taint.Conversation(run.Conversation).Source(here.DB)
@@ -138,9 +138,9 @@ func inspectRun(ctx context.Context, _ tool.Call, args struct{ ID string }) (too
 }
 
 // mostTelling picks the calls to show, so that many harmless ones do not hide what followed.
-func mostTelling(calls []journal.Call) []journal.Call {
+func mostTelling(calls []journal.CallRecord) []journal.CallRecord {
 	excess := len(calls) - callsShown
-	kept := slices.DeleteFunc(slices.Clone(calls), func(c journal.Call) bool {
+	kept := slices.DeleteFunc(slices.Clone(calls), func(c journal.CallRecord) bool {
 		if excess <= 0 || c.Acts || c.State != journal.CallDone {
 			return false
 		}

@@ -16,7 +16,7 @@ import (
 	"unicode/utf8"
 
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -105,4 +105,4 @@ func hintList(err error) error {
 	return err
 }
 
-func size(n int64) string { return words.Count(int(n), "byte") }
+func size(n int64) string { return text.Count(int(n), "byte") }

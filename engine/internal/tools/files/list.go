@@ -44,7 +44,7 @@ func list(_ context.Context, c tool.Call, args readArgs) (tool.Result, error) {
 // The workspace need not have it.
 func stepToPrivate(c tool.Call, at place) string {
 	switch {
-	case at.private || at.name != "." && at.name != workspace.Uploads || !workspace.Holds(c.Private):
+	case at.private || at.name != "." && at.name != workspace.Uploads || !workspace.HasFiles(c.Private):
 		return ""
 	case at.name == ".":
 		return workspace.Uploads

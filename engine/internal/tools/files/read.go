@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"countersign/engine/internal/picture"
+	"countersign/engine/internal/imaging"
 	"countersign/engine/tool"
 	"countersign/store/scrub"
 )
@@ -46,10 +46,10 @@ func read(_ context.Context, c tool.Call, args readArgs) (tool.Result, error) {
 func imageIn(file io.ReaderAt, total int64) ([]byte, error) {
 	head, err := io.ReadAll(io.NewSectionReader(file, 0, sniffBytes))
 	switch {
-	case err != nil || !picture.Is(head) || !isBinary(head): // a text may start with "GIF89a"
+	case err != nil || !imaging.Is(head) || !isBinary(head): // a text may start with "GIF89a"
 		return nil, err
-	case total > picture.MaxBytes:
-		return nil, fmt.Errorf("it is an image of %s, and only one of up to %d MiB can be shown", size(total), picture.MaxBytes>>20)
+	case total > imaging.MaxBytes:
+		return nil, fmt.Errorf("it is an image of %s, and only one of up to %d MiB can be shown", size(total), imaging.MaxBytes>>20)
 	}
 	return io.ReadAll(io.NewSectionReader(file, 0, total))
 }

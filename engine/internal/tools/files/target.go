@@ -13,7 +13,7 @@ import (
 	"countersign/engine/internal/undo"
 	"countersign/engine/internal/workspace"
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const hashPrefix = "sha256:"
@@ -107,6 +107,6 @@ func (t target) diff(s *scrub.Scrubber, after string, deleted bool) string {
 	if len(whole) <= maxDiffBytes {
 		return note + whole
 	}
-	shown := words.Clip(whole, maxDiffBytes)
+	shown := text.Clip(whole, maxDiffBytes)
 	return fmt.Sprintf("%s%s\n[The diff is cut here: %s more.]\n", note, shown, size(int64(len(whole)-len(shown))))
 }

@@ -17,7 +17,8 @@ import (
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // The tools whose policy also holds for what the engine does unasked: recall, and saving
@@ -78,11 +79,11 @@ func changeOf(q store.Querier, runID string, args arguments, orShared bool) (c c
 		c.target.Person = c.owner
 	}
 	c.before, err = memory.Find(q, c.target)
-	if words.Refused(err) && orShared {
+	if refusal.Is(err) && orShared {
 		c.target.Person = ""
 		c.before, err = memory.Find(q, c.target)
 	}
-	if err != nil && !words.Refused(err) {
+	if err != nil && !refusal.Is(err) {
 		return c, err
 	}
 	c.source, err = taint.Conversation(conversation.ID).Source(q)
@@ -98,7 +99,7 @@ func (c change) precondition() string { return fmt.Sprint(c.before.Number) }
 type action struct {
 	verb     string
 	orShared bool
-	apply    func(*store.Tx, audit.Stamp, change) (string, error)
+	apply    func(*store.Tx, audit.Actor, change) (string, error)
 }
 
 var (
@@ -109,7 +110,7 @@ var (
 func (a action) plan(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
 	here := scene.In(ctx)
 	c, err := changeOf(here.DB, here.Run, args, a.orShared)
-	plan := tool.Plan{Summary: fmt.Sprintf("%s %q", a.verb, words.Line(args.Key, 80)), Precondition: c.precondition()}
+	plan := tool.Plan{Summary: fmt.Sprintf("%s %q", a.verb, text.Line(args.Key, 80)), Precondition: c.precondition()}
 	if c.before.Key != "" {
 		// The entry may be older than a secret, which the signs would take apart.
 		plan.Diff = prefixed("-", call.Scrubber.Scrub(c.before.Text)) + prefixed("+", args.Text)
@@ -140,7 +141,7 @@ func (a action) run(ctx context.Context, call tool.Call, args arguments) (result
 	return result, err
 }
 
-func save(tx *store.Tx, by audit.Stamp, c change) (string, error) {
+func save(tx *store.Tx, by audit.Actor, c change) (string, error) {
 	if err := memory.Save(tx, by, c.target); err != nil || c.owner == "" {
 		return "Saved.", err
 	}
@@ -152,13 +153,13 @@ func save(tx *store.Tx, by audit.Stamp, c change) (string, error) {
 	if err == nil {
 		err = memory.Forget(tx, by, own.Agent, own.Name())
 	}
-	if words.Refused(err) {
+	if refusal.Is(err) {
 		err = nil
 	}
 	return "Saved, for everyone.", err
 }
 
-func forget(tx *store.Tx, by audit.Stamp, c change) (string, error) {
+func forget(tx *store.Tx, by audit.Actor, c change) (string, error) {
 	// By the entry that was found, as a key such as "@alice/x" must not pass for a name.
 	e, err := memory.Find(tx, c.target)
 	if err != nil {

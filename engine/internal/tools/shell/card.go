@@ -7,7 +7,7 @@ import (
 	"countersign/approvals"
 	"countersign/engine/internal/shellscan"
 	"countersign/engine/internal/workspace"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // mostShown is how many bytes of files go with a card.
@@ -66,7 +66,7 @@ func boundTo(report shellscan.Report) string {
 	case report.Reach == shellscan.Code:
 		return "the workspace's code"
 	case len(report.Files) == 1:
-		return words.Shorten(workspace.Show(report.Files[0].Path), 60)
+		return text.Shorten(workspace.Show(report.Files[0].Path), 60)
 	}
 	return "its scripts"
 }

@@ -21,12 +21,12 @@ import (
 )
 
 // SandboxOf returns the sandbox in which an agent's code runs.
-func SandboxOf(roster *agent.Roster, a *agent.Agent) sandbox.Spec {
+func SandboxOf(registry *agent.Registry, a *agent.Agent) sandbox.Spec {
 	home := filepath.Dir(filepath.Dir(a.Dir))
-	spec := sandbox.Spec{Workspace: a.Workspace(), Network: a.Network.Sandbox, Limits: a.Limits.Sandbox, Home: home, Hidden: slices.Clone(roster.Private)}
-	sharing := taint.WorkspaceOf(roster, a)
+	spec := sandbox.Spec{Workspace: a.Workspace(), Network: a.Network.Sandbox, Limits: a.Limits.Sandbox, Home: home, Hidden: slices.Clone(registry.Private)}
+	sharing := taint.WorkspaceOf(registry, a)
 	// Each by itself, as any may be a symlink out of the home.
-	for _, other := range roster.Agents {
+	for _, other := range registry.Agents {
 		if spec.Hidden = append(spec.Hidden, other.Dir); !slices.Contains(sharing.Agents, other.ID) {
 			spec.Hidden = append(spec.Hidden, other.Workspace())
 		}
@@ -51,15 +51,15 @@ type job struct {
 
 func jobFor(ctx context.Context, call tool.Call) (*job, error) {
 	j := &job{Scene: scene.In(ctx), call: call}
-	roster := j.Flow.Roster()
-	a := roster.Get(call.Agent)
+	registry := j.Flow.Agents()
+	a := registry.Get(call.Agent)
 	if a == nil {
 		return nil, fmt.Errorf("the agent %s no longer exists", call.Agent)
 	}
 	// No grant has the empty scope, so this asks the policy alone.
-	ruling, err := approvals.Judge(j.DB, approvals.Question{
+	ruling, err := approvals.Evaluate(j.DB, approvals.Query{
 		Agent: a.ID, Tool: commandTool, Default: approvals.Approve,
-		Instance: approvals.Layer{Policy: roster.Policy, Conditions: roster.Rules}, Own: approvals.Layer{Policy: a.Policy, Conditions: a.Rules},
+		Instance: approvals.Layer{Policy: registry.Policy, Conditions: registry.Rules}, Own: approvals.Layer{Policy: a.Policy, Conditions: a.Rules},
 	})
 	if err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func jobFor(ctx context.Context, call tool.Call) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	j.spec, j.marks, j.anyCommand = SandboxOf(roster, a), taint.WorkspaceOf(roster, a), ruling.Rule == approvals.Auto
+	j.spec, j.marks, j.anyCommand = SandboxOf(registry, a), taint.WorkspaceOf(registry, a), ruling.Rule == approvals.Auto
 	return j, folder.Close()
 }
 

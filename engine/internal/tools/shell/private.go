@@ -18,7 +18,7 @@ const privateBlocked = "The person's own uploads are not at " + workspace.Privat
 // asksForPrivate reports whether the person has uploads, and the call or a script that it runs
 // names their folder. Other code goes without, so that `tar cf all.tar .` publishes none of them.
 func (j *job) asksForPrivate(ctx context.Context) (bool, error) {
-	if !workspace.Holds(j.call.Private) {
+	if !workspace.HasFiles(j.call.Private) {
 		return false, nil
 	}
 	names := func(text string) bool { return strings.Contains(text, workspace.Uploads) }

@@ -42,7 +42,7 @@ func (j *job) run(ctx context.Context) (tool.Result, error) {
 		return tool.Result{}, errors.New("it did not run: it was to have a network, which has been taken away since; ask again")
 	}
 	j.spec.Network = planned.network
-	j.hasPrivate = workspace.Holds(j.call.Private) && filepath.Base(j.call.Private) == planned.owner
+	j.hasPrivate = workspace.HasFiles(j.call.Private) && filepath.Base(j.call.Private) == planned.owner
 
 	how, err := j.use(ctx, planned)
 	if err != nil {
@@ -142,14 +142,14 @@ func (j *job) execute(ctx context.Context) (tool.Result, error) {
 	ran, failure := sandbox.Run(ctx, j.spec)
 	var written []string
 	// Once the agent's folder has been renamed, its paths lead nowhere or to another agent's files.
-	a := j.Flow.Roster().Get(j.call.Agent)
+	a := j.Flow.Agents().Get(j.call.Agent)
 	moved := a != nil && a.Moved()
 	if ran.Started && moved {
 		written = []string{taint.Everything}
 	} else if ran.Started {
 		written = before.changes(j.spec.Workspace)
 	}
-	err = j.DB.Insist(ctx, func(tx *store.Tx) (err error) {
+	err = j.DB.WriteRetry(ctx, func(tx *store.Tx) (err error) {
 		source, err = code.End(tx, written)
 		return err
 	})

@@ -18,13 +18,14 @@ import (
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/words"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
 // approved returns the zero Script if the name is free.
 func approved(q store.Querier, agent, name string) (script.Script, error) {
 	s, err := script.Get(q, agent, name)
-	if words.Refused(err) {
+	if refusal.Is(err) {
 		return s, nil
 	}
 	return s, err
@@ -77,7 +78,7 @@ func saveProposal(ctx context.Context, call tool.Call, args arguments) (tool.Res
 			return errors.New("nothing changed: the card showed a change to a version that is no longer the approved one; read the script, and propose again")
 		}
 		s.Network, s.FilesDigest, s.Source = shown.network, shown.files, here.Taint
-		s.Proposal, _, err = approvals.OpenFor(tx, approvals.Call{Agent: s.Agent, Tool: "script_propose", Args: call.Args, Precondition: call.Precondition})
+		s.Proposal, _, err = approvals.OpenFor(tx, approvals.Action{Agent: s.Agent, Tool: "script_propose", Args: call.Args, Precondition: call.Precondition})
 		if err != nil || !here.Approved {
 			return cmp.Or(err, errors.New("nothing changed: only a person can approve a script"))
 		}
@@ -107,7 +108,7 @@ func planScript(ctx context.Context, call tool.Call, args arguments) (tool.Plan,
 		return tool.Plan{}, errors.New("an argument has a NUL character; leave it out")
 	}
 	line := runbook.Show(slices.Concat([]string{s.Name}, args.Args))
-	return j.plan(ctx, fmt.Sprintf("version %s of the script %s", s.Version(), words.Line(line, 200)), exactly(line)+" in version "+s.Hash)
+	return j.plan(ctx, fmt.Sprintf("version %s of the script %s", s.Version(), text.Line(line, 200)), exactly(line)+" in version "+s.Hash)
 }
 
 func runScript(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {

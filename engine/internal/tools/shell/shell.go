@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // Name is the toolset's.
@@ -58,11 +58,11 @@ type arguments struct {
 }
 
 // exactly returns a scope that no other text has.
-func exactly(text string) string {
-	if len(text) <= longestScope {
-		return text
+func exactly(content string) string {
+	if len(content) <= longestScope {
+		return content
 	}
-	return fmt.Sprintf("%s (SHA-256 %x)", words.Shorten(text, longestScope), sha256.Sum256([]byte(text)))
+	return fmt.Sprintf("%s (SHA-256 %x)", text.Shorten(content, longestScope), sha256.Sum256([]byte(content)))
 }
 
 func planCommand(ctx context.Context, call tool.Call, args arguments) (tool.Plan, error) {
@@ -77,7 +77,7 @@ func planCommand(ctx context.Context, call tool.Call, args arguments) (tool.Plan
 		return tool.Plan{}, err
 	}
 	j.command = args.Command
-	return j.plan(ctx, words.Line(args.Command, 200), exactly(strconv.Quote(args.Command)))
+	return j.plan(ctx, text.Line(args.Command, 200), exactly(strconv.Quote(args.Command)))
 }
 
 func runCommand(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {

@@ -37,14 +37,14 @@ func Tools() []tool.Tool {
 
 type arguments struct {
 	Task string
-	skill.Draft
+	skill.Submission
 }
 
 // A change puts a skill on a shelf.
 type change struct {
 	summary, action string
 	notes           []string
-	shelf           skill.Shelf
+	shelf           skill.Library
 	// before is the skill that is replaced or stood in for, and moved the one that is given up. Either may be zero.
 	before, after, moved skill.Skill
 	// source is that of the foreign text which the skill may hold.
@@ -61,7 +61,7 @@ type planner func(scene.Scene, *agent.Agent, arguments) (change, error)
 func changing(name, description, schema string, describe planner) tool.Tool {
 	prepare := func(ctx context.Context, call tool.Call, args arguments) (c change, err error) {
 		here := scene.In(ctx)
-		a, err := here.Flow.Roster().Named(call.Agent)
+		a, err := here.Flow.Agents().Named(call.Agent)
 		if err != nil {
 			return c, err
 		}

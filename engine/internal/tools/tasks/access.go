@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -67,7 +67,7 @@ func planUpdate(ctx context.Context, _ tool.Call, args updateArgs) (tool.Plan, e
 	if c.taint == "" || t.ID == c.task.ID || t.RootRun == c.run.Root {
 		return plan, nil
 	}
-	plan.Summary += ": " + words.Line(t.Title, 120)
+	plan.Summary += ": " + text.Line(t.Title, 120)
 	plan.AlwaysApprove = "it changes work that an earlier request set up, and the run has read foreign text"
 	if t.Schedule != "" {
 		plan.Notes = []string{"The task recurs (" + t.Schedule + ", " + t.Timezone + ")."}

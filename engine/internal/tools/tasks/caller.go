@@ -50,7 +50,7 @@ func callerIn(ctx context.Context, q store.Querier) (c caller, err error) {
 	return c, err
 }
 
-func (c caller) stamp() audit.Stamp {
+func (c caller) stamp() audit.Actor {
 	return audit.Agent(c.run.Agent, c.conversation.With.Channel, c.run.ID)
 }
 

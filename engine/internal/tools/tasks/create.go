@@ -11,7 +11,7 @@ import (
 
 	"countersign/engine/tool"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 	"countersign/taskboard"
 	"countersign/taskboard/schedule"
 )
@@ -55,7 +55,7 @@ func (c caller) spec(args createArgs) (s taskboard.Spec, err error) {
 		}
 	}
 	if args.At != "" {
-		if s.At, err = schedule.ParseTime(args.At, c.Flow.Roster().Zone); err != nil {
+		if s.At, err = schedule.ParseTime(args.At, c.Flow.Agents().Zone); err != nil {
 			return s, err
 		}
 	}
@@ -78,13 +78,13 @@ func planCreate(ctx context.Context, _ tool.Call, args createArgs) (tool.Plan, e
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	plan := tool.Plan{Summary: "Give " + strings.Join(s.Assignees, ", ") + " the task: " + words.Line(s.Text, 120)}
+	plan := tool.Plan{Summary: "Give " + strings.Join(s.Assignees, ", ") + " the task: " + text.Line(s.Text, 120)}
 	if s.BudgetNano > 0 {
-		plan.Notes = []string{"It may spend " + words.Dollars(s.BudgetNano) + "."}
+		plan.Notes = []string{"It may spend " + text.Dollars(s.BudgetNano) + "."}
 	}
 	// Out of a budget that its own task was given, an agent may hand down any part.
-	if each := c.Flow.Roster().Tasks.BudgetNano(); funds.Budget == 0 && s.BudgetNano > each*int64(len(s.Assignees)) {
-		plan.AlwaysApprove = "its budget is above the default of " + words.Dollars(each) + " for each assignee"
+	if each := c.Flow.Agents().Tasks.BudgetNano(); funds.Budget == 0 && s.BudgetNano > each*int64(len(s.Assignees)) {
+		plan.AlwaysApprove = "its budget is above the default of " + text.Dollars(each) + " for each assignee"
 	}
 	// A task for a person is a message to them, and would be a way around send_message.
 	if c.taint != "" && slices.ContainsFunc(s.Assignees, func(name string) bool {
@@ -93,7 +93,7 @@ func planCreate(ctx context.Context, _ tool.Call, args createArgs) (tool.Plan, e
 		plan.AlwaysApprove = "it writes to someone other than who asked, and the run has read foreign text"
 	}
 	if when := cmp.Or(args.Schedule, args.At); when != "" {
-		plan.Summary = fmt.Sprintf("Schedule a task for %s (%s, %s): %s", strings.Join(s.Assignees, ", "), when, c.Flow.Roster().Zone, words.Line(s.Text, 120))
+		plan.Summary = fmt.Sprintf("Schedule a task for %s (%s, %s): %s", strings.Join(s.Assignees, ", "), when, c.Flow.Agents().Zone, text.Line(s.Text, 120))
 		plan.AlwaysApprove = "a scheduled task goes on working after this one has ended"
 	}
 	return plan, nil
@@ -118,7 +118,7 @@ func create(tx *store.Tx, c caller, args createArgs) (string, error) {
 }
 
 func askAgent(tx *store.Tx, c caller, args struct{ Agent, Question string }) (string, error) {
-	a, err := c.Flow.Roster().For(c.task.Requester, args.Agent)
+	a, err := c.Flow.Agents().For(c.task.Requester, args.Agent)
 	if err != nil {
 		return "", err
 	}
@@ -139,11 +139,11 @@ func (c caller) handDown(tx *store.Tx, s taskboard.Spec, sort taskboard.Origin) 
 	origin := taskboard.Origin{
 		Requester: c.task.Requester, Question: sort.Question, Trial: sort.Trial, Depth: c.task.Depth + 1, Unattended: c.task.RunsUnattended(),
 		// Plain text answers only a question from the person's own conversation.
-		Scope: c.conversation.Scope,
-		Asker: taskboard.Asker{Agent: c.run.Agent, Run: c.run.ID, Conversation: c.conversation.ID},
+		ConversationKey: c.conversation.Key,
+		Asker:           taskboard.Asker{Agent: c.run.Agent, Run: c.run.ID, Conversation: c.conversation.ID},
 	}
 	if len(s.Agents()) > 0 {
-		origin.Scope = taskboard.OwnScope
+		origin.ConversationKey = taskboard.OwnConversationKey
 	}
 	t := taskboard.Task{Spec: s, Origin: origin, Parent: c.task.ID, RootRun: c.run.Root}
 	if earlier, found, err := taskboard.MadeAlready(tx, t); err != nil || found {
@@ -211,7 +211,7 @@ func (c caller) fund(s *taskboard.Spec) error {
 		s.BudgetNano = funds.Left / (shares + 1) * shares
 	}
 	if s.BudgetNano <= 0 || s.BudgetNano >= funds.Left {
-		return fmt.Errorf("your task has %s of its budget left, and must keep some to use the result; hand down less", words.Dollars(max(0, funds.Left)))
+		return fmt.Errorf("your task has %s of its budget left, and must keep some to use the result; hand down less", text.Dollars(max(0, funds.Left)))
 	}
 	return nil
 }

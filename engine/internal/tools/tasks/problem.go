@@ -10,7 +10,7 @@ import (
 
 	"countersign/engine/tool"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -59,7 +59,7 @@ func planProblem(ctx context.Context, _ tool.Call, args problemArgs) (tool.Plan,
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	plan := tool.Plan{Summary: "Report a problem to the operators: " + words.Line(args.Text, 120)}
+	plan := tool.Plan{Summary: "Report a problem to the operators: " + text.Line(args.Text, 120)}
 	// As with task_create, it would be a way around send_message.
 	if c.taint != "" {
 		plan.AlwaysApprove = "it writes to the operators, and the run has read foreign text"

@@ -42,7 +42,7 @@ func send(tx *store.Tx, c caller, args sendArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	letter := relay.Letter{
+	letter := relay.Outgoing{
 		Kind: relay.Answer, Subject: cmp.Or(c.task.ID, c.run.ID),
 		Text: append(channel.Text{relay.Line(relay.Strong("From the agent " + c.run.Agent))}, relay.Prose(c.run.Agent, args.Text)...),
 	}

@@ -12,7 +12,7 @@ import (
 // StartTrial returns the Run of agent_trial, which hands a task down like task_create does.
 func StartTrial() func(context.Context, tool.Call) (tool.Result, error) {
 	return changing(func(tx *store.Tx, c caller, args struct{ ID, Prompt string }) (string, error) {
-		a, err := c.Flow.Roster().Named(args.ID)
+		a, err := c.Flow.Agents().Named(args.ID)
 		if err == nil {
 			err = a.CheckTrial(false)
 		}

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"countersign/engine/internal/flow"
 	"countersign/engine/internal/taint"
+	"countersign/engine/internal/workflow"
 	"countersign/engine/tool"
 	"countersign/store"
-	"countersign/store/words"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -81,9 +81,9 @@ func list(ctx context.Context, _ tool.Call) (tool.Result, error) {
 	}
 	var out strings.Builder
 	out.WriteString("Agents:\n")
-	for _, a := range c.Flow.Roster().Agents {
+	for _, a := range c.Flow.Agents().Agents {
 		if a.Serves(c.task.Requester) && a.Idle() == "" {
-			fmt.Fprintf(&out, "%s %s\n", a.ID, words.Line(c.DB.Secrets.Scrub(a.Description), 120))
+			fmt.Fprintf(&out, "%s %s\n", a.ID, text.Line(c.DB.Secrets.Scrub(a.Description), 120))
 		}
 	}
 	fmt.Fprintf(&out, "People: @%s\nChannels: %s\nTasks:\n", strings.Join(append(c.names.People, "human"), ", @"), strings.Join(c.names.Channels, ", "))
@@ -94,7 +94,7 @@ func list(ctx context.Context, _ tool.Call) (tool.Result, error) {
 	})
 	for _, t := range tasks[:min(len(tasks), listed)] {
 		// Leaving such a title out keeps the listing from tainting its reader.
-		source, sourceErr := flow.TaskSource(c.q, t)
+		source, sourceErr := workflow.TaskSource(c.q, t)
 		if err = errors.Join(err, sourceErr); source != "" {
 			t.Title = "(its title holds foreign text)"
 		}

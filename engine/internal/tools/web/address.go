@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"strings"
 
-	"countersign/engine/internal/hosts"
+	"countersign/engine/internal/netguard"
 )
 
 // An address is an HTTP URL in the one ASCII form that is shown, checked and sent.
@@ -25,19 +25,19 @@ func parseAddress(raw string) (address, error) {
 	switch {
 	case err != nil:
 		return address{}, errors.New("the URL is not valid; write it like https://example.com/path, with special characters percent-encoded")
-	case hosts.DefaultPort(u.Scheme) == "":
+	case netguard.DefaultPort(u.Scheme) == "":
 		return address{}, errors.New("the URL must start with https:// or http://")
 	case u.User != nil:
 		return address{}, errors.New("the URL must not hold a user name or password; use http_request with an Authorization header")
 	}
-	host, port, err := hosts.Split(u.Host)
+	host, port, err := netguard.Split(u.Host)
 	if err != nil {
 		return address{}, err
 	}
 	u.Host = host
 	if port == "" {
-		port = hosts.DefaultPort(u.Scheme)
-	} else if port != hosts.DefaultPort(u.Scheme) {
+		port = netguard.DefaultPort(u.Scheme)
+	} else if port != netguard.DefaultPort(u.Scheme) {
 		u.Host += ":" + port
 	}
 	u.RawQuery, u.Fragment, u.RawFragment = escapeQuery(u.RawQuery), "", ""

@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"unicode/utf8"
 
-	"countersign/engine/internal/picture"
+	"countersign/engine/internal/imaging"
 	"countersign/store/scrub"
 )
 
@@ -82,7 +82,7 @@ func exchange(ctx context.Context, g guard, out outgoing) (r *reply, sent bool, 
 		if r.body, r.cut = readBody(resp); r.cut != nil {
 			r.body = []byte(r.scrubber.Head(string(r.body)))
 		} else {
-			if picture.Is(r.body) && !utf8.Valid(r.body) { // a text may start with "GIF89a"
+			if imaging.Is(r.body) && !utf8.Valid(r.body) { // a text may start with "GIF89a"
 				r.image = r.body
 			}
 			r.body = []byte(r.scrubber.Scrub(string(r.body)))

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 type fetchArgs struct {
@@ -118,23 +118,23 @@ func get(ctx context.Context, c tool.Call, to address) (_ *reply, detour bool, _
 }
 
 // part returns the page of text that starts at offset, and a note on how to go on.
-func part(text string, offset int) (string, error) {
-	if offset > len(text) {
-		return "", fmt.Errorf("offset %d is past the end of the page; use 0 to %d", offset, len(text))
+func part(content string, offset int) (string, error) {
+	if offset > len(content) {
+		return "", fmt.Errorf("offset %d is past the end of the page; use 0 to %d", offset, len(content))
 	}
-	if text == "" {
+	if content == "" {
 		return "[The page has no text. It may need JavaScript, which is not run.]", nil
 	}
-	for offset < len(text) && !utf8.RuneStart(text[offset]) {
+	for offset < len(content) && !utf8.RuneStart(content[offset]) {
 		offset++
 	}
-	page := words.Clip(text[offset:], pageBytes)
-	if offset+len(page) == len(text) {
+	page := text.Clip(content[offset:], pageBytes)
+	if offset+len(page) == len(content) {
 		return page, nil
 	}
 	if i := strings.LastIndexByte(page, '\n'); i > pageBytes/2 {
 		page = page[:i+1]
 	}
 	end := offset + len(page)
-	return fmt.Sprintf("%s\n[Bytes %d to %d of %d. For more, call again with offset %d.]", page, offset, end, len(text), end), nil
+	return fmt.Sprintf("%s\n[Bytes %d to %d of %d. For more, call again with offset %d.]", page, offset, end, len(content), end), nil
 }

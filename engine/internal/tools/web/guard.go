@@ -7,7 +7,7 @@ import (
 	"strings"
 	"syscall"
 
-	"countersign/engine/internal/hosts"
+	"countersign/engine/internal/netguard"
 	"countersign/engine/tool"
 
 	"code.dny.dev/ssrf"
@@ -23,7 +23,7 @@ var (
 type guard []string
 
 // lists takes an entry without a port for any port.
-func (g guard) lists(a address) bool { return hosts.Lists(g, a.host, a.port, a.port) }
+func (g guard) lists(a address) bool { return netguard.Lists(g, a.host, a.port, a.port) }
 
 // admit parses raw, and refuses it if it is plain without a look-up that a dial would be refused.
 func (g guard) admit(raw string) (address, error) {

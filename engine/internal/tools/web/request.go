@@ -13,13 +13,13 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const maxLocationBytes = 2000
 
 var (
-	methodName = words.NewName(`[A-Za-z][A-Za-z-]*`, 20)
+	methodName = text.NewName(`[A-Za-z][A-Za-z-]*`, 20)
 
 	// reservedHeaders belong to the connection, or would make the request another than the one shown.
 	reservedHeaders = []string{
@@ -171,27 +171,27 @@ func follow(ctx context.Context, g guard, out outgoing, r *reply) (*reply, error
 }
 
 func report(r *reply) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "%sstatus: %s\n", provenance(r, time.Time{}), statusText(r.status))
+	var content strings.Builder
+	fmt.Fprintf(&content, "%sstatus: %s\n", provenance(r, time.Time{}), statusText(r.status))
 	if location := r.header.Get("Location"); location != "" {
-		fmt.Fprintf(&text, "location: %s\n", r.clip(location, maxLocationBytes))
+		fmt.Fprintf(&content, "location: %s\n", r.clip(location, maxLocationBytes))
 	}
 	for _, name := range shownHeaders {
 		if values := r.header.Values(name); values != nil {
-			fmt.Fprintf(&text, "%s: %s\n", name, r.clip(strings.Join(values, ", "), maxFieldBytes))
+			fmt.Fprintf(&content, "%s: %s\n", name, r.clip(strings.Join(values, ", "), maxFieldBytes))
 		}
 	}
 	body, _ := decode(r)
 	if r.status >= http.StatusBadRequest {
-		body = words.Ends(body, pageBytes-100) // an error's cause may be anywhere in it
+		body = text.Ends(body, pageBytes-100) // an error's cause may be anywhere in it
 	}
-	shown := words.Clip(body, pageBytes)
-	text.WriteString("\n" + shown)
+	shown := text.Clip(body, pageBytes)
+	content.WriteString("\n" + shown)
 	if len(shown) < len(body) {
-		fmt.Fprintf(&text, "\n[Only the first %d of %d bytes are shown.]", len(shown), len(body))
+		fmt.Fprintf(&content, "\n[Only the first %d of %d bytes are shown.]", len(shown), len(body))
 	}
 	if r.cut != nil {
-		fmt.Fprintf(&text, "\n[The body is incomplete: %v.]", r.cut)
+		fmt.Fprintf(&content, "\n[The body is incomplete: %v.]", r.cut)
 	}
-	return text.String()
+	return content.String()
 }

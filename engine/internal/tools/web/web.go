@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"countersign/engine/tool"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 const (
@@ -77,7 +77,7 @@ func statusText(code int) string {
 // clip shortens s to about n bytes, and marks the cut.
 func clip(s string, n int) string {
 	if len(s) > n {
-		return words.Clip(s, n) + "..."
+		return text.Clip(s, n) + "..."
 	}
-	return words.Clip(s, n)
+	return text.Clip(s, n)
 }

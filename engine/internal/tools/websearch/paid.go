@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
+	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/scene"
 	"countersign/engine/internal/searcher"
-	"countersign/engine/internal/spending"
 	"countersign/engine/model"
 	"countersign/engine/search"
 	"countersign/engine/tool"
@@ -44,8 +44,8 @@ func prepare(ctx context.Context, c tool.Call, config searcher.Searcher, query s
 		return r
 	}
 	server := scene.In(ctx).Model(c.Agent)
-	rate, asked := spending.GuessedRate, config.Request(query)
-	if p, ok := server.(spending.Priced); ok {
+	rate, asked := budget.GuessedRate, config.Request(query)
+	if p, ok := server.(budget.Priced); ok {
 		rate = p.RateOf(ctx, config.Model)
 	}
 	r.worst, asked.Scrub = config.Worst(rate, asked), c.Scrubber.Scrub
@@ -92,7 +92,7 @@ func (r request) makeWithinBudget(ctx context.Context) (hits []searcher.Hit, err
 		}
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
 		defer cancel()
-		err = errors.Join(err, here.DB.Insist(ctx, func(tx *store.Tx) error {
+		err = errors.Join(err, here.DB.WriteRetry(ctx, func(tx *store.Tx) error {
 			return errors.Join(here.Flow.SettleFee(tx, run, reservation, usage.CostNano, usage.CostKnown),
 				audit.Append(tx, audit.Agent(run.Agent, "", run.ID), "search.made", run.ID, detail))
 		}))

@@ -18,7 +18,7 @@ import (
 	"countersign/engine/internal/searcher"
 	"countersign/engine/tool"
 	"countersign/store/scrub"
-	"countersign/store/words"
+	"countersign/store/text"
 )
 
 // Name is the tool's.
@@ -38,9 +38,9 @@ type args struct {
 }
 
 // Offered reports whether the model is told of the tool.
-func Offered(r *agent.Roster, a *agent.Agent) bool { return obstacle(r, a) == nil }
+func Offered(r *agent.Registry, a *agent.Agent) bool { return obstacle(r, a) == nil }
 
-func obstacle(r *agent.Roster, a *agent.Agent) error {
+func obstacle(r *agent.Registry, a *agent.Agent) error {
 	switch {
 	case r.Search == nil || r.Search.Provider == "":
 		return errors.New("no search provider is set up; the operator can add [search] to countersign.toml, and until then web_fetch reads an address that you know")
@@ -65,12 +65,12 @@ func Tool() tool.Tool {
 
 // check is made again for an approved call, as the settings may have changed since its card.
 func check(ctx context.Context, c tool.Call, a args) (config searcher.Searcher, query string, err error) {
-	roster := scene.In(ctx).Flow.Roster()
-	if err := obstacle(roster, roster.Get(c.Agent)); err != nil {
+	registry := scene.In(ctx).Flow.Agents()
+	if err := obstacle(registry, registry.Get(c.Agent)); err != nil {
 		return config, "", err
 	}
 	query, err = searcher.Query(a.Query)
-	return searcher.Searcher(*roster.Search), query, err
+	return searcher.Searcher(*registry.Search), query, err
 }
 
 // recipient names who gets the query.
@@ -105,7 +105,7 @@ func run(ctx context.Context, c tool.Call, a args) (tool.Result, error) {
 }
 
 func list(s *scrub.Scrubber, hits []searcher.Hit) string {
-	line := func(text string, limit int) string { return words.Line(s.Scrub(text), limit) }
+	line := func(content string, limit int) string { return text.Line(s.Scrub(content), limit) }
 	text := "searched_at: " + time.Now().UTC().Format(time.RFC3339)
 	for i, hit := range hits {
 		text += fmt.Sprintf("\n\n%d. %s\n%s", i+1, line(hit.Title, titleLength), hit.URL)

@@ -1,0 +1,134 @@
+package archive
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"filippo.io/age"
+
+	"countersign/store"
+)
+
+// roomEvery is how many bytes are written between two looks at the free space.
+const roomEvery = 8 << 20
+
+// A Writer adds to an archive.
+type Writer struct {
+	meter
+	tar *tar.Writer
+	// path is the file being written, which may be inside a tree.
+	path string
+}
+
+// Write makes an archive of what fill adds, with the note that it returns. The file gets
+// its name only once it is on disk and has been read back whole.
+func Write(ctx context.Context, path string, lock Lock, progress Progress, fill func(*Writer) (note string, err error)) (Summary, error) {
+	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.partial")
+	if err != nil {
+		return Summary{}, err
+	}
+	defer os.Remove(f.Name())
+	defer f.Close()
+	l := &locker{Lock: lock}
+	w := &Writer{meter: meter{ctx: ctx, progress: progress}, path: f.Name()}
+	if err := w.write(&thrifty{file: f}, l, fill); err != nil {
+		return Summary{}, err
+	}
+	if err := f.Sync(); err != nil {
+		return Summary{}, err
+	}
+	summary, err := (&Archive{file: f, keys: &unlocker{fileKey: l.fileKey}}).Verify(ctx, nil)
+	if err != nil {
+		return summary, fmt.Errorf("read the new archive back: %w", err)
+	}
+	return summary, store.Rename(f.Name(), path)
+}
+
+func (w *Writer) write(to io.Writer, l *locker, fill func(*Writer) (string, error)) error {
+	encrypted, err := age.Encrypt(to, l)
+	if err != nil {
+		return err
+	}
+	packed, err := gzip.NewWriterLevel(encrypted, gzip.BestSpeed)
+	if err != nil {
+		return err
+	}
+	w.tar = tar.NewWriter(packed)
+	if err := w.addJSON(firstName, opening{Format: format, Made: time.Now().UTC()}); err != nil {
+		return err
+	}
+	if w.Note, err = fill(w); err != nil {
+		return err
+	}
+	return errors.Join(w.addJSON(lastName, w.Summary), w.tar.Close(), packed.Close(), encrypted.Close())
+}
+
+func (w *Writer) addJSON(name string, v any) error {
+	data, err := json.Marshal(v)
+	if err == nil {
+		err = w.tar.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(data))})
+	}
+	if err == nil {
+		_, err = w.tar.Write(data)
+	}
+	return err
+}
+
+// AddFile adds the file at path to the top folder. Nothing may be changing it.
+func (w *Writer) AddFile(name, path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err == nil {
+		_, err = w.addFile(name, f, info)
+	}
+	return err
+}
+
+// addFile fills up a file that shrinks meanwhile, as its size has been written by then.
+func (w *Writer) addFile(name string, f *os.File, info os.FileInfo) (shrank bool, err error) {
+	w.Files++
+	err = w.tar.WriteHeader(&tar.Header{Name: prefix + name, Mode: int64(info.Mode().Perm()), Size: info.Size(), ModTime: info.ModTime(), Format: tar.FormatPAX})
+	if err != nil {
+		return false, err
+	}
+	done, err := w.copy(w.tar, f, info.Size())
+	if err == nil {
+		_, err = w.copy(w.tar, zeros{}, info.Size()-done)
+	}
+	return done < info.Size(), err
+}
+
+type zeros struct{}
+
+func (zeros) Read(p []byte) (int, error) {
+	clear(p)
+	return len(p), nil
+}
+
+// A thrifty file refuses to fill its disk.
+type thrifty struct {
+	file    *os.File
+	allowed int
+}
+
+func (t *thrifty) Write(p []byte) (int, error) {
+	if t.allowed -= len(p); t.allowed < 0 {
+		if err := Room(filepath.Dir(t.file.Name()), roomEvery); err != nil {
+			return 0, err
+		}
+		t.allowed = roomEvery
+	}
+	return t.file.Write(p)
+}

@@ -1,0 +1,179 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"countersign/cmd/internal/backup/archive"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/health"
+	"countersign/store/scrub"
+	"countersign/store/vault"
+)
+
+const (
+	maxRemarks = 20
+	turnWait   = 10 * time.Minute
+)
+
+// A Source is an open home.
+type Source struct {
+	Home  string
+	DB    *store.DB
+	Vault *vault.Vault
+	// Dir is where its automatic backups go.
+	Dir string
+}
+
+// A Receipt describes an archive that has been written and read back.
+type Receipt struct {
+	File  string
+	Files int
+	Bytes int64
+	// Remarks are the first of Remarked things that are not in it as they are in the home.
+	Remarks  []string
+	Remarked int
+	// opensWith is [Source.wayIn] as it was for an automatic backup.
+	opensWith string
+}
+
+func (r *Receipt) remark(name, why string) {
+	if r.Remarked++; r.Remarked <= maxRemarks {
+		r.Remarks = append(r.Remarks, fmt.Sprintf("%.300q: %.400s", name, why))
+	}
+}
+
+// Record adds the backup to the audit.
+func (r Receipt) Record(tx *store.Tx, by audit.Actor, subject string) error {
+	var remarks []string
+	for _, remark := range r.Remarks {
+		remarks = append(remarks, tx.Scrub(remark))
+	}
+	return audit.Append(tx, by, made, subject, audit.Detail{
+		"file": r.File, "files": r.Files, "bytes": r.Bytes, "remarked": r.Remarked, "remarks": remarks, "opens_with": r.opensWith,
+	})
+}
+
+// Backup writes an archive that the passphrase alone restores.
+func (s Source) Backup(ctx context.Context, file, passphrase string, progress archive.Progress) (Receipt, error) {
+	if err := CheckPassphrase(passphrase); err != nil {
+		return Receipt{}, err
+	}
+	r := Receipt{File: file}
+	key, err := s.Vault.Export(ctx)
+	if err != nil {
+		if recovery, _ := s.wayIn(); recovery == "" || ctx.Err() != nil { // the first error is the better one
+			return r, fmt.Errorf("no backup was made, as its secrets could not be restored: %w", err)
+		}
+		r.remark("the master key", "left out, as no slot opens from here; the restored secrets will need the recovery key or passphrase")
+	}
+	return s.write(ctx, r, archive.Lock{Passphrase: passphrase}, progress, func() (string, error) {
+		if key == "" {
+			return "", nil
+		}
+		// It may have been rotated meanwhile, and the snapshot goes with one of the two.
+		now, err := s.Vault.Export(ctx)
+		return key + " " + now, err
+	})
+}
+
+func (s Source) write(ctx context.Context, r Receipt, lock archive.Lock, progress archive.Progress, note func() (string, error)) (Receipt, error) {
+	scratch, turn, err := Scratch(ctx, s.Home)
+	if err != nil {
+		return r, err
+	}
+	defer turn.Close()
+	database := filepath.Join(s.Home, databaseName)
+	skip := func(name string) bool {
+		return skipped(name) || isAutomatic(filepath.Base(name)) && filepath.Join(s.Home, filepath.Dir(name)) == filepath.Clean(s.Dir)
+	}
+	tree := archive.Tree{Dir: s.Home, Skip: skip, Follow: followed, Search: findOperatorLinks(s.Home).in, Remark: r.remark, Except: []string{
+		database, database + "-wal", database + "-shm", s.Vault.KeyFile(),
+		filepath.Join(s.Home, keyName), PendingKeyFile(s.Home), filepath.Join(s.Home, backupsName),
+	}}
+	summary, err := archive.Write(ctx, r.File, lock, progress, func(w *archive.Writer) (string, error) {
+		// The database comes last, so that it knows of every file that holds foreign text.
+		if err := w.AddTree(tree); err != nil {
+			return "", err
+		}
+		snapshot, err := CopyDatabase(ctx, database, scratch)
+		if err == nil {
+			err = w.AddFile(databaseName, snapshot)
+		}
+		if err != nil {
+			return "", err
+		}
+		return note()
+	})
+	r.Files, r.Bytes = summary.Files, summary.Bytes
+	return r, err
+}
+
+// CopyDatabase puts a snapshot of a database in dir, checks every page, and returns its path.
+func CopyDatabase(ctx context.Context, database, dir string) (string, error) {
+	var size int64
+	for _, each := range []string{database, database + "-wal"} {
+		if info, err := os.Stat(each); err == nil {
+			size += info.Size()
+		}
+	}
+	snapshot := filepath.Join(dir, databaseName)
+	if err := archive.Room(dir, size); err != nil {
+		return "", err
+	}
+	if err := store.Snapshot(ctx, database, snapshot); err != nil {
+		return "", err
+	}
+	return snapshot, checkDatabase(ctx, snapshot)
+}
+
+// checkDatabase accepts any format.
+func checkDatabase(ctx context.Context, path string) error {
+	db, err := store.OpenReadOnly(path, scrub.New())
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if f := db.Integrity(ctx); f.Status != health.OK {
+		return errors.Join(ctx.Err(), errors.New("the database's copy did not pass its check. "+f.Detail+" "+f.Remedy))
+	}
+	return nil
+}
+
+// Scratch returns an empty, private folder on the home's disk, which is the caller's alone
+// until it closes the turn. That removes it; after a kill, the next call does.
+func Scratch(ctx context.Context, home string) (dir string, turn io.Closer, err error) {
+	backups := filepath.Join(home, backupsName)
+	if err := os.MkdirAll(backups, 0o700); err != nil {
+		return "", nil, err
+	}
+	lock, err := store.LockWithin(ctx, filepath.Join(backups, ".lock"), turnWait)
+	if errors.Is(err, store.ErrLocked) {
+		err = errors.New("another backup of this home is under way; try again when it has finished")
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	s := scratch{filepath.Join(backups, ".scratch"), lock}
+	if err := errors.Join(os.RemoveAll(s.dir), os.Mkdir(s.dir, 0o700)); err != nil {
+		return "", nil, errors.Join(err, s.Close())
+	}
+	// This fails where backups/ is a link out of the home, whose rights are the operator's to set.
+	_ = handOver(home, func(give func(string) error) error {
+		return errors.Join(give(backupsName), give(backupsName+"/.lock"), give(backupsName+"/.scratch"))
+	})
+	return s.dir, s, nil
+}
+
+type scratch struct {
+	dir  string
+	lock io.Closer
+}
+
+func (s scratch) Close() error { return errors.Join(os.RemoveAll(s.dir), s.lock.Close()) }

@@ -1,0 +1,122 @@
+// Package imaging makes images fit for a model.
+//
+// It goes by an image's bytes, never by its name or declared type. What it returns is
+// within what every common provider takes, and has lost its metadata, such as where a
+// photo was taken. No image is decoded before the memory for that is known to be within the limit.
+package imaging
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"image"
+	_ "image/gif" // for image.Decode, which gives the first frame
+	"image/jpeg"
+	"image/png"
+	"net/http"
+	"runtime/debug"
+	"slices"
+	"sync"
+
+	"countersign/engine/model"
+)
+
+const (
+	// MaxBytes is the largest file that is looked at.
+	MaxBytes  = 20 << 20
+	maxPixels = 50_000_000
+	maxSide   = 65_535
+	// longestSide is where providers start to scale down themselves.
+	longestSide = 1568
+	// maxSentBytes stays below the strictest provider's 5 MB as base64.
+	maxSentBytes = 3 << 20
+	// maxPNGBytes is where a PNG is taken for a photo, and sent as JPEG.
+	maxPNGBytes = 1 << 20
+	jpegQuality = 85
+
+	typePNG, typeJPEG, typeGIF, typeWebP = "image/png", "image/jpeg", "image/gif", "image/webp"
+)
+
+var errDamaged = errors.New("it is damaged or incomplete")
+
+// decoding is held for each image, so that the limit on memory holds for all together.
+var decoding sync.Mutex
+
+// Is reports whether data starts like a PNG, JPEG, WebP or GIF file.
+func Is(data []byte) bool {
+	return slices.Contains([]string{typePNG, typeJPEG, typeGIF, typeWebP}, http.DetectContentType(data))
+}
+
+// Prepare checks an image, turns it upright and scales it down. An error completes
+// "it cannot be shown, as".
+func Prepare(name string, data []byte) (model.Image, error) {
+	out := model.Image{ID: rand.Text(), Name: name, Type: http.DetectContentType(data)}
+	var err error
+	switch {
+	case !Is(data):
+		err = errors.New("it is no PNG, JPEG, WebP or GIF file; convert it to one of those")
+	case len(data) > MaxBytes:
+		err = fmt.Errorf("it is over the limit of %d MiB; use a smaller one", MaxBytes>>20)
+	case out.Type == typeWebP:
+		err = passWebP(&out, data)
+	default:
+		err = redraw(&out, data)
+	}
+	if out.Size = len(out.Data); err == nil && out.Size > maxSentBytes {
+		err = fmt.Errorf("it cannot be made smaller than %d MiB; use a smaller one", maxSentBytes>>20)
+	}
+	return out, err
+}
+
+func redraw(out *model.Image, data []byte) error {
+	config, _, err := image.DecodeConfig(bytes.NewReader(data))
+	if err != nil {
+		return errDamaged
+	}
+	if max(config.Width, config.Height) > maxSide || int64(config.Width)*int64(config.Height) > maxPixels {
+		return fmt.Errorf("it has %d×%d pixels, and the limit is %d million, and %d a side; scale it down", config.Width, config.Height, maxPixels/1_000_000, maxSide)
+	}
+	orientation := upright
+	if out.Type == typeJPEG {
+		found := surveyJPEG(data)
+		if found.scans > maxScans {
+			return errDamaged
+		}
+		orientation = found.orientation
+	}
+	needed, known := decodedBytes(out.Type, data, config)
+	if !known {
+		return errDamaged
+	}
+	if needed > maxDecodedBytes {
+		return fmt.Errorf("its %d×%d pixels would take %d MiB of memory, and the limit is %d MiB; scale it down to 2000 pixels a side",
+			config.Width, config.Height, needed>>20+1, maxDecodedBytes>>20)
+	}
+	decoding.Lock()
+	defer decoding.Unlock()
+	if needed > maxDecodedBytes/4 {
+		// Left to itself, the collector would let several large images pile up.
+		defer debug.FreeOSMemory()
+	}
+	return convert(out, data, orientation)
+}
+
+func convert(out *model.Image, data []byte, orientation int) error {
+	source, _, err := image.Decode(bytes.NewReader(data))
+	if err != nil || source.Bounds().Empty() {
+		return errDamaged
+	}
+	drawn := turn(shrink(source), orientation)
+	out.Width, out.Height = drawn.Rect.Dx(), drawn.Rect.Dy()
+	var encoded bytes.Buffer
+	if out.Type != typeJPEG {
+		out.Type, err = typePNG, png.Encode(&encoded, drawn)
+	}
+	if out.Type == typeJPEG || encoded.Len() > maxPNGBytes {
+		encoded.Reset()
+		out.Type, err = typeJPEG, jpeg.Encode(&encoded, drawn, &jpeg.Options{Quality: jpegQuality})
+	}
+	out.Data = encoded.Bytes()
+	return err
+}

@@ -1,0 +1,81 @@
+package imaging
+
+import (
+	"bytes"
+	"image"
+)
+
+// maxDecodedBytes is the most that a decoder may take for one image. Scaling and encoding add under 32 MiB.
+const maxDecodedBytes = 128 << 20
+
+// decodedBytes returns how much the standard library allocates to decode an image, at most. The
+// size of a file says nothing of that. It returns false if the headers do not tell.
+func decodedBytes(mediaType string, data []byte, config image.Config) (int64, bool) {
+	pixels := int64(config.Width) * int64(config.Height)
+	switch mediaType {
+	case typePNG:
+		perPixel, ok := pngBytesPerPixel(data)
+		return pixels * perPixel, ok
+	case typeJPEG:
+		return jpegBytes(data, config)
+	}
+	return 2 * pixels, true // a GIF has a byte for each pixel, and is copied if it is interlaced
+}
+
+func pngBytesPerPixel(data []byte) (int64, bool) {
+	const gray, paletted = 0, 3
+	if len(data) < 29 || string(data[12:16]) != "IHDR" {
+		return 0, false
+	}
+	depth, colours, interlaced := data[24], data[25], data[28] != 0
+	size := int64(4)
+	// A gray image with a transparent shade is decoded in colour.
+	if colours == paletted || colours == gray && !bytes.Contains(data, []byte("tRNS")) {
+		size = 1
+	}
+	if depth == 16 {
+		size *= 2
+	}
+	if interlaced { // its passes are decoded apart, and then merged
+		size *= 2
+	}
+	return size, true
+}
+
+func jpegBytes(data []byte, config image.Config) (int64, bool) {
+	const componentsAt, componentSize = 6, 3 // a component is an id, its sampling and a table's number
+	found := surveyJPEG(data)
+	if len(found.frame) < componentsAt+componentSize {
+		return 0, false
+	}
+	var ids []byte
+	var blocks int64 // in one unit, which is wide by high blocks of 8×8 pixels
+	wide, high := int64(1), int64(1)
+	for c := found.frame[componentsAt:]; len(c) >= componentSize; c = c[componentSize:] {
+		h, v := int64(c[1]>>4), int64(c[1]&15)
+		ids, blocks, wide, high = append(ids, c[0]), blocks+h*v, max(wide, h), max(high, v)
+	}
+	width, height := int64(config.Width), int64(config.Height)
+	size := (width/(8*wide) + 1) * (height/(8*high) + 1) * blocks * 64
+	if found.progressive { // each sample's coefficient is kept too, in four bytes
+		size *= 5
+	}
+	if len(ids) == 4 || len(ids) == 3 && (string(ids) == "RGB" || marksRGB(data)) { // it is converted into a second image
+		size += 4 * width * height
+	}
+	return size, true
+}
+
+// marksRGB looks for an Adobe segment that declares no colour transform. One may stand anywhere in a file.
+func marksRGB(data []byte) bool {
+	const transformAt = 13
+	for {
+		var found bool
+		if _, data, found = bytes.Cut(data, []byte{0xff, 0xee}); !found || len(data) <= transformAt {
+			return false
+		}
+		if string(data[2:7]) == "Adobe" && data[transformAt] == 0 {
+			return true
+		}
+	}
+}

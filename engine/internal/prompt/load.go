@@ -1,0 +1,196 @@
+package prompt
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/scene"
+	"countersign/engine/internal/skill"
+	"countersign/engine/tool"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/scrub"
+	"countersign/store/text"
+)
+
+const (
+	toolName = "load"
+	// listBytes keeps the list of a large toolset below the cap on a result.
+	listBytes = 28 << 10
+)
+
+var partOfFile = regexp.MustCompile(`^(.+)#([1-9]\d{0,5})$`)
+
+// A Source is where the tool learns what there is to load.
+type Source struct {
+	// Loadout returns the named agent's, as it is now.
+	Loadout func(agent string) (Loadout, error)
+	// Connect brings a toolset that has a server up to date.
+	Connect func(ctx context.Context, set string) error
+}
+
+type arguments struct{ Name string }
+
+func (a arguments) name() string { return strings.TrimSpace(a.Name) }
+
+// Set returns the set that every agent has.
+func (s Source) Set() tool.Set {
+	return tool.Set{Tools: []tool.Tool{{
+		Name: toolName, Description: "Load a skill, toolset or tool.",
+		Schema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"}},"required":["name"]}`),
+		Effect: tool.Read, Consent: tool.Auto, Run: tool.WithArgs(s.load),
+		Plan: tool.WithArgs(func(_ context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
+			return tool.Plan{Summary: "Load " + text.Line(args.Name, 200)}, nil
+		}),
+	}}}
+}
+
+func (s Source) load(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
+	name := args.name()
+	l, err := s.Loadout(call.Agent)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	if set, served := l.Box.Serving(l.Agent.Tools, name); served {
+		if err := s.Connect(ctx, set); err != nil {
+			return tool.Result{}, err
+		}
+		if l, err = s.Loadout(call.Agent); err != nil {
+			return tool.Result{}, err
+		}
+	}
+	var names []string
+	for _, set := range l.Box.Sets(l.Agent.Tools) {
+		if set.Name == name && name != "" {
+			return tool.Result{Text: l.describe(set)}, note(ctx, name, nil)
+		}
+		if slices.ContainsFunc(set.Tools, func(t tool.Tool) bool { return t.Name == name }) {
+			return tool.Result{Text: "Loaded. Call it."}, note(ctx, name, nil)
+		}
+		if set.Description != "" {
+			names = append(names, set.Name)
+		}
+	}
+	skillName, path, _ := strings.Cut(strings.TrimPrefix(name, skillPrefix), "/")
+	if each, found := skill.Find(l.Skills, skillName); found {
+		return loadSkill(ctx, each, path, call.Scrubber)
+	}
+	for _, each := range l.Skills {
+		names = append(names, skillPrefix+each.Name)
+	}
+	return tool.Result{}, fmt.Errorf("there is nothing to load named %q; %s", text.Line(name, 80), text.Suggest(name, names))
+}
+
+func (l Loadout) describe(set tool.Set) string {
+	var lines []string
+	for _, t := range set.Tools {
+		switch {
+		case slices.Contains(l.Withheld, t.Name):
+		case len(set.Tools) <= mostAtOnce:
+			lines = append(lines, t.Name)
+		default:
+			lines = append(lines, line(t.Name, t.Description, listBytes/len(set.Tools)))
+		}
+	}
+	switch {
+	case lines == nil:
+		return "It has no tools."
+	case len(set.Tools) <= mostAtOnce:
+		return "Loaded. You can now call " + strings.Join(lines, ", ") + "."
+	}
+	return fmt.Sprintf("It has %d tools. Load each that you need by its name.\n%s", len(lines), strings.Join(lines, "\n"))
+}
+
+func loadSkill(ctx context.Context, s skill.Skill, path string, secrets *scrub.Scrubber) (result tool.Result, err error) {
+	if s.Problem != "" {
+		return result, fmt.Errorf("the skill %s cannot be used until the operator mends it: %s", s.Name, s.Problem)
+	}
+	// Asked after the file was read, as a writer marks a skill before it writes.
+	source, err := skill.Source(scene.In(ctx).DB, s)
+	if source != "" {
+		result.Source = skill.Relayed(source)
+	}
+	if err := errors.Join(err, note(ctx, skillPrefix+s.Name, &s)); err != nil {
+		return result, err
+	}
+	if path != "" {
+		result.Text, err = filePart(s, path, secrets)
+		return result, err
+	}
+	result.Text = s.Body
+	if len(s.Limits) > 0 {
+		result.Text += "\n\n[From now on this policy holds too: " + s.Limits.String() + "]"
+	}
+	if files := s.FileList(); files != "" {
+		result.Text += "\n\n[To read one of its files, load " + skillPrefix + s.Name + "/PATH: " + files + "]"
+	}
+	return result, nil
+}
+
+// filePart returns the first part of a skill's file, or the one that a path such as
+// api.md#2 names. Secrets are masked first, as a cut could leave half of one.
+func filePart(s skill.Skill, path string, secrets *scrub.Scrubber) (string, error) {
+	number := 1
+	if match := partOfFile.FindStringSubmatch(path); match != nil {
+		path = match[1]
+		number, _ = strconv.Atoi(match[2]) // the pattern admits only numbers
+	}
+	content, err := s.File(path)
+	if err != nil {
+		return "", err
+	}
+	switch parts := split(secrets.Scrub(content), skill.MaxBytes); {
+	case number > len(parts):
+		return "", fmt.Errorf("%s has only %s", path, text.Count(len(parts), "part"))
+	case number < len(parts):
+		return fmt.Sprintf("%s\n[Part %d of %d. For more, load %s%s/%s#%d]", parts[number-1], number, len(parts), skillPrefix, s.Name, path, number+1), nil
+	default:
+		return parts[number-1], nil
+	}
+}
+
+// split cuts text into parts of that many bytes at most, after a line where it can.
+func split(text string, most int) (parts []string) {
+	for len(text) > most {
+		end := strings.LastIndexByte(text[:most], '\n') + 1
+		if end < most/2 {
+			for end = most; !utf8.RuneStart(text[end]); end-- {
+			}
+		}
+		parts, text = append(parts, text[:end]), text[end:]
+	}
+	return append(parts, text)
+}
+
+// note records that the call's conversation has loaded something, which may be a skill.
+func note(ctx context.Context, name string, s *skill.Skill) error {
+	here := scene.In(ctx)
+	return here.DB.Write(ctx, func(tx *store.Tx) error {
+		run, err := journal.GetRun(tx, here.Run)
+		if err != nil {
+			return err
+		}
+		var limits skill.Limits
+		if s != nil {
+			// The skill may have been replaced since, and loading it again must not loosen it.
+			earlier, err := limitsOf(tx, run.Conversation)
+			if err != nil {
+				return err
+			}
+			limits = earlier[s.Name].With(s.Limits)
+			err = audit.Append(tx, audit.Agent(run.Agent, "", run.ID), "skill.loaded", s.Name, audit.Detail{"owner": s.Agent, "policy": limits.String()})
+			if err != nil {
+				return err
+			}
+		}
+		return tx.Exec(`INSERT OR REPLACE INTO loaded VALUES (?, ?, ?, ?)`, run.Conversation, name, run.Number, store.JSON(limits))
+	})
+}

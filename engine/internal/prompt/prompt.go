@@ -1,0 +1,174 @@
+// Package prompt is the second and third layer of an agent's prompt: an index with one
+// line for each skill and toolset and one for the rarely needed tools, and the tool that
+// loads their bodies.
+//
+// Loading only decides what the model is shown. It gives an agent no tool that it lacks,
+// and a tool that it has can be called without.
+package prompt
+
+import (
+	"embed"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"countersign/approvals"
+	"countersign/engine/agent"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/skill"
+	"countersign/engine/internal/toolbox"
+	"countersign/engine/model"
+	"countersign/store"
+	"countersign/store/text"
+)
+
+// Schema is the package's tables.
+//
+//go:embed migrations
+var Schema embed.FS
+
+const (
+	skillPrefix = "skill:"
+	longestLine = 200
+	// indexBytes is what the toolsets' lines share. A name is never cut.
+	indexBytes = 1800
+	// mostAtOnce is the size of the largest toolset that is loaded whole. Of a larger one,
+	// the model is given a list to choose from.
+	mostAtOnce = 20
+	// mostOffered stays below the 128 tools that some providers take in a request.
+	mostOffered = 120
+)
+
+// A Loadout is what one agent can load.
+type Loadout struct {
+	Agent  *agent.Agent
+	Box    *toolbox.Box
+	Skills []skill.Skill
+	// Withheld are tools of the agent's that cannot work as things are set up.
+	Withheld []string
+}
+
+// Index returns the lines for the system prompt, or "" if there is nothing to load. It
+// does not depend on what has been loaded, so it stays the same from byte to byte.
+func (l Loadout) Index(q store.Querier) (string, error) {
+	var lines, onDemand []string
+	var errs []error
+	sets := l.Box.Sets(l.Agent.Tools)
+	for _, set := range sets {
+		if set.Description != "" {
+			lines = append(lines, line(set.Name, set.Description, indexBytes/len(sets)))
+			continue
+		}
+		for _, t := range set.Tools {
+			if t.OnDemand && !slices.Contains(l.Withheld, t.Name) {
+				onDemand = append(onDemand, t.Name)
+			}
+		}
+	}
+	if onDemand != nil {
+		lines = slices.Insert(lines, 0, strings.Join(onDemand, ", "))
+	}
+	for _, s := range l.Skills {
+		source, err := skill.Source(q, s)
+		if errs = append(errs, err); source != "" {
+			s.Description = "(it holds foreign text)"
+		}
+		if s.Problem == "" {
+			lines = append(lines, skillPrefix+s.Name+": "+text.Line(s.Description, longestLine))
+		}
+	}
+	if lines == nil {
+		return "", errors.Join(errs...)
+	}
+	return "Call " + toolName + " with a name from this list before work that it fits:\n" + strings.Join(lines, "\n"), errors.Join(errs...)
+}
+
+// line describes something in that many bytes, or else only names it.
+func line(name, description string, bytes int) string {
+	description = text.Line(description, longestLine)
+	room := bytes - len(name) - len(": \n")
+	if room < min(len(description), 10) {
+		return name
+	}
+	return strings.TrimSuffix(name+": "+text.Clip(description, room), ": ")
+}
+
+// Specs returns the tools that a request offers: those that are always there, and those
+// that were loaded or called in the messages that the model is still shown.
+func (l Loadout) Specs(q store.Querier, conversation int64, shown []journal.Entry, hasIndex bool) ([]model.ToolSpec, error) {
+	var wanted []string
+	var err error
+	if hasIndex && slices.ContainsFunc(shown, func(e journal.Entry) bool { return len(e.Calls) > 0 }) {
+		wanted, err = wantedIn(q, conversation, shown)
+	}
+	type offer struct {
+		model.ToolSpec
+		rank int
+	}
+	var offers []offer
+	for _, set := range l.Box.Sets(l.Agent.Tools) {
+		for _, t := range set.Tools {
+			rank := slices.IndexFunc(wanted, func(name string) bool { return name == t.Name || name == set.Name && len(set.Tools) <= mostAtOnce })
+			always := set.Description == "" && !t.OnDemand && (t.Name != toolName || hasIndex)
+			if always {
+				rank = -1
+			}
+			if (always || rank >= 0) && !slices.Contains(l.Withheld, t.Name) {
+				offers = append(offers, offer{model.ToolSpec{Name: t.Name, Description: t.Description, Schema: t.Schema}, rank})
+			}
+		}
+	}
+	slices.SortStableFunc(offers, func(a, b offer) int { return a.rank - b.rank })
+	var specs []model.ToolSpec
+	for _, o := range offers[:min(len(offers), mostOffered)] {
+		specs = append(specs, o.ToolSpec)
+	}
+	slices.SortFunc(specs, func(a, b model.ToolSpec) int { return strings.Compare(a.Name, b.Name) })
+	return specs, err
+}
+
+// wantedIn returns the names that the messages have loaded or called, the latest first.
+func wantedIn(q store.Querier, conversation int64, shown []journal.Entry) (wanted []string, err error) {
+	loaded, err := store.Values[string](q, `SELECT name FROM loaded WHERE conversation = ? AND run >= ?`, conversation, shown[0].Run)
+	for _, e := range slices.Backward(shown) {
+		for _, call := range slices.Backward(e.Calls) {
+			name := call.Name
+			var args arguments
+			if name == toolName && json.Unmarshal([]byte(call.Arguments), &args) == nil && slices.Contains(loaded, args.name()) {
+				name = args.name()
+			}
+			if !slices.Contains(wanted, name) {
+				wanted = append(wanted, name)
+			}
+		}
+	}
+	return wanted, err
+}
+
+// Tighten applies the limits of every skill that one of the conversations has loaded. They outlast
+// a compaction, whose summary may still lead the agent by the skill.
+func Tighten(q store.Querier, conversations []int64, tool string, ruling approvals.Result) (approvals.Result, error) {
+	loaded, err := limitsOf(q, conversations...)
+	for _, name := range slices.Sorted(maps.Keys(loaded)) {
+		ruling = loaded[name].Tighten(ruling, name, tool)
+	}
+	return ruling, err
+}
+
+// limitsOf returns the limits that hold in conversations, by their skill.
+func limitsOf(q store.Querier, conversations ...int64) (map[string]skill.Limits, error) {
+	type row struct {
+		name   string
+		limits skill.Limits
+	}
+	rows, err := store.All(q, func(r *row) []any { return []any{&r.name, store.JSON(&r.limits)} },
+		`SELECT name, limits FROM loaded WHERE conversation IN (SELECT value FROM json_each(?)) AND name GLOB 'skill:*'`, store.JSON(conversations))
+	loaded := map[string]skill.Limits{}
+	for _, r := range rows {
+		name := strings.TrimPrefix(r.name, skillPrefix)
+		loaded[name] = loaded[name].With(r.limits)
+	}
+	return loaded, err
+}

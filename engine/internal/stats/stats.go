@@ -1,0 +1,103 @@
+// Package stats sums up what agents have done, from what the program stored and never
+// from what they say. Its figures hold no text that a model wrote.
+package stats
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"countersign/store"
+	"countersign/store/refusal"
+	"countersign/store/text"
+	"countersign/taskboard"
+)
+
+const (
+	// DefaultDays is the period that is summed up unless another is asked for.
+	DefaultDays = 7
+	// MostDays is the longest.
+	MostDays = 90
+
+	mostRows = 50
+	// loopAsks is how often one agent must ask another, for one request, to count as a loop.
+	loopAsks = 3
+)
+
+// Figures are one agent's. Trials count only towards the cost.
+type Figures struct {
+	Days    int `json:"days"`
+	Runs    int `json:"runs"`
+	Failed  int `json:"failed_runs"`
+	Limited int `json:"limited_runs"`
+	Stopped int `json:"stopped_runs"`
+	// Fruitless counts the runs with no tangible result: neither they nor the run that they
+	// follow up changed or sent anything, or staged a call that was or may yet be made.
+	Fruitless int `json:"fruitless_runs"`
+
+	Calls        int `json:"calls"`
+	Refused      int `json:"refused_calls"`
+	FailedCalls  int `json:"failed_calls"`
+	UnknownCalls int `json:"unknown_calls"`
+	Proposals    int `json:"proposals"`
+	Rejected     int `json:"rejected_proposals"`
+	Findings     int `json:"findings"`
+
+	CostNano int64 `json:"cost_nano_usd"`
+	Traffic
+}
+
+// ended picks the agent's (?1) runs since a time (?2) that have ended, other than trials.
+const ended = `WITH ended AS (SELECT runs.* FROM runs JOIN conversations ON conversation = conversations.id
+	WHERE runs.agent = ?1 AND started_at >= ?2 AND state != 'running' AND scope NOT GLOB '` + taskboard.TrialKeyPrefix + `*') `
+
+// Of sums up an agent's last days.
+func Of(q store.Querier, agent string, days int, now time.Time) (f Figures, err error) {
+	if days < 1 || days > MostDays {
+		return f, refusal.Errorf("the period must be from 1 to %d days", MostDays)
+	}
+	since := now.AddDate(0, 0, -days)
+	_, runsErr := store.One(q, func(*struct{}) []any {
+		return []any{&f.Runs, &f.Failed, &f.Limited, &f.Stopped, &f.Fruitless, &f.CostNano, &f.Findings}
+	}, ended+`SELECT count(*), count(*) FILTER (WHERE state = 'failed'), count(*) FILTER (WHERE state = 'limited'), count(*) FILTER (WHERE state = 'stopped'),
+		count(*) FILTER (WHERE NOT EXISTS (SELECT 1 FROM calls LEFT JOIN proposals ON proposal = proposals.id
+			WHERE calls.run IN (ended.number, (SELECT number FROM runs WHERE number = CAST(substr(ended.parent, 2) AS INTEGER) AND conversation = ended.conversation))
+			AND (acts OR calls.tool = 'file_attach') AND calls.tool NOT IN ('web_fetch', 'web_search')
+			AND (calls.state = 'done' OR proposals.state IN ('pending', 'approved', 'running', 'done')))),
+		(SELECT coalesce(sum(cost_nano), 0) FROM runs WHERE agent = ?1 AND started_at >= ?2),
+		(SELECT count(*) FROM findings WHERE agent = ?1 AND at >= ?2) FROM ended`, agent, since)
+	_, callsErr := store.One(q, func(*struct{}) []any {
+		return []any{&f.Calls, &f.Refused, &f.FailedCalls, &f.UnknownCalls, &f.Proposals, &f.Rejected}
+	}, ended+`SELECT count(*), count(*) FILTER (WHERE calls.state = 'refused'), count(*) FILTER (WHERE 'failed' IN (calls.state, proposals.state)),
+		count(*) FILTER (WHERE 'unknown' IN (calls.state, proposals.state)),
+		count(DISTINCT proposals.id), count(DISTINCT proposals.id) FILTER (WHERE proposals.state = 'rejected')
+		FROM ended CROSS JOIN calls ON calls.run = ended.number LEFT JOIN proposals ON proposal = proposals.id`, agent, since)
+	f.Days = days
+	f.Traffic, err = trafficOf(q, agent, since)
+	return f, errors.Join(runsErr, callsErr, err)
+}
+
+// A Line is one figure in words.
+type Line struct{ Name, Value string }
+
+// Lines puts the figures in words, the same for the inspector, the CLI and the admin page.
+func (f Figures) Lines() []Line {
+	lines := []Line{
+		{"Runs", fmt.Sprintf("%d in %s: %d failed, %d hit a limit, %d stopped", f.Runs, text.Count(f.Days, "day"), f.Failed, f.Limited, f.Stopped)},
+		{"No tangible result", fmt.Sprintf("%d of %d (%d%%)", f.Fruitless, f.Runs, 100*f.Fruitless/max(f.Runs, 1))},
+		{"Calls", fmt.Sprintf("%d: %d refused, %d failed, %d unknown", f.Calls, f.Refused, f.FailedCalls, f.UnknownCalls)},
+		{"Proposals", fmt.Sprintf("%d: %d rejected", f.Proposals, f.Rejected)},
+		{"Findings", fmt.Sprint(f.Findings)},
+		{"Cost", text.Dollars(f.CostNano)},
+	}
+	for _, a := range f.Asks {
+		lines = append(lines, Line{"Asks", fmt.Sprintf("%s → %s: %s, %d done, %d failed or canceled", a.From, a.To, text.Count(a.Tasks, "task"), a.Done, a.Lost)})
+	}
+	for _, l := range f.Loops {
+		lines = append(lines, Line{"Loop", fmt.Sprintf("%s → %s, %d times in the work that run %s began", l.From, l.To, l.Tasks, l.Root)})
+	}
+	for _, u := range f.Unanswered {
+		lines = append(lines, Line{"Unanswered", fmt.Sprintf("%s, a question from %s to %s, is %s", u.Task, u.From, u.To, u.Status)})
+	}
+	return lines
+}

@@ -1,0 +1,152 @@
+package workflow
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"countersign/approvals"
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/engine/budget"
+	"countersign/engine/internal/journal"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/text"
+	"countersign/taskboard"
+)
+
+const raiseQuestion = "budget_raise"
+
+// A raise is what approving a [raiseQuestion] does.
+type raise struct {
+	budget.Limit
+	From, By int64
+}
+
+func whose(l budget.Limit) string {
+	if l.Agent == "" {
+		return "the instance's daily budget"
+	}
+	return l.Agent + "'s daily budget"
+}
+
+// Reserve sets the worst case of a run's next model call aside. If that does not fit, it
+// parks the run instead and reports false; at a limit, people are told and asked.
+func (f *Workflow) Reserve(tx *store.Tx, r journal.Run, c journal.Conversation, claim budget.Claim) (bool, error) {
+	zone := f.Agents().Zone
+	short, err := claim.Reserve(tx, f.Agents().Limits(r.Agent, tx.Now))
+	if err != nil || short == nil {
+		return err == nil, err
+	}
+	midnight := text.Clock(0).After(tx.Now.In(zone))
+	first, err := journal.Park(tx, r, midnight, !short.Passing)
+	if err := errors.Join(err, f.SaveRun(tx, r)); err != nil || short.Passing {
+		return false, err
+	}
+	state := fmt.Sprintf("%s of %s of %s is spent, and the next model call can cost %s",
+		text.Dollars(short.Spent), whose(short.Limit), text.Dollars(short.Cap()), text.Dollars(claim.Nano))
+	if short.KeptForPeople {
+		state += "; the last fifth is kept for people"
+	}
+	// The approvers' card says it all, so they are not told of each job as well.
+	if first && c.With.Person != "" {
+		err = f.Tell(tx, r, c, channel.Plain("⏸ "+cmp.Or(r.Task, r.Agent)+" waits: "+state+". It goes on at midnight, or when an approver raises the limit."))
+	}
+	if first {
+		err = errors.Join(err, audit.Append(tx, audit.System("budget"), "budget.waiting", r.ID, audit.Detail{"agent": r.Agent, "task": r.Task, "cause": state}))
+	}
+	ask, askErr := short.TakeQuestion(tx)
+	if err := errors.Join(err, askErr); err != nil || !ask {
+		return false, err
+	}
+	more := raise{Limit: short.Limit, From: short.Cap(), By: max(short.Nano, 2*claim.Nano)}
+	key, err := json.Marshal(more)
+	if err != nil {
+		return false, err
+	}
+	_, err = f.Ask(tx, audit.System("budget"), Question{
+		Kind: raiseQuestion, From: "the budget guard", Why: "work waits for it", Key: string(key), Deadline: midnight,
+		Text: fmt.Sprintf("Raise %s by %s, for today only?\n%s.", whose(short.Limit), text.Dollars(more.By), state),
+	})
+	return false, err
+}
+
+func raiseLimit(tx *store.Tx, by audit.Actor, key string) error {
+	var r raise
+	if err := json.Unmarshal([]byte(key), &r); err != nil {
+		return err
+	}
+	_, err := journal.Unpark(tx, true)
+	tx.Wake(Topic)
+	return errors.Join(err, r.Raise(tx, r.By), audit.Append(tx, by, "budget.raised", r.Agent, audit.Detail{"day": r.Day, "by_nano_usd": r.By}))
+}
+
+// ReconsiderLimits follows a change of the settings. Parked runs try again, and a card that
+// asks to raise a limit is withdrawn if that is no longer the one in force.
+func (f *Workflow) ReconsiderLimits(tx *store.Tx) error {
+	_, unparkErr := journal.Unpark(tx, true)
+	pending, err := approvals.InState(tx, approvals.Pending, -1)
+	for _, p := range pending {
+		var r raise
+		if p.Agent != "" || p.Tool != raiseQuestion || json.Unmarshal([]byte(p.Precondition), &r) != nil {
+			continue
+		}
+		inForce := func(l budget.Limit) bool { return l.Agent == r.Agent && l.Nano == r.Nano }
+		if err == nil && !slices.ContainsFunc(f.Agents().Limits(r.Agent, tx.Now), inForce) {
+			_, err = f.Book.Withdraw(tx, audit.System("budget"), p.ID, "daily_usd has been changed")
+			err = errors.Join(err, r.ForgetQuestion(tx))
+		}
+	}
+	return errors.Join(unparkErr, err)
+}
+
+// settle replaces a reservation, if there is one, with what its calls have cost.
+func (f *Workflow) settle(tx *store.Tx, reservation, agent string, cost int64) error {
+	released, err := budget.Release(tx, reservation)
+	if err == nil && released {
+		tx.Wake(Topic)
+		_, err = journal.Unpark(tx, false)
+	}
+	if err != nil || cost == 0 {
+		return err
+	}
+	limits := f.Agents().Limits(agent, tx.Now)
+	err = budget.Book(tx, budget.Spend{Day: limits[0].Day, Agent: agent, Nano: cost})
+	for _, l := range limits {
+		err = errors.Join(err, f.warn(tx, l))
+	}
+	return err
+}
+
+func (f *Workflow) warn(tx *store.Tx, l budget.Limit) error {
+	s, err := l.Stand(tx)
+	if err != nil {
+		return err
+	}
+	if due, err := s.TakeWarning(tx); err != nil || !due {
+		return err
+	}
+	text := fmt.Sprintf("⚠️ 80%% of %s is spent: %s of %s. Scheduled work now waits, and the rest is kept for people.", whose(l), text.Dollars(s.Spent), text.Dollars(s.Cap()))
+	return errors.Join(f.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(text)}),
+		audit.Append(tx, audit.System("budget"), "budget.warned", l.Agent, audit.Detail{"spent_nano_usd": s.Spent}))
+}
+
+// BookOrphans charges the calls that a crash cut off at their worst case.
+func BookOrphans(tx *store.Tx) error { return BookOrphan(tx, "") }
+
+// BookOrphan is [BookOrphans] for one run, which a fault has interrupted.
+func BookOrphan(tx *store.Tx, run string) error {
+	orphans, err := budget.TakeOrphans(tx, run)
+	if err == nil && len(orphans) > 0 {
+		tx.Wake(Topic)
+		_, err = journal.Unpark(tx, false)
+	}
+	for _, c := range orphans {
+		err = errors.Join(err, taskboard.Spend(tx, c.Task, c.Nano),
+			audit.Append(tx, audit.System("recovery"), "budget.assumed", c.Run, audit.Detail{"agent": c.Agent, "nano_usd": c.Nano}))
+	}
+	return err
+}

@@ -1,0 +1,191 @@
+package workflow
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"countersign/approvals"
+	"countersign/channel"
+	"countersign/channel/markup"
+	"countersign/channel/relay"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/taint"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/refusal"
+	"countersign/store/text"
+	"countersign/taskboard"
+)
+
+// longestResultForAgent is how much of a result wakes the agent that asked for it.
+const longestResultForAgent = 24_000
+
+// finish ends a task whose work is done, or puts it up for review.
+func (f *Workflow) finish(tx *store.Tx, by audit.Actor, t taskboard.Task, result string) error {
+	if t.Acceptance == "" {
+		return f.endTask(tx, by, t.ID, taskboard.Done, result)
+	}
+	return errors.Join(f.Board().Submit(tx, by, t, result), f.halt(tx, by, t.ID, "task "+t.ID+" is finished"))
+}
+
+// Complete finishes a task on a person's word, with their answer as its result.
+func (f *Workflow) Complete(tx *store.Tx, by audit.Actor, t taskboard.Task, who, answer string) error {
+	result := cmp.Or(answer, "Done by "+who+".")
+	if err := f.Board().CloseCards(tx, t.ID, "Done by "+who+"."); err != nil {
+		return err
+	}
+	if err := f.TellWhoWaits(tx, t, who, strings.TrimSpace("Done by "+who+". "+answer)); err != nil {
+		return err
+	}
+	return f.finish(tx, by, t, result)
+}
+
+// TellWhoWaits posts what a person has done with a task to where its result is expected,
+// unless it is they who expect it.
+func (f *Workflow) TellWhoWaits(tx *store.Tx, t taskboard.Task, who, news string) error {
+	if t.Quiet() || t.ReportTo.IsZero() || t.ReportTo.Person == who {
+		return nil
+	}
+	text := channel.Text{heading(t), relay.Line(news)}
+	return f.Outbox.Post(tx, t.ReportTo, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: text})
+}
+
+// Accept ends a task that is in review.
+func (f *Workflow) Accept(tx *store.Tx, by audit.Actor, t taskboard.Task, who string) error {
+	return errors.Join(f.Board().CloseCards(tx, t.ID, "Accepted by "+who+"."), f.endTask(tx, by, t.ID, taskboard.Done, t.Result))
+}
+
+// Reopen stops whatever is being done for a task, and starts it again. The note closes its cards.
+func (f *Workflow) Reopen(tx *store.Tx, by audit.Actor, t taskboard.Task, note string) error {
+	if err := f.Board().Reopen(tx, by, t, note); err != nil || t.Kind == taskboard.Recurring {
+		return err
+	}
+	return f.halt(tx, by, t.ID, "task "+t.ID+" was reopened")
+}
+
+// Cancel ends a task, stops its run, withdraws its proposals and cancels its children.
+func (f *Workflow) Cancel(tx *store.Tx, by audit.Actor, t taskboard.Task, reason string) error {
+	if t.Kind != taskboard.Action {
+		return f.endTask(tx, by, t.ID, taskboard.Canceled, reason)
+	}
+	if t.Status != taskboard.Todo {
+		return refusal.Errorf("%s has started, and an action cannot be called back; its outcome will be reported", t.Proposal)
+	}
+	return f.FinishAction(tx, by, t.Proposal, Outcome{State: approvals.Failed, Text: "it did not run: " + reason})
+}
+
+// Fail ends a task that cannot be started, and says so.
+func (f *Workflow) Fail(tx *store.Tx, t taskboard.Task, cause string) error {
+	text := channel.Plain("⚠️ Task " + t.ID + " failed: " + cause + ".")
+	return errors.Join(f.endTask(tx, audit.System("dispatcher"), t.ID, taskboard.Failed, cause),
+		f.alarm(tx, t.ReportTo, relay.Outgoing{Kind: relay.Notice, Subject: t.ID, Text: text}))
+}
+
+// endings complete "This task".
+var endings = map[taskboard.Status]string{taskboard.Done: "is done", taskboard.Failed: "failed", taskboard.Canceled: "was canceled"}
+
+func (f *Workflow) endOnBoard(tx *store.Tx, by audit.Actor, id string, status taskboard.Status, result string) (bool, error) {
+	return f.Board().End(tx, by, id, status, result, "This task "+endings[status]+".")
+}
+
+// endTask ends a task, and with it whatever was still being done for it. Then it moves
+// on all that waited for it.
+func (f *Workflow) endTask(tx *store.Tx, by audit.Actor, id string, status taskboard.Status, result string) error {
+	if ended, err := f.endOnBoard(tx, by, id, status, result); err != nil || !ended {
+		return err
+	}
+	if err := f.halt(tx, by, id, "task "+id+" "+endings[status]); err != nil {
+		return err
+	}
+	t, err := taskboard.Get(tx, id)
+	if err != nil {
+		return err
+	}
+	return errors.Join(wakeAsker(tx, by, t), f.tellParent(tx, by, t))
+}
+
+// halt stops a task's run, withdraws its proposals and cancels its children.
+func (f *Workflow) halt(tx *store.Tx, by audit.Actor, id, reason string) error {
+	if err := f.abandon(tx, by, approvals.Waiter{Task: id}, reason); err != nil {
+		return err
+	}
+	open, err := journal.OpenRuns(tx)
+	for _, r := range open {
+		if err == nil && r.Task == id {
+			tx.Wake(Topic)
+			err = journal.TellToStop(tx, r.ID, reason)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	children, err := taskboard.OpenChildren(tx, id)
+	for _, child := range children {
+		// An approved call has been withdrawn above, unless it runs or others wait for it.
+		if err == nil && child.Kind != taskboard.Action {
+			err = f.endTask(tx, by, child.ID, taskboard.Canceled, "no longer needed: "+reason)
+		}
+	}
+	return errors.Join(err, journal.ShelveTaskInputs(tx, id))
+}
+
+// wakeAsker brings a task's result to the agent that made it.
+func wakeAsker(tx *store.Tx, by audit.Actor, t taskboard.Task) error {
+	if t.Kind == taskboard.Work && t.RootRun != "" && t.Status == taskboard.Done {
+		if err := taskboard.AddMessage(tx, taskboard.Message{From: t.Assignee, To: t.Asker.Agent, Task: t.ID, Text: t.Result}); err != nil {
+			return err
+		}
+	}
+	if t.Asker.Conversation == 0 {
+		return nil
+	}
+	label := "Its result"
+	if t.Question {
+		label = "The answer"
+	}
+	if t.Status != taskboard.Done {
+		label = "The reason"
+	}
+	source, err := resultSource(tx, t)
+	if err == nil && answeredByPerson(t) {
+		err = taint.Remember(tx, t.Asker.Conversation, t.Result, true)
+	} else if err == nil {
+		err = journal.NotePrivate(tx, t.Asker.Conversation, "the result of task "+t.ID)
+	}
+	if err != nil {
+		return err
+	}
+	text := fmt.Sprintf("[Countersign] Task %s (for %s) %s. %s:\n%s", t.ID, t.Assignee, endings[t.Status], label, taint.Frame(source, text.Shorten(t.Result, longestResultForAgent)))
+	in := journal.Input{Conversation: t.Asker.Conversation, Task: t.Parent, ParentRun: t.Asker.Run, Text: text, Source: source}
+	if answeredByPerson(t) {
+		in.Author = by.Name
+	}
+	_, err = wake(tx, t.ID, in)
+	return err
+}
+
+func (f *Workflow) tellParent(tx *store.Tx, by audit.Actor, t taskboard.Task) error {
+	if t.Parent == "" {
+		return nil
+	}
+	parent, err := taskboard.Get(tx, t.Parent)
+	switch {
+	case err != nil:
+		return err
+	case t.Part && parent.Status == taskboard.InProgress:
+		return f.collect(tx, by, parent, t)
+	case parent.Kind != taskboard.Recurring:
+		return nil
+	}
+	cause, err := taskboard.CountRun(tx, by, parent, t)
+	if err != nil || cause == "" {
+		return err
+	}
+	return f.alarm(tx, parent.Owner(), relay.Outgoing{Kind: relay.Notice, Subject: parent.ID, Text: channel.Text{relay.Lines(
+		relay.Line(relay.Strong("⚠️ The recurring task "+parent.ID+" is paused"), ": ", markup.Visible(parent.Title)),
+		relay.Line(text.Sentence(cause)),
+		relay.Line("When the cause is mended, ", relay.Command("reopen "+parent.ID), " resumes it."),
+	)}})
+}

@@ -1,0 +1,71 @@
+package workflow
+
+import (
+	"strings"
+
+	"countersign/approvals"
+	"countersign/channel/people"
+	"countersign/engine/internal/journal"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/taskboard"
+)
+
+// Removed says why nothing may run on a person's word any more, or returns "". The channel
+// is the one in whose chat they asked, if any. The operator, "", is never removed.
+func Removed(q store.Querier, person, channel string) (string, error) {
+	if person == "" {
+		return "", nil
+	}
+	p, listed, err := people.ByName(q, person)
+	switch {
+	case err != nil:
+		return "", err
+	case !listed:
+		return person + ", who asked for it, is no longer listed", nil
+	case channel != "" && p.Accounts[channel] == "":
+		return person + " asked for it on " + channel + ", and has no account there any more", nil
+	}
+	return "", nil
+}
+
+// RequesterRemoved is [Removed] for whoever is behind the work on a task, or else in a chat.
+func RequesterRemoved(q store.Querier, c journal.Conversation, task string) (string, error) {
+	if task == "" || c.With.Person == "" {
+		return Removed(q, c.With.Person, c.With.Channel)
+	}
+	t, err := taskboard.Get(q, task)
+	if err != nil {
+		return "", err
+	}
+	return Removed(q, t.Requester, t.GivenOn())
+}
+
+// AskAgainIfVoid puts an approved call to the approvers again if one who approved it has
+// been removed since, and reports whether it did.
+func (f *Workflow) AskAgainIfVoid(tx *store.Tx, p approvals.Proposal) (bool, error) {
+	void, err := approvals.VoidVoters(tx, p.ID)
+	if err != nil || len(void) == 0 {
+		return false, err
+	}
+	why := "the approval of " + p.ID + " by " + strings.Join(void, " and ") + " no longer counts"
+	if err := f.endFollowUp(tx, audit.System("people"), p.ID, taskboard.Canceled, why); err != nil {
+		return false, err
+	}
+	if err := taskboard.Detach(tx, p.ID); err != nil {
+		return false, err
+	}
+	return true, f.Book.AskAgain(tx, p, void)
+}
+
+// pauseIfRemoved pauses a schedule that is due although whoever asked for it has been removed.
+func (f *Workflow) pauseIfRemoved(tx *store.Tx, t taskboard.Task) (bool, error) {
+	why, err := Removed(tx, t.Requester, t.GivenOn())
+	if err != nil || why == "" || t.Kind != taskboard.Recurring {
+		return false, err
+	}
+	if err := taskboard.Pause(tx, audit.System("people"), t, why); err != nil {
+		return false, err
+	}
+	return true, f.tellOfRemoval(tx, []string{t.Requester}, (&removal{paused: []string{t.ID}}).report())
+}

@@ -1,0 +1,157 @@
+package workflow
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"countersign/approvals"
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/engine/internal/identity"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/taskboard"
+)
+
+// changesListed is how many changes of the agents' folders one notice names. The audit has all.
+const changesListed = 10
+
+// FollowFolders brings what is stored into line with the agents' folders, and tells people.
+// No run or call of an agent that the plan moves may be under way.
+func (f *Workflow) FollowFolders(tx *store.Tx, plan *identity.Plan) error {
+	by := audit.System("agents")
+	if len(plan.Moves) > 0 {
+		if err := f.moveAgents(tx, by, plan); err != nil {
+			return err
+		}
+	}
+	arrivals, err := plan.Record(tx)
+	if err != nil {
+		return err
+	}
+	var changes []folderChange
+	for _, m := range plan.Moves {
+		changes = append(changes, changeOfMove(m))
+	}
+	for _, a := range arrivals {
+		changes = append(changes, changesOfArrival(a)...)
+	}
+	return f.announceChanges(tx, by, changes)
+}
+
+func (f *Workflow) moveAgents(tx *store.Tx, by audit.Actor, plan *identity.Plan) error {
+	// The audit keeps the old ids, so the detectors read it to its end first.
+	if err := f.Watch(tx); err != nil {
+		return err
+	}
+	askAgain, err := f.withdrawQuestions(tx, by, plan.Moves)
+	if err != nil {
+		return err
+	}
+	if err := f.Book.WhileRenaming(tx, by, func() error { return plan.Rename(tx) }); err != nil {
+		return err
+	}
+	for _, q := range askAgain {
+		if _, err := f.askToQuarantine(tx, q.from, q.agent, q.grounds); err != nil {
+			return err
+		}
+	}
+	tx.Wake(Topic)
+	tx.Wake(taskboard.ClerkTopic)
+	return nil
+}
+
+type quarantineCard struct{ from, agent, grounds string }
+
+// withdrawQuestions ends Countersign's own open questions about the agents that move, as each
+// names its agent. It returns those about a quarantine. A run that waits asks for a raise again by itself.
+func (f *Workflow) withdrawQuestions(tx *store.Tx, by audit.Actor, moves []identity.Move) ([]quarantineCard, error) {
+	pending, err := approvals.InState(tx, approvals.Pending, -1)
+	if err != nil {
+		return nil, err
+	}
+	var askAgain []quarantineCard
+	for _, p := range pending {
+		var r raise
+		about := p.Precondition
+		if p.Tool == raiseQuestion && json.Unmarshal([]byte(p.Precondition), &r) == nil {
+			about = r.Agent
+		}
+		i := slices.IndexFunc(moves, func(m identity.Move) bool { return m.From == about })
+		if p.Agent != "" || p.Tool != raiseQuestion && p.Tool != quarantineQuestion || i < 0 {
+			continue
+		}
+		if _, err := f.Book.Withdraw(tx, by, p.ID, about+" is now called "+moves[i].To); err != nil {
+			return nil, err
+		}
+		if p.Tool == raiseQuestion {
+			if err := r.ForgetQuestion(tx); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		var args struct{ Question string }
+		if err := json.Unmarshal(p.Args, &args); err != nil {
+			return nil, err
+		}
+		askAgain = append(askAgain, quarantineCard{p.Trigger, moves[i].To, strings.TrimPrefix(args.Question, "Quarantine "+about+"? ")})
+	}
+	return askAgain, nil
+}
+
+// A folderChange is an audit row, and a sentence for people.
+type folderChange struct {
+	action, agent string
+	detail        audit.Detail
+	text          string
+}
+
+func changeOfMove(m identity.Move) folderChange {
+	c := folderChange{agent: m.To, detail: audit.Detail{"from": m.From}}
+	switch {
+	case identity.IsGone(m.To):
+		c.action = "agent.removed"
+		c.text = fmt.Sprintf("The folder of the agent %s is gone. What is known of it is kept as %s, and comes back with the folder.", m.From, m.To)
+	case identity.IsGone(m.From):
+		c.action = "agent.returned"
+		c.text = fmt.Sprintf("The agent %s is back, with all that was kept as %s.", m.To, m.From)
+	default:
+		c.action = "agent.renamed"
+		c.text = fmt.Sprintf("The agent %s is now called %s, and keeps all that is known of it. Change settings and task files that name %[1]s.", m.From, m.To)
+	}
+	return c
+}
+
+func changesOfArrival(a identity.Arrival) (changes []folderChange) {
+	if a.Namesake != "" {
+		text := fmt.Sprintf("%s is a new agent. It has no grant, script, secret, memory or conversation of the earlier %[1]s, now %s.", a.ID, a.Namesake)
+		if identity.IsGone(a.Namesake) {
+			text += fmt.Sprintf(" If they are the same agent, run `countersign agent adopt %s %s` on the host.", a.ID, a.Namesake)
+		}
+		changes = append(changes, folderChange{"agent.replaced", a.ID, audit.Detail{"earlier": a.Namesake}, text})
+	}
+	if a.CopyOf != "" {
+		text := fmt.Sprintf("%s is a copy of %s. Its files keep their marks, and it gains no grant, script, secret or memory.", a.ID, a.CopyOf)
+		changes = append(changes, folderChange{"agent.copied", a.ID, audit.Detail{"from": a.CopyOf}, text})
+	}
+	return changes
+}
+
+func (f *Workflow) announceChanges(tx *store.Tx, by audit.Actor, changes []folderChange) error {
+	var lines []string
+	for _, c := range changes {
+		if err := audit.Append(tx, by, c.action, c.agent, c.detail); err != nil {
+			return err
+		}
+		lines = append(lines, c.text)
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	if more := len(lines) - changesListed; more > 0 {
+		lines = append(lines[:changesListed], fmt.Sprintf("The audit has %d more such changes.", more))
+	}
+	return f.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(strings.Join(lines, "\n"))})
+}

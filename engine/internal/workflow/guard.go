@@ -1,0 +1,127 @@
+package workflow
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"countersign/approvals"
+	"countersign/approvals/guard"
+	"countersign/channel"
+	"countersign/channel/markup"
+	"countersign/channel/relay"
+	"countersign/engine/agent"
+	"countersign/engine/budget"
+	"countersign/engine/internal/journal"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/refusal"
+	"countersign/taskboard"
+)
+
+const quarantineQuestion = "quarantine"
+
+// LoadPauses returns the agents that may start nothing, as they are paused or quarantined.
+func LoadPauses(q store.Querier) (journal.Pauses, error) {
+	held, err := journal.LoadPauses(q)
+	quarantines, quarantineErr := guard.Quarantines(q)
+	for _, each := range quarantines {
+		held.Agents = append(held.Agents, each.Agent)
+	}
+	return held, errors.Join(err, quarantineErr)
+}
+
+// Watch runs the detectors over what is new in the audit, and acts on their findings.
+func (f *Workflow) Watch(tx *store.Tx) error {
+	findings, err := guard.Scan(tx, func(agent string) (int64, error) {
+		return budget.Usual(tx, budget.DayOf(tx.Now, f.Agents().Zone), agent)
+	})
+	by := audit.System("guard")
+	for _, finding := range findings {
+		var evidence []string
+		for _, e := range finding.Evidence {
+			evidence = append(evidence, fmt.Sprintf("audit row %d, %s: %s", e.Row, e.Run, e.Text))
+		}
+		summary := finding.Summary + " (finding " + finding.ID + ")"
+		if finding.Level == guard.High {
+			err = errors.Join(err, f.quarantine(tx, by, finding.Agent, summary, evidence), f.assessFinding(tx, finding, "", evidence))
+			continue
+		}
+		card, askErr := f.askToQuarantine(tx, "the guard", finding.Agent, summary+".\n\nEvidence:\n"+strings.Join(evidence, "\n"))
+		if !refusal.Is(askErr) { // with that many cards open, the finding is on record all the same
+			err = errors.Join(err, askErr)
+		}
+		err = errors.Join(err, f.assessFinding(tx, finding, card.ID, evidence))
+	}
+	return err
+}
+
+func (f *Workflow) askToQuarantine(tx *store.Tx, from, agent, grounds string) (approvals.Proposal, error) {
+	return f.Ask(tx, audit.System("guard"), Question{
+		Kind: quarantineQuestion, From: from, Why: "the agent goes on unless you approve", Key: agent, Text: "Quarantine " + agent + "? " + grounds,
+	})
+}
+
+// quarantine holds an agent, stops its runs and tells people.
+func (f *Workflow) quarantine(tx *store.Tx, by audit.Actor, agent, reason string, evidence []string) error {
+	if imposed, err := guard.Impose(tx, by, agent, reason); err != nil || !imposed {
+		return err
+	}
+	tx.Wake(Topic)
+	text := channel.Text{relay.Lines(
+		relay.Line(relay.Strong("🛑 "+agent+" is quarantined")), relay.Line(markup.Visible(reason)),
+		relay.Line("Its runs are stopped, its proposals are frozen, and nothing starts. Only the admin page can lift this."))}
+	inRoom, err := f.Outbox.NotifiesRoom(tx)
+	if err != nil {
+		return err
+	}
+	if len(evidence) > 0 && !inRoom { // it may quote a direct chat, and the admin page has it too
+		text = append(text, channel.Code("", markup.Visible(strings.Join(evidence, "\n"))))
+	}
+	open, err := journal.OpenRuns(tx)
+	err = errors.Join(err, f.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: text}))
+	for _, r := range open {
+		if err == nil && r.Agent == agent && r.Stop == "" {
+			err = f.stopQuarantined(tx, by, r)
+		}
+	}
+	return err
+}
+
+// stopQuarantined fails the run's task, unless that waits for something which will wake it.
+func (f *Workflow) stopQuarantined(tx *store.Tx, by audit.Actor, open journal.OpenRun) error {
+	reason := open.Agent + " was quarantined"
+	r, err := journal.GetRun(tx, open.ID)
+	c, conversationErr := journal.GetConversation(tx, open.Conversation)
+	if err := errors.Join(err, conversationErr, journal.TellToStop(tx, open.ID, reason)); err != nil {
+		return err
+	}
+	if c.With.Person != "" {
+		err = f.Tell(tx, r, c, channel.Plain("🛑 The work on this was stopped, as "+reason+". The approvers have been told."))
+	}
+	if err != nil || r.Task == "" {
+		return err
+	}
+	t, err := taskboard.Get(tx, r.Task)
+	hasNews, newsErr := journal.TaskHasInputs(tx, r.Task)
+	if err := errors.Join(err, newsErr); err != nil || len(t.WaitingFor) > 0 || hasNews {
+		return err
+	}
+	return f.endTask(tx, by, t.ID, taskboard.Failed, reason)
+}
+
+// StateOf returns "active", "draft", "paused" or "quarantined".
+func StateOf(q store.Querier, a *agent.Agent) (string, error) {
+	quarantined, guardErr := guard.IsQuarantined(q, a.ID)
+	pauses, err := journal.LoadPauses(q)
+	state := "active"
+	switch {
+	case quarantined:
+		state = "quarantined"
+	case a.Draft:
+		state = "draft"
+	case pauses.Covers(a.ID):
+		state = "paused"
+	}
+	return state, errors.Join(guardErr, err)
+}

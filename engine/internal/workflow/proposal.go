@@ -1,0 +1,107 @@
+package workflow
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"countersign/approvals"
+	"countersign/approvals/guard"
+	"countersign/channel"
+	"countersign/channel/people"
+	"countersign/engine/internal/journal"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/refusal"
+	"countersign/store/text"
+	"countersign/taskboard"
+)
+
+// Stage freezes a run's call, and makes its task wait for the outcome.
+func (f *Workflow) Stage(tx *store.Tx, by audit.Actor, r journal.Run, c journal.Conversation, d approvals.Request, ruling approvals.Result) (approvals.Proposal, error) {
+	failed, err := approvals.FailedIn(tx, r.ID, "")
+	if err != nil {
+		return approvals.Proposal{}, err
+	}
+	if failed != "" {
+		return approvals.Proposal{}, refusal.Errorf("your earlier call %s did not succeed; end your turn, and you will be told its outcome", failed)
+	}
+	freeze := f.Book.Stage
+	if ruling.Rule == approvals.Auto {
+		freeze = f.allow
+	}
+	p, err := freeze(tx, by, d, ruling, approvals.Waiter{Conversation: r.Conversation, Task: r.Task, Run: r.ID})
+	if err == nil && r.Task != "" {
+		err = taskboard.Await(tx, r.Task, p.ID)
+	}
+	if err != nil || p.Run != r.ID || ruling.Rule == approvals.Auto {
+		return p, err
+	}
+	return p, errors.Join(f.warnOfTooFewApprovers(tx, r, c, p), f.assessScript(tx, p))
+}
+
+// allow freezes a call that needs no card, for the executor to run when its turn has come.
+func (f *Workflow) allow(tx *store.Tx, by audit.Actor, d approvals.Request, ruling approvals.Result, w approvals.Waiter) (approvals.Proposal, error) {
+	p, err := f.Book.Allow(tx, by, d, ruling, w)
+	if err != nil {
+		return p, err
+	}
+	return p, createAction(tx, by, p)
+}
+
+func (f *Workflow) warnOfTooFewApprovers(tx *store.Tx, r journal.Run, c journal.Conversation, p approvals.Proposal) error {
+	approvers, err := p.Deciders(tx)
+	reachable := slices.DeleteFunc(approvers, func(a people.Person) bool { return len(a.Accounts) == 0 })
+	if err != nil || len(reachable) >= p.Need {
+		return err
+	}
+	return f.Tell(tx, r, c, channel.Plain(fmt.Sprintf("⚠️ %s needs %s, but a card can reach only %d. The operator can list more under [people], "+
+		"or decide on the host with `countersign approvals`.", p.ID, text.Count(p.Need, "approver"), len(reachable))))
+}
+
+// Decide records a decision. An approval makes the task that will run the call, and a
+// rejection goes back to the agent.
+func (f *Workflow) Decide(tx *store.Tx, d approvals.Decision) (approvals.Proposal, error) {
+	p, err := f.Book.Decide(tx, d)
+	if err != nil {
+		return p, err
+	}
+	if held, err := guard.IsQuarantined(tx, p.Agent); err != nil || held && p.State != approvals.Rejected {
+		return p, cmp.Or(err, refusal.Errorf("nothing changed: %s is quarantined, so %s is frozen until that is lifted on the admin page; it can still be rejected", p.Agent, p.ID))
+	}
+	if p.Agent == "" && p.State == approvals.Approved {
+		return f.answered(tx, d.Stamp, p)
+	}
+	switch p.State {
+	case approvals.Approved:
+		err = createAction(tx, d.Stamp, p)
+	case approvals.Rejected:
+		news := "It did not run. Do not try it again unless you are asked to."
+		if p.Reason != "" {
+			news += " The reason in full:\n" + p.Reason
+		}
+		_, err = f.conclude(tx, p, news, Outcome{})
+	}
+	return p, err
+}
+
+func createAction(tx *store.Tx, by audit.Actor, p approvals.Proposal) error {
+	_, err := taskboard.Create(tx, by, taskboard.Task{
+		Spec:   taskboard.Spec{Text: "Run " + p.ID + ": " + text.Line(p.Summary, 300), Assignees: []string{p.Agent}},
+		Origin: taskboard.Origin{Requester: p.Requester}, Parent: p.Task, Proposal: p.ID,
+	})
+	return err
+}
+
+// ExpireDue expires proposals, tells their agents, reminds approvers, and returns when the next is due.
+func (f *Workflow) ExpireDue(tx *store.Tx) (time.Time, error) {
+	expired, next, err := f.Book.Tick(tx)
+	for _, p := range expired {
+		if err == nil {
+			_, err = f.conclude(tx, p, "Say so, and do not try it again unless you are asked to.", Outcome{})
+		}
+	}
+	return next, err
+}

@@ -1,0 +1,240 @@
+package workflow
+
+import (
+	"maps"
+	"slices"
+
+	"countersign/approvals"
+	"countersign/channel/people"
+	"countersign/engine/internal/journal"
+	"countersign/engine/script"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/taskboard"
+)
+
+// A removal collects what has ended because people lost their listing, an account or their role.
+type removal struct {
+	*Workflow
+	tx *store.Tx
+	by audit.Actor
+
+	paused, canceled, withdrawn, askedAgain, revoked, scripts, orphaned, commented []string
+	runs                                                                           int
+}
+
+// ChangePeople makes a change to the list of people, and then ends whatever would go on on
+// the word of those who lost something by it. Those named in out count as removed even if
+// they stay listed. It tells the approvers what has ended, and returns that in sentences.
+func (f *Workflow) ChangePeople(tx *store.Tx, change func() error, out ...string) ([]string, error) {
+	before, err := people.All(tx)
+	if err != nil {
+		return nil, err
+	}
+	if err := change(); err != nil {
+		return nil, err
+	}
+	after, err := people.All(tx)
+	if err != nil {
+		return nil, err
+	}
+	r := &removal{Workflow: f, tx: tx, by: audit.System("people")}
+	losses := lossesBetween(before, after)
+	for _, name := range out {
+		losses[name] = loss{out: true, unlisted: losses[name].unlisted}
+	}
+	losers := slices.Sorted(maps.Keys(losses))
+	for _, name := range losers {
+		if err := r.endWorkOf(name, losses[name]); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.voidConsent(len(losers) > 0); err != nil {
+		return nil, err
+	}
+	report := r.report()
+	unmetBefore := f.UnmetRules(before)
+	for _, problem := range f.UnmetRules(after) {
+		if len(losers) > 0 && !slices.Contains(unmetBefore, problem) {
+			report = append(report, problem+" Name another approver there.")
+		}
+	}
+	return report, f.tellOfRemoval(tx, losers, report)
+}
+
+// A loss is what a person no longer has. If it is zero, that is only the role of approver.
+type loss struct {
+	// out means that nothing counts on their word, although they may stay listed for the settings that name them.
+	out, unlisted bool
+	// channels are those on which their account is gone, or is another now.
+	channels []string
+}
+
+// cause says why the loss ends what the person asked for on a channel, or returns "".
+func (l loss) cause(name, channel string) string {
+	switch {
+	case l.out:
+		return name + ", who asked for it, was removed"
+	case slices.Contains(l.channels, channel):
+		return "the account of " + name + " on " + channel + ", which asked for it, was removed"
+	}
+	return ""
+}
+
+func lossesBetween(before, after []people.Person) map[string]loss {
+	now, losses := map[string]people.Person{}, map[string]loss{}
+	for _, p := range after {
+		now[p.Name] = p
+	}
+	for _, was := range before {
+		is, listed := now[was.Name]
+		l := loss{out: !listed, unlisted: !listed}
+		for channel, account := range was.Accounts {
+			if is.Accounts[channel] != account {
+				l.channels = append(l.channels, channel)
+			}
+		}
+		if l.out || l.channels != nil || was.Role == people.Approver && is.Role != people.Approver {
+			losses[was.Name] = l
+		}
+	}
+	return losses
+}
+
+// UnmetRules says which rules name approvers of whom too few can get a card.
+func (f *Workflow) UnmetRules(everyone []people.Person) []string {
+	problems := approvals.UnmetRules(everyone, "countersign.toml", f.Agents().Rules)
+	for _, a := range f.Agents().Agents {
+		problems = append(problems, approvals.UnmetRules(everyone, a.ID+"'s agent.toml", a.Rules)...)
+	}
+	return problems
+}
+
+// endWorkOf ends all that a person has asked for if they are out, and otherwise what they
+// asked for through an account that they no longer have.
+func (r *removal) endWorkOf(name string, l loss) error {
+	if err := r.endTasksOf(name, l); err != nil {
+		return err
+	}
+	conversations, err := journal.ChatsOf(r.tx, name)
+	if err != nil {
+		return err
+	}
+	for _, c := range conversations {
+		if why := l.cause(name, c.With.Channel); why != "" {
+			if err := r.endChat(c, why); err != nil {
+				return err
+			}
+		}
+	}
+	if !l.out && l.channels == nil {
+		return nil
+	}
+	if err := r.withdrawWordsOf(name); err != nil || !l.unlisted {
+		return err
+	}
+	return r.sealPast(r.tx, name)
+}
+
+// withdrawWordsOf keeps agents from following what a person has added to other people's tasks.
+func (r *removal) withdrawWordsOf(name string) error {
+	actor := audit.Person(name, "", "").Name
+	tasks, err := taskboard.DropCommentsBy(r.tx, actor)
+	if err != nil {
+		return err
+	}
+	r.commented = append(r.commented, tasks...)
+	return journal.WithdrawWordsOf(r.tx, actor)
+}
+
+func (r *removal) endTasksOf(name string, l loss) error {
+	tasks, err := taskboard.OpenOf(r.tx, name)
+	if err != nil {
+		return err
+	}
+	for _, t := range tasks {
+		var why string
+		if t.Requester == name {
+			why = l.cause(name, t.GivenOn())
+		} else if l.out && t.Kind == taskboard.Recurring && t.ReportTo.Person == name {
+			why = "it reports to " + name + ", who was removed"
+		}
+		// It may have ended with its parent.
+		if t, err = taskboard.Get(r.tx, t.ID); err != nil {
+			return err
+		}
+		switch {
+		case t.Status.Ended() || t.Kind == taskboard.Action:
+		case why != "" && t.Kind == taskboard.Recurring:
+			r.paused, err = append(r.paused, t.ID), taskboard.Pause(r.tx, r.by, t, why)
+		case why != "":
+			r.canceled, err = append(r.canceled, t.ID), r.endTask(r.tx, r.by, t.ID, taskboard.Canceled, why)
+		case l.out && t.Assignee == "@"+name:
+			r.orphaned = append(r.orphaned, t.ID)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// endChat stops a conversation's run, withdraws its calls and closes it, so that a namesake starts afresh.
+func (r *removal) endChat(c journal.Conversation, why string) error {
+	waiters, err := approvals.ChatWaiters(r.tx, c.ID)
+	if err != nil {
+		return err
+	}
+	for _, w := range waiters {
+		left, err := r.Book.Abandon(r.tx, r.by, w, why)
+		if err != nil {
+			return err
+		}
+		for _, a := range left {
+			if !a.Withdrawn {
+				continue
+			}
+			r.withdrawn = append(r.withdrawn, a.ID)
+			if err := r.endFollowUp(r.tx, r.by, a.ID, taskboard.Canceled, why); err != nil {
+				return err
+			}
+		}
+	}
+	stopped, err := journal.Shut(r.tx, c.ID, why)
+	if stopped {
+		r.runs++
+		r.tx.Wake(Topic)
+	}
+	return err
+}
+
+// voidConsent takes back the grants, scripts and votes of those who may no longer give them.
+func (r *removal) voidConsent(someoneLost bool) error {
+	grants, err := approvals.RevokeVoidGrants(r.tx)
+	if err != nil {
+		return err
+	}
+	for _, g := range grants {
+		r.revoked = append(r.revoked, g.ID)
+	}
+	if r.scripts, err = script.VoidApprovals(r.tx, r.by); err != nil {
+		return err
+	}
+	if err := r.Book.Reissue(r.tx); err != nil || !someoneLost {
+		return err
+	}
+	approved, err := approvals.InState(r.tx, approvals.Approved, -1)
+	if err != nil {
+		return err
+	}
+	for _, p := range approved {
+		again, err := r.AskAgainIfVoid(r.tx, p)
+		if err != nil {
+			return err
+		}
+		if again {
+			r.askedAgain = append(r.askedAgain, p.ID)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package workflow
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"countersign/channel"
+	"countersign/channel/markup"
+	"countersign/channel/relay"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/trial"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/text"
+	"countersign/taskboard"
+)
+
+// nothingToReport is the answer with which an agent ends a scheduled run in silence.
+const nothingToReport = "NOTHING_TO_REPORT"
+
+// SaveRun stores a run's progress, renews the lease on its task and charges it the cost.
+func (f *Workflow) SaveRun(tx *store.Tx, r journal.Run) error {
+	newCost, err := journal.SaveRun(tx, &r)
+	if err == nil {
+		err = f.settle(tx, r.ID, r.Agent, newCost)
+	}
+	if err != nil || r.Task == "" {
+		return err
+	}
+	// A task that has moved on needs no lease: its run has been told to stop.
+	_, err = taskboard.RenewLease(tx, r.Task, r.ID)
+	return errors.Join(err, taskboard.Spend(tx, r.Task, newCost))
+}
+
+// EndRun stores a run that has ended, leaves its receipt in the audit, moves its task
+// on, and posts its answer or what went wrong.
+func (f *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answer string) error {
+	by := audit.Agent(r.Agent, c.With.Channel, r.ID)
+	tx.Wake(Topic)
+	if err := journal.TakeInFees(tx, &r); err != nil {
+		return err
+	}
+	receipt := audit.Detail{
+		"task": r.Task, "parent": r.Parent, "root": r.Root, "cause": r.Cause, "model_calls": r.Steps, "tool_calls": r.ToolCalls,
+		"prompt_tokens": r.PromptTokens, "completion_tokens": r.CompletionTokens, "cached_tokens": r.CachedTokens,
+		"cost_nano_usd": r.CostNano, "cost_known": r.CostKnown,
+	}
+	err := errors.Join(f.SaveRun(tx, r), taskboard.Release(tx, r.Task, r.ID), audit.Append(tx, by, "run."+string(r.State), r.ID, receipt))
+	if err != nil {
+		return err
+	}
+	files, err := journal.TakeAttachments(tx, c.ID)
+	if r.CostNano > 0 {
+		err = errors.Join(err, f.Watch(tx))
+	}
+	if trial.IsTrial(c) {
+		err = errors.Join(err, discardTrial(tx, r))
+	}
+	if err := errors.Join(err, markResult(tx, r)); err != nil || r.State == journal.Stopped {
+		return err
+	}
+	// Plain chat is told like a task that was given there.
+	t := taskboard.Task{ID: r.ID, Spec: taskboard.Spec{ReportTo: c.With}}
+	if r.Task != "" {
+		if t, err = taskboard.Get(tx, r.Task); err != nil {
+			return err
+		}
+	}
+	if t.Trial {
+		return f.endTrial(tx, by, t, r, answer)
+	}
+	if t.Assessed != nil {
+		return f.endAssessment(tx, by, t, r, answer)
+	}
+	if t.Scheduled && strings.EqualFold(strings.Trim(answer, " \n*`."), nothingToReport) {
+		answer = ""
+	}
+	var text channel.Text
+	if !t.Quiet() {
+		text = relay.Prose(r.Agent, answer)
+	}
+	if err := f.postResult(tx, t, text, files); err != nil {
+		return err
+	}
+	// A part's collector tells of its failure.
+	if r.State != journal.Done && !t.Part {
+		trouble, err := runTrouble(tx, r)
+		if err := errors.Join(err, f.Tell(tx, r, c, trouble)); err != nil {
+			return err
+		}
+	}
+	if r.Task == "" {
+		return nil
+	}
+	return f.moveTaskOn(tx, by, t, r, answer)
+}
+
+// postResult sends a result to where its task reports, under the task's title unless
+// it was asked for just there.
+func (f *Workflow) postResult(tx *store.Tx, t taskboard.Task, content channel.Text, files []relay.File) error {
+	if len(content) == 0 && len(files) == 0 {
+		return nil
+	}
+	if t.ConversationKey != "" || t.Kind == taskboard.Collector {
+		title := heading(t)
+		if t.Late {
+			title = relay.Line(title, " · late: it was due ", text.Time(t.ScheduledFor, f.Agents().Zone))
+		}
+		content = slices.Insert(content, 0, title)
+	}
+	return f.Outbox.Post(tx, t.ReportTo, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: content, Files: files})
+}
+
+func heading(t taskboard.Task) channel.Block {
+	return relay.Line(relay.Strong(markup.Visible(t.Title)), " · ", t.ID)
+}
+
+// GiveUp ends whatever is going on in a conversation that cannot be worked on, reading
+// as little of it as it can. The next message at its place starts a fresh one.
+func (f *Workflow) GiveUp(tx *store.Tx, conversation int64, cause string) error {
+	if err := journal.ResetUnreadable(tx, conversation); err != nil {
+		return err
+	}
+	c, err := journal.GetConversation(tx, conversation)
+	if err != nil {
+		return err
+	}
+	tasks, err := journal.TasksIn(tx, conversation)
+	if err != nil {
+		return err
+	}
+	by := audit.System("dispatcher")
+	for _, id := range tasks {
+		if err := f.endTask(tx, by, id, taskboard.Failed, cause); err != nil {
+			return err
+		}
+	}
+	tx.Wake(Topic)
+	text := "⚠️ " + c.Agent + " had to give up a conversation, and what waited in it: " + cause + ". Ask again; the service's log has more."
+	return errors.Join(journal.Close(tx, conversation, cause),
+		audit.Append(tx, by, "conversation.failed", c.Agent, audit.Detail{"cause": cause, "tasks": tasks}),
+		f.alarm(tx, c.With, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(text)}))
+}
+
+func (f *Workflow) moveTaskOn(tx *store.Tx, by audit.Actor, t taskboard.Task, r journal.Run, answer string) error {
+	if r.State != journal.Done {
+		return f.endTask(tx, by, t.ID, taskboard.Failed, r.Cause)
+	}
+	// An outcome may have come in while the run was still going.
+	hasNews, err := journal.TaskHasInputs(tx, t.ID)
+	if err != nil || hasNews || len(t.WaitingFor) > 0 || t.Status != taskboard.InProgress {
+		return err
+	}
+	if t.Scheduled && answer == "" {
+		return f.endTask(tx, by, t.ID, taskboard.Done, "") // there is nothing to review
+	}
+	return f.finish(tx, by, t, answer)
+}

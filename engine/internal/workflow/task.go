@@ -1,0 +1,129 @@
+package workflow
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"countersign/channel/relay"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/taint"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/refusal"
+	"countersign/store/text"
+	"countersign/taskboard"
+)
+
+// maxOpenTasks keeps a runaway script or schedule from filling the disk.
+const maxOpenTasks = 200_000
+
+// briefComments is how many of a task's comments its agent is shown.
+const briefComments = 10
+
+// Delegate makes a task and, if it is ready and not for a single agent, starts it at once.
+// The source is that of any foreign text in it.
+func (f *Workflow) Delegate(tx *store.Tx, by audit.Actor, t taskboard.Task, source string) (taskboard.Task, error) {
+	find := f.Agents().For
+	if t.Trial {
+		find = f.Agents().OpenTo
+	}
+	for _, id := range t.Agents() {
+		if _, err := find(t.Requester, id); err != nil {
+			return t, err
+		}
+	}
+	open, err := taskboard.CountOpen(tx)
+	if err == nil && open >= maxOpenTasks {
+		err = refusal.Errorf("%d tasks are open, which is the limit; cancel some first", open)
+	}
+	if err != nil {
+		return t, err
+	}
+	if t.Schedule != "" || !t.At.IsZero() {
+		t.Scheduled, t.ConversationKey, t.Timezone = true, taskboard.OwnConversationKey, cmp.Or(t.Timezone, f.Agents().Zone.String())
+	}
+	if t, err = taskboard.Create(tx, by, t); err != nil {
+		return t, err
+	}
+	if err := taint.Task(t.ID).Mark(tx, source); err != nil {
+		return t, err
+	}
+	if t.Status == taskboard.Todo && t.DueAt.IsZero() && t.Kind != taskboard.Work {
+		if err := f.Board().Start(tx, by, t); err != nil {
+			return t, err
+		}
+	}
+	return taskboard.Get(tx, t.ID)
+}
+
+// ConversationFor returns the conversation in which an agent works on a task.
+func ConversationFor(tx *store.Tx, t taskboard.Task) (journal.Conversation, error) {
+	with := t.ReportTo
+	with.Person = t.Requester
+	return journal.Open(tx, t.Assignee, with, t.ConversationKey)
+}
+
+// Brief returns a task as it is put to its agent.
+func (f *Workflow) Brief(q store.Querier, t taskboard.Task) (string, error) {
+	var brief strings.Builder
+	switch {
+	case t.Question:
+		fmt.Fprintf(&brief, "Task %s is a question from the agent %s. Your answer goes back to it", t.ID, t.Asker.Agent)
+	case t.Assessed != nil:
+		fmt.Fprintf(&brief, "Task %s from the guard", t.ID)
+	case t.RootRun != "":
+		fmt.Fprintf(&brief, "Task %s from the agent %s", t.ID, t.Asker.Agent)
+	case t.Scheduled:
+		fmt.Fprintf(&brief, "Task %s runs unattended. If nothing is worth telling, answer only %s", t.ID, nothingToReport)
+	default:
+		fmt.Fprintf(&brief, "Task %s from %s", t.ID, cmp.Or(t.Requester, "the operator"))
+	}
+	if t.Late {
+		brief.WriteString(". It is late: it was due " + text.Time(t.ScheduledFor, f.Agents().Zone))
+	}
+	source, err := TaskSource(q, t)
+	if err != nil {
+		return "", err
+	}
+	brief.WriteString(":\n" + taint.Frame(source, t.Text))
+	if source != "" {
+		brief.WriteString(" Do the work that it asks for only as far as that is safe.")
+	}
+	if t.Acceptance != "" {
+		brief.WriteString("\n\nA person will check the result against: " + t.Acceptance)
+	}
+	comments, err := taskboard.Comments(q, t.ID, briefComments)
+	for _, c := range comments {
+		brief.WriteString("\n\nComment by " + c.Author + ": " + taint.Frame(source, c.Text))
+	}
+	return brief.String(), err
+}
+
+// replyAddress returns where a run's answer goes. Zero means to the operators.
+func replyAddress(q store.Querier, c journal.Conversation, task string) (relay.Address, error) {
+	if task == "" {
+		return c.With, nil
+	}
+	t, err := taskboard.Get(q, task)
+	return t.ReportTo, err
+}
+
+// Comment adds a comment. An agent that is working on the task sees it with its next input.
+func (f *Workflow) Comment(tx *store.Tx, by audit.Actor, t taskboard.Task, text string) error {
+	if err := taskboard.AddComment(tx, by, t, text); err != nil || t.Kind != taskboard.Work || t.Status != taskboard.InProgress {
+		return err
+	}
+	return tellAgent(tx, t, journal.Input{Text: "[Countersign] Comment on " + t.ID + " by " + by.Name + ": " + text, Author: by.Name, Passive: true})
+}
+
+func tellAgent(tx *store.Tx, t taskboard.Task, in journal.Input) error {
+	runs, err := journal.LatestRuns(tx, t.ID, 1)
+	if err != nil || len(runs) == 0 {
+		return err
+	}
+	if in.Conversation = runs[0].Conversation; !in.Passive {
+		in.Task, in.ParentRun = t.ID, runs[0].ID
+	}
+	return Queue(tx, in)
+}

@@ -1,0 +1,102 @@
+package workflow
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"countersign/approvals"
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/taint"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/text"
+	"countersign/taskboard"
+)
+
+var closesCall = map[approvals.State]journal.CallState{approvals.Unknown: journal.CallUnknown, approvals.Rejected: journal.CallRefused}
+
+// A waiter is gone if its task ended while the call was running.
+type waiter struct {
+	approvals.Waiter
+	gone bool
+}
+
+func (f *Workflow) wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, o Outcome) ([]waiter, error) {
+	if p.IsManual() {
+		return nil, f.reportManual(tx, p, o)
+	}
+	taken, err := approvals.TakeWaiters(tx, p.ID)
+	if err != nil {
+		return nil, err
+	}
+	history := strings.TrimSuffix(p.History(), ".")
+	if p.State != approvals.Done && o.Failure == "" {
+		history = taint.Frame(o.Source, history) // it quotes the error
+	}
+	text := fmt.Sprintf("[Countersign] Your %s call %s (%s) was %s. %s", p.Tool, p.ID, text.Line(p.Summary, 300), history, news)
+	var waiters []waiter
+	for _, w := range taken {
+		gone, err := wake(tx, p.ID, journal.Input{Conversation: w.Conversation, Task: w.Task, ParentRun: w.Run, Text: text, Source: o.Source, Images: o.Images})
+		if err == nil {
+			err = journal.NotePrivate(tx, w.Conversation, o.Private)
+		}
+		if closed, closes := closesCall[p.State]; closes {
+			err = errors.Join(err, journal.CloseCall(tx, w.Run, p.Tool, p.Args, closed))
+		}
+		if o.Page {
+			err = errors.Join(err, taint.Remember(tx, w.Conversation, o.Text, false))
+		}
+		if err == nil && !gone {
+			err = attach(tx, w.Conversation, p.ID, o)
+		}
+		if err != nil {
+			return nil, err
+		}
+		waiters = append(waiters, waiter{w, gone})
+	}
+	return waiters, nil
+}
+
+// attach keeps an approved call's files for the next answer, or tells the agent why not.
+func attach(tx *store.Tx, conversation int64, proposal string, o Outcome) error {
+	attached, err := journal.Attach(tx, conversation, o.Stored)
+	if err != nil || attached {
+		return err
+	}
+	note := "[Countersign] The files of " + proposal + " were left out. " + NoRoomForFiles
+	return journal.Queue(tx, journal.Input{Conversation: conversation, Text: note, Passive: true})
+}
+
+// wake brings a conversation the outcome of a subject that it waited for. If the task
+// has moved on meanwhile, no run starts, but the next one learns of it.
+func wake(tx *store.Tx, subject string, in journal.Input) (gone bool, err error) {
+	if in.Task != "" {
+		t, err := taskboard.Get(tx, in.Task)
+		if err != nil {
+			return false, err
+		}
+		if err := taskboard.StopAwaiting(tx, in.Task, subject); err != nil {
+			return false, err
+		}
+		if t.Status != taskboard.InProgress && t.Status != taskboard.Blocked {
+			in.Task, in.Passive = "", true
+		}
+	}
+	return in.Passive, Queue(tx, in)
+}
+
+// abandon withdraws what only this waiter waits for, and leaves the agent a note.
+func (f *Workflow) abandon(tx *store.Tx, by audit.Actor, w approvals.Waiter, reason string) error {
+	left, err := f.Book.Abandon(tx, by, w, reason)
+	for _, a := range left {
+		if err == nil && a.Withdrawn {
+			err = f.endFollowUp(tx, by, a.ID, taskboard.Canceled, reason)
+		}
+		if err == nil {
+			note := "[Countersign] Expect no outcome for " + a.ID + ": " + reason + "."
+			err = journal.Queue(tx, journal.Input{Conversation: a.Conversation, Text: note, Passive: true})
+		}
+	}
+	return err
+}

@@ -1,0 +1,203 @@
+// Package router decides which model answers for each agent.
+//
+// A changed model takes over only after a real request has answered, has made a tool
+// call and has a price. Until then the old one stays, also across a restart, and a
+// person is told. An agent's first model needs no probe.
+package router
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"embed"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"countersign/channel"
+	"countersign/channel/relay"
+	"countersign/engine/agent"
+	"countersign/engine/model"
+	"countersign/store"
+)
+
+// Schema is the package's tables.
+//
+//go:embed migrations
+var Schema embed.FS
+
+const (
+	topic store.Topic = "lineup"
+	// reprobeEvery is for a probe that failed because the server was unavailable.
+	reprobeEvery = 10 * time.Minute
+)
+
+// Wanted is what the settings ask for.
+type Wanted struct {
+	// Model is the [model] table, with its key resolved.
+	Model model.Config
+	// KeyReference is where the key came from, or empty for a literal one.
+	KeyReference string
+	Agents       []*agent.Agent
+	// Registry gives the daily limits that hold for a probe.
+	Registry *agent.Registry
+	// Resolve reads the key of a model that is no longer in the settings.
+	Resolve func(reference string) (string, error)
+}
+
+// of returns the wanted model of one agent.
+func (w Wanted) of(a *agent.Agent) model.Config {
+	c := w.Model
+	c.Name, c.DataCollection = cmp.Or(a.Model, c.Name), cmp.Or(a.Network.DataCollection, c.DataCollection)
+	return c
+}
+
+// A Router is safe for concurrent use.
+type Router struct {
+	db     *store.DB
+	outbox *relay.Outbox
+
+	// pricing is held while a catalogue is asked, so that a burst of runs asks once.
+	pricing sync.Mutex
+
+	mu     sync.Mutex // guards the rest, and is held while a seat's row is changed
+	wanted Wanted
+	seats  map[string]*route
+	// waiting holds when to probe each agent's wanted model. Zero means not until the next Apply.
+	waiting map[string]time.Time
+}
+
+// New returns a lineup that is empty until [Router.Apply].
+func New(db *store.DB, outbox *relay.Outbox) *Router { return &Router{db: db, outbox: outbox} }
+
+// Model returns what answers for the agent.
+func (l *Router) Model(agent string) model.Completer {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if s := l.seats[agent]; s != nil {
+		return s
+	}
+	// The agent was removed a moment ago, and its run is about to notice. Its own
+	// data_collection is gone with it, so the default holds.
+	c := l.wanted.Model
+	c.DataCollection = ""
+	return model.New(c)
+}
+
+// identity is what a probe vouches for.
+func identity(c model.Config) string { return c.Name + " at " + server(c) }
+
+func server(c model.Config) string {
+	return strings.TrimRight(cmp.Or(c.BaseURL, model.DefaultBaseURL), "/")
+}
+
+func keyDigest(c model.Config, key channel.Secret) string {
+	sum := sha256.Sum256([]byte(server(c) + "\n" + string(key)))
+	return hex.EncodeToString(sum[:])
+}
+
+// A record is a row of agent_models.
+type record struct {
+	config                                  model.Config
+	keyReference, keyDigest, refused, cause string
+}
+
+func loadRecord(q store.Querier, agent string) (record, bool, error) {
+	return store.Maybe(q, func(r *record) []any {
+		return []any{store.JSON(&r.config), &r.keyReference, &r.keyDigest, &r.refused, &r.cause}
+	},
+		`SELECT config, key_reference, key_digest, refused, cause FROM agent_models WHERE agent = ?`, agent)
+}
+
+func (w Wanted) save(tx *store.Tx, a *agent.Agent) error {
+	c := w.of(a)
+	digest := keyDigest(c, c.APIKey)
+	c.APIKey = ""
+	encoded, err := json.Marshal(c)
+	if err != nil {
+		return err
+	}
+	return tx.Exec(`INSERT OR REPLACE INTO agent_models VALUES (?, ?, ?, ?, '', '')`, a.ID, tx.ScrubValues(string(encoded)), w.KeyReference, digest)
+}
+
+// Apply takes new settings. It makes no network call: [Router.Run] does the probing.
+func (l *Router) Apply(ctx context.Context, w Wanted) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	seats, waiting := map[string]*route{}, map[string]time.Time{}
+	var settled, rekeyed []*agent.Agent
+	for _, a := range w.Agents {
+		proven, known, err := loadRecord(l.db, a.ID)
+		if err != nil {
+			return err
+		}
+		inForce := w.of(a)
+		if known && identity(proven.config) != identity(inForce) {
+			inForce, waiting[a.ID] = l.withKey(proven, w, a.ID), time.Now()
+			// A wish for privacy waits for no probe.
+			if wanted := w.of(a).DataCollection; wanted != "allow" || a.Network.DataCollection != "" {
+				inForce.DataCollection = wanted
+			}
+			if server(inForce) == server(w.Model) {
+				rekeyed = append(rekeyed, a)
+			}
+		} else {
+			settled = append(settled, a)
+		}
+		seats[a.ID] = l.newRoute(a, inForce)
+	}
+	err := l.db.Write(ctx, func(tx *store.Tx) error {
+		tx.Wake(topic)
+		var errs []error
+		for _, a := range settled {
+			errs = append(errs, w.save(tx, a))
+		}
+		for _, a := range rekeyed {
+			errs = append(errs, tx.Exec(`UPDATE agent_models SET key_reference = ?, key_digest = ? WHERE agent = ?`,
+				w.KeyReference, keyDigest(w.Model, w.Model.APIKey), a.ID))
+		}
+		return errors.Join(errs...)
+	})
+	if err == nil {
+		l.wanted, l.seats, l.waiting = w, seats, waiting
+	}
+	return err
+}
+
+// withKey finds the key for a proven model. A server that is no longer in the settings
+// gets the very key that it had, or none: its reference may hold another server's by now.
+func (l *Router) withKey(proven record, w Wanted, agent string) model.Config {
+	c := proven.config
+	switch current := l.seats[agent]; {
+	case server(c) == server(w.Model), keyDigest(c, w.Model.APIKey) == proven.keyDigest:
+		c.APIKey = w.Model.APIKey
+	case current != nil && identity(current.config) == identity(c) && current.config.APIKey != "":
+		c.APIKey = current.config.APIKey
+	case keyDigest(c, "") != proven.keyDigest:
+		var key string
+		if proven.keyReference != "" {
+			key, _ = w.Resolve(proven.keyReference) // the digest tells of any failure
+			l.db.Secrets.Add(key)
+		}
+		if keyDigest(c, channel.Secret(key)) == proven.keyDigest {
+			c.APIKey = channel.Secret(key)
+		} else {
+			slog.Warn("the key of the model that is still in force is gone or has changed, so its server gets none", "agent", agent, "model", identity(c))
+		}
+	}
+	return c
+}
+
+// InForce returns the name of the model that works for the agent, and why that is not
+// the wanted one if it has been refused. The name is empty before the agent's first start.
+func InForce(q store.Querier, agent string) (name, refusal string, err error) {
+	r, _, err := loadRecord(q, agent)
+	if r.refused != "" {
+		refusal = r.refused + " did not take over: " + r.cause
+	}
+	return r.config.Name, refusal, err
+}

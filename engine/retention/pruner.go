@@ -1,0 +1,167 @@
+package retention
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"countersign/channel/people"
+	"countersign/channel/relay"
+	"countersign/engine/agent"
+	"countersign/engine/internal/tools/files"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/text"
+)
+
+const (
+	// Action is that of the audit row which a sweep leaves if it has deleted anything.
+	Action  = "retention.swept"
+	failed  = "retention.failed"
+	heldOff = "retention.held"
+	// firstSweep keeps the start quick, and gives a wrong clock time to be set.
+	firstSweep = 10 * time.Minute
+	// tick is how often the uptime is noted, and a failed sweep is tried again.
+	tick           = time.Hour
+	lastNoteWithin = time.Second
+	// longGap is where the operators are told of one.
+	longGap = 7 * day
+	// maxRounds bounds a sweep, in which each round frees what the one before still held.
+	maxRounds = 10
+)
+
+var bySystem = audit.System("retention")
+
+// A Pruner keeps one home small. The functions return the current value each time.
+type Pruner struct {
+	DB     *store.DB
+	Config func() Config
+	Agents func() *agent.Registry
+	// Forget, if set, is told of each task and proposal in the transaction that deletes it.
+	Forget func(tx *store.Tx, id string) error
+	// Tell sends a notice to the operators. Only [Pruner.Run] needs it.
+	Tell func(tx *store.Tx, text string) error
+}
+
+// Run sweeps soon after the start and then daily, until ctx ends. It goes by the time that it has
+// seen pass, not by the wall clock alone, and tells of the first failure in a row.
+func (k Pruner) Run(ctx context.Context) {
+	noted := time.Now()
+	note := func(ctx context.Context) error {
+		now := time.Now()
+		if err := k.DB.Write(ctx, func(tx *store.Tx) error { return k.noteUptime(tx, now, now.Sub(noted)) }); err != nil {
+			return err
+		}
+		noted = now
+		return nil
+	}
+	// A note that fails is made up for by the next, and a last one that fails only adds to the gap.
+	_ = note(ctx)
+	defer func() {
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastNoteWithin)
+		defer cancel()
+		_ = note(last)
+	}()
+
+	due, told := noted, false
+	for wait := firstSweep; store.Sleep(ctx, wait); wait = tick {
+		err := note(ctx)
+		if time.Now().Before(due) {
+			continue
+		}
+		if err == nil {
+			err = store.CatchPanic(func() error { return k.sweepByUptime(ctx) })
+		}
+		if err == nil || ctx.Err() != nil {
+			due, told = time.Now().Add(day), false
+			continue
+		}
+		slog.Error("old records could not be deleted; this is tried again in an hour", "error", err)
+		told = told || k.tellOfFailure(ctx, err) == nil
+	}
+}
+
+func (k Pruner) tellOfFailure(ctx context.Context, failure error) error {
+	return k.DB.Write(ctx, func(tx *store.Tx) error {
+		cause := text.Line(tx.Scrub(failure.Error()), 500)
+		if err := audit.Append(tx, bySystem, failed, "", audit.Detail{"cause": cause}); err != nil {
+			return err
+		}
+		return k.Tell(tx, "Old records could not be deleted: "+cause+". This is tried again every hour.")
+	})
+}
+
+// noteUptime records the time that has passed, and tells of a long gap.
+func (k Pruner) noteUptime(tx *store.Tx, now time.Time, ran time.Duration) error {
+	gap, err := noteUptime(tx, now, ran)
+	if err != nil || gap < longGap {
+		return err
+	}
+	if err := audit.Append(tx, bySystem, heldOff, "", audit.Detail{"seconds": int64(gap.Seconds())}); err != nil {
+		return err
+	}
+	return k.Tell(tx, "The service was away, or its clock was set ahead, for "+text.Duration(gap)+", and the clock now says "+
+		text.Time(now, k.Agents().Zone)+". That time does not count towards the age at which old records are deleted.")
+}
+
+func (k Pruner) sweepByUptime(ctx context.Context) error {
+	h, err := readHistory(k.DB)
+	if err != nil {
+		return err
+	}
+	return k.sweep(ctx, h.cutoff)
+}
+
+// Sweep deletes what is due by the wall clock, for a caller that knows it to be right.
+func (k Pruner) Sweep(ctx context.Context) error {
+	now := time.Now()
+	return k.sweep(ctx, func(age time.Duration) time.Time { return now.Add(-age) })
+}
+
+// sweep deletes what is due, and gives the space back. It can be cut off at any point.
+func (k Pruner) sweep(ctx context.Context, cutoff func(age time.Duration) time.Time) error {
+	s := &sweep{Pruner: k, ages: k.Config(), cutoff: cutoff, gone: map[string]int{}}
+	var err error
+	for round, last := 0, -1; err == nil && round < maxRounds && s.total > last; round++ {
+		last = s.total
+		err = s.round(ctx)
+	}
+	if ctx.Err() == nil {
+		err = errors.Join(err, s.trash(), s.eventIDs(ctx))
+	}
+	if s.total > 0 {
+		detail := audit.Detail{}
+		for sort, n := range s.gone {
+			detail[sort] = n
+		}
+		err = errors.Join(err, k.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+			return audit.Append(tx, bySystem, Action, "", detail)
+		}))
+	}
+	return errors.Join(err, k.DB.Shrink(ctx))
+}
+
+func (s *sweep) eventIDs(ctx context.Context) error {
+	return s.DB.Write(ctx, func(tx *store.Tx) error { return relay.DeleteEventIDs(tx, s.cutoff(relay.EventIDsKept)) })
+}
+
+// trash also takes the private folders of people who are no longer listed.
+func (s *sweep) trash() (errs error) {
+	everyone, err := people.All(s.DB)
+	if err != nil {
+		return err
+	}
+	listed := func(name string) bool {
+		return slices.ContainsFunc(everyone, func(p people.Person) bool { return p.Name == name })
+	}
+	before := s.cutoff(s.ages.Trash)
+	for _, a := range s.Agents().Agents {
+		shared, sharedErr := files.ExpireTrash(a.Workspace(), a.Trash(), before)
+		private, privateErr := files.ExpirePrivate(a, listed, before)
+		s.count("trash", shared+private)
+		errs = errors.Join(errs, sharedErr, privateErr)
+	}
+	return errs
+}

@@ -1,0 +1,151 @@
+// Package text reads and writes the small phrases that people type and read: durations,
+// times of day, zones, names that were nearly right, counts, shortened lines and refusals.
+// It also reads the text files that people write.
+package text
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/agnivade/levenshtein"
+)
+
+const (
+	day             = 24 * time.Hour
+	longestDuration = 3650 * day
+	longestName     = 100
+	mostNamesListed = 12
+)
+
+var (
+	leadingDays = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?)d`)
+	// A space between two digits stays, so that "1 30m" is not read as 130m.
+	spaceBesideUnit = regexp.MustCompile(`([a-z])\s+|\s+([a-z])`)
+)
+
+// ParseDuration reads a duration such as "90s", "2h", "7d" or "1h 30m", of at least a second.
+func ParseDuration(text string) (time.Duration, error) {
+	rest := spaceBesideUnit.ReplaceAllString(strings.ToLower(strings.TrimSpace(text)), "$1$2")
+	var days float64
+	if match := leadingDays.FindStringSubmatch(rest); match != nil {
+		days, _ = strconv.ParseFloat(match[1], 64) // the pattern admits only numbers
+		rest = cmp.Or(rest[len(match[0]):], "0s")
+	}
+	d, err := time.ParseDuration(rest)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a duration; write it like 90s, 15m, 2h or 7d", text)
+	}
+	if d < 0 || d > longestDuration {
+		d, days = 0, 0
+	}
+	if d += time.Duration(days * float64(day)); d < time.Second || d > longestDuration {
+		return 0, fmt.Errorf("%q is out of range; a duration is at least 1s and at most 3650d", text)
+	}
+	return d, nil
+}
+
+// Duration writes d in its two largest units: "45s", "2h 5m", "3d".
+func Duration(d time.Duration) string {
+	units := []struct {
+		size time.Duration
+		name string
+	}{{day, "d"}, {time.Hour, "h"}, {time.Minute, "m"}, {time.Second, "s"}}
+	d = d.Round(time.Second)
+	for i, unit := range units {
+		if d < unit.size {
+			continue
+		}
+		text := fmt.Sprint(int64(d/unit.size), unit.name)
+		if i+1 < len(units) && d%unit.size >= units[i+1].size {
+			text += " " + fmt.Sprint(int64(d%unit.size/units[i+1].size), units[i+1].name)
+		}
+		return text
+	}
+	return "0s"
+}
+
+// Dollars writes billionths of a dollar.
+func Dollars(nano int64) string {
+	if nano%1e7 == 0 {
+		return fmt.Sprintf("$%.2f", float64(nano)/1e9)
+	}
+	if 0 < nano && nano < 1e5 {
+		return "$" + strconv.FormatFloat(float64(nano)/1e9, 'f', -1, 64)
+	}
+	return fmt.Sprintf("$%.4f", float64(nano)/1e9)
+}
+
+// Time writes t for a person who lives in the zone.
+func Time(t time.Time, zone *time.Location) string {
+	return t.In(zone).Format("Mon 2 Jan 2006 15:04 MST")
+}
+
+// Nearest returns the choice that typed was most likely meant to be, or "".
+func Nearest(typed string, choices []string) string {
+	if len(typed) > longestName {
+		return ""
+	}
+	typed = strings.ToLower(typed)
+	nearest, least := "", max(2, len(typed)/3)+1
+	for _, choice := range choices {
+		lower := strings.ToLower(choice)
+		distance := levenshtein.ComputeDistance(typed, lower)
+		if min(len(typed), len(lower)) >= 3 && (strings.Contains(lower, typed) || strings.Contains(typed, lower)) {
+			distance = min(distance, 2)
+		}
+		if distance < least && distance < len(lower) {
+			nearest, least = choice, distance
+		}
+	}
+	return nearest
+}
+
+// Suggest returns the way out of a wrong name: the nearest choice, or else the choices.
+func Suggest(typed string, choices []string) string {
+	if nearest := Nearest(typed, choices); nearest != "" {
+		return fmt.Sprintf("did you mean %q?", nearest)
+	}
+	if len(choices) == 0 {
+		return "there are none yet"
+	}
+	if len(choices) > mostNamesListed {
+		return "choose from " + strings.Join(choices[:mostNamesListed], ", ") + ", …"
+	}
+	return "choose from " + strings.Join(choices, ", ")
+}
+
+// Count writes "1 task" or "3 tasks", for a noun whose plural ends in a plain s.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
+// Shorten cuts text to at most limit characters, the last of them "…" if it cut any.
+func Shorten(text string, limit int) string {
+	if utf8.RuneCountInString(text) <= limit {
+		return text
+	}
+	end := 0
+	for range limit - 1 {
+		_, size := utf8.DecodeRuneInString(text[end:])
+		end += size
+	}
+	return text[:end] + "…"
+}
+
+// Clip returns the start of text that fits in that many bytes, without half a character.
+func Clip(text string, bytes int) string {
+	return strings.ToValidUTF8(text[:min(bytes, len(text))], "")
+}
+
+// Line puts text on one line of at most limit characters.
+func Line(text string, limit int) string {
+	return Shorten(strings.Join(strings.Fields(text), " "), limit)
+}

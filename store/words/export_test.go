@@ -1,3 +1,0 @@
-package words
-
-var ClockOf = clockOf
