@@ -38,10 +38,10 @@ func (b *Service) card(p Proposal) relay.Card {
 		about = append(about, relay.Line(occasion))
 	}
 	about = append(about, relay.Line("Tool: ", relay.Excerpt(p.Tool, longestTitle)))
-	if p.IsManual() {
+	if p.Kind() == ManualCall {
 		about = about[1:]
 	}
-	if p.Agent == "" {
+	if p.Kind() == Question {
 		about = []channel.Block{relay.Line("From: ", relay.Strong(text.Line(markup.Visible(p.Trigger), longestTitle)))}
 	}
 	if shortened {
@@ -93,7 +93,7 @@ func (p *Proposal) Headline() string {
 	if p.State == Approved && p.WaitsFor != "" {
 		return "⏳ Approved, and waiting for " + p.WaitsFor
 	}
-	if p.Agent == "" && p.State == Done {
+	if p.Kind() == Question && p.State == Done {
 		return headlines[Approved]
 	}
 	return headlines[p.State]
@@ -134,7 +134,7 @@ func (p *Proposal) History() string {
 		}
 		return approved + "; it has not finished yet"
 	case Done:
-		if p.Agent == "" {
+		if p.Kind() == Question {
 			return approved
 		}
 		return approved + "; it is done"

@@ -38,7 +38,7 @@ func (p *Proposal) Details() channel.Text {
 	if err := json.Unmarshal(p.Args, &args); err != nil {
 		return channel.Text{channel.Code("", markup.Visible(string(p.Args)))}
 	}
-	if question := ""; p.Agent == "" && json.Unmarshal(args["question"], &question) == nil {
+	if question := ""; p.Kind() == Question && json.Unmarshal(args["question"], &question) == nil {
 		return channel.Text{{Kind: channel.QuoteBlock, Spans: []channel.Span{{Text: markup.Visible(question)}}}}
 	}
 	var inline []string

@@ -19,14 +19,14 @@ const (
 func ManualAgent(person string) string { return manualPrefix + person }
 
 // IsManual reports whether a person made the call without an agent.
-func (c Action) IsManual() bool { return strings.HasPrefix(c.Agent, manualPrefix) }
+func (a Action) IsManual() bool { return a.Kind() == ManualCall }
 
 // Caller names the agent, or the person who made the call without one.
-func (c Action) Caller() string {
-	if person, isByHand := strings.CutPrefix(c.Agent, manualPrefix); isByHand {
+func (a Action) Caller() string {
+	if person, isByHand := strings.CutPrefix(a.Agent, manualPrefix); isByHand {
 		return cmp.Or(person, "the operator") + byHandNote
 	}
-	return c.Agent
+	return a.Agent
 }
 
 // Allow freezes a call that needs no card as approved, so that it runs at most once like

@@ -32,13 +32,37 @@ const (
 
 // An Action is what runs if a proposal is approved.
 type Action struct {
-	// Agent is empty if a script or Countersign itself asks. Approval then runs no tool.
+	// Agent is an agent's id, the result of [ManualAgent], or empty for a question.
 	Agent string `json:"agent"`
 	Tool  string `json:"tool"`
 	// Args are in the form that [Canonical] gives.
 	Args json.RawMessage `json:"args"`
 	// Precondition is the state of the world that the card describes.
 	Precondition string `json:"-"`
+}
+
+// A Kind says who asks for an action, and so what its approval leads to.
+type Kind int
+
+// The kinds of action.
+const (
+	// AgentCall is a tool call that an agent makes.
+	AgentCall Kind = iota
+	// ManualCall is a tool call that a person makes without an agent.
+	ManualCall
+	// Question comes from a script or from Countersign itself. Approving it runs no tool.
+	Question
+)
+
+// Kind returns the action's kind, which is encoded in Agent.
+func (a Action) Kind() Kind {
+	switch {
+	case a.Agent == "":
+		return Question
+	case strings.HasPrefix(a.Agent, manualPrefix):
+		return ManualCall
+	}
+	return AgentCall
 }
 
 // A Request is a call with all that a person needs to decide on it.
@@ -146,7 +170,7 @@ func Canonical(args []byte) (json.RawMessage, error) {
 	return bytes.TrimSpace(out.Bytes()), err
 }
 
-func (c Action) digest() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", c.Agent, c.Tool, c.Args, c.Precondition))
+func (a Action) digest() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", a.Agent, a.Tool, a.Args, a.Precondition))
 	return hex.EncodeToString(sum[:])
 }

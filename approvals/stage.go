@@ -92,14 +92,14 @@ func (b *Service) insert(tx *store.Tx, d Request, ruling Result) (string, error)
 func (b *Service) checkRoom(q store.Querier, c Action) error {
 	// A person's own calls may need no card, so those under way count too.
 	pending, err := store.Value[int](q, `SELECT count(*) FROM proposals WHERE state IN ('pending', 'approved', 'running') AND (?3 OR state = 'pending')
-		AND agent = ?1 AND (?1 != '' OR tool = ?2)`, c.Agent, c.Tool, c.IsManual())
+		AND agent = ?1 AND (?1 != '' OR tool = ?2)`, c.Agent, c.Tool, c.Kind() == ManualCall)
 	switch {
 	case err != nil:
-	case c.Agent == "" && pending >= maxQuestions:
+	case c.Kind() == Question && pending >= maxQuestions:
 		err = refusal.Errorf("%d questions wait for an answer already, which is the limit; ask again when some are decided", pending)
-	case c.IsManual() && pending >= b.config().MaxOpen:
+	case c.Kind() == ManualCall && pending >= b.config().MaxOpen:
 		err = refusal.Errorf("%d of your calls are open already, which is the limit; ask again when some have ended", pending)
-	case c.Agent != "" && pending >= b.config().MaxOpen:
+	case c.Kind() != Question && pending >= b.config().MaxOpen:
 		err = refusal.Errorf("%d of your calls wait for approval already, which is the limit; say so, and stage no more", pending)
 	}
 	return err
