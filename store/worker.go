@@ -11,7 +11,7 @@ import (
 const (
 	// Timers stand still while a machine is suspended, and ignore a change of the clock.
 	longestSleep     = time.Minute
-	firstErrorPause  = 250 * time.Millisecond
+	firstErrorWait   = 250 * time.Millisecond
 	longestErrorWait = 30 * time.Second
 )
 
@@ -43,7 +43,7 @@ func (db *DB) Work(ctx context.Context, topic Topic, step func(context.Context) 
 func (db *DB) work(ctx context.Context, w *worker, step func(context.Context) (time.Time, error)) {
 	db.sleepers.add(w)
 	defer db.sleepers.remove(w)
-	pause := firstErrorPause
+	failures := 0
 	for ctx.Err() == nil {
 		var next time.Time
 		err := CatchPanic(func() (err error) {
@@ -54,11 +54,11 @@ func (db *DB) work(ctx context.Context, w *worker, step func(context.Context) (t
 		db.sleepers.end(w, err)
 		if err != nil && ctx.Err() == nil {
 			slog.Error("a worker failed and will try again", "worker", w.topic, "error", err)
-			Sleep(ctx, pause)
-			pause = min(2*pause, longestErrorWait)
+			Sleep(ctx, Backoff(failures, firstErrorWait, longestErrorWait))
+			failures++
 			continue
 		}
-		pause = firstErrorPause
+		failures = 0
 		var due <-chan time.Time
 		if !next.IsZero() {
 			due = time.After(min(time.Until(next), longestSleep))
@@ -85,13 +85,13 @@ func (db *DB) WorkInTx(ctx context.Context, topic Topic, step func(*Tx) (time.Ti
 // WriteRetry is [DB.Write] for the record of something that has happened already: it tries
 // at least once, and again for as long as ctx lives and the fault is the machine's.
 func (db *DB) WriteRetry(ctx context.Context, change func(*Tx) error) error {
-	for pause := firstErrorPause; ; pause = min(2*pause, longestErrorWait) {
+	for failures := 0; ; failures++ {
 		err := db.Write(context.WithoutCancel(ctx), change)
 		if err == nil || !transient(err) {
 			return err
 		}
 		slog.Error("the database refused a write, which will be tried again", "error", err)
-		if !Sleep(ctx, pause) {
+		if !Sleep(ctx, Backoff(failures, firstErrorWait, longestErrorWait)) {
 			return err
 		}
 	}
@@ -149,6 +149,16 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// Backoff returns how long to wait before a retry: first for attempt 0, twice as long for
+// each further attempt, and never more than longest. The caller adds any jitter.
+func Backoff(attempt int, first, longest time.Duration) time.Duration {
+	attempt = max(attempt, 0)
+	if first > longest>>attempt { // compared this way round so that it cannot overflow
+		return longest
+	}
+	return first << attempt
 }
 
 // Earliest returns the earliest time that is not zero, or zero.

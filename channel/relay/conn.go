@@ -84,8 +84,9 @@ func classify(err error) *channel.Error {
 	}}
 }
 
+// backoff is jittered so that connections that failed together do not retry together.
 func backoff(failures int) time.Duration {
-	wait := min(firstBackoff<<min(failures, 10), maxBackoff)
+	wait := store.Backoff(failures, firstBackoff, maxBackoff)
 	return wait - rand.N(wait/4)
 }
 
