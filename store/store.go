@@ -4,6 +4,8 @@
 // A commit is on disk before [DB.Write] returns. There is one writer at a time, so a
 // transaction never waits on the network. Times are stored as Unix milliseconds, and
 // the zero time as 0.
+//
+// This package is not part of the promised API and may change.
 package store
 
 import (

@@ -4,6 +4,8 @@
 //
 // The list is kept in the database, so that the service and the CLI judge alike, and a
 // change takes effect in one transaction.
+//
+// This package is not part of the promised API and may change.
 package people
 
 import (

@@ -7,6 +7,8 @@
 //
 // An [Outbox] writes rows and needs no adapter, so the CLI uses it too. A [Conn] moves
 // one channel's rows and events, and [Outbox.Monitor] watches over all of them.
+//
+// This package is not part of the promised API and may change.
 package relay
 
 import (

@@ -3,13 +3,12 @@ package main
 import (
 	"bytes"
 	"flag"
-	"go/ast"
 	"go/importer"
 	"go/token"
 	"go/types"
 	"io"
+	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -20,12 +19,37 @@ import (
 
 const apiFile = "testdata/api.txt"
 
-var internalType = regexp.MustCompile(`(\w[\w/]*/internal/[\w/]+)\.(\w+)`)
+// promisedPackages are those whose every exported name is promised for later releases.
+var promisedPackages = []string{
+	"adapters/rocketchat", "adapters/rocketchat/rocketchattest",
+	"adapters/telegram", "adapters/telegram/telegramtest",
+	"adapters/terminal",
+	"channel", "channel/channeltest", "channel/markup",
+	"cmd/cli",
+	"engine/model/modeltest", "engine/tool",
+}
+
+// promisedNames are the parts of other packages that a user of the promised ones needs.
+var promisedNames = map[string][]string{
+	// What a test reads from a modeltest.Request, and puts in a modeltest.Response.
+	"engine/model": {
+		"Call", "Citation", "Image", "Message", "ToolSpec", "Usage",
+		"Role", "RoleAssistant", "RoleSystem", "RoleTool", "RoleUser",
+	},
+	// The type of tool.Call.Scrubber, and the way for a tool's test to make one.
+	"store/scrub": {"New", "Scrubber", "Span"},
+}
 
 var writeAPI = flag.Bool("write-api", false, "write "+apiFile+" anew")
 
 func TestTheExportedAPIIsTheListedOne(t *testing.T) {
-	now := exportedAPI(t)
+	var now []string
+	for _, object := range promisedAPI(t) {
+		for _, line := range describe(object) {
+			now = append(now, shortPath(object.Pkg())+": "+line)
+		}
+	}
+	slices.Sort(now)
 	if *writeAPI {
 		require.NoError(t, os.WriteFile(apiFile, []byte(strings.Join(now, "\n")+"\n"), 0o644))
 	}
@@ -36,6 +60,21 @@ func TestTheExportedAPIIsTheListedOne(t *testing.T) {
 	assert.Empty(t, without(now, listed), "these are new, and promised for good once listed; unexport them, or run go test ./cmd/countersign -run ExportedAPI -write-api")
 }
 
+func TestTheExportedAPINamesOnlyPromisedTypes(t *testing.T) {
+	promised := promisedAPI(t)
+	for _, object := range promised {
+		for _, named := range typesNamedBy(object) {
+			// An unexported type, such as the parameter of a cli.Option, is opaque to users.
+			if named.Exported() && named.Pkg() != nil && strings.HasPrefix(named.Pkg().Path(), "countersign/") {
+				assert.True(t, slices.Contains(promised, named), "%s.%s names %s.%s, which is not promised",
+					shortPath(object.Pkg()), object.Name(), shortPath(named.Pkg()), named.Name())
+			}
+		}
+	}
+}
+
+func shortPath(pkg *types.Package) string { return strings.TrimPrefix(pkg.Path(), "countersign/") }
+
 func without(lines, sorted []string) string {
 	return strings.Join(slices.DeleteFunc(slices.Clone(lines), func(line string) bool {
 		_, found := slices.BinarySearch(sorted, line)
@@ -43,43 +82,81 @@ func without(lines, sorted []string) string {
 	}), "\n")
 }
 
-// exportedAPI reads what the compiler made of each package that other modules can import.
-func exportedAPI(t *testing.T) (lines []string) {
+// promisedAPI reads the promised objects from what the compiler made of their packages.
+func promisedAPI(t *testing.T) (objects []types.Object) {
+	args := []string{"list", "-buildvcs=false", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}"}
+	for _, dir := range promisedPackages {
+		args = append(args, "./"+dir)
+	}
 	compiled := map[string]string{}
-	for line := range strings.Lines(output(t, "go", "list", "-buildvcs=false", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}", "./...")) {
+	for line := range strings.Lines(output(t, "go", args...)) {
 		path, file, _ := strings.Cut(strings.TrimSpace(line), " ")
 		compiled[path] = file
 	}
 	from := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(compiled[path]) })
-	var objects []types.Object
-	for path := range compiled {
-		if !strings.HasPrefix(path, "countersign/") || strings.Contains(path+"/", "/internal/") || compiled[path] == "" {
-			continue
-		}
-		pkg, err := from.Import(path)
+	for _, dir := range slices.AppendSeq(slices.Clone(promisedPackages), maps.Keys(promisedNames)) {
+		pkg, err := from.Import("countersign/" + dir)
 		require.NoError(t, err)
-		for _, id := range pkg.Scope().Names() {
-			if ast.IsExported(id) && pkg.Name() != "main" {
-				objects = append(objects, pkg.Scope().Lookup(id))
+		names, inPart := promisedNames[dir]
+		if !inPart {
+			names = pkg.Scope().Names()
+		}
+		for _, name := range names {
+			object := pkg.Scope().Lookup(name)
+			require.NotNil(t, object, "%s.%s is promised, and is gone", dir, name)
+			if object.Exported() {
+				objects = append(objects, object)
 			}
 		}
 	}
-	for i := 0; i < len(objects); i++ {
-		name := strings.TrimPrefix(objects[i].Pkg().Path(), "countersign/")
-		for _, line := range describe(objects[i]) {
-			lines = append(lines, name+": "+line)
-			// An internal type that the API hands out is promised with it.
-			for _, match := range internalType.FindAllStringSubmatch(line, -1) {
-				pkg, err := from.Import("countersign/" + match[1])
-				require.NoError(t, err)
-				if object := pkg.Scope().Lookup(match[2]); !slices.Contains(objects, object) {
-					objects = append(objects, object)
-				}
-			}
+	return objects
+}
+
+// typesNamedBy returns the types in an object's signature, or in a type's exported fields and methods.
+func typesNamedBy(object types.Object) []types.Object {
+	named, isNamed := object.Type().(*types.Named)
+	if _, isType := object.(*types.TypeName); !isType || !isNamed {
+		return typesIn(object.Type())
+	}
+	return append(typesIn(named.Underlying()), typesInMethods(types.NewPointer(named))...)
+}
+
+func typesInMethods(t types.Type) (found []types.Object) {
+	for method := range types.NewMethodSet(t).Methods() {
+		if method.Obj().Exported() {
+			found = append(found, typesIn(method.Type())...)
 		}
 	}
-	slices.Sort(lines)
-	return lines
+	return found
+}
+
+func typesIn(t types.Type) (found []types.Object) {
+	switch t := types.Unalias(t).(type) {
+	case *types.Named:
+		found = append(found, t.Obj())
+		for argument := range t.TypeArgs().Types() {
+			found = append(found, typesIn(argument)...)
+		}
+	case *types.Map:
+		found = append(typesIn(t.Key()), typesIn(t.Elem())...)
+	case interface{ Elem() types.Type }: // a pointer, slice, array or channel
+		found = typesIn(t.Elem())
+	case *types.Signature:
+		found = append(typesIn(t.Params()), typesIn(t.Results())...)
+	case *types.Tuple:
+		for v := range t.Variables() {
+			found = append(found, typesIn(v.Type())...)
+		}
+	case *types.Struct:
+		for field := range t.Fields() {
+			if field.Exported() {
+				found = append(found, typesIn(field.Type())...)
+			}
+		}
+	case *types.Interface:
+		found = typesInMethods(t)
+	}
+	return found
 }
 
 // describe gives each field and method a line, but an interface only one, as a further method breaks it.
@@ -125,10 +202,10 @@ func describe(object types.Object) []string {
 // spellType leaves out the names of a function's parameters, which promise nothing.
 func spellType(t types.Type, in *types.Package) string {
 	qualify := func(other *types.Package) string {
-		if other == in && !strings.Contains(in.Path(), "/internal/") {
+		if other == in {
 			return ""
 		}
-		return strings.TrimPrefix(other.Path(), "countersign/")
+		return shortPath(other)
 	}
 	f, isFunc := t.(*types.Signature)
 	if !isFunc {

@@ -3,6 +3,8 @@
 // A row commits with the change that it describes. Its actor, channel and origin come
 // from a [Actor], which the program makes from what it has authenticated; text from
 // people and models appears only in the detail. Each row's hash covers the row before.
+//
+// This package is not part of the promised API and may change.
 package audit
 
 import (

@@ -1,4 +1,6 @@
 // Package health is the form in which each package reports on its own health.
+//
+// This package is not part of the promised API and may change.
 package health
 
 import (

@@ -1,4 +1,6 @@
 // Package refusal is the error that answers a request with "no", and says why.
+//
+// This package is not part of the promised API and may change.
 package refusal
 
 import (

@@ -21,6 +21,8 @@
 // Scrubbing twice changes nothing more. Valid UTF-8 stays valid, and so does a JSON
 // object, array or string. The time is linear in the text, and text without a secret
 // costs no allocation, unless it holds UTF-16 or base64 to decode.
+//
+// This package is not part of the promised API and may change.
 package scrub
 
 import (

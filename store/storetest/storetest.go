@@ -1,4 +1,6 @@
 // Package storetest opens real databases for tests.
+//
+// This package is not part of the promised API and may change.
 package storetest
 
 import (

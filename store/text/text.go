@@ -1,6 +1,8 @@
 // Package text reads and writes the small phrases that people type and read: durations,
 // times of day, zones, names that were nearly right, counts, shortened lines and refusals.
 // It also reads the text files that people write.
+//
+// This package is not part of the promised API and may change.
 package text
 
 import (

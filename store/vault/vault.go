@@ -4,6 +4,8 @@
 // opens, that is an error with a remedy: a second key is never made. The key is written
 // in clear only to the file slot, which must be asked for. A home that stores no secret
 // has no vault. A change may be killed at any point, and leaves a vault that opens.
+//
+// This package is not part of the promised API and may change.
 package vault
 
 import (
