@@ -79,7 +79,6 @@ func TestAnUploadThatCannotBeShownIsTold(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		assert.Contains(t, w.sendFile("cut.png", modeltest.PNG(9, 9)[:40]), "⚠️ The image uploads/private/cut.png is saved but cannot be shown, as it is damaged")
 		assert.NotContains(t, w.sendFile("notes.txt", []byte("text")), "⚠️")
-		assert.Contains(t, w.sendFile("a.webp", []byte("RIFF\x28\x00\x00\x00WEBPVP8 \x1c\x00\x00\x00\x00\x00\x00\x9d\x01\x2a\x01\x00\x01\x00"+secret)), "holds a secret")
 		w.configure(func(a *agent.Agent) { a.MaxContextTokens = 2000 })
 		assert.Contains(t, w.sendFile("big.png", modeltest.PNG(1000, 1000)), "1333 tokens, which is over half of max_context_tokens")
 		assert.Empty(t, w.shownImages())

@@ -2,40 +2,31 @@ package imaging
 
 import (
 	"image"
-	"image/draw"
+
+	"golang.org/x/image/draw"
+	"golang.org/x/image/math/f64"
 )
 
-// shrink fits source into longestSide, on white. Each pixel is the mean of those that it
-// replaces, which keeps small print legible.
+// boxFilter makes each pixel the mean of those that it replaces, which keeps small print legible.
+var boxFilter = &draw.Kernel{Support: 0.5, At: func(float64) float64 { return 1 }}
+
+// shrink fits source into longestSide, on white.
 func shrink(source image.Image) *image.RGBA {
 	from := source.Bounds()
 	longest := max(from.Dx(), from.Dy(), longestSide)
 	width, height := max(1, from.Dx()*longestSide/longest), max(1, from.Dy()*longestSide/longest)
 	out := image.NewRGBA(image.Rect(0, 0, width, height))
-	line := image.NewRGBA(image.Rect(0, 0, from.Dx(), 1))
-	type sum struct{ r, g, b, n int }
-	sums := make([]sum, width)
-	for y := range height {
-		clear(sums)
-		for row := y * from.Dy() / height; row < (y+1)*from.Dy()/height; row++ {
-			draw.Draw(line, line.Rect, source, image.Pt(from.Min.X, from.Min.Y+row), draw.Src)
-			for x := range from.Dx() {
-				p, s := line.Pix[4*x:4*x+4], &sums[x*width/from.Dx()]
-				white := 255 - int(p[3]) // the colours are premultiplied
-				s.r, s.g, s.b, s.n = s.r+int(p[0])+white, s.g+int(p[1])+white, s.b+int(p[2])+white, s.n+1
-			}
-		}
-		for x, s := range sums {
-			copy(out.Pix[out.PixOffset(x, y):], []byte{byte(s.r / s.n), byte(s.g / s.n), byte(s.b / s.n), 255})
-		}
-	}
+	draw.Draw(out, out.Rect, image.White, image.Point{}, draw.Src)
+	// Scale would be simpler to call, but it allocates hundreds of MiB for a large image.
+	x, y := float64(width)/float64(from.Dx()), float64(height)/float64(from.Dy())
+	boxFilter.Transform(out, f64.Aff3{x, 0, -x * float64(from.Min.X), 0, y, -y * float64(from.Min.Y)}, source, from, draw.Over, nil)
 	return out
 }
 
 // upright is the first of Exif's eight orientations.
 const upright = 1
 
-// turn does what an Exif orientation asks of a viewer.
+// turn rotates and mirrors an image as its Exif orientation says.
 func turn(source *image.RGBA, orientation int) *image.RGBA {
 	if orientation <= upright || orientation > 8 {
 		return source

@@ -1,8 +1,8 @@
 // Package imaging makes images fit for a model.
 //
-// It goes by an image's bytes, never by its name or declared type. What it returns is
-// within what every common provider takes, and has lost its metadata, such as where a
-// photo was taken. No image is decoded before the memory for that is known to be within the limit.
+// It identifies an image by its bytes, never by its name or declared type. The result is within
+// the limits of every common provider and has no metadata, such as where a photo was taken.
+// An image is decoded only if its headers show that this fits the limit on memory.
 package imaging
 
 import (
@@ -14,10 +14,13 @@ import (
 	_ "image/gif" // for image.Decode, which gives the first frame
 	"image/jpeg"
 	"image/png"
+	"io"
 	"net/http"
 	"runtime/debug"
 	"slices"
 	"sync"
+
+	_ "golang.org/x/image/webp" // registers the decoder
 
 	"countersign/engine/model"
 )
@@ -31,7 +34,7 @@ const (
 	longestSide = 1568
 	// maxSentBytes stays below the strictest provider's 5 MB as base64.
 	maxSentBytes = 3 << 20
-	// maxPNGBytes is where a PNG is taken for a photo, and sent as JPEG.
+	// A PNG that is larger than maxPNGBytes is probably a photo, and is sent as JPEG.
 	maxPNGBytes = 1 << 20
 	jpegQuality = 85
 
@@ -40,7 +43,7 @@ const (
 
 var errDamaged = errors.New("it is damaged or incomplete")
 
-// decoding is held for each image, so that the limit on memory holds for all together.
+// decoding lets one image be decoded at a time, so that the limit on memory holds for the process.
 var decoding sync.Mutex
 
 // Is reports whether data starts like a PNG, JPEG, WebP or GIF file.
@@ -58,8 +61,8 @@ func Prepare(name string, data []byte) (model.Image, error) {
 		err = errors.New("it is no PNG, JPEG, WebP or GIF file; convert it to one of those")
 	case len(data) > MaxBytes:
 		err = fmt.Errorf("it is over the limit of %d MiB; use a smaller one", MaxBytes>>20)
-	case out.Type == typeWebP:
-		err = passWebP(&out, data)
+	case out.Type == typeWebP && isAnimatedWebP(data):
+		err = errors.New("it is an animated WebP file; convert it to PNG or GIF")
 	default:
 		err = redraw(&out, data)
 	}
@@ -67,6 +70,11 @@ func Prepare(name string, data []byte) (model.Image, error) {
 		err = fmt.Errorf("it cannot be made smaller than %d MiB; use a smaller one", maxSentBytes>>20)
 	}
 	return out, err
+}
+
+func isAnimatedWebP(data []byte) bool {
+	const flagsAt, animated = 20, 0x02
+	return len(data) > flagsAt && string(data[12:16]) == "VP8X" && data[flagsAt]&animated != 0
 }
 
 func redraw(out *model.Image, data []byte) error {
@@ -79,7 +87,7 @@ func redraw(out *model.Image, data []byte) error {
 	}
 	orientation := upright
 	if out.Type == typeJPEG {
-		found := surveyJPEG(data)
+		found := readJPEGHeaders(data)
 		if found.scans > maxScans {
 			return errDamaged
 		}
@@ -103,7 +111,11 @@ func redraw(out *model.Image, data []byte) error {
 }
 
 func convert(out *model.Image, data []byte, orientation int) error {
-	source, _, err := image.Decode(bytes.NewReader(data))
+	var file io.Reader = bytes.NewReader(data)
+	if out.Type == typeWebP && hasLosslessPart(data) {
+		file = meteredReader{file, allocatedBytes() + maxLosslessBytes}
+	}
+	source, _, err := image.Decode(file)
 	if err != nil || source.Bounds().Empty() {
 		return errDamaged
 	}

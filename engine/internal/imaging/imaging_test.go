@@ -10,6 +10,7 @@ import (
 	"image/gif"
 	"image/jpeg"
 	"image/png"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -56,10 +57,62 @@ func webp(chunks ...string) []byte {
 	return append(binary.LittleEndian.AppendUint32([]byte("RIFF"), uint32(len(body))), body...)
 }
 
-const (
-	extended = "VP8X\x18\x00\x00\x00\x3f\x00\x00\x1f\x00\x00"
-	lossy    = "VP8 \x00\x00\x00\x9d\x01\x2a\x40\x00\x20\x00pixels"
-)
+const extended = "VP8X\x08\x00\x00\x00\x3f\x00\x00\x1f\x00\x00" // 64×32, with Exif
+
+// lossless returns the chunk of a transparent image with one group of Huffman tables. With
+// more groups, each has large tables and the chunk ends before the pixels.
+func lossless(width, height, groups int) string {
+	data, used := []byte("VP8L"), 0
+	put := func(value, count int) {
+		for i := range count {
+			if used%8 == 0 {
+				data = append(data, 0)
+			}
+			data[len(data)-1] |= byte(value >> i & 1 << (used % 8))
+			used++
+		}
+	}
+	oneSymbol := func(symbols ...int) {
+		for _, symbol := range symbols {
+			put(0b101, 3)
+			put(symbol, 8)
+		}
+	}
+	put(0x2f, 8)
+	put(width-1, 14)
+	put(height-1, 14)
+	put(0, 5) // alpha hint, version, no transform
+	if groups == 1 {
+		put(0, 2) // no colour cache, one group
+		oneSymbol(0, 0, 0, 0, 0)
+		return string(data)
+	}
+	put(1|11<<1, 5) // the largest colour cache
+	put(1, 5)       // tiles of 4×4 pixels, whose group numbers follow as an image
+	equalLengths := func(length int) {
+		put(length<<1, 5) // the code lengths up to this one follow, and only it is used
+		put(0, 3*(length+3))
+		put(1, 3)
+		put(1|5<<1, 4)
+		put(1<<length-2, 12)
+	}
+	equalLengths(8)
+	equalLengths(8)
+	oneSymbol(0, 0, 0)
+	for tile := range (width + 3) / 4 * ((height + 3) / 4) {
+		group := min(tile, groups-1)
+		put(int(bits.Reverse8(uint8(group))), 8)
+		put(int(bits.Reverse8(uint8(group>>8))), 8)
+	}
+	for range groups {
+		equalLengths(11)
+		equalLengths(8)
+		equalLengths(8)
+		equalLengths(8)
+		oneSymbol(0)
+	}
+	return string(data)
+}
 
 func TestImagesAreScaledDownOntoWhite(t *testing.T) {
 	for from, to := range map[image.Point]image.Point{{40, 20}: {40, 20}, {3136, 400}: {1568, 200}, {333, 1569}: {332, 1568}, {5000, 2}: {1568, 1}} {
@@ -70,6 +123,8 @@ func TestImagesAreScaledDownOntoWhite(t *testing.T) {
 			assert.Equal(t, color.RGBA{255, 0, 0, 255}, m.At(0, 0))
 		}
 	}
+	scaled, _ := prepared(t, webp(lossless(3136, 400, 1)))
+	assert.Equal(t, image.Pt(1568, 200), scaled.Bounds().Size())
 	_, format := prepared(t, file(t, "gif", marked(8, 8)))
 	assert.Equal(t, "png", format)
 	noise := image.NewRGBA(image.Rect(0, 0, longestSide, longestSide))
@@ -93,9 +148,9 @@ func TestAPhotoIsTurnedUprightAndLosesItsMetadata(t *testing.T) {
 	require.NoError(t, err)
 	assert.NotContains(t, string(out.Data), "at home")
 
-	out, err = Prepare("name", webp(extended, "ALPHa", lossy, "EXIFtaken at home"))
+	out, err = Prepare("name", webp(extended, lossless(64, 32, 1), "EXIFtaken at home"))
 	require.NoError(t, err)
-	assert.Equal(t, webp(strings.Replace(extended, "\x18", "\x10", 1), "ALPHa", lossy), out.Data)
+	assert.NotContains(t, string(out.Data), "at home")
 	assert.Equal(t, image.Pt(64, 32), image.Pt(out.Width, out.Height))
 }
 
@@ -110,23 +165,23 @@ func TestWhatCannotBeShownSaysWhy(t *testing.T) {
 	}{
 		{nil, "no PNG"}, {[]byte("<svg/>"), "no PNG"}, {small[:len(small)-20], "damaged"}, {photo[:len(photo)-20], "damaged"},
 		{bomb, "30000×30000 pixels"}, {slices.Concat(small, make([]byte, MaxBytes)), "20 MiB"},
-		{webp(lossy)[:24], "damaged"}, {webp(extended), "damaged"}, {webp(extended, "ANIM123456"), "animated"},
-		{webp("VP8L\x2f\xff\x0f\x00\x00"), "4096×1 pixels"}, {webp(lossy + strings.Repeat("x", maxSentBytes)), "3 MiB"},
+		{webp(lossless(8, 8, 1))[:24], "damaged"}, {webp(extended), "damaged"}, {webp(extended, lossless(9000, 9000, 1)), "damaged"},
+		{webp(strings.Replace(extended, "\x08", "\x02", 1), "ANIM123456"), "animated"}, {webp(lossless(4096, 4096, 1)), "4096×4096 pixels"},
 	} {
 		_, err := Prepare("name", c.data)
 		assert.ErrorContains(t, err, c.why, i)
 	}
-	found := surveyJPEG(slices.Concat(photo[:len(photo)-2], bytes.Repeat([]byte("\xff\xda\x00\x02"), 99), photo[len(photo)-2:], []byte("\xff\xda\x00\x02")))
+	found := readJPEGHeaders(slices.Concat(photo[:len(photo)-2], bytes.Repeat([]byte("\xff\xda\x00\x02"), 99), photo[len(photo)-2:], []byte("\xff\xda\x00\x02")))
 	assert.Equal(t, 100, found.scans)
 }
 
 func FuzzPrepare(f *testing.F) {
 	f.Add(withExif(file(f, "jpeg", marked(8, 8)), 6))
 	f.Add(file(f, "gif", marked(8, 8)))
-	f.Add(webp(extended, lossy))
+	f.Add(webp(extended, lossless(64, 32, 1)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if out, err := Prepare("name", data); err == nil {
-			assert.True(t, Is(out.Data) && min(out.Width, out.Height) > 0 && max(out.Width, out.Height) <= longestWebPSide)
+			assert.True(t, Is(out.Data) && min(out.Width, out.Height) > 0 && max(out.Width, out.Height) <= longestSide)
 		}
 	})
 }

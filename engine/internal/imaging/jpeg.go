@@ -9,17 +9,17 @@ import (
 // whole image. Encoders write about ten.
 const maxScans = 64
 
-// A survey is what a JPEG file's segments say.
-type survey struct {
+// jpegHeaders is what a JPEG file's segments say about the image.
+type jpegHeaders struct {
 	orientation, scans int
 	// frame is the body of the header that lists the components.
 	frame       []byte
 	progressive bool
 }
 
-func surveyJPEG(data []byte) survey {
+func readJPEGHeaders(data []byte) jpegHeaders {
 	const baselineFrame, progressiveFrame, startOfScan, endOfImage, application1 = 0xc0, 0xc2, 0xda, 0xd9, 0xe1
-	found := survey{orientation: upright}
+	found := jpegHeaders{orientation: upright}
 	for i := 2; i+4 <= len(data); {
 		marker := data[i+1]
 		switch {

@@ -3,13 +3,15 @@ package imaging
 import (
 	"bytes"
 	"image"
+	"io"
+	"runtime/metrics"
 )
 
 // maxDecodedBytes is the most that a decoder may take for one image. Scaling and encoding add under 32 MiB.
 const maxDecodedBytes = 128 << 20
 
-// decodedBytes returns how much the standard library allocates to decode an image, at most. The
-// size of a file says nothing of that. It returns false if the headers do not tell.
+// decodedBytes returns the most that decoding an image allocates, which the size of the file
+// does not show. It returns false if the headers do not tell.
 func decodedBytes(mediaType string, data []byte, config image.Config) (int64, bool) {
 	pixels := int64(config.Width) * int64(config.Height)
 	switch mediaType {
@@ -18,8 +20,41 @@ func decodedBytes(mediaType string, data []byte, config image.Config) (int64, bo
 		return pixels * perPixel, ok
 	case typeJPEG:
 		return jpegBytes(data, config)
+	case typeWebP:
+		if hasLosslessPart(data) { // half of this is for the pixels, and half is room for Huffman tables
+			return 20 * pixels, true
+		}
+		return 2*pixels + int64(len(data)), true
 	}
 	return 2 * pixels, true // a GIF has a byte for each pixel, and is copied if it is interlaced
+}
+
+// hasLosslessPart reports whether a WebP file may have lossless pixels or an alpha channel.
+func hasLosslessPart(data []byte) bool {
+	return bytes.Contains(data, []byte("VP8L")) || bytes.Contains(data, []byte("ALPH"))
+}
+
+// maxLosslessBytes leaves room for the pixels, which are allocated at once after the tables.
+const maxLosslessBytes = 96 << 20
+
+// A meteredReader fails once the process has allocated more than limit in total. It stops a
+// lossless WebP file whose Huffman tables, which no header announces, would take too much memory.
+type meteredReader struct {
+	file  io.Reader
+	limit uint64
+}
+
+func (r meteredReader) Read(p []byte) (int, error) {
+	if allocatedBytes() > r.limit {
+		return 0, errDamaged
+	}
+	return r.file.Read(p[:min(len(p), 1024)]) // a KiB can describe about 6 MiB of tables
+}
+
+func allocatedBytes() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }
 
 func pngBytesPerPixel(data []byte) (int64, bool) {
@@ -44,7 +79,7 @@ func pngBytesPerPixel(data []byte) (int64, bool) {
 
 func jpegBytes(data []byte, config image.Config) (int64, bool) {
 	const componentsAt, componentSize = 6, 3 // a component is an id, its sampling and a table's number
-	found := surveyJPEG(data)
+	found := readJPEGHeaders(data)
 	if len(found.frame) < componentsAt+componentSize {
 		return 0, false
 	}

@@ -8,6 +8,7 @@ import (
 	"image"
 	"image/color"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
@@ -84,7 +85,8 @@ func TestAnImageIsRefusedOrPreparedWithinTheLimit(t *testing.T) {
 		"RGB JPEG":              {blankJPEG(6000, baseline, "RGB", 0x11), false},
 		"CMYK JPEG":             {blankJPEG(5000, baseline, "CMYK", 0x11), false},
 		"GIF":                   {file(t, "gif", image.NewPaletted(image.Rect(0, 0, 7000, 7000), color.Palette{color.White})), true},
-		"WebP":                  {webp("VP8L\x2f\x57\xdb\xd5\x06"), false},
+		"WebP":                  {webp(lossless(7000, 7000, 1)), false},
+		"WebP that just fits":   {webp(lossless(2590, 2590, 1)), true},
 	} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
@@ -97,6 +99,17 @@ func TestAnImageIsRefusedOrPreparedWithinTheLimit(t *testing.T) {
 			assert.ErrorContains(t, err, "pixels", name)
 		}
 	}
+}
+
+func TestAWebPFileWithThousandsOfTablesStaysWithinTheLimit(t *testing.T) {
+	data := webp(lossless(256, 256, 2600))
+	before := allocatedBytes()
+	_, err := Prepare("name", data)
+	require.ErrorIs(t, err, errDamaged)
+	allocated := allocatedBytes() - before
+	assert.Greater(t, allocated, uint64(maxLosslessBytes), "the decoder reached the tables")
+	assert.Less(t, allocated, uint64(maxLosslessBytes+8<<20))
+	debug.FreeOSMemory()
 }
 
 func TestLargeImagesDoNotAddUp(t *testing.T) {
