@@ -8,22 +8,20 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-
 	"countersign/store"
+	"countersign/store/text"
 )
 
-const (
-	editLockWait = 15 * time.Second
-)
+const editLockWait = 15 * time.Second
 
 // Edit changes a home's countersign.toml, which may not exist yet, and returns the new
-// settings. The file keeps its encoding, mode, owner and any link to it. Nothing is written
-// unless it was valid before and is valid afterwards. Edits by several processes take turns.
+// settings. The file is written as UTF-8, and keeps CRLF line ends, its mode, its owner and
+// any link to it. Nothing is written unless the settings were valid before and are valid
+// afterwards. Edits by several processes take turns.
 func Edit(ctx context.Context, home Home, plugins Plugins, change func(*Editor) error) (*Config, error) {
 	lock, err := lockForEdit(ctx, home)
 	if err != nil {
@@ -37,24 +35,26 @@ func Edit(ctx context.Context, home Home, plugins Plugins, change func(*Editor) 
 	if err != nil && !errors.Is(err, ErrNoConfig) {
 		return nil, err
 	}
-	coding := encodingOf(before)
-	text, err := coding.NewDecoder().Bytes(before)
+	original, err := text.FromFile(before)
 	if err != nil {
 		return nil, err
 	}
-	draft := &Editor{home: home, plugins: plugins, text: string(text)}
-	if err := change(draft); err != nil {
+	editor := &Editor{home: home, plugins: plugins, text: original}
+	if err := change(editor); err != nil {
 		return nil, err
 	}
-	c, err := draft.Config()
-	if err != nil || draft.text == string(text) {
-		return c, err
-	}
-	after, err := coding.NewEncoder().Bytes([]byte(draft.text))
-	if err == nil {
-		err = replaceFile(home.ConfigFile(), before, after)
-	}
+	c, err := editor.Config()
 	if err != nil {
+		return nil, err
+	}
+	if editor.text == original {
+		return c, nil
+	}
+	after := editor.text
+	if bytes.Contains(before, []byte("\r\n")) || bytes.Contains(before, []byte("\r\x00\n")) { // the second is UTF-16
+		after = strings.ReplaceAll(after, "\n", "\r\n")
+	}
+	if err := replaceFile(home.ConfigFile(), before, []byte(after)); err != nil {
 		return nil, fmt.Errorf("write %s: %w", home.ConfigFile(), err)
 	}
 	return c, nil
@@ -69,19 +69,6 @@ func lockForEdit(ctx context.Context, home Home) (io.Closer, error) {
 		err = errors.New("another command is changing the settings; try again when it has finished")
 	}
 	return lock, err
-}
-
-func encodingOf(data []byte) encoding.Encoding {
-	for mark, coding := range map[string]encoding.Encoding{
-		"\xef\xbb\xbf": unicode.UTF8BOM,
-		"\xff\xfe":     unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
-		"\xfe\xff":     unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
-	} {
-		if bytes.HasPrefix(data, []byte(mark)) {
-			return coding
-		}
-	}
-	return encoding.Nop
 }
 
 func replaceFile(path string, before, after []byte) error {

@@ -41,7 +41,7 @@ func TestEditsWorkOnEveryWayToWriteATable(t *testing.T) {
 		"tall":     "people = { # one\n alice = { # two\n  role = 'approver', # three\n  telegram = 1 # four\n }, # five\n bob.telegram = 2,\n}\n",
 		"string":   "[people.alice]\nrole = '''\napprover'''\ntelegram = 1\n[people.bob]\ntelegram = 2\n[model.extra]\nx = '''\n[people.alice]\n'''\n",
 	} {
-		for _, newline := range []string{"\n", "\r\n", "\r"} {
+		for newline, written := range map[string]string{"\n": "\n", "\r\n": "\r\n", "\r": "\n"} {
 			t.Run(fmt.Sprintf("%s %q", name, newline), func(t *testing.T) {
 				home := config.Home(t.TempDir())
 				write(t, home.ConfigFile(), strings.ReplaceAll(channels+text, "\n", newline))
@@ -62,13 +62,13 @@ func TestEditsWorkOnEveryWayToWriteATable(t *testing.T) {
 				comment := regexp.MustCompile(`# \w+`)
 				assert.Equal(t, comment.FindAllString(channels+text, -1), comment.FindAllString(after, -1))
 				assert.Contains(t, after, "'env:TOKEN'")
-				assert.NotRegexp(t, `[\r\n]`, strings.ReplaceAll(after, newline, ""))
+				assert.NotRegexp(t, `[\r\n]`, strings.ReplaceAll(after, written, ""))
 			})
 		}
 	}
 }
 
-func TestEditKeepsLinkModeAndEncoding(t *testing.T) {
+func TestEditKeepsLinkModeAndLineEnds(t *testing.T) {
 	encode := func(text string) string {
 		encoded, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
 		require.NoError(t, err)
@@ -76,13 +76,13 @@ func TestEditKeepsLinkModeAndEncoding(t *testing.T) {
 	}
 	for _, encode := range []func(string) string{encode, func(text string) string { return "\uFEFF" + text }} {
 		home, target := config.Home(t.TempDir()), filepath.Join(t.TempDir(), "real.toml")
-		write(t, target, encode(base))
+		write(t, target, encode(strings.ReplaceAll(base, "\n", "\r\n")))
 		require.NoError(t, os.Chmod(target, 0o640))
 		require.NoError(t, os.Symlink(target, home.ConfigFile()))
 
 		_, after := edit(t, home, addPerson("bob"))
 
-		assert.Equal(t, encode(base+"\n[people.bob]\nrole = \"member\"\n"), after)
+		assert.Equal(t, strings.ReplaceAll(base+"\n[people.bob]\nrole = \"member\"\n", "\n", "\r\n"), after)
 		_, err := os.Readlink(home.ConfigFile())
 		require.NoError(t, err)
 		info, err := os.Stat(target)

@@ -11,7 +11,7 @@ import (
 
 // An Editor is the text of countersign.toml while it is being changed. A change touches only
 // its own keys, keeps every comment, and is refused unless the text then means the same
-// as before but for that change. Keys match in any letter case. A copy is a draft of its own.
+// as before but for that change. Keys match in any letter case. Copies are independent.
 type Editor struct {
 	home    Home
 	plugins Plugins
@@ -24,53 +24,54 @@ type Entry struct {
 	Value any
 }
 
-// Config returns the settings that the draft stands for, or what is wrong with them.
-func (d *Editor) Config() (*Config, error) { return Parse(d.home, d.text, d.plugins) }
+// Config returns the settings that the text now holds, or what is wrong with them.
+func (e *Editor) Config() (*Config, error) { return Parse(e.home, e.text, e.plugins) }
 
 // Add gives a table keys that it lacks. A new table goes at the end, below the comment.
-func (d *Editor) Add(table []string, comment string, entries ...Entry) error {
-	want, err := meaning(d.text)
+func (e *Editor) Add(table []string, comment string, entries ...Entry) error {
+	want, err := meaning(e.text)
 	if err != nil {
 		return err
 	}
-	for _, e := range entries {
-		want = append(want, fact{slices.Concat(table, strings.Split(e.Key, ".")), describe(e.Value)})
+	for _, entry := range entries {
+		want = append(want, fact{slices.Concat(table, strings.Split(entry.Key, ".")), describe(entry.Value)})
 	}
-	return d.accept(insert(d.text, table, comment, entries), table, want)
+	return e.accept(insert(e.text, table, comment, entries), table, want)
 }
 
 // Remove takes out a key, or a table with all that is in it.
-func (d *Editor) Remove(path ...string) error {
-	want, err := meaning(d.text)
+func (e *Editor) Remove(path ...string) error {
+	want, err := meaning(e.text)
 	if err != nil {
 		return err
 	}
-	return d.accept(cut(d.text, path), path, slices.DeleteFunc(want, func(f fact) bool { return within(f.path, path) }))
+	return e.accept(cut(e.text, path), path, slices.DeleteFunc(want, func(f fact) bool { return within(f.path, path) }))
 }
 
 // Set is [Editor.Add] for one key that the table may have already.
-func (d *Editor) Set(table []string, key string, value any) error {
-	next := *d
+func (e *Editor) Set(table []string, key string, value any) error {
+	next := *e
 	if err := next.Remove(append(slices.Clone(table), key)...); err != nil {
 		return err
 	}
 	if err := next.Add(table, "", Entry{key, value}); err != nil {
 		return err
 	}
-	*d = next
+	*e = next
 	return nil
 }
 
-func (d *Editor) accept(text string, path []string, want []fact) error {
+// accept takes the edited text if it holds exactly the wanted facts.
+func (e *Editor) accept(text string, path []string, want []fact) error {
 	got, err := meaning(text)
 	if err != nil || !slices.Equal(digest(got), digest(want)) {
-		return fmt.Errorf("%s cannot be changed safely as %s has it, so nothing was changed; edit it by hand", dotted(path), d.home.ConfigFile())
+		return fmt.Errorf("%s cannot be changed safely as %s has it, so nothing was changed; edit it by hand", dotted(path), e.home.ConfigFile())
 	}
-	d.text = text
+	e.text = text
 	return nil
 }
 
-// A fact is a key and its value, or with no value, a table.
+// A fact is a key and its value. A table is a fact with an empty value.
 type fact struct {
 	path  []string
 	value string
@@ -78,9 +79,10 @@ type fact struct {
 
 func describe(value any) string { return fmt.Sprintf("%#v", value) }
 
+// meaning parses a TOML text into its facts.
 func meaning(text string) ([]fact, error) {
 	var root map[string]any
-	if err := toml.Unmarshal([]byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)), &root); err != nil {
+	if err := toml.Unmarshal([]byte(text), &root); err != nil {
 		return nil, err
 	}
 	var facts []fact
@@ -100,7 +102,8 @@ func meaning(text string) ([]fact, error) {
 	return facts, nil
 }
 
-// digest leaves tables out, as one that only its keys imply comes and goes with them.
+// digest returns the keys and values in a form that can be compared. It leaves out tables,
+// because a table without a header appears and disappears with its keys.
 func digest(facts []fact) []string {
 	var lines []string
 	for _, f := range facts {
