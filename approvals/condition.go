@@ -1,7 +1,6 @@
 package approvals
 
 import (
-	"net"
 	"path"
 	"regexp"
 	"slices"
@@ -115,11 +114,8 @@ func glob(pattern, text string) bool {
 	return matched
 }
 
-// splitHost gives each way of writing a host, with or without a port, one form.
-func splitHost(host string) (name, port string) {
-	name, port, err := net.SplitHostPort(host)
-	if err != nil {
-		name = strings.Trim(host, "[]")
-	}
-	return strings.TrimSuffix(strings.ToLower(name), "."), strings.TrimLeft(port, "0")
+// splitHost normalises a host or a pattern for hosts, with or without a port.
+func splitHost(hostPort string) (name, port string) {
+	name, port, _ = text.CutPort(hostPort)
+	return text.FoldHost(name), strings.TrimLeft(port, "0")
 }

@@ -1,6 +1,6 @@
-// Package netguard reads and compares the hosts that URLs, allow_hosts and the bindings of
-// secrets name. It compares names, never what they resolve to. Otherwise any stranger's
-// name could be pointed at a listed address.
+// Package netguard parses and compares the hosts in URLs, allow_hosts, trusted_hosts and the
+// bindings of secrets. It compares names and never the addresses that they resolve to, because
+// anyone can point a name of their own at a listed address.
 package netguard
 
 import (
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -29,7 +30,7 @@ var (
 	errPort = errors.New("the port must be a number from 1 to 65535")
 )
 
-// DefaultPort returns that of http or https, and "" for any other scheme.
+// DefaultPort returns the port of http or https, and "" for any other scheme.
 func DefaultPort(scheme string) string {
 	switch scheme {
 	case "http":
@@ -57,25 +58,42 @@ func Check(entry string) error {
 func Lists(entries []string, host, port, implied string) bool {
 	return slices.ContainsFunc(entries, func(entry string) bool {
 		h, p, err := Split(entry)
-		return err == nil && strings.TrimSuffix(h, ".") == strings.TrimSuffix(host, ".") && cmp.Or(p, implied) == port
+		return err == nil && text.FoldHost(h) == text.FoldHost(host) && cmp.Or(p, implied) == port
 	})
 }
 
-// Split returns the canonical parts of "host" or "host:port".
-func Split(s string) (host, port string, err error) {
-	if i := strings.LastIndexByte(s, ':'); i > strings.LastIndexByte(s, ']') {
-		s, port = s[:i], s[i+1:]
-		if host, err = parseHost(s); err != nil {
-			return "", "", err
-		}
-		n, err := strconv.ParseUint(port, 10, 16)
-		if err != nil || n == 0 {
-			return "", "", errPort
-		}
-		return host, strconv.FormatUint(n, 10), nil
+// ListsHost is [Lists] for "host:port". An entry without a port stands for every port.
+func ListsHost(entries []string, hostPort string) bool {
+	host, port, err := Split(hostPort)
+	return err == nil && Lists(entries, host, port, port)
+}
+
+// Trusts is [ListsHost] for trusted_hosts and a URL. It also requires a final dot to match,
+// because a search domain can make "nas" and "nas." different hosts.
+func Trusts(entries []string, u *url.URL) bool {
+	host, port, err := Split(u.Host)
+	port = cmp.Or(port, DefaultPort(u.Scheme))
+	return err == nil && slices.ContainsFunc(entries, func(entry string) bool {
+		h, p, err := Split(entry)
+		return err == nil && h == host && cmp.Or(p, port) == port
+	})
+}
+
+// Split checks "host" or "host:port" and returns its parts in canonical form.
+func Split(hostPort string) (host, port string, err error) {
+	host, port, hasPort := text.CutPort(hostPort)
+	host, err = parseHost(host)
+	if err != nil {
+		return "", "", err
 	}
-	host, err = parseHost(s)
-	return host, "", err
+	if !hasPort {
+		return host, "", nil
+	}
+	n, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || n == 0 {
+		return "", "", errPort
+	}
+	return host, strconv.FormatUint(n, 10), nil
 }
 
 func parseHost(s string) (string, error) {
