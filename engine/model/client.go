@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 	"unicode"
+
+	"countersign/store"
 )
 
 const (
@@ -99,7 +101,7 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 // backoff is jittered also where the server named a time, so that the calls it turned
 // away together do not return together.
 func backoff(attempt int, retryAfter time.Duration) time.Duration {
-	step := firstBackoff << (attempt - 1)
+	step := store.Backoff(attempt-1, firstBackoff, time.Minute)
 	return max(step*3/4, retryAfter) + rand.N(step/2)
 }
 
