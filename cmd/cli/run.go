@@ -17,7 +17,6 @@ import (
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/doctor"
 	"countersign/cmd/internal/liveness"
-	"countersign/cmd/internal/tuning"
 	"countersign/store"
 	"countersign/store/health"
 )
@@ -39,7 +38,7 @@ func (p *program) runCommand() *cobra.Command {
 				return fmt.Errorf("--log-level %q is not one of debug, info, warn and error", level)
 			}
 			supervisor()
-			tuning.SlackenTimers()
+			slackenTimers()
 			if demo {
 				return p.runDemo(cmd.Context())
 			}

@@ -2,6 +2,8 @@
 package main
 
 import (
+	"os"
+	"runtime/debug"
 	_ "time/tzdata" // for machines without zone files
 
 	"countersign/adapters/rocketchat"
@@ -11,5 +13,9 @@ import (
 )
 
 func main() {
+	// A heap of a few MiB would otherwise be collected every few dozen messages.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(200)
+	}
 	cli.Main(cli.Channels(telegram.Kind, rocketchat.Kind, terminal.Kind))
 }
