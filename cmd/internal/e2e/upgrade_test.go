@@ -114,7 +114,7 @@ func TestWriteFixture(t *testing.T) {
 func (in *instance) unpackFixture(format int) {
 	in.emigrate()
 	fixture, err := zip.OpenReader(fixtureOf(format, "zip"))
-	require.NoError(in.t, err, "docs/guide/backup.md says how to write it")
+	require.NoError(in.t, err, "docs/internals/testing.md says how to write it")
 	defer fixture.Close()
 	require.NoError(in.t, os.CopyFS(in.home, fixture))
 	require.NoError(in.t, exec.Command("chmod", "-R", "go=", in.home).Run())
@@ -174,7 +174,7 @@ func TestTheFixtureHasTheTablesOfANewHome(t *testing.T) {
 		require.NoError(t, err)
 		return all
 	}
-	assert.Equal(t, tables(storetest.Open(t, app.Schemas...)), tables(fixture), "see docs/guide/backup.md")
+	assert.Equal(t, tables(storetest.Open(t, app.Schemas...)), tables(fixture), "see docs/internals/testing.md")
 }
 
 func TestAKillInMidMigrationLosesNothingAndLeavesACopy(t *testing.T) {
