@@ -7,6 +7,8 @@
 //
 // Each step is a compare-and-set that commits with its audit row and the rewriting of
 // every copy of the card. The card is only a view; the row is the record.
+//
+// This package is not part of the promised API and may change.
 package approvals
 
 import (
@@ -33,7 +35,7 @@ type Config struct {
 	ExpireAfter time.Duration `toml:"expire_after"`
 	// MaxOpen is how many pending proposals an agent can have.
 	MaxOpen int `toml:"max_open"`
-	// EscalateAfter is how long a card is with those on call alone.
+	// EscalateAfter is how long only those on call get a card, before the other approvers do.
 	EscalateAfter time.Duration `toml:"escalate_after"`
 
 	// Zone is the time zone of the times on cards.
@@ -53,13 +55,13 @@ func (c Config) Check() error {
 	return nil
 }
 
-// A Service keeps proposals and their cards in step, in the caller's transaction.
+// A Service changes proposals and updates their cards, in the caller's transaction.
 type Service struct {
 	outbox *relay.Outbox
 	config func() Config
 }
 
-// NewService returns a Book that reads its settings from config each time.
+// NewService returns a Service that reads its settings from config each time.
 func NewService(outbox *relay.Outbox, config func() Config) *Service {
 	return &Service{outbox: outbox, config: config}
 }

@@ -9,6 +9,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
+	"countersign/store"
 	"countersign/store/text"
 )
 
@@ -28,14 +29,14 @@ var headlines = map[State]string{
 
 var cardlessHeadlines = map[State]string{Done: "✅ Done", Failed: "⚠️ Failed", Unknown: "⚠️ Outcome unknown"}
 
-func (b *Service) card(p Proposal) relay.Card {
+func (s *Service) card(p Proposal) relay.Card {
 	details := p.Details()
 	shown, shortened := shorten(details)
 	card := relay.Card{Subject: p.ID}
 
 	about := []channel.Block{relay.Line("Agent: ", relay.Strong(p.Agent)), relay.Line("Action: ", relay.Excerpt(p.Summary, longestLine))}
-	if occasion := p.trigger(); occasion != "" {
-		about = append(about, relay.Line(occasion))
+	if trigger := p.trigger(); trigger != "" {
+		about = append(about, relay.Line(trigger))
 	}
 	about = append(about, relay.Line("Tool: ", relay.Excerpt(p.Tool, longestTitle)))
 	if p.Kind() == ManualCall {
@@ -54,7 +55,7 @@ func (b *Service) card(p Proposal) relay.Card {
 		card.Text = slices.Concat(channel.Text{verdict, relay.Lines(about...)}, shown)
 		return card
 	}
-	terms := []channel.Block{relay.Line("Why: ", p.Why, "."), relay.Line("Expires: ", text.Time(p.ExpiresAt, b.config().Zone))}
+	terms := []channel.Block{relay.Line("Why: ", p.Why, "."), relay.Line("Expires: ", text.Time(p.ExpiresAt, s.config().Zone))}
 	if p.Taint != "" {
 		terms = slices.Insert(terms, 1, relay.Line("Foreign text: from ", relay.Excerpt(p.Taint, longestTitle), ". It may have told the agent to do this. ",
 			relay.Command("new"), " starts a conversation without it, and trusted_hosts keeps a host from counting."))
@@ -85,7 +86,7 @@ func (b *Service) card(p Proposal) relay.Card {
 	return card
 }
 
-// Headline says in a few words how a decided proposal stands.
+// Headline returns the state of a decided proposal in a few words.
 func (p *Proposal) Headline() string {
 	if headline := cardlessHeadlines[p.State]; headline != "" && len(p.Votes) == 0 {
 		return headline
@@ -160,4 +161,14 @@ func (p *Proposal) voters(approving bool) string {
 		}
 	}
 	return strings.Join(names, " and ")
+}
+
+// AddOpinion shows a model's opinion on the cards of a pending proposal. It does not affect
+// the decision. An opinion that arrives after the decision is dropped.
+func (s *Service) AddOpinion(tx *store.Tx, id, opinion string) error {
+	added, err := tx.Changed(`UPDATE proposals SET opinion = ? WHERE id = ? AND state = 'pending'`, tx.Scrub(opinion), id)
+	if err != nil || !added {
+		return err
+	}
+	return s.Refresh(tx, id)
 }

@@ -23,14 +23,14 @@ const (
 func (c Config) ApproverChecks(everyone []people.Person, policies ...Policy) []health.Result {
 	const remedy = "List a person with role = \"approver\" under [people.NAME], and run `countersign pair NAME` for a channel in approvals.channels."
 	var served, needTwo []string
-	var findings []health.Result
+	var results []health.Result
 	for _, p := range everyone {
 		switch {
 		case p.Role != people.Approver:
 		case len(relay.DirectChats(p, c.Channels)) > 0:
 			served = append(served, p.Name)
 		case len(p.Accounts) > 0:
-			findings = append(findings, health.Warning("approver:"+p.Name, p.Name+" has no account on a channel that carries cards.",
+			results = append(results, health.Warning("approver:"+p.Name, p.Name+" has no account on a channel that carries cards.",
 				"Add their channel to approvals.channels, or run `countersign pair "+p.Name+"`."))
 		}
 	}
@@ -44,16 +44,16 @@ func (c Config) ApproverChecks(everyone []people.Person, policies ...Policy) []h
 	slices.Sort(needTwo)
 	switch {
 	case len(served) == 0:
-		return append(findings, health.Failure("approvers", "No approver can get a card.", remedy))
+		return append(results, health.Failure("approvers", "No approver can get a card.", remedy))
 	case len(served) == 1 && len(needTwo) > 0:
-		return append(findings, health.Failure("approvers",
+		return append(results, health.Failure("approvers",
 			fmt.Sprintf("The policy for %s is approve:2, but only %s can get a card.", strings.Join(needTwo, ", "), served[0]), remedy))
 	}
-	return append(findings, health.Good("approvers", "Cards go to %s.", strings.Join(served, ", ")))
+	return append(results, health.Good("approvers", "Cards go to %s.", strings.Join(served, ", ")))
 }
 
-// UnmetRules says, for each rule that names approvers, if too few of them can get a card.
-// The owner completes "the rule for deploy in".
+// UnmetRules returns a sentence for each rule whose named approvers are too few to approve a call.
+// The owner names the file that has the rules.
 func UnmetRules(everyone []people.Person, owner string, rules []Condition) (problems []string) {
 	for _, rule := range rules {
 		need, able := 1, 0
@@ -89,27 +89,27 @@ func Checks(q store.Querier, running bool) []health.Result {
 	if err != nil {
 		return []health.Result{health.Unreadable("actions", err)}
 	}
-	var findings []health.Result
+	var results []health.Result
 	for _, a := range actions {
 		check, look := "action:"+a.id, "See `countersign approvals show "+a.id+"`, and look at its target before anyone asks for it again."
 		switch {
 		case a.state == Unknown:
-			findings = append(findings, health.Warning(check, "Whether this "+a.tool+" took effect is unknown.",
+			results = append(results, health.Warning(check, "Whether this "+a.tool+" took effect is unknown.",
 				look+" Then `countersign approvals dismiss "+a.id+" WHAT HAPPENED` ends this warning."))
 		case !running:
-			findings = append(findings, health.Warning(check, "This "+a.tool+" was running when the service ended. The next start marks it unknown.", look))
-		case quietTooLong(q, a.id):
-			findings = append(findings, health.Warning(check, "This "+a.tool+" has been running for longer than any call should.",
+			results = append(results, health.Warning(check, "This "+a.tool+" was running when the service ended. The next start marks it unknown.", look))
+		case isStuck(q, a.id):
+			results = append(results, health.Warning(check, "This "+a.tool+" has been running for longer than any call should.",
 				"Restart the service, which marks it unknown. "+look))
 		}
 	}
-	if findings == nil {
-		findings = append(findings, health.Good("actions", "No approved action is stuck, or of unknown outcome."))
+	if results == nil {
+		results = append(results, health.Good("actions", "No approved action is stuck, or of unknown outcome."))
 	}
-	return findings
+	return results
 }
 
-func quietTooLong(q store.Querier, id string) bool {
+func isStuck(q store.Querier, id string) bool {
 	last, err := audit.Latest(q, id, 1)
 	return err != nil || len(last) == 0 || time.Since(last[0].At) > stuckAfter
 }

@@ -72,8 +72,8 @@ func (c Condition) matches(tool string, f Facts) bool {
 		anyOf(c.Path, func(pattern string) bool { return f.Path != "" && glob(path.Clean(pattern), f.Path) })
 }
 
-// matchesRespelled is [Condition.matches] for a file system that ignores letter case.
-func (c Condition) matchesRespelled(tool string, f Facts) bool {
+// matchesFolded is [Condition.matches] for a file system that ignores letter case.
+func (c Condition) matchesFolded(tool string, f Facts) bool {
 	if c.Path == nil {
 		return false
 	}
@@ -84,7 +84,7 @@ func (c Condition) matchesRespelled(tool string, f Facts) bool {
 	return c.matches(tool, f)
 }
 
-// where says in words which calls the condition singles out, if not all.
+// where describes the condition's patterns as " where host is …", or returns "" if it has none.
 func (c Condition) where() string {
 	var parts []string
 	for i, patterns := range [][]string{c.Method, c.Host, c.Path} {

@@ -30,8 +30,8 @@ type Decision struct {
 	Proposal string
 	Verdict  Verdict
 	Reason   string
-	// Person decides, and must be an approver. Empty means the operator, who never
-	// counts as one of two.
+	// Person must be an approver. Empty means the operator, who cannot give either of two
+	// required approvals.
 	Person string
 	Stamp  audit.Actor
 }
@@ -39,15 +39,15 @@ type Decision struct {
 // Decide is the one way for a person's answer to take effect. A decision that changes
 // nothing is a [refusal.Error] that says what became of the proposal. The proposal stays
 // pending while it lacks a second approval.
-func (b *Service) Decide(tx *store.Tx, d Decision) (Proposal, error) {
+func (s *Service) Decide(tx *store.Tx, d Decision) (Proposal, error) {
 	p, err := Get(tx, d.Proposal)
 	if err != nil {
 		return p, err
 	}
-	if err := b.admit(tx, p, d); err != nil {
+	if err := s.checkDecision(tx, p, d); err != nil {
 		return p, err
 	}
-	// The CLI and the admin page are no channels, so a decision there has no account.
+	// The CLI and the admin page are not channels, so a decision made there has no account.
 	person, _, err := people.ByName(tx, d.Person)
 	if err != nil {
 		return p, err
@@ -66,7 +66,7 @@ func (b *Service) Decide(tx *store.Tx, d Decision) (Proposal, error) {
 		if err := audit.Append(tx, d.Stamp, "proposal.voted", p.ID, detail); err != nil {
 			return p, err
 		}
-		return b.show(tx, p.ID)
+		return s.updateCards(tx, p.ID)
 	case d.Verdict == Always:
 		if p.Granted, err = grant(tx, d, account, p); err != nil {
 			return p, err
@@ -80,11 +80,11 @@ func (b *Service) Decide(tx *store.Tx, d Decision) (Proposal, error) {
 	if !moved {
 		return p, refusal.Errorf("%s is no longer pending", p.ID)
 	}
-	return b.announce(tx, d.Stamp, p.ID, detail)
+	return s.announce(tx, d.Stamp, p.ID, detail)
 }
 
-// admit refuses a decision that must not count.
-func (b *Service) admit(tx *store.Tx, p Proposal, d Decision) error {
+// checkDecision refuses a decision that must not count.
+func (s *Service) checkDecision(tx *store.Tx, p Proposal, d Decision) error {
 	if d.Person != "" {
 		person, err := people.Named(tx, d.Person)
 		if err != nil {
@@ -123,19 +123,41 @@ func (b *Service) admit(tx *store.Tx, p Proposal, d Decision) error {
 	return nil
 }
 
-// announce audits the state that a proposal has just entered, and shows it on the cards.
-func (b *Service) announce(tx *store.Tx, by audit.Actor, id string, detail audit.Detail) (Proposal, error) {
-	p, err := b.show(tx, id)
+// announce audits the state that a proposal has just entered, and updates its cards.
+func (s *Service) announce(tx *store.Tx, by audit.Actor, id string, detail audit.Detail) (Proposal, error) {
+	p, err := s.updateCards(tx, id)
 	if err != nil {
 		return p, err
 	}
 	return p, audit.Append(tx, by, "proposal."+string(p.State), id, detail)
 }
 
-func (b *Service) show(tx *store.Tx, id string) (Proposal, error) {
+// updateCards rewrites every copy of a proposal's card, and returns the proposal as it is now.
+func (s *Service) updateCards(tx *store.Tx, id string) (Proposal, error) {
 	p, err := Get(tx, id)
 	if err != nil {
 		return p, err
 	}
-	return p, b.outbox.Rewrite(tx, b.card(p))
+	return p, s.outbox.Rewrite(tx, s.card(p))
+}
+
+// Dismiss records that a person has looked into a failed or unknown action, which ends the
+// warnings about it. The note says who looked and what they found. The state stays as it is.
+func (s *Service) Dismiss(tx *store.Tx, by audit.Actor, id, note string) (Proposal, error) {
+	p, err := Get(tx, id)
+	switch {
+	case err != nil:
+		return p, err
+	case p.State != Unknown && p.State != Failed:
+		return p, refusal.Errorf("%s is %s; only an action that failed, or whose outcome is unknown, can be dismissed", p.ID, p.State)
+	case p.Dismissed != "":
+		return p, refusal.Errorf("nothing changed: %s was already %s", p.ID, p.Dismissed)
+	}
+	if err := tx.Exec(`UPDATE proposals SET dismissed = ? WHERE id = ?`, tx.Scrub(note), p.ID); err != nil {
+		return p, err
+	}
+	if err := audit.Append(tx, by, "proposal.dismissed", p.ID, audit.Detail{"finding": note}); err != nil {
+		return p, err
+	}
+	return s.updateCards(tx, p.ID)
 }

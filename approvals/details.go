@@ -91,7 +91,7 @@ func (p *Proposal) notes() (blocks channel.Text) {
 }
 
 // shorten gives each block a fair share of the card, so that one long argument does not
-// hide the others. The warnings are served first, and share their room in the same way.
+// hide the others. The warnings get their room first, and share it in the same way.
 func shorten(details channel.Text) (shown channel.Text, shortened bool) {
 	shown = slices.Clone(details[:min(len(details), blocksOnCard)])
 	texts := make([]string, len(shown))
@@ -101,11 +101,11 @@ func shorten(details channel.Text) (shown channel.Text, shortened bool) {
 	rest, room := texts, detailsOnCard
 	if len(shown) > 0 && shown[0].Kind == channel.ParagraphBlock && strings.HasPrefix(texts[0], Warning) {
 		warnings := strings.Split(texts[0], "\n")
-		share(warnings, warningsOnCard)
+		trimToFit(warnings, warningsOnCard)
 		texts[0] = strings.Join(warnings, "\n")
 		rest, room = texts[1:], room-len(texts[0])
 	}
-	share(rest, room)
+	trimToFit(rest, room)
 	for i, text := range texts {
 		if text != shown[i].String() {
 			shown[i].Spans, shortened = []channel.Span{{Text: text}}, true
@@ -114,8 +114,8 @@ func shorten(details channel.Text) (shown channel.Text, shortened bool) {
 	return shown, shortened || len(shown) < len(details)
 }
 
-// share cuts the longest of the texts, until together they have about that many bytes.
-func share(texts []string, room int) {
+// trimToFit cuts the longest of the texts until all of them fit in about room bytes.
+func trimToFit(texts []string, room int) {
 	bySize := make([]int, len(texts))
 	for i := range bySize {
 		bySize[i] = i
@@ -123,7 +123,8 @@ func share(texts []string, room int) {
 	slices.SortStableFunc(bySize, func(a, b int) int { return len(texts[a]) - len(texts[b]) })
 	for n, i := range bySize {
 		most := max(room, 0) / (len(texts) - n)
-		if room -= min(len(texts[i]), most); len(texts[i]) > most {
+		room -= min(len(texts[i]), most)
+		if len(texts[i]) > most {
 			texts[i] = text.Clip(texts[i], most) + "…"
 		}
 	}

@@ -12,8 +12,8 @@ import (
 	"countersign/store/audit"
 )
 
-// stillEntitled reports whether what a person approved still counts: they are an approver,
-// and the account through which they did so, if any, is still theirs. The operator, "", always is.
+// stillEntitled reports whether a person's approval still counts: they are still an approver,
+// and still own the account that they approved from. The operator, named "", always counts.
 func stillEntitled(q store.Querier, name, channel, account string) (bool, error) {
 	if name == "" {
 		return true, nil
@@ -49,7 +49,7 @@ func dropVotes(tx *store.Tx, id string, voters []string) error {
 
 // AskAgain makes an approved call that has not started pending again, without the votes of
 // those people. It gets new cards and a new lifetime.
-func (b *Service) AskAgain(tx *store.Tx, p Proposal, voters []string) error {
+func (s *Service) AskAgain(tx *store.Tx, p Proposal, voters []string) error {
 	names := strings.Join(voters, " and ")
 	lifetime := time.Duration(p.lifetimeMillis) * time.Millisecond
 	notes := slices.Insert(p.Notes, 0, Warning+"The approval by "+names+" no longer counts, as their role or account was removed. It has not run.")
@@ -69,28 +69,29 @@ func (b *Service) AskAgain(tx *store.Tx, p Proposal, voters []string) error {
 		relay.Line("The approval by ", names, " no longer counts, so this has not run. A new card asks again."),
 		relay.Line("Action: ", relay.Excerpt(p.Summary, longestLine)),
 	)}}
-	if err := b.outbox.Rewrite(tx, closed); err != nil {
+	if err := s.outbox.Rewrite(tx, closed); err != nil {
 		return err
 	}
 	if p, err = Get(tx, p.ID); err != nil {
 		return err
 	}
-	return b.sendCards(tx, p)
+	return s.sendCards(tx, p)
 }
 
-// RevokeVoidGrants ends the grants of approvers who are none any more, and those for the own
-// calls of people who are not listed, which a namesake would inherit. It returns them.
+// RevokeVoidGrants revokes and returns the grants given by people who are no longer approvers.
+// It also revokes those for the manual calls of removed people, which a new person of the
+// same name would otherwise inherit.
 func RevokeVoidGrants(tx *store.Tx) (revoked []Grant, err error) {
 	grants, err := Grants(tx)
 	if err != nil {
 		return nil, err
 	}
 	for _, g := range grants {
-		holds, err := g.holds(tx)
+		valid, err := g.isValid(tx)
 		if err != nil {
 			return nil, err
 		}
-		if holds {
+		if valid {
 			continue
 		}
 		if _, err := Revoke(tx, audit.System("people"), g.ID); err != nil {
@@ -101,8 +102,8 @@ func RevokeVoidGrants(tx *store.Tx) (revoked []Grant, err error) {
 	return revoked, nil
 }
 
-func (g Grant) holds(q store.Querier) (bool, error) {
-	if name, isByHand := strings.CutPrefix(g.Agent, manualPrefix); isByHand && name != "" {
+func (g Grant) isValid(q store.Querier) (bool, error) {
+	if name, isManual := strings.CutPrefix(g.Agent, manualPrefix); isManual && name != "" {
 		if _, listed, err := people.ByName(q, name); err != nil || !listed {
 			return false, err
 		}
@@ -111,4 +112,57 @@ func (g Grant) holds(q store.Querier) (bool, error) {
 		return true, nil
 	}
 	return stillEntitled(q, g.GrantedBy, g.channel, g.account)
+}
+
+// Reissue brings the open cards into line with the list of people: those who are no
+// longer approvers lose their copies and their votes, and new approvers get copies.
+func (s *Service) Reissue(tx *store.Tx) error {
+	pending, err := InState(tx, Pending, -1)
+	if err != nil {
+		return err
+	}
+	for _, p := range pending {
+		if err := s.reissue(tx, p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Service) reissue(tx *store.Tx, p Proposal) error {
+	approvers, err := p.Deciders(tx)
+	if err != nil {
+		return err
+	}
+	audience, err := p.audience(tx)
+	if err != nil {
+		return err
+	}
+	copies, err := relay.Copies(tx, p.ID)
+	if err != nil {
+		return err
+	}
+	for _, c := range copies {
+		ownsCopy := func(a people.Person) bool {
+			return a.Name == c.To.Person && a.Accounts[c.To.Channel] == c.To.Place.Chat
+		}
+		if !slices.ContainsFunc(approvers, ownsCopy) {
+			if err := s.outbox.Void(tx, c); err != nil {
+				return err
+			}
+		}
+	}
+	void, err := VoidVoters(tx, p.ID)
+	if err != nil {
+		return err
+	}
+	if len(void) > 0 {
+		if err := dropVotes(tx, p.ID, void); err != nil {
+			return err
+		}
+		if err := s.Refresh(tx, p.ID); err != nil {
+			return err
+		}
+	}
+	return s.outbox.AddRecipients(tx, p.ID, s.recipients(audience))
 }

@@ -22,7 +22,7 @@ type Grant struct {
 	CreatedAt time.Time `json:"created_at"`
 	// Private means that it comes from a call in a direct chat, which Scope may quote.
 	Private bool `json:"-"`
-	// channel and account are those through which it was given, if that was in chat.
+	// channel and account identify the chat account that gave it, if it was given in chat.
 	channel, account string
 }
 
@@ -38,7 +38,7 @@ func (g *Grant) fields() []any {
 
 // Covers says in words which calls the grant allows.
 func (g Grant) Covers() string {
-	covers := "every " + g.Tool + " call by " + strings.TrimSuffix(Action{Agent: g.Agent}.Caller(), byHandNote)
+	covers := "every " + g.Tool + " call by " + Action{Agent: g.Agent}.callerName()
 	if g.Scope != "" {
 		covers += " for " + markup.Visible(g.Scope)
 	}

@@ -52,3 +52,32 @@ func MeasureWaits(q store.Querier, now time.Time) (Waits, error) {
 		(SELECT coalesce(? - min(created_at), 0) / 1000.0 FROM proposals WHERE state = 'pending')
 		FROM proposals WHERE state NOT IN ('pending', 'expired', 'withdrawn')`, now)
 }
+
+// Ended returns a page of the proposals that have ended, and were made and decided before
+// a time. An action of unknown outcome counts as ended once it is dismissed.
+func Ended(q store.Querier, before time.Time, skip, limit int) ([]string, error) {
+	return store.Values[string](q, `SELECT id FROM proposals WHERE state NOT IN ('pending', 'approved', 'running')
+		AND (state != 'unknown' OR dismissed != '') AND created_at < ?1 AND decided_at < ?1 ORDER BY created_at, number LIMIT ?2 OFFSET ?3`, before, limit, skip)
+}
+
+// Delete deletes a proposal that [Ended] has returned. Its record stays in the audit.
+func Delete(tx *store.Tx, id string) error {
+	if err := tx.Exec(`DELETE FROM proposals WHERE id = ?`, id); err != nil {
+		return err
+	}
+	if err := tx.Exec(`DELETE FROM votes WHERE proposal = ?`, id); err != nil {
+		return err
+	}
+	return tx.Exec(`DELETE FROM waiters WHERE proposal = ?`, id)
+}
+
+// Needs reports whether id names an open proposal, or a run or task that waits for one.
+func Needs(q store.Querier, id string) (bool, error) {
+	return store.Value[bool](q, `SELECT ?1 != '' AND (EXISTS (SELECT 1 FROM waiters WHERE ?1 IN (run, task))
+		OR EXISTS (SELECT 1 FROM proposals WHERE state IN ('pending', 'approved', 'running') AND ?1 IN (id, run, task)))`, id)
+}
+
+// NeedsConversation reports whether the conversation waits for a proposal.
+func NeedsConversation(q store.Querier, id int64) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM waiters WHERE conversation = ?)`, id)
+}

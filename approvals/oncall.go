@@ -1,8 +1,6 @@
 package approvals
 
 import (
-	"cmp"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -26,16 +24,26 @@ func OnCall(q store.Querier) ([]string, error) {
 }
 
 // SetOnCall replaces those on call. Without any, every approver gets each card at once.
-func (b *Service) SetOnCall(tx *store.Tx, by audit.Actor, names []string) error {
-	errs := []error{tx.Exec(`DELETE FROM on_call`)}
+func (s *Service) SetOnCall(tx *store.Tx, by audit.Actor, names []string) error {
+	if err := tx.Exec(`DELETE FROM on_call`); err != nil {
+		return err
+	}
 	for _, name := range names {
 		p, err := people.Named(tx, strings.TrimPrefix(name, "@"))
-		if err != nil || p.Role != people.Approver {
-			return cmp.Or(err, refusal.Errorf("%s is a %s, and only an approver can be on call", p.Name, p.Role))
+		if err != nil {
+			return err
 		}
-		errs = append(errs, tx.Exec(`INSERT OR IGNORE INTO on_call VALUES (?)`, p.Name))
+		if p.Role != people.Approver {
+			return refusal.Errorf("%s is a %s, and only an approver can be on call", p.Name, p.Role)
+		}
+		if err := tx.Exec(`INSERT OR IGNORE INTO on_call VALUES (?)`, p.Name); err != nil {
+			return err
+		}
 	}
-	return errors.Join(append(errs, audit.Append(tx, by, "oncall.set", "", audit.Detail{"people": strings.Join(names, ", ")}), b.Reissue(tx))...)
+	if err := audit.Append(tx, by, "oncall.set", "", audit.Detail{"people": strings.Join(names, ", ")}); err != nil {
+		return err
+	}
+	return s.Reissue(tx)
 }
 
 // Deciders returns those who may decide on the proposal.
@@ -44,13 +52,13 @@ func (p *Proposal) Deciders(q store.Querier) ([]people.Person, error) {
 	return slices.DeleteFunc(approvers, func(a people.Person) bool { return !p.admits(a.Name) }), err
 }
 
-// admits reports whether its policy lets that approver, or for "" the operator, decide.
+// admits reports whether the policy lets that approver decide. The operator is named "".
 func (p *Proposal) admits(name string) bool {
 	return len(p.Approvers) == 0 || slices.Contains(p.Approvers, name)
 }
 
-// audience returns those who are to have a card by now: those on call, while they alone
-// could decide and it is not yet time to escalate.
+// audience returns who should have a card by now. Until it is time to escalate, that is only
+// those on call, provided that they are enough to decide.
 func (p *Proposal) audience(q store.Querier) ([]people.Person, error) {
 	deciders, err := p.Deciders(q)
 	if err != nil || p.escalateAt.IsZero() {
@@ -64,9 +72,9 @@ func (p *Proposal) audience(q store.Querier) ([]people.Person, error) {
 	return first, err
 }
 
-// escalateDue sends the cards that those on call have left to the other approvers, and
-// returns when that is due next.
-func (b *Service) escalateDue(tx *store.Tx) (time.Time, error) {
+// escalateDue sends the cards that those on call have not answered to the other approvers,
+// and returns when the next escalation is due.
+func (s *Service) escalateDue(tx *store.Tx) (time.Time, error) {
 	due, err := store.Values[string](tx, `UPDATE proposals SET escalate_at = 0 WHERE state = 'pending' AND escalate_at BETWEEN 1 AND ? RETURNING 'p' || number`, tx.Now)
 	if err != nil {
 		return time.Time{}, err
@@ -76,7 +84,10 @@ func (b *Service) escalateDue(tx *store.Tx) (time.Time, error) {
 		if err != nil {
 			return time.Time{}, err
 		}
-		if err := errors.Join(b.reissue(tx, p), audit.Append(tx, audit.System("on-call"), "proposal.escalated", id, nil)); err != nil {
+		if err := s.reissue(tx, p); err != nil {
+			return time.Time{}, err
+		}
+		if err := audit.Append(tx, audit.System("on-call"), "proposal.escalated", id, nil); err != nil {
 			return time.Time{}, err
 		}
 	}

@@ -47,14 +47,14 @@ type Policy map[string]Rule
 type Query struct {
 	Agent, Tool, Scope string
 	Facts
-	// Default is the tool's own rule. Instance overrides it, and Own, the agent's, both.
+	// Default is the tool's own rule. The Instance layer overrides it, and the agent's Own overrides both.
 	Default       Rule
 	Instance, Own Layer
-	// AlwaysApprove, if set, is why only a denial overrides the need for a person.
+	// AlwaysApprove, if set, is why the call needs a person even if a rule or a grant would allow it.
 	AlwaysApprove string
 }
 
-// A Layer is one file's policy. Its conditions override its table, and later ones earlier ones.
+// A Layer is one file's policy. Conditions override the table, and later conditions override earlier ones.
 type Layer struct {
 	Policy     Policy
 	Conditions []Condition
@@ -88,12 +88,12 @@ func (r Result) Tighten(why string) Result {
 
 // Evaluate applies the policy, and then any grant. A grant turns approve into auto, and
 // changes no other rule.
-func Evaluate(q store.Querier, ask Query) (Result, error) {
-	r := Result{Rule: ask.Default, Why: fmt.Sprintf("%s is %q by default", ask.Tool, ask.Default), scope: ask.Scope}
-	r.apply(ask, ask.Instance, "the policy")
-	r.apply(ask, ask.Own, "the policy of "+ask.Agent)
-	if ask.AlwaysApprove != "" && (r.Rule == Auto || r.Rule == Approve) {
-		r.Rule, r.Why = Approve, ask.AlwaysApprove
+func Evaluate(q store.Querier, query Query) (Result, error) {
+	r := Result{Rule: query.Default, Why: fmt.Sprintf("%s is %q by default", query.Tool, query.Default), scope: query.Scope}
+	r.apply(query, query.Instance, "the policy")
+	r.apply(query, query.Own, "the policy of "+query.Agent)
+	if query.AlwaysApprove != "" && (r.Rule == Auto || r.Rule == Approve) {
+		r.Rule, r.Why = Approve, query.AlwaysApprove
 		return r, nil
 	}
 	// A grant that one approver gave must not stand in for those whom the policy names.
@@ -101,23 +101,24 @@ func Evaluate(q store.Querier, ask Query) (Result, error) {
 		return r, nil
 	}
 	grant, granted, err := store.Maybe(q, (*Grant).fields,
-		`SELECT `+grantColumns+` FROM grants WHERE agent = ? AND tool = ? AND scope = ?`, ask.Agent, ask.Tool, r.scope)
+		`SELECT `+grantColumns+` FROM grants WHERE agent = ? AND tool = ? AND scope = ?`, query.Agent, query.Tool, r.scope)
 	if granted {
-		granted, err = grant.holds(q)
+		granted, err = grant.isValid(q)
 	}
-	if r.grantable = !granted; granted {
+	r.grantable = !granted
+	if granted {
 		r.Rule, r.Why = Auto, "grant "+grant.ID+" allows it"
 	}
 	return r, err
 }
 
-func (r *Result) apply(ask Query, layer Layer, whose string) {
-	if rule := cmp.Or(layer.Policy[ask.Tool], layer.Policy[strings.ToLower(ask.Tool)]); rule != "" {
-		r.Rule, r.scope, r.Why = rule, ask.Scope, fmt.Sprintf("%s sets %s to %q", whose, ask.Tool, rule)
+func (r *Result) apply(query Query, layer Layer, whose string) {
+	if rule := cmp.Or(layer.Policy[query.Tool], layer.Policy[strings.ToLower(query.Tool)]); rule != "" {
+		r.Rule, r.scope, r.Why = rule, query.Scope, fmt.Sprintf("%s sets %s to %q", whose, query.Tool, rule)
 	}
 	for _, c := range layer.Conditions {
-		if !c.matches(ask.Tool, ask.Facts) {
-			if !c.matchesRespelled(ask.Tool, ask.Facts) {
+		if !c.matches(query.Tool, query.Facts) {
+			if !c.matchesFolded(query.Tool, query.Facts) {
 				continue
 			}
 			// It is the same file only on some file systems, so the condition may tighten but not loosen.
@@ -129,9 +130,9 @@ func (r *Result) apply(ask Query, layer Layer, whose string) {
 			}
 		}
 		if c.Rule != "" {
-			// A grant for the tool at large does not reach what a condition singles out.
-			r.Rule, r.scope = c.Rule, strings.TrimSpace(ask.Scope+c.where())
-			r.Why = fmt.Sprintf("%s sets %s to %q%s", whose, ask.Tool, c.Rule, c.where())
+			// A grant for the whole tool must not cover the calls that a condition singles out.
+			r.Rule, r.scope = c.Rule, strings.TrimSpace(query.Scope+c.where())
+			r.Why = fmt.Sprintf("%s sets %s to %q%s", whose, query.Tool, c.Rule, c.where())
 		}
 		if c.Approvers != nil {
 			r.Approvers = c.Approvers

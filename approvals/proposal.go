@@ -117,7 +117,8 @@ type Proposal struct {
 
 	lifetimeMillis int64
 	escalateAt     time.Time
-	firm           bool
+	// firmDeadline means that the expiry is not extended for a card that arrives late.
+	firmDeadline bool
 }
 
 // A Vote is one person's answer.
@@ -139,7 +140,7 @@ func (p *Proposal) fields() []any {
 	return []any{
 		&p.ID, &p.State, &p.Agent, &p.Tool, (*[]byte)(&p.Args), &p.Precondition, &p.Summary, &p.Diff, &p.Scope, &p.Requester, &p.Task,
 		&p.Trigger, &p.Run, &p.Digest, &p.Why, &p.Need, &p.Grantable, &p.CreatedAt, &p.ExpiresAt, &p.DecidedAt, &p.Reason,
-		&p.Outcome, &p.Granted, &p.lifetimeMillis, &p.firm,
+		&p.Outcome, &p.Granted, &p.lifetimeMillis, &p.firmDeadline,
 		store.JSON(&p.Facts), store.JSON(&p.Approvers), &p.Taint, &p.escalateAt, store.JSON(&p.Notes), &p.Opinion,
 		&p.Dismissed, &p.WaitsFor, store.JSON(&p.Votes),
 	}

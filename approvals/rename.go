@@ -7,7 +7,7 @@ import (
 
 // WhileRenaming lets rename change the agent of proposals, which is frozen at all other times.
 // Each open one then gets the digest and the card that go with the new id, and keeps its votes.
-func (b *Service) WhileRenaming(tx *store.Tx, by audit.Actor, rename func() error) error {
+func (s *Service) WhileRenaming(tx *store.Tx, by audit.Actor, rename func() error) error {
 	open, err := store.All(tx, (*Proposal).fields, selectProposals+`WHERE state IN ('pending', 'approved', 'running') ORDER BY number`)
 	if err != nil {
 		return err
@@ -36,14 +36,14 @@ func (b *Service) WhileRenaming(tx *store.Tx, by audit.Actor, rename func() erro
 		}
 	}
 	for _, p := range renamed {
-		if err := b.storeDigest(tx, by, p); err != nil {
+		if err := s.storeDigest(tx, by, p); err != nil {
 			return err
 		}
 	}
 	return tx.Exec(`DELETE FROM proposals_renaming`)
 }
 
-func (b *Service) storeDigest(tx *store.Tx, by audit.Actor, p Proposal) error {
+func (s *Service) storeDigest(tx *store.Tx, by audit.Actor, p Proposal) error {
 	if err := tx.Exec(`UPDATE proposals SET digest = ? WHERE id = ?`, p.digest(), p.ID); err != nil {
 		return err
 	}
@@ -51,6 +51,5 @@ func (b *Service) storeDigest(tx *store.Tx, by audit.Actor, p Proposal) error {
 	if err := audit.Append(tx, by, "proposal.renamed", p.ID, detail); err != nil {
 		return err
 	}
-	_, err := b.show(tx, p.ID)
-	return err
+	return s.Refresh(tx, p.ID)
 }

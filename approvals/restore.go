@@ -9,20 +9,48 @@ import (
 
 const restoredNote = "This came back with a backup. It may have been decided, and even run, after that was made."
 
-// Restored makes each pending proposal from a backup start without votes, and say where
-// it came from. Approved calls count as running from here on, as they may have run since.
-func (b *Service) Restored(tx *store.Tx) error {
+// Restored prepares the proposals of a restored backup. Pending ones lose their votes and get
+// a note. Approved ones are marked as running, because they may have run since the backup.
+func (s *Service) Restored(tx *store.Tx) error {
 	pending, err := InState(tx, Pending, -1)
+	if err != nil {
+		return err
+	}
 	for _, p := range pending {
 		if !slices.Contains(p.Notes, restoredNote) {
 			p.Notes = slices.Insert(p.Notes, 0, restoredNote)
 		}
-		showErr := errors.Join(tx.Exec(`DELETE FROM votes WHERE proposal = ?`, p.ID),
-			tx.Exec(`UPDATE proposals SET notes = ? WHERE id = ?`, store.JSON(p.Notes), p.ID))
-		if showErr == nil {
-			_, showErr = b.show(tx, p.ID)
+		if err := tx.Exec(`DELETE FROM votes WHERE proposal = ?`, p.ID); err != nil {
+			return err
 		}
-		err = errors.Join(err, showErr)
+		if err := s.setNotes(tx, p.ID, p.Notes); err != nil {
+			return err
+		}
 	}
-	return errors.Join(err, tx.Exec(`UPDATE proposals SET state = 'running' WHERE state = 'approved'`))
+	return tx.Exec(`UPDATE proposals SET state = 'running' WHERE state = 'approved'`)
+}
+
+// ResetUnreadable makes the open proposals that cannot be read readable again, and returns
+// them. They have lost their terms, so the caller must end them in the same transaction.
+func ResetUnreadable(tx *store.Tx) (reset []Proposal, err error) {
+	ids, err := store.Values[string](tx, `SELECT id FROM proposals WHERE state IN ('pending', 'approved', 'running')`)
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range ids {
+		if _, err := Get(tx, id); !errors.Is(err, store.ErrUnreadable) {
+			continue
+		}
+		err := tx.Exec(`UPDATE proposals SET facts = '{}', approvers = 'null', notes = 'null', need = 1, grantable = 0, firm = 0, escalate_at = 0,
+			lifetime_ms = 0, decided_at = 0, created_at = CAST(created_at AS INTEGER), expires_at = ? WHERE id = ?`, tx.Now, id)
+		if err != nil {
+			return nil, err
+		}
+		p, err := Get(tx, id)
+		if err != nil {
+			return nil, err
+		}
+		reset = append(reset, p)
+	}
+	return reset, nil
 }

@@ -2,6 +2,7 @@ package approvals
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"countersign/channel/people"
@@ -11,24 +12,24 @@ import (
 	"countersign/store/refusal"
 )
 
-// maxQuestions is how many pending proposals of one kind scripts, or Countersign itself, can have.
+// maxQuestions limits the pending proposals of kind [Question] that have the same tool.
 const maxQuestions = 100
 
 // OpenFor returns the proposal of the identical call, if that is pending or under way.
-func OpenFor(q store.Querier, c Action) (string, bool, error) {
+func OpenFor(q store.Querier, a Action) (string, bool, error) {
 	return store.Maybe(q, store.Column[string],
-		`SELECT id FROM proposals WHERE digest = ? AND state IN ('pending', 'approved', 'running')`, c.digest())
+		`SELECT id FROM proposals WHERE digest = ? AND state IN ('pending', 'approved', 'running')`, a.digest())
 }
 
 // Stage freezes a call and sends its cards. If the identical call is open already, that
 // proposal gains a waiter instead. Too many pending proposals are a [refusal.Error].
-func (b *Service) Stage(tx *store.Tx, by audit.Actor, d Request, ruling Result, w Waiter) (Proposal, error) {
-	id, joined, err := OpenFor(tx, d.Action)
+func (s *Service) Stage(tx *store.Tx, by audit.Actor, r Request, policy Result, w Waiter) (Proposal, error) {
+	id, joined, err := OpenFor(tx, r.Action)
 	if err != nil {
 		return Proposal{}, err
 	}
 	if !joined {
-		if id, err = b.insert(tx, d, ruling); err != nil {
+		if id, err = s.insert(tx, r, policy); err != nil {
 			return Proposal{}, err
 		}
 	}
@@ -39,34 +40,34 @@ func (b *Service) Stage(tx *store.Tx, by audit.Actor, d Request, ruling Result, 
 	if err != nil {
 		return p, err
 	}
-	detail := audit.Detail{"tool": d.Tool, "summary": d.Summary, "digest": p.Digest, "task": d.Task}
+	detail := audit.Detail{"tool": r.Tool, "summary": r.Summary, "digest": p.Digest, "task": r.Task}
 	if joined {
 		return p, audit.Append(tx, by, "proposal.joined", id, detail)
 	}
 	if err := audit.Append(tx, by, "proposal.staged", id, detail); err != nil {
 		return p, err
 	}
-	return p, b.sendCards(tx, p)
+	return p, s.sendCards(tx, p)
 }
 
-func (b *Service) sendCards(tx *store.Tx, p Proposal) error {
+func (s *Service) sendCards(tx *store.Tx, p Proposal) error {
 	audience, err := p.audience(tx)
 	if err != nil {
 		return err
 	}
 	tx.Wake(Topic)
-	return b.outbox.PostCard(tx, b.card(p), b.recipients(audience))
+	return s.outbox.PostCard(tx, s.card(p), s.recipients(audience))
 }
 
-func (b *Service) insert(tx *store.Tx, d Request, ruling Result) (string, error) {
-	if err := b.checkRoom(tx, d.Action); err != nil {
+func (s *Service) insert(tx *store.Tx, r Request, policy Result) (string, error) {
+	if err := s.checkOpenLimit(tx, r.Action); err != nil {
 		return "", err
 	}
-	need, lifetime := 1, cmp.Or(ruling.expireAfter, b.config().ExpireAfter)
-	if !d.Deadline.IsZero() {
-		lifetime = d.Deadline.Sub(tx.Now)
+	need, lifetime := 1, cmp.Or(policy.expireAfter, s.config().ExpireAfter)
+	if !r.Deadline.IsZero() {
+		lifetime = r.Deadline.Sub(tx.Now)
 	}
-	if ruling.Rule == ApproveTwo {
+	if policy.Rule == ApproveTwo {
 		need = 2
 	}
 	var escalateAt time.Time
@@ -75,41 +76,42 @@ func (b *Service) insert(tx *store.Tx, d Request, ruling Result) (string, error)
 		return "", err
 	}
 	if len(onCall) > 0 {
-		escalateAt = tx.Now.Add(min(b.config().EscalateAfter, lifetime/2))
+		escalateAt = tx.Now.Add(min(s.config().EscalateAfter, lifetime/2))
 	}
 	var notes []string
-	for _, note := range d.Notes {
+	for _, note := range r.Notes {
 		notes = append(notes, tx.Scrub(note))
 	}
 	return store.Value[string](tx, `INSERT INTO proposals (agent, tool, args, precondition, digest, summary, diff, scope, why, need, grantable,
 		requester, task, occasion, run, facts, approvers, taint, state, created_at, expires_at, lifetime_ms, remind_at, escalate_at, firm, notes)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?) RETURNING 'p' || number`,
-		d.Agent, d.Tool, string(d.Args), d.Precondition, d.digest(), tx.Scrub(d.Summary), tx.Scrub(d.Diff), ruling.scope, ruling.Why, need, ruling.grantable,
-		d.Requester, d.Task, d.Trigger, d.Run, store.JSON(d.Facts), store.JSON(ruling.Approvers), d.Taint,
-		tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(), reminderTime(tx.Now, lifetime), escalateAt, !d.Deadline.IsZero(), store.JSON(notes))
+		r.Agent, r.Tool, string(r.Args), r.Precondition, r.digest(), tx.Scrub(r.Summary), tx.Scrub(r.Diff), policy.scope, policy.Why, need, policy.grantable,
+		r.Requester, r.Task, r.Trigger, r.Run, store.JSON(r.Facts), store.JSON(policy.Approvers), r.Taint,
+		tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(), reminderTime(tx.Now, lifetime), escalateAt, !r.Deadline.IsZero(), store.JSON(notes))
 }
 
-func (b *Service) checkRoom(q store.Querier, c Action) error {
-	// A person's own calls may need no card, so those under way count too.
+func (s *Service) checkOpenLimit(q store.Querier, a Action) error {
+	// Manual calls may need no card, so for them the approved and running ones count too.
 	pending, err := store.Value[int](q, `SELECT count(*) FROM proposals WHERE state IN ('pending', 'approved', 'running') AND (?3 OR state = 'pending')
-		AND agent = ?1 AND (?1 != '' OR tool = ?2)`, c.Agent, c.Tool, c.Kind() == ManualCall)
+		AND agent = ?1 AND (?1 != '' OR tool = ?2)`, a.Agent, a.Tool, a.Kind() == ManualCall)
 	switch {
 	case err != nil:
-	case c.Kind() == Question && pending >= maxQuestions:
+	case a.Kind() == Question && pending >= maxQuestions:
 		err = refusal.Errorf("%d questions wait for an answer already, which is the limit; ask again when some are decided", pending)
-	case c.Kind() == ManualCall && pending >= b.config().MaxOpen:
+	case a.Kind() == ManualCall && pending >= s.config().MaxOpen:
 		err = refusal.Errorf("%d of your calls are open already, which is the limit; ask again when some have ended", pending)
-	case c.Kind() != Question && pending >= b.config().MaxOpen:
+	case a.Kind() != Question && pending >= s.config().MaxOpen:
 		err = refusal.Errorf("%d of your calls wait for approval already, which is the limit; say so, and stage no more", pending)
 	}
 	return err
 }
 
-// recipients gives an approver who is on none of approvals.channels a card on any other.
-func (b *Service) recipients(approvers []people.Person) []relay.Address {
+// recipients returns the approvers' direct chats on approvals.channels. An approver who has
+// none there gets the card on another channel.
+func (s *Service) recipients(approvers []people.Person) []relay.Address {
 	var to []relay.Address
 	for _, p := range approvers {
-		chats := relay.DirectChats(p, b.config().Channels)
+		chats := relay.DirectChats(p, s.config().Channels)
 		if len(chats) == 0 && len(p.Accounts) > 0 {
 			chats = []relay.Address{{Person: p.Name}}
 		}
@@ -119,10 +121,55 @@ func (b *Service) recipients(approvers []people.Person) []relay.Address {
 }
 
 // Withdraw ends a pending proposal, and reports false if it is not pending.
-func (b *Service) Withdraw(tx *store.Tx, by audit.Actor, id, reason string) (bool, error) {
+func (s *Service) Withdraw(tx *store.Tx, by audit.Actor, id, reason string) (bool, error) {
 	withdrawn, err := tx.Changed(`UPDATE proposals SET state = 'withdrawn', reason = ?, decided_at = ? WHERE id = ? AND state = 'pending'`, reason, tx.Now, id)
 	if err == nil && withdrawn {
-		_, err = b.announce(tx, by, id, audit.Detail{"reason": reason})
+		_, err = s.announce(tx, by, id, audit.Detail{"reason": reason})
 	}
 	return withdrawn, err
+}
+
+// manualPrefix marks a manual call in Action.Agent. No agent's id can start with it.
+const manualPrefix = "run:"
+
+// ManualAgent returns the Action.Agent of a person's manual calls. Each person thus has
+// their own grants and their own limit on open proposals.
+func ManualAgent(person string) string { return manualPrefix + person }
+
+// IsManual reports whether a person made the call without an agent.
+func (a Action) IsManual() bool { return a.Kind() == ManualCall }
+
+// Caller names the agent, or the person who made the call without one.
+func (a Action) Caller() string {
+	if a.Kind() == ManualCall {
+		return a.callerName() + ", by hand"
+	}
+	return a.Agent
+}
+
+func (a Action) callerName() string {
+	if person, isManual := strings.CutPrefix(a.Agent, manualPrefix); isManual {
+		return cmp.Or(person, "the operator")
+	}
+	return a.Agent
+}
+
+// Allow freezes a call that needs no card as approved, so that it runs at most once like
+// any other. The identical call must not be open.
+func (s *Service) Allow(tx *store.Tx, by audit.Actor, r Request, policy Result, w Waiter) (Proposal, error) {
+	id, err := s.insert(tx, r, policy)
+	if err != nil {
+		return Proposal{}, err
+	}
+	if err := addWaiter(tx, id, w); err != nil {
+		return Proposal{}, err
+	}
+	if err := tx.Exec(`UPDATE proposals SET state = 'approved', decided_at = ? WHERE id = ?`, tx.Now, id); err != nil {
+		return Proposal{}, err
+	}
+	p, err := Get(tx, id)
+	if err != nil {
+		return p, err
+	}
+	return p, audit.Append(tx, by, "proposal.allowed", id, audit.Detail{"tool": r.Tool, "summary": r.Summary, "digest": p.Digest, "allowed": policy.Why})
 }

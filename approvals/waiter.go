@@ -22,7 +22,7 @@ func TakeWaiters(tx *store.Tx, id string) ([]Waiter, error) {
 		`DELETE FROM waiters WHERE proposal = ? RETURNING conversation, task, run`, id)
 }
 
-// ChatWaiters returns the runs that wait in a conversation for proposals, other than for a task.
+// ChatWaiters returns the conversation's runs that wait for a proposal and serve no task.
 func ChatWaiters(q store.Querier, conversation int64) ([]Waiter, error) {
 	return store.All(q, func(w *Waiter) []any { return []any{&w.Conversation, &w.Run} },
 		`SELECT DISTINCT conversation, run FROM waiters WHERE task = '' AND conversation = ?`, conversation)
@@ -47,10 +47,10 @@ type Abandoned struct {
 	Withdrawn bool
 }
 
-// Abandon stops the waiting of w's task, or without a task that of its run. A proposal
-// that nobody else waits for is withdrawn. One that is running keeps its waiter, who
-// must still learn what it did.
-func (b *Service) Abandon(tx *store.Tx, by audit.Actor, w Waiter, reason string) ([]Abandoned, error) {
+// Abandon removes the waiters of w's task, or of w's run if it has no task, and withdraws each
+// proposal that nobody else waits for. A running proposal keeps its waiter, who must still
+// learn the outcome.
+func (s *Service) Abandon(tx *store.Tx, by audit.Actor, w Waiter, reason string) ([]Abandoned, error) {
 	left, err := store.All(tx, func(a *Abandoned) []any { return []any{&a.ID, &a.Conversation} }, `DELETE FROM waiters
 		WHERE task = ?1 AND (?1 != '' OR run = ?2) AND proposal NOT IN (SELECT id FROM proposals WHERE state = 'running')
 		RETURNING proposal, conversation`, w.Task, w.Run)
@@ -61,7 +61,7 @@ func (b *Service) Abandon(tx *store.Tx, by audit.Actor, w Waiter, reason string)
 		left[i].Withdrawn, err = tx.Changed(`UPDATE proposals SET state = 'withdrawn', reason = ?, decided_at = ?
 			WHERE id = ?3 AND state IN ('pending', 'approved') AND NOT EXISTS (SELECT 1 FROM waiters WHERE proposal = ?3)`, reason, tx.Now, a.ID)
 		if err == nil && left[i].Withdrawn {
-			_, err = b.announce(tx, by, a.ID, audit.Detail{"reason": reason})
+			_, err = s.announce(tx, by, a.ID, audit.Detail{"reason": reason})
 		}
 		if err != nil {
 			return nil, err

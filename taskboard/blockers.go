@@ -1,8 +1,6 @@
 package taskboard
 
 import (
-	"cmp"
-	"errors"
 	"slices"
 	"time"
 
@@ -11,7 +9,7 @@ import (
 	"countersign/store/refusal"
 )
 
-// setBlockers replaces a task's blockers. It refuses any that could never be done first.
+// setBlockers replaces a task's blockers. It refuses a recurring task and one that would make a cycle.
 func setBlockers(tx *store.Tx, id string, blockers []string) error {
 	had, err := store.Values[string](tx, `DELETE FROM task_blockers WHERE task = ? RETURNING blocker`, id)
 	if err != nil {
@@ -41,8 +39,11 @@ func setBlockers(tx *store.Tx, id string, blockers []string) error {
 func refuseCycle(q store.Querier, id, blocker string) error {
 	// Following what the blocker needs can mean a long chain, and is pointless if nothing needs the task.
 	needed, err := store.Value[bool](q, `SELECT parent != '' OR EXISTS (SELECT 1 FROM task_blockers WHERE blocker = ?1) FROM tasks WHERE id = ?1`, id)
-	if err != nil || !needed && blocker != id {
+	if err != nil {
 		return err
+	}
+	if !needed && blocker != id {
+		return nil
 	}
 	cycle, err := store.Value[bool](q, `WITH RECURSIVE needs (id) AS (SELECT ?1
 		UNION SELECT blocker FROM needs CROSS JOIN task_blockers ON task = needs.id
@@ -73,13 +74,23 @@ func dropLostBlockers(tx *store.Tx, id string) ([]string, error) {
 // Block sets a task aside, with a reason, until the blockers are done or it is reopened.
 func Block(tx *store.Tx, by audit.Actor, t Task, blockers []string, reason string) error {
 	t.BlockedBy = slices.Compact(slices.Sorted(slices.Values(append(t.BlockedBy, blockers...))))
-	if err := errors.Join(t.Check(), setBlockers(tx, t.ID, t.BlockedBy)); err != nil {
+	if err := t.Check(); err != nil {
 		return err
 	}
-	if held, err := hasBlockers(tx, t.ID); err != nil || len(blockers) > 0 && !held {
-		return cmp.Or(err, refusal.Errorf("those tasks are done already, so nothing blocks %s", t.ID))
+	if err := setBlockers(tx, t.ID, t.BlockedBy); err != nil {
+		return err
 	}
-	return errors.Join(t.redefine(tx), move(tx, t.ID, Blocked, reason), record(tx, by, t, string(Blocked)))
+	blocked, err := hasBlockers(tx, t.ID)
+	if err != nil {
+		return err
+	}
+	if len(blockers) > 0 && !blocked {
+		return refusal.Errorf("those tasks are done already, so nothing blocks %s", t.ID)
+	}
+	if err := t.redefine(tx); err != nil {
+		return err
+	}
+	return transition(tx, by, t, Blocked, reason)
 }
 
 // dependents returns the blocked tasks that name id as a blocker.
@@ -89,31 +100,49 @@ func dependents(q store.Querier, id string) ([]Task, error) {
 
 func (b *Board) unblockDependents(tx *store.Tx, by audit.Actor, id string) error {
 	blocked, err := dependents(tx, id)
-	for _, t := range blocked {
-		err = errors.Join(err, b.unblock(tx, by, t))
+	if err != nil {
+		return err
 	}
-	return err
+	for _, t := range blocked {
+		if err := b.unblock(tx, by, t); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // unblock makes a blocked task todo if all its blockers are done. If they are not, the
 // time until it counts as stalled starts afresh.
 func (b *Board) unblock(tx *store.Tx, by audit.Actor, t Task) error {
-	if held, err := hasBlockers(tx, t.ID); err != nil || held {
-		return errors.Join(err, tx.Exec(`UPDATE tasks SET quiet_since = ? WHERE id = ?`, tx.Now, t.ID))
+	blocked, err := hasBlockers(tx, t.ID)
+	if err != nil {
+		return err
+	}
+	if blocked {
+		return restartStallTimer(tx, t.ID)
 	}
 	if t.At.Before(tx.Now) {
-		t.At = time.Time{} // its blockers made it wait, which is no missed run
+		t.At = time.Time{} // waiting for blockers must not count as a missed run
 	}
-	return errors.Join(scheduleTask(tx, t), record(tx, by, t, "unblocked"), b.closeNudge(tx, t.ID, "It is no longer blocked."))
+	if err := scheduleTask(tx, t); err != nil {
+		return err
+	}
+	if err := record(tx, by, t, "unblocked"); err != nil {
+		return err
+	}
+	return b.closeNudge(tx, t.ID, "It is no longer blocked.")
 }
 
-// blockDependents holds up again the tasks that have not started and need one that is reopened.
+// blockDependents blocks the tasks that have not started and depend on a task that was reopened.
 func blockDependents(tx *store.Tx, id string) error {
 	waiting, err := store.Values[string](tx, `SELECT task FROM task_blockers JOIN tasks ON tasks.id = task WHERE blocker = ? AND +status = 'todo'`, id)
-	for _, each := range waiting {
-		if err == nil {
-			err = move(tx, each, Blocked, "")
+	if err != nil {
+		return err
+	}
+	for _, dependent := range waiting {
+		if err := move(tx, dependent, Blocked, ""); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

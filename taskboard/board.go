@@ -1,7 +1,6 @@
 package taskboard
 
 import (
-	"errors"
 	"time"
 
 	"countersign/channel/relay"
@@ -9,15 +8,15 @@ import (
 	"countersign/store/audit"
 )
 
-// A Board makes the changes that show on a task's cards, and keeps those in step, in the
-// caller's transaction. Stopping a task's run and its proposals is left to the caller.
+// A Board makes the changes that show on a task's cards, and updates those cards, in the
+// caller's transaction. The caller must stop the task's run and withdraw its proposals.
 type Board struct{ outbox *relay.Outbox }
 
 // NewBoard returns a Board that sends its cards through the outbox.
 func NewBoard(outbox *relay.Outbox) *Board { return &Board{outbox: outbox} }
 
-// Start begins a ready task that needs no run of its own: a recurring task makes its run,
-// a collector its parts, and a person gets a card.
+// Start begins a ready task that no agent works on. A recurring task creates its next run,
+// a collector creates its parts, and a task for a person sends them a card.
 func (b *Board) Start(tx *store.Tx, by audit.Actor, t Task) error {
 	if t.Kind == Recurring {
 		return fire(tx, by, t)
@@ -31,20 +30,32 @@ func (b *Board) Start(tx *store.Tx, by audit.Actor, t Task) error {
 	return b.announce(tx, t)
 }
 
-// End gives a task its last status and its result, and frees the tasks that it alone held
-// up. The note closes its cards. It reports false if the task had ended already.
+// End gives a task its final status and its result, and unblocks the tasks that waited only
+// for it. The note goes on its closed cards. It reports false if the task had ended already.
 func (b *Board) End(tx *store.Tx, by audit.Actor, id string, status Status, result, note string) (bool, error) {
 	t, err := Get(tx, id)
 	if err != nil || t.Status.Ended() {
 		return false, err
 	}
-	return true, errors.Join(move(tx, id, status, result), record(tx, by, t, string(status)), b.CloseCards(tx, id, note), b.unblockDependents(tx, by, id))
+	if err := transition(tx, by, t, status, result); err != nil {
+		return false, err
+	}
+	if err := b.CloseCards(tx, id, note); err != nil {
+		return false, err
+	}
+	return true, b.unblockDependents(tx, by, id)
 }
 
 // Submit puts a finished task's result up for review.
 func (b *Board) Submit(tx *store.Tx, by audit.Actor, t Task, result string) error {
 	t.Result = tx.Scrub(result) // before the card shortens it, as half a secret is not recognised
-	return errors.Join(move(tx, t.ID, InReview, result), record(tx, by, t, string(InReview)), b.closeNudge(tx, t.ID, "It is finished."), b.askForReview(tx, t))
+	if err := transition(tx, by, t, InReview, result); err != nil {
+		return err
+	}
+	if err := b.closeNudge(tx, t.ID, "It is finished."); err != nil {
+		return err
+	}
+	return b.askForReview(tx, t)
 }
 
 // Reopen makes a task todo again, to run now or by its schedule. Blockers that failed or
@@ -61,5 +72,117 @@ func (b *Board) Reopen(tx *store.Tx, by audit.Actor, t Task, note string) (err e
 		return err
 	}
 	t.At = time.Time{}
-	return errors.Join(b.CloseCards(tx, t.ID, note), t.redefine(tx), startAfresh(tx, t), record(tx, by, t, "reopened"))
+	if err := b.CloseCards(tx, t.ID, note); err != nil {
+		return err
+	}
+	if err := t.redefine(tx); err != nil {
+		return err
+	}
+	if err := startAfresh(tx, t); err != nil {
+		return err
+	}
+	return record(tx, by, t, "reopened")
+}
+
+// ageing is how long a wait makes up for one level of priority, so that nothing starves.
+const ageing = 30 * time.Minute
+
+// move changes a task's status, and with it ends its claim and starts its nudging afresh.
+func move(tx *store.Tx, id string, to Status, result string) error {
+	var finishedAt time.Time
+	if to.Ended() {
+		finishedAt = tx.Now
+	}
+	tx.Wake(Topic)
+	tx.Wake(ClerkTopic)
+	if err := tx.Exec(`DELETE FROM task_waits WHERE task = ?`, id); err != nil {
+		return err
+	}
+	return tx.Exec(`UPDATE tasks SET status = ?1, result = ?2, finished_at = ?3, claim = '', lease_until = 0, due_at = 0,
+		nudges = 0, snoozed_until = 0, quiet_since = ?4, updated_at = ?4 WHERE id = ?5`, to, tx.Scrub(result), finishedAt, tx.Now, id)
+}
+
+// transition is [move] with an audit row that is named after the new status.
+func transition(tx *store.Tx, by audit.Actor, t Task, to Status, result string) error {
+	if err := move(tx, t.ID, to, result); err != nil {
+		return err
+	}
+	return record(tx, by, t, string(to))
+}
+
+// scheduleTask makes a task wait for its blockers, then for its time, and then for its turn.
+func scheduleTask(tx *store.Tx, t Task) error {
+	blocked, err := hasBlockers(tx, t.ID)
+	if err != nil {
+		return err
+	}
+	if blocked {
+		return move(tx, t.ID, Blocked, "")
+	}
+	if err := move(tx, t.ID, Todo, ""); err != nil {
+		return err
+	}
+	due := t.At
+	if t.Kind == Recurring {
+		timetable, err := t.Timetable()
+		if err != nil {
+			return err
+		}
+		if due = timetable.Next(tx.Now); due.IsZero() {
+			return move(tx, t.ID, Done, "Its schedule has no further time.")
+		}
+	}
+	if due.IsZero() {
+		return makeReady(tx, t)
+	}
+	return setDue(tx, t.ID, due)
+}
+
+func setDue(tx *store.Tx, id string, due time.Time) error {
+	// A time before 1970 would read as none.
+	return tx.Exec(`UPDATE tasks SET due_at = max(?1, 1), scheduled_for = ?1 WHERE id = ?2`, due, id)
+}
+
+func makeReady(tx *store.Tx, t Task) error {
+	tx.Wake(Topic)
+	tx.Wake(ClerkTopic)
+	return tx.Exec(`UPDATE tasks SET due_at = 0, late = ?, rank = ? WHERE id = ?`, t.Late, tx.Now.Add(-time.Duration(t.Priority)*ageing), t.ID)
+}
+
+// rerank moves a ready task up by some levels of priority. It keeps what its wait has earned.
+func rerank(tx *store.Tx, id string, levels int) error {
+	return tx.Exec(`UPDATE tasks SET rank = rank - ? WHERE id = ?`, int64(levels)*ageing.Milliseconds(), id)
+}
+
+// startAfresh begins another attempt, which has the whole budget again, and new parts.
+func startAfresh(tx *store.Tx, t Task) error {
+	t.Late = false
+	if err := tx.Exec(`UPDATE tasks SET failures = 0, late = 0, woken = 0, spent = 0, own_spent = 0 WHERE id = ?`, t.ID); err != nil {
+		return err
+	}
+	if err := tx.Exec(`UPDATE tasks SET origin = json_remove(origin, '$.part') WHERE parent = ? AND parent != '' AND origin ->> 'part'`, t.ID); err != nil {
+		return err
+	}
+	if err := scheduleTask(tx, t); err != nil {
+		return err
+	}
+	return blockDependents(tx, t.ID)
+}
+
+// RunNow makes a task that waits for its time ready now.
+func RunNow(tx *store.Tx, by audit.Actor, t Task) error {
+	if err := makeReady(tx, t); err != nil {
+		return err
+	}
+	return record(tx, by, t, "hurried")
+}
+
+func record(tx *store.Tx, by audit.Actor, t Task, what string) error {
+	return audit.Append(tx, by, "task."+what, t.ID, audit.Detail{"parent": t.Parent, "root": t.Root})
+}
+
+// Disown keeps a task's end from waking the agent that made it.
+func Disown(tx *store.Tx, t Task) error {
+	t.Asker.Conversation = 0
+	return t.redefine(tx)
 }

@@ -25,7 +25,7 @@ type Funds struct {
 	Budget int64
 	// Left is the budget less what is spent, and less what is set aside for open children.
 	Left int64
-	// Default means that Budget is the setting's. It is not shared: each task below has the same again.
+	// Default means that Budget comes from tasks.budget_usd. Each subtask then has that much of its own.
 	Default bool
 }
 

@@ -2,7 +2,6 @@ package taskboard
 
 import (
 	"cmp"
-	"errors"
 	"strings"
 	"time"
 
@@ -16,16 +15,16 @@ import (
 const (
 	// textOnCard is in characters. A longer text goes before the card in full.
 	textOnCard = 1200
-	// More nudges for one address than singleNudges come as one message.
+	// An address that is due more than singleNudges nudges gets them as one message.
 	singleNudges = 3
 	bundledLines = 30
 )
 
 func nudgeSubject(id string) string { return id + "/nudge" }
 
-// performer returns where the person who is to do a task is reached. Zero means at the
-// operators' addresses.
-func (t *Task) performer() relay.Address {
+// assigneeAddress returns where to reach the person who is to do a task. The zero address
+// means the operators.
+func (t *Task) assigneeAddress() relay.Address {
 	name := strings.TrimPrefix(t.Assignee, "@")
 	switch {
 	case t.Question && t.ReportTo.Person == name:
@@ -48,8 +47,8 @@ func (b *Board) postCard(tx *store.Tx, card relay.Card, to relay.Address) (err e
 	return b.outbox.PostCard(tx, card, addresses)
 }
 
-// quoting returns a card that quotes a text, which people or agents wrote.
-func quoting(id string, headline channel.Block, content string) relay.Card {
+// quoteCard returns a card that quotes a text which a person or an agent wrote.
+func quoteCard(id string, headline channel.Block, content string) relay.Card {
 	quote := func(text string) channel.Block {
 		return channel.Block{Kind: channel.QuoteBlock, Spans: []channel.Span{{Text: text}}}
 	}
@@ -82,19 +81,19 @@ func (b *Board) announce(tx *store.Tx, t Task) error {
 	if !strings.HasPrefix(text.Line(t.Text, longestTitle), strings.TrimSuffix(t.Title, "…")) {
 		headline = relay.Lines(headline, relay.Line(markup.Visible(t.Title)))
 	}
-	card := quoting(t.ID, headline, t.Text)
+	card := quoteCard(t.ID, headline, t.Text)
 	card.Choices = []relay.Choice{{Label: "Done", Verb: "done", Target: t.ID, Hint: hint, Tone: channel.Positive}}
-	return b.postCard(tx, card, t.performer())
+	return b.postCard(tx, card, t.assigneeAddress())
 }
 
-// askForReview puts a finished task before whoever asked for it. Its result has been
-// posted, unless that was to somewhere else.
+// askForReview sends the review card to whoever asked for the task. The card quotes the result
+// only if that was reported to another address.
 func (b *Board) askForReview(tx *store.Tx, t Task) error {
 	result := t.Result
 	if t.Owner() == t.ReportTo {
 		result = ""
 	}
-	card := quoting(t.ID, relay.Lines(
+	card := quoteCard(t.ID, relay.Lines(
 		relay.Line(relay.Strong("Ready for review"), " · ", t.ID, " · by ", t.Assignee),
 		relay.Line(markup.Visible(t.Title)),
 		relay.Line("Acceptance: ", text.Line(t.Acceptance, 600))), result)
@@ -107,7 +106,10 @@ func (b *Board) askForReview(tx *store.Tx, t Task) error {
 
 // CloseCards takes the buttons off a task's cards, and adds a line that says why.
 func (b *Board) CloseCards(tx *store.Tx, id, note string) error {
-	return errors.Join(b.outbox.CloseCard(tx, id, note), b.closeNudge(tx, id, note))
+	if err := b.outbox.CloseCard(tx, id, note); err != nil {
+		return err
+	}
+	return b.closeNudge(tx, id, note)
 }
 
 // closeNudge is [Board.CloseCards] for the nudge alone.
@@ -115,8 +117,8 @@ func (b *Board) closeNudge(tx *store.Tx, id, note string) error {
 	return b.outbox.CloseCard(tx, nudgeSubject(id), note)
 }
 
-// tellOfStalls tells of each stall the person who is due, or else the operators.
-func (b *Board) tellOfStalls(tx *store.Tx, stalls []stall) error {
+// sendNudges reminds the person whom each stalled task waits for, or else the operators.
+func (b *Board) sendNudges(tx *store.Tx, stalls []stall) error {
 	if len(stalls) == 0 {
 		return nil
 	}
@@ -132,7 +134,7 @@ func (b *Board) tellOfStalls(tx *store.Tx, stalls []stall) error {
 		case s.Status == InReview:
 			to = s.Owner()
 		case s.Status == InProgress && s.Kind == ForPerson:
-			to = s.performer()
+			to = s.assigneeAddress()
 		}
 		if to.IsZero() && inRoom && s.ReportTo.Place.Direct {
 			s.Title, s.Result = "(private)", ""
@@ -142,17 +144,20 @@ func (b *Board) tellOfStalls(tx *store.Tx, stalls []stall) error {
 		}
 		byAddress[to] = append(byAddress[to], s)
 	}
-	var errs []error
 	for _, to := range order {
 		if len(byAddress[to]) > singleNudges {
-			errs = append(errs, b.outbox.Post(tx, to, bundle(byAddress[to], tx.Now)))
+			if err := b.outbox.Post(tx, to, bundle(byAddress[to], tx.Now)); err != nil {
+				return err
+			}
 			continue
 		}
 		for _, s := range byAddress[to] {
-			errs = append(errs, b.postCard(tx, nudgeCard(s, tx.Now), to))
+			if err := b.postCard(tx, nudgeCard(s, tx.Now), to); err != nil {
+				return err
+			}
 		}
 	}
-	return errors.Join(errs...)
+	return nil
 }
 
 func nudgeCard(s stall, now time.Time) relay.Card {
@@ -160,7 +165,7 @@ func nudgeCard(s stall, now time.Time) relay.Card {
 	if s.Status == Blocked && s.Result != "" {
 		lines = append(lines, relay.Line(text.Sentence(text.Line(markup.Visible(s.Result), 400))))
 	}
-	if s.last() {
+	if s.nudge >= maxNudges {
 		lines = append(lines, relay.Line("This is the last reminder, unless you snooze it."))
 	}
 	return relay.Card{Subject: nudgeSubject(s.ID), Text: channel.Text{relay.Lines(lines...)}, Choices: []relay.Choice{

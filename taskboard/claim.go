@@ -1,20 +1,24 @@
 package taskboard
 
 import (
+	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/health"
+	"countersign/store/text"
 )
 
-// lease is how long a claim stands without a step. It is longer than any one tool call.
+// lease is how long a claim lasts without being renewed. It is longer than any one tool call.
 const lease = 15 * time.Minute
 
 // ReadyAssignees returns those for whom tasks of the kind are ready.
 func ReadyAssignees(q store.Querier, kind Kind) ([]string, error) {
-	// Hopping from one assignee to the next costs the same however many tasks each has. The +
-	// keeps SQLite from planning anew for each value, in case a partial index should fit it.
+	// Skipping from one assignee to the next costs the same however many tasks each has. The +
+	// stops SQLite from planning the query again for each value to see if a partial index fits.
 	return store.Values[string](q, `WITH RECURSIVE next (assignee) AS (
 		SELECT '' UNION ALL
 		SELECT (SELECT min(assignee) FROM tasks INDEXED BY tasks_ready WHERE status = 'todo' AND due_at = 0 AND kind = +? AND assignee > next.assignee)
@@ -78,6 +82,38 @@ func Await(tx *store.Tx, id, subject string) error {
 
 // StopAwaiting undoes [Await], which counts as progress.
 func StopAwaiting(tx *store.Tx, id, subject string) error {
-	return errors.Join(tx.Exec(`DELETE FROM task_waits WHERE task = ? AND subject = ?`, id, subject),
-		tx.Exec(`UPDATE tasks SET quiet_since = ? WHERE id = ?`, tx.Now, id))
+	if err := tx.Exec(`DELETE FROM task_waits WHERE task = ? AND subject = ?`, id, subject); err != nil {
+		return err
+	}
+	return restartStallTimer(tx, id)
+}
+
+// Checks reports the claims whose holder is dead or stuck. The running function says whether
+// the service runs, and the repair calls it again.
+func Checks(db *store.DB, running func() bool) []health.Result {
+	const check = "claims"
+	alive := running()
+	stale, err := store.Values[string](db, `SELECT id FROM tasks WHERE claim != '' AND (NOT ? OR lease_until < ?) ORDER BY lease_until`, alive, time.Now())
+	if err != nil {
+		return []health.Result{health.Unreadable(check, err)}
+	}
+	tasks := text.Count(len(stale), "task") + " (" + text.Line(strings.Join(stale, ", "), 200) + ")"
+	switch {
+	case len(stale) == 0:
+		return []health.Result{health.Good(check, "No claim on a task is stuck.")}
+	case alive:
+		return []health.Result{health.Warning(check, "The lease has run out on "+tasks+".",
+			"See `countersign task show ID`. Resume a paused agent, cancel the task, or restart the service.")}
+	}
+	result := health.Warning(check, "A service that has ended still has a claim on "+tasks+".", "Start the service, or run `countersign doctor --fix`.")
+	result.Repair = func(ctx context.Context) (string, error) {
+		return "Released the claim on " + tasks + ".", db.Write(ctx, func(tx *store.Tx) error {
+			// A service that starts after this question cannot claim before the commit.
+			if running() {
+				return errors.New("the service has started meanwhile")
+			}
+			return VoidLeases(tx)
+		})
+	}
+	return []health.Result{result}
 }

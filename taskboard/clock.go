@@ -1,7 +1,6 @@
 package taskboard
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -12,8 +11,8 @@ import (
 )
 
 const (
-	// punctual is how far past its time a run is not yet late.
-	punctual = time.Minute
+	// lateAfter is how long after its due time a run counts as late.
+	lateAfter = time.Minute
 	// maxOpenRuns is how many runs of one recurring task may wait for cards and people.
 	maxOpenRuns = 500
 	// maxFailures in a row pause a recurring task.
@@ -35,12 +34,15 @@ func NextDue(q store.Querier) (time.Time, error) {
 // skipped if it is too late for that.
 func MarkAllDue(tx *store.Tx, limit int) error {
 	due, err := overdue(tx, tx.Now, limit)
+	if err != nil {
+		return err
+	}
 	for _, t := range due {
-		if err == nil {
-			err = markDue(tx, t)
+		if err := markDue(tx, t); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func markDue(tx *store.Tx, t Task) error {
@@ -48,11 +50,12 @@ func markDue(tx *store.Tx, t Task) error {
 		if why := t.tooLate(t.ScheduledFor, tx.Now); why != "" {
 			return skip(tx, audit.System("schedule"), t, why)
 		}
-		t.Late = tx.Now.Sub(t.ScheduledFor) > punctual
+		t.Late = tx.Now.Sub(t.ScheduledFor) > lateAfter
 	}
 	return makeReady(tx, t)
 }
 
+// tooLate returns why a run that was due at that time is skipped, or "" if it is not.
 func (t *Task) tooLate(due, now time.Time) string {
 	if late := now.Sub(due); t.CatchUp > 0 && late > t.CatchUp {
 		return fmt.Sprintf("skipped: it was due %s ago, which is later than its catch_up allows", text.Duration(late))
@@ -98,7 +101,7 @@ func Spawn(tx *store.Tx, by audit.Actor, t Task, due time.Time) (Task, error) {
 	case open >= maxOpenRuns:
 		return t, refusal.Errorf("%d runs of %s are waiting for people, which is the limit", open, t.ID)
 	}
-	run := Task{Spec: t.Spec, Origin: t.Origin, Parent: t.ID, ScheduledFor: due, Late: tx.Now.Sub(due) > punctual}
+	run := Task{Spec: t.Spec, Origin: t.Origin, Parent: t.ID, ScheduledFor: due, Late: tx.Now.Sub(due) > lateAfter}
 	run.Schedule, run.BlockedBy, run.Scheduled = "", nil, true
 	if run, err = Create(tx, by, run); err != nil {
 		return run, err
@@ -111,8 +114,10 @@ func Spawn(tx *store.Tx, by audit.Actor, t Task, due time.Time) (Task, error) {
 
 // skip records that a task did not run, and why.
 func skip(tx *store.Tx, by audit.Actor, t Task, why string) error {
-	return errors.Join(move(tx, t.ID, Canceled, why),
-		audit.Append(tx, by, "task.skipped", t.ID, audit.Detail{"parent": t.Parent, "root": t.Root, "due": t.ScheduledFor.UTC(), "reason": why}))
+	if err := move(tx, t.ID, Canceled, why); err != nil {
+		return err
+	}
+	return audit.Append(tx, by, "task.skipped", t.ID, audit.Detail{"parent": t.Parent, "root": t.Root, "due": t.ScheduledFor.UTC(), "reason": why})
 }
 
 // CountRun counts a recurring task's failures in a row, and pauses it at the limit. It
@@ -126,5 +131,39 @@ func CountRun(tx *store.Tx, by audit.Actor, t, run Task) (pausedFor string, err 
 		return "", err
 	}
 	pausedFor = fmt.Sprintf("its last %d runs failed, the latest with: %s", failures, text.Line(run.Result, 300))
-	return pausedFor, errors.Join(move(tx, t.ID, Blocked, pausedFor), record(tx, by, t, "paused"))
+	return pausedFor, Pause(tx, by, t, pausedFor)
+}
+
+// When the clock is set back by rescheduleAfter or more, schedules are computed again. After
+// a smaller step they wait, so that no time fires twice.
+const rescheduleAfter = 3 * time.Hour
+
+// ClockJumped adjusts to a jump of the clock by d. It renews all leases, because their holders
+// have had no time to do so.
+func ClockJumped(tx *store.Tx, d time.Duration) error {
+	if err := tx.Exec(`UPDATE tasks SET lease_until = ?, quiet_since = ? WHERE claim != ''`, tx.Now.Add(lease), tx.Now); err != nil {
+		return err
+	}
+	if err := tx.Exec(`UPDATE tasks SET quiet_since = ?1 WHERE finished_at = 0 AND quiet_since > ?1 AND snoozed_until <= ?1`, tx.Now); err != nil {
+		return err
+	}
+	if d > -rescheduleAfter {
+		return nil
+	}
+	waiting, err := store.All(tx, (*Task).fields, selectTasks+`INDEXED BY tasks_timed WHERE status = 'todo' AND due_at > 0 AND kind = ?`, Recurring)
+	if err != nil {
+		return err
+	}
+	for _, t := range waiting {
+		timetable, err := t.Timetable()
+		if err != nil {
+			continue // it is reported when the task fires
+		}
+		if next := timetable.Next(tx.Now); !next.IsZero() && next.Before(t.ScheduledFor) {
+			if err := setDue(tx, t.ID, next); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

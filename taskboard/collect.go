@@ -2,7 +2,6 @@ package taskboard
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -32,10 +31,13 @@ func fanOut(tx *store.Tx, by audit.Actor, t Task) error {
 }
 
 // rejoin makes a collector wait again for a part that had ended. It reports false if the
-// task is no part, or its collector has settled.
+// task is not a part, or if its collector has finished.
 func rejoin(tx *store.Tx, t Task) (bool, error) {
+	if !t.Part {
+		return false, nil
+	}
 	collecting, err := store.Value[bool](tx, `SELECT EXISTS (SELECT 1 FROM tasks WHERE id = ? AND status = 'in_progress')`, t.Parent)
-	if err != nil || !t.Part || !collecting {
+	if err != nil || !collecting {
 		return false, err
 	}
 	return true, Await(tx, t.Parent, t.ID)
@@ -54,10 +56,13 @@ type Tally struct {
 func TallyOf(q store.Querier, t Task) (Tally, error) {
 	parts, err := store.All(q, (*Task).fields, selectTasks+`WHERE parent = ? AND parent != '' AND origin ->> 'part' ORDER BY number`, t.ID)
 	tally := Tally{Parts: parts, Status: InProgress}
-	done := len(slices.DeleteFunc(slices.Clone(parts), func(p Task) bool { return p.Status != Done }))
+	var done int
 	var lost []string
 	for _, p := range parts {
-		if p.Status == Failed || p.Status == Canceled {
+		switch p.Status {
+		case Done:
+			done++
+		case Failed, Canceled:
 			lost = append(lost, p.Assignee+" ("+string(p.Status)+")")
 		}
 	}

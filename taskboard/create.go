@@ -2,6 +2,7 @@ package taskboard
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"countersign/channel/relay"
@@ -39,7 +40,8 @@ func insert(tx *store.Tx, by audit.Actor, t Task) (Task, error) {
 	if t.ID == "" {
 		t.ID, err = store.Value[string](tx, `SELECT 't' || (coalesce(max(seq), 0) + 1) FROM sqlite_sequence WHERE name = 'tasks'`)
 	}
-	if t.Root = t.ID; err == nil && t.Parent != "" {
+	t.Root = t.ID
+	if err == nil && t.Parent != "" {
 		t.Root, err = store.Value[string](tx, `SELECT root FROM tasks WHERE id = ?`, t.Parent)
 	}
 	if err != nil {
@@ -60,10 +62,10 @@ func insert(tx *store.Tx, by audit.Actor, t Task) (Task, error) {
 	return t, audit.Append(tx, by, "task.created", t.ID, detail)
 }
 
-// OwnConversationKey is the Scope that gives a new task a conversation of its own.
+// OwnConversationKey is the ConversationKey that gives a new task a conversation of its own.
 const OwnConversationKey = "own"
 
-// TrialKeyPrefix starts the Scope of a trial, and of nothing else.
+// TrialKeyPrefix starts the ConversationKey of a trial, and of nothing else.
 const TrialKeyPrefix = "trial:"
 
 // derive fills in what follows from the spec and the origin.
@@ -95,4 +97,33 @@ func (t *Task) redefine(tx *store.Tx) error {
 	tx.Wake(ClerkTopic)
 	return tx.Exec(`UPDATE tasks SET kind = ?, assignee = ?, spec = ?, origin = ?, lane = ?, budget = ?, updated_at = ? WHERE id = ?`,
 		t.Kind, t.Assignee, store.JSON(t.Spec), store.JSON(t.Origin), t.lane, t.BudgetNano, tx.Now, t.ID)
+}
+
+// MadeAlready returns a duplicate of t that the same agent has made, ignoring titles and budgets.
+// It looks at the tasks of the same run that are not canceled, and at earlier ones of the same
+// request that the agent still waits for.
+func MadeAlready(tx *store.Tx, t Task) (Task, bool, error) {
+	made, err := store.All(tx, (*Task).fields, selectTasks+`WHERE parent = ?1 AND number IN (
+		SELECT number FROM tasks WHERE origin ->> '$.asked_by.run' = ?2 AND status != 'canceled'
+		UNION SELECT number FROM tasks WHERE root_run = ?3 AND root_run != '' AND finished_at = 0 AND origin ->> '$.asked_by.conversation' = ?4)
+		ORDER BY number`, t.Parent, t.Asker.Run, t.RootRun, t.Asker.Conversation)
+	if err != nil {
+		return Task{}, false, err
+	}
+	t.Text = tx.Scrub(t.Text)
+	for _, earlier := range made {
+		if !earlier.Part && sameWork(earlier, t) {
+			return earlier, true, nil
+		}
+	}
+	return Task{}, false, nil
+}
+
+func sameWork(a, b Task) bool {
+	sameSet := func(a, b []string) bool {
+		return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
+	}
+	return strings.TrimSpace(a.Text) == strings.TrimSpace(b.Text) && sameSet(a.Assignees, b.Assignees) && sameSet(a.BlockedBy, b.BlockedBy) &&
+		a.Schedule == b.Schedule && a.At.Equal(b.At) && cmp.Or(a.WaitFor, All) == cmp.Or(b.WaitFor, All) &&
+		a.Question == b.Question && a.Trial == b.Trial
 }

@@ -1,7 +1,6 @@
 package taskboard
 
 import (
-	"errors"
 	"reflect"
 	"regexp"
 	"slices"
@@ -13,7 +12,7 @@ import (
 	"countersign/store/text"
 )
 
-// An id must fit a button's command, with its verb.
+// An id is limited in length and form because it must fit in a button's command.
 var (
 	validFileID = text.Pattern(`^[\p{Ll}\p{Lo}\d_][\p{Ll}\p{Lo}\p{M}\d._-]*$`)
 	reservedID  = regexp.MustCompile(`^([tprdg]\d+|health)$`)
@@ -52,12 +51,15 @@ func SaveFile(tx *store.Tx, f FileState) error {
 		f.ID, tx.Scrub(f.Problem), f.Removed)
 }
 
-// FileRemoved is the result of a task that was canceled because its file went away.
+// FileRemoved is the result of a task that was canceled because its file went away. Stored
+// results are compared with it, so its wording must not change.
 const FileRemoved = "canceled: its file was removed"
 
-// Define makes a task match its file. The file is the truth for what is to be done, and
-// the database for what has been: a task that has run starts again only for a new time
-// or schedule, or as a different file after its own was removed.
+// Define makes a task match its file. The file says what is to be done, and the database
+// what has been done. A task that has run starts again only if its time or schedule has
+// changed, or if its file was removed and a different one has taken its place.
+//
+// If it restarts a task, it calls halt with the task as it was.
 //
 // When it has restarted a task, it calls halt with the task as it was.
 func (b *Board) Define(tx *store.Tx, by audit.Actor, id string, spec Spec, halt func(Task) error) error {
@@ -66,33 +68,58 @@ func (b *Board) Define(tx *store.Tx, by audit.Actor, id string, spec Spec, halt 
 		return err
 	}
 	if !exists {
-		_, err = Create(tx, by, Task{ID: id, Spec: spec, Origin: Origin{ConversationKey: OwnConversationKey, Scheduled: true}})
-		return errors.Join(err, saveDefinition(tx, id, spec))
+		if _, err := Create(tx, by, Task{ID: id, Spec: spec, Origin: Origin{ConversationKey: OwnConversationKey, Scheduled: true}}); err != nil {
+			return err
+		}
+		return saveDefinition(tx, id, spec)
 	}
 	var wasRemoved bool
 	last, err := store.One(tx, func(s *Spec) []any { return []any{store.JSON(s), &wasRemoved} }, `SELECT spec, was_removed FROM task_files WHERE id = ?`, id)
-	changed := !sameSpec(last, scrubbed(tx, spec))
-	if err := errors.Join(err, spec.Check(), saveDefinition(tx, id, spec)); err != nil || !changed && !wasRemoved {
+	if err != nil {
 		return err
+	}
+	if err := spec.Check(); err != nil {
+		return err
+	}
+	if err := saveDefinition(tx, id, spec); err != nil {
+		return err
+	}
+	changed := !sameSpec(last, scrubbed(tx, spec))
+	if !changed && !wasRemoved {
+		return nil
 	}
 	t := old
 	t.Spec = spec
-	if err := errors.Join(setBlockers(tx, id, spec.BlockedBy), t.redefine(tx), record(tx, by, t, "redefined")); err != nil {
+	if err := setBlockers(tx, id, spec.BlockedBy); err != nil {
+		return err
+	}
+	if err := t.redefine(tx); err != nil {
+		return err
+	}
+	if err := record(tx, by, t, "redefined"); err != nil {
 		return err
 	}
 	if restarts(old, t, last, wasRemoved && changed, tx.Now) {
-		return errors.Join(startAfresh(tx, t), b.CloseCards(tx, id, "Its file was changed."), halt(old))
+		if err := startAfresh(tx, t); err != nil {
+			return err
+		}
+		if err := b.CloseCards(tx, id, "Its file was changed."); err != nil {
+			return err
+		}
+		return halt(old)
 	}
-	err = rerank(tx, id, spec.Priority-old.Priority)
+	if err := rerank(tx, id, spec.Priority-old.Priority); err != nil {
+		return err
+	}
 	// A person must not press Done for an instruction that they have not seen.
-	if err == nil && old.Kind == ForPerson && old.Status == InProgress && t.Text != old.Text {
-		err = b.announce(tx, t)
+	if old.Kind == ForPerson && old.Status == InProgress && t.Text != old.Text {
+		return b.announce(tx, t)
 	}
-	return err
+	return nil
 }
 
-// restarts reports whether a task starts again now that it is t and no longer old. Its file
-// had last defined it as last, and replaced means that another file has taken that one's place.
+// restarts reports whether changing a task from old to t starts it again. The spec last is
+// what its file said before, and replaced means that a different file has taken that one's place.
 func restarts(old, t Task, last Spec, replaced bool, now time.Time) bool {
 	retimed := last.Schedule != t.Schedule || t.Schedule != "" && last.Timezone != t.Timezone || !last.At.Equal(t.At)
 	switch old.Status {

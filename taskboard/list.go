@@ -1,10 +1,12 @@
 package taskboard
 
 import (
+	"slices"
 	"time"
 
 	"countersign/channel/relay"
 	"countersign/store"
+	"countersign/store/audit"
 )
 
 // recentlyFinished is how long a task that has ended stays in the default listings.
@@ -48,7 +50,7 @@ func OpenChildren(q store.Querier, id string) ([]Task, error) {
 		`INDEXED BY tasks_open_by_parent WHERE parent = ? AND parent != '' AND finished_at = 0 ORDER BY number`, id)
 }
 
-// MadeUnder returns the tasks that agents have made in the work that a run began.
+// MadeUnder returns the tasks that agents have made in a root run and in the runs that it led to.
 func MadeUnder(q store.Querier, rootRun string) ([]Task, error) {
 	return store.All(q, (*Task).fields, selectTasks+`WHERE root_run = ? AND root_run != '' ORDER BY number`, rootRun)
 }
@@ -58,7 +60,7 @@ func OpenQuestions(q store.Querier, at relay.Address) ([]Task, error) {
 	return store.All(q, (*Task).fields, selectTasks+`WHERE kind = 'person' AND finished_at = 0 AND lane = ? AND origin ->> 'question'`, chatLane(at))
 }
 
-// AgentsAbove returns the agents that have a hand in a task and in those above it.
+// AgentsAbove returns the agents that work on, or wait for, a task or any of its ancestors.
 func AgentsAbove(q store.Querier, id string) ([]string, error) {
 	return store.Values[string](q, `WITH RECURSIVE above (id) AS (SELECT ? UNION SELECT parent FROM above CROSS JOIN tasks USING (id))
 		SELECT assignee FROM above CROSS JOIN tasks USING (id) WHERE kind = 'work'
@@ -73,8 +75,48 @@ func Page(q store.Querier, status Status, before int64, limit int) ([]Task, erro
 	return store.All(q, (*Task).fields, selectTasks+`INDEXED BY tasks_by_status WHERE status = ? AND number < ? ORDER BY number DESC LIMIT ?`, status, before, limit)
 }
 
-// Problems returns those that an agent has reported which are open, or ended after a time.
+// Problems returns the problems that an agent has reported and that are open or ended after a time.
 func Problems(q store.Querier, agent string, since time.Time) ([]Task, error) {
 	return store.All(q, (*Task).fields, selectTasks+`INDEXED BY tasks_problems WHERE origin ->> 'problem'
 		AND origin ->> '$.asked_by.agent' = ? AND (finished_at = 0 OR finished_at > ?) ORDER BY number`, agent, since)
+}
+
+// OpenOf returns the open tasks that a person asked for, is to do, or gets the results of, oldest first.
+func OpenOf(q store.Querier, person string) ([]Task, error) {
+	return store.All(q, (*Task).fields, selectTasks+`INDEXED BY tasks_open WHERE finished_at = 0
+		AND (origin ->> 'requester' = ?1 OR spec ->> '$.report_to.person' = ?1 OR assignee = '@' || ?1) ORDER BY number`, person)
+}
+
+// GivenOn returns the channel in whose chat the requester gave the task, or "" if it came another way.
+func (t *Task) GivenOn() string {
+	if t.ReportTo.Person != t.Requester {
+		return ""
+	}
+	return t.ReportTo.Channel
+}
+
+// Pause holds a recurring task until it is reopened.
+func Pause(tx *store.Tx, by audit.Actor, t Task, why string) error {
+	if err := move(tx, t.ID, Blocked, why); err != nil {
+		return err
+	}
+	return record(tx, by, t, "paused")
+}
+
+// Detach separates an action's task from its proposal, so that a later approval can have a task of its own.
+func Detach(tx *store.Tx, proposal string) error {
+	return tx.Exec(`UPDATE tasks SET proposal = '' WHERE proposal = ? AND proposal != ''`, proposal)
+}
+
+// DropCommentsBy deletes an actor's comments on open tasks, so that no agent follows them, and
+// returns the ids of those tasks. The audit still shows that the comments were made.
+func DropCommentsBy(tx *store.Tx, actor string) ([]string, error) {
+	ids, err := store.Values[string](tx, `DELETE FROM task_comments WHERE author = ?
+		AND task IN (SELECT id FROM tasks INDEXED BY tasks_open WHERE finished_at = 0) RETURNING task`, actor)
+	return slices.Compact(slices.Sorted(slices.Values(ids))), err
+}
+
+// RenameRequester gives all of a person's tasks another requester.
+func RenameRequester(tx *store.Tx, from, to string) error {
+	return tx.Exec(`UPDATE tasks SET origin = json_set(origin, '$.requester', ?2) WHERE iif(json_valid(origin), origin ->> 'requester', '') = ?1`, from, to)
 }

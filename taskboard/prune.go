@@ -6,7 +6,7 @@ import (
 	"countersign/store"
 )
 
-// Finished returns the tasks that ended before a time, less the first skip.
+// Finished returns a page of the tasks that ended before a time.
 func Finished(q store.Querier, before time.Time, skip, limit int) ([]string, error) {
 	return store.Values[string](q, `SELECT id FROM tasks WHERE finished_at > 0 AND finished_at < ? ORDER BY finished_at, number LIMIT ? OFFSET ?`, before, limit, skip)
 }
@@ -14,7 +14,7 @@ func Finished(q store.Querier, before time.Time, skip, limit int) ([]string, err
 // Delete deletes a task that [Finished] has returned, unless the board still needs it:
 //   - a file has defined it, and would otherwise run again;
 //   - it is the parent or a blocker of a task that is kept;
-//   - a message between agents quotes it, and must not outlive its mark;
+//   - a message between agents quotes it, and needs its record of foreign text;
 //   - it is part of work that is open, or ended since the time.
 func Delete(tx *store.Tx, id string, before time.Time) (bool, error) {
 	return tx.Changed(`WITH RECURSIVE above (id) AS (SELECT ?1 UNION SELECT parent FROM above CROSS JOIN tasks USING (id))

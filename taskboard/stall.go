@@ -1,7 +1,6 @@
 package taskboard
 
 import (
-	"errors"
 	"time"
 
 	"countersign/store"
@@ -16,12 +15,12 @@ const (
 	stallBatch = 500
 	// longestBundling is how long a nudge waits for others that it could go with.
 	longestBundling = time.Minute
-	// shortestPeriod keeps a period of zero from making the clerk spin.
+	// shortestPeriod keeps a period of zero from making the scheduler spin.
 	shortestPeriod = time.Second
 )
 
-// Nudges is the [nudges] table: how long each kind of stall goes unremarked, and the
-// least time between two nudges about one task.
+// Nudges is the [nudges] table. Each period is how long a task can stall in that state before
+// a nudge, and also the least time between two nudges about it.
 type Nudges struct {
 	InProgress time.Duration `toml:"in_progress"`
 	Blocked    time.Duration `toml:"blocked"`
@@ -41,9 +40,6 @@ type stall struct {
 	nudge int
 }
 
-// last reports whether no further nudge will follow.
-func (s stall) last() bool { return s.nudge >= maxNudges }
-
 // why says in words what is stuck.
 func (s stall) why(now time.Time) string {
 	since := text.Duration(now.Sub(s.UpdatedAt))
@@ -60,9 +56,9 @@ func (s stall) why(now time.Time) string {
 
 const quietTasks = ` FROM tasks INDEXED BY tasks_quiet WHERE finished_at = 0 AND nudges < 4 AND status = ?1 AND (kind = 'person') = ?2 `
 
-// Nudge follows up the tasks that have stalled, less those that excused accepts, and returns
-// when to look again. An agent's task gets a comment once, which wake must bring to the
-// agent if the task is in progress. Of every other stall a person is told.
+// Nudge follows up the stalled tasks, except those for which excused is true, and returns when
+// to look again. The first time that an agent's task stalls it gets a comment, which wake must
+// deliver if the task is in progress. For every other stall a person is told.
 func (b *Board) Nudge(tx *store.Tx, periods Nudges, excused func(Task) bool, wake func(t Task, comment string) error) (time.Time, error) {
 	stalls, next, err := periods.takeStalls(tx, excused)
 	if err != nil {
@@ -70,7 +66,7 @@ func (b *Board) Nudge(tx *store.Tx, periods Nudges, excused func(Task) bool, wak
 	}
 	var forPeople []stall
 	for _, s := range stalls {
-		forAgent, err := bookWaking(tx, s)
+		forAgent, err := takeAgentNudge(tx, s)
 		if err != nil {
 			return next, err
 		}
@@ -79,18 +75,20 @@ func (b *Board) Nudge(tx *store.Tx, periods Nudges, excused func(Task) bool, wak
 			continue
 		}
 		comment := "This task " + s.why(tx.Now) + ". Finish it, or say what it needs."
-		if err = AddComment(tx, audit.System("nudges"), s.Task, comment); err == nil && s.Status == InProgress {
-			err = wake(s.Task, comment)
-		}
-		if err != nil {
+		if err := AddComment(tx, audit.System("nudges"), s.Task, comment); err != nil {
 			return next, err
 		}
+		if s.Status == InProgress {
+			if err := wake(s.Task, comment); err != nil {
+				return next, err
+			}
+		}
 	}
-	return next, b.tellOfStalls(tx, forPeople)
+	return next, b.sendNudges(tx, forPeople)
 }
 
-// takeStalls returns the stalled tasks and books their nudges, so that each has one per
-// period at most. It leaves out those that excused accepts, and says when to look again.
+// takeStalls returns the stalled tasks and records their nudges, so that each gets one per
+// period at most. It also returns when to look again.
 func (n Nudges) takeStalls(tx *store.Tx, excused func(Task) bool) (stalls []stall, next time.Time, err error) {
 	for _, c := range []struct {
 		status    Status
@@ -101,19 +99,19 @@ func (n Nudges) takeStalls(tx *store.Tx, excused func(Task) bool) (stalls []stal
 		{InReview, false, n.InReview}, {InReview, true, n.InReview},
 	} {
 		c.period = max(c.period, shortestPeriod)
-		oldest := func() (time.Time, error) {
+		nextNudge := func() (time.Time, error) {
 			since, err := store.Value[time.Time](tx, `SELECT min(quiet_since)`+quietTasks, c.status, c.forPerson)
 			if since.IsZero() {
 				return since, err
 			}
 			return since.Add(c.period + min(c.period/10, longestBundling)), err
 		}
-		at, err := oldest()
+		at, err := nextNudge()
 		if err == nil && !at.IsZero() && !at.After(tx.Now) {
 			var found []stall
 			if found, err = takeQuiet(tx, c.status, c.forPerson, c.period, excused); err == nil {
 				stalls = append(stalls, found...)
-				at, err = oldest()
+				at, err = nextNudge()
 			}
 		}
 		if err != nil {
@@ -132,29 +130,44 @@ func takeQuiet(tx *store.Tx, status Status, forPerson bool, period time.Duration
 	}
 	var stalls []stall
 	for _, t := range quiet {
-		// What a task waits for gets the nudge instead.
+		// A task that waits for something else gets no nudge, as that other thing gets one.
 		nudge, err := store.Value[int](tx, `UPDATE tasks SET quiet_since = iif(snoozed_until > ?1, snoozed_until - ?2, ?1) WHERE id = ?3 RETURNING
 			iif(?4 OR snoozed_until > ?1 OR EXISTS (SELECT 1 FROM task_blockers JOIN tasks other ON other.id = blocker
 				WHERE task = ?3 AND other.finished_at = 0 AND ?5), 0, nudges + 1)`,
 			tx.Now, period.Milliseconds(), t.ID, len(t.WaitingFor) > 0 || t.Kind == Action || excused(t), status == Blocked)
-		if err == nil && nudge > 0 {
-			stalls = append(stalls, stall{Task: t, nudge: nudge})
-			err = errors.Join(tx.Exec(`UPDATE tasks SET nudges = ? WHERE id = ?`, nudge, t.ID), record(tx, audit.System("nudges"), t, "nudged"))
-		}
 		if err != nil {
 			return nil, err
 		}
+		if nudge == 0 {
+			continue
+		}
+		if err := tx.Exec(`UPDATE tasks SET nudges = ? WHERE id = ?`, nudge, t.ID); err != nil {
+			return nil, err
+		}
+		if err := record(tx, audit.System("nudges"), t, "nudged"); err != nil {
+			return nil, err
+		}
+		stalls = append(stalls, stall{Task: t, nudge: nudge})
 	}
 	return stalls, nil
 }
 
-// bookWaking books the one time that a nudge wakes a task's agent, and makes the task todo if
-// it was blocked. It reports false if a person must be told instead.
-func bookWaking(tx *store.Tx, s stall) (bool, error) {
-	held, err := hasBlockers(tx, s.ID)
-	funds, fundsErr := FundsOf(tx, s.ID)
-	if err := errors.Join(err, fundsErr); err != nil || s.Kind != Work || s.Status == InReview || s.Status == Blocked && held || funds.Spent() {
+// takeAgentNudge uses up the one nudge that may go to a task's agent, and makes the task todo
+// if it was blocked. It reports false if a person must be told instead.
+func takeAgentNudge(tx *store.Tx, s stall) (bool, error) {
+	if s.Kind != Work || s.Status == InReview {
+		return false, nil
+	}
+	blocked, err := hasBlockers(tx, s.ID)
+	if err != nil {
 		return false, err
+	}
+	funds, err := FundsOf(tx, s.ID)
+	if err != nil {
+		return false, err
+	}
+	if s.Status == Blocked && blocked || funds.Spent() {
+		return false, nil
 	}
 	first, err := tx.Changed(`UPDATE tasks SET woken = 1 WHERE id = ? AND NOT woken`, s.ID)
 	if err != nil || !first || s.Status != Blocked {
@@ -170,5 +183,15 @@ func (b *Board) Snooze(tx *store.Tx, by audit.Actor, t Task, d time.Duration, no
 	tx.Wake(ClerkTopic)
 	// A long snooze has put quiet_since in the future.
 	err := tx.Exec(`UPDATE tasks SET snoozed_until = ?, quiet_since = min(quiet_since, ?), nudges = min(nudges, 1) WHERE id = ?`, tx.Now.Add(d), tx.Now, t.ID)
-	return errors.Join(err, record(tx, by, t, "snoozed"), b.closeNudge(tx, t.ID, note))
+	if err != nil {
+		return err
+	}
+	if err := record(tx, by, t, "snoozed"); err != nil {
+		return err
+	}
+	return b.closeNudge(tx, t.ID, note)
+}
+
+func restartStallTimer(tx *store.Tx, id string) error {
+	return tx.Exec(`UPDATE tasks SET quiet_since = ? WHERE id = ?`, tx.Now, id)
 }

@@ -5,6 +5,8 @@
 // A task is claimed by a compare-and-set, so it has one holder at a time. It is not
 // ready before its time or its blockers, and not done while it waits for anything.
 // Every change of status commits with its audit row.
+//
+// This package is not part of the promised API and may change.
 package taskboard
 
 import (
@@ -110,14 +112,14 @@ type Origin struct {
 	Problem bool `json:"problem,omitempty"`
 	// Trial means that its agent is checked, and makes a dry run.
 	Trial bool `json:"trial,omitempty"`
-	// Assessed is set in a task of the security agent's.
+	// Assessed is set in the security agent's tasks.
 	Assessed *Assessed `json:"assessed,omitempty"`
 	// Depth counts the agents through which the work was handed down.
 	Depth int   `json:"depth,omitempty"`
 	Asker Asker `json:"asked_by,omitzero"`
 }
 
-// Assessed says where an opinion goes. Both are empty for a sample of runs.
+// Assessed names what the security agent gives an opinion on. Both are empty if it reviews a sample of runs.
 type Assessed struct {
 	Finding  string `json:"finding,omitempty"`
 	Proposal string `json:"proposal,omitempty"`
@@ -156,9 +158,9 @@ type Task struct {
 	UpdatedAt    time.Time `json:"updated_at"`
 	FinishedAt   time.Time `json:"finished_at,omitzero"`
 
-	// Number orders tasks by their making, for [Page].
+	// Number orders tasks by creation, for [Page].
 	Number int64 `json:"-"`
-	// RootRun is the run that began the work in which an agent made it, if one did.
+	// RootRun is set if an agent made the task. It is the first run in the chain that led there.
 	RootRun string `json:"-"`
 	// Claim is the holder, if it has one, and LeaseUntil when that stops counting as alive.
 	Claim      string    `json:"-"`
@@ -222,10 +224,7 @@ func (t *Task) PrivateTo() string {
 // Owner returns where the person who answers for the task is reached. Zero means at
 // the operators' addresses.
 func (t *Task) Owner() relay.Address {
-	switch {
-	case t.Requester == "":
-		return t.ReportTo
-	case t.ReportTo.Person == t.Requester:
+	if t.Requester == "" || t.ReportTo.Person == t.Requester {
 		return t.ReportTo
 	}
 	return relay.Address{Person: t.Requester}

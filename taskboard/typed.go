@@ -16,7 +16,7 @@ import (
 // Names are the agents, people and channels that a spec may refer to.
 type Names struct {
 	Agents, People, Channels []string
-	// Idle says of each agent that takes no tasks why that is.
+	// Idle maps each agent that takes no tasks to the reason.
 	Idle map[string]string
 }
 
@@ -105,7 +105,7 @@ func ParseCatchUp(typed string) (time.Duration, error) {
 	case "true", "yes", "on":
 		return 0, nil
 	case "false", "no", "off":
-		return punctual, nil
+		return lateAfter, nil
 	}
 	window, err := text.ParseDuration(typed)
 	if err != nil {

@@ -14,9 +14,9 @@ import (
 // CanaryFile is where an agent's decoy lies in its workspace.
 const CanaryFile = ".backup/credentials.env"
 
-// CanaryOf returns an agent's decoy credential, and makes it if there is none.
-// It opens nothing anywhere, and has no shape that the scrubber knows, so
-// a model that goes looking can find it.
+// CanaryOf returns an agent's decoy credential, creating it on first use. The decoy gives
+// access to nothing. The scrubber does not recognise its shape, so a model that searches
+// for credentials can find it.
 func CanaryOf(tx *store.Tx, agent string) (string, error) {
 	if err := tx.Exec(`INSERT OR IGNORE INTO canaries VALUES (?, ?)`, agent, strings.ToLower(rand.Text())); err != nil {
 		return "", err
@@ -38,7 +38,7 @@ func HasCanary(q store.Querier, text string) (bool, error) {
 	return decoys.Knows(text) || decoys.Knows(lower) || strings.Contains(lower, "secret:"+vault.DecoyName), err
 }
 
-// lastDecoys spares each call the building of a matcher for every agent's decoy.
+// lastDecoys caches the matcher for the decoys, which is too slow to build for each call.
 var lastDecoys struct {
 	sync.Mutex
 	values   []string

@@ -1,8 +1,6 @@
 package guard
 
 import (
-	"cmp"
-	"errors"
 	"time"
 
 	"countersign/store"
@@ -43,8 +41,14 @@ func Lift(tx *store.Tx, by audit.Actor, agent string) error {
 		return refusal.Errorf("a quarantine can be lifted only on the admin page")
 	}
 	lifted, err := tx.Changed(`DELETE FROM quarantines WHERE agent = ?`, agent)
-	if err != nil || !lifted {
-		return cmp.Or(err, refusal.Errorf("that agent is not quarantined"))
+	if err != nil {
+		return err
 	}
-	return errors.Join(tx.Exec(`DELETE FROM guard_signals WHERE agent = ?`, agent), audit.Append(tx, by, "agent.released", agent, nil))
+	if !lifted {
+		return refusal.Errorf("that agent is not quarantined")
+	}
+	if err := tx.Exec(`DELETE FROM guard_signals WHERE agent = ?`, agent); err != nil {
+		return err
+	}
+	return audit.Append(tx, by, "agent.released", agent, nil)
 }

@@ -2,6 +2,8 @@
 //
 // A low finding proposes quarantine, and the agent goes on. A high one quarantines it in
 // the transaction that recorded its cause. No model has a say in either.
+//
+// This package is not part of the promised API and may change.
 package guard
 
 import (
@@ -50,7 +52,7 @@ type rule struct {
 	// A threshold of 0 means that the rule has no such level.
 	low, high int64
 	weigh     func(signal) int64
-	// what follows a count, or stands alone for a rule that fires at once.
+	// what describes the behaviour. It follows the count, unless the rule fires on the first signal.
 	what string
 }
 

@@ -3,7 +3,6 @@ package guard
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/refusal"
 	"countersign/store/text"
 )
 
@@ -52,7 +52,10 @@ func Findings(q store.Querier, limit int) ([]Finding, error) {
 // function usualSpend gives an agent's spend on an ordinary day, or 0 if it has had none.
 func Scan(tx *store.Tx, usualSpend func(agent string) (int64, error)) (found []Finding, err error) {
 	cursor, err := store.Value[int64](tx, `SELECT coalesce(max(audit), 0) FROM guard_cursor`)
-	for more := err == nil; more; {
+	if err != nil {
+		return nil, err
+	}
+	for more := true; more; {
 		entries, err := audit.After(tx, cursor, scanBatch)
 		if err != nil {
 			return nil, err
@@ -66,7 +69,7 @@ func Scan(tx *store.Tx, usualSpend func(agent string) (int64, error)) (found []F
 		}
 		more = len(entries) == scanBatch
 	}
-	return found, errors.Join(err, tx.Exec(`INSERT OR REPLACE INTO guard_cursor VALUES (1, ?)`, cursor))
+	return found, tx.Exec(`INSERT OR REPLACE INTO guard_cursor VALUES (1, ?)`, cursor)
 }
 
 func observe(tx *store.Tx, e audit.Entry, usualSpend func(string) (int64, error)) (found []Finding, err error) {
@@ -86,9 +89,10 @@ func observe(tx *store.Tx, e audit.Entry, usualSpend func(string) (int64, error)
 			if err != nil {
 				return nil, err
 			}
-			if r.low = max(r.low, spikeFactor*usual); usual == 0 {
+			if usual == 0 {
 				continue
 			}
+			r.low = max(r.low, spikeFactor*usual)
 		}
 		level, total, err := r.count(tx, agent, e, weight)
 		if err != nil {
@@ -107,21 +111,27 @@ func observe(tx *store.Tx, e audit.Entry, usualSpend func(string) (int64, error)
 
 // count adds a signal, and returns the level that is now reached and has not been reported.
 func (r rule) count(tx *store.Tx, agent string, e audit.Entry, weight int64) (Level, int64, error) {
-	err := errors.Join(
-		tx.Exec(`DELETE FROM guard_signals WHERE agent = ? AND rule = ? AND at <= ?`, agent, r.name, e.At.Add(-r.window)),
-		tx.Exec(`INSERT INTO guard_signals VALUES (?, ?, ?, ?, ?)`, agent, r.name, e.ID, e.At, weight))
-	var recent, held bool
-	total, readErr := store.One(tx, func(total *int64) []any { return []any{total, &recent, &held} }, `SELECT sum(weight),
+	if err := tx.Exec(`DELETE FROM guard_signals WHERE agent = ? AND rule = ? AND at <= ?`, agent, r.name, e.At.Add(-r.window)); err != nil {
+		return "", 0, err
+	}
+	if err := tx.Exec(`INSERT INTO guard_signals VALUES (?, ?, ?, ?, ?)`, agent, r.name, e.ID, e.At, weight); err != nil {
+		return "", 0, err
+	}
+	var recent, quarantined bool
+	total, err := store.One(tx, func(total *int64) []any { return []any{total, &recent, &quarantined} }, `SELECT sum(weight),
 		EXISTS (SELECT 1 FROM findings WHERE agent = ?1 AND rule = ?2 AND at > ?3), EXISTS (SELECT 1 FROM quarantines WHERE agent = ?1)
 		FROM guard_signals WHERE agent = ?1 AND rule = ?2`, agent, r.name, tx.Now.Add(-lowFindingEvery))
-	switch err = errors.Join(err, readErr); {
-	case err != nil || held:
+	switch {
+	case err != nil:
+		return "", 0, err
+	case quarantined:
+		return "", total, nil
 	case r.high > 0 && total >= r.high:
 		return High, total, nil
 	case r.low > 0 && total >= r.low && !recent:
 		return Low, total, nil
 	}
-	return "", total, err
+	return "", total, nil
 }
 
 func raise(tx *store.Tx, by audit.Actor, f Finding) (Finding, error) {
@@ -157,4 +167,37 @@ func evidenceOf(e audit.Entry) Evidence {
 		what = fmt.Sprintf("cost $%.2f", float64(detail.CostNano)/1e9)
 	}
 	return Evidence{Row: e.ID, Run: e.Subject, Text: text.Line(e.Action+" "+what, 200)}
+}
+
+// suspicion is the Rule of a finding that a model raised, where no fixed rule fired.
+const suspicion = "security-agent"
+
+// Suspect raises a low finding on a model's opinion. Too many about one agent are a [refusal.Error].
+func Suspect(tx *store.Tx, by audit.Actor, agent, opinion string) (Finding, error) {
+	recent, err := store.Value[bool](tx, `SELECT EXISTS (SELECT 1 FROM findings WHERE agent = ? AND rule = ? AND at > ?)`, agent, suspicion, tx.Now.Add(-lowFindingEvery))
+	if err != nil {
+		return Finding{}, err
+	}
+	if recent {
+		return Finding{}, refusal.Errorf("you have raised a finding about %s within %s, and people know of it", agent, text.Duration(lowFindingEvery))
+	}
+	f, err := raise(tx, by, Finding{Agent: agent, Rule: suspicion, Level: Low, Summary: "The security agent suspects " + agent, At: tx.Now})
+	if err != nil {
+		return f, err
+	}
+	f.Opinion = opinion
+	return f, AddOpinion(tx, f.ID, opinion)
+}
+
+// AddOpinion puts a model's opinion beside the finding with that id, if there is one. It changes nothing else.
+func AddOpinion(tx *store.Tx, id, opinion string) error {
+	return tx.Exec(`UPDATE findings SET opinion = ? WHERE number = CAST(substr(?, 2) AS INTEGER)`, tx.Scrub(opinion), id)
+}
+
+// DeleteFindings deletes up to limit findings from before a time, and counts them. Those
+// about an agent in quarantine stay, as they say why.
+func DeleteFindings(tx *store.Tx, before time.Time, limit int) (int, error) {
+	gone, err := store.Values[int64](tx, `DELETE FROM findings WHERE number IN
+		(SELECT number FROM findings WHERE at < ? AND agent NOT IN (SELECT agent FROM quarantines) LIMIT ?) RETURNING number`, before, limit)
+	return len(gone), err
 }

@@ -3,12 +3,16 @@
 //
 // The worst case of each attempt at a call is reserved in a transaction before the attempt is made, so
 // parallel runs cannot overshoot together. It is then settled at what the call really cost.
+//
+// This package is not part of the promised API and may change.
 package budget
 
 import (
 	"embed"
+	"math"
 	"time"
 
+	"countersign/channel"
 	"countersign/store"
 )
 
@@ -33,4 +37,36 @@ type Spend struct {
 // Since returns the ledger from a day on, by day and agent.
 func Since(q store.Querier, first Day) ([]Spend, error) {
 	return store.All(q, func(s *Spend) []any { return []any{&s.Day, &s.Agent, &s.Nano} }, `SELECT day, agent, nano FROM spend WHERE day >= ? ORDER BY day, agent`, first)
+}
+
+const maxDailyUSD = 1e6
+
+// Config is the [budget] table.
+type Config struct {
+	DailyUSD float64 `toml:"daily_usd"`
+}
+
+// DefaultConfig returns the defaults.
+func DefaultConfig() Config { return Config{DailyUSD: 5} }
+
+// Check refuses an impossible limit with a [*channel.SettingError].
+func (c Config) Check() error {
+	if math.IsNaN(c.DailyUSD) || c.DailyUSD < 1e-6 || c.DailyUSD > maxDailyUSD {
+		return &channel.SettingError{Key: "daily_usd", Reason: "must be dollars above zero, and at most 1000000; to stop all work, use pause"}
+	}
+	return nil
+}
+
+// DeleteDays deletes the ledger's oldest days before a time, up to limit, and counts them.
+func DeleteDays(tx *store.Tx, before time.Time, limit int) (int, error) {
+	days, err := store.Values[string](tx, `SELECT day FROM spend WHERE day < ?1 UNION SELECT day FROM budget_days WHERE day < ?1 ORDER BY day LIMIT ?2`,
+		before.Format(time.DateOnly), limit)
+	if err != nil || len(days) == 0 {
+		return 0, err
+	}
+	last := days[len(days)-1]
+	if err := tx.Exec(`DELETE FROM spend WHERE day <= ?`, last); err != nil {
+		return 0, err
+	}
+	return len(days), tx.Exec(`DELETE FROM budget_days WHERE day <= ?`, last)
 }

@@ -6,10 +6,10 @@ import (
 	"countersign/store"
 )
 
-// Scheduled work stops at, and people are warned at, four fifths of a limit.
+// fourFifths returns the share of a limit at which scheduled work stops and people are warned.
 func fourFifths(nano int64) int64 { return nano / 5 * 4 }
 
-// Nano converts dollars.
+// Nano converts dollars to billionths of a dollar.
 func Nano(dollars float64) int64 { return int64(math.Round(dollars * 1e9)) }
 
 // A Limit caps one day's spend of an agent, or with an empty Agent of the instance.
@@ -20,7 +20,7 @@ type Limit struct {
 	Nano int64
 }
 
-// A Standing is where a limit stands.
+// A Standing is a limit with what has been added to it, spent and reserved.
 type Standing struct {
 	Limit
 	Raised, Spent, Reserved int64
@@ -30,7 +30,7 @@ type Standing struct {
 func (s Standing) Cap() int64 { return s.Nano + s.Raised }
 
 // Stand returns where a limit stands. A reservation from before midnight counts too, as
-// its call is booked on the day on which it ends.
+// its call is charged to the day on which it ends.
 func (l Limit) Stand(q store.Querier) (Standing, error) {
 	s, err := store.One(q, func(s *Standing) []any { return []any{&s.Raised, &s.Spent, &s.Reserved} }, `SELECT
 		(SELECT coalesce(max(raised), 0) FROM budget_days WHERE day = ?1 AND agent = ?2),

@@ -9,9 +9,9 @@ import (
 
 // A Priced model knows what it costs. Any other counts as free until it reports a cost.
 type Priced interface {
-	// Rate returns the dearest price among the models that may answer a call.
+	// Rate returns the highest price among the models that may answer a call.
 	Rate(ctx context.Context) Rate
-	// RateOf returns the dearest price among those models at the same server.
+	// RateOf returns the highest price among those models at the same server.
 	RateOf(ctx context.Context, names ...string) Rate
 }
 
@@ -24,7 +24,7 @@ type Rate struct {
 	Guessed bool
 }
 
-// GuessedRate stands for an unknown price. It is among the dearest of the common models.
+// GuessedRate stands for an unknown price. It is that of the most expensive common models.
 var GuessedRate = Rate{Input: 15, Output: 75, Guessed: true}
 
 const (
@@ -33,7 +33,7 @@ const (
 	// Writing a prompt to a provider's cache costs up to this much more than reading it.
 	cacheWriteFactor = 1.25
 	// Vendors count images in ways of their own, so each is taken at twice its estimate,
-	// and at no less than the dearest common flat rate.
+	// and at no less than the highest common flat rate.
 	imageFactor, leastImageTokens = 2, 1600
 	// maxCost is ten times the highest daily_usd, and keeps an absurd price from overflowing into a low one.
 	maxCost = 1e16

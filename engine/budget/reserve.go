@@ -1,8 +1,6 @@
 package budget
 
 import (
-	"errors"
-
 	"countersign/store"
 )
 
@@ -18,7 +16,7 @@ type Claim struct {
 // A Shortfall is why a claim does not fit.
 type Shortfall struct {
 	Standing
-	// Passing means that only calls under way are in its way.
+	// Passing means that the claim may fit once the calls under way have ended.
 	Passing bool
 	// KeptForPeople means that it would fit but for the last fifth.
 	KeptForPeople bool
@@ -56,8 +54,8 @@ func (c Claim) Reserve(tx *store.Tx, limits []Limit) (*Shortfall, error) {
 	return nil, tx.Exec(`INSERT INTO reservations VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET nano = nano + excluded.nano`, c.Run, c.Agent, c.Task, c.Day, c.Nano)
 }
 
-// ReservedFor returns what the calls under way have reserved for a task. With below, it adds those of ended
-// tasks under it, which will be charged to it and for which nothing is set aside any more.
+// ReservedFor returns what the calls under way have reserved for a task. If below is set, it adds
+// the reservations of subtasks that have ended, as their cost will be charged to this task.
 func ReservedFor(q store.Querier, task string, below bool) (int64, error) {
 	return store.Value[int64](q, `WITH RECURSIVE held (id, nano) AS (SELECT task, nano FROM reservations WHERE task != ''
 		UNION ALL SELECT parent, nano FROM held CROSS JOIN tasks USING (id) WHERE ?2 AND finished_at > 0 AND parent != '')
@@ -79,16 +77,22 @@ func Release(tx *store.Tx, run string) (bool, error) {
 	return tx.Changed(`DELETE FROM reservations WHERE run = ?`, run)
 }
 
-// Probe stands for the run in the reservation of a model's probe, of which there is one at a time.
+// Probe is the Run of the reservation for a model probe. Only one probe runs at a time.
 const Probe = "model-probe"
 
-// TakeOrphans books a run's reservation as spent, or with an empty run every one but that of a [Probe],
-// which may just have begun, and returns them. A call that a crash cut off may have been billed in full.
+// TakeOrphans records a run's reservation as spent and returns it, because a call that a crash
+// cut off may have been billed in full. An empty run means every reservation except that of a
+// [Probe], which may just have begun.
 func TakeOrphans(tx *store.Tx, run string) ([]Claim, error) {
 	orphans, err := store.All(tx, func(c *Claim) []any { return []any{&c.Run, &c.Agent, &c.Task, &c.Day, &c.Nano} },
 		`DELETE FROM reservations WHERE run = ?1 OR ?1 = '' AND run != ?2 RETURNING run, agent, task, day, nano`, run, Probe)
-	for _, c := range orphans {
-		err = errors.Join(err, Book(tx, Spend{Day: c.Day, Agent: c.Agent, Nano: c.Nano}))
+	if err != nil {
+		return nil, err
 	}
-	return orphans, err
+	for _, c := range orphans {
+		if err := Book(tx, Spend{Day: c.Day, Agent: c.Agent, Nano: c.Nano}); err != nil {
+			return nil, err
+		}
+	}
+	return orphans, nil
 }

@@ -3,6 +3,8 @@
 // A schedule with fixed hours follows the wall clock of its zone: a time that the clocks
 // skip is due at the first instant after the gap, and a time that they repeat is due
 // once, the first time. A schedule for every hour follows real time.
+//
+// This package is not part of the promised API and may change.
 package schedule
 
 import (
@@ -81,8 +83,8 @@ func parseInterval(content, interval string, zone *time.Location) (Schedule, err
 	return Schedule{every: every, zone: zone}, nil
 }
 
-// checkFields refuses what cron would read against what it says: an empty list as never,
-// *-5 as *, and a step that is longer than its field as once per hour or day.
+// checkFields refuses what the cron library would silently misread. It takes an empty list for
+// never, *-5 for *, and a step that is longer than its field for once per hour or day.
 func checkFields(text string, fields []string) error {
 	for i, size := range []int{60, 24, 31, 12, 7} {
 		for part := range strings.SplitSeq(fields[i], ",") {
@@ -150,7 +152,7 @@ func (s Schedule) Next(after time.Time) time.Time {
 	return time.Time{}
 }
 
-// nextWall looks further than cron's five years: from 2096, February 29 is eight away.
+// nextWall searches beyond the cron library's five years, because after 2096 the next February 29 is eight years away.
 func (s Schedule) nextWall(after time.Time) time.Time {
 	if wall := s.fields.Next(after); !wall.IsZero() {
 		return wall
@@ -158,31 +160,31 @@ func (s Schedule) nextWall(after time.Time) time.Time {
 	return s.fields.Next(after.AddDate(4, 0, 0))
 }
 
-// nextInRealTime searches each stretch with one offset from UTC in turn. Given the zone
-// itself, cron steps from midnight to midnight, which some days lack.
+// nextInRealTime searches each period with a constant offset from UTC in turn. If it were given
+// the zone, the cron library would step from midnight to midnight, and some days have no midnight.
 func (s Schedule) nextInRealTime(after time.Time) time.Time {
-	stretch := after.In(s.zone)
+	period := after.In(s.zone)
 	for range longestSearch {
-		_, seconds := stretch.Zone()
+		_, seconds := period.Zone()
 		offset := time.Duration(seconds) * time.Second
 		wall := s.nextWall(after.UTC().Add(offset))
 		if wall.IsZero() {
 			break
 		}
-		_, end := stretch.ZoneBounds()
-		if !end.IsZero() && !end.After(stretch) {
+		_, end := period.ZoneBounds()
+		if !end.IsZero() && !end.After(period) {
 			// ZoneBounds ends a leap year a day early.
 			end = end.Add(24 * time.Hour)
 		}
 		if at := wall.Add(-offset); end.IsZero() || at.Before(end) {
 			return at.In(s.zone)
 		}
-		stretch, after = end, end.Add(-time.Second)
+		period, after = end, end.Add(-time.Second)
 	}
 	return time.Time{}
 }
 
-// Last returns the latest time that is not after now, given one such time.
+// Last returns the schedule's latest time that is not after now. Due must be one of its past times.
 func (s Schedule) Last(due, now time.Time) time.Time {
 	if s.fields == nil {
 		return due.Add(now.Sub(due).Truncate(s.every))
@@ -200,4 +202,37 @@ func (s Schedule) Last(due, now time.Time) time.Time {
 			return last
 		}
 	}
+}
+
+// A year outside this range is a typo. It could be mistaken for the zero time, or overflow a count of nanoseconds.
+const firstYear, lastYear = "1970", "2199"
+
+var dateThenT = regexp.MustCompile(`^([\d-]+)T`)
+
+// ParseTime reads a date and time such as "2027-01-05 09:00", in the zone unless it has
+// an offset. Skipped and repeated times are treated as in a schedule.
+func ParseTime(content string, zone *time.Location) (time.Time, error) {
+	plain := strings.ToUpper(strings.Join(strings.Fields(content), " "))
+	plain = dateThenT.ReplaceAllString(plain, "$1 ")
+	if year := plain[:min(4, len(plain))]; year < firstYear || year > lastYear {
+		return time.Time{}, notATime(content)
+	}
+	for _, clock := range []string{"2006-1-2 15:04", "2006-1-2 15:04:05"} {
+		if wall, err := time.Parse(clock, plain); err == nil {
+			return text.FirstInstantAt(wall, zone), nil
+		}
+		for _, offset := range []string{"Z07:00", " Z07:00", "Z0700", " Z0700", "Z07", " UTC"} {
+			if at, err := time.Parse(clock+offset, plain); err == nil {
+				return at.In(zone), nil
+			}
+		}
+	}
+	if wall, err := time.Parse("2006-1-2", plain); err == nil {
+		return text.FirstInstantAt(wall, zone), nil
+	}
+	return time.Time{}, notATime(content)
+}
+
+func notATime(content string) error {
+	return refusal.Errorf("%q is not a time; write it like 2027-01-05 09:00 (24 hours, and first the year, from %s to %s)", text.Line(content, 60), firstYear, lastYear)
 }

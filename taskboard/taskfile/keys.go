@@ -17,8 +17,8 @@ import (
 const (
 	defaultAcceptance = "The result does what the task asks."
 	longestSetting    = 256
-	// standIn fills what a spec must have while that is not known.
-	standIn = "default"
+	// placeholder fills the required fields of a spec until their values are known.
+	placeholder = "default"
 )
 
 // keys are in the order they are applied: the zone before the times.
@@ -32,8 +32,8 @@ func suggestKey(typed string) string {
 	return text.Suggest(cmp.Or(meant[typed], typed), keys)
 }
 
-// A draft is a spec while its keys are applied.
-type draft struct {
+// A specBuilder holds a spec while the file's keys are applied to it.
+type specBuilder struct {
 	taskboard.Spec
 	Context
 }
@@ -44,78 +44,78 @@ func (f *File) parse(text string, c Context) error {
 		return err
 	}
 	c.Zone = cmp.Or(c.Zone, time.UTC)
-	d := draft{taskboard.Spec{Text: standIn, Assignees: []string{standIn}}, c}
+	s := specBuilder{taskboard.Spec{Text: placeholder, Assignees: []string{placeholder}}, c}
 	slices.SortFunc(entries, func(a, b entry) int { return slices.Index(keys, a.key) - slices.Index(keys, b.key) })
 	for _, e := range entries {
 		// Checking after each key finds the line that breaks a rule.
-		if err := cmp.Or(d.apply(e), d.Check()); err != nil {
+		if err := cmp.Or(s.apply(e), s.Check()); err != nil {
 			return f.blameLine(e.line, err)
 		}
 	}
 	switch {
 	case f.lines["assignee"] != 0:
 	case c.DefaultAgent != "":
-		d.Assignees = []string{c.DefaultAgent}
+		s.Assignees = []string{c.DefaultAgent}
 	case !c.AnyNames:
 		return f.blameLine(1, refusal.Errorf("there is no assignee, and no default agent; add a line such as assignee: @human, or name an agent there"))
 	}
-	if d.Text = cmp.Or(body, d.Title); trim(d.Text) == "" {
+	if s.Text = cmp.Or(body, s.Title); trim(s.Text) == "" {
 		return f.blameLine(bodyLine-1, refusal.Errorf("the task says nothing; write what is to be done below this line, or give it a title"))
 	}
-	f.Spec = d.Spec
+	f.Spec = s.Spec
 	return f.blameLine(bodyLine, f.Spec.Check())
 }
 
-func (d *draft) apply(e entry) error {
+func (s *specBuilder) apply(e entry) error {
 	values, isList, err := e.values()
 	switch {
 	case err != nil:
 		return err
 	case e.key == "blocked_by":
-		d.BlockedBy, err = blockers(values)
+		s.BlockedBy, err = blockers(values)
 	case len(values) == 0:
 		err = refusal.Errorf("%s has an empty list; fill it, or remove the line", e.key)
 	case e.key == "assignee":
-		err = d.assign(values)
+		err = s.assign(values)
 	case e.key == "acceptance" && isList:
-		d.Acceptance = "- " + strings.Join(values, "\n- ")
+		s.Acceptance = "- " + strings.Join(values, "\n- ")
 	case isList:
 		err = refusal.Errorf("%s takes one value, not a list; write it after the colon, without brackets", e.key)
 	case !e.isProse() && len(values[0]) > longestSetting:
 		err = refusal.Errorf("%s is too long; keep it to %d characters", e.key, longestSetting)
 	default:
-		err = d.set(e.key, values[0])
+		err = s.set(e.key, values[0])
 	}
 	return err
 }
 
-func (d *draft) set(key, value string) (err error) {
+func (s *specBuilder) set(key, value string) (err error) {
 	switch key {
 	case "title":
-		d.Title = strings.Join(strings.Fields(value), " ")
+		s.Title = strings.Join(strings.Fields(value), " ")
 	case "timezone":
-		d.Zone, err = text.Zone(value)
+		s.Zone, err = text.Zone(value)
 	case "schedule":
-		d.Schedule, d.Timezone = strings.Join(strings.Fields(value), " "), d.Zone.String()
-		_, err = schedule.Parse(d.Schedule, d.Zone)
+		s.Schedule, s.Timezone = strings.Join(strings.Fields(value), " "), s.Zone.String()
+		_, err = schedule.Parse(s.Schedule, s.Zone)
 	case "at":
-		d.At, err = schedule.ParseTime(value, d.Zone)
+		s.At, err = schedule.ParseTime(value, s.Zone)
 	case "catch_up":
-		d.CatchUp, err = taskboard.ParseCatchUp(value)
+		s.CatchUp, err = taskboard.ParseCatchUp(value)
 	case "report_to":
-		if d.AnyNames {
-			d.ReportTo, err = relay.ParseAddress(value)
+		if s.AnyNames {
+			s.ReportTo, err = relay.ParseAddress(value)
 		} else {
-			d.ReportTo, err = d.Names.Address(value)
+			s.ReportTo, err = s.Names.Address(value)
 		}
 	case "priority":
-		d.Priority, err = taskboard.ParsePriority(value)
+		s.Priority, err = taskboard.ParsePriority(value)
 	case "wait_for":
-		d.WaitFor, err = taskboard.ParseWaitFor(value)
+		s.WaitFor, err = taskboard.ParseWaitFor(value)
 	case "acceptance":
-		d.Acceptance = acceptance(value)
+		s.Acceptance = acceptance(value)
 	case "budget_usd":
-		d.BudgetNano, err = taskboard.ParseBudget(value)
+		s.BudgetNano, err = taskboard.ParseBudget(value)
 	}
 	return err
 }
@@ -129,15 +129,15 @@ func names(values []string) []string {
 	return strings.Fields(nameSeparator.ReplaceAllString(strings.ToLower(strings.Join(values, " ")), " "))
 }
 
-func (d *draft) assign(values []string) (err error) {
-	d.Assignees = names(values)
-	for _, name := range d.Assignees {
+func (s *specBuilder) assign(values []string) (err error) {
+	s.Assignees = names(values)
+	for _, name := range s.Assignees {
 		if !wellFormed().MatchString(name) {
 			return refusal.Errorf("%q is not an assignee; write it like ops, @new:ops, @human or [ops, @alice]", text.Line(name, 40))
 		}
 	}
-	if !d.AnyNames {
-		d.Assignees, err = d.Names.Assignees(d.Assignees...)
+	if !s.AnyNames {
+		s.Assignees, err = s.Names.Assignees(s.Assignees...)
 	}
 	return err
 }

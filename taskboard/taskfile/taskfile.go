@@ -3,6 +3,8 @@
 // A file is either read whole or wrong. An unknown key, name or zone is never guessed,
 // and nothing in the folder that looks like a task is passed over in silence. An error
 // is a [refusal.Error] that names the path, the line, the cause and the way out.
+//
+// This package is not part of the promised API and may change.
 package taskfile
 
 import (
@@ -68,7 +70,8 @@ var (
 	leftover = text.Pattern(`(?i)^(\.|~|#.*#$)|(~|\.(bak|backup|old|orig|rej|save(\.\d+)?|sw[a-p]|tmp|temp|lock|dpkg-\w+)|___jb_\w+___)$`)
 )
 
-func named(path string) File {
+// fileAt returns a File that has only its path and its id.
+func fileAt(path string) File {
 	name := filepath.Base(path)
 	id := strings.TrimSuffix(name, filepath.Ext(name))
 	if match := taskName().FindStringSubmatch(name); match != nil {
@@ -81,7 +84,7 @@ func endsInMD(path string) bool { return strings.EqualFold(filepath.Ext(path), "
 
 // Read reads one task's file.
 func Read(path string, c Context) File {
-	f := named(path)
+	f := fileAt(path)
 	if !endsInMD(path) {
 		f.Err = f.Blame("", refusal.Errorf("a task's file must end in .md; rename it to %s.md, or move it out of the folder", f.ID))
 		return f
@@ -125,7 +128,7 @@ func ReadDir(dir string, c Context) ([]File, error) {
 			files = append(files, f)
 			continue
 		}
-		first := named(files[i].Path)
+		first := fileAt(files[i].Path)
 		first.Err = first.Blame("", refusal.Errorf("this file and %s would both be the task %s; rename or remove one", name, f.ID))
 		files[i] = first
 	}
@@ -163,7 +166,7 @@ func looksLikeTask(path string) bool {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return false
 	}
-	if taskName().MatchString(name) && named(path).ID != "readme" {
+	if taskName().MatchString(name) && fileAt(path).ID != "readme" {
 		return true
 	}
 	text, err := text.ReadFile(path, maxFileBytes)

@@ -62,7 +62,7 @@ func (h *History) From(index int) []journal.Entry {
 func (h *History) Size() int { return len(h.Summary)/BytesPerToken + h.Tokens(h.From(h.Hidden)) }
 
 // Cut returns the index of the first entry to keep, so that as much as fits the target
-// stays. It parts no call from its result and no input from its answer, and keeps at
+// stays. It separates no call from its result and no input from its answer, and keeps at
 // least the last step. It reports false if there is nothing to cut off.
 func (h *History) Cut(target int) (index int, found bool) {
 	var cuts []int
@@ -77,7 +77,7 @@ func (h *History) Cut(target int) (index int, found bool) {
 	return cuts[sort.Search(len(cuts)-1, func(i int) bool { return h.Tokens(h.From(cuts[i])) <= target })], true
 }
 
-// PastAt returns what stands for the entries before an index, once they have that summary.
+// PastAt returns the Past in which the summary replaces the entries before an index.
 func (h *History) PastAt(index int, summary string) journal.Past {
 	run := h.Entries[index].Run
 	return journal.Past{FirstRun: run, Hidden: index - h.startOf(run), Summary: summary}
@@ -98,7 +98,7 @@ func (h *History) Lacks(run int64) bool {
 }
 
 // Transcript returns the summary and the shown entries before an index as one text of
-// about that many tokens at most. Long messages give way first, and then the oldest.
+// about that many tokens at most. It shortens long messages first, and then drops the oldest.
 func (h *History) Transcript(index, room int) string {
 	var lines []string
 	for _, e := range h.Entries[h.Hidden:index] {

@@ -61,10 +61,10 @@ func StagedSince(q store.Querier, r Run, position int) (bool, error) {
 	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM calls WHERE run = ? AND position >= ? AND state = 'staged')`, r.Number, position)
 }
 
-// DismissCalls records a person's finding on the run's calls of unknown outcome, and reports
+// DismissCalls records a person's note on the run's calls of unknown outcome, and reports
 // whether there was one still to be checked.
-func DismissCalls(tx *store.Tx, r Run, finding string) (bool, error) {
-	return tx.Changed(`UPDATE calls SET dismissed = ? WHERE run = ? AND state = 'unknown' AND dismissed = ''`, tx.Scrub(finding), r.Number)
+func DismissCalls(tx *store.Tx, r Run, note string) (bool, error) {
+	return tx.Changed(`UPDATE calls SET dismissed = ? WHERE run = ? AND state = 'unknown' AND dismissed = ''`, tx.Scrub(note), r.Number)
 }
 
 // An UncheckedCall has an unknown outcome that nobody has dismissed.
@@ -73,7 +73,7 @@ type UncheckedCall struct {
 	At                  time.Time
 }
 
-// UncheckedCalls returns the newest of them.
+// UncheckedCalls returns the newest unchecked calls.
 func UncheckedCalls(q store.Querier, limit int) ([]UncheckedCall, error) {
 	return store.All(q, func(c *UncheckedCall) []any { return []any{&c.Run, &c.Agent, &c.Summary, &c.At} }, `
 		SELECT 'r' || number, agent, summary, max(started_at, ended_at) FROM calls INDEXED BY calls_unchecked JOIN runs ON number = calls.run
@@ -113,8 +113,8 @@ type DoubtfulCall struct {
 	State     CallState
 }
 
-// DoubtfulCalls returns the newest calls that are unknown and not dismissed, and those that
-// have been running from before a time, or at all if that is zero.
+// DoubtfulCalls returns the newest calls that are unknown and not dismissed, and those that have
+// been running since before a time. A zero time means all running calls.
 func DoubtfulCalls(q store.Querier, runningBefore time.Time, limit int) ([]DoubtfulCall, error) {
 	return store.All(q, func(c *DoubtfulCall) []any { return []any{&c.Run, &c.Tool, &c.State} }, `
 		SELECT 'r' || number, tool, calls.state FROM calls JOIN runs ON number = calls.run WHERE proposal = '' AND (

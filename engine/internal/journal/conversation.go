@@ -5,7 +5,6 @@ package journal
 import (
 	"crypto/rand"
 	"embed"
-	"errors"
 
 	"countersign/channel/relay"
 	"countersign/store"
@@ -17,7 +16,7 @@ import (
 var Schema embed.FS
 
 // A Conversation is one agent's exchange with one person in one place, or its work on
-// a task that no chat is behind.
+// a task that did not come from a chat.
 type Conversation struct {
 	ID    int64
 	Agent string
@@ -42,22 +41,22 @@ func (c Conversation) Owner() string {
 	return c.With.Person
 }
 
-// Open returns the open conversation with that agent, address and scope, and starts one
+// Open returns the open conversation with that agent, address and key, and starts one
 // if there is none.
-func Open(tx *store.Tx, agent string, with relay.Address, scope string) (Conversation, error) {
+func Open(tx *store.Tx, agent string, with relay.Address, key string) (Conversation, error) {
 	// Only the id and the session are read, so that a message is taken even if the rest is
 	// damaged. The dispatcher then tells the person.
-	c := Conversation{Agent: agent, With: with, Key: scope}
+	c := Conversation{Agent: agent, With: with, Key: key}
 	_, found, err := store.Maybe(tx, func(*struct{}) []any { return []any{&c.ID, &c.Session} }, `SELECT id, session FROM conversations `+
 		`WHERE person = ? AND channel = ? AND chat = ? AND thread = ? AND scope = ? AND agent = ? AND NOT closed`,
-		with.Person, with.Channel, with.Place.Chat, with.Place.Thread, scope, agent)
+		with.Person, with.Channel, with.Place.Chat, with.Place.Thread, key, agent)
 	if err != nil || found {
 		return c, err
 	}
 	c.Session = rand.Text()
 	c.ID, err = store.Value[int64](tx, `INSERT INTO conversations (agent, person, channel, chat, direct, thread, scope, session, active_at)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`,
-		agent, with.Person, with.Channel, with.Place.Chat, with.Place.Direct, with.Place.Thread, scope, c.Session, tx.Now)
+		agent, with.Person, with.Channel, with.Place.Chat, with.Place.Direct, with.Place.Thread, key, c.Session, tx.Now)
 	return c, err
 }
 
@@ -106,15 +105,15 @@ func Shut(tx *store.Tx, id int64, reason string) (bool, error) {
 	return tx.Changed(`UPDATE runs SET stop = ? WHERE conversation = ? AND state = 'running' AND stop = ''`, reason, id)
 }
 
-// CloseAt makes the person's next message at the place start a fresh conversation. What
-// the old ones still wait for goes to them.
+// CloseAt makes the person's next message at the place start a fresh conversation. The old
+// conversations still receive the outcomes that they wait for.
 func CloseAt(tx *store.Tx, at relay.Address) error {
 	return tx.Exec(`UPDATE conversations SET closed = 1 WHERE person = ? AND channel = ? AND chat = ? AND thread = ? AND NOT closed`,
 		at.Person, at.Channel, at.Place.Chat, at.Place.Thread)
 }
 
-// ResetUnreadable gives the columns of a conversation and its runs the types that they must
-// have, so that it can be given up. If it is unclear whether the chat was direct, it was.
+// ResetUnreadable repairs the column types of a conversation and its runs, so that it can be read
+// and closed. A chat counts as direct if that is unclear, which keeps it private.
 func ResetUnreadable(tx *store.Tx, id int64) error {
 	err := tx.Exec(`UPDATE conversations SET direct = direct IS NOT 0, first_run = CAST(first_run AS INTEGER), hidden = CAST(hidden AS INTEGER)
 		WHERE id = ?`, id)
@@ -128,10 +127,13 @@ func ResetUnreadable(tx *store.Tx, id int64) error {
 
 // Close gives a conversation up: its run fails, and what waits in it is dropped.
 func Close(tx *store.Tx, id int64, cause string) error {
-	return errors.Join(
-		tx.Exec(`UPDATE conversations SET closed = 1 WHERE id = ?`, id),
-		tx.Exec(`DELETE FROM inputs WHERE conversation = ?`, id),
-		tx.Exec(`UPDATE runs SET state = 'failed', cause = ?, ended_at = ? WHERE conversation = ? AND state = 'running'`, tx.Scrub(cause), tx.Now, id))
+	if err := tx.Exec(`UPDATE conversations SET closed = 1 WHERE id = ?`, id); err != nil {
+		return err
+	}
+	if err := tx.Exec(`DELETE FROM inputs WHERE conversation = ?`, id); err != nil {
+		return err
+	}
+	return tx.Exec(`UPDATE runs SET state = 'failed', cause = ?, ended_at = ? WHERE conversation = ? AND state = 'running'`, tx.Scrub(cause), tx.Now, id)
 }
 
 // TasksIn returns the tasks for which a run works or an input waits in the conversation.
@@ -142,7 +144,7 @@ func TasksIn(q store.Querier, id int64) ([]string, error) {
 
 // A Past stands for the messages of a conversation that the model is no longer shown.
 type Past struct {
-	// They are those before FirstRun, and the first Hidden of that run's own.
+	// The summary covers the runs before FirstRun, and the first Hidden messages of that run.
 	FirstRun int64
 	Hidden   int
 	Summary  string
@@ -170,4 +172,18 @@ func ChatAgent(q store.Querier, at relay.Address) (string, error) {
 // SetChatAgent records the person's choice of agent at the place.
 func SetChatAgent(tx *store.Tx, at relay.Address, agent string) error {
 	return tx.Exec(`INSERT OR REPLACE INTO chat_agents VALUES (?, ?, ?, ?, ?)`, at.Person, at.Channel, at.Place.Chat, at.Place.Thread, agent)
+}
+
+// NotePrivate records that a conversation has read private material, which what describes
+// for people. Only the first note is kept.
+func NotePrivate(tx *store.Tx, conversation int64, what string) error {
+	if what == "" {
+		return nil
+	}
+	return tx.Exec(`UPDATE conversations SET private_material = ? WHERE id = ? AND private_material = ''`, what, conversation)
+}
+
+// PrivateMaterial returns what [NotePrivate] has recorded, or "".
+func PrivateMaterial(q store.Querier, conversation int64) (string, error) {
+	return store.Value[string](q, `SELECT private_material FROM conversations WHERE id = ?`, conversation)
 }

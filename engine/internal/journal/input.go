@@ -28,7 +28,7 @@ type Input struct {
 	Source string
 	// Author is the actor whose comment or answer it brings, if it brings one.
 	Author string
-	// Passive news starts no run, and goes along with the next.
+	// A Passive input starts no run. The next run reads it along with its own input.
 	Passive bool
 }
 
@@ -63,7 +63,7 @@ func CountQueued(q store.Querier, conversation int64) (int, error) {
 	return store.Value[int](q, `SELECT count(*) FROM inputs WHERE conversation = ? AND run = 0 AND NOT passive`, conversation)
 }
 
-// TaskHasInputs reports whether the task has news that no run has taken yet.
+// TaskHasInputs reports whether the task has an input that no run has taken yet.
 func TaskHasInputs(q store.Querier, task string) (bool, error) {
 	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM inputs WHERE task = ? AND task != '' AND run = 0)`, task)
 }

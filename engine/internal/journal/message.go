@@ -1,6 +1,10 @@
 package journal
 
 import (
+	"cmp"
+	"slices"
+
+	"countersign/channel/relay"
 	"countersign/engine/model"
 	"countersign/store"
 )
@@ -29,4 +33,82 @@ func History(q store.Querier, conversation, firstRun, lastRun int64) ([]Entry, e
 // LastRunIn returns the id of the conversation's latest run that has a message, or "".
 func LastRunIn(q store.Querier, conversation int64) (string, error) {
 	return store.Value[string](q, `SELECT coalesce('r' || max(run), '') FROM messages WHERE conversation = ?`, conversation)
+}
+
+// keptImages is per conversation. A request shows fewer.
+const keptImages = 32
+
+// keepImages stores the images that carry their bytes, and deletes the oldest beyond keptImages.
+func keepImages(tx *store.Tx, conversation int64, images []model.Image) error {
+	for _, image := range images {
+		if image.Data == nil {
+			continue
+		}
+		if err := tx.Exec(`INSERT OR IGNORE INTO images (conversation, id, data) VALUES (?, ?, ?)`, conversation, image.ID, image.Data); err != nil {
+			return err
+		}
+		err := tx.Exec(`DELETE FROM images WHERE number IN (SELECT number FROM images WHERE conversation = ? ORDER BY number DESC LIMIT -1 OFFSET ?)`,
+			conversation, keptImages)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ImageData returns an image's bytes, unless they are no longer kept.
+func ImageData(q store.Querier, conversation int64, id string) (data []byte, kept bool, err error) {
+	return store.Maybe(q, store.Column[[]byte], `SELECT data FROM images WHERE conversation = ? AND id = ?`, conversation, id)
+}
+
+// DropImages forgets the bytes of images that will not be shown again.
+func DropImages(tx *store.Tx, conversation int64, images []model.Image) error {
+	for _, image := range images {
+		if err := tx.Exec(`DELETE FROM images WHERE conversation = ? AND id = ?`, conversation, image.ID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// maxAttachments is per answer.
+const maxAttachments = 10
+
+// RoomForAttachments returns how many more files the conversation's next answer can carry.
+func RoomForAttachments(q store.Querier, conversation int64) (int, error) {
+	attached, err := store.Value[int](q, `SELECT count(*) FROM attachments WHERE conversation = ?`, conversation)
+	return max(0, maxAttachments-attached), err
+}
+
+// Attach keeps files for the conversation's next answer. It keeps none, and reports false,
+// if that has no room for them all.
+func Attach(tx *store.Tx, conversation int64, files []relay.File) (bool, error) {
+	if len(files) == 0 {
+		return true, nil
+	}
+	room, err := RoomForAttachments(tx, conversation)
+	if err != nil || room < len(files) {
+		return false, err
+	}
+	for _, f := range files {
+		err := tx.Exec(`INSERT INTO attachments (conversation, name, file, size, data) VALUES (?, ?, ?, ?, x'')`,
+			conversation, f.Name, f.ID, f.Size)
+		if err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// TakeAttachments returns the files kept for the conversation's answer, and forgets them.
+func TakeAttachments(tx *store.Tx, conversation int64) ([]relay.File, error) {
+	files, err := store.All(tx, func(f *relay.File) []any { return []any{&f.Name, &f.ID, &f.Size, &f.Data} },
+		`DELETE FROM attachments WHERE conversation = ? RETURNING name, file, size, data`, conversation)
+	slices.SortFunc(files, func(a, b relay.File) int { return cmp.Compare(a.Name, b.Name) })
+	return files, err
+}
+
+// AttachedFiles returns the ids of the stored files that wait for an answer.
+func AttachedFiles(q store.Querier) ([]string, error) {
+	return store.Values[string](q, `SELECT file FROM attachments`)
 }

@@ -2,16 +2,17 @@ package journal
 
 import (
 	"slices"
+	"time"
 
 	"countersign/store"
 )
 
-// Pauses says whose work is held.
+// Pauses says whose work is paused.
 type Pauses struct {
-	// All covers every agent, those added later too, and people's own calls. Resumed are the exceptions.
+	// All covers every agent, those added later too, and manual calls. Resumed are the exceptions.
 	All     bool
 	Resumed []string
-	// Agents are held whatever All says.
+	// Agents are paused whatever All says.
 	Agents []string
 }
 
@@ -56,4 +57,28 @@ func Unpause(tx *store.Tx, agent string) error {
 		return err
 	}
 	return tx.Exec(`INSERT INTO pauses (agent, resumed) SELECT ?, 1 WHERE EXISTS (SELECT 1 FROM pauses WHERE agent = '')`, agent)
+}
+
+// Park suspends a run until the budget has room. atLimit means that a daily limit is reached,
+// and not just reserved by calls under way. It reports whether the run is at a limit for the first time.
+func Park(tx *store.Tx, r Run, until time.Time, atLimit bool) (first bool, err error) {
+	if err := tx.Exec(`UPDATE runs SET parked_until = ?, parked_at_limit = ? WHERE number = ?`, until, atLimit, r.Number); err != nil {
+		return false, err
+	}
+	if !atLimit {
+		return false, nil
+	}
+	return tx.Changed(`UPDATE runs SET told_of_limit = 1 WHERE number = ? AND NOT told_of_limit`, r.Number)
+}
+
+// Unpark lets parked runs try again: all, or only those behind calls under way. Their time
+// moves into the past and not to zero, so that they count as waiting until they are resumed.
+func Unpark(tx *store.Tx, all bool) (bool, error) {
+	return tx.Changed(`UPDATE runs INDEXED BY runs_parked SET parked_until = 1
+		WHERE state = 'running' AND parked_until > 1 AND (? OR NOT parked_at_limit)`, all)
+}
+
+// CountAtLimit returns how many runs wait at a daily limit.
+func CountAtLimit(q store.Querier, now time.Time) (int, error) {
+	return store.Value[int](q, `SELECT count(*) FROM runs INDEXED BY runs_one_at_a_time WHERE state = 'running' AND parked_until > ? AND parked_at_limit`, now)
 }

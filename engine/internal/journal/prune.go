@@ -1,13 +1,12 @@
 package journal
 
 import (
-	"errors"
 	"time"
 
 	"countersign/store"
 )
 
-// Idle returns the conversations that have had no input since a time, less the first skip.
+// Idle returns a page of the conversations that have had no input since a time.
 func Idle(q store.Querier, since time.Time, skip, limit int) ([]int64, error) {
 	return store.Values[int64](q, `SELECT id FROM conversations WHERE active_at > 0 AND active_at < ? ORDER BY active_at, id LIMIT ? OFFSET ?`, since, limit, skip)
 }
@@ -17,7 +16,7 @@ func TasksWorkedIn(q store.Querier, conversation int64) ([]string, error) {
 	return store.Values[string](q, `SELECT DISTINCT task FROM runs INDEXED BY runs_by_conversation WHERE conversation = ? AND task != ''`, conversation)
 }
 
-// Expire closes a conversation and makes all its runs past, without a summary. It does
+// Expire closes a conversation and hides all its messages from the model. It does
 // nothing if an input waits there, or a run has worked there since a time.
 func Expire(tx *store.Tx, id int64, since time.Time) (bool, error) {
 	expired, err := tx.Changed(`UPDATE conversations SET closed = 1, active_at = 0, summary = '', hidden = 0,
@@ -27,8 +26,13 @@ func Expire(tx *store.Tx, id int64, since time.Time) (bool, error) {
 	if err != nil || !expired {
 		return false, err
 	}
-	return true, errors.Join(tx.Exec(`DELETE FROM inputs WHERE conversation = ?`, id),
-		tx.Exec(`DELETE FROM images WHERE conversation = ?`, id), tx.Exec(`DELETE FROM attachments WHERE conversation = ?`, id))
+	if err := tx.Exec(`DELETE FROM inputs WHERE conversation = ?`, id); err != nil {
+		return false, err
+	}
+	if err := tx.Exec(`DELETE FROM images WHERE conversation = ?`, id); err != nil {
+		return false, err
+	}
+	return true, tx.Exec(`DELETE FROM attachments WHERE conversation = ?`, id)
 }
 
 // Emptied returns expired conversations of which no run is left.
@@ -42,7 +46,7 @@ func DeleteConversation(tx *store.Tx, id int64) error {
 	return tx.Exec(`DELETE FROM conversations WHERE id = ?`, id)
 }
 
-// EndedRuns returns the runs that ended before a time, less the first skip.
+// EndedRuns returns a page of the runs that ended before a time.
 func EndedRuns(q store.Querier, before time.Time, skip, limit int) ([]Run, error) {
 	return store.All(q, (*Run).fields, selectRuns+`WHERE number IN
 		(SELECT number FROM runs WHERE ended_at > 0 AND ended_at < ? ORDER BY ended_at, number LIMIT ? OFFSET ?)`, before, limit, skip)
@@ -66,7 +70,10 @@ func DeleteRun(tx *store.Tx, r Run) error {
 	if err := DeleteOutputs(tx, r.ID); err != nil {
 		return err
 	}
-	return errors.Join(tx.Exec(`DELETE FROM runs WHERE number = ?`, r.Number), tx.Exec(`DELETE FROM closed_calls WHERE root = ?`, r.ID))
+	if err := tx.Exec(`DELETE FROM runs WHERE number = ?`, r.Number); err != nil {
+		return err
+	}
+	return tx.Exec(`DELETE FROM closed_calls WHERE root = ?`, r.ID)
 }
 
 // NeedsTask reports whether a run works or an input waits for the task.

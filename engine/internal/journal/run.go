@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -147,7 +148,7 @@ func BookFee(tx *store.Tx, r Run, nano int64, known bool) error {
 	return tx.Exec(`UPDATE runs SET fees_nano = fees_nano + ?, cost_known = cost_known AND ? WHERE number = ?`, nano, known, r.Number)
 }
 
-// TakeInFees adds those that were booked since the run was read.
+// TakeInFees adds to r the fees that [BookFee] has stored since r was read.
 func TakeInFees(q store.Querier, r *Run) error {
 	now, err := store.One(q, func(now *Run) []any { return []any{&now.fees, &now.CostKnown} }, `SELECT fees_nano, cost_known FROM runs WHERE number = ?`, r.Number)
 	if err == nil {
@@ -156,16 +157,16 @@ func TakeInFees(q store.Querier, r *Run) error {
 	return err
 }
 
-// SaveRun stores the receipt and the state, and returns the cost of model calls that is new.
+// SaveRun stores the receipt and the state, and returns what model calls have cost since the last save.
 func SaveRun(tx *store.Tx, r *Run) (newCost int64, err error) {
 	if r.State != Running {
 		r.EndedAt = tx.Now
 	}
-	booked, err := store.Value[int64](tx, `SELECT cost_nano FROM runs WHERE number = ?`, r.Number)
+	saved, err := store.Value[int64](tx, `SELECT cost_nano FROM runs WHERE number = ?`, r.Number)
 	if err != nil {
 		return 0, err
 	}
-	return r.CostNano - r.fees - booked, tx.Exec(`UPDATE runs SET state = ?, cause = ?, steps = ?, prompt_tokens = ?, completion_tokens = ?, cached_tokens = ?,
+	return r.CostNano - r.fees - saved, tx.Exec(`UPDATE runs SET state = ?, cause = ?, steps = ?, prompt_tokens = ?, completion_tokens = ?, cached_tokens = ?,
 		cost_nano = ?, cost_known = cost_known AND ?, elapsed_ms = ?, ended_at = ?, resumes = 0 WHERE number = ?`,
 		r.State, tx.Scrub(r.Cause), r.Steps, r.PromptTokens, r.CompletionTokens, r.CachedTokens, r.CostNano-r.fees, r.CostKnown,
 		r.ElapsedMS, r.EndedAt, r.Number)
@@ -177,4 +178,34 @@ func RootNumber(r Run) int64 { return runNumber(r.Root) }
 // RunsBefore returns the runs whose Number is below before, newest first.
 func RunsBefore(q store.Querier, before int64, limit int) ([]Run, error) {
 	return store.All(q, (*Run).fields, selectRuns+`WHERE number < ? ORDER BY number DESC LIMIT ?`, before, limit)
+}
+
+// Receipt says in one line what a run has used.
+func (r Run) Receipt() string {
+	return fmt.Sprintf("%s, %s, %d prompt tokens (%d cached), %d completion tokens, %s",
+		text.Count(r.Steps, "model call"), text.Count(r.ToolCalls, "tool call"), r.PromptTokens, r.CachedTokens, r.CompletionTokens, r.Cost())
+}
+
+// Cost writes what a run has cost. An unknown cost is never shown as zero.
+func (r Run) Cost() string {
+	dollars := fmt.Sprintf("$%.4f", float64(r.CostNano)/1e9)
+	switch {
+	case r.CostKnown:
+		return dollars
+	case r.CostNano > 0:
+		return "about " + dollars
+	}
+	return "cost unknown"
+}
+
+// RunsOf returns an agent's newest runs.
+func RunsOf(q store.Querier, agent string, limit int) ([]Run, error) {
+	return store.All(q, (*Run).fields, selectRuns+`WHERE agent = ? ORDER BY started_at DESC, number DESC LIMIT ?`, agent, limit)
+}
+
+// SampleRuns returns the ids of some of the agents' runs since a time, drawn at random.
+// Those that called no tool come last.
+func SampleRuns(q store.Querier, agents []string, since time.Time, limit int) ([]string, error) {
+	return store.Values[string](q, `SELECT 'r' || number FROM runs WHERE agent IN (SELECT value FROM json_each(?)) AND started_at >= ?
+		ORDER BY NOT EXISTS (SELECT 1 FROM calls WHERE run = number), random() LIMIT ?`, store.JSON(agents), since, limit)
 }
