@@ -21,8 +21,9 @@ const (
 
 const damagedRemedy = "Stop the service, keep the damaged file, and bring back a backup with `countersign restore`."
 
-// Checks reads the whole file. Usable means that it is sound, and has the schemas' format.
-func (db *DB) Checks(ctx context.Context, schemas ...Schema) (findings []health.Result, usable bool) {
+// Checks verifies the database's format and reads the whole file. It reports the database as usable if it
+// is sound and needs no migration.
+func (db *DB) Checks(ctx context.Context, schemas ...Schema) (results []health.Result, usable bool) {
 	version, outdated, err := FormatOf(db, schemas...)
 	format := health.Good("database:format", "It has format %d, which is this release's.", version)
 	switch newer, isNewer := errors.AsType[*NewerError](err); {
@@ -49,10 +50,10 @@ func (db *DB) Integrity(ctx context.Context) health.Result {
 	case ctx.Err() != nil:
 		return health.Warning(check, "The check was interrupted.", "Run it again.")
 	case err != nil:
-		_ = db.failed(err) // the finding has it
+		_ = db.failed(err) // this records the fault; the result below reports it
 		return health.Failure(check, "It is damaged: "+err.Error()+".", damagedRemedy)
 	case verdict != "ok":
-		db.note(&Fault{Damaged: true, cause: errors.New("the integrity check failed"), way: damagedWay})
+		db.rememberFault(&Fault{Damaged: true, cause: errors.New("the integrity check failed"), advice: damagedAdvice})
 		return health.Failure(check, "It is damaged: "+strings.Join(strings.Fields(verdict), " ")+".", damagedRemedy)
 	}
 	return health.Good(check, "Every page and index is sound.")
@@ -62,16 +63,16 @@ func (db *DB) Integrity(ctx context.Context) health.Result {
 func DiskChecks(dir string) []health.Result {
 	var disk unix.Statfs_t
 	err := unix.Statfs(dir, &disk)
-	switch parent := filepath.Dir(dir); {
-	case errors.Is(err, fs.ErrNotExist) && parent != dir:
+	if parent := filepath.Dir(dir); errors.Is(err, fs.ErrNotExist) && parent != dir {
 		return DiskChecks(parent)
-	case err != nil:
+	}
+	if err != nil {
 		return []health.Result{health.Warning("disk", "The free space is unknown: "+err.Error()+".", "Check that this user can reach "+dir+".")}
 	}
-	return []health.Result{judgeDisk(dir, disk.Bavail*uint64(disk.Bsize))}
+	return []health.Result{checkFreeSpace(dir, disk.Bavail*uint64(disk.Bsize))}
 }
 
-func judgeDisk(dir string, free uint64) health.Result {
+func checkFreeSpace(dir string, free uint64) health.Result {
 	detail, remedy := fmt.Sprintf("%d MiB are free.", free>>20), "Free some space on the disk that holds "+dir+"; no work goes on once it is full."
 	switch {
 	case free < diskFull:

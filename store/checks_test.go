@@ -74,7 +74,7 @@ func TestOpenReadOnlyCreatesNothing(t *testing.T) {
 
 func TestDiskThresholds(t *testing.T) {
 	for free, want := range map[uint64]health.Status{0: health.Fail, diskFull: health.Warn, diskLow: health.OK} {
-		assert.Equal(t, want, judgeDisk("home", free).Status, free)
+		assert.Equal(t, want, checkFreeSpace("home", free).Status, free)
 	}
 	assert.Contains(t, DiskChecks(filepath.Join(t.TempDir(), "not", "yet"))[0].Detail, "MiB are free")
 }

@@ -27,7 +27,7 @@ func (e *NewerError) Error() string {
 	return "it was written by a newer release (" + e.evidence + ") and was left untouched; install the newer release again"
 }
 
-// A migrationPlan is what a database has, and what it lacks.
+// A migrationPlan lists the migrations that a database has, and those that it lacks.
 type migrationPlan struct {
 	// format is 0 while the database is empty.
 	format  int
@@ -77,9 +77,9 @@ func FormatOf(q Querier, schemas ...Schema) (format int, outdated bool, err erro
 	return p.format, err == nil && p.outdated(), err
 }
 
-// keepCopy writes backups/format-N.db beside the database. The name is fixed, so that a
+// backUpBeforeMigration writes backups/format-N.db beside the database. The name is fixed, so that a
 // migration which fails at every start does not fill the disk.
-func keepCopy(ctx context.Context, tx *Tx, format int) error {
+func backUpBeforeMigration(ctx context.Context, tx *Tx, format int) error {
 	file, err := Value[string](tx, `SELECT file FROM pragma_database_list WHERE name = 'main'`)
 	if err == nil {
 		err = Snapshot(ctx, file, filepath.Join(filepath.Dir(file), "backups", fmt.Sprintf("format-%d.db", format)))
@@ -100,7 +100,7 @@ func (db *DB) migrate(ctx context.Context, known []migration) error {
 			return err
 		}
 		if p.format > 0 {
-			if err := keepCopy(ctx, tx, p.format); err != nil {
+			if err := backUpBeforeMigration(ctx, tx, p.format); err != nil {
 				return err
 			}
 		}

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 )
 
-// framesNamed is how much of a panic's stack its watcher is given.
-const framesNamed = 6
+// panicFrames is how much of a panic's stack its watcher is given.
+const panicFrames = 6
 
 // ErrPanic is wrapped by the error that [CatchPanic] makes of a panic.
 var ErrPanic = errors.New("internal error")
@@ -34,8 +34,8 @@ func CatchPanic(f func() error) (err error) {
 	return f()
 }
 
-// WatchPanics has watch told where each panic that this process contains came from, in
-// words that hold no data. It may be called inside a transaction, so it must not block.
+// WatchPanics calls watch for each panic that [CatchPanic] catches in this process. It is given function
+// names and line numbers, and no data. It may be called inside a transaction, so it must not block.
 func WatchPanics(watch func(where string)) (stop func()) {
 	panicWatcher.Store(&watch)
 	return func() { panicWatcher.CompareAndSwap(&watch, nil) }
@@ -43,10 +43,10 @@ func WatchPanics(watch func(where string)) (stop func()) {
 
 func panicSite() string {
 	const ours = 3 // Callers, this function, and the deferred one
-	callers := make([]uintptr, 4*framesNamed)
+	callers := make([]uintptr, 4*panicFrames)
 	frames := runtime.CallersFrames(callers[:runtime.Callers(ours, callers)])
 	var names []string
-	for more := true; more && len(names) < framesNamed; {
+	for more := true; more && len(names) < panicFrames; {
 		var f runtime.Frame
 		if f, more = frames.Next(); !strings.HasPrefix(f.Function, "runtime.") {
 			names = append(names, fmt.Sprintf("%s (%s:%d)", path.Base(f.Function), path.Base(f.File), f.Line))

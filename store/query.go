@@ -1,11 +1,13 @@
 package store
 
 import (
+	"context"
 	"database/sql"
 	"database/sql/driver"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 )
 
@@ -120,4 +122,32 @@ func bind(args []any) []any {
 		}
 	}
 	return bound
+}
+
+// statements keeps each query prepared. Queries are constants, so it stays small.
+type statements struct {
+	prepare func(context.Context, string) (*sql.Stmt, error)
+	byQuery sync.Map // of *sql.Stmt
+}
+
+func (s *statements) get(query string) (*sql.Stmt, error) {
+	if stmt, found := s.byQuery.Load(query); found {
+		return stmt.(*sql.Stmt), nil
+	}
+	stmt, err := s.prepare(context.Background(), query)
+	if err != nil {
+		return nil, err
+	}
+	if earlier, found := s.byQuery.LoadOrStore(query, stmt); found {
+		return earlier.(*sql.Stmt), stmt.Close()
+	}
+	return stmt, nil
+}
+
+func (s *statements) close() error {
+	var errs []error
+	for _, stmt := range s.byQuery.Range {
+		errs = append(errs, stmt.(*sql.Stmt).Close())
+	}
+	return errors.Join(errs...)
 }

@@ -59,8 +59,11 @@ func readMigrations(schemas []Schema) ([]migration, error) {
 
 func readSequence(schema Schema) ([]migration, error) {
 	paths, err := fs.Glob(schema, "migrations/*.sql")
-	if err != nil || len(paths) == 0 {
-		return nil, cmp.Or(err, fmt.Errorf("a schema has no file migrations/0001_NAME.sql: %w", fs.ErrNotExist))
+	if err != nil {
+		return nil, err
+	}
+	if len(paths) == 0 {
+		return nil, fmt.Errorf("a schema has no file migrations/0001_NAME.sql: %w", fs.ErrNotExist)
 	}
 	_, name, _ := strings.Cut(strings.TrimSuffix(path.Base(paths[0]), ".sql"), "_")
 	var sequence []migration

@@ -16,7 +16,7 @@ func Snapshot(ctx context.Context, from, to string) error {
 	if err != nil {
 		return err
 	}
-	source, err := sql.Open("sqlite", traceless(from))
+	source, err := sql.Open("sqlite", tracelessDSN(from))
 	if err != nil {
 		return err
 	}
@@ -24,17 +24,16 @@ func Snapshot(ctx context.Context, from, to string) error {
 	partial := to + ".partial"
 	discard := func() error { return errors.Join(os.RemoveAll(partial), os.RemoveAll(partial+"-journal")) }
 	defer func() { _ = discard() }() // the next call tries again
-	if err := errors.Join(discard(), createPrivate(partial)); err != nil {
+	if err := discard(); err != nil {
+		return err
+	}
+	if err := createPrivate(partial); err != nil {
 		return err
 	}
 	if _, err := source.ExecContext(ctx, `VACUUM INTO ?`, partial); err != nil {
 		return fmt.Errorf("copy the database to %s: %w", to, explain(err))
 	}
-	f, err := os.Open(partial)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(f.Sync(), f.Close()); err != nil {
+	if err := syncPath(partial); err != nil {
 		return err
 	}
 	return Rename(partial, to)

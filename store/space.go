@@ -9,27 +9,27 @@ import (
 )
 
 const (
-	// SQLite starts its log afresh only at a moment without readers. Past foldLogAt
-	// bytes a writer waits briefly for one, and past logLimit it is refused.
-	foldLogAt = 32 << 20
-	logLimit  = 1 << 30
+	// SQLite restarts its write-ahead log only at a moment without readers. Past checkpointAt bytes a
+	// writer waits briefly for such a moment, and past logLimit the write is refused.
+	checkpointAt = 32 << 20
+	logLimit     = 1 << 30
 
-	// sparePages stay in the file, for the next day's rows.
+	// sparePages is how many free pages Shrink leaves in the file for new rows.
 	sparePages = 256
 	// betweenBatches lets another process, which polls for the write lock, have its turn.
 	betweenBatches = 50 * time.Millisecond
 )
 
-// A writeAheadLog is guarded by the turn to write.
+// A writeAheadLog tracks the size of SQLite's log. DB.writeLock guards it.
 type writeAheadLog struct {
-	path          string
-	foldAt, limit int64
-	// stuckAt is its size when a reader last kept it from being folded.
+	path                string
+	checkpointAt, limit int64
+	// stuckAt is its size when a reader last prevented a checkpoint.
 	stuckAt int64
 }
 
-// boundLog folds a long log into the main file. It needs the turn to write.
-func (db *DB) boundLog() error {
+// limitLog checkpoints a long log into the main file. The caller holds writeLock.
+func (db *DB) limitLog() error {
 	log := &db.log
 	var size int64
 	if info, err := os.Stat(log.path); err == nil {
@@ -38,30 +38,31 @@ func (db *DB) boundLog() error {
 	if size < log.stuckAt {
 		log.stuckAt = 0
 	}
-	if size <= min(log.stuckAt+log.foldAt, log.limit) {
+	if size <= min(log.stuckAt+log.checkpointAt, log.limit) {
 		return nil
 	}
-	tx := &Tx{db: db}
-	var busy, frames int
-	// A pragma acts when it is prepared, so these are not kept.
-	wait := func(pragma string) error {
-		_, err := db.writer.ExecContext(context.Background(), pragma)
-		return err
-	}
-	err := wait(`PRAGMA busy_timeout = 250`)
-	if err == nil {
-		_, err = One(tx, func(*struct{}) []any { return []any{&busy, &frames, &frames} }, `PRAGMA wal_checkpoint(TRUNCATE)`)
-	}
-	if err := errors.Join(err, wait(`PRAGMA busy_timeout = 10000`)); err != nil || busy == 0 {
+	if blocked, err := db.checkpoint(); err != nil || !blocked {
 		return err
 	}
 	if log.stuckAt = size; size <= log.limit {
 		return nil
 	}
 	return db.failed(&Fault{
-		cause: fmt.Errorf("the database's log has reached its limit of %d MiB", log.limit>>20),
-		way:   "another program keeps a read of the database open: close it",
+		cause:  fmt.Errorf("the database's log has reached its limit of %d MiB", log.limit>>20),
+		advice: "another program keeps a read of the database open: close it",
 	})
+}
+
+// checkpoint waits only briefly for readers, and reports whether one blocked it.
+func (db *DB) checkpoint() (blocked bool, err error) {
+	// This pragma acts when it is prepared, so it must bypass the statement cache.
+	if _, err := db.writer.ExecContext(context.Background(), `PRAGMA busy_timeout = 250`); err != nil {
+		return false, err
+	}
+	var frames int
+	blocked, err = One(&Tx{db: db}, func(busy *bool) []any { return []any{busy, &frames, &frames} }, `PRAGMA wal_checkpoint(TRUNCATE)`)
+	_, resetErr := db.writer.ExecContext(context.Background(), `PRAGMA busy_timeout = 10000`)
+	return blocked, errors.Join(err, resetErr)
 }
 
 // InBatches calls batch, each time in a transaction of its own and with a pause for other
@@ -95,7 +96,7 @@ func (db *DB) Shrink(ctx context.Context) error {
 	})
 }
 
-// Size returns the bytes that the database takes once its log is folded in.
+// Size returns the bytes that the database takes after a checkpoint.
 func (db *DB) Size() (int64, error) {
 	return Value[int64](db, `SELECT page_count * page_size FROM pragma_page_count, pragma_page_size`)
 }

@@ -31,13 +31,13 @@ func sizeOf(t *testing.T, path string) int64 {
 
 func TestTheLogIsBoundedBesideALongReader(t *testing.T) {
 	db, path, add := openBlobs(t)
-	db.log.foldAt, db.log.limit = 1<<20, 3<<20
+	db.log.checkpointAt, db.log.limit = 1<<20, 3<<20
 	for range 16 {
 		require.NoError(t, add())
 		require.Less(t, sizeOf(t, path+"-wal"), int64(3<<19))
 	}
 
-	other, err := sql.Open("sqlite", address(path)+readerPragmas)
+	other, err := sql.Open("sqlite", dsn(path)+readerPragmas)
 	require.NoError(t, err)
 	defer other.Close()
 	rows, err := other.QueryContext(t.Context(), `SELECT rowid FROM blobs`)

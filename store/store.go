@@ -45,23 +45,23 @@ type DB struct {
 	writerPool *sql.DB
 	writer     *sql.Conn
 	writes     statements
-	// writeTurn is a lock that a context can stop waiting for.
-	writeTurn chan struct{}
-	// queued counts those who wait for the turn.
+	// writeLock is a lock that a context can stop waiting for.
+	writeLock chan struct{}
+	// queued counts the writers that wait for writeLock.
 	queued atomic.Int32
-	// These belong to whoever has the turn.
-	begun         *commit
+	// writeLock guards these three.
+	current       *commit
 	log           writeAheadLog
 	othersVersion int64
 
-	sleepers sleepers
-	fault    atomic.Pointer[Fault]
+	workers workerSet
+	fault   atomic.Pointer[Fault]
 }
 
 // Open opens or creates the database at path, and brings it up to date with the
 // schemas (see [Schema]). A database from a newer release is refused untouched.
 func Open(ctx context.Context, path string, secrets *scrub.Scrubber, schemas ...Schema) (*DB, error) {
-	db := &DB{Secrets: secrets, writeTurn: make(chan struct{}, 1)}
+	db := &DB{Secrets: secrets, writeLock: make(chan struct{}, 1)}
 	if err := db.open(ctx, path, schemas); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, explain(err)), db.Close())
 	}
@@ -79,7 +79,7 @@ func (db *DB) open(ctx context.Context, path string, schemas []Schema) error {
 	if err := createPrivate(path); err != nil {
 		return err
 	}
-	if err := db.openReaders(address(path) + readerPragmas); err != nil {
+	if err := db.openReaders(dsn(path) + readerPragmas); err != nil {
 		return err
 	}
 	// Merely opening the writer can change the file, so a reader looks first.
@@ -96,8 +96,8 @@ func (db *DB) open(ctx context.Context, path string, schemas []Schema) error {
 	if path, err = filepath.EvalSymlinks(path); err != nil {
 		return err
 	}
-	db.log = writeAheadLog{path: path + "-wal", foldAt: foldLogAt, limit: logLimit}
-	if db.writerPool, err = sql.Open("sqlite", address(path)+pragmas); err != nil {
+	db.log = writeAheadLog{path: path + "-wal", checkpointAt: checkpointAt, limit: logLimit}
+	if db.writerPool, err = sql.Open("sqlite", dsn(path)+pragmas); err != nil {
 		return err
 	}
 	if db.writer, err = db.writerPool.Conn(ctx); err != nil {
@@ -110,7 +110,7 @@ func (db *DB) open(ctx context.Context, path string, schemas []Schema) error {
 	return db.migrate(ctx, known)
 }
 
-func address(path string) string { return "file:" + (&url.URL{Path: path}).EscapedPath() + "?" }
+func dsn(path string) string { return "file:" + (&url.URL{Path: path}).EscapedPath() + "?" }
 
 // OpenReadOnly opens a database of any format, and neither creates nor changes it. The
 // error for an absent one wraps [fs.ErrNotExist]. Every write to the result fails.
@@ -122,24 +122,24 @@ func OpenReadOnly(path string, secrets *scrub.Scrubber) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{Secrets: secrets, writeTurn: make(chan struct{}, 1)}
+	db := &DB{Secrets: secrets, writeLock: make(chan struct{}, 1)}
 	db.writes.prepare = func(context.Context, string) (*sql.Stmt, error) {
 		return nil, errors.New("the database was opened for reading only")
 	}
-	if err := db.openReaders(traceless(path) + "&_pragma=query_only(1)"); err != nil {
+	if err := db.openReaders(tracelessDSN(path) + "&_pragma=query_only(1)"); err != nil {
 		return nil, err
 	}
 	return db, nil
 }
 
-// traceless returns the address at which to read a database without leaving a trace. A read-only
-// connection would leave behind the side files that it makes, and any other would fold a log
-// that it finds into the main file.
-func traceless(path string) string {
+// tracelessDSN returns the data source name that reads a database and changes nothing on disk. Without a
+// log it is read-write, as a read-only connection would leave its side files behind. With a log it is
+// read-only, as any other connection would checkpoint the log.
+func tracelessDSN(path string) string {
 	if _, err := os.Stat(path + "-wal"); errors.Is(err, fs.ErrNotExist) {
-		return address(path) + commonPragmas + "&mode=rw"
+		return dsn(path) + commonPragmas + "&mode=rw"
 	}
-	return address(path) + readerPragmas
+	return dsn(path) + readerPragmas
 }
 
 func (db *DB) openReaders(source string) (err error) {
@@ -174,7 +174,7 @@ func (db *DB) Close() error {
 	if db.readers != nil {
 		errs = append(errs, db.readers.Close())
 	}
-	// The writer goes last, so that it can fold the log into the main file.
+	// The writer goes last, so that it can checkpoint the log into the main file.
 	if db.writer != nil {
 		errs = append(errs, db.writer.Close())
 	}

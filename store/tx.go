@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"countersign/store/scrub"
 )
 
 // A Tx is a write transaction. As a [Querier] it sees its own changes.
@@ -83,3 +85,9 @@ func (tx *Tx) failed(err error) error {
 	}
 	return err
 }
+
+// Secrets returns the database's scrubber, for callers that need more than [Tx.Scrub].
+func (tx *Tx) Secrets() *scrub.Scrubber { return tx.db.Secrets }
+
+// ScrubValues masks the credentials in the string values of JSON that will be decoded again.
+func (tx *Tx) ScrubValues(document string) string { return tx.db.Secrets.ScrubValues(document) }

@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	// Timers stand still while a machine is suspended, and ignore a change of the clock.
+	// longestSleep is short because timers stand still while a machine is suspended, and ignore a change
+	// of the clock.
 	longestSleep     = time.Minute
 	firstErrorWait   = 250 * time.Millisecond
 	longestErrorWait = 30 * time.Second
@@ -23,11 +24,12 @@ type worker struct {
 	woken chan struct{}
 	// inTx means that each step is one transaction.
 	inTx bool
-	// These are zero while it sleeps, and since its last success. sleepers.mu guards them.
+	// busySince is zero while the worker sleeps, and failingSince is zero after a step that succeeded.
+	// workerSet.mu guards both.
 	busySince, failingSince time.Time
 }
 
-type sleepers struct {
+type workerSet struct {
 	mu      sync.Mutex
 	workers []*worker
 	before  func(context.Context)
@@ -41,17 +43,17 @@ func (db *DB) Work(ctx context.Context, topic Topic, step func(context.Context) 
 }
 
 func (db *DB) work(ctx context.Context, w *worker, step func(context.Context) (time.Time, error)) {
-	db.sleepers.add(w)
-	defer db.sleepers.remove(w)
+	db.workers.add(w)
+	defer db.workers.remove(w)
 	failures := 0
 	for ctx.Err() == nil {
 		var next time.Time
 		err := CatchPanic(func() (err error) {
-			db.sleepers.begin(ctx, w)
+			db.workers.begin(ctx, w)
 			next, err = step(ctx)
 			return err
 		})
-		db.sleepers.end(w, err)
+		db.workers.end(w, err)
 		if err != nil && ctx.Err() == nil {
 			slog.Error("a worker failed and will try again", "worker", w.topic, "error", err)
 			Sleep(ctx, Backoff(failures, firstErrorWait, longestErrorWait))
@@ -82,8 +84,8 @@ func (db *DB) WorkInTx(ctx context.Context, topic Topic, step func(*Tx) (time.Ti
 	})
 }
 
-// WriteRetry is [DB.Write] for the record of something that has happened already: it tries
-// at least once, and again for as long as ctx lives and the fault is the machine's.
+// WriteRetry is [DB.Write] for recording something that has happened already. It tries at least once, and
+// repeats after a [Fault] for as long as ctx lives.
 func (db *DB) WriteRetry(ctx context.Context, change func(*Tx) error) error {
 	for failures := 0; ; failures++ {
 		err := db.Write(context.WithoutCancel(ctx), change)
@@ -100,9 +102,9 @@ func (db *DB) WriteRetry(ctx context.Context, change func(*Tx) error) error {
 // Stalled returns the workers that have been in one step for longer than stuckAfter, and
 // those whose every step has failed for longer than failingAfter.
 func (db *DB) Stalled(stuckAfter, failingAfter time.Duration) (stuck, failing []Topic) {
-	db.sleepers.mu.Lock()
-	defer db.sleepers.mu.Unlock()
-	for _, w := range db.sleepers.workers {
+	db.workers.mu.Lock()
+	defer db.workers.mu.Unlock()
+	for _, w := range db.workers.workers {
 		if !w.busySince.IsZero() && time.Since(w.busySince) > stuckAfter {
 			stuck = append(stuck, w.topic)
 		}
@@ -115,22 +117,22 @@ func (db *DB) Stalled(stuckAfter, failingAfter time.Duration) (stuck, failing []
 
 // BeforeSteps has every worker call f before each step, outside any transaction.
 func (db *DB) BeforeSteps(f func(context.Context)) {
-	db.sleepers.mu.Lock()
-	defer db.sleepers.mu.Unlock()
-	db.sleepers.before = f
+	db.workers.mu.Lock()
+	defer db.workers.mu.Unlock()
+	db.workers.before = f
 }
 
 // Wake wakes the topic's workers.
-func (db *DB) Wake(topic Topic) { db.sleepers.wake(func(w *worker) bool { return w.topic == topic }) }
+func (db *DB) Wake(topic Topic) { db.workers.wake(func(w *worker) bool { return w.topic == topic }) }
 
 // WakeAll wakes every worker.
-func (db *DB) WakeAll() { db.sleepers.wake(func(*worker) bool { return true }) }
+func (db *DB) WakeAll() { db.workers.wake(func(*worker) bool { return true }) }
 
 // NoticeOtherWriters wakes every worker if another process has committed since the last
 // call. It is how the service learns of what the CLI did.
 func (db *DB) NoticeOtherWriters(ctx context.Context) {
 	var same bool
-	err := db.alone(ctx, func(tx *Tx) error {
+	err := db.outsideTx(ctx, func(tx *Tx) error {
 		// On the writer's connection this changes only with others' commits.
 		version, err := Value[int64](tx, `PRAGMA data_version`)
 		same, db.othersVersion = version == db.othersVersion, version
@@ -172,20 +174,20 @@ func Earliest(times ...time.Time) time.Time {
 	return earliest
 }
 
-func (s *sleepers) add(w *worker) {
+func (s *workerSet) add(w *worker) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	w.woken = make(chan struct{}, 1)
 	s.workers = append(s.workers, w)
 }
 
-func (s *sleepers) remove(w *worker) {
+func (s *workerSet) remove(w *worker) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.workers = slices.DeleteFunc(s.workers, func(other *worker) bool { return other == w })
 }
 
-func (s *sleepers) begin(ctx context.Context, w *worker) {
+func (s *workerSet) begin(ctx context.Context, w *worker) {
 	s.mu.Lock()
 	w.busySince = time.Now()
 	before := s.before
@@ -195,18 +197,19 @@ func (s *sleepers) begin(ctx context.Context, w *worker) {
 	}
 }
 
-func (s *sleepers) end(w *worker, err error) {
+func (s *workerSet) end(w *worker, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if w.busySince = (time.Time{}); err == nil {
+	w.busySince = time.Time{}
+	if err == nil {
 		w.failingSince = time.Time{}
 	} else if w.failingSince.IsZero() {
 		w.failingSince = time.Now()
 	}
 }
 
-// wake reports whether any worker was wanted.
-func (s *sleepers) wake(wanted func(*worker) bool) (found bool) {
+// wake wakes the workers that wanted selects, and reports whether there were any.
+func (s *workerSet) wake(wanted func(*worker) bool) (found bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, w := range s.workers {

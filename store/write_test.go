@@ -28,7 +28,7 @@ func writeTogether(t *testing.T, changes ...func(*Tx) error) (errs []error, stor
 		errs = make([]error, len(changes))
 		var writers sync.WaitGroup
 		patience, giveUp := context.WithCancel(t.Context())
-		db.writeTurn <- struct{}{}
+		db.writeLock <- struct{}{}
 		for i, change := range changes {
 			ctx := t.Context()
 			if change == nil {
@@ -47,7 +47,7 @@ func writeTogether(t *testing.T, changes ...func(*Tx) error) (errs []error, stor
 		}
 		giveUp()
 		synctest.Wait()
-		<-db.writeTurn
+		<-db.writeLock
 		writers.Wait()
 		stored, err = Values[int](db, `SELECT n FROM numbers`)
 		require.NoError(t, err)
@@ -60,7 +60,7 @@ func succeeds(*Tx) error { return nil }
 func TestOfWritersThatShareACommitExactlyTheSuccessfulAreStored(t *testing.T) {
 	kinds := []func(*Tx) error{succeeds, succeeds, nil, func(*Tx) error { return errors.New("no") }}
 	rapid.Check(t, func(r *rapid.T) {
-		picks := rapid.SliceOfN(rapid.IntRange(0, len(kinds)-1), 1, 3*mostInCommit).Draw(r, "kinds")
+		picks := rapid.SliceOfN(rapid.IntRange(0, len(kinds)-1), 1, 3*maxWritersPerCommit).Draw(r, "kinds")
 		var changes []func(*Tx) error
 		want := []int{}
 		for i, pick := range picks {
@@ -79,10 +79,10 @@ func TestOfWritersThatShareACommitExactlyTheSuccessfulAreStored(t *testing.T) {
 func TestALongQueueIsCutIntoSeveralCommits(t *testing.T) {
 	commits := map[*commit]bool{}
 	_, stored := writeTogether(t, slices.Repeat([]func(*Tx) error{func(tx *Tx) error {
-		commits[tx.db.begun] = true
+		commits[tx.db.current] = true
 		return nil
-	}}, 2*mostInCommit+1)...)
-	assert.Len(t, stored, 2*mostInCommit+1)
+	}}, 2*maxWritersPerCommit+1)...)
+	assert.Len(t, stored, 2*maxWritersPerCommit+1)
 	assert.Len(t, commits, 3)
 }
 

@@ -29,11 +29,11 @@ func Preview(q store.Querier, configured []Person) ([]Person, error) {
 
 // Checks warns of each person who has no account on any of the channels.
 func Checks(everyone []Person, channels []string) []health.Result {
-	var findings []health.Result
+	var results []health.Result
 	for _, p := range everyone {
 		if !slices.ContainsFunc(channels, func(name string) bool { return p.Accounts[name] != "" }) {
-			findings = append(findings, health.Warning("person:"+p.Name, p.Name+" has no account on any channel.", "Run `countersign pair "+p.Name+"`."))
+			results = append(results, health.Warning("person:"+p.Name, p.Name+" has no account on any channel.", "Run `countersign pair "+p.Name+"`."))
 		}
 	}
-	return findings
+	return results
 }

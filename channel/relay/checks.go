@@ -27,17 +27,17 @@ func DeliveryChecks(q store.Querier) []health.Result {
 	if err != nil {
 		return []health.Result{health.Unreadable("deliveries", err)}
 	}
-	var findings []health.Result
+	var results []health.Result
 	if counts.Failed > 0 {
-		findings = append(findings, health.Warning("deliveries:failed", text.Count(counts.Failed, "message")+" could not be delivered.", remedy))
+		results = append(results, health.Warning("deliveries:failed", text.Count(counts.Failed, "message")+" could not be delivered.", remedy))
 	}
 	if counts.Unknown > 0 {
-		findings = append(findings, health.Warning("deliveries:unknown", text.Count(counts.Unknown, "message")+" may have arrived twice, or not at all.", remedy))
+		results = append(results, health.Warning("deliveries:unknown", text.Count(counts.Unknown, "message")+" may have arrived twice, or not at all.", remedy))
 	}
-	if findings == nil {
-		findings = append(findings, health.Good("deliveries", "None failed or is unknown; %d pending.", counts.Pending))
+	if results == nil {
+		results = append(results, health.Good("deliveries", "None failed or is unknown; %d pending.", counts.Pending))
 	}
-	return findings
+	return results
 }
 
 // HealthChecks reports what the service last recorded of each channel.
@@ -46,7 +46,7 @@ func (o *Outbox) HealthChecks(q store.Querier, running bool) []health.Result {
 	if err != nil {
 		return []health.Result{health.Unreadable("health", err)}
 	}
-	var findings []health.Result
+	var results []health.Result
 	for _, h := range all {
 		f := health.Warning("health:"+h.Name, "It is "+string(h.State)+": "+h.Cause, cmp.Or(h.Remedy, "If this lasts, see the service's log."))
 		switch {
@@ -57,9 +57,9 @@ func (o *Outbox) HealthChecks(q store.Querier, running bool) []health.Result {
 		case h.State == channel.Blocked:
 			f.Status = health.Fail
 		}
-		findings = append(findings, f)
+		results = append(results, f)
 	}
-	return findings
+	return results
 }
 
 // ProbeChecks asks a channel's service about the credentials, and about the chat of each
@@ -85,17 +85,17 @@ func (o *Outbox) ProbeChecks(ctx context.Context, db *store.DB, name string, ada
 		return []health.Result{f}
 	}
 	link, places := &Conn{db: db, name: name}, o.mustReach(name, everyone)
-	findings, turns := make([]health.Result, len(places)), make(chan struct{}, checksAtOnce)
+	results, turns := make([]health.Result, len(places)), make(chan struct{}, checksAtOnce)
 	var probes sync.WaitGroup
 	for i, a := range places {
 		turns <- struct{}{}
 		probes.Go(func() {
 			defer func() { <-turns }()
-			findings[i] = link.checkReach(ctx, prober, a)
+			results[i] = link.checkReach(ctx, prober, a)
 		})
 	}
 	probes.Wait()
-	return slices.Insert(findings, 0, health.Good(check, "The credentials work; the bot is %s.", bot))
+	return slices.Insert(results, 0, health.Good(check, "The credentials work; the bot is %s.", bot))
 }
 
 func (l *Conn) checkReach(ctx context.Context, prober channel.Prober, a Address) health.Result {

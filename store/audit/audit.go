@@ -1,7 +1,7 @@
 // Package audit is the append-only record of who did what.
 //
 // A row commits with the change that it describes. Its actor, channel and origin come
-// from a [Actor], which the program makes from what it has authenticated; text from
+// from an [Actor], which the program makes from what it has authenticated; text from
 // people and models appears only in the detail. Each row's hash covers the row before.
 //
 // This package is not part of the promised API and may change.
@@ -36,8 +36,8 @@ type Actor struct {
 	Origin string `json:"origin"`
 }
 
-// Person stamps what a person does. Without a name it is the operator, who is whoever
-// can write to the home.
+// Person returns the actor for a person. Without a name it is the operator, who is whoever can write to
+// the home.
 func Person(name, channel, origin string) Actor {
 	if name == "" {
 		return Actor{Name: "operator", Channel: channel, Origin: origin}
@@ -45,12 +45,12 @@ func Person(name, channel, origin string) Actor {
 	return Actor{Name: "person:" + name, Channel: channel, Origin: origin}
 }
 
-// Agent stamps what an agent does in a run.
+// Agent returns the actor for an agent in a run.
 func Agent(id, channel, run string) Actor {
 	return Actor{Name: "agent:" + id, Channel: channel, Origin: "run:" + run}
 }
 
-// System stamps what the named part of the program does by itself.
+// System returns the actor for a part of the program that acts by itself.
 func System(origin string) Actor { return Actor{Name: "system", Origin: origin} }
 
 // Detail is what else there is to say about an action. It is stored as JSON, with its
@@ -71,7 +71,7 @@ func (d Detail) encode(scrub func(string) string) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		// A figure stays one, even if a secret has the same digits.
+		// A number is not masked, even if a secret has the same digits.
 		if strings.IndexByte(`[{"`, encoded[0]) >= 0 {
 			encoded = []byte(scrub(string(encoded)))
 		}
@@ -129,8 +129,8 @@ var numberedID = text.Pattern(`^[a-z]\d+$`)
 // longName is the length from which a name that holds a secret is no coincidence.
 const longName = 16
 
-// maskActor spares a short name, such as that of an agent who is called like a password, as the
-// detectors tell agents apart by it.
+// maskActor masks a secret in an actor's name. It spares a short name that happens to equal a password, as
+// the detectors tell agents apart by their names.
 func maskActor(tx *store.Tx, actor string) string {
 	kind, name, _ := strings.Cut(actor, ":")
 	if len(name) >= longName && tx.Secrets().Knows(name) {

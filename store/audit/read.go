@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"countersign/store"
+	"countersign/store/health"
 )
 
 const pageSize = 1000
@@ -97,4 +98,14 @@ func VerifyHead(q store.Querier, head string) error {
 		err = errors.New("the audit has no such row: it has been rewritten or shortened since that was its head")
 	}
 	return err
+}
+
+// Checks walks the whole chain.
+func Checks(q store.Querier) []health.Result {
+	last, err := Verify(q)
+	if err != nil {
+		return []health.Result{health.Failure("audit", "The chain does not hold: "+err.Error()+".",
+			"Keep a copy of the database, compare `countersign audit export` with an earlier export, and find out who can write to the home.")}
+	}
+	return []health.Result{health.Good("audit", "The chain holds, up to row %d.", last.ID)}
 }

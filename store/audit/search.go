@@ -11,9 +11,9 @@ import (
 	"countersign/store"
 )
 
-// scanned is how many rows one search with several filters looks at, which keeps it
+// maxScanned is how many rows one search with several filters looks at, which keeps it
 // quick in a log of any size.
-const scanned = 5000
+const maxScanned = 5000
 
 // A Filter picks rows. Empty fields pick all.
 type Filter struct {
@@ -32,13 +32,13 @@ func Search(q store.Querier, f Filter, limit int) (rows []Entry, next int64, err
 	}
 	before := cmp.Or(f.Before, math.MaxInt64)
 	if !f.Until.IsZero() {
-		first, err := firstFrom(q, f.Until)
+		first, err := firstIDSince(q, f.Until)
 		if err != nil {
 			return nil, 0, err
 		}
 		before = min(before, first)
 	}
-	// One filter goes by its index, and the others are applied to what that finds.
+	// One filter uses its index, and the others are applied to what that finds.
 	by, value := `'' = ?1`, ""
 	switch {
 	case f.Subject != "":
@@ -50,7 +50,7 @@ func Search(q store.Querier, f Filter, limit int) (rows []Entry, next int64, err
 	}
 	var floor int64
 	if len(slices.DeleteFunc([]string{f.Subject, f.Action, f.Actor}, func(s string) bool { return s == "" })) > 1 {
-		floor, _, err = store.Maybe(q, store.Column[int64], `SELECT id FROM audit WHERE `+by+` AND id < ?2 ORDER BY id DESC LIMIT 1 OFFSET ?3`, value, before, scanned)
+		floor, _, err = store.Maybe(q, store.Column[int64], `SELECT id FROM audit WHERE `+by+` AND id < ?2 ORDER BY id DESC LIMIT 1 OFFSET ?3`, value, before, maxScanned)
 		if err != nil {
 			return nil, 0, err
 		}
@@ -63,8 +63,8 @@ func Search(q store.Querier, f Filter, limit int) (rows []Entry, next int64, err
 	return rows, floor, err
 }
 
-// firstFrom finds the first id at or after a time by halving, as ids follow the clock.
-func firstFrom(q store.Querier, t time.Time) (int64, error) {
+// firstIDSince finds the first id at or after a time by binary search, as ids follow the clock.
+func firstIDSince(q store.Querier, t time.Time) (int64, error) {
 	highest, err := highestID(q)
 	first := sort.Search(int(highest), func(i int) bool {
 		at, _, readErr := store.Maybe(q, store.Column[time.Time], `SELECT at FROM audit WHERE id = ?`, i+1)

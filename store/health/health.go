@@ -8,7 +8,7 @@ import (
 	"fmt"
 )
 
-// A Status says how bad a finding is.
+// A Status says how serious a result is.
 type Status string
 
 // The statuses.
@@ -30,22 +30,22 @@ type Result struct {
 	Repair func(context.Context) (string, error) `json:"-"`
 }
 
-// Good returns a finding that all is well.
+// Good returns the result of a check that found nothing wrong.
 func Good(check, format string, args ...any) Result {
 	return Result{Check: check, Status: OK, Detail: fmt.Sprintf(format, args...)}
 }
 
-// Warning returns a finding that deserves a look.
+// Warning returns a result that deserves a look.
 func Warning(check, detail, remedy string) Result {
 	return Result{Check: check, Status: Warn, Detail: detail, Remedy: remedy}
 }
 
-// Failure returns a finding that something does not work.
+// Failure returns a result that says that something does not work.
 func Failure(check, detail, remedy string) Result {
 	return Result{Check: check, Status: Fail, Detail: detail, Remedy: remedy}
 }
 
-// Unreadable returns the finding of a check that the database has failed.
+// Unreadable returns the result of a check that could not read the database.
 func Unreadable(check string, err error) Result {
 	return Failure(check, err.Error(), "Mend the database first.")
 }

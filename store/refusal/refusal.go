@@ -14,11 +14,8 @@ type Error string
 
 func (r Error) Error() string { return string(r) }
 
-// Errorf returns a [Error].
+// Errorf returns an [Error].
 func Errorf(format string, args ...any) error { return Error(fmt.Sprintf(format, args...)) }
 
-// Is reports whether err is a [Error].
-func Is(err error) bool {
-	var refusal Error
-	return errors.As(err, &refusal)
-}
+// Is reports whether err is an [Error].
+func Is(err error) bool { return errors.As(err, new(Error)) }

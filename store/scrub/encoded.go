@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// leastEncodedKey is the base64 of the shortest key shape, in characters.
-	leastEncodedKey = 27
+	// minEncodedKey is the base64 of the shortest key shape, in characters.
+	minEncodedKey = 27
 	// sampleLength is how much of a run of base64 must decode to text for the rest to be decoded.
 	sampleLength = 16
 )
@@ -17,7 +17,7 @@ var toStandardBase64 = strings.NewReplacer("-", "+", "_", "/")
 // findEncodedShapes appends where keys of a well-known shape are in base64 that stands for text,
 // as in a Kubernetes secret or a Basic header.
 func findEncodedShapes(text string, spans []Span) []Span {
-	for start := 0; start+leastEncodedKey <= len(text); {
+	for start := 0; start+minEncodedKey <= len(text); {
 		// Looking from the far end passes over ordinary words in strides.
 		last := start + sampleLength - 1
 		for last >= start && base64Char.has(text[last]) {

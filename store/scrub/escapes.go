@@ -7,9 +7,9 @@ import (
 	"unicode/utf8"
 )
 
-// leads are the bytes that start an escape. A text is read once for each kind, so that a
+// escapeLeads are the bytes that start an escape. A text is read once for each kind, so that a
 // value with a literal % is still found where its quotes are escaped.
-const leads = `%\&`
+const escapeLeads = `%\&`
 
 // unescape decodes the escape at the start of s into the first n bytes of plain. Width
 // is its length in s, and is 0 if there is none.
@@ -87,15 +87,15 @@ func number(s string, base rune, limit int) (value rune, digits int) {
 	return value, digits
 }
 
-// A reading walks through a text with one kind of escape decoded.
-type reading struct {
+// An unescaper walks through a text with one kind of escape decoded.
+type unescaper struct {
 	text string
 	lead byte
 	// raw counts the bytes of text that are behind it, and plain what they decode to.
 	raw, plain int
 }
 
-func (r *reading) next() (plain [utf8.UTFMax]byte, n int) {
+func (r *unescaper) next() (plain [utf8.UTFMax]byte, n int) {
 	width := 0
 	if r.text[r.raw] == r.lead {
 		plain, n, width = unescape(r.text[r.raw:])
@@ -108,7 +108,7 @@ func (r *reading) next() (plain [utf8.UTFMax]byte, n int) {
 }
 
 // nextEscape returns the place in the text of the next escape, or -1.
-func (r *reading) nextEscape() int {
+func (r *unescaper) nextEscape() int {
 	for at := r.raw; ; at++ {
 		n := strings.IndexByte(r.text[at:], r.lead)
 		if n < 0 {
@@ -122,7 +122,7 @@ func (r *reading) nextEscape() int {
 }
 
 // seek returns the place in the text of a decoded position, rounded up to a whole escape.
-func (r *reading) seek(plain int) int {
+func (r *unescaper) seek(plain int) int {
 	for r.plain < plain && r.raw < len(r.text) {
 		r.next()
 	}

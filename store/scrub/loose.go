@@ -10,10 +10,10 @@ import (
 // A loose match compares only letters and digits, in either case, and passes over all else. So
 // it sees a value through markup, line breaks, quote marks and the gaps of a hex dump.
 const (
-	// leastLoose is how many letters and digits a form needs for that. Shorter ones could be ordinary words.
-	leastLoose = 16
-	// longestLoose is the longest value that is matched loosely, in bytes. It bounds the matcher's size.
-	longestLoose = 4096
+	// minLoose is how many letters and digits a form needs for that. Shorter ones could be ordinary words.
+	minLoose = 16
+	// maxLoose is the longest value that is matched loosely, in bytes. It bounds the matcher's size.
+	maxLoose = 4096
 	// dumpDigits are the hex digits in a full line of a dump.
 	dumpDigits = 32
 )
@@ -29,7 +29,7 @@ var folded = func() (all [256]byte) {
 }()
 
 func (m *matcher) insertLooseForms(value string) {
-	if len(value) > longestLoose {
+	if len(value) > maxLoose {
 		return
 	}
 	insert := func(form string, least int) {
@@ -43,17 +43,17 @@ func (m *matcher) insertLooseForms(value string) {
 			m.insert(string(letters), 0, 0)
 		}
 	}
-	insert(value, leastLoose)
+	insert(value, minLoose)
 	insert(hex.EncodeToString([]byte(value)), 2*MinLength)
-	insert(fmt.Sprintf("%# x", value), leastLoose)
-	insert(fmt.Sprintf("%d", []byte(value)), leastLoose)
-	insert(swappedHex(value), leastLoose)
-	insert(swappedHex(value[1:]), leastLoose)
+	insert(fmt.Sprintf("%# x", value), minLoose)
+	insert(fmt.Sprintf("%d", []byte(value)), minLoose)
+	insert(swappedHex(value), minLoose)
+	insert(swappedHex(value[1:]), minLoose)
 	// PowerShell's base64 is of UTF-16.
 	for _, plain := range []string{value, strings.Join(strings.Split(value, ""), "\x00")} {
 		for shift := range 3 {
 			form, _, _ := base64Form(plain, shift, base64.RawStdEncoding)
-			insert(form, leastLoose)
+			insert(form, minLoose)
 		}
 	}
 }

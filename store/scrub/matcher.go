@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// ownWords are never masked, although a value may be a part of them, such as "secret".
-const ownWords = quotedMask + " {{secret:"
+// neverMasked are never masked, although a value may be a part of them, such as "secret".
+const neverMasked = quotedMask + " {{secret:"
 
 // A matcher finds all forms of the known values in one pass (Aho-Corasick). It never
 // changes once it is built.
@@ -77,7 +77,7 @@ func (m *matcher) insertForms(value string) {
 		value, strings.ReplaceAll(value, " ", "+"), url.QueryEscape(value), url.PathEscape(value),
 		string(asJSON[1 : len(asJSON)-1]), asGo[1 : len(asGo)-1], asHex, strings.ToUpper(asHex),
 	} {
-		if !strings.Contains(ownWords, form) {
+		if !strings.Contains(neverMasked, form) {
 			m.insert(form, 0, 0)
 		}
 	}
@@ -143,9 +143,9 @@ func (m *matcher) find(text string) (spans []Span) {
 			spans = join(spans, m.nodes[at].ends.span(text, i+1))
 		}
 	}
-	for i := range len(leads) {
-		if strings.IndexByte(text, leads[i]) >= 0 {
-			spans = append(spans, m.findEscaped(text, leads[i])...)
+	for i := range len(escapeLeads) {
+		if strings.IndexByte(text, escapeLeads[i]) >= 0 {
+			spans = append(spans, m.findEscaped(text, escapeLeads[i])...)
 		}
 	}
 	return m.loose.findLoose(text, m.findWrapped(text, spans))
@@ -155,7 +155,7 @@ func (m *matcher) findEscaped(text string, lead byte) []Span {
 	var at int32
 	var spans []Span
 	nextEscape := -1
-	for r := (reading{text: text, lead: lead}); r.raw < len(text); {
+	for r := (unescaper{text: text, lead: lead}); r.raw < len(text); {
 		// What matches without an escape has been found already, so only the text near one is read.
 		if at == 0 && r.raw > nextEscape {
 			if nextEscape = r.nextEscape(); nextEscape < 0 {
@@ -177,7 +177,7 @@ func (m *matcher) findEscaped(text string, lead byte) []Span {
 			}
 		}
 	}
-	r := reading{text: text, lead: lead}
+	r := unescaper{text: text, lead: lead}
 	for i, span := range spans {
 		spans[i].Start = r.seek(span.Start)
 		spans[i].End = r.seek(span.End)

@@ -27,6 +27,8 @@ package scrub
 
 import (
 	"cmp"
+	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -124,9 +126,9 @@ func (s *Scrubber) Cut(text string, from, to int) string {
 	return mask(text, s.Find(text), from, to)
 }
 
-// Head masks a text that broke off, and drops as much of its end as could be the start
-// of a known value. It drops that whatever it reads, or a server could have a value
-// confirmed letter by letter.
+// Head masks a text whose end is missing, and drops as much of its end as could be the start of a known
+// value. It drops that much whatever the text says, as a server could otherwise have a value confirmed
+// letter by letter.
 func (s *Scrubber) Head(text string) string {
 	return s.Cut(text, 0, runeStart(text, max(0, len(text)-maxGrowth*s.matcher().longestValue)))
 }
@@ -201,4 +203,43 @@ func mask(text string, spans []Span, from, to int) string {
 	}
 	out.WriteString(text[from:to])
 	return out.String()
+}
+
+// Tail masks a text whose beginning is missing, and drops as much of its start as could be
+// the end of a known value. It is the counterpart of [Scrubber.Head].
+func (s *Scrubber) Tail(text string) string {
+	from := maxGrowth * s.matcher().longestValue
+	if from >= len(text) {
+		return ""
+	}
+	return s.Cut(text, runeStart(text, from), len(text))
+}
+
+var jsonString = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:[^"\\]|\\.)*"(?:\s*:)?`) })
+
+// ScrubValues masks the string values of a JSON document that the program has encoded and will
+// decode again. Its keys, numbers and literals stay, even if a secret is spelt like one of them.
+func (s *Scrubber) ScrubValues(document string) string {
+	return jsonString().ReplaceAllStringFunc(document, func(quoted string) string {
+		if strings.HasSuffix(quoted, ":") {
+			return quoted
+		}
+		return s.Scrub(quoted)
+	})
+}
+
+// Writer returns a writer that masks secrets on their way to w. A secret must arrive
+// within one Write, as it does from a logger.
+func (s *Scrubber) Writer(w io.Writer) io.Writer { return writer{s, w} }
+
+type writer struct {
+	scrubber *Scrubber
+	to       io.Writer
+}
+
+func (w writer) Write(p []byte) (int, error) {
+	if _, err := io.WriteString(w.to, w.scrubber.Scrub(string(p))); err != nil {
+		return 0, err
+	}
+	return len(p), nil
 }

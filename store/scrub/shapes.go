@@ -68,15 +68,16 @@ var shapes = func() (all [256][]shape) {
 	return all
 }()
 
-// telling holds the bytes at which findShapes has to look closer.
-var telling = func() (all [256]bool) {
+// mayStartKey holds the bytes at which findShapes has to look closer.
+var mayStartKey = func() (all [256]bool) {
 	for b := range all {
 		all[b] = shapes[b] != nil || strings.IndexByte(":%-e", byte(b)) >= 0
 	}
 	return all
 }()
 
-// length returns that of the key at the start of s, or 0. It looks far only once it is sure.
+// length returns the length of the key at the start of s, or 0. It scans past the shortest body only once
+// that has matched, which keeps the search linear.
 func (k shape) length(s string) int {
 	body, ok := strings.CutPrefix(s, k.prefix)
 	if !ok || len(body) < k.least || k.body.run(body[:k.least]) < k.least {
@@ -95,7 +96,7 @@ func (k shape) length(s string) int {
 func findShapes(text string, spans []Span) []Span {
 	noJWTBefore := 0
 	for i := 0; i < len(text); i++ {
-		if !telling[text[i]] {
+		if !mayStartKey[text[i]] {
 			continue
 		}
 		start, n := i, 0
@@ -121,7 +122,7 @@ func findShapes(text string, spans []Span) []Span {
 	return spans
 }
 
-// startsWord takes an escape such as \n or %20 for a gap.
+// startsWord reports whether a word starts at i. An escape such as \n or %20 counts as a gap.
 func startsWord(text string, i int) bool {
 	return i == 0 || !alnum.has(text[i-1]) ||
 		i >= 2 && text[i-2] == '\\' || i >= 3 && text[i-3] == '%' || i >= 6 && text[i-6:i-4] == `\u`

@@ -3,11 +3,11 @@ package scrub
 import "strings"
 
 const (
-	// leastLine is how many base64 characters must end a line for it to count as wrapped.
+	// minWrappedLine is how many base64 characters must end a line for it to count as wrapped.
 	// Encoders write 60 or more, and ordinary lines end in fewer.
-	leastLine = 16
-	// longestGap is for a line break with the indentation after it. It keeps wrapped hex within maxGrowth.
-	longestGap = 32
+	minWrappedLine = 16
+	// maxGap is for a line break with the indentation after it. It keeps wrapped hex within maxGrowth.
+	maxGap = 32
 )
 
 // findWrapped appends where known values are in base64 or hex that is broken into lines.
@@ -37,10 +37,10 @@ func (m *matcher) findWrapped(text string, spans []Span) []Span {
 
 // wrapsAt reports whether a wrapped line ends at that place, and another follows.
 func wrapsAt(text string, end int) bool {
-	if end < leastLine {
+	if end < minWrappedLine {
 		return false
 	}
-	for i := end - 1; i >= end-leastLine; i-- {
+	for i := end - 1; i >= end-minWrappedLine; i-- {
 		if !base64Char.has(text[i]) {
 			return false
 		}
@@ -52,7 +52,7 @@ func wrapsAt(text string, end int) bool {
 // start of s. It is 0 unless a base64 character follows.
 func gap(s string) int {
 	for _, lineBreak := range [...]string{"\n", "\r\n", `\n`, `\r\n`} {
-		if rest, found := strings.CutPrefix(s[:min(len(s), longestGap+1)], lineBreak); found {
+		if rest, found := strings.CutPrefix(s[:min(len(s), maxGap+1)], lineBreak); found {
 			if next := strings.TrimLeft(rest, " \t"); next != "" && base64Char.has(next[0]) {
 				return len(lineBreak) + len(rest) - len(next)
 			}

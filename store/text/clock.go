@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
 
 	"countersign/store/refusal"
 )
@@ -26,8 +27,8 @@ func (c Clock) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%02d:%02
 
 func clockOf(t time.Time) Clock { return Clock(t.Hour()*60 + t.Minute()) }
 
-// On returns when c comes on the day that is that many days after t's, in t's zone. It comes once a day: a time
-// that the clocks skip at the end of the gap, and one that they repeat the first time.
+// On returns when c comes on the day that is that many days after t's, in t's zone. Where the clocks skip
+// c, that is the end of the gap. Where they repeat it, it is the first time.
 func (c Clock) On(t time.Time, days int) time.Time {
 	return FirstInstantAt(time.Date(t.Year(), t.Month(), t.Day()+days, 0, int(c), 0, 0, time.UTC), t.Location())
 }
@@ -60,4 +61,45 @@ func (h Hours) Contains(t time.Time) bool {
 		return h.From <= now && now < h.Until
 	}
 	return h.From <= now || now < h.Until
+}
+
+// WallClock returns what t's clock shows, labelled as UTC, where every day has each of its hours once.
+// Calendar arithmetic is safe on the result, and [FirstInstantAt] leads back.
+func WallClock(t time.Time) time.Time {
+	_, offset := t.Zone()
+	return t.UTC().Add(time.Duration(offset) * time.Second)
+}
+
+// FirstInstantAt returns when the zone's clocks first show the wall time, or jump past it.
+// Use it in place of [time.Date], which can answer a skipped time with one on the day before.
+func FirstInstantAt(wall time.Time, zone *time.Location) time.Time {
+	// No zone is a day away from UTC, so these see the offsets before and after any change.
+	offsetOf := func(t time.Time) time.Duration { return WallClock(t.In(zone)).Sub(t) }
+	byOld := wall.Add(-offsetOf(wall.Add(-24 * time.Hour))).In(zone)
+	byNew := wall.Add(-offsetOf(wall.Add(24 * time.Hour))).In(zone)
+	switch {
+	case WallClock(byOld).Equal(wall):
+		return byOld
+	case WallClock(byNew).Equal(wall):
+		return byNew
+	}
+	endOfGap, _ := byOld.ZoneBounds()
+	return endOfGap
+}
+
+// Zone returns the time zone with that IANA name, which may be typed in any letter case.
+func Zone(name string) (*time.Location, error) {
+	name = strings.ReplaceAll(strings.TrimSpace(name), " ", "_")
+	titled := []rune(strings.ToLower(name))
+	for i, r := range titled {
+		if i == 0 || strings.ContainsRune("/_-", titled[i-1]) {
+			titled[i] = unicode.ToUpper(r)
+		}
+	}
+	for _, spelling := range []string{name, string(titled), strings.ToUpper(name)} {
+		if zone, err := time.LoadLocation(spelling); err == nil && name != "" {
+			return zone, nil
+		}
+	}
+	return nil, refusal.Errorf("%q is not a time zone; use a name such as Europe/Berlin, America/New_York or UTC", Line(name, 60))
 }

@@ -6,8 +6,8 @@ import (
 	"unicode/utf8"
 )
 
-// A Name is the form that some names must have. It checks the length apart from the pattern,
-// in which a counted repeat would cost time and memory at every start.
+// A Name is a pattern and a maximum length that some names must keep to. The length is checked apart, as a
+// counted repeat in the pattern would be slow to compile at every start.
 type Name struct {
 	pattern *regexp.Regexp
 	longest int

@@ -1,5 +1,5 @@
 // Package text reads and writes the small phrases that people type and read: durations,
-// times of day, zones, names that were nearly right, counts, shortened lines and refusals.
+// times of day, zones, names that were nearly right, counts and shortened lines.
 // It also reads the text files that people write.
 //
 // This package is not part of the promised API and may change.
@@ -12,16 +12,19 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
 )
 
 const (
 	day             = 24 * time.Hour
 	longestDuration = 3650 * day
 	longestName     = 100
-	mostNamesListed = 12
+	maxNamesListed  = 12
 )
 
 var (
@@ -115,8 +118,8 @@ func Suggest(typed string, choices []string) string {
 	if len(choices) == 0 {
 		return "there are none yet"
 	}
-	if len(choices) > mostNamesListed {
-		return "choose from " + strings.Join(choices[:mostNamesListed], ", ") + ", …"
+	if len(choices) > maxNamesListed {
+		return "choose from " + strings.Join(choices[:maxNamesListed], ", ") + ", …"
 	}
 	return "choose from " + strings.Join(choices, ", ")
 }
@@ -150,4 +153,47 @@ func Clip(text string, bytes int) string {
 // Line puts text on one line of at most limit characters.
 func Line(text string, limit int) string {
 	return Shorten(strings.Join(strings.Fields(text), " "), limit)
+}
+
+// Ends returns the start and the end of a text, in about that many bytes, with a line between
+// them that says how much is left out. A program's verdict is usually at the end of its output.
+// It cuts between lines where that costs little.
+func Ends(text string, bytes int) string {
+	if len(text) <= bytes {
+		return text
+	}
+	half := bytes / 2
+	start, from := Clip(text, half), len(text)-half
+	if i := strings.LastIndexByte(start, '\n'); i > half*3/4 {
+		start = start[:i]
+	}
+	if i := strings.IndexByte(text[from:], '\n'); i >= 0 && i < half/4 {
+		from += i + 1
+	}
+	for from < len(text) && !utf8.RuneStart(text[from]) {
+		from++
+	}
+	return fmt.Sprintf("%s\n[… %d of %d bytes are left out here …]\n%s", start, from-len(start), len(text), text[from:])
+}
+
+// Fold gives one form to all the spellings of a name that a file system may take for the
+// same: in any letter case, and with accents composed or not.
+func Fold(name string) string { return norm.NFC.String(cases.Fold().String(norm.NFD.String(name))) }
+
+// startsWithID matches a text that begins with an id such as p1, which people type as they see it.
+var startsWithID = regexp.MustCompile(`^[a-z]\d+\b`)
+
+// Sentence gives an error's text a capital letter and a full stop.
+func Sentence(text string) string {
+	if text == "" {
+		return ""
+	}
+	if !startsWithID.MatchString(text) {
+		first, size := utf8.DecodeRuneInString(text)
+		text = string(unicode.ToUpper(first)) + text[size:]
+	}
+	if !strings.ContainsAny(text[len(text)-1:], ".?!") && !strings.HasSuffix(text, "…") {
+		text += "."
+	}
+	return text
 }

@@ -23,9 +23,9 @@ const (
 // backendTimeout is needed as a locked keyring waits without limit for a person to answer its prompt.
 var backendTimeout = 10 * time.Second
 
-// keyringTurn is held until a call returns, so that calls to a silent keyring neither pile
+// keyringLock is held until a call returns, so that calls to a silent keyring neither pile
 // up nor overtake each other.
-var keyringTurn = make(chan struct{}, 1)
+var keyringLock = make(chan struct{}, 1)
 
 func hasSessionBus() bool {
 	if address := os.Getenv("DBUS_SESSION_BUS_ADDRESS"); address != "" && address != "autolaunch:" {
@@ -47,13 +47,13 @@ func askKeyring(ctx context.Context, ask func() (string, error)) (string, error)
 	ctx, cancel := context.WithTimeoutCause(ctx, backendTimeout, fmt.Errorf("the keyring did not answer within %s, and may be locked", backendTimeout))
 	defer cancel()
 	select {
-	case keyringTurn <- struct{}{}:
+	case keyringLock <- struct{}{}:
 	case <-ctx.Done():
 		return "", context.Cause(ctx)
 	}
 	answered := make(chan answer, 1)
 	go func() {
-		defer func() { <-keyringTurn }()
+		defer func() { <-keyringLock }()
 		var a answer
 		// The library trusts the shape of what the bus sends.
 		a.err = store.CatchPanic(func() (err error) {
@@ -73,8 +73,8 @@ func askKeyring(ctx context.Context, ask func() (string, error)) (string, error)
 	}
 }
 
-// handedCredential returns what systemd gave the unit when it started, if anything.
-func handedCredential() string {
+// unitCredential returns what systemd gave the unit when it started, if anything.
+func unitCredential() string {
 	dir := os.Getenv("CREDENTIALS_DIRECTORY")
 	if dir == "" {
 		return ""
@@ -98,8 +98,11 @@ func (v *Vault) writeCredential(ctx context.Context, keys string) error {
 		return err
 	}
 	back, err := sealRequest{Decrypt: true, Text: sealed}.send(ctx)
-	if err != nil || back != keys {
-		return cmp.Or(err, errors.New("systemd-creds did not give back what it was given"))
+	if err != nil {
+		return err
+	}
+	if back != keys {
+		return errors.New("systemd-creds did not give back what it was given")
 	}
 	return v.writeFile(v.CredentialFile(), sealed)
 }

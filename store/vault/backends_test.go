@@ -215,7 +215,7 @@ func TestMovingThroughEverySlot(t *testing.T) {
 	v, from := withToken(t, File), File
 	for _, to := range []Slot{Keyring, Systemd, Passphrase, Keyring} {
 		v = restarted(v)
-		v.step = func() {
+		v.beforeChange = func() {
 			if from != File {
 				assert.Empty(t, holding(t, v.options.Home, keyPrefix), "on the way to %s", to)
 			}
@@ -230,5 +230,5 @@ func TestMovingThroughEverySlot(t *testing.T) {
 		}
 		from = to
 	}
-	assert.Empty(t, v.filesStarting("master"))
+	assert.Empty(t, v.filesWithPrefix("master"))
 }

@@ -1,7 +1,6 @@
 package vault
 
 import (
-	"errors"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -23,7 +22,7 @@ var (
 
 // A Binding says who may use a secret without seeing it. With either list empty, no agent may.
 type Binding struct {
-	// Agents are ids, each by itself.
+	// Agents are the agents' ids, without wildcards.
 	Agents []string `json:"agents"`
 	// Hosts are "host" for the default port, or "host:port". An IPv6 address is in brackets.
 	Hosts []string `json:"hosts"`
@@ -68,12 +67,14 @@ func Bind(tx *store.Tx, by audit.Actor, name string, b Binding) error {
 	if err != nil {
 		return err
 	}
-	b = Binding{Agents: tidy(b.Agents), Hosts: tidy(b.Hosts)}
-	return errors.Join(tx.Exec(`UPDATE secrets SET agents = ?, hosts = ? WHERE name = ?`, store.JSON(b.Agents), store.JSON(b.Hosts), s.Name),
-		changed(tx, by, "secret.bound", s.Name, audit.Detail{"agents": b.Agents, "hosts": b.Hosts}))
+	b = Binding{Agents: normalise(b.Agents), Hosts: normalise(b.Hosts)}
+	if err := tx.Exec(`UPDATE secrets SET agents = ?, hosts = ? WHERE name = ?`, store.JSON(b.Agents), store.JSON(b.Hosts), s.Name); err != nil {
+		return err
+	}
+	return recordChange(tx, by, "secret.bound", s.Name, audit.Detail{"agents": b.Agents, "hosts": b.Hosts})
 }
 
-func tidy(names []string) []string {
+func normalise(names []string) []string {
 	all := []string{}
 	for _, name := range names {
 		if name = strings.ToLower(strings.TrimSpace(name)); !slices.Contains(all, name) {

@@ -22,28 +22,28 @@ func (v *Vault) Checks(ctx context.Context) []health.Result {
 	if !exists {
 		return []health.Result{health.Good("vault", "There is none, and env: and file: credentials need none.")}
 	}
-	var findings []health.Result
+	var results []health.Result
 	var key *age.X25519Identity
 	for _, slot := range slots {
 		name := "vault:" + string(slot)
 		if slot == Passphrase {
-			findings = append(findings, health.Good(name, "A recovery passphrase is set."))
+			results = append(results, health.Good(name, "A recovery passphrase is set."))
 			continue
 		}
 		held, err := v.openSlot(ctx, slot, h)
 		if err != nil {
-			findings = append(findings, health.Warning(name, "It does not open from here: "+err.Error()+".", v.remedy(slot)))
+			results = append(results, health.Warning(name, "It does not open from here: "+err.Error()+".", v.remedy(slot)))
 			continue
 		}
 		key = held
-		findings = append(findings, health.Good(name, "It opens."))
+		results = append(results, health.Good(name, "It opens."))
 	}
 	if key == nil {
-		findings = append(findings, health.Failure("vault", "No slot opens without a person, so the service cannot start from here.", "Mend a slot, as its own finding says."))
+		results = append(results, health.Failure("vault", "No slot opens without a person, so the service cannot start from here.", "Mend a slot, as its own finding says."))
 	} else {
-		findings = append(findings, v.checkSecrets(key)...)
+		results = append(results, v.checkSecrets(key)...)
 	}
-	return append(findings, v.Warnings()...)
+	return append(results, v.Warnings()...)
 }
 
 func (v *Vault) checkSecrets(key *age.X25519Identity) []health.Result {
@@ -51,39 +51,39 @@ func (v *Vault) checkSecrets(key *age.X25519Identity) []health.Result {
 	if err != nil {
 		return []health.Result{health.Unreadable("vault", err)}
 	}
-	var findings []health.Result
+	var results []health.Result
 	for _, s := range all {
 		if _, err := unseal(s.sealed, key); err != nil {
-			findings = append(findings, health.Failure("vault:secret", "The secret "+s.Name+" cannot be decrypted.", "Run `countersign secret set "+s.Name+"`."))
+			results = append(results, health.Failure("vault:secret", "The secret "+s.Name+" cannot be decrypted.", "Run `countersign secret set "+s.Name+"`."))
 		}
 	}
-	return findings
+	return results
 }
 
 // Warnings returns what is unwise about the slots. It opens none.
 func (v *Vault) Warnings() []health.Result {
 	slots, _ := Slots(v.db) // Checks reports a database that cannot be read
-	var findings []health.Result
+	var results []health.Result
 	if slices.Contains(slots, File) {
-		findings = append(findings, health.Warning("vault:plain-key", "The master key is in a plain file, "+v.KeyFile()+", so a copy of the home opens every secret.",
+		results = append(results, health.Warning("vault:plain-key", "The master key is in a plain file, "+v.KeyFile()+", so a copy of the home opens every secret.",
 			"Run `countersign secret slot add keyring` or `… add systemd`, then `countersign secret slot rm file`."))
 	}
 	if info, err := os.Stat(v.KeyFile()); err == nil && info.Mode().Perm()&0o077 != 0 {
-		findings = append(findings, health.Warning("vault:key-mode", "Other users may read "+v.KeyFile()+".",
+		results = append(results, health.Warning("vault:key-mode", "Other users may read "+v.KeyFile()+".",
 			"Run `chmod 600` on it, and `countersign secret rotate` if anyone could have."))
 	}
-	strays := v.filesStarting(keyFileName + strayMark)
+	strays := v.filesWithPrefix(keyFileName + strayMark)
 	if _, err := os.Lstat(v.KeyFile()); err == nil && !slices.Contains(slots, File) {
 		strays = append(strays, v.KeyFile())
 	}
 	if len(strays) > 0 {
-		findings = append(findings, health.Warning("vault:stray-key", "A key that no slot uses lies in clear in "+strings.Join(strays, ", ")+".",
+		results = append(results, health.Warning("vault:stray-key", "A key that no slot uses lies in clear in "+strings.Join(strays, ", ")+".",
 			"Move it out of the home if a backup needs it, or else delete it."))
 	}
 	if _, hasRecoveryKey, _ := FindRecoveryKey(v.db); len(slots) > 0 && !slices.Contains(slots, Passphrase) && !hasRecoveryKey {
-		findings = append(findings, health.Warning("vault:recovery",
+		results = append(results, health.Warning("vault:recovery",
 			"There is no recovery passphrase or key, so the secrets are lost with this machine's copy of the master key.",
 			"Run `countersign secret recovery-key`."))
 	}
-	return findings
+	return results
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // A slot outside the database holds the newest master key and, encrypted under it, the
-// earlier ones. They open the backups of their day, also when the database is what was lost.
+// earlier ones. The earlier keys open older backups, even if the database is lost.
 const (
 	earlierPrefix = "earlier:"
 	// maxEarlierKeys is the number of rotations after which the oldest key is forgotten.
@@ -20,22 +20,21 @@ const (
 
 // packKeys returns what a slot holds. The earlier keys come newest first.
 func packKeys(key *age.X25519Identity, earlier []string) (string, error) {
-	seen := map[string]bool{key.String(): true}
+	newest := key.String()
 	var kept []string
 	for _, each := range earlier {
-		if !seen[each] && len(kept) < maxEarlierKeys {
-			seen[each] = true
+		if each != newest && !slices.Contains(kept, each) && len(kept) < maxEarlierKeys {
 			kept = append(kept, each)
 		}
 	}
 	if len(kept) == 0 {
-		return key.String(), nil
+		return newest, nil
 	}
 	sealed, err := seal(strings.Join(kept, "\n"), key.Recipient())
 	if err != nil {
 		return "", err
 	}
-	return key.String() + "\n" + earlierPrefix + base64.StdEncoding.EncodeToString(sealed), nil
+	return newest + "\n" + earlierPrefix + base64.StdEncoding.EncodeToString(sealed), nil
 }
 
 // unpackKeys returns all that may be a key in a slot's content. Damage to the earlier keys does not hide the newest.
@@ -69,7 +68,7 @@ func (v *Vault) keysInSlots(ctx context.Context, h header) ([]string, error) {
 		if err != nil {
 			continue
 		}
-		if _, err := keyAmong(held, h); err == nil {
+		if _, err := currentKeyIn(held, h); err == nil {
 			keys = append(keys, unpackKeys(held)...)
 		}
 	}

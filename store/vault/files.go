@@ -9,8 +9,10 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"countersign/store"
+	"countersign/store/refusal"
 )
 
 const (
@@ -35,29 +37,32 @@ func (v *Vault) keepStrayKey(ctx context.Context, slot Slot, h header) error {
 	}
 	held, err := v.readSlot(ctx, slot, h)
 	if err == nil {
-		_, err = keyAmong(held, h)
+		_, err = currentKeyIn(held, h)
 	}
-	// A listed slot that cannot be read from here is no sign of another key.
 	listed, listErr := store.Value[bool](v.db, `SELECT count(*) FROM vault_slots WHERE kind = ?`, slot)
-	if listErr != nil || err == nil || listed && !errors.Is(err, errOtherKey) {
+	if listErr != nil {
 		return listErr
 	}
-	v.step()
+	// A listed slot that cannot be read from here is no sign of another key.
+	if err == nil || listed && !errors.Is(err, errOtherKey) {
+		return nil
+	}
+	v.beforeChange()
 	return os.Rename(path, path+strayMark+strings.ToLower(rand.Text()[:8]))
 }
 
-// sweep removes what a killed [store.WriteFile] left behind. The caller holds the lock.
-func (v *Vault) sweep() error {
+// removeTempFiles removes what a killed [store.WriteFile] left behind. The caller holds the lock.
+func (v *Vault) removeTempFiles() error {
 	var errs []error
 	for _, name := range []string{keyFileName, credentialFileName} {
-		for _, path := range v.filesStarting("." + name + ".") {
+		for _, path := range v.filesWithPrefix("." + name + ".") {
 			errs = append(errs, os.Remove(path))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (v *Vault) filesStarting(prefix string) []string {
+func (v *Vault) filesWithPrefix(prefix string) []string {
 	entries, _ := os.ReadDir(v.options.Home) // a home that cannot be read fails elsewhere
 	var paths []string
 	for _, entry := range entries {
@@ -72,11 +77,12 @@ func (v *Vault) writeFile(path, text string) error {
 	if err := store.WriteFile(path, []byte(text)); err != nil {
 		return err
 	}
-	return v.giveToOwner(path)
+	return v.chownToHomeOwner(path)
 }
 
-// giveToOwner keeps root, whom the systemd slot needs, from shutting out the home's own user.
-func (v *Vault) giveToOwner(path string) error {
+// chownToHomeOwner gives a file that root has made to the home's owner, who could otherwise not read it.
+// Commands run as root for the systemd slot.
+func (v *Vault) chownToHomeOwner(path string) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}
@@ -88,4 +94,26 @@ func (v *Vault) giveToOwner(path string) error {
 		return os.Lchown(path, int(owner.Uid), int(owner.Gid))
 	}
 	return nil
+}
+
+const lockWait = 15 * time.Second
+
+// locked runs change while no other process changes the vault.
+func (v *Vault) locked(ctx context.Context, change func() error) error {
+	path := filepath.Join(v.options.Home, "vault.lock")
+	lock, err := store.LockWithin(ctx, path, lockWait)
+	if errors.Is(err, store.ErrLocked) {
+		return refusal.Errorf("another command is changing the vault; try again when it has finished")
+	}
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := v.chownToHomeOwner(path); err != nil {
+		return err
+	}
+	if err := v.removeTempFiles(); err != nil {
+		return err
+	}
+	return change()
 }

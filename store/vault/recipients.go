@@ -74,14 +74,14 @@ func (v *Vault) setRecoveryKey(ctx context.Context, by audit.Actor, k RecoveryKe
 	})
 }
 
-// ForgetRecoveryKey is for a key that nobody has.
+// ForgetRecoveryKey removes the recovery key. It is for a key whose secret half nobody has.
 func ForgetRecoveryKey(tx *store.Tx) error {
 	return tx.Exec(`DELETE FROM vault_recipients WHERE purpose = ?`, forRecovery)
 }
 
-// Follow lets the service open a master key that another process makes later. systemd and
-// a person hand over the key only at the start, so a rotation would otherwise lock the service out.
-// The key that it takes for this lives in memory alone.
+// Follow lets the running service open a master key that another process makes later. systemd and a person
+// hand over the key only at the start, so a rotation would otherwise lock the service out. It registers a
+// recipient whose secret half is kept only in memory.
 func (v *Vault) Follow(ctx context.Context) error {
 	key, err := v.newKey()
 	if err != nil {
@@ -107,10 +107,11 @@ func (v *Vault) openWith(own *age.X25519Identity, h header) (*age.X25519Identity
 	if err != nil {
 		return nil, err
 	}
-	return keyAmong(held, h)
+	return currentKeyIn(held, h)
 }
 
-// sealToRecipients belongs in each transaction that changes the master key.
+// sealToRecipients encrypts the master key to every recipient. Each transaction that changes the master
+// key must call it.
 func sealToRecipients(tx *store.Tx, master *age.X25519Identity) error {
 	recipients, err := store.Values[string](tx, `SELECT recipient FROM vault_recipients`)
 	if err != nil {

@@ -13,7 +13,6 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/refusal"
 	"countersign/store/text"
 )
 
@@ -58,7 +57,7 @@ type KeySources struct {
 	Passphrase string
 }
 
-// A foundKey is the master key, all that was held with it, and the kind of slot that held it, if any did.
+// A foundKey is the master key. If it came from a slot, held is that slot's content.
 type foundKey struct {
 	key  *age.X25519Identity
 	held string
@@ -77,7 +76,7 @@ func (v *Vault) Adopt(ctx context.Context, by audit.Actor, sources KeySources) (
 	if err != nil {
 		return "", err
 	}
-	asked, err := v.askedSlot()
+	asked, err := v.requestedSlot()
 	if err != nil {
 		return "", err
 	}
@@ -95,7 +94,7 @@ func (v *Vault) Adopt(ctx context.Context, by audit.Actor, sources KeySources) (
 	if asked == "" {
 		candidates = slotsAfterRestore(found.from, had, sources.Home)
 	}
-	// The keyring's entry under the old id may be a living home's, with a newer key.
+	// The vault gets a new id, as a home that is still in use may keep a newer key in the keyring under the old one.
 	h.id = strings.ToLower(rand.Text())
 	var refused error
 	for _, slot := range candidates {
@@ -103,7 +102,7 @@ func (v *Vault) Adopt(ctx context.Context, by audit.Actor, sources KeySources) (
 		if err == nil {
 			return slot, v.replaceSlots(ctx, by, h, slot, recovery{})
 		}
-		refused = refusal.Errorf("the master key cannot be put in the %s slot: %v. %s", slot, err, otherBackends(slot))
+		refused = cannotFill(slot, err, otherBackends(slot))
 	}
 	var data recovery
 	switch {
@@ -151,17 +150,17 @@ func (v *Vault) replaceSlots(ctx context.Context, by audit.Actor, h header, slot
 		if err := tx.Exec(`INSERT OR REPLACE INTO vault_slots VALUES (?, ?)`, slot, store.JSON(data)); err != nil {
 			return err
 		}
-		return changed(tx, by, "vault.restored", string(slot), nil)
+		return recordChange(tx, by, "vault.restored", string(slot), nil)
 	})
 }
 
-// findKey starts with the slots' files, as they also hold the keys of other days' backups,
+// findKey starts with the slots' files, as they also hold the keys of older backups,
 // and asks a person last. It tries every kind of slot, as the key may have moved since the backup.
 func (v *Vault) findKey(ctx context.Context, h header, had []Slot, sources KeySources) (foundKey, error) {
 	if found, ok := findInFiles(ctx, h, sources.Home); ok {
 		return found, nil
 	}
-	if key, err := keyAmong(sources.Exported, h); err == nil {
+	if key, err := currentKeyIn(sources.Exported, h); err == nil {
 		return foundKey{key: key}, nil
 	}
 	for _, own := range sources.Identities {
@@ -170,7 +169,7 @@ func (v *Vault) findKey(ctx context.Context, h header, had []Slot, sources KeySo
 		}
 	}
 	if held, err := v.readSlot(ctx, Keyring, h); err == nil {
-		if key, err := keyAmong(held, h); err == nil {
+		if key, err := currentKeyIn(held, h); err == nil {
 			return foundKey{key, held, Keyring}, nil
 		}
 	}
@@ -206,7 +205,7 @@ func findInFiles(ctx context.Context, h header, dir string) (foundKey, bool) {
 		if err != nil {
 			continue
 		}
-		if key, err := keyAmong(held, h); err == nil {
+		if key, err := currentKeyIn(held, h); err == nil {
 			return foundKey{key, held, slot}, true
 		}
 	}

@@ -44,7 +44,7 @@ func (v *Vault) RotateKey(ctx context.Context, by audit.Actor) error {
 			if err := tx.Exec(`UPDATE vault SET recipient = ?`, key.Recipient().String()); err != nil {
 				return err
 			}
-			return changed(tx, by, "vault.rotated", "", nil)
+			return recordChange(tx, by, "vault.rotated", "", nil)
 		})
 		if err != nil {
 			return err
@@ -56,19 +56,18 @@ func (v *Vault) RotateKey(ctx context.Context, by audit.Actor) error {
 
 func (v *Vault) fillAll(ctx context.Context, h header, keys string) error {
 	slots, err := Slots(v.db)
+	if err != nil {
+		return err
+	}
 	for _, slot := range slots {
 		if slot == Passphrase {
 			continue
 		}
-		err := v.keepStrayKey(ctx, slot, h)
-		if err == nil {
-			err = v.fillSlot(ctx, slot, h, keys)
-		}
-		if err != nil {
+		if err := v.refillSlot(ctx, slot, h, keys); err != nil {
 			return fmt.Errorf("the %s slot cannot be written: %w", slot, err)
 		}
 	}
-	return err
+	return nil
 }
 
 func reseal(tx *store.Tx, old, key *age.X25519Identity) error {

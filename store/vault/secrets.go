@@ -18,7 +18,7 @@ import (
 // MaxValueBytes is the size of the largest secret.
 const MaxValueBytes = 64 << 10
 
-// maxRereads is how many rotations one read outlasts.
+// maxRereads is how often a read starts again because the key was rotated meanwhile.
 const maxRereads = 10
 
 var validName = text.NewName(`[a-z0-9][a-z0-9_.-]*`, 64)
@@ -77,24 +77,30 @@ func (v *Vault) Get(ctx context.Context, name string) (string, error) {
 	return value, err
 }
 
-// reveal takes no lock. A rotation between its reads shows as a row that has changed since.
+// reveal decrypts a secret without taking the lock. If that fails and the row has changed
+// meanwhile, another process has rotated the key, and it tries again.
 func (v *Vault) reveal(ctx context.Context, name string) (string, error) {
 	s, err := Find(v.db, name)
-	for attempt := 1; err == nil; attempt++ {
-		key, _, openErr := v.open(ctx)
-		if openErr != nil {
-			return "", openErr
+	if err != nil {
+		return "", err
+	}
+	for attempt := 1; ; attempt++ {
+		key, _, err := v.open(ctx)
+		if err != nil {
+			return "", err
 		}
-		value, damage := unseal(s.sealed, key)
+		tried := s.sealed
+		value, damage := unseal(tried, key)
 		if damage == nil {
 			return value, nil
 		}
-		tried := s.sealed
-		if s, err = Find(v.db, name); err == nil && (bytes.Equal(tried, s.sealed) || attempt == maxRereads) {
+		if s, err = Find(v.db, name); err != nil {
+			return "", err
+		}
+		if bytes.Equal(tried, s.sealed) || attempt == maxRereads {
 			return "", fmt.Errorf("the secret %s cannot be decrypted; set it again: %w", s.Name, damage)
 		}
 	}
-	return "", err
 }
 
 // MaskAll has the scrubber mask every secret, even if one is damaged. Without any, it opens nothing.
@@ -154,7 +160,10 @@ func (v *Vault) Set(ctx context.Context, by audit.Actor, name, value string, b *
 			if err == nil && b != nil {
 				err = Bind(tx, by, name, *b)
 			}
-			return errors.Join(err, changed(tx, by, "secret.set", name, nil))
+			if err != nil {
+				return err
+			}
+			return recordChange(tx, by, "secret.set", name, nil)
 		})
 	})
 }
@@ -165,9 +174,16 @@ func Remove(tx *store.Tx, by audit.Actor, name string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(tx.Exec(`DELETE FROM secrets WHERE name = ?`, s.Name), changed(tx, by, "secret.removed", s.Name, nil))
+	if err := tx.Exec(`DELETE FROM secrets WHERE name = ?`, s.Name); err != nil {
+		return err
+	}
+	return recordChange(tx, by, "secret.removed", s.Name, nil)
 }
 
-func changed(tx *store.Tx, by audit.Actor, action, subject string, detail audit.Detail) error {
-	return errors.Join(tx.Exec(`UPDATE vault SET revision = revision + 1`), audit.Append(tx, by, action, subject, detail))
+// recordChange advances the vault's [Revision] and writes the audit row.
+func recordChange(tx *store.Tx, by audit.Actor, action, subject string, detail audit.Detail) error {
+	if err := tx.Exec(`UPDATE vault SET revision = revision + 1`); err != nil {
+		return err
+	}
+	return audit.Append(tx, by, action, subject, detail)
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"filippo.io/age"
 	"github.com/zalando/go-keyring"
 
 	"countersign/store"
@@ -46,8 +47,8 @@ func Slots(q store.Querier) ([]Slot, error) {
 	return slices.DeleteFunc(slices.Clone(slotOrder), func(s Slot) bool { return !slices.Contains(kinds, s) }), err
 }
 
-// askedSlot returns the slot that the operator has named for a new vault, or "".
-func (v *Vault) askedSlot() (Slot, error) {
+// requestedSlot returns the slot that the operator has named for a new vault, or "".
+func (v *Vault) requestedSlot() (Slot, error) {
 	name := cmp.Or(string(v.options.Backend), os.Getenv("COUNTERSIGN_SECRET_BACKEND"))
 	if name == "" {
 		return "", nil
@@ -60,7 +61,7 @@ func (v *Vault) askedSlot() (Slot, error) {
 }
 
 func (v *Vault) firstSlot() (Slot, error) {
-	switch slot, err := v.askedSlot(); {
+	switch slot, err := v.requestedSlot(); {
 	case err != nil || slot != "":
 		return slot, err
 	case PrefersSystemd(v.options.Home):
@@ -83,7 +84,7 @@ func (v *Vault) readSlot(ctx context.Context, slot Slot, h header) (string, erro
 
 // fillSlot puts keys in a slot outside the database, and proves that they come back.
 func (v *Vault) fillSlot(ctx context.Context, slot Slot, h header, keys string) (err error) {
-	v.step()
+	v.beforeChange()
 	switch slot {
 	case Systemd:
 		return v.writeCredential(ctx, keys)
@@ -97,6 +98,18 @@ func (v *Vault) fillSlot(ctx context.Context, slot Slot, h header, keys string) 
 	}
 	_, err = v.openSlot(ctx, slot, h)
 	return err
+}
+
+// refillSlot is fillSlot for a slot whose file may hold another vault's key, which is set aside first.
+func (v *Vault) refillSlot(ctx context.Context, slot Slot, h header, keys string) error {
+	if err := v.keepStrayKey(ctx, slot, h); err != nil {
+		return err
+	}
+	return v.fillSlot(ctx, slot, h, keys)
+}
+
+func cannotFill(slot Slot, cause error, advice string) error {
+	return refusal.Errorf("the master key cannot be put in the %s slot: %v. %s", slot, cause, advice)
 }
 
 func (v *Vault) remedy(slot Slot) string {
@@ -135,47 +148,50 @@ func (v *Vault) AddSlot(ctx context.Context, by audit.Actor, slot Slot, passphra
 			return err
 		}
 		var data recovery
-		record := func() error {
-			return v.write(ctx, func(tx *store.Tx) error {
-				return errors.Join(tx.Exec(`INSERT OR REPLACE INTO vault_slots VALUES (?, ?)`, slot, store.JSON(data)), changed(tx, by, "vault.slot_added", string(slot), nil))
-			})
-		}
-		fill := func() error {
-			earlier, err := v.keysInSlots(ctx, h)
-			if err != nil {
-				return err
-			}
-			content, err := packKeys(key, earlier)
-			if err != nil {
-				return err
-			}
-			if err = v.keepStrayKey(ctx, slot, h); err == nil {
-				err = v.fillSlot(ctx, slot, h, content)
-			}
-			if err != nil {
-				return refusal.Errorf("the master key cannot be put in the %s slot: %v. %s", slot, err, needs[slot])
-			}
-			return nil
-		}
-		first, second := fill, record
 		switch slot {
-		case Passphrase:
-			first = func() (err error) {
-				data, err = newRecovery(passphrase, key)
+		case File: // it is listed first, so that a kill leaves no unlisted key in clear
+			if err := v.listSlot(ctx, by, slot, data); err != nil {
 				return err
 			}
-		case File:
-			first, second = record, fill // a key in clear is never there without being listed
+			return v.copyKeysTo(ctx, slot, h, key)
+		case Passphrase:
+			data, err = newRecovery(passphrase, key)
+		default:
+			err = v.copyKeysTo(ctx, slot, h, key)
 		}
-		if err := first(); err != nil {
+		if err != nil {
 			return err
 		}
-		return second()
+		return v.listSlot(ctx, by, slot, data)
 	})
 }
 
-// needs says what it takes to fill a slot.
-var needs = map[Slot]string{
+func (v *Vault) listSlot(ctx context.Context, by audit.Actor, slot Slot, data recovery) error {
+	return v.write(ctx, func(tx *store.Tx) error {
+		if err := tx.Exec(`INSERT OR REPLACE INTO vault_slots VALUES (?, ?)`, slot, store.JSON(data)); err != nil {
+			return err
+		}
+		return recordChange(tx, by, "vault.slot_added", string(slot), nil)
+	})
+}
+
+// copyKeysTo fills a slot with the master key and the earlier keys that the other slots hold.
+func (v *Vault) copyKeysTo(ctx context.Context, slot Slot, h header, key *age.X25519Identity) error {
+	earlier, err := v.keysInSlots(ctx, h)
+	if err != nil {
+		return err
+	}
+	content, err := packKeys(key, earlier)
+	if err != nil {
+		return err
+	}
+	if err := v.refillSlot(ctx, slot, h, content); err != nil {
+		return cannotFill(slot, err, slotRequirements[slot])
+	}
+	return nil
+}
+
+var slotRequirements = map[Slot]string{
 	Systemd: "It needs root, and systemd 250 or later.",
 	File:    "Check that the home can be written, and add the slot again or remove it.",
 	Keyring: "It needs a desktop session with its keyring unlocked.",
@@ -189,8 +205,11 @@ func (v *Vault) RemoveSlot(ctx context.Context, by audit.Actor, slot Slot) error
 		h, _, err := loadHeader(v.db)
 		slots, slotsErr := Slots(v.db)
 		secrets, listErr := List(v.db)
-		if err := errors.Join(err, slotsErr, listErr); err != nil || !slices.Contains(slots, slot) {
-			return cmp.Or(err, refusal.Errorf("the vault has no %s slot", slot))
+		if err := errors.Join(err, slotsErr, listErr); err != nil {
+			return err
+		}
+		if !slices.Contains(slots, slot) {
+			return refusal.Errorf("the vault has no %s slot", slot)
 		}
 		var notErased error
 		switch {
@@ -203,10 +222,13 @@ func (v *Vault) RemoveSlot(ctx context.Context, by audit.Actor, slot Slot) error
 			return refusal.Errorf("no other slot opens the vault from here, so the %s slot stays; add another first, or mend one as `countersign doctor` says", slot)
 		}
 		err = v.write(ctx, func(tx *store.Tx) error {
-			return errors.Join(
-				tx.Exec(`DELETE FROM vault_slots WHERE kind = ?`, slot),
-				tx.Exec(`DELETE FROM vault WHERE NOT EXISTS (SELECT 1 FROM vault_slots)`),
-				changed(tx, by, "vault.slot_removed", string(slot), nil))
+			if err := tx.Exec(`DELETE FROM vault_slots WHERE kind = ?`, slot); err != nil {
+				return err
+			}
+			if err := tx.Exec(`DELETE FROM vault WHERE NOT EXISTS (SELECT 1 FROM vault_slots)`); err != nil {
+				return err
+			}
+			return recordChange(tx, by, "vault.slot_removed", string(slot), nil)
 		})
 		if err == nil && notErased != nil {
 			return fmt.Errorf("the %s slot is removed, but its copy of the key could not be erased (%w); `countersign secret rotate` makes that copy useless", slot, notErased)
@@ -221,7 +243,7 @@ func (v *Vault) opens(ctx context.Context, slot Slot, h header) bool {
 }
 
 func (v *Vault) emptySlot(ctx context.Context, slot Slot, h header) (err error) {
-	v.step()
+	v.beforeChange()
 	switch slot {
 	case Systemd:
 		err = os.Remove(v.CredentialFile())

@@ -10,7 +10,6 @@ package vault
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"embed"
@@ -50,18 +49,18 @@ type Vault struct {
 	db      *store.DB
 	options Options
 
-	// turn guards key, and is held while a slot is being opened. A context can stop waiting for it.
-	turn chan struct{}
-	key  *age.X25519Identity
+	// keyLock guards key, and is held while a slot is being opened. A context can stop waiting for it.
+	keyLock chan struct{}
+	key     *age.X25519Identity
 	// follower is set by [Vault.Follow].
 	follower atomic.Pointer[age.X25519Identity]
-	// step is called before each lasting change, so that a test can stop there.
-	step func()
+	// beforeChange is called before each lasting change, so that a test can stop there.
+	beforeChange func()
 }
 
 // New returns the vault in db, which may not exist yet.
 func New(db *store.DB, o Options) *Vault {
-	return &Vault{db: db, options: o, turn: make(chan struct{}, 1), step: func() {}}
+	return &Vault{db: db, options: o, keyLock: make(chan struct{}, 1), beforeChange: func() {}}
 }
 
 type header struct {
@@ -85,8 +84,8 @@ var errNoVault = refusal.Errorf("there is no vault yet; `countersign secret set 
 // open returns the master key, from memory unless it has been rotated since.
 func (v *Vault) open(ctx context.Context) (*age.X25519Identity, header, error) {
 	select {
-	case v.turn <- struct{}{}:
-		defer func() { <-v.turn }()
+	case v.keyLock <- struct{}{}:
+		defer func() { <-v.keyLock }()
 	case <-ctx.Done():
 		return nil, header{}, ctx.Err()
 	}
@@ -103,15 +102,18 @@ func (v *Vault) open(ctx context.Context) (*age.X25519Identity, header, error) {
 
 // remember keeps a key that this process has made, so that nobody is asked for it.
 func (v *Vault) remember(key *age.X25519Identity) {
-	v.turn <- struct{}{}
+	v.keyLock <- struct{}{}
 	v.key = key
-	<-v.turn
+	<-v.keyLock
 }
 
 func (v *Vault) trySlots(ctx context.Context) (*age.X25519Identity, header, error) {
 	h, exists, err := loadHeader(v.db)
-	if err != nil || !exists {
-		return nil, h, cmp.Or(err, errNoVault)
+	if err != nil {
+		return nil, h, err
+	}
+	if !exists {
+		return nil, h, errNoVault
 	}
 	if v.key != nil && v.key.Recipient().String() == h.recipient {
 		return v.key, h, nil
@@ -153,8 +155,8 @@ func (v *Vault) trySlots(ctx context.Context) (*age.X25519Identity, header, erro
 
 func (v *Vault) openSlot(ctx context.Context, slot Slot, h header) (*age.X25519Identity, error) {
 	if slot == Systemd {
-		// After a rotation this is out of date, and the credential's file is not.
-		if key, err := keyAmong(handedCredential(), h); err == nil {
+		// What systemd gave the unit is out of date after a rotation; the credential's file is read then.
+		if key, err := currentKeyIn(unitCredential(), h); err == nil {
 			return key, nil
 		}
 	}
@@ -162,13 +164,13 @@ func (v *Vault) openSlot(ctx context.Context, slot Slot, h header) (*age.X25519I
 	if err != nil {
 		return nil, err
 	}
-	return keyAmong(held, h)
+	return currentKeyIn(held, h)
 }
 
 var errOtherKey = errors.New("it holds no key, an outdated one, or another vault's")
 
-// keyAmong picks the vault's key, as a slot also holds the earlier ones.
-func keyAmong(held string, h header) (*age.X25519Identity, error) {
+// currentKeyIn picks the vault's key, as a slot also holds the earlier ones.
+func currentKeyIn(held string, h header) (*age.X25519Identity, error) {
 	for _, line := range unpackKeys(held) {
 		if key, err := age.ParseX25519Identity(line); err == nil && key.Recipient().String() == h.recipient {
 			return key, nil
@@ -202,15 +204,20 @@ func (v *Vault) create(ctx context.Context, by audit.Actor, slot Slot) (*age.X25
 		return nil, err
 	}
 	if err := v.fillSlot(ctx, slot, h, key.String()); err != nil {
-		return nil, refusal.Errorf("the master key cannot be put in the %s slot: %v. %s", slot, err, otherBackends(slot))
+		return nil, cannotFill(slot, err, otherBackends(slot))
 	}
 	v.remember(key)
 	return key, v.write(ctx, func(tx *store.Tx) error {
-		return errors.Join(
-			tx.Exec(`INSERT INTO vault VALUES (1, ?, ?, 1)`, h.id, h.recipient),
-			tx.Exec(`INSERT INTO vault_slots VALUES (?, '{}')`, slot),
-			sealToRecipients(tx, key),
-			audit.Append(tx, by, "vault.created", string(slot), nil))
+		if err := tx.Exec(`INSERT INTO vault VALUES (1, ?, ?, 1)`, h.id, h.recipient); err != nil {
+			return err
+		}
+		if err := tx.Exec(`INSERT INTO vault_slots VALUES (?, '{}')`, slot); err != nil {
+			return err
+		}
+		if err := sealToRecipients(tx, key); err != nil {
+			return err
+		}
+		return audit.Append(tx, by, "vault.created", string(slot), nil)
 	})
 }
 
@@ -223,7 +230,7 @@ func (v *Vault) newKey() (*age.X25519Identity, error) {
 }
 
 func (v *Vault) write(ctx context.Context, change func(*store.Tx) error) error {
-	v.step()
+	v.beforeChange()
 	return v.db.Write(ctx, change)
 }
 

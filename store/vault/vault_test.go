@@ -145,7 +145,7 @@ func TestADamagedSecretHidesNoOther(t *testing.T) {
 // stopsAt runs change, stops it dead before its nth lasting step, and reports whether it got that far.
 func stopsAt(t *testing.T, v *Vault, n int, change func(*Vault) error) (stopped bool) {
 	v = restarted(v)
-	v.step = func() {
+	v.beforeChange = func() {
 		if n--; n == 0 {
 			stopped = true
 			panic("killed")
