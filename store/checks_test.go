@@ -44,13 +44,13 @@ func TestChecksLeaveEveryKindOfDatabaseAsItWas(t *testing.T) {
 
 			db, err = OpenReadOnly(path, scrub.New())
 			require.NoError(t, err)
-			findings, usable := db.Checks(t.Context(), c.known...)
+			results, usable := db.Checks(t.Context(), c.known...)
 			require.ErrorContains(t, db.Write(t.Context(), func(*Tx) error { return nil }), "reading only")
 			require.NoError(t, db.Close())
 
 			assert.Equal(t, c.status == health.OK, usable)
 			var details string
-			for _, f := range findings {
+			for _, f := range results {
 				if f.Status == c.status {
 					details += f.Detail
 				}

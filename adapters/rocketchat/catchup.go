@@ -17,18 +17,20 @@ const (
 	parallelSyncs = 4
 	// passTimeout bounds one round of catching up. Rooms that it did not reach go next.
 	passTimeout = 20 * time.Second
-	// patience is how many failed catch-ups a room's live messages wait for, to stay in order.
-	patience = 3
-	// warnAfter is how many failed catch-ups, in about half a minute, are told to the operators.
+	// maxHeldFailures is after how many failed catch-ups a room's live messages are no longer held back to
+	// keep them in order.
+	maxHeldFailures = 3
+	// warnAfter is after how many failed catch-ups, which take about half a minute, the operators are
+	// told.
 	warnAfter = 6
-	// roomsNamed is how many rooms a warning lists.
-	roomsNamed = 5
-	maxHeld    = 1000
-	maxPause   = 5 * time.Minute
+	// maxRoomsNamed is how many rooms a warning lists.
+	maxRoomsNamed = 5
+	maxHeld       = 1000
+	maxPause      = 5 * time.Minute
 )
 
 type syncResult struct {
-	*watch
+	*roomState
 	messages []message
 	err      error
 	tried    bool
@@ -37,9 +39,9 @@ type syncResult struct {
 // fetch asks for the changes in every room that is due.
 func (f *feed) fetch(ctx context.Context) []syncResult {
 	var results []syncResult
-	for _, w := range f.watches {
+	for _, w := range f.joined {
 		if w.behind && !w.due.After(time.Now()) {
-			results = append(results, syncResult{watch: w})
+			results = append(results, syncResult{roomState: w})
 		}
 	}
 	slices.SortFunc(results, func(a, b syncResult) int { return cmp.Or(a.due.Compare(b.due), cmp.Compare(b.Through, a.Through)) })
@@ -66,16 +68,15 @@ func (f *feed) fetch(ctx context.Context) []syncResult {
 	return slices.DeleteFunc(results, func(r syncResult) bool { return !r.tried })
 }
 
-// catchUp reports what the rooms that are behind have missed. It fails only if the
-// trouble is the channel's, not one room's.
+// catchUp reports what the rooms that are behind have missed. It fails only if the // whole channel is affected, and not just one room.
 func (f *feed) catchUp(ctx context.Context) error {
 	results := f.fetch(ctx)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	var (
-		missed   []sighting
-		caughtUp []*watch
+		missed   []received
+		caughtUp []*roomState
 		stuck    []syncResult
 		broken   int
 	)
@@ -84,16 +85,16 @@ func (f *feed) catchUp(ctx context.Context) error {
 		case closesChannel(r.err):
 			return r.err
 		case r.err != nil:
-			if f.postpone(r.watch, r.err) {
+			if f.postpone(r.roomState, r.err) {
 				broken++
 				if r.failures == warnAfter {
 					stuck = append(stuck, r)
 				}
 			}
-			if broken > 1 && broken == len(f.watches) {
+			if broken > 1 && broken == len(f.joined) {
 				return f.api.fail(catchUpFailed, r.err.Error())
 			}
-			if r.failures >= patience {
+			if r.failures >= maxHeldFailures {
 				missed = append(missed, r.release()...)
 			}
 			continue
@@ -102,12 +103,12 @@ func (f *feed) catchUp(ctx context.Context) error {
 			if r.unsure && f.reader.joins(m) {
 				r.since = max(r.since, m.Sent)
 			}
-			missed = append(missed, sighting{m, false})
+			missed = append(missed, received{m, false})
 		}
 		missed = append(missed, r.release()...)
-		caughtUp = append(caughtUp, r.watch)
+		caughtUp = append(caughtUp, r.roomState)
 	}
-	slices.SortStableFunc(missed, func(a, b sighting) int { return cmp.Compare(a.Sent, b.Sent) })
+	slices.SortStableFunc(missed, func(a, b received) int { return cmp.Compare(a.Sent, b.Sent) })
 	if err := f.report(ctx, missed, caughtUp); err != nil || len(stuck) == 0 {
 		return err
 	}
@@ -122,8 +123,8 @@ func (f *feed) warning(stuck []syncResult) channel.Event {
 	for _, r := range stuck {
 		positions, names = append(positions, fmt.Sprint(r.id, " ", r.Through)), append(names, r.name)
 	}
-	if len(names) > roomsNamed {
-		names = append(names[:roomsNamed], fmt.Sprint(len(names)-roomsNamed, " more"))
+	if len(names) > maxRoomsNamed {
+		names = append(names[:maxRoomsNamed], fmt.Sprint(len(names)-maxRoomsNamed, " more"))
 	}
 	return channel.Event{
 		ID: fmt.Sprintf("stuck-%x", sha256.Sum256([]byte(strings.Join(positions, " ")))), Kind: channel.Warning,
@@ -132,11 +133,12 @@ func (f *feed) warning(stuck []syncResult) channel.Event {
 }
 
 // postpone sets the room's next catch-up, and reports whether the server is at fault.
-func (f *feed) postpone(w *watch, err error) bool {
+func (f *feed) postpone(w *roomState, err error) bool {
 	if is(err, rateLimited) {
 		w.due = time.Now().Add(faultOf(err).public.RetryAfter)
 		return false
 	}
+	// This is store.Backoff, which an adapter may not import.
 	w.due = time.Now().Add(min(f.retry<<min(w.failures, 16), maxPause))
 	w.failures++
 	f.log.Warn("cannot fetch a room's missed messages; will try again", "room", w.id, "cause", err.Error())

@@ -46,7 +46,7 @@ func (d *directory) identify(ctx context.Context) (user, error) {
 	return me, err
 }
 
-// self is identify, but content with an earlier answer.
+// self returns the bot's account, and asks the server only if it is not known yet.
 func (d *directory) self(ctx context.Context) (user, error) {
 	d.mu.Lock()
 	me := d.me
@@ -88,8 +88,8 @@ func (d *directory) list(ctx context.Context) ([]subscription, error) {
 	return subs, nil
 }
 
-// pair reports whether the room is a direct chat of exactly two. In doubt it is not.
-func (d *directory) pair(rid string) bool {
+// isPair reports whether the room is a direct chat of exactly two. In doubt it is not.
+func (d *directory) isPair(rid string) bool {
 	r, s := d.rooms[rid], d.subs[rid]
 	if cmp.Or(s.Type, r.Type) != directRoom {
 		return false
@@ -105,7 +105,7 @@ func (d *directory) pair(rid string) bool {
 
 // peer returns the other member of a direct chat of two, where the listing shows it.
 func (d *directory) peer(rid string) string {
-	if !d.pair(rid) {
+	if !d.isPair(rid) {
 		return ""
 	}
 	for _, id := range d.rooms[rid].UserIDs {
@@ -136,7 +136,7 @@ func (d *directory) noteSender(rid string, u user) {
 	d.usernames[u.ID] = u.Username
 	// An integration can post into a direct chat in the name of someone who is not in it.
 	peer, name := d.peer(rid), d.subs[rid].Name
-	if peer == u.ID || (peer == "" && d.pair(rid) && (name == "" || name == u.Username)) {
+	if peer == u.ID || (peer == "" && d.isPair(rid) && (name == "" || name == u.Username)) {
 		d.direct[u.ID] = rid
 	}
 }
@@ -226,7 +226,8 @@ func (d *directory) open(ctx context.Context, userID string) (string, error) {
 	return rid, nil
 }
 
-// username prefers asking to remembering, as a name can pass to another person.
+// username asks the server first and falls back on a remembered name, as a name can pass to another
+// person.
 func (d *directory) username(ctx context.Context, userID string) (string, error) {
 	var answer struct{ User user }
 	err := d.api.get(ctx, "users.info", url.Values{"userId": {userID}}, &answer)
@@ -270,7 +271,7 @@ func (d *directory) encrypted(rid string) bool {
 	return d.rooms[rid].Encrypted
 }
 
-// forget drops the ways to a room that has closed, as its name may pass to a new one.
+// forget drops the names that lead to a room that has closed, as they may pass to a new one.
 func (d *directory) forget(rid string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

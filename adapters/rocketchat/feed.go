@@ -24,13 +24,13 @@ const (
 // maxFirstWait guards against a clock that was set after the first try.
 const maxFirstWait = 24 * time.Hour
 
-// A watch is the state of one joined room during one connection.
-type watch struct {
+// A roomState is the state of one joined room during one connection.
+type roomState struct {
 	position
 	id     string
-	name   string // for people
-	since  stamp  // nothing older is reported
-	unsure bool   // since may be earlier than the bot's joining
+	name   string    // for people
+	since  timestamp // nothing older is reported
+	unsure bool      // since may be earlier than the bot's joining
 
 	// A room is behind until it has been caught up. Meanwhile its position stays.
 	behind   bool
@@ -51,14 +51,14 @@ type feed struct {
 
 	stored        map[string]string // the cursors when the connection began
 	firstTry      time.Time
-	start, listed stamp
-	watches       map[string]*watch
+	start, listed timestamp
+	joined        map[string]*roomState
 	listDue       time.Time // zero unless the rooms need listing again
 	listNotBefore time.Time
 }
 
-// A sighting is a message from the stream or from a catch-up.
-type sighting struct {
+// A received message came from the stream, if it is live, or else from a catch-up.
+type received struct {
 	message
 	live bool
 }
@@ -69,18 +69,18 @@ func openFeed(ctx context.Context, a *adapter, in channel.Inbox) (*feed, error) 
 	if err != nil {
 		return nil, fmt.Errorf("read cursors: %w", err)
 	}
-	at := func(key string) stamp {
+	at := func(key string) timestamp {
 		ms, _ := strconv.ParseInt(stored[key], 10, 64)
-		return stamp(ms)
+		return timestamp(ms)
 	}
 	f := &feed{
-		api: a.api, rooms: a.rooms, log: a.log, retry: a.timing.retry, in: in, stored: map[string]string{}, watches: map[string]*watch{},
+		api: a.api, rooms: a.rooms, log: a.log, retry: a.timing.retry, in: in, stored: map[string]string{}, joined: map[string]*roomState{},
 		firstTry: at(firstTryKey).time(), start: at(startKey), listed: at(listedKey),
 	}
 	maps.Copy(f.stored, stored)
 	if waited := now.Sub(f.firstTry); f.start == 0 && (waited < 0 || waited > maxFirstWait) {
 		f.firstTry = now
-		return f, f.store(ctx, nil, map[string]string{firstTryKey: fmt.Sprint(stampOf(now))})
+		return f, f.store(ctx, nil, map[string]string{firstTryKey: fmt.Sprint(timestampOf(now))})
 	}
 	return f, nil
 }
@@ -126,7 +126,7 @@ func (f *feed) follow(ctx context.Context, live <-chan liveMessage, pongs <-chan
 
 func (f *feed) nextWork() <-chan time.Time {
 	next := f.listDue
-	for _, w := range f.watches {
+	for _, w := range f.joined {
 		if w.behind && (next.IsZero() || w.due.Before(next)) {
 			next = w.due
 		}
@@ -147,7 +147,7 @@ func (f *feed) work(ctx context.Context) error {
 }
 
 func (f *feed) receive(ctx context.Context, m message) error {
-	if moves := f.reader.joins(m) || f.reader.leaves(m); moves || f.watches[m.Room] == nil {
+	if moves := f.reader.joins(m) || f.reader.leaves(m); moves || f.joined[m.Room] == nil {
 		// Listing finds a new room, and its catch-up then fetches this message too.
 		if !moves && time.Now().Before(f.listNotBefore) {
 			f.listDue = f.listNotBefore
@@ -156,7 +156,7 @@ func (f *feed) receive(ctx context.Context, m message) error {
 		if err := f.list(ctx); err != nil {
 			return err
 		}
-		if f.watches[m.Room] == nil {
+		if f.joined[m.Room] == nil {
 			f.listNotBefore = time.Now().Add(10 * f.retry)
 			f.listDue = f.listNotBefore
 			return nil
@@ -165,18 +165,18 @@ func (f *feed) receive(ctx context.Context, m message) error {
 			return err
 		}
 	}
-	w := f.watches[m.Room]
-	if w.behind && w.failures < patience && len(w.held) < maxHeld {
+	w := f.joined[m.Room]
+	if w.behind && w.failures < maxHeldFailures && len(w.held) < maxHeld {
 		w.held = append(w.held, m)
 		return nil
 	}
-	return f.report(ctx, append(w.release(), sighting{m, true}), nil)
+	return f.report(ctx, append(w.release(), received{m, true}), nil)
 }
 
-func (w *watch) release() []sighting {
-	var out []sighting
+func (w *roomState) release() []received {
+	var out []received
 	for _, m := range w.held {
-		out = append(out, sighting{m, true})
+		out = append(out, received{m, true})
 	}
 	w.held = nil
 	return out
@@ -197,11 +197,11 @@ func (f *feed) list(ctx context.Context) error {
 		f.start = f.api.serverTime(f.firstTry)
 		cursors[startKey], cursors[firstTryKey] = fmt.Sprint(f.start), ""
 	}
-	watches := make(map[string]*watch, len(subs))
+	joined := make(map[string]*roomState, len(subs))
 	for _, sub := range subs {
-		w := f.watches[sub.Room]
+		w := f.joined[sub.Room]
 		if w == nil {
-			w = &watch{id: sub.Room, since: f.start, behind: true, due: began}
+			w = &roomState{id: sub.Room, since: f.start, behind: true, due: began}
 			if json.Unmarshal([]byte(f.stored[roomKey+w.id]), &w.position) != nil {
 				// The room was not in the last list, so the bot has joined since.
 				w.position = position{Through: max(f.start, f.listed)}
@@ -218,31 +218,31 @@ func (f *feed) list(ctx context.Context) error {
 			w.name = "#" + cmp.Or(sub.Name, w.id)
 			w.since, w.unsure = max(w.since, sub.Joined), sub.Joined == 0
 		}
-		watches[w.id] = w
+		joined[w.id] = w
 	}
-	for id, w := range f.watches {
-		if watches[id] == nil {
+	for id, w := range f.joined {
+		if joined[id] == nil {
 			f.stored[roomKey+id] = w.String() // in case the bot comes back
 		}
 	}
-	f.watches, f.listDue, f.listed = watches, time.Time{}, f.api.serverTime(began)
+	f.joined, f.listDue, f.listed = joined, time.Time{}, f.api.serverTime(began)
 	cursors[listedKey] = fmt.Sprint(f.listed)
 	f.expireLeftRooms(cursors)
 	return f.store(ctx, nil, cursors)
 }
 
 // report stores the new ones among the messages, together with their rooms' positions.
-func (f *feed) report(ctx context.Context, sightings []sighting, caughtUp []*watch) error {
+func (f *feed) report(ctx context.Context, messages []received, caughtUp []*roomState) error {
 	var fresh []message
-	latest := map[*watch]stamp{}
-	for _, s := range sightings {
-		w := f.watches[s.Room]
+	latest := map[*roomState]timestamp{}
+	for _, s := range messages {
+		w := f.joined[s.Room]
 		if w.unsure && f.reader.joins(s.message) {
 			w.since = max(w.since, s.Sent)
 		}
 		latest[w] = max(latest[w], s.Updated, s.Sent.minus(maxSkew))
 		f.reader.note(s.message)
-		if f.reader.fromPerson(s.message) && w.see(s.message) && postedSince(s.message, w.since, s.live) {
+		if f.reader.fromPerson(s.message) && w.markSeen(s.message) && postedSince(s.message, w.since, s.live) {
 			fresh = append(fresh, s.message)
 		}
 	}
@@ -256,7 +256,7 @@ func (f *feed) report(ctx context.Context, sightings []sighting, caughtUp []*wat
 		}
 		before := w.Through
 		w.advance(through)
-		// The bot's own posts move a position too, but are worth no write of their own.
+		// The bot's own posts also advance a position, but that alone is stored only once it has moved by an overlap.
 		if len(fresh) > 0 || len(caughtUp) > 0 || w.Through.minus(overlap) > before {
 			cursors[roomKey+w.id] = w.String()
 		}

@@ -83,7 +83,7 @@ func (a *adapter) Download(ctx context.Context, file channel.Attachment) (io.Rea
 	if err != nil {
 		return nil, err
 	}
-	via := &http.Client{Transport: a.api.reads.Transport, CheckRedirect: keepTokenHome, Timeout: transferTimeout}
+	via := &http.Client{Transport: a.api.reads.Transport, CheckRedirect: dropTokenOffSite, Timeout: transferTimeout}
 	resp, err := a.api.roundTrip(via, req)
 	if err != nil {
 		return nil, err
@@ -106,8 +106,8 @@ func segment(s string) string {
 	return url.PathEscape(strings.NewReplacer("/", "_", `\`, "_").Replace(s))
 }
 
-// keepTokenHome lets a download move on to object storage, but without the credentials.
-func keepTokenHome(req *http.Request, via []*http.Request) error {
+// dropTokenOffSite lets a download move on to object storage, but without the credentials.
+func dropTokenOffSite(req *http.Request, via []*http.Request) error {
 	if len(via) > maxRedirects {
 		return errors.New("too many redirects")
 	}

@@ -17,7 +17,7 @@ func TestOddFieldsDoNotCostAMessage(t *testing.T) {
 	require.NoError(t, err)
 	require.NotNil(t, f.live)
 	assert.Equal(t, "hi", f.live.Text)
-	assert.Equal(t, stamp(42), f.live.Updated-f.live.Sent)
+	assert.Equal(t, timestamp(42), f.live.Updated-f.live.Sent)
 	assert.False(t, f.live.edited())
 	assert.Empty(t, filesOf(f.live.message))
 }

@@ -136,7 +136,7 @@ func join(pieces []piece) string {
 		case !p.markup:
 			text = escape(text, line, at)
 			opened = opened || strings.Contains(text, "[")
-			if i+1 < len(pieces) && clings.MatchString(text) {
+			if i+1 < len(pieces) && mergesWithMarkup.MatchString(text) {
 				text += gap
 			}
 		case opened && text[0] == '`':
@@ -158,8 +158,8 @@ func join(pieces []piece) string {
 	return rendered
 }
 
-// clings finds text whose end would merge with markup that follows at once.
-var clings = regexp.MustCompile(`[!\\*_~\]#@]$`)
+// mergesWithMarkup finds text whose end would merge with markup that follows at once.
+var mergesWithMarkup = regexp.MustCompile(`[!\\*_~\]#@]$`)
 
 // escape neutralises text, which stands at the given offset in line.
 func escape(text, line string, offset int) string {

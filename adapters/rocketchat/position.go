@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -21,10 +22,10 @@ const (
 // has been dealt with, and so has each in Recent. That makes a message that comes again
 // recognisable at any age, however long the inbox remembers ids.
 type position struct {
-	Through stamp            `json:"through"`
-	Recent  map[string]stamp `json:"recent,omitempty"`
+	Through timestamp            `json:"through"`
+	Recent  map[string]timestamp `json:"recent,omitempty"`
 	// Left is when the room was first missing from the bot's rooms, or zero while it is among them.
-	Left stamp `json:"left,omitempty"`
+	Left timestamp `json:"left,omitempty"`
 }
 
 func (p *position) String() string {
@@ -32,22 +33,22 @@ func (p *position) String() string {
 	return string(data)
 }
 
-// see notes m, and reports whether this is the first time.
-func (p *position) see(m message) bool {
+// markSeen notes m, and reports whether this is the first time.
+func (p *position) markSeen(m message) bool {
 	if _, seen := p.Recent[m.ID]; seen || m.Sent <= p.Through.minus(overlap) {
 		return false
 	}
 	if p.Recent == nil {
-		p.Recent = map[string]stamp{}
+		p.Recent = map[string]timestamp{}
 	}
 	p.Recent[m.ID] = m.Sent
 	return true
 }
 
 // advance moves to a time up to which the room is known to be complete.
-func (p *position) advance(to stamp) {
+func (p *position) advance(to timestamp) {
 	p.Through = max(p.Through, to)
-	maps.DeleteFunc(p.Recent, func(_ string, sent stamp) bool { return sent <= p.Through.minus(overlap) })
+	maps.DeleteFunc(p.Recent, func(_ string, sent timestamp) bool { return sent <= p.Through.minus(overlap) })
 	if extra := len(p.Recent) - maxRecent; extra > 0 {
 		oldest := slices.SortedFunc(maps.Keys(p.Recent), func(a, b string) int { return cmp.Compare(p.Recent[a], p.Recent[b]) })
 		for _, id := range oldest[:extra] {
@@ -59,9 +60,33 @@ func (p *position) advance(to stamp) {
 // postedSince reports whether m reached the server at or after the time. Its own time
 // may be a little early, but the time of its last change is the server's, and tells
 // the truth as long as nothing has changed it.
-func postedSince(m message, since stamp, live bool) bool {
+func postedSince(m message, since timestamp, live bool) bool {
 	if !live && m.Updated != 0 && m.Updated < since {
 		return false
 	}
 	return m.Sent >= since || (m.Sent >= since.minus(maxSkew) && !m.touched())
+}
+
+// keptAfterLeaving is how long a room's position is kept once the room is no longer listed,
+// in case the server has left it out by mistake.
+const keptAfterLeaving = 7 * 24 * time.Hour
+
+// expireLeftRooms adds to cursors the changes for the rooms that are not watched: it notes when
+// each was first missed, and deletes the position of one that has stayed away.
+func (f *feed) expireLeftRooms(cursors map[string]string) {
+	for key, stored := range f.stored {
+		id, isRoom := strings.CutPrefix(key, roomKey)
+		if !isRoom || f.joined[id] != nil {
+			continue
+		}
+		var p position
+		switch err := json.Unmarshal([]byte(stored), &p); {
+		case err != nil || p.Left != 0 && p.Left < f.listed.minus(keptAfterLeaving):
+			delete(f.stored, key)
+			cursors[key] = ""
+		case p.Left == 0:
+			p.Left = f.listed
+			f.stored[key], cursors[key] = p.String(), p.String()
+		}
+	}
 }

@@ -70,8 +70,8 @@ func (r *reader) noteAuthor(id string, own bool) {
 	r.own[id] = own
 }
 
-// wroteIt reports whether the bot wrote the message, as far as can be found out.
-func (r *reader) wroteIt(ctx context.Context, id string) bool {
+// botWrote reports whether the bot wrote the message, as far as can be found out.
+func (r *reader) botWrote(ctx context.Context, id string) bool {
 	if own, known := r.own[id]; known || id == "" {
 		return own
 	}
@@ -89,7 +89,7 @@ func (r *reader) events(ctx context.Context, messages []message) []channel.Event
 	var events []channel.Event
 	for _, m := range messages {
 		if e, ok := r.event(m); ok {
-			e.Addressed = e.Addressed || r.wroteIt(ctx, m.Thread) || r.wroteIt(ctx, e.ReplyTo)
+			e.Addressed = e.Addressed || r.botWrote(ctx, m.Thread) || r.botWrote(ctx, e.ReplyTo)
 			events = append(events, e)
 		}
 	}

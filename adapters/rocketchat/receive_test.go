@@ -413,8 +413,8 @@ func TestOversizedFrameEndsTheConnection(t *testing.T) {
 func TestPositionStaysSmall(t *testing.T) {
 	var p position
 	for i := range 5 * maxRecent {
-		sent := stamp(1e12 + i)
-		require.True(t, p.see(message{ID: fmt.Sprint(i), Sent: sent}))
+		sent := timestamp(1e12 + i)
+		require.True(t, p.markSeen(message{ID: fmt.Sprint(i), Sent: sent}))
 		p.advance(sent)
 	}
 	assert.Len(t, p.Recent, maxRecent)

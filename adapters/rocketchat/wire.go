@@ -5,17 +5,17 @@ import (
 	"time"
 )
 
-// A stamp is a server time in epoch milliseconds. It is zero if absent or unreadable.
-type stamp int64
+// A timestamp is a server time in epoch milliseconds. It is zero if absent or unreadable.
+type timestamp int64
 
-func stampOf(t time.Time) stamp { return stamp(t.UnixMilli()) }
+func timestampOf(t time.Time) timestamp { return timestamp(t.UnixMilli()) }
 
-func (s stamp) time() time.Time { return time.UnixMilli(int64(s)).UTC() }
+func (s timestamp) time() time.Time { return time.UnixMilli(int64(s)).UTC() }
 
-func (s stamp) minus(d time.Duration) stamp { return s - stamp(d.Milliseconds()) }
+func (s timestamp) minus(d time.Duration) timestamp { return s - timestamp(d.Milliseconds()) }
 
 // UnmarshalJSON reads the forms of REST, of DDP and of our own cursors.
-func (s *stamp) UnmarshalJSON(data []byte) error {
+func (s *timestamp) UnmarshalJSON(data []byte) error {
 	var (
 		iso time.Time
 		ms  float64
@@ -25,17 +25,17 @@ func (s *stamp) UnmarshalJSON(data []byte) error {
 	)
 	switch {
 	case json.Unmarshal(data, &ms) == nil:
-		*s = stamp(ms)
+		*s = timestamp(ms)
 	case json.Unmarshal(data, &iso) == nil:
-		*s = stampOf(iso)
+		*s = timestampOf(iso)
 	case json.Unmarshal(data, &ddp) == nil:
-		*s = stamp(ddp.Date)
+		*s = timestamp(ddp.Date)
 	}
 	return nil
 }
 
 // A loose value is an optional field whose shape is up to senders, Apps or versions.
-// An odd one reads as far as it can, so that it does not cost the whole answer.
+// An odd one reads as far as it can, so that it does not make the whole answer unreadable.
 type loose[T any] struct{ value T }
 
 func (l *loose[T]) UnmarshalJSON(data []byte) error {
@@ -58,9 +58,9 @@ type message struct {
 	System      string                     `json:"t"`
 	Thread      string                     `json:"tmid"`
 	Sender      user                       `json:"u"`
-	Sent        stamp                      `json:"ts"`
-	Updated     stamp                      `json:"_updatedAt"`
-	Edited      stamp                      `json:"editedAt"`
+	Sent        timestamp                  `json:"ts"`
+	Updated     timestamp                  `json:"_updatedAt"`
+	Edited      timestamp                  `json:"editedAt"`
 	EditedBy    loose[*user]               `json:"editedBy"`
 	Mentions    loose[[]user]              `json:"mentions"`
 	Attachments loose[[]attachment]        `json:"attachments"`
@@ -110,11 +110,11 @@ type upload struct {
 }
 
 type subscription struct {
-	Room   string   `json:"rid"`
-	Type   string   `json:"t"`
-	Name   string   `json:"name"`
-	Joined stamp    `json:"ts"`
-	Roles  []string `json:"roles"`
+	Room   string    `json:"rid"`
+	Type   string    `json:"t"`
+	Name   string    `json:"name"`
+	Joined timestamp `json:"ts"`
+	Roles  []string  `json:"roles"`
 }
 
 type room struct {

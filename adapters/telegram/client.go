@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -93,16 +94,9 @@ func (e *answerError) Error() string {
 // which are in lower case.
 func says(err error, phrases ...string) bool {
 	answer, ok := errors.AsType[*answerError](err)
-	if !ok {
-		return false
-	}
-	description := strings.ToLower(answer.description)
-	for _, phrase := range phrases {
-		if strings.Contains(description, phrase) {
-			return true
-		}
-	}
-	return false
+	return ok && slices.ContainsFunc(phrases, func(phrase string) bool {
+		return strings.Contains(strings.ToLower(answer.description), phrase)
+	})
 }
 
 func hasStatus(err error, status int) bool {
@@ -110,7 +104,8 @@ func hasStatus(err error, status int) bool {
 	return ok && answer.status == status
 }
 
-// Do serves the library, which gets to see successful answers only.
+// Do makes the client the library's HTTP client. Failed answers become errors here, so the library sees
+// only successful ones.
 func (c *client) Do(req *http.Request) (*http.Response, error) {
 	body, err := c.exchange(req)
 	if err != nil {

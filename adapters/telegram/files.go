@@ -90,7 +90,7 @@ func (a *adapter) openFile(ctx context.Context, id string) (io.ReadCloser, error
 	return resp.Body, nil
 }
 
-// downloadError does not take one missing file for a broken channel.
+// downloadError keeps the 404 of one missing file from counting as a closed channel.
 func (a *adapter) downloadError(err error) error {
 	failed := a.explain.request(err)
 	if failed.Failure == channel.ChannelClosed && !hasStatus(err, http.StatusUnauthorized) {
@@ -99,7 +99,7 @@ func (a *adapter) downloadError(err error) error {
 	return failed
 }
 
-// A download is a file's content. It ends in an error, never early in silence.
+// A download is a file's content. If it is cut short or too big, reading it ends in an error.
 type download struct {
 	body    io.ReadCloser
 	cancel  context.CancelFunc

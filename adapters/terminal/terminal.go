@@ -46,35 +46,35 @@ func (s *settings) Open(env channel.Env) (channel.Adapter, error) {
 		return nil, errors.New("the terminal channel needs standard input and output")
 	}
 	return &adapter{
-		seat:   seatAt(env.Stdin),
-		name:   env.Name,
-		chat:   channel.Place{Chat: s.Account, Direct: true},
-		epoch:  rand.Text()[:16] + "-",
-		screen: newScreen(env.Stdout),
+		session: sessionFor(env.Stdin),
+		name:    env.Name,
+		chat:    channel.Place{Chat: s.Account, Direct: true},
+		epoch:   rand.Text()[:16] + "-",
+		screen:  newScreen(env.Stdout),
 	}, nil
 }
 
-// A seat is what outlives an adapter when the channel is opened anew: the reader of the
+// A session is what outlives an adapter when the channel is opened anew: the reader of the
 // input, which cannot be stopped, and the numbers that are on the screen.
-type seat struct {
+type session struct {
 	keyboard *keyboard
 	history  history
 }
 
-var seats sync.Map // *os.File to *seat
+var sessions sync.Map // *os.File to *session
 
-func seatAt(input io.Reader) *seat {
-	fresh := &seat{keyboard: newKeyboard(input)}
+func sessionFor(input io.Reader) *session {
+	fresh := &session{keyboard: newKeyboard(input)}
 	file, ok := input.(*os.File)
 	if !ok {
 		return fresh
 	}
-	shared, _ := seats.LoadOrStore(file, fresh)
-	return shared.(*seat)
+	shared, _ := sessions.LoadOrStore(file, fresh)
+	return shared.(*session)
 }
 
 type adapter struct {
-	*seat
+	*session
 	name string
 	chat channel.Place
 	// epoch starts every id, and keeps it apart from those of other processes.

@@ -20,7 +20,7 @@ func fault(h *harness, f Fault, want channel.Failure) {
 	posts := h.remote.Posts(h.direct)
 	require.LessOrEqual(h.t, len(posts), 1, "one attempt posts at most once")
 
-	switch e := explain(err); {
+	switch e := classify(err); {
 	case err == nil:
 		h.post(h.direct, ref)
 	case f == RateLimit:
@@ -57,7 +57,7 @@ func down(h *harness) {
 	r := h.await("Run to fail twice", func(r record) bool { return len(r.runErrors) >= 2 })
 	for _, err := range r.runErrors {
 		require.Error(h.t, err)
-		assert.NotEqual(h.t, channel.ChannelClosed, explain(err).Failure, "an outage needs no person")
+		assert.NotEqual(h.t, channel.ChannelClosed, classify(err).Failure, "an outage needs no person")
 	}
 
 	// An attempt may still meet an idle connection that is not yet known to be cut.
@@ -66,7 +66,7 @@ func down(h *harness) {
 	for attempt := 0; attempt < 3 && failure == channel.Cut; attempt++ {
 		_, err := h.adapter.Send(h.ctx(), m)
 		h.checkSecrecy(err)
-		failure = explain(err).Failure
+		failure = classify(err).Failure
 	}
 	assert.Equal(h.t, channel.NotSent, failure)
 	h.checkOtherRequestsFail(m)
@@ -88,13 +88,13 @@ func revoked(h *harness) {
 	h.stop() // a service need not end the sessions that are open
 	faults.SetRevoked(true)
 	h.start()
-	closed := func(err error) bool { return explain(err).Failure == channel.ChannelClosed }
+	closed := func(err error) bool { return classify(err).Failure == channel.ChannelClosed }
 	r := h.await("Run to report a closed channel", func(r record) bool { return slices.ContainsFunc(r.runErrors, closed) })
 
 	m := message(h.direct, channel.Plain("without a credential"))
 	_, err := h.trySend(m)
 	for _, err := range []error{err, r.runErrors[slices.IndexFunc(r.runErrors, closed)]} {
-		e := explain(err)
+		e := classify(err)
 		assert.Equal(h.t, channel.ChannelClosed, e.Failure, err)
 		assert.NotEmpty(h.t, e.Code)
 		assert.NotEmpty(h.t, e.Cause)

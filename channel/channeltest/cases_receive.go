@@ -72,7 +72,7 @@ func roomsAndThreads(h *harness) {
 		assert.Equal(h.t, at, e.Place)
 		assert.Equal(h.t, h.remote.Account(), e.Account)
 		assert.True(h.t, e.Addressed, "a mention addresses the bot")
-		assert.Equal(h.t, "answer "+text, reads(h.send(message(e.Place, channel.Plain("answer "+text)))))
+		assert.Equal(h.t, "answer "+text, visibleText(h.send(message(e.Place, channel.Plain("answer "+text)))))
 	}
 	assert.Len(h.t, h.remote.Posts(thread), 1, "only one answer belongs in the thread")
 	assert.Empty(h.t, h.remote.Posts(h.direct))

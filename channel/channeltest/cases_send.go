@@ -16,7 +16,7 @@ import (
 func sends(h *harness) {
 	a := h.send(message(h.direct, channel.Plain("one\ntwo")))
 	b := h.send(message(h.direct, channel.Plain("one\ntwo")))
-	assert.Equal(h.t, "one\ntwo", reads(a))
+	assert.Equal(h.t, "one\ntwo", visibleText(a))
 	assert.Empty(h.t, a.Buttons)
 	assert.NotEqual(h.t, a.Ref, b.Ref)
 	assert.Equal(h.t, []Post{a, b}, h.remote.Posts(h.direct))
@@ -33,7 +33,7 @@ func sendsConcurrently(h *harness) {
 	sending.Wait()
 	for i := range n {
 		require.NoError(h.t, errs[i])
-		assert.Equal(h.t, fmt.Sprint("message ", i), reads(h.post(h.direct, refs[i])))
+		assert.Equal(h.t, fmt.Sprint("message ", i), visibleText(h.post(h.direct, refs[i])))
 	}
 	assert.Len(h.t, h.remote.Posts(h.direct), n)
 }
@@ -52,7 +52,7 @@ func textStaysText(h *harness) {
 	check := func(text channel.Text, want ...string) {
 		post := h.send(message(at, text))
 		for _, s := range want {
-			assert.Contains(h.t, reads(post), s)
+			assert.Contains(h.t, visibleText(post), s)
 		}
 		assert.False(h.t, post.Pings, "it pinged: %s", text)
 		assert.False(h.t, post.Previews, "it caused a preview: %s", text)
@@ -78,7 +78,7 @@ func unknownFormatting(h *harness) {
 		channel.Text{{Kind: "unknown", Spans: []channel.Span{{Text: "still <b>here", Style: unknownStyle}}}},
 		channel.Action{Label: "Go", Command: "go", Tone: "unknown"},
 	))
-	assert.Contains(h.t, reads(post), "still <b>here")
+	assert.Contains(h.t, visibleText(post), "still <b>here")
 	assert.Equal(h.t, []string{"Go"}, post.Buttons)
 }
 
@@ -98,7 +98,7 @@ func oversized(h *harness, kind channel.BlockKind) {
 	}
 	var got []string
 	for _, part := range markup.Split(text, fits) {
-		got = append(got, reads(h.send(message(h.direct, part))))
+		got = append(got, visibleText(h.send(message(h.direct, part))))
 	}
 	assert.Greater(h.t, len(got), 1)
 	assert.Equal(h.t, strings.TrimSpace(content.String()), strings.Join(got, "\n"))
@@ -118,7 +118,7 @@ func buttons(h *harness) {
 	m := card(h.direct)
 	post := h.send(m)
 	require.Equal(h.t, []string{"Approve", "Reject", "Always allow"}, post.Buttons)
-	assert.Contains(h.t, reads(post), "May I?")
+	assert.Contains(h.t, visibleText(post), "May I?")
 
 	for i, action := range []channel.Action{m.Actions[0], m.Actions[0], m.Actions[1]} {
 		h.remote.Press(post, action.Label)
@@ -147,7 +147,7 @@ func edits(h *harness) {
 	for range 2 {
 		require.NoError(h.t, h.paced(func(ctx context.Context) error { return editor.Edit(ctx, ref, m) }))
 		post := h.post(h.direct, ref)
-		assert.Equal(h.t, verdict, reads(post))
+		assert.Equal(h.t, verdict, visibleText(post))
 		assert.Empty(h.t, post.Buttons)
 		assert.False(h.t, post.Pings || post.Previews, "an edit pinged or caused a preview")
 		assert.Len(h.t, h.remote.Posts(h.direct), 1)

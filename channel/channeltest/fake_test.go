@@ -134,7 +134,7 @@ func TestFakeRefusesWhatAServiceWould(t *testing.T) {
 		{Text: channel.Plain("a"), Actions: []channel.Action{{Command: string(make([]byte, 65))}}},
 	} {
 		_, err := f.Send(t.Context(), m)
-		assert.Equal(t, channel.Refused, explain(err).Failure)
+		assert.Equal(t, channel.Refused, classify(err).Failure)
 	}
 }
 

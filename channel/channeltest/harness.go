@@ -18,10 +18,10 @@ import (
 )
 
 const (
-	// patience bounds every wait. Only a failing case waits that long.
-	patience = 30 * time.Second
-	// promptly is how soon Run must return once it is canceled.
-	promptly = 5 * time.Second
+	// waitLimit bounds every wait. Only a failing case waits that long.
+	waitLimit = 30 * time.Second
+	// stopLimit is how soon Run must return once it is canceled.
+	stopLimit = 5 * time.Second
 	// pause comes between two calls of Run, and between two looks at a condition.
 	pause = 20 * time.Millisecond
 )
@@ -63,7 +63,7 @@ func need[T any](h *harness, of any) T {
 }
 
 func (h *harness) ctx() context.Context {
-	ctx, cancel := context.WithTimeout(h.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(h.t.Context(), waitLimit)
 	h.t.Cleanup(cancel)
 	return ctx
 }
@@ -89,8 +89,8 @@ func (h *harness) start() {
 		cancel()
 		select {
 		case <-done:
-		case <-time.After(promptly):
-			h.t.Errorf("Run did not return within %v of being canceled", promptly)
+		case <-time.After(stopLimit):
+			h.t.Errorf("Run did not return within %v of being canceled", stopLimit)
 		}
 	}
 }
@@ -155,7 +155,7 @@ func (h *harness) paced(request func(context.Context) error) error {
 	for {
 		err := request(ctx)
 		h.checkSecrecy(err)
-		if e := explain(err); e.Failure != channel.NotSent || e.RetryAfter <= 0 || !wait(ctx, e.RetryAfter) {
+		if e := classify(err); e.Failure != channel.NotSent || e.RetryAfter <= 0 || !wait(ctx, e.RetryAfter) {
 			return err
 		}
 	}
@@ -188,13 +188,13 @@ func (h *harness) post(at channel.Place, ref channel.Ref) Post {
 
 func (h *harness) checkSecrecy(err error) {
 	if faults, ok := h.remote.(Faults); ok && err != nil {
-		all := fmt.Sprintf("%v %+v %+v", err, err, explain(err).Problem)
+		all := fmt.Sprintf("%v %+v %+v", err, err, classify(err).Problem)
 		assert.NotContains(h.t, all, faults.Credential(), "an error holds the credential")
 	}
 }
 
-// explain reads an error as the core does. It is the zero Error for nil.
-func explain(err error) channel.Error {
+// classify reads an error as the core does. It is the zero Error for nil.
+func classify(err error) channel.Error {
 	if e, ok := errors.AsType[*channel.Error](err); ok {
 		return *e
 	}
@@ -204,9 +204,9 @@ func explain(err error) channel.Error {
 	return channel.Error{}
 }
 
-// reads returns a post's text without the zero-width spaces that disarm markup, and
+// visibleText returns a post's text without the zero-width spaces that disarm markup, and
 // without the white space at its ends, which services trim.
-func reads(p Post) string { return strings.TrimSpace(strings.ReplaceAll(p.Text, "\u200B", "")) }
+func visibleText(p Post) string { return strings.TrimSpace(strings.ReplaceAll(p.Text, "\u200B", "")) }
 
 // wait reports whether ctx outlived d.
 func wait(ctx context.Context, d time.Duration) bool {

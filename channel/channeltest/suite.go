@@ -51,3 +51,74 @@ func Run(t *testing.T, start func(t *testing.T) (channel.Adapter, Remote)) {
 	}
 	running.Wait()
 }
+
+// A Remote plays the chat service, and one person on it, for the adapter under test.
+// Its methods fail the test themselves when they cannot do as asked.
+//
+// [Rooms], [Uploads] and [Faults] are optional. None of these interfaces gains a method in
+// a later release, and Faults is given no other faults than those listed here.
+type Remote interface {
+	// Account is the person's account id. The bot can write to them directly.
+	Account() string
+	// Say posts text as the person, at a place where they and the bot both are.
+	Say(at channel.Place, text string)
+	// Press presses the button with that label, as the person.
+	Press(on Post, label string)
+	// Posts returns what the bot has posted at the place, oldest first, as it reads now.
+	Posts(at channel.Place) []Post
+}
+
+// A Post is a message from the bot as a person sees it.
+type Post struct {
+	Ref channel.Ref
+	// Text is what the person reads, without markup.
+	Text    string
+	Buttons []string // labels
+	File    *channel.File
+	// Pings and Previews report whether posting it notified anyone by a mention, and
+	// whether it made the service fetch a link.
+	Pings, Previews bool
+}
+
+// Rooms is a [Remote] whose service has shared rooms.
+type Rooms interface {
+	// Room returns a room that the person and the bot are in.
+	Room() channel.Place
+	// Thread returns a thread or topic of that room.
+	Thread() channel.Place
+	// Mention is what a person puts before text to address the bot there.
+	Mention() string
+}
+
+// Uploads is a [Remote] on which the person can send files.
+type Uploads interface {
+	Upload(at channel.Place, caption string, f channel.File)
+}
+
+// Faults is a [Remote] that is reached over a network, and can misbehave.
+type Faults interface {
+	// Credential is the secret that the adapter was given. No error may contain it.
+	Credential() string
+	// FailNextSend makes the bot's next attempt to post a message end in the fault.
+	FailNextSend(f Fault)
+	// SetDown cuts every connection and refuses new ones, or ends that. People can
+	// post meanwhile.
+	SetDown(down bool)
+	// SetRevoked makes the service refuse the credential, or ends that.
+	SetRevoked(revoked bool)
+}
+
+// A Fault is one way for a send to go wrong.
+type Fault string
+
+// The faults of [Faults.FailNextSend].
+const (
+	// RateLimit refuses the send and asks for a wait of about a second.
+	RateLimit Fault = "rate-limit"
+	// Unavailable answers 503 and posts nothing.
+	Unavailable Fault = "unavailable"
+	// CutAfterPost posts the message and closes the connection without an answer.
+	CutAfterPost Fault = "cut-after-post"
+	// CutBeforePost reads the request, posts nothing and closes the connection.
+	CutBeforePost Fault = "cut-before-post"
+)

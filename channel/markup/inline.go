@@ -185,7 +185,7 @@ func (w inline) labelled(n ast.Node, address, title string) {
 }
 
 func isLinkable(address string) bool {
-	if strings.ContainsFunc(address, func(r rune) bool { return !isInk(r) || isHidden(r) }) {
+	if strings.ContainsFunc(address, func(r rune) bool { return !isNonSpace(r) || isHidden(r) }) {
 		return false
 	}
 	u, err := url.Parse(address)

@@ -1,15 +1,17 @@
 package markup
 
 import (
+	"fmt"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"countersign/channel"
 )
 
 const (
-	// wordReach is how far a label's word is followed on each side, in bytes. No host's name is longer.
-	wordReach = 256
+	// maxWordBytes is how far a label's word is followed on each side, in bytes. No host's name is longer.
+	maxWordBytes = 256
 	// harmless punctuation does not make an address of the words that it joins.
 	harmless = `-_'’"“”‘,;&+#!?()[]`
 	// dotLetters look like a dot, although they count as letters or digits.
@@ -56,30 +58,30 @@ func revealLinks(b channel.Block) channel.Block {
 }
 
 func lastWord(s string) string {
-	s = s[max(0, len(s)-wordReach):]
+	s = s[max(0, len(s)-maxWordBytes):]
 	return s[strings.LastIndexAny(s, " \t\n")+1:]
 }
 
 func firstWord(s string) string {
-	s = s[:min(len(s), wordReach)]
+	s = s[:min(len(s), maxWordBytes)]
 	if end := strings.IndexAny(s, " \t\n"); end >= 0 {
 		return s[:end]
 	}
 	return s
 }
 
-// misleads judges a label together with the text that clings to it, as an address can be put
+// misleads judges a label together with the text that touches it, as an address can be put
 // together from several links, or from a link and plain text.
 func misleads(before, label, after, link string) bool {
-	if !names(label, link) {
+	if !spellsOut(label, link) {
 		return looksLikeAddress(before + label + after)
 	}
 	continues := strings.TrimLeft(after, ".-@")
-	return looksLikeAddress(asciiOnly(before)+"x") || continues != "" && continues[0] < unicode.MaxASCII && isWordly(rune(continues[0]))
+	return looksLikeAddress(asciiOnly(before)+"x") || continues != "" && continues[0] < unicode.MaxASCII && isWordChar(rune(continues[0]))
 }
 
-// names reports whether the label is the link's own address, or its start up to the end of a path segment.
-func names(label, link string) bool {
+// spellsOut reports whether the label is the link's own address, or its start up to the end of a path segment.
+func spellsOut(label, link string) bool {
 	for _, scheme := range []string{"", "https://", "http://", "mailto:", "https://www.", "http://www."} {
 		rest, found := strings.CutPrefix(link, scheme+strings.TrimSuffix(label, "/"))
 		if found && (rest == "" || strings.IndexByte("/?#", rest[0]) >= 0) {
@@ -108,7 +110,7 @@ func looksLikeAddress(s string) bool {
 		case r == ' ' || r == '\t' || r == '\n':
 			inWord, afterSign = false, false
 		case isHidden(r) || strings.ContainsRune(harmless, r):
-		case !isWordly(r):
+		case !isWordChar(r):
 			afterSign = inWord
 		case afterSign:
 			return true
@@ -119,6 +121,42 @@ func looksLikeAddress(s string) bool {
 	return false
 }
 
-func isWordly(r rune) bool {
+func isWordChar(r rune) bool {
 	return unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark) && !strings.ContainsRune(dotLetters, r)
+}
+
+// Visible returns s with everything that a reader could miss spelled out: invisible,
+// control, direction-changing, private and unassigned characters and odd spaces as
+// \u{202E}, and invalid bytes as \x{FF}. Newline, tab and space stay.
+func Visible(s string) string {
+	var out strings.Builder
+	copied := 0
+	for i := 0; i < len(s); {
+		r, size := utf8.DecodeRuneInString(s[i:])
+		switch {
+		case r == utf8.RuneError && size == 1:
+			fmt.Fprintf(&out, `%s\x{%02X}`, s[copied:i], s[i])
+			copied = i + size
+		case isHidden(r):
+			fmt.Fprintf(&out, `%s\u{%04X}`, s[copied:i], r)
+			copied = i + size
+		}
+		i += size
+	}
+	if copied == 0 {
+		return s
+	}
+	return out.String() + s[copied:]
+}
+
+func isHidden(r rune) bool {
+	switch r {
+	case '\n', '\t':
+		return false
+	case '\u2800', '\uFFFC', '\U0001D159': // blank Braille, object replacement, null notehead
+		return true
+	}
+	// IsPrint is false for Cc, Cf, Co, Zl, Zp, unassigned, and every Zs but the space.
+	return !unicode.IsPrint(r) ||
+		r > unicode.MaxASCII && unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 }

@@ -6,11 +6,17 @@
 package markup
 
 import (
+	"bytes"
+	"regexp"
 	"strings"
+	"sync"
 	"unicode"
-	"unicode/utf8"
 
+	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/extension"
+	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/text"
+	"github.com/yuin/goldmark/util"
 
 	"countersign/channel"
 )
@@ -24,56 +30,169 @@ import (
 // Invalid UTF-8 and NUL become U+FFFD. Blank input gives no blocks.
 func Parse(markdown string) channel.Text {
 	markdown = strings.ReplaceAll(strings.ToValidUTF8(markdown, "\uFFFD"), "\x00", "\uFFFD")
-	switch {
-	case isBlank(markdown):
+	if isBlank(markdown) {
 		return nil
-	case isProse(markdown):
-		return parseProse(markdown)
 	}
-	if t := parseTree(markdown); len(t) > 0 {
-		return t
-	}
-	return channel.Plain(markdown) // only marks, such as a lone ">"
-}
-
-func parseTree(markdown string) channel.Text {
 	source := []byte(markdown)
 	doc := document{source: source}
 	doc.addChildren(markdownParser().Parse(text.NewReader(source)), nesting{})
-	blocks := doc.finish()
-	for i, block := range blocks {
-		blocks[i] = revealLinks(block)
+	doc.closeBlock()
+	if len(doc.blocks) == 0 {
+		return channel.Plain(markdown) // only marks, such as a lone ">"
 	}
-	return blocks
+	for i, block := range doc.blocks {
+		doc.blocks[i] = revealLinks(block)
+	}
+	return doc.blocks
 }
 
-// isProse reports that s certainly holds no markup.
-func isProse(s string) bool {
-	if strings.ContainsAny(s, "\\`*_~[<&|@\t\r\v\f") || strings.Contains(s, "://") || strings.Contains(s, "www.") {
-		return false
+func isBlank(s string) bool { return strings.IndexFunc(s, isNonSpace) < 0 }
+
+func isNonSpace(r rune) bool { return !unicode.IsSpace(r) }
+
+// Past these limits, marks are read as text. goldmark has none of its own, and takes
+// quadratic time on some input.
+const (
+	// maxDepth counts quotes, lists and list items around a block.
+	maxDepth = 24
+	// maxInlineWork bounds, for one document, the sum over all inline marks of the
+	// length of their block. A megabyte of ordinary Markdown takes about a tenth of it.
+	maxInlineWork = 1 << 27
+	// maxCellsPerByte bounds the empty cells with which short rows are filled up.
+	maxCellsPerByte = 2
+)
+
+// markdownParser leaves out link reference definitions: they vanish from the tree's
+// text, and with them any line like "[note]: restart".
+var markdownParser = sync.OnceValue(func() parser.Parser {
+	return parser.NewParser(
+		parser.WithBlockParsers(inOrder(
+			parser.NewSetextHeadingParser(),
+			parser.NewThematicBreakParser(),
+			depthLimited{parser.NewListParser()},
+			parser.NewListItemParser(),
+			parser.NewCodeBlockParser(),
+			parser.NewATXHeadingParser(),
+			parser.NewFencedCodeBlockParser(),
+			depthLimited{parser.NewBlockquoteParser()},
+			parser.NewHTMLBlockParser(),
+			parser.NewParagraphParser(),
+		)...),
+		parser.WithInlineParsers(inOrder(
+			workLimited{extension.NewTaskCheckBoxParser()},
+			workLimited{parser.NewCodeSpanParser()},
+			workLimited{parser.NewLinkParser()},
+			workLimited{parser.NewAutoLinkParser()},
+			workLimited{parser.NewRawHTMLParser()},
+			workLimited{literalMarks{dunder: regexp.MustCompile(`^__[a-z][a-z0-9_]{0,40}__`)}},
+			workLimited{parser.NewEmphasisParser()},
+			workLimited{extension.NewStrikethroughParser()},
+			workLimited{extension.NewLinkifyParser()},
+		)...),
+		parser.WithParagraphTransformers(inOrder(denseTables{extension.NewTableParagraphTransformer()})...),
+	)
+})
+
+func inOrder(values ...any) []util.PrioritizedValue {
+	ordered := make([]util.PrioritizedValue, len(values))
+	for i, v := range values {
+		ordered[i] = util.Prioritized(v, i)
 	}
-	for line := range strings.SplitSeq(s, "\n") {
-		if line == "" {
-			continue
-		}
-		first, _ := utf8.DecodeRuneInString(line)
-		if !unicode.IsLetter(first) || strings.HasSuffix(line, " ") {
-			return false
-		}
-	}
-	return true
+	return ordered
 }
 
-func parseProse(s string) channel.Text {
-	var t channel.Text
-	for paragraph := range strings.SplitSeq(s, "\n\n") {
-		if paragraph = strings.Trim(paragraph, "\n"); paragraph != "" {
-			t = append(t, channel.Paragraph(channel.Span{Text: paragraph}))
-		}
+// depthLimited keeps a container to maxDepth.
+type depthLimited struct{ parser.BlockParser }
+
+func (p depthLimited) Open(parent ast.Node, reader text.Reader, pc parser.Context) (ast.Node, parser.State) {
+	depth := 0
+	for n := parent; n != nil; n = n.Parent() {
+		depth++
 	}
-	return t
+	// Under a list nothing opens, but the list parser must see each further item.
+	if depth > maxDepth && parent.Kind() != ast.KindList {
+		return nil, parser.NoChildren
+	}
+	return p.BlockParser.Open(parent, reader, pc)
 }
 
-func isBlank(s string) bool { return strings.IndexFunc(s, isInk) < 0 }
+// workLimited keeps an inline parser to maxInlineWork.
+type workLimited struct{ parser.InlineParser }
 
-func isInk(r rune) bool { return !unicode.IsSpace(r) }
+var inlineWorkKey = parser.NewContextKey()
+
+func (p workLimited) Parse(parent ast.Node, block text.Reader, pc parser.Context) ast.Node {
+	work := pc.ComputeIfAbsent(inlineWorkKey, func() any { return new(int) }).(*int)
+	if *work > maxInlineWork {
+		return nil
+	}
+	lines := parent.Lines()
+	size := lines.At(lines.Len()-1).Stop - lines.At(0).Start
+	// The search for bare links starts at every space, but reads only one word.
+	if block.Peek() != ' ' {
+		*work += size
+	}
+	return p.InlineParser.Parse(parent, block, pc)
+}
+
+func (p workLimited) CloseBlock(parent ast.Node, block text.Reader, pc parser.Context) {
+	if closer, ok := p.InlineParser.(parser.CloseBlocker); ok {
+		closer.CloseBlock(parent, block, pc)
+	}
+}
+
+// literalMarks takes, as text, the marks that would otherwise vanish from arithmetic,
+// Python's names and approximate numbers.
+type literalMarks struct{ dunder *regexp.Regexp }
+
+func (literalMarks) Trigger() []byte { return []byte("*_~") }
+
+func (p literalMarks) Parse(_ ast.Node, block text.Reader, _ parser.Context) ast.Node {
+	line, segment := block.PeekLine()
+	n := p.length(block.PrecendingCharacter(), line)
+	if n == 0 {
+		return nil
+	}
+	block.Advance(n)
+	return ast.NewTextSegment(segment.WithStop(segment.Start + n))
+}
+
+func (p literalMarks) length(before rune, line []byte) int {
+	run := len(line) - len(bytes.TrimLeft(line, string(line[:1])))
+	switch line[0] {
+	case '_':
+		return len(p.dunder.Find(line))
+	case '~':
+		if run != 2 {
+			return run
+		}
+	case '*':
+		if run == len(line) || before > 'z' {
+			return 0
+		}
+		left, right := byte(before), line[run]
+		product := run == 1 && (util.IsAlphaNumeric(left) || left == ')' || left == ']') &&
+			(util.IsAlphaNumeric(right) || right == '(')
+		power := run == 2 && (util.IsAlphaNumeric(left) || left == ')') && util.IsNumeric(right)
+		if product || power {
+			return run
+		}
+	}
+	return 0
+}
+
+// denseTables keeps a table to maxCellsPerByte.
+type denseTables struct{ parser.ParagraphTransformer }
+
+func (t denseTables) Transform(node *ast.Paragraph, reader text.Reader, pc parser.Context) {
+	lines := node.Lines()
+	columns, size := 0, 0
+	for i := range lines.Len() {
+		line := lines.At(i)
+		columns = max(columns, bytes.Count(line.Value(reader.Source()), []byte("|")))
+		size += line.Len()
+	}
+	if columns > 0 && columns <= maxCellsPerByte*size/lines.Len() {
+		t.ParagraphTransformer.Transform(node, reader, pc)
+	}
+}

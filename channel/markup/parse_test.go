@@ -109,18 +109,6 @@ func TestParseLosesNoWord(t *testing.T) {
 	}
 }
 
-func TestProseIsReadAsTheParserWould(t *testing.T) {
-	random, prose := seeded(), 0
-	for range 5000 {
-		s := "a" + compose(random, 8, strings.Split("a,é,b c,\n,\n, ,.,1.,-,#,>,=,!,(,],:,www,\u00A0", ","))
-		if isProse(s) {
-			prose++
-			require.Equal(t, parseTree(s), Parse(s), "%q", s)
-		}
-	}
-	assert.Greater(t, prose, 1000)
-}
-
 func FuzzParse(f *testing.F) {
 	for _, s := range []string{"a|b\n-|-\nc|d|e", "- > ```go\n\tx", "[![a](http://b.c)](http://d.e 'f')", "<a\nb> *c* www.d.org"} {
 		f.Add(s)
@@ -140,7 +128,7 @@ func checkParse(t *testing.T, s string) string {
 	require.Equal(t, isBlank(s), len(text) == 0, "%q", s)
 	require.True(t, utf8.ValidString(all) && !strings.Contains(all, "\x00"), "%q", s)
 	for _, b := range text {
-		require.True(t, hasInk(b), "%q", s)
+		require.True(t, hasContent(b), "%q", s)
 		require.Regexp(t, languagePattern, b.Language)
 		all += " " + b.Language
 		for _, span := range b.Spans {

@@ -11,10 +11,10 @@ import (
 
 // A rope is a block addressed by byte offsets into its text.
 type rope struct {
-	block  channel.Block
-	text   string
-	ends   []int // of each span
-	inkEnd int   // only white space follows
+	block      channel.Block
+	text       string
+	ends       []int // of each span
+	contentEnd int   // only white space follows
 }
 
 func newRope(b channel.Block) rope {

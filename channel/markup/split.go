@@ -19,14 +19,14 @@ import (
 // A character that cannot fit is still returned, in a part that does not fit. If fits
 // takes no text at all, that part is the whole of t.
 func Split(t channel.Text, fits func(channel.Text) bool) []channel.Text {
-	if !slices.ContainsFunc(t, hasInk) {
+	if !slices.ContainsFunc(t, hasContent) {
 		return nil
 	}
 	if fits == nil || fits(t) || !fits(channel.Plain("x")) {
 		return []channel.Text{t}
 	}
 	s := splitter{fits: fits}
-	rest := slices.DeleteFunc(slices.Clone(t), func(b channel.Block) bool { return !hasInk(b) })
+	rest := slices.DeleteFunc(slices.Clone(t), func(b channel.Block) bool { return !hasContent(b) })
 	for len(rest) > 0 {
 		n := largest(len(rest), 1, func(n int) bool { return s.takes(rest[:n]...) })
 		s.part, rest = append(s.part, rest[:n]...), rest[n:]
@@ -63,7 +63,7 @@ func (s *splitter) flush() {
 func (s *splitter) cut(block channel.Block) {
 	r := newRope(s.spellOutLongLinks(block))
 	stripped := false
-	for from := 0; from < r.inkEnd; {
+	for from := 0; from < r.contentEnd; {
 		to := s.nextCut(r, from)
 		if to == from {
 			switch {
@@ -77,7 +77,7 @@ func (s *splitter) cut(block channel.Block) {
 			_, size := utf8.DecodeRuneInString(r.text[from:])
 			to += size
 		}
-		if piece := r.slice(from, to); hasInk(piece) {
+		if piece := r.slice(from, to); hasContent(piece) {
 			s.part = append(s.part, piece)
 		}
 		if from = to; from < len(r.text) {
@@ -93,7 +93,7 @@ func (s *splitter) nextCut(r rope, from int) int {
 	if reach == len(r.text) {
 		return reach
 	}
-	ink := strings.IndexFunc(r.text[from:reach], isInk)
+	ink := strings.IndexFunc(r.text[from:reach], isNonSpace)
 	if ink < 0 {
 		if len(s.part) > 0 {
 			return from
@@ -102,8 +102,8 @@ func (s *splitter) nextCut(r rope, from int) int {
 	}
 	// Both sides of a cut need something besides white space.
 	ink += from
-	_, size := utf8.DecodeLastRuneInString(r.text[:r.inkEnd])
-	limit := min(reach, r.inkEnd-size)
+	_, size := utf8.DecodeLastRuneInString(r.text[:r.contentEnd])
+	limit := min(reach, r.contentEnd-size)
 
 	for _, ends := range []func(rune) bool{isNewline, isBreakingSpace} {
 		at := lastBoundary(r.text, ink, limit, ends)

@@ -153,7 +153,7 @@ func FuzzSplit(f *testing.F) {
 		text := Parse(markdown)
 		got := flatten(checkSplit(t, text, 1+int(limit))...)
 		for _, want := range flatten(text) {
-			if !isInk(want.r) {
+			if !isNonSpace(want.r) {
 				continue
 			}
 			for len(got) > 0 && got[0].r != want.r {

@@ -1,10 +1,8 @@
 package people
 
 import (
-	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
-	"errors"
 	"regexp"
 	"strings"
 	"time"
@@ -55,29 +53,32 @@ func Invite(tx *store.Tx, by audit.Actor, name string, n int) ([]string, error) 
 	if err != nil {
 		return nil, err
 	}
-	errs := []error{
-		tx.Exec(`DELETE FROM pairing_codes WHERE person = ? OR expires_at <= ?`, p.Name, tx.Now),
-		tx.Exec(`DELETE FROM pairing_guesses`),
-		audit.Append(tx, by, "person.invited", p.Name, nil),
+	if err := tx.Exec(`DELETE FROM pairing_codes WHERE person = ? OR expires_at <= ?`, p.Name, tx.Now); err != nil {
+		return nil, err
+	}
+	if err := tx.Exec(`DELETE FROM pairing_guesses`); err != nil {
+		return nil, err
 	}
 	codes := make([]string, n)
 	for i := range codes {
 		codes[i] = rand.Text()[:codeLength]
-		errs = append(errs, tx.Exec(`INSERT INTO pairing_codes VALUES (?, ?, ?)`, digest(codes[i]), p.Name, tx.Now.Add(CodeLifetime)))
+		if err := tx.Exec(`INSERT INTO pairing_codes VALUES (?, ?, ?)`, digest(codes[i]), p.Name, tx.Now.Add(CodeLifetime)); err != nil {
+			return nil, err
+		}
 	}
-	return codes, errors.Join(errs...)
+	return codes, audit.Append(tx, by, "person.invited", p.Name, nil)
 }
 
 // Burn voids an open code without pairing, and returns whose it was. Their other codes go
 // too, as whoever has seen one may have seen all.
 func Burn(tx *store.Tx, code string) (name string, open bool, err error) {
-	if name, open, err = spend(tx, code); err != nil || !open {
+	if name, open, err = consumeCode(tx, code); err != nil || !open {
 		return "", false, err
 	}
 	return name, true, tx.Exec(`DELETE FROM pairing_codes WHERE person = ?`, name)
 }
 
-func spend(tx *store.Tx, code string) (name string, open bool, err error) {
+func consumeCode(tx *store.Tx, code string) (name string, open bool, err error) {
 	return store.Maybe(tx, store.Column[string], `DELETE FROM pairing_codes WHERE digest = ? AND expires_at > ? RETURNING person`, digest(code), tx.Now)
 }
 
@@ -89,22 +90,34 @@ func Redeem(tx *store.Tx, channel, account, code string) (Person, bool, error) {
 	_, err := store.One(tx, func(*struct{}) []any { return []any{&open, &own, &all} }, `SELECT
 		EXISTS (SELECT 1 FROM pairing_codes WHERE expires_at > ?), count(*) FILTER (WHERE channel = ? AND account = ?), count(*)
 		FROM pairing_guesses WHERE at > ?`, tx.Now, channel, account, tx.Now.Add(-CodeLifetime))
-	if err != nil || !open || own >= guessesPerAccount {
+	if err != nil {
 		return Person{}, false, err
 	}
-	name, right, err := spend(tx, code)
+	if !open || own >= guessesPerAccount {
+		return Person{}, false, nil
+	}
+	name, right, err := consumeCode(tx, code)
 	if err != nil {
 		return Person{}, false, err
 	}
 	if right {
 		return ByName(tx, name)
 	}
-	err = tx.Exec(`INSERT INTO pairing_guesses VALUES (?, ?, ?)`, channel, account, tx.Now)
-	if all+1 >= guessesInAll {
-		err = errors.Join(err, tx.Exec(`DELETE FROM pairing_codes`),
-			audit.Append(tx, audit.System("pairing"), "pairing.voided", "", audit.Detail{"cause": "too many wrong codes"}))
+	return Person{}, false, countWrongCode(tx, channel, account, all)
+}
+
+// countWrongCode records a guess that follows that many others, and voids every code at the limit.
+func countWrongCode(tx *store.Tx, channel, account string, earlier int) error {
+	if err := tx.Exec(`INSERT INTO pairing_guesses VALUES (?, ?, ?)`, channel, account, tx.Now); err != nil {
+		return err
 	}
-	return Person{}, false, err
+	if earlier+1 < guessesInAll {
+		return nil
+	}
+	if err := tx.Exec(`DELETE FROM pairing_codes`); err != nil {
+		return err
+	}
+	return audit.Append(tx, audit.System("pairing"), "pairing.voided", "", audit.Detail{"cause": "too many wrong codes"})
 }
 
 // Pair makes an account the person's, in place of one that was paired on that channel.
@@ -112,10 +125,13 @@ func Redeem(tx *store.Tx, channel, account, code string) (Person, bool, error) {
 func Pair(tx *store.Tx, by audit.Actor, name, channel, account string) error {
 	paired, err := tx.Changed(`INSERT INTO accounts VALUES (?, ?, ?, 1)
 		ON CONFLICT (person, channel) DO UPDATE SET account = excluded.account WHERE paired`, channel, account, name)
-	if err != nil || !paired {
-		return cmp.Or(err, refusal.Errorf("%s has another account on %s in countersign.toml; the operator must remove that first", name, channel))
+	if err != nil {
+		return err
 	}
-	if err := remember(tx, name, channel, account); err != nil {
+	if !paired {
+		return refusal.Errorf("%s has another account on %s in countersign.toml; the operator must remove that first", name, channel)
+	}
+	if err := rememberOwner(tx, name, channel, account); err != nil {
 		return err
 	}
 	return audit.Append(tx, by, "person.paired", name, audit.Detail{"account": account})
@@ -124,9 +140,20 @@ func Pair(tx *store.Tx, by audit.Actor, name, channel, account string) error {
 // Unpair removes the person's paired account on a channel, or with "" all of them, and
 // voids their open codes. It reports whether there was such an account.
 func Unpair(tx *store.Tx, by audit.Actor, name, channel string) (bool, error) {
+	if err := tx.Exec(`DELETE FROM pairing_codes WHERE person = ?`, name); err != nil {
+		return false, err
+	}
 	removed, err := tx.Changed(`DELETE FROM accounts WHERE person = ? AND paired AND ? IN ('', channel)`, name, channel)
-	if err := errors.Join(err, tx.Exec(`DELETE FROM pairing_codes WHERE person = ?`, name)); err != nil || !removed {
+	if err != nil || !removed {
 		return false, err
 	}
 	return true, audit.Append(tx, by, "person.unpaired", name, audit.Detail{"on": channel})
+}
+
+// Restored ends the pairing codes that came back with a backup, as they may have been used since.
+func Restored(tx *store.Tx) error {
+	if err := tx.Exec(`DELETE FROM pairing_codes`); err != nil {
+		return err
+	}
+	return tx.Exec(`DELETE FROM pairing_guesses`)
 }

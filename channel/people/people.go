@@ -17,6 +17,7 @@ import (
 
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/health"
 	"countersign/store/refusal"
 	"countersign/store/text"
 )
@@ -96,32 +97,44 @@ func Sync(tx *store.Tx, configured []Person) error {
 	for _, p := range configured {
 		names = append(names, p.Name)
 	}
-	errs := []error{
-		tx.Exec(`DELETE FROM people WHERE name NOT IN (SELECT value FROM json_each(?))`, store.JSON(names)),
-		tx.Exec(`DELETE FROM accounts WHERE NOT paired`),
+	if err := tx.Exec(`DELETE FROM people WHERE name NOT IN (SELECT value FROM json_each(?))`, store.JSON(names)); err != nil {
+		return err
 	}
+	if err := tx.Exec(`DELETE FROM accounts WHERE NOT paired`); err != nil {
+		return err
+	}
+	var errs []error // collected, so that the operator learns of every shared account at once
 	for _, p := range configured {
-		errs = append(errs, tx.Exec(`INSERT INTO people VALUES (?, ?) ON CONFLICT DO UPDATE SET role = excluded.role`, p.Name, p.Role))
+		if err := tx.Exec(`INSERT INTO people VALUES (?, ?) ON CONFLICT DO UPDATE SET role = excluded.role`, p.Name, p.Role); err != nil {
+			return err
+		}
 		for channel, account := range p.Accounts {
 			errs = append(errs, listAccount(tx, p.Name, channel, account))
 		}
 	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
 	after, err := All(tx)
-	if err := errors.Join(append(errs, err)...); err != nil {
+	if err != nil {
 		return err
 	}
 	by := audit.System("config")
 	for _, old := range before {
 		if !slices.Contains(names, old.Name) {
-			errs = append(errs, audit.Append(tx, by, "person.removed", old.Name, nil))
+			if err := audit.Append(tx, by, "person.removed", old.Name, nil); err != nil {
+				return err
+			}
 		}
 	}
 	for _, p := range after {
 		if !slices.ContainsFunc(before, p.equal) {
-			errs = append(errs, audit.Append(tx, by, "person.listed", p.Name, audit.Detail{"role": p.Role, "accounts": p.Accounts}))
+			if err := audit.Append(tx, by, "person.listed", p.Name, audit.Detail{"role": p.Role, "accounts": p.Accounts}); err != nil {
+				return err
+			}
 		}
 	}
-	return errors.Join(errs...)
+	return nil
 }
 
 func listAccount(tx *store.Tx, name, channel, account string) error {
@@ -129,13 +142,13 @@ func listAccount(tx *store.Tx, name, channel, account string) error {
 		return err
 	}
 	added, err := tx.Changed(`INSERT OR IGNORE INTO accounts VALUES (?, ?, ?, 0)`, channel, account, name)
-	if err == nil && !added {
-		return refusal.Errorf("the account of %s on %s is also someone else's; an account belongs to one person", name, channel)
-	}
 	if err != nil {
 		return err
 	}
-	return remember(tx, name, channel, account)
+	if !added {
+		return refusal.Errorf("the account of %s on %s is also someone else's; an account belongs to one person", name, channel)
+	}
+	return rememberOwner(tx, name, channel, account)
 }
 
 func (p *Person) equal(other Person) bool {
@@ -159,4 +172,61 @@ func (r *Role) UnmarshalText(content []byte) error {
 		return refusal.Errorf("%q is not a role; %s", content, text.Suggest(string(content), []string{string(Approver), string(Member)}))
 	}
 	return nil
+}
+
+// rememberOwner records who has an account, so that this is still known after it has been taken from them.
+func rememberOwner(tx *store.Tx, name, channel, account string) error {
+	return tx.Exec(`INSERT OR IGNORE INTO known_accounts VALUES (?, ?, ?)`, channel, account, name)
+}
+
+// WasRemoved reports whether an account has been listed, and is nobody's now.
+func WasRemoved(q store.Querier, channel, account string) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM known_accounts WHERE channel = ?1 AND account = ?2)
+		AND NOT EXISTS (SELECT 1 FROM accounts WHERE channel = ?1 AND account = ?2)`, channel, account)
+}
+
+// Owns reports whether the account is that person's now.
+func Owns(q store.Querier, name, channel, account string) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM accounts WHERE channel = ? AND account = ? AND person = ?)`,
+		channel, account, name)
+}
+
+// HasOwned reports whether the account is or was that person's. One who was removed and
+// listed again counts as another person.
+func HasOwned(q store.Querier, name, channel, account string) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM known_accounts WHERE channel = ? AND account = ? AND person = ?)`,
+		channel, account, name)
+}
+
+// Preview returns the list that [Sync] would store, and stores nothing.
+func Preview(q store.Querier, configured []Person) ([]Person, error) {
+	type pairing struct{ channel, account, person string }
+	paired, err := store.All(q, func(p *pairing) []any { return []any{&p.channel, &p.account, &p.person} },
+		`SELECT channel, account, person FROM accounts WHERE paired`)
+	if err != nil {
+		return nil, err
+	}
+	everyone := slices.Clone(configured)
+	for i, p := range everyone {
+		accounts := map[string]string{}
+		for _, a := range paired {
+			if a.person == p.Name && !slices.ContainsFunc(configured, func(other Person) bool { return other.Accounts[a.channel] == a.account }) {
+				accounts[a.channel] = a.account
+			}
+		}
+		maps.Copy(accounts, p.Accounts)
+		everyone[i].Accounts = accounts
+	}
+	return everyone, nil
+}
+
+// Checks warns of each person who has no account on any of the channels.
+func Checks(everyone []Person, channels []string) []health.Result {
+	var results []health.Result
+	for _, p := range everyone {
+		if !slices.ContainsFunc(channels, func(name string) bool { return p.Accounts[name] != "" }) {
+			results = append(results, health.Warning("person:"+p.Name, p.Name+" has no account on any channel.", "Run `countersign pair "+p.Name+"`."))
+		}
+	}
+	return results
 }

@@ -3,15 +3,14 @@ package relay
 import (
 	"context"
 	"errors"
-	"strconv"
 	"time"
 
 	"countersign/channel"
 	"countersign/store"
-	"countersign/store/audit"
 )
 
-// maxRepeats is how often a message is sent again after cut sends that nothing can settle.
+// maxRepeats is how often a message is sent again after sends that got no answer, on a channel that cannot
+// look up whether they arrived.
 const maxRepeats = 2
 
 // An attempt is one try at the next part of a row.
@@ -27,22 +26,24 @@ type attempt struct {
 //
 // The row is claimed before its card is read. A rewrite then either shows in the attempt,
 // or finds no waiting edit and queues one.
-func (l *Conn) claim(tx *store.Tx, chat string) (*attempt, error) {
+func (c *Conn) claim(tx *store.Tx, chat string) (*attempt, error) {
 	r, found, err := store.Maybe(tx, (*row).fields,
-		selectRows+`WHERE state = 'pending' AND channel = ? AND chat = ? ORDER BY bulk, id LIMIT 1`, l.name, chat)
+		selectRows+`WHERE state = 'pending' AND channel = ? AND chat = ? ORDER BY bulk, id LIMIT 1`, c.name, chat)
 	if err != nil || !found {
 		return nil, err
 	}
 	allowed, err := mayReceive(tx, r.To)
-	if err == nil && !allowed {
-		tx.Wake(senderTopic(l.name)) // for the rows behind it
-		allowed, err = l.withhold(tx, r)
-	}
-	if err != nil || !allowed {
+	if err != nil {
 		return nil, err
 	}
-	a := &attempt{Conn: l, row: r}
-	if _, edits := l.adapter.(channel.Editor); r.Kind == cardEdit && !edits {
+	if !allowed {
+		tx.Wake(senderTopic(c.name)) // for the rows behind it
+		if send, err := c.withhold(tx, r); err != nil || !send {
+			return nil, err
+		}
+	}
+	a := &attempt{Conn: c, row: r}
+	if _, edits := c.adapter.(channel.Editor); r.Kind == cardEdit && !edits {
 		if err := a.sendInsteadOfEdit(tx, pending); err != nil {
 			return nil, err
 		}
@@ -51,8 +52,8 @@ func (l *Conn) claim(tx *store.Tx, chat string) (*attempt, error) {
 	return a, tx.Exec(`UPDATE outbox SET state = 'sending' WHERE id = ?`, r.ID)
 }
 
-// carryOut sends the part and records what came of it. An error is the database's.
-func (a *attempt) carryOut(ctx context.Context) error {
+// run sends the part and records what came of it. An error is the database's.
+func (a *attempt) run(ctx context.Context) error {
 	var record func(*store.Tx) error
 	if a.row.Body.Damaged {
 		record = a.failure(&channel.Error{Failure: channel.Refused, Problem: channel.Problem{
@@ -68,8 +69,11 @@ func (a *attempt) carryOut(ctx context.Context) error {
 	before := a.row
 	return a.db.WriteRetry(ctx, func(tx *store.Tx) error {
 		a.row = before
-		if err := record(tx); err != nil || before.Kind != cardPost {
+		if err := record(tx); err != nil {
 			return err
+		}
+		if before.Kind != cardPost {
+			return nil
 		}
 		// The card may have closed while this attempt ran.
 		return dropIfClosed(tx, before.Code)
@@ -77,24 +81,24 @@ func (a *attempt) carryOut(ctx context.Context) error {
 }
 
 func (a *attempt) prepare() (err error) {
-	var f cardView
+	var view cardView
 	if a.row.Code != "" {
-		if f, err = loadCardView(a.db, a.row.Code); err != nil {
+		if view, err = loadCardView(a.db, a.row.Code); err != nil {
 			return err
 		}
 	}
-	parts := a.layout(a.row, f)
+	parts := a.layout(a.row, view)
 	if a.row.Part > 0 && a.row.Parts != len(parts) {
 		// The text or the size limit has changed, so what went out says nothing of what is left.
 		a.row.Part, a.row.InDoubt = 0, true
 	}
-	a.row.Parts, a.part, a.version = len(parts), parts[a.row.Part], f.version
+	a.row.Parts, a.part, a.version = len(parts), parts[a.row.Part], view.version
 	if a.part.stored != nil {
 		if a.part.file, err = a.part.stored.load(a.db); err != nil {
 			return err
 		}
 	}
-	a.part.message.To, err = a.whereNow(a.row.To.Place)
+	a.part.message.To, err = a.currentPlace(a.row.To.Place)
 	return err
 }
 
@@ -117,7 +121,7 @@ func (a *attempt) deliver(ctx context.Context) func(*store.Tx) error {
 		if err != nil {
 			return a.failure(lookUpFailure(err))
 		}
-		// Either answer settles it.
+		// Whether or not it was found, the outcome of the earlier sends is now known.
 		a.row.InDoubt, a.row.Unknowns = false, max(0, a.row.Unknowns-a.row.Cuts)
 		a.row.Cuts = 0
 		if ref.ID != "" {
@@ -144,7 +148,8 @@ func lookUpFailure(err error) *channel.Error {
 	return &failure
 }
 
-// inQuietHours leaves out what answers the person, who is then awake.
+// inQuietHours reports whether the message should make no sound. A reply or an answer always does, as the
+// person has just written.
 func (a *attempt) inQuietHours() bool {
 	c := a.outbox.config()
 	hours, has := c.QuietHours[a.row.To.Person]
@@ -193,71 +198,48 @@ func (a *attempt) success(ref channel.Ref) func(*store.Tx) error {
 	}
 }
 
+// failure returns how to record a request that failed.
 func (a *attempt) failure(e *channel.Error) func(*store.Tx) error {
-	return func(tx *store.Tx) error {
-		r := &a.row
+	return func(tx *store.Tx) (err error) {
+		r, sentTo := &a.row, a.part.message.To.Chat
 		r.State, r.Cause, r.Remedy = pending, e.Cause, e.Remedy
-		t := fault{Channel: a.name, Side: oneChat, Place: r.To.Place, Problem: e.Problem}
+		moved := e.MovedTo != "" && (r.Kind == cardEdit || e.MovedTo != sentTo && !r.To.Place.Direct)
 		switch {
-		case e.MovedTo != "" && r.Kind == cardEdit:
-			// The post stayed behind in the old chat, where nothing can be changed any more.
-			return errors.Join(a.recordMove(tx, a.part.message.To.Chat, e.MovedTo), a.sendInsteadOfEdit(tx, sending))
-		case e.MovedTo != "" && e.MovedTo != a.part.message.To.Chat && !r.To.Place.Direct:
-			return errors.Join(a.recordMove(tx, a.part.message.To.Chat, e.MovedTo), r.conclude(tx))
-		case e.Failure == channel.Refused && r.Kind == cardEdit:
-			return a.sendInsteadOfEdit(tx, sending)
+		case moved:
+			err = a.recordMove(tx, sentTo, e.MovedTo)
 		case e.Failure == channel.Refused:
 			r.giveUp()
-			return r.conclude(tx)
 		case e.Failure == channel.ChatClosed:
 			r.giveUp()
-			return errors.Join(closedChat(a.name, r.To.Place, e.Problem).record(tx), r.conclude(tx))
-		case e.Failure == channel.ChannelClosed:
-			t.Side, t.Place, t.Blocked = everyChat, channel.Place{}, true
-		case e.Failure == channel.ServerError:
-			r.InDoubt = r.Kind != cardEdit
-		case e.Failure != channel.NotSent:
-			r.cut(a.finder() != nil)
+			err = closedChat(a.name, r.To.Place, e.Problem).record(tx)
+		default:
+			err = a.retryLater(tx, e)
 		}
-		return errors.Join(t.hold(tx, e.RetryAfter), r.conclude(tx))
+		if err != nil {
+			return err
+		}
+		// After a move, the post is still in the old chat, where nothing can be changed any more.
+		if r.Kind == cardEdit && (moved || e.Failure == channel.Refused) {
+			return a.sendInsteadOfEdit(tx, sending)
+		}
+		return r.conclude(tx, sending)
 	}
 }
 
-// giveUp ends a row. A refusal says nothing about an earlier attempt.
-func (r *row) giveUp() {
-	r.State = failed
-	if r.InDoubt {
-		r.State = unknown
+// retryLater pauses the chat, or the whole channel if that is closed, and notes whether the message may have been posted.
+func (a *attempt) retryLater(tx *store.Tx, e *channel.Error) error {
+	f := fault{Channel: a.name, Side: oneChat, Place: a.row.To.Place, Problem: e.Problem}
+	switch e.Failure {
+	case channel.NotSent:
+	case channel.ChannelClosed:
+		f.Side, f.Place, f.Blocked = everyChat, channel.Place{}, true
+	case channel.ServerError:
+		a.row.InDoubt = a.row.Kind != cardEdit
+	default:
+		a.row.markUnanswered(a.finder() != nil)
 	}
+	return f.pauseSends(tx, e.RetryAfter)
 }
-
-// cut books a send that got no answer. An edit can simply be repeated.
-func (r *row) cut(canLookUp bool) {
-	r.State = pending
-	if r.Kind == cardEdit {
-		return
-	}
-	r.InDoubt, r.Cuts, r.Unknowns = true, r.Cuts+1, r.Unknowns+1
-	if r.Cuts > maxRepeats && !canLookUp {
-		r.State = unknown
-	}
-}
-
-// conclude stores how an attempt ended, unless a button press has settled the row meanwhile.
-func (r *row) conclude(tx *store.Tx) error {
-	saved, err := r.save(tx, sending)
-	if err != nil || !saved || r.State == pending {
-		return err
-	}
-	return r.auditEnd(tx)
-}
-
-func (r *row) auditEnd(tx *store.Tx) error {
-	return audit.Append(tx, audit.System("relay"), "delivery."+r.State, r.name(),
-		audit.Detail{"to": r.To.String(), "about": r.Subject, "cause": r.Cause})
-}
-
-func (r *row) name() string { return "d" + strconv.FormatInt(r.ID, 10) }
 
 func (a *attempt) sendInsteadOfEdit(tx *store.Tx, from string) error {
 	r := &a.row
@@ -269,19 +251,19 @@ func (a *attempt) sendInsteadOfEdit(tx *store.Tx, from string) error {
 	return err
 }
 
-// recoverInterrupted books as cut the sends whose end was never recorded, in one chat
-// or, if that is empty, in all.
-func (l *Conn) recoverInterrupted(tx *store.Tx, chat string) error {
+// recoverInterrupted treats the sends whose end was never recorded as unanswered, in one chat or, if chat
+// is empty, in all.
+func (c *Conn) recoverInterrupted(tx *store.Tx, chat string) error {
 	rows, err := store.All(tx, (*row).fields,
-		selectRows+`WHERE state IN ('sending', 'failed', 'unknown') AND state = 'sending' AND channel = ? AND ? IN ('', chat)`, l.name, chat)
+		selectRows+`WHERE state IN ('sending', 'failed', 'unknown') AND state = 'sending' AND channel = ? AND ? IN ('', chat)`, c.name, chat)
 	if err != nil {
 		return err
 	}
-	_, canLookUp := l.adapter.(channel.Finder)
+	_, canLookUp := c.adapter.(channel.Finder)
 	for _, r := range rows {
 		r.Cause, r.Remedy = "Countersign was interrupted while it was sending this.", "Look in the chat, and retry it if it is missing."
-		r.cut(canLookUp)
-		if err := r.conclude(tx); err != nil {
+		r.markUnanswered(canLookUp)
+		if err := r.conclude(tx, sending); err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,9 @@
 package relay
 
 import (
+	"cmp"
 	"crypto/rand"
+	"slices"
 	"strings"
 	"time"
 
@@ -171,8 +173,8 @@ func (o *Outbox) queueEdit(tx *store.Tx, c Copy, ref channel.Ref) error {
 	return o.enqueue(tx, c.row(cardEdit, ref))
 }
 
-// posted records where a copy stands, and catches it up if the card has changed since
-// the version that it shows.
+// posted records the message in which a copy was posted, and queues an edit if the card has changed since
+// the version that the message shows.
 func (o *Outbox) posted(tx *store.Tx, code string, ref channel.Ref, shows int) error {
 	isNew, err := tx.Changed(`INSERT OR IGNORE INTO card_posts VALUES (?, ?, ?)`, code, ref.Chat, ref.ID)
 	if err != nil || !isNew {
@@ -209,4 +211,48 @@ func CopyAt(q store.Querier, at Address, messageID string) (Copy, bool, error) {
 	return store.Maybe(q, (*Copy).fields, selectCopies+
 		`WHERE code IN (SELECT code FROM card_posts WHERE ref_id = ?) AND channel = ? AND chat = ? AND NOT void`,
 		messageID, at.Channel, at.Place.Chat)
+}
+
+// A cardView is what one copy of a card says at the moment.
+type cardView struct {
+	preface, text channel.Text
+	actions       []channel.Action
+	version       int
+}
+
+const (
+	// firstVersion is assumed of a post that we only learn of later, as it may be that old.
+	firstVersion = 1
+	// voidVersion is the version of every void copy.
+	voidVersion = -1
+)
+
+func loadCardView(q store.Querier, code string) (cardView, error) {
+	var choices []Choice
+	var void bool
+	view, err := store.One(q, func(view *cardView) []any {
+		return []any{store.JSON(&view.preface), store.JSON(&view.text), store.JSON(&choices), &view.version, &void}
+	}, `SELECT preface, text, choices, version, void FROM card_copies JOIN cards ON cards.id = card WHERE code = ?`, code)
+	if void {
+		return cardView{text: channel.Plain("This card is no longer valid."), version: voidVersion}, nil
+	}
+	if len(view.text) == 0 {
+		view.text = channel.Plain("(empty card)")
+	}
+	if err != nil || len(choices) == 0 {
+		return view, err
+	}
+	typed := []channel.Block{Line("Press a button, or send:")}
+	for _, choice := range choices {
+		command := choice.Verb + " " + cmp.Or(choice.Target, code)
+		view.actions = append(view.actions, channel.Action{Label: choice.Label, Command: command, Tone: choice.Tone})
+		typed = append(typed, Line(Command(command), strings.TrimRight(" "+choice.Hint, " ")))
+	}
+	view.text = slices.Concat(channel.Text{Line(cardMark+" ", view.text[0])}, view.text[1:], channel.Text{Lines(typed...)})
+	return view, nil
+}
+
+// IsCode reports whether the word is the code of anyone's card, in any letter case.
+func IsCode(q store.Querier, word string) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM card_copies WHERE code = ?)`, strings.ToUpper(word))
 }

@@ -40,7 +40,7 @@ func TestEachCopyHasItsOwnCodeAndIsRewritten(t *testing.T) {
 	scene(t, func(w *world) {
 		w.b.Limits.Prefix = "!"
 		w.start()
-		w.deal(openCard("Ship?"), aliceOnA, aliceOnB, aliceOnA)
+		w.postCard(openCard("Ship?"), aliceOnA, aliceOnB, aliceOnA)
 		copies := w.copies()
 		require.Len(w, copies, 2)
 		assert.NotEqual(w, copies[0].Code, copies[1].Code)
@@ -62,7 +62,7 @@ func TestCopyInFlightCatchesUp(t *testing.T) {
 	scene(t, func(w *world) {
 		release := holdSends(w.a)
 		w.start()
-		w.deal(openCard("Ship?"), aliceOnA)
+		w.postCard(openCard("Ship?"), aliceOnA)
 		w.rewrite(closedCard("Approved"))
 		release(nil)
 		w.assertClosed(w.a, 1, "Approved")
@@ -73,7 +73,7 @@ func TestEditInFlightIsFollowedByTheNewestText(t *testing.T) {
 	scene(t, func(w *world) {
 		w.a.OnEdit(func(channel.Ref) error { time.Sleep(time.Second); return nil })
 		w.start()
-		w.deal(openCard("Ship?"), aliceOnA)
+		w.postCard(openCard("Ship?"), aliceOnA)
 		for _, text := range []string{"Approved", "Running", "Done"} {
 			w.rewrite(closedCard(text))
 		}
@@ -86,11 +86,11 @@ func TestEditInFlightIsFollowedByTheNewestText(t *testing.T) {
 func TestCardThatClosesUnsentIsDropped(t *testing.T) {
 	for _, failure := range []channel.Failure{channel.NotSent, channel.Refused} {
 		scene(t, func(w *world) {
-			w.deal(openCard("Ship?"), aliceOnA)
+			w.postCard(openCard("Ship?"), aliceOnA)
 			w.rewrite(closedCard("Expired"))
 			release := holdSends(w.a)
 			w.start()
-			w.deal(openCard("Ship now?"), aliceOnA)
+			w.postCard(openCard("Ship now?"), aliceOnA)
 			w.rewrite(closedCard("Expired"))
 			release(fault(failure))
 			w.pass(30 * time.Second)
@@ -110,7 +110,7 @@ func TestNewTextIsSentWhereItCannotBeEdited(t *testing.T) {
 			scene(t, func(w *world) {
 				hinder(w)
 				w.start()
-				w.deal(openCard("Ship?"), aliceOnA)
+				w.postCard(openCard("Ship?"), aliceOnA)
 				w.rewrite(closedCard("Approved"))
 				w.rewrite(closedCard("Done"))
 				assert.Equal(w, []string{"Approved", "Done"}, texts(w.a, direct)[1:])
@@ -130,7 +130,7 @@ func TestAPressClosesAPostWhoseIDWasLostThoughNoDoubtIsLeft(t *testing.T) {
 			return true, fault(channel.Cut)
 		})
 		w.start()
-		w.deal(openCard("Ship?"), aliceOnA)
+		w.postCard(openCard("Ship?"), aliceOnA)
 		w.pass(time.Second)
 		// This settles the row while its repeat is on its way, and that one's answer is lost too.
 		w.a.Press(w.a.Posts(direct)[0], "Approve")
@@ -151,7 +151,7 @@ func TestPressSettlesAnUnknownSend(t *testing.T) {
 		scene(t, func(w *world) {
 			failSends(w.a, 1, true, fault(channel.Cut))
 			w.start()
-			w.deal(openCard("Ship?"), aliceOnA)
+			w.postCard(openCard("Ship?"), aliceOnA)
 			w.pass(wait)
 			assert.Equal(w, 1, w.counts().Unknown)
 			w.a.Press(w.a.Posts(direct)[0], "Approve")
@@ -167,7 +167,7 @@ func TestPressSettlesAnUnknownSend(t *testing.T) {
 func TestVoidCopyIsBlankedAndStaysSo(t *testing.T) {
 	scene(t, func(w *world) {
 		w.start()
-		w.deal(openCard("Ship?"), aliceOnA, bobOnA)
+		w.postCard(openCard("Ship?"), aliceOnA, bobOnA)
 		void := w.copies()[0]
 		w.write(func(tx *store.Tx) error { return w.outbox.Void(tx, void) })
 		w.rewrite(openCard("Ship still?"))
@@ -180,8 +180,8 @@ func TestVoidCopyIsBlankedAndStaysSo(t *testing.T) {
 func TestNewerCardRetiresTheOlder(t *testing.T) {
 	scene(t, func(w *world) {
 		w.start()
-		w.deal(openCard("Ship?"), aliceOnA)
-		w.deal(relay.Card{Subject: "p1", Choices: openCard("").Choices}, aliceOnB)
+		w.postCard(openCard("Ship?"), aliceOnA)
+		w.postCard(relay.Card{Subject: "p1", Choices: openCard("").Choices}, aliceOnB)
 		w.assertClosed(w.a, 1, "A newer card replaces this one.")
 		require.Len(w, w.b.Posts(direct), 1)
 		assert.Equal(w, []string{"Approve"}, w.b.Posts(direct)[0].Buttons)

@@ -84,27 +84,27 @@ func (o *Outbox) ProbeChecks(ctx context.Context, db *store.DB, name string, ada
 		}
 		return []health.Result{f}
 	}
-	link, places := &Conn{db: db, name: name}, o.mustReach(name, everyone)
+	conn, places := &Conn{db: db, name: name}, o.requiredPlaces(name, everyone)
 	results, turns := make([]health.Result, len(places)), make(chan struct{}, checksAtOnce)
 	var probes sync.WaitGroup
 	for i, a := range places {
 		turns <- struct{}{}
 		probes.Go(func() {
 			defer func() { <-turns }()
-			results[i] = link.checkReach(ctx, prober, a)
+			results[i] = conn.checkReach(ctx, prober, a)
 		})
 	}
 	probes.Wait()
 	return slices.Insert(results, 0, health.Good(check, "The credentials work; the bot is %s.", bot))
 }
 
-func (l *Conn) checkReach(ctx context.Context, prober channel.Prober, a Address) health.Result {
+func (c *Conn) checkReach(ctx context.Context, prober channel.Prober, a Address) health.Result {
 	who := cmp.Or(a.Person, a.Place.Chat)
-	check := "reach:" + l.name + ":" + who
+	check := "reach:" + c.name + ":" + who
 	err := call(ctx, checkTimeout, func(ctx context.Context) (err error) {
 		at := channel.Place{Chat: a.Place.Chat, Direct: a.Place.Direct}
-		if l.db != nil {
-			if at, err = l.whereNow(at); err != nil {
+		if c.db != nil {
+			if at, err = c.currentPlace(at); err != nil {
 				return err
 			}
 		}
@@ -118,4 +118,87 @@ func (l *Conn) checkReach(ctx context.Context, prober channel.Prober, a Address)
 		return health.Failure(check, who+" cannot be reached: "+e.Cause, cmp.Or(e.Remedy, "Let the bot post in that chat."))
 	}
 	return health.Warning(check, "Whether "+who+" can be reached is unknown: "+e.Cause, "Run the check again in a minute.")
+}
+
+const reprobeEvery = time.Minute
+
+// requiredPlaces returns the places on a channel where cards and notices must arrive.
+func (o *Outbox) requiredPlaces(name string, everyone []people.Person) []Address {
+	notify := o.config().Notify
+	var places []Address
+	for _, p := range everyone {
+		if p.Role == people.Approver || slices.Contains(notify, Address{Person: p.Name}) {
+			places = append(places, DirectChats(p, []string{name})...)
+		}
+	}
+	for _, a := range notify {
+		if a.Channel == name {
+			places = append(places, a)
+		}
+	}
+	return places
+}
+
+// probe finds closed chats before a card needs them, then watches for their reopening.
+func (c *Conn) probe(ctx context.Context) {
+	prober, ok := c.adapter.(channel.Prober)
+	if !ok {
+		return
+	}
+	answered := map[channel.Place]bool{}
+	for ctx.Err() == nil {
+		if err := c.probeOnce(ctx, prober, answered); err != nil && ctx.Err() == nil {
+			c.log.Error("chats could not be probed", "error", err)
+		}
+		store.Sleep(ctx, reprobeEvery)
+	}
+}
+
+// probeOnce asks about the closed chats, and about those that must be reached and have had no
+// clear answer yet. It adds those that get one to answered.
+func (c *Conn) probeOnce(ctx context.Context, prober channel.Prober, answered map[channel.Place]bool) error {
+	known, err := loadFaults(c.db)
+	if err != nil {
+		return err
+	}
+	// A probe cannot detect every cause of a closed chat, so it reopens only those that a probe found closed.
+	mayReopen := map[channel.Place]bool{}
+	everyone, err := people.All(c.db)
+	if err != nil {
+		return err
+	}
+	for _, a := range c.outbox.requiredPlaces(c.name, everyone) {
+		if place := (channel.Place{Chat: a.Place.Chat, Direct: a.Place.Direct}); !answered[place] {
+			mayReopen[place] = false
+		}
+	}
+	for _, f := range known {
+		if f.Channel == c.name && f.closesChat() {
+			mayReopen[f.Place] = f.Probed
+		}
+	}
+	for place, reopen := range mayReopen {
+		if known.pausedUntil(c.name, place.Chat).After(time.Now()) {
+			continue
+		}
+		now, err := c.currentPlace(place)
+		if err != nil {
+			return err
+		}
+		answer := call(ctx, requestTimeout, func(ctx context.Context) error { return prober.Reach(ctx, now) })
+		closed := answer != nil && classify(answer).Failure == channel.ChatClosed
+		switch {
+		case answer == nil && reopen:
+			err = c.db.Write(ctx, func(tx *store.Tx) error { return reopenChat(tx, c.name, place.Chat) })
+		case closed && !reopen:
+			f := closedChat(c.name, place, classify(answer).Problem)
+			f.Probed = true
+			err = c.db.Write(ctx, f.record)
+		}
+		if err != nil {
+			return err
+		}
+		answered[place] = answer == nil || closed
+	}
+	return nil
 }

@@ -31,9 +31,9 @@ func (moodyProber) Reach(ctx context.Context, at channel.Place) error {
 	return ctx.Err()
 }
 
-func statusByCheck(findings []health.Result) map[string]health.Status {
+func statusByCheck(results []health.Result) map[string]health.Status {
 	all := map[string]health.Status{}
-	for _, f := range findings {
+	for _, f := range results {
 		all[f.Check] = f.Status
 	}
 	return all
@@ -44,14 +44,14 @@ func TestProbeChecksTellClosedFromUnknown(t *testing.T) {
 		outbox := relay.NewOutbox(func() relay.Config {
 			return relay.Config{Notify: []relay.Address{{Person: "bob"}, {Channel: "chat", Place: channel.Place{Chat: "silent"}}}}
 		})
-		findings := outbox.ProbeChecks(t.Context(), nil, "chat", moodyProber{}, []people.Person{
+		results := outbox.ProbeChecks(t.Context(), nil, "chat", moodyProber{}, []people.Person{
 			{Name: "alice", Role: people.Approver, Accounts: map[string]string{"chat": "closed"}},
 			{Name: "bob", Role: people.Member, Accounts: map[string]string{"chat": "open"}},
 			{Name: "carol", Role: people.Member, Accounts: map[string]string{"chat": "closed"}},
 		})
 		assert.Equal(t, map[string]health.Status{
 			"channel:chat": health.OK, "reach:chat:alice": health.Fail, "reach:chat:bob": health.OK, "reach:chat:silent": health.Warn,
-		}, statusByCheck(findings))
+		}, statusByCheck(results))
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"countersign/channel"
 	"countersign/store"
+	"countersign/store/audit"
 )
 
 const (
@@ -33,27 +34,27 @@ type Conn struct {
 	traits  channel.Traits
 	db      *store.DB
 	outbox  *Outbox
-	desk    Handler
+	handler Handler
 	log     *slog.Logger
 }
 
-// Conn returns a link for the named channel, whose events go to desk.
-func (o *Outbox) Conn(db *store.DB, name string, adapter channel.Adapter, desk Handler) *Conn {
-	return &Conn{name: name, adapter: adapter, traits: adapter.Traits(), db: db, outbox: o, desk: desk, log: slog.With("channel", name)}
+// Conn returns a connection for the named channel, whose events go to handler.
+func (o *Outbox) Conn(db *store.DB, name string, adapter channel.Adapter, handler Handler) *Conn {
+	return &Conn{name: name, adapter: adapter, traits: adapter.Traits(), db: db, outbox: o, handler: handler, log: slog.With("channel", name)}
 }
 
 // Run receives and sends until ctx ends, whatever goes wrong. If the adapter says that
 // no event will ever come again, it calls ended and goes on sending. A channel has one
-// running link at a time.
-func (l *Conn) Run(ctx context.Context, ended func()) {
+// running Conn at a time.
+func (c *Conn) Run(ctx context.Context, ended func()) {
 	var workers sync.WaitGroup
-	in := newReceiver(l, &workers)
-	workers.Go(func() { newSender(l).run(ctx) })
+	in := newReceiver(c, &workers)
+	workers.Go(func() { newSender(c).run(ctx) })
 	workers.Go(func() {
 		select {
-		case <-in.firstProof:
-			l.offerMenu(ctx)
-			l.probe(ctx)
+		case <-in.firstAlive:
+			c.offerMenu(ctx)
+			c.probe(ctx)
 		case <-ctx.Done():
 		}
 	})
@@ -90,21 +91,21 @@ func backoff(failures int) time.Duration {
 	return wait - rand.N(wait/4)
 }
 
-func (l *Conn) offerMenu(ctx context.Context) {
-	menu, ok := l.adapter.(channel.Menu)
+func (c *Conn) offerMenu(ctx context.Context) {
+	menu, ok := c.adapter.(channel.Menu)
 	if !ok {
 		return
 	}
-	err := call(ctx, requestTimeout, func(ctx context.Context) error { return menu.SetCommands(ctx, l.desk.Menu()) })
+	err := call(ctx, requestTimeout, func(ctx context.Context) error { return menu.SetCommands(ctx, c.handler.Menu()) })
 	if err != nil && ctx.Err() == nil {
-		l.log.Warn("the command menu was not set; commands work without it", "error", err)
+		c.log.Warn("the command menu was not set; commands work without it", "error", err)
 	}
 }
 
 // Typing shows that an answer is on its way to the place, until ctx ends or stop is called.
 // stop returns once the indicator is off.
-func (l *Conn) Typing(ctx context.Context, at channel.Place) (stop func()) {
-	typist, ok := l.adapter.(channel.Typist)
+func (c *Conn) Typing(ctx context.Context, at channel.Place) (stop func()) {
+	typist, ok := c.adapter.(channel.Typist)
 	if !ok {
 		return func() {}
 	}
@@ -113,34 +114,35 @@ func (l *Conn) Typing(ctx context.Context, at channel.Place) (stop func()) {
 	start := time.AfterFunc(typingDelay, func() {
 		defer close(done)
 		if ctx.Err() == nil {
-			l.keepTyping(ctx, typist, at)
+			c.keepTyping(ctx, typist, at)
 		}
 	})
 	return sync.OnceFunc(func() {
-		if cancel(); !start.Stop() {
+		cancel()
+		if !start.Stop() {
 			<-done
 		}
 	})
 }
 
-func (l *Conn) keepTyping(ctx context.Context, typist channel.Typist, at channel.Place) {
+func (c *Conn) keepTyping(ctx context.Context, typist channel.Typist, at channel.Place) {
 	show := func(ctx context.Context, on bool) {
 		err := call(ctx, typingEvery, func(ctx context.Context) error {
-			known, err := loadFaults(l.db)
-			if err != nil || known.affect(Address{Channel: l.name, Place: at}) {
+			known, err := loadFaults(c.db)
+			if err != nil || known.affect(Address{Channel: c.name, Place: at}) {
 				return err
 			}
-			if allowed, err := mayReceive(l.db, Address{Channel: l.name, Place: at}); err != nil || !allowed {
+			if allowed, err := mayReceive(c.db, Address{Channel: c.name, Place: at}); err != nil || !allowed {
 				return err
 			}
-			place, err := l.whereNow(at)
+			place, err := c.currentPlace(at)
 			if err != nil {
 				return err
 			}
 			return typist.Typing(ctx, place, on)
 		})
 		if err != nil {
-			l.log.Debug("the typing indicator was not shown", "error", err)
+			c.log.Debug("the typing indicator was not shown", "error", err)
 		}
 	}
 	for more := true; more; more = store.Sleep(ctx, typingEvery) {
@@ -150,8 +152,8 @@ func (l *Conn) keepTyping(ctx context.Context, typist channel.Typist, at channel
 }
 
 // Download passes the content of a file that a person sent to save.
-func (l *Conn) Download(ctx context.Context, a channel.Attachment, save func(io.Reader) error) error {
-	downloader, ok := l.adapter.(channel.Downloader)
+func (c *Conn) Download(ctx context.Context, a channel.Attachment, save func(io.Reader) error) error {
+	downloader, ok := c.adapter.(channel.Downloader)
 	if !ok {
 		return errors.New("this channel cannot fetch files")
 	}
@@ -163,4 +165,51 @@ func (l *Conn) Download(ctx context.Context, a channel.Attachment, save func(io.
 		defer content.Close()
 		return save(content)
 	})
+}
+
+// SendUnrecorded makes one attempt to post a short text without the database, and so without // the outbox. It is only for saying that the database does not work.
+func (c *Conn) SendUnrecorded(ctx context.Context, to channel.Place, key, text string) error {
+	return call(ctx, requestTimeout, func(ctx context.Context) error {
+		_, err := c.adapter.Send(ctx, channel.Message{To: to, Key: key, Text: channel.Plain(c.db.Secrets.Scrub(text))})
+		return err
+	})
+}
+
+// A chat whose id changes keeps its first id inside the program, so that conversations,
+// tasks and configured addresses go on working. Only the adapter sees the new one.
+
+func (c *Conn) recordMove(tx *store.Tx, from, to string) error {
+	if to == "" || to == from {
+		return nil
+	}
+	err := tx.Exec(`UPDATE moved_chats SET now_at = ? WHERE channel = ? AND now_at = ?`, to, c.name, from)
+	if err != nil {
+		return err
+	}
+	isNew, err := tx.Changed(`INSERT OR IGNORE INTO moved_chats (channel, chat, now_at) VALUES (?, ?, ?)`, c.name, from, to)
+	if err != nil || !isNew {
+		return err
+	}
+	return audit.Append(tx, audit.System("relay"), "chat.moved", c.name, audit.Detail{"from": from, "to": to})
+}
+
+// currentPlace returns the place as the service knows it today.
+func (c *Conn) currentPlace(at channel.Place) (channel.Place, error) {
+	if at.Direct {
+		return at, nil
+	}
+	var err error
+	at.Chat, err = store.Value[string](c.db, `SELECT coalesce(max(now_at), ?2) FROM moved_chats WHERE channel = ?1 AND chat = ?2`, c.name, at.Chat)
+	return at, err
+}
+
+// originalPlace is the reverse of whereNow.
+func (c *Conn) originalPlace(q store.Querier, at channel.Place) (channel.Place, error) {
+	if at.Direct {
+		return at, nil
+	}
+	var err error
+	at.Chat, err = store.Value[string](q, `SELECT coalesce(
+		(SELECT chat FROM moved_chats WHERE channel = ?1 AND now_at = ?2 ORDER BY id LIMIT 1), ?2)`, c.name, at.Chat)
+	return at, err
 }

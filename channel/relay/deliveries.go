@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +12,7 @@ import (
 	"countersign/store/text"
 )
 
-// Counts says how many deliveries are not simply done.
+// Counts says how many deliveries are still waiting or need a person's attention.
 type Counts struct {
 	Pending int `json:"pending"`
 	Failed  int `json:"failed"`
@@ -109,10 +108,15 @@ func (o *Outbox) Retry(tx *store.Tx, by audit.Actor, id string) error {
 		return refusal.Errorf("delivery %s is %s; only a failed or unknown one can be retried", r.name(), r.publicState())
 	}
 	reached, err := o.canReach(tx, r.To)
+	if err != nil {
+		return err
+	}
 	switch {
-	case err != nil:
 	case r.To.Channel == "":
-		err = errors.Join(o.enqueueFor(tx, r), r.moveTo(tx, dropped))
+		if err := o.enqueueFor(tx, r); err != nil {
+			return err
+		}
+		err = r.moveTo(tx, dropped)
 	case !slices.Contains(o.config().Channels, r.To.Channel):
 		err = refusal.Errorf("delivery %s is for the channel %s, which is not configured; add it to countersign.toml again", r.name(), r.To.Channel)
 	case !reached:

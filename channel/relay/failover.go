@@ -8,16 +8,17 @@ import (
 	"countersign/store/audit"
 )
 
-// failOver takes cards and notices past trouble that is ripe, and past failed sends.
-func (m *monitor) failOver(tx *store.Tx, known, ripe faults) error {
-	// A card that did arrive is stuck too while its buttons cannot be heard.
+// failOver resends cards and notices on the person's next channel when a send has failed, or when their
+// channel has had a fault for longer than delivery.grace.
+func (m *monitor) failOver(tx *store.Tx, known, pastGrace faults) error {
+	// A card that did arrive is stuck too while presses of its buttons cannot be received.
 	stuck, err := store.All(tx, (*Copy).fields, selectCopies+`WHERE card IN (SELECT id FROM cards WHERE open) AND NOT void
 		AND (channel IN (SELECT channel FROM troubles) OR shown_at = 0)`)
 	if err != nil {
 		return err
 	}
 	for _, c := range stuck {
-		if err := m.failOverCard(tx, c, known, ripe); err != nil {
+		if err := m.failOverCard(tx, c, known, pastGrace); err != nil {
 			return err
 		}
 	}
@@ -28,7 +29,7 @@ func (m *monitor) failOver(tx *store.Tx, known, ripe faults) error {
 		return err
 	}
 	for _, r := range notices {
-		if r.State == pending && !ripe.affect(r.To) {
+		if r.State == pending && !pastGrace.affect(r.To) {
 			continue
 		}
 		if err := m.moveNotice(tx, r, known); err != nil {
@@ -39,12 +40,15 @@ func (m *monitor) failOver(tx *store.Tx, known, ripe faults) error {
 }
 
 // failOverCard adds a copy and leaves the stuck one, which arrives if its channel recovers.
-func (m *monitor) failOverCard(tx *store.Tx, c Copy, known, ripe faults) error {
+func (m *monitor) failOverCard(tx *store.Tx, c Copy, known, pastGrace faults) error {
 	failedAt, err := store.Values[string](tx, `SELECT outbox.channel || ':' || outbox.chat
 		FROM card_copies CROSS JOIN outbox ON outbox.code = card_copies.code AND outbox.code != ''
 		WHERE card = ? AND NOT void AND shown_at = 0 AND kind = 'card' AND state IN ('failed', 'unknown', 'dismissed')`, c.card)
-	if err != nil || !slices.Contains(failedAt, c.To.chat()) && !ripe.affect(c.To) {
+	if err != nil {
 		return err
+	}
+	if !slices.Contains(failedAt, c.To.chat()) && !pastGrace.affect(c.To) {
+		return nil
 	}
 	others, err := m.alternatives(tx, c.To, known, failedAt)
 	if err != nil {
@@ -53,7 +57,7 @@ func (m *monitor) failOverCard(tx *store.Tx, c Copy, known, ripe faults) error {
 	return m.AddRecipients(tx, c.Subject, others)
 }
 
-// moveNotice sends a notice another way, so that it arrives once.
+// moveNotice queues a notice on another channel and drops the original, so that it arrives only once.
 func (m *monitor) moveNotice(tx *store.Tx, r row, known faults) error {
 	moved := r.Body
 	if r.State != pending {
@@ -83,9 +87,9 @@ func (m *monitor) moveNotice(tx *store.Tx, r row, known faults) error {
 }
 
 // alternatives returns, for the person behind an address, their direct chat on the first
-// other fallback channel that is in no trouble, and where the message has not failed.
+// other fallback channel that has no fault, and where the message has not failed.
 func (m *monitor) alternatives(q store.Querier, from Address, known faults, failedAt []string) ([]Address, error) {
-	readers, err := readersAt(q, from)
+	readers, err := recipientsAt(q, from)
 	var others []Address
 	for _, p := range readers {
 		for _, chat := range DirectChats(p, m.config().Fallback) {
@@ -98,11 +102,11 @@ func (m *monitor) alternatives(q store.Querier, from Address, known faults, fail
 	return others, err
 }
 
-// readersAt returns who may be sent what was meant for an address. Behind a room stand the
-// approvers. What was meant for one person goes to nobody else, also once they are removed.
-func readersAt(q store.Querier, at Address) ([]people.Person, error) {
+// recipientsAt returns who may be sent what was meant for an address. For a room, that is the approvers.
+// What was meant for one person goes to nobody else, even after they have been removed.
+func recipientsAt(q store.Querier, at Address) ([]people.Person, error) {
 	if at.Person != "" || at.Place.Direct {
-		person, err := reader(q, at)
+		person, err := recipient(q, at)
 		return []people.Person{person}, err
 	}
 	owner, isAccount, err := people.ByAccount(q, at.Channel, at.Place.Chat)

@@ -15,7 +15,7 @@ func TestStuckCardGetsACopyAndStuckNoticeMoves(t *testing.T) {
 	scene(t, func(w *world) {
 		failSends(w.a, always, false, fault(channel.NotSent))
 		w.start()
-		w.deal(openCard("Ship?"), aliceOnA)
+		w.postCard(openCard("Ship?"), aliceOnA)
 		w.post(aliceOnA, relay.Notice, "nudge")
 		w.post(aliceOnA, relay.Answer, "answer")
 		w.pass(59 * time.Second)
@@ -44,7 +44,7 @@ func TestCardWhoseButtonsCannotBeHeardFollowsTheFallbackOrder(t *testing.T) {
 	scene(t, func(w *world) {
 		w.configure(func(c *relay.Config) { c.Fallback = []string{"c", "b"} })
 		w.start()
-		w.deal(openCard("Ship?"), aliceOnA)
+		w.postCard(openCard("Ship?"), aliceOnA)
 		w.a.FailRun(fault(channel.ChannelClosed))
 		assert.Len(w, saying(w.c, direct, "Ship?"), 1)
 		assert.Empty(w, texts(w.b, direct))
@@ -56,7 +56,7 @@ func TestFailoverGoesPastEveryChannelThatRefuses(t *testing.T) {
 		failSends(w.a, always, false, fault(channel.Refused))
 		failSends(w.b, always, false, fault(channel.Refused))
 		w.start()
-		w.deal(openCard("Ship?"), aliceOnA)
+		w.postCard(openCard("Ship?"), aliceOnA)
 		w.post(aliceOnA, relay.Notice, "nudge")
 		w.pass(time.Hour)
 		assert.Len(w, saying(w.c, direct, "Ship?"), 1)
@@ -90,7 +90,7 @@ func TestCardWithNoOtherWayIsReportedAndSentWhenItsChatOpens(t *testing.T) {
 	scene(t, func(w *world) {
 		failChat(w.a, bobs, fault(channel.ChatClosed))
 		w.start()
-		w.deal(openCard("Ship?"), bobOnA)
+		w.postCard(openCard("Ship?"), bobOnA)
 		assert.Len(w, saying(w.b, direct, "card about p1 for bob on a, failed"), 1)
 		assert.Empty(w, saying(w.b, direct, "Ship?"))
 		assert.Zero(w, w.copies()[0].ShownAt)

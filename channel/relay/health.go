@@ -1,9 +1,11 @@
 package relay
 
 import (
+	"slices"
 	"time"
 
 	"countersign/channel"
+	"countersign/channel/people"
 	"countersign/store"
 	"countersign/store/text"
 )
@@ -28,22 +30,22 @@ func (o *Outbox) Health(q store.Querier) ([]Health, error) {
 	for _, name := range o.config().Channels {
 		h := Health{Name: name, State: channel.OK}
 		closedChats, onlyAChat := 0, false
-		for _, t := range known {
-			if t.Channel != name {
+		for _, f := range known {
+			if f.Channel != name {
 				continue
 			}
 			if h.State != channel.OK {
-				if t.closesChat() {
+				if f.closesChat() {
 					closedChats++
-				} else if onlyAChat && t.Code != connecting {
+				} else if onlyAChat && f.Code != connecting {
 					// A closed chat must not hide an outage.
-					h.Cause, h.Remedy, onlyAChat = h.Cause+" Besides: "+t.Cause, h.Remedy+" Besides: "+t.Remedy, false
+					h.Cause, h.Remedy, onlyAChat = h.Cause+" Besides: "+f.Cause, h.Remedy+" Besides: "+f.Remedy, false
 				}
 				continue
 			}
-			h.State, h.Remedy, h.Code, h.Since = t.state(), t.Remedy, t.Code, t.Since
-			onlyAChat = t.closesChat()
-			if h.Cause, err = t.describe(q); err != nil {
+			h.State, h.Remedy, h.Code, h.Since = f.state(), f.Remedy, f.Code, f.Since
+			onlyAChat = f.closesChat()
+			if h.Cause, err = f.describe(q); err != nil {
 				return nil, err
 			}
 		}
@@ -55,12 +57,12 @@ func (o *Outbox) Health(q store.Querier) ([]Health, error) {
 	return all, nil
 }
 
-func (t fault) describe(q store.Querier) (string, error) {
-	where, err := t.where(q)
+func (f fault) describe(q store.Querier) (string, error) {
+	where, err := f.where(q)
 	if where == "" {
-		return t.Cause, err
+		return f.Cause, err
 	}
-	return "In " + where + ": " + t.Cause, err
+	return "In " + where + ": " + f.Cause, err
 }
 
 // A CopyStatus says how one copy of a card has fared.
@@ -93,13 +95,31 @@ func CardStatus(q store.Querier, subject string) ([]CopyStatus, error) {
 		if !c.ShownAt.IsZero() {
 			status.Delivery = delivered
 		}
-		for _, t := range known {
-			if t.affects(c.To) {
-				status.Trouble = t.Channel + " is " + string(t.state()) + ": " + t.Cause
+		for _, f := range known {
+			if f.affects(c.To) {
+				status.Trouble = f.Channel + " is " + string(f.state()) + ": " + f.Cause
 				break
 			}
 		}
 		all = append(all, status)
 	}
 	return all, nil
+}
+
+// ReachesApprover reports whether some approver can be written to and heard on some // channel. A fault within its grace does not count.
+func (o *Outbox) ReachesApprover(tx *store.Tx) (bool, error) {
+	known, err := loadFaults(tx)
+	if err != nil {
+		return false, err
+	}
+	pastGrace := slices.DeleteFunc(known, func(f fault) bool { return f.graceEndsAt(o.config().Grace).After(tx.Now) })
+	approvers, err := people.Approvers(tx)
+	for _, p := range approvers {
+		for _, chat := range DirectChats(p, o.config().Channels) {
+			if !pastGrace.affect(chat) {
+				return true, err
+			}
+		}
+	}
+	return false, err
 }

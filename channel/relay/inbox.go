@@ -49,12 +49,12 @@ func (in Incoming) Address() Address {
 	return Address{Person: in.From.Name, Channel: in.Channel, Place: in.Place}
 }
 
-// Actor returns the audit stamp for what the event causes.
+// Actor returns the audit's actor for what the event causes.
 func (in Incoming) Actor() audit.Actor { return audit.Person(in.From.Name, in.Channel, "event:"+in.ID) }
 
-// admit handles an event unless it has been seen. One that cannot be handled is
+// handleEvent handles an event unless it has been seen. One that cannot be handled is
 // reported and passed, so that it does not hold up the channel for ever.
-func (r *receiver) admit(ctx context.Context, tx *store.Tx, e channel.Event, more bool) error {
+func (r *receiver) handleEvent(ctx context.Context, tx *store.Tx, e channel.Event, more bool) error {
 	if e.ID == "" {
 		return errors.New("the adapter reported an event without an id")
 	}
@@ -66,7 +66,7 @@ func (r *receiver) admit(ctx context.Context, tx *store.Tx, e channel.Event, mor
 		return r.recordMove(tx, e.Place.Chat, e.MovedTo)
 	}
 	in := Incoming{Event: e, Channel: r.name, More: more}
-	if in.Place, err = r.firstKnownAs(tx, e.Place); err != nil {
+	if in.Place, err = r.originalPlace(tx, e.Place); err != nil {
 		return err
 	}
 	switch e.Kind {
@@ -84,8 +84,8 @@ func (r *receiver) admit(ctx context.Context, tx *store.Tx, e channel.Event, mor
 	}
 	if !listed {
 		r.logStranger(e)
-		if door, ok := r.desk.(Pairer); ok && e.Kind == channel.Posted && e.Account != "" {
-			failure, broken := tx.Try(func() error { return door.HandleUnknown(tx, in) })
+		if pairer, ok := r.handler.(Pairer); ok && e.Kind == channel.Posted && e.Account != "" {
+			failure, broken := tx.Try(func() error { return pairer.HandleUnknown(tx, in) })
 			if failure != nil {
 				r.log.Error("a stranger's message could not be handled", "error", failure)
 			}
@@ -93,8 +93,12 @@ func (r *receiver) admit(ctx context.Context, tx *store.Tx, e channel.Event, mor
 		}
 		return nil
 	}
-	if old, err := predatesRestore(tx, e); err != nil || old {
-		return errors.Join(err, r.turnAway(tx, in))
+	stale, err := predatesRestore(tx, e)
+	if err != nil {
+		return err
+	}
+	if stale {
+		return r.refuseStale(tx, in)
 	}
 	in.Text = tx.Scrub(strings.ToValidUTF8(e.Text, "\uFFFD"))
 
@@ -103,7 +107,7 @@ func (r *receiver) admit(ctx context.Context, tx *store.Tx, e channel.Event, mor
 		if err := r.learnFrom(tx, in); err != nil {
 			return err
 		}
-		note, err = r.desk.Handle(tx, in)
+		note, err = r.handler.Handle(tx, in)
 		return err
 	})
 	if broken != nil {
@@ -113,12 +117,13 @@ func (r *receiver) admit(ctx context.Context, tx *store.Tx, e channel.Event, mor
 		tx.AfterCommit(func() { r.acknowledge(ctx, e, note) })
 	}
 	if failure != nil {
-		return r.apologise(tx, in, failure)
+		return r.reportFailure(tx, in, failure)
 	}
 	return nil
 }
 
-// learnFrom takes what an event proves about our own deliveries.
+// learnFrom updates our deliveries from an event: a press shows that its card arrived, and a direct
+// message shows that its chat is open.
 func (r *receiver) learnFrom(tx *store.Tx, in Incoming) error {
 	if in.Kind == channel.Pressed {
 		return r.settleByPress(tx, in)
@@ -129,9 +134,9 @@ func (r *receiver) learnFrom(tx *store.Tx, in Incoming) error {
 	return nil
 }
 
-// settleByPress settles a send of unknown outcome: a pressed card has been delivered.
-// In a direct chat it takes in any post whose id we lack, even when no doubt is left: a
-// press can settle a row while another post of it is on its way, or stands unrecorded.
+// settleByPress marks a card whose send had an unknown outcome as delivered, since it has been pressed. In
+// a direct chat it also records the pressed message of a card that counts as delivered already, as
+// repeated sends may have posted the card more than once.
 func (r *receiver) settleByPress(tx *store.Tx, in Incoming) error {
 	if in.Ref.ID == "" {
 		return nil
@@ -157,7 +162,7 @@ func (r *receiver) settleByPress(tx *store.Tx, in Incoming) error {
 	return r.outbox.posted(tx, doubtful.Code, in.Ref, firstVersion)
 }
 
-// chatClosed records trouble only for a chat that matters: anyone can block a bot.
+// chatClosed records a fault only for a chat that is in use, as any stranger can block a bot.
 func (r *receiver) chatClosed(tx *store.Tx, at channel.Place, problem channel.Problem) error {
 	_, matters, err := people.ByAccount(tx, r.name, at.Chat)
 	if err == nil && !at.Direct {
@@ -181,7 +186,7 @@ func (r *receiver) warn(tx *store.Tx, p channel.Problem) error {
 	}})
 }
 
-func (r *receiver) apologise(tx *store.Tx, in Incoming, failure error) error {
+func (r *receiver) reportFailure(tx *store.Tx, in Incoming, failure error) error {
 	r.log.Error("a message could not be handled", "event", in.ID, "person", in.From.Name, "error", failure)
 	if err := audit.Append(tx, in.Actor(), "event.failed", in.ID, audit.Detail{"error": failure.Error()}); err != nil {
 		return err

@@ -67,15 +67,15 @@ func TestAWarningIsToldOnceAndLeavesTheChannelOK(t *testing.T) {
 	})
 }
 
-func TestFailingDeskChangesNothingAndHoldsUpNothing(t *testing.T) {
+func TestFailingHandlerChangesNothingAndHoldsUpNothing(t *testing.T) {
 	scene(t, func(w *world) {
 		w.handle = func(tx *store.Tx, in relay.Incoming) (string, error) {
 			err := w.outbox.Post(tx, in.Address(), relay.Outgoing{Kind: relay.Reply, Text: channel.Plain("did " + in.Text)})
 			switch in.Text {
 			case "panic":
-				panic("desk bug")
+				panic("handler bug")
 			case "fail":
-				return "", errors.New("desk error")
+				return "", errors.New("handler error")
 			}
 			return "", err
 		}
@@ -142,7 +142,7 @@ func TestMovedChatKeepsItsFirstID(t *testing.T) {
 func TestCardLeftBehindInAMovedChatIsUpdatedInTheNewOne(t *testing.T) {
 	scene(t, func(w *world) {
 		w.start()
-		w.deal(openCard("Ship?"), roomOnA)
+		w.postCard(openCard("Ship?"), roomOnA)
 		w.a.OnEdit(func(channel.Ref) error { return movedTo("-2") })
 		w.rewrite(closedCard("Approved"))
 		w.post(roomOnA, relay.Answer, "next")
@@ -157,14 +157,14 @@ func TestMenuTypingAndDownload(t *testing.T) {
 
 		ctx, cancel := context.WithTimeout(w.Context(), 10*time.Second)
 		defer cancel()
-		defer w.linkA.Typing(ctx, room)()
+		defer w.connA.Typing(ctx, room)()
 		w.pass(time.Second)
 		assert.True(w, w.a.IsTyping(room))
 		w.pass(10 * time.Second)
 		assert.False(w, w.a.IsTyping(room))
 
 		w.a.Upload(direct, "", channel.File{Name: "x.txt", Data: []byte("content")})
-		require.NoError(w, w.linkA.Download(w.Context(), w.events()[0].Files[0], func(r io.Reader) error {
+		require.NoError(w, w.connA.Download(w.Context(), w.events()[0].Files[0], func(r io.Reader) error {
 			data, err := io.ReadAll(r)
 			assert.Equal(w, "content", string(data))
 			return err

@@ -10,7 +10,7 @@ import (
 	"countersign/store/text"
 )
 
-// A recovery is announced once it has lasted for delivery.grace. Each time the trouble
+// A recovery is announced once it has lasted for delivery.grace. Each time the fault
 // comes back within relapseWindow, the next recovery must last longer.
 const (
 	shortestSettle = 5 * time.Second
@@ -19,7 +19,7 @@ const (
 	relapseFactor  = 8
 )
 
-// An incident is what people have been told. The table explains the fields.
+// An incident is what people were last told about a channel, or about one closed chat.
 type incident struct {
 	Channel, Chat string
 	Label         string
@@ -34,26 +34,26 @@ func (i *incident) fields() []any {
 	return []any{&i.Channel, &i.Chat, &i.Label, &i.Told, &i.Since, &i.ClearSince, &i.Relapses, &i.Unproven}
 }
 
-// covers reports whether the trouble is part of the incident. Each closed chat is an
+// covers reports whether the fault is part of the incident. Each closed chat is an
 // incident of its own, as each needs its own remedy.
-func (i *incident) covers(t fault) bool {
-	if t.closesChat() {
-		return i.Channel == t.Channel && i.Chat == t.Place.Chat
+func (i *incident) covers(f fault) bool {
+	if f.closesChat() {
+		return i.Channel == f.Channel && i.Chat == f.Place.Chat
 	}
-	return i.Channel == t.Channel && i.Chat == ""
+	return i.Channel == f.Channel && i.Chat == ""
 }
 
 // incidentNews returns what people have yet to be told about each channel, and when to look again.
-func (m *monitor) incidentNews(tx *store.Tx, known, ripe faults) (map[string]channel.Text, time.Time, error) {
+func (m *monitor) incidentNews(tx *store.Tx, known, pastGrace faults) (map[string]channel.Text, time.Time, error) {
 	incidents, err := store.All(tx, (*incident).fields, `SELECT channel, chat, label, told, since, clear_since, relapses, unproven FROM incidents`)
 	if err != nil {
 		return nil, time.Time{}, err
 	}
-	for _, t := range ripe {
-		if !slices.ContainsFunc(incidents, func(i incident) bool { return i.covers(t) }) {
-			i := incident{Channel: t.Channel, Told: channel.OK}
-			if t.closesChat() {
-				i.Chat = t.Place.Chat
+	for _, f := range pastGrace {
+		if !slices.ContainsFunc(incidents, func(i incident) bool { return i.covers(f) }) {
+			i := incident{Channel: f.Channel, Told: channel.OK}
+			if f.closesChat() {
+				i.Chat = f.Place.Chat
 			}
 			incidents = append(incidents, i)
 		}
@@ -63,15 +63,15 @@ func (m *monitor) incidentNews(tx *store.Tx, known, ripe faults) (map[string]cha
 	for _, i := range incidents {
 		before := i
 		var text channel.Text
-		switch worst := slices.IndexFunc(ripe, i.covers); {
+		switch worst := slices.IndexFunc(pastGrace, i.covers); {
 		case worst >= 0:
-			text, err = i.worsen(tx, ripe[worst])
+			text, err = i.announceFault(tx, pastGrace[worst])
 		case i.Told == channel.OK:
 		case i.Unproven || slices.ContainsFunc(known, i.covers):
 			i.ClearSince = time.Time{}
 		default:
 			var at time.Time
-			text, at, err = i.recover(tx, m.config().Grace)
+			text, at, err = i.announceRecovery(tx, m.config().Grace)
 			next = store.Earliest(next, at)
 		}
 		if err == nil && i != before {
@@ -88,41 +88,41 @@ func (m *monitor) incidentNews(tx *store.Tx, known, ripe faults) (map[string]cha
 	return news, next, nil
 }
 
-// worsen returns the announcement of a trouble, unless one as bad has been made.
-func (i *incident) worsen(tx *store.Tx, t fault) (channel.Text, error) {
+// announceFault returns the announcement of a fault, unless one as bad has been made.
+func (i *incident) announceFault(tx *store.Tx, f fault) (channel.Text, error) {
 	if i.Told == channel.OK {
 		i.Relapses++
 		if tx.Now.Sub(i.ClearSince) > relapseWindow {
 			i.Relapses = 0
 		}
-		i.Since = t.Since
+		i.Since = f.Since
 	}
 	i.ClearSince = time.Time{}
-	if i.Told == channel.Blocked || i.Told == t.state() {
+	if i.Told == channel.Blocked || i.Told == f.state() {
 		return nil, nil
 	}
-	cause, err := t.describe(tx)
+	cause, err := f.describe(tx)
 	if err != nil {
 		return nil, err
 	}
-	i.Told, i.Label = t.state(), ""
-	headline := "⚠️ Channel " + t.Channel + " is " + string(i.Told)
-	if t.closesChat() {
-		if i.Label, err = t.where(tx); err != nil {
+	i.Told, i.Label = f.state(), ""
+	headline := "⚠️ Channel " + f.Channel + " is " + string(i.Told)
+	if f.closesChat() {
+		if i.Label, err = f.where(tx); err != nil {
 			return nil, err
 		}
 		headline += " in one chat"
 	}
-	lines := []channel.Block{Line(Strong(headline)), Line(cause), Line("What to do: ", t.Remedy)}
+	lines := []channel.Block{Line(Strong(headline)), Line(cause), Line("What to do: ", f.Remedy)}
 	if i.Relapses > 0 {
 		lines = append(lines, Line("This keeps happening, so you will next hear of it when it has been steady for a while."))
 	}
 	return channel.Text{Lines(lines...)},
-		audit.Append(tx, audit.System("relay"), "channel."+string(i.Told), t.Channel, audit.Detail{"code": t.Code, "cause": cause})
+		audit.Append(tx, audit.System("relay"), "channel."+string(i.Told), f.Channel, audit.Detail{"code": f.Code, "cause": cause})
 }
 
-// recover returns the announcement of a recovery, or else when it will be due.
-func (i *incident) recover(tx *store.Tx, grace time.Duration) (channel.Text, time.Time, error) {
+// announceRecovery returns the announcement of a recovery, or else when it will be due.
+func (i *incident) announceRecovery(tx *store.Tx, grace time.Duration) (channel.Text, time.Time, error) {
 	if i.ClearSince.IsZero() {
 		i.ClearSince = tx.Now
 	}

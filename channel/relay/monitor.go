@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	// idleTroubleLife is how long a failed send stands against a channel with nothing left to send.
-	idleTroubleLife = 10 * time.Minute
-	reportEvery     = time.Minute
-	mostReported    = 5
-	// healthSubject marks the monitor's own notices, whose failure must not breed more.
+	// idleFaultLife is how long the fault of a failed send is kept once its chat has nothing left to send.
+	idleFaultLife = 10 * time.Minute
+	reportEvery   = time.Minute
+	maxReported   = 5
+	// healthSubject marks the monitor's own notices, whose failure must not cause another notice.
 	healthSubject = "health"
 )
 
@@ -25,7 +25,7 @@ type monitor struct {
 	nextReport time.Time
 }
 
-// Monitor announces trouble and its end, moves cards and notices to channels that work,
+// Monitor announces faults and their end, moves cards and notices to channels that work,
 // and reports deliveries that failed or are unknown, until ctx ends.
 func (o *Outbox) Monitor(ctx context.Context, db *store.DB) {
 	m := &monitor{Outbox: o}
@@ -33,7 +33,7 @@ func (o *Outbox) Monitor(ctx context.Context, db *store.DB) {
 }
 
 func (m *monitor) step(tx *store.Tx) (time.Time, error) {
-	if err := m.tidy(tx); err != nil {
+	if err := m.removeObsolete(tx); err != nil {
 		return time.Time{}, err
 	}
 	known, err := loadFaults(tx)
@@ -41,21 +41,21 @@ func (m *monitor) step(tx *store.Tx) (time.Time, error) {
 		return time.Time{}, err
 	}
 	var next time.Time
-	var ripe faults
-	for _, t := range known {
-		switch at := t.graceEndsAt(m.config().Grace); {
-		case t.Code == connecting:
+	var pastGrace faults
+	for _, f := range known {
+		switch at := f.graceEndsAt(m.config().Grace); {
+		case f.Code == connecting:
 		case at.After(tx.Now):
 			next = store.Earliest(next, at)
 		default:
-			ripe = append(ripe, t)
-			next = store.Earliest(next, tx.Now.Add(idleTroubleLife))
+			pastGrace = append(pastGrace, f)
+			next = store.Earliest(next, tx.Now.Add(idleFaultLife))
 		}
 	}
-	if err := m.failOver(tx, known, ripe); err != nil {
+	if err := m.failOver(tx, known, pastGrace); err != nil {
 		return next, err
 	}
-	news, settleAt, err := m.incidentNews(tx, known, ripe)
+	news, settleAt, err := m.incidentNews(tx, known, pastGrace)
 	if err != nil {
 		return next, err
 	}
@@ -71,8 +71,9 @@ func (m *monitor) step(tx *store.Tx) (time.Time, error) {
 	return store.Earliest(next, settleAt, reportAt), nil
 }
 
-// tidy ends what refers to channels and accounts that are gone, and what has lapsed.
-func (m *monitor) tidy(tx *store.Tx) error {
+// removeObsolete fails the deliveries of channels that are no longer configured, and deletes the faults
+// and incidents that have expired or whose channel or account is gone.
+func (m *monitor) removeObsolete(tx *store.Tx) error {
 	configured := store.JSON(append([]string{}, m.config().Channels...))
 	orphans, err := store.All(tx, (*row).fields, selectRows+`WHERE id IN (
 		SELECT id FROM outbox WHERE state = 'pending' AND channel NOT IN (SELECT value FROM json_each(?1)) UNION ALL
@@ -104,12 +105,12 @@ func (m *monitor) tidy(tx *store.Tx) error {
 	return tx.Exec(`DELETE FROM incidents WHERE channel NOT IN (SELECT value FROM json_each(?))`, configured)
 }
 
-// expireIdleFaults lets chats be tried again for which nothing has waited in a while.
-// That is no recovery: announcing one could set off the next failure, without end.
+// expireIdleFaults deletes the faults of chats for which nothing has waited in a while. No recovery is
+// announced, as the announcement could fail in turn and start the cycle again.
 func expireIdleFaults(tx *store.Tx) error {
 	channels, err := store.Values[string](tx, `DELETE FROM troubles WHERE side = 'chat' AND NOT blocked AND hold_until < ? AND NOT EXISTS
 		(SELECT 1 FROM outbox WHERE state = 'pending' AND outbox.channel = troubles.channel AND outbox.chat = troubles.chat)
-		RETURNING channel`, tx.Now.Add(-idleTroubleLife))
+		RETURNING channel`, tx.Now.Add(-idleFaultLife))
 	if err != nil || len(channels) == 0 {
 		return err
 	}
@@ -139,21 +140,21 @@ func (m *monitor) addLosses(tx *store.Tx, news map[string]channel.Text) (time.Ti
 		if r.State == unknown {
 			verdict = "may not have arrived (unknown)"
 		}
-		lines[r.To.Channel] = append(lines[r.To.Channel], Line("• ", r.name(), ", ", r.what(), ", ", verdict, ": ", r.Cause))
+		lines[r.To.Channel] = append(lines[r.To.Channel], Line("• ", r.name(), ", ", r.describe(), ", ", verdict, ": ", r.Cause))
 		if err := tx.Exec(`UPDATE outbox SET reported = 1 WHERE id = ?`, r.ID); err != nil {
 			return time.Time{}, err
 		}
 	}
 	for name, all := range lines {
 		news[name] = append(news[name],
-			Lines(slices.Insert(all[:min(len(all), mostReported)], 0, Line(Strong("⚠️ "+text.Count(len(all), "message")+" not delivered")))...),
+			Lines(slices.Insert(all[:min(len(all), maxReported)], 0, Line(Strong("⚠️ "+text.Count(len(all), "message")+" not delivered")))...),
 			Line("On the host, ", Mono("countersign deliveries list"), " shows them and ", Mono("countersign deliveries retry ID"), " sends one again."))
 	}
 	return m.nextReport, nil
 }
 
-// what describes a row without its text, which may be private.
-func (r *row) what() string {
+// describe describes a row without its text, which may be private.
+func (r *row) describe() string {
 	what := string(r.Kind)
 	if r.Subject != "" {
 		what += " about " + r.Subject

@@ -35,7 +35,7 @@ func TestCardAndPrefaceGoAheadOfAnswers(t *testing.T) {
 		w.post(aliceOnA, relay.Answer, "one", "two")
 		card := openCard("Ship?")
 		card.Preface = channel.Plain("details")
-		w.deal(card, aliceOnA)
+		w.postCard(card, aliceOnA)
 		w.start()
 		got := texts(w.a, direct)
 		require.Len(w, got, 4)

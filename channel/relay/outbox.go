@@ -55,7 +55,7 @@ type Outgoing struct {
 type body struct {
 	Text  channel.Text `json:"text,omitempty"`
 	Files []File       `json:"files,omitempty"`
-	// Moves counts the channels that a notice has left behind.
+	// Moves counts how often a notice has moved to another channel.
 	Moves int `json:"moves,omitempty"`
 	// FailedAt lists the chats, as addresses, that would not take a notice.
 	FailedAt []string `json:"failed_at,omitempty"`
@@ -79,16 +79,16 @@ type Outbox struct {
 // NewOutbox returns an Outbox that reads its settings from config each time.
 func NewOutbox(config func() Config) *Outbox { return &Outbox{config: config} }
 
-// Post queues the letter for the address. The zero address means [Outbox.Notify].
-func (o *Outbox) Post(tx *store.Tx, to Address, l Outgoing) error {
+// Post queues the message for the address. The zero address means [Outbox.Notify].
+func (o *Outbox) Post(tx *store.Tx, to Address, msg Outgoing) error {
 	if to.IsZero() {
-		return o.Notify(tx, l)
+		return o.Notify(tx, msg)
 	}
-	return o.post(tx, to, l, "")
+	return o.post(tx, to, msg, "")
 }
 
-// Notify queues the letter for delivery.notify, or for each approver if that reaches nobody.
-func (o *Outbox) Notify(tx *store.Tx, l Outgoing) error { return o.notify(tx, l, "") }
+// Notify queues the message for delivery.notify, or for each approver if that reaches nobody.
+func (o *Outbox) Notify(tx *store.Tx, msg Outgoing) error { return o.notify(tx, msg, "") }
 
 // Operators returns where [Outbox.Notify] writes to.
 func (o *Outbox) Operators(q store.Querier) ([]Address, error) { return o.operators(q, "") }
@@ -108,16 +108,16 @@ func (o *Outbox) Check(q store.Querier, a Address) error {
 	return nil
 }
 
-func (o *Outbox) notify(tx *store.Tx, l Outgoing, avoid string) error {
+func (o *Outbox) notify(tx *store.Tx, msg Outgoing, avoid string) error {
 	addresses, err := o.operators(tx, avoid)
 	if err != nil {
 		return err
 	}
 	if len(addresses) == 0 {
-		slog.Warn("there is no approver to tell", "notice", l.Text.String())
+		slog.Warn("there is no approver to tell", "notice", msg.Text.String())
 	}
 	for _, to := range addresses {
-		if err := o.post(tx, to, l, avoid); err != nil {
+		if err := o.post(tx, to, msg, avoid); err != nil {
 			return err
 		}
 	}
@@ -138,6 +138,10 @@ func (o *Outbox) operators(q store.Querier, avoid string) ([]Address, error) {
 	if len(addresses) > 0 {
 		return addresses, nil
 	}
+	return approversWithAccounts(q)
+}
+
+func approversWithAccounts(q store.Querier) (addresses []Address, err error) {
 	approvers, err := people.Approvers(q)
 	for _, p := range approvers {
 		if len(p.Accounts) > 0 {
@@ -147,21 +151,20 @@ func (o *Outbox) operators(q store.Querier, avoid string) ([]Address, error) {
 	return addresses, err
 }
 
-func (o *Outbox) post(tx *store.Tx, to Address, l Outgoing, avoid string) error {
+func (o *Outbox) post(tx *store.Tx, to Address, msg Outgoing, avoid string) error {
 	to, err := o.locate(tx, to, avoid)
 	if err != nil {
 		return err
 	}
-	b := body{Text: withoutCardMark(scrubbed(l.Text, tx.Secrets()))}
-	for _, f := range l.Files {
+	b := body{Text: withoutCardMark(scrubbed(msg.Text, tx.Secrets()))}
+	for _, f := range msg.Files {
 		f.Name = tx.Scrub(strings.ReplaceAll(f.Name, cardMark, ""))
 		b.Files = append(b.Files, f)
 	}
-	return o.enqueue(tx, row{To: to, Kind: l.Kind, Subject: l.Subject, Body: b})
+	return o.enqueue(tx, row{To: to, Kind: msg.Kind, Subject: msg.Subject, Body: b})
 }
 
-// locate turns a person into their direct chat on the first channel that is in no
-// trouble, or else on their first. The channel to avoid comes last. A person without
+// locate turns a person into their direct chat on the first channel that has no // fault, or else on their first. The channel to avoid comes last. A person without
 // any account is left as they are.
 func (o *Outbox) locate(q store.Querier, to Address, avoid string) (Address, error) {
 	if to.Channel != "" {
@@ -230,9 +233,43 @@ func (o *Outbox) enqueue(tx *store.Tx, r row) error {
 	if err != nil {
 		return err
 	}
-	return holdFiles(tx, id, r.Body.Files)
+	return attachFiles(tx, id, r.Body.Files)
 }
 
 func channelGone(name string) (cause, remedy string) {
 	return "The channel " + name + " is not configured.", "Add it to countersign.toml again, then retry."
+}
+
+// NotifiesRoom reports whether [Outbox.Notify] writes to a room, whose members must not
+// read what comes from a direct chat.
+func (o *Outbox) NotifiesRoom(q store.Querier) (bool, error) {
+	operators, err := o.Operators(q)
+	return slices.ContainsFunc(operators, func(a Address) bool { return a.Channel != "" && !a.Place.Direct }), err
+}
+
+// OperatorsInPerson is [Outbox.Operators] for what may come from a direct chat. In place of
+// a list that has a room, it returns the approvers.
+func (o *Outbox) OperatorsInPerson(q store.Querier) ([]Address, error) {
+	room, err := o.NotifiesRoom(q)
+	if err != nil {
+		return nil, err
+	}
+	if !room {
+		return o.Operators(q)
+	}
+	return approversWithAccounts(q)
+}
+
+// NotifyInPerson is [Outbox.Notify] for a message that may quote a direct chat.
+func (o *Outbox) NotifyInPerson(tx *store.Tx, msg Outgoing) error {
+	operators, err := o.OperatorsInPerson(tx)
+	if err != nil {
+		return err
+	}
+	for _, to := range operators {
+		if err := o.Post(tx, to, msg); err != nil {
+			return err
+		}
+	}
+	return nil
 }

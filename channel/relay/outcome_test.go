@@ -240,7 +240,7 @@ func TestRetryAndDismiss(t *testing.T) {
 func TestRetryForAPersonWithoutAnAccount(t *testing.T) {
 	scene(t, func(w *world) {
 		w.list(alice, people.Person{Name: "bob", Role: people.Approver})
-		w.deal(openCard("Ship?"), relay.Address{Person: "bob"})
+		w.postCard(openCard("Ship?"), relay.Address{Person: "bob"})
 		assert.ErrorContains(w, w.retry("d1"), "still has no account")
 		assert.Equal(w, relay.Counts{Failed: 1}, w.counts())
 
@@ -272,7 +272,7 @@ func TestFullChatRefusesAnswersButTakesCards(t *testing.T) {
 				INSERT INTO outbox (` + columns + `) SELECT ` + columns + ` FROM outbox, n`)
 		})
 		w.post(aliceOnA, relay.Answer, "the last that fits", "one too many")
-		w.deal(openCard("Ship?"), aliceOnA)
+		w.postCard(openCard("Ship?"), aliceOnA)
 		assert.Equal(w, relay.Counts{Pending: 5001, Failed: 1}, w.counts())
 	})
 }
@@ -318,7 +318,7 @@ func TestADamagedMessageFailsAndLetsTheNextOneThrough(t *testing.T) {
 	scene(t, func(w *world) {
 		w.post(aliceOnA, relay.Reply, "one")
 		w.write(func(tx *store.Tx) error { return tx.Exec(`UPDATE outbox SET body = '[1]'`) })
-		w.deal(openCard("please approve"), aliceOnA)
+		w.postCard(openCard("please approve"), aliceOnA)
 		w.start()
 		w.pass(time.Hour)
 		assert.Len(w, saying(w.a, direct, "please approve"), 1)

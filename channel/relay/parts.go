@@ -24,62 +24,62 @@ type part struct {
 
 // layout cuts a row into the parts that the adapter can send. It gives the same parts
 // each time, so a row only needs to remember how many have gone out.
-func (l *Conn) layout(r row, f cardView) []part {
+func (c *Conn) layout(r row, view cardView) []part {
 	var parts []part
 	switch r.Kind {
 	case cardPost:
-		parts = append(l.layoutText(f.preface, "details.txt"), l.messages(f.text)...)
+		parts = append(c.layoutText(view.preface, "details.txt"), c.messages(view.text)...)
 	case cardUpdate:
-		parts = l.messages(f.text)
+		parts = c.messages(view.text)
 	case cardEdit:
 		// Of a card that took several messages, the one with the buttons is rewritten.
-		parts = l.messages(f.text)[:1]
+		parts = c.messages(view.text)[:1]
 	default:
-		parts = l.layoutText(r.Body.Text, "message.txt")
+		parts = c.layoutText(r.Body.Text, "message.txt")
 		for _, file := range r.Body.Files {
-			if _, ok := l.adapter.(channel.FileSender); ok {
+			if _, ok := c.adapter.(channel.FileSender); ok {
 				parts = append(parts, part{stored: &file})
 			} else {
-				parts = append(parts, l.messages(channel.Plain("The file "+file.Name+" cannot be sent on this channel."))...)
+				parts = append(parts, c.messages(channel.Plain("The file "+file.Name+" cannot be sent on this channel."))...)
 			}
 		}
 	}
 	if len(parts) == 0 {
-		parts = l.messages(channel.Plain("(empty message)"))
+		parts = c.messages(channel.Plain("(empty message)"))
 	}
-	parts[len(parts)-1].message.Actions = f.actions
+	parts[len(parts)-1].message.Actions = view.actions
 	for i := range parts {
 		parts[i].message.Key, parts[i].message.To = r.Key+"n"+strconv.Itoa(len(parts))+"p"+strconv.Itoa(i), r.To.Place
 	}
 	return parts
 }
 
-func (l *Conn) layoutText(text channel.Text, fileName string) []part {
-	parts := l.messages(text)
-	if _, ok := l.adapter.(channel.FileSender); !ok || len(parts) <= maxTextParts {
+func (c *Conn) layoutText(text channel.Text, fileName string) []part {
+	parts := c.messages(text)
+	if _, ok := c.adapter.(channel.FileSender); !ok || len(parts) <= maxTextParts {
 		return parts
 	}
 	note := Line("This is too long for chat. All of it follows in ", fileName, ".")
-	whole := channel.File{Name: fileName, Data: []byte(withPrefix(text, l.traits.Prefix).String() + "\n")}
-	start := l.split(parts[0].message.Text, note)[0]
+	whole := channel.File{Name: fileName, Data: []byte(withPrefix(text, c.traits.Prefix).String() + "\n")}
+	start := c.split(parts[0].message.Text, note)[0]
 	return []part{{message: channel.Message{Text: slices.Concat(start, channel.Text{note})}}, {file: &whole}}
 }
 
-func (l *Conn) messages(text channel.Text) []part {
+func (c *Conn) messages(text channel.Text) []part {
 	var parts []part
-	for _, piece := range l.split(withPrefix(text, l.traits.Prefix)) {
+	for _, piece := range c.split(withPrefix(text, c.traits.Prefix)) {
 		parts = append(parts, part{message: channel.Message{Text: piece}})
 	}
 	return parts
 }
 
 // split leaves room in every piece for the repeat mark, and for any blocks to follow.
-func (l *Conn) split(text channel.Text, follow ...channel.Block) []channel.Text {
+func (c *Conn) split(text channel.Text, follow ...channel.Block) []channel.Text {
 	if len(text) == 0 {
 		return nil
 	}
 	return markup.Split(text, func(piece channel.Text) bool {
-		return l.traits.Fits == nil || l.traits.Fits(slices.Concat(channel.Text{repeatMark}, piece, follow))
+		return c.traits.Fits == nil || c.traits.Fits(slices.Concat(channel.Text{repeatMark}, piece, follow))
 	})
 }
 

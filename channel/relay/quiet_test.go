@@ -29,7 +29,7 @@ func TestQuietHoursSilenceCardsAndNoticesToThatPerson(t *testing.T) {
 			w.pass(5 * time.Second)
 			return last.Swap(nil).Silent
 		}
-		w.deal(openCard("card"), aliceOnA)
+		w.postCard(openCard("card"), aliceOnA)
 		w.pass(5 * time.Second)
 		assert.True(t, last.Swap(nil).Silent)
 		assert.True(t, silent(aliceOnA, relay.Notice))

@@ -23,26 +23,27 @@ type receiver struct {
 	*Conn
 	workers *sync.WaitGroup
 
-	firstProof chan struct{}
-	proven     func()
-	troubled   atomic.Bool
+	firstAlive chan struct{}
+	markAlive  func()
+	faulty     atomic.Bool
 	watchdog   atomic.Pointer[time.Timer]
 	acks       chan struct{}
-	// backlog is set while events were handled whose work has not been woken. It limits the wait.
+	// backlog is set between the batches of a backlog, whose work is woken only after the last. The timer
+	// wakes it anyway after backlogWait.
 	backlog atomic.Pointer[time.Timer]
-	// lastStranger is when one was last logged, so that they cannot fill the log.
+	// lastStranger is when a stranger's message was last logged, so that strangers cannot fill the log.
 	lastStranger atomic.Int64
 }
 
-func newReceiver(l *Conn, workers *sync.WaitGroup) *receiver {
-	r := &receiver{Conn: l, workers: workers, firstProof: make(chan struct{}), acks: make(chan struct{}, maxAcks)}
-	r.proven = sync.OnceFunc(func() { close(r.firstProof) })
+func newReceiver(c *Conn, workers *sync.WaitGroup) *receiver {
+	r := &receiver{Conn: c, workers: workers, firstAlive: make(chan struct{}), acks: make(chan struct{}, maxAcks)}
+	r.markAlive = sync.OnceFunc(func() { close(r.firstAlive) })
 	return r
 }
 
 // run reconnects for ever. It returns when ctx ends or the adapter has no more events.
 func (r *receiver) run(ctx context.Context) {
-	r.troubled.Store(true)
+	r.faulty.Store(true)
 	r.record(ctx, func(tx *store.Tx) error { return markConnecting(tx, r.name) })
 	for failures := 0; ; failures++ {
 		started := time.Now()
@@ -55,7 +56,7 @@ func (r *receiver) run(ctx context.Context) {
 		}
 		problem := classify(err)
 		r.recordFault(ctx, problem)
-		if !store.Sleep(ctx, max(backoff(failures), min(problem.RetryAfter, longestHold))) {
+		if !store.Sleep(ctx, max(backoff(failures), min(problem.RetryAfter, longestPause))) {
 			return
 		}
 	}
@@ -94,7 +95,7 @@ func (r *receiver) connect(ctx context.Context) error {
 
 func (r *receiver) recordFault(ctx context.Context, e *channel.Error) {
 	r.record(ctx, fault{Channel: r.name, Side: receiving, Blocked: e.Failure == channel.ChannelClosed, Problem: e.Problem}.record)
-	r.troubled.Store(true)
+	r.faulty.Store(true)
 }
 
 func (r *receiver) record(ctx context.Context, change func(*store.Tx) error) bool {
@@ -111,28 +112,25 @@ func (r *receiver) feedWatchdog() {
 	}
 }
 
-// Alive implements [channel.Inbox].
 func (r *receiver) Alive() {
 	r.feedWatchdog()
-	if r.troubled.Swap(false) && !r.record(context.Background(), func(tx *store.Tx) error { return receivingAgain(tx, r.name) }) {
-		r.troubled.Store(true)
+	if r.faulty.Swap(false) && !r.record(context.Background(), func(tx *store.Tx) error { return receivingAgain(tx, r.name) }) {
+		r.faulty.Store(true)
 	}
-	r.proven()
+	r.markAlive()
 }
 
-// Cursors implements [channel.Inbox].
 func (r *receiver) Cursors(context.Context) (map[string]string, error) {
 	return store.One(r.db, func(m *map[string]string) []any { return []any{store.JSON(m)} },
 		`SELECT json_group_object(key, value) FROM cursors WHERE channel = ?`, r.name)
 }
 
-// Accept implements [channel.Inbox].
 func (r *receiver) Accept(ctx context.Context, b channel.Batch) error {
 	// A long catch-up is progress too.
 	r.feedWatchdog()
 	err := r.db.Write(ctx, func(tx *store.Tx) error {
 		for _, e := range b.Events {
-			if err := r.admit(ctx, tx, e, b.More); err != nil {
+			if err := r.handleEvent(ctx, tx, e, b.More); err != nil {
 				return err
 			}
 		}

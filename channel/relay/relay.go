@@ -3,7 +3,7 @@
 // An event is handled in the transaction that records it, so it takes effect exactly
 // once. A message is an outbox row that commits with its cause; it ends as delivered
 // (we hold a message id), failed or unknown, and the last two reach a person. A channel
-// is judged by progress, and its trouble is announced on the others.
+// is judged by progress, and its faults are announced on the others.
 //
 // An [Outbox] writes rows and needs no adapter, so the CLI uses it too. A [Conn] moves
 // one channel's rows and events, and [Outbox.Monitor] watches over all of them.
@@ -26,7 +26,7 @@ var Schema embed.FS
 
 // Config is the [delivery] table.
 type Config struct {
-	// Grace is how long trouble is retried quietly.
+	// Grace is how long a fault is retried before it is announced.
 	Grace time.Duration `toml:"grace"`
 	// Fallback is the order in which a person's channels are tried.
 	Fallback []string `toml:"fallback"`

@@ -25,9 +25,9 @@ func mayReceive(q store.Querier, to Address) (bool, error) {
 	return !removed, err
 }
 
-// reader returns the person for whom a message to the address is meant, or the zero Person
+// recipient returns the person for whom a message to the address is meant, or the zero Person
 // if it names nobody or they have been removed.
-func reader(q store.Querier, to Address) (people.Person, error) {
+func recipient(q store.Querier, to Address) (people.Person, error) {
 	if to.Place.Direct {
 		owned, err := people.HasOwned(q, to.Person, to.Channel, to.Place.Chat)
 		if err != nil || !owned {
@@ -44,7 +44,7 @@ func (o *Outbox) forwardingAddress(q store.Querier, from Address) (Address, erro
 	if !from.Place.Direct {
 		return Address{}, nil
 	}
-	person, err := reader(q, from)
+	person, err := recipient(q, from)
 	if err != nil {
 		return Address{}, err
 	}
@@ -55,10 +55,10 @@ func (o *Outbox) forwardingAddress(q store.Querier, from Address) (Address, erro
 	return chats[0], nil
 }
 
-// withhold deals with a pending row for a chat that may no longer be written to. It reports
+// withhold redirects, drops or fails a pending row for a chat that may no longer be written to. It reports
 // whether the row is to be sent all the same, which holds only for an edit that blanks a card.
-func (l *Conn) withhold(tx *store.Tx, r row) (send bool, err error) {
-	forward, err := l.outbox.forwardingAddress(tx, r.To)
+func (c *Conn) withhold(tx *store.Tx, r row) (send bool, err error) {
+	forward, err := c.outbox.forwardingAddress(tx, r.To)
 	if err != nil {
 		return false, err
 	}
@@ -68,25 +68,25 @@ func (l *Conn) withhold(tx *store.Tx, r row) (send bool, err error) {
 		}
 		return false, readdress(tx, r, forward)
 	}
-	c, err := store.One(tx, (*Copy).fields, selectCopies+`WHERE code = ?`, r.Code)
+	cp, err := store.One(tx, (*Copy).fields, selectCopies+`WHERE code = ?`, r.Code)
 	if err != nil {
 		return false, err
 	}
-	if !c.void {
+	if !cp.void {
 		if r.Kind == cardPost && forward.IsZero() {
 			return false, failAsUnlisted(tx, r)
 		}
-		if err := l.outbox.replaceCopy(tx, c, forward); err != nil {
+		if err := c.outbox.replaceCopy(tx, cp, forward); err != nil {
 			return false, err
 		}
 	}
-	if _, edits := l.adapter.(channel.Editor); r.Kind == cardEdit && edits {
+	if _, edits := c.adapter.(channel.Editor); r.Kind == cardEdit && edits {
 		return true, nil
 	}
 	return false, r.moveTo(tx, dropped)
 }
 
-// replaceCopy voids a copy, and deals another to the forwarding address if the card is open.
+// replaceCopy voids a copy, and posts another to the forwarding address if the card is open.
 func (o *Outbox) replaceCopy(tx *store.Tx, c Copy, forward Address) error {
 	if err := o.Void(tx, c); err != nil {
 		return err
@@ -110,21 +110,14 @@ func readdress(tx *store.Tx, r row, to Address) error {
 }
 
 func failAsUnlisted(tx *store.Tx, r row) error {
-	r.Cause, r.Remedy = unlisted(r.To)
+	account := "The account " + r.To.Place.Chat + " on " + r.To.Channel
+	if r.To.Place.Direct && r.To.Person != "" {
+		account = "The account of " + r.To.Person + " on " + r.To.Channel
+	}
+	r.Cause = account + " is no longer listed, so this was held back."
+	r.Remedy = "Dismiss it, or retry it once " + cmp.Or(r.To.Person, "its owner") + " has an account again."
 	r.giveUp()
-	if _, err := r.save(tx, pending); err != nil {
-		return err
-	}
-	return r.auditEnd(tx)
-}
-
-func unlisted(to Address) (cause, remedy string) {
-	account := "The account " + to.Place.Chat + " on " + to.Channel
-	if to.Place.Direct && to.Person != "" {
-		account = "The account of " + to.Person + " on " + to.Channel
-	}
-	return account + " is no longer listed, so this was held back.",
-		"Dismiss it, or retry it once " + cmp.Or(to.Person, "its owner") + " has an account again."
+	return r.conclude(tx, pending)
 }
 
 // canReach reports whether a message to the address would go anywhere, as far as the list of people says.

@@ -39,7 +39,7 @@ func TestNothingReachesARemovedPersonOrGoesToOthersInstead(t *testing.T) {
 				w.list(alice)
 				w.post(to, relay.Answer, "salary, queued after")
 				w.post(to, relay.Notice, "salary, noted after")
-				w.deal(openCard("salary, on a card"), to)
+				w.postCard(openCard("salary, on a card"), to)
 				before := sends.Load()
 				w.a.OnSend(func(m channel.Message) (bool, error) {
 					assert.NotEqual(w, "1002", m.To.Chat, m.Text.String())
@@ -72,7 +72,7 @@ func TestHeldMessageCanBeRetriedOnceItsPersonIsListedAgain(t *testing.T) {
 func TestMessagesFollowAPersonWhoseAccountWasReplaced(t *testing.T) {
 	scene(t, func(w *world) {
 		w.post(bobOnA, relay.Answer, "first")
-		w.deal(openCard("Ship?"), bobOnA)
+		w.postCard(openCard("Ship?"), bobOnA)
 		w.list(alice, movedBob)
 		w.post(bobOnA, relay.Answer, "second")
 		w.start()
@@ -90,7 +90,7 @@ func TestNamesakeInheritsNoMessages(t *testing.T) {
 	scene(t, func(w *world) {
 		w.post(bobOnA, relay.Answer, "salary")
 		w.post(bobOnA, relay.Notice, "salary")
-		w.deal(openCard("salary"), bobOnA)
+		w.postCard(openCard("salary"), bobOnA)
 		w.list(alice)
 		w.list(alice, movedBob)
 		w.start()
@@ -115,7 +115,7 @@ func TestCardOfARemovedPersonIsBlankedAndNeverUpdated(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			scene(t, func(w *world) {
 				w.start()
-				w.deal(openCard("Ship?"), bobOnA)
+				w.postCard(openCard("Ship?"), bobOnA)
 				w.list(alice)
 				w.a.OnEdit(func(channel.Ref) error { return refusal })
 				w.rewrite(closedCard("Shipped, for 40,000"))

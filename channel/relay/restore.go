@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"errors"
 	"time"
 
 	"countersign/channel"
@@ -9,7 +8,7 @@ import (
 )
 
 // Restored keeps a database from a backup from repeating what may have happened since.
-// Channels start from now, and open cards are dealt again with new codes. Messages that
+// Channels start from now, and open cards are posted again with new codes. Messages that
 // were waiting become unknown, and their number is returned.
 //
 // The old posts of open cards are left as they are, as they may show a later decision.
@@ -18,28 +17,39 @@ func (o *Outbox) Restored(tx *store.Tx) (unsent int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	err = errors.Join(
-		tx.Exec(`DELETE FROM cursors`), tx.Exec(`DELETE FROM troubles`), tx.Exec(`DELETE FROM incidents`),
-		// Telegram's times are whole seconds.
-		tx.Exec(`INSERT OR REPLACE INTO inbox_horizon VALUES (1, ?)`, tx.Now.Truncate(time.Second)),
-		tx.Exec(`UPDATE card_copies SET void = 1 WHERE card IN (SELECT id FROM cards WHERE open)`),
-		tx.Exec(`UPDATE outbox SET state = 'dropped', finished_at = ? WHERE code != '' AND state IN ('pending', 'sending', 'failed', 'unknown')`, tx.Now))
+	for _, statement := range []string{
+		`DELETE FROM cursors`, `DELETE FROM troubles`, `DELETE FROM incidents`,
+		`UPDATE card_copies SET void = 1 WHERE card IN (SELECT id FROM cards WHERE open)`,
+	} {
+		if err := tx.Exec(statement); err != nil {
+			return 0, err
+		}
+	}
+	// Telegram's times are whole seconds.
+	if err := tx.Exec(`INSERT OR REPLACE INTO inbox_horizon VALUES (1, ?)`, tx.Now.Truncate(time.Second)); err != nil {
+		return 0, err
+	}
+	err = tx.Exec(`UPDATE outbox SET state = 'dropped', finished_at = ? WHERE code != '' AND state IN ('pending', 'sending', 'failed', 'unknown')`, tx.Now)
 	if err != nil {
 		return 0, err
 	}
 	held, err := store.Values[int64](tx, `UPDATE outbox SET state = 'unknown', in_doubt = 1, reported = 1, finished_at = ?,
 		cause = 'It was waiting when the backup was made, and may have been sent since.', remedy = 'Retry it if it never arrived, or else dismiss it.'
 		WHERE state IN ('pending', 'sending') RETURNING id`, tx.Now)
+	if err != nil {
+		return 0, err
+	}
 	for _, c := range copies {
-		if err == nil {
-			err = o.AddRecipients(tx, c.Subject, []Address{c.To})
+		if err := o.AddRecipients(tx, c.Subject, []Address{c.To}); err != nil {
+			return 0, err
 		}
 	}
-	return len(held), err
+	return len(held), nil
 }
 
-// predatesRestore covers the services that keep the position themselves. A horizon in the
-// future was set by a wrong clock, and must not make the channel deaf.
+// predatesRestore reports whether an event was sent before the last restore. A service that keeps the read
+// position itself can offer such events. A time of restore in the future came from a wrong clock and is
+// ignored, as it would refuse every event.
 func predatesRestore(tx *store.Tx, e channel.Event) (bool, error) {
 	if e.SentAt.IsZero() {
 		return false, nil
@@ -47,7 +57,7 @@ func predatesRestore(tx *store.Tx, e channel.Event) (bool, error) {
 	return store.Value[bool](tx, `SELECT EXISTS (SELECT 1 FROM inbox_horizon WHERE at > ? AND at <= ?)`, e.SentAt, tx.Now)
 }
 
-func (r *receiver) turnAway(tx *store.Tx, in Incoming) error {
+func (r *receiver) refuseStale(tx *store.Tx, in Incoming) error {
 	if !in.Addressed {
 		return nil
 	}

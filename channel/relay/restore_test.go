@@ -15,7 +15,7 @@ import (
 func TestARestoreRepeatsNoMessageInOrOut(t *testing.T) {
 	scene(t, func(w *world) {
 		w.post(aliceOnA, relay.Notice, "perhaps sent")
-		w.deal(openCard("decide"), aliceOnA)
+		w.postCard(openCard("decide"), aliceOnA)
 		old, err := relay.Copies(w.db, "p1")
 		require.NoError(w, err)
 		w.a.Emit(channel.Event{ID: "1", Account: "1001", Place: direct, Text: "old", Addressed: true, SentAt: time.Now()})

@@ -1,10 +1,12 @@
 package relay
 
 import (
+	"strconv"
 	"time"
 
 	"countersign/channel"
 	"countersign/store"
+	"countersign/store/audit"
 )
 
 // The states of an outbox row.
@@ -20,7 +22,7 @@ const (
 	dismissed = "dismissed"
 )
 
-// A row is one message in the outbox. The table explains the fields.
+// A row is one message in the outbox. The comments on the table outbox explain the fields.
 type row struct {
 	ID            int64
 	Key           string
@@ -75,3 +77,36 @@ func (r *row) moveTo(tx *store.Tx, state string) error {
 	_, err := r.save(tx, from)
 	return err
 }
+
+// giveUp ends a row as failed, or as unknown if an earlier attempt may have posted it.
+func (r *row) giveUp() {
+	r.State = failed
+	if r.InDoubt {
+		r.State = unknown
+	}
+}
+
+// markUnanswered notes a send that got no answer. An edit can simply be repeated.
+func (r *row) markUnanswered(canLookUp bool) {
+	r.State = pending
+	if r.Kind == cardEdit {
+		return
+	}
+	r.InDoubt, r.Cuts, r.Unknowns = true, r.Cuts+1, r.Unknowns+1
+	if r.Cuts > maxRepeats && !canLookUp {
+		r.State = unknown
+	}
+}
+
+// conclude saves a row that was not delivered, and audits it unless it will be tried again.
+// It does nothing if the row has left the state from, as it has after a button press.
+func (r *row) conclude(tx *store.Tx, from string) error {
+	saved, err := r.save(tx, from)
+	if err != nil || !saved || r.State == pending {
+		return err
+	}
+	return audit.Append(tx, audit.System("relay"), "delivery."+r.State, r.name(),
+		audit.Detail{"to": r.To.String(), "about": r.Subject, "cause": r.Cause})
+}
+
+func (r *row) name() string { return "d" + strconv.FormatInt(r.ID, 10) }

@@ -12,9 +12,9 @@ import (
 const (
 	// maxConcurrentSends is per channel. Each chat has one send under way at most.
 	maxConcurrentSends = 64
-	// lineLife is how long the order of the waiting chats is kept to, as working it out after
-	// each send would cost more than the send. It is also how long a new card can be passed over.
-	lineLife = 50 * time.Millisecond
+	// queueLife is how long the order of the waiting chats is reused, as a query after each send would
+	// cost more than the send. A new card can be passed over for that long.
+	queueLife = 50 * time.Millisecond
 )
 
 // A sender decides whose turn it is on one channel. Its step is a transaction, so that a
@@ -23,21 +23,21 @@ type sender struct {
 	*Conn
 	attempts  sync.WaitGroup
 	recovered bool
-	// line holds the chats that were left waiting for room, in their order as of linedUp.
-	line    []waitingChat
-	linedUp time.Time
+	// queue holds the chats that still wait for a send, in their order as of queuedAt.
+	queue    []waitingChat
+	queuedAt time.Time
 	// claimed holds the attempts that start once the step has committed. They count as running.
 	claimed []*attempt
 
 	mu      sync.Mutex // guards the rest
 	overall window
 	chats   map[string]*window
-	// behind means that a row was left waiting, so that an attempt's end calls for a step.
+	// behind means that a row was left waiting, so the end of an attempt must wake the sender.
 	behind bool
 }
 
-func newSender(l *Conn) *sender {
-	return &sender{Conn: l, overall: window{rates: l.traits.Pace.Overall}, chats: map[string]*window{}}
+func newSender(c *Conn) *sender {
+	return &sender{Conn: c, overall: window{rates: c.traits.Pace.Overall}, chats: map[string]*window{}}
 }
 
 func (s *sender) run(ctx context.Context) {
@@ -82,16 +82,17 @@ func (s *sender) dispatch(tx *store.Tx) (time.Time, error) {
 		s.behind = true
 		return at, nil
 	}
-	if len(s.line) > 0 && now.Sub(s.linedUp) < lineLife {
-		if next, err := s.serve(tx, now); err != nil || len(s.line) > 0 {
+	if len(s.queue) > 0 && now.Sub(s.queuedAt) < queueLife {
+		if next, err := s.claimQueued(tx, now); err != nil || len(s.queue) > 0 {
 			return next, err
 		}
 	}
 	var err error
-	s.line, err = store.All(tx, func(w *waitingChat) []any { return []any{&w.chat, &w.direct, &w.more} },
+	s.queue, err = store.All(tx, func(w *waitingChat) []any { return []any{&w.chat, &w.direct, &w.more} },
 		`SELECT chat, direct, count(*) > 1 FROM outbox WHERE state = 'pending' AND channel = ?
 		 GROUP BY chat ORDER BY min((bulk << 48) + id)`, s.name)
-	if s.linedUp, s.behind = now, false; err != nil || len(s.line) == 0 {
+	s.queuedAt, s.behind = now, false
+	if err != nil || len(s.queue) == 0 {
 		return time.Time{}, err
 	}
 	for chat, w := range s.chats {
@@ -99,7 +100,7 @@ func (s *sender) dispatch(tx *store.Tx) (time.Time, error) {
 			delete(s.chats, chat)
 		}
 	}
-	return s.serve(tx, now)
+	return s.claimQueued(tx, now)
 }
 
 // hasRoom reports whether any send may start. If not, one may at the time returned, or
@@ -112,29 +113,29 @@ func (s *sender) hasRoom(now time.Time) (time.Time, bool) {
 	return at, !at.After(now)
 }
 
-// serve works off the line for as long as there is room, and returns when to look again.
-func (s *sender) serve(tx *store.Tx, now time.Time) (next time.Time, err error) {
+// claimQueued claims a row in each queued chat while the limits allow, and returns when to look again.
+func (s *sender) claimQueued(tx *store.Tx, now time.Time) (next time.Time, err error) {
 	known, err := loadFaults(tx)
 	if err != nil {
 		return next, err
 	}
-	for ; len(s.line) > 0; s.line = s.line[1:] {
+	for ; len(s.queue) > 0; s.queue = s.queue[1:] {
 		if at, free := s.hasRoom(now); !free {
 			s.behind = true
 			return store.Earliest(next, at), nil
 		}
-		w := s.line[0]
-		lane := s.lane(w)
+		w := s.queue[0]
+		lane := s.chatWindow(w)
 		at, ok := lane.readyAt()
 		if !ok || lane.running > 0 {
 			s.behind = true
 			continue
 		}
-		if held := known.holdUntil(s.name, w.chat); held.After(at) {
+		if held := known.pausedUntil(s.name, w.chat); held.After(at) {
 			at = held
 		}
 		if at.After(now) {
-			next, s.behind = store.Earliest(next, at), true // a delivery can end a hold
+			next, s.behind = store.Earliest(next, at), true // a delivery can end a pause
 			continue
 		}
 		switch a, err := s.claim(tx, w.chat); {
@@ -160,7 +161,7 @@ func (s *sender) unclaimable(w waitingChat, cause error) fault {
 	}}
 }
 
-func (s *sender) lane(w waitingChat) *window {
+func (s *sender) chatWindow(w waitingChat) *window {
 	if s.chats[w.chat] == nil {
 		s.chats[w.chat] = &window{rates: s.traits.Pace.Room}
 		if w.direct {
@@ -172,8 +173,8 @@ func (s *sender) lane(w waitingChat) *window {
 
 func (s *sender) send(ctx context.Context, a *attempt) {
 	chat := a.row.To.Place.Chat
-	// The chat waits until the row is booked, or later messages would overtake it.
-	for err := a.carryOut(ctx); err != nil; {
+	// The chat waits until the outcome is recorded, or later messages would overtake it.
+	for err := a.run(ctx); err != nil; {
 		s.log.Error("a delivery could not be recorded", "chat", chat, "error", err)
 		if !store.Sleep(ctx, maxBackoff) {
 			break
@@ -187,4 +188,48 @@ func (s *sender) send(ctx context.Context, a *attempt) {
 	if s.behind {
 		s.db.Wake(senderTopic(s.name))
 	}
+}
+
+// A window keeps requests within a list of rates. A request counts from its start until one period after
+// its end, as the service may have seen it at any time while it ran.
+type window struct {
+	rates   []channel.Rate
+	running int
+	ended   []time.Time // oldest first
+}
+
+// readyAt returns when the next request may start. It reports false if that depends on
+// a running request's end.
+func (w *window) readyAt() (time.Time, bool) {
+	var at time.Time
+	for _, rate := range w.rates {
+		free := rate.Count - w.running
+		if free <= 0 {
+			return at, false
+		}
+		if len(w.ended) >= free {
+			if t := w.ended[len(w.ended)-free].Add(rate.Per); t.After(at) {
+				at = t
+			}
+		}
+	}
+	return at, true
+}
+
+func (w *window) end(now time.Time) {
+	w.running--
+	w.ended = append(w.ended, now)
+	w.forget(now)
+}
+
+// forget drops the requests that no rate counts any more, and reports whether that was all.
+func (w *window) forget(now time.Time) bool {
+	var longest time.Duration
+	for _, rate := range w.rates {
+		longest = max(longest, rate.Per)
+	}
+	for len(w.ended) > 0 && !w.ended[0].Add(longest).After(now) {
+		w.ended = w.ended[1:]
+	}
+	return w.running == 0 && len(w.ended) == 0
 }

@@ -55,7 +55,7 @@ type world struct {
 	a, b, c *channeltest.Fake
 	// adapterA is w.a, unless a test wraps it before the start.
 	adapterA channel.Adapter
-	linkA    *relay.Conn
+	connA    *relay.Conn
 	config   atomic.Pointer[relay.Config]
 	stop     func()
 
@@ -96,11 +96,11 @@ func (w *world) start() {
 	var running sync.WaitGroup
 	adapters := map[string]channel.Adapter{"a": w.adapterA, "b": w.b, "c": w.c}
 	for _, name := range w.config.Load().Channels {
-		link := w.outbox.Conn(w.db, name, adapters[name], w)
+		conn := w.outbox.Conn(w.db, name, adapters[name], w)
 		if name == "a" {
-			w.linkA = link
+			w.connA = conn
 		}
-		running.Go(func() { link.Run(ctx, func() {}) })
+		running.Go(func() { conn.Run(ctx, func() {}) })
 	}
 	running.Go(func() { w.outbox.Monitor(ctx, w.db) })
 	w.stop = func() { cancel(); running.Wait() }
@@ -164,7 +164,7 @@ func openCard(text string) relay.Card {
 
 func closedCard(text string) relay.Card { return relay.Card{Subject: "p1", Text: channel.Plain(text)} }
 
-func (w *world) deal(c relay.Card, to ...relay.Address) {
+func (w *world) postCard(c relay.Card, to ...relay.Address) {
 	w.write(func(tx *store.Tx) error { return w.outbox.PostCard(tx, c, to) })
 }
 

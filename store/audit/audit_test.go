@@ -23,7 +23,7 @@ func appendRows(t *testing.T, db *store.DB, n int) {
 	})
 }
 
-func TestRowsAreStampedScrubbedAndChained(t *testing.T) {
+func TestRowsAreAttributedScrubbedAndChained(t *testing.T) {
 	db := storetest.Open(t, audit.Schema)
 	db.Secrets.Add("hunter2-hunter2")
 	appendRows(t, db, 1200)

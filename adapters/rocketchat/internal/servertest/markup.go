@@ -1,9 +1,14 @@
 package servertest
 
 import (
+	"encoding/json"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
+
+	"countersign/channel"
+	"countersign/channel/channeltest"
 )
 
 var (
@@ -18,15 +23,15 @@ var (
 	styleToken   = regexp.MustCompile(`^(?:\*\*([^*]+)\*\*|\*([^*]+)\*|~~([^~]+)~~|~([^~]+)~|\|\|(.+?)\|\||__([^_]+)__\b|_([^_]+)_\b)`)
 )
 
-// A reading is a message as a client draws it.
-type reading struct {
+// A rendering is a message as a client draws it.
+type rendering struct {
 	strings.Builder
 	image bool
 }
 
 // read returns what a person sees of the markup, and whether that includes an image.
 func read(markup string) (text string, image bool) {
-	var r reading
+	var r rendering
 	lines := strings.Split(markup, "\n")
 	for i := 0; i < len(lines); i++ {
 		if i > 0 {
@@ -58,7 +63,7 @@ func fenced(lines []string) int {
 	return 0
 }
 
-func (r *reading) inline(s string) {
+func (r *rendering) inline(s string) {
 	for s != "" {
 		n := 1
 		if m := literalToken.FindStringSubmatch(s); m != nil {
@@ -109,4 +114,79 @@ func (s *Server) setText(m *message, text string, previews bool) {
 			m.previews = m.previews || m.sender.id == s.UserID
 		}
 	}
+}
+
+// Typing reports whether the bot is shown as typing at the place.
+func (s *Server) Typing(at channel.Place) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.roomAt(at)
+	return r != nil && s.typing[[2]string{r.id, at.Thread}]
+}
+
+// A RawPost is a message from the bot together with what the server stores of it.
+type RawPost struct {
+	channeltest.Post
+	// Msg is the markup.
+	Msg    string
+	Edited bool
+}
+
+// Posts returns what the bot has posted at the place. A room's posts exclude its threads'.
+func (s *Server) Posts(at channel.Place) []channeltest.Post {
+	var posts []channeltest.Post
+	for _, raw := range s.RawPosts(at) {
+		posts = append(posts, raw.Post)
+	}
+	return posts
+}
+
+// RawPosts is Posts with the stored form of each.
+func (s *Server) RawPosts(at channel.Place) []RawPost {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var posts []RawPost
+	r := s.roomAt(at)
+	for _, m := range s.messages {
+		if m.room != r || m.thread != at.Thread || m.sender.id != s.UserID || m.system != "" {
+			continue
+		}
+		p := RawPost{
+			Post: channeltest.Post{Ref: channel.Ref{Chat: r.id, ID: m.id}, Text: m.visible, Pings: m.pings, Previews: m.previews},
+			Msg:  m.text, Edited: m.editor != nil,
+		}
+		for _, b := range buttonsIn(m.attachments) {
+			p.Buttons = append(p.Buttons, b.Text)
+		}
+		if m.file != nil {
+			p.File = &channel.File{Name: m.file.name, Data: slices.Clone(m.file.data)}
+		}
+		posts = append(posts, p)
+	}
+	return posts
+}
+
+type button struct {
+	Type, Text, Msg string
+	InChat          bool   `json:"msg_in_chat_window"`
+	Processing      string `json:"msg_processing_type"`
+}
+
+// buttonsIn returns the buttons that the web client draws, and that send when clicked.
+func buttonsIn(attachments []any) []button {
+	if len(attachments) == 0 {
+		return nil
+	}
+	var rows []struct{ Actions []button }
+	data, _ := json.Marshal(attachments)
+	_ = json.Unmarshal(data, &rows)
+	var buttons []button
+	for _, row := range rows {
+		for _, b := range row.Actions {
+			if b.Type == "button" && b.Text != "" && b.InChat && (b.Processing == "" || b.Processing == "sendMessage") {
+				buttons = append(buttons, b)
+			}
+		}
+	}
+	return buttons
 }

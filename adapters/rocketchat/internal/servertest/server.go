@@ -12,8 +12,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"countersign/channel/channeltest"
 )
 
 // BotName is the user name of the bot's account.
@@ -47,13 +45,6 @@ type Server struct {
 	ops      *room
 	thread   string
 }
-
-var _ interface {
-	channeltest.Remote
-	channeltest.Rooms
-	channeltest.Uploads
-	channeltest.Faults
-} = (*Server)(nil)
 
 type config struct {
 	subPath, storage                                     string

@@ -165,13 +165,6 @@ func (s *Server) Migrate(oldID, newID string) channel.Place {
 	return next.place("")
 }
 
-// SetPrivacy switches privacy mode. When it is on, the bot gets from a group only
-// commands that name it, replies to it, and bare commands once it has posted there.
-func (s *Server) SetPrivacy(on bool) {
-	defer s.lock()()
-	s.privacy = on
-}
-
 func (s *Server) addChat(id, kind string) *chat {
 	s.t.Helper()
 	c := &chat{id: s.parseID(id), kind: kind}

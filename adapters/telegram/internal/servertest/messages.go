@@ -17,10 +17,9 @@ type Message struct {
 	Data []string
 	// Commands are the /commands in the text that can be tapped.
 	Commands []string
-	Edits    int
 }
 
-// A stored is a message of anyone's.
+// A stored message is one that the bot or a person has posted.
 type stored struct {
 	id       int
 	thread   string
@@ -31,7 +30,6 @@ type stored struct {
 	buttons  []button
 	file     *channel.File
 	previews bool
-	edits    int
 	deleted  bool
 	// everShown maps the label of each button, also a removed one, to its data.
 	everShown map[string]string
@@ -104,7 +102,7 @@ func (s *Server) Messages(chatID string) []Message {
 		if !m.byBot || m.deleted {
 			continue
 		}
-		out := Message{Thread: m.thread, Commands: slices.Clone(m.content.commands), Edits: m.edits, Post: channeltest.Post{
+		out := Message{Thread: m.thread, Commands: slices.Clone(m.content.commands), Post: channeltest.Post{
 			Ref: c.ref(m), Text: m.content.text, File: m.file, Pings: m.content.pings, Previews: m.previews,
 		}}
 		for _, b := range m.buttons {

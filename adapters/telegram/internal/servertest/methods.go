@@ -62,7 +62,7 @@ func (s *Server) call(ctx context.Context, r *Request) reply {
 	switch method {
 	case "getme":
 		me := botUser()
-		me["can_read_all_group_messages"] = !s.privacy
+		me["can_read_all_group_messages"] = true // privacy mode is off
 		return success(me)
 	case "editmessagetext":
 		return s.edit(r, true)

@@ -83,9 +83,8 @@ func (u *User) Post(at channel.Place, in Incoming) channel.Ref {
 	o := c.envelope(m)
 	s.addContent(o, in)
 	addOrigin(o, c, in)
-	var original *stored
 	if in.ReplyTo != "" {
-		_, original = s.mustMessage(channel.Ref{Chat: at.Chat, ID: in.ReplyTo})
+		_, original := s.mustMessage(channel.Ref{Chat: at.Chat, ID: in.ReplyTo})
 		quoted := c.echo(original)
 		delete(quoted, "reply_to_message")
 		o["reply_to_message"] = quoted
@@ -93,7 +92,7 @@ func (u *User) Post(at channel.Place, in Incoming) channel.Ref {
 			o["message_thread_id"] = original.id // a chain of replies, not a topic
 		}
 	}
-	if s.botSees(c, in.Text, original) {
+	if c.standing == Member || c.standing == Muted {
 		s.queue.add("message", o)
 	}
 	return c.ref(m)
@@ -141,21 +140,6 @@ func addOrigin(o object, c *chat, in Incoming) {
 		o["from"] = object{"id": 1087968824, "is_bot": true, "first_name": "Group", "username": "GroupAnonymousBot"}
 		o["sender_chat"] = c.object()
 	}
-}
-
-func (s *Server) botSees(c *chat, text string, repliesTo *stored) bool {
-	switch {
-	case c.standing != Member && c.standing != Muted:
-		return false
-	case c.direct() || !s.privacy || (repliesTo != nil && repliesTo.byBot):
-		return true
-	case !strings.HasPrefix(text, "/"):
-		return false
-	}
-	if _, name, named := strings.Cut(strings.Fields(text)[0], "@"); named {
-		return strings.EqualFold(name, BotName)
-	}
-	return slices.ContainsFunc(c.messages, func(m *stored) bool { return m.byBot })
 }
 
 // Edit changes the text of the person's message.

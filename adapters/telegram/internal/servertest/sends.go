@@ -92,7 +92,6 @@ func (s *Server) edit(r *Request, withText bool) reply {
 	m.content = text
 	m.setButtons(buttons)
 	m.previews = m.previews || (withText && text.links && previewsOn(r))
-	m.edits++
 	return success(c.echo(m))
 }
 

@@ -3,11 +3,13 @@
 package servertest
 
 import (
+	"fmt"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -40,7 +42,6 @@ type Server struct {
 	files    map[string][]byte
 	presses  map[string]time.Time // unanswered ones, by callback query id
 	serial   int
-	privacy  bool
 	queue    queue
 	faults   faults
 	flood    flood
@@ -49,13 +50,6 @@ type Server struct {
 	typing   []channel.Place
 	menu     []channel.Command
 }
-
-var _ interface {
-	channeltest.Remote
-	channeltest.Rooms
-	channeltest.Uploads
-	channeltest.Faults
-} = (*Server)(nil)
 
 // NewServer starts a server on a loopback port, and stops it when the test ends.
 func NewServer(t testing.TB) *Server {
@@ -72,12 +66,9 @@ func NewServer(t testing.TB) *Server {
 	s.person = s.AddUser(defaultAccount, true)
 	s.addForum(defaultForum, defaultTopic)
 
-	var err error
-	if s.port, err = reservePort(); err != nil {
-		t.Fatalf("telegramtest: reserve a port: %v", err)
-	}
+	s.port = reservePort(t)
 	s.URL = "http://" + s.port.address
-	t.Cleanup(s.port.release)
+	t.Cleanup(s.port.close)
 	s.SetDown(false)
 	return s
 }
@@ -89,17 +80,13 @@ func (s *Server) SetDown(down bool) {
 		s.port.close()
 		return
 	}
-	err := s.port.open(func(l net.Listener) {
-		web := &http.Server{Handler: http.HandlerFunc(s.serve), ErrorLog: log.New(io.Discard, "", 0)}
-		_ = web.Serve(l) // ends when the port closes
-	})
-	if err != nil {
+	if err := s.port.open(s.serve); err != nil {
 		s.t.Fatalf("telegramtest: listen: %v", err)
 	}
 }
 
 // Connections returns how many connections the server has accepted.
-func (s *Server) Connections() int { return int(s.port.accepted.Load()) }
+func (s *Server) Connections() int { return len(s.port.accepted()) }
 
 // Credential returns the token.
 func (s *Server) Credential() string { return s.Token }
@@ -143,4 +130,91 @@ func (s *Server) Mention() string { return "@" + BotName + " " }
 func (s *Server) lock() (unlock func()) {
 	s.mu.Lock()
 	return s.mu.Unlock
+}
+
+// A port is a loopback address that can refuse connections for a while. A socket that is
+// bound but never listens keeps Linux from giving the number to another test meanwhile.
+type port struct {
+	address string
+
+	mu       sync.Mutex
+	web      *http.Server // nil while the port is closed
+	listener net.Listener
+
+	// connsMu is apart from mu because closing the server waits for its ConnState hook.
+	connsMu sync.Mutex
+	conns   []net.Conn
+}
+
+func reservePort(t testing.TB) *port {
+	t.Helper()
+	must := func(err error) {
+		if err != nil {
+			t.Fatalf("telegramtest: reserve a port: %v", err)
+		}
+	}
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	must(err)
+	t.Cleanup(func() { _ = syscall.Close(fd) })
+	must(syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
+	must(syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	bound, err := syscall.Getsockname(fd)
+	must(err)
+	return &port{address: fmt.Sprintf("127.0.0.1:%d", bound.(*syscall.SockaddrInet4).Port)}
+}
+
+func (p *port) open(handler http.HandlerFunc) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.web != nil {
+		return nil
+	}
+	listener, err := listen(p.address)
+	if err != nil {
+		return err
+	}
+	web := &http.Server{Handler: handler, ConnState: p.track, ErrorLog: log.New(io.Discard, "", 0)}
+	p.web, p.listener = web, listener
+	go func() { _ = web.Serve(listener) }() // ends when the port closes
+	return nil
+}
+
+// listen waits out a child process that, between fork and exec, holds the old listener.
+func listen(address string) (net.Listener, error) {
+	deadline := time.Now().Add(5 * time.Second)
+	for {
+		l, err := net.Listen("tcp4", address)
+		if err == nil || time.Now().After(deadline) {
+			return l, err
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (p *port) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.web == nil {
+		return
+	}
+	_ = p.listener.Close() // also if Serve has not begun yet
+	for _, c := range p.accepted() {
+		_ = c.(*net.TCPConn).SetLinger(0) // makes the close a reset, so that the client's next write fails at once
+	}
+	_ = p.web.Close()
+	p.web = nil
+}
+
+func (p *port) track(c net.Conn, state http.ConnState) {
+	p.connsMu.Lock()
+	defer p.connsMu.Unlock()
+	if state == http.StateNew {
+		p.conns = append(p.conns, c)
+	}
+}
+
+func (p *port) accepted() []net.Conn {
+	p.connsMu.Lock()
+	defer p.connsMu.Unlock()
+	return p.conns
 }

@@ -126,16 +126,6 @@ func TestAllowedUpdatesIsRemembered(t *testing.T) {
 	assert.Empty(t, poll(t, srv))
 }
 
-func TestPrivacyMode(t *testing.T) {
-	srv := servertest.NewServer(t)
-	srv.SetPrivacy(true)
-	srv.Say(srv.Room(), srv.Mention()+"hello")
-	srv.Say(srv.Room(), "/status")
-	assert.Zero(t, srv.Unconfirmed())
-	srv.Say(srv.Room(), "/status@"+servertest.BotName)
-	assert.Equal(t, 1, srv.Unconfirmed())
-}
-
 func TestAFloodIsRefused(t *testing.T) {
 	srv := servertest.NewServer(t)
 	send := func() string { return call(t, srv, "sendMessage", "chat_id", "1001", "text", "x").Description }

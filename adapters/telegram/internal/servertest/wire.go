@@ -10,6 +10,7 @@ import (
 	"mime/multipart"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -37,11 +38,7 @@ func (s *Server) Requests(methods ...string) []Request {
 	defer s.lock()()
 	var found []Request
 	for _, r := range s.requests {
-		wanted := len(methods) == 0
-		for _, method := range methods {
-			wanted = wanted || strings.EqualFold(method, r.Method)
-		}
-		if wanted {
+		if len(methods) == 0 || slices.ContainsFunc(methods, func(m string) bool { return strings.EqualFold(m, r.Method) }) {
 			found = append(found, *r)
 		}
 	}
