@@ -153,7 +153,7 @@ func (m *monitor) addLosses(tx *store.Tx, news map[string]channel.Text) (time.Ti
 	return m.nextReport, nil
 }
 
-// describe describes a row without its text, which may be private.
+// describe leaves out the text of the row, which may be private.
 func (r *row) describe() string {
 	what := string(r.Kind)
 	if r.Subject != "" {
