@@ -13,7 +13,7 @@ MCP_SERVERS := .build/mcp-servers
 # A module of its own, so that it can use only what is public.
 EXAMPLES := docs/examples
 
-.PHONY: build run install uninstall dist test-dist test test-race test-live torture fuzz lint tidy bench mcp-servers clean
+.PHONY: build run install uninstall dist test-dist test test-race test-live torture fuzz lint tidy bench bench-peer mcp-servers clean
 
 build:
 	go build -trimpath -ldflags '-s -w -X countersign/cmd/cli.version=$(VERSION)' -o $(BINARY) ./cmd/countersign
@@ -97,6 +97,11 @@ bench:
 	go test -run '^$$' -bench Ceiling -benchtime 1x ./cmd/internal/e2e
 	go test -run '^$$' -bench Turn -benchtime 1000x ./engine
 	go test -run '^$$' -bench . -skip 'Press|Ceiling|Turn' -p 1 ./...
+
+# Measures Countersign, and beside it the PicoClaw binary that PEER names. RUNS, SCENARIO and PARALLEL are optional too.
+bench-peer: build
+	go test ./cmd/internal/compare -run '^$$' -bench 'Compare/($(SCENARIO))' -benchtime 1x -timeout 2h \
+		-countersign '$(abspath $(BINARY))' -peer '$(abspath $(PEER))' $(RUNS:%=-runs %) $(PARALLEL:%=-parallel-turns %)
 
 clean:
 	rm -rf .build
