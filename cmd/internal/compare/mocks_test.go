@@ -35,7 +35,6 @@ func TestEachMessageInTheQuestionsChatIsOneReply(t *testing.T) {
 		replies                 int
 	}{
 		{"/sendMessage", jsonType, `{"chat_id":1001,"text":"MK000001Z"}`, 1},
-		{"/editMessageText", jsonType, `{"chat_id":"1001","message_id":1,"text":"MK000001Z."}`, 1},
 		{"/sendMessage", jsonType, `{"chat_id":1002,"text":"MK000001Z"}`, 1},
 		{"/sendMessage", "application/x-www-form-urlencoded", "chat_id=1001&text=MK000001Z", 2},
 		{"/sendMessage?chat_id=1001", "multipart/form-data; boundary=b",

@@ -1,8 +1,6 @@
 package compare
 
 import (
-	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"regexp"
@@ -16,7 +14,8 @@ const markerFormat = "MK%06dZ"
 
 var markerPattern = regexp.MustCompile(`MK\d{6}Z`)
 
-// model is a mock of an OpenAI-compatible server. It answers with the newest marker in the request.
+// model is a mock of an OpenAI-compatible server. It answers with the newest marker in the
+// request, and does not stream, as neither program asks for that.
 type model struct {
 	mu    sync.Mutex
 	delay time.Duration
@@ -56,17 +55,12 @@ func (m *model) record(body []byte) (answer string, delay time.Duration) {
 
 func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !strings.HasSuffix(r.URL.Path, "/chat/completions") {
-		writeJSON(w, http.StatusOK, object{"object": "list", "data": []object{{"id": "bench", "object": "model"}}})
+		http.NotFound(w, r)
 		return
 	}
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		return // the program was killed
-	}
-	var request struct{ Stream bool }
-	if err := json.Unmarshal(body, &request); err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
-		return
 	}
 	answer, delay := m.record(body)
 	select {
@@ -74,19 +68,9 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case <-r.Context().Done():
 		return
 	}
-	message := object{"role": "assistant", "content": answer}
-	choice := object{"index": 0, "finish_reason": "stop"}
-	completion := object{
-		"id": "bench", "model": "bench", "choices": []object{choice},
-		"usage": object{"prompt_tokens": len(body) / 4, "completion_tokens": 5, "total_tokens": len(body)/4 + 5},
-	}
-	if !request.Stream {
-		choice["message"] = message
-		writeJSON(w, http.StatusOK, completion)
-		return
-	}
-	choice["delta"] = message
-	chunk, _ := json.Marshal(completion) // strings and numbers always encode
-	w.Header().Set("Content-Type", "text/event-stream")
-	fmt.Fprintf(w, "data: %s\n\ndata: [DONE]\n\n", chunk)
+	writeJSON(w, http.StatusOK, object{
+		"id": "bench", "object": "chat.completion", "model": "bench",
+		"choices": []object{{"index": 0, "finish_reason": "stop", "message": object{"role": "assistant", "content": answer}}},
+		"usage":   object{"prompt_tokens": len(body) / 4, "completion_tokens": 5, "total_tokens": len(body)/4 + 5},
+	})
 }

@@ -39,8 +39,8 @@ type update struct {
 }
 
 type reply struct {
-	chat, messageID int
-	at              time.Time
+	chat int
+	at   time.Time
 }
 
 func newTelegram() *telegram {
@@ -94,10 +94,10 @@ func (t *telegram) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		result = botUser
 	case "getUpdates":
 		result = t.poll(r.Context(), params.number("offset"), time.Duration(params.number("timeout"))*time.Second)
-	case "sendMessage", "editMessageText":
-		result = t.record(params.number("chat_id"), params.number("message_id"), params["text"])
-	case "getWebhookInfo":
-		result = object{"url": ""}
+	case "sendMessage":
+		result = t.record(params.number("chat_id"), params["text"])
+	case "getChat":
+		result = object{"id": params.number("chat_id"), "type": "private"}
 	case "getMyCommands":
 		result = []object{}
 	}
@@ -127,21 +127,15 @@ func (t *telegram) poll(ctx context.Context, offset int, timeout time.Duration) 
 	return append([]update{}, t.pending[:min(batchLimit, len(t.pending))]...)
 }
 
-// record notes a new message, which has id 0, or an edit. However often a message is
-// edited, it is one reply.
-func (t *telegram) record(chat, id int, text string) object {
+// record notes a message from the bot, and returns it as Telegram would.
+func (t *telegram) record(chat int, text string) object {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if id == 0 {
-		t.lastMessageID++
-		id = t.lastMessageID
+	if marker := markerPattern.FindString(text); marker != "" {
+		t.replies[marker] = append(t.replies[marker], reply{chat, time.Now()})
 	}
-	for _, marker := range markerPattern.FindAllString(text, -1) {
-		if !slices.ContainsFunc(t.replies[marker], func(r reply) bool { return r.messageID == id }) {
-			t.replies[marker] = append(t.replies[marker], reply{chat, id, time.Now()})
-		}
-	}
-	return message(id, chat, botUser, text)
+	t.lastMessageID++
+	return message(t.lastMessageID, chat, botUser, text)
 }
 
 // params are the parameters of a Bot API call.
