@@ -27,7 +27,7 @@ func TestApproverChecksCountThoseWhoGetCards(t *testing.T) {
 		"one of two":         {[]people.Person{alice, on("bob", people.Approver, "other")}, two, health.Fail},
 		"two of two":         {[]people.Person{alice, on("bob", people.Approver, "cards")}, two, health.OK},
 	} {
-		findings := approvals.Config{Channels: []string{"cards"}}.ApproverChecks(c.everyone, nil, c.policy)
-		assert.Equal(t, c.want, findings[len(findings)-1].Status, name)
+		results := approvals.Config{Channels: []string{"cards"}}.ApproverChecks(c.everyone, nil, c.policy)
+		assert.Equal(t, c.want, results[len(results)-1].Status, name)
 	}
 }

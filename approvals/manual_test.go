@@ -8,7 +8,7 @@ import (
 	"countersign/approvals"
 )
 
-func TestACallByHandIsNamedByItsPerson(t *testing.T) {
+func TestAManualCallIsNamedByItsPerson(t *testing.T) {
 	for agent, want := range map[string]string{"ops": "ops", approvals.ManualAgent("alice"): "alice, by hand", approvals.ManualAgent(""): "the operator, by hand"} {
 		assert.Equal(t, want, approvals.Action{Agent: agent}.Caller())
 	}

@@ -155,7 +155,7 @@ func (b board) stalls(n taskboard.Nudges) (stalls []taskboard.Stall, next time.T
 		stalls, next, err = taskboard.TakeStalls(n, tx, func(taskboard.Task) bool { return false })
 		return err
 	})
-	require.True(b.t, next.IsZero() || next.After(time.Now()), "the clerk would spin")
+	require.True(b.t, next.IsZero() || next.After(time.Now()), "the scheduler would spin")
 	return stalls, next
 }
 

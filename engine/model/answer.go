@@ -1,8 +1,11 @@
 package model
 
 import (
+	"bufio"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
+	"io"
 	"strings"
 )
 
@@ -12,7 +15,7 @@ const (
 	finishFiltered = "content_filter"
 
 	maxCallID = 128
-	// substituteIDSize letters and digits suit the strictest provider, Mistral.
+	// substituteIDSize is the length of an id that we make up. Mistral, the strictest provider, wants nine.
 	substituteIDSize = 9
 )
 
@@ -93,8 +96,8 @@ type answer struct {
 	lost bool
 }
 
-// note takes what whole responses and chunks have in common.
-func (a *answer) note(e envelope) {
+// merge takes in the fields that whole responses and chunks of a stream have in common.
+func (a *answer) merge(e envelope) {
 	if e.Usage != nil {
 		a.usage = e.Usage
 		a.usage.Details.Cached = max(a.usage.Details.Cached, e.Timings.Cached)
@@ -126,7 +129,7 @@ func decodeAnswer(data []byte) (answer, error) {
 		return answer{}, errGarbled
 	}
 	var a answer
-	a.note(e)
+	a.merge(e)
 	if len(e.Choices) == 0 {
 		return a, nil
 	}
@@ -145,7 +148,7 @@ func (a answer) empty() bool {
 	return a.finish != finishLength && len(a.calls)+len(a.citations) == 0 && strings.TrimSpace(a.text) == ""
 }
 
-// message makes the answer safe to append to r's history.
+// message converts the answer to a message that is safe to append to r's history.
 func (a answer) message(r Request) Message {
 	m := Message{Role: RoleAssistant, Content: a.text, Model: r.Model}
 	if a.finish == finishLength {
@@ -185,3 +188,71 @@ func usableID(id string) bool {
 func opensObject(text string) bool { return strings.HasPrefix(strings.TrimSpace(text), "{") }
 
 func isObject(text string) bool { return opensObject(text) && json.Valid([]byte(text)) }
+
+const (
+	maxBody = 16 << 20
+	// maxStream is larger because each token comes wrapped in a chunk of its own.
+	maxStream    = 64 << 20
+	maxErrorBody = 1 << 20
+)
+
+var (
+	errTooLarge = errors.New("the answer is too large")
+	errGarbled  = errors.New("the answer is not a chat completion")
+	errCut      = errors.New("the answer ended early")
+)
+
+// A cappedReader fails past its limit. An io.LimitReader would make a cut body look complete.
+type cappedReader struct {
+	r           io.Reader
+	read, limit int
+}
+
+func (c *cappedReader) Read(p []byte) (int, error) {
+	n, err := c.r.Read(p)
+	if c.read += n; c.read > c.limit {
+		return 0, errTooLarge
+	}
+	return n, err
+}
+
+// readAnswer reads the body of a 200 response. It tells JSON from a stream by the first byte,
+// because servers stream unasked, ignore the request for a stream, and mislabel both.
+func readAnswer(body io.Reader) (answer, error) {
+	capped := &cappedReader{r: body, limit: maxBody}
+	r := bufio.NewReader(capped)
+	first, err := skipKeepAlive(r)
+	switch {
+	case errors.Is(err, io.EOF):
+		return answer{}, errCut
+	case err != nil:
+		return answer{}, err
+	}
+	switch first {
+	case '{':
+		data, err := io.ReadAll(r)
+		if err != nil {
+			return answer{}, err
+		}
+		return decodeAnswer(data)
+	case ':', 'd', 'e', 'i', 'r': // a comment, data, event, id or retry
+		capped.limit = maxStream
+		return readStream(r)
+	}
+	return answer{}, errGarbled
+}
+
+// skipKeepAlive returns the first rune that is not padding, and leaves it unread.
+func skipKeepAlive(r *bufio.Reader) (rune, error) {
+	for {
+		c, _, err := r.ReadRune()
+		if err != nil {
+			return 0, err
+		}
+		switch c {
+		case ' ', '\t', '\r', '\n', '\uFEFF':
+		default:
+			return c, r.UnreadRune()
+		}
+	}
+}

@@ -20,11 +20,11 @@ const catalogueTimeout = 30 * time.Second
 type Info struct {
 	// Price is the base rate. Routers, which choose a model for each call, have none.
 	Price *Price
-	// MaxPrice is the dearest rate that can apply, as to a long prompt or at a peak hour.
+	// MaxPrice is the highest rate that can apply, as to a long prompt or at a peak hour.
 	MaxPrice *Price
 	// PerImage and PerRequest are in dollars, on top of the tokens.
 	PerImage, PerRequest float64
-	// CacheWrite and Reasoning are the dearest rates for those tokens, in dollars per million.
+	// CacheWrite and Reasoning are the highest rates for those tokens, in dollars per million.
 	CacheWrite, Reasoning float64
 	// Images says whether the model can read them.
 	Images *bool
@@ -95,25 +95,25 @@ func (c *Client) catalogue(ctx context.Context) ([]entry, *failure) {
 	}
 	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
-		return nil, breakdown(ctx, err, catalogueTimeout)
+		return nil, connectionFailure(ctx, err, catalogueTimeout)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return nil, c.config.refusal(Request{}, resp, readError(resp.Body).err)
+		return nil, c.config.serverFailure(Request{}, resp, readError(resp.Body).err)
 	}
 	data, err := io.ReadAll(&cappedReader{r: resp.Body, limit: maxBody})
 	if err != nil {
-		return nil, breakdown(ctx, err, catalogueTimeout)
+		return nil, connectionFailure(ctx, err, catalogueTimeout)
 	}
 	var list struct {
 		Data  []json.RawMessage `json:"data"`
 		Error *serverError      `json:"error"`
 	}
 	if json.Unmarshal(data, &list) != nil {
-		return nil, breakdown(ctx, errGarbled, catalogueTimeout)
+		return nil, connectionFailure(ctx, errGarbled, catalogueTimeout)
 	}
 	if list.Error != nil {
-		return nil, c.config.refusal(Request{}, resp, list.Error)
+		return nil, c.config.serverFailure(Request{}, resp, list.Error)
 	}
 	entries := make([]entry, len(list.Data))
 	for i, raw := range list.Data {
@@ -149,21 +149,21 @@ func (e entry) info() Info {
 
 func (e entry) maxPrice() *Price {
 	base := e.Pricing.rates
-	dearest := base.price()
+	highest := base.price()
 	for _, o := range e.Pricing.Overrides {
 		p := rates{
 			Prompt: cmp.Or(o.Prompt, base.Prompt), Completion: cmp.Or(o.Completion, base.Completion), CacheRead: cmp.Or(o.CacheRead, base.CacheRead),
 		}.price()
-		if p == nil || dearest == nil {
+		if p == nil || highest == nil {
 			return nil
 		}
-		dearest = &Price{
-			Input:       max(dearest.Input, p.Input),
-			Output:      max(dearest.Output, p.Output),
-			CachedInput: new(max(dearest.cachedRate(), p.cachedRate())),
+		highest = &Price{
+			Input:       max(highest.Input, p.Input),
+			Output:      max(highest.Output, p.Output),
+			CachedInput: new(max(highest.cachedRate(), p.cachedRate())),
 		}
 	}
-	return dearest
+	return highest
 }
 
 func (r rates) price() *Price {

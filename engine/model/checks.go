@@ -32,7 +32,7 @@ func Checks(ctx context.Context, config Config, models, fallbacks []string) []he
 	key := c.checkKey(ctx)
 	requests.Wait()
 
-	var findings []health.Result
+	var results []health.Result
 	for i, name := range names {
 		if e, ok := errors.AsType[*Error](errs[i]); errs[i] != nil && (!ok || e.Kind != notListed) {
 			return append(key, checkServer(errs[i]))
@@ -44,12 +44,12 @@ func Checks(ctx context.Context, config Config, models, fallbacks []string) []he
 				f.Status = health.Warn
 			}
 		}
-		findings = append(findings, f)
+		results = append(results, f)
 	}
-	return slices.Concat(key, []health.Result{health.Good("model", "The server gives its catalogue. No request was made that is billed; `countersign doctor --probe` makes one.")}, findings)
+	return slices.Concat(key, []health.Result{health.Good("model", "The server gives its catalogue. No request was made that is billed; `countersign doctor --probe` makes one.")}, results)
 }
 
-// checkServer judges a server that gave no catalogue.
+// checkServer returns the result for a server that gave no catalogue.
 func checkServer(err error) health.Result {
 	e, ok := errors.AsType[*Error](err)
 	switch {

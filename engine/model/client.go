@@ -20,7 +20,7 @@ import (
 const (
 	maxAttempts  = 5
 	firstBackoff = 500 * time.Millisecond
-	// maxRetryAfter is the longest pause that a call sits out. A longer one fails it.
+	// maxRetryAfter is the longest pause that a call waits for. A longer one fails the call.
 	maxRetryAfter = 2 * time.Minute
 	// drainTime is how long a stream may stay open after its last event.
 	drainTime    = 250 * time.Millisecond
@@ -84,7 +84,7 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 		case f.retryAfter > maxRetryAfter:
 			f.err.Remedy = fmt.Sprintf("The server asks for a pause of %s; try again after that.", f.retryAfter.Round(time.Second))
 			err = f.err
-		case f.retry == unreasoned:
+		case f.retry == dropReasoning:
 			var had bool
 			if r, had = withoutReasoning(r); !had {
 				return Reply{Usage: total}, f.err
@@ -92,29 +92,21 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 			body, err = c.config.encode(r)
 		default:
 			usedOnce = usedOnce || f.retry == once
-			err = sleep(ctx, backoff(attempt, f.retryAfter))
+			store.Sleep(ctx, backoff(attempt, f.retryAfter))
+			err = ctx.Err()
 		}
 	}
 	return Reply{Usage: total}, err
 }
 
-// backoff is jittered also where the server named a time, so that the calls it turned
-// away together do not return together.
+// backoff adds jitter even if the server named a time, so that the calls which it refused
+// together do not all return together.
 func backoff(attempt int, retryAfter time.Duration) time.Duration {
 	step := store.Backoff(attempt-1, firstBackoff, time.Minute)
 	return max(step*3/4, retryAfter) + rand.N(step/2)
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
-
-// attempt sends the request once. Beside a failure, the answer serves only for billing.
+// attempt sends the request once. If it fails, the answer is good only for billing.
 func (c *Client) attempt(ctx context.Context, r Request, body []byte) (answer, *failure) {
 	// Keep-alive padding defeats header and read timeouts, so the deadline covers all.
 	timeout := c.config.Timeout
@@ -130,7 +122,7 @@ func (c *Client) attempt(ctx context.Context, r Request, body []byte) (answer, *
 	}
 	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
-		f = breakdown(ctx, err, timeout)
+		f = connectionFailure(ctx, err, timeout)
 		f.maybeBilled = sent.Load()
 		return answer{lost: true}, f
 	}
@@ -140,7 +132,7 @@ func (c *Client) attempt(ctx context.Context, r Request, body []byte) (answer, *
 	if resp.StatusCode != http.StatusOK {
 		a = readError(resp.Body)
 	} else if a, err = readAnswer(resp.Body); err != nil {
-		f = breakdown(ctx, err, timeout)
+		f = connectionFailure(ctx, err, timeout)
 		f.maybeBilled, a.lost = true, true
 		return a, f
 	}
@@ -150,7 +142,7 @@ func (c *Client) attempt(ctx context.Context, r Request, body []byte) (answer, *
 
 	switch {
 	case a.err != nil:
-		f = c.config.refusal(r, resp, a.err)
+		f = c.config.serverFailure(r, resp, a.err)
 		switch {
 		case f.maybeBilled: // a gateway's timeout says nothing of what the model did
 			a.err, a.lost = nil, true

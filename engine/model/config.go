@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"countersign/channel"
+	"countersign/store/text"
 )
 
 const (
@@ -198,7 +199,7 @@ func profileOf(baseURL string) string {
 		return profileGeneric
 	}
 	// Both services have regional hosts below their own.
-	switch host := "." + strings.TrimSuffix(strings.ToLower(u.Hostname()), "."); {
+	switch host := "." + text.FoldHost(u.Hostname()); {
 	case strings.HasSuffix(host, ".openrouter.ai"):
 		return profileOpenRouter
 	case strings.HasSuffix(host, ".api.openai.com"):

@@ -28,10 +28,10 @@ type retry int
 const (
 	never retry = iota
 	again
-	// once is for failures that are slow or dear to repeat.
+	// once is for failures that are slow or expensive to repeat.
 	once
-	// unreasoned repeats the request without its stored reasoning.
-	unreasoned
+	// dropReasoning repeats the request without its stored reasoning.
+	dropReasoning
 )
 
 // A failure is why one attempt brought no reply.
@@ -120,8 +120,8 @@ func (e *serverError) overflow() bool {
 			"exceeds the available context size", "prompt is too long")
 }
 
-// refusal turns an error that the server stated into a failure.
-func (c Config) refusal(r Request, resp *http.Response, e *serverError) *failure {
+// serverFailure turns an error that the server stated into a failure.
+func (c Config) serverFailure(r Request, resp *http.Response, e *serverError) *failure {
 	status := resp.StatusCode
 	if status == http.StatusOK {
 		status = e.status()
@@ -178,7 +178,7 @@ func classify(status int, askedToWait bool, e *serverError) *failure {
 	case status == http.StatusRequestTimeout, status >= http.StatusInternalServerError && status != http.StatusNotImplemented:
 		return fail(Unavailable, again, "The model server failed", tryLater)
 	case e.mentions("signature in thinking block", "corrupted thought signature", "duplicate item found with id"):
-		return fail(Rejected, unreasoned, "The model server refused the conversation's stored reasoning", "Start a new conversation.")
+		return fail(Rejected, dropReasoning, "The model server refused the conversation's stored reasoning", "Start a new conversation.")
 	}
 	return fail(Rejected, never, "The model server refused the request", "Check the model's name and the [model] settings.")
 }
@@ -198,9 +198,9 @@ func retryAfter(header http.Header, e *serverError) (time.Duration, bool) {
 	return time.Duration(min(seconds, longest) * float64(time.Second)), asked || seconds > 0
 }
 
-// breakdown describes an attempt that ended without a word from the server. It never
+// connectionFailure describes an attempt that ended without a usable response. It never
 // quotes err, which may hold bytes of the response.
-func breakdown(ctx context.Context, err error, timeout time.Duration) *failure {
+func connectionFailure(ctx context.Context, err error, timeout time.Duration) *failure {
 	const checkAddress = "Check model.base_url, and that the server is running."
 	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
@@ -225,4 +225,41 @@ func breakdown(ctx context.Context, err error, timeout time.Duration) *failure {
 		return fail(Unavailable, again, "The model server could not be reached.", checkAddress)
 	}
 	return fail(Unavailable, again, "The connection to the model server ended before the answer was complete.", tryLater)
+}
+
+// An ErrorKind says what a caller can do about an [Error].
+type ErrorKind string
+
+// The kinds of error.
+const (
+	// Overflow means that the request is too large. A shorter one may succeed.
+	Overflow ErrorKind = "overflow"
+	// Auth means that the key is missing or was refused.
+	Auth ErrorKind = "auth"
+	// Payment means that the balance or a spending limit does not cover the call.
+	Payment ErrorKind = "payment"
+	// Rejected means that the same request would fail again.
+	Rejected ErrorKind = "rejected"
+	// Unavailable means that no usable answer came. The request may succeed later.
+	Unavailable ErrorKind = "unavailable"
+	// notListed means that the server's catalogue does not have the model.
+	notListed ErrorKind = "not_listed"
+)
+
+// An Error is a failure in words that are fit for a chat. It holds neither the key nor
+// text that the server echoed from the prompt.
+type Error struct {
+	Kind ErrorKind
+	// Status is the HTTP status, or the code of an error inside a 200. It is zero where
+	// the server stated no error.
+	Status int
+	// Cause and Remedy are whole sentences.
+	Cause, Remedy string
+}
+
+func (e *Error) Error() string {
+	if e.Remedy == "" {
+		return e.Cause
+	}
+	return e.Cause + " " + e.Remedy
 }

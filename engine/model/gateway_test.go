@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"countersign/store"
+
 	"github.com/stretchr/testify/require"
 )
 
@@ -143,7 +145,7 @@ func trickle(body, padding string) http.HandlerFunc {
 		for text := body; ; text = padding {
 			_, _ = io.WriteString(w, text)
 			_ = http.NewResponseController(w).Flush()
-			if sleep(r.Context(), 3*time.Second) != nil {
+			if !store.Sleep(r.Context(), 3*time.Second) {
 				return
 			}
 		}

@@ -4,6 +4,8 @@
 // objects, and a reply that was cut short has no calls. Every call ends in bounded time,
 // reads a bounded body and reports what it cost, also when it fails. The API key goes
 // to the configured address only, and appears in no error.
+//
+// This package is not part of the promised API and may change.
 package model
 
 import (
@@ -14,7 +16,7 @@ import (
 // A Completer asks a model for its next message.
 type Completer interface {
 	// Complete returns an [*Error], the error of the request's [Meter], or ctx's error once ctx has ended.
-	// Beside an error, the reply holds only the usage of the attempts that were made.
+	// With an error, the reply holds only the usage of the attempts that were made.
 	Complete(ctx context.Context, r Request) (Reply, error)
 }
 

@@ -21,8 +21,8 @@ func (a *annotations) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// searchTool has OpenRouter search once. It names the engine, as a model's own has another
-// fee, and need not heed the limits.
+// searchTool has OpenRouter search once. It names the search engine, because a model's built-in
+// one has a different fee and may ignore the limits.
 func searchTool(results int) map[string]any {
 	return map[string]any{"type": "openrouter:web_search", "parameters": map[string]any{
 		"engine": "exa", "max_uses": 1, "max_results": results, "max_total_results": results,

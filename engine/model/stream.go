@@ -28,8 +28,8 @@ type streamedCall struct {
 	arguments strings.Builder
 }
 
-// readStream reads server-sent events to their end. Beside an error it returns what had
-// arrived, which is good for estimating the bill only.
+// readStream reads server-sent events to their end. With an error it also returns what had
+// arrived, which is good only for estimating the bill.
 func readStream(r io.Reader) (answer, error) {
 	var s stream
 	err := s.read(r)
@@ -88,7 +88,8 @@ func (s *stream) add(chunk envelope) error {
 		s.text.WriteString(string(delta.Content))
 		s.text.WriteString(string(delta.Refusal))
 		for _, fragment := range delta.Calls {
-			if s.addFragment(fragment); len(s.calls) > maxStreamedCalls {
+			s.addFragment(fragment)
+			if len(s.calls) > maxStreamedCalls {
 				return errTooLarge
 			}
 		}
@@ -96,7 +97,7 @@ func (s *stream) add(chunk envelope) error {
 			return err
 		}
 	}
-	s.answer.note(chunk)
+	s.answer.merge(chunk)
 	return nil
 }
 

@@ -36,7 +36,7 @@ func checkFlagReference(flag, value string) error {
 	return nil
 }
 
-// checkCredentials refuses what could never be a credential, and has the rest masked.
+// checkCredentials refuses answers that cannot be credentials, and registers the others with the scrubber.
 func (w *Wizard) checkCredentials(f form) error {
 	for _, field := range f.secrets() {
 		reference, err := config.IsReference(field.answer)
@@ -117,7 +117,8 @@ func (w *Wizard) storeFields(ctx context.Context, f form) error {
 	return nil
 }
 
-// store never replaces a secret, as something else may use it. It returns the name that it chose.
+// store puts a credential in the vault and returns the name that it chose. It never replaces
+// a secret, as something else may use it.
 func (w *Wizard) store(ctx context.Context, stem, value string) (string, error) {
 	if err := w.open(ctx); err != nil {
 		return "", err
@@ -142,9 +143,12 @@ func (w *Wizard) store(ctx context.Context, stem, value string) (string, error) 
 	} else {
 		err = w.makeVault(ctx, set)
 	}
-	// At a terminal the offer is made for an older vault too, whose set-up may have stopped here.
-	if err != nil || w.offeredPassphrase || slices.Contains(slots, vault.Passphrase) || len(slots) > 0 && !w.resumable() {
+	if err != nil {
 		return name, err
+	}
+	// At a terminal a passphrase is offered for an older vault too, whose set-up may have stopped here.
+	if w.offeredPassphrase || slices.Contains(slots, vault.Passphrase) || len(slots) > 0 && !w.resumable() {
+		return name, nil
 	}
 	w.offeredPassphrase = true
 	if _, err := os.Stat(w.app.Vault.KeyFile()); err == nil {
@@ -174,8 +178,11 @@ func (w *Wizard) makeVault(ctx context.Context, set func() error) error {
 	}
 	return repeat(func() (bool, error) {
 		slot, err := w.Ask.Choose(ctx, "Keep the master key in", fallback, choices...)
-		if err != nil || slot == "none" {
-			return true, cmp.Or(err, errNoSlot)
+		if err != nil {
+			return true, err
+		}
+		if slot == "none" {
+			return true, errNoSlot
 		}
 		w.app.Vault, fallback = vault.New(w.app.DB, w.vaultOptions(ctx, slot)), ""
 		if err = set(); !refusal.Is(err) {
@@ -212,7 +219,7 @@ func (w *Wizard) addPassphrase(ctx context.Context) error {
 	})
 }
 
-// keyringAnswers looks up an item that does not exist.
+// keyringAnswers reports whether a desktop keyring is available, by looking up an item that does not exist.
 func keyringAnswers(ctx context.Context) bool {
 	// Without a bus, the library would start one that nobody stops.
 	if _, err := os.Stat(fmt.Sprintf("/run/user/%d/bus", os.Getuid())); err != nil && os.Getenv("DBUS_SESSION_BUS_ADDRESS") == "" {

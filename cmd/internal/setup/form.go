@@ -22,12 +22,12 @@ type field struct {
 
 // A form is the questions for one table, and the ways to test their answers.
 type form struct {
-	// name is for people, and for the vault.
+	// name is shown to people, and names the secrets in the vault.
 	name   string
 	fields []*field
 	// optional means that the set-up can do without the table.
 	optional bool
-	// valid makes no request. Probe does, and is given the credentials themselves.
+	// valid checks the answers offline. probe makes requests, and gets the resolved credentials.
 	valid func(answers map[string]string) error
 	probe func(ctx context.Context, answers map[string]string) error
 }
@@ -47,7 +47,7 @@ func (w *Wizard) fill(ctx context.Context, f form) (kept bool, err error) {
 		if err := w.askFields(ctx, f.fields); err != nil {
 			return true, err
 		}
-		choice, err := w.judge(ctx, f)
+		choice, err := w.checkAnswers(ctx, f)
 		if err != nil || choice != "skip" {
 			return choice == "drop", err
 		}
@@ -88,8 +88,8 @@ func (w *Wizard) askFields(ctx context.Context, fields []*field) (err error) {
 	return nil
 }
 
-// judge tests the answers. It returns "retry", "drop", or "skip" if no more testing is wanted.
-func (w *Wizard) judge(ctx context.Context, f form) (string, error) {
+// checkAnswers tests the answers. It returns "retry", "drop", or "skip" to keep them without more tests.
+func (w *Wizard) checkAnswers(ctx context.Context, f form) (string, error) {
 	choices, labels := []string{"retry"}, []string{"retry"}
 	problem := cmp.Or(w.checkCredentials(f), f.valid(f.answers()))
 	wellFormed := problem == nil

@@ -29,7 +29,7 @@ func Find(all []people.Person, name string) (people.Person, bool) {
 
 func isApprover(p people.Person) bool { return p.Role == people.Approver }
 
-// taken reports whether the channel has a single account, and that is someone's.
+// taken reports whether the channel has only one account, and a person owns it already.
 func taken(c *config.Config, ch config.Channel) bool {
 	return ch.Kind.Setup != nil && ch.Kind.Setup.Account != "" &&
 		slices.ContainsFunc(c.People, func(p people.Person) bool { return p.Accounts[ch.Name] != "" })
@@ -43,8 +43,8 @@ func Pairable(c *config.Config, name string) []config.Channel {
 
 // Admit lists the person, or changes their role. With no role, a new person is an approver
 // only if they are the first. It returns a sentence if it has changed anything.
-func Admit(d *config.Editor, name string, role people.Role) (string, error) {
-	c, err := d.Config()
+func Admit(editor *config.Editor, name string, role people.Role) (string, error) {
+	c, err := editor.Config()
 	if err != nil {
 		return "", err
 	}
@@ -67,13 +67,13 @@ func Admit(d *config.Editor, name string, role people.Role) (string, error) {
 	if listed {
 		done = fmt.Sprintf("Changed the role of %s from %s to %s.", name, person.Role, role)
 	}
-	return done, d.Set([]string{"people", name}, "role", string(role))
+	return done, editor.Set([]string{"people", name}, "role", string(role))
 }
 
-// Dismiss removes the person, or only their account on one channel. One whom other settings
-// name stays as a member without accounts, and namedBy says where.
-func Dismiss(d *config.Editor, name, onChannel string) (namedBy []string, err error) {
-	c, err := d.Config()
+// Dismiss removes the person, or only their account on one channel. A person whom other settings
+// or task files name stays as a member without accounts, and namedBy says where they are named.
+func Dismiss(editor *config.Editor, name, onChannel string) (namedBy []string, err error) {
+	c, err := editor.Config()
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func Dismiss(d *config.Editor, name, onChannel string) (namedBy []string, err er
 	}
 	accounts, role := []string{onChannel}, person.Role
 	if onChannel == "" {
-		without := *d
+		without := *editor
 		if err := without.Remove("people", name); err != nil {
 			return nil, err
 		}
@@ -92,24 +92,24 @@ func Dismiss(d *config.Editor, name, onChannel string) (namedBy []string, err er
 			namedBy = append(namedBy, settingsIn(invalid)...)
 		}
 		if len(namedBy) == 0 {
-			*d = without
+			*editor = without
 			return nil, nil
 		}
 		accounts, role = slices.Collect(maps.Keys(person.Accounts)), people.Member
 	}
 	for _, account := range accounts {
-		if err := d.Remove("people", name, account); err != nil {
+		if err := editor.Remove("people", name, account); err != nil {
 			return nil, err
 		}
 	}
-	// A table of dotted keys goes with its last key.
-	if after, err := d.Config(); err == nil && role == person.Role && len(after.People) == len(c.People) {
+	// A table that is written as dotted keys disappears with its last key, so the role may need writing again.
+	if after, err := editor.Config(); err == nil && role == person.Role && len(after.People) == len(c.People) {
 		return namedBy, nil
 	}
-	return namedBy, d.Set([]string{"people", name}, "role", string(role))
+	return namedBy, editor.Set([]string{"people", name}, "role", string(role))
 }
 
-// lineNumber is in an error about a text that was never written, and so would mislead.
+// lineNumber matches line numbers, which would mislead in an error about a text that was never saved.
 var lineNumber = regexp.MustCompile(`(\.toml):\d+`)
 
 // settingsIn returns the settings that an error blames, without its advice.

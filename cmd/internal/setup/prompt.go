@@ -46,7 +46,7 @@ func (p *Prompter) Say(format string, args ...any) {
 	fmt.Fprintln(p.out, markup.Visible(fmt.Sprintf(format, args...)))
 }
 
-// Choose returns one of the choices, of which the start is enough.
+// Choose asks for one of the choices. The person need only type its start.
 func (p *Prompter) Choose(ctx context.Context, question, fallback string, choices ...string) (choice string, err error) {
 	err = p.insist(ctx, question, fallback, func(answer string) error {
 		matches := slices.DeleteFunc(slices.Clone(choices), func(c string) bool { return !strings.HasPrefix(c, strings.ToLower(answer)) })
@@ -70,7 +70,7 @@ func (p *Prompter) insist(ctx context.Context, question, fallback string, take f
 	})
 }
 
-// accepted tells of the problem, if there is one.
+// accepted reports whether problem is nil, and prints it if it is not.
 func (p *Prompter) accepted(problem error) bool {
 	if problem != nil {
 		p.Say("That did not work: %v", problem)

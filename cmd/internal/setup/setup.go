@@ -7,6 +7,7 @@ package setup
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -16,7 +17,9 @@ import (
 	"countersign/channel/people"
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
+	"countersign/store"
 	"countersign/store/scrub"
+	"countersign/store/text"
 	"countersign/store/vault"
 )
 
@@ -57,7 +60,7 @@ type Wizard struct {
 	offeredPassphrase bool
 }
 
-// A table is one that the file is to get. It holds references, and no credential.
+// A table is a TOML table to be added to the file. It holds references, never credentials.
 type table struct {
 	Path    []string
 	Comment string
@@ -78,7 +81,7 @@ func (w *Wizard) Run(ctx context.Context) (approver string, err error) {
 		err = ErrStopped
 	}
 	if err != nil {
-		return "", fmt.Errorf("%w\n%s was not changed. %s", err, w.Home.ConfigFile(), w.wayOn())
+		return "", fmt.Errorf("%w\n%s was not changed. %s", err, w.Home.ConfigFile(), w.howToContinue())
 	}
 	return approver, w.write(context.WithoutCancel(ctx), approver)
 }
@@ -156,13 +159,13 @@ func (w *Wizard) write(ctx context.Context, approver string) error {
 			return err
 		}
 	}
-	c, err := config.Edit(ctx, w.Home, w.Plugins, func(d *config.Editor) error {
+	c, err := config.Edit(ctx, w.Home, w.Plugins, func(editor *config.Editor) error {
 		for _, t := range w.tables {
-			if err := d.Add(t.Path, t.Comment, t.Entries...); err != nil {
+			if err := editor.Add(t.Path, t.Comment, t.Entries...); err != nil {
 				return err
 			}
 		}
-		return listApprover(d, approver)
+		return listApprover(editor, approver)
 	})
 	if err != nil {
 		return err
@@ -185,9 +188,9 @@ func (w *Wizard) write(ctx context.Context, approver string) error {
 	return nil
 }
 
-// listApprover also gives them each channel's only account, where that is nobody's.
-func listApprover(d *config.Editor, name string) error {
-	c, err := d.Config()
+// listApprover adds the approver, and gives them the account of each single-account channel that nobody owns.
+func listApprover(editor *config.Editor, name string) error {
+	c, err := editor.Config()
 	if err != nil || name == "" {
 		return err
 	}
@@ -201,5 +204,63 @@ func listApprover(d *config.Editor, name string) error {
 			entries = append(entries, config.Entry{Key: ch.Name, Value: s.Account})
 		}
 	}
-	return d.Add([]string{"people", name}, `Add people and their accounts with "countersign pair NAME".`, entries...)
+	return editor.Add([]string{"people", name}, `Add people and their accounts with "countersign pair NAME".`, entries...)
+}
+
+const maxProgressBytes = 1 << 20
+
+// progressFile keeps the finished steps of a set-up that was stopped.
+func (w *Wizard) progressFile() string { return w.Home.Path(".init-progress.json") }
+
+// resumable is false for piped answers, whose order must not depend on an earlier run.
+func (w *Wizard) resumable() bool { return w.Ask.terminal && !w.Unattended }
+
+func (w *Wizard) howToContinue() string {
+	if w.resumable() && len(w.tables) > 0 {
+		return "The finished steps are kept: run `countersign init` to go on."
+	}
+	return "Run `countersign init` again; --help lists the flags for unattended use."
+}
+
+func (w *Wizard) finish(t table) error {
+	if w.tables = append(w.tables, t); !w.resumable() {
+		return nil
+	}
+	data, err := json.Marshal(w.tables)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(string(w.Home), 0o700); err != nil {
+		return err
+	}
+	return store.WriteFile(w.progressFile(), data)
+}
+
+func (w *Wizard) resume(ctx context.Context) error {
+	var tables []table
+	text, _ := text.ReadFile(w.progressFile(), maxProgressBytes)
+	readable := json.Unmarshal([]byte(text), &tables) == nil // if not, the questions are asked again
+	tables = slices.DeleteFunc(tables, func(t table) bool { return len(t.Path) == 0 || w.has(t.Path...) })
+	if !w.resumable() || !readable || len(tables) == 0 {
+		return nil
+	}
+	var names []string
+	for _, t := range tables {
+		names = append(names, t.Path[len(t.Path)-1])
+	}
+	choice, err := w.Ask.Choose(ctx, "Keep the answers from last time ("+strings.Join(names, ", ")+")? yes or no", "yes", "yes", "no")
+	if choice == "yes" {
+		w.tables = tables
+	}
+	return err
+}
+
+// has reports whether the model's or a channel's table is in the file, or finished.
+func (w *Wizard) has(path ...string) bool {
+	if slices.ContainsFunc(w.tables, func(t table) bool { return slices.Equal(t.Path, path) }) {
+		return true
+	}
+	return w.old != nil && (len(path) == 1 || slices.ContainsFunc(w.old.Channels, func(ch config.Channel) bool {
+		return ch.Name == path[1] || ch.Kind.Name == path[1]
+	}))
 }

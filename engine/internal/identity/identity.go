@@ -10,6 +10,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"countersign/engine/agent"
@@ -24,10 +25,10 @@ var Schema embed.FS
 // ErrFolders is wrapped by the error for folders that cannot be read as agents. The settings are invalid then too.
 var ErrFolders = errors.New("the agents' folders cannot be told apart")
 
-// goneInfix is between the last id of an agent whose folder is gone and a number.
+// An agent whose folder is gone gets the id made of its last id, goneInfix and a number.
 const goneInfix = ".old"
 
-// An Identity is an agent that there is or has been.
+// An Identity is an agent that exists or once did.
 type Identity struct {
 	number int64
 	ID     string
@@ -49,7 +50,8 @@ func (i Identity) save(tx *store.Tx) error {
 	return tx.Exec(`INSERT OR REPLACE INTO identities VALUES (nullif(?, 0), ?, ?, ?, ?, ?)`, i.number, i.ID, i.Former, i.Key, i.CopyOf, i.Inode)
 }
 
-// Fates says, for each id that no agent has now, what has become of the one that had it.
+// Fates returns an error message for each id that no agent has now. It says what became of
+// the agent that had the id.
 func Fates(all []Identity) map[string]string {
 	fates := map[string]string{}
 	for _, i := range all {
@@ -74,11 +76,78 @@ func (i Identity) HandTo(tx *store.Tx, dir string) error {
 	if err != nil {
 		return err
 	}
-	// A new key, as it may have had none, and its old folder is no longer to count.
+	// It gets a new key, because it may have had none, and its old folder must no longer match.
 	i.Folder = agent.Folder{Key: newKey()}
 	if err := i.save(tx); err != nil {
 		return err
 	}
 	// The files that are there keep their marks, as those of a copy do.
 	return agent.Folder{Key: i.Key, CopyOf: present.Key}.Write(dir)
+}
+
+// A pair is a folder and the identity that it has, which is nil for a new agent.
+type pair struct {
+	agent.Entry
+	known *Identity
+}
+
+type clue struct{ key, inode, id string }
+
+// clues are the ways to recognise a folder, the surest first. The zero clue matches nothing.
+var clues = []func(f agent.Folder, id string, stored bool) clue{
+	// Nothing has changed. Two links to one folder differ only in name.
+	func(f agent.Folder, id string, _ bool) clue { return clue{f.Key, f.Inode, id} },
+	// It was renamed. A copy of it has the same key, and comes second.
+	func(f agent.Folder, _ string, _ bool) clue {
+		return clueIf(f.Inode != "", clue{key: f.Key, inode: f.Inode})
+	},
+	// It was restored or deployed afresh. One that cannot hold a key is known by its name.
+	func(f agent.Folder, id string, _ bool) clue { return clue{key: f.Key, id: id} },
+	// It is a copy, and a deployment has put the original's key into it again. It must not pass for the original under a new name.
+	func(f agent.Folder, id string, stored bool) clue {
+		if stored {
+			f.Key = f.CopyOf
+		}
+		return clueIf(f.Key != "", clue{key: f.Key, id: id})
+	},
+	// It was renamed, and restored or deployed afresh.
+	func(f agent.Folder, _ string, _ bool) clue { return clue{key: f.Key} },
+	// Its key file was deleted or overwritten.
+	func(f agent.Folder, _ string, _ bool) clue { return clue{inode: f.Inode} },
+}
+
+func clueIf(holds bool, c clue) clue {
+	if !holds {
+		return clue{}
+	}
+	return c
+}
+
+// match gives each folder at most one identity and each identity at most one folder. Pairs
+// come in the order of their certainty, new agents last. missing are those without a folder.
+func match(known []Identity, entries []agent.Entry) (pairs []pair, missing []Identity) {
+	missing = slices.Clone(known)
+	for _, clueOf := range clues {
+		// Of equal candidates, the newest wins.
+		candidates := map[clue]Identity{}
+		for _, i := range missing {
+			candidates[clueOf(i.Folder, i.ID, true)] = i
+		}
+		delete(candidates, clue{})
+		var unmatched []agent.Entry
+		found := map[int64]bool{}
+		for _, e := range entries {
+			i, matches := candidates[clueOf(e.Folder, e.ID, false)]
+			if !matches || found[i.number] {
+				unmatched = append(unmatched, e)
+				continue
+			}
+			pairs, found[i.number] = append(pairs, pair{e, &i}), true
+		}
+		entries, missing = unmatched, slices.DeleteFunc(missing, func(i Identity) bool { return found[i.number] })
+	}
+	for _, e := range entries {
+		pairs = append(pairs, pair{Entry: e})
+	}
+	return pairs, missing
 }

@@ -24,7 +24,7 @@ type Plan struct {
 	pairs []pair
 	// missing are the identities without a folder, under their new ids.
 	missing []Identity
-	// adopted are the ids under which a home without identities has something stored.
+	// adopted are the agent ids found in a database that has no identities yet.
 	adopted []string
 }
 
@@ -124,9 +124,9 @@ type Arrival struct {
 	Namesake string
 }
 
-// Record stores the identities once the moves are made, and gives each folder a key of its own.
-// A key is on disk before its row commits, and says by itself what it is a copy of. So after a
-// kill, the next comparison comes to the same.
+// Record stores the identities after the moves, and gives each folder a key of its own. A key
+// reaches the disk before its row commits, and names the key that it is a copy of. So if the
+// process is killed in between, the next comparison reaches the same result.
 func (p *Plan) Record(tx *store.Tx) ([]Arrival, error) {
 	for _, i := range p.missing {
 		if err := i.save(tx); err != nil {
@@ -155,7 +155,7 @@ func (p *Plan) Record(tx *store.Tx) ([]Arrival, error) {
 		if err := inheritMarks(tx, each.Entry, arrival.CopyOf); err != nil {
 			return nil, err
 		}
-		// One that is back has been announced as such.
+		// An agent that has come back is announced as a move, and not as an arrival.
 		if isNew || !IsGone(each.known.ID) {
 			arrivals = append(arrivals, arrival)
 		}
@@ -169,8 +169,8 @@ func (p *pair) giveKey(holders map[string]string) {
 	if now, err := agent.ReadFolder(p.Dir); p.Key == "" && err == nil && now.Inode == p.Inode {
 		p.Folder = now
 	}
-	originals := p.known != nil && p.Key == p.known.CopyOf // it has the key of what it is a copy of
-	if holder, taken := holders[p.Key]; p.Key == "" || originals || taken && !sameFile(holder, p.Dir) {
+	hasOriginalsKey := p.known != nil && p.Key == p.known.CopyOf
+	if holder, taken := holders[p.Key]; p.Key == "" || hasOriginalsKey || taken && !sameFile(holder, p.Dir) {
 		next := agent.Folder{Key: newKey(), CopyOf: p.Key, Inode: p.Inode}
 		if p.known != nil && p.known.Key != "" {
 			if _, taken := holders[p.known.Key]; !taken {

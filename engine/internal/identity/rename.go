@@ -2,14 +2,17 @@ package identity
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"countersign/engine/agent"
+	"countersign/engine/internal/taint"
 	"countersign/store"
 )
 
-// otherPlaces rewrite an id (?1) to another (?2) where it is not alone in a column named agent.
-// A new table needs no entry here if it keeps to that name.
+// otherPlaces change an id (?1) to another (?2) wherever it is not the whole of a column named
+// agent. A new table needs no entry here if it uses that column name.
 var otherPlaces = []string{
 	`UPDATE secrets SET agents = (SELECT json_group_array(DISTINCT iif(value = ?1, ?2, value)) FROM json_each(agents))
 		WHERE ?1 IN (SELECT value FROM json_each(agents))`,
@@ -45,7 +48,7 @@ func (p *Plan) Rename(tx *store.Tx) error {
 		// What was stored under the new id a moment before the agent had it must not block the rename.
 		statements = append(statements, fmt.Sprintf(`UPDATE OR REPLACE %q SET agent = ?2 WHERE agent = ?1`, table))
 	}
-	// Each goes by way of an id that nobody has, so that two agents can swap theirs.
+	// Each move goes through a temporary id, so that two agents can swap theirs.
 	var away, back []Move
 	for _, m := range p.Moves {
 		away, back = append(away, Move{m.From, "~" + m.To}), append(back, Move{"~" + m.To, m.To})
@@ -77,4 +80,48 @@ func storedIDs(q store.Querier) ([]string, error) {
 	}
 	slices.Sort(ids)
 	return slices.DeleteFunc(slices.Compact(ids), func(id string) bool { return agent.CheckID(id) != nil }), nil
+}
+
+// inheritMarks gives taint marks to the files that a new agent's folder came with. A copy gets all
+// of the original's marks. A mark of any other agent is taken over if this folder has a file at
+// the same path, because files can be copied or kept without the folder's key.
+func inheritMarks(tx *store.Tx, e agent.Entry, original string) error {
+	a := &agent.Agent{ID: e.ID, Dir: e.Dir}
+	files, _ := os.ReadDir(a.Workspace()) // a new agent usually has no workspace yet
+	skills, _ := os.ReadDir(filepath.Join(a.Dir, "skills"))
+	if original == "" && len(files) == 0 && len(skills) == 0 {
+		return nil
+	}
+	marks, err := store.All(tx, func(m *taint.Mark) []any { return []any{&m.Kind, &m.Agent, &m.Name, &m.Source} },
+		`SELECT kind, iif(kind = 'draft', name, agent), name, source FROM taint_marks WHERE kind IN ('file', 'skill', 'draft')`)
+	if err != nil {
+		return err
+	}
+	for _, m := range marks {
+		carrier, applies := taint.Carrier{Kind: m.Kind, Agent: a.ID, Name: m.Name}, m.Agent == original
+		switch {
+		case m.Agent == "": // a skill that all agents share
+			continue
+		case m.Kind == "draft":
+			carrier = taint.Carrier{Kind: m.Kind, Name: a.ID}
+		case m.Kind == "skill":
+			applies = applies || exists(filepath.Join(a.Dir, "skills", m.Name))
+		case m.Name == taint.Everything:
+			applies = applies || IsGone(m.Agent) && len(files) > 0
+		default:
+			applies = applies || exists(filepath.Join(a.Workspace(), m.Name))
+		}
+		if !applies {
+			continue
+		}
+		if err := carrier.Mark(tx, m.Source); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

@@ -20,6 +20,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/image/draw"
+	"golang.org/x/image/math/f64"
 	_ "golang.org/x/image/webp" // registers the decoder
 
 	"countersign/engine/model"
@@ -119,7 +121,7 @@ func convert(out *model.Image, data []byte, orientation int) error {
 	if err != nil || source.Bounds().Empty() {
 		return errDamaged
 	}
-	drawn := turn(shrink(source), orientation)
+	drawn := render(source, orientation)
 	out.Width, out.Height = drawn.Rect.Dx(), drawn.Rect.Dy()
 	var encoded bytes.Buffer
 	if out.Type != typeJPEG {
@@ -131,4 +133,34 @@ func convert(out *model.Image, data []byte, orientation int) error {
 	}
 	out.Data = encoded.Bytes()
 	return err
+}
+
+// boxFilter makes each pixel the mean of those that it replaces, which keeps small print legible.
+var boxFilter = &draw.Kernel{Support: 0.5, At: func(float64) float64 { return 1 }}
+
+// upright is the first of Exif's eight orientations.
+const upright = 1
+
+// render draws source on white, scaled to fit longestSide, and turned as its Exif orientation says.
+func render(source image.Image, orientation int) *image.RGBA {
+	from := source.Bounds()
+	longest := max(from.Dx(), from.Dy(), longestSide)
+	width, height := max(1, from.Dx()*longestSide/longest), max(1, from.Dy()*longestSide/longest)
+	scaleX, scaleY := float64(width)/float64(from.Dx()), float64(height)/float64(from.Dy())
+	// x and y are the rows of the matrix that maps a point of source to the result.
+	x, y := f64.Vec3{scaleX, 0, -scaleX * float64(from.Min.X)}, f64.Vec3{0, scaleY, -scaleY * float64(from.Min.Y)}
+	if slices.Contains([]int{5, 6, 7, 8}, orientation) { // transposed
+		x, y, width, height = y, x, height, width
+	}
+	if slices.Contains([]int{2, 3, 6, 7}, orientation) { // mirrored left to right
+		x = f64.Vec3{-x[0], -x[1], float64(width) - x[2]}
+	}
+	if slices.Contains([]int{3, 4, 7, 8}, orientation) { // mirrored top to bottom
+		y = f64.Vec3{-y[0], -y[1], float64(height) - y[2]}
+	}
+	out := image.NewRGBA(image.Rect(0, 0, width, height))
+	draw.Draw(out, out.Rect, image.White, image.Point{}, draw.Src)
+	// Unlike Scale, Transform needs no buffer, which would take hundreds of MiB for a large image.
+	boxFilter.Transform(out, f64.Aff3{x[0], x[1], x[2], y[0], y[1], y[2]}, source, from, draw.Over, nil)
+	return out
 }

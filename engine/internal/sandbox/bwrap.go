@@ -16,14 +16,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// usher is the first thing to run inside. It says that the sandbox stands, and starts the
-// command only on our word, so never without its limits and never after our death.
-const usher = `echo >&3 && read -r _ <&3 && exec "$@" 3>&-`
+// launcher is the first thing to run inside. It reports that the sandbox is set up, and starts
+// the command only when we answer. So the command never runs without its limits, or after we died.
+const launcher = `echo >&3 && read -r _ <&3 && exec "$@" 3>&-`
 
-// bubblewrap returns the command that sets up the sandbox. The usher talks through line, and
-// bubblewrap names its first process on info. The caller closes the command's ExtraFiles.
-func (s Spec) bubblewrap(line, info *os.File) (*exec.Cmd, error) {
-	cmd := &exec.Cmd{ExtraFiles: []*os.File{line, info}, Dir: "/", SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
+// bubblewrap returns the command that sets up the sandbox. The launcher talks through control, and
+// bubblewrap writes the id of its first process to info. The caller closes the command's ExtraFiles.
+func (s Spec) bubblewrap(control, info *os.File) (*exec.Cmd, error) {
+	cmd := &exec.Cmd{ExtraFiles: []*os.File{control, info}, Dir: "/", SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
 	// bubblewrap is process 1 inside, where its environment can be read.
 	cmd.Env = []string{}
 	var err error
@@ -71,11 +71,11 @@ func (s Spec) bubblewrap(line, info *os.File) (*exec.Cmd, error) {
 		options = append(options, "--perms", fmt.Sprintf("%04o", pin.Mode.Perm()), "--ro-bind-data", pass(pin.Content), insideWorkspace+"/"+name)
 	}
 	options = append(options, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/")
-	// It would end one option and begin another.
+	// A NUL would end one option and begin another.
 	if strings.ContainsRune(strings.Join(slices.Concat(options, s.Command), ""), 0) {
 		return cmd, errors.New("an argument, variable or path has a NUL character; leave it out")
 	}
-	cmd.Args = slices.Concat([]string{"bwrap", "--args", pass(strings.Join(options, "\x00") + "\x00"), "--", "/bin/sh", "-c", usher, "sandbox", program}, s.Command[1:])
+	cmd.Args = slices.Concat([]string{"bwrap", "--args", pass(strings.Join(options, "\x00") + "\x00"), "--", "/bin/sh", "-c", launcher, "sandbox", program}, s.Command[1:])
 	return cmd, err
 }
 

@@ -8,14 +8,14 @@ import (
 	"syscall"
 )
 
-// lifeline reads the id of a process group, and kills that group if its input then closes
-// without a further line, which our death brings about.
-const lifeline = `trap '' HUP INT TERM; read -r group && { read -r _ || kill -9 "-$group"; }`
+// reaperScript reads the id of a process group. It kills that group if its input then closes
+// without a further line, which happens when we die.
+const reaperScript = `trap '' HUP INT TERM; read -r group && { read -r _ || kill -9 "-$group"; }`
 
 // Leftovers says what becomes of the processes that a command leaves behind when it ends.
 type Leftovers bool
 
-// The two fates of leftovers.
+// What can be done with leftovers.
 const (
 	KillLeftovers  Leftovers = false
 	SpareLeftovers Leftovers = true
@@ -25,39 +25,39 @@ const (
 // prompt on. If we die before it ends, even by kill -9, its process group is killed. Call
 // wait once, in place of cmd.Wait.
 func StartOnHost(cmd *exec.Cmd, leftovers Leftovers) (wait func() error, err error) {
-	keeper := exec.Command("/bin/sh", "-c", lifeline)
-	keeper.Env, keeper.Dir, keeper.SysProcAttr = []string{}, "/", &syscall.SysProcAttr{Setsid: true}
-	line, err := keeper.StdinPipe()
+	reaper := exec.Command("/bin/sh", "-c", reaperScript)
+	reaper.Env, reaper.Dir, reaper.SysProcAttr = []string{}, "/", &syscall.SysProcAttr{Setsid: true}
+	control, err := reaper.StdinPipe()
 	if err == nil {
-		err = keeper.Start()
+		err = reaper.Start()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("nothing could be started to watch over it: %w", err)
 	}
-	// The signal covers the instant before the lifeline knows the group.
+	// The signal covers the instant before the reaper knows the group.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	started, exited := make(chan error), make(chan error, 1)
 	go onOwnThread(func() {
 		err := cmd.Start()
 		if err == nil {
-			fmt.Fprintln(line, cmd.Process.Pid)
+			fmt.Fprintln(control, cmd.Process.Pid)
 		}
 		if started <- err; err == nil {
 			exited <- cmd.Wait()
 		}
 	})
-	dismiss := func() {
-		_ = errors.Join(line.Close(), keeper.Wait()) // it fails if the group was empty
+	endReaper := func() {
+		_ = errors.Join(control.Close(), reaper.Wait()) // it fails if the group was empty
 	}
 	if err := <-started; err != nil {
-		dismiss()
+		endReaper()
 		return nil, err
 	}
 	return func() error {
-		defer dismiss()
+		defer endReaper()
 		err := <-exited
 		if leftovers == SpareLeftovers {
-			_, _ = io.WriteString(line, "\n") // a lifeline that has gone kills nothing either
+			_, _ = io.WriteString(control, "\n") // a reaper that has gone kills nothing either
 		}
 		return err
 	}, nil

@@ -16,13 +16,11 @@ import (
 )
 
 const (
-	setUpLimit = 20 * time.Second
-	// deathLimit is how long the kernel gets to end a sandbox's processes.
-	deathLimit    = 10 * time.Second
-	mostComplaint = 1024
+	setUpTimeout = 20 * time.Second
+	// killTimeout is how long the kernel gets to end a sandbox's processes.
+	killTimeout   = 10 * time.Second
+	maxStderrHead = 1024
 )
-
-var errKilled = errors.New("it was stopped")
 
 // A Process is a running sandbox.
 type Process struct {
@@ -41,26 +39,20 @@ func (p *Process) Wait() error {
 	return p.err
 }
 
-// Kill ends every process in the sandbox, and waits for that.
-func (p *Process) Kill() {
-	p.stop(errKilled)
-	<-p.done
-}
-
 // streams are a sandbox's standard files. Without out, both outputs go to err in order.
 type streams struct {
 	in       io.Reader
 	out, err io.Writer
 }
 
-// A complaint keeps the start of standard error, where bubblewrap says why it gave up.
-type complaint struct {
+// A stderrHead keeps the start of standard error, where bubblewrap says why it failed.
+type stderrHead struct {
 	text []byte
 	next io.Writer
 }
 
-func (c *complaint) Write(p []byte) (int, error) {
-	c.text = append(c.text, p[:min(len(p), mostComplaint-len(c.text))]...)
+func (c *stderrHead) Write(p []byte) (int, error) {
+	c.text = append(c.text, p[:min(len(p), maxStderrHead-len(c.text))]...)
 	return c.next.Write(p)
 }
 
@@ -71,18 +63,21 @@ func launch(ctx context.Context, spec Spec, std streams, pace time.Duration) (*P
 	if err != nil {
 		return nil, err
 	}
-	blocking := unix.SetNonblock(pair[0], true) // or it would take no deadline
-	line, theirLine := os.NewFile(uintptr(pair[0]), "usher"), os.NewFile(uintptr(pair[1]), "usher")
-	defer line.Close()
+	err = unix.SetNonblock(pair[0], true) // or closing it would not interrupt a read
+	control, theirControl := os.NewFile(uintptr(pair[0]), "launcher"), os.NewFile(uintptr(pair[1]), "launcher")
+	defer control.Close()
+	if err != nil {
+		return nil, errors.Join(err, theirControl.Close())
+	}
 	info, theirInfo, err := os.Pipe()
-	if err = errors.Join(err, blocking); err != nil {
-		return nil, errors.Join(err, theirLine.Close())
+	if err != nil {
+		return nil, errors.Join(err, theirControl.Close())
 	}
 	defer info.Close()
 
-	cmd, err := spec.bubblewrap(theirLine, theirInfo)
-	printed := &complaint{next: cmp.Or(std.err, io.Discard)}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = std.in, cmp.Or[io.Writer](std.out, printed), printed, deathLimit
+	cmd, err := spec.bubblewrap(theirControl, theirInfo)
+	printed := &stderrHead{next: cmp.Or(std.err, io.Discard)}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = std.in, cmp.Or[io.Writer](std.out, printed), printed, killTimeout
 	exited := make(chan error, 1)
 	if err == nil {
 		err = spawn(cmd, exited)
@@ -94,9 +89,9 @@ func launch(ctx context.Context, spec Spec, std streams, pace time.Duration) (*P
 		return nil, err
 	}
 
-	w, err := admit(ctx, line, info, spec)
+	w, err := startCommand(ctx, control, info, spec)
 	if err != nil {
-		line.Close()
+		control.Close()
 		_ = cmd.Process.Kill() // it has mostly ended by itself
 		<-exited               //nolint:errcheck // what it printed says more
 		if ctx.Err() != nil {
@@ -138,12 +133,12 @@ func spawn(cmd *exec.Cmd, exited chan<- error) error {
 	return <-started
 }
 
-// admit waits for the sandbox to stand, sets its limits and lets the usher go on.
-func admit(ctx context.Context, line, info *os.File, spec Spec) (*watchdog, error) {
-	ctx, cancel := context.WithTimeout(ctx, setUpLimit)
+// startCommand waits until the sandbox is set up, applies its limits, and tells the launcher to go on.
+func startCommand(ctx context.Context, control, info *os.File, spec Spec) (*watchdog, error) {
+	ctx, cancel := context.WithTimeout(ctx, setUpTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() {
-		line.Close()
+		control.Close()
 		info.Close()
 	})()
 	var first struct {
@@ -151,17 +146,17 @@ func admit(ctx context.Context, line, info *os.File, spec Spec) (*watchdog, erro
 	}
 	err := json.NewDecoder(info).Decode(&first)
 	if err == nil {
-		_, err = line.Read(make([]byte, 1))
+		_, err = control.Read(make([]byte, 1))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("bubblewrap ended, or took more than %s to start", setUpLimit)
+		return nil, fmt.Errorf("bubblewrap ended, or took more than %s to start", setUpTimeout)
 	}
 	w, err := newWatchdog(first.PID, spec)
 	if err != nil {
 		return nil, fmt.Errorf("its limits cannot be set: %w", err)
 	}
 	if err = ctx.Err(); err == nil {
-		_, err = line.WriteString("\n")
+		_, err = control.WriteString("\n")
 	}
 	if err != nil {
 		return nil, errors.Join(err, w.end())

@@ -3,7 +3,10 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"io"
 	"time"
+
+	"countersign/store"
 )
 
 // Code leaves this much of a disk free, or a quarter of a disk that is too small for that.
@@ -12,17 +15,16 @@ const reserveBytes, reserveFiles = 512 << 20, 20_000
 const (
 	// tightPace is how often the free room is read when little of it is left for the code.
 	tightPace = 2 * time.Millisecond
-	// measurePace is how often a workspace is measured when its disk shows no cause to.
+	// measurePace is how often a workspace is measured while its disk's free room gives no reason to.
 	measurePace = time.Second
 )
 
-// noise is what others may take from a disk that is within its reserve, before a command is blamed.
+// noise is how much other programs may take from a disk's reserve before the command is blamed.
 var noise = amount{bytes: 2 << 20, files: 64}
 
-// A quota holds a command to its limits on the disk. An ordinary user cannot ask the kernel
-// for one, so it is kept by watching. Reading a disk's free room is cheap but counts everyone's
-// writes; measuring the workspace is exact but slow. The first protects the reserve, and says
-// when the second is due.
+// A quota enforces a command's disk limits by polling, because an ordinary user cannot ask the
+// kernel for a quota. Reading a disk's free room is cheap but counts everyone's writes. Measuring
+// the workspace is exact but slow. So the first protects the reserve and says when the second is due.
 type quota struct {
 	dir    string
 	limits Limits
@@ -40,16 +42,17 @@ func checkReserve(dir string) (free, reserve amount, err error) {
 	}
 	reserve = amount{min(reserveBytes, whole.bytes/4), min(reserveFiles, whole.files/4)}
 	if free.bytes < reserve.bytes/4 || free.files < reserve.files/4 {
-		return free, reserve, &Unavailable{"the workspace's disk is nearly full, with " + describeFree(free, reserve), "Free some room on it."}
+		return free, reserve, diskFull(free, reserve)
 	}
 	return free, reserve, nil
 }
 
-func describeFree(free, reserve amount) string {
+func diskFull(free, reserve amount) error {
+	room := fmt.Sprintf("%d MB free", free.bytes>>20)
 	if free.files < reserve.files {
-		return fmt.Sprintf("room for %d more files", free.files)
+		room = fmt.Sprintf("room for %d more files", free.files)
 	}
-	return fmt.Sprintf("%d MB free", free.bytes>>20)
+	return &Unavailable{"the workspace's disk is nearly full, with " + room, "Free some room on it."}
 }
 
 // CheckRoom returns an [*Unavailable] if code could not add to the workspace as it is now.
@@ -59,7 +62,7 @@ func CheckRoom(ctx context.Context, spec Spec) error {
 	case err != nil:
 		return err
 	case q.free.bytes <= q.reserve.bytes && q.reserve.bytes > 0 || q.free.files < q.reserve.files:
-		return &Unavailable{"the workspace's disk is nearly full, with " + describeFree(q.free, q.reserve), "Free some room on it."}
+		return diskFull(q.free, q.reserve)
 	case q.used.bytes >= int64(q.limits.WorkspaceMB)<<20:
 		return &Unavailable{
 			fmt.Sprintf("the workspace holds %d MB, and its limit is %d MB", q.used.bytes>>20, q.limits.WorkspaceMB),
@@ -105,7 +108,7 @@ func (q *quota) largestFile() (int64, *Exceeded) {
 
 // watchDisk returns an error once the disk's reserve is being used up.
 func (q *quota) watchDisk(ctx context.Context) error {
-	for pace := tightPace; sleep(ctx, pace); {
+	for pace := tightPace; store.Sleep(ctx, pace); {
 		free, _, err := diskOf(q.dir)
 		if err != nil {
 			return fmt.Errorf("the room on its disk could not be read: %w", errNoWorkspace)
@@ -129,14 +132,14 @@ func (q *quota) watchDisk(ctx context.Context) error {
 func (q *quota) watchWorkspace(ctx context.Context) error {
 	// grown is as last measured, and freeThen the disk's free room at that time.
 	grown, freeThen, due := amount{}, q.free, time.Now().Add(measurePace)
-	for sleep(ctx, busyPace) {
+	for store.Sleep(ctx, busyPace) {
 		free, _, err := diskOf(q.dir)
 		if err != nil {
 			return nil //nolint:nilerr // watchDisk reports it
 		}
 		estimate := grown.plus(freeThen.minus(free))
 		// What others delete hides growth from the estimate, so it is not relied on for long.
-		if q.judge(estimate) == nil && time.Now().Before(due) {
+		if q.checkGrowth(estimate) == nil && time.Now().Before(due) {
 			continue
 		}
 		began := time.Now()
@@ -146,7 +149,7 @@ func (q *quota) watchWorkspace(ctx context.Context) error {
 				grown = used.minus(q.used)
 			}
 		}
-		if err := q.judge(grown); err != nil {
+		if err := q.checkGrowth(grown); err != nil {
 			return err
 		}
 		due = time.Now().Add(max(measurePace, 10*time.Since(began)))
@@ -154,7 +157,7 @@ func (q *quota) watchWorkspace(ctx context.Context) error {
 	return nil
 }
 
-func (q *quota) judge(grown amount) error {
+func (q *quota) checkGrowth(grown amount) error {
 	switch {
 	case grown.bytes > int64(q.limits.DiskMB)<<20:
 		return &Exceeded{Key: "disk_mb", Limit: fmt.Sprint(q.limits.DiskMB, " MB added to the workspace")}
@@ -166,14 +169,52 @@ func (q *quota) judge(grown amount) error {
 	return nil
 }
 
-// sleep reports whether the time has passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-		return false
-	case <-timer.C:
-		return true
+// fastestWriter is the highest rate of writing that we expect, in bytes a second. It decides
+// how soon the free room must be read again.
+const fastestWriter = 2 << 30
+
+// StartServer is [Start] for a program that runs for long, and so has no quota for one
+// command. It is stopped with an [*Exceeded] once its workspace's disk is losing its reserve.
+func StartServer(ctx context.Context, spec Spec, log io.Writer) (*Process, error) {
+	if spec.Workspace == "" {
+		return Start(ctx, spec, log)
 	}
+	q := &quota{dir: spec.Workspace}
+	var err error
+	if q.free, q.reserve, err = checkReserve(q.dir); err != nil {
+		return nil, err
+	}
+	p, err := Start(ctx, spec, log)
+	if err != nil {
+		return nil, err
+	}
+	watching, stop := context.WithCancel(context.Background())
+	go func() {
+		<-p.done
+		stop()
+	}()
+	go func() {
+		if q.awaitLowRoom(watching) {
+			p.stop(q.reserveReached())
+		}
+	}()
+	return p, nil
+}
+
+// awaitLowRoom reports whether the reserve is being used up before ctx ends. Unlike
+// [quota.watchDisk] it looks seldom while there is much room, as a server is mostly idle.
+func (q *quota) awaitLowRoom(ctx context.Context) bool {
+	for pace := busyPace; store.Sleep(ctx, pace); {
+		free, _, err := diskOf(q.dir)
+		lost := q.free.minus(free)
+		if err == nil && (free.bytes < q.reserve.bytes && lost.bytes > noise.bytes || free.files < q.reserve.files && lost.files > noise.files) {
+			return true
+		}
+		seconds := min(float64(free.bytes-q.reserve.bytes)/fastestWriter, 1)
+		pace = max(time.Duration(seconds*float64(time.Second)), busyPace)
+		if free.files < 5*q.reserve.files {
+			pace = busyPace
+		}
+	}
+	return false
 }

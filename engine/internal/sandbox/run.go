@@ -13,7 +13,7 @@ import (
 	"countersign/store/text"
 )
 
-// statusFileTooLarge is that of a process which the kernel ended for writing past its limit.
+// statusFileTooLarge is the exit status of a process which the kernel ended for writing past its limit.
 const statusFileTooLarge = 128 + int(unix.SIGXFSZ)
 
 // A Result is what a command left.
@@ -21,7 +21,7 @@ type Result struct {
 	// Started is false if nothing has run.
 	Started bool
 	// Output is both streams, in order. If they were too long to keep, it is their start, Tail
-	// is their end, and Omitted counts the bytes between. Beside an error, the last of the two
+	// is their end, and Omitted counts the bytes between. After an error, the last of the two
 	// may end in mid-word.
 	Output, Tail string
 	Omitted      int64
@@ -32,7 +32,7 @@ type Result struct {
 	Cramped *Exceeded
 }
 
-// Run runs a command without input to its end. An exit status is no error. Beside an error,
+// Run runs a command without input to its end. An exit status is not an error. With an error,
 // such as an [*Exceeded], the result has what was printed until then.
 func Run(ctx context.Context, spec Spec) (Result, error) {
 	spec.Limits = spec.Limits.orDefaults()
@@ -55,12 +55,12 @@ func Run(ctx context.Context, spec Spec) (Result, error) {
 	return result, err
 }
 
-// run runs each guard beside the command. A guard returns why the command must be stopped,
+// run runs each monitor alongside the command. A monitor returns why the command must be stopped,
 // or nil once its context has ended.
-func run(ctx context.Context, spec Spec, guards ...func(context.Context) error) (Result, error) {
+func run(ctx context.Context, spec Spec, monitors ...func(context.Context) error) (Result, error) {
 	limits := spec.Limits.orDefaults()
-	var guarding sync.WaitGroup
-	defer guarding.Wait()
+	var monitoring sync.WaitGroup
+	defer monitoring.Wait()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	ctx, cancel := context.WithTimeoutCause(ctx, limits.Time, &Exceeded{Key: "time", Limit: text.Duration(limits.Time)})
@@ -75,9 +75,9 @@ func run(ctx context.Context, spec Spec, guards ...func(context.Context) error) 
 			}
 		}()
 	}
-	for _, guard := range guards {
-		guarding.Go(func() {
-			if err := guard(ctx); err != nil {
+	for _, monitor := range monitors {
+		monitoring.Go(func() {
+			if err := monitor(ctx); err != nil {
 				stop(err)
 			}
 		})
@@ -92,4 +92,42 @@ func run(ctx context.Context, spec Spec, guards ...func(context.Context) error) 
 		result.Status, err = exit.ExitCode(), nil
 	}
 	return result, err
+}
+
+// floodFactor times output_kb is how much code may print before it is stopped. Reading an
+// endless flood would keep one of our cores busy until the time limit.
+const floodFactor = 100
+
+// A Capture keeps the start and the end of what is written to it, Room bytes together.
+type Capture struct {
+	Room int
+	// flooded, if set, is called for each write past floodFactor times Room.
+	flooded func()
+
+	head, tail []byte
+	total      int64
+}
+
+func (c *Capture) Write(p []byte) (int, error) {
+	n := min(len(p), c.Room/2-len(c.head))
+	c.head, c.tail = append(c.head, p[:n]...), append(c.tail, p[n:]...)
+	// Letting the tail grow to twice its share keeps the copying linear.
+	if len(c.tail) > c.Room {
+		c.tail = c.tail[:copy(c.tail, c.end())]
+	}
+	if c.total += int64(len(p)); c.flooded != nil && c.total > floodFactor*int64(c.Room) {
+		c.flooded()
+	}
+	return len(p), nil
+}
+
+func (c *Capture) end() []byte { return c.tail[max(0, len(c.tail)-c.Room/2):] }
+
+// Result returns what has been kept.
+func (c *Capture) Result() Result {
+	omitted := c.total - int64(len(c.head)+len(c.end()))
+	if omitted == 0 {
+		return Result{Started: true, Output: string(c.head) + string(c.tail)}
+	}
+	return Result{Started: true, Output: string(c.head), Omitted: omitted, Tail: string(c.end())}
 }

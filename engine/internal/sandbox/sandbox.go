@@ -2,7 +2,7 @@
 //
 // The code sees the system's programs, what its [Spec] names and nothing else. It starts
 // only once its limits are in place, and all its processes end with it or with us.
-// docs/guide/sandbox.md lists the guarantees. Of these, [StartOnHost] gives only the end with us.
+// docs/guide/sandbox.md lists the guarantees. Of these, [StartOnHost] gives only that the command ends when we do.
 package sandbox
 
 import (
@@ -38,7 +38,7 @@ type Spec struct {
 	// bubblewrap would follow one, nothing may change the workspace while such a sandbox starts.
 	Pins   map[string]Pin
 	Mounts map[string]string
-	// Started, if set, is called once the sandbox stands.
+	// Started, if set, is called once the sandbox is set up.
 	Started func()
 	// Network shares the host's network, with its names and certificates.
 	Network bool
@@ -60,7 +60,7 @@ func (u *Unavailable) Error() string {
 	return "the sandbox does not work: " + u.Cause + ". " + u.Remedy
 }
 
-// explain words what bubblewrap printed when it gave up.
+// explain turns what bubblewrap printed when it failed into a cause and a remedy.
 func explain(printed string) *Unavailable {
 	u := &Unavailable{Cause: strings.TrimSuffix(strings.Join(strings.Fields(printed), " "), ".")}
 	switch has := func(part string) bool { return strings.Contains(printed, part) }; {
@@ -94,8 +94,8 @@ func Probe(ctx context.Context, spec Spec) error {
 	return err
 }
 
-// Start starts a program that lives until it exits, ctx ends, it is killed or it passes a
-// limit. The caller closes Stdin and Stdout. stderr may be nil, and must not block.
+// Start starts a program that runs until it exits, ctx ends or it exceeds a limit.
+// The caller closes Stdin and Stdout. stderr may be nil, and must not block.
 func Start(ctx context.Context, spec Spec, stderr io.Writer) (*Process, error) {
 	theirIn, ourIn, err := os.Pipe()
 	if err != nil {

@@ -82,7 +82,7 @@ func find(name string) (string, error) {
 	return "", fmt.Errorf("there is no program %s; install it, or give its absolute path", name)
 }
 
-// view returns bubblewrap's options for the file system, but for the last step that seals it.
+// view returns bubblewrap's options for the file system, except the last, which make it read-only.
 func (s Spec) view(program string) ([]string, error) {
 	size := strconv.Itoa(s.Limits.MemoryMB << 20 / 4)
 	options := []string{"--proc", "/proc", "--dev", "/dev", "--size", size, "--tmpfs", "/dev/shm", "--size", size, "--tmpfs", "/tmp"}
@@ -109,7 +109,7 @@ func (s Spec) view(program string) ([]string, error) {
 	if err != nil {
 		return nil, errNoWorkspace
 	}
-	// A cover would not do here, as code could move the folders above it.
+	// Hiding those paths would not be enough, as code could move the folders above them.
 	if slices.ContainsFunc(append(hidden, "/usr", "/etc"), func(path string) bool { return Within(path, workspace) }) {
 		return nil, &Unavailable{"the workspace holds the home, a credential, another agent's files or the system's", ownFolder}
 	}
@@ -123,8 +123,8 @@ func (s Spec) view(program string) ([]string, error) {
 	return options, nil
 }
 
-// mounts shows each path that exists at its real place, with a symlink for any other name,
-// and covers what is hidden. The deepest rule for a path holds.
+// mounts returns the options that show each existing path at its real place, with a symlink for
+// any other name, and that cover the hidden paths. The deepest rule for a path wins.
 func mounts(shown, hidden []string) (options []string) {
 	visible, aliases := map[string]bool{}, map[string]string{}
 	for _, path := range shown {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,8 +25,8 @@ const (
 	mostOpenFiles  = 4096
 )
 
-// A watchdog holds a sandbox to its limits on memory and processes. Resource limits cannot:
-// that on memory is for each process, and that on processes does not bind root.
+// A watchdog enforces a sandbox's limits on memory and processes. Resource limits cannot do
+// that: the one on memory is per process, and the one on processes does not apply to root.
 type watchdog struct {
 	limits Limits
 	// first is a pidfd of the sandbox's process 1, with which all others end.
@@ -35,7 +36,7 @@ type watchdog struct {
 	pins pinWatch
 }
 
-// newWatchdog takes charge of a sandbox whose usher is waiting.
+// newWatchdog takes charge of a sandbox whose launcher is waiting.
 func newWatchdog(first int, spec Spec) (*watchdog, error) {
 	pidfd, err := unix.PidfdOpen(first, 0)
 	if err != nil {
@@ -43,7 +44,7 @@ func newWatchdog(first int, spec Spec) (*watchdog, error) {
 	}
 	w := &watchdog{limits: spec.Limits, first: pidfd}
 	if w.proc, err = os.OpenRoot(fmt.Sprintf("/proc/%d/root/proc", first)); err == nil {
-		err = restrain(first, spec)
+		err = setResourceLimits(first, spec)
 	}
 	if err == nil {
 		w.pins, err = watchPins(first, spec.Pins)
@@ -54,32 +55,36 @@ func newWatchdog(first int, spec Spec) (*watchdog, error) {
 	return w, nil
 }
 
-// restrain limits process 1 and its child, the usher. The first counts too, as code could
-// take it over.
-func restrain(first int, spec Spec) error {
+// setResourceLimits limits process 1 and its child, the launcher. Process 1 is limited too,
+// because code could take it over.
+func setResourceLimits(first int, spec Spec) error {
 	fileBytes := int64(spec.Limits.FileMB) << 20
 	if spec.fileBytes != nil {
 		fileBytes = *spec.fileBytes
 	}
-	usher, err := childOf(first)
+	launcher, err := childOf(first)
 	if err != nil {
 		return err
 	}
-	for _, pid := range []int{first, usher} {
+	for _, pid := range []int{first, launcher} {
 		for resource, most := range map[int]uint64{
 			unix.RLIMIT_FSIZE: uint64(fileBytes), unix.RLIMIT_NPROC: uint64(spec.Limits.Processes + spareProcesses),
 			unix.RLIMIT_NOFILE: mostOpenFiles, unix.RLIMIT_CORE: 0,
 		} {
 			var ours unix.Rlimit
-			err = errors.Join(err, unix.Prlimit(pid, resource, nil, &ours))
+			if err := unix.Prlimit(pid, resource, nil, &ours); err != nil {
+				return err
+			}
 			most = min(most, ours.Max)
-			err = errors.Join(err, unix.Prlimit(pid, resource, &unix.Rlimit{Cur: most, Max: most}, nil))
+			if err := unix.Prlimit(pid, resource, &unix.Rlimit{Cur: most, Max: most}, nil); err != nil {
+				return err
+			}
 		}
 		yieldCPU(pid)
 		// This only helps us to outlive the code if the host runs out of memory.
 		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("1000"), 0)
 	}
-	return err
+	return nil
 }
 
 // childOf searches /proc, as not every kernel lists a process's children.
@@ -182,13 +187,70 @@ func (w *watchdog) end() error {
 		defer w.proc.Close()
 	}
 	_ = unix.PidfdSendSignal(w.first, unix.SIGKILL, nil, 0) // it may have ended already
-	left := unix.NsecToTimespec(deathLimit.Nanoseconds())
+	left := unix.NsecToTimespec(killTimeout.Nanoseconds())
 	for {
 		switch n, err := unix.Ppoll([]unix.PollFd{{Fd: int32(w.first), Events: unix.POLLIN}}, &left, nil); {
 		case n > 0:
 			return nil
 		case !errors.Is(err, unix.EINTR):
-			return fmt.Errorf("its processes were killed, but some had not ended after %s", deathLimit)
+			return fmt.Errorf("its processes were killed, but some had not ended after %s", killTimeout)
 		}
 	}
+}
+
+// Code runs at this niceness, and at the highest where it shares our only core.
+const niceness, nicenessOnOneCore = 10, 19
+
+// yieldCPU keeps a process and its children off one of our cores. Niceness alone is not enough:
+// hundreds of processes outweigh us at any niceness, and a kernel that schedules by session ignores it.
+func yieldCPU(pid int) {
+	nice := nicenessOnOneCore
+	var cores unix.CPUSet
+	if unix.SchedGetaffinity(pid, &cores) == nil && cores.Count() > 1 {
+		first := 0
+		for !cores.IsSet(first) {
+			first++
+		}
+		cores.Clear(first)
+		if unix.SchedSetaffinity(pid, &cores) == nil {
+			nice = niceness
+		}
+	}
+	_ = unix.Setpriority(unix.PRIO_PROCESS, pid, nice) // it fails if we are nicer than that ourselves
+}
+
+// A Pin is the content that code finds at a path in the workspace, whatever the file there holds.
+type Pin struct {
+	Content string
+	Mode    fs.FileMode
+}
+
+// A pinWatch notices when a pin is no longer mounted. The kernel drops a mount when a program
+// outside the sandbox renames another file over the one below it.
+type pinWatch struct {
+	workspace string
+	mounted   map[string]fs.FileInfo
+}
+
+// watchPins looks at the pins as the sandbox's process 1 sees them.
+func watchPins(first int, pins map[string]Pin) (pinWatch, error) {
+	w := pinWatch{fmt.Sprintf("/proc/%d/root%s", first, insideWorkspace), map[string]fs.FileInfo{}}
+	for name := range pins {
+		info, err := os.Lstat(filepath.Join(w.workspace, name))
+		if err != nil {
+			return w, err
+		}
+		w.mounted[name] = info
+	}
+	return w, nil
+}
+
+func (w pinWatch) check() error {
+	for name, mounted := range w.mounted {
+		// A file that is missing cannot run.
+		if now, err := os.Lstat(filepath.Join(w.workspace, name)); err == nil && !os.SameFile(mounted, now) {
+			return &Exceeded{Limit: "a file that it runs was replaced"}
+		}
+	}
+	return nil
 }

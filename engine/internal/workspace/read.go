@@ -35,7 +35,7 @@ func (f *Folder) ReadFile(name string, limit int64) ([]byte, error) {
 	defer file.Close()
 	data, err := io.ReadAll(Limit(file, limit))
 	if err != nil {
-		return nil, explain(name, err)
+		return nil, Explain(name, err)
 	}
 	return data, nil
 }
@@ -67,7 +67,7 @@ func (f *Folder) OpenFile(name string) (File, fs.FileInfo, error) {
 	}
 	file, err := f.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
-		return File{}, nil, explain(name, err)
+		return File{}, nil, Explain(name, err)
 	}
 	info, err = file.Stat()
 	if err = checkFile(name, info, err); err != nil {
@@ -77,11 +77,11 @@ func (f *Folder) OpenFile(name string) (File, fs.FileInfo, error) {
 	return File{file}, info, nil
 }
 
-// checkFile judges the outcome of a stat of name.
+// checkFile takes the result of a stat of name, and refuses anything but a regular file with one link.
 func checkFile(name string, info fs.FileInfo, err error) error {
 	switch {
 	case err != nil:
-		return explain(name, err)
+		return Explain(name, err)
 	case info.IsDir():
 		return fmt.Errorf("%s is a folder; name a file in it", Show(name))
 	case !info.Mode().IsRegular():
@@ -98,12 +98,12 @@ func checkFile(name string, info fs.FileInfo, err error) error {
 func (f *Folder) List(name string, limit int) (entries []fs.FileInfo, more bool, err error) {
 	dir, err := f.openFolder(name)
 	if err != nil {
-		return nil, false, explain(name, err)
+		return nil, false, Explain(name, err)
 	}
 	defer dir.Close()
 	names, err := dir.Readdirnames(limit + 1)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, false, explain(name, err)
+		return nil, false, Explain(name, err)
 	}
 	slices.Sort(names)
 	for _, entry := range names[:min(limit, len(names))] {
@@ -112,7 +112,7 @@ func (f *Folder) List(name string, limit int) (entries []fs.FileInfo, more bool,
 			continue
 		}
 		if err != nil {
-			return nil, false, explain(name, err)
+			return nil, false, Explain(name, err)
 		}
 		entries = append(entries, info)
 	}

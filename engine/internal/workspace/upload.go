@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ import (
 // Uploads is the folder, in a workspace, of the files that people sent.
 const Uploads = "uploads"
 
-// PrivateUploads is where tools show [tool.Call.Private]. It is no folder of the workspace.
+// PrivateUploads is where tools show [tool.Call.Private]. It is not a real folder in the workspace.
 const PrivateUploads = Uploads + "/private"
 
 // MaxUploadBytes is what Telegram lets a bot fetch.
@@ -139,12 +140,5 @@ func safeName(name string) (stem, ext string) {
 	if ext = filepath.Ext(name); len(ext) > maxExtBytes {
 		ext = ""
 	}
-	stem = strings.TrimSuffix(name, ext)
-	if len(stem) > maxStemBytes {
-		stem = text.Clip(stem, maxStemBytes)
-	}
-	if stem == "" {
-		stem = "file"
-	}
-	return stem, ext
+	return cmp.Or(text.Clip(strings.TrimSuffix(name, ext), maxStemBytes), "file"), ext
 }

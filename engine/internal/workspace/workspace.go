@@ -8,16 +8,22 @@ package workspace
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
 	"syscall"
+	"unicode"
 	"unicode/utf8"
 
+	"golang.org/x/text/unicode/norm"
+
 	"countersign/engine/tool"
+	"countersign/store/text"
 )
 
 const (
@@ -53,7 +59,7 @@ func Open(dir string) (*Folder, error) {
 }
 
 func openRoot(dir string) (*os.Root, error) {
-	// To make an agent's own folder would add an agent under the name that one has just given up.
+	// Creating a missing agent folder would bring back an agent that was just renamed or removed.
 	for above := filepath.Dir(dir); isMissing(above); above = filepath.Dir(above) {
 		if filepath.Base(filepath.Dir(above)) == "agents" {
 			return nil, errors.New("it has been moved or removed")
@@ -115,7 +121,7 @@ func (f *Folder) Resolve(path string) (string, error) {
 				return "", err
 			}
 		case err != nil:
-			return "", explain(next, err)
+			return "", Explain(next, err)
 		case filepath.IsAbs(target):
 			return "", errOutside
 		case links == maxLinks:
@@ -137,8 +143,8 @@ func Show(name string) string {
 	return name
 }
 
-// explain words a failure of the system about name.
-func explain(name string, err error) error {
+// Explain turns a system error about name into one that holds no path of the host.
+func Explain(name string, err error) error {
 	if errors.Is(err, syscall.ENOTDIR) {
 		return fmt.Errorf("%s: a part of this path is a file where a folder is needed; use another path", Show(name))
 	}
@@ -156,4 +162,62 @@ func cause(err error) error {
 			return err
 		}
 	}
+}
+
+// Root returns the folder's handle, for code that must see folders and symlinks as they are.
+// It is confined too, but its errors need [Explain].
+func (f *Folder) Root() *os.Root { return f.root }
+
+// maxSearched is how many entries of a folder are searched for the spelling of a name.
+const maxSearched = 200_000
+
+// asStored returns name with its last part spelled as its folder stores it. On a file system that
+// ignores letter case, another spelling would otherwise escape the file's taint mark.
+func asStored(in fs.FS, name string) (string, error) {
+	folder, base := path.Dir(name), path.Base(name)
+	if !hasTwin(in, folder, base) {
+		return name, nil
+	}
+	dir, err := in.Open(folder)
+	if err != nil {
+		return "", Explain(folder, err)
+	}
+	defer dir.Close()
+	entries, err := dir.(fs.ReadDirFile).ReadDir(maxSearched + 1)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return "", Explain(folder, err)
+	}
+	stored, folded := base, text.Fold(base)
+	for _, entry := range entries {
+		if entry.Name() == base {
+			return name, nil
+		}
+		if text.Fold(entry.Name()) == folded {
+			stored = entry.Name()
+		}
+	}
+	if len(entries) > maxSearched && stored == base {
+		return "", fmt.Errorf("%s has over %d entries, too many to search for a name; ask the operator to split it", Show(folder), maxSearched)
+	}
+	return path.Join(folder, stored), nil
+}
+
+// hasTwin reports whether base exists, and another spelling of it does too.
+func hasTwin(in fs.FS, folder, base string) bool {
+	exists := func(base string) bool {
+		_, err := fs.Lstat(in, path.Join(folder, base))
+		return err == nil
+	}
+	otherCase := strings.Map(func(r rune) rune {
+		if unicode.IsUpper(r) {
+			return unicode.ToLower(r)
+		}
+		return unicode.ToUpper(r)
+	}, base)
+	for _, twin := range []string{otherCase, norm.NFC.String(base), norm.NFD.String(base)} {
+		if twin != base && exists(twin) {
+			return exists(base)
+		}
+	}
+	return false
 }

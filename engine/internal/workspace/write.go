@@ -28,16 +28,16 @@ func (f *Folder) Create(name string, r io.Reader, mode fs.FileMode) error {
 // Remove deletes the file name for good.
 func (f *Folder) Remove(name string) error {
 	if err := f.root.Remove(name); err != nil {
-		return explain(name, err)
+		return Explain(name, err)
 	}
-	return f.syncParents(name)
+	return f.Sync(name)
 }
 
 // write fills a temporary file beside name and has publish give it its name.
 func (f *Folder) write(name string, r io.Reader, mode fs.FileMode, publish func(temp, name string) error) error {
 	parent := filepath.Dir(name)
 	if err := f.root.MkdirAll(parent, folderMode); err != nil {
-		return explain(parent, err)
+		return Explain(parent, err)
 	}
 	temp := filepath.Join(parent, ".partial-"+rand.Text())
 	err := f.fill(temp, r, mode)
@@ -46,9 +46,9 @@ func (f *Folder) write(name string, r io.Reader, mode fs.FileMode, publish func(
 	}
 	if err != nil {
 		_ = f.root.Remove(temp) // the first error is the one to report
-		return explain(name, err)
+		return Explain(name, err)
 	}
-	return f.syncParents(name)
+	return f.Sync(name)
 }
 
 func (f *Folder) fill(temp string, r io.Reader, mode fs.FileMode) error {
@@ -86,8 +86,8 @@ func (f *Folder) renameNew(temp, name string) error {
 	return f.root.Remove(temp)
 }
 
-// syncParents makes a change to name durable. Any of its parents may be new.
-func (f *Folder) syncParents(name string) error {
+// Sync makes a change to name durable. Any of its parents may be new.
+func (f *Folder) Sync(name string) error {
 	for parent := name; parent != "."; {
 		parent = filepath.Dir(parent)
 		dir, err := f.openFolder(parent)

@@ -28,8 +28,8 @@ type Folders struct {
 // A Snapshot is where the workspaces are at one moment, as a link can change at any time.
 type Snapshot struct {
 	agents string
-	// owners and ownersByID name whose each workspace is, by its real path and by its inode.
-	// The first finds one that is not made yet, and the second one that is mounted twice.
+	// owners and ownersByID give each workspace's owner, by its real path and by its inode. The
+	// first finds a workspace that does not exist yet, and the second one that is mounted twice.
 	owners     map[string]string
 	ownersByID map[fileID]string
 }
@@ -41,7 +41,7 @@ func idOf(info fs.FileInfo) fileID {
 	return fileID{stat.Dev, stat.Ino}
 }
 
-// Now looks at each workspace once.
+// Now takes a snapshot of the workspaces.
 func (f Folders) Now() Snapshot {
 	s := Snapshot{owners: map[string]string{}, ownersByID: map[fileID]string{}}
 	add := func(path, owner string) {
@@ -64,9 +64,9 @@ func (f Folders) Now() Snapshot {
 	return s
 }
 
-// Owner names whose workspace an absolute path leads into or through, or is empty.
+// Owner returns the owner of the workspace that an absolute path leads into or through, or "".
 func (s Snapshot) Owner(path string) (owner string) {
-	trace(path, func(step string) {
+	Trace(path, func(step string, _ bool) {
 		if owner == "" {
 			owner = s.ownerOfFolder(step)
 		}
@@ -87,7 +87,7 @@ func (s Snapshot) ownerOfFolder(path string) string {
 	return ""
 }
 
-// ownerOfHardLink names whose workspace has the file under another name, or is empty.
+// ownerOfHardLink returns the owner of a workspace that has the file under another name, or "".
 func (s Snapshot) ownerOfHardLink(path string) (owner string) {
 	file, err := os.Stat(path)
 	if err != nil || !file.Mode().IsRegular() || strings.HasPrefix(Real(path), "/usr/") {
@@ -122,17 +122,19 @@ func walk(path string, visit func(path string, info fs.FileInfo)) bool {
 }
 
 // Real returns where an absolute path leads, or will once it is made.
-func Real(path string) string { return trace(path, func(string) {}) }
+func Real(path string) string { return Trace(path, func(string, bool) {}) }
 
-// trace follows a path as the kernel does, and visits the real place of each step.
-func trace(path string, visit func(step string)) (end string) {
+// Trace follows an absolute path as the kernel does, and returns where it ends. It visits the
+// real path of each step, and says whether that is a symlink that it follows.
+func Trace(path string, visit func(step string, isLink bool)) (end string) {
 	end = "/"
 	for rest, links := strings.Split(path, "/"), 0; len(rest) > 0; {
 		next := filepath.Join(end, rest[0])
 		rest = rest[1:]
-		visit(next)
 		target, err := os.Readlink(next)
-		if err != nil || links == mostLinks {
+		isLink := err == nil && links < mostLinks
+		visit(next, isLink)
+		if !isLink {
 			end = next
 			continue
 		}

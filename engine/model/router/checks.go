@@ -12,49 +12,49 @@ import (
 	"countersign/store/health"
 )
 
-// Checks reports each agent for which another model works than the wanted one.
+// Checks reports each agent that uses a different model from the one in the settings.
 func (w Wanted) Checks(q store.Querier) []health.Result {
-	var findings []health.Result
+	var results []health.Result
 	for _, a := range w.Agents {
 		check, wanted := "lineup:"+a.ID, w.of(a)
 		r, known, err := loadRecord(q, a.ID)
 		switch {
 		case err != nil:
-			findings = append(findings, health.Unreadable(check, err))
+			results = append(results, health.Unreadable(check, err))
 		case !known || identity(r.config) == identity(wanted):
 		case r.refused == identity(wanted):
-			findings = append(findings, health.Failure(check, a.ID+" still uses "+r.config.Name+", as "+r.refused+" failed its probe: "+r.cause,
+			results = append(results, health.Failure(check, a.ID+" still uses "+r.config.Name+", as "+r.refused+" failed its probe: "+r.cause,
 				"Mend the cause and send the service SIGHUP to probe again, or set the model back."))
 		default:
-			findings = append(findings, health.Warning(check, a.ID+" uses "+identity(r.config)+" until "+identity(wanted)+" has passed its probe.",
+			results = append(results, health.Warning(check, a.ID+" uses "+identity(r.config)+" until "+identity(wanted)+" has passed its probe.",
 				"Let the service run; it probes a changed model by itself."))
 		}
 	}
-	return findings
+	return results
 }
 
 // ServerChecks asks the model server about the key, and about every wanted model, fallback
 // and summary model. None of its requests is billed.
 func (w Wanted) ServerChecks(ctx context.Context) []health.Result {
-	var needed, spare []string
-	var unheeded []health.Result
+	var needed, optional []string
+	var warnings []health.Result
 	for _, a := range w.Agents {
 		if a.Network.DataCollection == "deny" && !w.Model.IsOpenRouter() {
-			unheeded = append(unheeded, health.Warning("network:"+a.ID, "Its data_collection has no effect, as only OpenRouter is told of it.",
+			warnings = append(warnings, health.Warning("network:"+a.ID, "Its data_collection has no effect, as only OpenRouter is told of it.",
 				`Remove the setting, or set model.profile = "openrouter" if the server passes requests on to OpenRouter.`))
 		}
-		needed, spare = append(needed, w.of(a).Name), append(spare, a.FallbackModels...)
+		needed, optional = append(needed, w.of(a).Name), append(optional, a.FallbackModels...)
 		if a.SummaryModel != "" {
-			spare = append(spare, a.SummaryModel)
+			optional = append(optional, a.SummaryModel)
 		}
 	}
 	if len(needed) == 0 {
 		needed = []string{w.Model.Name}
 	}
-	spare = slices.DeleteFunc(spare, func(name string) bool { return slices.Contains(needed, name) })
+	optional = slices.DeleteFunc(optional, func(name string) bool { return slices.Contains(needed, name) })
 	slices.Sort(needed)
-	slices.Sort(spare)
-	return append(model.Checks(ctx, w.Model, slices.Compact(needed), slices.Compact(spare)), unheeded...)
+	slices.Sort(optional)
+	return append(model.Checks(ctx, w.Model, slices.Compact(needed), slices.Compact(optional)), warnings...)
 }
 
 // ProbeChecks sends each wanted model one small request, which is billed. Scrub is as in [model.Request].
@@ -70,17 +70,17 @@ func (w Wanted) ProbeChecks(ctx context.Context, scrub func(string) string) []he
 	if len(configs) == 0 {
 		configs = append(configs, w.Model)
 	}
-	findings := make([]health.Result, len(configs))
+	results := make([]health.Result, len(configs))
 	var probes sync.WaitGroup
 	for i, c := range configs {
-		probes.Go(func() { findings[i] = judgeProbe("probe:"+c.Name, Probe(ctx, c, scrub)) })
+		probes.Go(func() { results[i] = probeResult("probe:"+c.Name, Probe(ctx, c, scrub)) })
 	}
 	probes.Wait()
-	return findings
+	return results
 }
 
-func judgeProbe(check string, verdict error) health.Result {
-	if verdict == nil || errors.Is(verdict, ErrUnpriced) { // the catalogue's row tells of the price
+func probeResult(check string, verdict error) health.Result {
+	if verdict == nil || errors.Is(verdict, ErrUnpriced) { // the check of the catalogue reports the price
 		return health.Good(check, "It answers, and calls a tool.")
 	}
 	if failure, ok := errors.AsType[*model.Error](verdict); ok {

@@ -42,7 +42,7 @@ func TestTheRepeatWithoutImagesNeedsTheMetersLeave(t *testing.T) {
 	assert.Equal(t, []model.Usage{{CostNano: 300_000_000, CostKnown: true}}, meter.charged)
 }
 
-func TestAProbeThatACrashCutOffIsBookedOnce(t *testing.T) {
+func TestAProbeThatACrashCutOffIsChargedOnce(t *testing.T) {
 	w := newWorld(t)
 	storetest.Write(t, w.db, func(tx *store.Tx) error {
 		_, err := budget.Claim{Run: budget.Probe, Agent: "ops", Day: "2000-01-01", Nano: 7}.Reserve(tx, nil)

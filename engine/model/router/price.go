@@ -21,32 +21,32 @@ const (
 	catalogueTimeout = 10 * time.Second
 )
 
-// The engine finds a price by a type assertion, and would take a seat without one for free.
+// The engine finds a price by a type assertion, and would treat a route without one as free.
 var _ budget.Priced = (*route)(nil)
 
-// Rate returns the dearest price among the seat's model, its fallbacks and its summariser.
-func (s *route) Rate(ctx context.Context) budget.Rate {
-	return s.RateOf(ctx, append([]string{"", s.summariser}, s.fallbacks...)...)
+// Rate returns the highest price among the route's model, its fallbacks and its summariser.
+func (rt *route) Rate(ctx context.Context) budget.Rate {
+	return rt.RateOf(ctx, append([]string{"", rt.summariser}, rt.fallbacks...)...)
 }
 
-// RateOf returns the dearest price among models at the seat's server. An empty name is its own.
-func (s *route) RateOf(ctx context.Context, names ...string) (dearest budget.Rate) {
-	if rate, set := configuredRate(s.config); set {
+// RateOf returns the highest price among models at the route's server. An empty name means the route's own model.
+func (rt *route) RateOf(ctx context.Context, names ...string) (highest budget.Rate) {
+	if rate, set := configuredRate(rt.config); set {
 		return rate
 	}
 	for _, name := range names {
-		name = cmp.Or(name, s.config.Name)
-		rate, err := s.listedRate(ctx, name)
+		name = cmp.Or(name, rt.config.Name)
+		rate, err := rt.listedRate(ctx, name)
 		if err != nil && ctx.Err() == nil {
 			slog.Error("a model's price could not be stored", "model", name, "error", err)
 		}
-		dearest = budget.Rate{
-			Input: max(dearest.Input, rate.Input), Output: max(dearest.Output, rate.Output),
-			PerImage: max(dearest.PerImage, rate.PerImage), PerRequest: max(dearest.PerRequest, rate.PerRequest),
-			Guessed: dearest.Guessed || rate.Guessed,
+		highest = budget.Rate{
+			Input: max(highest.Input, rate.Input), Output: max(highest.Output, rate.Output),
+			PerImage: max(highest.PerImage, rate.PerImage), PerRequest: max(highest.PerRequest, rate.PerRequest),
+			Guessed: highest.Guessed || rate.Guessed,
 		}
 	}
-	return dearest
+	return highest
 }
 
 // configuredRate returns the price that the settings give, if they give one.
@@ -80,19 +80,19 @@ func (c cachedRate) fresh() bool {
 	return time.Since(c.checkedAt) < priceLifetime
 }
 
-// listedRate keeps an old price while the catalogue cannot be had, and guesses high
-// where there has never been one. It always returns a rate that can be used.
-func (s *route) listedRate(ctx context.Context, name string) (budget.Rate, error) {
-	key := name + " at " + server(s.config)
+// listedRate returns the cached or catalogue price. If the catalogue cannot be reached it keeps
+// the old price, or guesses high if there is none. The rate is usable even with an error.
+func (rt *route) listedRate(ctx context.Context, name string) (budget.Rate, error) {
+	key := name + " at " + server(rt.config)
 	load := func() (cachedRate, bool, error) {
-		return store.Maybe(s.lineup.db, func(c *cachedRate) []any {
+		return store.Maybe(rt.router.db, func(c *cachedRate) []any {
 			return []any{&c.Input, &c.Output, &c.PerImage, &c.PerRequest, &c.Guessed, &c.checkedAt}
 		}, `SELECT input, output, per_image, per_request, guessed, checked_at FROM model_prices WHERE model = ?`, key)
 	}
 	cached, known, err := load()
 	if err == nil && !cached.fresh() {
-		s.lineup.pricing.Lock()
-		defer s.lineup.pricing.Unlock()
+		rt.router.pricing.Lock()
+		defer rt.router.pricing.Unlock()
 		cached, known, err = load()
 	}
 	if !known {
@@ -101,11 +101,11 @@ func (s *route) listedRate(ctx context.Context, name string) (budget.Rate, error
 	if err != nil || cached.fresh() {
 		return cached.Rate, err
 	}
-	rate, listed := lookUpRate(ctx, s.client, name)
+	rate, listed := lookUpRate(ctx, rt.client, name)
 	if !listed {
 		rate = cached.Rate
 	}
-	return rate, s.lineup.db.Write(ctx, func(tx *store.Tx) error {
+	return rate, rt.router.db.Write(ctx, func(tx *store.Tx) error {
 		err := tx.Exec(`INSERT OR REPLACE INTO model_prices (model, input, output, per_image, per_request, guessed, checked_at)
 			VALUES (?, ?, ?, ?, ?, ?, ?)`, tx.Scrub(key), rate.Input, rate.Output, rate.PerImage, rate.PerRequest, rate.Guessed, tx.Now)
 		if err != nil || known || !rate.Guessed {
@@ -113,6 +113,6 @@ func (s *route) listedRate(ctx context.Context, name string) (budget.Rate, error
 		}
 		text := fmt.Sprintf("⚠️ The price of the model %s is unknown, so the budget counts it at $%g and $%g per million tokens in and out, "+
 			"unless the server reports a cost. Set free = true or a price table under [model].", name, rate.Input, rate.Output)
-		return s.lineup.outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(text)})
+		return rt.router.outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(text)})
 	})
 }

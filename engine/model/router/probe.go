@@ -13,6 +13,8 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
+	"countersign/engine/budget"
+	"countersign/engine/internal/workflow"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
@@ -76,46 +78,46 @@ func probe(ctx context.Context, c model.Config, request model.Request) error {
 var ErrUnpriced error = &model.Error{Kind: model.Rejected, Cause: "Its price is unknown.", Remedy: "Set free = true or a price table under [model]."}
 
 func unavailable(err error) bool {
-	var failure *model.Error
-	return errors.As(err, &failure) && failure.Kind == model.Unavailable
+	failure, ok := errors.AsType[*model.Error](err)
+	return ok && failure.Kind == model.Unavailable
 }
 
 // Run probes the models that wait to take over, until ctx ends.
-func (l *Router) Run(ctx context.Context) {
-	l.db.Work(ctx, topic, func(ctx context.Context) (time.Time, error) {
-		if err := l.bookInterruptedProbe(ctx); err != nil {
+func (r *Router) Run(ctx context.Context) {
+	r.db.Work(ctx, topic, func(ctx context.Context) (time.Time, error) {
+		if err := r.chargeInterruptedProbe(ctx); err != nil {
 			return time.Time{}, err
 		}
 		for {
-			candidate, due, next := l.nextCandidate()
+			candidate, due, next := r.nextCandidate()
 			if !due {
 				return next, nil
 			}
-			verdict, err := l.probeWithinBudget(ctx, candidate)
+			verdict, err := r.probeWithinBudget(ctx, candidate)
 			if err := cmp.Or(ctx.Err(), err); err != nil {
 				return next, err
 			}
-			if err := l.settle(ctx, candidate.config, verdict); err != nil {
+			if err := r.settle(ctx, candidate.config, verdict); err != nil {
 				return next, err
 			}
 		}
 	})
 }
 
-// A candidate is a model that waits for its probe, which is booked to the first agent that wants it.
+// A candidate is a model that waits for its probe, which is charged to the first agent that wants it.
 type candidate struct {
 	config   model.Config
 	agent    string
 	registry *agent.Registry
 }
 
-func (l *Router) nextCandidate() (c candidate, due bool, next time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, a := range l.wanted.Agents {
-		at := l.waiting[a.ID]
+func (r *Router) nextCandidate() (c candidate, due bool, next time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, a := range r.wanted.Agents {
+		at := r.waiting[a.ID]
 		if !at.IsZero() && !at.After(time.Now()) {
-			return candidate{config: l.wanted.of(a), agent: a.ID, registry: l.wanted.Registry}, true, next
+			return candidate{config: r.wanted.of(a), agent: a.ID, registry: r.wanted.Registry}, true, next
 		}
 		next = store.Earliest(next, at)
 	}
@@ -123,16 +125,16 @@ func (l *Router) nextCandidate() (c candidate, due bool, next time.Time) {
 }
 
 // settle applies one probe to every agent that still wants exactly that model.
-func (l *Router) settle(ctx context.Context, candidate model.Config, verdict error) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	agents := slices.DeleteFunc(slices.Clone(l.wanted.Agents), func(a *agent.Agent) bool {
-		return l.waiting[a.ID].IsZero() || !reflect.DeepEqual(l.wanted.of(a), candidate)
+func (r *Router) settle(ctx context.Context, candidate model.Config, verdict error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	agents := slices.DeleteFunc(slices.Clone(r.wanted.Agents), func(a *agent.Agent) bool {
+		return r.waiting[a.ID].IsZero() || !reflect.DeepEqual(r.wanted.of(a), candidate)
 	})
-	err := l.db.Write(ctx, func(tx *store.Tx) error {
+	err := r.db.Write(ctx, func(tx *store.Tx) error {
 		var lines []channel.Block
 		for _, a := range agents {
-			line, err := l.record(tx, a, verdict)
+			line, err := r.record(tx, a, verdict)
 			if err != nil {
 				return err
 			}
@@ -146,40 +148,126 @@ func (l *Router) settle(ctx context.Context, candidate model.Config, verdict err
 		if verdict != nil {
 			lines = append(lines, relay.Line("The probe failed: ", verdict))
 		}
-		return l.outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Text{relay.Lines(lines...)}})
+		return r.outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Text{relay.Lines(lines...)}})
 	})
 	if err != nil {
 		return err
 	}
 	for _, a := range agents {
-		delete(l.waiting, a.ID)
+		delete(r.waiting, a.ID)
 		if verdict == nil {
-			l.seats[a.ID] = l.newRoute(a, candidate)
+			r.routes[a.ID] = r.newRoute(a, candidate)
 		} else if unavailable(verdict) {
-			l.waiting[a.ID] = time.Now().Add(reprobeEvery)
+			r.waiting[a.ID] = time.Now().Add(reprobeEvery)
 		}
 	}
 	return nil
 }
 
 // record stores a probe's verdict for one agent, and returns what people have not been told yet.
-func (l *Router) record(tx *store.Tx, a *agent.Agent, verdict error) (string, error) {
+func (r *Router) record(tx *store.Tx, a *agent.Agent, verdict error) (string, error) {
 	old, _, err := loadRecord(tx, a.ID)
 	if err != nil {
 		return "", err
 	}
-	wanted, by := l.wanted.of(a), audit.System("model-probe")
+	wanted, by := r.wanted.of(a), audit.System("model-probe")
 	detail := audit.Detail{"from": old.config.Name, "to": wanted.Name}
 	if verdict == nil {
+		if err := r.wanted.save(tx, a); err != nil {
+			return "", err
+		}
 		return "✅ " + a.ID + " now uses the model " + wanted.Name + ", which passed its probe.",
-			errors.Join(l.wanted.save(tx, a), audit.Append(tx, by, "model.changed", a.ID, detail))
+			audit.Append(tx, by, "model.changed", a.ID, detail)
 	}
 	detail["cause"] = verdict.Error()
 	err = tx.Exec(`UPDATE agent_models SET refused = ?, cause = ? WHERE agent = ?`, identity(wanted), tx.Scrub(verdict.Error()), a.ID)
-	if old.refused == identity(wanted) {
+	if err != nil {
 		return "", err
+	}
+	if old.refused == identity(wanted) { // people have been told already
+		return "", nil
 	}
 	slog.Error("a model failed its probe, and the old one stays", "agent", a.ID, "model", wanted.Name, "error", verdict)
 	return "⚠️ " + a.ID + " keeps the model " + old.config.Name + ", as " + wanted.Name + " cannot take over.",
-		errors.Join(err, audit.Append(tx, by, "model.refused", a.ID, detail))
+		audit.Append(tx, by, "model.refused", a.ID, detail)
+}
+
+// settleTimeout lets a probe's cost be recorded while the service stops. If that fails, the next start records it.
+const settleTimeout = 5 * time.Second
+
+// A probeMeter holds a probe to the daily limits of the agent that wants the model.
+type probeMeter struct {
+	ctx      context.Context
+	db       *store.DB
+	workflow workflow.Workflow
+	agent    string
+	rate     budget.Rate
+	repeated bool
+	// unsettled is the cost that is not in the ledger yet.
+	unsettled int64
+}
+
+// probeWithinBudget returns the probe's verdict, and apart from that any failure to record its cost.
+func (r *Router) probeWithinBudget(ctx context.Context, c candidate) (verdict, err error) {
+	last, _, err := loadRecord(r.db, c.agent)
+	if err != nil {
+		return nil, err
+	}
+	m := &probeMeter{
+		ctx: ctx, db: r.db, workflow: workflow.Workflow{Outbox: r.outbox, Agents: func() *agent.Registry { return c.registry }},
+		agent: c.agent, rate: probeRate(ctx, c.config), repeated: last.refused == identity(c.config),
+	}
+	request := ProbeRequest()
+	request.Scrub, request.Meter = r.db.Secrets.Scrub, m
+	verdict = probe(ctx, c.config, request)
+	settling, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
+	defer cancel()
+	return verdict, m.settle(settling)
+}
+
+// chargeInterruptedProbe charges the worst case for a probe that a crash cut off. No probe may be under way.
+func (r *Router) chargeInterruptedProbe(ctx context.Context) error {
+	if held, err := budget.HasReservation(r.db, budget.Probe); err != nil || !held {
+		return err
+	}
+	return r.db.Write(ctx, func(tx *store.Tx) error { return workflow.BookOrphan(tx, budget.Probe) })
+}
+
+// probeRate returns the model's price. It neither stores nor announces a guess, as the model may never be used.
+func probeRate(ctx context.Context, c model.Config) budget.Rate {
+	if rate, set := configuredRate(c); set {
+		return rate
+	}
+	if rate, listed := lookUpRate(ctx, model.New(c), c.Name); listed {
+		return rate
+	}
+	return budget.GuessedRate
+}
+
+// Admit implements [model.Meter].
+func (m *probeMeter) Admit() error {
+	if err := m.settle(m.ctx); err != nil {
+		return &model.Error{Kind: model.Unavailable, Cause: text.Sentence("its last attempt could not be booked: " + err.Error())}
+	}
+	err := m.db.Write(m.ctx, func(tx *store.Tx) error {
+		return m.workflow.ReserveProbe(tx, m.agent, m.rate.Worst(ProbeRequest()), m.repeated)
+	})
+	if err != nil {
+		return &model.Error{
+			Kind: model.Unavailable, Cause: text.Sentence(err.Error()),
+			Remedy: "It is tried again every " + text.Duration(reprobeEvery) + ", and when daily_usd is raised.",
+		}
+	}
+	return nil
+}
+
+// Charge implements [model.Meter].
+func (m *probeMeter) Charge(u model.Usage) { m.unsettled += m.rate.Complete(u).CostNano }
+
+func (m *probeMeter) settle(ctx context.Context) error {
+	err := m.db.WriteRetry(ctx, func(tx *store.Tx) error { return m.workflow.SettleProbe(tx, m.agent, m.unsettled) })
+	if err == nil {
+		m.unsettled = 0
+	}
+	return err
 }

@@ -3,6 +3,8 @@
 // A changed model takes over only after a real request has answered, has made a tool
 // call and has a price. Until then the old one stays, also across a restart, and a
 // person is told. An agent's first model needs no probe.
+//
+// This package is not part of the promised API and may change.
 package router
 
 import (
@@ -12,7 +14,6 @@ import (
 	"embed"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"log/slog"
 	"strings"
 	"sync"
@@ -56,7 +57,7 @@ func (w Wanted) of(a *agent.Agent) model.Config {
 	return c
 }
 
-// A Router is safe for concurrent use.
+// A Router holds each agent's route to its model. It is safe for concurrent use.
 type Router struct {
 	db     *store.DB
 	outbox *relay.Outbox
@@ -64,31 +65,31 @@ type Router struct {
 	// pricing is held while a catalogue is asked, so that a burst of runs asks once.
 	pricing sync.Mutex
 
-	mu     sync.Mutex // guards the rest, and is held while a seat's row is changed
+	mu     sync.Mutex // guards the rest, and is held while a route's row is changed
 	wanted Wanted
-	seats  map[string]*route
+	routes map[string]*route
 	// waiting holds when to probe each agent's wanted model. Zero means not until the next Apply.
 	waiting map[string]time.Time
 }
 
-// New returns a lineup that is empty until [Router.Apply].
+// New returns a router that is empty until [Router.Apply].
 func New(db *store.DB, outbox *relay.Outbox) *Router { return &Router{db: db, outbox: outbox} }
 
 // Model returns what answers for the agent.
-func (l *Router) Model(agent string) model.Completer {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if s := l.seats[agent]; s != nil {
+func (r *Router) Model(agent string) model.Completer {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if s := r.routes[agent]; s != nil {
 		return s
 	}
 	// The agent was removed a moment ago, and its run is about to notice. Its own
 	// data_collection is gone with it, so the default holds.
-	c := l.wanted.Model
+	c := r.wanted.Model
 	c.DataCollection = ""
 	return model.New(c)
 }
 
-// identity is what a probe vouches for.
+// identity names a model and its server. A change of either needs a new probe.
 func identity(c model.Config) string { return c.Name + " at " + server(c) }
 
 func server(c model.Config) string {
@@ -125,20 +126,20 @@ func (w Wanted) save(tx *store.Tx, a *agent.Agent) error {
 }
 
 // Apply takes new settings. It makes no network call: [Router.Run] does the probing.
-func (l *Router) Apply(ctx context.Context, w Wanted) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	seats, waiting := map[string]*route{}, map[string]time.Time{}
+func (r *Router) Apply(ctx context.Context, w Wanted) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	routes, waiting := map[string]*route{}, map[string]time.Time{}
 	var settled, rekeyed []*agent.Agent
 	for _, a := range w.Agents {
-		proven, known, err := loadRecord(l.db, a.ID)
+		proven, known, err := loadRecord(r.db, a.ID)
 		if err != nil {
 			return err
 		}
 		inForce := w.of(a)
 		if known && identity(proven.config) != identity(inForce) {
-			inForce, waiting[a.ID] = l.withKey(proven, w, a.ID), time.Now()
-			// A wish for privacy waits for no probe.
+			inForce, waiting[a.ID] = r.withKey(proven, w, a.ID), time.Now()
+			// A stricter data_collection applies at once, without waiting for the probe.
 			if wanted := w.of(a).DataCollection; wanted != "allow" || a.Network.DataCollection != "" {
 				inForce.DataCollection = wanted
 			}
@@ -148,31 +149,36 @@ func (l *Router) Apply(ctx context.Context, w Wanted) error {
 		} else {
 			settled = append(settled, a)
 		}
-		seats[a.ID] = l.newRoute(a, inForce)
+		routes[a.ID] = r.newRoute(a, inForce)
 	}
-	err := l.db.Write(ctx, func(tx *store.Tx) error {
+	err := r.db.Write(ctx, func(tx *store.Tx) error {
 		tx.Wake(topic)
-		var errs []error
 		for _, a := range settled {
-			errs = append(errs, w.save(tx, a))
+			if err := w.save(tx, a); err != nil {
+				return err
+			}
 		}
 		for _, a := range rekeyed {
-			errs = append(errs, tx.Exec(`UPDATE agent_models SET key_reference = ?, key_digest = ? WHERE agent = ?`,
-				w.KeyReference, keyDigest(w.Model, w.Model.APIKey), a.ID))
+			err := tx.Exec(`UPDATE agent_models SET key_reference = ?, key_digest = ? WHERE agent = ?`,
+				w.KeyReference, keyDigest(w.Model, w.Model.APIKey), a.ID)
+			if err != nil {
+				return err
+			}
 		}
-		return errors.Join(errs...)
+		return nil
 	})
 	if err == nil {
-		l.wanted, l.seats, l.waiting = w, seats, waiting
+		r.wanted, r.routes, r.waiting = w, routes, waiting
 	}
 	return err
 }
 
-// withKey finds the key for a proven model. A server that is no longer in the settings
-// gets the very key that it had, or none: its reference may hold another server's by now.
-func (l *Router) withKey(proven record, w Wanted, agent string) model.Config {
+// withKey returns the settings of the model in force with its API key. A server that is no longer
+// in the settings gets exactly the key that it had, or none, because the key's reference may
+// point to another server's key by now.
+func (r *Router) withKey(proven record, w Wanted, agent string) model.Config {
 	c := proven.config
-	switch current := l.seats[agent]; {
+	switch current := r.routes[agent]; {
 	case server(c) == server(w.Model), keyDigest(c, w.Model.APIKey) == proven.keyDigest:
 		c.APIKey = w.Model.APIKey
 	case current != nil && identity(current.config) == identity(c) && current.config.APIKey != "":
@@ -181,7 +187,7 @@ func (l *Router) withKey(proven record, w Wanted, agent string) model.Config {
 		var key string
 		if proven.keyReference != "" {
 			key, _ = w.Resolve(proven.keyReference) // the digest tells of any failure
-			l.db.Secrets.Add(key)
+			r.db.Secrets.Add(key)
 		}
 		if keyDigest(c, channel.Secret(key)) == proven.keyDigest {
 			c.APIKey = channel.Secret(key)

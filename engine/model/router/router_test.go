@@ -65,7 +65,7 @@ func (w *world) want(c model.Config, reference string) {
 	require.NoError(w.t, w.Apply(w.t.Context(), Wanted{Model: c, KeyReference: reference, Agents: registry.Agents, Registry: registry, Resolve: resolve}))
 }
 
-// probe runs the lineup until no probe is due, and returns when the next one is.
+// probe runs the router until no probe is due, and returns when the next one is.
 func (w *world) probe() (next time.Time) {
 	ctx, stop := context.WithCancel(w.t.Context())
 	var running sync.WaitGroup
@@ -226,8 +226,8 @@ func TestAKeyGoesOnlyToItsOwnServer(t *testing.T) {
 			if c.keepsKey {
 				assert.Equal(t, "old", w.answering())
 			} else {
-				assert.Equal(t, w.gateway.URL, w.seats["ops"].config.BaseURL)
-				assert.Empty(t, string(w.seats["ops"].config.APIKey))
+				assert.Equal(t, w.gateway.URL, w.routes["ops"].config.BaseURL)
+				assert.Empty(t, string(w.routes["ops"].config.APIKey))
 			}
 		})
 	}

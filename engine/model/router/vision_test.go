@@ -110,6 +110,6 @@ func TestAnAgentsDataCollectionHoldsForEveryRequest(t *testing.T) {
 	assert.Equal(t, []string{"old", "spare", "summariser", "new", "new"}, models)
 
 	w.wanted.Model.Profile = ""
-	findings := w.wanted.ServerChecks(t.Context())
-	assert.Equal(t, "network:ops", findings[len(findings)-1].Check)
+	results := w.wanted.ServerChecks(t.Context())
+	assert.Equal(t, "network:ops", results[len(results)-1].Check)
 }

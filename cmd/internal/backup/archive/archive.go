@@ -1,4 +1,4 @@
-// Package archive is the archive format: a gzipped tar inside one age file, streamed in
+// Package archive reads and writes backups: a gzipped tar inside one age file, streamed in
 // constant memory. It knows no domain type.
 //
 // The first entry says which format follows, and the last closes the archive. Between
@@ -30,7 +30,7 @@ const (
 	reserve = 64 << 20
 )
 
-type opening struct {
+type manifest struct {
 	Format int       `json:"format"`
 	Made   time.Time `json:"made"`
 }
@@ -47,8 +47,8 @@ type Summary struct {
 // Progress is told how many bytes of files have passed so far. It may be nil.
 type Progress func(bytes int64)
 
-// staysIn reports whether a link cannot lead out of the tree, whatever the other links
-// are. That takes climbing only at the start, where the folders are known to be real.
+// staysIn reports whether a link stays inside the tree, whatever the other links are. It may
+// have ".." only at its start, where the folders are known not to be links.
 func staysIn(name, target string) bool {
 	depth, climbing := strings.Count(name, "/"), true
 	for part := range strings.SplitSeq(target, "/") {

@@ -17,7 +17,7 @@ const (
 	maxWork = 20
 )
 
-// scryptWork is the logarithm of a guess's cost, which is 256 MiB of memory.
+// scryptWork is scrypt's work factor. At 18, each guess at a passphrase costs 256 MiB of memory.
 var scryptWork = 18
 
 // ErrNeedsKey means that no passphrase opens the archive, and no key that was given.
@@ -118,14 +118,14 @@ func (u *unlocker) find(stanzas []*age.Stanza) ([]byte, error) {
 	if i < 0 {
 		return nil, ErrNeedsKey
 	}
-	guard, err := age.NewScryptIdentity(passphrase)
+	passphraseKey, err := age.NewScryptIdentity(passphrase)
 	if err != nil {
 		return nil, errPassphrase
 	}
-	guard.SetMaxWorkFactor(maxWork)
-	var opener age.Identity = guard
+	passphraseKey.SetMaxWorkFactor(maxWork)
+	var opener age.Identity = passphraseKey
 	if stanzas[i].Type == recoveryStanza {
-		if opener, err = unseal(stanzas[i].Body, guard); err != nil {
+		if opener, err = unseal(stanzas[i].Body, passphraseKey); err != nil {
 			return nil, fmt.Errorf("%w, which is the vault's recovery passphrase of that day", errPassphrase)
 		}
 	}
@@ -136,8 +136,8 @@ func (u *unlocker) find(stanzas []*age.Stanza) ([]byte, error) {
 	return key, nil
 }
 
-func unseal(sealed []byte, guard age.Identity) (age.Identity, error) {
-	r, err := age.Decrypt(bytes.NewReader(sealed), guard)
+func unseal(sealed []byte, passphraseKey age.Identity) (age.Identity, error) {
+	r, err := age.Decrypt(bytes.NewReader(sealed), passphraseKey)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 // one, and so is each place outside it that a followed link leads to.
 type mount struct{ real, name string }
 
-// mounts lets everything be stored once, so that what two links shared is shared after a restore too.
+// mounts stores each real path once, so that what two links shared is shared after a restore too.
 type mounts struct {
 	tree Tree
 	// names is by real path, and reals by name.
@@ -71,7 +71,7 @@ func (c candidate) rank() int {
 	return 2*len(c.real) + 1
 }
 
-// search returns the folders to search next, and the links that may be followed. The walk remarks on what cannot be read.
+// search returns the folders to search next, and the links that may be followed. The later walk reports what cannot be read.
 func (m *mounts) search(dir mount) (folders []mount, links []candidate) {
 	entries, _ := os.ReadDir(dir.real)
 	for _, entry := range entries {

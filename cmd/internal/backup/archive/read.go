@@ -26,7 +26,7 @@ type Archive struct {
 	keys *unlocker
 }
 
-// Open reads nothing yet.
+// Open returns the archive in a file, without reading it yet.
 func Open(file io.ReaderAt, keys Keys) *Archive {
 	return &Archive{file: file, keys: &unlocker{Keys: keys}}
 }
@@ -79,7 +79,7 @@ func (r *reading) read(a *Archive) error {
 		return damaged(err)
 	}
 	entries := tar.NewReader(unpacked)
-	var first opening
+	var first manifest
 	if h, err := entries.Next(); err != nil || h.Name != firstName || decode(entries, &first) != nil || first.Format < 1 {
 		return damaged(cmp.Or(err, errors.New("it does not name its format")))
 	}
@@ -124,7 +124,7 @@ func (r *reading) finish(entries *tar.Reader, unpacked io.Reader) error {
 func (r *reading) entry(h *tar.Header, content io.Reader) error {
 	name, inHome := strings.CutPrefix(strings.TrimSuffix(h.Name, "/"), prefix)
 	folder, _ := path.Split(name)
-	// Being in a folder that is still open, it is below no link.
+	// An entry must be in a folder that the archive is still listing, so it cannot be below a link.
 	if !inHome || !filepath.IsLocal(name) || name == "." || path.Clean(name) != name || !strings.HasPrefix(r.within, folder) ||
 		h.Typeflag == tar.TypeSymlink && !staysIn(name, h.Linkname) {
 		return fmt.Errorf("the archive is refused, as its entry %.200q could lead out of the home; Countersign did not write it", h.Name)
@@ -161,7 +161,7 @@ func (r *reading) file(name string, h *tar.Header, content io.Reader) error {
 		return err
 	}
 	_, err = r.copy(f, content, h.Size)
-	// Undo tells by a file's permissions too whether it has changed. Its folder keeps it private.
+	// Permissions are restored because undo compares them. The folder keeps the file private.
 	if err == nil && strings.Contains(name, "/") {
 		err = f.Chmod(fs.FileMode(h.Mode).Perm())
 	}

@@ -107,13 +107,13 @@ func (k *walk) entry(dir int, base, name string) error {
 	case slices.Contains(k.except, identify(&s)):
 		return nil
 	case kind != unix.S_IFREG && kind != unix.S_IFDIR:
-		return k.leave(name, "it is a pipe, socket or device")
+		return k.leaveOut(name, "it is a pipe, socket or device")
 	case slices.Contains(k.above, identify(&s)):
-		return k.leave(name, "it leads back to a folder above it")
+		return k.leaveOut(name, "it leads back to a folder above it")
 	case len(k.above) >= maxDepth:
-		return k.leave(name, fmt.Sprintf("it is more than %d folders deep", maxDepth))
+		return k.leaveOut(name, fmt.Sprintf("it is more than %d folders deep", maxDepth))
 	case s.Size-s.Blocks*512 > maxHoles && s.Size/100 > s.Blocks*512:
-		return k.leave(name, "it is a sparse file with more than 1 GiB of holes")
+		return k.leaveOut(name, "it is a sparse file with more than 1 GiB of holes")
 	}
 	fd, err := unix.Openat(dir, base, flags, 0)
 	if err != nil {
@@ -136,7 +136,7 @@ func (k *walk) opened(f *os.File, name string, id identity) error {
 		}
 		return err
 	case !info.IsDir():
-		return k.leave(name, "it was replaced meanwhile")
+		return k.leaveOut(name, "it was replaced meanwhile")
 	}
 	if err := k.tar.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: prefix + name + "/", Mode: 0o700, ModTime: info.ModTime()}); err != nil {
 		return err
@@ -155,25 +155,25 @@ func (k *walk) link(dir int, base, name string) error {
 	target := string(k.buffer[:n])
 	stored, ok := k.mounts.retarget(k.in, name, target)
 	if !ok {
-		return k.leave(name, "it is a link to "+target+", which is not in the backup")
+		return k.leaveOut(name, "it is a link to "+target+", which is not in the backup")
 	}
 	return k.tar.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: prefix + name, Linkname: stored})
 }
 
-// unreadable passes over what lies with one file, and fails on what lies with the machine.
+// unreadable skips a file whose error is its own, and fails on an error of the machine.
 func (k *walk) unreadable(name string, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case errors.Is(err, fs.ErrPermission):
-		return k.leave(name, "this user may not read it")
+		return k.leaveOut(name, "this user may not read it")
 	case errors.Is(err, unix.ELOOP), errors.Is(err, unix.ENXIO), errors.Is(err, unix.EINVAL):
-		return k.leave(name, "it was replaced meanwhile")
+		return k.leaveOut(name, "it was replaced meanwhile")
 	}
 	return fmt.Errorf("read %q: %w", name, err)
 }
 
-func (k *walk) leave(name, why string) error {
+func (k *walk) leaveOut(name, why string) error {
 	k.Remark(name, "left out, as "+why)
 	return nil
 }

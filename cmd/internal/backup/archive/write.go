@@ -39,7 +39,7 @@ func Write(ctx context.Context, path string, lock Lock, progress Progress, fill 
 	defer f.Close()
 	l := &locker{Lock: lock}
 	w := &Writer{meter: meter{ctx: ctx, progress: progress}, path: f.Name()}
-	if err := w.write(&thrifty{file: f}, l, fill); err != nil {
+	if err := w.write(&spaceChecker{file: f}, l, fill); err != nil {
 		return Summary{}, err
 	}
 	if err := f.Sync(); err != nil {
@@ -62,13 +62,16 @@ func (w *Writer) write(to io.Writer, l *locker, fill func(*Writer) (string, erro
 		return err
 	}
 	w.tar = tar.NewWriter(packed)
-	if err := w.addJSON(firstName, opening{Format: format, Made: time.Now().UTC()}); err != nil {
+	if err := w.addJSON(firstName, manifest{Format: format, Made: time.Now().UTC()}); err != nil {
 		return err
 	}
 	if w.Note, err = fill(w); err != nil {
 		return err
 	}
-	return errors.Join(w.addJSON(lastName, w.Summary), w.tar.Close(), packed.Close(), encrypted.Close())
+	if err := w.addJSON(lastName, w.Summary); err != nil {
+		return err
+	}
+	return errors.Join(w.tar.Close(), packed.Close(), encrypted.Close())
 }
 
 func (w *Writer) addJSON(name string, v any) error {
@@ -96,7 +99,7 @@ func (w *Writer) AddFile(name, path string) error {
 	return err
 }
 
-// addFile fills up a file that shrinks meanwhile, as its size has been written by then.
+// addFile pads a file with zeros if it shrinks while it is read, as its size is in the header by then.
 func (w *Writer) addFile(name string, f *os.File, info os.FileInfo) (shrank bool, err error) {
 	w.Files++
 	err = w.tar.WriteHeader(&tar.Header{Name: prefix + name, Mode: int64(info.Mode().Perm()), Size: info.Size(), ModTime: info.ModTime(), Format: tar.FormatPAX})
@@ -117,18 +120,18 @@ func (zeros) Read(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// A thrifty file refuses to fill its disk.
-type thrifty struct {
+// A spaceChecker writes to a file, and fails before that fills the disk.
+type spaceChecker struct {
 	file    *os.File
 	allowed int
 }
 
-func (t *thrifty) Write(p []byte) (int, error) {
-	if t.allowed -= len(p); t.allowed < 0 {
-		if err := Room(filepath.Dir(t.file.Name()), roomEvery); err != nil {
+func (c *spaceChecker) Write(p []byte) (int, error) {
+	if c.allowed -= len(p); c.allowed < 0 {
+		if err := Room(filepath.Dir(c.file.Name()), roomEvery); err != nil {
 			return 0, err
 		}
-		t.allowed = roomEvery
+		c.allowed = roomEvery
 	}
-	return t.file.Write(p)
+	return c.file.Write(p)
 }
