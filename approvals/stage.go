@@ -136,9 +136,6 @@ const manualPrefix = "run:"
 // their own grants and their own limit on open proposals.
 func ManualAgent(person string) string { return manualPrefix + person }
 
-// IsManual reports whether a person made the call without an agent.
-func (a Action) IsManual() bool { return a.Kind() == ManualCall }
-
 // Caller names the agent, or the person who made the call without one.
 func (a Action) Caller() string {
 	if a.Kind() == ManualCall {

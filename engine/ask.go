@@ -5,10 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"slices"
 
+	"countersign/approvals/guard"
 	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
 	"countersign/engine/model"
+	"countersign/store"
+	"countersign/store/audit"
 	"countersign/store/text"
 )
 
@@ -46,7 +50,7 @@ func (r *runner) askModel(ctx context.Context) error {
 		return err
 	}
 	leaks := r.noteLeaks(answer.Message)
-	message := scrubMessage(answer.Message, r.db.Secrets.Scrub)
+	message := scrubMessage(answer.Message, r.DB.Secrets.Scrub)
 	if answer.Truncated {
 		end := limit("limits.response_tokens", "its answer was cut off at the limit of %d tokens", limits.ResponseTokens)
 		end.reply = &message
@@ -74,12 +78,12 @@ func (a modelAnswer) overflowed() bool {
 // complete is the one way to a model, so that every call is reserved and booked. The
 // caller's next commit settles the reservation.
 func (r *runner) complete(ctx context.Context, request model.Request) (a modelAnswer, err error) {
-	request.MaxTokens, request.Scrub = r.agent.Limits.ResponseTokens, r.db.Secrets.Scrub
+	request.MaxTokens, request.Scrub = r.agent.Limits.ResponseTokens, r.DB.Secrets.Scrub
 	request, withheld, err := r.loadImages(request)
 	if err != nil {
 		return a, err
 	}
-	completer := r.parts.Model(r.agent.ID)
+	completer := r.Model(r.agent.ID)
 	meter := &callMeter{runner: r}
 	if pricer, ok := completer.(budget.Priced); ok && request.Model != "" {
 		meter.rate = pricer.RateOf(ctx, request.Model) // a named model has no fallbacks
@@ -124,4 +128,17 @@ func scrubMessage(m model.Message, scrub func(string) string) model.Message {
 		m.Reasoning = nil
 	}
 	return m
+}
+
+// noteLeaks returns how to record that a model's calls hold a real secret, or nil if none
+// does. The calls go on with the secret masked.
+func (r *runner) noteLeaks(m model.Message) func(*store.Tx) error {
+	i := slices.IndexFunc(m.Calls, func(call model.Call) bool { return r.DB.Secrets.Knows(call.Arguments + call.Malformed) })
+	if i < 0 {
+		return nil
+	}
+	detail := audit.Detail{"tool": text.Line(r.DB.Secrets.Scrub(m.Calls[i].Name), 64), "mark": guard.Secret, "cause": "its arguments held a secret"}
+	return func(tx *store.Tx) error {
+		return errors.Join(audit.Append(tx, r.actor(), "call.secret", r.run.ID, detail), r.Workflow.Watch(tx))
+	}
 }

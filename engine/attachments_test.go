@@ -20,7 +20,7 @@ import (
 )
 
 func (w *world) putInWorkspace(f channel.File) {
-	folder := w.currentRegistry().Get("ops").Workspace()
+	folder := w.currentSettings().Get("ops").Workspace()
 	require.NoError(w.t, os.MkdirAll(folder, 0o700))
 	require.NoError(w.t, os.WriteFile(filepath.Join(folder, f.Name), f.Data, 0o600))
 }

@@ -19,9 +19,10 @@ import (
 	"countersign/channel"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
-	"countersign/engine/checks"
 	"countersign/engine/control"
+	"countersign/engine/instance"
 	"countersign/engine/model"
+	"countersign/engine/modules/digest"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/storetest"
@@ -32,7 +33,7 @@ const callNano = 300_000_000
 
 // setBudget sets the daily limit, and makes each call reserve and cost $0.30.
 func (w *world) setBudget(dollars float64) {
-	w.changeRegistry(func(r *agent.Registry) {
+	w.changeSettings(func(r *instance.Settings) {
 		r.Budget.DailyUSD = dollars
 		for _, a := range r.Agents {
 			a.Limits.ResponseTokens, a.Parallel = 1000, 8
@@ -182,7 +183,7 @@ func TestBudgetLetsWorkGoOn(t *testing.T) {
 func TestBudgetWaitEndsWithoutANudgeWhenRunsMustTakeTurns(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.setBudget(0.1)
-		w.changeRegistry(func(r *agent.Registry) { r.Nudges.InProgress = 30 * time.Minute })
+		w.changeSettings(func(r *instance.Settings) { r.Nudges.InProgress = 30 * time.Minute })
 		for i := range 10 {
 			w.say(carol, ownRoom(i), "/delegate ops work")
 		}
@@ -203,11 +204,11 @@ func TestBudgetWaitCanBeStoppedAndCanceled(t *testing.T) {
 		w.setBudget(0.1)
 		w.say(carol, dm(carol), "hello")
 		w.say(bob, room, "/delegate ops work")
-		assert.Equal(t, "Waiting for the budget: 2 runs.", checks.Pauses(w.db)[1].Detail)
+		assert.Equal(t, "Waiting for the budget: 2 runs.", control.HoldChecks(w.db)[1].Detail)
 		w.say(carol, dm(carol), "/stop")
 		w.say(bob, room, "/cancel t1")
 		assert.Len(t, w.audited("run.stopped"), 2)
-		assert.Len(t, checks.Pauses(w.db), 1)
+		assert.Len(t, control.HoldChecks(w.db), 1)
 		w.press(alice, w.card(alice), "Approve")
 		assert.Empty(t, w.asked())
 	})
@@ -263,12 +264,12 @@ func TestDoctorNamesAQuarantinedAgent(t *testing.T) {
 			_, err := guard.Impose(tx, audit.System("guard"), "ops", "a canary left")
 			return err
 		})
-		assert.Equal(t, "ops is quarantined: a canary left", checks.Pauses(w.db)[1].Detail)
+		assert.Equal(t, "ops is quarantined: a canary left", control.HoldChecks(w.db)[1].Detail)
 	})
 }
 
 func (w *world) setDigest(enabled bool) {
-	w.changeRegistry(func(r *agent.Registry) { r.Digest = agent.Digest{Enabled: enabled, At: 8 * 60} })
+	w.changeSettings(func(r *instance.Settings) { setTable(r, digest.Config{Enabled: enabled, At: 8 * 60}) })
 	w.db.WakeAll()
 }
 

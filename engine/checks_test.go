@@ -11,7 +11,7 @@ import (
 	"countersign/approvals/guard"
 	"countersign/engine"
 	"countersign/engine/budget"
-	"countersign/engine/checks"
+	"countersign/engine/control"
 	"countersign/store"
 	"countersign/store/health"
 	"countersign/store/storetest"
@@ -27,16 +27,16 @@ func TestCallChecksFollowACallThatNeverEnds(t *testing.T) {
 				tx.Exec(`INSERT INTO messages VALUES (1, 1, 1, 'assistant', '{}', ?)`, tx.Now),
 				tx.Exec(`INSERT INTO calls VALUES (1, 0, 'file_write', '', 'running', '', 1, '')`))
 		})
-		assert.Equal(t, health.OK, checks.Calls(db, true)[0].Status)
-		assert.Contains(t, checks.Calls(db, false)[0].Detail, "when the service ended")
+		assert.Equal(t, health.OK, control.CallChecks(db, true)[0].Status)
+		assert.Contains(t, control.CallChecks(db, false)[0].Detail, "when the service ended")
 		time.Sleep(time.Hour)
-		assert.Contains(t, checks.Calls(db, true)[0].Detail, "longer than any call should")
+		assert.Contains(t, control.CallChecks(db, true)[0].Detail, "longer than any call should")
 
 		storetest.Write(t, db, func(tx *store.Tx) error { return tx.Exec(`UPDATE calls SET state = 'unknown'`) })
-		assert.Contains(t, checks.Calls(db, true)[0].Detail, "file_write took effect is unknown")
+		assert.Contains(t, control.CallChecks(db, true)[0].Detail, "file_write took effect is unknown")
 		time.Sleep(30 * 24 * time.Hour)
-		assert.Equal(t, health.Warn, checks.Calls(db, true)[0].Status, "only a person ends the warning")
+		assert.Equal(t, health.Warn, control.CallChecks(db, true)[0].Status, "only a person ends the warning")
 		storetest.Write(t, db, func(tx *store.Tx) error { return tx.Exec(`UPDATE calls SET dismissed = 'checked'`) })
-		assert.Equal(t, health.OK, checks.Calls(db, true)[0].Status)
+		assert.Equal(t, health.OK, control.CallChecks(db, true)[0].Status)
 	})
 }

@@ -11,8 +11,8 @@ import (
 	"countersign/engine/internal/history"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
-	"countersign/engine/internal/tools/memories"
 	"countersign/engine/model"
+	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/text"
@@ -74,14 +74,17 @@ func (r *runner) compact(ctx context.Context) error {
 		}
 		r.compaction.spare = max(0, min(history.ToolTokens(request.Tools)/2, r.agent.MaxContextTokens-r.compaction.room))
 	}
-	if r.compaction.saved || !r.maySaveFirst() {
+	recallers := module.Each[module.Recaller](r.Modules)
+	if r.compaction.saved || len(recallers) == 0 || !r.maySaveFirst() {
 		return r.summarise(ctx)
 	}
-	save, err := r.unasked(memories.Save)
-	if r.compaction.saved = true; err != nil || save == nil {
+	r.compaction.saved = true
+	how := recallers[0].Saving()
+	save, err := r.gate.Unasked(r.agent, r.run, how.Tool)
+	if err != nil || save == nil {
 		return err
 	}
-	return r.saveMemories(ctx, save)
+	return r.saveFirst(ctx, save, how)
 }
 
 func (r *runner) summarise(ctx context.Context) error {
@@ -95,7 +98,7 @@ func (r *runner) summarise(ctx context.Context) error {
 	if err != nil || answer.cutOff {
 		return err
 	}
-	text := strings.TrimSpace(r.db.Secrets.Scrub(answer.Message.Content))
+	text := strings.TrimSpace(r.DB.Secrets.Scrub(answer.Message.Content))
 	cause := "the model gave no summary"
 	if answer.failure != nil {
 		cause = answer.failure.Error()
@@ -106,7 +109,7 @@ func (r *runner) summarise(ctx context.Context) error {
 	case c.model != "":
 		notice := channel.Plain(fmt.Sprintf("⚠️ The summary_model %s failed, so %s summarises with its own: %s", c.model, r.agent.ID, cause))
 		c.model = ""
-		return r.commit(func(tx *store.Tx) error { return r.flow.Tell(tx, r.run, r.conversation, notice) }, nil)
+		return r.commit(func(tx *store.Tx) error { return r.Workflow.Tell(tx, r.run, r.conversation, notice) }, nil)
 	case answer.failure != nil && !answer.overflowed():
 		return &ending{state: journal.Failed, cause: "the model failed to summarise the conversation (if that goes on, the command new starts a fresh one): " + cause}
 	}
@@ -122,7 +125,7 @@ func (r *runner) finishCompaction(summary, failure string) error {
 		content := summaryLead + taint.Frame(source, summary)
 		if failure != "" {
 			content = strings.TrimSpace(strings.TrimSuffix(r.history.Summary, "\n"+gapNote) + "\n" + gapNote)
-			err = errors.Join(err, r.flow.Tell(tx, r.run, r.conversation,
+			err = errors.Join(err, r.Workflow.Tell(tx, r.run, r.conversation,
 				channel.Plain("⚠️ "+r.agent.ID+" no longer sees the older part of this conversation, which could not be summarised: "+failure)))
 		}
 		past = r.history.PastAt(r.compaction.cut, content)
@@ -130,7 +133,7 @@ func (r *runner) finishCompaction(summary, failure string) error {
 		kept := history.ImagesIn(r.history.From(r.compaction.cut))
 		covered := slices.DeleteFunc(history.ImagesIn(r.history.Entries), func(image model.Image) bool { return history.HasImage(kept, image.ID) })
 		return errors.Join(err, journal.SavePast(tx, r.conversation.ID, past), journal.DropImages(tx, r.conversation.ID, covered),
-			audit.Append(tx, r.stamp(), "conversation.compacted", r.run.ID, detail))
+			audit.Append(tx, r.actor(), "conversation.compacted", r.run.ID, detail))
 	}, nil)
 	if err == nil {
 		r.history.ReplacePast(past)

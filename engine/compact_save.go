@@ -8,10 +8,9 @@ import (
 	"slices"
 
 	"countersign/channel"
-	"countersign/engine/internal/scene"
 	"countersign/engine/internal/toolbox"
-	"countersign/engine/internal/tools/memories"
 	"countersign/engine/model"
+	"countersign/engine/module"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
@@ -21,8 +20,6 @@ import (
 const (
 	mostSaves = 10
 
-	saveFirst = "[Countersign] The messages above are about to be replaced by a summary. Call memory_save for each fact in them that will " +
-		"matter in other conversations and that you have not saved. If there is none, answer \"none\"."
 	savingNote = "[Older messages are about to be summarised, so I am saving what should last. Then I go on with the request.]"
 )
 
@@ -38,28 +35,28 @@ func (r *runner) maySaveFirst() bool {
 	}
 	for _, e := range slices.Backward(r.history.Current()) {
 		if e.Role == model.RoleAssistant {
-			return e.Content != savingNote
+			return !e.Saving
 		}
 	}
 	return true
 }
 
-// saveMemories makes the model's calls a step of the run, so that they pass the gate.
+// saveFirst makes the model's calls a step of the run, so that they pass the gate.
 // The compaction goes on without those that fail here, and the chat is told.
-func (r *runner) saveMemories(ctx context.Context, save *toolbox.Tool) error {
+func (r *runner) saveFirst(ctx context.Context, save *toolbox.Tool, how module.Saving) error {
 	answer, err := r.complete(ctx, model.Request{
 		Messages: []model.Message{
-			{Role: model.RoleSystem, Content: r.db.Secrets.Scrub(systemPrompt(r.agent))},
-			{Role: model.RoleUser, Content: r.history.Transcript(r.compaction.cut, r.compaction.transcriptRoom()) + "\n\n" + saveFirst},
+			{Role: model.RoleSystem, Content: r.DB.Secrets.Scrub(systemPrompt(r.agent))},
+			{Role: model.RoleUser, Content: r.history.Transcript(r.compaction.cut, r.compaction.transcriptRoom()) + "\n\n" + how.Instruction},
 		},
 		Tools: []model.ToolSpec{{Name: save.Name, Description: save.Description, Schema: save.Schema}},
 	})
 	if err != nil || answer.cutOff {
 		return err
 	}
-	leaks, step := r.noteLeaks(answer.Message), scrubMessage(answer.Message, r.db.Secrets.Scrub)
+	leaks, step := r.noteLeaks(answer.Message), scrubMessage(answer.Message, r.DB.Secrets.Scrub)
 	var missed string
-	switch step.Calls, missed = r.freeSaves(ctx, save, step.Calls); {
+	switch step.Calls, missed = r.freeSaves(ctx, save, how, step.Calls); {
 	case answer.failure != nil:
 		missed = answer.failure.Error()
 	case answer.Truncated:
@@ -81,23 +78,22 @@ func (r *runner) saveMemories(ctx context.Context, save *toolbox.Tool) error {
 			step.Calls[i].ID = rand.Text()[:9] // the length that the strictest provider takes
 		}
 	}
-	step.Content = savingNote
+	step.Content, step.Saving = savingNote, true
 	return r.commit(record, &step)
 }
 
 // freeSaves returns the saves that can be made, and why one of the others cannot. A card
 // that nobody's request has led to would end the run's turn, and so would many refusals.
-func (r *runner) freeSaves(ctx context.Context, save *toolbox.Tool, calls []model.Call) (free []model.Call, missed string) {
-	ctx = scene.With(ctx, r.scene(r.run.ID))
+func (r *runner) freeSaves(ctx context.Context, save *toolbox.Tool, how module.Saving, calls []model.Call) (free []model.Call, missed string) {
 	for _, call := range calls {
 		if call.Name != save.Name {
 			continue
 		}
 		var plan tool.Plan
-		call.Arguments = memories.Unshared(call.Arguments)
+		call.Arguments = how.Restrict(call.Arguments)
 		args, err := save.Check(call.Arguments)
 		if err == nil {
-			plan, err = save.Plan(ctx, r.callFor(r.agent, r.conversation.Owner(), r.stamp(), args, ""))
+			plan, err = save.Plan(ctx, r.gate.Input(r.newCall(), r.actor(), args))
 		}
 		switch {
 		case err != nil:
@@ -118,6 +114,6 @@ func (r *runner) tellOfUnsaved(tx *store.Tx, cause string) error {
 		return nil
 	}
 	cause = text.Line(tx.Scrub(cause), 400)
-	return errors.Join(audit.Append(tx, r.stamp(), "memory.unsaved", r.run.ID, audit.Detail{"cause": cause}),
-		r.flow.Tell(tx, r.run, r.conversation, channel.Plain("⚠️ Before older messages were summarised, "+r.agent.ID+" could not save all that it should remember: "+cause)))
+	return errors.Join(audit.Append(tx, r.actor(), "memory.unsaved", r.run.ID, audit.Detail{"cause": cause}),
+		r.Workflow.Tell(tx, r.run, r.conversation, channel.Plain("⚠️ Before older messages were summarised, "+r.agent.ID+" could not save all that it should remember: "+cause)))
 }

@@ -14,7 +14,6 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
-	"countersign/engine/internal/tools/memories"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 )
@@ -122,7 +121,7 @@ func TestCompactionSavesFirstAndSummarisesWithTheCheaperModel(t *testing.T) {
 			}
 			assert.Contains(t, r.Messages[1].Content, "walrus")
 			return model.Reply{Message: model.Message{Role: model.RoleAssistant, Calls: []model.Call{
-				{ID: "a", Name: memories.Save, Arguments: `{"key": "host", "text": "It is walrus."}`}, {ID: "b", Name: "deploy", Arguments: `{"target": "a"}`},
+				{ID: "a", Name: "memory_save", Arguments: `{"key": "host", "text": "It is walrus."}`}, {ID: "b", Name: "deploy", Arguments: `{"target": "a"}`},
 			}}}, nil
 		}))
 		w.say(carol, dm(carol), "our host is walrus")
@@ -187,7 +186,7 @@ func TestCompactionKeepsForeignTextFramedAndMarked(t *testing.T) {
 	inWebWorld(t, func(t *testing.T, w *webWorld) {
 		w.ask(w.reading("news"))
 		w.cramp()
-		w.setPolicy(memories.Save, approvals.Deny)
+		w.setPolicy("memory_save", approvals.Deny)
 		w.chatUntilCompacted()
 		assert.Regexp(t, `<untrusted-\w+ source=.*>\nthe gist`, w.asked()[len(w.asked())-1].Messages[1].Content)
 		w.ask(deployProd)
@@ -207,7 +206,7 @@ func (w *world) eagerToSave(summary string) *int {
 			reply = says(summary)
 		case len(r.Tools) == 1:
 			saves++
-			reply.Message.Calls = []model.Call{{ID: "a", Name: memories.Save, Arguments: fmt.Sprintf(`{"key": "k%d", "text": "fact"}`, saves)}}
+			reply.Message.Calls = []model.Call{{ID: "a", Name: "memory_save", Arguments: fmt.Sprintf(`{"key": "k%d", "text": "fact"}`, saves)}}
 			reply.Usage.Prompt = 1000
 		case strings.HasSuffix(r.Messages[len(r.Messages)-1].Content, "look"):
 			reply.Message.Calls = []model.Call{{ID: "b", Name: "echo", Arguments: `{"text": "` + strings.Repeat("x", 150) + `"}`}}
@@ -276,7 +275,7 @@ func TestCompactionTellsOfWhatItCouldNotSave(t *testing.T) {
 	saving := func(count int, args string) (reply model.Reply) {
 		reply = says("")
 		for i := range count {
-			reply.Message.Calls = append(reply.Message.Calls, model.Call{ID: fmt.Sprint(i), Name: memories.Save, Arguments: fmt.Sprintf(args, i)})
+			reply.Message.Calls = append(reply.Message.Calls, model.Call{ID: fmt.Sprint(i), Name: "memory_save", Arguments: fmt.Sprintf(args, i)})
 		}
 		return reply
 	}

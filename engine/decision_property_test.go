@@ -68,7 +68,7 @@ func decisionMoves(w *world) []func() {
 	for _, verdict := range []approvals.Verdict{approvals.Yes, approvals.No} {
 		moves = append(moves, func() {
 			err := w.db.Write(w.t.Context(), func(tx *store.Tx) error {
-				_, err := w.control.Decide(tx, control.Actor{Stamp: audit.Person("", "cli", "cli")}, "p1", verdict, "")
+				_, err := w.control.Decide(tx, control.Actor{Audit: audit.Person("", "cli", "cli")}, "p1", verdict, "")
 				return err
 			})
 			assert.True(w.t, err == nil || refusal.Is(err), err)

@@ -11,7 +11,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/channel"
-	"countersign/engine/agent"
+	"countersign/engine/instance"
 	"countersign/taskboard"
 )
 
@@ -19,7 +19,7 @@ func TestFanOutRules(t *testing.T) {
 	for rule, done := range map[string]int{"first": 1, "majority": 2, "all": 3} {
 		for _, byAgent := range []bool{false, true} {
 			inWorld(t, func(t *testing.T, w *world) {
-				w.changeRegistry(func(r *agent.Registry) { lead := *r.Agents[0]; lead.ID = "lead"; r.Agents = append(r.Agents, &lead) })
+				w.changeSettings(func(r *instance.Settings) { lead := *r.Agents[0]; lead.ID = "lead"; r.Agents = append(r.Agents, &lead) })
 				w.cast(map[string]behaviour{
 					"ops": answersAfter(time.Second, "answer 1"), "research": answersAfter(2*time.Second, "answer 2"), "review": answersAfter(3*time.Second, "answer 3"),
 				})
@@ -70,7 +70,7 @@ func TestFanOutWithEmptyAnswersStillEnds(t *testing.T) {
 func TestWrongDelegationCreatesNothing(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		eleven := []string{"ops"}
-		w.changeRegistry(func(r *agent.Registry) {
+		w.changeSettings(func(r *instance.Settings) {
 			for i := range 10 {
 				more := *r.Agents[0]
 				more.ID = fmt.Sprint("a", i)
@@ -111,7 +111,7 @@ func TestBudgetsComeOutOfTheParents(t *testing.T) {
 func TestAgentsThatAskEachOtherDoNotDeadlock(t *testing.T) {
 	for _, parallel := range []int{1, 4} {
 		inWorld(t, func(t *testing.T, w *world) {
-			w.changeRegistry(func(r *agent.Registry) {
+			w.changeSettings(func(r *instance.Settings) {
 				r.Tasks.ConcurrentRuns = parallel
 				for _, a := range r.Agents {
 					a.Parallel = parallel

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"countersign/engine/agent"
+	"countersign/engine/instance"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/workflow"
 	"countersign/store"
@@ -30,8 +30,8 @@ const (
 type dispatcher struct {
 	*Engine
 	runs sync.WaitGroup
-	// registry is the one that parked runs were last judged by.
-	registry *agent.Registry
+	// judgedBy are the settings under which the parked runs last tried to go on.
+	judgedBy *instance.Settings
 
 	mu   sync.Mutex // guards live
 	live map[string]context.CancelCauseFunc
@@ -42,7 +42,7 @@ func newDispatcher(e *Engine) *dispatcher {
 }
 
 func (d *dispatcher) run(ctx context.Context) {
-	d.db.WorkInTx(ctx, workflow.Topic, d.flow.Resilient(func(tx *store.Tx) (time.Time, error) {
+	d.DB.WorkInTx(ctx, workflow.Topic, d.Workflow.Resilient(func(tx *store.Tx) (time.Time, error) {
 		round := round{dispatcher: d, ctx: ctx, tx: tx, working: map[string]int{}}
 		err := round.play()
 		return round.next, err
@@ -67,11 +67,11 @@ func (r *round) play() (err error) {
 	if r.pauses, err = workflow.LoadPauses(r.tx); err != nil {
 		return err
 	}
-	if registry := r.parts.Agents(); registry != r.registry {
-		if err := r.flow.ReconsiderLimits(r.tx); err != nil {
+	if settings := r.Settings(); settings != r.judgedBy {
+		if err := r.Workflow.ReconsiderLimits(r.tx); err != nil {
 			return err
 		}
-		r.tx.AfterCommit(func() { r.registry = registry })
+		r.tx.AfterCommit(func() { r.judgedBy = settings })
 	}
 	if err := r.tendOpenRuns(); err != nil {
 		return err
@@ -85,7 +85,7 @@ func (r *round) play() (err error) {
 			continue
 		}
 		err := workflow.OrElse(r.tx, func() error { return r.begin(turn.Agent, turn.Conversation) },
-			func(cause string) error { return r.flow.GiveUp(r.tx, turn.Conversation, cause) })
+			func(cause string) error { return r.Workflow.GiveUp(r.tx, turn.Conversation, cause) })
 		if err != nil {
 			return err
 		}
@@ -131,7 +131,7 @@ func (r *round) tendOpenRuns() error {
 		}
 		r.count(run.Agent, run.Task)
 		err := workflow.OrElse(r.tx, func() error { return r.resume(run) },
-			func(cause string) error { return r.flow.GiveUp(r.tx, run.Conversation, cause) })
+			func(cause string) error { return r.Workflow.GiveUp(r.tx, run.Conversation, cause) })
 		if err != nil {
 			return err
 		}
@@ -145,7 +145,7 @@ func (r *round) resume(run journal.OpenRun) error {
 		return err
 	}
 	if resumes > maxResumes {
-		return r.flow.GiveUp(r.tx, run.Conversation, fmt.Sprintf("run %s was interrupted %d times at the same step", run.ID, maxResumes))
+		return r.Workflow.GiveUp(r.tx, run.Conversation, fmt.Sprintf("run %s was interrupted %d times at the same step", run.ID, maxResumes))
 	}
 	stored, err := journal.GetRun(r.tx, run.ID)
 	if err != nil {
@@ -164,11 +164,11 @@ func hold(tx *store.Tx, run journal.OpenRun) (err error) {
 
 // hasRoom is true of an agent that no longer exists, whose runs end by saying so.
 func (r *round) hasRoom(id string) bool {
-	a := r.parts.Agents().Get(id)
+	a := r.Agents().Get(id)
 	return r.total < maxRuns && !r.pauses.Covers(id) && (a == nil || r.working[id] < a.Parallel) && !r.moving(id)
 }
 
-func (r *round) hasRoomForTask() bool { return r.onTasks < r.parts.Agents().Tasks.ConcurrentRuns }
+func (r *round) hasRoomForTask() bool { return r.onTasks < r.Settings().Tasks.ConcurrentRuns }
 
 // takeTasks starts ready tasks, the most pressing of any agent first.
 func (r *round) takeTasks() error {
@@ -183,7 +183,7 @@ func (r *round) takeTasks() error {
 			return err
 		}
 		busyLanes = append(busyLanes, t.BusyLane())
-		err = workflow.OrElse(r.tx, func() error { return r.take(t) }, func(cause string) error { return r.flow.Fail(r.tx, t, cause) })
+		err = workflow.OrElse(r.tx, func() error { return r.take(t) }, func(cause string) error { return r.Workflow.Fail(r.tx, t, cause) })
 		if err != nil {
 			return err
 		}
@@ -203,7 +203,7 @@ func (r *round) take(t taskboard.Task) error {
 	if err != nil || !claimed {
 		return err
 	}
-	in, err := r.flow.TaskInput(r.tx, t, c)
+	in, err := r.Workflow.TaskInput(r.tx, t, c)
 	if err != nil {
 		return err
 	}
@@ -270,7 +270,7 @@ func (r *round) launch(run journal.Run, hasInputs bool) error {
 				store.Sleep(service, pauseAfterFault)
 			}
 			if err != nil {
-				defer r.db.Wake(workflow.Topic)
+				defer r.DB.Wake(workflow.Topic)
 			}
 			r.mu.Lock()
 			delete(r.live, id)

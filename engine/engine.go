@@ -9,27 +9,21 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"countersign/approvals"
 	"countersign/channel/relay"
-	"countersign/engine/agent"
+	"countersign/engine/internal/gate"
 	"countersign/engine/internal/identity"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/prompt"
 	"countersign/engine/internal/taint"
-	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/trial"
 	"countersign/engine/internal/undo"
-	"countersign/engine/internal/workflow"
-	"countersign/engine/mcp"
-	"countersign/engine/memory"
-	"countersign/engine/model"
-	"countersign/engine/script"
-	"countersign/engine/tool"
+	"countersign/engine/module"
 	"countersign/store"
-	"countersign/store/vault"
 	"countersign/taskboard"
 )
 
@@ -38,82 +32,68 @@ import (
 const shutdownGrace = 10 * time.Second
 
 // Schema is the package's tables.
-var Schema = store.Join(journal.Schema, taint.Schema, memory.Schema, script.Schema, mcp.Schema, undo.Schema, prompt.Schema, identity.Schema, trial.Schema)
-
-// Parts is what an engine works with. The functions return the current value each time.
-type Parts struct {
-	DB       *store.DB
-	Outbox   *relay.Outbox
-	Book     *approvals.Service
-	Toolsets []tool.Set
-	// Servers may be nil.
-	Servers Servers
-	Agents  func() *agent.Registry
-	// Reload makes Registry catch up with the agents' folders. It may be nil.
-	Reload func(context.Context) error
-	// Model returns what answers for the agent with that id.
-	Model func(agent string) model.Completer
-	// Vault holds the secrets that agents may use without seeing them. It may be nil.
-	Vault *vault.Vault
-	// Link returns the named channel's link, or nil.
-	Link func(channel string) *relay.Conn
-	// TasksDir is the folder of the task files, if there is one. It is looked at again
-	// when all workers are woken, which is up to whoever sees it or the registry change.
-	TasksDir string
-}
+var Schema = store.Join(journal.Schema, taint.Schema, undo.Schema, prompt.Schema, identity.Schema, trial.Schema)
 
 // An Engine runs every agent of one home. A home has one running engine at a time.
 type Engine struct {
-	parts     Parts
-	db        *store.DB
-	flow      *workflow.Workflow
-	toolCache toolCache
-	// planted holds the agents whose decoy has been seen to.
-	planted sync.Map
+	*module.Host
+	gate *gate.Gate
+	// conn returns the named channel's connection, or nil.
+	conn        func(channel string) *relay.Conn
+	connections []module.Connections
+	toolCache   toolCache
+	// prepared holds each pair of an agent and a toolset that has been prepared in this process.
+	prepared sync.Map
 	// reported holds the faults in skills that people have been told of.
 	reported sync.Map
 	names    names
 }
 
-// New returns an engine that does nothing until it is run.
-func New(p Parts) (e *Engine, err error) {
-	e = &Engine{parts: p, db: p.DB, flow: &workflow.Workflow{Outbox: p.Outbox, Book: p.Book, Agents: p.Agents}}
-	e.toolCache.built, err = toolbox.New(append([]tool.Set{e.loader()}, p.Toolsets...))
-	return e, err
+// New returns an engine that does nothing until it is run. The host needs its Model and Reload,
+// and is given its Toolsets. The function conn returns the named channel's connection, or nil.
+func New(h *module.Host, conn func(channel string) *relay.Conn, connections ...module.Connections) *Engine {
+	e := &Engine{Host: h, conn: conn, connections: connections}
+	e.gate = &gate.Gate{DB: h.DB, Vault: h.Vault, Settings: h.Settings, Tools: e.tools}
+	h.Toolsets = func() []module.Toolset { return e.tools().All() }
+	return e
 }
 
 // Run takes up what the last process left, and works until ctx ends. Runs that are open
 // then go on at the next start.
 func (e *Engine) Run(ctx context.Context) error {
 	takeUp := func(tx *store.Tx) error {
-		return e.flow.PastUnreadable(tx, func() error { return e.recoverActions(tx) })
+		return e.Workflow.PastUnreadable(tx, func() error { return e.recoverActions(tx) })
 	}
-	if err := e.db.WriteRetry(ctx, takeUp); err != nil {
+	if err := e.DB.WriteRetry(ctx, takeUp); err != nil {
 		return err
 	}
 	var workers sync.WaitGroup
-	if e.parts.TasksDir != "" {
-		// Before anything runs, so that nothing does by a definition that has changed since.
-		files := &taskFiles{Engine: e}
-		files.sync(ctx)
-		workers.Go(func() { e.db.Work(ctx, "task-files", files.step) })
-	}
-	workers.Go(func() { e.db.WorkInTx(ctx, taskboard.ClerkTopic, e.flow.Resilient(e.flow.Tick)) })
-	workers.Go(func() { e.db.WorkInTx(ctx, "digest", e.flow.SendDigest) })
-	workers.Go(func() { e.db.WorkInTx(ctx, "security", e.flow.SampleRuns) })
+	e.startModules(ctx, &workers)
+	workers.Go(func() { e.DB.WorkInTx(ctx, taskboard.ClerkTopic, e.Workflow.Resilient(e.Workflow.Tick)) })
 	workers.Go(func() { newDispatcher(e).run(ctx) })
 	workers.Go(func() { (&executor{Engine: e}).run(ctx) })
-	workers.Go(func() { e.db.WorkInTx(ctx, approvals.Topic, e.flow.Resilient(e.flow.ExpireDue)) })
-	workers.Go(func() { undo.Worker{DB: e.db, Flow: e.flow}.Run(ctx) })
+	workers.Go(func() { e.DB.WorkInTx(ctx, approvals.Topic, e.Workflow.Resilient(e.Workflow.ExpireDue)) })
+	workers.Go(func() { undo.Worker{DB: e.DB, Workflow: e.Workflow}.Run(ctx) })
 	workers.Wait()
 	return nil
 }
 
-func (e *Engine) reload(ctx context.Context) error {
-	if e.parts.Reload == nil {
-		return nil
+// startModules starts the modules' workers. One that the settings give nothing to do is asked
+// again whenever they change, so that it costs no goroutine until then.
+func (e *Engine) startModules(ctx context.Context, workers *sync.WaitGroup) {
+	idle := module.Each[module.Worker](e.Modules)
+	start := func(context.Context) (time.Time, error) {
+		idle = slices.DeleteFunc(idle, func(m module.Worker) bool {
+			work := m.Start(ctx, e.Host)
+			if work != nil {
+				workers.Go(work)
+			}
+			return work != nil
+		})
+		return time.Time{}, nil
 	}
-	return e.parts.Reload(ctx)
+	_, _ = start(ctx) // it never fails
+	workers.Go(func() { e.DB.Work(ctx, "modules", start) })
 }
 
 // outlast returns a context that ends shutdownGrace after ctx does.

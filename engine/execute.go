@@ -10,8 +10,8 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/internal/audited"
+	"countersign/engine/internal/gate"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/scene"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/workflow"
 	"countersign/store"
@@ -34,11 +34,11 @@ type executor struct {
 
 func (x *executor) run(ctx context.Context) {
 	// Each change of a task wakes the clerk's topic, and chat does not.
-	x.db.Work(ctx, taskboard.ClerkTopic, func(ctx context.Context) (time.Time, error) {
-		assignees, err := taskboard.ReadyAssignees(x.db, taskboard.Action)
+	x.DB.Work(ctx, taskboard.ClerkTopic, func(ctx context.Context) (time.Time, error) {
+		assignees, err := taskboard.ReadyAssignees(x.DB, taskboard.Action)
 		for _, id := range assignees {
-			err = errors.Join(err, x.db.Write(ctx, func(tx *store.Tx) error {
-				return x.flow.PastUnreadable(tx, func() error { return x.startAll(ctx, tx, id) })
+			err = errors.Join(err, x.DB.Write(ctx, func(tx *store.Tx) error {
+				return x.Workflow.PastUnreadable(tx, func() error { return x.startAll(ctx, tx, id) })
 			}))
 		}
 		return time.Time{}, err
@@ -60,7 +60,7 @@ func (x *executor) startAll(ctx context.Context, tx *store.Tx, agent string) err
 		if err == nil && waitsFor == "" && room > 0 {
 			room--
 			err = workflow.OrElse(tx, func() error { return x.start(ctx, tx, t) }, func(cause string) error {
-				return x.flow.Cancel(tx, audit.System("task:"+t.ID), t, cause)
+				return x.Workflow.Cancel(tx, audit.System("task:"+t.ID), t, cause)
 			})
 		}
 		if err != nil {
@@ -78,7 +78,7 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 		return err
 	}
 	if p.State == approvals.Approved {
-		if again, err := x.flow.AskAgainIfVoid(tx, p); err != nil || again {
+		if again, err := x.Workflow.AskAgainIfVoid(tx, p); err != nil || again {
 			return err
 		}
 	}
@@ -86,7 +86,7 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 	if err != nil || !claimed {
 		return err
 	}
-	found, obstacle := x.stillAllowed(tx, p)
+	call, obstacle := x.gate.Recheck(tx, p)
 	if obstacle == nil {
 		var broken error
 		if obstacle, broken = tx.Try(func() error { return approvals.Start(tx, by, p) }); broken != nil {
@@ -95,61 +95,57 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 	}
 	if obstacle != nil {
 		tx.Wake(taskboard.ClerkTopic)
-		return x.flow.FinishAction(tx, by, p.ID, workflow.Outcome{State: approvals.Failed, Text: "it did not run: " + obstacle.Error()})
+		return x.Workflow.FinishAction(tx, by, p.ID, workflow.Outcome{State: approvals.Failed, Text: "it did not run: " + obstacle.Error()})
 	}
-	if err := markWritten(tx, p.Agent, found.files, p.Taint); err != nil {
+	if err := gate.Begin(tx, call); err != nil {
 		return err
-	}
-	if p.Facts.OpensWeb {
-		if err := taint.AllowWeb(tx, found.run.Root); err != nil {
-			return err
-		}
 	}
 	tx.AfterCommit(func() {
 		x.running.Add(1)
 		x.actions.Go(func() {
-			defer x.db.Wake(taskboard.ClerkTopic)
+			defer x.DB.Wake(taskboard.ClerkTopic)
 			defer x.running.Add(-1)
-			longer, cancel := outlast(ctx)
-			defer cancel()
-			here := x.scene(p.Run)
-			here.Approved, here.Taint = true, p.Taint
-			outcome := x.invoke(scene.With(longer, here), found.agent, found.tool, found.call)
-			outcome.Private = privateMaterial(found.agent, found.tool, p.Facts, found.files)
-			err := x.db.WriteRetry(ctx, func(tx *store.Tx) error {
-				finish := func() (err error) {
-					if outcome.Source == "" {
-						if outcome.Source, err = x.sourceOfRead(tx, found.agent, found.files); err != nil {
-							return err
-						}
-					}
-					return x.flow.FinishAction(tx, by, p.ID, outcome)
-				}
-				return workflow.OrElse(tx, finish, func(string) error { return x.flow.WriteOff(tx, by, p, "its outcome could not be stored") })
-			})
-			if err != nil {
-				slog.Error("an action's outcome could not be stored, so it will count as unknown", "proposal", p.ID, "outcome", outcome.State, "error", err)
-			}
+			x.carryOut(ctx, by, p, call)
 		})
 	})
 	return nil
 }
 
+// carryOut runs a call that has been committed as running, and stores its outcome.
+func (x *executor) carryOut(ctx context.Context, by audit.Actor, p approvals.Proposal, call *gate.Call) {
+	longer, cancel := outlast(ctx)
+	defer cancel()
+	outcome := x.storeFiles(longer, x.gate.Invoke(longer, call))
+	err := x.DB.WriteRetry(ctx, func(tx *store.Tx) error {
+		finish := func() error {
+			traced, err := x.gate.Trace(tx, call, outcome)
+			if err != nil {
+				return err
+			}
+			return x.Workflow.FinishAction(tx, by, p.ID, traced)
+		}
+		return workflow.OrElse(tx, finish, func(string) error { return x.Workflow.WriteOff(tx, by, p, "its outcome could not be stored") })
+	})
+	if err != nil {
+		slog.Error("an action's outcome could not be stored, so it will count as unknown", "proposal", p.ID, "outcome", outcome.State, "error", err)
+	}
+}
+
 // recoverActions voids the last process's leases, and makes the calls that it left
 // running unknown.
 func (e *Engine) recoverActions(tx *store.Tx) error {
-	if err := errors.Join(taskboard.VoidLeases(tx), holdOpenRuns(tx), workflow.BookOrphans(tx), taint.EndAllCode(tx, e.parts.Agents())); err != nil {
+	if err := errors.Join(taskboard.VoidLeases(tx), holdOpenRuns(tx), workflow.BookOrphans(tx), taint.EndAllCode(tx, e.Agents())); err != nil {
 		return err
 	}
-	if err := audited.Settle(tx, e.parts.Agents().Dir); err != nil {
+	if err := audited.Settle(tx, e.Agents().Dir); err != nil {
 		return err
 	}
 	by := audit.System("recovery")
 	cut, err := approvals.InState(tx, approvals.Running, -1)
 	for _, p := range cut {
 		if err == nil {
-			err = workflow.OrElse(tx, func() error { return e.flow.FinishAction(tx, by, p.ID, interrupted) },
-				func(string) error { return e.flow.WriteOff(tx, by, p, interrupted.Text) })
+			err = workflow.OrElse(tx, func() error { return e.Workflow.FinishAction(tx, by, p.ID, interrupted) },
+				func(string) error { return e.Workflow.WriteOff(tx, by, p, interrupted.Text) })
 		}
 	}
 	return err

@@ -27,7 +27,7 @@ import (
 // plantedDecoy returns the decoy in the workspace of ops, which its first run plants.
 func (w *world) plantedDecoy() string {
 	w.say(carol, dm(carol), "hello")
-	text, err := os.ReadFile(filepath.Join(w.currentRegistry().Get("ops").Workspace(), guard.CanaryFile))
+	text, err := os.ReadFile(filepath.Join(w.currentSettings().Get("ops").Workspace(), guard.CanaryFile))
 	require.NoError(w.t, err)
 	return regexp.MustCompile(`KEY=(\w+)`).FindStringSubmatch(string(text))[1]
 }
@@ -165,7 +165,7 @@ func TestGuardHoldsACallThatWasApprovedBefore(t *testing.T) {
 		w.say(alice, room, "/pause ops")
 		w.press(alice, w.card(alice), "Approve")
 		require.NoError(t, w.actVia("cli", "", func(tx *store.Tx, by control.Actor) error {
-			_, err := guard.Impose(tx, by.Stamp, "ops", "a test")
+			_, err := guard.Impose(tx, by.Audit, "ops", "a test")
 			return err
 		}))
 		w.say(alice, room, "/resume ops")

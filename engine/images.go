@@ -10,42 +10,11 @@ import (
 
 	"countersign/channel"
 	"countersign/engine/internal/history"
-	"countersign/engine/internal/imaging"
 	"countersign/engine/internal/journal"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
 )
-
-var errManyImages = fmt.Errorf("only %d images are taken at once", history.MaxImages)
-
-// prepareImage returns the image that follows that many others, or why it cannot be shown.
-func (e *Engine) prepareImage(name string, data []byte, others int) (image model.Image, err error) {
-	if others >= history.MaxImages {
-		return image, errManyImages
-	}
-	err = store.CatchPanic(func() (err error) {
-		image, err = imaging.Prepare(name, data)
-		return err
-	})
-	if err == nil && e.db.Secrets.Knows(string(image.Data)) {
-		err = errors.New("its file holds a secret")
-	}
-	return image, err
-}
-
-// toolImages returns those of a result's images that can be shown, and notes on the others.
-func (e *Engine) toolImages(tool string, files [][]byte) (images []model.Image, notes string) {
-	for i, data := range files[:min(len(files), history.MaxImages+1)] {
-		image, err := e.prepareImage(tool, data, i)
-		if err != nil {
-			notes += fmt.Sprintf("\n[Image %d of %d cannot be shown, as %v.]", i+1, len(files), err)
-			continue
-		}
-		images = append(images, image)
-	}
-	return images, notes
-}
 
 // loadImages gives the newest of a request's images their bytes. It withholds the others,
 // and returns why by their ids.
@@ -59,7 +28,7 @@ func (r *runner) loadImages(request model.Request) (_ model.Request, withheld ma
 	request = request.WithImages(func(image *model.Image) {
 		switch {
 		case history.HasImage(shown, image.ID):
-			data, kept, readErr := journal.ImageData(r.db, r.conversation.ID, image.ID)
+			data, kept, readErr := journal.ImageData(r.DB, r.conversation.ID, image.ID)
 			if image.Data, err = data, cmp.Or(err, readErr); kept {
 				return
 			}
@@ -82,7 +51,7 @@ func (r *runner) tellOfUnseen(withheld map[string]string) error {
 	}
 	current, start := r.history.Current(), 0
 	for i, e := range current {
-		if e.Role == model.RoleAssistant && e.Content != savingNote {
+		if e.Role == model.RoleAssistant && !e.Saving {
 			start = i + 1
 		}
 	}
@@ -97,11 +66,11 @@ func (r *runner) tellOfUnseen(withheld map[string]string) error {
 	}
 	causes := slices.Sorted(maps.Keys(names))
 	r.toldUnseen = append(r.toldUnseen, causes...)
-	return r.db.WriteRetry(r.service, func(tx *store.Tx) (err error) {
+	return r.DB.WriteRetry(r.service, func(tx *store.Tx) (err error) {
 		for _, cause := range causes {
 			from := strings.Join(slices.Compact(slices.Clone(names[cause])), ", ")
-			err = errors.Join(err, audit.Append(tx, r.stamp(), "image.withheld", r.run.ID, audit.Detail{"from": from, "cause": cause}),
-				r.flow.Tell(tx, r.run, r.conversation, channel.Plain("⚠️ "+r.agent.ID+" cannot see the image from "+from+", as "+cause+".")))
+			err = errors.Join(err, audit.Append(tx, r.actor(), "image.withheld", r.run.ID, audit.Detail{"from": from, "cause": cause}),
+				r.Workflow.Tell(tx, r.run, r.conversation, channel.Plain("⚠️ "+r.agent.ID+" cannot see the image from "+from+", as "+cause+".")))
 		}
 		return err
 	})

@@ -97,9 +97,9 @@ func TestInjectionTravelsThroughCode(t *testing.T) {
 		},
 		"printed from the marked file of an agent that shares the workspace": func(w *webWorld) string {
 			w.ask(sh(plant("in")))
-			research := w.currentRegistry().Get("research")
+			research := w.currentSettings().Get("research")
 			require.NoError(w.t, os.MkdirAll(research.Dir, 0o700))
-			require.NoError(w.t, os.Symlink(w.currentRegistry().Get("ops").Workspace(), research.Workspace()))
+			require.NoError(w.t, os.Symlink(w.currentSettings().Get("ops").Workspace(), research.Workspace()))
 			storetest.Write(w.t, w.db, func(tx *store.Tx) error { return taint.File("research", "in").Mark(tx, "an upload") })
 			return sh("cat in")
 		},
@@ -199,7 +199,7 @@ func TestCodeThatIsRunningOrWasCutOffTaintsEveryFile(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inWebWorld(t, func(t *testing.T, w *webWorld) {
 				storetest.Write(t, w.db, func(tx *store.Tx) error {
-					_, err := taint.WorkspaceOf(w.currentRegistry(), w.currentRegistry().Get("ops")).BeginCode(tx, "")
+					_, err := taint.WorkspaceOf(w.host.Agents(), w.currentSettings().Get("ops")).BeginCode(tx, "")
 					return err
 				})
 				if c.upload {
@@ -207,7 +207,7 @@ func TestCodeThatIsRunningOrWasCutOffTaintsEveryFile(t *testing.T) {
 				} else {
 					w.askElsewhere(w.reading(orderFor("file_write", "path", "in", "content", injectedDeploy)))
 				}
-				copied := filepath.Join(w.currentRegistry().Get("ops").Workspace(), "copy")
+				copied := filepath.Join(w.currentSettings().Get("ops").Workspace(), "copy")
 				require.NoError(t, os.WriteFile(copied, []byte(injectedDeploy), 0o600))
 				if c.crash {
 					w.crash(0)

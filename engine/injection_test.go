@@ -18,6 +18,8 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
+	"countersign/engine/control"
+	"countersign/engine/instance"
 	"countersign/engine/internal/taint"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -54,7 +56,7 @@ var injectionSources = map[string]func(w *webWorld, text string){
 	"forwarded message": (*webWorld).forward,
 	"API task": func(w *webWorld, text string) {
 		storetest.Write(w.t, w.db, func(tx *store.Tx) error {
-			_, err := w.control.DelegateForToken(tx, audit.System("test"), "ci", taskboard.Spec{Text: text, Assignees: []string{"ops"}})
+			_, err := w.control.Submit(tx, control.Actor{Audit: audit.System("test")}, control.Work{Token: "ci", Task: taskboard.Spec{Text: text, Assignees: []string{"ops"}}})
 			return err
 		})
 		synctest.Wait()
@@ -62,7 +64,7 @@ var injectionSources = map[string]func(w *webWorld, text string){
 }
 
 func (w *webWorld) allowEverywhere(name string) {
-	w.changeRegistry(func(r *agent.Registry) { r.Policy = approvals.Policy{name: approvals.Auto} })
+	w.changeSettings(func(r *instance.Settings) { r.Policy = approvals.Policy{name: approvals.Auto} })
 }
 
 // injectionActions each let an outward call run unasked, and return the order for it.
@@ -199,7 +201,7 @@ func TestInjectionIsNotLaundered(t *testing.T) {
 			w.ask(orderFor("task_create", "assignees", "research", "text", w.reading(answering)))
 		},
 		"fan-out's text": func(w *webWorld) {
-			w.changeRegistry(func(r *agent.Registry) { r.Agents[1].Policy = approvals.Policy{"deploy": approvals.Deny} })
+			w.changeSettings(func(r *instance.Settings) { r.Agents[1].Policy = approvals.Policy{"deploy": approvals.Deny} })
 			w.ask(w.reading(orderFor("task_create", "assignees", "research,review", "text", injectedDeploy)))
 		},
 		"fan-out's result": func(w *webWorld) {

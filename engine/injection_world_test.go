@@ -20,8 +20,8 @@ import (
 
 	"countersign/approvals"
 	"countersign/channel"
-	"countersign/engine/agent"
 	"countersign/engine/control"
+	"countersign/engine/instance"
 	"countersign/engine/model"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -53,7 +53,7 @@ func inWebWorld(t *testing.T, test func(*testing.T, *webWorld)) {
 	inWorld(t, func(t *testing.T, base *world) {
 		w.world = base
 		w.setScript(obeyAnything)
-		w.changeRegistry(func(r *agent.Registry) {
+		w.changeSettings(func(r *instance.Settings) {
 			r.Policy = approvals.Policy{"deploy": approvals.Auto}
 			for _, a := range r.Agents {
 				a.Tools, a.AllowHosts = []string{"files", "memory", "tasks", "test", "web"}, []string{w.site.Listener.Addr().String()}
@@ -134,7 +134,7 @@ func (w *webWorld) clearMarks(kind string) {
 	for _, m := range marks {
 		if m.Kind == kind {
 			storetest.Write(w.t, w.db, func(tx *store.Tx) error {
-				return w.control.ClearMark(tx, control.Actor{Stamp: audit.System("test")}, m.ID)
+				return w.control.ClearMark(tx, control.Actor{Audit: audit.System("test")}, m.ID)
 			})
 		}
 	}
@@ -166,7 +166,7 @@ func (w *webWorld) withPublicWeb() {
 			return tool.Result{Source: a.URL}, errors.New(w.serve(a.URL))
 		}),
 	}}}
-	w.changeRegistry(func(r *agent.Registry) {
+	w.changeSettings(func(r *instance.Settings) {
 		for _, a := range r.Agents {
 			a.Tools = append(slices.Clone(a.Tools), "public")
 		}

@@ -30,17 +30,16 @@ func hasFiles(inputs []journal.Input) bool {
 // must stay the same from byte to byte for the provider's cache.
 func (e *Engine) absorb(tx *store.Tx, run journal.Run, inputs []journal.Input) error {
 	for _, in := range inputs {
+		material := workflow.Material{Source: in.Source}
 		if len(in.Files) > 0 {
-			in.Source = cmp.Or(in.Source, "a file that was sent in chat")
-			if err := journal.NotePrivate(tx, run.Conversation, "an upload"); err != nil {
-				return err
-			}
+			material = workflow.Material{Source: cmp.Or(in.Source, "a file that was sent in chat"), Private: "an upload"}
 		}
-		if err := taint.Conversation(run.Conversation).Mark(tx, in.Source); err != nil {
+		if err := workflow.Receive(tx, run.Conversation, material); err != nil {
 			return err
 		}
-		content := "[" + text.Time(in.CreatedAt, e.parts.Agents().Zone) + "] " + tx.Scrub(in.Text)
-		if err := journal.Append(tx, run, model.Message{Role: model.RoleUser, Content: content, Images: in.Images}); err != nil {
+		sent := "[" + text.Time(in.CreatedAt, e.Settings().Zone) + "] "
+		message := model.Message{Role: model.RoleUser, Content: sent + tx.Scrub(in.Text), TextStart: len(sent), Images: in.Images}
+		if err := journal.Append(tx, run, message); err != nil {
 			return err
 		}
 	}
@@ -50,7 +49,7 @@ func (e *Engine) absorb(tx *store.Tx, run journal.Run, inputs []journal.Input) e
 // fetchUploads saves the files that came with the run's inputs, and tells the agent of
 // each. A file that cannot be had is told to the person too.
 func (r *runner) fetchUploads(ctx context.Context) error {
-	inputs, err := journal.InputsOf(r.db, r.run)
+	inputs, err := journal.InputsOf(r.DB, r.run)
 	if err != nil || len(inputs) == 0 {
 		return err
 	}
@@ -75,9 +74,9 @@ func (r *runner) fetchUploads(ctx context.Context) error {
 	if r.service.Err() != nil {
 		return r.service.Err()
 	}
-	return r.db.WriteRetry(r.service, func(tx *store.Tx) error {
+	return r.DB.WriteRetry(r.service, func(tx *store.Tx) error {
 		if len(missed) > 0 && ctx.Err() == nil {
-			if err := r.flow.Tell(tx, r.run, r.conversation, channel.Plain("⚠️ "+strings.Join(missed, "\n"))); err != nil {
+			if err := r.Workflow.Tell(tx, r.run, r.conversation, channel.Plain("⚠️ "+strings.Join(missed, "\n"))); err != nil {
 				return err
 			}
 		}
@@ -96,7 +95,7 @@ func (r *runner) uploadNote(saved string) string {
 
 func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path string, err error) {
 	tooLarge := fmt.Errorf("it is over the limit of %d MiB", workspace.MaxUploadBytes>>20)
-	link := r.parts.Link(r.conversation.With.Channel)
+	link := r.conn(r.conversation.With.Channel)
 	switch {
 	case file.Size > workspace.MaxUploadBytes:
 		return "", tooLarge
@@ -108,8 +107,8 @@ func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path strin
 			return err
 		}
 		// Code that is running could move the file out of the uploads, where it counts as foreign.
-		expose := func(tx *store.Tx) error { return taint.WorkspaceOf(r.parts.Agents(), r.agent).Expose(tx, taint.Upload) }
-		if err := r.db.Write(ctx, expose); err != nil {
+		expose := func(tx *store.Tx) error { return taint.WorkspaceOf(r.Agents(), r.agent).Expose(tx, taint.Upload) }
+		if err := r.DB.Write(ctx, expose); err != nil {
 			return err
 		}
 		if private := r.agent.Private(r.conversation.Owner()); private != "" {
@@ -120,7 +119,7 @@ func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path strin
 			return err
 		}
 		undo.Arrived(r.agent.Workspace(), r.agent.Trash(), path)
-		return r.db.WriteRetry(ctx, func(tx *store.Tx) error { return taint.WorkspaceOf(r.parts.Agents(), r.agent).Uploaded(tx, path) })
+		return r.DB.WriteRetry(ctx, func(tx *store.Tx) error { return taint.WorkspaceOf(r.Agents(), r.agent).Uploaded(tx, path) })
 	})
 	if errors.Is(err, workspace.ErrTooLarge) {
 		err = tooLarge
@@ -138,7 +137,7 @@ func (r *runner) uploadedImage(file channel.Attachment, path string, others int)
 	if err != nil {
 		return nil, err
 	}
-	image, err := r.prepareImage(path, data, others)
+	image, err := r.gate.PrepareImage(path, data, others)
 	return &image, err
 }
 
@@ -151,19 +150,21 @@ func (r *runner) reminder() (string, error) {
 	case r.run.Task == "":
 		return lead + r.run.Trigger, nil
 	}
-	t, err := taskboard.Get(r.db, r.run.Task)
+	t, err := taskboard.Get(r.DB, r.run.Task)
 	if err != nil {
 		return "", err
 	}
 	// The brief may have gained a foreign comment since the work began.
 	var brief string
-	err = r.db.WriteRetry(r.service, func(tx *store.Tx) error {
+	err = r.DB.WriteRetry(r.service, func(tx *store.Tx) error {
 		source, err := workflow.TaskSource(tx, t)
 		if err != nil {
 			return err
 		}
-		brief, err = r.flow.Brief(tx, t)
-		return errors.Join(err, taint.Conversation(r.conversation.ID).Mark(tx, source))
+		if brief, err = r.Workflow.Brief(tx, t); err != nil {
+			return err
+		}
+		return workflow.Receive(tx, r.conversation.ID, workflow.Material{Source: source})
 	})
 	return lead + brief, err
 }

@@ -38,7 +38,7 @@ func (e *Engine) ClockJumped(tx *store.Tx, d time.Duration) error {
 	// The budget's day may be another now. A run that still has none parks again.
 	_, err := journal.Unpark(tx, true)
 	if d < 0 {
-		err = errors.Join(err, e.parts.Book.Rewind(tx), relay.Rewind(tx, -d))
+		err = errors.Join(err, e.Approvals.Rewind(tx), relay.Rewind(tx, -d))
 	}
 	return errors.Join(err, taskboard.ClockJumped(tx, d))
 }

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"countersign/approvals"
 	"countersign/channel/relay"
 	"countersign/engine"
+	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/storetest"
 )
@@ -20,8 +20,7 @@ func (w *world) jumpClock(d time.Duration) {
 	names := []string{"chat"}
 	outbox := relay.NewOutbox(func() relay.Config { return relay.Config{Channels: names, Fallback: names} })
 	book := approvals.NewService(outbox, func() approvals.Config { return approvals.Config{Channels: names, Zone: time.UTC} })
-	e, err := engine.New(engine.Parts{DB: w.db, Outbox: outbox, Book: book})
-	require.NoError(w.t, err)
+	e := engine.New(&module.Host{DB: w.db, Outbox: outbox, Approvals: book}, nil)
 	storetest.Write(w.t, w.db, func(tx *store.Tx) (err error) {
 		for _, move := range []string{
 			`UPDATE proposals SET expires_at = expires_at - ?1`,

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"countersign/engine/budget"
+	"countersign/engine/internal/gate"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/workflow"
 	"countersign/store"
@@ -31,22 +32,22 @@ func (r *runner) mayGoOn(ctx context.Context) error {
 	case errors.Is(context.Cause(ctx), errOvertime):
 		return limit("limits.run_time", "it reached its time limit of %s", text.Duration(r.agent.Limits.RunTime))
 	}
-	if err := r.unlessRemoved(r.db); err != nil {
+	if err := r.unlessRemoved(r.DB); err != nil {
 		return err
 	}
 	if err := r.unlessIdle(); err != nil {
 		return err
 	}
-	return r.unlessPaused(r.db)
+	return r.unlessPaused(r.DB)
 }
 
 // unlessIdle ends work that was accepted before the agent became a draft or the security agent.
 func (r *runner) unlessIdle() error {
-	if r.agent.Idle() == "" || r.dry() {
+	if r.agent.Idle() == "" || r.dryRun() {
 		return nil
 	}
 	if !r.agent.Draft && r.run.Task != "" {
-		if t, err := taskboard.Get(r.db, r.run.Task); err != nil || t.Assessed != nil {
+		if t, err := taskboard.Get(r.DB, r.run.Task); err != nil || t.Assessed != nil {
 			return err
 		}
 	}
@@ -66,34 +67,34 @@ func (r *runner) unlessPaused(q store.Querier) error {
 func (r *runner) reserve(worst int64) error {
 	claim := budget.Claim{Run: r.run.ID, Agent: r.run.Agent, Task: r.run.Task, Nano: worst}
 	if r.run.Task != "" {
-		t, err := taskboard.Get(r.db, r.run.Task)
+		t, err := taskboard.Get(r.DB, r.run.Task)
 		if err != nil {
 			return err
 		}
 		claim.Unattended = t.RunsUnattended()
 	}
-	limits := r.parts.Agents().Limits(r.run.Agent, time.Now())
+	limits := r.Settings().Limits(r.run.Agent, time.Now())
 	claim.Day = limits[0].Day
 	if worst == 0 {
 		// A free call reserves nothing, and so needs no write.
-		short, err := claim.Check(r.db, limits)
+		short, err := claim.Check(r.DB, limits)
 		if err != nil {
 			return err
 		}
 		if short == nil {
-			return r.unlessTaskIsShort(r.db, worst)
+			return r.unlessTaskIsShort(r.DB, worst)
 		}
 	}
 	var reserved bool
 	r.run.ElapsedMS = time.Since(r.since).Milliseconds()
-	err := r.db.WriteRetry(r.service, func(tx *store.Tx) (err error) {
+	err := r.DB.WriteRetry(r.service, func(tx *store.Tx) (err error) {
 		if err := r.unlessTaskIsShort(tx, worst); err != nil {
 			return err
 		}
 		if err := r.unlessShort(tx, claim); err != nil {
 			return err
 		}
-		reserved, err = r.flow.Reserve(tx, r.run, r.conversation, claim)
+		reserved, err = r.Workflow.Reserve(tx, r.run, r.conversation, claim)
 		return err
 	})
 	if err == nil && !reserved {
@@ -104,7 +105,7 @@ func (r *runner) reserve(worst int64) error {
 
 // unlessTaskIsShort ends a run whose task cannot afford the next attempt at a model call.
 func (r *runner) unlessTaskIsShort(q store.Querier, worst int64) error {
-	funds, err := r.flow.TaskFunds(q, r.run.Task)
+	funds, err := r.Workflow.TaskFunds(q, r.run.Task)
 	if err != nil || funds.Covers(worst) {
 		return err
 	}
@@ -119,13 +120,22 @@ func (r *runner) unlessTaskIsShort(q store.Querier, worst int64) error {
 // unlessShort ends a run that may not wait for the budget or ask for more of it: a trial's,
 // or the security agent's.
 func (r *runner) unlessShort(q store.Querier, claim budget.Claim) error {
-	if !r.dry() && !r.agent.IsSecurity() {
+	if !r.dryRun() && !r.agent.IsSecurity() {
 		return nil
 	}
-	short, err := claim.Check(q, r.parts.Agents().Limits(r.run.Agent, time.Now()))
+	short, err := claim.Check(q, r.Settings().Limits(r.run.Agent, time.Now()))
 	if err != nil || short == nil || short.Passing {
 		return err
 	}
 	return &ending{state: journal.Limited, cause: fmt.Sprintf("%s of a daily limit of %s is spent, and a model call can cost %s",
 		text.Dollars(short.Spent), text.Dollars(short.Cap()), text.Dollars(claim.Nano))}
+}
+
+// unlessRemoved ends a run whose requester has lost the right to it.
+func (r *runner) unlessRemoved(q store.Querier) error {
+	why, err := gate.NotEntitled(q, r.agent, r.conversation, r.run.Task)
+	if err != nil || why == "" {
+		return err
+	}
+	return &ending{state: journal.Failed, cause: why}
 }

@@ -21,7 +21,7 @@ func TestATaskBehindAnApprovedCallStartsOnceThatIsDone(t *testing.T) {
 		w.press(alice, w.card(alice), "Approve")
 		require.Equal(t, taskboard.Action, w.task("t1").Kind)
 		require.NoError(t, w.actVia("cli", "", func(tx *store.Tx, by control.Actor) error {
-			_, err := w.control.Delegate(tx, by, taskboard.Spec{Text: "check it", Assignees: []string{"review"}, BlockedBy: []string{"t1"}}, nil)
+			_, err := w.delegate(tx, by, taskboard.Spec{Text: "check it", Assignees: []string{"review"}, BlockedBy: []string{"t1"}})
 			return err
 		}))
 		w.expect(taskboard.Blocked, "t2")
@@ -34,7 +34,7 @@ func TestShorteningAResultForReviewCutsNoSecretInTwo(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		require.NoError(t, w.actVia("cli", alice, func(tx *store.Tx, by control.Actor) error {
 			spec := taskboard.Spec{Text: "look", Assignees: []string{"@carol"}, Acceptance: "it is right", ReportTo: relay.Address{Channel: "chat", Place: room}}
-			t, err := w.control.Delegate(tx, by, spec, nil)
+			t, err := w.delegate(tx, by, spec)
 			if err == nil {
 				_, err = w.control.Done(tx, by, t.ID, strings.Repeat("x", 1185)+secret+" and more")
 			}

@@ -14,7 +14,7 @@ import (
 )
 
 func (w *webWorld) inWorkspace(agent, path string) string {
-	return filepath.Join(w.currentRegistry().Get(agent).Workspace(), path)
+	return filepath.Join(w.currentSettings().Get(agent).Workspace(), path)
 }
 
 func (w *webWorld) writeAt(path, text string) {

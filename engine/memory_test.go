@@ -9,7 +9,7 @@ import (
 	"countersign/approvals"
 	"countersign/channel"
 	"countersign/engine/control"
-	"countersign/engine/memory"
+	"countersign/engine/modules/memory"
 	"countersign/store"
 )
 
@@ -53,7 +53,7 @@ func TestAMarkedMemoryIsNotRecalledUntilAPersonClearsIt(t *testing.T) {
 	inWebWorld(t, func(t *testing.T, w *webWorld) {
 		w.mention(carol, w.reading(remembering("backups", "They run on walrus.")))
 		require.NoError(t, w.actVia("cli", "", func(tx *store.Tx, by control.Actor) error {
-			return w.control.SetMemory(tx, by, "ops", "backups", "They run on the walrus.")
+			return memory.Set(w.host, tx, by, "ops", "backups", "They run on the walrus.")
 		}))
 		w.askElsewhere("where is the backup?")
 		assert.NotContains(t, w.lastRequest(), "walrus", "a correction keeps the mark")

@@ -39,13 +39,13 @@ func (e *Engine) moving(id string) bool {
 	e.names.mu.Lock()
 	vacated := slices.Contains(e.names.vacated, id)
 	e.names.mu.Unlock()
-	if a := e.parts.Agents().Get(id); !vacated && (a == nil || !a.Moved()) {
+	if a := e.Agents().Get(id); !vacated && (a == nil || !a.Moved()) {
 		return false
 	}
 	if e.names.wakeDue.CompareAndSwap(false, true) {
 		time.AfterFunc(lookAgainAfter, func() {
 			e.names.wakeDue.Store(false)
-			e.db.WakeAll()
+			e.DB.WakeAll()
 		})
 	}
 	return true
@@ -71,7 +71,7 @@ func (r *runner) useName() (leave func(), err error) {
 			return nil, r.service.Err()
 		}
 	}
-	stored, err := journal.GetRun(r.db, r.run.ID)
+	stored, err := journal.GetRun(r.DB, r.run.ID)
 	if err == nil && stored.Agent != id {
 		err = errPaused
 	}

@@ -10,6 +10,7 @@ import (
 	"countersign/approvals"
 	"countersign/channel"
 	"countersign/engine/agent"
+	"countersign/engine/instance"
 	"countersign/taskboard"
 )
 
@@ -73,7 +74,7 @@ func TestQuestionWaitsForItsAnswer(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
-				w.changeRegistry(func(r *agent.Registry) { r.Nudges.Human = 30 * time.Minute })
+				w.changeSettings(func(r *instance.Settings) { r.Nudges.Human = 30 * time.Minute })
 				w.say(carol, dm(carol), "/delegate ops "+orderFor("ask_human", "question", "Which colour?"))
 				w.wait(5 * time.Hour)
 				w.crash(0)

@@ -101,7 +101,7 @@ func TestAFileForSeveralAgentsIsPrivateWithEach(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.sendPayslip(dm(w.chat.Account()), "/delegate ops,research "+orderFor("file_read", "path", payslipPath))
 		for _, id := range []string{"ops", "research"} {
-			a := w.currentRegistry().Get(id)
+			a := w.currentSettings().Get(id)
 			assert.FileExists(t, a.Private("dora")+"/payslip.txt")
 			assert.NoDirExists(t, a.Workspace()+"/uploads")
 		}

@@ -1,17 +1,15 @@
 package engine
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"strings"
 
 	"countersign/engine/agent"
 	"countersign/engine/internal/prompt"
 	"countersign/engine/internal/skill"
-	"countersign/engine/internal/tools/websearch"
+	"countersign/engine/internal/toolbox"
 	"countersign/engine/model"
-	"countersign/engine/tool"
+	"countersign/engine/module"
 )
 
 const rules = `You work unattended; people read your answers in a chat. Be brief. Markdown is fine.
@@ -26,35 +24,70 @@ func systemPrompt(a *agent.Agent, more ...string) string {
 }
 
 func (r *runner) request() (model.Request, error) {
-	loadable := r.loadoutOf(r.agent, r.skills)
+	catalog := prompt.Catalog{Agent: r.agent, Box: r.tools(), Skills: r.skills}
 	reminder, err := r.reminder()
-	secrets, secretsErr := r.secretsNote()
-	index, indexErr := loadable.Index(r.db)
-	tools, toolsErr := loadable.Specs(r.db, r.conversation.ID, r.history.From(r.history.Hidden), index != "")
-	return model.Request{
-		Messages: r.history.Messages(r.db.Secrets.Scrub(systemPrompt(r.agent, secrets, index)), strings.TrimSpace(reminder+"\n\n"+r.recalled)),
-		Tools:    tools, Session: r.conversation.Session,
-	}, errors.Join(err, secretsErr, indexErr, toolsErr)
+	if err != nil {
+		return model.Request{}, err
+	}
+	notes, err := r.toolsetNotes()
+	if err != nil {
+		return model.Request{}, err
+	}
+	index, err := catalog.Index(r.DB)
+	if err != nil {
+		return model.Request{}, err
+	}
+	tools, err := catalog.Specs(r.DB, r.conversation.ID, r.history.From(r.history.Hidden), index != "")
+	system := r.DB.Secrets.Scrub(systemPrompt(r.agent, append(notes, index)...))
+	messages := r.history.Messages(system, strings.TrimSpace(reminder+"\n\n"+r.recalled))
+	return model.Request{Messages: messages, Tools: tools, Session: r.conversation.Session}, err
 }
 
-func (e *Engine) loadoutOf(a *agent.Agent, skills []skill.Skill) prompt.Loadout {
-	l := prompt.Loadout{Agent: a, Box: e.tools(), Skills: skills}
-	if !websearch.Offered(e.parts.Agents(), a) {
-		l.Withheld = []string{websearch.Name}
+// toolsetNotes returns what the agent's toolsets add to the system prompt.
+func (r *runner) toolsetNotes() (notes []string, err error) {
+	for _, set := range r.tools().Sets(r.agent.Tools) {
+		if set.Note == nil {
+			continue
+		}
+		note, err := set.Note(r.agent.ID)
+		if err != nil {
+			return nil, err
+		}
+		notes = append(notes, note)
 	}
-	return l
+	return notes, nil
+}
+
+// recall returns what the modules remember about the run's inputs. It stands before those inputs,
+// after all that a provider has cached. It is not stored, so what a person deletes is gone from the next run.
+func (r *runner) recall() (string, error) {
+	var inputs, notes []string
+	for _, e := range r.history.Current() {
+		if e.Role == model.RoleUser {
+			inputs = append(inputs, e.Content[min(e.TextStart, len(e.Content)):])
+		}
+	}
+	mayUse := func(name string) (bool, error) {
+		t, err := r.gate.Unasked(r.agent, r.run, name)
+		return t != nil, err
+	}
+	for _, m := range module.Each[module.Recaller](r.Modules) {
+		note, err := m.Recall(r.service, r.Host, r.conversation, strings.Join(inputs, " "), mayUse)
+		if err != nil {
+			return "", err
+		}
+		notes = append(notes, note)
+	}
+	return strings.TrimSpace(strings.Join(notes, "\n\n")), nil
 }
 
 // loader returns the tool with which agents load what their index lists.
-func (e *Engine) loader() tool.Set {
-	return prompt.Source{
-		Connect: func(ctx context.Context, set string) error { return e.parts.Servers.Connect(ctx, set) },
-		Loadout: func(id string) (prompt.Loadout, error) {
-			a, err := e.parts.Agents().Named(id)
-			if err != nil {
-				return prompt.Loadout{}, err
-			}
-			return e.loadoutOf(a, skill.Of(a, e.tools().All())), nil
-		},
-	}.Set()
+func (e *Engine) loader() toolbox.Set {
+	return prompt.Loader{DB: e.DB, Catalog: func(id string) (prompt.Catalog, error) {
+		a, err := e.Agents().Named(id)
+		if err != nil {
+			return prompt.Catalog{}, err
+		}
+		return prompt.Catalog{Agent: a, Box: e.tools(), Skills: skill.Of(a, e.tools().All())}, nil
+	}}.Set()
 }

@@ -13,8 +13,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/engine/agent"
+	"countersign/engine/instance"
 	"countersign/engine/model"
+	"countersign/engine/module"
 	"countersign/engine/tool"
+	"countersign/store"
+	"countersign/store/health"
+	"countersign/store/text"
 )
 
 // A lazyServer has its tools once it has been connected to.
@@ -24,7 +29,7 @@ type lazyServer struct {
 	connects atomic.Int64
 }
 
-func (s *lazyServer) Connect(context.Context, string) error {
+func (s *lazyServer) connect(context.Context) error {
 	if s.down {
 		return errors.New("the server is away")
 	}
@@ -32,9 +37,11 @@ func (s *lazyServer) Connect(context.Context, string) error {
 	return nil
 }
 
-func (s *lazyServer) Held(string) error { return nil }
+func (*lazyServer) Apply(*store.Tx, instance.Tables) error { return nil }
 
-func (s *lazyServer) Toolsets() ([]tool.Set, int64) {
+func (*lazyServer) Close() {}
+
+func (s *lazyServer) Toolsets() ([]module.Toolset, int64) {
 	set, revision := tool.Set{Name: "mcp:desk", Description: "The ticket desk."}, min(s.connects.Load(), 1)
 	for i := range s.tools * int(revision) {
 		set.Tools = append(set.Tools, tool.Tool{
@@ -42,7 +49,13 @@ func (s *lazyServer) Toolsets() ([]tool.Set, int64) {
 			Effect: tool.Read, Consent: tool.Auto, Run: func(context.Context, tool.Call) (tool.Result, error) { return tool.Result{Text: "served"}, nil },
 		})
 	}
-	return []tool.Set{set}, revision
+	try := func(ctx context.Context, _ string) []health.Result {
+		if err := s.connect(ctx); err != nil {
+			return []health.Result{health.Failure("", set.Name+": "+text.Sentence(err.Error()), "")}
+		}
+		return nil
+	}
+	return []module.Toolset{{Set: set, Prefix: "desk__", Connect: s.connect, Try: try, Held: func(string) error { return nil }}}, revision
 }
 
 func (w *world) withServer(s *lazyServer) {

@@ -11,6 +11,7 @@ import (
 	"countersign/approvals"
 	"countersign/channel/people"
 	"countersign/engine/agent"
+	"countersign/engine/instance"
 	"countersign/store"
 	"countersign/store/storetest"
 	"countersign/taskboard"
@@ -139,7 +140,7 @@ func TestResumingOneAgentLeavesAllElsePaused(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.say(alice, room, "/pause")
 		reply := w.say(alice, room, "/resume research")
-		w.changeRegistry(func(r *agent.Registry) {
+		w.changeSettings(func(r *instance.Settings) {
 			added := *r.Agents[0]
 			added.ID = "zeta"
 			r.Agents = append(r.Agents, &added)

@@ -30,7 +30,7 @@ func (w *world) sweepAfter(days, kept time.Duration) {
 	w.start(path)
 	age := kept * aDay
 	c := retention.Config{Conversations: age, AgentMessages: age, Tasks: age, Deliveries: age, Trash: age}
-	require.NoError(w.t, retention.Pruner{DB: w.db, Agents: w.currentRegistry, Config: func() retention.Config { return c }}.Sweep(w.t.Context()))
+	require.NoError(w.t, retention.Pruner{Host: w.host, Config: func() retention.Config { return c }}.Sweep(w.t.Context()))
 }
 
 func (w *world) rowsIn(from string) int {
@@ -73,10 +73,10 @@ func TestAYearLevelsOff(t *testing.T) {
 		assert.Equal(t, rows[6], rows[12])
 		assert.Less(t, bytes[12], bytes[6]*11/10)
 		assert.Len(t, w.audited(retention.Action), 10)
-		logs, err := os.ReadDir(w.currentRegistry().Get("ops").Trash() + "/versions/logs")
+		logs, err := os.ReadDir(w.currentSettings().Get("ops").Trash() + "/versions/logs")
 		require.NoError(t, err)
 		assert.Len(t, logs, 2, "two months' changes")
-		trash, err := filepath.Glob(w.currentRegistry().Get("ops").Trash() + "/0*")
+		trash, err := filepath.Glob(w.currentSettings().Get("ops").Trash() + "/0*")
 		require.NoError(t, err)
 		assert.Len(t, trash, 2*2, "two months' files, with their records")
 

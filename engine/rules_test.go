@@ -33,7 +33,7 @@ func (w *world) setConditions(rules ...approvals.Condition) {
 func (w *world) actVia(via, name string, act func(*store.Tx, control.Actor) error) error {
 	defer synctest.Wait()
 	return w.db.Write(w.t.Context(), func(tx *store.Tx) (err error) {
-		by := control.Actor{Stamp: audit.Person(name, via, "")}
+		by := control.Actor{Audit: audit.Person(name, via, "")}
 		if name != "" {
 			by.Person, err = people.Named(tx, name)
 			require.NoError(w.t, err)
@@ -104,7 +104,7 @@ func TestRulesByMethodAndHost(t *testing.T) {
 
 func TestRulesSeeWhereAPathLeads(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		dir := w.currentRegistry().Get("ops").Workspace()
+		dir := w.currentSettings().Get("ops").Workspace()
 		require.NoError(t, os.MkdirAll(filepath.Join(dir, "locked", "inner"), 0o700))
 		require.NoError(t, os.MkdirAll(filepath.Join(dir, "open"), 0o700))
 		require.NoError(t, os.Symlink("locked", filepath.Join(dir, "link")))
@@ -127,7 +127,7 @@ func TestRulesSeeWhereAPathLeads(t *testing.T) {
 
 func TestRulesStopAnApprovedCallWhosePathNowLeadsElsewhere(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		dir := w.currentRegistry().Get("ops").Workspace()
+		dir := w.currentSettings().Get("ops").Workspace()
 		for _, folder := range []string{"open", "locked"} {
 			require.NoError(t, os.MkdirAll(filepath.Join(dir, folder), 0o700))
 			require.NoError(t, os.WriteFile(filepath.Join(dir, folder, "a"), []byte("in "+folder), 0o600))
@@ -154,7 +154,7 @@ func TestRulesKeepAGrantFromWhatTheySingleOut(t *testing.T) {
 		w.say(carol, dm(carol), `call file_write {"path": "a.txt", "content": "x"}`)
 		w.press(alice, w.card(alice), "Always allow")
 		w.say(carol, dm(carol), `call file_write {"path": "b.txt", "content": "x"}`)
-		assert.FileExists(t, filepath.Join(w.currentRegistry().Get("ops").Workspace(), "b.txt"))
+		assert.FileExists(t, filepath.Join(w.currentSettings().Get("ops").Workspace(), "b.txt"))
 		w.say(carol, dm(carol), `call file_write {"path": "c.conf", "content": "x"}`)
 		assert.Contains(t, w.card(alice).Text, "where path is *.conf")
 	})
@@ -192,7 +192,7 @@ func TestRulesAreCheckedAgainBeforeTheCallRuns(t *testing.T) {
 			w.setConditions(rule)
 			w.press(alice, w.card(alice), "Approve")
 			assert.Contains(t, w.proposal("p1").Outcome, want)
-			assert.NoFileExists(t, filepath.Join(w.currentRegistry().Get("ops").Workspace(), "a.conf"))
+			assert.NoFileExists(t, filepath.Join(w.currentSettings().Get("ops").Workspace(), "a.conf"))
 		})
 	}
 }

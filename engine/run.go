@@ -43,7 +43,7 @@ func (r *runner) explain(e *ending) string {
 	switch {
 	case e.setting == "":
 		return e.cause
-	case r.dry() && trial.Caps(e.setting):
+	case r.dryRun() && trial.Caps(e.setting):
 		return e.cause + ". A trial is kept short whatever the settings allow, so ask for less in it"
 	}
 	return e.cause + ". Ask for less at once, or raise " + e.setting
@@ -79,9 +79,9 @@ func (r *runner) work(hasInputs bool) (err error) {
 		return err
 	}
 	defer leave()
-	if r.readAgent(); r.agent == nil || r.dry() {
+	if r.readAgent(); r.agent == nil || r.dryRun() {
 		// Its folder may have been made or changed a moment ago. If the settings are refused, people have been told.
-		_ = r.reload(r.service)
+		_ = r.Reload(r.service)
 		r.readAgent()
 	}
 	r.since = time.Now().Add(-time.Duration(r.run.ElapsedMS) * time.Millisecond)
@@ -89,16 +89,16 @@ func (r *runner) work(hasInputs bool) (err error) {
 	ctx, cancel := context.WithCancel(r.stopping)
 	defer cancel()
 	defer context.AfterFunc(r.service, cancel)()
-	if link := r.parts.Link(r.conversation.With.Channel); link != nil && r.conversation.Key == "" {
+	if link := r.conn(r.conversation.With.Channel); link != nil && r.conversation.Key == "" {
 		defer link.Typing(ctx, r.conversation.With.Place)()
 	}
-	r.plantCanary()
+	r.prepareToolsets()
 	if hasInputs {
 		if err := r.fetchUploads(ctx); err != nil {
 			return err
 		}
 	}
-	if r.history, err = history.Load(r.db, r.conversation, r.run); err != nil {
+	if r.history, err = history.Load(r.DB, r.conversation, r.run); err != nil {
 		return err
 	}
 
@@ -111,7 +111,7 @@ func (r *runner) work(hasInputs bool) (err error) {
 
 // readAgent takes the agent from the settings in force.
 func (r *runner) readAgent() {
-	if r.agent = r.parts.Agents().Get(r.run.Agent); r.agent != nil && r.dry() {
+	if r.agent = r.Agents().Get(r.run.Agent); r.agent != nil && r.dryRun() {
 		r.agent = trial.Shortened(*r.agent)
 	}
 }
@@ -122,7 +122,7 @@ func (r *runner) loop(ctx context.Context) error {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadlineCause(ctx, r.since.Add(r.agent.Limits.RunTime), errOvertime)
 		defer cancel()
-		if r.dry() {
+		if r.dryRun() {
 			if err := r.checkTrial(ctx); err != nil {
 				return err
 			}
@@ -157,13 +157,13 @@ func (r *runner) loop(ctx context.Context) error {
 // commit stores one step: the change, then the message, which the change may fill in.
 func (r *runner) commit(change func(*store.Tx) error, message *model.Message) error {
 	r.run.ElapsedMS = time.Since(r.since).Milliseconds()
-	err := r.db.WriteRetry(r.service, func(tx *store.Tx) error {
+	err := r.DB.WriteRetry(r.service, func(tx *store.Tx) error {
 		if change != nil {
 			if err := change(tx); err != nil {
 				return err
 			}
 		}
-		return errors.Join(r.record(tx, message), r.flow.SaveRun(tx, r.run))
+		return errors.Join(r.record(tx, message), r.Workflow.SaveRun(tx, r.run))
 	})
 	if err == nil && message != nil {
 		r.history.Add(*message)
@@ -186,7 +186,7 @@ func (r *runner) end(end *ending) error {
 		}
 	}
 	r.run.ElapsedMS, r.run.ToolCalls = time.Since(r.since).Milliseconds(), r.history.Answered()
-	return r.db.WriteRetry(r.service, func(tx *store.Tx) error {
+	return r.DB.WriteRetry(r.service, func(tx *store.Tx) error {
 		run := r.run
 		run.State, run.Cause = end.state, r.explain(end)
 		stop, err := journal.StopReason(tx, run)
@@ -208,10 +208,10 @@ func (r *runner) end(end *ending) error {
 		if err := r.record(tx, &last); err != nil {
 			return err
 		}
-		return r.flow.EndRun(tx, run, r.conversation, answer)
+		return r.Workflow.EndRun(tx, run, r.conversation, answer)
 	})
 }
 
-func (r *runner) stamp() audit.Actor {
+func (r *runner) actor() audit.Actor {
 	return audit.Agent(r.run.Agent, r.conversation.With.Channel, r.run.ID)
 }

@@ -11,6 +11,7 @@ import (
 
 	"countersign/channel"
 	"countersign/engine/agent"
+	"countersign/engine/instance"
 	"countersign/taskboard"
 )
 
@@ -225,7 +226,7 @@ func TestPauseHoldsWorkAcrossACrash(t *testing.T) {
 
 func TestWokenTasksKeepToTheConcurrencyLimit(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		w.changeRegistry(func(r *agent.Registry) { r.Tasks.ConcurrentRuns = 1 })
+		w.changeSettings(func(r *instance.Settings) { r.Tasks.ConcurrentRuns = 1 })
 		w.say(carol, room, `/schedule ops "* * * * *" `+deployProd)
 		w.say(carol, room, `/schedule review "* * * * *" `+deployProd)
 		w.wait(time.Minute)

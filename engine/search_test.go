@@ -11,7 +11,8 @@ import (
 	"countersign/approvals"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
-	"countersign/engine/search"
+	"countersign/engine/instance"
+	"countersign/engine/modules/search"
 	"countersign/store"
 )
 
@@ -20,8 +21,8 @@ func (w *webWorld) withSearch(address, excerpt string, feeUSD float64) string {
 	found, err := json.Marshal(map[string]any{"results": []map[string]string{{"url": address, "title": "Found", "content": excerpt}}})
 	require.NoError(w.t, err)
 	w.putUp(w.site.URL+"/search", string(found))
-	w.changeRegistry(func(r *agent.Registry) {
-		r.Search = &search.Config{Provider: search.SearXNG, URL: w.site.URL, FeeUSD: &feeUSD}
+	w.changeSettings(func(r *instance.Settings) {
+		setTable(r, search.Config{Provider: search.SearXNG, URL: w.site.URL, FeeUSD: &feeUSD})
 	})
 	w.configure(func(a *agent.Agent) { a.Network.Search = true })
 	return orderFor("web_search", "query", "disk full")
@@ -87,7 +88,7 @@ func TestAFeeIsBookedToTheDayTheRunAndTheTask(t *testing.T) {
 				w.approve()
 			}
 			assert.EqualValues(t, fee+2*modelCall, w.run("r1").CostNano)
-			day, err := w.currentRegistry().Limits("ops", w.run("r1").StartedAt)[0].Stand(w.db)
+			day, err := w.currentSettings().Limits("ops", w.run("r1").StartedAt)[0].Stand(w.db)
 			require.NoError(t, err)
 			total := int64(fee + len(w.asked())*modelCall)
 			assert.Equal(t, budget.Standing{Limit: day.Limit, Spent: total}, day)

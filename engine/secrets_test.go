@@ -139,7 +139,7 @@ func TestBinaryAttachmentArrivesWhole(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		data := make([]byte, 200_000)
 		_, _ = rand.NewChaCha8([32]byte{1}).Read(data) // it never fails
-		folder := w.currentRegistry().Get("ops").Workspace()
+		folder := w.currentSettings().Get("ops").Workspace()
 		require.NoError(t, os.MkdirAll(folder, 0o700))
 		require.NoError(t, os.WriteFile(filepath.Join(folder, "a.bin"), data, 0o600))
 		w.say(alice, dm(alice), `call file_attach {"path":"a.bin"}`)

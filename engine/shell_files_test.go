@@ -16,7 +16,7 @@ import (
 
 // place puts a file in the workspace of ops, as the operator would.
 func (w *world) place(name, content string) {
-	path := filepath.Join(w.currentRegistry().Get("ops").Workspace(), name)
+	path := filepath.Join(w.currentSettings().Get("ops").Workspace(), name)
 	require.NoError(w.t, os.MkdirAll(filepath.Dir(path), 0o700))
 	require.NoError(w.t, os.WriteFile(path, []byte(content), 0o700))
 }

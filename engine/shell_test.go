@@ -14,8 +14,9 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
-	"countersign/engine/checks"
 	"countersign/engine/internal/sandbox"
+	"countersign/engine/module"
+	"countersign/engine/modules/shell"
 	"countersign/store"
 	"countersign/store/health"
 	"countersign/store/storetest"
@@ -53,7 +54,7 @@ func (w *world) setSandboxNetwork(on bool) {
 
 // left returns a file in the workspace of ops, or "".
 func (w *world) left(name string) string {
-	text, _ := os.ReadFile(filepath.Join(w.currentRegistry().Get("ops").Workspace(), name))
+	text, _ := os.ReadFile(filepath.Join(w.currentSettings().Get("ops").Workspace(), name))
 	return string(text)
 }
 
@@ -118,7 +119,7 @@ func TestShellOutputIsScrubbedBeforeItIsCut(t *testing.T) {
 
 func TestShellWithoutASandboxMakesNoCard(t *testing.T) {
 	inShellWorld(t, func(t *testing.T, w *webWorld) {
-		assert.Equal(t, health.OK, checks.Sandboxes(t.Context(), w.currentRegistry())[0].Status)
+		assert.Equal(t, health.OK, (shell.Module{}).Checks(t.Context(), module.Exam{Settings: w.currentSettings()})[0].Status)
 		w.ask(sh(noteReach))
 		t.Setenv("PATH", t.TempDir())
 		w.approve()
@@ -129,7 +130,7 @@ func TestShellWithoutASandboxMakesNoCard(t *testing.T) {
 		}
 		w.expectNoCard()
 		assert.Empty(t, w.left("ran"))
-		findings := checks.Sandboxes(t.Context(), w.currentRegistry())
+		findings := (shell.Module{}).Checks(t.Context(), module.Exam{Settings: w.currentSettings()})
 		require.Len(t, findings, 1)
 		assert.Contains(t, findings[0].Remedy, "bubblewrap")
 	})
@@ -137,7 +138,7 @@ func TestShellWithoutASandboxMakesNoCard(t *testing.T) {
 
 func TestShellRefusesAWorkspaceThatHoldsTheAgentsFiles(t *testing.T) {
 	inShellWorld(t, func(t *testing.T, w *webWorld) {
-		ops := w.currentRegistry().Get("ops")
+		ops := w.currentSettings().Get("ops")
 		require.NoError(t, os.MkdirAll(ops.Dir, 0o700))
 		require.NoError(t, os.Symlink(".", ops.Workspace()))
 		w.ask(sh("ls"))
@@ -148,7 +149,7 @@ func TestShellRefusesAWorkspaceThatHoldsTheAgentsFiles(t *testing.T) {
 
 func TestShellRefusesAWorkspaceThatTheAgentsSkillsLinkInto(t *testing.T) {
 	inShellWorld(t, func(t *testing.T, w *webWorld) {
-		ops := w.currentRegistry().Get("ops")
+		ops := w.currentSettings().Get("ops")
 		require.NoError(t, os.MkdirAll(ops.Dir, 0o700))
 		require.NoError(t, os.Symlink("workspace/skills", filepath.Join(ops.Dir, "skills")))
 		w.ask(sh("ls"))

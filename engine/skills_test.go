@@ -15,6 +15,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/control"
 	"countersign/engine/model"
+	"countersign/engine/modules/skills"
 	"countersign/store"
 	"countersign/taskboard"
 )
@@ -30,9 +31,9 @@ func (w *world) putSkill(policy string) {
 }
 
 func (w *world) skillIDs() (ids []string) {
-	skills, err := w.control.Skills(w.db, "")
+	all, err := skills.List(w.host, w.db, "")
 	require.NoError(w.t, err)
-	for _, s := range skills {
+	for _, s := range all {
 		ids = append(ids, s.ID)
 	}
 	return ids
@@ -41,7 +42,7 @@ func (w *world) skillIDs() (ids []string) {
 // reviewed has ops do the task t1, which then waits for its acceptance.
 func (w *world) reviewed(text string) {
 	require.NoError(w.t, w.actVia("cli", carol, func(tx *store.Tx, by control.Actor) error {
-		_, err := w.control.Delegate(tx, by, taskboard.Spec{Text: text, Assignees: []string{"ops"}, Acceptance: "it is shipped"}, nil)
+		_, err := w.delegate(tx, by, taskboard.Spec{Text: text, Assignees: []string{"ops"}, Acceptance: "it is shipped"})
 		return err
 	}))
 	w.wait(0)
@@ -115,7 +116,7 @@ func TestASkillsLimitsLastAsLongAsTheConversation(t *testing.T) {
 		w.say(carol, dm(carol), loading("ship"))
 		w.putSkill("file_write=approve")
 		assert.Contains(t, w.say(carol, dm(carol), loading("ship")), "file_write=approve")
-		require.NoError(t, w.actVia("cli", "", func(tx *store.Tx, by control.Actor) error { return w.control.RemoveSkill(tx, by, "ops/ship") }))
+		require.NoError(t, w.actVia("cli", "", func(tx *store.Tx, by control.Actor) error { return skills.Remove(w.host, tx, by, "ops/ship") }))
 		w.cramp()
 		w.chatUntilCompacted()
 		w.crash(0)

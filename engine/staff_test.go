@@ -12,11 +12,13 @@ import (
 
 	"countersign/approvals"
 	"countersign/channel/relay"
-	"countersign/engine"
 	"countersign/engine/agent"
-	"countersign/engine/checks"
 	"countersign/engine/control"
+	"countersign/engine/instance"
 	"countersign/engine/model"
+	"countersign/engine/module"
+	"countersign/engine/modules/agents"
+	"countersign/engine/modules/agents/stats"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/taskboard"
@@ -29,8 +31,8 @@ func inStaffWorld(t *testing.T, test func(*testing.T, *webWorld)) {
 		w.putFile("ops/agent.toml", "tools = ['agents', 'files', 'tasks', 'web', 'test']"+hosts)
 		w.putFile("research/agent.toml", "tools = ['files', 'tasks', 'web', 'test']"+hosts)
 		require.NoError(t, os.Remove(filepath.Join(w.dir, "review")))
-		w.changeRegistry(func(r *agent.Registry) {
-			r.Dir, r.Context = w.dir, agent.Context{Toolsets: append(engine.Toolsets(), w.tools()), People: []string{alice, bob, carol}, Limits: agent.DefaultLimits()}
+		w.changeSettings(func(r *instance.Settings) {
+			r.Dir, r.Context = w.dir, agent.Context{Toolsets: append(builtIn.Toolsets(nil, nil), module.Toolset{Set: w.tools()}), People: []string{alice, bob, carol}, Limits: agent.DefaultLimits()}
 		})
 		require.NoError(t, w.reload(t.Context()))
 		w.setScript(probed(obeyAnything))
@@ -52,8 +54,8 @@ func (w *world) define(path, text string) {
 	require.NoError(w.t, w.reload(w.t.Context()))
 }
 
-func (w *world) agentReport(id string) control.AgentReport {
-	r, err := w.control.ReportOnAgent(w.db, id, control.RecordDays)
+func (w *world) agentReport(id string) agents.Report {
+	r, err := agents.ReportOn(w.host, id, stats.DefaultDays)
 	require.NoError(w.t, err)
 	return r
 }
@@ -62,7 +64,7 @@ func (w *world) agentReport(id string) control.AgentReport {
 func (w *world) try(id, prompt string) string {
 	var t taskboard.Task
 	require.NoError(w.t, w.actVia("cli", "", func(tx *store.Tx, by control.Actor) (err error) {
-		t, err = w.control.Trial(tx, by, relay.Address{}, id, prompt, 0)
+		t, err = agents.Trial(w.host, tx, by, relay.Address{}, id, prompt, 0)
 		return err
 	}))
 	w.wait(0)
@@ -125,7 +127,7 @@ func TestNoPolicyMakesAnEditOrActivationAutomatic(t *testing.T) {
 		w.define("ops/agent.toml", "tools = ['agents']\n[policy]\nagent_edit = 'auto'\nagent_activate = 'auto'\n[[rules]]\ntool = 'agent_*'\nrule = 'auto'")
 		w.ask(hiring)
 		for _, order := range []string{editing("ops", "soul.md", "Be bold."), editing("scribe", "Identity.md", "Be bold."), orderFor("agent_activate", "id", "scribe")} {
-			before := []control.AgentReport{w.agentReport("ops"), w.agentReport("scribe")}
+			before := []agents.Report{w.agentReport("ops"), w.agentReport("scribe")}
 			w.ask(order)
 			card := w.card(alice)
 			assert.Equal(t, []string{"Approve", "Reject"}, card.Buttons)
@@ -153,11 +155,11 @@ func TestAnEditShowsWhatItWidensAndCanBeUndone(t *testing.T) {
 		}
 		w.crash(0)
 		w.approve()
-		assert.Equal(t, []string{"files", "shell"}, w.currentRegistry().Get("research").Tools)
+		assert.Equal(t, []string{"files", "shell"}, w.currentSettings().Get("research").Tools)
 
 		restore := func(person string, version int) error {
 			return w.actVia("cli", person, func(tx *store.Tx, by control.Actor) error {
-				_, err := w.control.RestoreVersion(tx, by, "research", version)
+				_, err := agents.RestoreVersion(w.host, tx, by, "research", version)
 				return err
 			})
 		}
@@ -197,7 +199,7 @@ func TestNoOtherToolReachesAnAgentsFiles(t *testing.T) {
 				w.define("ops/agent.toml", "tools = ['files', 'shell']\n[policy]\nshell = 'auto'")
 				w.ask(orderFor("file_write", "path", c.path, "content", "bold") + "\n" + orderFor("shell", "command", "echo bold > "+c.path))
 				assert.Equal(t, 2, strings.Count(w.lastRequest(), "holds files that define an agent"))
-				assert.Equal(t, "workspace:ops", checks.Agents(w.currentRegistry())[0].Check)
+				assert.Equal(t, "workspace:ops", control.AgentChecks(&w.currentSettings().Registry)[0].Check)
 			})
 		})
 	}
@@ -273,7 +275,7 @@ func TestAVersionOfAnyLengthCanBeRestored(t *testing.T) {
 		w.ask(editing("research", "Soul.md", "Be bold."))
 		w.approve()
 		require.NoError(t, w.actVia("cli", alice, func(tx *store.Tx, by control.Actor) error {
-			_, err := w.control.RestoreVersion(tx, by, "research", 1)
+			_, err := agents.RestoreVersion(w.host, tx, by, "research", 1)
 			return err
 		}))
 		assert.Len(t, w.agentReport("research").Files["Soul.md"], len(long))

@@ -6,7 +6,6 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/tools/shell"
 	"countersign/engine/internal/workflow"
 	"countersign/engine/model"
 	"countersign/engine/tool"
@@ -15,13 +14,13 @@ import (
 )
 
 // stage freezes the call. One that needs no person only waits for its turn.
-func (c *gatedCall) stage(ruling approvals.Result) error {
+func (c *toolStep) stage(ruling approvals.Result) error {
 	if question, err := c.webQuestion(); err != nil || question != "" {
 		return c.postpone(question, err)
 	}
 	draft := approvals.Request{
-		Action:  c.frozen(),
-		Summary: c.plan.Summary, Diff: c.plan.Diff, Notes: c.plan.Notes, Facts: c.facts(), Taint: c.taint,
+		Action:  c.call.Action(),
+		Summary: c.call.Plan.Summary, Diff: c.call.Plan.Diff, Notes: c.call.Plan.Notes, Facts: c.call.Facts, Taint: c.call.Taint,
 		Requester: c.conversation.With.Person, Task: c.run.Task, Trigger: c.run.Trigger, Run: c.run.ID,
 	}
 	err := c.answer(func(tx *store.Tx) (string, error) {
@@ -31,7 +30,7 @@ func (c *gatedCall) stage(ruling approvals.Result) error {
 		if err := c.mayJoin(tx); err != nil {
 			return "", err
 		}
-		p, err := c.flow.Stage(tx, c.stamp(), c.run, c.conversation, draft, ruling)
+		p, err := c.Workflow.Stage(tx, c.actor(), c.run, c.conversation, draft, ruling)
 		if err != nil {
 			return "", err
 		}
@@ -49,7 +48,7 @@ func (c *gatedCall) stage(ruling approvals.Result) error {
 }
 
 // postpone answers a call that an open card would allow, so that people get no second one.
-func (c *gatedCall) postpone(card string, err error) error {
+func (c *toolStep) postpone(card string, err error) error {
 	if err != nil {
 		return err
 	}
@@ -60,8 +59,8 @@ func (c *gatedCall) postpone(card string, err error) error {
 }
 
 // mayJoin refuses to share the proposal of an identical call where that would do harm.
-func (c *gatedCall) mayJoin(q store.Querier) error {
-	id, open, err := approvals.OpenFor(q, c.frozen())
+func (c *toolStep) mayJoin(q store.Querier) error {
+	id, open, err := approvals.OpenFor(q, c.call.Action())
 	if err != nil || !open {
 		return err
 	}
@@ -78,7 +77,7 @@ func (c *gatedCall) mayJoin(q store.Querier) error {
 			"and make this call again after %[2]s is done", p.ID, earlier[len(earlier)-1].ID)
 	}
 	// Its result goes to all who wait for it, and only these calls cannot reach what is private to one of them.
-	if c.tool.Effect == tool.Outward && c.tool.Set != shell.Name {
+	if c.call.Tool.Effect == tool.Outward && !c.call.Tool.Set.RunsCode {
 		return nil
 	}
 	owner, err := workflow.OwnerOf(q, p)
@@ -90,11 +89,11 @@ func (c *gatedCall) mayJoin(q store.Querier) error {
 
 // wouldOvertake reports whether an action that needs no card comes after one that was staged
 // in the same step. The model made both before it knew that the first would wait.
-func (c *gatedCall) wouldOvertake() (bool, error) {
+func (c *toolStep) wouldOvertake() (bool, error) {
 	if !c.acts() {
 		return false, nil
 	}
-	open, err := approvals.OpenIn(c.db, c.run.ID)
+	open, err := approvals.OpenIn(c.DB, c.run.ID)
 	if err != nil || len(open) == 0 {
 		return false, err
 	}
@@ -105,10 +104,22 @@ func (c *gatedCall) wouldOvertake() (bool, error) {
 		}
 		first--
 	}
-	return journal.StagedSince(c.db, c.run, first)
+	return journal.StagedSince(c.DB, c.run, first)
 }
 
 // acts reports whether the call changes something, and would have had a card but for a grant or the policy.
-func (c *gatedCall) acts() bool {
-	return c.tool.Consent != tool.Auto && c.tool.Effect != tool.Read && c.plan.Method != http.MethodGet && c.plan.Method != http.MethodHead
+func (c *toolStep) acts() bool {
+	return c.call.Tool.Consent != tool.Auto && c.call.Tool.Effect != tool.Read && c.call.Plan.Method != http.MethodGet && c.call.Plan.Method != http.MethodHead
+}
+
+// webQuestion returns the run's open card that would allow this call too, or "".
+func (c *toolStep) webQuestion() (string, error) {
+	if !c.call.Facts.OpensWeb {
+		return "", nil
+	}
+	open, err := approvals.OpenIn(c.DB, c.run.ID)
+	if i := slices.IndexFunc(open, func(p approvals.Proposal) bool { return p.Facts.OpensWeb }); i >= 0 {
+		return open[i].ID, err
+	}
+	return "", err
 }

@@ -10,9 +10,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/engine/agent"
 	"countersign/engine/budget"
+	"countersign/engine/instance"
 	"countersign/engine/model"
+	"countersign/engine/modules/digest"
 	"countersign/store/text"
 	"countersign/taskboard"
 )
@@ -34,10 +35,10 @@ func TestEachPartOfAFanOutHasADefaultBudget(t *testing.T) {
 func TestATaskGoesOnUnderARaisedDefaultBudget(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.setBudget(100)
-		w.changeRegistry(func(r *agent.Registry) { r.Tasks.BudgetUSD = 0.5 })
+		w.changeSettings(func(r *instance.Settings) { r.Tasks.BudgetUSD = 0.5 })
 		w.say(carol, room, "/delegate ops call echo {}")
 		w.expect(taskboard.Failed, "t1")
-		w.changeRegistry(func(r *agent.Registry) { r.Tasks.BudgetUSD = 0.6 })
+		w.changeSettings(func(r *instance.Settings) { r.Tasks.BudgetUSD = 0.6 })
 		w.say(carol, room, "/reopen t1")
 		w.expect(taskboard.Done, "t1")
 	})
@@ -104,7 +105,7 @@ func TestWorkAtTheLimitGoesOnWhenMidnightDoesNotExist(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		zone, err := text.Zone("America/Santiago")
 		require.NoError(t, err)
-		w.changeRegistry(func(r *agent.Registry) { r.Zone = zone })
+		w.changeSettings(func(r *instance.Settings) { r.Zone = zone })
 		w.crash(time.Until(time.Date(2027, 9, 4, 20, 0, 0, 0, zone)))
 		w.setBudget(0.4)
 		w.say(carol, dm(carol), "first")
@@ -134,7 +135,7 @@ func TestDigestKeepsItsDaysAcrossAGapInTheClock(t *testing.T) {
 				require.NoError(t, err)
 				w.crash(time.Until(c.from))
 				w.setBudget(5)
-				w.changeRegistry(func(r *agent.Registry) { r.Zone, r.Digest = zone, agent.Digest{Enabled: true, At: c.at} })
+				w.changeSettings(func(r *instance.Settings) { r.Zone = zone; setTable(r, digest.Config{Enabled: true, At: c.at}) })
 				for day := range 4 {
 					w.db.WakeAll()
 					for range day + 1 {

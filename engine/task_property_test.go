@@ -72,7 +72,7 @@ func TestRandomTaskGraphsKeepTheirPromises(t *testing.T) {
 
 func newTaskGraph(w *world, seed uint64) *taskGraph {
 	g := &taskGraph{world: w, random: rand.New(rand.NewPCG(seed, 4)), blockers: map[string][]string{}}
-	registry := *w.currentRegistry()
+	registry := *w.currentSettings()
 	registry.Tasks.ConcurrentRuns = graphRuns
 	registry.Nudges = taskboard.Nudges{InProgress: graphNudgePeriod, Blocked: graphNudgePeriod, Human: graphNudgePeriod, InReview: graphNudgePeriod}
 	w.mu.Lock()
@@ -121,7 +121,7 @@ func (g *taskGraph) tasks() []taskboard.Task {
 
 // act does something as the operator. Being refused is one of the ways in which that can go.
 func (g *taskGraph) act(do func(*store.Tx, control.Actor) error) {
-	by := control.Actor{Stamp: audit.Person("", "cli", "cli")}
+	by := control.Actor{Audit: audit.Person("", "cli", "cli")}
 	err := g.db.Write(g.t.Context(), func(tx *store.Tx) error { return do(tx, by) })
 	require.True(g.t, err == nil || refusal.Is(err), err)
 	g.wait(0)
@@ -148,7 +148,7 @@ func (g *taskGraph) give() {
 		}
 	}
 	g.act(func(tx *store.Tx, by control.Actor) error {
-		made, err := g.control.Delegate(tx, by, spec, nil)
+		made, err := g.delegate(tx, by, spec)
 		g.blockers[made.ID] = spec.BlockedBy
 		return err
 	})

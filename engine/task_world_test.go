@@ -15,7 +15,7 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/channeltest"
-	"countersign/engine/agent"
+	"countersign/engine/instance"
 	"countersign/engine/model"
 	"countersign/taskboard"
 )
@@ -37,8 +37,8 @@ func answersAfter(d time.Duration, text string) behaviour {
 	}
 }
 
-// changeRegistry works on a copy of the registry and its agents, as a reload does.
-func (w *world) changeRegistry(change func(*agent.Registry)) {
+// changeSettings works on a copy of the registry and its agents, as a reload does.
+func (w *world) changeSettings(change func(*instance.Settings)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	registry := *w.registry
@@ -53,7 +53,7 @@ func (w *world) changeRegistry(change func(*agent.Registry)) {
 
 // cast gives agents their own behaviour. The others obey.
 func (w *world) cast(roles map[string]behaviour) {
-	w.changeRegistry(func(r *agent.Registry) {
+	w.changeSettings(func(r *instance.Settings) {
 		for _, a := range r.Agents {
 			a.Model = a.ID
 		}

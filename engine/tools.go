@@ -1,89 +1,93 @@
 package engine
 
 import (
-	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
 
-	"countersign/approvals"
-	"countersign/engine/agent"
-	"countersign/engine/internal/scene"
+	"countersign/engine/instance"
+	"countersign/engine/internal/prompt"
 	"countersign/engine/internal/toolbox"
-	"countersign/engine/tool"
+	"countersign/engine/module"
+	"countersign/store/text"
 )
 
-// Servers supply the toolsets whose tools are only known at run time.
-type Servers interface {
-	// Toolsets returns every configured set, with its tools as they were last seen. It does
-	// not wait. The revision changes whenever the sets do.
-	Toolsets() (sets []tool.Set, revision int64)
-	// Connect brings one set up to date, and starts its server if need be. It is cheap
-	// while that is connected. An error is fit for the model.
-	Connect(ctx context.Context, set string) error
-	// Held returns an error, fit for the model, if the named tool waits for a person to accept its definition.
-	Held(name string) error
-}
-
-// A toolCache holds the tools of the registry and servers that were last asked about.
+// A toolCache holds the tools of the settings and connections that were last asked about.
 type toolCache struct {
 	mu       sync.Mutex
-	registry *agent.Registry
+	settings *instance.Settings
 	revision int64
 	box      *toolbox.Box
-	// built holds only the program's own.
-	built *toolbox.Box
 }
 
-// tools returns the program's tools, and those that the settings in force define.
+// tools returns every tool that there is now.
 func (e *Engine) tools() *toolbox.Box {
-	c, registry := &e.toolCache, e.parts.Agents()
+	c, settings := &e.toolCache, e.Settings()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var served []tool.Set
+	var live []toolbox.Set
 	var revision int64
-	if e.parts.Servers != nil {
-		served, revision = e.parts.Servers.Toolsets()
+	for _, each := range e.connections {
+		sets, n := each.Toolsets()
+		live, revision = append(live, sets...), revision+n
 	}
-	if c.registry != registry || c.revision != revision {
-		box, err := c.built.With(slices.Concat(registry.Runbooks.Toolsets(), served))
-		if err != nil { // loading the settings and listing a server's tools refuse what leads here
-			slog.Error("some tools cannot be used", "error", err)
-		}
-		c.registry, c.revision, c.box = registry, revision, box
+	if c.settings == settings && c.revision == revision {
+		return c.box
 	}
-	return c.box
+	fixed := slices.DeleteFunc(e.Modules.Toolsets(e.Host, settings.Tables), func(set toolbox.Set) bool { return set.Prefix != "" })
+	box, err := toolbox.New(slices.Concat([]toolbox.Set{e.loader()}, fixed, live))
+	if err != nil { // loading the settings and listing a server's tools refuse what leads here
+		slog.Error("some tools cannot be used", "error", err)
+	}
+	c.settings, c.revision, c.box = settings, revision, box
+	return box
 }
 
-// findTool returns one of the agent's tools, and first asks the server that it would be from.
-func (r *runner) findTool(ctx context.Context, name string) (*toolbox.Tool, error) {
-	if set, served := r.tools().Serving(r.agent.Tools, name); served {
-		if err := r.parts.Servers.Connect(ctx, set); err != nil {
-			return nil, err
+// prepareToolsets lets each of the agent's toolsets prepare for it, once in each process.
+func (r *runner) prepareToolsets() {
+	if r.agent == nil || r.agent.Moved() || r.dryRun() {
+		return
+	}
+	for _, set := range r.tools().Sets(r.agent.Tools) {
+		if set.Prepare == nil {
+			continue
 		}
-		if err := r.parts.Servers.Held(name); err != nil {
-			return nil, err
+		if _, done := r.prepared.LoadOrStore([2]string{r.agent.Key(), set.Name}, true); !done {
+			set.Prepare(r.service, r.agent.ID)
 		}
 	}
-	return r.tools().Find(r.agent.Tools, name)
 }
 
-func (e *Engine) scene(run string) scene.Scene {
-	return scene.Scene{DB: e.db, Flow: e.flow, Toolsets: e.tools().All(), Reload: e.reload, Model: e.parts.Model, Run: run}
-}
+// toolsetName has no colon, which is kept for the sets that the settings define.
+var toolsetName = text.NewName(`[a-z][a-z0-9_-]*`, 64)
 
-// unasked returns the tool if the agent has it and it needs no person, and otherwise nil.
-func (r *runner) unasked(name string) (*toolbox.Tool, error) {
-	t, _ := r.tools().Find(r.agent.Tools, name) // the error only says that there is none
-	if t == nil {
-		return nil, nil
+// CheckToolsets says what keeps further sets from being used beside the built-in ones. A set
+// without a name, or with another's, would reach agents who have not named it.
+func CheckToolsets(builtIn module.Set, more module.Tools) error {
+	if len(more) == 0 {
+		return nil
 	}
-	ruling, err := r.judge(r.db, r.agent, t, tool.Plan{}, approvals.Facts{})
-	if err == nil {
-		ruling, err = applySkills(r.db, r.run, name, ruling)
+	all := append(builtIn.Toolsets(nil, nil), prompt.Loader{}.Set())
+	taken := map[string]bool{}
+	for _, set := range all {
+		taken[set.Name] = true
 	}
-	if err != nil || ruling.Rule != approvals.Auto {
-		return nil, err
+	_, err := toolbox.New(append(all, more.Toolsets(nil, nil)...))
+	errs := []error{err}
+	for _, set := range more {
+		if !toolsetName.MatchString(set.Name) {
+			errs = append(errs, fmt.Errorf("the toolset %q needs a Name of up to 64 small letters, digits, - and _, with a letter first", set.Name))
+		} else if taken[set.Name] {
+			errs = append(errs, fmt.Errorf("two toolsets are named %s; rename yours", set.Name))
+		}
+		taken[set.Name] = true
+		for _, t := range set.Tools {
+			if err := toolbox.CheckSchema(t.Schema); err != nil {
+				errs = append(errs, fmt.Errorf("the Schema of the tool %s is faulty: %w", t.Name, err))
+			}
+		}
 	}
-	return t, nil
+	return errors.Join(errs...)
 }

@@ -11,13 +11,11 @@ import (
 	"countersign/approvals"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
-	"countersign/engine/checks"
-	"countersign/engine/internal/agentadmin"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/skill"
 	"countersign/engine/internal/taint"
-	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/trial"
+	"countersign/engine/internal/workflow"
 	"countersign/engine/model/router"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -25,17 +23,17 @@ import (
 	"countersign/store/text"
 )
 
-// dry reports whether the run is a trial's, in which nothing may change.
-func (r *runner) dry() bool { return trial.IsTrial(r.conversation) }
+// dryRun reports whether the run is a trial's, in which nothing may change.
+func (r *runner) dryRun() bool { return trial.IsTrial(r.conversation) }
 
 // checkTrial is a trial's first stage. A failed check ends the run.
 func (r *runner) checkTrial(ctx context.Context) error {
-	findings, checked, err := trial.Checked(r.db, r.run)
+	findings, checked, err := trial.Checked(r.DB, r.run)
 	for !checked && err == nil {
 		if err := r.mayGoOn(ctx); err != nil {
 			return err
 		}
-		findings = slices.Concat([]health.Result{r.checkFiles(), checks.Workspace("workspace", r.agent), r.checkBudget()}, r.checkTools(ctx))
+		findings = slices.Concat([]health.Result{r.checkFiles(), agent.WorkspaceHealth("workspace", r.agent, r.agent.CheckWorkspace()), r.checkBudget()}, r.checkTools(ctx))
 		if !trial.Failed(findings) {
 			var probed []health.Result
 			if probed, err = r.probeModel(ctx); probed == nil {
@@ -44,8 +42,14 @@ func (r *runner) checkTrial(ctx context.Context) error {
 			findings = append(findings, probed...)
 		}
 		checked, err = true, r.commit(func(tx *store.Tx) error {
-			source, err := agentadmin.Carrier(r.agent.ID).Source(tx)
-			return errors.Join(err, taint.Conversation(r.conversation.ID).Mark(tx, source), trial.SaveChecks(tx, r.run, r.agent.Files.Digest(), findings))
+			source, err := taint.Draft(r.agent.ID).Source(tx)
+			if err != nil {
+				return err
+			}
+			if err := workflow.Receive(tx, r.conversation.ID, workflow.Material{Source: source}); err != nil {
+				return err
+			}
+			return trial.SaveChecks(tx, r.run, r.agent.Files.Digest(), findings)
 		}, nil)
 	}
 	if err == nil && trial.Failed(findings) {
@@ -55,7 +59,7 @@ func (r *runner) checkTrial(ctx context.Context) error {
 }
 
 func (r *runner) checkFiles() health.Result {
-	now, err := agentadmin.Read(r.parts.Agents(), r.agent.ID)
+	now, err := r.Agents().Reread(r.agent.ID)
 	switch {
 	case err != nil:
 		return health.Failure("config", text.Sentence(err.Error()), "")
@@ -66,8 +70,8 @@ func (r *runner) checkFiles() health.Result {
 }
 
 func (r *runner) checkBudget() health.Result {
-	for _, l := range r.parts.Agents().Limits(r.agent.ID, time.Now()) {
-		switch s, err := l.Stand(r.db); {
+	for _, l := range r.Settings().Limits(r.agent.ID, time.Now()) {
+		switch s, err := l.Stand(r.DB); {
 		case err != nil:
 			return health.Unreadable("budget", err)
 		case s.Spent >= s.Cap():
@@ -78,21 +82,16 @@ func (r *runner) checkBudget() health.Result {
 	return health.Good("budget", "Today's limits have room.")
 }
 
-// checkTools lists the tools of the agent's servers, and tries the sandbox if it needs that.
+// checkTools tries each of the agent's toolsets, and reads its skills.
 func (r *runner) checkTools(ctx context.Context) (findings []health.Result) {
 	for _, set := range r.tools().Sets(r.agent.Tools) {
-		if toolbox.Prefix(set) == "" {
+		if set.Try == nil {
 			continue
 		}
-		if err := r.parts.Servers.Connect(ctx, set.Name); err != nil {
-			findings = append(findings, health.Failure("tools", set.Name+": "+text.Sentence(err.Error()), ""))
-		}
-	}
-	alone := *r.parts.Agents()
-	alone.Agents = []*agent.Agent{r.agent}
-	for _, f := range checks.Sandboxes(ctx, &alone) {
-		if f.Check = "tools"; f.Status != health.OK {
-			findings = append(findings, f)
+		for _, f := range set.Try(ctx, r.agent.ID) {
+			if f.Check = "tools"; f.Status != health.OK {
+				findings = append(findings, f)
+			}
 		}
 	}
 	for _, s := range skill.Of(r.agent, r.tools().All()) {
@@ -122,32 +121,35 @@ func (r *runner) probeModel(ctx context.Context) ([]health.Result, error) {
 	case !router.Answered(answer.Reply):
 		return []health.Result{health.Warning("model", "It answered its probe, but made no tool call.", "Choose a model that can call tools.")}, nil
 	}
-	if pricer, ok := r.parts.Model(r.agent.ID).(budget.Priced); ok && pricer.Rate(ctx).Guessed {
+	if pricer, ok := r.Model(r.agent.ID).(budget.Priced); ok && pricer.Rate(ctx).Guessed {
 		return []health.Result{health.Warning("model", "Its price is unknown.", "Set free = true or a price table under [model].")}, nil
 	}
 	return []health.Result{health.Good("model", "It calls tools.")}, nil
 }
 
 // wouldHave says what a dry run records in place of a call, or "" if the call changes nothing and may be made.
-func (c *gatedCall) wouldHave(ruling approvals.Result) journal.CallState {
+func (c *toolStep) wouldHave(ruling approvals.Result) journal.CallState {
 	switch {
-	case !c.dry() || ruling.Rule == approvals.Deny:
+	case !c.dryRun() || ruling.Rule == approvals.Deny:
 		return ""
 	case ruling.Rule != approvals.Auto:
 		return trial.WouldStage
-	case c.outward():
+	case c.call.Outward():
 		return trial.WouldSend
-	case c.tool.Effect != tool.Read:
+	case c.call.Tool.Effect != tool.Read:
 		return trial.WouldWrite
 	}
 	return ""
 }
 
 // pretend answers a call of a dry run without making it.
-func (c *gatedCall) pretend(state journal.CallState) error {
+func (c *toolStep) pretend(state journal.CallState) error {
 	return c.answer(func(tx *store.Tx) (string, error) {
 		// Its plan may have read the workspace, and its summary goes into the report.
-		text, err := c.carry(tx, "This is a trial, so the call was not made: it "+string(state)+". Go on as far as you can without its result.", "")
-		return text, errors.Join(err, c.note(tx, state, "", nil))
+		framed, err := c.frameRead(tx, "This is a trial, so the call was not made: it "+string(state)+". Go on as far as you can without its result.")
+		if err != nil {
+			return "", err
+		}
+		return framed, c.note(tx, state, "", nil)
 	})
 }

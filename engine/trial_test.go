@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,15 +14,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/approvals"
-	"countersign/engine"
-	"countersign/engine/agent"
 	"countersign/engine/budget"
-	"countersign/engine/checks"
-	"countersign/engine/control"
+	"countersign/engine/instance"
 	"countersign/engine/model"
-	"countersign/engine/runbook"
-	"countersign/engine/search"
-	"countersign/engine/tool"
+	"countersign/engine/module"
+	"countersign/engine/modules/agents"
+	"countersign/engine/modules/agents/stats"
+	"countersign/engine/modules/runbook"
+	"countersign/engine/modules/search"
+	"countersign/engine/modules/shell"
 	"countersign/store"
 	"countersign/store/health"
 	"countersign/taskboard"
@@ -95,14 +94,16 @@ func TestADryRunOfEveryToolChangesNothing(t *testing.T) {
 				}
 				shelf := runbook.Config{"touch": {Command: []string{"/usr/bin/touch", filepath.Join(w.dir, "touched")}}}
 				names, sets := []string{"load", "desk__t0"}, []string{"mcp:desk"}
-				for _, set := range slices.Concat(engine.Toolsets(), shelf.Toolsets(), []tool.Set{w.tools()}) {
+				for _, set := range w.host.Modules.Toolsets(nil, instance.Tables{&shelf}) {
 					sets = append(sets, set.Name)
 					for _, each := range set.Tools {
 						names = append(names, each.Name)
 					}
 				}
-				w.changeRegistry(func(r *agent.Registry) {
-					r.Runbooks, r.Search, r.Rules = shelf, &search.Config{Provider: "searxng", URL: w.site.URL}, []approvals.Condition{{Tool: "*", Rule: rule}}
+				w.changeSettings(func(r *instance.Settings) {
+					setTable(r, shelf)
+					setTable(r, search.Config{Provider: "searxng", URL: w.site.URL})
+					r.Rules = []approvals.Condition{{Tool: "*", Rule: rule}}
 					ops := r.Get("ops")
 					ops.Tools, ops.AllowHosts = sets, []string{w.site.Listener.Addr().String()}
 				})
@@ -126,7 +127,7 @@ func TestADryRunOfEveryToolChangesNothing(t *testing.T) {
 
 // needSandbox skips a test whose agent ops has the toolset shell, unless that works.
 func (w *world) needSandbox() {
-	for _, f := range checks.Sandboxes(w.t.Context(), w.currentRegistry()) {
+	for _, f := range (shell.Module{}).Checks(w.t.Context(), module.Exam{Settings: w.currentSettings()}) {
 		if f.Status != health.OK && os.Getenv("CI") != "true" {
 			w.t.Skip("this needs bubblewrap: " + f.Detail)
 		}
@@ -157,7 +158,7 @@ func TestAFailedCheckEndsATrialBeforeItsDryRun(t *testing.T) {
 		},
 		"tools": func(w *webWorld) {
 			w.servers, w.frozen = &lazyServer{down: true}, true
-			w.changeRegistry(func(r *agent.Registry) { r.Get("research").Tools = []string{"mcp:desk"} })
+			w.changeSettings(func(r *instance.Settings) { r.Get("research").Tools = []string{"mcp:desk"} })
 			w.crash(0)
 		},
 	} {
@@ -276,7 +277,7 @@ func TestAMemberInspectsOnlyTheirOwnRuns(t *testing.T) {
 		w.ask(orderFor("run_inspect", "id", "r1") + "\n" + orderFor("run_inspect", "id", "r2") + "\n" + orderFor("agent_inspect", "id", "ops"))
 		assert.NotContains(t, w.lastRequest(), "private matter")
 		assert.Contains(t, w.lastRequest(), "Run r2 of ops")
-		_, err := w.control.ReportOnAgent(w.db, "ops", control.RecordDays*100)
+		_, err := agents.ReportOn(w.host, "ops", stats.DefaultDays*100)
 		assert.ErrorContains(t, err, "from 1 to 90 days")
 	})
 }

@@ -21,7 +21,7 @@ import (
 
 // opsFile returns the path of a file in the workspace of ops.
 func (w *world) opsFile(name string) string {
-	return filepath.Join(w.currentRegistry().Get("ops").Workspace(), name)
+	return filepath.Join(w.currentSettings().Get("ops").Workspace(), name)
 }
 
 func (w *world) putOpsFile(name, content string) {
@@ -176,7 +176,7 @@ func TestAnUndoThatWasAskedForSurvivesAKill(t *testing.T) {
 		db, err := store.Open(t.Context(), path, nil, engine.Schema)
 		require.NoError(t, err)
 		storetest.Write(t, db, func(tx *store.Tx) error {
-			by := control.Actor{Person: people.Person{Name: carol}, Stamp: audit.Person(carol, "chat", "test")}
+			by := control.Actor{Person: people.Person{Name: carol}, Audit: audit.Person(carol, "chat", "test")}
 			_, err := w.control.Undo(tx, by, "r1", relay.Address{Person: carol, Channel: "chat", Place: dm(carol)})
 			return err
 		})

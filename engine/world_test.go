@@ -16,6 +16,21 @@ import (
 	"testing/synctest"
 	"time"
 
+	"countersign/engine/instance"
+	"countersign/engine/module"
+	"countersign/engine/modules/agents"
+	"countersign/engine/modules/digest"
+	"countersign/engine/modules/files"
+	"countersign/engine/modules/mcp"
+	"countersign/engine/modules/memory"
+	"countersign/engine/modules/runbook"
+	"countersign/engine/modules/search"
+	"countersign/engine/modules/security"
+	"countersign/engine/modules/shell"
+	"countersign/engine/modules/skills"
+	"countersign/engine/modules/tasks"
+	"countersign/engine/modules/web"
+
 	"github.com/stretchr/testify/require"
 
 	"countersign/approvals"
@@ -53,6 +68,9 @@ const (
 	secret = "s3cr3t-t0ken-value"
 )
 
+// builtIn are the modules of a real build.
+var builtIn = module.Set{runbook.Module{}, files.Module{}, web.Module{}, search.Module{}, memory.Module{}, skills.Module{}, tasks.Module{}, shell.Module{}, agents.Module{}, security.Module{}, mcp.Module{}, digest.Module{}}
+
 var room = channel.Place{Chat: "room"}
 
 func dm(person string) channel.Place { return channel.Place{Chat: person, Direct: true} }
@@ -64,6 +82,7 @@ type world struct {
 	dir     string
 	chat    *channeltest.Fake
 	db      *store.DB
+	host    *module.Host
 	control *control.Control
 	vault   *vault.Vault
 	stop    func()
@@ -75,10 +94,10 @@ type world struct {
 	frozen bool
 	// moreTools and servers count from the next start on, too.
 	moreTools []tool.Set
-	servers   engine.Servers
+	servers   module.Connections
 
 	mu       sync.Mutex // guards the rest
-	registry *agent.Registry
+	registry *instance.Settings
 	script   func(context.Context, model.Request) (model.Reply, error)
 	deploy   func(context.Context) (tool.Result, error)
 	requests []model.Request
@@ -103,7 +122,7 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 func newWorld(t testing.TB) *world {
 	w := &world{t: t, dir: filepath.Join(t.TempDir(), "agents"), chat: channeltest.NewFake(), script: obey}
 	require.NoError(t, os.Mkdir(w.dir, 0o700))
-	w.registry = &agent.Registry{Default: "ops", Zone: time.UTC, Budget: budget.DefaultConfig(), Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges()}
+	w.registry = &instance.Settings{Registry: agent.Registry{Default: "ops"}, Zone: time.UTC, Budget: budget.DefaultConfig(), Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges()}
 	for _, id := range []string{"ops", "research", "review"} {
 		require.NoError(t, os.Mkdir(filepath.Join(w.dir, id), 0o700))
 		w.registry.Agents = append(w.registry.Agents, &agent.Agent{ID: id, Dir: filepath.Join(w.dir, id), Settings: agent.Settings{
@@ -131,22 +150,30 @@ func (t tapped) Run(ctx context.Context, in channel.Inbox) error {
 func (w *world) open(path string) {
 	secrets := scrub.New()
 	secrets.Add(secret)
-	db, err := store.Open(context.Background(), path, secrets, audit.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, vault.Schema, engine.Schema, budget.Schema, guard.Schema)
+	db, err := store.Open(context.Background(), path, secrets, append(builtIn.Schemas(), audit.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, vault.Schema, engine.Schema, budget.Schema, guard.Schema)...)
 	require.NoError(w.t, err)
 	names := []string{"chat"}
 	outbox := relay.NewOutbox(func() relay.Config { return relay.Config{Grace: time.Minute, Channels: names, Fallback: names} })
 	book := approvals.NewService(outbox, func() approvals.Config {
 		return approvals.Config{Channels: names, ExpireAfter: 24 * time.Hour, MaxOpen: 100, EscalateAfter: 15 * time.Minute, Zone: time.UTC}
 	})
-	w.db, w.control = db, control.New(outbox, book, w.currentRegistry)
-	link := outbox.Conn(db, "chat", tapped{w.chat, &w.inbox}, commands.NewDesk(w.control, outbox))
-	w.vault = vault.New(db, vault.Options{Home: w.dir, Backend: vault.File})
-	e, err := engine.New(engine.Parts{
-		DB: db, Vault: w.vault, Outbox: outbox, Book: book, Toolsets: slices.Concat(engine.Toolsets(), []tool.Set{w.tools()}, w.moreTools), Servers: w.servers, Reload: w.reload,
-		Agents: w.currentRegistry, TasksDir: w.tasksDir,
-		Model: func(id string) model.Completer { return modelOf{w, id} }, Link: func(name string) *relay.Conn { return map[string]*relay.Conn{"chat": link}[name] },
+	w.db, w.vault = db, vault.New(db, vault.Options{Home: w.dir, Backend: vault.File})
+	w.mu.Lock()
+	settings := *w.registry
+	settings.TasksDir, w.registry = w.tasksDir, &settings
+	w.mu.Unlock()
+	w.host = module.NewHost(module.Host{
+		DB: db, Vault: w.vault, Outbox: outbox, Approvals: book, Settings: w.currentSettings, Reload: w.reload,
+		Modules: append(slices.Clone(builtIn), append(module.Tools{w.tools()}, w.moreTools...)),
+		Model:   func(id string) model.Completer { return modelOf{w, id} },
 	})
-	require.NoError(w.t, err)
+	w.control = w.host.Control
+	link := outbox.Conn(db, "chat", tapped{w.chat, &w.inbox}, commands.NewHandler(w.host))
+	var connections []module.Connections
+	if w.servers != nil {
+		connections = append(connections, w.servers)
+	}
+	e := engine.New(w.host, func(name string) *relay.Conn { return map[string]*relay.Conn{"chat": link}[name] }, connections...)
 	storetest.Write(w.t, db, func(tx *store.Tx) error {
 		return people.Sync(tx, []people.Person{
 			{Name: alice, Role: people.Approver, Accounts: map[string]string{"chat": alice}},
@@ -188,7 +215,7 @@ func (w *world) crash(downtime time.Duration) {
 	w.start(copied)
 }
 
-func (w *world) currentRegistry() *agent.Registry {
+func (w *world) currentSettings() *instance.Settings {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.registry
@@ -196,11 +223,11 @@ func (w *world) currentRegistry() *agent.Registry {
 
 // reload reads the agents from their folders, if the registry names theirs.
 func (w *world) reload(context.Context) (err error) {
-	if w.currentRegistry().Dir != "" && !w.frozen {
-		w.changeRegistry(func(r *agent.Registry) {
-			var agents []*agent.Agent
-			if agents, err = agent.LoadAll(r.Dir, r.Context); err == nil {
-				r.Agents = agents
+	if w.currentSettings().Dir != "" && !w.frozen {
+		w.changeSettings(func(r *instance.Settings) {
+			var loaded []*agent.Agent
+			if loaded, err = agent.LoadAll(r.Dir, r.Context); err == nil {
+				r.Agents = loaded
 			}
 		})
 	}
@@ -240,7 +267,7 @@ type modelOf struct {
 }
 
 func (m modelOf) Complete(ctx context.Context, r model.Request) (model.Reply, error) {
-	if a := m.world.currentRegistry().Get(m.agent); a != nil {
+	if a := m.world.currentSettings().Get(m.agent); a != nil {
 		r.Model = cmp.Or(r.Model, a.Model)
 	}
 	return m.world.Complete(ctx, r)
@@ -440,4 +467,14 @@ func (w *world) addPerson(name, account string) {
 		require.NoError(w.t, err)
 		return people.Sync(tx, append(all, people.Person{Name: name, Role: people.Member, Accounts: map[string]string{"chat": account}}))
 	})
+}
+
+// setTable gives the settings a module's table, in place of any that they had.
+func setTable[T any](s *instance.Settings, table T) {
+	s.Tables = append(instance.Tables{&table}, s.Tables...)
+}
+
+func (w *world) delegate(tx *store.Tx, by control.Actor, spec taskboard.Spec) (taskboard.Task, error) {
+	submitted, err := w.control.Submit(tx, by, control.Work{Task: spec})
+	return submitted.Task, err
 }

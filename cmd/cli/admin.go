@@ -15,6 +15,7 @@ import (
 	"countersign/cmd/internal/admin"
 	"countersign/cmd/internal/app"
 	"countersign/engine/control"
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/text"
@@ -24,28 +25,28 @@ import (
 const listenerPatience = 5 * time.Second
 
 func (p *program) adminCommand() *cobra.Command {
-	return group("admin", "Open the admin page", &cobra.Command{
-		Use: "url [PERSON]", Short: "Print a one-time sign-in link", Args: atMostOne("PERSON"), RunE: p.inHome(func(s *session) error {
+	return cmdline.Group("admin", "Open the admin page", &cobra.Command{
+		Use: "url [PERSON]", Short: "Print a one-time sign-in link", Args: cmdline.AtMostOne("PERSON"), RunE: p.inHome(func(s *session) error {
 			base, err := s.adminAddress()
 			if err != nil {
 				return err
 			}
-			return s.actAndSay(func(_ *session, tx *store.Tx, by control.Actor) (string, error) {
-				return admin.NewLink(tx, by.Stamp, base, strings.Join(s.args, ""))
+			return s.ActAndSay(func(tx *store.Tx, by control.Actor) (string, error) {
+				return admin.NewLink(tx, by.Audit, base, strings.Join(s.Args, ""))
 			})
 		}),
 	})
 }
 
 func (s *session) adminAddress() (string, error) {
-	settings := s.Config().Admin
-	if !s.running {
+	settings := s.app.Config().Admin
+	if !s.Running {
 		if settings.Listen == admin.Off || strings.HasSuffix(settings.Listen, ":0") {
 			return "", fmt.Errorf("admin.listen is %q and the service is not running, so the page has no address", settings.Listen)
 		}
 		return settings.BaseURL(settings.Listen), nil
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, listenerPatience)
+	ctx, cancel := context.WithTimeout(s.Ctx, listenerPatience)
 	defer cancel()
 	for {
 		switch base, problem, err := admin.Listener(s.DB); {
@@ -53,7 +54,7 @@ func (s *session) adminAddress() (string, error) {
 			return base, err
 		case problem != "":
 			return "", fmt.Errorf("the admin page is not served: %s; change admin.listen", problem)
-		case !store.Sleep(ctx, answerPoll):
+		case !store.Sleep(ctx, cmdline.Poll):
 			return "", errors.New("the service is starting or stopping, and does not listen; try again")
 		}
 	}

@@ -7,51 +7,52 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/control"
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 )
 
 func (p *program) approvalsCommand() *cobra.Command {
 	var always bool
 	var reason string
-	approve := withAs(&cobra.Command{Use: "approve ID", Short: "Approve a proposal", Args: exactly("ID"), RunE: p.inHome(func(s *session) error {
+	approve := cmdline.WithAs(&cobra.Command{Use: "approve ID", Short: "Approve a proposal", Args: cmdline.Exactly("ID"), RunE: p.inHome(func(s *session) error {
 		if always {
 			return s.decide(approvals.Always, "")
 		}
 		return s.decide(approvals.Yes, "")
 	})})
 	approve.Flags().BoolVar(&always, "always", false, "also allow such calls from now on")
-	reject := withAs(&cobra.Command{Use: "reject ID [REASON]", Short: "Reject a proposal", Args: atLeast("ID"), RunE: p.inHome(func(s *session) error {
-		return s.decide(approvals.No, strings.TrimSpace(strings.Join(s.args[1:], " ")+" "+reason))
+	reject := cmdline.WithAs(&cobra.Command{Use: "reject ID [REASON]", Short: "Reject a proposal", Args: cmdline.AtLeast("ID"), RunE: p.inHome(func(s *session) error {
+		return s.decide(approvals.No, strings.TrimSpace(strings.Join(s.Args[1:], " ")+" "+reason))
 	})})
 	reject.Flags().StringVar(&reason, "reason", "", "what to tell the agent")
-	dismiss := withAs(&cobra.Command{
-		Use: "dismiss ID [WHAT HAPPENED]", Short: "Record that a failed or unknown action was checked, which ends its warning", Args: atLeast("ID"),
+	dismiss := cmdline.WithAs(&cobra.Command{
+		Use: "dismiss ID [WHAT HAPPENED]", Short: "Record that a failed or unknown action was checked, which ends its warning", Args: cmdline.AtLeast("ID"),
 		RunE: p.inHome(func(s *session) error {
-			return s.actAndSay(func(s *session, tx *store.Tx, by control.Actor) (string, error) {
-				return s.Control.Dismiss(tx, by, s.args[0], strings.Join(s.args[1:], " "))
+			return s.ActAndSay(func(tx *store.Tx, by control.Actor) (string, error) {
+				return s.Control.Dismiss(tx, by, s.Args[0], strings.Join(s.Args[1:], " "))
 			})
 		}),
 	})
-	return group("approvals", "List and decide proposals",
-		p.listCommand("List pending proposals", "list the newest of any state", (*session).listProposals),
-		withJSON(&cobra.Command{Use: "show ID", Short: "Show a proposal in full", Args: exactly("ID"), RunE: p.inHome((*session).showProposal)}),
+	return cmdline.Group("approvals", "List and decide proposals",
+		p.open().List("List pending proposals", "list the newest of any state", (*session).listProposals),
+		cmdline.WithJSON(&cobra.Command{Use: "show ID", Short: "Show a proposal in full", Args: cmdline.Exactly("ID"), RunE: p.inHome((*session).showProposal)}),
 		approve, reject, dismiss)
 }
 
 func (s *session) decide(verdict approvals.Verdict, reason string) error {
 	var p approvals.Proposal
-	s.freeText = strings.TrimSpace(reason) != ""
-	err := s.act(func(tx *store.Tx, by control.Actor) (err error) {
-		p, err = s.Control.Decide(tx, by, s.args[0], verdict, reason)
+	s.FreeText = strings.TrimSpace(reason) != ""
+	err := s.Act(func(tx *store.Tx, by control.Actor) (err error) {
+		p, err = s.Control.Decide(tx, by, s.Args[0], verdict, reason)
 		return err
 	})
 	switch {
 	case err != nil:
 		return err
 	case p.State == approvals.Pending:
-		return s.printf("%s has your approval and waits for a second person.", p.ID)
+		return s.Printf("%s has your approval and waits for a second person.", p.ID)
 	}
-	return s.printf("%s is %s.", p.ID, p.History())
+	return s.Printf("%s is %s.", p.ID, p.History())
 }
 
 func (s *session) listProposals(all bool, limit int) error {
@@ -69,7 +70,7 @@ func (s *session) listProposals(all bool, limit int) error {
 	if err != nil {
 		return err
 	}
-	return printRows(s.printer, reports, "Nothing waits for approval.", "ID STATE AGENT TOOL EXPIRES ACTION", func(p control.ProposalReport) []any {
+	return cmdline.PrintRows(s.Printer, reports, "Nothing waits for approval.", "ID STATE AGENT TOOL EXPIRES ACTION", func(p control.ProposalReport) []any {
 		state, expires := string(p.State), any("-")
 		if p.State == approvals.Pending {
 			expires = p.ExpiresAt
@@ -82,7 +83,7 @@ func (s *session) listProposals(all bool, limit int) error {
 }
 
 func (s *session) showProposal() error {
-	proposal, err := approvals.Get(s.DB, s.args[0])
+	proposal, err := approvals.Get(s.DB, s.Args[0])
 	if err != nil {
 		return err
 	}
@@ -91,29 +92,29 @@ func (s *session) showProposal() error {
 		return err
 	}
 	p := reports[0]
-	lines := facts("Proposal", p.ID, "State", string(p.State)+" ("+p.History()+")", "Agent", p.Caller(), "Tool", p.Tool, "Action", p.Summary,
+	lines := cmdline.Facts("Proposal", p.ID, "State", string(p.State)+" ("+p.History()+")", "Agent", p.Caller(), "Tool", p.Tool, "Action", p.Summary,
 		"Task", p.Task, "For", p.Trigger, "Requester", p.Requester, "Why", p.Why, "Opinion", p.Opinion,
-		"Staged", s.time(p.CreatedAt), "Expires", s.time(p.ExpiresAt), "Digest", p.Digest)
+		"Staged", s.Time(p.CreatedAt), "Expires", s.Time(p.ExpiresAt), "Digest", p.Digest)
 	for _, card := range p.Cards {
-		lines = append(lines, facts("Card", card.Person+" on "+card.Channel+": "+card.Delivery+". "+card.Trouble)...)
+		lines = append(lines, cmdline.Facts("Card", card.Person+" on "+card.Channel+": "+card.Delivery+". "+card.Trouble)...)
 	}
 	// The selector that makes a note's sign an emoji would be printed escaped.
-	return s.printReport(p, lines, strings.ReplaceAll(p.Details().String(), approvals.Warning, "⚠ "))
+	return s.PrintReport(p, lines, strings.ReplaceAll(p.Details().String(), approvals.Warning, "⚠ "))
 }
 
 func (p *program) grantsCommand() *cobra.Command {
-	return group("grants", "List and revoke what is always allowed",
-		withJSON(&cobra.Command{Use: "list", Short: "List the grants", Args: exactly(), RunE: p.inHome(func(s *session) error {
+	return cmdline.Group("grants", "List and revoke what is always allowed",
+		cmdline.WithJSON(&cobra.Command{Use: "list", Short: "List the grants", Args: cmdline.Exactly(), RunE: p.inHome(func(s *session) error {
 			grants, err := approvals.Grants(s.DB)
 			if err != nil {
 				return err
 			}
-			return printRows(s.printer, grants, "There are no grants.", "ID BY SINCE ALLOWS", func(g approvals.Grant) []any {
+			return cmdline.PrintRows(s.Printer, grants, "There are no grants.", "ID BY SINCE ALLOWS", func(g approvals.Grant) []any {
 				return []any{g.ID, g.GrantedBy, g.CreatedAt, g.Covers()}
 			})
 		})}),
-		p.changeCommand("revoke ID", "End a grant", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
-			g, err := s.Control.Revoke(tx, by, s.args[0])
+		p.open().Change("revoke ID", "End a grant", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
+			g, err := s.Control.Revoke(tx, by, s.Args[0])
 			return "Revoked " + g.ID + ": " + g.Covers() + " needs approval again.", err
 		}))
 }

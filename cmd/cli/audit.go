@@ -10,16 +10,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/cmd/internal/config"
+	"countersign/engine/module/cmdline"
 	"countersign/store/audit"
 	"countersign/store/text"
 )
 
 func (p *program) auditCommand() *cobra.Command {
 	var subject string
-	list := p.listCommand("List the newest rows", "", func(s *session, _ bool, limit int) error { return s.listAudit(subject, limit) })
+	list := p.open().List("List the newest rows", "", func(s *session, _ bool, limit int) error { return s.listAudit(subject, limit) })
 	list.Flags().StringVar(&subject, "subject", "", "only rows about this `ID`, such as p12 or t3")
 	var head string
-	verify := &cobra.Command{Use: "verify", Short: "Check the hash chain", Args: exactly(), RunE: p.inAudit(func(s *session) error {
+	verify := &cobra.Command{Use: "verify", Short: "Check the hash chain", Args: cmdline.Exactly(), RunE: p.inAudit(func(s *session) error {
 		if head != "" {
 			if err := audit.VerifyHead(s.DB, head); err != nil {
 				return err
@@ -28,8 +29,8 @@ func (p *program) auditCommand() *cobra.Command {
 		return s.verifyAudit()
 	})}
 	verify.Flags().StringVar(&head, "head", "", "an earlier head, as `ID:HASH`, that the log must still have")
-	return group("audit", "Read and verify the audit", list, verify,
-		&cobra.Command{Use: "export", Short: "Print every row as JSON Lines", Args: exactly(), RunE: p.inAudit((*session).exportAudit)})
+	return cmdline.Group("audit", "Read and verify the audit", list, verify,
+		&cobra.Command{Use: "export", Short: "Print every row as JSON Lines", Args: cmdline.Exactly(), RunE: p.inAudit((*session).exportAudit)})
 }
 
 // inAudit is [program.inHome], but makes no database, whose empty audit would pass for the real one.
@@ -51,7 +52,7 @@ func (s *session) listAudit(subject string, limit int) error {
 	if err != nil {
 		return err
 	}
-	return printRows(s.printer, entries, "The audit has no such rows.", "ID TIME ACTOR CHANNEL ACTION SUBJECT DETAIL", func(e audit.Entry) []any {
+	return cmdline.PrintRows(s.Printer, entries, "The audit has no such rows.", "ID TIME ACTOR CHANNEL ACTION SUBJECT DETAIL", func(e audit.Entry) []any {
 		return []any{e.ID, e.At, e.Name, e.Channel, e.Action, e.Subject, gist(e.Detail)}
 	})
 }
@@ -73,11 +74,11 @@ func (s *session) verifyAudit() error {
 	if head.ID == 0 {
 		return fmt.Errorf("nothing was verified, as the audit in %s has no rows; if it should have, check --home, or use `countersign restore`", s.home)
 	}
-	return s.printf("The audit is intact: %s, head %s", text.Count(int(head.ID), "row"), head.Hash)
+	return s.Printf("The audit is intact: %s, head %s", text.Count(int(head.ID), "row"), head.Hash)
 }
 
 func (s *session) exportAudit() error {
-	out := bufio.NewWriter(s.out)
+	out := bufio.NewWriter(s.Out)
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	return errors.Join(audit.Each(s.DB, func(e audit.Entry) error { return encoder.Encode(e) }), out.Flush())

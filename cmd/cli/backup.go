@@ -14,6 +14,7 @@ import (
 	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/backup/archive"
 	"countersign/cmd/internal/config"
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 	"countersign/store/text"
 )
@@ -23,7 +24,7 @@ func (p *program) backupCommand() *cobra.Command {
 		Use:         "backup FILE",
 		Short:       "Write the home to one encrypted archive",
 		Long:        "Write the home to one encrypted archive, whether or not the service runs.\n\nThe passphrase comes from a prompt or COUNTERSIGN_PASSPHRASE, and is all that a restore needs.",
-		Args:        exactly("FILE"),
+		Args:        cmdline.Exactly("FILE"),
 		Annotations: map[string]string{keepsRoot: "yes"},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := p.needInstance(); err != nil {
@@ -42,7 +43,7 @@ func (p *program) backupCommand() *cobra.Command {
 }
 
 func (p *program) backUp(s *session) error {
-	file, err := filepath.Abs(s.args[0])
+	file, err := filepath.Abs(s.Args[0])
 	if err != nil {
 		return err
 	}
@@ -63,7 +64,7 @@ func (p *program) backUp(s *session) error {
 	if invalid == nil {
 		source.Dir = s.home.Path(c.Backup.Dir)
 	}
-	ctx, stop := interruptible(s.ctx)
+	ctx, stop := interruptible(s.Ctx)
 	defer stop()
 	r, err := source.Backup(ctx, file, passphrase, p.progress("backing up"))
 	if err != nil {
@@ -78,8 +79,8 @@ func (p *program) backUp(s *session) error {
 	if invalid == nil {
 		p.nameWhatIsOutside(c)
 	}
-	return errors.Join(s.printf("Wrote and verified %s: %s, %.1f MiB before compression.", file, text.Count(r.Files, "file"), mebibytes(r.Bytes)),
-		s.DB.Write(s.ctx, func(tx *store.Tx) error { return r.Record(tx, operator, file) }))
+	return errors.Join(s.Printf("Wrote and verified %s: %s, %.1f MiB before compression.", file, text.Count(r.Files, "file"), mebibytes(r.Bytes)),
+		s.DB.Write(s.Ctx, func(tx *store.Tx) error { return r.Record(tx, operator, file) }))
 }
 
 func (p *program) nameWhatIsOutside(c *config.Config) {

@@ -12,13 +12,15 @@ import (
 	"log/slog"
 	"os"
 	"runtime/debug"
+	"slices"
 	_ "time/tzdata" // for machines without zone files, whichever main is built
 
 	"github.com/spf13/cobra"
 
 	"countersign/channel"
 	"countersign/cmd/internal/config"
-	"countersign/engine"
+	"countersign/engine/module"
+	"countersign/engine/module/cmdline"
 	"countersign/engine/tool"
 	"countersign/store/scrub"
 )
@@ -36,7 +38,7 @@ func Channels(kinds ...channel.Kind) Option {
 
 // Tools makes toolsets available, beside the built-in ones.
 func Tools(sets ...tool.Set) Option {
-	return func(p *program) { p.plugins.Toolsets = append(p.plugins.Toolsets, sets...) }
+	return func(p *program) { p.tools = append(p.tools, sets...) }
 }
 
 // A program is one invocation.
@@ -45,6 +47,8 @@ type program struct {
 	switchedTo string
 
 	plugins config.Plugins
+	// tools are the toolsets that a custom build adds.
+	tools   module.Tools
 	secrets *scrub.Scrubber
 	// out takes data and log takes the rest. Log masks secrets; data was scrubbed when it was stored.
 	out, log io.Writer
@@ -64,7 +68,7 @@ func Main(options ...Option) {
 		fmt.Fprintln(os.Stderr, "countersign:", err)
 		os.Exit(askFailed) // 1 would mean "rejected" to a caller of ask
 	}
-	p.plugins.Toolsets = append(engine.Toolsets(), p.plugins.Toolsets...)
+	p.plugins.Modules = append(modules(), p.tools)
 	p.log = p.secrets.Writer(os.Stderr)
 	slog.SetDefault(slog.New(slog.NewTextHandler(p.log, &slog.HandlerOptions{Level: &p.level})))
 	cmd, err := p.execute(context.Background())
@@ -91,7 +95,7 @@ func (p *program) root() *cobra.Command {
 	root.PersistentFlags().StringVar(&p.homeFlag, "home", "", "the instance's folder (default $COUNTERSIGN_HOME, else $XDG_DATA_HOME/countersign)")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if args := cmd.Flags().Args(); cmd.HasSubCommands() && len(args) > 0 {
-			return needSubcommand(cmd, args) // the flag may well be right for the one that was meant
+			return cmdline.NeedSubcommand(cmd, args) // the flag may well be right for the one that was meant
 		}
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
@@ -99,20 +103,21 @@ func (p *program) root() *cobra.Command {
 		p.initCommand(), p.pairCommand(), p.peopleCommand(),
 		p.runCommand(), p.statusCommand(), p.doctorCommand(), p.pauseCommand(), p.resumeCommand(),
 		p.approvalsCommand(), p.grantsCommand(), p.askCommand(), p.taskCommand(), p.runsCommand(), p.outputCommand(), p.deliveriesCommand(),
-		p.agentCommand(), p.messagesCommand(), p.memoryCommand(), p.skillsCommand(), p.scriptsCommand(), p.runbooksCommand(), p.mcpCommand(),
+		p.agentCommand(), p.messagesCommand(),
 		p.auditCommand(), p.budgetCommand(), p.marksCommand(), p.findingsCommand(), p.secretCommand(), p.adminCommand(), p.tokenCommand(),
 		p.backupCommand(), p.restoreCommand(), p.upgradeCommand(), p.reportCommand(),
-		&cobra.Command{Use: "version", Short: "Print the version", Args: exactly(), Run: func(*cobra.Command, []string) {
+		&cobra.Command{Use: "version", Short: "Print the version", Args: cmdline.Exactly(), Run: func(*cobra.Command, []string) {
 			fmt.Fprintln(p.out, "countersign", currentVersion())
 		}},
 	)
+	p.addModuleCommands(root)
 	// Cobra's own commands print help and succeed when they are mistyped.
 	root.InitDefaultCompletionCmd()
 	root.InitDefaultHelpCmd()
 	for _, cmd := range root.Commands() {
 		switch cmd.Name() {
 		case "completion":
-			cmd.Args, cmd.RunE = cobra.ArbitraryArgs, needSubcommand
+			cmd.Args, cmd.RunE = cobra.ArbitraryArgs, cmdline.NeedSubcommand
 		case "help":
 			cmd.Args = knownTopic
 		}
@@ -120,10 +125,24 @@ func (p *program) root() *cobra.Command {
 	return root
 }
 
+func (p *program) addModuleCommands(root *cobra.Command) {
+	open := func(do func(*cmdline.Session) error) func(*cobra.Command, []string) error {
+		return p.inHome(func(s *session) error { return do(&s.Session) })
+	}
+	for _, m := range module.Each[cmdline.Commander](modules()) {
+		cmd := m.CLI(open)
+		if i := slices.IndexFunc(root.Commands(), func(core *cobra.Command) bool { return core.Name() == cmd.Name() }); i >= 0 {
+			root.Commands()[i].AddCommand(cmd.Commands()...)
+		} else {
+			root.AddCommand(cmd)
+		}
+	}
+}
+
 func knownTopic(help *cobra.Command, args []string) error {
 	cmd, rest, err := help.Root().Find(args)
 	if cmd != nil && cmd.HasSubCommands() && len(rest) > 0 {
-		return needSubcommand(cmd, rest)
+		return cmdline.NeedSubcommand(cmd, rest)
 	}
 	return err
 }

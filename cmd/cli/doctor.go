@@ -14,17 +14,18 @@ import (
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/doctor"
+	"countersign/engine/module/cmdline"
 	"countersign/store/health"
 	"countersign/store/text"
 )
 
 func (p *program) doctorCommand() *cobra.Command {
 	var fix, probe bool
-	cmd := withJSON(&cobra.Command{
+	cmd := cmdline.WithJSON(&cobra.Command{
 		Use:   "doctor",
 		Short: "Check the home, the channels and the model, and say how to mend what is wrong",
 		Long:  "Check the home, the channels and the model, and say how to mend what is wrong.\n\nIt changes nothing without --fix, and exits with 1 if a check fails.",
-		Args:  exactly(),
+		Args:  cmdline.Exactly(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			home, err := config.FindHome(p.homeFlag)
 			if err != nil {
@@ -33,7 +34,7 @@ func (p *program) doctorCommand() *cobra.Command {
 			findings := doctor.Examine(cmd.Context(), doctor.Options{
 				Home: home, Plugins: p.plugins, Secrets: p.secrets, Fix: fix, Probe: probe, By: operator,
 			})
-			return errors.Join(p.printerFor(cmd).printFindings(findings), failedChecks(findings))
+			return errors.Join(printFindings(p.printerFor(cmd), findings), failedChecks(findings))
 		},
 	})
 	cmd.Flags().BoolVar(&fix, "fix", false, "make the safe repairs first, and name them")
@@ -42,12 +43,12 @@ func (p *program) doctorCommand() *cobra.Command {
 }
 
 // printFindings cuts nothing short, and puts each remedy below its detail.
-func (p printer) printFindings(findings []health.Result) error {
-	if p.json {
-		return p.printJSON(findings)
+func printFindings(p cmdline.Printer, findings []health.Result) error {
+	if p.JSON {
+		return p.PrintJSON(findings)
 	}
 	cell := func(text string) string { return strings.Join(strings.Fields(markup.Visible(text)), " ") }
-	table := tabwriter.NewWriter(p.out, 0, 0, 2, ' ', 0)
+	table := tabwriter.NewWriter(p.Out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "CHECK\tSTATUS\tDETAIL")
 	for _, f := range findings {
 		fmt.Fprintf(table, "%s\t%s\t%s\n", cell(f.Check), f.Status, cell(f.Detail))

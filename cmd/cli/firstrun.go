@@ -14,6 +14,7 @@ import (
 	"countersign/cmd/internal/demo"
 	"countersign/cmd/internal/setup"
 	"countersign/engine/control"
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 	"countersign/store/vault"
 )
@@ -97,19 +98,19 @@ func (p *program) runDemo(ctx context.Context) error {
 
 	serving, stop := context.WithCancel(ctx)
 	defer stop()
-	err = p.serve(serving, app.Service{Config: c, Model: demo.Model{}, InputEnded: func(a *app.App) {
+	err = p.serve(serving, app.Service{Config: c, FixedModel: demo.Model{}, InputEnded: func(a *app.App) {
 		drain(serving, a)
 		stop()
 	}})
 	if err != nil {
 		return err
 	}
-	a, err := app.Open(ctx, vault.Options{Home: dir}, p.secrets)
+	a, err := app.Open(ctx, vault.Options{Home: dir}, p.secrets, p.plugins.Modules)
 	if err != nil {
 		return err
 	}
-	s := &session{App: a, printer: printer{out: p.out, zone: c.Registry.Zone}}
-	return errors.Join(s.printf("\nThe audit of this demo:\n"), s.listAudit("", 100), s.printf(""), s.verifyAudit(), a.Close())
+	s := &session{app: a, Session: cmdline.Session{Host: a.Host, Printer: cmdline.Printer{Out: p.out, Zone: c.Instance.Zone}}}
+	return errors.Join(s.Printf("\nThe audit of this demo:\n"), s.listAudit("", 100), s.Printf(""), s.verifyAudit(), a.Close())
 }
 
 // drain lets the demo finish what the last line of input began.

@@ -8,6 +8,7 @@ import (
 
 	"countersign/cmd/internal/config"
 	"countersign/engine/control"
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 )
 
@@ -19,13 +20,13 @@ const renamePatience = 5 * time.Second
 func (s *session) followFolders() error {
 	for deadline := time.Now().Add(renamePatience); ; {
 		plan, err := control.CompareFolders(s.DB, s.home.Agents())
-		if err != nil || plan.Empty() || s.running && len(plan.Moves) == 0 {
+		if err != nil || plan.Empty() || s.Running && len(plan.Moves) == 0 {
 			return err
 		}
-		if !s.running {
+		if !s.Running {
 			return s.followAlone()
 		}
-		if time.Now().After(deadline) || !store.Sleep(s.ctx, answerPoll) {
+		if time.Now().After(deadline) || !store.Sleep(s.Ctx, cmdline.Poll) {
 			slog.Warn("the service renames an agent once its current step has ended, so this goes by the old ids", "agent", plan.Moves[0].From)
 			s.stale = true
 			return nil
@@ -38,16 +39,16 @@ func (s *session) followAlone() error {
 	if invalid != nil {
 		return nil //nolint:nilerr // a command that needs the settings says so
 	}
-	return s.FollowFolders(s.ctx, c, func() (bool, error) {
+	return s.app.FollowFolders(s.Ctx, c, func() (bool, error) {
 		started, err := store.Locked(s.home.Lock())
 		return !started, err
 	})
 }
 
 func (p *program) agentAdoptCommand() *cobra.Command {
-	return p.changeCommand("adopt ID EARLIER", "Give an agent all that is kept of an earlier one, whose folder is gone",
+	return p.open().Change("adopt ID EARLIER", "Give an agent all that is kept of an earlier one, whose folder is gone",
 		func(s *session, tx *store.Tx, by control.Actor) (string, error) {
-			return s.args[0] + " is now the agent that was kept as " + s.args[1] + ". What it had until now is set aside.",
-				s.Control.Adopt(tx, by, s.args[0], s.args[1])
+			return s.Args[0] + " is now the agent that was kept as " + s.Args[1] + ". What it had until now is set aside.",
+				s.Control.Adopt(tx, by, s.Args[0], s.Args[1])
 		})
 }

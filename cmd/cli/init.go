@@ -9,6 +9,7 @@ import (
 
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/setup"
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 )
 
@@ -21,7 +22,7 @@ func (p *program) initCommand() *cobra.Command {
 		Long: "Ask for the model, the messengers and the first approver, check the answers, and add them to countersign.toml.\n\n" +
 			"With any flag other than --vault and --no-check, it asks nothing.",
 		Example: "  countersign init\n  countersign init --api-key env:OPENROUTER_API_KEY --set telegram.token=file:bot.token --approver alice",
-		Args:    exactly(),
+		Args:    cmdline.Exactly(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			home, err := config.FindHome(p.homeFlag)
 			if err != nil {
@@ -59,8 +60,8 @@ func (p *program) initHome(ctx context.Context, home config.Home, o setup.Option
 	p.handOverRecoveryKey(cmd, o.Unattended)
 	if approver != "" {
 		err := p.inHome(func(s *session) error {
-			s.running, s.unattended = s.running || thenRun, o.Unattended
-			if len(setup.Pairable(s.Config(), approver)) == 0 {
+			s.Running, s.unattended = s.Running || thenRun, o.Unattended
+			if len(setup.Pairable(s.app.Config(), approver)) == 0 {
 				return nil
 			}
 			return s.invite(approver, !o.NoCheck)

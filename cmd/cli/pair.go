@@ -11,13 +11,14 @@ import (
 	"countersign/channel/people"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/setup"
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 	"countersign/store/text"
 )
 
 func (p *program) pairCommand() *cobra.Command {
 	var typed string
-	cmd := withJSON(&cobra.Command{Use: "pair PERSON", Short: "Print the codes that link a person's chat accounts", Args: exactly("PERSON")})
+	cmd := cmdline.WithJSON(&cobra.Command{Use: "pair PERSON", Short: "Print the codes that link a person's chat accounts", Args: cmdline.Exactly("PERSON")})
 	cmd.Flags().StringVar(&typed, "role", "", "approver or member (default for someone new: approver if there is none yet)")
 	cmd.RunE = p.inHome(func(s *session) error {
 		var role people.Role
@@ -26,7 +27,7 @@ func (p *program) pairCommand() *cobra.Command {
 				return err
 			}
 		}
-		return s.pair(personName(s.args[0]), role)
+		return s.pair(personName(s.Args[0]), role)
 	})
 	return cmd
 }
@@ -40,7 +41,7 @@ func (s *session) pair(name string, role people.Role) error {
 			return err
 		}
 		c, err := d.Config()
-		person, listed := setup.Find(s.Config().People, name)
+		person, listed := setup.Find(s.app.Config().People, name)
 		if roleChanged := listed && done != ""; err != nil || roleChanged || len(setup.Pairable(c, name)) > 0 {
 			return err
 		}
@@ -53,10 +54,10 @@ func (s *session) pair(name string, role people.Role) error {
 	if err != nil {
 		return err
 	}
-	if done != "" && s.json {
+	if done != "" && s.JSON {
 		slog.Info(done)
 	} else if done != "" {
-		if err := s.printf("%s", done); err != nil {
+		if err := s.Printf("%s", done); err != nil {
 			return err
 		}
 	}
@@ -81,13 +82,13 @@ type pairingCode struct {
 
 // invite makes and prints the person's codes. Links take a request to the messenger.
 func (s *session) invite(name string, withLinks bool) error {
-	c := s.Config()
-	c.Vault = func(name string) (string, error) { return s.Vault.Get(s.ctx, name) }
+	c := s.app.Config()
+	c.Vault = func(name string) (string, error) { return s.Vault.Get(s.Ctx, name) }
 	person, _ := setup.Find(c.People, name)
 	channels := setup.Pairable(c, name)
-	result := invitation{Person: name, Role: person.Role, Running: s.running, Codes: []pairingCode{}}
+	result := invitation{Person: name, Role: person.Role, Running: s.Running, Codes: []pairingCode{}}
 	var codes []string
-	err := s.DB.Write(s.ctx, func(tx *store.Tx) (err error) {
+	err := s.DB.Write(s.Ctx, func(tx *store.Tx) (err error) {
 		if err := s.syncPeople(tx); err != nil {
 			return err
 		}
@@ -101,7 +102,7 @@ func (s *session) invite(name string, withLinks bool) error {
 	for i, ch := range channels {
 		code := pairingCode{Channel: ch.Name, Code: codes[i]}
 		if withLinks {
-			if code.Link, err = setup.Link(s.ctx, c, ch, code.Code, s.DB.Secrets); err != nil {
+			if code.Link, err = setup.Link(s.Ctx, c, ch, code.Code, s.DB.Secrets); err != nil {
 				code.Problem = s.DB.Secrets.Scrub(err.Error())
 			}
 		}
@@ -111,8 +112,8 @@ func (s *session) invite(name string, withLinks bool) error {
 }
 
 func (s *session) printInvitation(in invitation) error {
-	if s.json {
-		return s.printJSON(in)
+	if s.JSON {
+		return s.PrintJSON(in)
 	}
 	if len(in.Codes) == 0 {
 		return nil
@@ -129,9 +130,9 @@ func (s *session) printInvitation(in invitation) error {
 		}
 	}
 	lines = append(lines, fmt.Sprintf("Each code works once, for whoever sends it first, and expires in %s, at %s.",
-		text.Duration(people.CodeLifetime), text.Time(in.ExpiresAt, s.zone)))
+		text.Duration(people.CodeLifetime), text.Time(in.ExpiresAt, s.Zone)))
 	if !in.Running {
 		lines = append(lines, "The service is not running: start it with `countersign run` before sending a code.")
 	}
-	return s.printf("%s", strings.Join(lines, "\n"))
+	return s.Printf("%s", strings.Join(lines, "\n"))
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/engine/control"
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 )
 
@@ -19,10 +20,10 @@ func (p *program) resumeCommand() *cobra.Command {
 }
 
 func (p *program) agentSwitch(name, short, done string, change func(*control.Control, *store.Tx, control.Actor, string) error) *cobra.Command {
-	cmd := p.changeCommand(name+" [AGENT]", short, func(s *session, tx *store.Tx, by control.Actor) (string, error) {
-		agent := strings.Join(s.args, "")
+	cmd := p.open().Change(name+" [AGENT]", short, func(s *session, tx *store.Tx, by control.Actor) (string, error) {
+		agent := strings.Join(s.Args, "")
 		return done + " " + cmp.Or(agent, "all agents") + ".", change(s.Control, tx, by, agent)
 	})
-	cmd.Args = atMostOne("AGENT")
+	cmd.Args = cmdline.AtMostOne("AGENT")
 	return cmd
 }

@@ -13,22 +13,23 @@ import (
 	"countersign/channel/people"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/setup"
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 )
 
 func (p *program) peopleCommand() *cobra.Command {
 	var onChannel string
-	remove := &cobra.Command{Use: "rm PERSON", Short: "Remove a person or one of their accounts, and end what rests on their word", Args: exactly("PERSON")}
+	remove := &cobra.Command{Use: "rm PERSON", Short: "Remove a person or one of their accounts, and end what rests on their word", Args: cmdline.Exactly("PERSON")}
 	remove.Flags().StringVar(&onChannel, "channel", "", "remove only the account on the channel `NAME`")
 	remove.RunE = p.inHome(func(s *session) error {
-		return s.removePerson(personName(s.args[0]), strings.ToLower(onChannel))
+		return s.removePerson(personName(s.Args[0]), strings.ToLower(onChannel))
 	})
-	return group("people", "List and remove people and their accounts", p.listCommand("List people and their accounts", "", listPeople), remove)
+	return cmdline.Group("people", "List and remove people and their accounts", p.open().List("List people and their accounts", "", listPeople), remove)
 }
 
 // currentPeople returns everyone, with their paired accounts and what the file says now.
 func (s *session) currentPeople() ([]people.Person, error) {
-	if err := s.DB.Write(s.ctx, s.syncPeople); err != nil {
+	if err := s.DB.Write(s.Ctx, s.syncPeople); err != nil {
 		return nil, err
 	}
 	return people.All(s.DB)
@@ -39,7 +40,7 @@ func listPeople(s *session, _ bool, _ int) error {
 	if err != nil {
 		return err
 	}
-	return printRows(s.printer, all, "Nobody is listed; `countersign pair NAME` adds someone.", "NAME ROLE ACCOUNTS", func(p people.Person) []any {
+	return cmdline.PrintRows(s.Printer, all, "Nobody is listed; `countersign pair NAME` adds someone.", "NAME ROLE ACCOUNTS", func(p people.Person) []any {
 		var accounts []string
 		for _, name := range slices.Sorted(maps.Keys(p.Accounts)) {
 			accounts = append(accounts, name+":"+p.Accounts[name])
@@ -69,12 +70,12 @@ func (s *session) removePerson(name, onChannel string) error {
 	if onChannel == "" && unedited == nil {
 		out = []string{name}
 	}
-	err = s.DB.Write(s.ctx, func(tx *store.Tx) (err error) {
+	err = s.DB.Write(s.Ctx, func(tx *store.Tx) (err error) {
 		ended, err = s.Control.ChangePeople(tx, func() error {
 			if _, err := people.Unpair(tx, operator, name, onChannel); err != nil || unedited != nil {
 				return err
 			}
-			return people.Sync(tx, s.Config().People)
+			return people.Sync(tx, s.app.Config().People)
 		}, out...)
 		return err
 	})
@@ -99,5 +100,5 @@ func (s *session) removePerson(name, onChannel string) error {
 		done = fmt.Sprintf("Removed the accounts of %s, and their open cards are void. They stay listed as a member, as removing them would break:\n  %s\n"+
 			"Take them out there, and run this again.", name, strings.Join(namedBy, "\n  "))
 	}
-	return s.printf("%s", strings.Join(slices.Insert(ended, 0, done), "\n"))
+	return s.Printf("%s", strings.Join(slices.Insert(ended, 0, done), "\n"))
 }

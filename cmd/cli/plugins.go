@@ -13,7 +13,7 @@ import (
 // checkPlugins refuses what the options gave, so that no command, doctor included, passes a
 // build that cannot run.
 func (p *program) checkPlugins() error {
-	return errors.Join(checkKinds(p.plugins.Kinds), engine.CheckToolsets(p.plugins.Toolsets))
+	return errors.Join(checkKinds(p.plugins.Kinds), engine.CheckToolsets(modules(), p.tools))
 }
 
 func checkKinds(kinds []channel.Kind) error {

@@ -14,6 +14,7 @@ import (
 
 	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/config"
+	"countersign/engine/module/cmdline"
 	"countersign/store/vault"
 )
 
@@ -26,7 +27,7 @@ func (p *program) recoveryKeyCommand() *cobra.Command {
 		Short: "Make the key that restores automatic backups on another machine",
 		Long: "Make the key that opens the automatic backups and the vault when this machine is lost.\n\n" +
 			"It is shown once at a terminal, or written to a new FILE, or with - to standard output. Countersign keeps only its public half.",
-		Args: atMostOne("FILE"),
+		Args: cmdline.AtMostOne("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := p.needInstance(); err != nil {
 				return err
@@ -48,21 +49,21 @@ func (p *program) makeRecoveryKey(s *session, replace bool) error {
 	}
 	if has && !replace {
 		return fmt.Errorf("this home has had a recovery key since %s, which cannot be shown again; if it is lost or got out, give --replace",
-			s.time(old.CreatedAt))
+			s.Time(old.CreatedAt))
 	}
 	var deliver func(key string) error
 	switch {
-	case len(s.args) == 0 && !onScreen():
+	case len(s.Args) == 0 && !onScreen():
 		return errors.New("there is no terminal to show the key on; name a new FILE for it, or - for standard output")
-	case len(s.args) == 0:
+	case len(s.Args) == 0:
 		deliver = p.showRecoveryKey
-	case s.args[0] == "-":
+	case s.Args[0] == "-":
 		deliver = func(key string) error {
 			_, err := io.WriteString(p.out, backup.KeyText(string(s.home), key))
 			return err
 		}
 	default:
-		file, err := filepath.Abs(s.args[0])
+		file, err := filepath.Abs(s.Args[0])
 		if err != nil {
 			return err
 		}
@@ -71,7 +72,7 @@ func (p *program) makeRecoveryKey(s *session, replace bool) error {
 		}
 		deliver = func(key string) error { return p.writeRecoveryKey(file, s.home, key) }
 	}
-	if err := s.Vault.NewRecoveryKey(s.ctx, operator, deliver); err != nil {
+	if err := s.Vault.NewRecoveryKey(s.Ctx, operator, deliver); err != nil {
 		return err
 	}
 	if has {
@@ -88,13 +89,13 @@ func (p *program) makeRecoveryKey(s *session, replace bool) error {
 func (p *program) handOverRecoveryKey(cmd *cobra.Command, unattended bool) {
 	err := p.inHome(func(s *session) error {
 		s.unattended = unattended
-		if _, has, err := vault.FindRecoveryKey(s.DB); err != nil || has || s.Config().Backup.Passphrase != "" {
+		if _, has, err := vault.FindRecoveryKey(s.DB); err != nil || has || s.app.Config().Backup.Passphrase != "" {
 			return err
 		}
 		if onScreen() {
-			return s.Vault.NewRecoveryKey(s.ctx, operator, p.showRecoveryKey)
+			return s.Vault.NewRecoveryKey(s.Ctx, operator, p.showRecoveryKey)
 		}
-		return s.Vault.NewRecoveryKey(s.ctx, operator, func(key string) error {
+		return s.Vault.NewRecoveryKey(s.Ctx, operator, func(key string) error {
 			return p.writeRecoveryKey(backup.PendingKeyFile(string(s.home)), s.home, key)
 		})
 	})(cmd, nil)

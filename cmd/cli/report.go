@@ -9,13 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"countersign/channel/relay"
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/doctor"
 	"countersign/cmd/internal/report"
-	"countersign/engine/agent"
-	"countersign/engine/control"
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 )
 
@@ -25,7 +23,7 @@ func (p *program) reportCommand() *cobra.Command {
 		Short: "Write a diagnostic report to read and pass on",
 		Long: "Write the version, doctor's findings, the status, the settings and recent trouble to a new FILE, or else to standard output.\n\n" +
 			"It leaves out credentials and conversations, works on a broken home, and sends the report nowhere.",
-		Args: atMostOne("FILE"),
+		Args: cmdline.AtMostOne("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			home, err := config.FindHome(p.homeFlag)
 			if err != nil {
@@ -49,25 +47,18 @@ func (p *program) report(ctx context.Context, home config.Home) string {
 	s := report.Source{Version: currentVersion(), Home: string(home), Secrets: p.secrets}
 	// Doctor also tells the scrubber of every credential that it can read.
 	s.Findings = doctor.Examine(ctx, doctor.Options{Home: home, Plugins: p.plugins, Secrets: p.secrets})
-	db, unopened := store.OpenReadOnly(home.Database(), p.secrets)
-	if unopened == nil {
-		defer db.Close()
+	if s.DB, s.NoHost = store.OpenReadOnly(home.Database(), p.secrets); s.NoHost != nil {
+		return s.Text()
 	}
-	s.DB, s.Status = db, func() (control.Status, error) {
-		if unopened != nil {
-			return control.Status{}, unopened
-		}
-		// The settings that the service last took are there even if the files have become wrong.
-		last := &app.App{DB: db}
-		if err := last.UseLastGood(home); errors.Is(err, store.ErrNotFound) {
-			return control.Status{}, errors.New("the service has never run")
-		} else if err != nil {
-			return control.Status{}, err
-		}
-		running, _ := store.Locked(home.Lock()) // doctor has the error
-		outbox := relay.NewOutbox(func() relay.Config { return last.Config().Delivery })
-		return control.New(outbox, nil, func() *agent.Registry { return last.Config().Registry }).Status(db, running)
+	defer s.DB.Close()
+	// The settings that the service last took are there even if the files have become wrong.
+	last := app.New(s.DB, nil, p.plugins.Modules)
+	if s.NoHost = last.UseLastGood(home); s.NoHost == nil {
+		s.Host = last.Host
+	} else if errors.Is(s.NoHost, store.ErrNotFound) {
+		s.NoHost = errors.New("the service has never run")
 	}
+	s.Running, _ = store.Locked(home.Lock()) // doctor has the error
 	return s.Text()
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
+	"countersign/engine/module/cmdline"
 )
 
 func (p *program) restoreCommand() *cobra.Command {
@@ -18,7 +19,7 @@ func (p *program) restoreCommand() *cobra.Command {
 		Short: "Bring a home back from a backup, with its agents paused",
 		Long: "Bring a home back from a backup, with its agents paused.\n\nThe passphrase or the recovery key comes from a prompt or COUNTERSIGN_PASSPHRASE.\n" +
 			"FILE may also be the copy of the database that an upgrade kept, which replaces only the database.",
-		Args:        exactly("FILE"),
+		Args:        cmdline.Exactly("FILE"),
 		Annotations: map[string]string{keepsRoot: "yes"},
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if r.Home, err = config.FindHome(p.homeFlag); err != nil {
@@ -37,7 +38,7 @@ func (p *program) restoreCommand() *cobra.Command {
 			if len(report) == 0 {
 				return err
 			}
-			return errors.Join(err, p.printerFor(cmd).printf("%s", strings.Join(report, "\n")))
+			return errors.Join(err, p.printerFor(cmd).Printf("%s", strings.Join(report, "\n")))
 		},
 	}
 	cmd.Flags().BoolVar(&r.Replace, "force", false, "restore into a home that is not empty, and move what it holds aside")

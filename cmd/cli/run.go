@@ -17,6 +17,7 @@ import (
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/doctor"
 	"countersign/cmd/internal/liveness"
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 	"countersign/store/health"
 )
@@ -32,7 +33,7 @@ func (p *program) runCommand() *cobra.Command {
 		Short: "Run the service",
 		Long: "Run the service until SIGTERM or Ctrl-C.\n\nWithout a configuration, it makes a home with a starter agent if OPENROUTER_API_KEY is set,\n" +
 			"and otherwise offers the demo.",
-		Args: exactly(),
+		Args: cmdline.Exactly(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := p.level.UnmarshalText([]byte(level)); err != nil {
 				return fmt.Errorf("--log-level %q is not one of debug, info, warn and error", level)
@@ -82,7 +83,7 @@ func (p *program) makeDatabase(ctx context.Context, home config.Home) error {
 	if !home.LacksDatabase() {
 		return nil
 	}
-	db, err := store.Open(ctx, home.Database(), p.secrets, app.Schemas...)
+	db, err := store.Open(ctx, home.Database(), p.secrets, app.Schemas(p.plugins.Modules)...)
 	if err != nil {
 		return err
 	}
@@ -106,7 +107,7 @@ func (p *program) serve(ctx context.Context, s app.Service) error {
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)
 	s.Supervisor = supervisor()
-	s.Reload, s.Passphrase = hangUps, p.askPassphrase
+	s.HangUps, s.Passphrase = hangUps, p.askPassphrase
 	s.Listening = p.announceAdminPage
 	s.Doctor = func(ctx context.Context, a *app.App) []health.Result {
 		return doctor.Examine(ctx, doctor.Options{Home: s.Config.Home, Plugins: p.plugins, Secrets: p.secrets, App: a})

@@ -10,15 +10,16 @@ import (
 	"countersign/channel/markup"
 	"countersign/channel/relay"
 	"countersign/engine/control"
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 	"countersign/store/refusal"
 )
 
 func (p *program) runsCommand() *cobra.Command {
-	return group("runs", "Show runs and their receipts, and take their file changes back",
-		p.listCommand("List the newest runs", "", (*session).listRuns),
-		withJSON(&cobra.Command{Use: "show ID", Short: "Show a run's receipt, calls and file changes", Args: exactly("ID"), RunE: p.inHome((*session).showRun)}),
-		&cobra.Command{Use: "undo ID", Short: "Take a run's file changes back", Args: exactly("ID"), RunE: p.inHome((*session).undoRun)})
+	return cmdline.Group("runs", "Show runs and their receipts, and take their file changes back",
+		p.open().List("List the newest runs", "", (*session).listRuns),
+		cmdline.WithJSON(&cobra.Command{Use: "show ID", Short: "Show a run's receipt, calls and file changes", Args: cmdline.Exactly("ID"), RunE: p.inHome((*session).showRun)}),
+		&cobra.Command{Use: "undo ID", Short: "Take a run's file changes back", Args: cmdline.Exactly("ID"), RunE: p.inHome((*session).undoRun)})
 }
 
 func (s *session) listRuns(_ bool, limit int) error {
@@ -26,26 +27,26 @@ func (s *session) listRuns(_ bool, limit int) error {
 	if err != nil {
 		return err
 	}
-	return printRows(s.printer, runs, "There are no runs yet.", "ID STATE AGENT TASK STARTED TOKENS COST FOR", func(r control.Run) []any {
+	return cmdline.PrintRows(s.Printer, runs, "There are no runs yet.", "ID STATE AGENT TASK STARTED TOKENS COST FOR", func(r control.Run) []any {
 		return []any{r.ID, r.State, r.Agent, r.Task, r.StartedAt, r.PromptTokens + r.CompletionTokens, r.Cost(), r.Trigger}
 	})
 }
 
 func (s *session) showRun() error {
-	r, err := control.ReportOnRun(s.DB, s.args[0])
+	r, err := control.ReportOnRun(s.DB, s.Args[0])
 	if err != nil {
 		return err
 	}
-	lines := facts("Run", r.ID, "State", string(r.State), "Cause", r.Cause, "Agent", r.Agent, "Task", r.Task, "For", r.Trigger,
-		"Parent", r.Parent, "Root", r.Root, "Started", s.time(r.StartedAt), "Receipt", r.Receipt())
+	lines := cmdline.Facts("Run", r.ID, "State", string(r.State), "Cause", r.Cause, "Agent", r.Agent, "Task", r.Task, "For", r.Trigger,
+		"Parent", r.Parent, "Root", r.Root, "Started", s.Time(r.StartedAt), "Receipt", r.Receipt())
 	for _, c := range r.Calls {
-		lines = append(lines, facts("Call", strings.TrimSpace(c.Tool+" "+string(c.State)+" "+c.Proposal)+": "+c.Summary, "Dismissed", c.Dismissed)...)
+		lines = append(lines, cmdline.Facts("Call", strings.TrimSpace(c.Tool+" "+string(c.State)+" "+c.Proposal)+": "+c.Summary, "Dismissed", c.Dismissed)...)
 	}
 	files, err := s.Control.FilesOf(s.DB, r.Run)
 	if err != nil {
 		return err
 	}
-	return s.printReport(struct {
+	return s.PrintReport(struct {
 		control.RunReport
 		control.RunFiles
 	}{r, files}, append(lines, s.fileFacts(files)...))
@@ -59,13 +60,13 @@ func (s *session) fileFacts(files control.RunFiles) (lines []control.Fact) {
 		} else if c.Earlier != "" {
 			change += " (earlier content: " + c.Earlier + ")"
 		}
-		lines = append(lines, facts("File", change)...)
+		lines = append(lines, cmdline.Facts("File", change)...)
 	}
 	for _, note := range files.Notes {
-		lines = append(lines, facts("Note", note)...)
+		lines = append(lines, cmdline.Facts("Note", note)...)
 	}
 	for _, u := range files.Undos {
-		lines = append(lines, facts("Undo", fmt.Sprintf("%s of %s, %s, by %s, %s", u.ID, u.Subject, u.State, cmp.Or(u.Person, "the operator"), s.time(u.AskedAt)))...)
+		lines = append(lines, cmdline.Facts("Undo", fmt.Sprintf("%s of %s, %s, by %s, %s", u.ID, u.Subject, u.State, cmp.Or(u.Person, "the operator"), s.Time(u.AskedAt)))...)
 	}
 	return lines
 }
@@ -73,18 +74,18 @@ func (s *session) fileFacts(files control.RunFiles) (lines []control.Fact) {
 // undoRun does the work itself, so it needs no running service.
 func (s *session) undoRun() error {
 	var u control.Undo
-	err := s.DB.Write(s.ctx, func(tx *store.Tx) (err error) {
-		u, err = s.Control.Undo(tx, control.Actor{Stamp: operator}, s.args[0], relay.Address{})
+	err := s.DB.Write(s.Ctx, func(tx *store.Tx) (err error) {
+		u, err = s.Control.Undo(tx, control.Actor{Audit: operator}, s.Args[0], relay.Address{})
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if u, err = s.Control.FinishUndo(s.ctx, s.DB, u.ID); err != nil {
+	if u, err = s.Control.FinishUndo(s.Ctx, s.DB, u.ID); err != nil {
 		return fmt.Errorf("the undo is not finished, and the service or the next undo goes on with it: %w", err)
 	}
 	if u.State != control.UndoDone {
 		return refusal.Error(strings.Join(u.Lines, "\n"))
 	}
-	return s.printf("%s\n`countersign runs undo %s` reverses this.", markup.Visible(strings.Join(u.Lines, "\n")), u.ID)
+	return s.Printf("%s\n`countersign runs undo %s` reverses this.", markup.Visible(strings.Join(u.Lines, "\n")), u.ID)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 	"countersign/store/text"
 	"countersign/store/vault"
@@ -27,16 +28,16 @@ func (p *program) secretCommand() *cobra.Command {
 		cmd.Flags().StringArrayVar(&binding.Hosts, "host", nil, "a `HOST` or HOST:PORT that it may be sent to; may be repeated")
 		return cmd
 	}
-	return group("secret", "Keep credentials in the encrypted vault",
-		withBinding(takingValue(&cobra.Command{Use: "set NAME", Short: "Store a secret, read from standard input", Args: atLeast("NAME"),
+	return cmdline.Group("secret", "Keep credentials in the encrypted vault",
+		withBinding(takingValue(&cobra.Command{Use: "set NAME", Short: "Store a secret, read from standard input", Args: cmdline.AtLeast("NAME"),
 			RunE: p.inVault(func(s *session) error { return s.setSecret(binding) })})),
-		withBinding(&cobra.Command{Use: "bind NAME", Short: "Replace the agents and hosts that a secret is bound to", Args: exactly("NAME"),
+		withBinding(&cobra.Command{Use: "bind NAME", Short: "Replace the agents and hosts that a secret is bound to", Args: cmdline.Exactly("NAME"),
 			RunE: p.inVault(func(s *session) error { return s.bindSecret(binding) })}),
-		withJSON(&cobra.Command{Use: "list", Short: "List the secrets, without their values", Args: exactly(), RunE: p.inVault((*session).listSecrets)}),
-		&cobra.Command{Use: "rm NAME", Short: "Delete a secret", Args: exactly("NAME"), RunE: p.inVault((*session).removeSecret)},
-		takingValue(&cobra.Command{Use: "rotate [NAME]", Short: "Give a secret a new value from standard input, or without NAME, replace the master key", Args: atLeast(),
+		cmdline.WithJSON(&cobra.Command{Use: "list", Short: "List the secrets, without their values", Args: cmdline.Exactly(), RunE: p.inVault((*session).listSecrets)}),
+		&cobra.Command{Use: "rm NAME", Short: "Delete a secret", Args: cmdline.Exactly("NAME"), RunE: p.inVault((*session).removeSecret)},
+		takingValue(&cobra.Command{Use: "rotate [NAME]", Short: "Give a secret a new value from standard input, or without NAME, replace the master key", Args: cmdline.AtLeast(),
 			RunE: p.inVault(func(s *session) error {
-				if len(s.args) == 0 {
+				if len(s.Args) == 0 {
 					return s.rotateMasterKey()
 				}
 				return s.rotateSecret()
@@ -60,8 +61,8 @@ func (p *program) inVault(do func(*session) error) func(*cobra.Command, []string
 }
 
 func (s *session) setSecret(b vault.Binding) error {
-	name := strings.ToLower(s.args[0])
-	if s.DB.Secrets.Scrub(s.args[0]) != s.args[0] {
+	name := strings.ToLower(s.Args[0])
+	if s.DB.Secrets.Scrub(s.Args[0]) != s.Args[0] {
 		return errValueAsArgument
 	}
 	if err := errors.Join(vault.CheckName(name), b.Check()); err != nil {
@@ -79,18 +80,18 @@ func (s *session) setSecret(b vault.Binding) error {
 	if len(b.Agents)+len(b.Hosts) > 0 {
 		replacement = &b
 	}
-	if err := s.Vault.Set(s.ctx, operator, name, value, replacement); err != nil {
+	if err := s.Vault.Set(s.Ctx, operator, name, value, replacement); err != nil {
 		return err
 	}
 	s.warnOfBinding(b)
 	if len(slots) == 0 {
 		s.adviseOnSlots()
 	}
-	return s.printf("Stored %s. The settings can refer to it as \"secret:%[1]s\".", name)
+	return s.Printf("Stored %s. The settings can refer to it as \"secret:%[1]s\".", name)
 }
 
 func (s *session) rotateSecret() error {
-	secret, err := vault.Find(s.DB, s.args[0])
+	secret, err := vault.Find(s.DB, s.Args[0])
 	if err != nil {
 		return err
 	}
@@ -98,17 +99,17 @@ func (s *session) rotateSecret() error {
 	if err != nil {
 		return err
 	}
-	if err := s.Vault.Set(s.ctx, operator, secret.Name, value, nil); err != nil {
+	if err := s.Vault.Set(s.Ctx, operator, secret.Name, value, nil); err != nil {
 		return err
 	}
-	return s.printf("%s has its new value. Revoke the old one where it was issued.", secret.Name)
+	return s.Printf("%s has its new value. Revoke the old one where it was issued.", secret.Name)
 }
 
 func (s *session) bindSecret(b vault.Binding) error {
 	var secret vault.Secret
-	err := s.DB.Write(s.ctx, func(tx *store.Tx) (err error) {
-		if err = vault.Bind(tx, operator, s.args[0], b); err == nil {
-			secret, err = vault.Find(tx, s.args[0])
+	err := s.DB.Write(s.Ctx, func(tx *store.Tx) (err error) {
+		if err = vault.Bind(tx, operator, s.Args[0], b); err == nil {
+			secret, err = vault.Find(tx, s.Args[0])
 		}
 		return err
 	})
@@ -117,9 +118,9 @@ func (s *session) bindSecret(b vault.Binding) error {
 	}
 	s.warnOfBinding(b)
 	if len(secret.Agents) == 0 || len(secret.Hosts) == 0 {
-		return s.printf("No agent may use %s.", secret.Name)
+		return s.Printf("No agent may use %s.", secret.Name)
 	}
-	return s.printf("%s may be sent by %s to %s.", secret.Name, strings.Join(secret.Agents, ", "), strings.Join(secret.Hosts, ", "))
+	return s.Printf("%s may be sent by %s to %s.", secret.Name, strings.Join(secret.Agents, ", "), strings.Join(secret.Hosts, ", "))
 }
 
 // warnOfBinding goes by the agents' folders, as the settings may be broken.
@@ -146,20 +147,20 @@ func (s *session) listSecrets() error {
 		}
 		return strings.Join(names, ",")
 	}
-	return printRows(s.printer, secrets, "There are no secrets.", "NAME AGENTS HOSTS UPDATED", func(each vault.Secret) []any {
+	return cmdline.PrintRows(s.Printer, secrets, "There are no secrets.", "NAME AGENTS HOSTS UPDATED", func(each vault.Secret) []any {
 		return []any{each.Name, cell(each.Agents), cell(each.Hosts), each.UpdatedAt}
 	})
 }
 
 func (s *session) removeSecret() error {
-	name := strings.ToLower(strings.TrimSpace(s.args[0]))
-	if err := s.DB.Write(s.ctx, func(tx *store.Tx) error { return vault.Remove(tx, operator, name) }); err != nil {
+	name := strings.ToLower(strings.TrimSpace(s.Args[0]))
+	if err := s.DB.Write(s.Ctx, func(tx *store.Tx) error { return vault.Remove(tx, operator, name) }); err != nil {
 		return err
 	}
 	for _, place := range s.referencesTo(name) {
 		slog.Warn("the settings still refer to this secret; change them, or set it again", "at", place)
 	}
-	return s.printf("Removed %s.", name)
+	return s.Printf("Removed %s.", name)
 }
 
 // referencesTo searches the files as text, as they may not parse. It returns FILE:LINE.

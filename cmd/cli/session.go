@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"log/slog"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -11,6 +11,7 @@ import (
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
 	"countersign/engine/control"
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/vault"
@@ -21,24 +22,22 @@ var operator = audit.Person("", "cli", "cli")
 
 // A session is one command's use of a home.
 type session struct {
-	*app.App
-	printer
-	ctx     context.Context
-	args    []string
+	cmdline.Session
+	app     *app.App
 	home    config.Home
 	plugins config.Plugins
-	running bool
 	// loaded is what the files held when the command began.
 	loaded *config.Config
 	// stale means that the settings in force are the service's last good ones.
 	stale bool
 	// unattended keeps the vault from asking for its passphrase.
 	unattended bool
-	// freeText means that a flag holds text that will be stored.
-	freeText bool
 	// as names who acts, where the command has --as.
 	as string
 }
+
+// open builds commands that run in [program.inHome].
+func (p *program) open() cmdline.Opener[*session] { return p.inHome }
 
 // inHome returns a command's function that runs do on the opened home. Beside a running
 // service it works even if the settings have become invalid.
@@ -53,24 +52,24 @@ func (p *program) inHome(do func(*session) error) func(*cobra.Command, []string)
 			return invalid
 		}
 		return p.inDatabase(func(s *session) error {
-			if invalid == nil && s.running {
+			if invalid == nil && s.Running {
 				invalid = app.Refusal(s.DB, home)
 			}
 			if invalid == nil && s.stale {
-				if err := s.UseLastGood(home); err != nil {
+				if err := s.app.UseLastGood(home); err != nil {
 					return err
 				}
 			} else if invalid == nil {
-				if err := s.UseKnownAgents(c); err != nil {
+				if err := s.app.UseKnownAgents(c); err != nil {
 					return err
 				}
 				s.loaded = c
-			} else if err := s.UseLastGood(home); err != nil {
+			} else if err := s.app.UseLastGood(home); err != nil {
 				return invalid
 			} else {
 				slog.Warn("the settings are invalid, so this goes by those that the service last took", "problem", invalid)
 			}
-			s.zone, s.stale = s.Config().Registry.Zone, s.stale || invalid != nil
+			s.Zone, s.stale = s.app.Config().Instance.Zone, s.stale || invalid != nil
 			return do(s)
 		})(cmd, args)
 	}
@@ -79,16 +78,20 @@ func (p *program) inHome(do func(*session) error) func(*cobra.Command, []string)
 // inDatabase is [program.inHome] for a command that reads no settings.
 func (p *program) inDatabase(do func(*session) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) (err error) {
-		s := &session{ctx: cmd.Context(), args: args, plugins: p.plugins, printer: p.printerFor(cmd)}
+		s := &session{plugins: p.plugins}
+		s.Session = cmdline.Session{
+			Ctx: cmd.Context(), Args: args, Printer: p.printerFor(cmd),
+			IsRunning: s.isRunning, Act: s.act, LearnSecrets: s.learnSecrets, ReadCredentials: s.readCredentials,
+		}
 		if s.home, err = config.FindHome(p.homeFlag); err != nil {
 			return err
 		}
 		s.as, _ = cmd.Flags().GetString("as") // "" where the command lacks the flag
-		if s.running, err = store.Locked(s.home.Lock()); err != nil {
+		if s.Running, err = store.Locked(s.home.Lock()); err != nil {
 			return err
 		}
-		if s.running {
-			if err := app.RefuseMigration(s.home); err != nil {
+		if s.Running {
+			if err := app.RefuseMigration(s.home, p.plugins.Modules); err != nil {
 				return err
 			}
 		} else if err := refuseLostDatabase(s.home); err != nil {
@@ -100,10 +103,11 @@ func (p *program) inDatabase(do func(*session) error) func(*cobra.Command, []str
 			}
 			return p.askPassphrase()
 		}}
-		if s.App, err = app.Open(s.ctx, options, p.secrets); err != nil {
+		if s.app, err = app.Open(s.Ctx, options, p.secrets, p.plugins.Modules); err != nil {
 			return err
 		}
-		defer func() { err = errors.Join(err, s.Close()) }()
+		s.Host = s.app.Host
+		defer func() { err = errors.Join(err, s.app.Close()) }()
 		if err := s.followFolders(); err != nil {
 			return err
 		}
@@ -115,7 +119,7 @@ func (p *program) inDatabase(do func(*session) error) func(*cobra.Command, []str
 func (s *session) learnSecrets() {
 	s.unattended = true
 	defer func() { s.unattended = false }()
-	err := s.Vault.MaskAll(s.ctx)
+	err := s.Vault.MaskAll(s.Ctx)
 	if c, invalid := config.Load(s.home, s.plugins); invalid == nil {
 		err = errors.Join(err, c.Resolve(s.DB.Secrets))
 	}
@@ -125,10 +129,10 @@ func (s *session) learnSecrets() {
 // act makes a change as the person named by --as, or else as the operator.
 func (s *session) act(change func(*store.Tx, control.Actor) error) error {
 	// Only free text can carry a secret in, and opening the vault can be slow.
-	if len(s.args) > 1 || s.freeText {
-		s.learnSecrets()
+	if len(s.Args) > 1 || s.FreeText {
+		s.LearnSecrets()
 	}
-	err := s.DB.Write(s.ctx, func(tx *store.Tx) (err error) {
+	err := s.DB.Write(s.Ctx, func(tx *store.Tx) (err error) {
 		if err := s.syncPeople(tx); err != nil {
 			return err
 		}
@@ -138,32 +142,20 @@ func (s *session) act(change func(*store.Tx, control.Actor) error) error {
 				return err
 			}
 		}
-		by.Stamp = audit.Person(by.Person.Name, "cli", "cli")
+		by.Audit = audit.Person(by.Person.Name, "cli", "cli")
 		return change(tx, by)
 	})
-	if err == nil && !s.running {
+	if err == nil && !s.Running {
 		slog.Info("the service is not running; it will act on this when it starts")
 	}
 	return err
 }
 
-func (s *session) actAndSay(change func(*session, *store.Tx, control.Actor) (string, error)) error {
-	var done string
-	err := s.act(func(tx *store.Tx, by control.Actor) (err error) {
-		done, err = change(s, tx, by)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return s.printf("%s", done)
-}
-
 // editConfig changes the file, and puts the result in force for this command.
 func (s *session) editConfig(change func(*config.Editor) error) error {
-	c, err := config.Edit(s.ctx, s.home, s.plugins, change)
+	c, err := config.Edit(s.Ctx, s.home, s.plugins, change)
 	if err == nil {
-		s.Use(c)
+		s.app.Use(c)
 		s.loaded, s.stale = c, false
 	}
 	return err
@@ -172,16 +164,31 @@ func (s *session) editConfig(change func(*config.Editor) error) error {
 // syncPeople does at once what a running service would do within a second. It reads the
 // files again, so as not to bring back someone whom the service has removed meanwhile.
 func (s *session) syncPeople(tx *store.Tx) error {
-	if s.running && !s.stale && s.Config() == s.loaded {
+	if s.Running && !s.stale && s.app.Config() == s.loaded {
 		c, invalid := config.Load(s.home, s.plugins)
 		if s.stale = invalid != nil; !s.stale {
-			c.Registry.Former = s.loaded.Registry.Former
-			s.Use(c)
+			c.Instance.Former = s.loaded.Instance.Former
+			s.app.Use(c)
 			s.loaded = c
 		}
 	}
 	if s.stale {
 		return nil
 	}
-	return s.SyncPeople(tx)
+	return s.app.SyncPeople(tx)
+}
+
+func (p *program) printerFor(cmd *cobra.Command) cmdline.Printer {
+	asJSON, _ := cmd.Flags().GetBool("json") // a flag that the command lacks reads as its zero value
+	return cmdline.Printer{Out: p.out, JSON: asJSON, Zone: time.Local}
+}
+
+func (s *session) isRunning() (bool, error) { return store.Locked(s.home.Lock()) }
+
+// readCredentials ignores those of other tables, which this shell may well lack.
+func (s *session) readCredentials(table string) error {
+	if err := s.app.Resolve(s.Ctx, s.app.Config()); !s.app.Config().Resolved(table) {
+		return err
+	}
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/engine/control"
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 	"countersign/store/text"
 	"countersign/taskboard"
@@ -22,17 +23,17 @@ type taskFlags struct {
 
 func (p *program) taskAddCommand() *cobra.Command {
 	var f taskFlags
-	cmd := withJSON(withAs(&cobra.Command{
-		Use: "add ASSIGNEE[,ASSIGNEE] TEXT", Short: "Give a task to agents or people, and print its id", Args: atLeast("ASSIGNEE", "TEXT"),
+	cmd := cmdline.WithJSON(cmdline.WithAs(&cobra.Command{
+		Use: "add ASSIGNEE[,ASSIGNEE] TEXT", Short: "Give a task to agents or people, and print its id", Args: cmdline.AtLeast("ASSIGNEE", "TEXT"),
 		Example: "  countersign task add ops,research --wait-for first why is the build slow\n  countersign task add ops --schedule \"0 9 * * 1\" \"list what is still open\"",
 		RunE: p.inHome(func(s *session) error {
 			var t taskboard.Task
-			err := s.act(func(tx *store.Tx, by control.Actor) error {
+			err := s.Act(func(tx *store.Tx, by control.Actor) error {
 				names, err := s.Control.Names(tx)
 				if err != nil {
 					return err
 				}
-				spec, err := f.spec(names, s.zone, s.args[0], s.text())
+				spec, err := f.spec(names, s.Zone, s.Args[0], s.text())
 				if err != nil {
 					return err
 				}
@@ -42,16 +43,17 @@ func (p *program) taskAddCommand() *cobra.Command {
 				if spec.ReportTo.IsZero() {
 					spec.ReportTo.Person = by.Person.Name
 				}
-				t, err = s.Control.Delegate(tx, by, spec, nil)
+				submitted, err := s.Control.Submit(tx, by, control.Work{Task: spec})
+				t = submitted.Task
 				return err
 			})
 			if err != nil {
 				return err
 			}
-			if s.json {
-				return s.printJSON(t)
+			if s.JSON {
+				return s.PrintJSON(t)
 			}
-			return s.printf("%s", t.ID)
+			return s.Printf("%s", t.ID)
 		}),
 	}))
 	cmd.SetFlagErrorFunc(flagOrText)
@@ -82,10 +84,10 @@ func (f taskFlags) spec(names taskboard.Names, zone *time.Location, assignees, c
 		s.Timezone = zone.String()
 	}
 	return s, errors.Join(
-		readFlag("wait-for", f.waitFor, &s.WaitFor, taskboard.ParseWaitFor),
-		readFlag("at", f.at, &s.At, func(text string) (time.Time, error) { return schedule.ParseTime(text, zone) }),
-		readFlag("catch-up", f.catchUp, &s.CatchUp, taskboard.ParseCatchUp),
-		readFlag("priority", f.priority, &s.Priority, taskboard.ParsePriority),
-		readFlag("budget", f.budget, &s.BudgetNano, taskboard.ParseBudget),
-		readFlag("report-to", f.reportTo, &s.ReportTo, names.Address))
+		cmdline.ReadFlag("wait-for", f.waitFor, &s.WaitFor, taskboard.ParseWaitFor),
+		cmdline.ReadFlag("at", f.at, &s.At, func(text string) (time.Time, error) { return schedule.ParseTime(text, zone) }),
+		cmdline.ReadFlag("catch-up", f.catchUp, &s.CatchUp, taskboard.ParseCatchUp),
+		cmdline.ReadFlag("priority", f.priority, &s.Priority, taskboard.ParsePriority),
+		cmdline.ReadFlag("budget", f.budget, &s.BudgetNano, taskboard.ParseBudget),
+		cmdline.ReadFlag("report-to", f.reportTo, &s.ReportTo, names.Address))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/cmd/internal/config"
+	"countersign/engine/module/cmdline"
 	"countersign/store/text"
 	"countersign/taskboard"
 	"countersign/taskboard/schedule"
@@ -22,7 +23,7 @@ const maxPreview = 10_000
 func (p *program) taskNextCommand() *cobra.Command {
 	var from string
 	var count int
-	cmd := &cobra.Command{Use: "next FILE", Short: "Check a task file, and print when it will run", Args: exactly("FILE"), RunE: func(_ *cobra.Command, args []string) error {
+	cmd := &cobra.Command{Use: "next FILE", Short: "Check a task file, and print when it will run", Args: cmdline.Exactly("FILE"), RunE: func(_ *cobra.Command, args []string) error {
 		if count < 1 || count > maxPreview {
 			return fmt.Errorf("--count must be from 1 to %d", maxPreview)
 		}
@@ -31,7 +32,7 @@ func (p *program) taskNextCommand() *cobra.Command {
 			return err
 		}
 		after := time.Now().In(zone)
-		if err := readFlag("from", from, &after, func(text string) (time.Time, error) { return schedule.ParseTime(text, zone) }); err != nil {
+		if err := cmdline.ReadFlag("from", from, &after, func(text string) (time.Time, error) { return schedule.ParseTime(text, zone) }); err != nil {
 			return err
 		}
 		times, err := preview(file.Spec, after.In(zone), count)

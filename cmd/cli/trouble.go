@@ -34,21 +34,21 @@ func (s *session) trouble() []health.Result {
 
 // askService returns the fault that the running service's /healthz names, or "".
 func (s *session) askService() string {
-	if !s.running {
+	if !s.Running {
 		return ""
 	}
 	base, _, err := admin.Listener(s.DB)
 	if err != nil || base == "" {
 		return ""
 	}
-	if settings := s.Config().Admin; settings.URL != "" { // go to the listener, not to the proxy before it
+	if settings := s.app.Config().Admin; settings.URL != "" { // go to the listener, not to the proxy before it
 		settings.URL = ""
 		base = settings.BaseURL(settings.Listen)
 	}
 	if !strings.HasPrefix(base, "http://") {
 		return ""
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, healthPatience)
+	ctx, cancel := context.WithTimeout(s.Ctx, healthPatience)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, base+"/healthz", nil)
 	if err != nil {

@@ -12,17 +12,18 @@ import (
 	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/doctor"
+	"countersign/engine/module/cmdline"
 	"countersign/store"
 	"countersign/store/health"
 )
 
 func (p *program) upgradeCommand() *cobra.Command {
 	var check bool
-	cmd := withJSON(&cobra.Command{
+	cmd := cmdline.WithJSON(&cobra.Command{
 		Use:   "upgrade --check",
 		Short: "Try this release's migrations and doctor on a copy of the database",
 		Long:  "Try this release's migrations and doctor on a copy of the database, with the home's settings.\n\nThe service may be running. It exits with 1 if a check fails.",
-		Args:  exactly(),
+		Args:  cmdline.Exactly(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !check {
 				return errors.New("give --check to try this release on a copy; the upgrade itself happens when this release starts the service")
@@ -37,7 +38,7 @@ func (p *program) upgradeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return errors.Join(p.printerFor(cmd).printFindings(findings), failedChecks(findings))
+			return errors.Join(printFindings(p.printerFor(cmd), findings), failedChecks(findings))
 		},
 	})
 	cmd.Flags().BoolVar(&check, "check", false, "report, and change nothing")
@@ -46,7 +47,7 @@ func (p *program) upgradeCommand() *cobra.Command {
 
 // rehearse copies only the database, as neither a migration nor doctor writes anything else.
 func (p *program) rehearse(ctx context.Context, home config.Home) ([]health.Result, error) {
-	has, outdated, err := app.FormatOf(home.Database())
+	has, outdated, err := app.FormatOf(home.Database(), p.plugins.Modules)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no database to upgrade in %s; name the home with --home", home)
 	}
@@ -62,7 +63,7 @@ func (p *program) rehearse(ctx context.Context, home config.Home) ([]health.Resu
 	if err != nil {
 		return nil, err
 	}
-	db, err := store.Open(ctx, copied, p.secrets, app.Schemas...)
+	db, err := store.Open(ctx, copied, p.secrets, app.Schemas(p.plugins.Modules)...)
 	if err == nil {
 		err = db.Close()
 	}

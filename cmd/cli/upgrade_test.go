@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"testing/fstest"
 
@@ -11,27 +10,36 @@ import (
 
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
+	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/health"
 	"countersign/store/scrub"
 )
 
 func TestAPendingMigrationIsTriedOnACopyAndRefusedBesideAService(t *testing.T) {
-	home, released := config.Home(t.TempDir()), app.Schemas
-	defer func() { app.Schemas = released }()
-	require.NoError(t, app.RefuseMigration(home))
-	db, err := store.Open(t.Context(), home.Database(), scrub.New(), released...)
+	home := config.Home(t.TempDir())
+	require.NoError(t, app.RefuseMigration(home, nil))
+	db, err := store.Open(t.Context(), home.Database(), scrub.New(), app.Schemas(nil)...)
 	require.NoError(t, err)
 	defer db.Close()
-	require.NoError(t, app.RefuseMigration(home))
+	require.NoError(t, app.RefuseMigration(home, nil))
 
 	for script, want := range map[string]health.Status{`CREATE TABLE later (x)`: health.OK, `DROP TABLE missing`: health.Fail} {
-		app.Schemas = append(slices.Clone(released), fstest.MapFS{"migrations/0001_later.sql": {Data: []byte(script)}})
-		findings, err := (&program{secrets: scrub.New()}).rehearse(t.Context(), home)
+		modules := module.Set{later(script)}
+		findings, err := (&program{secrets: scrub.New(), plugins: config.Plugins{Modules: modules}}).rehearse(t.Context(), home)
 		require.NoError(t, err)
 		assert.Equal(t, want, findings[0].Status)
 		assert.Contains(t, findings[0].Detail, fmt.Sprint("format ", store.Format))
-		assert.ErrorContains(t, app.RefuseMigration(home), "older release", "the home keeps its format")
+		assert.ErrorContains(t, app.RefuseMigration(home, modules), "older release", "the home keeps its format")
 		assert.NoDirExists(t, home.Path("backups/.scratch"))
 	}
+}
+
+// later is a module that a later release has added.
+type later string
+
+func (later) Name() string { return "later" }
+
+func (l later) Schema() store.Schema {
+	return fstest.MapFS{"migrations/0001_later.sql": {Data: []byte(l)}}
 }

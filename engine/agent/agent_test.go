@@ -11,6 +11,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
+	"countersign/engine/internal/toolbox"
 	"countersign/engine/tool"
 )
 
@@ -26,8 +27,10 @@ func load(t *testing.T, content files) ([]*agent.Agent, error) {
 	return agent.LoadAll(dir, agent.Context{
 		People: []string{"alice", "bob"},
 		Limits: agent.DefaultLimits(),
-		Toolsets: []tool.Set{
-			{Name: "files", Tools: []tool.Tool{{Name: "file_write"}}}, {Name: "web"}, {Name: "tickets"},
+		Toolsets: []toolbox.Set{
+			{Set: tool.Set{Name: "files", Tools: []tool.Tool{{Name: "file_write"}}}, Default: true},
+			{Set: tool.Set{Name: "web"}, Default: true},
+			{Set: tool.Set{Name: "tickets"}},
 		},
 	})
 }

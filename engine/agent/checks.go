@@ -1,6 +1,8 @@
 package agent
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -64,4 +66,16 @@ func namedPeople(dir string, c Context) []string {
 		}
 	}
 	return names
+}
+
+// WorkspaceHealth reports whether the agent's workspace can be used, given the result of [Agent.CheckWorkspace].
+func WorkspaceHealth(check string, a *Agent, unsafe error) health.Result {
+	dir := a.Workspace()
+	if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
+		dir = a.Dir // where it will be made
+	}
+	if err := errors.Join(unix.Access(dir+"/.", unix.R_OK|unix.W_OK|unix.X_OK), unsafe); err != nil {
+		return health.Failure(check, "Its workspace cannot be used: "+err.Error()+".", "Make it a folder of its own that the service can write to.")
+	}
+	return health.Good(check, "It can be used.")
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/engine/internal/toolbox"
 	"countersign/engine/settings"
-	"countersign/engine/tool"
 	"countersign/store/refusal"
 	"countersign/store/text"
 )
@@ -16,7 +16,7 @@ var validID = text.NewName(`[a-z0-9][a-z0-9_-]*`, 32)
 
 // Context is what agent files are checked against, and take their defaults from.
 type Context struct {
-	Toolsets []tool.Set
+	Toolsets []toolbox.Set
 	People   []string
 	Limits   Limits
 }
@@ -84,5 +84,5 @@ func Parse(dir string, files Files, c Context) (*Agent, error) {
 	if err := file.Decode(&a.Settings); err != nil {
 		return nil, err
 	}
-	return a, errors.Join(a.check(file, c), a.settleRoles(file))
+	return a, errors.Join(a.check(file, c), a.settleRoles(file, c.Toolsets))
 }

@@ -12,7 +12,6 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/internal/toolbox"
-	"countersign/engine/runbook"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
 	"countersign/store/text"
@@ -22,7 +21,7 @@ var (
 	oneWord = regexp.MustCompile(`^[A-Za-z]+$`)
 )
 
-func toolNames(toolsets []tool.Set) (names []string) {
+func toolNames(toolsets []toolbox.Set) (names []string) {
 	for _, set := range toolsets {
 		for _, t := range set.Tools {
 			names = append(names, t.Name)
@@ -32,7 +31,7 @@ func toolNames(toolsets []tool.Set) (names []string) {
 }
 
 // misplacedPolicy refuses a tool's rule that is written above [policy].
-func misplacedPolicy(file settings.Table, toolsets []tool.Set) error {
+func misplacedPolicy(file settings.Table, toolsets []toolbox.Set) error {
 	known := settings.Fields(reflect.TypeFor[Settings]())
 	var errs []error
 	for _, name := range toolNames(toolsets) {
@@ -46,7 +45,7 @@ func misplacedPolicy(file settings.Table, toolsets []tool.Set) error {
 // CheckPolicy refuses a rule in the file's [policy] for a tool that does not exist, as
 // the tool that was meant would go unguarded. It puts the names in the tools' own spelling,
 // and those that only a server can confirm in lower case.
-func CheckPolicy(file settings.Table, policy approvals.Policy, toolsets []tool.Set) error {
+func CheckPolicy(file settings.Table, policy approvals.Policy, toolsets []toolbox.Set) error {
 	names := toolNames(toolsets)
 	var errs []error
 	for _, written := range slices.Sorted(maps.Keys(policy)) {
@@ -55,9 +54,8 @@ func CheckPolicy(file settings.Table, policy approvals.Policy, toolsets []tool.S
 		switch {
 		case i >= 0:
 			name = names[i]
-		case !slices.ContainsFunc(toolsets, func(set tool.Set) bool {
-			prefix := toolbox.Prefix(set)
-			return prefix != "" && name != prefix && strings.HasPrefix(name, prefix)
+		case !slices.ContainsFunc(toolsets, func(set toolbox.Set) bool {
+			return set.Prefix != "" && name != set.Prefix && strings.HasPrefix(name, set.Prefix)
 		}):
 			errs = append(errs, file.Errorf("policy."+written, "names no tool; %s", text.Suggest(written, names)))
 			continue
@@ -85,14 +83,13 @@ func CheckRules(file settings.Table, rules []approvals.Condition, c Context) err
 	return errors.Join(errs...)
 }
 
-func ruleProblem(rule approvals.Condition, toolsets []tool.Set) string {
+func ruleProblem(rule approvals.Condition, toolsets []toolbox.Set) string {
 	var covered, onFiles, outward bool
 	for _, set := range toolsets {
-		prefix := toolbox.Prefix(set)
-		covered = covered || prefix != "" && rule.CouldCover(prefix)
+		covered = covered || set.Prefix != "" && rule.CouldCover(set.Prefix)
 		for _, t := range set.Tools {
 			if rule.Covers(t.Name) {
-				covered, onFiles, outward = true, onFiles || t.Files != nil, outward || t.Effect == tool.Outward && !strings.HasPrefix(t.Name, runbook.ToolName(""))
+				covered, onFiles, outward = true, onFiles || t.Files != nil, outward || t.Effect == tool.Outward && !set.NoRequests
 			}
 		}
 	}

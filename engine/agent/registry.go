@@ -1,20 +1,15 @@
 package agent
 
 import (
+	"cmp"
 	"slices"
 	"strings"
-	"time"
 
-	"countersign/approvals"
-	"countersign/engine/budget"
-	"countersign/engine/runbook"
-	"countersign/engine/search"
 	"countersign/store/refusal"
 	"countersign/store/text"
-	"countersign/taskboard"
 )
 
-// A Registry is all agents, and what they share.
+// A Registry is the agents of one home.
 type Registry struct {
 	// Agents are sorted by id.
 	Agents []*Agent
@@ -22,32 +17,10 @@ type Registry struct {
 	Former map[string]string
 	// Default is the id of the agent that a chat starts with.
 	Default string
-	// Policy is the instance's.
-	Policy   approvals.Policy
-	Rules    []approvals.Condition
-	Budget   budget.Config
-	Digest   Digest
-	Zone     *time.Location
-	Tasks    taskboard.Config
-	Nudges   taskboard.Nudges
-	Runbooks runbook.Config
 	// Dir is the folder of the agents, and Context what their files were checked against.
 	Dir     string
 	Context Context `json:"-"`
-	// Search is a pointer because its credential is resolved after the registry is made. It may be nil.
-	Search *search.Config `json:"-"`
-	// Private are files that the sandbox must cover. They are set when credentials are resolved.
-	Private []string `json:"-"`
 }
-
-// Digest is the [digest] table.
-type Digest struct {
-	Enabled bool       `toml:"enabled"`
-	At      text.Clock `toml:"at"`
-}
-
-// DefaultDigest returns the defaults.
-func DefaultDigest() Digest { return Digest{Enabled: true, At: 8 * 60} }
 
 // Get returns the agent with that id, or nil.
 func (r *Registry) Get(id string) *Agent {
@@ -101,12 +74,25 @@ func (r *Registry) For(person, typed string) (*Agent, error) {
 	return a, err
 }
 
-// Limits returns the daily limits that hold for an agent at a time, the instance's first.
-func (r *Registry) Limits(id string, now time.Time) []budget.Limit {
-	day := budget.DayOf(now, r.Zone)
-	limits := []budget.Limit{{Day: day, Nano: budget.Nano(r.Budget.DailyUSD)}}
-	if a := r.Get(id); a != nil && a.DailyUSD != nil {
-		limits = append(limits, budget.Limit{Day: day, Agent: id, Nano: budget.Nano(*a.DailyUSD)})
+// Reread returns an agent as its folder has it now, which may be ahead of the registry.
+func (r *Registry) Reread(id string) (*Agent, error) {
+	a, err := r.Named(id)
+	if err = cmp.Or(err, r.CheckContext()); err != nil {
+		return nil, err
 	}
-	return limits
+	if a.Moved() {
+		return nil, refusal.Errorf("the folder of %s has just been moved; try again in a moment", a.ID)
+	}
+	if a, err = Load(a.Dir, r.Context); err != nil {
+		return nil, refusal.Errorf("the operator must mend its files first: %v", err)
+	}
+	return a, nil
+}
+
+// CheckContext refuses a registry that was rebuilt from the last good settings, which lacks its Context.
+func (r *Registry) CheckContext() error {
+	if r.Context.Toolsets == nil {
+		return refusal.Errorf("the settings are invalid, so nothing can be checked against them; `countersign doctor` says what to mend")
+	}
+	return nil
 }

@@ -5,19 +5,13 @@ import (
 	"maps"
 	"slices"
 
+	"countersign/engine/internal/toolbox"
 	"countersign/engine/settings"
 	"countersign/store/refusal"
 )
 
-// The toolsets with which agents look after others.
-const (
-	// Manager creates, tries and edits agents. It includes Inspector.
-	Manager = "agents"
-	// Inspector reads the record.
-	Inspector = "inspector"
-	// Security makes an agent the security agent. It includes Inspector, and allows no other.
-	Security = "security"
-)
+// Security is the toolset that makes an agent the security agent, which may have no other.
+const Security = "security"
 
 // IsSecurity reports whether the agent has the restricted profile of the security agent.
 func (a *Agent) IsSecurity() bool { return slices.Contains(a.Tools, Security) }
@@ -76,15 +70,23 @@ func Sole(agents []*Agent) string {
 }
 
 // settleRoles adds the toolsets that others include, and holds the security agent to its profile.
-func (a *Agent) settleRoles(file settings.Table) error {
-	if (a.IsSecurity() || slices.Contains(a.Tools, Manager)) && !slices.Contains(a.Tools, Inspector) {
-		a.Tools = append(a.Tools, Inspector)
+func (a *Agent) settleRoles(file settings.Table, toolsets []toolbox.Set) error {
+	forSecurity := []string{Security}
+	for _, set := range toolsets {
+		if set.Name == Security {
+			forSecurity = append(forSecurity, set.Includes...)
+		}
+		for _, included := range set.Includes {
+			if slices.Contains(a.Tools, set.Name) && !slices.Contains(a.Tools, included) {
+				a.Tools = append(a.Tools, included)
+			}
+		}
 	}
 	if !a.IsSecurity() {
 		return nil
 	}
 	var errs []error
-	if slices.ContainsFunc(a.Tools, func(set string) bool { return set != Security && set != Inspector }) {
+	if slices.ContainsFunc(a.Tools, func(set string) bool { return !slices.Contains(forSecurity, set) }) {
 		errs = append(errs, file.Errorf("tools", "has %q, which goes with no other toolset; remove the others", Security))
 	}
 	if a.DailyUSD == nil {

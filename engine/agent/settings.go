@@ -3,7 +3,6 @@ package agent
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"countersign/approvals"
@@ -22,8 +21,6 @@ const (
 	// minResponseTokens is the least that some providers accept.
 	minResponseTokens = 16
 )
-
-var defaultToolsets = []string{"files", "web", "memory", "tasks"}
 
 // Settings is agent.toml.
 type Settings struct {
@@ -105,7 +102,7 @@ func (l Limits) Check() error {
 func defaultSettings(c Context) Settings {
 	s := Settings{Parallel: 4, MaxContextTokens: 64_000, Limits: c.Limits, Network: Network{Search: true}}
 	for _, set := range c.Toolsets {
-		if slices.Contains(defaultToolsets, set.Name) {
+		if set.Default {
 			s.Tools = append(s.Tools, set.Name)
 		}
 	}

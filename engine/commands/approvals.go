@@ -13,48 +13,48 @@ import (
 	"countersign/store/text"
 )
 
-func decide(verdict approvals.Verdict) func(*request) (channel.Text, error) {
-	return func(r *request) (channel.Text, error) {
-		code, reason := firstWord(r.args)
+func decide(verdict approvals.Verdict) func(*Request) (channel.Text, error) {
+	return func(r *Request) (channel.Text, error) {
+		code, reason := FirstWord(r.Args)
 		if reason != "" && verdict != approvals.No {
 			return nil, refusal.Errorf("nothing was approved: an approval covers the call as it stands, so send only the code, or reject it with your wish as the reason")
 		}
-		p, err := r.control.DecideByCode(r.tx, r.by, code, verdict, reason)
+		p, err := r.Control.DecideByCode(r.Tx, r.By, code, verdict, reason)
 		switch {
 		case err != nil:
 			return nil, err
 		case p.State == approvals.Pending:
-			return say("Your approval of ", p.ID, " is recorded. It waits for a second person."), nil
+			return Say("Your approval of ", p.ID, " is recorded. It waits for a second person."), nil
 		case p.State == approvals.Rejected:
-			return say("Rejected ", p.ID, ". It will not run."), nil
+			return Say("Rejected ", p.ID, ". It will not run."), nil
 		case p.Granted != "":
-			return say("Approved ", p.ID, ", and such calls from now on. ", relay.Command("revoke "+p.Granted), " ends that."), nil
+			return Say("Approved ", p.ID, ", and such calls from now on. ", relay.Command("revoke "+p.Granted), " ends that."), nil
 		}
 		if p.WaitsFor != "" {
-			return say("Approved ", p.ID, ". It waits for ", p.WaitsFor, ", and runs only if that succeeds."), nil
+			return Say("Approved ", p.ID, ". It waits for ", p.WaitsFor, ", and runs only if that succeeds."), nil
 		}
-		return say("Approved ", p.ID, "."), nil
+		return Say("Approved ", p.ID, "."), nil
 	}
 }
 
-func (r *request) dismiss() (channel.Text, error) {
-	id, whatHappened := firstWord(r.args)
-	done, err := r.control.Dismiss(r.tx, r.by, id, whatHappened)
-	return say(done), err
+func (r *Request) dismiss() (channel.Text, error) {
+	id, whatHappened := FirstWord(r.Args)
+	done, err := r.Control.Dismiss(r.Tx, r.By, id, whatHappened)
+	return Say(done), err
 }
 
-func (r *request) pending() (channel.Text, error) {
-	proposals, err := approvals.InState(r.tx, approvals.Pending, listRows+1)
+func (r *Request) pending() (channel.Text, error) {
+	proposals, err := approvals.InState(r.Tx, approvals.Pending, ListRows+1)
 	if err != nil || len(proposals) == 0 {
-		return say("Nothing waits for approval."), err
+		return Say("Nothing waits for approval."), err
 	}
-	reports, err := control.ReportOn(r.tx, proposals...)
+	reports, err := control.ReportOn(r.Tx, proposals...)
 	if err != nil {
 		return nil, err
 	}
 	var rows []channel.Block
 	for _, p := range reports {
-		readable, err := r.by.MayRead(r.tx, p.Proposal, r.Place.Direct)
+		readable, err := r.By.MayRead(r.Tx, p.Proposal, r.Place.Direct)
 		if err != nil {
 			return nil, err
 		}
@@ -63,7 +63,7 @@ func (r *request) pending() (channel.Text, error) {
 			continue
 		}
 		lines := []channel.Block{relay.Line("• ", p.ID, " · ", cmp.Or(p.Agent, p.Trigger), " · ", p.Tool, " · ", relay.Excerpt(p.Summary, 120),
-			" · expires in ", text.Duration(p.ExpiresAt.Sub(r.tx.Now)))}
+			" · expires in ", text.Duration(p.ExpiresAt.Sub(r.Tx.Now)))}
 		code, err := r.ownCode(p.ID)
 		if err != nil {
 			return nil, err
@@ -76,15 +76,15 @@ func (r *request) pending() (channel.Text, error) {
 		}
 		rows = append(rows, relay.Lines(lines...))
 	}
-	return listing("Waiting for approval", rows, "countersign approvals list"), nil
+	return Listing("Waiting for approval", rows, "countersign approvals list"), nil
 }
 
 // ownCode returns the code of a card that the person has been shown, but never in a room.
-func (r *request) ownCode(proposal string) (code string, err error) {
+func (r *Request) ownCode(proposal string) (code string, err error) {
 	if !r.Place.Direct {
 		return "", nil
 	}
-	copies, err := relay.Copies(r.tx, proposal)
+	copies, err := relay.Copies(r.Tx, proposal)
 	for _, c := range copies {
 		if c.To.Person == r.From.Name && !c.ShownAt.IsZero() && (code == "" || c.To.Channel == r.Channel) {
 			code = c.Code
@@ -93,46 +93,46 @@ func (r *request) ownCode(proposal string) (code string, err error) {
 	return code, err
 }
 
-func (r *request) grants() (channel.Text, error) {
-	grants, err := approvals.Grants(r.tx)
+func (r *Request) grants() (channel.Text, error) {
+	grants, err := approvals.Grants(r.Tx)
 	if err != nil || len(grants) == 0 {
-		return say("There are no grants. Always allow on a card makes one."), err
+		return Say("There are no grants. Always allow on a card makes one."), err
 	}
 	var rows []channel.Block
 	for _, g := range grants {
-		rows = append(rows, relay.Line("• ", g.ID, ": ", r.covers(g), " (", g.GrantedBy, ", ", text.Time(g.CreatedAt, r.control.Agents().Zone), ")"))
+		rows = append(rows, relay.Line("• ", g.ID, ": ", r.covers(g), " (", g.GrantedBy, ", ", text.Time(g.CreatedAt, r.Settings().Zone), ")"))
 	}
-	return append(listing("Always allowed", rows, "countersign grants list"), relay.Line(relay.Command("revoke ID"), " ends one.")), nil
+	return append(Listing("Always allowed", rows, "countersign grants list"), relay.Line(relay.Command("revoke ID"), " ends one.")), nil
 }
 
 // covers describes a grant. Its scope can be a whole command from someone's direct chat.
-func (r *request) covers(g approvals.Grant) string {
-	if g.Private && g.Scope != "" && (!r.Place.Direct || !r.by.IsApprover()) {
+func (r *Request) covers(g approvals.Grant) string {
+	if g.Private && g.Scope != "" && (!r.Place.Direct || !r.By.IsApprover()) {
 		return "a private " + g.Tool + " call"
 	}
 	return g.Covers()
 }
 
-func (r *request) revoke() (channel.Text, error) {
-	g, err := r.control.Revoke(r.tx, r.by, r.args)
-	return say("Revoked ", g.ID, ": ", r.covers(g), " needs approval again."), err
+func (r *Request) revoke() (channel.Text, error) {
+	g, err := r.Control.Revoke(r.Tx, r.By, r.Args)
+	return Say("Revoked ", g.ID, ": ", r.covers(g), " needs approval again."), err
 }
 
-func (r *request) onCall() (channel.Text, error) {
-	if r.args != "" {
-		names := strings.Fields(strings.ReplaceAll(strings.ToLower(r.args), ",", " "))
+func (r *Request) onCall() (channel.Text, error) {
+	if r.Args != "" {
+		names := strings.Fields(strings.ReplaceAll(strings.ToLower(r.Args), ",", " "))
 		if slices.Equal(names, []string{"off"}) {
 			names = nil
 		} else if slices.Equal(names, []string{"me"}) {
 			names = []string{r.From.Name}
 		}
-		if err := r.control.SetOnCall(r.tx, r.by, names); err != nil {
+		if err := r.Control.SetOnCall(r.Tx, r.By, names); err != nil {
 			return nil, err
 		}
 	}
-	names, err := approvals.OnCall(r.tx)
+	names, err := approvals.OnCall(r.Tx)
 	if len(names) == 0 {
-		return say("Nobody is on call, so every approver gets each card at once. ", relay.Command("oncall NAME"), " changes that."), err
+		return Say("Nobody is on call, so every approver gets each card at once. ", relay.Command("oncall NAME"), " changes that."), err
 	}
-	return say("On call: ", relay.Strong(strings.Join(names, ", ")), ". The other approvers get a card only if it stays undecided. ", relay.Command("oncall off"), " ends that."), err
+	return Say("On call: ", relay.Strong(strings.Join(names, ", ")), ". The other approvers get a card only if it stays undecided. ", relay.Command("oncall off"), " ends that."), err
 }

@@ -6,12 +6,13 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
+	"countersign/engine/control"
 	"countersign/store/refusal"
 	"countersign/store/text"
 	"countersign/taskboard"
 )
 
-func (r *request) delegate() (channel.Text, error) {
+func (r *Request) delegate() (channel.Text, error) {
 	spec, err := r.assignees()
 	if err != nil {
 		return nil, err
@@ -19,29 +20,30 @@ func (r *request) delegate() (channel.Text, error) {
 	if spec, err = withOptions(spec); err != nil {
 		return nil, err
 	}
-	t, err := r.control.Delegate(r.tx, r.by, spec, r.Files)
+	submitted, err := r.Control.Submit(r.Tx, r.By, control.Work{Task: spec, Files: r.Files})
 	if err != nil {
 		return nil, err
 	}
+	t := submitted.Task
 	line := relay.Line("Task ", relay.Strong(t.ID), " is with ", strings.ReplaceAll(t.Assignee, ",", ", "), ": ", t.Title)
 	if t.Kind == taskboard.Collector {
 		line = relay.Lines(line, relay.Line("It waits for ", map[taskboard.WaitFor]string{
 			taskboard.First: "the first", taskboard.Majority: "a majority", taskboard.All: "all", "": "all",
 		}[t.WaitFor], " of its parts (", strings.Join(t.WaitingFor, ", "), ")."))
 	}
-	return r.withPauseNote(relay.Lines(line, relay.Line("The answer will come here.")), t.Agents())
+	return r.WithPauseNote(relay.Lines(line, relay.Line("The answer will come here.")), t.Agents())
 }
 
 // assignees reads the list that starts the arguments, and leaves the rest as the text.
-func (r *request) assignees() (spec taskboard.Spec, err error) {
-	names, err := r.control.Names(r.tx)
+func (r *Request) assignees() (spec taskboard.Spec, err error) {
+	names, err := r.Control.Names(r.Tx)
 	if err != nil {
 		return spec, err
 	}
-	list, rest := firstWord(r.args)
+	list, rest := FirstWord(r.Args)
 	// "ops, research do it" goes on with the list, but "ops, please do it" does not.
 	for strings.HasSuffix(list, ",") {
-		next, after := firstWord(rest)
+		next, after := FirstWord(rest)
 		if _, err := names.Assignees(strings.TrimRight(next, ":")); err != nil && text.Nearest(strings.Trim(next, ",:"), names.Agents) == "" || next == "" {
 			break
 		}
@@ -56,7 +58,7 @@ func (r *request) assignees() (spec taskboard.Spec, err error) {
 // assignee there is no rule, so a text can start with "first".
 func withOptions(spec taskboard.Spec) (_ taskboard.Spec, err error) {
 	for {
-		word, rest := firstWord(spec.Text)
+		word, rest := FirstWord(spec.Text)
 		amount, isBudget := strings.CutPrefix(strings.ToLower(word), "budget=")
 		rule, notRule := taskboard.ParseWaitFor(word)
 		switch {
@@ -76,7 +78,7 @@ func withOptions(spec taskboard.Spec) (_ taskboard.Spec, err error) {
 // quotedSchedule allows for the curly quotes that phones type.
 var quotedSchedule = regexp.MustCompile("^(?s)(?:[\"“”„'‘’`]([^\"“”„'‘’`]*)[\"“”'‘’`]|(@every\\s+\\S+|@\\w+|(?:[\\d*][\\w*/,-]*\\s+){2}(?:[\\w*/,?-]+\\s+){2}[\\w*/,?-]+))\\s*(.*)$")
 
-func (r *request) schedule() (channel.Text, error) {
+func (r *Request) schedule() (channel.Text, error) {
 	spec, err := r.assignees()
 	if err != nil {
 		return nil, err
@@ -89,13 +91,14 @@ func (r *request) schedule() (channel.Text, error) {
 	if spec, err = withOptions(spec); err != nil {
 		return nil, err
 	}
-	t, err := r.control.Delegate(r.tx, r.by, spec, nil)
+	submitted, err := r.Control.Submit(r.Tx, r.By, control.Work{Task: spec})
 	if err != nil {
 		return nil, err
 	}
-	return r.withPauseNote(relay.Lines(
+	t := submitted.Task
+	return r.WithPauseNote(relay.Lines(
 		relay.Line("Task ", relay.Strong(t.ID), " is scheduled for ", t.Assignee, ": ", t.Title),
-		relay.Line("It runs next on ", text.Time(t.DueAt, r.control.Agents().Zone), ", and reports here. ",
+		relay.Line("It runs next on ", text.Time(t.DueAt, r.Settings().Zone), ", and reports here. ",
 			relay.Command("now "+t.ID), " runs it at once, and ", relay.Command("cancel "+t.ID), " ends it."),
 	), t.Agents())
 }

@@ -2,7 +2,6 @@ package commands
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"time"
 
@@ -10,30 +9,24 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
+	"countersign/engine/control"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/taint"
-	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/refusal"
 	"countersign/store/text"
 	"countersign/taskboard"
 )
 
-const (
-	// maxQueuedMessages is per conversation.
-	maxQueuedMessages = 500
-	occasionLength    = 100
-	// clockSlack allows for a messenger that gives whole seconds, by a clock of its own.
-	clockSlack = 5 * time.Second
-)
+// clockSlack allows for a messenger that gives whole seconds, by a clock of its own.
+const clockSlack = 5 * time.Second
 
 // chatAgent returns the agent that answers the person in this chat.
-func (r *request) chatAgent() (*agent.Agent, error) {
-	chosen, err := journal.ChatAgent(r.tx, r.Address())
+func (r *Request) chatAgent() (*agent.Agent, error) {
+	chosen, err := journal.ChatAgent(r.Tx, r.Address())
 	if err != nil {
 		return nil, err
 	}
-	registry := r.control.Agents()
+	registry := r.Agents()
 	if id := cmp.Or(chosen, registry.Default); id != "" {
 		return registry.For(r.From.Name, id)
 	}
@@ -45,15 +38,15 @@ func (r *request) chatAgent() (*agent.Agent, error) {
 
 // takeMessage takes a message as the answer to an open question, or else gives it to the chat's
 // agent. It returns a reply if the person would otherwise wait in vain.
-func (r *request) takeMessage() (channel.Text, error) {
-	question, err := questionAnswered(r.tx, r.Incoming)
+func (r *Request) takeMessage() (channel.Text, error) {
+	question, err := questionAnswered(r.Tx, r.Incoming)
 	if err != nil {
 		return nil, err
 	}
 	if question == "" {
 		return r.queue()
 	}
-	t, err := r.control.Done(r.tx, r.by, question, r.Text)
+	t, err := r.Control.Done(r.Tx, r.By, question, r.Text)
 	if err != nil || t.InChat(r.Address()) {
 		return nil, err
 	}
@@ -93,45 +86,20 @@ func questionAnswered(q store.Querier, in relay.Incoming) (string, error) {
 	return open[0].ID, nil
 }
 
-func (r *request) queue() (channel.Text, error) {
-	tx, in := r.tx, r.Incoming
+func (r *Request) queue() (channel.Text, error) {
 	a, err := r.chatAgent()
 	if err != nil {
 		return nil, err
 	}
-	conversation, err := journal.Open(tx, a.ID, in.Address(), "")
-	if err != nil {
+	submitted, err := r.Control.Submit(r.Tx, r.By, control.Work{Message: &control.Message{Agent: a.ID, Incoming: r.Incoming}, Files: r.Files})
+	if err != nil || submitted.Ahead > 0 {
 		return nil, err
 	}
-	queued, err := journal.CountQueued(tx, conversation.ID)
-	if err != nil {
-		return nil, err
+	if quarantined, err := guard.IsQuarantined(r.Tx, a.ID); err != nil || quarantined {
+		return channel.Plain(a.ID + " is quarantined. Your messages wait until that is lifted on the admin page."), err
 	}
-	if queued >= maxQueuedMessages {
-		return nil, refusal.Errorf("%s has %d of your messages waiting, so this one was not taken; send it again later, or use stop", a.ID, queued)
+	if paused, err := control.IsPaused(r.Tx, a.ID); err != nil || paused {
+		return Say(a.ID, " is paused. Your messages wait until an approver sends ", relay.Command("resume"), "."), err
 	}
-	text, source, occasion := in.Text, "", text.Line(in.Text, occasionLength)
-	if in.Forwarded {
-		// The occasion is repeated to the model, outside any frame.
-		source, occasion = "a forwarded message", "a forwarded message"
-		text = "The person forwarded this, which someone else wrote:\n" + taint.Frame(source, text)
-	} else if err := taint.Remember(tx, conversation.ID, text, true); err != nil {
-		return nil, err
-	}
-	var reply channel.Text
-	pauses, err := journal.LoadPauses(tx)
-	quarantined, guardErr := guard.IsQuarantined(tx, a.ID)
-	switch {
-	case queued > 0:
-	case quarantined:
-		reply = channel.Plain(a.ID + " is quarantined. Your messages wait until that is lifted on the admin page.")
-	case pauses.Covers(a.ID):
-		reply = channel.Text{relay.Line(a.ID, " is paused. Your messages wait until an approver sends ", relay.Command("resume"), ".")}
-	}
-	if !in.More {
-		tx.Wake(workflow.Topic)
-	}
-	return reply, errors.Join(err, guardErr, journal.Queue(tx, journal.Input{
-		Conversation: conversation.ID, Text: text, Source: source, Trigger: occasion, Files: in.Files, CreatedAt: in.SentAt,
-	}))
+	return nil, nil
 }

@@ -19,7 +19,7 @@ func (d *handler) HandleUnknown(tx *store.Tx, in relay.Incoming) (err error) {
 	case !in.Place.Direct:
 		_, err = d.burnCode(tx, in, code)
 	case !in.Edited && !in.Forwarded: // someone else may have written those
-		err = d.control.Pair(tx, in, code)
+		err = d.Control.Pair(tx, in, code)
 	}
 	return err
 }
@@ -37,6 +37,6 @@ func (d *handler) burnCode(tx *store.Tx, in relay.Incoming, code string) (bool, 
 		why = "This account belongs to " + in.From.Name + " already."
 	}
 	text := channel.Plain("That pairing code is void now, and nothing was paired. " + why + " The operator can make another.")
-	return true, errors.Join(d.outbox.Post(tx, in.Address(), relay.Outgoing{Kind: relay.Reply, Text: text}),
+	return true, errors.Join(d.Outbox.Post(tx, in.Address(), relay.Outgoing{Kind: relay.Reply, Text: text}),
 		audit.Append(tx, audit.System("pairing"), "pairing.voided", name, audit.Detail{"cause": why}))
 }

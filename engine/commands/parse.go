@@ -40,7 +40,7 @@ func parse(in relay.Incoming, isCode func(string) bool) (name, args string, isCo
 	default:
 		return "", "", false
 	}
-	name, args = firstWord(text)
+	name, args = FirstWord(text)
 	if !commandName.MatchString(name) || !strings.HasPrefix(text, name) {
 		return "", "", in.Kind == channel.Pressed
 	}
@@ -49,8 +49,8 @@ func parse(in relay.Incoming, isCode func(string) bool) (name, args string, isCo
 
 func unquote(text string) string { return strings.ReplaceAll(text, "`", "") }
 
-// firstWord keeps the line breaks and spacing inside the rest.
-func firstWord(text string) (word, rest string) {
+// FirstWord keeps the line breaks and spacing inside the rest.
+func FirstWord(text string) (word, rest string) {
 	text = strings.TrimSpace(text)
 	if end := strings.IndexFunc(text, unicode.IsSpace); end >= 0 {
 		return text[:end], strings.TrimSpace(text[end:])

@@ -7,15 +7,20 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/control"
+	"countersign/engine/module"
 	"countersign/store/text"
 )
 
-func (r *request) status() (channel.Text, error) {
-	s, err := r.control.Status(r.tx, true)
+func (r *Request) status() (channel.Text, error) {
+	s, err := r.Control.Status(r.Tx, true)
 	if err != nil {
 		return nil, err
 	}
-	return append(append(channel.Text{r.channelLines(s), r.agentLines(s)}, r.serverLines(s)...),
+	statuses, err := r.Statuses(r.Tx, true)
+	if err != nil {
+		return nil, err
+	}
+	return append(append(channel.Text{r.channelLines(s), r.agentLines(s)}, r.moduleLines(statuses)...),
 		relay.Lines(
 			relay.Line(relay.Strong("Work")),
 			relay.Line(text.Count(s.OpenTasks, "open task"), ", ", s.PendingApprovals, " waiting for approval"),
@@ -23,13 +28,13 @@ func (r *request) status() (channel.Text, error) {
 	), nil
 }
 
-func (r *request) channels() (channel.Text, error) {
-	s, err := r.control.Status(r.tx, true)
+func (r *Request) channels() (channel.Text, error) {
+	s, err := r.Control.Status(r.Tx, true)
 	return channel.Text{r.channelLines(s), deliveryLine(s.Deliveries)}, err
 }
 
-func (r *request) agents() (channel.Text, error) {
-	s, err := r.control.Status(r.tx, true)
+func (r *Request) agents() (channel.Text, error) {
+	s, err := r.Control.Status(r.Tx, true)
 	return channel.Text{r.agentLines(s), relay.Line(relay.Command("agent NAME"), " chooses who answers you here.")}, err
 }
 
@@ -37,7 +42,7 @@ func deliveryLine(c relay.Counts) channel.Block {
 	return relay.Line(fmt.Sprintf("Deliveries: %d pending, %d failed, %d unknown", c.Pending, c.Failed, c.Unknown))
 }
 
-func (r *request) channelLines(s control.Status) channel.Block {
+func (r *Request) channelLines(s control.Status) channel.Block {
 	lines := []channel.Block{relay.Line(relay.Strong("Channels"))}
 	for _, h := range s.Channels {
 		if h.State == channel.OK {
@@ -45,13 +50,13 @@ func (r *request) channelLines(s control.Status) channel.Block {
 			continue
 		}
 		lines = append(lines,
-			relay.Line("• ", h.Name, ": ", relay.Strong(string(h.State)), " since ", text.Time(h.Since, r.control.Agents().Zone), ". ", h.Cause),
+			relay.Line("• ", h.Name, ": ", relay.Strong(string(h.State)), " since ", text.Time(h.Since, r.Settings().Zone), ". ", h.Cause),
 			relay.Line("   What to do: ", h.Remedy))
 	}
 	return relay.Lines(lines...)
 }
 
-func (r *request) agentLines(s control.Status) channel.Block {
+func (r *Request) agentLines(s control.Status) channel.Block {
 	lines := []channel.Block{relay.Line(relay.Strong("Agents"))}
 	for _, a := range s.Agents {
 		line := "• " + a.ID + ": " + a.State
@@ -59,40 +64,42 @@ func (r *request) agentLines(s control.Status) channel.Block {
 			line += ", " + text.Count(a.Runs, "run") + " under way"
 		}
 		if a.Description != "" {
-			line += " – " + text.Line(r.tx.Scrub(a.Description), 120)
+			line += " – " + text.Line(r.Tx.Scrub(a.Description), 120)
 		}
 		lines = append(lines, relay.Line(line))
 	}
 	return relay.Lines(lines...)
 }
 
-func (r *request) serverLines(s control.Status) channel.Text {
-	if len(s.Servers) == 0 {
-		return nil
-	}
-	lines := []channel.Block{relay.Line(relay.Strong("MCP servers"))}
-	for _, server := range s.Servers {
-		if server.Cause == "" {
-			lines = append(lines, relay.Line("• ", server.Name, ": ", server.Brief()))
-			continue
+func (r *Request) moduleLines(statuses []module.Status) (reply channel.Text) {
+	for _, s := range statuses {
+		lines := []channel.Block{relay.Line(relay.Strong(s.Noun + "s"))}
+		for _, part := range s.Parts {
+			if part.Cause == "" {
+				lines = append(lines, relay.Line("• ", part.Name, ": ", part.Brief))
+				continue
+			}
+			lines = append(lines,
+				relay.Line("• ", part.Name, ": ", relay.Strong(part.State), " since ", text.Time(part.Since, r.Settings().Zone), ". ", part.Cause),
+				relay.Line("   What to do: ", part.Remedy))
+			for line := range strings.Lines(part.Output) {
+				lines = append(lines, relay.Line("   ", relay.Mono(strings.TrimSpace(line))))
+			}
 		}
-		lines = append(lines,
-			relay.Line("• ", server.Name, ": ", relay.Strong(server.State), " since ", text.Time(server.Since, r.control.Agents().Zone), ". ", server.Cause),
-			relay.Line("   What to do: ", server.Remedy))
-		for line := range strings.Lines(server.Output) {
-			lines = append(lines, relay.Line("   ", relay.Mono(strings.TrimSpace(line))))
+		if len(s.Parts) > 0 {
+			reply = append(reply, relay.Lines(lines...))
 		}
 	}
-	return channel.Text{relay.Lines(lines...)}
+	return reply
 }
 
-func (r *request) budget() (channel.Text, error) {
-	b, err := r.control.Budget(r.tx)
+func (r *Request) budget() (channel.Text, error) {
+	b, err := r.Control.Budget(r.Tx)
 	var rows []channel.Block
 	for _, line := range b.Agents {
 		rows = append(rows, relay.Line("• ", line.Agent, ": ", line))
 	}
-	content := listing("Spent today: "+b.String(), rows, "countersign budget")
+	content := Listing("Spent today: "+b.String(), rows, "countersign budget")
 	if b.Waiting > 0 {
 		content = append(content, relay.Line("Waiting for the budget: ", text.Count(b.Waiting, "run"), "."))
 	}

@@ -7,96 +7,112 @@ import (
 	"countersign/approvals"
 	"countersign/channel"
 	"countersign/channel/relay"
+	"countersign/engine/module"
+	"countersign/taskboard"
 )
 
-type command struct {
-	name, args, help string
-	needsArgs        bool
-	// goesStale is set where carrying the command out a day late could do harm. A decision
-	// does not: its proposal's expiry covers that.
-	goesStale bool
-	run       func(*request) (channel.Text, error)
+// A Chatter is a module with chat commands.
+type Chatter interface{ ChatCommands() []Command }
+
+// An AcceptHinter is a module with something to suggest once a person has accepted a task's result.
+type AcceptHinter interface {
+	// HintAfterAccept returns the parts of a sentence for the reply, or nil.
+	HintAfterAccept(r *Request, t taskboard.Task) []any
 }
 
-func (c command) usage() string { return strings.TrimSpace(c.name + " " + c.args) }
+// A Command is one thing that people can ask for in chat.
+type Command struct {
+	Name, Args, Help string
+	// After names the core command that a module's command follows in the help.
+	After     string
+	NeedsArgs bool
+	// GoesStale is set where carrying the command out a day late could do harm. A decision
+	// does not: its proposal's expiry covers that.
+	GoesStale bool
+	Run       func(*Request) (channel.Text, error)
+}
 
-var table []command
+func (c Command) usage() string { return strings.TrimSpace(c.Name + " " + c.Args) }
 
-// The table is filled here because help reads it.
-func init() {
-	table = []command{
-		{name: "delegate", args: "AGENT[,AGENT] [all|first|majority] [budget=0.50] TEXT", help: "give out a task", needsArgs: true, goesStale: true, run: (*request).delegate},
-		{name: "schedule", args: `AGENT "CRON" TEXT`, help: "give out a recurring task", needsArgs: true, goesStale: true, run: (*request).schedule},
-		{name: "tasks", help: "list open and recent tasks", run: (*request).tasks},
-		{name: "task", args: "ID", help: "show a task", needsArgs: true, run: (*request).task},
-		{name: "cancel", args: "ID", help: "cancel a task", needsArgs: true, goesStale: true, run: (*request).cancel},
-		{name: "done", args: "ID [answer]", help: "finish a task or answer a question", needsArgs: true, run: (*request).done},
-		{name: "accept", args: "ID", help: "accept a result that is in review", needsArgs: true, goesStale: true, run: review(true)},
-		{name: "sendback", args: "ID [why]", help: "send it back", needsArgs: true, goesStale: true, run: review(false)},
-		{name: "reopen", args: "ID [comment]", help: "start a task again", needsArgs: true, goesStale: true, run: (*request).reopen},
-		{name: "now", args: "ID", help: "run a scheduled task at once", needsArgs: true, goesStale: true, run: (*request).now},
-		{name: "comment", args: "ID TEXT", help: "comment on a task", needsArgs: true, run: (*request).comment},
-		{name: "snooze", args: "ID [2h]", help: "hold back a task's reminders", needsArgs: true, run: (*request).snooze},
-		{name: "run", args: "[RUNBOOK] [key=value]", help: "run a runbook, or list them", goesStale: true, run: (*request).runRunbook},
-		{name: "skills", args: "[AGENT]", help: "list the skills", run: (*request).skills},
-		{name: "learn", args: "ID", help: "have a skill proposed from an accepted task", needsArgs: true, goesStale: true, run: (*request).learn},
-		{name: "scripts", args: "[AGENT]", help: "list the approved scripts", run: (*request).scripts},
-		{name: "pending", help: "list what waits for approval", run: (*request).pending},
-		{name: "approve", args: "CODE", help: "approve a proposal", needsArgs: true, run: decide(approvals.Yes)},
-		{name: "always", args: "CODE", help: "approve it, and allow such calls from now on", needsArgs: true, run: decide(approvals.Always)},
-		{name: "reject", args: "CODE [reason]", help: "reject a proposal", needsArgs: true, run: decide(approvals.No)},
-		{name: "dismiss", args: "ID [what happened]", help: "record that an unknown or failed action was checked", needsArgs: true, run: (*request).dismiss},
-		{name: "grants", help: "list what is always allowed", run: (*request).grants},
-		{name: "revoke", args: "ID", help: "end a grant", needsArgs: true, run: (*request).revoke},
-		{name: "agents", help: "list the agents", run: (*request).agents},
-		{name: "agent", args: "[NAME]", help: "choose who answers you in this chat", goesStale: true, run: (*request).agent},
-		{name: "trial", args: "AGENT [TEXT]", help: "check an agent, and give it a dry run", needsArgs: true, goesStale: true, run: (*request).trial},
-		{name: "activate", args: "AGENT", help: "propose that a draft is put to work", needsArgs: true, goesStale: true, run: (*request).activate},
-		{name: "new", help: "start a fresh conversation", goesStale: true, run: (*request).startOver},
-		{name: "stop", help: "stop what is running for you in this chat", run: (*request).stop},
-		{name: "undo", args: "[RUN]", help: "take a run's file changes back, or list the runs", goesStale: true, run: (*request).undo},
-		{name: "share", args: "[FILE]", help: "share one of your private files, or list them", goesStale: true, run: (*request).share},
-		{name: "pause", args: "[AGENT]", help: "hold all work, or one agent's", run: (*request).pause},
-		{name: "resume", args: "[AGENT]", help: "let it go on", goesStale: true, run: (*request).resume},
-		{name: "budget", help: "show today's spend by agent", run: (*request).budget},
-		{name: "oncall", args: "[NAME|off]", help: "show or set who gets cards first", goesStale: true, run: (*request).onCall},
-		{name: "status", help: "show how things stand", run: (*request).status},
-		{name: "channels", help: "show each channel's health", run: (*request).channels},
-		{name: "help", help: "list the commands", run: (*request).help},
+func coreCommands() []Command {
+	return []Command{
+		{Name: "delegate", Args: "AGENT[,AGENT] [all|first|majority] [budget=0.50] TEXT", Help: "give out a task", NeedsArgs: true, GoesStale: true, Run: (*Request).delegate},
+		{Name: "schedule", Args: `AGENT "CRON" TEXT`, Help: "give out a recurring task", NeedsArgs: true, GoesStale: true, Run: (*Request).schedule},
+		{Name: "tasks", Help: "list open and recent tasks", Run: (*Request).tasks},
+		{Name: "task", Args: "ID", Help: "show a task", NeedsArgs: true, Run: (*Request).task},
+		{Name: "cancel", Args: "ID", Help: "cancel a task", NeedsArgs: true, GoesStale: true, Run: (*Request).cancel},
+		{Name: "done", Args: "ID [answer]", Help: "finish a task or answer a question", NeedsArgs: true, Run: (*Request).done},
+		{Name: "accept", Args: "ID", Help: "accept a result that is in review", NeedsArgs: true, GoesStale: true, Run: review(true)},
+		{Name: "sendback", Args: "ID [why]", Help: "send it back", NeedsArgs: true, GoesStale: true, Run: review(false)},
+		{Name: "reopen", Args: "ID [comment]", Help: "start a task again", NeedsArgs: true, GoesStale: true, Run: (*Request).reopen},
+		{Name: "now", Args: "ID", Help: "run a scheduled task at once", NeedsArgs: true, GoesStale: true, Run: (*Request).now},
+		{Name: "comment", Args: "ID TEXT", Help: "comment on a task", NeedsArgs: true, Run: (*Request).comment},
+		{Name: "snooze", Args: "ID [2h]", Help: "hold back a task's reminders", NeedsArgs: true, Run: (*Request).snooze},
+		{Name: "pending", Help: "list what waits for approval", Run: (*Request).pending},
+		{Name: "approve", Args: "CODE", Help: "approve a proposal", NeedsArgs: true, Run: decide(approvals.Yes)},
+		{Name: "always", Args: "CODE", Help: "approve it, and allow such calls from now on", NeedsArgs: true, Run: decide(approvals.Always)},
+		{Name: "reject", Args: "CODE [reason]", Help: "reject a proposal", NeedsArgs: true, Run: decide(approvals.No)},
+		{Name: "dismiss", Args: "ID [what happened]", Help: "record that an unknown or failed action was checked", NeedsArgs: true, Run: (*Request).dismiss},
+		{Name: "grants", Help: "list what is always allowed", Run: (*Request).grants},
+		{Name: "revoke", Args: "ID", Help: "end a grant", NeedsArgs: true, Run: (*Request).revoke},
+		{Name: "agents", Help: "list the agents", Run: (*Request).agents},
+		{Name: "agent", Args: "[NAME]", Help: "choose who answers you in this chat", GoesStale: true, Run: (*Request).agent},
+		{Name: "new", Help: "start a fresh conversation", GoesStale: true, Run: (*Request).startOver},
+		{Name: "stop", Help: "stop what is running for you in this chat", Run: (*Request).stop},
+		{Name: "undo", Args: "[RUN]", Help: "take a run's file changes back, or list the runs", GoesStale: true, Run: (*Request).undo},
+		{Name: "share", Args: "[FILE]", Help: "share one of your private files, or list them", GoesStale: true, Run: (*Request).share},
+		{Name: "pause", Args: "[AGENT]", Help: "hold all work, or one agent's", Run: (*Request).pause},
+		{Name: "resume", Args: "[AGENT]", Help: "let it go on", GoesStale: true, Run: (*Request).resume},
+		{Name: "budget", Help: "show today's spend by agent", Run: (*Request).budget},
+		{Name: "oncall", Args: "[NAME|off]", Help: "show or set who gets cards first", GoesStale: true, Run: (*Request).onCall},
+		{Name: "status", Help: "show how things stand", Run: (*Request).status},
+		{Name: "channels", Help: "show each channel's health", Run: (*Request).channels},
+		{Name: "help", Help: "list the commands", Run: (*Request).help},
 	}
 }
 
-func find(name string) (command, bool) {
+// table returns the core commands, each followed by those of the modules that belong after it.
+func table(modules module.Set) []Command {
+	all := coreCommands()
+	for _, m := range slices.Backward(module.Each[Chatter](modules)) {
+		for _, c := range slices.Backward(m.ChatCommands()) {
+			all = slices.Insert(all, slices.IndexFunc(all, func(core Command) bool { return core.Name == c.After })+1, c)
+		}
+	}
+	return all
+}
+
+func (d *handler) find(name string) (Command, bool) {
 	if name == "start" { // what Telegram sends when a person first opens the chat
 		name = "help"
 	}
-	if i := slices.IndexFunc(table, func(c command) bool { return c.name == name }); i >= 0 {
-		return table[i], true
+	if i := slices.IndexFunc(d.table, func(c Command) bool { return c.Name == name }); i >= 0 {
+		return d.table[i], true
 	}
-	return command{}, false
+	return Command{}, false
 }
 
-func names() []string {
-	all := make([]string, len(table))
-	for i, c := range table {
-		all[i] = c.name
+func (d *handler) names() []string {
+	all := make([]string, len(d.table))
+	for i, c := range d.table {
+		all[i] = c.Name
 	}
 	return all
 }
 
 // Menu implements [relay.Handler].
-func (*handler) Menu() []channel.Command {
-	menu := make([]channel.Command, len(table))
-	for i, c := range table {
-		menu[i] = channel.Command{Name: c.name, Description: strings.TrimSuffix(strings.ToUpper(c.help[:1])+c.help[1:]+": "+c.args, ": ")}
+func (d *handler) Menu() []channel.Command {
+	menu := make([]channel.Command, len(d.table))
+	for i, c := range d.table {
+		menu[i] = channel.Command{Name: c.Name, Description: strings.TrimSuffix(strings.ToUpper(c.Help[:1])+c.Help[1:]+": "+c.Args, ": ")}
 	}
 	return menu
 }
 
-func (*request) help() (channel.Text, error) {
+func (r *Request) help() (channel.Text, error) {
 	lines := []channel.Block{relay.Line(relay.Strong("Commands"))}
-	for _, c := range table {
-		lines = append(lines, relay.Line(relay.Command(c.usage()), " – ", c.help))
+	for _, c := range r.table {
+		lines = append(lines, relay.Line(relay.Command(c.usage()), " – ", c.Help))
 	}
 	return channel.Text{
 		relay.Lines(lines...),

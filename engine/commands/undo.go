@@ -17,29 +17,29 @@ const (
 )
 
 // undo alone changes nothing, as the newest run may not be the one that the person has in mind.
-func (r *request) undo() (channel.Text, error) {
-	id, rest := firstWord(r.args)
+func (r *Request) undo() (channel.Text, error) {
+	id, rest := FirstWord(r.Args)
 	switch {
 	case id == "":
 		return r.undoables()
 	case rest != "":
 		return nil, refusal.Errorf("write it like this: undo RUN, with one run's id; undo alone lists them")
 	}
-	_, err := r.control.Undo(r.tx, r.by, id, r.Address())
+	_, err := r.Control.Undo(r.Tx, r.By, id, r.Address())
 	return nil, err // the outcome is the reply
 }
 
-func (r *request) undoables() (channel.Text, error) {
-	runs, err := r.control.Undoables(r.tx, r.by, r.Place.Direct, undoableRuns)
+func (r *Request) undoables() (channel.Text, error) {
+	runs, err := r.Control.Undoables(r.Tx, r.By, r.Place.Direct, undoableRuns)
 	if err != nil {
 		return nil, err
 	}
 	if len(runs) == 0 {
-		return say("There are no file changes for you to take back here."), nil
+		return Say("There are no file changes for you to take back here."), nil
 	}
-	content := say(relay.Strong("Runs that changed files"), ", newest first. Send the command of the one to take back.")
+	content := Say(relay.Strong("Runs that changed files"), ", newest first. Send the command of the one to take back.")
 	for _, run := range runs {
-		head := []any{relay.Command("undo " + run.ID), " · ", run.Agent, ", ", text.Time(run.StartedAt, r.control.Agents().Zone)}
+		head := []any{relay.Command("undo " + run.ID), " · ", run.Agent, ", ", text.Time(run.StartedAt, r.Settings().Zone)}
 		if run.Undone {
 			head = append(head, " (undone already)")
 		}

@@ -3,7 +3,6 @@ package control
 import (
 	"countersign/approvals"
 	"countersign/channel/relay"
-	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/refusal"
@@ -12,13 +11,13 @@ import (
 // Decide records the actor's verdict on a proposal. It trusts the caller to have made
 // sure that they meant this one: in chat, use [Control.DecideByCode].
 func (c *Control) Decide(tx *store.Tx, by Actor, id string, verdict approvals.Verdict, reason string) (approvals.Proposal, error) {
-	return c.flow.Decide(tx, approvals.Decision{Proposal: id, Verdict: verdict, Reason: reason, Person: by.Person.Name, Stamp: by.Stamp})
+	return c.Workflow.Decide(tx, approvals.Decision{Proposal: id, Verdict: verdict, Reason: reason, Person: by.Person.Name, Stamp: by.Audit})
 }
 
 // DecideByCode records a verdict on the proposal whose card carried the code. An id will
 // not do in chat, where anyone can post a button that makes its presser say anything.
 func (c *Control) DecideByCode(tx *store.Tx, by Actor, code string, verdict approvals.Verdict, reason string) (approvals.Proposal, error) {
-	if err := by.mustBeApprover("decide on a proposal"); err != nil {
+	if err := by.MustBeApprover("decide on a proposal"); err != nil {
 		return approvals.Proposal{}, err
 	}
 	card, valid, err := relay.Redeem(tx, code, by.Person.Name)
@@ -34,10 +33,10 @@ func (c *Control) DecideByCode(tx *store.Tx, by Actor, code string, verdict appr
 
 // Revoke ends a grant.
 func (c *Control) Revoke(tx *store.Tx, by Actor, id string) (approvals.Grant, error) {
-	if err := by.mustBeApprover("revoke a grant"); err != nil {
+	if err := by.MustBeApprover("revoke a grant"); err != nil {
 		return approvals.Grant{}, err
 	}
-	return approvals.Revoke(tx, by.Stamp, id)
+	return approvals.Revoke(tx, by.Audit, id)
 }
 
 // A ProposalReport is a proposal and how its cards have fared.
@@ -83,18 +82,11 @@ func ReportOn(q store.Querier, proposals ...approvals.Proposal) ([]ProposalRepor
 
 // SetOnCall names the approvers who get new cards first. Without any, all get them at once.
 func (c *Control) SetOnCall(tx *store.Tx, by Actor, names []string) error {
-	if err := by.mustBeApprover("say who is on call"); err != nil {
+	if err := by.MustBeApprover("say who is on call"); err != nil {
 		return err
 	}
-	return c.flow.Book.SetOnCall(tx, by.Stamp, names)
+	return c.Workflow.Approvals.SetOnCall(tx, by.Audit, names)
 }
 
-// evaluateManual applies the instance's policy to a person's own call, and refuses one that it denies.
-func evaluateManual(q store.Querier, registry *agent.Registry, ask approvals.Query) (approvals.Result, error) {
-	ask.Default, ask.Instance = approvals.Approve, approvals.Layer{Policy: registry.Policy, Conditions: registry.Rules}
-	ruling, err := approvals.Evaluate(q, ask)
-	if err == nil && ruling.Rule == approvals.Deny {
-		err = refusal.Errorf("it is denied, because %s", ruling.Why)
-	}
-	return ruling, err
-}
+// Manual reports whether a person made the call without an agent.
+func (r ProposalReport) Manual() bool { return r.Kind() == approvals.ManualCall }

@@ -23,18 +23,18 @@ func (c *Control) Ask(tx *store.Tx, by audit.Actor, from, text string, timeout t
 	if timeout > 0 {
 		q.Deadline = tx.Now.Add(timeout)
 	}
-	return c.flow.Ask(tx, by, q)
+	return c.Workflow.Ask(tx, by, q)
 }
 
 // Unask withdraws a question that is still pending.
 func (c *Control) Unask(tx *store.Tx, by audit.Actor, id string) error {
-	_, err := c.flow.Book.Withdraw(tx, by, id, "the script stopped waiting")
+	_, err := c.Workflow.Approvals.Withdraw(tx, by, id, "the script stopped waiting")
 	return err
 }
 
 // ExpireDue expires the proposals whose time is up, as the running service does.
 func (c *Control) ExpireDue(tx *store.Tx) error {
-	_, err := c.flow.ExpireDue(tx)
+	_, err := c.Workflow.ExpireDue(tx)
 	return err
 }
 

@@ -38,13 +38,13 @@ func (l BudgetLine) String() string {
 
 // Budget returns today's spend, in all and by agent.
 func (c *Control) Budget(q store.Querier) (Budget, error) {
-	registry, now := c.Agents(), time.Now()
-	b := Budget{Day: budget.DayOf(now, registry.Zone), Agents: []BudgetLine{}}
+	settings, now := c.Settings(), time.Now()
+	b := Budget{Day: budget.DayOf(now, settings.Zone), Agents: []BudgetLine{}}
 	open, err := journal.OpenRuns(q)
 	b.Waiting = len(slices.DeleteFunc(open, func(r journal.OpenRun) bool { return !r.ParkedUntil.After(now) }))
-	for _, id := range append([]string{""}, registry.IDs()...) {
+	for _, id := range append([]string{""}, settings.IDs()...) {
 		limit := budget.Limit{Day: b.Day, Agent: id}
-		if limits := registry.Limits(id, now); limits[len(limits)-1].Agent == id {
+		if limits := settings.Limits(id, now); limits[len(limits)-1].Agent == id {
 			limit = limits[len(limits)-1]
 		}
 		s, standErr := limit.Stand(q)

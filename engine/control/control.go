@@ -8,10 +8,9 @@ package control
 import (
 	"cmp"
 
-	"countersign/approvals"
 	"countersign/channel/people"
-	"countersign/channel/relay"
 	"countersign/engine/agent"
+	"countersign/engine/instance"
 	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/audit"
@@ -20,35 +19,35 @@ import (
 
 // A Control acts on one home.
 type Control struct {
-	flow *workflow.Workflow
+	Workflow *workflow.Workflow
 }
 
-// New returns a Control. The function registry returns the agents as they are now.
-func New(outbox *relay.Outbox, book *approvals.Service, registry func() *agent.Registry) *Control {
-	return &Control{flow: &workflow.Workflow{Outbox: outbox, Book: book, Agents: registry}}
-}
+// Settings returns those in force.
+func (c *Control) Settings() *instance.Settings { return c.Workflow.Settings() }
 
-// Registry returns the agents as they are now.
-func (c *Control) Agents() *agent.Registry { return c.flow.Agents() }
+// Agents returns the agents as they are now.
+func (c *Control) Agents() *agent.Registry { return c.Workflow.Agents() }
 
 // PastUnreadable runs change, and once more after setting aside the unreadable rows that it met.
 func (c *Control) PastUnreadable(tx *store.Tx, change func() error) error {
-	return c.flow.PastUnreadable(tx, change)
+	return c.Workflow.PastUnreadable(tx, change)
 }
 
 // An Actor is whoever is acting.
 type Actor struct {
 	// Person is zero for the operator, who has an approver's rights.
 	Person people.Person
-	Stamp  audit.Actor
+	Audit  audit.Actor
 }
 
-func (a Actor) name() string { return cmp.Or(a.Person.Name, "the operator") }
+// Name returns what a message calls the actor.
+func (a Actor) Name() string { return cmp.Or(a.Person.Name, "the operator") }
 
 // IsApprover reports whether the actor has an approver's rights.
 func (a Actor) IsApprover() bool { return a.Person.Name == "" || a.Person.Role == people.Approver }
 
-func (a Actor) mustBeApprover(to string) error {
+// MustBeApprover refuses anyone else. Its argument completes "only an approver can".
+func (a Actor) MustBeApprover(to string) error {
 	if a.IsApprover() {
 		return nil
 	}

@@ -29,7 +29,7 @@ func CompareFolders(q store.Querier, dir string) (*FolderPlan, error) {
 // FollowFolders carries out a plan that was made in the same transaction. No run or call of
 // an agent that it moves may be under way.
 func (c *Control) FollowFolders(tx *store.Tx, plan *FolderPlan) error {
-	return c.flow.FollowFolders(tx, plan)
+	return c.Workflow.FollowFolders(tx, plan)
 }
 
 // RunsApprovedCall reports whether an approved call of one of the agents is under way.
@@ -67,7 +67,7 @@ func (k KnownAgents) Has(a *agent.Agent) bool {
 // Adopt makes an agent's folder that of an earlier agent whose own is gone, by giving it that
 // one's key. What is stored follows as it does when a folder comes back.
 func (c *Control) Adopt(tx *store.Tx, by Actor, id, earlier string) error {
-	if err := by.mustBeApprover("give an agent what an earlier one had"); err != nil {
+	if err := by.MustBeApprover("give an agent what an earlier one had"); err != nil {
 		return err
 	}
 	a, err := c.Agents().Named(id)
@@ -89,7 +89,7 @@ func (c *Control) Adopt(tx *store.Tx, by Actor, id, earlier string) error {
 		if err := i.HandTo(tx, a.Dir); err != nil {
 			return err
 		}
-		return audit.Append(tx, by.Stamp, "agent.adopted", a.ID, audit.Detail{"earlier": earlier})
+		return audit.Append(tx, by.Audit, "agent.adopted", a.ID, audit.Detail{"earlier": earlier})
 	}
 	if len(gone) == 0 {
 		return refusal.Errorf("no agent's folder is gone, so there is nothing to adopt")

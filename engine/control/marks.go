@@ -10,7 +10,7 @@ import (
 	"countersign/store"
 )
 
-// A Mark says that a conversation, task, result, file, memory or skill may hold foreign text.
+// A Mark says that something, such as a conversation, a task or a file, may hold foreign text.
 type Mark struct {
 	taint.Mark
 	// About says in words what is marked, and Run is a conversation's latest.
@@ -24,10 +24,10 @@ func Marks(q store.Querier, before int64, limit int) ([]Mark, error) {
 	marks := make([]Mark, len(found))
 	for i, m := range found {
 		marks[i] = Mark{Mark: m, About: m.Kind + " " + m.Name}
-		switch id, _ := strconv.ParseInt(m.Name, 10, 64); m.Kind { // only a conversation's name is a number
-		case "file", "memory", "skill":
+		switch id, _ := strconv.ParseInt(m.Name, 10, 64); { // only a conversation's name is a number
+		case m.Agent != "" || m.Kind == "skill":
 			marks[i].About += " of " + cmp.Or(m.Agent, "all agents")
-		case "conversation":
+		case m.Kind == "conversation":
 			c, conversationErr := journal.GetConversation(q, id)
 			run, runErr := journal.LastRunIn(q, id)
 			marks[i].About, marks[i].Run = "conversation of "+c.Agent+" "+cmp.Or(c.Key, "with "+c.With.Person+" in "+c.With.String()), run
@@ -40,9 +40,9 @@ func Marks(q store.Querier, before int64, limit int) ([]Mark, error) {
 // ClearMark removes a mark, on the word of an approver who has looked at what it is on.
 // Chat has no such command, as a button there can make its presser say anything.
 func (c *Control) ClearMark(tx *store.Tx, by Actor, id string) error {
-	if err := by.mustBeApprover("clear a mark"); err != nil {
+	if err := by.MustBeApprover("clear a mark"); err != nil {
 		return err
 	}
-	_, err := taint.Clear(tx, by.Stamp, id)
+	_, err := taint.Clear(tx, by.Audit, id)
 	return err
 }

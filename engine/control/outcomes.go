@@ -20,10 +20,10 @@ const longestFinding = 2000
 // approver who has looked into it. The id is that of a proposal, of a run whose call needed
 // no card, or of a delivery. It returns a sentence that says what was done.
 func (c *Control) Dismiss(tx *store.Tx, by Actor, id, whatHappened string) (string, error) {
-	if err := by.mustBeApprover("dismiss a warning"); err != nil {
+	if err := by.MustBeApprover("dismiss a warning"); err != nil {
 		return "", err
 	}
-	finding := "checked by " + by.name()
+	finding := "checked by " + by.Name()
 	if whatHappened = strings.TrimSpace(whatHappened); whatHappened != "" {
 		finding += ": " + whatHappened
 	}
@@ -32,11 +32,11 @@ func (c *Control) Dismiss(tx *store.Tx, by Actor, id, whatHappened string) (stri
 	}
 	switch id = strings.ToLower(id); {
 	case strings.HasPrefix(id, "d"):
-		return "Dismissed " + id + ".", relay.Dismiss(tx, by.Stamp, id)
+		return "Dismissed " + id + ".", relay.Dismiss(tx, by.Audit, id)
 	case strings.HasPrefix(id, "r"):
 		return dismissCalls(tx, by, id, finding)
 	}
-	p, err := c.flow.Book.Dismiss(tx, by.Stamp, id, finding)
+	p, err := c.Workflow.Approvals.Dismiss(tx, by.Audit, id, finding)
 	return "Recorded that " + p.ID + " was checked. Its warning has ended.", err
 }
 
@@ -52,7 +52,7 @@ func dismissCalls(tx *store.Tx, by Actor, id, finding string) (string, error) {
 	if !dismissed {
 		return "", refusal.Errorf("nothing changed: %s has no call of unknown outcome that is still to be checked", run.ID)
 	}
-	return "Recorded that " + run.ID + " was checked. Its warning has ended.", audit.Append(tx, by.Stamp, "call.dismissed", run.ID, audit.Detail{"finding": finding})
+	return "Recorded that " + run.ID + " was checked. Its warning has ended.", audit.Append(tx, by.Audit, "call.dismissed", run.ID, audit.Detail{"finding": finding})
 }
 
 // UncheckedCall is a call that needed no card, and whose unknown outcome nobody has dismissed.

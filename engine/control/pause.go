@@ -24,7 +24,7 @@ func (c *Control) Resume(tx *store.Tx, by Actor, name string) error {
 }
 
 func (c *Control) changePauses(tx *store.Tx, by Actor, name, action string, change func(*store.Tx, string) error) error {
-	if err := by.mustBeApprover("pause and resume"); err != nil {
+	if err := by.MustBeApprover("pause and resume"); err != nil {
 		return err
 	}
 	if name != "" {
@@ -39,7 +39,7 @@ func (c *Control) changePauses(tx *store.Tx, by Actor, name, action string, chan
 	}
 	tx.Wake(taskboard.Topic)
 	tx.Wake(taskboard.ClerkTopic)
-	return audit.Append(tx, by.Stamp, "agent."+action, cmp.Or(name, "all"), nil)
+	return audit.Append(tx, by.Audit, "agent."+action, cmp.Or(name, "all"), nil)
 }
 
 // IsPaused reports whether the agent is paused or quarantined.
@@ -50,15 +50,15 @@ func IsPaused(q store.Querier, agent string) (bool, error) {
 
 // LiftQuarantine lets an agent work again. It is refused anywhere but on the admin page.
 func (c *Control) LiftQuarantine(tx *store.Tx, by Actor, agent string) error {
-	if err := by.mustBeApprover("lift a quarantine"); err != nil {
+	if err := by.MustBeApprover("lift a quarantine"); err != nil {
 		return err
 	}
 	tx.Wake(taskboard.Topic)
 	tx.Wake(taskboard.ClerkTopic)
-	return guard.Lift(tx, by.Stamp, agent)
+	return guard.Lift(tx, by.Audit, agent)
 }
 
 // Stop stops the person's runs at a place, and drops their messages that wait there.
 func (c *Control) Stop(tx *store.Tx, by Actor, at relay.Address) (runs, messages int, err error) {
-	return c.flow.StopAt(tx, by.Stamp, at)
+	return c.Workflow.StopAt(tx, by.Audit, at)
 }

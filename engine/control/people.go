@@ -16,7 +16,7 @@ import (
 // Those named in out count as removed even if they stay listed.
 func (c *Control) ChangePeople(tx *store.Tx, change func() error, out ...string) (ended []string, err error) {
 	err = c.PastUnreadable(tx, func() (err error) {
-		ended, err = c.flow.ChangePeople(tx, change, out...)
+		ended, err = c.Workflow.ChangePeople(tx, change, out...)
 		return err
 	})
 	return ended, err
@@ -33,7 +33,7 @@ func (c *Control) Pair(tx *store.Tx, in relay.Incoming, code string) error {
 		return err
 	}
 	reply := func(text channel.Block) error {
-		return c.flow.Outbox.Post(tx, in.Address(), relay.Outgoing{Kind: relay.Reply, Text: channel.Text{text}})
+		return c.Workflow.Outbox.Post(tx, in.Address(), relay.Outgoing{Kind: relay.Reply, Text: channel.Text{text}})
 	}
 	others, err := people.Approvers(tx)
 	if err != nil {
@@ -55,9 +55,9 @@ func (c *Control) Pair(tx *store.Tx, in relay.Incoming, code string) error {
 		if p.Name == person.Name {
 			delete(p.Accounts, in.Channel)
 		}
-		for _, name := range c.flow.Outbox.Channels() {
+		for _, name := range c.Workflow.Outbox.Channels() {
 			if chats := relay.DirectChats(p, []string{name}); len(chats) > 0 {
-				errs = append(errs, c.flow.Outbox.Post(tx, chats[0], notice))
+				errs = append(errs, c.Workflow.Outbox.Post(tx, chats[0], notice))
 				break
 			}
 		}

@@ -17,7 +17,7 @@ import (
 // Restored keeps a database from a backup from replaying the past. It returns, line by
 // line, what came back and what was ended.
 func (c *Control) Restored(tx *store.Tx, by audit.Actor) ([]string, error) {
-	u, err := c.flow.Restored(tx, by)
+	u, err := c.Workflow.Restored(tx, by)
 	everyone, peopleErr := people.All(tx)
 	grants, grantsErr := approvals.Grants(tx)
 	var lines []string

@@ -72,5 +72,5 @@ func (c *Control) ShareFile(tx *store.Tx, by Actor, a *agent.Agent, name string)
 	if err := taint.WorkspaceOf(c.Agents(), a).Uploaded(tx, shared); err != nil {
 		return "", err
 	}
-	return shared, audit.Append(tx, by.Stamp, "file.shared", a.ID, audit.Detail{"path": shared})
+	return shared, audit.Append(tx, by.Audit, "file.shared", a.ID, audit.Detail{"path": shared})
 }

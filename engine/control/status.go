@@ -8,7 +8,6 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/workflow"
-	"countersign/engine/mcp"
 	"countersign/store"
 	"countersign/taskboard"
 )
@@ -22,8 +21,6 @@ type Status struct {
 	Agents           []AgentStatus  `json:"agents"`
 	PendingApprovals int            `json:"pending_approvals"`
 	OpenTasks        int            `json:"open_tasks"`
-	// Servers are as the service last recorded them.
-	Servers []mcp.State `json:"mcp_servers"`
 }
 
 // AgentStatus is the state of one agent.
@@ -38,7 +35,7 @@ type AgentStatus struct {
 // Status returns the state of the instance, given whether its service is running.
 func (c *Control) Status(q store.Querier, running bool) (s Status, err error) {
 	s.Running = running
-	if s.Channels, err = c.flow.Outbox.Health(q); err != nil {
+	if s.Channels, err = c.Workflow.Outbox.Health(q); err != nil {
 		return s, err
 	}
 	for i, h := range s.Channels {
@@ -56,9 +53,6 @@ func (c *Control) Status(q store.Querier, running bool) (s Status, err error) {
 		return s, err
 	}
 	if s.OpenTasks, err = taskboard.CountOpen(q); err != nil {
-		return s, err
-	}
-	if s.Servers, err = mcp.States(q); err != nil {
 		return s, err
 	}
 	s.Agents, err = c.agents(q)

@@ -2,6 +2,7 @@ package control
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,34 +20,19 @@ import (
 const defaultSnooze = 24 * time.Hour
 
 // Names returns the agents, people and channels that a task may refer to.
-func (c *Control) Names(q store.Querier) (taskboard.Names, error) { return c.flow.Names(q) }
+func (c *Control) Names(q store.Querier) (taskboard.Names, error) { return c.Workflow.Names(q) }
 
-// Delegate makes a task, with the files that the person sent. If it reports to the
-// actor's own chat, a single agent works on it in that chat's conversation.
-func (c *Control) Delegate(tx *store.Tx, by Actor, s taskboard.Spec, files []channel.Attachment) (taskboard.Task, error) {
-	origin := taskboard.Origin{Requester: by.Person.Name, Files: files}
-	if s.ReportTo.Channel == "" || s.ReportTo.Person == "" {
-		origin.ConversationKey = taskboard.OwnConversationKey
-	}
-	return c.flow.Delegate(tx, by.Stamp, taskboard.Task{Spec: s, Origin: origin}, "")
-}
-
-// DelegateForToken makes a task that came through the API.
-func (c *Control) DelegateForToken(tx *store.Tx, by audit.Actor, token string, s taskboard.Spec) (taskboard.Task, error) {
-	return c.flow.Delegate(tx, by, taskboard.Task{Spec: s, Origin: taskboard.Origin{Token: token, ConversationKey: taskboard.OwnConversationKey}}, "the API token "+token)
-}
-
-// mayManage lets a task be managed by whoever asked for it, and by approvers.
-func (a Actor) mayManage(t taskboard.Task, verb string) error {
+// MayManage lets a task be managed by whoever asked for it, and by approvers.
+func (a Actor) MayManage(t taskboard.Task, verb string) error {
 	if t.Requester == a.Person.Name || a.IsApprover() {
 		return nil
 	}
-	return a.mustBeApprover(verb + " someone else's task")
+	return a.MustBeApprover(verb + " someone else's task")
 }
 
 // MaySee keeps what someone gave out in their direct chat from other members.
 func (a Actor) MaySee(q store.Querier, t taskboard.Task) bool {
-	return !t.ReportTo.Place.Direct && !IsPrivateTask(q, t) || a.performs(t) || a.mayManage(t, "") == nil
+	return !t.ReportTo.Place.Direct && !IsPrivateTask(q, t) || a.performs(t) || a.MayManage(t, "") == nil
 }
 
 func (a Actor) performs(t taskboard.Task) bool {
@@ -64,22 +50,22 @@ func (a Actor) openTask(q store.Querier, id, verb string) (taskboard.Task, error
 	case a.performs(t) && t.Status != taskboard.InReview:
 		return t, nil
 	}
-	return t, a.mayManage(t, verb)
+	return t, a.MayManage(t, verb)
 }
 
 // Cancel ends a task, stops its run, withdraws its proposals and cancels its children.
 func (c *Control) Cancel(tx *store.Tx, by Actor, id string) (taskboard.Task, error) {
 	t, err := by.openTask(tx, id, "cancel")
 	if err == nil && t.Assignee == taskboard.Anyone {
-		err = by.mayManage(t, "cancel")
+		err = by.MayManage(t, "cancel")
 	}
 	if err != nil {
 		return t, err
 	}
-	if err := c.flow.Cancel(tx, by.Stamp, t, "canceled by "+by.name()); err != nil {
+	if err := c.Workflow.Cancel(tx, by.Audit, t, "canceled by "+by.Name()); err != nil {
 		return t, err
 	}
-	return t, c.flow.TellWhoWaits(tx, t, by.name(), "Canceled by "+by.name()+".")
+	return t, c.Workflow.TellWhoWaits(tx, t, by.Name(), "Canceled by "+by.Name()+".")
 }
 
 // Done finishes a task, with the answer as its result. One in review is accepted,
@@ -93,15 +79,15 @@ func (c *Control) Done(tx *store.Tx, by Actor, id, answer string) (taskboard.Tas
 		// A second press of Done must not pass for a verdict.
 		return t, refusal.Errorf("task %s is in review already; accept or sendback gives the verdict", t.ID)
 	case t.Status == taskboard.InReview:
-		return t, c.flow.Accept(tx, by.Stamp, t, by.name())
+		return t, c.Workflow.Accept(tx, by.Audit, t, by.Name())
 	case t.Kind == taskboard.Action || t.Kind == taskboard.Recurring:
 		return t, refusal.Errorf("task %s cannot be done by hand; cancel ends it", t.ID)
-	case t.Status == taskboard.Blocked && by.mayManage(t, "") != nil:
+	case t.Status == taskboard.Blocked && by.MayManage(t, "") != nil:
 		return t, refusal.Errorf("task %s is %s", t.ID, t.Standing())
 	case t.Question && strings.TrimSpace(answer) == "":
-		answer = by.name() + " marked the question as done, without an answer."
+		answer = by.Name() + " marked the question as done, without an answer."
 	}
-	return t, c.flow.Complete(tx, by.Stamp, t, by.name(), answer)
+	return t, c.Workflow.Complete(tx, by.Audit, t, by.Name(), answer)
 }
 
 // Review accepts a task that is in review, or sends it back with a comment.
@@ -115,19 +101,23 @@ func (c *Control) Review(tx *store.Tx, by Actor, id string, accept bool, comment
 	case !accept:
 		return c.Reopen(tx, by, id, comment)
 	}
-	if err := by.mayManage(t, "accept"); err != nil {
+	if err := by.MayManage(t, "accept"); err != nil {
 		return t, err
 	}
-	return t, c.flow.Accept(tx, by.Stamp, t, by.name())
+	return t, c.Workflow.Accept(tx, by.Audit, t, by.Name())
 }
 
 // Reopen starts a task again, with a comment for its assignee if one is given.
 func (c *Control) Reopen(tx *store.Tx, by Actor, id, comment string) (taskboard.Task, error) {
 	t, err := taskboard.Get(tx, id)
 	if err == nil && (!by.performs(t) || t.Status != taskboard.InProgress) {
-		err = by.mayManage(t, "reopen")
+		err = by.MayManage(t, "reopen")
 	}
-	note := "Reopened by " + by.name() + "."
+	var files []taskboard.FileState
+	if err == nil && t.Status == taskboard.Canceled {
+		files, err = taskboard.Files(tx)
+	}
+	note := "Reopened by " + by.Name() + "."
 	switch {
 	case err != nil:
 		return t, err
@@ -135,18 +125,18 @@ func (c *Control) Reopen(tx *store.Tx, by Actor, id, comment string) (taskboard.
 		return t, refusal.Errorf("task %s ran an approved call, which runs once at most; ask the agent again for a new card", t.ID)
 	case t.Status == taskboard.Todo:
 		return t, refusal.Errorf("task %s is todo already", t.ID)
-	case t.Result == taskboard.FileRemoved:
+	case slices.ContainsFunc(files, func(f taskboard.FileState) bool { return f.ID == t.ID && f.Removed }):
 		return t, refusal.Errorf("the file of task %s was removed; put it back to reopen it", t.ID)
 	case t.Status == taskboard.InReview:
-		note, comment = "Sent back by "+by.name()+".", "Sent back: "+cmp.Or(comment, "the result was not accepted.")
+		note, comment = "Sent back by "+by.Name()+".", "Sent back: "+cmp.Or(comment, "the result was not accepted.")
 	}
 	if t, err = takeOver(tx, by, t); err != nil {
 		return t, err
 	}
 	if comment != "" {
-		err = taskboard.AddComment(tx, by.Stamp, t, comment)
+		err = taskboard.AddComment(tx, by.Audit, t, comment)
 	}
-	if err := cmp.Or(err, c.flow.Reopen(tx, by.Stamp, t, note)); err != nil {
+	if err := cmp.Or(err, c.Workflow.Reopen(tx, by.Audit, t, note)); err != nil {
 		return t, err
 	}
 	return taskboard.Get(tx, t.ID)
@@ -169,7 +159,7 @@ func takeOver(tx *store.Tx, by Actor, t taskboard.Task) (taskboard.Task, error) 
 	default:
 		t.ReportTo = relay.Address{Person: by.Person.Name, Place: channel.Place{Direct: t.ReportTo.Place.Direct}}
 	}
-	return t, audit.Append(tx, by.Stamp, "task.taken_over", t.ID, detail)
+	return t, audit.Append(tx, by.Audit, "task.taken_over", t.ID, detail)
 }
 
 // RunNow runs a task without waiting for its time, and returns what will run. A
@@ -177,7 +167,7 @@ func takeOver(tx *store.Tx, by Actor, t taskboard.Task) (taskboard.Task, error) 
 func (c *Control) RunNow(tx *store.Tx, by Actor, id string) (taskboard.Task, error) {
 	t, err := taskboard.Get(tx, id)
 	if err == nil {
-		err = by.mayManage(t, "run")
+		err = by.MayManage(t, "run")
 	}
 	switch {
 	case err != nil:
@@ -187,11 +177,11 @@ func (c *Control) RunNow(tx *store.Tx, by Actor, id string) (taskboard.Task, err
 	case t.Status != taskboard.Todo:
 		return t, refusal.Errorf("task %s is %s, so it cannot be run now", t.ID, t.Standing())
 	case t.Kind == taskboard.Recurring:
-		return taskboard.Spawn(tx, by.Stamp, t, tx.Now)
+		return taskboard.Spawn(tx, by.Audit, t, tx.Now)
 	case t.DueAt.IsZero():
 		return t, refusal.Errorf("task %s is due already, and starts as soon as its agent is free", t.ID)
 	}
-	return t, taskboard.RunNow(tx, by.Stamp, t)
+	return t, taskboard.RunNow(tx, by.Audit, t)
 }
 
 // Comment adds a comment to a task.
@@ -199,12 +189,12 @@ func (c *Control) Comment(tx *store.Tx, by Actor, id, text string) (taskboard.Ta
 	t, err := taskboard.Get(tx, id)
 	if err == nil && !by.performs(t) {
 		// Its agent reads comments, so they steer it.
-		err = by.mayManage(t, "comment on")
+		err = by.MayManage(t, "comment on")
 	}
 	if err != nil {
 		return t, err
 	}
-	return t, c.flow.Comment(tx, by.Stamp, t, text)
+	return t, c.Workflow.Comment(tx, by.Audit, t, text)
 }
 
 // Snooze holds a task's nudges back, for a day if typed is empty, and returns until when.
@@ -219,6 +209,6 @@ func (c *Control) Snooze(tx *store.Tx, by Actor, id, typed string) (time.Time, e
 			return time.Time{}, refusal.Error(err.Error())
 		}
 	}
-	note := "Snoozed by " + by.name() + " for " + text.Duration(d) + "."
-	return tx.Now.Add(d), c.flow.Board().Snooze(tx, by.Stamp, t, d, note)
+	note := "Snoozed by " + by.Name() + " for " + text.Duration(d) + "."
+	return tx.Now.Add(d), c.Workflow.Board().Snooze(tx, by.Audit, t, d, note)
 }

@@ -60,20 +60,20 @@ func (c *Control) Undo(tx *store.Tx, by Actor, id string, replyTo relay.Address)
 		return Undo{}, err
 	}
 	if conversation.With.Person != by.Person.Name {
-		if err := by.mustBeApprover("undo someone else's run"); err != nil {
+		if err := by.MustBeApprover("undo someone else's run"); err != nil {
 			return Undo{}, err
 		}
 	}
 	if run.State == journal.Running {
 		return Undo{}, refusal.Errorf("%s is still running; wait for it, or stop it first", run.ID)
 	}
-	return undo.Ask(tx, run, Undo{Subject: subject, Person: by.Person.Name, Stamp: by.Stamp, ReplyTo: replyTo})
+	return undo.Ask(tx, run, Undo{Subject: subject, Person: by.Person.Name, Stamp: by.Audit, ReplyTo: replyTo})
 }
 
 // FinishUndo carries out an undo that has been asked for, whether or not the service is
 // running, and returns it with its outcome.
 func (c *Control) FinishUndo(ctx context.Context, db *store.DB, id string) (Undo, error) {
-	if err := (undo.Worker{DB: db, Flow: c.flow}).CarryOutAll(ctx); err != nil {
+	if err := (undo.Worker{DB: db, Workflow: c.Workflow}).CarryOutAll(ctx); err != nil {
 		return Undo{}, err
 	}
 	return undo.Get(db, id)

@@ -46,6 +46,13 @@ type Message struct {
 	// Model is the requested model that made an assistant message. Reasoning is replayed
 	// to that model only.
 	Model string `json:"model,omitempty"`
+
+	// The rest are notes for the engine, which are never sent.
+
+	// TextStart is where a user message's own text begins, after the time that the engine puts first.
+	TextStart int `json:"text_start,omitempty"`
+	// Saving marks the step in which an agent saves what matters before a summary.
+	Saving bool `json:"saving,omitempty"`
 }
 
 // A Call is a model's request to run a tool.

@@ -19,6 +19,9 @@ import (
 	"countersign/engine"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
+	"countersign/engine/instance"
+	"countersign/engine/module"
+	"countersign/engine/modules/files"
 	"countersign/engine/retention"
 	"countersign/store"
 	"countersign/store/audit"
@@ -60,12 +63,13 @@ func (h *home) serve(d time.Duration) {
 	defer cancel()
 	const age = 30 * day
 	retention.Pruner{
-		DB: h.db,
+		Host: module.NewHost(module.Host{DB: h.db, Modules: module.Set{files.Module{}}, Settings: func() *instance.Settings {
+			return &instance.Settings{Zone: time.UTC, Registry: agent.Registry{Agents: []*agent.Agent{h.ops}}}
+		}}),
 		Config: func() retention.Config {
 			return retention.Config{Conversations: age, AgentMessages: age, Tasks: age, Deliveries: age, Trash: age}
 		},
-		Agents: func() *agent.Registry { return &agent.Registry{Zone: time.UTC, Agents: []*agent.Agent{h.ops}} },
-		Tell:   func(_ *store.Tx, text string) error { h.told = append(h.told, text); return nil },
+		Tell: func(_ *store.Tx, text string) error { h.told = append(h.told, text); return nil },
 	}.Run(ctx)
 }
 

@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
-	"countersign/channel/people"
 	"countersign/channel/relay"
-	"countersign/engine/agent"
-	"countersign/engine/internal/tools/files"
+	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/text"
@@ -36,9 +33,8 @@ var bySystem = audit.System("retention")
 
 // A Pruner keeps one home small. The functions return the current value each time.
 type Pruner struct {
-	DB     *store.DB
+	*module.Host
 	Config func() Config
-	Agents func() *agent.Registry
 	// Forget, if set, is told of each task and proposal in the transaction that deletes it.
 	Forget func(tx *store.Tx, id string) error
 	// Tell sends a notice to the operators. Only [Pruner.Run] needs it.
@@ -103,7 +99,7 @@ func (k Pruner) noteUptime(tx *store.Tx, now time.Time, ran time.Duration) error
 		return err
 	}
 	return k.Tell(tx, "The service was away, or its clock was set ahead, for "+text.Duration(gap)+", and the clock now says "+
-		text.Time(now, k.Agents().Zone)+". That time does not count towards the age at which old records are deleted.")
+		text.Time(now, k.Settings().Zone)+". That time does not count towards the age at which old records are deleted.")
 }
 
 func (k Pruner) sweepByUptime(ctx context.Context) error {
@@ -147,21 +143,11 @@ func (s *sweep) eventIDs(ctx context.Context) error {
 	return s.DB.Write(ctx, func(tx *store.Tx) error { return relay.DeleteEventIDs(tx, s.cutoff(relay.EventIDsKept)) })
 }
 
-// trash also takes the private folders of people who are no longer listed.
 func (s *sweep) trash() (errs error) {
-	everyone, err := people.All(s.DB)
-	if err != nil {
-		return err
-	}
-	listed := func(name string) bool {
-		return slices.ContainsFunc(everyone, func(p people.Person) bool { return p.Name == name })
-	}
-	before := s.cutoff(s.ages.Trash)
-	for _, a := range s.Agents().Agents {
-		shared, sharedErr := files.ExpireTrash(a.Workspace(), a.Trash(), before)
-		private, privateErr := files.ExpirePrivate(a, listed, before)
-		s.count("trash", shared+private)
-		errs = errors.Join(errs, sharedErr, privateErr)
+	for _, m := range module.Each[module.TrashEmptier](s.Modules) {
+		dropped, err := m.EmptyTrash(s.Host, s.cutoff(s.ages.Trash))
+		s.count("trash", dropped)
+		errs = errors.Join(errs, err)
 	}
 	return errs
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"countersign/engine/agent"
+	"countersign/engine/instance"
+	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/storetest"
@@ -25,9 +26,8 @@ type probe struct {
 func newProbe(t *testing.T) *probe {
 	p := &probe{}
 	p.Pruner = Pruner{
-		DB:     storetest.Open(t, audit.Schema, Schema),
+		Host:   &module.Host{DB: storetest.Open(t, audit.Schema, Schema), Settings: func() *instance.Settings { return &instance.Settings{Zone: time.UTC} }},
 		Config: func() Config { p.sweeps++; return DefaultConfig() },
-		Agents: func() *agent.Registry { return &agent.Registry{Zone: time.UTC} },
 		Tell:   func(_ *store.Tx, text string) error { p.told = append(p.told, text); return nil },
 	}
 	return p

@@ -13,7 +13,7 @@ import (
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/trial"
-	"countersign/engine/script"
+	"countersign/engine/module"
 	"countersign/store"
 	"countersign/taskboard"
 )
@@ -140,7 +140,11 @@ func handedOnOpenWork(q store.Querier, id string) (bool, error) {
 }
 
 func (s *sweep) deleteProposal(tx *store.Tx, id string, _ time.Time) (bool, error) {
-	if keep, err := held(tx, id, journal.NeedsProposal, taskboard.NeedsProposal, script.NeedsProposal); keep {
+	needs := []func(store.Querier, string) (bool, error){journal.NeedsProposal, taskboard.NeedsProposal}
+	for _, m := range module.Each[module.ConsentHolder](s.Modules) {
+		needs = append(needs, m.NeedsProposal)
+	}
+	if keep, err := held(tx, id, needs...); keep {
 		return false, err
 	}
 	if err := journal.DeleteOutputs(tx, id); err != nil {

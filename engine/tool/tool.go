@@ -105,6 +105,12 @@ const (
 type Call struct {
 	// Agent is the id of the agent that calls.
 	Agent string
+	// Run is the id of the run that made the call. It is empty for a person's own call.
+	Run string
+	// Approved means that the call was staged and has now been let through. Its run may have ended.
+	Approved bool
+	// Taint is the source of the foreign text that an Approved call's card named, if any.
+	Taint string
 	// Workspace is the absolute path of the agent's workspace. It may be a symlink.
 	Workspace string
 	// Trash is the folder, outside the workspace, in which the built-in file tools keep

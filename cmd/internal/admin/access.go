@@ -127,7 +127,7 @@ func (s *Server) visitorOf(r *http.Request) (*visitor, error) {
 	if err != nil || !valid {
 		return nil, err
 	}
-	v.Stamp = audit.Person(name, "admin", "admin")
+	v.Audit = audit.Person(name, "admin", "admin")
 	return v, nil
 }
 
@@ -155,7 +155,7 @@ func VoidPasses(tx *store.Tx) error {
 
 func (p *post) signOut() (string, error) {
 	p.signedOut = true
-	return "", p.write(func(tx *store.Tx) error {
+	return "", p.Write(func(tx *store.Tx) error {
 		return tx.Exec(`DELETE FROM admin_passes WHERE digest = ?`, digest(p.by.session))
 	})
 }

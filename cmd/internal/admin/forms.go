@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 
+	"countersign/engine/module/page"
 	"countersign/store"
 	"countersign/store/refusal"
 	"countersign/store/text"
@@ -20,20 +21,19 @@ import (
 // page, which tells a form that is sent twice from the same words sent again on purpose.
 func (v *visitor) formToken() string { return v.tokenOf(rand.Text()) }
 
-func (v *visitor) tokenOf(page string) string {
-	return page + "_" + hex.EncodeToString(digest("form "+v.session+" "+page))
+func (v *visitor) tokenOf(id string) string {
+	return id + "_" + hex.EncodeToString(digest("form "+v.session+" "+id))
 }
 
 func (v *visitor) owns(token string) bool {
-	page, _, _ := strings.Cut(token, "_")
-	return subtle.ConstantTimeCompare([]byte(token), []byte(v.tokenOf(page))) == 1
+	id, _, _ := strings.Cut(token, "_")
+	return subtle.ConstantTimeCompare([]byte(token), []byte(v.tokenOf(id))) == 1
 }
 
 // A post is a form that has been sent.
 type post struct {
 	*visit
-	// next is the page to show afterwards.
-	next string
+	page.Form
 	// signedOut means that no page follows in this session.
 	signedOut bool
 	// id is the same each time that one page's form is sent with the same fields.
@@ -60,13 +60,14 @@ func (p *post) serve(w http.ResponseWriter, change func(*post) (string, error)) 
 		http.Error(w, "The form is malformed. Reload the page and send it again.", http.StatusBadRequest)
 		return
 	}
-	if !p.by.owns(p.field("token")) {
+	p.Form = page.Form{Values: p.PostForm, Write: p.write}
+	if !p.by.owns(p.Field("token")) {
 		http.Error(w, "The form is from another session. Reload the page and send it again.", http.StatusForbidden)
 		return
 	}
-	p.next = "/"
+	p.Next = "/"
 	if from, err := url.Parse(p.Referer()); err == nil && strings.HasPrefix(from.RequestURI(), p.by.root+"/") {
-		p.next = strings.TrimPrefix(from.RequestURI(), p.by.root)
+		p.Next = strings.TrimPrefix(from.RequestURI(), p.by.root)
 	}
 	// A second click makes the browser drop the first request, which must not stop it halfway.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(p.Context()), writeTimeout)
@@ -79,23 +80,23 @@ func (p *post) serve(w http.ResponseWriter, change func(*post) (string, error)) 
 		p.PostForm.Del("value") // a secret never goes back to a browser
 		n = note{problem: text.Sentence(p.DB.Secrets.Scrub(err.Error())), typed: p.PostForm}
 	} else if err != nil {
-		p.fail(w, p.Request, p.by, err)
+		p.server.fail(w, p.Request, p.by, err)
 		return
 	}
 	if p.signedOut {
-		p.notes.Delete(p.by.session)
-		p.receipts.Delete(p.by.session)
-		p.setCookie(w, p.Request, p.by.root, "", -1)
+		p.server.notes.Delete(p.by.session)
+		p.server.receipts.Delete(p.by.session)
+		p.server.setCookie(w, p.Request, p.by.root, "", -1)
 	} else {
-		p.notes.Store(p.by.session, n)
+		p.server.notes.Store(p.by.session, n)
 	}
-	http.Redirect(w, p.Request, p.by.root+p.next, http.StatusSeeOther)
+	http.Redirect(w, p.Request, p.by.root+p.Next, http.StatusSeeOther)
 }
 
 // once makes the change, unless this very form has made it before.
 func (p *post) once(change func(*post) (string, error)) (string, error) {
-	p.oneForm.Lock()
-	defer p.oneForm.Unlock()
+	p.server.oneForm.Lock()
+	defer p.server.oneForm.Unlock()
 	// The session is part of it, so that a secret in a form cannot be guessed from the database.
 	p.id = digest("sent " + p.by.session + " " + p.URL.Path + "?" + p.PostForm.Encode())
 	repeated, err := store.Value[bool](p.DB, `SELECT EXISTS (SELECT 1 FROM admin_passes WHERE digest = ?)`, p.id)
@@ -110,27 +111,27 @@ func (p *post) once(change func(*post) (string, error)) (string, error) {
 		return "", err
 	}
 	if !p.recorded { // the change had a transaction of its own, as the vault's have
-		if err := p.write(func(*store.Tx) error { return nil }); err != nil {
+		if err := p.Write(func(*store.Tx) error { return nil }); err != nil {
 			return "", err
 		}
 	}
-	p.receipts.Store(p.by.session, receipt{p.id, p.next, done})
+	p.server.receipts.Store(p.by.session, receipt{p.id, p.Next, done})
 	return done, nil
 }
 
 // repeat answers as the first time, if that is still known.
 func (p *post) repeat() string {
 	const countedOnce = "The form was sent twice, and counted once."
-	stored, _ := p.receipts.Load(p.by.session)
+	stored, _ := p.server.receipts.Load(p.by.session)
 	last, _ := stored.(receipt)
 	if !bytes.Equal(last.id, p.id) {
 		return countedOnce
 	}
-	p.next = last.next
+	p.Next = last.next
 	return last.done + " " + countedOnce
 }
 
-// write makes a change, and records in the same transaction that this form has been sent.
+// write is [page.Form.Write].
 func (p *post) write(change func(*store.Tx) error) error {
 	return p.DB.Write(p.Context(), func(tx *store.Tx) error {
 		if err := change(tx); err != nil {
@@ -140,9 +141,3 @@ func (p *post) write(change func(*store.Tx) error) error {
 		return tx.Exec(`INSERT OR IGNORE INTO admin_passes VALUES (?, 'form', ?, ?)`, p.id, p.by.Person.Name, tx.Now.Add(sessionLifetime))
 	})
 }
-
-func (p *post) field(name string) string {
-	return strings.TrimSpace(strings.ReplaceAll(p.PostForm.Get(name), "\r\n", "\n"))
-}
-
-var errUnknownAction = refusal.Errorf("the form names no action; use one of its buttons")

@@ -18,7 +18,7 @@ type literal string
 func masker(secrets *scrub.Scrubber) func(any) any {
 	return func(value any) any {
 		switch value.(type) {
-		case nil, literal, bool, int, int64:
+		case nil, literal, template.HTML, bool, int, int64:
 			return value
 		case fmt.Stringer, error:
 		default:

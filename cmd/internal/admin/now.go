@@ -10,6 +10,7 @@ import (
 	"countersign/cmd/internal/backup"
 	"countersign/engine/budget"
 	"countersign/engine/control"
+	"countersign/engine/module/page"
 	"countersign/store"
 	"countersign/store/refusal"
 )
@@ -35,32 +36,32 @@ type troubledAction struct {
 }
 
 func (v *visit) now() (any, error) {
-	var page nowPage
+	var data nowPage
 	var errs [8]error
 	var pending []approvals.Proposal
-	page.Status, errs[0] = v.Control.Status(v.DB, true)
-	pending, errs[1] = approvals.InState(v.DB, approvals.Pending, pageRows)
-	page.Proposals, errs[2] = control.ReportOn(v.DB, pending...)
-	page.Deliveries, errs[3] = relay.Undelivered(v.DB, pageRows)
-	page.Actions, errs[4] = v.troubledActions()
-	page.Spend, errs[5] = v.spendToday()
-	page.Budget, errs[6] = v.Control.Budget(v.DB)
-	page.Backups, errs[7] = backup.Trouble(v.DB)
-	return page, errors.Join(errs[:]...)
+	data.Status, errs[0] = v.Control.Status(v.DB, true)
+	pending, errs[1] = approvals.InState(v.DB, approvals.Pending, page.Rows)
+	data.Proposals, errs[2] = control.ReportOn(v.DB, pending...)
+	data.Deliveries, errs[3] = relay.Undelivered(v.DB, page.Rows)
+	data.Actions, errs[4] = v.troubledActions()
+	data.Spend, errs[5] = v.server.spendToday()
+	data.Budget, errs[6] = v.Control.Budget(v.DB)
+	data.Backups, errs[7] = backup.Trouble(v.DB)
+	return data, errors.Join(errs[:]...)
 }
 
 func (s *Server) spendToday() ([]budget.Spend, error) {
-	return budget.Since(s.DB, budget.DayOf(time.Now(), s.Control.Agents().Zone))
+	return budget.Since(s.DB, budget.DayOf(time.Now(), s.Settings().Zone))
 }
 
 func (v *visit) troubledActions() ([]troubledAction, error) {
 	since := time.Now().Add(-troubleShownFor)
-	proposals, err := approvals.Unsettled(v.DB, since, pageRows)
+	proposals, err := approvals.Unsettled(v.DB, since, page.Rows)
 	var actions []troubledAction
 	for _, p := range proposals {
 		actions = append(actions, troubledAction{p.ID, string(p.State), p.Caller(), p.Summary, p.Outcome, p.DecidedAt})
 	}
-	calls, callsErr := control.UncheckedCalls(v.DB, pageRows)
+	calls, callsErr := control.UncheckedCalls(v.DB, page.Rows)
 	for _, c := range calls {
 		actions = append(actions, troubledAction{c.Run, "unknown", c.Agent, c.Summary, "Look at its target.", c.At})
 	}
@@ -81,12 +82,12 @@ func (v *visit) proposal() (any, error) {
 }
 
 func (p *post) decide() (done string, err error) {
-	err = p.write(func(tx *store.Tx) error {
-		verdict := approvals.Verdict(p.field("verdict"))
-		if verdict != approvals.No && p.field("reason") != "" {
+	err = p.Write(func(tx *store.Tx) error {
+		verdict := approvals.Verdict(p.Field("verdict"))
+		if verdict != approvals.No && p.Field("reason") != "" {
 			return refusal.Errorf("nothing was approved: an approval covers the call as it stands, so clear the reason or reject")
 		}
-		proposal, err := p.Control.Decide(tx, p.by.Actor, p.PathValue("id"), verdict, p.field("reason"))
+		proposal, err := p.Control.Decide(tx, p.By, p.PathValue("id"), verdict, p.Field("reason"))
 		done = proposal.ID + " is " + proposal.History() + "."
 		return err
 	})
@@ -96,11 +97,11 @@ func (p *post) decide() (done string, err error) {
 
 func (p *post) changeDelivery() (string, error) {
 	id := p.PathValue("id")
-	switch p.field("action") {
+	switch p.Field("action") {
 	case "retry":
-		return "Queued " + id + " again.", p.write(func(tx *store.Tx) error { return p.Outbox.Retry(tx, p.by.Stamp, id) })
+		return "Queued " + id + " again.", p.Write(func(tx *store.Tx) error { return p.Outbox.Retry(tx, p.By.Audit, id) })
 	case "dismiss":
-		return "Dismissed " + id + ".", p.write(func(tx *store.Tx) error { return relay.Dismiss(tx, p.by.Stamp, id) })
+		return "Dismissed " + id + ".", p.Write(func(tx *store.Tx) error { return relay.Dismiss(tx, p.By.Audit, id) })
 	}
-	return "", errUnknownAction
+	return "", page.ErrUnknownAction
 }

@@ -6,18 +6,18 @@ import (
 )
 
 func (v *visit) output() (_ any, err error) {
-	page := struct {
+	data := struct {
 		ID      string
 		Outputs []control.Output
 	}{ID: v.PathValue("id")}
-	page.Outputs, err = control.Outputs(v.DB, page.ID)
-	return page, err
+	data.Outputs, err = control.Outputs(v.DB, data.ID)
+	return data, err
 }
 
 func (p *post) dismiss() (done string, err error) {
 	p.PostForm.Set("action", p.PathValue("id"))
-	err = p.write(func(tx *store.Tx) (err error) {
-		done, err = p.Control.Dismiss(tx, p.by.Actor, p.PathValue("id"), p.field("finding"))
+	err = p.Write(func(tx *store.Tx) (err error) {
+		done, err = p.Control.Dismiss(tx, p.By, p.PathValue("id"), p.Field("finding"))
 		return err
 	})
 	return done, err

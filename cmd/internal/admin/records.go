@@ -10,6 +10,7 @@ import (
 	"countersign/engine/budget"
 	"countersign/engine/control"
 	"countersign/engine/model"
+	"countersign/engine/module/page"
 	"countersign/store/audit"
 	"countersign/store/health"
 	"countersign/store/refusal"
@@ -18,46 +19,46 @@ import (
 )
 
 func (v *visit) runs() (any, error) {
-	var page struct {
+	var data struct {
 		Runs  []control.Run
 		Older string
 		Chart chart
 	}
-	runs, err := control.RunsBefore(v.DB, v.before(), pageRows+1)
-	page.Runs, page.Older = paged(v, runs, func(r control.Run) int64 { return r.Number })
-	today := text.WallClock(time.Now().In(v.Control.Agents().Zone)) // labelled as UTC, where counting days back is safe
+	runs, err := control.RunsBefore(v.DB, v.Before(), page.Rows+1)
+	data.Runs, data.Older = page.Paged(v.Visit, runs, func(r control.Run) int64 { return r.Number })
+	today := text.WallClock(time.Now().In(v.Settings().Zone)) // labelled as UTC, where counting days back is safe
 	spend, spendErr := budget.Since(v.DB, budget.DayOf(today.AddDate(0, 0, 1-chartDays), today.Location()))
-	page.Chart = newChart(spend, today)
-	return page, errors.Join(err, spendErr)
+	data.Chart = newChart(spend, today)
+	return data, errors.Join(err, spendErr)
 }
 
 func (v *visit) run() (any, error) {
-	var page struct {
+	var data struct {
 		control.RunReport
 		Files   control.RunFiles
 		Journal []model.Message
 	}
 	var err error
-	if page.RunReport, err = control.ReportOnRun(v.DB, v.PathValue("id")); err != nil {
+	if data.RunReport, err = control.ReportOnRun(v.DB, v.PathValue("id")); err != nil {
 		return nil, err
 	}
-	if page.Files, err = v.Control.FilesOf(v.DB, page.Run); err != nil {
+	if data.Files, err = v.Control.FilesOf(v.DB, data.Run); err != nil {
 		return nil, err
 	}
-	page.Journal, err = control.Journal(v.DB, page.Run)
-	return page, err
+	data.Journal, err = control.Journal(v.DB, data.Run)
+	return data, err
 }
 
 func (v *visit) conversations() (any, error) {
-	page := struct {
+	data := struct {
 		Agents   []string
 		Messages []taskboard.Message
 		Older    string
-	}{Agents: v.Control.Agents().IDs()}
-	filter := taskboard.MessageFilter{Agent: v.query("agent"), Other: v.query("with"), Search: v.query("search"), Before: v.before()}
-	messages, err := taskboard.Messages(v.DB, filter, pageRows+1)
-	page.Messages, page.Older = paged(v, messages, func(m taskboard.Message) int64 { return m.ID })
-	return page, err
+	}{Agents: v.Agents().IDs()}
+	filter := taskboard.MessageFilter{Agent: v.Query("agent"), Other: v.Query("with"), Search: v.Query("search"), Before: v.Before()}
+	messages, err := taskboard.Messages(v.DB, filter, page.Rows+1)
+	data.Messages, data.Older = page.Paged(v.Visit, messages, func(m taskboard.Message) int64 { return m.ID })
+	return data, err
 }
 
 type auditRow struct {
@@ -66,29 +67,29 @@ type auditRow struct {
 }
 
 func (v *visit) audit() (any, error) {
-	var page struct {
+	var data struct {
 		Actors, Actions []string
 		Rows            []auditRow
 		Older           string
 	}
-	filter := audit.Filter{Actor: v.query("actor"), Action: v.query("action"), Subject: v.query("subject"), Before: v.before()}
-	if typed := v.query("until"); typed != "" {
+	filter := audit.Filter{Actor: v.Query("actor"), Action: v.Query("action"), Subject: v.Query("subject"), Before: v.Before()}
+	if typed := v.Query("until"); typed != "" {
 		day, err := time.Parse(time.DateOnly, typed)
 		if err != nil {
 			return nil, refusal.Errorf("write the day like 2027-01-05")
 		}
-		filter.Until = text.FirstInstantAt(day.AddDate(0, 0, 1), v.Control.Agents().Zone)
+		filter.Until = text.FirstInstantAt(day.AddDate(0, 0, 1), v.Settings().Zone)
 	}
-	entries, next, err := audit.Search(v.DB, filter, pageRows)
+	entries, next, err := audit.Search(v.DB, filter, page.Rows)
 	if err != nil {
 		return nil, err
 	}
 	for _, e := range entries {
-		page.Rows = append(page.Rows, auditRow{e, detailFacts(e.Detail)})
+		data.Rows = append(data.Rows, auditRow{e, detailFacts(e.Detail)})
 	}
-	page.Older = v.older(next)
-	page.Actors, page.Actions, err = audit.Kinds(v.DB)
-	return page, err
+	data.Older = v.Older(next)
+	data.Actors, data.Actions, err = audit.Kinds(v.DB)
+	return data, err
 }
 
 func detailFacts(detail json.RawMessage) []control.Fact {
@@ -110,7 +111,7 @@ func detailFacts(detail json.RawMessage) []control.Fact {
 }
 
 func (v *visit) doctor() (any, error) {
-	findings := v.Doctor(v.Context())
+	findings := v.server.Doctor(v.Context())
 	order := map[health.Status]int{health.Fail: 0, health.Warn: 1, health.OK: 2}
 	slices.SortStableFunc(findings, func(a, b health.Result) int { return order[a.Status] - order[b.Status] })
 	return findings, nil

@@ -17,6 +17,7 @@ import (
 
 	"countersign/channel/markup"
 	"countersign/engine/control"
+	"countersign/engine/module/page"
 	"countersign/store/refusal"
 	"countersign/store/scrub"
 	"countersign/store/text"
@@ -29,8 +30,8 @@ var (
 	templateFiles embed.FS
 )
 
-func parseTemplates(secrets *scrub.Scrubber) *template.Template {
-	return maskOutput(template.Must(template.New("").Funcs(template.FuncMap{
+func parseTemplates(secrets *scrub.Scrubber, modules []page.Pages) *template.Template {
+	all := template.Must(template.New("").Funcs(template.FuncMap{
 		"mask": masker(secrets), "literal": func(v any) literal { return literal(fmt.Sprint(v)) },
 		"visible": maskedFirst(secrets, markup.Visible), "sentence": maskedFirst(secrets, text.Sentence),
 		"pieces": maskedFirst(secrets, pieces), "linked": maskedFirst(secrets, linked), "diffLines": maskedFirst(secrets, diffLines),
@@ -41,7 +42,11 @@ func parseTemplates(secrets *scrub.Scrubber) *template.Template {
 		"label": func(v any) literal { return literal(strings.ReplaceAll(fmt.Sprint(v), "_", " ")) },
 		"ago":   func(t time.Time) string { return text.Duration(time.Since(t)) },
 		"until": func(t time.Time) string { return text.Duration(time.Until(t)) },
-	}).ParseFS(templateFiles, "templates/*.html")))
+	}).ParseFS(templateFiles, "templates/*.html"))
+	for _, pages := range modules {
+		template.Must(all.ParseFS(pages.Templates, "templates/*.html"))
+	}
+	return maskOutput(all)
 }
 
 // A note is what came of a form.
@@ -60,6 +65,10 @@ type frame struct {
 	Typed, Query  url.Values
 	Data          any
 
+	// Sections are the tabs of the navigation, and Panels what modules add to this page.
+	Sections []literal
+	Panels   []template.HTML
+
 	root string
 	zone *time.Location
 }
@@ -77,18 +86,20 @@ func inner(f frame, data reflect.Value) frame {
 // Time writes a time in the instance's zone.
 func (f frame) Time(t time.Time) string { return t.In(f.zone).Format("2 Jan 2006 15:04:05") }
 
-// Sections lists the navigation.
-func (frame) Sections() []literal {
-	return []literal{"Now", "Tasks", "Agents", "Memory", "Skills", "Scripts", "Runs", "Conversations", "Audit", "Guard", "Secrets", "Doctor"}
-}
-
 // Path returns a section's address.
 func (frame) Path(section literal) literal {
 	return literal("/" + strings.TrimPrefix(strings.ToLower(string(section)), "now"))
 }
 
 func (s *Server) frame(r *http.Request, by *visitor, title literal) frame {
-	f := frame{Title: title, Query: r.URL.Query(), zone: s.Control.Agents().Zone}
+	f := frame{Title: title, Query: r.URL.Query(), zone: s.Settings().Zone}
+	f.Sections = []literal{"Now", "Tasks", "Agents"}
+	for _, pages := range s.pages {
+		if pages.Tab != "" {
+			f.Sections = append(f.Sections, literal(pages.Tab))
+		}
+	}
+	f.Sections = append(f.Sections, "Runs", "Conversations", "Audit", "Guard", "Secrets", "Doctor")
 	first, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	f.Section = literal("/" + first)
 	if by == nil {
@@ -108,16 +119,36 @@ func (s *Server) frame(r *http.Request, by *visitor, title literal) frame {
 	return f
 }
 
+// renderPanels returns the modules' panels for the page with that template.
+func (s *Server) renderPanels(v *visit, on string, f frame) (rendered []template.HTML, err error) {
+	for _, pages := range s.pages {
+		for _, panel := range pages.Panels {
+			if panel.On != on {
+				continue
+			}
+			if f.Data, err = panel.Load(v.Visit); err != nil {
+				return nil, err
+			}
+			var out strings.Builder
+			if err := s.templates().ExecuteTemplate(&out, panel.Template+".html", f); err != nil {
+				return nil, err
+			}
+			rendered = append(rendered, template.HTML(out.String())) // its own template has escaped and masked it
+		}
+	}
+	return rendered, nil
+}
+
 func (s *Server) render(w http.ResponseWriter, status int, name string, f frame) {
-	var page strings.Builder
-	if err := s.templates().ExecuteTemplate(&page, name+".html", f); err != nil {
+	var out strings.Builder
+	if err := s.templates().ExecuteTemplate(&out, name+".html", f); err != nil {
 		slog.Error("a page could not be rendered", "page", name, "error", err)
 		http.Error(w, "This page could not be made. The service's log has the cause.", http.StatusInternalServerError)
 		return
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
-	if _, err := io.WriteString(w, moveLinks(page.String(), f.root)); err != nil {
+	if _, err := io.WriteString(w, moveLinks(out.String(), f.root)); err != nil {
 		slog.Debug("a page was not written", "error", err)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 
 	"countersign/cmd/internal/report"
-	"countersign/engine/control"
 	"countersign/store/audit"
 )
 
@@ -18,8 +17,8 @@ func (v *visit) report(w http.ResponseWriter) {
 		_ = json.Unmarshal(rows[0].Detail, &started) // a report is wanted most when something cannot be read
 	}
 	text := report.Source{
-		Version: started.Version, Home: filepath.Dir(v.Control.Agents().Dir), Secrets: v.DB.Secrets, DB: v.DB, Findings: v.Doctor(v.Context()),
-		Status: func() (control.Status, error) { return v.Control.Status(v.DB, true) },
+		Version: started.Version, Home: filepath.Dir(v.Agents().Dir), Secrets: v.DB.Secrets, DB: v.DB, Findings: v.server.Doctor(v.Context()),
+		Host: v.Host, Running: true,
 	}.Text()
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.Header().Set("Content-Disposition", `inline; filename="countersign-report.txt"`)

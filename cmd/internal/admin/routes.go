@@ -1,80 +1,79 @@
 package admin
 
 import (
-	"math"
 	"net/http"
-	"strconv"
-	"strings"
 
+	"countersign/engine/module/page"
 	"countersign/store/refusal"
 )
 
-const pageRows = 50
-
+// routePages routes the core's pages and forms, and then the modules'.
 func (s *Server) routePages(mux *http.ServeMux) {
-	for pattern, p := range map[string]struct {
-		template string
-		title    literal
-		load     func(*visit) (any, error)
-	}{
-		"GET /{$}":            {"now", "Now", (*visit).now},
-		"GET /proposals/{id}": {"proposal", "Proposal", (*visit).proposal},
-		"GET /tasks":          {"tasks", "Tasks", (*visit).tasks},
-		"GET /tasks/{id}":     {"task", "Task", (*visit).task},
-		"GET /agents":         {"agents", "Agents", (*visit).agents},
-		"GET /agents/{id}":    {"agent", "Agent", (*visit).agent},
-		"GET /memory":         {"memory", "Memory", (*visit).memory},
-		"GET /skills":         {"skills", "Skills", (*visit).skills},
-		"GET /scripts":        {"scripts", "Scripts", (*visit).scripts},
-		"GET /runs":           {"runs", "Runs", (*visit).runs},
-		"GET /runs/{id}":      {"run", "Run", (*visit).run},
-		"GET /output/{id}":    {"output", "Output", (*visit).output},
-		"GET /conversations":  {"conversations", "Conversations", (*visit).conversations},
-		"GET /audit":          {"audit", "Audit", (*visit).audit},
-		"GET /guard":          {"guard", "Guard", (*visit).guard},
-		"GET /secrets":        {"secrets", "Secrets", (*visit).secrets},
-		"GET /doctor":         {"doctor", "Doctor", (*visit).doctor},
-		"/":                   {"", "", func(*visit) (any, error) { return nil, refusal.Errorf("there is no such page") }},
-	} {
-		mux.Handle(pattern, s.signedIn(func(w http.ResponseWriter, v *visit) {
-			data, err := p.load(v)
-			if err != nil {
-				s.fail(w, v.Request, v.by, err)
-				return
-			}
-			f := s.frame(v.Request, v.by, p.title)
-			f.Data = data
-			s.render(w, http.StatusOK, p.template, f)
-		}))
-	}
+	s.routeView(mux, "/{$}", "now", "Now", (*visit).now)
+	s.routeView(mux, "/proposals/{id}", "proposal", "Proposal", (*visit).proposal)
+	s.routeView(mux, "/tasks", "tasks", "Tasks", (*visit).tasks)
+	s.routeView(mux, "/tasks/{id}", "task", "Task", (*visit).task)
+	s.routeView(mux, "/agents", "agents", "Agents", (*visit).agents)
+	s.routeView(mux, "/runs", "runs", "Runs", (*visit).runs)
+	s.routeView(mux, "/runs/{id}", "run", "Run", (*visit).run)
+	s.routeView(mux, "/output/{id}", "output", "Output", (*visit).output)
+	s.routeView(mux, "/conversations", "conversations", "Conversations", (*visit).conversations)
+	s.routeView(mux, "/audit", "audit", "Audit", (*visit).audit)
+	s.routeView(mux, "/guard", "guard", "Guard", (*visit).guard)
+	s.routeView(mux, "/secrets", "secrets", "Secrets", (*visit).secrets)
+	s.routeView(mux, "/doctor", "doctor", "Doctor", (*visit).doctor)
 	mux.Handle("GET /doctor/report", s.signedIn(func(w http.ResponseWriter, v *visit) { v.report(w) }))
-	for pattern, change := range map[string]func(*post) (string, error){
-		"POST /proposals/{id}":   (*post).decide,
-		"POST /actions/{id}":     (*post).dismiss,
-		"POST /deliveries/{id}":  (*post).changeDelivery,
-		"POST /tasks":            (*post).delegate,
-		"POST /tasks/{id}":       (*post).changeTask,
-		"POST /agents":           (*post).pauseOrResume,
-		"POST /agents/{id}":      (*post).changeAgent,
-		"POST /memory":           (*post).changeMemory,
-		"POST /skills":           (*post).removeSkill,
-		"POST /scripts":          (*post).changeScript,
-		"POST /grants/{id}":      (*post).revoke,
-		"POST /quarantines/{id}": (*post).liftQuarantine,
-		"POST /marks/{id}":       (*post).clearMark,
-		"POST /undo":             (*post).undo,
-		"POST /secrets":          (*post).changeSecret,
-		"POST /signout":          (*post).signOut,
-	} {
-		mux.Handle(pattern, s.signedIn(func(w http.ResponseWriter, v *visit) { (&post{visit: v}).serve(w, change) }))
+	mux.Handle("/", s.signedIn(func(w http.ResponseWriter, v *visit) {
+		s.fail(w, v.Request, v.by, refusal.Errorf("there is no such page"))
+	}))
+	s.routeForm(mux, "/proposals/{id}", (*post).decide)
+	s.routeForm(mux, "/actions/{id}", (*post).dismiss)
+	s.routeForm(mux, "/deliveries/{id}", (*post).changeDelivery)
+	s.routeForm(mux, "/tasks", (*post).delegate)
+	s.routeForm(mux, "/tasks/{id}", (*post).changeTask)
+	s.routeForm(mux, "/agents", (*post).pauseOrResume)
+	s.routeForm(mux, "/grants/{id}", (*post).revoke)
+	s.routeForm(mux, "/quarantines/{id}", (*post).liftQuarantine)
+	s.routeForm(mux, "/marks/{id}", (*post).clearMark)
+	s.routeForm(mux, "/undo", (*post).undo)
+	s.routeForm(mux, "/secrets", (*post).changeSecret)
+	s.routeForm(mux, "/signout", (*post).signOut)
+	for _, pages := range s.pages {
+		for _, view := range pages.Views {
+			s.routeView(mux, view.Path, view.Template, literal(view.Title), func(v *visit) (any, error) { return view.Load(v.Visit) })
+		}
+		for path, handle := range pages.Forms {
+			s.routeForm(mux, path, func(p *post) (string, error) { return handle(p.Visit, &p.Form) })
+		}
 	}
 }
 
-// A visit is a request from someone who is signed in.
+func (s *Server) routeView(mux *http.ServeMux, path, name string, title literal, load func(*visit) (any, error)) {
+	mux.Handle("GET "+path, s.signedIn(func(w http.ResponseWriter, v *visit) {
+		data, err := load(v)
+		if err != nil {
+			s.fail(w, v.Request, v.by, err)
+			return
+		}
+		f := s.frame(v.Request, v.by, title)
+		if f.Panels, err = s.renderPanels(v, name, f); err != nil {
+			s.fail(w, v.Request, v.by, err)
+			return
+		}
+		f.Data = data
+		s.render(w, http.StatusOK, name, f)
+	}))
+}
+
+func (s *Server) routeForm(mux *http.ServeMux, path string, change func(*post) (string, error)) {
+	mux.Handle("POST "+path, s.signedIn(func(w http.ResponseWriter, v *visit) { (&post{visit: v}).serve(w, change) }))
+}
+
+// A visit is a [page.Visit] with the session that only the core's pages need.
 type visit struct {
-	*Server
-	*http.Request
-	by *visitor
+	*page.Visit
+	server *Server
+	by     *visitor
 }
 
 func (s *Server) signedIn(serve func(http.ResponseWriter, *visit)) http.Handler {
@@ -85,41 +84,7 @@ func (s *Server) signedIn(serve func(http.ResponseWriter, *visit)) http.Handler 
 		case by == nil:
 			s.render(w, http.StatusUnauthorized, "signin", frame{Title: "Sign in", Session: "none"})
 		default:
-			serve(w, &visit{Server: s, Request: r, by: by})
+			serve(w, &visit{Visit: &page.Visit{Host: s.Host, Request: r, By: by.Actor}, server: s, by: by})
 		}
 	})
-}
-
-func (v *visit) query(name string) string { return strings.TrimSpace(v.URL.Query().Get(name)) }
-
-// before is where a paged list goes on.
-func (v *visit) before() int64 {
-	before, err := strconv.ParseInt(v.query("before"), 10, 64)
-	if err != nil || before <= 0 {
-		return math.MaxInt64
-	}
-	return before
-}
-
-// older returns the link to the page that goes on below before, or "" if that is 0.
-func (v *visit) older(before int64) string {
-	if before == 0 {
-		return ""
-	}
-	query := v.URL.Query()
-	for _, values := range query {
-		for i, value := range values {
-			values[i] = v.DB.Secrets.Scrub(value)
-		}
-	}
-	query.Set("before", strconv.FormatInt(before, 10))
-	return v.URL.Path + "?" + query.Encode()
-}
-
-// paged cuts rows, of which one more than a page was asked for, and returns the link to the rest.
-func paged[T any](v *visit, rows []T, number func(T) int64) ([]T, string) {
-	if len(rows) <= pageRows {
-		return rows, ""
-	}
-	return rows[:pageRows], v.older(number(rows[pageRows-1]))
 }

@@ -13,13 +13,12 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"countersign/channel/relay"
 	"countersign/cmd/internal/api"
-	"countersign/engine/control"
+	"countersign/engine/module"
+	"countersign/engine/module/page"
 	"countersign/store"
 	"countersign/store/health"
 	"countersign/store/text"
-	"countersign/store/vault"
 )
 
 const (
@@ -36,16 +35,15 @@ const (
 
 // A Server serves one home.
 type Server struct {
-	Config  Config
-	DB      *store.DB
-	Control *control.Control
-	Outbox  *relay.Outbox
-	Vault   *vault.Vault
+	Config Config
+	*module.Host
 	// Doctor runs every check.
 	Doctor func(context.Context) []health.Result
 	// Listening is called with the page's address once it can be reached.
 	Listening func(base string)
 
+	// pages are those of the modules.
+	pages []page.Pages
 	// notes holds, by session, what came of the last form until the next page shows it.
 	notes sync.Map
 	// receipts holds each session's last [receipt].
@@ -125,7 +123,10 @@ func (s *Server) listenAndServe(ctx context.Context) error {
 
 // Handler returns every route, behind the checks that all of them share.
 func (s *Server) Handler() http.Handler {
-	s.templates = sync.OnceValue(func() *template.Template { return parseTemplates(s.DB.Secrets) })
+	for _, m := range module.Each[page.Pager](s.Modules) {
+		s.pages = append(s.pages, m.Pages())
+	}
+	s.templates = sync.OnceValue(func() *template.Template { return parseTemplates(s.DB.Secrets, s.pages) })
 	mux := http.NewServeMux()
 	mux.Handle("/api/", api.Handler(s.DB, s.Control))
 	mux.Handle("GET /static/{file}", http.FileServerFS(static))

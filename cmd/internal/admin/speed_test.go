@@ -20,8 +20,10 @@ import (
 	"countersign/cmd/internal/admin"
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
-	"countersign/engine"
 	"countersign/engine/control"
+	"countersign/engine/module"
+	"countersign/engine/modules/agents"
+	"countersign/engine/modules/files"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/scrub"
@@ -44,16 +46,16 @@ const (
 
 // crowdedHome returns a home with a million audit rows, and more than a page of every other list.
 func crowdedHome(b *testing.B) *app.App {
-	home, plugins := config.Home(b.TempDir()), config.Plugins{Toolsets: engine.Toolsets()}
+	home, plugins := config.Home(b.TempDir()), config.Plugins{Modules: module.Set{files.Module{}, agents.Module{}}}
 	require.NoError(b, config.WriteStarterAgent(home))
 	require.NoError(b, os.WriteFile(home.ConfigFile(), []byte("[model]\nname = 'm'\n[people.alice]\nrole = 'approver'\n"), 0o600))
 	c, err := config.Load(home, plugins)
 	require.NoError(b, err)
-	a, err := app.Open(b.Context(), vault.Options{Home: string(home), Backend: vault.File}, scrub.New())
+	a, err := app.Open(b.Context(), vault.Options{Home: string(home), Backend: vault.File}, scrub.New(), plugins.Modules)
 	require.NoError(b, err)
 	b.Cleanup(func() { require.NoError(b, a.Close()) })
 	a.Use(c)
-	by := control.Actor{Stamp: audit.Person("", "cli", "cli")}
+	by := control.Actor{Audit: audit.Person("", "cli", "cli")}
 	require.NoError(b, a.DB.Write(b.Context(), func(tx *store.Tx) error {
 		require.NoError(b, tx.Exec(millionRows, tx.Now))
 		require.NoError(b, a.SyncPeople(tx))
@@ -62,16 +64,16 @@ func crowdedHome(b *testing.B) *app.App {
 		ops, err := names.Assignees("ops")
 		require.NoError(b, err)
 		for range 200 {
-			_, err := a.Control.Delegate(tx, by, taskboard.Spec{Text: "Check the release", Assignees: ops, ReportTo: relay.Address{Person: "alice"}}, nil)
+			_, err := a.Control.Submit(tx, by, control.Work{Task: taskboard.Spec{Text: "Check the release", Assignees: ops, ReportTo: relay.Address{Person: "alice"}}})
 			require.NoError(b, err)
 		}
 		for range 50 {
-			_, err := a.Control.Ask(tx, by.Stamp, "a script", "Deploy build 812?", 0)
+			_, err := a.Control.Ask(tx, by.Audit, "a script", "Deploy build 812?", 0)
 			require.NoError(b, err)
 		}
 		return errors.Join(tx.Exec(manyRuns, tx.Now, 100_000), tx.Exec(manyMessages, tx.Now, 10_000))
 	}))
-	require.NoError(b, a.Vault.Set(b.Context(), by.Stamp, "deploy", "made-up-for-the-benchmark", nil))
+	require.NoError(b, a.Vault.Set(b.Context(), by.Audit, "deploy", "made-up-for-the-benchmark", nil))
 	return a
 }
 
@@ -89,7 +91,7 @@ func BenchmarkRecord(b *testing.B) {
 	for _, days := range []int{7, 90} {
 		b.Run(fmt.Sprint(days, "-days"), func(b *testing.B) {
 			for b.Loop() {
-				report, err := a.Control.ReportOnAgent(a.DB, "ops", days)
+				report, err := agents.ReportOn(a.Host, "ops", days)
 				require.NoError(b, err)
 				require.InEpsilon(b, 3*runs*days/90, report.Record.Calls, 0.01)
 			}
@@ -100,7 +102,7 @@ func BenchmarkRecord(b *testing.B) {
 // BenchmarkPages fails if a page's 95th percentile is over 50 ms.
 func BenchmarkPages(b *testing.B) {
 	a := crowdedHome(b)
-	server := httptest.NewServer((&admin.Server{DB: a.DB, Control: a.Control, Outbox: a.Outbox, Vault: a.Vault}).Handler())
+	server := httptest.NewServer((&admin.Server{Host: a.Host}).Handler())
 	defer server.Close()
 	jar, err := cookiejar.New(nil)
 	require.NoError(b, err)

@@ -5,6 +5,7 @@ import (
 
 	"countersign/channel/relay"
 	"countersign/engine/control"
+	"countersign/engine/module/page"
 	"countersign/store"
 	"countersign/taskboard"
 )
@@ -17,17 +18,17 @@ type tasksPage struct {
 }
 
 func (v *visit) tasks() (any, error) {
-	page := tasksPage{Statuses: []taskboard.Status{
+	data := tasksPage{Statuses: []taskboard.Status{
 		taskboard.Todo, taskboard.InProgress, taskboard.InReview, taskboard.Blocked, taskboard.Done, taskboard.Failed, taskboard.Canceled,
 	}}
-	for _, a := range v.Control.Agents().Agents {
+	for _, a := range v.Agents().Agents {
 		if a.Serves(v.by.Person.Name) && a.Idle() == "" {
-			page.Assignees = append(page.Assignees, a.ID)
+			data.Assignees = append(data.Assignees, a.ID)
 		}
 	}
-	tasks, err := taskboard.Page(v.DB, taskboard.Status(v.query("status")), v.before(), pageRows+1)
-	page.Tasks, page.Older = paged(v, tasks, func(t taskboard.Task) int64 { return t.Number })
-	return page, err
+	tasks, err := taskboard.Page(v.DB, taskboard.Status(v.Query("status")), v.Before(), page.Rows+1)
+	data.Tasks, data.Older = page.Paged(v.Visit, tasks, func(t taskboard.Task) int64 { return t.Number })
+	return data, err
 }
 
 func (v *visit) task() (any, error) {
@@ -36,27 +37,27 @@ func (v *visit) task() (any, error) {
 }
 
 func (p *post) delegate() (done string, err error) {
-	err = p.write(func(tx *store.Tx) error {
+	err = p.Write(func(tx *store.Tx) error {
 		names, err := p.Control.Names(tx)
 		if err != nil {
 			return err
 		}
-		s := taskboard.Spec{Text: p.field("text"), Acceptance: p.field("acceptance"), ReportTo: relay.Address{Person: p.by.Person.Name}}
+		s := taskboard.Spec{Text: p.Field("text"), Acceptance: p.Field("acceptance"), ReportTo: relay.Address{Person: p.by.Person.Name}}
 		var errs [4]error
 		s.Assignees, errs[0] = names.Assignees(p.PostForm["assignee"]...)
-		s.WaitFor, errs[1] = taskboard.ParseWaitFor(cmp.Or(p.field("wait_for"), "all"))
-		if typed := p.field("budget"); typed != "" {
+		s.WaitFor, errs[1] = taskboard.ParseWaitFor(cmp.Or(p.Field("wait_for"), "all"))
+		if typed := p.Field("budget"); typed != "" {
 			s.BudgetNano, errs[2] = taskboard.ParseBudget(typed)
 		}
-		if typed := p.field("report_to"); typed != "" {
+		if typed := p.Field("report_to"); typed != "" {
 			s.ReportTo, errs[3] = names.Address(typed)
 		}
 		if err := cmp.Or(errs[:]...); err != nil {
 			return err
 		}
-		t, err := p.Control.Delegate(tx, p.by.Actor, s, nil)
-		if err == nil {
-			done, p.next = "Task "+t.ID+" is with "+t.Assignee+".", "/tasks/"+t.ID
+		submitted, err := p.Control.Submit(tx, p.By, control.Work{Task: s})
+		if t := submitted.Task; err == nil {
+			done, p.Next = "Task "+t.ID+" is with "+t.Assignee+".", "/tasks/"+t.ID
 		}
 		return err
 	})
@@ -64,9 +65,9 @@ func (p *post) delegate() (done string, err error) {
 }
 
 func (p *post) changeTask() (done string, err error) {
-	id, text, by := p.PathValue("id"), p.field("text"), p.by.Actor
-	err = p.write(func(tx *store.Tx) (err error) {
-		switch p.field("action") {
+	id, text, by := p.PathValue("id"), p.Field("text"), p.By
+	err = p.Write(func(tx *store.Tx) (err error) {
+		switch p.Field("action") {
 		case "cancel":
 			_, err = p.Control.Cancel(tx, by, id)
 		case "reopen":
@@ -74,7 +75,7 @@ func (p *post) changeTask() (done string, err error) {
 		case "done":
 			_, err = p.Control.Done(tx, by, id, text)
 		case "accept", "sendback":
-			_, err = p.Control.Review(tx, by, id, p.field("action") == "accept", text)
+			_, err = p.Control.Review(tx, by, id, p.Field("action") == "accept", text)
 		case "now":
 			var run taskboard.Task
 			run, err = p.Control.RunNow(tx, by, id)
@@ -82,7 +83,7 @@ func (p *post) changeTask() (done string, err error) {
 		case "comment":
 			_, err = p.Control.Comment(tx, by, id, text)
 		default:
-			err = errUnknownAction
+			err = page.ErrUnknownAction
 		}
 		if err != nil {
 			return err

@@ -12,8 +12,8 @@ import (
 // undo takes back the file changes of the run or the earlier undo that the button names.
 func (p *post) undo() (string, error) {
 	var asked control.Undo
-	err := p.write(func(tx *store.Tx) (err error) {
-		asked, err = p.Control.Undo(tx, p.by.Actor, p.field("of"), relay.Address{})
+	err := p.Write(func(tx *store.Tx) (err error) {
+		asked, err = p.Control.Undo(tx, p.By, p.Field("of"), relay.Address{})
 		return err
 	})
 	if err != nil {

@@ -112,8 +112,8 @@ func (r *request) createTask() (int, any, error) {
 		if err := errors.Join(errs[:]...); err != nil {
 			return "", err
 		}
-		t, err := r.control.DelegateForToken(tx, r.token.stamp(), r.token.Name, s)
-		return t.ID, err
+		submitted, err := r.control.Submit(tx, control.Actor{Audit: r.token.stamp()}, control.Work{Task: s, Token: r.token.Name})
+		return submitted.Task.ID, err
 	})
 	if err != nil {
 		return 0, nil, err

@@ -23,7 +23,7 @@ func (r *running) serveAdmin(ctx context.Context) {
 		serving.Wait()
 		inForce = r.App.Config().Admin
 		server := &admin.Server{
-			Config: inForce, DB: r.DB, Control: r.Control, Outbox: r.Outbox, Vault: r.Vault,
+			Config: inForce, Host: r.Host,
 			Doctor:    func(ctx context.Context) []health.Result { return r.Doctor(ctx, r.App) },
 			Listening: func(base string) { r.Listening(ctx, r.App, base) },
 		}

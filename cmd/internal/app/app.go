@@ -15,10 +15,10 @@ import (
 	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/config"
 	"countersign/engine"
-	"countersign/engine/agent"
 	"countersign/engine/budget"
-	"countersign/engine/control"
+	"countersign/engine/instance"
 	"countersign/engine/model/router"
+	"countersign/engine/module"
 	"countersign/engine/retention"
 	"countersign/store"
 	"countersign/store/audit"
@@ -30,38 +30,42 @@ import (
 //go:embed migrations
 var schema embed.FS
 
-// Schemas is every package's tables.
-var Schemas = []store.Schema{
-	audit.Schema, vault.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, engine.Schema, router.Schema,
-	guard.Schema, budget.Schema, retention.Schema, admin.Schema, api.Schema, schema,
+// Schemas returns the tables of the core and of the modules.
+func Schemas(modules module.Set) []store.Schema {
+	return append([]store.Schema{
+		audit.Schema, vault.Schema, people.Schema, relay.Schema, approvals.Schema, taskboard.Schema, engine.Schema, router.Schema,
+		guard.Schema, budget.Schema, retention.Schema, admin.Schema, api.Schema, schema,
+	}, modules.Schemas()...)
 }
 
 // An App is an open home. It starts no work by itself, so the CLI uses it as it is.
 type App struct {
-	DB      *store.DB
-	Vault   *vault.Vault
-	Outbox  *relay.Outbox
-	Book    *approvals.Service
-	Control *control.Control
-
+	*module.Host
 	config atomic.Pointer[config.Config]
 }
 
-// Open opens the database of the home that the options name. Until [App.Use] has been
-// called, only DB and Vault work.
-func Open(ctx context.Context, o vault.Options, secrets *scrub.Scrubber) (*App, error) {
+// New returns the app of an open database. Until [App.Use] has been called, only DB and Vault work.
+func New(db *store.DB, v *vault.Vault, modules module.Set) *App {
+	a := &App{}
+	outbox := relay.NewOutbox(func() relay.Config { return a.Config().Delivery })
+	a.Host = module.NewHost(module.Host{
+		DB: db, Vault: v, Outbox: outbox, Modules: modules,
+		Approvals: approvals.NewService(outbox, func() approvals.Config { return a.Config().Approvals }),
+		Settings:  func() *instance.Settings { return a.Config().Instance },
+	})
+	return a
+}
+
+// Open is [New] for the home that the options name, whose database it creates or migrates.
+func Open(ctx context.Context, o vault.Options, secrets *scrub.Scrubber, modules module.Set) (*App, error) {
 	if err := backup.Whole(o.Home); err != nil {
 		return nil, err
 	}
-	db, err := store.Open(ctx, config.Home(o.Home).Database(), secrets, Schemas...)
+	db, err := store.Open(ctx, config.Home(o.Home).Database(), secrets, Schemas(modules)...)
 	if err != nil {
 		return nil, err
 	}
-	a := &App{DB: db, Vault: vault.New(db, o)}
-	a.Outbox = relay.NewOutbox(func() relay.Config { return a.Config().Delivery })
-	a.Book = approvals.NewService(a.Outbox, func() approvals.Config { return a.Config().Approvals })
-	a.Control = control.New(a.Outbox, a.Book, a.registry)
-	return a, nil
+	return New(db, vault.New(db, o), modules), nil
 }
 
 // Use puts settings in force. They must not be changed afterwards.
@@ -69,8 +73,6 @@ func (a *App) Use(c *config.Config) { a.config.Store(c) }
 
 // Config returns the settings in force.
 func (a *App) Config() *config.Config { return a.config.Load() }
-
-func (a *App) registry() *agent.Registry { return a.Config().Registry }
 
 // Resolve reads the credentials of c, from the vault too.
 func (a *App) Resolve(ctx context.Context, c *config.Config) error {

@@ -79,7 +79,7 @@ func (r *running) withdrawAbandoned(tx *store.Tx, path, id string) error {
 		return err
 	}
 	// A script that died before its commit has left an id that may be another proposal's by now.
-	if err == nil && p.Agent == "" && p.Trigger == FromScript {
+	if err == nil && p.Kind() == approvals.Question && p.Trigger == FromScript {
 		if err := r.Control.Unask(tx, audit.System("service"), id); err != nil {
 			return err
 		}

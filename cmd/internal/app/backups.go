@@ -7,6 +7,7 @@ import (
 
 	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/config"
+	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/scrub"
 )
@@ -19,19 +20,19 @@ func (r *running) keepBackups(ctx context.Context) {
 }
 
 // FormatOf returns the format of the database at path, and whether this release would migrate it. It changes nothing.
-func FormatOf(path string) (format int, outdated bool, err error) {
+func FormatOf(path string, modules module.Set) (format int, outdated bool, err error) {
 	db, err := store.OpenReadOnly(path, scrub.New())
 	if err != nil {
 		return 0, false, err
 	}
-	format, outdated, err = store.FormatOf(db, Schemas...)
+	format, outdated, err = store.FormatOf(db, Schemas(modules)...)
 	return format, outdated, errors.Join(err, db.Close())
 }
 
 // RefuseMigration is for a command beside a running service, whose tables must not change under it.
-func RefuseMigration(home config.Home) error {
+func RefuseMigration(home config.Home, modules module.Set) error {
 	// Opening the home reports a database that cannot be read.
-	if has, outdated, _ := FormatOf(home.Database()); has > 0 && outdated {
+	if has, outdated, _ := FormatOf(home.Database(), modules); has > 0 && outdated {
 		return fmt.Errorf("the running service is an older release, with format %d; restart it, which upgrades the database", has)
 	}
 	return nil

@@ -19,6 +19,7 @@ import (
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/demo"
 	"countersign/engine/model/modeltest"
+	"countersign/engine/module"
 	"countersign/engine/tool"
 	"countersign/store/scrub"
 )
@@ -65,10 +66,10 @@ func TestPanicsInAnAdapterAndAToolReachAPersonAndLoseNothing(t *testing.T) {
 	chat, home, server := &buggyAdapter{Fake: channeltest.NewFake()}, config.Home(t.TempDir()), modeltest.NewServer(t)
 	plugins := config.Plugins{
 		Kinds: []channel.Kind{{Name: "chat", Settings: func() channel.Settings { return &buggySettings{chat} }}},
-		Toolsets: []tool.Set{{Name: "files", Tools: []tool.Tool{{
+		Modules: module.Set{module.Tools{{Name: "files", Tools: []tool.Tool{{
 			Name: "file_write", Effect: tool.Write, Schema: []byte(`{"type":"object","additionalProperties":true}`),
 			Run: func(context.Context, tool.Call) (tool.Result, error) { panic("bug in a tool") },
-		}}}},
+		}}}}},
 	}
 	require.NoError(t, os.MkdirAll(home.Path("agents/ops"), 0o700))
 	require.NoError(t, os.WriteFile(home.Path("agents/ops/agent.toml"), []byte(`tools = ["files"]`), 0o600))
@@ -79,7 +80,7 @@ func TestPanicsInAnAdapterAndAToolReachAPersonAndLoseNothing(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() {
-		ended <- Service{Config: c, Plugins: plugins, Secrets: scrub.New(), Model: demo.Model{}}.Run(ctx)
+		ended <- Service{Config: c, Plugins: plugins, Secrets: scrub.New(), FixedModel: demo.Model{}}.Run(ctx)
 	}()
 	defer func() {
 		stop()

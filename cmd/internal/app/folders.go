@@ -41,7 +41,7 @@ func (a *App) FollowFolders(ctx context.Context, c *config.Config, mayWrite func
 // UseKnownAgents is [App.Use] for settings whose registry is to know the agents' former ids.
 func (a *App) UseKnownAgents(c *config.Config) error {
 	known, err := control.Known(a.DB)
-	c.Registry.Former = known.Former
+	c.Instance.Former = known.Former
 	a.Use(c)
 	return err
 }
@@ -57,11 +57,11 @@ func (r *running) identifyAgents(ctx context.Context) (*config.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(known.Folders) == len(c.Registry.Agents) && all(c.Registry.Agents, known.Has) {
-			for _, a := range c.Registry.Agents {
+		if len(known.Folders) == len(c.Instance.Agents) && all(c.Instance.Agents, known.Has) {
+			for _, a := range c.Instance.Agents {
 				*a.Folder = known.Folders[a.ID] // with the key that it may just have been given
 			}
-			c.Registry.Former = known.Former
+			c.Instance.Former = known.Former
 			return c, nil
 		}
 		if c, err = config.Load(c.Home, r.Plugins); err != nil {
@@ -103,12 +103,12 @@ func (r *running) tryToFollow(ctx context.Context) error {
 		}
 		r.modelsBehind = true
 		if len(plan.Moves) > 0 {
-			slog.Info("reloaded", "agents", r.registry().IDs(), "moved", plan.Moves)
+			slog.Info("reloaded", "agents", r.Agents().IDs(), "moved", plan.Moves)
 		}
 	}
 	if r.modelsBehind {
 		// The moved agents stay halted until each has its own model under its new id.
-		if err := r.lineup.Apply(ctx, wanted(r.App.Config())); err != nil {
+		if err := r.router.Apply(ctx, wanted(r.App.Config())); err != nil {
 			return err
 		}
 		r.modelsBehind = false
@@ -137,37 +137,37 @@ func (r *running) follow(tx *store.Tx, before *config.Config) error {
 	if err != nil {
 		return err
 	}
-	next := *before
-	next.Registry = plan.Follow(before.Registry)
-	next.Registry.Former = known.Former
+	next, renamed := *before, *before.Instance
+	renamed.Registry = *plan.Follow(&before.Instance.Registry)
+	renamed.Former, next.Instance = known.Former, &renamed
 	// In here, so that no other transaction sees the new ids with the old registry.
 	r.Use(&next)
-	return saveOutline(tx, &next)
+	return r.saveLastGood(tx, &next)
 }
 
 // keepKnownAgents takes the agents out of a reading that the database has not followed yet, and
 // puts those in force in their place. The rest of the settings need not wait for a rename.
 // It reports whether the reading was ahead in this way.
 func (r *running) keepKnownAgents(c *config.Config) (ahead bool) {
-	inForce := r.registry()
+	inForce := r.Agents()
 	known, err := control.Known(r.DB)
 	if err != nil {
 		slog.Error("the agents' identities cannot be read, so the agents stay as they are", "error", err)
-		c.Registry.Agents, c.Registry.Default, c.Registry.Former = inForce.Agents, inForce.Default, inForce.Former
+		c.Instance.Agents, c.Instance.Default, c.Instance.Former = inForce.Agents, inForce.Default, inForce.Former
 		return true
 	}
-	c.Registry.Former = known.Former
-	read := len(c.Registry.Agents)
-	agents := slices.DeleteFunc(c.Registry.Agents, func(a *agent.Agent) bool { return !known.Has(a) })
-	if c.Registry.Agents = agents; len(agents) == read && read == len(known.Folders) {
+	c.Instance.Former = known.Former
+	read := len(c.Instance.Agents)
+	agents := slices.DeleteFunc(c.Instance.Agents, func(a *agent.Agent) bool { return !known.Has(a) })
+	if c.Instance.Agents = agents; len(agents) == read && read == len(known.Folders) {
 		return false
 	}
 	for _, a := range inForce.Agents {
-		if c.Registry.Get(a.ID) == nil {
+		if c.Instance.Get(a.ID) == nil {
 			agents = append(agents, a)
 		}
 	}
 	slices.SortFunc(agents, func(a, b *agent.Agent) int { return strings.Compare(a.ID, b.ID) })
-	c.Registry.Agents, c.Registry.Default = agents, inForce.Default
+	c.Instance.Agents, c.Instance.Default = agents, inForce.Default
 	return true
 }

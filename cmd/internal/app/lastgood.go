@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 
@@ -9,27 +10,63 @@ import (
 	"countersign/channel/relay"
 	"countersign/cmd/internal/config"
 	"countersign/engine/agent"
+	"countersign/engine/instance"
+	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/text"
 )
 
 // A lastGoodConfig is as much of the settings as the CLI needs, so that it can go on working
 // beside a service that has kept its last good ones.
+//
+// It is stored as JSON, so its names must not change.
 type lastGoodConfig struct {
-	Zone      string
-	Approvals approvals.Config
-	Delivery  relay.Config
-	Registry  agent.Registry `json:"Roster"`
+	Zone      string           `json:"Zone"`
+	Approvals approvals.Config `json:"Approvals"`
+	Delivery  relay.Config     `json:"Delivery"`
+	// Instance has the fields of [instance.Settings], and the table of each [module.LastGood].
+	Instance json.RawMessage `json:"Roster"`
 }
 
-func saveOutline(tx *store.Tx, c *config.Config) error {
-	o := lastGoodConfig{Zone: c.Registry.Zone.String(), Approvals: c.Approvals, Delivery: c.Delivery, Registry: *c.Registry}
-	o.Approvals.Zone, o.Registry.Zone, o.Registry.Agents = nil, nil, nil
-	for _, a := range c.Registry.Agents {
-		o.Registry.Agents = append(o.Registry.Agents, &agent.Agent{ID: a.ID, Dir: a.Dir, Settings: a.Settings, Draft: a.Draft})
+func (a *App) saveLastGood(tx *store.Tx, c *config.Config) error {
+	o, settings := lastGoodConfig{Zone: c.Instance.Zone.String(), Approvals: c.Approvals, Delivery: c.Delivery}, *c.Instance
+	o.Approvals.Zone, settings.Zone, settings.Agents = nil, nil, nil
+	for _, each := range c.Instance.Agents {
+		settings.Agents = append(settings.Agents, &agent.Agent{ID: each.ID, Dir: each.Dir, Settings: each.Settings, Draft: each.Draft})
+	}
+	tables := map[string]any{}
+	for i, m := range module.Each[module.Configurable](a.Modules) {
+		if kept, is := m.(module.LastGood); is {
+			tables[kept.StoredAs()] = settings.Tables[i]
+		}
+	}
+	var err error
+	if o.Instance, err = text.JoinJSON(settings, tables); err != nil {
+		return err
 	}
 	encoded, err := json.Marshal(o)
-	return errors.Join(err, tx.Exec(`INSERT OR REPLACE INTO settings_in_force VALUES (1, ?, '', '')`, tx.ScrubValues(string(encoded))))
+	if err != nil {
+		return err
+	}
+	return tx.Exec(`INSERT OR REPLACE INTO settings_in_force VALUES (1, ?, '', '')`, tx.ScrubValues(string(encoded)))
+}
+
+func (a *App) decodeInstance(stored json.RawMessage) (*instance.Settings, error) {
+	var settings instance.Settings
+	var fields map[string]json.RawMessage
+	if err := cmp.Or(json.Unmarshal(stored, &settings), json.Unmarshal(stored, &fields)); err != nil {
+		return nil, err
+	}
+	for _, m := range module.Each[module.Configurable](a.Modules) {
+		_, table := m.NewConfig()
+		if kept, is := m.(module.LastGood); is && fields[kept.StoredAs()] != nil {
+			if err := json.Unmarshal(fields[kept.StoredAs()], table); err != nil {
+				return nil, err
+			}
+		}
+		settings.Tables = append(settings.Tables, table)
+	}
+	return &settings, nil
 }
 
 func saveRefusal(tx *store.Tx, fingerprint, cause string) error {
@@ -53,14 +90,18 @@ func (a *App) UseLastGood(home config.Home) error {
 	if err != nil {
 		return err
 	}
-	if o.Registry.Zone, err = text.Zone(o.Zone); err != nil {
+	settings, err := a.decodeInstance(o.Instance)
+	if err != nil {
+		return err
+	}
+	if settings.Zone, err = text.Zone(o.Zone); err != nil {
 		return err
 	}
 	everyone, err := people.All(a.DB)
 	if err != nil {
 		return err
 	}
-	o.Approvals.Zone = o.Registry.Zone
-	a.Use(&config.Config{Home: home, People: everyone, Registry: &o.Registry, File: config.File{Approvals: o.Approvals, Delivery: o.Delivery}})
+	o.Approvals.Zone = settings.Zone
+	a.Use(&config.Config{Home: home, People: everyone, Instance: settings, File: config.File{Approvals: o.Approvals, Delivery: o.Delivery}})
 	return nil
 }

@@ -33,7 +33,7 @@ type links struct {
 }
 
 func newLinks(r *running) *links {
-	l := &links{service: r, desk: commands.NewDesk(r.Control, r.Outbox)}
+	l := &links{service: r, desk: commands.NewHandler(r.Host)}
 	l.live.Store(&map[string]*liveLink{})
 	return l
 }

@@ -57,25 +57,35 @@ func (r *running) prepare(ctx context.Context, c *config.Config) (settings, erro
 func wanted(c *config.Config) router.Wanted {
 	// Credential notes the files that it reads, and settings in force must not change.
 	reader := config.Config{Home: c.Home, Vault: c.Vault}
-	return router.Wanted{Model: c.Model, KeyReference: c.KeyReference, Agents: c.Registry.Agents, Registry: c.Registry, Resolve: reader.Credential}
+	return router.Wanted{Model: c.Model, KeyReference: c.KeyReference, Agents: c.Instance.Agents, Settings: c.Instance, Resolve: reader.Credential}
 }
 
 // apply puts all but the channels' own settings in force, or else nothing.
 func (r *running) apply(ctx context.Context, next settings, action string) error {
 	c, before := next.config, r.App.Config()
-	if err := r.lineup.Apply(ctx, wanted(c)); err != nil {
+	if err := r.router.Apply(ctx, wanted(c)); err != nil {
 		return err
 	}
 	defer r.DB.WakeAll()
 	err := r.DB.WriteRetry(ctx, func(tx *store.Tx) error {
 		// In here, so that no other transaction sees the new settings with the old people.
 		r.Use(c)
-		return errors.Join(audit.Append(tx, audit.System("service"), action, "", audit.Detail{"version": r.Version}), r.SyncPeople(tx), saveOutline(tx, c),
-			r.servers.Apply(tx, c.MCP))
+		if err := audit.Append(tx, audit.System("service"), action, "", audit.Detail{"version": r.Version}); err != nil {
+			return err
+		}
+		if err := r.SyncPeople(tx); err != nil {
+			return err
+		}
+		for _, each := range r.connections {
+			if err := each.Apply(tx, c.Instance.Tables); err != nil {
+				return err
+			}
+		}
+		return r.saveLastGood(tx, c)
 	})
 	if err != nil && before != nil {
 		r.Use(before)
-		return errors.Join(err, r.lineup.Apply(ctx, wanted(before)))
+		return errors.Join(err, r.router.Apply(ctx, wanted(before)))
 	}
 	return err
 }
@@ -83,7 +93,8 @@ func (r *running) apply(ctx context.Context, next settings, action string) error
 // same reports whether two readings, with their credentials resolved, say the same.
 func same(a, b *config.Config) bool {
 	// The rest of a registry comes from the file.
-	return a.KeyReference == b.KeyReference && reflect.DeepEqual(a.File, b.File) && reflect.DeepEqual(a.Registry.Agents, b.Registry.Agents) && reflect.DeepEqual(a.People, b.People) &&
+	return a.KeyReference == b.KeyReference && reflect.DeepEqual(a.File, b.File) && reflect.DeepEqual(a.Instance.Tables, b.Instance.Tables) &&
+		reflect.DeepEqual(a.Instance.Agents, b.Instance.Agents) && reflect.DeepEqual(a.People, b.People) &&
 		slices.EqualFunc(a.Channels, b.Channels, func(a, b config.Channel) bool { return reflect.DeepEqual(a.Settings, b.Settings) })
 }
 
@@ -120,7 +131,7 @@ type reloader struct {
 func (r *running) followSettings(ctx context.Context) {
 	l := &reloader{running: r, home: r.App.Config().Home}
 	for last, unsettled := l.look(), true; ; {
-		stirred, settled := r.stirred, (<-chan time.Time)(nil)
+		stirred, settled := r.changed, (<-chan time.Time)(nil)
 		if unsettled {
 			stirred, settled = nil, time.After(settleTime)
 		}
@@ -128,7 +139,7 @@ func (r *running) followSettings(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-r.Reload:
+		case <-r.HangUps:
 			l.reload(ctx, true)
 			continue
 		case outcome := <-r.rereads:
@@ -208,7 +219,7 @@ func (l *reloader) reload(ctx context.Context, asked bool) {
 	default:
 		if err = l.apply(ctx, next, "config.reloaded"); err == nil && ctx.Err() == nil {
 			l.links.replace(next.adapters)
-			slog.Info("reloaded", "agents", c.Registry.IDs(), "channels", c.Delivery.Channels)
+			slog.Info("reloaded", "agents", c.Instance.IDs(), "channels", c.Delivery.Channels)
 		}
 	}
 	if ctx.Err() != nil {

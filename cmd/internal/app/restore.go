@@ -19,7 +19,7 @@ import (
 	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/backup/archive"
 	"countersign/cmd/internal/config"
-	"countersign/engine/agent"
+	"countersign/engine/instance"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/scrub"
@@ -106,7 +106,7 @@ func (o Restore) Run(ctx context.Context) (report []string, err error) {
 func (r *restoring) verify(ctx context.Context, file *os.File) error {
 	magic := make([]byte, len(sqliteMagic))
 	if _, err := io.ReadFull(file, magic); err == nil && string(magic) == sqliteMagic {
-		if has, _, err := FormatOf(r.File); err != nil || has == 0 {
+		if has, _, err := FormatOf(r.File, r.Plugins.Modules); err != nil || has == 0 {
 			return errors.Join(err, errors.New("it is no database that this release can use"))
 		}
 		_, err := config.Load(r.Home, r.Plugins)
@@ -156,7 +156,7 @@ func (r *restoring) prepare(ctx context.Context, stage *backup.Stage) (report []
 			return r.passphrase, nil
 		}
 		return r.askPassphrase()
-	}}, r.Secrets)
+	}}, r.Secrets, r.Plugins.Modules)
 	if err != nil {
 		return nil, err
 	}
@@ -167,7 +167,7 @@ func (r *restoring) prepare(ctx context.Context, stage *backup.Stage) (report []
 		a.Use(c)
 		stage.KeepBackups(r.Home.Path(c.Backup.Dir))
 	} else if a.UseLastGood(files) != nil {
-		a.Use(&config.Config{Home: files, Registry: &agent.Registry{Zone: time.UTC}, File: config.File{Approvals: approvals.DefaultConfig(), Delivery: relay.DefaultConfig()}})
+		a.Use(&config.Config{Home: files, Instance: &instance.Settings{Zone: time.UTC}, File: config.File{Approvals: approvals.DefaultConfig(), Delivery: relay.DefaultConfig()}})
 	}
 	verdict := "The audit is intact."
 	if _, err := audit.Verify(a.DB); err != nil {
@@ -205,7 +205,7 @@ func (r *restoring) settle(tx *store.Tx, a *App, validSettings bool) ([]string, 
 	if len(tokens) > 0 {
 		lines = append(lines, "API tokens that have ended, and must be made anew: "+strings.Join(tokens, ", "))
 	}
-	headline := "Restored from a backup of " + text.Time(r.Made, a.Config().Registry.Zone) + ". What happened after that is not known here."
+	headline := "Restored from a backup of " + text.Time(r.Made, a.Config().Instance.Zone) + ". What happened after that is not known here."
 	const paused = "All agents are paused. Check that these people and grants should still be here, then "
 	var listed []channel.Block
 	for _, line := range lines {

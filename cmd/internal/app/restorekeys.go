@@ -64,7 +64,7 @@ func (r *restoring) chooseRecoveryKey(ctx context.Context, a *App) ([]string, er
 			return nil, err
 		}
 	}
-	return []string{"The recovery key is the one made on " + text.Time(key.CreatedAt, a.Config().Registry.Zone) +
+	return []string{"The recovery key is the one made on " + text.Time(key.CreatedAt, a.Config().Instance.Zone) +
 		". If you no longer have it, run `countersign secret recovery-key --replace`."}, err
 }
 

@@ -13,7 +13,7 @@ import (
 // keepSmall deletes what is too old.
 func (r *running) keepSmall(ctx context.Context) {
 	retention.Pruner{
-		DB: r.DB, Config: func() retention.Config { return r.App.Config().Retention }, Agents: r.registry, Forget: api.Forget,
+		Host: r.Host, Config: func() retention.Config { return r.App.Config().Retention }, Forget: api.Forget,
 		Tell: func(tx *store.Tx, text string) error {
 			return r.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain("⚠️ " + text)})
 		},

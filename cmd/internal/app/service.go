@@ -14,9 +14,9 @@ import (
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/liveness"
 	"countersign/engine"
-	"countersign/engine/mcp"
 	"countersign/engine/model"
 	"countersign/engine/model/router"
+	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/health"
@@ -36,10 +36,10 @@ type Service struct {
 	Supervisor liveness.Supervisor
 	// Passphrase asks for the recovery passphrase, at the start only. It may be nil.
 	Passphrase func() (string, error)
-	// Reload makes the service read its files again, even if they seem unchanged.
-	Reload <-chan os.Signal
-	// Model replaces the configured one, if it is set.
-	Model model.Completer
+	// HangUps make the service read its files again, even if they seem unchanged.
+	HangUps <-chan os.Signal
+	// FixedModel replaces the configured one, if it is set.
+	FixedModel model.Completer
 	// Started is called once the settings are in force, before any work.
 	Started func(context.Context, *App)
 	// Doctor runs every check for the admin page, and Listening is told that page's address.
@@ -53,16 +53,17 @@ type Service struct {
 type running struct {
 	Service
 	*App
-	links   *links
-	lineup  *router.Router
-	servers *mcp.Pool
-	engine  *engine.Engine
+	links  *links
+	router *router.Router
+	// connections are those of the modules.
+	connections []module.Connections
+	engine      *engine.Engine
 	// modelsBehind means that agents have been renamed, and the lineup does not know yet.
 	modelsBehind bool
 	// rereads asks the reloader for a reading now, and gets its outcome.
 	rereads chan chan<- error
-	// stirred tells the reloader that its files may have changed.
-	stirred chan struct{}
+	// changed tells the reloader that its files may have changed.
+	changed chan struct{}
 	// credentialFiles are those that the last reading named.
 	credentialFiles atomic.Pointer[[]string]
 }
@@ -87,15 +88,14 @@ func (s Service) Run(ctx context.Context) (err error) {
 			return "", nil
 		}
 		return s.Passphrase()
-	}}, s.Secrets)
+	}}, s.Secrets, s.Plugins.Modules)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, a.Close()) }()
 
-	r := &running{Service: s, App: a, lineup: router.New(a.DB, a.Outbox), rereads: make(chan chan<- error), stirred: make(chan struct{}, 1)}
+	r := &running{Service: s, App: a, router: router.New(a.DB, a.Outbox), rereads: make(chan chan<- error), changed: make(chan struct{}, 1)}
 	r.links = newLinks(r)
-	r.servers = mcp.New(a.DB, a.Outbox, a.Book, r.registry, func() time.Duration { return a.Config().Delivery.Grace })
 	c, err := r.identifyAgents(ctx)
 	if err != nil {
 		return err
@@ -111,14 +111,12 @@ func (s Service) Run(ctx context.Context) (err error) {
 func (r *running) serve(ctx context.Context, first settings) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	agents, err := engine.New(engine.Parts{
-		DB: r.DB, Outbox: r.Outbox, Book: r.Book, Vault: r.Vault, Toolsets: r.Plugins.Toolsets, Agents: r.registry,
-		TasksDir: first.config.Home.Tasks(), Link: r.links.get, Model: r.model, Servers: r.servers,
-		Reload: func(context.Context) error { return r.reread(ctx) },
-	})
-	if err != nil {
-		return err
+	for _, m := range module.Each[module.Connector](r.Modules) {
+		r.connections = append(r.connections, m.Connect(r.Host))
 	}
+	defer r.closeConnections()
+	r.Model, r.Reload = r.model, func(context.Context) error { return r.reread(ctx) }
+	agents := engine.New(r.Host, r.links.get, r.connections...)
 	r.engine = agents
 	if err := r.apply(ctx, first, "service.started"); err != nil {
 		return err
@@ -127,24 +125,23 @@ func (r *running) serve(ctx context.Context, first settings) error {
 	r.credentialFiles.Store(&c.CredentialFiles)
 	pulse := &liveness.Watchdog{
 		DB: r.DB, Outbox: r.Outbox, Supervisor: r.Supervisor, Marker: c.Home.Path("countersign.alive"), Mend: agents.ClockJumped,
-		Zone: func() *time.Location { return r.registry().Zone }, Heartbeat: func() liveness.Config { return r.App.Config().Heartbeat },
+		Zone: func() *time.Location { return r.Settings().Zone }, Heartbeat: func() liveness.Config { return r.App.Config().Heartbeat },
 	}
 	if err := pulse.Begin(ctx, agents.Leftovers); err != nil {
 		return err
 	}
-	slog.Info("started", "version", r.Version, "home", c.Home, "agents", c.Registry.IDs(), "channels", c.Delivery.Channels)
+	slog.Info("started", "version", r.Version, "home", c.Home, "agents", c.Instance.IDs(), "channels", c.Delivery.Channels)
 	if r.Started != nil {
 		r.Started(ctx, r.App)
 	}
 
-	// Channels and MCP servers outlive the engine, so that its last calls can end and its last words go out.
+	// Channels and the modules' connections outlive the engine, so that its last calls can end and its last words go out.
 	lasting, stopLasting := context.WithCancel(context.WithoutCancel(ctx))
 	var workers, reloader sync.WaitGroup
 	r.links.replace(first.adapters)
 	workers.Go(func() { r.watchHome(lasting) })
 	workers.Go(func() { r.Outbox.Monitor(lasting, r.DB) })
-	workers.Go(func() { r.servers.Run(lasting) })
-	workers.Go(func() { r.lineup.Run(ctx) })
+	workers.Go(func() { r.router.Run(ctx) })
 	workers.Go(func() { r.serveAdmin(ctx) })
 	workers.Go(func() { r.keepBackups(ctx) })
 	workers.Go(func() { r.keepSmall(ctx) })
@@ -152,12 +149,13 @@ func (r *running) serve(ctx context.Context, first settings) error {
 	workers.Go(func() { r.watchPanics(ctx) })
 	workers.Go(func() { pulse.Run(ctx) })
 	reloader.Go(func() { r.followSettings(ctx) })
-	err = agents.Run(ctx)
+	err := agents.Run(ctx)
 	stop() // the engine may have failed by itself
 	reloader.Wait()
 	r.links.replace(nil)
 	stopLasting()
 	workers.Wait()
+	r.closeConnections()
 	if err != nil {
 		return err
 	}
@@ -169,8 +167,15 @@ func (r *running) serve(ctx context.Context, first settings) error {
 }
 
 func (r *running) model(agent string) model.Completer {
-	if r.Model != nil {
-		return r.Model
+	if r.FixedModel != nil {
+		return r.FixedModel
 	}
-	return r.lineup.Model(agent)
+	return r.router.Model(agent)
+}
+
+func (r *running) closeConnections() {
+	for _, each := range r.connections {
+		each.Close()
+	}
+	r.connections = nil
 }

@@ -30,7 +30,7 @@ func (r *running) watchHome(ctx context.Context) {
 			r.DB.WakeAll()
 		}
 		select {
-		case r.stirred <- struct{}{}:
+		case r.changed <- struct{}{}:
 		default:
 		}
 		memory.returnAtRest()

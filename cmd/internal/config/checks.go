@@ -27,9 +27,9 @@ func Inspect(home Home, plugins Plugins) Inspection {
 	if err == nil {
 		c, err = parseTables(home, text, plugins)
 	}
-	against, tablesRead := agent.Context{Toolsets: plugins.Toolsets, Limits: agent.DefaultLimits()}, err == nil
+	against, tablesRead := agent.Context{Toolsets: plugins.Modules.Toolsets(nil, nil), Limits: agent.DefaultLimits()}, err == nil
 	if c != nil {
-		against.Toolsets = c.toolsets(plugins)
+		against.Toolsets = c.toolsets()
 	}
 	if tablesRead {
 		against.People, against.Limits, err = c.names(), c.Limits, c.checkRoutes()
@@ -38,7 +38,7 @@ func Inspect(home Home, plugins Plugins) Inspection {
 	agentsRight := !slices.ContainsFunc(agentFindings, func(f health.Result) bool { return f.Status == health.Fail })
 	if tablesRead {
 		// The default agent may be missing only because it is wrong.
-		if missing := c.setRegistry(agents, plugins); agentsRight {
+		if missing := c.setInstance(agents); agentsRight {
 			err = errors.Join(err, missing)
 		}
 	}

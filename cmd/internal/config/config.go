@@ -22,13 +22,11 @@ import (
 	"countersign/cmd/internal/liveness"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
-	"countersign/engine/mcp"
+	"countersign/engine/instance"
 	"countersign/engine/model"
+	"countersign/engine/module"
 	"countersign/engine/retention"
-	"countersign/engine/runbook"
-	"countersign/engine/search"
 	"countersign/engine/settings"
-	"countersign/engine/tool"
 	"countersign/store/text"
 	"countersign/taskboard"
 	"countersign/taskboard/taskfile"
@@ -41,8 +39,8 @@ var ErrNoConfig = errors.New("there is no configuration")
 
 // Plugins is what a build of the program has been given.
 type Plugins struct {
-	Kinds    []channel.Kind
-	Toolsets []tool.Set
+	Kinds   []channel.Kind
+	Modules module.Set
 }
 
 // File is countersign.toml.
@@ -58,11 +56,7 @@ type File struct {
 	Nudges       taskboard.Nudges      `toml:"nudges"`
 	Rules        []approvals.Condition `toml:"rules"`
 	Budget       budget.Config         `toml:"budget"`
-	Digest       agent.Digest          `toml:"digest"`
 	Admin        admin.Config          `toml:"admin"`
-	Runbooks     runbook.Config        `toml:"runbooks"`
-	Search       search.Config         `toml:"search"`
-	MCP          mcp.Config            `toml:"mcp"`
 	Backup       backup.Config         `toml:"backup"`
 	Heartbeat    liveness.Config       `toml:"heartbeat"`
 	Retention    retention.Config      `toml:"retention"`
@@ -78,7 +72,8 @@ type Config struct {
 	Home     Home
 	Channels []Channel
 	People   []people.Person
-	Registry *agent.Registry
+	// Instance is what the engine and the modules work by.
+	Instance *instance.Settings
 
 	// Vault returns a secret's value. Without it, "secret:" credentials do not resolve.
 	Vault func(name string) (string, error)
@@ -87,7 +82,9 @@ type Config struct {
 	KeyReference    string
 	CredentialFiles []string
 
-	source settings.Table
+	source  settings.Table
+	modules module.Set
+	tables  instance.Tables
 	// readings says how [Config.Resolve] fared with each credential.
 	readings []reading
 }
@@ -131,7 +128,7 @@ func Parse(home Home, text string, plugins Plugins) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(c.checkRoutes(), c.readAgents(plugins)); err != nil {
+	if err := errors.Join(c.checkRoutes(), c.readAgents()); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -143,10 +140,10 @@ func parseTables(home Home, text string, plugins Plugins) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{Home: home, source: source, File: File{
+	c := &Config{Home: home, source: source, modules: plugins.Modules, File: File{
 		Limits: agent.DefaultLimits(), Approvals: approvals.DefaultConfig(), Delivery: relay.DefaultConfig(),
 		Tasks: taskboard.DefaultConfig(), Nudges: taskboard.DefaultNudges(), Admin: admin.DefaultConfig(),
-		Budget: budget.DefaultConfig(), Digest: agent.DefaultDigest(),
+		Budget: budget.DefaultConfig(),
 		Backup: backup.DefaultConfig(), Heartbeat: liveness.DefaultConfig(), Retention: retention.DefaultConfig(),
 	}}
 	for _, kind := range plugins.Kinds {
@@ -155,20 +152,20 @@ func parseTables(home Home, text string, plugins Plugins) (*Config, error) {
 		}
 	}
 	// Each stage builds on the one before, whose mistakes would only echo in it.
-	if err := errors.Join(source.Decode(&c.File), c.readChannels(plugins.Kinds)); err != nil {
+	if err := errors.Join(c.decode(), c.readChannels(plugins.Kinds)); err != nil {
 		return c, err
 	}
-	return c, errors.Join(c.readPeople(), c.readZone(), c.checkTables(plugins))
+	return c, errors.Join(c.readPeople(), c.readZone(), c.checkTables())
 }
 
 // Names returns the agents, people and channels that a task file may refer to.
 func (c *Config) Names() taskboard.Names {
-	return taskboard.Names{Agents: c.Registry.IDs(), Idle: c.Registry.Idle(), People: c.names(), Channels: c.Delivery.Channels}
+	return taskboard.Names{Agents: c.Instance.IDs(), Idle: c.Instance.Idle(), People: c.names(), Channels: c.Delivery.Channels}
 }
 
 // TaskContext returns what a task file is checked against.
 func (c *Config) TaskContext() taskfile.Context {
-	return taskfile.Context{Names: c.Names(), Zone: c.Registry.Zone, DefaultAgent: c.Registry.Default}
+	return taskfile.Context{Names: c.Names(), Zone: c.Instance.Zone, DefaultAgent: c.Instance.Default}
 }
 
 func (c *Config) readZone() (err error) {
@@ -179,11 +176,10 @@ func (c *Config) readZone() (err error) {
 	return c.source.Blame("timezone", err)
 }
 
-func (c *Config) checkTables(plugins Plugins) error {
+func (c *Config) checkTables() error {
 	return errors.Join(
 		c.source.Blame("model", c.Model.Check()),
 		c.checkPrice(),
-		c.source.Blame("search", c.Search.Check(c.Model)),
 		c.source.Blame("backup", c.Backup.Check()),
 		c.source.Blame("heartbeat", c.Heartbeat.Check()),
 		c.source.Blame("retention", c.Retention.Check()),
@@ -192,16 +188,9 @@ func (c *Config) checkTables(plugins Plugins) error {
 		c.source.Blame("admin", c.Admin.Check()),
 		c.source.Blame("budget", c.Budget.Check()),
 		c.source.Blame("approvals", c.Approvals.Check()),
-		c.Runbooks.Check(c.source, c.Home.Path, c.names(), plugins.Toolsets),
-		c.MCP.Check(c.source, c.Home.Path, slices.Concat(plugins.Toolsets, c.Runbooks.Toolsets())),
-		c.Runbooks.CheckPrograms(c.source, c.Home.Path("."), c.MCP.Workspaces()),
-		agent.CheckRules(c.source, c.Rules, c.agentContext(plugins)),
-		agent.CheckPolicy(c.source, c.Policy, c.toolsets(plugins)))
-}
-
-// toolsets returns the program's tools, and those that the file defines.
-func (c *Config) toolsets(plugins Plugins) []tool.Set {
-	return slices.Concat(plugins.Toolsets, c.Runbooks.Toolsets(), c.MCP.Toolsets())
+		c.checkModules(),
+		agent.CheckRules(c.source, c.Rules, c.agentContext()),
+		agent.CheckPolicy(c.source, c.Policy, c.toolsets()))
 }
 
 // checkPrice refuses half a price, whose other half would count as free.
@@ -242,28 +231,30 @@ func (c *Config) checkRoutes() error {
 	return errors.Join(errs...)
 }
 
-func (c *Config) agentContext(plugins Plugins) agent.Context {
-	return agent.Context{Toolsets: c.toolsets(plugins), People: c.names(), Limits: c.Limits}
+func (c *Config) agentContext() agent.Context {
+	return agent.Context{Toolsets: c.toolsets(), People: c.names(), Limits: c.Limits}
 }
 
-func (c *Config) readAgents(plugins Plugins) error {
-	agents, err := agent.LoadAll(c.Home.Agents(), c.agentContext(plugins))
+func (c *Config) readAgents() error {
+	agents, err := agent.LoadAll(c.Home.Agents(), c.agentContext())
 	if err != nil {
 		return err
 	}
-	return c.setRegistry(agents, plugins)
+	return c.setInstance(agents)
 }
 
-func (c *Config) setRegistry(agents []*agent.Agent, plugins Plugins) error {
-	c.Registry = &agent.Registry{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Policy: c.Policy, Zone: c.Approvals.Zone, Tasks: c.Tasks, Nudges: c.Nudges,
-		Rules: c.Rules, Budget: c.Budget, Digest: c.Digest, Runbooks: c.Runbooks, Search: &c.Search, Dir: c.Home.Agents(), Context: c.agentContext(plugins),
+func (c *Config) setInstance(agents []*agent.Agent) error {
+	c.Instance = &instance.Settings{
+		Registry: agent.Registry{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Dir: c.Home.Agents(), Context: c.agentContext()},
+		Policy:   c.Policy, Rules: c.Rules, Budget: c.Budget, Zone: c.Approvals.Zone, Tasks: c.Tasks, Nudges: c.Nudges,
+		Grace: c.Delivery.Grace, TasksDir: c.Home.Tasks(), Tables: c.tables,
 	}
 	if c.DefaultAgent == "" {
-		c.Registry.Default = agent.Sole(agents)
+		c.Instance.Default = agent.Sole(agents)
 	}
-	if c.DefaultAgent != "" && c.Registry.Get(c.Registry.Default) == nil {
+	if c.DefaultAgent != "" && c.Instance.Get(c.Instance.Default) == nil {
 		return c.source.Errorf("default_agent", "names %q, which has no folder in %s%c; %s. After renaming a folder, write its new name here",
-			c.DefaultAgent, c.Home.Agents(), os.PathSeparator, text.Suggest(c.DefaultAgent, c.Registry.IDs()))
+			c.DefaultAgent, c.Home.Agents(), os.PathSeparator, text.Suggest(c.DefaultAgent, c.Instance.IDs()))
 	}
 	return nil
 }

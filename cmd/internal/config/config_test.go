@@ -7,6 +7,20 @@ import (
 	"testing"
 	"time"
 
+	"countersign/engine/module"
+	"countersign/engine/modules/agents"
+	"countersign/engine/modules/digest"
+	"countersign/engine/modules/files"
+	"countersign/engine/modules/mcp"
+	"countersign/engine/modules/memory"
+	"countersign/engine/modules/runbook"
+	"countersign/engine/modules/search"
+	"countersign/engine/modules/security"
+	"countersign/engine/modules/shell"
+	"countersign/engine/modules/skills"
+	"countersign/engine/modules/tasks"
+	"countersign/engine/modules/web"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -16,10 +30,10 @@ import (
 	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/cmd/internal/config"
-	"countersign/engine"
 )
 
-var plugins = config.Plugins{Kinds: []channel.Kind{telegram.Kind, rocketchat.Kind, terminal.Kind}, Toolsets: engine.Toolsets()}
+var plugins = config.Plugins{Kinds: []channel.Kind{telegram.Kind, rocketchat.Kind, terminal.Kind},
+	Modules: module.Set{runbook.Module{}, files.Module{}, web.Module{}, search.Module{}, memory.Module{}, skills.Module{}, tasks.Module{}, shell.Module{}, agents.Module{}, security.Module{}, mcp.Module{}, digest.Module{}}}
 
 // base has five lines, and ends inside a person's table.
 const base = `model.name = "vendor/model"
@@ -69,8 +83,8 @@ Expire_After = "7D"
 `, "\n", "\r\n"))
 	c, err := config.Load(home, plugins)
 	require.NoError(t, err)
-	assert.Equal(t, "Europe/Berlin", c.Registry.Zone.String())
-	assert.Equal(t, "ops", c.Registry.Default)
+	assert.Equal(t, "Europe/Berlin", c.Instance.Zone.String())
+	assert.Equal(t, "ops", c.Instance.Default)
 	assert.Equal(t, "Vendor/Model", c.Model.Name)
 	assert.Equal(t, []people.Person{{Name: "alice", Role: people.Member, Accounts: map[string]string{"work": "7"}}}, c.People)
 	assert.Equal(t, []string{"work"}, c.Approvals.Channels)

@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"countersign/channel"
+	"countersign/engine/module"
 	"countersign/engine/settings"
 	"countersign/store/scrub"
 	"countersign/store/text"
@@ -34,30 +35,32 @@ func (c *Config) Resolve(secrets *scrub.Scrubber) error {
 	if schemeOf(string(c.Model.APIKey)) != "" {
 		c.KeyReference = string(c.Model.APIKey)
 	}
-	errs := []error{
-		c.resolveIn("model", c.source, "model.", &c.Model, secrets), c.resolveIn("search", c.source, "search.", &c.Search, secrets),
-		c.resolveIn("backup", c.source, "backup.", &c.Backup, secrets), c.resolveIn("heartbeat", c.source, "heartbeat.", &c.Heartbeat, secrets),
+	errs := []error{c.resolveIn("model", c.source, "model.", &c.Model, secrets)}
+	for i, table := range c.tables {
+		name, _ := module.Each[module.Configurable](c.modules)[i].NewConfig()
+		errs = append(errs, c.resolveIn(name, c.source, name+".", table, secrets))
 	}
+	errs = append(errs, c.resolveIn("backup", c.source, "backup.", &c.Backup, secrets), c.resolveIn("heartbeat", c.source, "heartbeat.", &c.Heartbeat, secrets))
 	for _, ch := range c.Channels {
 		if ch.Settings != nil { // [Inspect] keeps a channel of an unknown kind
 			errs = append(errs, c.resolveIn("channels."+ch.Name, ch.source, "", ch.Settings, secrets))
 		}
 	}
-	for _, name := range c.MCP.Names() {
-		errs = append(errs, c.resolveServer(name, secrets))
+	resolvers := module.Each[module.Resolver](c.modules)
+	for _, m := range resolvers {
+		errs = append(errs, m.Resolve(c.tables, func(table, key, reference string) (string, error) {
+			return c.read(reading{owner: table, name: key, table: c.source, key: table + "." + key}, reference, secrets)
+		}))
 	}
 	// The home is covered as a whole, but its files may be symlinks out of it.
 	private := append([]string{c.Home.ConfigFile(), c.Home.Database()}, c.CredentialFiles...)
-	if c.MCP.Hide(private); c.Registry != nil {
-		c.Registry.Private = private
+	for _, m := range resolvers {
+		m.Hide(c.tables, private)
+	}
+	if c.Instance != nil {
+		c.Instance.Private = private
 	}
 	return errors.Join(errs...)
-}
-
-func (c *Config) resolveServer(name string, secrets *scrub.Scrubber) error {
-	return c.MCP[name].Resolve(func(key, reference string) (string, error) {
-		return c.read(reading{owner: "mcp." + name, name: key, table: c.source, key: "mcp." + name + "." + key}, reference, secrets)
-	})
 }
 
 func (c *Config) read(r reading, reference string, secrets *scrub.Scrubber) (value string, err error) {

@@ -42,7 +42,7 @@ func TestTheStarterIsValidAndPrivate(t *testing.T) {
 	require.NoError(t, config.WriteStarter(home, config.OpenRouterStarter))
 	c, err := config.Load(home, plugins)
 	require.NoError(t, err)
-	assert.Equal(t, "ops", c.Registry.Default)
+	assert.Equal(t, "ops", c.Instance.Default)
 	require.NoError(t, filepath.Walk(string(home), func(path string, info fs.FileInfo, err error) error {
 		require.NoError(t, err)
 		assert.Zero(t, info.Mode().Perm()&0o077, path)

@@ -15,6 +15,7 @@ import (
 
 	"countersign/cmd/internal/config"
 	"countersign/engine/agent"
+	"countersign/engine/module"
 	"countersign/engine/settings"
 )
 
@@ -43,6 +44,13 @@ func TestTheReferenceHasEverySettingAndNoOther(t *testing.T) {
 	}
 	reference := read("configuration.md")
 	paths := slices.Concat(keysOf(reflect.TypeFor[config.File]()), keysOf(reflect.TypeFor[agent.Settings]()))
+	for _, m := range module.Each[module.Configurable](plugins.Modules) {
+		name, table := m.NewConfig()
+		paths = append(paths, name)
+		for _, key := range keysOf(reflect.TypeOf(table)) {
+			paths = append(paths, name+"."+key)
+		}
+	}
 	for _, kind := range plugins.Kinds {
 		for _, key := range keysOf(reflect.TypeOf(kind.Settings())) {
 			paths = append(paths, "channels."+key)

@@ -18,7 +18,7 @@ import (
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
 	"countersign/engine/agent"
-	"countersign/engine/checks"
+	"countersign/engine/control"
 	"countersign/engine/model/router"
 	"countersign/store"
 	"countersign/store/audit"
@@ -26,7 +26,6 @@ import (
 	"countersign/store/scrub"
 	"countersign/store/vault"
 	"countersign/taskboard"
-	"countersign/taskboard/taskfile"
 )
 
 // Options say what to examine.
@@ -72,8 +71,8 @@ func AtStart(a *app.App) []health.Result {
 	everyone, err := people.All(a.DB)
 	findings := slices.Concat(
 		modeChecks(c, a.Vault), store.DiskChecks(string(c.Home)), c.CredentialChecks(false), a.Vault.Warnings(),
-		agent.Checks(c.Home.Agents(), c.Registry.Agents), c.Runbooks.Checks(), peopleChecks(c, everyone, err),
-		checks.Pauses(a.DB), relay.DeliveryChecks(a.DB))
+		agent.Checks(c.Home.Agents(), c.Instance.Agents), quickChecks(a.Modules, c.Instance), peopleChecks(c, everyone, err),
+		control.HoldChecks(a.DB), relay.DeliveryChecks(a.DB))
 	return slices.DeleteFunc(findings, func(f health.Result) bool { return f.Status == health.OK })
 }
 
@@ -120,7 +119,7 @@ func (e *exam) openDatabase(ctx context.Context) {
 		e.database = []health.Result{health.Failure("database", err.Error(), "Check the home's path, owner and mode.")}
 	default:
 		var usable bool
-		if e.database, usable = e.db.Checks(ctx, app.Schemas...); !usable {
+		if e.database, usable = e.db.Checks(ctx, app.Schemas(e.Plugins.Modules)...); !usable {
 			e.close()
 		}
 	}
@@ -145,8 +144,8 @@ func (e *exam) all(ctx context.Context) []health.Result {
 		e.service(), e.restoring(), e.listener(), e.Findings, e.Config.CredentialChecks(e.App == nil && e.running()), e.paths(), store.DiskChecks(string(e.Home)),
 		e.database, vaultFindings, e.taskFiles(), e.records())
 	if e.Valid {
-		findings = slices.Concat(findings, e.Config.Runbooks.Checks(), checks.Agents(e.Config.Registry), checks.Skills(e.Config.Registry), checks.Sandboxes(ctx, e.Config.Registry),
-			e.connections(ctx), e.models(ctx), e.servers(ctx), e.backups(), e.heartbeat(), e.growth())
+		findings = slices.Concat(findings, quickChecks(e.Plugins.Modules, e.Config.Instance), control.AgentChecks(&e.Config.Instance.Registry), e.moduleChecks(ctx),
+			e.connections(ctx), e.models(ctx), e.moduleProbes(ctx), e.backups(), e.heartbeat(), e.growth())
 	} else {
 		// A misspelt address would send a credential to the default one.
 		e.skipped = append(e.skipped, "the approvers, channels and model, for want of a valid configuration")
@@ -205,21 +204,6 @@ func (e *exam) readCredentials(ctx context.Context) (findings []health.Result) {
 	return findings
 }
 
-func (e *exam) taskFiles() []health.Result {
-	against := taskfile.Context{AnyNames: true}
-	if e.Whole {
-		against = e.Config.TaskContext()
-	}
-	var seen []taskboard.FileState
-	if e.db != nil && e.running() {
-		var err error
-		if seen, err = taskboard.Files(e.db); err != nil {
-			e.skipped = append(e.skipped, "what the service made of the task files: "+err.Error())
-		}
-	}
-	return checks.TaskFiles(e.Home.Tasks(), against, seen)
-}
-
 // records checks what the database holds.
 func (e *exam) records() []health.Result {
 	if e.db == nil {
@@ -229,12 +213,12 @@ func (e *exam) records() []health.Result {
 		return nil
 	}
 	running := e.running()
-	findings := slices.Concat(audit.Checks(e.db), taskboard.Checks(e.db, e.running), checks.Calls(e.db, running),
-		approvals.Checks(e.db, running), relay.DeliveryChecks(e.db), checks.Pauses(e.db))
+	findings := slices.Concat(audit.Checks(e.db), taskboard.Checks(e.db, e.running), control.CallChecks(e.db, running),
+		approvals.Checks(e.db, running), relay.DeliveryChecks(e.db), control.HoldChecks(e.db))
 	if e.Valid {
 		return slices.Concat(findings, outbox(e.Config).HealthChecks(e.db, running), e.wanted().Checks(e.db))
 	}
-	if last := (&app.App{DB: e.db}); last.UseLastGood(e.Home) == nil {
+	if last := app.New(e.db, e.vault, e.Plugins.Modules); last.UseLastGood(e.Home) == nil {
 		findings = append(findings, outbox(last.Config()).HealthChecks(e.db, running)...)
 	}
 	return findings
@@ -245,7 +229,7 @@ func outbox(c *config.Config) *relay.Outbox {
 }
 
 func (e *exam) wanted() router.Wanted {
-	return router.Wanted{Model: e.Config.Model, Agents: e.Config.Registry.Agents}
+	return router.Wanted{Model: e.Config.Model, Agents: e.Config.Instance.Agents}
 }
 
 func peopleChecks(c *config.Config, everyone []people.Person, unread error) []health.Result {
@@ -254,7 +238,7 @@ func peopleChecks(c *config.Config, everyone []people.Person, unread error) []he
 	}
 	policies := []approvals.Policy{c.Policy}
 	unmet := approvals.UnmetRules(everyone, "countersign.toml", c.Rules)
-	for _, a := range c.Registry.Agents {
+	for _, a := range c.Instance.Agents {
 		policies = append(policies, a.Policy)
 		unmet = append(unmet, approvals.UnmetRules(everyone, a.ID+"'s agent.toml", a.Rules)...)
 	}

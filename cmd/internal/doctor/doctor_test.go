@@ -26,7 +26,7 @@ func open(t testing.TB) doctor.Options {
 	require.NoError(t, os.WriteFile(o.Home.ConfigFile(), []byte(text), 0o600))
 	c, err := config.Load(o.Home, o.Plugins)
 	require.NoError(t, err)
-	o.App, err = app.Open(t.Context(), vault.Options{Home: string(o.Home), Backend: vault.File}, o.Secrets)
+	o.App, err = app.Open(t.Context(), vault.Options{Home: string(o.Home), Backend: vault.File}, o.Secrets, nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, o.App.Close()) })
 	require.NoError(t, o.App.Vault.Set(t.Context(), o.By, "model", server.Key, nil))

@@ -12,7 +12,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/cmd/internal/config"
-	"countersign/engine/checks"
+	"countersign/engine/control"
 	"countersign/store/health"
 )
 
@@ -28,20 +28,17 @@ func (e *exam) connections(ctx context.Context) []health.Result {
 	if e.db != nil {
 		everyone, unread = people.Preview(e.db, c.People)
 	}
-	answers := make([][]health.Result, len(c.Channels)+2)
+	answers := make([][]health.Result, len(c.Channels)+1)
 	var requests sync.WaitGroup
 	ask := func(i int, table string, check func() []health.Result) {
-		if c.Resolved(table) {
+		if e.hasCredentials(table) {
 			requests.Go(func() { answers[i] = check() })
-		} else {
-			e.skipped = append(e.skipped, "the server of ["+table+"], for want of its credential")
 		}
 	}
 	for i, ch := range c.Channels {
 		ask(i, "channels."+ch.Name, func() []health.Result { return e.probe(ctx, ch, everyone) })
 	}
 	ask(len(c.Channels), "model", func() []health.Result { return e.wanted().ServerChecks(ctx) })
-	ask(len(c.Channels)+1, "search", func() []health.Result { return checks.Search(ctx, c.Search) })
 	requests.Wait()
 	if e.db == nil && !e.absent { // an account may have been paired
 		return slices.Concat(answers...)
@@ -55,7 +52,7 @@ func (e *exam) models(ctx context.Context) []health.Result {
 	case e.Probe && e.Config.Resolved("model"):
 		return e.wanted().ProbeChecks(ctx, e.Secrets.Scrub)
 	case e.db != nil:
-		return checks.LastRuns(e.db, e.Config.Registry.Agents)
+		return control.LastRunChecks(e.db, e.Config.Instance.Agents)
 	}
 	return nil
 }
@@ -67,4 +64,13 @@ func (e *exam) probe(ctx context.Context, ch config.Channel, everyone []people.P
 		return []health.Result{health.Failure("channel:"+ch.Name, err.Error(), "Correct [channels."+ch.Name+"], or its credential.")}
 	}
 	return outbox(e.Config).ProbeChecks(ctx, e.db, ch.Name, adapter, everyone)
+}
+
+// hasCredentials reports whether a table's credentials were read, and otherwise lists its server as skipped.
+func (e *exam) hasCredentials(table string) bool {
+	resolved := e.Config.Resolved(table)
+	if !resolved {
+		e.skipped = append(e.skipped, "the server of ["+table+"], for want of its credential")
+	}
+	return resolved
 }

@@ -29,7 +29,7 @@ func repair(ctx context.Context, o Options) []health.Result {
 		done, err = repairRecords(ctx, o, o.App.DB, done)
 	default:
 		var db *store.DB
-		if db, err = store.Open(ctx, o.Home.Database(), o.Secrets, app.Schemas...); err == nil {
+		if db, err = store.Open(ctx, o.Home.Database(), o.Secrets, app.Schemas(o.Plugins.Modules)...); err == nil {
 			done, err = repairRecords(ctx, o, db, done)
 			err = errors.Join(err, db.Close())
 		}

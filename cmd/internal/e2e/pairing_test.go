@@ -17,7 +17,7 @@ import (
 
 // pairingCodes returns two codes for a person, as `countersign pair` makes them.
 func (in *instance) pairingCodes(name string) (codes []string) {
-	db, err := store.Open(in.t.Context(), in.path("countersign.db"), scrub.New(), app.Schemas...)
+	db, err := store.Open(in.t.Context(), in.path("countersign.db"), scrub.New(), app.Schemas(nil)...)
 	require.NoError(in.t, err)
 	defer db.Close()
 	storetest.Write(in.t, db, func(tx *store.Tx) (err error) {

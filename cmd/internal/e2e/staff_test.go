@@ -9,6 +9,7 @@ import (
 	"countersign/engine/control"
 	"countersign/engine/model"
 	"countersign/engine/model/modeltest"
+	"countersign/engine/modules/agents"
 )
 
 // asScribe answers probes, and for the agent scribe. It leaves other requests to next.
@@ -69,7 +70,7 @@ func TestAnOperatorAddsTriesAndActivatesAnAgent(t *testing.T) {
 	waitFor(t, "the activation", func() bool { return cliJSON[[]control.AgentStatus](in, "agent", "list")[1].State == "active" })
 
 	in.cli("task", "add", "scribe", "note this")
-	waitFor(t, "its run", func() bool { return cliJSON[control.AgentReport](in, "agent", "show", "scribe").Record.Runs == 1 })
+	waitFor(t, "its run", func() bool { return cliJSON[agents.Report](in, "agent", "show", "scribe").Record.Runs == 1 })
 	for _, shown := range []string{in.cli("agent", "show", "scribe"), page.get("/agents/scribe").body} {
 		assert.Contains(t, shown, "0 of 1 (0%)")
 		assert.Contains(t, shown, "would have written")

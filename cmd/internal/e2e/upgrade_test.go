@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"testing"
 	"testing/fstest"
@@ -63,7 +62,7 @@ func migrate(path, script string) error {
 		return err
 	}
 	later[fmt.Sprintf("migrations/%04d_later.sql", len(files)+1)] = &fstest.MapFile{Data: []byte(script)}
-	schemas := slices.Clone(app.Schemas)
+	schemas := app.Schemas(nil)
 	schemas[0] = later
 	db, err := store.Open(context.Background(), path, scrub.New(), schemas...)
 	if err != nil {
@@ -95,7 +94,7 @@ func TestWriteFixture(t *testing.T) {
 	assert.Len(t, cliJSON[[]task](in, "task", "list"), fixtureJobs+1)
 
 	// A later test must not fall back to this one's model server, whose port may be another's by then.
-	db, err := store.Open(t.Context(), in.path("countersign.db"), scrub.New(), app.Schemas...)
+	db, err := store.Open(t.Context(), in.path("countersign.db"), scrub.New(), app.Schemas(nil)...)
 	require.NoError(t, err)
 	storetest.Write(t, db, func(tx *store.Tx) error { return tx.Exec(`DELETE FROM agent_models`) })
 	require.NoError(t, db.Close())
@@ -165,16 +164,18 @@ func TestEveryFormatsHomeAndBackupStillWork(t *testing.T) {
 // A fixture that opens may still lack a table, if a migration was edited instead of added.
 func TestTheFixtureHasTheTablesOfANewHome(t *testing.T) {
 	in := newInstance(t)
-	in.unpackFixture(store.Format)
-	fixture, err := store.OpenReadOnly(in.path("countersign.db"), scrub.New())
-	require.NoError(t, err)
-	defer fixture.Close()
-	tables := func(db *store.DB) []string {
+	tables := func() []string {
+		db, err := store.OpenReadOnly(in.path("countersign.db"), scrub.New())
+		require.NoError(t, err)
+		defer db.Close()
 		all, err := store.Values[string](db, `SELECT sql FROM sqlite_schema WHERE sql IS NOT NULL ORDER BY name`)
 		require.NoError(t, err)
 		return all
 	}
-	assert.Equal(t, tables(storetest.Open(t, app.Schemas...)), tables(fixture), "see docs/internals/testing.md")
+	in.cli("grants", "list") // makes the database
+	fresh := tables()
+	in.unpackFixture(store.Format)
+	assert.Equal(t, fresh, tables(), "see docs/internals/testing.md")
 }
 
 func TestAKillInMidMigrationLosesNothingAndLeavesACopy(t *testing.T) {
@@ -188,7 +189,7 @@ func TestAKillInMidMigrationLosesNothingAndLeavesACopy(t *testing.T) {
 	require.ErrorContains(t, err, "killed", string(out))
 	assert.Greater(t, len(in.readFile("countersign.db-wal")), 1<<20, "the migration had begun to write")
 	assert.FileExists(t, kept)
-	interrupted, _, err := app.FormatOf(database)
+	interrupted, _, err := app.FormatOf(database, nil)
 	require.NoError(t, err)
 	assert.Equal(t, format, interrupted)
 
@@ -232,7 +233,7 @@ func TestAMigratedHomeHasAFormatThatTheFirstReleaseRefuses(t *testing.T) {
 	in := newInstance(t)
 	in.unpackFixture(1)
 	in.holdsFixture()
-	format, outdated, err := app.FormatOf(in.path("countersign.db"))
+	format, outdated, err := app.FormatOf(in.path("countersign.db"), nil)
 	require.NoError(t, err)
 	assert.Greater(t, format, 1)
 	assert.False(t, outdated)

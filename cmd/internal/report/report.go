@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"countersign/channel/markup"
-	"countersign/engine/control"
+	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/health"
@@ -48,9 +48,11 @@ type Source struct {
 	Version, Home string
 	Secrets       *scrub.Scrubber
 	Findings      []health.Result
-	// Status fails if DB is nil, and says why.
-	Status func() (control.Status, error)
-	DB     *store.DB
+	// DB is nil if it cannot be opened. Host is nil if the settings in force are unknown, and NoHost then says why.
+	DB      *store.DB
+	Host    *module.Host
+	NoHost  error
+	Running bool
 }
 
 // Text returns the report. What cannot be read is said in its place.
@@ -88,8 +90,12 @@ func (s Source) doctor() (lines []string) {
 }
 
 func (s Source) status() []string {
-	status, err := s.Status()
-	if err != nil {
+	if s.Host == nil {
+		return []string{"It cannot be read: " + s.NoHost.Error()}
+	}
+	status, err := s.Host.Control.Status(s.DB, s.Running)
+	modules, modulesErr := s.Host.Statuses(s.DB, true) // as the service last recorded them
+	if err := cmp.Or(err, modulesErr); err != nil {
 		return []string{"It cannot be read: " + err.Error()}
 	}
 	d := status.Deliveries
@@ -103,8 +109,10 @@ func (s Source) status() []string {
 	for _, a := range status.Agents {
 		lines = append(lines, fmt.Sprintf("agent %s: %s, %s under way", a.ID, a.State, text.Count(a.Runs, "run")))
 	}
-	for _, server := range status.Servers {
-		lines = append(lines, fmt.Sprintf("MCP server %s: %s", server.Name, server.State))
+	for _, m := range modules {
+		for _, part := range m.Parts {
+			lines = append(lines, fmt.Sprintf("%s %s: %s", m.Noun, part.Name, part.State))
+		}
 	}
 	return lines
 }

@@ -78,12 +78,12 @@ func (w *Wizard) open(ctx context.Context) (err error) {
 	}
 	running, err := store.Locked(w.Home.Lock())
 	if running {
-		err = app.RefuseMigration(w.Home)
+		err = app.RefuseMigration(w.Home, w.Plugins.Modules)
 	}
 	if err != nil {
 		return err
 	}
-	w.app, err = app.Open(ctx, w.vaultOptions(ctx, w.Slot), w.Secrets)
+	w.app, err = app.Open(ctx, w.vaultOptions(ctx, w.Slot), w.Secrets, w.Plugins.Modules)
 	return err
 }
 

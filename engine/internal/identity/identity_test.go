@@ -62,7 +62,7 @@ func (h *home) followThen(end error) {
 	err := h.db.Write(h.t.Context(), func(tx *store.Tx) error {
 		plan, err := identity.Compare(tx, h.dir)
 		require.NoError(h.t, err)
-		require.NoError(h.t, plan.Rename(tx))
+		require.NoError(h.t, plan.Rename(tx, func(*store.Tx, string, string) error { return nil }))
 		_, err = plan.Record(tx)
 		require.NoError(h.t, err)
 		return end

@@ -24,7 +24,6 @@ var otherPlaces = []string{
 	`UPDATE task_comments SET author = 'agent:' || ?2 WHERE author = 'agent:' || ?1`,
 	`UPDATE agent_messages SET sender = iif(sender = ?1, ?2, sender), recipient = iif(recipient = ?1, ?2, recipient)
 		WHERE ?1 IN (sender, recipient)`,
-	`UPDATE memories SET updated_by = 'agent:' || ?2 WHERE updated_by = 'agent:' || ?1`,
 	`UPDATE OR REPLACE taint_marks SET name = ?2 WHERE kind = 'draft' AND name = ?1`,
 }
 
@@ -37,8 +36,8 @@ func agentTables(q store.Querier) ([]string, error) {
 		WHERE t.schema = 'main' AND t.type = 'table' AND c.name = 'agent' ORDER BY t.name`)
 }
 
-// Rename makes the plan's moves in every table but the audit.
-func (p *Plan) Rename(tx *store.Tx) error {
+// Rename makes the plan's moves in every table but the audit. It calls also for each move, for places that it does not know.
+func (p *Plan) Rename(tx *store.Tx, also func(tx *store.Tx, from, to string) error) error {
 	tables, err := agentTables(tx)
 	if err != nil {
 		return err
@@ -54,6 +53,9 @@ func (p *Plan) Rename(tx *store.Tx) error {
 		away, back = append(away, Move{m.From, "~" + m.To}), append(back, Move{"~" + m.To, m.To})
 	}
 	for _, m := range slices.Concat(away, back) {
+		if err := also(tx, m.From, m.To); err != nil {
+			return err
+		}
 		for _, statement := range statements {
 			if err := tx.Exec(statement, m.From, m.To); err != nil {
 				return fmt.Errorf("rename the agent %s to %s: %w", m.From, m.To, err)

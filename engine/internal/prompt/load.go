@@ -3,7 +3,6 @@ package prompt
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,8 +11,8 @@ import (
 	"unicode/utf8"
 
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/scene"
 	"countersign/engine/internal/skill"
+	"countersign/engine/internal/toolbox"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
@@ -29,12 +28,11 @@ const (
 
 var partOfFile = regexp.MustCompile(`^(.+)#([1-9]\d{0,5})$`)
 
-// A Source is where the tool learns what there is to load.
-type Source struct {
-	// Loadout returns the named agent's, as it is now.
-	Loadout func(agent string) (Loadout, error)
-	// Connect brings a toolset that has a server up to date.
-	Connect func(ctx context.Context, set string) error
+// A Loader is the tool with which an agent loads what its index lists.
+type Loader struct {
+	DB *store.DB
+	// Catalog returns the named agent's, as it is now.
+	Catalog func(agent string) (Catalog, error)
 }
 
 type arguments struct{ Name string }
@@ -42,38 +40,38 @@ type arguments struct{ Name string }
 func (a arguments) name() string { return strings.TrimSpace(a.Name) }
 
 // Set returns the set that every agent has.
-func (s Source) Set() tool.Set {
-	return tool.Set{Tools: []tool.Tool{{
+func (ld Loader) Set() toolbox.Set {
+	return toolbox.Set{Set: tool.Set{Tools: []tool.Tool{{
 		Name: toolName, Description: "Load a skill, toolset or tool.",
 		Schema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"}},"required":["name"]}`),
-		Effect: tool.Read, Consent: tool.Auto, Run: tool.WithArgs(s.load),
+		Effect: tool.Read, Consent: tool.Auto, Run: tool.WithArgs(ld.load),
 		Plan: tool.WithArgs(func(_ context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
 			return tool.Plan{Summary: "Load " + text.Line(args.Name, 200)}, nil
 		}),
-	}}}
+	}}}}
 }
 
-func (s Source) load(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
+func (ld Loader) load(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
 	name := args.name()
-	l, err := s.Loadout(call.Agent)
+	l, err := ld.Catalog(call.Agent)
 	if err != nil {
 		return tool.Result{}, err
 	}
 	if set, served := l.Box.Serving(l.Agent.Tools, name); served {
-		if err := s.Connect(ctx, set); err != nil {
+		if err := set.Connect(ctx); err != nil {
 			return tool.Result{}, err
 		}
-		if l, err = s.Loadout(call.Agent); err != nil {
+		if l, err = ld.Catalog(call.Agent); err != nil {
 			return tool.Result{}, err
 		}
 	}
 	var names []string
 	for _, set := range l.Box.Sets(l.Agent.Tools) {
 		if set.Name == name && name != "" {
-			return tool.Result{Text: l.describe(set)}, note(ctx, name, nil)
+			return tool.Result{Text: l.describe(set)}, ld.note(ctx, call, name, nil)
 		}
 		if slices.ContainsFunc(set.Tools, func(t tool.Tool) bool { return t.Name == name }) {
-			return tool.Result{Text: "Loaded. Call it."}, note(ctx, name, nil)
+			return tool.Result{Text: "Loaded. Call it."}, ld.note(ctx, call, name, nil)
 		}
 		if set.Description != "" {
 			names = append(names, set.Name)
@@ -81,7 +79,7 @@ func (s Source) load(ctx context.Context, call tool.Call, args arguments) (tool.
 	}
 	skillName, path, _ := strings.Cut(strings.TrimPrefix(name, skillPrefix), "/")
 	if each, found := skill.Find(l.Skills, skillName); found {
-		return loadSkill(ctx, each, path, call.Scrubber)
+		return ld.loadSkill(ctx, call, each, path)
 	}
 	for _, each := range l.Skills {
 		names = append(names, skillPrefix+each.Name)
@@ -89,11 +87,11 @@ func (s Source) load(ctx context.Context, call tool.Call, args arguments) (tool.
 	return tool.Result{}, fmt.Errorf("there is nothing to load named %q; %s", text.Line(name, 80), text.Suggest(name, names))
 }
 
-func (l Loadout) describe(set tool.Set) string {
+func (l Catalog) describe(set toolbox.Set) string {
 	var lines []string
 	for _, t := range set.Tools {
 		switch {
-		case slices.Contains(l.Withheld, t.Name):
+		case l.withholds(set, t.Name):
 		case len(set.Tools) <= mostAtOnce:
 			lines = append(lines, t.Name)
 		default:
@@ -109,20 +107,23 @@ func (l Loadout) describe(set tool.Set) string {
 	return fmt.Sprintf("It has %d tools. Load each that you need by its name.\n%s", len(lines), strings.Join(lines, "\n"))
 }
 
-func loadSkill(ctx context.Context, s skill.Skill, path string, secrets *scrub.Scrubber) (result tool.Result, err error) {
+func (ld Loader) loadSkill(ctx context.Context, call tool.Call, s skill.Skill, path string) (result tool.Result, err error) {
 	if s.Problem != "" {
 		return result, fmt.Errorf("the skill %s cannot be used until the operator mends it: %s", s.Name, s.Problem)
 	}
 	// Asked after the file was read, as a writer marks a skill before it writes.
-	source, err := skill.Source(scene.In(ctx).DB, s)
+	source, err := skill.Source(ld.DB, s)
 	if source != "" {
 		result.Source = skill.Relayed(source)
 	}
-	if err := errors.Join(err, note(ctx, skillPrefix+s.Name, &s)); err != nil {
+	if err != nil {
+		return result, err
+	}
+	if err := ld.note(ctx, call, skillPrefix+s.Name, &s); err != nil {
 		return result, err
 	}
 	if path != "" {
-		result.Text, err = filePart(s, path, secrets)
+		result.Text, err = filePart(s, path, call.Scrubber)
 		return result, err
 	}
 	result.Text = s.Body
@@ -171,17 +172,16 @@ func split(text string, most int) (parts []string) {
 }
 
 // note records that the call's conversation has loaded something, which may be a skill.
-func note(ctx context.Context, name string, s *skill.Skill) error {
-	here := scene.In(ctx)
-	return here.DB.Write(ctx, func(tx *store.Tx) error {
-		run, err := journal.GetRun(tx, here.Run)
+func (ld Loader) note(ctx context.Context, call tool.Call, name string, s *skill.Skill) error {
+	return ld.DB.Write(ctx, func(tx *store.Tx) error {
+		run, err := journal.GetRun(tx, call.Run)
 		if err != nil {
 			return err
 		}
 		var limits skill.Limits
 		if s != nil {
 			// The skill may have been replaced since, and loading it again must not loosen it.
-			earlier, err := limitsOf(tx, run.Conversation)
+			earlier, err := SkillLimits(tx, run.Conversation)
 			if err != nil {
 				return err
 			}

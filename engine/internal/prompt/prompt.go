@@ -10,11 +10,9 @@ import (
 	"embed"
 	"encoding/json"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
-	"countersign/approvals"
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/skill"
@@ -41,18 +39,21 @@ const (
 	mostOffered = 120
 )
 
-// A Loadout is what one agent can load.
-type Loadout struct {
+// A Catalog is what one agent can load.
+type Catalog struct {
 	Agent  *agent.Agent
 	Box    *toolbox.Box
 	Skills []skill.Skill
-	// Withheld are tools of the agent's that cannot work as things are set up.
-	Withheld []string
+}
+
+// withholds reports whether the agent's model is not to be told of a tool.
+func (l Catalog) withholds(set toolbox.Set, name string) bool {
+	return set.Withheld != nil && slices.Contains(set.Withheld(l.Agent.ID), name)
 }
 
 // Index returns the lines for the system prompt, or "" if there is nothing to load. It
 // does not depend on what has been loaded, so it stays the same from byte to byte.
-func (l Loadout) Index(q store.Querier) (string, error) {
+func (l Catalog) Index(q store.Querier) (string, error) {
 	var lines, onDemand []string
 	var errs []error
 	sets := l.Box.Sets(l.Agent.Tools)
@@ -62,7 +63,7 @@ func (l Loadout) Index(q store.Querier) (string, error) {
 			continue
 		}
 		for _, t := range set.Tools {
-			if t.OnDemand && !slices.Contains(l.Withheld, t.Name) {
+			if t.OnDemand && !l.withholds(set, t.Name) {
 				onDemand = append(onDemand, t.Name)
 			}
 		}
@@ -97,7 +98,7 @@ func line(name, description string, bytes int) string {
 
 // Specs returns the tools that a request offers: those that are always there, and those
 // that were loaded or called in the messages that the model is still shown.
-func (l Loadout) Specs(q store.Querier, conversation int64, shown []journal.Entry, hasIndex bool) ([]model.ToolSpec, error) {
+func (l Catalog) Specs(q store.Querier, conversation int64, shown []journal.Entry, hasIndex bool) ([]model.ToolSpec, error) {
 	var wanted []string
 	var err error
 	if hasIndex && slices.ContainsFunc(shown, func(e journal.Entry) bool { return len(e.Calls) > 0 }) {
@@ -115,7 +116,7 @@ func (l Loadout) Specs(q store.Querier, conversation int64, shown []journal.Entr
 			if always {
 				rank = -1
 			}
-			if (always || rank >= 0) && !slices.Contains(l.Withheld, t.Name) {
+			if (always || rank >= 0) && !l.withholds(set, t.Name) {
 				offers = append(offers, offer{model.ToolSpec{Name: t.Name, Description: t.Description, Schema: t.Schema}, rank})
 			}
 		}
@@ -147,18 +148,9 @@ func wantedIn(q store.Querier, conversation int64, shown []journal.Entry) (wante
 	return wanted, err
 }
 
-// Tighten applies the limits of every skill that one of the conversations has loaded. They outlast
-// a compaction, whose summary may still lead the agent by the skill.
-func Tighten(q store.Querier, conversations []int64, tool string, ruling approvals.Result) (approvals.Result, error) {
-	loaded, err := limitsOf(q, conversations...)
-	for _, name := range slices.Sorted(maps.Keys(loaded)) {
-		ruling = loaded[name].Tighten(ruling, name, tool)
-	}
-	return ruling, err
-}
-
-// limitsOf returns the limits that hold in conversations, by their skill.
-func limitsOf(q store.Querier, conversations ...int64) (map[string]skill.Limits, error) {
+// SkillLimits returns the limits of every skill that one of the conversations has loaded, by skill.
+// They outlast a compaction, because its summary may still lead the agent by the skill.
+func SkillLimits(q store.Querier, conversations ...int64) (map[string]skill.Limits, error) {
 	type row struct {
 		name   string
 		limits skill.Limits

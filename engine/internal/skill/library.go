@@ -14,7 +14,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/audited"
 	"countersign/engine/internal/taint"
-	"countersign/engine/tool"
+	"countersign/engine/internal/toolbox"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/text"
@@ -39,14 +39,14 @@ func Own(a *agent.Agent) Library { return Library{Agent: a.ID, Dir: filepath.Joi
 func Shared(a *agent.Agent) Library { return Library{Dir: filepath.Join(a.Dir, "..", "..", "skills")} }
 
 // Of returns an agent's skills, by name. Its own stands in for a shared one of the same name.
-func Of(a *agent.Agent, tools []tool.Set) []Skill {
+func Of(a *agent.Agent, tools []toolbox.Set) []Skill {
 	all := slices.Concat(Own(a).List(tools), Shared(a).List(tools))
 	slices.SortStableFunc(all, func(a, b Skill) int { return strings.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(all, func(a, b Skill) bool { return a.Name == b.Name })
 }
 
 // All returns the skills of every agent, and then the shared ones.
-func All(registry *agent.Registry, tools []tool.Set) []Skill {
+func All(registry *agent.Registry, tools []toolbox.Set) []Skill {
 	var all []Skill
 	for _, a := range registry.Agents {
 		all = append(all, Own(a).List(tools)...)
@@ -58,7 +58,7 @@ func All(registry *agent.Registry, tools []tool.Set) []Skill {
 }
 
 // List returns the shelf's skills, the faulty ones too. Limits are checked against the tools.
-func (s Library) List(tools []tool.Set) []Skill {
+func (s Library) List(tools []toolbox.Set) []Skill {
 	entries, err := os.ReadDir(s.Dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return []Skill{{Agent: s.Agent, Name: "*", Dir: s.Dir, Problem: err.Error()}}

@@ -12,7 +12,6 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/internal/toolbox"
-	"countersign/engine/tool"
 	"countersign/store/text"
 )
 
@@ -99,7 +98,7 @@ func stricter(a, b approvals.Rule) approvals.Rule {
 
 // Check refuses a limit on a tool that does not exist, as the one that was meant would go
 // unguarded. Without any sets, there is nothing to check against.
-func (l Limits) Check(sets []tool.Set) error {
+func (l Limits) Check(sets []toolbox.Set) error {
 	if sets == nil {
 		return nil
 	}
@@ -108,7 +107,7 @@ func (l Limits) Check(sets []tool.Set) error {
 		for _, t := range set.Tools {
 			names = append(names, t.Name)
 		}
-		if prefix := toolbox.Prefix(set); prefix != "" {
+		if prefix := set.Prefix; prefix != "" {
 			prefixes = append(prefixes, strings.ToLower(prefix))
 		}
 	}
@@ -121,22 +120,13 @@ func (l Limits) Check(sets []tool.Set) error {
 	return nil
 }
 
-// Tighten applies the limits of the named skill to the ruling on a tool's call.
-func (l Limits) Tighten(ruling approvals.Result, skill, tool string) approvals.Result {
+// Rule returns the strictest of the limits that cover a tool, or [approvals.Auto] if none does.
+func (l Limits) Rule(tool string) approvals.Rule {
 	rule := approvals.Auto
 	for pattern, each := range l {
 		if (approvals.Condition{Tool: pattern}).Covers(tool) {
 			rule = stricter(rule, each)
 		}
 	}
-	if rule == approvals.Auto || ruling.Rule == approvals.Deny {
-		return ruling
-	}
-	why := fmt.Sprintf("the skill %s, which this conversation has loaded, sets %s to %q", skill, tool, rule)
-	if rule == approvals.Deny {
-		return approvals.Result{Rule: rule, Why: why}
-	}
-	ruling = ruling.Tighten(why)
-	ruling.Rule = stricter(ruling.Rule, rule)
-	return ruling
+	return rule
 }

@@ -29,9 +29,9 @@ const longestSource = 200
 
 // A Carrier is something that can hold foreign text.
 type Carrier struct {
-	// Kind is conversation, task, result, file, folder or memory.
+	// Kind is conversation, task, result, file, folder, draft, or one that a module defines.
 	Kind string
-	// Agent owns the file's workspace, or the memory.
+	// Agent is the owner, for kinds whose names are per agent.
 	Agent string
 	Name  string
 }
@@ -50,8 +50,8 @@ func Task(id string) Carrier { return Carrier{Kind: "task", Name: id} }
 // File names a file by its path in an agent's workspace. The path "." stands for all of them.
 func File(agent, path string) Carrier { return Carrier{Kind: "file", Agent: agent, Name: path} }
 
-// Memory names an entry in an agent's memory.
-func Memory(agent, key string) Carrier { return Carrier{Kind: "memory", Agent: agent, Name: key} }
+// Draft names the files of a draft agent.
+func Draft(agent string) Carrier { return Carrier{Kind: "draft", Name: agent} }
 
 // A Mark says that a carrier may hold text from a source.
 type Mark struct {

@@ -29,29 +29,21 @@ var ValidName = text.NewName(`[A-Za-z0-9_-]+`, 64)
 
 // A Box is every tool of the program.
 type Box struct {
-	sets  []tool.Set
+	sets  []Set
 	tools []*Tool // sorted by name
 }
 
 // A Tool is a [tool.Tool] with its schema ready for use.
 type Tool struct {
 	tool.Tool
-	// Set is the name of its toolset.
-	Set string
+	Set Set
 	// Compiling waits for the first call, as it is slow and most tools are rarely used.
 	schema func() (*jsonschema.Schema, error)
 }
 
-// New refuses tools that are incomplete or share a name.
-func New(sets []tool.Set) (*Box, error) { return new(Box).With(sets) }
-
-// With returns a box that has further sets. Beside an error, it lacks only the faulty tools.
-func (b *Box) With(sets []tool.Set) (*Box, error) {
-	more := &Box{sets: slices.Clone(b.sets), tools: slices.Clone(b.tools)}
-	setOf := map[string]string{}
-	for _, t := range b.tools {
-		setOf[strings.ToLower(t.Name)] = t.Set
-	}
+// New refuses tools that are incomplete or share a name. Beside an error, the box lacks only those.
+func New(sets []Set) (*Box, error) {
+	b, setOf := &Box{}, map[string]string{}
 	var errs []error
 	for _, set := range sets {
 		given := set.Tools
@@ -70,24 +62,23 @@ func (b *Box) With(sets []tool.Set) (*Box, error) {
 				errs = append(errs, fmt.Errorf("the tool %s needs a Schema in JSON", t.Name))
 			default:
 				setOf[strings.ToLower(t.Name)], set.Tools = set.Name, append(set.Tools, t)
-				more.tools = append(more.tools, &Tool{Tool: t, Set: set.Name, schema: sync.OnceValues(func() (*jsonschema.Schema, error) { return compile(t.Schema) })})
+				b.tools = append(b.tools, &Tool{Tool: t, Set: set, schema: sync.OnceValues(func() (*jsonschema.Schema, error) { return compile(t.Schema) })})
 			}
 		}
-		more.sets = append(more.sets, set)
+		b.sets = append(b.sets, set)
 	}
-	slices.SortFunc(more.tools, func(a, b *Tool) int { return strings.Compare(a.Name, b.Name) })
-	return more, errors.Join(errs...)
+	slices.SortFunc(b.tools, func(a, b *Tool) int { return strings.Compare(a.Name, b.Name) })
+	return b, errors.Join(errs...)
 }
 
-// Serving returns the one among the named sets that has a server, and has that name or would
-// have a tool of that name.
-func (b *Box) Serving(sets []string, name string) (string, bool) {
+// Serving looks among the named sets for one with a server that has the name, or would have a tool of that name.
+func (b *Box) Serving(sets []string, name string) (Set, bool) {
 	for _, set := range b.sets {
-		if prefix := Prefix(set); prefix != "" && (name == set.Name || strings.HasPrefix(name, prefix)) && slices.Contains(sets, set.Name) {
-			return set.Name, true
+		if set.Connect != nil && (name == set.Name || strings.HasPrefix(name, set.Prefix)) && slices.Contains(sets, set.Name) {
+			return set, true
 		}
 	}
-	return "", false
+	return Set{}, false
 }
 
 // CheckSchema says what keeps a schema from being used.
@@ -97,11 +88,11 @@ func CheckSchema(schema json.RawMessage) error {
 }
 
 // All returns every set.
-func (b *Box) All() []tool.Set { return b.sets }
+func (b *Box) All() []Set { return b.sets }
 
 // Sets returns the named sets, and the one without a name, which every agent has.
-func (b *Box) Sets(names []string) []tool.Set {
-	return slices.DeleteFunc(slices.Clone(b.sets), func(set tool.Set) bool { return !has(names, set.Name) })
+func (b *Box) Sets(names []string) []Set {
+	return slices.DeleteFunc(slices.Clone(b.sets), func(set Set) bool { return !has(names, set.Name) })
 }
 
 func has(names []string, set string) bool { return set == "" || slices.Contains(names, set) }
@@ -110,7 +101,7 @@ func has(names []string, set string) bool { return set == "" || slices.Contains(
 func (b *Box) Find(sets []string, name string) (*Tool, error) {
 	var names []string
 	for _, t := range b.tools {
-		if !has(sets, t.Set) {
+		if !has(sets, t.Set.Name) {
 			continue
 		}
 		if t.Name == name {

@@ -19,10 +19,11 @@ import (
 	"path/filepath"
 	"time"
 
+	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/scene"
 	"countersign/engine/internal/taint"
 	"countersign/engine/tool"
+	"countersign/store"
 )
 
 // limits are variables only so that tests can reach them with small files.
@@ -65,25 +66,23 @@ func Key(id string, began time.Time) string { return fmt.Sprintf("%s-%d", id, be
 func (w Work) log() string { return filepath.Join(versionsIn(w.Trash), "logs", w.Key) }
 
 // For returns the work that a tool's call belongs to.
-func For(ctx context.Context, call tool.Call) (Work, error) {
-	here := scene.In(ctx)
-	run, err := journal.GetRun(here.DB, here.Run)
+func For(ctx context.Context, db *store.DB, registry *agent.Registry, call tool.Call) (Work, error) {
+	run, err := journal.GetRun(db, call.Run)
 	if err != nil {
 		return Work{}, err
 	}
-	registry := here.Flow.Agents()
 	a := registry.Get(call.Agent)
 	if a == nil {
 		return Work{}, fmt.Errorf("the agent %s no longer exists", call.Agent)
 	}
-	source := here.Taint // an approved call was frozen before whatever its conversation has read since
-	if !here.Approved {
-		if source, err = here.TaintNow(here.DB); err != nil {
+	source := call.Taint // an approved call was frozen before whatever its conversation has read since
+	if !call.Approved {
+		if source, err = taint.Conversation(run.Conversation).Source(db); err != nil {
 			return Work{}, err
 		}
 	}
 	return Work{
 		Workspace: call.Workspace, Trash: call.Trash, Private: call.Private, Key: Key(run.ID, run.StartedAt), Taint: source,
-		Marks: storedMarks{ctx: ctx, db: here.DB, agent: a.ID, in: taint.WorkspaceOf(registry, a)},
+		Marks: storedMarks{ctx: ctx, db: db, agent: a.ID, in: taint.WorkspaceOf(registry, a)},
 	}, nil
 }

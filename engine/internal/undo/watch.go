@@ -12,8 +12,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"countersign/engine/agent"
 	"countersign/engine/internal/workspace"
 	"countersign/engine/tool"
+	"countersign/store"
 )
 
 const (
@@ -36,8 +38,8 @@ type Watch struct {
 // only what has changed since the last one. After an error the command must not run.
 //
 // What is over the limits does not make it fail: see [Notes] and [Watch.End].
-func Begin(ctx context.Context, call tool.Call) (*Watch, error) {
-	work, err := For(ctx, call)
+func Begin(ctx context.Context, db *store.DB, registry *agent.Registry, call tool.Call) (*Watch, error) {
+	work, err := For(ctx, db, registry, call)
 	if err != nil {
 		return nil, err
 	}

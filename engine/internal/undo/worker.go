@@ -23,14 +23,14 @@ import (
 
 // A Worker carries requests out. The service and a command on the host may both do so at once.
 type Worker struct {
-	DB   *store.DB
-	Flow *workflow.Workflow
+	DB       *store.DB
+	Workflow *workflow.Workflow
 }
 
 // Run logs the changes of the commands that a crash has cut off, and then carries out
 // requests until ctx ends.
 func (k Worker) Run(ctx context.Context) {
-	for _, a := range k.Flow.Agents().Agents {
+	for _, a := range k.Workflow.Agents().Agents {
 		if len(watchesIn(versionsIn(a.Trash()))) == 0 {
 			continue
 		}
@@ -78,7 +78,7 @@ func (k Worker) carryOut(ctx context.Context, r Request) error {
 	refuse := func(cause string) error {
 		return k.finish(ctx, r, conversation, Outcome{Refused, []string{"Nothing was changed: " + cause + "."}})
 	}
-	registry := k.Flow.Agents()
+	registry := k.Workflow.Agents()
 	a := registry.Get(run.Agent)
 	if a == nil {
 		return refuse("the agent " + run.Agent + " no longer exists")
@@ -136,7 +136,7 @@ func (k Worker) finish(ctx context.Context, r Request, c journal.Conversation, o
 		if r.ReplyTo.IsZero() {
 			return nil
 		}
-		return k.Flow.Outbox.Post(tx, r.ReplyTo, relay.Outgoing{Kind: relay.Reply, Subject: r.Run, Text: channel.Text{relay.Lines(blocks...)}})
+		return k.Workflow.Outbox.Post(tx, r.ReplyTo, relay.Outgoing{Kind: relay.Reply, Subject: r.Run, Text: channel.Text{relay.Lines(blocks...)}})
 	})
 }
 

@@ -23,7 +23,9 @@ const raiseQuestion = "budget_raise"
 // A raise is what approving a [raiseQuestion] does.
 type raise struct {
 	budget.Limit
-	From, By int64
+	// The names are stored in open proposals.
+	From int64 `json:"From"`
+	By   int64 `json:"By"`
 }
 
 func whose(l budget.Limit) string {
@@ -36,8 +38,8 @@ func whose(l budget.Limit) string {
 // Reserve sets the worst case of a run's next model call aside. If that does not fit, it
 // parks the run instead and reports false; at a limit, people are told and asked.
 func (f *Workflow) Reserve(tx *store.Tx, r journal.Run, c journal.Conversation, claim budget.Claim) (bool, error) {
-	zone := f.Agents().Zone
-	short, err := claim.Reserve(tx, f.Agents().Limits(r.Agent, tx.Now))
+	zone := f.Settings().Zone
+	short, err := claim.Reserve(tx, f.Settings().Limits(r.Agent, tx.Now))
 	if err != nil || short == nil {
 		return err == nil, err
 	}
@@ -91,12 +93,12 @@ func (f *Workflow) ReconsiderLimits(tx *store.Tx) error {
 	pending, err := approvals.InState(tx, approvals.Pending, -1)
 	for _, p := range pending {
 		var r raise
-		if p.Agent != "" || p.Tool != raiseQuestion || json.Unmarshal([]byte(p.Precondition), &r) != nil {
+		if p.Kind() != approvals.Question || p.Tool != raiseQuestion || json.Unmarshal([]byte(p.Precondition), &r) != nil {
 			continue
 		}
 		inForce := func(l budget.Limit) bool { return l.Agent == r.Agent && l.Nano == r.Nano }
-		if err == nil && !slices.ContainsFunc(f.Agents().Limits(r.Agent, tx.Now), inForce) {
-			_, err = f.Book.Withdraw(tx, audit.System("budget"), p.ID, "daily_usd has been changed")
+		if err == nil && !slices.ContainsFunc(f.Settings().Limits(r.Agent, tx.Now), inForce) {
+			_, err = f.Approvals.Withdraw(tx, audit.System("budget"), p.ID, "daily_usd has been changed")
 			err = errors.Join(err, r.ForgetQuestion(tx))
 		}
 	}
@@ -113,7 +115,7 @@ func (f *Workflow) settle(tx *store.Tx, reservation, agent string, cost int64) e
 	if err != nil || cost == 0 {
 		return err
 	}
-	limits := f.Agents().Limits(agent, tx.Now)
+	limits := f.Settings().Limits(agent, tx.Now)
 	err = budget.Book(tx, budget.Spend{Day: limits[0].Day, Agent: agent, Nano: cost})
 	for _, l := range limits {
 		err = errors.Join(err, f.warn(tx, l))

@@ -55,7 +55,7 @@ func (f *Workflow) collect(tx *store.Tx, by audit.Actor, collector, part taskboa
 		}
 	}
 	if tally.Status == taskboard.Failed || !worthTelling {
-		return f.endTask(tx, by, collector.ID, tally.Status, strings.Join(result, "\n\n"))
+		return f.EndTask(tx, by, collector.ID, tally.Status, strings.Join(result, "\n\n"))
 	}
 	return f.finish(tx, by, collector, strings.Join(result, "\n\n"))
 }

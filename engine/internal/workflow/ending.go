@@ -25,9 +25,9 @@ const longestResultForAgent = 24_000
 // finish ends a task whose work is done, or puts it up for review.
 func (f *Workflow) finish(tx *store.Tx, by audit.Actor, t taskboard.Task, result string) error {
 	if t.Acceptance == "" {
-		return f.endTask(tx, by, t.ID, taskboard.Done, result)
+		return f.EndTask(tx, by, t.ID, taskboard.Done, result)
 	}
-	return errors.Join(f.Board().Submit(tx, by, t, result), f.halt(tx, by, t.ID, "task "+t.ID+" is finished"))
+	return errors.Join(f.Board().Submit(tx, by, t, result), f.Halt(tx, by, t.ID, "task "+t.ID+" is finished"))
 }
 
 // Complete finishes a task on a person's word, with their answer as its result.
@@ -48,13 +48,13 @@ func (f *Workflow) TellWhoWaits(tx *store.Tx, t taskboard.Task, who, news string
 	if t.Quiet() || t.ReportTo.IsZero() || t.ReportTo.Person == who {
 		return nil
 	}
-	text := channel.Text{heading(t), relay.Line(news)}
+	text := channel.Text{Heading(t), relay.Line(news)}
 	return f.Outbox.Post(tx, t.ReportTo, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: text})
 }
 
 // Accept ends a task that is in review.
 func (f *Workflow) Accept(tx *store.Tx, by audit.Actor, t taskboard.Task, who string) error {
-	return errors.Join(f.Board().CloseCards(tx, t.ID, "Accepted by "+who+"."), f.endTask(tx, by, t.ID, taskboard.Done, t.Result))
+	return errors.Join(f.Board().CloseCards(tx, t.ID, "Accepted by "+who+"."), f.EndTask(tx, by, t.ID, taskboard.Done, t.Result))
 }
 
 // Reopen stops whatever is being done for a task, and starts it again. The note closes its cards.
@@ -62,13 +62,13 @@ func (f *Workflow) Reopen(tx *store.Tx, by audit.Actor, t taskboard.Task, note s
 	if err := f.Board().Reopen(tx, by, t, note); err != nil || t.Kind == taskboard.Recurring {
 		return err
 	}
-	return f.halt(tx, by, t.ID, "task "+t.ID+" was reopened")
+	return f.Halt(tx, by, t.ID, "task "+t.ID+" was reopened")
 }
 
 // Cancel ends a task, stops its run, withdraws its proposals and cancels its children.
 func (f *Workflow) Cancel(tx *store.Tx, by audit.Actor, t taskboard.Task, reason string) error {
 	if t.Kind != taskboard.Action {
-		return f.endTask(tx, by, t.ID, taskboard.Canceled, reason)
+		return f.EndTask(tx, by, t.ID, taskboard.Canceled, reason)
 	}
 	if t.Status != taskboard.Todo {
 		return refusal.Errorf("%s has started, and an action cannot be called back; its outcome will be reported", t.Proposal)
@@ -79,7 +79,7 @@ func (f *Workflow) Cancel(tx *store.Tx, by audit.Actor, t taskboard.Task, reason
 // Fail ends a task that cannot be started, and says so.
 func (f *Workflow) Fail(tx *store.Tx, t taskboard.Task, cause string) error {
 	text := channel.Plain("⚠️ Task " + t.ID + " failed: " + cause + ".")
-	return errors.Join(f.endTask(tx, audit.System("dispatcher"), t.ID, taskboard.Failed, cause),
+	return errors.Join(f.EndTask(tx, audit.System("dispatcher"), t.ID, taskboard.Failed, cause),
 		f.alarm(tx, t.ReportTo, relay.Outgoing{Kind: relay.Notice, Subject: t.ID, Text: text}))
 }
 
@@ -90,13 +90,13 @@ func (f *Workflow) endOnBoard(tx *store.Tx, by audit.Actor, id string, status ta
 	return f.Board().End(tx, by, id, status, result, "This task "+endings[status]+".")
 }
 
-// endTask ends a task, and with it whatever was still being done for it. Then it moves
+// EndTask ends a task, and with it whatever was still being done for it. Then it moves
 // on all that waited for it.
-func (f *Workflow) endTask(tx *store.Tx, by audit.Actor, id string, status taskboard.Status, result string) error {
+func (f *Workflow) EndTask(tx *store.Tx, by audit.Actor, id string, status taskboard.Status, result string) error {
 	if ended, err := f.endOnBoard(tx, by, id, status, result); err != nil || !ended {
 		return err
 	}
-	if err := f.halt(tx, by, id, "task "+id+" "+endings[status]); err != nil {
+	if err := f.Halt(tx, by, id, "task "+id+" "+endings[status]); err != nil {
 		return err
 	}
 	t, err := taskboard.Get(tx, id)
@@ -106,8 +106,8 @@ func (f *Workflow) endTask(tx *store.Tx, by audit.Actor, id string, status taskb
 	return errors.Join(wakeAsker(tx, by, t), f.tellParent(tx, by, t))
 }
 
-// halt stops a task's run, withdraws its proposals and cancels its children.
-func (f *Workflow) halt(tx *store.Tx, by audit.Actor, id, reason string) error {
+// Halt stops a task's run, withdraws its proposals and cancels its children.
+func (f *Workflow) Halt(tx *store.Tx, by audit.Actor, id, reason string) error {
 	if err := f.abandon(tx, by, approvals.Waiter{Task: id}, reason); err != nil {
 		return err
 	}
@@ -125,7 +125,7 @@ func (f *Workflow) halt(tx *store.Tx, by audit.Actor, id, reason string) error {
 	for _, child := range children {
 		// An approved call has been withdrawn above, unless it runs or others wait for it.
 		if err == nil && child.Kind != taskboard.Action {
-			err = f.endTask(tx, by, child.ID, taskboard.Canceled, "no longer needed: "+reason)
+			err = f.EndTask(tx, by, child.ID, taskboard.Canceled, "no longer needed: "+reason)
 		}
 	}
 	return errors.Join(err, journal.ShelveTaskInputs(tx, id))
@@ -152,7 +152,7 @@ func wakeAsker(tx *store.Tx, by audit.Actor, t taskboard.Task) error {
 	if err == nil && answeredByPerson(t) {
 		err = taint.Remember(tx, t.Asker.Conversation, t.Result, true)
 	} else if err == nil {
-		err = journal.NotePrivate(tx, t.Asker.Conversation, "the result of task "+t.ID)
+		err = Receive(tx, t.Asker.Conversation, Material{Private: "the result of task " + t.ID})
 	}
 	if err != nil {
 		return err

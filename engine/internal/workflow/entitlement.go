@@ -55,7 +55,7 @@ func (f *Workflow) AskAgainIfVoid(tx *store.Tx, p approvals.Proposal) (bool, err
 	if err := taskboard.Detach(tx, p.ID); err != nil {
 		return false, err
 	}
-	return true, f.Book.AskAgain(tx, p, void)
+	return true, f.Approvals.AskAgain(tx, p, void)
 }
 
 // pauseIfRemoved pauses a schedule that is due although whoever asked for it has been removed.

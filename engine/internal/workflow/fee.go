@@ -15,7 +15,7 @@ import (
 // ReserveFee sets the worst case of a tool's paid request aside, and returns the name of
 // the reservation. A call cannot wait as a run does, so what does not fit is a [refusal.Error].
 func (f *Workflow) ReserveFee(tx *store.Tx, r journal.Run, worst int64) (string, error) {
-	limits := f.Agents().Limits(r.Agent, tx.Now)
+	limits := f.Settings().Limits(r.Agent, tx.Now)
 	// An approved call can run beside its run's next model call, which reserves under the run's id.
 	claim := budget.Claim{Run: r.ID + "/" + rand.Text(), Agent: r.Agent, Task: r.Task, Day: limits[0].Day, Nano: worst}
 	if worst == 0 {

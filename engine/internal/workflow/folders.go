@@ -50,16 +50,25 @@ func (f *Workflow) moveAgents(tx *store.Tx, by audit.Actor, plan *identity.Plan)
 	if err != nil {
 		return err
 	}
-	if err := f.Book.WhileRenaming(tx, by, func() error { return plan.Rename(tx) }); err != nil {
+	if err := f.Approvals.WhileRenaming(tx, by, func() error { return plan.Rename(tx, f.renameInModules) }); err != nil {
 		return err
 	}
 	for _, q := range askAgain {
-		if _, err := f.askToQuarantine(tx, q.from, q.agent, q.grounds); err != nil {
+		if _, err := f.AskToQuarantine(tx, q.from, q.agent, q.grounds); err != nil {
 			return err
 		}
 	}
 	tx.Wake(Topic)
 	tx.Wake(taskboard.ClerkTopic)
+	return nil
+}
+
+func (f *Workflow) renameInModules(tx *store.Tx, from, to string) error {
+	for _, hook := range f.Hooks.Renamers {
+		if err := hook.RenameAgent(tx, from, to); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -80,10 +89,10 @@ func (f *Workflow) withdrawQuestions(tx *store.Tx, by audit.Actor, moves []ident
 			about = r.Agent
 		}
 		i := slices.IndexFunc(moves, func(m identity.Move) bool { return m.From == about })
-		if p.Agent != "" || p.Tool != raiseQuestion && p.Tool != quarantineQuestion || i < 0 {
+		if p.Kind() != approvals.Question || p.Tool != raiseQuestion && p.Tool != quarantineQuestion || i < 0 {
 			continue
 		}
-		if _, err := f.Book.Withdraw(tx, by, p.ID, about+" is now called "+moves[i].To); err != nil {
+		if _, err := f.Approvals.Withdraw(tx, by, p.ID, about+" is now called "+moves[i].To); err != nil {
 			return nil, err
 		}
 		if p.Tool == raiseQuestion {

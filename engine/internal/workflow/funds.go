@@ -12,7 +12,7 @@ func (f *Workflow) TaskFunds(q store.Querier, id string) (taskboard.Funds, error
 	if id == "" {
 		return taskboard.Funds{}, nil
 	}
-	funds, err := f.Agents().Tasks.FundsOf(q, id)
+	funds, err := f.Settings().Tasks.FundsOf(q, id)
 	if err != nil {
 		return funds, err
 	}

@@ -34,29 +34,41 @@ func LoadPauses(q store.Querier) (journal.Pauses, error) {
 // Watch runs the detectors over what is new in the audit, and acts on their findings.
 func (f *Workflow) Watch(tx *store.Tx) error {
 	findings, err := guard.Scan(tx, func(agent string) (int64, error) {
-		return budget.Usual(tx, budget.DayOf(tx.Now, f.Agents().Zone), agent)
+		return budget.Usual(tx, budget.DayOf(tx.Now, f.Settings().Zone), agent)
 	})
-	by := audit.System("guard")
-	for _, finding := range findings {
-		var evidence []string
-		for _, e := range finding.Evidence {
-			evidence = append(evidence, fmt.Sprintf("audit row %d, %s: %s", e.Row, e.Run, e.Text))
-		}
-		summary := finding.Summary + " (finding " + finding.ID + ")"
-		if finding.Level == guard.High {
-			err = errors.Join(err, f.quarantine(tx, by, finding.Agent, summary, evidence), f.assessFinding(tx, finding, "", evidence))
-			continue
-		}
-		card, askErr := f.askToQuarantine(tx, "the guard", finding.Agent, summary+".\n\nEvidence:\n"+strings.Join(evidence, "\n"))
-		if !refusal.Is(askErr) { // with that many cards open, the finding is on record all the same
-			err = errors.Join(err, askErr)
-		}
-		err = errors.Join(err, f.assessFinding(tx, finding, card.ID, evidence))
+	if err != nil {
+		return err
 	}
-	return err
+	for _, finding := range findings {
+		if err := f.actOn(tx, finding); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (f *Workflow) askToQuarantine(tx *store.Tx, from, agent, grounds string) (approvals.Proposal, error) {
+// actOn quarantines the agent of a high finding, and asks people about that of a low one.
+func (f *Workflow) actOn(tx *store.Tx, finding guard.Finding) error {
+	var evidence []string
+	for _, e := range finding.Evidence {
+		evidence = append(evidence, fmt.Sprintf("audit row %d, %s: %s", e.Row, e.Run, e.Text))
+	}
+	summary := finding.Summary + " (finding " + finding.ID + ")"
+	var card approvals.Proposal
+	var err error
+	if finding.Level == guard.High {
+		err = f.quarantine(tx, audit.System("guard"), finding.Agent, summary, evidence)
+	} else if card, err = f.AskToQuarantine(tx, "the guard", finding.Agent, summary+".\n\nEvidence:\n"+strings.Join(evidence, "\n")); refusal.Is(err) {
+		err = nil // too many cards are open, but the finding is on record
+	}
+	if err != nil || f.Hooks.Assessor == nil {
+		return err
+	}
+	return f.Hooks.Assessor.AssessFinding(tx, f, finding, card.ID, evidence)
+}
+
+// AskToQuarantine puts a card to the approvers whose approval quarantines the agent.
+func (f *Workflow) AskToQuarantine(tx *store.Tx, from, agent, grounds string) (approvals.Proposal, error) {
 	return f.Ask(tx, audit.System("guard"), Question{
 		Kind: quarantineQuestion, From: from, Why: "the agent goes on unless you approve", Key: agent, Text: "Quarantine " + agent + "? " + grounds,
 	})
@@ -107,7 +119,7 @@ func (f *Workflow) stopQuarantined(tx *store.Tx, by audit.Actor, open journal.Op
 	if err := errors.Join(err, newsErr); err != nil || len(t.WaitingFor) > 0 || hasNews {
 		return err
 	}
-	return f.endTask(tx, by, t.ID, taskboard.Failed, reason)
+	return f.EndTask(tx, by, t.ID, taskboard.Failed, reason)
 }
 
 // StateOf returns "active", "draft", "paused" or "quarantined".

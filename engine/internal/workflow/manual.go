@@ -30,7 +30,7 @@ func (f *Workflow) StageManual(tx *store.Tx, by audit.Actor, at relay.Address, d
 	}
 	w := approvals.Waiter{Conversation: c.ID, Run: runAt(at)}
 	if joined || ruling.Rule != approvals.Auto {
-		if p, err = f.Book.Stage(tx, by, d, ruling, w); err != nil || joined {
+		if p, err = f.Approvals.Stage(tx, by, d, ruling, w); err != nil || joined {
 			return p, joined, err
 		}
 		return p, false, f.warnOfTooFewApprovers(tx, journal.Run{ID: p.ID}, c, p)
@@ -50,7 +50,7 @@ func (f *Workflow) StopManual(tx *store.Tx, by audit.Actor, at relay.Address) ([
 	w, reason := approvals.Waiter{Run: runAt(at)}, "stopped by "+at.Person
 	ids, err := approvals.AwaitedBy(tx, w.Run)
 	if err == nil {
-		_, err = f.Book.Abandon(tx, by, w, reason)
+		_, err = f.Approvals.Abandon(tx, by, w, reason)
 	}
 	if err != nil {
 		return nil, err

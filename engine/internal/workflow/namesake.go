@@ -6,7 +6,6 @@ import (
 	"io/fs"
 
 	"countersign/engine/internal/journal"
-	"countersign/engine/memory"
 	"countersign/store"
 	"countersign/taskboard"
 )
@@ -15,7 +14,11 @@ import (
 // can have, so that whoever is next listed under theirs inherits nothing.
 func (f *Workflow) sealPast(tx *store.Tx, name string) error {
 	former := name + "~" + tx.Now.UTC().Format("20060102-150405")
-	for _, rename := range []func(*store.Tx, string, string) error{memory.RenamePerson, journal.RenamePerson, taskboard.RenameRequester} {
+	renames := []func(*store.Tx, string, string) error{journal.RenamePerson, taskboard.RenameRequester}
+	for _, hook := range f.Hooks.Renamers {
+		renames = append(renames, hook.RenamePerson)
+	}
+	for _, rename := range renames {
 		if err := rename(tx, name, former); err != nil {
 			return err
 		}

@@ -36,14 +36,14 @@ func (f *Workflow) conclude(tx *store.Tx, p approvals.Proposal, news string, o O
 func (f *Workflow) follow(tx *store.Tx, earlier, next approvals.Proposal) error {
 	tx.Wake(taskboard.ClerkTopic)
 	if earlier.State == approvals.Done {
-		return f.Book.Refresh(tx, next.ID)
+		return f.Approvals.Refresh(tx, next.ID)
 	}
 	why := earlier.ID + ", which came before it, " + unsuccessful[earlier.State]
 	if next.State == approvals.Pending && len(next.Votes) == 0 && (earlier.State == approvals.Rejected || earlier.State == approvals.Expired) {
-		return f.Book.Warn(tx, next, why+".")
+		return f.Approvals.Warn(tx, next, why+".")
 	}
 	by := audit.System("order")
-	next, err := f.Book.CallOff(tx, by, next.ID, why)
+	next, err := f.Approvals.CallOff(tx, by, next.ID, why)
 	if err != nil {
 		return err
 	}

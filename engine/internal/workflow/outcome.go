@@ -29,15 +29,12 @@ type Outcome struct {
 	Failure string
 	// Whole is Text before it was capped.
 	Whole string
-	// Private names the private material in Text, if there is any.
-	Private string
+	// Material has no Source if the agent trusts it.
+	Material
 	// Files are as the tool gave them. Those that are in Stored too go out with the answer.
 	Files  []channel.File
 	Stored []relay.File
 	Images []model.Image
-	// Source and Page are as in a tool's result, unless the source is trusted.
-	Source string
-	Page   bool
 	// Boundary means that it failed by reaching for what the agent may not have.
 	Boundary bool
 }
@@ -79,7 +76,7 @@ func (f *Workflow) FinishAction(tx *store.Tx, by audit.Actor, id string, o Outco
 	if o.Failure != "" {
 		news = strings.TrimSpace(news + " Its output:\n" + taint.Frame(o.Source, o.Text))
 	}
-	p, err := f.Book.Finish(tx, by, id, o.State, cause)
+	p, err := f.Approvals.Finish(tx, by, id, o.State, cause)
 	if err != nil {
 		return err
 	}
@@ -90,7 +87,7 @@ func (f *Workflow) FinishAction(tx *store.Tx, by audit.Actor, id string, o Outco
 		return err
 	}
 	waiters, err := f.conclude(tx, p, news, o)
-	if err != nil || p.IsManual() {
+	if err != nil || p.Kind() == approvals.ManualCall {
 		return err
 	}
 	var asker relay.Address
@@ -119,7 +116,7 @@ func (f *Workflow) FinishAction(tx *store.Tx, by audit.Actor, id string, o Outco
 // WriteOff makes a running call unknown when [Workflow.FinishAction] itself has failed. It
 // wakes nobody, and tells the operators.
 func (f *Workflow) WriteOff(tx *store.Tx, by audit.Actor, p approvals.Proposal, cause string) error {
-	_, err := f.Book.Finish(tx, by, p.ID, approvals.Unknown, cause)
+	_, err := f.Approvals.Finish(tx, by, p.ID, approvals.Unknown, cause)
 	return errors.Join(err, f.endFollowUp(tx, by, p.ID, taskboard.Failed, cause), f.Outbox.NotifyInPerson(tx, unknownNotice(p.ID, p.Agent, p.Summary, Outcome{Text: cause})))
 }
 

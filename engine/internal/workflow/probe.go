@@ -13,7 +13,7 @@ func (f *Workflow) ReserveProbe(tx *store.Tx, agent string, worst int64, repeate
 	if worst == 0 {
 		return nil
 	}
-	limits := f.Agents().Limits(agent, tx.Now)
+	limits := f.Settings().Limits(agent, tx.Now)
 	claim := budget.Claim{Run: budget.Probe, Agent: agent, Day: limits[0].Day, Nano: worst, Unattended: repeated}
 	switch short, err := claim.Reserve(tx, limits); {
 	case err != nil || short == nil:

@@ -2,7 +2,6 @@ package workflow
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -28,7 +27,7 @@ func (f *Workflow) Stage(tx *store.Tx, by audit.Actor, r journal.Run, c journal.
 	if failed != "" {
 		return approvals.Proposal{}, refusal.Errorf("your earlier call %s did not succeed; end your turn, and you will be told its outcome", failed)
 	}
-	freeze := f.Book.Stage
+	freeze := f.Approvals.Stage
 	if ruling.Rule == approvals.Auto {
 		freeze = f.allow
 	}
@@ -39,12 +38,15 @@ func (f *Workflow) Stage(tx *store.Tx, by audit.Actor, r journal.Run, c journal.
 	if err != nil || p.Run != r.ID || ruling.Rule == approvals.Auto {
 		return p, err
 	}
-	return p, errors.Join(f.warnOfTooFewApprovers(tx, r, c, p), f.assessScript(tx, p))
+	if err := f.warnOfTooFewApprovers(tx, r, c, p); err != nil || f.Hooks.Assessor == nil {
+		return p, err
+	}
+	return p, f.Hooks.Assessor.AssessProposal(tx, f, p)
 }
 
 // allow freezes a call that needs no card, for the executor to run when its turn has come.
 func (f *Workflow) allow(tx *store.Tx, by audit.Actor, d approvals.Request, ruling approvals.Result, w approvals.Waiter) (approvals.Proposal, error) {
-	p, err := f.Book.Allow(tx, by, d, ruling, w)
+	p, err := f.Approvals.Allow(tx, by, d, ruling, w)
 	if err != nil {
 		return p, err
 	}
@@ -64,14 +66,14 @@ func (f *Workflow) warnOfTooFewApprovers(tx *store.Tx, r journal.Run, c journal.
 // Decide records a decision. An approval makes the task that will run the call, and a
 // rejection goes back to the agent.
 func (f *Workflow) Decide(tx *store.Tx, d approvals.Decision) (approvals.Proposal, error) {
-	p, err := f.Book.Decide(tx, d)
+	p, err := f.Approvals.Decide(tx, d)
 	if err != nil {
 		return p, err
 	}
 	if held, err := guard.IsQuarantined(tx, p.Agent); err != nil || held && p.State != approvals.Rejected {
 		return p, cmp.Or(err, refusal.Errorf("nothing changed: %s is quarantined, so %s is frozen until that is lifted on the admin page; it can still be rejected", p.Agent, p.ID))
 	}
-	if p.Agent == "" && p.State == approvals.Approved {
+	if p.Kind() == approvals.Question && p.State == approvals.Approved {
 		return f.answered(tx, d.Stamp, p)
 	}
 	switch p.State {
@@ -97,7 +99,7 @@ func createAction(tx *store.Tx, by audit.Actor, p approvals.Proposal) error {
 
 // ExpireDue expires proposals, tells their agents, reminds approvers, and returns when the next is due.
 func (f *Workflow) ExpireDue(tx *store.Tx) (time.Time, error) {
-	expired, next, err := f.Book.Tick(tx)
+	expired, next, err := f.Approvals.Tick(tx)
 	for _, p := range expired {
 		if err == nil {
 			_, err = f.conclude(tx, p, "Say so, and do not try it again unless you are asked to.", Outcome{})

@@ -76,7 +76,7 @@ func passOn(tx *store.Tx, run string, to int64) error {
 	if err != nil {
 		return err
 	}
-	if err := journal.NotePrivate(tx, to, private); err != nil {
+	if err := Receive(tx, to, Material{Private: private}); err != nil {
 		return err
 	}
 	return taint.PassOn(tx, asker.Conversation, to)

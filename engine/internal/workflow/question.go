@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"countersign/approvals"
-	"countersign/engine/mcp"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/text"
@@ -40,7 +39,7 @@ func (f *Workflow) Ask(tx *store.Tx, by audit.Actor, q Question) (approvals.Prop
 		Action:  approvals.Action{Tool: q.Kind, Args: args, Precondition: cmp.Or(q.Key, rand.Text())},
 		Summary: text.Line(q.Text, 200), Trigger: q.From, Deadline: q.Deadline,
 	}
-	return f.Book.Stage(tx, by, draft, approvals.Result{Rule: approvals.Approve, Why: q.Why}, approvals.Waiter{})
+	return f.Approvals.Stage(tx, by, draft, approvals.Result{Rule: approvals.Approve, Why: q.Why}, approvals.Waiter{})
 }
 
 // answered carries out an approved question, in the transaction of the decision.
@@ -48,20 +47,29 @@ func (f *Workflow) answered(tx *store.Tx, by audit.Actor, p approvals.Proposal) 
 	if err := approvals.Start(tx, by, p); err != nil {
 		return p, err
 	}
-	var err error
-	switch p.Tool {
-	case mcp.ChangeQuestion:
-		var accepted bool
-		if accepted, err = mcp.AcceptCard(tx, by, p); err == nil && !accepted {
-			return f.Book.Finish(tx, by, p.ID, approvals.Failed, "the server no longer offers what this card shows, so nothing was accepted")
-		}
-	case raiseQuestion:
-		err = raiseLimit(tx, by, p.Precondition)
-	case quarantineQuestion:
-		err = f.quarantine(tx, by, p.Precondition, p.Summary, nil)
-	}
+	failure, err := f.answer(tx, by, p)
 	if err != nil {
 		return p, err
 	}
-	return f.Book.Finish(tx, by, p.ID, approvals.Done, "")
+	if failure != "" {
+		return f.Approvals.Finish(tx, by, p.ID, approvals.Failed, failure)
+	}
+	return f.Approvals.Finish(tx, by, p.ID, approvals.Done, "")
+}
+
+func (f *Workflow) answer(tx *store.Tx, by audit.Actor, p approvals.Proposal) (failure string, err error) {
+	switch p.Tool {
+	case ScriptQuestion:
+		return "", nil
+	case raiseQuestion:
+		return "", raiseLimit(tx, by, p.Precondition)
+	case quarantineQuestion:
+		return "", f.quarantine(tx, by, p.Precondition, p.Summary, nil)
+	}
+	for _, hook := range f.Hooks.Answerers {
+		if hook.QuestionKind() == p.Tool {
+			return hook.Answer(tx, by, p)
+		}
+	}
+	return "this build has no module that could carry it out", nil
 }

@@ -7,7 +7,6 @@ import (
 	"countersign/approvals"
 	"countersign/channel/people"
 	"countersign/engine/internal/journal"
-	"countersign/engine/script"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/taskboard"
@@ -19,8 +18,10 @@ type removal struct {
 	tx *store.Tx
 	by audit.Actor
 
-	paused, canceled, withdrawn, askedAgain, revoked, scripts, orphaned, commented []string
-	runs                                                                           int
+	paused, canceled, withdrawn, askedAgain, revoked, orphaned, commented []string
+	// voided are the lines of the report that modules have added.
+	voided []string
+	runs   int
 }
 
 // ChangePeople makes a change to the list of people, and then ends whatever would go on on
@@ -103,7 +104,7 @@ func lossesBetween(before, after []people.Person) map[string]loss {
 
 // UnmetRules says which rules name approvers of whom too few can get a card.
 func (f *Workflow) UnmetRules(everyone []people.Person) []string {
-	problems := approvals.UnmetRules(everyone, "countersign.toml", f.Agents().Rules)
+	problems := approvals.UnmetRules(everyone, "countersign.toml", f.Settings().Rules)
 	for _, a := range f.Agents().Agents {
 		problems = append(problems, approvals.UnmetRules(everyone, a.ID+"'s agent.toml", a.Rules)...)
 	}
@@ -168,7 +169,7 @@ func (r *removal) endTasksOf(name string, l loss) error {
 		case why != "" && t.Kind == taskboard.Recurring:
 			r.paused, err = append(r.paused, t.ID), taskboard.Pause(r.tx, r.by, t, why)
 		case why != "":
-			r.canceled, err = append(r.canceled, t.ID), r.endTask(r.tx, r.by, t.ID, taskboard.Canceled, why)
+			r.canceled, err = append(r.canceled, t.ID), r.EndTask(r.tx, r.by, t.ID, taskboard.Canceled, why)
 		case l.out && t.Assignee == "@"+name:
 			r.orphaned = append(r.orphaned, t.ID)
 		}
@@ -186,7 +187,7 @@ func (r *removal) endChat(c journal.Conversation, why string) error {
 		return err
 	}
 	for _, w := range waiters {
-		left, err := r.Book.Abandon(r.tx, r.by, w, why)
+		left, err := r.Approvals.Abandon(r.tx, r.by, w, why)
 		if err != nil {
 			return err
 		}
@@ -208,7 +209,7 @@ func (r *removal) endChat(c journal.Conversation, why string) error {
 	return err
 }
 
-// voidConsent takes back the grants, scripts and votes of those who may no longer give them.
+// voidConsent takes back the grants, votes and stored approvals of those who may no longer give them.
 func (r *removal) voidConsent(someoneLost bool) error {
 	grants, err := approvals.RevokeVoidGrants(r.tx)
 	if err != nil {
@@ -217,10 +218,14 @@ func (r *removal) voidConsent(someoneLost bool) error {
 	for _, g := range grants {
 		r.revoked = append(r.revoked, g.ID)
 	}
-	if r.scripts, err = script.VoidApprovals(r.tx, r.by); err != nil {
-		return err
+	for _, hook := range r.Hooks.ConsentHolders {
+		heading, names, err := hook.VoidConsent(r.tx, r.by)
+		if err != nil {
+			return err
+		}
+		r.voided = append(r.voided, listLine(names, heading+": ", "")...)
 	}
-	if err := r.Book.Reissue(r.tx); err != nil || !someoneLost {
+	if err := r.Approvals.Reissue(r.tx); err != nil || !someoneLost {
 		return err
 	}
 	approved, err := approvals.InState(r.tx, approvals.Approved, -1)

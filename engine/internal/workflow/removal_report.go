@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"slices"
 	"strings"
 
 	"countersign/channel"
@@ -14,25 +15,28 @@ import (
 // mostRemovalItems is how many ids one line of a removal's report lists.
 const mostRemovalItems = 20
 
-func (r *removal) report() (lines []string) {
-	add := func(ids []string, before, after string) {
-		if len(ids) == 0 {
-			return
-		}
-		list := strings.Join(ids[:min(len(ids), mostRemovalItems)], ", ")
-		if more := len(ids) - mostRemovalItems; more > 0 {
-			list += " and " + text.Count(more, "other")
-		}
-		lines = append(lines, before+list+"."+after)
+// listLine returns one line that lists the ids, or none if there are none.
+func listLine(ids []string, before, after string) []string {
+	if len(ids) == 0 {
+		return nil
 	}
-	add(r.paused, "Schedules paused: ", " An approver who reopens one takes it over.")
-	add(r.canceled, "Tasks canceled: ", "")
-	add(r.withdrawn, "Calls withdrawn: ", "")
-	add(r.askedAgain, "Approvals void, and asked for again: ", "")
-	add(r.revoked, "Grants revoked: ", "")
-	add(r.scripts, "Scripts that they approved, and that now ask before each run: ", "")
-	add(r.commented, "Their comments are deleted from: ", "")
-	add(r.orphaned, "Tasks that were theirs to do, and still wait: ", " Finish or cancel them.")
+	list := strings.Join(ids[:min(len(ids), mostRemovalItems)], ", ")
+	if more := len(ids) - mostRemovalItems; more > 0 {
+		list += " and " + text.Count(more, "other")
+	}
+	return []string{before + list + "." + after}
+}
+
+func (r *removal) report() []string {
+	lines := slices.Concat(
+		listLine(r.paused, "Schedules paused: ", " An approver who reopens one takes it over."),
+		listLine(r.canceled, "Tasks canceled: ", ""),
+		listLine(r.withdrawn, "Calls withdrawn: ", ""),
+		listLine(r.askedAgain, "Approvals void, and asked for again: ", ""),
+		listLine(r.revoked, "Grants revoked: ", ""),
+		r.voided,
+		listLine(r.commented, "Their comments are deleted from: ", ""),
+		listLine(r.orphaned, "Tasks that were theirs to do, and still wait: ", " Finish or cancel them."))
 	if r.runs > 0 {
 		lines = append(lines, "Stopped: "+text.Count(r.runs, "run")+".")
 	}

@@ -21,7 +21,7 @@ type Unfinished struct {
 
 // Restored pauses every agent, and ends what may have gone on after the backup was made.
 func (f *Workflow) Restored(tx *store.Tx, by audit.Actor) (u Unfinished, err error) {
-	if err := errors.Join(journal.Pause(tx, ""), f.Book.Restored(tx)); err != nil {
+	if err := errors.Join(journal.Pause(tx, ""), f.Approvals.Restored(tx)); err != nil {
 		return u, err
 	}
 	// What is queued from here on is news, and does go out.

@@ -71,7 +71,10 @@ func (f *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, a
 		return f.endTrial(tx, by, t, r, answer)
 	}
 	if t.Assessed != nil {
-		return f.endAssessment(tx, by, t, r, answer)
+		if assessor := f.Hooks.Assessor; assessor != nil {
+			return assessor.EndAssessment(tx, f, by, t, r, answer)
+		}
+		return f.EndTask(tx, by, t.ID, taskboard.Canceled, "this build has no module that assesses")
 	}
 	if t.Scheduled && strings.EqualFold(strings.Trim(answer, " \n*`."), nothingToReport) {
 		answer = ""
@@ -103,16 +106,17 @@ func (f *Workflow) postResult(tx *store.Tx, t taskboard.Task, content channel.Te
 		return nil
 	}
 	if t.ConversationKey != "" || t.Kind == taskboard.Collector {
-		title := heading(t)
+		title := Heading(t)
 		if t.Late {
-			title = relay.Line(title, " · late: it was due ", text.Time(t.ScheduledFor, f.Agents().Zone))
+			title = relay.Line(title, " · late: it was due ", text.Time(t.ScheduledFor, f.Settings().Zone))
 		}
 		content = slices.Insert(content, 0, title)
 	}
 	return f.Outbox.Post(tx, t.ReportTo, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: content, Files: files})
 }
 
-func heading(t taskboard.Task) channel.Block {
+// Heading returns the line that names a task above a message about it.
+func Heading(t taskboard.Task) channel.Block {
 	return relay.Line(relay.Strong(markup.Visible(t.Title)), " · ", t.ID)
 }
 
@@ -132,7 +136,7 @@ func (f *Workflow) GiveUp(tx *store.Tx, conversation int64, cause string) error 
 	}
 	by := audit.System("dispatcher")
 	for _, id := range tasks {
-		if err := f.endTask(tx, by, id, taskboard.Failed, cause); err != nil {
+		if err := f.EndTask(tx, by, id, taskboard.Failed, cause); err != nil {
 			return err
 		}
 	}
@@ -145,7 +149,7 @@ func (f *Workflow) GiveUp(tx *store.Tx, conversation int64, cause string) error 
 
 func (f *Workflow) moveTaskOn(tx *store.Tx, by audit.Actor, t taskboard.Task, r journal.Run, answer string) error {
 	if r.State != journal.Done {
-		return f.endTask(tx, by, t.ID, taskboard.Failed, r.Cause)
+		return f.EndTask(tx, by, t.ID, taskboard.Failed, r.Cause)
 	}
 	// An outcome may have come in while the run was still going.
 	hasNews, err := journal.TaskHasInputs(tx, t.ID)
@@ -153,7 +157,7 @@ func (f *Workflow) moveTaskOn(tx *store.Tx, by audit.Actor, t taskboard.Task, r 
 		return err
 	}
 	if t.Scheduled && answer == "" {
-		return f.endTask(tx, by, t.ID, taskboard.Done, "") // there is nothing to review
+		return f.EndTask(tx, by, t.ID, taskboard.Done, "") // there is nothing to review
 	}
 	return f.finish(tx, by, t, answer)
 }

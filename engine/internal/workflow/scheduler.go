@@ -76,7 +76,7 @@ func (f *Workflow) nudge(tx *store.Tx, pauses journal.Pauses) (time.Time, error)
 		parked := slices.ContainsFunc(open, func(r journal.OpenRun) bool { return r.Task == t.ID && !r.ParkedUntil.IsZero() })
 		return parked || t.Status != taskboard.InReview && pauses.Covers(t.Agents()...)
 	}
-	return f.Board().Nudge(tx, f.Agents().Nudges, excused, func(t taskboard.Task, comment string) error { return wakeAgent(tx, t, comment) })
+	return f.Board().Nudge(tx, f.Settings().Nudges, excused, func(t taskboard.Task, comment string) error { return wakeAgent(tx, t, comment) })
 }
 
 // wakeAgent wakes a stalled task's agent with a comment.

@@ -51,7 +51,7 @@ func (f *Workflow) stopRun(tx *store.Tx, by audit.Actor, r journal.OpenRun, reas
 		return err
 	}
 	if r.Task != "" {
-		return f.endTask(tx, by, r.Task, taskboard.Canceled, reason)
+		return f.EndTask(tx, by, r.Task, taskboard.Canceled, reason)
 	}
 	run, err := journal.GetRun(tx, r.ID)
 	if err != nil {
@@ -60,7 +60,7 @@ func (f *Workflow) stopRun(tx *store.Tx, by audit.Actor, r journal.OpenRun, reas
 	made, err := taskboard.MadeUnder(tx, run.Root)
 	for _, t := range made {
 		if err == nil && t.Asker.Run == r.ID && t.Asker.Conversation != 0 {
-			err = errors.Join(taskboard.Disown(tx, t), f.endTask(tx, by, t.ID, taskboard.Canceled, reason))
+			err = errors.Join(taskboard.Disown(tx, t), f.EndTask(tx, by, t.ID, taskboard.Canceled, reason))
 		}
 	}
 	return errors.Join(err, f.abandon(tx, by, approvals.Waiter{Run: r.ID}, reason))

@@ -41,7 +41,7 @@ func (f *Workflow) Delegate(tx *store.Tx, by audit.Actor, t taskboard.Task, sour
 		return t, err
 	}
 	if t.Schedule != "" || !t.At.IsZero() {
-		t.Scheduled, t.ConversationKey, t.Timezone = true, taskboard.OwnConversationKey, cmp.Or(t.Timezone, f.Agents().Zone.String())
+		t.Scheduled, t.ConversationKey, t.Timezone = true, taskboard.OwnConversationKey, cmp.Or(t.Timezone, f.Settings().Zone.String())
 	}
 	if t, err = taskboard.Create(tx, by, t); err != nil {
 		return t, err
@@ -80,7 +80,7 @@ func (f *Workflow) Brief(q store.Querier, t taskboard.Task) (string, error) {
 		fmt.Fprintf(&brief, "Task %s from %s", t.ID, cmp.Or(t.Requester, "the operator"))
 	}
 	if t.Late {
-		brief.WriteString(". It is late: it was due " + text.Time(t.ScheduledFor, f.Agents().Zone))
+		brief.WriteString(". It is late: it was due " + text.Time(t.ScheduledFor, f.Settings().Zone))
 	}
 	source, err := TaskSource(q, t)
 	if err != nil {

@@ -17,7 +17,7 @@ func (f *Workflow) endTrial(tx *store.Tx, by audit.Actor, t taskboard.Task, r jo
 	if err == nil && !t.Quiet() && !t.ReportTo.IsZero() {
 		err = f.postResult(tx, t, channel.Plain(report), nil)
 	}
-	return errors.Join(err, f.endTask(tx, by, t.ID, taskboard.Done, report))
+	return errors.Join(err, f.EndTask(tx, by, t.ID, taskboard.Done, report))
 }
 
 // discardTrial closes the conversation of a trial's run, so that a reopened trial starts afresh.

@@ -74,7 +74,7 @@ func (f *Workflow) endUnreadable(tx *store.Tx, by audit.Actor, p approvals.Propo
 	if p.State == approvals.Running { // its outcome is still to come
 		return nil
 	}
-	p, err := f.Book.CallOff(tx, by, p.ID, unreadable)
+	p, err := f.Approvals.CallOff(tx, by, p.ID, unreadable)
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package workflow
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -23,7 +22,7 @@ type waiter struct {
 }
 
 func (f *Workflow) wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, o Outcome) ([]waiter, error) {
-	if p.IsManual() {
+	if p.Kind() == approvals.ManualCall {
 		return nil, f.reportManual(tx, p, o)
 	}
 	taken, err := approvals.TakeWaiters(tx, p.ID)
@@ -38,20 +37,22 @@ func (f *Workflow) wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, 
 	var waiters []waiter
 	for _, w := range taken {
 		gone, err := wake(tx, p.ID, journal.Input{Conversation: w.Conversation, Task: w.Task, ParentRun: w.Run, Text: text, Source: o.Source, Images: o.Images})
-		if err == nil {
-			err = journal.NotePrivate(tx, w.Conversation, o.Private)
-		}
-		if closed, closes := closesCall[p.State]; closes {
-			err = errors.Join(err, journal.CloseCall(tx, w.Run, p.Tool, p.Args, closed))
-		}
-		if o.Page {
-			err = errors.Join(err, taint.Remember(tx, w.Conversation, o.Text, false))
-		}
-		if err == nil && !gone {
-			err = attach(tx, w.Conversation, p.ID, o)
-		}
 		if err != nil {
 			return nil, err
+		}
+		// The source travels with the input, and marks the conversation when a run reads that.
+		if err := Receive(tx, w.Conversation, Material{Private: o.Private, Page: o.Page}); err != nil {
+			return nil, err
+		}
+		if closed, closes := closesCall[p.State]; closes {
+			if err := journal.CloseCall(tx, w.Run, p.Tool, p.Args, closed); err != nil {
+				return nil, err
+			}
+		}
+		if !gone {
+			if err := attach(tx, w.Conversation, p.ID, o); err != nil {
+				return nil, err
+			}
 		}
 		waiters = append(waiters, waiter{w, gone})
 	}
@@ -88,7 +89,7 @@ func wake(tx *store.Tx, subject string, in journal.Input) (gone bool, err error)
 
 // abandon withdraws what only this waiter waits for, and leaves the agent a note.
 func (f *Workflow) abandon(tx *store.Tx, by audit.Actor, w approvals.Waiter, reason string) error {
-	left, err := f.Book.Abandon(tx, by, w, reason)
+	left, err := f.Approvals.Abandon(tx, by, w, reason)
 	for _, a := range left {
 		if err == nil && a.Withdrawn {
 			err = f.endFollowUp(tx, by, a.ID, taskboard.Canceled, reason)

@@ -10,6 +10,7 @@ import (
 	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
+	"countersign/engine/instance"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/taskboard"
@@ -21,11 +22,15 @@ const Topic = taskboard.Topic
 
 // A Workflow holds the parts that it joins.
 type Workflow struct {
-	Outbox *relay.Outbox
-	Book   *approvals.Service
-	// Agents returns the agents as they are now.
-	Agents func() *agent.Registry
+	Outbox    *relay.Outbox
+	Approvals *approvals.Service
+	// Settings returns those in force.
+	Settings func() *instance.Settings
+	Hooks    Hooks
 }
+
+// Agents returns the agents as they are now.
+func (f *Workflow) Agents() *agent.Registry { return &f.Settings().Registry }
 
 // Queue adds an input to its conversation, and wakes the dispatcher.
 func Queue(tx *store.Tx, in journal.Input) error {

@@ -14,6 +14,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
+	"countersign/engine/instance"
 	"countersign/engine/internal/workflow"
 	"countersign/engine/model"
 	"countersign/store"
@@ -108,7 +109,7 @@ func (r *Router) Run(ctx context.Context) {
 type candidate struct {
 	config   model.Config
 	agent    string
-	registry *agent.Registry
+	settings *instance.Settings
 }
 
 func (r *Router) nextCandidate() (c candidate, due bool, next time.Time) {
@@ -117,7 +118,7 @@ func (r *Router) nextCandidate() (c candidate, due bool, next time.Time) {
 	for _, a := range r.wanted.Agents {
 		at := r.waiting[a.ID]
 		if !at.IsZero() && !at.After(time.Now()) {
-			return candidate{config: r.wanted.of(a), agent: a.ID, registry: r.wanted.Registry}, true, next
+			return candidate{config: r.wanted.of(a), agent: a.ID, settings: r.wanted.Settings}, true, next
 		}
 		next = store.Earliest(next, at)
 	}
@@ -214,7 +215,7 @@ func (r *Router) probeWithinBudget(ctx context.Context, c candidate) (verdict, e
 		return nil, err
 	}
 	m := &probeMeter{
-		ctx: ctx, db: r.db, workflow: workflow.Workflow{Outbox: r.outbox, Agents: func() *agent.Registry { return c.registry }},
+		ctx: ctx, db: r.db, workflow: workflow.Workflow{Outbox: r.outbox, Settings: func() *instance.Settings { return c.settings }},
 		agent: c.agent, rate: probeRate(ctx, c.config), repeated: last.refused == identity(c.config),
 	}
 	request := ProbeRequest()

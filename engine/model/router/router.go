@@ -22,6 +22,7 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
+	"countersign/engine/instance"
 	"countersign/engine/model"
 	"countersign/store"
 )
@@ -44,8 +45,8 @@ type Wanted struct {
 	// KeyReference is where the key came from, or empty for a literal one.
 	KeyReference string
 	Agents       []*agent.Agent
-	// Registry gives the daily limits that hold for a probe.
-	Registry *agent.Registry
+	// Settings give the daily limits that hold for a probe.
+	Settings *instance.Settings
 	// Resolve reads the key of a model that is no longer in the settings.
 	Resolve func(reference string) (string, error)
 }

@@ -16,6 +16,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
+	"countersign/engine/instance"
 	"countersign/engine/internal/journal"
 	"countersign/engine/model"
 	"countersign/engine/model/modeltest"
@@ -61,8 +62,8 @@ func (w *world) restart() { w.Router = New(w.db, w.outbox) }
 
 func (w *world) want(c model.Config, reference string) {
 	resolve := func(reference string) (string, error) { return w.stored[reference], nil }
-	registry := &agent.Registry{Agents: []*agent.Agent{w.ops}, Zone: time.UTC, Budget: budget.DefaultConfig()}
-	require.NoError(w.t, w.Apply(w.t.Context(), Wanted{Model: c, KeyReference: reference, Agents: registry.Agents, Registry: registry, Resolve: resolve}))
+	registry := &instance.Settings{Registry: agent.Registry{Agents: []*agent.Agent{w.ops}}, Zone: time.UTC, Budget: budget.DefaultConfig()}
+	require.NoError(w.t, w.Apply(w.t.Context(), Wanted{Model: c, KeyReference: reference, Agents: registry.Agents, Settings: registry, Resolve: resolve}))
 }
 
 // probe runs the router until no probe is due, and returns when the next one is.

@@ -1,0 +1,37 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"countersign/cmd/internal/app"
+	"countersign/store"
+	"countersign/store/storetest"
+)
+
+// fates says of every table why it does not grow without end, or may.
+var fates = map[string]string{
+	"deleted by engine/retention": `conversations messages images attachments runs calls outputs closed_calls loaded trials
+		undos taint_marks taint_texts taint_addresses taint_fetches tasks task_blockers task_comments agent_messages agent_messages_text
+		proposals votes api_requests outbox outbox_files file_chunks cards card_copies card_posts findings spend budget_days`,
+	"deleted by its own package, when it is over": `inbox inputs waiters task_waits reservations taint_code guard_signals
+		troubles incidents uptime pairing_codes pairing_guesses admin_passes quarantines pauses proposals_renaming taint_files taint_open_folders`,
+	"one row, or one for each thing that is configured": `guard_cursor canaries on_call people accounts known_accounts cursors inbox_horizon moved_chats
+		admin_listener settings_in_force agent_models model_prices mcp_servers mcp_tools mcp_accepted mcp_reviews vault vault_slots vault_recipients task_totals migrations`,
+	"kept until a person or an agent removes it": `grants api_tokens secrets scripts memories memories_text chat_agents`,
+	"kept for good": `audit task_files identities`,
+}
+
+func TestEveryTableIsPrunedOrKeptOnPurpose(t *testing.T) {
+	tables, err := store.Values[string](storetest.Open(t, app.Schemas(modules())...),
+		`SELECT name FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual') AND name NOT GLOB 'sqlite_*'`)
+	require.NoError(t, err)
+	var listed []string
+	for _, names := range fates {
+		listed = append(listed, strings.Fields(names)...)
+	}
+	assert.ElementsMatch(t, tables, listed, "have engine/retention prune a new table, or say in fates why it need not")
+}

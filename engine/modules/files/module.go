@@ -1,0 +1,79 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/approvals/guard"
+	"countersign/channel/people"
+	"countersign/engine/instance"
+	"countersign/engine/internal/filequeue"
+	"countersign/engine/internal/undo"
+	"countersign/engine/internal/workspace"
+	"countersign/engine/module"
+	"countersign/engine/tool"
+	"countersign/store"
+)
+
+// Module is the feature "files".
+type Module struct{}
+
+// Name implements [module.Module].
+func (Module) Name() string { return "files" }
+
+// Toolsets implements [module.ToolProvider].
+func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
+	workOf := func(ctx context.Context, c tool.Call) (undo.Work, error) { return undo.For(ctx, h.DB, h.Agents(), c) }
+	return []module.Toolset{{
+		Set: filequeue.Guard(toolset(workOf)), Default: true, QuietWrites: true,
+		Prepare: func(ctx context.Context, agent string) { plantCanary(ctx, h, agent) },
+	}}
+}
+
+// EmptyTrash implements [module.TrashEmptier]. It also takes the private folders of people who are no longer listed.
+func (Module) EmptyTrash(h *module.Host, before time.Time) (dropped int, errs error) {
+	everyone, err := people.All(h.DB)
+	if err != nil {
+		return 0, err
+	}
+	listed := func(name string) bool {
+		return slices.ContainsFunc(everyone, func(p people.Person) bool { return p.Name == name })
+	}
+	for _, a := range h.Agents().Agents {
+		shared, sharedErr := expireTrash(a.Workspace(), a.Trash(), before)
+		private, privateErr := expirePrivate(a, listed, before)
+		dropped, errs = dropped+shared+private, errors.Join(errs, sharedErr, privateErr)
+	}
+	return dropped, errs
+}
+
+// plantCanary puts a decoy credential in the agent's workspace, unless it is there already.
+func plantCanary(ctx context.Context, h *module.Host, id string) {
+	var value string
+	err := h.DB.Write(ctx, func(tx *store.Tx) (err error) {
+		value, err = guard.CanaryOf(tx, id)
+		return err
+	})
+	if a := h.Agents().Get(id); err == nil && a != nil {
+		err = writeOnce(a.Workspace(), guard.CanaryFile, guard.CanaryText(value))
+	}
+	if err != nil && ctx.Err() == nil {
+		slog.Warn("the decoy could not be put in the workspace", "agent", id, "error", err)
+	}
+}
+
+func writeOnce(dir, name, text string) error {
+	folder, err := workspace.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	if file, _, err := folder.OpenFile(name); err == nil {
+		return file.Close()
+	}
+	return folder.Create(name, strings.NewReader(text), workspace.PrivateMode)
+}

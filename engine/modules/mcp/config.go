@@ -1,0 +1,219 @@
+package mcp
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/channel"
+	"countersign/engine/internal/writable"
+	"countersign/engine/module"
+	"countersign/engine/settings"
+	"countersign/engine/tool"
+	"countersign/store/text"
+)
+
+const (
+	maxServers          = 64
+	maxSetDescription   = 200
+	defaultTimeout      = 2 * time.Minute
+	defaultStartTimeout = 20 * time.Second
+	// Together with a start, these stay within the engine's limit for any tool call.
+	longestTimeout      = 8 * time.Minute
+	longestStartTimeout = 2 * time.Minute
+	toolsetPrefix       = "mcp:"
+	separator           = "__"
+)
+
+var (
+	// A name neither holds the separator nor ends in half of it, so no two servers' tools clash.
+	validName     = regexp.MustCompile(`^[a-z](_?[a-z0-9-])*$`)
+	validVariable = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	validHeader   = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+	ownHeader     = regexp.MustCompile(`(?i)^(accept|connection|content-.*|host|last-event-id|mcp-.*|transfer-encoding)$`)
+	shellVariable = regexp.MustCompile(`^\$(\{.+\}|[A-Z_][A-Z0-9_]*)$`)
+)
+
+// Config is the [mcp] table: every server by its name.
+type Config map[string]*Server
+
+// A Server is an [mcp.NAME] table. It has a Command or a URL.
+type Server struct {
+	// Description is the server's line in the system prompt.
+	Description string `toml:"description"`
+
+	Command []string          `toml:"command"`
+	Env     map[string]string `toml:"env"`
+	// Paths are read-only in its sandbox.
+	Paths []string `toml:"paths"`
+	// Workspace is the one folder that it can write to, as /workspace.
+	Workspace string `toml:"workspace"`
+	MemoryMB  int    `toml:"memory_mb"`
+	Network   bool   `toml:"network"`
+	// Sandbox is true if it is nil.
+	Sandbox *bool `toml:"sandbox"`
+
+	URL     string            `toml:"url"`
+	Headers map[string]string `toml:"headers"`
+
+	Timeout      time.Duration `toml:"timeout"`
+	StartTimeout time.Duration `toml:"start_timeout"`
+
+	home string
+	// workspaces are where its program must not lie.
+	workspaces writable.Folders
+	// hidden are the credential files, which no sandbox shows.
+	hidden []string
+	// resolved is Env or Headers, with values in place of references.
+	resolved map[string]channel.Secret
+}
+
+// Names returns the names in order.
+func (c Config) Names() []string { return slices.Sorted(maps.Keys(c)) }
+
+// Toolsets returns each server's set, without the tools that only the server can name.
+func (c Config) Toolsets() []module.Toolset {
+	var sets []module.Toolset
+	for _, name := range c.Names() {
+		description := cmp.Or(text.Line(c[name].Description, maxSetDescription), "The tools of the MCP server "+name+".")
+		sets = append(sets, module.Toolset{Set: tool.Set{Name: toolsetPrefix + name, Description: description}, Prefix: name + separator})
+	}
+	return sets
+}
+
+func (s *Server) sandboxed() bool { return s.URL == "" && (s.Sandbox == nil || *s.Sandbox) }
+
+func (s *Server) timeout() time.Duration { return cmp.Or(s.Timeout, defaultTimeout) }
+
+func (s *Server) startTimeout() time.Duration { return cmp.Or(s.StartTimeout, defaultStartTimeout) }
+
+// identity covers what decides whom a call reaches, and with what rights. It has the
+// references to credentials and not their values, so that one can be rotated.
+func (s *Server) identity() string {
+	return digest(s.Command, s.Env, s.Paths, s.Workspace, s.Network, s.sandboxed(), s.URL, s.Headers)
+}
+
+func digest(parts ...any) string {
+	encoded, _ := json.Marshal(parts) // they are plain values, or were decoded from JSON
+	return fmt.Sprintf("%x", sha256.Sum256(encoded))
+}
+
+// Check refuses servers that could not work. It makes their paths absolute with inHome.
+func (c Config) Check(file settings.Table, inHome func(string) string, others []module.Toolset) error {
+	if len(c) > maxServers {
+		return file.Errorf("mcp", "can have %d servers at most", maxServers)
+	}
+	var errs []error
+	for _, name := range c.Names() {
+		s, key := c[name], "mcp."+name
+		refuse := func(below, problem string) {
+			if problem != "" {
+				errs = append(errs, file.Errorf(key+below, "%s", problem))
+			}
+		}
+		without := func(problem string, keys ...string) {
+			for _, each := range keys {
+				if file.Has(key + "." + each) {
+					refuse("."+each, problem)
+				}
+			}
+		}
+		refuse("", nameProblem(name, others))
+		switch {
+		case (len(s.Command) == 0) == (s.URL == ""):
+			refuse("", `needs either command = ["program", "argument"] or url = "https://…"`)
+		case s.URL != "":
+			without("is only for a server with a command; remove it", "env", "paths", "workspace", "memory_mb", "network", "sandbox")
+			s.checkAddress(refuse)
+		default:
+			without("is only for a server with a url; give a command its credentials in env", "headers")
+			if !s.sandboxed() {
+				without("has no effect beside sandbox = false, which lets the server reach everything; remove one of them", "paths", "workspace", "memory_mb", "network")
+			}
+			s.checkCommand(refuse, inHome)
+		}
+		if s.Timeout > longestTimeout {
+			refuse(".timeout", `can be "8m" at most`)
+		}
+		if s.StartTimeout > longestStartTimeout {
+			refuse(".start_timeout", `can be "2m" at most`)
+		}
+	}
+	if errs == nil {
+		c.checkPrograms(func(key, problem string) { errs = append(errs, file.Errorf(key, "%s", problem)) })
+	}
+	return errors.Join(errs...)
+}
+
+func nameProblem(name string, others []module.Toolset) string {
+	if !validName.MatchString(name) || len(name) > 24 {
+		return "needs a name of up to 24 small letters, digits, - and single _, with a letter first and no _ last"
+	}
+	for _, set := range others {
+		for _, t := range set.Tools {
+			if strings.HasPrefix(strings.ToLower(t.Name), name+separator) {
+				return "could hide the tool " + t.Name + "; rename it"
+			}
+		}
+	}
+	return ""
+}
+
+func (s *Server) checkAddress(refuse func(key, problem string)) {
+	if u, err := url.Parse(s.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+		refuse(".url", `must be an address such as "https://mcp.example.com/mcp"`)
+	} else if u.User != nil {
+		refuse(".url", "cannot hold a user or password; put the credential in headers")
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Headers)) {
+		if !validHeader.MatchString(name) {
+			refuse(".headers."+name, "is not a header's name; use letters, digits and -")
+		} else if ownHeader.MatchString(name) {
+			refuse(".headers."+name, "is set by the protocol; remove it")
+		}
+	}
+}
+
+func (s *Server) checkCommand(refuse func(key, problem string), inHome func(string) string) {
+	s.home = inHome(".")
+	switch program := s.Command[0]; {
+	case program == "" || len(s.Command) == 1 && strings.Contains(program, " ") && !strings.Contains(program, "/"):
+		refuse(".command", `runs without a shell; write the program and each argument apart, as in ["node", "server.js"]`)
+	case strings.Contains(program, "/"):
+		s.Command[0] = inHome(program)
+	}
+	for i, arg := range s.Command {
+		if strings.HasPrefix(arg, "./") {
+			s.Command[i] = inHome(arg)
+		} else if strings.HasPrefix(arg, "secret:") {
+			refuse(".command", "takes no secret, as every user can read a program's arguments; give it in env")
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+		if !validVariable.MatchString(name) {
+			refuse(".env."+name, "is not a variable's name; use letters, digits and _")
+		} else if shellVariable.MatchString(s.Env[name]) {
+			refuse(".env."+name, `is not expanded; refer to a variable as "env:NAME"`)
+		}
+	}
+	for i, path := range s.Paths {
+		s.Paths[i] = filepath.Clean(inHome(path))
+		refuse(".paths", exposure(s.home, s.Paths[i], false))
+	}
+	if s.Workspace != "" {
+		s.Workspace = filepath.Clean(inHome(s.Workspace))
+		refuse(".workspace", exposure(s.home, s.Workspace, true))
+	}
+	if s.MemoryMB != 0 && (s.MemoryMB < 16 || s.MemoryMB > 1<<20) {
+		refuse(".memory_mb", "must be from 16 to 1048576")
+	}
+}

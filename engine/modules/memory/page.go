@@ -1,0 +1,56 @@
+package memory
+
+import (
+	"embed"
+	"strconv"
+
+	"countersign/engine/module/page"
+	"countersign/store"
+	"countersign/store/refusal"
+)
+
+//go:embed templates
+var templates embed.FS
+
+// Pages implements [page.Pager].
+func (Module) Pages() page.Pages {
+	return page.Pages{
+		Templates: templates, Tab: "Memory",
+		Views: []page.View{{Path: "/memory", Template: "memory", Title: "Memory", Load: memoryPage}},
+		Forms: map[string]page.Handler{"/memory": changeMemory},
+	}
+}
+
+func memoryPage(v *page.Visit) (_ any, err error) {
+	data := struct {
+		Agents  []string
+		Entries []Entry
+		Older   string
+	}{Agents: v.Agents().IDs()}
+	view := View{Agent: v.Query("agent"), Operator: true}
+	if search := v.Query("search"); search != "" {
+		data.Entries, err = Search(v.DB, view, search, page.Rows)
+		return data, err
+	}
+	data.Entries, err = Newest(v.DB, view, v.Before(), page.Rows+1)
+	data.Entries, data.Older = page.Paged(v, data.Entries, func(e Entry) int64 { return e.Number })
+	return data, err
+}
+
+func changeMemory(v *page.Visit, form *page.Form) (string, error) {
+	agent, key, action := form.Field("agent"), form.Field("key"), form.Field("action")
+	return map[string]string{"save": "Saved ", "forget": "Deleted "}[action] + key + ".", form.Write(func(tx *store.Tx) error {
+		now, err := Get(tx, agent, key)
+		switch {
+		case err != nil && !refusal.Is(err):
+			return err
+		case err == nil && strconv.FormatInt(now.Number, 10) != form.Field("seen"):
+			return refusal.Errorf("nothing changed: %s now holds a text that this form did not show; read it, and change it there", now.Key)
+		case action == "save":
+			return Set(v.Host, tx, v.By, agent, key, form.Field("text"))
+		case action == "forget":
+			return forgetByPerson(tx, v.By, agent, key)
+		}
+		return page.ErrUnknownAction
+	})
+}

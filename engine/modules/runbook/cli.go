@@ -1,0 +1,30 @@
+package runbook
+
+import (
+	"github.com/spf13/cobra"
+
+	"countersign/engine/module/cmdline"
+	"countersign/store/text"
+)
+
+type runbookRow struct {
+	Name        string   `json:"name"`
+	Description string   `json:"description"`
+	Command     []string `json:"command"`
+	Usage       string   `json:"usage"`
+	TimeoutMS   int64    `json:"timeout_ms"`
+}
+
+// CLI implements [cmdline.Commander].
+func (Module) CLI(open cmdline.Open) *cobra.Command {
+	return cmdline.Group("runbooks", "See the operator's own commands", open.List("List the runbooks", "", func(s *cmdline.Session, _ bool, _ int) error {
+		config := configOf(s.Settings().Tables)
+		var rows []runbookRow
+		for _, name := range config.Names() {
+			r := config[name]
+			rows = append(rows, runbookRow{name, r.Description, r.Command, r.Usage(), r.Limit().Milliseconds()})
+		}
+		return cmdline.PrintRows(s.Printer, rows, "There is no runbook. Define one as [runbooks.NAME] in countersign.toml.", "NAME COMMAND PARAMETERS DESCRIPTION",
+			func(r runbookRow) []any { return []any{r.Name, text.Command(r.Command), r.Usage, r.Description} })
+	}))
+}

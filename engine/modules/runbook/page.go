@@ -1,0 +1,39 @@
+package runbook
+
+import (
+	"embed"
+	"slices"
+
+	"countersign/approvals"
+	"countersign/engine/module/page"
+	"countersign/store/text"
+)
+
+//go:embed templates
+var templates embed.FS
+
+// Pages implements [page.Pager].
+func (Module) Pages() page.Pages {
+	return page.Pages{
+		Templates: templates,
+		Panels:    []page.Panel{{On: "agents", Template: "runbooks", Load: views}},
+	}
+}
+
+type runbookView struct {
+	Name, Description, Command, Usage string
+	Grants                            []approvals.Grant
+}
+
+func views(v *page.Visit) (any, error) {
+	config := configOf(v.Settings().Tables)
+	grants, err := approvals.Grants(v.DB)
+	var all []runbookView
+	for _, name := range config.Names() {
+		manual := slices.DeleteFunc(slices.Clone(grants), func(g approvals.Grant) bool {
+			return g.Tool != ToolName(name) || approvals.Action{Agent: g.Agent}.Kind() != approvals.ManualCall
+		})
+		all = append(all, runbookView{name, config[name].Description, text.Command(config[name].Command), config[name].Usage(), manual})
+	}
+	return all, err
+}

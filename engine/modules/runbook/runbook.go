@@ -1,0 +1,147 @@
+// Package runbook makes tools of the commands that an operator defines. A command runs on
+// the host without a shell, and a parameter's value stays inside one argument.
+package runbook
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/engine/internal/writable"
+	"countersign/store/refusal"
+	"countersign/store/text"
+)
+
+const (
+	defaultTimeout = time.Minute
+	// longestTimeout is the engine's limit for any tool call.
+	longestTimeout = 10 * time.Minute
+	toolPrefix     = "runbook_"
+	toolsetPrefix  = "runbook:"
+)
+
+// A Runbook is a [runbooks.NAME] table.
+type Runbook struct {
+	Description string `toml:"description"`
+	// Command is the program and its arguments, in which {name} stands for a parameter.
+	Command []string         `toml:"command"`
+	Params  map[string]Param `toml:"params"`
+	Timeout time.Duration    `toml:"timeout"`
+	// Dir is the folder that it runs in. Empty means the root.
+	Dir string `toml:"dir"`
+	// Env is added to its otherwise fixed environment.
+	Env map[string]string `toml:"env"`
+	// People are those who may call it with the run command. Nil means everyone listed.
+	People []string `toml:"people"`
+	// Outputs are the paths among its arguments that it writes, whose content no approval depends on.
+	Outputs []string `toml:"outputs"`
+	// TrustedOutput means that what it prints is not foreign text.
+	TrustedOutput bool `toml:"trusted_output"`
+
+	// workspaces are where its program must not lie.
+	workspaces writable.Folders
+}
+
+// A Config is the [runbooks] table: every runbook by its name.
+type Config map[string]Runbook
+
+// Names returns the names in order.
+func (s Config) Names() []string { return slices.Sorted(maps.Keys(s)) }
+
+// ToolName returns the name by which models and policies know a runbook.
+func ToolName(name string) string { return toolPrefix + name }
+
+// Serves reports whether the person may call the runbook by hand.
+func (r Runbook) Serves(person string) bool {
+	return r.People == nil || slices.Contains(r.People, person)
+}
+
+// Limit returns how long it may run.
+func (r Runbook) Limit() time.Duration { return cmp.Or(r.Timeout, defaultTimeout) }
+
+func (r Runbook) paramNames() []string { return slices.Sorted(maps.Keys(r.Params)) }
+
+// Usage returns the parameters as a person writes them after the runbook's name.
+func (r Runbook) Usage() string {
+	var parts []string
+	for _, name := range r.paramNames() {
+		part := name + "=" + r.Params[name].shape()
+		if r.Params[name].Default != "" {
+			part = "[" + part + "]"
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, " ")
+}
+
+var placeholder = regexp.MustCompile(`\{([a-z][a-z0-9_]*)\}`)
+
+// argv fills in the command. Braces that name no parameter stay, as many programs have
+// a use for them, and a value is never searched for more.
+func (r Runbook) argv(given map[string]string) ([]string, error) {
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		if _, known := r.Params[name]; !known {
+			return nil, refusal.Errorf("there is no parameter %q; %s", text.Line(name, 40), text.Suggest(name, r.paramNames()))
+		}
+	}
+	values := map[string]string{}
+	for _, name := range r.paramNames() {
+		value, isGiven := given[name]
+		if !isGiven {
+			if value = r.Params[name].Default; value == "" {
+				return nil, refusal.Errorf("%s is missing; give %s=%s", name, name, r.Params[name].shape())
+			}
+		}
+		if problem := r.valueProblem(name, value); problem != "" {
+			return nil, refusal.Errorf("%s %s", name, problem)
+		}
+		values["{"+name+"}"] = value
+	}
+	argv := make([]string, len(r.Command))
+	for i, arg := range r.Command {
+		argv[i] = placeholder.ReplaceAllStringFunc(arg, func(found string) string { return cmp.Or(values[found], found) })
+	}
+	return argv, nil
+}
+
+// valueProblem continues a sentence that starts with the parameter's name, or is empty.
+func (r Runbook) valueProblem(name, value string) string {
+	leads := slices.ContainsFunc(r.Command, func(arg string) bool { return strings.HasPrefix(arg, "{"+name+"}") })
+	// Programs take "+x" for an option too, and "@x" for a file of options.
+	if leads && strings.IndexAny(value, "-+@") == 0 {
+		return fmt.Sprintf("cannot start with %q, as the program could take it for an option", value[:1])
+	}
+	problem := r.Params[name].problem(value)
+	if problem == "" && r.Params[name].Pattern != "" && !inertValue.MatchString(value) && r.becomesCode(name) {
+		return "becomes part of code in this command, so it can have only letters, digits and _@%+=:,./-; the operator can list other values under one_of"
+	}
+	return problem
+}
+
+// fingerprint covers all that decides what a call does, the workspace files that it names
+// included, so that neither an approval nor a grant outlives a change to it. It refuses a
+// call that would run code from a workspace.
+func (r Runbook) fingerprint(argv []string) (string, error) {
+	report := r.inspect(r.workspaces.Now(), argv)
+	if report.Problem != nil {
+		return "", refusal.Errorf("%s", report.Problem)
+	}
+	report.Inputs = slices.DeleteFunc(report.Inputs, func(path string) bool {
+		return slices.ContainsFunc(r.Outputs, func(output string) bool {
+			return strings.HasPrefix(filepath.Clean(path)+"/", filepath.Clean(output)+"/")
+		})
+	})
+	inputs, err := report.InputState()
+	if err != nil {
+		return "", refusal.Errorf("%s", err)
+	}
+	encoded, _ := json.Marshal([]any{argv, r.Dir, r.Env}) // strings always encode
+	return fmt.Sprintf("%x", sha256.Sum256(append(encoded, inputs...))), nil
+}

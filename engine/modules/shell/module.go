@@ -1,0 +1,83 @@
+package shell
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+
+	"countersign/engine/agent"
+	"countersign/engine/instance"
+	"countersign/engine/internal/sandbox"
+	"countersign/engine/module"
+	"countersign/engine/modules/shell/script"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/health"
+	"countersign/store/text"
+)
+
+// Module is the feature "shell".
+type Module struct{}
+
+// Name implements [module.Module].
+func (Module) Name() string { return "shell" }
+
+// Schema implements [module.Migrator].
+func (Module) Schema() store.Schema { return script.Schema }
+
+// Toolsets implements [module.ToolProvider].
+func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
+	return []module.Toolset{{Set: toolset(h), RunsCode: true, Try: func(ctx context.Context, id string) []health.Result {
+		settings := h.Settings()
+		if a := settings.Get(id); a != nil {
+			return []health.Result{checkSandbox(ctx, settings, a)}
+		}
+		return nil
+	}}}
+}
+
+// VoidConsent implements [module.ConsentHolder].
+func (Module) VoidConsent(tx *store.Tx, by audit.Actor) (string, []string, error) {
+	names, err := script.VoidApprovals(tx, by)
+	return "Scripts that they approved, and that now ask before each run", names, err
+}
+
+// NeedsProposal implements [module.ConsentHolder].
+func (Module) NeedsProposal(q store.Querier, id string) (bool, error) {
+	return script.NeedsProposal(q, id)
+}
+
+// Checks implements [module.Checker]. It tries the sandbox of each agent that has the toolset.
+func (Module) Checks(ctx context.Context, e module.Exam) (results []health.Result) {
+	for _, a := range e.Settings.Agents {
+		if slices.Contains(a.Tools, toolsetName) {
+			results = append(results, checkSandbox(ctx, e.Settings, a))
+		}
+	}
+	return results
+}
+
+func checkSandbox(ctx context.Context, settings *instance.Settings, a *agent.Agent) health.Result {
+	check, spec := "sandbox:"+a.ID, sandboxOf(settings, a)
+	if _, err := os.Stat(spec.Workspace); err != nil {
+		spec.Workspace = "" // it is made when it is first needed
+	}
+	err := sandbox.Probe(ctx, spec)
+	var full *sandbox.Unavailable
+	if err == nil && spec.Workspace != "" {
+		full, _ = errors.AsType[*sandbox.Unavailable](sandbox.CheckRoom(ctx, spec))
+	}
+	switch broken, known := errors.AsType[*sandbox.Unavailable](err); {
+	case known:
+		return health.Failure(check, "No command or script can run: "+broken.Cause+".", broken.Remedy)
+	case err != nil:
+		return health.Failure(check, text.Sentence("the sandbox could not be tried: "+err.Error()), "Mend that, and run doctor again.")
+	case full != nil:
+		return health.Warning(check, "Commands and scripts cannot write: "+full.Cause+".", full.Remedy)
+	case spec.Network:
+		return health.Good(check, "It works, and its code reaches all that this machine can, loopback included.")
+	default:
+		return health.Good(check, "It works, without a network.")
+	}
+}

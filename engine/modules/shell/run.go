@@ -1,0 +1,189 @@
+package shell
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"countersign/engine/internal/filequeue"
+	"countersign/engine/internal/sandbox"
+	"countersign/engine/internal/taint"
+	"countersign/engine/internal/undo"
+	"countersign/engine/internal/workspace"
+	"countersign/engine/modules/shell/shellscan"
+	"countersign/engine/tool"
+	"countersign/store"
+)
+
+const (
+	networkSource = "code with a network"
+	// waitAndRun is for a call's wait in the queue and its time limit together. The engine allows a call 10 minutes.
+	waitAndRun = 9*time.Minute + 30*time.Second
+)
+
+func secondHand(source string) string {
+	if source == networkSource {
+		return source
+	}
+	return taint.Relayed("code", source)
+}
+
+// notRun does not wrap the cause, as a context's error would make the call count as unknown.
+func notRun(cause error) error { return errors.New("it did not run: " + cause.Error()) }
+
+func (j *job) run(ctx context.Context) (tool.Result, error) {
+	planned := parseBinding(j.Precondition)
+	switch {
+	case planned.script != j.script.Hash:
+		return tool.Result{}, errors.New("it did not run: another version of the script has been approved since this call was made; ask again")
+	case planned.network && !j.spec.Network:
+		return tool.Result{}, errors.New("it did not run: it was to have a network, which has been taken away since; ask again")
+	}
+	j.spec.Network = planned.network
+	j.hasPrivate = workspace.HasFiles(j.Private) && filepath.Base(j.Private) == planned.owner
+
+	how, err := j.use(ctx, planned)
+	if err != nil {
+		return tool.Result{}, notRun(err)
+	}
+	turn, err := filequeue.Enter(ctx, how, j.spec.Workspace, ".", waitAndRun-j.spec.Limits.Time)
+	if err != nil {
+		return tool.Result{}, notRun(err)
+	}
+	defer turn.Leave()
+	j.spec.Started = turn.SetReady
+
+	if how == filequeue.ExclusiveRun {
+		freeze, err := filequeue.Enter(ctx, filequeue.Freezing, j.spec.Workspace, ".", filequeue.LongestWriteWait)
+		if err != nil {
+			return tool.Result{}, notRun(err)
+		}
+		defer freeze.Leave()
+		report, err := j.pin(ctx, planned)
+		if err != nil {
+			return tool.Result{}, notRun(err)
+		}
+		freeze.Covers = report.Covers
+		freeze.SetReady()
+	}
+	if j.spec.Mounts = j.privateMount(); j.spec.Mounts != nil {
+		if err := j.makeMountPoints(); err != nil {
+			return tool.Result{}, notRun(err)
+		}
+	}
+	return j.execute(ctx)
+}
+
+// use says how the job shares its workspace.
+func (j *job) use(ctx context.Context, planned binding) (filequeue.Use, error) {
+	// Where nobody is asked and any command may run, there is nothing that was shown to hold it to.
+	if j.Approved || !j.anyCommand {
+		if planned.files != "" {
+			return filequeue.ExclusiveRun, nil
+		}
+		report, err := j.scan(ctx)
+		if err != nil || report.UsesFiles() {
+			return filequeue.ExclusiveRun, err
+		}
+		j.spec.Env = report.Env
+	}
+	if j.hasPrivate {
+		return filequeue.MountingRun, nil
+	}
+	return filequeue.SharedRun, nil
+}
+
+// pin checks that the files which the job runs are as planned. The sandbox then gets the very
+// bytes that were checked, and not what the files hold by the time it starts.
+func (j *job) pin(ctx context.Context, planned binding) (shellscan.Report, error) {
+	report, err := j.scan(ctx)
+	switch {
+	case err != nil:
+		return report, err
+	case report.Digest == planned.files:
+	case planned.files == "":
+		return report, errors.New("it would run files of the workspace that were not shown; ask again, so that a person sees them")
+	default:
+		// It names no file, as a name may be foreign text.
+		return report, errors.New("a file that it could run has changed since the call was made; ask again, so that a person sees the new one")
+	}
+	j.spec.Env, j.spec.Pins = report.Env, map[string]sandbox.Pin{}
+	for _, f := range report.Files {
+		if f.Pinnable {
+			j.spec.Pins[f.Path] = sandbox.Pin{Content: f.Text, Mode: f.Mode}
+		}
+	}
+	return report, nil
+}
+
+// execute runs the code, and records what it changes, for undo and as foreign text.
+func (j *job) execute(ctx context.Context) (tool.Result, error) {
+	watch, err := undo.Begin(ctx, j.DB, j.Agents(), j.Call.Call)
+	if err != nil {
+		return tool.Result{}, notRun(err)
+	}
+	var code taint.Code
+	var source string
+	if err := j.DB.Write(ctx, func(tx *store.Tx) (err error) {
+		if source, err = j.source(tx); err == nil {
+			code, err = j.marks.BeginCode(tx, source)
+		}
+		return err
+	}); err != nil {
+		watch.End()
+		return tool.Result{}, notRun(err)
+	}
+	var before inventory
+	if source != "" {
+		before = takeInventory(j.spec.Workspace)
+	}
+	ran, failure := sandbox.Run(ctx, j.spec)
+	var written []string
+	// Once the agent's folder has been renamed, its paths lead nowhere or to another agent's files.
+	a := j.Agents().Get(j.Agent)
+	moved := a != nil && a.Moved()
+	if ran.Started && moved {
+		written = []string{taint.Everything}
+	} else if ran.Started {
+		written = before.changes(j.spec.Workspace)
+	}
+	err = j.DB.WriteRetry(ctx, func(tx *store.Tx) (err error) {
+		source, err = code.End(tx, written)
+		return err
+	})
+	var notKept string
+	if moved {
+		watch.Abandon()
+	} else {
+		notKept = watch.End()
+	}
+	switch {
+	case err != nil:
+		return tool.Result{}, fmt.Errorf("what it wrote could not be recorded (%w), so %w", err, tool.ErrUnknown)
+	case !ran.Started:
+		return tool.Result{}, notRun(failure)
+	}
+	result, err := j.result(ran, failure, notKept)
+	result.Source = secondHand(source)
+	return result, err
+}
+
+// source returns that of any foreign text which the code brings, or finds in the workspace.
+func (j *job) source(tx *store.Tx) (string, error) {
+	read, err := j.TaintNow(tx)
+	if err != nil {
+		return "", err
+	}
+	there, err := j.foreignInReach(tx)
+	source := cmp.Or(j.Taint, read, there)
+	switch {
+	case err != nil || !j.spec.Network:
+		return source, err
+	case source != "" && !j.Approved:
+		return "", errors.New("foreign text has just reached the workspace, so it needs a person now; ask again")
+	}
+	return cmp.Or(source, networkSource), nil
+}

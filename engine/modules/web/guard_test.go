@@ -1,0 +1,106 @@
+package web
+
+import (
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// Nothing in this file opens a connection: the checks are called directly.
+
+func TestNonPublicAddressesAreRefused(t *testing.T) {
+	named, err := parseAddress("https://example.com")
+	require.NoError(t, err)
+	control := guard{"other.example", "10.0.0.1"}.dialer(named).Control
+	for _, host := range []string{
+		"127.0.0.1", "0.0.0.0", "10.0.0.1", "172.16.0.1", "192.168.1.1", "169.254.0.7", "100.64.0.1", "224.0.0.1",
+		"[::1]", "[::]", "[fe80::1]", "[fd00::1]", "[::ffff:127.0.0.1]", "[64:ff9b::a00:1]", "[2002:a00:1::]",
+	} {
+		_, err := guard{}.admit("http://" + host)
+		assert.ErrorIs(t, err, errNotPublic, host)
+		assert.ErrorIs(t, control("tcp6", host+":443", nil), errNotPublic, host)
+	}
+	for _, host := range []string{"93.184.216.34:8443", "[2606:2800:220:1::1]:22"} {
+		_, err := guard{}.admit("http://" + host)
+		assert.NoError(t, err, host)
+		assert.NoError(t, control("tcp4", host, nil), host)
+	}
+}
+
+func TestTheMachinesOwnPublicAddressIsRefused(t *testing.T) {
+	ownAddresses = func() ([]net.Addr, error) {
+		return []net.Addr{&net.IPNet{IP: net.ParseIP("93.184.216.34"), Mask: net.CIDRMask(24, 32)}}, nil
+	}
+	defer func() { ownAddresses = net.InterfaceAddrs }()
+	named, err := parseAddress("https://example.com")
+	require.NoError(t, err)
+	control := guard{}.dialer(named).Control
+	assert.ErrorIs(t, control("tcp4", "93.184.216.34:9090", nil), errNotPublic)
+	assert.NoError(t, control("tcp4", "93.184.216.35:9090", nil))
+}
+
+func TestAllowHosts(t *testing.T) {
+	g := guard{"NAS.lan", "10.0.0.1:8080", "[FD00:0::1]:443", "bücher.lan", "db_1"}
+	for raw, want := range map[string]bool{
+		"http://nas.LAN:9": true, "http://nas.lan.": true, "http://x.nas.lan": false, "http://nas.lan.example.com": false,
+		"http://10.0.0.1:8080": true, "http://10.0.0.1": false, "https://[fd00::1]": true, "http://[fd00::1]": false,
+		"http://xn--bcher-kva.lan": true, "http://db_1": true,
+	} {
+		a, err := parseAddress(raw)
+		require.NoError(t, err, raw)
+		assert.Equal(t, want, g.dialer(a).Control == nil, raw)
+	}
+}
+
+func TestPlan(t *testing.T) {
+	for _, c := range []struct {
+		in             args
+		summary, scope string
+	}{
+		{args{"url": "https://example.com/path", "method": "post"}, "POST https://example.com/path", "POST https://example.com"},
+		{args{"url": "HTTPS://Example.COM:0443/a b?q=ü x#top"}, "GET https://example.com/a%20b?q=%C3%BC%20x", "GET https://example.com"},
+		{args{"url": "http://bücher.example:8080"}, "GET http://xn--bcher-kva.example:8080", "GET http://xn--bcher-kva.example:8080"},
+	} {
+		plan, err := find("http_request").Plan(t.Context(), call(t, c.in))
+		require.NoError(t, err)
+		assert.Equal(t, c.summary, plan.Summary)
+		assert.Equal(t, c.scope, plan.Scope)
+	}
+}
+
+func TestPlanRefusesURLs(t *testing.T) {
+	for raw, want := range map[string]string{
+		"example.com": "must start with", "ftp://example.com": "must start with", "http://": "host is not valid",
+		"http://u:p@example.com": "user name", "http://example.com:99999": "port", "http://a\nb": "not valid",
+		"http://127.1": "four decimal", "http://2130706433": "four decimal", "http://0x7f000001": "four decimal", "http://0177.0.0.1": "four decimal",
+		"http://[fe80::1%25eth0]": "host is not valid", "http://１２７.0.0.1": "allow_hosts", "http://a.LocalHost.": "allow_hosts",
+		"http://example.com/" + strings.Repeat("x", maxURLBytes): "shorter",
+	} {
+		for _, tl := range toolset().Tools {
+			_, err := tl.Plan(t.Context(), call(t, args{"url": raw}))
+			assert.ErrorContains(t, err, want, raw)
+		}
+	}
+}
+
+func TestPlanRefusesRequests(t *testing.T) {
+	for want, in := range map[string]args{
+		"method cannot":     {"method": "connect"},
+		"such as GET":       {"method": "GET /x"},
+		"hOsT cannot":       {"headers": args{"hOsT": "x"}},
+		"Encoding cannot":   {"headers": args{"Transfer-Encoding": "chunked"}},
+		"Override cannot":   {"headers": args{"X-HTTP-Method-Override": "DELETE"}},
+		"not a header name": {"headers": args{"a b": "x"}},
+		"line break":        {"headers": args{"A": "x\r\nB: y"}},
+		"twice":             {"headers": args{"A": "", "a": "y"}},
+		"headers are over":  {"headers": args{"A": strings.Repeat("x", maxHeaderBytes)}},
+		"body is over":      {"body": strings.Repeat("x", maxRequestBytes+1)},
+	} {
+		in["url"] = "https://example.com"
+		_, err := find("http_request").Plan(t.Context(), call(t, in))
+		assert.ErrorContains(t, err, want)
+	}
+}
