@@ -1,15 +1,20 @@
 package engine
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
+	"countersign/channel"
+	"countersign/channel/relay"
 	"countersign/engine/agent"
 	"countersign/engine/internal/prompt"
 	"countersign/engine/internal/skill"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/model"
 	"countersign/engine/module"
+	"countersign/store"
+	"countersign/store/audit"
 )
 
 const rules = `You work unattended; people read your answers in a chat. Be brief. Markdown is fine.
@@ -90,4 +95,28 @@ func (e *Engine) loader() toolbox.Set {
 		}
 		return prompt.Catalog{Agent: a, Box: e.tools(), Skills: skill.Of(a, e.tools().All())}, nil
 	}}.Set()
+}
+
+// readSkills returns the agent's skills, and tells people of each fault once in each process.
+func (r *runner) readSkills() ([]skill.Skill, error) {
+	skills := skill.Of(r.agent, r.tools().All())
+	for i, s := range skills {
+		skills[i].Description = r.DB.Secrets.Scrub(s.Description) // before the index shortens it
+		if s.Problem == "" {
+			continue
+		}
+		text := "⚠️ The skill in " + s.Dir + " is left out: " + s.Problem
+		if _, told := r.reported.LoadOrStore(text, true); told {
+			continue
+		}
+		err := r.DB.WriteRetry(r.service, func(tx *store.Tx) error {
+			return errors.Join(audit.Append(tx, audit.System("skills"), "skill.refused", s.Name, audit.Detail{"owner": s.Agent, "cause": s.Problem}),
+				r.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(text)}))
+		})
+		if err != nil {
+			r.reported.Delete(text)
+			return nil, err
+		}
+	}
+	return skills, nil
 }

@@ -3,8 +3,11 @@
 package commands
 
 import (
+	"errors"
+	"regexp"
 	"strings"
 	"time"
+	"unicode"
 
 	"countersign/channel"
 	"countersign/channel/people"
@@ -134,4 +137,83 @@ func Listing(heading string, rows []channel.Block, rest string) channel.Text {
 		rows = append(rows[:ListRows], relay.Line("… and more; on the host, ", relay.Mono(rest), " shows all."))
 	}
 	return channel.Text{relay.Lines(append([]channel.Block{relay.Line(relay.Strong(heading))}, rows...)...)}
+}
+
+var (
+	commandName = text.NewName(`[A-Za-z][A-Za-z0-9_]*`, 32)
+	// A decision that was copied from a card without its prefix must not reach a model.
+	bareDecision = regexp.MustCompile(`(?i)^(?:approve|always|reject)\s+([A-Z2-7]{16})(?:\s|$)`)
+)
+
+// isDecision reports whether a text starts with a verdict and a card's code. An ordinary
+// word can have a code's length, so it counts only if a card has it, or if it is written as
+// codes are and no word is: in capitals, with a digit.
+func isDecision(text string, isCode func(string) bool) bool {
+	match := bareDecision.FindStringSubmatch(text)
+	return match != nil && (match[1] == strings.ToUpper(match[1]) && strings.ContainsAny(match[1], "234567") || isCode(match[1]))
+}
+
+// parse splits a command into its name, in lower case, and the rest. What someone else
+// wrote is never a command, and neither is a path such as /etc/hosts.
+func parse(in relay.Incoming, isCode func(string) bool) (name, args string, isCommand bool) {
+	text := strings.TrimSpace(in.Text)
+	if inner, quoted := strings.CutPrefix(text, "`"); quoted && strings.Count(inner, "`") == 1 && isDecision(unquote(strings.TrimLeft(inner, "/!")), isCode) {
+		text = unquote(inner)
+	}
+	switch {
+	case in.Forwarded:
+		return "", "", false
+	case strings.HasPrefix(text, "/"), strings.HasPrefix(text, "!"):
+		text = text[1:]
+	case in.Kind == channel.Pressed, in.Addressed && isDecision(text, isCode):
+	default:
+		return "", "", false
+	}
+	name, args = FirstWord(text)
+	if !commandName.MatchString(name) || !strings.HasPrefix(text, name) {
+		return "", "", in.Kind == channel.Pressed
+	}
+	return strings.ToLower(name), args, true
+}
+
+func unquote(text string) string { return strings.ReplaceAll(text, "`", "") }
+
+// FirstWord keeps the line breaks and spacing inside the rest.
+func FirstWord(text string) (word, rest string) {
+	text = strings.TrimSpace(text)
+	if end := strings.IndexFunc(text, unicode.IsSpace); end >= 0 {
+		return text[:end], strings.TrimSpace(text[end:])
+	}
+	return text, ""
+}
+
+var _ relay.Pairer = (*handler)(nil)
+
+// HandleUnknown implements [relay.Pairer].
+func (d *handler) HandleUnknown(tx *store.Tx, in relay.Incoming) (err error) {
+	switch code := people.CodeIn(in.Text); {
+	case code == "":
+	case !in.Place.Direct:
+		_, err = d.burnCode(tx, in, code)
+	case !in.Edited && !in.Forwarded: // someone else may have written those
+		err = d.Control.Pair(tx, in, code)
+	}
+	return err
+}
+
+// burnCode voids an open pairing code that was sent where it cannot pair: in a room, whose
+// members have seen it, or from an account that is someone's already. It says so, and
+// reports whether the code was one.
+func (d *handler) burnCode(tx *store.Tx, in relay.Incoming, code string) (bool, error) {
+	name, open, err := people.Burn(tx, code)
+	if err != nil || !open {
+		return false, err
+	}
+	why := "Others can read this chat; send a code only in a direct chat with me."
+	if in.Place.Direct {
+		why = "This account belongs to " + in.From.Name + " already."
+	}
+	text := channel.Plain("That pairing code is void now, and nothing was paired. " + why + " The operator can make another.")
+	return true, errors.Join(d.Outbox.Post(tx, in.Address(), relay.Outgoing{Kind: relay.Reply, Text: text}),
+		audit.Append(tx, audit.System("pairing"), "pairing.voided", name, audit.Detail{"cause": why}))
 }

@@ -6,8 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"countersign/approvals"
 	"countersign/channel"
 	"countersign/channel/relay"
+	"countersign/engine/internal/journal"
 	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/audit"
@@ -211,4 +213,26 @@ func (c *Control) Snooze(tx *store.Tx, by Actor, id, typed string) (time.Time, e
 	}
 	note := "Snoozed by " + by.Name() + " for " + text.Duration(d) + "."
 	return tx.Now.Add(d), c.Workflow.Board().Snooze(tx, by.Audit, t, d, note)
+}
+
+// IsPrivateTask reports whether a task comes from its requester's direct chat. One that runs an approved call has no
+// chat of its own, and counts as private unless the run that made the call is known to have worked elsewhere.
+func IsPrivateTask(q store.Querier, t taskboard.Task) bool {
+	// The security agent reads everyone's runs, and may quote them.
+	if t.Assessed != nil {
+		return true
+	}
+	if t.Kind != taskboard.Action || t.Requester == "" {
+		return t.PrivateTo() != ""
+	}
+	p, err := approvals.Get(q, t.Proposal)
+	if err != nil {
+		return true
+	}
+	run, err := journal.GetRun(q, p.Run)
+	if err != nil {
+		return true
+	}
+	c, err := journal.GetConversation(q, run.Conversation)
+	return err != nil || c.Owner() != ""
 }

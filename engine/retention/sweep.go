@@ -207,3 +207,12 @@ func deleteDelivery(tx *store.Tx, d relay.Settled, _ time.Time) (bool, error) {
 	}
 	return d.Delete(tx)
 }
+
+// deleteFiles deletes the bytes of attachments that neither a delivery nor a coming answer needs.
+func deleteFiles(tx *store.Tx, before time.Time, limit int) (int, error) {
+	waiting, err := journal.AttachedFiles(tx)
+	if err != nil {
+		return 0, err
+	}
+	return relay.DeleteFiles(tx, before, waiting, limit)
+}

@@ -151,3 +151,9 @@ func Latest(q store.Querier, agent string) (Trial, bool, error) {
 	return store.Maybe(q, func(t *Trial) []any { return []any{&t.Run, &t.Digest, store.JSON(&t.Report)} },
 		`SELECT 'r' || run, digest, report FROM trials WHERE agent = ? AND report != '' ORDER BY run DESC`, agent)
 }
+
+// NeedsRun reports whether the run is an agent's last trial, which its activation cites.
+func NeedsRun(q store.Querier, id string) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM trials mine WHERE run = CAST(substr(?, 2) AS INTEGER)
+		AND run = (SELECT max(run) FROM trials WHERE agent = mine.agent AND report != ''))`, id)
+}

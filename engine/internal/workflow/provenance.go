@@ -2,13 +2,38 @@ package workflow
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
+	"countersign/approvals"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
 	"countersign/store"
+	"countersign/store/refusal"
 	"countersign/taskboard"
 )
+
+// Material is what must be known about a text that enters a conversation.
+type Material struct {
+	// Source is where it came from, if it is foreign.
+	Source string
+	// Private says what it holds, if that is private.
+	Private string
+	// Page is the text itself if it is a web page, whose addresses the agent may then follow.
+	Page string
+}
+
+// Receive records that a text enters a conversation. It is the only way in which a conversation
+// is marked, as [taint.Frame] is the only way in which foreign text is shown to a model.
+func Receive(tx *store.Tx, conversation int64, m Material) error {
+	if err := taint.Conversation(conversation).Mark(tx, m.Source); err != nil {
+		return err
+	}
+	if err := journal.NotePrivate(tx, conversation, m.Private); err != nil {
+		return err
+	}
+	return taint.Remember(tx, conversation, m.Page, false)
+}
 
 // TaskSource returns the source of any foreign text in a task's text and comments. A part
 // and a scheduled run have their parent's text.
@@ -80,4 +105,41 @@ func passOn(tx *store.Tx, run string, to int64) error {
 		return err
 	}
 	return taint.PassOn(tx, asker.Conversation, to)
+}
+
+// Lineage returns the run's conversation, and then each one from which its work was handed down.
+func Lineage(q store.Querier, r journal.Run) ([]int64, error) {
+	conversations := []int64{r.Conversation}
+	// A task's asker is older than the task, so this ends.
+	for r.Task != "" {
+		t, err := taskboard.Get(q, r.Task)
+		if err == nil && t.Asker.Run != "" {
+			r, err = journal.GetRun(q, t.Asker.Run)
+		}
+		// Retention keeps these while the work is open, but a task can be reopened after they have gone.
+		if refusal.Is(err) || err == nil && t.Asker.Run == "" {
+			break
+		}
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(conversations, r.Conversation) {
+			conversations = append(conversations, r.Conversation)
+		}
+	}
+	return conversations, nil
+}
+
+// OwnerOf returns the person from whose direct chat a proposal comes, or "" if it is shared.
+func OwnerOf(q store.Querier, p approvals.Proposal) (string, error) {
+	if p.Kind() == approvals.ManualCall {
+		waiting, err := approvals.WaitingConversations(q, p.ID)
+		if err != nil || len(waiting) == 0 {
+			return "", err
+		}
+		c, err := journal.GetConversation(q, waiting[0])
+		return c.Owner(), err
+	}
+	c, err := journal.ConversationOf(q, p.Run)
+	return c.Owner(), err
 }
