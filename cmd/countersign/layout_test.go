@@ -1,12 +1,14 @@
 package main
 
 import (
+	"encoding/json"
 	"go/parser"
 	"go/token"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,7 +19,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const root = "../.."
+const (
+	root       = "../.."
+	modulesDir = "engine/modules"
+	moduleList = "cmd/cli/modules.go"
+)
 
 // mayImport lists, for each top-level folder, the others that it may import.
 var mayImport = map[string][]string{
@@ -81,8 +87,42 @@ func brokenRule(file, imported string) string {
 		return "only main and tests name an adapter"
 	case from != to && !slices.Contains(mayImport[from], to):
 		return "imports point one way"
+	case isTest:
+		return ""
+	case within(target, modulesDir) && moduleOf(target) != moduleOf(dir) && file != moduleList:
+		return "only " + moduleList + " names a module"
+	case from == "engine" && to == "engine" && engineLayer(target) < engineLayer(dir):
+		return "within engine, imports point one way"
 	}
 	return ""
+}
+
+// moduleOf returns the name of the module that a folder belongs to, or "".
+func moduleOf(dir string) string {
+	if !within(dir, modulesDir) {
+		return ""
+	}
+	return topOf(strings.TrimPrefix(dir, modulesDir+"/"))
+}
+
+// engineLayers go from the top down. A package imports only its own layer and lower ones, and
+// whatever is not listed is in the lowest.
+var engineLayers = [][]string{
+	{"engine/modules/...", "engine/internal/enginetest"},
+	{"engine", "engine/commands", "engine/retention", "engine/internal/handoff"},
+	{"engine/module/..."},
+	{"engine/control"},
+}
+
+func engineLayer(dir string) int {
+	for i, layer := range engineLayers {
+		for _, pattern := range layer {
+			if tree, whole := strings.CutSuffix(pattern, "/..."); dir == tree || whole && within(dir, tree) {
+				return i
+			}
+		}
+	}
+	return len(engineLayers)
 }
 
 func TestImports(t *testing.T) {
@@ -117,6 +157,12 @@ func TestImportRulesRefuse(t *testing.T) {
 		"approvals/a.go":              "countersign/taskboard",
 		"taskboard/new/a.go":          "countersign/approvals",
 		"channel/relay/a.go":          "countersign/engine/tool",
+		"engine/a.go":                 "countersign/engine/modules/mcp",
+		"engine/modules/web/a.go":     "countersign/engine/modules/shell/script",
+		"cmd/internal/admin/a.go":     "countersign/engine/modules/memory",
+		"engine/module/a.go":          "countersign/engine",
+		"engine/control/a.go":         "countersign/engine/module",
+		"engine/internal/gate/a.go":   "countersign/engine/control",
 		"channel/a.go":                "golang.org/x/text",
 		"channel/b.go":                "countersign/store",
 		"store/new/a.go":              "countersign/channel",
@@ -136,4 +182,49 @@ func TestLibcIsTheOneThatTheDriverNames(t *testing.T) {
 	named := regexp.MustCompile(`modernc\.org/libc (v\S+)`).FindSubmatch(driver)
 	require.NotNil(t, named)
 	assert.Equal(t, string(named[1]), output(t, "go", "list", "-m", "-f", "{{.Version}}", "modernc.org/libc"))
+}
+
+// The compiler is given a list without the module, and none of its files.
+func TestTheProgramBuildsWithoutAnyOneModule(t *testing.T) {
+	top, err := filepath.Abs(root)
+	require.NoError(t, err)
+	list, err := os.ReadFile(filepath.Join(top, moduleList))
+	require.NoError(t, err)
+	for _, name := range []string{"runbook", "mcp", "search"} {
+		shorter, overlay := filepath.Join(t.TempDir(), "modules.go"), filepath.Join(t.TempDir(), "overlay.json")
+		mentions := regexp.MustCompile(`(?m)^.*\b` + name + `\b.*\n`)
+		require.Len(t, mentions.FindAll(list, -1), 2, "its import and its entry")
+		require.NoError(t, os.WriteFile(shorter, mentions.ReplaceAll(list, nil), 0o600))
+		replace := map[string]string{filepath.Join(top, moduleList): shorter}
+		files, err := filepath.Glob(filepath.Join(top, modulesDir, name, "*.go"))
+		require.NoError(t, err)
+		for _, file := range files {
+			replace[file] = ""
+		}
+		encoded, err := json.Marshal(map[string]any{"Replace": replace})
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(overlay, encoded, 0o600))
+		build := exec.Command("go", "build", "-overlay", overlay, "countersign/cmd/cli")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		out, err := build.CombinedOutput()
+		assert.NoError(t, err, "without %s: %s", name, out)
+	}
+}
+
+func TestEveryOtherPackageSaysThatItMayChange(t *testing.T) {
+	const sentence = "This package is not part of the promised API and may change."
+	for line := range strings.Lines(output(t, "go", "list", "-f", "{{.ImportPath}} {{.Name}} {{.GoFiles}}", "./...")) {
+		fields := strings.Fields(strings.NewReplacer("[", "", "]", "").Replace(line))
+		dir := strings.TrimPrefix(fields[0], "countersign/")
+		if fields[1] == "main" || strings.Contains(dir+"/", "/internal/") || slices.Contains(promisedPackages, dir) {
+			continue
+		}
+		var comment string
+		for _, name := range fields[2:] {
+			file, err := parser.ParseFile(token.NewFileSet(), path.Join(root, dir, name), nil, parser.PackageClauseOnly|parser.ParseComments)
+			require.NoError(t, err)
+			comment += file.Doc.Text()
+		}
+		assert.Contains(t, strings.Join(strings.Fields(comment), " "), sentence, dir)
+	}
 }

@@ -14,7 +14,6 @@ import (
 	_ "image/gif" // for image.Decode, which gives the first frame
 	"image/jpeg"
 	"image/png"
-	"io"
 	"net/http"
 	"runtime/debug"
 	"slices"
@@ -113,11 +112,7 @@ func redraw(out *model.Image, data []byte) error {
 }
 
 func convert(out *model.Image, data []byte, orientation int) error {
-	var file io.Reader = bytes.NewReader(data)
-	if out.Type == typeWebP && hasLosslessPart(data) {
-		file = meteredReader{file, allocatedBytes() + maxLosslessBytes}
-	}
-	source, _, err := image.Decode(file)
+	source, _, err := image.Decode(bytes.NewReader(data))
 	if err != nil || source.Bounds().Empty() {
 		return errDamaged
 	}

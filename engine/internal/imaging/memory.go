@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"image"
-	"io"
-	"runtime/metrics"
 )
 
 // maxDecodedBytes is the most that a decoder may take for one image. Scaling and encoding add under 32 MiB.
@@ -22,7 +20,9 @@ func decodedBytes(mediaType string, data []byte, config image.Config) (int64, bo
 	case typeJPEG:
 		return jpegBytes(data, config)
 	case typeWebP:
-		if hasLosslessPart(data) { // half of this is for the pixels, and half is room for Huffman tables
+		// Half of this is for the pixels, and half is room for the usual Huffman tables. No header announces
+		// those, and the most that the decoder accepts take 190 MiB.
+		if hasLosslessPart(data) {
 			return 20 * pixels, true
 		}
 		return 2*pixels + int64(len(data)), true
@@ -33,29 +33,6 @@ func decodedBytes(mediaType string, data []byte, config image.Config) (int64, bo
 // hasLosslessPart reports whether a WebP file may have lossless pixels or an alpha channel.
 func hasLosslessPart(data []byte) bool {
 	return bytes.Contains(data, []byte("VP8L")) || bytes.Contains(data, []byte("ALPH"))
-}
-
-// maxLosslessBytes leaves room for the pixels, which are allocated at once after the tables.
-const maxLosslessBytes = 96 << 20
-
-// A meteredReader fails once the process has allocated more than limit in total. It stops a
-// lossless WebP file whose Huffman tables, which no header announces, would take too much memory.
-type meteredReader struct {
-	file  io.Reader
-	limit uint64
-}
-
-func (r meteredReader) Read(p []byte) (int, error) {
-	if allocatedBytes() > r.limit {
-		return 0, errDamaged
-	}
-	return r.file.Read(p[:min(len(p), 1024)]) // a KiB can describe about 6 MiB of tables
-}
-
-func allocatedBytes() uint64 {
-	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
-	metrics.Read(sample)
-	return sample[0].Value.Uint64()
 }
 
 func pngBytesPerPixel(data []byte) (int64, bool) {

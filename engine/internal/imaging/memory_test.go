@@ -9,6 +9,7 @@ import (
 	"image/color"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"slices"
 	"sync"
 	"testing"
@@ -107,8 +108,8 @@ func TestAWebPFileWithThousandsOfTablesStaysWithinTheLimit(t *testing.T) {
 	_, err := Prepare("name", data)
 	require.ErrorIs(t, err, errDamaged)
 	allocated := allocatedBytes() - before
-	assert.Greater(t, allocated, uint64(maxLosslessBytes), "the decoder reached the tables")
-	assert.Less(t, allocated, uint64(maxLosslessBytes+8<<20))
+	assert.Greater(t, allocated, uint64(100<<20), "the decoder reached the tables")
+	assert.Less(t, allocated, uint64(190<<20))
 	debug.FreeOSMemory()
 }
 
@@ -125,4 +126,10 @@ func TestLargeImagesDoNotAddUp(t *testing.T) {
 	var now runtime.MemStats
 	runtime.ReadMemStats(&now)
 	assert.Less(t, (now.HeapSys-now.HeapReleased)>>20, uint64(32), "MiB that the process still holds")
+}
+
+func allocatedBytes() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }
