@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,11 +9,14 @@ import (
 	"os"
 	"strings"
 	"time"
+	_ "time/tzdata" // for machines without zone files, whichever main is built
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"countersign/channel/relay"
 	"countersign/cmd/internal/admin"
+	"countersign/cmd/internal/api"
 	"countersign/cmd/internal/app"
 	"countersign/engine/control"
 	"countersign/engine/module/cmdline"
@@ -21,8 +25,8 @@ import (
 	"countersign/store/text"
 )
 
-// listenerPatience is how long a starting service may take to listen.
-const listenerPatience = 5 * time.Second
+// listenerTimeout is how long a starting service may take to listen.
+const listenerTimeout = 5 * time.Second
 
 func (p *program) adminCommand() *cobra.Command {
 	return cmdline.Group("admin", "Open the admin page", &cobra.Command{
@@ -46,7 +50,7 @@ func (s *session) adminAddress() (string, error) {
 		}
 		return settings.BaseURL(settings.Listen), nil
 	}
-	ctx, cancel := context.WithTimeout(s.Ctx, listenerPatience)
+	ctx, cancel := context.WithTimeout(s.Ctx, listenerTimeout)
 	defer cancel()
 	for {
 		switch base, problem, err := admin.Listener(s.DB); {
@@ -75,4 +79,43 @@ func (p *program) announceAdminPage(ctx context.Context, a *app.App, base string
 		return
 	}
 	fmt.Fprintf(p.log, "Admin page (this link works once, for %s): %s\n", text.Duration(admin.LinkLifetime), link)
+}
+
+func (p *program) tokenCommand() *cobra.Command {
+	var reportTo string
+	create := p.open().Change("create NAME", "Make an API token, and print it this once", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
+		names, err := s.Control.Names(tx)
+		if err != nil {
+			return "", err
+		}
+		var address relay.Address
+		if err := errors.Join(cmdline.ReadFlag("report-to", reportTo, &address, names.Address), approverOnly(by)); err != nil {
+			return "", err
+		}
+		return api.CreateToken(tx, by.Audit, s.Args[0], address)
+	})
+	create.Flags().StringVar(&reportTo, "report-to", "", "the `ADDRESS` for the results of its tasks (default: delivery.notify)")
+	revoke := p.open().Change("revoke NAME", "End an API token", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
+		if err := approverOnly(by); err != nil {
+			return "", err
+		}
+		return api.RevokeToken(tx, s.Control, by.Audit, s.Args[0])
+	})
+	return cmdline.Group("token", "Manage API tokens", create, revoke,
+		cmdline.WithJSON(&cobra.Command{Use: "list", Short: "List the API tokens", Args: cmdline.Exactly(), RunE: p.inHome(func(s *session) error {
+			tokens, err := api.Tokens(s.DB)
+			if err != nil {
+				return err
+			}
+			return cmdline.PrintRows(s.Printer, tokens, "There are no API tokens.", "NAME CREATED REPORTS-TO", func(t api.Token) []any {
+				return []any{t.Name, t.CreatedAt, cmp.Or(t.ReportTo, "delivery.notify")}
+			})
+		})}))
+}
+
+func approverOnly(by control.Actor) error {
+	if by.IsApprover() {
+		return nil
+	}
+	return errors.New("only an approver can manage tokens")
 }

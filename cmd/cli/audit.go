@@ -6,11 +6,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	_ "time/tzdata" // for machines without zone files, whichever main is built
 
 	"github.com/spf13/cobra"
 
-	"countersign/cmd/internal/config"
+	"countersign/approvals/guard"
+	"countersign/engine/control"
 	"countersign/engine/module/cmdline"
+	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/text"
 )
@@ -33,15 +37,11 @@ func (p *program) auditCommand() *cobra.Command {
 		&cobra.Command{Use: "export", Short: "Print every row as JSON Lines", Args: cmdline.Exactly(), RunE: p.inAudit((*session).exportAudit)})
 }
 
-// inAudit is [program.inHome], but makes no database, whose empty audit would pass for the real one.
+// inAudit is [program.inHome], but refuses to create a database, whose empty audit would pass for the real one.
 func (p *program) inAudit(do func(*session) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		home, err := config.FindHome(p.homeFlag)
-		if err != nil {
-			return err
-		}
-		if home.LacksDatabase() {
-			return fmt.Errorf("there is no database at %s, and so no audit; name the home with --home, or use `countersign restore`", home.Database())
+		if p.home.LacksDatabase() {
+			return fmt.Errorf("there is no database at %s, and so no audit; name the home with --home, or use `countersign restore`", p.home.Database())
 		}
 		return p.inHome(do)(cmd, args)
 	}
@@ -82,4 +82,31 @@ func (s *session) exportAudit() error {
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	return errors.Join(audit.Each(s.DB, func(e audit.Entry) error { return encoder.Encode(e) }), out.Flush())
+}
+
+func (p *program) marksCommand() *cobra.Command {
+	return cmdline.Group("marks", "Review and clear the marks of foreign text",
+		p.open().List("List the newest marks", "", func(s *session, _ bool, limit int) error {
+			marks, err := control.Marks(s.DB, math.MaxInt64, limit)
+			if err != nil {
+				return err
+			}
+			return cmdline.PrintRows(s.Printer, marks, "Nothing is marked.", "ID SINCE ON SOURCE", func(m control.Mark) []any { return []any{m.ID, m.At, m.About, m.Source} })
+		}),
+		p.open().Change("clear ID", "Clear a mark, after looking at what it is on", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
+			return "Cleared " + s.Args[0] + ".", s.Control.ClearMark(tx, by, s.Args[0])
+		}))
+}
+
+func (p *program) findingsCommand() *cobra.Command {
+	return cmdline.Group("findings", "Read what the detectors have found",
+		p.open().List("List the newest findings; --json has their evidence", "", func(s *session, _ bool, limit int) error {
+			findings, err := guard.Findings(s.DB, limit)
+			if err != nil {
+				return err
+			}
+			return cmdline.PrintRows(s.Printer, findings, "There are no findings.", "ID TIME LEVEL RULE FINDING", func(f guard.Finding) []any {
+				return []any{f.ID, f.At, f.Level, f.Rule, f.Summary}
+			})
+		}))
 }

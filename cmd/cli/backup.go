@@ -7,10 +7,13 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
+	_ "time/tzdata" // for machines without zone files, whichever main is built
 
 	"github.com/spf13/cobra"
 
+	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/backup"
 	"countersign/cmd/internal/backup/archive"
 	"countersign/cmd/internal/config"
@@ -30,19 +33,15 @@ func (p *program) backupCommand() *cobra.Command {
 			if err := p.needInstance(); err != nil {
 				return fmt.Errorf("there is nothing to back up: %w", err)
 			}
-			home, err := config.FindHome(p.homeFlag)
-			if err != nil {
+			if err := openAsOwner(cmd.Context(), p.home); err != nil {
 				return err
 			}
-			if err := openAsOwner(cmd.Context(), home); err != nil {
-				return err
-			}
-			return p.inDatabase(p.backUp)(cmd, args)
+			return p.inDatabase((*session).backUp)(cmd, args)
 		},
 	}
 }
 
-func (p *program) backUp(s *session) error {
+func (s *session) backUp() error {
 	file, err := filepath.Abs(s.Args[0])
 	if err != nil {
 		return err
@@ -55,18 +54,18 @@ func (p *program) backUp(s *session) error {
 	if _, err := os.Stat(filepath.Dir(file)); err != nil {
 		return fmt.Errorf("the folder for the backup must exist: %w", err)
 	}
-	passphrase, err := p.archivePassphrase("Passphrase of the backup", backup.CheckPassphrase)
+	passphrase, err := s.archivePassphrase("Passphrase of the backup", backup.CheckPassphrase)
 	if err != nil {
 		return err
 	}
 	source := backup.Source{Home: string(s.home), DB: s.DB, Vault: s.Vault}
-	c, invalid := config.Load(s.home, s.plugins)
+	c, invalid := s.loadConfig()
 	if invalid == nil {
 		source.Dir = s.home.Path(c.Backup.Dir)
 	}
 	ctx, stop := interruptible(s.Ctx)
 	defer stop()
-	r, err := source.Backup(ctx, file, passphrase, p.progress("backing up"))
+	r, err := source.Backup(ctx, file, passphrase, s.progress("backing up"))
 	if err != nil {
 		return err
 	}
@@ -77,13 +76,14 @@ func (p *program) backUp(s *session) error {
 		slog.Warn("more files were left out", "count", more)
 	}
 	if invalid == nil {
-		p.nameWhatIsOutside(c)
+		s.warnOfOutsideCredentials(c)
 	}
+	// The backup is audited even if the output is lost.
 	return errors.Join(s.Printf("Wrote and verified %s: %s, %.1f MiB before compression.", file, text.Count(r.Files, "file"), mebibytes(r.Bytes)),
 		s.DB.Write(s.Ctx, func(tx *store.Tx) error { return r.Record(tx, operator, file) }))
 }
 
-func (p *program) nameWhatIsOutside(c *config.Config) {
+func (p *program) warnOfOutsideCredentials(c *config.Config) {
 	_ = c.Resolve(p.secrets) // only to learn the files' names; doctor reports what does not resolve
 	for _, path := range c.CredentialFiles {
 		if within, err := filepath.Rel(string(c.Home), path); err != nil || !filepath.IsLocal(within) {
@@ -110,3 +110,34 @@ func (p *program) progress(doing string) archive.Progress {
 }
 
 func mebibytes(bytes int64) float64 { return float64(bytes) / (1 << 20) }
+
+func (p *program) restoreCommand() *cobra.Command {
+	var r app.Restore
+	cmd := &cobra.Command{
+		Use:   "restore FILE",
+		Short: "Bring a home back from a backup, with its agents paused",
+		Long: "Bring a home back from a backup, with its agents paused.\n\nThe passphrase or the recovery key comes from a prompt or COUNTERSIGN_PASSPHRASE.\n" +
+			"FILE may also be the copy of the database that an upgrade kept, which replaces only the database.",
+		Args:        cmdline.Exactly("FILE"),
+		Annotations: map[string]string{keepsRoot: "yes"},
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if r.File, err = filepath.Abs(args[0]); err != nil {
+				return err
+			}
+			r.Home, r.Plugins, r.Secrets, r.Progress = p.home, p.plugins, p.secrets, p.progress
+			r.Passphrase = func() (string, error) {
+				return p.archivePassphrase("Passphrase of the backup, or the recovery key", nil)
+			}
+			ctx, stop := interruptible(cmd.Context())
+			defer stop()
+			report, err := r.Run(ctx)
+			if len(report) == 0 {
+				return err
+			}
+			return errors.Join(err, p.printerFor(cmd).Printf("%s", strings.Join(report, "\n")))
+		},
+	}
+	cmd.Flags().BoolVar(&r.Replace, "force", false, "restore into a home that is not empty, and move what it holds aside")
+	cmd.Flags().StringVar(&r.KeyFile, "key", "", "the `FILE` with the recovery key, or a backup.key, for an automatic backup")
+	return cmd
+}

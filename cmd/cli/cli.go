@@ -13,12 +13,15 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
+	"strings"
 	_ "time/tzdata" // for machines without zone files, whichever main is built
 
 	"github.com/spf13/cobra"
 
 	"countersign/channel"
 	"countersign/cmd/internal/config"
+	"countersign/engine"
+	"countersign/engine/control"
 	"countersign/engine/module"
 	"countersign/engine/module/cmdline"
 	"countersign/engine/tool"
@@ -41,19 +44,21 @@ func Tools(sets ...tool.Set) Option {
 	return func(p *program) { p.tools = append(p.tools, sets...) }
 }
 
-// A program is one invocation.
+// A program holds the state of one invocation of the command line.
 type program struct {
-	// switchedTo is the account as which a command that root started has gone on, if any.
+	homeFlag string
+	// home is set by [program.beforeCommand] for every command that can use one.
+	home config.Home
+	// switchedTo is the account to which a command started by root has switched, if any.
 	switchedTo string
 
 	plugins config.Plugins
 	// tools are the toolsets that a custom build adds.
 	tools   module.Tools
 	secrets *scrub.Scrubber
-	// out takes data and log takes the rest. Log masks secrets; data was scrubbed when it was stored.
+	// out is standard output, whose data was scrubbed when it was stored. log is standard error, with secrets masked.
 	out, log io.Writer
 	level    slog.LevelVar
-	homeFlag string
 }
 
 // Main runs the command in [os.Args], and exits the process with its code. It replaces the
@@ -101,7 +106,9 @@ func (p *program) root() *cobra.Command {
 	})
 	root.AddCommand(
 		p.initCommand(), p.pairCommand(), p.peopleCommand(),
-		p.runCommand(), p.statusCommand(), p.doctorCommand(), p.pauseCommand(), p.resumeCommand(),
+		p.runCommand(), p.statusCommand(), p.doctorCommand(),
+		p.agentSwitch("pause", "Hold all work, or one agent's", "Paused", (*control.Control).Pause),
+		p.agentSwitch("resume", "Let paused work go on", "Resumed", (*control.Control).Resume),
 		p.approvalsCommand(), p.grantsCommand(), p.askCommand(), p.taskCommand(), p.runsCommand(), p.outputCommand(), p.deliveriesCommand(),
 		p.agentCommand(), p.messagesCommand(),
 		p.auditCommand(), p.budgetCommand(), p.marksCommand(), p.findingsCommand(), p.secretCommand(), p.adminCommand(), p.tokenCommand(),
@@ -139,6 +146,7 @@ func (p *program) addModuleCommands(root *cobra.Command) {
 	}
 }
 
+// knownTopic refuses `help` for a command that does not exist.
 func knownTopic(help *cobra.Command, args []string) error {
 	cmd, rest, err := help.Root().Find(args)
 	if cmd != nil && cmd.HasSubCommands() && len(rest) > 0 {
@@ -152,4 +160,26 @@ func currentVersion() string {
 		return cmp.Or(info.Main.Version, "dev")
 	}
 	return cmp.Or(version, "dev")
+}
+
+// checkPlugins refuses invalid options before any command runs, so that not even doctor passes
+// a build that cannot work.
+func (p *program) checkPlugins() error {
+	return errors.Join(checkKinds(p.plugins.Kinds), engine.CheckToolsets(modules(), p.tools))
+}
+
+func checkKinds(kinds []channel.Kind) error {
+	var errs []error
+	for i, kind := range kinds {
+		if kind.Name == "" || kind.Settings == nil {
+			errs = append(errs, fmt.Errorf("the kind %q given to cli.Channels needs a Name and a Settings function", kind.Name))
+		} else if hasKind(kinds[:i], kind.Name) {
+			errs = append(errs, fmt.Errorf("two kinds given to cli.Channels are named %s; rename or remove one", kind.Name))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func hasKind(kinds []channel.Kind, name string) bool {
+	return slices.ContainsFunc(kinds, func(k channel.Kind) bool { return strings.EqualFold(k.Name, name) })
 }

@@ -27,8 +27,9 @@ func TestFaultyPluginsAreRefusedBeforeAnyCommand(t *testing.T) {
 
 func TestABuildWithoutTheTerminalWritesNoHomeThatNeedsIt(t *testing.T) {
 	t.Setenv("OPENROUTER_API_KEY", "made-up")
-	p, home := &program{log: io.Discard}, config.Home(t.TempDir())
-	assert.ErrorContains(t, p.firstRun(t.Context(), home), "run `countersign init`")
+	home := config.Home(t.TempDir())
+	p := &program{log: io.Discard, home: home}
+	assert.ErrorContains(t, p.firstRun(t.Context()), "run `countersign init`")
 	assert.NoFileExists(t, home.ConfigFile())
 	assert.ErrorContains(t, p.runDemo(t.Context()), "add cli.Channels(terminal.Kind)")
 }

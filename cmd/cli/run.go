@@ -9,6 +9,8 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
+	_ "time/tzdata" // for machines without zone files, whichever main is built
 
 	"github.com/spf13/cobra"
 
@@ -22,7 +24,8 @@ import (
 	"countersign/store/health"
 )
 
-// supervisor is first called before any child can start, as the set-up may start one.
+// supervisor takes systemd's variables out of the environment. It must be called before any child
+// process starts, and the set-up may start one.
 var supervisor = sync.OnceValue(liveness.TakeSupervisor)
 
 func (p *program) runCommand() *cobra.Command {
@@ -53,53 +56,51 @@ func (p *program) runCommand() *cobra.Command {
 }
 
 func (p *program) run(ctx context.Context, anew bool) error {
-	home, err := config.FindHome(p.homeFlag)
-	if err != nil {
-		return err
-	}
-	if err := backup.DiscardStage(string(home)); err != nil {
+	if err := backup.DiscardStage(string(p.home)); err != nil {
 		slog.Warn("what an unfinished restore has unpacked could not be removed", "error", err)
 	}
-	c, err := config.Load(home, p.plugins)
+	c, err := p.loadConfig()
 	if errors.Is(err, config.ErrNoConfig) {
-		return p.firstRun(ctx, home)
+		return p.firstRun(ctx)
 	}
 	if err != nil {
 		return err
 	}
 	// A supervisor starts the service unasked, and an empty home would soon rotate the good backups away.
-	if err := refuseLostDatabase(home); err != nil && !anew {
+	if err := refuseLostDatabase(p.home); err != nil && !anew {
 		return err
 	}
-	if err := p.makeDatabase(ctx, home); err != nil {
-		return err
+	// The database is made before the lock file, so that a first start that is killed does not look like a lost database.
+	if p.home.LacksDatabase() {
+		if err := p.migrate(ctx, p.home.Database()); err != nil {
+			return err
+		}
 	}
-	return p.serve(ctx, app.Service{Config: c, Started: started})
+	return p.serve(ctx, app.Service{Config: c, Started: afterStart})
 }
 
-// makeDatabase comes before the service's lock file, so that a first start which is killed
-// does not look like a lost database.
-func (p *program) makeDatabase(ctx context.Context, home config.Home) error {
-	if !home.LacksDatabase() {
-		return nil
-	}
-	db, err := store.Open(ctx, home.Database(), p.secrets, app.Schemas(p.plugins.Modules)...)
+// migrate creates the database at path, or brings it to this release's format.
+func (p *program) migrate(ctx context.Context, path string) error {
+	db, err := store.Open(ctx, path, p.secrets, app.Schemas(p.plugins.Modules)...)
 	if err != nil {
 		return err
 	}
 	return db.Close()
 }
 
-func started(ctx context.Context, a *app.App) {
+// afterStart lets the vault follow key rotations, and logs what the quick checks find.
+func afterStart(ctx context.Context, a *app.App) {
 	if err := a.Vault.Follow(ctx); err != nil {
 		slog.Warn("the service will need a restart after `countersign secret rotate`", "error", err)
 	}
-	logWarnings(ctx, a)
+	for _, r := range doctor.AtStart(a) {
+		slog.Warn(r.Detail, "check", r.Check, "remedy", r.Remedy)
+	}
 }
 
 // serve runs the service until a signal. A second signal ends the process at once.
 func (p *program) serve(ctx context.Context, s app.Service) error {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := interruptible(ctx)
 	defer stop()
 	context.AfterFunc(ctx, stop)
 	s.Plugins, s.Secrets, s.Version, s.Stdin, s.Stdout = p.plugins, p.secrets, currentVersion(), os.Stdin, p.out
@@ -107,7 +108,7 @@ func (p *program) serve(ctx context.Context, s app.Service) error {
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)
 	s.Supervisor = supervisor()
-	s.HangUps, s.Passphrase = hangUps, p.askPassphrase
+	s.HangUps, s.Passphrase = hangUps, askPassphrase
 	s.Listening = p.announceAdminPage
 	s.Doctor = func(ctx context.Context, a *app.App) []health.Result {
 		return doctor.Examine(ctx, doctor.Options{Home: s.Config.Home, Plugins: p.plugins, Secrets: p.secrets, App: a})
@@ -116,4 +117,11 @@ func (p *program) serve(ctx context.Context, s app.Service) error {
 		s.InputEnded = func(*app.App) { slog.Info("a channel's input has ended; the service goes on until it is stopped") }
 	}
 	return s.Run(ctx)
+}
+
+// slackenTimers lets the kernel wake this process's threads up to 2 ms late. The Go runtime's monitor
+// thread otherwise wakes every 20 µs while there is any work, which costs a quarter of a message's CPU time.
+// More slack saves little, and delays the slowest replies.
+func slackenTimers() {
+	_, _, _ = syscall.AllThreadsSyscall(syscall.SYS_PRCTL, syscall.PR_SET_TIMERSLACK, uintptr(2*time.Millisecond), 0) // a build with cgo goes without
 }

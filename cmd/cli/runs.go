@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	_ "time/tzdata" // for machines without zone files, whichever main is built
 
 	"github.com/spf13/cobra"
 
@@ -88,4 +89,21 @@ func (s *session) undoRun() error {
 		return refusal.Error(strings.Join(u.Lines, "\n"))
 	}
 	return s.Printf("%s\n`countersign runs undo %s` reverses this.", markup.Visible(strings.Join(u.Lines, "\n")), u.ID)
+}
+
+func (p *program) outputCommand() *cobra.Command {
+	show := func(s *session) error {
+		outputs, err := control.Outputs(s.DB, s.Args[0])
+		if err != nil {
+			return err
+		}
+		var texts []string
+		for _, o := range outputs {
+			texts = append(texts, "== "+o.Summary+"\n"+o.Text)
+		}
+		return s.PrintReport(outputs, nil, texts...)
+	}
+	return cmdline.WithJSON(&cobra.Command{
+		Use: "output ID", Short: "Show all that a proposal's or a run's calls printed", Args: cmdline.Exactly("ID"), RunE: p.inHome(show),
+	})
 }

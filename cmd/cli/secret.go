@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	_ "time/tzdata" // for machines without zone files, whichever main is built
 
 	"github.com/spf13/cobra"
 
@@ -45,7 +47,7 @@ func (p *program) secretCommand() *cobra.Command {
 		p.slotCommand(), p.recoveryKeyCommand())
 }
 
-// inVault is [program.inDatabase] followed by the standing warning about a key in clear.
+// inVault is [program.inDatabase], followed by the vault's warnings, such as that its key is stored in clear.
 func (p *program) inVault(do func(*session) error) func(*cobra.Command, []string) error {
 	return p.inDatabase(func(s *session) error {
 		if err := do(s); err != nil {
@@ -108,9 +110,10 @@ func (s *session) rotateSecret() error {
 func (s *session) bindSecret(b vault.Binding) error {
 	var secret vault.Secret
 	err := s.DB.Write(s.Ctx, func(tx *store.Tx) (err error) {
-		if err = vault.Bind(tx, operator, s.Args[0], b); err == nil {
-			secret, err = vault.Find(tx, s.Args[0])
+		if err := vault.Bind(tx, operator, s.Args[0], b); err != nil {
+			return err
 		}
+		secret, err = vault.Find(tx, s.Args[0])
 		return err
 	})
 	if err != nil {
@@ -123,7 +126,7 @@ func (s *session) bindSecret(b vault.Binding) error {
 	return s.Printf("%s may be sent by %s to %s.", secret.Name, strings.Join(secret.Agents, ", "), strings.Join(secret.Hosts, ", "))
 }
 
-// warnOfBinding goes by the agents' folders, as the settings may be broken.
+// warnOfBinding warns of a binding that no agent can use. It looks at the agents' folders, as the settings may be invalid.
 func (s *session) warnOfBinding(b vault.Binding) {
 	if (len(b.Agents) == 0) != (len(b.Hosts) == 0) {
 		slog.Warn("no agent can use this secret until it has both an --agent and a --host")
@@ -141,12 +144,7 @@ func (s *session) listSecrets() error {
 	if err != nil {
 		return err
 	}
-	cell := func(names []string) string {
-		if len(names) == 0 {
-			return "-"
-		}
-		return strings.Join(names, ",")
-	}
+	cell := func(names []string) string { return cmp.Or(strings.Join(names, ","), "-") }
 	return cmdline.PrintRows(s.Printer, secrets, "There are no secrets.", "NAME AGENTS HOSTS UPDATED", func(each vault.Secret) []any {
 		return []any{each.Name, cell(each.Agents), cell(each.Hosts), each.UpdatedAt}
 	})

@@ -11,23 +11,25 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	_ "time/tzdata" // for machines without zone files, whichever main is built
 
 	"countersign/cmd/internal/config"
 	"countersign/store/vault"
 )
 
 const (
-	// keepsRoot annotates a command that reads or writes a file which only root may reach. It hands what it makes in the home to the owner.
+	// keepsRoot annotates a command that stays root, because its file may be one that only root can reach.
+	// Such a command gives what it creates in the home to the home's owner.
 	keepsRoot = "keeps-root"
-	// sealerVariable makes the program the helper that [becomeOwner] leaves behind.
+	// sealerVariable makes the program run as the helper process that [program.becomeOwner] starts.
 	sealerVariable = "COUNTERSIGN_INTERNAL_SEALER"
 )
 
-// becomeOwner makes a command that root runs on another account's home go on as that
-// account. Its files then belong to the service, and nothing that the settings name runs as
-// root. A helper stays root, as only root can seal and open the systemd slot.
-func (p *program) becomeOwner(home config.Home) error {
-	account := ownerOf(home)
+// becomeOwner switches from root to the account that owns the home. New files then belong to the
+// service, and no program that the settings name runs as root. A helper process stays root,
+// because only root can seal and open the systemd slot.
+func (p *program) becomeOwner() error {
+	account := ownerOf(p.home)
 	if os.Geteuid() != 0 || account == nil {
 		return nil
 	}
@@ -35,7 +37,7 @@ func (p *program) becomeOwner(home config.Home) error {
 		return fmt.Errorf("start the helper that runs systemd-creds: %w", err)
 	}
 	if err := switchTo(account); err != nil {
-		return fmt.Errorf("go on as %s, who owns %s: %w", account.Username, home, err)
+		return fmt.Errorf("go on as %s, who owns %s: %w", account.Username, p.home, err)
 	}
 	p.switchedTo = account.Username
 	return nil
@@ -50,13 +52,10 @@ func (p *program) explainSwitch(err error) error {
 		err, p.switchedTo)
 }
 
-// isRootInOthersHome reports whether what this process makes in the home would shut the service out.
-func isRootInOthersHome(home config.Home) bool { return os.Geteuid() == 0 && ownerOf(home) != nil }
-
-// openAsOwner has a command that runs as the home's owner migrate the database and follow
-// the agents' folders, both of which write files, before one that keeps root goes on.
+// openAsOwner prepares the home for a command that stays root. Migrating the database and following
+// the agents' folders both write files, so a harmless command does that first as the home's owner.
 func openAsOwner(ctx context.Context, home config.Home) error {
-	if !isRootInOthersHome(home) {
+	if os.Geteuid() != 0 || ownerOf(home) == nil {
 		return nil
 	}
 	child := exec.CommandContext(ctx, "/proc/self/exe", "audit", "list", "--limit", "1", "--home", string(home))
@@ -105,7 +104,7 @@ func startSealer() error {
 	return nil
 }
 
-// serveIfSealer does not return in the helper.
+// serveIfSealer runs the helper and exits, if this process was started as the helper.
 func serveIfSealer() {
 	if os.Getenv(sealerVariable) == "" {
 		return

@@ -1,16 +1,25 @@
 package cli
 
 import (
+	"errors"
+	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"strings"
+	"time"
+	_ "time/tzdata" // for machines without zone files, whichever main is built
 
 	"github.com/spf13/cobra"
 
+	"countersign/cmd/internal/config"
 	"countersign/engine/control"
 	"countersign/engine/module/cmdline"
 	"countersign/store"
+	"countersign/store/text"
 	"countersign/taskboard"
+	"countersign/taskboard/schedule"
+	"countersign/taskboard/taskfile"
 )
 
 func (p *program) taskCommand() *cobra.Command {
@@ -43,9 +52,9 @@ func (p *program) taskCommand() *cobra.Command {
 		p.taskAddCommand(), p.taskNextCommand())
 }
 
-// noteUnreadFiles says why a new or changed task file does not show.
+// noteUnreadFiles tells the user that changes to task files do not show until the service runs.
 func (s *session) noteUnreadFiles() {
-	if files, _ := os.ReadDir(s.app.Config().Home.Tasks()); !s.Running && len(files) > 0 {
+	if files, _ := os.ReadDir(s.home.Tasks()); !s.Running && len(files) > 0 {
 		slog.Info("the service is not running; it reads changes in tasks/ when it starts")
 	}
 }
@@ -79,4 +88,165 @@ func (s *session) showTask() error {
 		result = "Result:\n" + t.Result
 	}
 	return s.PrintReport(t, append(cmdline.Facts("Task", t.ID, "Title", t.Title), t.Facts(s.Zone)...), t.Text, result)
+}
+
+// taskFlags are those of `task add`, as typed.
+type taskFlags struct {
+	title, waitFor, schedule, at, timezone, catchUp, priority, acceptance, budget, reportTo string
+	blockedBy                                                                               []string
+}
+
+func (p *program) taskAddCommand() *cobra.Command {
+	var f taskFlags
+	cmd := cmdline.WithJSON(cmdline.WithAs(&cobra.Command{
+		Use: "add ASSIGNEE[,ASSIGNEE] TEXT", Short: "Give a task to agents or people, and print its id", Args: cmdline.AtLeast("ASSIGNEE", "TEXT"),
+		Example: "  countersign task add ops,research --wait-for first why is the build slow\n  countersign task add ops --schedule \"0 9 * * 1\" \"list what is still open\"",
+		RunE: p.inHome(func(s *session) error {
+			var t taskboard.Task
+			err := s.Act(func(tx *store.Tx, by control.Actor) error {
+				names, err := s.Control.Names(tx)
+				if err != nil {
+					return err
+				}
+				spec, err := f.spec(names, s.Zone, s.Args[0], s.text())
+				if err != nil {
+					return err
+				}
+				if !spec.At.IsZero() && tx.Now.Sub(spec.At) > time.Minute {
+					return fmt.Errorf("--at: %s has passed; give a later time, or leave it out to run the task now", spec.At.Format(time.RFC3339))
+				}
+				if spec.ReportTo.IsZero() {
+					spec.ReportTo.Person = by.Person.Name
+				}
+				submitted, err := s.Control.Submit(tx, by, control.Work{Task: spec})
+				t = submitted.Task
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			if s.JSON {
+				return s.PrintJSON(t)
+			}
+			return s.Printf("%s", t.ID)
+		}),
+	}))
+	cmd.SetFlagErrorFunc(flagOrText)
+	flags := cmd.Flags()
+	flags.StringVar(&f.title, "title", "", "the title (default: the start of the text)")
+	flags.StringVar(&f.waitFor, "wait-for", "all", "with several assignees: all, first or majority")
+	flags.StringVar(&f.schedule, "schedule", "", "a `CRON` expression, to make it recur")
+	flags.StringVar(&f.at, "at", "", "the `TIME` to run it, such as \"2027-01-05 09:00\"")
+	flags.StringVar(&f.timezone, "timezone", "", "the `ZONE` of --schedule and --at (default: the instance's)")
+	flags.StringVar(&f.catchUp, "catch-up", "true", "true, false, or how late is still worth it")
+	flags.StringVar(&f.priority, "priority", "normal", "low, normal, high, urgent or a number")
+	flags.StringSliceVar(&f.blockedBy, "blocked-by", nil, "the `IDS` of tasks that must be done first")
+	flags.StringVar(&f.acceptance, "acceptance", "", "what a person checks the result against")
+	flags.StringVar(&f.budget, "budget", "", "the most that it may cost, in `DOLLARS`")
+	flags.StringVar(&f.reportTo, "report-to", "", "the `ADDRESS` for its result (default: the person of --as, else delivery.notify)")
+	return cmd
+}
+
+func (f taskFlags) spec(names taskboard.Names, zone *time.Location, assignees, content string) (s taskboard.Spec, err error) {
+	s = taskboard.Spec{Title: f.title, Text: content, Schedule: f.schedule, Acceptance: f.acceptance, BlockedBy: f.blockedBy}
+	if s.Assignees, err = names.Assignees(assignees); err != nil {
+		return s, err
+	}
+	if f.timezone != "" {
+		if zone, err = text.Zone(f.timezone); err != nil {
+			return s, fmt.Errorf("--timezone: %w", err)
+		}
+		s.Timezone = zone.String()
+	}
+	return s, errors.Join(
+		cmdline.ReadFlag("wait-for", f.waitFor, &s.WaitFor, taskboard.ParseWaitFor),
+		cmdline.ReadFlag("at", f.at, &s.At, func(text string) (time.Time, error) { return schedule.ParseTime(text, zone) }),
+		cmdline.ReadFlag("catch-up", f.catchUp, &s.CatchUp, taskboard.ParseCatchUp),
+		cmdline.ReadFlag("priority", f.priority, &s.Priority, taskboard.ParsePriority),
+		cmdline.ReadFlag("budget", f.budget, &s.BudgetNano, taskboard.ParseBudget),
+		cmdline.ReadFlag("report-to", f.reportTo, &s.ReportTo, names.Address))
+}
+
+const maxPreview = 10_000
+
+func (p *program) taskNextCommand() *cobra.Command {
+	var from string
+	var count int
+	cmd := &cobra.Command{Use: "next FILE", Short: "Check a task file, and print when it will run", Args: cmdline.Exactly("FILE"), RunE: func(_ *cobra.Command, args []string) error {
+		if count < 1 || count > maxPreview {
+			return fmt.Errorf("--count must be from 1 to %d", maxPreview)
+		}
+		file, zone, err := p.readTaskFile(args[0])
+		if err != nil {
+			return err
+		}
+		after := time.Now().In(zone)
+		if err := cmdline.ReadFlag("from", from, &after, func(text string) (time.Time, error) { return schedule.ParseTime(text, zone) }); err != nil {
+			return err
+		}
+		times, err := preview(file.Spec, after.In(zone), count)
+		for _, at := range times {
+			fmt.Fprintln(p.out, at.Format(time.RFC3339))
+		}
+		return err
+	}}
+	cmd.Flags().StringVar(&from, "from", "", "list the times after this `TIME` (default: now)")
+	cmd.Flags().IntVar(&count, "count", 5, "how many times to list")
+	return cmd
+}
+
+// readTaskFile takes a path, or the name of a file in the home. Without a home, the
+// names of agents and people go unchecked.
+func (p *program) readTaskFile(path string) (taskfile.File, *time.Location, error) {
+	against := taskfile.Context{AnyNames: true, Zone: time.Local}
+	switch c, err := p.loadConfig(); {
+	case errors.Is(err, config.ErrNoConfig):
+		slog.Info("there is no configuration, so the names of agents, people and channels are not checked")
+	case err != nil:
+		return taskfile.File{}, nil, err
+	default:
+		against = c.TaskContext()
+	}
+	path, err := findTaskFile(p.home, path)
+	if err != nil {
+		return taskfile.File{}, nil, err
+	}
+	file := taskfile.Read(path, against)
+	if file.Err != nil || file.Spec.Timezone == "" {
+		return file, against.Zone, file.Err
+	}
+	zone, err := text.Zone(file.Spec.Timezone)
+	return file, zone, err
+}
+
+func findTaskFile(home config.Home, name string) (string, error) {
+	for _, path := range []string{name, home.Path(name), filepath.Join(home.Tasks(), name), filepath.Join(home.Tasks(), name+".md")} {
+		// A file that cannot be reached counts as found, so that reading it reports the cause.
+		if info, err := os.Stat(path); err == nil && !info.IsDir() || errors.Is(err, os.ErrPermission) {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("there is no file %q, here or in %s; give the path of a task file", name, home.Tasks())
+}
+
+func preview(s taskboard.Spec, after time.Time, count int) ([]time.Time, error) {
+	switch {
+	case s.Schedule == "" && s.At.IsZero():
+		slog.Info("the file has neither schedule nor at, so it runs once, as soon as it is in tasks/")
+		return []time.Time{after}, nil
+	case s.Schedule == "" && !s.At.After(after):
+		slog.Info("its time has passed, so it runs at once if catch_up allows", "at", s.At.Format(time.RFC3339))
+		return nil, nil
+	case s.Schedule == "":
+		return []time.Time{s.At}, nil
+	}
+	timetable, err := s.Timetable()
+	if err != nil {
+		return nil, err
+	}
+	var times []time.Time
+	for at := timetable.Next(after); !at.IsZero() && len(times) < count; at = timetable.Next(at) {
+		times = append(times, at)
+	}
+	return times, nil
 }

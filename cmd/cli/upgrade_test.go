@@ -26,10 +26,10 @@ func TestAPendingMigrationIsTriedOnACopyAndRefusedBesideAService(t *testing.T) {
 
 	for script, want := range map[string]health.Status{`CREATE TABLE later (x)`: health.OK, `DROP TABLE missing`: health.Fail} {
 		modules := module.Set{later(script)}
-		findings, err := (&program{secrets: scrub.New(), plugins: config.Plugins{Modules: modules}}).rehearse(t.Context(), home)
+		results, err := (&program{home: home, secrets: scrub.New(), plugins: config.Plugins{Modules: modules}}).tryUpgrade(t.Context())
 		require.NoError(t, err)
-		assert.Equal(t, want, findings[0].Status)
-		assert.Contains(t, findings[0].Detail, fmt.Sprint("format ", store.Format))
+		assert.Equal(t, want, results[0].Status)
+		assert.Contains(t, results[0].Detail, fmt.Sprint("format ", store.Format))
 		assert.ErrorContains(t, app.RefuseMigration(home, modules), "older release", "the home keeps its format")
 		assert.NoDirExists(t, home.Path("backups/.scratch"))
 	}

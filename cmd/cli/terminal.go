@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	_ "time/tzdata" // for machines without zone files, whichever main is built
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -52,8 +53,8 @@ func readSecretValue(name string) (string, error) {
 	return value, nil
 }
 
-// readPassphrase takes it from the environment, or else asks for it. A new one is one with a
-// check: it is asked for twice, once it has passed that.
+// readPassphrase takes the passphrase from the environment, or else asks for it. check is given for a
+// new passphrase, which must pass it and is then asked for a second time.
 func readPassphrase(question string, check func(string) error) (string, error) {
 	if passphrase := os.Getenv("COUNTERSIGN_PASSPHRASE"); passphrase != "" {
 		return passphrase, nil
@@ -76,14 +77,14 @@ func readPassphrase(question string, check func(string) error) (string, error) {
 }
 
 // askPassphrase asks for the recovery passphrase or key, and returns "" if there is no terminal.
-func (p *program) askPassphrase() (string, error) {
+func askPassphrase() (string, error) {
 	if !atTerminal() {
 		return "", nil
 	}
 	return askHidden("Recovery passphrase or key")
 }
 
-// askHidden reads a line from the terminal without echo, which comes back even after Ctrl-C.
+// askHidden reads a line from the terminal without echo. Echo is restored even after Ctrl-C.
 func askHidden(question string) (string, error) {
 	ctx, stop := interruptible(context.Background())
 	defer stop()
@@ -95,3 +96,12 @@ func askHidden(question string) (string, error) {
 }
 
 func atTerminal() bool { return term.IsTerminal(int(os.Stdin.Fd())) }
+
+// hasInput reports whether anyone can type to this process.
+func hasInput() bool {
+	info, err := os.Stdin.Stat()
+	return err == nil && (info.Mode()&os.ModeNamedPipe != 0 || atTerminal())
+}
+
+// onScreen reports whether a person is at the terminal, and sees standard output there.
+func onScreen() bool { return atTerminal() && term.IsTerminal(int(os.Stdout.Fd())) }
