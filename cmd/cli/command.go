@@ -51,7 +51,7 @@ func (p *program) beforeCommand(cmd *cobra.Command, _ []string) error {
 	if fix, _ := cmd.Flags().GetBool("fix"); name == "restore" || name == "report" || name == "doctor" && !fix {
 		return nil
 	}
-	if err := backup.Whole(string(home)); err != nil {
+	if err := backup.CheckWhole(string(home)); err != nil {
 		return err
 	}
 	if backup.Staged(string(home)) {

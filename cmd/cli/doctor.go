@@ -154,7 +154,7 @@ func (p *program) reportCommand() *cobra.Command {
 func (p *program) report(ctx context.Context) string {
 	s := report.Source{Version: currentVersion(), Home: string(p.home), Secrets: p.secrets}
 	// Doctor also tells the scrubber of every credential that it can read.
-	s.Findings = doctor.Examine(ctx, p.doctorOptions())
+	s.Results = doctor.Examine(ctx, p.doctorOptions())
 	if s.DB, s.NoHost = store.OpenReadOnly(p.home.Database(), p.secrets); s.NoHost != nil {
 		return s.Text()
 	}

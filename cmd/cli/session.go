@@ -204,7 +204,7 @@ func refuseLostDatabase(home config.Home) error {
 	if !home.LostDatabase() {
 		return nil
 	}
-	if err := backup.Whole(string(home)); err != nil {
+	if err := backup.CheckWhole(string(home)); err != nil {
 		return err
 	}
 	return fmt.Errorf("there is no database at %s, although a service has run in this home; "+

@@ -1,13 +1,13 @@
 package admin
 
 import (
-	"cmp"
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"embed"
-	"errors"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -35,7 +35,7 @@ func digest(secret string) []byte {
 	return sum[:]
 }
 
-// issue stores a pass. Its secret is not kept.
+// issue stores a pass, which is a sign-in link or a session. Only the digest of its secret is kept.
 func issue(tx *store.Tx, kind, secret, person string, lifetime time.Duration) error {
 	if err := tx.Exec(`DELETE FROM admin_passes WHERE expires_at <= ?`, tx.Now); err != nil {
 		return err
@@ -54,8 +54,11 @@ func Listener(q store.Querier) (address, problem string, err error) {
 func NewLink(tx *store.Tx, by audit.Actor, base, name string) (string, error) {
 	if name != "" {
 		person, err := people.Named(tx, name)
-		if err != nil || person.Role != people.Approver {
-			return "", cmp.Or(err, refusal.Errorf("the admin page shows everyone's work, so it is for approvers, and %s is a %s", person.Name, person.Role))
+		if err != nil {
+			return "", err
+		}
+		if person.Role != people.Approver {
+			return "", refusal.Errorf("the admin page shows everyone's work, so it is for approvers, and %s is a %s", person.Name, person.Role)
 		}
 		name = person.Name
 	}
@@ -76,20 +79,17 @@ func (s *Server) setCookie(w http.ResponseWriter, r *http.Request, root, value s
 func (s *Server) signIn(w http.ResponseWriter, r *http.Request) {
 	root, cookie, signedIn := rootPrefix+rand.Text(), rand.Text(), false
 	err := s.DB.Write(r.Context(), func(tx *store.Tx) error {
-		person, valid, err := store.Maybe(tx, store.Column[string],
-			`DELETE FROM admin_passes WHERE digest = ? AND kind = 'link' AND expires_at > ? AND ? RETURNING person`,
+		// A HEAD request, such as a link preview, must not use the link up.
+		person, valid, err := passHolder(tx, `DELETE FROM admin_passes WHERE digest = ? AND kind = 'link' AND expires_at > ? AND ? RETURNING person`,
 			digest(r.URL.Query().Get("code")), tx.Now, r.Method == http.MethodGet)
-		if err == nil && valid {
-			_, valid, err = approver(tx, person)
-		}
-		if err != nil || !valid {
+		if !valid {
 			return err
 		}
-		if err := issue(tx, "session", sessionOf(root, cookie), person, sessionLifetime); err != nil {
+		if err := issue(tx, "session", sessionOf(root, cookie), person.Name, sessionLifetime); err != nil {
 			return err
 		}
 		signedIn = true
-		return audit.Append(tx, audit.Person(person, "admin", "admin"), "admin.signed_in", person, nil)
+		return audit.Append(tx, audit.Person(person.Name, "admin", "admin"), "admin.signed_in", person.Name, nil)
 	})
 	switch {
 	case err != nil:
@@ -111,24 +111,28 @@ type visitor struct {
 // sessionOf joins the two halves of a session's secret.
 func sessionOf(root, cookie string) string { return root + " " + cookie }
 
-// visitorOf returns nil without a session. One ends when its person is no longer an approver.
+// visitorOf returns nil if the request has no session. A session ends when its person is no longer an approver.
 func (s *Server) visitorOf(r *http.Request) (*visitor, error) {
 	// Browsers put the cookie with the longest path first, ahead of any that another port has set.
 	cookies := r.CookiesNamed(cookieName)
 	if len(cookies) == 0 {
 		return nil, nil
 	}
-	v := &visitor{root: rootOf(r), session: sessionOf(rootOf(r), cookies[0].Value)}
-	name, valid, err := store.Maybe(s.DB, store.Column[string],
-		`SELECT person FROM admin_passes WHERE digest = ? AND kind = 'session' AND expires_at > ?`, digest(v.session), time.Now())
-	if err == nil && valid {
-		v.Person, valid, err = approver(s.DB, name)
-	}
-	if err != nil || !valid {
+	session := sessionOf(rootOf(r), cookies[0].Value)
+	person, valid, err := passHolder(s.DB, `SELECT person FROM admin_passes WHERE digest = ? AND kind = 'session' AND expires_at > ?`, digest(session), time.Now())
+	if !valid {
 		return nil, err
 	}
-	v.Audit = audit.Person(name, "admin", "admin")
-	return v, nil
+	return &visitor{Actor: control.Actor{Person: person, Audit: audit.Person(person.Name, "admin", "admin")}, root: rootOf(r), session: session}, nil
+}
+
+// passHolder returns the person of the pass that the query finds, and whether they may still use it.
+func passHolder(q store.Querier, query string, args ...any) (people.Person, bool, error) {
+	name, found, err := store.Maybe(q, store.Column[string], query, args...)
+	if !found {
+		return people.Person{}, false, err
+	}
+	return approver(q, name)
 }
 
 // approver reports whether the holder of a pass may still use it. The operator has no name.
@@ -140,17 +144,26 @@ func approver(q store.Querier, name string) (people.Person, bool, error) {
 	return person, found && person.Role == people.Approver, err
 }
 
-// VoidPasses deletes the links and sessions of those who are no longer approvers, so that
-// none comes back to life with the role or the name.
+// VoidPasses deletes the links and sessions of people who are no longer approvers. They would
+// otherwise become valid again if the role or the name came back.
 func VoidPasses(tx *store.Tx) error {
 	holders, err := store.Values[string](tx, `SELECT DISTINCT person FROM admin_passes`)
+	if err != nil {
+		return err
+	}
 	for _, name := range holders {
-		_, valid, readErr := approver(tx, name)
-		if err = errors.Join(err, readErr); err == nil && !valid {
-			err = tx.Exec(`DELETE FROM admin_passes WHERE person = ?`, name)
+		_, valid, err := approver(tx, name)
+		if err != nil {
+			return err
+		}
+		if valid {
+			continue
+		}
+		if err := tx.Exec(`DELETE FROM admin_passes WHERE person = ?`, name); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func (p *post) signOut() (string, error) {
@@ -162,5 +175,41 @@ func (p *post) signOut() (string, error) {
 
 // Restored ends the links and sessions that came back with a backup.
 func Restored(tx *store.Tx) error {
-	return errors.Join(tx.Exec(`DELETE FROM admin_passes`), tx.Exec(`DELETE FROM admin_listener`))
+	if err := tx.Exec(`DELETE FROM admin_passes`); err != nil {
+		return err
+	}
+	return tx.Exec(`DELETE FROM admin_listener`)
+}
+
+// Browsers send a cookie to every port of a host, but only below the cookie's path. So each session
+// has its pages below a random root, "/s/…", which another server on this address cannot know.
+// Its cookie is confined to that root, and opens nothing without it.
+const rootPrefix = "/s/"
+
+var rooted = regexp.MustCompile(`^(` + rootPrefix + `[A-Z2-7]{26,64})/`)
+
+type rootKey struct{}
+
+// belowRoot takes the session's root off a request's path, so that routes need not know of it.
+func belowRoot(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		match := rooted.FindStringSubmatch(r.URL.Path)
+		if match == nil {
+			next.ServeHTTP(w, r)
+			return
+		}
+		http.StripPrefix(match[1], next).ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), rootKey{}, match[1])))
+	})
+}
+
+// rootOf returns the root below which a request was made, or "".
+func rootOf(r *http.Request) string {
+	root, _ := r.Context().Value(rootKey{}).(string)
+	return root
+}
+
+// moveLinks puts a page's links and forms below root, so that templates can write plain paths.
+// A value cannot pose as one of these attributes, as its quotes have been escaped.
+func moveLinks(page, root string) string {
+	return strings.NewReplacer(` href="/`, ` href="`+root+`/`, ` action="/`, ` action="`+root+`/`).Replace(page)
 }

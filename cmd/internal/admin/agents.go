@@ -13,6 +13,7 @@ import (
 	"countersign/engine/model/router"
 	"countersign/engine/module/page"
 	"countersign/store"
+	"countersign/taskboard"
 )
 
 type agentView struct {
@@ -25,7 +26,7 @@ type agentView struct {
 	SpentNano int64
 }
 
-// A toolRule is one tool's rule where a policy sets it.
+// A toolRule is a tool's rule, with the file that sets it.
 type toolRule struct {
 	Tool string
 	Rule approvals.Rule
@@ -37,22 +38,26 @@ func (v *visit) agents() (any, error) {
 	status, err := v.Control.Status(v.DB, true)
 	grants, grantsErr := approvals.Grants(v.DB)
 	spend, spendErr := v.server.spendToday()
-	errs := []error{err, grantsErr, spendErr}
+	if err := errors.Join(err, grantsErr, spendErr); err != nil {
+		return nil, err
+	}
 	var views []agentView
 	for _, s := range status.Agents {
 		view := agentView{AgentStatus: s, Agent: settings.Get(s.ID)}
 		if view.Agent == nil {
 			continue
 		}
-		view.Model, view.Refusal, err = router.InForce(v.DB, s.ID)
+		if view.Model, view.Refusal, err = router.InForce(v.DB, s.ID); err != nil {
+			return nil, err
+		}
 		view.Rules = rules(settings.Policy, view.Agent.Policy)
 		view.Grants = slices.DeleteFunc(slices.Clone(grants), func(g approvals.Grant) bool { return g.Agent != s.ID })
 		if i := slices.IndexFunc(spend, func(each budget.Spend) bool { return each.Agent == s.ID }); i >= 0 {
 			view.SpentNano = spend[i].Nano
 		}
-		views, errs = append(views, view), append(errs, err)
+		views = append(views, view)
 	}
-	return views, errors.Join(errs...)
+	return views, nil
 }
 
 func rules(instance, own approvals.Policy) []toolRule {
@@ -85,4 +90,16 @@ func (p *post) revoke() (string, error) {
 		_, err := p.Control.Revoke(tx, p.By, p.PathValue("id"))
 		return err
 	})
+}
+
+func (v *visit) conversations() (any, error) {
+	data := struct {
+		Agents   []string
+		Messages []taskboard.Message
+		Older    string
+	}{Agents: v.Agents().IDs()}
+	filter := taskboard.MessageFilter{Agent: v.Query("agent"), Other: v.Query("with"), Search: v.Query("search"), Before: v.Before()}
+	messages, err := taskboard.Messages(v.DB, filter, page.Rows+1)
+	data.Messages, data.Older = page.Paged(v.Visit, messages, func(m taskboard.Message) int64 { return m.ID })
+	return data, err
 }

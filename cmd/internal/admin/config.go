@@ -16,6 +16,8 @@ import (
 	"strings"
 
 	"countersign/channel"
+	"countersign/store"
+	"countersign/store/health"
 )
 
 // Off as the address to listen on means no admin page and no API.
@@ -71,8 +73,8 @@ func isLoopback(host string) bool {
 	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
 }
 
-// admits guards against DNS rebinding, which needs a name that someone else controls.
-// The port is free, as a tunnel may use another.
+// admits reports whether a request's Host header is one of ours. This guards against DNS rebinding,
+// which needs a name that someone else controls. Any port is allowed, as a tunnel may use another.
 func (c Config) admits(hostHeader string) bool {
 	host := (&url.URL{Host: hostHeader}).Hostname()
 	if _, err := netip.ParseAddr(host); isLoopback(host) || err == nil && c.AllowRemote {
@@ -81,4 +83,35 @@ func (c Config) admits(hostHeader string) bool {
 	listening, _, _ := net.SplitHostPort(c.Listen) // Check has passed
 	public, err := url.Parse(c.URL)
 	return host != "" && (strings.EqualFold(host, listening) || err == nil && strings.EqualFold(host, public.Hostname()))
+}
+
+// Checks reports whether the page is served. running is the running service's database, or nil if
+// no service runs. It opens no socket, as that could take the port from a service that is starting.
+func (c Config) Checks(running store.Querier) []health.Result {
+	if c.Listen == Off {
+		return []health.Result{health.Good("admin", "The admin page and the API are off.")}
+	}
+	findings := []health.Result{c.listenerCheck(running)}
+	host, _, _ := net.SplitHostPort(c.Listen) // Check has passed
+	if !isLoopback(host) && !strings.HasPrefix(strings.ToLower(c.URL), "https:") {
+		findings = append(findings, health.Warning("admin:remote", "Sessions and tokens can cross the network to "+c.Listen+" unencrypted.",
+			"Listen on loopback and use an SSH tunnel, or put a TLS proxy in front and set admin.url to its address."))
+	}
+	return findings
+}
+
+func (c Config) listenerCheck(running store.Querier) health.Result {
+	if running == nil {
+		return health.Good("admin", "The service is set to listen on %s.", c.Listen)
+	}
+	switch base, problem, err := Listener(running); {
+	case err != nil:
+		return health.Unreadable("admin", err)
+	case problem != "":
+		return health.Failure("admin", "The admin page and the API are not served: "+problem+".", "Free the address, or change admin.listen.")
+	case base == "":
+		return health.Warning("admin", "The service does not listen yet.", "Check again in a moment.")
+	default:
+		return health.Good("admin", "The page is at %s.", base)
+	}
 }

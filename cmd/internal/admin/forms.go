@@ -36,13 +36,13 @@ type post struct {
 	page.Form
 	// signedOut means that no page follows in this session.
 	signedOut bool
-	// id is the same each time that one page's form is sent with the same fields.
+	// id identifies the submission: it is the same when one page's form is sent again with the same fields.
 	id []byte
 	// recorded means that id has been stored.
 	recorded bool
 }
 
-// A receipt is what came of a session's last change, for when its form is sent again.
+// A receipt is the outcome of a session's last change, kept in case its form is sent again.
 type receipt struct {
 	id         []byte
 	next, done string
@@ -119,7 +119,7 @@ func (p *post) once(change func(*post) (string, error)) (string, error) {
 	return done, nil
 }
 
-// repeat answers as the first time, if that is still known.
+// repeat returns the answer that the form got the first time, if that is still known.
 func (p *post) repeat() string {
 	const countedOnce = "The form was sent twice, and counted once."
 	stored, _ := p.server.receipts.Load(p.by.session)
@@ -129,6 +129,15 @@ func (p *post) repeat() string {
 	}
 	p.Next = last.next
 	return last.done + " " + countedOnce
+}
+
+// writeAndSay is [page.Form.Write] for a change that returns the sentence for the next page.
+func (p *post) writeAndSay(change func(*store.Tx) (string, error)) (done string, err error) {
+	err = p.Write(func(tx *store.Tx) (err error) {
+		done, err = change(tx)
+		return err
+	})
+	return done, err
 }
 
 // write is [page.Form.Write].

@@ -36,17 +36,20 @@ type troubledAction struct {
 }
 
 func (v *visit) now() (any, error) {
+	pending, err := approvals.InState(v.DB, approvals.Pending, page.Rows)
+	if err != nil {
+		return nil, err
+	}
+	// The remaining reads do not depend on each other.
 	var data nowPage
-	var errs [8]error
-	var pending []approvals.Proposal
+	var errs [7]error
 	data.Status, errs[0] = v.Control.Status(v.DB, true)
-	pending, errs[1] = approvals.InState(v.DB, approvals.Pending, page.Rows)
-	data.Proposals, errs[2] = control.ReportOn(v.DB, pending...)
-	data.Deliveries, errs[3] = relay.Undelivered(v.DB, page.Rows)
-	data.Actions, errs[4] = v.troubledActions()
-	data.Spend, errs[5] = v.server.spendToday()
-	data.Budget, errs[6] = v.Control.Budget(v.DB)
-	data.Backups, errs[7] = backup.Trouble(v.DB)
+	data.Proposals, errs[1] = control.ReportOn(v.DB, pending...)
+	data.Deliveries, errs[2] = relay.Undelivered(v.DB, page.Rows)
+	data.Actions, errs[3] = v.troubledActions()
+	data.Spend, errs[4] = v.server.spendToday()
+	data.Budget, errs[5] = v.Control.Budget(v.DB)
+	data.Backups, errs[6] = backup.Trouble(v.DB)
 	return data, errors.Join(errs[:]...)
 }
 
@@ -81,18 +84,16 @@ func (v *visit) proposal() (any, error) {
 	return &reports[0], nil
 }
 
-func (p *post) decide() (done string, err error) {
-	err = p.Write(func(tx *store.Tx) error {
+func (p *post) decide() (string, error) {
+	p.PostForm.Set("proposal", p.PathValue("id"))
+	return p.writeAndSay(func(tx *store.Tx) (string, error) {
 		verdict := approvals.Verdict(p.Field("verdict"))
 		if verdict != approvals.No && p.Field("reason") != "" {
-			return refusal.Errorf("nothing was approved: an approval covers the call as it stands, so clear the reason or reject")
+			return "", refusal.Errorf("nothing was approved: an approval covers the call as it stands, so clear the reason or reject")
 		}
 		proposal, err := p.Control.Decide(tx, p.By, p.PathValue("id"), verdict, p.Field("reason"))
-		done = proposal.ID + " is " + proposal.History() + "."
-		return err
+		return proposal.ID + " is " + proposal.History() + ".", err
 	})
-	p.PostForm.Set("proposal", p.PathValue("id"))
-	return done, err
 }
 
 func (p *post) changeDelivery() (string, error) {
@@ -104,4 +105,20 @@ func (p *post) changeDelivery() (string, error) {
 		return "Dismissed " + id + ".", p.Write(func(tx *store.Tx) error { return relay.Dismiss(tx, p.By.Audit, id) })
 	}
 	return "", page.ErrUnknownAction
+}
+
+func (v *visit) output() (_ any, err error) {
+	data := struct {
+		ID      string
+		Outputs []control.Output
+	}{ID: v.PathValue("id")}
+	data.Outputs, err = control.Outputs(v.DB, data.ID)
+	return data, err
+}
+
+func (p *post) dismiss() (string, error) {
+	p.PostForm.Set("action", p.PathValue("id"))
+	return p.writeAndSay(func(tx *store.Tx) (string, error) {
+		return p.Control.Dismiss(tx, p.By, p.PathValue("id"), p.Field("finding"))
+	})
 }

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -30,6 +29,7 @@ var (
 	templateFiles embed.FS
 )
 
+// parseTemplates parses the core's and the modules' templates, and makes them mask all that they print.
 func parseTemplates(secrets *scrub.Scrubber, modules []page.Pages) *template.Template {
 	all := template.Must(template.New("").Funcs(template.FuncMap{
 		"mask": masker(secrets), "literal": func(v any) literal { return literal(fmt.Sprint(v)) },
@@ -49,13 +49,13 @@ func parseTemplates(secrets *scrub.Scrubber, modules []page.Pages) *template.Tem
 	return maskOutput(all)
 }
 
-// A note is what came of a form.
+// A note is the outcome of a form, which the next page shows.
 type note struct {
 	done, problem string
 	typed         url.Values
 }
 
-// A frame is what every page is given.
+// A frame is the data that every template is given.
 type frame struct {
 	Title, Section, Token literal
 	// Session is "open" for a visitor, and "none" where a page was asked for without one.
@@ -161,89 +161,4 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, by *visitor, err e
 		f.Title, f.Problem, status = "Failed", "That failed, and changed nothing. The service's log has the cause.", http.StatusInternalServerError
 	}
 	s.render(w, status, "problem", f)
-}
-
-// tone picks the colour of a state's badge.
-func tone(state any) literal {
-	switch fmt.Sprint(state) {
-	case "ok", "done", "delivered", "active", "approved", "auto":
-		return "good"
-	case "failed", "fail", "unknown", "blocked", "deny", "quarantined", "high", "refused":
-		return "bad"
-	case "pending", "degraded", "warn", "paused", "in_review", "limited", "staged", "low", "draft":
-		return "warn"
-	case "in_progress", "running", "approve", "approve:2":
-		return "busy"
-	}
-	return "plain"
-}
-
-var linkable = regexp.MustCompile(`^([ptr])\d+$`)
-
-// link returns the page of a proposal, task or run by its id, or "".
-func link(id string) literal {
-	if match := linkable.FindStringSubmatch(id); match != nil {
-		return map[string]literal{"p": "/proposals/", "t": "/tasks/", "r": "/runs/"}[match[1]] + literal(id)
-	}
-	return ""
-}
-
-// cents writes a total, in which fractions of a cent matter only while it is small.
-func cents(nano int64) string {
-	if nano < 1e7 {
-		return text.Dollars(nano)
-	}
-	return fmt.Sprintf("$%.2f", float64(nano)/1e9)
-}
-
-type piece struct {
-	Text string
-	Code bool
-}
-
-// pieces splits one of our own sentences at the backticks around its commands.
-func pieces(text string) []piece {
-	if strings.Count(text, "`")%2 == 1 {
-		return []piece{{Text: text}}
-	}
-	var all []piece
-	for i, part := range strings.Split(text, "`") {
-		all = append(all, piece{part, i%2 == 1})
-	}
-	return all
-}
-
-// A linkedWord has an address if it is the id of a run, task or proposal.
-type linkedWord struct {
-	Text    string
-	Address literal
-}
-
-func linked(text string) []linkedWord {
-	var all []linkedWord
-	for _, word := range wordOrGap.FindAllString(text, -1) {
-		all = append(all, linkedWord{word, link(word)})
-	}
-	return all
-}
-
-var wordOrGap = regexp.MustCompile(`\w+|\W+`)
-
-type diffLine struct {
-	Class literal
-	Text  string
-}
-
-func diffLines(diff string) []diffLine {
-	var lines []diffLine
-	for line := range strings.Lines(diff) {
-		class := map[byte]literal{'+': "added", '-': "removed", '@': "hunk"}[line[0]]
-		lines = append(lines, diffLine{class, line})
-		// A file's header is two lines that name the same file, before a hunk.
-		if n := len(lines); class == "hunk" && n >= 3 && strings.HasPrefix(lines[n-3].Text, "--- ") && strings.HasPrefix(lines[n-2].Text, "+++ ") &&
-			(n == 3 || lines[n-3].Text[4:] == lines[n-2].Text[4:]) {
-			lines[n-3].Class, lines[n-2].Class = class, class
-		}
-	}
-	return lines
 }

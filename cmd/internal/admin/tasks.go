@@ -36,37 +36,37 @@ func (v *visit) task() (any, error) {
 	return &report, err
 }
 
-func (p *post) delegate() (done string, err error) {
-	err = p.Write(func(tx *store.Tx) error {
+func (p *post) delegate() (string, error) {
+	return p.writeAndSay(func(tx *store.Tx) (string, error) {
 		names, err := p.Control.Names(tx)
 		if err != nil {
-			return err
+			return "", err
 		}
-		s := taskboard.Spec{Text: p.Field("text"), Acceptance: p.Field("acceptance"), ReportTo: relay.Address{Person: p.by.Person.Name}}
+		spec := taskboard.Spec{Text: p.Field("text"), Acceptance: p.Field("acceptance"), ReportTo: relay.Address{Person: p.By.Person.Name}}
 		var errs [4]error
-		s.Assignees, errs[0] = names.Assignees(p.PostForm["assignee"]...)
-		s.WaitFor, errs[1] = taskboard.ParseWaitFor(cmp.Or(p.Field("wait_for"), "all"))
+		spec.Assignees, errs[0] = names.Assignees(p.PostForm["assignee"]...)
+		spec.WaitFor, errs[1] = taskboard.ParseWaitFor(cmp.Or(p.Field("wait_for"), "all"))
 		if typed := p.Field("budget"); typed != "" {
-			s.BudgetNano, errs[2] = taskboard.ParseBudget(typed)
+			spec.BudgetNano, errs[2] = taskboard.ParseBudget(typed)
 		}
 		if typed := p.Field("report_to"); typed != "" {
-			s.ReportTo, errs[3] = names.Address(typed)
+			spec.ReportTo, errs[3] = names.Address(typed)
 		}
 		if err := cmp.Or(errs[:]...); err != nil {
-			return err
+			return "", err
 		}
-		submitted, err := p.Control.Submit(tx, p.By, control.Work{Task: s})
-		if t := submitted.Task; err == nil {
-			done, p.Next = "Task "+t.ID+" is with "+t.Assignee+".", "/tasks/"+t.ID
+		submitted, err := p.Control.Submit(tx, p.By, control.Work{Task: spec})
+		if err != nil {
+			return "", err
 		}
-		return err
+		p.Next = "/tasks/" + submitted.Task.ID
+		return "Task " + submitted.Task.ID + " is with " + submitted.Task.Assignee + ".", nil
 	})
-	return done, err
 }
 
-func (p *post) changeTask() (done string, err error) {
+func (p *post) changeTask() (string, error) {
 	id, text, by := p.PathValue("id"), p.Field("text"), p.By
-	err = p.Write(func(tx *store.Tx) (err error) {
+	return p.writeAndSay(func(tx *store.Tx) (_ string, err error) {
 		switch p.Field("action") {
 		case "cancel":
 			_, err = p.Control.Cancel(tx, by, id)
@@ -86,11 +86,9 @@ func (p *post) changeTask() (done string, err error) {
 			err = page.ErrUnknownAction
 		}
 		if err != nil {
-			return err
+			return "", err
 		}
 		t, err := taskboard.Get(tx, id)
-		done = "Saved. Task " + t.ID + " is " + t.Standing() + "."
-		return err
+		return "Saved. Task " + t.ID + " is " + t.Standing() + ".", err
 	})
-	return done, err
 }

@@ -69,26 +69,33 @@ type problem struct {
 func (p problem) Error() string { return p.text }
 
 func (r *request) serve(w http.ResponseWriter, handle func(*request) (int, any, error)) {
-	var status int
-	var body any
 	token, valid, err := Bearer(r.db, r.Request)
-	if r.token = token; err == nil && !valid {
-		w.Header().Set("WWW-Authenticate", "Bearer")
-		err = problem{http.StatusUnauthorized, "send a valid token as Authorization: Bearer TOKEN; `countersign token create NAME` makes one"}
-	}
-	if err == nil {
-		status, body, err = handle(r)
-	}
 	if err != nil {
-		p := problem{http.StatusBadRequest, err.Error()}
-		if !errors.As(err, &p) && !refusal.Is(err) {
-			slog.Error("an API request failed", "path", r.URL.Path, "error", err)
-			p = problem{http.StatusInternalServerError, "the request failed, and the service's log has the cause; repeat it with the same Idempotency-Key"}
-		}
-		Refuse(w, p.status, r.db.Secrets.Scrub(p.text))
+		r.fail(w, err)
+		return
+	}
+	if !valid {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		r.fail(w, problem{http.StatusUnauthorized, "send a valid token as Authorization: Bearer TOKEN; `countersign token create NAME` makes one"})
+		return
+	}
+	r.token = token
+	status, body, err := handle(r)
+	if err != nil {
+		r.fail(w, err)
 		return
 	}
 	answer(w, status, body)
+}
+
+// fail answers with a refusal's own text. The cause of any other error goes only to the log.
+func (r *request) fail(w http.ResponseWriter, err error) {
+	p := problem{http.StatusBadRequest, err.Error()}
+	if !errors.As(err, &p) && !refusal.Is(err) {
+		slog.Error("an API request failed", "path", r.URL.Path, "error", err)
+		p = problem{http.StatusInternalServerError, "the request failed, and the service's log has the cause; repeat it with the same Idempotency-Key"}
+	}
+	Refuse(w, p.status, r.db.Secrets.Scrub(p.text))
 }
 
 // mask covers the texts that were stored before they became a secret. Field names, ids and states
@@ -134,11 +141,14 @@ func (r *request) create(args any, build func(*store.Tx) (string, error)) (id st
 		var earlier []byte
 		_, repeated, err := store.Maybe(tx, func(*struct{}) []any { return []any{&id, &earlier} },
 			`SELECT resource, digest FROM api_requests WHERE token = ? AND key = ?`, r.token.id, key)
-		if repeated && !bytes.Equal(earlier, sum) {
-			return problem{http.StatusConflict, "this Idempotency-Key was used for a different request; use a new key"}
-		}
-		if status = http.StatusOK; err != nil || repeated {
+		switch {
+		case err != nil:
 			return err
+		case repeated && !bytes.Equal(earlier, sum):
+			return problem{http.StatusConflict, "this Idempotency-Key was used for a different request; use a new key"}
+		case repeated:
+			status = http.StatusOK
+			return nil
 		}
 		if id, err = build(tx); err != nil {
 			return err
@@ -165,11 +175,16 @@ func (r *request) decode(args any) error {
 	return refusal.Errorf("the body must be one JSON object with the route's fields: %v", cmp.Or(err, errors.New("there is more after it")))
 }
 
-// own returns the id, if it has that prefix and the token made it.
+// own returns id if it has the prefix and this token made it. Otherwise the error is a 404.
 func (r *request) own(prefix, id string) (string, error) {
 	made, err := store.Value[bool](r.db, `SELECT EXISTS (SELECT 1 FROM api_requests WHERE token = ? AND resource = ?)`, r.token.id, id)
 	if err == nil && (!made || !strings.HasPrefix(id, prefix)) {
 		err = problem{http.StatusNotFound, "this token has made nothing with that id"}
 	}
 	return id, err
+}
+
+// Forget deletes the record of the request that made a task or an ask. It is called when that is deleted.
+func Forget(tx *store.Tx, id string) error {
+	return tx.Exec(`DELETE FROM api_requests WHERE resource = ?`, id)
 }

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,7 +32,7 @@ func (r *request) createAsk() (int, any, error) {
 		if err != nil {
 			return "", err
 		}
-		p, err := r.control.Ask(tx, r.token.stamp(), "the API token "+r.token.Name, args.Text, timeout)
+		p, err := r.control.Ask(tx, r.token.actor(), "the API token "+r.token.Name, args.Text, timeout)
 		return p.ID, err
 	})
 	if err != nil {
@@ -51,8 +50,11 @@ func (r *request) answerTo(id string) (control.Answer, error) {
 
 func (r *request) readAsk() (int, any, error) {
 	id, err := r.own("p", r.PathValue("id"))
-	wait, waitErr := optional("wait", r.URL.Query().Get("wait"), text.ParseDuration)
-	if err := cmp.Or(err, waitErr); err != nil {
+	if err != nil {
+		return 0, nil, err
+	}
+	wait, err := optional("wait", r.URL.Query().Get("wait"), text.ParseDuration)
+	if err != nil {
 		return 0, nil, err
 	}
 	if wait > 0 {
@@ -75,10 +77,10 @@ func (r *request) readAsk() (int, any, error) {
 
 func (r *request) withdrawAsk() (int, any, error) {
 	id, err := r.own("p", r.PathValue("id"))
-	if err == nil {
-		err = r.db.Write(r.Context(), func(tx *store.Tx) error { return r.control.Unask(tx, r.token.stamp(), id) })
-	}
 	if err != nil {
+		return 0, nil, err
+	}
+	if err := r.db.Write(r.Context(), func(tx *store.Tx) error { return r.control.Unask(tx, r.token.actor(), id) }); err != nil {
 		return 0, nil, err
 	}
 	answer, err := r.answerTo(id)
@@ -112,7 +114,7 @@ func (r *request) createTask() (int, any, error) {
 		if err := errors.Join(errs[:]...); err != nil {
 			return "", err
 		}
-		submitted, err := r.control.Submit(tx, control.Actor{Audit: r.token.stamp()}, control.Work{Task: s, Token: r.token.Name})
+		submitted, err := r.control.Submit(tx, control.Actor{Audit: r.token.actor()}, control.Work{Task: s, Token: r.token.Name})
 		return submitted.Task.ID, err
 	})
 	if err != nil {
@@ -169,13 +171,16 @@ func (r *request) listTasks() (int, any, error) {
 	ids, err := store.Values[string](r.db, `SELECT resource FROM api_requests WHERE token = ?1 AND resource LIKE 't%'
 		AND (?2 = '' OR number < (SELECT number FROM api_requests WHERE resource = ?2)) ORDER BY number DESC LIMIT ?3`,
 		r.token.id, before, tasksListed)
+	if err != nil {
+		return 0, nil, err
+	}
 	views := make([]taskView, len(ids))
 	for i, id := range ids {
-		if err == nil {
-			views[i], err = r.task(id)
+		if views[i], err = r.task(id); err != nil {
+			return 0, nil, err
 		}
 	}
-	return http.StatusOK, views, err
+	return http.StatusOK, views, nil
 }
 
 func optional[T any](field, typed string, parse func(string) (T, error)) (value T, err error) {

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"embed"
@@ -9,11 +8,14 @@ import (
 	"strings"
 	"time"
 
+	"countersign/approvals"
 	"countersign/channel/relay"
+	"countersign/engine/control"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/refusal"
 	"countersign/store/text"
+	"countersign/taskboard"
 )
 
 // Schema is the package's tables.
@@ -43,7 +45,7 @@ const selectTokens = `SELECT name, report_to, created_at, id FROM api_tokens `
 
 func (t *Token) fields() []any { return []any{&t.Name, &t.ReportTo, &t.CreatedAt, &t.id} }
 
-func (t Token) stamp() audit.Actor {
+func (t Token) actor() audit.Actor {
 	return audit.Actor{Name: "token:" + t.Name, Channel: "api", Origin: "api"}
 }
 
@@ -63,13 +65,19 @@ func CreateToken(tx *store.Tx, by audit.Actor, name string, reportTo relay.Addre
 		return "", refusal.Errorf("a token's name has up to 32 letters, digits, dots, - and _")
 	}
 	all, err := Tokens(tx)
-	if err != nil || len(all) >= maxTokens {
-		return "", cmp.Or(err, refusal.Errorf("there are %d tokens, which is the limit; revoke one", len(all)))
+	if err != nil {
+		return "", err
+	}
+	if len(all) >= maxTokens {
+		return "", refusal.Errorf("there are %d tokens, which is the limit; revoke one", len(all))
 	}
 	value := tokenPrefix + rand.Text() + rand.Text()[:14]
 	added, err := tx.Changed(`INSERT OR IGNORE INTO api_tokens (name, digest, report_to, created_at) VALUES (?, ?, ?, ?)`, name, digest(value), reportTo.String(), tx.Now)
-	if err != nil || !added {
-		return "", cmp.Or(err, refusal.Errorf("there is a token %q already; revoke it first, or choose another name", name))
+	if err != nil {
+		return "", err
+	}
+	if !added {
+		return "", refusal.Errorf("there is a token %q already; revoke it first, or choose another name", name)
 	}
 	return value, audit.Append(tx, by, "token.created", name, audit.Detail{"report_to": reportTo.String()})
 }
@@ -82,8 +90,74 @@ func Bearer(db *store.DB, r *http.Request) (Token, bool, error) {
 	}
 	value = strings.TrimSpace(value)
 	t, valid, err := store.Maybe(db, (*Token).fields, selectTokens+`WHERE digest = ?`, digest(value))
-	if valid { // a known value is also masked where it is encoded
+	if valid { // the scrubber finds a value that it knows even in encoded form
 		db.Secrets.Add(value)
 	}
 	return t, valid, err
+}
+
+// RevokeToken ends a token at once, and returns a report for a person. Its pending questions are
+// withdrawn, as nobody can read their answers any more. Its tasks have been accepted, and go on.
+func RevokeToken(tx *store.Tx, c *control.Control, by audit.Actor, name string) (string, error) {
+	name = strings.ToLower(name)
+	token, found, err := store.Maybe(tx, store.Column[int64], `DELETE FROM api_tokens WHERE name = ? RETURNING id`, name)
+	if err != nil {
+		return "", err
+	}
+	if !found {
+		return "", refusal.Errorf("there is no token of that name; `countersign token list` shows them")
+	}
+	questions, tasks, err := openWork(tx, token)
+	if err != nil {
+		return "", err
+	}
+	for _, id := range questions {
+		if err := c.Unask(tx, by, id); err != nil {
+			return "", err
+		}
+	}
+	report := "Revoked."
+	if len(questions) > 0 {
+		report += " Its questions are withdrawn: " + strings.Join(questions, ", ") + "."
+	}
+	if len(tasks) > 0 {
+		report += " Its tasks go on: " + strings.Join(tasks, ", ") + ". If it was stolen, end them with `countersign task cancel ID`."
+	}
+	return report, audit.Append(tx, by, "token.revoked", name, nil)
+}
+
+func openWork(q store.Querier, token int64) (questions, tasks []string, err error) {
+	made, err := store.Values[string](q, `SELECT resource FROM api_requests WHERE token = ? ORDER BY number`, token)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, id := range made {
+		if strings.HasPrefix(id, "t") {
+			open, err := taskboard.IsOpen(q, id)
+			if err != nil {
+				return nil, nil, err
+			}
+			if open {
+				tasks = append(tasks, id)
+			}
+			continue
+		}
+		answer, err := control.AnswerTo(q, id)
+		if err != nil {
+			return nil, nil, err
+		}
+		if answer.State == approvals.Pending {
+			questions = append(questions, id)
+		}
+	}
+	return questions, tasks, nil
+}
+
+// Restored ends the tokens that came back with a backup, as any may have been revoked
+// since, and returns their names.
+func Restored(tx *store.Tx) ([]string, error) {
+	if err := tx.Exec(`DELETE FROM api_requests`); err != nil {
+		return nil, err
+	}
+	return store.Values[string](tx, `DELETE FROM api_tokens RETURNING name`)
 }

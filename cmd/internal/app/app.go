@@ -4,10 +4,13 @@ package app
 import (
 	"context"
 	"embed"
+	"errors"
+	"fmt"
 	"sync/atomic"
 
 	"countersign/approvals"
 	"countersign/approvals/guard"
+	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/cmd/internal/admin"
@@ -38,6 +41,9 @@ func Schemas(modules module.Set) []store.Schema {
 	}, modules.Schemas()...)
 }
 
+// byService is the actor of what the service does by itself.
+var byService = audit.System("service")
+
 // An App is an open home. It starts no work by itself, so the CLI uses it as it is.
 type App struct {
 	*module.Host
@@ -58,7 +64,7 @@ func New(db *store.DB, v *vault.Vault, modules module.Set) *App {
 
 // Open is [New] for the home that the options name, whose database it creates or migrates.
 func Open(ctx context.Context, o vault.Options, secrets *scrub.Scrubber, modules module.Set) (*App, error) {
-	if err := backup.Whole(o.Home); err != nil {
+	if err := backup.CheckWhole(o.Home); err != nil {
 		return nil, err
 	}
 	db, err := store.Open(ctx, config.Home(o.Home).Database(), secrets, Schemas(modules)...)
@@ -86,5 +92,30 @@ func (a *App) SyncPeople(tx *store.Tx) error {
 	return err
 }
 
+// notify queues a plain notice for the operators.
+func (a *App) notify(tx *store.Tx, notice string) error {
+	return a.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(notice)})
+}
+
 // Close closes the database.
 func (a *App) Close() error { return a.DB.Close() }
+
+// FormatOf returns the format of the database at path, and whether this release would migrate it. It changes nothing.
+func FormatOf(path string, modules module.Set) (format int, outdated bool, err error) {
+	db, err := store.OpenReadOnly(path, scrub.New())
+	if err != nil {
+		return 0, false, err
+	}
+	format, outdated, err = store.FormatOf(db, Schemas(modules)...)
+	return format, outdated, errors.Join(err, db.Close())
+}
+
+// RefuseMigration returns an error if this release would migrate the database. Commands call it
+// beside a running service, whose tables must not change under it.
+func RefuseMigration(home config.Home, modules module.Set) error {
+	// Opening the home reports a database that cannot be read.
+	if has, outdated, _ := FormatOf(home.Database(), modules); has > 0 && outdated {
+		return fmt.Errorf("the running service is an older release, with format %d; restart it, which upgrades the database", has)
+	}
+	return nil
+}

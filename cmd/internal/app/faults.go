@@ -3,11 +3,9 @@ package app
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"log/slog"
 	"time"
 
-	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/store"
@@ -20,7 +18,7 @@ const (
 	tellAgainAfter  = time.Minute
 	// alarmsApart keeps a disk that is always nearly full from flooding the chat.
 	alarmsApart = 15 * time.Minute
-	// maxPanicSites is how many different bugs one process tells of. The log has all.
+	// maxPanicSites is how many different panics one process reports in chat. The log has them all.
 	maxPanicSites = 20
 )
 
@@ -38,7 +36,8 @@ func (r *running) watchStorage(ctx context.Context) {
 		}
 		if fault != known {
 			slog.Error("nothing can be stored, so no work goes on; new messages wait on their servers", "error", fault)
-			if known, since, told = fault, time.Now(), false; fault.Damaged {
+			known, since, told = fault, time.Now(), false
+			if fault.Damaged {
 				tellFrom = time.Time{}
 			}
 		}
@@ -56,17 +55,18 @@ func (r *running) watchStorage(ctx context.Context) {
 }
 
 func (r *running) recovered(tx *store.Tx, fault error, since time.Time, told bool) error {
-	err := audit.Append(tx, audit.System("service"), "storage.recovered", "", audit.Detail{"cause": fault.Error(), "since": since.UTC()})
-	// A short fault that set off no alarm needs no all-clear.
-	if lasted := tx.Now.Sub(since); told || lasted > r.App.Config().Delivery.Grace {
-		err = errors.Join(err, r.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(
-			"✅ Countersign can store its work again, after " + text.Duration(max(lasted, time.Second)) + ", and goes on where it stopped.")}))
+	if err := audit.Append(tx, byService, "storage.recovered", "", audit.Detail{"cause": fault.Error(), "since": since.UTC()}); err != nil {
+		return err
 	}
-	return err
+	lasted := tx.Now.Sub(since)
+	if !told && lasted <= r.App.Config().Delivery.Grace {
+		return nil // a short fault that set off no alarm needs no all-clear
+	}
+	return r.notify(tx, "✅ Countersign can store its work again, after "+text.Duration(max(lasted, time.Second))+", and goes on where it stopped.")
 }
 
-// raiseAlarm writes to each approver on the first channel that takes it, and reports whether
-// any was reached. It reads the settings alone, as the database cannot be relied on.
+// raiseAlarm writes to each approver on the first channel that works, and reports whether any was
+// reached. It bypasses the outbox, which is in the failing database.
 func (r *running) raiseAlarm(ctx context.Context, fault *store.Fault) (told bool) {
 	text := "🛑 Countersign has stopped working: " + fault.Error() + ". New messages wait on the chat server meanwhile."
 	if !fault.Damaged {
@@ -79,11 +79,11 @@ func (r *running) raiseAlarm(ctx context.Context, fault *store.Fault) (told bool
 	}
 	for _, p := range everyone {
 		for _, chat := range relay.DirectChats(p, c.Delivery.Channels) {
-			link := r.links.get(chat.Channel)
-			if p.Role != people.Approver || link == nil {
+			conn := r.conns.get(chat.Channel)
+			if p.Role != people.Approver || conn == nil {
 				continue
 			}
-			err := link.SendUnrecorded(ctx, chat.Place, rand.Text(), text)
+			err := conn.SendUnrecorded(ctx, chat.Place, rand.Text(), text)
 			if err == nil {
 				told = true
 				break
@@ -94,7 +94,7 @@ func (r *running) raiseAlarm(ctx context.Context, fault *store.Fault) (told bool
 	return told
 }
 
-// watchPanics records each place at which a panic was contained, and tells of it once.
+// watchPanics audits and reports each place at which a panic was caught, once.
 func (r *running) watchPanics(ctx context.Context) {
 	sites, known := make(chan string, maxPanicSites), map[string]bool{}
 	defer store.WatchPanics(func(where string) {
@@ -116,7 +116,9 @@ func (r *running) watchPanics(ctx context.Context) {
 }
 
 func (r *running) panicked(tx *store.Tx, where string) error {
-	return errors.Join(audit.Append(tx, audit.System("service"), "service.panicked", "", audit.Detail{"where": where}),
-		r.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain("⚠️ Countersign has met a bug, and goes on. It is in " +
-			text.Line(where, 200) + ". On the host, `countersign report` writes what its maintainers need, and the log has the stack.")}))
+	if err := audit.Append(tx, byService, "service.panicked", "", audit.Detail{"where": where}); err != nil {
+		return err
+	}
+	return r.notify(tx, "⚠️ Countersign has met a bug, and goes on. It is in "+text.Line(where, 200)+
+		". On the host, `countersign report` writes what its maintainers need, and the log has the stack.")
 }

@@ -16,8 +16,8 @@ import (
 // startReadings is how often the settings are read at the start, if folders keep moving meanwhile.
 const startReadings = 5
 
-// FollowFolders brings the database into line with the agents' folders, where no run is under
-// way: before the service works, or if mayWrite finds that none has started.
+// FollowFolders puts c in force, and updates the database for agents' folders that were renamed, removed
+// or replaced. No run may be under way, so it changes nothing unless mayWrite confirms that in the transaction.
 func (a *App) FollowFolders(ctx context.Context, c *config.Config, mayWrite func() (bool, error)) error {
 	a.Use(c)
 	return a.DB.Write(ctx, func(tx *store.Tx) error {
@@ -29,7 +29,7 @@ func (a *App) FollowFolders(ctx context.Context, c *config.Config, mayWrite func
 			return err
 		}
 		if len(plan.Moves) > 0 {
-			// First, so that the notice goes to those who are listed now.
+			// People are stored first, so that the notice goes to those who are listed now.
 			if err := a.SyncPeople(tx); err != nil {
 				return err
 			}
@@ -38,7 +38,7 @@ func (a *App) FollowFolders(ctx context.Context, c *config.Config, mayWrite func
 	})
 }
 
-// UseKnownAgents is [App.Use] for settings whose registry is to know the agents' former ids.
+// UseKnownAgents is [App.Use], after adding the agents' former ids to c.
 func (a *App) UseKnownAgents(c *config.Config) error {
 	known, err := control.Known(a.DB)
 	c.Instance.Former = known.Former
@@ -57,7 +57,8 @@ func (r *running) identifyAgents(ctx context.Context) (*config.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(known.Folders) == len(c.Instance.Agents) && all(c.Instance.Agents, known.Has) {
+		unknown := slices.ContainsFunc(c.Instance.Agents, func(a *agent.Agent) bool { return !known.Has(a) })
+		if !unknown && len(known.Folders) == len(c.Instance.Agents) {
 			for _, a := range c.Instance.Agents {
 				*a.Folder = known.Folders[a.ID] // with the key that it may just have been given
 			}
@@ -71,33 +72,29 @@ func (r *running) identifyAgents(ctx context.Context) (*config.Config, error) {
 	return nil, errors.New("the agents' folders keep changing; start again when they are in place")
 }
 
-func all(agents []*agent.Agent, holds func(*agent.Agent) bool) bool {
-	return !slices.ContainsFunc(agents, func(a *agent.Agent) bool { return !holds(a) })
-}
-
-// errAtWork means that an agent which is to be renamed has a step or a call under way.
-var errAtWork = errors.New("the agent is at work")
+// errAgentBusy means that an agent which is to be renamed has a step or a call under way.
+var errAgentBusy = errors.New("the agent is at work")
 
 // followFolders renames agents in the database and in the settings in force, which works even
 // while the files' settings are invalid. It reports whether it must be called again.
 func (r *running) followFolders(ctx context.Context) (waiting bool) {
-	err := r.tryToFollow(ctx)
+	err := r.tryFollowFolders(ctx)
 	if err == nil {
 		r.engine.Vacate(nil)
-	} else if !errors.Is(err, errAtWork) && ctx.Err() == nil {
+	} else if !errors.Is(err, errAgentBusy) && ctx.Err() == nil {
 		slog.Error("the database could not follow the agents' folders, which will be tried again", "error", err)
 	}
 	return err != nil
 }
 
-func (r *running) tryToFollow(ctx context.Context) error {
+func (r *running) tryFollowFolders(ctx context.Context) error {
 	before := r.App.Config()
 	plan, err := control.CompareFolders(r.DB, before.Home.Agents())
 	if err != nil {
 		return err
 	}
 	if !plan.Empty() {
-		if err := r.DB.Write(ctx, func(tx *store.Tx) error { return r.follow(tx, before) }); err != nil {
+		if err := r.DB.Write(ctx, func(tx *store.Tx) error { return r.renameAgents(tx, before) }); err != nil {
 			r.Use(before)
 			return err
 		}
@@ -108,7 +105,7 @@ func (r *running) tryToFollow(ctx context.Context) error {
 	}
 	if r.modelsBehind {
 		// The moved agents stay halted until each has its own model under its new id.
-		if err := r.router.Apply(ctx, wanted(r.App.Config())); err != nil {
+		if err := r.router.Apply(ctx, routerSettings(r.App.Config())); err != nil {
 			return err
 		}
 		r.modelsBehind = false
@@ -117,7 +114,7 @@ func (r *running) tryToFollow(ctx context.Context) error {
 	return nil
 }
 
-func (r *running) follow(tx *store.Tx, before *config.Config) error {
+func (r *running) renameAgents(tx *store.Tx, before *config.Config) error {
 	plan, err := control.CompareFolders(tx, before.Home.Agents())
 	if err != nil || plan.Empty() {
 		return err
@@ -128,7 +125,7 @@ func (r *running) follow(tx *store.Tx, before *config.Config) error {
 		return err
 	}
 	if !halted || calling {
-		return errAtWork
+		return errAgentBusy
 	}
 	if err := r.Control.FollowFolders(tx, plan); err != nil {
 		return err
@@ -140,14 +137,13 @@ func (r *running) follow(tx *store.Tx, before *config.Config) error {
 	next, renamed := *before, *before.Instance
 	renamed.Registry = *plan.Follow(&before.Instance.Registry)
 	renamed.Former, next.Instance = known.Former, &renamed
-	// In here, so that no other transaction sees the new ids with the old registry.
+	// This happens inside the transaction, so that no other one sees the new ids with the old registry.
 	r.Use(&next)
 	return r.saveLastGood(tx, &next)
 }
 
-// keepKnownAgents takes the agents out of a reading that the database has not followed yet, and
-// puts those in force in their place. The rest of the settings need not wait for a rename.
-// It reports whether the reading was ahead in this way.
+// keepKnownAgents replaces those agents in c that the database does not know yet with the ones in
+// force, so that the other settings need not wait for a rename. It reports whether c differed from the database.
 func (r *running) keepKnownAgents(c *config.Config) (ahead bool) {
 	inForce := r.Agents()
 	known, err := control.Known(r.DB)

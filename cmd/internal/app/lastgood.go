@@ -16,10 +16,8 @@ import (
 	"countersign/store/text"
 )
 
-// A lastGoodConfig is as much of the settings as the CLI needs, so that it can go on working
-// beside a service that has kept its last good ones.
-//
-// It is stored as JSON, so its names must not change.
+// A lastGoodConfig is the part of the settings that the CLI needs. The service stores it, so that
+// commands still work while the files are invalid. Its JSON names must not change.
 type lastGoodConfig struct {
 	Zone      string           `json:"Zone"`
 	Approvals approvals.Config `json:"Approvals"`
@@ -29,8 +27,8 @@ type lastGoodConfig struct {
 }
 
 func (a *App) saveLastGood(tx *store.Tx, c *config.Config) error {
-	o, settings := lastGoodConfig{Zone: c.Instance.Zone.String(), Approvals: c.Approvals, Delivery: c.Delivery}, *c.Instance
-	o.Approvals.Zone, settings.Zone, settings.Agents = nil, nil, nil
+	stored, settings := lastGoodConfig{Zone: c.Instance.Zone.String(), Approvals: c.Approvals, Delivery: c.Delivery}, *c.Instance
+	stored.Approvals.Zone, settings.Zone, settings.Agents = nil, nil, nil
 	for _, each := range c.Instance.Agents {
 		settings.Agents = append(settings.Agents, &agent.Agent{ID: each.ID, Dir: each.Dir, Settings: each.Settings, Draft: each.Draft})
 	}
@@ -41,10 +39,10 @@ func (a *App) saveLastGood(tx *store.Tx, c *config.Config) error {
 		}
 	}
 	var err error
-	if o.Instance, err = text.JoinJSON(settings, tables); err != nil {
+	if stored.Instance, err = text.JoinJSON(settings, tables); err != nil {
 		return err
 	}
-	encoded, err := json.Marshal(o)
+	encoded, err := json.Marshal(stored)
 	if err != nil {
 		return err
 	}
@@ -69,10 +67,6 @@ func (a *App) decodeInstance(stored json.RawMessage) (*instance.Settings, error)
 	return &settings, nil
 }
 
-func saveRefusal(tx *store.Tx, fingerprint, cause string) error {
-	return tx.Exec(`UPDATE settings_in_force SET refused = ?, cause = ?`, fingerprint, cause)
-}
-
 // Refusal returns why the service refused the home's files as they are now, if it did.
 // Only the service can tell that a credential is missing.
 func Refusal(q store.Querier, home config.Home) error {
@@ -86,22 +80,22 @@ func Refusal(q store.Querier, home config.Home) error {
 // UseLastGood puts in force what the running service last took. That has neither
 // credentials nor channels' settings, and its people are the database's.
 func (a *App) UseLastGood(home config.Home) error {
-	o, err := store.One(a.DB, func(o *lastGoodConfig) []any { return []any{store.JSON(o)} }, `SELECT outline FROM settings_in_force`)
+	stored, err := store.One(a.DB, func(c *lastGoodConfig) []any { return []any{store.JSON(c)} }, `SELECT outline FROM settings_in_force`)
 	if err != nil {
 		return err
 	}
-	settings, err := a.decodeInstance(o.Instance)
+	settings, err := a.decodeInstance(stored.Instance)
 	if err != nil {
 		return err
 	}
-	if settings.Zone, err = text.Zone(o.Zone); err != nil {
+	if settings.Zone, err = text.Zone(stored.Zone); err != nil {
 		return err
 	}
 	everyone, err := people.All(a.DB)
 	if err != nil {
 		return err
 	}
-	o.Approvals.Zone = settings.Zone
-	a.Use(&config.Config{Home: home, People: everyone, Instance: settings, File: config.File{Approvals: o.Approvals, Delivery: o.Delivery}})
+	stored.Approvals.Zone = settings.Zone
+	a.Use(&config.Config{Home: home, People: everyone, Instance: settings, File: config.File{Approvals: stored.Approvals, Delivery: stored.Delivery}})
 	return nil
 }

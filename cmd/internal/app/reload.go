@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"countersign/channel"
-	"countersign/channel/relay"
 	"countersign/cmd/internal/config"
 	"countersign/engine/model/router"
 	"countersign/store"
@@ -26,15 +25,15 @@ import (
 // settleTime is how long a change must have stood, so that a file is not taken half written.
 const settleTime = 500 * time.Millisecond
 
-// settings are ready to be put in force: nothing that is left to do can refuse them.
-type settings struct {
+// prepared holds settings that have passed every check, with their channels' adapters.
+type prepared struct {
 	config   *config.Config
-	adapters []opened
+	adapters []openChannel
 }
 
-func (r *running) prepare(ctx context.Context, c *config.Config) (settings, error) {
-	next := settings{config: c}
-	// First, so that a locked vault is tried and reported once, not for each credential.
+func (r *running) prepare(ctx context.Context, c *config.Config) (prepared, error) {
+	next := prepared{config: c}
+	// This comes first, so that a locked vault is tried and reported once, not for each credential.
 	if err := r.Vault.MaskAll(ctx); err != nil {
 		return next, err
 	}
@@ -49,28 +48,28 @@ func (r *running) prepare(ctx context.Context, c *config.Config) (settings, erro
 		if err != nil {
 			return next, err
 		}
-		next.adapters = append(next.adapters, opened{ch, adapter})
+		next.adapters = append(next.adapters, openChannel{ch, adapter})
 	}
 	return next, nil
 }
 
-func wanted(c *config.Config) router.Wanted {
-	// Credential notes the files that it reads, and settings in force must not change.
+func routerSettings(c *config.Config) router.Wanted {
+	// Credential records the files that it reads, so it gets a copy: settings in force must not change.
 	reader := config.Config{Home: c.Home, Vault: c.Vault}
 	return router.Wanted{Model: c.Model, KeyReference: c.KeyReference, Agents: c.Instance.Agents, Settings: c.Instance, Resolve: reader.Credential}
 }
 
-// apply puts all but the channels' own settings in force, or else nothing.
-func (r *running) apply(ctx context.Context, next settings, action string) error {
+// apply puts the settings in force, either wholly or not at all. The caller then replaces the connections.
+func (r *running) apply(ctx context.Context, next prepared, action string) error {
 	c, before := next.config, r.App.Config()
-	if err := r.router.Apply(ctx, wanted(c)); err != nil {
+	if err := r.router.Apply(ctx, routerSettings(c)); err != nil {
 		return err
 	}
 	defer r.DB.WakeAll()
 	err := r.DB.WriteRetry(ctx, func(tx *store.Tx) error {
-		// In here, so that no other transaction sees the new settings with the old people.
+		// This happens inside the transaction, so that no other one sees the new settings with the old people.
 		r.Use(c)
-		if err := audit.Append(tx, audit.System("service"), action, "", audit.Detail{"version": r.Version}); err != nil {
+		if err := audit.Append(tx, byService, action, "", audit.Detail{"version": r.Version}); err != nil {
 			return err
 		}
 		if err := r.SyncPeople(tx); err != nil {
@@ -85,14 +84,14 @@ func (r *running) apply(ctx context.Context, next settings, action string) error
 	})
 	if err != nil && before != nil {
 		r.Use(before)
-		return errors.Join(err, r.router.Apply(ctx, wanted(before)))
+		return errors.Join(err, r.router.Apply(ctx, routerSettings(before)))
 	}
 	return err
 }
 
-// same reports whether two readings, with their credentials resolved, say the same.
+// same reports whether two sets of settings, with their credentials resolved, are equal.
 func same(a, b *config.Config) bool {
-	// The rest of a registry comes from the file.
+	// The other fields of Instance are derived from File.
 	return a.KeyReference == b.KeyReference && reflect.DeepEqual(a.File, b.File) && reflect.DeepEqual(a.Instance.Tables, b.Instance.Tables) &&
 		reflect.DeepEqual(a.Instance.Agents, b.Instance.Agents) && reflect.DeepEqual(a.People, b.People) &&
 		slices.EqualFunc(a.Channels, b.Channels, func(a, b config.Channel) bool { return reflect.DeepEqual(a.Settings, b.Settings) })
@@ -101,7 +100,7 @@ func same(a, b *config.Config) bool {
 // settingsPaths returns the files and folders that settings are read from.
 func settingsPaths(home config.Home, credentialFiles []string) []string {
 	paths := append([]string{home.ConfigFile(), home.Agents()}, credentialFiles...)
-	folders, _ := os.ReadDir(home.Agents()) // the folder's own fingerprint tells of an error
+	folders, _ := os.ReadDir(home.Agents()) // an error changes the folder's own fingerprint
 	for _, folder := range folders {
 		paths = append(paths, filepath.Join(home.Agents(), folder.Name()))
 	}
@@ -122,20 +121,22 @@ func fingerprint(q store.Querier, home config.Home, credentialFiles ...string) s
 type reloader struct {
 	*running
 	home config.Home
-	// tried is the fingerprint at the last reading.
-	tried   string
+	// tried is the files' fingerprint when they were last read, or "" if they changed during that.
+	tried string
+	// problem is why the files were last refused, or "".
 	problem string
 }
 
-// followSettings begins with a reading, as the files may have changed while the service started.
+// followSettings reloads the settings whenever their files have changed and then stood still for
+// settleTime. It begins with a reload, as the files may have changed while the service started.
 func (r *running) followSettings(ctx context.Context) {
 	l := &reloader{running: r, home: r.App.Config().Home}
-	for last, unsettled := l.look(), true; ; {
-		stirred, settled := r.changed, (<-chan time.Time)(nil)
+	for last, unsettled := l.currentFingerprint(), true; ; {
+		changed, settled := r.changed, (<-chan time.Time)(nil)
 		if unsettled {
-			stirred, settled = nil, time.After(settleTime)
+			changed, settled = nil, time.After(settleTime)
 		}
-		unsettled = true // a reading may name other files, so a look follows each
+		unsettled = true // new settings may name other files, so the fingerprint is taken again after each reload
 		select {
 		case <-ctx.Done():
 			return
@@ -145,13 +146,14 @@ func (r *running) followSettings(ctx context.Context) {
 		case outcome := <-r.rereads:
 			outcome <- l.catchUp(ctx)
 			continue
-		case <-stirred:
+		case <-changed:
 		case <-settled:
 		}
-		now := l.look()
-		if unsettled = now != l.tried; now != last {
+		now := l.currentFingerprint()
+		unsettled = now != l.tried
+		if now != last {
 			// A new secret is masked at once, whatever state the files are in.
-			_ = l.Vault.MaskAll(ctx) // the reading that follows reports a failure
+			_ = l.Vault.MaskAll(ctx) // the reload that follows reports a failure
 		} else if unsettled {
 			l.reload(ctx, false)
 		}
@@ -173,7 +175,8 @@ func (r *running) reread(ctx context.Context) error {
 
 func (l *reloader) catchUp(ctx context.Context) error {
 	for range 3 {
-		if l.reload(ctx, false); l.tried != "" {
+		l.reload(ctx, false)
+		if l.tried != "" {
 			break
 		}
 	}
@@ -186,30 +189,33 @@ func (l *reloader) catchUp(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (l *reloader) look() string { return fingerprint(l.DB, l.home, *l.credentialFiles.Load()...) }
+func (l *reloader) currentFingerprint() string {
+	return fingerprint(l.DB, l.home, *l.credentialFiles.Load()...)
+}
 
 // reload puts the files in force if they say something new, or if it was asked for.
 func (l *reloader) reload(ctx context.Context, asked bool) {
 	waiting := l.followFolders(ctx)
-	seen, withoutFiles := l.look(), fingerprint(l.DB, l.home)
+	seen, withoutFiles := l.currentFingerprint(), fingerprint(l.DB, l.home)
 	c, err := config.Load(l.home, l.Plugins)
-	var next settings
+	var next prepared
 	if err == nil {
 		waiting = l.keepKnownAgents(c) || waiting
 		next, err = l.prepare(ctx, c)
 	} else {
 		err = errors.Join(err, l.Vault.MaskAll(ctx))
 	}
-	if l.look() != seen {
+	if l.currentFingerprint() != seen {
 		// What was read may be half written, and an empty agent.toml is a valid one.
 		l.tried = ""
 		return
 	}
-	if l.tried = seen; c != nil && len(c.CredentialFiles) > 0 {
+	l.tried = seen
+	if c != nil && len(c.CredentialFiles) > 0 {
 		l.credentialFiles.Store(&c.CredentialFiles)
 	}
 	if waiting {
-		l.tried = "waiting" // no fingerprint equals it, so another reading follows
+		l.tried = "waiting" // no fingerprint equals it, so another reload follows
 	}
 	switch {
 	case err != nil:
@@ -218,7 +224,7 @@ func (l *reloader) reload(ctx context.Context, asked bool) {
 		err = l.DB.WriteRetry(ctx, l.SyncPeople)
 	default:
 		if err = l.apply(ctx, next, "config.reloaded"); err == nil && ctx.Err() == nil {
-			l.links.replace(next.adapters)
+			l.replaceConns(next.adapters)
 			slog.Info("reloaded", "agents", c.Instance.IDs(), "channels", c.Delivery.Channels)
 		}
 	}
@@ -230,27 +236,41 @@ func (l *reloader) reload(ctx context.Context, asked bool) {
 	}
 }
 
-// report tells people once of each problem, and of its end.
+// report records a refusal, and tells people once of each problem and of its end.
 func (l *reloader) report(ctx context.Context, failure error, seen string) error {
-	before, content := l.problem, "✅ The settings are valid again, and in force."
-	if l.problem = ""; failure != nil {
+	before, notice := l.problem, "✅ The settings are valid again, and in force."
+	l.problem = ""
+	if failure != nil {
 		l.problem = l.DB.Secrets.Scrub(failure.Error())
 		slog.Error("the changed settings were refused, and the last good ones stay in force", "problem", l.problem)
-		content = "⚠️ The changed settings are invalid, so the last good ones stay in force:\n" + text.Shorten(l.problem, 2000)
+		notice = "⚠️ The changed settings are invalid, so the last good ones stay in force:\n" + text.Shorten(l.problem, 2000)
 	}
+	isNew := l.problem != before
 	return l.DB.WriteRetry(ctx, func(tx *store.Tx) error {
-		var errs []error
 		if failure != nil {
-			l.Use(l.App.Config().WithRemovals())
-			// The CLI may have stored these settings' people before they were refused.
-			errs = append(errs, saveRefusal(tx, seen, l.problem), l.SyncPeople(tx))
+			if err := l.refuse(tx, seen, isNew); err != nil {
+				return err
+			}
 		}
-		if l.problem == before {
-			return errors.Join(errs...)
+		if !isNew {
+			return nil
 		}
-		if failure != nil {
-			errs = append(errs, audit.Append(tx, audit.System("service"), "config.refused", "", audit.Detail{"cause": l.problem}))
-		}
-		return errors.Join(append(errs, l.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(content)}))...)
+		return l.notify(tx, notice)
 	})
+}
+
+// refuse records that the files with that fingerprint are invalid. People whom they remove lose their rights all the same.
+func (l *reloader) refuse(tx *store.Tx, seen string, isNew bool) error {
+	l.Use(l.App.Config().WithRemovals())
+	if err := tx.Exec(`UPDATE settings_in_force SET refused = ?, cause = ?`, seen, l.problem); err != nil {
+		return err
+	}
+	// The CLI may have stored these settings' people before they were refused.
+	if err := l.SyncPeople(tx); err != nil {
+		return err
+	}
+	if !isNew {
+		return nil
+	}
+	return audit.Append(tx, byService, "config.refused", "", audit.Detail{"cause": l.problem})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -52,11 +53,11 @@ type restoring struct {
 	archive.Summary
 	// archive is nil for a plain database.
 	archive *archive.Archive
-	// keys are those at hand, and passphrase is the one that was typed, if any.
+	// keys are those found in files or typed, and passphrase is the one that was typed, if any.
 	keys       []*age.X25519Identity
 	passphrase string
 	by         audit.Actor
-	// locked means that nothing at hand opens the vault.
+	// locked means that none of these opens the vault.
 	locked bool
 }
 
@@ -65,7 +66,7 @@ var errLocked = errors.New("the home is restored, but its secrets came back lock
 
 // Run changes the home only once all is verified and ready, and returns a report, line by line.
 func (o Restore) Run(ctx context.Context) (report []string, err error) {
-	if err := backup.Vacant(string(o.Home), o.Replace); err != nil {
+	if err := backup.CheckVacant(string(o.Home), o.Replace); err != nil {
 		return nil, err
 	}
 	info, err := os.Stat(o.File)
@@ -144,7 +145,8 @@ func (r *restoring) askPassphrase() (string, error) {
 func (r *restoring) prepare(ctx context.Context, stage *backup.Stage) (report []string, err error) {
 	files := config.Home(stage.Dir)
 	if r.archive == nil {
-		files, err = r.Home, stage.TakeDatabase(ctx, r.File)
+		files = r.Home
+		err = stage.TakeDatabase(ctx, r.File)
 	} else {
 		err = stage.Extract(ctx, r.archive, r.Bytes, r.Progress("restoring"))
 	}
@@ -174,21 +176,25 @@ func (r *restoring) prepare(ctx context.Context, stage *backup.Stage) (report []
 		verdict = "The audit does not verify: " + err.Error()
 	}
 	err = a.DB.Write(ctx, func(tx *store.Tx) (err error) {
-		report, err = r.settle(tx, a, invalid == nil)
+		report, err = r.closeOpenWork(tx, a, invalid == nil)
 		return err
 	})
-	if report = append(report, verdict); invalid != nil {
+	if err != nil {
+		return nil, err
+	}
+	report = append(report, verdict)
+	if invalid != nil {
 		report = append(report, "The settings are not valid here yet; `countersign doctor` says why.")
 	}
-	if err != nil || r.archive == nil {
-		return report, err
+	if r.archive == nil {
+		return report, nil
 	}
 	advice, err := r.adoptVault(ctx, a)
 	return append(report, advice...), err
 }
 
-// settle is the one transaction that keeps the past from being replayed, and tells the operators.
-func (r *restoring) settle(tx *store.Tx, a *App, validSettings bool) ([]string, error) {
+// closeOpenWork ends what the backup had left open, so that nothing is done twice, and tells the operators.
+func (r *restoring) closeOpenWork(tx *store.Tx, a *App, validSettings bool) ([]string, error) {
 	if err := skipIDs(tx, tx.Now.Sub(r.Made)); err != nil {
 		return nil, err
 	}
@@ -198,8 +204,14 @@ func (r *restoring) settle(tx *store.Tx, a *App, validSettings bool) ([]string, 
 		}
 	}
 	lines, err := a.Control.Restored(tx, r.by)
-	tokens, tokensErr := api.Restored(tx)
-	if err := errors.Join(err, tokensErr, admin.Restored(tx)); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	tokens, err := api.Restored(tx)
+	if err != nil {
+		return nil, err
+	}
+	if err := admin.Restored(tx); err != nil {
 		return nil, err
 	}
 	if len(tokens) > 0 {
@@ -211,20 +223,25 @@ func (r *restoring) settle(tx *store.Tx, a *App, validSettings bool) ([]string, 
 	for _, line := range lines {
 		listed = append(listed, relay.Line("• ", line))
 	}
-	text := channel.Text{relay.Line(relay.Strong(headline)), relay.Lines(listed...), relay.Line(paused, "send ", relay.Command("resume"), ".")}
-	return append(append([]string{headline}, lines...), paused+"run `countersign resume`."), errors.Join(
-		backup.RecordRestore(tx, r.by, audit.Detail{"file": r.File, "made": r.Made.UTC(), "report": lines}),
-		a.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: text}))
+	if err := backup.RecordRestore(tx, r.by, audit.Detail{"file": r.File, "made": r.Made.UTC(), "report": lines}); err != nil {
+		return nil, err
+	}
+	notice := channel.Text{relay.Line(relay.Strong(headline)), relay.Lines(listed...), relay.Line(paused, "send ", relay.Command("resume"), ".")}
+	report := slices.Concat([]string{headline}, lines, []string{paused + "run `countersign resume`."})
+	return report, a.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: notice})
 }
 
-// skipIDs passes over the ids that may have been given out since the backup, as buttons and
-// messages in the chats still name them. Going by its age keeps two restores of one backup apart too.
-func skipIDs(tx *store.Tx, age time.Duration) (err error) {
+// skipIDs skips the ids that may have been given out since the backup, as buttons and messages in
+// the chats still name them. The gap grows with the backup's age, so two restores of one backup differ too.
+func skipIDs(tx *store.Tx, age time.Duration) error {
 	skip := leastSkip + int64(max(age, 0)/time.Second)
 	for _, table := range []string{"tasks", "proposals", "grants", "runs", "outbox"} {
-		err = errors.Join(err,
-			tx.Exec(`INSERT INTO sqlite_sequence SELECT ?1, 0 WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = ?1)`, table),
-			tx.Exec(`UPDATE sqlite_sequence SET seq = seq + ? WHERE name = ?`, skip, table))
+		if err := tx.Exec(`INSERT INTO sqlite_sequence SELECT ?1, 0 WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = ?1)`, table); err != nil {
+			return err
+		}
+		if err := tx.Exec(`UPDATE sqlite_sequence SET seq = seq + ? WHERE name = ?`, skip, table); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }

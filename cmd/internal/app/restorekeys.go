@@ -68,10 +68,11 @@ func (r *restoring) chooseRecoveryKey(ctx context.Context, a *App) ([]string, er
 		". If you no longer have it, run `countersign secret recovery-key --replace`."}, err
 }
 
-// replacedRecoveryKey finds none in a database that is missing or damaged, as it often is before a restore.
+// replacedRecoveryKey returns the recovery key of the home that is being replaced. It finds none
+// if that home's database is missing or damaged, as it often is before a restore.
 func (r *restoring) replacedRecoveryKey() (vault.RecoveryKey, bool) {
 	homes := []string{string(r.Home)}
-	if backup.Whole(homes[0]) != nil {
+	if backup.CheckWhole(homes[0]) != nil {
 		homes = append(homes, backup.Replaced(homes[0])...) // an attempt that was cut off has moved it
 	}
 	for _, home := range homes {

@@ -11,9 +11,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"countersign/channel/relay"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/liveness"
 	"countersign/engine"
+	"countersign/engine/commands"
 	"countersign/engine/model"
 	"countersign/engine/model/router"
 	"countersign/engine/module"
@@ -49,22 +51,23 @@ type Service struct {
 	InputEnded func(*App)
 }
 
-// A running service.
+// running is the state of a [Service] while it runs.
 type running struct {
 	Service
 	*App
-	links  *links
-	router *router.Router
+	conns   connSet
+	handler relay.Handler
+	router  *router.Router
 	// connections are those of the modules.
 	connections []module.Connections
 	engine      *engine.Engine
-	// modelsBehind means that agents have been renamed, and the lineup does not know yet.
+	// modelsBehind means that agents have been renamed, and the router does not know yet.
 	modelsBehind bool
-	// rereads asks the reloader for a reading now, and gets its outcome.
+	// rereads asks the reloader to read the files now. Each request is the channel for the outcome.
 	rereads chan chan<- error
 	// changed tells the reloader that its files may have changed.
 	changed chan struct{}
-	// credentialFiles are those that the last reading named.
+	// credentialFiles are the files that the settings named when they were last read.
 	credentialFiles atomic.Pointer[[]string]
 }
 
@@ -95,7 +98,8 @@ func (s Service) Run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, a.Close()) }()
 
 	r := &running{Service: s, App: a, router: router.New(a.DB, a.Outbox), rereads: make(chan chan<- error), changed: make(chan struct{}, 1)}
-	r.links = newLinks(r)
+	r.handler = commands.NewHandler(a.Host)
+	r.conns.Store(&map[string]*liveConn{})
 	c, err := r.identifyAgents(ctx)
 	if err != nil {
 		return err
@@ -108,7 +112,7 @@ func (s Service) Run(ctx context.Context) (err error) {
 	return r.serve(ctx, next)
 }
 
-func (r *running) serve(ctx context.Context, first settings) error {
+func (r *running) serve(ctx context.Context, first prepared) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	for _, m := range module.Each[module.Connector](r.Modules) {
@@ -116,18 +120,17 @@ func (r *running) serve(ctx context.Context, first settings) error {
 	}
 	defer r.closeConnections()
 	r.Model, r.Reload = r.model, func(context.Context) error { return r.reread(ctx) }
-	agents := engine.New(r.Host, r.links.get, r.connections...)
-	r.engine = agents
+	r.engine = engine.New(r.Host, r.conns.get, r.connections...)
 	if err := r.apply(ctx, first, "service.started"); err != nil {
 		return err
 	}
 	c := first.config
 	r.credentialFiles.Store(&c.CredentialFiles)
-	pulse := &liveness.Watchdog{
-		DB: r.DB, Outbox: r.Outbox, Supervisor: r.Supervisor, Marker: c.Home.Path("countersign.alive"), Mend: agents.ClockJumped,
+	watchdog := &liveness.Watchdog{
+		DB: r.DB, Outbox: r.Outbox, Supervisor: r.Supervisor, Marker: c.Home.Path("countersign.alive"), ClockJumped: r.engine.ClockJumped,
 		Zone: func() *time.Location { return r.Settings().Zone }, Heartbeat: func() liveness.Config { return r.App.Config().Heartbeat },
 	}
-	if err := pulse.Begin(ctx, agents.Leftovers); err != nil {
+	if err := watchdog.Begin(ctx, r.engine.Leftovers); err != nil {
 		return err
 	}
 	slog.Info("started", "version", r.Version, "home", c.Home, "agents", c.Instance.IDs(), "channels", c.Delivery.Channels)
@@ -135,34 +138,34 @@ func (r *running) serve(ctx context.Context, first settings) error {
 		r.Started(ctx, r.App)
 	}
 
-	// Channels and the modules' connections outlive the engine, so that its last calls can end and its last words go out.
+	// Channels and the modules' connections outlive the engine, so that its last calls can end and its last messages go out.
 	lasting, stopLasting := context.WithCancel(context.WithoutCancel(ctx))
 	var workers, reloader sync.WaitGroup
-	r.links.replace(first.adapters)
+	r.replaceConns(first.adapters)
 	workers.Go(func() { r.watchHome(lasting) })
 	workers.Go(func() { r.Outbox.Monitor(lasting, r.DB) })
 	workers.Go(func() { r.router.Run(ctx) })
 	workers.Go(func() { r.serveAdmin(ctx) })
-	workers.Go(func() { r.keepBackups(ctx) })
-	workers.Go(func() { r.keepSmall(ctx) })
+	workers.Go(func() { r.scheduleBackups(ctx) })
+	workers.Go(func() { r.pruneRecords(ctx) })
 	workers.Go(func() { r.watchStorage(ctx) })
 	workers.Go(func() { r.watchPanics(ctx) })
-	workers.Go(func() { pulse.Run(ctx) })
+	workers.Go(func() { watchdog.Run(ctx) })
 	reloader.Go(func() { r.followSettings(ctx) })
-	err := agents.Run(ctx)
+	err := r.engine.Run(ctx)
 	stop() // the engine may have failed by itself
 	reloader.Wait()
-	r.links.replace(nil)
+	r.replaceConns(nil)
 	stopLasting()
 	workers.Wait()
 	r.closeConnections()
 	if err != nil {
 		return err
 	}
-	pulse.End()
+	watchdog.End()
 	slog.Info("stopped")
 	return r.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
-		return audit.Append(tx, audit.System("service"), "service.stopped", "", nil)
+		return audit.Append(tx, byService, "service.stopped", "", nil)
 	})
 }
 

@@ -4,28 +4,145 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"filippo.io/age"
 
+	"countersign/channel"
+	"countersign/channel/relay"
 	"countersign/cmd/internal/backup/archive"
 	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/text"
 	"countersign/store/vault"
 )
 
+const (
+	// settleTime keeps a backup away from the service's start.
+	settleTime = 10 * time.Minute
+	retryAfter = time.Hour
+	longestRun = 6 * time.Hour
+)
+
+var bySystem = audit.System("backup")
+
+// A Scheduler makes the automatic backups. People are told once when they fail or are
+// overdue, and once when they work again.
+type Scheduler struct {
+	DB     *store.DB
+	Outbox *relay.Outbox
+	// Settings returns those in force.
+	Settings func() (Source, Config)
+}
+
+// Run works until ctx ends.
+func (k Scheduler) Run(ctx context.Context) {
+	started := time.Now()
+	// Both steps run again after each reload, because that wakes every worker.
+	var reminder sync.WaitGroup
+	defer reminder.Wait()
+	reminder.Go(func() {
+		k.DB.Work(ctx, "recovery-key", func(ctx context.Context) (time.Time, error) { return k.askForKey(ctx, started) })
+	})
+	k.DB.Work(ctx, "backups", func(ctx context.Context) (time.Time, error) { return k.step(ctx, started) })
+}
+
+func (k Scheduler) step(ctx context.Context, started time.Time) (time.Time, error) {
+	source, c := k.Settings()
+	r, err := readHistory(k.DB)
+	now := time.Now()
+	switch {
+	case err != nil:
+		return time.Time{}, err
+	case !c.Enabled && r.trouble == "":
+		return time.Time{}, nil
+	case !c.Enabled:
+		return time.Time{}, k.DB.Write(ctx, func(tx *store.Tx) error { return audit.Append(tx, bySystem, off, subject, nil) })
+	}
+	wayIn, err := source.recoveryRecipients()
+	if err != nil {
+		return time.Time{}, err
+	}
+	due, every := started.Add(min(settleTime, c.Every)), c.Every
+	if c.Passphrase == "" && wayIn != "" && wayIn != r.opensWith {
+		every = 0 // a new recovery key or passphrase opens no backup yet
+	}
+	for _, wait := range []struct {
+		from time.Time
+		span time.Duration
+	}{{r.madeAt, every}, {r.failedAt, min(retryAfter, c.Every)}} {
+		// A time in the future is from a clock that has been set back since.
+		if until := wait.from.Add(wait.span); !wait.from.After(now) && until.After(due) {
+			due = until
+		}
+	}
+	switch {
+	case !due.After(now):
+		return now, k.attempt(ctx, source, c, r)
+	case r.trouble == "" && now.After(r.overdueAt(c)):
+		// This is reported before the attempt, which a service that keeps restarting would never reach.
+		cause := "The automatic backup is overdue: there has been none for " + text.Duration(now.Sub(r.since)) + "."
+		return due, k.DB.Write(ctx, func(tx *store.Tx) error {
+			return k.report(tx, r, overdue, cause, "The next is due in "+text.Duration(due.Sub(now))+", if the service stays up.")
+		})
+	}
+	return due, nil
+}
+
+func (k Scheduler) attempt(ctx context.Context, source Source, c Config, r history) error {
+	limited, cancel := context.WithTimeoutCause(ctx, longestRun, errors.New("it took longer than "+text.Duration(longestRun)))
+	defer cancel()
+	var receipt Receipt
+	failure := store.CatchPanic(func() (err error) {
+		receipt, err = source.automatic(limited, c)
+		return err
+	})
+	if failure != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return k.DB.WriteRetry(ctx, func(tx *store.Tx) error {
+		if failure != nil {
+			slog.Error("the automatic backup failed", "error", failure)
+			return k.report(tx, r, failed, "The automatic backup failed: "+text.Line(tx.Scrub(failure.Error()), 500)+".",
+				"Earlier backups are kept, and it is tried again every "+text.Duration(min(retryAfter, c.Every))+". You will be told when it works.")
+		}
+		if err := receipt.Record(tx, bySystem, subject); err != nil {
+			return err
+		}
+		if r.trouble == "" {
+			return nil
+		}
+		return k.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain("Automatic backups work again.")})
+	})
+}
+
+func (k Scheduler) report(tx *store.Tx, r history, action, cause, outlook string) error {
+	// People who have only heard that a backup is overdue are still told when it fails.
+	told := r.trouble != "" && (action == overdue || !r.failedAt.IsZero())
+	if err := audit.Append(tx, bySystem, action, subject, audit.Detail{"cause": cause}); err != nil {
+		return err
+	}
+	if told {
+		return nil
+	}
+	return k.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain("⚠️ " + cause + " " + outlook)})
+}
+
 const automaticName = "auto-20060102-150405.age"
 
-// automatic makes one backup with nobody present. Older ones go only once it is verified.
+// automatic makes one automatic backup. Older ones are deleted only once it is verified.
 func (s Source) automatic(ctx context.Context, c Config) (r Receipt, err error) {
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return r, err
 	}
-	if err := s.remove(s.named(func(name string) bool {
+	if err := s.remove(s.matching(func(name string) bool {
 		return strings.HasPrefix(name, ".auto-") && strings.HasSuffix(name, ".partial")
 	})); err != nil {
 		return r, err
@@ -41,8 +158,8 @@ func (s Source) automatic(ctx context.Context, c Config) (r Receipt, err error) 
 	if err != nil {
 		return r, err
 	}
-	// Names after this one are from before the clock was set back, and so the oldest.
-	others := slices.DeleteFunc(s.kept(), func(other string) bool { return other == name })
+	// Names that sort after this one were made before the clock was set back, so they are the oldest.
+	others := slices.DeleteFunc(s.automaticNames(), func(other string) bool { return other == name })
 	later, _ := slices.BinarySearch(others, name)
 	others = slices.Concat(others[later:], others[:later])
 	if err := sortAsMade(s.DB, others); err != nil {
@@ -51,14 +168,15 @@ func (s Source) automatic(ctx context.Context, c Config) (r Receipt, err error) 
 	return r, s.remove(others[:max(0, len(others)-c.Keep+1)])
 }
 
-// withoutPassphrase leaves the master key out, as backup.key lies in clear beside the database.
-// The database has it sealed to the recovery key and the recovery passphrase.
+// withoutPassphrase writes an archive that opens with backup.key, the recovery key or the recovery passphrase.
+// It leaves the master key out, because backup.key is stored in clear beside the database. The database
+// holds the master key sealed to the other two.
 func (s Source) withoutPassphrase(ctx context.Context, r Receipt) (Receipt, error) {
 	own, err := s.ownKey()
 	if err != nil {
 		return r, err
 	}
-	if r.opensWith, err = s.wayIn(); err != nil {
+	if r.opensWith, err = s.recoveryRecipients(); err != nil {
 		return r, err
 	}
 	_, sealed, err := vault.PassphraseKey(s.DB)
@@ -69,8 +187,8 @@ func (s Source) withoutPassphrase(ctx context.Context, r Receipt) (Receipt, erro
 	return s.write(ctx, r, lock, nil, func() (string, error) { return "", nil })
 }
 
-// wayIn returns the public halves of the recovery key and the recovery passphrase, or "" without either.
-func (s Source) wayIn() (string, error) {
+// recoveryRecipients returns the public halves of the recovery key and the recovery passphrase, or "" without either.
+func (s Source) recoveryRecipients() (string, error) {
 	key, _, err := vault.FindRecoveryKey(s.DB)
 	if err != nil {
 		return "", err
@@ -91,15 +209,15 @@ func (s Source) ownKey() (*age.X25519Identity, error) {
 	return key, store.WriteFile(path, []byte(key.String()+"\n"))
 }
 
-// kept returns the names of the automatic backups, oldest first.
-func (s Source) kept() []string { return s.named(isAutomatic) }
+// automaticNames returns the names of the automatic backups, oldest first.
+func (s Source) automaticNames() []string { return s.matching(isAutomatic) }
 
 func isAutomatic(name string) bool {
 	_, err := time.Parse(automaticName, name)
 	return err == nil
 }
 
-func (s Source) named(wanted func(string) bool) (names []string) {
+func (s Source) matching(wanted func(string) bool) (names []string) {
 	entries, _ := os.ReadDir(s.Dir) // a folder that cannot be read holds no backup that counts
 	for _, entry := range entries {
 		if wanted(entry.Name()) {

@@ -1,11 +1,15 @@
 package backup
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"countersign/store"
+	"countersign/store/text"
 	"countersign/store/vault"
 )
 
@@ -18,7 +22,7 @@ const (
 	keyName      = "backup.key"
 	// pendingKeyName holds a new recovery key until a person has moved it off the machine.
 	pendingKeyName = "recovery.key"
-	// aliveName says that a service runs, and in a restored home would say that one crashed.
+	// aliveName exists while a service runs. In a restored home it would be taken for a crash.
 	aliveName = "countersign.alive"
 	// stageName holds a restored home until it is whole, and markerName exists while that is moved in.
 	stageName   = ".restore"
@@ -26,8 +30,8 @@ const (
 	asidePrefix = "replaced-"
 )
 
-// stays reports whether a name belongs to the place rather than to the instance in it, and
-// so is neither archived nor moved by a restore.
+// stays reports whether an entry belongs to the home folder itself and not to the instance in it.
+// Such an entry is neither archived nor moved by a restore.
 func stays(name string) bool {
 	return slices.Contains([]string{lockName, backupsName, keyName, pendingKeyName, stageName, markerName, "lost+found"}, name) ||
 		strings.HasPrefix(name, asidePrefix)
@@ -41,8 +45,8 @@ func skipped(name string) bool {
 	return !strings.Contains(name, "/") && (stays(name) || isDatabase(name) || vault.IsSlotFile(name) || name == "vault.lock" || name == aliveName)
 }
 
-// operatorLinks says where links are the operator's own. Those that an agent's code can make
-// are never followed, as they could bring in any file of the machine.
+// operatorLinks tells in which folders symbolic links can only be the operator's. Links that an agent's
+// code can make are never followed, as they could bring any file of the machine into the backup.
 type operatorLinks struct {
 	home string
 	// workspaces has their real paths, as a workspace may be a link to any folder.
@@ -69,8 +73,56 @@ func (o operatorLinks) in(folder string) bool {
 	return err == nil && !o.workspaces[real]
 }
 
-// followed picks among the operator's links. Any other folder may be a whole disk, such as the one for backups.
+// followed reports whether one of the operator's links is followed. Links to folders are followed only
+// for agents, tasks and skills, since any other may lead to a whole disk, such as the one for backups.
 func followed(name string, folder bool) bool {
 	top, _, _ := strings.Cut(name, "/")
 	return !folder || top == "agents" || top == "tasks" || top == "skills"
+}
+
+const maxMarkerBytes = 16 << 10
+
+// CheckWhole returns an error if a restore is moving files into the home or was cut off while it did,
+// or if the home holds nothing but a restore that is being unpacked.
+func CheckWhole(home string) error {
+	marker := filepath.Join(home, markerName)
+	if !exists(marker) && (!Staged(home) || exists(filepath.Join(home, configName)) || exists(filepath.Join(home, databaseName))) {
+		return nil
+	}
+	content, _ := text.ReadFile(marker, maxMarkerBytes) // it only adds details
+	_, details, _ := strings.Cut(content, "\n")
+	return errors.New(strings.TrimSpace(fmt.Sprintf(
+		"a restore into %s has not finished, so the home is not whole; run `countersign restore FILE` again. %s", home, text.Line(details, 1000))))
+}
+
+// Staged reports whether a restore is unpacking a backup in the home, or was cut off while it did.
+func Staged(home string) bool {
+	// A restore's last step moves the marker into the stage.
+	return exists(filepath.Join(home, stageName)) && !exists(filepath.Join(home, stageName, markerName))
+}
+
+// StageAdvice says what to do about a home that is [Staged], and whole.
+func StageAdvice(home string) string {
+	return "Unless it is still at work, run `countersign restore FILE` again, or delete " + filepath.Join(home, stageName) + "."
+}
+
+// DiscardStage removes what a killed restore has unpacked, unless a restore or a service holds the home.
+func DiscardStage(home string) error {
+	if !exists(filepath.Join(home, stageName)) {
+		return nil
+	}
+	lock, err := store.Lock(filepath.Join(home, lockName))
+	if errors.Is(err, store.ErrLocked) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return os.RemoveAll(filepath.Join(home, stageName))
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

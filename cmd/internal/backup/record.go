@@ -3,11 +3,15 @@ package backup
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/health"
+	"countersign/store/text"
 )
 
 // The audit is the only record of the automatic backups. These are its subject and actions.
@@ -20,14 +24,15 @@ const (
 	restored = "backup.restored"
 )
 
-// rowsRead is more than a week of failures.
+// rowsRead is enough audit rows for more than a week of hourly failures.
 const rowsRead = 200
 
-// A record is how the automatic backups stand.
-type record struct {
-	// madeAt is zero without a backup since the first start or the last restore, which is then since.
+// A history is the state of the automatic backups, as read from the audit.
+type history struct {
+	// madeAt is the time of the last backup, or zero if there has been none since the first start or
+	// the last restore. since is the latest of those three events.
 	madeAt, since, failedAt time.Time
-	// trouble is what people have been told, and has not ended.
+	// trouble is the problem that people were last told of, if it still lasts.
 	trouble   string
 	remarked  int
 	remarks   []string
@@ -62,8 +67,11 @@ func RecordRestore(tx *store.Tx, by audit.Actor, d audit.Detail) error {
 	return audit.Append(tx, by, restored, subject, d)
 }
 
-func readRecord(q store.Querier) (r record, err error) {
+func readHistory(q store.Querier) (r history, err error) {
 	rows, err := latest(q, rowsRead)
+	if err != nil {
+		return r, err
+	}
 	for i, row := range rows {
 		var d detail
 		if err := json.Unmarshal(row.Detail, &d); err != nil {
@@ -83,11 +91,79 @@ func readRecord(q store.Querier) (r record, err error) {
 			return r, nil
 		}
 	}
-	first, firstErr := audit.After(q, 0, 1)
-	if r.since = time.Now(); len(first) > 0 {
+	r.since = time.Now()
+	first, err := audit.After(q, 0, 1)
+	if len(first) > 0 {
 		r.since = first[0].At
 	}
-	return r, errors.Join(err, firstErr)
+	return r, err
 }
 
-func (r record) overdueAt(c Config) time.Time { return r.since.Add(c.Every + max(c.Every, time.Hour)) }
+func (r history) overdueAt(c Config) time.Time { return r.since.Add(c.Every + max(c.Every, time.Hour)) }
+
+// sortAsMade puts the backups that the audit knows last, in the order in which they were made.
+// Their names hold the clock's time, which may have been wrong.
+func sortAsMade(q store.Querier, names []string) error {
+	rows, err := latest(q, rowsRead)
+	if err != nil {
+		return err
+	}
+	order := map[string]int64{}
+	for _, row := range rows {
+		if row.Action == restored { // the rows before it lack the backups that were made after the restored one
+			break
+		}
+		var d struct{ File string }
+		if row.Action == made && json.Unmarshal(row.Detail, &d) == nil {
+			order[filepath.Base(d.File)] = row.ID
+		}
+	}
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(order[a], order[b]) })
+	return nil
+}
+
+// Checks reports on the automatic backups. It opens none, and needs no vault.
+func (s Source) Checks(c Config) []health.Result {
+	if !c.Enabled {
+		return []health.Result{health.Warning("backup", "Automatic backups are off.", "Remove enabled = false from [backup], or run `countersign backup FILE` regularly.")}
+	}
+	r, err := readHistory(s.DB)
+	if err != nil {
+		return []health.Result{health.Unreadable("backup", err)}
+	}
+	findings := []health.Result{s.checkLatest(c, r)}
+	if r.remarked > 0 && len(r.remarks) > 0 {
+		findings = append(findings, health.Warning("backup:left-out", fmt.Sprintf("The last one lacks %s, such as %s.", text.Count(r.remarked, "file"), r.remarks[0]),
+			"See `countersign audit list --subject "+subject+" --json`, and keep those that matter some other way."))
+	}
+	return append(findings, s.checkKey(c))
+}
+
+func (s Source) checkKey(c Config) health.Result {
+	const check = "backup:key"
+	switch state, err := s.keyState(c); {
+	case err != nil:
+		return health.Unreadable(check, err)
+	case state.problem != "":
+		return health.Warning(check, state.problem, state.remedy)
+	default:
+		return health.Good(check, "New ones open anywhere, secrets included, with %s.", state.opener)
+	}
+}
+
+func (s Source) checkLatest(c Config, r history) health.Result {
+	const check = "backup"
+	kept, age := s.automaticNames(), text.Duration(time.Since(r.since))
+	switch {
+	case r.trouble != "" && !r.failedAt.IsZero():
+		return health.Failure(check, r.trouble, "Mend that; the running service tries again within the hour. `countersign backup FILE` makes one now.")
+	case time.Now().After(r.overdueAt(c)):
+		return health.Warning(check, "It is overdue: there has been none for "+age+".",
+			"Keep the service running for "+text.Duration(settleTime)+", or run `countersign backup FILE`.")
+	case r.madeAt.IsZero():
+		return health.Good(check, "There is none yet; the service makes one %s after its start.", text.Duration(min(settleTime, c.Every)))
+	case len(kept) == 0:
+		return health.Warning(check, "One was made "+age+" ago, but "+s.Dir+" holds none.", "Check that folder, or run `countersign backup FILE`.")
+	}
+	return health.Good(check, "The last was made and verified %s ago, and %s holds %d.", age, s.Dir, len(kept))
+}

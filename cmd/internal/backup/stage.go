@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,23 +17,27 @@ import (
 	"countersign/store"
 )
 
-// Vacant refuses a home that a restore may not change. It changes nothing itself.
-func Vacant(home string, replace bool) error {
-	if running, err := store.Locked(filepath.Join(home, lockName)); err != nil || running {
-		return cmp.Or(err, fmt.Errorf("countersign is running in %s; stop it first, or restore into another home with --home", home))
+// CheckVacant refuses a home that a restore may not change. It changes nothing itself.
+func CheckVacant(home string, replace bool) error {
+	running, err := store.Locked(filepath.Join(home, lockName))
+	if err != nil {
+		return err
 	}
-	return empty(home, replace)
+	if running {
+		return fmt.Errorf("countersign is running in %s; stop it first, or restore into another home with --home", home)
+	}
+	return checkEmpty(home, replace)
 }
 
-func empty(home string, replace bool) error {
-	names, err := occupants(home)
+func checkEmpty(home string, replace bool) error {
+	names, err := instanceFiles(home)
 	if err == nil && len(names) > 0 && !replace && !exists(filepath.Join(home, markerName)) {
 		return fmt.Errorf("%s is not empty; give --force to move what it holds aside, or restore into another home with --home", home)
 	}
 	return err
 }
 
-func occupants(dir string) (names []string, err error) {
+func instanceFiles(dir string) (names []string, err error) {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -62,21 +65,24 @@ type Stage struct {
 // rename is replaced by a test that cuts a restore off.
 var rename = store.Rename
 
-// NewStage makes an empty stage, unless [Vacant] would refuse.
+// NewStage makes an empty stage, unless [CheckVacant] would refuse.
 func NewStage(home string, replace bool) (*Stage, error) {
 	if err := os.MkdirAll(home, 0o700); err != nil {
 		return nil, err
 	}
 	lock, err := store.Lock(filepath.Join(home, lockName))
 	if err != nil {
-		return nil, errors.Join(Vacant(home, replace), err)
+		return nil, errors.Join(CheckVacant(home, replace), err)
 	}
 	s := &Stage{Dir: filepath.Join(home, stageName), home: home, lock: lock}
-	// At once, as a lock that a killed restore leaves to root would keep the service from starting.
-	if err := handOver(home, func(give func(string) error) error { return give(lockName) }); err != nil {
+	// This cannot wait: if the restore is killed, a lock file that is root's keeps the service from starting.
+	if err := handOver(home, lockName); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	if err := errors.Join(empty(home, replace), os.RemoveAll(s.Dir), os.Mkdir(s.Dir, 0o700)); err != nil {
+	if err := checkEmpty(home, replace); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	if err := makeEmpty(s.Dir); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
@@ -106,7 +112,7 @@ func (s *Stage) KeepBackups(dir string) {
 		return
 	}
 	defer home.Close()
-	for _, name := range (Source{Dir: dir}).kept() {
+	for _, name := range (Source{Dir: dir}).automaticNames() {
 		if staged := filepath.Join(stageName, below); home.MkdirAll(staged, 0o700) == nil {
 			_ = home.Link(filepath.Join(below, name), filepath.Join(staged, name))
 		}
@@ -122,12 +128,15 @@ func (s *Stage) Extract(ctx context.Context, a *archive.Archive, bytes int64, pr
 		return err
 	}
 	entries, err := os.ReadDir(s.Dir)
+	if err != nil {
+		return err
+	}
 	for _, entry := range entries {
 		if name := entry.Name(); name == databaseName && !entry.Type().IsRegular() || name != databaseName && skipped(name) {
 			return fmt.Errorf("the archive is refused, as it holds %q in a form that Countersign does not write", name)
 		}
 	}
-	return errors.Join(err, checkDatabase(ctx, filepath.Join(s.Dir, databaseName)))
+	return checkDatabase(ctx, filepath.Join(s.Dir, databaseName))
 }
 
 // TakeDatabase fills the stage with a copy of a database, which will replace only the home's.
@@ -150,8 +159,8 @@ func (s *Stage) markerText() string {
 // Commit moves the stage's files into the home. It returns the folder to which it has
 // moved what was there, if anything was.
 func (s *Stage) Commit() (aside string, err error) {
-	old, oldErr := occupants(s.home)
-	staged, stagedErr := occupants(s.Dir)
+	old, oldErr := instanceFiles(s.home)
+	staged, stagedErr := instanceFiles(s.Dir)
 	if s.onlyDatabase {
 		old = slices.DeleteFunc(old, func(name string) bool { return !isDatabase(name) })
 	}
@@ -177,18 +186,18 @@ func (s *Stage) Commit() (aside string, err error) {
 	if err := store.WriteFile(marker, []byte(text)); err != nil {
 		return "", err
 	}
-	if err := handOver(s.home, func(give func(string) error) error { return give(markerName) }); err != nil {
-		return "", errors.Join(err, Whole(s.home))
+	if err := handOver(s.home, markerName); err != nil {
+		return "", errors.Join(err, CheckWhole(s.home))
 	}
-	if err = move(old, s.home, aside); err == nil {
-		err = move(staged, s.Dir, s.home)
+	if err := move(old, s.home, aside); err != nil {
+		return aside, errors.Join(err, CheckWhole(s.home))
 	}
-	if err != nil {
-		return aside, errors.Join(err, Whole(s.home))
+	if err := move(staged, s.Dir, s.home); err != nil {
+		return aside, errors.Join(err, CheckWhole(s.home))
 	}
-	// Moved rather than removed, which puts its end on disk too.
+	// The marker is moved and not removed, because rename syncs the change to disk.
 	if err := rename(marker, filepath.Join(s.Dir, markerName)); err != nil {
-		return aside, errors.Join(err, Whole(s.home))
+		return aside, errors.Join(err, CheckWhole(s.home))
 	}
 	return aside, nil
 }
@@ -202,20 +211,28 @@ func move(names []string, from, to string) error {
 	return nil
 }
 
+// giveToOwner hands over the stage with all that is in it, and the folder for the replaced files.
 func (s *Stage) giveToOwner(aside string) error {
-	return handOver(s.home, func(give func(name string) error) (err error) {
-		if aside != "" {
-			err = give(filepath.Base(aside))
-		}
-		return errors.Join(err, filepath.WalkDir(s.Dir, func(path string, _ fs.DirEntry, err error) error {
-			return errors.Join(err, give(stageName+path[len(s.Dir):]))
-		}))
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	var names []string
+	if aside != "" {
+		names = append(names, filepath.Base(aside))
+	}
+	err := filepath.WalkDir(s.Dir, func(path string, _ fs.DirEntry, err error) error {
+		names = append(names, stageName+path[len(s.Dir):])
+		return err
 	})
+	if err != nil {
+		return err
+	}
+	return handOver(s.home, names...)
 }
 
-// handOver keeps root, whom the systemd slot needs, from shutting out the home's own user.
-// For anyone else it does not call pick.
-func handOver(home string, pick func(give func(name string) error) error) error {
+// handOver gives files in the home to the home's owner, if this process is root, as it must be for
+// the systemd slot. Files that stayed root's would shut the service out.
+func handOver(home string, names ...string) error {
 	info, err := os.Stat(home)
 	if err != nil {
 		return err
@@ -229,7 +246,10 @@ func handOver(home string, pick func(give func(name string) error) error) error 
 		return err
 	}
 	defer root.Close()
-	return pick(func(name string) error { return root.Lchown(name, int(owner.Uid), int(owner.Gid)) })
+	for _, name := range names {
+		err = errors.Join(err, root.Lchown(name, int(owner.Uid), int(owner.Gid)))
+	}
+	return err
 }
 
 // Close removes the stage, and lets a service start.

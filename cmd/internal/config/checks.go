@@ -14,13 +14,13 @@ import (
 type Inspection struct {
 	// Config is never nil. Unless Valid, it serves only to try the credentials.
 	Config *Config
-	// Valid means that countersign.toml is right. The registry then holds the agents that
-	// are right too, and Whole means that all are.
+	// Valid means that countersign.toml is valid. The registry then holds the valid agents,
+	// and Whole means that every agent is valid.
 	Valid, Whole bool
-	Findings     []health.Result
+	Results      []health.Result
 }
 
-// Inspect is [Load] with a finding for each mistake. It goes on as far as it can.
+// Inspect is [Load] with a result for each mistake. It goes on as far as it can.
 func Inspect(home Home, plugins Plugins) Inspection {
 	var c *Config
 	text, err := readConfigFile(home)
@@ -32,7 +32,7 @@ func Inspect(home Home, plugins Plugins) Inspection {
 		against.Toolsets = c.toolsets()
 	}
 	if tablesRead {
-		against.People, against.Limits, err = c.names(), c.Limits, c.checkRoutes()
+		against.People, against.Limits, err = c.personNames(), c.Limits, c.checkRoutes()
 	}
 	agents, agentFindings := agent.Inspect(home.Agents(), against, !tablesRead)
 	agentsRight := !slices.ContainsFunc(agentFindings, func(f health.Result) bool { return f.Status == health.Fail })
@@ -45,10 +45,10 @@ func Inspect(home Home, plugins Plugins) Inspection {
 	if c == nil {
 		c = &Config{Home: home}
 	}
-	return Inspection{Config: c, Valid: err == nil, Whole: err == nil && agentsRight, Findings: append(fileFindings(home, err), agentFindings...)}
+	return Inspection{Config: c, Valid: err == nil, Whole: err == nil && agentsRight, Results: append(fileResults(home, err), agentFindings...)}
 }
 
-func fileFindings(home Home, err error) []health.Result {
+func fileResults(home Home, err error) []health.Result {
 	switch {
 	case err == nil:
 		return []health.Result{health.Good("config", "%s is valid.", home.ConfigFile())}
@@ -62,7 +62,7 @@ func fileFindings(home Home, err error) []health.Result {
 	return findings
 }
 
-// A reading is one credential's way from its reference to its value. It holds neither.
+// A reading records the outcome of resolving one credential. It holds neither the reference nor the value.
 type reading struct {
 	owner, name string
 	table       settings.Table
@@ -80,8 +80,8 @@ func (c *Config) HasLiteral() bool {
 	return slices.ContainsFunc(c.readings, func(r reading) bool { return r.scheme == "" && r.err == nil })
 }
 
-// CredentialChecks reports how [Config.Resolve] fared. besideService means that a service
-// runs in another process, whose environment may have what this one lacks.
+// CredentialChecks returns a result for each credential that [Config.Resolve] read. besideService means
+// that a service runs in another process, whose environment may have what this one lacks.
 func (c *Config) CredentialChecks(besideService bool) []health.Result {
 	var findings []health.Result
 	for _, r := range c.readings {

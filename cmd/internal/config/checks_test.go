@@ -18,7 +18,7 @@ func TestAnInvalidFileStillHasItsCredentialsMasked(t *testing.T) {
 
 	seen := config.Inspect(home, config.Plugins{})
 	assert.False(t, seen.Valid)
-	assert.Contains(t, seen.Findings[0].Detail, "countersign.toml:4: channels.nothing")
+	assert.Contains(t, seen.Results[0].Detail, "countersign.toml:4: channels.nothing")
 	require.NoError(t, seen.Config.Resolve(secrets))
 	assert.Equal(t, scrub.Mask, secrets.Scrub("written-in-the-file"))
 	f := seen.Config.CredentialChecks(false)[0]

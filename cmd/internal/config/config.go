@@ -85,7 +85,7 @@ type Config struct {
 	source  settings.Table
 	modules module.Set
 	tables  instance.Tables
-	// readings says how [Config.Resolve] fared with each credential.
+	// readings are set by [Config.Resolve].
 	readings []reading
 }
 
@@ -110,7 +110,8 @@ func readConfigFile(home Home) (string, error) {
 	return text, err
 }
 
-// explainAbsence wraps [ErrNoConfig] only if nobody has tried to give the home a configuration.
+// explainAbsence returns the error for a missing countersign.toml. It does not wrap [ErrNoConfig] if
+// there is a broken link or a misnamed file, since the first run must not set up such a home anew.
 func explainAbsence(home Home) error {
 	if target, err := os.Readlink(home.ConfigFile()); err == nil {
 		return fmt.Errorf("%s is a link to %s, which does not exist; mend or remove the link", home.ConfigFile(), target)
@@ -151,7 +152,7 @@ func parseTables(home Home, text string, plugins Plugins) (*Config, error) {
 			return nil, source.Errorf(kind.Name, "is not a setting; a channel's table is written [channels.%s]", kind.Name)
 		}
 	}
-	// Each stage builds on the one before, whose mistakes would only echo in it.
+	// The later checks build on these, and would only repeat their errors.
 	if err := errors.Join(c.decode(), c.readChannels(plugins.Kinds)); err != nil {
 		return c, err
 	}
@@ -160,7 +161,7 @@ func parseTables(home Home, text string, plugins Plugins) (*Config, error) {
 
 // Names returns the agents, people and channels that a task file may refer to.
 func (c *Config) Names() taskboard.Names {
-	return taskboard.Names{Agents: c.Instance.IDs(), Idle: c.Instance.Idle(), People: c.names(), Channels: c.Delivery.Channels}
+	return taskboard.Names{Agents: c.Instance.IDs(), Idle: c.Instance.Idle(), People: c.personNames(), Channels: c.Delivery.Channels}
 }
 
 // TaskContext returns what a task file is checked against.
@@ -223,7 +224,7 @@ func (c *Config) checkRoutes() error {
 	errs = append(errs, c.source.CheckNames("approvals.channels", "channel", c.Approvals.Channels, names))
 	for _, a := range c.Delivery.Notify {
 		if a.Channel == "" {
-			errs = append(errs, c.source.CheckNames("delivery.notify", "person", []string{a.Person}, c.names()))
+			errs = append(errs, c.source.CheckNames("delivery.notify", "person", []string{a.Person}, c.personNames()))
 		} else {
 			errs = append(errs, c.source.CheckNames("delivery.notify", "channel", []string{a.Channel}, names))
 		}
@@ -232,7 +233,7 @@ func (c *Config) checkRoutes() error {
 }
 
 func (c *Config) agentContext() agent.Context {
-	return agent.Context{Toolsets: c.toolsets(), People: c.names(), Limits: c.Limits}
+	return agent.Context{Toolsets: c.toolsets(), People: c.personNames(), Limits: c.Limits}
 }
 
 func (c *Config) readAgents() error {

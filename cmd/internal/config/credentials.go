@@ -52,7 +52,7 @@ func (c *Config) Resolve(secrets *scrub.Scrubber) error {
 			return c.read(reading{owner: table, name: key, table: c.source, key: table + "." + key}, reference, secrets)
 		}))
 	}
-	// The home is covered as a whole, but its files may be symlinks out of it.
+	// Sandboxes hide the whole home, but its files may be links to somewhere else.
 	private := append([]string{c.Home.ConfigFile(), c.Home.Database()}, c.CredentialFiles...)
 	for _, m := range resolvers {
 		m.Hide(c.tables, private)

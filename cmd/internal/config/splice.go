@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,16 +25,11 @@ type layout struct {
 	comments []unstable.Range
 }
 
-// locate reads a text that is known to parse.
+// locate finds the spans and comments of a text that is known to parse. Like all of this file,
+// it expects the line ends that [Edit] gives the editor, which are "\n".
 func locate(text string) (l layout) {
-	data := []byte(text)
-	for i, b := range data {
-		if b == '\r' && !strings.HasPrefix(text[i:], "\r\n") {
-			data[i] = '\n'
-		}
-	}
 	p := unstable.Parser{KeepComments: true}
-	p.Reset(data)
+	p.Reset([]byte(text))
 	var table []string
 	for p.NextExpression() {
 		n := p.Expression()
@@ -83,14 +77,10 @@ func keyOf(n *unstable.Node, scope []string) (path []string, start, end int) {
 	return path, start, end
 }
 
-var lineBreak = regexp.MustCompile(`\r\n|\r|\n`)
-
-func newlineOf(text string) string { return cmp.Or(lineBreak.FindString(text), "\n") }
-
 // endOfLine returns where the line at the offset ends, without and with its line break.
 func endOfLine(text string, offset int) (int, int) {
-	if at := lineBreak.FindStringIndex(text[offset:]); at != nil {
-		return offset + at[0], offset + at[1]
+	if i := strings.IndexByte(text[offset:], '\n'); i >= 0 {
+		return offset + i, offset + i + 1
 	}
 	return len(text), len(text)
 }
@@ -116,7 +106,6 @@ func insert(text string, table []string, comment string, entries []Entry) string
 		}
 		return lines
 	}
-	newline := newlineOf(text)
 	switch {
 	case (braces != nil || last != nil) && len(entries) == 0:
 		if braces == nil || len(braces.path) == len(table) {
@@ -134,24 +123,24 @@ func insert(text string, table []string, comment string, entries []Entry) string
 		return text[:braces.brace] + " " + added + rest
 	case last != nil:
 		at, _ := endOfLine(text, last.end)
-		return text[:at] + newline + strings.Join(pairs(last.scope), newline) + text[at:]
+		return text[:at] + "\n" + strings.Join(pairs(last.scope), "\n") + text[at:]
 	}
 	var lines []string
-	if strings.TrimRight(text, "\r\n") == text && text != "" {
-		text += newline
+	if text != "" && !strings.HasSuffix(text, "\n") {
+		text += "\n"
 	}
-	if text != "" && !strings.HasSuffix(text, newline+newline) {
+	if text != "" && !strings.HasSuffix(text, "\n\n") {
 		lines = append(lines, "")
 	}
 	for line := range strings.Lines(comment) {
 		lines = append(lines, "# "+strings.TrimSpace(line))
 	}
 	lines = append(append(lines, "["+dotted(table)+"]"), pairs(len(table))...)
-	return text + strings.Join(lines, newline) + newline
+	return text + strings.Join(lines, "\n") + "\n"
 }
 
 // commaNext matches up to the comma after an entry of an inline table.
-var commaNext = regexp.MustCompile(`^((?:\s|#[^\r\n]*[\r\n])*),[ \t]*`)
+var commaNext = regexp.MustCompile(`^((?:\s|#.*\n)*),[ \t]*`)
 
 // cut removes all that lies within the path, and leaves the comments where they were.
 func cut(text string, path []string) string {
@@ -175,7 +164,7 @@ func (l layout) without(text string, s span) string {
 	var kept string
 	for _, c := range l.comments {
 		if at := int(c.Offset); at > s.start && at < s.end {
-			kept += strings.TrimRight(text[at:at+int(c.Length)], "\r") + newlineOf(text)
+			kept += text[at:at+int(c.Length)] + "\n"
 		}
 	}
 	before, after := text[:s.start], text[s.end:]

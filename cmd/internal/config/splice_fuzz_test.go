@@ -5,9 +5,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	storetext "countersign/store/text"
 )
 
-// A draft may refuse a layout that it cannot edit, but it never changes another setting.
+// An editor may refuse a layout that it cannot edit, but it never changes another setting.
 func FuzzEditsKeepTheRest(f *testing.F) {
 	for _, seed := range []string{
 		"", "a = 1 # kept", "[people.bob]\r\nrole = 'member'\r\n[model]\r\nname = \"\"\"x\n[people]\"\"\"", "people.bob.role = 'x'\npeople.eve.role = 'y'",
@@ -21,17 +23,21 @@ func FuzzEditsKeepTheRest(f *testing.F) {
 		require.NoError(t, err, "%q", text)
 		return digest(slices.DeleteFunc(facts, func(f fact) bool { return within(f.path, path) }))
 	}
-	f.Fuzz(func(t *testing.T, text string) {
+	f.Fuzz(func(t *testing.T, file string) {
+		text, err := storetext.FromFile([]byte(file))
+		if err != nil {
+			return
+		}
 		if _, err := meaning(text); err != nil {
 			return
 		}
-		d := Editor{text: text}
-		if d.Set(path[:2], path[2], "approver") == nil {
-			require.Contains(t, d.text, `"approver"`)
+		e := Editor{text: text}
+		if e.Set(path[:2], path[2], "approver") == nil {
+			require.Contains(t, e.text, `"approver"`)
 		}
-		require.Equal(t, rest(t, text), rest(t, d.text))
-		if d.Remove(path...) == nil {
-			facts, err := meaning(d.text)
+		require.Equal(t, rest(t, text), rest(t, e.text))
+		if e.Remove(path...) == nil {
+			facts, err := meaning(e.text)
 			require.NoError(t, err)
 			require.Equal(t, rest(t, text), digest(facts))
 		}

@@ -2,7 +2,7 @@
 //
 // Unless it is told to repair, it creates, migrates and changes nothing. It checks what it
 // can of a broken home, and says what it could not. It posts nothing, receives no chat
-// event, makes no billed request unless it is told to probe, and no finding holds a credential.
+// event, makes no billed request unless it is told to probe, and no result holds a credential.
 package doctor
 
 import (
@@ -19,13 +19,14 @@ import (
 	"countersign/cmd/internal/config"
 	"countersign/engine/agent"
 	"countersign/engine/control"
+	"countersign/engine/instance"
 	"countersign/engine/model/router"
+	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/health"
 	"countersign/store/scrub"
 	"countersign/store/vault"
-	"countersign/taskboard"
 )
 
 // Options say what to examine.
@@ -44,7 +45,7 @@ type Options struct {
 	Probe bool
 }
 
-// Examine runs every check. With Fix, the findings start with one for each repair.
+// Examine runs every check. With Fix, the results start with one for each repair.
 func Examine(ctx context.Context, o Options) []health.Result {
 	var repairs []health.Result
 	if o.Fix {
@@ -55,7 +56,7 @@ func Examine(ctx context.Context, o Options) []health.Result {
 	findings := slices.Concat(repairs, e.all(ctx))
 	for i := range findings {
 		f := &findings[i]
-		// Programs go by the kind of a check, which is our own word. What follows it may be a name from the home.
+		// Programs depend on the part before the colon, so only the name after it is masked.
 		if kind, name, named := strings.Cut(f.Check, ":"); named {
 			f.Check = kind + ":" + o.Secrets.Scrub(name)
 		}
@@ -76,7 +77,7 @@ func AtStart(a *app.App) []health.Result {
 	return slices.DeleteFunc(findings, func(f health.Result) bool { return f.Status == health.OK })
 }
 
-// An exam is one look at a home.
+// An exam holds what one run of the checks has found out so far.
 type exam struct {
 	Options
 	config.Inspection
@@ -132,7 +133,7 @@ func (e *exam) close() {
 	e.db = nil
 }
 
-// running errs towards yes, under which nothing is repaired.
+// running reports whether the service runs. If that is unknown it says yes, so that nothing is repaired under it.
 func (o Options) running() bool {
 	held, err := store.Locked(o.Home.Lock())
 	return o.App != nil || held || err != nil
@@ -141,11 +142,11 @@ func (o Options) running() bool {
 func (e *exam) all(ctx context.Context) []health.Result {
 	vaultFindings := e.readCredentials(ctx)
 	findings := slices.Concat(
-		e.service(), e.restoring(), e.listener(), e.Findings, e.Config.CredentialChecks(e.App == nil && e.running()), e.paths(), store.DiskChecks(string(e.Home)),
+		e.service(), e.restoring(), e.listener(), e.Results, e.Config.CredentialChecks(e.App == nil && e.running()), e.paths(), store.DiskChecks(string(e.Home)),
 		e.database, vaultFindings, e.taskFiles(), e.records())
 	if e.Valid {
 		findings = slices.Concat(findings, quickChecks(e.Plugins.Modules, e.Config.Instance), control.AgentChecks(&e.Config.Instance.Registry), e.moduleChecks(ctx),
-			e.connections(ctx), e.models(ctx), e.moduleProbes(ctx), e.backups(), e.heartbeat(), e.growth())
+			e.connections(ctx), e.models(ctx), e.moduleProbes(ctx), e.backups(), e.Config.Heartbeat.Checks(e.db), e.growth())
 	} else {
 		// A misspelt address would send a credential to the default one.
 		e.skipped = append(e.skipped, "the approvers, channels and model, for want of a valid configuration")
@@ -178,10 +179,7 @@ func (e *exam) listener() []health.Result {
 	}
 }
 
-// heartbeat sends no ping, which would tell the monitor that a dead service lives.
-func (e *exam) heartbeat() []health.Result { return e.Config.Heartbeat.Checks(e.db) }
-
-// readCredentials resolves the configuration, and returns the vault's findings.
+// readCredentials resolves the configuration, and returns the results of the vault's checks.
 func (e *exam) readCredentials(ctx context.Context) (findings []health.Result) {
 	var locked error
 	if e.db != nil {
@@ -204,31 +202,11 @@ func (e *exam) readCredentials(ctx context.Context) (findings []health.Result) {
 	return findings
 }
 
-// records checks what the database holds.
-func (e *exam) records() []health.Result {
-	if e.db == nil {
-		if !e.absent {
-			e.skipped = append(e.skipped, "the vault, audit, claims, calls, deliveries and approvers, for want of a usable database")
-		}
-		return nil
-	}
-	running := e.running()
-	findings := slices.Concat(audit.Checks(e.db), taskboard.Checks(e.db, e.running), control.CallChecks(e.db, running),
-		approvals.Checks(e.db, running), relay.DeliveryChecks(e.db), control.HoldChecks(e.db))
-	if e.Valid {
-		return slices.Concat(findings, outbox(e.Config).HealthChecks(e.db, running), e.wanted().Checks(e.db))
-	}
-	if last := app.New(e.db, e.vault, e.Plugins.Modules); last.UseLastGood(e.Home) == nil {
-		findings = append(findings, outbox(last.Config()).HealthChecks(e.db, running)...)
-	}
-	return findings
-}
-
 func outbox(c *config.Config) *relay.Outbox {
 	return relay.NewOutbox(func() relay.Config { return c.Delivery })
 }
 
-func (e *exam) wanted() router.Wanted {
+func (e *exam) routerSettings() router.Wanted {
 	return router.Wanted{Model: e.Config.Model, Agents: e.Config.Instance.Agents}
 }
 
@@ -247,4 +225,29 @@ func peopleChecks(c *config.Config, everyone []people.Person, unread error) []he
 		findings = append(findings, health.Failure("approvers:rule", problem, "Name another approver in that rule, or run `countersign pair NAME --role approver`."))
 	}
 	return findings
+}
+
+func quickChecks(modules module.Set, settings *instance.Settings) (results []health.Result) {
+	for _, m := range module.Each[module.QuickChecker](modules) {
+		results = append(results, m.QuickChecks(settings)...)
+	}
+	return results
+}
+
+func (e *exam) moduleChecks(ctx context.Context) (results []health.Result) {
+	for _, m := range module.Each[module.Checker](e.Plugins.Modules) {
+		results = append(results, m.Checks(ctx, e.forModules())...)
+	}
+	return results
+}
+
+func (e *exam) moduleProbes(ctx context.Context) (results []health.Result) {
+	for _, m := range module.Each[module.Prober](e.Plugins.Modules) {
+		results = append(results, m.Probe(ctx, e.forModules())...)
+	}
+	return results
+}
+
+func (e *exam) forModules() module.Exam {
+	return module.Exam{Settings: e.Config.Instance, DB: e.db, Secrets: e.Secrets, Running: e.running(), HasCredentials: e.hasCredentials}
 }

@@ -38,26 +38,26 @@ func (e *exam) connections(ctx context.Context) []health.Result {
 	for i, ch := range c.Channels {
 		ask(i, "channels."+ch.Name, func() []health.Result { return e.probe(ctx, ch, everyone) })
 	}
-	ask(len(c.Channels), "model", func() []health.Result { return e.wanted().ServerChecks(ctx) })
+	ask(len(c.Channels), "model", func() []health.Result { return e.routerSettings().ServerChecks(ctx) })
 	requests.Wait()
-	if e.db == nil && !e.absent { // an account may have been paired
+	if e.db == nil && !e.absent { // paired accounts are in the database, so the approvers cannot be checked
 		return slices.Concat(answers...)
 	}
 	return append(peopleChecks(c, everyone, unread), slices.Concat(answers...)...)
 }
 
-// models tells whether the models answer: by asking them if it may, and else by their last runs.
+// models reports whether the models answer. With Probe it asks them, and otherwise it goes by their last runs.
 func (e *exam) models(ctx context.Context) []health.Result {
 	switch {
 	case e.Probe && e.Config.Resolved("model"):
-		return e.wanted().ProbeChecks(ctx, e.Secrets.Scrub)
+		return e.routerSettings().ProbeChecks(ctx, e.Secrets.Scrub)
 	case e.db != nil:
 		return control.LastRunChecks(e.db, e.Config.Instance.Agents)
 	}
 	return nil
 }
 
-// probe uses an adapter of its own, which is never run.
+// probe checks a channel through an adapter of its own, which is never run and so receives no event.
 func (e *exam) probe(ctx context.Context, ch config.Channel, everyone []people.Person) []health.Result {
 	adapter, err := ch.Open(channel.Env{Log: slog.New(slog.DiscardHandler), Stdin: strings.NewReader(""), Stdout: io.Discard})
 	if err != nil {

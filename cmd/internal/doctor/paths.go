@@ -11,9 +11,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
+	"countersign/store"
+	"countersign/store/audit"
 	"countersign/store/health"
 	"countersign/store/vault"
+	"countersign/taskboard"
 )
 
 const fixRemedy = "Run `countersign doctor --fix`."
@@ -79,7 +83,7 @@ func missing(path string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// modeChecks opens no file, as closing the database's would drop this process's locks.
+// modeChecks checks owners and modes. It opens no file, because closing the database's file would drop this process's locks.
 func modeChecks(c *config.Config, v *vault.Vault) []health.Result {
 	var findings []health.Result
 	for _, p := range places(c, v) {
@@ -117,4 +121,63 @@ func inside(home config.Home, path string) bool {
 	target, targetErr := filepath.EvalSymlinks(path)
 	below, err := filepath.Rel(root, target)
 	return errors.Join(rootErr, targetErr, err) == nil && filepath.IsLocal(below)
+}
+
+// repair makes the safe repairs, and returns a result for each.
+func repair(ctx context.Context, o Options) []health.Result {
+	e := begin(ctx, o)
+	_ = e.Config.Resolve(o.Secrets) // only to learn which files hold credentials
+	usable := e.db != nil
+	e.close()
+	done := apply(ctx, e.paths())
+
+	var err error
+	switch {
+	case e.absent && len(done) == 0:
+	case !usable && !e.absent:
+		err = errors.New("the database is not usable, and was left untouched")
+	case o.App != nil:
+		done, err = repairRecords(ctx, o, o.App.DB, done)
+	default:
+		var db *store.DB
+		if db, err = store.Open(ctx, o.Home.Database(), o.Secrets, app.Schemas(o.Plugins.Modules)...); err == nil {
+			done, err = repairRecords(ctx, o, db, done)
+			err = errors.Join(err, db.Close())
+		}
+	}
+	if err != nil && len(done) > 0 {
+		done = append(done, health.Warning("fix:audit", "The repairs are not in the audit: "+err.Error()+".", "Keep this report, and mend the database."))
+	}
+	return done
+}
+
+// repairRecords makes the repairs in the database, and audits them with the earlier ones.
+func repairRecords(ctx context.Context, o Options, db *store.DB, earlier []health.Result) ([]health.Result, error) {
+	done := slices.Concat(earlier, apply(ctx, taskboard.Checks(db, o.running)))
+	return done, db.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+		for _, f := range done {
+			if f.Status != health.OK {
+				continue
+			}
+			if err := audit.Append(tx, o.By, "doctor.repaired", "", audit.Detail{"check": f.Check, "repair": f.Detail}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func apply(ctx context.Context, findings []health.Result) []health.Result {
+	var done []health.Result
+	for _, f := range findings {
+		if f.Repair == nil {
+			continue
+		}
+		if did, err := f.Repair(ctx); err != nil {
+			done = append(done, health.Failure("fix:"+f.Check, f.Detail+" The repair failed: "+err.Error()+".", "Remove the cause, and repair again."))
+		} else {
+			done = append(done, health.Good("fix:"+f.Check, "%s", did))
+		}
+	}
+	return done
 }

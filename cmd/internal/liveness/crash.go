@@ -26,7 +26,8 @@ const (
 	recovered             = "service.recovered"
 )
 
-// touch needs no sync: after a power cut, the time is older by the kernel's delay in writing.
+// touch sets the marker's time to now. It does not sync, so after a power cut the time is too
+// early by the kernel's delay in writing.
 func (p *Watchdog) touch() {
 	now := time.Now()
 	err := os.Chtimes(p.Marker, now, now)
@@ -45,33 +46,27 @@ func (p *Watchdog) End() {
 	}
 }
 
-func (p *Watchdog) recordCrash(ctx context.Context, leftovers func(store.Querier) (resumed, unknown []string, err error)) error {
-	if marker, absent := os.Stat(p.Marker); absent == nil {
-		err := p.DB.WriteRetry(ctx, func(tx *store.Tx) error {
-			resumed, unknown, err := leftovers(tx)
-			if err != nil {
-				return err
-			}
-			away := "It was away for about " + text.Duration(max(tx.Now.Sub(marker.ModTime()), time.Second))
-			if marker.ModTime().After(tx.Now.Add(leastJump)) {
-				away = "The clock has been set back since, so its time away is not known"
-				err = p.Mend(tx, tx.Now.Sub(marker.ModTime()))
-			}
-			report := fmt.Sprintf("%s; it was last seen at %s.\nResumed: %s.\nOutcome unknown, and not repeated: %s.",
-				away, text.Time(marker.ModTime(), p.Zone()), list(resumed), list(unknown))
-			tx.AfterCommit(func() { slog.Warn("the last stop was unclean", "report", report) })
-			if err := errors.Join(err, record(tx, recovered, crashes, audit.Detail{"report": report})); err != nil {
-				return err
-			}
-			_, err = p.tellOfCrashes(tx)
+// recordCrash audits and reports an unclean stop of a service that was last alive at lastSeen.
+func (p *Watchdog) recordCrash(tx *store.Tx, lastSeen time.Time, leftovers Leftovers) error {
+	resumed, unknown, err := leftovers(tx)
+	if err != nil {
+		return err
+	}
+	away := "It was away for about " + text.Duration(max(tx.Now.Sub(lastSeen), time.Second))
+	if lastSeen.After(tx.Now.Add(leastJump)) {
+		away = "The clock has been set back since, so its time away is not known"
+		if err := p.ClockJumped(tx, tx.Now.Sub(lastSeen)); err != nil {
 			return err
-		})
-		if err != nil {
-			return fmt.Errorf("record the unclean stop: %w", err)
 		}
 	}
-	p.touch()
-	return nil
+	report := fmt.Sprintf("%s; it was last seen at %s.\nResumed: %s.\nOutcome unknown, and not repeated: %s.",
+		away, text.Time(lastSeen, p.Zone()), list(resumed), list(unknown))
+	tx.AfterCommit(func() { slog.Warn("the last stop was unclean", "report", report) })
+	if err := record(tx, recovered, crashes, audit.Detail{"report": report}); err != nil {
+		return err
+	}
+	_, err = p.tellOfCrashes(tx)
+	return err
 }
 
 func list(items []string) string {
@@ -84,7 +79,7 @@ func list(items []string) string {
 	return strings.Join(items, ", ")
 }
 
-// tellOfCrashesLater ends once nothing is untold, as only a start adds to that.
+// tellOfCrashesLater sends the notice that crashQuiet has held back. It then ends, as only a start records a crash.
 func (p *Watchdog) tellOfCrashesLater(ctx context.Context) {
 	ctx, done := context.WithCancel(ctx)
 	defer done()
@@ -97,12 +92,15 @@ func (p *Watchdog) tellOfCrashesLater(ctx context.Context) {
 	})
 }
 
-// tellOfCrashes tells of those since the last notice, or returns when it may.
+// tellOfCrashes reports the crashes since the last notice. If that is too recent, it returns when to try again.
 func (p *Watchdog) tellOfCrashes(tx *store.Tx) (time.Time, error) {
 	last, lastErr := latest(tx, crashes)
 	told, toldErr := latest(tx, crashNotices)
-	if err := errors.Join(lastErr, toldErr); err != nil || last.ID <= told.ID {
+	if err := errors.Join(lastErr, toldErr); err != nil {
 		return time.Time{}, err
+	}
+	if last.ID <= told.ID {
+		return time.Time{}, nil
 	}
 	if tx.Now.Sub(told.At).Abs() < crashQuiet {
 		return told.At.Add(crashQuiet), nil
@@ -116,6 +114,8 @@ func (p *Watchdog) tellOfCrashes(tx *store.Tx) (time.Time, error) {
 	if count > 1 {
 		text = fmt.Sprintf("⚠️ Countersign is back after %d unclean stops since the last such notice. Of the latest: ", count)
 	}
-	return time.Time{}, errors.Join(record(tx, "service.recovery_told", crashNotices, audit.Detail{"stops": count}),
-		p.notify(tx, text+detail.Report+"\nThe host's log may have the cause."))
+	if err := record(tx, "service.recovery_told", crashNotices, audit.Detail{"stops": count}); err != nil {
+		return time.Time{}, err
+	}
+	return time.Time{}, p.notify(tx, text+detail.Report+"\nThe host's log may have the cause.")
 }

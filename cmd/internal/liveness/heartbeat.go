@@ -1,3 +1,8 @@
+// Package liveness tells the outside whether the service is working: systemd, a heartbeat
+// monitor, and people after a crash or a jump of the clock.
+//
+// It has no table. What must outlast the process is in the audit, and the time at which
+// the service was last alive is that of a file.
 package liveness
 
 import (
@@ -10,14 +15,42 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
+	"countersign/channel"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/health"
 	"countersign/store/text"
 )
+
+// Config is the [heartbeat] table.
+type Config struct {
+	// URL is a secret, as whoever knows it can hide that the service has died.
+	URL   channel.Secret `toml:"url"`
+	Every time.Duration  `toml:"every"`
+}
+
+// DefaultConfig returns the defaults.
+func DefaultConfig() Config { return Config{Every: time.Minute} }
+
+// Check refuses impossible values.
+func (c Config) Check() error {
+	if c.Every < time.Second || c.Every > 24*time.Hour {
+		return &channel.SettingError{Key: "every", Reason: `must be from "1s" to "1d"; set it below the monitor's period`}
+	}
+	return nil
+}
+
+// CheckURL refuses a resolved URL that cannot be pinged, without showing it.
+func (c Config) CheckURL() error {
+	if u, err := url.Parse(string(c.URL)); c.URL != "" && (err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return &channel.SettingError{Key: "heartbeat.url", Reason: "must be an address that starts with https:// or http://; copy the monitor's whole ping URL"}
+	}
+	return nil
+}
 
 const (
 	pingTimeout = 10 * time.Second
@@ -80,10 +113,15 @@ func (h *heartbeat) report(tx *store.Tx, failure error) error {
 	case err != nil:
 		return err
 	case failure != nil && last.Action != pingsFail:
-		return errors.Join(record(tx, pingsFail, heartbeats, audit.Detail{"cause": failure.Error()}),
-			h.notify(tx, fmt.Sprintf("⚠️ The last %d heartbeats failed, though Countersign is working: %s. %s", h.failures, failure, pingRemedy)))
+		if err := record(tx, pingsFail, heartbeats, audit.Detail{"cause": failure.Error()}); err != nil {
+			return err
+		}
+		return h.notify(tx, fmt.Sprintf("⚠️ The last %d heartbeats failed, though Countersign is working: %s. %s", h.failures, failure, pingRemedy))
 	case failure == nil && last.Action == pingsFail:
-		return errors.Join(record(tx, pingsArrive, heartbeats, nil), h.notify(tx, "✅ Heartbeats arrive again."))
+		if err := record(tx, pingsArrive, heartbeats, nil); err != nil {
+			return err
+		}
+		return h.notify(tx, "✅ Heartbeats arrive again.")
 	}
 	return nil
 }
@@ -101,14 +139,14 @@ func ping(ctx context.Context, address string) error {
 		password, _ := user.Password()
 		request.SetBasicAuth(user.Username(), password)
 	}
-	// A redirect is as a rule a sign-in page, whose 200 would hide that nothing arrives. The
-	// transport alone follows none, and quotes no address.
+	// A redirect usually leads to a sign-in page, whose 200 would hide that nothing arrives. Unlike
+	// a client, the transport follows no redirect, and its errors do not quote the address.
 	response, err := http.DefaultTransport.RoundTrip(request)
 	if err != nil {
 		return unreached(err)
 	}
 	defer response.Body.Close()
-	answer, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes)) // the status has come
+	answer, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes)) // the status alone will do
 	switch {
 	case response.StatusCode/100 != 2:
 		return fmt.Errorf("the monitor answered with status %d", response.StatusCode)
@@ -140,19 +178,20 @@ func (c Config) Checks(db *store.DB) []health.Result {
 	if err := c.CheckURL(); err != nil {
 		return []health.Result{health.Failure(heartbeats, "heartbeat.url gives no http or https address.", "Set it to the monitor's whole ping URL.")}
 	}
-	var last audit.Entry
-	var err error
-	if db != nil {
-		last, err = latest(db, heartbeats)
+	working := []health.Result{health.Good(heartbeats, "It is due every %s while the service works, and no failure is on record.", text.Duration(c.Every))}
+	if db == nil {
+		return working
 	}
-	var detail struct{ Cause string }
-	if err == nil && last.Action == pingsFail {
-		if err = json.Unmarshal([]byte(last.Detail), &detail); err == nil {
-			return []health.Result{health.Failure(heartbeats, "Pings have failed for "+text.Duration(time.Since(last.At))+": "+detail.Cause+".", pingRemedy)}
-		}
-	}
+	last, err := latest(db, heartbeats)
 	if err != nil {
 		return []health.Result{health.Unreadable(heartbeats, err)}
 	}
-	return []health.Result{health.Good(heartbeats, "It is due every %s while the service works, and no failure is on record.", text.Duration(c.Every))}
+	if last.Action != pingsFail {
+		return working
+	}
+	var detail struct{ Cause string }
+	if err := json.Unmarshal(last.Detail, &detail); err != nil {
+		return []health.Result{health.Unreadable(heartbeats, err)}
+	}
+	return []health.Result{health.Failure(heartbeats, "Pings have failed for "+text.Duration(time.Since(last.At))+": "+detail.Cause+".", pingRemedy)}
 }

@@ -46,7 +46,7 @@ func inWorld(t *testing.T, play func(*testing.T, *world)) {
 		w.Watchdog = &Watchdog{
 			DB: storetest.Open(t, audit.Schema, people.Schema, relay.Schema), Outbox: relay.NewOutbox(func() relay.Config { return config }),
 			Marker: filepath.Join(t.TempDir(), "alive"), Zone: func() *time.Location { return time.UTC }, Heartbeat: DefaultConfig,
-			Mend: func(_ *store.Tx, d time.Duration) error { w.mended.Add(int64(d)); return nil },
+			ClockJumped: func(_ *store.Tx, d time.Duration) error { w.mended.Add(int64(d)); return nil },
 		}
 		w.clock.wall = func() time.Time { return time.Now().Add(time.Duration(w.skew.Load())) }
 		storetest.Write(t, w.DB, func(tx *store.Tx) error {
@@ -188,7 +188,7 @@ func TestAHangStopsTheWatchdogsPings(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	faults := []*Fault{nil, {Summary: "stuck", hung: true}}
-	supervisor.attend(ctx, func(context.Context) (fault *Fault) {
+	supervisor.run(ctx, func(context.Context) (fault *Fault) {
 		if len(faults) == 0 {
 			stop()
 			return nil

@@ -35,30 +35,30 @@ func TakeSupervisor() Supervisor {
 	return s
 }
 
-// attend says that the service is ready, pings while it is not hung, and says when it stops.
-func (s Supervisor) attend(ctx context.Context, examine func(context.Context) *Fault) {
+// run says that the service is ready, pings while it is not hung, and says when it stops.
+func (s Supervisor) run(ctx context.Context, examine func(context.Context) *Fault) {
 	if s.socket == "" {
 		return
 	}
-	s.say("READY=1")
+	s.notify("READY=1")
 	for s.watchdog > 0 && store.Sleep(ctx, s.watchdog/5) {
 		switch fault := examine(ctx); {
 		case ctx.Err() != nil:
 		case fault == nil:
-			s.say("WATCHDOG=1\nSTATUS=Working")
+			s.notify("WATCHDOG=1\nSTATUS=Working")
 		case fault.hung:
 			slog.Error("the watchdog is not pinged, so systemd will restart the service if this lasts", "cause", fault.String())
-			s.say("STATUS=Hung: " + fault.Summary)
+			s.notify("STATUS=Hung: " + fault.Summary)
 		default:
-			s.say("WATCHDOG=1\nSTATUS=Running, but " + fault.Summary)
+			s.notify("WATCHDOG=1\nSTATUS=Running, but " + fault.Summary)
 		}
 	}
 	<-ctx.Done()
-	s.say("STOPPING=1")
+	s.notify("STOPPING=1")
 }
 
-// say connects each time, as systemd may have made its socket anew.
-func (s Supervisor) say(state string) {
+// notify connects each time, as systemd may have made its socket anew.
+func (s Supervisor) notify(state string) {
 	conn, err := net.DialTimeout("unixgram", s.socket, notifyTimeout)
 	if err == nil {
 		defer conn.Close()

@@ -2,6 +2,11 @@ package liveness
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -9,9 +14,10 @@ import (
 	"countersign/channel/relay"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/text"
 )
 
-// tick is how often the clock is looked at and the marker touched while nothing happens.
+// tick is how often the clock is read and the marker touched while nothing happens.
 const tick = 10 * time.Second
 
 // A Watchdog watches over one running service.
@@ -21,8 +27,8 @@ type Watchdog struct {
 	Supervisor Supervisor
 	// Marker is the path of a file that is there from a start until a clean stop.
 	Marker string
-	// Mend is called in the transaction that records a jump of the clock.
-	Mend func(*store.Tx, time.Duration) error
+	// ClockJumped adjusts stored times to a jump of the clock, in the transaction that records the jump.
+	ClockJumped func(*store.Tx, time.Duration) error
 	// These return the settings in force.
 	Zone      func() *time.Location
 	Heartbeat func() Config
@@ -30,14 +36,19 @@ type Watchdog struct {
 	clock clock
 }
 
+// Leftovers names the work that an unclean stop interrupted: what is resumed, and what has an unknown outcome.
+type Leftovers func(store.Querier) (resumed, unknown []string, err error)
+
 // Begin reports an unclean stop, and must be called before any work is taken up.
-// leftovers names that work.
-func (p *Watchdog) Begin(ctx context.Context, leftovers func(store.Querier) (resumed, unknown []string, err error)) error {
-	if err := p.recordCrash(ctx, leftovers); err != nil {
-		return err
+func (p *Watchdog) Begin(ctx context.Context, leftovers Leftovers) error {
+	if marker, absent := os.Stat(p.Marker); absent == nil {
+		if err := p.DB.WriteRetry(ctx, func(tx *store.Tx) error { return p.recordCrash(tx, marker.ModTime(), leftovers) }); err != nil {
+			return fmt.Errorf("record the unclean stop: %w", err)
+		}
 	}
+	p.touch()
 	p.clock.start()
-	// So that no worker judges a lease by a clock whose jump has not been seen to.
+	// A jump is handled before each step, so that no worker takes a lease for expired because of it.
 	p.DB.BeforeSteps(p.followClock)
 	return nil
 }
@@ -47,7 +58,7 @@ func (p *Watchdog) Run(ctx context.Context) {
 	var workers sync.WaitGroup
 	workers.Go(func() { p.DB.Work(ctx, "heartbeat", (&heartbeat{Watchdog: p}).step) })
 	workers.Go(func() { p.tellOfCrashesLater(ctx) })
-	workers.Go(func() { p.Supervisor.attend(ctx, p.examine) })
+	workers.Go(func() { p.Supervisor.run(ctx, p.examine) })
 	for store.Sleep(ctx, tick) {
 		p.followClock(ctx)
 		p.touch()
@@ -72,4 +83,117 @@ func latest(q store.Querier, subject string) (audit.Entry, error) {
 		return audit.Entry{}, err
 	}
 	return entries[0], err
+}
+
+const (
+	databaseTimeout = 5 * time.Second
+	stuckAfter      = 5 * time.Minute
+	failingAfter    = time.Minute
+)
+
+// slowWorkers have steps whose length depends on a model or on the size of the home.
+var slowWorkers = []store.Topic{"lineup", "backups"}
+
+// A Fault is why the service does not count as working.
+type Fault struct {
+	// Summary names no cause, and may be shown to anyone.
+	Summary string
+	detail  string
+	// hung means that a restart may help. It does not with a full disk or a messenger's outage.
+	hung bool
+}
+
+func (f *Fault) String() string { return f.Summary + f.detail }
+
+// Examine returns nil while the database accepts a transaction, the workers make progress, and an
+// approver can be reached. The last is not required of a home without channels.
+func Examine(ctx context.Context, db *store.DB, outbox *relay.Outbox) *Fault {
+	stuck, failing := db.Stalled(stuckAfter, failingAfter)
+	if stuck = slices.DeleteFunc(stuck, func(t store.Topic) bool { return slices.Contains(slowWorkers, t) }); len(stuck) > 0 {
+		return &Fault{"a worker is stuck", fmt.Sprint(": ", stuck), true}
+	}
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	var reached bool
+	// The transaction changes nothing, and so costs no write to the disk.
+	err := db.Write(ctx, func(tx *store.Tx) (err error) {
+		reached, err = outbox.ReachesApprover(tx)
+		return err
+	})
+	switch {
+	case err != nil:
+		return &Fault{"the database does not answer", ": " + err.Error(), errors.Is(err, context.DeadlineExceeded)}
+	case len(failing) > 0:
+		return &Fault{"a worker keeps failing", fmt.Sprint(": ", failing), false}
+	case !reached && len(outbox.Channels()) > 0:
+		return &Fault{Summary: "no approver can be reached"}
+	}
+	return nil
+}
+
+const (
+	leastJump = time.Minute
+	// jumpQuiet keeps two programs that fight over the clock from flooding the chat.
+	jumpQuiet = 10 * time.Minute
+)
+
+// A clock compares the wall clock with the monotonic one, which nobody sets and which
+// stands still in a suspend.
+type clock struct {
+	// wall is time.Now, except in tests.
+	wall func() time.Time
+
+	mu sync.Mutex
+	// seen and seenWall are the last readings of the two clocks. told is the monotonic time of the last notice.
+	seen, seenWall, told time.Time
+}
+
+func (c *clock) start() {
+	if c.wall == nil {
+		c.wall = time.Now
+	}
+	c.seen, c.seenWall = time.Now(), c.wall().Round(0)
+}
+
+// followClock handles and reports a jump of the clock, if there has been one. If that fails, the next call tries again.
+func (p *Watchdog) followClock(ctx context.Context) {
+	c := &p.clock
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now, wall := time.Now(), c.wall().Round(0)
+	if jump := wall.Sub(c.seenWall) - now.Sub(c.seen); jump.Abs() >= leastJump {
+		tell := c.told.IsZero() || now.Sub(c.told) >= jumpQuiet
+		text := describeJump(jump, text.Time(wall, p.Zone()))
+		err := p.DB.Write(ctx, func(tx *store.Tx) error {
+			if err := p.ClockJumped(tx, jump); err != nil {
+				return err
+			}
+			if err := record(tx, "clock.jumped", "", audit.Detail{"seconds": int64(jump.Seconds())}); err != nil {
+				return err
+			}
+			if !tell {
+				return nil
+			}
+			return p.notify(tx, "⚠️ "+text)
+		})
+		if err != nil {
+			slog.Error("a jump of the clock could not be recorded, which will be tried again", "by", jump, "error", err)
+			return
+		}
+		if tell {
+			c.told = now
+		}
+		slog.Warn(text)
+		p.DB.WakeAll()
+	}
+	c.seen, c.seenWall = now, wall
+}
+
+func describeJump(by time.Duration, to string) string {
+	const remedy = " If that time is wrong, mend the host's time synchronisation."
+	if by > 0 {
+		return "The host was suspended, or its clock jumped forwards, by " + text.Duration(by) + ". It is now " + to +
+			". Cards whose time is up expire, and schedules catch up as after a downtime." + remedy
+	}
+	return "The host's clock jumped back by " + text.Duration(-by) + ". It is now " + to + ". Open cards, tasks and messages carry on." + remedy
 }

@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -47,7 +46,7 @@ var troubles = map[string][]string{
 type Source struct {
 	Version, Home string
 	Secrets       *scrub.Scrubber
-	Findings      []health.Result
+	Results       []health.Result
 	// DB is nil if it cannot be opened. Host is nil if the settings in force are unknown, and NoHost then says why.
 	DB      *store.DB
 	Host    *module.Host
@@ -55,7 +54,7 @@ type Source struct {
 	Running bool
 }
 
-// Text returns the report. What cannot be read is said in its place.
+// Text returns the report. A part that cannot be read is replaced by the reason.
 func (s Source) Text() string {
 	var out strings.Builder
 	// What is left out of the settings must not come back in an error that quotes it.
@@ -78,11 +77,12 @@ func (s Source) Text() string {
 }
 
 func (s Source) doctor() (lines []string) {
-	for _, f := range s.Findings {
+	for _, f := range s.Results {
 		if strings.HasPrefix(f.Check, "action:") {
 			f.Detail = "It is stuck, or its outcome is unknown." // doctor quotes the call
 		}
-		if lines = append(lines, fmt.Sprintf("%s %s: %s", f.Status, f.Check, f.Detail)); f.Remedy != "" {
+		lines = append(lines, fmt.Sprintf("%s %s: %s", f.Status, f.Check, f.Detail))
+		if f.Remedy != "" {
 			lines = append(lines, "→ "+f.Remedy)
 		}
 	}
@@ -123,7 +123,7 @@ func (s Source) trouble() (lines []string) {
 	}
 	var rows []audit.Entry
 	var failure error
-	for action := range maps.Keys(troubles) {
+	for action := range troubles {
 		found, _, err := audit.Search(s.DB, audit.Filter{Action: action}, rowsPerAction)
 		rows, failure = append(rows, found...), cmp.Or(failure, err)
 	}
@@ -137,7 +137,7 @@ func (s Source) trouble() (lines []string) {
 		}
 		line := fmt.Sprintf("%s %s %s by %s", e.At.Format(time.RFC3339), e.Action, e.Subject, e.Name)
 		var detail map[string]any
-		_ = json.Unmarshal(e.Detail, &detail) // the row counts without
+		_ = json.Unmarshal(e.Detail, &detail) // the row is listed even without its details
 		for _, key := range troubles[e.Action] {
 			if value, has := detail[key]; has {
 				line += fmt.Sprintf(", %s: %v", key, value)

@@ -30,12 +30,12 @@ var (
 	plainValue = regexp.MustCompile(`^(?:(?:\d{1,4}[smhd])+|\d\d:\d\d|auto|approve|approve:2|deny|off)$`)
 	// tokenLike is a word that may be a credential in the wrong place.
 	tokenLike = regexp.MustCompile(`[A-Za-z0-9]{20}|[0-9]{9}`)
-	// privatePath leads to a value whose type says nothing of whether it is secret.
+	// privatePath matches the keys whose values may be secret, whatever their type.
 	privatePath = regexp.MustCompile(`(?i)^people\.|\.(?:env|headers)\.|(?:token|key|secret|password|passphrase|pin|id)$`)
 	reference   = regexp.MustCompile(`^\s*(?i:env|file|secret):`)
 )
 
-// readSettings lists the keys of a home's files, and tells hidden of each text that it leaves out.
+// readSettings lists the settings in a home's files. Each value that it leaves out is added to hidden.
 func readSettings(home string, hidden *scrub.Scrubber) (lines []string) {
 	names := []string{"countersign.toml"}
 	agents, _ := os.ReadDir(filepath.Join(home, "agents")) // doctor tells of a folder that cannot be read

@@ -1,3 +1,7 @@
+// Package backup makes backups of a home, and puts a restored one in place.
+//
+// The master key is in an archive only if a passphrase alone opens that. A home is either
+// whole or marked as half restored, in which state nothing opens it.
 package backup
 
 import (
@@ -7,8 +11,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
+	"unicode/utf8"
 
+	"countersign/channel"
 	"countersign/cmd/internal/backup/archive"
 	"countersign/store"
 	"countersign/store/audit"
@@ -17,9 +24,48 @@ import (
 	"countersign/store/vault"
 )
 
+// minPassphrase is in characters. It equals the vault's minimum, as a restore may make this the vault's passphrase.
+const minPassphrase = 10
+
+// Config is the [backup] table, which is about the automatic backups.
+type Config struct {
+	Enabled bool          `toml:"enabled"`
+	Every   time.Duration `toml:"every"`
+	Keep    int           `toml:"keep"`
+	Dir     string        `toml:"dir"`
+	// Passphrase, if set, is the only thing that opens the automatic backups.
+	Passphrase channel.Secret `toml:"passphrase"`
+}
+
+// DefaultConfig returns the defaults.
+func DefaultConfig() Config {
+	return Config{Enabled: true, Every: 24 * time.Hour, Keep: 7, Dir: backupsName}
+}
+
+// Check refuses impossible values.
+func (c Config) Check() error {
+	switch {
+	case c.Keep < 1 || c.Keep > 1000:
+		return &channel.SettingError{Key: "keep", Reason: "must be from 1 to 1000; enabled = false turns automatic backups off"}
+	case c.Every < time.Second || c.Every > 366*24*time.Hour:
+		return &channel.SettingError{Key: "every", Reason: "must be from 1s to 366d"}
+	case strings.TrimSpace(c.Dir) == "":
+		return &channel.SettingError{Key: "dir", Reason: "is empty; name a folder, or remove the key"}
+	}
+	return nil
+}
+
+// CheckPassphrase refuses one that is too short for a new archive.
+func CheckPassphrase(passphrase string) error {
+	if utf8.RuneCountInString(passphrase) < minPassphrase {
+		return fmt.Errorf("a backup's passphrase needs at least %d characters", minPassphrase)
+	}
+	return nil
+}
+
 const (
-	maxRemarks = 20
-	turnWait   = 10 * time.Minute
+	maxRemarks  = 20
+	scratchWait = 10 * time.Minute
 )
 
 // A Source is an open home.
@@ -36,10 +82,10 @@ type Receipt struct {
 	File  string
 	Files int
 	Bytes int64
-	// Remarks are the first of Remarked things that are not in it as they are in the home.
+	// Remarked counts the files that were left out or changed, and Remarks describes the first few.
 	Remarks  []string
 	Remarked int
-	// opensWith is [Source.wayIn] as it was for an automatic backup.
+	// opensWith is [Source.recoveryRecipients] as it was for an automatic backup.
 	opensWith string
 }
 
@@ -68,7 +114,7 @@ func (s Source) Backup(ctx context.Context, file, passphrase string, progress ar
 	r := Receipt{File: file}
 	key, err := s.Vault.Export(ctx)
 	if err != nil {
-		if recovery, _ := s.wayIn(); recovery == "" || ctx.Err() != nil { // the first error is the better one
+		if recovery, _ := s.recoveryRecipients(); recovery == "" || ctx.Err() != nil { // the first error is the better one
 			return r, fmt.Errorf("no backup was made, as its secrets could not be restored: %w", err)
 		}
 		r.remark("the master key", "left out, as no slot opens from here; the restored secrets will need the recovery key or passphrase")
@@ -77,18 +123,18 @@ func (s Source) Backup(ctx context.Context, file, passphrase string, progress ar
 		if key == "" {
 			return "", nil
 		}
-		// It may have been rotated meanwhile, and the snapshot goes with one of the two.
+		// The key may have been rotated meanwhile. The snapshot of the database matches one of the two.
 		now, err := s.Vault.Export(ctx)
 		return key + " " + now, err
 	})
 }
 
 func (s Source) write(ctx context.Context, r Receipt, lock archive.Lock, progress archive.Progress, note func() (string, error)) (Receipt, error) {
-	scratch, turn, err := Scratch(ctx, s.Home)
+	scratch, scratchLock, err := Scratch(ctx, s.Home)
 	if err != nil {
 		return r, err
 	}
-	defer turn.Close()
+	defer scratchLock.Close()
 	database := filepath.Join(s.Home, databaseName)
 	skip := func(name string) bool {
 		return skipped(name) || isAutomatic(filepath.Base(name)) && filepath.Join(s.Home, filepath.Dir(name)) == filepath.Clean(s.Dir)
@@ -103,10 +149,10 @@ func (s Source) write(ctx context.Context, r Receipt, lock archive.Lock, progres
 			return "", err
 		}
 		snapshot, err := CopyDatabase(ctx, database, scratch)
-		if err == nil {
-			err = w.AddFile(databaseName, snapshot)
-		}
 		if err != nil {
+			return "", err
+		}
+		if err := w.AddFile(databaseName, snapshot); err != nil {
 			return "", err
 		}
 		return note()
@@ -133,27 +179,27 @@ func CopyDatabase(ctx context.Context, database, dir string) (string, error) {
 	return snapshot, checkDatabase(ctx, snapshot)
 }
 
-// checkDatabase accepts any format.
+// checkDatabase checks the integrity of a database of any format.
 func checkDatabase(ctx context.Context, path string) error {
 	db, err := store.OpenReadOnly(path, scrub.New())
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	if f := db.Integrity(ctx); f.Status != health.OK {
-		return errors.Join(ctx.Err(), errors.New("the database's copy did not pass its check. "+f.Detail+" "+f.Remedy))
+	if r := db.Integrity(ctx); r.Status != health.OK {
+		return errors.Join(ctx.Err(), errors.New("the database's copy did not pass its check. "+r.Detail+" "+r.Remedy))
 	}
 	return nil
 }
 
-// Scratch returns an empty, private folder on the home's disk, which is the caller's alone
-// until it closes the turn. That removes it; after a kill, the next call does.
-func Scratch(ctx context.Context, home string) (dir string, turn io.Closer, err error) {
+// Scratch returns an empty, private folder on the home's disk, and a lock on it. Closing the lock
+// removes the folder. If the process is killed first, the next call removes it.
+func Scratch(ctx context.Context, home string) (string, io.Closer, error) {
 	backups := filepath.Join(home, backupsName)
 	if err := os.MkdirAll(backups, 0o700); err != nil {
 		return "", nil, err
 	}
-	lock, err := store.LockWithin(ctx, filepath.Join(backups, ".lock"), turnWait)
+	lock, err := store.LockWithin(ctx, filepath.Join(backups, ".lock"), scratchWait)
 	if errors.Is(err, store.ErrLocked) {
 		err = errors.New("another backup of this home is under way; try again when it has finished")
 	}
@@ -161,14 +207,20 @@ func Scratch(ctx context.Context, home string) (dir string, turn io.Closer, err 
 		return "", nil, err
 	}
 	s := scratch{filepath.Join(backups, ".scratch"), lock}
-	if err := errors.Join(os.RemoveAll(s.dir), os.Mkdir(s.dir, 0o700)); err != nil {
+	if err := makeEmpty(s.dir); err != nil {
 		return "", nil, errors.Join(err, s.Close())
 	}
 	// This fails where backups/ is a link out of the home, whose rights are the operator's to set.
-	_ = handOver(home, func(give func(string) error) error {
-		return errors.Join(give(backupsName), give(backupsName+"/.lock"), give(backupsName+"/.scratch"))
-	})
+	_ = handOver(home, backupsName, backupsName+"/.lock", backupsName+"/.scratch")
 	return s.dir, s, nil
+}
+
+// makeEmpty replaces whatever is at dir with an empty, private folder.
+func makeEmpty(dir string) error {
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	return os.Mkdir(dir, 0o700)
 }
 
 type scratch struct {

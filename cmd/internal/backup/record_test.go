@@ -22,6 +22,6 @@ func TestTheOldestBackupGoesFirstWhateverTheClockSaid(t *testing.T) {
 			return Receipt{File: filepath.Join(w.Dir, madeWhileAhead)}.Record(tx, bySystem, subject)
 		})
 		w.serve(25 * time.Hour)
-		assert.Equal(w, []string{"auto-20000102-010000.age", madeWhileAhead}, w.kept())
+		assert.Equal(w, []string{"auto-20000102-010000.age", madeWhileAhead}, w.automaticNames())
 	})
 }

@@ -83,14 +83,14 @@ func (w *world) trouble() string {
 func TestBackupsComeDailyAfterTheStartAndAreRotated(t *testing.T) {
 	scene(t, func(w *world) {
 		w.serve(9 * time.Minute)
-		assert.Empty(w, w.kept())
+		assert.Empty(w, w.automaticNames())
 		w.serve(11 * time.Minute)
-		assert.Equal(w, []string{"auto-20000101-001900.age"}, w.kept())
+		assert.Equal(w, []string{"auto-20000101-001900.age"}, w.automaticNames())
 		for _, name := range []string{"mine.age", ".auto-killed.partial"} {
 			require.NoError(w, os.WriteFile(filepath.Join(w.Dir, name), nil, 0o600))
 		}
 		w.serve(49 * time.Hour)
-		assert.Equal(w, []string{"auto-20000102-001900.age", "auto-20000103-001900.age", "mine.age"}, w.named(func(string) bool { return true }))
+		assert.Equal(w, []string{"auto-20000102-001900.age", "auto-20000103-001900.age", "mine.age"}, w.matching(func(string) bool { return true }))
 		assert.Zero(w, w.told(""))
 		findings := w.Checks(w.config)
 		require.Len(w, findings, 2)
@@ -104,7 +104,7 @@ func TestBackupsFromAWrongClockDoNotCrowdOutNewOnes(t *testing.T) {
 		require.NoError(w, os.Mkdir(w.Dir, 0o700))
 		require.NoError(w, os.WriteFile(filepath.Join(w.Dir, "auto-20400101-000000.age"), nil, 0o600))
 		w.serve(25 * time.Hour)
-		assert.Equal(w, []string{"auto-20000101-001000.age", "auto-20000102-001000.age"}, w.kept())
+		assert.Equal(w, []string{"auto-20000101-001000.age", "auto-20000102-001000.age"}, w.automaticNames())
 	})
 }
 
@@ -119,7 +119,7 @@ func TestAFailureIsToldOnceAndSoIsItsEnd(t *testing.T) {
 
 		require.NoError(w, os.Remove(w.Dir))
 		w.serve(61 * time.Minute)
-		assert.Len(w, w.kept(), 1)
+		assert.Len(w, w.automaticNames(), 1)
 		assert.Equal(w, 1, w.told("work again"))
 		assert.Empty(w, w.trouble())
 	})
@@ -137,7 +137,7 @@ func TestAServiceThatNeverStaysUpSaysOnceThatItsBackupIsOverdue(t *testing.T) {
 		w.config.Enabled = false
 		w.serve(48 * time.Hour)
 		assert.Empty(w, w.trouble())
-		assert.Empty(w, w.kept())
+		assert.Empty(w, w.automaticNames())
 	})
 }
 
@@ -158,7 +158,7 @@ func TestARestoreThatIsCutOffLeavesNoHomeThatOpens(t *testing.T) {
 		stage, err := NewStage(home, replace)
 		require.NoError(t, err)
 		defer stage.Close()
-		assert.ErrorContains(t, Vacant(home, true), "is running")
+		assert.ErrorContains(t, CheckVacant(home, true), "is running")
 		for _, name := range []string{databaseName, "countersign.toml"} {
 			require.NoError(t, os.WriteFile(filepath.Join(stage.Dir, name), []byte("new"), 0o600))
 		}
@@ -171,12 +171,12 @@ func TestARestoreThatIsCutOffLeavesNoHomeThatOpens(t *testing.T) {
 			require.NoError(t, os.WriteFile(filepath.Join(home, name), []byte("old"), 0o600))
 		}
 		require.ErrorContains(t, restore(home, true, steps), "cut off")
-		assert.ErrorContains(t, Whole(home), "has not finished")
+		assert.ErrorContains(t, CheckWhole(home), "has not finished")
 		assert.ErrorContains(t, (&Stage{home: home}).TakeDatabase(t.Context(), "format-1.db"), "restore an archive")
 
 		require.NoError(t, restore(home, false, -1))
-		assert.NoError(t, Whole(home))
-		names, _ := occupants(home)
+		assert.NoError(t, CheckWhole(home))
+		names, _ := instanceFiles(home)
 		assert.Equal(t, []string{databaseName, "countersign.toml"}, names)
 		kept, _ := filepath.Glob(filepath.Join(home, asidePrefix+"*", databaseName+"-wal"))
 		assert.Len(t, kept, 1)

@@ -1,9 +1,13 @@
 package admin
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,7 +16,10 @@ import (
 	"countersign/channel"
 	"countersign/cmd/internal/api"
 	"countersign/cmd/internal/liveness"
+	"countersign/cmd/internal/report"
 	"countersign/engine/control"
+	"countersign/store/audit"
+	"countersign/store/health"
 )
 
 // health answers 200 exactly when the heartbeat would be sent. It needs no sign-in, and so
@@ -30,16 +37,17 @@ func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
 	_, hasToken, err := api.Bearer(s.DB, r)
 	by, sessionErr := s.visitorOf(r)
-	if err = errors.Join(err, sessionErr); err == nil && !hasToken && by == nil && (s.Config.AllowRemote || s.Config.URL != "") {
+	if err := errors.Join(err, sessionErr); err != nil {
+		s.fail(w, r, nil, err)
+		return
+	}
+	if remote := s.Config.AllowRemote || s.Config.URL != ""; remote && !hasToken && by == nil {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		http.Error(w, "Send an API token as Authorization: Bearer TOKEN.", http.StatusUnauthorized)
 		return
 	}
 	var text exposition
-	if err == nil {
-		err = s.measure(&text)
-	}
-	if err != nil {
+	if err := s.measure(&text); err != nil {
 		s.fail(w, r, nil, err)
 		return
 	}
@@ -109,4 +117,26 @@ func (e *exposition) sample(suffix string, value any, labels ...string) {
 		suffix += "{" + strings.Join(pairs, ",") + "}"
 	}
 	fmt.Fprintln(e, e.name+suffix, value)
+}
+
+func (v *visit) doctor() (any, error) {
+	findings := v.server.Doctor(v.Context())
+	order := map[health.Status]int{health.Fail: 0, health.Warn: 1, health.OK: 2}
+	slices.SortStableFunc(findings, func(a, b health.Result) int { return order[a.Status] - order[b.Status] })
+	return findings, nil
+}
+
+// report shows the diagnostic bundle as text, to be read and then saved from the browser.
+func (v *visit) report(w http.ResponseWriter) {
+	started := struct{ Version string }{"of unknown version"}
+	if rows, _, _ := audit.Search(v.DB, audit.Filter{Action: "service.started"}, 1); len(rows) > 0 {
+		_ = json.Unmarshal(rows[0].Detail, &started) // a report is wanted most when something cannot be read
+	}
+	text := report.Source{
+		Version: started.Version, Home: filepath.Dir(v.Agents().Dir), Secrets: v.DB.Secrets, DB: v.DB, Results: v.server.Doctor(v.Context()),
+		Host: v.Host, Running: true,
+	}.Text()
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("Content-Disposition", `inline; filename="countersign-report.txt"`)
+	_, _ = io.WriteString(w, text) // the browser may have gone
 }

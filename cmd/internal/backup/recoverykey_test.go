@@ -48,13 +48,13 @@ func TestANewRecoveryKeyGetsABackupAtOnceAndOnlyOne(t *testing.T) {
 	scene(t, func(w *world) {
 		w.config.Keep = 10
 		w.serve(time.Hour)
-		require.Len(w, w.kept(), 1)
+		require.Len(w, w.automaticNames(), 1)
 		w.leaveKeyInHome()
 		w.DB.WakeAll()
 		time.Sleep(time.Minute)
-		assert.Len(w, w.kept(), 2)
+		assert.Len(w, w.automaticNames(), 2)
 		w.serve(20 * time.Hour)
-		assert.Len(w, w.kept(), 2)
+		assert.Len(w, w.automaticNames(), 2)
 	})
 }
 

@@ -1,0 +1,133 @@
+package admin
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"countersign/channel/relay"
+	"countersign/engine/budget"
+	"countersign/engine/control"
+	"countersign/engine/model"
+	"countersign/engine/module/page"
+	"countersign/store"
+	"countersign/store/refusal"
+	"countersign/store/text"
+)
+
+func (v *visit) runs() (any, error) {
+	var data struct {
+		Runs  []control.Run
+		Older string
+		Chart chart
+	}
+	runs, err := control.RunsBefore(v.DB, v.Before(), page.Rows+1)
+	data.Runs, data.Older = page.Paged(v.Visit, runs, func(r control.Run) int64 { return r.Number })
+	today := text.WallClock(time.Now().In(v.Settings().Zone)) // in UTC, every day has 24 hours
+	spend, spendErr := budget.Since(v.DB, budget.DayOf(today.AddDate(0, 0, 1-chartDays), today.Location()))
+	data.Chart = newChart(spend, today)
+	return data, errors.Join(err, spendErr)
+}
+
+func (v *visit) run() (any, error) {
+	var data struct {
+		control.RunReport
+		Files   control.RunFiles
+		Journal []model.Message
+	}
+	var err error
+	if data.RunReport, err = control.ReportOnRun(v.DB, v.PathValue("id")); err != nil {
+		return nil, err
+	}
+	if data.Files, err = v.Control.FilesOf(v.DB, data.Run); err != nil {
+		return nil, err
+	}
+	data.Journal, err = control.Journal(v.DB, data.Run)
+	return data, err
+}
+
+// undo takes back the file changes of the run or the earlier undo that the button names.
+func (p *post) undo() (string, error) {
+	var asked control.Undo
+	err := p.Write(func(tx *store.Tx) (err error) {
+		asked, err = p.Control.Undo(tx, p.By, p.Field("of"), relay.Address{})
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	ended, err := p.Control.FinishUndo(p.Context(), p.DB, asked.ID)
+	switch {
+	case p.Context().Err() != nil:
+		return "The undo takes longer, and goes on. Reload this page to see how it ends.", nil //nolint:nilerr // only the wait has ended
+	case err != nil:
+		return "", err
+	case ended.State != control.UndoDone:
+		return "", refusal.Error(strings.Join(ended.Lines, " "))
+	}
+	return ended.Lines[0], nil
+}
+
+// The chart's dimensions are in the units of its SVG.
+const (
+	chartDays   = 14
+	chartHeight = 150.0
+	dayWidth    = 50
+	colours     = 6
+)
+
+// A chart is spend per day, stacked by agent.
+type chart struct {
+	Days    []chartDay
+	Agents  []chartSeries
+	TopNano int64
+}
+
+type chartDay struct {
+	X     int
+	Label string
+	Nano  int64
+	Bars  []chartBar
+}
+
+type chartBar struct {
+	chartSeries
+	Y, Height float64
+}
+
+type chartSeries struct {
+	Agent  string
+	Colour int
+	Nano   int64
+}
+
+func newChart(spend []budget.Spend, today time.Time) chart {
+	var c chart
+	byAgent, byDay := map[string]int64{}, map[budget.Day]int64{}
+	for _, s := range spend {
+		byAgent[s.Agent] += s.Nano
+		byDay[s.Day] += s.Nano
+		c.TopNano = max(c.TopNano, byDay[s.Day])
+	}
+	colour := map[string]int{}
+	for i, id := range slices.Sorted(maps.Keys(byAgent)) {
+		colour[id] = i % colours
+		c.Agents = append(c.Agents, chartSeries{id, colour[id], byAgent[id]})
+	}
+	for i := range chartDays {
+		date := today.AddDate(0, 0, i+1-chartDays)
+		name := budget.DayOf(date, today.Location())
+		day, y := chartDay{X: i * dayWidth, Label: date.Format("2 Jan"), Nano: byDay[name]}, chartHeight
+		for _, s := range spend {
+			if s.Day == name {
+				height := chartHeight * float64(s.Nano) / float64(c.TopNano)
+				y -= height
+				day.Bars = append(day.Bars, chartBar{chartSeries{s.Agent, colour[s.Agent], s.Nano}, y, height})
+			}
+		}
+		c.Days = append(c.Days, day)
+	}
+	return c
+}
