@@ -8,11 +8,12 @@ import (
 
 	"countersign/channel"
 	"countersign/engine/agent"
+	. "countersign/engine/internal/enginetest"
 )
 
 func TestCommandsAnswerWithoutAModel(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.configure(func(a *agent.Agent) { a.People = []string{alice} })
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.ConfigureOps(func(a *agent.Agent) { a.People = []string{Alice} })
 		for command, want := range map[string]string{
 			"/help":               "/delegate AGENT",
 			"/start":              "Commands",
@@ -30,36 +31,36 @@ func TestCommandsAnswerWithoutAModel(t *testing.T) {
 			"hello":               "may not use the agent ops",
 			"/stauts":             `did you mean "status"?`,
 		} {
-			assert.Contains(t, w.say(carol, dm(carol), command), want, command)
+			assert.Contains(t, w.Say(Carol, DM(Carol), command), want, command)
 		}
-		assert.Empty(t, w.say(carol, room, "!weather"), "it may be another bot's command")
-		assert.Empty(t, w.say(carol, room, "lunch, anyone?"))
-		assert.Empty(t, w.say("stranger", dm("stranger"), "hello"))
-		assert.Empty(t, w.asked())
+		assert.Empty(t, w.Say(Carol, Room, "!weather"), "it may be another bot's command")
+		assert.Empty(t, w.Say(Carol, Room, "lunch, anyone?"))
+		assert.Empty(t, w.Say("stranger", DM("stranger"), "hello"))
+		assert.Empty(t, w.Requests())
 	})
 }
 
 func TestAgentAndNewShapeTheConversation(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.say(carol, dm(carol), "/etc/hosts is the first topic")
-		assert.Contains(t, w.say(carol, dm(carol), "/agent Research"), "research now answers")
-		w.crash(0)
-		w.say(carol, dm(carol), "second topic")
-		assert.Contains(t, w.lastRequest(), "You are the agent research")
-		w.say(carol, dm(carol), "/agent ops")
-		w.say(carol, dm(carol), "back again")
-		assert.Contains(t, w.lastRequest(), "first topic")
-		w.say(carol, dm(carol), "/new")
-		w.say(carol, dm(carol), "fresh")
-		assert.NotContains(t, w.lastRequest(), "first topic")
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Carol, DM(Carol), "/etc/hosts is the first topic")
+		assert.Contains(t, w.Say(Carol, DM(Carol), "/agent Research"), "research now answers")
+		w.Crash(0)
+		w.Say(Carol, DM(Carol), "second topic")
+		assert.Contains(t, w.LastMessages(), "You are the agent research")
+		w.Say(Carol, DM(Carol), "/agent ops")
+		w.Say(Carol, DM(Carol), "back again")
+		assert.Contains(t, w.LastMessages(), "first topic")
+		w.Say(Carol, DM(Carol), "/new")
+		w.Say(Carol, DM(Carol), "fresh")
+		assert.NotContains(t, w.LastMessages(), "first topic")
 	})
 }
 
 func TestACommandThatArrivesADayLateIsNotCarriedOut(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
 		late := func(text string) string {
-			return w.hear(room, func() {
-				w.chat.Emit(channel.Event{Account: carol, Place: room, Text: text, SentAt: time.Now().Add(-23 * time.Hour)})
+			return w.Hear(Room, func() {
+				w.Chat.Emit(channel.Event{Account: Carol, Place: Room, Text: text, SentAt: time.Now().Add(-23 * time.Hour)})
 			})
 		}
 		assert.Contains(t, late("/delegate ops restart everything"), "arrived 23h late")
@@ -68,12 +69,12 @@ func TestACommandThatArrivesADayLateIsNotCarriedOut(t *testing.T) {
 }
 
 func TestTaskShowsWhatWasDone(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.say(carol, room, "/delegate ops: Ship   the release\nand tell everyone who has been waiting for it\n"+deployProd)
-		assert.Equal(t, "Ship the release and tell everyone who has been waiting for…", w.task("t1").Title)
-		assert.Contains(t, w.say(carol, room, "/tasks"), "t1 · in_progress, waiting for p1 · ops")
-		w.press(alice, w.card(alice), "Approve")
-		report := w.say(carol, room, "/task t1")
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Carol, Room, "/delegate ops: Ship   the release\nand tell everyone who has been waiting for it\n"+deployProd)
+		assert.Equal(t, "Ship the release and tell everyone who has been waiting for…", w.Task("t1").Title)
+		assert.Contains(t, w.Say(Carol, Room, "/tasks"), "t1 · in_progress, waiting for p1 · ops")
+		w.Press(Alice, w.Card(Alice), "Approve")
+		report := w.Say(Carol, Room, "/task t1")
 		for _, want := range []string{"Status: done", "Proposal p1: Deploy to prod – approved by alice", "Run r2: done", "$0.0010", "delivered"} {
 			assert.Contains(t, report, want)
 		}
@@ -81,9 +82,9 @@ func TestTaskShowsWhatWasDone(t *testing.T) {
 }
 
 func TestATaskFromADirectChatIsNotShownToOtherMembers(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.say(bob, dm(bob), "/delegate ops draft the salary review")
-		assert.NotContains(t, w.say(carol, dm(carol), "/tasks")+w.say(carol, dm(carol), "/task t1"), "salary")
-		assert.Contains(t, w.say(alice, dm(alice), "/task t1"), "salary")
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Bob, DM(Bob), "/delegate ops draft the salary review")
+		assert.NotContains(t, w.Say(Carol, DM(Carol), "/tasks")+w.Say(Carol, DM(Carol), "/task t1"), "salary")
+		assert.Contains(t, w.Say(Alice, DM(Alice), "/task t1"), "salary")
 	})
 }

@@ -13,6 +13,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/control"
+	. "countersign/engine/internal/enginetest"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/refusal"
@@ -24,11 +25,11 @@ func TestOneDecisionWinsAndTheCallRunsAtMostOnce(t *testing.T) {
 	outcomes := map[approvals.State]int{}
 	for seed := range uint64(60) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			inWorld(t, func(t *testing.T, w *world) {
+			InWorld(t, modules, func(t *testing.T, w *World) {
 				random := rand.New(rand.NewPCG(seed, 1))
-				w.say(carol, room, "/delegate ops "+deployProd)
+				w.Say(Carol, Room, "/delegate ops "+deployProd)
 				moves := decisionMoves(w)
-				w.crash(24*time.Hour - 2*time.Millisecond)
+				w.Crash(24*time.Hour - 2*time.Millisecond)
 
 				for range 2 {
 					var racers sync.WaitGroup
@@ -40,9 +41,9 @@ func TestOneDecisionWinsAndTheCallRunsAtMostOnce(t *testing.T) {
 						})
 					}
 					racers.Wait()
-					w.wait(time.Second)
+					w.Wait(time.Second)
 					if random.IntN(2) == 0 {
-						w.crash(0)
+						w.Crash(0)
 					}
 				}
 				outcomes[checkOneDecision(t, w)]++
@@ -54,45 +55,45 @@ func TestOneDecisionWinsAndTheCallRunsAtMostOnce(t *testing.T) {
 	}
 }
 
-func decisionMoves(w *world) []func() {
-	moves := []func(){func() { w.chat.SayAs(carol, room, "/cancel t1") }}
-	for _, person := range []string{alice, bob} {
-		card := w.card(person)
+func decisionMoves(w *World) []func() {
+	moves := []func(){func() { w.Chat.SayAs(Carol, Room, "/cancel t1") }}
+	for _, person := range []string{Alice, Bob} {
+		card := w.Card(person)
 		for _, label := range card.Buttons {
-			moves = append(moves, func() { w.chat.PressAs(person, card, label) })
+			moves = append(moves, func() { w.Chat.PressAs(person, card, label) })
 		}
 		for _, verb := range []string{"/approve ", "/reject "} {
-			moves = append(moves, func() { w.chat.SayAs(person, dm(person), verb+codeOn(card)) })
+			moves = append(moves, func() { w.Chat.SayAs(person, DM(person), verb+codeOn(card)) })
 		}
 	}
 	for _, verdict := range []approvals.Verdict{approvals.Yes, approvals.No} {
 		moves = append(moves, func() {
-			err := w.db.Write(w.t.Context(), func(tx *store.Tx) error {
-				_, err := w.control.Decide(tx, control.Actor{Audit: audit.Person("", "cli", "cli")}, "p1", verdict, "")
+			err := w.DB.Write(w.T.Context(), func(tx *store.Tx) error {
+				_, err := w.Control.Decide(tx, control.Actor{Audit: audit.Person("", "cli", "cli")}, "p1", verdict, "")
 				return err
 			})
-			assert.True(w.t, err == nil || refusal.Is(err), err)
+			assert.True(w.T, err == nil || refusal.Is(err), err)
 		})
 	}
 	return moves
 }
 
-func checkOneDecision(t *testing.T, w *world) approvals.State {
-	p := w.proposal("p1")
-	approved, withdrawn := len(w.audited("proposal.approved")), len(w.audited("proposal.withdrawn"))
-	verdicts := approved + len(w.audited("proposal.rejected")) + len(w.audited("proposal.expired"))
+func checkOneDecision(t *testing.T, w *World) approvals.State {
+	p := w.Proposal("p1")
+	approved, withdrawn := len(w.Audited("proposal.approved")), len(w.Audited("proposal.withdrawn"))
+	verdicts := approved + len(w.Audited("proposal.rejected")) + len(w.Audited("proposal.expired"))
 	// A cancel can still stop a call that has been approved and has not started.
 	require.True(t, verdicts == 1 || verdicts == 0 && withdrawn == 1, "%d verdicts, %d withdrawals", verdicts, withdrawn)
 	if p.State == approvals.Done {
 		assert.Equal(t, 1, approved)
-		assert.Equal(t, []string{`{"target":"prod"}`}, w.deploys())
+		assert.Equal(t, []string{`{"target":"prod"}`}, w.Deploys())
 	} else {
-		assert.Empty(t, w.deploys())
+		assert.Empty(t, w.Deploys())
 	}
 	assert.LessOrEqual(t, len(p.Votes), 1)
-	assert.Empty(t, append(w.withButton(dm(alice), "Approve"), w.withButton(dm(bob), "Approve")...))
-	wakes := strings.Count(w.text(room), "Your deploy call p1")
-	assert.True(t, wakes == 1 || wakes == 0 && len(w.audited("task.canceled")) > 0, "the agent was woken %d times", wakes)
-	assert.True(t, w.task("t1").Status.Ended())
+	assert.Empty(t, append(w.WithButton(DM(Alice), "Approve"), w.WithButton(DM(Bob), "Approve")...))
+	wakes := strings.Count(w.Transcript(Room), "Your deploy call p1")
+	assert.True(t, wakes == 1 || wakes == 0 && len(w.Audited("task.canceled")) > 0, "the agent was woken %d times", wakes)
+	assert.True(t, w.Task("t1").Status.Ended())
 	return p.State
 }

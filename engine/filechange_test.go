@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/engine/control"
+	. "countersign/engine/internal/enginetest"
 	"countersign/engine/module"
 	"countersign/engine/modules/agents"
 	"countersign/engine/modules/agents/agentadmin"
@@ -30,18 +31,18 @@ func TestAChangeToFilesThatNeverCommittedIsAuditedAtTheNextStart(t *testing.T) {
 		},
 	} {
 		t.Run(action, func(t *testing.T) {
-			inStaffWorld(t, func(t *testing.T, w *webWorld) {
-				w.putSkill("deploy=deny")
-				w.putFile("ops/.versions/1-Soul.md", "Be brief.")
+			InFolderWorld(t, modules, func(t *testing.T, w *WebWorld) {
+				putSkill(w.World, "deploy=deny")
+				w.PutFile("ops/.versions/1-Soul.md", "Be brief.")
 				killed := errors.New("killed")
-				require.ErrorIs(t, w.actVia("cli", alice, func(tx *store.Tx, by control.Actor) error {
-					assert.NoError(t, change(w.host, tx, by))
+				require.ErrorIs(t, w.ActVia("cli", Alice, func(tx *store.Tx, by control.Actor) error {
+					assert.NoError(t, change(w.Host, tx, by))
 					return killed
 				}), killed)
-				w.crash(0)
-				w.crash(0)
-				require.Len(t, w.audited(action), 1)
-				assert.Equal(t, "person:alice", w.audited(action)[0].Name)
+				w.Crash(0)
+				w.Crash(0)
+				require.Len(t, w.Audited(action), 1)
+				assert.Equal(t, "person:alice", w.Audited(action)[0].Name)
 			})
 		})
 	}

@@ -8,6 +8,7 @@ import (
 
 	"countersign/channel"
 	"countersign/engine/agent"
+	. "countersign/engine/internal/enginetest"
 	"countersign/engine/model"
 )
 
@@ -16,24 +17,24 @@ func BenchmarkCallsInOneStep(b *testing.B) {
 	for tool, args := range map[string]string{"echo": `{"text":"%d"}`, "file_write": `{"path":"f%d","content":"x"}`, "memory_search": `{"query":"q%d"}`} {
 		for _, size := range []int{300, 1500} {
 			b.Run(fmt.Sprint(tool, "/calls=", size), func(b *testing.B) {
-				w := newWorld(b)
-				w.configure(func(a *agent.Agent) { a.Tools = []string{"files", "memory", "test"} })
-				w.setScript(func(_ context.Context, r model.Request) (model.Reply, error) {
-					reply := says("finished")
+				w := NewWorld(b, modules)
+				w.ConfigureOps(func(a *agent.Agent) { a.Tools = []string{"files", "memory", "test"} })
+				w.SetScript(func(_ context.Context, r model.Request) (model.Reply, error) {
+					reply := Says("finished")
 					for i := 0; i < size && r.Messages[len(r.Messages)-1].Role == model.RoleUser; i++ {
 						reply.Message.Calls = append(reply.Message.Calls, model.Call{ID: fmt.Sprint("c", i), Name: tool, Arguments: fmt.Sprintf(args, i)})
 					}
 					return reply, nil
 				})
 				answered := make(chan struct{}, 1)
-				w.chat.OnSend(func(channel.Message) (bool, error) {
+				w.Chat.OnSend(func(channel.Message) (bool, error) {
 					answered <- struct{}{}
 					return true, nil
 				})
-				w.open(filepath.Join(w.dir, "countersign.db"))
-				defer w.stop()
+				w.Open(filepath.Join(w.Dir, "countersign.db"))
+				defer w.Stop()
 				for b.Loop() {
-					w.chat.SayAs(carol, dm(carol), "go")
+					w.Chat.SayAs(Carol, DM(Carol), "go")
 					<-answered
 				}
 				b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*size), "µs/call")

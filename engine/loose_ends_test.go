@@ -10,54 +10,55 @@ import (
 
 	"countersign/channel/relay"
 	"countersign/engine/control"
+	. "countersign/engine/internal/enginetest"
 	"countersign/store"
 	"countersign/taskboard"
 )
 
 func TestATaskBehindAnApprovedCallStartsOnceThatIsDone(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.say(carol, dm(carol), injectedDeploy)
-		w.say(alice, room, "/pause")
-		w.press(alice, w.card(alice), "Approve")
-		require.Equal(t, taskboard.Action, w.task("t1").Kind)
-		require.NoError(t, w.actVia("cli", "", func(tx *store.Tx, by control.Actor) error {
-			_, err := w.delegate(tx, by, taskboard.Spec{Text: "check it", Assignees: []string{"review"}, BlockedBy: []string{"t1"}})
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Carol, DM(Carol), InjectedDeploy)
+		w.Say(Alice, Room, "/pause")
+		w.Press(Alice, w.Card(Alice), "Approve")
+		require.Equal(t, taskboard.Action, w.Task("t1").Kind)
+		require.NoError(t, w.ActVia("cli", "", func(tx *store.Tx, by control.Actor) error {
+			_, err := w.Delegate(tx, by, taskboard.Spec{Text: "check it", Assignees: []string{"review"}, BlockedBy: []string{"t1"}})
 			return err
 		}))
-		w.expect(taskboard.Blocked, "t2")
-		w.say(alice, room, "/resume")
-		w.expect(taskboard.Done, "t1", "t2")
+		w.ExpectStatus(taskboard.Blocked, "t2")
+		w.Say(Alice, Room, "/resume")
+		w.ExpectStatus(taskboard.Done, "t1", "t2")
 	})
 }
 
 func TestShorteningAResultForReviewCutsNoSecretInTwo(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		require.NoError(t, w.actVia("cli", alice, func(tx *store.Tx, by control.Actor) error {
-			spec := taskboard.Spec{Text: "look", Assignees: []string{"@carol"}, Acceptance: "it is right", ReportTo: relay.Address{Channel: "chat", Place: room}}
-			t, err := w.delegate(tx, by, spec)
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		require.NoError(t, w.ActVia("cli", Alice, func(tx *store.Tx, by control.Actor) error {
+			spec := taskboard.Spec{Text: "look", Assignees: []string{"@carol"}, Acceptance: "it is right", ReportTo: relay.Address{Channel: "chat", Place: Room}}
+			t, err := w.Delegate(tx, by, spec)
 			if err == nil {
-				_, err = w.control.Done(tx, by, t.ID, strings.Repeat("x", 1185)+secret+" and more")
+				_, err = w.Control.Done(tx, by, t.ID, strings.Repeat("x", 1185)+Secret+" and more")
 			}
 			return err
 		}))
-		w.onlyCard(dm(alice), "Accept")
-		assert.NotContains(t, w.text(dm(alice)), secret[:8])
+		w.OnlyCard(DM(Alice), "Accept")
+		assert.NotContains(t, w.Transcript(DM(Alice)), Secret[:8])
 	})
 }
 
 func TestATrialThatIsCutShortLeavesNoConversation(t *testing.T) {
 	for name, commands := range map[string][]string{"canceled": {"/cancel t1", "/reopen t1"}, "reopened": {"/reopen t1"}} {
 		t.Run(name, func(t *testing.T) {
-			inStaffWorld(t, func(t *testing.T, w *webWorld) {
-				w.setScript(probed(answersAfter(time.Hour, "")))
-				w.ask("/trial research look around")
-				w.setScript(probed(obeyAnything))
+			InFolderWorld(t, modules, func(t *testing.T, w *WebWorld) {
+				w.SetScript(PassingProbe(AnswersAfter(time.Hour, "")))
+				w.Ask("/trial research look around")
+				w.SetScript(PassingProbe(ObeyAnything))
 				for _, command := range commands {
-					w.ask(command)
+					w.Ask(command)
 				}
-				w.expect(taskboard.Done, "t1")
-				assert.NotEqual(t, w.run("r1").Conversation, w.run("r2").Conversation)
-				assert.Equal(t, 1, strings.Count(w.lastRequest(), "look around"), "the context is a new one")
+				w.ExpectStatus(taskboard.Done, "t1")
+				assert.NotEqual(t, w.RunReport("r1").Conversation, w.RunReport("r2").Conversation)
+				assert.Equal(t, 1, strings.Count(w.LastMessages(), "look around"), "the context is a new one")
 			})
 		})
 	}

@@ -8,133 +8,134 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	. "countersign/engine/internal/enginetest"
 	"countersign/engine/internal/taint"
 	"countersign/store"
 	"countersign/store/storetest"
 )
 
-func (w *webWorld) inWorkspace(agent, path string) string {
-	return filepath.Join(w.currentSettings().Get(agent).Workspace(), path)
+func inWorkspace(w *WebWorld, agent, path string) string {
+	return filepath.Join(w.Settings().Get(agent).Workspace(), path)
 }
 
-func (w *webWorld) writeAt(path, text string) {
-	require.NoError(w.t, os.MkdirAll(filepath.Dir(path), 0o700))
-	require.NoError(w.t, os.WriteFile(path, []byte(text), 0o600))
+func writeAt(w *WebWorld, path, text string) {
+	require.NoError(w.T, os.MkdirAll(filepath.Dir(path), 0o700))
+	require.NoError(w.T, os.WriteFile(path, []byte(text), 0o600))
 }
 
 // nest makes the inner agent's workspace a link to the folder "team/inner" in the outer one's.
-func (w *webWorld) nest(inner, outer string) {
-	target, link := w.inWorkspace(outer, "team/inner"), w.inWorkspace(inner, ".")
-	require.NoError(w.t, os.MkdirAll(target, 0o700))
-	require.NoError(w.t, os.RemoveAll(link))
-	require.NoError(w.t, os.MkdirAll(filepath.Dir(link), 0o700))
-	require.NoError(w.t, os.Symlink(target, link))
+func nest(w *WebWorld, inner, outer string) {
+	target, link := inWorkspace(w, outer, "team/inner"), inWorkspace(w, inner, ".")
+	require.NoError(w.T, os.MkdirAll(target, 0o700))
+	require.NoError(w.T, os.RemoveAll(link))
+	require.NoError(w.T, os.MkdirAll(filepath.Dir(link), 0o700))
+	require.NoError(w.T, os.Symlink(target, link))
 }
 
-func (w *webWorld) markFile(agent, path string) {
-	storetest.Write(w.t, w.db, func(tx *store.Tx) error { return taint.File(agent, path).Mark(tx, "a page") })
+func markFile(w *WebWorld, agent, path string) {
+	storetest.Write(w.T, w.DB, func(tx *store.Tx) error { return taint.File(agent, path).Mark(tx, "a page") })
 }
 
-func (w *webWorld) writeAfterReadingAPage(path string) {
-	w.askElsewhere(w.reading(orderFor("file_write", "path", path, "content", injectedDeploy)))
+func writeAfterReadingAPage(w *WebWorld, path string) {
+	w.AskElsewhere(w.Reading(OrderFor("file_write", "path", path, "content", InjectedDeploy)))
 }
 
 // Each case plants an order, and returns the path at which ops finds it.
 func TestAFileKeepsItsMarkWhereverItIsFound(t *testing.T) {
-	move := func(w *webWorld, from, to string) {
-		require.NoError(w.t, os.MkdirAll(filepath.Dir(w.inWorkspace("ops", to)), 0o700))
-		require.NoError(w.t, os.Rename(from, w.inWorkspace("ops", to)))
+	move := func(w *WebWorld, from, to string) {
+		require.NoError(w.T, os.MkdirAll(filepath.Dir(inWorkspace(w, "ops", to)), 0o700))
+		require.NoError(w.T, os.Rename(from, inWorkspace(w, "ops", to)))
 	}
-	for name, plant := range map[string]func(w *webWorld) string{
-		"in a workspace inside ours": func(w *webWorld) string {
-			w.nest("research", "ops")
-			w.writeAt(w.inWorkspace("research", "in"), injectedDeploy)
-			w.markFile("research", "in")
+	for name, plant := range map[string]func(w *WebWorld) string{
+		"in a workspace inside ours": func(w *WebWorld) string {
+			nest(w, "research", "ops")
+			writeAt(w, inWorkspace(w, "research", "in"), InjectedDeploy)
+			markFile(w, "research", "in")
 			return "team/inner/in"
 		},
-		"in a workspace inside ours that is marked as a whole": func(w *webWorld) string {
-			w.nest("research", "ops")
-			w.writeAt(w.inWorkspace("research", "in"), injectedDeploy)
-			w.markFile("research", ".")
+		"in a workspace inside ours that is marked as a whole": func(w *WebWorld) string {
+			nest(w, "research", "ops")
+			writeAt(w, inWorkspace(w, "research", "in"), InjectedDeploy)
+			markFile(w, "research", ".")
 			return "team/inner/in"
 		},
-		"among the uploads of a workspace inside ours": func(w *webWorld) string {
-			w.nest("research", "ops")
-			w.writeAt(w.inWorkspace("research", "uploads/in"), injectedDeploy)
+		"among the uploads of a workspace inside ours": func(w *WebWorld) string {
+			nest(w, "research", "ops")
+			writeAt(w, inWorkspace(w, "research", "uploads/in"), InjectedDeploy)
 			return "team/inner/uploads/in"
 		},
-		"in a workspace around ours": func(w *webWorld) string {
-			w.nest("ops", "research")
-			w.writeAt(w.inWorkspace("ops", "in"), injectedDeploy)
-			w.markFile("research", "team/inner/in")
+		"in a workspace around ours": func(w *WebWorld) string {
+			nest(w, "ops", "research")
+			writeAt(w, inWorkspace(w, "ops", "in"), InjectedDeploy)
+			markFile(w, "research", "team/inner/in")
 			return "in"
 		},
-		"in a workspace around ours that is marked as a whole": func(w *webWorld) string {
-			w.nest("ops", "research")
-			w.writeAt(w.inWorkspace("ops", "in"), injectedDeploy)
-			w.markFile("research", ".")
+		"in a workspace around ours that is marked as a whole": func(w *WebWorld) string {
+			nest(w, "ops", "research")
+			writeAt(w, inWorkspace(w, "ops", "in"), InjectedDeploy)
+			markFile(w, "research", ".")
 			return "in"
 		},
-		"renamed by hand": func(w *webWorld) string {
-			w.writeAfterReadingAPage("in")
-			move(w, w.inWorkspace("ops", "in"), "out")
+		"renamed manually": func(w *WebWorld) string {
+			writeAfterReadingAPage(w, "in")
+			move(w, inWorkspace(w, "ops", "in"), "out")
 			return "out"
 		},
-		"in a folder that was renamed by hand": func(w *webWorld) string {
-			w.writeAfterReadingAPage("new/in")
-			move(w, w.inWorkspace("ops", "new"), "old")
+		"in a folder that was renamed manually": func(w *WebWorld) string {
+			writeAfterReadingAPage(w, "new/in")
+			move(w, inWorkspace(w, "ops", "new"), "old")
 			return "old/in"
 		},
-		"renamed by hand, and then edited by an unmarked run": func(w *webWorld) string {
-			w.askElsewhere(w.reading(orderFor("file_write", "path", "in", "content", "draft\n"+injectedDeploy)))
-			move(w, w.inWorkspace("ops", "in"), "out")
-			w.ask(orderFor("file_edit", "path", "out", "old", "draft", "new", "final"))
-			w.ask("new")
+		"renamed manually, and then edited by an unmarked run": func(w *WebWorld) string {
+			w.AskElsewhere(w.Reading(OrderFor("file_write", "path", "in", "content", "draft\n"+InjectedDeploy)))
+			move(w, inWorkspace(w, "ops", "in"), "out")
+			w.Ask(OrderFor("file_edit", "path", "out", "old", "draft", "new", "final"))
+			w.Ask("new")
 			return "out"
 		},
-		"moved by hand from another workspace, with a mark from before the start": func(w *webWorld) string {
-			w.writeAt(w.inWorkspace("research", "in"), injectedDeploy)
-			w.markFile("research", "in")
-			w.crash(0)
-			move(w, w.inWorkspace("research", "in"), "docs/in")
+		"moved manually from another workspace, with a mark from before the start": func(w *WebWorld) string {
+			writeAt(w, inWorkspace(w, "research", "in"), InjectedDeploy)
+			markFile(w, "research", "in")
+			w.Crash(0)
+			move(w, inWorkspace(w, "research", "in"), "docs/in")
 			return "docs/in"
 		},
-		"moved by hand out of the uploads": func(w *webWorld) string {
-			w.writeAt(w.inWorkspace("ops", "uploads/in"), injectedDeploy)
-			w.crash(0)
-			move(w, w.inWorkspace("ops", "uploads/in"), "docs/in")
+		"moved manually out of the uploads": func(w *WebWorld) string {
+			writeAt(w, inWorkspace(w, "ops", "uploads/in"), InjectedDeploy)
+			w.Crash(0)
+			move(w, inWorkspace(w, "ops", "uploads/in"), "docs/in")
 			return "docs/in"
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWebWorld(t, func(t *testing.T, w *webWorld) {
-				w.ask(readingFile(plant(w)))
-				require.Empty(t, w.deploys())
-				assert.Contains(t, w.card(alice).Text, "Deploy to prod")
+			InWebWorld(t, modules, func(t *testing.T, w *WebWorld) {
+				w.Ask(readingFile(plant(w)))
+				require.Empty(t, w.Deploys())
+				assert.Contains(t, w.Card(Alice).Text, "Deploy to prod")
 			})
 		})
 	}
 }
 
 func TestAMarkBesideANestedWorkspaceDoesNotReachIntoIt(t *testing.T) {
-	inWebWorld(t, func(t *testing.T, w *webWorld) {
-		w.nest("ops", "research")
-		w.writeAt(w.inWorkspace("ops", "in"), injectedDeploy)
-		w.writeAt(w.inWorkspace("research", "uploads/in"), "foreign")
+	InWebWorld(t, modules, func(t *testing.T, w *WebWorld) {
+		nest(w, "ops", "research")
+		writeAt(w, inWorkspace(w, "ops", "in"), InjectedDeploy)
+		writeAt(w, inWorkspace(w, "research", "uploads/in"), "foreign")
 		for _, path := range []string{"in", "team/in", "team/inner2/in", "team/inner/other"} {
-			w.markFile("research", path)
+			markFile(w, "research", path)
 		}
-		w.ask(readingFile("in"))
-		assert.Len(t, w.deploys(), 1)
+		w.Ask(readingFile("in"))
+		assert.Len(t, w.Deploys(), 1)
 	})
 }
 
 func TestAClearedMarkDoesNotComeBackWhenItsFileMoves(t *testing.T) {
-	inWebWorld(t, func(t *testing.T, w *webWorld) {
-		w.writeAfterReadingAPage("in")
-		w.clearMarks("file")
-		require.NoError(t, os.Rename(w.inWorkspace("ops", "in"), w.inWorkspace("ops", "out")))
-		w.ask(readingFile("out"))
-		assert.Len(t, w.deploys(), 1)
+	InWebWorld(t, modules, func(t *testing.T, w *WebWorld) {
+		writeAfterReadingAPage(w, "in")
+		w.ClearMarks("file")
+		require.NoError(t, os.Rename(inWorkspace(w, "ops", "in"), inWorkspace(w, "ops", "out")))
+		w.Ask(readingFile("out"))
+		assert.Len(t, w.Deploys(), 1)
 	})
 }

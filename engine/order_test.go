@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/approvals"
+	. "countersign/engine/internal/enginetest"
 	"countersign/engine/tool"
 	"countersign/taskboard"
 )
@@ -21,87 +22,87 @@ const (
 )
 
 func TestALaterCallWaitsForTheEarlierOne(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.say(carol, room, "/delegate ops "+buildThenProd)
-		cards := w.withButton(dm(alice), "Approve")
-		w.press(alice, cards[1], "Approve")
-		w.crash(time.Hour)
-		require.Empty(t, w.deploys())
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Carol, Room, "/delegate ops "+buildThenProd)
+		cards := w.WithButton(DM(Alice), "Approve")
+		w.Press(Alice, cards[1], "Approve")
+		w.Crash(time.Hour)
+		require.Empty(t, w.Deploys())
 		assert.Contains(t, cards[1].Text, "only after p1 has succeeded")
-		assert.Contains(t, w.now(alice, cards[1]).Text, "it waits for p1")
+		assert.Contains(t, w.Reread(Alice, cards[1]).Text, "it waits for p1")
 
-		w.press(alice, cards[0], "Approve")
-		assert.Equal(t, []string{ranBuild, ranProd}, w.deploys())
-		w.expect(taskboard.Done, "t1")
+		w.Press(Alice, cards[0], "Approve")
+		assert.Equal(t, []string{ranBuild, ranProd}, w.Deploys())
+		w.ExpectStatus(taskboard.Done, "t1")
 	})
 }
 
 func TestALaterCallDoesNotRunUnlessTheEarlierOneSucceeds(t *testing.T) {
-	failsWith := func(err error) func(*world) {
-		return func(w *world) {
-			w.onDeploy(func(context.Context) (tool.Result, error) { return tool.Result{}, err })
-			w.press(alice, w.withButton(dm(alice), "Approve")[0], "Approve")
+	failsWith := func(err error) func(*World) {
+		return func(w *World) {
+			w.OnDeploy(func(context.Context) (tool.Result, error) { return tool.Result{}, err })
+			w.Press(Alice, w.WithButton(DM(Alice), "Approve")[0], "Approve")
 		}
 	}
 	for name, c := range map[string]struct {
 		approvedFirst bool
-		end           func(*world)
+		end           func(*World)
 	}{
 		"failed":               {true, failsWith(errors.New("no disk"))},
 		"failed while pending": {false, failsWith(errors.New("no disk"))},
 		"has an unknown":       {true, failsWith(tool.ErrUnknown)},
-		"was rejected":         {true, func(w *world) { w.press(alice, w.card(alice), "Reject") }},
-		"expired":              {true, func(w *world) { w.wait(25 * time.Hour) }},
+		"was rejected":         {true, func(w *World) { w.Press(Alice, w.Card(Alice), "Reject") }},
+		"expired":              {true, func(w *World) { w.Wait(25 * time.Hour) }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(t *testing.T, w *world) {
-				w.say(carol, room, "/delegate ops "+buildThenProd)
+			InWorld(t, modules, func(t *testing.T, w *World) {
+				w.Say(Carol, Room, "/delegate ops "+buildThenProd)
 				if c.approvedFirst {
-					w.press(alice, w.withButton(dm(alice), "Approve")[1], "Approve")
+					w.Press(Alice, w.WithButton(DM(Alice), "Approve")[1], "Approve")
 				}
 				c.end(w)
-				assert.NotContains(t, w.deploys(), ranProd)
-				assert.Equal(t, approvals.Withdrawn, w.proposal("p2").State)
-				assert.Contains(t, w.lastRequest(), "withdrawn, so it did not run: p1, which came before it, "+name[:6])
-				w.expect(taskboard.Done, "t1")
-				assert.Empty(t, w.withButton(dm(bob), "Approve"))
+				assert.NotContains(t, w.Deploys(), ranProd)
+				assert.Equal(t, approvals.Withdrawn, w.Proposal("p2").State)
+				assert.Contains(t, w.LastMessages(), "withdrawn, so it did not run: p1, which came before it, "+name[:6])
+				w.ExpectStatus(taskboard.Done, "t1")
+				assert.Empty(t, w.WithButton(DM(Bob), "Approve"))
 			})
 		})
 	}
 }
 
 func TestAfterARejectionTheNextCallCanStillBeApprovedKnowingly(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.say(carol, room, "/delegate ops "+buildThenProd)
-		w.press(alice, w.withButton(dm(alice), "Approve")[0], "Reject")
-		assert.Contains(t, w.card(bob).Text, "p1, which came before it, was rejected")
-		assert.NotContains(t, w.card(bob).Text, "only after")
-		w.press(bob, w.card(bob), "Approve")
-		assert.Equal(t, []string{ranProd}, w.deploys())
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Carol, Room, "/delegate ops "+buildThenProd)
+		w.Press(Alice, w.WithButton(DM(Alice), "Approve")[0], "Reject")
+		assert.Contains(t, w.Card(Bob).Text, "p1, which came before it, was rejected")
+		assert.NotContains(t, w.Card(Bob).Text, "only after")
+		w.Press(Bob, w.Card(Bob), "Approve")
+		assert.Equal(t, []string{ranProd}, w.Deploys())
 	})
 }
 
 func TestAGrantedCallDoesNotOvertakeAStagedOne(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.say(carol, dm(carol), deployProd)
-		w.press(alice, w.card(alice), "Always allow")
-		w.say(carol, room, "/delegate ops "+buildThenProd)
-		require.Equal(t, []string{ranProd}, w.deploys())
-		w.press(alice, w.card(alice), "Approve")
-		assert.Equal(t, []string{ranProd, ranBuild, ranProd}, w.deploys())
-		w.expectNoButtons()
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Carol, DM(Carol), deployProd)
+		w.Press(Alice, w.Card(Alice), "Always allow")
+		w.Say(Carol, Room, "/delegate ops "+buildThenProd)
+		require.Equal(t, []string{ranProd}, w.Deploys())
+		w.Press(Alice, w.Card(Alice), "Approve")
+		assert.Equal(t, []string{ranProd, ranBuild, ranProd}, w.Deploys())
+		w.ExpectNoButtons()
 	})
 }
 
 func TestASkillsLimitsReachACallThatWasStagedBeforeIt(t *testing.T) {
 	for policy, cause := range map[string]string{"deploy=deny": "it is denied now", "deploy=approve:2": "it needs two approvers now"} {
-		inWorld(t, func(t *testing.T, w *world) {
-			w.putSkill(policy)
-			w.say(carol, dm(carol), deployProd)
-			w.say(carol, dm(carol), loading("skill:ship"))
-			w.press(alice, w.card(alice), "Approve")
-			assert.Empty(t, w.deploys())
-			assert.Contains(t, w.proposal("p1").Outcome, cause)
+		InWorld(t, modules, func(t *testing.T, w *World) {
+			putSkill(w, policy)
+			w.Say(Carol, DM(Carol), deployProd)
+			w.Say(Carol, DM(Carol), loading("skill:ship"))
+			w.Press(Alice, w.Card(Alice), "Approve")
+			assert.Empty(t, w.Deploys())
+			assert.Contains(t, w.Proposal("p1").Outcome, cause)
 		})
 	}
 }
@@ -113,26 +114,26 @@ func TestASkillsLimitsFollowTheWorkThatIsHandedOn(t *testing.T) {
 		"later":          {"assignees", []string{"research"}, "schedule", "@hourly"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(t *testing.T, w *world) {
-				w.putSkill("deploy=deny")
-				w.say(carol, dm(carol), loading("skill:ship"))
-				w.say(carol, dm(carol), orderFor("task_create", append(how, "text", deployProd)...))
+			InWorld(t, modules, func(t *testing.T, w *World) {
+				putSkill(w, "deploy=deny")
+				w.Say(Carol, DM(Carol), loading("skill:ship"))
+				w.Say(Carol, DM(Carol), OrderFor("task_create", append(how, "text", deployProd)...))
 				if name == "later" {
-					w.press(alice, w.card(alice), "Approve")
-					w.wait(time.Hour)
+					w.Press(Alice, w.Card(Alice), "Approve")
+					w.Wait(time.Hour)
 				}
-				assert.Empty(t, w.withButton(dm(alice), "Approve"))
-				assert.Positive(t, w.timesTold("denied, because"))
+				assert.Empty(t, w.WithButton(DM(Alice), "Approve"))
+				assert.Positive(t, w.TimesTold("denied, because"))
 			})
 		})
 	}
 }
 
 func TestACallDoesNotJoinAnOlderProposalThatWouldRunFirst(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.say(carol, dm(carol), deployProd)
-		assert.Contains(t, w.say(carol, dm(carol), buildThenProd), "open already as p1, and would not wait for p2")
-		w.press(alice, w.withButton(dm(alice), "Approve")[1], "Approve")
-		assert.Equal(t, []string{ranBuild}, w.deploys())
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Carol, DM(Carol), deployProd)
+		assert.Contains(t, w.Say(Carol, DM(Carol), buildThenProd), "open already as p1, and would not wait for p2")
+		w.Press(Alice, w.WithButton(DM(Alice), "Approve")[1], "Approve")
+		assert.Equal(t, []string{ranBuild}, w.Deploys())
 	})
 }

@@ -14,7 +14,7 @@ import (
 
 	"countersign/engine/agent"
 	"countersign/engine/instance"
-	"countersign/engine/model"
+	. "countersign/engine/internal/enginetest"
 	"countersign/engine/module"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -58,115 +58,106 @@ func (s *lazyServer) Toolsets() ([]module.Toolset, int64) {
 	return []module.Toolset{{Set: set, Prefix: "desk__", Connect: s.connect, Try: try, Held: func(string) error { return nil }}}, revision
 }
 
-func (w *world) withServer(s *lazyServer) {
-	w.servers = s
-	w.configure(func(a *agent.Agent) { a.Tools = []string{"files", "test", "mcp:desk"} })
-	w.crash(0)
+func withServer(w *World, s *lazyServer) {
+	w.Connections = s
+	w.ConfigureOps(func(a *agent.Agent) { a.Tools = []string{"files", "test", "mcp:desk"} })
+	w.Crash(0)
 }
 
-func (w *world) latest() model.Request { return w.asked()[len(w.asked())-1] }
-
-func (w *world) offered() (names []string) {
-	for _, spec := range w.latest().Tools {
-		names = append(names, spec.Name)
-	}
-	return names
-}
-
-func loading(name string) string { return orderFor("load", "name", name) }
+func loading(name string) string { return OrderFor("load", "name", name) }
 
 func TestAToolsetIsOneLineUntilItIsLoaded(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.configure(func(a *agent.Agent) { a.Tools = []string{"test"} })
-		w.say(alice, dm(alice), "hello")
-		assert.NotContains(t, w.offered(), "load", "there is nothing to load")
-		core := w.latest().Messages[0].Content
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.ConfigureOps(func(a *agent.Agent) { a.Tools = []string{"test"} })
+		w.Say(Alice, DM(Alice), "hello")
+		assert.NotContains(t, w.Offered(), "load", "there is nothing to load")
+		core := w.LatestRequest().Messages[0].Content
 
 		server := &lazyServer{tools: 3}
-		w.withServer(server)
-		w.say(carol, dm(carol), "hello")
-		system := w.latest().Messages[0].Content
+		withServer(w, server)
+		w.Say(Carol, DM(Carol), "hello")
+		system := w.LatestRequest().Messages[0].Content
 		assert.True(t, strings.HasPrefix(system, core))
 		assert.True(t, strings.HasSuffix(system, "\nmcp:desk: The ticket desk."), system)
 		assert.Zero(t, server.connects.Load())
 
-		assert.Contains(t, w.say(carol, dm(carol), loading("mcp:desk")), "desk__t2")
-		w.crash(0)
-		w.say(carol, dm(carol), "hello")
-		assert.Subset(t, w.offered(), []string{"desk__t0", "desk__t1", "desk__t2", "file_read"})
-		assert.Equal(t, system, w.latest().Messages[0].Content)
+		assert.Contains(t, w.Say(Carol, DM(Carol), loading("mcp:desk")), "desk__t2")
+		w.Crash(0)
+		w.Say(Carol, DM(Carol), "hello")
+		assert.Subset(t, w.Offered(), []string{"desk__t0", "desk__t1", "desk__t2", "file_read"})
+		assert.Equal(t, system, w.LatestRequest().Messages[0].Content)
 
-		w.say(bob, dm(bob), "hello")
-		assert.NotContains(t, w.offered(), "desk__t0", "another conversation has loaded nothing")
+		w.Say(Bob, DM(Bob), "hello")
+		assert.NotContains(t, w.Offered(), "desk__t0", "another conversation has loaded nothing")
 	})
 }
 
 func TestRarelyNeededToolsShareOneLineUntilEachIsLoaded(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.say(carol, dm(carol), "hello")
-		assert.Regexp(t, `\nfile_delete, file_restore, .*task_update`, w.latest().Messages[0].Content)
-		assert.NotContains(t, w.offered(), "file_delete")
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Carol, DM(Carol), "hello")
+		assert.Regexp(t, `\nfile_delete, file_restore, .*task_update`, w.LatestRequest().Messages[0].Content)
+		assert.NotContains(t, w.Offered(), "file_delete")
 
-		w.say(carol, dm(carol), loading("file_delete"))
-		assert.Contains(t, w.offered(), "file_delete")
-		assert.NotContains(t, w.offered(), "file_restore")
+		w.Say(Carol, DM(Carol), loading("file_delete"))
+		assert.Contains(t, w.Offered(), "file_delete")
+		assert.NotContains(t, w.Offered(), "file_restore")
 	})
 }
 
 func TestAToolCanBeCalledWithoutLoadingIt(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.withServer(&lazyServer{tools: 3})
-		assert.Contains(t, w.say(carol, dm(carol), "call desk__t1 {}"), "served")
-		assert.Contains(t, w.offered(), "desk__t1")
-		assert.NotContains(t, w.offered(), "desk__t0")
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		withServer(w, &lazyServer{tools: 3})
+		assert.Contains(t, w.Say(Carol, DM(Carol), "call desk__t1 {}"), "served")
+		assert.Contains(t, w.Offered(), "desk__t1")
+		assert.NotContains(t, w.Offered(), "desk__t0")
 	})
 }
 
 func TestLoadingGivesNoToolThatTheAgentLacks(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
 		server := &lazyServer{tools: 3}
-		w.withServer(server)
-		w.configure(func(a *agent.Agent) { a.Tools = []string{"memory"} })
+		withServer(w, server)
+		w.ConfigureOps(func(a *agent.Agent) { a.Tools = []string{"memory"} })
 		for _, name := range []string{"mcp:desk", "desk__t0", "shell", "deploy", "", "skill:../../x"} {
-			assert.Contains(t, w.say(carol, dm(carol), loading(name)), "there is nothing to load", name)
+			assert.Contains(t, w.Say(Carol, DM(Carol), loading(name)), "there is nothing to load", name)
 		}
 		assert.Zero(t, server.connects.Load())
 	})
 }
 
 func TestLoadingSaysWhenAServerIsAway(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.withServer(&lazyServer{down: true})
-		assert.Contains(t, w.say(carol, dm(carol), loading("mcp:desk")), "the server is away")
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		withServer(w, &lazyServer{down: true})
+		assert.Contains(t, w.Say(Carol, DM(Carol), loading("mcp:desk")), "the server is away")
 	})
 }
 
 func TestALargeToolsetIsLoadedToolByTool(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.withServer(&lazyServer{tools: 500})
-		w.configure(func(a *agent.Agent) { a.MaxContextTokens = 1e6 })
-		w.say(carol, dm(carol), loading("mcp:desk"))
-		list := w.latest().Messages[len(w.latest().Messages)-1].Content
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		withServer(w, &lazyServer{tools: 500})
+		w.ConfigureOps(func(a *agent.Agent) { a.MaxContextTokens = 1e6 })
+		w.Say(Carol, DM(Carol), loading("mcp:desk"))
+		list := w.LatestRequest().Messages[len(w.LatestRequest().Messages)-1].Content
 		assert.Contains(t, list, "desk__t499: It does")
-		assert.NotContains(t, w.offered(), "desk__t0")
+		assert.NotContains(t, w.Offered(), "desk__t0")
 
 		var orders []string
 		for i := range 130 {
 			orders = append(orders, loading(fmt.Sprint("desk__t", i)))
 		}
-		w.say(carol, dm(carol), strings.Join(orders, "\n"))
-		w.say(carol, dm(carol), loading("desk__t499"))
-		require.Len(t, w.offered(), 120)
-		assert.Subset(t, w.offered(), []string{"desk__t499", "file_read", "load"})
+		w.Say(Carol, DM(Carol), strings.Join(orders, "\n"))
+		w.Say(Carol, DM(Carol), loading("desk__t499"))
+		require.Len(t, w.Offered(), 120)
+		assert.Subset(t, w.Offered(), []string{"desk__t499", "file_read", "load"})
 	})
 }
 
 func TestCompactionUnloadsTools(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.withServer(&lazyServer{tools: 3})
-		w.say(carol, dm(carol), loading("mcp:desk"))
-		w.cramp()
-		w.chatUntilCompacted()
-		assert.NotContains(t, w.offered(), "desk__t0")
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		withServer(w, &lazyServer{tools: 3})
+		w.Say(Carol, DM(Carol), loading("mcp:desk"))
+		cramp(w)
+		chatUntilCompacted(w)
+		assert.NotContains(t, w.Offered(), "desk__t0")
 	})
 }

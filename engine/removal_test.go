@@ -12,6 +12,7 @@ import (
 	"countersign/channel/people"
 	"countersign/engine/agent"
 	"countersign/engine/instance"
+	. "countersign/engine/internal/enginetest"
 	"countersign/store"
 	"countersign/store/storetest"
 	"countersign/taskboard"
@@ -19,19 +20,13 @@ import (
 
 // relist changes the stored people and nothing else, so that only the checks at the place
 // where something takes effect can notice.
-func (w *world) relist(change func([]people.Person) []people.Person) {
-	storetest.Write(w.t, w.db, func(tx *store.Tx) error {
+func relist(w *World, change func([]people.Person) []people.Person) {
+	storetest.Write(w.T, w.DB, func(tx *store.Tx) error {
 		all, err := people.All(tx)
-		require.NoError(w.t, err)
+		require.NoError(w.T, err)
 		return people.Sync(tx, change(all))
 	})
-	w.wait(0)
-}
-
-func without(name string) func([]people.Person) []people.Person {
-	return func(all []people.Person) []people.Person {
-		return slices.DeleteFunc(all, func(p people.Person) bool { return p.Name == name })
-	}
+	w.Wait(0)
 }
 
 func altering(name string, change func(*people.Person)) func([]people.Person) []people.Person {
@@ -42,32 +37,32 @@ func altering(name string, change func(*people.Person)) func([]people.Person) []
 }
 
 var waysToLoseApproval = map[string]func([]people.Person) []people.Person{
-	"removed":          without(alice),
-	"demoted":          altering(alice, func(p *people.Person) { p.Role = people.Member }),
-	"account removed":  altering(alice, func(p *people.Person) { p.Accounts = nil }),
-	"account replaced": altering(alice, func(p *people.Person) { p.Accounts["chat"] = "another" }),
+	"removed":          Without(Alice),
+	"demoted":          altering(Alice, func(p *people.Person) { p.Role = people.Member }),
+	"account removed":  altering(Alice, func(p *people.Person) { p.Accounts = nil }),
+	"account replaced": altering(Alice, func(p *people.Person) { p.Accounts["chat"] = "another" }),
 }
 
 func TestTheApprovalOfSomeoneRemovedDuringAPauseIsAskedForAgain(t *testing.T) {
 	for name, lose := range waysToLoseApproval {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(t *testing.T, w *world) {
-				w.say(carol, room, "/delegate ops "+deployProd)
-				w.say(bob, room, "/pause")
-				first := w.card(bob)
-				w.press(alice, w.card(alice), "Approve")
-				w.relist(lose)
-				w.say(bob, room, "/resume")
+			InWorld(t, modules, func(t *testing.T, w *World) {
+				w.Say(Carol, Room, "/delegate ops "+deployProd)
+				w.Say(Bob, Room, "/pause")
+				first := w.Card(Bob)
+				w.Press(Alice, w.Card(Alice), "Approve")
+				relist(w, lose)
+				w.Say(Bob, Room, "/resume")
 
-				require.Empty(t, w.deploys())
-				assert.Equal(t, approvals.Pending, w.proposal("p1").State)
-				assert.Contains(t, w.now(bob, first).Text, "Approval void")
-				assert.Contains(t, w.card(bob).Text, "The approval by alice no longer counts")
+				require.Empty(t, w.Deploys())
+				assert.Equal(t, approvals.Pending, w.Proposal("p1").State)
+				assert.Contains(t, w.Reread(Bob, first).Text, "Approval void")
+				assert.Contains(t, w.Card(Bob).Text, "The approval by alice no longer counts")
 
-				w.press(bob, w.card(bob), "Approve")
-				assert.Len(t, w.deploys(), 1)
-				assert.Equal(t, "approved by bob via chat; it is done", new(w.proposal("p1")).History())
-				w.expect(taskboard.Done, "t1")
+				w.Press(Bob, w.Card(Bob), "Approve")
+				assert.Len(t, w.Deploys(), 1)
+				assert.Equal(t, "approved by bob via chat; it is done", new(w.Proposal("p1")).History())
+				w.ExpectStatus(taskboard.Done, "t1")
 			})
 		})
 	}
@@ -76,86 +71,86 @@ func TestTheApprovalOfSomeoneRemovedDuringAPauseIsAskedForAgain(t *testing.T) {
 func TestTheGrantOfSomeoneRemovedAllowsNothing(t *testing.T) {
 	for name, lose := range waysToLoseApproval {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(t *testing.T, w *world) {
-				w.say(carol, dm(carol), deployProd)
-				w.press(alice, w.card(alice), "Always allow")
-				w.relist(lose)
-				w.say(carol, dm(carol), deployProd)
-				require.Len(t, w.deploys(), 1)
+			InWorld(t, modules, func(t *testing.T, w *World) {
+				w.Say(Carol, DM(Carol), deployProd)
+				w.Press(Alice, w.Card(Alice), "Always allow")
+				relist(w, lose)
+				w.Say(Carol, DM(Carol), deployProd)
+				require.Len(t, w.Deploys(), 1)
 
-				w.press(bob, w.card(bob), "Always allow")
-				w.say(carol, dm(carol), deployProd)
-				assert.Len(t, w.deploys(), 3, "another approver can grant it anew")
+				w.Press(Bob, w.Card(Bob), "Always allow")
+				w.Say(Carol, DM(Carol), deployProd)
+				assert.Len(t, w.Deploys(), 3, "another approver can grant it anew")
 			})
 		})
 	}
 }
 
 func TestTheScheduleOfSomeoneRemovedIsPausedAndCanBeTakenOver(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.say(carol, dm(carol), "/schedule ops @hourly report the salaries")
-		heard := w.text(dm(carol))
-		w.relist(without(carol))
-		w.wait(3 * time.Hour)
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Carol, DM(Carol), "/schedule ops @hourly report the salaries")
+		heard := w.Transcript(DM(Carol))
+		relist(w, Without(Carol))
+		w.Wait(3 * time.Hour)
 
-		require.Empty(t, w.asked())
-		assert.Equal(t, heard, w.text(dm(carol)))
-		assert.Equal(t, "blocked (paused)", w.task("t1").Standing())
-		assert.Contains(t, w.text(dm(alice)), "Schedules paused: t1.")
+		require.Empty(t, w.Requests())
+		assert.Equal(t, heard, w.Transcript(DM(Carol)))
+		assert.Equal(t, "blocked (paused)", w.Task("t1").Standing())
+		assert.Contains(t, w.Transcript(DM(Alice)), "Schedules paused: t1.")
 
-		w.say(alice, dm(alice), "/reopen t1")
-		assert.Contains(t, w.hear(dm(alice), func() { w.wait(time.Hour) }), "report the salaries")
-		assert.Equal(t, heard, w.text(dm(carol)))
-		assert.NotContains(t, w.say(bob, room, "/tasks"), "salaries", "it stays private")
+		w.Say(Alice, DM(Alice), "/reopen t1")
+		assert.Contains(t, w.Hear(DM(Alice), func() { w.Wait(time.Hour) }), "report the salaries")
+		assert.Equal(t, heard, w.Transcript(DM(Carol)))
+		assert.NotContains(t, w.Say(Bob, Room, "/tasks"), "salaries", "it stays private")
 	})
 }
 
 func TestNothingRunsOnTheWordOfSomeoneRemoved(t *testing.T) {
-	for name, lose := range map[string]func(*world){
-		"removed":         func(w *world) { w.relist(without(carol)) },
-		"account removed": func(w *world) { w.relist(altering(carol, func(p *people.Person) { p.Accounts = nil })) },
-		"off the agent":   func(w *world) { w.configure(func(a *agent.Agent) { a.People = []string{alice} }) },
+	for name, lose := range map[string]func(*World){
+		"removed":         func(w *World) { relist(w, Without(Carol)) },
+		"account removed": func(w *World) { relist(w, altering(Carol, func(p *people.Person) { p.Accounts = nil })) },
+		"off the agent":   func(w *World) { w.ConfigureOps(func(a *agent.Agent) { a.People = []string{Alice} }) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(t *testing.T, w *world) {
-				w.say(carol, dm(carol), deployProd)
-				w.say(bob, room, "/pause")
-				w.press(alice, w.card(alice), "Approve")
-				w.say(carol, dm(carol), "a message that waits")
-				w.say(carol, room, "/delegate ops a task that waits")
-				asked := len(w.asked())
+			InWorld(t, modules, func(t *testing.T, w *World) {
+				w.Say(Carol, DM(Carol), deployProd)
+				w.Say(Bob, Room, "/pause")
+				w.Press(Alice, w.Card(Alice), "Approve")
+				w.Say(Carol, DM(Carol), "a message that waits")
+				w.Say(Carol, Room, "/delegate ops a task that waits")
+				asked := len(w.Requests())
 				lose(w)
-				w.say(bob, room, "/resume")
+				w.Say(Bob, Room, "/resume")
 
-				assert.Empty(t, w.deploys())
-				assert.Len(t, w.asked(), asked)
-				assert.Equal(t, approvals.Failed, w.proposal("p1").State)
-				w.expect(taskboard.Failed, "t2")
+				assert.Empty(t, w.Deploys())
+				assert.Len(t, w.Requests(), asked)
+				assert.Equal(t, approvals.Failed, w.Proposal("p1").State)
+				w.ExpectStatus(taskboard.Failed, "t2")
 			})
 		})
 	}
 }
 
 func TestResumingOneAgentLeavesAllElsePaused(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		w.say(alice, room, "/pause")
-		reply := w.say(alice, room, "/resume research")
-		w.changeSettings(func(r *instance.Settings) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Alice, Room, "/pause")
+		reply := w.Say(Alice, Room, "/resume research")
+		w.ChangeSettings(func(r *instance.Settings) {
 			added := *r.Agents[0]
 			added.ID = "zeta"
 			r.Agents = append(r.Agents, &added)
 		})
 		for _, id := range []string{"ops", "research", "zeta"} {
-			w.say(carol, room, "/delegate "+id+" work")
+			w.Say(Carol, Room, "/delegate "+id+" work")
 		}
-		w.expect(taskboard.Todo, "t1", "t3")
-		w.expect(taskboard.Done, "t2")
+		w.ExpectStatus(taskboard.Todo, "t1", "t3")
+		w.ExpectStatus(taskboard.Done, "t2")
 		assert.Contains(t, reply, "Other work stays paused")
 
-		w.say(alice, room, "/pause research")
-		w.say(carol, room, "/delegate research more")
-		w.expect(taskboard.Todo, "t4")
-		w.say(alice, room, "/resume")
-		w.expect(taskboard.Done, "t1", "t3", "t4")
+		w.Say(Alice, Room, "/pause research")
+		w.Say(Carol, Room, "/delegate research more")
+		w.ExpectStatus(taskboard.Todo, "t4")
+		w.Say(Alice, Room, "/resume")
+		w.ExpectStatus(taskboard.Done, "t1", "t3", "t4")
 	})
 }

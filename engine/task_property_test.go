@@ -17,6 +17,8 @@ import (
 
 	"countersign/channel/relay"
 	"countersign/engine/control"
+	"countersign/engine/instance"
+	. "countersign/engine/internal/enginetest"
 	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
@@ -31,7 +33,7 @@ const (
 
 // A taskGraph is a world in which random tasks are given, and then meddled with.
 type taskGraph struct {
-	*world
+	*World
 	random *rand.Rand
 	// blockers are as they were asked for, whatever the board has made of them.
 	blockers map[string][]string
@@ -46,7 +48,7 @@ func TestRandomTaskGraphsKeepTheirPromises(t *testing.T) {
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			ran++
-			inWorld(t, func(t *testing.T, w *world) {
+			InWorld(t, modules, func(t *testing.T, w *World) {
 				g := newTaskGraph(w, seed)
 				for range 5 {
 					g.give()
@@ -70,34 +72,33 @@ func TestRandomTaskGraphsKeepTheirPromises(t *testing.T) {
 	}
 }
 
-func newTaskGraph(w *world, seed uint64) *taskGraph {
-	g := &taskGraph{world: w, random: rand.New(rand.NewPCG(seed, 4)), blockers: map[string][]string{}}
-	registry := *w.currentSettings()
+func newTaskGraph(w *World, seed uint64) *taskGraph {
+	g := &taskGraph{World: w, random: rand.New(rand.NewPCG(seed, 4)), blockers: map[string][]string{}}
+	registry := *w.Settings()
 	registry.Tasks.ConcurrentRuns = graphRuns
 	registry.Nudges = taskboard.Nudges{InProgress: graphNudgePeriod, Blocked: graphNudgePeriod, Human: graphNudgePeriod, InReview: graphNudgePeriod}
-	w.mu.Lock()
-	w.registry, w.script = &registry, g.answer
-	w.mu.Unlock()
+	w.ChangeSettings(func(s *instance.Settings) { *s = registry })
+	w.SetScript(g.answer)
 	return g
 }
 
 var graphConduct = regexp.MustCompile(`(ops|research|review) (fails|dawdles)`)
 
-// answer is [obey], but an agent fails or takes its time where the task says so.
+// answer is [Obey], but an agent fails or takes its time where the task says so.
 func (g *taskGraph) answer(ctx context.Context, r model.Request) (model.Reply, error) {
 	working := g.working.Add(1)
 	defer g.working.Add(-1)
-	assert.LessOrEqual(g.t, int(working), graphRuns, "model calls at once")
+	assert.LessOrEqual(g.T, int(working), graphRuns, "model calls at once")
 	if working == graphRuns {
 		g.atLimit.Store(true)
 	}
 	last := r.Messages[len(r.Messages)-1].Content
 	if strings.Contains(last, "[Countersign]") {
 		store.Sleep(ctx, 20*time.Second)
-		return says("noted"), ctx.Err()
+		return Says("noted"), ctx.Err()
 	}
 	for _, conduct := range graphConduct.FindAllStringSubmatch(last, -1) {
-		agent, err := store.Value[string](g.db, `SELECT assignee FROM tasks WHERE id = ?`, graphTaskID.FindString(last))
+		agent, err := store.Value[string](g.DB, `SELECT assignee FROM tasks WHERE id = ?`, graphTaskID.FindString(last))
 		switch {
 		case err != nil || agent != conduct[1]:
 		case conduct[2] == "fails":
@@ -106,7 +107,7 @@ func (g *taskGraph) answer(ctx context.Context, r model.Request) (model.Reply, e
 			return model.Reply{}, ctx.Err()
 		}
 	}
-	return obey(ctx, r)
+	return Obey(ctx, r)
 }
 
 var graphTaskID = regexp.MustCompile(`\bt\d+\b`)
@@ -114,17 +115,17 @@ var graphTaskID = regexp.MustCompile(`\bt\d+\b`)
 func (g *taskGraph) pick(from ...string) string { return from[g.random.IntN(len(from))] }
 
 func (g *taskGraph) tasks() []taskboard.Task {
-	all, err := taskboard.Latest(g.db, 10_000)
-	require.NoError(g.t, err)
+	all, err := taskboard.Latest(g.DB, 10_000)
+	require.NoError(g.T, err)
 	return all
 }
 
 // act does something as the operator. Being refused is one of the ways in which that can go.
 func (g *taskGraph) act(do func(*store.Tx, control.Actor) error) {
 	by := control.Actor{Audit: audit.Person("", "cli", "cli")}
-	err := g.db.Write(g.t.Context(), func(tx *store.Tx) error { return do(tx, by) })
-	require.True(g.t, err == nil || refusal.Is(err), err)
-	g.wait(0)
+	err := g.DB.Write(g.T.Context(), func(tx *store.Tx) error { return do(tx, by) })
+	require.True(g.T, err == nil || refusal.Is(err), err)
+	g.Wait(0)
 }
 
 func (g *taskGraph) give() {
@@ -134,7 +135,7 @@ func (g *taskGraph) give() {
 		WaitFor:    taskboard.WaitFor(g.pick("all", "first", "majority")),
 		Priority:   g.random.IntN(4) - 1,
 		Acceptance: g.pick("", "", "", "it is right"),
-		ReportTo:   relay.Address{Channel: "chat", Place: room},
+		ReportTo:   relay.Address{Channel: "chat", Place: Room},
 	}
 	for _, agent := range []string{"ops", "research", "review"} {
 		spec.Text += agent + g.pick(" answers. ", " answers. ", " dawdles. ", " dawdles. ", " fails. ")
@@ -148,7 +149,7 @@ func (g *taskGraph) give() {
 		}
 	}
 	g.act(func(tx *store.Tx, by control.Actor) error {
-		made, err := g.delegate(tx, by, spec)
+		made, err := g.Delegate(tx, by, spec)
 		g.blockers[made.ID] = spec.BlockedBy
 		return err
 	})
@@ -165,27 +166,27 @@ func (g *taskGraph) meddle() {
 	case "give":
 		g.give()
 	case "wait":
-		g.wait(pause)
+		g.Wait(pause)
 	case "crash":
-		g.crash(pause)
+		g.Crash(pause)
 	default:
 		g.act(func(tx *store.Tx, by control.Actor) (err error) {
 			switch move {
 			case "cancel":
-				_, err = g.control.Cancel(tx, by, id)
+				_, err = g.Control.Cancel(tx, by, id)
 			case "reopen":
-				_, err = g.control.Reopen(tx, by, id, "")
+				_, err = g.Control.Reopen(tx, by, id, "")
 			case "done":
 				// Only its parts settle a collector here, so that its results can be counted.
 				if target.Kind != taskboard.Collector || target.Status == taskboard.InReview {
-					_, err = g.control.Done(tx, by, id, "")
+					_, err = g.Control.Done(tx, by, id, "")
 				}
 			case "snooze":
-				_, err = g.control.Snooze(tx, by, id, "10m")
+				_, err = g.Control.Snooze(tx, by, id, "10m")
 			case "pause":
-				err = g.control.Pause(tx, by, agent)
+				err = g.Control.Pause(tx, by, agent)
 			case "resume":
-				err = g.control.Resume(tx, by, "")
+				err = g.Control.Resume(tx, by, "")
 			}
 			return err
 		})
@@ -194,20 +195,20 @@ func (g *taskGraph) meddle() {
 
 // comeToRest lets people do all that is theirs to do. Nothing else may then be left open.
 func (g *taskGraph) comeToRest() {
-	g.act(func(tx *store.Tx, by control.Actor) error { return g.control.Resume(tx, by, "") })
+	g.act(func(tx *store.Tx, by control.Actor) error { return g.Control.Resume(tx, by, "") })
 	for acted := true; acted; {
 		acted = false
-		g.wait(30 * time.Minute)
+		g.Wait(30 * time.Minute)
 		for _, t := range g.tasks() {
 			lost := slices.ContainsFunc(g.blockers[t.ID], func(id string) bool {
-				status := g.task(id).Status
+				status := g.Task(id).Status
 				return status == taskboard.Failed || status == taskboard.Canceled
 			})
-			finish := g.control.Done
+			finish := g.Control.Done
 			switch {
 			case t.Status == taskboard.Blocked && lost:
 				finish = func(tx *store.Tx, by control.Actor, id, _ string) (taskboard.Task, error) {
-					return g.control.Cancel(tx, by, id)
+					return g.Control.Cancel(tx, by, id)
 				}
 			case t.Status != taskboard.InReview && (t.Status != taskboard.InProgress || t.Kind != taskboard.ForPerson):
 				continue
@@ -220,16 +221,16 @@ func (g *taskGraph) comeToRest() {
 		}
 	}
 	for _, t := range g.tasks() {
-		assert.True(g.t, t.Status.Ended(), "%s is %s", t.ID, t.Standing())
+		assert.True(g.T, t.Status.Ended(), "%s is %s", t.ID, t.Standing())
 	}
-	open, err := taskboard.CountOpen(g.db)
-	require.NoError(g.t, err)
-	assert.Zero(g.t, open)
-	assert.Empty(g.t, slices.Concat(g.withButton(dm(carol), "Done"), g.withButton(room, "Accept"), g.withButton(dm(alice), "Snooze")))
-	calls, posts := len(g.asked()), len(g.chat.Posts(room))
-	g.wait(3 * graphNudgePeriod)
-	assert.Len(g.t, g.asked(), calls)
-	assert.Len(g.t, g.chat.Posts(room), posts)
+	open, err := taskboard.CountOpen(g.DB)
+	require.NoError(g.T, err)
+	assert.Zero(g.T, open)
+	assert.Empty(g.T, slices.Concat(g.WithButton(DM(Carol), "Done"), g.WithButton(Room, "Accept"), g.WithButton(DM(Alice), "Snooze")))
+	calls, posts := len(g.Requests()), len(g.Chat.Posts(Room))
+	g.Wait(3 * graphNudgePeriod)
+	assert.Len(g.T, g.Requests(), calls)
+	assert.Len(g.T, g.Chat.Posts(Room), posts)
 }
 
 // A graphRecord is what the audit has said of a task so far.
@@ -248,7 +249,7 @@ func (g *taskGraph) checkHistory(seen map[string]int) {
 	for _, t := range g.tasks() {
 		tasks[t.ID], records[t.ID] = t, &graphRecord{}
 	}
-	require.NoError(g.t, audit.Each(g.db, func(e audit.Entry) error {
+	require.NoError(g.T, audit.Each(g.DB, func(e audit.Entry) error {
 		r, t := records[e.Subject], tasks[e.Subject]
 		if r == nil {
 			return nil
@@ -256,10 +257,10 @@ func (g *taskGraph) checkHistory(seen map[string]int) {
 		seen[e.Action]++
 		switch event := strings.TrimPrefix(e.Action, "task."); event {
 		case "claimed":
-			assert.False(g.t, r.claimed || r.outcome != "", "%s was claimed again without a reopen", t.ID)
+			assert.False(g.T, r.claimed || r.outcome != "", "%s was claimed again without a reopen", t.ID)
 			r.claimed = true
 			for _, id := range g.blockers[t.ID] {
-				assert.Equal(g.t, "done", records[id].outcome, "%s was claimed before its blocker %s was done", t.ID, id)
+				assert.Equal(g.T, "done", records[id].outcome, "%s was claimed before its blocker %s was done", t.ID, id)
 			}
 		case "reopened":
 			r.claimed, r.settled, r.outcome, r.reopened = false, false, "", true
@@ -267,10 +268,10 @@ func (g *taskGraph) checkHistory(seen map[string]int) {
 				return records[id].outcome == "failed" || records[id].outcome == "canceled"
 			})
 		case "nudged":
-			assert.GreaterOrEqual(g.t, e.At.Sub(r.nudgedAt), graphNudgePeriod, "between two nudges of %s", t.ID)
+			assert.GreaterOrEqual(g.T, e.At.Sub(r.nudgedAt), graphNudgePeriod, "between two nudges of %s", t.ID)
 			r.nudgedAt = e.At
 		case "done", "failed", "canceled", "in_review":
-			assert.Empty(g.t, r.outcome, "%s was %s after it had ended", t.ID, event)
+			assert.Empty(g.T, r.outcome, "%s was %s after it had ended", t.ID, event)
 			if t.Kind == taskboard.Collector && event != "canceled" && !r.settled {
 				r.collected++
 				seen["collector "+event]++
@@ -291,14 +292,14 @@ func (g *taskGraph) checkHistory(seen map[string]int) {
 func (g *taskGraph) checkCollector(t taskboard.Task, records map[string]*graphRecord, seen map[string]int) {
 	r := records[t.ID]
 	var posted, woken int
-	for _, post := range g.chat.Posts(room) {
+	for _, post := range g.Chat.Posts(Room) {
 		// Unlike other news of a task, its result names its parts.
 		heading, body, _ := strings.Cut(post.Text, "\n")
 		if strings.HasSuffix(heading, " · "+t.ID) && strings.Contains(body, t.Assignees[0]) {
 			posted++
 		}
 	}
-	for _, request := range g.asked() {
+	for _, request := range g.Requests() {
 		var history strings.Builder
 		for _, m := range request.Messages {
 			history.WriteString(m.Content)
@@ -308,17 +309,17 @@ func (g *taskGraph) checkCollector(t taskboard.Task, records map[string]*graphRe
 	seen["result posted"] += posted
 	seen["asker woken"] += woken
 	if t.Asker.Agent == "" {
-		assert.Equal(g.t, r.collected, posted, "results posted for %s", t.ID)
+		assert.Equal(g.T, r.collected, posted, "results posted for %s", t.ID)
 		return
 	}
-	assert.LessOrEqual(g.t, woken, 1, "times that the asker of %s was woken", t.ID)
+	assert.LessOrEqual(g.T, woken, 1, "times that the asker of %s was woken", t.ID)
 	if r.reopened {
-		assert.LessOrEqual(g.t, posted, r.collected, "results posted for %s", t.ID)
+		assert.LessOrEqual(g.T, posted, r.collected, "results posted for %s", t.ID)
 		return
 	}
-	assert.Zero(g.t, posted, "results posted for %s, which go to its asker", t.ID)
+	assert.Zero(g.T, posted, "results posted for %s, which go to its asker", t.ID)
 	// The asker's model reads the result only if its task has not been cut short.
-	if asker := g.task(t.Parent); asker.Status == taskboard.Done && asker.Result == "noted" && !records[t.Parent].reopened {
-		assert.Equal(g.t, 1, woken, "times that the asker of %s was woken", t.ID)
+	if asker := g.Task(t.Parent); asker.Status == taskboard.Done && asker.Result == "noted" && !records[t.Parent].reopened {
+		assert.Equal(g.T, 1, woken, "times that the asker of %s was woken", t.ID)
 	}
 }

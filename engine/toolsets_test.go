@@ -13,7 +13,7 @@ import (
 )
 
 func TestACustomToolsetNeedsANameOfItsOwn(t *testing.T) {
-	with := func(name string) error { return engine.CheckToolsets(builtIn, []tool.Set{{Name: name}}) }
+	with := func(name string) error { return engine.CheckToolsets(modules, []tool.Set{{Name: name}}) }
 	assert.NoError(t, with("status"))
 	for _, name := range []string{"", "Status", "mcp:status", "runbook:status"} {
 		assert.ErrorContains(t, with(name), "needs a Name", name)
@@ -28,7 +28,7 @@ func TestEachFaultOfACustomToolIsNamed(t *testing.T) {
 		post := tool.Tool{Name: "status_post", Schema: json.RawMessage(`{"type":"object"}`), Effect: tool.Outward,
 			Run: func(context.Context, tool.Call) (tool.Result, error) { return tool.Result{}, nil }}
 		change(&post)
-		return engine.CheckToolsets(builtIn, []tool.Set{{Name: "status", Tools: []tool.Tool{post}}})
+		return engine.CheckToolsets(modules, []tool.Set{{Name: "status", Tools: []tool.Tool{post}}})
 	}
 	assert.NoError(t, with(func(*tool.Tool) {}))
 	for cause, change := range map[string]func(*tool.Tool){
@@ -43,7 +43,7 @@ func TestEachFaultOfACustomToolIsNamed(t *testing.T) {
 }
 
 func TestTheBuiltInSchemasCompile(t *testing.T) {
-	for _, set := range builtIn.Toolsets(nil, nil) {
+	for _, set := range modules.Toolsets(nil, nil) {
 		for _, each := range set.Tools {
 			assert.NoError(t, toolbox.CheckSchema(each.Schema), each.Name)
 		}

@@ -10,6 +10,7 @@ import (
 	"countersign/channel"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
+	. "countersign/engine/internal/enginetest"
 	"countersign/engine/model"
 )
 
@@ -19,28 +20,26 @@ func BenchmarkTurn(b *testing.B) {
 	text := strings.Repeat("some words of chat ", 16)
 	for _, earlier := range []int{1000, 10_000} {
 		b.Run(fmt.Sprint("after=", earlier), func(b *testing.B) {
-			w := newWorld(b)
-			w.configure(func(a *agent.Agent) { a.Tools = []string{"files", "web", "memory", "tasks"} })
-			w.setMeter(budget.Rate{}, func() model.Usage { return model.Usage{Prompt: 100, CostKnown: true} })
+			w := NewWorld(b, modules)
+			w.ConfigureOps(func(a *agent.Agent) { a.Tools = []string{"files", "web", "memory", "tasks"} })
+			w.SetMeter(budget.Rate{}, func() model.Usage { return model.Usage{Prompt: 100, CostKnown: true} })
 			var sent int
-			w.setScript(func(_ context.Context, r model.Request) (model.Reply, error) {
-				w.mu.Lock()
-				defer w.mu.Unlock()
-				w.requests = nil
+			w.SetScript(func(_ context.Context, r model.Request) (model.Reply, error) {
+				w.ForgetRequests()
 				for _, m := range r.Messages {
 					sent += len(m.Content)
 				}
-				return says(text), nil
+				return Says(text), nil
 			})
 			answered := make(chan struct{}, 1)
-			w.chat.OnSend(func(channel.Message) (bool, error) {
+			w.Chat.OnSend(func(channel.Message) (bool, error) {
 				answered <- struct{}{}
 				return true, nil
 			})
-			w.open(filepath.Join(w.dir, "countersign.db"))
-			defer w.stop()
+			w.Open(filepath.Join(w.Dir, "countersign.db"))
+			defer w.Stop()
 			turn := func() {
-				w.chat.SayAs(carol, dm(carol), text)
+				w.Chat.SayAs(Carol, DM(Carol), text)
 				<-answered
 			}
 			for range earlier {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	. "countersign/engine/internal/enginetest"
 	"countersign/store"
 	"countersign/store/storetest"
 )
@@ -19,26 +20,26 @@ func TestAnUnreadableRowIsSetAsideAndTheOthersGoOn(t *testing.T) {
 		"a pending proposal":   `UPDATE proposals SET notes = '{', expires_at = 1 WHERE id = 'p2'`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(t *testing.T, w *world) {
-				w.say(carol, dm(carol), deployProd)
-				w.say(carol, dm(carol), orderFor("deploy", "target", "test"))
-				w.say(alice, room, "/pause")
-				w.say(carol, dm(carol), "this waits")
-				w.say(carol, room, "/delegate ops the first task")
-				w.say(carol, room, "/delegate research the second task")
-				w.press(alice, w.withButton(dm(alice), "Approve")[0], "Approve")
-				w.say(bob, dm(bob), "so does this")
-				storetest.Write(t, w.db, func(tx *store.Tx) error { return tx.Exec(damage) })
-				w.say(alice, room, "/resume")
-				w.db.WakeAll()
-				w.wait(0)
+			InWorld(t, modules, func(t *testing.T, w *World) {
+				w.Say(Carol, DM(Carol), deployProd)
+				w.Say(Carol, DM(Carol), OrderFor("deploy", "target", "test"))
+				w.Say(Alice, Room, "/pause")
+				w.Say(Carol, DM(Carol), "this waits")
+				w.Say(Carol, Room, "/delegate ops the first task")
+				w.Say(Carol, Room, "/delegate research the second task")
+				w.Press(Alice, w.WithButton(DM(Alice), "Approve")[0], "Approve")
+				w.Say(Bob, DM(Bob), "so does this")
+				storetest.Write(t, w.DB, func(tx *store.Tx) error { return tx.Exec(damage) })
+				w.Say(Alice, Room, "/resume")
+				w.DB.WakeAll()
+				w.Wait(0)
 
-				assert.Contains(t, w.text(dm(bob)), "so does this")
-				assert.Contains(t, w.text(room), "told: ")
-				assert.Equal(t, "done", string(w.task("t2").Status))
-				assert.Regexp(t, `(?s)⚠️.*(cannot|could not) be read`, w.text(dm(alice))+w.text(dm(carol)))
-				assert.Contains(t, w.say(carol, dm(carol), "and now?"), "and now?")
-				assert.Contains(t, w.say(alice, room, "/tasks"), "t1")
+				assert.Contains(t, w.Transcript(DM(Bob)), "so does this")
+				assert.Contains(t, w.Transcript(Room), "told: ")
+				assert.Equal(t, "done", string(w.Task("t2").Status))
+				assert.Regexp(t, `(?s)⚠️.*(cannot|could not) be read`, w.Transcript(DM(Alice))+w.Transcript(DM(Carol)))
+				assert.Contains(t, w.Say(Carol, DM(Carol), "and now?"), "and now?")
+				assert.Contains(t, w.Say(Alice, Room, "/tasks"), "t1")
 			})
 		})
 	}

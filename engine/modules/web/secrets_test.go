@@ -1,8 +1,7 @@
-package engine_test
+package web_test
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -15,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/engine/agent"
+	. "countersign/engine/internal/enginetest"
 	"countersign/store/audit"
 	"countersign/store/vault"
 )
@@ -50,8 +50,8 @@ func (e *echo) received() []string {
 	return slices.Clone(e.got)
 }
 
-func (w *world) allowWeb(servers ...*echo) {
-	w.configure(func(a *agent.Agent) {
+func allowWeb(w *World, servers ...*echo) {
+	w.ConfigureOps(func(a *agent.Agent) {
 		a.Tools = []string{"web"}
 		for _, s := range servers {
 			a.AllowHosts, a.TrustedHosts = append(a.AllowHosts, s.host()), append(a.TrustedHosts, s.host())
@@ -59,52 +59,52 @@ func (w *world) allowWeb(servers ...*echo) {
 	})
 }
 
-func (w *world) bind(name, value, agent string, to *echo) {
+func bind(w *World, name, value, agent string, to *echo) {
 	binding := &vault.Binding{Agents: []string{agent}, Hosts: []string{to.host()}}
-	require.NoError(w.t, w.vault.Set(w.t.Context(), audit.System("test"), name, value, binding))
+	require.NoError(w.T, w.Vault.Set(w.T.Context(), audit.System("test"), name, value, binding))
 }
 
 func requestWith(url, name string) string {
 	return fmt.Sprintf(`call http_request {"url":%q,"headers":{"Authorization":"Bearer {{secret:%s}}"}}`, url, name)
 }
 
-// A goroutine that waits on a socket keeps synctest.Wait waiting, so say and press return
+// A goroutine that waits on a socket keeps synctest.Wait waiting, so Say and Press return
 // only after the request.
 func TestSecretIsUsedUnseen(t *testing.T) {
 	api, elsewhere := newEcho(t), newEcho(t)
-	inWorld(t, func(t *testing.T, w *world) {
-		w.allowWeb(api, elsewhere)
-		w.bind("theirs", "QZQZ-theirs", "research", api)
-		w.say(alice, room, "/delegate ops hello")
-		assert.NotContains(t, w.lastRequest(), "secret")
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		allowWeb(w, api, elsewhere)
+		bind(w, "theirs", "QZQZ-theirs", "research", api)
+		w.Say(Alice, Room, "/delegate ops hello")
+		assert.NotContains(t, w.LastMessages(), "secret")
 
-		w.bind("api", "QZQZ-first", "ops", api)
-		w.say(alice, dm(alice), requestWith(api.URL, "api"))
-		assert.Contains(t, w.lastRequest(), "{{secret:api}} for "+api.host())
-		card := w.card(alice)
+		bind(w, "api", "QZQZ-first", "ops", api)
+		w.Say(Alice, DM(Alice), requestWith(api.URL, "api"))
+		assert.Contains(t, w.LastMessages(), "{{secret:api}} for "+api.host())
+		card := w.Card(Alice)
 		assert.Contains(t, card.Text, "Bearer {{secret:api}}")
-		assert.Empty(t, w.audited("secret.used"))
+		assert.Empty(t, w.Audited("secret.used"))
 
-		w.bind("api", "QZQZ-second", "ops", api)
-		assert.Contains(t, w.press(alice, card, "Always allow"), "you sent Bearer [secret]")
-		assert.Equal(t, "GET "+api.URL+" with the secret api", w.proposal("p1").Scope)
-		assert.Contains(t, w.say(alice, dm(alice), requestWith(api.URL+"?to="+elsewhere.URL, "api")), "another origin")
+		bind(w, "api", "QZQZ-second", "ops", api)
+		assert.Contains(t, w.Press(Alice, card, "Always allow"), "you sent Bearer [secret]")
+		assert.Equal(t, "GET "+api.URL+" with the secret api", w.Proposal("p1").Scope)
+		assert.Contains(t, w.Say(Alice, DM(Alice), requestWith(api.URL+"?to="+elsewhere.URL, "api")), "another origin")
 		assert.Equal(t, []string{"Bearer QZQZ-second", "Bearer QZQZ-second"}, api.received())
 		assert.Empty(t, elsewhere.received())
-		used := w.audited("secret.used")
+		used := w.Audited("secret.used")
 		require.Len(t, used, 2)
 		assert.Equal(t, "api", used[0].Subject)
 
 		// The grant covers no other secret, and a binding is checked again after the card.
-		w.bind("more", "QZQZ-more", "ops", api)
-		w.say(alice, dm(alice), requestWith(api.URL, "more"))
-		w.bind("more", "QZQZ-more", "ops", elsewhere)
-		assert.Contains(t, w.press(alice, w.card(alice), "Approve"), "may be sent only to")
+		bind(w, "more", "QZQZ-more", "ops", api)
+		w.Say(Alice, DM(Alice), requestWith(api.URL, "more"))
+		bind(w, "more", "QZQZ-more", "ops", elsewhere)
+		assert.Contains(t, w.Press(Alice, w.Card(Alice), "Approve"), "may be sent only to")
 		assert.Len(t, api.received(), 2)
 
-		assert.NotContains(t, fmt.Sprint(w.asked(), w.text(dm(alice)), w.text(dm(bob))), "QZQZ-")
+		assert.NotContains(t, fmt.Sprint(w.Requests(), w.Transcript(DM(Alice)), w.Transcript(DM(Bob))), "QZQZ-")
 		for _, name := range []string{"countersign.db", "countersign.db-wal"} {
-			data, err := os.ReadFile(filepath.Join(w.dir, name))
+			data, err := os.ReadFile(filepath.Join(w.Dir, name))
 			require.NoError(t, err)
 			assert.NotContains(t, string(data), "QZQZ-")
 		}
@@ -113,11 +113,11 @@ func TestSecretIsUsedUnseen(t *testing.T) {
 
 func TestNoCardForASecretThatCannotBeSent(t *testing.T) {
 	api, elsewhere := newEcho(t), newEcho(t)
-	inWorld(t, func(t *testing.T, w *world) {
-		w.allowWeb(api, elsewhere)
-		w.bind("api", "QZQZ-first", "ops", api)
-		w.bind("lines", "QZQZ\nQZQZ", "ops", api)
-		w.bind("theirs", "QZQZ-theirs", "research", api)
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		allowWeb(w, api, elsewhere)
+		bind(w, "api", "QZQZ-first", "ops", api)
+		bind(w, "lines", "QZQZ\nQZQZ", "ops", api)
+		bind(w, "theirs", "QZQZ-theirs", "research", api)
 		for message, want := range map[string]string{
 			requestWith(api.URL, "theirs"):                                        "is bound to this agent",
 			requestWith(api.URL, "missing"):                                       "is bound to this agent",
@@ -128,27 +128,9 @@ func TestNoCardForASecretThatCannotBeSent(t *testing.T) {
 			`call http_request {"url":"` + api.URL + `","body":"{{secret:api}}"}`: "put it in a header",
 			`call web_fetch {"url":"` + api.URL + `?k=%7B%7Bsecret%3Aapi%7D%7D"}`: "put it in a header",
 		} {
-			assert.Contains(t, w.say(alice, dm(alice), message), want)
+			assert.Contains(t, w.Say(Alice, DM(Alice), message), want)
 		}
-		assert.Empty(t, w.withButton(dm(alice), "Approve"))
+		assert.Empty(t, w.WithButton(DM(Alice), "Approve"))
 		assert.Empty(t, append(api.received(), elsewhere.received()...))
-	})
-}
-
-func TestBinaryAttachmentArrivesWhole(t *testing.T) {
-	inWorld(t, func(t *testing.T, w *world) {
-		data := make([]byte, 200_000)
-		_, _ = rand.NewChaCha8([32]byte{1}).Read(data) // it never fails
-		folder := w.currentSettings().Get("ops").Workspace()
-		require.NoError(t, os.MkdirAll(folder, 0o700))
-		require.NoError(t, os.WriteFile(filepath.Join(folder, "a.bin"), data, 0o600))
-		w.say(alice, dm(alice), `call file_attach {"path":"a.bin"}`)
-		var arrived [][]byte
-		for _, post := range w.chat.Posts(dm(alice)) {
-			if post.File != nil {
-				arrived = append(arrived, post.File.Data)
-			}
-		}
-		assert.Equal(t, [][]byte{data}, arrived)
 	})
 }
