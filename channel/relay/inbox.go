@@ -83,15 +83,7 @@ func (r *receiver) handleEvent(ctx context.Context, tx *store.Tx, e channel.Even
 		return err
 	}
 	if !listed {
-		r.logStranger(e)
-		if pairer, ok := r.handler.(Pairer); ok && e.Kind == channel.Posted && e.Account != "" {
-			failure, broken := tx.Try(func() error { return pairer.HandleUnknown(tx, in) })
-			if failure != nil {
-				r.log.Error("a stranger's message could not be handled", "error", failure)
-			}
-			return broken
-		}
-		return nil
+		return r.handleStranger(tx, in)
 	}
 	stale, err := predatesRestore(tx, e)
 	if err != nil {
@@ -195,11 +187,25 @@ func (r *receiver) reportFailure(tx *store.Tx, in Incoming, failure error) error
 		"Countersign failed to handle that, and changed nothing. Try again; the service's log has the cause.")})
 }
 
-func (r *receiver) logStranger(e channel.Event) {
-	last, now := r.lastStranger.Load(), time.Now().UnixMilli()
-	if e.Addressed && now-last >= strangerLogEvery.Milliseconds() && r.lastStranger.CompareAndSwap(last, now) {
-		r.log.Info("ignored a message from an account that is not listed under [people]", "account", e.Account)
+// handleStranger lets an account that is not listed pair, and otherwise only logs it now and then.
+func (r *receiver) handleStranger(tx *store.Tx, in Incoming) error {
+	if pairer, ok := r.handler.(Pairer); ok && in.Kind == channel.Posted && in.Account != "" {
+		failure, broken := tx.Try(func() error { return pairer.HandleUnknown(tx, in) })
+		if broken != nil {
+			return broken
+		}
+		if failure != nil {
+			r.log.Error("a stranger's message could not be handled", "error", failure)
+		}
+		if _, paired, err := people.ByAccount(tx, r.name, in.Account); err != nil || paired {
+			return err
+		}
 	}
+	last, now := r.lastStranger.Load(), time.Now().UnixMilli()
+	if in.Addressed && now-last >= strangerLogEvery.Milliseconds() && r.lastStranger.CompareAndSwap(last, now) {
+		r.log.Info("ignored a message from an account that is not listed under [people]", "account", in.Account)
+	}
+	return nil
 }
 
 func (r *receiver) acknowledge(ctx context.Context, press channel.Event, note string) {

@@ -41,6 +41,7 @@ func TestANewlyPairedApproverGetsTheOpenCards(t *testing.T) {
 	}
 	in.settle()
 	assert.Len(t, in.alice.toldOf("dave (approver) has paired"), 2)
+	in.logsNothingOf("not listed under [people]")
 
 	in.reloads(in.hangUp)
 	in.crash()
