@@ -30,9 +30,9 @@ const (
 	MountingRun
 	// ExclusiveRun runs alone, as another command could change the files that it runs.
 	ExclusiveRun
-	// Freezing keeps the file tools from those files.
+	// Freezing keeps the file tools from changing the files that a command runs.
 	Freezing
-	// writing is a file tool's change.
+	// writing is a change that a file tool makes.
 	writing
 )
 
@@ -44,7 +44,7 @@ type Ticket struct {
 	path string
 	// Covers says which files of the workspace are frozen. It is set before ready is closed.
 	Covers func(name string) bool
-	// ready is closed once the sandbox stands or covers is set, and done once the call has left.
+	// ready is closed once the sandbox has started or Covers is set, and done once the call has left.
 	ready, done chan struct{}
 	once        sync.Once
 }
@@ -55,7 +55,7 @@ var queue struct {
 	tickets []*Ticket
 }
 
-// Enter waits, for patience at most, until no earlier call is in the way. The caller must leave.
+// Enter waits until no earlier call is in the way, for patience at most. The caller must call [Ticket.Leave].
 func Enter(ctx context.Context, how Use, dir, name string, patience time.Duration) (*Ticket, error) {
 	if real, err := filepath.EvalSymlinks(dir); err == nil { // nothing runs in a folder that is missing
 		dir = real

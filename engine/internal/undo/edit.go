@@ -26,7 +26,7 @@ type Edit struct {
 	// Mode and Size are the file's after the change.
 	Mode fs.FileMode
 	Size int64
-	// FromSource and ToSource are those of any foreign text in the old and the new content.
+	// FromSource and ToSource name where any foreign text in the old and the new content came from.
 	FromSource, ToSource string
 }
 
@@ -48,8 +48,12 @@ func (w Work) Change(e Edit, apply func() error) error {
 	if err != nil {
 		return err
 	}
-	if err := w.markAgain(e); err != nil {
-		return err
+	// The engine has marked a file that gets foreign text, but an undo may have dropped that mark
+	// before this change got the lock.
+	if !e.Private && e.To != "" && e.ToSource != "" {
+		if err := w.Marks.Set(map[string]string{e.Name: e.ToSource}); err != nil {
+			return err
+		}
 	}
 	log := w.log()
 	length, err := appendRecords(log, records...)
@@ -106,15 +110,6 @@ func (v *versions) prepare(e Edit) ([]record, error) {
 	return records, nil
 }
 
-// markAgain marks a file that is about to get foreign text. The engine has done so, but an
-// undo may have dropped that mark before this change got the lock.
-func (w Work) markAgain(e Edit) error {
-	if e.Private || e.To == "" || e.ToSource == "" {
-		return nil
-	}
-	return w.Marks.Set(map[string]string{e.Name: e.ToSource})
-}
-
 // announce tells the running commands that a change is not theirs, and keeps the new
 // content, which they could overwrite.
 func (v *versions) announce(watches []string, e Edit, records []record) error {
@@ -122,10 +117,8 @@ func (v *versions) announce(watches []string, e Edit, records []record) error {
 		return nil
 	}
 	records[0].Source = e.ToSource
-	for _, watch := range watches {
-		if _, err := appendRecords(watch, records...); err != nil {
-			return err
-		}
+	if err := appendToEach(watches, records...); err != nil {
+		return err
 	}
 	if _, err := v.keep(e.Folder.Root(), e.Name, records[0].After); err != nil {
 		return err
@@ -158,8 +151,12 @@ func announceUpload(workspaceDir, trash, name string) error {
 	if err != nil {
 		return workspace.Explain(name, err)
 	}
+	return appendToEach(watches, record{Path: rawName(name), After: upload})
+}
+
+func appendToEach(watches []string, records ...record) error {
 	for _, watch := range watches {
-		if _, err := appendRecords(watch, record{Path: rawName(name), After: upload}); err != nil {
+		if _, err := appendRecords(watch, records...); err != nil {
 			return err
 		}
 	}

@@ -23,10 +23,10 @@ const maxNamed = 5
 func readSnapshot(path string) (s snapshot, err error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return s, inVersions(err)
+		return s, versionsError(err)
 	}
 	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(&s); err != nil {
-		return snapshot{}, inVersions(err)
+		return snapshot{}, versionsError(err)
 	}
 	return s, nil
 }
@@ -36,10 +36,7 @@ func writeSnapshot(path string, s snapshot) error {
 	if err := gob.NewEncoder(&data).Encode(s); err != nil {
 		return err
 	}
-	if err := store.WriteFile(path, data.Bytes()); err != nil {
-		return inVersions(err)
-	}
-	return nil
+	return versionsError(store.WriteFile(path, data.Bytes()))
 }
 
 // updateIndex keeps every file that is new or has changed since the last command. In the
@@ -106,32 +103,32 @@ func Notes(ctx context.Context, call tool.Call) ([]string, error) {
 	beyond = slices.DeleteFunc(beyond, func(name string) bool { return now.Entries[name].State.Hash != "" })
 	if len(beyond) > 0 {
 		notes = append(notes, fmt.Sprintf("Undo cannot bring back %s: it keeps files of up to %d MiB, and %d MiB in all.",
-			some(beyond), limits.file>>20, limits.snapshot>>20))
+			joinSome(beyond), limits.file>>20, limits.snapshot>>20))
 	}
 	if len(crowded) > 0 {
-		notes = append(notes, "Undo cannot bring back "+some(crowded)+": the trash or its disk is full.")
+		notes = append(notes, "Undo cannot bring back "+joinSome(crowded)+": the trash or its disk is full.")
 	}
 	if len(now.Unlisted) > 0 {
-		notes = append(notes, "Undo "+unlisted(now)+".")
+		notes = append(notes, "Undo "+coverageGap(now)+".")
 	}
 	return notes, nil
 }
 
-// unlisted completes a sentence whose subject is the undo.
-func unlisted(snapshots ...snapshot) string {
+// coverageGap says which folders the snapshots lack, as the rest of a sentence whose subject is the undo.
+func coverageGap(snapshots ...snapshot) string {
 	folders := map[string]bool{}
 	for _, s := range snapshots {
 		maps.Copy(folders, s.Unlisted)
 	}
-	where := some(slices.Sorted(maps.Keys(folders)))
+	where := joinSome(slices.Sorted(maps.Keys(folders)))
 	if folders["."] {
 		where = "the workspace"
 	}
 	return fmt.Sprintf("does not cover everything in %s: it looks at %d files and folders at most, and only at readable ones", where, limits.entries)
 }
 
-// some names the first few paths, and counts the rest.
-func some(paths []string) string {
+// joinSome names the first few paths, and counts the rest.
+func joinSome(paths []string) string {
 	var shown []string
 	for _, name := range paths[:min(len(paths), maxNamed)] {
 		shown = append(shown, text.Shorten(workspace.Show(name), 120))

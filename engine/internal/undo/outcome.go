@@ -27,6 +27,20 @@ type Outcome struct {
 	State State `json:"state"`
 	// Lines tell a person what was done, or why nothing was.
 	Lines []string `json:"lines"`
+	// fileLists has, by index, the parts of the Lines that chat shows with their file names as
+	// code, so that no messenger makes a link of "notes.md". It is not stored.
+	fileLists map[int]fileList
+}
+
+type fileList struct{ label, names string }
+
+func outcomeOf(state State, lines ...string) Outcome {
+	return Outcome{State: state, Lines: lines, fileLists: map[int]fileList{}}
+}
+
+func (o *Outcome) addFiles(label, names string) {
+	o.fileLists[len(o.Lines)] = fileList{label, names}
+	o.Lines = append(o.Lines, label+names)
 }
 
 // revert takes back the changes of the run or undo with the id, whose log is subject. It names
@@ -35,17 +49,17 @@ func (w Work) revert(ctx context.Context, v *versions, ws *workspace.Folder, id,
 	v.unlimited = true
 	r := &reversal{Work: w, versions: v, subject: subject, shared: ws}
 	defer func() {
-		if r.personal != nil {
-			r.personal.Close()
+		if r.private != nil {
+			r.private.Close()
 		}
 	}()
-	names := func(places []place) string { return named(places, showPrivate) }
+	names := func(places []place) string { return namePlaces(places, showPrivate) }
 	if err := r.run(ctx, id, names); err != nil {
 		if !exists(w.log()) {
-			return Outcome{Refused, []string{"Nothing was changed: " + err.Error() + "."}}
+			return outcomeOf(Refused, "Nothing was changed: "+err.Error()+".")
 		}
-		return Outcome{Partial, []string{"⚠️ The undo of " + id + " stopped part of the way: " + err.Error() + ".",
-			"Nothing is lost. Once that is mended, undo " + id + " again."}}
+		return outcomeOf(Partial, "⚠️ The undo of "+id+" stopped part of the way: "+err.Error()+".",
+			"Nothing is lost. Once that is mended, undo "+id+" again.")
 	}
 	done, _, err := Changes(w.Trash, w.Key)
 	if err != nil {
@@ -63,9 +77,9 @@ func (w Work) revert(ctx context.Context, v *versions, ws *workspace.Folder, id,
 			restored = append(restored, p)
 		}
 	}
-	o := Outcome{Done, []string{"Took back the file changes of " + id + "."}}
+	o := outcomeOf(Done, "Took back the file changes of "+id+".")
 	if len(r.stuck)+len(r.gone) > 0 || r.incomplete {
-		o = Outcome{Partial, []string{"⚠️ Took back only some file changes of " + id + "."}}
+		o = outcomeOf(Partial, "⚠️ Took back only some file changes of "+id+".")
 	}
 	if len(r.gone) > 0 {
 		o.Lines = append(o.Lines, "Cannot be brought back, since it was too large or could not be kept: "+names(r.gone))
@@ -74,10 +88,10 @@ func (w Work) revert(ctx context.Context, v *versions, ws *workspace.Folder, id,
 		o.Lines = append(o.Lines, "Left as it is, since a version of it was too large or could not be kept: "+names(r.stuck))
 	}
 	if len(restored) > 0 {
-		o.Lines = append(o.Lines, "Put back: "+names(restored))
+		o.addFiles("Put back: ", names(restored))
 	}
 	if len(removed) > 0 {
-		o.Lines = append(o.Lines, "Removed: "+names(removed))
+		o.addFiles("Removed: ", names(removed))
 	}
 	o.Lines = append(o.Lines, r.notes...)
 	return o
@@ -100,7 +114,7 @@ func (r *reversal) run(ctx context.Context, id string, names func([]place) strin
 	case len(r.steps) > 0 || len(r.begun) > 0:
 	case len(r.stuck)+len(r.gone) > 0:
 		return refusal.Errorf("a version of %s was too large or could not be kept, so it cannot be put back", names(slices.Concat(r.gone, r.stuck)))
-	case len(r.back) > 0:
+	case len(r.unchanged) > 0:
 		return refusal.Errorf("the files are already as they were before %s", id)
 	default:
 		return refusal.Errorf("%s changed no file, or its changes are no longer kept", id)
@@ -126,7 +140,7 @@ func (r *reversal) conflict(id, files string) error {
 	return refusal.Errorf("%s %s changed since %s, and that would be lost; %s", files, verb, id, way)
 }
 
-func named(places []place, showPrivate bool) string {
+func namePlaces(places []place, showPrivate bool) string {
 	var paths []string
 	for _, p := range places {
 		if showPrivate || !p.private {
@@ -136,9 +150,9 @@ func named(places []place, showPrivate bool) string {
 	hidden := len(places) - len(paths)
 	switch {
 	case hidden == 0:
-		return some(paths)
+		return joinSome(paths)
 	case len(paths) == 0:
 		return text.Count(hidden, "private file")
 	}
-	return fmt.Sprintf("%s, and %s", some(paths), text.Count(hidden, "private file"))
+	return fmt.Sprintf("%s, and %s", joinSome(paths), text.Count(hidden, "private file"))
 }

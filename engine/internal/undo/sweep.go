@@ -2,11 +2,15 @@ package undo
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"countersign/engine/agent"
+	"countersign/store/health"
 )
 
 // Expire drops the versions of the runs whose last change was before a time, and counts the changes.
@@ -26,7 +30,7 @@ func Expire(trash string, before time.Time) (dropped int, err error) {
 func (v *versions) sweep(before time.Time) (dropped int, err error) {
 	logs, err := os.ReadDir(v.path("logs"))
 	if err != nil {
-		return 0, inVersions(err)
+		return 0, versionsError(err)
 	}
 	wanted := map[string]bool{}
 	for _, log := range logs {
@@ -60,7 +64,7 @@ func (v *versions) sweep(before time.Time) (dropped int, err error) {
 func (v *versions) wantedByCommands(wanted map[string]bool) error {
 	watches, err := os.ReadDir(v.path("watches"))
 	if err != nil {
-		return inVersions(err)
+		return versionsError(err)
 	}
 	paths := []string{v.path("index")}
 	for _, watch := range watches {
@@ -93,7 +97,7 @@ func (v *versions) wantedByCommands(wanted map[string]bool) error {
 func (v *versions) dropObjects(wanted map[string]bool) error {
 	objects, err := os.ReadDir(v.path("objects"))
 	if err != nil {
-		return inVersions(err)
+		return versionsError(err)
 	}
 	if err := removeIfThere(v.path("used")); err != nil {
 		return err
@@ -113,4 +117,16 @@ func (v *versions) dropObjects(wanted map[string]bool) error {
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// Checks warns before an agent's kept versions reach their limit.
+func Checks(a *agent.Agent) []health.Result {
+	used := usedIn(versionsIn(a.Trash()))
+	if used < limits.store/5*4 {
+		return nil
+	}
+	return []health.Result{health.Warning("trash:"+a.ID,
+		fmt.Sprintf("The kept versions of its files take %d of %d MiB. At the limit, its file tools change no file, and its commands cannot be undone.",
+			used>>20, limits.store>>20),
+		"Shorten retention.trash, or delete "+versionsIn(a.Trash())+" if no run needs to be undone.")}
 }

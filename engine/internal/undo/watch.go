@@ -27,7 +27,7 @@ const (
 //
 // It is two files in watches/. KEY.RANDOM.index is the workspace before the command. KEY.RANDOM
 // is a log of what others change meanwhile, and is locked for as long as the command runs,
-// so that one which a crash has left can be told and finished.
+// so that a watch which a crash has left can be recognised and finished.
 type Watch struct {
 	work Work
 	path string
@@ -78,7 +78,7 @@ func (w Work) begin(ctx context.Context) (watch *Watch, err error) {
 		if _, err := appendRecords(watch.path, first...); err != nil {
 			return err
 		}
-		watch.live, err = hold(watch.path)
+		watch.live, err = lockWatch(watch.path)
 		return err
 	})
 	if err != nil {
@@ -103,18 +103,8 @@ func (w Work) locked(f func(*versions, *workspace.Folder) error) error {
 	return f(v, ws)
 }
 
-// hold locks a watch. It fails with EWOULDBLOCK if the watch's command is running.
-func hold(path string) (*os.File, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, inVersions(err)
-	}
-	if err := flock(file, unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		file.Close()
-		return nil, inVersions(err)
-	}
-	return file, nil
-}
+// lockWatch fails with EWOULDBLOCK if the watch's command is running.
+func lockWatch(path string) (*os.File, error) { return lockPath(path, unix.LOCK_EX|unix.LOCK_NB) }
 
 // End records what the command has changed. Call it once, however the command ended. It returns
 // a sentence for the command's result if something cannot be brought back, and otherwise "".
@@ -150,7 +140,7 @@ func watchesIn(dir string) (paths []string) {
 // watches of those that are running.
 func (v *versions) finishAbandoned(root *os.Root) (running []string, err error) {
 	for _, path := range watchesIn(v.dir) {
-		held, err := hold(path)
+		held, err := lockWatch(path)
 		if errors.Is(err, unix.EWOULDBLOCK) {
 			running = append(running, path)
 			continue
@@ -188,7 +178,7 @@ func (v *versions) finish(root *os.Root, watch string, notes ...record) (note st
 		}
 	}
 	if len(lost) > 0 {
-		note = "Undo cannot bring back the earlier content of " + some(lost) + ", which was too large or could not be kept."
+		note = "Undo cannot bring back the earlier content of " + joinSome(lost) + ", which was too large or could not be kept."
 	}
 	for _, r := range meanwhile {
 		if r.Note != "" {
@@ -196,9 +186,9 @@ func (v *versions) finish(root *os.Root, watch string, notes ...record) (note st
 		}
 	}
 	if len(before.Unlisted)+len(now.Unlisted) > 0 {
-		notes = append(notes, record{Note: "The record " + unlisted(before, now) + ".", Incomplete: true})
+		notes = append(notes, record{Note: "The record " + coverageGap(before, now) + ".", Incomplete: true})
 		if len(changes) > 0 {
-			note = strings.TrimSpace(note + " The record for undo " + unlisted(before, now) + ".")
+			note = strings.TrimSpace(note + " The record for undo " + coverageGap(before, now) + ".")
 		}
 	}
 	if len(changes) > 0 {
@@ -214,8 +204,9 @@ func (v *versions) finish(root *os.Root, watch string, notes ...record) (note st
 		return "", err
 	}
 	// A watch that came back after a power cut would claim whatever has changed since.
-	if err := syncPath(filepath.Dir(watch)); err != nil {
-		return "", inVersions(err)
-	}
-	return note, nil
+	return note, versionsError(syncPath(filepath.Dir(watch)))
 }
+
+// Abandon is [Watch.End] for a command whose agent's folder has moved, so that the watch's paths
+// lead elsewhere. Its files have moved along, and are finished there like those that a crash has left.
+func (w *Watch) Abandon() { w.live.Close() }

@@ -23,7 +23,7 @@ import (
 // CLI implements [cmdline.Commander].
 func (Module) CLI(open cmdline.Open) *cobra.Command {
 	activate := open.Change("activate ID", "Put a draft's activation to the approvers", func(s *cmdline.Session, tx *store.Tx, by control.Actor) (string, error) {
-		proposal, err := ProposeActivation(s.Host, tx, by, relay.Address{}, s.Args[0])
+		proposal, err := proposeActivation(s.Host, tx, by, relay.Address{}, s.Args[0])
 		return fmt.Sprintf("%s waits for approval. Read it with `countersign approvals show %[1]s`, and decide there or in chat.", proposal.ID), err
 	})
 	restore := open.Change("restore ID VERSION", "Give one of an agent's files an earlier text", func(s *cmdline.Session, tx *store.Tx, by control.Actor) (string, error) {
@@ -61,9 +61,7 @@ func agentShowCommand(open cmdline.Open) *cobra.Command {
 			return err
 		}
 		lines := cmdline.Facts("Agent", r.ID, "State", r.State, "Description", r.Description, "Toolsets", strings.Join(r.Tools, ", "))
-		for _, line := range r.Record.Lines() {
-			lines = append(lines, control.Fact(line))
-		}
+		lines = append(lines, r.Record.Lines()...)
 		for _, v := range r.Versions {
 			lines = append(lines, cmdline.Facts(fmt.Sprint("Version ", v.Number), v.File+" until "+s.Time(v.ReplacedAt))...)
 		}
@@ -107,16 +105,17 @@ func agentTrialCommand(open cmdline.Open) *cobra.Command {
 	return cmd
 }
 
-// awaitTrial waits only while the trial can get on, which its own time limit bounds.
+// awaitTrial waits for the trial's report, unless the service is stopped or the agent is paused. The trial's own time
+// limit bounds the wait.
 func awaitTrial(s *cmdline.Session, t taskboard.Task) error {
 	slog.Info("waiting for the report", "task", t.ID)
 	for !t.Status.Ended() {
 		running, err := s.IsRunning()
-		held, heldErr := control.IsPaused(s.DB, t.Assignee)
-		if err := errors.Join(err, heldErr); err != nil {
+		paused, pausedErr := control.IsPaused(s.DB, t.Assignee)
+		if err := errors.Join(err, pausedErr); err != nil {
 			return err
 		}
-		if !running || held {
+		if !running || paused {
 			return s.PrintReport(t, nil, "The trial waits until the service runs and the agent is not paused or quarantined. Then `countersign task show "+t.ID+"` has the report.")
 		}
 		store.Sleep(s.Ctx, cmdline.Poll)

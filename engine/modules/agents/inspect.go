@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"countersign/channel/people"
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
@@ -18,7 +19,9 @@ import (
 	"countersign/engine/module"
 	"countersign/engine/modules/agents/stats"
 	"countersign/engine/tool"
+	"countersign/store"
 	"countersign/store/text"
+	"countersign/taskboard"
 )
 
 const (
@@ -66,7 +69,7 @@ func inspectAgent(_ context.Context, call module.Call, args struct {
 	for _, line := range figures.Lines() {
 		fmt.Fprintf(&out, "%s: %s\n", line.Name, line.Value)
 	}
-	// Nothing that a run has read or written is listed, so that a look at the figures marks nobody.
+	// Nothing that a run has read or written is listed, so that reading the figures does not taint the reader.
 	out.WriteString("\nIts latest runs, which run_inspect shows:\n")
 	for _, r := range runs {
 		fmt.Fprintf(&out, "%s %s, %s: %s\n", strings.TrimSpace(r.ID+" "+r.Task), r.StartedAt.UTC().Format(time.DateTime), r.State, r.Receipt())
@@ -104,13 +107,13 @@ func inspectRun(_ context.Context, call module.Call, args struct{ ID string }) (
 		return tool.Result{}, err
 	}
 	if !inFull {
-		return withoutWords(call, run)
+		return redactedRun(call, run)
 	}
 	var out strings.Builder
 	fmt.Fprintf(&out, "Run %s of %s is %s. %s\nFor: %s\nReceipt: %s\n\nIts calls, as recorded:\n",
 		run.ID, run.Agent, run.State, text.Sentence(run.Cause), strings.TrimSpace(run.Task+" "+run.Trigger), run.Receipt())
 	calls, callsErr := journal.Calls(call.DB, run)
-	shown := mostTelling(calls)
+	shown := callsToShow(calls)
 	for _, c := range shown {
 		outcome, err := workflow.OutcomeOf(call.DB, c)
 		callsErr = errors.Join(callsErr, err)
@@ -128,15 +131,15 @@ func inspectRun(_ context.Context, call module.Call, args struct{ ID string }) (
 			}
 			continue
 		}
-		fmt.Fprintf(&out, "%s: %s\n", e.Role, text.Line(said(e.Message), longestMessage))
+		fmt.Fprintf(&out, "%s: %s\n", e.Role, text.Line(messageText(e.Message), longestMessage))
 	}
-	// Asked last, as a conversation is marked with or before the text.
+	// The mark is read last, as it is stored with or before the text that it is for.
 	source, err := taint.Conversation(run.Conversation).Source(call.DB)
 	return tool.Result{Text: out.String(), Source: relayed(source)}, errors.Join(callsErr, entriesErr, err)
 }
 
-// mostTelling picks the calls to show, so that many harmless ones do not hide what followed.
-func mostTelling(calls []journal.CallRecord) []journal.CallRecord {
+// callsToShow picks the calls to show, so that many harmless ones do not hide what followed.
+func callsToShow(calls []journal.CallRecord) []journal.CallRecord {
 	excess := len(calls) - callsShown
 	kept := slices.DeleteFunc(slices.Clone(calls), func(c journal.CallRecord) bool {
 		if excess <= 0 || c.Acts || c.State != journal.CallDone {
@@ -148,10 +151,74 @@ func mostTelling(calls []journal.CallRecord) []journal.CallRecord {
 	return kept[:min(len(kept), callsShown)]
 }
 
-func said(m model.Message) string {
+func messageText(m model.Message) string {
 	text := m.Content
 	for _, call := range m.Calls {
 		text += " [calls " + call.Name + " " + call.Arguments + "]"
 	}
 	return text
+}
+
+// mayRead refuses a member who would read another person's run through an agent. Otherwise it reports whether the
+// reader may also see what was said. What was said in a direct chat is shown only where nobody but its person or
+// approvers can see it.
+func mayRead(call module.Call, run journal.Run) (inFull bool, err error) {
+	own, err := journal.GetRun(call.DB, call.Run)
+	if err != nil {
+		return false, err
+	}
+	reader, err := journal.GetConversation(call.DB, own.Conversation)
+	if err != nil {
+		return false, err
+	}
+	subject, err := journal.GetConversation(call.DB, run.Conversation)
+	if err != nil {
+		return false, err
+	}
+	approvers, err := people.Approvers(call.DB)
+	if err != nil {
+		return false, err
+	}
+	isApprover := func(name string) bool {
+		return slices.ContainsFunc(approvers, func(p people.Person) bool { return p.Name == name })
+	}
+	if person := reader.With.Person; person != "" && person != subject.With.Person && !isApprover(person) {
+		return false, fmt.Errorf("you work for %s, who is no approver, so you can read only the runs that were for them", person)
+	}
+	if subject.Owner() == "" || subject.Owner() == reader.Owner() || isApprover(reader.Owner()) {
+		return true, nil
+	}
+	return isAssessment(call.DB, own)
+}
+
+// isAssessment reports whether the run is the security agent's, whose answers are for approvers.
+func isAssessment(q store.Querier, run journal.Run) (bool, error) {
+	if run.Task == "" {
+		return false, nil
+	}
+	t, err := taskboard.Get(q, run.Task)
+	return t.Assessed != nil, err
+}
+
+// redactedRun shows a run's state and calls, but nothing that a person or a model wrote.
+func redactedRun(call module.Call, run journal.Run) (tool.Result, error) {
+	calls, err := journal.Calls(call.DB, run)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	var out strings.Builder
+	fmt.Fprintf(&out, "Run %s of %s is %s.\nReceipt: %s\n\nIt comes from a direct chat, so what was said and done is not shown here. "+
+		"An approver can have it inspected in their own direct chat.\n\nIts calls, as recorded:\n", run.ID, run.Agent, run.State, run.Receipt())
+	shown := callsToShow(calls)
+	for _, c := range shown {
+		name := c.Tool
+		if c.State == journal.CallRefused || c.State == journal.CallSkipped {
+			name = "a call" // its name may be any text of the model's
+		}
+		fmt.Fprintf(&out, "%s, %s\n", name, c.State)
+	}
+	if left := len(calls) - len(shown); left > 0 {
+		fmt.Fprintf(&out, "(%d more)\n", left)
+	}
+	return tool.Result{Text: out.String()}, nil
 }

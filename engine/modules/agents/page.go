@@ -41,7 +41,7 @@ func changeAgent(v *page.Visit, form *page.Form) (done string, err error) {
 			}
 			return err
 		case "activate":
-			proposal, err := ProposeActivation(v.Host, tx, v.By, relay.Address{}, id)
+			proposal, err := proposeActivation(v.Host, tx, v.By, relay.Address{}, id)
 			if done = "Its activation waits for a decision."; err == nil {
 				form.Next = "/proposals/" + proposal.ID
 			}

@@ -95,7 +95,8 @@ func planCreate(_ context.Context, call module.Call, args arguments) (tool.Plan,
 	return tool.Plan{Summary: "Create the draft agent " + text.Line(args.ID, 60)}, err
 }
 
-// draft refuses an id to which the operator has bound a secret, for an agent that is yet to come.
+// draft returns the agent that a call would create. It refuses an id that a secret is bound to, as the new agent would
+// get that secret.
 func draft(call module.Call, args arguments) (*agent.Agent, error) {
 	a, err := agentadmin.Draft(call.Agents(), args.NewAgent)
 	if err != nil {
@@ -119,11 +120,15 @@ func create(ctx context.Context, call module.Call, args arguments) (change, erro
 	return change{agentadmin.Creating(a, args.Profile), a.ID + " is a draft. Give it a trial, and then ask for its activation."}, nil
 }
 
-// markDraft comes before a write, so that no crash leaves foreign text unmarked.
+// markDraft marks the draft if the run has read foreign text. Call it before the write, so that no crash leaves such
+// text unmarked.
 func markDraft(ctx context.Context, call module.Call, id string) error {
 	return call.DB.Write(ctx, func(tx *store.Tx) error {
 		source, err := call.TaintNow(tx)
-		return errors.Join(err, taint.Draft(id).Mark(tx, source))
+		if err != nil {
+			return err
+		}
+		return taint.Draft(id).Mark(tx, source)
 	})
 }
 
@@ -178,7 +183,7 @@ func activate(ctx context.Context, call module.Call, args arguments) (change, er
 		err = errChanged
 	}
 	if err == nil {
-		// A person has been shown all of its files, and has made them their own.
+		// A person has read and approved all of its files, so they no longer count as foreign text.
 		err = call.DB.Write(ctx, taint.Draft(a.ID).Drop)
 	}
 	if err != nil {

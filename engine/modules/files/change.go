@@ -41,7 +41,7 @@ type version struct {
 	hash string
 	mode fs.FileMode
 	size int64
-	// source is that of any foreign text in it.
+	// source names where any foreign text in it came from.
 	source string
 }
 
@@ -67,7 +67,7 @@ func changing(workOf workFinder, name, description, schema string, does tool.Fil
 	}
 }
 
-// itself, as [tool.Files.Reads] given to touching, stands for the call's own path.
+// The value itself stands for the call's own path, in the [tool.Files.Reads] that touching is given.
 const itself = "="
 
 // touching returns a tool's Files function. A path that does not resolve touches nothing,

@@ -27,8 +27,8 @@ import (
 
 type args = map[string]any
 
-// An agent calls the tools as the engine does.
-type agent struct {
+// A caller calls the tools as the engine does.
+type caller struct {
 	*testing.T
 	home, dir, trash string
 }
@@ -41,13 +41,13 @@ func workOf(_ context.Context, c tool.Call) (undo.Work, error) {
 	return undo.Work{Workspace: c.Workspace, Trash: c.Trash, Key: "r1-1", Marks: noMarks{}}, nil
 }
 
-func newAgent(t *testing.T) agent {
+func newAgent(t *testing.T) caller {
 	home := t.TempDir()
-	return agent{t, home, home + "/workspace", home + "/trash/ops"}
+	return caller{t, home, home + "/workspace", home + "/trash/ops"}
 }
 
 // stage plans a call, and returns the function that runs it.
-func (a agent) stage(name string, in args) (plan tool.Plan, run func() (tool.Result, error), err error) {
+func (a caller) stage(name string, in args) (plan tool.Plan, run func() (tool.Result, error), err error) {
 	raw, err := json.Marshal(in)
 	require.NoError(a, err)
 	c := tool.Call{Workspace: a.dir, Trash: a.trash, Args: raw, Scrubber: scrub.New()}
@@ -65,7 +65,7 @@ func (a agent) stage(name string, in args) (plan tool.Plan, run func() (tool.Res
 	return plan, run, err
 }
 
-func (a agent) do(name string, in args) (tool.Plan, tool.Result) {
+func (a caller) do(name string, in args) (tool.Plan, tool.Result) {
 	a.Helper()
 	plan, run, err := a.stage(name, in)
 	require.NoError(a, err)
@@ -75,7 +75,7 @@ func (a agent) do(name string, in args) (tool.Plan, tool.Result) {
 }
 
 // refused checks that the call fails, in its plan if it has one.
-func (a agent) refused(name string, in args, want string) {
+func (a caller) refused(name string, in args, want string) {
 	a.Helper()
 	plan, run, err := a.stage(name, in)
 	if err == nil && plan.Summary == "" {
@@ -85,19 +85,19 @@ func (a agent) refused(name string, in args, want string) {
 	assert.NotContains(a, err.Error(), a.home)
 }
 
-func (a agent) put(name, content string) {
+func (a caller) put(name, content string) {
 	path := filepath.Join(a.dir, name)
 	require.NoError(a, os.MkdirAll(filepath.Dir(path), 0o700))
 	require.NoError(a, os.WriteFile(path, []byte(content), 0o600))
 }
 
-func (a agent) get(name string) string {
+func (a caller) get(name string) string {
 	data, err := os.ReadFile(filepath.Join(a.dir, name))
 	require.NoError(a, err)
 	return string(data)
 }
 
-func (a agent) mode(name string) fs.FileMode {
+func (a caller) mode(name string) fs.FileMode {
 	info, err := os.Stat(filepath.Join(a.dir, name))
 	require.NoError(a, err)
 	return info.Mode() &^ fs.ModeDir
@@ -172,7 +172,7 @@ func TestOneOfParallelWritesWins(t *testing.T) {
 	require.NoError(t, os.Symlink("workspace", linked.dir))
 	var runs []func() (tool.Result, error)
 	for i := range 16 {
-		_, run, err := []agent{a, linked}[i%2].stage("file_write", args{"path": "f", "content": fmt.Sprint(i)})
+		_, run, err := []caller{a, linked}[i%2].stage("file_write", args{"path": "f", "content": fmt.Sprint(i)})
 		require.NoError(t, err)
 		runs = append(runs, run)
 	}

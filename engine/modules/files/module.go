@@ -1,3 +1,10 @@
+// Package files is the toolset with which an agent reads and changes its workspace.
+//
+// Every change has a plan that names the file that really changes, and runs only while
+// that file is as the plan found it. What it replaces is kept first, for a person's undo.
+// A deleted file also goes to a trash, from which the agent can restore it.
+//
+// This package is not part of the promised API and may change.
 package files
 
 import (
@@ -44,9 +51,10 @@ func (Module) EmptyTrash(h *module.Host, before time.Time) (dropped int, errs er
 		return slices.ContainsFunc(everyone, func(p people.Person) bool { return p.Name == name })
 	}
 	for _, a := range h.Agents().Agents {
-		shared, sharedErr := expireTrash(a.Workspace(), a.Trash(), before)
+		versions, versionsErr := undo.Expire(a.Trash(), before)
+		deleted, deletedErr := expireDeleted(a.Workspace(), a.Trash(), before)
 		private, privateErr := expirePrivate(a, listed, before)
-		dropped, errs = dropped+shared+private, errors.Join(errs, sharedErr, privateErr)
+		dropped, errs = dropped+versions+deleted+private, errors.Join(errs, versionsErr, deletedErr, privateErr)
 	}
 	return dropped, errs
 }

@@ -7,13 +7,16 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"countersign/engine/agent"
 	"countersign/engine/internal/workspace"
 	"countersign/engine/tool"
+	"countersign/store"
 )
 
 const (
@@ -40,7 +43,7 @@ type item struct {
 	Size    int64       `json:"size"`
 	Hash    string      `json:"hash"`
 	Deleted time.Time   `json:"deleted"`
-	// Source is that of any foreign text in it, as its path's mark may be cleared meanwhile.
+	// Source names where any foreign text in it came from. It is kept here, as the path's mark may be cleared meanwhile.
 	Source string `json:"source,omitempty"`
 }
 
@@ -83,8 +86,8 @@ func loadTrash(dir string) (trash, error) {
 
 func inTrash(err error) error { return fmt.Errorf("in the trash: %w", err) }
 
-// roomFor refuses a file of that size if it does not fit. Only retention makes room, as only it
-// knows how old a file is whatever the clock says.
+// roomFor refuses a file of that size if it does not fit. It never makes room: only retention drops files, as the clock
+// may be wrong.
 func (bin trash) roomFor(size int64) error {
 	for _, it := range bin.items {
 		size += it.Size
@@ -118,7 +121,8 @@ func (bin trash) latest(t target) (item, error) {
 	return item{}, fmt.Errorf("%s is not in the trash, which holds: %s", t.shown(), strings.Join(held, ", "))
 }
 
-// mayName keeps a name that may be foreign text out of an error which no mark would frame.
+// mayName reports whether an error may name a deleted file. A name that may be foreign text is shown only if its path
+// is still marked, so that the error is framed as foreign.
 func mayName(t target, it item) bool {
 	if t.private || it.Source == "" {
 		return !t.private
@@ -190,4 +194,78 @@ func drop(folder *workspace.Folder, it item) {
 	if err := folder.Remove(it.record()); err == nil || errors.Is(err, fs.ErrNotExist) {
 		_ = folder.Remove(it.data())
 	}
+}
+
+// expireDeleted drops the files that were deleted before a time, and counts them. The lock of guardDir guards the
+// trash.
+func expireDeleted(guardDir, trashDir string, before time.Time) (dropped int, err error) {
+	// Looking first keeps this from creating the folders of an agent that has deleted nothing.
+	if bin, err := loadTrash(trashDir); err != nil || len(bin.items) == 0 {
+		return 0, err
+	}
+	own, err := workspace.Open(guardDir)
+	if err != nil {
+		return 0, err
+	}
+	defer own.Close()
+	defer own.Lock()()
+	bin, err := loadTrash(trashDir)
+	if err != nil {
+		return 0, err
+	}
+	folder, err := workspace.Open(trashDir)
+	if err != nil {
+		return 0, inTrash(err)
+	}
+	defer folder.Close()
+	for _, it := range bin.items {
+		if it.Deleted.Before(before) {
+			drop(folder, it)
+			dropped++
+		}
+	}
+	return dropped, nil
+}
+
+// expirePrivate is [expireDeleted] for an agent's private folders. It also drops the whole folder of a person whom it
+// first found unlisted before that time.
+func expirePrivate(a *agent.Agent, listed func(person string) bool, before time.Time) (dropped int, err error) {
+	people, err := os.ReadDir(filepath.Dir(a.Private("anyone")))
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	}
+	for _, person := range people {
+		if !person.IsDir() {
+			continue
+		}
+		own, trash := a.Private(person.Name()), privateTrash(a.Trash(), person.Name())
+		n, trashErr := expireDeleted(own, trash, before)
+		gone, folderErr := expireFolder(own, trash, listed(person.Name()), before)
+		dropped, err = dropped+n+gone, errors.Join(err, trashErr, folderErr)
+	}
+	return dropped, err
+}
+
+// expireFolder drops a private folder whose owner has been unlisted since before a time. A file beside the folder
+// records when that began.
+func expireFolder(own, trash string, listed bool, before time.Time) (dropped int, err error) {
+	note := filepath.Join(filepath.Dir(own), "."+filepath.Base(own)+".unlisted")
+	if listed {
+		return 0, os.RemoveAll(note)
+	}
+	text, _ := os.ReadFile(note) // without it, the time starts now
+	since, err := time.Parse(time.RFC3339, strings.TrimSpace(string(text)))
+	if err != nil {
+		return 0, store.WriteFile(note, []byte(time.Now().UTC().Format(time.RFC3339)+"\n"))
+	}
+	if !since.Before(before) {
+		return 0, nil
+	}
+	files, _ := os.ReadDir(own) // only for the count
+	for _, path := range []string{trash, own, note} {
+		if err := os.RemoveAll(path); err != nil {
+			return 0, err
+		}
+	}
+	return len(files), nil
 }

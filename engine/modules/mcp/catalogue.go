@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
@@ -23,16 +22,23 @@ func storedTools(q store.Querier, server string) ([]Definition, error) {
 	return store.All(q, (*Definition).fields, selectTools+`WHERE server = ? ORDER BY name`, server)
 }
 
-func stamp(server string) audit.Actor { return audit.System(toolsetPrefix + server) }
+func actorOf(server string) audit.Actor { return audit.System(toolsetPrefix + server) }
 
-func (p *Pool) forgetOthers(tx *store.Tx, c Config) error {
+// forgetRemoved deletes what is stored of the servers that the settings no longer have.
+func (p *Pool) forgetRemoved(tx *store.Tx, c Config) error {
 	names, err := store.Values[string](tx, `SELECT name FROM mcp_servers`)
-	for _, name := range names {
-		if err == nil && c[name] == nil {
-			err = errors.Join(p.forgetTools(tx, name, "has been removed"), tx.Exec(`DELETE FROM mcp_servers WHERE name = ?`, name))
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return c[name] != nil }) {
+		if err := p.forgetTools(tx, name, "has been removed"); err != nil {
+			return err
+		}
+		if err := tx.Exec(`DELETE FROM mcp_servers WHERE name = ?`, name); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // forgetTools drops what the server last offered. What people have accepted of it stays.
@@ -45,68 +51,76 @@ func (p *Pool) forgetTools(tx *store.Tx, server, why string) error {
 		return err
 	}
 	r.cards = 0 // the operator has done this, not the server
-	return errors.Join(
-		r.save(tx),
-		tx.Exec(`DELETE FROM mcp_tools WHERE server = ?`, server),
-		tx.Exec(`UPDATE mcp_servers SET listed_at = 0, left_out = '[]' WHERE name = ?`, server),
-		audit.Append(tx, stamp(server), "mcp.forgotten", server, audit.Detail{"cause": "it " + why}),
-		p.voidGrants(tx, server, catalogue{}, why))
+	if err := r.save(tx); err != nil {
+		return err
+	}
+	if err := tx.Exec(`DELETE FROM mcp_tools WHERE server = ?`, server); err != nil {
+		return err
+	}
+	if err := tx.Exec(`UPDATE mcp_servers SET listed_at = 0, left_out = '[]' WHERE name = ?`, server); err != nil {
+		return err
+	}
+	if err := audit.Append(tx, actorOf(server), "mcp.forgotten", server, audit.Detail{"cause": "it " + why}); err != nil {
+		return err
+	}
+	return p.voidGrants(tx, server, catalogue{}, why)
 }
 
-// enrol gives a new keeper its row and the tools that were last seen. Trouble stays on
-// record until the next try.
-func (k *supervisor) enrol(tx *store.Tx) (troubled bool, err error) {
-	before, known, err := store.Maybe(tx, store.Column[string], `SELECT identity FROM mcp_servers WHERE name = ?`, k.name)
-	if err == nil && known && before != k.identity() {
-		err = k.pool.forgetTools(tx, k.name, "has another command, address or environment now")
+// register gives a new supervisor its row and the tools that were last seen. It reports whether the server was failing,
+// which stays on record until the next attempt.
+func (s *supervisor) register(tx *store.Tx) (failing bool, err error) {
+	before, known, err := store.Maybe(tx, store.Column[string], `SELECT identity FROM mcp_servers WHERE name = ?`, s.name)
+	if err == nil && known && before != s.identity() {
+		err = s.pool.forgetTools(tx, s.name, "has another command, address or environment now")
 	}
 	if err != nil {
 		return false, err
 	}
-	troubled, err = store.Value[bool](tx, `INSERT INTO mcp_servers (name, identity) VALUES (?, ?)
+	failing, err = store.Value[bool](tx, `INSERT INTO mcp_servers (name, identity) VALUES (?, ?)
 		ON CONFLICT DO UPDATE SET identity = excluded.identity, state = iif(state = 'ok', 'idle', state), since = iif(state = 'ok', 0, since)
-		RETURNING state != 'idle'`, k.name, k.identity())
+		RETURNING state != 'idle'`, s.name, s.identity())
 	if err == nil {
-		k.tools.tools, err = storedTools(tx, k.name)
+		s.tools.tools, err = storedTools(tx, s.name)
 	}
-	return troubled, err
+	return failing, err
 }
 
-// adopt stores a list of tools, voids the grants that it outdates, and then offers those
+// updateTools stores a list of tools, voids the grants that it outdates, and then offers those
 // that are not held back.
-func (k *supervisor) adopt(tools catalogue) *problem {
-	if k.saved && tools.equal(k.tools) {
+func (s *supervisor) updateTools(tools catalogue) *problem {
+	if s.saved && tools.equal(s.tools) {
 		return nil
 	}
 	stored := catalogue{leftOut: tools.leftOut}
-	err := k.write(func(tx *store.Tx) (err error) {
-		if err := k.saveTools(tx, tools); err != nil {
+	err := s.write(func(tx *store.Tx) (err error) {
+		if err := s.saveTools(tx, tools); err != nil {
 			return err
 		}
-		stored.tools, err = storedTools(tx, k.name)
+		stored.tools, err = storedTools(tx, s.name)
 		return err
 	})
 	if err != nil {
-		logUnsaved(k.name, err)
+		logUnsaved(s.name, err)
 		return &problem{cause: "its tools could not be stored", remedy: "Run `countersign doctor`, and mend the database."}
 	}
-	k.saved = true
-	k.offer(stored)
-	k.review(true)
+	s.saved = true
+	s.offer(stored)
+	s.review(true)
 	return nil
 }
 
-func (k *supervisor) offer(tools catalogue) {
-	k.pool.mu.Lock()
-	defer k.pool.mu.Unlock()
-	k.tools = tools
-	k.pool.publish()
+func (s *supervisor) offer(tools catalogue) {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	s.tools = tools
+	s.pool.publish()
 }
 
-// write does nothing once the name has come to point elsewhere.
-func (k *supervisor) write(change func(*store.Tx) error) error {
-	return k.pool.db.WriteRetry(k.inOffice, func(tx *store.Tx) error {
-		ours, err := store.Value[bool](tx, `SELECT count(*) FROM mcp_servers WHERE name = ? AND identity = ?`, k.name, k.identity())
+// write runs change in a transaction. It does nothing if the settings have since given the server's name to another
+// command or address.
+func (s *supervisor) write(change func(*store.Tx) error) error {
+	return s.pool.db.WriteRetry(s.active, func(tx *store.Tx) error {
+		ours, err := store.Value[bool](tx, `SELECT count(*) FROM mcp_servers WHERE name = ? AND identity = ?`, s.name, s.identity())
 		if err != nil || !ours {
 			return err
 		}
@@ -114,32 +128,32 @@ func (k *supervisor) write(change func(*store.Tx) error) error {
 	})
 }
 
-func (k *supervisor) saveTools(tx *store.Tx, now catalogue) error {
-	state, err := stateOf(tx, k.name)
+func (s *supervisor) saveTools(tx *store.Tx, now catalogue) error {
+	state, tools, err := storedServer(tx, s.name)
 	if err != nil {
 		return err
 	}
-	before := catalogue{leftOut: state.LeftOut}
-	if before.tools, err = storedTools(tx, k.name); err != nil || state.Listed && now.equal(before) {
+	before := catalogue{tools: tools, leftOut: state.LeftOut}
+	if state.Listed && now.equal(before) {
+		return nil
+	}
+	if err := replaceTools(tx, s.name, now); err != nil {
 		return err
 	}
-	if err := replaceTools(tx, k.name, now); err != nil {
+	if err := audit.Append(tx, actorOf(s.name), "mcp.tools", s.name, now.since(before)); err != nil {
 		return err
 	}
-	if err := audit.Append(tx, stamp(k.name), "mcp.tools", k.name, now.since(before)); err != nil {
+	if err := acceptFirst(tx, s.name, now.tools); err != nil {
 		return err
 	}
-	if err := AcceptFirst(tx, k.name, now.tools); err != nil {
-		return err
-	}
-	held, err := flagHeld(tx, k.name)
+	held, err := flagHeld(tx, s.name)
 	if err == nil && len(held) > 0 {
-		err = audit.Append(tx, stamp(k.name), "mcp.held", k.name, audit.Detail{"tools": NamesOf(held), "code": CodeOf(held)})
+		err = audit.Append(tx, actorOf(s.name), "mcp.held", s.name, audit.Detail{"tools": namesOf(held), "code": codeOf(held)})
 	}
 	if err != nil {
 		return err
 	}
-	return k.pool.voidGrants(tx, k.name, now, "has changed or withdrawn tools")
+	return s.pool.voidGrants(tx, s.name, now, "has changed or withdrawn tools")
 }
 
 func replaceTools(tx *store.Tx, server string, now catalogue) error {
@@ -178,11 +192,11 @@ func (c catalogue) since(before catalogue) audit.Detail {
 		}
 	}
 	return audit.Detail{
-		"tools": len(c.tools), "added": some(added), "changed": some(changed), "removed": some(removed), "left_out": strings.Join(c.leftOut, "; "),
+		"tools": len(c.tools), "added": joinSome(added), "changed": joinSome(changed), "removed": joinSome(removed), "left_out": strings.Join(c.leftOut, "; "),
 	}
 }
 
-func some(names []string) string {
+func joinSome(names []string) string {
 	if len(names) > mostNamed {
 		names = append(slices.Clone(names[:mostNamed]), "and "+text.Count(len(names)-mostNamed, "other"))
 	}
@@ -193,22 +207,23 @@ func some(names []string) string {
 // them from applying anyway; this tells people, and keeps them from coming back to life.
 func (p *Pool) voidGrants(tx *store.Tx, server string, valid catalogue, why string) error {
 	grants, err := approvals.Grants(tx)
+	if err != nil {
+		return err
+	}
 	var voided []string
 	for _, g := range grants {
-		if d, found := valid.find(g.Tool); err != nil || !strings.HasPrefix(g.Tool, server+separator) || found && g.Scope == d.scope() {
+		if d, found := valid.find(g.Tool); !strings.HasPrefix(g.Tool, server+separator) || found && g.Scope == d.scope() {
 			continue
 		}
-		_, err = approvals.Revoke(tx, stamp(server), g.ID)
+		if _, err := approvals.Revoke(tx, actorOf(server), g.ID); err != nil {
+			return err
+		}
 		voided = append(voided, g.ID+" ("+g.Tool+" by "+g.Agent+")")
 	}
-	if err != nil || voided == nil {
-		return err
+	if voided == nil {
+		return nil
 	}
 	return p.notify(tx, channel.Text{relay.Lines(
 		relay.Line(relay.Strong("⚠️ The MCP server "+server+" "+why)),
-		relay.Line("These grants are void, so such calls need approval again: ", some(voided), "."))})
-}
-
-func (p *Pool) notify(tx *store.Tx, text channel.Text) error {
-	return p.outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: text})
+		relay.Line("These grants are void, so such calls need approval again: ", joinSome(voided), "."))})
 }

@@ -4,12 +4,16 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"countersign/approvals"
 	"countersign/engine/internal/diff"
 	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/refusal"
 	"countersign/store/scrub"
 	"countersign/store/text"
 )
@@ -31,8 +35,8 @@ type Change struct {
 	offered Definition
 }
 
-// CodeOf returns the code that names all the changes together.
-func CodeOf(changes []Change) string {
+// codeOf returns the code that names all the changes together.
+func codeOf(changes []Change) string {
 	if len(changes) == 1 {
 		return changes[0].Code
 	}
@@ -46,18 +50,17 @@ func codesOf(changes []Change) (codes []string) {
 	return codes
 }
 
-// NamesOf lists the changes' tools for a sentence.
-func NamesOf(changes []Change) string {
-	var names []string
+func toolsOf(changes []Change) []string {
+	names := []string{}
 	for _, c := range changes {
 		names = append(names, c.Tool)
 	}
-	return some(names)
+	return names
 }
 
-// Changes returns those of a server's tools that have not been accepted as they are. The
+// heldChanges returns those of a server's tools that have not been accepted as they are. The
 // first list that a server ever gives has none.
-func Changes(q store.Querier, server string, tools []Definition) ([]Change, error) {
+func heldChanges(q store.Querier, server string, tools []Definition) ([]Change, error) {
 	seen, err := store.Value[bool](q, `SELECT count(*) FROM mcp_reviews WHERE server = ?`, server)
 	if err != nil || !seen {
 		return nil, err
@@ -107,8 +110,8 @@ func indented(value []byte) string {
 	return out.String()
 }
 
-// hintsOf words the parts of a definition that no model gets, as a change there can still
-// mean that the tool does something else. A digest stands for what is too long to show.
+// hintsOf describes the parts of a definition that no model gets, as a change there can still mean that the tool does
+// something else. A digest stands for what is too long to show.
 func hintsOf(t *sdk.Tool, secrets *scrub.Scrubber) string {
 	var hints strings.Builder
 	add := func(label string, value any) {
@@ -128,4 +131,117 @@ func hintsOf(t *sdk.Tool, secrets *scrub.Scrubber) string {
 		return text.Clip(content, maxHintBytes) + "…\nDigest of the rest: " + digest(content) + "\n"
 	}
 	return content
+}
+
+// namesOf lists the changes' tools for a sentence.
+func namesOf(changes []Change) string { return joinSome(toolsOf(changes)) }
+
+// changeQuestion is the kind of proposal whose approval accepts a server's changed tools.
+const changeQuestion = "mcp_accept"
+
+// cardContent is the precondition of a [changeQuestion]: the changes that its card shows.
+type cardContent struct {
+	Server string   `json:"server"`
+	Codes  []string `json:"codes"`
+}
+
+func contentOf(p approvals.Proposal) (c cardContent, err error) {
+	if err := json.Unmarshal([]byte(p.Precondition), &c); err != nil {
+		return c, fmt.Errorf("read the changes of %s: %w", p.ID, err)
+	}
+	return c, nil
+}
+
+// acceptFirst accepts the tools if they are the first that the server has ever listed, as
+// those are what the operator has installed.
+func acceptFirst(tx *store.Tx, server string, tools []Definition) error {
+	first, err := tx.Changed(`INSERT OR IGNORE INTO mcp_reviews (server) VALUES (?)`, server)
+	if err != nil || !first {
+		return err
+	}
+	for _, d := range tools {
+		if err := saveAccepted(tx, server, d); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func saveAccepted(tx *store.Tx, server string, d Definition) error {
+	return tx.Exec(`INSERT OR REPLACE INTO mcp_accepted VALUES (?, ?, ?, ?, ?, ?, ?)`,
+		server, d.Name, d.Remote, d.Description, string(d.Schema), d.Hints, d.Version)
+}
+
+// QuestionKind implements [module.Answerer].
+func (Module) QuestionKind() string { return changeQuestion }
+
+// Answer implements [module.Answerer]. It accepts the changes on the card that the server still offers.
+func (Module) Answer(tx *store.Tx, by audit.Actor, p approvals.Proposal) (failure string, err error) {
+	card, err := contentOf(p)
+	if err != nil {
+		return "", err
+	}
+	changes, err := storedChanges(tx, card.Server)
+	if err != nil {
+		return "", err
+	}
+	changes = slices.DeleteFunc(changes, func(c Change) bool { return !slices.Contains(card.Codes, c.Code) })
+	if len(changes) == 0 {
+		failure = "the server no longer offers what this card shows, so nothing was accepted"
+	}
+	return failure, accept(tx, by, card.Server, changes)
+}
+
+// acceptCode accepts the change with that code among the tools, or all if it is their [codeOf].
+func acceptCode(tx *store.Tx, by audit.Actor, server string, tools []Definition, code string) ([]Change, error) {
+	changes, err := heldChanges(tx, server, tools)
+	if err != nil {
+		return nil, err
+	}
+	if code != codeOf(changes) {
+		changes = slices.DeleteFunc(changes, func(c Change) bool { return c.Code != code })
+	}
+	if len(changes) == 0 {
+		return nil, refusal.Errorf("nothing was accepted: no held change has the code %q, or the server has changed again; "+
+			"`countersign mcp diff %s` shows what it offers now", text.Line(code, 40), server)
+	}
+	return changes, accept(tx, by, server, changes)
+}
+
+func accept(tx *store.Tx, by audit.Actor, server string, changes []Change) error {
+	tx.Wake(topic)
+	// A person is paying attention, so the limit on cards starts again.
+	if err := tx.Exec(`UPDATE mcp_reviews SET cards = 0 WHERE server = ?`, server); err != nil || len(changes) == 0 {
+		return err
+	}
+	for _, c := range changes {
+		if err := saveAccepted(tx, server, c.offered); err != nil {
+			return err
+		}
+	}
+	if _, err := flagHeld(tx, server); err != nil {
+		return err
+	}
+	return audit.Append(tx, by, "mcp.accepted", server, audit.Detail{"tools": namesOf(changes), "code": codeOf(changes)})
+}
+
+// flagHeld sets each stored tool's held flag by whether it has been accepted as it is, and returns those that have not.
+func flagHeld(tx *store.Tx, server string) ([]Change, error) {
+	tools, err := storedTools(tx, server)
+	if err != nil {
+		return nil, err
+	}
+	changes, err := heldChanges(tx, server, tools)
+	if err != nil {
+		return nil, err
+	}
+	return changes, tx.Exec(`UPDATE mcp_tools SET held = name IN (SELECT value FROM json_each(?)) WHERE server = ?`, store.JSON(toolsOf(changes)), server)
+}
+
+func storedChanges(q store.Querier, server string) ([]Change, error) {
+	held, err := store.All(q, (*Definition).fields, selectTools+`WHERE server = ? AND held ORDER BY name`, server)
+	if err != nil {
+		return nil, err
+	}
+	return heldChanges(q, server, held)
 }

@@ -18,8 +18,8 @@ import (
 	"countersign/store/text"
 )
 
-// An Exam is what the checks of the servers go by.
-type Exam struct {
+// A checker runs doctor's checks of the servers.
+type checker struct {
 	Config  Config
 	Secrets *scrub.Scrubber
 	// Running says whether a service is, and DB is nil unless there is a usable database.
@@ -33,77 +33,74 @@ type Exam struct {
 
 // Checks examines the named servers at once, each within its start_timeout. They must be
 // resolved. Beside a running service it starts no child, and reports what the service last saw.
-func (e Exam) Checks(ctx context.Context, names ...string) []health.Result {
-	findings, tools := make([][]health.Result, len(names)), make([][]Definition, len(names))
+func (e checker) Checks(ctx context.Context, names ...string) []health.Result {
+	results, tools := make([][]health.Result, len(names)), make([][]Definition, len(names))
 	listed := make([]bool, len(names))
 	var checks sync.WaitGroup
 	for i, name := range names {
 		checks.Go(func() {
 			state, found, err := e.look(ctx, name)
-			findings[i], tools[i], listed[i] = e.Config[name].checks(name, state, err), found, state.Listed
-			findings[i] = append(findings[i], e.heldChecks(name, found)...)
+			results[i], tools[i], listed[i] = e.Config[name].checks(name, state, err), found, state.Listed
+			results[i] = append(results[i], e.heldChecks(name, found)...)
 		})
 	}
 	checks.Wait()
-	unseen := slices.DeleteFunc(e.Config.Names(), func(name string) bool {
+	unseen := slices.DeleteFunc(e.Config.names(), func(name string) bool {
 		i := slices.Index(names, name)
 		return i >= 0 && listed[i]
 	})
-	return append(slices.Concat(findings...), e.policyChecks(slices.Concat(tools...), unseen)...)
+	return append(slices.Concat(results...), e.policyChecks(slices.Concat(tools...), unseen)...)
 }
 
 func (s *Server) checks(name string, state State, err error) []health.Result {
 	check := toolsetPrefix + name
-	var findings []health.Result
+	var results []health.Result
 	switch {
 	case err != nil:
-		findings = append(findings, health.Warning(check, "The service has no record of it: "+err.Error()+".", "Mend the rows above, and check again."))
-	case state.Cause != "" && state.Output != "":
-		findings = append(findings, health.Failure(check, state.Cause+" Its output: "+strings.ReplaceAll(state.Output, "\n", " | "), state.Remedy+tryAgain(name)))
+		results = append(results, health.Warning(check, "The service has no record of it: "+err.Error()+".", "Mend the rows above, and check again."))
 	case state.Cause != "":
-		findings = append(findings, health.Failure(check, state.Cause, state.Remedy+tryAgain(name)))
+		if state.Output != "" {
+			state.Cause += " Its output: " + strings.ReplaceAll(state.Output, "\n", " | ")
+		}
+		results = append(results, health.Failure(check, state.Cause, state.Remedy+" `countersign mcp tools "+name+"` tries it again."))
 	case state.State == stateIdle:
-		findings = append(findings, s.idleCheck(name))
+		results = append(results, s.idleCheck(name))
 	case state.Tools == 0:
-		findings = append(findings, health.Warning(check, "It answers, but has no usable tool.", "Check its arguments and credentials."))
+		results = append(results, health.Warning(check, "It answers, but has no usable tool.", "Check its arguments and credentials."))
 	default:
-		findings = append(findings, health.Good(check, "It answers, and has %s.", text.Count(state.Tools, "tool")))
+		results = append(results, health.Good(check, "It answers, and has %s.", text.Count(state.Tools, "tool")))
 	}
 	if len(state.LeftOut) > 0 {
-		findings = append(findings, health.Warning(check+":tools", "Left out: "+strings.Join(state.LeftOut, "; ")+".", "Have the server's maker mend them. Its other tools work."))
+		results = append(results, health.Warning(check+":tools", "Left out: "+strings.Join(state.LeftOut, "; ")+".", "Have the server's maker mend them. Its other tools work."))
 	}
-	return append(findings, s.riskChecks(check)...)
+	return append(results, s.riskChecks(check)...)
 }
 
-func (e Exam) heldChecks(name string, tools []Definition) []health.Result {
+func (e checker) heldChecks(name string, tools []Definition) []health.Result {
 	if e.DB == nil {
 		return nil
 	}
 	check := toolsetPrefix + name + ":held"
-	changes, err := Changes(e.DB, name, tools)
+	changes, err := heldChanges(e.DB, name, tools)
 	switch {
 	case err != nil:
 		return []health.Result{health.Warning(check, "Its accepted tools cannot be read: "+err.Error()+".", "Mend the rows above, and check again.")}
 	case len(changes) == 0:
 		return nil
 	}
-	return []health.Result{health.Warning(check, "These tools are new or have changed, so no agent gets them: "+NamesOf(changes)+".",
+	return []health.Result{health.Warning(check, "These tools are new or have changed, so no agent gets them: "+namesOf(changes)+".",
 		"Decide on their card, or read and accept them with `countersign mcp diff "+name+"`.")}
 }
 
-func tryAgain(name string) string { return " `countersign mcp tools " + name + "` tries it again." }
-
-func (e Exam) look(ctx context.Context, name string) (State, []Definition, error) {
+func (e checker) look(ctx context.Context, name string) (State, []Definition, error) {
 	if !e.Running || e.Config[name].URL != "" {
-		state, tools := e.Config.Try(ctx, name, e.Secrets)
+		state, tools := e.Config.try(ctx, name, e.Secrets)
 		return state, tools, nil
 	}
 	if e.DB == nil {
 		return State{}, nil, errors.New("the database cannot be read")
 	}
-	state, err := stateOf(e.DB, name)
-	tools, toolsErr := storedTools(e.DB, name)
-	return state, tools, errors.Join(err, toolsErr)
+	return storedServer(e.DB, name)
 }
 
 func (s *Server) idleCheck(name string) health.Result {
@@ -113,8 +110,8 @@ func (s *Server) idleCheck(name string) health.Result {
 	return health.Good(toolsetPrefix+name, "It starts when it is needed; `countersign mcp tools %s` tries it now.", name)
 }
 
-// policyChecks finds what loading could not: policy for a tool that no server has.
-func (e Exam) policyChecks(tools []Definition, unseen []string) (findings []health.Result) {
+// policyChecks warns of policies for tools that no server has. Loading the settings cannot, as it starts no server.
+func (e checker) policyChecks(tools []Definition, unseen []string) (results []health.Result) {
 	var names []string
 	for _, set := range e.Toolsets {
 		for _, t := range set.Tools {
@@ -131,21 +128,38 @@ func (e Exam) policyChecks(tools []Definition, unseen []string) (findings []heal
 		}
 		for _, c := range conditions {
 			if !slices.ContainsFunc(names, c.Covers) && !slices.ContainsFunc(unseen, func(server string) bool { return c.CouldCover(server + separator) }) {
-				findings = append(findings, health.Warning("mcp-policy",
+				results = append(results, health.Warning("mcp-policy",
 					fmt.Sprintf("%s has a policy for %s, and no server has such a tool.", file, c.Tool), "Correct or remove it; "+text.Suggest(c.Tool, names)))
 			}
 		}
 	}
-	return findings
+	return results
 }
 
-func (s *Server) riskChecks(check string) (findings []health.Result) {
+func (s *Server) riskChecks(check string) (results []health.Result) {
 	if u, err := url.Parse(s.URL); err == nil && u.Scheme == "http" && !isLoopback(u) {
-		findings = append(findings, health.Warning(check+":transport", "Its calls and credentials cross the network unencrypted.", "Give it an https url."))
+		results = append(results, health.Warning(check+":transport", "Its calls and credentials cross the network unencrypted.", "Give it an https url."))
 	}
 	if s.URL == "" && !s.sandboxed() {
-		findings = append(findings, health.Warning(check+":sandbox", "It runs outside the sandbox, and can read all that Countersign can, the vault's key included.",
+		results = append(results, health.Warning(check+":sandbox", "It runs outside the sandbox, and can read all that Countersign can, the vault's key included.",
 			"Remove sandbox = false, and give it paths, a workspace or network = true."))
 	}
-	return findings
+	return results
+}
+
+// Probe implements [module.Prober].
+func (Module) Probe(ctx context.Context, e module.Exam) []health.Result {
+	s := e.Settings
+	exam := checker{
+		Config: configOf(s.Tables), Secrets: e.Secrets, Running: e.Running, DB: e.DB, Toolsets: s.Context.Toolsets,
+		Policies: map[string]approvals.Layer{"countersign.toml": {Policy: s.Policy, Conditions: s.Rules}},
+	}
+	for _, a := range s.Agents {
+		exam.Policies["agents/"+a.ID+"/agent.toml"] = approvals.Layer{Policy: a.Policy, Conditions: a.Rules}
+	}
+	return exam.Checks(ctx, slices.DeleteFunc(exam.Config.names(), func(name string) bool {
+		// A running service's record of its child needs no credential.
+		recorded := e.Running && exam.Config[name].URL == ""
+		return !recorded && !e.HasCredentials("mcp."+name)
+	})...)
 }

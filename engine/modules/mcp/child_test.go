@@ -72,7 +72,7 @@ func TestAServerPrintsHelloAndBlocks(t *testing.T) {
 	inBothPlaces(t, func(t *testing.T, w *world, mark string, sandboxed bool) {
 		// Each failure asks for the grace once.
 		var failures atomic.Int32
-		w.firstPause, w.longestPause, w.grace = time.Millisecond, time.Millisecond, func() time.Duration { failures.Add(1); return 0 }
+		w.firstDelay, w.longestDelay, w.grace = time.Millisecond, time.Millisecond, func() time.Duration { failures.Add(1); return 0 }
 		c := w.configure("%smcp.bad = { command = ['sh', '-c', 'echo hello; exec sleep $0', %q], sandbox = %t }", childConfig("other", sandboxed), mark, sandboxed)
 		assert.ErrorContains(t, w.Connect(t.Context(), "mcp:bad"), "not MCP")
 		for deadline := time.Now().Add(5 * time.Minute); failures.Load() <= 50; {
@@ -121,7 +121,7 @@ func TestAChildGetsOnlyItsOwnAndLeavesNothing(t *testing.T) {
 
 func TestAChildThatDiesInACallIsUnknownAndComesBack(t *testing.T) {
 	inBothPlaces(t, func(t *testing.T, w *world, mark string, sandboxed bool) {
-		w.firstPause = time.Hour
+		w.firstDelay = time.Hour
 		w.configure("%s", childConfig(mark, sandboxed))
 		_, err := w.call("kid__die", `{}`)
 		assert.ErrorIs(t, err, tool.ErrUnknown)
@@ -140,7 +140,7 @@ const greeting = `answer() { read -r _; echo "{\"jsonrpc\":\"2.0\",\"id\":$1,\"r
 
 func TestAChildThatStopsReadingHoldsNoCallForGood(t *testing.T) {
 	w, mark := newWorld(t), newMark()
-	w.firstPause = time.Hour
+	w.firstDelay = time.Hour
 	w.configure("mcp.deaf = { command = ['sh', '-c', %q, %q], sandbox = false, timeout = '1s' }", greeting+`answer 3 "$tools"; exec sleep $0`, mark)
 	_, err := w.call("deaf__t", `{"text":"`+strings.Repeat("x", 1<<20)+`"}`)
 	assert.ErrorIs(t, err, tool.ErrUnknown)
@@ -150,7 +150,7 @@ func TestAChildThatStopsReadingHoldsNoCallForGood(t *testing.T) {
 func TestAChildThatKeepsCrashingIsNotCalledWell(t *testing.T) {
 	w := newWorld(t)
 	var crashes atomic.Int32
-	w.firstPause, w.longestPause = time.Millisecond, time.Millisecond
+	w.firstDelay, w.longestDelay = time.Millisecond, time.Millisecond
 	w.grace = func() time.Duration { return time.Duration(3-crashes.Add(1)) * time.Hour }
 	w.configure("mcp.frail = { command = ['sh', '-c', %q], sandbox = false }", greeting)
 	require.NoError(t, w.Connect(t.Context(), "mcp:frail"))
@@ -161,7 +161,7 @@ func TestAChildThatKeepsCrashingIsNotCalledWell(t *testing.T) {
 
 func TestAMissingProgramIsBlockedUntilTheSettingsAreMended(t *testing.T) {
 	w := newWorld(t)
-	w.firstPause = time.Hour
+	w.firstDelay = time.Hour
 	w.configure("mcp.kid.command = ['bin/absent']")
 	assert.ErrorContains(t, w.Connect(t.Context(), "mcp:kid"), "there is no program "+filepath.Join(w.home, "bin/absent"))
 	assert.Equal(t, stateBlocked, w.state("kid").State)

@@ -1,16 +1,22 @@
 package mcp
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"countersign/engine/control"
 	"countersign/engine/module/cmdline"
 	"countersign/store"
+	"countersign/store/refusal"
+	"countersign/store/scrub"
 	"countersign/store/text"
 )
 
@@ -53,10 +59,10 @@ func printServerTools(s *cmdline.Session) error {
 		return err
 	}
 	// What the operator reads here is what later lists are compared with.
-	if err := s.DB.Write(s.Ctx, func(tx *store.Tx) error { return AcceptFirst(tx, server, tools) }); err != nil {
+	if err := s.DB.Write(s.Ctx, func(tx *store.Tx) error { return acceptFirst(tx, server, tools) }); err != nil {
 		return err
 	}
-	changes, err := Changes(s.DB, server, tools)
+	changes, err := heldChanges(s.DB, server, tools)
 	if err != nil {
 		return err
 	}
@@ -79,7 +85,7 @@ func printChanges(s *cmdline.Session) error {
 	if err != nil {
 		return err
 	}
-	changes, err := Changes(s.DB, server, tools)
+	changes, err := heldChanges(s.DB, server, tools)
 	switch {
 	case err != nil:
 		return err
@@ -93,7 +99,7 @@ func printChanges(s *cmdline.Session) error {
 		fmt.Fprintf(&text, "%s\nTo accept %s: countersign mcp accept %s %s\n\n", c.Diff, c.Tool, server, c.Code)
 	}
 	if len(changes) > 1 {
-		fmt.Fprintf(&text, "To accept all %d: countersign mcp accept %s %s", len(changes), server, CodeOf(changes))
+		fmt.Fprintf(&text, "To accept all %d: countersign mcp accept %s %s", len(changes), server, codeOf(changes))
 	}
 	return s.Printf("%s", strings.TrimSpace(text.String()))
 }
@@ -107,23 +113,89 @@ func acceptChanges(s *cmdline.Session) error {
 		if err := by.MustBeApprover("accept a changed tool"); err != nil {
 			return "", err
 		}
-		accepted, err := AcceptCode(tx, by.Audit, server, tools, s.Args[1])
-		return "Accepted, so agents can use these now: " + NamesOf(accepted) + ".", err
+		accepted, err := acceptCode(tx, by.Audit, server, tools, s.Args[1])
+		return "Accepted, so agents can use these now: " + namesOf(accepted) + ".", err
 	})
 }
 
 func tryServer(s *cmdline.Session, name string) (state State, tools []Definition, err error) {
 	if s.Running {
-		return Ask(s.Ctx, s.DB, name)
+		return tryInService(s.Ctx, s.DB, name)
 	}
 	c := configOf(s.Settings().Tables)
 	if c[name] == nil {
-		return state, nil, fmt.Errorf("there is no MCP server %q; %s", text.Line(name, 40), text.Suggest(name, c.Names()))
+		return state, nil, fmt.Errorf("there is no MCP server %q; %s", text.Line(name, 40), text.Suggest(name, c.names()))
 	}
 	if err := s.ReadCredentials("mcp." + name); err != nil {
 		return state, nil, err
 	}
-	s.LearnSecrets() // its definitions may be stored
-	state, tools = c.Try(s.Ctx, name, s.DB.Secrets)
+	s.LearnSecrets() // so that they are masked in any definition that is stored
+	state, tools = c.try(s.Ctx, name, s.DB.Secrets)
 	return state, tools, nil
+}
+
+const answerPoll = 100 * time.Millisecond
+
+// try starts or reaches a resolved server, lists its tools and lets go of it. It stores
+// nothing. Beside a running service use [tryInService], or there would be a second child.
+func (c Config) try(ctx context.Context, name string, secrets *scrub.Scrubber) (State, []Definition) {
+	s := *c[name]
+	if _, err := os.Stat(s.Workspace); s.Workspace != "" && err != nil {
+		// A try leaves nothing behind, so an empty folder stands in for one that is not made yet.
+		if standIn, err := os.MkdirTemp("", "countersign-mcp-"); err == nil {
+			defer os.RemoveAll(standIn)
+			s.Workspace = standIn
+		}
+	}
+	conn, found, p := target{name: name, Server: &s, secrets: secrets}.open(ctx, catalogue{})
+	if p != nil {
+		return State{Name: name, State: p.state(), Cause: text.Sentence(p.cause), Remedy: p.remedy, Output: p.output}, nil
+	}
+	conn.close()
+	return State{Name: name, State: stateOK, Listed: true, Tools: len(found.tools), LeftOut: found.leftOut}, found.tools
+}
+
+// A tryRequest is another process's request that the service try a server.
+type tryRequest struct {
+	server string
+	number int64
+}
+
+func openRequests(q store.Querier) ([]tryRequest, error) {
+	return store.All(q, func(r *tryRequest) []any { return []any{&r.server, &r.number} }, `SELECT name, asked FROM mcp_servers WHERE asked > answered`)
+}
+
+func (r tryRequest) answer(tx *store.Tx) error {
+	return tx.Exec(`UPDATE mcp_servers SET answered = max(answered, ?) WHERE name = ?`, r.number, r.server)
+}
+
+// tryInService is [Config.try] done by the running service, which keeps the server running.
+func tryInService(ctx context.Context, db *store.DB, name string) (State, []Definition, error) {
+	var number int64
+	err := db.Write(ctx, func(tx *store.Tx) (err error) {
+		tx.Wake(topic)
+		// The time keeps a number from being used again after a server was removed and added.
+		number, err = store.Value[int64](tx, `UPDATE mcp_servers SET asked = max(asked + 1, ?) WHERE name = ? RETURNING asked`, tx.Now, name)
+		return err
+	})
+	// A connection may have to fail before a new one is tried.
+	ctx, cancel := context.WithTimeout(ctx, 2*longestStartTimeout)
+	defer cancel()
+	for answered := false; err == nil && !answered; {
+		if !store.Sleep(ctx, answerPoll) {
+			return State{}, nil, errors.New("the service has not answered; see `countersign status`")
+		}
+		answered, err = store.Value[bool](db, `SELECT answered >= ? FROM mcp_servers WHERE name = ?`, number, name)
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		return State{}, nil, refusal.Errorf("the running service has no MCP server %q; `countersign mcp list` shows those that it has", text.Line(name, 40))
+	}
+	if err != nil {
+		return State{}, nil, err
+	}
+	state, tools, err := storedServer(db, name)
+	if state.State == stateIdle {
+		err = errors.New("the service was starting, stopping or reloading; try again")
+	}
+	return state, tools, err
 }

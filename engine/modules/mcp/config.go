@@ -17,7 +17,6 @@ import (
 	"countersign/channel"
 	"countersign/engine/internal/writable"
 	"countersign/engine/module"
-	"countersign/engine/settings"
 	"countersign/engine/tool"
 	"countersign/store/text"
 )
@@ -77,13 +76,12 @@ type Server struct {
 	resolved map[string]channel.Secret
 }
 
-// Names returns the names in order.
-func (c Config) Names() []string { return slices.Sorted(maps.Keys(c)) }
+func (c Config) names() []string { return slices.Sorted(maps.Keys(c)) }
 
-// Toolsets returns each server's set, without the tools that only the server can name.
-func (c Config) Toolsets() []module.Toolset {
+// toolsets returns each server's set, without the tools that only the server can name.
+func (c Config) toolsets() []module.Toolset {
 	var sets []module.Toolset
-	for _, name := range c.Names() {
+	for _, name := range c.names() {
 		description := cmp.Or(text.Line(c[name].Description, maxSetDescription), "The tools of the MCP server "+name+".")
 		sets = append(sets, module.Toolset{Set: tool.Set{Name: toolsetPrefix + name, Description: description}, Prefix: name + separator})
 	}
@@ -107,13 +105,14 @@ func digest(parts ...any) string {
 	return fmt.Sprintf("%x", sha256.Sum256(encoded))
 }
 
-// Check refuses servers that could not work. It makes their paths absolute with inHome.
-func (c Config) Check(file settings.Table, inHome func(string) string, others []module.Toolset) error {
+// CheckConfig implements [module.Configurable]. It refuses servers that could not work, and makes their paths absolute.
+func (Module) CheckConfig(in module.ConfigContext) error {
+	c, file := configOf(in.Tables), in.File
 	if len(c) > maxServers {
 		return file.Errorf("mcp", "can have %d servers at most", maxServers)
 	}
 	var errs []error
-	for _, name := range c.Names() {
+	for _, name := range c.names() {
 		s, key := c[name], "mcp."+name
 		refuse := func(below, problem string) {
 			if problem != "" {
@@ -127,7 +126,7 @@ func (c Config) Check(file settings.Table, inHome func(string) string, others []
 				}
 			}
 		}
-		refuse("", nameProblem(name, others))
+		refuse("", nameProblem(name, in.Toolsets))
 		switch {
 		case (len(s.Command) == 0) == (s.URL == ""):
 			refuse("", `needs either command = ["program", "argument"] or url = "https://…"`)
@@ -139,7 +138,7 @@ func (c Config) Check(file settings.Table, inHome func(string) string, others []
 			if !s.sandboxed() {
 				without("has no effect beside sandbox = false, which lets the server reach everything; remove one of them", "paths", "workspace", "memory_mb", "network")
 			}
-			s.checkCommand(refuse, inHome)
+			s.checkCommand(refuse, in.Path)
 		}
 		if s.Timeout > longestTimeout {
 			refuse(".timeout", `can be "8m" at most`)
@@ -148,10 +147,10 @@ func (c Config) Check(file settings.Table, inHome func(string) string, others []
 			refuse(".start_timeout", `can be "2m" at most`)
 		}
 	}
-	if errs == nil {
-		c.checkPrograms(func(key, problem string) { errs = append(errs, file.Errorf(key, "%s", problem)) })
+	if len(errs) > 0 {
+		return errors.Join(errs...)
 	}
-	return errors.Join(errs...)
+	return c.checkPrograms(file)
 }
 
 func nameProblem(name string, others []module.Toolset) string {
@@ -216,4 +215,34 @@ func (s *Server) checkCommand(refuse func(key, problem string), inHome func(stri
 	if s.MemoryMB != 0 && (s.MemoryMB < 16 || s.MemoryMB > 1<<20) {
 		refuse(".memory_mb", "must be from 16 to 1048576")
 	}
+}
+
+var (
+	reference  = regexp.MustCompile(`(?i)^\s*(secret|env|file):`)
+	withScheme = regexp.MustCompile(`(?i)^((?:bearer|basic|token) +)(.*)$|^(\w+ +)((?:secret|env|file):.*)$`)
+)
+
+// resolve reads the server's credentials through read, which gets each one's key below the
+// server's table. These are every header, and each variable that is written as a
+// reference. A value after "plain:" is neither a credential nor a reference.
+func (s *Server) resolve(read func(key, credential string) (string, error)) error {
+	table, written := "env.", s.Env
+	if s.URL != "" {
+		table, written = "headers.", s.Headers
+	}
+	s.resolved = map[string]channel.Secret{}
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(written)) {
+		value, plain := strings.CutPrefix(written[name], "plain:")
+		if !plain && (s.URL != "" || reference.MatchString(value)) {
+			var scheme string
+			if parts := withScheme.FindStringSubmatch(value); parts != nil {
+				scheme, value = parts[1]+parts[3], parts[2]+parts[4]
+			}
+			credential, err := read(table+name, value)
+			value, errs = scheme+credential, append(errs, err)
+		}
+		s.resolved[name] = channel.Secret(value)
+	}
+	return errors.Join(errs...)
 }

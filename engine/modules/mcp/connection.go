@@ -97,7 +97,7 @@ func (t target) open(ctx context.Context, known catalogue) (*connection, catalog
 		} else {
 			c.wire, child.changed = child, &c.changed
 		}
-		err := store.CatchPanic(func() error { return c.greet(ctx, protocol) })
+		err := store.CatchPanic(func() error { return c.handshake(ctx, protocol) })
 		if err == nil {
 			var tools catalogue
 			if tools, err = c.list(ctx, known); err == nil {
@@ -111,7 +111,7 @@ func (t target) open(ctx context.Context, known catalogue) (*connection, catalog
 	return nil, catalogue{}, first
 }
 
-func (c *connection) greet(ctx context.Context, protocol string) (err error) {
+func (c *connection) handshake(ctx context.Context, protocol string) (err error) {
 	client := sdk.NewClient(&sdk.Implementation{Name: "countersign", Version: "1"}, &sdk.ClientOptions{
 		// No roots, sampling or elicitation, and no call sent again because its result asks for that.
 		Capabilities: &sdk.ClientCapabilities{}, MultiRoundTrip: &sdk.MultiRoundTripOptions{Disabled: true},
@@ -136,7 +136,7 @@ func (c *connection) greet(ctx context.Context, protocol string) (err error) {
 	return nil
 }
 
-// list survives a panic in the libraries that read the server's definitions.
+// list returns the server's tools. A panic in the libraries that read the definitions becomes an error.
 func (c *connection) list(ctx context.Context, known catalogue) (tools catalogue, err error) {
 	err = store.CatchPanic(func() (err error) {
 		tools, err = c.listPages(ctx, known)
@@ -148,7 +148,7 @@ func (c *connection) list(ctx context.Context, known catalogue) (tools catalogue
 func (c *connection) listPages(ctx context.Context, known catalogue) (catalogue, error) {
 	began := time.Now()
 	c.changed.Store(false)
-	s := &sieve{server: c.name, identity: c.identity(), secrets: c.secrets, known: known}
+	s := &catalogueBuilder{server: c.name, identity: c.identity(), secrets: c.secrets, known: known}
 	var seen []string
 	for cursor, more := "", true; more; {
 		if c.cursors[cursor] = true; len(c.cursors) > maxCursors {
@@ -159,7 +159,7 @@ func (c *connection) listPages(ctx context.Context, known catalogue) (catalogue,
 			return catalogue{}, err
 		}
 		seen, cursor = append(seen, cursor), page.NextCursor
-		if more = c.sift(s, page.Tools) && cursor != ""; more && (len(seen) == maxPages || slices.Contains(seen, cursor)) {
+		if more = c.addPage(s, page.Tools) && cursor != ""; more && (len(seen) == maxPages || slices.Contains(seen, cursor)) {
 			s.leaveOut("all further tools", fmt.Sprintf("the list goes round in a circle, or has over %d pages", maxPages))
 			break
 		}
@@ -168,7 +168,7 @@ func (c *connection) listPages(ctx context.Context, known catalogue) (catalogue,
 	return s.finish(), nil
 }
 
-func (c *connection) sift(s *sieve, usable []*sdk.Tool) (room bool) {
+func (c *connection) addPage(s *catalogueBuilder, usable []*sdk.Tool) (room bool) {
 	for _, t := range c.page {
 		if len(usable) > 0 && usable[0] == t {
 			if usable = usable[1:]; !s.add(t) {

@@ -69,8 +69,8 @@ func (c catalogue) equal(other catalogue) bool {
 		slices.EqualFunc(c.tools, other.tools, func(a, b Definition) bool { return a.Version == b.Version && a.Hints == b.Hints })
 }
 
-// A sieve turns what a server offers into a catalogue.
-type sieve struct {
+// A catalogueBuilder checks the tools that a server offers, and collects the usable ones in a catalogue.
+type catalogueBuilder struct {
 	server, identity string
 	secrets          *scrub.Scrubber
 	// known is the last catalogue, whose schemas need not be compiled again.
@@ -80,14 +80,14 @@ type sieve struct {
 	offered, bytes, faults int
 }
 
-func (s *sieve) leaveOut(what, why string) {
+func (s *catalogueBuilder) leaveOut(what, why string) {
 	if s.faults++; s.faults <= maxLeftOut {
 		s.leftOut = append(s.leftOut, shown(s.secrets, what, 80)+": "+shown(s.secrets, why, 240))
 	}
 }
 
-// add reports whether there is room for more.
-func (s *sieve) add(t *sdk.Tool) bool {
+// add takes a tool or notes why it is left out, and reports whether there is room for more.
+func (s *catalogueBuilder) add(t *sdk.Tool) bool {
 	if s.offered++; s.offered > maxTools {
 		s.leaveOut("all further tools", fmt.Sprintf("a server can have %d", maxTools))
 		return false
@@ -103,7 +103,7 @@ func (s *sieve) add(t *sdk.Tool) bool {
 	return true
 }
 
-func (s *sieve) vet(t *sdk.Tool) (d Definition, err error) {
+func (s *catalogueBuilder) vet(t *sdk.Tool) (d Definition, err error) {
 	switch {
 	case t.Name == "" || len(t.Name) > maxRemoteName:
 		return d, fmt.Errorf("its name must have 1 to %d bytes", maxRemoteName)
@@ -127,9 +127,9 @@ func (s *sieve) vet(t *sdk.Tool) (d Definition, err error) {
 	return d, err
 }
 
-// finish settles clashes whatever the order of the list, so that a policy cannot pass from
-// one tool to another. A name stays only with the one tool that has it without mapping.
-func (s *sieve) finish() catalogue {
+// finish returns the catalogue. Where several tools map to one name, only a tool whose own name needed no mapping keeps
+// it. The order of the list plays no part, so that a policy cannot pass from one tool to another.
+func (s *catalogueBuilder) finish() catalogue {
 	slices.SortFunc(s.tools, func(a, b Definition) int {
 		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Remote, b.Remote))
 	})
@@ -166,8 +166,8 @@ func hidden(r rune) bool {
 	return (r < ' ' || r > '~') && markup.Visible(string(r)) != string(r)
 }
 
-// plain drops what a person would not see, rather than spell it out, as a model could
-// still read that. It masks on both sides of this, which may part or join a secret.
+// plain removes the characters that a person would not see. Escaping them would let a model still read them. It masks
+// secrets before and after, as removing a character can split or join one.
 func plain(secrets *scrub.Scrubber, text string) string {
 	return secrets.Scrub(strings.Map(func(r rune) rune {
 		switch {

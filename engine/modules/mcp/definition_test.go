@@ -21,7 +21,7 @@ func offered(t testing.TB, name, description, schema string) *sdk.Tool {
 }
 
 func sifted(tools ...*sdk.Tool) catalogue {
-	s := &sieve{server: "s", secrets: scrub.New()}
+	s := &catalogueBuilder{server: "s", secrets: scrub.New()}
 	s.secrets.Add("hunter2-token")
 	for _, t := range tools {
 		if !s.add(t) {

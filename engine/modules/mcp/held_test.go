@@ -20,7 +20,7 @@ import (
 
 // list has an agent need the server, and returns the tools that a model would get.
 func (w *world) list() (names []string) {
-	time.Sleep(2 * listsLast)
+	time.Sleep(2 * listMaxAge)
 	require.NoError(w.t, w.Connect(w.t.Context(), "mcp:crm"))
 	sets, _ := w.Toolsets()
 	for _, t := range sets[0].Tools {
@@ -47,7 +47,7 @@ func (w *world) openCard() approvals.Proposal {
 func (w *world) decide(verdict approvals.Verdict) (accepted bool) {
 	id, by := w.openCard().ID, audit.Person("alice", "chat", "chat")
 	storetest.Write(w.t, w.db, func(tx *store.Tx) error {
-		p, err := w.book.Decide(tx, approvals.Decision{Proposal: id, Verdict: verdict, Person: "alice", Stamp: by})
+		p, err := w.approvals.Decide(tx, approvals.Decision{Proposal: id, Verdict: verdict, Person: "alice", Stamp: by})
 		if err != nil || verdict == approvals.No {
 			return err
 		}
@@ -55,7 +55,7 @@ func (w *world) decide(verdict approvals.Verdict) (accepted bool) {
 		failure, err := Module{}.Answer(tx, by, p)
 		accepted = failure == ""
 		require.NoError(w.t, err)
-		_, err = w.book.Finish(tx, by, id, approvals.Done, "")
+		_, err = w.approvals.Finish(tx, by, id, approvals.Done, "")
 		return err
 	})
 	synctest.Wait()
@@ -243,7 +243,7 @@ func TestDefinitionsStoredByFormat1CountAsAccepted(t *testing.T) {
 	withRemote(t, func(t *testing.T, w *world, r *remote) {
 		w.list()
 		w.stop()
-		migration, err := Schema.ReadFile("migrations/0002_accepted.sql")
+		migration, err := schema.ReadFile("migrations/0002_accepted.sql")
 		require.NoError(t, err)
 		const backToFormat1 = `DROP TABLE mcp_accepted; DROP TABLE mcp_reviews; ALTER TABLE mcp_tools DROP hints; ALTER TABLE mcp_tools DROP held;`
 		storetest.Write(t, w.db, func(tx *store.Tx) error { return tx.Exec(backToFormat1 + string(migration)) })

@@ -18,8 +18,8 @@ import (
 
 const (
 	dialTimeout = 10 * time.Second
-	// farewell is how long the request that ends a session may take.
-	farewell       = 2 * time.Second
+	// closeTimeout is how long the request that ends a session may take.
+	closeTimeout   = 2 * time.Second
 	maxHeaderBytes = 64 << 10
 )
 
@@ -54,9 +54,9 @@ func (w *httpWire) Connect(ctx context.Context) (sdk.Connection, error) {
 
 func (w *httpWire) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, release := w.lifetime(request)
-	posts, call := request.Method == http.MethodPost, passageOf(ctx)
+	posts, call := request.Method == http.MethodPost, progressOf(ctx)
 	if posts {
-		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { call.left.Store(true) }})
+		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { call.sent.Store(true) }})
 		w.status.Store(0)
 	}
 	request = request.Clone(ctx)
@@ -77,10 +77,11 @@ func (w *httpWire) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// lifetime ends a request with the wire, but for the one that ends the session.
+// lifetime returns a context that ends when the wire is cut. The request that closes the session is sent after that, so
+// it gets a timeout instead.
 func (w *httpWire) lifetime(request *http.Request) (context.Context, func()) {
 	if request.Method == http.MethodDelete {
-		ctx, cancel := context.WithTimeout(request.Context(), farewell)
+		ctx, cancel := context.WithTimeout(request.Context(), closeTimeout)
 		return ctx, func() { cancel(); w.transport.CloseIdleConnections() }
 	}
 	ctx, cancel := context.WithCancel(request.Context())

@@ -1,19 +1,25 @@
+// Package mcp makes tools of what Model Context Protocol servers offer.
+//
+// A server is foreign. Its tools are outward and need approval whatever it claims, its
+// definitions are checked before a model sees them, and its results taint. After its first
+// list, a new or changed tool is held back until a person has accepted it. A grant or an
+// approval covers one version of one tool of one server. A call is sent at most once: one
+// that never left has failed, and one whose answer did not come is unknown.
+//
+// A server is started when it is first needed, and kept running from then on. It has at
+// most one child at a time, and none outlives the service.
+//
+// This package is not part of the promised API and may change.
 package mcp
 
 import (
-	"context"
-	"embed"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
-	"countersign/approvals"
 	"countersign/engine/instance"
 	"countersign/engine/module"
-	"countersign/engine/module/page"
 	"countersign/store"
-	"countersign/store/health"
 )
 
 // Module is the feature "mcp".
@@ -23,44 +29,36 @@ type Module struct{}
 func (Module) Name() string { return "mcp" }
 
 // Schema implements [module.Migrator].
-func (Module) Schema() store.Schema { return Schema }
+func (Module) Schema() store.Schema { return schema }
 
 func configOf(tables instance.Tables) Config { return instance.Table[Config](tables) }
 
 // NewConfig implements [module.Configurable].
 func (Module) NewConfig() (string, any) { return "mcp", new(Config) }
 
-// CheckConfig implements [module.Configurable].
-func (Module) CheckConfig(c module.ConfigContext) error {
-	return configOf(c.Tables).Check(c.File, c.Path, c.Toolsets)
-}
-
 // Workspaces implements [module.WorkspaceOwner].
 func (Module) Workspaces(tables instance.Tables) map[string]string {
-	return configOf(tables).Workspaces()
+	return configOf(tables).workspaces()
 }
 
 // Resolve implements [module.Resolver].
 func (Module) Resolve(tables instance.Tables, read func(table, key, reference string) (string, error)) error {
 	config := configOf(tables)
 	var errs []error
-	for _, name := range config.Names() {
-		errs = append(errs, config[name].Resolve(func(key, reference string) (string, error) { return read("mcp."+name, key, reference) }))
+	for _, name := range config.names() {
+		errs = append(errs, config[name].resolve(func(key, reference string) (string, error) { return read("mcp."+name, key, reference) }))
 	}
 	return errors.Join(errs...)
 }
 
-// Hide implements [module.Resolver].
-func (Module) Hide(tables instance.Tables, files []string) { configOf(tables).Hide(files) }
-
 // Toolsets implements [module.ToolProvider].
 func (Module) Toolsets(_ *module.Host, tables instance.Tables) []module.Toolset {
-	return configOf(tables).Toolsets()
+	return configOf(tables).toolsets()
 }
 
 // Connect implements [module.Connector].
 func (Module) Connect(h *module.Host) module.Connections {
-	return &connections{Pool: New(h.DB, h.Outbox, h.Approvals, h.Settings, func() time.Duration { return h.Settings().Grace })}
+	return &connections{Pool: newPool(h.DB, h.Outbox, h.Approvals, h.Settings, func() time.Duration { return h.Settings().Grace })}
 }
 
 // connections runs a pool from the moment that it first has a server.
@@ -83,13 +81,6 @@ func (c *connections) Close() {
 	c.running.Wait()
 }
 
-func statesOf(q store.Querier, s *instance.Settings, running bool) ([]State, error) {
-	if running {
-		return States(q)
-	}
-	return configOf(s.Tables).Stopped(q)
-}
-
 // Status implements [module.StatusReporter].
 func (Module) Status(h *module.Host, q store.Querier, running bool) (module.Status, error) {
 	states, err := statesOf(q, h.Settings(), running)
@@ -100,32 +91,4 @@ func (Module) Status(h *module.Host, q store.Querier, running bool) (module.Stat
 		})
 	}
 	return status, err
-}
-
-// Probe implements [module.Prober].
-func (Module) Probe(ctx context.Context, e module.Exam) []health.Result {
-	s := e.Settings
-	exam := Exam{
-		Config: configOf(s.Tables), Secrets: e.Secrets, Running: e.Running, DB: e.DB, Toolsets: s.Context.Toolsets,
-		Policies: map[string]approvals.Layer{"countersign.toml": {Policy: s.Policy, Conditions: s.Rules}},
-	}
-	for _, a := range s.Agents {
-		exam.Policies["agents/"+a.ID+"/agent.toml"] = approvals.Layer{Policy: a.Policy, Conditions: a.Rules}
-	}
-	return exam.Checks(ctx, slices.DeleteFunc(exam.Config.Names(), func(name string) bool {
-		// A running service's record of its child needs no credential.
-		recorded := e.Running && exam.Config[name].URL == ""
-		return !recorded && !e.HasCredentials("mcp."+name)
-	})...)
-}
-
-//go:embed templates
-var templates embed.FS
-
-// Pages implements [page.Pager].
-func (Module) Pages() page.Pages {
-	return page.Pages{
-		Templates: templates,
-		Panels:    []page.Panel{{On: "now", Template: "servers", Load: func(v *page.Visit) (any, error) { return States(v.DB) }}},
-	}
 }

@@ -1,13 +1,3 @@
-// Package mcp makes tools of what Model Context Protocol servers offer.
-//
-// A server is foreign. Its tools are outward and need approval whatever it claims, its
-// definitions are checked before a model sees them, and its results taint. After its first
-// list, a new or changed tool is held back until a person has accepted it. A grant or an
-// approval covers one version of one tool of one server. A call is sent at most once: one
-// that never left has failed, and one whose answer did not come is unknown.
-//
-// A server is started when it is first needed, and kept running from then on. It has at
-// most one child at a time, and none outlives the service.
 package mcp
 
 import (
@@ -31,59 +21,56 @@ import (
 	"countersign/store/text"
 )
 
-// Schema is the package's tables.
-//
 //go:embed migrations
-var Schema embed.FS
+var schema embed.FS
 
 // topic is woken when another process or a person has asked for something.
 const topic = "mcp"
 
 // A Pool runs the servers of one home.
 type Pool struct {
-	db       *store.DB
-	outbox   *relay.Outbox
-	book     *approvals.Service
-	settings func() *instance.Settings
-	// grace is how long trouble is retried quietly.
+	db        *store.DB
+	outbox    *relay.Outbox
+	approvals *approvals.Service
+	settings  func() *instance.Settings
+	// grace returns how long a failing server is retried before people are told.
 	grace                    func() time.Duration
-	firstPause, longestPause time.Duration
+	firstDelay, longestDelay time.Duration
 	dial                     func(ctx context.Context, network, address string) (net.Conn, error)
 
 	life    context.Context
 	end     context.CancelFunc
 	workers sync.WaitGroup
 
-	mu      sync.Mutex
-	config  Config
-	keepers map[string]*supervisor
-	// last has each name's newest keeper's done, also after the name was removed.
+	mu          sync.Mutex
+	config      Config
+	supervisors map[string]*supervisor
+	// last has the done channel of each name's newest supervisor, so that a successor can wait for it.
 	last     map[string]<-chan struct{}
 	sets     []module.Toolset
 	revision int64
 }
 
-// New returns a pool without servers. The functions return the current value each time;
-// grace is how long trouble is retried before people are told.
-func New(db *store.DB, outbox *relay.Outbox, book *approvals.Service, settings func() *instance.Settings, grace func() time.Duration) *Pool {
+// newPool returns a pool without servers. The functions must return the current value each time.
+func newPool(db *store.DB, outbox *relay.Outbox, service *approvals.Service, settings func() *instance.Settings, grace func() time.Duration) *Pool {
 	p := &Pool{
-		db: db, outbox: outbox, book: book, settings: settings, grace: grace,
-		firstPause: time.Second, longestPause: 5 * time.Minute, last: map[string]<-chan struct{}{},
+		db: db, outbox: outbox, approvals: service, settings: settings, grace: grace,
+		firstDelay: time.Second, longestDelay: 5 * time.Minute, last: map[string]<-chan struct{}{},
 	}
 	p.life, p.end = context.WithCancel(context.Background())
 	return p
 }
 
-// Apply puts resolved settings in force when tx commits. It starts no server, but for one
-// that is in trouble and whose settings have changed.
+// Apply puts resolved settings in force when tx commits. It starts no server, except a failing one whose settings have
+// changed.
 func (p *Pool) Apply(tx *store.Tx, c Config) error {
 	p.mu.Lock()
-	before := p.keepers
+	before := p.supervisors
 	p.mu.Unlock()
-	if err := p.forgetOthers(tx, c); err != nil {
+	if err := p.forgetRemoved(tx, c); err != nil {
 		return err
 	}
-	if before == nil { // what was asked of an earlier process starts nothing
+	if before == nil { // requests to an earlier process must not start a server
 		if err := tx.Exec(`UPDATE mcp_servers SET answered = asked`); err != nil {
 			return err
 		}
@@ -92,23 +79,23 @@ func (p *Pool) Apply(tx *store.Tx, c Config) error {
 		return err
 	}
 	next := map[string]*supervisor{}
-	for _, name := range c.Names() {
+	for _, name := range c.names() {
 		if err := (target{name: name, Server: c[name]}).openFolders(tx); err != nil {
 			return err
 		}
-		if k := before[name]; k != nil && same(*k.Server, *c[name]) {
-			next[name] = k
+		if s := before[name]; s != nil && same(*s.Server, *c[name]) {
+			next[name] = s
 			continue
 		}
-		k := &supervisor{
+		s := &supervisor{
 			pool: p, target: target{name, c[name], p.db.Secrets, p.dial},
-			asks: make(chan ask), stirred: make(chan struct{}, 1), done: make(chan struct{}),
+			asks: make(chan ask), decided: make(chan struct{}, 1), done: make(chan struct{}),
 		}
-		troubled, err := k.enrol(tx)
+		failing, err := s.register(tx)
 		if err != nil {
 			return err
 		}
-		k.eager, next[name] = troubled && before != nil, k
+		s.eager, next[name] = failing && before != nil, s
 	}
 	tx.AfterCommit(func() { p.replace(c, next) })
 	return nil
@@ -123,27 +110,27 @@ func same(a, b Server) bool {
 func (p *Pool) replace(c Config, next map[string]*supervisor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for name, k := range p.keepers {
-		if next[name] != k {
-			k.retire()
+	for name, s := range p.supervisors {
+		if next[name] != s {
+			s.stop()
 		}
 	}
-	for name, k := range next {
-		if p.keepers[name] != k {
-			k.inOffice, k.retire = context.WithCancel(p.life)
+	for name, s := range next {
+		if p.supervisors[name] != s {
+			s.active, s.stop = context.WithCancel(p.life)
 			predecessor := p.last[name]
-			p.last[name] = k.done
-			p.workers.Go(func() { k.run(predecessor) })
+			p.last[name] = s.done
+			p.workers.Go(func() { s.run(predecessor) })
 		}
 	}
-	p.config, p.keepers = c, next
+	p.config, p.supervisors = c, next
 	p.publish()
 }
 
-// publish needs the lock.
+// publish rebuilds the toolsets from the supervisors' tools. The caller holds the lock.
 func (p *Pool) publish() {
-	p.sets = p.config.Toolsets()
-	for i, name := range p.config.Names() {
+	p.sets = p.config.toolsets()
+	for i, name := range p.config.names() {
 		connect := func(ctx context.Context) error { return p.Connect(ctx, name) }
 		p.sets[i].Connect, p.sets[i].Held = connect, p.Held
 		p.sets[i].Try = func(ctx context.Context, _ string) []health.Result {
@@ -152,7 +139,7 @@ func (p *Pool) publish() {
 			}
 			return nil
 		}
-		for _, d := range p.keepers[name].tools.tools {
+		for _, d := range p.supervisors[name].tools.tools {
 			if !d.Held {
 				p.sets[i].Tools = append(p.sets[i].Tools, p.tool(name, d))
 			}
@@ -196,20 +183,20 @@ func (p *Pool) Connect(ctx context.Context, set string) error {
 	return err
 }
 
-// ask waits for the server's keeper. No error wraps that of ctx, which would make a call
+// ask waits for the server's supervisor. No error wraps that of ctx, which would make a call
 // that never left count as unknown.
 func (p *Pool) ask(ctx context.Context, name string, why purpose) (lease, error) {
 	a := ask{purpose: why, at: time.Now(), reply: make(chan lease), abandoned: ctx.Done()}
 	for p.life.Err() == nil && ctx.Err() == nil {
 		p.mu.Lock()
-		k := p.keepers[name]
+		s := p.supervisors[name]
 		p.mu.Unlock()
-		if k == nil {
+		if s == nil {
 			return lease{}, fmt.Errorf("the MCP server %s is no longer configured", name)
 		}
 		select {
-		case k.asks <- a:
-		case <-k.inOffice.Done():
+		case s.asks <- a:
+		case <-s.active.Done():
 			continue
 		case <-ctx.Done():
 			continue
@@ -219,7 +206,7 @@ func (p *Pool) ask(ctx context.Context, name string, why purpose) (lease, error)
 			if got.connection != nil {
 				return got, nil
 			}
-			if k.inOffice.Err() == nil {
+			if s.active.Err() == nil {
 				return got, fmt.Errorf("the MCP server %s is not available: %w", name, got.problem)
 			}
 		case <-ctx.Done():

@@ -84,7 +84,7 @@ func TestTroubleIsToldOnceAcrossARestartAndEndsUnasked(t *testing.T) {
 			time.Sleep(time.Hour)
 		}
 		r.up()
-		time.Sleep(w.longestPause + time.Second)
+		time.Sleep(w.longestDelay + time.Second)
 		assert.Equal(t, "ok, 2 tools", w.state("crm").Brief())
 		assert.Len(t, w.notices(), 2)
 	})
@@ -241,7 +241,7 @@ func TestAListWithoutEndIsCut(t *testing.T) {
 				return &sdk.ListToolsResult{NextCursor: name, Tools: []*sdk.Tool{{Name: name, InputSchema: map[string]any{}}}}, nil
 			}
 		})
-		state, tools, err := Ask(t.Context(), w.db, "crm")
+		state, tools, err := tryInService(t.Context(), w.db, "crm")
 		require.NoError(t, err)
 		assert.Len(t, tools, maxPages)
 		assert.Contains(t, state.LeftOut[0], "over 100 pages")
@@ -270,14 +270,14 @@ func TestNoRedirectIsFollowedAndARefusedCredentialIsToldAtOnce(t *testing.T) {
 }
 
 func TestDoctorWarnsOfPolicyForNoTool(t *testing.T) {
-	exam := Exam{Toolsets: []module.Toolset{{Set: tool.Set{Tools: []tool.Tool{{Name: "file_write"}}}}}, Policies: map[string]approvals.Layer{"agent.toml": {
+	exam := checker{Toolsets: []module.Toolset{{Set: tool.Set{Tools: []tool.Tool{{Name: "file_write"}}}}}, Policies: map[string]approvals.Layer{"agent.toml": {
 		Policy:     approvals.Policy{"crm__getlead": approvals.Auto, "crm__getleed": approvals.Deny, "wiki__edit": approvals.Deny},
 		Conditions: []approvals.Condition{{Tool: "*_write"}, {Tool: "*_wirte"}},
 	}}}
 	tools := []Definition{{Name: "crm__getLead"}}
-	findings := exam.policyChecks(tools, []string{"wiki"})
-	require.Len(t, findings, 1, "while wiki's tools are unknown")
-	assert.Contains(t, findings[0].Detail+findings[0].Remedy, `crm__getleed, and no server has such a tool.Correct or remove it; did you mean "crm__getLead"?`)
+	results := exam.policyChecks(tools, []string{"wiki"})
+	require.Len(t, results, 1, "while wiki's tools are unknown")
+	assert.Contains(t, results[0].Detail+results[0].Remedy, `crm__getleed, and no server has such a tool.Correct or remove it; did you mean "crm__getLead"?`)
 	assert.Len(t, exam.policyChecks(tools, nil), 3)
 }
 

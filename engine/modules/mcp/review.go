@@ -24,7 +24,7 @@ const (
 	mostRejected = 2 * maxTools
 )
 
-// A review is how far people have got with one server's changes.
+// A review is the state of the cards for one server's changed tools.
 type review struct {
 	server, proposal string
 	cards            int
@@ -65,10 +65,10 @@ func (r *review) lastCard(q store.Querier) (approvals.State, []string, error) {
 	return p.State, card.Codes, err
 }
 
-// putToPeople keeps one card open that shows the server's held changes, other than rejected
+// updateCard keeps one card open that shows the server's held changes, other than rejected
 // ones. After a card has expired, it asks again only if the server is in use. It returns
 // when to look again, if the limit on cards is in the way.
-func (p *Pool) putToPeople(tx *store.Tx, server string, inUse bool) (time.Time, error) {
+func (p *Pool) updateCard(tx *store.Tx, server string, inUse bool) (time.Time, error) {
 	r, err := reviewOf(tx, server)
 	if err != nil {
 		return time.Time{}, err
@@ -111,7 +111,7 @@ func (p *Pool) withdraw(tx *store.Tx, r *review, reason string) error {
 	if r.proposal == "" {
 		return nil
 	}
-	withdrawn, err := p.book.Withdraw(tx, stamp(r.server), r.proposal, reason)
+	withdrawn, err := p.approvals.Withdraw(tx, actorOf(r.server), r.proposal, reason)
 	if withdrawn {
 		r.proposal = ""
 	}
@@ -138,24 +138,122 @@ func (p *Pool) stage(tx *store.Tx, server string, changes []Change, further int)
 	for _, c := range changes {
 		diffs.WriteString(c.Diff)
 	}
-	unasked, err := p.unasked(tx, server, changes)
+	unasked, err := p.autoApproved(tx, server, changes)
 	if err != nil {
 		return "", err
 	}
 	notes := []string{
-		fmt.Sprintf("The MCP server %s has changed or added %s: %s.", server, text.Count(len(changes), "tool"), NamesOf(changes)),
+		fmt.Sprintf("The MCP server %s has changed or added %s: %s.", server, text.Count(len(changes), "tool"), namesOf(changes)),
 		"The server wrote the text below. Approve to let agents read and use it; reject to keep it from them. Unchanged tools go on working.",
 	}
 	if unasked != nil {
-		notes = append(notes, approvals.Warning+"Once you approve, these run without a card: "+some(unasked)+".")
+		notes = append(notes, approvals.Warning+"Once you approve, these run without a card: "+joinSome(unasked)+".")
 	}
 	if further > 0 {
 		notes = append(notes, "The next card has "+text.Count(further, "further tool")+".")
 	}
-	proposal, err := p.book.Stage(tx, stamp(server), approvals.Request{
-		Action:  approvals.Action{Tool: ChangeQuestion, Args: json.RawMessage(`{}`), Precondition: string(precondition)},
+	proposal, err := p.approvals.Stage(tx, actorOf(server), approvals.Request{
+		Action:  approvals.Action{Tool: changeQuestion, Args: json.RawMessage(`{}`), Precondition: string(precondition)},
 		Summary: fmt.Sprintf("Accept %s of the MCP server %s", text.Count(len(changes), "changed tool"), server),
 		Diff:    diffs.String(), Notes: notes, Trigger: "the check of MCP tools",
 	}, approvals.Result{Rule: approvals.Approve, Why: "a changed tool is held back until a person has seen the difference"}, approvals.Waiter{})
 	return proposal.ID, err
+}
+
+// autoApproved lists the changed tools that some agent could call without a card, each with those agents.
+func (p *Pool) autoApproved(q store.Querier, server string, changes []Change) (lines []string, err error) {
+	settings := p.settings()
+	for _, c := range changes {
+		var ids []string
+		for _, a := range settings.Agents {
+			if !slices.Contains(a.Tools, toolsetPrefix+server) {
+				continue
+			}
+			result, err := settings.Evaluate(q, a, approvals.Query{Tool: c.Tool, Scope: c.offered.scope(), Default: approvals.Approve})
+			if err != nil {
+				return nil, err
+			}
+			if result.Rule == approvals.Auto {
+				ids = append(ids, a.ID)
+			}
+		}
+		if ids != nil {
+			lines = append(lines, c.Tool+" (by "+joinSome(ids)+")")
+		}
+	}
+	return lines, nil
+}
+
+func (c catalogue) heldNames() (names []string) {
+	for _, d := range c.tools {
+		if d.Held {
+			names = append(names, d.Name)
+		}
+	}
+	return names
+}
+
+// Held returns an error that is fit for a model if the named tool is held back, and otherwise nil.
+func (p *Pool) Held(name string) error {
+	server, _, _ := strings.Cut(name, separator)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s := p.supervisors[server]; s != nil {
+		if d, _ := s.tools.find(name); d.Held {
+			return heldError(server, name)
+		}
+	}
+	return nil
+}
+
+func heldError(server, name string) error {
+	return fmt.Errorf("%s is held back until an approver has accepted the server's new definition of it; "+
+		"`countersign mcp diff %s` shows the operator what has changed", name, server)
+}
+
+// review updates the card for held tools, and offers to agents those that people have accepted meanwhile.
+func (s *supervisor) review(inUse bool) {
+	held, err := store.Values[string](s.pool.db, `SELECT name FROM mcp_tools WHERE server = ? AND held ORDER BY name`, s.name)
+	if err != nil {
+		logUnsaved(s.name, err)
+		return
+	}
+	r, err := reviewOf(s.pool.db, s.name)
+	if err != nil {
+		logUnsaved(s.name, err)
+		return
+	}
+	if len(held) == 0 && len(s.tools.heldNames()) == 0 && r.proposal == "" {
+		return
+	}
+	var next time.Time
+	tools := s.tools
+	err = s.write(func(tx *store.Tx) (err error) {
+		if next, err = s.pool.updateCard(tx, s.name, inUse); err == nil && !slices.Equal(held, s.tools.heldNames()) {
+			tools.tools, err = storedTools(tx, s.name)
+		}
+		return err
+	})
+	if err != nil {
+		logUnsaved(s.name, err)
+		return
+	}
+	if s.reviewDue = nil; !next.IsZero() {
+		s.reviewDue = time.After(time.Until(next))
+	}
+	if !slices.Equal(tools.heldNames(), s.tools.heldNames()) {
+		s.offer(tools)
+	}
+}
+
+// wakeSupervisors has each supervisor look at what people may have decided.
+func (p *Pool) wakeSupervisors() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, s := range p.supervisors {
+		select {
+		case s.decided <- struct{}{}:
+		default:
+		}
+	}
 }

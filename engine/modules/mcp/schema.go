@@ -128,6 +128,7 @@ func (w *schemaWalk) tidy(node map[string]any, key, text string) {
 	}
 }
 
+// expand counts the subschemas that apply to the same value as node, and refuses more than maxExpansion in all.
 func (w *schemaWalk) expand(node any) error {
 	if w.expanded++; w.expanded > maxExpansion {
 		return errors.New("its schema refers to itself without end, or too often")

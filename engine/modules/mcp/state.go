@@ -8,6 +8,7 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
+	"countersign/engine/instance"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/text"
@@ -28,7 +29,7 @@ type State struct {
 	Since  time.Time `json:"since,omitzero"`
 	Cause  string    `json:"cause"`
 	Remedy string    `json:"remedy"`
-	// Output is the server's own last words, with secrets masked and hidden characters escaped.
+	// Output is the end of the server's log, with secrets masked and hidden characters escaped.
 	Output string `json:"output"`
 	// Listed means that its tools have been seen. LeftOut names the faulty ones, with the reason.
 	Listed  bool     `json:"listed"`
@@ -61,29 +62,13 @@ const selectStates = `SELECT name, state, since, cause, remedy, output, listed_a
 	(SELECT count(*) FROM mcp_tools WHERE server = s.name), (SELECT count(*) FROM mcp_tools WHERE server = s.name AND held)
 	FROM mcp_servers s `
 
-// States returns the state of each server that the running service has.
-func States(q store.Querier) ([]State, error) {
+// liveStates returns the state of each server that the running service has.
+func liveStates(q store.Querier) ([]State, error) {
 	return store.All(q, (*State).fields, selectStates+`ORDER BY name`)
 }
 
 func stateOf(q store.Querier, name string) (State, error) {
 	return store.One(q, (*State).fields, selectStates+`WHERE name = ?`, name)
-}
-
-// Stopped is [States] for when no service runs.
-func (c Config) Stopped(q store.Querier) ([]State, error) {
-	states := []State{}
-	for _, name := range c.Names() {
-		s, found, err := store.Maybe(q, (*State).fields, selectStates+`WHERE name = ? AND identity = ?`, name, c[name].identity())
-		if err != nil {
-			return nil, err
-		}
-		if !found || s.State == stateOK {
-			s.Name, s.State, s.Since, s.LeftOut = name, stateIdle, time.Time{}, append([]string{}, s.LeftOut...)
-		}
-		states = append(states, s)
-	}
-	return states, nil
 }
 
 func (p *problem) state() string {
@@ -99,48 +84,90 @@ func logUnsaved(server string, err error) {
 	}
 }
 
-func (k *supervisor) reportWell() {
-	logUnsaved(k.name, k.write(func(tx *store.Tx) error {
-		before, err := stateOf(tx, k.name)
+func (s *supervisor) reportHealthy() {
+	logUnsaved(s.name, s.write(func(tx *store.Tx) error {
+		before, err := stateOf(tx, s.name)
 		if err != nil || before.State == stateOK {
 			return err
 		}
-		told, err := tx.Changed(`UPDATE mcp_servers SET told = 0 WHERE name = ? AND told`, k.name)
+		told, err := tx.Changed(`UPDATE mcp_servers SET told = 0 WHERE name = ? AND told`, s.name)
 		if told {
-			err = k.pool.notify(tx, channel.Plain("✅ The MCP server "+k.name+" works again."))
+			err = s.pool.notify(tx, channel.Plain("✅ The MCP server "+s.name+" works again."))
 		}
-		return errors.Join(err, audit.Append(tx, stamp(k.name), "mcp.connected", k.name, audit.Detail{"sandboxed": k.sandboxed(), "was": before.State}),
-			tx.Exec(`UPDATE mcp_servers SET state = 'ok', since = ?, cause = '', remedy = '', output = '' WHERE name = ?`, tx.Now, k.name))
+		if err != nil {
+			return err
+		}
+		if err := audit.Append(tx, actorOf(s.name), "mcp.connected", s.name, audit.Detail{"sandboxed": s.sandboxed(), "was": before.State}); err != nil {
+			return err
+		}
+		return tx.Exec(`UPDATE mcp_servers SET state = 'ok', since = ?, cause = '', remedy = '', output = '' WHERE name = ?`, tx.Now, s.name)
 	}))
 }
 
-// reportFault audits the start of trouble, and tells people once if it lasts.
-func (k *supervisor) reportFault(p *problem) {
-	logUnsaved(k.name, k.write(func(tx *store.Tx) error {
-		before, err := stateOf(tx, k.name)
+// reportFault records a failure. It audits the first of a series, and tells people once if the server needs a person or
+// is still failing after the grace period.
+func (s *supervisor) reportFault(p *problem) {
+	logUnsaved(s.name, s.write(func(tx *store.Tx) error {
+		before, err := stateOf(tx, s.name)
 		if err != nil {
 			return err
 		}
 		since, cause := before.Since, text.Sentence(tx.Scrub(p.cause))
 		if before.Cause != cause {
-			slog.Warn("an MCP server does not work", "server", k.name, "cause", cause, "output", p.output)
+			slog.Warn("an MCP server does not work", "server", s.name, "cause", cause, "output", p.output)
 		}
 		if before.Cause == "" {
-			since, err = tx.Now, audit.Append(tx, stamp(k.name), "mcp.failed", k.name, audit.Detail{"cause": cause, "output": p.output})
+			since = tx.Now
+			if err := audit.Append(tx, actorOf(s.name), "mcp.failed", s.name, audit.Detail{"cause": cause, "output": p.output}); err != nil {
+				return err
+			}
 		}
-		err = errors.Join(err, tx.Exec(`UPDATE mcp_servers SET state = ?, since = ?, cause = ?, remedy = ?, output = ? WHERE name = ?`,
-			p.state(), since, cause, p.remedy, p.output, k.name))
-		if err != nil || !p.blocked && tx.Now.Sub(since) < k.pool.grace() {
+		err = tx.Exec(`UPDATE mcp_servers SET state = ?, since = ?, cause = ?, remedy = ?, output = ? WHERE name = ?`,
+			p.state(), since, cause, p.remedy, p.output, s.name)
+		if err != nil {
 			return err
 		}
-		if untold, err := tx.Changed(`UPDATE mcp_servers SET told = 1 WHERE name = ? AND NOT told`, k.name); err != nil || !untold {
+		if !p.blocked && tx.Now.Sub(since) < s.pool.grace() {
+			return nil
+		}
+		if untold, err := tx.Changed(`UPDATE mcp_servers SET told = 1 WHERE name = ? AND NOT told`, s.name); err != nil || !untold {
 			return err
 		}
 		text := channel.Text{relay.Lines(
-			relay.Line(relay.Strong("⚠️ The MCP server "+k.name+" does not work")), relay.Line(cause), relay.Line("What to do: ", p.remedy))}
+			relay.Line(relay.Strong("⚠️ The MCP server "+s.name+" does not work")), relay.Line(cause), relay.Line("What to do: ", p.remedy))}
 		if p.output != "" {
 			text = append(text, channel.Code("", p.output))
 		}
-		return k.pool.notify(tx, text)
+		return s.pool.notify(tx, text)
 	}))
+}
+
+// statesOf returns the state of each server. While no service runs, one that last worked counts as idle.
+func statesOf(q store.Querier, settings *instance.Settings, running bool) ([]State, error) {
+	if running {
+		return liveStates(q)
+	}
+	c, states := configOf(settings.Tables), []State{}
+	for _, name := range c.names() {
+		s, found, err := store.Maybe(q, (*State).fields, selectStates+`WHERE name = ? AND identity = ?`, name, c[name].identity())
+		if err != nil {
+			return nil, err
+		}
+		if !found || s.State == stateOK {
+			s.Name, s.State, s.Since, s.LeftOut = name, stateIdle, time.Time{}, append([]string{}, s.LeftOut...)
+		}
+		states = append(states, s)
+	}
+	return states, nil
+}
+
+func (p *Pool) notify(tx *store.Tx, text channel.Text) error {
+	return p.outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: text})
+}
+
+// storedServer returns a server's state and tools as the service last saw them.
+func storedServer(q store.Querier, name string) (State, []Definition, error) {
+	state, stateErr := stateOf(q, name)
+	tools, toolsErr := storedTools(q, name)
+	return state, tools, errors.Join(stateErr, toolsErr)
 }

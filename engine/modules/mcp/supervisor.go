@@ -3,13 +3,15 @@ package mcp
 import (
 	"context"
 	"time"
+
+	"countersign/store"
 )
 
 const (
-	// listsLast is how long a list of tools is taken to hold, other than for a call.
-	listsLast = time.Minute
-	// steady is how long a connection must last for its end not to count as a crash loop.
-	steady = time.Minute
+	// listMaxAge is how long a list of tools is taken to hold, other than for a call.
+	listMaxAge = time.Minute
+	// stableAfter is how long a connection must last for its end not to count as a crash loop.
+	stableAfter = time.Minute
 	// longestHold is how long calls are refused after one has failed to start the child.
 	longestHold = 30 * time.Second
 )
@@ -22,7 +24,7 @@ const (
 	// toCall wants the tools as they are now, and keeps the connection until it is released.
 	// Listing them also finds a dead connection while the call can still be said not to have left.
 	toCall
-	// toTry is a person's wish, which no hold delays.
+	// toTry is a person's request to try the server now, even while calls are refused.
 	toTry
 )
 
@@ -51,72 +53,72 @@ type supervisor struct {
 	pool *Pool
 	target
 	asks chan ask
-	// inOffice ends when the settings change, and done is closed once the child is gone too.
-	inOffice context.Context
-	retire   context.CancelFunc
-	done     chan struct{}
+	// active ends when the settings change, and done is closed once the child is gone too.
+	active context.Context
+	stop   context.CancelFunc
+	done   chan struct{}
 	// eager means that it connects without being asked.
 	eager bool
 	// tools is written under the pool's lock.
 	tools catalogue
 
 	conn *connection
-	// due fires for the next try, or when a connection has become steady.
+	// due fires for the next attempt, or when a connection has become stable.
 	due <-chan time.Time
-	// failures and crashes count since the last steady connection.
+	// failures and crashes count since the last stable connection.
 	failures, crashes   int
 	problem             *problem
 	failedAt, holdUntil time.Time
-	// saved means that the database has tools, as this keeper saw them.
+	// saved means that this supervisor has stored its tools in the database.
 	saved bool
-	// stirred and reviewDue call for a look at the tools that are held back.
-	stirred   chan struct{}
+	// decided and reviewDue trigger a review of the held tools, after a decision or when the next card may be sent.
+	decided   chan struct{}
 	reviewDue <-chan time.Time
 }
 
-func (k *supervisor) run(predecessor <-chan struct{}) {
-	defer close(k.done)
+func (s *supervisor) run(predecessor <-chan struct{}) {
+	defer close(s.done)
 	if predecessor != nil {
 		<-predecessor
 	}
-	if k.eager {
-		k.due = time.After(0)
+	if s.eager {
+		s.due = time.After(0)
 	}
-	k.review(false)
-	for k.inOffice.Err() == nil {
+	s.review(false)
+	for s.active.Err() == nil {
 		var ended <-chan struct{}
-		if k.conn != nil {
-			ended = k.conn.ended
+		if s.conn != nil {
+			ended = s.conn.ended
 		}
 		select {
-		case <-k.inOffice.Done():
+		case <-s.active.Done():
 		case <-ended:
-			k.lose(k.conn.endedBy)
-		case a := <-k.asks:
-			k.serve(a)
-		case <-k.stirred:
-			k.review(false)
-		case <-k.reviewDue:
-			k.review(false)
-		case <-k.due:
-			if k.conn == nil {
-				k.connect()
+			s.dropConnection(s.conn.endedBy)
+		case a := <-s.asks:
+			s.serve(a)
+		case <-s.decided:
+			s.review(false)
+		case <-s.reviewDue:
+			s.review(false)
+		case <-s.due:
+			if s.conn == nil {
+				s.connect()
 			} else {
-				k.failures, k.crashes = 0, 0
-				k.reportWell()
+				s.failures, s.crashes = 0, 0
+				s.reportHealthy()
 			}
 		}
 	}
-	if k.conn != nil {
+	if s.conn != nil {
 		// Calls under way end first, as cutting them would leave their outcome unknown.
-		defer context.AfterFunc(k.pool.life, k.conn.wire.cut)()
-		k.conn.calls.Wait()
-		k.conn.close()
+		defer context.AfterFunc(s.pool.life, s.conn.wire.cut)()
+		s.conn.calls.Wait()
+		s.conn.close()
 	}
 }
 
-func (k *supervisor) serve(a ask) {
-	got := k.prepare(a)
+func (s *supervisor) serve(a ask) {
+	got := s.prepare(a)
 	calls := got.connection != nil && a.purpose == toCall
 	if calls {
 		got.calls.Add(1)
@@ -131,94 +133,94 @@ func (k *supervisor) serve(a ask) {
 	}
 }
 
-func (k *supervisor) prepare(a ask) lease {
-	if len(k.tools.heldNames()) > 0 {
-		k.review(true)
+func (s *supervisor) prepare(a ask) lease {
+	if len(s.tools.heldNames()) > 0 {
+		s.review(true)
 	}
-	if k.conn != nil && k.stale(a) {
-		if p := k.refresh(); p != nil {
+	if s.conn != nil && s.stale(a) {
+		if p := s.refresh(); p != nil {
 			return lease{problem: p}
 		}
 	}
 	// Those who waited through a failed try share its outcome.
-	if k.conn == nil && !k.failedAt.After(a.at) && (a.purpose == toTry || !time.Now().Before(k.holdUntil)) {
-		if k.connect(); k.conn == nil && k.URL == "" {
-			k.holdUntil = time.Now().Add(min(k.pause(), longestHold))
+	if s.conn == nil && !s.failedAt.After(a.at) && (a.purpose == toTry || !time.Now().Before(s.holdUntil)) {
+		if s.connect(); s.conn == nil && s.URL == "" {
+			s.holdUntil = time.Now().Add(min(s.retryDelay(), longestHold))
 		}
 	}
-	return lease{k.conn, k.tools, k.problem}
+	return lease{s.conn, s.tools, s.problem}
 }
 
-func (k *supervisor) stale(a ask) bool {
+func (s *supervisor) stale(a ask) bool {
 	switch {
-	case k.conn.changed.Load():
+	case s.conn.changed.Load():
 		return true
-	case k.URL == "" && k.conn.busy.Load() > 0: // many children do one thing at a time
+	case s.URL == "" && s.conn.busy.Load() > 0: // many children do one thing at a time
 		return false
 	case a.purpose == toLook:
-		return time.Since(k.conn.listed) > listsLast
+		return time.Since(s.conn.listed) > listMaxAge
 	}
-	return !k.conn.listed.After(a.at)
+	return !s.conn.listed.After(a.at)
 }
 
 // refresh lists the tools again. If that fails it drops the connection, unless other calls
 // are using it: then it returns the problem.
-func (k *supervisor) refresh() *problem {
-	ctx, cancel := context.WithTimeout(k.pool.life, k.startTimeout())
+func (s *supervisor) refresh() *problem {
+	ctx, cancel := context.WithTimeout(s.pool.life, s.startTimeout())
 	defer cancel()
-	tools, err := k.conn.list(ctx, k.tools)
+	tools, err := s.conn.list(ctx, s.tools)
 	switch {
 	case err == nil:
-		return k.adopt(tools)
-	case k.conn.busy.Load() > 0:
-		k.conn.changed.Store(true)
+		return s.updateTools(tools)
+	case s.conn.busy.Load() > 0:
+		s.conn.changed.Store(true)
 		return &problem{cause: "it does not list its tools while it works on another call"}
-	case k.URL != "": // a session that has expired is no trouble; the try that follows will tell
-		k.conn.close()
-		k.conn = nil
+	case s.URL != "": // the session may only have expired; the next connection will tell
+		s.conn.close()
+		s.conn = nil
 	default:
-		k.lose(err)
+		s.dropConnection(err)
 	}
 	return nil
 }
 
-func (k *supervisor) connect() {
-	if k.inOffice.Err() != nil { // whoever asked goes on to its successor
+func (s *supervisor) connect() {
+	if s.active.Err() != nil { // whoever asked goes on to its successor
 		return
 	}
-	conn, tools, p := k.markAndOpen()
+	conn, tools, p := s.markAndOpen()
 	if p == nil {
-		if p = k.adopt(tools); p != nil {
+		if p = s.updateTools(tools); p != nil {
 			conn.close()
 		}
 	}
 	if p != nil {
-		k.failedAt = time.Now()
-		k.stumble(p)
+		s.failedAt = time.Now()
+		s.recordFailure(p)
 		return
 	}
-	k.conn, k.due, k.failedAt, k.holdUntil = conn, time.After(steady), time.Time{}, time.Time{}
-	// One that keeps crashing is well only once it has lasted.
-	if k.crashes < 2 {
-		k.reportWell()
+	s.conn, s.due, s.failedAt, s.holdUntil = conn, time.After(stableAfter), time.Time{}, time.Time{}
+	// A server that keeps crashing counts as healthy only once its connection is stable.
+	if s.crashes < 2 {
+		s.reportHealthy()
 	}
 }
 
-func (k *supervisor) lose(err error) {
-	p := k.conn.fail(err)
-	k.conn = nil
-	k.crashes++
-	k.stumble(p)
+func (s *supervisor) dropConnection(err error) {
+	p := s.conn.fail(err)
+	s.conn = nil
+	s.crashes++
+	s.recordFailure(p)
 }
 
-func (k *supervisor) stumble(p *problem) {
-	k.failures++
-	k.problem, k.due = p, time.After(k.pause())
-	if k.inOffice.Err() == nil {
-		k.reportFault(p)
+func (s *supervisor) recordFailure(p *problem) {
+	s.failures++
+	s.problem, s.due = p, time.After(s.retryDelay())
+	if s.active.Err() == nil {
+		s.reportFault(p)
 	}
 }
 
-func (k *supervisor) pause() time.Duration {
-	return min(k.pool.firstPause<<min(k.failures-1, 20), k.pool.longestPause)
+func (s *supervisor) retryDelay() time.Duration {
+	return store.Backoff(s.failures-1, s.pool.firstDelay, s.pool.longestDelay)
 }

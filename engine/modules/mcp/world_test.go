@@ -40,18 +40,18 @@ type world struct {
 }
 
 func newWorld(t testing.TB) *world {
-	db := storetest.Open(t, audit.Schema, people.Schema, relay.Schema, approvals.Schema, taint.Schema, Schema)
+	db := storetest.Open(t, audit.Schema, people.Schema, relay.Schema, approvals.Schema, taint.Schema, schema)
 	storetest.Write(t, db, func(tx *store.Tx) error {
 		return people.Sync(tx, []people.Person{{Name: "alice", Role: people.Approver, Accounts: map[string]string{"chat": "1"}}})
 	})
 	outbox := relay.NewOutbox(func() relay.Config { return relay.Config{Channels: []string{"chat"}, Fallback: []string{"chat"}} })
 	w := &world{agents: &instance.Settings{}, t: t, home: t.TempDir(), vault: map[string]string{"key": "first-token-value"}}
-	book := approvals.NewService(outbox, func() approvals.Config {
+	service := approvals.NewService(outbox, func() approvals.Config {
 		c := approvals.DefaultConfig()
 		c.Channels, c.Zone = []string{"chat"}, time.UTC
 		return c
 	})
-	w.Pool = New(db, outbox, book, func() *instance.Settings { return w.agents }, func() time.Duration { return time.Minute })
+	w.Pool = newPool(db, outbox, service, func() *instance.Settings { return w.agents }, func() time.Duration { return time.Minute })
 	w.start()
 	t.Cleanup(func() { w.stop() })
 	return w
@@ -66,7 +66,7 @@ func (w *world) start() {
 
 func (w *world) restart(text string) {
 	w.stop()
-	next := New(w.db, w.outbox, w.book, w.settings, w.grace)
+	next := newPool(w.db, w.outbox, w.approvals, w.settings, w.grace)
 	next.dial, w.Pool = w.dial, next
 	w.start()
 	w.configure("%s", text)
@@ -86,7 +86,7 @@ func (w *world) parse(text string) (Config, error) {
 		return filepath.Join(w.home, path)
 	}
 	for _, s := range file.MCP {
-		require.NoError(w.t, s.Resolve(func(_, credential string) (string, error) {
+		require.NoError(w.t, s.resolve(func(_, credential string) (string, error) {
 			if name, stored := strings.CutPrefix(credential, "secret:"); stored {
 				credential = w.vault[name]
 			}
@@ -94,7 +94,8 @@ func (w *world) parse(text string) (Config, error) {
 			return credential, nil
 		}))
 	}
-	return file.MCP, file.MCP.Check(table, inHome, []module.Toolset{{Set: tool.Set{Tools: []tool.Tool{{Name: "Own__tool"}}}}})
+	others := []module.Toolset{{Set: tool.Set{Tools: []tool.Tool{{Name: "Own__tool"}}}}}
+	return file.MCP, Module{}.CheckConfig(module.ConfigContext{File: table, Tables: instance.Tables{&file.MCP}, Path: inHome, Toolsets: others})
 }
 
 func (w *world) configure(format string, args ...any) Config {
@@ -177,9 +178,9 @@ func (w *world) state(name string) State {
 }
 
 func (w *world) checks(c Config, running bool, name string) string {
-	findings, err := json.Marshal(Exam{Config: c, Secrets: w.db.Secrets, Running: running, DB: w.db}.Checks(w.t.Context(), name))
+	results, err := json.Marshal(checker{Config: c, Secrets: w.db.Secrets, Running: running, DB: w.db}.Checks(w.t.Context(), name))
 	require.NoError(w.t, err)
-	return string(findings)
+	return string(results)
 }
 
 func need(t *testing.T, what string, err error) {

@@ -1,15 +1,7 @@
-// Package memory keeps what each agent has saved, by key.
-//
-// An entry is shared, or belongs to one person. Its name is its key, or "@PERSON/KEY".
-//
-// An entry that a run saved after reading foreign text is marked with its source. The
-// audit names each change but holds no entry's text.
 package memory
 
 import (
-	"cmp"
 	"embed"
-	"errors"
 	"strings"
 	"time"
 
@@ -42,7 +34,7 @@ type Entry struct {
 	Text      string    `json:"text"`
 	UpdatedBy string    `json:"updated_by"`
 	UpdatedAt time.Time `json:"updated_at"`
-	// Source is that of any foreign text in it. Text and Source belong together only when
+	// Source names where any foreign text in it came from. Text and Source belong together only when
 	// they were read in one transaction.
 	Source string `json:"source"`
 }
@@ -53,7 +45,7 @@ func (e *Entry) fields() []any {
 	return []any{&e.Number, &e.Agent, &e.Person, &e.Key, &e.Text, &e.UpdatedBy, &e.UpdatedAt}
 }
 
-// Name tells the entry from all others of its agent.
+// Name returns the key, or "@PERSON/KEY" for a private entry. It is unique among an agent's entries.
 func (e Entry) Name() string {
 	if e.Person == "" {
 		return e.Key
@@ -61,10 +53,10 @@ func (e Entry) Name() string {
 	return "@" + e.Person + "/" + e.Key
 }
 
-// Named returns an entry without text that has the name. No key starts with "@".
-func Named(agent, name string) Entry {
+// entryNamed returns an entry without text that has the name. No key starts with "@".
+func entryNamed(agent, name string) Entry {
 	e := Entry{Agent: agent, Key: name}
-	if rest, private := strings.CutPrefix(normal(name), "@"); private {
+	if rest, private := strings.CutPrefix(normalKey(name), "@"); private {
 		e.Person, e.Key, _ = strings.Cut(rest, "/")
 	}
 	return e
@@ -84,17 +76,20 @@ func read(q store.Querier, query string, args ...any) ([]Entry, error) {
 
 var validKey = text.NewName(`[\pL\pN][\pL\pM\pN ._:/-]*`, 80)
 
-func normal(key string) string { return strings.ToLower(strings.Join(strings.Fields(key), " ")) }
+func normalKey(key string) string { return strings.ToLower(strings.Join(strings.Fields(key), " ")) }
 
-// Get returns an agent's entry by its name. There being none is a [refusal.Error].
-func Get(q store.Querier, agent, name string) (Entry, error) { return Find(q, Named(agent, name)) }
+// Get returns an agent's entry by its name, or a [refusal.Error] if there is none.
+func Get(q store.Querier, agent, name string) (Entry, error) { return find(q, entryNamed(agent, name)) }
 
-// Find returns the entry that has the Agent, Person and Key of another. There being none is a [refusal.Error].
-func Find(q store.Querier, like Entry) (Entry, error) {
-	entries, err := read(q, `memories m WHERE agent = ? AND person = ? AND key = ?`, like.Agent, like.Person, normal(like.Key))
-	if err != nil || len(entries) == 0 {
+// find returns the entry that has the Agent, Person and Key of like, or a [refusal.Error] if there is none.
+func find(q store.Querier, like Entry) (Entry, error) {
+	entries, err := read(q, `memories m WHERE agent = ? AND person = ? AND key = ?`, like.Agent, like.Person, normalKey(like.Key))
+	if err != nil {
+		return Entry{}, err
+	}
+	if len(entries) == 0 {
 		// It suggests no other key, as a key can be foreign text too.
-		return Entry{}, cmp.Or(err, refusal.Errorf("%s has no memory with the key %q; a search shows the keys", text.Line(like.Agent, 40), text.Line(like.Name(), 120)))
+		return Entry{}, refusal.Errorf("%s has no memory with the key %q; a search shows the keys", text.Line(like.Agent, 40), text.Line(like.Name(), 120))
 	}
 	return entries[0], nil
 }
@@ -102,7 +97,7 @@ func Find(q store.Querier, like Entry) (Entry, error) {
 // Save stores e's Text under its Agent, Person and Key, in place of any entry there, and marks it
 // with its Source. What cannot be stored is a [refusal.Error].
 func Save(tx *store.Tx, by audit.Actor, e Entry) error {
-	e.Key, e.Text = normal(tx.Scrub(e.Key)), strings.TrimSpace(tx.Scrub(e.Text))
+	e.Key, e.Text = normalKey(tx.Scrub(e.Key)), strings.TrimSpace(tx.Scrub(e.Text))
 	switch {
 	case !validKey.MatchString(e.Key):
 		return refusal.Errorf("a key has up to 80 letters, digits, spaces and . _ : / -, with a letter or digit first")
@@ -112,8 +107,11 @@ func Save(tx *store.Tx, by audit.Actor, e Entry) error {
 		return refusal.Errorf("the text has %d bytes, and the limit is %d; shorten it, or split it over several keys", len(e.Text), longestText)
 	}
 	replaced, err := tx.Changed(`DELETE FROM memories WHERE agent = ? AND person = ? AND key = ?`, e.Agent, e.Person, e.Key)
-	held, countErr := store.Value[int](tx, `SELECT count(*) FROM memories WHERE agent = ?`, e.Agent)
-	if err := errors.Join(err, countErr); err != nil {
+	if err != nil {
+		return err
+	}
+	held, err := store.Value[int](tx, `SELECT count(*) FROM memories WHERE agent = ?`, e.Agent)
+	if err != nil {
 		return err
 	}
 	if held >= mostEntries {
@@ -121,21 +119,38 @@ func Save(tx *store.Tx, by audit.Actor, e Entry) error {
 	}
 	if e.Source == "" {
 		err = e.carrier().Drop(tx)
+	} else {
+		err = e.carrier().Mark(tx, e.Source)
 	}
-	return errors.Join(err, e.carrier().Mark(tx, e.Source),
-		tx.Exec(`INSERT INTO memories (agent, person, key, text, updated_by, updated_at) VALUES (?, ?, ?, ?, ?, ?)`,
-			e.Agent, e.Person, e.Key, e.Text, by.Name, tx.Now),
-		audit.Append(tx, by, "memory.saved", e.Agent, audit.Detail{"title": e.Name(), "replaced": replaced}))
-}
-
-// Forget deletes an entry by its name. There being none is a [refusal.Error].
-func Forget(tx *store.Tx, by audit.Actor, agent, name string) error {
-	e, err := Get(tx, agent, name)
 	if err != nil {
 		return err
 	}
-	return errors.Join(tx.Exec(`DELETE FROM memories WHERE number = ?`, e.Number), e.carrier().Drop(tx),
-		audit.Append(tx, by, "memory.forgotten", agent, audit.Detail{"title": e.Name()}))
+	err = tx.Exec(`INSERT INTO memories (agent, person, key, text, updated_by, updated_at) VALUES (?, ?, ?, ?, ?, ?)`,
+		e.Agent, e.Person, e.Key, e.Text, by.Name, tx.Now)
+	if err != nil {
+		return err
+	}
+	return audit.Append(tx, by, "memory.saved", e.Agent, audit.Detail{"title": e.Name(), "replaced": replaced})
+}
+
+// Forget deletes an entry by its name. If there is none, the error is a [refusal.Error].
+func Forget(tx *store.Tx, by audit.Actor, agent, name string) error {
+	return forgetEntry(tx, by, entryNamed(agent, name))
+}
+
+// forgetEntry deletes the entry that has the Agent, Person and Key of like.
+func forgetEntry(tx *store.Tx, by audit.Actor, like Entry) error {
+	e, err := find(tx, like)
+	if err != nil {
+		return err
+	}
+	if err := tx.Exec(`DELETE FROM memories WHERE number = ?`, e.Number); err != nil {
+		return err
+	}
+	if err := e.carrier().Drop(tx); err != nil {
+		return err
+	}
+	return audit.Append(tx, by, "memory.forgotten", e.Agent, audit.Detail{"title": e.Name()})
 }
 
 // RenamePerson implements [module.Renamer]. It moves a person's entries to another name, with their marks.
@@ -175,7 +190,7 @@ func Set(h *module.Host, tx *store.Tx, by control.Actor, agent, key, text string
 	if err != nil && !refusal.Is(err) {
 		return err
 	}
-	e := Named(a.ID, key)
+	e := entryNamed(a.ID, key)
 	if e.Person != "" && before.Key == "" {
 		if _, err := people.Named(tx, e.Person); err != nil {
 			return err

@@ -1,3 +1,11 @@
+// Package memory keeps what each agent has saved, by key.
+//
+// An entry is shared, or belongs to one person. Its name is its key, or "@PERSON/KEY".
+//
+// An entry that a run saved after reading foreign text is marked with its source. The
+// audit names each change but holds no entry's text.
+//
+// This package is not part of the promised API and may change.
 package memory
 
 import (

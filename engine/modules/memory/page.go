@@ -32,7 +32,7 @@ func memoryPage(v *page.Visit) (_ any, err error) {
 		data.Entries, err = Search(v.DB, view, search, page.Rows)
 		return data, err
 	}
-	data.Entries, err = Newest(v.DB, view, v.Before(), page.Rows+1)
+	data.Entries, err = newest(v.DB, view, v.Before(), page.Rows+1)
 	data.Entries, data.Older = page.Paged(v, data.Entries, func(e Entry) int64 { return e.Number })
 	return data, err
 }

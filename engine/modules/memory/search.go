@@ -67,14 +67,14 @@ func Search(q store.Querier, v View, text string, limit int) ([]Entry, error) {
 		found = terms(text, true)
 	}
 	if len(found) == 0 {
-		return Newest(q, v, 0, limit)
+		return newest(q, v, 0, limit)
 	}
 	return matching(q, v, found, limit)
 }
 
-// Newest returns the entries that were changed last. Unless before is 0, it
+// newest returns the entries that were changed last. Unless before is 0, it
 // picks those with a lower Number.
-func Newest(q store.Querier, v View, before int64, limit int) ([]Entry, error) {
+func newest(q store.Querier, v View, before int64, limit int) ([]Entry, error) {
 	return read(q, `memories m WHERE `+inView+` AND number < ?4 ORDER BY number DESC LIMIT ?5`,
 		v.Agent, v.Person, v.Operator, cmp.Or(before, math.MaxInt64), limit)
 }

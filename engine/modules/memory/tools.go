@@ -56,7 +56,7 @@ type arguments struct {
 
 // A change is a call that replaces or removes what a key holds.
 type change struct {
-	// source is that of the foreign text which the run has read, if any.
+	// source names where the foreign text that the run has read came from, if there is any.
 	source string
 	// target names the entry that the call is about, and before is what that holds, or zero.
 	target, before Entry
@@ -64,8 +64,8 @@ type change struct {
 	owner string
 }
 
-// changeOf aims a call from a direct chat at the person's own entry, unless it says otherwise.
-// With orShared, it aims at the shared one if they have none.
+// changeOf works out which entry a call is about. From a direct chat that is the person's own, unless the call says
+// shared. With orShared, it is the shared entry if the person has none.
 func changeOf(q store.Querier, runID string, args arguments, orShared bool) (c change, err error) {
 	conversation, err := journal.ConversationOf(q, runID)
 	if err != nil {
@@ -75,10 +75,10 @@ func changeOf(q store.Querier, runID string, args arguments, orShared bool) (c c
 	if !args.Shared {
 		c.target.Person = c.owner
 	}
-	c.before, err = Find(q, c.target)
+	c.before, err = find(q, c.target)
 	if refusal.Is(err) && orShared {
 		c.target.Person = ""
-		c.before, err = Find(q, c.target)
+		c.before, err = find(q, c.target)
 	}
 	if err != nil && !refusal.Is(err) {
 		return c, err
@@ -87,7 +87,7 @@ func changeOf(q store.Querier, runID string, args arguments, orShared bool) (c c
 	return c, err
 }
 
-// spoils reports whether foreign text could be what destroys an entry that has none.
+// spoils reports whether a run that has read foreign text would destroy an entry that holds none.
 func (c change) spoils() bool { return c.source != "" && c.before.Key != "" && c.before.Source == "" }
 
 func (c change) precondition() string { return fmt.Sprint(c.before.Number) }
@@ -108,7 +108,7 @@ func (a action) plan(_ context.Context, call module.Call, args arguments) (tool.
 	c, err := changeOf(call.DB, call.Run, args, a.orShared)
 	plan := tool.Plan{Summary: fmt.Sprintf("%s %q", a.verb, text.Line(args.Key, 80)), Precondition: c.precondition()}
 	if c.before.Key != "" {
-		// The entry may be older than a secret, which the signs would take apart.
+		// The entry may hold a secret that was added later. Mask it first, as the prefixes would split one of several lines.
 		plan.Diff = prefixed("-", call.Scrubber.Scrub(c.before.Text)) + prefixed("+", args.Text)
 	}
 	switch {
@@ -144,10 +144,7 @@ func save(tx *store.Tx, by audit.Actor, c change) (string, error) {
 		return "Saved, for this person's direct chats only.", nil
 	}
 	// Sharing moves the entry, so that the person is not left with two.
-	own, err := Find(tx, Entry{Agent: c.target.Agent, Person: c.owner, Key: c.target.Key})
-	if err == nil {
-		err = Forget(tx, by, own.Agent, own.Name())
-	}
+	err := forgetEntry(tx, by, Entry{Agent: c.target.Agent, Person: c.owner, Key: c.target.Key})
 	if refusal.Is(err) {
 		err = nil
 	}
@@ -155,12 +152,8 @@ func save(tx *store.Tx, by audit.Actor, c change) (string, error) {
 }
 
 func forget(tx *store.Tx, by audit.Actor, c change) (string, error) {
-	// By the entry that was found, as a key such as "@alice/x" must not pass for a name.
-	e, err := Find(tx, c.target)
-	if err != nil {
-		return "", err
-	}
-	return "Forgotten.", Forget(tx, by, e.Agent, e.Name())
+	// This does not go by name, as a key such as "@alice/x" must not pass for another person's entry.
+	return "Forgotten.", forgetEntry(tx, by, c.target)
 }
 
 func prefixed(sign, text string) string {

@@ -1,7 +1,12 @@
 package runbook
 
 import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"countersign/approvals"
 	"countersign/channel"
@@ -45,8 +50,8 @@ func runCommand(r *commands.Request) (channel.Text, error) {
 func listInChat(r *commands.Request) channel.Text {
 	config := configOf(r.Settings().Tables)
 	var rows []channel.Block
-	for _, name := range config.Names() {
-		if each := config[name]; each.Serves(r.By.Person.Name) {
+	for _, name := range config.names() {
+		if each := config[name]; each.serves(r.By.Person.Name) {
 			rows = append(rows, relay.Line(relay.Command(strings.TrimSpace("run "+name+" "+each.Usage())), strings.TrimSuffix(" – "+each.Description, " – ")))
 		}
 	}
@@ -64,22 +69,57 @@ func stage(h *module.Host, tx *store.Tx, by control.Actor, at relay.Address, nam
 	r, found := config[name]
 	switch {
 	case !found:
-		return p, false, refusal.Errorf("there is no runbook %q; %s", text.Line(name, 60), text.Suggest(name, config.Names()))
-	case !r.Serves(person):
+		return p, false, refusal.Errorf("there is no runbook %q; %s", text.Line(name, 60), text.Suggest(name, config.names()))
+	case !r.serves(person):
 		return p, false, refusal.Errorf("%s may not run %s; the operator can add them to its `people`", person, name)
 	case strings.Contains(tx.Scrub(typed), scrub.Mask): // a message arrives with its secrets masked
 		return p, false, refusal.Errorf("a value holds a secret, so nothing was run; a runbook's program should read secrets itself")
 	}
 	args, err := r.Typed(typed)
-	if err == nil {
-		args, err = approvals.Canonical(args)
-	}
 	if err != nil {
+		return p, false, err
+	}
+	if args, err = approvals.Canonical(args); err != nil {
 		return p, false, err
 	}
 	plan, err := r.Plan(args)
 	if err != nil {
 		return p, false, err
 	}
-	return h.Control.StageManual(tx, by, at, ToolName(name), args, plan)
+	return h.Control.StageManual(tx, by, at, toolName(name), args, plan)
+}
+
+// setting allows for the curly quotes that phones type.
+var setting = regexp.MustCompile(`^(\w+)=(?:["“„]([^"“”]*)["“”]|'([^']*)'|([^\s"“„']\S*)?)(?:\s+|$)`)
+
+// Typed returns the arguments that a person has written as key=value, in the form in
+// which a model gives them. What cannot be read is a [refusal.Error].
+func (r Runbook) Typed(content string) (json.RawMessage, error) {
+	if !utf8.ValidString(content) { // JSON would put other characters in their place
+		return nil, refusal.Errorf("the arguments have bytes that are not UTF-8; type them again, or set the terminal to UTF-8")
+	}
+	args := map[string]any{}
+	for content = strings.TrimSpace(content); content != ""; {
+		match := setting.FindStringSubmatch(content)
+		if match == nil {
+			return nil, refusal.Errorf(`%q is not key=value; put a value with spaces in quotes`, text.Line(content, 60))
+		}
+		name, value := strings.ToLower(match[1]), match[2]+match[3]+match[4]
+		if args[name] != nil {
+			return nil, refusal.Errorf("%s is given twice; keep one", text.Line(name, 40))
+		}
+		args[name], content = r.Params[name].typed(value), content[len(match[0]):]
+	}
+	return json.Marshal(args)
+}
+
+func (p Param) typed(value string) any {
+	if n, err := strconv.ParseInt(value, 10, 64); err == nil && p.Max != nil {
+		return n
+	}
+	choices := slices.DeleteFunc(slices.Clone(p.OneOf), func(choice string) bool { return !strings.EqualFold(choice, value) })
+	if len(choices) == 1 {
+		return choices[0]
+	}
+	return value
 }

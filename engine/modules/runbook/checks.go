@@ -11,8 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/engine/instance"
+	"countersign/engine/internal/writable"
 	"countersign/engine/module"
-	"countersign/engine/settings"
 	"countersign/engine/tool"
 	"countersign/store/health"
 	"countersign/store/text"
@@ -28,18 +29,19 @@ var (
 	namingOption = regexp.MustCompile(`^[-+][a-zA-Z]*[oO][a-zA-Z]*$`)
 )
 
-// Check refuses runbooks that could not run, or in which a value could become more than
-// a value. It puts people's names in lower case, and makes paths absolute with inHome.
-func (s Config) Check(file settings.Table, inHome func(string) string, people []string, others []module.Toolset) error {
+// CheckConfig implements [module.Configurable]. It refuses runbooks that could not run, or in which a value
+// could become an option or code. It puts people's names in lower case, and makes paths absolute.
+func (Module) CheckConfig(c module.ConfigContext) error {
+	config, file := configOf(c.Tables), c.File
 	var errs []error
-	for _, name := range s.Names() {
-		r, key := s[name], "runbooks."+name
+	for _, name := range config.names() {
+		r, key := config[name], "runbooks."+name
 		refuse := func(below, problem string) {
 			if problem != "" {
 				errs = append(errs, file.Errorf(key+below, "%s", problem))
 			}
 		}
-		refuse("", nameProblem(name, others))
+		refuse("", nameProblem(name, c.Toolsets))
 		refuse(".command", r.commandProblem())
 		for _, param := range r.paramNames() {
 			refuse(".params."+param, r.paramProblem(param))
@@ -55,13 +57,13 @@ func (s Config) Check(file settings.Table, inHome func(string) string, people []
 			refuse(".timeout", `must be above zero and at most "10m"; have a longer job started in the background`)
 		}
 		if r.Dir != "" {
-			r.Dir = inHome(r.Dir)
+			r.Dir = c.Path(r.Dir)
 		}
 		if len(r.Command) > 0 && strings.Contains(r.Command[0], "/") {
-			r.Command[0] = inHome(r.Command[0])
+			r.Command[0] = c.Path(r.Command[0])
 		}
-		s[name] = r
-		errs = append(errs, file.CheckNames(key+".people", "person", r.People, people))
+		config[name] = r
+		errs = append(errs, file.CheckNames(key+".people", "person", r.People, c.People))
 	}
 	return errors.Join(errs...)
 }
@@ -71,8 +73,8 @@ func nameProblem(name string, others []module.Toolset) string {
 		return "needs a name of up to 40 small letters, digits, - and _, with a letter first"
 	}
 	for _, set := range others {
-		if slices.ContainsFunc(set.Tools, func(t tool.Tool) bool { return strings.EqualFold(t.Name, ToolName(name)) }) {
-			return "would hide the tool " + ToolName(name) + "; rename it"
+		if slices.ContainsFunc(set.Tools, func(t tool.Tool) bool { return strings.EqualFold(t.Name, toolName(name)) }) {
+			return "would hide the tool " + toolName(name) + "; rename it"
 		}
 	}
 	return ""
@@ -129,7 +131,7 @@ func (r Runbook) paramProblem(name string) string {
 			kinds++
 		}
 	}
-	// Alone too, as "a)|(b" is valid only inside the anchors, which it would escape.
+	// The pattern must also compile without its anchors: "a)|(b" is valid only inside them, and would escape them.
 	_, faulty := regexp.Compile(p.Pattern)
 	if faulty == nil {
 		_, faulty = regexp.Compile(p.anchored())
@@ -158,19 +160,102 @@ func (r Runbook) paramProblem(name string) string {
 	return ""
 }
 
-// Checks reports whether each runbook's program and folder are there. It runs nothing.
-func (s Config) Checks() []health.Result {
-	var findings []health.Result
-	for _, name := range s.Names() {
-		r, check := s[name], "runbook:"+name
+// QuickChecks implements [module.QuickChecker]. It reports whether each runbook's program and folder are there.
+func (Module) QuickChecks(s *instance.Settings) (results []health.Result) {
+	config := configOf(s.Tables)
+	for _, name := range config.names() {
+		r, check := config[name], "runbook:"+name
 		program, missing := r.program()
-		finding := health.Good(check, "It runs %s.", program)
+		result := health.Good(check, "It runs %s.", program)
 		if dir, err := os.Stat(cmp.Or(r.Dir, "/")); missing != nil {
-			finding = health.Failure(check, "Its program cannot be run: "+missing.Error()+".", "Install it, or give its absolute path in `command`.")
+			result = health.Failure(check, "Its program cannot be run: "+missing.Error()+".", "Install it, or give its absolute path in `command`.")
 		} else if err != nil || !dir.IsDir() {
-			finding = health.Failure(check, r.Dir+" is not a folder that can be entered.", "Make the folder, or correct `dir`.")
+			result = health.Failure(check, r.Dir+" is not a folder that can be entered.", "Make the folder, or correct `dir`.")
 		}
-		findings = append(findings, finding)
+		results = append(results, result)
 	}
-	return findings
+	return results
+}
+
+// CheckPrograms implements [module.ProgramRunner]. It refuses runbooks that would run code from the workspace
+// of an agent or of a server. Each call is checked again, as a link can change later.
+func (Module) CheckPrograms(c module.ConfigContext, servers map[string]string) error {
+	config := configOf(c.Tables)
+	if len(config) == 0 {
+		return nil
+	}
+	folders := writable.Folders{Home: c.Path("."), Servers: servers}
+	now := folders.Now()
+	var errs []error
+	for _, name := range config.names() {
+		r := config[name]
+		r.workspaces = folders
+		config[name] = r
+		for _, argv := range r.knownCommands() {
+			if problem := r.inspect(now, argv).Problem; problem != nil {
+				errs = append(errs, c.File.Errorf("runbooks."+name+"."+problem.Key, "%s", problem.Text))
+				break
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// knownCommands returns the command as it is written, and with each value that the settings name.
+func (r Runbook) knownCommands() [][]string {
+	commands := [][]string{r.Command}
+	for _, name := range r.paramNames() {
+		for _, value := range slices.Concat(r.Params[name].OneOf, []string{r.Params[name].Default}) {
+			if !strings.Contains(value, "/") { // without a slash it cannot name another folder
+				continue
+			}
+			argv := slices.Clone(r.Command)
+			for i, arg := range argv {
+				argv[i] = strings.ReplaceAll(arg, "{"+name+"}", value)
+			}
+			commands = append(commands, argv)
+		}
+	}
+	return commands
+}
+
+func (r Runbook) inspect(now writable.Snapshot, argv []string) writable.Report {
+	dir := cmp.Or(r.Dir, "/")
+	// Most programs can be steered by some file in their working folder.
+	if owner := now.Owner(dir); owner != "" {
+		return writable.Report{Problem: &writable.Problem{Key: "dir", Text: fmt.Sprintf("is %s in the workspace of %s, where a planted "+
+			"Makefile, module or hook would run; use another folder, and name input files by their full path", filepath.Clean(dir), owner)}}
+	}
+	return now.Inspect(writable.Command{Args: argv, Dir: dir, Env: r.environment()})
+}
+
+var (
+	// inertValue has no character that ends a word or a string, or starts a command.
+	inertValue = regexp.MustCompile(`^[\pL\pM\pN_@%+=:,./-]+$`)
+	// codeOptions match, by the program's name, the option that is followed by code.
+	codeOptions = map[string]*regexp.Regexp{
+		"python": regexp.MustCompile(`^-[a-zA-Z]*c$`), "su": regexp.MustCompile(`^(-c|--command)$`),
+		"perl": regexp.MustCompile(`^-[a-zA-Z]*[eE]$`), "ruby": regexp.MustCompile(`^-[a-zA-Z]*e$`),
+		"node": regexp.MustCompile(`^(-e|-p|--eval|--print)$`), "php": regexp.MustCompile(`^-r$`),
+	}
+)
+
+// becomesCode reports whether the parameter stands where a well-known program reads it as
+// code: in what ssh hands to a shell, or in an interpreter's inline script.
+func (r Runbook) becomesCode(name string) bool {
+	var option *regexp.Regexp
+	var remote bool
+	for i, arg := range r.Command {
+		if strings.Contains(arg, "{"+name+"}") && (remote || option != nil && option.MatchString(r.Command[i-1])) {
+			return true
+		}
+		if i > 0 && strings.HasPrefix(r.Command[i-1], "-") && !slices.Contains([]string{"sudo", "env", "doas"}, filepath.Base(r.Command[0])) {
+			continue // it is an option's value
+		}
+		program := strings.TrimRight(filepath.Base(arg), "0123456789.")
+		if remote = remote || program == "ssh"; codeOptions[program] != nil {
+			option = codeOptions[program]
+		}
+	}
+	return false
 }

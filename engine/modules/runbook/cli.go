@@ -20,9 +20,9 @@ func (Module) CLI(open cmdline.Open) *cobra.Command {
 	return cmdline.Group("runbooks", "See the operator's own commands", open.List("List the runbooks", "", func(s *cmdline.Session, _ bool, _ int) error {
 		config := configOf(s.Settings().Tables)
 		var rows []runbookRow
-		for _, name := range config.Names() {
+		for _, name := range config.names() {
 			r := config[name]
-			rows = append(rows, runbookRow{name, r.Description, r.Command, r.Usage(), r.Limit().Milliseconds()})
+			rows = append(rows, runbookRow{name, r.Description, r.Command, r.Usage(), r.timeLimit().Milliseconds()})
 		}
 		return cmdline.PrintRows(s.Printer, rows, "There is no runbook. Define one as [runbooks.NAME] in countersign.toml.", "NAME COMMAND PARAMETERS DESCRIPTION",
 			func(r runbookRow) []any { return []any{r.Name, text.Command(r.Command), r.Usage, r.Description} })

@@ -16,7 +16,7 @@ var templates embed.FS
 func (Module) Pages() page.Pages {
 	return page.Pages{
 		Templates: templates,
-		Panels:    []page.Panel{{On: "agents", Template: "runbooks", Load: views}},
+		Panels:    []page.Panel{{On: "agents", Template: "runbooks", Load: runbooksPanel}},
 	}
 }
 
@@ -25,13 +25,13 @@ type runbookView struct {
 	Grants                            []approvals.Grant
 }
 
-func views(v *page.Visit) (any, error) {
+func runbooksPanel(v *page.Visit) (any, error) {
 	config := configOf(v.Settings().Tables)
 	grants, err := approvals.Grants(v.DB)
 	var all []runbookView
-	for _, name := range config.Names() {
+	for _, name := range config.names() {
 		manual := slices.DeleteFunc(slices.Clone(grants), func(g approvals.Grant) bool {
-			return g.Tool != ToolName(name) || approvals.Action{Agent: g.Agent}.Kind() != approvals.ManualCall
+			return g.Tool != toolName(name) || approvals.Action{Agent: g.Agent}.Kind() != approvals.ManualCall
 		})
 		all = append(all, runbookView{name, config[name].Description, text.Command(config[name].Command), config[name].Usage(), manual})
 	}

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"countersign/engine/instance"
+	"countersign/engine/module"
 	"countersign/engine/modules/runbook"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
@@ -47,11 +49,12 @@ func (h home) write(path, text string) {
 }
 
 func (h home) load(table string) (runbook.Config, error) {
-	shelf, err := load(h.expand(table))
+	config, err := load(h.expand(table))
 	require.NoError(h.t, err)
 	source, err := settings.Parse("countersign.toml", []byte("[runbooks.x]\n"+table))
 	require.NoError(h.t, err)
-	return shelf, shelf.CheckPrograms(source, h.dir, map[string]string{"fs": h.expand("HOME/shared")})
+	in := module.ConfigContext{File: source, Tables: instance.Tables{&config}, Path: func(string) string { return h.dir }}
+	return config, runbook.Module{}.CheckPrograms(in, map[string]string{"fs": h.expand("HOME/shared")})
 }
 
 func TestCodeInAWorkspaceIsRefusedHoweverItIsReached(t *testing.T) {
@@ -113,9 +116,9 @@ func TestAWorkspaceFileCanStillBeAnInput(t *testing.T) {
 		`command = ["tar", "-cf", "/dev/null", "WS"]`,
 		"command = ['HOME/bin/own.sh']\nenv.DATA_PATH = 'WS/data.txt'",
 	} {
-		shelf, err := h.load(table)
+		config, err := h.load(table)
 		require.NoError(t, err, table)
-		it, c := toolsets(shelf)[0].Tools[0], tool.Call{Args: json.RawMessage(`{}`)}
+		it, c := toolsets(config)[0].Tools[0], tool.Call{Args: json.RawMessage(`{}`)}
 		before, err := it.Plan(t.Context(), c)
 		require.NoError(t, err)
 		again, _ := it.Plan(t.Context(), c)
@@ -131,22 +134,22 @@ func TestAWorkspaceFileCanStillBeAnInput(t *testing.T) {
 }
 
 func TestAValueCannotLeadToAScriptInAWorkspace(t *testing.T) {
-	shelf, err := newHome(t).load("command = ['sh', 'HOME/bin/{name}']\nparams.name = { pattern = '.+' }")
+	config, err := newHome(t).load("command = ['sh', 'HOME/bin/{name}']\nparams.name = { pattern = '.+' }")
 	require.NoError(t, err)
-	_, err = call(t, shelf, `{"name": "own.sh"}`)
+	_, err = call(t, config, `{"name": "own.sh"}`)
 	require.NoError(t, err)
-	_, err = call(t, shelf, `{"name": "../agents/ops/workspace/x.sh"}`)
+	_, err = call(t, config, `{"name": "../agents/ops/workspace/x.sh"}`)
 	assert.ErrorContains(t, err, "in the workspace of the agent ops")
 }
 
 func TestAnOutputDoesNotEndAGrant(t *testing.T) {
 	h := newHome(t)
-	shelf, err := h.load("command = ['cp', 'HOME/bin/own.sh', 'WS/data.txt']\noutputs = ['WS/data.txt']")
+	config, err := h.load("command = ['cp', 'HOME/bin/own.sh', 'WS/data.txt']\noutputs = ['WS/data.txt']")
 	require.NoError(t, err)
-	before, err := shelf["x"].Plan(json.RawMessage(`{}`))
+	before, err := config["x"].Plan(json.RawMessage(`{}`))
 	require.NoError(t, err)
 	h.write("WS/data.txt", "a new report")
-	after, err := shelf["x"].Plan(json.RawMessage(`{}`))
+	after, err := config["x"].Plan(json.RawMessage(`{}`))
 	require.NoError(t, err)
 	assert.Equal(t, before.Scope, after.Scope)
 }

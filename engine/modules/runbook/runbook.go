@@ -1,5 +1,3 @@
-// Package runbook makes tools of the commands that an operator defines. A command runs on
-// the host without a shell, and a parameter's value stays inside one argument.
 package runbook
 
 import (
@@ -11,8 +9,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"countersign/engine/internal/writable"
 	"countersign/store/refusal"
@@ -52,19 +53,17 @@ type Runbook struct {
 // A Config is the [runbooks] table: every runbook by its name.
 type Config map[string]Runbook
 
-// Names returns the names in order.
-func (s Config) Names() []string { return slices.Sorted(maps.Keys(s)) }
+func (c Config) names() []string { return slices.Sorted(maps.Keys(c)) }
 
-// ToolName returns the name by which models and policies know a runbook.
-func ToolName(name string) string { return toolPrefix + name }
+// toolName returns the name by which models and policies know a runbook.
+func toolName(name string) string { return toolPrefix + name }
 
-// Serves reports whether the person may call the runbook by hand.
-func (r Runbook) Serves(person string) bool {
+// serves reports whether the person may call the runbook with the run command.
+func (r Runbook) serves(person string) bool {
 	return r.People == nil || slices.Contains(r.People, person)
 }
 
-// Limit returns how long it may run.
-func (r Runbook) Limit() time.Duration { return cmp.Or(r.Timeout, defaultTimeout) }
+func (r Runbook) timeLimit() time.Duration { return cmp.Or(r.Timeout, defaultTimeout) }
 
 func (r Runbook) paramNames() []string { return slices.Sorted(maps.Keys(r.Params)) }
 
@@ -83,8 +82,8 @@ func (r Runbook) Usage() string {
 
 var placeholder = regexp.MustCompile(`\{([a-z][a-z0-9_]*)\}`)
 
-// argv fills in the command. Braces that name no parameter stay, as many programs have
-// a use for them, and a value is never searched for more.
+// argv fills the values into the command. Braces that name no parameter stay, as many programs have a use for them.
+// Braces inside a value are never expanded.
 func (r Runbook) argv(given map[string]string) ([]string, error) {
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if _, known := r.Params[name]; !known {
@@ -144,4 +143,79 @@ func (r Runbook) fingerprint(argv []string) (string, error) {
 	}
 	encoded, _ := json.Marshal([]any{argv, r.Dir, r.Env}) // strings always encode
 	return fmt.Sprintf("%x", sha256.Sum256(append(encoded, inputs...))), nil
+}
+
+const (
+	longestValue = 1000
+	// largestNumber is the last whole number that every reader of JSON keeps exact.
+	largestNumber = 1 << 53
+)
+
+// A Param is a choice, a pattern or a whole number.
+type Param struct {
+	Description string   `toml:"description"`
+	OneOf       []string `toml:"one_of"`
+	// Pattern is a regular expression that must match the whole value.
+	Pattern string `toml:"pattern"`
+	Min     int64  `toml:"min"`
+	// Max makes it a number.
+	Max *int64 `toml:"max"`
+	// Default makes it optional.
+	Default string `toml:"default"`
+}
+
+func (p Param) anchored() string { return "^(?:" + p.Pattern + ")$" }
+
+func (p Param) shape() string {
+	switch {
+	case p.Max != nil:
+		return fmt.Sprintf("%d..%d", p.Min, *p.Max)
+	case p.Pattern != "":
+		return "/" + p.Pattern + "/"
+	}
+	return strings.Join(p.OneOf, "|")
+}
+
+// problem continues a sentence that starts with the parameter's name, or is empty.
+func (p Param) problem(value string) string {
+	switch {
+	case value == "" || len(value) > longestValue:
+		return fmt.Sprintf("needs a value of 1 to %d bytes", longestValue)
+	case !utf8.ValidString(value) || strings.ContainsFunc(value, func(r rune) bool { return !unicode.IsPrint(r) }):
+		return "cannot have line breaks or invisible characters"
+	case p.Max != nil:
+		// Written as it is printed, since a program may read 010 as eight.
+		if n, err := strconv.ParseInt(value, 10, 64); err != nil || n < p.Min || n > *p.Max || strconv.FormatInt(n, 10) != value {
+			return fmt.Sprintf("must be a whole number from %d to %d", p.Min, *p.Max)
+		}
+	case p.Pattern != "":
+		if matches, _ := regexp.MatchString(p.anchored(), value); !matches { // a faulty pattern matches nothing
+			return "must match " + p.shape()
+		}
+	case !slices.Contains(p.OneOf, value):
+		return "must be one of " + strings.Join(p.OneOf, ", ")
+	}
+	return ""
+}
+
+func (p Param) schema() map[string]any {
+	schema := map[string]any{"type": "string"}
+	switch {
+	case p.Max != nil:
+		schema["type"], schema["minimum"], schema["maximum"] = "integer", p.Min, *p.Max
+	case p.Pattern == "":
+		schema["enum"] = p.OneOf
+	}
+	// The pattern goes in the description, as model servers refuse dialects other than their own.
+	about := p.Description
+	if p.Pattern != "" {
+		about += " Must match " + p.shape() + "."
+	}
+	if p.Default != "" {
+		about += " Default: " + p.Default
+	}
+	if about != "" {
+		schema["description"] = strings.TrimSpace(about)
+	}
+	return schema
 }

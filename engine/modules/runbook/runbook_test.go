@@ -40,18 +40,18 @@ func load(table string) (runbook.Config, error) {
 		}
 		return filepath.Join("/home", path)
 	}
-	return file.Runbooks, file.Runbooks.Check(source, inHome, []string{"alice"}, nil)
+	return file.Runbooks, runbook.Module{}.CheckConfig(module.ConfigContext{File: source, Tables: instance.Tables{&file.Runbooks}, Path: inHome, People: []string{"alice"}})
 }
 
 func mustLoad(t *testing.T, table string) runbook.Config {
 	t.Helper()
-	shelf, err := load(table)
+	config, err := load(table)
 	require.NoError(t, err)
-	return shelf
+	return config
 }
 
-func call(t *testing.T, shelf runbook.Config, args string) (tool.Result, error) {
-	it, c := toolsets(shelf)[0].Tools[0], tool.Call{Args: json.RawMessage(args), Scrubber: scrub.New()}
+func call(t *testing.T, config runbook.Config, args string) (tool.Result, error) {
+	it, c := toolsets(config)[0].Tools[0], tool.Call{Args: json.RawMessage(args), Scrubber: scrub.New()}
 	plan, err := it.Plan(t.Context(), c)
 	if err != nil {
 		return tool.Result{}, err
@@ -98,7 +98,7 @@ func TestRelativePathsResolveAgainstTheHome(t *testing.T) {
 }
 
 func TestAValueIsExactlyOneArgumentOrIsRefused(t *testing.T) {
-	shelf := mustLoad(t, `command = ["printf", '%s\n', "{v}", "--to={w}", "{{end}} %{code}"]
+	config := mustLoad(t, `command = ["printf", '%s\n', "{v}", "--to={w}", "{{end}} %{code}"]
 		params = { v = { pattern = "(?s).*" }, w = { one_of = ["w"], default = "w" } }`)
 	pieces := []string{"-", "--", "+", "@", " ", "\n", "\x00", "\u202e", "a", "é", ";", "$(id)", "`id`", "*", "'", `"`, `\`, "{w}", "{v}", "$HOME", "|"}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -110,7 +110,7 @@ func TestAValueIsExactlyOneArgumentOrIsRefused(t *testing.T) {
 		}
 		args, err := json.Marshal(map[string]string{"v": value})
 		require.NoError(t, err)
-		result, err := call(t, shelf, string(args))
+		result, err := call(t, config, string(args))
 		if value == "" || strings.ContainsAny(value[:1], "-+@") || strings.ContainsAny(value, "\n\x00\u202e") {
 			refused++
 			require.Error(t, err, "%q", value)
@@ -217,7 +217,8 @@ func TestChecksFindAMissingProgramOrFolder(t *testing.T) {
 		"command = ['no-such-program']":               health.Fail,
 		"command = ['true']\ndir = '/no/such/folder'": health.Fail,
 	} {
-		assert.Equal(t, want, mustLoad(t, table).Checks()[0].Status, table)
+		loaded := &instance.Settings{Tables: instance.Tables{new(mustLoad(t, table))}}
+		assert.Equal(t, want, runbook.Module{}.QuickChecks(loaded)[0].Status, table)
 	}
 }
 

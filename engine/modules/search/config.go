@@ -1,14 +1,19 @@
 package search
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"countersign/channel"
+	"countersign/engine/instance"
 	"countersign/engine/model"
+	"countersign/engine/module"
+	"countersign/store/health"
 )
 
 // The providers.
@@ -38,8 +43,8 @@ type Config struct {
 	FeeUSD *float64 `toml:"fee_usd"`
 }
 
-// Check returns a [*channel.SettingError] for what is wrong, given the [model] table.
-func (c Config) Check(server model.Config) error {
+// validate returns a [*channel.SettingError] for what is wrong, given the [model] table.
+func (c Config) validate(server model.Config) error {
 	switch {
 	case c == Config{}:
 		return nil
@@ -87,3 +92,36 @@ func (c Config) checkOpenRouter(server model.Config) error {
 }
 
 func refuse(key, reason string) error { return &channel.SettingError{Key: key, Reason: reason} }
+
+const (
+	check        = "search"
+	checkTimeout = 8 * time.Second
+)
+
+// Probe implements [module.Prober]. It asks the provider only if that costs nothing.
+func (Module) Probe(ctx context.Context, e module.Exam) []health.Result {
+	if !e.HasCredentials("search") {
+		return nil
+	}
+	switch c := instance.Table[Config](e.Settings.Tables); c.Provider {
+	case SearXNG:
+		return []health.Result{c.checkSearXNG(ctx)}
+	case Brave:
+		return []health.Result{health.Good(check, "Brave is set up. Its key was not tried, as a search is billed.")}
+	case OpenRouter:
+		return []health.Result{health.Good(check, "OpenRouter searches with the key under [model]. That was not tried, as a search is billed.")}
+	}
+	return nil
+}
+
+// checkSearXNG sends an empty query. SearXNG refuses that only after it has checked the
+// format, and asks no engine.
+func (c Config) checkSearXNG(ctx context.Context) health.Result {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	_, err := c.searxng(ctx, "")
+	if p, failed := errors.AsType[*problem](err); failed && !errors.Is(err, errBadQuery) {
+		return health.Failure(check, p.cause, p.remedy)
+	}
+	return health.Good(check, "SearXNG answers in JSON.")
+}

@@ -22,12 +22,12 @@ func TestWrongSettingsAreRefused(t *testing.T) {
 	} {
 		for _, c := range configs {
 			var wrong *channel.SettingError
-			require.ErrorAs(t, c.Check(model.Config{}), &wrong, "%+v", c)
+			require.ErrorAs(t, c.validate(model.Config{}), &wrong, "%+v", c)
 			assert.Equal(t, key, wrong.Key)
 		}
 	}
 	for _, c := range []Config{{}, {Provider: OpenRouter}, {Provider: Brave, APIKey: "k"}} {
-		assert.NoError(t, c.Check(model.Config{}))
+		assert.NoError(t, c.validate(model.Config{}))
 	}
-	assert.ErrorContains(t, Config{Provider: OpenRouter}.Check(model.Config{Profile: "generic"}), "another")
+	assert.ErrorContains(t, Config{Provider: OpenRouter}.validate(model.Config{Profile: "generic"}), "another")
 }

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -8,8 +9,84 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
+	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"countersign/engine/budget"
 )
+
+// The limits on a query are Brave's, and hold for every provider.
+const (
+	maxQueryLength = 400
+	maxQueryWords  = 50
+	maxURLBytes    = 1000
+)
+
+const (
+	braveURL       = "https://api.search.brave.com"
+	bravePath      = "/res/v1/web/search"
+	searxngPath    = "/search"
+	defaultResults = 5
+)
+
+// listFees are in dollars for one search.
+var listFees = map[string]float64{SearXNG: 0, Brave: 0.005, OpenRouter: 0.007}
+
+// fee returns what the provider charges for one search, in billionths of a dollar.
+func (c Config) fee() int64 { return budget.Nano(*cmp.Or(c.FeeUSD, new(listFees[c.Provider]))) }
+
+func (c Config) results() int { return *cmp.Or(c.Results, new(defaultResults)) }
+
+// endpoint returns the provider's address. The configured URL may end in the path already.
+func (c Config) endpoint(path string) string {
+	return strings.TrimSuffix(strings.TrimRight(cmp.Or(c.URL, braveURL), "/"), path) + path
+}
+
+// A hit is one page that was found. Only its URL has been checked and is limited in length.
+type hit struct {
+	URL, Title, Snippet, Date string
+}
+
+// cleanQuery returns the text as one line, or why it cannot be searched for.
+func cleanQuery(text string) (string, error) {
+	words := strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) })
+	query := strings.Join(words, " ")
+	if len(words) == 0 || len(words) > maxQueryWords || utf8.RuneCountInString(query) > maxQueryLength {
+		return "", fmt.Errorf("a query has 1 to %d words, and %d characters at most; use a few keywords", maxQueryWords, maxQueryLength)
+	}
+	return query, nil
+}
+
+// find asks SearXNG or Brave for what [cleanQuery] returned. After an error, billed says
+// whether the provider may charge for the search all the same.
+func (c Config) find(ctx context.Context, query string) (hits []hit, billed bool, err error) {
+	ask := c.searxng
+	if c.Provider == Brave {
+		ask = c.brave
+	}
+	if hits, err = ask(ctx, query); err != nil {
+		p, known := errors.AsType[*problem](err)
+		return nil, !known || p.billed, err
+	}
+	return c.best(hits), true, nil
+}
+
+// best returns the first hits that have a web address, each address once.
+func (c Config) best(hits []hit) (kept []hit) {
+	seen := map[string]bool{}
+	for _, hit := range hits {
+		u, err := url.Parse(hit.URL)
+		usable := err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil && len(hit.URL) <= maxURLBytes
+		if usable && !seen[hit.URL] && len(kept) < c.results() {
+			seen[hit.URL], hit.URL = true, strings.ReplaceAll(hit.URL, " ", "%20")
+			kept = append(kept, hit)
+		}
+	}
+	return kept
+}
 
 const (
 	// timeout is for one whole request.
@@ -28,11 +105,6 @@ type problem struct {
 }
 
 func (p *problem) Error() string { return p.cause + " " + p.remedy }
-
-func mayBeBilled(err error) bool {
-	p, ok := errors.AsType[*problem](err)
-	return !ok || p.billed
-}
 
 // exchange sends one request. It uses no http.Client, so that no redirect is ever followed.
 func exchange(ctx context.Context, method, address string, header http.Header, content io.Reader) (status int, body []byte, err error) {
@@ -53,15 +125,15 @@ func exchange(ctx context.Context, method, address string, header http.Header, c
 	}
 	switch {
 	case err != nil:
-		return 0, nil, breakdown(limited, err)
+		return 0, nil, networkProblem(limited, err)
 	case len(body) > maxBody:
 		return 0, nil, &problem{cause: fmt.Sprintf("The search provider's answer is over %d MiB.", maxBody>>20), remedy: checkURL, billed: true}
 	}
 	return resp.StatusCode, body, nil
 }
 
-// breakdown never quotes err, which may hold bytes of the response.
-func breakdown(ctx context.Context, err error) *problem {
+// networkProblem describes a failed request. It never quotes err, which may hold bytes of the response.
+func networkProblem(ctx context.Context, err error) *problem {
 	op, isOp := errors.AsType[*net.OpError](err)
 	switch {
 	case ctx.Err() != nil:
@@ -80,7 +152,7 @@ func answered(status int, cause, remedy string) *problem {
 	return &problem{cause: fmt.Sprintf("%s (status %d).", cause, status), remedy: remedy, billed: status == http.StatusOK}
 }
 
-// unexpected words an answer that the provider's own code has no word for.
+// unexpected describes an answer that has no special meaning for this provider.
 func unexpected(provider string, status int) *problem {
 	switch {
 	case status/100 == 3:

@@ -4,16 +4,15 @@
 // address only, as no redirect is followed. Its worst cost is reserved before it is made, and what it
 // cost is booked to the run and audited after. What a provider says comes back only in hits, never in
 // an error, and hits are foreign text whatever trusted_hosts says of the provider.
+//
+// This package is not part of the promised API and may change.
 package search
 
 import (
-	"context"
-
 	"countersign/engine/instance"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/module"
 	"countersign/engine/tool"
-	"countersign/store/health"
 )
 
 const toolName = "web_search"
@@ -29,7 +28,7 @@ func (Module) NewConfig() (string, any) { return "search", &Config{} }
 
 // CheckConfig implements [module.Configurable].
 func (Module) CheckConfig(c module.ConfigContext) error {
-	return c.File.Blame("search", instance.Table[Config](c.Tables).Check(c.Model))
+	return c.File.Blame("search", instance.Table[Config](c.Tables).validate(c.Model))
 }
 
 // Toolsets implements [module.ToolProvider]. It adds its tool to the toolset "web".
@@ -40,17 +39,9 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 		Effect: tool.Outward, Consent: tool.Auto, Plan: module.WithHost(h, plan), Run: module.WithHost(h, run),
 	}
 	return []module.Toolset{{Set: tool.Set{Name: "web", Tools: []tool.Tool{search}}, Withheld: func(agent string) []string {
-		if obstacle(h.Settings(), agent) != nil {
+		if checkMaySearch(h.Settings(), agent) != nil {
 			return []string{toolName}
 		}
 		return nil
 	}}}
-}
-
-// Probe implements [module.Prober]. It asks the provider only if that costs nothing.
-func (Module) Probe(ctx context.Context, e module.Exam) []health.Result {
-	if !e.HasCredentials("search") {
-		return nil
-	}
-	return instance.Table[Config](e.Settings.Tables).Checks(ctx)
 }

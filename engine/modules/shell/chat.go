@@ -6,7 +6,6 @@ import (
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/commands"
-	"countersign/engine/modules/shell/script"
 	"countersign/store/text"
 )
 
@@ -33,7 +32,7 @@ func listInChat(r *commands.Request) (channel.Text, error) {
 		if !r.By.IsApprover() && !settings.Get(id).Serves(r.By.Person.Name) {
 			continue
 		}
-		scripts, err := script.Newest(r.Tx, id, math.MaxInt64, commands.ListRows+1)
+		scripts, err := newestScripts(r.Tx, id, math.MaxInt64, commands.ListRows+1)
 		if err != nil {
 			return nil, err
 		}

@@ -8,7 +8,6 @@ import (
 
 	"countersign/engine/control"
 	"countersign/engine/module/cmdline"
-	"countersign/engine/modules/shell/script"
 	"countersign/store"
 )
 
@@ -20,7 +19,7 @@ func (Module) CLI(open cmdline.Open) *cobra.Command {
 	})
 	list.Flags().StringVar(&agent, "agent", "", "only those of this `AGENT`")
 	show := cmdline.WithJSON(&cobra.Command{Use: "show AGENT NAME", Short: "Show the approved version", Args: cmdline.Exactly("AGENT", "NAME"), RunE: open(func(s *cmdline.Session) error {
-		found, err := script.Get(s.DB, strings.ToLower(s.Args[0]), s.Args[1])
+		found, err := getScript(s.DB, strings.ToLower(s.Args[0]), s.Args[1])
 		if err != nil {
 			return err
 		}
@@ -33,7 +32,7 @@ func (Module) CLI(open cmdline.Open) *cobra.Command {
 	return cmdline.Group("scripts", "Read and remove the scripts that agents may run", list, show, remove)
 }
 
-func networkOf(s script.Script) string {
+func networkOf(s Script) string {
 	if s.Network {
 		return "yes"
 	}
@@ -41,7 +40,7 @@ func networkOf(s script.Script) string {
 }
 
 func listScripts(s *cmdline.Session, agent string, limit int) error {
-	scripts, err := script.Newest(s.DB, agent, math.MaxInt64, limit)
+	scripts, err := newestScripts(s.DB, agent, math.MaxInt64, limit)
 	// An agent that has been removed may still have scripts.
 	if err == nil && len(scripts) == 0 {
 		err = s.CheckAgents(agent)
@@ -49,12 +48,12 @@ func listScripts(s *cmdline.Session, agent string, limit int) error {
 	if err != nil {
 		return err
 	}
-	return cmdline.PrintRows(s.Printer, scripts, "There are no approved scripts.", "AGENT NAME VERSION NETWORK PROPOSAL APPROVED", func(each script.Script) []any {
+	return cmdline.PrintRows(s.Printer, scripts, "There are no approved scripts.", "AGENT NAME VERSION NETWORK PROPOSAL APPROVED", func(each Script) []any {
 		return []any{each.Agent, each.Name, each.Version(), networkOf(each), approvalOf(each), each.ApprovedAt}
 	})
 }
 
-func approvalOf(s script.Script) string {
+func approvalOf(s Script) string {
 	if s.Void {
 		return s.Proposal + " (void: its approver was removed)"
 	}

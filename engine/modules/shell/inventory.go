@@ -36,7 +36,7 @@ func takeInventory(dir string) inventory {
 		return nil
 	}
 	defer root.Close()
-	// There, a write through a mapping can leave the ctime as it was.
+	// On tmpfs, a write through a mapping can leave the ctime as it was.
 	var system unix.Statfs_t
 	if unix.Statfs(dir, &system) != nil || system.Type == unix.TMPFS_MAGIC {
 		return nil

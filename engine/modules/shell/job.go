@@ -3,9 +3,12 @@ package shell
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"countersign/approvals"
 	"countersign/engine/agent"
@@ -15,7 +18,6 @@ import (
 	"countersign/engine/internal/undo"
 	"countersign/engine/internal/workspace"
 	"countersign/engine/module"
-	"countersign/engine/modules/shell/script"
 	"countersign/engine/modules/shell/shellscan"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -26,7 +28,7 @@ func sandboxOf(settings *instance.Settings, a *agent.Agent) sandbox.Spec {
 	home := filepath.Dir(filepath.Dir(a.Dir))
 	spec := sandbox.Spec{Workspace: a.Workspace(), Network: a.Network.Sandbox, Limits: a.Limits.Sandbox, Home: home, Hidden: slices.Clone(settings.Private)}
 	sharing := taint.WorkspaceOf(&settings.Registry, a)
-	// Each by itself, as any may be a symlink out of the home.
+	// Hiding the home is not enough, as any of these folders may be a symlink out of it.
 	for _, other := range settings.Agents {
 		if spec.Hidden = append(spec.Hidden, other.Dir); !slices.Contains(sharing.Agents, other.ID) {
 			spec.Hidden = append(spec.Hidden, other.Workspace())
@@ -39,7 +41,7 @@ func sandboxOf(settings *instance.Settings, a *agent.Agent) sandbox.Spec {
 type job struct {
 	module.Call
 	command string
-	script  script.Script
+	script  Script
 
 	spec  sandbox.Spec
 	marks taint.Workspace
@@ -56,7 +58,7 @@ func jobFor(call module.Call) (*job, error) {
 		return nil, fmt.Errorf("the agent %s no longer exists", call.Agent)
 	}
 	// No grant has the empty scope, so this asks the policy alone.
-	ruling, err := settings.Evaluate(j.DB, a, approvals.Query{Tool: commandTool, Default: approvals.Approve})
+	verdict, err := settings.Evaluate(j.DB, a, approvals.Query{Tool: commandTool, Default: approvals.Approve})
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +66,7 @@ func jobFor(call module.Call) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	j.spec, j.marks, j.anyCommand = sandboxOf(settings, a), taint.WorkspaceOf(&settings.Registry, a), ruling.Rule == approvals.Auto
+	j.spec, j.marks, j.anyCommand = sandboxOf(settings, a), taint.WorkspaceOf(&settings.Registry, a), verdict.Rule == approvals.Auto
 	return j, folder.Close()
 }
 
@@ -94,7 +96,7 @@ func (j *job) foreignInReach(q store.Querier) (string, error) {
 	return source, err
 }
 
-// plan tries the sandbox first, so that nobody is asked about what could not run.
+// plan describes the job for a card. It tries the sandbox first, so that nobody is asked about what could not run.
 func (j *job) plan(ctx context.Context, what, scope string) (tool.Plan, error) {
 	if err := sandbox.Probe(ctx, j.spec); err != nil {
 		return tool.Plan{}, err
@@ -113,7 +115,7 @@ func (j *job) plan(ctx context.Context, what, scope string) (tool.Plan, error) {
 	}
 	network := j.spec.Network
 	plan := tool.Plan{
-		Summary: "Run in the sandbox, " + reach(network) + ": " + what, Scope: scope + " " + reach(network) + filesScope(report),
+		Summary: "Run in the sandbox, " + networkPhrase(network) + ": " + what, Scope: scope + " " + networkPhrase(network) + filesScope(report),
 		Precondition: binding{j.script.Hash, report.Digest, network, j.owner()}.String(), Outward: network,
 	}
 	plan.Diff, plan.Notes = describe(report, j.Scrubber.Scrub)
@@ -133,4 +135,96 @@ func (j *job) plan(ctx context.Context, what, scope string) (tool.Plan, error) {
 	// Asked after the files were read, as a writer marks a file before it writes.
 	plan.Foreign, err = j.foreignInReach(j.DB)
 	return plan, err
+}
+
+// A binding is what a call was planned for, beside its arguments. It is the call's precondition.
+type binding struct {
+	// script is the hash of an approved script, and files the digest of the workspace files that could run.
+	script, files string
+	network       bool
+	// owner is the person whose own uploads it sees. Another's identical call must not join it and get its output.
+	owner string
+}
+
+// These are part of the format of stored preconditions, and must not change with the wording of cards.
+const (
+	storedOnline  = "with a network"
+	storedOffline = "without a network"
+)
+
+// String returns the stored form. It leaves out an empty digest of files, as do the calls that were
+// stored before files were bound. Those run only if they run no file.
+func (b binding) String() string {
+	network := storedOffline
+	if b.network {
+		network = storedOnline
+	}
+	text := strings.TrimSuffix(b.script+"+"+b.files, "+") + " " + network
+	if b.owner != "" {
+		text += " for " + b.owner
+	}
+	return text
+}
+
+func parseBinding(precondition string) binding {
+	versions, rest, _ := strings.Cut(precondition, " ")
+	script, files, _ := strings.Cut(versions, "+")
+	network, owner, _ := strings.Cut(rest, " for ")
+	return binding{script: script, files: files, network: network == storedOnline, owner: owner}
+}
+
+const privateBlocked = "The person's own uploads are not at " + workspace.PrivateUploads + " for this command, as a file or link is in the way. " +
+	"Remove that, or use the file tools."
+
+// asksForPrivate reports whether the person has uploads, and the call or a script that it runs
+// names their folder. Other code goes without, so that `tar cf all.tar .` publishes none of them.
+func (j *job) asksForPrivate(ctx context.Context) (bool, error) {
+	if !workspace.HasFiles(j.Private) {
+		return false, nil
+	}
+	names := func(text string) bool { return strings.Contains(text, workspace.Uploads) }
+	if names(string(j.Args)) || names(j.script.Content) {
+		return true, nil
+	}
+	report, err := j.scan(ctx)
+	return slices.ContainsFunc(report.Files, func(f *shellscan.File) bool { return names(f.Text) }), err
+}
+
+// privateMount returns where the person's uploads go in the workspace. It returns nil if there
+// are none, or if anything but a folder is there: mounting through a link that code has made
+// would put them over other files.
+func (j *job) privateMount() map[string]string {
+	if !j.hasPrivate {
+		return nil
+	}
+	folder, err := workspace.Open(j.spec.Workspace)
+	if err != nil {
+		return nil
+	}
+	defer folder.Close()
+	uploads, err := folder.Resolve(workspace.Uploads)
+	if err != nil {
+		return nil
+	}
+	name := filepath.Join(uploads, filepath.Base(workspace.PrivateUploads))
+	if info, err := folder.Root().Lstat(name); err == nil && info.IsDir() || errors.Is(err, fs.ErrNotExist) {
+		return map[string]string{name: j.Private}
+	}
+	return nil
+}
+
+// makeMountPoints makes the folders that the uploads are mounted on. They stay afterwards, as another call may be using
+// them.
+func (j *job) makeMountPoints() error {
+	folder, err := workspace.Open(j.spec.Workspace)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	for name := range j.spec.Mounts {
+		if err := folder.Root().MkdirAll(name, 0o700); err != nil {
+			return errors.New("the folder " + workspace.PrivateUploads + " could not be made in the workspace; tell the operator")
+		}
+	}
+	return nil
 }

@@ -1,3 +1,7 @@
+// Package shell is the toolset that runs code in the sandbox: commands, and scripts that
+// people have approved.
+//
+// This package is not part of the promised API and may change.
 package shell
 
 import (
@@ -10,9 +14,7 @@ import (
 	"countersign/engine/instance"
 	"countersign/engine/internal/sandbox"
 	"countersign/engine/module"
-	"countersign/engine/modules/shell/script"
 	"countersign/store"
-	"countersign/store/audit"
 	"countersign/store/health"
 	"countersign/store/text"
 )
@@ -24,7 +26,7 @@ type Module struct{}
 func (Module) Name() string { return "shell" }
 
 // Schema implements [module.Migrator].
-func (Module) Schema() store.Schema { return script.Schema }
+func (Module) Schema() store.Schema { return schema }
 
 // Toolsets implements [module.ToolProvider].
 func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
@@ -35,17 +37,6 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 		}
 		return nil
 	}}}
-}
-
-// VoidConsent implements [module.ConsentHolder].
-func (Module) VoidConsent(tx *store.Tx, by audit.Actor) (string, []string, error) {
-	names, err := script.VoidApprovals(tx, by)
-	return "Scripts that they approved, and that now ask before each run", names, err
-}
-
-// NeedsProposal implements [module.ConsentHolder].
-func (Module) NeedsProposal(q store.Querier, id string) (bool, error) {
-	return script.NeedsProposal(q, id)
 }
 
 // Checks implements [module.Checker]. It tries the sandbox of each agent that has the toolset.

@@ -4,7 +4,6 @@ import (
 	"embed"
 
 	"countersign/engine/module/page"
-	"countersign/engine/modules/shell/script"
 	"countersign/store"
 	"countersign/store/refusal"
 )
@@ -23,11 +22,11 @@ func (Module) Pages() page.Pages {
 
 func scriptsPage(v *page.Visit) (_ any, err error) {
 	var data struct {
-		Scripts []script.Script
+		Scripts []Script
 		Older   string
 	}
-	data.Scripts, err = script.Newest(v.DB, v.Query("agent"), v.Before(), page.Rows+1)
-	data.Scripts, data.Older = page.Paged(v, data.Scripts, func(s script.Script) int64 { return s.Number })
+	data.Scripts, err = newestScripts(v.DB, v.Query("agent"), v.Before(), page.Rows+1)
+	data.Scripts, data.Older = page.Paged(v, data.Scripts, func(s Script) int64 { return s.Number })
 	return data, err
 }
 
@@ -37,7 +36,7 @@ func changeScript(v *page.Visit, form *page.Form) (string, error) {
 		return "", page.ErrUnknownAction
 	}
 	return "Removed " + name + ".", form.Write(func(tx *store.Tx) error {
-		now, err := script.Get(tx, agent, name)
+		now, err := getScript(tx, agent, name)
 		if err != nil {
 			return err
 		}

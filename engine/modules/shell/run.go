@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"countersign/engine/internal/filequeue"
@@ -24,14 +25,15 @@ const (
 	waitAndRun = 9*time.Minute + 30*time.Second
 )
 
-func secondHand(source string) string {
+func relayedSource(source string) string {
 	if source == networkSource {
 		return source
 	}
 	return taint.Relayed("code", source)
 }
 
-// notRun does not wrap the cause, as a context's error would make the call count as unknown.
+// notRun reports a failure before the start. It does not wrap the cause, as a context's error would make the call count
+// as unknown.
 func notRun(cause error) error { return errors.New("it did not run: " + cause.Error()) }
 
 func (j *job) run(ctx context.Context) (tool.Result, error) {
@@ -79,7 +81,7 @@ func (j *job) run(ctx context.Context) (tool.Result, error) {
 
 // use says how the job shares its workspace.
 func (j *job) use(ctx context.Context, planned binding) (filequeue.Use, error) {
-	// Where nobody is asked and any command may run, there is nothing that was shown to hold it to.
+	// If no card was shown and any command may run, it does not matter whether the files change meanwhile.
 	if j.Approved || !j.anyCommand {
 		if planned.files != "" {
 			return filequeue.ExclusiveRun, nil
@@ -167,11 +169,11 @@ func (j *job) execute(ctx context.Context) (tool.Result, error) {
 		return tool.Result{}, notRun(failure)
 	}
 	result, err := j.result(ran, failure, notKept)
-	result.Source = secondHand(source)
+	result.Source = relayedSource(source)
 	return result, err
 }
 
-// source returns that of any foreign text which the code brings, or finds in the workspace.
+// source names where any foreign text that the code brings, or finds in the workspace, came from.
 func (j *job) source(tx *store.Tx) (string, error) {
 	read, err := j.TaintNow(tx)
 	if err != nil {
@@ -186,4 +188,57 @@ func (j *job) source(tx *store.Tx) (string, error) {
 		return "", errors.New("foreign text has just reached the workspace, so it needs a person now; ask again")
 	}
 	return cmp.Or(source, networkSource), nil
+}
+
+const pinnedNote = "The files that a command runs are read-only while it runs. Change them in a call of their own."
+
+// result describes how the code ended. If it did not run to its end, stopped says why.
+func (j *job) result(ran sandbox.Result, stopped error, notKept string) (tool.Result, error) {
+	exceeded, atLimit := errors.AsType[*sandbox.Exceeded](stopped)
+	text := j.output(ran, atLimit && exceeded.Key == "output_kb")
+	add := func(note string) { text = strings.TrimPrefix(text+"\n["+note+"]", "\n") }
+	if len(j.spec.Pins) > 0 && (strings.Contains(text, "Read-only file system") || strings.Contains(text, "Device or resource busy")) {
+		add(pinnedNote)
+	}
+	if j.hasPrivate && j.spec.Mounts == nil {
+		add(privateBlocked)
+	}
+	if notKept != "" {
+		add(notKept)
+	}
+
+	switch {
+	case stopped == nil && ran.Status == 0:
+		return tool.Result{Text: text}, nil
+	case stopped == nil && ran.Cramped != nil:
+		failure := fmt.Sprintf("it exited with status %d, and had little or no room to write: %s", ran.Status, ran.Cramped.Reason())
+		return tool.Result{Text: text, Failure: failure}, nil //nolint:nilerr // the call has failed, and its output is kept
+	case stopped == nil:
+		return tool.Result{Text: text, Failure: fmt.Sprint("it exited with status ", ran.Status)}, nil
+	case atLimit && !j.spec.Network:
+		return tool.Result{Text: text, Failure: stopped.Error() + ", and may have done part of its work"}, nil
+	case atLimit:
+		stopped = fmt.Errorf("%w, so %w", stopped, tool.ErrUnknown)
+	default:
+		stopped = fmt.Errorf("it was stopped before it ended (%w), so %w", stopped, tool.ErrUnknown)
+	}
+	if text == "" {
+		return tool.Result{}, stopped
+	}
+	return tool.Result{}, fmt.Errorf("%w. It printed:\n%s", stopped, text)
+}
+
+// output returns what the code printed. It masks secrets itself, as the engine would not know
+// the piece of one that a cut has left.
+func (j *job) output(ran sandbox.Result, flooded bool) string {
+	scrubber := j.Scrubber
+	text := scrubber.Scrub(ran.Output)
+	if ran.Omitted > 0 {
+		tail := scrubber.Tail(ran.Tail)
+		if flooded {
+			tail = scrubber.Head(tail)
+		}
+		text = fmt.Sprintf("%s\n[About %d bytes are left out here (limits.sandbox.output_kb).]\n%s", scrubber.Head(ran.Output), ran.Omitted, tail)
+	}
+	return strings.TrimRight(strings.ToValidUTF8(text, "\uFFFD"), "\n")
 }

@@ -46,7 +46,7 @@ func listInChat(r *commands.Request) (channel.Text, error) {
 }
 
 func learnInChat(r *commands.Request) (channel.Text, error) {
-	agent, err := Learn(r.Host, r.Tx, r.By, r.Args)
+	agent, err := learn(r.Host, r.Tx, r.By, r.Args)
 	return commands.Say(agent, " has been asked to propose a skill. The approvers will get its card."), err
 }
 

@@ -26,7 +26,7 @@ func (Module) CLI(open cmdline.Open) *cobra.Command {
 	})
 	list.Flags().StringVar(&agent, "agent", "", "only those that this `AGENT` can load")
 	show := cmdline.WithJSON(&cobra.Command{Use: "show ID", Short: "Show a skill", Args: cmdline.Exactly("ID"), RunE: open(func(s *cmdline.Session) error {
-		each, err := Get(s.Host, s.DB, s.Args[0])
+		each, err := get(s.Host, s.DB, s.Args[0])
 		if err != nil {
 			return err
 		}
@@ -36,7 +36,7 @@ func (Module) CLI(open cmdline.Open) *cobra.Command {
 		return "Removed.", Remove(s.Host, tx, by, s.Args[0])
 	})
 	learn := open.Change("learn TASK", "Have a skill proposed from an accepted task", func(s *cmdline.Session, tx *store.Tx, by control.Actor) (string, error) {
-		agent, err := Learn(s.Host, tx, by, s.Args[0])
+		agent, err := learn(s.Host, tx, by, s.Args[0])
 		return agent + " has been asked to propose a skill.", err
 	})
 	return cmdline.Group("skills", "See and remove agents' skills", list, show, remove, learn)

@@ -38,14 +38,14 @@ type arguments struct {
 	skill.Submission
 }
 
-// A change puts a skill on a library.
+// A change adds a skill to a library.
 type change struct {
 	summary, action string
 	notes           []string
 	library         skill.Library
 	// before is the skill that is replaced or stood in for, and moved the one that is given up. Either may be zero.
 	before, after, moved skill.Skill
-	// source is that of the foreign text which the skill may hold.
+	// source names where any foreign text in the skill came from.
 	source string
 	detail audit.Detail
 }

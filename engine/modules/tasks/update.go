@@ -2,7 +2,6 @@ package tasks
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,7 +10,6 @@ import (
 	"countersign/engine/internal/handoff"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/workflow"
-	"countersign/engine/module"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/text"
@@ -66,21 +64,21 @@ func update(tx *store.Tx, c handoff.Caller, args updateArgs) (string, error) {
 }
 
 func cancel(tx *store.Tx, c handoff.Caller, t taskboard.Task, why string) error {
-	// The caller knows, and needs no waking.
+	// The caller made the task and cancels it itself, so it must not be woken with that result.
 	if t.Asker.Conversation == c.Conversation.ID && t.Parent == c.Task.ID {
-		if err := errors.Join(taskboard.Disown(tx, t), taskboard.StopAwaiting(tx, t.Parent, t.ID)); err != nil {
+		if err := taskboard.Disown(tx, t); err != nil {
+			return err
+		}
+		if err := taskboard.StopAwaiting(tx, t.Parent, t.ID); err != nil {
 			return err
 		}
 	}
 	return c.Workflow.Cancel(tx, c.Actor(), t, strings.TrimSuffix("canceled by "+c.Record.Agent+": "+why, ": "))
 }
 
-// list shows only work done for the same person, as people do not share conversations.
-func list(_ context.Context, call module.Call, _ struct{}) (tool.Result, error) {
-	c, err := handoff.CallerOf(call.DB, call)
-	if err != nil {
-		return tool.Result{}, err
-	}
+// list shows the agents, the people and the caller's tasks. It leaves out work done for another person, as people do
+// not share conversations.
+func list(c handoff.Caller, _ struct{}) (tool.Result, error) {
 	var out strings.Builder
 	out.WriteString("Agents:\n")
 	for _, a := range c.Agents().Agents {
@@ -103,4 +101,66 @@ func list(_ context.Context, call module.Call, _ struct{}) (tool.Result, error) 
 		fmt.Fprintf(&out, "%s [%s] %s: %s\n", t.ID, t.Standing(), t.Assignee, t.Title)
 	}
 	return tool.Result{Text: out.String()}, err
+}
+
+// maySee reports whether the caller may know of a task. One from a person's direct chat is hidden from every other
+// conversation, even from that person's own in a room.
+func maySee(c handoff.Caller, t taskboard.Task) bool {
+	return t.PrivateTo() == "" || t.PrivateTo() == c.Conversation.Owner()
+}
+
+// checkBlockers refuses blockers that the caller may not see, as waiting for one would reveal its status.
+func checkBlockers(c handoff.Caller, ids []string) error {
+	for _, id := range ids {
+		t, err := taskboard.Get(c.Q, id)
+		if err != nil {
+			return err
+		}
+		if !maySee(c, t) {
+			return tool.Boundary("%s belongs to a direct chat, so no task from here can wait for it", t.ID)
+		}
+	}
+	return nil
+}
+
+// target returns the task that an update is for, if the caller may change it.
+func target(c handoff.Caller, args updateArgs) (taskboard.Task, error) {
+	if args.ID == "" && c.Task.ID == "" {
+		return taskboard.Task{}, errors.New("this chat is not a task; give the id of one that you made")
+	}
+	t, err := taskboard.Get(c.Q, cmp.Or(args.ID, c.Task.ID))
+	if err != nil {
+		return t, err
+	}
+	made := t.Asker.Agent == c.Record.Agent && t.Requester == c.Task.Requester && maySee(c, t)
+	if t.ID != c.Task.ID && !made {
+		return taskboard.Task{}, tool.Boundary("%s is neither your task nor one that you made in this chat", t.ID)
+	}
+	return t, checkBlockers(c, args.BlockedBy)
+}
+
+// planUpdate asks for approval if a run that has read foreign text changes a task which another request set up. A
+// comment counts too: it steers the task's agent, and marks the task for good.
+func planUpdate(c handoff.Caller, args updateArgs) (tool.Plan, error) {
+	t, err := target(c, args)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	verb := "Comment on"
+	switch {
+	case args.Status == taskboard.Canceled:
+		verb = "Cancel"
+	case args.Status == taskboard.Blocked || len(args.BlockedBy) > 0:
+		verb = "Block"
+	}
+	plan := tool.Plan{Summary: verb + " task " + t.ID}
+	if c.Source == "" || t.ID == c.Task.ID || t.RootRun == c.Record.Root {
+		return plan, nil
+	}
+	plan.Summary += ": " + text.Line(t.Title, 120)
+	plan.AlwaysApprove = "it changes work that an earlier request set up, and the run has read foreign text"
+	if t.Schedule != "" {
+		plan.Notes = []string{"The task recurs (" + t.Schedule + ", " + t.Timezone + ")."}
+	}
+	return plan, nil
 }

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"bytes"
 	"fmt"
 	"mime"
 	"net/http"
@@ -33,24 +34,20 @@ func decode(r *reply) (text string, isHTML bool) {
 	return fmt.Sprintf("[This is binary content (%s, %d bytes read). It cannot be shown as text.]", clip(kind, 100), len(r.body)), false
 }
 
+// toUTF8 decodes a body by its byte order mark, its Content-Type or its <meta> element.
 func toUTF8(body []byte, contentType string, isHTML, cut bool) string {
 	encoding, name, certain := charset.DetermineEncoding(body, contentType)
-	// The library guesses from the first kilobyte, and takes any <meta> there for its own.
-	if !certain && (name == "windows-1252" || !isHTML) && isUTF8(body, cut) {
+	// Without a label the library guesses from the first kilobyte, and it heeds a <meta> even outside HTML.
+	guessed := !certain && (name == "windows-1252" || !isHTML)
+	whole := body
+	if cut { // the last character may be incomplete
+		whole = bytes.TrimRight(body, "\ufffd")
+	}
+	if guessed && utf8.Valid(whole) {
 		encoding = unicode.UTF8
 	}
 	if decoded, err := encoding.NewDecoder().Bytes(body); err == nil {
 		body = decoded
 	}
 	return strings.TrimPrefix(strings.ToValidUTF8(string(body), "\ufffd"), "\ufeff")
-}
-
-// isUTF8 forgives a last character that a cut has left incomplete.
-func isUTF8(body []byte, cut bool) bool {
-	if cut {
-		for i := 0; i < utf8.UTFMax-1 && !utf8.Valid(body); i++ {
-			body = body[:len(body)-1]
-		}
-	}
-	return utf8.Valid(body)
 }

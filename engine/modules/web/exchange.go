@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -69,12 +70,10 @@ func exchange(ctx context.Context, g guard, out outgoing) (r *reply, sent bool, 
 	}
 	req.Header.Set("User-Agent", "Countersign")
 	req.Header.Set("Accept-Encoding", "gzip")
-	for name, values := range out.header {
-		req.Header[name] = values
-	}
+	maps.Copy(req.Header, out.header)
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
-		return nil, connected.Load(), plain(err)
+		return nil, connected.Load(), networkError(err)
 	}
 	defer resp.Body.Close()
 	r = &reply{from: out.to, status: resp.StatusCode, header: resp.Header, scrubber: out.scrubber}
@@ -107,7 +106,7 @@ func readBody(resp *http.Response) (body []byte, cut error) {
 	case encoding == "gzip", encoding == "x-gzip":
 		unzipped, err := gzip.NewReader(wire)
 		if err != nil {
-			return nil, plain(err)
+			return nil, networkError(err)
 		}
 		content = unzipped
 	default:
@@ -118,7 +117,7 @@ func readBody(resp *http.Response) (body []byte, cut error) {
 	case len(body) > maxBodyBytes, wire.N == 0:
 		return body[:min(len(body), maxBodyBytes)], errBodyTooLarge
 	case err != nil:
-		return body, plain(err)
+		return body, networkError(err)
 	}
 	return body, nil
 }
@@ -140,8 +139,9 @@ func (r *reply) next(g guard) (address, error) {
 	return g.admit(u.String())
 }
 
-// plain words a network failure. The original can quote the server, and name local addresses.
-func plain(err error) error {
+// networkError describes a network failure in our own words. The original can quote the server, and name local
+// addresses.
+func networkError(err error) error {
 	var (
 		dns     *net.DNSError
 		cert    *tls.CertificateVerificationError

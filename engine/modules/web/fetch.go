@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -42,7 +44,7 @@ func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error
 		return tool.Result{}, err
 	}
 	reader := reading{c.Agent, c.Private, to.String()}
-	if page, kept := begun.get(reader); kept && args.Offset > 0 {
+	if page, kept := pageCache.get(reader); kept && args.Offset > 0 {
 		return page.result(args.Offset)
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
@@ -69,7 +71,7 @@ func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error
 	if r.cut != nil {
 		page.foot = fmt.Sprintf("\n[The page is incomplete: %v.]", r.cut)
 	}
-	begun.put(reader, page)
+	pageCache.put(reader, page)
 	if args.Offset > 0 {
 		page.foot += refetched
 	}
@@ -137,4 +139,62 @@ func part(content string, offset int) (string, error) {
 	}
 	end := offset + len(page)
 	return fmt.Sprintf("%s\n[Bytes %d to %d of %d. For more, call again with offset %d.]", page, offset, end, len(content), end), nil
+}
+
+const (
+	// A page of several parts is kept for so long, within so many bytes for all agents.
+	pagesKeptFor = 15 * time.Minute
+	maxKeptBytes = 16 << 20
+	refetched    = "\n[The page was fetched again for this part, and may have changed since the earlier ones.]"
+)
+
+// A document is a fetched page as text.
+type document struct {
+	head, text, foot string
+	source           string
+}
+
+// A reading identifies one reader of one page.
+type reading struct{ agent, private, url string }
+
+type keptPage struct {
+	reading
+	document
+	at time.Time
+}
+
+// keptPages holds the pages that are being read in parts, oldest first. Fetching each part
+// anew would join pieces of different versions, and skip or repeat text without a word.
+type keptPages struct {
+	mu    sync.Mutex
+	pages []keptPage
+}
+
+var pageCache keptPages
+
+func (k *keptPages) get(r reading) (document, bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	i := slices.IndexFunc(k.pages, func(p keptPage) bool { return p.reading == r && time.Since(p.at) < pagesKeptFor })
+	if i < 0 {
+		return document{}, false
+	}
+	return k.pages[i].document, true
+}
+
+func (k *keptPages) put(r reading, d document) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.pages = slices.DeleteFunc(k.pages, func(p keptPage) bool { return p.reading == r || time.Since(p.at) >= pagesKeptFor })
+	if len(d.text) <= pageBytes {
+		return
+	}
+	k.pages = append(k.pages, keptPage{r, d, time.Now()})
+	total := 0
+	for i, p := range slices.Backward(k.pages) {
+		if total += len(p.text); total > maxKeptBytes {
+			k.pages = slices.Delete(k.pages, 0, i+1)
+			break
+		}
+	}
 }

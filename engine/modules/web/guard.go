@@ -1,16 +1,19 @@
 package web
 
 import (
+	"errors"
+	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
 	"syscall"
 
+	"code.dny.dev/ssrf"
+
 	"countersign/engine/internal/netguard"
 	"countersign/engine/tool"
-
-	"code.dny.dev/ssrf"
 )
 
 var (
@@ -22,10 +25,10 @@ var (
 // A guard is an agent's allow_hosts.
 type guard []string
 
-// lists takes an entry without a port for any port.
+// lists reports whether the address is allowed. An entry without a port allows any port.
 func (g guard) lists(a address) bool { return netguard.Lists(g, a.host, a.port, a.port) }
 
-// admit parses raw, and refuses it if it is plain without a look-up that a dial would be refused.
+// admit parses raw. It refuses an address that is known not to be public without a DNS look-up.
 func (g guard) admit(raw string) (address, error) {
 	a, err := parseAddress(raw)
 	if err != nil || g.lists(a) {
@@ -71,3 +74,62 @@ func isOurs(resolved string) bool {
 		return err == nil && prefix.Addr().Unmap() == to.Addr().Unmap()
 	})
 }
+
+// An address is an HTTP URL in the one ASCII form that is shown, checked and sent.
+type address struct {
+	url  *url.URL
+	host string // IPv6 in brackets
+	port string // never empty
+}
+
+// parseAddress does not quote raw in its errors, since a server may have chosen it.
+func parseAddress(raw string) (address, error) {
+	if len(raw) > maxURLBytes {
+		return address{}, fmt.Errorf("the URL is longer than %d bytes; use a shorter one", maxURLBytes)
+	}
+	u, err := url.Parse(strings.TrimSpace(raw))
+	switch {
+	case err != nil:
+		return address{}, errors.New("the URL is not valid; write it like https://example.com/path, with special characters percent-encoded")
+	case netguard.DefaultPort(u.Scheme) == "":
+		return address{}, errors.New("the URL must start with https:// or http://")
+	case u.User != nil:
+		return address{}, errors.New("the URL must not hold a user name or password; use http_request with an Authorization header")
+	}
+	host, port, err := netguard.Split(u.Host)
+	if err != nil {
+		return address{}, err
+	}
+	u.Host = host
+	if port == "" {
+		port = netguard.DefaultPort(u.Scheme)
+	} else if port != netguard.DefaultPort(u.Scheme) {
+		u.Host += ":" + port
+	}
+	u.RawQuery, u.Fragment, u.RawFragment = escapeQuery(u.RawQuery), "", ""
+	return address{url: u, host: host, port: port}, nil
+}
+
+func (a address) hostPort() string { return a.host + ":" + a.port }
+
+// escapeQuery encodes what package url would send raw: spaces and all that is not ASCII.
+func escapeQuery(query string) string {
+	var escaped strings.Builder
+	for _, b := range []byte(query) {
+		if b <= ' ' || b > '~' {
+			fmt.Fprintf(&escaped, "%%%02X", b)
+		} else {
+			escaped.WriteByte(b)
+		}
+	}
+	return escaped.String()
+}
+
+// origin is the scheme, the host and any port but the default.
+func (a address) origin() string { return a.url.Scheme + "://" + a.url.Host }
+
+// source returns the address without its query, which often holds a key.
+func (a address) source() string { return clip(a.origin()+a.url.EscapedPath(), maxFieldBytes) }
+
+// String returns the URL, cut to fit a summary.
+func (a address) String() string { return clip(a.url.String(), maxFieldBytes) }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -93,7 +94,7 @@ func planRequest(ctx context.Context, c tool.Call, args requestArgs) (tool.Plan,
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	using := naming(names)
+	using := secretsSuffix(names)
 	return tool.Plan{Method: out.method, Host: out.to.hostPort(), Summary: out.method + " " + out.to.String() + using, Scope: out.method + " " + out.to.origin() + using}, nil
 }
 
@@ -127,12 +128,12 @@ func request(ctx context.Context, c tool.Call, args requestArgs) (tool.Result, e
 		text += fmt.Sprintf("[The redirect was not followed: %v.]", err)
 	}
 	result := tool.Result{Text: text, Source: r.source()}
-	result.Failure, err = verdict(out.method, r.status)
+	result.Failure, err = failureOf(out.method, r.status)
 	return result, err
 }
 
-// verdict says how a request has failed, or returns "" if the status means success.
-func verdict(method string, status int) (failure string, _ error) {
+// failureOf says how a request has failed, or returns "" if the status means success.
+func failureOf(method string, status int) (failure string, _ error) {
 	if status/100 == 2 || status == http.StatusSeeOther || status == http.StatusNotModified {
 		return "", nil
 	}
@@ -194,4 +195,63 @@ func report(r *reply) string {
 		fmt.Fprintf(&content, "\n[The body is incomplete: %v.]", r.cut)
 	}
 	return content.String()
+}
+
+var (
+	placeholder = regexp.MustCompile(`\{\{secret:([A-Za-z0-9_.-]{1,64})\}\}`)
+	// mentionsSecret also finds a placeholder that is misspelt or percent-encoded.
+	mentionsSecret = regexp.MustCompile(`(?i)(\{\{|%7B%7B)\s*secret\s*(:|%3A)`)
+
+	errMisplaced = errors.New("{{secret:NAME}} is not filled in in a URL or a body; put it in a header value of http_request, such as Authorization")
+)
+
+// fillSecrets returns the header of out with values for its placeholders, and their sorted names.
+func fillSecrets(ctx context.Context, c tool.Call, out outgoing) (http.Header, []string, error) {
+	header, values, total := http.Header{}, map[string]string{}, 0
+	for _, field := range slices.Sorted(maps.Keys(out.header)) {
+		text := out.header.Get(field)
+		if mentionsSecret.MatchString(placeholder.ReplaceAllString(text, "-")) {
+			return nil, nil, fmt.Errorf("the header %s has a malformed placeholder; write exactly {{secret:NAME}}", field)
+		}
+		total += len(field) + len(text)
+		var filled strings.Builder
+		from := 0
+		for _, at := range placeholder.FindAllStringSubmatchIndex(text, -1) {
+			name := strings.ToLower(text[at[2]:at[3]])
+			if values[name] == "" {
+				value, err := secretFor(ctx, c, name, out.to)
+				if err != nil {
+					return nil, nil, err
+				}
+				values[name] = value
+			}
+			if total += len(values[name]); total > maxHeaderBytes {
+				return nil, nil, fmt.Errorf("with their secrets the headers are over %d KiB; send less", maxHeaderBytes>>10)
+			}
+			filled.WriteString(text[from:at[0]] + values[name])
+			from = at[1]
+		}
+		header.Set(field, filled.String()+text[from:])
+	}
+	return header, slices.Sorted(maps.Keys(values)), nil
+}
+
+func secretFor(ctx context.Context, c tool.Call, name string, to address) (string, error) {
+	value, err := c.SecretFor(ctx, name, to.url)
+	if err == nil && !httpguts.ValidHeaderFieldValue(value) {
+		return "", fmt.Errorf("the secret %s has a line break or control character, which no header can carry; ask the operator to set it again", name)
+	}
+	return value, err
+}
+
+// secretsSuffix names the secrets at the end of a summary or a scope, so that a grant covers no others than its call
+// had.
+func secretsSuffix(names []string) string {
+	switch len(names) {
+	case 0:
+		return ""
+	case 1:
+		return " with the secret " + names[0]
+	}
+	return " with the secrets " + strings.Join(names, ", ")
 }

@@ -1,5 +1,7 @@
 // Package stats sums up what agents have done, from what the program stored and never
 // from what they say. Its figures hold no text that a model wrote.
+//
+// This package is not part of the promised API and may change.
 package stats
 
 import (
@@ -7,6 +9,7 @@ import (
 	"fmt"
 	"time"
 
+	"countersign/engine/control"
 	"countersign/store"
 	"countersign/store/refusal"
 	"countersign/store/text"
@@ -77,27 +80,24 @@ func Of(q store.Querier, agent string, days int, now time.Time) (f Figures, err 
 	return f, errors.Join(runsErr, callsErr, err)
 }
 
-// A Line is one figure in words.
-type Line struct{ Name, Value string }
-
 // Lines puts the figures in words, the same for the inspector, the CLI and the admin page.
-func (f Figures) Lines() []Line {
-	lines := []Line{
-		{"Runs", fmt.Sprintf("%d in %s: %d failed, %d hit a limit, %d stopped", f.Runs, text.Count(f.Days, "day"), f.Failed, f.Limited, f.Stopped)},
-		{"No tangible result", fmt.Sprintf("%d of %d (%d%%)", f.Fruitless, f.Runs, 100*f.Fruitless/max(f.Runs, 1))},
-		{"Calls", fmt.Sprintf("%d: %d refused, %d failed, %d unknown", f.Calls, f.Refused, f.FailedCalls, f.UnknownCalls)},
-		{"Proposals", fmt.Sprintf("%d: %d rejected", f.Proposals, f.Rejected)},
-		{"Findings", fmt.Sprint(f.Findings)},
-		{"Cost", text.Dollars(f.CostNano)},
+func (f Figures) Lines() []control.Fact {
+	lines := []control.Fact{
+		{Name: "Runs", Value: fmt.Sprintf("%d in %s: %d failed, %d hit a limit, %d stopped", f.Runs, text.Count(f.Days, "day"), f.Failed, f.Limited, f.Stopped)},
+		{Name: "No tangible result", Value: fmt.Sprintf("%d of %d (%d%%)", f.Fruitless, f.Runs, 100*f.Fruitless/max(f.Runs, 1))},
+		{Name: "Calls", Value: fmt.Sprintf("%d: %d refused, %d failed, %d unknown", f.Calls, f.Refused, f.FailedCalls, f.UnknownCalls)},
+		{Name: "Proposals", Value: fmt.Sprintf("%d: %d rejected", f.Proposals, f.Rejected)},
+		{Name: "Findings", Value: fmt.Sprint(f.Findings)},
+		{Name: "Cost", Value: text.Dollars(f.CostNano)},
 	}
 	for _, a := range f.Asks {
-		lines = append(lines, Line{"Asks", fmt.Sprintf("%s → %s: %s, %d done, %d failed or canceled", a.From, a.To, text.Count(a.Tasks, "task"), a.Done, a.Lost)})
+		lines = append(lines, control.Fact{Name: "Asks", Value: fmt.Sprintf("%s → %s: %s, %d done, %d failed or canceled", a.From, a.To, text.Count(a.Tasks, "task"), a.Done, a.Lost)})
 	}
 	for _, l := range f.Loops {
-		lines = append(lines, Line{"Loop", fmt.Sprintf("%s → %s, %d times in the work that run %s began", l.From, l.To, l.Tasks, l.Root)})
+		lines = append(lines, control.Fact{Name: "Loop", Value: fmt.Sprintf("%s → %s, %d times in the work that run %s began", l.From, l.To, l.Tasks, l.Root)})
 	}
 	for _, u := range f.Unanswered {
-		lines = append(lines, Line{"Unanswered", fmt.Sprintf("%s, a question from %s to %s, is %s", u.Task, u.From, u.To, u.Status)})
+		lines = append(lines, control.Fact{Name: "Unanswered", Value: fmt.Sprintf("%s, a question from %s to %s, is %s", u.Task, u.From, u.To, u.Status)})
 	}
 	return lines
 }

@@ -133,7 +133,7 @@ func (s *scanner) setOptions(name string, args []string) {
 	}
 }
 
-// changeFolder leaves the folder unknown if cd could fail, as the script may go on all the same.
+// changeFolder follows a cd. It leaves the folder unknown if cd could fail, as the script may go on all the same.
 func (s *scanner) changeFolder(args []string) {
 	to := unknown
 	// With .. a shell leaves a symlink by the way that it came, which is not tracked.

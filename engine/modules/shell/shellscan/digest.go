@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"hash"
-	"io/fs"
 	"maps"
 	"path"
 	"regexp"
@@ -82,7 +81,7 @@ type digester struct {
 	hashed int64
 }
 
-// digest completes the report.
+// digest sets the report's Digest and Incomplete. It widens the reach if a repository can make git run code.
 func (s *scanner) digest(ctx context.Context) {
 	d := &digester{tree: s.tree, Hash: sha256.New()}
 	for _, f := range s.report.Files {
@@ -120,7 +119,7 @@ func (s *scanner) reaches(at string) bool {
 	return true
 }
 
-// all returns, in a fixed order, the paths of all but folders.
+// all returns the path of everything that is not a folder, in a fixed order.
 func (t *tree) all(ctx context.Context) (paths []string, err error) {
 	for _, top := range slices.Sorted(maps.Keys(t.roots)) {
 		if err := t.walk(ctx, top, &paths); err != nil {
@@ -135,7 +134,6 @@ func (t *tree) walk(ctx context.Context, dir string, all *[]string) error {
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
 	for _, entry := range entries {
 		at := dir + "/" + entry.Name()
 		switch {

@@ -103,7 +103,8 @@ func (s *scanner) mayHaveWritten() bool {
 	return s.report.Reach > Named || s.report.usesGit || s.ranWriter
 }
 
-// weighChanges looks at what the command does to its own code, in whatever order.
+// weighChanges widens the reach if the command may change code that it runs, and leaves such files unpinned. It ignores
+// the order of the changes.
 func (s *scanner) weighChanges() {
 	for _, at := range slices.Sorted(maps.Keys(s.changes)) {
 		how, name := s.changes[at], relative(at)

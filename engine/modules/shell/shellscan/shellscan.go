@@ -2,7 +2,8 @@
 //
 // A command can reach more than it names, so a [Report] also says how far it may reach, and its
 // digest covers all of that. Whatever the scan cannot follow widens the reach; it never narrows it.
-// The package is internal and may change.
+//
+// This package is not part of the promised API and may change.
 package shellscan
 
 import (

@@ -74,8 +74,8 @@ func (s *scanner) set(name, text string) {
 	}
 }
 
-// branch scans what may or may not run. Whatever that assigns is unknown afterwards, and
-// branch reports whether that is news.
+// branch scans code that may or may not run. Whatever that assigns is unknown afterwards. It reports whether any
+// variable has newly become unknown.
 func (s *scanner) branch(scan func()) (forgot bool) {
 	before := maps.Clone(s.vars)
 	s.steps += len(before) / 16

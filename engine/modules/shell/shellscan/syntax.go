@@ -25,7 +25,7 @@ func (s *scanner) statement(stmt *syntax.Stmt) (printed input) {
 			s.redirectInput(r)
 		}
 		printed = s.compound(stmt.Cmd)
-		// The redirections of exec last.
+		// The redirections of a bare exec stay in force for the rest of the script.
 		if call, is := stmt.Cmd.(*syntax.CallExpr); !is || len(call.Args) != 1 || call.Args[0].Lit() != "exec" {
 			s.stdin = outer
 		}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -146,7 +147,7 @@ func (t *tree) isFolder(at string) bool {
 	return info != nil && info.IsDir()
 }
 
-// open never blocks, even if a pipe has just taken the file's place.
+// open opens a file of the workspace. It never blocks, even if a pipe has just taken the file's place.
 func (t *tree) open(at string) (*os.File, error) {
 	if !inWorkspace(at) {
 		return nil, fs.ErrNotExist
@@ -155,7 +156,7 @@ func (t *tree) open(at string) (*os.File, error) {
 	return root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 }
 
-// list returns a folder's entries, in no order.
+// list returns a folder's entries, sorted by name.
 func (t *tree) list(at string) ([]fs.DirEntry, error) {
 	folder, err := t.open(at)
 	if err != nil {
@@ -169,6 +170,7 @@ func (t *tree) list(at string) ([]fs.DirEntry, error) {
 	if errors.Is(err, io.EOF) {
 		return nil, nil
 	}
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
 	return entries, err
 }
 

@@ -121,7 +121,6 @@ func (s *scanner) fields(words []*syntax.Word) (all []string) {
 			}
 			entries, err := s.tree.list(at)
 			s.steps += len(entries) / 64
-			slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
 			return entries, err
 		}
 		fields, err := expand.Fields(config, word)
@@ -134,7 +133,8 @@ func (s *scanner) fields(words []*syntax.Word) (all []string) {
 	return all
 }
 
-// expanded pays for an expansion, and reports whether its result can be used. One that failed may have grown large first.
+// expanded counts the steps of an expansion, and reports whether its result can be used. A failed one counts as large,
+// as it may have grown before it failed.
 func (s *scanner) expanded(size int, err error) bool {
 	if err != nil {
 		size = longestText

@@ -1,0 +1,214 @@
+package runbook
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"countersign/engine/internal/sandbox"
+	"countersign/engine/internal/taint"
+	"countersign/engine/internal/writable"
+	"countersign/engine/module"
+	"countersign/engine/tool"
+	"countersign/store/refusal"
+	"countersign/store/scrub"
+	"countersign/store/text"
+)
+
+var errChanged = errors.New("it did not run: the runbook has been changed since this call was made, or a workspace file that it names has; ask again")
+
+// runAndMark runs the runbook. Unless its output is trusted, it then marks what was written as foreign text, in the
+// caller's workspace and in any other that the command names.
+func (r Runbook) runAndMark(ctx context.Context, h *module.Host, name string, c tool.Call) (tool.Result, error) {
+	registry, began := h.Agents(), taint.Now()
+	var named []string
+	if argv, err := r.argvOf(c.Args); err == nil { // any other call does not run
+		named = slices.Concat(r.inspect(r.workspaces.Now(), argv).Inputs, r.Outputs)
+	}
+	result, err := r.run(ctx, name, c)
+	if result.Source == "" {
+		return result, err
+	}
+	for _, a := range registry.Agents {
+		within := func(path string) bool { return sandbox.Within(writable.Real(path), writable.Real(a.Workspace())) }
+		if a.ID != c.Agent && !slices.ContainsFunc(named, within) {
+			continue
+		}
+		if unrecorded := taint.WorkspaceOf(registry, a).MarkWrittenSince(ctx, h.DB, began, result.Source); unrecorded != nil {
+			return result, fmt.Errorf("what it wrote could not be recorded (%w), so %w", unrecorded, tool.ErrUnknown)
+		}
+	}
+	return result, err
+}
+
+func (r Runbook) schema() json.RawMessage {
+	properties, required := map[string]any{}, []string{}
+	for _, name := range r.paramNames() {
+		if properties[name] = r.Params[name].schema(); r.Params[name].Default == "" {
+			required = append(required, name)
+		}
+	}
+	schema, _ := json.Marshal(map[string]any{"type": "object", "properties": properties, "required": required}) // plain values always encode
+	return schema
+}
+
+// Plan checks a call's arguments and describes it. What is wrong with them is a [refusal.Error].
+func (r Runbook) Plan(args json.RawMessage) (tool.Plan, error) {
+	argv, err := r.argvOf(args)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	fingerprint, err := r.fingerprint(argv)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	return tool.Plan{Summary: "Run " + text.Command(argv), Scope: fmt.Sprintf("%s (version %.12s)", text.Command(argv), fingerprint), Precondition: fingerprint}, nil
+}
+
+func (r Runbook) argvOf(args json.RawMessage) ([]string, error) {
+	var values map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(args))
+	decoder.UseNumber()
+	if err := decoder.Decode(&values); err != nil {
+		return nil, err
+	}
+	given := map[string]string{}
+	for name, value := range values {
+		switch value.(type) {
+		case string, json.Number:
+			given[name] = fmt.Sprint(value)
+		default:
+			return nil, refusal.Errorf("%s must be text or a number", text.Line(name, 40))
+		}
+	}
+	return r.argv(given)
+}
+
+func (r Runbook) run(ctx context.Context, name string, c tool.Call) (result tool.Result, err error) {
+	argv, err := r.argvOf(c.Args)
+	if err != nil {
+		return result, errChanged
+	}
+	fingerprint, err := r.fingerprint(argv)
+	if err != nil {
+		return result, fmt.Errorf("it did not run: %w", err)
+	}
+	if fingerprint != c.Precondition {
+		return result, errChanged
+	}
+	result, err = r.execute(ctx, argv, c.Scrubber)
+	if !r.TrustedOutput {
+		result.Source = "the runbook " + name
+	}
+	return result, err
+}
+
+const (
+	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	// mostOutput leaves room for a note within what the journal keeps of a call.
+	mostOutput = 4<<20 - 1024
+	// waitDelay is how long a process that the command left behind may hold its output open.
+	waitDelay = time.Second
+	// killTimeout is how long a command may outlast its kill before we stop waiting for it.
+	killTimeout = 10 * time.Second
+)
+
+var errUnstoppable = errors.New("it could not be stopped, and may still be running")
+
+func (r Runbook) environment() map[string]string {
+	env := map[string]string{"PATH": defaultPath, "LANG": "C.UTF-8"}
+	maps.Copy(env, r.Env)
+	return env
+}
+
+// program finds the command's file by the runbook's own PATH, not by ours.
+func (r Runbook) program() (string, error) {
+	name := r.Command[0]
+	if filepath.IsAbs(name) {
+		return exec.LookPath(name)
+	}
+	path := r.environment()["PATH"]
+	for _, dir := range filepath.SplitList(path) {
+		if found, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
+			return found, nil
+		}
+	}
+	return "", fmt.Errorf("there is no program %s in %s", name, path)
+}
+
+// execute returns what the command printed, on either stream, and how it failed if it did.
+func (r Runbook) execute(ctx context.Context, argv []string, secrets *scrub.Scrubber) (result tool.Result, err error) {
+	program, err := r.program()
+	if err != nil {
+		return result, fmt.Errorf("it did not run: %w", err)
+	}
+	limited, cancel := context.WithTimeout(ctx, r.timeLimit())
+	defer cancel()
+	printed := sandbox.Capture{Room: mostOutput}
+	cmd := exec.CommandContext(limited, program, argv[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = cmp.Or(r.Dir, "/"), &printed, &printed, waitDelay
+	env := r.environment()
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		cmd.Env = append(cmd.Env, name+"="+env[name])
+	}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	// Processes that it leaves in the background are spared, as that is how a runbook starts a longer job.
+	wait, err := sandbox.StartOnHost(cmd, sandbox.SpareLeftovers)
+	if err != nil {
+		return result, fmt.Errorf("it did not run: %w", err)
+	}
+	if err = await(limited, wait); errors.Is(err, errUnstoppable) {
+		return result, fmt.Errorf("%w, so %w", err, tool.ErrUnknown) // it may still be printing
+	}
+	result.Text = output(printed.Result(), secrets)
+	switch state := cmd.ProcessState; {
+	case state != nil && state.Success():
+		return result, nil
+	case state != nil && state.Exited():
+		result.Failure = fmt.Sprintf("it ended with exit status %d, and may have done part of its work", state.ExitCode())
+		return result, nil
+	case ctx.Err() != nil:
+		result.Failure = "it was stopped before it ended"
+	case limited.Err() != nil:
+		result.Failure = "it was stopped at its time limit of " + text.Duration(r.timeLimit())
+	default:
+		result.Failure = fmt.Sprintf("it did not end by itself (%v)", err)
+	}
+	return result, fmt.Errorf("%s, so %w", result.Failure, tool.ErrUnknown)
+}
+
+// output joins the ends of what a command printed, without the pieces of secrets at the gap.
+func output(printed sandbox.Result, secrets *scrub.Scrubber) string {
+	text := printed.Output
+	if printed.Omitted > 0 {
+		text = fmt.Sprintf("%s\n[… about %d bytes were not kept …]\n%s", secrets.Head(text), printed.Omitted, secrets.Tail(printed.Tail))
+	}
+	return strings.TrimRight(text, "\n")
+}
+
+// await waits for the command, and gives up some time after ctx has ended, as a command under sudo cannot be killed.
+func await(ctx context.Context, wait func() error) error {
+	ended := make(chan error, 1)
+	go func() { ended <- wait() }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(killTimeout):
+		return errUnstoppable
+	}
+}

@@ -1,0 +1,167 @@
+package tasks
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"countersign/engine/internal/handoff"
+	"countersign/engine/internal/toolbox"
+	"countersign/engine/module"
+	"countersign/engine/tool"
+	"countersign/store"
+	"countersign/store/text"
+	"countersign/taskboard"
+	"countersign/taskboard/schedule"
+)
+
+type createArgs struct {
+	Assignees    oneOrMany
+	Text, Title  string
+	WaitFor      taskboard.WaitFor `json:"wait_for"`
+	BlockedBy    []string          `json:"blocked_by"`
+	BudgetUSD    json.Number       `json:"budget_usd"`
+	Schedule, At string
+}
+
+// oneOrMany takes a single name for a list, as small models often give one.
+type oneOrMany []string
+
+func (l *oneOrMany) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+	}
+	return json.Unmarshal(data, (*[]string)(l))
+}
+
+func spec(c handoff.Caller, args createArgs) (s taskboard.Spec, err error) {
+	s = taskboard.Spec{Title: args.Title, Text: args.Text, WaitFor: args.WaitFor, BlockedBy: args.BlockedBy, Schedule: args.Schedule, Priority: c.Task.Priority}
+	if s.Assignees, err = c.Names.Assignees(args.Assignees...); err != nil {
+		return s, err
+	}
+	if args.BudgetUSD != "" {
+		if s.BudgetNano, err = taskboard.ParseBudget(args.BudgetUSD.String()); err != nil {
+			return s, err
+		}
+	}
+	if args.At != "" {
+		if s.At, err = schedule.ParseTime(args.At, c.Settings().Zone); err != nil {
+			return s, err
+		}
+	}
+	if err := s.Check(); err != nil {
+		return s, err
+	}
+	return s, checkBlockers(c, s.BlockedBy)
+}
+
+func planCreate(c handoff.Caller, args createArgs) (tool.Plan, error) {
+	s, err := spec(c, args)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	funds, err := taskboard.FundsOf(c.Q, c.Task.ID)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	plan := tool.Plan{Summary: "Give " + strings.Join(s.Assignees, ", ") + " the task: " + text.Line(s.Text, 120)}
+	if s.BudgetNano > 0 {
+		plan.Notes = []string{"It may spend " + text.Dollars(s.BudgetNano) + "."}
+	}
+	// Out of a budget that its own task was given, an agent may hand down any part.
+	if each := c.Settings().Tasks.BudgetNano(); funds.Budget == 0 && s.BudgetNano > each*int64(len(s.Assignees)) {
+		plan.AlwaysApprove = "its budget is above the default of " + text.Dollars(each) + " for each assignee"
+	}
+	// A task for a person is a message to them, and would be a way around send_message.
+	if c.Source != "" && slices.ContainsFunc(s.Assignees, func(name string) bool {
+		return strings.HasPrefix(name, "@") && name != "@"+c.Task.Requester
+	}) {
+		plan.AlwaysApprove = "it writes to someone other than who asked, and the run has read foreign text"
+	}
+	if when := cmp.Or(args.Schedule, args.At); when != "" {
+		plan.Summary = fmt.Sprintf("Schedule a task for %s (%s, %s): %s", strings.Join(s.Assignees, ", "), when, c.Settings().Zone, text.Line(s.Text, 120))
+		plan.AlwaysApprove = "a scheduled task goes on working after this one has ended"
+	}
+	return plan, nil
+}
+
+func create(tx *store.Tx, c handoff.Caller, args createArgs) (string, error) {
+	s, err := spec(c, args)
+	if err != nil {
+		return "", err
+	}
+	if s.Schedule == "" && s.At.IsZero() {
+		return c.HandDown(tx, s, taskboard.Origin{})
+	}
+	s.ReportTo = c.Task.ReportTo
+	origin := taskboard.Origin{Requester: c.Task.Requester, Asker: taskboard.Asker{Agent: c.Record.Agent, Run: c.Record.ID}}
+	t := taskboard.Task{Spec: s, Origin: origin}
+	if earlier, found, err := taskboard.MadeAlready(tx, t); err != nil || found {
+		return handoff.Repeated(earlier), err
+	}
+	t, err = c.Workflow.Delegate(tx, c.Actor(), t, c.Source)
+	return "Task " + t.ID + " is scheduled (" + t.Standing() + "). Its results go to the chat, not to you.", err
+}
+
+func askAgent(tx *store.Tx, c handoff.Caller, args struct{ Agent, Question string }) (string, error) {
+	a, err := c.Agents().For(c.Task.Requester, args.Agent)
+	if err != nil {
+		return "", err
+	}
+	return c.HandDown(tx, taskboard.Spec{Assignees: []string{a.ID}, Text: args.Question, Priority: c.Task.Priority}, taskboard.Origin{Question: true})
+}
+
+func askHuman(tx *store.Tx, c handoff.Caller, args struct{ Question string }) (string, error) {
+	person := taskboard.Anyone
+	if slices.Contains(c.Names.People, c.Task.Requester) {
+		person = "@" + c.Task.Requester
+	}
+	return c.HandDown(tx, taskboard.Spec{Assignees: []string{person}, Text: args.Question}, taskboard.Origin{Question: true})
+}
+
+func toolset(h *module.Host) tool.Set {
+	return tool.Set{Name: "tasks", Tools: []tool.Tool{
+		{
+			Name:        "task_create",
+			Description: `Give work to agents or people ("@name", "@human"). You are woken with the result. A schedule (cron) or at (2027-01-05 09:00) needs approval and reports to the chat.`,
+			Schema: toolbox.Schema(`"assignees":{"type":["array","string"],"items":{"type":"string"}},"text":{"type":"string"},"title":{"type":"string"},`+
+				`"wait_for":{"enum":["all","first","majority"]},"blocked_by":{"type":"array","items":{"type":"string"}},`+
+				`"budget_usd":{"type":"number"},"schedule":{"type":"string"},"at":{"type":"string"}`, "assignees", "text"),
+			Effect: tool.Write, Consent: tool.Auto, Plan: handoff.Reading(h, planCreate), Run: handoff.Changing(h, create),
+		},
+		{
+			Name:        "task_update",
+			Description: "Comment on your task (default) or one you made; block yours, or cancel one you made.",
+			Schema: toolbox.Schema(`"id":{"type":"string"},"comment":{"type":"string"},"status":{"enum":["blocked","canceled"]},` +
+				`"blocked_by":{"type":"array","items":{"type":"string"}}`),
+			Effect: tool.Write, Consent: tool.Auto, OnDemand: true, Plan: handoff.Reading(h, planUpdate), Run: handoff.Changing(h, update),
+		},
+		{
+			Name: "task_list", Description: "List the agents, the people, and your tasks.", Schema: toolbox.Schema(""),
+			Effect: tool.Read, Consent: tool.Auto, Run: handoff.Reading(h, list),
+		},
+		{
+			Name: "ask_human", Description: "Ask a person. You are woken with the answer.",
+			Schema: toolbox.Schema(`"question":{"type":"string"}`, "question"),
+			Effect: tool.Write, Consent: tool.Auto, Run: handoff.Changing(h, askHuman),
+		},
+		{
+			Name: "ask_agent", Description: "Ask another agent. You are woken with the answer.",
+			Schema: toolbox.Schema(`"agent":{"type":"string"},"question":{"type":"string"}`, "agent", "question"),
+			Effect: tool.Write, Consent: tool.Auto, Run: handoff.Changing(h, askAgent),
+		},
+		{
+			Name: "report_problem", OnDemand: true,
+			Description: "Tell the operator what is broken. It becomes a task for a person; you get no answer and do not wait.",
+			Schema:      toolbox.Schema(`"text":{"type":"string"}`, "text"),
+			Effect:      tool.Write, Consent: tool.Auto, Plan: handoff.Reading(h, planProblem), Run: handoff.Changing(h, reportProblem),
+		},
+		{
+			Name: "send_message", Description: "Write to a person (@name) or room (channel:room). Your answer needs no such call.",
+			Schema: toolbox.Schema(`"to":{"type":"string"},"text":{"type":"string"}`, "to", "text"),
+			Effect: tool.Outward, Consent: tool.Approve, OnDemand: true, Plan: handoff.Reading(h, planSend), Run: handoff.Changing(h, send),
+		},
+	}}
+}

@@ -1,0 +1,76 @@
+package web
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"countersign/engine/tool"
+	"countersign/store/text"
+)
+
+const (
+	// pageBytes leaves room for headers and notes below the engine's cap on a result.
+	pageBytes = 24_000
+	// maxBodyBytes limits a response, before and after decompression.
+	maxBodyBytes    = 4 << 20
+	maxRequestBytes = 1 << 20
+	maxHeaderBytes  = 64 << 10
+	maxURLBytes     = 8 << 10
+	maxFieldBytes   = 500
+	maxRedirects    = 10
+
+	connectTimeout = 10 * time.Second
+	fetchTimeout   = 30 * time.Second
+	requestTimeout = 60 * time.Second
+)
+
+func toolset() tool.Set {
+	return tool.Set{Name: "web", Tools: []tool.Tool{
+		{
+			Name:        "web_fetch",
+			Description: "Read a web page or image.",
+			Schema:      json.RawMessage(`{"type":"object","properties":{"url":{"type":"string"},"offset":{"type":"integer"}},"required":["url"]}`),
+			Effect:      tool.Outward,
+			Consent:     tool.Auto,
+			Plan:        tool.WithArgs(planFetch),
+			Run:         tool.WithArgs(fetch),
+		},
+		{
+			Name:        "http_request",
+			Description: "Send an HTTP request (GET, POST, PUT, DELETE) to a URL, and get what the server answers. With a body, set Content-Type.",
+			Schema:      json.RawMessage(`{"type":"object","properties":{"method":{"type":"string"},"url":{"type":"string"},"headers":{"type":"object","additionalProperties":{"type":"string"}},"body":{"type":"string"}},"required":["url"]}`),
+			Effect:      tool.Outward,
+			Consent:     tool.Approve,
+			Plan:        tool.WithArgs(planRequest),
+			Run:         tool.WithArgs(request),
+		},
+	}}
+}
+
+// provenance returns the lines that open every result. asOf is the content's own date, if it has one.
+func provenance(r *reply, asOf time.Time) string {
+	lines := fmt.Sprintf("source: %s\nfetched_at: %s\n", r.source(), time.Now().UTC().Format(time.RFC3339))
+	if asOf.IsZero() {
+		asOf, _ = http.ParseTime(r.header.Get("Last-Modified")) // a bad date is an unknown one
+	}
+	if !asOf.IsZero() {
+		lines += "data_as_of: " + asOf.UTC().Format(time.RFC3339) + "\n"
+	}
+	return lines
+}
+
+// statusText returns the code with its standard text, never the server's own wording.
+func statusText(code int) string {
+	return strings.TrimSpace(fmt.Sprint(code, " ", http.StatusText(code)))
+}
+
+// clip shortens s to about n bytes, and marks the cut.
+func clip(s string, n int) string {
+	if len(s) > n {
+		return text.Clip(s, n) + "..."
+	}
+	return text.Clip(s, n)
+}
