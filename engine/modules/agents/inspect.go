@@ -19,7 +19,6 @@ import (
 	"countersign/engine/module"
 	"countersign/engine/modules/agents/stats"
 	"countersign/engine/tool"
-	"countersign/store"
 	"countersign/store/text"
 	"countersign/taskboard"
 )
@@ -188,15 +187,11 @@ func mayRead(call module.Call, run journal.Run) (inFull bool, err error) {
 	if subject.Owner() == "" || subject.Owner() == reader.Owner() || isApprover(reader.Owner()) {
 		return true, nil
 	}
-	return isAssessment(call.DB, own)
-}
-
-// isAssessment reports whether the run is the security agent's, whose answers are for approvers.
-func isAssessment(q store.Querier, run journal.Run) (bool, error) {
-	if run.Task == "" {
+	if own.Task == "" {
 		return false, nil
 	}
-	t, err := taskboard.Get(q, run.Task)
+	// The security agent may read it during an assessment, as its answers go only to approvers.
+	t, err := taskboard.Get(call.DB, own.Task)
 	return t.Assessed != nil, err
 }
 

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"strings"
 
 	"countersign/engine/internal/undo"
@@ -32,17 +31,9 @@ type change struct {
 	diff    func() string
 	// needs is any state, besides the file's, that the change depends on.
 	needs string
-	after version
+	// after describes the new content, in the fields To, Mode, Size and ToSource. It is zero for a deletion.
+	after undo.Edit
 	apply func() error
-}
-
-// A version is what a change leaves. It is zero if that is no file.
-type version struct {
-	hash string
-	mode fs.FileMode
-	size int64
-	// source names where any foreign text in it came from.
-	source string
 }
 
 // unmarked ends the precondition of a call whose file had no mark. Only the plan can tell,
@@ -157,10 +148,8 @@ func (prepare preparer) run(c tool.Call, args changeArgs, t target) (tool.Result
 	if ch.needs != needs {
 		return tool.Result{}, stale
 	}
-	edit := undo.Edit{
-		Folder: t.folder, Private: t.private, Name: t.name,
-		To: strings.TrimPrefix(ch.after.hash, hashPrefix), Mode: ch.after.mode, Size: ch.after.size, ToSource: ch.after.source,
-	}
+	edit := ch.after
+	edit.Folder, edit.Private, edit.Name = t.folder, t.private, t.name
 	if t.exists {
 		edit.From = strings.TrimPrefix(t.hash, hashPrefix)
 	}
@@ -213,7 +202,7 @@ func restore(c tool.Call, _ changeArgs, t target) (change, error) {
 		summary: "Restore " + what,
 		done:    "Restored " + what + ".",
 		needs:   " from " + it.Hash,
-		after:   version{hash: it.Hash, mode: it.Mode, size: it.Size, source: it.Source},
+		after:   undo.Edit{To: strings.TrimPrefix(it.Hash, hashPrefix), Mode: it.Mode, Size: it.Size, ToSource: it.Source},
 		apply:   func() error { return bin.moveOut(it, t) },
 	}, nil
 }

@@ -37,7 +37,11 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 	workOf := func(ctx context.Context, c tool.Call) (undo.Work, error) { return undo.For(ctx, h.DB, h.Agents(), c) }
 	return []module.Toolset{{
 		Set: filequeue.Guard(toolset(workOf)), Default: true, QuietWrites: true,
-		Prepare: func(ctx context.Context, agent string) { plantCanary(ctx, h, agent) },
+		Prepare: func(ctx context.Context, agent string) {
+			if err := plantCanary(ctx, h, agent); err != nil && ctx.Err() == nil {
+				slog.Warn("the decoy could not be put in the workspace", "agent", agent, "error", err)
+			}
+		},
 	}}
 }
 
@@ -60,28 +64,26 @@ func (Module) EmptyTrash(h *module.Host, before time.Time) (dropped int, errs er
 }
 
 // plantCanary puts a decoy credential in the agent's workspace, unless it is there already.
-func plantCanary(ctx context.Context, h *module.Host, id string) {
+func plantCanary(ctx context.Context, h *module.Host, id string) error {
 	var value string
 	err := h.DB.Write(ctx, func(tx *store.Tx) (err error) {
 		value, err = guard.CanaryOf(tx, id)
 		return err
 	})
-	if a := h.Agents().Get(id); err == nil && a != nil {
-		err = writeOnce(a.Workspace(), guard.CanaryFile, guard.CanaryText(value))
+	if err != nil {
+		return err
 	}
-	if err != nil && ctx.Err() == nil {
-		slog.Warn("the decoy could not be put in the workspace", "agent", id, "error", err)
+	a := h.Agents().Get(id)
+	if a == nil {
+		return nil
 	}
-}
-
-func writeOnce(dir, name, text string) error {
-	folder, err := workspace.Open(dir)
+	folder, err := workspace.Open(a.Workspace())
 	if err != nil {
 		return err
 	}
 	defer folder.Close()
-	if file, _, err := folder.OpenFile(name); err == nil {
+	if file, _, err := folder.OpenFile(guard.CanaryFile); err == nil {
 		return file.Close()
 	}
-	return folder.Create(name, strings.NewReader(text), workspace.PrivateMode)
+	return folder.Create(guard.CanaryFile, strings.NewReader(guard.CanaryText(value)), workspace.PrivateMode)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"countersign/engine/internal/undo"
 	"countersign/engine/tool"
 	"countersign/store/scrub"
 )
@@ -88,7 +89,7 @@ func rewrite(c tool.Call, args changeArgs, t target, content, verb, past string)
 		summary: fmt.Sprintf("%s %s (%s)", verb, t.label, sizes),
 		done:    fmt.Sprintf("%s %s (%s).", past, t.label, sizes),
 		diff:    func() string { return t.diff(c.Scrubber, content, false) },
-		after:   version{hash: fmt.Sprintf("%s%x", hashPrefix, sha256.Sum256([]byte(content))), mode: t.mode, size: int64(len(content)), source: t.work.Taint},
+		after:   undo.Edit{To: fmt.Sprintf("%x", sha256.Sum256([]byte(content))), Mode: t.mode, Size: int64(len(content)), ToSource: t.work.Taint},
 		apply:   func() error { return t.put(content) },
 	}, nil
 }

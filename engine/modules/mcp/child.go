@@ -30,6 +30,9 @@ const (
 	// keptLogBytes is above the longest credential, so that one is whole when it is masked.
 	keptLogBytes = 128 << 10
 	shownLines   = 8
+	defaultPath  = "/usr/local/bin:/usr/bin:/bin"
+	// waitDelay is how long a process that has left the group may hold the log open.
+	waitDelay = time.Second
 )
 
 // A child is a server on standard input and output.
@@ -95,23 +98,19 @@ func (c *child) Write(ctx context.Context, message jsonrpc.Message) error {
 func (c *child) cut() {
 	c.cutOnce.Do(func() {
 		_ = c.stdin.Close() // the SDK may have closed both
+		grace := exitGrace
+		if c.garbled.Load() { // a child that does not speak MCP has nothing to finish
+			grace /= 20
+		}
 		select {
 		case <-c.gone:
-		case <-time.After(c.grace()):
+		case <-time.After(grace):
 			c.killed = true
 			c.kill()
 			<-c.gone
 		}
 		_ = c.stdout.Close()
 	})
-}
-
-// grace is short for a child that does not speak MCP, and so has nothing to finish.
-func (c *child) grace() time.Duration {
-	if c.garbled.Load() {
-		return exitGrace / 20
-	}
-	return exitGrace
 }
 
 func (c *child) explain(err error) *problem {
@@ -171,12 +170,6 @@ func (t *tail) lines(secrets *scrub.Scrubber) string {
 	}
 	return strings.Join(lines, "\n")
 }
-
-const (
-	defaultPath = "/usr/local/bin:/usr/bin:/bin"
-	// waitDelay is how long a process that has left the group may hold the log open.
-	waitDelay = time.Second
-)
 
 // locate finds the command's program, and checks that its paths exist.
 func (s *Server) locate() (string, *problem) {

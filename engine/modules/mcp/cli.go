@@ -31,33 +31,31 @@ func (Module) CLI(open cmdline.Open) *cobra.Command {
 			return cmdline.PrintRows(s.Printer, rows, "There is no MCP server. Define one as [NAME] in countersign.toml.", "NAME STATE CAUSE",
 				func(r State) []any { return []any{r.Name, r.Brief(), r.Cause} })
 		}),
-		cmdline.WithJSON(&cobra.Command{Use: "tools NAME", Short: "Start or reach a server, and list its tools", Args: cmdline.Exactly("NAME"), RunE: open(printServerTools)}),
-		cmdline.WithJSON(&cobra.Command{Use: "diff NAME", Short: "Show how a server's held tools have changed", Args: cmdline.Exactly("NAME"), RunE: open(printChanges)}),
+		cmdline.WithJSON(&cobra.Command{Use: "tools NAME", Short: "Start or reach a server, and list its tools", Args: cmdline.Exactly("NAME"), RunE: open(withTools(printServerTools))}),
+		cmdline.WithJSON(&cobra.Command{Use: "diff NAME", Short: "Show how a server's held tools have changed", Args: cmdline.Exactly("NAME"), RunE: open(withTools(printChanges))}),
 		cmdline.WithAs(&cobra.Command{
-			Use: "accept NAME CODE", Short: "Accept changed tools, by a code from mcp diff", Args: cmdline.Exactly("NAME", "CODE"), RunE: open(acceptChanges),
+			Use: "accept NAME CODE", Short: "Accept changed tools, by a code from mcp diff", Args: cmdline.Exactly("NAME", "CODE"), RunE: open(withTools(acceptChanges)),
 		}))
 }
 
-// serverTools returns the server that the first argument names, and the tools that it offers now.
-func serverTools(s *cmdline.Session) (string, []Definition, error) {
-	state, tools, err := tryServer(s, strings.TrimPrefix(strings.ToLower(s.Args[0]), "mcp:"))
-	if err != nil {
-		return "", nil, err
+// withTools calls do with the server that the first argument names, and the tools that it offers now.
+func withTools(do func(s *cmdline.Session, server string, tools []Definition) error) func(*cmdline.Session) error {
+	return func(s *cmdline.Session) error {
+		state, tools, err := tryServer(s, strings.TrimPrefix(strings.ToLower(s.Args[0]), toolsetPrefix))
+		if err != nil {
+			return err
+		}
+		if state.Cause != "" {
+			return fmt.Errorf("the MCP server %s does not work. %s %s", state.Name, state.Cause, strings.TrimSpace(state.Remedy+"\n"+state.Output))
+		}
+		for _, fault := range state.LeftOut {
+			slog.Warn("left out", "tool", fault)
+		}
+		return do(s, state.Name, tools)
 	}
-	if state.Cause != "" {
-		return "", nil, fmt.Errorf("the MCP server %s does not work. %s %s", state.Name, state.Cause, strings.TrimSpace(state.Remedy+"\n"+state.Output))
-	}
-	for _, fault := range state.LeftOut {
-		slog.Warn("left out", "tool", fault)
-	}
-	return state.Name, tools, nil
 }
 
-func printServerTools(s *cmdline.Session) error {
-	server, tools, err := serverTools(s)
-	if err != nil {
-		return err
-	}
+func printServerTools(s *cmdline.Session, server string, tools []Definition) error {
 	// What the operator reads here is what later lists are compared with.
 	if err := s.DB.Write(s.Ctx, func(tx *store.Tx) error { return acceptFirst(tx, server, tools) }); err != nil {
 		return err
@@ -80,11 +78,7 @@ func printServerTools(s *cmdline.Session) error {
 	})
 }
 
-func printChanges(s *cmdline.Session) error {
-	server, tools, err := serverTools(s)
-	if err != nil {
-		return err
-	}
+func printChanges(s *cmdline.Session, server string, tools []Definition) error {
 	changes, err := heldChanges(s.DB, server, tools)
 	switch {
 	case err != nil:
@@ -104,11 +98,7 @@ func printChanges(s *cmdline.Session) error {
 	return s.Printf("%s", strings.TrimSpace(text.String()))
 }
 
-func acceptChanges(s *cmdline.Session) error {
-	server, tools, err := serverTools(s)
-	if err != nil {
-		return err
-	}
+func acceptChanges(s *cmdline.Session, server string, tools []Definition) error {
 	return s.ActAndSay(func(tx *store.Tx, by control.Actor) (string, error) {
 		if err := by.MustBeApprover("accept a changed tool"); err != nil {
 			return "", err
@@ -153,20 +143,6 @@ func (c Config) try(ctx context.Context, name string, secrets *scrub.Scrubber) (
 	}
 	conn.close()
 	return State{Name: name, State: stateOK, Listed: true, Tools: len(found.tools), LeftOut: found.leftOut}, found.tools
-}
-
-// A tryRequest is another process's request that the service try a server.
-type tryRequest struct {
-	server string
-	number int64
-}
-
-func openRequests(q store.Querier) ([]tryRequest, error) {
-	return store.All(q, func(r *tryRequest) []any { return []any{&r.server, &r.number} }, `SELECT name, asked FROM mcp_servers WHERE asked > answered`)
-}
-
-func (r tryRequest) answer(tx *store.Tx) error {
-	return tx.Exec(`UPDATE mcp_servers SET answered = max(answered, ?) WHERE name = ?`, r.number, r.server)
 }
 
 // tryInService is [Config.try] done by the running service, which keeps the server running.

@@ -106,7 +106,7 @@ func digest(parts ...any) string {
 }
 
 // CheckConfig implements [module.Configurable]. It refuses servers that could not work, and makes their paths absolute.
-func (Module) CheckConfig(in module.ConfigContext) error {
+func (m Module) CheckConfig(in module.ConfigContext) error {
 	c, file := configOf(in.Tables), in.File
 	if len(c) > maxServers {
 		return file.Errorf("mcp", "can have %d servers at most", maxServers)
@@ -150,7 +150,7 @@ func (Module) CheckConfig(in module.ConfigContext) error {
 	if len(errs) > 0 {
 		return errors.Join(errs...)
 	}
-	return c.checkPrograms(file)
+	return c.checkPrograms(file, m.Workspaces(in.Tables))
 }
 
 func nameProblem(name string, others []module.Toolset) string {

@@ -69,11 +69,10 @@ func exposure(home, path string, writable bool) string {
 	return ""
 }
 
-// workspaces returns the workspace of each server that has one, by the server's name. Call it after
-// [Module.CheckConfig], which makes the paths absolute.
-func (c Config) workspaces() map[string]string {
+// Workspaces implements [module.WorkspaceOwner]. It returns the workspace of each server that has one.
+func (Module) Workspaces(tables instance.Tables) map[string]string {
 	workspaces := map[string]string{}
-	for name, s := range c {
+	for name, s := range configOf(tables) {
 		if s.Workspace != "" {
 			workspaces[name] = s.Workspace
 		}
@@ -102,12 +101,12 @@ func (s *Server) inspect(now writable.Snapshot) writable.Report {
 }
 
 // checkPrograms refuses servers that would run code which they or an agent could rewrite.
-func (c Config) checkPrograms(file settings.Table) error {
+func (c Config) checkPrograms(file settings.Table, workspaces map[string]string) error {
 	names := slices.DeleteFunc(c.names(), func(name string) bool { return c[name].home == "" })
 	if len(names) == 0 {
 		return nil
 	}
-	folders := writable.Folders{Home: c[names[0]].home, Servers: c.workspaces()}
+	folders := writable.Folders{Home: c[names[0]].home, Servers: workspaces}
 	now := folders.Now()
 	var errs []error
 	for _, name := range names {

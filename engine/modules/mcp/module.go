@@ -36,11 +36,6 @@ func configOf(tables instance.Tables) Config { return instance.Table[Config](tab
 // NewConfig implements [module.Configurable].
 func (Module) NewConfig() (string, any) { return "mcp", new(Config) }
 
-// Workspaces implements [module.WorkspaceOwner].
-func (Module) Workspaces(tables instance.Tables) map[string]string {
-	return configOf(tables).workspaces()
-}
-
 // Resolve implements [module.Resolver].
 func (Module) Resolve(tables instance.Tables, read func(table, key, reference string) (string, error)) error {
 	config := configOf(tables)

@@ -153,13 +153,16 @@ func (p *Pool) Run(ctx context.Context) {
 	taken := map[string]int64{}
 	p.db.Work(ctx, topic, func(ctx context.Context) (time.Time, error) {
 		p.wakeSupervisors()
-		requests, err := openRequests(p.db)
+		requests, err := store.All(p.db, func(r *tryRequest) []any { return []any{&r.server, &r.number} },
+			`SELECT name, asked FROM mcp_servers WHERE asked > answered`)
 		for _, r := range requests {
 			if taken[r.server] != r.number {
 				taken[r.server] = r.number
 				p.workers.Go(func() {
 					_, _ = p.ask(ctx, r.server, toTry) // the server's row has the outcome
-					logUnsaved(r.server, p.db.WriteRetry(ctx, r.answer))
+					logUnsaved(r.server, p.db.WriteRetry(ctx, func(tx *store.Tx) error {
+						return tx.Exec(`UPDATE mcp_servers SET answered = max(answered, ?) WHERE name = ?`, r.number, r.server)
+					}))
 				})
 			}
 		}
@@ -213,4 +216,10 @@ func (p *Pool) ask(ctx context.Context, name string, why purpose) (lease, error)
 		}
 	}
 	return lease{}, errors.New("the wait for the MCP server " + name + " was stopped")
+}
+
+// A tryRequest is another process's request that the service try a server.
+type tryRequest struct {
+	server string
+	number int64
 }

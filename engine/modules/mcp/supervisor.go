@@ -185,7 +185,7 @@ func (s *supervisor) refresh() *problem {
 }
 
 func (s *supervisor) connect() {
-	if s.active.Err() != nil { // whoever asked goes on to its successor
+	if s.active.Err() != nil { // the caller turns to the next supervisor
 		return
 	}
 	conn, tools, p := s.markAndOpen()

@@ -14,7 +14,17 @@ import (
 func (Module) CLI(open cmdline.Open) *cobra.Command {
 	var agent, search string
 	list := open.List("List the newest entries, or the best matches", "", func(s *cmdline.Session, _ bool, limit int) error {
-		return listMemory(s, strings.ToLower(agent), search, limit)
+		entries, err := Search(s.DB, View{Agent: strings.ToLower(agent), Operator: true}, search, limit)
+		// An agent that has been removed may still have entries, so the name is checked only if there are none.
+		if err == nil && len(entries) == 0 {
+			err = s.CheckAgents(strings.ToLower(agent))
+		}
+		if err != nil {
+			return err
+		}
+		return cmdline.PrintRows(s.Printer, entries, "There are no such entries.", "AGENT KEY SAVED FOREIGN TEXT", func(e Entry) []any {
+			return []any{e.Agent, e.Name(), e.UpdatedAt, e.Source, e.Text}
+		})
 	})
 	list.Flags().StringVar(&agent, "agent", "", "only those of this `AGENT`")
 	list.Flags().StringVar(&search, "search", "", "only those that have any of these `WORDS`")
@@ -32,18 +42,4 @@ func (Module) CLI(open cmdline.Open) *cobra.Command {
 		return "Forgotten.", forgetByPerson(tx, by, s.Args[0], s.Args[1])
 	})
 	return cmdline.Group("memory", "Read and correct what agents remember", list, show, set, forget)
-}
-
-func listMemory(s *cmdline.Session, agent, search string, limit int) error {
-	entries, err := Search(s.DB, View{Agent: agent, Operator: true}, search, limit)
-	// An agent that has been removed may still have entries.
-	if err == nil && len(entries) == 0 {
-		err = s.CheckAgents(agent)
-	}
-	if err != nil {
-		return err
-	}
-	return cmdline.PrintRows(s.Printer, entries, "There are no such entries.", "AGENT KEY SAVED FOREIGN TEXT", func(e Entry) []any {
-		return []any{e.Agent, e.Name(), e.UpdatedAt, e.Source, e.Text}
-	})
 }

@@ -11,7 +11,6 @@ package memory
 import (
 	"context"
 
-	"countersign/engine/instance"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/workflow"
 	"countersign/engine/module"
@@ -32,11 +31,6 @@ func (Module) Name() string { return "memory" }
 
 // Schema implements [module.Migrator].
 func (Module) Schema() store.Schema { return schema }
-
-// Toolsets implements [module.ToolProvider].
-func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
-	return []module.Toolset{{Set: toolset(h), Default: true, QuietWrites: true}}
-}
 
 // Recall implements [module.Recaller], with the start of each entry that shares words with the input.
 func (Module) Recall(ctx context.Context, h *module.Host, c journal.Conversation, input string, mayUse func(string) (bool, error)) (string, error) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"countersign/engine/instance"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
 	"countersign/engine/module"
@@ -29,8 +30,9 @@ const (
 // mostFound entries of the greatest length fit in one result.
 const mostFound = 7
 
-func toolset(h *module.Host) tool.Set {
-	return tool.Set{Name: "memory", Tools: []tool.Tool{
+// Toolsets implements [module.ToolProvider].
+func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
+	set := tool.Set{Name: "memory", Tools: []tool.Tool{
 		{
 			Name: saveTool, Description: "Keep a lasting fact under a short key, replacing any older. shared: only if asked to share it.",
 			Schema: json.RawMessage(`{"type":"object","properties":{"key":{"type":"string"},"text":{"type":"string"},"shared":{"type":"boolean"}},"required":["key","text"]}`),
@@ -47,6 +49,7 @@ func toolset(h *module.Host) tool.Set {
 			Effect: tool.Write, Consent: tool.Auto, OnDemand: true, Plan: module.WithHost(h, forgetting.plan), Run: module.WithHost(h, forgetting.run),
 		},
 	}}
+	return []module.Toolset{{Set: set, Default: true, QuietWrites: true}}
 }
 
 type arguments struct {
@@ -186,7 +189,7 @@ func search(ctx context.Context, call module.Call, args arguments) (result tool.
 	return result, err
 }
 
-// unshared returns the arguments of a save without its wish to share, for saves that no person has asked for.
+// unshared returns the arguments of a save without the argument shared, for saves that no person has asked for.
 func unshared(args string) string {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal([]byte(args), &fields) != nil || fields["shared"] == nil {

@@ -26,6 +26,10 @@ const (
 	longestTimeout = 10 * time.Minute
 	toolPrefix     = "runbook_"
 	toolsetPrefix  = "runbook:"
+
+	longestValue = 1000
+	// largestNumber is the last whole number that every reader of JSON keeps exact.
+	largestNumber = 1 << 53
 )
 
 // A Runbook is a [runbooks.NAME] table.
@@ -144,12 +148,6 @@ func (r Runbook) fingerprint(argv []string) (string, error) {
 	encoded, _ := json.Marshal([]any{argv, r.Dir, r.Env}) // strings always encode
 	return fmt.Sprintf("%x", sha256.Sum256(append(encoded, inputs...))), nil
 }
-
-const (
-	longestValue = 1000
-	// largestNumber is the last whole number that every reader of JSON keeps exact.
-	largestNumber = 1 << 53
-)
 
 // A Param is a choice, a pattern or a whole number.
 type Param struct {

@@ -27,18 +27,27 @@ import (
 
 var errChanged = errors.New("it did not run: the runbook has been changed since this call was made, or a workspace file that it names has; ask again")
 
-// runAndMark runs the runbook. Unless its output is trusted, it then marks what was written as foreign text, in the
-// caller's workspace and in any other that the command names.
-func (r Runbook) runAndMark(ctx context.Context, h *module.Host, name string, c tool.Call) (tool.Result, error) {
+// run runs the runbook if it is still as planned. Unless its output is trusted, it then marks what was
+// written as foreign text, in the caller's workspace and in any other that the command names.
+func (r Runbook) run(ctx context.Context, h *module.Host, name string, c tool.Call) (tool.Result, error) {
 	registry, began := h.Agents(), taint.Now()
-	var named []string
-	if argv, err := r.argvOf(c.Args); err == nil { // any other call does not run
-		named = slices.Concat(r.inspect(r.workspaces.Now(), argv).Inputs, r.Outputs)
+	argv, err := r.argvOf(c.Args)
+	if err != nil {
+		return tool.Result{}, errChanged
 	}
-	result, err := r.run(ctx, name, c)
-	if result.Source == "" {
+	named := slices.Concat(r.inspect(r.workspaces.Now(), argv).Inputs, r.Outputs)
+	fingerprint, err := r.fingerprint(argv)
+	if err != nil {
+		return tool.Result{}, fmt.Errorf("it did not run: %w", err)
+	}
+	if fingerprint != c.Precondition {
+		return tool.Result{}, errChanged
+	}
+	result, err := r.execute(ctx, argv, c.Scrubber)
+	if r.TrustedOutput {
 		return result, err
 	}
+	result.Source = "the runbook " + name
 	for _, a := range registry.Agents {
 		within := func(path string) bool { return sandbox.Within(writable.Real(path), writable.Real(a.Workspace())) }
 		if a.ID != c.Agent && !slices.ContainsFunc(named, within) {
@@ -92,25 +101,6 @@ func (r Runbook) argvOf(args json.RawMessage) ([]string, error) {
 		}
 	}
 	return r.argv(given)
-}
-
-func (r Runbook) run(ctx context.Context, name string, c tool.Call) (result tool.Result, err error) {
-	argv, err := r.argvOf(c.Args)
-	if err != nil {
-		return result, errChanged
-	}
-	fingerprint, err := r.fingerprint(argv)
-	if err != nil {
-		return result, fmt.Errorf("it did not run: %w", err)
-	}
-	if fingerprint != c.Precondition {
-		return result, errChanged
-	}
-	result, err = r.execute(ctx, argv, c.Scrubber)
-	if !r.TrustedOutput {
-		result.Source = "the runbook " + name
-	}
-	return result, err
 }
 
 const (

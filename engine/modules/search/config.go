@@ -27,6 +27,9 @@ const (
 	// maxResults keeps a result well below the engine's cap.
 	maxResults = 10
 	maxFeeUSD  = 1
+
+	check        = "search"
+	checkTimeout = 8 * time.Second
 )
 
 // Config is the [search] table. Without a provider, nobody can search.
@@ -92,11 +95,6 @@ func (c Config) checkOpenRouter(server model.Config) error {
 }
 
 func refuse(key, reason string) error { return &channel.SettingError{Key: key, Reason: reason} }
-
-const (
-	check        = "search"
-	checkTimeout = 8 * time.Second
-)
 
 // Probe implements [module.Prober]. It asks the provider only if that costs nothing.
 func (Module) Probe(ctx context.Context, e module.Exam) []health.Result {

@@ -26,6 +26,13 @@ const (
 )
 
 const (
+	// timeout is for one whole request.
+	timeout = 20 * time.Second
+	maxBody = 4 << 20
+
+	checkURL = "Check search.url."
+	tryLater = "Try again later."
+
 	braveURL       = "https://api.search.brave.com"
 	bravePath      = "/res/v1/web/search"
 	searxngPath    = "/search"
@@ -87,15 +94,6 @@ func (c Config) best(hits []hit) (kept []hit) {
 	}
 	return kept
 }
-
-const (
-	// timeout is for one whole request.
-	timeout = 20 * time.Second
-	maxBody = 4 << 20
-
-	checkURL = "Check search.url."
-	tryLater = "Try again later."
-)
 
 // A problem is a failed search, in whole sentences of our own.
 type problem struct {

@@ -35,7 +35,7 @@ type braveAnswer struct {
 	Error struct{ Code string }
 }
 
-func (c Config) brave(ctx context.Context, query string) ([]hit, error) {
+func (c Config) brave(ctx context.Context, query string) (hits []hit, err error) {
 	params := url.Values{"q": {query}, "count": {strconv.Itoa(c.results())}, "result_filter": {"web"}, "text_decorations": {"false"}}
 	for attempt := 1; ; attempt++ {
 		status, body, err := exchange(ctx, http.MethodGet, c.endpoint(bravePath)+"?"+params.Encode(), http.Header{"X-Subscription-Token": {string(c.APIKey)}}, nil)
@@ -44,20 +44,16 @@ func (c Config) brave(ctx context.Context, query string) ([]hit, error) {
 		}
 		var answer braveAnswer
 		if json.Unmarshal(body, &answer) == nil && status == http.StatusOK && answer.Type == "search" {
-			return answer.hits(), nil
+			for _, r := range answer.Web.Results {
+				hits = append(hits, hit{URL: r.URL, Title: html.UnescapeString(r.Title), Snippet: html.UnescapeString(r.Description), Date: r.Date})
+			}
+			return hits, nil
 		}
 		retry := answer.Error.Code == "RATE_LIMITED" && attempt < braveAttempts
 		if !retry || !store.Sleep(ctx, bravePause) {
 			return nil, braveRefusal(status, answer.Error.Code)
 		}
 	}
-}
-
-func (a braveAnswer) hits() (hits []hit) {
-	for _, r := range a.Web.Results {
-		hits = append(hits, hit{URL: r.URL, Title: html.UnescapeString(r.Title), Snippet: html.UnescapeString(r.Description), Date: r.Date})
-	}
-	return hits
 }
 
 func braveRefusal(status int, code string) *problem {

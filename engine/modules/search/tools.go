@@ -26,6 +26,11 @@ const (
 	titleLength   = 200
 	snippetLength = 600
 	dateLength    = 30
+
+	// modelTimeout is for OpenRouter's search, in which a model answers twice.
+	modelTimeout = 90 * time.Second
+	// settleTimeout outlasts the call. What is unsettled after it is booked at the next start.
+	settleTimeout = 30 * time.Second
 )
 
 type args struct {
@@ -99,13 +104,6 @@ func list(s *scrub.Scrubber, hits []hit) string {
 	}
 	return text
 }
-
-const (
-	// modelTimeout is for OpenRouter's search, in which a model answers twice.
-	modelTimeout = 90 * time.Second
-	// settleTimeout outlasts the call. What is unsettled after it is booked at the next start.
-	settleTimeout = 30 * time.Second
-)
 
 // A request is one search that has not been made yet.
 type request struct {

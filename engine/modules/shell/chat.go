@@ -1,8 +1,6 @@
 package shell
 
 import (
-	"math"
-
 	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/commands"
@@ -32,7 +30,7 @@ func listInChat(r *commands.Request) (channel.Text, error) {
 		if !r.By.IsApprover() && !settings.Get(id).Serves(r.By.Person.Name) {
 			continue
 		}
-		scripts, err := newestScripts(r.Tx, id, math.MaxInt64, commands.ListRows+1)
+		scripts, err := newestScripts(r.Tx, id, 0, commands.ListRows+1)
 		if err != nil {
 			return nil, err
 		}

@@ -1,7 +1,6 @@
 package shell
 
 import (
-	"math"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,7 +14,17 @@ import (
 func (Module) CLI(open cmdline.Open) *cobra.Command {
 	var agent string
 	list := open.List("List the approved scripts", "", func(s *cmdline.Session, _ bool, limit int) error {
-		return listScripts(s, strings.ToLower(agent), limit)
+		scripts, err := newestScripts(s.DB, strings.ToLower(agent), 0, limit)
+		// An agent that has been removed may still have scripts, so the name is checked only if there are none.
+		if err == nil && len(scripts) == 0 {
+			err = s.CheckAgents(strings.ToLower(agent))
+		}
+		if err != nil {
+			return err
+		}
+		return cmdline.PrintRows(s.Printer, scripts, "There are no approved scripts.", "AGENT NAME VERSION NETWORK PROPOSAL APPROVED", func(each Script) []any {
+			return []any{each.Agent, each.Name, each.Version(), networkOf(each), approvalOf(each), each.ApprovedAt}
+		})
 	})
 	list.Flags().StringVar(&agent, "agent", "", "only those of this `AGENT`")
 	show := cmdline.WithJSON(&cobra.Command{Use: "show AGENT NAME", Short: "Show the approved version", Args: cmdline.Exactly("AGENT", "NAME"), RunE: open(func(s *cmdline.Session) error {
@@ -37,20 +46,6 @@ func networkOf(s Script) string {
 		return "yes"
 	}
 	return "no"
-}
-
-func listScripts(s *cmdline.Session, agent string, limit int) error {
-	scripts, err := newestScripts(s.DB, agent, math.MaxInt64, limit)
-	// An agent that has been removed may still have scripts.
-	if err == nil && len(scripts) == 0 {
-		err = s.CheckAgents(agent)
-	}
-	if err != nil {
-		return err
-	}
-	return cmdline.PrintRows(s.Printer, scripts, "There are no approved scripts.", "AGENT NAME VERSION NETWORK PROPOSAL APPROVED", func(each Script) []any {
-		return []any{each.Agent, each.Name, each.Version(), networkOf(each), approvalOf(each), each.ApprovedAt}
-	})
 }
 
 func approvalOf(s Script) string {

@@ -28,17 +28,6 @@ func (Module) Name() string { return "shell" }
 // Schema implements [module.Migrator].
 func (Module) Schema() store.Schema { return schema }
 
-// Toolsets implements [module.ToolProvider].
-func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
-	return []module.Toolset{{Set: toolset(h), RunsCode: true, Try: func(ctx context.Context, id string) []health.Result {
-		settings := h.Settings()
-		if a := settings.Get(id); a != nil {
-			return []health.Result{checkSandbox(ctx, settings, a)}
-		}
-		return nil
-	}}}
-}
-
 // Checks implements [module.Checker]. It tries the sandbox of each agent that has the toolset.
 func (Module) Checks(ctx context.Context, e module.Exam) (results []health.Result) {
 	for _, a := range e.Settings.Agents {

@@ -7,18 +7,19 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"countersign/approvals"
+	"countersign/engine/instance"
 	"countersign/engine/internal/diff"
 	"countersign/engine/internal/sandbox"
 	"countersign/engine/module"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/health"
 	"countersign/store/refusal"
 	"countersign/store/text"
 )
@@ -31,8 +32,9 @@ const (
 	longestScope = 120
 )
 
-func toolset(h *module.Host) tool.Set {
-	return tool.Set{Name: toolsetName, Description: "Run shell commands and approved scripts in a sandbox that holds your workspace.", Tools: []tool.Tool{
+// Toolsets implements [module.ToolProvider].
+func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
+	set := tool.Set{Name: toolsetName, Description: "Run shell commands and approved scripts in a sandbox that holds your workspace.", Tools: []tool.Tool{
 		{
 			Name: commandTool, Description: "Run a command with sh in a sandbox, in your workspace. Only files there last, and nothing goes on running afterwards.",
 			Schema: json.RawMessage(`{"type":"object","properties":{"command":{"type":"string"}},"required":["command"]}`),
@@ -55,6 +57,13 @@ func toolset(h *module.Host) tool.Set {
 			Effect: tool.Read, Consent: tool.Auto, Run: module.WithHost(h, readScripts),
 		},
 	}}
+	return []module.Toolset{{Set: set, RunsCode: true, Try: func(ctx context.Context, id string) []health.Result {
+		settings := h.Settings()
+		if a := settings.Get(id); a != nil {
+			return []health.Result{checkSandbox(ctx, settings, a)}
+		}
+		return nil
+	}}}
 }
 
 type arguments struct {
@@ -204,7 +213,7 @@ func readScripts(_ context.Context, call module.Call, args arguments) (result to
 		s, err := getScript(db, call.Agent, args.Name)
 		return tool.Result{Text: s.Content, Source: relayedSource(s.Source)}, err
 	}
-	all, err := newestScripts(db, call.Agent, math.MaxInt64, -1)
+	all, err := newestScripts(db, call.Agent, 0, -1)
 	var lines []string
 	for _, s := range all {
 		lines = append(lines, fmt.Sprintf("%s (version %s, %s)", s.Name, s.Version(), networkPhrase(s.Network)))

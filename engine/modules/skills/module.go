@@ -12,12 +12,10 @@ import (
 	"strings"
 
 	"countersign/engine/control"
-	"countersign/engine/instance"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/skill"
 	"countersign/engine/internal/workflow"
 	"countersign/engine/module"
-	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/health"
@@ -31,11 +29,6 @@ type Module struct{}
 
 // Name implements [module.Module].
 func (Module) Name() string { return "skills" }
-
-// Toolsets implements [module.ToolProvider]. It adds its tools to the toolset "memory".
-func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
-	return []module.Toolset{{Set: tool.Set{Name: "memory", Tools: tools(h)}}}
-}
 
 // Checks implements [module.Checker]. It reads every skill.
 func (Module) Checks(_ context.Context, e module.Exam) []health.Result {

@@ -10,6 +10,7 @@ import (
 	"maps"
 
 	"countersign/engine/agent"
+	"countersign/engine/instance"
 	"countersign/engine/internal/diff"
 	"countersign/engine/internal/skill"
 	"countersign/engine/internal/taint"
@@ -20,10 +21,11 @@ import (
 	"countersign/taskboard"
 )
 
-// tools returns skill_propose and skill_share. Each needs a person, and writes nothing until it is approved.
-func tools(h *module.Host) []tool.Tool {
+// Toolsets implements [module.ToolProvider]. It adds skill_propose and skill_share to the toolset "memory".
+// Each needs a person, and writes nothing until it is approved.
+func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 	const list = `{"type":"array","items":{"type":"string","minLength":1},"minItems":1}`
-	return []tool.Tool{
+	tools := []tool.Tool{
 		changing(h, "skill_propose", "Keep how you did a task that a person has accepted. description says when to use the skill, rules how to decide, "+
 			"result what the result must be like, and policy which tools need more consent while it is in use.",
 			`{"type":"object","properties":{"task":{"type":"string"},"name":{"type":"string","description":"like-this"},"description":{"type":"string"},"steps":`+list+
@@ -31,6 +33,7 @@ func tools(h *module.Host) []tool.Tool {
 				`,"policy":{"type":"object","additionalProperties":{"enum":["approve","approve:2","deny"]}}},"required":["task","name","description","steps","result"]}`, propose),
 		changing(h, "skill_share", "Give one of your skills to all agents.", `{"type":"object","properties":{"name":{"type":"string"}},"required":["name"]}`, share),
 	}
+	return []module.Toolset{{Set: tool.Set{Name: "memory", Tools: tools}}}
 }
 
 type arguments struct {

@@ -7,18 +7,8 @@
 // This package is not part of the promised API and may change.
 package tasks
 
-import (
-	"countersign/engine/instance"
-	"countersign/engine/module"
-)
-
 // Module is the feature "tasks".
 type Module struct{}
 
 // Name implements [module.Module].
 func (Module) Name() string { return "tasks" }
-
-// Toolsets implements [module.ToolProvider].
-func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
-	return []module.Toolset{{Set: toolset(h), Default: true, QuietWrites: true}}
-}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/engine/instance"
 	"countersign/engine/internal/handoff"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/module"
@@ -16,6 +17,53 @@ import (
 	"countersign/taskboard"
 	"countersign/taskboard/schedule"
 )
+
+// Toolsets implements [module.ToolProvider].
+func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
+	set := tool.Set{Name: "tasks", Tools: []tool.Tool{
+		{
+			Name:        "task_create",
+			Description: `Give work to agents or people ("@name", "@human"). You are woken with the result. A schedule (cron) or at (2027-01-05 09:00) needs approval and reports to the chat.`,
+			Schema: toolbox.Schema(`"assignees":{"type":["array","string"],"items":{"type":"string"}},"text":{"type":"string"},"title":{"type":"string"},`+
+				`"wait_for":{"enum":["all","first","majority"]},"blocked_by":{"type":"array","items":{"type":"string"}},`+
+				`"budget_usd":{"type":"number"},"schedule":{"type":"string"},"at":{"type":"string"}`, "assignees", "text"),
+			Effect: tool.Write, Consent: tool.Auto, Plan: handoff.Reading(h, planCreate), Run: handoff.Changing(h, create),
+		},
+		{
+			Name:        "task_update",
+			Description: "Comment on your task (default) or one you made; block yours, or cancel one you made.",
+			Schema: toolbox.Schema(`"id":{"type":"string"},"comment":{"type":"string"},"status":{"enum":["blocked","canceled"]},` +
+				`"blocked_by":{"type":"array","items":{"type":"string"}}`),
+			Effect: tool.Write, Consent: tool.Auto, OnDemand: true, Plan: handoff.Reading(h, planUpdate), Run: handoff.Changing(h, update),
+		},
+		{
+			Name: "task_list", Description: "List the agents, the people, and your tasks.", Schema: toolbox.Schema(""),
+			Effect: tool.Read, Consent: tool.Auto, Run: handoff.Reading(h, list),
+		},
+		{
+			Name: "ask_human", Description: "Ask a person. You are woken with the answer.",
+			Schema: toolbox.Schema(`"question":{"type":"string"}`, "question"),
+			Effect: tool.Write, Consent: tool.Auto, Run: handoff.Changing(h, askHuman),
+		},
+		{
+			Name: "ask_agent", Description: "Ask another agent. You are woken with the answer.",
+			Schema: toolbox.Schema(`"agent":{"type":"string"},"question":{"type":"string"}`, "agent", "question"),
+			Effect: tool.Write, Consent: tool.Auto, Run: handoff.Changing(h, askAgent),
+		},
+		{
+			Name: "report_problem", OnDemand: true,
+			Description: "Tell the operator what is broken. It becomes a task for a person; you get no answer and do not wait.",
+			Schema:      toolbox.Schema(`"text":{"type":"string"}`, "text"),
+			Effect:      tool.Write, Consent: tool.Auto, Plan: handoff.Reading(h, planProblem), Run: handoff.Changing(h, reportProblem),
+		},
+		{
+			Name: "send_message", Description: "Write to a person (@name) or room (channel:room). Your answer needs no such call.",
+			Schema: toolbox.Schema(`"to":{"type":"string"},"text":{"type":"string"}`, "to", "text"),
+			Effect: tool.Outward, Consent: tool.Approve, OnDemand: true, Plan: handoff.Reading(h, planSend), Run: handoff.Changing(h, send),
+		},
+	}}
+	return []module.Toolset{{Set: set, Default: true, QuietWrites: true}}
+}
 
 type createArgs struct {
 	Assignees    oneOrMany
@@ -119,49 +167,4 @@ func askHuman(tx *store.Tx, c handoff.Caller, args struct{ Question string }) (s
 		person = "@" + c.Task.Requester
 	}
 	return c.HandDown(tx, taskboard.Spec{Assignees: []string{person}, Text: args.Question}, taskboard.Origin{Question: true})
-}
-
-func toolset(h *module.Host) tool.Set {
-	return tool.Set{Name: "tasks", Tools: []tool.Tool{
-		{
-			Name:        "task_create",
-			Description: `Give work to agents or people ("@name", "@human"). You are woken with the result. A schedule (cron) or at (2027-01-05 09:00) needs approval and reports to the chat.`,
-			Schema: toolbox.Schema(`"assignees":{"type":["array","string"],"items":{"type":"string"}},"text":{"type":"string"},"title":{"type":"string"},`+
-				`"wait_for":{"enum":["all","first","majority"]},"blocked_by":{"type":"array","items":{"type":"string"}},`+
-				`"budget_usd":{"type":"number"},"schedule":{"type":"string"},"at":{"type":"string"}`, "assignees", "text"),
-			Effect: tool.Write, Consent: tool.Auto, Plan: handoff.Reading(h, planCreate), Run: handoff.Changing(h, create),
-		},
-		{
-			Name:        "task_update",
-			Description: "Comment on your task (default) or one you made; block yours, or cancel one you made.",
-			Schema: toolbox.Schema(`"id":{"type":"string"},"comment":{"type":"string"},"status":{"enum":["blocked","canceled"]},` +
-				`"blocked_by":{"type":"array","items":{"type":"string"}}`),
-			Effect: tool.Write, Consent: tool.Auto, OnDemand: true, Plan: handoff.Reading(h, planUpdate), Run: handoff.Changing(h, update),
-		},
-		{
-			Name: "task_list", Description: "List the agents, the people, and your tasks.", Schema: toolbox.Schema(""),
-			Effect: tool.Read, Consent: tool.Auto, Run: handoff.Reading(h, list),
-		},
-		{
-			Name: "ask_human", Description: "Ask a person. You are woken with the answer.",
-			Schema: toolbox.Schema(`"question":{"type":"string"}`, "question"),
-			Effect: tool.Write, Consent: tool.Auto, Run: handoff.Changing(h, askHuman),
-		},
-		{
-			Name: "ask_agent", Description: "Ask another agent. You are woken with the answer.",
-			Schema: toolbox.Schema(`"agent":{"type":"string"},"question":{"type":"string"}`, "agent", "question"),
-			Effect: tool.Write, Consent: tool.Auto, Run: handoff.Changing(h, askAgent),
-		},
-		{
-			Name: "report_problem", OnDemand: true,
-			Description: "Tell the operator what is broken. It becomes a task for a person; you get no answer and do not wait.",
-			Schema:      toolbox.Schema(`"text":{"type":"string"}`, "text"),
-			Effect:      tool.Write, Consent: tool.Auto, Plan: handoff.Reading(h, planProblem), Run: handoff.Changing(h, reportProblem),
-		},
-		{
-			Name: "send_message", Description: "Write to a person (@name) or room (channel:room). Your answer needs no such call.",
-			Schema: toolbox.Schema(`"to":{"type":"string"},"text":{"type":"string"}`, "to", "text"),
-			Effect: tool.Outward, Consent: tool.Approve, OnDemand: true, Plan: handoff.Reading(h, planSend), Run: handoff.Changing(h, send),
-		},
-	}}
 }

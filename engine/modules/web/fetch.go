@@ -45,7 +45,7 @@ func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error
 	}
 	reader := reading{c.Agent, c.Private, to.String()}
 	if page, kept := pageCache.get(reader); kept && args.Offset > 0 {
-		return page.result(args.Offset)
+		return page.part(args.Offset)
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
@@ -75,15 +75,7 @@ func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error
 	if args.Offset > 0 {
 		page.foot += refetched
 	}
-	return page.result(args.Offset)
-}
-
-func (d document) result(offset int) (tool.Result, error) {
-	text, err := part(d.text, offset)
-	if err != nil {
-		return tool.Result{}, err
-	}
-	return tool.Result{Text: d.head + text + d.foot, Source: d.source, Page: true}, nil
+	return page.part(args.Offset)
 }
 
 // get follows redirects to a successful reply, and reports whether one led to another host.
@@ -119,26 +111,26 @@ func get(ctx context.Context, c tool.Call, to address) (_ *reply, detour bool, _
 	return nil, false, fmt.Errorf("it redirects more than %d times; use another source", maxRedirects)
 }
 
-// part returns the page of text that starts at offset, and a note on how to go on.
-func part(content string, offset int) (string, error) {
-	if offset > len(content) {
-		return "", fmt.Errorf("offset %d is past the end of the page; use 0 to %d", offset, len(content))
+// part returns the part of the document that starts at offset, with a note on how to go on.
+func (d document) part(offset int) (tool.Result, error) {
+	if offset > len(d.text) {
+		return tool.Result{}, fmt.Errorf("offset %d is past the end of the page; use 0 to %d", offset, len(d.text))
 	}
-	if content == "" {
-		return "[The page has no text. It may need JavaScript, which is not run.]", nil
-	}
-	for offset < len(content) && !utf8.RuneStart(content[offset]) {
+	for offset < len(d.text) && !utf8.RuneStart(d.text[offset]) {
 		offset++
 	}
-	page := text.Clip(content[offset:], pageBytes)
-	if offset+len(page) == len(content) {
-		return page, nil
+	page := text.Clip(d.text[offset:], pageBytes)
+	switch {
+	case d.text == "":
+		page = "[The page has no text. It may need JavaScript, which is not run.]"
+	case offset+len(page) != len(d.text):
+		if i := strings.LastIndexByte(page, '\n'); i > pageBytes/2 {
+			page = page[:i+1]
+		}
+		end := offset + len(page)
+		page += fmt.Sprintf("\n[Bytes %d to %d of %d. For more, call again with offset %d.]", offset, end, len(d.text), end)
 	}
-	if i := strings.LastIndexByte(page, '\n'); i > pageBytes/2 {
-		page = page[:i+1]
-	}
-	end := offset + len(page)
-	return fmt.Sprintf("%s\n[Bytes %d to %d of %d. For more, call again with offset %d.]", page, offset, end, len(content), end), nil
+	return tool.Result{Text: d.head + page + d.foot, Source: d.source, Page: true}, nil
 }
 
 const (

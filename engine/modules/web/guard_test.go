@@ -79,7 +79,7 @@ func TestPlanRefusesURLs(t *testing.T) {
 		"http://[fe80::1%25eth0]": "host is not valid", "http://１２７.0.0.1": "allow_hosts", "http://a.LocalHost.": "allow_hosts",
 		"http://example.com/" + strings.Repeat("x", maxURLBytes): "shorter",
 	} {
-		for _, tl := range toolset().Tools {
+		for _, tl := range (Module{}).Toolsets(nil, nil)[0].Tools {
 			_, err := tl.Plan(t.Context(), call(t, args{"url": raw}))
 			assert.ErrorContains(t, err, want, raw)
 		}

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"countersign/engine/instance"
+	"countersign/engine/internal/gate"
+	"countersign/engine/module"
 	"countersign/engine/tool"
 	"countersign/store/text"
 )
@@ -27,8 +30,9 @@ const (
 	requestTimeout = 60 * time.Second
 )
 
-func toolset() tool.Set {
-	return tool.Set{Name: "web", Tools: []tool.Tool{
+// Toolsets implements [module.ToolProvider].
+func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
+	set := tool.Set{Name: "web", Tools: []tool.Tool{
 		{
 			Name:        "web_fetch",
 			Description: "Read a web page or image.",
@@ -48,6 +52,13 @@ func toolset() tool.Set {
 			Run:         tool.WithArgs(request),
 		},
 	}}
+	return []module.Toolset{{Set: set, Default: true, Note: func(agent string) (string, error) {
+		secrets, err := gate.DescribeSecrets(h.DB, agent)
+		if err != nil || secrets == "" {
+			return "", err
+		}
+		return "In a header value of http_request, these placeholders become secrets that you never see: " + secrets + ".", nil
+	}}}
 }
 
 // provenance returns the lines that open every result. asOf is the content's own date, if it has one.

@@ -51,7 +51,7 @@ func content(kind, body string) http.HandlerFunc {
 }
 
 func find(name string) tool.Tool {
-	tools := toolset().Tools
+	tools := Module{}.Toolsets(nil, nil)[0].Tools
 	return tools[slices.IndexFunc(tools, func(t tool.Tool) bool { return t.Name == name })]
 }
 
@@ -81,7 +81,7 @@ func fetched(t *testing.T, handle http.HandlerFunc) string {
 
 func TestDefinitionsStaySmall(t *testing.T) {
 	var all []any
-	for _, tl := range append(files.Module{}.Toolsets(nil, nil)[0].Tools, toolset().Tools...) {
+	for _, tl := range append(files.Module{}.Toolsets(nil, nil)[0].Tools, Module{}.Toolsets(nil, nil)[0].Tools...) {
 		all = append(all, args{"type": "function", "function": args{"name": tl.Name, "description": tl.Description, "parameters": tl.Schema}})
 	}
 	sent, err := json.Marshal(all)

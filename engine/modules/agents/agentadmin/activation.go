@@ -104,9 +104,9 @@ func Widenings(settings *instance.Settings, before, after *agent.Agent) []string
 		note(after.People == nil, "access", "everyone may use it")
 		gains("access", "it also works for", before.People, after.People)
 	}
-	if before.DailyUSD != nil {
-		note(after.DailyUSD == nil, "budget", "it loses its own daily limit")
-		note(after.DailyUSD != nil && *after.DailyUSD > *before.DailyUSD, "budget", "its daily limit rises from %s to %s", dollars(before.DailyUSD), dollars(after.DailyUSD))
+	note(before.DailyUSD != nil && after.DailyUSD == nil, "budget", "it loses its own daily limit")
+	if old, now := before.DailyUSD, after.DailyUSD; old != nil && now != nil {
+		note(*now > *old, "budget", "its daily limit rises from %s to %s", text.Dollars(int64(*old*1e9)), text.Dollars(int64(*now*1e9)))
 	}
 	for _, change := range raised("", reflect.ValueOf(before.Settings), reflect.ValueOf(after.Settings)) {
 		note(true, "budget", "%s", change)
@@ -120,13 +120,6 @@ func Widenings(settings *instance.Settings, before, after *agent.Agent) []string
 		all = append(all, approvals.Warning+"Widens "+what+": "+strings.Join(changes[what], "; ")+".")
 	}
 	return all
-}
-
-func dollars(usd *float64) string {
-	if usd == nil {
-		return ""
-	}
-	return text.Dollars(int64(*usd * 1e9))
 }
 
 // raised finds every whole number that has grown, as each of them is a limit.
