@@ -165,13 +165,12 @@ func (w *taskFiles) fileRemoved(tx *store.Tx, id string) error {
 	if err := taskboard.SaveFile(tx, taskboard.FileState{ID: id, Removed: true}); err != nil {
 		return err
 	}
-	// A file that was never right made no task, and its name may be another task's id.
-	switch t, err := taskboard.Get(tx, id); {
-	case refusal.Is(err):
-		return nil
-	case err != nil:
+	// A file that was never valid made no task, and its name may be another task's id.
+	t, err := taskboard.Get(tx, id)
+	if err != nil && !refusal.Is(err) {
 		return err
-	case t.ID != id || taskboard.CheckFileID(id) != nil:
+	}
+	if fromFile := err == nil && t.ID == id && taskboard.CheckFileID(id) == nil; !fromFile {
 		return nil
 	}
 	return w.Workflow.EndTask(tx, audit.System("task-file"), id, taskboard.Canceled, taskboard.FileRemoved)
