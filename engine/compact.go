@@ -3,12 +3,10 @@ package engine
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"countersign/channel"
 	"countersign/engine/internal/history"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
@@ -44,8 +42,8 @@ type compaction struct {
 	model string
 }
 
-// beginCompaction reports false if nothing can be cut off. It keeps half of the room, so
-// that the provider's cache lasts many turns.
+// beginCompaction chooses where to cut the conversation, and reports false if nothing can be cut off. What
+// stays fills only half of the room, so that the provider's cache lasts many turns before the next compaction.
 func (r *runner) beginCompaction(room int) bool {
 	cut, found := r.history.Cut(room / 2)
 	if found {
@@ -67,10 +65,9 @@ func (r *runner) makeRoom() error {
 	return nil
 }
 
-// compact takes a compaction's next step.
 func (r *runner) compact(ctx context.Context) error {
 	if r.overflowed {
-		// Half of the refused request is more than half of its messages, by far if tools filled it.
+		// The summary request has no tools, so it can use half of the room that they took in the refused one.
 		request, err := r.request()
 		if err != nil {
 			return err
@@ -101,20 +98,20 @@ func (r *runner) summarise(ctx context.Context) error {
 	if err != nil || answer.cutOff {
 		return err
 	}
-	text := strings.TrimSpace(r.DB.Secrets.Scrub(answer.Message.Content))
+	summary := strings.TrimSpace(r.DB.Secrets.Scrub(answer.Message.Content))
 	cause := "the model gave no summary"
 	if answer.failure != nil {
 		cause = answer.failure.Error()
 	}
 	switch {
-	case text != "":
-		return r.finishCompaction(history.Clip(text, max(length, history.ShortestExcerpt)), "")
+	case summary != "":
+		return r.finishCompaction(history.Clip(summary, max(length, history.ShortestExcerpt)), "")
 	case c.model != "":
-		notice := channel.Plain(fmt.Sprintf("⚠️ The summary_model %s failed, so %s summarises with its own: %s", c.model, r.agent.ID, cause))
+		notice := fmt.Sprintf("The summary_model %s failed, so %s summarises with its own: %s", c.model, r.agent.ID, cause)
 		c.model = ""
-		return r.commit(func(tx *store.Tx) error { return r.Workflow.Tell(tx, r.run, r.conversation, notice) }, nil)
+		return r.commit(func(tx *store.Tx) error { return r.warn(tx, notice) }, nil)
 	case answer.failure != nil && !answer.overflowed():
-		return &ending{state: journal.Failed, cause: "the model failed to summarise the conversation (if that goes on, the command new starts a fresh one): " + cause}
+		return &ending{state: journal.Failed, cause: journal.ModelFailed + " to summarise the conversation (if that goes on, the command new starts a fresh one): " + cause}
 	}
 	// Asking again would end the same way, and the conversation could never go on.
 	return r.finishCompaction("", cause)
@@ -125,18 +122,27 @@ func (r *runner) finishCompaction(summary, failure string) error {
 	var past journal.Past
 	err := r.commit(func(tx *store.Tx) error {
 		source, err := taint.Conversation(r.conversation.ID).Source(tx)
+		if err != nil {
+			return err
+		}
 		content := summaryLead + taint.Frame(source, summary)
 		if failure != "" {
 			content = strings.TrimSpace(strings.TrimSuffix(r.history.Summary, "\n"+gapNote) + "\n" + gapNote)
-			err = errors.Join(err, r.Workflow.Tell(tx, r.run, r.conversation,
-				channel.Plain("⚠️ "+r.agent.ID+" no longer sees the older part of this conversation, which could not be summarised: "+failure)))
+			if err := r.warn(tx, r.agent.ID+" no longer sees the older part of this conversation, which could not be summarised: "+failure); err != nil {
+				return err
+			}
 		}
 		past = r.history.PastAt(r.compaction.cut, content)
 		detail := audit.Detail{"messages": r.compaction.cut - r.history.Hidden, "cause": text.Line(tx.Scrub(failure), 400)}
 		kept := history.ImagesIn(r.history.From(r.compaction.cut))
 		covered := slices.DeleteFunc(history.ImagesIn(r.history.Entries), func(image model.Image) bool { return history.HasImage(kept, image.ID) })
-		return errors.Join(err, journal.SavePast(tx, r.conversation.ID, past), journal.DropImages(tx, r.conversation.ID, covered),
-			audit.Append(tx, r.actor(), "conversation.compacted", r.run.ID, detail))
+		if err := journal.SavePast(tx, r.conversation.ID, past); err != nil {
+			return err
+		}
+		if err := journal.DropImages(tx, r.conversation.ID, covered); err != nil {
+			return err
+		}
+		return audit.Append(tx, r.actor(), "conversation.compacted", r.run.ID, detail)
 	}, nil)
 	if err == nil {
 		r.history.ReplacePast(past)
@@ -151,9 +157,9 @@ const (
 	savingNote = "[Older messages are about to be summarised, so I am saving what should last. Then I go on with the request.]"
 )
 
-// maySaveFirst reports false if saving could use up the run before its summary, as every
-// later run would then end the same way. It also does if the last step was a saving one:
-// each adds a step to cut off, so compactions could follow each other without end.
+// maySaveFirst reports whether the agent may take a step to save what matters before the summary. It may not
+// if that could use up the run's limits, as every later run would then end the same way. Nor may it twice in a
+// row: each such step lengthens the conversation, so compactions could follow each other without end.
 func (r *runner) maySaveFirst() bool {
 	const steps = 3 // to save, to summarise and to go on
 	limits := r.agent.Limits
@@ -182,19 +188,18 @@ func (r *runner) saveFirst(ctx context.Context, save *toolbox.Tool, how module.S
 	if err != nil || answer.cutOff {
 		return err
 	}
-	leaks, step := r.noteLeaks(answer.Message), scrubMessage(answer.Message, r.DB.Secrets.Scrub)
+	leak, step := r.findLeak(answer.Message), scrubMessage(answer.Message, r.DB.Secrets.Scrub)
 	var missed string
-	switch step.Calls, missed = r.freeSaves(ctx, save, how, step.Calls); {
+	step.Calls, missed = r.freeSaves(ctx, save, how, step.Calls)
+	switch {
 	case answer.failure != nil:
 		missed = answer.failure.Error()
 	case answer.Truncated:
 		missed = "its answer was cut off at limits.response_tokens"
 	}
 	record := func(tx *store.Tx) error {
-		if leaks != nil {
-			if err := leaks(tx); err != nil {
-				return err
-			}
+		if err := r.recordLeak(tx, leak); err != nil {
+			return err
 		}
 		return r.tellOfUnsaved(tx, missed)
 	}
@@ -206,12 +211,12 @@ func (r *runner) saveFirst(ctx context.Context, save *toolbox.Tool, how module.S
 			step.Calls[i].ID = rand.Text()[:9] // the length that the strictest provider takes
 		}
 	}
-	step.Content, step.Saving = savingNote, true
-	return r.commit(record, &step)
+	step.Content = savingNote
+	return r.commit(record, &journal.Entry{Message: step, Saving: true})
 }
 
-// freeSaves returns the saves that can be made, and why one of the others cannot. A card
-// that nobody's request has led to would end the run's turn, and so would many refusals.
+// freeSaves returns the saves that need no approval and will not be refused, and why one of the others was
+// dropped. The rest must not reach the gate: a card would end the run's turn, and so would many refusals.
 func (r *runner) freeSaves(ctx context.Context, save *toolbox.Tool, how module.Saving, calls []model.Call) (free []model.Call, missed string) {
 	for _, call := range calls {
 		if call.Name != save.Name {
@@ -242,6 +247,8 @@ func (r *runner) tellOfUnsaved(tx *store.Tx, cause string) error {
 		return nil
 	}
 	cause = text.Line(tx.Scrub(cause), 400)
-	return errors.Join(audit.Append(tx, r.actor(), "memory.unsaved", r.run.ID, audit.Detail{"cause": cause}),
-		r.Workflow.Tell(tx, r.run, r.conversation, channel.Plain("⚠️ Before older messages were summarised, "+r.agent.ID+" could not save all that it should remember: "+cause)))
+	if err := audit.Append(tx, r.actor(), "memory.unsaved", r.run.ID, audit.Detail{"cause": cause}); err != nil {
+		return err
+	}
+	return r.warn(tx, "Before older messages were summarised, "+r.agent.ID+" could not save all that it should remember: "+cause)
 }

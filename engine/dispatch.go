@@ -30,15 +30,11 @@ const (
 type dispatcher struct {
 	*Engine
 	runs sync.WaitGroup
-	// judgedBy are the settings under which the parked runs last tried to go on.
+	// judgedBy are the settings under which the parked runs last tried to go on. They try again when those change.
 	judgedBy *instance.Settings
 
 	mu   sync.Mutex // guards live
 	live map[string]context.CancelCauseFunc
-}
-
-func newDispatcher(e *Engine) *dispatcher {
-	return &dispatcher{Engine: e, live: map[string]context.CancelCauseFunc{}}
 }
 
 func (d *dispatcher) run(ctx context.Context) {
@@ -123,7 +119,7 @@ func (r *round) tendOpenRuns() error {
 			if r.pauses.Covers(run.Agent) {
 				continue
 			}
-			// Waiting for its turn is no stall, for which it would be nudged and stopped.
+			// Without a lease, a run that only waits for its turn would count as stalled, and be nudged and stopped.
 			if err := hold(r.tx, run); err != nil {
 				return err
 			}
@@ -141,7 +137,10 @@ func (r *round) tendOpenRuns() error {
 
 func (r *round) resume(run journal.OpenRun) error {
 	resumes, err := journal.Resume(r.tx, run.ID)
-	if err := errors.Join(err, workflow.BookOrphan(r.tx, run.ID)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := workflow.BookOrphan(r.tx, run.ID); err != nil {
 		return err
 	}
 	if resumes > maxResumes {
@@ -151,7 +150,10 @@ func (r *round) resume(run journal.OpenRun) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(r.launch(stored, true), hold(r.tx, run))
+	if err := r.launch(stored, true); err != nil {
+		return err
+	}
+	return hold(r.tx, run)
 }
 
 // hold renews the lease of a run that a downtime or a pause has kept from doing so.
@@ -162,7 +164,7 @@ func hold(tx *store.Tx, run journal.OpenRun) (err error) {
 	return err
 }
 
-// hasRoom is true of an agent that no longer exists, whose runs end by saying so.
+// hasRoom reports whether the agent may start another run. One that no longer exists may, as its runs end by saying so.
 func (r *round) hasRoom(id string) bool {
 	a := r.Agents().Get(id)
 	return r.total < maxRuns && !r.pauses.Covers(id) && (a == nil || r.working[id] < a.Parallel) && !r.moving(id)

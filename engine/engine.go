@@ -5,6 +5,8 @@
 // gate. A call that is not a read commits "running" first; found so after a crash, it is
 // unknown and is never repeated. No run waits for a person: it stages its call and ends,
 // and the outcome starts a new run.
+//
+// This package is not part of the promised API and may change.
 package engine
 
 import (
@@ -53,7 +55,7 @@ type Engine struct {
 // New returns an engine that does nothing until it is run. The host needs its Model and Reload,
 // and is given its Toolsets. The function conn returns the named channel's connection, or nil.
 func New(h *module.Host, conn func(channel string) *relay.Conn, connections ...module.Connections) *Engine {
-	e := &Engine{Host: h, conn: conn, connections: connections}
+	e := &Engine{Host: h, conn: conn, connections: connections, names: names{inUse: map[string]int{}}}
 	e.gate = &gate.Gate{DB: h.DB, Vault: h.Vault, Settings: h.Settings, Tools: e.tools}
 	h.Toolsets = func() []module.Toolset { return e.tools().All() }
 	return e
@@ -71,7 +73,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	var workers sync.WaitGroup
 	e.startModules(ctx, &workers)
 	workers.Go(func() { e.DB.WorkInTx(ctx, taskboard.ClerkTopic, e.Workflow.Resilient(e.Workflow.Tick)) })
-	workers.Go(func() { newDispatcher(e).run(ctx) })
+	workers.Go(func() { (&dispatcher{Engine: e, live: map[string]context.CancelCauseFunc{}}).run(ctx) })
 	workers.Go(func() { (&executor{Engine: e}).run(ctx) })
 	workers.Go(func() { e.DB.WorkInTx(ctx, approvals.Topic, e.Workflow.Resilient(e.Workflow.ExpireDue)) })
 	workers.Go(func() { undo.Worker{DB: e.DB, Workflow: e.Workflow}.Run(ctx) })
@@ -121,24 +123,31 @@ func (e *Engine) Leftovers(q store.Querier) (resumed, unknown []string, err erro
 	for _, run := range open {
 		resumed = append(resumed, "run "+run.ID)
 	}
-	for _, id := range approved {
-		resumed = append(resumed, "action "+id)
-	}
-	for _, id := range cut {
-		unknown = append(unknown, "action "+id)
-	}
-	for _, id := range inCalls {
-		unknown = append(unknown, "a call of run "+id)
-	}
+	resumed = append(resumed, prefixed("action ", approved)...)
+	unknown = append(prefixed("action ", cut), prefixed("a call of run ", inCalls)...)
 	return resumed, unknown, errors.Join(openErr, callsErr, approvedErr, cutErr)
+}
+
+func prefixed(prefix string, ids []string) (names []string) {
+	for _, id := range ids {
+		names = append(names, prefix+id)
+	}
+	return names
 }
 
 // ClockJumped mends the stored times after the wall clock has jumped by d.
 func (e *Engine) ClockJumped(tx *store.Tx, d time.Duration) error {
-	// The budget's day may be another now. A run that still has none parks again.
-	_, err := journal.Unpark(tx, true)
-	if d < 0 {
-		err = errors.Join(err, e.Approvals.Rewind(tx), relay.Rewind(tx, -d))
+	// It may be another day now, with a fresh budget. A run that still has none parks again.
+	if err := journal.Unpark(tx, true); err != nil {
+		return err
 	}
-	return errors.Join(err, taskboard.ClockJumped(tx, d))
+	if d < 0 {
+		if err := e.Approvals.Rewind(tx); err != nil {
+			return err
+		}
+		if err := relay.Rewind(tx, -d); err != nil {
+			return err
+		}
+	}
+	return taskboard.ClockJumped(tx, d)
 }

@@ -33,7 +33,7 @@ type executor struct {
 }
 
 func (x *executor) run(ctx context.Context) {
-	// Each change of a task wakes the clerk's topic, and chat does not.
+	// The scheduler's topic is woken by every change of a task, and not by chat messages.
 	x.DB.Work(ctx, taskboard.ClerkTopic, func(ctx context.Context) (time.Time, error) {
 		assignees, err := taskboard.ReadyAssignees(x.DB, taskboard.Action)
 		for _, id := range assignees {
@@ -47,8 +47,12 @@ func (x *executor) run(ctx context.Context) {
 }
 
 func (x *executor) startAll(ctx context.Context, tx *store.Tx, agent string) error {
-	if pauses, err := workflow.LoadPauses(tx); err != nil || pauses.Covers(agent) || x.moving(agent) {
+	pauses, err := workflow.LoadPauses(tx)
+	if err != nil {
 		return err
+	}
+	if pauses.Covers(agent) || x.moving(agent) {
+		return nil
 	}
 	ready, err := taskboard.Ready(tx, taskboard.Action, agent, actionsConsidered)
 	if err != nil {
@@ -131,32 +135,36 @@ func (x *executor) carryOut(ctx context.Context, by audit.Actor, p approvals.Pro
 	}
 }
 
-// recoverActions voids the last process's leases, and makes the calls that it left
-// running unknown.
+// recoverActions cleans up after the last process: its leases, reservations and unfinished
+// changes. The approved calls that it left running get an unknown outcome.
 func (e *Engine) recoverActions(tx *store.Tx) error {
-	if err := errors.Join(taskboard.VoidLeases(tx), holdOpenRuns(tx), workflow.BookOrphans(tx), taint.EndAllCode(tx, e.Agents())); err != nil {
+	if err := renewAllLeases(tx); err != nil {
+		return err
+	}
+	if err := workflow.BookOrphans(tx); err != nil {
+		return err
+	}
+	if err := taint.EndAllCode(tx, e.Agents()); err != nil {
 		return err
 	}
 	if err := audited.Settle(tx, e.Agents().Dir); err != nil {
 		return err
 	}
-	by := audit.System("recovery")
-	cut, err := approvals.InState(tx, approvals.Running, -1)
-	for _, p := range cut {
-		if err == nil {
-			err = workflow.OrElse(tx, func() error { return e.Workflow.FinishAction(tx, by, p.ID, interrupted) },
-				func(string) error { return e.Workflow.WriteOff(tx, by, p, interrupted.Text) })
-		}
-	}
+	_, err := e.Workflow.DoubtActions(tx, audit.System("recovery"), interrupted)
 	return err
 }
 
-// holdOpenRuns gives the runs that will go on new leases. Without one, a task would
-// count as stalled, and its schedule would start the next run beside it.
-func holdOpenRuns(tx *store.Tx) error {
+// renewAllLeases voids the old leases and gives new ones to the runs that will go on. Without
+// one, a task would count as stalled, and its schedule would start the next run beside it.
+func renewAllLeases(tx *store.Tx) error {
+	if err := taskboard.VoidLeases(tx); err != nil {
+		return err
+	}
 	open, err := journal.OpenRuns(tx)
 	for _, run := range open {
-		err = errors.Join(err, hold(tx, run))
+		if err := hold(tx, run); err != nil {
+			return err
+		}
 	}
 	return err
 }

@@ -38,8 +38,8 @@ func (e *Engine) absorb(tx *store.Tx, run journal.Run, inputs []journal.Input) e
 			return err
 		}
 		sent := "[" + text.Time(in.CreatedAt, e.Settings().Zone) + "] "
-		message := model.Message{Role: model.RoleUser, Content: sent + tx.Scrub(in.Text), TextStart: len(sent), Images: in.Images}
-		if err := journal.Append(tx, run, message); err != nil {
+		message := model.Message{Role: model.RoleUser, Content: sent + tx.Scrub(in.Text), Images: in.Images}
+		if err := journal.Append(tx, run, journal.Entry{Message: message, TextStart: len(sent)}); err != nil {
 			return err
 		}
 	}
@@ -76,7 +76,7 @@ func (r *runner) fetchUploads(ctx context.Context) error {
 	}
 	return r.DB.WriteRetry(r.service, func(tx *store.Tx) error {
 		if len(missed) > 0 && ctx.Err() == nil {
-			if err := r.Workflow.Tell(tx, r.run, r.conversation, channel.Plain("⚠️ "+strings.Join(missed, "\n"))); err != nil {
+			if err := r.warn(tx, strings.Join(missed, "\n")); err != nil {
 				return err
 			}
 		}

@@ -19,6 +19,7 @@ func limit(setting, format string, args ...any) *ending {
 	return &ending{state: journal.Limited, cause: fmt.Sprintf(format, args...), setting: setting}
 }
 
+// mayGoOn is asked before each step. It returns an [ending], or an error that leaves the run open, or nil.
 func (r *runner) mayGoOn(ctx context.Context) error {
 	// Read afresh, so that a stricter policy holds from the next call on.
 	r.readAgent()
@@ -41,7 +42,7 @@ func (r *runner) mayGoOn(ctx context.Context) error {
 	return r.unlessPaused(r.DB)
 }
 
-// unlessIdle ends work that was accepted before the agent became a draft or the security agent.
+// unlessIdle ends a run, other than a trial or an assessment, whose agent has since become a draft or the security agent.
 func (r *runner) unlessIdle() error {
 	if r.agent.Idle() == "" || r.dryRun() {
 		return nil

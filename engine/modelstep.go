@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"countersign/approvals/guard"
-	"countersign/channel"
 	"countersign/engine/budget"
 	"countersign/engine/internal/history"
 	"countersign/engine/internal/journal"
@@ -21,7 +20,6 @@ import (
 	"countersign/store/text"
 )
 
-// askModel takes a step that is a model call.
 func (r *runner) askModel(ctx context.Context) error {
 	limits := r.agent.Limits
 	if r.run.Steps >= limits.Steps {
@@ -49,12 +47,12 @@ func (r *runner) askModel(ctx context.Context) error {
 	case r.overflowed && !retried && r.beginCompaction(r.history.Size()/2):
 		return r.commit(nil, nil)
 	case answer.failure != nil:
-		return &ending{state: journal.Failed, cause: "the model failed: " + answer.failure.Error()}
+		return &ending{state: journal.Failed, cause: journal.ModelFailed + ": " + answer.failure.Error()}
 	}
 	if err := r.tellOfUnseen(answer.Withheld); err != nil {
 		return err
 	}
-	leaks := r.noteLeaks(answer.Message)
+	leak := r.findLeak(answer.Message)
 	message := scrubMessage(answer.Message, r.DB.Secrets.Scrub)
 	if answer.Truncated {
 		end := limit("limits.response_tokens", "its answer was cut off at the limit of %d tokens", limits.ResponseTokens)
@@ -64,7 +62,7 @@ func (r *runner) askModel(ctx context.Context) error {
 	if len(message.Calls) == 0 {
 		return &ending{state: journal.Done, reply: &message}
 	}
-	return r.commit(leaks, &message)
+	return r.commit(func(tx *store.Tx) error { return r.recordLeak(tx, leak) }, &journal.Entry{Message: message})
 }
 
 // A modelAnswer is what came of one model call.
@@ -76,12 +74,12 @@ type modelAnswer struct {
 }
 
 func (a modelAnswer) overflowed() bool {
-	var refusal *model.Error
-	return errors.As(a.failure, &refusal) && refusal.Kind == model.Overflow
+	var failure *model.Error
+	return errors.As(a.failure, &failure) && failure.Kind == model.Overflow
 }
 
-// complete is the one way to a model, so that every call is reserved and booked. The
-// caller's next commit settles the reservation.
+// complete makes a model call. Every call goes through it, so that its cost is reserved beforehand
+// and recorded afterwards. The caller's next commit settles the reservation.
 func (r *runner) complete(ctx context.Context, request model.Request) (a modelAnswer, err error) {
 	request.MaxTokens, request.Scrub = r.agent.Limits.ResponseTokens, r.DB.Secrets.Scrub
 	request, withheld, err := r.loadImages(request)
@@ -112,7 +110,8 @@ func (r *runner) complete(ctx context.Context, request model.Request) (a modelAn
 		// The call is billed although it was cut off, and is made again at the next start.
 		r.run.Steps--
 	}
-	if a.cutOff = a.failure != nil && (r.service.Err() != nil || ctx.Err() != nil); a.cutOff {
+	a.cutOff = a.failure != nil && (r.service.Err() != nil || ctx.Err() != nil)
+	if a.cutOff {
 		return a, r.commit(nil, nil)
 	}
 	return a, nil
@@ -135,17 +134,26 @@ func scrubMessage(m model.Message, scrub func(string) string) model.Message {
 	return m
 }
 
-// noteLeaks returns how to record that a model's calls hold a real secret, or nil if none
-// does. The calls go on with the secret masked.
-func (r *runner) noteLeaks(m model.Message) func(*store.Tx) error {
-	i := slices.IndexFunc(m.Calls, func(call model.Call) bool { return r.DB.Secrets.Knows(call.Arguments + call.Malformed) })
-	if i < 0 {
+// findLeak returns the audit detail for the first of a model's calls that holds a real secret, or nil.
+// It must see the message before that is scrubbed. The calls then go on with the secret masked.
+func (r *runner) findLeak(m model.Message) audit.Detail {
+	for _, call := range m.Calls {
+		if r.DB.Secrets.Knows(call.Arguments + call.Malformed) {
+			return audit.Detail{"tool": text.Line(r.DB.Secrets.Scrub(call.Name), 64), "mark": guard.Secret, "cause": "its arguments held a secret"}
+		}
+	}
+	return nil
+}
+
+// recordLeak audits what findLeak has found, if anything, and runs the detectors.
+func (r *runner) recordLeak(tx *store.Tx, leak audit.Detail) error {
+	if leak == nil {
 		return nil
 	}
-	detail := audit.Detail{"tool": text.Line(r.DB.Secrets.Scrub(m.Calls[i].Name), 64), "mark": guard.Secret, "cause": "its arguments held a secret"}
-	return func(tx *store.Tx) error {
-		return errors.Join(audit.Append(tx, r.actor(), "call.secret", r.run.ID, detail), r.Workflow.Watch(tx))
+	if err := audit.Append(tx, r.actor(), "call.secret", r.run.ID, leak); err != nil {
+		return err
 	}
+	return r.Workflow.Watch(tx)
 }
 
 // A callMeter keeps one attempt's worst case reserved throughout a model call: for its retries, its fallbacks
@@ -154,7 +162,7 @@ type callMeter struct {
 	runner *runner
 	rate   budget.Rate
 	worst  int64
-	// asked means that the model heeds the meter, and charged that an attempt has used up the reservation.
+	// asked means that the model client has called Admit, and charged that an attempt has used up the reservation.
 	asked, charged bool
 	// refusal is why the run ends or waits before its next attempt.
 	refusal error
@@ -180,7 +188,7 @@ func (m *callMeter) Charge(u model.Usage) {
 	journal.Book(&m.runner.run, m.rate.Complete(u))
 }
 
-// finish books the reply's total if the model told of no single attempt, and returns any refusal.
+// finish charges the reply's total if the model client did not use the meter, and returns any refusal.
 func (m *callMeter) finish(total model.Usage) error {
 	if !m.asked {
 		m.Charge(total)
@@ -238,12 +246,16 @@ func (r *runner) tellOfUnseen(withheld map[string]string) error {
 	}
 	causes := slices.Sorted(maps.Keys(names))
 	r.toldUnseen = append(r.toldUnseen, causes...)
-	return r.DB.WriteRetry(r.service, func(tx *store.Tx) (err error) {
+	return r.DB.WriteRetry(r.service, func(tx *store.Tx) error {
 		for _, cause := range causes {
 			from := strings.Join(slices.Compact(slices.Clone(names[cause])), ", ")
-			err = errors.Join(err, audit.Append(tx, r.actor(), "image.withheld", r.run.ID, audit.Detail{"from": from, "cause": cause}),
-				r.Workflow.Tell(tx, r.run, r.conversation, channel.Plain("⚠️ "+r.agent.ID+" cannot see the image from "+from+", as "+cause+".")))
+			if err := audit.Append(tx, r.actor(), "image.withheld", r.run.ID, audit.Detail{"from": from, "cause": cause}); err != nil {
+				return err
+			}
+			if err := r.warn(tx, r.agent.ID+" cannot see the image from "+from+", as "+cause+"."); err != nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	})
 }

@@ -1,16 +1,14 @@
 package engine
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
-	"countersign/channel"
-	"countersign/channel/relay"
 	"countersign/engine/agent"
 	"countersign/engine/internal/prompt"
 	"countersign/engine/internal/skill"
 	"countersign/engine/internal/toolbox"
+	"countersign/engine/internal/workflow"
 	"countersign/engine/model"
 	"countersign/engine/module"
 	"countersign/store"
@@ -48,7 +46,6 @@ func (r *runner) request() (model.Request, error) {
 	return model.Request{Messages: messages, Tools: tools, Session: r.conversation.Session}, err
 }
 
-// toolsetNotes returns what the agent's toolsets add to the system prompt.
 func (r *runner) toolsetNotes() (notes []string, err error) {
 	for _, set := range r.tools().Sets(r.agent.Tools) {
 		if set.Note == nil {
@@ -63,8 +60,8 @@ func (r *runner) toolsetNotes() (notes []string, err error) {
 	return notes, nil
 }
 
-// recall returns what the modules remember about the run's inputs. It stands before those inputs,
-// after all that a provider has cached. It is not stored, so what a person deletes is gone from the next run.
+// recall returns the modules' notes on the run's inputs. They stand just before those inputs, so the provider's
+// cache stays valid. They are not stored, so what a person deletes is gone from the next run.
 func (r *runner) recall() (string, error) {
 	var inputs, notes []string
 	for _, e := range r.history.Current() {
@@ -105,16 +102,18 @@ func (r *runner) readSkills() ([]skill.Skill, error) {
 		if s.Problem == "" {
 			continue
 		}
-		text := "⚠️ The skill in " + s.Dir + " is left out: " + s.Problem
-		if _, told := r.reported.LoadOrStore(text, true); told {
+		warning := "⚠️ The skill in " + s.Dir + " is left out: " + s.Problem
+		if _, told := r.reported.LoadOrStore(warning, true); told {
 			continue
 		}
 		err := r.DB.WriteRetry(r.service, func(tx *store.Tx) error {
-			return errors.Join(audit.Append(tx, audit.System("skills"), "skill.refused", s.Name, audit.Detail{"owner": s.Agent, "cause": s.Problem}),
-				r.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(text)}))
+			if err := audit.Append(tx, audit.System("skills"), "skill.refused", s.Name, audit.Detail{"owner": s.Agent, "cause": s.Problem}); err != nil {
+				return err
+			}
+			return r.Outbox.Notify(tx, workflow.Notice("", warning))
 		})
 		if err != nil {
-			r.reported.Delete(text)
+			r.reported.Delete(warning)
 			return nil, err
 		}
 	}

@@ -10,12 +10,12 @@ import (
 	"countersign/store"
 )
 
-// lookAgainAfter is how soon held work is looked at again. A folder that is back before the
-// settings were read again wakes nothing by itself.
+// lookAgainAfter is how soon the work of a moving agent is looked at again. It takes a timer, as nothing wakes
+// the workers if a folder is moved back before the settings have been read again.
 const lookAgainAfter = 500 * time.Millisecond
 
-// names keeps runs and renames apart. A run that is under way has its agent's id and paths in
-// memory, and would go on writing under them.
+// names keeps an agent from being renamed while it has runs under way. Such a run holds its agent's
+// id and paths in variables, and would go on writing under the old ones.
 type names struct {
 	mu sync.Mutex // guards inUse and vacated
 	// inUse counts the runs that are under way, by agent.
@@ -25,8 +25,8 @@ type names struct {
 	wakeDue atomic.Bool
 }
 
-// Vacate has the runs of those agents halt after their current step, and reports whether all
-// have. They go on after a later call that does not name them.
+// Vacate makes the runs of those agents halt after their current step, so that the agents can be renamed.
+// It reports whether all have halted. They go on after a later call that does not name them.
 func (e *Engine) Vacate(ids []string) bool {
 	e.names.mu.Lock()
 	defer e.names.mu.Unlock()
@@ -58,15 +58,13 @@ func (r *runner) useName() (leave func(), err error) {
 	count := func(change int) {
 		r.names.mu.Lock()
 		defer r.names.mu.Unlock()
-		if r.names.inUse == nil {
-			r.names.inUse = map[string]int{}
-		}
+
 		r.names.inUse[id] += change
 	}
 	// Counted first, so that either the rename sees this run or this run sees the rename.
 	for count(1); r.moving(id); count(1) {
 		count(-1)
-		// The dispatcher starts no run of a moving agent but one that is to stop, and would start that again at once.
+		// Only a run that is told to stop gets here. It waits, as the dispatcher would start it again at once.
 		if !store.Sleep(r.service, lookAgainAfter) {
 			return nil, r.service.Err()
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"countersign/channel"
 	"countersign/engine/agent"
 	"countersign/engine/internal/history"
 	"countersign/engine/internal/journal"
@@ -72,7 +73,7 @@ type runner struct {
 	since      time.Time // when the run would have started, had it never been interrupted
 }
 
-// work returns an error only if the run is still open.
+// work carries the run on until it ends. It returns an error only if the run is still open.
 func (r *runner) work(hasInputs bool) (err error) {
 	leave, err := r.useName()
 	if err != nil {
@@ -109,7 +110,6 @@ func (r *runner) work(hasInputs bool) (err error) {
 	return r.end(end)
 }
 
-// readAgent takes the agent from the settings in force.
 func (r *runner) readAgent() {
 	if r.agent = r.Agents().Get(r.run.Agent); r.agent != nil && r.dryRun() {
 		r.agent = trial.Shortened(*r.agent)
@@ -154,8 +154,9 @@ func (r *runner) loop(ctx context.Context) error {
 	}
 }
 
-// commit stores one step: the change, then the message, which the change may fill in.
-func (r *runner) commit(change func(*store.Tx) error, message *model.Message) error {
+// commit stores one step in one transaction: first the change, then the entry, which the change may
+// fill in, and then the run's progress. The change and the entry may be nil.
+func (r *runner) commit(change func(*store.Tx) error, entry *journal.Entry) error {
 	r.run.ElapsedMS = time.Since(r.since).Milliseconds()
 	err := r.DB.WriteRetry(r.service, func(tx *store.Tx) error {
 		if change != nil {
@@ -163,22 +164,25 @@ func (r *runner) commit(change func(*store.Tx) error, message *model.Message) er
 				return err
 			}
 		}
-		return errors.Join(r.record(tx, message), r.Workflow.SaveRun(tx, r.run))
+		if entry != nil {
+			if err := journal.Append(tx, r.run, *entry); err != nil {
+				return err
+			}
+		}
+		return r.Workflow.SaveRun(tx, r.run)
 	})
-	if err == nil && message != nil {
-		r.history.Add(*message)
+	if err == nil && entry != nil {
+		r.history.Add(*entry)
 	}
 	return err
 }
 
-func (r *runner) record(tx *store.Tx, message *model.Message) error {
-	if message == nil {
-		return nil
-	}
-	return journal.Append(tx, r.run, *message)
+// warn posts a warning where the run's answer will go.
+func (r *runner) warn(tx *store.Tx, warning string) error {
+	return r.Workflow.Tell(tx, r.run, r.conversation, channel.Plain("⚠️ "+warning))
 }
 
-// end first answers every open call, as a model refuses a history with an unanswered one.
+// end stores the end of the run. It first answers every open call, as a model refuses a history with an unanswered one.
 func (r *runner) end(end *ending) error {
 	for call, waiting := r.history.NextCall(); waiting; call, waiting = r.history.NextCall() {
 		if err := r.skip(call); err != nil {
@@ -205,7 +209,7 @@ func (r *runner) end(end *ending) error {
 			// Without this, the model would take the request as still open.
 			last.Content = strings.TrimSpace(answer + "\n[This was left unfinished: " + tx.Scrub(run.Cause) + ". I will not resume it unless I am asked to.]")
 		}
-		if err := r.record(tx, &last); err != nil {
+		if err := journal.Append(tx, r.run, journal.Entry{Message: last}); err != nil {
 			return err
 		}
 		return r.Workflow.EndRun(tx, run, r.conversation, answer)

@@ -19,7 +19,7 @@ import (
 	"countersign/store/text"
 )
 
-// settleInterrupted answers a call that an earlier process began, if this is one.
+// settleInterrupted gives an unknown outcome to a call that an earlier process began, and reports whether this is one.
 func (c *toolStep) settleInterrupted() (bool, error) {
 	begun, found, err := journal.CallAt(c.DB, c.run, c.Position)
 	if err != nil || !found {
@@ -52,7 +52,7 @@ func (c *toolStep) conclude(o workflow.Outcome) error {
 	})
 }
 
-// frameRead frames a text about a call that did not run, because its plan may have quoted a marked file.
+// frameRead frames the answer to a call that did not run as foreign text, if its plan has read a marked file and may quote it.
 func (c *toolStep) frameRead(tx *store.Tx, content string) (string, error) {
 	o, err := c.gate.Trace(tx, c.call, workflow.Outcome{})
 	if err != nil {
@@ -66,10 +66,13 @@ func (c *toolStep) absorbResult(tx *store.Tx, o *workflow.Outcome) (err error) {
 	if *o, err = c.gate.Trace(tx, c.call, *o); err != nil {
 		return err
 	}
-	if err := workflow.Receive(tx, c.conversation.ID, o.Material); err != nil || c.call.Tool == nil {
+	if err := workflow.Receive(tx, c.conversation.ID, o.Material); err != nil {
 		return err
 	}
-	// A read can be made again, and the journal has all that the model was shown.
+	if c.call.Tool == nil { // it was interrupted, so there is no output
+		return nil
+	}
+	// Nothing more is kept of a successful read, which can be repeated, or of an output that the model was shown whole.
 	if o.Failure == "" && (c.call.Tool.Effect == tool.Read || len(o.Whole) <= len(o.Text)) {
 		return nil
 	}
@@ -79,7 +82,7 @@ func (c *toolStep) absorbResult(tx *store.Tx, o *workflow.Outcome) (err error) {
 func (c *toolStep) recordFailure(tx *store.Tx, o workflow.Outcome) error {
 	// A lookup that finds nothing, or a command in the sandbox that exits with 1, is the model's to deal with.
 	if c.call.Tool.Consent != tool.Auto && (o.Failure == "" || c.acts() && c.call.Outward()) {
-		if err := c.Workflow.ReportFailure(tx, c.run, c.conversation, c.call.Plan.Summary, o); err != nil {
+		if err := c.Workflow.ReportCall(tx, c.run, c.conversation, c.call.Plan.Summary, o); err != nil {
 			return err
 		}
 	}
@@ -97,7 +100,7 @@ func (c *toolStep) recordUnknown(tx *store.Tx, o workflow.Outcome) error {
 	if err := journal.CloseCall(tx, c.run.ID, c.Name, []byte(history.SameForm(c.Arguments)), journal.CallUnknown); err != nil {
 		return err
 	}
-	return c.Workflow.ReportUnknown(tx, c.run, c.conversation, c.call.Plan.Summary, o)
+	return c.Workflow.ReportCall(tx, c.run, c.conversation, c.call.Plan.Summary, o)
 }
 
 func (c *toolStep) recordSuccess(tx *store.Tx, o workflow.Outcome) (string, error) {
@@ -105,10 +108,11 @@ func (c *toolStep) recordSuccess(tx *store.Tx, o workflow.Outcome) (string, erro
 	if err != nil {
 		return "", err
 	}
+	content := o.ForModel()
 	if !attached {
-		return workflow.NoRoomForFiles, c.note(tx, journal.CallDone, "", nil)
+		content = workflow.NoRoomForFiles
 	}
-	return o.ForModel(), c.note(tx, journal.CallDone, "", nil)
+	return content, c.note(tx, journal.CallDone, "", nil)
 }
 
 // answer stores the call's result together with whatever produced it.
@@ -117,7 +121,7 @@ func (c *toolStep) answer(produce func(*store.Tx) (string, error)) error {
 }
 
 func (c *toolStep) answerWith(images []model.Image, produce func(*store.Tx) (string, error)) error {
-	result := model.Message{Role: model.RoleTool, CallID: c.ID, Images: images}
+	result := journal.Entry{Message: model.Message{Role: model.RoleTool, CallID: c.ID, Images: images}}
 	return c.commit(func(tx *store.Tx) (err error) {
 		result.Content, err = produce(tx)
 		return err
@@ -128,8 +132,11 @@ func (c *toolStep) answerWith(images []model.Image, produce func(*store.Tx) (str
 func (c *toolStep) note(tx *store.Tx, state journal.CallState, proposal string, more audit.Detail) error {
 	record := journal.CallRecord{Position: c.Position, Tool: text.Line(c.Name, 64), Summary: c.call.Plan.Summary, State: state, Proposal: proposal}
 	record.Acts = c.call.Tool != nil && c.call.Tool.Effect != tool.Read
-	if err := journal.SaveCall(tx, c.run, record); err != nil || state == journal.CallStaged {
+	if err := journal.SaveCall(tx, c.run, record); err != nil {
 		return err
+	}
+	if state == journal.CallStaged { // its proposal has its own audit row
+		return nil
 	}
 	detail := audit.Detail{"tool": record.Tool, "summary": record.Summary, "task": c.run.Task, "root": c.run.Root}
 	maps.Copy(detail, more)

@@ -54,12 +54,14 @@ func (r *runner) handle(ctx context.Context, pending history.Pending) error {
 		return c.refuse(err)
 	}
 	ruling, err := r.gate.Decide(r.service, c.call)
-	switch would := c.wouldHave(ruling); {
-	case err != nil:
+	if err != nil {
 		return err
-	case would != "":
+	}
+	if would := c.wouldHave(ruling); would != "" {
 		return c.pretend(would)
-	case ruling.Rule == approvals.Auto:
+	}
+	switch ruling.Rule {
+	case approvals.Auto:
 		overtakes, err := c.wouldOvertake()
 		if err != nil {
 			return err
@@ -68,7 +70,7 @@ func (r *runner) handle(ctx context.Context, pending history.Pending) error {
 			return c.stage(ruling)
 		}
 		return c.execute(ctx, ruling)
-	case ruling.Rule == approvals.Approve || ruling.Rule == approvals.ApproveTwo:
+	case approvals.Approve, approvals.ApproveTwo:
 		return c.stage(ruling)
 	}
 	return c.refuse(gate.Denial(ruling))
@@ -101,12 +103,10 @@ func (r *runner) skip(pending history.Pending) error {
 	if interrupted, err := c.settleInterrupted(); err != nil || interrupted {
 		return err
 	}
-	return c.answer(func(tx *store.Tx) (string, error) {
-		return "Not run: the run ended first.", c.note(tx, journal.CallSkipped, "", nil)
-	})
+	return c.answerSkipped("Not run: the run ended first.")
 }
 
-// unlessStopped closes the gap between a person's stop or pause and the run's noticing it.
+// unlessStopped is asked in the transaction that starts or stages a call, as the run may not have noticed a stop or pause yet.
 func (c *toolStep) unlessStopped(tx *store.Tx) error {
 	reason, err := journal.StopReason(tx, c.run)
 	if err == nil && reason != "" {
@@ -160,17 +160,21 @@ func markOf(cause error) string {
 	return ""
 }
 
-// stage freezes the call. One that needs no person only waits for its turn.
+// stage stores the call as a proposal. One that needs no approval only waits for the calls before it.
 func (c *toolStep) stage(ruling approvals.Result) error {
-	if question, err := c.webQuestion(); err != nil || question != "" {
-		return c.postpone(question, err)
+	card, err := c.webQuestion()
+	if err != nil {
+		return err
+	}
+	if card != "" { // that card would allow this call too, so people get no second one
+		return c.answerSkipped("Not run: " + card + " asks whether you may go on using the web. Make this call again once that is approved.")
 	}
 	draft := approvals.Request{
 		Action:  c.call.Action(),
 		Summary: c.call.Plan.Summary, Diff: c.call.Plan.Diff, Notes: c.call.Plan.Notes, Facts: c.call.Facts, Taint: c.call.Taint,
 		Requester: c.conversation.With.Person, Task: c.run.Task, Trigger: c.run.Trigger, Run: c.run.ID,
 	}
-	err := c.answer(func(tx *store.Tx) (string, error) {
+	err = c.answer(func(tx *store.Tx) (string, error) {
 		if err := c.unlessStopped(tx); err != nil {
 			return "", err
 		}
@@ -194,18 +198,12 @@ func (c *toolStep) stage(ruling approvals.Result) error {
 	return err
 }
 
-// postpone answers a call that an open card would allow, so that people get no second one.
-func (c *toolStep) postpone(card string, err error) error {
-	if err != nil {
-		return err
-	}
-	return c.answer(func(tx *store.Tx) (string, error) {
-		return "Not run: " + card + " asks whether you may go on using the web. Make this call again once that is approved.",
-			c.note(tx, journal.CallSkipped, "", nil)
-	})
+// answerSkipped answers a call that was not run, although nothing refused it.
+func (c *toolStep) answerSkipped(content string) error {
+	return c.answer(func(tx *store.Tx) (string, error) { return content, c.note(tx, journal.CallSkipped, "", nil) })
 }
 
-// mayJoin refuses to share the proposal of an identical call where that would do harm.
+// mayJoin refuses to share an identical call's proposal if that would overtake earlier calls or leak a private result.
 func (c *toolStep) mayJoin(q store.Querier) error {
 	id, open, err := approvals.OpenFor(q, c.call.Action())
 	if err != nil || !open {
@@ -223,7 +221,7 @@ func (c *toolStep) mayJoin(q store.Querier) error {
 		return refusal.Errorf("the same call is open already as %s, and would not wait for %s; if it must, ask the person to reject %[1]s, "+
 			"and make this call again after %[2]s is done", p.ID, earlier[len(earlier)-1].ID)
 	}
-	// Its result goes to all who wait for it, and only these calls cannot reach what is private to one of them.
+	// All who wait for a proposal get its result. An outward call that runs no code can read nothing private, so that is safe.
 	if c.call.Tool.Effect == tool.Outward && !c.call.Tool.Set.RunsCode {
 		return nil
 	}

@@ -108,7 +108,7 @@ func (r *runner) checkTools(ctx context.Context) (findings []health.Result) {
 // probeModel returns nothing if the call was cut off, or could not be made.
 func (r *runner) probeModel(ctx context.Context) ([]health.Result, error) {
 	request := router.ProbeRequest()
-	request.Model = r.agent.Model // the wanted one, though another may still be in force
+	request.Model = r.agent.Model // the configured model, even if the router still uses an earlier one
 	answer, err := r.complete(ctx, request)
 	var unaffordable *ending
 	switch {
@@ -117,7 +117,7 @@ func (r *runner) probeModel(ctx context.Context) ([]health.Result, error) {
 	case err != nil || answer.cutOff:
 		return nil, err
 	case answer.failure != nil:
-		return []health.Result{health.Failure("model", answer.failure.Error(), "")}, nil //nolint:nilerr // the failure is the finding
+		return []health.Result{health.Failure("model", answer.failure.Error(), "")}, nil //nolint:nilerr // the failure is the result of the check
 	case !router.Answered(answer.Reply):
 		return []health.Result{health.Warning("model", "It answered its probe, but made no tool call.", "Choose a model that can call tools.")}, nil
 	}

@@ -2,6 +2,8 @@
 //
 // An agent is a folder agents/<id>/ with agent.toml, Identity.md and Soul.md, any of
 // which may be empty or absent. A [Registry] never changes once it is loaded.
+//
+// This package is not part of the promised API and may change.
 package agent
 
 import (
@@ -100,8 +102,8 @@ func (r *Registry) Idle() map[string]string {
 	return idle
 }
 
-// Sole returns the id of the agent that chats start with if none is set, or "". Hiring a
-// second agent does not take that away from the first.
+// Sole returns the id of the agent that chats start with if none is set, or "". An agent that
+// began as a draft counts only if it is the only one, so that activating it does not displace the first.
 func Sole(agents []*Agent) string {
 	working := slices.DeleteFunc(slices.Clone(agents), func(a *Agent) bool { return a.Idle() != "" })
 	if len(working) > 1 {
@@ -157,7 +159,7 @@ func (r *Registry) Get(id string) *Agent {
 	if i, found := slices.BinarySearchFunc(r.Agents, id, func(a *Agent, id string) int { return strings.Compare(a.ID, id) }); found {
 		return r.Agents[i]
 	}
-	// A miss is rare, and a registry that was put together by hand may be in any order.
+	// A registry that was not built by LoadAll may be in any order. A miss is rare, so this costs little.
 	for _, a := range r.Agents {
 		if a.ID == id {
 			return a

@@ -13,23 +13,25 @@ import (
 	"countersign/store/health"
 )
 
-// Inspect is [LoadAll] with a finding for each agent that is right, and for each mistake.
+// Inspect is [LoadAll] with a health result for each agent that is right, and for each mistake.
 // anyPeople accepts whomever an agent names, for when the list of people is unknown.
 func Inspect(dir string, c Context, anyPeople bool) ([]*Agent, []health.Result) {
 	if anyPeople {
 		c.People = namedPeople(dir, c)
 	}
-	agents, err := LoadAll(dir, c)
-	if err == nil {
+	agents, errs := loadAll(dir, c)
+	if len(errs) == 0 {
 		return agents, Checks(dir, agents)
 	}
 	findings := valid(agents)
-	for mistake := range strings.SplitSeq(err.Error(), "\n") {
+	for _, err := range errs {
 		check := "agents"
-		if _, below, found := strings.Cut(mistake, dir+string(filepath.Separator)); found {
-			check = "agent:" + strings.ToLower(below[:strings.IndexAny(below+":", "/:")])
+		if folder := (folderError{}); errors.As(err, &folder) {
+			check = "agent:" + strings.ToLower(folder.name)
 		}
-		findings = append(findings, health.Failure(check, mistake, "Correct that file; the service takes no settings while an agent is wrong."))
+		for mistake := range strings.SplitSeq(err.Error(), "\n") {
+			findings = append(findings, health.Failure(check, mistake, "Correct that file; the service takes no settings while an agent is wrong."))
+		}
 	}
 	slices.SortStableFunc(findings, func(a, b health.Result) int { return strings.Compare(a.Check, b.Check) })
 	return agents, findings

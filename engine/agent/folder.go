@@ -93,12 +93,15 @@ type Entry struct {
 // Entries lists the agents' folders in dir without reading their settings. With an error, it
 // still returns those that are right.
 func Entries(dir string) ([]Entry, error) {
+	entries, errs := readEntries(dir)
+	return entries, errors.Join(errs...)
+}
+
+func readEntries(dir string) (entries []Entry, errs []error) {
 	listed, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+		return nil, []error{err}
 	}
-	var entries []Entry
-	var errs []error
 	taken := map[string]bool{}
 	for _, each := range listed {
 		path := filepath.Join(dir, each.Name())
@@ -107,7 +110,8 @@ func Entries(dir string) ([]Entry, error) {
 		}
 		if info, err := os.Stat(path); err == nil && !info.IsDir() {
 			if strings.EqualFold(filepath.Ext(path), ".toml") {
-				errs = append(errs, fmt.Errorf("%s: an agent is a folder; move this file to %s", path, filepath.Join(dir, "NAME", "agent.toml")))
+				err := fmt.Errorf("%s: an agent is a folder; move this file to %s", path, filepath.Join(dir, "NAME", "agent.toml"))
+				errs = append(errs, folderError{err, each.Name()})
 			}
 			continue
 		}
@@ -116,12 +120,12 @@ func Entries(dir string) ([]Entry, error) {
 			err = fmt.Errorf("%s: another folder has the same name in different letter case; rename one", path)
 		}
 		if err != nil {
-			errs = append(errs, err)
+			errs = append(errs, folderError{err, each.Name()})
 			continue
 		}
 		entries, taken[entry.ID] = append(entries, entry), true
 	}
-	return entries, errors.Join(errs...)
+	return entries, errs
 }
 
 func readEntry(dir string) (Entry, error) {

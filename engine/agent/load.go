@@ -28,19 +28,30 @@ type Context struct {
 
 // LoadAll reads every agent in dir. With an error, it still returns those that are right.
 func LoadAll(dir string, c Context) ([]*Agent, error) {
-	entries, err := Entries(dir)
-	var agents []*Agent
-	errs := []error{err}
+	agents, errs := loadAll(dir, c)
+	return agents, errors.Join(errs...)
+}
+
+// A folderError is what is wrong with one of the agents' folders.
+type folderError struct {
+	error
+	name string
+}
+
+func (e folderError) Unwrap() error { return e.error }
+
+func loadAll(dir string, c Context) (agents []*Agent, errs []error) {
+	entries, errs := readEntries(dir)
 	for _, entry := range entries {
 		a, err := entry.load(c)
 		if err != nil {
-			errs = append(errs, err)
+			errs = append(errs, folderError{err, entry.ID})
 			continue
 		}
 		agents = append(agents, a)
 	}
 	slices.SortFunc(agents, func(a, b *Agent) int { return strings.Compare(a.ID, b.ID) })
-	return agents, errors.Join(errs...)
+	return agents, errs
 }
 
 // CheckID refuses what cannot be an agent's id, with a [refusal.Error].
@@ -156,7 +167,7 @@ func readFile(dir string, entries []os.DirEntry, name string) (f File, err error
 	return f, err
 }
 
-// exists errs towards yes, under which a draft stays one.
+// exists answers yes if it cannot tell, so that a draft is never activated by a fault.
 func exists(dir, name string) bool {
 	_, err := os.Lstat(filepath.Join(dir, name))
 	return !errors.Is(err, fs.ErrNotExist)

@@ -65,7 +65,7 @@ type Settings struct {
 
 // Network is an agent's [network] table: three ways for data to leave the machine, each set by itself.
 type Network struct {
-	// Search allows web_search.
+	// Search allows the agent to search the web.
 	Search bool `toml:"search"`
 	// DataCollection replaces that of the [model] table unless it is empty.
 	DataCollection string `toml:"data_collection"`
@@ -120,17 +120,17 @@ func defaultSettings(c Context) Settings {
 }
 
 func (s Settings) check(file settings.Table, c Context) error {
-	var errs []error
 	var toolsets []string
 	for _, set := range c.Toolsets {
 		toolsets = append(toolsets, set.Name)
 	}
-	errs = append(errs,
+	errs := []error{
 		file.CheckNames("tools", "toolset", s.Tools, toolsets),
 		file.CheckNames("people", "person", s.People, c.People),
 		CheckPolicy(file, s.Policy, c.Toolsets),
 		file.Blame("network", model.CheckDataCollection(s.Network.DataCollection)),
-		file.Blame("limits", s.Limits.Check()))
+		file.Blame("limits", s.Limits.Check()),
+	}
 	var wrongModel *channel.SettingError
 	if s.Model != "" && errors.As(model.CheckName(s.Model), &wrongModel) {
 		errs = append(errs, file.Errorf("model", "%s", wrongModel.Reason))
@@ -165,24 +165,13 @@ func (s Settings) check(file settings.Table, c Context) error {
 	return errors.Join(errs...)
 }
 
-var (
-	oneWord = regexp.MustCompile(`^[A-Za-z]+$`)
-)
-
-func toolNames(toolsets []toolbox.Set) (names []string) {
-	for _, set := range toolsets {
-		for _, t := range set.Tools {
-			names = append(names, t.Name)
-		}
-	}
-	return names
-}
+var oneWord = regexp.MustCompile(`^[A-Za-z]+$`)
 
 // misplacedPolicy refuses a tool's rule that is written above [policy].
 func misplacedPolicy(file settings.Table, toolsets []toolbox.Set) error {
 	known := settings.Fields(reflect.TypeFor[Settings]())
 	var errs []error
-	for _, name := range toolNames(toolsets) {
+	for _, name := range toolbox.ToolNames(toolsets) {
 		if _, isSetting := known[name]; !isSetting && file.Has(name) {
 			errs = append(errs, file.Errorf(name, "is not a setting here; move it under [policy]"))
 		}
@@ -194,7 +183,7 @@ func misplacedPolicy(file settings.Table, toolsets []toolbox.Set) error {
 // the tool that was meant would go unguarded. It puts the names in the tools' own spelling,
 // and those that only a server can confirm in lower case.
 func CheckPolicy(file settings.Table, policy approvals.Policy, toolsets []toolbox.Set) error {
-	names := toolNames(toolsets)
+	names := toolbox.ToolNames(toolsets)
 	var errs []error
 	for _, written := range slices.Sorted(maps.Keys(policy)) {
 		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, written) })
@@ -244,7 +233,7 @@ func ruleProblem(rule approvals.Condition, toolsets []toolbox.Set) string {
 	isEmpty := func(list []string) bool { return list != nil && (len(list) == 0 || slices.Contains(list, "")) }
 	switch {
 	case !covered:
-		return "needs tool = the name of a tool, or a pattern such as file_*; " + text.Suggest(rule.Tool, toolNames(toolsets))
+		return "needs tool = the name of a tool, or a pattern such as file_*; " + text.Suggest(rule.Tool, toolbox.ToolNames(toolsets))
 	case rule.Rule == "" && rule.Approvers == nil && rule.ExpireAfter == 0:
 		return "sets nothing; give it rule, approvers or expire_after"
 	case slices.ContainsFunc([][]string{rule.Method, rule.Host, rule.Path, rule.Approvers}, isEmpty):

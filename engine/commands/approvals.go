@@ -29,8 +29,7 @@ func decide(verdict approvals.Verdict) func(*Request) (channel.Text, error) {
 			return Say("Rejected ", p.ID, ". It will not run."), nil
 		case p.Granted != "":
 			return Say("Approved ", p.ID, ", and such calls from now on. ", relay.Command("revoke "+p.Granted), " ends that."), nil
-		}
-		if p.WaitsFor != "" {
+		case p.WaitsFor != "":
 			return Say("Approved ", p.ID, ". It waits for ", p.WaitsFor, ", and runs only if that succeeds."), nil
 		}
 		return Say("Approved ", p.ID, "."), nil

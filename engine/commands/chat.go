@@ -2,7 +2,6 @@ package commands
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"time"
 
@@ -32,13 +31,17 @@ func (r *Request) agent() (channel.Text, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Say(relay.Strong(a.ID), " now answers you here."), errors.Join(journal.SetChatAgent(r.Tx, r.Address(), a.ID),
-		audit.Append(r.Tx, r.By.Audit, "chat.agent", a.ID, audit.Detail{"chat": r.Address().String()}))
+	if err := journal.SetChatAgent(r.Tx, r.Address(), a.ID); err != nil {
+		return nil, err
+	}
+	return Say(relay.Strong(a.ID), " now answers you here."), audit.Append(r.Tx, r.By.Audit, "chat.agent", a.ID, audit.Detail{"chat": r.Address().String()})
 }
 
 func (r *Request) startOver() (channel.Text, error) {
-	return Say("Your next message starts a fresh conversation."), errors.Join(journal.CloseAt(r.Tx, r.Address()),
-		audit.Append(r.Tx, r.By.Audit, "chat.new", r.Address().String(), nil))
+	if err := journal.CloseAt(r.Tx, r.Address()); err != nil {
+		return nil, err
+	}
+	return Say("Your next message starts a fresh conversation."), audit.Append(r.Tx, r.By.Audit, "chat.new", r.Address().String(), nil)
 }
 
 func (r *Request) stop() (channel.Text, error) {
@@ -46,7 +49,7 @@ func (r *Request) stop() (channel.Text, error) {
 	if err != nil {
 		return nil, err
 	}
-	runs, messages, err := r.Control.Stop(r.Tx, r.By, r.Address())
+	runs, messages, err := r.Workflow.StopAt(r.Tx, r.By.Audit, r.Address())
 	switch {
 	case runs == 0 && messages == 0 && len(calls) > 0:
 		return calls, err
@@ -136,9 +139,10 @@ func questionAnswered(q store.Querier, in relay.Incoming) (string, error) {
 	}
 	// What was written before the question arrived is no answer to it.
 	copies, err := relay.Copies(q, open[0].ID)
-	if err != nil || !slices.ContainsFunc(copies, func(c relay.Copy) bool {
+	shownBefore := slices.ContainsFunc(copies, func(c relay.Copy) bool {
 		return !c.ShownAt.IsZero() && (in.SentAt.IsZero() || !in.SentAt.Before(c.ShownAt.Add(-clockSlack)))
-	}) {
+	})
+	if err != nil || !shownBefore {
 		return "", err
 	}
 	return open[0].ID, nil

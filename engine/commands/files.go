@@ -16,7 +16,7 @@ const (
 	filesPerRun  = 3
 )
 
-// undo alone changes nothing, as the newest run may not be the one that the person has in mind.
+// undo without an id only lists the runs, as the newest run may not be the one that the person has in mind.
 func (r *Request) undo() (channel.Text, error) {
 	id, rest := FirstWord(r.Args)
 	switch {

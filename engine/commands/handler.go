@@ -1,9 +1,10 @@
 // Package commands reads what people write in chat: a command is carried out at once,
 // and other text meant for the bot goes to the chat's agent.
+//
+// This package is not part of the promised API and may change.
 package commands
 
 import (
-	"errors"
 	"regexp"
 	"strings"
 	"time"
@@ -71,7 +72,7 @@ func (d *handler) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
 		case in.Edited:
 			err = refusal.Errorf("an edited message is not acted on, as others may be able to edit it; send it again")
 		case isCommand:
-			err = d.Control.PastUnreadable(tx, func() (err error) {
+			err = d.Workflow.PastUnreadable(tx, func() (err error) {
 				reply, err = r.carryOut()
 				return err
 			})
@@ -99,7 +100,11 @@ func (d *handler) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
 func (r *Request) carryOut() (channel.Text, error) {
 	c, known := r.find(r.name)
 	if !known {
-		if nearest := text.Nearest(r.name, r.names()); nearest != "" {
+		var names []string
+		for _, c := range r.table {
+			names = append(names, c.Name)
+		}
+		if nearest := text.Nearest(r.name, names); nearest != "" {
 			return nil, refusal.Errorf("there is no command %q; did you mean %q?", r.name, nearest)
 		}
 		return nil, refusal.Errorf("there is no command %q; help lists them", r.name)
@@ -109,19 +114,17 @@ func (r *Request) carryOut() (channel.Text, error) {
 			text.Line(r.name+" "+r.Args, 80), text.Duration(age))
 	}
 	if c.NeedsArgs && r.Args == "" {
-		return nil, usageError(c)
+		return nil, refusal.Errorf("write it like this: %s", c.usage())
 	}
 	return c.Run(r)
 }
 
-func usageError(c Command) error { return refusal.Errorf("write it like this: %s", c.usage()) }
-
-func (r *Request) refuse(refusal error) (string, error) {
-	text := text.Sentence(refusal.Error())
-	if err := audit.Append(r.Tx, r.By.Audit, "command.refused", r.name, audit.Detail{"cause": text}); err != nil {
+func (r *Request) refuse(cause error) (string, error) {
+	sentence := text.Sentence(cause.Error())
+	if err := audit.Append(r.Tx, r.By.Audit, "command.refused", r.name, audit.Detail{"cause": sentence}); err != nil {
 		return "", err
 	}
-	return text, r.reply(channel.Plain(text))
+	return sentence, r.reply(channel.Plain(sentence))
 }
 
 func (r *Request) reply(text channel.Text) error {
@@ -131,7 +134,7 @@ func (r *Request) reply(text channel.Text) error {
 // Say returns a reply of one paragraph.
 func Say(parts ...any) channel.Text { return channel.Text{relay.Line(parts...)} }
 
-// Listing returns a heading and a line per row. Past listRows it says where the rest is.
+// Listing returns a heading and a line per row. Past [ListRows] it says where the rest is.
 func Listing(heading string, rows []channel.Block, rest string) channel.Text {
 	if len(rows) > ListRows {
 		rows = append(rows[:ListRows], relay.Line("… and more; on the host, ", relay.Mono(rest), " shows all."))
@@ -178,7 +181,7 @@ func parse(in relay.Incoming, isCode func(string) bool) (name, args string, isCo
 
 func unquote(text string) string { return strings.ReplaceAll(text, "`", "") }
 
-// FirstWord keeps the line breaks and spacing inside the rest.
+// FirstWord splits off the first word. It keeps the line breaks and spacing inside the rest.
 func FirstWord(text string) (word, rest string) {
 	text = strings.TrimSpace(text)
 	if end := strings.IndexFunc(text, unicode.IsSpace); end >= 0 {
@@ -214,6 +217,8 @@ func (d *handler) burnCode(tx *store.Tx, in relay.Incoming, code string) (bool, 
 		why = "This account belongs to " + in.From.Name + " already."
 	}
 	text := channel.Plain("That pairing code is void now, and nothing was paired. " + why + " The operator can make another.")
-	return true, errors.Join(d.Outbox.Post(tx, in.Address(), relay.Outgoing{Kind: relay.Reply, Text: text}),
-		audit.Append(tx, audit.System("pairing"), "pairing.voided", name, audit.Detail{"cause": why}))
+	if err := d.Outbox.Post(tx, in.Address(), relay.Outgoing{Kind: relay.Reply, Text: text}); err != nil {
+		return false, err
+	}
+	return true, audit.Append(tx, audit.System("pairing"), "pairing.voided", name, audit.Detail{"cause": why})
 }

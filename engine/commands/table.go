@@ -92,14 +92,6 @@ func (d *handler) find(name string) (Command, bool) {
 	return Command{}, false
 }
 
-func (d *handler) names() []string {
-	all := make([]string, len(d.table))
-	for i, c := range d.table {
-		all[i] = c.Name
-	}
-	return all
-}
-
 // Menu implements [relay.Handler].
 func (d *handler) Menu() []channel.Command {
 	menu := make([]channel.Command, len(d.table))

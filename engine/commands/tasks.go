@@ -164,7 +164,8 @@ func (r *Request) assignees() (spec taskboard.Spec, err error) {
 	// "ops, research do it" goes on with the list, but "ops, please do it" does not.
 	for strings.HasSuffix(list, ",") {
 		next, after := FirstWord(rest)
-		if _, err := names.Assignees(strings.TrimRight(next, ":")); err != nil && text.Nearest(strings.Trim(next, ",:"), names.Agents) == "" || next == "" {
+		_, unknown := names.Assignees(strings.TrimRight(next, ":"))
+		if isName := unknown == nil || text.Nearest(strings.Trim(next, ",:"), names.Agents) != ""; next == "" || !isName {
 			break
 		}
 		list, rest = list+next, after

@@ -98,7 +98,7 @@ func (r ProposalReport) Manual() bool { return r.Kind() == approvals.ManualCall 
 
 const longestQuestion = 16 << 10
 
-// Ask puts a script's question to the approvers. With a timeout it expires then, seen or
+// Ask puts an outside program's question to the approvers. With a timeout it expires then, seen or
 // not; without one, as any proposal does.
 func (c *Control) Ask(tx *store.Tx, by audit.Actor, from, text string, timeout time.Duration) (approvals.Proposal, error) {
 	if text = strings.TrimSpace(text); text == "" || len(text) > longestQuestion {
@@ -123,7 +123,7 @@ func (c *Control) ExpireDue(tx *store.Tx) error {
 	return err
 }
 
-// An Answer is where a script's question stands.
+// An Answer is where a question of [Control.Ask] stands.
 type Answer struct {
 	ID string `json:"id"`
 	// State is pending, approved, rejected, expired or withdrawn.

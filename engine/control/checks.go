@@ -2,7 +2,6 @@ package control
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/undo"
+	"countersign/engine/model"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/health"
@@ -117,11 +117,8 @@ func AgentChecks(registry *agent.Registry) (findings []health.Result) {
 	return findings
 }
 
-// modelFailed starts the cause of a run that its model let down.
-const modelFailed = "the model failed"
-
-// refusedStatus matches the answers that waiting does not mend, as [model.Error] words them.
-var refusedStatus = regexp.MustCompile(`\(status (400|40[1-5]|410|422)\)`)
+// permanentStatuses are the model server's answers that waiting does not mend.
+var permanentStatuses = []int{400, 401, 402, 403, 404, 405, 410, 422}
 
 // LastRunChecks reports each agent whose model failed it the last time. A server may list a model and
 // still refuse every request for it, which no free request shows.
@@ -136,7 +133,7 @@ func LastRunChecks(q store.Querier, agents []*agent.Agent) []health.Result {
 		case cause != "":
 			f := health.Warning(check, "In its last run, "+run+", "+cause,
 				"Mend the cause, and try the model with `countersign doctor --probe`. This row goes with the agent's next answer.")
-			if refusedStatus.MatchString(cause) {
+			if slices.ContainsFunc(permanentStatuses, func(status int) bool { return strings.Contains(cause, model.StatusNote(status)) }) {
 				f.Status = health.Fail
 			}
 			findings = append(findings, f)
@@ -150,12 +147,12 @@ func lastModelFailure(q store.Querier, id string) (run, cause string, err error)
 	var ended time.Time
 	_, _, err = store.Maybe(q, func(*struct{}) []any { return []any{&run, &cause, &ended} },
 		`SELECT 'r' || number, cause, ended_at FROM runs WHERE agent = ? AND ended_at > 0 AND (steps > 0 OR instr(cause, ?) = 1)
-		ORDER BY started_at DESC LIMIT 1`, id, modelFailed)
-	if err != nil || !strings.HasPrefix(cause, modelFailed) {
+		ORDER BY started_at DESC LIMIT 1`, id, journal.ModelFailed)
+	if err != nil || !strings.HasPrefix(cause, journal.ModelFailed) {
 		return "", "", err
 	}
 	changes, _, err := audit.Search(q, audit.Filter{Action: "model.changed", Subject: id}, 1)
-	if err != nil || len(changes) > 0 && changes[0].At.After(ended) {
+	if replaced := len(changes) > 0 && changes[0].At.After(ended); err != nil || replaced {
 		return "", "", err
 	}
 	return run, cause, nil

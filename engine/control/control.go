@@ -3,6 +3,8 @@
 //
 // Each change is made in the caller's transaction and needs no running service. What
 // cannot be done is a [refusal.Error], after which the caller must roll back.
+//
+// This package is not part of the promised API and may change.
 package control
 
 import (
@@ -10,9 +12,7 @@ import (
 
 	"countersign/channel/people"
 	"countersign/engine/agent"
-	"countersign/engine/instance"
 	"countersign/engine/internal/workflow"
-	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/refusal"
 )
@@ -22,16 +22,8 @@ type Control struct {
 	Workflow *workflow.Workflow
 }
 
-// Settings returns those in force.
-func (c *Control) Settings() *instance.Settings { return c.Workflow.Settings() }
-
 // Agents returns the agents as they are now.
 func (c *Control) Agents() *agent.Registry { return c.Workflow.Agents() }
-
-// PastUnreadable runs change, and once more after setting aside the unreadable rows that it met.
-func (c *Control) PastUnreadable(tx *store.Tx, change func() error) error {
-	return c.Workflow.PastUnreadable(tx, change)
-}
 
 // An Actor is whoever is acting.
 type Actor struct {

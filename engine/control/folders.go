@@ -64,8 +64,8 @@ func (k KnownAgents) Has(a *agent.Agent) bool {
 	return found && a.Folder != nil && folder.Same(*a.Folder)
 }
 
-// Adopt makes an agent's folder that of an earlier agent whose own is gone, by giving it that
-// one's key. What is stored follows as it does when a folder comes back.
+// Adopt gives an agent the key of an earlier agent whose folder is gone. All that is stored of
+// the earlier one then moves to it, as if that folder had come back.
 func (c *Control) Adopt(tx *store.Tx, by Actor, id, earlier string) error {
 	if err := by.MustBeApprover("give an agent what an earlier one had"); err != nil {
 		return err
@@ -83,7 +83,8 @@ func (c *Control) Adopt(tx *store.Tx, by Actor, id, earlier string) error {
 		if !identity.IsGone(i.ID) {
 			continue
 		}
-		if gone = append(gone, i.ID); i.ID != earlier {
+		if i.ID != earlier {
+			gone = append(gone, i.ID)
 			continue
 		}
 		if err := i.HandTo(tx, a.Dir); err != nil {

@@ -37,7 +37,7 @@ func Marks(q store.Querier, before int64, limit int) ([]Mark, error) {
 	return marks, err
 }
 
-// ClearMark removes a mark, on the word of an approver who has looked at what it is on.
+// ClearMark removes a mark, after an approver has looked at what it is on.
 // Chat has no such command, as a button there can make its presser say anything.
 func (c *Control) ClearMark(tx *store.Tx, by Actor, id string) error {
 	if err := by.MustBeApprover("clear a mark"); err != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"countersign/approvals/guard"
-	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/workflow"
 	"countersign/store"
@@ -56,9 +55,4 @@ func (c *Control) LiftQuarantine(tx *store.Tx, by Actor, agent string) error {
 	tx.Wake(taskboard.Topic)
 	tx.Wake(taskboard.ClerkTopic)
 	return guard.Lift(tx, by.Audit, agent)
-}
-
-// Stop stops the person's runs at a place, and drops their messages that wait there.
-func (c *Control) Stop(tx *store.Tx, by Actor, at relay.Address) (runs, messages int, err error) {
-	return c.Workflow.StopAt(tx, by.Audit, at)
 }

@@ -1,12 +1,12 @@
 package control
 
 import (
-	"errors"
 	"fmt"
 
 	"countersign/channel"
 	"countersign/channel/people"
 	"countersign/channel/relay"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/refusal"
 )
@@ -15,7 +15,7 @@ import (
 // cards, approvals, grants and open work into line, and returns in sentences what that has ended.
 // Those named in out count as removed even if they stay listed.
 func (c *Control) ChangePeople(tx *store.Tx, change func() error, out ...string) (ended []string, err error) {
-	err = c.PastUnreadable(tx, func() (err error) {
+	err = c.Workflow.PastUnreadable(tx, func() (err error) {
 		ended, err = c.Workflow.ChangePeople(tx, change, out...)
 		return err
 	})
@@ -48,19 +48,23 @@ func (c *Control) Pair(tx *store.Tx, in relay.Incoming, code string) error {
 		return err
 	}
 	in = paired // until now it was a stranger's chat, and nothing could be addressed to the person there
-	errs := []error{reply(relay.Line("This account is now paired as ", relay.Strong(person.Name), " (", person.Role, "). ", relay.Command("help"), " lists the commands."))}
-	notice := relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(fmt.Sprintf("%s (%s) has paired the account %s on %s. If that is a surprise, run `countersign people rm %[1]s --channel %[4]s`.",
-		person.Name, person.Role, in.Account, in.Channel))}
+	if err := reply(relay.Line("This account is now paired as ", relay.Strong(person.Name), " (", person.Role, "). ", relay.Command("help"), " lists the commands.")); err != nil {
+		return err
+	}
+	notice := workflow.Notice("", fmt.Sprintf("%s (%s) has paired the account %s on %s. If that is a surprise, run `countersign people rm %[1]s --channel %[4]s`.",
+		person.Name, person.Role, in.Account, in.Channel))
 	for _, p := range others {
 		if p.Name == person.Name {
 			delete(p.Accounts, in.Channel)
 		}
 		for _, name := range c.Workflow.Outbox.Channels() {
 			if chats := relay.DirectChats(p, []string{name}); len(chats) > 0 {
-				errs = append(errs, c.Workflow.Outbox.Post(tx, chats[0], notice))
+				if err := c.Workflow.Outbox.Post(tx, chats[0], notice); err != nil {
+					return err
+				}
 				break
 			}
 		}
 	}
-	return errors.Join(errs...)
+	return nil
 }

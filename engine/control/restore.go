@@ -14,12 +14,18 @@ import (
 	"countersign/store/text"
 )
 
-// Restored keeps a database from a backup from replaying the past. It returns, line by
-// line, what came back and what was ended.
+// Restored is called on a database that comes from a backup, so that no work is done twice. It returns,
+// line by line, what came back and what was ended.
 func (c *Control) Restored(tx *store.Tx, by audit.Actor) ([]string, error) {
 	u, err := c.Workflow.Restored(tx, by)
+	if err != nil {
+		return nil, err
+	}
 	everyone, peopleErr := people.All(tx)
 	grants, grantsErr := approvals.Grants(tx)
+	if err := errors.Join(peopleErr, grantsErr); err != nil {
+		return nil, err
+	}
 	var lines []string
 	for _, p := range everyone {
 		lines = append(lines, fmt.Sprintf("Person: %s, %s, on %s", p.Name, p.Role, listOr(slices.Sorted(maps.Keys(p.Accounts)), "no channel")))
@@ -46,7 +52,7 @@ func (c *Control) Restored(tx *store.Tx, by audit.Actor) ([]string, error) {
 	if u.Unanswered > 0 {
 		lines = append(lines, "Dropped: "+text.Count(u.Unanswered, "message")+" that waited for an agent")
 	}
-	return lines, errors.Join(err, peopleErr, grantsErr, people.Restored(tx))
+	return lines, people.Restored(tx)
 }
 
 func listOr(names []string, none string) string {

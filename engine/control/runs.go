@@ -14,7 +14,7 @@ import (
 	"countersign/store/text"
 )
 
-// A Run is one stretch of an agent's work, and its receipt.
+// A Run is an agent's work from one input to its answer, with the tokens and money that it used.
 type Run = journal.Run
 
 // A RunReport is a run and its tool calls.
@@ -61,8 +61,8 @@ func QueuedInputs(q store.Querier) (int, error) { return journal.CountInputs(q) 
 // longestFinding is in characters. A longer one is refused, so that none of it is lost.
 const longestFinding = 2000
 
-// Dismiss ends the warning about something that failed or is unknown, on the word of an
-// approver who has looked into it. The id is that of a proposal, of a run whose call needed
+// Dismiss ends the warning about something that failed or is unknown, after an
+// approver has looked into it. The id is that of a proposal, of a run whose call needed
 // no card, or of a delivery. It returns a sentence that says what was done.
 func (c *Control) Dismiss(tx *store.Tx, by Actor, id, whatHappened string) (string, error) {
 	if err := by.MustBeApprover("dismiss a warning"); err != nil {
@@ -103,7 +103,7 @@ func dismissCalls(tx *store.Tx, by Actor, id, finding string) (string, error) {
 // UncheckedCall is a call that needed no card, and whose unknown outcome nobody has dismissed.
 type UncheckedCall = journal.UncheckedCall
 
-// UncheckedCalls returns the newest of them.
+// UncheckedCalls returns the newest calls that are still to be checked.
 func UncheckedCalls(q store.Querier, limit int) ([]UncheckedCall, error) {
 	return journal.UncheckedCalls(q, limit)
 }
@@ -111,7 +111,7 @@ func UncheckedCalls(q store.Querier, limit int) ([]UncheckedCall, error) {
 // An Output is all that a call printed.
 type Output = journal.Output
 
-// Outputs returns those that are kept for a proposal or a run. There being none is a [refusal.Error].
+// Outputs returns the outputs that are kept for a proposal or a run. If there is none, it returns a [refusal.Error].
 func Outputs(q store.Querier, id string) ([]Output, error) {
 	outputs, err := journal.Outputs(q, id)
 	if err != nil || len(outputs) > 0 {

@@ -104,7 +104,7 @@ func (l BudgetLine) String() string {
 
 // Budget returns today's spend, in all and by agent.
 func (c *Control) Budget(q store.Querier) (Budget, error) {
-	settings, now := c.Settings(), time.Now()
+	settings, now := c.Workflow.Settings(), time.Now()
 	b := Budget{Day: budget.DayOf(now, settings.Zone), Agents: []BudgetLine{}}
 	open, err := journal.OpenRuns(q)
 	b.Waiting = len(slices.DeleteFunc(open, func(r journal.OpenRun) bool { return !r.ParkedUntil.After(now) }))

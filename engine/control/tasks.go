@@ -136,9 +136,11 @@ func (c *Control) Reopen(tx *store.Tx, by Actor, id, comment string) (taskboard.
 		return t, err
 	}
 	if comment != "" {
-		err = taskboard.AddComment(tx, by.Audit, t, comment)
+		if err := taskboard.AddComment(tx, by.Audit, t, comment); err != nil {
+			return t, err
+		}
 	}
-	if err := cmp.Or(err, c.Workflow.Reopen(tx, by.Audit, t, note)); err != nil {
+	if err := c.Workflow.Reopen(tx, by.Audit, t, note); err != nil {
 		return t, err
 	}
 	return taskboard.Get(tx, t.ID)
@@ -229,10 +231,6 @@ func IsPrivateTask(q store.Querier, t taskboard.Task) bool {
 	if err != nil {
 		return true
 	}
-	run, err := journal.GetRun(q, p.Run)
-	if err != nil {
-		return true
-	}
-	c, err := journal.GetConversation(q, run.Conversation)
-	return err != nil || c.Owner() != ""
+	c, err := journal.ConversationOf(q, p.Run)
+	return err != nil || c.ID == 0 || c.Owner() != ""
 }

@@ -11,6 +11,7 @@ package model
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 )
 
 // A Completer asks a model for its next message.
@@ -46,13 +47,6 @@ type Message struct {
 	// Model is the requested model that made an assistant message. Reasoning is replayed
 	// to that model only.
 	Model string `json:"model,omitempty"`
-
-	// The rest are notes for the engine, which are never sent.
-
-	// TextStart is where a user message's own text begins, after the time that the engine puts first.
-	TextStart int `json:"text_start,omitempty"`
-	// Saving marks the step in which an agent saves what matters before a summary.
-	Saving bool `json:"saving,omitempty"`
 }
 
 // A Call is a model's request to run a tool.
@@ -97,6 +91,10 @@ type Request struct {
 	// Meter, unless it is nil, is asked before each attempt and told what that used.
 	Meter Meter `json:"-"`
 }
+
+// StatusNote is how the text of an [Error] gives the server's HTTP status. A run stores only that text, so
+// a health check that needs the status looks for this note.
+func StatusNote(status int) string { return fmt.Sprintf("(status %d)", status) }
 
 // A Meter holds the attempts at a request to a budget, as a provider may bill those that fail.
 type Meter interface {

@@ -33,6 +33,8 @@ func (p *period) fields() []any { return []any{&p.number, &p.start, &p.end} }
 
 const selectPeriods = `SELECT number, started_at, ended_at FROM uptime ORDER BY number DESC`
 
+const endPeriod = `UPDATE uptime SET ended_at = ? WHERE number = ?`
+
 // noteUptime records that the wall clock reads now, and that the service has run for ran since
 // the last note. It returns the gap, if that begins a new period.
 func noteUptime(tx *store.Tx, now time.Time, ran time.Duration) (time.Duration, error) {
@@ -43,22 +45,18 @@ func noteUptime(tx *store.Tx, now time.Time, ran time.Duration) (time.Duration, 
 	if !found {
 		return 0, beginPeriod(tx, now.Add(-ran), now)
 	}
-	// When the clock leapt within ran is unknown. Giving ran to the side with the earlier readings errs towards keeping.
+	// It is unknown when the clock leapt during ran. Counting ran in the period with the earlier readings can only delay a deletion.
 	gap := now.Sub(last.end) - ran
 	switch {
 	case gap.Abs() <= drift:
-		return 0, endPeriod(tx, last, now)
+		return 0, tx.Exec(endPeriod, now, last.number)
 	case gap < 0:
 		return gap, beginPeriod(tx, now.Add(-ran), now)
 	}
-	if err := endPeriod(tx, last, last.end.Add(ran)); err != nil {
+	if err := tx.Exec(endPeriod, last.end.Add(ran), last.number); err != nil {
 		return 0, err
 	}
 	return gap, beginPeriod(tx, now, now)
-}
-
-func endPeriod(tx *store.Tx, p period, end time.Time) error {
-	return tx.Exec(`UPDATE uptime SET ended_at = ? WHERE number = ?`, end, p.number)
 }
 
 func beginPeriod(tx *store.Tx, start, end time.Time) error {
@@ -70,10 +68,6 @@ func beginPeriod(tx *store.Tx, start, end time.Time) error {
 
 // A history is the periods, newest first.
 type history []period
-
-func readHistory(q store.Querier) (history, error) {
-	return store.All(q, (*period).fields, selectPeriods)
-}
 
 // cutoff returns the time before which a record is surely older than age, or the zero time if none
 // is. The longest gap is left out altogether, so that one leap of any size takes nothing off an age.

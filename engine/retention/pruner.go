@@ -3,6 +3,8 @@
 // Age alone deletes nothing: each package is asked whether it still needs a row, in the
 // transaction that would delete it. A mark of foreign text goes with the last of its text.
 // Nothing is deleted from the audit.
+//
+// This package is not part of the promised API and may change.
 package retention
 
 import (
@@ -21,7 +23,7 @@ import (
 
 const day = 24 * time.Hour
 
-// Config is the [retention] table: how long each sort is kept once it is over.
+// Config is the [retention] table: how long each kind of record is kept once it is over.
 type Config struct {
 	Conversations time.Duration `toml:"conversations"`
 	AgentMessages time.Duration `toml:"agent_messages"`
@@ -60,7 +62,7 @@ const (
 	// tick is how often the uptime is noted, and a failed sweep is tried again.
 	tick           = time.Hour
 	lastNoteWithin = time.Second
-	// longGap is where the operators are told of one.
+	// longGap is the length from which the operators are told of a gap in the uptime.
 	longGap = 7 * day
 	// maxRounds bounds a sweep, in which each round frees what the one before still held.
 	maxRounds = 10
@@ -68,7 +70,7 @@ const (
 
 var bySystem = audit.System("retention")
 
-// A Pruner keeps one home small. The functions return the current value each time.
+// A Pruner deletes the old records of one home. Config returns the settings in force.
 type Pruner struct {
 	*module.Host
 	Config func() Config
@@ -90,7 +92,7 @@ func (k Pruner) Run(ctx context.Context) {
 		noted = now
 		return nil
 	}
-	// A note that fails is made up for by the next, and a last one that fails only adds to the gap.
+	// Errors are ignored: the next note makes up for one that fails, and a failed last one only lengthens the gap.
 	_ = note(ctx)
 	defer func() {
 		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastNoteWithin)
@@ -140,11 +142,11 @@ func (k Pruner) noteUptime(tx *store.Tx, now time.Time, ran time.Duration) error
 }
 
 func (k Pruner) sweepByUptime(ctx context.Context) error {
-	h, err := readHistory(k.DB)
+	periods, err := store.All(k.DB, (*period).fields, selectPeriods)
 	if err != nil {
 		return err
 	}
-	return k.sweep(ctx, h.cutoff)
+	return k.sweep(ctx, history(periods).cutoff)
 }
 
 // Sweep deletes what is due by the wall clock, for a caller that knows it to be right.
@@ -162,7 +164,8 @@ func (k Pruner) sweep(ctx context.Context, cutoff func(age time.Duration) time.T
 		err = s.round(ctx)
 	}
 	if ctx.Err() == nil {
-		err = errors.Join(err, s.trash(), s.eventIDs(ctx))
+		eventIDs := func(tx *store.Tx) error { return relay.DeleteEventIDs(tx, cutoff(relay.EventIDsKept)) }
+		err = errors.Join(err, s.trash(), k.DB.Write(ctx, eventIDs)) // each is worth doing if the others fail
 	}
 	if s.total > 0 {
 		detail := audit.Detail{}
@@ -174,10 +177,6 @@ func (k Pruner) sweep(ctx context.Context, cutoff func(age time.Duration) time.T
 		}))
 	}
 	return errors.Join(err, k.DB.Shrink(ctx))
-}
-
-func (s *sweep) eventIDs(ctx context.Context) error {
-	return s.DB.Write(ctx, func(tx *store.Tx) error { return relay.DeleteEventIDs(tx, s.cutoff(relay.EventIDsKept)) })
 }
 
 func (s *sweep) trash() (errs error) {

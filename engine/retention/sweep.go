@@ -2,7 +2,6 @@ package retention
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -21,7 +20,7 @@ import (
 const (
 	// batch is how many rows one transaction looks at, and so what a command may wait for.
 	batch = 50
-	// leastForFigures covers what charts and agents' records look back on.
+	// leastForFigures keeps findings and spend for as long as the charts and the agents' statistics look back.
 	leastForFigures = 60 * day
 )
 
@@ -37,7 +36,7 @@ type sweep struct {
 // A step deletes one batch. It is told how many rows earlier batches have left in place.
 type step func(tx *store.Tx, before time.Time, kept int) (seen, gone int, err error)
 
-// round takes each sort before those that it can hold.
+// round goes through every kind of record once. A kind comes before those that its rows can keep from being deleted.
 func (s *sweep) round(ctx context.Context) error {
 	figures := max(s.ages.Conversations, leastForFigures)
 	for _, sort := range []struct {
@@ -89,9 +88,9 @@ func each[T any](old func(q store.Querier, before time.Time, skip, limit int) ([
 	return func(tx *store.Tx, before time.Time, kept int) (seen, gone int, err error) {
 		rows, err := old(tx, before, kept, batch)
 		for _, row := range rows {
-			var removed bool
-			if removed, err = remove(tx, row, before); err != nil {
-				break
+			removed, err := remove(tx, row, before)
+			if err != nil {
+				return 0, 0, err
 			}
 			if removed {
 				gone++
@@ -125,7 +124,10 @@ func (s *sweep) deleteTask(tx *store.Tx, id string, before time.Time) (bool, err
 	if deleted, err := taskboard.Delete(tx, id, before); err != nil || !deleted {
 		return false, err
 	}
-	return true, errors.Join(taint.ForgetTask(tx, id), s.forget(tx, id))
+	if err := taint.ForgetTask(tx, id); err != nil {
+		return false, err
+	}
+	return true, s.forget(tx, id)
 }
 
 // handedOnOpenWork keeps the task through which a schedule inherits the limits of skills.
@@ -150,7 +152,10 @@ func (s *sweep) deleteProposal(tx *store.Tx, id string, _ time.Time) (bool, erro
 	if err := journal.DeleteOutputs(tx, id); err != nil {
 		return false, err
 	}
-	return true, errors.Join(approvals.Delete(tx, id), s.forget(tx, id))
+	if err := approvals.Delete(tx, id); err != nil {
+		return false, err
+	}
+	return true, s.forget(tx, id)
 }
 
 func expire(tx *store.Tx, conversation int64, before time.Time) (bool, error) {
@@ -189,14 +194,22 @@ func deleteRuns(tx *store.Tx, before time.Time, kept int) (seen, gone int, err e
 		if keep, err := held(tx, r.ID, journal.NeedsRun, taskboard.NeedsRun, approvals.Needs, trial.NeedsRun, ofOpenTask); keep {
 			return false, err
 		}
-		return true, errors.Join(journal.DeleteRun(tx, r), taint.ForgetRun(tx, r.ID))
+		if err := journal.DeleteRun(tx, r); err != nil {
+			return false, err
+		}
+		return true, taint.ForgetRun(tx, r.ID)
 	})(tx, before, kept)
 }
 
 func deleteConversations(tx *store.Tx, _ time.Time, limit int) (int, error) {
 	emptied, err := journal.Emptied(tx, limit)
 	for _, id := range emptied {
-		err = errors.Join(err, journal.DeleteConversation(tx, id), taint.ForgetConversation(tx, id))
+		if err := journal.DeleteConversation(tx, id); err != nil {
+			return 0, err
+		}
+		if err := taint.ForgetConversation(tx, id); err != nil {
+			return 0, err
+		}
 	}
 	return len(emptied), err
 }

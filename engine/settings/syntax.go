@@ -103,8 +103,8 @@ func likelyFix(line string) string {
 // textEndings are those that an editor adds, or that a person takes for the right one.
 var textEndings = []string{".txt", ".toml.txt", ".md.txt", ".toml", ".tml", ".yaml", ".yml", ".json", ".conf", ".ini"}
 
-// Misnamed is for a file that is absent from dir, which has the entries. It refuses a file
-// that was probably meant to be that one, as its content would otherwise go unread.
+// Misnamed is called when the named file is not among the entries of dir. It returns an error if
+// one of them was probably meant to be that file, as its content would otherwise go unread.
 func Misnamed(dir string, entries []fs.DirEntry, name string) error {
 	wanted, _, _ := strings.Cut(strings.ToLower(name), ".")
 	for _, entry := range entries {

@@ -4,6 +4,8 @@
 // the file, the line, the key and the likely fix. No error quotes a line of the file or
 // a value of the wrong type, as either may hold a credential. Where an error does
 // name a key or a value, whatever looks like a credential is masked.
+//
+// This package is not part of the promised API and may change.
 package settings
 
 import (
@@ -138,8 +140,8 @@ func (t Table) pathTo(key string) []string {
 	return append(slices.Clone(t.path), key)
 }
 
-// Errorf blames a key, which may be dotted, or with "" the table. The message continues
-// a sentence that starts with the key, unless it starts with a colon.
+// Errorf returns an error about a key, which may be dotted, or with "" about the table. The message
+// continues a sentence that starts with the key, unless it starts with a colon.
 func (t Table) Errorf(key, format string, args ...any) error {
 	where := t.file
 	if line := t.line(key); line > 0 {

@@ -59,7 +59,7 @@ type note struct {
 
 func (n note) path() string { return filepath.Join(n.dir, notePrefix+n.id) }
 
-// remove may fail, as the next settling finds that the note needs no row.
+// remove ignores a failure, as the next [Settle] finds that the note needs no row and removes it.
 func (n note) remove() { _ = os.Remove(n.path()) }
 
 func (n note) made() bool {
@@ -90,7 +90,7 @@ func (c Change) Make(tx *store.Tx, by audit.Actor) error {
 }
 
 func (c Change) make(tx *store.Tx, by audit.Actor) (written bool, err error) {
-	// An earlier change could no longer be told from this one.
+	// Old notes are settled first, as this write could make it look as if their changes had been made.
 	if err := Settle(tx, c.AgentsDir); err != nil {
 		return false, err
 	}
@@ -120,7 +120,10 @@ func (c Change) announce(by audit.Actor) (note, error) {
 		n.Before[relative] = stateOf(path)
 	}
 	encoded, err := json.Marshal(n)
-	if err = errors.Join(err, os.MkdirAll(n.dir, 0o700)); err != nil {
+	if err == nil {
+		err = os.MkdirAll(n.dir, 0o700)
+	}
+	if err != nil {
 		return n, err
 	}
 	return n, store.WriteFile(n.path(), encoded)

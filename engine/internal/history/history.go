@@ -19,7 +19,7 @@ type History struct {
 	// Context is the agent's max_context_tokens, which limits the images that are shown.
 	Context int
 
-	// calls are all that the run has made, of which the first answered have a result.
+	// calls are all that the run has made, in order. answered counts those that have a result.
 	calls    []Pending
 	answered int
 	// made counts those calls by tool and arguments.
@@ -58,12 +58,13 @@ func (h *History) track(m model.Message) {
 }
 
 // Add appends a message that has been stored.
-func (h *History) Add(m model.Message) {
-	for i := range m.Images {
-		m.Images[i].Data = nil // the journal has it now
+func (h *History) Add(e journal.Entry) {
+	for i := range e.Images {
+		e.Images[i].Data = nil // the journal has it now
 	}
-	h.Entries = append(h.Entries, journal.Entry{Run: h.run, Message: m})
-	h.track(m)
+	e.Run = h.run
+	h.Entries = append(h.Entries, e)
+	h.track(e.Message)
 }
 
 // HasCall reports whether a call with that id has its result.

@@ -87,7 +87,7 @@ func (h *History) startOf(run int64) int {
 	return slices.IndexFunc(h.Entries, func(e journal.Entry) bool { return e.Run == run })
 }
 
-// ReplacePast takes over what [History.PastAt] returned, once that is stored.
+// ReplacePast drops the entries that a new summary covers. Call it once the result of [History.PastAt] is stored.
 func (h *History) ReplacePast(past journal.Past) {
 	h.Entries, h.Past = h.Entries[h.startOf(past.FirstRun):], past
 }
@@ -122,8 +122,8 @@ func (h *History) Transcript(index, room int) string {
 	return strings.TrimSpace(h.Summary + "\n\n" + strings.ToValidUTF8(text[max(0, len(text)-most):], ""))
 }
 
-// Messages puts the summary in a user message, as a request has one system prompt. It
-// joins user messages that follow each other, which some chat templates demand.
+// Messages returns the messages of a request. The summary goes in a user message, as a request has only one
+// system prompt. User messages that follow each other are joined, which some chat templates demand.
 func (h *History) Messages(system, reminder string) []model.Message {
 	messages := []model.Message{{Role: model.RoleSystem, Content: system}}
 	if h.Summary != "" {

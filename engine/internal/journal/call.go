@@ -38,6 +38,8 @@ type CallRecord struct {
 	Acts bool `json:"-"`
 }
 
+const selectCalls = `SELECT position, tool, summary, state, proposal, acts, dismissed FROM calls `
+
 func (c *CallRecord) fields() []any {
 	return []any{&c.Position, &c.Tool, &c.Summary, &c.State, &c.Proposal, &c.Acts, &c.Dismissed}
 }
@@ -50,12 +52,12 @@ func SaveCall(tx *store.Tx, r Run, c CallRecord) error {
 
 // Calls returns the records of a run's calls, in order.
 func Calls(q store.Querier, r Run) ([]CallRecord, error) {
-	return store.All(q, (*CallRecord).fields, `SELECT position, tool, summary, state, proposal, acts, dismissed FROM calls WHERE run = ? ORDER BY position`, r.Number)
+	return store.All(q, (*CallRecord).fields, selectCalls+`WHERE run = ? ORDER BY position`, r.Number)
 }
 
 // CallAt returns the record of a call that was begun, if there is one.
 func CallAt(q store.Querier, r Run, position int) (CallRecord, bool, error) {
-	return store.Maybe(q, (*CallRecord).fields, `SELECT position, tool, summary, state, proposal, acts, dismissed FROM calls WHERE run = ? AND position = ?`, r.Number, position)
+	return store.Maybe(q, (*CallRecord).fields, selectCalls+`WHERE run = ? AND position = ?`, r.Number, position)
 }
 
 // StagedSince reports whether the run has staged a call at that position or later.
@@ -82,7 +84,7 @@ func UncheckedCalls(q store.Querier, limit int) ([]UncheckedCall, error) {
 		WHERE calls.state = 'unknown' AND dismissed = '' ORDER BY calls.run DESC LIMIT ?`, limit)
 }
 
-// CloseCall records that a call, made by the run with that id, is [CallUnknown] or [CallRefused].
+// CloseCall records that a call ended as [CallUnknown] or [CallRefused], so that the gate can recognise a repeat of it.
 func CloseCall(tx *store.Tx, run, tool string, args []byte, state CallState) error {
 	return tx.Exec(`INSERT OR REPLACE INTO closed_calls SELECT iif(root = '', 'r' || number, root), ?, ? FROM runs WHERE number = ?`,
 		callDigest(tool, args), state, runNumber(run))
@@ -163,7 +165,7 @@ func HasOutputs(q store.Querier, subject string) (bool, error) {
 	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM outputs WHERE subject = ?)`, subject)
 }
 
-// DeleteOutputs deletes those of a proposal or a run.
+// DeleteOutputs deletes the outputs that are kept for a proposal or a run.
 func DeleteOutputs(tx *store.Tx, subject string) error {
 	return tx.Exec(`DELETE FROM outputs WHERE subject = ?`, subject)
 }

@@ -150,7 +150,7 @@ type Past struct {
 	Summary  string
 }
 
-// PastOf returns a conversation's past, which is zero until it has been compacted.
+// PastOf returns a conversation's summary and what it covers. That is zero until it has been compacted.
 func PastOf(q store.Querier, conversation int64) (Past, error) {
 	return store.One(q, func(p *Past) []any { return []any{&p.FirstRun, &p.Hidden, &p.Summary} },
 		`SELECT first_run, hidden, summary FROM conversations WHERE id = ?`, conversation)
@@ -174,8 +174,7 @@ func SetChatAgent(tx *store.Tx, at relay.Address, agent string) error {
 	return tx.Exec(`INSERT OR REPLACE INTO chat_agents VALUES (?, ?, ?, ?, ?)`, at.Person, at.Channel, at.Place.Chat, at.Place.Thread, agent)
 }
 
-// NotePrivate records that a conversation has read private material, which what describes
-// for people. Only the first note is kept.
+// NotePrivate records that a conversation has read private material, with a description for people. The first one stays.
 func NotePrivate(tx *store.Tx, conversation int64, what string) error {
 	if what == "" {
 		return nil

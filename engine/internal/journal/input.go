@@ -32,7 +32,7 @@ type Input struct {
 	Passive bool
 }
 
-const selectInputs = `SELECT id, conversation, task, parent_run, text, occasion, files, images, created_at, source FROM inputs `
+const inputColumns = `id, conversation, task, parent_run, text, occasion, files, images, created_at, source`
 
 func (in *Input) fields() []any {
 	return []any{&in.ID, &in.Conversation, &in.Task, &in.ParentRun, &in.Text, &in.Trigger, store.JSON(&in.Files), store.JSON(&in.Images), &in.CreatedAt, &in.Source}
@@ -68,14 +68,15 @@ func TaskHasInputs(q store.Querier, task string) (bool, error) {
 	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM inputs WHERE task = ? AND task != '' AND run = 0)`, task)
 }
 
-// ShelveTaskInputs makes passive the task's inputs that no run has taken.
+// ShelveTaskInputs detaches a task's waiting inputs from it and makes them passive, so that they start no run.
 func ShelveTaskInputs(tx *store.Tx, task string) error {
 	return tx.Exec(`UPDATE inputs SET passive = 1, task = '' WHERE task = ? AND task != '' AND run = 0`, task)
 }
 
-// DropMessages forgets the person's messages that wait in a conversation, and counts them.
-func DropMessages(tx *store.Tx, conversation int64) (int, error) {
-	dropped, err := store.Values[int64](tx, `DELETE FROM inputs WHERE conversation = ? AND run = 0 AND task = '' AND parent_run = '' AND NOT passive RETURNING id`, conversation)
+// DropMessages deletes the messages from people that wait in the conversations, and counts them.
+func DropMessages(tx *store.Tx, conversations ...int64) (int, error) {
+	dropped, err := store.Values[int64](tx, `DELETE FROM inputs WHERE conversation IN (SELECT value FROM json_each(?))
+		AND run = 0 AND task = '' AND parent_run = '' AND NOT passive RETURNING id`, store.JSON(conversations))
 	return len(dropped), err
 }
 
@@ -100,21 +101,21 @@ func Busy(q store.Querier, conversation int64) (bool, error) {
 
 // NextInput returns the conversation's oldest input.
 func NextInput(q store.Querier, conversation int64) (Input, error) {
-	return store.One(q, (*Input).fields, selectInputs+`WHERE conversation = ? AND NOT passive ORDER BY id LIMIT 1`, conversation)
+	return store.One(q, (*Input).fields, `SELECT `+inputColumns+` FROM inputs WHERE conversation = ? AND NOT passive ORDER BY id LIMIT 1`, conversation)
 }
 
 // TakeInputs gives a new run all that waits in its conversation for the same task, or
 // for none. A run serves one task, so that its answer is that task's result.
 func TakeInputs(tx *store.Tx, r Run) ([]Input, error) {
 	inputs, err := store.All(tx, (*Input).fields, `UPDATE inputs SET run = ? WHERE conversation = ? AND (task = ? OR passive)
-		RETURNING id, conversation, task, parent_run, text, occasion, files, images, created_at, source`, r.Number, r.Conversation, r.Task)
+		RETURNING `+inputColumns, r.Number, r.Conversation, r.Task)
 	slices.SortFunc(inputs, func(a, b Input) int { return cmp.Compare(a.ID, b.ID) })
 	return inputs, err
 }
 
 // InputsOf returns the inputs that a run has taken and not yet made messages of.
 func InputsOf(q store.Querier, r Run) ([]Input, error) {
-	return store.All(q, (*Input).fields, selectInputs+`WHERE conversation = ? AND run = ? ORDER BY id`, r.Conversation, r.Number)
+	return store.All(q, (*Input).fields, `SELECT `+inputColumns+` FROM inputs WHERE conversation = ? AND run = ? ORDER BY id`, r.Conversation, r.Number)
 }
 
 // DropInputsOf forgets a run's inputs, once they are messages.

@@ -9,24 +9,28 @@ import (
 	"countersign/store"
 )
 
-// An Entry is one stored message.
+// An Entry is one stored message, with notes for the engine that are never sent to a model.
 type Entry struct {
-	Run int64
+	Run int64 `json:"-"`
 	model.Message
+	// TextStart is where a user message's own text begins, after the time that the engine puts first.
+	TextStart int `json:"text_start,omitempty"`
+	// Saving marks the step in which an agent saves what matters before a summary.
+	Saving bool `json:"saving,omitempty"`
 }
 
 // Append adds a message to the run's conversation.
-func Append(tx *store.Tx, r Run, m model.Message) error {
-	if err := keepImages(tx, r.Conversation, m.Images); err != nil {
+func Append(tx *store.Tx, r Run, e Entry) error {
+	if err := keepImages(tx, r.Conversation, e.Images); err != nil {
 		return err
 	}
 	return tx.Exec(`INSERT INTO messages (conversation, run, role, body, created_at) VALUES (?, ?, ?, ?, ?)`,
-		r.Conversation, r.Number, m.Role, store.JSON(m), tx.Now)
+		r.Conversation, r.Number, e.Role, store.JSON(e), tx.Now)
 }
 
 // History returns a conversation's messages from one run to another, both included.
 func History(q store.Querier, conversation, firstRun, lastRun int64) ([]Entry, error) {
-	return store.All(q, func(e *Entry) []any { return []any{&e.Run, store.JSON(&e.Message)} },
+	return store.All(q, func(e *Entry) []any { return []any{&e.Run, store.JSON(e)} },
 		`SELECT run, body FROM messages WHERE conversation = ? AND run BETWEEN ? AND ? ORDER BY run, id`, conversation, firstRun, lastRun)
 }
 

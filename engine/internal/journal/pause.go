@@ -71,10 +71,10 @@ func Park(tx *store.Tx, r Run, until time.Time, atLimit bool) (first bool, err e
 	return tx.Changed(`UPDATE runs SET told_of_limit = 1 WHERE number = ? AND NOT told_of_limit`, r.Number)
 }
 
-// Unpark lets parked runs try again: all, or only those behind calls under way. Their time
-// moves into the past and not to zero, so that they count as waiting until they are resumed.
-func Unpark(tx *store.Tx, all bool) (bool, error) {
-	return tx.Changed(`UPDATE runs INDEXED BY runs_parked SET parked_until = 1
+// Unpark lets parked runs try again: all of them, or only those that wait for other calls' reservations.
+// Their time moves into the past and not to zero, so that they count as waiting until they are resumed.
+func Unpark(tx *store.Tx, all bool) error {
+	return tx.Exec(`UPDATE runs INDEXED BY runs_parked SET parked_until = 1
 		WHERE state = 'running' AND parked_until > 1 AND (? OR NOT parked_at_limit)`, all)
 }
 

@@ -26,13 +26,12 @@ func Expire(tx *store.Tx, id int64, since time.Time) (bool, error) {
 	if err != nil || !expired {
 		return false, err
 	}
-	if err := tx.Exec(`DELETE FROM inputs WHERE conversation = ?`, id); err != nil {
-		return false, err
+	for _, table := range []string{"inputs", "images", "attachments"} {
+		if err := tx.Exec(`DELETE FROM `+table+` WHERE conversation = ?`, id); err != nil {
+			return false, err
+		}
 	}
-	if err := tx.Exec(`DELETE FROM images WHERE conversation = ?`, id); err != nil {
-		return false, err
-	}
-	return true, tx.Exec(`DELETE FROM attachments WHERE conversation = ?`, id)
+	return true, nil
 }
 
 // Emptied returns expired conversations of which no run is left.
@@ -41,7 +40,7 @@ func Emptied(q store.Querier, limit int) ([]int64, error) {
 		AND NOT EXISTS (SELECT 1 FROM runs WHERE conversation = conversations.id) LIMIT ?`, limit)
 }
 
-// DeleteConversation deletes one that [Emptied] has returned, and what it had loaded.
+// DeleteConversation deletes a conversation that [Emptied] has returned, with its record of loaded skills and tools.
 func DeleteConversation(tx *store.Tx, id int64) error {
 	return tx.Exec(`DELETE FROM conversations WHERE id = ?`, id)
 }
@@ -52,7 +51,7 @@ func EndedRuns(q store.Querier, before time.Time, skip, limit int) ([]Run, error
 		(SELECT number FROM runs WHERE ended_at > 0 AND ended_at < ? ORDER BY ended_at, number LIMIT ? OFFSET ?)`, before, limit, skip)
 }
 
-// DeleteMessages deletes those of a run, which must be before its conversation's [Past.FirstRun].
+// DeleteMessages deletes a run's messages. The run must be older than its conversation's [Past.FirstRun].
 func DeleteMessages(tx *store.Tx, r Run) error {
 	return tx.Exec(`DELETE FROM messages WHERE conversation = ? AND run = ?`, r.Conversation, r.Number)
 }

@@ -24,7 +24,10 @@ const (
 	Stopped RunState = "stopped" // by a person
 )
 
-// A Run is one stretch of an agent's work, and its receipt.
+// ModelFailed starts the cause of a run that ended because its model failed. Health checks find such runs by it.
+const ModelFailed = "the model failed"
+
+// A Run is an agent's work from one input to its answer, with the tokens and money that it used.
 type Run struct {
 	ID      string   `json:"id"`
 	Agent   string   `json:"agent"`
@@ -123,6 +126,11 @@ func TellToStop(tx *store.Tx, id, reason string) error {
 	return tx.Exec(`UPDATE runs SET stop = ? WHERE number = ? AND state = 'running' AND stop = ''`, reason, runNumber(id))
 }
 
+// StopRunsOf is [TellToStop] for the open runs of a task. It reports whether it told any.
+func StopRunsOf(tx *store.Tx, task, reason string) (bool, error) {
+	return tx.Changed(`UPDATE runs INDEXED BY runs_by_task SET stop = ? WHERE task = ? AND task != '' AND state = 'running' AND stop = ''`, reason, task)
+}
+
 // StopReason returns why the run has been told to stop, or "".
 func StopReason(q store.Querier, r Run) (string, error) {
 	return store.Value[string](q, `SELECT stop FROM runs WHERE number = ?`, r.Number)
@@ -134,7 +142,7 @@ func Resume(tx *store.Tx, id string) (int, error) {
 	return store.Value[int](tx, `UPDATE runs SET resumes = resumes + 1, parked_until = 0 WHERE number = ? RETURNING resumes`, runNumber(id))
 }
 
-// Book adds what an attempt at a model call has used to the receipt.
+// Book adds the tokens and cost of one attempt at a model call to the run's totals.
 func Book(r *Run, u model.Usage) {
 	r.PromptTokens += u.Prompt
 	r.CompletionTokens += u.Completion
@@ -143,7 +151,7 @@ func Book(r *Run, u model.Usage) {
 	r.CostKnown = r.CostKnown && (u.CostKnown || u == model.Usage{})
 }
 
-// BookFee adds what a tool has cost to a run's receipt. The run may be under way or have ended.
+// BookFee adds what a tool has cost to a run's totals. The run may be under way or have ended.
 func BookFee(tx *store.Tx, r Run, nano int64, known bool) error {
 	return tx.Exec(`UPDATE runs SET fees_nano = fees_nano + ?, cost_known = cost_known AND ? WHERE number = ?`, nano, known, r.Number)
 }
@@ -157,7 +165,7 @@ func TakeInFees(q store.Querier, r *Run) error {
 	return err
 }
 
-// SaveRun stores the receipt and the state, and returns what model calls have cost since the last save.
+// SaveRun stores a run's totals and state, and returns what its model calls have cost since the last save.
 func SaveRun(tx *store.Tx, r *Run) (newCost int64, err error) {
 	if r.State != Running {
 		r.EndedAt = tx.Now

@@ -2,7 +2,6 @@ package prompt
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -31,7 +30,7 @@ var partOfFile = regexp.MustCompile(`^(.+)#([1-9]\d{0,5})$`)
 // A Loader is the tool with which an agent loads what its index lists.
 type Loader struct {
 	DB *store.DB
-	// Catalog returns the named agent's, as it is now.
+	// Catalog returns what the named agent can load now.
 	Catalog func(agent string) (Catalog, error)
 }
 
@@ -43,7 +42,7 @@ func (a arguments) name() string { return strings.TrimSpace(a.Name) }
 func (ld Loader) Set() toolbox.Set {
 	return toolbox.Set{Set: tool.Set{Tools: []tool.Tool{{
 		Name: toolName, Description: "Load a skill, toolset or tool.",
-		Schema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"}},"required":["name"]}`),
+		Schema: toolbox.Schema(`"name":{"type":"string"}`, "name"),
 		Effect: tool.Read, Consent: tool.Auto, Run: tool.WithArgs(ld.load),
 		Plan: tool.WithArgs(func(_ context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
 			return tool.Plan{Summary: "Load " + text.Line(args.Name, 200)}, nil
@@ -113,9 +112,7 @@ func (ld Loader) loadSkill(ctx context.Context, call tool.Call, s skill.Skill, p
 	}
 	// Asked after the file was read, as a writer marks a skill before it writes.
 	source, err := skill.Source(ld.DB, s)
-	if source != "" {
-		result.Source = skill.Relayed(source)
-	}
+	result.Source = skill.Relayed(source)
 	if err != nil {
 		return result, err
 	}

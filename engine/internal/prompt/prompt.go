@@ -1,15 +1,13 @@
-// Package prompt is the second and third layer of an agent's prompt: an index with one
-// line for each skill and toolset and one for the rarely needed tools, and the tool that
-// loads their bodies.
+// Package prompt lets an agent load skills and tools on demand. The system prompt holds an index with
+// one line for each skill and toolset and one for the rarely needed tools, and a tool loads their bodies.
 //
 // Loading only decides what the model is shown. It gives an agent no tool that it lacks,
-// and a tool that it has can be called without.
+// and a tool that it has can be called without being loaded.
 package prompt
 
 import (
 	"embed"
 	"encoding/json"
-	"errors"
 	"slices"
 	"strings"
 
@@ -55,7 +53,6 @@ func (l Catalog) withholds(set toolbox.Set, name string) bool {
 // does not depend on what has been loaded, so it stays the same from byte to byte.
 func (l Catalog) Index(q store.Querier) (string, error) {
 	var lines, onDemand []string
-	var errs []error
 	sets := l.Box.Sets(l.Agent.Tools)
 	for _, set := range sets {
 		if set.Description != "" {
@@ -73,7 +70,10 @@ func (l Catalog) Index(q store.Querier) (string, error) {
 	}
 	for _, s := range l.Skills {
 		source, err := skill.Source(q, s)
-		if errs = append(errs, err); source != "" {
+		if err != nil {
+			return "", err
+		}
+		if source != "" {
 			s.Description = "(it holds foreign text)"
 		}
 		if s.Problem == "" {
@@ -81,9 +81,9 @@ func (l Catalog) Index(q store.Querier) (string, error) {
 		}
 	}
 	if lines == nil {
-		return "", errors.Join(errs...)
+		return "", nil
 	}
-	return "Call " + toolName + " with a name from this list before work that it fits:\n" + strings.Join(lines, "\n"), errors.Join(errs...)
+	return "Call " + toolName + " with a name from this list before work that it fits:\n" + strings.Join(lines, "\n"), nil
 }
 
 // line describes something in that many bytes, or else only names it.

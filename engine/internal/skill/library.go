@@ -32,13 +32,13 @@ type Library struct {
 	Agent, Dir string
 }
 
-// Own returns an agent's own shelf.
+// Own returns an agent's own library.
 func Own(a *agent.Agent) Library { return Library{Agent: a.ID, Dir: filepath.Join(a.Dir, "skills")} }
 
-// Shared returns the shelf of the home that the agent is in.
+// Shared returns the library that all agents of its home share.
 func Shared(a *agent.Agent) Library { return Library{Dir: filepath.Join(a.Dir, "..", "..", "skills")} }
 
-// Of returns an agent's skills, by name. Its own stands in for a shared one of the same name.
+// Of returns an agent's skills, sorted by name. One of its own replaces a shared one of the same name.
 func Of(a *agent.Agent, tools []toolbox.Set) []Skill {
 	all := slices.Concat(Own(a).List(tools), Shared(a).List(tools))
 	slices.SortStableFunc(all, func(a, b Skill) int { return strings.Compare(a.Name, b.Name) })
@@ -57,7 +57,7 @@ func All(registry *agent.Registry, tools []toolbox.Set) []Skill {
 	return all
 }
 
-// List returns the shelf's skills, the faulty ones too. Limits are checked against the tools.
+// List returns the library's skills, the faulty ones too. Limits are checked against the tools.
 func (s Library) List(tools []toolbox.Set) []Skill {
 	entries, err := os.ReadDir(s.Dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -75,7 +75,8 @@ func (s Library) List(tools []toolbox.Set) []Skill {
 		if err == nil && len(skills) >= mostOnShelf {
 			err = fmt.Errorf("the folder has more than %d skills, which is the limit; remove some", mostOnShelf)
 		}
-		if each.Agent, each.Name, each.Dir = s.Agent, entry.Name(), filepath.Join(s.Dir, entry.Name()); err != nil {
+		each.Agent, each.Name, each.Dir = s.Agent, entry.Name(), filepath.Join(s.Dir, entry.Name())
+		if err != nil {
 			each.Problem = text.Line(err.Error(), 600)
 		}
 		skills = append(skills, each)
@@ -96,7 +97,7 @@ func (s Library) read(name string) (Skill, error) {
 	return Parse(name, text)
 }
 
-// CheckRoom refuses a further skill on a full shelf.
+// CheckRoom refuses a further skill in a full library.
 func (s Library) CheckRoom(name string) error {
 	skills := s.List(nil)
 	if _, replaces := Find(skills, name); !replaces && len(skills) >= mostOnShelf {

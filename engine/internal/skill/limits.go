@@ -102,18 +102,11 @@ func (l Limits) Check(sets []toolbox.Set) error {
 	if sets == nil {
 		return nil
 	}
-	var names, prefixes []string
-	for _, set := range sets {
-		for _, t := range set.Tools {
-			names = append(names, t.Name)
-		}
-		if prefix := set.Prefix; prefix != "" {
-			prefixes = append(prefixes, strings.ToLower(prefix))
-		}
-	}
+	names := toolbox.ToolNames(sets)
 	for _, pattern := range slices.Sorted(maps.Keys(l)) {
-		served := slices.ContainsFunc(prefixes, approvals.Condition{Tool: pattern}.CouldCover)
-		if !served && !slices.ContainsFunc(names, approvals.Condition{Tool: pattern}.Covers) {
+		rule := approvals.Condition{Tool: pattern}
+		served := slices.ContainsFunc(sets, func(set toolbox.Set) bool { return set.Prefix != "" && rule.CouldCover(strings.ToLower(set.Prefix)) })
+		if !served && !slices.ContainsFunc(names, rule.Covers) {
 			return fmt.Errorf("its policy names %q, which is no tool; %s", text.Line(pattern, 64), text.Suggest(pattern, names))
 		}
 	}

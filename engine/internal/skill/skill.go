@@ -128,7 +128,7 @@ type Submission struct {
 	Policy            Limits
 }
 
-// Skill returns the skill whose file says what the draft does.
+// Skill writes the submission as a SKILL.md, and returns the skill that is read from that.
 func (d Submission) Skill() (Skill, error) {
 	front := struct {
 		Name        string            `yaml:"name"`

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// keptVersions is how many files are known by one mark. It gets another whenever its path is written anew.
+	// keptVersions is how many identities one mark keeps. Its path gets a new one whenever the file is replaced.
 	keptVersions = 16
 	// keptUploads is how many of the newest uploads are known again outside their folder.
 	keptUploads = 20_000
@@ -32,6 +32,14 @@ func identityOf(path string) string {
 		born = stat.Mtime
 	}
 	return fmt.Sprintf("%d@%d.%09d", stat.Ino, born.Sec, born.Nsec)
+}
+
+// markAt marks a carrier that is the file or folder at a real path.
+func (c Carrier) markAt(tx *store.Tx, source, path string) error {
+	if err := c.Mark(tx, source); err != nil {
+		return err
+	}
+	return c.identify(tx, path)
 }
 
 // identify records that the file at a real path is the one that the carrier's mark is on, if it has one.
@@ -61,7 +69,7 @@ func trimIdentities(tx *store.Tx, mark int64, kept int) error {
 		mark, kept)
 }
 
-// identifyAll takes note of the marked files and the uploads that are in their places.
+// identifyAll records the identities of all marked files and uploads that are still at their paths.
 func identifyAll(tx *store.Tx, roots []root) error {
 	seen := map[string]bool{}
 	for _, r := range roots {
@@ -87,7 +95,7 @@ func identifyAll(tx *store.Tx, roots []root) error {
 	return trimIdentities(tx, 0, keptUploads)
 }
 
-// Written takes note of a file that a call has just written, if it is marked.
+// Written records the identity of a marked file that a call has just written, so that the mark follows it when it is moved.
 func (w Workspace) Written(ctx context.Context, db *store.DB, path string) error {
 	file := File(w.Agents[0], path)
 	if source, err := file.Source(db); err != nil || source == "" {
@@ -96,7 +104,7 @@ func (w Workspace) Written(ctx context.Context, db *store.DB, path string) error
 	return db.WriteRetry(ctx, func(tx *store.Tx) error { return file.identify(tx, filepath.Join(w.dir, path)) })
 }
 
-// Uploaded takes note of a new upload.
+// Uploaded records the identity of a new upload, so that it still counts as foreign when it is moved.
 func (w Workspace) Uploaded(tx *store.Tx, path string) error {
 	if err := saveIdentity(tx, filepath.Join(w.dir, path), 0); err != nil {
 		return err
@@ -151,10 +159,7 @@ func (w Workspace) markFound(tx *store.Tx, found []foundFile, places map[string]
 		if f.whole && name != Everything {
 			carrier = folder(w.home, place)
 		}
-		if err := carrier.Mark(tx, f.source); err != nil {
-			return err
-		}
-		if err := carrier.identify(tx, place); err != nil {
+		if err := carrier.markAt(tx, f.source, place); err != nil {
 			return err
 		}
 	}

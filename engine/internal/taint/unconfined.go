@@ -29,7 +29,7 @@ func Now() Moment {
 	return Moment(now)
 }
 
-// precedes errs towards yes on a file system that keeps whole seconds.
+// precedes reports whether a file was changed at the moment or later. With whole seconds only, it errs towards yes.
 func (m Moment) precedes(changed syscall.Timespec) bool {
 	return changed.Sec > m.Sec || changed.Sec == m.Sec && (changed.Nsec >= m.Nsec || changed.Nsec == 0)
 }
@@ -57,11 +57,7 @@ func (w Workspace) MarkWrittenSince(ctx context.Context, db *store.DB, began Mom
 
 func (w Workspace) markAll(tx *store.Tx, paths []string, source string) error {
 	for _, path := range paths {
-		file := File(w.Agents[0], path)
-		if err := file.Mark(tx, source); err != nil {
-			return err
-		}
-		if err := file.identify(tx, filepath.Join(w.dir, path)); err != nil {
+		if err := File(w.Agents[0], path).markAt(tx, source, filepath.Join(w.dir, path)); err != nil {
 			return err
 		}
 	}
@@ -82,10 +78,7 @@ func folder(home, path string) Carrier {
 func OpenFolder(tx *store.Tx, home, path, source string) error {
 	path = writable.Real(path)
 	c := folder(writable.Real(home), path)
-	if err := c.Mark(tx, source); err != nil {
-		return err
-	}
-	if err := c.identify(tx, path); err != nil {
+	if err := c.markAt(tx, source, path); err != nil {
 		return err
 	}
 	return tx.Exec(`INSERT OR IGNORE INTO taint_open_folders VALUES (?)`, c.Name)

@@ -2,7 +2,6 @@ package taint
 
 import (
 	"cmp"
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -138,9 +137,15 @@ type Code struct {
 // BeginCode records that code is about to run, and the source of any foreign text that it brings.
 func (w Workspace) BeginCode(tx *store.Tx, source string) (Code, error) {
 	there, err := w.InReach(tx)
+	if err != nil {
+		return Code{}, err
+	}
 	source = tx.Scrub(cmp.Or(source, there))
-	number, insertErr := store.Value[int64](tx, `INSERT INTO taint_code (agent, source) VALUES (?, ?) RETURNING number`, w.Agents[0], source)
-	return Code{w, number}, errors.Join(err, insertErr, w.Expose(tx, source))
+	number, err := store.Value[int64](tx, `INSERT INTO taint_code (agent, source) VALUES (?, ?) RETURNING number`, w.Agents[0], source)
+	if err != nil {
+		return Code{}, err
+	}
+	return Code{w, number}, w.Expose(tx, source)
 }
 
 // Expose records that text from the source is about to come within reach of the code that is running.
@@ -171,7 +176,7 @@ func EndAllCode(tx *store.Tx, registry *agent.Registry) error {
 	}
 	roots := rootsOf(registry.Agents)
 	for _, r := range rows {
-		// Of an agent that is gone, only its own rows can tell.
+		// An agent that is gone has no folder, so only its stored marks are looked at.
 		in := Workspace{Agents: []string{r.Agent}, dir: nowhere, roots: []root{{agent: r.Agent, path: nowhere}}}
 		if a := registry.Get(r.Agent); a != nil {
 			in = workspaceAmong(roots, a)

@@ -73,7 +73,7 @@ func New(sets []Set) (*Box, error) {
 	return b, errors.Join(errs...)
 }
 
-// Serving looks among the named sets for one with a server that has the name, or would have a tool of that name.
+// Serving looks among the named sets for one that a server supplies, and that has this name or would own a tool of this name.
 func (b *Box) Serving(sets []string, name string) (Set, bool) {
 	for _, set := range b.sets {
 		if set.Connect != nil && (name == set.Name || strings.HasPrefix(name, set.Prefix)) && slices.Contains(sets, set.Name) {
@@ -81,6 +81,16 @@ func (b *Box) Serving(sets []string, name string) (Set, bool) {
 		}
 	}
 	return Set{}, false
+}
+
+// ToolNames returns the names of the tools in the sets.
+func ToolNames(sets []Set) (names []string) {
+	for _, set := range sets {
+		for _, t := range set.Tools {
+			names = append(names, t.Name)
+		}
+	}
+	return names
 }
 
 // CheckSchema says what keeps a schema from being used.
@@ -166,7 +176,7 @@ func (noLoader) Load(string) (any, error) {
 	return nil, errors.New("a schema may not refer to other documents")
 }
 
-// Finish makes a result fit for a model.
+// Finish masks the secrets in a result, and shortens it for a model.
 func Finish(text string, scrub func(string) string) string { return Fit(Mask(text, scrub)) }
 
 // Mask makes a result valid text without secrets. It comes before any cut, so that no secret

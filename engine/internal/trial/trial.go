@@ -65,12 +65,12 @@ func Caps(setting string) bool {
 	return slices.Contains([]string{"limits.steps", "limits.response_tokens", "limits.run_time"}, setting)
 }
 
-// Checked returns the findings of a run's first stage, if that is over.
+// Checked returns the results of the checks that begin a trial's run, if those are over.
 func Checked(q store.Querier, run journal.Run) ([]health.Result, bool, error) {
 	return store.Maybe(q, func(f *[]health.Result) []any { return []any{store.JSON(f)} }, `SELECT checks FROM trials WHERE run = ?`, run.Number)
 }
 
-// SaveChecks ends a run's first stage.
+// SaveChecks stores those results, with the digest of the agent's files.
 func SaveChecks(tx *store.Tx, run journal.Run, digest string, checks []health.Result) error {
 	checks = slices.Clone(checks)
 	for i, f := range checks {
@@ -79,7 +79,7 @@ func SaveChecks(tx *store.Tx, run journal.Run, digest string, checks []health.Re
 	return tx.Exec(`INSERT INTO trials (run, agent, digest, checks) VALUES (?, ?, ?, ?)`, run.Number, run.Agent, digest, store.JSON(checks))
 }
 
-// Failed reports whether any check has.
+// Failed reports whether any check has failed.
 func Failed(checks []health.Result) bool {
 	return slices.ContainsFunc(checks, func(f health.Result) bool { return f.Status == health.Fail })
 }
@@ -138,7 +138,7 @@ func dryRun(q store.Querier, run journal.Run, answer string) ([]string, error) {
 	return lines, err
 }
 
-// A Trial is one that has ended.
+// A Trial is the record of a trial that has ended.
 type Trial struct {
 	Run string `json:"run"`
 	// Digest is that of the agent's files at the time.

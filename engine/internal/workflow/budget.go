@@ -10,7 +10,6 @@ import (
 
 	"countersign/approvals"
 	"countersign/channel"
-	"countersign/channel/relay"
 	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
 	"countersign/store"
@@ -40,30 +39,38 @@ func whose(l budget.Limit) string {
 // Reserve sets the worst case of a run's next model call aside. If that does not fit, it
 // parks the run instead and reports false; at a limit, people are told and asked.
 func (f *Workflow) Reserve(tx *store.Tx, r journal.Run, c journal.Conversation, claim budget.Claim) (bool, error) {
-	zone := f.Settings().Zone
 	short, err := claim.Reserve(tx, f.Settings().Limits(r.Agent, tx.Now))
 	if err != nil || short == nil {
 		return err == nil, err
 	}
-	midnight := text.Clock(0).After(tx.Now.In(zone))
+	midnight := text.Clock(0).After(tx.Now.In(f.Settings().Zone))
 	first, err := journal.Park(tx, r, midnight, !short.Passing)
-	if err := errors.Join(err, f.SaveRun(tx, r)); err != nil || short.Passing {
+	if err != nil {
 		return false, err
 	}
-	state := fmt.Sprintf("%s of %s of %s is spent, and the next model call can cost %s",
-		text.Dollars(short.Spent), whose(short.Limit), text.Dollars(short.Cap()), text.Dollars(claim.Nano))
+	if err := f.SaveRun(tx, r); err != nil {
+		return false, err
+	}
+	if short.Passing { // other calls have only reserved the rest, so there is room again soon
+		return false, nil
+	}
+	state := standing(short) + ", and the next model call can cost " + text.Dollars(claim.Nano)
 	if short.KeptForPeople {
 		state += "; the last fifth is kept for people"
 	}
-	// The approvers' card says it all, so they are not told of each job as well.
+	// Work that no person asked for gets no notice, as the approvers' card says it all.
 	if first && c.With.Person != "" {
-		err = f.Tell(tx, r, c, channel.Plain("⏸ "+cmp.Or(r.Task, r.Agent)+" waits: "+state+". It goes on at midnight, or when an approver raises the limit."))
+		notice := "⏸ " + cmp.Or(r.Task, r.Agent) + " waits: " + state + ". It goes on at midnight, or when an approver raises the limit."
+		if err := f.Tell(tx, r, c, channel.Plain(notice)); err != nil {
+			return false, err
+		}
 	}
 	if first {
-		err = errors.Join(err, audit.Append(tx, audit.System("budget"), "budget.waiting", r.ID, audit.Detail{"agent": r.Agent, "task": r.Task, "cause": state}))
+		if err := audit.Append(tx, audit.System("budget"), "budget.waiting", r.ID, audit.Detail{"agent": r.Agent, "task": r.Task, "cause": state}); err != nil {
+			return false, err
+		}
 	}
-	ask, askErr := short.TakeQuestion(tx)
-	if err := errors.Join(err, askErr); err != nil || !ask {
+	if ask, err := short.TakeQuestion(tx); err != nil || !ask {
 		return false, err
 	}
 	more := raise{Limit: short.Limit, From: short.Cap(), By: max(short.Nano, 2*claim.Nano)}
@@ -83,46 +90,69 @@ func raiseLimit(tx *store.Tx, by audit.Actor, key string) error {
 	if err := json.Unmarshal([]byte(key), &r); err != nil {
 		return err
 	}
-	_, err := journal.Unpark(tx, true)
-	tx.Wake(Topic)
-	return errors.Join(err, r.Raise(tx, r.By), audit.Append(tx, by, "budget.raised", r.Agent, audit.Detail{"day": r.Day, "by_nano_usd": r.By}))
+	if err := unpark(tx, true); err != nil {
+		return err
+	}
+	if err := r.Raise(tx, r.By); err != nil {
+		return err
+	}
+	return audit.Append(tx, by, "budget.raised", r.Agent, audit.Detail{"day": r.Day, "by_nano_usd": r.By})
 }
 
 // ReconsiderLimits follows a change of the settings. Parked runs try again, and a card that
 // asks to raise a limit is withdrawn if that is no longer the one in force.
 func (f *Workflow) ReconsiderLimits(tx *store.Tx) error {
-	_, unparkErr := journal.Unpark(tx, true)
+	if err := journal.Unpark(tx, true); err != nil {
+		return err
+	}
 	pending, err := approvals.InState(tx, approvals.Pending, -1)
 	for _, p := range pending {
-		var r raise
-		if p.Kind() != approvals.Question || p.Tool != raiseQuestion || json.Unmarshal([]byte(p.Precondition), &r) != nil {
+		r, isRaise := raiseOf(p)
+		inForce := func(l budget.Limit) bool { return l.Agent == r.Agent && l.Nano == r.Nano }
+		if !isRaise || slices.ContainsFunc(f.Settings().Limits(r.Agent, tx.Now), inForce) {
 			continue
 		}
-		inForce := func(l budget.Limit) bool { return l.Agent == r.Agent && l.Nano == r.Nano }
-		if err == nil && !slices.ContainsFunc(f.Settings().Limits(r.Agent, tx.Now), inForce) {
-			_, err = f.Approvals.Withdraw(tx, audit.System("budget"), p.ID, "daily_usd has been changed")
-			err = errors.Join(err, r.ForgetQuestion(tx))
+		if _, err := f.Approvals.Withdraw(tx, audit.System("budget"), p.ID, "daily_usd has been changed"); err != nil {
+			return err
+		}
+		if err := r.ForgetQuestion(tx); err != nil {
+			return err
 		}
 	}
-	return errors.Join(unparkErr, err)
+	return err
+}
+
+// raiseOf returns the raise that a proposal asks for, if it is a [raiseQuestion].
+func raiseOf(p approvals.Proposal) (r raise, isRaise bool) {
+	isRaise = p.Kind() == approvals.Question && p.Tool == raiseQuestion && json.Unmarshal([]byte(p.Precondition), &r) == nil
+	return r, isRaise
+}
+
+// unpark is [journal.Unpark], and wakes the dispatcher.
+func unpark(tx *store.Tx, all bool) error {
+	tx.Wake(Topic)
+	return journal.Unpark(tx, all)
 }
 
 // settle replaces a reservation, if there is one, with what its calls have cost.
 func (f *Workflow) settle(tx *store.Tx, reservation, agent string, cost int64) error {
 	released, err := budget.Release(tx, reservation)
 	if err == nil && released {
-		tx.Wake(Topic)
-		_, err = journal.Unpark(tx, false)
+		err = unpark(tx, false)
 	}
 	if err != nil || cost == 0 {
 		return err
 	}
 	limits := f.Settings().Limits(agent, tx.Now)
-	err = budget.Book(tx, budget.Spend{Day: limits[0].Day, Agent: agent, Nano: cost})
-	for _, l := range limits {
-		err = errors.Join(err, f.warn(tx, l))
+	if err := budget.Book(tx, budget.Spend{Day: limits[0].Day, Agent: agent, Nano: cost}); err != nil {
+		return err
 	}
-	return err
+	for _, l := range limits {
+		if err := f.warn(tx, l); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (f *Workflow) warn(tx *store.Tx, l budget.Limit) error {
@@ -134,25 +164,30 @@ func (f *Workflow) warn(tx *store.Tx, l budget.Limit) error {
 		return err
 	}
 	text := fmt.Sprintf("⚠️ 80%% of %s is spent: %s of %s. Scheduled work now waits, and the rest is kept for people.", whose(l), text.Dollars(s.Spent), text.Dollars(s.Cap()))
-	return errors.Join(f.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(text)}),
-		audit.Append(tx, audit.System("budget"), "budget.warned", l.Agent, audit.Detail{"spent_nano_usd": s.Spent}))
+	if err := f.Outbox.Notify(tx, Notice("", text)); err != nil {
+		return err
+	}
+	return audit.Append(tx, audit.System("budget"), "budget.warned", l.Agent, audit.Detail{"spent_nano_usd": s.Spent})
 }
 
-// BookOrphans charges the calls that a crash cut off at their worst case.
+// BookOrphans charges the model calls that a crash cut off, at the worst case that was reserved for them.
 func BookOrphans(tx *store.Tx) error { return BookOrphan(tx, "") }
 
 // BookOrphan is [BookOrphans] for one run, which a fault has interrupted.
 func BookOrphan(tx *store.Tx, run string) error {
 	orphans, err := budget.TakeOrphans(tx, run)
-	if err == nil && len(orphans) > 0 {
-		tx.Wake(Topic)
-		_, err = journal.Unpark(tx, false)
+	if err != nil || len(orphans) == 0 {
+		return err
 	}
 	for _, c := range orphans {
-		err = errors.Join(err, taskboard.Spend(tx, c.Task, c.Nano),
-			audit.Append(tx, audit.System("recovery"), "budget.assumed", c.Run, audit.Detail{"agent": c.Agent, "nano_usd": c.Nano}))
+		if err := taskboard.Spend(tx, c.Task, c.Nano); err != nil {
+			return err
+		}
+		if err := audit.Append(tx, audit.System("recovery"), "budget.assumed", c.Run, audit.Detail{"agent": c.Agent, "nano_usd": c.Nano}); err != nil {
+			return err
+		}
 	}
-	return err
+	return unpark(tx, false)
 }
 
 // TaskFunds returns what a task's runs may still reserve, under its own budget or else the default one.
@@ -179,7 +214,6 @@ func (f *Workflow) ReserveFee(tx *store.Tx, r journal.Run, worst int64) (string,
 	if worst == 0 {
 		return claim.Run, nil
 	}
-	cost := text.Dollars(worst)
 	if r.Task != "" {
 		t, err := taskboard.Get(tx, r.Task)
 		funds, fundsErr := f.TaskFunds(tx, r.Task)
@@ -187,32 +221,43 @@ func (f *Workflow) ReserveFee(tx *store.Tx, r journal.Run, worst int64) (string,
 			return "", err
 		}
 		if !funds.Covers(worst) {
-			return "", refusal.Errorf("it can cost %s, and the task has %s left of its budget; go on without it", cost, text.Dollars(max(0, funds.Left)))
+			return "", refusal.Errorf("it can cost %s, and the task has %s left of its budget; go on without it", text.Dollars(worst), text.Dollars(max(0, funds.Left)))
 		}
 		claim.Unattended = t.RunsUnattended()
 	}
-	switch short, err := claim.Reserve(tx, limits); {
-	case err != nil || short == nil:
-		return claim.Run, err
-	case short.Passing:
-		return "", refusal.Errorf("it can cost %s, and calls under way have reserved the rest of %s; try once more", cost, whose(short.Limit))
-	default:
-		return "", refusal.Errorf("it can cost %s, and %s; say so, as only midnight or a higher daily_usd changes that", cost, standing(short))
-	}
+	return claim.Run, reserveOrRefuse(tx, claim, limits, "; try once more", "; say so, as only midnight or a higher daily_usd changes that")
 }
 
 // SettleFee replaces a reservation of [Workflow.ReserveFee] with the cost, and books that to
 // the day, the run and its task.
 func (f *Workflow) SettleFee(tx *store.Tx, r journal.Run, reservation string, cost int64, known bool) error {
-	return errors.Join(f.settle(tx, reservation, r.Agent, cost), journal.BookFee(tx, r, cost, known), taskboard.Spend(tx, r.Task, cost))
+	if err := f.settle(tx, reservation, r.Agent, cost); err != nil {
+		return err
+	}
+	if err := journal.BookFee(tx, r, cost, known); err != nil {
+		return err
+	}
+	return taskboard.Spend(tx, r.Task, cost)
+}
+
+// reserveOrRefuse reserves a claim that cannot wait. Its refusal ends with one of the two pieces of advice.
+func reserveOrRefuse(tx *store.Tx, claim budget.Claim, limits []budget.Limit, ifReserved, ifSpent string) error {
+	short, err := claim.Reserve(tx, limits)
+	if err != nil || short == nil {
+		return err
+	}
+	cost := text.Dollars(claim.Nano)
+	if short.Passing {
+		return refusal.Errorf("it can cost %s, and calls under way have reserved the rest of %s%s", cost, whose(short.Limit), ifReserved)
+	}
+	if short.KeptForPeople {
+		ifSpent = ", whose last fifth is kept for people" + ifSpent
+	}
+	return refusal.Errorf("it can cost %s, and %s%s", cost, standing(short), ifSpent)
 }
 
 func standing(short *budget.Shortfall) string {
-	text := text.Dollars(short.Spent) + " of " + whose(short.Limit) + " of " + text.Dollars(short.Cap()) + " is spent"
-	if short.KeptForPeople {
-		text += ", whose last fifth is kept for people"
-	}
-	return text
+	return text.Dollars(short.Spent) + " of " + whose(short.Limit) + " of " + text.Dollars(short.Cap()) + " is spent"
 }
 
 // ReserveProbe sets aside the worst case of one attempt at probing an agent's new model. What does not fit is a
@@ -223,14 +268,7 @@ func (f *Workflow) ReserveProbe(tx *store.Tx, agent string, worst int64, repeate
 	}
 	limits := f.Settings().Limits(agent, tx.Now)
 	claim := budget.Claim{Run: budget.Probe, Agent: agent, Day: limits[0].Day, Nano: worst, Unattended: repeated}
-	switch short, err := claim.Reserve(tx, limits); {
-	case err != nil || short == nil:
-		return err
-	case short.Passing:
-		return refusal.Errorf("it can cost %s, and calls under way have reserved the rest of %s", text.Dollars(worst), whose(short.Limit))
-	default:
-		return refusal.Errorf("it can cost %s, and %s", text.Dollars(worst), standing(short))
-	}
+	return reserveOrRefuse(tx, claim, limits, "", "")
 }
 
 // SettleProbe replaces the reservation of [Workflow.ReserveProbe] with the cost.

@@ -14,7 +14,7 @@ import (
 	"countersign/taskboard"
 )
 
-// Removed says why nothing may run on a person's word any more, or returns "". The channel
+// Removed says why a person's requests may no longer be carried out, or returns "". The channel
 // is the one in whose chat they asked, if any. The operator, "", is never removed.
 func Removed(q store.Querier, person, channel string) (string, error) {
 	if person == "" {
@@ -61,16 +61,19 @@ func (f *Workflow) AskAgainIfVoid(tx *store.Tx, p approvals.Proposal) (bool, err
 	return true, f.Approvals.AskAgain(tx, p, void)
 }
 
-// pauseIfRemoved pauses a schedule that is due although whoever asked for it has been removed.
-func (f *Workflow) pauseIfRemoved(tx *store.Tx, t taskboard.Task) (bool, error) {
+// startOrPause starts a task that is due, but pauses a schedule whose requester has been removed.
+func (f *Workflow) startOrPause(tx *store.Tx, t taskboard.Task) error {
 	why, err := Removed(tx, t.Requester, t.GivenOn())
-	if err != nil || why == "" || t.Kind != taskboard.Recurring {
-		return false, err
+	if err != nil {
+		return err
+	}
+	if why == "" || t.Kind != taskboard.Recurring {
+		return f.Board().Start(tx, audit.System("schedule"), t)
 	}
 	if err := taskboard.Pause(tx, audit.System("people"), t, why); err != nil {
-		return false, err
+		return err
 	}
-	return true, f.tellOfRemoval(tx, []string{t.Requester}, (&removal{paused: []string{t.ID}}).report())
+	return f.tellOfRemoval(tx, []string{t.Requester}, (&removal{paused: []string{t.ID}}).report())
 }
 
 // sealPast moves what is private to a person who is no longer listed to a name that nobody

@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"countersign/approvals"
-	"countersign/channel"
-	"countersign/channel/relay"
 	"countersign/engine/internal/identity"
 	"countersign/store"
 	"countersign/store/audit"
@@ -74,8 +72,8 @@ func (f *Workflow) renameInModules(tx *store.Tx, from, to string) error {
 
 type quarantineCard struct{ from, agent, grounds string }
 
-// withdrawQuestions ends Countersign's own open questions about the agents that move, as each
-// names its agent. It returns those about a quarantine. A run that waits asks for a raise again by itself.
+// withdrawQuestions withdraws the open budget and quarantine questions about agents that move, as they hold the old
+// name. It returns the quarantine questions, which must be put again. A parked run asks for its raise again by itself.
 func (f *Workflow) withdrawQuestions(tx *store.Tx, by audit.Actor, moves []identity.Move) ([]quarantineCard, error) {
 	pending, err := approvals.InState(tx, approvals.Pending, -1)
 	if err != nil {
@@ -83,19 +81,20 @@ func (f *Workflow) withdrawQuestions(tx *store.Tx, by audit.Actor, moves []ident
 	}
 	var askAgain []quarantineCard
 	for _, p := range pending {
-		var r raise
 		about := p.Precondition
-		if p.Tool == raiseQuestion && json.Unmarshal([]byte(p.Precondition), &r) == nil {
+		r, isRaise := raiseOf(p)
+		if isRaise {
 			about = r.Agent
 		}
+		isQuarantine := p.Kind() == approvals.Question && p.Tool == quarantineQuestion
 		i := slices.IndexFunc(moves, func(m identity.Move) bool { return m.From == about })
-		if p.Kind() != approvals.Question || p.Tool != raiseQuestion && p.Tool != quarantineQuestion || i < 0 {
+		if !isRaise && !isQuarantine || i < 0 {
 			continue
 		}
 		if _, err := f.Approvals.Withdraw(tx, by, p.ID, about+" is now called "+moves[i].To); err != nil {
 			return nil, err
 		}
-		if p.Tool == raiseQuestion {
+		if isRaise {
 			if err := r.ForgetQuestion(tx); err != nil {
 				return nil, err
 			}
@@ -105,7 +104,7 @@ func (f *Workflow) withdrawQuestions(tx *store.Tx, by audit.Actor, moves []ident
 		if err := json.Unmarshal(p.Args, &args); err != nil {
 			return nil, err
 		}
-		askAgain = append(askAgain, quarantineCard{p.Trigger, moves[i].To, strings.TrimPrefix(args.Question, "Quarantine "+about+"? ")})
+		askAgain = append(askAgain, quarantineCard{p.Trigger, moves[i].To, strings.TrimPrefix(args.Question, quarantineLead(about))})
 	}
 	return askAgain, nil
 }
@@ -162,5 +161,5 @@ func (f *Workflow) announceChanges(tx *store.Tx, by audit.Actor, changes []folde
 	if more := len(lines) - changesListed; more > 0 {
 		lines = append(lines[:changesListed], fmt.Sprintf("The audit has %d more such changes.", more))
 	}
-	return f.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(strings.Join(lines, "\n"))})
+	return f.Outbox.Notify(tx, Notice("", strings.Join(lines, "\n")))
 }

@@ -70,9 +70,13 @@ func (f *Workflow) actOn(tx *store.Tx, finding guard.Finding) error {
 // AskToQuarantine puts a card to the approvers whose approval quarantines the agent.
 func (f *Workflow) AskToQuarantine(tx *store.Tx, from, agent, grounds string) (approvals.Proposal, error) {
 	return f.Ask(tx, audit.System("guard"), Question{
-		Kind: quarantineQuestion, From: from, Why: "the agent goes on unless you approve", Key: agent, Text: "Quarantine " + agent + "? " + grounds,
+		Kind: quarantineQuestion, From: from, Why: "the agent goes on unless you approve", Key: agent, Text: quarantineLead(agent) + grounds,
 	})
 }
+
+// quarantineLead starts the text of a quarantine question. The grounds are stored only as the rest of that
+// text, so this is also what is cut off to put the question again under the agent's new name.
+func quarantineLead(agent string) string { return "Quarantine " + agent + "? " }
 
 // quarantine holds an agent, stops its runs and tells people.
 func (f *Workflow) quarantine(tx *store.Tx, by audit.Actor, agent, reason string, evidence []string) error {
@@ -90,8 +94,10 @@ func (f *Workflow) quarantine(tx *store.Tx, by audit.Actor, agent, reason string
 	if len(evidence) > 0 && !inRoom { // it may quote a direct chat, and the admin page has it too
 		text = append(text, channel.Code("", markup.Visible(strings.Join(evidence, "\n"))))
 	}
+	if err := f.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: text}); err != nil {
+		return err
+	}
 	open, err := journal.OpenRuns(tx)
-	err = errors.Join(err, f.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: text}))
 	for _, r := range open {
 		if err == nil && r.Agent == agent && r.Stop == "" {
 			err = f.stopQuarantined(tx, by, r)
@@ -100,23 +106,25 @@ func (f *Workflow) quarantine(tx *store.Tx, by audit.Actor, agent, reason string
 	return err
 }
 
-// stopQuarantined fails the run's task, unless that waits for something which will wake it.
+// stopQuarantined stops a run and fails its task, unless the task waits for something that will wake it.
 func (f *Workflow) stopQuarantined(tx *store.Tx, by audit.Actor, open journal.OpenRun) error {
 	reason := open.Agent + " was quarantined"
-	r, err := journal.GetRun(tx, open.ID)
-	c, conversationErr := journal.GetConversation(tx, open.Conversation)
-	if err := errors.Join(err, conversationErr, journal.TellToStop(tx, open.ID, reason)); err != nil {
+	if err := journal.TellToStop(tx, open.ID, reason); err != nil {
 		return err
 	}
-	if c.With.Person != "" {
-		err = f.Tell(tx, r, c, channel.Plain("🛑 The work on this was stopped, as "+reason+". The approvers have been told."))
+	c, err := journal.GetConversation(tx, open.Conversation)
+	if err == nil && c.With.Person != "" {
+		run := journal.Run{ID: open.ID, Task: open.Task}
+		err = f.Tell(tx, run, c, channel.Plain("🛑 The work on this was stopped, as "+reason+". The approvers have been told."))
 	}
-	if err != nil || r.Task == "" {
+	if err != nil || open.Task == "" {
 		return err
 	}
-	t, err := taskboard.Get(tx, r.Task)
-	hasNews, newsErr := journal.TaskHasInputs(tx, r.Task)
-	if err := errors.Join(err, newsErr); err != nil || len(t.WaitingFor) > 0 || hasNews {
+	t, err := taskboard.Get(tx, open.Task)
+	if err != nil {
+		return err
+	}
+	if more, err := willWake(tx, t); err != nil || more {
 		return err
 	}
 	return f.EndTask(tx, by, t.ID, taskboard.Failed, reason)

@@ -29,17 +29,17 @@ func (f *Workflow) StageManual(tx *store.Tx, by audit.Actor, at relay.Address, d
 		return p, false, err
 	}
 	w := approvals.Waiter{Conversation: c.ID, Run: runAt(at)}
-	if joined || ruling.Rule != approvals.Auto {
-		if p, err = f.Approvals.Stage(tx, by, d, ruling, w); err != nil || joined {
-			return p, joined, err
-		}
-		return p, false, f.warnOfTooFewApprovers(tx, journal.Run{ID: p.ID}, c, p)
+	if !joined && ruling.Rule == approvals.Auto {
+		p, err = f.allow(tx, by, d, ruling, w)
+		return p, false, err
 	}
-	p, err = f.allow(tx, by, d, ruling, w)
-	return p, false, err
+	if p, err = f.Approvals.Stage(tx, by, d, ruling, w); err != nil || joined {
+		return p, joined, err
+	}
+	return p, false, f.warnOfTooFewApprovers(tx, journal.Run{ID: p.ID}, c, p)
 }
 
-// runAt stands for the run in the waiters of a person's own calls from one place.
+// runAt returns a stand-in for a run's id, which groups the manual calls that a person makes at one place.
 func runAt(at relay.Address) string {
 	return fmt.Sprintf("%q", []string{at.Person, at.Channel, at.Place.Chat, at.Place.Thread})
 }
@@ -88,7 +88,7 @@ func (f *Workflow) reportManual(tx *store.Tx, p approvals.Proposal, o Outcome) e
 		switch {
 		case err != nil:
 		case p.State == approvals.Unknown && i == 0:
-			err = f.alarm(tx, c.With, unknownNotice(p.ID, p.Requester, p.Summary, o))
+			err = f.alarm(tx, c.With, actionNotice(p.ID, p.Requester, p.Summary, o))
 		default:
 			err = f.Outbox.Post(tx, c.With, letter)
 		}

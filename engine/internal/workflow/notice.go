@@ -30,50 +30,44 @@ func (f *Workflow) Tell(tx *store.Tx, r journal.Run, c journal.Conversation, tex
 	return f.Outbox.Post(tx, to, relay.Outgoing{Kind: relay.Notice, Subject: cmp.Or(r.Task, r.ID), Text: text})
 }
 
-// ReportUnknown tells people that one of a run's calls may or may not have taken effect.
-func (f *Workflow) ReportUnknown(tx *store.Tx, r journal.Run, c journal.Conversation, summary string, o Outcome) error {
+// ReportCall tells of a call that had no card and failed, or whose outcome is unknown. The operators hear of the latter too.
+func (f *Workflow) ReportCall(tx *store.Tx, r journal.Run, c journal.Conversation, summary string, o Outcome) error {
+	notice := actionNotice(r.ID, r.Agent, summary, o)
+	if o.State != approvals.Unknown {
+		return f.Tell(tx, r, c, notice.Text)
+	}
 	to, err := replyAddress(tx, c, r.Task)
 	if err != nil {
 		return err
 	}
-	return f.alarm(tx, to, unknownNotice(r.ID, r.Agent, summary, o))
+	return f.alarm(tx, to, notice)
 }
 
-// ReportFailure tells of a failed call that would have had a card, but for a grant or the policy.
-func (f *Workflow) ReportFailure(tx *store.Tx, r journal.Run, c journal.Conversation, summary string, o Outcome) error {
-	return f.Tell(tx, r, c, failedNotice(r.ID, r.Agent, summary, o).Text)
+// actionNotice tells people of a call that has failed, or that may or may not have taken effect.
+func actionNotice(subject, agent, summary string, o Outcome) relay.Outgoing {
+	headline, advice := "⚠️ An action failed", []channel.Block(nil)
+	if o.State == approvals.Unknown {
+		headline = "⚠️ The outcome of an action is unknown"
+		advice = []channel.Block{
+			relay.Line("It will not be retried. Check whether it took effect, and ask again if it did not."),
+			relay.Line("Then an approver can send ", relay.Command("dismiss "+subject), " with what happened."),
+		}
+	}
+	lines := []channel.Block{relay.Line(relay.Strong(headline), " · ", subject), relay.Line(agent, ": ", shown(summary)), relay.Line(causeInChat(o))}
+	content := channel.Text{relay.Lines(append(lines, advice...)...)}
+	if o.Failure != "" {
+		content = append(content, excerpt(subject, o.Whole, outputInNotice)...)
+	}
+	return relay.Outgoing{Kind: relay.Notice, Subject: subject, Text: content}
 }
 
-func failedNotice(subject, agent, summary string, o Outcome) relay.Outgoing {
-	head := relay.Lines(
-		relay.Line(relay.Strong("⚠️ An action failed"), " · ", subject),
-		relay.Line(agent, ": ", shown(summary)),
-		relay.Line(causeInChat(o)),
-	)
-	return relay.Outgoing{Kind: relay.Notice, Subject: subject, Text: append(channel.Text{head}, outputOfFailure(subject, o)...)}
-}
-
-// unknownNotice tells people of a call that may or may not have taken effect.
-func unknownNotice(subject, agent, summary string, o Outcome) relay.Outgoing {
-	head := relay.Lines(
-		relay.Line(relay.Strong("⚠️ The outcome of an action is unknown"), " · ", subject),
-		relay.Line(agent, ": ", shown(summary)),
-		relay.Line(causeInChat(o)),
-		relay.Line("It will not be retried. Check whether it took effect, and ask again if it did not."),
-		relay.Line("Then an approver can send ", relay.Command("dismiss "+subject), " with what happened."),
-	)
-	return relay.Outgoing{Kind: relay.Notice, Subject: subject, Text: append(channel.Text{head}, outputOfFailure(subject, o)...)}
+// Notice returns a notice in plain text about a subject, which may be "".
+func Notice(subject, content string) relay.Outgoing {
+	return relay.Outgoing{Kind: relay.Notice, Subject: subject, Text: channel.Plain(content)}
 }
 
 func causeInChat(o Outcome) string {
 	return text.Sentence(strings.Join(strings.Fields(markup.Visible(text.Ends(o.Cause(), causeBytes))), " "))
-}
-
-func outputOfFailure(subject string, o Outcome) channel.Text {
-	if o.Failure == "" {
-		return nil
-	}
-	return excerpt(subject, o.Whole, outputInNotice)
 }
 
 // excerpt shows the start and the end of an output, and says where all of it is.
@@ -95,25 +89,28 @@ func shown(summary string) channel.Span {
 // mostEffects is how many actions a notice lists.
 const mostEffects = 10
 
-// runTrouble says why a run could not finish, and what it had done by then, so that
+// reportUnfinished tells people why a run could not finish, and what it had done by then, so that
 // nobody asks for that again.
-func runTrouble(q store.Querier, r journal.Run) (channel.Text, error) {
+func (f *Workflow) reportUnfinished(tx *store.Tx, r journal.Run, c journal.Conversation) error {
 	headline := "⚠️ " + r.Agent + " could not finish"
 	if r.Task != "" {
 		headline = "⚠️ Task " + r.Task + " failed: " + r.Agent + " could not finish"
 	}
 	content := channel.Text{relay.Line(relay.Strong(headline), " (run ", r.ID, ")\n", text.Sentence(r.Cause))}
-	calls, err := journal.Calls(q, r)
+	calls, err := journal.Calls(tx, r)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var effects []channel.Block
-	for _, c := range calls {
-		if c.Acts && c.State == journal.CallDone {
-			effects = append(effects, relay.Line("• ", shown(c.Summary)))
+	for _, call := range calls {
+		if call.Acts && call.State == journal.CallDone {
+			effects = append(effects, relay.Line("• ", shown(call.Summary)))
 		}
 	}
-	proposals, err := approvals.OfTask(q, r.Task, mostEffects)
+	proposals, err := approvals.OfTask(tx, r.Task, mostEffects)
+	if err != nil {
+		return err
+	}
 	for _, p := range proposals {
 		if r.Task != "" && (p.State == approvals.Done || p.State == approvals.Running) {
 			effects = append(effects, relay.Line("• ", shown(p.Summary), " (", p.ID, ", ", p.State, ")"))
@@ -123,5 +120,5 @@ func runTrouble(q store.Querier, r journal.Run) (channel.Text, error) {
 		lead := relay.Line("Before that it had taken ", text.Count(len(effects), "action"), ":")
 		content = append(content, relay.Lines(append([]channel.Block{lead}, effects[:min(len(effects), mostEffects)]...)...))
 	}
-	return content, err
+	return f.Tell(tx, r, c, content)
 }

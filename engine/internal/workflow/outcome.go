@@ -2,7 +2,6 @@ package workflow
 
 import (
 	"cmp"
-	"errors"
 	"strings"
 
 	"countersign/approvals"
@@ -29,7 +28,7 @@ type Outcome struct {
 	Failure string
 	// Whole is Text before it was capped.
 	Whole string
-	// Material has no Source if the agent trusts it.
+	// Material has no Source if the text comes from a host that the agent trusts.
 	Material
 	// Files are as the tool gave them. Those that are in Stored too go out with the answer.
 	Files  []channel.File
@@ -102,9 +101,9 @@ func (f *Workflow) FinishAction(tx *store.Tx, by audit.Actor, id string, o Outco
 	}
 	switch {
 	case o.State == approvals.Unknown:
-		return f.alarm(tx, asker, unknownNotice(p.ID, p.Agent, p.Summary, o))
+		return f.alarm(tx, asker, actionNotice(p.ID, p.Agent, p.Summary, o))
 	case o.State == approvals.Failed:
-		return f.Outbox.Post(tx, asker, failedNotice(p.ID, p.Agent, p.Summary, o))
+		return f.Outbox.Post(tx, asker, actionNotice(p.ID, p.Agent, p.Summary, o))
 	case len(waiters) == 0 || !waiters[0].gone:
 		return nil
 	}
@@ -116,16 +115,31 @@ func (f *Workflow) FinishAction(tx *store.Tx, by audit.Actor, id string, o Outco
 // WriteOff makes a running call unknown when [Workflow.FinishAction] itself has failed. It
 // wakes nobody, and tells the operators.
 func (f *Workflow) WriteOff(tx *store.Tx, by audit.Actor, p approvals.Proposal, cause string) error {
-	_, err := f.Approvals.Finish(tx, by, p.ID, approvals.Unknown, cause)
-	return errors.Join(err, f.endFollowUp(tx, by, p.ID, taskboard.Failed, cause), f.Outbox.NotifyInPerson(tx, unknownNotice(p.ID, p.Agent, p.Summary, Outcome{Text: cause})))
+	if _, err := f.Approvals.Finish(tx, by, p.ID, approvals.Unknown, cause); err != nil {
+		return err
+	}
+	if err := f.endFollowUp(tx, by, p.ID, taskboard.Failed, cause); err != nil {
+		return err
+	}
+	return f.Outbox.NotifyInPerson(tx, actionNotice(p.ID, p.Agent, p.Summary, Outcome{State: approvals.Unknown, Text: cause}))
 }
 
+// endFollowUp ends the task that runs an approved proposal, if there is one.
 func (f *Workflow) endFollowUp(tx *store.Tx, by audit.Actor, proposal string, status taskboard.Status, result string) error {
 	t, found, err := taskboard.FollowUp(tx, proposal)
 	if err == nil && found {
 		_, err = f.endOnBoard(tx, by, t.ID, status, result)
 	}
 	return err
+}
+
+// callOff withdraws a proposal that has not started, and cancels the task that would have run it.
+func (f *Workflow) callOff(tx *store.Tx, by audit.Actor, id, why string) (approvals.Proposal, error) {
+	p, err := f.Approvals.CallOff(tx, by, id, why)
+	if err != nil {
+		return p, err
+	}
+	return p, f.endFollowUp(tx, by, p.ID, taskboard.Canceled, why)
 }
 
 // OutcomeOf says what became of a call, and of its proposal if it was staged.

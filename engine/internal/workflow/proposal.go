@@ -20,7 +20,7 @@ import (
 	"countersign/taskboard"
 )
 
-// Stage freezes a run's call, and makes its task wait for the outcome.
+// Stage stores a run's call as a proposal, and makes the run's task wait for the outcome.
 func (f *Workflow) Stage(tx *store.Tx, by audit.Actor, r journal.Run, c journal.Conversation, d approvals.Request, ruling approvals.Result) (approvals.Proposal, error) {
 	failed, err := approvals.FailedIn(tx, r.ID, "")
 	if err != nil {
@@ -37,8 +37,11 @@ func (f *Workflow) Stage(tx *store.Tx, by audit.Actor, r journal.Run, c journal.
 	if err == nil && r.Task != "" {
 		err = taskboard.Await(tx, r.Task, p.ID)
 	}
-	if err != nil || p.Run != r.ID || ruling.Rule == approvals.Auto {
+	if err != nil {
 		return p, err
+	}
+	if p.Run != r.ID || ruling.Rule == approvals.Auto { // there is no new card
+		return p, nil
 	}
 	if err := f.warnOfTooFewApprovers(tx, r, c, p); err != nil || f.Hooks.Assessor == nil {
 		return p, err
@@ -46,7 +49,7 @@ func (f *Workflow) Stage(tx *store.Tx, by audit.Actor, r journal.Run, c journal.
 	return p, f.Hooks.Assessor.AssessProposal(tx, f, p)
 }
 
-// allow freezes a call that needs no card, for the executor to run when its turn has come.
+// allow stores a call that needs no card as approved, for the executor to run when its turn has come.
 func (f *Workflow) allow(tx *store.Tx, by audit.Actor, d approvals.Request, ruling approvals.Result, w approvals.Waiter) (approvals.Proposal, error) {
 	p, err := f.Approvals.Allow(tx, by, d, ruling, w)
 	if err != nil {
@@ -72,8 +75,12 @@ func (f *Workflow) Decide(tx *store.Tx, d approvals.Decision) (approvals.Proposa
 	if err != nil {
 		return p, err
 	}
-	if held, err := guard.IsQuarantined(tx, p.Agent); err != nil || held && p.State != approvals.Rejected {
-		return p, cmp.Or(err, refusal.Errorf("nothing changed: %s is quarantined, so %s is frozen until that is lifted on the admin page; it can still be rejected", p.Agent, p.ID))
+	quarantined, err := guard.IsQuarantined(tx, p.Agent)
+	if err != nil {
+		return p, err
+	}
+	if quarantined && p.State != approvals.Rejected {
+		return p, refusal.Errorf("nothing changed: %s is quarantined, so %s is frozen until that is lifted on the admin page; it can still be rejected", p.Agent, p.ID)
 	}
 	if p.Kind() == approvals.Question && p.State == approvals.Approved {
 		return f.answered(tx, d.Stamp, p)

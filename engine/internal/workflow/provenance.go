@@ -1,7 +1,6 @@
 package workflow
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
@@ -39,7 +38,8 @@ func Receive(tx *store.Tx, conversation int64, m Material) error {
 // and a scheduled run have their parent's text.
 func TaskSource(q store.Querier, t taskboard.Task) (string, error) {
 	source, err := taint.Task(t.ID).Source(q)
-	if err != nil || source != "" || t.Parent == "" || !t.Part && !t.Scheduled {
+	hasParentsText := t.Parent != "" && (t.Part || t.Scheduled)
+	if err != nil || source != "" || !hasParentsText {
 		return source, err
 	}
 	parent, err := taskboard.Get(q, t.Parent)
@@ -63,31 +63,28 @@ func answeredByPerson(t taskboard.Task) bool {
 	return t.Status == taskboard.Done && t.Kind != taskboard.Collector && strings.HasPrefix(t.Assignee, "@")
 }
 
-// markResult marks what a run leaves as its task's result, if the run has read foreign text.
-func markResult(tx *store.Tx, r journal.Run) error {
-	source, err := taint.Conversation(r.Conversation).Source(tx)
-	return errors.Join(err, taint.Result(r.Task).Mark(tx, source))
-}
-
-// TaskInput returns the input with which an agent starts a task in a conversation, and
-// gives that the addresses which come with the task.
+// TaskInput returns the input with which an agent starts a task in a conversation. It also
+// records the web addresses that come with the task, so that the agent may fetch them.
 func (f *Workflow) TaskInput(tx *store.Tx, t taskboard.Task, c journal.Conversation) (in journal.Input, err error) {
 	in = journal.Input{Conversation: c.ID, Task: t.ID, Trigger: t.Title, Files: t.Files}
 	if in.Source, err = TaskSource(tx, t); err != nil {
 		return in, err
 	}
 	if in.Source == "" {
-		err = taint.Remember(tx, c.ID, t.Text, true)
+		if err := taint.Remember(tx, c.ID, t.Text, true); err != nil {
+			return in, err
+		}
 	}
-	if err == nil && t.Asker.Run != "" {
-		err = passOn(tx, t.Asker.Run, c.ID)
+	if t.Asker.Run != "" {
+		if err := passOn(tx, t.Asker.Run, c.ID); err != nil {
+			return in, err
+		}
 	}
 	if t.RootRun != "" {
 		in.ParentRun = t.Asker.Run
 	}
-	brief, briefErr := f.Brief(tx, t)
-	in.Text = brief
-	return in, errors.Join(err, briefErr)
+	in.Text, err = f.Brief(tx, t)
+	return in, err
 }
 
 // passOn gives a conversation what is known of the one whose run has handed it work: the
@@ -113,11 +110,14 @@ func Lineage(q store.Querier, r journal.Run) ([]int64, error) {
 	// A task's asker is older than the task, so this ends.
 	for r.Task != "" {
 		t, err := taskboard.Get(q, r.Task)
-		if err == nil && t.Asker.Run != "" {
+		if err == nil && t.Asker.Run == "" {
+			break
+		}
+		if err == nil {
 			r, err = journal.GetRun(q, t.Asker.Run)
 		}
-		// Retention keeps these while the work is open, but a task can be reopened after they have gone.
-		if refusal.Is(err) || err == nil && t.Asker.Run == "" {
+		// Retention keeps both rows while the work is open, but a task can be reopened after they have gone.
+		if refusal.Is(err) {
 			break
 		}
 		if err != nil {

@@ -29,8 +29,8 @@ type removal struct {
 	runs   int
 }
 
-// ChangePeople makes a change to the list of people, and then ends whatever would go on on
-// the word of those who lost something by it. Those named in out count as removed even if
+// ChangePeople makes a change to the list of people, and then ends all that rests on the requests or
+// approvals of those who lost a right by it. Those named in out count as removed even if
 // they stay listed. It tells the approvers what has ended, and returns that in sentences.
 func (f *Workflow) ChangePeople(tx *store.Tx, change func() error, out ...string) ([]string, error) {
 	before, err := people.All(tx)
@@ -70,7 +70,7 @@ func (f *Workflow) ChangePeople(tx *store.Tx, change func() error, out ...string
 
 // A loss is what a person no longer has. If it is zero, that is only the role of approver.
 type loss struct {
-	// out means that nothing counts on their word, although they may stay listed for the settings that name them.
+	// out means that all their requests end. Unless they are unlisted too, they stay listed because settings name them.
 	out, unlisted bool
 	// channels are those on which their account is gone, or is another now.
 	channels []string

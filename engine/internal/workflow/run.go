@@ -1,7 +1,6 @@
 package workflow
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
@@ -9,6 +8,7 @@ import (
 	"countersign/channel/markup"
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/taint"
 	"countersign/engine/internal/trial"
 	"countersign/store"
 	"countersign/store/audit"
@@ -29,38 +29,21 @@ func (f *Workflow) SaveRun(tx *store.Tx, r journal.Run) error {
 		return err
 	}
 	// A task that has moved on needs no lease: its run has been told to stop.
-	_, err = taskboard.RenewLease(tx, r.Task, r.ID)
-	return errors.Join(err, taskboard.Spend(tx, r.Task, newCost))
+	if _, err := taskboard.RenewLease(tx, r.Task, r.ID); err != nil {
+		return err
+	}
+	return taskboard.Spend(tx, r.Task, newCost)
 }
 
 // EndRun stores a run that has ended, leaves its receipt in the audit, moves its task
 // on, and posts its answer or what went wrong.
 func (f *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answer string) error {
 	by := audit.Agent(r.Agent, c.With.Channel, r.ID)
-	tx.Wake(Topic)
-	if err := journal.TakeInFees(tx, &r); err != nil {
+	files, err := f.closeRun(tx, by, &r, c)
+	if err != nil || r.State == journal.Stopped {
 		return err
 	}
-	receipt := audit.Detail{
-		"task": r.Task, "parent": r.Parent, "root": r.Root, "cause": r.Cause, "model_calls": r.Steps, "tool_calls": r.ToolCalls,
-		"prompt_tokens": r.PromptTokens, "completion_tokens": r.CompletionTokens, "cached_tokens": r.CachedTokens,
-		"cost_nano_usd": r.CostNano, "cost_known": r.CostKnown,
-	}
-	err := errors.Join(f.SaveRun(tx, r), taskboard.Release(tx, r.Task, r.ID), audit.Append(tx, by, "run."+string(r.State), r.ID, receipt))
-	if err != nil {
-		return err
-	}
-	files, err := journal.TakeAttachments(tx, c.ID)
-	if r.CostNano > 0 {
-		err = errors.Join(err, f.Watch(tx))
-	}
-	if trial.IsTrial(c) {
-		err = errors.Join(err, discardTrial(tx, r))
-	}
-	if err := errors.Join(err, markResult(tx, r)); err != nil || r.State == journal.Stopped {
-		return err
-	}
-	// Plain chat is told like a task that was given there.
+	// The answer to a chat message is posted like the result of a task that was given in that chat.
 	t := taskboard.Task{ID: r.ID, Spec: taskboard.Spec{ReportTo: c.With}}
 	if r.Task != "" {
 		if t, err = taskboard.Get(tx, r.Task); err != nil {
@@ -86,10 +69,9 @@ func (f *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, a
 	if err := f.postResult(tx, t, text, files); err != nil {
 		return err
 	}
-	// A part's collector tells of its failure.
+	// The failure of a part is reported by its collector.
 	if r.State != journal.Done && !t.Part {
-		trouble, err := runTrouble(tx, r)
-		if err := errors.Join(err, f.Tell(tx, r, c, trouble)); err != nil {
+		if err := f.reportUnfinished(tx, r, c); err != nil {
 			return err
 		}
 	}
@@ -97,6 +79,47 @@ func (f *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, a
 		return nil
 	}
 	return f.moveTaskOn(tx, by, t, r, answer)
+}
+
+// closeRun stores the end of a run with its receipt, and returns the files that were kept for its answer.
+func (f *Workflow) closeRun(tx *store.Tx, by audit.Actor, r *journal.Run, c journal.Conversation) ([]relay.File, error) {
+	tx.Wake(Topic)
+	if err := journal.TakeInFees(tx, r); err != nil {
+		return nil, err
+	}
+	if err := f.SaveRun(tx, *r); err != nil {
+		return nil, err
+	}
+	if err := taskboard.Release(tx, r.Task, r.ID); err != nil {
+		return nil, err
+	}
+	receipt := audit.Detail{
+		"task": r.Task, "parent": r.Parent, "root": r.Root, "cause": r.Cause, "model_calls": r.Steps, "tool_calls": r.ToolCalls,
+		"prompt_tokens": r.PromptTokens, "completion_tokens": r.CompletionTokens, "cached_tokens": r.CachedTokens,
+		"cost_nano_usd": r.CostNano, "cost_known": r.CostKnown,
+	}
+	if err := audit.Append(tx, by, "run."+string(r.State), r.ID, receipt); err != nil {
+		return nil, err
+	}
+	if r.CostNano > 0 {
+		if err := f.Watch(tx); err != nil {
+			return nil, err
+		}
+	}
+	if trial.IsTrial(c) {
+		if err := discardTrial(tx, *r); err != nil {
+			return nil, err
+		}
+	}
+	// If the run has read foreign text, then so may its task's result hold some.
+	source, err := taint.Conversation(r.Conversation).Source(tx)
+	if err != nil {
+		return nil, err
+	}
+	if err := taint.Result(r.Task).Mark(tx, source); err != nil {
+		return nil, err
+	}
+	return journal.TakeAttachments(tx, c.ID)
 }
 
 // postResult sends a result to where its task reports, under the task's title unless
@@ -142,24 +165,36 @@ func (f *Workflow) GiveUp(tx *store.Tx, conversation int64, cause string) error 
 	}
 	tx.Wake(Topic)
 	text := "⚠️ " + c.Agent + " had to give up a conversation, and what waited in it: " + cause + ". Ask again; the service's log has more."
-	return errors.Join(journal.Close(tx, conversation, cause),
-		audit.Append(tx, by, "conversation.failed", c.Agent, audit.Detail{"cause": cause, "tasks": tasks}),
-		f.alarm(tx, c.With, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(text)}))
+	if err := journal.Close(tx, conversation, cause); err != nil {
+		return err
+	}
+	if err := audit.Append(tx, by, "conversation.failed", c.Agent, audit.Detail{"cause": cause, "tasks": tasks}); err != nil {
+		return err
+	}
+	return f.alarm(tx, c.With, Notice("", text))
 }
 
+// moveTaskOn ends the task of a run that has ended, unless more work on it is to come.
 func (f *Workflow) moveTaskOn(tx *store.Tx, by audit.Actor, t taskboard.Task, r journal.Run, answer string) error {
 	if r.State != journal.Done {
 		return f.EndTask(tx, by, t.ID, taskboard.Failed, r.Cause)
 	}
-	// An outcome may have come in while the run was still going.
-	hasNews, err := journal.TaskHasInputs(tx, t.ID)
-	if err != nil || hasNews || len(t.WaitingFor) > 0 || t.Status != taskboard.InProgress {
+	more, err := willWake(tx, t)
+	switch {
+	case err != nil:
 		return err
-	}
-	if t.Scheduled && answer == "" {
+	case more || t.Status != taskboard.InProgress:
+		return nil
+	case t.Scheduled && answer == "":
 		return f.EndTask(tx, by, t.ID, taskboard.Done, "") // there is nothing to review
 	}
 	return f.finish(tx, by, t, answer)
+}
+
+// willWake reports whether a task waits for an outcome, or has one that came in while its run was going.
+func willWake(q store.Querier, t taskboard.Task) (bool, error) {
+	queued, err := journal.TaskHasInputs(q, t.ID)
+	return queued || len(t.WaitingFor) > 0, err
 }
 
 // endTrial makes the report the task's result, however the run went.
@@ -168,7 +203,10 @@ func (f *Workflow) endTrial(tx *store.Tx, by audit.Actor, t taskboard.Task, r jo
 	if err == nil && !t.Quiet() && !t.ReportTo.IsZero() {
 		err = f.postResult(tx, t, channel.Plain(report), nil)
 	}
-	return errors.Join(err, f.EndTask(tx, by, t.ID, taskboard.Done, report))
+	if err != nil {
+		return err
+	}
+	return f.EndTask(tx, by, t.ID, taskboard.Done, report)
 }
 
 // discardTrial closes the conversation of a trial's run, so that a reopened trial starts afresh.

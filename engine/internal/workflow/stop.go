@@ -2,7 +2,7 @@ package workflow
 
 import (
 	"cmp"
-	"errors"
+	"slices"
 
 	"countersign/approvals"
 	"countersign/channel/relay"
@@ -23,21 +23,16 @@ func (f *Workflow) StopAt(tx *store.Tx, by audit.Actor, at relay.Address) (runs,
 	if err != nil {
 		return 0, 0, err
 	}
-	reason := "stopped by " + at.Person
-	for _, conversation := range busy {
-		dropped, err := journal.DropMessages(tx, conversation)
-		if err != nil {
-			return 0, 0, err
+	if messages, err = journal.DropMessages(tx, busy...); err != nil {
+		return 0, 0, err
+	}
+	for _, r := range open {
+		if r.Stop != "" || !slices.Contains(busy, r.Conversation) {
+			continue
 		}
-		messages += dropped
-		for _, r := range open {
-			if r.Conversation != conversation || r.Stop != "" {
-				continue
-			}
-			runs++
-			if err := f.stopRun(tx, by, r, reason); err != nil {
-				return 0, 0, err
-			}
+		runs++
+		if err := f.stopRun(tx, by, r, "stopped by "+at.Person); err != nil {
+			return 0, 0, err
 		}
 	}
 	return runs, messages, nil
@@ -59,12 +54,21 @@ func (f *Workflow) stopRun(tx *store.Tx, by audit.Actor, r journal.OpenRun, reas
 		return err
 	}
 	made, err := taskboard.MadeUnder(tx, run.Root)
+	if err != nil {
+		return err
+	}
 	for _, t := range made {
-		if err == nil && t.Asker.Run == r.ID && t.Asker.Conversation != 0 {
-			err = errors.Join(taskboard.Disown(tx, t), f.EndTask(tx, by, t.ID, taskboard.Canceled, reason))
+		if t.Asker.Run != r.ID || t.Asker.Conversation == 0 {
+			continue
+		}
+		if err := taskboard.Disown(tx, t); err != nil {
+			return err
+		}
+		if err := f.EndTask(tx, by, t.ID, taskboard.Canceled, reason); err != nil {
+			return err
 		}
 	}
-	return errors.Join(err, f.abandon(tx, by, approvals.Waiter{Run: r.ID}, reason))
+	return f.abandon(tx, by, approvals.Waiter{Run: r.ID}, reason)
 }
 
 // Unfinished is the work that a backup had caught under way.
@@ -77,14 +81,18 @@ type Unfinished struct {
 
 // Restored pauses every agent, and ends what may have gone on after the backup was made.
 func (f *Workflow) Restored(tx *store.Tx, by audit.Actor) (u Unfinished, err error) {
-	if err := errors.Join(journal.Pause(tx, ""), f.Approvals.Restored(tx)); err != nil {
+	if err := journal.Pause(tx, ""); err != nil {
 		return u, err
 	}
-	// What is queued from here on is news, and does go out.
+	if err := f.Approvals.Restored(tx); err != nil {
+		return u, err
+	}
+	// This drops the old messages. Those that the later steps queue are new, and do go out.
 	if u.Unsent, err = f.Outbox.Restored(tx); err != nil {
 		return u, err
 	}
-	if u.Unknown, err = f.doubtActions(tx, by); err != nil {
+	cutOff := Outcome{State: approvals.Unknown, Text: "it had not finished when the backup that has been restored was made"}
+	if u.Unknown, err = f.DoubtActions(tx, by, cutOff); err != nil {
 		return u, err
 	}
 	if u.Stopped, u.Unanswered, err = f.stopAll(tx, by); err != nil {
@@ -100,35 +108,44 @@ func (f *Workflow) Restored(tx *store.Tx, by audit.Actor) (u Unfinished, err err
 	return u, err
 }
 
-func (f *Workflow) doubtActions(tx *store.Tx, by audit.Actor) (ids []string, err error) {
-	o := Outcome{State: approvals.Unknown, Text: "it had not finished when the backup that has been restored was made"}
-	cut, err := approvals.InState(tx, approvals.Running, -1)
-	for _, p := range cut {
+// DoubtActions ends every approved call that is stored as running with the unknown outcome o, and returns their ids.
+func (f *Workflow) DoubtActions(tx *store.Tx, by audit.Actor, o Outcome) (ids []string, err error) {
+	running, err := approvals.InState(tx, approvals.Running, -1)
+	for _, p := range running {
 		ids = append(ids, p.ID)
-		err = errors.Join(err, OrElse(tx, func() error { return f.FinishAction(tx, by, p.ID, o) },
-			func(string) error { return f.WriteOff(tx, by, p, o.Text) }))
+		finish := func() error { return f.FinishAction(tx, by, p.ID, o) }
+		if err := OrElse(tx, finish, func(string) error { return f.WriteOff(tx, by, p, o.Text) }); err != nil {
+			return nil, err
+		}
 	}
 	return ids, err
 }
 
-// stopAll leaves it to the service's start to end the runs, which makes their running calls unknown.
+// stopAll tells every run to stop and drops the waiting messages. The service ends those runs
+// when it starts, which makes their running calls unknown.
 func (f *Workflow) stopAll(tx *store.Tx, by audit.Actor) (stopped []string, dropped int, err error) {
 	open, err := journal.OpenRuns(tx)
+	if err != nil {
+		return nil, 0, err
+	}
 	var conversations []int64
 	for _, r := range open {
 		conversations = append(conversations, r.Conversation)
-		if r.Stop == "" {
-			stopped = append(stopped, cmp.Or(r.Task, r.ID))
-			err = errors.Join(err, f.stopRun(tx, by, r, "stopped by a restore, as it may have finished after the backup was made"))
+		if r.Stop != "" {
+			continue
+		}
+		stopped = append(stopped, cmp.Or(r.Task, r.ID))
+		if err := f.stopRun(tx, by, r, "stopped by a restore, as it may have finished after the backup was made"); err != nil {
+			return nil, 0, err
 		}
 	}
-	turns, turnsErr := journal.Turns(tx)
+	turns, err := journal.Turns(tx)
+	if err != nil {
+		return nil, 0, err
+	}
 	for _, turn := range turns {
 		conversations = append(conversations, turn.Conversation)
 	}
-	for _, id := range conversations {
-		n, dropErr := journal.DropMessages(tx, id)
-		dropped, err = dropped+n, errors.Join(err, dropErr)
-	}
-	return stopped, dropped, errors.Join(err, turnsErr)
+	dropped, err = journal.DropMessages(tx, conversations...)
+	return stopped, dropped, err
 }

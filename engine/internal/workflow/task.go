@@ -2,7 +2,6 @@ package workflow
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -114,8 +113,11 @@ func replyAddress(q store.Querier, c journal.Conversation, task string) (relay.A
 
 // Comment adds a comment. An agent that is working on the task sees it with its next input.
 func (f *Workflow) Comment(tx *store.Tx, by audit.Actor, t taskboard.Task, text string) error {
-	if err := taskboard.AddComment(tx, by, t, text); err != nil || t.Kind != taskboard.Work || t.Status != taskboard.InProgress {
+	if err := taskboard.AddComment(tx, by, t, text); err != nil {
 		return err
+	}
+	if t.Kind != taskboard.Work || t.Status != taskboard.InProgress {
+		return nil
 	}
 	return tellAgent(tx, t, journal.Input{Text: "[Countersign] Comment on " + t.ID + " by " + by.Name + ": " + text, Author: by.Name, Passive: true})
 }
@@ -143,7 +145,10 @@ func (f *Workflow) Tick(tx *store.Tx) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	if err := errors.Join(taskboard.MarkAllDue(tx, clerkBatch), f.startReady(tx, pauses)); err != nil {
+	if err := taskboard.MarkAllDue(tx, clerkBatch); err != nil {
+		return time.Time{}, err
+	}
+	if err := f.startReady(tx, pauses); err != nil {
 		return time.Time{}, err
 	}
 	nudgeAt, err := f.nudge(tx, pauses)
@@ -161,29 +166,23 @@ func (f *Workflow) startReady(tx *store.Tx, pauses journal.Pauses) error {
 			return err
 		}
 		for _, assignee := range assignees {
-			// What a pause makes a schedule miss is caught up like what a downtime does.
+			// A paused agent's schedules do not fire. They catch up afterwards, as they do after a downtime.
 			if named := (taskboard.Spec{Assignees: strings.Split(assignee, ",")}); kind == taskboard.Recurring && pauses.Covers(named.Agents()...) {
 				continue
 			}
 			ready, err := taskboard.Ready(tx, kind, assignee, clerkBatch)
-			for _, t := range ready {
-				tx.Wake(taskboard.ClerkTopic)
-				err = errors.Join(err, OrElse(tx, func() error { return f.start(tx, t) },
-					func(cause string) error { return f.Fail(tx, t, cause) }))
-			}
 			if err != nil {
 				return err
+			}
+			for _, t := range ready {
+				tx.Wake(taskboard.ClerkTopic)
+				if err := OrElse(tx, func() error { return f.startOrPause(tx, t) }, func(cause string) error { return f.Fail(tx, t, cause) }); err != nil {
+					return err
+				}
 			}
 		}
 	}
 	return nil
-}
-
-func (f *Workflow) start(tx *store.Tx, t taskboard.Task) error {
-	if paused, err := f.pauseIfRemoved(tx, t); err != nil || paused {
-		return err
-	}
-	return f.Board().Start(tx, audit.System("schedule"), t)
 }
 
 func (f *Workflow) nudge(tx *store.Tx, pauses journal.Pauses) (time.Time, error) {
@@ -203,7 +202,10 @@ func wakeAgent(tx *store.Tx, t taskboard.Task, comment string) error {
 	// A run within its lease is only slow, and must not be made to answer twice.
 	alive := t.Claim != "" && t.LeaseUntil.After(tx.Now)
 	if t.Claim != "" && !alive {
-		if err := errors.Join(journal.TellToStop(tx, t.Claim, "it made no progress"), taskboard.Release(tx, t.ID, t.Claim)); err != nil {
+		if err := journal.TellToStop(tx, t.Claim, "it made no progress"); err != nil {
+			return err
+		}
+		if err := taskboard.Release(tx, t.ID, t.Claim); err != nil {
 			return err
 		}
 	}

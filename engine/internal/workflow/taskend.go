@@ -2,7 +2,6 @@ package workflow
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,10 +27,13 @@ func (f *Workflow) finish(tx *store.Tx, by audit.Actor, t taskboard.Task, result
 	if t.Acceptance == "" {
 		return f.EndTask(tx, by, t.ID, taskboard.Done, result)
 	}
-	return errors.Join(f.Board().Submit(tx, by, t, result), f.Halt(tx, by, t.ID, "task "+t.ID+" is finished"))
+	if err := f.Board().Submit(tx, by, t, result); err != nil {
+		return err
+	}
+	return f.Halt(tx, by, t.ID, "task "+t.ID+" is finished")
 }
 
-// Complete finishes a task on a person's word, with their answer as its result.
+// Complete finishes a task because a person says that it is done. Their answer is its result.
 func (f *Workflow) Complete(tx *store.Tx, by audit.Actor, t taskboard.Task, who, answer string) error {
 	result := cmp.Or(answer, "Done by "+who+".")
 	if err := f.Board().CloseCards(tx, t.ID, "Done by "+who+"."); err != nil {
@@ -55,7 +57,10 @@ func (f *Workflow) TellWhoWaits(tx *store.Tx, t taskboard.Task, who, news string
 
 // Accept ends a task that is in review.
 func (f *Workflow) Accept(tx *store.Tx, by audit.Actor, t taskboard.Task, who string) error {
-	return errors.Join(f.Board().CloseCards(tx, t.ID, "Accepted by "+who+"."), f.EndTask(tx, by, t.ID, taskboard.Done, t.Result))
+	if err := f.Board().CloseCards(tx, t.ID, "Accepted by "+who+"."); err != nil {
+		return err
+	}
+	return f.EndTask(tx, by, t.ID, taskboard.Done, t.Result)
 }
 
 // Reopen stops whatever is being done for a task, and starts it again. The note closes its cards.
@@ -79,9 +84,10 @@ func (f *Workflow) Cancel(tx *store.Tx, by audit.Actor, t taskboard.Task, reason
 
 // Fail ends a task that cannot be started, and says so.
 func (f *Workflow) Fail(tx *store.Tx, t taskboard.Task, cause string) error {
-	text := channel.Plain("⚠️ Task " + t.ID + " failed: " + cause + ".")
-	return errors.Join(f.EndTask(tx, audit.System("dispatcher"), t.ID, taskboard.Failed, cause),
-		f.alarm(tx, t.ReportTo, relay.Outgoing{Kind: relay.Notice, Subject: t.ID, Text: text}))
+	if err := f.EndTask(tx, audit.System("dispatcher"), t.ID, taskboard.Failed, cause); err != nil {
+		return err
+	}
+	return f.alarm(tx, t.ReportTo, Notice(t.ID, "⚠️ Task "+t.ID+" failed: "+cause+"."))
 }
 
 // endings complete "This task".
@@ -104,7 +110,10 @@ func (f *Workflow) EndTask(tx *store.Tx, by audit.Actor, id string, status taskb
 	if err != nil {
 		return err
 	}
-	return errors.Join(wakeAsker(tx, by, t), f.tellParent(tx, by, t))
+	if err := wakeAsker(tx, by, t); err != nil {
+		return err
+	}
+	return f.tellParent(tx, by, t)
 }
 
 // Halt stops a task's run, withdraws its proposals and cancels its children.
@@ -112,24 +121,26 @@ func (f *Workflow) Halt(tx *store.Tx, by audit.Actor, id, reason string) error {
 	if err := f.abandon(tx, by, approvals.Waiter{Task: id}, reason); err != nil {
 		return err
 	}
-	open, err := journal.OpenRuns(tx)
-	for _, r := range open {
-		if err == nil && r.Task == id {
-			tx.Wake(Topic)
-			err = journal.TellToStop(tx, r.ID, reason)
-		}
-	}
+	told, err := journal.StopRunsOf(tx, id, reason)
 	if err != nil {
 		return err
 	}
+	if told {
+		tx.Wake(Topic)
+	}
 	children, err := taskboard.OpenChildren(tx, id)
+	if err != nil {
+		return err
+	}
 	for _, child := range children {
-		// An approved call has been withdrawn above, unless it runs or others wait for it.
-		if err == nil && child.Kind != taskboard.Action {
-			err = f.EndTask(tx, by, child.ID, taskboard.Canceled, "no longer needed: "+reason)
+		if child.Kind == taskboard.Action { // it has been withdrawn above, unless it runs or others wait for it
+			continue
+		}
+		if err := f.EndTask(tx, by, child.ID, taskboard.Canceled, "no longer needed: "+reason); err != nil {
+			return err
 		}
 	}
-	return errors.Join(err, journal.ShelveTaskInputs(tx, id))
+	return journal.ShelveTaskInputs(tx, id)
 }
 
 // wakeAsker brings a task's result to the agent that made it.
@@ -150,20 +161,20 @@ func wakeAsker(tx *store.Tx, by audit.Actor, t taskboard.Task) error {
 		label = "The reason"
 	}
 	source, err := resultSource(tx, t)
-	if err == nil && answeredByPerson(t) {
-		err = taint.Remember(tx, t.Asker.Conversation, t.Result, true)
-	} else if err == nil {
+	if err != nil {
+		return err
+	}
+	var author string
+	if answeredByPerson(t) {
+		author, err = by.Name, taint.Remember(tx, t.Asker.Conversation, t.Result, true)
+	} else {
 		err = Receive(tx, t.Asker.Conversation, Material{Private: "the result of task " + t.ID})
 	}
 	if err != nil {
 		return err
 	}
 	text := fmt.Sprintf("[Countersign] Task %s (for %s) %s. %s:\n%s", t.ID, t.Assignee, endings[t.Status], label, taint.Frame(source, text.Shorten(t.Result, longestResultForAgent)))
-	in := journal.Input{Conversation: t.Asker.Conversation, Task: t.Parent, ParentRun: t.Asker.Run, Text: text, Source: source}
-	if answeredByPerson(t) {
-		in.Author = by.Name
-	}
-	_, err = wake(tx, t.ID, in)
+	_, err = wake(tx, t.ID, journal.Input{Conversation: t.Asker.Conversation, Task: t.Parent, ParentRun: t.Asker.Run, Text: text, Source: source, Author: author})
 	return err
 }
 
@@ -191,8 +202,8 @@ func (f *Workflow) tellParent(tx *store.Tx, by audit.Actor, t taskboard.Task) er
 	)}})
 }
 
-// collect looks at a collector after one of its parts has ended. It leaves in_progress
-// in the same transaction in which its rule is settled, so it is settled once.
+// collect ends a collector if the part that has just ended settles its rule, and posts the parts' results.
+// The collector leaves in_progress in the same transaction, so this happens once.
 func (f *Workflow) collect(tx *store.Tx, by audit.Actor, collector, part taskboard.Task) error {
 	if err := taskboard.StopAwaiting(tx, collector.ID, part.ID); err != nil {
 		return err
@@ -209,7 +220,10 @@ func (f *Workflow) collect(tx *store.Tx, by audit.Actor, collector, part taskboa
 	worthTelling := tally.Status == taskboard.Failed || !collector.Scheduled
 	for _, p := range tally.Parts {
 		source, err := resultSource(tx, p)
-		if err := errors.Join(err, taint.Result(collector.ID).Mark(tx, source)); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := taint.Result(collector.ID).Mark(tx, source); err != nil {
 			return err
 		}
 		body, said := "No longer needed, so it was canceled.", false

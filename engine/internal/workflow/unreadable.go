@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"countersign/approvals"
-	"countersign/channel"
-	"countersign/channel/relay"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/taskboard"
@@ -16,8 +14,8 @@ import (
 
 const unreadable = "its stored row could not be read"
 
-// PastUnreadable runs change. If that meets a task or a proposal that cannot be read, it is
-// undone, such rows are set aside, and it runs once more, so that one row does not stop everything.
+// PastUnreadable runs change. If that meets a task or a proposal that cannot be read, the change is rolled
+// back, such rows are ended, and it runs once more, so that one damaged row does not stop everything.
 func (f *Workflow) PastUnreadable(tx *store.Tx, change func() error) error {
 	failure, broken := tx.Try(change)
 	if broken != nil || !errors.Is(failure, store.ErrUnreadable) {
@@ -74,16 +72,12 @@ func (f *Workflow) endUnreadable(tx *store.Tx, by audit.Actor, p approvals.Propo
 	if p.State == approvals.Running { // its outcome is still to come
 		return nil
 	}
-	p, err := f.Approvals.CallOff(tx, by, p.ID, unreadable)
+	p, err := f.callOff(tx, by, p.ID, unreadable)
 	if err != nil {
-		return err
-	}
-	if err := f.endFollowUp(tx, by, p.ID, taskboard.Canceled, unreadable); err != nil {
 		return err
 	}
 	if _, err := f.conclude(tx, p, "", Outcome{}); err != nil {
 		return err
 	}
-	text := channel.Plain("⚠️ " + p.ID + " was withdrawn, as " + unreadable + ". It did not run; ask for it again.")
-	return f.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Subject: p.ID, Text: text})
+	return f.Outbox.Notify(tx, Notice(p.ID, "⚠️ "+p.ID+" was withdrawn, as "+unreadable+". It did not run; ask for it again."))
 }

@@ -15,7 +15,7 @@ import (
 
 var closesCall = map[approvals.State]journal.CallState{approvals.Unknown: journal.CallUnknown, approvals.Rejected: journal.CallRefused}
 
-// A waiter is gone if its task ended while the call was running.
+// A waiter has been told of a proposal's end. It is gone if its task ended while the call was running.
 type waiter struct {
 	approvals.Waiter
 	gone bool
@@ -61,8 +61,7 @@ func (f *Workflow) wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, 
 
 // attach keeps an approved call's files for the next answer, or tells the agent why not.
 func attach(tx *store.Tx, conversation int64, proposal string, o Outcome) error {
-	attached, err := journal.Attach(tx, conversation, o.Stored)
-	if err != nil || attached {
+	if attached, err := journal.Attach(tx, conversation, o.Stored); err != nil || attached {
 		return err
 	}
 	note := "[Countersign] The files of " + proposal + " were left out. " + NoRoomForFiles
@@ -126,8 +125,8 @@ func (f *Workflow) conclude(tx *store.Tx, p approvals.Proposal, news string, o O
 	return waiters, nil
 }
 
-// follow deals with a call that may depend on an earlier one, which has ended. After a
-// rejection or an expiry nothing has happened, so people may still approve it knowing that.
+// follow deals with a call that was staged after one which has now ended. If that did not succeed, the call is
+// withdrawn. After a rejection or an expiry nothing has happened, so an undecided card only gets a warning.
 func (f *Workflow) follow(tx *store.Tx, earlier, next approvals.Proposal) error {
 	tx.Wake(taskboard.ClerkTopic)
 	if earlier.State == approvals.Done {
@@ -137,12 +136,8 @@ func (f *Workflow) follow(tx *store.Tx, earlier, next approvals.Proposal) error 
 	if next.State == approvals.Pending && len(next.Votes) == 0 && (earlier.State == approvals.Rejected || earlier.State == approvals.Expired) {
 		return f.Approvals.Warn(tx, next, why+".")
 	}
-	by := audit.System("order")
-	next, err := f.Approvals.CallOff(tx, by, next.ID, why)
+	next, err := f.callOff(tx, audit.System("order"), next.ID, why)
 	if err != nil {
-		return err
-	}
-	if err := f.endFollowUp(tx, by, next.ID, taskboard.Canceled, why); err != nil {
 		return err
 	}
 	_, err = f.wakeWaiters(tx, next, "Stage it again only if it is still right without that.", Outcome{})

@@ -1,6 +1,5 @@
-// Package workflow joins approvals, tasks and conversations. Each function is one event's
-// whole effect, in the caller's transaction, and is shared by the engine and by what
-// people do.
+// Package workflow joins approvals, tasks and conversations. Each exported function carries out the
+// whole effect of one event in the caller's transaction. The engine and package control both use it.
 package workflow
 
 import (
@@ -103,7 +102,7 @@ type Answerer interface {
 	Answer(tx *store.Tx, by audit.Actor, p approvals.Proposal) (failure string, err error)
 }
 
-// An Assessor adds opinions to what people decide on. It cannot decide, or undo a brake.
+// An Assessor adds opinions to what people decide on. It can neither decide nor lift a quarantine.
 type Assessor interface {
 	// AssessProposal is called for each new card of an agent's.
 	AssessProposal(tx *store.Tx, w *Workflow, p approvals.Proposal) error
@@ -115,7 +114,7 @@ type Assessor interface {
 
 // A ConsentHolder stores things that rest on an earlier approval.
 type ConsentHolder interface {
-	// VoidConsent is called after people have changed. It takes back what rests on the word of someone who may
+	// VoidConsent is called after people have changed. It takes back what was approved by someone who may
 	// no longer approve, and returns the names of those things with a heading for the report.
 	VoidConsent(tx *store.Tx, by audit.Actor) (heading string, names []string, err error)
 	// NeedsProposal keeps retention from deleting a proposal that something still rests on.
