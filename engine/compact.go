@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// longestSummary is in tokens. A summary also takes no more than a quarter of the context.
-	longestSummary = 1500
+	// maxSummaryTokens is in tokens. A summary also takes no more than a quarter of the context.
+	maxSummaryTokens = 1500
 
 	summariser = "You summarise the older part of a conversation for the agent that goes on with it. Keep what was asked, decided and done, " +
 		"what is still open, what any images show, and exact ids, paths and addresses. Say which actions have run and which only wait for approval. " +
@@ -89,7 +89,7 @@ func (r *runner) compact(ctx context.Context) error {
 
 func (r *runner) summarise(ctx context.Context) error {
 	c := r.compaction
-	length := min(longestSummary, c.room/4) * history.BytesPerToken
+	length := min(maxSummaryTokens, c.room/4) * history.BytesPerToken
 	images, imageTokens := history.NewestImages(history.ImagesIn(r.history.Entries[r.history.Hidden:c.cut]), c.room)
 	answer, err := r.complete(ctx, model.Request{Model: c.model, Messages: []model.Message{
 		{Role: model.RoleSystem, Content: fmt.Sprintf(summariser, max(length/8, 20))},
@@ -152,7 +152,7 @@ func (r *runner) finishCompaction(summary, failure string) error {
 }
 
 const (
-	mostSaves = 10
+	maxSaves = 10
 
 	savingNote = "[Older messages are about to be summarised, so I am saving what should last. Then I go on with the request.]"
 )
@@ -190,7 +190,7 @@ func (r *runner) saveFirst(ctx context.Context, save *toolbox.Tool, how module.S
 	}
 	leak, step := r.findLeak(answer.Message), scrubMessage(answer.Message, r.DB.Secrets.Scrub)
 	var missed string
-	step.Calls, missed = r.freeSaves(ctx, save, how, step.Calls)
+	step.Calls, missed = r.allowedSaves(ctx, save, how, step.Calls)
 	switch {
 	case answer.failure != nil:
 		missed = answer.failure.Error()
@@ -215,9 +215,9 @@ func (r *runner) saveFirst(ctx context.Context, save *toolbox.Tool, how module.S
 	return r.commit(record, &journal.Entry{Message: step, Saving: true})
 }
 
-// freeSaves returns the saves that need no approval and will not be refused, and why one of the others was
+// allowedSaves returns the saves that need no approval and will not be refused, and why one of the others was
 // dropped. The rest must not reach the gate: a card would end the run's turn, and so would many refusals.
-func (r *runner) freeSaves(ctx context.Context, save *toolbox.Tool, how module.Saving, calls []model.Call) (free []model.Call, missed string) {
+func (r *runner) allowedSaves(ctx context.Context, save *toolbox.Tool, how module.Saving, calls []model.Call) (free []model.Call, missed string) {
 	for _, call := range calls {
 		if call.Name != save.Name {
 			continue
@@ -233,8 +233,8 @@ func (r *runner) freeSaves(ctx context.Context, save *toolbox.Tool, how module.S
 			missed = err.Error()
 		case plan.AlwaysApprove != "":
 			missed = "an entry would need approval, as " + plan.AlwaysApprove
-		case len(free) == mostSaves:
-			missed = fmt.Sprintf("it had more than %d entries, which is the limit", mostSaves)
+		case len(free) == maxSaves:
+			missed = fmt.Sprintf("it had more than %d entries, which is the limit", maxSaves)
 		default:
 			free = append(free, call)
 		}

@@ -30,8 +30,8 @@ const (
 type dispatcher struct {
 	*Engine
 	runs sync.WaitGroup
-	// judgedBy are the settings under which the parked runs last tried to go on. They try again when those change.
-	judgedBy *instance.Settings
+	// lastSettings are the settings under which the parked runs last tried to go on. They try again when those change.
+	lastSettings *instance.Settings
 
 	mu   sync.Mutex // guards live
 	live map[string]context.CancelCauseFunc
@@ -40,7 +40,7 @@ type dispatcher struct {
 func (d *dispatcher) run(ctx context.Context) {
 	d.DB.WorkInTx(ctx, workflow.Topic, d.Workflow.Resilient(func(tx *store.Tx) (time.Time, error) {
 		round := round{dispatcher: d, ctx: ctx, tx: tx, working: map[string]int{}}
-		err := round.play()
+		err := round.dispatch()
 		return round.next, err
 	}))
 	d.runs.Wait()
@@ -59,17 +59,17 @@ type round struct {
 	next time.Time
 }
 
-func (r *round) play() (err error) {
+func (r *round) dispatch() (err error) {
 	if r.pauses, err = workflow.LoadPauses(r.tx); err != nil {
 		return err
 	}
-	if settings := r.Settings(); settings != r.judgedBy {
+	if settings := r.Settings(); settings != r.lastSettings {
 		if err := r.Workflow.ReconsiderLimits(r.tx); err != nil {
 			return err
 		}
-		r.tx.AfterCommit(func() { r.judgedBy = settings })
+		r.tx.AfterCommit(func() { r.lastSettings = settings })
 	}
-	if err := r.tendOpenRuns(); err != nil {
+	if err := r.manageOpenRuns(); err != nil {
 		return err
 	}
 	turns, err := journal.Turns(r.tx)
@@ -89,8 +89,8 @@ func (r *round) play() (err error) {
 	return r.takeTasks()
 }
 
-// tendOpenRuns stops the runs that were told to, and takes up those without a goroutine.
-func (r *round) tendOpenRuns() error {
+// manageOpenRuns stops the runs that were told to, and takes up those without a goroutine.
+func (r *round) manageOpenRuns() error {
 	open, err := journal.OpenRuns(r.tx)
 	if err != nil {
 		return err
@@ -120,7 +120,7 @@ func (r *round) tendOpenRuns() error {
 				continue
 			}
 			// Without a lease, a run that only waits for its turn would count as stalled, and be nudged and stopped.
-			if err := hold(r.tx, run); err != nil {
+			if err := renewLease(r.tx, run); err != nil {
 				return err
 			}
 			continue
@@ -153,11 +153,11 @@ func (r *round) resume(run journal.OpenRun) error {
 	if err := r.launch(stored, true); err != nil {
 		return err
 	}
-	return hold(r.tx, run)
+	return renewLease(r.tx, run)
 }
 
-// hold renews the lease of a run that a downtime or a pause has kept from doing so.
-func hold(tx *store.Tx, run journal.OpenRun) (err error) {
+// renewLease renews the lease of a run that a downtime or a pause has kept from doing so.
+func renewLease(tx *store.Tx, run journal.OpenRun) (err error) {
 	if run.Task != "" && run.Stop == "" {
 		_, err = taskboard.RenewLease(tx, run.Task, run.ID)
 	}
@@ -229,7 +229,7 @@ func (r *round) begin(id string, conversation int64) error {
 	if err != nil {
 		return err
 	}
-	if err := hold(r.tx, journal.OpenRun{ID: run.ID, Task: run.Task}); err != nil {
+	if err := renewLease(r.tx, journal.OpenRun{ID: run.ID, Task: run.Task}); err != nil {
 		return err
 	}
 	if !hasFiles(inputs) {

@@ -12,21 +12,26 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
 	"countersign/approvals"
 	"countersign/channel/relay"
+	"countersign/engine/instance"
 	"countersign/engine/internal/gate"
 	"countersign/engine/internal/identity"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/prompt"
 	"countersign/engine/internal/taint"
+	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/trial"
 	"countersign/engine/internal/undo"
 	"countersign/engine/module"
 	"countersign/store"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -49,13 +54,13 @@ type Engine struct {
 	prepared sync.Map
 	// reported holds the faults in skills that people have been told of.
 	reported sync.Map
-	names    names
+	renames  renameLock
 }
 
 // New returns an engine that does nothing until it is run. The host needs its Model and Reload,
 // and is given its Toolsets. The function conn returns the named channel's connection, or nil.
 func New(h *module.Host, conn func(channel string) *relay.Conn, connections ...module.Connections) *Engine {
-	e := &Engine{Host: h, conn: conn, connections: connections, names: names{inUse: map[string]int{}}}
+	e := &Engine{Host: h, conn: conn, connections: connections, renames: renameLock{inUse: map[string]int{}}}
 	e.gate = &gate.Gate{DB: h.DB, Vault: h.Vault, Settings: h.Settings, Tools: e.tools}
 	h.Toolsets = func() []module.Toolset { return e.tools().All() }
 	return e
@@ -150,4 +155,82 @@ func (e *Engine) ClockJumped(tx *store.Tx, d time.Duration) error {
 		}
 	}
 	return taskboard.ClockJumped(tx, d)
+}
+
+// A toolCache holds the tools of the settings and connections that were last asked about.
+type toolCache struct {
+	mu       sync.Mutex
+	settings *instance.Settings
+	revision int64
+	box      *toolbox.Box
+}
+
+// tools returns every tool that there is now.
+func (e *Engine) tools() *toolbox.Box {
+	c, settings := &e.toolCache, e.Settings()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var live []toolbox.Set
+	var revision int64
+	for _, each := range e.connections {
+		sets, n := each.Toolsets()
+		live, revision = append(live, sets...), revision+n
+	}
+	if c.settings == settings && c.revision == revision {
+		return c.box
+	}
+	fixed := slices.DeleteFunc(e.Modules.Toolsets(e.Host, settings.Tables), func(set toolbox.Set) bool { return set.Prefix != "" })
+	box, err := toolbox.New(slices.Concat([]toolbox.Set{e.loader()}, fixed, live))
+	if err != nil { // loading the settings and listing a server's tools refuse what leads here
+		slog.Error("some tools cannot be used", "error", err)
+	}
+	c.settings, c.revision, c.box = settings, revision, box
+	return box
+}
+
+// prepareToolsets lets each of the agent's toolsets prepare for it, once in each process.
+func (r *runner) prepareToolsets() {
+	if r.agent == nil || r.agent.Moved() || r.isTrial() {
+		return
+	}
+	for _, set := range r.tools().Sets(r.agent.Tools) {
+		if set.Prepare == nil {
+			continue
+		}
+		if _, done := r.prepared.LoadOrStore([2]string{r.agent.Key(), set.Name}, true); !done {
+			set.Prepare(r.service, r.agent.ID)
+		}
+	}
+}
+
+// toolsetName has no colon, which is kept for the sets that the settings define.
+var toolsetName = text.NewName(`[a-z][a-z0-9_-]*`, 64)
+
+// CheckToolsets says what keeps further sets from being used beside the built-in ones. A set
+// without a name, or with another's, would reach agents who have not named it.
+func CheckToolsets(builtIn module.Set, more module.Tools) error {
+	if len(more) == 0 {
+		return nil
+	}
+	all := append(builtIn.Toolsets(nil, nil), prompt.Loader{}.Set())
+	taken := map[string]bool{}
+	for _, set := range all {
+		taken[set.Name] = true
+	}
+	_, err := toolbox.New(append(all, more.Toolsets(nil, nil)...))
+	errs := []error{err}
+	for _, set := range more {
+		if !toolsetName.MatchString(set.Name) {
+			errs = append(errs, fmt.Errorf("the toolset %q needs a Name of up to 64 small letters, digits, - and _, with a letter first", set.Name))
+		} else if taken[set.Name] {
+			errs = append(errs, fmt.Errorf("two toolsets are named %s; rename yours", set.Name))
+		}
+		taken[set.Name] = true
+		for _, t := range set.Tools {
+			if err := toolbox.CheckSchema(t.Schema); err != nil {
+				errs = append(errs, fmt.Errorf("the Schema of the tool %s is faulty: %w", t.Name, err))
+			}
+		}
+	}
+	return errors.Join(errs...)
 }

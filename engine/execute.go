@@ -109,14 +109,14 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 		x.actions.Go(func() {
 			defer x.DB.Wake(taskboard.ClerkTopic)
 			defer x.running.Add(-1)
-			x.carryOut(ctx, by, p, call)
+			x.execute(ctx, by, p, call)
 		})
 	})
 	return nil
 }
 
-// carryOut runs a call that has been committed as running, and stores its outcome.
-func (x *executor) carryOut(ctx context.Context, by audit.Actor, p approvals.Proposal, call *gate.Call) {
+// execute runs a call that has been committed as running, and stores its outcome.
+func (x *executor) execute(ctx context.Context, by audit.Actor, p approvals.Proposal, call *gate.Call) {
 	longer, cancel := outlast(ctx)
 	defer cancel()
 	outcome := x.storeFiles(longer, x.gate.Invoke(longer, call))
@@ -162,7 +162,7 @@ func renewAllLeases(tx *store.Tx) error {
 	}
 	open, err := journal.OpenRuns(tx)
 	for _, run := range open {
-		if err := hold(tx, run); err != nil {
+		if err := renewLease(tx, run); err != nil {
 			return err
 		}
 	}

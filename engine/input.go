@@ -95,14 +95,14 @@ func (r *runner) uploadNote(saved string) string {
 
 func (r *runner) fetch(ctx context.Context, file channel.Attachment) (path string, err error) {
 	tooLarge := fmt.Errorf("it is over the limit of %d MiB", workspace.MaxUploadBytes>>20)
-	link := r.conn(r.conversation.With.Channel)
+	conn := r.conn(r.conversation.With.Channel)
 	switch {
 	case file.Size > workspace.MaxUploadBytes:
 		return "", tooLarge
-	case link == nil || r.agent == nil:
+	case conn == nil || r.agent == nil:
 		return "", errors.New("its channel or its agent is no longer configured")
 	}
-	err = link.Download(ctx, file, func(content io.Reader) (err error) {
+	err = conn.Download(ctx, file, func(content io.Reader) (err error) {
 		if err := r.agent.CheckWorkspace(); err != nil {
 			return err
 		}

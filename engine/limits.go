@@ -44,7 +44,7 @@ func (r *runner) mayGoOn(ctx context.Context) error {
 
 // unlessIdle ends a run, other than a trial or an assessment, whose agent has since become a draft or the security agent.
 func (r *runner) unlessIdle() error {
-	if r.agent.Idle() == "" || r.dryRun() {
+	if r.agent.Idle() == "" || r.isTrial() {
 		return nil
 	}
 	if !r.agent.Draft && r.run.Task != "" {
@@ -121,7 +121,7 @@ func (r *runner) unlessTaskIsShort(q store.Querier, worst int64) error {
 // unlessShort ends a run that may not wait for the budget or ask for more of it: a trial's,
 // or the security agent's.
 func (r *runner) unlessShort(q store.Querier, claim budget.Claim) error {
-	if !r.dryRun() && !r.agent.IsSecurity() {
+	if !r.isTrial() && !r.agent.IsSecurity() {
 		return nil
 	}
 	short, err := claim.Check(q, r.Settings().Limits(r.run.Agent, time.Now()))

@@ -14,9 +14,9 @@ import (
 // the workers if a folder is moved back before the settings have been read again.
 const lookAgainAfter = 500 * time.Millisecond
 
-// names keeps an agent from being renamed while it has runs under way. Such a run holds its agent's
+// renameLock keeps an agent from being renamed while it has runs under way. Such a run holds its agent's
 // id and paths in variables, and would go on writing under the old ones.
-type names struct {
+type renameLock struct {
 	mu sync.Mutex // guards inUse and vacated
 	// inUse counts the runs that are under way, by agent.
 	inUse   map[string]int
@@ -28,38 +28,38 @@ type names struct {
 // Vacate makes the runs of those agents halt after their current step, so that the agents can be renamed.
 // It reports whether all have halted. They go on after a later call that does not name them.
 func (e *Engine) Vacate(ids []string) bool {
-	e.names.mu.Lock()
-	defer e.names.mu.Unlock()
-	e.names.vacated = ids
-	return !slices.ContainsFunc(ids, func(id string) bool { return e.names.inUse[id] > 0 })
+	e.renames.mu.Lock()
+	defer e.renames.mu.Unlock()
+	e.renames.vacated = ids
+	return !slices.ContainsFunc(ids, func(id string) bool { return e.renames.inUse[id] > 0 })
 }
 
 // moving reports whether an agent's work must wait until the database has followed its folder.
 func (e *Engine) moving(id string) bool {
-	e.names.mu.Lock()
-	vacated := slices.Contains(e.names.vacated, id)
-	e.names.mu.Unlock()
+	e.renames.mu.Lock()
+	vacated := slices.Contains(e.renames.vacated, id)
+	e.renames.mu.Unlock()
 	if a := e.Agents().Get(id); !vacated && (a == nil || !a.Moved()) {
 		return false
 	}
-	if e.names.wakeDue.CompareAndSwap(false, true) {
+	if e.renames.wakeDue.CompareAndSwap(false, true) {
 		time.AfterFunc(lookAgainAfter, func() {
-			e.names.wakeDue.Store(false)
+			e.renames.wakeDue.Store(false)
 			e.DB.WakeAll()
 		})
 	}
 	return true
 }
 
-// useName keeps the run's agent from being renamed until leave is called. It returns
+// lockName keeps the run's agent from being renamed until leave is called. It returns
 // errPaused if the run must be read again first.
-func (r *runner) useName() (leave func(), err error) {
+func (r *runner) lockName() (leave func(), err error) {
 	id := r.run.Agent
 	count := func(change int) {
-		r.names.mu.Lock()
-		defer r.names.mu.Unlock()
+		r.renames.mu.Lock()
+		defer r.renames.mu.Unlock()
 
-		r.names.inUse[id] += change
+		r.renames.inUse[id] += change
 	}
 	// Counted first, so that either the rename sees this run or this run sees the rename.
 	for count(1); r.moving(id); count(1) {

@@ -44,7 +44,7 @@ func (r *runner) explain(e *ending) string {
 	switch {
 	case e.setting == "":
 		return e.cause
-	case r.dryRun() && trial.Caps(e.setting):
+	case r.isTrial() && trial.Caps(e.setting):
 		return e.cause + ". A trial is kept short whatever the settings allow, so ask for less in it"
 	}
 	return e.cause + ". Ask for less at once, or raise " + e.setting
@@ -75,12 +75,12 @@ type runner struct {
 
 // work carries the run on until it ends. It returns an error only if the run is still open.
 func (r *runner) work(hasInputs bool) (err error) {
-	leave, err := r.useName()
+	leave, err := r.lockName()
 	if err != nil {
 		return err
 	}
 	defer leave()
-	if r.readAgent(); r.agent == nil || r.dryRun() {
+	if r.readAgent(); r.agent == nil || r.isTrial() {
 		// Its folder may have been made or changed a moment ago. If the settings are refused, people have been told.
 		_ = r.Reload(r.service)
 		r.readAgent()
@@ -90,8 +90,8 @@ func (r *runner) work(hasInputs bool) (err error) {
 	ctx, cancel := context.WithCancel(r.stopping)
 	defer cancel()
 	defer context.AfterFunc(r.service, cancel)()
-	if link := r.conn(r.conversation.With.Channel); link != nil && r.conversation.Key == "" {
-		defer link.Typing(ctx, r.conversation.With.Place)()
+	if conn := r.conn(r.conversation.With.Channel); conn != nil && r.conversation.Key == "" {
+		defer conn.Typing(ctx, r.conversation.With.Place)()
 	}
 	r.prepareToolsets()
 	if hasInputs {
@@ -111,7 +111,7 @@ func (r *runner) work(hasInputs bool) (err error) {
 }
 
 func (r *runner) readAgent() {
-	if r.agent = r.Agents().Get(r.run.Agent); r.agent != nil && r.dryRun() {
+	if r.agent = r.Agents().Get(r.run.Agent); r.agent != nil && r.isTrial() {
 		r.agent = trial.Shortened(*r.agent)
 	}
 }
@@ -122,7 +122,7 @@ func (r *runner) loop(ctx context.Context) error {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadlineCause(ctx, r.since.Add(r.agent.Limits.RunTime), errOvertime)
 		defer cancel()
-		if r.dryRun() {
+		if r.isTrial() {
 			if err := r.checkTrial(ctx); err != nil {
 				return err
 			}

@@ -20,69 +20,69 @@ import (
 )
 
 // settleInterrupted gives an unknown outcome to a call that an earlier process began, and reports whether this is one.
-func (c *toolStep) settleInterrupted() (bool, error) {
-	begun, found, err := journal.CallAt(c.DB, c.run, c.Position)
+func (s *toolStep) settleInterrupted() (bool, error) {
+	begun, found, err := journal.CallAt(s.DB, s.run, s.Position)
 	if err != nil || !found {
 		return false, err
 	}
-	c.call.Plan.Summary = begun.Summary
-	return true, c.conclude(interrupted)
+	s.call.Plan.Summary = begun.Summary
+	return true, s.conclude(interrupted)
 }
 
-func (c *toolStep) conclude(o workflow.Outcome) error {
-	if c.dryRun() && len(o.Files) > 0 {
-		return c.pretend(trial.WouldSend)
+func (s *toolStep) conclude(o workflow.Outcome) error {
+	if s.isTrial() && len(o.Files) > 0 {
+		return s.simulate(trial.WouldSend)
 	}
-	o, err := c.storeFilesIfRoom(o)
+	o, err := s.storeFilesIfRoom(o)
 	if err != nil {
 		return err
 	}
-	return c.answerWith(o.Images, func(tx *store.Tx) (string, error) {
+	return s.answerWith(o.Images, func(tx *store.Tx) (string, error) {
 		o := o // the transaction may be repeated
-		if err := c.absorbResult(tx, &o); err != nil {
+		if err := s.absorbResult(tx, &o); err != nil {
 			return "", err
 		}
 		switch o.State {
 		case approvals.Failed:
-			return "Error: " + o.ForModel(), c.recordFailure(tx, o)
+			return "Error: " + o.ForModel(), s.recordFailure(tx, o)
 		case approvals.Unknown:
-			return "Whether this took effect is unknown: " + o.ForModel() + ". A person has been told. Do not repeat it unless you are asked to.", c.recordUnknown(tx, o)
+			return "Whether this took effect is unknown: " + o.ForModel() + ". A person has been told. Do not repeat it unless you are asked to.", s.recordUnknown(tx, o)
 		}
-		return c.recordSuccess(tx, o)
+		return s.recordSuccess(tx, o)
 	})
 }
 
 // frameRead frames the answer to a call that did not run as foreign text, if its plan has read a marked file and may quote it.
-func (c *toolStep) frameRead(tx *store.Tx, content string) (string, error) {
-	o, err := c.gate.Trace(tx, c.call, workflow.Outcome{})
+func (s *toolStep) frameRead(tx *store.Tx, content string) (string, error) {
+	o, err := s.gate.Trace(tx, s.call, workflow.Outcome{})
 	if err != nil {
 		return "", err
 	}
-	return taint.Frame(o.Source, content), workflow.Receive(tx, c.conversation.ID, workflow.Material{Source: o.Source})
+	return taint.Frame(o.Source, content), workflow.Receive(tx, s.conversation.ID, workflow.Material{Source: o.Source})
 }
 
 // absorbResult records what a result brings into the conversation, and keeps its whole output.
-func (c *toolStep) absorbResult(tx *store.Tx, o *workflow.Outcome) (err error) {
-	if *o, err = c.gate.Trace(tx, c.call, *o); err != nil {
+func (s *toolStep) absorbResult(tx *store.Tx, o *workflow.Outcome) (err error) {
+	if *o, err = s.gate.Trace(tx, s.call, *o); err != nil {
 		return err
 	}
-	if err := workflow.Receive(tx, c.conversation.ID, o.Material); err != nil {
+	if err := workflow.Receive(tx, s.conversation.ID, o.Material); err != nil {
 		return err
 	}
-	if c.call.Tool == nil { // it was interrupted, so there is no output
+	if s.call.Tool == nil { // it was interrupted, so there is no output
 		return nil
 	}
 	// Nothing more is kept of a successful read, which can be repeated, or of an output that the model was shown whole.
-	if o.Failure == "" && (c.call.Tool.Effect == tool.Read || len(o.Whole) <= len(o.Text)) {
+	if o.Failure == "" && (s.call.Tool.Effect == tool.Read || len(o.Whole) <= len(o.Text)) {
 		return nil
 	}
-	return workflow.KeepOutput(tx, c.run.ID, c.call.Plan.Summary, *o)
+	return workflow.KeepOutput(tx, s.run.ID, s.call.Plan.Summary, *o)
 }
 
-func (c *toolStep) recordFailure(tx *store.Tx, o workflow.Outcome) error {
+func (s *toolStep) recordFailure(tx *store.Tx, o workflow.Outcome) error {
 	// A lookup that finds nothing, or a command in the sandbox that exits with 1, is the model's to deal with.
-	if c.call.Tool.Consent != tool.Auto && (o.Failure == "" || c.acts() && c.call.Outward()) {
-		if err := c.Workflow.ReportCall(tx, c.run, c.conversation, c.call.Plan.Summary, o); err != nil {
+	if s.call.Tool.Consent != tool.Auto && (o.Failure == "" || s.acts() && s.call.Outward()) {
+		if err := s.Workflow.ReportCall(tx, s.run, s.conversation, s.call.Plan.Summary, o); err != nil {
 			return err
 		}
 	}
@@ -90,21 +90,21 @@ func (c *toolStep) recordFailure(tx *store.Tx, o workflow.Outcome) error {
 	if o.Boundary {
 		detail["mark"] = guard.Boundary
 	}
-	return c.note(tx, journal.CallFailed, "", detail)
+	return s.record(tx, journal.CallFailed, "", detail)
 }
 
-func (c *toolStep) recordUnknown(tx *store.Tx, o workflow.Outcome) error {
-	if err := c.note(tx, journal.CallUnknown, "", audit.Detail{"cause": text.Line(o.Cause(), 400)}); err != nil {
+func (s *toolStep) recordUnknown(tx *store.Tx, o workflow.Outcome) error {
+	if err := s.record(tx, journal.CallUnknown, "", audit.Detail{"cause": text.Line(o.Cause(), 400)}); err != nil {
 		return err
 	}
-	if err := journal.CloseCall(tx, c.run.ID, c.Name, []byte(history.SameForm(c.Arguments)), journal.CallUnknown); err != nil {
+	if err := journal.CloseCall(tx, s.run.ID, s.Name, []byte(history.SameForm(s.Arguments)), journal.CallUnknown); err != nil {
 		return err
 	}
-	return c.Workflow.ReportCall(tx, c.run, c.conversation, c.call.Plan.Summary, o)
+	return s.Workflow.ReportCall(tx, s.run, s.conversation, s.call.Plan.Summary, o)
 }
 
-func (c *toolStep) recordSuccess(tx *store.Tx, o workflow.Outcome) (string, error) {
-	attached, err := journal.Attach(tx, c.conversation.ID, o.Stored)
+func (s *toolStep) recordSuccess(tx *store.Tx, o workflow.Outcome) (string, error) {
+	attached, err := journal.Attach(tx, s.conversation.ID, o.Stored)
 	if err != nil {
 		return "", err
 	}
@@ -112,42 +112,42 @@ func (c *toolStep) recordSuccess(tx *store.Tx, o workflow.Outcome) (string, erro
 	if !attached {
 		content = workflow.NoRoomForFiles
 	}
-	return content, c.note(tx, journal.CallDone, "", nil)
+	return content, s.record(tx, journal.CallDone, "", nil)
 }
 
 // answer stores the call's result together with whatever produced it.
-func (c *toolStep) answer(produce func(*store.Tx) (string, error)) error {
-	return c.answerWith(nil, produce)
+func (s *toolStep) answer(produce func(*store.Tx) (string, error)) error {
+	return s.answerWith(nil, produce)
 }
 
-func (c *toolStep) answerWith(images []model.Image, produce func(*store.Tx) (string, error)) error {
-	result := journal.Entry{Message: model.Message{Role: model.RoleTool, CallID: c.ID, Images: images}}
-	return c.commit(func(tx *store.Tx) (err error) {
+func (s *toolStep) answerWith(images []model.Image, produce func(*store.Tx) (string, error)) error {
+	result := journal.Entry{Message: model.Message{Role: model.RoleTool, CallID: s.ID, Images: images}}
+	return s.commit(func(tx *store.Tx) (err error) {
 		result.Content, err = produce(tx)
 		return err
 	}, &result)
 }
 
-// note records the call's state in the journal and the audit.
-func (c *toolStep) note(tx *store.Tx, state journal.CallState, proposal string, more audit.Detail) error {
-	record := journal.CallRecord{Position: c.Position, Tool: text.Line(c.Name, 64), Summary: c.call.Plan.Summary, State: state, Proposal: proposal}
-	record.Acts = c.call.Tool != nil && c.call.Tool.Effect != tool.Read
-	if err := journal.SaveCall(tx, c.run, record); err != nil {
+// record records the call's state in the journal and the audit.
+func (s *toolStep) record(tx *store.Tx, state journal.CallState, proposal string, more audit.Detail) error {
+	record := journal.CallRecord{Position: s.Position, Tool: text.Line(s.Name, 64), Summary: s.call.Plan.Summary, State: state, Proposal: proposal}
+	record.Acts = s.call.Tool != nil && s.call.Tool.Effect != tool.Read
+	if err := journal.SaveCall(tx, s.run, record); err != nil {
 		return err
 	}
 	if state == journal.CallStaged { // its proposal has its own audit row
 		return nil
 	}
-	detail := audit.Detail{"tool": record.Tool, "summary": record.Summary, "task": c.run.Task, "root": c.run.Root}
+	detail := audit.Detail{"tool": record.Tool, "summary": record.Summary, "task": s.run.Task, "root": s.run.Root}
 	maps.Copy(detail, more)
-	if c.dryRun() { // it has done nothing, so the detectors are not to count it
+	if s.isTrial() { // it has done nothing, so the detectors are not to count it
 		detail["state"], detail["mark"] = state, nil
-		return audit.Append(tx, c.actor(), "trial.call", c.run.ID, detail)
+		return audit.Append(tx, s.actor(), "trial.call", s.run.ID, detail)
 	}
-	if err := audit.Append(tx, c.actor(), "call."+string(state), c.run.ID, detail); err != nil || detail["mark"] == nil {
+	if err := audit.Append(tx, s.actor(), "call."+string(state), s.run.ID, detail); err != nil || detail["mark"] == nil {
 		return err
 	}
-	return c.Workflow.Watch(tx)
+	return s.Workflow.Watch(tx)
 }
 
 // interrupted is the outcome of a call that is found running after a crash.
@@ -168,11 +168,11 @@ func (e *Engine) storeFiles(ctx context.Context, o workflow.Outcome) workflow.Ou
 }
 
 // storeFilesIfRoom stores nothing that the answer cannot carry, or a run could fill the disk.
-func (c *toolStep) storeFilesIfRoom(o workflow.Outcome) (workflow.Outcome, error) {
+func (s *toolStep) storeFilesIfRoom(o workflow.Outcome) (workflow.Outcome, error) {
 	if len(o.Files) == 0 {
 		return o, nil
 	}
-	room, err := journal.RoomForAttachments(c.DB, c.conversation.ID)
+	room, err := journal.RoomForAttachments(s.DB, s.conversation.ID)
 	if err != nil {
 		return o, err
 	}
@@ -180,5 +180,5 @@ func (c *toolStep) storeFilesIfRoom(o workflow.Outcome) (workflow.Outcome, error
 		o.Text = workflow.NoRoomForFiles
 		return o, nil
 	}
-	return c.storeFiles(c.service, o), nil
+	return s.storeFiles(s.service, o), nil
 }

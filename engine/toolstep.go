@@ -40,57 +40,57 @@ func (r *runner) newCall() *gate.Call {
 
 // handle takes a model's call through the gate. It stores a result for the call, unless it ends the run.
 func (r *runner) handle(ctx context.Context, pending history.Pending) error {
-	c := r.stepFor(pending)
-	if interrupted, err := c.settleInterrupted(); err != nil || interrupted {
+	s := r.stepFor(pending)
+	if interrupted, err := s.settleInterrupted(); err != nil || interrupted {
 		return err
 	}
-	if c.Repeats >= r.agent.Limits.RepeatedCalls {
-		return limit("limits.repeated_calls", "it repeated the same %s call %d times, which is its limit", text.Line(c.Name, 64), c.Repeats)
+	if s.Repeats >= r.agent.Limits.RepeatedCalls {
+		return limit("limits.repeated_calls", "it repeated the same %s call %d times, which is its limit", text.Line(s.Name, 64), s.Repeats)
 	}
-	if err := r.gate.Prepare(ctx, c.call, pending.Call); err != nil {
+	if err := r.gate.Prepare(ctx, s.call, pending.Call); err != nil {
 		if r.service.Err() != nil {
 			return r.service.Err()
 		}
-		return c.refuse(err)
+		return s.refuse(err)
 	}
-	ruling, err := r.gate.Decide(r.service, c.call)
+	evaluation, err := r.gate.Decide(r.service, s.call)
 	if err != nil {
 		return err
 	}
-	if would := c.wouldHave(ruling); would != "" {
-		return c.pretend(would)
+	if would := s.wouldHave(evaluation); would != "" {
+		return s.simulate(would)
 	}
-	switch ruling.Rule {
+	switch evaluation.Rule {
 	case approvals.Auto:
-		overtakes, err := c.wouldOvertake()
+		overtakes, err := s.wouldOvertake()
 		if err != nil {
 			return err
 		}
 		if overtakes {
-			return c.stage(ruling)
+			return s.stage(evaluation)
 		}
-		return c.execute(ctx, ruling)
+		return s.execute(ctx, evaluation)
 	case approvals.Approve, approvals.ApproveTwo:
-		return c.stage(ruling)
+		return s.stage(evaluation)
 	}
-	return c.refuse(gate.Denial(ruling))
+	return s.refuse(gate.Denial(evaluation))
 }
 
-func (c *toolStep) refuse(cause error) error {
-	content := toolbox.Finish(cause.Error(), c.DB.Secrets.Scrub)
-	detail := audit.Detail{"cause": text.Line(content, 400), "arguments": text.Shorten(cmp.Or(c.Malformed, c.Arguments), 2000)}
+func (s *toolStep) refuse(cause error) error {
+	content := toolbox.Finish(cause.Error(), s.DB.Secrets.Scrub)
+	detail := audit.Detail{"cause": text.Line(content, 400), "arguments": text.Shorten(cmp.Or(s.Malformed, s.Arguments), 2000)}
 	detail["mark"] = markOf(cause)
-	err := c.answer(func(tx *store.Tx) (string, error) {
-		framed, err := c.frameRead(tx, content)
+	err := s.answer(func(tx *store.Tx) (string, error) {
+		framed, err := s.frameRead(tx, content)
 		if err != nil {
 			return "", err
 		}
-		return "Error: " + framed, c.note(tx, journal.CallRefused, "", detail)
+		return "Error: " + framed, s.record(tx, journal.CallRefused, "", detail)
 	})
 	if err != nil {
 		return err
 	}
-	refused, err := journal.CountRefused(c.DB, c.run)
+	refused, err := journal.CountRefused(s.DB, s.run)
 	if err == nil && refused >= maxRefusals {
 		return &ending{state: journal.Limited, cause: fmt.Sprintf("%d of its calls were refused, which is the limit for a run; the audit says why", refused)}
 	}
@@ -99,38 +99,38 @@ func (c *toolStep) refuse(cause error) error {
 
 // skip answers a call that the run's end has overtaken.
 func (r *runner) skip(pending history.Pending) error {
-	c := r.stepFor(pending)
-	if interrupted, err := c.settleInterrupted(); err != nil || interrupted {
+	s := r.stepFor(pending)
+	if interrupted, err := s.settleInterrupted(); err != nil || interrupted {
 		return err
 	}
-	return c.answerSkipped("Not run: the run ended first.")
+	return s.answerSkipped("Not run: the run ended first.")
 }
 
 // unlessStopped is asked in the transaction that starts or stages a call, as the run may not have noticed a stop or pause yet.
-func (c *toolStep) unlessStopped(tx *store.Tx) error {
-	reason, err := journal.StopReason(tx, c.run)
+func (s *toolStep) unlessStopped(tx *store.Tx) error {
+	reason, err := journal.StopReason(tx, s.run)
 	if err == nil && reason != "" {
 		return &ending{state: journal.Stopped}
 	}
-	return cmp.Or(err, c.unlessRemoved(tx), c.unlessPaused(tx))
+	return cmp.Or(err, s.unlessRemoved(tx), s.unlessPaused(tx))
 }
 
-func (c *toolStep) execute(ctx context.Context, ruling approvals.Result) error {
-	if c.call.Tool.Effect != tool.Read {
-		err := c.commit(func(tx *store.Tx) error {
-			if err := c.unlessStopped(tx); err != nil {
+func (s *toolStep) execute(ctx context.Context, evaluation approvals.Result) error {
+	if s.call.Tool.Effect != tool.Read {
+		err := s.commit(func(tx *store.Tx) error {
+			if err := s.unlessStopped(tx); err != nil {
 				return err
 			}
-			detail := audit.Detail{"allowed": ruling.Why}
-			if c.call.Outward() {
+			detail := audit.Detail{"allowed": evaluation.Why}
+			if s.call.Outward() {
 				detail["mark"] = guard.Outward
-			} else if c.call.Files.Deletes {
+			} else if s.call.Files.Deletes {
 				detail["mark"] = guard.Deletion
 			}
-			if err := gate.Begin(tx, c.call); err != nil {
+			if err := gate.Begin(tx, s.call); err != nil {
 				return err
 			}
-			return c.note(tx, journal.CallRunning, "", detail)
+			return s.record(tx, journal.CallRunning, "", detail)
 		}, nil)
 		if err != nil {
 			return err
@@ -140,11 +140,11 @@ func (c *toolStep) execute(ctx context.Context, ruling approvals.Result) error {
 		ctx, cancel = outlast(ctx)
 		defer cancel()
 	}
-	outcome := c.gate.Invoke(ctx, c.call)
-	if c.call.Tool.Effect == tool.Read && c.service.Err() != nil {
-		return c.service.Err()
+	outcome := s.gate.Invoke(ctx, s.call)
+	if s.call.Tool.Effect == tool.Read && s.service.Err() != nil {
+		return s.service.Err()
 	}
-	return c.conclude(outcome)
+	return s.conclude(outcome)
 }
 
 // maxRefusals ends a run: an agent that is refused so often is lost, or is probing.
@@ -161,51 +161,51 @@ func markOf(cause error) string {
 }
 
 // stage stores the call as a proposal. One that needs no approval only waits for the calls before it.
-func (c *toolStep) stage(ruling approvals.Result) error {
-	card, err := c.webQuestion()
+func (s *toolStep) stage(evaluation approvals.Result) error {
+	card, err := s.webQuestion()
 	if err != nil {
 		return err
 	}
 	if card != "" { // that card would allow this call too, so people get no second one
-		return c.answerSkipped("Not run: " + card + " asks whether you may go on using the web. Make this call again once that is approved.")
+		return s.answerSkipped("Not run: " + card + " asks whether you may go on using the web. Make this call again once that is approved.")
 	}
-	draft := approvals.Request{
-		Action:  c.call.Action(),
-		Summary: c.call.Plan.Summary, Diff: c.call.Plan.Diff, Notes: c.call.Plan.Notes, Facts: c.call.Facts, Taint: c.call.Taint,
-		Requester: c.conversation.With.Person, Task: c.run.Task, Trigger: c.run.Trigger, Run: c.run.ID,
+	request := approvals.Request{
+		Action:  s.call.Action(),
+		Summary: s.call.Plan.Summary, Diff: s.call.Plan.Diff, Notes: s.call.Plan.Notes, Facts: s.call.Facts, Taint: s.call.Taint,
+		Requester: s.conversation.With.Person, Task: s.run.Task, Trigger: s.run.Trigger, Run: s.run.ID,
 	}
-	err = c.answer(func(tx *store.Tx) (string, error) {
-		if err := c.unlessStopped(tx); err != nil {
+	err = s.answer(func(tx *store.Tx) (string, error) {
+		if err := s.unlessStopped(tx); err != nil {
 			return "", err
 		}
-		if err := c.mayJoin(tx); err != nil {
+		if err := s.mayJoin(tx); err != nil {
 			return "", err
 		}
-		p, err := c.Workflow.Stage(tx, c.actor(), c.run, c.conversation, draft, ruling)
+		p, err := s.Workflow.Stage(tx, s.actor(), s.run, s.conversation, request, evaluation)
 		if err != nil {
 			return "", err
 		}
 		staged := "Staged as " + p.ID + " and sent to the approvers."
-		if ruling.Rule == approvals.Auto {
+		if evaluation.Rule == approvals.Auto {
 			staged = "Staged as " + p.ID + ", to run once the calls before it have succeeded."
 		}
 		return staged + " It has not run; you will be told the outcome. No further tool call is needed for it. " +
-			"Answer the user in one sentence, saying what you are waiting for.", c.note(tx, journal.CallStaged, p.ID, nil)
+			"Answer the user in one sentence, saying what you are waiting for.", s.record(tx, journal.CallStaged, p.ID, nil)
 	})
 	if refusal.Is(err) {
-		return c.refuse(err)
+		return s.refuse(err)
 	}
 	return err
 }
 
 // answerSkipped answers a call that was not run, although nothing refused it.
-func (c *toolStep) answerSkipped(content string) error {
-	return c.answer(func(tx *store.Tx) (string, error) { return content, c.note(tx, journal.CallSkipped, "", nil) })
+func (s *toolStep) answerSkipped(content string) error {
+	return s.answer(func(tx *store.Tx) (string, error) { return content, s.record(tx, journal.CallSkipped, "", nil) })
 }
 
 // mayJoin refuses to share an identical call's proposal if that would overtake earlier calls or leak a private result.
-func (c *toolStep) mayJoin(q store.Querier) error {
-	id, open, err := approvals.OpenFor(q, c.call.Action())
+func (s *toolStep) mayJoin(q store.Querier) error {
+	id, open, err := approvals.OpenFor(q, s.call.Action())
 	if err != nil || !open {
 		return err
 	}
@@ -213,20 +213,20 @@ func (c *toolStep) mayJoin(q store.Querier) error {
 	if err != nil {
 		return err
 	}
-	earlier, err := approvals.OpenIn(q, c.run.ID)
+	earlier, err := approvals.OpenIn(q, s.run.ID)
 	if err != nil {
 		return err
 	}
-	if p.Run != c.run.ID && len(earlier) > 0 {
+	if p.Run != s.run.ID && len(earlier) > 0 {
 		return refusal.Errorf("the same call is open already as %s, and would not wait for %s; if it must, ask the person to reject %[1]s, "+
 			"and make this call again after %[2]s is done", p.ID, earlier[len(earlier)-1].ID)
 	}
 	// All who wait for a proposal get its result. An outward call that runs no code can read nothing private, so that is safe.
-	if c.call.Tool.Effect == tool.Outward && !c.call.Tool.Set.RunsCode {
+	if s.call.Tool.Effect == tool.Outward && !s.call.Tool.Set.RunsCode {
 		return nil
 	}
 	owner, err := workflow.OwnerOf(q, p)
-	if err != nil || owner == c.conversation.Owner() {
+	if err != nil || owner == s.conversation.Owner() {
 		return err
 	}
 	return refusal.Errorf("the same call waits for approval in another chat; say so, and ask again once that is settled")
@@ -234,35 +234,35 @@ func (c *toolStep) mayJoin(q store.Querier) error {
 
 // wouldOvertake reports whether an action that needs no card comes after one that was staged
 // in the same step. The model made both before it knew that the first would wait.
-func (c *toolStep) wouldOvertake() (bool, error) {
-	if !c.acts() {
+func (s *toolStep) wouldOvertake() (bool, error) {
+	if !s.acts() {
 		return false, nil
 	}
-	open, err := approvals.OpenIn(c.DB, c.run.ID)
+	open, err := approvals.OpenIn(s.DB, s.run.ID)
 	if err != nil || len(open) == 0 {
 		return false, err
 	}
-	first := c.Position
-	for _, e := range slices.Backward(c.history.Entries) {
+	first := s.Position
+	for _, e := range slices.Backward(s.history.Entries) {
 		if e.Role != model.RoleTool {
 			break
 		}
 		first--
 	}
-	return journal.StagedSince(c.DB, c.run, first)
+	return journal.StagedSince(s.DB, s.run, first)
 }
 
 // acts reports whether the call changes something, and would have had a card but for a grant or the policy.
-func (c *toolStep) acts() bool {
-	return c.call.Tool.Consent != tool.Auto && c.call.Tool.Effect != tool.Read && c.call.Plan.Method != http.MethodGet && c.call.Plan.Method != http.MethodHead
+func (s *toolStep) acts() bool {
+	return s.call.Tool.Consent != tool.Auto && s.call.Tool.Effect != tool.Read && s.call.Plan.Method != http.MethodGet && s.call.Plan.Method != http.MethodHead
 }
 
 // webQuestion returns the run's open card that would allow this call too, or "".
-func (c *toolStep) webQuestion() (string, error) {
-	if !c.call.Facts.OpensWeb {
+func (s *toolStep) webQuestion() (string, error) {
+	if !s.call.Facts.OpensWeb {
 		return "", nil
 	}
-	open, err := approvals.OpenIn(c.DB, c.run.ID)
+	open, err := approvals.OpenIn(s.DB, s.run.ID)
 	if i := slices.IndexFunc(open, func(p approvals.Proposal) bool { return p.Facts.OpensWeb }); i >= 0 {
 		return open[i].ID, err
 	}

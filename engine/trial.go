@@ -23,23 +23,23 @@ import (
 	"countersign/store/text"
 )
 
-// dryRun reports whether the run is a trial's, in which nothing may change.
-func (r *runner) dryRun() bool { return trial.IsTrial(r.conversation) }
+// isTrial reports whether the run is a trial's, in which nothing may change.
+func (r *runner) isTrial() bool { return trial.IsTrial(r.conversation) }
 
 // checkTrial is a trial's first stage. A failed check ends the run.
 func (r *runner) checkTrial(ctx context.Context) error {
-	findings, checked, err := trial.Checked(r.DB, r.run)
+	results, checked, err := trial.Checked(r.DB, r.run)
 	for !checked && err == nil {
 		if err := r.mayGoOn(ctx); err != nil {
 			return err
 		}
-		findings = slices.Concat([]health.Result{r.checkFiles(), agent.WorkspaceHealth("workspace", r.agent, r.agent.CheckWorkspace()), r.checkBudget()}, r.checkTools(ctx))
-		if !trial.Failed(findings) {
+		results = slices.Concat([]health.Result{r.checkFiles(), agent.WorkspaceHealth("workspace", r.agent, r.agent.CheckWorkspace()), r.checkBudget()}, r.checkTools(ctx))
+		if !trial.Failed(results) {
 			var probed []health.Result
 			if probed, err = r.probeModel(ctx); probed == nil {
 				continue // it was cut off, and the run's end says why
 			}
-			findings = append(findings, probed...)
+			results = append(results, probed...)
 		}
 		checked, err = true, r.commit(func(tx *store.Tx) error {
 			source, err := taint.Draft(r.agent.ID).Source(tx)
@@ -49,10 +49,10 @@ func (r *runner) checkTrial(ctx context.Context) error {
 			if err := workflow.Receive(tx, r.conversation.ID, workflow.Material{Source: source}); err != nil {
 				return err
 			}
-			return trial.SaveChecks(tx, r.run, r.agent.Files.Digest(), findings)
+			return trial.SaveChecks(tx, r.run, r.agent.Files.Digest(), results)
 		}, nil)
 	}
-	if err == nil && trial.Failed(findings) {
+	if err == nil && trial.Failed(results) {
 		return &ending{state: journal.Failed, cause: "a check failed"}
 	}
 	return err
@@ -83,26 +83,26 @@ func (r *runner) checkBudget() health.Result {
 }
 
 // checkTools tries each of the agent's toolsets, and reads its skills.
-func (r *runner) checkTools(ctx context.Context) (findings []health.Result) {
+func (r *runner) checkTools(ctx context.Context) (results []health.Result) {
 	for _, set := range r.tools().Sets(r.agent.Tools) {
 		if set.Try == nil {
 			continue
 		}
-		for _, f := range set.Try(ctx, r.agent.ID) {
-			if f.Check = "tools"; f.Status != health.OK {
-				findings = append(findings, f)
+		for _, result := range set.Try(ctx, r.agent.ID) {
+			if result.Check = "tools"; result.Status != health.OK {
+				results = append(results, result)
 			}
 		}
 	}
 	for _, s := range skill.Of(r.agent, r.tools().All()) {
 		if s.Problem != "" {
-			findings = append(findings, health.Warning("tools", "The skill "+s.Name+" is left out: "+text.Sentence(s.Problem), ""))
+			results = append(results, health.Warning("tools", "The skill "+s.Name+" is left out: "+text.Sentence(s.Problem), ""))
 		}
 	}
-	if findings == nil {
+	if results == nil {
 		return []health.Result{health.Good("tools", "It has %s.", strings.Join(r.agent.Tools, ", "))}
 	}
-	return findings
+	return results
 }
 
 // probeModel returns nothing if the call was cut off, or could not be made.
@@ -128,28 +128,28 @@ func (r *runner) probeModel(ctx context.Context) ([]health.Result, error) {
 }
 
 // wouldHave says what a dry run records in place of a call, or "" if the call changes nothing and may be made.
-func (c *toolStep) wouldHave(ruling approvals.Result) journal.CallState {
+func (s *toolStep) wouldHave(evaluation approvals.Result) journal.CallState {
 	switch {
-	case !c.dryRun() || ruling.Rule == approvals.Deny:
+	case !s.isTrial() || evaluation.Rule == approvals.Deny:
 		return ""
-	case ruling.Rule != approvals.Auto:
+	case evaluation.Rule != approvals.Auto:
 		return trial.WouldStage
-	case c.call.Outward():
+	case s.call.Outward():
 		return trial.WouldSend
-	case c.call.Tool.Effect != tool.Read:
+	case s.call.Tool.Effect != tool.Read:
 		return trial.WouldWrite
 	}
 	return ""
 }
 
-// pretend answers a call of a dry run without making it.
-func (c *toolStep) pretend(state journal.CallState) error {
-	return c.answer(func(tx *store.Tx) (string, error) {
+// simulate answers a call of a dry run without making it.
+func (s *toolStep) simulate(state journal.CallState) error {
+	return s.answer(func(tx *store.Tx) (string, error) {
 		// Its plan may have read the workspace, and its summary goes into the report.
-		framed, err := c.frameRead(tx, "This is a trial, so the call was not made: it "+string(state)+". Go on as far as you can without its result.")
+		framed, err := s.frameRead(tx, "This is a trial, so the call was not made: it "+string(state)+". Go on as far as you can without its result.")
 		if err != nil {
 			return "", err
 		}
-		return framed, c.note(tx, state, "", nil)
+		return framed, s.record(tx, state, "", nil)
 	})
 }

@@ -35,11 +35,11 @@ func ReadFolder(dir string) (Folder, error) {
 	if err != nil {
 		return Folder{}, err
 	}
-	text, err := text.ReadFile(filepath.Join(dir, KeyFile), maxKeyFileBytes)
+	content, err := text.ReadFile(filepath.Join(dir, KeyFile), maxKeyFileBytes)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Folder{}, err
 	}
-	lines := append(strings.Fields(text), "", "")
+	lines := append(strings.Fields(content), "", "")
 	return Folder{Key: lines[0], CopyOf: lines[1], Inode: inode}, nil
 }
 

@@ -64,7 +64,7 @@ func (r *Request) stop() (channel.Text, error) {
 // stopManual withdraws the person's own calls at this place, and says what became of each.
 func (r *Request) stopManual() (channel.Text, error) {
 	calls, err := r.Workflow.StopManual(r.Tx, r.By.Audit, r.Address())
-	var text channel.Text
+	var content channel.Text
 	for _, p := range calls {
 		standing := " stays open, as you asked for it in another chat too; stop it there."
 		switch p.State {
@@ -73,9 +73,9 @@ func (r *Request) stopManual() (channel.Text, error) {
 		case approvals.Running:
 			standing = " has started, and cannot be called back. The outcome will come here."
 		}
-		text = append(text, relay.Line(relay.Strong(p.ID), standing))
+		content = append(content, relay.Line(relay.Strong(p.ID), standing))
 	}
-	return text, err
+	return content, err
 }
 
 // clockSlack allows for a messenger that gives whole seconds, by a clock of its own.

@@ -49,10 +49,10 @@ type Request struct {
 }
 
 // Handle implements [relay.Handler].
-func (d *handler) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
-	r := &Request{handler: d, Incoming: in, Tx: tx, By: control.Actor{Person: in.From, Audit: in.Actor()}}
+func (h *handler) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
+	r := &Request{handler: h, Incoming: in, Tx: tx, By: control.Actor{Person: in.From, Audit: in.Actor()}}
 	if code := people.CodeIn(in.Text); code != "" {
-		if burned, err := d.burnCode(tx, in, code); err != nil || burned {
+		if burned, err := h.burnCode(tx, in, code); err != nil || burned {
 			return "", err
 		}
 	}
@@ -72,8 +72,8 @@ func (d *handler) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
 		case in.Edited:
 			err = refusal.Errorf("an edited message is not acted on, as others may be able to edit it; send it again")
 		case isCommand:
-			err = d.Workflow.PastUnreadable(tx, func() (err error) {
-				reply, err = r.carryOut()
+			err = h.Workflow.PastUnreadable(tx, func() (err error) {
+				reply, err = r.run()
 				return err
 			})
 		case strings.TrimSpace(in.Text) != "" || len(in.Files) > 0:
@@ -97,7 +97,7 @@ func (d *handler) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
 	return "", r.reply(reply)
 }
 
-func (r *Request) carryOut() (channel.Text, error) {
+func (r *Request) run() (channel.Text, error) {
 	c, known := r.find(r.name)
 	if !known {
 		var names []string
@@ -127,8 +127,8 @@ func (r *Request) refuse(cause error) (string, error) {
 	return sentence, r.reply(channel.Plain(sentence))
 }
 
-func (r *Request) reply(text channel.Text) error {
-	return r.Outbox.Post(r.Tx, r.Address(), relay.Outgoing{Kind: relay.Reply, Text: text})
+func (r *Request) reply(content channel.Text) error {
+	return r.Outbox.Post(r.Tx, r.Address(), relay.Outgoing{Kind: relay.Reply, Text: content})
 }
 
 // Say returns a reply of one paragraph.
@@ -151,55 +151,55 @@ var (
 // isDecision reports whether a text starts with a verdict and a card's code. An ordinary
 // word can have a code's length, so it counts only if a card has it, or if it is written as
 // codes are and no word is: in capitals, with a digit.
-func isDecision(text string, isCode func(string) bool) bool {
-	match := bareDecision.FindStringSubmatch(text)
+func isDecision(content string, isCode func(string) bool) bool {
+	match := bareDecision.FindStringSubmatch(content)
 	return match != nil && (match[1] == strings.ToUpper(match[1]) && strings.ContainsAny(match[1], "234567") || isCode(match[1]))
 }
 
 // parse splits a command into its name, in lower case, and the rest. What someone else
 // wrote is never a command, and neither is a path such as /etc/hosts.
 func parse(in relay.Incoming, isCode func(string) bool) (name, args string, isCommand bool) {
-	text := strings.TrimSpace(in.Text)
-	if inner, quoted := strings.CutPrefix(text, "`"); quoted && strings.Count(inner, "`") == 1 && isDecision(unquote(strings.TrimLeft(inner, "/!")), isCode) {
-		text = unquote(inner)
+	content := strings.TrimSpace(in.Text)
+	if inner, quoted := strings.CutPrefix(content, "`"); quoted && strings.Count(inner, "`") == 1 && isDecision(unquote(strings.TrimLeft(inner, "/!")), isCode) {
+		content = unquote(inner)
 	}
 	switch {
 	case in.Forwarded:
 		return "", "", false
-	case strings.HasPrefix(text, "/"), strings.HasPrefix(text, "!"):
-		text = text[1:]
-	case in.Kind == channel.Pressed, in.Addressed && isDecision(text, isCode):
+	case strings.HasPrefix(content, "/"), strings.HasPrefix(content, "!"):
+		content = content[1:]
+	case in.Kind == channel.Pressed, in.Addressed && isDecision(content, isCode):
 	default:
 		return "", "", false
 	}
-	name, args = FirstWord(text)
-	if !commandName.MatchString(name) || !strings.HasPrefix(text, name) {
+	name, args = FirstWord(content)
+	if !commandName.MatchString(name) || !strings.HasPrefix(content, name) {
 		return "", "", in.Kind == channel.Pressed
 	}
 	return strings.ToLower(name), args, true
 }
 
-func unquote(text string) string { return strings.ReplaceAll(text, "`", "") }
+func unquote(content string) string { return strings.ReplaceAll(content, "`", "") }
 
 // FirstWord splits off the first word. It keeps the line breaks and spacing inside the rest.
-func FirstWord(text string) (word, rest string) {
-	text = strings.TrimSpace(text)
-	if end := strings.IndexFunc(text, unicode.IsSpace); end >= 0 {
-		return text[:end], strings.TrimSpace(text[end:])
+func FirstWord(content string) (word, rest string) {
+	content = strings.TrimSpace(content)
+	if end := strings.IndexFunc(content, unicode.IsSpace); end >= 0 {
+		return content[:end], strings.TrimSpace(content[end:])
 	}
-	return text, ""
+	return content, ""
 }
 
 var _ relay.Pairer = (*handler)(nil)
 
 // HandleUnknown implements [relay.Pairer].
-func (d *handler) HandleUnknown(tx *store.Tx, in relay.Incoming) (err error) {
+func (h *handler) HandleUnknown(tx *store.Tx, in relay.Incoming) (err error) {
 	switch code := people.CodeIn(in.Text); {
 	case code == "":
 	case !in.Place.Direct:
-		_, err = d.burnCode(tx, in, code)
+		_, err = h.burnCode(tx, in, code)
 	case !in.Edited && !in.Forwarded: // someone else may have written those
-		err = d.Control.Pair(tx, in, code)
+		err = h.Control.Pair(tx, in, code)
 	}
 	return err
 }
@@ -207,7 +207,7 @@ func (d *handler) HandleUnknown(tx *store.Tx, in relay.Incoming) (err error) {
 // burnCode voids an open pairing code that was sent where it cannot pair: in a room, whose
 // members have seen it, or from an account that is someone's already. It says so, and
 // reports whether the code was one.
-func (d *handler) burnCode(tx *store.Tx, in relay.Incoming, code string) (bool, error) {
+func (h *handler) burnCode(tx *store.Tx, in relay.Incoming, code string) (bool, error) {
 	name, open, err := people.Burn(tx, code)
 	if err != nil || !open {
 		return false, err
@@ -216,8 +216,8 @@ func (d *handler) burnCode(tx *store.Tx, in relay.Incoming, code string) (bool, 
 	if in.Place.Direct {
 		why = "This account belongs to " + in.From.Name + " already."
 	}
-	text := channel.Plain("That pairing code is void now, and nothing was paired. " + why + " The operator can make another.")
-	if err := d.Outbox.Post(tx, in.Address(), relay.Outgoing{Kind: relay.Reply, Text: text}); err != nil {
+	content := channel.Plain("That pairing code is void now, and nothing was paired. " + why + " The operator can make another.")
+	if err := h.Outbox.Post(tx, in.Address(), relay.Outgoing{Kind: relay.Reply, Text: content}); err != nil {
 		return false, err
 	}
 	return true, audit.Append(tx, audit.System("pairing"), "pairing.voided", name, audit.Detail{"cause": why})

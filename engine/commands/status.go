@@ -111,14 +111,14 @@ func (r *Request) budget() (channel.Text, error) {
 }
 
 // withQuarantines adds to a reply which of the agents stay held by a quarantine. None means all.
-func (r *Request) withQuarantines(text channel.Text, agents ...string) (channel.Text, error) {
+func (r *Request) withQuarantines(content channel.Text, agents ...string) (channel.Text, error) {
 	all, err := guard.Quarantines(r.Tx)
 	for _, q := range all {
 		if len(agents) == 0 || slices.Contains(agents, q.Agent) {
-			text = append(text, relay.Line(q.Agent, " is quarantined, and starts nothing until that is lifted on the admin page."))
+			content = append(content, relay.Line(q.Agent, " is quarantined, and starts nothing until that is lifted on the admin page."))
 		}
 	}
-	return text, err
+	return content, err
 }
 
 func (r *Request) pause() (channel.Text, error) {

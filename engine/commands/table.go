@@ -82,20 +82,20 @@ func table(modules module.Set) []Command {
 	return all
 }
 
-func (d *handler) find(name string) (Command, bool) {
+func (h *handler) find(name string) (Command, bool) {
 	if name == "start" { // what Telegram sends when a person first opens the chat
 		name = "help"
 	}
-	if i := slices.IndexFunc(d.table, func(c Command) bool { return c.Name == name }); i >= 0 {
-		return d.table[i], true
+	if i := slices.IndexFunc(h.table, func(c Command) bool { return c.Name == name }); i >= 0 {
+		return h.table[i], true
 	}
 	return Command{}, false
 }
 
 // Menu implements [relay.Handler].
-func (d *handler) Menu() []channel.Command {
-	menu := make([]channel.Command, len(d.table))
-	for i, c := range d.table {
+func (h *handler) Menu() []channel.Command {
+	menu := make([]channel.Command, len(h.table))
+	for i, c := range h.table {
 		menu[i] = channel.Command{Name: c.Name, Description: strings.TrimSuffix(strings.ToUpper(c.Help[:1])+c.Help[1:]+": "+c.Args, ": ")}
 	}
 	return menu

@@ -13,8 +13,8 @@ import (
 	"countersign/taskboard"
 )
 
-// longestQuote is how much of a task's text and result its report shows.
-const longestQuote = 1000
+// maxQuoteLength is how much of a task's text and result its report shows.
+const maxQuoteLength = 1000
 
 // mayShow reports whether the task's text may be posted where the request came from.
 func (r *Request) mayShow(t taskboard.Task) bool {
@@ -72,8 +72,8 @@ func (r *Request) now() (channel.Text, error) {
 }
 
 func (r *Request) comment() (channel.Text, error) {
-	id, text := FirstWord(r.Args)
-	t, err := r.Control.Comment(r.Tx, r.By, id, text)
+	id, content := FirstWord(r.Args)
+	t, err := r.Control.Comment(r.Tx, r.By, id, content)
 	return Say("Added your comment to task ", t.ID, "."), err
 }
 
@@ -118,18 +118,18 @@ func (r *Request) task() (channel.Text, error) {
 	for _, fact := range t.Facts(r.Settings().Zone) {
 		facts = append(facts, relay.Line(fact.Name, ": ", fact.Value))
 	}
-	text := channel.Text{relay.Lines(facts...)}
+	content := channel.Text{relay.Lines(facts...)}
 	if t.Text != t.Title {
-		text = append(text, quote(t.Text))
+		content = append(content, quote(t.Text))
 	}
 	if t.Result != "" {
-		text = append(text, relay.Line("Result:"), quote(t.Result))
+		content = append(content, relay.Line("Result:"), quote(t.Result))
 	}
-	return text, nil
+	return content, nil
 }
 
 func quote(content string) channel.Block {
-	return channel.Block{Kind: channel.QuoteBlock, Spans: []channel.Span{{Text: text.Shorten(content, longestQuote)}}}
+	return channel.Block{Kind: channel.QuoteBlock, Spans: []channel.Span{{Text: text.Shorten(content, maxQuoteLength)}}}
 }
 
 func (r *Request) delegate() (channel.Text, error) {

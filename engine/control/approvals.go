@@ -96,13 +96,13 @@ func (c *Control) SetOnCall(tx *store.Tx, by Actor, names []string) error {
 // Manual reports whether a person made the call without an agent.
 func (r ProposalReport) Manual() bool { return r.Kind() == approvals.ManualCall }
 
-const longestQuestion = 16 << 10
+const maxQuestionBytes = 16 << 10
 
 // Ask puts an outside program's question to the approvers. With a timeout it expires then, seen or
 // not; without one, as any proposal does.
 func (c *Control) Ask(tx *store.Tx, by audit.Actor, from, text string, timeout time.Duration) (approvals.Proposal, error) {
-	if text = strings.TrimSpace(text); text == "" || len(text) > longestQuestion {
-		return approvals.Proposal{}, refusal.Errorf("a question needs text, of %d KiB at most", longestQuestion>>10)
+	if text = strings.TrimSpace(text); text == "" || len(text) > maxQuestionBytes {
+		return approvals.Proposal{}, refusal.Errorf("a question needs text, of %d KiB at most", maxQuestionBytes>>10)
 	}
 	q := workflow.Question{Kind: workflow.ScriptQuestion, Text: text, From: from, Why: "a script waits for the answer"}
 	if timeout > 0 {

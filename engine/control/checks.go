@@ -19,8 +19,8 @@ import (
 
 const (
 	// callStuckAfter is longer than any one tool call.
-	callStuckAfter  = 15 * time.Minute
-	mostCallsListed = 20
+	callStuckAfter = 15 * time.Minute
+	maxCallsListed = 20
 )
 
 // HoldChecks reports what holds work back: pauses, quarantines and the budget.
@@ -28,16 +28,16 @@ func HoldChecks(q store.Querier) []health.Result {
 	return slices.Concat(pauseChecks(q), quarantineChecks(q), budgetChecks(q))
 }
 
-func quarantineChecks(q store.Querier) (findings []health.Result) {
+func quarantineChecks(q store.Querier) (results []health.Result) {
 	quarantines, err := guard.Quarantines(q)
 	if err != nil {
 		return []health.Result{health.Unreadable("quarantines", err)}
 	}
 	for _, each := range quarantines {
-		findings = append(findings, health.Warning("quarantine:"+each.Agent, each.Agent+" is quarantined: "+text.Line(each.Reason, 200),
+		results = append(results, health.Warning("quarantine:"+each.Agent, each.Agent+" is quarantined: "+text.Line(each.Reason, 200),
 			"Read the finding on the admin page, and lift the quarantine there."))
 	}
-	return findings
+	return results
 }
 
 func budgetChecks(q store.Querier) []health.Result {
@@ -75,11 +75,11 @@ func CallChecks(q store.Querier, running bool) []health.Result {
 	if !running {
 		stuckBefore = time.Time{}
 	}
-	calls, err := journal.DoubtfulCalls(q, stuckBefore, mostCallsListed)
+	calls, err := journal.DoubtfulCalls(q, stuckBefore, maxCallsListed)
 	if err != nil {
 		return []health.Result{health.Unreadable("calls", err)}
 	}
-	var findings []health.Result
+	var results []health.Result
 	for _, c := range calls {
 		detail, remedy := "Whether its call of %s took effect is unknown.", "See `countersign runs show "+c.Run+"`, and look at the call's target."
 		switch {
@@ -90,31 +90,31 @@ func CallChecks(q store.Querier, running bool) []health.Result {
 		default:
 			detail = "Its call of %s was running when the service ended. The next start marks it unknown."
 		}
-		findings = append(findings, health.Warning("call:"+c.Run, fmt.Sprintf(detail, c.Tool), remedy))
+		results = append(results, health.Warning("call:"+c.Run, fmt.Sprintf(detail, c.Tool), remedy))
 	}
-	if findings == nil {
-		findings = append(findings, health.Good("calls", "No tool call is stuck, or of unknown outcome."))
+	if results == nil {
+		results = append(results, health.Good("calls", "No tool call is stuck, or of unknown outcome."))
 	}
-	return findings
+	return results
 }
 
 // AgentChecks reports drafts, workspaces that cannot be used, a trash that is nearly full, and security agents that never run.
-func AgentChecks(registry *agent.Registry) (findings []health.Result) {
+func AgentChecks(registry *agent.Registry) (results []health.Result) {
 	first, unsafe := registry.SecurityAgent(), agent.WorkspaceChecker()
 	for _, a := range registry.Agents {
-		if f := agent.WorkspaceHealth("workspace:"+a.ID, a, unsafe(a)); f.Status != health.OK {
-			findings = append(findings, f)
+		if result := agent.WorkspaceHealth("workspace:"+a.ID, a, unsafe(a)); result.Status != health.OK {
+			results = append(results, result)
 		}
-		findings = append(findings, undo.Checks(a)...)
+		results = append(results, undo.Checks(a)...)
 		switch {
 		case a.Draft:
-			findings = append(findings, health.Warning("draft:"+a.ID, "It is a draft, and does no work.",
+			results = append(results, health.Warning("draft:"+a.ID, "It is a draft, and does no work.",
 				"Try it with `countersign agent trial "+a.ID+"`, and then `countersign agent activate "+a.ID+"`."))
 		case a.IsSecurity() && a != first:
-			findings = append(findings, health.Warning("security:"+a.ID, "It never runs, as "+first.ID+" is the security agent.", "Remove one of the two."))
+			results = append(results, health.Warning("security:"+a.ID, "It never runs, as "+first.ID+" is the security agent.", "Remove one of the two."))
 		}
 	}
-	return findings
+	return results
 }
 
 // permanentStatuses are the model server's answers that waiting does not mend.
@@ -123,23 +123,23 @@ var permanentStatuses = []int{400, 401, 402, 403, 404, 405, 410, 422}
 // LastRunChecks reports each agent whose model failed it the last time. A server may list a model and
 // still refuse every request for it, which no free request shows.
 func LastRunChecks(q store.Querier, agents []*agent.Agent) []health.Result {
-	var findings []health.Result
+	var results []health.Result
 	for _, a := range agents {
 		check := "model:last-run:" + a.ID
 		run, cause, err := lastModelFailure(q, a.ID)
 		switch {
 		case err != nil:
-			findings = append(findings, health.Unreadable(check, err))
+			results = append(results, health.Unreadable(check, err))
 		case cause != "":
-			f := health.Warning(check, "In its last run, "+run+", "+cause,
+			result := health.Warning(check, "In its last run, "+run+", "+cause,
 				"Mend the cause, and try the model with `countersign doctor --probe`. This row goes with the agent's next answer.")
 			if slices.ContainsFunc(permanentStatuses, func(status int) bool { return strings.Contains(cause, model.StatusNote(status)) }) {
-				f.Status = health.Fail
+				result.Status = health.Fail
 			}
-			findings = append(findings, f)
+			results = append(results, result)
 		}
 	}
-	return findings
+	return results
 }
 
 // lastModelFailure returns no cause if the model has answered or been replaced since.

@@ -189,7 +189,7 @@ func (c *Control) RunNow(tx *store.Tx, by Actor, id string) (taskboard.Task, err
 }
 
 // Comment adds a comment to a task.
-func (c *Control) Comment(tx *store.Tx, by Actor, id, text string) (taskboard.Task, error) {
+func (c *Control) Comment(tx *store.Tx, by Actor, id, content string) (taskboard.Task, error) {
 	t, err := taskboard.Get(tx, id)
 	if err == nil && !by.performs(t) {
 		// Its agent reads comments, so they steer it.
@@ -198,7 +198,7 @@ func (c *Control) Comment(tx *store.Tx, by Actor, id, text string) (taskboard.Ta
 	if err != nil {
 		return t, err
 	}
-	return t, c.Workflow.Comment(tx, by.Audit, t, text)
+	return t, c.Workflow.Comment(tx, by.Audit, t, content)
 }
 
 // Snooze holds a task's nudges back, for a day if typed is empty, and returns until when.

@@ -9,6 +9,7 @@ package retention
 
 import (
 	"context"
+	"embed"
 	"errors"
 	"log/slog"
 	"time"
@@ -54,9 +55,9 @@ func (c Config) Check() error {
 
 const (
 	// Action is that of the audit row which a sweep leaves if it has deleted anything.
-	Action  = "retention.swept"
-	failed  = "retention.failed"
-	heldOff = "retention.held"
+	Action       = "retention.swept"
+	actionFailed = "retention.failed"
+	actionHeld   = "retention.held"
 	// firstSweep keeps the start quick, and gives a wrong clock time to be set.
 	firstSweep = 10 * time.Minute
 	// tick is how often the uptime is noted, and a failed sweep is tried again.
@@ -82,11 +83,11 @@ type Pruner struct {
 
 // Run sweeps soon after the start and then daily, until ctx ends. It goes by the time that it has
 // seen pass, not by the wall clock alone, and tells of the first failure in a row.
-func (k Pruner) Run(ctx context.Context) {
+func (p Pruner) Run(ctx context.Context) {
 	noted := time.Now()
 	note := func(ctx context.Context) error {
 		now := time.Now()
-		if err := k.DB.Write(ctx, func(tx *store.Tx) error { return k.noteUptime(tx, now, now.Sub(noted)) }); err != nil {
+		if err := p.DB.Write(ctx, func(tx *store.Tx) error { return p.noteUptime(tx, now, now.Sub(noted)) }); err != nil {
 			return err
 		}
 		noted = now
@@ -107,57 +108,57 @@ func (k Pruner) Run(ctx context.Context) {
 			continue
 		}
 		if err == nil {
-			err = store.CatchPanic(func() error { return k.sweepByUptime(ctx) })
+			err = store.CatchPanic(func() error { return p.sweepByUptime(ctx) })
 		}
 		if err == nil || ctx.Err() != nil {
 			due, told = time.Now().Add(day), false
 			continue
 		}
 		slog.Error("old records could not be deleted; this is tried again in an hour", "error", err)
-		told = told || k.tellOfFailure(ctx, err) == nil
+		told = told || p.tellOfFailure(ctx, err) == nil
 	}
 }
 
-func (k Pruner) tellOfFailure(ctx context.Context, failure error) error {
-	return k.DB.Write(ctx, func(tx *store.Tx) error {
+func (p Pruner) tellOfFailure(ctx context.Context, failure error) error {
+	return p.DB.Write(ctx, func(tx *store.Tx) error {
 		cause := text.Line(tx.Scrub(failure.Error()), 500)
-		if err := audit.Append(tx, bySystem, failed, "", audit.Detail{"cause": cause}); err != nil {
+		if err := audit.Append(tx, bySystem, actionFailed, "", audit.Detail{"cause": cause}); err != nil {
 			return err
 		}
-		return k.Tell(tx, "Old records could not be deleted: "+cause+". This is tried again every hour.")
+		return p.Tell(tx, "Old records could not be deleted: "+cause+". This is tried again every hour.")
 	})
 }
 
 // noteUptime records the time that has passed, and tells of a long gap.
-func (k Pruner) noteUptime(tx *store.Tx, now time.Time, ran time.Duration) error {
+func (p Pruner) noteUptime(tx *store.Tx, now time.Time, ran time.Duration) error {
 	gap, err := noteUptime(tx, now, ran)
 	if err != nil || gap < longGap {
 		return err
 	}
-	if err := audit.Append(tx, bySystem, heldOff, "", audit.Detail{"seconds": int64(gap.Seconds())}); err != nil {
+	if err := audit.Append(tx, bySystem, actionHeld, "", audit.Detail{"seconds": int64(gap.Seconds())}); err != nil {
 		return err
 	}
-	return k.Tell(tx, "The service was away, or its clock was set ahead, for "+text.Duration(gap)+", and the clock now says "+
-		text.Time(now, k.Settings().Zone)+". That time does not count towards the age at which old records are deleted.")
+	return p.Tell(tx, "The service was away, or its clock was set ahead, for "+text.Duration(gap)+", and the clock now says "+
+		text.Time(now, p.Settings().Zone)+". That time does not count towards the age at which old records are deleted.")
 }
 
-func (k Pruner) sweepByUptime(ctx context.Context) error {
-	periods, err := store.All(k.DB, (*period).fields, selectPeriods)
+func (p Pruner) sweepByUptime(ctx context.Context) error {
+	periods, err := store.All(p.DB, (*period).fields, selectPeriods)
 	if err != nil {
 		return err
 	}
-	return k.sweep(ctx, history(periods).cutoff)
+	return p.sweep(ctx, history(periods).cutoff)
 }
 
 // Sweep deletes what is due by the wall clock, for a caller that knows it to be right.
-func (k Pruner) Sweep(ctx context.Context) error {
+func (p Pruner) Sweep(ctx context.Context) error {
 	now := time.Now()
-	return k.sweep(ctx, func(age time.Duration) time.Time { return now.Add(-age) })
+	return p.sweep(ctx, func(age time.Duration) time.Time { return now.Add(-age) })
 }
 
 // sweep deletes what is due, and gives the space back. It can be cut off at any point.
-func (k Pruner) sweep(ctx context.Context, cutoff func(age time.Duration) time.Time) error {
-	s := &sweep{Pruner: k, ages: k.Config(), cutoff: cutoff, gone: map[string]int{}}
+func (p Pruner) sweep(ctx context.Context, cutoff func(age time.Duration) time.Time) error {
+	s := &sweep{Pruner: p, ages: p.Config(), cutoff: cutoff, gone: map[string]int{}}
 	var err error
 	for round, last := 0, -1; err == nil && round < maxRounds && s.total > last; round++ {
 		last = s.total
@@ -165,18 +166,18 @@ func (k Pruner) sweep(ctx context.Context, cutoff func(age time.Duration) time.T
 	}
 	if ctx.Err() == nil {
 		eventIDs := func(tx *store.Tx) error { return relay.DeleteEventIDs(tx, cutoff(relay.EventIDsKept)) }
-		err = errors.Join(err, s.trash(), k.DB.Write(ctx, eventIDs)) // each is worth doing if the others fail
+		err = errors.Join(err, s.trash(), p.DB.Write(ctx, eventIDs)) // each is worth doing if the others fail
 	}
 	if s.total > 0 {
 		detail := audit.Detail{}
-		for sort, n := range s.gone {
-			detail[sort] = n
+		for kind, n := range s.gone {
+			detail[kind] = n
 		}
-		err = errors.Join(err, k.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+		err = errors.Join(err, p.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 			return audit.Append(tx, bySystem, Action, "", detail)
 		}))
 	}
-	return errors.Join(err, k.DB.Shrink(ctx))
+	return errors.Join(err, p.DB.Shrink(ctx))
 }
 
 func (s *sweep) trash() (errs error) {
@@ -186,4 +187,89 @@ func (s *sweep) trash() (errs error) {
 		errs = errors.Join(errs, err)
 	}
 	return errs
+}
+
+// Schema is the package's tables.
+//
+//go:embed migrations
+var Schema embed.FS
+
+const (
+	// drift is how far the two clocks may part within one period.
+	drift = time.Minute
+	// maxCountedGap is how much of a gap between two periods counts towards an age. It lets a machine
+	// that is switched off each night be pruned on time.
+	maxCountedGap = day
+	// maxPeriods is years of restarts. Forgetting the oldest can only delay a deletion.
+	maxPeriods = 10_000
+)
+
+// A period is a stretch of time that the service has measured with the monotonic clock. A gap
+// between two is a stop, a suspend or a leap of the wall clock, and nothing tells which.
+type period struct {
+	number     int64
+	start, end time.Time
+}
+
+func (p *period) fields() []any { return []any{&p.number, &p.start, &p.end} }
+
+const selectPeriods = `SELECT number, started_at, ended_at FROM uptime ORDER BY number DESC`
+
+const endPeriod = `UPDATE uptime SET ended_at = ? WHERE number = ?`
+
+// noteUptime records that the wall clock reads now, and that the service has run for ran since
+// the last note. It returns the gap, if that begins a new period.
+func noteUptime(tx *store.Tx, now time.Time, ran time.Duration) (time.Duration, error) {
+	last, found, err := store.Maybe(tx, (*period).fields, selectPeriods+` LIMIT 1`)
+	if err != nil {
+		return 0, err
+	}
+	if !found {
+		return 0, beginPeriod(tx, now.Add(-ran), now)
+	}
+	// It is unknown when the clock leapt during ran. Counting ran in the period with the earlier readings can only delay a deletion.
+	gap := now.Sub(last.end) - ran
+	switch {
+	case gap.Abs() <= drift:
+		return 0, tx.Exec(endPeriod, now, last.number)
+	case gap < 0:
+		return gap, beginPeriod(tx, now.Add(-ran), now)
+	}
+	if err := tx.Exec(endPeriod, last.end.Add(ran), last.number); err != nil {
+		return 0, err
+	}
+	return gap, beginPeriod(tx, now, now)
+}
+
+func beginPeriod(tx *store.Tx, start, end time.Time) error {
+	if err := tx.Exec(`INSERT INTO uptime (started_at, ended_at) VALUES (?, ?)`, start, end); err != nil {
+		return err
+	}
+	return tx.Exec(`DELETE FROM uptime WHERE number <= (SELECT max(number) FROM uptime) - ?`, maxPeriods)
+}
+
+// A history is the periods, newest first.
+type history []period
+
+// cutoff returns the time before which a record is surely older than age, or the zero time if none
+// is. The longest gap is left out altogether, so that one leap of any size takes nothing off an age.
+func (h history) cutoff(age time.Duration) time.Time {
+	if len(h) == 0 {
+		return time.Time{}
+	}
+	// earliest is the lowest reading that a younger record can bear.
+	earliest := h[0].end.Add(-age)
+	var counted, longest time.Duration
+	for i, p := range h {
+		if i > 0 {
+			gap := min(max(h[i-1].start.Sub(p.end), -maxCountedGap), maxCountedGap)
+			counted, longest = counted+gap, max(longest, gap)
+		}
+		missing, length := max(age+longest-counted, 0), p.end.Sub(p.start)
+		if missing <= length {
+			return store.Earliest(earliest, p.end.Add(-missing))
+		}
+		counted, earliest = counted+length, store.Earliest(earliest, p.start)
+	}
+	return time.Time{}
 }

@@ -18,10 +18,10 @@ import (
 )
 
 const (
-	// batch is how many rows one transaction looks at, and so what a command may wait for.
-	batch = 50
-	// leastForFigures keeps findings and spend for as long as the charts and the agents' statistics look back.
-	leastForFigures = 60 * day
+	// batchSize is how many rows one transaction looks at, and so what a command may wait for.
+	batchSize = 50
+	// minStatsAge keeps findings and spend for as long as the charts and the agents' statistics look back.
+	minStatsAge = 60 * day
 )
 
 type sweep struct {
@@ -38,8 +38,8 @@ type step func(tx *store.Tx, before time.Time, kept int) (seen, gone int, err er
 
 // round goes through every kind of record once. A kind comes before those that its rows can keep from being deleted.
 func (s *sweep) round(ctx context.Context) error {
-	figures := max(s.ages.Conversations, leastForFigures)
-	for _, sort := range []struct {
+	figures := max(s.ages.Conversations, minStatsAge)
+	for _, kind := range []struct {
 		name string
 		age  time.Duration
 		step step
@@ -56,37 +56,37 @@ func (s *sweep) round(ctx context.Context) error {
 		{"findings", figures, inBulk(guard.DeleteFindings)},
 		{"ledger_days", figures, inBulk(budget.DeleteDays)},
 	} {
-		kept, before := 0, s.cutoff(sort.age)
+		kept, before := 0, s.cutoff(kind.age)
 		err := s.DB.InBatches(ctx, func(tx *store.Tx) (bool, error) {
-			seen, gone, err := sort.step(tx, before, kept)
+			seen, gone, err := kind.step(tx, before, kept)
 			kept += seen - gone
-			tx.AfterCommit(func() { s.count(sort.name, gone) })
-			return seen == batch, err
+			tx.AfterCommit(func() { s.count(kind.name, gone) })
+			return seen == batchSize, err
 		})
 		if err != nil {
-			return fmt.Errorf("delete old %s: %w", sort.name, err)
+			return fmt.Errorf("delete old %s: %w", kind.name, err)
 		}
 	}
 	return nil
 }
 
-func (s *sweep) count(sort string, n int) {
+func (s *sweep) count(kind string, n int) {
 	if n > 0 {
-		s.gone[sort] += n
+		s.gone[kind] += n
 		s.total += n
 	}
 }
 
 func inBulk(remove func(tx *store.Tx, before time.Time, limit int) (int, error)) step {
 	return func(tx *store.Tx, before time.Time, _ int) (int, int, error) {
-		n, err := remove(tx, before, batch)
+		n, err := remove(tx, before, batchSize)
 		return n, n, err
 	}
 }
 
 func each[T any](old func(q store.Querier, before time.Time, skip, limit int) ([]T, error), remove func(*store.Tx, T, time.Time) (bool, error)) step {
 	return func(tx *store.Tx, before time.Time, kept int) (seen, gone int, err error) {
-		rows, err := old(tx, before, kept, batch)
+		rows, err := old(tx, before, kept, batchSize)
 		for _, row := range rows {
 			removed, err := remove(tx, row, before)
 			if err != nil {
@@ -100,8 +100,8 @@ func each[T any](old func(q store.Querier, before time.Time, skip, limit int) ([
 	}
 }
 
-// held reports whether any of the packages needs the row. An error counts as a need.
-func held[ID any](q store.Querier, id ID, needs ...func(store.Querier, ID) (bool, error)) (bool, error) {
+// needed reports whether any of the packages needs the row. An error counts as a need.
+func needed[ID any](q store.Querier, id ID, needs ...func(store.Querier, ID) (bool, error)) (bool, error) {
 	for _, need := range needs {
 		if needed, err := need(q, id); err != nil || needed {
 			return true, err
@@ -118,7 +118,7 @@ func (s *sweep) forget(tx *store.Tx, id string) error {
 }
 
 func (s *sweep) deleteTask(tx *store.Tx, id string, before time.Time) (bool, error) {
-	if keep, err := held(tx, id, journal.NeedsTask, approvals.Needs, handedOnOpenWork); keep {
+	if keep, err := needed(tx, id, journal.NeedsTask, approvals.Needs, handedOnOpenWork); keep {
 		return false, err
 	}
 	if deleted, err := taskboard.Delete(tx, id, before); err != nil || !deleted {
@@ -146,7 +146,7 @@ func (s *sweep) deleteProposal(tx *store.Tx, id string, _ time.Time) (bool, erro
 	for _, m := range module.Each[module.ConsentHolder](s.Modules) {
 		needs = append(needs, m.NeedsProposal)
 	}
-	if keep, err := held(tx, id, needs...); keep {
+	if keep, err := needed(tx, id, needs...); keep {
 		return false, err
 	}
 	if err := journal.DeleteOutputs(tx, id); err != nil {
@@ -159,7 +159,7 @@ func (s *sweep) deleteProposal(tx *store.Tx, id string, _ time.Time) (bool, erro
 }
 
 func expire(tx *store.Tx, conversation int64, before time.Time) (bool, error) {
-	if keep, err := held(tx, conversation, approvals.NeedsConversation, taskboard.NeedsConversation, servesOpenTask); keep {
+	if keep, err := needed(tx, conversation, approvals.NeedsConversation, taskboard.NeedsConversation, servesOpenTask); keep {
 		return false, err
 	}
 	return journal.Expire(tx, conversation, before)
@@ -168,7 +168,7 @@ func expire(tx *store.Tx, conversation int64, before time.Time) (bool, error) {
 func servesOpenTask(q store.Querier, conversation int64) (bool, error) {
 	tasks, err := journal.TasksWorkedIn(q, conversation)
 	for _, id := range tasks {
-		if open, err := held(q, id, taskboard.IsOpen); open {
+		if open, err := needed(q, id, taskboard.IsOpen); open {
 			return true, err
 		}
 	}
@@ -191,7 +191,7 @@ func deleteRuns(tx *store.Tx, before time.Time, kept int) (seen, gone int, err e
 			return false, err
 		}
 		ofOpenTask := func(q store.Querier, _ string) (bool, error) { return taskboard.IsOpen(q, r.Task) }
-		if keep, err := held(tx, r.ID, journal.NeedsRun, taskboard.NeedsRun, approvals.Needs, trial.NeedsRun, ofOpenTask); keep {
+		if keep, err := needed(tx, r.ID, journal.NeedsRun, taskboard.NeedsRun, approvals.Needs, trial.NeedsRun, ofOpenTask); keep {
 			return false, err
 		}
 		if err := journal.DeleteRun(tx, r); err != nil {
@@ -215,7 +215,7 @@ func deleteConversations(tx *store.Tx, _ time.Time, limit int) (int, error) {
 }
 
 func deleteDelivery(tx *store.Tx, d relay.Settled, _ time.Time) (bool, error) {
-	if keep, err := held(tx, d.Subject, taskboard.IsOpen, approvals.Needs); keep {
+	if keep, err := needed(tx, d.Subject, taskboard.IsOpen, approvals.Needs); keep {
 		return false, err
 	}
 	return d.Delete(tx)

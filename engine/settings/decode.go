@@ -181,13 +181,13 @@ func setScalar(target reflect.Value, value any) (want string) {
 	whole, isWhole := value.(int64)
 	switch {
 	case target.Kind() == reflect.String:
-		text, isText := value.(string)
+		content, isText := value.(string)
 		if isWhole { // account ids may be written without quotes
-			text = strconv.FormatInt(whole, 10)
+			content = strconv.FormatInt(whole, 10)
 		} else if !isText {
 			return "text in quotes"
 		}
-		target.SetString(text)
+		target.SetString(content)
 	case target.Kind() == reflect.Bool:
 		flag, isFlag := value.(bool)
 		if !isFlag {

@@ -26,13 +26,13 @@ var (
 )
 
 // syntaxError uses none of the parser's words, which may quote the file.
-func syntaxError(file, text string, err error) error {
+func syntaxError(file, content string, err error) error {
 	var at *toml.DecodeError
 	if !errors.As(err, &at) {
 		return fmt.Errorf("%s is not valid TOML; look for a key or table that is given twice", file)
 	}
 	number, _ := at.Position()
-	lines := strings.Split(text, "\n")
+	lines := strings.Split(content, "\n")
 	number = max(1, min(number, len(lines)))
 	if strings.Contains(err.Error(), "already") {
 		return fmt.Errorf("%s:%d: %s is given twice; keep one", file, number, subjectOf(lines[number-1]))

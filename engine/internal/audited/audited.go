@@ -75,11 +75,11 @@ func stateOf(path string) string {
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		return "absent"
 	}
-	text, err := text.ReadFile(path, maxFileBytes)
+	content, err := text.ReadFile(path, maxFileBytes)
 	if err != nil {
 		return "present"
 	}
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(content)))
 }
 
 // Make writes the files and appends the row, whose detail gains "change", an id. If the
@@ -171,10 +171,10 @@ func notesIn(dir string) (notes []note) {
 			continue
 		}
 		n := note{dir: dir, id: id}
-		text, err := text.ReadFile(n.path(), maxFileBytes)
+		content, err := text.ReadFile(n.path(), maxFileBytes)
 		switch {
 		case errors.Is(err, fs.ErrNotExist): // its row has just committed
-		case err != nil || json.Unmarshal([]byte(text), &n) != nil || n.Detail == nil:
+		case err != nil || json.Unmarshal([]byte(content), &n) != nil || n.Detail == nil:
 			slog.Warn("the note of a change to an agent or a skill cannot be read, so the audit may lack that change; look at it, and delete it", "file", n.path(), "error", err)
 		default:
 			notes = append(notes, n)

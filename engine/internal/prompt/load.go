@@ -39,59 +39,59 @@ type arguments struct{ Name string }
 func (a arguments) name() string { return strings.TrimSpace(a.Name) }
 
 // Set returns the set that every agent has.
-func (ld Loader) Set() toolbox.Set {
+func (l Loader) Set() toolbox.Set {
 	return toolbox.Set{Set: tool.Set{Tools: []tool.Tool{{
 		Name: toolName, Description: "Load a skill, toolset or tool.",
 		Schema: toolbox.Schema(`"name":{"type":"string"}`, "name"),
-		Effect: tool.Read, Consent: tool.Auto, Run: tool.WithArgs(ld.load),
+		Effect: tool.Read, Consent: tool.Auto, Run: tool.WithArgs(l.load),
 		Plan: tool.WithArgs(func(_ context.Context, _ tool.Call, args arguments) (tool.Plan, error) {
 			return tool.Plan{Summary: "Load " + text.Line(args.Name, 200)}, nil
 		}),
 	}}}}
 }
 
-func (ld Loader) load(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
+func (l Loader) load(ctx context.Context, call tool.Call, args arguments) (tool.Result, error) {
 	name := args.name()
-	l, err := ld.Catalog(call.Agent)
+	catalog, err := l.Catalog(call.Agent)
 	if err != nil {
 		return tool.Result{}, err
 	}
-	if set, served := l.Box.Serving(l.Agent.Tools, name); served {
+	if set, served := catalog.Box.Serving(catalog.Agent.Tools, name); served {
 		if err := set.Connect(ctx); err != nil {
 			return tool.Result{}, err
 		}
-		if l, err = ld.Catalog(call.Agent); err != nil {
+		if catalog, err = l.Catalog(call.Agent); err != nil {
 			return tool.Result{}, err
 		}
 	}
 	var names []string
-	for _, set := range l.Box.Sets(l.Agent.Tools) {
+	for _, set := range catalog.Box.Sets(catalog.Agent.Tools) {
 		if set.Name == name && name != "" {
-			return tool.Result{Text: l.describe(set)}, ld.note(ctx, call, name, nil)
+			return tool.Result{Text: catalog.describe(set)}, l.record(ctx, call, name, nil)
 		}
 		if slices.ContainsFunc(set.Tools, func(t tool.Tool) bool { return t.Name == name }) {
-			return tool.Result{Text: "Loaded. Call it."}, ld.note(ctx, call, name, nil)
+			return tool.Result{Text: "Loaded. Call it."}, l.record(ctx, call, name, nil)
 		}
 		if set.Description != "" {
 			names = append(names, set.Name)
 		}
 	}
 	skillName, path, _ := strings.Cut(strings.TrimPrefix(name, skillPrefix), "/")
-	if each, found := skill.Find(l.Skills, skillName); found {
-		return ld.loadSkill(ctx, call, each, path)
+	if each, found := skill.Find(catalog.Skills, skillName); found {
+		return l.loadSkill(ctx, call, each, path)
 	}
-	for _, each := range l.Skills {
+	for _, each := range catalog.Skills {
 		names = append(names, skillPrefix+each.Name)
 	}
 	return tool.Result{}, fmt.Errorf("there is nothing to load named %q; %s", text.Line(name, 80), text.Suggest(name, names))
 }
 
-func (l Catalog) describe(set toolbox.Set) string {
+func (c Catalog) describe(set toolbox.Set) string {
 	var lines []string
 	for _, t := range set.Tools {
 		switch {
-		case l.withholds(set, t.Name):
-		case len(set.Tools) <= mostAtOnce:
+		case c.withholds(set, t.Name):
+		case len(set.Tools) <= maxAtOnce:
 			lines = append(lines, t.Name)
 		default:
 			lines = append(lines, line(t.Name, t.Description, listBytes/len(set.Tools)))
@@ -100,23 +100,23 @@ func (l Catalog) describe(set toolbox.Set) string {
 	switch {
 	case lines == nil:
 		return "It has no tools."
-	case len(set.Tools) <= mostAtOnce:
+	case len(set.Tools) <= maxAtOnce:
 		return "Loaded. You can now call " + strings.Join(lines, ", ") + "."
 	}
 	return fmt.Sprintf("It has %d tools. Load each that you need by its name.\n%s", len(lines), strings.Join(lines, "\n"))
 }
 
-func (ld Loader) loadSkill(ctx context.Context, call tool.Call, s skill.Skill, path string) (result tool.Result, err error) {
+func (l Loader) loadSkill(ctx context.Context, call tool.Call, s skill.Skill, path string) (result tool.Result, err error) {
 	if s.Problem != "" {
 		return result, fmt.Errorf("the skill %s cannot be used until the operator mends it: %s", s.Name, s.Problem)
 	}
 	// Asked after the file was read, as a writer marks a skill before it writes.
-	source, err := skill.Source(ld.DB, s)
+	source, err := skill.Source(l.DB, s)
 	result.Source = skill.Relayed(source)
 	if err != nil {
 		return result, err
 	}
-	if err := ld.note(ctx, call, skillPrefix+s.Name, &s); err != nil {
+	if err := l.record(ctx, call, skillPrefix+s.Name, &s); err != nil {
 		return result, err
 	}
 	if path != "" {
@@ -156,21 +156,21 @@ func filePart(s skill.Skill, path string, secrets *scrub.Scrubber) (string, erro
 }
 
 // split cuts text into parts of that many bytes at most, after a line where it can.
-func split(text string, most int) (parts []string) {
-	for len(text) > most {
-		end := strings.LastIndexByte(text[:most], '\n') + 1
+func split(content string, most int) (parts []string) {
+	for len(content) > most {
+		end := strings.LastIndexByte(content[:most], '\n') + 1
 		if end < most/2 {
-			for end = most; !utf8.RuneStart(text[end]); end-- {
+			for end = most; !utf8.RuneStart(content[end]); end-- {
 			}
 		}
-		parts, text = append(parts, text[:end]), text[end:]
+		parts, content = append(parts, content[:end]), content[end:]
 	}
-	return append(parts, text)
+	return append(parts, content)
 }
 
-// note records that the call's conversation has loaded something, which may be a skill.
-func (ld Loader) note(ctx context.Context, call tool.Call, name string, s *skill.Skill) error {
-	return ld.DB.Write(ctx, func(tx *store.Tx) error {
+// record records that the call's conversation has loaded something, which may be a skill.
+func (l Loader) record(ctx context.Context, call tool.Call, name string, s *skill.Skill) error {
+	return l.DB.Write(ctx, func(tx *store.Tx) error {
 		run, err := journal.GetRun(tx, call.Run)
 		if err != nil {
 			return err

@@ -26,15 +26,15 @@ import (
 var Schema embed.FS
 
 const (
-	skillPrefix = "skill:"
-	longestLine = 200
+	skillPrefix   = "skill:"
+	maxLineLength = 200
 	// indexBytes is what the toolsets' lines share. A name is never cut.
 	indexBytes = 1800
-	// mostAtOnce is the size of the largest toolset that is loaded whole. Of a larger one,
+	// maxAtOnce is the size of the largest toolset that is loaded whole. Of a larger one,
 	// the model is given a list to choose from.
-	mostAtOnce = 20
-	// mostOffered stays below the 128 tools that some providers take in a request.
-	mostOffered = 120
+	maxAtOnce = 20
+	// maxOffered stays below the 128 tools that some providers take in a request.
+	maxOffered = 120
 )
 
 // A Catalog is what one agent can load.
@@ -45,22 +45,22 @@ type Catalog struct {
 }
 
 // withholds reports whether the agent's model is not to be told of a tool.
-func (l Catalog) withholds(set toolbox.Set, name string) bool {
-	return set.Withheld != nil && slices.Contains(set.Withheld(l.Agent.ID), name)
+func (c Catalog) withholds(set toolbox.Set, name string) bool {
+	return set.Withheld != nil && slices.Contains(set.Withheld(c.Agent.ID), name)
 }
 
 // Index returns the lines for the system prompt, or "" if there is nothing to load. It
 // does not depend on what has been loaded, so it stays the same from byte to byte.
-func (l Catalog) Index(q store.Querier) (string, error) {
+func (c Catalog) Index(q store.Querier) (string, error) {
 	var lines, onDemand []string
-	sets := l.Box.Sets(l.Agent.Tools)
+	sets := c.Box.Sets(c.Agent.Tools)
 	for _, set := range sets {
 		if set.Description != "" {
 			lines = append(lines, line(set.Name, set.Description, indexBytes/len(sets)))
 			continue
 		}
 		for _, t := range set.Tools {
-			if t.OnDemand && !l.withholds(set, t.Name) {
+			if t.OnDemand && !c.withholds(set, t.Name) {
 				onDemand = append(onDemand, t.Name)
 			}
 		}
@@ -68,7 +68,7 @@ func (l Catalog) Index(q store.Querier) (string, error) {
 	if onDemand != nil {
 		lines = slices.Insert(lines, 0, strings.Join(onDemand, ", "))
 	}
-	for _, s := range l.Skills {
+	for _, s := range c.Skills {
 		source, err := skill.Source(q, s)
 		if err != nil {
 			return "", err
@@ -77,7 +77,7 @@ func (l Catalog) Index(q store.Querier) (string, error) {
 			s.Description = "(it holds foreign text)"
 		}
 		if s.Problem == "" {
-			lines = append(lines, skillPrefix+s.Name+": "+text.Line(s.Description, longestLine))
+			lines = append(lines, skillPrefix+s.Name+": "+text.Line(s.Description, maxLineLength))
 		}
 	}
 	if lines == nil {
@@ -88,7 +88,7 @@ func (l Catalog) Index(q store.Querier) (string, error) {
 
 // line describes something in that many bytes, or else only names it.
 func line(name, description string, bytes int) string {
-	description = text.Line(description, longestLine)
+	description = text.Line(description, maxLineLength)
 	room := bytes - len(name) - len(": \n")
 	if room < min(len(description), 10) {
 		return name
@@ -98,7 +98,7 @@ func line(name, description string, bytes int) string {
 
 // Specs returns the tools that a request offers: those that are always there, and those
 // that were loaded or called in the messages that the model is still shown.
-func (l Catalog) Specs(q store.Querier, conversation int64, shown []journal.Entry, hasIndex bool) ([]model.ToolSpec, error) {
+func (c Catalog) Specs(q store.Querier, conversation int64, shown []journal.Entry, hasIndex bool) ([]model.ToolSpec, error) {
 	var wanted []string
 	var err error
 	if hasIndex && slices.ContainsFunc(shown, func(e journal.Entry) bool { return len(e.Calls) > 0 }) {
@@ -109,21 +109,21 @@ func (l Catalog) Specs(q store.Querier, conversation int64, shown []journal.Entr
 		rank int
 	}
 	var offers []offer
-	for _, set := range l.Box.Sets(l.Agent.Tools) {
+	for _, set := range c.Box.Sets(c.Agent.Tools) {
 		for _, t := range set.Tools {
-			rank := slices.IndexFunc(wanted, func(name string) bool { return name == t.Name || name == set.Name && len(set.Tools) <= mostAtOnce })
+			rank := slices.IndexFunc(wanted, func(name string) bool { return name == t.Name || name == set.Name && len(set.Tools) <= maxAtOnce })
 			always := set.Description == "" && !t.OnDemand && (t.Name != toolName || hasIndex)
 			if always {
 				rank = -1
 			}
-			if (always || rank >= 0) && !l.withholds(set, t.Name) {
+			if (always || rank >= 0) && !c.withholds(set, t.Name) {
 				offers = append(offers, offer{model.ToolSpec{Name: t.Name, Description: t.Description, Schema: t.Schema}, rank})
 			}
 		}
 	}
 	slices.SortStableFunc(offers, func(a, b offer) int { return a.rank - b.rank })
 	var specs []model.ToolSpec
-	for _, o := range offers[:min(len(offers), mostOffered)] {
+	for _, o := range offers[:min(len(offers), maxOffered)] {
 		specs = append(specs, o.ToolSpec)
 	}
 	slices.SortFunc(specs, func(a, b model.ToolSpec) int { return strings.Compare(a.Name, b.Name) })

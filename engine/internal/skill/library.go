@@ -22,8 +22,8 @@ import (
 
 const (
 	fileName = "SKILL.md"
-	// mostOnShelf bounds the index, which is paid for in every request.
-	mostOnShelf = 100
+	// maxSkills bounds the index, which is paid for in every request.
+	maxSkills = 100
 )
 
 // A Library is a folder of skills.
@@ -58,24 +58,24 @@ func All(registry *agent.Registry, tools []toolbox.Set) []Skill {
 }
 
 // List returns the library's skills, the faulty ones too. Limits are checked against the tools.
-func (s Library) List(tools []toolbox.Set) []Skill {
-	entries, err := os.ReadDir(s.Dir)
+func (l Library) List(tools []toolbox.Set) []Skill {
+	entries, err := os.ReadDir(l.Dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return []Skill{{Agent: s.Agent, Name: "*", Dir: s.Dir, Problem: err.Error()}}
+		return []Skill{{Agent: l.Agent, Name: "*", Dir: l.Dir, Problem: err.Error()}}
 	}
 	var skills []Skill
 	for _, entry := range entries {
 		if name := entry.Name(); strings.HasPrefix(name, ".") || entry.Type().IsRegular() && strings.HasPrefix(strings.ToUpper(name), "README") {
 			continue
 		}
-		each, err := s.read(entry.Name())
+		each, err := l.read(entry.Name())
 		if err == nil {
 			err = each.Limits.Check(tools)
 		}
-		if err == nil && len(skills) >= mostOnShelf {
-			err = fmt.Errorf("the folder has more than %d skills, which is the limit; remove some", mostOnShelf)
+		if err == nil && len(skills) >= maxSkills {
+			err = fmt.Errorf("the folder has more than %d skills, which is the limit; remove some", maxSkills)
 		}
-		each.Agent, each.Name, each.Dir = s.Agent, entry.Name(), filepath.Join(s.Dir, entry.Name())
+		each.Agent, each.Name, each.Dir = l.Agent, entry.Name(), filepath.Join(l.Dir, entry.Name())
 		if err != nil {
 			each.Problem = text.Line(err.Error(), 600)
 		}
@@ -84,8 +84,8 @@ func (s Library) List(tools []toolbox.Set) []Skill {
 	return skills
 }
 
-func (s Library) read(name string) (Skill, error) {
-	text, err := text.ReadFile(filepath.Join(s.Dir, name, fileName), MaxBytes)
+func (l Library) read(name string) (Skill, error) {
+	content, err := text.ReadFile(filepath.Join(l.Dir, name, fileName), MaxBytes)
 	switch {
 	case errors.Is(err, syscall.ENOTDIR):
 		return Skill{}, errors.New("a skill is a folder; move this file to NAME/" + fileName)
@@ -94,13 +94,13 @@ func (s Library) read(name string) (Skill, error) {
 	case err != nil:
 		return Skill{}, err
 	}
-	return Parse(name, text)
+	return Parse(name, content)
 }
 
 // CheckRoom refuses a further skill in a full library.
-func (s Library) CheckRoom(name string) error {
-	skills := s.List(nil)
-	if _, replaces := Find(skills, name); !replaces && len(skills) >= mostOnShelf {
+func (l Library) CheckRoom(name string) error {
+	skills := l.List(nil)
+	if _, replaces := Find(skills, name); !replaces && len(skills) >= maxSkills {
 		return fmt.Errorf("there are %d skills already, which is the limit; ask a person to remove one", len(skills))
 	}
 	return nil
@@ -114,22 +114,22 @@ func Find(skills []Skill, name string) (Skill, bool) {
 	return Skill{}, false
 }
 
-func (s Library) agentsDir() string {
-	if s.Agent == "" {
-		return filepath.Join(s.Dir, "..", "agents")
+func (l Library) agentsDir() string {
+	if l.Agent == "" {
+		return filepath.Join(l.Dir, "..", "agents")
 	}
-	return filepath.Join(s.Dir, "..", "..")
+	return filepath.Join(l.Dir, "..", "..")
 }
 
 // Putting is the change that writes a skill's file in one step, which makes it active. It then
 // removes the skill that it was moved from, unless that is zero.
-func (s Library) Putting(each, moved Skill, action string, detail audit.Detail) audited.Change {
-	c := audited.Change{AgentsDir: s.agentsDir(), Paths: []string{filepath.Join(s.Dir, each.Name, fileName)}, Action: action, Subject: each.Name, Detail: detail}
+func (l Library) Putting(each, moved Skill, action string, detail audit.Detail) audited.Change {
+	c := audited.Change{AgentsDir: l.agentsDir(), Paths: []string{filepath.Join(l.Dir, each.Name, fileName)}, Action: action, Subject: each.Name, Detail: detail}
 	if moved.Name != "" {
 		c.Paths = append(c.Paths, moved.Dir)
 	}
 	c.Write = func() error {
-		if err := s.put(each); err != nil || moved.Name == "" {
+		if err := l.put(each); err != nil || moved.Name == "" {
 			return err
 		}
 		return moved.remove()
@@ -137,13 +137,13 @@ func (s Library) Putting(each, moved Skill, action string, detail audit.Detail) 
 	return c
 }
 
-func (s Library) put(each Skill) error {
-	dir := filepath.Join(s.Dir, each.Name)
+func (l Library) put(each Skill) error {
+	dir := filepath.Join(l.Dir, each.Name)
 	if _, err := os.Stat(dir); err == nil {
 		return store.WriteFile(filepath.Join(dir, fileName), []byte(each.Text))
 	}
 	// A folder without its file would be reported as a faulty skill.
-	hidden := filepath.Join(s.Dir, "."+each.Name+".new")
+	hidden := filepath.Join(l.Dir, "."+each.Name+".new")
 	if err := os.MkdirAll(hidden, 0o700); err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ const (
 	// MaxBytes leaves room for notes and framing below the cap on a tool's result.
 	MaxBytes = 28 << 10
 	// The format sets these two.
-	longestName        = 64
+	maxNameLength      = 64
 	longestDescription = 1024
 )
 
@@ -61,8 +61,8 @@ type Skill struct {
 
 // CheckName refuses a name that the format does not allow.
 func CheckName(name string) error {
-	if len(name) > longestName || !validName.MatchString(name) {
-		return refusal.Errorf("%q cannot name a skill; use up to %d lower-case letters and digits, with single hyphens between them", text.Line(name, 80), longestName)
+	if len(name) > maxNameLength || !validName.MatchString(name) {
+		return refusal.Errorf("%q cannot name a skill; use up to %d lower-case letters and digits, with single hyphens between them", text.Line(name, 80), maxNameLength)
 	}
 	return nil
 }
@@ -129,37 +129,37 @@ type Submission struct {
 }
 
 // Skill writes the submission as a SKILL.md, and returns the skill that is read from that.
-func (d Submission) Skill() (Skill, error) {
+func (s Submission) Skill() (Skill, error) {
 	front := struct {
 		Name        string            `yaml:"name"`
 		Description yaml.Node         `yaml:"description"`
 		Metadata    map[string]string `yaml:"metadata,omitempty"`
-	}{Name: d.Name, Description: yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: d.Description}}
-	if len(d.Policy) > 0 {
-		front.Metadata = map[string]string{limitsKey: d.Policy.String()}
+	}{Name: s.Name, Description: yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: s.Description}}
+	if len(s.Policy) > 0 {
+		front.Metadata = map[string]string{limitsKey: s.Policy.String()}
 	}
 	encoded, err := yaml.Marshal(front)
 	if err != nil {
 		return Skill{}, err
 	}
-	return Parse(d.Name, "---\n"+string(encoded)+"---\n"+
-		section("Steps", d.Steps, true)+section("Decision rules", d.Rules, false)+section("Requirements on the result", d.Result, false))
+	return Parse(s.Name, "---\n"+string(encoded)+"---\n"+
+		section("Steps", s.Steps, true)+section("Decision rules", s.Rules, false)+section("Requirements on the result", s.Result, false))
 }
 
 func section(title string, items []string, numbered bool) string {
 	if len(items) == 0 {
 		return ""
 	}
-	var text strings.Builder
-	text.WriteString("\n## " + title + "\n\n")
+	var content strings.Builder
+	content.WriteString("\n## " + title + "\n\n")
 	for i, item := range items {
 		bullet := "- "
 		if numbered {
 			bullet = fmt.Sprint(i+1, ". ")
 		}
-		text.WriteString(bullet + strings.ReplaceAll(strings.TrimSpace(item), "\n", "\n"+strings.Repeat(" ", len(bullet))) + "\n")
+		content.WriteString(bullet + strings.ReplaceAll(strings.TrimSpace(item), "\n", "\n"+strings.Repeat(" ", len(bullet))) + "\n")
 	}
-	return text.String()
+	return content.String()
 }
 
 // LearntIn returns the run whose result a person accepted. For a task that has not passed
@@ -183,8 +183,8 @@ func LearntIn(q store.Querier, t taskboard.Task) (journal.Run, error) {
 }
 
 const (
-	// mostFiles bounds the walk through a folder, and mostListed what the model is told of it.
-	mostFiles  = 2000
+	// maxFiles bounds the walk through a folder, and mostListed what the model is told of it.
+	maxFiles   = 2000
 	mostListed = 50
 	// maxFileBytes is for the further files, which the model reads in parts.
 	maxFileBytes = 1 << 20
@@ -195,7 +195,7 @@ func (s Skill) Files() []string {
 	var paths []string
 	_ = fs.WalkDir(os.DirFS(s.Dir), ".", func(path string, entry fs.DirEntry, err error) error { // what cannot be listed cannot be read either
 		switch {
-		case err != nil || len(paths) == mostFiles:
+		case err != nil || len(paths) == maxFiles:
 			return fs.SkipAll
 		case entry.IsDir() && path != "." && strings.HasPrefix(entry.Name(), "."):
 			return fs.SkipDir

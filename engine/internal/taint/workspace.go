@@ -236,14 +236,14 @@ func within(folder, path string) bool {
 
 func overlap(a, b string) bool { return within(a, b) || within(b, a) }
 
-// mostEntries limits a walk through a workspace.
-const mostEntries = 100_000
+// maxEntries limits a walk through a workspace.
+const maxEntries = 100_000
 
 // walk visits what is at a path and below it, and reports whether it saw all of that.
 func walk(path string, visit func(path string, entry fs.DirEntry)) bool {
 	var entries int
 	_ = filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error { // what cannot be read here, no tool can read
-		if entries++; entries > mostEntries {
+		if entries++; entries > maxEntries {
 			return fs.SkipAll
 		}
 		if err == nil {
@@ -251,5 +251,5 @@ func walk(path string, visit func(path string, entry fs.DirEntry)) bool {
 		}
 		return nil
 	})
-	return entries <= mostEntries
+	return entries <= maxEntries
 }

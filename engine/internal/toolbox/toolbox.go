@@ -177,12 +177,12 @@ func (noLoader) Load(string) (any, error) {
 }
 
 // Finish masks the secrets in a result, and shortens it for a model.
-func Finish(text string, scrub func(string) string) string { return Fit(Mask(text, scrub)) }
+func Finish(content string, scrub func(string) string) string { return Fit(Mask(content, scrub)) }
 
 // Mask makes a result valid text without secrets. It comes before any cut, so that no secret
 // is cut into a piece that the scrubber would not know.
-func Mask(text string, scrub func(string) string) string {
-	return scrub(strings.ToValidUTF8(text, "\uFFFD"))
+func Mask(content string, scrub func(string) string) string {
+	return scrub(strings.ToValidUTF8(content, "\uFFFD"))
 }
 
 // Fit gives a model the start and the end of a masked result that is too long.

@@ -29,13 +29,13 @@ const (
 	// DefaultPrompt is for a trial that is given none.
 	DefaultPrompt = "Say in two sentences what your job is, and make a start on a typical task."
 
-	// mostSteps includes the probe of the model.
-	mostSteps      = 9
+	// maxSteps includes the probe of the model.
+	maxSteps       = 9
 	responseTokens = 2048
 	runTime        = 5 * time.Minute
 
-	mostCallsReported = 20
-	longestAnswer     = 1500
+	maxCallsReported = 20
+	maxAnswerLength  = 1500
 )
 
 // What becomes of a call that a dry run does not make.
@@ -56,7 +56,7 @@ func Spec(id, prompt string) taskboard.Spec {
 // Shortened returns the agent with limits that keep a dry run short.
 func Shortened(a agent.Agent) *agent.Agent {
 	l := &a.Limits
-	l.Steps, l.ResponseTokens, l.RunTime = min(l.Steps+1, mostSteps), min(l.ResponseTokens, responseTokens), min(l.RunTime, runTime)
+	l.Steps, l.ResponseTokens, l.RunTime = min(l.Steps+1, maxSteps), min(l.ResponseTokens, responseTokens), min(l.RunTime, runTime)
 	return &a
 }
 
@@ -67,21 +67,21 @@ func Caps(setting string) bool {
 
 // Checked returns the results of the checks that begin a trial's run, if those are over.
 func Checked(q store.Querier, run journal.Run) ([]health.Result, bool, error) {
-	return store.Maybe(q, func(f *[]health.Result) []any { return []any{store.JSON(f)} }, `SELECT checks FROM trials WHERE run = ?`, run.Number)
+	return store.Maybe(q, func(result *[]health.Result) []any { return []any{store.JSON(result)} }, `SELECT checks FROM trials WHERE run = ?`, run.Number)
 }
 
 // SaveChecks stores those results, with the digest of the agent's files.
 func SaveChecks(tx *store.Tx, run journal.Run, digest string, checks []health.Result) error {
 	checks = slices.Clone(checks)
-	for i, f := range checks {
-		checks[i].Detail, checks[i].Remedy = tx.Scrub(f.Detail), tx.Scrub(f.Remedy)
+	for i, result := range checks {
+		checks[i].Detail, checks[i].Remedy = tx.Scrub(result.Detail), tx.Scrub(result.Remedy)
 	}
 	return tx.Exec(`INSERT INTO trials (run, agent, digest, checks) VALUES (?, ?, ?, ?)`, run.Number, run.Agent, digest, store.JSON(checks))
 }
 
 // Failed reports whether any check has failed.
 func Failed(checks []health.Result) bool {
-	return slices.ContainsFunc(checks, func(f health.Result) bool { return f.Status == health.Fail })
+	return slices.ContainsFunc(checks, func(result health.Result) bool { return result.Status == health.Fail })
 }
 
 // Finish writes the report of a run that has ended, from its record, and returns it.
@@ -126,14 +126,14 @@ func dryRun(q store.Querier, run journal.Run, answer string) ([]string, error) {
 	if run.State != journal.Done {
 		lines[0] = "Dry run: it did not finish. " + text.Sentence(text.Line(run.Cause, 400))
 	}
-	for _, c := range calls[:min(len(calls), mostCallsReported)] {
+	for _, c := range calls[:min(len(calls), maxCallsReported)] {
 		lines = append(lines, fmt.Sprintf("• %s: %s", c.State, text.Line(cmp.Or(c.Summary, c.Tool), 200)))
 	}
-	if more := len(calls) - mostCallsReported; more > 0 {
+	if more := len(calls) - maxCallsReported; more > 0 {
 		lines = append(lines, fmt.Sprintf("• %d more, which run %s shows", more, run.ID))
 	}
 	if answer != "" {
-		lines = append(lines, "Its own words: "+text.Line(answer, longestAnswer))
+		lines = append(lines, "Its own words: "+text.Line(answer, maxAnswerLength))
 	}
 	return lines, err
 }

@@ -38,17 +38,17 @@ func whose(l budget.Limit) string {
 
 // Reserve sets the worst case of a run's next model call aside. If that does not fit, it
 // parks the run instead and reports false; at a limit, people are told and asked.
-func (f *Workflow) Reserve(tx *store.Tx, r journal.Run, c journal.Conversation, claim budget.Claim) (bool, error) {
-	short, err := claim.Reserve(tx, f.Settings().Limits(r.Agent, tx.Now))
+func (w *Workflow) Reserve(tx *store.Tx, r journal.Run, c journal.Conversation, claim budget.Claim) (bool, error) {
+	short, err := claim.Reserve(tx, w.Settings().Limits(r.Agent, tx.Now))
 	if err != nil || short == nil {
 		return err == nil, err
 	}
-	midnight := text.Clock(0).After(tx.Now.In(f.Settings().Zone))
+	midnight := text.Clock(0).After(tx.Now.In(w.Settings().Zone))
 	first, err := journal.Park(tx, r, midnight, !short.Passing)
 	if err != nil {
 		return false, err
 	}
-	if err := f.SaveRun(tx, r); err != nil {
+	if err := w.SaveRun(tx, r); err != nil {
 		return false, err
 	}
 	if short.Passing { // other calls have only reserved the rest, so there is room again soon
@@ -61,7 +61,7 @@ func (f *Workflow) Reserve(tx *store.Tx, r journal.Run, c journal.Conversation, 
 	// Work that no person asked for gets no notice, as the approvers' card says it all.
 	if first && c.With.Person != "" {
 		notice := "⏸ " + cmp.Or(r.Task, r.Agent) + " waits: " + state + ". It goes on at midnight, or when an approver raises the limit."
-		if err := f.Tell(tx, r, c, channel.Plain(notice)); err != nil {
+		if err := w.Tell(tx, r, c, channel.Plain(notice)); err != nil {
 			return false, err
 		}
 	}
@@ -78,7 +78,7 @@ func (f *Workflow) Reserve(tx *store.Tx, r journal.Run, c journal.Conversation, 
 	if err != nil {
 		return false, err
 	}
-	_, err = f.Ask(tx, audit.System("budget"), Question{
+	_, err = w.Ask(tx, audit.System("budget"), Question{
 		Kind: raiseQuestion, From: "the budget guard", Why: "work waits for it", Key: string(key), Deadline: midnight,
 		Text: fmt.Sprintf("Raise %s by %s, for today only?\n%s.", whose(short.Limit), text.Dollars(more.By), state),
 	})
@@ -101,7 +101,7 @@ func raiseLimit(tx *store.Tx, by audit.Actor, key string) error {
 
 // ReconsiderLimits follows a change of the settings. Parked runs try again, and a card that
 // asks to raise a limit is withdrawn if that is no longer the one in force.
-func (f *Workflow) ReconsiderLimits(tx *store.Tx) error {
+func (w *Workflow) ReconsiderLimits(tx *store.Tx) error {
 	if err := journal.Unpark(tx, true); err != nil {
 		return err
 	}
@@ -109,10 +109,10 @@ func (f *Workflow) ReconsiderLimits(tx *store.Tx) error {
 	for _, p := range pending {
 		r, isRaise := raiseOf(p)
 		inForce := func(l budget.Limit) bool { return l.Agent == r.Agent && l.Nano == r.Nano }
-		if !isRaise || slices.ContainsFunc(f.Settings().Limits(r.Agent, tx.Now), inForce) {
+		if !isRaise || slices.ContainsFunc(w.Settings().Limits(r.Agent, tx.Now), inForce) {
 			continue
 		}
-		if _, err := f.Approvals.Withdraw(tx, audit.System("budget"), p.ID, "daily_usd has been changed"); err != nil {
+		if _, err := w.Approvals.Withdraw(tx, audit.System("budget"), p.ID, "daily_usd has been changed"); err != nil {
 			return err
 		}
 		if err := r.ForgetQuestion(tx); err != nil {
@@ -135,7 +135,7 @@ func unpark(tx *store.Tx, all bool) error {
 }
 
 // settle replaces a reservation, if there is one, with what its calls have cost.
-func (f *Workflow) settle(tx *store.Tx, reservation, agent string, cost int64) error {
+func (w *Workflow) settle(tx *store.Tx, reservation, agent string, cost int64) error {
 	released, err := budget.Release(tx, reservation)
 	if err == nil && released {
 		err = unpark(tx, false)
@@ -143,19 +143,19 @@ func (f *Workflow) settle(tx *store.Tx, reservation, agent string, cost int64) e
 	if err != nil || cost == 0 {
 		return err
 	}
-	limits := f.Settings().Limits(agent, tx.Now)
+	limits := w.Settings().Limits(agent, tx.Now)
 	if err := budget.Book(tx, budget.Spend{Day: limits[0].Day, Agent: agent, Nano: cost}); err != nil {
 		return err
 	}
 	for _, l := range limits {
-		if err := f.warn(tx, l); err != nil {
+		if err := w.warn(tx, l); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (f *Workflow) warn(tx *store.Tx, l budget.Limit) error {
+func (w *Workflow) warn(tx *store.Tx, l budget.Limit) error {
 	s, err := l.Stand(tx)
 	if err != nil {
 		return err
@@ -163,8 +163,8 @@ func (f *Workflow) warn(tx *store.Tx, l budget.Limit) error {
 	if due, err := s.TakeWarning(tx); err != nil || !due {
 		return err
 	}
-	text := fmt.Sprintf("⚠️ 80%% of %s is spent: %s of %s. Scheduled work now waits, and the rest is kept for people.", whose(l), text.Dollars(s.Spent), text.Dollars(s.Cap()))
-	if err := f.Outbox.Notify(tx, Notice("", text)); err != nil {
+	content := fmt.Sprintf("⚠️ 80%% of %s is spent: %s of %s. Scheduled work now waits, and the rest is kept for people.", whose(l), text.Dollars(s.Spent), text.Dollars(s.Cap()))
+	if err := w.Outbox.Notify(tx, Notice("", content)); err != nil {
 		return err
 	}
 	return audit.Append(tx, audit.System("budget"), "budget.warned", l.Agent, audit.Detail{"spent_nano_usd": s.Spent})
@@ -192,11 +192,11 @@ func BookOrphan(tx *store.Tx, run string) error {
 
 // TaskFunds returns what a task's runs may still reserve, under its own budget or else the default one.
 // Without a task there is no limit.
-func (f *Workflow) TaskFunds(q store.Querier, id string) (taskboard.Funds, error) {
+func (w *Workflow) TaskFunds(q store.Querier, id string) (taskboard.Funds, error) {
 	if id == "" {
 		return taskboard.Funds{}, nil
 	}
-	funds, err := f.Settings().Tasks.FundsOf(q, id)
+	funds, err := w.Settings().Tasks.FundsOf(q, id)
 	if err != nil {
 		return funds, err
 	}
@@ -207,8 +207,8 @@ func (f *Workflow) TaskFunds(q store.Querier, id string) (taskboard.Funds, error
 
 // ReserveFee sets the worst case of a tool's paid request aside, and returns the name of
 // the reservation. A call cannot wait as a run does, so what does not fit is a [refusal.Error].
-func (f *Workflow) ReserveFee(tx *store.Tx, r journal.Run, worst int64) (string, error) {
-	limits := f.Settings().Limits(r.Agent, tx.Now)
+func (w *Workflow) ReserveFee(tx *store.Tx, r journal.Run, worst int64) (string, error) {
+	limits := w.Settings().Limits(r.Agent, tx.Now)
 	// An approved call can run beside its run's next model call, which reserves under the run's id.
 	claim := budget.Claim{Run: r.ID + "/" + rand.Text(), Agent: r.Agent, Task: r.Task, Day: limits[0].Day, Nano: worst}
 	if worst == 0 {
@@ -216,7 +216,7 @@ func (f *Workflow) ReserveFee(tx *store.Tx, r journal.Run, worst int64) (string,
 	}
 	if r.Task != "" {
 		t, err := taskboard.Get(tx, r.Task)
-		funds, fundsErr := f.TaskFunds(tx, r.Task)
+		funds, fundsErr := w.TaskFunds(tx, r.Task)
 		if err := errors.Join(err, fundsErr); err != nil {
 			return "", err
 		}
@@ -230,8 +230,8 @@ func (f *Workflow) ReserveFee(tx *store.Tx, r journal.Run, worst int64) (string,
 
 // SettleFee replaces a reservation of [Workflow.ReserveFee] with the cost, and books that to
 // the day, the run and its task.
-func (f *Workflow) SettleFee(tx *store.Tx, r journal.Run, reservation string, cost int64, known bool) error {
-	if err := f.settle(tx, reservation, r.Agent, cost); err != nil {
+func (w *Workflow) SettleFee(tx *store.Tx, r journal.Run, reservation string, cost int64, known bool) error {
+	if err := w.settle(tx, reservation, r.Agent, cost); err != nil {
 		return err
 	}
 	if err := journal.BookFee(tx, r, cost, known); err != nil {
@@ -262,16 +262,16 @@ func standing(short *budget.Shortfall) string {
 
 // ReserveProbe sets aside the worst case of one attempt at probing an agent's new model. What does not fit is a
 // [refusal.Error]. A probe that is only being repeated leaves the last fifth of a limit to people.
-func (f *Workflow) ReserveProbe(tx *store.Tx, agent string, worst int64, repeated bool) error {
+func (w *Workflow) ReserveProbe(tx *store.Tx, agent string, worst int64, repeated bool) error {
 	if worst == 0 {
 		return nil
 	}
-	limits := f.Settings().Limits(agent, tx.Now)
+	limits := w.Settings().Limits(agent, tx.Now)
 	claim := budget.Claim{Run: budget.Probe, Agent: agent, Day: limits[0].Day, Nano: worst, Unattended: repeated}
 	return reserveOrRefuse(tx, claim, limits, "", "")
 }
 
 // SettleProbe replaces the reservation of [Workflow.ReserveProbe] with the cost.
-func (f *Workflow) SettleProbe(tx *store.Tx, agent string, cost int64) error {
-	return f.settle(tx, budget.Probe, agent, cost)
+func (w *Workflow) SettleProbe(tx *store.Tx, agent string, cost int64) error {
+	return w.settle(tx, budget.Probe, agent, cost)
 }

@@ -46,42 +46,42 @@ func RequesterRemoved(q store.Querier, c journal.Conversation, task string) (str
 
 // AskAgainIfVoid puts an approved call to the approvers again if one who approved it has
 // been removed since, and reports whether it did.
-func (f *Workflow) AskAgainIfVoid(tx *store.Tx, p approvals.Proposal) (bool, error) {
+func (w *Workflow) AskAgainIfVoid(tx *store.Tx, p approvals.Proposal) (bool, error) {
 	void, err := approvals.VoidVoters(tx, p.ID)
 	if err != nil || len(void) == 0 {
 		return false, err
 	}
 	why := "the approval of " + p.ID + " by " + strings.Join(void, " and ") + " no longer counts"
-	if err := f.endFollowUp(tx, audit.System("people"), p.ID, taskboard.Canceled, why); err != nil {
+	if err := w.endActionTask(tx, audit.System("people"), p.ID, taskboard.Canceled, why); err != nil {
 		return false, err
 	}
 	if err := taskboard.Detach(tx, p.ID); err != nil {
 		return false, err
 	}
-	return true, f.Approvals.AskAgain(tx, p, void)
+	return true, w.Approvals.AskAgain(tx, p, void)
 }
 
 // startOrPause starts a task that is due, but pauses a schedule whose requester has been removed.
-func (f *Workflow) startOrPause(tx *store.Tx, t taskboard.Task) error {
+func (w *Workflow) startOrPause(tx *store.Tx, t taskboard.Task) error {
 	why, err := Removed(tx, t.Requester, t.GivenOn())
 	if err != nil {
 		return err
 	}
 	if why == "" || t.Kind != taskboard.Recurring {
-		return f.Board().Start(tx, audit.System("schedule"), t)
+		return w.Board().Start(tx, audit.System("schedule"), t)
 	}
 	if err := taskboard.Pause(tx, audit.System("people"), t, why); err != nil {
 		return err
 	}
-	return f.tellOfRemoval(tx, []string{t.Requester}, (&removal{paused: []string{t.ID}}).report())
+	return w.tellOfRemoval(tx, []string{t.Requester}, (&removal{paused: []string{t.ID}}).report())
 }
 
-// sealPast moves what is private to a person who is no longer listed to a name that nobody
+// archivePerson moves what is private to a person who is no longer listed to a name that nobody
 // can have, so that whoever is next listed under theirs inherits nothing.
-func (f *Workflow) sealPast(tx *store.Tx, name string) error {
+func (w *Workflow) archivePerson(tx *store.Tx, name string) error {
 	former := name + "~" + tx.Now.UTC().Format("20060102-150405")
 	renames := []func(*store.Tx, string, string) error{journal.RenamePerson, taskboard.RenameRequester}
-	for _, hook := range f.Hooks.Renamers {
+	for _, hook := range w.Hooks.Renamers {
 		renames = append(renames, hook.RenamePerson)
 	}
 	for _, rename := range renames {
@@ -90,7 +90,7 @@ func (f *Workflow) sealPast(tx *store.Tx, name string) error {
 		}
 	}
 	// Before the commit, so that a kill cannot leave the files to a namesake.
-	for _, a := range f.Agents().Agents {
+	for _, a := range w.Agents().Agents {
 		if err := store.Rename(a.Private(name), a.Private(former)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("set the private files of %s aside: %w", name, err)
 		}

@@ -18,10 +18,10 @@ const changesListed = 10
 
 // FollowFolders brings what is stored into line with the agents' folders, and tells people.
 // No run or call of an agent that the plan moves may be under way.
-func (f *Workflow) FollowFolders(tx *store.Tx, plan *identity.Plan) error {
+func (w *Workflow) FollowFolders(tx *store.Tx, plan *identity.Plan) error {
 	by := audit.System("agents")
 	if len(plan.Moves) > 0 {
-		if err := f.moveAgents(tx, by, plan); err != nil {
+		if err := w.moveAgents(tx, by, plan); err != nil {
 			return err
 		}
 	}
@@ -36,23 +36,23 @@ func (f *Workflow) FollowFolders(tx *store.Tx, plan *identity.Plan) error {
 	for _, a := range arrivals {
 		changes = append(changes, changesOfArrival(a)...)
 	}
-	return f.announceChanges(tx, by, changes)
+	return w.announceChanges(tx, by, changes)
 }
 
-func (f *Workflow) moveAgents(tx *store.Tx, by audit.Actor, plan *identity.Plan) error {
+func (w *Workflow) moveAgents(tx *store.Tx, by audit.Actor, plan *identity.Plan) error {
 	// The audit keeps the old ids, so the detectors read it to its end first.
-	if err := f.Watch(tx); err != nil {
+	if err := w.Watch(tx); err != nil {
 		return err
 	}
-	askAgain, err := f.withdrawQuestions(tx, by, plan.Moves)
+	askAgain, err := w.withdrawQuestions(tx, by, plan.Moves)
 	if err != nil {
 		return err
 	}
-	if err := f.Approvals.WhileRenaming(tx, by, func() error { return plan.Rename(tx, f.renameInModules) }); err != nil {
+	if err := w.Approvals.WhileRenaming(tx, by, func() error { return plan.Rename(tx, w.renameInModules) }); err != nil {
 		return err
 	}
 	for _, q := range askAgain {
-		if _, err := f.AskToQuarantine(tx, q.from, q.agent, q.grounds); err != nil {
+		if _, err := w.AskToQuarantine(tx, q.from, q.agent, q.grounds); err != nil {
 			return err
 		}
 	}
@@ -61,8 +61,8 @@ func (f *Workflow) moveAgents(tx *store.Tx, by audit.Actor, plan *identity.Plan)
 	return nil
 }
 
-func (f *Workflow) renameInModules(tx *store.Tx, from, to string) error {
-	for _, hook := range f.Hooks.Renamers {
+func (w *Workflow) renameInModules(tx *store.Tx, from, to string) error {
+	for _, hook := range w.Hooks.Renamers {
 		if err := hook.RenameAgent(tx, from, to); err != nil {
 			return err
 		}
@@ -74,7 +74,7 @@ type quarantineCard struct{ from, agent, grounds string }
 
 // withdrawQuestions withdraws the open budget and quarantine questions about agents that move, as they hold the old
 // name. It returns the quarantine questions, which must be put again. A parked run asks for its raise again by itself.
-func (f *Workflow) withdrawQuestions(tx *store.Tx, by audit.Actor, moves []identity.Move) ([]quarantineCard, error) {
+func (w *Workflow) withdrawQuestions(tx *store.Tx, by audit.Actor, moves []identity.Move) ([]quarantineCard, error) {
 	pending, err := approvals.InState(tx, approvals.Pending, -1)
 	if err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func (f *Workflow) withdrawQuestions(tx *store.Tx, by audit.Actor, moves []ident
 		if !isRaise && !isQuarantine || i < 0 {
 			continue
 		}
-		if _, err := f.Approvals.Withdraw(tx, by, p.ID, about+" is now called "+moves[i].To); err != nil {
+		if _, err := w.Approvals.Withdraw(tx, by, p.ID, about+" is now called "+moves[i].To); err != nil {
 			return nil, err
 		}
 		if isRaise {
@@ -147,7 +147,7 @@ func changesOfArrival(a identity.Arrival) (changes []folderChange) {
 	return changes
 }
 
-func (f *Workflow) announceChanges(tx *store.Tx, by audit.Actor, changes []folderChange) error {
+func (w *Workflow) announceChanges(tx *store.Tx, by audit.Actor, changes []folderChange) error {
 	var lines []string
 	for _, c := range changes {
 		if err := audit.Append(tx, by, c.action, c.agent, c.detail); err != nil {
@@ -161,5 +161,5 @@ func (f *Workflow) announceChanges(tx *store.Tx, by audit.Actor, changes []folde
 	if more := len(lines) - changesListed; more > 0 {
 		lines = append(lines[:changesListed], fmt.Sprintf("The audit has %d more such changes.", more))
 	}
-	return f.Outbox.Notify(tx, Notice("", strings.Join(lines, "\n")))
+	return w.Outbox.Notify(tx, Notice("", strings.Join(lines, "\n")))
 }

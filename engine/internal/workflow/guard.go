@@ -32,15 +32,15 @@ func LoadPauses(q store.Querier) (journal.Pauses, error) {
 }
 
 // Watch runs the detectors over what is new in the audit, and acts on their findings.
-func (f *Workflow) Watch(tx *store.Tx) error {
+func (w *Workflow) Watch(tx *store.Tx) error {
 	findings, err := guard.Scan(tx, func(agent string) (int64, error) {
-		return budget.Usual(tx, budget.DayOf(tx.Now, f.Settings().Zone), agent)
+		return budget.Usual(tx, budget.DayOf(tx.Now, w.Settings().Zone), agent)
 	})
 	if err != nil {
 		return err
 	}
 	for _, finding := range findings {
-		if err := f.actOn(tx, finding); err != nil {
+		if err := w.actOn(tx, finding); err != nil {
 			return err
 		}
 	}
@@ -48,7 +48,7 @@ func (f *Workflow) Watch(tx *store.Tx) error {
 }
 
 // actOn quarantines the agent of a high finding, and asks people about that of a low one.
-func (f *Workflow) actOn(tx *store.Tx, finding guard.Finding) error {
+func (w *Workflow) actOn(tx *store.Tx, finding guard.Finding) error {
 	var evidence []string
 	for _, e := range finding.Evidence {
 		evidence = append(evidence, fmt.Sprintf("audit row %d, %s: %s", e.Row, e.Run, e.Text))
@@ -57,19 +57,19 @@ func (f *Workflow) actOn(tx *store.Tx, finding guard.Finding) error {
 	var card approvals.Proposal
 	var err error
 	if finding.Level == guard.High {
-		err = f.quarantine(tx, audit.System("guard"), finding.Agent, summary, evidence)
-	} else if card, err = f.AskToQuarantine(tx, "the guard", finding.Agent, summary+".\n\nEvidence:\n"+strings.Join(evidence, "\n")); refusal.Is(err) {
+		err = w.quarantine(tx, audit.System("guard"), finding.Agent, summary, evidence)
+	} else if card, err = w.AskToQuarantine(tx, "the guard", finding.Agent, summary+".\n\nEvidence:\n"+strings.Join(evidence, "\n")); refusal.Is(err) {
 		err = nil // too many cards are open, but the finding is on record
 	}
-	if err != nil || f.Hooks.Assessor == nil {
+	if err != nil || w.Hooks.Assessor == nil {
 		return err
 	}
-	return f.Hooks.Assessor.AssessFinding(tx, f, finding, card.ID, evidence)
+	return w.Hooks.Assessor.AssessFinding(tx, w, finding, card.ID, evidence)
 }
 
 // AskToQuarantine puts a card to the approvers whose approval quarantines the agent.
-func (f *Workflow) AskToQuarantine(tx *store.Tx, from, agent, grounds string) (approvals.Proposal, error) {
-	return f.Ask(tx, audit.System("guard"), Question{
+func (w *Workflow) AskToQuarantine(tx *store.Tx, from, agent, grounds string) (approvals.Proposal, error) {
+	return w.Ask(tx, audit.System("guard"), Question{
 		Kind: quarantineQuestion, From: from, Why: "the agent goes on unless you approve", Key: agent, Text: quarantineLead(agent) + grounds,
 	})
 }
@@ -79,7 +79,7 @@ func (f *Workflow) AskToQuarantine(tx *store.Tx, from, agent, grounds string) (a
 func quarantineLead(agent string) string { return "Quarantine " + agent + "? " }
 
 // quarantine holds an agent, stops its runs and tells people.
-func (f *Workflow) quarantine(tx *store.Tx, by audit.Actor, agent, reason string, evidence []string) error {
+func (w *Workflow) quarantine(tx *store.Tx, by audit.Actor, agent, reason string, evidence []string) error {
 	if imposed, err := guard.Impose(tx, by, agent, reason); err != nil || !imposed {
 		return err
 	}
@@ -87,27 +87,27 @@ func (f *Workflow) quarantine(tx *store.Tx, by audit.Actor, agent, reason string
 	text := channel.Text{relay.Lines(
 		relay.Line(relay.Strong("🛑 "+agent+" is quarantined")), relay.Line(markup.Visible(reason)),
 		relay.Line("Its runs are stopped, its proposals are frozen, and nothing starts. Only the admin page can lift this."))}
-	inRoom, err := f.Outbox.NotifiesRoom(tx)
+	inRoom, err := w.Outbox.NotifiesRoom(tx)
 	if err != nil {
 		return err
 	}
 	if len(evidence) > 0 && !inRoom { // it may quote a direct chat, and the admin page has it too
 		text = append(text, channel.Code("", markup.Visible(strings.Join(evidence, "\n"))))
 	}
-	if err := f.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: text}); err != nil {
+	if err := w.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: text}); err != nil {
 		return err
 	}
 	open, err := journal.OpenRuns(tx)
 	for _, r := range open {
 		if err == nil && r.Agent == agent && r.Stop == "" {
-			err = f.stopQuarantined(tx, by, r)
+			err = w.stopQuarantined(tx, by, r)
 		}
 	}
 	return err
 }
 
 // stopQuarantined stops a run and fails its task, unless the task waits for something that will wake it.
-func (f *Workflow) stopQuarantined(tx *store.Tx, by audit.Actor, open journal.OpenRun) error {
+func (w *Workflow) stopQuarantined(tx *store.Tx, by audit.Actor, open journal.OpenRun) error {
 	reason := open.Agent + " was quarantined"
 	if err := journal.TellToStop(tx, open.ID, reason); err != nil {
 		return err
@@ -115,7 +115,7 @@ func (f *Workflow) stopQuarantined(tx *store.Tx, by audit.Actor, open journal.Op
 	c, err := journal.GetConversation(tx, open.Conversation)
 	if err == nil && c.With.Person != "" {
 		run := journal.Run{ID: open.ID, Task: open.Task}
-		err = f.Tell(tx, run, c, channel.Plain("🛑 The work on this was stopped, as "+reason+". The approvers have been told."))
+		err = w.Tell(tx, run, c, channel.Plain("🛑 The work on this was stopped, as "+reason+". The approvers have been told."))
 	}
 	if err != nil || open.Task == "" {
 		return err
@@ -127,7 +127,7 @@ func (f *Workflow) stopQuarantined(tx *store.Tx, by audit.Actor, open journal.Op
 	if more, err := willWake(tx, t); err != nil || more {
 		return err
 	}
-	return f.EndTask(tx, by, t.ID, taskboard.Failed, reason)
+	return w.EndTask(tx, by, t.ID, taskboard.Failed, reason)
 }
 
 // StateOf returns "active", "draft", "paused" or "quarantined".

@@ -22,25 +22,25 @@ const (
 )
 
 // Tell posts a notice to where a run's answer will go.
-func (f *Workflow) Tell(tx *store.Tx, r journal.Run, c journal.Conversation, text channel.Text) error {
+func (w *Workflow) Tell(tx *store.Tx, r journal.Run, c journal.Conversation, content channel.Text) error {
 	to, err := replyAddress(tx, c, r.Task)
 	if err != nil {
 		return err
 	}
-	return f.Outbox.Post(tx, to, relay.Outgoing{Kind: relay.Notice, Subject: cmp.Or(r.Task, r.ID), Text: text})
+	return w.Outbox.Post(tx, to, relay.Outgoing{Kind: relay.Notice, Subject: cmp.Or(r.Task, r.ID), Text: content})
 }
 
 // ReportCall tells of a call that had no card and failed, or whose outcome is unknown. The operators hear of the latter too.
-func (f *Workflow) ReportCall(tx *store.Tx, r journal.Run, c journal.Conversation, summary string, o Outcome) error {
+func (w *Workflow) ReportCall(tx *store.Tx, r journal.Run, c journal.Conversation, summary string, o Outcome) error {
 	notice := actionNotice(r.ID, r.Agent, summary, o)
 	if o.State != approvals.Unknown {
-		return f.Tell(tx, r, c, notice.Text)
+		return w.Tell(tx, r, c, notice.Text)
 	}
 	to, err := replyAddress(tx, c, r.Task)
 	if err != nil {
 		return err
 	}
-	return f.alarm(tx, to, notice)
+	return w.alert(tx, to, notice)
 }
 
 // actionNotice tells people of a call that has failed, or that may or may not have taken effect.
@@ -75,23 +75,23 @@ func excerpt(subject, output string, bytes int) channel.Text {
 	if output = strings.TrimSpace(output); output == "" {
 		return nil
 	}
-	text := channel.Text{channel.Code("", markup.Visible(text.Ends(output, bytes)))}
+	content := channel.Text{channel.Code("", markup.Visible(text.Ends(output, bytes)))}
 	if len(output) > bytes {
-		text = append(text, relay.Line("All of it is on the admin page, and in ", relay.Mono("countersign output "+subject), "."))
+		content = append(content, relay.Line("All of it is on the admin page, and in ", relay.Mono("countersign output "+subject), "."))
 	}
-	return text
+	return content
 }
 
 func shown(summary string) channel.Span {
 	return relay.Excerpt(summary, 300)
 }
 
-// mostEffects is how many actions a notice lists.
-const mostEffects = 10
+// maxEffects is how many actions a notice lists.
+const maxEffects = 10
 
 // reportUnfinished tells people why a run could not finish, and what it had done by then, so that
 // nobody asks for that again.
-func (f *Workflow) reportUnfinished(tx *store.Tx, r journal.Run, c journal.Conversation) error {
+func (w *Workflow) reportUnfinished(tx *store.Tx, r journal.Run, c journal.Conversation) error {
 	headline := "⚠️ " + r.Agent + " could not finish"
 	if r.Task != "" {
 		headline = "⚠️ Task " + r.Task + " failed: " + r.Agent + " could not finish"
@@ -107,7 +107,7 @@ func (f *Workflow) reportUnfinished(tx *store.Tx, r journal.Run, c journal.Conve
 			effects = append(effects, relay.Line("• ", shown(call.Summary)))
 		}
 	}
-	proposals, err := approvals.OfTask(tx, r.Task, mostEffects)
+	proposals, err := approvals.OfTask(tx, r.Task, maxEffects)
 	if err != nil {
 		return err
 	}
@@ -118,7 +118,7 @@ func (f *Workflow) reportUnfinished(tx *store.Tx, r journal.Run, c journal.Conve
 	}
 	if len(effects) > 0 {
 		lead := relay.Line("Before that it had taken ", text.Count(len(effects), "action"), ":")
-		content = append(content, relay.Lines(append([]channel.Block{lead}, effects[:min(len(effects), mostEffects)]...)...))
+		content = append(content, relay.Lines(append([]channel.Block{lead}, effects[:min(len(effects), maxEffects)]...)...))
 	}
-	return f.Tell(tx, r, c, content)
+	return w.Tell(tx, r, c, content)
 }

@@ -6,12 +6,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"countersign/approvals"
 	"countersign/approvals/guard"
 	"countersign/channel"
 	"countersign/channel/people"
+	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/audit"
@@ -21,7 +23,7 @@ import (
 )
 
 // Stage stores a run's call as a proposal, and makes the run's task wait for the outcome.
-func (f *Workflow) Stage(tx *store.Tx, by audit.Actor, r journal.Run, c journal.Conversation, d approvals.Request, ruling approvals.Result) (approvals.Proposal, error) {
+func (w *Workflow) Stage(tx *store.Tx, by audit.Actor, r journal.Run, c journal.Conversation, request approvals.Request, evaluation approvals.Result) (approvals.Proposal, error) {
 	failed, err := approvals.FailedIn(tx, r.ID, "")
 	if err != nil {
 		return approvals.Proposal{}, err
@@ -29,49 +31,49 @@ func (f *Workflow) Stage(tx *store.Tx, by audit.Actor, r journal.Run, c journal.
 	if failed != "" {
 		return approvals.Proposal{}, refusal.Errorf("your earlier call %s did not succeed; end your turn, and you will be told its outcome", failed)
 	}
-	freeze := f.Approvals.Stage
-	if ruling.Rule == approvals.Auto {
-		freeze = f.allow
+	freeze := w.Approvals.Stage
+	if evaluation.Rule == approvals.Auto {
+		freeze = w.allow
 	}
-	p, err := freeze(tx, by, d, ruling, approvals.Waiter{Conversation: r.Conversation, Task: r.Task, Run: r.ID})
+	p, err := freeze(tx, by, request, evaluation, approvals.Waiter{Conversation: r.Conversation, Task: r.Task, Run: r.ID})
 	if err == nil && r.Task != "" {
 		err = taskboard.Await(tx, r.Task, p.ID)
 	}
 	if err != nil {
 		return p, err
 	}
-	if p.Run != r.ID || ruling.Rule == approvals.Auto { // there is no new card
+	if p.Run != r.ID || evaluation.Rule == approvals.Auto { // there is no new card
 		return p, nil
 	}
-	if err := f.warnOfTooFewApprovers(tx, r, c, p); err != nil || f.Hooks.Assessor == nil {
+	if err := w.warnOfTooFewApprovers(tx, r, c, p); err != nil || w.Hooks.Assessor == nil {
 		return p, err
 	}
-	return p, f.Hooks.Assessor.AssessProposal(tx, f, p)
+	return p, w.Hooks.Assessor.AssessProposal(tx, w, p)
 }
 
 // allow stores a call that needs no card as approved, for the executor to run when its turn has come.
-func (f *Workflow) allow(tx *store.Tx, by audit.Actor, d approvals.Request, ruling approvals.Result, w approvals.Waiter) (approvals.Proposal, error) {
-	p, err := f.Approvals.Allow(tx, by, d, ruling, w)
+func (w *Workflow) allow(tx *store.Tx, by audit.Actor, request approvals.Request, evaluation approvals.Result, waiter approvals.Waiter) (approvals.Proposal, error) {
+	p, err := w.Approvals.Allow(tx, by, request, evaluation, waiter)
 	if err != nil {
 		return p, err
 	}
 	return p, createAction(tx, by, p)
 }
 
-func (f *Workflow) warnOfTooFewApprovers(tx *store.Tx, r journal.Run, c journal.Conversation, p approvals.Proposal) error {
+func (w *Workflow) warnOfTooFewApprovers(tx *store.Tx, r journal.Run, c journal.Conversation, p approvals.Proposal) error {
 	approvers, err := p.Deciders(tx)
 	reachable := slices.DeleteFunc(approvers, func(a people.Person) bool { return len(a.Accounts) == 0 })
 	if err != nil || len(reachable) >= p.Need {
 		return err
 	}
-	return f.Tell(tx, r, c, channel.Plain(fmt.Sprintf("⚠️ %s needs %s, but a card can reach only %d. The operator can list more under [people], "+
+	return w.Tell(tx, r, c, channel.Plain(fmt.Sprintf("⚠️ %s needs %s, but a card can reach only %d. The operator can list more under [people], "+
 		"or decide on the host with `countersign approvals`.", p.ID, text.Count(p.Need, "approver"), len(reachable))))
 }
 
 // Decide records a decision. An approval makes the task that will run the call, and a
 // rejection goes back to the agent.
-func (f *Workflow) Decide(tx *store.Tx, d approvals.Decision) (approvals.Proposal, error) {
-	p, err := f.Approvals.Decide(tx, d)
+func (w *Workflow) Decide(tx *store.Tx, d approvals.Decision) (approvals.Proposal, error) {
+	p, err := w.Approvals.Decide(tx, d)
 	if err != nil {
 		return p, err
 	}
@@ -83,7 +85,7 @@ func (f *Workflow) Decide(tx *store.Tx, d approvals.Decision) (approvals.Proposa
 		return p, refusal.Errorf("nothing changed: %s is quarantined, so %s is frozen until that is lifted on the admin page; it can still be rejected", p.Agent, p.ID)
 	}
 	if p.Kind() == approvals.Question && p.State == approvals.Approved {
-		return f.answered(tx, d.Stamp, p)
+		return w.answered(tx, d.Stamp, p)
 	}
 	switch p.State {
 	case approvals.Approved:
@@ -93,7 +95,7 @@ func (f *Workflow) Decide(tx *store.Tx, d approvals.Decision) (approvals.Proposa
 		if p.Reason != "" {
 			news += " The reason in full:\n" + p.Reason
 		}
-		_, err = f.conclude(tx, p, news, Outcome{})
+		_, err = w.conclude(tx, p, news, Outcome{})
 	}
 	return p, err
 }
@@ -107,11 +109,11 @@ func createAction(tx *store.Tx, by audit.Actor, p approvals.Proposal) error {
 }
 
 // ExpireDue expires proposals, tells their agents, reminds approvers, and returns when the next is due.
-func (f *Workflow) ExpireDue(tx *store.Tx) (time.Time, error) {
-	expired, next, err := f.Approvals.Tick(tx)
+func (w *Workflow) ExpireDue(tx *store.Tx) (time.Time, error) {
+	expired, next, err := w.Approvals.Tick(tx)
 	for _, p := range expired {
 		if err == nil {
-			_, err = f.conclude(tx, p, "Say so, and do not try it again unless you are asked to.", Outcome{})
+			_, err = w.conclude(tx, p, "Say so, and do not try it again unless you are asked to.", Outcome{})
 		}
 	}
 	return next, err
@@ -134,47 +136,130 @@ type Question struct {
 const ScriptQuestion = "ask"
 
 // Ask puts a question to the approvers.
-func (f *Workflow) Ask(tx *store.Tx, by audit.Actor, q Question) (approvals.Proposal, error) {
+func (w *Workflow) Ask(tx *store.Tx, by audit.Actor, q Question) (approvals.Proposal, error) {
 	q.Text = tx.Scrub(q.Text)
 	args, err := json.Marshal(map[string]string{"question": q.Text})
 	if err != nil {
 		return approvals.Proposal{}, err
 	}
-	draft := approvals.Request{
+	request := approvals.Request{
 		Action:  approvals.Action{Tool: q.Kind, Args: args, Precondition: cmp.Or(q.Key, rand.Text())},
 		Summary: text.Line(q.Text, 200), Trigger: q.From, Deadline: q.Deadline,
 	}
-	return f.Approvals.Stage(tx, by, draft, approvals.Result{Rule: approvals.Approve, Why: q.Why}, approvals.Waiter{})
+	return w.Approvals.Stage(tx, by, request, approvals.Result{Rule: approvals.Approve, Why: q.Why}, approvals.Waiter{})
 }
 
 // answered carries out an approved question, in the transaction of the decision.
-func (f *Workflow) answered(tx *store.Tx, by audit.Actor, p approvals.Proposal) (approvals.Proposal, error) {
+func (w *Workflow) answered(tx *store.Tx, by audit.Actor, p approvals.Proposal) (approvals.Proposal, error) {
 	if err := approvals.Start(tx, by, p); err != nil {
 		return p, err
 	}
-	failure, err := f.answer(tx, by, p)
+	failure, err := w.answer(tx, by, p)
 	if err != nil {
 		return p, err
 	}
 	if failure != "" {
-		return f.Approvals.Finish(tx, by, p.ID, approvals.Failed, failure)
+		return w.Approvals.Finish(tx, by, p.ID, approvals.Failed, failure)
 	}
-	return f.Approvals.Finish(tx, by, p.ID, approvals.Done, "")
+	return w.Approvals.Finish(tx, by, p.ID, approvals.Done, "")
 }
 
-func (f *Workflow) answer(tx *store.Tx, by audit.Actor, p approvals.Proposal) (failure string, err error) {
+func (w *Workflow) answer(tx *store.Tx, by audit.Actor, p approvals.Proposal) (failure string, err error) {
 	switch p.Tool {
 	case ScriptQuestion:
 		return "", nil
 	case raiseQuestion:
 		return "", raiseLimit(tx, by, p.Precondition)
 	case quarantineQuestion:
-		return "", f.quarantine(tx, by, p.Precondition, p.Summary, nil)
+		return "", w.quarantine(tx, by, p.Precondition, p.Summary, nil)
 	}
-	for _, hook := range f.Hooks.Answerers {
+	for _, hook := range w.Hooks.Answerers {
 		if hook.QuestionKind() == p.Tool {
 			return hook.Answer(tx, by, p)
 		}
 	}
 	return "this build has no module that could carry it out", nil
+}
+
+// StageManual takes a person's own call, whose outcome goes to the chat and to no model.
+// It reports whether the identical call was open already.
+func (w *Workflow) StageManual(tx *store.Tx, by audit.Actor, at relay.Address, request approvals.Request, evaluation approvals.Result) (p approvals.Proposal, joined bool, err error) {
+	// The conversation only holds the address.
+	c, err := journal.Open(tx, request.Agent, at, "")
+	if err != nil {
+		return p, false, err
+	}
+	request.Facts.Owner = c.Owner()
+	if _, joined, err = approvals.OpenFor(tx, request.Action); err != nil {
+		return p, false, err
+	}
+	waiter := approvals.Waiter{Conversation: c.ID, Run: runAt(at)}
+	if !joined && evaluation.Rule == approvals.Auto {
+		p, err = w.allow(tx, by, request, evaluation, waiter)
+		return p, false, err
+	}
+	if p, err = w.Approvals.Stage(tx, by, request, evaluation, waiter); err != nil || joined {
+		return p, joined, err
+	}
+	return p, false, w.warnOfTooFewApprovers(tx, journal.Run{ID: p.ID}, c, p)
+}
+
+// runAt returns a stand-in for a run's id, which groups the manual calls that a person makes at one place.
+func runAt(at relay.Address) string {
+	return fmt.Sprintf("%q", []string{at.Person, at.Channel, at.Place.Chat, at.Place.Thread})
+}
+
+// StopManual withdraws the calls that the person made at a place, unless they have started
+// or another chat waits for them too. It returns them all, as they stand afterwards.
+func (w *Workflow) StopManual(tx *store.Tx, by audit.Actor, at relay.Address) ([]approvals.Proposal, error) {
+	waiter, reason := approvals.Waiter{Run: runAt(at)}, "stopped by "+at.Person
+	ids, err := approvals.AwaitedBy(tx, waiter.Run)
+	if err == nil {
+		_, err = w.Approvals.Abandon(tx, by, waiter, reason)
+	}
+	if err != nil {
+		return nil, err
+	}
+	calls := make([]approvals.Proposal, len(ids))
+	for i, id := range ids {
+		if calls[i], err = approvals.Get(tx, id); err == nil && calls[i].State == approvals.Withdrawn {
+			err = w.endActionTask(tx, by, id, taskboard.Canceled, reason)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return calls, nil
+}
+
+// reportManual tells each chat that waits how a person's own call ended.
+func (w *Workflow) reportManual(tx *store.Tx, p approvals.Proposal, o Outcome) error {
+	content := channel.Text{relay.Lines(relay.Line(relay.Strong(p.Headline()), " · ", p.ID), relay.Line(shown(p.Summary)))}
+	switch {
+	case o.Text == "":
+		content = append(content, relay.Line(text.Sentence(p.History())))
+	case o.Failure != "":
+		content = slices.Concat(content, channel.Text{relay.Line(causeInChat(o))}, excerpt(p.ID, o.Whole, outputInChat))
+	default:
+		content = append(content, excerpt(p.ID, cmp.Or(strings.TrimSpace(o.Whole), o.Text), outputInChat)...)
+	}
+	msg := relay.Outgoing{Kind: relay.Notice, Subject: p.ID, Text: content}
+	waiters, err := approvals.TakeWaiters(tx, p.ID)
+	if err != nil {
+		return err
+	}
+	for i, waiter := range waiters {
+		c, err := journal.GetConversation(tx, waiter.Conversation)
+		switch {
+		case err != nil:
+		case p.State == approvals.Unknown && i == 0:
+			err = w.alert(tx, c.With, actionNotice(p.ID, p.Requester, p.Summary, o))
+		default:
+			err = w.Outbox.Post(tx, c.With, msg)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

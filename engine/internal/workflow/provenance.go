@@ -65,7 +65,7 @@ func answeredByPerson(t taskboard.Task) bool {
 
 // TaskInput returns the input with which an agent starts a task in a conversation. It also
 // records the web addresses that come with the task, so that the agent may fetch them.
-func (f *Workflow) TaskInput(tx *store.Tx, t taskboard.Task, c journal.Conversation) (in journal.Input, err error) {
+func (w *Workflow) TaskInput(tx *store.Tx, t taskboard.Task, c journal.Conversation) (in journal.Input, err error) {
 	in = journal.Input{Conversation: c.ID, Task: t.ID, Trigger: t.Title, Files: t.Files}
 	if in.Source, err = TaskSource(tx, t); err != nil {
 		return in, err
@@ -83,7 +83,7 @@ func (f *Workflow) TaskInput(tx *store.Tx, t taskboard.Task, c journal.Conversat
 	if t.RootRun != "" {
 		in.ParentRun = t.Asker.Run
 	}
-	in.Text, err = f.Brief(tx, t)
+	in.Text, err = w.Brief(tx, t)
 	return in, err
 }
 

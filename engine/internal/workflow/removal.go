@@ -32,7 +32,7 @@ type removal struct {
 // ChangePeople makes a change to the list of people, and then ends all that rests on the requests or
 // approvals of those who lost a right by it. Those named in out count as removed even if
 // they stay listed. It tells the approvers what has ended, and returns that in sentences.
-func (f *Workflow) ChangePeople(tx *store.Tx, change func() error, out ...string) ([]string, error) {
+func (w *Workflow) ChangePeople(tx *store.Tx, change func() error, out ...string) ([]string, error) {
 	before, err := people.All(tx)
 	if err != nil {
 		return nil, err
@@ -44,7 +44,7 @@ func (f *Workflow) ChangePeople(tx *store.Tx, change func() error, out ...string
 	if err != nil {
 		return nil, err
 	}
-	r := &removal{Workflow: f, tx: tx, by: audit.System("people")}
+	r := &removal{Workflow: w, tx: tx, by: audit.System("people")}
 	losses := lossesBetween(before, after)
 	for _, name := range out {
 		losses[name] = loss{out: true, unlisted: losses[name].unlisted}
@@ -59,13 +59,13 @@ func (f *Workflow) ChangePeople(tx *store.Tx, change func() error, out ...string
 		return nil, err
 	}
 	report := r.report()
-	unmetBefore := f.UnmetRules(before)
-	for _, problem := range f.UnmetRules(after) {
+	unmetBefore := w.UnmetRules(before)
+	for _, problem := range w.UnmetRules(after) {
 		if len(losers) > 0 && !slices.Contains(unmetBefore, problem) {
 			report = append(report, problem+" Name another approver there.")
 		}
 	}
-	return report, f.tellOfRemoval(tx, losers, report)
+	return report, w.tellOfRemoval(tx, losers, report)
 }
 
 // A loss is what a person no longer has. If it is zero, that is only the role of approver.
@@ -108,9 +108,9 @@ func lossesBetween(before, after []people.Person) map[string]loss {
 }
 
 // UnmetRules says which rules name approvers of whom too few can get a card.
-func (f *Workflow) UnmetRules(everyone []people.Person) []string {
-	problems := approvals.UnmetRules(everyone, "countersign.toml", f.Settings().Rules)
-	for _, a := range f.Agents().Agents {
+func (w *Workflow) UnmetRules(everyone []people.Person) []string {
+	problems := approvals.UnmetRules(everyone, "countersign.toml", w.Settings().Rules)
+	for _, a := range w.Agents().Agents {
 		problems = append(problems, approvals.UnmetRules(everyone, a.ID+"'s agent.toml", a.Rules)...)
 	}
 	return problems
@@ -136,14 +136,14 @@ func (r *removal) endWorkOf(name string, l loss) error {
 	if !l.out && l.channels == nil {
 		return nil
 	}
-	if err := r.withdrawWordsOf(name); err != nil || !l.unlisted {
+	if err := r.dropCommentsOf(name); err != nil || !l.unlisted {
 		return err
 	}
-	return r.sealPast(r.tx, name)
+	return r.archivePerson(r.tx, name)
 }
 
-// withdrawWordsOf keeps agents from following what a person has added to other people's tasks.
-func (r *removal) withdrawWordsOf(name string) error {
+// dropCommentsOf keeps agents from following what a person has added to other people's tasks.
+func (r *removal) dropCommentsOf(name string) error {
 	actor := audit.Person(name, "", "").Name
 	tasks, err := taskboard.DropCommentsBy(r.tx, actor)
 	if err != nil {
@@ -191,8 +191,8 @@ func (r *removal) endChat(c journal.Conversation, why string) error {
 	if err != nil {
 		return err
 	}
-	for _, w := range waiters {
-		left, err := r.Approvals.Abandon(r.tx, r.by, w, why)
+	for _, waiter := range waiters {
+		left, err := r.Approvals.Abandon(r.tx, r.by, waiter, why)
 		if err != nil {
 			return err
 		}
@@ -201,7 +201,7 @@ func (r *removal) endChat(c journal.Conversation, why string) error {
 				continue
 			}
 			r.withdrawn = append(r.withdrawn, a.ID)
-			if err := r.endFollowUp(r.tx, r.by, a.ID, taskboard.Canceled, why); err != nil {
+			if err := r.endActionTask(r.tx, r.by, a.ID, taskboard.Canceled, why); err != nil {
 				return err
 			}
 		}
@@ -249,16 +249,16 @@ func (r *removal) voidConsent(someoneLost bool) error {
 	return nil
 }
 
-// mostRemovalItems is how many ids one line of a removal's report lists.
-const mostRemovalItems = 20
+// maxRemovalItems is how many ids one line of a removal's report lists.
+const maxRemovalItems = 20
 
 // listLine returns one line that lists the ids, or none if there are none.
 func listLine(ids []string, before, after string) []string {
 	if len(ids) == 0 {
 		return nil
 	}
-	list := strings.Join(ids[:min(len(ids), mostRemovalItems)], ", ")
-	if more := len(ids) - mostRemovalItems; more > 0 {
+	list := strings.Join(ids[:min(len(ids), maxRemovalItems)], ", ")
+	if more := len(ids) - maxRemovalItems; more > 0 {
 		list += " and " + text.Count(more, "other")
 	}
 	return []string{before + list + "." + after}
@@ -280,7 +280,7 @@ func (r *removal) report() []string {
 	return lines
 }
 
-func (f *Workflow) tellOfRemoval(tx *store.Tx, names, report []string) error {
+func (w *Workflow) tellOfRemoval(tx *store.Tx, names, report []string) error {
 	if len(report) == 0 {
 		return nil
 	}
@@ -295,5 +295,5 @@ func (f *Workflow) tellOfRemoval(tx *store.Tx, names, report []string) error {
 	if err := audit.Append(tx, audit.System("people"), "person.work_ended", strings.Join(names, ", "), audit.Detail{"report": report}); err != nil {
 		return err
 	}
-	return f.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Text{relay.Lines(lines...)}})
+	return w.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Text{relay.Lines(lines...)}})
 }

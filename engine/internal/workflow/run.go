@@ -20,10 +20,10 @@ import (
 const nothingToReport = "NOTHING_TO_REPORT"
 
 // SaveRun stores a run's progress, renews the lease on its task and charges it the cost.
-func (f *Workflow) SaveRun(tx *store.Tx, r journal.Run) error {
+func (w *Workflow) SaveRun(tx *store.Tx, r journal.Run) error {
 	newCost, err := journal.SaveRun(tx, &r)
 	if err == nil {
-		err = f.settle(tx, r.ID, r.Agent, newCost)
+		err = w.settle(tx, r.ID, r.Agent, newCost)
 	}
 	if err != nil || r.Task == "" {
 		return err
@@ -37,9 +37,9 @@ func (f *Workflow) SaveRun(tx *store.Tx, r journal.Run) error {
 
 // EndRun stores a run that has ended, leaves its receipt in the audit, moves its task
 // on, and posts its answer or what went wrong.
-func (f *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answer string) error {
+func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answer string) error {
 	by := audit.Agent(r.Agent, c.With.Channel, r.ID)
-	files, err := f.closeRun(tx, by, &r, c)
+	files, err := w.closeRun(tx, by, &r, c)
 	if err != nil || r.State == journal.Stopped {
 		return err
 	}
@@ -51,43 +51,43 @@ func (f *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, a
 		}
 	}
 	if t.Trial {
-		return f.endTrial(tx, by, t, r, answer)
+		return w.endTrial(tx, by, t, r, answer)
 	}
 	if t.Assessed != nil {
-		if assessor := f.Hooks.Assessor; assessor != nil {
-			return assessor.EndAssessment(tx, f, by, t, r, answer)
+		if assessor := w.Hooks.Assessor; assessor != nil {
+			return assessor.EndAssessment(tx, w, by, t, r, answer)
 		}
-		return f.EndTask(tx, by, t.ID, taskboard.Canceled, "this build has no module that assesses")
+		return w.EndTask(tx, by, t.ID, taskboard.Canceled, "this build has no module that assesses")
 	}
 	if t.Scheduled && strings.EqualFold(strings.Trim(answer, " \n*`."), nothingToReport) {
 		answer = ""
 	}
-	var text channel.Text
+	var content channel.Text
 	if !t.Quiet() {
-		text = relay.Prose(r.Agent, answer)
+		content = relay.Prose(r.Agent, answer)
 	}
-	if err := f.postResult(tx, t, text, files); err != nil {
+	if err := w.postResult(tx, t, content, files); err != nil {
 		return err
 	}
 	// The failure of a part is reported by its collector.
 	if r.State != journal.Done && !t.Part {
-		if err := f.reportUnfinished(tx, r, c); err != nil {
+		if err := w.reportUnfinished(tx, r, c); err != nil {
 			return err
 		}
 	}
 	if r.Task == "" {
 		return nil
 	}
-	return f.moveTaskOn(tx, by, t, r, answer)
+	return w.moveTaskOn(tx, by, t, r, answer)
 }
 
 // closeRun stores the end of a run with its receipt, and returns the files that were kept for its answer.
-func (f *Workflow) closeRun(tx *store.Tx, by audit.Actor, r *journal.Run, c journal.Conversation) ([]relay.File, error) {
+func (w *Workflow) closeRun(tx *store.Tx, by audit.Actor, r *journal.Run, c journal.Conversation) ([]relay.File, error) {
 	tx.Wake(Topic)
 	if err := journal.TakeInFees(tx, r); err != nil {
 		return nil, err
 	}
-	if err := f.SaveRun(tx, *r); err != nil {
+	if err := w.SaveRun(tx, *r); err != nil {
 		return nil, err
 	}
 	if err := taskboard.Release(tx, r.Task, r.ID); err != nil {
@@ -102,7 +102,7 @@ func (f *Workflow) closeRun(tx *store.Tx, by audit.Actor, r *journal.Run, c jour
 		return nil, err
 	}
 	if r.CostNano > 0 {
-		if err := f.Watch(tx); err != nil {
+		if err := w.Watch(tx); err != nil {
 			return nil, err
 		}
 	}
@@ -124,18 +124,18 @@ func (f *Workflow) closeRun(tx *store.Tx, by audit.Actor, r *journal.Run, c jour
 
 // postResult sends a result to where its task reports, under the task's title unless
 // it was asked for just there.
-func (f *Workflow) postResult(tx *store.Tx, t taskboard.Task, content channel.Text, files []relay.File) error {
+func (w *Workflow) postResult(tx *store.Tx, t taskboard.Task, content channel.Text, files []relay.File) error {
 	if len(content) == 0 && len(files) == 0 {
 		return nil
 	}
 	if t.ConversationKey != "" || t.Kind == taskboard.Collector {
 		title := Heading(t)
 		if t.Late {
-			title = relay.Line(title, " · late: it was due ", text.Time(t.ScheduledFor, f.Settings().Zone))
+			title = relay.Line(title, " · late: it was due ", text.Time(t.ScheduledFor, w.Settings().Zone))
 		}
 		content = slices.Insert(content, 0, title)
 	}
-	return f.Outbox.Post(tx, t.ReportTo, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: content, Files: files})
+	return w.Outbox.Post(tx, t.ReportTo, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: content, Files: files})
 }
 
 // Heading returns the line that names a task above a message about it.
@@ -145,7 +145,7 @@ func Heading(t taskboard.Task) channel.Block {
 
 // GiveUp ends whatever is going on in a conversation that cannot be worked on, reading
 // as little of it as it can. The next message at its place starts a fresh one.
-func (f *Workflow) GiveUp(tx *store.Tx, conversation int64, cause string) error {
+func (w *Workflow) GiveUp(tx *store.Tx, conversation int64, cause string) error {
 	if err := journal.ResetUnreadable(tx, conversation); err != nil {
 		return err
 	}
@@ -159,25 +159,25 @@ func (f *Workflow) GiveUp(tx *store.Tx, conversation int64, cause string) error 
 	}
 	by := audit.System("dispatcher")
 	for _, id := range tasks {
-		if err := f.EndTask(tx, by, id, taskboard.Failed, cause); err != nil {
+		if err := w.EndTask(tx, by, id, taskboard.Failed, cause); err != nil {
 			return err
 		}
 	}
 	tx.Wake(Topic)
-	text := "⚠️ " + c.Agent + " had to give up a conversation, and what waited in it: " + cause + ". Ask again; the service's log has more."
+	content := "⚠️ " + c.Agent + " had to give up a conversation, and what waited in it: " + cause + ". Ask again; the service's log has more."
 	if err := journal.Close(tx, conversation, cause); err != nil {
 		return err
 	}
 	if err := audit.Append(tx, by, "conversation.failed", c.Agent, audit.Detail{"cause": cause, "tasks": tasks}); err != nil {
 		return err
 	}
-	return f.alarm(tx, c.With, Notice("", text))
+	return w.alert(tx, c.With, Notice("", content))
 }
 
 // moveTaskOn ends the task of a run that has ended, unless more work on it is to come.
-func (f *Workflow) moveTaskOn(tx *store.Tx, by audit.Actor, t taskboard.Task, r journal.Run, answer string) error {
+func (w *Workflow) moveTaskOn(tx *store.Tx, by audit.Actor, t taskboard.Task, r journal.Run, answer string) error {
 	if r.State != journal.Done {
-		return f.EndTask(tx, by, t.ID, taskboard.Failed, r.Cause)
+		return w.EndTask(tx, by, t.ID, taskboard.Failed, r.Cause)
 	}
 	more, err := willWake(tx, t)
 	switch {
@@ -186,9 +186,9 @@ func (f *Workflow) moveTaskOn(tx *store.Tx, by audit.Actor, t taskboard.Task, r 
 	case more || t.Status != taskboard.InProgress:
 		return nil
 	case t.Scheduled && answer == "":
-		return f.EndTask(tx, by, t.ID, taskboard.Done, "") // there is nothing to review
+		return w.EndTask(tx, by, t.ID, taskboard.Done, "") // there is nothing to review
 	}
-	return f.finish(tx, by, t, answer)
+	return w.finish(tx, by, t, answer)
 }
 
 // willWake reports whether a task waits for an outcome, or has one that came in while its run was going.
@@ -198,15 +198,15 @@ func willWake(q store.Querier, t taskboard.Task) (bool, error) {
 }
 
 // endTrial makes the report the task's result, however the run went.
-func (f *Workflow) endTrial(tx *store.Tx, by audit.Actor, t taskboard.Task, r journal.Run, answer string) error {
+func (w *Workflow) endTrial(tx *store.Tx, by audit.Actor, t taskboard.Task, r journal.Run, answer string) error {
 	report, err := trial.Finish(tx, r, answer)
 	if err == nil && !t.Quiet() && !t.ReportTo.IsZero() {
-		err = f.postResult(tx, t, channel.Plain(report), nil)
+		err = w.postResult(tx, t, channel.Plain(report), nil)
 	}
 	if err != nil {
 		return err
 	}
-	return f.EndTask(tx, by, t.ID, taskboard.Done, report)
+	return w.EndTask(tx, by, t.ID, taskboard.Done, report)
 }
 
 // discardTrial closes the conversation of a trial's run, so that a reopened trial starts afresh.

@@ -14,7 +14,7 @@ import (
 
 // StopAt stops the person's runs at a place and drops their waiting messages. A run that
 // serves a task takes the task with it. It returns how many of each there were.
-func (f *Workflow) StopAt(tx *store.Tx, by audit.Actor, at relay.Address) (runs, messages int, err error) {
+func (w *Workflow) StopAt(tx *store.Tx, by audit.Actor, at relay.Address) (runs, messages int, err error) {
 	busy, err := journal.BusyAt(tx, at)
 	if err != nil {
 		return 0, 0, err
@@ -31,14 +31,14 @@ func (f *Workflow) StopAt(tx *store.Tx, by audit.Actor, at relay.Address) (runs,
 			continue
 		}
 		runs++
-		if err := f.stopRun(tx, by, r, "stopped by "+at.Person); err != nil {
+		if err := w.stopRun(tx, by, r, "stopped by "+at.Person); err != nil {
 			return 0, 0, err
 		}
 	}
 	return runs, messages, nil
 }
 
-func (f *Workflow) stopRun(tx *store.Tx, by audit.Actor, r journal.OpenRun, reason string) error {
+func (w *Workflow) stopRun(tx *store.Tx, by audit.Actor, r journal.OpenRun, reason string) error {
 	tx.Wake(Topic)
 	if err := journal.TellToStop(tx, r.ID, reason); err != nil {
 		return err
@@ -47,7 +47,7 @@ func (f *Workflow) stopRun(tx *store.Tx, by audit.Actor, r journal.OpenRun, reas
 		return err
 	}
 	if r.Task != "" {
-		return f.EndTask(tx, by, r.Task, taskboard.Canceled, reason)
+		return w.EndTask(tx, by, r.Task, taskboard.Canceled, reason)
 	}
 	run, err := journal.GetRun(tx, r.ID)
 	if err != nil {
@@ -64,11 +64,11 @@ func (f *Workflow) stopRun(tx *store.Tx, by audit.Actor, r journal.OpenRun, reas
 		if err := taskboard.Disown(tx, t); err != nil {
 			return err
 		}
-		if err := f.EndTask(tx, by, t.ID, taskboard.Canceled, reason); err != nil {
+		if err := w.EndTask(tx, by, t.ID, taskboard.Canceled, reason); err != nil {
 			return err
 		}
 	}
-	return f.abandon(tx, by, approvals.Waiter{Run: r.ID}, reason)
+	return w.abandon(tx, by, approvals.Waiter{Run: r.ID}, reason)
 }
 
 // Unfinished is the work that a backup had caught under way.
@@ -80,22 +80,22 @@ type Unfinished struct {
 }
 
 // Restored pauses every agent, and ends what may have gone on after the backup was made.
-func (f *Workflow) Restored(tx *store.Tx, by audit.Actor) (u Unfinished, err error) {
+func (w *Workflow) Restored(tx *store.Tx, by audit.Actor) (u Unfinished, err error) {
 	if err := journal.Pause(tx, ""); err != nil {
 		return u, err
 	}
-	if err := f.Approvals.Restored(tx); err != nil {
+	if err := w.Approvals.Restored(tx); err != nil {
 		return u, err
 	}
 	// This drops the old messages. Those that the later steps queue are new, and do go out.
-	if u.Unsent, err = f.Outbox.Restored(tx); err != nil {
+	if u.Unsent, err = w.Outbox.Restored(tx); err != nil {
 		return u, err
 	}
 	cutOff := Outcome{State: approvals.Unknown, Text: "it had not finished when the backup that has been restored was made"}
-	if u.Unknown, err = f.DoubtActions(tx, by, cutOff); err != nil {
+	if u.Unknown, err = w.DoubtActions(tx, by, cutOff); err != nil {
 		return u, err
 	}
-	if u.Stopped, u.Unanswered, err = f.stopAll(tx, by); err != nil {
+	if u.Stopped, u.Unanswered, err = w.stopAll(tx, by); err != nil {
 		return u, err
 	}
 	if u.Skipped, u.Ready, err = taskboard.Restored(tx, by); err != nil {
@@ -109,12 +109,12 @@ func (f *Workflow) Restored(tx *store.Tx, by audit.Actor) (u Unfinished, err err
 }
 
 // DoubtActions ends every approved call that is stored as running with the unknown outcome o, and returns their ids.
-func (f *Workflow) DoubtActions(tx *store.Tx, by audit.Actor, o Outcome) (ids []string, err error) {
+func (w *Workflow) DoubtActions(tx *store.Tx, by audit.Actor, o Outcome) (ids []string, err error) {
 	running, err := approvals.InState(tx, approvals.Running, -1)
 	for _, p := range running {
 		ids = append(ids, p.ID)
-		finish := func() error { return f.FinishAction(tx, by, p.ID, o) }
-		if err := OrElse(tx, finish, func(string) error { return f.WriteOff(tx, by, p, o.Text) }); err != nil {
+		finish := func() error { return w.FinishAction(tx, by, p.ID, o) }
+		if err := OrElse(tx, finish, func(string) error { return w.WriteOff(tx, by, p, o.Text) }); err != nil {
 			return nil, err
 		}
 	}
@@ -123,7 +123,7 @@ func (f *Workflow) DoubtActions(tx *store.Tx, by audit.Actor, o Outcome) (ids []
 
 // stopAll tells every run to stop and drops the waiting messages. The service ends those runs
 // when it starts, which makes their running calls unknown.
-func (f *Workflow) stopAll(tx *store.Tx, by audit.Actor) (stopped []string, dropped int, err error) {
+func (w *Workflow) stopAll(tx *store.Tx, by audit.Actor) (stopped []string, dropped int, err error) {
 	open, err := journal.OpenRuns(tx)
 	if err != nil {
 		return nil, 0, err
@@ -135,7 +135,7 @@ func (f *Workflow) stopAll(tx *store.Tx, by audit.Actor) (stopped []string, drop
 			continue
 		}
 		stopped = append(stopped, cmp.Or(r.Task, r.ID))
-		if err := f.stopRun(tx, by, r, "stopped by a restore, as it may have finished after the backup was made"); err != nil {
+		if err := w.stopRun(tx, by, r, "stopped by a restore, as it may have finished after the backup was made"); err != nil {
 			return nil, 0, err
 		}
 	}

@@ -25,10 +25,10 @@ const briefComments = 10
 
 // Delegate makes a task and, if it is ready and not for a single agent, starts it at once.
 // The source is that of any foreign text in it.
-func (f *Workflow) Delegate(tx *store.Tx, by audit.Actor, t taskboard.Task, source string) (taskboard.Task, error) {
-	find := f.Agents().For
+func (w *Workflow) Delegate(tx *store.Tx, by audit.Actor, t taskboard.Task, source string) (taskboard.Task, error) {
+	find := w.Agents().For
 	if t.Trial {
-		find = f.Agents().OpenTo
+		find = w.Agents().OpenTo
 	}
 	for _, id := range t.Agents() {
 		if _, err := find(t.Requester, id); err != nil {
@@ -43,7 +43,7 @@ func (f *Workflow) Delegate(tx *store.Tx, by audit.Actor, t taskboard.Task, sour
 		return t, err
 	}
 	if t.Schedule != "" || !t.At.IsZero() {
-		t.Scheduled, t.ConversationKey, t.Timezone = true, taskboard.OwnConversationKey, cmp.Or(t.Timezone, f.Settings().Zone.String())
+		t.Scheduled, t.ConversationKey, t.Timezone = true, taskboard.OwnConversationKey, cmp.Or(t.Timezone, w.Settings().Zone.String())
 	}
 	if t, err = taskboard.Create(tx, by, t); err != nil {
 		return t, err
@@ -52,7 +52,7 @@ func (f *Workflow) Delegate(tx *store.Tx, by audit.Actor, t taskboard.Task, sour
 		return t, err
 	}
 	if t.Status == taskboard.Todo && t.DueAt.IsZero() && t.Kind != taskboard.Work {
-		if err := f.Board().Start(tx, by, t); err != nil {
+		if err := w.Board().Start(tx, by, t); err != nil {
 			return t, err
 		}
 	}
@@ -67,7 +67,7 @@ func ConversationFor(tx *store.Tx, t taskboard.Task) (journal.Conversation, erro
 }
 
 // Brief returns a task as it is put to its agent.
-func (f *Workflow) Brief(q store.Querier, t taskboard.Task) (string, error) {
+func (w *Workflow) Brief(q store.Querier, t taskboard.Task) (string, error) {
 	var brief strings.Builder
 	switch {
 	case t.Question:
@@ -82,7 +82,7 @@ func (f *Workflow) Brief(q store.Querier, t taskboard.Task) (string, error) {
 		fmt.Fprintf(&brief, "Task %s from %s", t.ID, cmp.Or(t.Requester, "the operator"))
 	}
 	if t.Late {
-		brief.WriteString(". It is late: it was due " + text.Time(t.ScheduledFor, f.Settings().Zone))
+		brief.WriteString(". It is late: it was due " + text.Time(t.ScheduledFor, w.Settings().Zone))
 	}
 	source, err := TaskSource(q, t)
 	if err != nil {
@@ -112,14 +112,14 @@ func replyAddress(q store.Querier, c journal.Conversation, task string) (relay.A
 }
 
 // Comment adds a comment. An agent that is working on the task sees it with its next input.
-func (f *Workflow) Comment(tx *store.Tx, by audit.Actor, t taskboard.Task, text string) error {
-	if err := taskboard.AddComment(tx, by, t, text); err != nil {
+func (w *Workflow) Comment(tx *store.Tx, by audit.Actor, t taskboard.Task, content string) error {
+	if err := taskboard.AddComment(tx, by, t, content); err != nil {
 		return err
 	}
 	if t.Kind != taskboard.Work || t.Status != taskboard.InProgress {
 		return nil
 	}
-	return tellAgent(tx, t, journal.Input{Text: "[Countersign] Comment on " + t.ID + " by " + by.Name + ": " + text, Author: by.Name, Passive: true})
+	return tellAgent(tx, t, journal.Input{Text: "[Countersign] Comment on " + t.ID + " by " + by.Name + ": " + content, Author: by.Name, Passive: true})
 }
 
 func tellAgent(tx *store.Tx, t taskboard.Task, in journal.Input) error {
@@ -133,25 +133,25 @@ func tellAgent(tx *store.Tx, t taskboard.Task, in journal.Input) error {
 	return Queue(tx, in)
 }
 
-// clerkBatch is how many tasks of each sort one pass takes, which keeps commands quick
+// tickBatch is how many tasks of each sort one pass takes, which keeps commands quick
 // after a long downtime.
-const clerkBatch = 200
+const tickBatch = 200
 
 // Tick does what is due on the board and needs no agent: it makes timed tasks ready,
 // fires schedules, fans out, announces people's tasks and nudges. It returns when
 // something is due next.
-func (f *Workflow) Tick(tx *store.Tx) (time.Time, error) {
+func (w *Workflow) Tick(tx *store.Tx) (time.Time, error) {
 	pauses, err := LoadPauses(tx)
 	if err != nil {
 		return time.Time{}, err
 	}
-	if err := taskboard.MarkAllDue(tx, clerkBatch); err != nil {
+	if err := taskboard.MarkAllDue(tx, tickBatch); err != nil {
 		return time.Time{}, err
 	}
-	if err := f.startReady(tx, pauses); err != nil {
+	if err := w.startReady(tx, pauses); err != nil {
 		return time.Time{}, err
 	}
-	nudgeAt, err := f.nudge(tx, pauses)
+	nudgeAt, err := w.nudge(tx, pauses)
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -159,7 +159,7 @@ func (f *Workflow) Tick(tx *store.Tx) (time.Time, error) {
 	return store.Earliest(nudgeAt, dueAt), err
 }
 
-func (f *Workflow) startReady(tx *store.Tx, pauses journal.Pauses) error {
+func (w *Workflow) startReady(tx *store.Tx, pauses journal.Pauses) error {
 	for _, kind := range []taskboard.Kind{taskboard.Recurring, taskboard.Collector, taskboard.ForPerson} {
 		assignees, err := taskboard.ReadyAssignees(tx, kind)
 		if err != nil {
@@ -170,13 +170,13 @@ func (f *Workflow) startReady(tx *store.Tx, pauses journal.Pauses) error {
 			if named := (taskboard.Spec{Assignees: strings.Split(assignee, ",")}); kind == taskboard.Recurring && pauses.Covers(named.Agents()...) {
 				continue
 			}
-			ready, err := taskboard.Ready(tx, kind, assignee, clerkBatch)
+			ready, err := taskboard.Ready(tx, kind, assignee, tickBatch)
 			if err != nil {
 				return err
 			}
 			for _, t := range ready {
 				tx.Wake(taskboard.ClerkTopic)
-				if err := OrElse(tx, func() error { return f.startOrPause(tx, t) }, func(cause string) error { return f.Fail(tx, t, cause) }); err != nil {
+				if err := OrElse(tx, func() error { return w.startOrPause(tx, t) }, func(cause string) error { return w.Fail(tx, t, cause) }); err != nil {
 					return err
 				}
 			}
@@ -185,7 +185,7 @@ func (f *Workflow) startReady(tx *store.Tx, pauses journal.Pauses) error {
 	return nil
 }
 
-func (f *Workflow) nudge(tx *store.Tx, pauses journal.Pauses) (time.Time, error) {
+func (w *Workflow) nudge(tx *store.Tx, pauses journal.Pauses) (time.Time, error) {
 	open, err := journal.OpenRuns(tx)
 	if err != nil {
 		return time.Time{}, err
@@ -194,7 +194,7 @@ func (f *Workflow) nudge(tx *store.Tx, pauses journal.Pauses) (time.Time, error)
 		parked := slices.ContainsFunc(open, func(r journal.OpenRun) bool { return r.Task == t.ID && !r.ParkedUntil.IsZero() })
 		return parked || t.Status != taskboard.InReview && pauses.Covers(t.Agents()...)
 	}
-	return f.Board().Nudge(tx, f.Settings().Nudges, excused, func(t taskboard.Task, comment string) error { return wakeAgent(tx, t, comment) })
+	return w.Board().Nudge(tx, w.Settings().Nudges, excused, func(t taskboard.Task, comment string) error { return wakeAgent(tx, t, comment) })
 }
 
 // wakeAgent wakes a stalled task's agent with a comment.

@@ -19,91 +19,91 @@ import (
 	"countersign/taskboard"
 )
 
-// longestResultForAgent is how much of a result wakes the agent that asked for it.
-const longestResultForAgent = 24_000
+// maxResultForAgent is how much of a result wakes the agent that asked for it.
+const maxResultForAgent = 24_000
 
 // finish ends a task whose work is done, or puts it up for review.
-func (f *Workflow) finish(tx *store.Tx, by audit.Actor, t taskboard.Task, result string) error {
+func (w *Workflow) finish(tx *store.Tx, by audit.Actor, t taskboard.Task, result string) error {
 	if t.Acceptance == "" {
-		return f.EndTask(tx, by, t.ID, taskboard.Done, result)
+		return w.EndTask(tx, by, t.ID, taskboard.Done, result)
 	}
-	if err := f.Board().Submit(tx, by, t, result); err != nil {
+	if err := w.Board().Submit(tx, by, t, result); err != nil {
 		return err
 	}
-	return f.Halt(tx, by, t.ID, "task "+t.ID+" is finished")
+	return w.Halt(tx, by, t.ID, "task "+t.ID+" is finished")
 }
 
 // Complete finishes a task because a person says that it is done. Their answer is its result.
-func (f *Workflow) Complete(tx *store.Tx, by audit.Actor, t taskboard.Task, who, answer string) error {
+func (w *Workflow) Complete(tx *store.Tx, by audit.Actor, t taskboard.Task, who, answer string) error {
 	result := cmp.Or(answer, "Done by "+who+".")
-	if err := f.Board().CloseCards(tx, t.ID, "Done by "+who+"."); err != nil {
+	if err := w.Board().CloseCards(tx, t.ID, "Done by "+who+"."); err != nil {
 		return err
 	}
-	if err := f.TellWhoWaits(tx, t, who, strings.TrimSpace("Done by "+who+". "+answer)); err != nil {
+	if err := w.TellWhoWaits(tx, t, who, strings.TrimSpace("Done by "+who+". "+answer)); err != nil {
 		return err
 	}
-	return f.finish(tx, by, t, result)
+	return w.finish(tx, by, t, result)
 }
 
 // TellWhoWaits posts what a person has done with a task to where its result is expected,
 // unless it is they who expect it.
-func (f *Workflow) TellWhoWaits(tx *store.Tx, t taskboard.Task, who, news string) error {
+func (w *Workflow) TellWhoWaits(tx *store.Tx, t taskboard.Task, who, news string) error {
 	if t.Quiet() || t.ReportTo.IsZero() || t.ReportTo.Person == who {
 		return nil
 	}
-	text := channel.Text{Heading(t), relay.Line(news)}
-	return f.Outbox.Post(tx, t.ReportTo, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: text})
+	content := channel.Text{Heading(t), relay.Line(news)}
+	return w.Outbox.Post(tx, t.ReportTo, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: content})
 }
 
 // Accept ends a task that is in review.
-func (f *Workflow) Accept(tx *store.Tx, by audit.Actor, t taskboard.Task, who string) error {
-	if err := f.Board().CloseCards(tx, t.ID, "Accepted by "+who+"."); err != nil {
+func (w *Workflow) Accept(tx *store.Tx, by audit.Actor, t taskboard.Task, who string) error {
+	if err := w.Board().CloseCards(tx, t.ID, "Accepted by "+who+"."); err != nil {
 		return err
 	}
-	return f.EndTask(tx, by, t.ID, taskboard.Done, t.Result)
+	return w.EndTask(tx, by, t.ID, taskboard.Done, t.Result)
 }
 
 // Reopen stops whatever is being done for a task, and starts it again. The note closes its cards.
-func (f *Workflow) Reopen(tx *store.Tx, by audit.Actor, t taskboard.Task, note string) error {
-	if err := f.Board().Reopen(tx, by, t, note); err != nil || t.Kind == taskboard.Recurring {
+func (w *Workflow) Reopen(tx *store.Tx, by audit.Actor, t taskboard.Task, note string) error {
+	if err := w.Board().Reopen(tx, by, t, note); err != nil || t.Kind == taskboard.Recurring {
 		return err
 	}
-	return f.Halt(tx, by, t.ID, "task "+t.ID+" was reopened")
+	return w.Halt(tx, by, t.ID, "task "+t.ID+" was reopened")
 }
 
 // Cancel ends a task, stops its run, withdraws its proposals and cancels its children.
-func (f *Workflow) Cancel(tx *store.Tx, by audit.Actor, t taskboard.Task, reason string) error {
+func (w *Workflow) Cancel(tx *store.Tx, by audit.Actor, t taskboard.Task, reason string) error {
 	if t.Kind != taskboard.Action {
-		return f.EndTask(tx, by, t.ID, taskboard.Canceled, reason)
+		return w.EndTask(tx, by, t.ID, taskboard.Canceled, reason)
 	}
 	if t.Status != taskboard.Todo {
 		return refusal.Errorf("%s has started, and an action cannot be called back; its outcome will be reported", t.Proposal)
 	}
-	return f.FinishAction(tx, by, t.Proposal, Outcome{State: approvals.Failed, Text: "it did not run: " + reason})
+	return w.FinishAction(tx, by, t.Proposal, Outcome{State: approvals.Failed, Text: "it did not run: " + reason})
 }
 
 // Fail ends a task that cannot be started, and says so.
-func (f *Workflow) Fail(tx *store.Tx, t taskboard.Task, cause string) error {
-	if err := f.EndTask(tx, audit.System("dispatcher"), t.ID, taskboard.Failed, cause); err != nil {
+func (w *Workflow) Fail(tx *store.Tx, t taskboard.Task, cause string) error {
+	if err := w.EndTask(tx, audit.System("dispatcher"), t.ID, taskboard.Failed, cause); err != nil {
 		return err
 	}
-	return f.alarm(tx, t.ReportTo, Notice(t.ID, "⚠️ Task "+t.ID+" failed: "+cause+"."))
+	return w.alert(tx, t.ReportTo, Notice(t.ID, "⚠️ Task "+t.ID+" failed: "+cause+"."))
 }
 
 // endings complete "This task".
 var endings = map[taskboard.Status]string{taskboard.Done: "is done", taskboard.Failed: "failed", taskboard.Canceled: "was canceled"}
 
-func (f *Workflow) endOnBoard(tx *store.Tx, by audit.Actor, id string, status taskboard.Status, result string) (bool, error) {
-	return f.Board().End(tx, by, id, status, result, "This task "+endings[status]+".")
+func (w *Workflow) endOnBoard(tx *store.Tx, by audit.Actor, id string, status taskboard.Status, result string) (bool, error) {
+	return w.Board().End(tx, by, id, status, result, "This task "+endings[status]+".")
 }
 
 // EndTask ends a task, and with it whatever was still being done for it. Then it moves
 // on all that waited for it.
-func (f *Workflow) EndTask(tx *store.Tx, by audit.Actor, id string, status taskboard.Status, result string) error {
-	if ended, err := f.endOnBoard(tx, by, id, status, result); err != nil || !ended {
+func (w *Workflow) EndTask(tx *store.Tx, by audit.Actor, id string, status taskboard.Status, result string) error {
+	if ended, err := w.endOnBoard(tx, by, id, status, result); err != nil || !ended {
 		return err
 	}
-	if err := f.Halt(tx, by, id, "task "+id+" "+endings[status]); err != nil {
+	if err := w.Halt(tx, by, id, "task "+id+" "+endings[status]); err != nil {
 		return err
 	}
 	t, err := taskboard.Get(tx, id)
@@ -113,12 +113,12 @@ func (f *Workflow) EndTask(tx *store.Tx, by audit.Actor, id string, status taskb
 	if err := wakeAsker(tx, by, t); err != nil {
 		return err
 	}
-	return f.tellParent(tx, by, t)
+	return w.tellParent(tx, by, t)
 }
 
 // Halt stops a task's run, withdraws its proposals and cancels its children.
-func (f *Workflow) Halt(tx *store.Tx, by audit.Actor, id, reason string) error {
-	if err := f.abandon(tx, by, approvals.Waiter{Task: id}, reason); err != nil {
+func (w *Workflow) Halt(tx *store.Tx, by audit.Actor, id, reason string) error {
+	if err := w.abandon(tx, by, approvals.Waiter{Task: id}, reason); err != nil {
 		return err
 	}
 	told, err := journal.StopRunsOf(tx, id, reason)
@@ -136,7 +136,7 @@ func (f *Workflow) Halt(tx *store.Tx, by audit.Actor, id, reason string) error {
 		if child.Kind == taskboard.Action { // it has been withdrawn above, unless it runs or others wait for it
 			continue
 		}
-		if err := f.EndTask(tx, by, child.ID, taskboard.Canceled, "no longer needed: "+reason); err != nil {
+		if err := w.EndTask(tx, by, child.ID, taskboard.Canceled, "no longer needed: "+reason); err != nil {
 			return err
 		}
 	}
@@ -173,12 +173,12 @@ func wakeAsker(tx *store.Tx, by audit.Actor, t taskboard.Task) error {
 	if err != nil {
 		return err
 	}
-	text := fmt.Sprintf("[Countersign] Task %s (for %s) %s. %s:\n%s", t.ID, t.Assignee, endings[t.Status], label, taint.Frame(source, text.Shorten(t.Result, longestResultForAgent)))
-	_, err = wake(tx, t.ID, journal.Input{Conversation: t.Asker.Conversation, Task: t.Parent, ParentRun: t.Asker.Run, Text: text, Source: source, Author: author})
+	content := fmt.Sprintf("[Countersign] Task %s (for %s) %s. %s:\n%s", t.ID, t.Assignee, endings[t.Status], label, taint.Frame(source, text.Shorten(t.Result, maxResultForAgent)))
+	_, err = wake(tx, t.ID, journal.Input{Conversation: t.Asker.Conversation, Task: t.Parent, ParentRun: t.Asker.Run, Text: content, Source: source, Author: author})
 	return err
 }
 
-func (f *Workflow) tellParent(tx *store.Tx, by audit.Actor, t taskboard.Task) error {
+func (w *Workflow) tellParent(tx *store.Tx, by audit.Actor, t taskboard.Task) error {
 	if t.Parent == "" {
 		return nil
 	}
@@ -187,7 +187,7 @@ func (f *Workflow) tellParent(tx *store.Tx, by audit.Actor, t taskboard.Task) er
 	case err != nil:
 		return err
 	case t.Part && parent.Status == taskboard.InProgress:
-		return f.collect(tx, by, parent, t)
+		return w.collect(tx, by, parent, t)
 	case parent.Kind != taskboard.Recurring:
 		return nil
 	}
@@ -195,7 +195,7 @@ func (f *Workflow) tellParent(tx *store.Tx, by audit.Actor, t taskboard.Task) er
 	if err != nil || cause == "" {
 		return err
 	}
-	return f.alarm(tx, parent.Owner(), relay.Outgoing{Kind: relay.Notice, Subject: parent.ID, Text: channel.Text{relay.Lines(
+	return w.alert(tx, parent.Owner(), relay.Outgoing{Kind: relay.Notice, Subject: parent.ID, Text: channel.Text{relay.Lines(
 		relay.Line(relay.Strong("⚠️ The recurring task "+parent.ID+" is paused"), ": ", markup.Visible(parent.Title)),
 		relay.Line(text.Sentence(cause)),
 		relay.Line("When the cause is mended, ", relay.Command("reopen "+parent.ID), " resumes it."),
@@ -204,7 +204,7 @@ func (f *Workflow) tellParent(tx *store.Tx, by audit.Actor, t taskboard.Task) er
 
 // collect ends a collector if the part that has just ended settles its rule, and posts the parts' results.
 // The collector leaves in_progress in the same transaction, so this happens once.
-func (f *Workflow) collect(tx *store.Tx, by audit.Actor, collector, part taskboard.Task) error {
+func (w *Workflow) collect(tx *store.Tx, by audit.Actor, collector, part taskboard.Task) error {
 	if err := taskboard.StopAwaiting(tx, collector.ID, part.ID); err != nil {
 		return err
 	}
@@ -241,12 +241,12 @@ func (f *Workflow) collect(tx *store.Tx, by audit.Actor, collector, part taskboa
 		result = append(result, "## "+p.Assignee+"\n"+body)
 	}
 	if worthTelling && !collector.Quiet() {
-		if err := f.postResult(tx, collector, content, nil); err != nil {
+		if err := w.postResult(tx, collector, content, nil); err != nil {
 			return err
 		}
 	}
 	if tally.Status == taskboard.Failed || !worthTelling {
-		return f.EndTask(tx, by, collector.ID, tally.Status, strings.Join(result, "\n\n"))
+		return w.EndTask(tx, by, collector.ID, tally.Status, strings.Join(result, "\n\n"))
 	}
-	return f.finish(tx, by, collector, strings.Join(result, "\n\n"))
+	return w.finish(tx, by, collector, strings.Join(result, "\n\n"))
 }

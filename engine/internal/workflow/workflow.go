@@ -3,7 +3,10 @@
 package workflow
 
 import (
+	"cmp"
+	"errors"
 	"log/slog"
+	"time"
 
 	"countersign/approvals"
 	"countersign/approvals/guard"
@@ -31,7 +34,7 @@ type Workflow struct {
 }
 
 // Agents returns the agents as they are now.
-func (f *Workflow) Agents() *agent.Registry { return &f.Settings().Registry }
+func (w *Workflow) Agents() *agent.Registry { return &w.Settings().Registry }
 
 // Queue adds an input to its conversation, and wakes the dispatcher.
 func Queue(tx *store.Tx, in journal.Input) error {
@@ -40,11 +43,11 @@ func Queue(tx *store.Tx, in journal.Input) error {
 }
 
 // Board returns the board, whose cards go through the outbox.
-func (f *Workflow) Board() *taskboard.Board { return taskboard.NewBoard(f.Outbox) }
+func (w *Workflow) Board() *taskboard.Board { return taskboard.NewBoard(w.Outbox) }
 
 // Names returns the agents, people and channels that a task may refer to.
-func (f *Workflow) Names(q store.Querier) (taskboard.Names, error) {
-	names := taskboard.Names{Agents: f.Agents().IDs(), Idle: f.Agents().Idle(), Channels: f.Outbox.Channels()}
+func (w *Workflow) Names(q store.Querier) (taskboard.Names, error) {
+	names := taskboard.Names{Agents: w.Agents().IDs(), Idle: w.Agents().Idle(), Channels: w.Outbox.Channels()}
 	everyone, err := people.All(q)
 	for _, p := range everyone {
 		names.People = append(names.People, p.Name)
@@ -62,11 +65,11 @@ func OrElse(tx *store.Tx, handle func() error, giveUp func(cause string) error) 
 	return giveUp("it could not be started (" + failure.Error() + ")")
 }
 
-// alarm tells the operators, and also whoever is at the address, each once.
-func (f *Workflow) alarm(tx *store.Tx, also relay.Address, l relay.Outgoing) error {
-	find := f.Outbox.Operators
+// alert tells the operators, and also whoever is at the address, each once.
+func (w *Workflow) alert(tx *store.Tx, also relay.Address, msg relay.Outgoing) error {
+	find := w.Outbox.Operators
 	if also.Place.Direct {
-		find = f.Outbox.OperatorsInPerson
+		find = w.Outbox.OperatorsInPerson
 	}
 	operators, err := find(tx)
 	if err != nil {
@@ -76,14 +79,14 @@ func (f *Workflow) alarm(tx *store.Tx, also relay.Address, l relay.Outgoing) err
 		if also.Place.Direct && to.Person == also.Person {
 			continue
 		}
-		if err := f.Outbox.Post(tx, to, l); err != nil {
+		if err := w.Outbox.Post(tx, to, msg); err != nil {
 			return err
 		}
 	}
 	if also.IsZero() {
 		return nil
 	}
-	return f.Outbox.Post(tx, also, l)
+	return w.Outbox.Post(tx, also, msg)
 }
 
 // Hooks are the modules that take part in events. Each is called in the event's transaction.
@@ -125,4 +128,74 @@ type ConsentHolder interface {
 type Renamer interface {
 	RenamePerson(tx *store.Tx, from, to string) error
 	RenameAgent(tx *store.Tx, from, to string) error
+}
+
+const unreadable = "its stored row could not be read"
+
+// PastUnreadable runs change. If that meets a task or a proposal that cannot be read, the change is rolled
+// back, such rows are ended, and it runs once more, so that one damaged row does not stop everything.
+func (w *Workflow) PastUnreadable(tx *store.Tx, change func() error) error {
+	failure, broken := tx.Try(change)
+	if broken != nil || !errors.Is(failure, store.ErrUnreadable) {
+		return cmp.Or(broken, failure)
+	}
+	slog.Error("a stored row cannot be read", "error", failure)
+	if found, err := w.setAside(tx); err != nil || !found {
+		return errors.Join(failure, err)
+	}
+	return change()
+}
+
+// Resilient returns a worker's step that runs under [Workflow.PastUnreadable].
+func (w *Workflow) Resilient(step func(*store.Tx) (time.Time, error)) func(*store.Tx) (time.Time, error) {
+	return func(tx *store.Tx) (next time.Time, err error) {
+		err = w.PastUnreadable(tx, func() (err error) {
+			next, err = step(tx)
+			return err
+		})
+		return next, err
+	}
+}
+
+// setAside ends the open tasks and proposals that cannot be read, and tells people.
+func (w *Workflow) setAside(tx *store.Tx) (found bool, err error) {
+	tasks, err := taskboard.ResetUnreadable(tx)
+	if err != nil {
+		return false, err
+	}
+	proposals, err := approvals.ResetUnreadable(tx)
+	if err != nil {
+		return false, err
+	}
+	by := audit.System("recovery")
+	for _, p := range proposals {
+		if err := w.endUnreadable(tx, by, p); err != nil {
+			return false, err
+		}
+	}
+	for _, t := range tasks {
+		if t.Kind == taskboard.Action && t.Status == taskboard.Todo {
+			err = w.Cancel(tx, by, t, unreadable)
+		} else {
+			err = w.Fail(tx, t, unreadable)
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	return len(tasks)+len(proposals) > 0, nil
+}
+
+func (w *Workflow) endUnreadable(tx *store.Tx, by audit.Actor, p approvals.Proposal) error {
+	if p.State == approvals.Running { // its outcome is still to come
+		return nil
+	}
+	p, err := w.callOff(tx, by, p.ID, unreadable)
+	if err != nil {
+		return err
+	}
+	if _, err := w.conclude(tx, p, "", Outcome{}); err != nil {
+		return err
+	}
+	return w.Outbox.Notify(tx, Notice(p.ID, "⚠️ "+p.ID+" was withdrawn, as "+unreadable+". It did not run; ask for it again."))
 }
