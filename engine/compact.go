@@ -52,10 +52,8 @@ func (r *runner) beginCompaction(room int) bool {
 	return found
 }
 
-// transcriptRoom returns the tokens for the messages that are cut off.
 func (c *compaction) transcriptRoom() int { return c.room + c.spare }
 
-// makeRoom begins a compaction if the next request needs one.
 func (r *runner) makeRoom() error {
 	room := r.agent.MaxContextTokens
 	r.history.Context = room

@@ -46,7 +46,6 @@ var Schema = store.Join(journal.Schema, taint.Schema, undo.Schema, prompt.Schema
 type Engine struct {
 	*module.Host
 	gate *gate.Gate
-	// conn returns the named channel's connection, or nil.
 	conn        func(channel string) *relay.Conn
 	connections []module.Connections
 	toolCache   toolCache
@@ -165,7 +164,6 @@ type toolCache struct {
 	box      *toolbox.Box
 }
 
-// tools returns every tool that there is now.
 func (e *Engine) tools() *toolbox.Box {
 	c, settings := &e.toolCache, e.Settings()
 	c.mu.Lock()

@@ -145,7 +145,6 @@ func (r *runner) findLeak(m model.Message) audit.Detail {
 	return nil
 }
 
-// recordLeak audits what findLeak has found, if anything, and runs the detectors.
 func (r *runner) recordLeak(tx *store.Tx, leak audit.Detail) error {
 	if leak == nil {
 		return nil

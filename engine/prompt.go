@@ -83,7 +83,6 @@ func (r *runner) recall() (string, error) {
 	return strings.TrimSpace(strings.Join(notes, "\n\n")), nil
 }
 
-// loader returns the tool with which agents load what their index lists.
 func (e *Engine) loader() toolbox.Set {
 	return prompt.Loader{DB: e.DB, Catalog: func(id string) (prompt.Catalog, error) {
 		a, err := e.Agents().Named(id)

@@ -39,7 +39,6 @@ type ending struct {
 
 func (e *ending) Error() string { return string(e.state) + ": " + e.cause }
 
-// explain adds the remedy to the cause.
 func (r *runner) explain(e *ending) string {
 	switch {
 	case e.setting == "":
@@ -61,9 +60,8 @@ type runner struct {
 	conversation journal.Conversation
 	agent        *agent.Agent // nil if it no longer exists
 	history      history.History
-	// recalled stays the same from step to step, for the provider's cache.
+	// recalled and skills are read once in a run, so that the provider's cache holds from step to step.
 	recalled string
-	// skills are read once in a run, for the same reason.
 	skills     []skill.Skill
 	compaction *compaction
 	// overflowed means that the model refused the last request as too long.
@@ -177,7 +175,6 @@ func (r *runner) commit(change func(*store.Tx) error, entry *journal.Entry) erro
 	return err
 }
 
-// warn posts a warning where the run's answer will go.
 func (r *runner) warn(tx *store.Tx, warning string) error {
 	return r.Workflow.Tell(tx, r.run, r.conversation, channel.Plain("⚠️ "+warning))
 }

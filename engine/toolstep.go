@@ -97,7 +97,7 @@ func (s *toolStep) refuse(cause error) error {
 	return err
 }
 
-// skip answers a call that the run's end has overtaken.
+// skip answers a call that is still open when the run ends.
 func (r *runner) skip(pending history.Pending) error {
 	s := r.stepFor(pending)
 	if interrupted, err := s.settleInterrupted(); err != nil || interrupted {
@@ -198,7 +198,6 @@ func (s *toolStep) stage(evaluation approvals.Result) error {
 	return err
 }
 
-// answerSkipped answers a call that was not run, although nothing refused it.
 func (s *toolStep) answerSkipped(content string) error {
 	return s.answer(func(tx *store.Tx) (string, error) { return content, s.record(tx, journal.CallSkipped, "", nil) })
 }

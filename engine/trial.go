@@ -82,7 +82,6 @@ func (r *runner) checkBudget() health.Result {
 	return health.Good("budget", "Today's limits have room.")
 }
 
-// checkTools tries each of the agent's toolsets, and reads its skills.
 func (r *runner) checkTools(ctx context.Context) (results []health.Result) {
 	for _, set := range r.tools().Sets(r.agent.Tools) {
 		if set.Try == nil {
@@ -142,7 +141,6 @@ func (s *toolStep) wouldHave(evaluation approvals.Result) journal.CallState {
 	return ""
 }
 
-// simulate answers a call of a dry run without making it.
 func (s *toolStep) simulate(state journal.CallState) error {
 	return s.answer(func(tx *store.Tx) (string, error) {
 		// Its plan may have read the workspace, and its summary goes into the report.

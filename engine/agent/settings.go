@@ -167,7 +167,7 @@ func (s Settings) check(file settings.Table, c Context) error {
 
 var oneWord = regexp.MustCompile(`^[A-Za-z]+$`)
 
-// misplacedPolicy refuses a tool's rule that is written above [policy].
+// misplacedPolicy refuses a tool's rule that is written above [policy], where it would be reported as an unknown setting.
 func misplacedPolicy(file settings.Table, toolsets []toolbox.Set) error {
 	known := settings.Fields(reflect.TypeFor[Settings]())
 	var errs []error

@@ -81,7 +81,6 @@ func (r *Request) stopManual() (channel.Text, error) {
 // clockSlack allows for a messenger that gives whole seconds, by a clock of its own.
 const clockSlack = 5 * time.Second
 
-// chatAgent returns the agent that answers the person in this chat.
 func (r *Request) chatAgent() (*agent.Agent, error) {
 	chosen, err := journal.ChatAgent(r.Tx, r.Address())
 	if err != nil {

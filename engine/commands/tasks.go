@@ -13,7 +13,6 @@ import (
 	"countersign/taskboard"
 )
 
-// maxQuoteLength is how much of a task's text and result its report shows.
 const maxQuoteLength = 1000
 
 // mayShow reports whether the task's text may be posted where the request came from.

@@ -18,7 +18,6 @@ import (
 	"countersign/taskboard"
 )
 
-// defaultSnooze is for the Snooze button.
 const defaultSnooze = 24 * time.Hour
 
 // Names returns the agents, people and channels that a task may refer to.

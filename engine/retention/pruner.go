@@ -58,7 +58,7 @@ const (
 	Action       = "retention.swept"
 	actionFailed = "retention.failed"
 	actionHeld   = "retention.held"
-	// firstSweep keeps the start quick, and gives a wrong clock time to be set.
+	// firstSweep is the wait after a start. It keeps the start quick, and leaves time for a wrong clock to be corrected.
 	firstSweep = 10 * time.Minute
 	// tick is how often the uptime is noted, and a failed sweep is tried again.
 	tick           = time.Hour
@@ -143,11 +143,11 @@ func (p Pruner) noteUptime(tx *store.Tx, now time.Time, ran time.Duration) error
 }
 
 func (p Pruner) sweepByUptime(ctx context.Context) error {
-	periods, err := store.All(p.DB, (*period).fields, selectPeriods)
+	periods, err := readHistory(p.DB)
 	if err != nil {
 		return err
 	}
-	return p.sweep(ctx, history(periods).cutoff)
+	return p.sweep(ctx, periods.cutoff)
 }
 
 // Sweep deletes what is due by the wall clock, for a caller that knows it to be right.
@@ -250,6 +250,10 @@ func beginPeriod(tx *store.Tx, start, end time.Time) error {
 
 // A history is the periods, newest first.
 type history []period
+
+func readHistory(q store.Querier) (history, error) {
+return store.All(q, (*period).fields, selectPeriods)
+}
 
 // cutoff returns the time before which a record is surely older than age, or the zero time if none
 // is. The longest gap is left out altogether, so that one leap of any size takes nothing off an age.

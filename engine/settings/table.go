@@ -73,7 +73,7 @@ func (t Table) joinTables() {
 	}
 }
 
-// keyLines finds the line on which each key first appears.
+// keyLines returns the line on which each key first appears, by its dotted path in lower case.
 func keyLines(data []byte) map[string]int {
 	lines := map[string]int{}
 	var p unstable.Parser

@@ -90,10 +90,7 @@ func (l Limits) With(more Limits) Limits {
 }
 
 func stricter(a, b approvals.Rule) approvals.Rule {
-	if b.Compare(a) > 0 {
-		return b
-	}
-	return a
+	return slices.MaxFunc([]approvals.Rule{a, b}, approvals.Rule.Compare)
 }
 
 // Check refuses a limit on a tool that does not exist, as the one that was meant would go

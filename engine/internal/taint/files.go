@@ -119,7 +119,7 @@ func (w Workspace) folderSource(q store.Querier, place string, onlyLinks bool) (
 	return "", err
 }
 
-// holdsAnything reports whether there is a file at the path or under it, or may be.
+// holdsAnything reports whether there is a file at the path or under it. It answers yes if it cannot tell.
 func holdsAnything(path string) bool {
 	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NONBLOCK, 0)
 	if err != nil {

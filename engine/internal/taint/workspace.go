@@ -31,7 +31,7 @@ type Workspace struct {
 	Agents []string
 	// dir and home are real paths.
 	dir, home string
-	// roots are every agent's.
+	// roots are the workspaces of all agents, this one first.
 	roots []root
 }
 
@@ -168,7 +168,7 @@ func (c Code) End(tx *store.Tx, written []string) (string, error) {
 }
 
 // EndAllCode ends the code that an earlier process left running, which may have written
-// anywhere. It then takes note of every marked file, as a crash or a restore leaves some unknown.
+// anywhere. It then records the identity of every marked file, as a crash or a restore leaves some unknown.
 func EndAllCode(tx *store.Tx, registry *agent.Registry) error {
 	rows, err := store.All(tx, func(m *Mark) []any { return []any{&m.Number, &m.Agent} }, `SELECT number, agent FROM taint_code`)
 	if err != nil {
@@ -218,7 +218,6 @@ func rootsOf(agents []*agent.Agent) []root {
 	return roots
 }
 
-// homeOf returns the real path of the home that an agent belongs to.
 func homeOf(a *agent.Agent) string { return writable.Real(filepath.Dir(filepath.Dir(a.Dir))) }
 
 // relative returns the name that a real path has in a folder, if it lies there.
@@ -236,7 +235,6 @@ func within(folder, path string) bool {
 
 func overlap(a, b string) bool { return within(a, b) || within(b, a) }
 
-// maxEntries limits a walk through a workspace.
 const maxEntries = 100_000
 
 // walk visits what is at a path and below it, and reports whether it saw all of that.

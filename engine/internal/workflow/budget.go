@@ -122,13 +122,11 @@ func (w *Workflow) ReconsiderLimits(tx *store.Tx) error {
 	return err
 }
 
-// raiseOf returns the raise that a proposal asks for, if it is a [raiseQuestion].
 func raiseOf(p approvals.Proposal) (r raise, isRaise bool) {
 	isRaise = p.Kind() == approvals.Question && p.Tool == raiseQuestion && json.Unmarshal([]byte(p.Precondition), &r) == nil
 	return r, isRaise
 }
 
-// unpark is [journal.Unpark], and wakes the dispatcher.
 func unpark(tx *store.Tx, all bool) error {
 	tx.Wake(Topic)
 	return journal.Unpark(tx, all)

@@ -86,7 +86,6 @@ func shown(summary string) channel.Span {
 	return relay.Excerpt(summary, 300)
 }
 
-// maxEffects is how many actions a notice lists.
 const maxEffects = 10
 
 // reportUnfinished tells people why a run could not finish, and what it had done by then, so that

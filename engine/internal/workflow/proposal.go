@@ -132,7 +132,7 @@ type Question struct {
 	Deadline time.Time
 }
 
-// ScriptQuestion is the kind whose approval only tells the script that asked.
+// ScriptQuestion is the kind that an outside program asks. Its approval does nothing but give that program the answer.
 const ScriptQuestion = "ask"
 
 // Ask puts a question to the approvers.
@@ -159,8 +159,8 @@ func (w *Workflow) answered(tx *store.Tx, by audit.Actor, p approvals.Proposal) 
 		return p, err
 	}
 	if failure != "" {
-		return w.Approvals.Finish(tx, by, p.ID, approvals.Failed, failure)
-	}
+return w.Approvals.Finish(tx, by, p.ID, approvals.Failed, failure)
+}
 	return w.Approvals.Finish(tx, by, p.ID, approvals.Done, "")
 }
 

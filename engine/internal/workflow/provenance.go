@@ -49,7 +49,6 @@ func TaskSource(q store.Querier, t taskboard.Task) (string, error) {
 	return TaskSource(q, parent)
 }
 
-// resultSource returns the source of any foreign text in what a task ended with.
 func resultSource(q store.Querier, t taskboard.Task) (string, error) {
 	source, err := taint.Result(t.ID).Source(q)
 	if err != nil || source != "" || answeredByPerson(t) {

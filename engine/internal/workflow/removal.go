@@ -252,7 +252,6 @@ func (r *removal) voidConsent(someoneLost bool) error {
 // maxRemovalItems is how many ids one line of a removal's report lists.
 const maxRemovalItems = 20
 
-// listLine returns one line that lists the ids, or none if there are none.
 func listLine(ids []string, before, after string) []string {
 	if len(ids) == 0 {
 		return nil

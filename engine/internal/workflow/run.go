@@ -111,7 +111,7 @@ func (w *Workflow) closeRun(tx *store.Tx, by audit.Actor, r *journal.Run, c jour
 			return nil, err
 		}
 	}
-	// If the run has read foreign text, then so may its task's result hold some.
+	// If the run has read foreign text, its task's result may hold some too.
 	source, err := taint.Conversation(r.Conversation).Source(tx)
 	if err != nil {
 		return nil, err

@@ -101,10 +101,7 @@ func (w *Workflow) Restored(tx *store.Tx, by audit.Actor) (u Unfinished, err err
 	if u.Skipped, u.Ready, err = taskboard.Restored(tx, by); err != nil {
 		return u, err
 	}
-	pending, err := approvals.InState(tx, approvals.Pending, -1)
-	for _, p := range pending {
-		u.Pending = append(u.Pending, p.ID)
-	}
+	u.Pending, err = approvals.IDsIn(tx, approvals.Pending)
 	return u, err
 }
 

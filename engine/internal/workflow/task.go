@@ -17,7 +17,7 @@ import (
 	"countersign/taskboard"
 )
 
-// maxOpenTasks keeps a runaway script or schedule from filling the disk.
+// maxOpenTasks keeps a runaway program or schedule from filling the disk.
 const maxOpenTasks = 200_000
 
 // briefComments is how many of a task's comments its agent is shown.
@@ -197,7 +197,6 @@ func (w *Workflow) nudge(tx *store.Tx, pauses journal.Pauses) (time.Time, error)
 	return w.Board().Nudge(tx, w.Settings().Nudges, excused, func(t taskboard.Task, comment string) error { return wakeAgent(tx, t, comment) })
 }
 
-// wakeAgent wakes a stalled task's agent with a comment.
 func wakeAgent(tx *store.Tx, t taskboard.Task, comment string) error {
 	// A run within its lease is only slow, and must not be made to answer twice.
 	alive := t.Claim != "" && t.LeaseUntil.After(tx.Now)

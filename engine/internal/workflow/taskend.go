@@ -35,14 +35,13 @@ func (w *Workflow) finish(tx *store.Tx, by audit.Actor, t taskboard.Task, result
 
 // Complete finishes a task because a person says that it is done. Their answer is its result.
 func (w *Workflow) Complete(tx *store.Tx, by audit.Actor, t taskboard.Task, who, answer string) error {
-	result := cmp.Or(answer, "Done by "+who+".")
 	if err := w.Board().CloseCards(tx, t.ID, "Done by "+who+"."); err != nil {
 		return err
 	}
 	if err := w.TellWhoWaits(tx, t, who, strings.TrimSpace("Done by "+who+". "+answer)); err != nil {
 		return err
 	}
-	return w.finish(tx, by, t, result)
+	return w.finish(tx, by, t, cmp.Or(answer, "Done by "+who+"."))
 }
 
 // TellWhoWaits posts what a person has done with a task to where its result is expected,
@@ -90,7 +89,7 @@ func (w *Workflow) Fail(tx *store.Tx, t taskboard.Task, cause string) error {
 	return w.alert(tx, t.ReportTo, Notice(t.ID, "⚠️ Task "+t.ID+" failed: "+cause+"."))
 }
 
-// endings complete "This task".
+// endings complete a sentence that starts with "This task".
 var endings = map[taskboard.Status]string{taskboard.Done: "is done", taskboard.Failed: "failed", taskboard.Canceled: "was canceled"}
 
 func (w *Workflow) endOnBoard(tx *store.Tx, by audit.Actor, id string, status taskboard.Status, result string) (bool, error) {
