@@ -215,7 +215,6 @@ func (r *round) take(t taskboard.Task) error {
 	return r.begin(t.Assignee, c.ID)
 }
 
-// begin starts a run for the conversation's oldest input.
 func (r *round) begin(id string, conversation int64) error {
 	first, err := journal.NextInput(r.tx, conversation)
 	if err != nil {

@@ -132,7 +132,6 @@ func (r *runner) unlessShort(q store.Querier, claim budget.Claim) error {
 		text.Dollars(short.Spent), text.Dollars(short.Cap()), text.Dollars(claim.Nano))}
 }
 
-// unlessRemoved ends a run whose requester has lost the right to it.
 func (r *runner) unlessRemoved(q store.Querier) error {
 	why, err := gate.NotEntitled(q, r.agent, r.conversation, r.run.Task)
 	if err != nil || why == "" {

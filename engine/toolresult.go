@@ -128,7 +128,6 @@ func (s *toolStep) answerWith(images []model.Image, produce func(*store.Tx) (str
 	}, &result)
 }
 
-// record stores the call's state in the journal and the audit.
 func (s *toolStep) record(tx *store.Tx, state journal.CallState, proposal string, more audit.Detail) error {
 	record := journal.CallRecord{Position: s.Position, Tool: text.Line(s.Name, 64), Summary: s.call.Plan.Summary, State: state, Proposal: proposal}
 	record.Acts = s.call.Tool != nil && s.call.Tool.Effect != tool.Read

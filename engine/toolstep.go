@@ -78,8 +78,12 @@ func (r *runner) handle(ctx context.Context, pending history.Pending) error {
 
 func (s *toolStep) refuse(cause error) error {
 	content := toolbox.Finish(cause.Error(), s.DB.Secrets.Scrub)
-	detail := audit.Detail{"cause": text.Line(content, 400), "arguments": text.Shorten(cmp.Or(s.Malformed, s.Arguments), 2000)}
-	detail["mark"] = markOf(cause)
+	detail := audit.Detail{"cause": text.Line(content, 400), "arguments": text.Shorten(cmp.Or(s.Malformed, s.Arguments), 2000), "mark": ""}
+	if errors.Is(cause, gate.ErrCanary) {
+		detail["mark"] = guard.Canary
+	} else if tool.IsBoundary(cause) {
+		detail["mark"] = guard.Boundary
+	}
 	err := s.answer(func(tx *store.Tx) (string, error) {
 		framed, err := s.frameRead(tx, content)
 		if err != nil {
@@ -149,16 +153,6 @@ func (s *toolStep) execute(ctx context.Context, evaluation approvals.Result) err
 
 // maxRefusals ends a run: an agent that is refused so often is lost, or is probing.
 const maxRefusals = 10
-
-func markOf(cause error) string {
-	switch {
-	case errors.Is(cause, gate.ErrCanary):
-		return guard.Canary
-	case tool.IsBoundary(cause):
-		return guard.Boundary
-	}
-	return ""
-}
 
 // stage stores the call as a proposal. One that needs no approval only waits for the calls before it.
 func (s *toolStep) stage(evaluation approvals.Result) error {

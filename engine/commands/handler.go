@@ -94,7 +94,7 @@ func (h *handler) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
 		// The card itself shows the change.
 		return reply.String(), nil
 	}
-	return "", r.reply(reply)
+	return "", r.reply(tx, in, reply)
 }
 
 func (r *Request) run() (channel.Text, error) {
@@ -124,11 +124,11 @@ func (r *Request) refuse(cause error) (string, error) {
 	if err := audit.Append(r.Tx, r.By.Audit, "command.refused", r.name, audit.Detail{"cause": sentence}); err != nil {
 		return "", err
 	}
-	return sentence, r.reply(channel.Plain(sentence))
+	return sentence, r.reply(r.Tx, r.Incoming, channel.Plain(sentence))
 }
 
-func (r *Request) reply(content channel.Text) error {
-	return r.Outbox.Post(r.Tx, r.Address(), relay.Outgoing{Kind: relay.Reply, Text: content})
+func (h *handler) reply(tx *store.Tx, to relay.Incoming, content channel.Text) error {
+	return h.Outbox.Post(tx, to.Address(), relay.Outgoing{Kind: relay.Reply, Text: content})
 }
 
 // Say returns a reply of one paragraph.
@@ -216,8 +216,8 @@ func (h *handler) burnCode(tx *store.Tx, in relay.Incoming, code string) (bool, 
 	if in.Place.Direct {
 		why = "This account belongs to " + in.From.Name + " already."
 	}
-	content := channel.Plain("That pairing code is void now, and nothing was paired. " + why + " The operator can make another.")
-	if err := h.Outbox.Post(tx, in.Address(), relay.Outgoing{Kind: relay.Reply, Text: content}); err != nil {
+	void := "That pairing code is void now, and nothing was paired. " + why + " The operator can make another."
+	if err := h.reply(tx, in, channel.Plain(void)); err != nil {
 		return false, err
 	}
 	return true, audit.Append(tx, audit.System("pairing"), "pairing.voided", name, audit.Detail{"cause": why})

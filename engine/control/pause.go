@@ -79,7 +79,7 @@ func (c *Control) Restored(tx *store.Tx, by audit.Actor) ([]string, error) {
 	}
 	var lines []string
 	for _, p := range everyone {
-		lines = append(lines, fmt.Sprintf("Person: %s, %s, on %s", p.Name, p.Role, listOr(slices.Sorted(maps.Keys(p.Accounts)), "no channel")))
+		lines = append(lines, fmt.Sprintf("Person: %s, %s, on %s", p.Name, p.Role, cmp.Or(shortList(slices.Sorted(maps.Keys(p.Accounts))), "no channel")))
 	}
 	for _, g := range grants {
 		lines = append(lines, "Grant "+g.ID+": "+g.Covers())
@@ -89,7 +89,7 @@ func (c *Control) Restored(tx *store.Tx, by audit.Actor) ([]string, error) {
 	}
 	list := func(what string, ids []string) {
 		if len(ids) > 0 {
-			lines = append(lines, what+": "+listOr(ids, ""))
+			lines = append(lines, what+": "+shortList(ids))
 		}
 	}
 	list("Approved but unfinished, now unknown", u.Unknown)
@@ -106,12 +106,9 @@ func (c *Control) Restored(tx *store.Tx, by audit.Actor) ([]string, error) {
 	return lines, people.Restored(tx)
 }
 
-func listOr(names []string, none string) string {
+func shortList(names []string) string {
 	const most = 50
-	switch {
-	case len(names) == 0:
-		return none
-	case len(names) > most:
+	if len(names) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 	}
 	return strings.Join(names, ", ")

@@ -2,16 +2,24 @@ package control
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"countersign/approvals"
+	"countersign/approvals/guard"
 	"countersign/channel"
 	"countersign/channel/relay"
+	"countersign/engine/agent"
 	"countersign/engine/budget"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/undo"
 	"countersign/engine/internal/workflow"
+	"countersign/engine/model"
 	"countersign/store"
+	"countersign/store/audit"
+	"countersign/store/health"
 	"countersign/store/text"
 	"countersign/taskboard"
 )
@@ -122,4 +130,145 @@ func (c *Control) Budget(q store.Querier) (Budget, error) {
 		}
 	}
 	return b, err
+}
+
+const (
+	// callStuckAfter is longer than any one tool call.
+	callStuckAfter = 15 * time.Minute
+	maxCallsListed = 20
+)
+
+// HoldChecks reports what holds work back: pauses, quarantines and the budget.
+func HoldChecks(q store.Querier) []health.Result {
+	return slices.Concat(pauseChecks(q), quarantineChecks(q), budgetChecks(q))
+}
+
+func quarantineChecks(q store.Querier) (results []health.Result) {
+	quarantines, err := guard.Quarantines(q)
+	if err != nil {
+		return []health.Result{health.Unreadable("quarantines", err)}
+	}
+	for _, each := range quarantines {
+		results = append(results, health.Warning("quarantine:"+each.Agent, each.Agent+" is quarantined: "+text.Line(each.Reason, 200),
+			"Read the finding on the admin page, and lift the quarantine there."))
+	}
+	return results
+}
+
+func budgetChecks(q store.Querier) []health.Result {
+	waiting, err := journal.CountAtLimit(q, time.Now())
+	switch {
+	case err != nil:
+		return []health.Result{health.Unreadable("budget", err)}
+	case waiting > 0:
+		return []health.Result{health.Warning("budget", "Waiting for the budget: "+text.Count(waiting, "run")+".",
+			"See `countersign budget`. Approve the card that raises the limit, raise daily_usd, or wait for midnight.")}
+	}
+	return nil
+}
+
+func pauseChecks(q store.Querier) []health.Result {
+	const check, remedy = "pauses", "Run `countersign resume` when the work should go on."
+	pauses, err := journal.LoadPauses(q)
+	switch {
+	case err != nil:
+		return []health.Result{health.Unreadable(check, err)}
+	case pauses.All && len(pauses.Resumed) > 0:
+		return []health.Result{health.Warning(check, "All work is paused, except that of "+strings.Join(pauses.Resumed, ", ")+".", remedy)}
+	case pauses.All:
+		return []health.Result{health.Warning(check, "All agents are paused.", remedy)}
+	case len(pauses.Agents) > 0:
+		return []health.Result{health.Warning(check, "Paused: "+strings.Join(pauses.Agents, ", ")+".", remedy)}
+	}
+	return []health.Result{health.Good(check, "No agent is paused.")}
+}
+
+// CallChecks reports the calls that needed no approval and are stuck, or of unknown outcome.
+func CallChecks(q store.Querier, running bool) []health.Result {
+	now := time.Now()
+	stuckBefore := now.Add(-callStuckAfter)
+	if !running {
+		stuckBefore = time.Time{}
+	}
+	calls, err := journal.DoubtfulCalls(q, stuckBefore, maxCallsListed)
+	if err != nil {
+		return []health.Result{health.Unreadable("calls", err)}
+	}
+	var results []health.Result
+	for _, c := range calls {
+		detail, remedy := "Whether its call of %s took effect is unknown.", "See `countersign runs show "+c.Run+"`, and look at the call's target."
+		switch {
+		case c.State == journal.CallUnknown:
+			remedy += " Then `countersign approvals dismiss " + c.Run + " WHAT HAPPENED` ends this warning."
+		case running:
+			detail, remedy = "Its call of %s has been running for longer than any call should.", "Restart the service, which marks it unknown. "+remedy
+		default:
+			detail = "Its call of %s was running when the service ended. The next start marks it unknown."
+		}
+		results = append(results, health.Warning("call:"+c.Run, fmt.Sprintf(detail, c.Tool), remedy))
+	}
+	if results == nil {
+		results = append(results, health.Good("calls", "No tool call is stuck, or of unknown outcome."))
+	}
+	return results
+}
+
+// AgentChecks reports drafts, workspaces that cannot be used, a trash that is nearly full, and security agents that never run.
+func AgentChecks(registry *agent.Registry) (results []health.Result) {
+	first, unsafe := registry.SecurityAgent(), agent.WorkspaceChecker()
+	for _, a := range registry.Agents {
+		if result := agent.WorkspaceHealth("workspace:"+a.ID, a, unsafe(a)); result.Status != health.OK {
+			results = append(results, result)
+		}
+		results = append(results, undo.Checks(a)...)
+		switch {
+		case a.Draft:
+			results = append(results, health.Warning("draft:"+a.ID, "It is a draft, and does no work.",
+				"Try it with `countersign agent trial "+a.ID+"`, and then `countersign agent activate "+a.ID+"`."))
+		case a.IsSecurity() && a != first:
+			results = append(results, health.Warning("security:"+a.ID, "It never runs, as "+first.ID+" is the security agent.", "Remove one of the two."))
+		}
+	}
+	return results
+}
+
+// permanentStatuses are the model server's answers that waiting does not mend.
+var permanentStatuses = []int{400, 401, 402, 403, 404, 405, 410, 422}
+
+// LastRunChecks reports each agent whose model failed it the last time. A server may list a model and
+// still refuse every request for it, which no free request shows.
+func LastRunChecks(q store.Querier, agents []*agent.Agent) []health.Result {
+	var results []health.Result
+	for _, a := range agents {
+		check := "model:last-run:" + a.ID
+		run, cause, err := lastModelFailure(q, a.ID)
+		switch {
+		case err != nil:
+			results = append(results, health.Unreadable(check, err))
+		case cause != "":
+			result := health.Warning(check, "In its last run, "+run+", "+cause,
+				"Mend the cause, and try the model with `countersign doctor --probe`. This row goes with the agent's next answer.")
+			if slices.ContainsFunc(permanentStatuses, func(status int) bool { return strings.Contains(cause, model.StatusNote(status)) }) {
+				result.Status = health.Fail
+			}
+			results = append(results, result)
+		}
+	}
+	return results
+}
+
+// lastModelFailure returns no cause if the model has answered or been replaced since.
+func lastModelFailure(q store.Querier, id string) (run, cause string, err error) {
+	var ended time.Time
+	_, _, err = store.Maybe(q, func(*struct{}) []any { return []any{&run, &cause, &ended} },
+		`SELECT 'r' || number, cause, ended_at FROM runs WHERE agent = ? AND ended_at > 0 AND (steps > 0 OR instr(cause, ?) = 1)
+		ORDER BY started_at DESC LIMIT 1`, id, journal.ModelFailed)
+	if err != nil || !strings.HasPrefix(cause, journal.ModelFailed) {
+		return "", "", err
+	}
+	changes, _, err := audit.Search(q, audit.Filter{Action: "model.changed", Subject: id}, 1)
+	if replaced := len(changes) > 0 && changes[0].At.After(ended); err != nil || replaced {
+		return "", "", err
+	}
+	return run, cause, nil
 }

@@ -74,10 +74,18 @@ func ShelveTaskInputs(tx *store.Tx, task string) error {
 	return tx.Exec(`UPDATE inputs SET passive = 1, task = '' WHERE task = ? AND task != '' AND run = 0`, task)
 }
 
+// deleteMessages matches the inputs that are messages from people, and that no run has taken.
+const deleteMessages = `DELETE FROM inputs WHERE run = 0 AND task = '' AND parent_run = '' AND NOT passive `
+
 // DropMessages deletes the messages from people that wait in the conversations, and counts them.
-func DropMessages(tx *store.Tx, conversations ...int64) (int, error) {
-	dropped, err := store.Values[int64](tx, `DELETE FROM inputs WHERE conversation IN (SELECT value FROM json_each(?))
-		AND run = 0 AND task = '' AND parent_run = '' AND NOT passive RETURNING id`, store.JSON(conversations))
+func DropMessages(tx *store.Tx, conversations []int64) (int, error) {
+	dropped, err := store.Values[int64](tx, deleteMessages+`AND conversation IN (SELECT value FROM json_each(?)) RETURNING id`, store.JSON(conversations))
+	return len(dropped), err
+}
+
+// DropAllMessages is [DropMessages] for every conversation.
+func DropAllMessages(tx *store.Tx) (int, error) {
+	dropped, err := store.Values[int64](tx, deleteMessages+`RETURNING id`)
 	return len(dropped), err
 }
 

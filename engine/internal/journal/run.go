@@ -127,9 +127,9 @@ func TellToStop(tx *store.Tx, id, reason string) error {
 	return tx.Exec(`UPDATE runs SET stop = ? WHERE number = ? AND state = 'running' AND stop = ''`, reason, runNumber(id))
 }
 
-// StopRunsOf is [TellToStop] for the open runs of a task. It reports whether it told any.
-func StopRunsOf(tx *store.Tx, task, reason string) (bool, error) {
-	return tx.Changed(`UPDATE runs INDEXED BY runs_by_task SET stop = ? WHERE task = ? AND task != '' AND state = 'running' AND stop = ''`, reason, task)
+// StopRunsOf is [TellToStop] for the open runs of a task.
+func StopRunsOf(tx *store.Tx, task, reason string) error {
+	return tx.Exec(`UPDATE runs INDEXED BY runs_by_task SET stop = ? WHERE task = ? AND task != '' AND state = 'running' AND stop = ''`, reason, task)
 }
 
 // StopReason returns why the run has been told to stop, or "".

@@ -156,7 +156,6 @@ func identityOf(path string) string {
 	return fmt.Sprintf("%d@%d.%09d", stat.Ino, born.Sec, born.Nsec)
 }
 
-// markAt marks a carrier that is the file or folder at a real path.
 func (c Carrier) markAt(tx *store.Tx, source, path string) error {
 	if err := c.Mark(tx, source); err != nil {
 		return err

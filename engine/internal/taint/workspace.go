@@ -220,7 +220,7 @@ func rootsOf(agents []*agent.Agent) []root {
 
 func homeOf(a *agent.Agent) string { return writable.Real(filepath.Dir(filepath.Dir(a.Dir))) }
 
-// relative returns the name that a real path has in a folder, if it lies there.
+// relative returns a real path's name within a folder, and whether it lies there.
 func relative(folder, path string) (string, bool) {
 	if path == folder {
 		return Everything, true

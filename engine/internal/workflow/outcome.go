@@ -126,7 +126,6 @@ func (w *Workflow) WriteOff(tx *store.Tx, by audit.Actor, p approvals.Proposal, 
 	return w.Outbox.NotifyInPerson(tx, actionNotice(p.ID, p.Agent, p.Summary, Outcome{State: approvals.Unknown, Text: cause}))
 }
 
-// endActionTask ends the task that runs an approved proposal, if there is one.
 func (w *Workflow) endActionTask(tx *store.Tx, by audit.Actor, proposal string, status taskboard.Status, result string) error {
 	t, found, err := taskboard.FollowUp(tx, proposal)
 	if err == nil && found {

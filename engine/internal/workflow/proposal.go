@@ -159,8 +159,8 @@ func (w *Workflow) answered(tx *store.Tx, by audit.Actor, p approvals.Proposal) 
 		return p, err
 	}
 	if failure != "" {
-return w.Approvals.Finish(tx, by, p.ID, approvals.Failed, failure)
-}
+		return w.Approvals.Finish(tx, by, p.ID, approvals.Failed, failure)
+	}
 	return w.Approvals.Finish(tx, by, p.ID, approvals.Done, "")
 }
 
@@ -232,7 +232,6 @@ func (w *Workflow) StopManual(tx *store.Tx, by audit.Actor, at relay.Address) ([
 	return calls, nil
 }
 
-// reportManual tells each chat that waits how a person's own call ended.
 func (w *Workflow) reportManual(tx *store.Tx, p approvals.Proposal, o Outcome) error {
 	content := channel.Text{relay.Lines(relay.Line(relay.Strong(p.Headline()), " · ", p.ID), relay.Line(shown(p.Summary)))}
 	switch {

@@ -249,7 +249,6 @@ func (r *removal) voidConsent(someoneLost bool) error {
 	return nil
 }
 
-// maxRemovalItems is how many ids one line of a removal's report lists.
 const maxRemovalItems = 20
 
 func listLine(ids []string, before, after string) []string {

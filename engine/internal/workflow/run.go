@@ -197,7 +197,7 @@ func willWake(q store.Querier, t taskboard.Task) (bool, error) {
 	return queued || len(t.WaitingFor) > 0, err
 }
 
-// endTrial makes the report the task's result, however the run went.
+// endTrial ends a trial's task as done, with the report as its result, however the run went.
 func (w *Workflow) endTrial(tx *store.Tx, by audit.Actor, t taskboard.Task, r journal.Run, answer string) error {
 	report, err := trial.Finish(tx, r, answer)
 	if err == nil && !t.Quiet() && !t.ReportTo.IsZero() {

@@ -23,7 +23,7 @@ func (w *Workflow) StopAt(tx *store.Tx, by audit.Actor, at relay.Address) (runs,
 	if err != nil {
 		return 0, 0, err
 	}
-	if messages, err = journal.DropMessages(tx, busy...); err != nil {
+	if messages, err = journal.DropMessages(tx, busy); err != nil {
 		return 0, 0, err
 	}
 	for _, r := range open {
@@ -125,9 +125,7 @@ func (w *Workflow) stopAll(tx *store.Tx, by audit.Actor) (stopped []string, drop
 	if err != nil {
 		return nil, 0, err
 	}
-	var conversations []int64
 	for _, r := range open {
-		conversations = append(conversations, r.Conversation)
 		if r.Stop != "" {
 			continue
 		}
@@ -136,13 +134,6 @@ func (w *Workflow) stopAll(tx *store.Tx, by audit.Actor) (stopped []string, drop
 			return nil, 0, err
 		}
 	}
-	turns, err := journal.Turns(tx)
-	if err != nil {
-		return nil, 0, err
-	}
-	for _, turn := range turns {
-		conversations = append(conversations, turn.Conversation)
-	}
-	dropped, err = journal.DropMessages(tx, conversations...)
+	dropped, err = journal.DropAllMessages(tx)
 	return stopped, dropped, err
 }

@@ -120,12 +120,9 @@ func (w *Workflow) Halt(tx *store.Tx, by audit.Actor, id, reason string) error {
 	if err := w.abandon(tx, by, approvals.Waiter{Task: id}, reason); err != nil {
 		return err
 	}
-	told, err := journal.StopRunsOf(tx, id, reason)
-	if err != nil {
+	tx.Wake(Topic)
+	if err := journal.StopRunsOf(tx, id, reason); err != nil {
 		return err
-	}
-	if told {
-		tx.Wake(Topic)
 	}
 	children, err := taskboard.OpenChildren(tx, id)
 	if err != nil {
@@ -142,7 +139,6 @@ func (w *Workflow) Halt(tx *store.Tx, by audit.Actor, id, reason string) error {
 	return journal.ShelveTaskInputs(tx, id)
 }
 
-// wakeAsker brings a task's result to the agent that made it.
 func wakeAsker(tx *store.Tx, by audit.Actor, t taskboard.Task) error {
 	if t.Kind == taskboard.Work && t.RootRun != "" && t.Status == taskboard.Done {
 		if err := taskboard.AddMessage(tx, taskboard.Message{From: t.Assignee, To: t.Asker.Agent, Task: t.ID, Text: t.Result}); err != nil {
