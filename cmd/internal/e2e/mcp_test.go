@@ -136,3 +136,7 @@ func TestABrokenMCPServerIsShownEverywhereAndLeavesNothing(t *testing.T) {
 	in.kill()
 	waitFor(t, "it to end with the service", func() bool { return processesEndingIn(mark) == 0 })
 }
+
+func TestAnEmptyListSaysWhichTableDefinesAServer(t *testing.T) {
+	assert.Contains(t, newInstance(t).cli("mcp", "list"), "Define one as [mcp.NAME]")
+}

@@ -28,7 +28,7 @@ func (Module) CLI(open cmdline.Open) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return cmdline.PrintRows(s.Printer, rows, "There is no MCP server. Define one as [NAME] in countersign.toml.", "NAME STATE CAUSE",
+			return cmdline.PrintRows(s.Printer, rows, "There is no MCP server. Define one as [mcp.NAME] in countersign.toml.", "NAME STATE CAUSE",
 				func(r State) []any { return []any{r.Name, r.Brief(), r.Cause} })
 		}),
 		cmdline.WithJSON(&cobra.Command{Use: "tools NAME", Short: "Start or reach a server, and list its tools", Args: cmdline.Exactly("NAME"), RunE: open(withTools(printServerTools))}),
