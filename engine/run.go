@@ -61,7 +61,7 @@ type runner struct {
 	agent        *agent.Agent // nil if it no longer exists
 	history      history.History
 	// recalled and skills are read once in a run, so that the provider's cache holds from step to step.
-	recalled string
+	recalled   string
 	skills     []skill.Skill
 	compaction *compaction
 	// overflowed means that the model refused the last request as too long.

@@ -252,7 +252,7 @@ func beginPeriod(tx *store.Tx, start, end time.Time) error {
 type history []period
 
 func readHistory(q store.Querier) (history, error) {
-return store.All(q, (*period).fields, selectPeriods)
+	return store.All(q, (*period).fields, selectPeriods)
 }
 
 // cutoff returns the time before which a record is surely older than age, or the zero time if none
