@@ -182,7 +182,7 @@ func (s *session) awaitAnswer(ctx context.Context, id string) (control.Answer, e
 		case answer.State != approvals.Pending:
 			return answer, nil
 		case !store.Sleep(ctx, cmdline.Poll):
-			err = s.DB.Write(s.Ctx, func(tx *store.Tx) error { return s.Control.Unask(tx, operator, id) })
+			err = s.DB.Write(s.Ctx, func(tx *store.Tx) error { return s.Control.Unask(tx, app.Operator, id) })
 		case !answer.ExpiresAt.After(time.Now()):
 			// The service may be down, so the question is expired from here. That may leave it open if nobody has seen its card.
 			err = s.DB.WriteRetry(ctx, s.Control.ExpireDue)

@@ -80,7 +80,7 @@ func (s *session) backUp() error {
 	}
 	// The backup is audited even if the output is lost.
 	return errors.Join(s.Printf("Wrote and verified %s: %s, %.1f MiB before compression.", file, text.Count(r.Files, "file"), mebibytes(r.Bytes)),
-		s.DB.Write(s.Ctx, func(tx *store.Tx) error { return r.Record(tx, operator, file) }))
+		s.DB.Write(s.Ctx, func(tx *store.Tx) error { return r.Record(tx, app.Operator, file) }))
 }
 
 func (p *program) warnOfOutsideCredentials(c *config.Config) {

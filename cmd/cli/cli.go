@@ -77,10 +77,11 @@ func Main(options ...Option) {
 	p.log = p.secrets.Writer(os.Stderr)
 	slog.SetDefault(slog.New(slog.NewTextHandler(p.log, &slog.HandlerOptions{Level: &p.level})))
 	cmd, err := p.execute(context.Background())
-	var code exitCode
-	if err != nil && !errors.As(err, &code) {
+	code, isCode := errors.AsType[exitCode](err)
+	if err != nil && !isCode {
 		fmt.Fprintln(p.log, "countersign:", p.explainSwitch(err))
-		if code = 1; cmd.Name() == askName {
+		code = 1
+		if cmd.Name() == askName {
 			code = askFailed
 		}
 	}
@@ -165,19 +166,15 @@ func currentVersion() string {
 // checkPlugins refuses invalid options before any command runs, so that not even doctor passes
 // a build that cannot work.
 func (p *program) checkPlugins() error {
-	return errors.Join(checkKinds(p.plugins.Kinds), engine.CheckToolsets(modules(), p.tools))
-}
-
-func checkKinds(kinds []channel.Kind) error {
 	var errs []error
-	for i, kind := range kinds {
+	for i, kind := range p.plugins.Kinds {
 		if kind.Name == "" || kind.Settings == nil {
 			errs = append(errs, fmt.Errorf("the kind %q given to cli.Channels needs a Name and a Settings function", kind.Name))
-		} else if hasKind(kinds[:i], kind.Name) {
+		} else if hasKind(p.plugins.Kinds[:i], kind.Name) {
 			errs = append(errs, fmt.Errorf("two kinds given to cli.Channels are named %s; rename or remove one", kind.Name))
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, engine.CheckToolsets(modules(), p.tools))...)
 }
 
 func hasKind(kinds []channel.Kind, name string) bool {

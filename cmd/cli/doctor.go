@@ -33,7 +33,7 @@ func (p *program) doctorCommand() *cobra.Command {
 		Args:  cmdline.Exactly(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options := p.doctorOptions()
-			options.Fix, options.Probe, options.By = fix, probe, operator
+			options.Fix, options.Probe, options.By = fix, probe, app.Operator
 			return printResults(p.printerFor(cmd), doctor.Examine(cmd.Context(), options))
 		},
 	})
@@ -110,13 +110,13 @@ func (p *program) tryUpgrade(ctx context.Context) ([]health.Result, error) {
 	if err != nil {
 		return []health.Result{health.Failure("upgrade", err.Error(), "Keep the release that runs now.")}, nil
 	}
-	dir, release, err := backup.Scratch(ctx, string(p.home))
+	scratch, err := backup.Scratch(ctx, string(p.home))
 	if err != nil {
 		return nil, err
 	}
-	defer release.Close()
+	defer scratch.Close()
 	options := p.doctorOptions()
-	if options.Copy, err = backup.CopyDatabase(ctx, p.home.Database(), dir); err != nil {
+	if options.Copy, err = backup.CopyDatabase(ctx, p.home.Database(), scratch.Dir); err != nil {
 		return nil, err
 	}
 	if err := p.migrate(ctx, options.Copy); err != nil {

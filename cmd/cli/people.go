@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/channel/people"
+	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
 	"countersign/cmd/internal/setup"
 	"countersign/engine/module/cmdline"
@@ -75,7 +76,7 @@ func (s *session) removePerson(name, onChannel string) error {
 	}
 	err = s.DB.Write(s.Ctx, func(tx *store.Tx) (err error) {
 		ended, err = s.Control.ChangePeople(tx, func() error {
-			if _, err := people.Unpair(tx, operator, name, onChannel); err != nil {
+			if _, err := people.Unpair(tx, app.Operator, name, onChannel); err != nil {
 				return err
 			}
 			if editErr != nil {
@@ -189,7 +190,7 @@ func (s *session) invite(name string, withLinks bool) error {
 			return err
 		}
 		result.ExpiresAt = tx.Now.Add(people.CodeLifetime)
-		codes, err = people.Invite(tx, operator, name, len(channels))
+		codes, err = people.Invite(tx, app.Operator, name, len(channels))
 		return err
 	})
 	if err != nil {

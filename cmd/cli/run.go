@@ -111,7 +111,7 @@ func (p *program) serve(ctx context.Context, s app.Service) error {
 	s.HangUps, s.Passphrase = hangUps, askPassphrase
 	s.Listening = p.announceAdminPage
 	s.Doctor = func(ctx context.Context, a *app.App) []health.Result {
-		return doctor.Examine(ctx, doctor.Options{Home: s.Config.Home, Plugins: p.plugins, Secrets: p.secrets, App: a})
+		return doctor.Examine(ctx, doctor.Options{Home: p.home, Plugins: p.plugins, Secrets: p.secrets, App: a})
 	}
 	if s.InputEnded == nil {
 		s.InputEnded = func(*app.App) { slog.Info("a channel's input has ended; the service goes on until it is stopped") }

@@ -20,9 +20,6 @@ import (
 	"countersign/store/vault"
 )
 
-// operator is who acts in a command without --as.
-var operator = audit.Person("", "cli", "cli")
-
 // A session adds what only the core's commands need to a [cmdline.Session].
 type session struct {
 	cmdline.Session

@@ -12,16 +12,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/backup"
 	"countersign/engine/module/cmdline"
 	"countersign/store/vault"
 )
 
 func (p *program) slotCommand() *cobra.Command {
-	const choices = "keyring, systemd, passphrase or file"
 	return cmdline.Group("slot", "Choose where the master key is held",
 		cmdline.WithJSON(&cobra.Command{Use: "list", Short: "List the slots", Args: cmdline.Exactly(), RunE: p.inVault((*session).listSlots)}),
-		takingValue(&cobra.Command{Use: "add SLOT", Short: "Put the master key in a slot: " + choices, Args: cmdline.AtLeast("SLOT"), RunE: p.inVault((*session).addSlot)}),
+		takingValue(&cobra.Command{Use: "add SLOT", Short: "Put the master key in a slot: keyring, systemd, passphrase or file", Args: cmdline.AtLeast("SLOT"), RunE: p.inVault((*session).addSlot)}),
 		&cobra.Command{Use: "rm SLOT", Short: "Take the master key out of a slot, if another opens", Args: cmdline.Exactly("SLOT"), RunE: p.inVault((*session).removeSlot)})
 }
 
@@ -58,7 +58,7 @@ func (s *session) addSlot() error {
 			return err
 		}
 	}
-	if err := s.Vault.AddSlot(s.Ctx, operator, slot, passphrase); err != nil {
+	if err := s.Vault.AddSlot(s.Ctx, app.Operator, slot, passphrase); err != nil {
 		return err
 	}
 	s.adviseOnSlots()
@@ -70,7 +70,7 @@ func (s *session) removeSlot() error {
 	if err != nil {
 		return err
 	}
-	if err := s.Vault.RemoveSlot(s.Ctx, operator, slot); err != nil {
+	if err := s.Vault.RemoveSlot(s.Ctx, app.Operator, slot); err != nil {
 		return err
 	}
 	left, err := vault.Slots(s.DB)
@@ -88,7 +88,7 @@ func (s *session) removeSlot() error {
 }
 
 func (s *session) rotateMasterKey() error {
-	if err := s.Vault.RotateKey(s.Ctx, operator); err != nil {
+	if err := s.Vault.RotateKey(s.Ctx, app.Operator); err != nil {
 		return err
 	}
 	return s.Printf("Every secret is encrypted under a new master key. Their values are unchanged, and earlier backups still open.")
@@ -160,7 +160,7 @@ func (s *session) makeRecoveryKey(replace bool) error {
 		}
 		deliver = func(key string) error { return s.writeRecoveryKey(file, key) }
 	}
-	if err := s.Vault.NewRecoveryKey(s.Ctx, operator, deliver); err != nil {
+	if err := s.Vault.NewRecoveryKey(s.Ctx, app.Operator, deliver); err != nil {
 		return err
 	}
 	if has {
@@ -185,9 +185,9 @@ func (p *program) handOverRecoveryKey(cmd *cobra.Command, unattended bool) {
 			return nil
 		}
 		if onScreen() {
-			return s.Vault.NewRecoveryKey(s.Ctx, operator, p.showRecoveryKey)
+			return s.Vault.NewRecoveryKey(s.Ctx, app.Operator, p.showRecoveryKey)
 		}
-		return s.Vault.NewRecoveryKey(s.Ctx, operator, func(key string) error {
+		return s.Vault.NewRecoveryKey(s.Ctx, app.Operator, func(key string) error {
 			return p.writeRecoveryKey(backup.PendingKeyFile(string(s.home)), key)
 		})
 	})(cmd, nil)

@@ -91,13 +91,13 @@ func (c Config) Checks(running store.Querier) []health.Result {
 	if c.Listen == Off {
 		return []health.Result{health.Good("admin", "The admin page and the API are off.")}
 	}
-	findings := []health.Result{c.listenerCheck(running)}
+	results := []health.Result{c.listenerCheck(running)}
 	host, _, _ := net.SplitHostPort(c.Listen) // Check has passed
 	if !isLoopback(host) && !strings.HasPrefix(strings.ToLower(c.URL), "https:") {
-		findings = append(findings, health.Warning("admin:remote", "Sessions and tokens can cross the network to "+c.Listen+" unencrypted.",
+		results = append(results, health.Warning("admin:remote", "Sessions and tokens can cross the network to "+c.Listen+" unencrypted.",
 			"Listen on loopback and use an SSH tunnel, or put a TLS proxy in front and set admin.url to its address."))
 	}
-	return findings
+	return results
 }
 
 func (c Config) listenerCheck(running store.Querier) health.Result {

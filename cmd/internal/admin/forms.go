@@ -3,7 +3,6 @@ package admin
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"crypto/subtle"
 	"encoding/hex"
 	"errors"
@@ -17,17 +16,15 @@ import (
 	"countersign/store/text"
 )
 
-// formToken proves that a form came from one of our pages in this session. It differs from page to
-// page, which tells a form that is sent twice from the same words sent again on purpose.
-func (v *visitor) formToken() string { return v.tokenOf(rand.Text()) }
-
-func (v *visitor) tokenOf(id string) string {
+// formToken proves that a form came from one of our pages in this session. Each page has a new
+// id, which tells a form that is sent twice from the same words sent again on purpose.
+func (v *visitor) formToken(id string) string {
 	return id + "_" + hex.EncodeToString(digest("form "+v.session+" "+id))
 }
 
 func (v *visitor) owns(token string) bool {
 	id, _, _ := strings.Cut(token, "_")
-	return subtle.ConstantTimeCompare([]byte(token), []byte(v.tokenOf(id))) == 1
+	return subtle.ConstantTimeCompare([]byte(token), []byte(v.formToken(id))) == 1
 }
 
 // A post is a form that has been sent.
@@ -52,8 +49,7 @@ type receipt struct {
 // form comes back with what was typed.
 func (p *post) serve(w http.ResponseWriter, change func(*post) (string, error)) {
 	p.Body = http.MaxBytesReader(w, p.Body, maxFormBytes)
-	var tooLarge *http.MaxBytesError
-	if err := p.ParseForm(); errors.As(err, &tooLarge) {
+	if err := p.ParseForm(); errors.As(err, new(*http.MaxBytesError)) {
 		http.Error(w, "The form is too large. Go back and send less.", http.StatusRequestEntityTooLarge)
 		return
 	} else if err != nil {

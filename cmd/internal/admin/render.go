@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"crypto/rand"
 	"embed"
 	"fmt"
 	"html/template"
@@ -111,7 +112,7 @@ func (s *Server) frame(r *http.Request, by *visitor, title literal) frame {
 		f.Token = literal(token)
 		return f
 	}
-	f.Token = literal(by.formToken())
+	f.Token = literal(by.formToken(rand.Text()))
 	if stored, found := s.notes.LoadAndDelete(by.session); found {
 		n := stored.(note)
 		f.Done, f.Problem, f.Typed = n.done, n.problem, n.typed

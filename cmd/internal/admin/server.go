@@ -99,9 +99,7 @@ func (s *Server) listenAndServe(ctx context.Context) error {
 	base := s.Config.BaseURL(listener.Addr().String())
 	s.record(ctx, base, "")
 	slog.Info("the admin page is up; `countersign admin url` prints a sign-in link", "address", base)
-	if s.Listening != nil {
-		s.Listening(base)
-	}
+	s.Listening(base)
 	server := &http.Server{
 		Handler: s.Handler(), BaseContext: func(net.Listener) context.Context { return ctx }, MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: time.Minute,

@@ -168,8 +168,7 @@ func (r *request) decode(args any) error {
 			return nil
 		}
 	}
-	var tooLarge *http.MaxBytesError
-	if errors.As(err, &tooLarge) {
+	if errors.As(err, new(*http.MaxBytesError)) {
 		return problem{http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over %d KiB", maxBodyBytes>>10)}
 	}
 	return refusal.Errorf("the body must be one JSON object with the route's fields: %v", cmp.Or(err, errors.New("there is more after it")))

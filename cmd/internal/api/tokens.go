@@ -107,15 +107,25 @@ func RevokeToken(tx *store.Tx, c *control.Control, by audit.Actor, name string) 
 	if !found {
 		return "", refusal.Errorf("there is no token of that name; `countersign token list` shows them")
 	}
-	questions, tasks, err := openWork(tx, token)
+	made, err := store.Values[string](tx, `SELECT resource FROM api_requests WHERE token = ? ORDER BY number`, token)
 	if err != nil {
 		return "", err
 	}
-	for _, id := range questions {
-		if err := c.Unask(tx, by, id); err != nil {
+	var questions, tasks []string
+	for _, id := range made {
+		switch open, err := isOpen(tx, id); {
+		case err != nil:
 			return "", err
+		case open && strings.HasPrefix(id, "t"):
+			tasks = append(tasks, id)
+		case open:
+			questions = append(questions, id)
+			if err := c.Unask(tx, by, id); err != nil {
+				return "", err
+			}
 		}
 	}
+
 	report := "Revoked."
 	if len(questions) > 0 {
 		report += " Its questions are withdrawn: " + strings.Join(questions, ", ") + "."
@@ -126,31 +136,13 @@ func RevokeToken(tx *store.Tx, c *control.Control, by audit.Actor, name string) 
 	return report, audit.Append(tx, by, "token.revoked", name, nil)
 }
 
-func openWork(q store.Querier, token int64) (questions, tasks []string, err error) {
-	made, err := store.Values[string](q, `SELECT resource FROM api_requests WHERE token = ? ORDER BY number`, token)
-	if err != nil {
-		return nil, nil, err
+// isOpen reports whether a task has not ended, or a question has no answer yet.
+func isOpen(q store.Querier, id string) (bool, error) {
+	if strings.HasPrefix(id, "t") {
+		return taskboard.IsOpen(q, id)
 	}
-	for _, id := range made {
-		if strings.HasPrefix(id, "t") {
-			open, err := taskboard.IsOpen(q, id)
-			if err != nil {
-				return nil, nil, err
-			}
-			if open {
-				tasks = append(tasks, id)
-			}
-			continue
-		}
-		answer, err := control.AnswerTo(q, id)
-		if err != nil {
-			return nil, nil, err
-		}
-		if answer.State == approvals.Pending {
-			questions = append(questions, id)
-		}
-	}
-	return questions, tasks, nil
+	answer, err := control.AnswerTo(q, id)
+	return answer.State == approvals.Pending, err
 }
 
 // Restored ends the tokens that came back with a backup, as any may have been revoked

@@ -173,104 +173,104 @@ func (r *running) reread(ctx context.Context) error {
 	}
 }
 
-func (l *reloader) catchUp(ctx context.Context) error {
+func (r *reloader) catchUp(ctx context.Context) error {
 	for range 3 {
-		l.reload(ctx, false)
-		if l.tried != "" {
+		r.reload(ctx, false)
+		if r.tried != "" {
 			break
 		}
 	}
 	switch {
-	case l.problem != "":
-		return errors.New("the settings are invalid: " + l.problem)
-	case l.tried == "":
+	case r.problem != "":
+		return errors.New("the settings are invalid: " + r.problem)
+	case r.tried == "":
 		return errors.New("the settings keep changing")
 	}
 	return ctx.Err()
 }
 
-func (l *reloader) currentFingerprint() string {
-	return fingerprint(l.DB, l.home, *l.credentialFiles.Load()...)
+func (r *reloader) currentFingerprint() string {
+	return fingerprint(r.DB, r.home, *r.credentialFiles.Load()...)
 }
 
 // reload puts the files in force if they say something new, or if it was asked for.
-func (l *reloader) reload(ctx context.Context, asked bool) {
-	waiting := l.followFolders(ctx)
-	seen, withoutFiles := l.currentFingerprint(), fingerprint(l.DB, l.home)
-	c, err := config.Load(l.home, l.Plugins)
+func (r *reloader) reload(ctx context.Context, asked bool) {
+	waiting := r.followFolders(ctx)
+	seen, withoutFiles := r.currentFingerprint(), fingerprint(r.DB, r.home)
+	c, err := config.Load(r.home, r.Plugins)
 	var next prepared
 	if err == nil {
-		waiting = l.keepKnownAgents(c) || waiting
-		next, err = l.prepare(ctx, c)
+		waiting = r.keepKnownAgents(c) || waiting
+		next, err = r.prepare(ctx, c)
 	} else {
-		err = errors.Join(err, l.Vault.MaskAll(ctx))
+		err = errors.Join(err, r.Vault.MaskAll(ctx))
 	}
-	if l.currentFingerprint() != seen {
+	if r.currentFingerprint() != seen {
 		// What was read may be half written, and an empty agent.toml is a valid one.
-		l.tried = ""
+		r.tried = ""
 		return
 	}
-	l.tried = seen
+	r.tried = seen
 	if c != nil && len(c.CredentialFiles) > 0 {
-		l.credentialFiles.Store(&c.CredentialFiles)
+		r.credentialFiles.Store(&c.CredentialFiles)
 	}
 	if waiting {
-		l.tried = "waiting" // no fingerprint equals it, so another reload follows
+		r.tried = "waiting" // no fingerprint equals it, so another reload follows
 	}
 	switch {
 	case err != nil:
-	case !asked && l.problem == "" && same(c, l.App.Config()):
+	case !asked && r.problem == "" && same(c, r.App.Config()):
 		// The CLI may have stored the people of a change that was undone before it was read.
-		err = l.DB.WriteRetry(ctx, l.SyncPeople)
+		err = r.DB.WriteRetry(ctx, r.SyncPeople)
 	default:
-		if err = l.apply(ctx, next, "config.reloaded"); err == nil && ctx.Err() == nil {
-			l.replaceConns(next.adapters)
+		if err = r.apply(ctx, next, "config.reloaded"); err == nil && ctx.Err() == nil {
+			r.replaceConns(next.adapters)
 			slog.Info("reloaded", "agents", c.Instance.IDs(), "channels", c.Delivery.Channels)
 		}
 	}
 	if ctx.Err() != nil {
 		return
 	}
-	if err := l.report(ctx, err, withoutFiles); err != nil {
+	if err := r.report(ctx, err, withoutFiles); err != nil {
 		slog.Error("the outcome of a reload could not be recorded", "error", err)
 	}
 }
 
 // report records a refusal, and tells people once of each problem and of its end.
-func (l *reloader) report(ctx context.Context, failure error, seen string) error {
-	before, notice := l.problem, "✅ The settings are valid again, and in force."
-	l.problem = ""
+func (r *reloader) report(ctx context.Context, failure error, seen string) error {
+	before, notice := r.problem, "✅ The settings are valid again, and in force."
+	r.problem = ""
 	if failure != nil {
-		l.problem = l.DB.Secrets.Scrub(failure.Error())
-		slog.Error("the changed settings were refused, and the last good ones stay in force", "problem", l.problem)
-		notice = "⚠️ The changed settings are invalid, so the last good ones stay in force:\n" + text.Shorten(l.problem, 2000)
+		r.problem = r.DB.Secrets.Scrub(failure.Error())
+		slog.Error("the changed settings were refused, and the last good ones stay in force", "problem", r.problem)
+		notice = "⚠️ The changed settings are invalid, so the last good ones stay in force:\n" + text.Shorten(r.problem, 2000)
 	}
-	isNew := l.problem != before
-	return l.DB.WriteRetry(ctx, func(tx *store.Tx) error {
+	isNew := r.problem != before
+	return r.DB.WriteRetry(ctx, func(tx *store.Tx) error {
 		if failure != nil {
-			if err := l.refuse(tx, seen, isNew); err != nil {
+			if err := r.refuse(tx, seen, isNew); err != nil {
 				return err
 			}
 		}
 		if !isNew {
 			return nil
 		}
-		return l.notify(tx, notice)
+		return r.notify(tx, notice)
 	})
 }
 
 // refuse records that the files with that fingerprint are invalid. People whom they remove lose their rights all the same.
-func (l *reloader) refuse(tx *store.Tx, seen string, isNew bool) error {
-	l.Use(l.App.Config().WithRemovals())
-	if err := tx.Exec(`UPDATE settings_in_force SET refused = ?, cause = ?`, seen, l.problem); err != nil {
+func (r *reloader) refuse(tx *store.Tx, seen string, isNew bool) error {
+	r.Use(r.App.Config().WithRemovals())
+	if err := tx.Exec(`UPDATE settings_in_force SET refused = ?, cause = ?`, seen, r.problem); err != nil {
 		return err
 	}
 	// The CLI may have stored these settings' people before they were refused.
-	if err := l.SyncPeople(tx); err != nil {
+	if err := r.SyncPeople(tx); err != nil {
 		return err
 	}
 	if !isNew {
 		return nil
 	}
-	return audit.Append(tx, byService, "config.refused", "", audit.Detail{"cause": l.problem})
+	return audit.Append(tx, byService, "config.refused", "", audit.Detail{"cause": r.problem})
 }

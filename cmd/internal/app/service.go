@@ -119,7 +119,11 @@ func (r *running) serve(ctx context.Context, first prepared) error {
 		r.connections = append(r.connections, m.Connect(r.Host))
 	}
 	defer r.closeConnections()
-	r.Model, r.Reload = r.model, func(context.Context) error { return r.reread(ctx) }
+	r.Reload = func(context.Context) error { return r.reread(ctx) }
+	r.Model = r.router.Model
+	if r.FixedModel != nil {
+		r.Model = func(string) model.Completer { return r.FixedModel }
+	}
 	r.engine = engine.New(r.Host, r.conns.get, r.connections...)
 	if err := r.apply(ctx, first, "service.started"); err != nil {
 		return err
@@ -143,6 +147,7 @@ func (r *running) serve(ctx context.Context, first prepared) error {
 	var workers, reloader sync.WaitGroup
 	r.replaceConns(first.adapters)
 	workers.Go(func() { r.watchHome(lasting) })
+	workers.Go(func() { r.watchAsks(lasting) })
 	workers.Go(func() { r.Outbox.Monitor(lasting, r.DB) })
 	workers.Go(func() { r.router.Run(ctx) })
 	workers.Go(func() { r.serveAdmin(ctx) })
@@ -167,13 +172,6 @@ func (r *running) serve(ctx context.Context, first prepared) error {
 	return r.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 		return audit.Append(tx, byService, "service.stopped", "", nil)
 	})
-}
-
-func (r *running) model(agent string) model.Completer {
-	if r.FixedModel != nil {
-		return r.FixedModel
-	}
-	return r.router.Model(agent)
 }
 
 func (r *running) closeConnections() {

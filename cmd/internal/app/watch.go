@@ -9,7 +9,6 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"strings"
-	"sync"
 	"time"
 
 	"countersign/approvals"
@@ -22,9 +21,6 @@ import (
 // watchHome notices what people and other processes change in the home: the settings, the task files
 // and the database. It wakes the workers and the reloader, so that they need not poll.
 func (r *running) watchHome(ctx context.Context) {
-	var asks sync.WaitGroup
-	defer asks.Wait()
-	asks.Go(func() { r.watchAsks(ctx) })
 	home := r.App.Config().Home
 	database, err := filepath.EvalSymlinks(home.Database())
 	if err != nil {

@@ -43,41 +43,41 @@ type Scheduler struct {
 }
 
 // Run works until ctx ends.
-func (k Scheduler) Run(ctx context.Context) {
+func (s Scheduler) Run(ctx context.Context) {
 	started := time.Now()
 	// Both steps run again after each reload, because that wakes every worker.
 	var reminder sync.WaitGroup
 	defer reminder.Wait()
 	reminder.Go(func() {
-		k.DB.Work(ctx, "recovery-key", func(ctx context.Context) (time.Time, error) { return k.askForKey(ctx, started) })
+		s.DB.Work(ctx, "recovery-key", func(ctx context.Context) (time.Time, error) { return s.askForKey(ctx, started) })
 	})
-	k.DB.Work(ctx, "backups", func(ctx context.Context) (time.Time, error) { return k.step(ctx, started) })
+	s.DB.Work(ctx, "backups", func(ctx context.Context) (time.Time, error) { return s.step(ctx, started) })
 }
 
-func (k Scheduler) step(ctx context.Context, started time.Time) (time.Time, error) {
-	source, c := k.Settings()
-	r, err := readHistory(k.DB)
+func (s Scheduler) step(ctx context.Context, started time.Time) (time.Time, error) {
+	source, c := s.Settings()
+	h, err := readHistory(s.DB)
 	now := time.Now()
 	switch {
 	case err != nil:
 		return time.Time{}, err
-	case !c.Enabled && r.trouble == "":
+	case !c.Enabled && h.trouble == "":
 		return time.Time{}, nil
 	case !c.Enabled:
-		return time.Time{}, k.DB.Write(ctx, func(tx *store.Tx) error { return audit.Append(tx, bySystem, off, subject, nil) })
+		return time.Time{}, s.DB.Write(ctx, func(tx *store.Tx) error { return audit.Append(tx, bySystem, off, subject, nil) })
 	}
 	wayIn, err := source.recoveryRecipients()
 	if err != nil {
 		return time.Time{}, err
 	}
 	due, every := started.Add(min(settleTime, c.Every)), c.Every
-	if c.Passphrase == "" && wayIn != "" && wayIn != r.opensWith {
+	if c.Passphrase == "" && wayIn != "" && wayIn != h.opensWith {
 		every = 0 // a new recovery key or passphrase opens no backup yet
 	}
 	for _, wait := range []struct {
 		from time.Time
 		span time.Duration
-	}{{r.madeAt, every}, {r.failedAt, min(retryAfter, c.Every)}} {
+	}{{h.madeAt, every}, {h.failedAt, min(retryAfter, c.Every)}} {
 		// A time in the future is from a clock that has been set back since.
 		if until := wait.from.Add(wait.span); !wait.from.After(now) && until.After(due) {
 			due = until
@@ -85,18 +85,18 @@ func (k Scheduler) step(ctx context.Context, started time.Time) (time.Time, erro
 	}
 	switch {
 	case !due.After(now):
-		return now, k.attempt(ctx, source, c, r)
-	case r.trouble == "" && now.After(r.overdueAt(c)):
+		return now, s.attempt(ctx, source, c, h)
+	case h.trouble == "" && now.After(h.overdueAt(c)):
 		// This is reported before the attempt, which a service that keeps restarting would never reach.
-		cause := "The automatic backup is overdue: there has been none for " + text.Duration(now.Sub(r.since)) + "."
-		return due, k.DB.Write(ctx, func(tx *store.Tx) error {
-			return k.report(tx, r, overdue, cause, "The next is due in "+text.Duration(due.Sub(now))+", if the service stays up.")
+		cause := "The automatic backup is overdue: there has been none for " + text.Duration(now.Sub(h.since)) + "."
+		return due, s.DB.Write(ctx, func(tx *store.Tx) error {
+			return s.report(tx, h, overdue, cause, "The next is due in "+text.Duration(due.Sub(now))+", if the service stays up.")
 		})
 	}
 	return due, nil
 }
 
-func (k Scheduler) attempt(ctx context.Context, source Source, c Config, r history) error {
+func (s Scheduler) attempt(ctx context.Context, source Source, c Config, h history) error {
 	limited, cancel := context.WithTimeoutCause(ctx, longestRun, errors.New("it took longer than "+text.Duration(longestRun)))
 	defer cancel()
 	var receipt Receipt
@@ -107,32 +107,32 @@ func (k Scheduler) attempt(ctx context.Context, source Source, c Config, r histo
 	if failure != nil && ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return k.DB.WriteRetry(ctx, func(tx *store.Tx) error {
+	return s.DB.WriteRetry(ctx, func(tx *store.Tx) error {
 		if failure != nil {
 			slog.Error("the automatic backup failed", "error", failure)
-			return k.report(tx, r, failed, "The automatic backup failed: "+text.Line(tx.Scrub(failure.Error()), 500)+".",
+			return s.report(tx, h, failed, "The automatic backup failed: "+text.Line(tx.Scrub(failure.Error()), 500)+".",
 				"Earlier backups are kept, and it is tried again every "+text.Duration(min(retryAfter, c.Every))+". You will be told when it works.")
 		}
 		if err := receipt.Record(tx, bySystem, subject); err != nil {
 			return err
 		}
-		if r.trouble == "" {
+		if h.trouble == "" {
 			return nil
 		}
-		return k.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain("Automatic backups work again.")})
+		return s.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain("Automatic backups work again.")})
 	})
 }
 
-func (k Scheduler) report(tx *store.Tx, r history, action, cause, outlook string) error {
+func (s Scheduler) report(tx *store.Tx, h history, action, cause, outlook string) error {
 	// People who have only heard that a backup is overdue are still told when it fails.
-	told := r.trouble != "" && (action == overdue || !r.failedAt.IsZero())
+	told := h.trouble != "" && (action == overdue || !h.failedAt.IsZero())
 	if err := audit.Append(tx, bySystem, action, subject, audit.Detail{"cause": cause}); err != nil {
 		return err
 	}
 	if told {
 		return nil
 	}
-	return k.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain("⚠️ " + cause + " " + outlook)})
+	return s.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain("⚠️ " + cause + " " + outlook)})
 }
 
 const automaticName = "auto-20060102-150405.age"

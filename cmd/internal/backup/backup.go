@@ -130,11 +130,11 @@ func (s Source) Backup(ctx context.Context, file, passphrase string, progress ar
 }
 
 func (s Source) write(ctx context.Context, r Receipt, lock archive.Lock, progress archive.Progress, note func() (string, error)) (Receipt, error) {
-	scratch, scratchLock, err := Scratch(ctx, s.Home)
+	scratch, err := Scratch(ctx, s.Home)
 	if err != nil {
 		return r, err
 	}
-	defer scratchLock.Close()
+	defer scratch.Close()
 	database := filepath.Join(s.Home, databaseName)
 	skip := func(name string) bool {
 		return skipped(name) || isAutomatic(filepath.Base(name)) && filepath.Join(s.Home, filepath.Dir(name)) == filepath.Clean(s.Dir)
@@ -148,7 +148,7 @@ func (s Source) write(ctx context.Context, r Receipt, lock archive.Lock, progres
 		if err := w.AddTree(tree); err != nil {
 			return "", err
 		}
-		snapshot, err := CopyDatabase(ctx, database, scratch)
+		snapshot, err := CopyDatabase(ctx, database, scratch.Dir)
 		if err != nil {
 			return "", err
 		}
@@ -192,27 +192,27 @@ func checkDatabase(ctx context.Context, path string) error {
 	return nil
 }
 
-// Scratch returns an empty, private folder on the home's disk, and a lock on it. Closing the lock
-// removes the folder. If the process is killed first, the next call removes it.
-func Scratch(ctx context.Context, home string) (string, io.Closer, error) {
+// Scratch returns an empty folder on the home's disk. If the process is killed before it closes
+// the folder, the next call removes what is left.
+func Scratch(ctx context.Context, home string) (LockedDir, error) {
 	backups := filepath.Join(home, backupsName)
 	if err := os.MkdirAll(backups, 0o700); err != nil {
-		return "", nil, err
+		return LockedDir{}, err
 	}
 	lock, err := store.LockWithin(ctx, filepath.Join(backups, ".lock"), scratchWait)
 	if errors.Is(err, store.ErrLocked) {
 		err = errors.New("another backup of this home is under way; try again when it has finished")
 	}
 	if err != nil {
-		return "", nil, err
+		return LockedDir{}, err
 	}
-	s := scratch{filepath.Join(backups, ".scratch"), lock}
-	if err := makeEmpty(s.dir); err != nil {
-		return "", nil, errors.Join(err, s.Close())
+	scratch := LockedDir{filepath.Join(backups, ".scratch"), lock}
+	if err := makeEmpty(scratch.Dir); err != nil {
+		return LockedDir{}, errors.Join(err, scratch.Close())
 	}
 	// This fails where backups/ is a link out of the home, whose rights are the operator's to set.
 	_ = handOver(home, backupsName, backupsName+"/.lock", backupsName+"/.scratch")
-	return s.dir, s, nil
+	return scratch, nil
 }
 
 // makeEmpty replaces whatever is at dir with an empty, private folder.
@@ -223,9 +223,11 @@ func makeEmpty(dir string) error {
 	return os.Mkdir(dir, 0o700)
 }
 
-type scratch struct {
-	dir  string
+// A LockedDir is a private folder that its holder has alone.
+type LockedDir struct {
+	Dir  string
 	lock io.Closer
 }
 
-func (s scratch) Close() error { return errors.Join(os.RemoveAll(s.dir), s.lock.Close()) }
+// Close removes the folder, and releases the lock.
+func (d LockedDir) Close() error { return errors.Join(os.RemoveAll(d.Dir), d.lock.Close()) }

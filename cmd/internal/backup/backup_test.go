@@ -53,7 +53,7 @@ func scene(t *testing.T, play func(*world)) {
 	})
 }
 
-// serve restarts the keeper, and lets time pass.
+// serve restarts the scheduler, and lets time pass.
 func (w *world) serve(d time.Duration) {
 	w.stop()
 	ctx, cancel := context.WithCancel(w.Context())
@@ -92,10 +92,10 @@ func TestBackupsComeDailyAfterTheStartAndAreRotated(t *testing.T) {
 		w.serve(49 * time.Hour)
 		assert.Equal(w, []string{"auto-20000102-001900.age", "auto-20000103-001900.age", "mine.age"}, w.matching(func(string) bool { return true }))
 		assert.Zero(w, w.told(""))
-		findings := w.Checks(w.config)
-		require.Len(w, findings, 2)
-		assert.Equal(w, health.OK, findings[0].Status)
-		assert.Contains(w, findings[1].Remedy, "countersign secret recovery-key")
+		results := w.Checks(w.config)
+		require.Len(w, results, 2)
+		assert.Equal(w, health.OK, results[0].Status)
+		assert.Contains(w, results[1].Remedy, "countersign secret recovery-key")
 	})
 }
 
@@ -189,10 +189,10 @@ func TestABackupByRootDoesNotShutOutTheService(t *testing.T) {
 	if os.Chown(home, owner, owner) != nil || os.Geteuid() != 0 {
 		t.Skip("it needs root")
 	}
-	dir, turn, err := Scratch(t.Context(), home)
+	scratch, err := Scratch(t.Context(), home)
 	require.NoError(t, err)
-	defer turn.Close()
-	for _, path := range []string{dir, filepath.Dir(dir), filepath.Join(home, backupsName, ".lock")} {
+	defer scratch.Close()
+	for _, path := range []string{scratch.Dir, filepath.Dir(scratch.Dir), filepath.Join(home, backupsName, ".lock")} {
 		var s syscall.Stat_t
 		require.NoError(t, syscall.Stat(path, &s))
 		assert.EqualValues(t, owner, s.Uid, path)

@@ -39,7 +39,9 @@ type history struct {
 	opensWith string
 }
 
+// detail is what the rows of the audit hold.
 type detail struct {
+	File      string
 	Cause     string
 	Remarked  int
 	Remarks   []string
@@ -67,39 +69,39 @@ func RecordRestore(tx *store.Tx, by audit.Actor, d audit.Detail) error {
 	return audit.Append(tx, by, restored, subject, d)
 }
 
-func readHistory(q store.Querier) (r history, err error) {
+func readHistory(q store.Querier) (h history, err error) {
 	rows, err := latest(q, rowsRead)
 	if err != nil {
-		return r, err
+		return h, err
 	}
 	for i, row := range rows {
 		var d detail
 		if err := json.Unmarshal(row.Detail, &d); err != nil {
-			return r, err
+			return h, err
 		}
 		if i == 0 {
-			r.trouble = d.Cause
+			h.trouble = d.Cause
 		}
 		switch row.Action {
 		case failed:
-			r.failedAt = cmp.Or(r.failedAt, row.At)
+			h.failedAt = cmp.Or(h.failedAt, row.At)
 		case made:
-			r.madeAt, r.since, r.remarked, r.remarks, r.opensWith = row.At, row.At, d.Remarked, d.Remarks, d.OpensWith
-			return r, nil
+			h.madeAt, h.since, h.remarked, h.remarks, h.opensWith = row.At, row.At, d.Remarked, d.Remarks, d.OpensWith
+			return h, nil
 		case restored:
-			r.since = row.At
-			return r, nil
+			h.since = row.At
+			return h, nil
 		}
 	}
-	r.since = time.Now()
+	h.since = time.Now()
 	first, err := audit.After(q, 0, 1)
 	if len(first) > 0 {
-		r.since = first[0].At
+		h.since = first[0].At
 	}
-	return r, err
+	return h, err
 }
 
-func (r history) overdueAt(c Config) time.Time { return r.since.Add(c.Every + max(c.Every, time.Hour)) }
+func (h history) overdueAt(c Config) time.Time { return h.since.Add(c.Every + max(c.Every, time.Hour)) }
 
 // sortAsMade puts the backups that the audit knows last, in the order in which they were made.
 // Their names hold the clock's time, which may have been wrong.
@@ -113,7 +115,7 @@ func sortAsMade(q store.Querier, names []string) error {
 		if row.Action == restored { // the rows before it lack the backups that were made after the restored one
 			break
 		}
-		var d struct{ File string }
+		var d detail
 		if row.Action == made && json.Unmarshal(row.Detail, &d) == nil {
 			order[filepath.Base(d.File)] = row.ID
 		}
@@ -127,16 +129,16 @@ func (s Source) Checks(c Config) []health.Result {
 	if !c.Enabled {
 		return []health.Result{health.Warning("backup", "Automatic backups are off.", "Remove enabled = false from [backup], or run `countersign backup FILE` regularly.")}
 	}
-	r, err := readHistory(s.DB)
+	h, err := readHistory(s.DB)
 	if err != nil {
 		return []health.Result{health.Unreadable("backup", err)}
 	}
-	findings := []health.Result{s.checkLatest(c, r)}
-	if r.remarked > 0 && len(r.remarks) > 0 {
-		findings = append(findings, health.Warning("backup:left-out", fmt.Sprintf("The last one lacks %s, such as %s.", text.Count(r.remarked, "file"), r.remarks[0]),
+	results := []health.Result{s.checkLatest(c, h)}
+	if h.remarked > 0 && len(h.remarks) > 0 {
+		results = append(results, health.Warning("backup:left-out", fmt.Sprintf("The last one lacks %s, such as %s.", text.Count(h.remarked, "file"), h.remarks[0]),
 			"See `countersign audit list --subject "+subject+" --json`, and keep those that matter some other way."))
 	}
-	return append(findings, s.checkKey(c))
+	return append(results, s.checkKey(c))
 }
 
 func (s Source) checkKey(c Config) health.Result {
@@ -151,16 +153,16 @@ func (s Source) checkKey(c Config) health.Result {
 	}
 }
 
-func (s Source) checkLatest(c Config, r history) health.Result {
+func (s Source) checkLatest(c Config, h history) health.Result {
 	const check = "backup"
-	kept, age := s.automaticNames(), text.Duration(time.Since(r.since))
+	kept, age := s.automaticNames(), text.Duration(time.Since(h.since))
 	switch {
-	case r.trouble != "" && !r.failedAt.IsZero():
-		return health.Failure(check, r.trouble, "Mend that; the running service tries again within the hour. `countersign backup FILE` makes one now.")
-	case time.Now().After(r.overdueAt(c)):
+	case h.trouble != "" && !h.failedAt.IsZero():
+		return health.Failure(check, h.trouble, "Mend that; the running service tries again within the hour. `countersign backup FILE` makes one now.")
+	case time.Now().After(h.overdueAt(c)):
 		return health.Warning(check, "It is overdue: there has been none for "+age+".",
 			"Keep the service running for "+text.Duration(settleTime)+", or run `countersign backup FILE`.")
-	case r.madeAt.IsZero():
+	case h.madeAt.IsZero():
 		return health.Good(check, "There is none yet; the service makes one %s after its start.", text.Duration(min(settleTime, c.Every)))
 	case len(kept) == 0:
 		return health.Warning(check, "One was made "+age+" ago, but "+s.Dir+" holds none.", "Check that folder, or run `countersign backup FILE`.")

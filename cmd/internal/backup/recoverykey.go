@@ -131,13 +131,13 @@ func (s Source) keyState(c Config) (keyState, error) {
 
 // askForKey keeps a task for a person open while nobody holds a key to the backups. The task is
 // created when the first backup is due, and reopened if it was closed without a key.
-func (k Scheduler) askForKey(ctx context.Context, started time.Time) (time.Time, error) {
-	source, c := k.Settings()
+func (s Scheduler) askForKey(ctx context.Context, started time.Time) (time.Time, error) {
+	source, c := s.Settings()
 	state, err := source.keyState(c)
 	if err != nil {
 		return time.Time{}, err
 	}
-	task, found, err := findKeyTask(k.DB)
+	task, found, err := findKeyTask(s.DB)
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -146,7 +146,7 @@ func (k Scheduler) askForKey(ctx context.Context, started time.Time) (time.Time,
 	if again := task.FinishedAt.Add(c.Every); again.After(due) && !task.FinishedAt.After(now) {
 		due = again
 	}
-	board := taskboard.NewBoard(k.Outbox)
+	board := taskboard.NewBoard(s.Outbox)
 	switch needed := c.Enabled && state.problem != ""; {
 	case !needed && !open:
 		return time.Time{}, nil
@@ -155,7 +155,7 @@ func (k Scheduler) askForKey(ctx context.Context, started time.Time) (time.Time,
 		if c.Enabled {
 			result = "Backups now open with " + state.opener + "."
 		}
-		return time.Time{}, k.DB.Write(ctx, func(tx *store.Tx) error {
+		return time.Time{}, s.DB.Write(ctx, func(tx *store.Tx) error {
 			_, err := board.End(tx, bySystem, keyTaskID, taskboard.Done, result, result)
 			return err
 		})
@@ -169,7 +169,7 @@ func (k Scheduler) askForKey(ctx context.Context, started time.Time) (time.Time,
 		Text:      state.problem + " " + state.remedy + " Never send the key to a chat. This task then ends by itself.",
 		Assignees: []string{taskboard.Anyone},
 	}
-	return now, k.DB.Write(ctx, func(tx *store.Tx) error {
+	return now, s.DB.Write(ctx, func(tx *store.Tx) error {
 		if found {
 			task.Spec = spec
 			return board.Reopen(tx, bySystem, task, "The recovery key is still not saved.")

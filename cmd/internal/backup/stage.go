@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -53,11 +52,11 @@ func instanceFiles(dir string) (names []string, err error) {
 // A Stage is where a restored home is made ready. It is inside the home, whose parent
 // may be another disk or not the user's. No service starts while it is open.
 type Stage struct {
-	Dir string
+	LockedDir
 	// File is the backup, which is named to whoever finds the restore unfinished.
 	File string
+
 	home string
-	lock io.Closer
 	// onlyDatabase means that the home's files stay.
 	onlyDatabase bool
 }
@@ -74,7 +73,7 @@ func NewStage(home string, replace bool) (*Stage, error) {
 	if err != nil {
 		return nil, errors.Join(CheckVacant(home, replace), err)
 	}
-	s := &Stage{Dir: filepath.Join(home, stageName), home: home, lock: lock}
+	s := &Stage{LockedDir: LockedDir{filepath.Join(home, stageName), lock}, home: home}
 	// This cannot wait: if the restore is killed, a lock file that is root's keeps the service from starting.
 	if err := handOver(home, lockName); err != nil {
 		return nil, errors.Join(err, lock.Close())
@@ -165,7 +164,10 @@ func (s *Stage) Commit() (aside string, err error) {
 		old = slices.DeleteFunc(old, func(name string) bool { return !isDatabase(name) })
 	}
 	marker := filepath.Join(s.home, markerName)
-	if err := errors.Join(oldErr, stagedErr, os.Chmod(s.home, 0o700)); err != nil {
+	if err := errors.Join(oldErr, stagedErr); err != nil {
+		return "", err
+	}
+	if err := os.Chmod(s.home, 0o700); err != nil {
 		return "", err
 	}
 	if len(old) > 0 {
@@ -251,6 +253,3 @@ func handOver(home string, names ...string) error {
 	}
 	return err
 }
-
-// Close removes the stage, and lets a service start.
-func (s *Stage) Close() error { return errors.Join(os.RemoveAll(s.Dir), s.lock.Close()) }

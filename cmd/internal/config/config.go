@@ -27,6 +27,7 @@ import (
 	"countersign/engine/module"
 	"countersign/engine/retention"
 	"countersign/engine/settings"
+	"countersign/store/health"
 	"countersign/store/text"
 	"countersign/taskboard"
 	"countersign/taskboard/taskfile"
@@ -206,10 +207,7 @@ func (c *Config) checkPrice() error {
 
 // checkRoutes checks the settings that name channels and people, and fills in their defaults.
 func (c *Config) checkRoutes() error {
-	var names []string
-	for _, ch := range c.Channels {
-		names = append(names, ch.Name)
-	}
+	names := c.channelNames()
 	c.Delivery.Channels, c.Delivery.Zone = names, c.Approvals.Zone
 	if c.Delivery.Fallback == nil {
 		c.Delivery.Fallback = slices.Clone(names)
@@ -258,4 +256,56 @@ func (c *Config) setInstance(agents []*agent.Agent) error {
 			c.DefaultAgent, c.Home.Agents(), os.PathSeparator, text.Suggest(c.DefaultAgent, c.Instance.IDs()))
 	}
 	return nil
+}
+
+// An Inspection is as much of a home's settings as can be read.
+type Inspection struct {
+	// Config is never nil. Unless Valid, it serves only to try the credentials.
+	Config *Config
+	// Valid means that countersign.toml is valid. The registry then holds the valid agents,
+	// and Whole means that every agent is valid.
+	Valid, Whole bool
+	Results      []health.Result
+}
+
+// Inspect is [Load] with a result for each mistake. It goes on as far as it can.
+func Inspect(home Home, plugins Plugins) Inspection {
+	var c *Config
+	text, err := readConfigFile(home)
+	if err == nil {
+		c, err = parseTables(home, text, plugins)
+	}
+	against, tablesRead := agent.Context{Toolsets: plugins.Modules.Toolsets(nil, nil), Limits: agent.DefaultLimits()}, err == nil
+	if c != nil {
+		against.Toolsets = c.toolsets()
+	}
+	if tablesRead {
+		against.People, against.Limits, err = c.personNames(), c.Limits, c.checkRoutes()
+	}
+	agents, agentResults := agent.Inspect(home.Agents(), against, !tablesRead)
+	agentsRight := !slices.ContainsFunc(agentResults, func(r health.Result) bool { return r.Status == health.Fail })
+	if tablesRead {
+		// The default agent may be missing only because it is wrong.
+		if missing := c.setInstance(agents); agentsRight {
+			err = errors.Join(err, missing)
+		}
+	}
+	if c == nil {
+		c = &Config{Home: home}
+	}
+	return Inspection{Config: c, Valid: err == nil, Whole: err == nil && agentsRight, Results: append(fileResults(home, err), agentResults...)}
+}
+
+func fileResults(home Home, err error) []health.Result {
+	switch {
+	case err == nil:
+		return []health.Result{health.Good("config", "%s is valid.", home.ConfigFile())}
+	case errors.Is(err, ErrNoConfig):
+		return []health.Result{health.Failure("config", home.ConfigFile()+" does not exist.", "Run `countersign init`, or name another folder with --home.")}
+	}
+	var results []health.Result
+	for mistake := range strings.SplitSeq(err.Error(), "\n") {
+		results = append(results, health.Failure("config", mistake, "Correct the file. Until then the service does not start, and a running one keeps its last good settings."))
+	}
+	return results
 }

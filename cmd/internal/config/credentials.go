@@ -15,6 +15,7 @@ import (
 	"countersign/channel"
 	"countersign/engine/module"
 	"countersign/engine/settings"
+	"countersign/store/health"
 	"countersign/store/scrub"
 	"countersign/store/text"
 )
@@ -175,4 +176,42 @@ func (c *Config) Credential(reference string) (value string, err error) {
 		return "", fmt.Errorf("%s starts with NAME= or a quote; it must hold the credential alone", source)
 	}
 	return value, nil
+}
+
+// A reading records the outcome of resolving one credential. It holds neither the reference nor the value.
+type reading struct {
+	owner, name string
+	table       settings.Table
+	key, scheme string
+	err         error
+}
+
+// Resolved reports whether [Config.Resolve] read all credentials of a table: "model", "channels.NAME" or "mcp.NAME".
+func (c *Config) Resolved(table string) bool {
+	return !slices.ContainsFunc(c.readings, func(r reading) bool { return r.owner == table && r.err != nil })
+}
+
+// HasLiteral reports whether [Config.Resolve] found a credential in the file itself.
+func (c *Config) HasLiteral() bool {
+	return slices.ContainsFunc(c.readings, func(r reading) bool { return r.scheme == "" && r.err == nil })
+}
+
+// CredentialChecks returns a result for each credential that [Config.Resolve] read. besideService means
+// that a service runs in another process, whose environment may have what this one lacks.
+func (c *Config) CredentialChecks(besideService bool) []health.Result {
+	var results []health.Result
+	for _, r := range c.readings {
+		result := health.Good("credential:"+r.owner+"."+r.name, "Its %s: reference gives a value.", r.scheme)
+		switch {
+		case r.err != nil && r.scheme == "env" && besideService:
+			result = health.Warning(result.Check, r.table.Blame(r.key, r.err).Error(), "The running service has an environment of its own. Set the variable here too, to have it tested.")
+		case r.err != nil:
+			result = health.Failure(result.Check, r.table.Blame(r.key, r.err).Error(), "Put the credential where the setting points, or correct the setting.")
+		case r.scheme == "":
+			result = health.Warning(result.Check, r.table.Errorf(r.key, "is written in the file itself").Error(),
+				"Store it with `countersign secret set NAME`, and write \"secret:NAME\" in its place.")
+		}
+		results = append(results, result)
+	}
+	return results
 }

@@ -43,9 +43,9 @@ func (c *Config) readPerson(name string, table settings.Table) error {
 	}
 	var errs []error
 	for _, key := range rest.Keys() {
-		name, id := strings.ToLower(key), strings.TrimSpace(accounts[key])
+		id := strings.TrimSpace(accounts[key])
 		errs = append(errs, c.checkAccount(table, key, id))
-		person.Accounts[name] = id
+		person.Accounts[strings.ToLower(key)] = id
 	}
 	c.People = append(c.People, person)
 	return errors.Join(errs...)
@@ -58,10 +58,7 @@ func (c *Config) checkAccount(table settings.Table, key, id string) error {
 		if err := table.Misplaced(key); err != nil {
 			return err
 		}
-		known := []string{"role", "quiet_hours"}
-		for _, ch := range c.Channels {
-			known = append(known, ch.Name)
-		}
+		known := append([]string{"role", "quiet_hours"}, c.channelNames()...)
 		return table.Errorf(key, "names no channel that has a [channels.NAME] table; %s", text.Suggest(name, known))
 	}
 	if id == "" {

@@ -85,6 +85,13 @@ func (c *Config) readChannels(kinds []channel.Kind) error {
 	return errors.Join(errs...)
 }
 
+func (c *Config) channelNames() (names []string) {
+	for _, ch := range c.Channels {
+		names = append(names, ch.Name)
+	}
+	return names
+}
+
 func readChannel(name string, table settings.Table, kinds []channel.Kind) (Channel, error) {
 	ch := Channel{Name: name, source: table}
 	if !validChannelName.MatchString(name) || slices.Contains(reservedChannelNames, name) {

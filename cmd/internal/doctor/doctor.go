@@ -53,16 +53,16 @@ func Examine(ctx context.Context, o Options) []health.Result {
 	}
 	e := begin(ctx, o)
 	defer e.close()
-	findings := slices.Concat(repairs, e.all(ctx))
-	for i := range findings {
-		f := &findings[i]
+	results := slices.Concat(repairs, e.all(ctx))
+	for i := range results {
+		r := &results[i]
 		// Programs depend on the part before the colon, so only the name after it is masked.
-		if kind, name, named := strings.Cut(f.Check, ":"); named {
-			f.Check = kind + ":" + o.Secrets.Scrub(name)
+		if kind, name, named := strings.Cut(r.Check, ":"); named {
+			r.Check = kind + ":" + o.Secrets.Scrub(name)
 		}
-		f.Detail, f.Remedy, f.Repair = o.Secrets.Scrub(f.Detail), o.Secrets.Scrub(f.Remedy), nil
+		r.Detail, r.Remedy, r.Repair = o.Secrets.Scrub(r.Detail), o.Secrets.Scrub(r.Remedy), nil
 	}
-	return findings
+	return results
 }
 
 // AtStart returns what is amiss among the checks that cost next to nothing: no scan, no
@@ -70,11 +70,11 @@ func Examine(ctx context.Context, o Options) []health.Result {
 func AtStart(a *app.App) []health.Result {
 	c := a.Config()
 	everyone, err := people.All(a.DB)
-	findings := slices.Concat(
+	results := slices.Concat(
 		modeChecks(c, a.Vault), store.DiskChecks(string(c.Home)), c.CredentialChecks(false), a.Vault.Warnings(),
 		agent.Checks(c.Home.Agents(), c.Instance.Agents), quickChecks(a.Modules, c.Instance), peopleChecks(c, everyone, err),
 		control.HoldChecks(a.DB), relay.DeliveryChecks(a.DB))
-	return slices.DeleteFunc(findings, func(f health.Result) bool { return f.Status == health.OK })
+	return slices.DeleteFunc(results, func(r health.Result) bool { return r.Status == health.OK })
 }
 
 // An exam holds what one run of the checks has found out so far.
@@ -140,21 +140,26 @@ func (o Options) running() bool {
 }
 
 func (e *exam) all(ctx context.Context) []health.Result {
-	vaultFindings := e.readCredentials(ctx)
-	findings := slices.Concat(
+	vaultResults := e.readCredentials(ctx)
+	results := slices.Concat(
 		e.service(), e.restoring(), e.listener(), e.Results, e.Config.CredentialChecks(e.App == nil && e.running()), e.paths(), store.DiskChecks(string(e.Home)),
-		e.database, vaultFindings, e.taskFiles(), e.records())
+		e.database, vaultResults, e.taskFiles(), e.records())
 	if e.Valid {
-		findings = slices.Concat(findings, quickChecks(e.Plugins.Modules, e.Config.Instance), control.AgentChecks(&e.Config.Instance.Registry), e.moduleChecks(ctx),
-			e.connections(ctx), e.models(ctx), e.moduleProbes(ctx), e.backups(), e.Config.Heartbeat.Checks(e.db), e.growth())
+		modules := e.Plugins.Modules
+		exam := module.Exam{Settings: e.Config.Instance, DB: e.db, Secrets: e.Secrets, Running: e.running(), HasCredentials: e.hasCredentials}
+		results = slices.Concat(results, quickChecks(modules, e.Config.Instance), control.AgentChecks(&e.Config.Instance.Registry),
+			fromModules(modules, func(m module.Checker) []health.Result { return m.Checks(ctx, exam) }),
+			e.connections(ctx), e.models(ctx),
+			fromModules(modules, func(m module.Prober) []health.Result { return m.Probe(ctx, exam) }),
+			e.upkeep())
 	} else {
 		// A misspelt address would send a credential to the default one.
 		e.skipped = append(e.skipped, "the approvers, channels and model, for want of a valid configuration")
 	}
 	for _, what := range e.skipped {
-		findings = append(findings, health.Warning("skipped", "Not checked: "+what+".", "Mend the rows above, and check again."))
+		results = append(results, health.Warning("skipped", "Not checked: "+what+".", "Mend the rows above, and check again."))
 	}
-	return findings
+	return results
 }
 
 func (e *exam) service() []health.Result {
@@ -180,13 +185,13 @@ func (e *exam) listener() []health.Result {
 }
 
 // readCredentials resolves the configuration, and returns the results of the vault's checks.
-func (e *exam) readCredentials(ctx context.Context) (findings []health.Result) {
+func (e *exam) readCredentials(ctx context.Context) (results []health.Result) {
 	var locked error
 	if e.db != nil {
-		findings, locked = e.vault.Checks(ctx), e.vault.MaskAll(ctx)
+		results, locked = e.vault.Checks(ctx), e.vault.MaskAll(ctx)
 	}
 	if locked != nil {
-		findings = append(findings, health.Failure("vault:secrets", strings.Join(strings.Fields(locked.Error()), " "),
+		results = append(results, health.Failure("vault:secrets", strings.Join(strings.Fields(locked.Error()), " "),
 			"Mend a slot, or set the secret again with `countersign secret set NAME`."))
 	}
 	e.Config.Vault = func(name string) (string, error) {
@@ -199,7 +204,7 @@ func (e *exam) readCredentials(ctx context.Context) (findings []health.Result) {
 		return e.vault.Get(ctx, name)
 	}
 	_ = e.Config.Resolve(e.Secrets) // CredentialChecks has each error
-	return findings
+	return results
 }
 
 func outbox(c *config.Config) *relay.Outbox {
@@ -220,34 +225,21 @@ func peopleChecks(c *config.Config, everyone []people.Person, unread error) []he
 		policies = append(policies, a.Policy)
 		unmet = append(unmet, approvals.UnmetRules(everyone, a.ID+"'s agent.toml", a.Rules)...)
 	}
-	findings := append(people.Checks(everyone, c.Delivery.Channels), c.Approvals.ApproverChecks(everyone, policies...)...)
+	results := append(people.Checks(everyone, c.Delivery.Channels), c.Approvals.ApproverChecks(everyone, policies...)...)
 	for _, problem := range unmet {
-		findings = append(findings, health.Failure("approvers:rule", problem, "Name another approver in that rule, or run `countersign pair NAME --role approver`."))
-	}
-	return findings
-}
-
-func quickChecks(modules module.Set, settings *instance.Settings) (results []health.Result) {
-	for _, m := range module.Each[module.QuickChecker](modules) {
-		results = append(results, m.QuickChecks(settings)...)
+		results = append(results, health.Failure("approvers:rule", problem, "Name another approver in that rule, or run `countersign pair NAME --role approver`."))
 	}
 	return results
 }
 
-func (e *exam) moduleChecks(ctx context.Context) (results []health.Result) {
-	for _, m := range module.Each[module.Checker](e.Plugins.Modules) {
-		results = append(results, m.Checks(ctx, e.forModules())...)
+// fromModules collects the results of each module that has the capability T.
+func fromModules[T any](modules module.Set, check func(T) []health.Result) (results []health.Result) {
+	for _, m := range module.Each[T](modules) {
+		results = append(results, check(m)...)
 	}
 	return results
 }
 
-func (e *exam) moduleProbes(ctx context.Context) (results []health.Result) {
-	for _, m := range module.Each[module.Prober](e.Plugins.Modules) {
-		results = append(results, m.Probe(ctx, e.forModules())...)
-	}
-	return results
-}
-
-func (e *exam) forModules() module.Exam {
-	return module.Exam{Settings: e.Config.Instance, DB: e.db, Secrets: e.Secrets, Running: e.running(), HasCredentials: e.hasCredentials}
+func quickChecks(modules module.Set, settings *instance.Settings) []health.Result {
+	return fromModules(modules, func(m module.QuickChecker) []health.Result { return m.QuickChecks(settings) })
 }

@@ -35,8 +35,8 @@ func open(t testing.TB) doctor.Options {
 	return o
 }
 
-func rows(findings []health.Result) (all []string) {
-	for _, f := range findings {
+func rows(results []health.Result) (all []string) {
+	for _, f := range results {
 		all = append(all, f.Check+" "+string(f.Status))
 	}
 	return all

@@ -64,18 +64,18 @@ func (e *exam) paths() []health.Result {
 	if !missing(home) && missing(e.Home.ConfigFile()) && missing(e.Home.Database()) {
 		return []health.Result{health.Warning("paths", home+" holds no instance.", "Run `countersign init`, or name another folder with --home.")}
 	}
-	var findings []health.Result
+	var results []health.Result
 	for _, dir := range []string{home, e.Home.Agents(), e.Home.Tasks()} {
 		if missing(dir) {
-			f := health.Warning("paths", "The folder "+dir+" does not exist.", fixRemedy)
-			f.Repair = func(context.Context) (string, error) { return "Made the folder " + dir + ".", os.MkdirAll(dir, 0o700) }
-			findings = append(findings, f)
+			r := health.Warning("paths", "The folder "+dir+" does not exist.", fixRemedy)
+			r.Repair = func(context.Context) (string, error) { return "Made the folder " + dir + ".", os.MkdirAll(dir, 0o700) }
+			results = append(results, r)
 		}
 	}
-	if findings = append(findings, modeChecks(e.Config, e.vault)...); len(findings) == 0 {
-		findings = append(findings, health.Good("paths", "%s has its folders, and is private.", home))
+	if results = append(results, modeChecks(e.Config, e.vault)...); len(results) == 0 {
+		results = append(results, health.Good("paths", "%s has its folders, and is private.", home))
 	}
-	return findings
+	return results
 }
 
 func missing(path string) bool {
@@ -85,35 +85,35 @@ func missing(path string) bool {
 
 // modeChecks checks owners and modes. It opens no file, because closing the database's file would drop this process's locks.
 func modeChecks(c *config.Config, v *vault.Vault) []health.Result {
-	var findings []health.Result
+	var results []health.Result
 	for _, p := range places(c, v) {
 		info, err := os.Stat(p.path)
 		switch {
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, unix.ENOTDIR):
 		case err != nil:
-			findings = append(findings, health.Failure("paths", err.Error(), "Run this as the user who owns the home."))
+			results = append(results, health.Failure("paths", err.Error(), "Run this as the user who owns the home."))
 		case info.IsDir() != p.folder:
-			findings = append(findings, health.Failure("paths", p.path+" is a file where a folder belongs, or the reverse.", "Move it away."))
+			results = append(results, health.Failure("paths", p.path+" is a file where a folder belongs, or the reverse.", "Move it away."))
 		case unix.Access(p.path, p.needs) != nil:
-			findings = append(findings, health.Failure("permissions", fmt.Sprintf("This user lacks access to %s (mode %04o).", p.path, info.Mode().Perm()),
+			results = append(results, health.Failure("permissions", fmt.Sprintf("This user lacks access to %s (mode %04o).", p.path, info.Mode().Perm()),
 				"Run this as the user who owns the home, or correct the owner and mode."))
 		case info.Mode()&p.forbidden != 0:
-			findings = append(findings, tooOpen(c.Home, p.path, info.Mode()))
+			results = append(results, tooOpen(c.Home, p.path, info.Mode()))
 		}
 	}
-	return findings
+	return results
 }
 
 func tooOpen(home config.Home, path string, mode fs.FileMode) health.Result {
-	f := health.Warning("permissions", fmt.Sprintf("%s is open to other users (mode %04o).", path, mode.Perm()), "Run chmod go-rwx on it, unless others need it.")
+	r := health.Warning("permissions", fmt.Sprintf("%s is open to other users (mode %04o).", path, mode.Perm()), "Run chmod go-rwx on it, unless others need it.")
 	// What lies outside the home may be shared on purpose.
 	if private := mode &^ anyAccess; inside(home, path) {
-		f.Remedy = fixRemedy
-		f.Repair = func(context.Context) (string, error) {
+		r.Remedy = fixRemedy
+		r.Repair = func(context.Context) (string, error) {
 			return fmt.Sprintf("Changed the mode of %s from %04o to %04o.", path, mode.Perm(), private.Perm()), os.Chmod(path, private)
 		}
 	}
-	return f
+	return r
 }
 
 func inside(home config.Home, path string) bool {
@@ -155,11 +155,11 @@ func repair(ctx context.Context, o Options) []health.Result {
 func repairRecords(ctx context.Context, o Options, db *store.DB, earlier []health.Result) ([]health.Result, error) {
 	done := slices.Concat(earlier, apply(ctx, taskboard.Checks(db, o.running)))
 	return done, db.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
-		for _, f := range done {
-			if f.Status != health.OK {
+		for _, r := range done {
+			if r.Status != health.OK {
 				continue
 			}
-			if err := audit.Append(tx, o.By, "doctor.repaired", "", audit.Detail{"check": f.Check, "repair": f.Detail}); err != nil {
+			if err := audit.Append(tx, o.By, "doctor.repaired", "", audit.Detail{"check": r.Check, "repair": r.Detail}); err != nil {
 				return err
 			}
 		}
@@ -167,16 +167,16 @@ func repairRecords(ctx context.Context, o Options, db *store.DB, earlier []healt
 	})
 }
 
-func apply(ctx context.Context, findings []health.Result) []health.Result {
+func apply(ctx context.Context, results []health.Result) []health.Result {
 	var done []health.Result
-	for _, f := range findings {
-		if f.Repair == nil {
+	for _, r := range results {
+		if r.Repair == nil {
 			continue
 		}
-		if did, err := f.Repair(ctx); err != nil {
-			done = append(done, health.Failure("fix:"+f.Check, f.Detail+" The repair failed: "+err.Error()+".", "Remove the cause, and repair again."))
+		if did, err := r.Repair(ctx); err != nil {
+			done = append(done, health.Failure("fix:"+r.Check, r.Detail+" The repair failed: "+err.Error()+".", "Remove the cause, and repair again."))
 		} else {
-			done = append(done, health.Good("fix:"+f.Check, "%s", did))
+			done = append(done, health.Good("fix:"+r.Check, "%s", did))
 		}
 	}
 	return done

@@ -28,11 +28,11 @@ const (
 
 // touch sets the marker's time to now. It does not sync, so after a power cut the time is too
 // early by the kernel's delay in writing.
-func (p *Watchdog) touch() {
+func (w *Watchdog) touch() {
 	now := time.Now()
-	err := os.Chtimes(p.Marker, now, now)
+	err := os.Chtimes(w.Marker, now, now)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = os.WriteFile(p.Marker, nil, 0o600)
+		err = os.WriteFile(w.Marker, nil, 0o600)
 	}
 	if err != nil {
 		slog.Warn("a crash would go unreported, as the marker cannot be written", "error", err)
@@ -40,14 +40,14 @@ func (p *Watchdog) touch() {
 }
 
 // End marks the stop as clean. [Watchdog.Run] must have returned.
-func (p *Watchdog) End() {
-	if err := os.Remove(p.Marker); err != nil && !errors.Is(err, fs.ErrNotExist) {
+func (w *Watchdog) End() {
+	if err := os.Remove(w.Marker); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		slog.Warn("the next start will take this stop for a crash", "error", err)
 	}
 }
 
 // recordCrash audits and reports an unclean stop of a service that was last alive at lastSeen.
-func (p *Watchdog) recordCrash(tx *store.Tx, lastSeen time.Time, leftovers Leftovers) error {
+func (w *Watchdog) recordCrash(tx *store.Tx, lastSeen time.Time, leftovers Leftovers) error {
 	resumed, unknown, err := leftovers(tx)
 	if err != nil {
 		return err
@@ -55,17 +55,17 @@ func (p *Watchdog) recordCrash(tx *store.Tx, lastSeen time.Time, leftovers Lefto
 	away := "It was away for about " + text.Duration(max(tx.Now.Sub(lastSeen), time.Second))
 	if lastSeen.After(tx.Now.Add(leastJump)) {
 		away = "The clock has been set back since, so its time away is not known"
-		if err := p.ClockJumped(tx, tx.Now.Sub(lastSeen)); err != nil {
+		if err := w.ClockJumped(tx, tx.Now.Sub(lastSeen)); err != nil {
 			return err
 		}
 	}
 	report := fmt.Sprintf("%s; it was last seen at %s.\nResumed: %s.\nOutcome unknown, and not repeated: %s.",
-		away, text.Time(lastSeen, p.Zone()), list(resumed), list(unknown))
+		away, text.Time(lastSeen, w.Zone()), list(resumed), list(unknown))
 	tx.AfterCommit(func() { slog.Warn("the last stop was unclean", "report", report) })
 	if err := record(tx, recovered, crashes, audit.Detail{"report": report}); err != nil {
 		return err
 	}
-	_, err = p.tellOfCrashes(tx)
+	_, err = w.tellOfCrashes(tx)
 	return err
 }
 
@@ -80,11 +80,11 @@ func list(items []string) string {
 }
 
 // tellOfCrashesLater sends the notice that crashQuiet has held back. It then ends, as only a start records a crash.
-func (p *Watchdog) tellOfCrashesLater(ctx context.Context) {
+func (w *Watchdog) tellOfCrashesLater(ctx context.Context) {
 	ctx, done := context.WithCancel(ctx)
 	defer done()
-	p.DB.WorkInTx(ctx, "crashes", func(tx *store.Tx) (time.Time, error) {
-		next, err := p.tellOfCrashes(tx)
+	w.DB.WorkInTx(ctx, "crashes", func(tx *store.Tx) (time.Time, error) {
+		next, err := w.tellOfCrashes(tx)
 		if err == nil && next.IsZero() {
 			tx.AfterCommit(done)
 		}
@@ -93,7 +93,7 @@ func (p *Watchdog) tellOfCrashesLater(ctx context.Context) {
 }
 
 // tellOfCrashes reports the crashes since the last notice. If that is too recent, it returns when to try again.
-func (p *Watchdog) tellOfCrashes(tx *store.Tx) (time.Time, error) {
+func (w *Watchdog) tellOfCrashes(tx *store.Tx) (time.Time, error) {
 	last, lastErr := latest(tx, crashes)
 	told, toldErr := latest(tx, crashNotices)
 	if err := errors.Join(lastErr, toldErr); err != nil {
@@ -117,5 +117,5 @@ func (p *Watchdog) tellOfCrashes(tx *store.Tx) (time.Time, error) {
 	if err := record(tx, "service.recovery_told", crashNotices, audit.Detail{"stops": count}); err != nil {
 		return time.Time{}, err
 	}
-	return time.Time{}, p.notify(tx, text+detail.Report+"\nThe host's log may have the cause.")
+	return time.Time{}, w.notify(tx, text+detail.Report+"\nThe host's log may have the cause.")
 }

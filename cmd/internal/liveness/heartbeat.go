@@ -157,14 +157,13 @@ func ping(ctx context.Context, address string) error {
 }
 
 func unreached(err error) error {
-	var network *net.OpError
-	var certificate *tls.CertificateVerificationError
-	switch {
-	case errors.Is(err, context.DeadlineExceeded):
+	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("the monitor did not answer within %s", pingTimeout)
-	case errors.As(err, &network):
+	}
+	if network, is := errors.AsType[*net.OpError](err); is {
 		return fmt.Errorf("the monitor could not be reached (%w)", network.Err)
-	case errors.As(err, &certificate):
+	}
+	if certificate, is := errors.AsType[*tls.CertificateVerificationError](err); is {
 		return fmt.Errorf("the monitor's certificate was refused (%w)", certificate.Err)
 	}
 	return errors.New("the monitor gave no valid answer") // the error would quote it

@@ -28,7 +28,7 @@ import (
 	"countersign/store/storetest"
 )
 
-// A world is a pulse on fake time, with one channel and one approver.
+// A world is a watchdog on fake time, with one channel and one approver.
 type world struct {
 	*Watchdog
 	t    *testing.T

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -40,36 +42,36 @@ type Watchdog struct {
 type Leftovers func(store.Querier) (resumed, unknown []string, err error)
 
 // Begin reports an unclean stop, and must be called before any work is taken up.
-func (p *Watchdog) Begin(ctx context.Context, leftovers Leftovers) error {
-	if marker, absent := os.Stat(p.Marker); absent == nil {
-		if err := p.DB.WriteRetry(ctx, func(tx *store.Tx) error { return p.recordCrash(tx, marker.ModTime(), leftovers) }); err != nil {
+func (w *Watchdog) Begin(ctx context.Context, leftovers Leftovers) error {
+	if marker, absent := os.Stat(w.Marker); absent == nil {
+		if err := w.DB.WriteRetry(ctx, func(tx *store.Tx) error { return w.recordCrash(tx, marker.ModTime(), leftovers) }); err != nil {
 			return fmt.Errorf("record the unclean stop: %w", err)
 		}
 	}
-	p.touch()
-	p.clock.start()
+	w.touch()
+	w.clock.start()
 	// A jump is handled before each step, so that no worker takes a lease for expired because of it.
-	p.DB.BeforeSteps(p.followClock)
+	w.DB.BeforeSteps(w.followClock)
 	return nil
 }
 
 // Run works until ctx ends.
-func (p *Watchdog) Run(ctx context.Context) {
+func (w *Watchdog) Run(ctx context.Context) {
 	var workers sync.WaitGroup
-	workers.Go(func() { p.DB.Work(ctx, "heartbeat", (&heartbeat{Watchdog: p}).step) })
-	workers.Go(func() { p.tellOfCrashesLater(ctx) })
-	workers.Go(func() { p.Supervisor.run(ctx, p.examine) })
+	workers.Go(func() { w.DB.Work(ctx, "heartbeat", (&heartbeat{Watchdog: w}).step) })
+	workers.Go(func() { w.tellOfCrashesLater(ctx) })
+	workers.Go(func() { w.Supervisor.run(ctx, w.examine) })
 	for store.Sleep(ctx, tick) {
-		p.followClock(ctx)
-		p.touch()
+		w.followClock(ctx)
+		w.touch()
 	}
 	workers.Wait()
 }
 
-func (p *Watchdog) examine(ctx context.Context) *Fault { return Examine(ctx, p.DB, p.Outbox) }
+func (w *Watchdog) examine(ctx context.Context) *Fault { return Examine(ctx, w.DB, w.Outbox) }
 
-func (p *Watchdog) notify(tx *store.Tx, text string) error {
-	return p.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(tx.Scrub(text))})
+func (w *Watchdog) notify(tx *store.Tx, text string) error {
+	return w.Outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Plain(tx.Scrub(text))})
 }
 
 func record(tx *store.Tx, action, subject string, detail audit.Detail) error {
@@ -156,16 +158,16 @@ func (c *clock) start() {
 }
 
 // followClock handles and reports a jump of the clock, if there has been one. If that fails, the next call tries again.
-func (p *Watchdog) followClock(ctx context.Context) {
-	c := &p.clock
+func (w *Watchdog) followClock(ctx context.Context) {
+	c := &w.clock
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now, wall := time.Now(), c.wall().Round(0)
 	if jump := wall.Sub(c.seenWall) - now.Sub(c.seen); jump.Abs() >= leastJump {
 		tell := c.told.IsZero() || now.Sub(c.told) >= jumpQuiet
-		text := describeJump(jump, text.Time(wall, p.Zone()))
-		err := p.DB.Write(ctx, func(tx *store.Tx) error {
-			if err := p.ClockJumped(tx, jump); err != nil {
+		text := describeJump(jump, text.Time(wall, w.Zone()))
+		err := w.DB.Write(ctx, func(tx *store.Tx) error {
+			if err := w.ClockJumped(tx, jump); err != nil {
 				return err
 			}
 			if err := record(tx, "clock.jumped", "", audit.Detail{"seconds": int64(jump.Seconds())}); err != nil {
@@ -174,7 +176,7 @@ func (p *Watchdog) followClock(ctx context.Context) {
 			if !tell {
 				return nil
 			}
-			return p.notify(tx, "⚠️ "+text)
+			return w.notify(tx, "⚠️ "+text)
 		})
 		if err != nil {
 			slog.Error("a jump of the clock could not be recorded, which will be tried again", "by", jump, "error", err)
@@ -184,7 +186,7 @@ func (p *Watchdog) followClock(ctx context.Context) {
 			c.told = now
 		}
 		slog.Warn(text)
-		p.DB.WakeAll()
+		w.DB.WakeAll()
 	}
 	c.seen, c.seenWall = now, wall
 }
@@ -196,4 +198,64 @@ func describeJump(by time.Duration, to string) string {
 			". Cards whose time is up expire, and schedules catch up as after a downtime." + remedy
 	}
 	return "The host's clock jumped back by " + text.Duration(-by) + ". It is now " + to + ". Open cards, tasks and messages carry on." + remedy
+}
+
+const notifyTimeout = time.Second
+
+// A Supervisor is the systemd that started this process. The zero value is none.
+type Supervisor struct {
+	socket string
+	// watchdog is how long it waits for a ping, or zero if it wants none.
+	watchdog time.Duration
+}
+
+// TakeSupervisor reads the supervisor from the environment and removes it from there, so
+// that no child can speak for the service.
+func TakeSupervisor() Supervisor {
+	take := func(name string) string {
+		defer os.Unsetenv(name)
+		return os.Getenv(name)
+	}
+	s := Supervisor{socket: take("NOTIFY_SOCKET")}
+	micros, err := strconv.ParseInt(take("WATCHDOG_USEC"), 10, 64)
+	if pid := take("WATCHDOG_PID"); err == nil && (pid == "" || pid == strconv.Itoa(os.Getpid())) {
+		s.watchdog = time.Duration(micros) * time.Microsecond
+	}
+	return s
+}
+
+// run says that the service is ready, pings while it is not hung, and says when it stops.
+func (s Supervisor) run(ctx context.Context, examine func(context.Context) *Fault) {
+	if s.socket == "" {
+		return
+	}
+	s.notify("READY=1")
+	for s.watchdog > 0 && store.Sleep(ctx, s.watchdog/5) {
+		switch fault := examine(ctx); {
+		case ctx.Err() != nil:
+		case fault == nil:
+			s.notify("WATCHDOG=1\nSTATUS=Working")
+		case fault.hung:
+			slog.Error("the watchdog is not pinged, so systemd will restart the service if this lasts", "cause", fault.String())
+			s.notify("STATUS=Hung: " + fault.Summary)
+		default:
+			s.notify("WATCHDOG=1\nSTATUS=Running, but " + fault.Summary)
+		}
+	}
+	<-ctx.Done()
+	s.notify("STOPPING=1")
+}
+
+// notify connects each time, as systemd may have made its socket anew.
+func (s Supervisor) notify(state string) {
+	conn, err := net.DialTimeout("unixgram", s.socket, notifyTimeout)
+	if err == nil {
+		defer conn.Close()
+		if err = conn.SetWriteDeadline(time.Now().Add(notifyTimeout)); err == nil {
+			_, err = conn.Write([]byte(state))
+		}
+	}
+	if err != nil {
+		slog.Error("systemd could not be notified; check NOTIFY_SOCKET", "error", err)
+	}
 }

@@ -16,7 +16,6 @@ import (
 	"countersign/cmd/internal/app"
 	"countersign/cmd/internal/config"
 	"countersign/store"
-	"countersign/store/audit"
 	"countersign/store/refusal"
 	"countersign/store/scrub"
 	"countersign/store/vault"
@@ -26,8 +25,6 @@ const keyringTimeout = 5 * time.Second
 
 // errNoSlot means that the person wants none of the slots.
 var errNoSlot = errors.New("no slot was chosen")
-
-var operator = audit.Person("", "cli", "cli")
 
 func checkFlagReference(flag, value string) error {
 	if reference, err := config.IsReference(value); value != "" && (!reference || err != nil) {
@@ -137,7 +134,7 @@ func (w *Wizard) store(ctx context.Context, stem, value string) (string, error) 
 		}
 		name = fmt.Sprintf("%s-%d", stem, n)
 	}
-	set := func() error { return w.app.Vault.Set(ctx, operator, name, value, nil) }
+	set := func() error { return w.app.Vault.Set(ctx, app.Operator, name, value, nil) }
 	if len(slots) > 0 || w.Unattended || cmp.Or(w.Slot, os.Getenv("COUNTERSIGN_SECRET_BACKEND")) != "" {
 		err = set()
 	} else {
@@ -197,7 +194,7 @@ func (w *Wizard) addPassphrase(ctx context.Context) error {
 		if passphrase == "" {
 			return nil
 		}
-		return w.app.Vault.AddSlot(ctx, operator, vault.Passphrase, passphrase)
+		return w.app.Vault.AddSlot(ctx, app.Operator, vault.Passphrase, passphrase)
 	}
 	if w.Unattended {
 		return add(os.Getenv("COUNTERSIGN_PASSPHRASE"))
