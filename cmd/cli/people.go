@@ -70,8 +70,9 @@ func (s *session) removePerson(name, onChannel string) error {
 		namedBy, err = setup.Dismiss(editor, name, onChannel)
 		return err
 	})
+	edited := editErr == nil
 	var ended, out []string
-	if onChannel == "" && editErr == nil {
+	if onChannel == "" && edited {
 		out = []string{name}
 	}
 	err = s.DB.Write(s.Ctx, func(tx *store.Tx) (err error) {
@@ -79,7 +80,7 @@ func (s *session) removePerson(name, onChannel string) error {
 			if _, err := people.Unpair(tx, app.Operator, name, onChannel); err != nil {
 				return err
 			}
-			if editErr != nil {
+			if !edited {
 				return nil
 			}
 			return people.Sync(tx, s.app.Config().People)
@@ -89,7 +90,7 @@ func (s *session) removePerson(name, onChannel string) error {
 	if err != nil {
 		return err
 	}
-	if editErr != nil {
+	if !edited {
 		return fmt.Errorf("what %s had paired is removed, but what countersign.toml gives them is still in force: %w", name, editErr)
 	}
 	approvers, err := people.Approvers(s.DB)
