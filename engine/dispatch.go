@@ -249,7 +249,7 @@ func (r *round) count(id, task string) {
 }
 
 // launch gives a run its goroutine once the transaction has committed. hasInputs means that
-// it may have taken some that are not messages yet.
+// its inputs may have uploads to fetch before they enter the history.
 func (r *round) launch(run journal.Run, hasInputs bool) error {
 	conversation, err := journal.GetConversation(r.tx, run.Conversation)
 	if err != nil {

@@ -33,5 +33,5 @@ func TestEveryTableIsPrunedOrKeptOnPurpose(t *testing.T) {
 	for _, names := range fates {
 		listed = append(listed, strings.Fields(names)...)
 	}
-	assert.ElementsMatch(t, tables, listed, "have engine/retention prune a new table, or say in fates why it need not")
+	assert.ElementsMatch(t, tables, listed, "prune a new table, in engine/retention or in its module's Worker, and say in fates how it is kept from growing")
 }

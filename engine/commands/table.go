@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -23,7 +24,7 @@ type AcceptHinter interface {
 // A Command is one thing that people can ask for in chat.
 type Command struct {
 	Name, Args, Help string
-	// After names the core command that a module's command follows in the help.
+	// After names the core command that a module's command follows in the help. Without one, it comes last.
 	After     string
 	NeedsArgs bool
 	// GoesStale is set where carrying the command out a day late could do harm. A decision
@@ -72,21 +73,30 @@ func coreCommands() []Command {
 }
 
 // table returns the core commands, each followed by those of the modules that belong after it.
+// It panics at a module's mistake, so that any test of that build finds it.
 func table(modules module.Set) []Command {
 	all := coreCommands()
 	for _, m := range slices.Backward(module.Each[Chatter](modules)) {
 		for _, c := range slices.Backward(m.ChatCommands()) {
-			all = slices.Insert(all, slices.IndexFunc(all, func(core Command) bool { return core.Name == c.After })+1, c)
+			after := index(all, cmp.Or(c.After, "help"))
+			if index(all, c.Name) >= 0 || after < 0 || c.Help == "" {
+				panic("the chat command " + c.Name + " needs a name of its own, a Help, and an After that is empty or names a command")
+			}
+			all = slices.Insert(all, after+1, c)
 		}
 	}
 	return all
+}
+
+func index(table []Command, name string) int {
+	return slices.IndexFunc(table, func(c Command) bool { return c.Name == name })
 }
 
 func (h *handler) find(name string) (Command, bool) {
 	if name == "start" { // what Telegram sends when a person first opens the chat
 		name = "help"
 	}
-	if i := slices.IndexFunc(h.table, func(c Command) bool { return c.Name == name }); i >= 0 {
+	if i := index(h.table, name); i >= 0 {
 		return h.table[i], true
 	}
 	return Command{}, false

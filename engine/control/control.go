@@ -89,6 +89,7 @@ type Submitted struct {
 }
 
 // Submit is the one way in which chat, the CLI, the admin page and the API hand work over.
+// The caller has checked that the person may use the agent, with [agent.Registry.For].
 func (c *Control) Submit(tx *store.Tx, by Actor, w Work) (s Submitted, err error) {
 	if w.Message != nil {
 		s.Ahead, err = queue(tx, *w.Message, w.Files)

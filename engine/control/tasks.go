@@ -2,7 +2,6 @@ package control
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -114,10 +113,6 @@ func (c *Control) Reopen(tx *store.Tx, by Actor, id, comment string) (taskboard.
 	if err == nil && (!by.performs(t) || t.Status != taskboard.InProgress) {
 		err = by.MayManage(t, "reopen")
 	}
-	var files []taskboard.FileState
-	if err == nil && t.Status == taskboard.Canceled {
-		files, err = taskboard.Files(tx)
-	}
 	note := "Reopened by " + by.Name() + "."
 	switch {
 	case err != nil:
@@ -126,7 +121,7 @@ func (c *Control) Reopen(tx *store.Tx, by Actor, id, comment string) (taskboard.
 		return t, refusal.Errorf("task %s ran an approved call, which runs once at most; ask the agent again for a new card", t.ID)
 	case t.Status == taskboard.Todo:
 		return t, refusal.Errorf("task %s is todo already", t.ID)
-	case slices.ContainsFunc(files, func(f taskboard.FileState) bool { return f.ID == t.ID && f.Removed }):
+	case t.Result == taskboard.FileRemoved:
 		return t, refusal.Errorf("the file of task %s was removed; put it back to reopen it", t.ID)
 	case t.Status == taskboard.InReview:
 		note, comment = "Sent back by "+by.Name()+".", "Sent back: "+cmp.Or(comment, "the result was not accepted.")

@@ -137,7 +137,7 @@ func (c Config) serverFailure(r Request, resp *http.Response, e *serverError) *f
 		f.retry = never // that is how local servers refuse an image
 	}
 	f.err.Status, f.retryAfter = status, wait
-	f.err.Cause += fmt.Sprintf(" (status %d).", status)
+	f.err.Cause += " " + StatusNote(status) + "."
 	// A refusal of the key tends to quote parts of it.
 	if said := quotable(string(e.Message), string(c.APIKey), r); said != "" && f.err.Kind != Auth {
 		f.err.Cause += ` It said: "` + said + `".`

@@ -51,6 +51,7 @@ type Resolver interface {
 // A LastGood module has its table stored with the last good settings, which the CLI goes by while
 // countersign.toml is invalid. The table must hold no credential.
 type LastGood interface {
-	// StoredAs returns the table's key in the stored JSON. It must not change after a release.
+	// StoredAs returns the table's key in the stored JSON, such as "Digest". It need not be the table's
+	// name, and must not change after a release.
 	StoredAs() string
 }

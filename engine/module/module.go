@@ -19,16 +19,19 @@ import (
 )
 
 // A Module is one feature. It holds no state: its methods are given what they need.
+// Its name is that of its folder.
 type Module interface{ Name() string }
 
-// A Migrator has tables of its own.
+// A Migrator has database tables of its own. It embeds its files, migrations/0001_NAME.sql and onward,
+// where NAME is used by no other package.
 type Migrator interface{ Schema() store.Schema }
 
-// A Toolset is a [tool.Set] with the further traits that modules can give it.
+// A Toolset is a [tool.Set] with the further traits that modules can give it. Its fields are
+// described at [toolbox.Set].
 type Toolset = toolbox.Set
 
-// A ToolProvider gives tools to agents. A set with the name of an earlier module's set adds its tools
-// and its Withheld to that one.
+// A ToolProvider gives tools to agents. A set with the name of an earlier module's set is merged
+// into that one.
 type ToolProvider interface {
 	// Toolsets is asked again whenever the settings change. While they are only being checked, h is nil
 	// and no function of the sets is called.
@@ -79,9 +82,10 @@ type TrashEmptier interface {
 	EmptyTrash(h *Host, before time.Time) (int, error)
 }
 
-// These capabilities take part in the transaction of an event.
+// These capabilities take part in the transaction of an event. Their methods are described in
+// the package [workflow], which calls them.
 type (
-	// An Answerer carries out one kind of approved question.
+	// An Answerer acts on the approval of one kind of card that runs no tool.
 	Answerer = workflow.Answerer
 	// An Assessor adds opinions to cards and findings. Only the first such module is used.
 	Assessor = workflow.Assessor

@@ -86,7 +86,7 @@ type Effect string
 // The effects. A call that is not a Read is never repeated after a crash.
 const (
 	Read    Effect = "read"
-	Write   Effect = "write" // inside the agent's workspace
+	Write   Effect = "write" // changes something inside Countersign: the workspace or the database
 	Outward Effect = "outward"
 )
 

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"html/template"
 	"io"
+	"io/fs"
 	"log/slog"
 	"net/http"
 	"net/url"
+	"path"
 	"reflect"
 	"slices"
 	"strings"
@@ -45,6 +47,12 @@ func parseTemplates(secrets *scrub.Scrubber, modules []page.Pages) *template.Tem
 		"until": func(t time.Time) string { return text.Duration(time.Until(t)) },
 	}).ParseFS(templateFiles, "templates/*.html"))
 	for _, pages := range modules {
+		files, _ := fs.Glob(pages.Templates, "templates/*.html") // fails only for a bad pattern
+		for _, file := range files {
+			if all.Lookup(path.Base(file)) != nil {
+				panic("a module's " + file + " would replace another template; rename it")
+			}
+		}
 		template.Must(all.ParseFS(pages.Templates, "templates/*.html"))
 	}
 	return maskOutput(all)

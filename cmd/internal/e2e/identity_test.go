@@ -217,7 +217,7 @@ func TestARenameMissesNoStoredID(t *testing.T) {
 		require.NoError(t, rows.Scan(&table, &column))
 		require.NoError(t, db.QueryRow(fmt.Sprintf(`SELECT coalesce(group_concat(%q, char(10)), '') FROM %q`, column, table)).Scan(&values))
 		if searched++; !slices.Contains(mayKeepAnID, table+"."+column) {
-			assert.NotRegexp(t, oldID, values, "%s.%s: name a column that holds an agent's id `agent`, or add it to identity.otherPlaces", table, column)
+			assert.NotRegexp(t, oldID, values, "%s.%s: name a column that holds an agent's id `agent`, or implement module.Renamer; the core uses identity.otherPlaces", table, column)
 		}
 	}
 	require.NoError(t, rows.Err())

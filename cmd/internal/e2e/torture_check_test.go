@@ -163,8 +163,9 @@ func (l *ledger) claimed(j *job, outcome string) bool {
 	return slices.Contains(l.claims[j.name], outcome)
 }
 
+// Messages that queue up in one chat share a run. A call is "withheld" if one before it in that run did not succeed.
 var lastWords = map[string][]string{
-	"say": {"said"}, "put": {"done", "unknown"}, "post": {"done", "unknown", "rejected"}, "hand": {"returned", "unknown"},
+	"say": {"said"}, "put": {"done", "unknown", "withheld"}, "post": {"done", "unknown", "rejected", "withheld"}, "hand": {"returned", "unknown"},
 }
 
 func everyJobIsAnswered(l *ledger, broken func(string, ...any)) {
@@ -246,6 +247,12 @@ func outcomesAreTrue(l *ledger, broken func(string, ...any)) {
 		}
 		if l.claimed(j, "rejected") && (len(calls) > 0 || !slices.ContainsFunc(j.presses, func(p buttonPress) bool { return p.label == "Reject" })) {
 			broken("%s is said to be rejected, with %d calls and the presses %v", j.name, len(calls), j.presses)
+		}
+		stopsIt := func(other *job) bool {
+			return other.name < j.name && other.chat == j.chat && (l.claimed(other, "rejected") || l.claimed(other, "unknown"))
+		}
+		if l.claimed(j, "withheld") && (len(calls) > 0 || !slices.ContainsFunc(l.jobs, stopsIt)) {
+			broken("%s is said to be withheld, but it has %d calls, or no job before it in its chat went wrong", j.name, len(calls))
 		}
 		for _, card := range l.cardsOf[j.name] {
 			for outcome, headline := range headlineFor {

@@ -48,6 +48,7 @@ func soundRecord() *record {
 			{name: "j00003", way: byChat, verb: "post", chat: "room", presses: []buttonPress{approve}},
 			{name: "j00004", way: byChat, verb: "put", chat: "alice"},
 			{name: "j00005", way: byChat, verb: "put", chat: "room"},
+			{name: "j00006", way: byChat, verb: "put", chat: "room"},
 		},
 		calls: []targetCall{
 			{call: callFor("post", "j00001"), at: 2}, {call: callFor("post", "j00003"), at: 2, cut: true},
@@ -62,7 +63,7 @@ func soundRecord() *record {
 	}
 	r.post("room", "Task t1 is with ops: say j00000")
 	r.post("room", "Report: j00000=said j00001=done j00002=rejected")
-	r.post("room", "Report: j00003=unknown j00005=unknown")
+	r.post("room", "Report: j00003=unknown j00005=unknown j00006=withheld")
 	r.post("room", "Minute · t2\nReport: "+tickClaim)
 	r.post("alice", "Report: j00004=done")
 	r.post("alice", marked+"Report: j00004=done")
@@ -104,6 +105,8 @@ func TestTheTorturesCheckCatchesDoctoredRecords(t *testing.T) {
 		{"truthful", "a call that never came is done", func(r *record) { r.calls = r.calls[1:] }},
 		{"truthful", "a cut call is done", func(r *record) { r.calls[0].cut = true }},
 		{"truthful", "nobody rejected", func(r *record) { r.jobs[2].presses = nil }},
+		{"truthful", "a withheld call ran", func(r *record) { r.calls = append(r.calls, targetCall{call: callFor("put", "j00006")}) }},
+		{"truthful", "a call is withheld without cause", func(r *record) { r.jobs[6].chat = "alice"; r.post("alice", "Report: j00006=withheld") }},
 		{"truthful", "a card is stale", func(r *record) { r.showing("outcome unknown").Text = cardText("Approved", "p3", "j00003") }},
 		{"buttons", "a card stays open", func(r *record) { r.showing("Rejected").Buttons = []string{"Approve"} }},
 		{"buttons", "a known card closed only when pressed", func(r *record) { r.leftovers = append(r.leftovers, *r.showing("Rejected")) }},

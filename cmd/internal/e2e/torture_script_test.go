@@ -101,8 +101,8 @@ func callFor(verb, name string) call {
 
 func outcomeIn(text string) string {
 	for _, sign := range [][2]string{
-		{"took effect is unknown", "unknown"}, {"was rejected", "rejected"}, {"Staged as", "staged"}, {targetAnswer, "done"},
-		{"Error", "failed"}, {"it failed", "failed"}, {"helper", "handed"},
+		{"which came before it", "withheld"}, {"took effect is unknown", "unknown"}, {"was rejected", "rejected"},
+		{"Staged as", "staged"}, {targetAnswer, "done"}, {"Error", "failed"}, {"it failed", "failed"}, {"helper", "handed"},
 	} {
 		if strings.Contains(text, sign[0]) {
 			return sign[1]

@@ -14,6 +14,7 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
+	"countersign/engine/model/router"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/text"
@@ -94,7 +95,7 @@ const (
 )
 
 // slowWorkers have steps whose length depends on a model or on the size of the home.
-var slowWorkers = []store.Topic{"lineup", "backups"}
+var slowWorkers = []store.Topic{router.Topic, "backups"}
 
 // A Fault is why the service does not count as working.
 type Fault struct {

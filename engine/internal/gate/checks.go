@@ -30,7 +30,8 @@ type check func(g *Gate, ctx context.Context, c *Call, sofar approvals.Rule) ([]
 // checks are applied in this order, after the policy and the grants.
 var checks = []check{(*Gate).checkRepeats, (*Gate).checkSkills, (*Gate).checkForeignText}
 
-// Decide says whether a prepared call runs at once, needs people, or is denied.
+// Decide says whether a prepared call runs at once, needs people, or is denied. Call it once for a
+// call, because it also completes the call, and may use up one of the job's page fetches.
 func (g *Gate) Decide(ctx context.Context, c *Call) (approvals.Result, error) {
 	result, err := g.policy(g.DB, c)
 	if err != nil {

@@ -96,7 +96,7 @@ func (g *Gate) Trace(q store.Querier, c *Call, o workflow.Outcome) (_ workflow.O
 }
 
 // privateMaterial names what a call's result brings into a conversation, or returns "" if
-// that is public or says nothing. An unknown tool's result counts as private.
+// that is public or says nothing. Only the set that loads tools and skills has no name.
 func privateMaterial(c *Call) string {
 	switch set := c.Tool.Set; {
 	case c.Facts.WebRead && !netguard.ListsHost(c.Agent.AllowHosts, c.Facts.Host), set.Name == "":

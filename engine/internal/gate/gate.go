@@ -51,7 +51,7 @@ type Call struct {
 	Taint string
 }
 
-// Outward reports whether the call reaches beyond the workspace.
+// Outward reports whether the call reaches beyond Countersign.
 func (c *Call) Outward() bool { return c.Tool.Effect == tool.Outward || c.Plan.Outward }
 
 // Action returns the call in the form in which a proposal freezes it.
@@ -146,6 +146,7 @@ func filesOf(c *Call) (files tool.Files, err error) {
 	}
 	err = store.CatchPanic(func() error {
 		files = c.Tool.Files(c.Input)
+		// Even a call that reads no file may quote the target of a link that foreign code has left.
 		files.Reads = cmp.Or(files.Reads, taint.Symlinks)
 		return nil
 	})

@@ -1,5 +1,5 @@
-// Package workflow joins approvals, tasks and conversations. Each exported function carries out the
-// whole effect of one event in the caller's transaction. The engine and package control both use it.
+// Package workflow joins approvals, tasks and conversations. A method that changes something carries out
+// the whole effect of one event in the caller's transaction. The engine and package control both use it.
 package workflow
 
 import (

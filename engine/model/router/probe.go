@@ -85,7 +85,7 @@ func unavailable(err error) bool {
 
 // Run probes the models that wait to take over, until ctx ends.
 func (r *Router) Run(ctx context.Context) {
-	r.db.Work(ctx, topic, func(ctx context.Context) (time.Time, error) {
+	r.db.Work(ctx, Topic, func(ctx context.Context) (time.Time, error) {
 		if err := r.chargeInterruptedProbe(ctx); err != nil {
 			return time.Time{}, err
 		}

@@ -33,7 +33,8 @@ import (
 var Schema embed.FS
 
 const (
-	topic store.Topic = "lineup"
+	// Topic wakes the router's worker.
+	Topic store.Topic = "lineup"
 	// reprobeEvery is for a probe that failed because the server was unavailable.
 	reprobeEvery = 10 * time.Minute
 )
@@ -153,7 +154,7 @@ func (r *Router) Apply(ctx context.Context, w Wanted) error {
 		routes[a.ID] = r.newRoute(a, inForce)
 	}
 	err := r.db.Write(ctx, func(tx *store.Tx) error {
-		tx.Wake(topic)
+		tx.Wake(Topic)
 		for _, a := range settled {
 			if err := w.save(tx, a); err != nil {
 				return err

@@ -33,7 +33,8 @@ type Session struct {
 	// Running says whether the service was running when the command began, and IsRunning whether it is now.
 	Running   bool
 	IsRunning func() (bool, error)
-	// FreeText must be set if a flag holds text that will be stored, so that secrets in it are masked.
+	// FreeText makes Act learn the secrets, so that [store.Tx.Scrub] masks them. Set it if a flag or a
+	// lone argument holds text that will be stored. With two arguments or more, that happens anyway.
 	FreeText bool
 	// Act makes a change as the person named by --as, or else as the operator.
 	Act func(change func(*store.Tx, control.Actor) error) error
@@ -90,9 +91,10 @@ func (open Opener[S]) List(short, allHelp string, list func(s S, all bool, limit
 }
 
 // Change returns a command that takes the arguments named in use, makes a change, and
-// prints the sentence that the change returns.
+// prints the sentence that the change returns. An argument named TEXT counts as [Session.FreeText].
 func (open Opener[S]) Change(use, short string, change func(S, *store.Tx, control.Actor) (string, error)) *cobra.Command {
 	return WithAs(&cobra.Command{Use: use, Short: short, Args: Exactly(strings.Fields(use)[1:]...), RunE: open(func(s S) error {
+		s.session().FreeText = strings.Contains(use, "TEXT")
 		return s.session().ActAndSay(func(tx *store.Tx, by control.Actor) (string, error) { return change(s, tx, by) })
 	})})
 }

@@ -28,8 +28,16 @@ type Pager interface{ Pages() Pages }
 
 // Pages are one module's. Only a signed-in approver reaches them.
 type Pages struct {
-	// Templates has the files templates/NAME.html. They can use all that the core's layout.html
-	// defines, and whatever they print has its secrets masked.
+	// Templates has the files templates/NAME.html, whose names must differ from all other templates'.
+	// Whatever they print has its secrets masked. A page looks like this:
+	//
+	//	{{template "top" .}}
+	//	<p>{{.Data}}</p>
+	//	<form method="post" action="/motto">{{template "token" .}}<button>Save</button></form>
+	//	{{template "bottom" .}}
+	//
+	// The package cmd/internal/admin has the other blocks in templates/layout.html, and the
+	// functions and the other fields in render.go.
 	Templates fs.FS
 	// Tab, if set, adds a link to the navigation. Its path is the same word in lower case.
 	Tab    string
@@ -39,7 +47,8 @@ type Pages struct {
 	Forms map[string]Handler
 }
 
-// A View is a whole page. Its template gets what Load returns as .Data.
+// A View is a whole page. Its Path starts with a slash. Its Template, named without ".html",
+// gets what Load returns as .Data.
 type View struct {
 	Path, Template, Title string
 	Load                  func(*Visit) (any, error)

@@ -16,11 +16,14 @@ import (
 	"countersign/approvals"
 	"countersign/channel/relay"
 	"countersign/engine/agent"
+	"countersign/engine/commands"
 	"countersign/engine/control"
 	"countersign/engine/instance"
 	"countersign/engine/internal/trial"
 	"countersign/engine/internal/workflow"
 	"countersign/engine/module"
+	"countersign/engine/module/cmdline"
+	"countersign/engine/module/page"
 	"countersign/engine/modules/agents/agentadmin"
 	"countersign/engine/modules/agents/stats"
 	"countersign/store"
@@ -35,6 +38,13 @@ const (
 
 // Module is the feature "agents".
 type Module struct{}
+
+var _ interface {
+	module.ToolProvider
+	commands.Chatter
+	cmdline.Commander
+	page.Pager
+} = Module{}
 
 // Name implements [module.Module].
 func (Module) Name() string { return "agents" }

@@ -29,6 +29,12 @@ const digestSent = "digest.sent"
 // Module is the feature "digest".
 type Module struct{}
 
+var _ interface {
+	module.Configurable
+	module.LastGood
+	module.Worker
+} = Module{}
+
 // Name implements [module.Module].
 func (Module) Name() string { return "digest" }
 

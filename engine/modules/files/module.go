@@ -29,6 +29,11 @@ import (
 // Module is the feature "files".
 type Module struct{}
 
+var _ interface {
+	module.ToolProvider
+	module.TrashEmptier
+} = Module{}
+
 // Name implements [module.Module].
 func (Module) Name() string { return "files" }
 

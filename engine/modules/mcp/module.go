@@ -19,11 +19,27 @@ import (
 
 	"countersign/engine/instance"
 	"countersign/engine/module"
+	"countersign/engine/module/cmdline"
+	"countersign/engine/module/page"
 	"countersign/store"
 )
 
 // Module is the feature "mcp".
 type Module struct{}
+
+var _ interface {
+	module.Configurable
+	module.WorkspaceOwner
+	module.Resolver
+	module.Prober
+	module.StatusReporter
+	module.Migrator
+	module.ToolProvider
+	module.Connector
+	module.Answerer
+	cmdline.Commander
+	page.Pager
+} = Module{}
 
 // Name implements [module.Module].
 func (Module) Name() string { return "mcp" }

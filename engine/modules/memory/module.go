@@ -14,6 +14,8 @@ import (
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/workflow"
 	"countersign/engine/module"
+	"countersign/engine/module/cmdline"
+	"countersign/engine/module/page"
 	"countersign/store"
 	"countersign/store/text"
 )
@@ -25,6 +27,15 @@ const (
 
 // Module is the feature "memory".
 type Module struct{}
+
+var _ interface {
+	module.Migrator
+	module.ToolProvider
+	module.Recaller
+	module.Renamer
+	cmdline.Commander
+	page.Pager
+} = Module{}
 
 // Name implements [module.Module].
 func (Module) Name() string { return "memory" }

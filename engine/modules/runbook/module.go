@@ -8,13 +8,27 @@ import (
 	"cmp"
 	"context"
 
+	"countersign/engine/commands"
 	"countersign/engine/instance"
 	"countersign/engine/module"
+	"countersign/engine/module/cmdline"
+	"countersign/engine/module/page"
 	"countersign/engine/tool"
 )
 
 // Module is the feature "runbook".
 type Module struct{}
+
+var _ interface {
+	module.Configurable
+	module.ProgramRunner
+	module.LastGood
+	module.QuickChecker
+	module.ToolProvider
+	commands.Chatter
+	cmdline.Commander
+	page.Pager
+} = Module{}
 
 // Name implements [module.Module].
 func (Module) Name() string { return "runbook" }

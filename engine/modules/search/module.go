@@ -20,6 +20,12 @@ const toolName = "web_search"
 // Module is the feature "search".
 type Module struct{}
 
+var _ interface {
+	module.Configurable
+	module.Prober
+	module.ToolProvider
+} = Module{}
+
 // Name implements [module.Module].
 func (Module) Name() string { return "search" }
 

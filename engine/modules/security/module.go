@@ -38,6 +38,12 @@ import (
 // Module is the feature "security".
 type Module struct{}
 
+var _ interface {
+	module.ToolProvider
+	module.Worker
+	module.Assessor
+} = Module{}
+
 // Name implements [module.Module].
 func (Module) Name() string { return "security" }
 

@@ -11,9 +11,12 @@ import (
 	"slices"
 
 	"countersign/engine/agent"
+	"countersign/engine/commands"
 	"countersign/engine/instance"
 	"countersign/engine/internal/sandbox"
 	"countersign/engine/module"
+	"countersign/engine/module/cmdline"
+	"countersign/engine/module/page"
 	"countersign/store"
 	"countersign/store/health"
 	"countersign/store/text"
@@ -21,6 +24,16 @@ import (
 
 // Module is the feature "shell".
 type Module struct{}
+
+var _ interface {
+	module.Checker
+	module.Migrator
+	module.ToolProvider
+	module.ConsentHolder
+	commands.Chatter
+	cmdline.Commander
+	page.Pager
+} = Module{}
 
 // Name implements [module.Module].
 func (Module) Name() string { return "shell" }

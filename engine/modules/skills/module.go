@@ -11,11 +11,14 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/engine/commands"
 	"countersign/engine/control"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/skill"
 	"countersign/engine/internal/workflow"
 	"countersign/engine/module"
+	"countersign/engine/module/cmdline"
+	"countersign/engine/module/page"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/health"
@@ -26,6 +29,15 @@ import (
 
 // Module is the feature "skills".
 type Module struct{}
+
+var _ interface {
+	module.Checker
+	module.ToolProvider
+	commands.Chatter
+	commands.AcceptHinter
+	cmdline.Commander
+	page.Pager
+} = Module{}
 
 // Name implements [module.Module].
 func (Module) Name() string { return "skills" }

@@ -7,8 +7,15 @@
 // This package is not part of the promised API and may change.
 package tasks
 
+import "countersign/engine/module"
+
 // Module is the feature "tasks".
 type Module struct{}
+
+var _ interface {
+	module.ToolProvider
+	module.Worker
+} = Module{}
 
 // Name implements [module.Module].
 func (Module) Name() string { return "tasks" }

@@ -50,6 +50,8 @@ func TestTaskFileLifeCycle(t *testing.T) {
 		saveFile(w, "job", "")
 		w.ExpectStatus(taskboard.Canceled, "job")
 		assert.Contains(t, w.Say(Alice, Room, "/reopen job"), "put it back")
+		saveFile(w, "job", TaskFile("other text", "schedule: never"))
+		assert.Contains(t, w.Say(Alice, Room, "/reopen job"), "put it back", "an invalid namesake must not revive the removed text")
 		saveFile(w, "job", TaskFile("good text", "schedule: * * * * *"))
 		w.ExpectStatus(taskboard.Todo, "job")
 

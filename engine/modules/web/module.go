@@ -8,8 +8,12 @@
 // This package is not part of the promised API and may change.
 package web
 
+import "countersign/engine/module"
+
 // Module is the feature "web".
 type Module struct{}
+
+var _ module.ToolProvider = Module{}
 
 // Name implements [module.Module].
 func (Module) Name() string { return "web" }

@@ -1,4 +1,4 @@
-package config_test
+package cli
 
 import (
 	"encoding"
@@ -13,6 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"countersign/adapters/rocketchat"
+	"countersign/adapters/telegram"
+	"countersign/adapters/terminal"
+	"countersign/channel"
 	"countersign/cmd/internal/config"
 	"countersign/engine/agent"
 	"countersign/engine/module"
@@ -38,20 +42,20 @@ func keysOf(of reflect.Type) (paths []string) {
 
 func TestTheReferenceHasEverySettingAndNoOther(t *testing.T) {
 	read := func(name string) string {
-		text, err := os.ReadFile(filepath.Join("../../../docs/reference", name))
+		text, err := os.ReadFile(filepath.Join("../../docs/reference", name))
 		require.NoError(t, err)
 		return string(text)
 	}
 	reference := read("configuration.md")
 	paths := slices.Concat(keysOf(reflect.TypeFor[config.File]()), keysOf(reflect.TypeFor[agent.Settings]()))
-	for _, m := range module.Each[module.Configurable](plugins.Modules) {
+	for _, m := range module.Each[module.Configurable](modules()) {
 		name, table := m.NewConfig()
 		paths = append(paths, name)
 		for _, key := range keysOf(reflect.TypeOf(table)) {
 			paths = append(paths, name+"."+key)
 		}
 	}
-	for _, kind := range plugins.Kinds {
+	for _, kind := range []channel.Kind{telegram.Kind, rocketchat.Kind, terminal.Kind} {
 		for _, key := range keysOf(reflect.TypeOf(kind.Settings())) {
 			paths = append(paths, "channels."+key)
 		}
