@@ -33,7 +33,7 @@ type Decision struct {
 	// Person must be an approver. Empty means the operator, who cannot give either of two
 	// required approvals.
 	Person string
-	Stamp  audit.Actor
+	Actor  audit.Actor
 }
 
 // Decide is the one way for a person's answer to take effect. A decision that changes
@@ -52,8 +52,8 @@ func (s *Service) Decide(tx *store.Tx, d Decision) (Proposal, error) {
 	if err != nil {
 		return p, err
 	}
-	account := person.Accounts[d.Stamp.Channel]
-	err = tx.Exec(`INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?, ?)`, p.ID, d.Person, d.Stamp.Channel, d.Verdict != No, account)
+	account := person.Accounts[d.Actor.Channel]
+	err = tx.Exec(`INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?, ?)`, p.ID, d.Person, d.Actor.Channel, d.Verdict != No, account)
 	if err != nil {
 		return p, err
 	}
@@ -63,7 +63,7 @@ func (s *Service) Decide(tx *store.Tx, d Decision) (Proposal, error) {
 		state, p.Reason = Rejected, text.Shorten(tx.Scrub(strings.TrimSpace(d.Reason)), maxReason)
 		detail["reason"] = p.Reason
 	case len(p.Votes)+1 < p.Need:
-		if err := audit.Append(tx, d.Stamp, "proposal.voted", p.ID, detail); err != nil {
+		if err := audit.Append(tx, d.Actor, "proposal.voted", p.ID, detail); err != nil {
 			return p, err
 		}
 		return s.updateCards(tx, p.ID)
@@ -80,7 +80,7 @@ func (s *Service) Decide(tx *store.Tx, d Decision) (Proposal, error) {
 	if !moved {
 		return p, refusal.Errorf("%s is no longer pending", p.ID)
 	}
-	return s.announce(tx, d.Stamp, p.ID, detail)
+	return s.announce(tx, d.Actor, p.ID, detail)
 }
 
 // checkDecision refuses a decision that must not count.

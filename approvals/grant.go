@@ -53,11 +53,11 @@ func Grants(q store.Querier) ([]Grant, error) {
 func grant(tx *store.Tx, d Decision, account string, p Proposal) (string, error) {
 	id, err := store.Value[string](tx, `INSERT INTO grants (agent, tool, scope, granted_by, created_at, channel, account, private) VALUES (?, ?, ?, ?, ?, ?, ?, ?)
 		ON CONFLICT DO UPDATE SET granted_by = excluded.granted_by, channel = excluded.channel, account = excluded.account RETURNING 'g' || number`,
-		p.Agent, p.Tool, p.Scope, cmp.Or(d.Person, operator), tx.Now, d.Stamp.Channel, account, p.Facts.Owner != "")
+		p.Agent, p.Tool, p.Scope, cmp.Or(d.Person, operator), tx.Now, d.Actor.Channel, account, p.Facts.Owner != "")
 	if err != nil {
 		return "", err
 	}
-	return id, audit.Append(tx, d.Stamp, "grant.created", id, audit.Detail{"agent": p.Agent, "tool": p.Tool, "scope": p.Scope, "proposal": p.ID})
+	return id, audit.Append(tx, d.Actor, "grant.created", id, audit.Detail{"agent": p.Agent, "tool": p.Tool, "scope": p.Scope, "proposal": p.ID})
 }
 
 // Revoke ends a grant and returns it.

@@ -140,7 +140,7 @@ func (r *round) resume(run journal.OpenRun) error {
 	if err != nil {
 		return err
 	}
-	if err := workflow.BookOrphan(r.tx, run.ID); err != nil {
+	if err := workflow.ChargeOrphan(r.tx, run.ID); err != nil {
 		return err
 	}
 	if resumes > maxResumes {

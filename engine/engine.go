@@ -77,7 +77,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	}
 	var workers sync.WaitGroup
 	e.startModules(ctx, &workers)
-	workers.Go(func() { e.DB.WorkInTx(ctx, taskboard.ClerkTopic, e.Workflow.Resilient(e.Workflow.Tick)) })
+	workers.Go(func() { e.DB.WorkInTx(ctx, taskboard.SchedulerTopic, e.Workflow.Resilient(e.Workflow.Tick)) })
 	workers.Go(func() { (&dispatcher{Engine: e, live: map[string]context.CancelCauseFunc{}}).run(ctx) })
 	workers.Go(func() { (&executor{Engine: e}).run(ctx) })
 	workers.Go(func() { e.DB.WorkInTx(ctx, approvals.Topic, e.Workflow.Resilient(e.Workflow.ExpireDue)) })

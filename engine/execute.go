@@ -34,7 +34,7 @@ type executor struct {
 
 func (x *executor) run(ctx context.Context) {
 	// The scheduler's topic is woken by every change of a task, and not by chat messages.
-	x.DB.Work(ctx, taskboard.ClerkTopic, func(ctx context.Context) (time.Time, error) {
+	x.DB.Work(ctx, taskboard.SchedulerTopic, func(ctx context.Context) (time.Time, error) {
 		assignees, err := taskboard.ReadyAssignees(x.DB, taskboard.Action)
 		for _, id := range assignees {
 			err = errors.Join(err, x.DB.Write(ctx, func(tx *store.Tx) error {
@@ -98,7 +98,7 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 		}
 	}
 	if obstacle != nil {
-		tx.Wake(taskboard.ClerkTopic)
+		tx.Wake(taskboard.SchedulerTopic)
 		return x.Workflow.FinishAction(tx, by, p.ID, workflow.Outcome{State: approvals.Failed, Text: "it did not run: " + obstacle.Error()})
 	}
 	if err := gate.Begin(tx, call); err != nil {
@@ -107,7 +107,7 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 	tx.AfterCommit(func() {
 		x.running.Add(1)
 		x.actions.Go(func() {
-			defer x.DB.Wake(taskboard.ClerkTopic)
+			defer x.DB.Wake(taskboard.SchedulerTopic)
 			defer x.running.Add(-1)
 			x.execute(ctx, by, p, call)
 		})
@@ -141,7 +141,7 @@ func (e *Engine) recoverActions(tx *store.Tx) error {
 	if err := renewAllLeases(tx); err != nil {
 		return err
 	}
-	if err := workflow.BookOrphans(tx); err != nil {
+	if err := workflow.ChargeOrphans(tx); err != nil {
 		return err
 	}
 	if err := taint.EndAllCode(tx, e.Agents()); err != nil {

@@ -184,7 +184,7 @@ func (m *callMeter) Admit() error {
 // Charge implements [model.Meter].
 func (m *callMeter) Charge(u model.Usage) {
 	m.charged = true
-	journal.Book(&m.runner.run, m.rate.Complete(u))
+	journal.Charge(&m.runner.run, m.rate.Complete(u))
 }
 
 // finish charges the reply's total if the model client did not use the meter, and returns any refusal.

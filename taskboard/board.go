@@ -94,7 +94,7 @@ func move(tx *store.Tx, id string, to Status, result string) error {
 		finishedAt = tx.Now
 	}
 	tx.Wake(Topic)
-	tx.Wake(ClerkTopic)
+	tx.Wake(SchedulerTopic)
 	if err := tx.Exec(`DELETE FROM task_waits WHERE task = ?`, id); err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func setDue(tx *store.Tx, id string, due time.Time) error {
 
 func makeReady(tx *store.Tx, t Task) error {
 	tx.Wake(Topic)
-	tx.Wake(ClerkTopic)
+	tx.Wake(SchedulerTopic)
 	return tx.Exec(`UPDATE tasks SET due_at = 0, late = ?, rank = ? WHERE id = ?`, t.Late, tx.Now.Add(-time.Duration(t.Priority)*ageing), t.ID)
 }
 

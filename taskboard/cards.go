@@ -40,7 +40,7 @@ func (t *Task) assigneeAddress() relay.Address {
 func (b *Board) postCard(tx *store.Tx, card relay.Card, to relay.Address) (err error) {
 	addresses := []relay.Address{to}
 	if to.IsZero() {
-		if addresses, err = b.outbox.Operators(tx); err != nil {
+		if addresses, err = b.outbox.NoticeAddresses(tx); err != nil {
 			return err
 		}
 	}

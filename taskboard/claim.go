@@ -51,7 +51,7 @@ func Claim(tx *store.Tx, by audit.Actor, t Task, holder string) (bool, error) {
 	if err != nil || !claimed {
 		return false, err
 	}
-	tx.Wake(ClerkTopic)
+	tx.Wake(SchedulerTopic)
 	return true, record(tx, by, t, "claimed")
 }
 

@@ -94,7 +94,7 @@ func (t *Task) InChat(at relay.Address) bool { return t.lane == chatLane(at) }
 // redefine stores a changed spec or origin.
 func (t *Task) redefine(tx *store.Tx) error {
 	t.derive(tx)
-	tx.Wake(ClerkTopic)
+	tx.Wake(SchedulerTopic)
 	return tx.Exec(`UPDATE tasks SET kind = ?, assignee = ?, spec = ?, origin = ?, lane = ?, budget = ?, updated_at = ? WHERE id = ?`,
 		t.Kind, t.Assignee, store.JSON(t.Spec), store.JSON(t.Origin), t.lane, t.BudgetNano, tx.Now, t.ID)
 }

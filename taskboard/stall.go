@@ -180,7 +180,7 @@ func takeAgentNudge(tx *store.Tx, s stall) (bool, error) {
 // Snooze holds a task's nudges back for a while, after which they start again. It
 // replaces an earlier snooze. The note closes the last nudge.
 func (b *Board) Snooze(tx *store.Tx, by audit.Actor, t Task, d time.Duration, note string) error {
-	tx.Wake(ClerkTopic)
+	tx.Wake(SchedulerTopic)
 	// A long snooze has put quiet_since in the future.
 	err := tx.Exec(`UPDATE tasks SET snoozed_until = ?, quiet_since = min(quiet_since, ?), nudges = min(nudges, 1) WHERE id = ?`, tx.Now.Add(d), tx.Now, t.ID)
 	if err != nil {

@@ -29,8 +29,8 @@ var Schema embed.FS
 const (
 	// Topic is woken when a task may be ready for an agent or the executor.
 	Topic store.Topic = "taskboard"
-	// ClerkTopic is woken when any task has changed, and so perhaps what is due next.
-	ClerkTopic store.Topic = "taskboard-clerk"
+	// SchedulerTopic is woken when any task has changed, and so perhaps what is due next.
+	SchedulerTopic store.Topic = "taskboard-clerk"
 )
 
 // Config is the [tasks] table.

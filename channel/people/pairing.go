@@ -69,9 +69,9 @@ func Invite(tx *store.Tx, by audit.Actor, name string, n int) ([]string, error) 
 	return codes, audit.Append(tx, by, "person.invited", p.Name, nil)
 }
 
-// Burn voids an open code without pairing, and returns whose it was. Their other codes go
+// VoidCode voids an open code without pairing, and returns whose it was. Their other codes go
 // too, as whoever has seen one may have seen all.
-func Burn(tx *store.Tx, code string) (name string, open bool, err error) {
+func VoidCode(tx *store.Tx, code string) (name string, open bool, err error) {
 	if name, open, err = consumeCode(tx, code); err != nil || !open {
 		return "", false, err
 	}

@@ -101,7 +101,7 @@ func TestWrongCodesAreLimited(t *testing.T) {
 
 func TestCodesEndWithABurnAnUnpairingOrTheirPerson(t *testing.T) {
 	for name, end := range map[string]func(*store.Tx, string) error{
-		"burn":    func(tx *store.Tx, code string) error { _, _, err := people.Burn(tx, code); return err },
+		"burn":    func(tx *store.Tx, code string) error { _, _, err := people.VoidCode(tx, code); return err },
 		"unpair":  func(tx *store.Tx, _ string) error { _, err := people.Unpair(tx, byTest, "alice", ""); return err },
 		"removal": func(tx *store.Tx, _ string) error { return people.Sync(tx, []people.Person{bob}) },
 	} {

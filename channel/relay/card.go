@@ -200,8 +200,8 @@ func Copies(q store.Querier, subject string) ([]Copy, error) {
 		`WHERE card = (SELECT max(id) FROM cards WHERE subject = ?) AND NOT void ORDER BY person, channel`, subject)
 }
 
-// Redeem returns the copy that carries the code, if it was made out to that person.
-func Redeem(q store.Querier, code, person string) (Copy, bool, error) {
+// CopyByCode returns the copy that carries the code, if it was made out to that person.
+func CopyByCode(q store.Querier, code, person string) (Copy, bool, error) {
 	return store.Maybe(q, (*Copy).fields, selectCopies+`WHERE code = ? AND person = ? AND person != '' AND NOT void`,
 		strings.ToUpper(code), person)
 }

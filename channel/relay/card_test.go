@@ -21,7 +21,7 @@ func (w *world) copies() []relay.Copy {
 }
 
 func (w *world) redeems(code, person string) bool {
-	_, valid, err := relay.Redeem(w.db, code, person)
+	_, valid, err := relay.CopyByCode(w.db, code, person)
 	require.NoError(w, err)
 	return valid
 }

@@ -90,8 +90,8 @@ func (o *Outbox) Post(tx *store.Tx, to Address, msg Outgoing) error {
 // Notify queues the message for delivery.notify, or for each approver if that reaches nobody.
 func (o *Outbox) Notify(tx *store.Tx, msg Outgoing) error { return o.notify(tx, msg, "") }
 
-// Operators returns where [Outbox.Notify] writes to.
-func (o *Outbox) Operators(q store.Querier) ([]Address, error) { return o.operators(q, "") }
+// NoticeAddresses returns where [Outbox.Notify] writes to.
+func (o *Outbox) NoticeAddresses(q store.Querier) ([]Address, error) { return o.operators(q, "") }
 
 // Channels returns the name of every configured channel.
 func (o *Outbox) Channels() []string { return o.config().Channels }
@@ -243,26 +243,26 @@ func channelGone(name string) (cause, remedy string) {
 // NotifiesRoom reports whether [Outbox.Notify] writes to a room, whose members must not
 // read what comes from a direct chat.
 func (o *Outbox) NotifiesRoom(q store.Querier) (bool, error) {
-	operators, err := o.Operators(q)
+	operators, err := o.NoticeAddresses(q)
 	return slices.ContainsFunc(operators, func(a Address) bool { return a.Channel != "" && !a.Place.Direct }), err
 }
 
-// OperatorsInPerson is [Outbox.Operators] for what may come from a direct chat. In place of
+// PrivateNoticeAddresses is [Outbox.NoticeAddresses] for what may come from a direct chat. In place of
 // a list that has a room, it returns the approvers.
-func (o *Outbox) OperatorsInPerson(q store.Querier) ([]Address, error) {
+func (o *Outbox) PrivateNoticeAddresses(q store.Querier) ([]Address, error) {
 	room, err := o.NotifiesRoom(q)
 	if err != nil {
 		return nil, err
 	}
 	if !room {
-		return o.Operators(q)
+		return o.NoticeAddresses(q)
 	}
 	return approversWithAccounts(q)
 }
 
 // NotifyInPerson is [Outbox.Notify] for a message that may quote a direct chat.
 func (o *Outbox) NotifyInPerson(tx *store.Tx, msg Outgoing) error {
-	operators, err := o.OperatorsInPerson(tx)
+	operators, err := o.PrivateNoticeAddresses(tx)
 	if err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ func TestARestoreRepeatsNoMessageInOrOut(t *testing.T) {
 		assert.Len(w, saying(w.a, direct, "decide"), 1)
 		assert.Len(w, saying(w.a, direct, "not acted on"), 1)
 		assert.Equal(w, relay.Counts{Unknown: 1}, w.counts())
-		_, valid, err := relay.Redeem(w.db, old[0].Code, "alice")
+		_, valid, err := relay.CopyByCode(w.db, old[0].Code, "alice")
 		require.NoError(w, err)
 		assert.False(w, valid)
 	})

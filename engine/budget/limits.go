@@ -128,8 +128,8 @@ func ReservedFor(q store.Querier, task string, below bool) (int64, error) {
 		SELECT coalesce(sum(nano), 0) FROM held WHERE id = ?1`, task, below)
 }
 
-// Book adds a cost to the ledger.
-func Book(tx *store.Tx, s Spend) error {
+// Charge adds a cost to the ledger.
+func Charge(tx *store.Tx, s Spend) error {
 	return tx.Exec(`INSERT INTO spend SELECT ?1, ?2, ?3 WHERE ?3 > 0 ON CONFLICT DO UPDATE SET nano = nano + excluded.nano`, s.Day, s.Agent, s.Nano)
 }
 
@@ -156,7 +156,7 @@ func TakeOrphans(tx *store.Tx, run string) ([]Claim, error) {
 		return nil, err
 	}
 	for _, c := range orphans {
-		if err := Book(tx, Spend{Day: c.Day, Agent: c.Agent, Nano: c.Nano}); err != nil {
+		if err := Charge(tx, Spend{Day: c.Day, Agent: c.Agent, Nano: c.Nano}); err != nil {
 			return nil, err
 		}
 	}

@@ -208,7 +208,7 @@ func (h *handler) HandleUnknown(tx *store.Tx, in relay.Incoming) (err error) {
 // members have seen it, or from an account that is someone's already. It says so, and
 // reports whether the code was one.
 func (h *handler) burnCode(tx *store.Tx, in relay.Incoming, code string) (bool, error) {
-	name, open, err := people.Burn(tx, code)
+	name, open, err := people.VoidCode(tx, code)
 	if err != nil || !open {
 		return false, err
 	}

@@ -16,7 +16,7 @@ import (
 // Decide records the actor's verdict on a proposal. It trusts the caller to have made
 // sure that they meant this one: in chat, use [Control.DecideByCode].
 func (c *Control) Decide(tx *store.Tx, by Actor, id string, verdict approvals.Verdict, reason string) (approvals.Proposal, error) {
-	return c.Workflow.Decide(tx, approvals.Decision{Proposal: id, Verdict: verdict, Reason: reason, Person: by.Person.Name, Stamp: by.Audit})
+	return c.Workflow.Decide(tx, approvals.Decision{Proposal: id, Verdict: verdict, Reason: reason, Person: by.Person.Name, Actor: by.Audit})
 }
 
 // DecideByCode records a verdict on the proposal whose card carried the code. An id will
@@ -25,7 +25,7 @@ func (c *Control) DecideByCode(tx *store.Tx, by Actor, code string, verdict appr
 	if err := by.MustBeApprover("decide on a proposal"); err != nil {
 		return approvals.Proposal{}, err
 	}
-	card, valid, err := relay.Redeem(tx, code, by.Person.Name)
+	card, valid, err := relay.CopyByCode(tx, code, by.Person.Name)
 	if err != nil {
 		return approvals.Proposal{}, err
 	}
@@ -104,7 +104,7 @@ func (c *Control) Ask(tx *store.Tx, by audit.Actor, from, text string, timeout t
 	if text = strings.TrimSpace(text); text == "" || len(text) > maxQuestionBytes {
 		return approvals.Proposal{}, refusal.Errorf("a question needs text, of %d KiB at most", maxQuestionBytes>>10)
 	}
-	q := workflow.Question{Kind: workflow.ScriptQuestion, Text: text, From: from, Why: "a script waits for the answer"}
+	q := workflow.Question{Kind: workflow.ExternalQuestion, Text: text, From: from, Why: "a script waits for the answer"}
 	if timeout > 0 {
 		q.Deadline = tx.Now.Add(timeout)
 	}

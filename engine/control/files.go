@@ -50,7 +50,7 @@ func (c *Control) FilesOf(q store.Querier, run Run) (files RunFiles, err error) 
 			return files, err
 		}
 	}
-	files.Undos, err = undo.Of(q, run)
+	files.Undos, err = undo.RequestsOf(q, run)
 	return files, err
 }
 
@@ -76,7 +76,7 @@ func (c *Control) Undo(tx *store.Tx, by Actor, id string, replyTo relay.Address)
 	if run.State == journal.Running {
 		return Undo{}, refusal.Errorf("%s is still running; wait for it, or stop it first", run.ID)
 	}
-	return undo.Ask(tx, run, Undo{Subject: subject, Person: by.Person.Name, Stamp: by.Audit, ReplyTo: replyTo})
+	return undo.Ask(tx, run, Undo{Subject: subject, Person: by.Person.Name, Actor: by.Audit, ReplyTo: replyTo})
 }
 
 // FinishUndo carries out an undo that has been asked for, whether or not the service is
@@ -139,7 +139,7 @@ func (c *Control) undoable(q store.Querier, log undo.Log) (u Undoable, err error
 	if u.First, err = undo.FirstChanges(a.Trash(), undo.Key(u.ID, u.StartedAt)); err != nil {
 		return u, err
 	}
-	undos, err := undo.Of(q, u.Run)
+	undos, err := undo.RequestsOf(q, u.Run)
 	u.Undone = len(undos) > 0 && undos[len(undos)-1].Subject == u.ID && undos[len(undos)-1].State == undo.Done
 	return u, err
 }

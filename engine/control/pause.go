@@ -45,7 +45,7 @@ func (c *Control) changePauses(tx *store.Tx, by Actor, name, action string, chan
 		return err
 	}
 	tx.Wake(taskboard.Topic)
-	tx.Wake(taskboard.ClerkTopic)
+	tx.Wake(taskboard.SchedulerTopic)
 	return audit.Append(tx, by.Audit, "agent."+action, cmp.Or(name, "all"), nil)
 }
 
@@ -61,7 +61,7 @@ func (c *Control) LiftQuarantine(tx *store.Tx, by Actor, agent string) error {
 		return err
 	}
 	tx.Wake(taskboard.Topic)
-	tx.Wake(taskboard.ClerkTopic)
+	tx.Wake(taskboard.SchedulerTopic)
 	return guard.Lift(tx, by.Audit, agent)
 }
 

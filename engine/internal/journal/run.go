@@ -54,7 +54,7 @@ type Run struct {
 	Number       int64  `json:"-"`
 	Conversation int64  `json:"-"`
 	Stop         string `json:"-"`
-	// fees is the part of CostNano that [BookFee] had added when the run was read.
+	// fees is the part of CostNano that [ChargeFee] had added when the run was read.
 	fees int64
 }
 
@@ -143,8 +143,8 @@ func Resume(tx *store.Tx, id string) (int, error) {
 	return store.Value[int](tx, `UPDATE runs SET resumes = resumes + 1, parked_until = 0 WHERE number = ? RETURNING resumes`, runNumber(id))
 }
 
-// Book adds the tokens and cost of one attempt at a model call to the run's totals.
-func Book(r *Run, u model.Usage) {
+// Charge adds the tokens and cost of one attempt at a model call to the run's totals.
+func Charge(r *Run, u model.Usage) {
 	r.PromptTokens += u.Prompt
 	r.CompletionTokens += u.Completion
 	r.CachedTokens += u.Cached
@@ -152,12 +152,12 @@ func Book(r *Run, u model.Usage) {
 	r.CostKnown = r.CostKnown && (u.CostKnown || u == model.Usage{})
 }
 
-// BookFee adds what a tool has cost to a run's totals. The run may be under way or have ended.
-func BookFee(tx *store.Tx, r Run, nano int64, known bool) error {
+// ChargeFee adds what a tool has cost to a run's totals. The run may be under way or have ended.
+func ChargeFee(tx *store.Tx, r Run, nano int64, known bool) error {
 	return tx.Exec(`UPDATE runs SET fees_nano = fees_nano + ?, cost_known = cost_known AND ? WHERE number = ?`, nano, known, r.Number)
 }
 
-// TakeInFees adds to r the fees that [BookFee] has stored since r was read.
+// TakeInFees adds to r the fees that [ChargeFee] has stored since r was read.
 func TakeInFees(q store.Querier, r *Run) error {
 	now, err := store.One(q, func(now *Run) []any { return []any{&now.fees, &now.CostKnown} }, `SELECT fees_nano, cost_known FROM runs WHERE number = ?`, r.Number)
 	if err == nil {

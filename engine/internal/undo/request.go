@@ -45,7 +45,7 @@ type Request struct {
 	AskedAt time.Time `json:"asked_at"`
 	Outcome
 
-	Stamp audit.Actor `json:"-"`
+	Actor audit.Actor `json:"-"`
 	// ReplyTo is the chat that gets the outcome, if any.
 	ReplyTo relay.Address `json:"-"`
 	number  int64
@@ -54,7 +54,7 @@ type Request struct {
 const selectRequests = `SELECT 'u' || number, 'r' || run, subject, person, asked_at, state, lines, stamp, reply_to, number FROM undos `
 
 func (r *Request) fields() []any {
-	return []any{&r.ID, &r.Run, &r.Subject, &r.Person, &r.AskedAt, &r.State, store.JSON(&r.Lines), store.JSON(&r.Stamp), store.JSON(&r.ReplyTo), &r.number}
+	return []any{&r.ID, &r.Run, &r.Subject, &r.Person, &r.AskedAt, &r.State, store.JSON(&r.Lines), store.JSON(&r.Actor), store.JSON(&r.ReplyTo), &r.number}
 }
 
 // Get returns a request. An unknown id is a [refusal.Error].
@@ -67,8 +67,8 @@ func Get(q store.Querier, id string) (Request, error) {
 	return r, err
 }
 
-// Of returns the requests about a run that have changed something or still may, oldest first.
-func Of(q store.Querier, run journal.Run) ([]Request, error) {
+// RequestsOf returns the requests about a run that have changed something or still may, oldest first.
+func RequestsOf(q store.Querier, run journal.Run) ([]Request, error) {
 	return store.All(q, (*Request).fields, selectRequests+`WHERE run = ? AND state != 'refused' ORDER BY number`, run.Number)
 }
 
@@ -97,11 +97,11 @@ func Ask(tx *store.Tx, run journal.Run, r Request) (Request, error) {
 		return r, refusal.Errorf("%d undos are waiting, which is the limit; try again when they are done", waiting)
 	}
 	id, err := store.Value[string](tx, `INSERT INTO undos (run, subject, person, stamp, reply_to, asked_at) VALUES (?, ?, ?, ?, ?, ?)
-		RETURNING 'u' || number`, run.Number, r.Subject, r.Person, store.JSON(r.Stamp), store.JSON(r.ReplyTo), tx.Now)
+		RETURNING 'u' || number`, run.Number, r.Subject, r.Person, store.JSON(r.Actor), store.JSON(r.ReplyTo), tx.Now)
 	if err != nil {
 		return r, err
 	}
-	if err := audit.Append(tx, r.Stamp, "undo.asked", run.ID, audit.Detail{"undo": id, "of": r.Subject, "agent": run.Agent}); err != nil {
+	if err := audit.Append(tx, r.Actor, "undo.asked", run.ID, audit.Detail{"undo": id, "of": r.Subject, "agent": run.Agent}); err != nil {
 		return r, err
 	}
 	tx.Wake(topic)
@@ -172,7 +172,7 @@ func (w Worker) carryOut(ctx context.Context, r Request) error {
 	}
 	work := Work{
 		Workspace: a.Workspace(), Trash: a.Trash(), Private: a.Private(conversation.Owner()), Key: Key(r.ID, r.AskedAt),
-		Marks: storedMarks{ctx: ctx, db: w.DB, agent: a.ID, in: taint.WorkspaceOf(registry, a), by: r.Stamp},
+		Marks: storedMarks{ctx: ctx, db: w.DB, agent: a.ID, in: taint.WorkspaceOf(registry, a), by: r.Actor},
 	}
 	if !listed && r.Person != "" && !exists(work.log()) { // one that has begun is finished all the same
 		return refuse(r.Person + ", who asked for it, is no longer listed")
@@ -215,7 +215,7 @@ func (w Worker) finish(ctx context.Context, r Request, c journal.Conversation, o
 		if err != nil || !first {
 			return err
 		}
-		if err := audit.Append(tx, r.Stamp, "undo."+string(o.State), r.Run, audit.Detail{"undo": r.ID, "of": r.Subject, "agent": c.Agent}); err != nil {
+		if err := audit.Append(tx, r.Actor, "undo."+string(o.State), r.Run, audit.Detail{"undo": r.ID, "of": r.Subject, "agent": c.Agent}); err != nil {
 			return err
 		}
 		if o.State != Refused {

@@ -142,7 +142,7 @@ func (w *Workflow) settle(tx *store.Tx, reservation, agent string, cost int64) e
 		return err
 	}
 	limits := w.Settings().Limits(agent, tx.Now)
-	if err := budget.Book(tx, budget.Spend{Day: limits[0].Day, Agent: agent, Nano: cost}); err != nil {
+	if err := budget.Charge(tx, budget.Spend{Day: limits[0].Day, Agent: agent, Nano: cost}); err != nil {
 		return err
 	}
 	for _, l := range limits {
@@ -168,11 +168,11 @@ func (w *Workflow) warn(tx *store.Tx, l budget.Limit) error {
 	return audit.Append(tx, audit.System("budget"), "budget.warned", l.Agent, audit.Detail{"spent_nano_usd": s.Spent})
 }
 
-// BookOrphans charges the model calls that a crash cut off, at the worst case that was reserved for them.
-func BookOrphans(tx *store.Tx) error { return BookOrphan(tx, "") }
+// ChargeOrphans charges the model calls that a crash cut off, at the worst case that was reserved for them.
+func ChargeOrphans(tx *store.Tx) error { return ChargeOrphan(tx, "") }
 
-// BookOrphan is [BookOrphans] for one run, which a fault has interrupted.
-func BookOrphan(tx *store.Tx, run string) error {
+// ChargeOrphan is [ChargeOrphans] for one run, which a fault has interrupted.
+func ChargeOrphan(tx *store.Tx, run string) error {
 	orphans, err := budget.TakeOrphans(tx, run)
 	if err != nil || len(orphans) == 0 {
 		return err
@@ -232,7 +232,7 @@ func (w *Workflow) SettleFee(tx *store.Tx, r journal.Run, reservation string, co
 	if err := w.settle(tx, reservation, r.Agent, cost); err != nil {
 		return err
 	}
-	if err := journal.BookFee(tx, r, cost, known); err != nil {
+	if err := journal.ChargeFee(tx, r, cost, known); err != nil {
 		return err
 	}
 	return taskboard.Spend(tx, r.Task, cost)

@@ -61,7 +61,7 @@ func (w *Workflow) moveAgents(tx *store.Tx, by audit.Actor, plan *identity.Plan)
 		}
 	}
 	tx.Wake(Topic)
-	tx.Wake(taskboard.ClerkTopic)
+	tx.Wake(taskboard.SchedulerTopic)
 	return nil
 }
 

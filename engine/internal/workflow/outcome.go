@@ -267,7 +267,7 @@ func (w *Workflow) conclude(tx *store.Tx, p approvals.Proposal, news string, o O
 // follow deals with a call that was staged after one which has now ended. If that did not succeed, the call is
 // withdrawn. After a rejection or an expiry nothing has happened, so an undecided card only gets a warning.
 func (w *Workflow) follow(tx *store.Tx, earlier, next approvals.Proposal) error {
-	tx.Wake(taskboard.ClerkTopic)
+	tx.Wake(taskboard.SchedulerTopic)
 	if earlier.State == approvals.Done {
 		return w.Approvals.Refresh(tx, next.ID)
 	}

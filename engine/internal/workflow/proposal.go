@@ -85,11 +85,11 @@ func (w *Workflow) Decide(tx *store.Tx, d approvals.Decision) (approvals.Proposa
 		return p, refusal.Errorf("nothing changed: %s is quarantined, so %s is frozen until that is lifted on the admin page; it can still be rejected", p.Agent, p.ID)
 	}
 	if p.Kind() == approvals.Question && p.State == approvals.Approved {
-		return w.answered(tx, d.Stamp, p)
+		return w.answered(tx, d.Actor, p)
 	}
 	switch p.State {
 	case approvals.Approved:
-		err = createAction(tx, d.Stamp, p)
+		err = createAction(tx, d.Actor, p)
 	case approvals.Rejected:
 		news := "It did not run. Do not try it again unless you are asked to."
 		if p.Reason != "" {
@@ -132,8 +132,8 @@ type Question struct {
 	Deadline time.Time
 }
 
-// ScriptQuestion is the kind that an outside program asks. Its approval does nothing but give that program the answer.
-const ScriptQuestion = "ask"
+// ExternalQuestion is the kind that an outside program asks. Its approval does nothing but give that program the answer.
+const ExternalQuestion = "ask"
 
 // Ask puts a question to the approvers.
 func (w *Workflow) Ask(tx *store.Tx, by audit.Actor, q Question) (approvals.Proposal, error) {
@@ -166,7 +166,7 @@ func (w *Workflow) answered(tx *store.Tx, by audit.Actor, p approvals.Proposal) 
 
 func (w *Workflow) answer(tx *store.Tx, by audit.Actor, p approvals.Proposal) (failure string, err error) {
 	switch p.Tool {
-	case ScriptQuestion:
+	case ExternalQuestion:
 		return "", nil
 	case raiseQuestion:
 		return "", raiseLimit(tx, by, p.Precondition)

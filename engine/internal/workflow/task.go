@@ -175,7 +175,7 @@ func (w *Workflow) startReady(tx *store.Tx, pauses journal.Pauses) error {
 				return err
 			}
 			for _, t := range ready {
-				tx.Wake(taskboard.ClerkTopic)
+				tx.Wake(taskboard.SchedulerTopic)
 				if err := OrElse(tx, func() error { return w.startOrPause(tx, t) }, func(cause string) error { return w.Fail(tx, t, cause) }); err != nil {
 					return err
 				}

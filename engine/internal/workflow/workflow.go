@@ -67,9 +67,9 @@ func OrElse(tx *store.Tx, handle func() error, giveUp func(cause string) error) 
 
 // alert tells the operators, and also whoever is at the address, each once.
 func (w *Workflow) alert(tx *store.Tx, also relay.Address, msg relay.Outgoing) error {
-	find := w.Outbox.Operators
+	find := w.Outbox.NoticeAddresses
 	if also.Place.Direct {
-		find = w.Outbox.OperatorsInPerson
+		find = w.Outbox.PrivateNoticeAddresses
 	}
 	operators, err := find(tx)
 	if err != nil {

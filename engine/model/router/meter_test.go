@@ -53,7 +53,7 @@ func TestAProbeThatACrashCutOffIsChargedOnce(t *testing.T) {
 		require.NoError(t, err)
 		return spend
 	}
-	storetest.Write(t, w.db, workflow.BookOrphans)
+	storetest.Write(t, w.db, workflow.ChargeOrphans)
 	assert.Empty(t, ledger(), "the engine's start cannot tell it from a probe that has just begun")
 
 	w.answer(map[string]modeltest.Response{"new": ping})

@@ -231,7 +231,7 @@ func (r *Router) chargeInterruptedProbe(ctx context.Context) error {
 	if held, err := budget.HasReservation(r.db, budget.Probe); err != nil || !held {
 		return err
 	}
-	return r.db.Write(ctx, func(tx *store.Tx) error { return workflow.BookOrphan(tx, budget.Probe) })
+	return r.db.Write(ctx, func(tx *store.Tx) error { return workflow.ChargeOrphan(tx, budget.Probe) })
 }
 
 // probeRate returns the model's price. It neither stores nor announces a guess, as the model may never be used.

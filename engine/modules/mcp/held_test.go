@@ -47,7 +47,7 @@ func (w *world) openCard() approvals.Proposal {
 func (w *world) decide(verdict approvals.Verdict) (accepted bool) {
 	id, by := w.openCard().ID, audit.Person("alice", "chat", "chat")
 	storetest.Write(w.t, w.db, func(tx *store.Tx) error {
-		p, err := w.approvals.Decide(tx, approvals.Decision{Proposal: id, Verdict: verdict, Person: "alice", Stamp: by})
+		p, err := w.approvals.Decide(tx, approvals.Decision{Proposal: id, Verdict: verdict, Person: "alice", Actor: by})
 		if err != nil || verdict == approvals.No {
 			return err
 		}
