@@ -3,7 +3,7 @@
 // A run is a journal: each model reply and each tool result is stored before the next
 // step, so after a crash the run goes on from its last one. Every tool call passes one
 // gate. A call that is not a read commits "running" first; found so after a crash, it is
-// unknown and is never repeated. No run waits for a person: it stages its call and ends,
+// unknown and is never repeated. No run waits for a person: it stages its call and goes on,
 // and the outcome starts a new run.
 //
 // This package is not part of the promised API and may change.
