@@ -1,0 +1,20 @@
+package admin
+
+import (
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/assert"
+
+	"countersign/engine/module/page"
+	"countersign/store/scrub"
+)
+
+func TestAModulesTemplateCannotReplaceAnother(t *testing.T) {
+	with := func(file string) page.Pages {
+		return page.Pages{Templates: fstest.MapFS{"templates/" + file: {Data: []byte("<p>{{.Data}}</p>")}}}
+	}
+	assert.NotNil(t, parseTemplates(scrub.New(), []page.Pages{with("motto.html")}).Lookup("motto.html"))
+	assert.Panics(t, func() { parseTemplates(scrub.New(), []page.Pages{with("tasks.html")}) })
+	assert.Panics(t, func() { parseTemplates(scrub.New(), []page.Pages{with("motto.html"), with("motto.html")}) })
+}
