@@ -48,6 +48,17 @@ type Spec struct {
 	BudgetNano int64 `json:"budget_nano_usd,omitempty"`
 	// ReportTo is where the result goes. Zero means to the operators.
 	ReportTo relay.Address `json:"report_to,omitzero"`
+	// Run is the runbook that the task calls, in place of having an assignee.
+	Run *RunbookCall `json:"run,omitempty"`
+}
+
+// A RunbookCall is a task's call of a runbook, which passes the gate and needs no model.
+type RunbookCall struct {
+	Runbook string `json:"runbook"`
+	// Values are the parameters' values as text, by name.
+	Values map[string]string `json:"values,omitempty"`
+	// Source is set if a value is foreign text, and says where that came from.
+	Source string `json:"source,omitempty"`
 }
 
 // A WaitFor says how many of a collector's parts must be done.

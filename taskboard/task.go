@@ -97,6 +97,8 @@ type Origin struct {
 	Files     []channel.Attachment `json:"files,omitempty"`
 	// Token is the name of the API token through which it came, if any.
 	Token string `json:"token,omitempty"`
+	// Event is set if a webhook made the task.
+	Event *Event `json:"event,omitempty"`
 	// ConversationKey names the conversation that it is worked in. Empty means that of the chat
 	// where it was given, so that the person can follow it up.
 	ConversationKey string `json:"context,omitempty"`
@@ -117,6 +119,16 @@ type Origin struct {
 	// Depth counts the agents through which the work was handed down.
 	Depth int   `json:"depth,omitempty"`
 	Asker Asker `json:"asked_by,omitzero"`
+}
+
+// An Event is what an outside system has reported to a webhook. The task's Text is then the operator's
+// own instruction, while its title and all of the event but Webhook are foreign text.
+type Event struct {
+	Webhook string `json:"webhook"`
+	// About completes "For" on a card: "alert CheckoutErrors, firing since 03:02".
+	About string `json:"about"`
+	// Payload is what the agent is shown of the delivery.
+	Payload string `json:"payload,omitempty"`
 }
 
 // Assessed names what the security agent gives an opinion on. Both are empty if it reviews a sample of runs.
@@ -208,7 +220,9 @@ func (t Task) Standing() string {
 }
 
 // RunsUnattended reports whether no person is behind the task, however far up.
-func (t *Task) RunsUnattended() bool { return t.Scheduled || t.Unattended || t.Token != "" }
+func (t *Task) RunsUnattended() bool {
+	return t.Scheduled || t.Unattended || t.Token != "" || t.Event != nil
+}
 
 // Quiet reports whether the task's result goes to a collector or an agent, and not to a chat.
 func (t *Task) Quiet() bool { return t.Part || t.Asker.Conversation != 0 }

@@ -135,7 +135,12 @@ func (w *Workflow) postResult(tx *store.Tx, t taskboard.Task, content channel.Te
 		}
 		content = slices.Insert(content, 0, title)
 	}
-	return w.Outbox.Post(tx, t.ReportTo, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: content, Files: files})
+	return w.Report(tx, t, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: content, Files: files})
+}
+
+// Report posts a message about a task to where the task reports.
+func (w *Workflow) Report(tx *store.Tx, t taskboard.Task, msg relay.Outgoing) error {
+	return w.Outbox.Post(tx, t.ReportTo, msg)
 }
 
 // Heading returns the line that names a task above a message about it.
