@@ -22,6 +22,8 @@ type Facts struct {
 	WebRead bool `json:"web_read,omitempty"`
 	// OpensWeb means that approving the call also lets its job search and follow links.
 	OpensWeb bool `json:"opens_web,omitempty"`
+	// ReadOnly means that the operator has declared that the call changes nothing.
+	ReadOnly bool `json:"read_only,omitempty"`
 }
 
 // A Condition is one [[rules]] table. It applies to the calls that match all its patterns.
@@ -34,6 +36,8 @@ type Condition struct {
 	Rule        Rule          `toml:"rule" json:",omitempty"`
 	Approvers   []string      `toml:"approvers"`
 	ExpireAfter time.Duration `toml:"expire_after"`
+	// ReadOnly, unless it is nil, declares whether the calls only read.
+	ReadOnly *bool `toml:"read_only" json:",omitempty"`
 }
 
 // Covers reports whether the condition is about the tool.

@@ -46,6 +46,7 @@ type Policy map[string]Rule
 // A Query asks what one call needs.
 type Query struct {
 	Agent, Tool, Scope string
+	// Facts.ReadOnly is what the tool's own settings declare. Conditions override it.
 	Facts
 	// Default is the tool's own rule. The Instance layer overrides it, and the agent's Own overrides both.
 	Default       Rule
@@ -67,6 +68,8 @@ type Result struct {
 	Why string
 	// Approvers, if any, are the only ones who may decide.
 	Approvers []string
+	// ReadOnly means that the operator has declared that the call changes nothing.
+	ReadOnly bool
 
 	// grantable means that a person may choose "Always allow", for calls with that scope.
 	grantable bool
@@ -90,6 +93,9 @@ func (r Result) Tighten(why string) Result {
 // changes no other rule.
 func Evaluate(q store.Querier, query Query) (Result, error) {
 	r := Result{Rule: query.Default, Why: fmt.Sprintf("%s is %q by default", query.Tool, query.Default), scope: query.Scope}
+	if r.ReadOnly = query.isReadOnly(); r.ReadOnly {
+		r.Rule, r.Why = Auto, "the operator has declared it read-only"
+	}
 	r.apply(query, query.Instance, "the policy")
 	r.apply(query, query.Own, "the policy of "+query.Agent)
 	if query.AlwaysApprove != "" && (r.Rule == Auto || r.Rule == Approve) {
@@ -110,6 +116,17 @@ func Evaluate(q store.Querier, query Query) (Result, error) {
 		r.Rule, r.Why = Auto, "grant "+grant.ID+" allows it"
 	}
 	return r, err
+}
+
+// isReadOnly returns the last declaration that applies to the call.
+func (q Query) isReadOnly() bool {
+	readOnly := q.ReadOnly
+	for _, c := range slices.Concat(q.Instance.Conditions, q.Own.Conditions) {
+		if c.ReadOnly != nil && c.matches(q.Tool, q.Facts) {
+			readOnly = *c.ReadOnly
+		}
+	}
+	return readOnly
 }
 
 func (r *Result) apply(query Query, layer Layer, whose string) {

@@ -41,6 +41,9 @@ func (s *Service) Stage(tx *store.Tx, by audit.Actor, r Request, policy Result, 
 		return p, err
 	}
 	detail := audit.Detail{"tool": r.Tool, "summary": r.Summary, "digest": p.Digest, "task": r.Task}
+	if p.Facts.ReadOnly {
+		detail["read_only"] = true
+	}
 	if joined {
 		return p, audit.Append(tx, by, "proposal.joined", id, detail)
 	}
@@ -78,6 +81,7 @@ func (s *Service) insert(tx *store.Tx, r Request, policy Result) (string, error)
 	if len(onCall) > 0 {
 		escalateAt = tx.Now.Add(min(s.config().EscalateAfter, lifetime/2))
 	}
+	r.Facts.ReadOnly = policy.ReadOnly
 	var notes []string
 	for _, note := range r.Notes {
 		notes = append(notes, tx.Scrub(note))
@@ -168,5 +172,9 @@ func (s *Service) Allow(tx *store.Tx, by audit.Actor, r Request, policy Result, 
 	if err != nil {
 		return p, err
 	}
-	return p, audit.Append(tx, by, "proposal.allowed", id, audit.Detail{"tool": r.Tool, "summary": r.Summary, "digest": p.Digest, "allowed": policy.Why})
+	detail := audit.Detail{"tool": r.Tool, "summary": r.Summary, "digest": p.Digest, "allowed": policy.Why}
+	if p.Facts.ReadOnly {
+		detail["read_only"] = true
+	}
+	return p, audit.Append(tx, by, "proposal.allowed", id, detail)
 }

@@ -124,7 +124,13 @@ func (e *Engine) Leftovers(q store.Querier) (resumed, unknown []string, err erro
 	open, openErr := journal.OpenRuns(q)
 	inCalls, callsErr := journal.RunsInCalls(q)
 	approved, approvedErr := approvals.IDsIn(q, approvals.Approved)
-	cut, cutErr := approvals.IDsIn(q, approvals.Running)
+	running, cutErr := approvals.InState(q, approvals.Running, -1)
+	var cut []string
+	for _, p := range running {
+		if !p.Facts.ReadOnly {
+			cut = append(cut, p.ID)
+		}
+	}
 	for _, run := range open {
 		resumed = append(resumed, "run "+run.ID)
 	}

@@ -19,10 +19,11 @@ import (
 	"countersign/store/text"
 )
 
-// settleInterrupted gives an unknown outcome to a call that an earlier process began, and reports whether this is one.
+// settleInterrupted gives an unknown outcome to an action that an earlier process began, and reports
+// whether this is one. A call that only reads is simply made again.
 func (s *toolStep) settleInterrupted() (bool, error) {
 	begun, found, err := journal.CallAt(s.DB, s.run, s.Position)
-	if err != nil || !found {
+	if err != nil || !found || !begun.Acts {
 		return false, err
 	}
 	s.call.Plan.Summary = begun.Summary
@@ -81,7 +82,7 @@ func (s *toolStep) absorbResult(tx *store.Tx, o *workflow.Outcome) (err error) {
 
 func (s *toolStep) recordFailure(tx *store.Tx, o workflow.Outcome) error {
 	// A lookup that finds nothing, or a command in the sandbox that exits with 1, is the model's to deal with.
-	if s.call.Tool.Consent != tool.Auto && (o.Failure == "" || s.acts() && s.call.Outward()) {
+	if s.call.Tool.Consent != tool.Auto && !s.call.Facts.ReadOnly && (o.Failure == "" || s.acts() && s.call.Outward()) {
 		if err := s.Workflow.ReportCall(tx, s.run, s.conversation, s.call.Plan.Summary, o); err != nil {
 			return err
 		}
@@ -130,7 +131,7 @@ func (s *toolStep) answerWith(images []model.Image, produce func(*store.Tx) (str
 
 func (s *toolStep) record(tx *store.Tx, state journal.CallState, proposal string, more audit.Detail) error {
 	record := journal.CallRecord{Position: s.Position, Tool: text.Line(s.Name, 64), Summary: s.call.Plan.Summary, State: state, Proposal: proposal}
-	record.Acts = s.call.Tool != nil && s.call.Tool.Effect != tool.Read
+	record.Acts = s.call.Tool != nil && !s.call.OnlyReads()
 	if err := journal.SaveCall(tx, s.run, record); err != nil {
 		return err
 	}
@@ -139,6 +140,9 @@ func (s *toolStep) record(tx *store.Tx, state journal.CallState, proposal string
 	}
 	detail := audit.Detail{"tool": record.Tool, "summary": record.Summary, "task": s.run.Task, "root": s.run.Root}
 	maps.Copy(detail, more)
+	if s.call.Facts.ReadOnly {
+		detail["read_only"] = true
+	}
 	if s.isTrial() { // it has done nothing, so the detectors are not to count it
 		detail["state"], detail["mark"] = state, nil
 		return audit.Append(tx, s.actor(), "trial.call", s.run.ID, detail)

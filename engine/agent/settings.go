@@ -55,7 +55,7 @@ type Settings struct {
 	Rules      []approvals.Condition `toml:"rules"`
 	// TrustedHosts are those whose replies are not foreign text.
 	TrustedHosts []string `toml:"trusted_hosts"`
-	// StrictTaint means that after foreign text, every fetch needs a person too.
+	// StrictTaint means that after foreign text, every fetch, search and read-only call needs a person too.
 	StrictTaint bool `toml:"strict_taint"`
 	// DailyUSD is the agent's own limit, within the instance's. Nil means none.
 	DailyUSD *float64 `toml:"daily_usd"`
@@ -234,8 +234,8 @@ func ruleProblem(rule approvals.Condition, toolsets []toolbox.Set) string {
 	switch {
 	case !covered:
 		return "needs tool = the name of a tool, or a pattern such as file_*; " + text.Suggest(rule.Tool, toolbox.ToolNames(toolsets))
-	case rule.Rule == "" && rule.Approvers == nil && rule.ExpireAfter == 0:
-		return "sets nothing; give it rule, approvers or expire_after"
+	case rule.Rule == "" && rule.Approvers == nil && rule.ExpireAfter == 0 && rule.ReadOnly == nil:
+		return "sets nothing; give it rule, approvers, expire_after or read_only"
 	case slices.ContainsFunc([][]string{rule.Method, rule.Host, rule.Path, rule.Approvers}, isEmpty):
 		return "has an empty list or pattern; fill it in, or remove its key"
 	case rule.Rule == approvals.ApproveTwo && rule.Approvers != nil &&
@@ -243,6 +243,8 @@ func ruleProblem(rule approvals.Condition, toolsets []toolbox.Set) string {
 		return "needs two people and names one; add another to approvers"
 	case slices.ContainsFunc(rule.Method, func(method string) bool { return !oneWord.MatchString(method) }):
 		return `has a method that is not one word; write it like "GET" or ["PUT", "POST"]`
+	case rule.ReadOnly != nil && !outward:
+		return "has read_only, which a rule can set only for HTTP requests; a runbook or an MCP server has read_only in its own table"
 	case rule.Path != nil && !onFiles:
 		return "has a path, which only the files tools have"
 	case (rule.Method != nil || rule.Host != nil) && !outward:
@@ -253,6 +255,8 @@ func ruleProblem(rule approvals.Condition, toolsets []toolbox.Set) string {
 		return `has a host with a scheme, a user, a path, a space, a comma or letters outside ASCII; write it like "api.example.com" or "*.example.com"`
 	case slices.ContainsFunc(rule.Path, func(p string) bool { return !filepath.IsLocal(p) || strings.HasSuffix(p, "/") }):
 		return `has a path that is absolute, leaves the workspace or ends in /; write it like "reports/**"`
+	case rule.ReadOnly != nil && *rule.ReadOnly:
+		return readOnlyProblem(rule)
 	}
 	return ""
 }

@@ -136,7 +136,7 @@ func queue(tx *store.Tx, m Message, files []channel.Attachment) (ahead int, err 
 // The outcome goes to the address. It reports whether the identical call was open already.
 func (c *Control) StageManual(tx *store.Tx, by Actor, at relay.Address, name string, args []byte, plan tool.Plan) (p approvals.Proposal, joined bool, err error) {
 	caller := &agent.Agent{ID: approvals.ManualAgent(by.Person.Name)}
-	result, err := c.Workflow.Settings().Evaluate(tx, caller, approvals.Query{Tool: name, Scope: plan.Scope, Default: approvals.Approve, AlwaysApprove: plan.AlwaysApprove})
+	result, err := c.Workflow.Settings().EvaluateDirect(tx, caller, name, plan)
 	if err != nil {
 		return p, false, err
 	}

@@ -5,11 +5,13 @@
 package instance
 
 import (
+	"slices"
 	"time"
 
 	"countersign/approvals"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
+	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/taskboard"
 )
@@ -52,6 +54,15 @@ func (s *Settings) Evaluate(q store.Querier, a *agent.Agent, call approvals.Quer
 	call.Instance = approvals.Layer{Policy: s.Policy, Conditions: s.Rules}
 	call.Own = approvals.Layer{Policy: a.Policy, Conditions: a.Rules}
 	return approvals.Evaluate(q, call)
+}
+
+// EvaluateDirect is [Settings.Evaluate] for a planned call that no model has made, such as a person's call of a runbook.
+func (s *Settings) EvaluateDirect(q store.Querier, caller *agent.Agent, name string, plan tool.Plan) (approvals.Result, error) {
+	call := approvals.Query{Tool: name, Scope: plan.Scope, Default: approvals.Approve, AlwaysApprove: plan.AlwaysApprove}
+	for _, set := range s.Context.Toolsets {
+		call.ReadOnly = call.ReadOnly || slices.ContainsFunc(set.Tools, func(t tool.Tool) bool { return t.Name == name && t.ReadOnly })
+	}
+	return s.Evaluate(q, caller, call)
 }
 
 // Limits returns the daily limits that hold for an agent at a time, the instance's first.

@@ -48,6 +48,10 @@ type Tool struct {
 	Effect Effect
 	// Consent is the tool's policy unless the operator sets another.
 	Consent Consent
+	// ReadOnly is the operator's word that an [Outward] tool changes nothing, and that its
+	// arguments reach only what is trusted with them. Its calls then default to [Auto], also
+	// after foreign text, and may be repeated. Never set it because a server claims so.
+	ReadOnly bool
 	// OnDemand lists the tool by its name alone until the agent loads or calls it, even
 	// though the rest of its set is sent with every request. The name must say what it does.
 	OnDemand bool
@@ -64,8 +68,8 @@ type Tool struct {
 	// counts: set it if the error quotes foreign text.
 	//
 	// ctx ends after 10 minutes at the latest, and Run then has 2 seconds to return. For
-	// a tool that is not a [Read], the outcome is unknown after a later return, after an
-	// error that wraps ctx's, and after a panic.
+	// a tool that is neither a [Read] nor ReadOnly, the outcome is unknown after a later
+	// return, after an error that wraps ctx's, and after a panic.
 	Run func(ctx context.Context, c Call) (Result, error)
 }
 

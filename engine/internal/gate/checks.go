@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -37,6 +38,7 @@ func (g *Gate) Decide(ctx context.Context, c *Call) (approvals.Result, error) {
 	if err != nil {
 		return result, err
 	}
+	c.Facts.ReadOnly = result.ReadOnly
 	for _, check := range checks {
 		if result.Rule == approvals.Deny {
 			break
@@ -69,6 +71,7 @@ func tighten(r approvals.Result, limits []limit) approvals.Result {
 // policy applies the tool's default, the policies and the grants.
 func (g *Gate) policy(q store.Querier, c *Call) (approvals.Result, error) {
 	query := approvals.Query{Tool: c.Tool.Name, Scope: c.Plan.Scope, Facts: c.Facts, Default: approvals.Approve, AlwaysApprove: c.Plan.AlwaysApprove}
+	query.ReadOnly = c.Tool.ReadOnly
 	switch c.Tool.Consent {
 	case tool.Auto:
 		query.Default = approvals.Auto
@@ -156,6 +159,9 @@ func (g *Gate) mayRedirect(c *Call) func(string) error {
 		}
 		if there.Rule.Compare(named.Rule) > 0 || there.Rule != approvals.Auto && !slices.Equal(there.Approvers, named.Approvers) {
 			return fmt.Errorf("the policy is stricter for the host that it leads to: %s", there.Why)
+		}
+		if named.ReadOnly && !there.ReadOnly {
+			return errors.New("it leads to a host that is not declared read-only, which needs a call of its own")
 		}
 		return nil
 	}

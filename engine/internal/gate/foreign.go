@@ -20,14 +20,14 @@ import (
 const hasReadForeignText = "the run has read foreign text"
 
 // checkForeignText makes an outward call need a person once its run has read foreign text. Only
-// searches and fetches can stay free.
+// read-only calls, searches and fetches can stay free.
 func (g *Gate) checkForeignText(ctx context.Context, c *Call, sofar approvals.Rule) ([]limit, error) {
 	read, err := taint.Conversation(c.Conversation.ID).Source(g.DB)
 	if err != nil {
 		return nil, err
 	}
 	switch c.Taint = cmp.Or(read, c.Plan.Foreign); {
-	case c.Taint == "" || !c.Outward():
+	case c.Taint == "" || !c.Outward(), c.Facts.ReadOnly && !c.Agent.StrictTaint:
 		return nil, nil
 	case read == "":
 		return needsPerson("it can read foreign text in the workspace"), nil

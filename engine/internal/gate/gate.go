@@ -54,6 +54,10 @@ type Call struct {
 // Outward reports whether the call reaches beyond Countersign.
 func (c *Call) Outward() bool { return c.Tool.Effect == tool.Outward || c.Plan.Outward }
 
+// OnlyReads reports whether the call changes nothing, by its nature or by the operator's word.
+// The latter is known once the call has passed [Gate.Decide] or [Gate.Recheck].
+func (c *Call) OnlyReads() bool { return c.Tool.Effect == tool.Read || c.Facts.ReadOnly }
+
 // Action returns the call in the form in which a proposal freezes it.
 func (c *Call) Action() approvals.Action {
 	return approvals.Action{Agent: c.Agent.ID, Tool: c.Tool.Name, Args: c.Input.Args, Precondition: c.Plan.Precondition}

@@ -76,8 +76,11 @@ func (g *Gate) Invoke(ctx context.Context, c *Call) workflow.Outcome {
 	outcome := g.outcomeOf(c.Tool, a.result, a.err)
 	outcome.Source = source
 	cutShort := ctx.Err() != nil && errors.Is(a.err, ctx.Err())
-	if c.Tool.Effect != tool.Read && (cutShort || errors.Is(a.err, tool.ErrUnknown) || errors.Is(a.err, store.ErrPanic)) {
+	switch inDoubt := cutShort || errors.Is(a.err, tool.ErrUnknown) || errors.Is(a.err, store.ErrPanic); {
+	case inDoubt && !c.OnlyReads():
 		outcome.State = approvals.Unknown
+	case inDoubt && c.Facts.ReadOnly && outcome.Failure == "":
+		outcome.Text += ". As the call only reads, it has changed nothing"
 	}
 	return outcome
 }

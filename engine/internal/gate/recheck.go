@@ -104,6 +104,8 @@ func (g *Gate) checkVotes(q store.Querier, c *Call, p approvals.Proposal) error 
 		return fmt.Errorf("it is denied now, because %s", now.Why)
 	case len(p.Votes) == 0 && now.Rule != approvals.Auto:
 		return fmt.Errorf("it needs approval now, because %s", now.Why)
+	case p.Facts.ReadOnly && !now.ReadOnly:
+		return errors.New("it is no longer declared read-only; ask again")
 	case now.Rule == approvals.ApproveTwo && p.Need < 2:
 		return fmt.Errorf("it needs two approvers now, because %s", now.Why)
 	case len(now.Approvers) > 0 && slices.ContainsFunc(p.Votes, unnamed):

@@ -105,10 +105,10 @@ func callDigest(tool string, args []byte) []byte {
 	return sum[:]
 }
 
-// RunsInCalls returns the open runs with a call that is marked as running.
+// RunsInCalls returns the open runs with an action that is marked as running.
 func RunsInCalls(q store.Querier) ([]string, error) {
 	return store.Values[string](q, `SELECT 'r' || number FROM runs INDEXED BY runs_one_at_a_time WHERE state = 'running'
-		AND EXISTS (SELECT 1 FROM calls WHERE run = runs.number AND calls.state = 'running')`)
+		AND EXISTS (SELECT 1 FROM calls WHERE run = runs.number AND calls.state = 'running' AND acts)`)
 }
 
 // A DoubtfulCall needed no approval, and is [CallUnknown] or still [CallRunning].
@@ -117,13 +117,13 @@ type DoubtfulCall struct {
 	State     CallState
 }
 
-// DoubtfulCalls returns the newest calls that are unknown and not dismissed, and those that have
-// been running since before a time. A zero time means all running calls.
+// DoubtfulCalls returns the newest calls that are unknown and not dismissed, and the actions that have
+// been running since before a time. A zero time means all running actions.
 func DoubtfulCalls(q store.Querier, runningBefore time.Time, limit int) ([]DoubtfulCall, error) {
 	return store.All(q, func(c *DoubtfulCall) []any { return []any{&c.Run, &c.Tool, &c.State} }, `
 		SELECT 'r' || number, tool, calls.state FROM calls JOIN runs ON number = calls.run WHERE proposal = '' AND (
 			calls.state = 'unknown' AND dismissed = '' OR
-			calls.state = 'running' AND runs.state = 'running' AND (?1 = 0 OR
+			calls.state = 'running' AND acts AND runs.state = 'running' AND (?1 = 0 OR
 				(SELECT coalesce(max(created_at), 0) FROM messages WHERE conversation = runs.conversation AND run = number) < ?1))
 		ORDER BY calls.state, number DESC LIMIT ?2`, runningBefore, limit)
 }

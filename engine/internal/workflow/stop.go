@@ -105,12 +105,18 @@ func (w *Workflow) Restored(tx *store.Tx, by audit.Actor) (u Unfinished, err err
 	return u, err
 }
 
-// DoubtActions ends every approved call that is stored as running with the unknown outcome o, and returns their ids.
+// DoubtActions ends every approved call that is stored as running with the unknown outcome o, and returns
+// their ids. A read-only call leaves nothing to doubt, so it only fails.
 func (w *Workflow) DoubtActions(tx *store.Tx, by audit.Actor, o Outcome) (ids []string, err error) {
 	running, err := approvals.InState(tx, approvals.Running, -1)
 	for _, p := range running {
-		ids = append(ids, p.ID)
-		finish := func() error { return w.FinishAction(tx, by, p.ID, o) }
+		outcome := o
+		if p.Facts.ReadOnly {
+			outcome.State = approvals.Failed
+		} else {
+			ids = append(ids, p.ID)
+		}
+		finish := func() error { return w.FinishAction(tx, by, p.ID, outcome) }
 		if err := OrElse(tx, finish, func(string) error { return w.WriteOff(tx, by, p, o.Text) }); err != nil {
 			return nil, err
 		}

@@ -49,7 +49,8 @@ func (Module) Toolsets(h *module.Host, tables instance.Tables) (sets []module.To
 		sets = append(sets, module.Toolset{
 			NoRequests: true, Manual: func(person, _ string) bool { return r.serves(person) },
 			Set: tool.Set{Name: toolsetPrefix + name, Tools: []tool.Tool{{
-				Name: toolName(name), Description: cmp.Or(r.Description, "Runs the operator's runbook "+name+"."), Schema: r.schema(), Effect: tool.Outward,
+				Name: toolName(name), Description: cmp.Or(r.Description, "Runs the operator's runbook "+name+"."), Schema: r.schema(),
+				Effect: tool.Outward, ReadOnly: r.ReadOnly,
 				Plan: func(_ context.Context, c tool.Call) (tool.Plan, error) { return r.Plan(c.Args) },
 				Run:  func(ctx context.Context, c tool.Call) (tool.Result, error) { return r.run(ctx, h, name, c) },
 			}}},

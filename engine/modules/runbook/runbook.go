@@ -49,6 +49,8 @@ type Runbook struct {
 	Outputs []string `toml:"outputs"`
 	// TrustedOutput means that what it prints is not foreign text.
 	TrustedOutput bool `toml:"trusted_output"`
+	// ReadOnly means that it changes nothing, and that its arguments reach only what is trusted with them.
+	ReadOnly bool `toml:"read_only"`
 
 	// workspaces are where its program must not lie.
 	workspaces writable.Folders
