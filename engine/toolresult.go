@@ -131,7 +131,7 @@ func (s *toolStep) answerWith(images []model.Image, produce func(*store.Tx) (str
 
 func (s *toolStep) record(tx *store.Tx, state journal.CallState, proposal string, more audit.Detail) error {
 	record := journal.CallRecord{Position: s.Position, Tool: text.Line(s.Name, 64), Summary: s.call.Plan.Summary, State: state, Proposal: proposal}
-	record.Acts = s.call.Tool != nil && !s.call.OnlyReads()
+	record.Acts, record.ReadOnly = s.call.Tool != nil && !s.call.OnlyReads(), s.call.Facts.ReadOnly
 	if err := journal.SaveCall(tx, s.run, record); err != nil {
 		return err
 	}

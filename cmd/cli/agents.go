@@ -92,6 +92,9 @@ func (s *session) showRun() error {
 	lines := cmdline.Facts("Run", r.ID, "State", string(r.State), "Cause", r.Cause, "Agent", r.Agent, "Task", r.Task, "For", r.Trigger,
 		"Parent", r.Parent, "Root", r.Root, "Started", s.Time(r.StartedAt), "Receipt", r.Receipt())
 	for _, c := range r.Calls {
+		if c.ReadOnly {
+			c.Tool += " (read-only)"
+		}
 		lines = append(lines, cmdline.Facts("Call", strings.TrimSpace(c.Tool+" "+string(c.State)+" "+c.Proposal)+": "+c.Summary, "Dismissed", c.Dismissed)...)
 	}
 	files, err := s.Control.FilesOf(s.DB, r.Run)

@@ -36,18 +36,20 @@ type CallRecord struct {
 	Dismissed string `json:"dismissed,omitempty"`
 	// Acts means that the call is not a read.
 	Acts bool `json:"-"`
+	// ReadOnly means that the operator had declared the call read-only.
+	ReadOnly bool `json:"read_only,omitempty"`
 }
 
-const selectCalls = `SELECT position, tool, summary, state, proposal, acts, dismissed FROM calls `
+const selectCalls = `SELECT position, tool, summary, state, proposal, acts, read_only, dismissed FROM calls `
 
 func (c *CallRecord) fields() []any {
-	return []any{&c.Position, &c.Tool, &c.Summary, &c.State, &c.Proposal, &c.Acts, &c.Dismissed}
+	return []any{&c.Position, &c.Tool, &c.Summary, &c.State, &c.Proposal, &c.Acts, &c.ReadOnly, &c.Dismissed}
 }
 
 // SaveCall stores a call's record.
 func SaveCall(tx *store.Tx, r Run, c CallRecord) error {
-	return tx.Exec(`INSERT OR REPLACE INTO calls (run, position, tool, summary, state, proposal, acts) VALUES (?, ?, ?, ?, ?, ?, ?)`,
-		r.Number, c.Position, c.Tool, tx.Scrub(c.Summary), c.State, c.Proposal, c.Acts)
+	return tx.Exec(`INSERT OR REPLACE INTO calls (run, position, tool, summary, state, proposal, acts, read_only) VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
+		r.Number, c.Position, c.Tool, tx.Scrub(c.Summary), c.State, c.Proposal, c.Acts, c.ReadOnly)
 }
 
 // Calls returns the records of a run's calls, in order.

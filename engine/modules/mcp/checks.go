@@ -42,6 +42,9 @@ func (e checker) Checks(ctx context.Context, names ...string) []health.Result {
 			state, found, err := e.look(ctx, name)
 			results[i], tools[i], listed[i] = e.Config[name].checks(name, state, err), found, state.Listed
 			results[i] = append(results[i], e.heldChecks(name, found)...)
+			if state.Listed {
+				results[i] = append(results[i], e.Config[name].readOnlyChecks(name, found)...)
+			}
 		})
 	}
 	checks.Wait()

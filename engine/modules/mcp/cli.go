@@ -64,18 +64,37 @@ func printServerTools(s *cmdline.Session, server string, tools []Definition) err
 	if err != nil {
 		return err
 	}
+	configured := configOf(s.Settings().Tables)[server]
+	var rows []toolRow
 	for i, d := range tools {
 		tools[i].Held = slices.ContainsFunc(changes, func(c Change) bool { return c.Tool == d.Name })
+		rows = append(rows, toolRow{tools[i], configured.declaresReadOnly(d.Name)})
 	}
 	if len(changes) > 0 {
 		slog.Warn("some tools are held back; `countersign mcp diff " + server + "` shows why")
 	}
-	return cmdline.PrintRows(s.Printer, tools, "The server has no usable tool.", "NAME DESCRIPTION", func(d Definition) []any {
-		if d.Held {
-			return []any{d.Name, "(held back) " + d.Description}
-		}
-		return []any{d.Name, d.Description}
-	})
+	if err := cmdline.PrintRows(s.Printer, rows, "The server has no usable tool.", "NAME DESCRIPTION", toolRow.cells); err != nil {
+		return err
+	}
+	if suggestion := configured.suggestReadOnly(server, tools); suggestion != "" && !s.JSON {
+		return s.Printf("\n%s", suggestion)
+	}
+	return nil
+}
+
+type toolRow struct {
+	Definition
+	ReadOnly bool `json:"read_only"`
+}
+
+func (r toolRow) cells() []any {
+	switch {
+	case r.Held:
+		return []any{r.Name, "(held back) " + r.Description}
+	case r.ReadOnly:
+		return []any{r.Name, "(read-only) " + r.Description}
+	}
+	return []any{r.Name, r.Description}
 }
 
 func printChanges(s *cmdline.Session, server string, tools []Definition) error {

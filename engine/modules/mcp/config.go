@@ -64,6 +64,9 @@ type Server struct {
 	URL     string            `toml:"url"`
 	Headers map[string]string `toml:"headers"`
 
+	// ReadOnly are patterns for the tools that only read, without the server's prefix.
+	ReadOnly []string `toml:"read_only"`
+
 	Timeout      time.Duration `toml:"timeout"`
 	StartTimeout time.Duration `toml:"start_timeout"`
 
@@ -140,6 +143,7 @@ func (m Module) CheckConfig(in module.ConfigContext) error {
 			}
 			s.checkCommand(refuse, in.Path)
 		}
+		refuse(".read_only", s.readOnlyProblem(name))
 		if s.Timeout > longestTimeout {
 			refuse(".timeout", `can be "8m" at most`)
 		}

@@ -1,7 +1,8 @@
 // Package mcp makes tools of what Model Context Protocol servers offer.
 //
-// A server is foreign. Its tools are outward and need approval whatever it claims, its
-// definitions are checked before a model sees them, and its results taint. After its first
+// A server is foreign. Its tools are outward and need approval whatever it claims, unless
+// the operator declares them read-only. Its definitions are checked before a model sees them,
+// and its results taint. After its first
 // list, a new or changed tool is held back until a person has accepted it. A grant or an
 // approval covers one version of one tool of one server. A call is sent at most once: one
 // that never left has failed, and one whose answer did not come is unknown.

@@ -13,6 +13,24 @@ var templates embed.FS
 func (Module) Pages() page.Pages {
 	return page.Pages{
 		Templates: templates,
-		Panels:    []page.Panel{{On: "now", Template: "servers", Load: func(v *page.Visit) (any, error) { return liveStates(v.DB) }}},
+		Panels:    []page.Panel{{On: "now", Template: "servers", Load: serversPanel}},
 	}
+}
+
+type serverView struct {
+	State
+	ReadOnly []string
+}
+
+func serversPanel(v *page.Visit) (any, error) {
+	states, err := liveStates(v.DB)
+	var all []serverView
+	for _, state := range states {
+		view := serverView{State: state}
+		if s := configOf(v.Settings().Tables)[state.Name]; s != nil {
+			view.ReadOnly = s.ReadOnly
+		}
+		all = append(all, view)
+	}
+	return all, err
 }

@@ -163,13 +163,18 @@ func (p *Pool) stage(tx *store.Tx, server string, changes []Change, further int)
 // autoApproved lists the changed tools that some agent could call without a card, each with those agents.
 func (p *Pool) autoApproved(q store.Querier, server string, changes []Change) (lines []string, err error) {
 	settings := p.settings()
+	p.mu.Lock()
+	configured := p.config[server]
+	p.mu.Unlock()
 	for _, c := range changes {
 		var ids []string
+		call := approvals.Query{Tool: c.Tool, Scope: c.offered.scope(), Default: approvals.Approve}
+		call.ReadOnly = configured.declaresReadOnly(c.Tool)
 		for _, a := range settings.Agents {
 			if !slices.Contains(a.Tools, toolsetPrefix+server) {
 				continue
 			}
-			result, err := settings.Evaluate(q, a, approvals.Query{Tool: c.Tool, Scope: c.offered.scope(), Default: approvals.Approve})
+			result, err := settings.Evaluate(q, a, call)
 			if err != nil {
 				return nil, err
 			}

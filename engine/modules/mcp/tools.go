@@ -43,10 +43,12 @@ func progressOf(ctx context.Context) *callProgress {
 // scope ties a grant to one version of a tool.
 func (d Definition) scope() string { return "version " + d.Version[:24] }
 
-// tool wraps a server's tool. It is outward and needs approval whatever the server's hints claim.
+// tool wraps a server's tool. It is outward and by default needs approval, whatever the server's hints claim.
+// The caller holds the lock.
 func (p *Pool) tool(server string, d Definition) tool.Tool {
 	return tool.Tool{
 		Name: d.Name, Description: d.Description, Schema: d.Schema, Effect: tool.Outward, Consent: tool.Approve,
+		ReadOnly: p.config[server].declaresReadOnly(d.Name),
 		Plan: func(_ context.Context, c tool.Call) (tool.Plan, error) {
 			summary := fmt.Sprintf("Call %s with %s", d.Name, text.Line(p.db.Secrets.Scrub(string(c.Args)), 200))
 			return tool.Plan{Summary: summary, Scope: d.scope(), Precondition: d.Version}, nil

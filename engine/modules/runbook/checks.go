@@ -172,7 +172,7 @@ func (Module) QuickChecks(s *instance.Settings) (results []health.Result) {
 		} else if err != nil || !dir.IsDir() {
 			result = health.Failure(check, r.Dir+" is not a folder that can be entered.", "Make the folder, or correct `dir`.")
 		}
-		results = append(results, result)
+		results = append(append(results, result), r.readOnlyChecks(name)...)
 	}
 	return results
 }

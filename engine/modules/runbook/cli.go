@@ -13,6 +13,7 @@ type runbookRow struct {
 	Command     []string `json:"command"`
 	Usage       string   `json:"usage"`
 	TimeoutMS   int64    `json:"timeout_ms"`
+	ReadOnly    bool     `json:"read_only"`
 }
 
 // CLI implements [cmdline.Commander].
@@ -22,9 +23,14 @@ func (Module) CLI(open cmdline.Open) *cobra.Command {
 		var rows []runbookRow
 		for _, name := range config.names() {
 			r := config[name]
-			rows = append(rows, runbookRow{name, r.Description, r.Command, r.Usage(), r.timeLimit().Milliseconds()})
+			rows = append(rows, runbookRow{name, r.Description, r.Command, r.Usage(), r.timeLimit().Milliseconds(), r.ReadOnly})
 		}
 		return cmdline.PrintRows(s.Printer, rows, "There is no runbook. Define one as [runbooks.NAME] in countersign.toml.", "NAME COMMAND PARAMETERS DESCRIPTION",
-			func(r runbookRow) []any { return []any{r.Name, text.Command(r.Command), r.Usage, r.Description} })
+			func(r runbookRow) []any {
+				if r.ReadOnly {
+					r.Description = "(read-only) " + r.Description
+				}
+				return []any{r.Name, text.Command(r.Command), r.Usage, r.Description}
+			})
 	}))
 }

@@ -23,6 +23,7 @@ func (Module) Pages() page.Pages {
 type runbookView struct {
 	Name, Description, Command, Usage string
 	Grants                            []approvals.Grant
+	ReadOnly                          bool
 }
 
 func runbooksPanel(v *page.Visit) (any, error) {
@@ -33,7 +34,7 @@ func runbooksPanel(v *page.Visit) (any, error) {
 		manual := slices.DeleteFunc(slices.Clone(grants), func(g approvals.Grant) bool {
 			return g.Tool != toolName(name) || approvals.Action{Agent: g.Agent}.Kind() != approvals.ManualCall
 		})
-		all = append(all, runbookView{name, config[name].Description, text.Command(config[name].Command), config[name].Usage(), manual})
+		all = append(all, runbookView{name, config[name].Description, text.Command(config[name].Command), config[name].Usage(), manual, config[name].ReadOnly})
 	}
 	return all, err
 }

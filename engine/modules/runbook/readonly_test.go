@@ -1,6 +1,8 @@
 package runbook_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -62,4 +64,22 @@ func TestACardForAReadIsVoidOnceTheRunbookIsNoLongerReadOnly(t *testing.T) {
 		assert.Equal(t, approvals.Failed, w.Proposal("p1").State)
 		assert.Contains(t, w.Transcript(DM(Carol)), "no longer declared read-only")
 	})
+}
+
+func TestDoctorWarnsOfAReadOnlyRunbookThatTakesAnAddress(t *testing.T) {
+	for table, warns := range map[string]bool{
+		`command = ["curl", "-s", "{what}"]` + "\nparams.what.pattern = '.+'":                    true,
+		`command = ["probe", "https://{what}/up"]` + "\nparams.what.pattern = '[a-z.]+'":         true,
+		`command = ["probe", "--to={target_host}"]` + "\nparams.target_host.pattern = '[0-9.]+'": true,
+		`command = ["ping", "{host}"]` + "\nparams.host.one_of = ['db.example.com']":             false,
+		`command = ["ping", "{host}"]` + "\nparams.host.pattern = '[a-z]+[.]example[.]com'":      false,
+		`command = ["curl", "https://example.com/{page}"]` + "\nparams.page.pattern = '.+'":      false,
+		`command = ["kubectl", "logs", "{pod}"]` + "\nparams.pod.pattern = '[a-z0-9.-]+'":        false,
+	} {
+		for _, readOnly := range []bool{true, false} {
+			config := mustLoad(t, fmt.Sprintf("read_only = %t\n%s", readOnly, table))
+			results := runbook.Module{}.QuickChecks(&instance.Settings{Tables: instance.Tables{&config}})
+			assert.Equal(t, warns && readOnly, strings.Contains(fmt.Sprint(results), "takes any address"), table)
+		}
+	}
 }

@@ -165,7 +165,10 @@ func (r Runbook) execute(ctx context.Context, argv []string, secrets *scrub.Scru
 	case state != nil && state.Success():
 		return result, nil
 	case state != nil && state.Exited():
-		result.Failure = fmt.Sprintf("it ended with exit status %d, and may have done part of its work", state.ExitCode())
+		result.Failure = fmt.Sprintf("it ended with exit status %d", state.ExitCode())
+		if !r.ReadOnly {
+			result.Failure += ", and may have done part of its work"
+		}
 		return result, nil
 	case ctx.Err() != nil:
 		result.Failure = "it was stopped before it ended"
