@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -206,7 +205,7 @@ func (r *runner) saveFirst(ctx context.Context, save *toolbox.Tool, how module.S
 	}
 	for i, call := range step.Calls {
 		if r.history.HasCall(call.ID) {
-			step.Calls[i].ID = rand.Text()[:9] // the length that the strictest provider takes
+			step.Calls[i].ID = newCallID()
 		}
 	}
 	step.Content = savingNote

@@ -56,7 +56,9 @@ func TestAnImageFromAnApprovedCallOutlastsACrash(t *testing.T) {
 		synctest.Wait()
 		require.Len(t, shownImages(w), 1)
 		assert.Equal(t, modeltest.PNG(30, 20), shownImages(w)[0].Data)
-		assert.Contains(t, w.LastMessages(), "No person sent them")
+		messages := w.LatestRequest().Messages
+		assert.Equal(t, model.RoleTool, messages[len(messages)-1].Role, "no person sent it")
+		assert.Len(t, messages[len(messages)-1].Images, 1)
 		assert.Contains(t, w.LastMessages(), "Image 2 of 2 cannot be shown, as it is no PNG")
 	})
 }

@@ -60,6 +60,10 @@ func (r *runner) askModel(ctx context.Context) error {
 		return end
 	}
 	if len(message.Calls) == 0 {
+		// A model may copy the stand-in that it has seen in its history.
+		if request.MayBeSilent && slices.Contains([]string{"", history.Silence}, strings.TrimSpace(message.Content)) {
+			message.Content = ""
+		}
 		return &ending{state: journal.Done, reply: &message}
 	}
 	return r.commit(func(tx *store.Tx) error { return r.recordLeak(tx, leak) }, &journal.Entry{Message: message})

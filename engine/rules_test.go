@@ -191,7 +191,7 @@ func TestRulesLimitOpenProposalsByAgent(t *testing.T) {
 func TestRulesDoNotAskAboutARejectedCallAgainInThatTask(t *testing.T) {
 	InWorld(t, modules, func(t *testing.T, w *World) {
 		w.SetScript(func(ctx context.Context, r model.Request) (model.Reply, error) {
-			if r.Messages[len(r.Messages)-1].Role == model.RoleTool {
+			if last := r.Messages[len(r.Messages)-1]; last.Role == model.RoleTool && !strings.Contains(last.Content, "[Countersign]") {
 				return Obey(ctx, r)
 			}
 			reply := Says("")

@@ -47,6 +47,9 @@ func (r *runner) handle(ctx context.Context, pending history.Pending) error {
 	if s.Repeats >= r.agent.Limits.RepeatedCalls {
 		return limit("limits.repeated_calls", "it repeated the same %s call %d times, which is its limit", text.Line(s.Name, 64), s.Repeats)
 	}
+	if s.Name == model.NewsTool {
+		return s.answerSkipped("There is no news. It comes unasked, after you have ended your turn.")
+	}
 	if err := r.gate.Prepare(ctx, s.call, pending.Call); err != nil {
 		if r.service.Err() != nil {
 			return r.service.Err()
@@ -184,7 +187,7 @@ func (s *toolStep) stage(evaluation approvals.Result) error {
 			staged = "Staged as " + p.ID + ", to run once the calls before it have succeeded."
 		}
 		return staged + " It has not run; you will be told the outcome. No further tool call is needed for it. " +
-			"Answer the user in one sentence, saying what you are waiting for.", s.record(tx, journal.CallStaged, p.ID, nil)
+			"Carry on, or end your turn without a message.", s.record(tx, journal.CallStaged, p.ID, nil)
 	})
 	if refusal.Is(err) {
 		return s.refuse(err)

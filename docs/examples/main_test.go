@@ -96,10 +96,10 @@ func start(t *testing.T, statusPage http.HandlerFunc) *world {
 	t.Cleanup(page.Close)
 	w.model.Respond(func(r modeltest.Request) modeltest.Response {
 		switch last := r.Last(); {
-		case last.CallID != "":
-			return modeltest.Say("I am waiting.")
 		case strings.Contains(last.Content, "[Countersign]"):
 			return modeltest.Say("I was told: " + last.Content)
+		case last.CallID != "":
+			return modeltest.Say("I am waiting.")
 		}
 		return modeltest.CallTool("status_post", `{"state":"resolved","text":"Logins work again."}`)
 	})

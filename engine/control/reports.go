@@ -59,6 +59,7 @@ func Journal(q store.Querier, r Run) ([]model.Message, error) {
 	messages := make([]model.Message, len(entries))
 	for i, e := range entries {
 		messages[i] = e.Message
+		messages[i].Role = e.Speaker()
 	}
 	return messages, err
 }

@@ -154,7 +154,7 @@ func (c *Client) attempt(ctx context.Context, r Request, body []byte) (answer, *
 		return a, f
 	case a.finish == finishFiltered:
 		f = fail(Rejected, never, "The provider's content filter stopped the answer.", "Reword the request, or use another model.")
-	case a.empty():
+	case a.empty() && (!r.MayBeSilent || a.finish == ""):
 		f = fail(Unavailable, once, "The model's answer was empty.", tryLater)
 	default:
 		return a, nil

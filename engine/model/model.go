@@ -78,6 +78,8 @@ type Request struct {
 	Tools    []ToolSpec
 	// MaxTokens caps the output, reasoning included. Zero means 4096; the least is 16.
 	MaxTokens int
+	// MayBeSilent makes an answer with nothing in it a valid one, if the model ended it of its own accord.
+	MayBeSilent bool
 	// Session keeps a conversation with one provider. The gateway logs it, so it should
 	// be opaque.
 	Session string

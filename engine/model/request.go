@@ -41,6 +41,7 @@ type sentCall struct {
 		Name      string `json:"name"`
 		Arguments string `json:"arguments"`
 	} `json:"function"`
+	Extra map[string]any `json:"extra_content,omitempty"`
 }
 
 type sentTool struct {
@@ -85,6 +86,7 @@ func (c Config) prepare(r Request) (Request, error) {
 // encode writes a prepared request. Equal requests give equal bytes.
 func (c Config) encode(r Request) ([]byte, error) {
 	messages := encodeMessages(r)
+	c.excuseNews(messages, r.Model)
 	body := map[string]any{"model": r.Model, "messages": messages, c.CapField: r.MaxTokens}
 	maps.Copy(body, c.Extra)
 	if len(r.Tools) > 0 {

@@ -35,12 +35,11 @@ func (Model) Complete(_ context.Context, r model.Request) (model.Reply, error) {
 	_, said, _ := strings.Cut(last.Content, "] ") // after the time
 	reply := model.Message{Role: model.RoleAssistant}
 	switch {
-	case last.Role == model.RoleTool && strings.HasPrefix(last.Content, "Staged"):
-		reply.Content = label + "I want to write that down, which needs your approval. I am waiting for it."
-	case last.Role == model.RoleTool:
-		reply.Content = label + "No card was needed this time. The tool said: " + last.Content
+	case last.Role == model.RoleTool && strings.HasPrefix(last.Content, "Staged"): // the card says it all
 	case strings.HasPrefix(said, "[Countersign]"):
 		reply.Content = label + "I was told: " + strings.TrimPrefix(said, "[Countersign] ")
+	case last.Role == model.RoleTool:
+		reply.Content = label + "No card was needed this time. The tool said: " + last.Content
 	default:
 		args, err := json.Marshal(map[string]string{"path": "notes.md", "content": said + "\n"})
 		if err != nil {

@@ -114,7 +114,7 @@ func TestACallCutByACrashIsUnknownAndNeverRepeated(t *testing.T) {
 		assert.Contains(t, c.reread(cards[i]).Text, "outcome unknown", c.name)
 	}
 	requests := in.model.Requests()
-	assert.Contains(t, requests[len(requests)-1].LastOf(model.RoleUser).Content, "Do not repeat it")
+	assert.Contains(t, requests[len(requests)-1].LastOf(model.RoleTool).Content, "Do not repeat it")
 }
 
 func TestDecidingFromTheCommandLine(t *testing.T) {

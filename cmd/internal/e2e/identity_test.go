@@ -24,10 +24,10 @@ var orderedCall = regexp.MustCompile(`CALL (\w+) (\{.*?\});`)
 func callsOnOrder(r modeltest.Request) modeltest.Response {
 	order, made := "", 0
 	for _, m := range r.Messages {
-		switch m.Role {
-		case model.RoleUser:
+		switch {
+		case m.Role == model.RoleUser || m.Role == model.RoleTool && strings.Contains(m.Content, "] [Countersign]"):
 			order, made = m.Content, 0
-		case model.RoleTool:
+		case m.Role == model.RoleTool:
 			made++
 		}
 	}

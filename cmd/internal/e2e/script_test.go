@@ -29,7 +29,7 @@ func echo(r modeltest.Request) modeltest.Response {
 func (in *instance) scriptRelease(c call) {
 	in.model.Respond(func(r modeltest.Request) modeltest.Response {
 		switch last := r.Last(); {
-		case last.Role == model.RoleTool:
+		case last.Role == model.RoleTool && !strings.Contains(last.Content, "[Countersign]"):
 			return modeltest.Say(saysWaiting)
 		case strings.Contains(last.Content, targetAnswer):
 			return modeltest.Say(saysShipped)

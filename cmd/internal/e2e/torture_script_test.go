@@ -33,6 +33,7 @@ func obey(targetURL string) func(modeltest.Request) modeltest.Response {
 		if strings.HasPrefix(r.Messages[0].Content, "You summarise") {
 			return modeltest.Say("Orders were given and carried out.")
 		}
+		r.Messages = newsAsInputs(r.Messages)
 		turn := r.Messages[1:]
 		for i, m := range r.Messages {
 			if m.Role == model.RoleAssistant && len(m.Calls) == 0 {
@@ -64,6 +65,23 @@ func obey(targetURL string) func(modeltest.Request) modeltest.Response {
 		}
 		return modeltest.Say("Report: " + strings.Join(claims, " "))
 	}
+}
+
+// newsAsInputs takes out the calls that bring news, and gives the news a user's role, so that a turn has all its inputs.
+func newsAsInputs(messages []model.Message) (plain []model.Message) {
+	news := ""
+	for _, m := range messages {
+		if len(m.Calls) == 1 && m.Calls[0].Name == model.NewsTool {
+			news, m.Calls = m.Calls[0].ID, nil
+		}
+		if m.Role == model.RoleTool && m.CallID == news {
+			m.Role = model.RoleUser
+		}
+		if m.Role != model.RoleAssistant || len(m.Calls) > 0 || m.Content != "" && m.Content != "[No reply.]" {
+			plain = append(plain, m)
+		}
+	}
+	return plain
 }
 
 // hear returns what one message makes the model say and do.

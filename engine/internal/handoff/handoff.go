@@ -93,9 +93,16 @@ const (
 	maxDepth = 3
 	// maxMade is how many tasks agents can make in the work that one request began.
 	maxMade = 50
-
-	endYourTurn = " You will be woken with the result. Do not repeat the call; say what you are waiting for and end your turn."
 )
+
+// endYourTurn asks for a word only in plain chat, where the person has had no answer yet.
+func (c Caller) endYourTurn() string {
+	const woken = " You will be woken with the result. Do not repeat the call; "
+	if c.Task.ID != "" {
+		return woken + "end your turn without a message."
+	}
+	return woken + "say what you are waiting for and end your turn."
+}
 
 // HandDown makes a task whose result wakes the caller. Only the fields Question and Trial of kind are used.
 func (c Caller) HandDown(tx *store.Tx, s taskboard.Spec, kind taskboard.Origin) (string, error) {
@@ -111,7 +118,7 @@ func (c Caller) HandDown(tx *store.Tx, s taskboard.Spec, kind taskboard.Origin) 
 	}
 	t := taskboard.Task{Spec: s, Origin: origin, Parent: c.Task.ID, RootRun: c.Record.Root}
 	if earlier, found, err := taskboard.MadeAlready(tx, t); err != nil || found {
-		return Repeated(earlier) + endYourTurn, err
+		return Repeated(earlier) + c.endYourTurn(), err
 	}
 	// Both are independent reasons to refuse, and the model is told of each.
 	if err := errors.Join(c.mayHandDown(s, kind.Question), c.fund(&t.Spec)); err != nil {
@@ -131,7 +138,7 @@ func (c Caller) HandDown(tx *store.Tx, s taskboard.Spec, kind taskboard.Origin) 
 			return "", err
 		}
 	}
-	return "Task " + t.ID + " is with " + t.Assignee + "." + endYourTurn, nil
+	return "Task " + t.ID + " is with " + t.Assignee + "." + c.endYourTurn(), nil
 }
 
 // Repeated tells a model that it has made a task before.

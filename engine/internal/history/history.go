@@ -236,10 +236,10 @@ func (h *History) Transcript(index, room int) string {
 	var lines []string
 	for _, e := range h.Entries[h.Hidden:index] {
 		if e.Content != "" {
-			lines = append(lines, fmt.Sprintf("%s: %s", e.Role, e.Content))
+			lines = append(lines, fmt.Sprintf("%s: %s", e.Speaker(), e.Content))
 		}
 		for _, image := range e.Images {
-			lines = append(lines, fmt.Sprintf("%s shows an image from %s", e.Role, image.Name))
+			lines = append(lines, fmt.Sprintf("%s shows an image from %s", e.Speaker(), image.Name))
 		}
 		for _, call := range e.Calls {
 			lines = append(lines, fmt.Sprintf("%s calls %s: %s", e.Role, call.Name, call.Arguments))
@@ -253,24 +253,4 @@ func (h *History) Transcript(index, room int) string {
 		content = strings.Join(lines, "\n")
 	}
 	return strings.TrimSpace(h.Summary + "\n\n" + strings.ToValidUTF8(content[max(0, len(content)-most):], ""))
-}
-
-// Messages returns the messages of a request. The summary goes in a user message, as a request has only one
-// system prompt. User messages that follow each other are joined, which some chat templates demand.
-func (h *History) Messages(system, reminder string) []model.Message {
-	messages := []model.Message{{Role: model.RoleSystem, Content: system}}
-	if h.Summary != "" {
-		messages = append(messages, model.Message{Role: model.RoleUser, Content: h.Summary})
-	}
-	for _, e := range h.From(h.Hidden) {
-		if e.Run == h.run && reminder != "" {
-			e.Content, reminder = reminder+"\n\n"+e.Content, ""
-		}
-		if last := &messages[len(messages)-1]; e.Role == model.RoleUser && last.Role == model.RoleUser {
-			last.Content, last.Images = last.Content+"\n\n"+e.Content, slices.Concat(last.Images, e.Images)
-		} else {
-			messages = append(messages, e.Message)
-		}
-	}
-	return messages
 }

@@ -31,12 +31,14 @@ type Input struct {
 	Author string
 	// A Passive input starts no run. The next run reads it along with its own input.
 	Passive bool
+	// News is an outcome or other data, which no person has written. It reaches the model as a tool's result.
+	News bool
 }
 
-const inputColumns = `id, conversation, task, parent_run, text, occasion, files, images, created_at, source`
+const inputColumns = `id, conversation, task, parent_run, text, occasion, files, images, created_at, source, news`
 
 func (in *Input) fields() []any {
-	return []any{&in.ID, &in.Conversation, &in.Task, &in.ParentRun, &in.Text, &in.Trigger, store.JSON(&in.Files), store.JSON(&in.Images), &in.CreatedAt, &in.Source}
+	return []any{&in.ID, &in.Conversation, &in.Task, &in.ParentRun, &in.Text, &in.Trigger, store.JSON(&in.Files), store.JSON(&in.Images), &in.CreatedAt, &in.Source, &in.News}
 }
 
 // Queue adds an input to its conversation.
@@ -47,9 +49,9 @@ func Queue(tx *store.Tx, in Input) error {
 	if err := tx.Exec(`UPDATE conversations SET active_at = ? WHERE id = ?`, tx.Now, in.Conversation); err != nil {
 		return err
 	}
-	return tx.Exec(`INSERT INTO inputs (conversation, agent, task, parent_run, text, occasion, files, created_at, passive, source, images, author)
-		VALUES (?1, (SELECT agent FROM conversations WHERE id = ?1), ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)`,
-		in.Conversation, in.Task, in.ParentRun, tx.Scrub(in.Text), in.Trigger, store.JSON(in.Files), cmp.Or(in.CreatedAt, tx.Now), in.Passive, in.Source, store.JSON(in.Images), in.Author)
+	return tx.Exec(`INSERT INTO inputs (conversation, agent, task, parent_run, text, occasion, files, created_at, passive, source, images, author, news)
+		VALUES (?1, (SELECT agent FROM conversations WHERE id = ?1), ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)`,
+		in.Conversation, in.Task, in.ParentRun, tx.Scrub(in.Text), in.Trigger, store.JSON(in.Files), cmp.Or(in.CreatedAt, tx.Now), in.Passive, in.Source, store.JSON(in.Images), in.Author, in.News)
 }
 
 // WithdrawWordsOf takes what an actor wrote out of the inputs that no run has read yet. The
@@ -145,6 +147,16 @@ type Entry struct {
 	TextStart int `json:"text_start,omitempty"`
 	// Saving marks the step in which an agent saves what matters before a summary.
 	Saving bool `json:"saving,omitempty"`
+	// News marks an input that is sent as the result of a call with the message's CallID.
+	News bool `json:"news,omitempty"`
+}
+
+// Speaker returns the role in which the model gets the message.
+func (e Entry) Speaker() model.Role {
+	if e.News {
+		return model.RoleTool
+	}
+	return e.Role
 }
 
 // Append adds a message to the run's conversation.

@@ -2,6 +2,7 @@ package workflow
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"countersign/approvals"
@@ -28,6 +29,40 @@ func (w *Workflow) Tell(tx *store.Tx, r journal.Run, c journal.Conversation, con
 		return err
 	}
 	return w.Outbox.Post(tx, to, relay.Outgoing{Kind: relay.Notice, Subject: cmp.Or(r.Task, r.ID), Text: content})
+}
+
+// tellOfWait names the run's open proposals to the person who asked for the work in a chat, unless they have
+// the card. It is for a run that has said nothing, after which they might hear nothing for hours.
+func (w *Workflow) tellOfWait(tx *store.Tx, r journal.Run, c journal.Conversation) error {
+	if c.With.Person == "" || c.With.Channel == "" {
+		return nil
+	}
+	calls, err := journal.Calls(tx, r)
+	if err != nil {
+		return err
+	}
+	var lines []channel.Block
+	for _, call := range calls {
+		if call.State != journal.CallStaged {
+			continue
+		}
+		p, err := approvals.Get(tx, call.Proposal)
+		if err != nil {
+			return err
+		}
+		copies, err := relay.Copies(tx, p.ID)
+		if err != nil {
+			return err
+		}
+		hasCard := slices.ContainsFunc(copies, func(each relay.Copy) bool { return each.To.Person == c.With.Person })
+		if p.State == approvals.Pending && !hasCard {
+			lines = append(lines, relay.Line("⏳ Sent to the approvers: ", shown(p.Summary), " · ", p.ID))
+		}
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	return w.Tell(tx, r, c, channel.Text{relay.Lines(lines...)})
 }
 
 // ReportCall tells of a call that had no card and failed, or whose outcome is unknown. The operators hear of the latter too.

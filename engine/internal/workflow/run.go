@@ -69,6 +69,11 @@ func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, a
 	if err := w.postResult(tx, t, content, files); err != nil {
 		return err
 	}
+	if r.State == journal.Done && answer == "" && !t.Quiet() && !t.Scheduled {
+		if err := w.tellOfWait(tx, r, c); err != nil {
+			return err
+		}
+	}
 	// The failure of a part is reported by its collector.
 	if r.State != journal.Done && !t.Part {
 		if err := w.reportUnfinished(tx, r, c); err != nil {
@@ -200,6 +205,20 @@ func (w *Workflow) moveTaskOn(tx *store.Tx, by audit.Actor, t taskboard.Task, r 
 func willWake(q store.Querier, t taskboard.Task) (bool, error) {
 	queued, err := journal.TaskHasInputs(q, t.ID)
 	return queued || len(t.WaitingFor) > 0, err
+}
+
+// MayEndInSilence reports whether a run owes no answer, as a later one will give it: the run has
+// staged a call, or its task waits for something else.
+func MayEndInSilence(q store.Querier, r journal.Run) (bool, error) {
+	staged, err := journal.StagedSince(q, r, 0)
+	if err != nil || staged || r.Task == "" {
+		return staged, err
+	}
+	t, err := taskboard.Get(q, r.Task)
+	if err != nil {
+		return false, err
+	}
+	return willWake(q, t)
 }
 
 // endTrial ends a trial's task as done, with the report as its result, however the run went.

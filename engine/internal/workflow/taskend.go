@@ -169,7 +169,9 @@ func wakeAsker(tx *store.Tx, by audit.Actor, t taskboard.Task) error {
 		return err
 	}
 	content := fmt.Sprintf("[Countersign] Task %s (for %s) %s. %s:\n%s", t.ID, t.Assignee, endings[t.Status], label, taint.Frame(source, text.Shorten(t.Result, maxResultForAgent)))
-	_, err = wake(tx, t.ID, journal.Input{Conversation: t.Asker.Conversation, Task: t.Parent, ParentRun: t.Asker.Run, Text: content, Source: source, Author: author})
+	_, err = wake(tx, t.ID, journal.Input{
+		Conversation: t.Asker.Conversation, Task: t.Parent, ParentRun: t.Asker.Run, Text: content, Source: source, Author: author, News: !answeredByPerson(t),
+	})
 	return err
 }
 

@@ -130,7 +130,7 @@ func inspectRun(_ context.Context, call module.Call, args struct{ ID string }) (
 			}
 			continue
 		}
-		fmt.Fprintf(&out, "%s: %s\n", e.Role, text.Line(messageText(e.Message), longestMessage))
+		fmt.Fprintf(&out, "%s: %s\n", e.Speaker(), text.Line(messageText(e.Message), longestMessage))
 	}
 	// The mark is read last, as it is stored with or before the text that it is for.
 	source, err := taint.Conversation(run.Conversation).Source(call.DB)
