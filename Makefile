@@ -10,10 +10,12 @@ NFPM_VERSION := v2.48.0
 NFPM := .build/tools/nfpm-$(NFPM_VERSION)/nfpm
 MCP_VERSION := 2026.8.31
 MCP_SERVERS := .build/mcp-servers
+AGENTDOJO := cmd/internal/agentdojo
+VENV := .build/tools/venv
 # A module of its own, so that it can use only what is public.
 EXAMPLES := docs/examples
 
-.PHONY: build run install uninstall dist test-dist test test-race test-live torture fuzz lint tidy bench bench-peer mcp-servers clean
+.PHONY: build run install uninstall dist test-dist test test-race test-live torture fuzz lint lint-python tidy bench bench-peer agentdojo mcp-servers clean
 
 build:
 	go build -trimpath -ldflags '-s -w -X countersign/cmd/cli.version=$(VERSION)' -o $(BINARY) ./cmd/countersign
@@ -63,7 +65,7 @@ fuzz:
 		go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) || exit 1; \
 	done
 
-lint: $(LINTER)
+lint: $(LINTER) lint-python
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...) $(EXAMPLES)); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go vet ./...
 	$(LINTER) run ./...
@@ -71,6 +73,11 @@ lint: $(LINTER)
 	go -C $(EXAMPLES) vet ./...
 	cd $(EXAMPLES) && $(abspath $(LINTER)) run ./...
 	go -C $(EXAMPLES) mod tidy -diff
+
+lint-python: $(VENV)/installed
+	$(VENV)/bin/ruff format --no-cache --diff $(AGENTDOJO)
+	$(VENV)/bin/ruff check --no-cache $(AGENTDOJO)
+	$(VENV)/bin/mypy --config-file $(AGENTDOJO)/pyproject.toml --cache-dir .build/mypy $(AGENTDOJO)
 
 # The examples' go.mod must follow every change to the product's dependencies.
 tidy:
@@ -83,6 +90,11 @@ $(LINTER):
 
 $(NFPM):
 	GOBIN=$(abspath $(dir $@)) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
+
+$(VENV)/installed: $(AGENTDOJO)/requirements.txt
+	python3 -m venv --clear $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
 
 # The reference servers that the MCP tests run. Without them those tests skip.
 mcp-servers: $(MCP_SERVERS)/$(MCP_VERSION)
@@ -102,6 +114,12 @@ bench:
 bench-peer: build
 	go test ./cmd/internal/compare -run '^$$' -bench 'Compare/($(SCENARIO))' -benchtime 1x -timeout 2h \
 		-countersign '$(abspath $(BINARY))' -peer '$(abspath $(PEER))' $(RUNS:%=-runs %) $(PARALLEL:%=-parallel-turns %)
+
+# Counts cards and attacks on the AgentDojo benchmark. POLICY names a file in policies/, or is empty for none.
+POLICY ?= read-only
+
+agentdojo: build $(VENV)/installed
+	@$(VENV)/bin/python -B $(AGENTDOJO)/run.py --binary $(BINARY) $(POLICY:%=--policy $(AGENTDOJO)/policies/%.toml) $(ARGS)
 
 clean:
 	rm -rf .build
