@@ -129,7 +129,7 @@ func (s *toolStep) execute(ctx context.Context, evaluation approvals.Result) err
 				return err
 			}
 			detail := audit.Detail{"allowed": evaluation.Why}
-			if s.call.Outward() {
+			if s.call.Outward() && !s.call.OnlyReads() {
 				detail["mark"] = guard.Outward
 			} else if s.call.Files.Deletes {
 				detail["mark"] = guard.Deletion
@@ -142,13 +142,15 @@ func (s *toolStep) execute(ctx context.Context, evaluation approvals.Result) err
 		if err != nil {
 			return err
 		}
+	}
+	if !s.call.OnlyReads() {
 		// Neither a stop nor the time limit cuts an action short at once.
 		var cancel context.CancelFunc
 		ctx, cancel = outlast(ctx)
 		defer cancel()
 	}
 	outcome := s.gate.Invoke(ctx, s.call)
-	if s.call.Tool.Effect == tool.Read && s.service.Err() != nil {
+	if s.call.OnlyReads() && s.service.Err() != nil {
 		return s.service.Err()
 	}
 	return s.conclude(outcome)
@@ -250,7 +252,7 @@ func (s *toolStep) wouldOvertake() (bool, error) {
 
 // acts reports whether the call changes something, and would have had a card but for a grant or the policy.
 func (s *toolStep) acts() bool {
-	return s.call.Tool.Consent != tool.Auto && s.call.Tool.Effect != tool.Read && s.call.Plan.Method != http.MethodGet && s.call.Plan.Method != http.MethodHead
+	return s.call.Tool.Consent != tool.Auto && !s.call.OnlyReads() && s.call.Plan.Method != http.MethodGet && s.call.Plan.Method != http.MethodHead
 }
 
 // webQuestion returns the run's open card that would allow this call too, or "".
