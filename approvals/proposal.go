@@ -32,7 +32,7 @@ const (
 
 // An Action is what runs if a proposal is approved.
 type Action struct {
-	// Agent is an agent's id, the result of [ManualAgent], or empty for a question.
+	// Agent is an agent's id, the result of [ManualAgent], [TaskAgent] or [WebhookAgent], or empty for a question.
 	Agent string `json:"agent"`
 	Tool  string `json:"tool"`
 	// Args are in the form that [Canonical] gives.
@@ -48,7 +48,7 @@ type Kind int
 const (
 	// AgentCall is a tool call that an agent makes.
 	AgentCall Kind = iota
-	// ManualCall is a tool call that a person makes without an agent.
+	// ManualCall is a tool call that a person or a task makes without an agent.
 	ManualCall
 	// Question comes from a script or from Countersign itself. Approving it runs no tool.
 	Question
@@ -59,7 +59,7 @@ func (a Action) Kind() Kind {
 	switch {
 	case a.Agent == "":
 		return Question
-	case strings.HasPrefix(a.Agent, manualPrefix):
+	case strings.HasPrefix(a.Agent, manualPrefix), a.ByTask():
 		return ManualCall
 	}
 	return AgentCall
@@ -174,4 +174,21 @@ func Canonical(args []byte) (json.RawMessage, error) {
 func (a Action) digest() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", a.Agent, a.Tool, a.Args, a.Precondition))
 	return hex.EncodeToString(sum[:])
+}
+
+// These mark a task's own call in Action.Agent. No agent's id can start with them.
+const (
+	taskPrefix    = "task "
+	webhookPrefix = "webhook "
+)
+
+// TaskAgent returns the Action.Agent of the calls that a task, or each run of a recurring one, makes without an agent.
+func TaskAgent(id string) string { return taskPrefix + id }
+
+// WebhookAgent is [TaskAgent] for the tasks of a webhook, which share their grants.
+func WebhookAgent(name string) string { return webhookPrefix + name }
+
+// ByTask reports whether a task has made the call, without an agent.
+func (a Action) ByTask() bool {
+	return strings.HasPrefix(a.Agent, taskPrefix) || strings.HasPrefix(a.Agent, webhookPrefix)
 }

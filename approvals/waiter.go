@@ -5,14 +5,14 @@ import (
 	"countersign/store/audit"
 )
 
-// A Waiter is a conversation that is woken with a proposal's outcome.
+// A Waiter is a conversation that is woken with a proposal's outcome, or else a task that has made the call itself.
 type Waiter struct {
 	Conversation int64
 	Task, Run    string
 }
 
 func addWaiter(tx *store.Tx, id string, w Waiter) error {
-	return tx.Exec(`INSERT OR REPLACE INTO waiters SELECT ?1, ?2, ?3, ?4 WHERE ?2`, id, w.Conversation, w.Task, w.Run)
+	return tx.Exec(`INSERT OR REPLACE INTO waiters SELECT ?1, ?2, ?3, ?4 WHERE ?2 OR ?3 != ''`, id, w.Conversation, w.Task, w.Run)
 }
 
 // TakeWaiters returns those who wait for the proposal, and forgets them, so that each
@@ -30,7 +30,7 @@ func ChatWaiters(q store.Querier, conversation int64) ([]Waiter, error) {
 
 // WaitingConversations returns those that wait for a proposal.
 func WaitingConversations(q store.Querier, id string) ([]int64, error) {
-	return store.Values[int64](q, `SELECT DISTINCT conversation FROM waiters WHERE proposal = ?`, id)
+	return store.Values[int64](q, `SELECT DISTINCT conversation FROM waiters WHERE proposal = ? AND conversation != 0`, id)
 }
 
 // AwaitedBy returns the ids of the open proposals that a run waits for, oldest first.

@@ -35,13 +35,14 @@ type executor struct {
 func (x *executor) run(ctx context.Context) {
 	// The scheduler's topic is woken by every change of a task, and not by chat messages.
 	x.DB.Work(ctx, taskboard.SchedulerTopic, func(ctx context.Context) (time.Time, error) {
+		staging := x.stageTaskCalls(ctx)
 		assignees, err := taskboard.ReadyAssignees(x.DB, taskboard.Action)
 		for _, id := range assignees {
 			err = errors.Join(err, x.DB.Write(ctx, func(tx *store.Tx) error {
 				return x.Workflow.PastUnreadable(tx, func() error { return x.startAll(ctx, tx, id) })
 			}))
 		}
-		return time.Time{}, err
+		return time.Time{}, errors.Join(staging, err)
 	})
 	x.actions.Wait()
 }

@@ -87,11 +87,12 @@ func fire(tx *store.Tx, by audit.Actor, t Task) error {
 }
 
 // Spawn makes one run of a recurring task, for the time that it was due. While an
-// earlier run is still executing it makes none, and returns a [refusal.Error].
+// earlier run is still executing, or its runbook waits for approval, it makes none and returns a [refusal.Error].
 func Spawn(tx *store.Tx, by audit.Actor, t Task, due time.Time) (Task, error) {
 	var open, executing int
 	_, err := store.One(tx, func(*struct{}) []any { return []any{&open, &executing} }, `SELECT count(*) FILTER (WHERE parent = ?1),
-		count(*) FILTER (WHERE kind IN ('work', 'action', 'collector') AND (status = 'todo' OR claim != ''))
+		count(*) FILTER (WHERE kind IN ('work', 'action', 'collector') AND (status = 'todo' OR claim != '')
+			OR kind = 'runbook' AND status IN ('todo', 'in_progress'))
 		FROM tasks INDEXED BY tasks_open_by_root WHERE root = ?1 AND finished_at = 0`, t.ID)
 	switch {
 	case err != nil:

@@ -71,6 +71,9 @@ const TrialKeyPrefix = "trial:"
 // derive fills in what follows from the spec and the origin.
 func (t *Task) derive(tx *store.Tx) {
 	t.Spec = scrubbed(tx, t.Spec)
+	if t.Run != nil {
+		t.Text = cmp.Or(t.Text, "Run "+t.Run.String())
+	}
 	t.Title = cmp.Or(text.Line(t.Title, longestTitle), text.Line(t.Text, titleLength))
 	t.Kind, t.Assignee = t.kind(), t.assignee()
 	if t.Proposal != "" {

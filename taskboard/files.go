@@ -60,8 +60,6 @@ const FileRemoved = "canceled: its file was removed"
 // changed, or if its file was removed and a different one has taken its place.
 //
 // If it restarts a task, it calls halt with the task as it was.
-//
-// When it has restarted a task, it calls halt with the task as it was.
 func (b *Board) Define(tx *store.Tx, by audit.Actor, id string, spec Spec, halt func(Task) error) error {
 	old, exists, err := store.Maybe(tx, (*Task).fields, selectTasks+`WHERE id = ?`, id)
 	if err != nil {
@@ -128,7 +126,7 @@ func restarts(old, t Task, last Spec, replaced bool, now time.Time) bool {
 	case Blocked:
 		return true
 	case InProgress, InReview:
-		return t.Kind == Recurring || t.Assignee != old.Assignee || retimed && t.At.After(now)
+		return t.Kind == Recurring || t.Assignee != old.Assignee || !reflect.DeepEqual(t.Run, old.Run) || retimed && t.At.After(now)
 	}
 	return old.Result == FileRemoved || replaced || retimed && (t.Kind == Recurring || !t.At.IsZero())
 }
@@ -139,6 +137,9 @@ func saveDefinition(tx *store.Tx, id string, spec Spec) error {
 
 func scrubbed(tx *store.Tx, s Spec) Spec {
 	s.Title, s.Text, s.Acceptance = tx.Scrub(s.Title), tx.Scrub(s.Text), tx.Scrub(s.Acceptance)
+	if s.Run != nil {
+		s.Run = s.Run.scrubbed(tx)
+	}
 	return s
 }
 

@@ -52,15 +52,6 @@ type Spec struct {
 	Run *RunbookCall `json:"run,omitempty"`
 }
 
-// A RunbookCall is a task's call of a runbook, which passes the gate and needs no model.
-type RunbookCall struct {
-	Runbook string `json:"runbook"`
-	// Values are the parameters' values as text, by name.
-	Values map[string]string `json:"values,omitempty"`
-	// Source is set if a value is foreign text, and says where that came from.
-	Source string `json:"source,omitempty"`
-}
-
 // A WaitFor says how many of a collector's parts must be done.
 type WaitFor string
 
@@ -84,13 +75,15 @@ func (w WaitFor) needed(parts int) int {
 // Check refuses a spec that cannot be carried out, with a [refusal.Error].
 func (s *Spec) Check() error {
 	switch {
-	case len(s.Assignees) == 0:
+	case s.Run != nil && len(s.Assignees) > 0:
+		return refusal.Errorf("a task has an assignee or calls a runbook (run), not both; remove one")
+	case s.Run == nil && len(s.Assignees) == 0:
 		return refusal.Errorf("say who is to do it")
 	case len(s.Assignees) > maxAssignees:
 		return refusal.Errorf("a task can have %d assignees at most, and this has %d", maxAssignees, len(s.Assignees))
 	case len(slices.Compact(slices.Sorted(slices.Values(s.Assignees)))) < len(s.Assignees):
 		return refusal.Errorf("an assignee is named twice; name each once")
-	case strings.TrimSpace(s.Text) == "":
+	case s.Run == nil && strings.TrimSpace(s.Text) == "":
 		return refusal.Errorf("say what %s is to do", strings.Join(s.Assignees, ", "))
 	case len(s.Text)+len(s.Acceptance) > maxTextBytes:
 		return refusal.Errorf("the text is over %d KiB; put the details in a file", maxTextBytes>>10)
@@ -131,6 +124,8 @@ func (s *Spec) kind() Kind {
 	switch {
 	case s.Schedule != "":
 		return Recurring
+	case s.Run != nil:
+		return Runbook
 	case len(s.Assignees) > 1:
 		return Collector
 	case len(s.Agents()) == 0:
@@ -140,5 +135,8 @@ func (s *Spec) kind() Kind {
 }
 
 func (s *Spec) assignee() string {
+	if s.Run != nil {
+		return runbookPrefix + s.Run.Runbook
+	}
 	return strings.ReplaceAll(strings.Join(s.Assignees, ","), freshPrefix, "")
 }

@@ -82,6 +82,8 @@ const (
 	Work Kind = "work"
 	// Action runs an approved call, without a model.
 	Action Kind = "action"
+	// Runbook calls a runbook, without a model. The call becomes a proposal, and then an [Action].
+	Runbook Kind = "runbook"
 	// ForPerson is for a person.
 	ForPerson Kind = "person"
 	// Collector has a part for each of several assignees, and gathers their results.
@@ -150,7 +152,7 @@ type Task struct {
 	ID     string `json:"id"`
 	Kind   Kind   `json:"kind"`
 	Status Status `json:"status"`
-	// Assignee is an agent's id, "@human", "@NAME", or several of these with commas.
+	// Assignee is an agent's id, "@human", "@NAME", several of these with commas, or "runbook:NAME".
 	Assignee string `json:"assignee"`
 	Spec
 	Origin

@@ -22,12 +22,13 @@ const (
 )
 
 // keys are in the order they are applied: the zone before the times.
-var keys = []string{"title", "assignee", "timezone", "schedule", "at", "catch_up", "report_to", "priority", "blocked_by", "wait_for", "acceptance", "budget_usd"}
+var keys = []string{"title", "assignee", "run", "timezone", "schedule", "at", "catch_up", "report_to", "priority", "blocked_by", "wait_for", "acceptance", "budget_usd"}
 
 func suggestKey(typed string) string {
 	meant := map[string]string{
 		"cron": "schedule", "every": "schedule", "agent": "assignee", "owner": "assignee", "name": "title",
 		"tz": "timezone", "time": "at", "date": "at", "due": "at", "depends_on": "blocked_by", "notify": "report_to",
+		"runbook": "run", "command": "run",
 	}
 	return text.Suggest(cmp.Or(meant[typed], typed), keys)
 }
@@ -36,6 +37,7 @@ func suggestKey(typed string) string {
 type specBuilder struct {
 	taskboard.Spec
 	Context
+	hasAssignee bool
 }
 
 func (f *File) parse(text string, c Context) error {
@@ -44,7 +46,7 @@ func (f *File) parse(text string, c Context) error {
 		return err
 	}
 	c.Zone = cmp.Or(c.Zone, time.UTC)
-	s := specBuilder{taskboard.Spec{Text: placeholder, Assignees: []string{placeholder}}, c}
+	s := specBuilder{taskboard.Spec{Text: placeholder, Assignees: []string{placeholder}}, c, f.lines["assignee"] != 0}
 	slices.SortFunc(entries, func(a, b entry) int { return slices.Index(keys, a.key) - slices.Index(keys, b.key) })
 	for _, e := range entries {
 		// Checking after each key finds the line that breaks a rule.
@@ -53,13 +55,13 @@ func (f *File) parse(text string, c Context) error {
 		}
 	}
 	switch {
-	case f.lines["assignee"] != 0:
+	case s.hasAssignee || s.Run != nil:
 	case c.DefaultAgent != "":
 		s.Assignees = []string{c.DefaultAgent}
 	case !c.AnyNames:
 		return f.blameLine(1, refusal.Errorf("there is no assignee, and no default agent; add a line such as assignee: @human, or name an agent there"))
 	}
-	if s.Text = cmp.Or(body, s.Title); trim(s.Text) == "" {
+	if s.Text = cmp.Or(body, s.Title); trim(s.Text) == "" && s.Run == nil {
 		return f.blameLine(bodyLine-1, refusal.Errorf("the task says nothing; write what is to be done below this line, or give it a title"))
 	}
 	f.Spec = s.Spec
@@ -81,6 +83,8 @@ func (s *specBuilder) apply(e entry) error {
 		s.Acceptance = "- " + strings.Join(values, "\n- ")
 	case isList:
 		err = refusal.Errorf("%s takes one value, not a list; write it after the colon, without brackets", e.key)
+	case e.key == "run":
+		err = s.call(values[0])
 	case !e.isProse() && len(values[0]) > longestSetting:
 		err = refusal.Errorf("%s is too long; keep it to %d characters", e.key, longestSetting)
 	default:
@@ -140,6 +144,20 @@ func (s *specBuilder) assign(values []string) (err error) {
 		s.Assignees, err = s.Names.Assignees(s.Assignees...)
 	}
 	return err
+}
+
+func (s *specBuilder) call(typed string) error {
+	call, err := taskboard.ParseRunbookCall(typed)
+	if err != nil {
+		return err
+	}
+	if s.Run = &call; !s.hasAssignee {
+		s.Assignees = nil
+	}
+	if s.CheckCall == nil {
+		return nil
+	}
+	return s.CheckCall(call)
 }
 
 func blockers(values []string) ([]string, error) {

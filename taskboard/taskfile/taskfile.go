@@ -37,6 +37,8 @@ type Context struct {
 	Zone *time.Location
 	// DefaultAgent is for a file without an assignee.
 	DefaultAgent string
+	// CheckCall refuses a call that no runbook takes. Nil accepts any.
+	CheckCall func(taskboard.RunbookCall) error
 	// AnyNames accepts any well-formed agent, person and channel, to check a file without a home.
 	AnyNames bool
 }

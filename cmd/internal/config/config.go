@@ -167,7 +167,8 @@ func (c *Config) Names() taskboard.Names {
 
 // TaskContext returns what a task file is checked against.
 func (c *Config) TaskContext() taskfile.Context {
-	return taskfile.Context{Names: c.Names(), Zone: c.Instance.Zone, DefaultAgent: c.Instance.Default}
+	checkCall := func(call taskboard.RunbookCall) error { return module.CheckRunbookCall(c.toolsets(), call) }
+	return taskfile.Context{Names: c.Names(), Zone: c.Instance.Zone, DefaultAgent: c.Instance.Default, CheckCall: checkCall}
 }
 
 func (c *Config) readZone() (err error) {

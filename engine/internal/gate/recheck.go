@@ -47,14 +47,16 @@ func (g *Gate) Recheck(q store.Querier, p approvals.Proposal) (*Call, error) {
 	return c, g.checkVotes(q, c, p)
 }
 
-// findPerson gives a person's own call an agent that has only the toolsets which they may call directly.
+// findPerson gives a person's or a task's own call an agent that has only the toolsets which they may call directly.
 func (g *Gate) findPerson(q store.Querier, c *Call, p approvals.Proposal) error {
 	if why, err := workflow.Removed(q, p.Requester, ""); err != nil || why != "" {
 		return cmp.Or(err, errors.New(why))
 	}
 	c.Agent = &agent.Agent{ID: p.Agent}
 	for _, set := range g.Tools().All() {
-		if set.Manual != nil && set.Manual(p.Requester, p.Tool) {
+		// A task that no person has asked for is the operator's, who may call any runbook.
+		byOperator := p.ByTask() && p.Requester == "" && set.Runbook != nil
+		if byOperator || set.Manual != nil && set.Manual(p.Requester, p.Tool) {
 			c.Agent.Tools = append(c.Agent.Tools, set.Name)
 		}
 	}

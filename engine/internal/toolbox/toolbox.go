@@ -210,6 +210,8 @@ type Set struct {
 
 	// Manual reports whether a person may call the tool directly, without an agent.
 	Manual func(person, tool string) bool
+	// Runbook is set if a task may call the set's tool.
+	Runbook *Runbook
 	// Withheld names the tools that cannot work for an agent as things are set up. Its model is not told of them.
 	Withheld func(agent string) []string
 	// Note returns a paragraph for the agent's system prompt, or "".

@@ -61,13 +61,22 @@ func (w *Workflow) allow(tx *store.Tx, by audit.Actor, request approvals.Request
 }
 
 func (w *Workflow) warnOfTooFewApprovers(tx *store.Tx, r journal.Run, c journal.Conversation, p approvals.Proposal) error {
-	approvers, err := p.Deciders(tx)
-	reachable := slices.DeleteFunc(approvers, func(a people.Person) bool { return len(a.Accounts) == 0 })
-	if err != nil || len(reachable) >= p.Need {
+	warning, err := tooFewApprovers(tx, p)
+	if err != nil || warning == "" {
 		return err
 	}
-	return w.Tell(tx, r, c, channel.Plain(fmt.Sprintf("⚠️ %s needs %s, but a card can reach only %d. The operator can list more under [people], "+
-		"or decide on the host with `countersign approvals`.", p.ID, text.Count(p.Need, "approver"), len(reachable))))
+	return w.Tell(tx, r, c, channel.Plain(warning))
+}
+
+// tooFewApprovers returns a warning if the card cannot reach as many people as must approve, and otherwise "".
+func tooFewApprovers(q store.Querier, p approvals.Proposal) (string, error) {
+	approvers, err := p.Deciders(q)
+	reachable := slices.DeleteFunc(approvers, func(a people.Person) bool { return len(a.Accounts) == 0 })
+	if err != nil || len(reachable) >= p.Need {
+		return "", err
+	}
+	return fmt.Sprintf("⚠️ %s needs %s, but a card can reach only %d. The operator can list more under [people], "+
+		"or decide on the host with `countersign approvals`.", p.ID, text.Count(p.Need, "approver"), len(reachable)), nil
 }
 
 // Decide records a decision. An approval makes the task that will run the call, and a
@@ -232,7 +241,8 @@ func (w *Workflow) StopManual(tx *store.Tx, by audit.Actor, at relay.Address) ([
 	return calls, nil
 }
 
-func (w *Workflow) reportManual(tx *store.Tx, p approvals.Proposal, o Outcome) error {
+// manualReport tells people what came of a call that no model waits for.
+func manualReport(p approvals.Proposal, o Outcome) channel.Text {
 	content := channel.Text{relay.Lines(relay.Line(relay.Strong(p.Headline()), " · ", p.ID), relay.Line(shown(p.Summary)))}
 	switch {
 	case o.Text == "":
@@ -242,7 +252,14 @@ func (w *Workflow) reportManual(tx *store.Tx, p approvals.Proposal, o Outcome) e
 	default:
 		content = append(content, excerpt(p.ID, cmp.Or(strings.TrimSpace(o.Whole), o.Text), outputInChat)...)
 	}
-	msg := relay.Outgoing{Kind: relay.Notice, Subject: p.ID, Text: content}
+	return content
+}
+
+func (w *Workflow) reportManual(tx *store.Tx, p approvals.Proposal, o Outcome) error {
+	if p.ByTask() {
+		return w.endTaskCall(tx, p, o)
+	}
+	msg := relay.Outgoing{Kind: relay.Notice, Subject: p.ID, Text: manualReport(p, o)}
 	waiters, err := approvals.TakeWaiters(tx, p.ID)
 	if err != nil {
 		return err

@@ -131,6 +131,9 @@ func Lineage(q store.Querier, r journal.Run) ([]int64, error) {
 
 // OwnerOf returns the person from whose direct chat a proposal comes, or "" if it is shared.
 func OwnerOf(q store.Querier, p approvals.Proposal) (string, error) {
+	if p.ByTask() {
+		return p.Facts.Owner, nil
+	}
 	if p.Kind() == approvals.ManualCall {
 		waiting, err := approvals.WaitingConversations(q, p.ID)
 		if err != nil || len(waiting) == 0 {

@@ -23,7 +23,7 @@ const maxOpenTasks = 200_000
 // briefComments is how many of a task's comments its agent is shown.
 const briefComments = 10
 
-// Delegate makes a task and, if it is ready and not for a single agent, starts it at once.
+// Delegate makes a task and, if it is ready and not for a single agent or a runbook, starts it at once.
 // The source is that of any foreign text in it.
 func (w *Workflow) Delegate(tx *store.Tx, by audit.Actor, t taskboard.Task, source string) (taskboard.Task, error) {
 	find := w.Agents().For
@@ -48,10 +48,13 @@ func (w *Workflow) Delegate(tx *store.Tx, by audit.Actor, t taskboard.Task, sour
 	if t, err = taskboard.Create(tx, by, t); err != nil {
 		return t, err
 	}
+	if t.Run != nil {
+		source = cmp.Or(source, t.Run.Source)
+	}
 	if err := taint.Task(t.ID).Mark(tx, source); err != nil {
 		return t, err
 	}
-	if t.Status == taskboard.Todo && t.DueAt.IsZero() && t.Kind != taskboard.Work {
+	if t.Status == taskboard.Todo && t.DueAt.IsZero() && t.Kind != taskboard.Work && t.Kind != taskboard.Runbook {
 		if err := w.Board().Start(tx, by, t); err != nil {
 			return t, err
 		}

@@ -17,7 +17,6 @@ import (
 
 	"countersign/engine/internal/writable"
 	"countersign/store/refusal"
-	"countersign/store/text"
 )
 
 const (
@@ -91,18 +90,14 @@ var placeholder = regexp.MustCompile(`\{([a-z][a-z0-9_]*)\}`)
 // argv fills the values into the command. Braces that name no parameter stay, as many programs have a use for them.
 // Braces inside a value are never expanded.
 func (r Runbook) argv(given map[string]string) ([]string, error) {
-	for _, name := range slices.Sorted(maps.Keys(given)) {
-		if _, known := r.Params[name]; !known {
-			return nil, refusal.Errorf("there is no parameter %q; %s", text.Line(name, 40), text.Suggest(name, r.paramNames()))
-		}
+	if err := r.checkNames(given); err != nil {
+		return nil, err
 	}
 	values := map[string]string{}
 	for _, name := range r.paramNames() {
 		value, isGiven := given[name]
 		if !isGiven {
-			if value = r.Params[name].Default; value == "" {
-				return nil, refusal.Errorf("%s is missing; give %s=%s", name, name, r.Params[name].shape())
-			}
+			value = r.Params[name].Default
 		}
 		if problem := r.valueProblem(name, value); problem != "" {
 			return nil, refusal.Errorf("%s %s", name, problem)

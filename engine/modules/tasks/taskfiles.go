@@ -68,7 +68,8 @@ func (w *taskFiles) sync(ctx context.Context) {
 	err := os.MkdirAll(dir, 0o700)
 	seen := store.Fingerprint(dir)
 	names, namesErr := w.Workflow.Names(w.DB)
-	files, readErr := taskfile.ReadDir(dir, taskfile.Context{Names: names, Zone: settings.Zone, DefaultAgent: settings.Default})
+	checkCall := func(call taskboard.RunbookCall) error { return module.CheckRunbookCall(w.Toolsets(), call) }
+	files, readErr := taskfile.ReadDir(dir, taskfile.Context{Names: names, Zone: settings.Zone, DefaultAgent: settings.Default, CheckCall: checkCall})
 	if store.Fingerprint(dir) != seen {
 		return
 	}

@@ -1,0 +1,36 @@
+package toolbox
+
+import (
+	"encoding/json"
+
+	"countersign/store/refusal"
+	"countersign/store/text"
+)
+
+// A Runbook lets a task call the one tool of a set, without a model. Its functions may be called while the
+// settings are only being checked. What is wrong with the values is a [refusal.Error].
+type Runbook struct {
+	Name string
+	// Check refuses unknown and missing parameters, and wrong values other than those for which unfilled is true.
+	Check func(values map[string]string, unfilled func(value string) bool) error
+	// Args returns the values in the form in which a model gives them.
+	Args func(values map[string]string) (json.RawMessage, error)
+}
+
+// FindRunbook returns the set of the named runbook. An unknown name is a [refusal.Error].
+func FindRunbook(sets []Set, name string) (Set, error) {
+	var names []string
+	for _, set := range sets {
+		if set.Runbook == nil {
+			continue
+		}
+		if set.Runbook.Name == name {
+			return set, nil
+		}
+		names = append(names, set.Runbook.Name)
+	}
+	if len(names) == 0 {
+		return Set{}, refusal.Errorf("there is no runbook %q; define it under [runbooks] in countersign.toml", text.Line(name, 60))
+	}
+	return Set{}, refusal.Errorf("there is no runbook %q; %s", text.Line(name, 60), text.Suggest(name, names))
+}
