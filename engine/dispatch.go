@@ -11,6 +11,7 @@ import (
 
 	"countersign/engine/instance"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/prompt"
 	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/audit"
@@ -194,7 +195,7 @@ func (r *round) takeTasks() error {
 }
 
 func (r *round) take(t taskboard.Task) error {
-	c, err := workflow.ConversationFor(r.tx, t)
+	c, freshNote, err := workflow.ConversationToStart(r.tx, t)
 	if err != nil {
 		return err
 	}
@@ -208,6 +209,12 @@ func (r *round) take(t taskboard.Task) error {
 	in, err := r.Workflow.TaskInput(r.tx, t, c)
 	if err != nil {
 		return err
+	}
+	if freshNote != "" {
+		in.Text = freshNote + "\n\n" + in.Text
+		if err := prompt.Offer(r.tx, c.ID, workflow.ReportsTool); err != nil {
+			return err
+		}
 	}
 	if err := journal.Queue(r.tx, in); err != nil {
 		return err

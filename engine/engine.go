@@ -185,7 +185,7 @@ func (e *Engine) tools() *toolbox.Box {
 		return c.box
 	}
 	fixed := slices.DeleteFunc(e.Modules.Toolsets(e.Host, settings.Tables), func(set toolbox.Set) bool { return set.Prefix != "" })
-	box, err := toolbox.New(slices.Concat([]toolbox.Set{e.loader()}, fixed, live))
+	box, err := toolbox.New(slices.Concat([]toolbox.Set{e.loader(), reportsSet(e.Host)}, fixed, live))
 	if err != nil { // loading the settings and listing a server's tools refuse what leads here
 		slog.Error("some tools cannot be used", "error", err)
 	}
@@ -217,7 +217,7 @@ func CheckToolsets(builtIn module.Set, more module.Tools) error {
 	if len(more) == 0 {
 		return nil
 	}
-	all := append(builtIn.Toolsets(nil, nil), prompt.Loader{}.Set())
+	all := append(builtIn.Toolsets(nil, nil), prompt.Loader{}.Set(), reportsSet(nil))
 	taken := map[string]bool{}
 	for _, set := range all {
 		taken[set.Name] = true

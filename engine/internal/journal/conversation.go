@@ -112,6 +112,21 @@ func CloseAt(tx *store.Tx, at relay.Address) error {
 		at.Person, at.Channel, at.Place.Chat, at.Place.Thread)
 }
 
+// Retire is [CloseAt] for one conversation.
+func Retire(tx *store.Tx, id int64) error {
+	return tx.Exec(`UPDATE conversations SET closed = 1 WHERE id = ?`, id)
+}
+
+// Unexpired returns a conversation, unless retention has hidden its messages.
+func Unexpired(q store.Querier, id int64) (Conversation, bool, error) {
+	return store.Maybe(q, (*Conversation).fields, selectConversations+`WHERE id = ? AND active_at > 0`, id)
+}
+
+// ForeignInputWaits reports whether the conversation has an input with foreign text that no run has read yet.
+func ForeignInputWaits(q store.Querier, id int64) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM inputs WHERE conversation = ? AND source != '')`, id)
+}
+
 // ResetUnreadable repairs the column types of a conversation and its runs, so that it can be read
 // and closed. A chat counts as direct if that is unclear, which keeps it private.
 func ResetUnreadable(tx *store.Tx, id int64) error {

@@ -104,6 +104,10 @@ func (c Catalog) Specs(q store.Querier, conversation int64, shown []journal.Entr
 	if hasIndex && slices.ContainsFunc(shown, func(e journal.Entry) bool { return len(e.Calls) > 0 }) {
 		wanted, err = wantedIn(q, conversation, shown)
 	}
+	if err != nil {
+		return nil, err
+	}
+	offered, err := store.Values[string](q, `SELECT name FROM loaded WHERE conversation = ? AND run = 0`, conversation)
 	type offer struct {
 		model.ToolSpec
 		rank int
@@ -113,6 +117,9 @@ func (c Catalog) Specs(q store.Querier, conversation int64, shown []journal.Entr
 		for _, t := range set.Tools {
 			rank := slices.IndexFunc(wanted, func(name string) bool { return name == t.Name || name == set.Name && len(set.Tools) <= maxAtOnce })
 			always := set.Description == "" && !t.OnDemand && (t.Name != toolName || hasIndex)
+			if set.Unlisted {
+				always = slices.Contains(offered, t.Name)
+			}
 			if always {
 				rank = -1
 			}
@@ -128,6 +135,11 @@ func (c Catalog) Specs(q store.Querier, conversation int64, shown []journal.Entr
 	}
 	slices.SortFunc(specs, func(a, b model.ToolSpec) int { return strings.Compare(a.Name, b.Name) })
 	return specs, err
+}
+
+// Offer adds a tool of an unlisted set to all of a conversation's requests. It is stored as loaded by no run.
+func Offer(tx *store.Tx, conversation int64, name string) error {
+	return tx.Exec(`INSERT OR REPLACE INTO loaded VALUES (?, ?, 0, 'null')`, conversation, name)
 }
 
 // wantedIn returns the names that the messages have loaded or called, the latest first.

@@ -201,6 +201,8 @@ type Set struct {
 	Default bool
 	// Includes names further sets that every agent with this one gets.
 	Includes []string
+	// Unlisted means that a model is told of its tools only in the conversations to which the engine offers them.
+	Unlisted bool
 	// RunsCode means that a call can read and write anything in the workspace.
 	RunsCode bool
 	// QuietWrites means that its Write tools only confirm, so their results hold nothing private.
