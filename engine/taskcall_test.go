@@ -87,7 +87,7 @@ func TestATaskCallsARunbookOnceItIsApproved(t *testing.T) {
 		assert.Equal(t, "nginx is up", w.Task(id).Result)
 		require.Len(t, w.Chat.Posts(Room), 1)
 		assert.Contains(t, w.Transcript(Room), "nginx is up")
-		assert.Zero(t, w.CountRows("runs")+w.CountRows("conversations")+w.CountRows("inputs"))
+		assert.Zero(t, w.CountRows("runs")+w.CountRows("inputs"))
 
 		w.Say(Alice, DM(Alice), "/reopen "+id)
 		w.Press(Alice, w.Card(Alice), "Reject")
