@@ -164,6 +164,9 @@ func (t Table) notATable(key string) error {
 
 // decodeList takes a single value as a list of one.
 func (t Table) decodeList(key string, value any, target reflect.Value) error {
+	if _, isFlag := value.(bool); isFlag && target.Type().Elem().Kind() == reflect.String {
+		return t.Errorf(key, `must be a list such as ["a", "b"], and not true or false`)
+	}
 	items, isList := value.([]any)
 	if !isList {
 		items = []any{value}

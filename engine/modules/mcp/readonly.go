@@ -24,7 +24,7 @@ var (
 // readOnlyProblem says what is wrong with the server's read_only, or returns "".
 func (s *Server) readOnlyProblem(server string) string {
 	for _, pattern := range s.ReadOnly {
-		if !validPattern.MatchString(pattern) || pattern == "true" || pattern == "false" {
+		if !validPattern.MatchString(pattern) {
 			return fmt.Sprintf(`must list tools as `+"`countersign mcp tools`"+` names them, or patterns, like ["get_*", "search"]; it has %q`, pattern)
 		}
 		if prefix := server + separator; strings.HasPrefix(strings.ToLower(pattern), prefix) {

@@ -10,6 +10,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
+	"countersign/engine/settings"
 	"countersign/store/health"
 )
 
@@ -52,10 +53,13 @@ func TestANewOrChangedToolIsHeldBackThoughItWouldBeReadOnly(t *testing.T) {
 
 func TestAReadOnlyListThatCannotMatchIsRefused(t *testing.T) {
 	w := newWorld(t)
-	for list, want := range map[string]string{`[""]`: "must list tools", `["get, list"]`: "must list tools", `"true"`: "must list tools", `["CRM__get_*"]`: "remove crm__"} {
+	for list, want := range map[string]string{`[""]`: "must list tools", `["get, list"]`: "must list tools", `["CRM__get_*"]`: "remove crm__"} {
 		_, err := w.parse(`mcp.crm = { url = "http://127.0.0.1/mcp", read_only = ` + list + ` }`)
 		assert.ErrorContains(t, err, want, list)
 	}
+	table, err := settings.Parse("countersign.toml", []byte("read_only = true"))
+	require.NoError(t, err)
+	assert.ErrorContains(t, table.Decode(new(Server)), "read_only must be a list")
 }
 
 func definitionOf(name, properties, hints string) Definition {
