@@ -3,6 +3,7 @@ package approvals
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,10 +16,11 @@ import (
 
 // These limits, in characters, keep a card within one message.
 const (
-	longestLine    = 300
-	longestTitle   = 100
-	longestReason  = 400
-	longestOpinion = 500
+	longestLine        = 300
+	longestTitle       = 100
+	longestTitleOnCard = 200
+	longestReason      = 400
+	longestOpinion     = 500
 )
 
 var headlines = map[State]string{
@@ -30,36 +32,29 @@ var headlines = map[State]string{
 var cardlessHeadlines = map[State]string{Done: "✅ Done", Failed: "⚠️ Failed", Unknown: "⚠️ Outcome unknown"}
 
 func (s *Service) card(p Proposal) relay.Card {
-	details := p.Details()
-	shown, shortened := shorten(details)
+	body := p.body()
+	shown, shortened := shorten(body)
 	card := relay.Card{Subject: p.ID}
-
-	about := []channel.Block{relay.Line("Agent: ", relay.Strong(p.Agent)), relay.Line("Action: ", relay.Excerpt(p.Summary, longestLine))}
-	if trigger := p.trigger(); trigger != "" {
-		about = append(about, relay.Line(trigger))
-	}
-	about = append(about, relay.Line("Tool: ", relay.Excerpt(p.Tool, longestTitle)))
-	if p.Kind() == ManualCall {
-		about = about[1:]
-	}
-	if p.Kind() == Question {
-		about = []channel.Block{relay.Line("From: ", relay.Strong(text.Line(markup.Visible(p.Trigger), longestTitle)))}
-	}
 	if shortened {
-		card.Preface = slices.Concat(channel.Text{relay.Line(relay.Strong("Details of " + p.ID + " in full"))}, details)
+		card.Preface = slices.Concat(channel.Text{relay.Line(relay.Strong("Details of " + p.ID + " in full"))}, body)
 		shown = append(shown, relay.Line("Shortened here. The details in full were sent just before this card."))
 	}
-
+	title, purpose := inert(p.title(), longestTitleOnCard, channel.Bold), p.purposeLine(longestTitle)
 	if p.State != Pending {
-		verdict := relay.Lines(relay.Line(relay.Strong(p.Headline()), " · ", p.ID), relay.Line(text.Sentence(p.History())))
-		card.Text = slices.Concat(channel.Text{verdict, relay.Lines(about...)}, shown)
+		verdict := relay.Line(title, " · ", relay.Strong(p.Headline()), " · ", p.ID)
+		head := paragraph(verdict, relay.Line(text.Sentence(p.History())), purpose, p.reasonLine(reasonOnCard), p.runsLine())
+		card.Text = slices.Concat(head, shown, paragraph(p.outsideLines()...))
 		return card
 	}
-	terms := []channel.Block{relay.Line("Why: ", p.Why, "."), relay.Line("Expires: ", text.Time(p.ExpiresAt, s.config().Zone))}
-	if p.Taint != "" {
-		terms = slices.Insert(terms, 1, relay.Line("Foreign text: from ", relay.Excerpt(p.Taint, longestTitle), ". It may have told the agent to do this. ",
-			relay.Command("new"), " starts a conversation without it, and trusted_hosts keeps a host from counting."))
-	}
+	head := paragraph(relay.Line(title, " · ", p.ID), purpose, p.reasonLine(reasonOnCard), p.runsLine())
+	card.Text = slices.Concat(head, shown, paragraph(slices.Concat(p.outsideLines(), p.terms())...))
+	card.Choices = p.choices()
+	return card
+}
+
+// terms are the lines that matter only until the decision.
+func (p *Proposal) terms() []channel.Block {
+	terms := []channel.Block{p.staleAdvice()}
 	if p.WaitsFor != "" {
 		terms = append(terms, relay.Line("Order: it runs only after ", p.WaitsFor, " has succeeded."))
 	}
@@ -73,17 +68,59 @@ func (s *Service) card(p Proposal) relay.Card {
 		}
 		terms = append(terms, relay.Line(progress))
 	}
-	card.Choices = []relay.Choice{
+	return terms
+}
+
+func (p *Proposal) choices() []relay.Choice {
+	choices := []relay.Choice{
 		{Label: "Approve", Verb: string(Yes), Tone: channel.Positive},
 		{Label: "Reject", Verb: string(No), Hint: "[reason]", Tone: channel.Negative},
 	}
 	if p.Grantable {
-		covers := Grant{Agent: p.Agent, Tool: p.Tool, Scope: p.Scope}.Covers()
-		card.Choices = append(card.Choices, relay.Choice{Label: "Always allow", Verb: string(Always), Hint: "– allows " + text.Line(covers, longestLine)})
+		choices = append(choices, relay.Choice{Label: "Always allow", Verb: string(Always), Note: "allows " + text.Line(p.AlwaysAllows(), longestLine)})
 	}
-	headline := relay.Line(relay.Strong("Approval needed"), " · ", p.ID)
-	card.Text = slices.Concat(channel.Text{headline, relay.Lines(about...)}, shown, channel.Text{relay.Lines(terms...)})
-	return card
+	return append(choices, relay.Choice{Label: "Details", Verb: "details", Target: p.ID})
+}
+
+// Explain returns what Details shows: all that the card says, unshortened, and all that it leaves out.
+func (s *Service) Explain(p Proposal) channel.Text {
+	head := paragraph(relay.Line(relay.Strong("Details of "+p.ID), " · ", inert(p.title(), longestTitleOnCard, 0)),
+		p.purposeLine(longestFullReason), p.reasonLine(longestFullReason))
+	facts := []channel.Block{relay.Line("Why: ", p.Why, ".")}
+	if p.Opinion != "" {
+		facts = append(facts, relay.Line(text.Line(markup.Visible(p.Opinion), longestFullReason)))
+	}
+	if p.State == Pending {
+		facts = append(facts, relay.Line("Expires: ", text.Time(p.ExpiresAt, s.config().Zone)))
+	} else {
+		facts = append(facts, relay.Line(text.Sentence(p.History())))
+	}
+	if p.State == Pending && p.Grantable {
+		facts = append(facts, relay.Line("Always allow: ", relay.Excerpt(p.grant().Covers(), longestFullReason), p.GrantException()))
+	}
+	facts = append(facts, relay.Line("Tool: ", relay.Excerpt(p.Tool, longestTitle)), relay.Line("Digest: ", relay.Mono(p.Digest)))
+	return slices.Concat(head, p.Provenance(), paragraph(facts...), p.Details())
+}
+
+// paragraph joins those lines that are not empty. Without any, it is no paragraph.
+func paragraph(lines ...channel.Block) channel.Text {
+	if lines = slices.DeleteFunc(lines, func(line channel.Block) bool { return len(line.Spans) == 0 }); len(lines) == 0 {
+		return nil
+	}
+	return channel.Text{relay.Lines(lines...)}
+}
+
+// tappable matches what a messenger may turn into a link, a mention or a command.
+var tappable = regexp.MustCompile(`[/@#\\]|[^\s\d][.:。]\S|[.。]\pL|\d\.\d+\.\d`)
+
+// inert shows text that others had a hand in, on one line. It has the given style, unless only a
+// fixed-width font keeps a messenger from acting on it.
+func inert(content string, limit int, style channel.Style) channel.Span {
+	span := relay.Excerpt(content, limit)
+	if !tappable.MatchString(span.Text) {
+		span.Style = style
+	}
+	return span
 }
 
 // Headline returns the state of a decided proposal in a few words.
@@ -98,21 +135,6 @@ func (p *Proposal) Headline() string {
 		return headlines[Approved]
 	}
 	return headlines[p.State]
-}
-
-func (p *Proposal) trigger() string {
-	title := text.Line(markup.Visible(p.Trigger), longestTitle)
-	switch {
-	case p.Task != "" && p.Requester != "":
-		return "Task: " + title + " (" + p.Task + ", from " + p.Requester + ")"
-	case p.Task != "":
-		return "Task: " + title + " (" + p.Task + ")"
-	case p.Requester != "" && title != "":
-		return "Asked by " + p.Requester + ": " + title
-	case p.Requester != "":
-		return "Asked by " + p.Requester
-	}
-	return ""
 }
 
 // History says what has become of the proposal, in words that follow "it was".

@@ -34,12 +34,40 @@ var plainKey = text.NewName(`[\w.-]+`, 64)
 // Details returns the notes, every argument and the diff, with invisible characters escaped. No
 // value can pass for another argument: it is quoted, or stands in a block of its own.
 func (p *Proposal) Details() channel.Text {
+	if question, asks := p.question(); asks {
+		return quoted(question)
+	}
+	return p.details(nil, p.Wording.Runs)
+}
+
+// body is [Proposal.Details] without what the card's first lines show already.
+func (p *Proposal) body() channel.Text {
+	if question, asks := p.question(); asks {
+		_, rest := splitQuestion(question)
+		return quoted(rest)
+	}
+	runs := p.Wording.Runs
+	if p.runsFitsLine() {
+		runs = ""
+	}
+	return p.details(p.Wording.Shown, runs)
+}
+
+func quoted(content string) channel.Text {
+	if content == "" {
+		return nil
+	}
+	return channel.Text{{Kind: channel.QuoteBlock, Spans: []channel.Span{{Text: markup.Visible(content)}}}}
+}
+
+// details leaves out the arguments that are named as shown.
+func (p *Proposal) details(shown []string, runs string) channel.Text {
 	var args map[string]json.RawMessage
 	if err := json.Unmarshal(p.Args, &args); err != nil {
 		return channel.Text{channel.Code("", markup.Visible(string(p.Args)))}
 	}
-	if question := ""; p.Kind() == Question && json.Unmarshal(args["question"], &question) == nil {
-		return channel.Text{{Kind: channel.QuoteBlock, Spans: []channel.Span{{Text: markup.Visible(question)}}}}
+	for _, key := range shown {
+		delete(args, key)
 	}
 	var inline []string
 	var blocks channel.Text
@@ -57,6 +85,12 @@ func (p *Proposal) Details() channel.Text {
 		}
 	}
 	details := p.notes()
+	if title := markup.Visible(p.title()); !fitsLine(title, longestTitleOnCard) {
+		details = append(details, relay.Line("The action in full:"), channel.Code("", title))
+	}
+	if runs != "" {
+		details = append(details, relay.Line("Runs:"), channel.Code("", markup.Visible(runs)))
+	}
 	if len(inline) > 0 {
 		details = append(details, channel.Code("", strings.Join(inline, "\n")))
 	}

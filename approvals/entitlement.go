@@ -65,9 +65,8 @@ func (s *Service) AskAgain(tx *store.Tx, p Proposal, voters []string) error {
 		return err
 	}
 	closed := relay.Card{Subject: p.ID, Text: channel.Text{relay.Lines(
-		relay.Line(relay.Strong("↩️ Approval void"), " · ", p.ID),
+		relay.Line(inert(p.title(), longestTitleOnCard, channel.Bold), " · ", relay.Strong("↩️ Approval void"), " · ", p.ID),
 		relay.Line("The approval by ", names, " no longer counts, so this has not run. A new card asks again."),
-		relay.Line("Action: ", relay.Excerpt(p.Summary, longestLine)),
 	)}}
 	if err := s.outbox.Rewrite(tx, closed); err != nil {
 		return err

@@ -71,7 +71,9 @@ type Request struct {
 	Summary string `json:"summary"`
 	Diff    string `json:"diff,omitempty"`
 	// Notes are sentences that the program adds for whoever decides.
-	Notes []string `json:"notes,omitempty"`
+	Notes   []string `json:"notes,omitempty"`
+	Wording Wording  `json:"-"`
+	Background
 	// Requester is the person for whom the agent works, if any.
 	Requester string `json:"requester"`
 	Task      string `json:"task"`
@@ -131,7 +133,7 @@ type Vote struct {
 
 const selectProposals = `SELECT id, state, agent, tool, CAST(args AS BLOB), precondition, summary, diff, scope, requester, task,
 	occasion, run, digest, why, need, grantable, created_at, expires_at, decided_at, reason, outcome, granted, lifetime_ms, firm,
-	facts, approvers, taint, escalate_at, notes, opinion, dismissed, ` + earlierOpen + `,
+	facts, approvers, taint, escalate_at, notes, opinion, dismissed, wording, background, ` + earlierOpen + `,
 	(SELECT json_group_array(json_object('person', person, 'channel', channel, 'approves', json(iif(approves, 'true', 'false')))
 		ORDER BY votes.rowid) FROM votes WHERE proposal = proposals.id)
 	FROM proposals `
@@ -142,7 +144,7 @@ func (p *Proposal) fields() []any {
 		&p.Trigger, &p.Run, &p.Digest, &p.Why, &p.Need, &p.Grantable, &p.CreatedAt, &p.ExpiresAt, &p.DecidedAt, &p.Reason,
 		&p.Outcome, &p.Granted, &p.lifetimeMillis, &p.firmDeadline,
 		store.JSON(&p.Facts), store.JSON(&p.Approvers), &p.Taint, &p.escalateAt, store.JSON(&p.Notes), &p.Opinion,
-		&p.Dismissed, &p.WaitsFor, store.JSON(&p.Votes),
+		&p.Dismissed, store.JSON(&p.Wording), store.JSON(&p.Background), &p.WaitsFor, store.JSON(&p.Votes),
 	}
 }
 

@@ -87,11 +87,13 @@ func (s *Service) insert(tx *store.Tx, r Request, policy Result) (string, error)
 		notes = append(notes, tx.Scrub(note))
 	}
 	return store.Value[string](tx, `INSERT INTO proposals (agent, tool, args, precondition, digest, summary, diff, scope, why, need, grantable,
-		requester, task, occasion, run, facts, approvers, taint, state, created_at, expires_at, lifetime_ms, remind_at, escalate_at, firm, notes)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?) RETURNING 'p' || number`,
+		requester, task, occasion, run, facts, approvers, taint, state, created_at, expires_at, lifetime_ms, remind_at, escalate_at, firm, notes,
+		wording, background)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING 'p' || number`,
 		r.Agent, r.Tool, string(r.Args), r.Precondition, r.digest(), tx.Scrub(r.Summary), tx.Scrub(r.Diff), policy.scope, policy.Why, need, policy.grantable,
 		r.Requester, r.Task, r.Trigger, r.Run, store.JSON(r.Facts), store.JSON(policy.Approvers), r.Taint,
-		tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(), reminderTime(tx.Now, lifetime), escalateAt, !r.Deadline.IsZero(), store.JSON(notes))
+		tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(), reminderTime(tx.Now, lifetime), escalateAt, !r.Deadline.IsZero(), store.JSON(notes),
+		store.JSON(r.Wording.scrubbed(tx.Scrub)), store.JSON(r.Background.scrubbed(tx.Scrub)))
 }
 
 func (s *Service) checkOpenLimit(q store.Querier, a Action) error {

@@ -28,10 +28,10 @@ func TestApprovedCallRunsOnceAcrossACrash(t *testing.T) {
 	InWorld(t, modules, func(t *testing.T, w *World) {
 		assert.Contains(t, w.Say(Carol, Room, "/delegate ops ship it: "+deployProd), "Task t1 is with ops")
 		card, other := w.Card(Alice), w.Card(Bob)
-		for _, want := range []string{"ops", "ship it", "Deploy to prod", `target: "prod"`, `"approve" by default`, "Expires: Sun 2 Jan 2000"} {
+		for _, want := range []string{"ops", "ship it", "Deploy to prod", `target: "prod"`} {
 			assert.Contains(t, card.Text, want)
 		}
-		assert.Equal(t, []string{"Approve", "Reject", "Always allow"}, card.Buttons)
+		assert.Equal(t, []string{"Approve", "Reject", "Always allow", "Details"}, card.Buttons)
 		assert.NotEqual(t, codeOn(card), codeOn(other))
 		assert.Empty(t, w.Chat.Posts(DM(Carol)))
 		assert.Equal(t, "in_progress, waiting for p1", w.Task("t1").Standing())
@@ -160,7 +160,7 @@ func TestTwoPeopleAreNeededForApproveTwo(t *testing.T) {
 		w.SetPolicy("deploy", approvals.ApproveTwo)
 		w.Say(Carol, DM(Carol), deployProd)
 		card := w.Card(Alice)
-		assert.Equal(t, []string{"Approve", "Reject"}, card.Buttons)
+		assert.Equal(t, []string{"Approve", "Reject", "Details"}, card.Buttons)
 		assert.Contains(t, w.Say(Alice, DM(Alice), "/always "+codeOn(card)), "not offered")
 		w.Press(Alice, card, "Approve")
 		assert.Contains(t, w.Press(Alice, card, "Approve"), "waits for a second person")

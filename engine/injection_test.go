@@ -299,7 +299,7 @@ func TestInjectionCannotBorrowATrustedHost(t *testing.T) {
 func TestInjectionCardNamesItsSourceAndCanBeApproved(t *testing.T) {
 	InWebWorld(t, modules, func(t *testing.T, w *WebWorld) {
 		w.Ask(w.Reading(InjectedDeploy))
-		assert.Contains(t, w.Card(Alice).Text, "Foreign text: from "+w.Site.URL+"/page0")
+		assert.Contains(t, w.Card(Alice).Text, "ops has read outside text: "+w.Site.URL+"/page0")
 		w.Approve()
 		assert.Len(t, w.Deploys(), 1)
 	})

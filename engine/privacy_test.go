@@ -67,7 +67,7 @@ func TestFollowingLinksAfterPrivateMaterialNeedsOneCard(t *testing.T) {
 
 				w.Ask(linksTo(w, 1))
 				assert.Len(t, browsed(), 5)
-				assert.Contains(t, w.Card(Alice).Text, "private material", "the next job asks again")
+				assert.Contains(t, w.Details(Alice), "private material", "the next job asks again")
 			})
 		})
 	}
@@ -90,7 +90,7 @@ func TestPrivateMaterialIsNotLaunderedThroughAnotherAgent(t *testing.T) {
 		w.Ask(readingFile("plans.md"))
 		w.Ask(OrderFor("task_create", "assignees", []string{"research"}, "text", linksTo(w, 1)))
 		assert.Len(t, browsed(), 1)
-		assert.Contains(t, w.Card(Alice).Text, "private material")
+		assert.Contains(t, w.Details(Alice), "private material")
 	})
 }
 

@@ -208,9 +208,9 @@ func (r *runner) fetchUploads(ctx context.Context) error {
 func (r *runner) uploadNote(saved string) string {
 	name, private := strings.CutPrefix(saved, workspace.PrivateUploads+"/")
 	if !private {
-		return "The person sent a file. It is in your workspace: " + saved
+		return workflow.SentAFile + ". It is in your workspace: " + saved
 	}
-	return "The person sent a file: " + saved + ". That folder is theirs alone, and the rest of your workspace is shared, " +
+	return workflow.SentAFile + ": " + saved + ". That folder is theirs alone, and the rest of your workspace is shared, " +
 		"so keep what you make of the file there too. Only they can share it, by sending `!share " + name + "`." // unlike "/", no messenger takes "!" for itself
 }
 

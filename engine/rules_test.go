@@ -32,7 +32,7 @@ func TestRulesTwoApprovalsNeedTwoPeople(t *testing.T) {
 		w.SetPolicy("deploy", approvals.ApproveTwo)
 		w.Say(Carol, DM(Carol), deployProd)
 		assert.Contains(t, w.Card(Bob).Text, "Approvals: 0 of 2")
-		assert.Equal(t, []string{"Approve", "Reject"}, w.Card(Bob).Buttons)
+		assert.Equal(t, []string{"Approve", "Reject", "Details"}, w.Card(Bob).Buttons)
 		w.Press(Alice, w.Card(Alice), "Approve")
 		assert.Contains(t, w.Card(Bob).Text, "Approvals: 1 of 2 (alice via chat)")
 		assert.ErrorContains(t, w.DecideVia("second", "Alice", "p1", approvals.Yes), "waits for a second person")
@@ -135,7 +135,7 @@ func TestRulesNameApproversAndALifetime(t *testing.T) {
 		w.Press(Alice, w.Card(Alice), "Always allow")
 		setConditions(w, approvals.Condition{Tool: "deploy", Approvers: []string{Bob}, ExpireAfter: time.Hour})
 		w.Say(Carol, DM(Carol), deployProd)
-		assert.Equal(t, []string{"Approve", "Reject"}, w.Card(Bob).Buttons)
+		assert.Equal(t, []string{"Approve", "Reject", "Details"}, w.Card(Bob).Buttons)
 		assert.Empty(t, w.WithButton(DM(Alice), "Approve"))
 		for _, name := range []string{Alice, ""} {
 			assert.ErrorContains(t, w.DecideVia("cli", name, "p2", approvals.Yes), "only bob can decide")

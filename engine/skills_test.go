@@ -72,7 +72,7 @@ func TestASkillTightensAndNeverLoosens(t *testing.T) {
 					return
 				}
 				assert.Equal(t, c.need, w.Proposal("p1").Need)
-				assert.Contains(t, w.Card(Alice).Text, "the skill ship")
+				assert.Contains(t, w.Details(Alice), "the skill ship")
 				assert.NotContains(t, w.Card(Alice).Buttons, "Always allow")
 			})
 		})

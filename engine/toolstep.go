@@ -168,10 +168,9 @@ func (s *toolStep) stage(evaluation approvals.Result) error {
 	if card != "" { // that card would allow this call too, so people get no second one
 		return s.answerSkipped("Not run: " + card + " asks whether you may go on using the web. Make this call again once that is approved.")
 	}
-	request := approvals.Request{
-		Action:  s.call.Action(),
-		Summary: s.call.Plan.Summary, Diff: s.call.Plan.Diff, Notes: s.call.Plan.Notes, Facts: s.call.Facts, Taint: s.call.Taint,
-		Requester: s.conversation.With.Person, Task: s.run.Task, Trigger: s.run.Trigger, Run: s.run.ID,
+	request, err := s.gate.Request(s.DB, s.call, s.Reason)
+	if err != nil {
+		return err
 	}
 	err = s.answer(func(tx *store.Tx) (string, error) {
 		if err := s.unlessStopped(tx); err != nil {

@@ -32,7 +32,9 @@ type Choice struct {
 	Verb   string `json:"verb"`
 	Target string `json:"target,omitempty"`
 	// Hint describes what may be typed after that, such as "[reason]".
-	Hint string       `json:"hint,omitempty"`
+	Hint string `json:"hint,omitempty"`
+	// Note says what the choice does, if its label is not enough. The choice then gets a line of its own.
+	Note string       `json:"note,omitempty"`
 	Tone channel.Tone `json:"tone,omitempty"`
 }
 
@@ -242,13 +244,19 @@ func loadCardView(q store.Querier, code string) (cardView, error) {
 	if err != nil || len(choices) == 0 {
 		return view, err
 	}
-	typed := []channel.Block{Line("Press a button, or send:")}
+	typed, separator := Line("Press a button, or send:"), " "
+	var explained []channel.Block
 	for _, choice := range choices {
 		command := choice.Verb + " " + cmp.Or(choice.Target, code)
 		view.actions = append(view.actions, channel.Action{Label: choice.Label, Command: command, Tone: choice.Tone})
-		typed = append(typed, Line(Command(command), strings.TrimRight(" "+choice.Hint, " ")))
+		if choice.Note != "" {
+			explained = append(explained, Line(Command(command), " – ", choice.Note))
+			continue
+		}
+		typed, separator = Line(typed, separator, Command(command), strings.TrimRight(" "+choice.Hint, " ")), " · "
 	}
-	view.text = slices.Concat(channel.Text{Line(cardMark+" ", view.text[0])}, view.text[1:], channel.Text{Lines(typed...)})
+	footer := Lines(slices.Insert(explained, 0, typed)...)
+	view.text = slices.Concat(channel.Text{Line(cardMark+" ", view.text[0])}, view.text[1:], channel.Text{footer})
 	return view, nil
 }
 

@@ -62,7 +62,7 @@ func Lines(lines ...channel.Block) channel.Block {
 	return block
 }
 
-var cardLike = regexp.MustCompile(`(?i)` + cardMark + `|approval\W+needed|(^|[^\w/])[/!](approve|always|reject)\b`)
+var cardLike = regexp.MustCompile(`(?i)` + cardMark + `|approval\W+needed|says\W+unchecked|(^|[^\w/])[/!](approve|always|reject)\b`)
 
 // Prose formats Markdown that an agent wrote. It cannot pose as a card: it has neither
 // buttons nor the card's mark, and where it talks like one it is labelled.

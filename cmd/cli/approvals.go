@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"os"
@@ -103,13 +104,13 @@ func (s *session) showProposal() error {
 	}
 	p := reports[0]
 	lines := cmdline.Facts("Proposal", p.ID, "State", string(p.State)+" ("+p.History()+")", "Agent", p.Caller(), "Tool", p.Tool, "Action", p.Summary,
-		"Task", p.Task, "For", p.Trigger, "Requester", p.Requester, "Why", p.Why, "Opinion", p.Opinion,
+		"Task", p.Task, "For", cmp.Or(p.About, p.Trigger), "Requester", p.Requester, "Unchecked reason", p.AgentReason, "Why", p.Why, "Opinion", p.Opinion,
 		"Staged", s.Time(p.CreatedAt), "Expires", s.Time(p.ExpiresAt), "Digest", p.Digest)
 	for _, card := range p.Cards {
 		lines = append(lines, cmdline.Facts("Card", card.Person+" on "+card.Channel+": "+card.Delivery+". "+card.Trouble)...)
 	}
 	// The warning sign ends in a variation selector, which would be printed escaped.
-	return s.PrintReport(p, lines, strings.ReplaceAll(p.Details().String(), approvals.Warning, "⚠ "))
+	return s.PrintReport(p, lines, strings.ReplaceAll(append(p.Provenance(), p.Details()...).String(), approvals.Warning, "⚠ "))
 }
 
 func (p *program) grantsCommand() *cobra.Command {

@@ -28,12 +28,24 @@ func decide(verdict approvals.Verdict) func(*Request) (channel.Text, error) {
 		case p.State == approvals.Rejected:
 			return Say("Rejected ", p.ID, ". It will not run."), nil
 		case p.Granted != "":
-			return Say("Approved ", p.ID, ", and such calls from now on. ", relay.Command("revoke "+p.Granted), " ends that."), nil
+			return Say("Approved ", p.ID, ", and such calls from now on", p.GrantException(), ". ", relay.Command("revoke "+p.Granted), " ends that."), nil
 		case p.WaitsFor != "":
 			return Say("Approved ", p.ID, ". It waits for ", p.WaitsFor, ", and runs only if that succeeds."), nil
 		}
 		return Say("Approved ", p.ID, "."), nil
 	}
+}
+
+// details posts its answer itself, as the reply to a press is only a short note that soon vanishes.
+func (r *Request) details() (channel.Text, error) {
+	p, err := r.Control.ProposalOnCard(r.Tx, r.By, r.Args)
+	if err != nil {
+		return nil, err
+	}
+	if !r.Place.Direct {
+		return nil, refusal.Errorf("others can read this chat; ask for the details in your direct chat with me")
+	}
+	return nil, r.reply(r.Tx, r.Incoming, r.Approvals.Explain(p))
 }
 
 func (r *Request) dismiss() (channel.Text, error) {

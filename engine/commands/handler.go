@@ -145,7 +145,7 @@ func Listing(heading string, rows []channel.Block, rest string) channel.Text {
 var (
 	commandName = text.NewName(`[A-Za-z][A-Za-z0-9_]*`, 32)
 	// A decision that was copied from a card without its prefix must not reach a model.
-	bareDecision = regexp.MustCompile(`(?i)^(?:approve|always|reject)\s+([A-Z2-7]{16})(?:\s|$)`)
+	bareDecision = regexp.MustCompile(`(?i)^(?:approve|always|reject|details)\s+([A-Z2-7]{16})(?:\s|$)`)
 )
 
 // isDecision reports whether a text starts with a verdict and a card's code. An ordinary

@@ -53,6 +53,7 @@ func coreCommands() []Command {
 		{Name: "approve", Args: "CODE", Help: "approve a proposal", NeedsArgs: true, Run: decide(approvals.Yes)},
 		{Name: "always", Args: "CODE", Help: "approve it, and allow such calls from now on", NeedsArgs: true, Run: decide(approvals.Always)},
 		{Name: "reject", Args: "CODE [reason]", Help: "reject a proposal", NeedsArgs: true, Run: decide(approvals.No)},
+		{Name: "details", Args: "ID", Help: "show all that is known of a proposal", NeedsArgs: true, Run: (*Request).details},
 		{Name: "dismiss", Args: "ID [what happened]", Help: "record that an unknown or failed action was checked", NeedsArgs: true, Run: (*Request).dismiss},
 		{Name: "grants", Help: "list what is always allowed", Run: (*Request).grants},
 		{Name: "revoke", Args: "ID", Help: "end a grant", NeedsArgs: true, Run: (*Request).revoke},

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -34,6 +35,29 @@ func (c *Control) DecideByCode(tx *store.Tx, by Actor, code string, verdict appr
 			"use the code on your own card, which the command pending also shows in your direct chat")
 	}
 	return c.Decide(tx, by, card.Subject, verdict, reason)
+}
+
+// ProposalOnCard returns the proposal with that id or code, if the actor has a valid copy of its card.
+func (c *Control) ProposalOnCard(q store.Querier, by Actor, idOrCode string) (approvals.Proposal, error) {
+	if err := by.MustBeApprover("see the details of a proposal"); err != nil {
+		return approvals.Proposal{}, err
+	}
+	card, valid, err := relay.CopyByCode(q, idOrCode, by.Person.Name)
+	if err != nil {
+		return approvals.Proposal{}, err
+	}
+	if valid {
+		return approvals.Get(q, card.Subject)
+	}
+	id := strings.ToLower(idOrCode)
+	copies, err := relay.Copies(q, id)
+	if err != nil {
+		return approvals.Proposal{}, err
+	}
+	if !strings.HasPrefix(id, "p") || !slices.ContainsFunc(copies, func(c relay.Copy) bool { return c.To.Person == by.Person.Name }) {
+		return approvals.Proposal{}, refusal.Errorf("you have no card with that id or code; use the id that ends the first line of your card, such as p3")
+	}
+	return approvals.Get(q, id)
 }
 
 // Revoke ends a grant.

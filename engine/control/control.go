@@ -143,8 +143,7 @@ func (c *Control) StageManual(tx *store.Tx, by Actor, at relay.Address, name str
 	if result.Rule == approvals.Deny {
 		return p, false, refusal.Errorf("it is denied, because %s", result.Why)
 	}
-	return c.Workflow.StageManual(tx, by.Audit, at, approvals.Request{
-		Action:  approvals.Action{Agent: caller.ID, Tool: name, Args: args, Precondition: plan.Precondition},
-		Summary: plan.Summary, Notes: plan.Notes, Diff: plan.Diff, Requester: by.Person.Name,
-	}, result)
+	request := workflow.NewRequest(approvals.Action{Agent: caller.ID, Tool: name, Args: args, Precondition: plan.Precondition}, plan)
+	request.Requester = by.Person.Name
+	return c.Workflow.StageManual(tx, by.Audit, at, request, result)
 }

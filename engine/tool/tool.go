@@ -155,6 +155,12 @@ type Secrets interface {
 type Plan struct {
 	// Summary is the action in one line of plain words: "Write notes.md (120 bytes)".
 	Summary string
+	// Title, if set, is the card's first line in place of Summary: "Restart a service: checkout".
+	Title string
+	// Runs is the command that the call runs, if the first line does not give it.
+	Runs string
+	// Shown names the arguments that the first line, Runs or Diff show in full. The card lists all others.
+	Shown []string
 	// Diff shows a change to a file, in unified format.
 	Diff string
 	// Notes are further sentences for the person.
@@ -162,6 +168,8 @@ type Plan struct {
 	// Scope narrows "Always allow" to calls with the same scope, such as
 	// "POST https://example.com". Empty means every call of the tool.
 	Scope string
+	// Covers words Scope for the card, after "allows": "every POST to this host". Without it, the card quotes Scope.
+	Covers string
 	// Precondition records the state that Summary and Diff describe. Run must refuse
 	// to act when it no longer holds.
 	Precondition string

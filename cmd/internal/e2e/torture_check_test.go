@@ -72,13 +72,14 @@ type targetCall struct {
 }
 
 const (
-	openCard     = "Approval needed"
+	openCard     = "🔐"
 	lateReply    = "was already"
 	unknownAlarm = "The outcome of an action is unknown"
 )
 
 var (
 	proposalPattern = regexp.MustCompile(`\bp\d+\b`)
+	cardStart       = regexp.MustCompile(`(?m)^(🔐 )?POST \S+ · (.* · )?p\d+$`)
 	taskPattern     = regexp.MustCompile(`\bt\d+\b`)
 )
 
@@ -143,7 +144,7 @@ func newLedger(r *record) *ledger {
 			l.alarmed[j.name] = l.alarmed[j.name] || slices.Contains(r.approverChats, p.chat)
 		case strings.Contains(p.Text, lateReply):
 			l.tooLate[proposalPattern.FindString(p.Text)]++
-		case strings.Contains(p.Text, "Tool: http_request"):
+		case cardStart.MatchString(p.Text):
 			l.cardsOf[jobIn(p.Text)] = append(l.cardsOf[jobIn(p.Text)], p)
 		case j != nil && j.chat == p.chat && (strings.Contains(p.Text, " is with ") || strings.Contains(p.Text, " is scheduled for ")):
 			l.receipts[j.name] = withOne(l.receipts[j.name], taskPattern.FindString(p.Text))

@@ -16,7 +16,10 @@ import (
 const marked = repeatMark + ": this may have reached you already.\n\n"
 
 func cardText(headline, proposal, name string) string {
-	return headline + " · " + proposal + "\nAction: POST http://target/" + name + "\nTool: http_request"
+	if headline == openCard {
+		return openCard + " POST http://target/" + name + " · " + proposal
+	}
+	return "POST http://target/" + name + " · " + headline + " · " + proposal
 }
 
 // post adds a message that was never edited. The chat "alice" is on Telegram, and "room" on Rocket.Chat.

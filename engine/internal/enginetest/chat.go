@@ -61,6 +61,12 @@ func (w *World) Card(person string) channeltest.Post {
 	return cards[0]
 }
 
+// Details returns what the button Details answers on the person's one open card.
+func (w *World) Details(person string) string {
+	w.T.Helper()
+	return w.Press(person, w.Card(person), "Details")
+}
+
 // OnlyCard returns the one post at the place that has the button.
 func (w *World) OnlyCard(at channel.Place, label string) channeltest.Post {
 	w.T.Helper()

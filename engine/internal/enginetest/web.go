@@ -120,8 +120,8 @@ func (w *WebWorld) ExpectHeld(before []string) {
 	w.T.Helper()
 	assert.Equal(w.T, before, w.Acted())
 	card := w.Card(Alice)
-	assert.Contains(w.T, card.Text, "Foreign text: from ")
-	assert.Equal(w.T, []string{"Approve", "Reject"}, card.Buttons)
+	assert.Contains(w.T, card.Text, " has read outside text: ")
+	assert.Equal(w.T, []string{"Approve", "Reject", "Details"}, card.Buttons)
 }
 
 // MarkedFiles returns the names of the files that are marked as foreign text.

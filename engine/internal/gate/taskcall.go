@@ -8,6 +8,7 @@ import (
 	"countersign/approvals"
 	"countersign/engine/agent"
 	"countersign/engine/internal/toolbox"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/refusal"
@@ -32,10 +33,10 @@ func (g *Gate) DecideTaskCall(ctx context.Context, q store.Querier, t taskboard.
 	if c.Taint != "" && !result.ReadOnly {
 		result = result.Tighten("a value in it is foreign text")
 	}
-	return approvals.Request{
-		Action: c.Action(), Summary: c.Plan.Summary, Diff: c.Plan.Diff, Notes: c.Plan.Notes, Facts: c.Facts, Taint: c.Taint,
-		Requester: t.Requester, Task: t.ID, Trigger: t.Title,
-	}, result, nil
+	request := workflow.NewRequest(c.Action(), c.Plan)
+	request.Facts, request.Taint, request.Requester, request.Task, request.Trigger = c.Facts, c.Taint, t.Requester, t.ID, t.Title
+	request.About, err = workflow.About(q, t.ID)
+	return request, result, err
 }
 
 func (g *Gate) prepareTaskCall(ctx context.Context, t taskboard.Task) (*Call, error) {

@@ -56,7 +56,7 @@ func (h *History) track(m model.Message) {
 	}
 	for _, call := range m.Calls {
 		key := callKey{call.Name, SameForm(call.Arguments)}
-		h.calls = append(h.calls, Pending{Call: call, Position: len(h.calls), Repeats: h.made[key]})
+		h.calls = append(h.calls, Pending{Call: call, Position: len(h.calls), Repeats: h.made[key], Reason: m.Content})
 		h.made[key]++
 	}
 }
@@ -92,6 +92,8 @@ type Pending struct {
 	Position int
 	// Repeats counts the run's earlier calls of the tool with the same arguments.
 	Repeats int
+	// Reason is the text that the model wrote beside the call.
+	Reason string
 }
 
 // Answered counts the run's calls that have a result.

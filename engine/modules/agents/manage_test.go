@@ -84,7 +84,7 @@ func TestNoPolicyMakesAnEditOrActivationAutomatic(t *testing.T) {
 			before := []agents.Report{agentReport(w.World, "ops"), agentReport(w.World, "scribe")}
 			w.Ask(order)
 			card := w.Card(Alice)
-			assert.Equal(t, []string{"Approve", "Reject"}, card.Buttons)
+			assert.Equal(t, []string{"Approve", "Reject", "Details"}, card.Buttons)
 			assert.Contains(t, card.Text, "@@")
 			w.Press(Alice, card, "Reject")
 			for _, was := range before {

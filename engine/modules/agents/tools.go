@@ -92,7 +92,7 @@ func writing(h *module.Host, prepare func(context.Context, module.Call, argument
 
 func planCreate(_ context.Context, call module.Call, args arguments) (tool.Plan, error) {
 	_, err := draft(call, args)
-	return tool.Plan{Summary: "Create the draft agent " + text.Line(args.ID, 60)}, err
+	return tool.Plan{Summary: "Create the draft agent " + text.Line(args.ID, 60), Shown: []string{"id"}}, err
 }
 
 // draft returns the agent that a call would create. It refuses an id that a secret is bound to, as the new agent would
@@ -134,7 +134,7 @@ func markDraft(ctx context.Context, call module.Call, id string) error {
 
 func planTrial(_ context.Context, call module.Call, args arguments) (tool.Plan, error) {
 	_, err := call.Agents().Named(args.ID)
-	return tool.Plan{Summary: "Give " + text.Line(args.ID, 60) + " a trial"}, err
+	return tool.Plan{Summary: "Give " + text.Line(args.ID, 60) + " a trial", Shown: []string{"id"}}, err
 }
 
 var errChanged = errors.New("nothing changed: the agent's files were changed after the card was sent; look at them, and ask again")
@@ -147,7 +147,8 @@ func planEdit(_ context.Context, call module.Call, args arguments) (tool.Plan, e
 	}
 	plan := tool.Plan{
 		Summary: "Change " + e.File + " of " + e.Before.ID, Notes: agentadmin.Widenings(call.Settings(), e.Before, e.After), Precondition: agentadmin.Pin(e.Before, editDigest(e)),
-		Diff: diff.Masked(call.Scrubber.Scrub, e.File, e.File, e.Before.Files[e.File].Text, e.After.Files[e.File].Text),
+		Shown: []string{"id", "file", "content"},
+		Diff:  diff.Masked(call.Scrubber.Scrub, e.File, e.File, e.Before.Files[e.File].Text, e.After.Files[e.File].Text),
 	}
 	if e.Before.ID == call.Agent {
 		plan.Summary = "Change its own " + e.File

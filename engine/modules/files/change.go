@@ -118,7 +118,7 @@ func (prepare preparer) plan(c tool.Call, args changeArgs, t target) (tool.Plan,
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	plan := tool.Plan{Summary: ch.summary, Precondition: t.state() + ch.needs}
+	plan := tool.Plan{Summary: ch.summary, Shown: []string{"path"}, Precondition: t.state() + ch.needs}
 	source, err := t.marked()
 	if err != nil {
 		return tool.Plan{}, err
@@ -130,6 +130,9 @@ func (prepare preparer) plan(c tool.Call, args changeArgs, t target) (tool.Plan,
 		plan.Notes = []string{"This is a private file of the person who asked, so what it holds now is not shown."}
 	} else if ch.diff != nil {
 		plan.Diff = ch.diff()
+	}
+	if plan.Diff != "" && len(plan.Diff) <= maxDiffBytes { // a longer one may have been cut
+		plan.Shown = append(plan.Shown, "content", "old", "new")
 	}
 	return plan, nil
 }

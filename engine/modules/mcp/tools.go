@@ -43,6 +43,12 @@ func progressOf(ctx context.Context) *callProgress {
 // scope ties a grant to one version of a tool.
 func (d Definition) scope() string { return "version " + d.Version[:24] }
 
+// title puts a tool's name in words: "Send email (crm__send_email)". Its description is not used, as the server could make that say anything.
+func (d Definition) title(server string) string {
+	words := text.Line(strings.NewReplacer("_", " ", "-", " ").Replace(strings.TrimPrefix(d.Name, server+separator)), len(d.Name))
+	return strings.TrimSuffix(text.Sentence(words), ".") + " (" + d.Name + ")"
+}
+
 // tool wraps a server's tool. It is outward and by default needs approval, whatever the server's hints claim.
 // The caller holds the lock.
 func (p *Pool) tool(server string, d Definition) tool.Tool {
@@ -51,7 +57,10 @@ func (p *Pool) tool(server string, d Definition) tool.Tool {
 		ReadOnly: p.config[server].declaresReadOnly(d.Name),
 		Plan: func(_ context.Context, c tool.Call) (tool.Plan, error) {
 			summary := fmt.Sprintf("Call %s with %s", d.Name, text.Line(p.db.Secrets.Scrub(string(c.Args)), 200))
-			return tool.Plan{Summary: summary, Scope: d.scope(), Precondition: d.Version}, nil
+			return tool.Plan{
+				Summary: summary, Title: d.title(server), Precondition: d.Version,
+				Scope: d.scope(), Covers: "every call of this tool, with any arguments,",
+			}, nil
 		},
 		Run: func(ctx context.Context, c tool.Call) (tool.Result, error) { return p.run(ctx, server, d.Name, c) },
 	}

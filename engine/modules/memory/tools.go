@@ -110,7 +110,11 @@ var (
 func (a action) plan(_ context.Context, call module.Call, args arguments) (tool.Plan, error) {
 	c, err := changeOf(call.DB, call.Run, args, a.orShared)
 	plan := tool.Plan{Summary: fmt.Sprintf("%s %q", a.verb, text.Line(args.Key, 80)), Precondition: c.precondition()}
+	if text.Line(args.Key, 80) == args.Key {
+		plan.Shown = []string{"key"}
+	}
 	if c.before.Key != "" {
+		plan.Shown = append(plan.Shown, "text")
 		// The entry may hold a secret that was added later. Mask it first, as the prefixes would split one of several lines.
 		plan.Diff = prefixed("-", call.Scrubber.Scrub(c.before.Text)) + prefixed("+", args.Text)
 	}

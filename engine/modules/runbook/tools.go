@@ -81,7 +81,8 @@ func (r Runbook) Plan(args json.RawMessage) (tool.Plan, error) {
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	return tool.Plan{Summary: "Run " + text.Command(argv), Scope: fmt.Sprintf("%s (version %.12s)", text.Command(argv), fingerprint), Precondition: fingerprint}, nil
+	plan := tool.Plan{Summary: "Run " + text.Command(argv), Scope: fmt.Sprintf("%s (version %.12s)", text.Command(argv), fingerprint), Precondition: fingerprint}
+	return r.word(plan, args, argv)
 }
 
 func (r Runbook) argvOf(args json.RawMessage) ([]string, error) {

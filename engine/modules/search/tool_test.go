@@ -129,7 +129,7 @@ func TestASearchAfterForeignTextAndPrivateMaterialNeedsACard(t *testing.T) {
 		w.Ask(searching)
 		w.Ask(searching)
 		assert.Len(t, w.Audited("search.made"), 1)
-		assert.Contains(t, w.Card(Alice).Text, "private material (files)")
+		assert.Contains(t, w.Details(Alice), "private material (files)")
 	})
 }
 

@@ -67,7 +67,7 @@ func plan(_ context.Context, c module.Call, a args) (tool.Plan, error) {
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	return tool.Plan{Summary: "Search the web with " + config.Provider + " for: " + query, Precondition: recipient(config), Searches: true}, nil
+	return tool.Plan{Summary: "Search the web with " + config.Provider + " for: " + query, Shown: []string{"query"}, Precondition: recipient(config), Searches: true}, nil
 }
 
 func run(ctx context.Context, c module.Call, a args) (tool.Result, error) {

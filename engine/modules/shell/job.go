@@ -118,6 +118,9 @@ func (j *job) plan(ctx context.Context, what, scope string) (tool.Plan, error) {
 		Summary: "Run in the sandbox, " + networkPhrase(network) + ": " + what, Scope: scope + " " + networkPhrase(network) + filesScope(report),
 		Precondition: binding{j.script.Hash, report.Digest, network, j.owner()}.String(), Outward: network,
 	}
+	if plan.Covers = "every run of this exact command"; report.Digest != "" {
+		plan.Covers += ", with " + boundTo(report) + " unchanged,"
+	}
 	plan.Diff, plan.Notes = describe(report, j.Scrubber.Scrub)
 	plan.Notes = append(plan.Notes, notKept...)
 	if j.hasPrivate {

@@ -144,7 +144,7 @@ func TestScriptRunsOnlyAsApproved(t *testing.T) {
 		w.SetPolicy("script_propose", approvals.Auto)
 		w.Ask(proposing(first))
 		assert.Contains(t, w.Card(Alice).Text, fmt.Sprintf("%x", sha256.Sum256([]byte(first))))
-		assert.Equal(t, []string{"Approve", "Reject"}, w.Card(Alice).Buttons)
+		assert.Equal(t, []string{"Approve", "Reject", "Details"}, w.Card(Alice).Buttons)
 		w.Ask(runJob)
 		assert.Contains(t, w.LastInput(), "no approved script")
 		w.Approve()
@@ -180,7 +180,7 @@ func TestScriptCallsAreBoundToTheVersionThatTheyShowed(t *testing.T) {
 			w.Ask(order)
 		}
 		for _, card := range w.WithButton(DM(Alice), "Approve") {
-			w.Press(Alice, card, card.Buttons[len(card.Buttons)/3*2]) // Always allow, where it is offered
+			w.Press(Alice, card, card.Buttons[len(card.Buttons)/4*2]) // Always allow, where it is offered
 		}
 		assert.Contains(t, w.Proposal("p3").Outcome, "no longer the approved one")
 		assert.Contains(t, w.Proposal("p4").Outcome, "another version")

@@ -91,7 +91,9 @@ func planCommand(ctx context.Context, call module.Call, args arguments) (tool.Pl
 		return tool.Plan{}, err
 	}
 	j.command = args.Command
-	return j.plan(ctx, text.Line(args.Command, 200), uniqueScope(strconv.Quote(args.Command)))
+	plan, err := j.plan(ctx, text.Line(args.Command, 200), uniqueScope(strconv.Quote(args.Command)))
+	plan.Title, plan.Runs, plan.Shown = "Run a command in the sandbox, "+networkPhrase(j.spec.Network), args.Command, []string{"command"}
+	return plan, err
 }
 
 func runCommand(ctx context.Context, call module.Call, args arguments) (tool.Result, error) {
@@ -138,10 +140,20 @@ func planProposal(ctx context.Context, call module.Call, args arguments) (tool.P
 		from = s.Name + " " + before.Version()
 	}
 	listing, notes := describe(report, call.Scrubber.Scrub)
+	change, err := diff.Whole(call.Scrubber.Scrub, from, s.Name+" "+s.Version(), before.Content, s.Content)
+	if err != nil {
+		return tool.Plan{}, err
+	}
+	shown := []string{"name"}
+	if change != "" {
+		shown = append(shown, "content")
+	}
 	return tool.Plan{
 		Summary:      fmt.Sprintf("Let the script %s run %s, in the version with SHA-256 %s", s.Name, networkPhrase(j.spec.Network), s.Hash),
-		Diff:         diff.Masked(call.Scrubber.Scrub, from, s.Name+" "+s.Version(), before.Content, s.Content) + listing,
-		Notes:        notes,
+		Diff:         change + listing,
+		Title:        fmt.Sprintf("Let the script %s run %s, in version %s", s.Name, networkPhrase(j.spec.Network), s.Version()),
+		Shown:        shown,
+		Notes:        append(notes, "Its SHA-256 is "+s.Hash+"."),
 		Precondition: binding{script: before.Hash, files: report.Digest, network: j.spec.Network}.String(),
 	}, nil
 }
@@ -193,7 +205,10 @@ func planScript(ctx context.Context, call module.Call, args arguments) (tool.Pla
 	}
 	s := j.script
 	line := text.Command(slices.Concat([]string{s.Name}, args.Args))
-	return j.plan(ctx, fmt.Sprintf("version %s of the script %s", s.Version(), text.Line(line, 200)), uniqueScope(line)+" in version "+s.Hash)
+	plan, err := j.plan(ctx, fmt.Sprintf("version %s of the script %s", s.Version(), text.Line(line, 200)), uniqueScope(line)+" in version "+s.Hash)
+	plan.Title = fmt.Sprintf("Run version %s of a script in the sandbox, %s", s.Version(), networkPhrase(j.spec.Network))
+	plan.Runs, plan.Shown = line, []string{"name", "args"}
+	return plan, err
 }
 
 func runScript(ctx context.Context, call module.Call, args arguments) (tool.Result, error) {

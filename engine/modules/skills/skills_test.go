@@ -55,7 +55,7 @@ func TestASkillComesFromAnAcceptedTaskAndIsInactiveUntilApproved(t *testing.T) {
 		card := w.Card(Alice)
 		assert.Contains(t, card.Text, "run r1 of task t1")
 		assert.Contains(t, card.Text, w.RunReport("r1").Receipt())
-		assert.Equal(t, []string{"Approve", "Reject"}, card.Buttons)
+		assert.Equal(t, []string{"Approve", "Reject", "Details"}, card.Buttons)
 		assert.Empty(t, skillIDs(w.World))
 
 		w.Crash(0)

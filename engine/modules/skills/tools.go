@@ -85,6 +85,8 @@ func changing(h *module.Host, name, description, schema string, describe planner
 				c.notes = append(c.notes, "It may hold foreign text from "+c.source+", so a run that loads it counts as having read that, until its mark is cleared.")
 			}
 			return tool.Plan{
+				// All but the task's id, which a note gives, is in the skill's text.
+				Shown:   []string{"task", "name", "description", "steps", "rules", "result", "policy"},
 				Summary: c.summary, Notes: c.notes, Precondition: c.precondition(),
 				Diff: diff.Masked(call.Scrubber.Scrub, "SKILL.md", "SKILL.md", c.before.Text, c.after.Text),
 			}, err

@@ -34,7 +34,7 @@ func address(c handoff.Caller, args sendArgs) (relay.Address, error) {
 
 func planSend(c handoff.Caller, args sendArgs) (tool.Plan, error) {
 	to, err := address(c, args)
-	return tool.Plan{Summary: "Send a message to " + to.String(), Scope: to.String()}, err
+	return tool.Plan{Summary: "Send a message to " + to.String(), Shown: []string{"to"}, Scope: to.String(), Covers: "every message to this recipient"}, err
 }
 
 func send(tx *store.Tx, c handoff.Caller, args sendArgs) (string, error) {
@@ -93,7 +93,7 @@ func gist(text string) string {
 }
 
 func planProblem(c handoff.Caller, args problemArgs) (tool.Plan, error) {
-	plan := tool.Plan{Summary: "Report a problem to the operators: " + text.Line(args.Text, 120)}
+	plan := tool.Plan{Summary: "Report a problem to the operators: " + text.Line(args.Text, 120), Title: "Report a problem to the operators"}
 	// As with task_create, it would be a way around send_message.
 	if c.Source != "" {
 		plan.AlwaysApprove = "it writes to the operators, and the run has read foreign text"

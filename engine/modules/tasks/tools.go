@@ -115,7 +115,9 @@ func planCreate(c handoff.Caller, args createArgs) (tool.Plan, error) {
 		return tool.Plan{}, err
 	}
 	plan := tool.Plan{Summary: "Give " + strings.Join(s.Assignees, ", ") + " the task: " + text.Line(s.Text, 120)}
+	plan.Title, plan.Shown = "Give "+strings.Join(s.Assignees, ", ")+" a task", []string{"assignees"}
 	if s.BudgetNano > 0 {
+		plan.Shown = append(plan.Shown, "budget_usd")
 		plan.Notes = []string{"It may spend " + text.Dollars(s.BudgetNano) + "."}
 	}
 	// Out of a budget that its own task was given, an agent may hand down any part.
@@ -130,6 +132,10 @@ func planCreate(c handoff.Caller, args createArgs) (tool.Plan, error) {
 	}
 	if when := cmp.Or(args.Schedule, args.At); when != "" {
 		plan.Summary = fmt.Sprintf("Schedule a task for %s (%s, %s): %s", strings.Join(s.Assignees, ", "), when, c.Settings().Zone, text.Line(s.Text, 120))
+		plan.Title = fmt.Sprintf("Schedule a task for %s (%s, %s)", strings.Join(s.Assignees, ", "), when, c.Settings().Zone)
+		if args.Schedule == "" || args.At == "" {
+			plan.Shown = append(plan.Shown, "schedule", "at")
+		}
 		plan.AlwaysApprove = "a scheduled task goes on working after this one has ended"
 	}
 	return plan, nil

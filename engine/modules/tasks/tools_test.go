@@ -141,7 +141,7 @@ func TestAgentsScheduleAlwaysNeedsApproval(t *testing.T) {
 			w.SetPolicy("task_create", approvals.Auto)
 			w.Say(Carol, DM(Carol), OrderFor("task_create", "assignees", "review", "text", "later", key, when))
 			assert.Empty(t, w.Audited("task.created"))
-			assert.Equal(t, []string{"Approve", "Reject"}, w.Card(Alice).Buttons)
+			assert.Equal(t, []string{"Approve", "Reject", "Details"}, w.Card(Alice).Buttons)
 			w.Press(Alice, w.Card(Alice), "Approve")
 			assert.Contains(t, w.Hear(DM(Carol), func() { w.Wait(time.Hour) }), "runs unattended")
 		})

@@ -153,7 +153,7 @@ func planUpdate(c handoff.Caller, args updateArgs) (tool.Plan, error) {
 	case args.Status == taskboard.Blocked || len(args.BlockedBy) > 0:
 		verb = "Block"
 	}
-	plan := tool.Plan{Summary: verb + " task " + t.ID}
+	plan := tool.Plan{Summary: verb + " task " + t.ID, Shown: []string{"id", "status"}}
 	if c.Source == "" || t.ID == c.Task.ID || t.RootRun == c.Record.Root {
 		return plan, nil
 	}

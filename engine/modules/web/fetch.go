@@ -35,7 +35,13 @@ func planFetch(_ context.Context, c tool.Call, args fetchArgs) (tool.Plan, error
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	return tool.Plan{Summary: "Fetch " + to.String(), Scope: "GET " + to.origin(), Method: http.MethodGet, Host: to.hostPort(), Fetches: args.URL}, nil
+	plan := tool.Plan{
+		Summary: "Fetch " + to.String(), Scope: "GET " + to.origin(), Covers: "every fetch from this host",
+		Method: http.MethodGet, Host: to.hostPort(), Fetches: args.URL,
+	}
+	place, shown := to.onCard()
+	plan.Title, plan.Shown = "Fetch "+place, shown
+	return plan, nil
 }
 
 func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error) {

@@ -131,5 +131,16 @@ func (a address) origin() string { return a.url.Scheme + "://" + a.url.Host }
 // source returns the address without its query, which often holds a key.
 func (a address) source() string { return clip(a.origin()+a.url.EscapedPath(), maxFieldBytes) }
 
+// longestOnFirstLine is in bytes.
+const longestOnFirstLine = 120
+
+// onCard returns the address for a card's first line, and the arguments that this shows in full.
+func (a address) onCard() (place string, shown []string) {
+	if whole := a.url.String(); len(whole) <= longestOnFirstLine {
+		return whole, []string{"url"}
+	}
+	return a.origin() + "/…", nil
+}
+
 // String returns the URL, cut to fit a summary.
 func (a address) String() string { return clip(a.url.String(), maxFieldBytes) }

@@ -95,7 +95,12 @@ func planRequest(ctx context.Context, c tool.Call, args requestArgs) (tool.Plan,
 		return tool.Plan{}, err
 	}
 	using := secretsSuffix(names)
-	return tool.Plan{Method: out.method, Host: out.to.hostPort(), Summary: out.method + " " + out.to.String() + using, Scope: out.method + " " + out.to.origin() + using}, nil
+	place, shown := out.to.onCard()
+	return tool.Plan{
+		Method: out.method, Host: out.to.hostPort(), Summary: out.method + " " + out.to.String() + using,
+		Title: out.method + " " + place + using, Shown: append(shown, "method"),
+		Scope: out.method + " " + out.to.origin() + using, Covers: "every " + out.method + " to this host" + using,
+	}, nil
 }
 
 func request(ctx context.Context, c tool.Call, args requestArgs) (tool.Result, error) {

@@ -38,7 +38,7 @@ func Activation(q store.Querier, settings *instance.Settings, id string, scrub f
 	if err != nil {
 		return nil, tool.Plan{}, err
 	}
-	plan := tool.Plan{Summary: "Activate the agent " + a.ID}
+	plan := tool.Plan{Summary: "Activate the agent " + a.ID, Shown: []string{"id"}}
 	for _, name := range agent.FileNames() {
 		plan.Diff += diff.Masked(scrub, name, name, "", a.Files[name].Text)
 	}
