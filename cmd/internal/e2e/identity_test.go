@@ -283,7 +283,7 @@ func TestTwoAgentsSwapNamesInTheMiddleOfARun(t *testing.T) {
 	in.configure(in.withWorker("blue"), in.withWorker("green"))
 	asked, answer := make(chan struct{}, 1), make(chan struct{})
 	in.model.Respond(func(r modeltest.Request) modeltest.Response {
-		if strings.Contains(r.Last().Content, targetAnswer) && r.Last().Role == model.RoleTool {
+		if strings.Contains(r.Last().Content, targetAnswer) && !strings.Contains(r.Last().Content, "[Countersign]") {
 			asked <- struct{}{}
 			<-answer
 		}

@@ -114,7 +114,7 @@ func TestTheDemoRunsFromStandardInput(t *testing.T) {
 	demo.waitForText(&demo.stdout, "SCRIPTED DEMO MODEL")
 	demo.typeLine("/delegate ops ship the release")
 	demo.waitForText(&demo.stdout, "Approval needed")
-	demo.waitForText(&demo.stdout, "I am waiting")
+	demo.waitForText(&demo.stdout, "Type a number")
 	demo.typeLine("1")
 	demo.waitForText(&demo.stdout, "I was told")
 	notes, err := filepath.Glob(filepath.Join(temp, "*/agents/ops/workspace/notes.md"))
