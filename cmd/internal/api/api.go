@@ -33,12 +33,14 @@ func Handler(db *store.DB, c *control.Control) http.Handler {
 	mux := http.NewServeMux()
 	waiting := make(chan struct{}, maxWaiting)
 	for pattern, handle := range map[string]func(*request) (int, any, error){
-		"POST /api/v1/asks":        (*request).createAsk,
-		"GET /api/v1/asks/{id}":    (*request).readAsk,
-		"DELETE /api/v1/asks/{id}": (*request).withdrawAsk,
-		"POST /api/v1/tasks":       (*request).createTask,
-		"GET /api/v1/tasks":        (*request).listTasks,
-		"GET /api/v1/tasks/{id}":   (*request).readTask,
+		"POST /api/v1/asks":                (*request).createAsk,
+		"GET /api/v1/asks/{id}":            (*request).readAsk,
+		"DELETE /api/v1/asks/{id}":         (*request).withdrawAsk,
+		"POST /api/v1/tasks":               (*request).createTask,
+		"GET /api/v1/tasks":                (*request).listTasks,
+		"GET /api/v1/tasks/{id}":           (*request).readTask,
+		"DELETE /api/v1/tasks/{id}":        (*request).cancelTask,
+		"POST /api/v1/tasks/{id}/comments": (*request).commentOnTask,
 		"/api/": func(*request) (int, any, error) {
 			return 0, nil, problem{http.StatusNotFound, "there is no such route or method; the API has /api/v1/asks and /api/v1/tasks, and a token cannot decide"}
 		},
@@ -183,7 +185,10 @@ func (r *request) own(prefix, id string) (string, error) {
 	return id, err
 }
 
-// Forget deletes the record of the request that made a task or an ask. It is called when that is deleted.
+// commentPrefix starts the ids under which a task's comments are recorded.
+func commentPrefix(task string) string { return "c/" + task + "/" }
+
+// Forget deletes the records of the requests that made a task or an ask, or commented on it. It is called when that is deleted.
 func Forget(tx *store.Tx, id string) error {
-	return tx.Exec(`DELETE FROM api_requests WHERE resource = ?`, id)
+	return tx.Exec(`DELETE FROM api_requests WHERE resource = ?1 OR resource BETWEEN ?2 AND ?2 || '~'`, id, commentPrefix(id))
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -154,6 +155,46 @@ func (r *request) task(id string) (taskView, error) {
 
 func (r *request) readTask() (int, any, error) {
 	id, err := r.own("t", r.PathValue("id"))
+	if err != nil {
+		return 0, nil, err
+	}
+	view, err := r.task(id)
+	return http.StatusOK, view, err
+}
+
+func (r *request) commentOnTask() (int, any, error) {
+	id, err := r.own("t", r.PathValue("id"))
+	if err != nil {
+		return 0, nil, err
+	}
+	var args struct {
+		Text string `json:"text"`
+	}
+	_, status, err := r.create(&args, func(tx *store.Tx) (string, error) {
+		return commentPrefix(id) + rand.Text(), r.control.CommentAsToken(tx, r.token.actor(), r.token.Name, id, args.Text)
+	})
+	if err != nil {
+		return 0, nil, err
+	}
+	view, err := r.task(id)
+	return status, view, err
+}
+
+func (r *request) cancelTask() (int, any, error) {
+	id, err := r.own("t", r.PathValue("id"))
+	if err != nil {
+		return 0, nil, err
+	}
+	err = r.db.Write(r.Context(), func(tx *store.Tx) error {
+		t, err := taskboard.Get(tx, id)
+		switch {
+		case err != nil || t.Status == taskboard.Canceled: // a repeat changes nothing
+			return err
+		case t.Status.Ended():
+			return problem{http.StatusConflict, "task " + t.ID + " is " + string(t.Status) + " already, so there is nothing to cancel"}
+		}
+		return r.control.CancelAsToken(tx, r.token.actor(), r.token.Name, t)
+	})
 	if err != nil {
 		return 0, nil, err
 	}

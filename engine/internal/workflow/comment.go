@@ -1,0 +1,24 @@
+package workflow
+
+import (
+	"countersign/engine/internal/journal"
+	"countersign/engine/internal/taint"
+	"countersign/store"
+	"countersign/store/audit"
+	"countersign/taskboard"
+)
+
+// CommentFromOutside is [Workflow.Comment] for foreign text. It marks the task, and the conversation that reads it.
+func CommentFromOutside(tx *store.Tx, by audit.Actor, t taskboard.Task, source, content string) error {
+	if err := taskboard.AddComment(tx, by, t, content); err != nil {
+		return err
+	}
+	if err := taint.Task(t.ID).Mark(tx, source); err != nil {
+		return err
+	}
+	if t.Kind != taskboard.Work || t.Status != taskboard.InProgress {
+		return nil
+	}
+	content = "[Countersign] Comment on " + t.ID + " by " + by.Name + ":\n" + taint.Frame(source, content)
+	return tellAgent(tx, t, journal.Input{Text: content, Source: source, Passive: true, News: true})
+}
