@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"countersign/channel"
 	. "countersign/engine/internal/enginetest"
 )
 
@@ -131,11 +132,10 @@ func TestAnApprovedCallsTaskIsAsPrivateAsItsChat(t *testing.T) {
 		w.Press(Alice, w.Card(Alice), "Approve")
 		w.Say(Carol, Room, `/delegate ops call deploy {"target":"shop"}`)
 		w.Press(Alice, w.Card(Alice), "Approve")
-		for _, told := range []string{w.Say("dave", DM("dave"), "/tasks"), w.Say(Carol, Room, "/tasks")} {
-			assert.Contains(t, told, "Deploy to shop")
-			assert.NotContains(t, told, "clinic")
+		for person, at := range map[string]channel.Place{"dave": DM("dave"), Carol: Room} {
+			assert.Contains(t, w.Say(person, at, "/task t3"), "Deploy to shop")
+			assert.NotContains(t, w.Say(person, at, "/task t1")+w.Say(person, at, "/tasks"), "clinic")
 		}
-		assert.NotContains(t, w.Say("dave", DM("dave"), "/task t1"), "clinic")
-		assert.Contains(t, w.Say(Carol, DM(Carol), "/tasks"), "Deploy to clinic")
+		assert.Contains(t, w.Say(Carol, DM(Carol), "/task t1"), "Deploy to clinic")
 	})
 }

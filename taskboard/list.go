@@ -12,18 +12,24 @@ import (
 // recentlyFinished is how long a task that has ended stays in the default listings.
 const recentlyFinished = 24 * time.Hour
 
-// Current returns the open tasks and then those that ended recently, newest first.
+// superseded matches a schedule's run that has not failed, and that a later run has followed.
+const superseded = `(status != 'failed' AND parent != '' AND EXISTS (SELECT 1 FROM tasks above WHERE above.id = tasks.parent AND above.kind = 'recurring')
+	AND EXISTS (SELECT 1 FROM tasks later WHERE later.parent = tasks.parent AND later.parent != '' AND later.number > tasks.number))`
+
+// Current returns the open tasks and then those that ended recently, newest first. It leaves out helpers, which
+// do one step for other work, and a schedule's earlier runs unless they failed.
 func Current(q store.Querier, limit int) ([]Task, error) {
-	open, err := store.All(q, (*Task).fields, selectTasks+`INDEXED BY tasks_open WHERE finished_at = 0 ORDER BY number DESC LIMIT ?`, limit)
+	open, err := store.All(q, (*Task).fields, selectTasks+`INDEXED BY tasks_open WHERE finished_at = 0 AND NOT helper ORDER BY number DESC LIMIT ?`, limit)
 	if err != nil {
 		return nil, err
 	}
-	ended, err := store.All(q, (*Task).fields, selectTasks+`WHERE finished_at > 0 AND finished_at > ? ORDER BY finished_at DESC LIMIT ?`,
+	ended, err := store.All(q, (*Task).fields, selectTasks+`WHERE finished_at > 0 AND finished_at > ? AND NOT helper AND NOT `+superseded+`
+		ORDER BY finished_at DESC LIMIT ?`,
 		time.Now().Add(-recentlyFinished), limit-len(open))
 	return append(open, ended...), err
 }
 
-// Latest returns the newest tasks of any status.
+// Latest returns the newest tasks of any status, helpers too.
 func Latest(q store.Querier, limit int) ([]Task, error) {
 	return store.All(q, (*Task).fields, selectTasks+`ORDER BY number DESC LIMIT ?`, limit)
 }
@@ -31,6 +37,17 @@ func Latest(q store.Querier, limit int) ([]Task, error) {
 // CountOpen returns how many tasks have not ended.
 func CountOpen(q store.Querier) (int, error) {
 	return store.Value[int](q, `SELECT open FROM task_totals`)
+}
+
+// CountListed is [CountOpen] without helpers.
+func CountListed(q store.Querier) (int, error) {
+	return store.Value[int](q, `SELECT open - (SELECT count(*) FROM tasks INDEXED BY tasks_open_helpers WHERE finished_at = 0 AND helper) FROM task_totals`)
+}
+
+// CountEnded returns how many tasks have ended in a status after a time, without helpers.
+func CountEnded(q store.Querier, status Status, after time.Time) (int, error) {
+	return store.Value[int](q, `SELECT count(*) FROM tasks INDEXED BY tasks_by_finish
+		WHERE finished_at > 0 AND finished_at > ? AND status = ? AND NOT helper`, after, status)
 }
 
 // FollowUp returns the task that runs an approved proposal, if it has one.
@@ -67,12 +84,13 @@ func AgentsAbove(q store.Querier, id string) ([]string, error) {
 		UNION SELECT origin ->> '$.asked_by.agent' FROM above CROSS JOIN tasks USING (id) WHERE origin ->> '$.asked_by.conversation'`, id)
 }
 
-// Page returns the tasks of a status, or of any, whose Number is below before, newest first.
+// Page returns the tasks of a status, or of any, whose Number is below before, newest first. It leaves out helpers.
 func Page(q store.Querier, status Status, before int64, limit int) ([]Task, error) {
 	if status == "" {
-		return store.All(q, (*Task).fields, selectTasks+`WHERE number < ? ORDER BY number DESC LIMIT ?`, before, limit)
+		return store.All(q, (*Task).fields, selectTasks+`WHERE number < ? AND NOT helper ORDER BY number DESC LIMIT ?`, before, limit)
 	}
-	return store.All(q, (*Task).fields, selectTasks+`INDEXED BY tasks_by_status WHERE status = ? AND number < ? ORDER BY number DESC LIMIT ?`, status, before, limit)
+	return store.All(q, (*Task).fields, selectTasks+`INDEXED BY tasks_by_status WHERE status = ? AND number < ? AND NOT helper
+		ORDER BY number DESC LIMIT ?`, status, before, limit)
 }
 
 // Problems returns the problems that an agent has reported and that are open or ended after a time.

@@ -24,7 +24,7 @@ import (
 
 func (p *program) taskCommand() *cobra.Command {
 	return cmdline.Group("task", "List and manage tasks",
-		p.open().List("List open and recent tasks", "list the newest of any age", (*session).listTasks),
+		p.open().List("List open and recent tasks", "list the newest of any age, helpers too", (*session).listTasks),
 		cmdline.WithJSON(&cobra.Command{Use: "show ID", Short: "Show a task", Args: cmdline.Exactly("ID"), RunE: p.inHome((*session).showTask)}),
 		p.open().Change("cancel ID", "Cancel a task", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
 			t, err := s.Control.Cancel(tx, by, s.Args[0])

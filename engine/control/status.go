@@ -64,7 +64,7 @@ func (c *Control) Status(q store.Querier, running bool) (s Status, err error) {
 	if s.PendingApprovals, err = approvals.Count(q, approvals.Pending); err != nil {
 		return s, err
 	}
-	if s.OpenTasks, err = taskboard.CountOpen(q); err != nil {
+	if s.OpenTasks, err = taskboard.CountListed(q); err != nil {
 		return s, err
 	}
 	s.Agents, err = c.agents(q)

@@ -125,13 +125,15 @@ func compose(tx *store.Tx, settings *instance.Settings, since audit.Entry) (chan
 		byDay[s.Day] += s.Nano
 	}
 	pending, pendingErr := approvals.Count(tx, approvals.Pending)
-	open, openErr := taskboard.CountOpen(tx)
+	open, openErr := taskboard.CountListed(tx)
+	done, doneErr := taskboard.CountEnded(tx, taskboard.Done, since.At)
+	failed, failedErr := taskboard.CountEnded(tx, taskboard.Failed, since.At)
 	deliveries, deliveriesErr := relay.CountDeliveries(tx)
 	paused, pausedErr := workflow.LoadPauses(tx)
 	head, headErr := audit.Head(tx)
 	lines := []channel.Block{
 		relay.Line(relay.Strong("Daily digest"), " · since ", text.Time(since.At, zone)),
-		relay.Line("Work: ", text.Count(count("task.done"), "task"), " done and ", count("task.failed"), " failed, in ",
+		relay.Line("Work: ", text.Count(done, "task"), " done and ", failed, " failed, in ",
 			text.Count(count("run.done", "run.failed", "run.limited", "run.stopped"), "run")),
 		relay.Line("Proposals: ", count("proposal.approved"), " approved, ", count("proposal.rejected"), " rejected, ", count("proposal.expired"), " expired"),
 		relay.Line("Trouble: ", text.Count(count("proposal.unknown", "call.unknown"), "unknown action"), ", ", text.Count(count("finding.low", "finding.high"), "finding"),
@@ -146,5 +148,5 @@ func compose(tx *store.Tx, settings *instance.Settings, since audit.Entry) (chan
 		relay.Lines(lines...),
 		relay.Line("To check that the audit up to now has not been rewritten, run this later:"),
 		channel.Code("", "countersign audit verify --head "+head.Head()),
-	}, errors.Join(append(errs, spendErr, pendingErr, openErr, deliveriesErr, pausedErr, headErr)...)
+	}, errors.Join(append(errs, spendErr, pendingErr, openErr, doneErr, failedErr, deliveriesErr, pausedErr, headErr)...)
 }
