@@ -21,6 +21,14 @@ type Finder interface {
 	Find(ctx context.Context, m Message) (Ref, error)
 }
 
+// A Threader's service lets any message in a room be the root of a thread, whose [Place.Thread] is
+// that message's id. Without one, each message about a task is posted in the room.
+type Threader interface {
+	// CanThread reports whether people at the place would see a reply to root. They would
+	// not if root has been deleted, or is in another chat.
+	CanThread(ctx context.Context, at Place, root Ref) (bool, error)
+}
+
 // An Acknowledger can answer a button press on the spot. The answer is a courtesy:
 // whatever the person must know also comes as a message.
 type Acknowledger interface {

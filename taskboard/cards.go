@@ -37,7 +37,17 @@ func (t *Task) assigneeAddress() relay.Address {
 	return relay.Address{Person: name}
 }
 
-func (b *Board) postCard(tx *store.Tx, card relay.Card, to relay.Address) (err error) {
+// AsksInRoom reports whether the task's card goes to a room, for that person to answer.
+func (t *Task) AsksInRoom(person string) bool {
+	to := t.assigneeAddress()
+	inRoom := to.IsZero() || to.Channel != "" && !to.Place.Direct
+	return inRoom && (t.Assignee == Anyone || t.Assignee == "@"+person)
+}
+
+func (b *Board) postCard(tx *store.Tx, t Task, card relay.Card, to relay.Address) (err error) {
+	if card.Work, err = WorkOf(tx, t); err != nil {
+		return err
+	}
 	addresses := []relay.Address{to}
 	if to.IsZero() {
 		if addresses, err = b.outbox.NoticeAddresses(tx); err != nil {
@@ -83,7 +93,7 @@ func (b *Board) announce(tx *store.Tx, t Task) error {
 	}
 	card := quoteCard(t.ID, headline, t.Text)
 	card.Choices = []relay.Choice{{Label: "Done", Verb: "done", Target: t.ID, Hint: hint, Tone: channel.Positive}}
-	return b.postCard(tx, card, t.assigneeAddress())
+	return b.postCard(tx, t, card, t.assigneeAddress())
 }
 
 // askForReview sends the review card to whoever asked for the task. The card quotes the result
@@ -101,7 +111,7 @@ func (b *Board) askForReview(tx *store.Tx, t Task) error {
 		{Label: "Accept", Verb: "accept", Target: t.ID, Tone: channel.Positive},
 		{Label: "Send back", Verb: "sendback", Target: t.ID, Hint: "[what to change]", Tone: channel.Negative},
 	}
-	return b.postCard(tx, card, t.Owner())
+	return b.postCard(tx, t, card, t.Owner())
 }
 
 // CloseCards takes the buttons off a task's cards, and adds a line that says why.
@@ -152,7 +162,7 @@ func (b *Board) sendNudges(tx *store.Tx, stalls []stall) error {
 			continue
 		}
 		for _, s := range byAddress[to] {
-			if err := b.postCard(tx, nudgeCard(s, tx.Now), to); err != nil {
+			if err := b.postCard(tx, s.Task, nudgeCard(s, tx.Now), to); err != nil {
 				return err
 			}
 		}

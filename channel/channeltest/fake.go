@@ -18,8 +18,8 @@ import (
 	"countersign/channel"
 )
 
-// A Fake is an adapter, with every capability but [channel.Finder] and
-// [channel.Prober], and its own [Remote], with [Rooms] and [Uploads].
+// A Fake is an adapter, with every capability but [channel.Finder], [channel.Threader] and
+// [channel.Prober], and its own [Remote], with [Rooms], [Uploads] and [Deletions].
 //
 // It is safe for concurrent use. It blocks only on channels and timers, so it works
 // inside a testing/synctest bubble in which it was made. Hooks run without a lock,
@@ -248,6 +248,17 @@ func (f finder) Find(_ context.Context, m channel.Message) (channel.Ref, error) 
 		return post.Ref, nil
 	}
 	return channel.Ref{}, nil
+}
+
+// WithThreads is [Fake.WithFinder] for an adapter that is also a [channel.Threader].
+func (f *Fake) WithThreads() channel.Adapter { return threader{finder{f}} }
+
+type threader struct{ finder }
+
+func (f threader) CanThread(_ context.Context, at channel.Place, root channel.Ref) (bool, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return root.Chat == at.Chat && f.postByRef(root) != nil, nil
 }
 
 // update makes a change under the lock, and wakes Run.

@@ -99,6 +99,11 @@ func (f *Fake) Posts(at channel.Place) []Post {
 	return posts
 }
 
+// DeletePost removes a post.
+func (f *Fake) DeletePost(gone Post) {
+	f.update(func() { f.posts = slices.DeleteFunc(f.posts, func(p *fakePost) bool { return p.Ref == gone.Ref }) })
+}
+
 // Notes returns the acknowledgements of presses, oldest first.
 func (f *Fake) Notes() []string {
 	f.mu.Lock()

@@ -21,6 +21,13 @@ func TestFakeConforms(t *testing.T) {
 	})
 }
 
+func TestFakeWithThreadsConforms(t *testing.T) {
+	Run(t, func(*testing.T) (channel.Adapter, Remote) {
+		f := NewFake()
+		return f.WithThreads(), f
+	})
+}
+
 func TestFakeWithFinderAndFaultsConforms(t *testing.T) {
 	Run(t, func(*testing.T) (channel.Adapter, Remote) {
 		f := &faulty{finder: finder{NewFake()}}

@@ -18,6 +18,8 @@ func Run(t *testing.T, start func(t *testing.T) (channel.Adapter, Remote)) {
 		"OffersARefusedEventAgain": offersARefusedEventAgain,
 		"ResumesAfterAStop":        resumesAfterAStop,
 		"RoomsAndThreads":          roomsAndThreads,
+		"OpensThreads":             opensThreads,
+		"NoticesADeletedRoot":      noticesADeletedRoot,
 		"IgnoresItsOwnMessages":    ignoresItsOwnMessages,
 		"ReportsAlive":             reportsAlive,
 		"StopsOnCancel":            stopsOnCancel,
@@ -55,7 +57,7 @@ func Run(t *testing.T, start func(t *testing.T) (channel.Adapter, Remote)) {
 // A Remote plays the chat service, and one person on it, for the adapter under test.
 // Its methods fail the test themselves when they cannot do as asked.
 //
-// [Rooms], [Uploads] and [Faults] are optional. None of these interfaces gains a method in
+// [Rooms], [Uploads], [Deletions] and [Faults] are optional. None of these interfaces gains a method in
 // a later release, and Faults is given no other faults than those listed here.
 type Remote interface {
 	// Account is the person's account id. The bot can write to them directly.
@@ -93,6 +95,11 @@ type Rooms interface {
 // Uploads is a [Remote] on which the person can send files.
 type Uploads interface {
 	Upload(at channel.Place, caption string, f channel.File)
+}
+
+// Deletions is a [Remote] on which a moderator can delete what the bot has posted.
+type Deletions interface {
+	DeletePost(p Post)
 }
 
 // Faults is a [Remote] that is reached over a network, and can misbehave.

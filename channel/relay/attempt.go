@@ -19,6 +19,9 @@ type attempt struct {
 	row     row
 	part    part
 	version int // of the card, as the part shows it
+	// roots are where the row's work has threads, and root is the one that the part goes under, if any.
+	roots []channel.Ref
+	root  channel.Ref
 }
 
 // claim marks the next row that waits for the chat as being sent. It returns nil if none
@@ -30,6 +33,9 @@ func (c *Conn) claim(tx *store.Tx, chat string) (*attempt, error) {
 	r, found, err := store.Maybe(tx, (*row).fields,
 		selectRows+`WHERE state = 'pending' AND channel = ? AND chat = ? ORDER BY bulk, id LIMIT 1`, c.name, chat)
 	if err != nil || !found {
+		return nil, err
+	}
+	if r, err = c.firstOfWork(tx, r); err != nil {
 		return nil, err
 	}
 	allowed, err := mayReceive(tx, r.To)
@@ -98,6 +104,9 @@ func (a *attempt) prepare() (err error) {
 			return err
 		}
 	}
+	if a.roots, err = a.knownRoots(); err != nil {
+		return err
+	}
 	a.part.message.To, err = a.currentPlace(a.row.To.Place)
 	return err
 }
@@ -112,6 +121,9 @@ func (a *attempt) finder() channel.Finder {
 
 // deliver talks to the service, and returns how to record what came of it.
 func (a *attempt) deliver(ctx context.Context) func(*store.Tx) error {
+	if err := a.joinThread(ctx); err != nil {
+		return a.failure(lookUpFailure(err))
+	}
 	var ref channel.Ref
 	if finder := a.finder(); a.row.InDoubt && finder != nil {
 		err := call(ctx, requestTimeout, func(ctx context.Context) (err error) {
@@ -129,7 +141,7 @@ func (a *attempt) deliver(ctx context.Context) func(*store.Tx) error {
 			return a.success(ref)
 		}
 	}
-	ref, err := a.request(ctx)
+	ref, err := a.requestInThreadOrRoom(ctx)
 	if err == nil && ref.ID == "" {
 		err = errors.New("the service gave no message id")
 	}
@@ -187,6 +199,9 @@ func (a *attempt) success(ref channel.Ref) func(*store.Tx) error {
 			r.State = delivered
 		}
 		if _, err := r.save(tx, sending); err != nil {
+			return err
+		}
+		if err := a.recordThread(tx, ref); err != nil {
 			return err
 		}
 		if r.State == delivered && (r.Kind == cardPost || r.Kind == cardUpdate) {

@@ -18,6 +18,8 @@ const codeLength = 16
 type Card struct {
 	// Subject is what the card is about. A subject has one open card at a time.
 	Subject string
+	// Work is as in [Outgoing].
+	Work string
 	// Preface is delivered in full before each copy.
 	Preface channel.Text
 	// Text should fit one message on any channel: about 3,000 characters.
@@ -48,14 +50,15 @@ type Copy struct {
 	ShownAt time.Time
 
 	card int64
+	work string
 	void bool
 }
 
-const selectCopies = `SELECT code, subject, person, channel, chat, direct, thread, shown_at, card, void
+const selectCopies = `SELECT code, subject, person, channel, chat, direct, thread, shown_at, card, work, void
 	FROM card_copies JOIN cards ON cards.id = card `
 
 func (c *Copy) fields() []any {
-	return []any{&c.Code, &c.Subject, &c.To.Person, &c.To.Channel, &c.To.Place.Chat, &c.To.Place.Direct, &c.To.Place.Thread, &c.ShownAt, &c.card, &c.void}
+	return []any{&c.Code, &c.Subject, &c.To.Person, &c.To.Channel, &c.To.Place.Chat, &c.To.Place.Direct, &c.To.Place.Thread, &c.ShownAt, &c.card, &c.work, &c.void}
 }
 
 // PostCard opens a card and queues a copy for each address. An earlier open card about the
@@ -64,8 +67,8 @@ func (o *Outbox) PostCard(tx *store.Tx, c Card, to []Address) error {
 	if err := o.CloseCard(tx, c.Subject, "A newer card replaces this one."); err != nil {
 		return err
 	}
-	err := tx.Exec(`INSERT INTO cards (subject, preface, text, choices, open) VALUES (?, ?, ?, ?, 1)`,
-		c.Subject, store.JSON(scrubbed(c.Preface, tx.Secrets())), store.JSON(scrubbed(c.Text, tx.Secrets())), store.JSON(c.Choices))
+	err := tx.Exec(`INSERT INTO cards (subject, work, preface, text, choices, open) VALUES (?, ?, ?, ?, ?, 1)`,
+		c.Subject, c.Work, store.JSON(scrubbed(c.Preface, tx.Secrets())), store.JSON(scrubbed(c.Text, tx.Secrets())), store.JSON(c.Choices))
 	if err != nil {
 		return err
 	}
@@ -74,7 +77,7 @@ func (o *Outbox) PostCard(tx *store.Tx, c Card, to []Address) error {
 
 // AddRecipients queues a copy of the subject's open card for each address that has none yet.
 func (o *Outbox) AddRecipients(tx *store.Tx, subject string, to []Address) error {
-	card, open, err := store.Maybe(tx, store.Column[int64], `SELECT id FROM cards WHERE subject = ? AND open`, subject)
+	card, open, err := store.Maybe(tx, func(c *Copy) []any { return []any{&c.card, &c.work} }, `SELECT id, work FROM cards WHERE subject = ? AND open`, subject)
 	if err != nil || !open {
 		return err
 	}
@@ -82,11 +85,11 @@ func (o *Outbox) AddRecipients(tx *store.Tx, subject string, to []Address) error
 		if address, err = o.locate(tx, address, ""); err != nil {
 			return err
 		}
-		c := Copy{Code: rand.Text()[:codeLength], Subject: subject, To: address}
+		c := Copy{Code: rand.Text()[:codeLength], Subject: subject, To: address, work: card.work}
 		added, err := tx.Changed(`INSERT INTO card_copies (code, card, person, channel, chat, direct, thread)
 			SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7 WHERE NOT EXISTS
 				(SELECT 1 FROM card_copies WHERE card = ?2 AND person = ?3 AND channel = ?4 AND chat = ?5 AND NOT void)`,
-			c.Code, card, address.Person, address.Channel, address.Place.Chat, address.Place.Direct, address.Place.Thread)
+			c.Code, card.card, address.Person, address.Channel, address.Place.Chat, address.Place.Direct, address.Place.Thread)
 		if err == nil && added {
 			err = o.enqueue(tx, c.row(cardPost, channel.Ref{}))
 		}
@@ -98,7 +101,7 @@ func (o *Outbox) AddRecipients(tx *store.Tx, subject string, to []Address) error
 }
 
 func (c *Copy) row(kind Kind, ref channel.Ref) row {
-	return row{To: c.To, Kind: kind, Subject: c.Subject, Code: c.Code, Ref: ref}
+	return row{To: c.To, Kind: kind, Subject: c.Subject, Work: c.work, Code: c.Code, Ref: ref}
 }
 
 // Rewrite changes the subject's latest card, in every copy. Without choices the card is

@@ -47,7 +47,9 @@ type Outgoing struct {
 	Kind Kind
 	// Subject is the id of what it is about, if anything.
 	Subject string
-	Text    channel.Text
+	// Work names the piece of work that it belongs to, if any. In a room, those messages share a thread.
+	Work string
+	Text channel.Text
 	// Files come from [StoreFile].
 	Files []File
 }
@@ -161,7 +163,7 @@ func (o *Outbox) post(tx *store.Tx, to Address, msg Outgoing, avoid string) erro
 		f.Name = tx.Scrub(strings.ReplaceAll(f.Name, cardMark, ""))
 		b.Files = append(b.Files, f)
 	}
-	return o.enqueue(tx, row{To: to, Kind: msg.Kind, Subject: msg.Subject, Body: b})
+	return o.enqueue(tx, row{To: to, Kind: msg.Kind, Subject: msg.Subject, Work: msg.Work, Body: b})
 }
 
 // locate turns a person into their direct chat on the first channel that has no // fault, or else on their first. The channel to avoid comes last. A person without
@@ -227,9 +229,9 @@ func (o *Outbox) enqueue(tx *store.Tx, r row) error {
 		tx.Wake(monitorTopic)
 	}
 	id, err := store.Value[int64](tx, `INSERT INTO outbox (key, channel, chat, direct, thread, person, kind, bulk, subject, body, code,
-		state, ref_chat, ref_id, cause, remedy, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`,
+		state, ref_chat, ref_id, cause, remedy, created_at, work) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id`,
 		rand.Text(), r.To.Channel, r.To.Place.Chat, r.To.Place.Direct, r.To.Place.Thread, r.To.Person, r.Kind, r.Kind == Answer,
-		r.Subject, store.JSON(r.Body), r.Code, r.State, r.Ref.Chat, r.Ref.ID, r.Cause, r.Remedy, tx.Now)
+		r.Subject, store.JSON(r.Body), r.Code, r.State, r.Ref.Chat, r.Ref.ID, r.Cause, r.Remedy, tx.Now, r.Work)
 	if err != nil {
 		return err
 	}

@@ -29,6 +29,7 @@ type row struct {
 	To            Address
 	Kind          Kind
 	Subject       string
+	Work          string
 	Body          body
 	Code          string
 	State         string
@@ -42,13 +43,13 @@ type row struct {
 }
 
 const selectRows = `SELECT id, key, channel, chat, direct, thread, person, kind, subject, body, code, state,
-	part, parts, in_doubt, cuts, unknowns, ref_chat, ref_id, cause, remedy, created_at FROM outbox `
+	part, parts, in_doubt, cuts, unknowns, ref_chat, ref_id, cause, remedy, created_at, work FROM outbox `
 
 func (r *row) fields() []any {
 	return []any{
 		&r.ID, &r.Key, &r.To.Channel, &r.To.Place.Chat, &r.To.Place.Direct, &r.To.Place.Thread, &r.To.Person, &r.Kind,
 		&r.Subject, &r.Body, &r.Code, &r.State, &r.Part, &r.Parts, &r.InDoubt, &r.Cuts, &r.Unknowns,
-		&r.Ref.Chat, &r.Ref.ID, &r.Cause, &r.Remedy, &r.CreatedAt,
+		&r.Ref.Chat, &r.Ref.ID, &r.Cause, &r.Remedy, &r.CreatedAt, &r.Work,
 	}
 }
 

@@ -52,6 +52,9 @@ func (r *Request) stop() (channel.Text, error) {
 		return nil, err
 	}
 	runs, messages, err := r.Workflow.StopAt(r.Tx, r.By.Audit, r.Address())
+	if err == nil && runs == 0 && messages == 0 {
+		runs, messages, err = r.stopTaskOfThread()
+	}
 	switch {
 	case runs == 0 && messages == 0 && len(calls) > 0:
 		return calls, err
@@ -109,14 +112,14 @@ func (r *Request) takeMessage() (channel.Text, error) {
 		return r.queue()
 	}
 	t, err := r.Control.Done(r.Tx, r.By, question, r.Text)
-	if err != nil || t.InChat(r.Address()) {
+	if err != nil || t.InChat(r.Address()) || t.InChat(r.room()) {
 		return nil, err
 	}
 	return channel.Plain("Passed on as your answer to " + t.ID + "."), nil
 }
 
 // questionAnswered returns the question whose card the message replies to, or else the
-// only one that was asked in this very conversation.
+// only one that was asked in this very conversation or thread.
 func questionAnswered(q store.Querier, in relay.Incoming) (string, error) {
 	if in.Forwarded || len(in.Files) > 0 {
 		return "", nil
@@ -135,6 +138,9 @@ func questionAnswered(q store.Querier, in relay.Incoming) (string, error) {
 		}
 	}
 	open, err := taskboard.OpenQuestions(q, in.Address())
+	if err == nil && len(open) == 0 {
+		open, err = questionsInThread(q, in)
+	}
 	if err != nil || len(open) != 1 {
 		return "", err
 	}
@@ -152,6 +158,9 @@ func questionAnswered(q store.Querier, in relay.Incoming) (string, error) {
 func (r *Request) queue() (channel.Text, error) {
 	a, err := r.chatAgent()
 	if err != nil {
+		return nil, err
+	}
+	if err := r.recapTask(a.ID); err != nil {
 		return nil, err
 	}
 	submitted, err := r.Control.Submit(r.Tx, r.By, control.Work{Message: &control.Message{Agent: a.ID, Incoming: r.Incoming}, Files: r.Files})

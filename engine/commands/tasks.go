@@ -67,7 +67,7 @@ func (r *Request) now() (channel.Text, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.WithPauseNote(relay.Line("Running now as task ", t.ID, ": ", r.title(t)), t.Agents())
+	return nil, r.openThread(t, relay.Line("Running now as task ", t.ID, ": ", r.title(t)))
 }
 
 func (r *Request) comment() (channel.Text, error) {
@@ -150,7 +150,7 @@ func (r *Request) delegate() (channel.Text, error) {
 			taskboard.First: "the first", taskboard.Majority: "a majority", taskboard.All: "all", "": "all",
 		}[t.WaitFor], " of its parts (", strings.Join(t.WaitingFor, ", "), ")."))
 	}
-	return r.WithPauseNote(relay.Lines(line, relay.Line("The answer will come here.")), t.Agents())
+	return nil, r.openThread(t, relay.Lines(line, relay.Line("The answer will come here.")))
 }
 
 // assignees reads the list that starts the arguments, and leaves the rest as the text.

@@ -51,6 +51,7 @@ func (s *sweep) round(ctx context.Context) error {
 		{"conversations", 0, inBulk(deleteConversations)},
 		{"proposals", s.ages.Tasks, each(approvals.Ended, s.deleteProposal)},
 		{"deliveries", s.ages.Deliveries, each(relay.SettledBefore, deleteDelivery)},
+		{"threads", s.ages.Tasks, each(relay.QuietThreads, forgetThread)},
 		{"cards", 0, inBulk(func(tx *store.Tx, _ time.Time, limit int) (int, error) { return relay.DeleteCards(tx, limit) })},
 		{"attachment_chunks", day, inBulk(deleteFiles)}, // a younger file may be on its way to an answer
 		{"findings", figures, inBulk(guard.DeleteFindings)},
@@ -219,6 +220,13 @@ func deleteDelivery(tx *store.Tx, d relay.Settled, _ time.Time) (bool, error) {
 		return false, err
 	}
 	return d.Delete(tx)
+}
+
+func forgetThread(tx *store.Tx, work string, before time.Time) (bool, error) {
+	if keep, err := needed(tx, work, taskboard.IsOpen); keep {
+		return false, err
+	}
+	return true, relay.ForgetThreads(tx, work, before)
 }
 
 // deleteFiles deletes the bytes of attachments that neither a delivery nor a coming answer needs.

@@ -18,8 +18,8 @@ import (
 )
 
 // A Server is a workspace with a bot, a person named alice and a public room named ops.
-// It plays alice as a [channeltest.Remote] with [channeltest.Rooms], [channeltest.Uploads]
-// and [channeltest.Faults].
+// It plays alice as a [channeltest.Remote] with [channeltest.Rooms], [channeltest.Uploads],
+// [channeltest.Deletions] and [channeltest.Faults].
 type Server struct {
 	// URL, UserID and Token are the bot's settings.
 	URL, UserID, Token string
@@ -32,6 +32,7 @@ type remote interface {
 	channeltest.Remote
 	channeltest.Rooms
 	channeltest.Uploads
+	channeltest.Deletions
 	channeltest.Faults
 }
 
@@ -72,6 +73,11 @@ func (s *Server) PressAs(userID string, on channeltest.Post, label string) {
 // UploadAs sends a file as the user.
 func (s *Server) UploadAs(userID string, at channel.Place, caption string, f channel.File) {
 	s.full.UploadAs(userID, at, caption, f)
+}
+
+// PostsWithThreads returns what the bot has posted in a room and in its threads, oldest first.
+func (s *Server) PostsWithThreads(room channel.Place) []channeltest.Post {
+	return s.full.PostsWithThreads(room)
 }
 
 // A Request is an HTTP request that the server received. Do not change its header.

@@ -64,7 +64,12 @@ func (p *person) inRocketchat(at channel.Place) chat {
 		t: p.in.t, name: fmt.Sprint("rocketchat ", at),
 		say:   func(text string) { p.in.rc.SayAs(p.rcID, at, text) },
 		press: func(on channeltest.Post, label string) { p.in.rc.PressAs(p.rcID, on, label) },
-		posts: func() []channeltest.Post { return p.in.rc.Posts(at) },
+		posts: func() []channeltest.Post {
+			if at.Thread == "" {
+				return p.in.rc.PostsWithThreads(at)
+			}
+			return p.in.rc.Posts(at)
+		},
 	}
 }
 

@@ -74,6 +74,8 @@ type World struct {
 	TasksDir    string
 	MoreTools   []tool.Set
 	Connections module.Connections
+	// Threads gives the chat threads, as Rocket.Chat has them.
+	Threads bool
 
 	// Each start sets these anew. Inbox is the one that the chat's adapter was given.
 	DB      *store.DB
@@ -158,7 +160,11 @@ func (w *World) Open(path string) {
 		Model:   func(id string) model.Completer { return modelOf{w, id} },
 	})
 	w.Control = w.Host.Control
-	conn := outbox.Conn(db, "chat", tapped{w.Chat, &w.Inbox}, commands.NewHandler(w.Host))
+	var adapter channel.Adapter = tapped{w.Chat, &w.Inbox}
+	if w.Threads {
+		adapter = w.Chat.WithThreads()
+	}
+	conn := outbox.Conn(db, "chat", adapter, commands.NewHandler(w.Host))
 	var connections []module.Connections
 	if w.Connections != nil {
 		connections = append(connections, w.Connections)

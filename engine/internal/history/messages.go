@@ -11,8 +11,8 @@ const (
 	// Silence stands for a turn in which the model said nothing. Strict providers refuse an empty
 	// turn, and also a user message that follows a tool's result.
 	Silence = "[No reply.]"
-	// lostStart opens a conversation of which only news is left, as some providers want a user message first.
-	lostStart = "[Countersign] The earlier messages are no longer kept."
+	// opening stands before news that nothing precedes, as some providers want a user message first.
+	opening = "[Countersign] There is news."
 )
 
 // Messages returns the messages of a request. The summary goes in a user message, as a request has only one
@@ -70,7 +70,7 @@ func (d *dialogue) addNews(m model.Message) {
 		return
 	}
 	if d.last().Role == model.RoleSystem {
-		d.addUser(model.Message{Role: model.RoleUser, Content: lostStart})
+		d.addUser(model.Message{Role: model.RoleUser, Content: opening})
 	}
 	if d.last().Role != model.RoleAssistant {
 		*d = append(*d, model.Message{Role: model.RoleAssistant})

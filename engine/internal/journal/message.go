@@ -174,6 +174,12 @@ func History(q store.Querier, conversation, firstRun, lastRun int64) ([]Entry, e
 		`SELECT run, body FROM messages WHERE conversation = ? AND run BETWEEN ? AND ? ORDER BY run, id`, conversation, firstRun, lastRun)
 }
 
+// LastHeard returns when the conversation last gained a message or an input, or zero.
+func LastHeard(q store.Querier, conversation int64) (time.Time, error) {
+	return store.Value[time.Time](q, `SELECT max(coalesce((SELECT max(created_at) FROM inputs WHERE conversation = ?1), 0),
+		coalesce((SELECT created_at FROM messages WHERE conversation = ?1 ORDER BY run DESC, id DESC LIMIT 1), 0))`, conversation)
+}
+
 // LastRunIn returns the id of the conversation's latest run that has a message, or "".
 func LastRunIn(q store.Querier, conversation int64) (string, error) {
 	return store.Value[string](q, `SELECT coalesce('r' || max(run), '') FROM messages WHERE conversation = ?`, conversation)

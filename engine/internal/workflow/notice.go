@@ -1,7 +1,6 @@
 package workflow
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -21,15 +20,6 @@ const (
 	// outputInChat is for a person's own call, whose output is what they asked for.
 	outputInChat = 3000
 )
-
-// Tell posts a notice to where a run's answer will go.
-func (w *Workflow) Tell(tx *store.Tx, r journal.Run, c journal.Conversation, content channel.Text) error {
-	to, err := replyAddress(tx, c, r.Task)
-	if err != nil {
-		return err
-	}
-	return w.Outbox.Post(tx, to, relay.Outgoing{Kind: relay.Notice, Subject: cmp.Or(r.Task, r.ID), Text: content})
-}
 
 // tellOfWait names the run's open proposals to the person who asked for the work in a chat, unless they have
 // the card. It is for a run that has said nothing, after which they might hear nothing for hours.
@@ -71,11 +61,11 @@ func (w *Workflow) ReportCall(tx *store.Tx, r journal.Run, c journal.Conversatio
 	if o.State != approvals.Unknown {
 		return w.Tell(tx, r, c, notice.Text)
 	}
-	to, err := replyAddress(tx, c, r.Task)
+	t, err := taskOrChat(tx, c, r.Task)
 	if err != nil {
 		return err
 	}
-	return w.alert(tx, to, notice)
+	return w.escalate(tx, t, notice)
 }
 
 // actionNotice tells people of a call that has failed, or that may or may not have taken effect.

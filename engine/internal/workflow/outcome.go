@@ -88,25 +88,25 @@ func (w *Workflow) FinishAction(tx *store.Tx, by audit.Actor, id string, o Outco
 	if err != nil || p.Kind() == approvals.ManualCall {
 		return err
 	}
-	var asker relay.Address
+	var asker taskboard.Task
 	if len(waiters) > 0 {
 		c, err := journal.GetConversation(tx, waiters[0].Conversation)
 		if err != nil {
 			return err
 		}
-		if asker, err = replyAddress(tx, c, waiters[0].Task); err != nil {
+		if asker, err = taskOrChat(tx, c, waiters[0].Task); err != nil {
 			return err
 		}
 	}
 	switch {
 	case o.State == approvals.Unknown:
-		return w.alert(tx, asker, actionNotice(p.ID, p.Agent, p.Summary, o))
+		return w.escalate(tx, asker, actionNotice(p.ID, p.Agent, p.Summary, o))
 	case o.State == approvals.Failed:
-		return w.Outbox.Post(tx, asker, actionNotice(p.ID, p.Agent, p.Summary, o))
+		return w.Report(tx, asker, actionNotice(p.ID, p.Agent, p.Summary, o))
 	case len(waiters) == 0 || !waiters[0].gone:
 		return nil
 	}
-	return w.Outbox.Post(tx, asker, relay.Outgoing{Kind: relay.Notice, Subject: p.ID, Text: channel.Text{
+	return w.Report(tx, asker, relay.Outgoing{Kind: relay.Notice, Subject: p.ID, Text: channel.Text{
 		relay.Line("Task ", waiters[0].Task, " has moved on, but ", p.ID, " had started already, and is done: ", shown(p.Summary)),
 	}})
 }

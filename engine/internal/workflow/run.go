@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -44,12 +45,11 @@ func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, a
 		return err
 	}
 	// The answer to a chat message is posted like the result of a task that was given in that chat.
-	t := taskboard.Task{ID: r.ID, Spec: taskboard.Spec{ReportTo: c.With}}
-	if r.Task != "" {
-		if t, err = taskboard.Get(tx, r.Task); err != nil {
-			return err
-		}
+	t, err := taskOrChat(tx, c, r.Task)
+	if err != nil {
+		return err
 	}
+	t.ID = cmp.Or(t.ID, r.ID)
 	if t.Trial {
 		return w.endTrial(tx, by, t, r, answer)
 	}
@@ -143,11 +143,6 @@ func (w *Workflow) postResult(tx *store.Tx, t taskboard.Task, content channel.Te
 	return w.Report(tx, t, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: content, Files: files})
 }
 
-// Report posts a message about a task to where the task reports.
-func (w *Workflow) Report(tx *store.Tx, t taskboard.Task, msg relay.Outgoing) error {
-	return w.Outbox.Post(tx, t.ReportTo, msg)
-}
-
 // Heading returns the line that names a task above a message about it.
 func Heading(t taskboard.Task) channel.Block {
 	return relay.Line(relay.Strong(markup.Visible(t.Title)), " · ", t.ID)
@@ -181,7 +176,14 @@ func (w *Workflow) GiveUp(tx *store.Tx, conversation int64, cause string) error 
 	if err := audit.Append(tx, by, "conversation.failed", c.Agent, audit.Detail{"cause": cause, "tasks": tasks}); err != nil {
 		return err
 	}
-	return w.alert(tx, c.With, Notice("", content))
+	if len(tasks) != 1 {
+		return w.alert(tx, c.With, Notice("", content))
+	}
+	t, err := taskboard.Get(tx, tasks[0])
+	if err != nil {
+		return err
+	}
+	return w.escalate(tx, t, Notice(t.ID, content))
 }
 
 // moveTaskOn ends the task of a run that has ended, unless more work on it is to come.

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
 	"countersign/store"
@@ -103,15 +102,6 @@ func (w *Workflow) Brief(q store.Querier, t taskboard.Task) (string, error) {
 		brief.WriteString("\n\nComment by " + c.Author + ": " + taint.Frame(source, c.Text))
 	}
 	return brief.String(), err
-}
-
-// replyAddress returns where a run's answer goes. Zero means to the operators.
-func replyAddress(q store.Querier, c journal.Conversation, task string) (relay.Address, error) {
-	if task == "" {
-		return c.With, nil
-	}
-	t, err := taskboard.Get(q, task)
-	return t.ReportTo, err
 }
 
 // Comment adds a comment. An agent that is working on the task sees it with its next input.

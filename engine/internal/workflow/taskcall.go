@@ -67,6 +67,7 @@ func (w *Workflow) endTaskCall(tx *store.Tx, p approvals.Proposal, o Outcome) er
 		return err
 	}
 	var told []relay.Address
+	notice := actionNotice(p.ID, p.Caller(), p.Summary, o)
 	for _, waiter := range waiters {
 		t, err := taskboard.Get(tx, waiter.Task)
 		if err != nil {
@@ -76,6 +77,9 @@ func (w *Workflow) endTaskCall(tx *store.Tx, p approvals.Proposal, o Outcome) er
 			return err
 		}
 		told = append(told, t.ReportTo)
+		if notice.Work, err = taskboard.WorkOf(tx, t); err != nil {
+			return err
+		}
 		// A task that was canceled or reopened while its call ran has moved on.
 		if !slices.Contains(t.WaitingFor, p.ID) {
 			continue
@@ -87,7 +91,7 @@ func (w *Workflow) endTaskCall(tx *store.Tx, p approvals.Proposal, o Outcome) er
 	if p.State != approvals.Unknown {
 		return nil
 	}
-	return w.tellOtherOperators(tx, told, actionNotice(p.ID, p.Caller(), p.Summary, o))
+	return w.tellOtherOperators(tx, told, notice)
 }
 
 func (w *Workflow) reportTaskCall(tx *store.Tx, t taskboard.Task, p approvals.Proposal, o Outcome) error {

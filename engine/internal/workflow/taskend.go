@@ -51,7 +51,7 @@ func (w *Workflow) TellWhoWaits(tx *store.Tx, t taskboard.Task, who, news string
 		return nil
 	}
 	content := channel.Text{Heading(t), relay.Line(news)}
-	return w.Outbox.Post(tx, t.ReportTo, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: content})
+	return w.Report(tx, t, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: content})
 }
 
 // Accept ends a task that is in review.
@@ -86,7 +86,7 @@ func (w *Workflow) Fail(tx *store.Tx, t taskboard.Task, cause string) error {
 	if err := w.EndTask(tx, audit.System("dispatcher"), t.ID, taskboard.Failed, cause); err != nil {
 		return err
 	}
-	return w.alert(tx, t.ReportTo, Notice(t.ID, "⚠️ Task "+t.ID+" failed: "+cause+"."))
+	return w.escalate(tx, t, Notice(t.ID, "⚠️ Task "+t.ID+" failed: "+cause+"."))
 }
 
 // endings complete a sentence that starts with "This task".

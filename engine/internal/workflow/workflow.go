@@ -76,7 +76,7 @@ func (w *Workflow) alert(tx *store.Tx, also relay.Address, msg relay.Outgoing) e
 		return err
 	}
 	for _, to := range operators {
-		if also.Place.Direct && to.Person == also.Person {
+		if also.Place.Direct && to.Person == also.Person || to.Channel != "" && to.Channel == also.Channel && to.Place == also.Place {
 			continue
 		}
 		if err := w.Outbox.Post(tx, to, msg); err != nil {

@@ -49,6 +49,11 @@ func send(tx *store.Tx, c handoff.Caller, args sendArgs) (string, error) {
 	if to.Channel == "" {
 		message.Kind = relay.Notice // unlike an answer, a notice fails over to the person's other channels
 	}
+	if reportsTo := c.Task.ReportTo; to.Channel == reportsTo.Channel && to.Place == reportsTo.Place {
+		if message.Work, err = taskboard.WorkOf(tx, c.Task); err != nil {
+			return "", err
+		}
+	}
 	return "Queued for " + to.String() + ". If it cannot be delivered, a person is told.", c.Workflow.Outbox.Post(tx, to, message)
 }
 

@@ -141,14 +141,27 @@ func (s *Server) Posts(at channel.Place) []channeltest.Post {
 	return posts
 }
 
+// PostsWithThreads is Posts for a room and all its threads. Nobody sees a reply to a message that is gone.
+func (s *Server) PostsWithThreads(room channel.Place) []channeltest.Post {
+	var posts []channeltest.Post
+	for _, raw := range s.postsWhere(room, func(m *message) bool { return m.thread == "" || s.byID[m.thread] != nil }) {
+		posts = append(posts, raw.Post)
+	}
+	return posts
+}
+
 // RawPosts is Posts with the stored form of each.
 func (s *Server) RawPosts(at channel.Place) []RawPost {
+	return s.postsWhere(at, func(m *message) bool { return m.thread == at.Thread })
+}
+
+func (s *Server) postsWhere(at channel.Place, shown func(*message) bool) []RawPost {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var posts []RawPost
 	r := s.roomAt(at)
 	for _, m := range s.messages {
-		if m.room != r || m.thread != at.Thread || m.sender.id != s.UserID || m.system != "" {
+		if m.room != r || !shown(m) || m.sender.id != s.UserID || m.system != "" {
 			continue
 		}
 		p := RawPost{

@@ -224,10 +224,17 @@ func (s *Server) AddPreview(messageID string) {
 	})
 }
 
-// Delete removes a message.
+// DeletePost removes one of the bot's messages.
+func (s *Server) DeletePost(p channeltest.Post) { s.Delete(p.Ref.ID) }
+
+// Delete removes a message. The root of a thread leaves a system message, which holds the replies.
 func (s *Server) Delete(messageID string) {
 	s.change(func() {
 		gone := s.mustMessage(messageID)
+		if gone.replies > 0 {
+			gone.system, gone.text, gone.attachments = "rm", "", nil
+			return
+		}
 		delete(s.byID, messageID)
 		s.messages = slices.DeleteFunc(s.messages, func(m *message) bool { return m == gone })
 	})
