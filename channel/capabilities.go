@@ -21,7 +21,7 @@ type Finder interface {
 	Find(ctx context.Context, m Message) (Ref, error)
 }
 
-// A Threader's service lets any message in a room be the root of a thread, whose [Place.Thread] is
+// A Threader can make any message in a room the root of a thread, whose [Place.Thread] is
 // that message's id. Without one, each message about a task is posted in the room.
 type Threader interface {
 	// CanThread reports whether people at the place would see a reply to root. They would

@@ -77,6 +77,22 @@ func TestOnlyAnAskerWithoutACardIsToldOfTheWait(t *testing.T) {
 	}
 }
 
+func TestAMemberIsToldOfASubtasksWait(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.SetScripts(map[string]Script{"ops": func(_ context.Context, r model.Request) (model.Reply, error) {
+			reply := Says("")
+			if len(r.Messages) == 2 {
+				args := `{"assignees": ["research"], "text": "call deploy {\"target\": \"prod\"}"}`
+				reply.Message.Calls = []model.Call{{ID: "c", Name: "task_create", Arguments: args}}
+			}
+			return reply, nil
+		}})
+		w.Say(Carol, Room, "/delegate ops ship it")
+		require.Len(t, w.Chat.Posts(Room), 2, w.Transcript(Room))
+		assert.Contains(t, w.Transcript(Room), "Sent to the approvers")
+	})
+}
+
 func TestAnOutcomeReachesTheModelAsAToolResult(t *testing.T) {
 	for name, c := range map[string]struct {
 		ask, want string
@@ -115,10 +131,11 @@ func expectAlternation(t *testing.T, messages []model.Message) {
 	require.Equal(t, model.RoleUser, messages[1].Role)
 	for i, m := range messages[2:] {
 		before := messages[i+1]
-		if m.Role == model.RoleAssistant {
+		switch m.Role {
+		case model.RoleAssistant:
 			assert.NotEqual(t, model.RoleAssistant, before.Role, "%+v", messages)
 			assert.True(t, m.Content != "" || len(m.Calls) > 0, "%+v", messages)
-		} else if m.Role == model.RoleUser {
+		case model.RoleUser:
 			assert.Equal(t, model.RoleAssistant, before.Role, "%+v", messages)
 		}
 	}

@@ -2,6 +2,8 @@ package relay_test
 
 import (
 	"context"
+	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -100,6 +102,32 @@ func TestWhatAThreadRefusesGoesToTheRoom(t *testing.T) {
 		assert.Equal(t, [][]string{{"opening"}, {"report"}}, w.threads())
 		assert.Zero(t, w.counts().Failed)
 	})
+}
+
+func TestNoFaultOrRestartSplitsOrReordersAThread(t *testing.T) {
+	for seed := range uint64(10) {
+		threadScene(t, func(w *world) {
+			faults, steps := rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
+			w.a.OnSend(func(m channel.Message) (bool, error) {
+				if m.To.Direct || faults.IntN(3) > 0 {
+					return true, nil
+				}
+				failure := []channel.Failure{channel.NotSent, channel.Cut, channel.ServerError}[faults.IntN(3)]
+				return failure != channel.NotSent && faults.IntN(2) == 0, fault(failure)
+			})
+			want := make([][]string, 3)
+			for i := range 24 {
+				work := steps.IntN(len(want))
+				want[work] = append(want[work], strconv.Itoa(i))
+				w.report(strconv.Itoa(work), []relay.Kind{relay.Answer, relay.Reply}[steps.IntN(2)], strconv.Itoa(i))
+				if steps.IntN(8) == 0 {
+					w.start()
+				}
+			}
+			w.pass(time.Hour)
+			assert.ElementsMatch(t, want, w.threads(), "seed %d", seed)
+		})
+	}
 }
 
 // doubtful fails its next look-up of a root.

@@ -22,7 +22,7 @@ const (
 )
 
 // tellOfWait names the run's open proposals to the person who asked for the work in a chat, unless they have
-// the card. It is for a run that has said nothing, after which they might hear nothing for hours.
+// the card. It is for a run that posts no answer, after which they might hear nothing for hours.
 func (w *Workflow) tellOfWait(tx *store.Tx, r journal.Run, c journal.Conversation) error {
 	if c.With.Person == "" || c.With.Channel == "" {
 		return nil

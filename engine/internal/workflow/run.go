@@ -69,7 +69,7 @@ func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, a
 	if err := w.postResult(tx, t, content, files); err != nil {
 		return err
 	}
-	if r.State == journal.Done && answer == "" && !t.Quiet() && !t.Scheduled {
+	if r.State == journal.Done && (answer == "" || t.Quiet()) && !t.RunsUnattended() {
 		if err := w.tellOfWait(tx, r, c); err != nil {
 			return err
 		}
