@@ -43,6 +43,9 @@ func (s *Service) card(p Proposal) relay.Card {
 	if p.State != Pending {
 		verdict := relay.Line(title, " · ", relay.Strong(p.Headline()), " · ", p.ID)
 		head := paragraph(verdict, relay.Line(text.Sentence(p.History())), purpose, p.reasonLine(reasonOnCard), p.runsLine())
+		if p.State == Running && p.Facts.TimeLimit > worthWatching {
+			head = append(head, relay.Line("⏳ It is running, for up to ", text.Duration(p.Facts.TimeLimit), ". ", TailOrKill(p.ID)))
+		}
 		card.Text = slices.Concat(head, shown, paragraph(p.outsideLines()...))
 		return card
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// stuckAfter is longer than any one tool call.
+	// stuckAfter is longer than any tool call without a time limit of its own.
 	stuckAfter = 15 * time.Minute
 	mostListed = 20
 )
@@ -110,6 +110,10 @@ func Checks(q store.Querier, running bool) []health.Result {
 }
 
 func isStuck(q store.Querier, id string) bool {
+	p, err := Get(q, id)
+	if err != nil {
+		return true
+	}
 	last, err := audit.Latest(q, id, 1)
-	return err != nil || len(last) == 0 || time.Since(last[0].At) > stuckAfter
+	return err != nil || len(last) == 0 || time.Since(last[0].At) > stuckAfter+p.Facts.TimeLimit
 }

@@ -24,6 +24,8 @@ type Facts struct {
 	OpensWeb bool `json:"opens_web,omitempty"`
 	// ReadOnly means that the operator has declared that the call changes nothing.
 	ReadOnly bool `json:"read_only,omitempty"`
+	// TimeLimit is set once a runbook has started, and says how long it may run.
+	TimeLimit time.Duration `json:"time_limit_ns,omitempty"`
 }
 
 // A Condition is one [[rules]] table. It applies to the calls that match all its patterns.

@@ -16,10 +16,10 @@ const earlierOpen = `iif(state IN ('pending', 'approved') AND run != '', coalesc
 	WHERE earlier.state IN ('pending', 'approved', 'running') AND earlier.number < proposals.number
 	AND (earlier.run = proposals.run OR EXISTS (SELECT 1 FROM waiters WHERE proposal = earlier.id AND waiters.run = proposals.run))), ''), '')`
 
-// WaitsFor returns what [Proposal.WaitsFor] would hold.
-func WaitsFor(q store.Querier, id string) (string, error) {
-	earlier, _, err := store.Maybe(q, store.Column[string], `SELECT `+earlierOpen+` FROM proposals WHERE id = ?`, id)
-	return earlier, err
+// Queued returns what [Proposal.WaitsFor] would hold, and the proposal's tool.
+func Queued(q store.Querier, id string) (waitsFor, tool string, err error) {
+	_, _, err = store.Maybe(q, func(*struct{}) []any { return []any{&waitsFor, &tool} }, `SELECT `+earlierOpen+`, tool FROM proposals WHERE id = ?`, id)
+	return waitsFor, tool, err
 }
 
 // Later returns the calls that p's runs staged after it and that have not started. Call it

@@ -19,8 +19,14 @@ import (
 	"countersign/taskboard"
 )
 
-// maxActions is how many approved calls run at once. More wait their turn.
-const maxActions = 32
+const (
+	// maxActions is how many approved calls run at once. More wait their turn.
+	maxActions = 32
+	// maxLongActions is the same for the calls that may take hours. They are counted apart, so that they hold up no other.
+	maxLongActions = 16
+	// renewEvery is well within a lease.
+	renewEvery = 5 * time.Minute
+)
 
 // actionsConsidered is how far the search goes past calls that wait for an earlier one.
 const actionsConsidered = 200
@@ -28,8 +34,8 @@ const actionsConsidered = 200
 // An executor runs approved calls. It asks no model and waits for no conversation.
 type executor struct {
 	*Engine
-	actions sync.WaitGroup
-	running atomic.Int32
+	actions              sync.WaitGroup
+	running, runningLong atomic.Int32
 }
 
 func (x *executor) run(ctx context.Context) {
@@ -55,19 +61,24 @@ func (x *executor) startAll(ctx context.Context, tx *store.Tx, agent string) err
 	if pauses.Covers(agent) || x.moving(agent) {
 		return nil
 	}
+	room := map[bool]int{false: maxActions - int(x.running.Load()), true: maxLongActions - int(x.runningLong.Load())}
 	ready, err := taskboard.Ready(tx, taskboard.Action, agent, actionsConsidered)
 	if err != nil {
 		return err
 	}
-	room := maxActions - int(x.running.Load())
 	for _, t := range ready {
-		waitsFor, err := approvals.WaitsFor(tx, t.Proposal)
-		if err == nil && waitsFor == "" && room > 0 {
-			room--
-			err = workflow.OrElse(tx, func() error { return x.start(ctx, tx, t) }, func(cause string) error {
-				return x.Workflow.Cancel(tx, audit.System("task:"+t.ID), t, cause)
-			})
+		waitsFor, tool, err := approvals.Queued(tx, t.Proposal)
+		if err != nil {
+			return err
 		}
+		long := x.gate.IsLong(tool)
+		if waitsFor != "" || room[long] <= 0 {
+			continue
+		}
+		room[long]--
+		err = workflow.OrElse(tx, func() error { return x.start(ctx, tx, t) }, func(cause string) error {
+			return x.Workflow.Cancel(tx, audit.System("task:"+t.ID), t, cause)
+		})
 		if err != nil {
 			return err
 		}
@@ -105,15 +116,48 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 	if err := gate.Begin(tx, call); err != nil {
 		return err
 	}
+	if err := workflow.KeepOwner(tx, p); err != nil {
+		return err
+	}
+	if limit := call.TimeLimit(); limit > 0 {
+		if err := x.Approvals.SetTimeLimit(tx, p.ID, limit); err != nil {
+			return err
+		}
+	}
+	running := &x.running
+	if x.gate.IsLong(p.Tool) {
+		running = &x.runningLong
+		if err := x.Workflow.AnnounceLongCall(tx, p, call.TimeLimit()); err != nil {
+			return err
+		}
+	}
 	tx.AfterCommit(func() {
-		x.running.Add(1)
+		running.Add(1)
 		x.actions.Go(func() {
 			defer x.DB.Wake(taskboard.SchedulerTopic)
-			defer x.running.Add(-1)
+			defer running.Add(-1)
+			defer x.keepLease(ctx, t)()
 			x.execute(ctx, by, p, call)
 		})
 	})
 	return nil
+}
+
+// keepLease renews the lease on an action's task until stop is called.
+func (x *executor) keepLease(ctx context.Context, t taskboard.Task) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
+	x.actions.Go(func() {
+		for store.Sleep(ctx, renewEvery) {
+			err := x.DB.Write(ctx, func(tx *store.Tx) error {
+				_, err := taskboard.RenewLease(tx, t.ID, t.Proposal)
+				return err
+			})
+			if err != nil && ctx.Err() == nil {
+				slog.Error("the lease of a running action could not be renewed", "proposal", t.Proposal, "error", err)
+			}
+		}
+	})
+	return stop
 }
 
 // execute runs a call that has been committed as running, and stores its outcome.

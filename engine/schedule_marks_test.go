@@ -168,3 +168,18 @@ func TestTheConversationsOfAScheduleDoNotPileUp(t *testing.T) {
 		assert.Zero(t, w.CountRows("conversations")+w.CountRows("loaded")+w.CountRows("taint_marks"))
 	})
 }
+
+func TestAMarkedCommentOnAScheduleMarksNoRun(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		withForeignDeploy(w)
+		w.Say(Carol, DM(Carol), OrderFor("task_create", "assignees", "ops", "text", deployProd, "schedule", "@hourly"))
+		w.Press(Alice, w.Card(Alice), "Approve")
+		w.Say(Carol, DM(Carol), deployProd+"\n"+OrderFor("task_update", "id", "t2", "comment", "the disk is at 71%"))
+		w.Press(Alice, w.Card(Alice), "Approve")
+		require.Equal(t, 1, w.CountRows("task_comments WHERE task = 't2'"))
+
+		w.Wait(2 * time.Hour)
+		assert.Len(t, w.Deploys(), 3)
+		w.ExpectNoCard()
+	})
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/approvals"
+	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/control"
 	"countersign/engine/instance"
@@ -87,7 +88,7 @@ func TestATaskCallsARunbookOnceItIsApproved(t *testing.T) {
 		assert.Equal(t, "nginx is up", w.Task(id).Result)
 		require.Len(t, w.Chat.Posts(Room), 1)
 		assert.Contains(t, w.Transcript(Room), "nginx is up")
-		assert.Zero(t, w.CountRows("runs")+w.CountRows("inputs"))
+		assert.Zero(t, w.CountRows("runs")+w.CountRows("conversations")+w.CountRows("inputs"))
 
 		w.Say(Alice, DM(Alice), "/reopen "+id)
 		w.Press(Alice, w.Card(Alice), "Reject")
@@ -221,5 +222,33 @@ func TestATemplateIsCheckedAsFarAsItIsFilledIn(t *testing.T) {
 		require.ErrorContains(t, check("restart servce={commonLabels.service}"), `no parameter "servce"`)
 		require.ErrorContains(t, check("restart service=sshd"), "must be one of")
 		require.ErrorContains(t, check("restart"), "service is missing")
+	})
+}
+
+func TestOutputIsAFileThatOnlyItsChatGets(t *testing.T) {
+	inRunbookWorld(t, approvals.Auto, func(t *testing.T, w runbookWorld) {
+		fileFor := func(person string, at channel.Place, id string) string {
+			before := len(w.Chat.Posts(at))
+			reply := w.Say(person, at, "/output "+id)
+			for _, post := range w.Chat.Posts(at)[before:] {
+				if post.File != nil {
+					return string(post.File.Data)
+				}
+			}
+			return reply
+		}
+		w.Say(Carol, DM(Carol), "/run restart service=nginx")
+		assert.Equal(t, "nginx is up\n", fileFor(Carol, DM(Carol), "p1"))
+		assert.Equal(t, "nginx is up\n", fileFor(Alice, DM(Alice), "P1"))
+		assert.Contains(t, fileFor(Carol, Room, "p1"), "not shown in a room")
+		w.ChangePeople(Without(Carol))
+		w.AddPerson(Carol, "namesake")
+		assert.Contains(t, fileFor("namesake", DM("namesake"), "p1"), "only its person and approvers")
+
+		schedule := w.give("restart service=checkout", hourly)
+		assert.Contains(t, fileFor(Alice, Room, schedule), "No output is kept")
+		w.Wait(time.Hour)
+		assert.Equal(t, "checkout is up\n", fileFor("namesake", Room, schedule))
+		assert.Contains(t, fileFor(Alice, Room, "nginx"), "is not the id of a proposal, a run or a task")
 	})
 }

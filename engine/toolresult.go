@@ -74,7 +74,7 @@ func (s *toolStep) absorbResult(tx *store.Tx, o *workflow.Outcome) (err error) {
 		return nil
 	}
 	// Nothing more is kept of a successful read, which can be repeated, or of an output that the model was shown whole.
-	if o.Failure == "" && (s.call.Tool.Effect == tool.Read || len(o.Whole) <= len(o.Text)) {
+	if !o.Keep && o.Failure == "" && (s.call.Tool.Effect == tool.Read || len(o.Whole) <= len(o.Text)) {
 		return nil
 	}
 	return workflow.KeepOutput(tx, s.run.ID, s.call.Plan.Summary, *o)
@@ -135,7 +135,7 @@ func (s *toolStep) record(tx *store.Tx, state journal.CallState, proposal string
 	if err := journal.SaveCall(tx, s.run, record); err != nil {
 		return err
 	}
-	if state == journal.CallStaged { // its proposal has its own audit row
+	if state == journal.CallStaged && more == nil { // its proposal has its own audit row
 		return nil
 	}
 	detail := audit.Detail{"tool": record.Tool, "summary": record.Summary, "task": s.run.Task, "root": s.run.Root}

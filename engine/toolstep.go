@@ -69,7 +69,7 @@ func (r *runner) handle(ctx context.Context, pending history.Pending) error {
 		if err != nil {
 			return err
 		}
-		if overtakes {
+		if overtakes || s.gate.IsLong(s.Name) {
 			return s.stage(evaluation)
 		}
 		return s.execute(ctx, evaluation)
@@ -159,7 +159,7 @@ func (s *toolStep) execute(ctx context.Context, evaluation approvals.Result) err
 // maxRefusals ends a run: an agent that is refused so often is lost, or is probing.
 const maxRefusals = 10
 
-// stage stores the call as a proposal. One that needs no approval only waits for the calls before it.
+// stage stores the call as a proposal. One that needs no approval only waits for the calls before it, or takes too long for a run to wait.
 func (s *toolStep) stage(evaluation approvals.Result) error {
 	card, err := s.webQuestion()
 	if err != nil {
@@ -172,6 +172,7 @@ func (s *toolStep) stage(evaluation approvals.Result) error {
 	if err != nil {
 		return err
 	}
+	long := s.gate.IsLong(s.Name)
 	err = s.answer(func(tx *store.Tx) (string, error) {
 		if err := s.unlessStopped(tx); err != nil {
 			return "", err
@@ -183,12 +184,21 @@ func (s *toolStep) stage(evaluation approvals.Result) error {
 		if err != nil {
 			return "", err
 		}
-		staged := "Staged as " + p.ID + " and sent to the approvers."
-		if evaluation.Rule == approvals.Auto {
-			staged = "Staged as " + p.ID + ", to run once the calls before it have succeeded."
+		staged, detail := "Staged as "+p.ID+" and sent to the approvers. It has not run", audit.Detail(nil)
+		switch {
+		case p.State == approvals.Running:
+			staged = "The same call is running already, as " + p.ID + ". It has not ended"
+		case evaluation.Rule != approvals.Auto:
+		case p.WaitsFor == "" && long:
+			staged = "Staged as " + p.ID + ", which needs no approval and may take up to " + text.Duration(s.call.TimeLimit()) + ". It has not ended"
+		default:
+			staged = "Staged as " + p.ID + ", to run once the calls before it have succeeded. It has not run"
 		}
-		return staged + " It has not run; you will be told the outcome. No further tool call is needed for it. " +
-			"Carry on, or end your turn without a message.", s.record(tx, journal.CallStaged, p.ID, nil)
+		if long && evaluation.Rule == approvals.Auto && !s.call.OnlyReads() { // it counts towards a burst, like any call without a card
+			detail = audit.Detail{"mark": guard.Outward, "proposal": p.ID}
+		}
+		return staged + "; you will be told the outcome. No further tool call is needed for it. " +
+			"Carry on, or end your turn without a message.", s.record(tx, journal.CallStaged, p.ID, detail)
 	})
 	if refusal.Is(err) {
 		return s.refuse(err)

@@ -41,21 +41,30 @@ func StoreFile(ctx context.Context, db *store.DB, f channel.File) (File, error) 
 	data := []byte(db.Secrets.Scrub(string(f.Data)))
 	stored := File{Name: db.Secrets.Scrub(f.Name), ID: rand.Text(), Size: len(data)}
 	for from := 0; from < len(data); from += bytesPerWrite {
-		err := db.WriteRetry(ctx, func(tx *store.Tx) error {
-			for at := from; at < min(from+bytesPerWrite, len(data)); at += chunkBytes {
-				err := tx.Exec(`INSERT INTO file_chunks (file, position, created_at, data) VALUES (?, ?, ?, ?)`,
-					stored.ID, at, tx.Now, data[at:min(at+chunkBytes, len(data))])
-				if err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+		err := db.WriteRetry(ctx, func(tx *store.Tx) error { return stored.insert(tx, data, from, min(from+bytesPerWrite, len(data))) })
 		if err != nil {
 			return File{}, fmt.Errorf("store the file %s: %w", stored.Name, err)
 		}
 	}
 	return stored, nil
+}
+
+// StoreText is [StoreFile] for a text of a few megabytes at most, within the caller's transaction.
+func StoreText(tx *store.Tx, name, content string) (File, error) {
+	data := []byte(tx.Scrub(content))
+	stored := File{Name: tx.Scrub(name), ID: rand.Text(), Size: len(data)}
+	return stored, stored.insert(tx, data, 0, len(data))
+}
+
+// insert stores the chunks that start between from and to.
+func (f File) insert(tx *store.Tx, data []byte, from, to int) error {
+	for at := from; at < to; at += chunkBytes {
+		err := tx.Exec(`INSERT INTO file_chunks (file, position, created_at, data) VALUES (?, ?, ?, ?)`, f.ID, at, tx.Now, data[at:min(at+chunkBytes, len(data))])
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (f File) load(q store.Querier) (*channel.File, error) {

@@ -158,6 +158,6 @@ func (p *program) outputCommand() *cobra.Command {
 		return s.PrintReport(outputs, nil, texts...)
 	}
 	return cmdline.WithJSON(&cobra.Command{
-		Use: "output ID", Short: "Show all that a proposal's or a run's calls printed", Args: cmdline.Exactly("ID"), RunE: p.inHome(show),
+		Use: "output ID", Short: "Show all that the calls of a proposal, a run or a task printed", Args: cmdline.Exactly("ID"), RunE: p.inHome(show),
 	})
 }

@@ -28,7 +28,15 @@ func (p *program) taskCommand() *cobra.Command {
 		cmdline.WithJSON(&cobra.Command{Use: "show ID", Short: "Show a task", Args: cmdline.Exactly("ID"), RunE: p.inHome((*session).showTask)}),
 		p.open().Change("cancel ID", "Cancel a task", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
 			t, err := s.Control.Cancel(tx, by, s.Args[0])
-			return "Canceled task " + t.ID + ".", err
+			if err != nil {
+				return "", err
+			}
+			running, err := control.RunbooksOf(tx, t.ID)
+			done := "Canceled task " + t.ID + "."
+			for _, id := range running {
+				done += " " + id + " has started, and goes on; `countersign runbooks kill " + id + "` ends it."
+			}
+			return done, err
 		}),
 		p.open().Change("now ID", "Run a scheduled task at once", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
 			t, err := s.Control.RunNow(tx, by, s.Args[0])

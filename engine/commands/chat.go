@@ -13,6 +13,7 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/control"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/workflow"
 	"countersign/engine/internal/workspace"
 	"countersign/store"
 	"countersign/store/audit"
@@ -51,6 +52,11 @@ func (r *Request) stop() (channel.Text, error) {
 	if err != nil {
 		return nil, err
 	}
+	running, err := r.runbooksHere()
+	if err != nil {
+		return nil, err
+	}
+	calls = append(calls, stillRunning(running)...)
 	runs, messages, err := r.Workflow.StopAt(r.Tx, r.By.Audit, r.Address())
 	if err == nil && runs == 0 && messages == 0 {
 		runs, messages, err = r.stopTaskOfThread()
@@ -66,6 +72,19 @@ func (r *Request) stop() (channel.Text, error) {
 	return append(calls, relay.Line("Stopped ", text.Count(runs, "run"), " and dropped ", text.Count(messages, "waiting message"), ".")), err
 }
 
+// runbooksHere returns the running runbooks that this chat waits for, or else those of the person's task whose thread this is.
+func (r *Request) runbooksHere() ([]string, error) {
+	running, err := workflow.RunbooksAt(r.Tx, r.Address())
+	if err != nil || len(running) > 0 {
+		return running, err
+	}
+	t, found, err := r.ownTaskOfThread()
+	if err != nil || !found {
+		return nil, err
+	}
+	return workflow.RunbooksOf(r.Tx, t.ID)
+}
+
 // stopManual withdraws the calls that the person made here without an agent, and says what became of each.
 func (r *Request) stopManual() (channel.Text, error) {
 	calls, err := r.Workflow.StopManual(r.Tx, r.By.Audit, r.Address())
@@ -76,6 +95,9 @@ func (r *Request) stopManual() (channel.Text, error) {
 		case approvals.Withdrawn:
 			standing = " is withdrawn, and will not run."
 		case approvals.Running:
+			if p.Facts.TimeLimit > 0 { // a runbook, which can be killed
+				continue
+			}
 			standing = " has started, and cannot be called back. The outcome will come here."
 		}
 		content = append(content, relay.Line(relay.Strong(p.ID), standing))

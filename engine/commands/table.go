@@ -49,6 +49,7 @@ func coreCommands() []Command {
 		{Name: "now", Args: "ID", Help: "run a scheduled task at once", NeedsArgs: true, GoesStale: true, Run: (*Request).now},
 		{Name: "comment", Args: "ID TEXT", Help: "comment on a task", NeedsArgs: true, Run: (*Request).comment},
 		{Name: "snooze", Args: "ID [2h]", Help: "hold back a task's reminders", NeedsArgs: true, Run: (*Request).snooze},
+		{Name: "output", Args: "ID", Help: "send all that a call printed, as a file", NeedsArgs: true, Run: (*Request).output},
 		{Name: "pending", Help: "list what waits for approval", Run: (*Request).pending},
 		{Name: "approve", Args: "CODE", Help: "approve a proposal", NeedsArgs: true, Run: decide(approvals.Yes)},
 		{Name: "always", Args: "CODE", Help: "approve it, and allow such calls from now on", NeedsArgs: true, Run: decide(approvals.Always)},

@@ -84,7 +84,11 @@ func (r *Request) snooze() (channel.Text, error) {
 
 func (r *Request) cancel() (channel.Text, error) {
 	t, err := r.Control.Cancel(r.Tx, r.By, r.Args)
-	return Say("Canceled task ", t.ID, ": ", r.title(t)), err
+	if err != nil {
+		return nil, err
+	}
+	running, err := control.RunbooksOf(r.Tx, t.ID)
+	return append(Say("Canceled task ", t.ID, ": ", r.title(t)), stillRunning(running)...), err
 }
 
 func (r *Request) tasks() (channel.Text, error) {

@@ -120,13 +120,21 @@ func UncheckedCalls(q store.Querier, limit int) ([]UncheckedCall, error) {
 // An Output is all that a call printed.
 type Output = journal.Output
 
-// Outputs returns the outputs that are kept for a proposal or a run. If there is none, it returns a [refusal.Error].
-func Outputs(q store.Querier, id string) ([]Output, error) {
-	outputs, err := journal.Outputs(q, id)
-	if err != nil || len(outputs) > 0 {
-		return outputs, err
+// Outputs returns the outputs that are kept for a proposal, a run or a task. If there is none, it returns a [refusal.Error].
+func Outputs(q store.Querier, id string) (outputs []Output, err error) {
+	work, err := FindWork(q, id)
+	if err != nil {
+		return nil, err
 	}
-	return nil, refusal.Errorf("no output is kept for %q; give the id of a proposal or a run whose call failed, or printed more than was shown", text.Line(id, 40))
+	ids, err := work.WithOutput(q)
+	for _, id := range ids {
+		more, err := journal.Outputs(q, id)
+		if err != nil {
+			return nil, err
+		}
+		outputs = append(outputs, more...)
+	}
+	return outputs, err
 }
 
 // MayRead reports whether a proposal may be described to the actor in a chat. What comes from

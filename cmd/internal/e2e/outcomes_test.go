@@ -65,7 +65,7 @@ func TestAFailedRunbookKeepsTheStartAndTheEndOfItsOutput(t *testing.T) {
 	assert.Contains(t, ours, "exit status 3")
 	assert.NotContains(t, ours, "checking row 1 of")
 
-	assert.Contains(t, notice, "countersign output p1")
+	assert.Contains(t, notice, "output p1")
 	row := regexp.MustCompile(`checking row \d`)
 	assert.Len(t, row.FindAllString(in.cli("output", "p1"), -1), 5000)
 	assert.Contains(t, in.visitor().get("/proposals/p1").body, "/output/p1")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"countersign/approvals"
@@ -17,8 +18,10 @@ import (
 )
 
 const (
-	// callTimeout is for any one tool call. Tools have shorter limits of their own.
+	// callTimeout is for any one tool call but a runbook's. Tools have shorter limits of their own.
 	callTimeout = 10 * time.Minute
+	// windUp is what a runbook gets beyond its own time limit, to end its command and report.
+	windUp = time.Minute
 	// lastWord is how long a tool has to say how it ended, once its context has.
 	lastWord = 2 * time.Second
 	// longestFailure is in characters.
@@ -39,10 +42,28 @@ func Begin(tx *store.Tx, c *Call) error {
 	return nil
 }
 
+// timeLimit returns how long a runbook may run, and zero for any other tool.
+func timeLimit(t *toolbox.Tool) time.Duration {
+	if t.Set.Runbook == nil {
+		return 0
+	}
+	return t.Set.Runbook.TimeLimit
+}
+
+// TimeLimit returns how long a call of a runbook may run, and zero for any other call.
+func (c *Call) TimeLimit() time.Duration { return timeLimit(c.Tool) }
+
+// IsLong reports whether calls of the named tool may take longer than a run waits. Such a call is always staged.
+func (g *Gate) IsLong(name string) bool {
+	return slices.ContainsFunc(g.Tools().All(), func(set toolbox.Set) bool {
+		return set.Runbook != nil && set.Runbook.TimeLimit > callTimeout && slices.ContainsFunc(set.Tools, func(t tool.Tool) bool { return t.Name == name })
+	})
+}
+
 // Invoke runs the tool, which may hang or panic, and makes its result fit for a model.
 func (g *Gate) Invoke(ctx context.Context, c *Call) workflow.Outcome {
 	c.Input.MayRedirect = g.mayRedirect(c)
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, max(callTimeout, timeLimit(c.Tool)+windUp))
 	defer cancel()
 	type answer struct {
 		result tool.Result
@@ -74,7 +95,7 @@ func (g *Gate) Invoke(ctx context.Context, c *Call) workflow.Outcome {
 		source = g.DB.Secrets.Scrub(a.result.Source)
 	}
 	outcome := g.outcomeOf(c.Tool, a.result, a.err)
-	outcome.Source = source
+	outcome.Source, outcome.Keep = source, c.Tool.Set.Runbook != nil
 	cutShort := ctx.Err() != nil && errors.Is(a.err, ctx.Err())
 	switch inDoubt := cutShort || errors.Is(a.err, tool.ErrUnknown) || errors.Is(a.err, store.ErrPanic); {
 	case inDoubt && !c.OnlyReads():

@@ -2,15 +2,18 @@ package toolbox
 
 import (
 	"encoding/json"
+	"time"
 
 	"countersign/store/refusal"
 	"countersign/store/text"
 )
 
-// A Runbook lets a task call the one tool of a set, without a model. Its functions may be called while the
+// A Runbook is what the engine knows of a set whose one tool runs a command of the operator's. Its functions may be called while the
 // settings are only being checked. What is wrong with the values is a [refusal.Error].
 type Runbook struct {
 	Name string
+	// TimeLimit is how long a call may run, which the tool enforces itself.
+	TimeLimit time.Duration
 	// Check refuses unknown and missing parameters, and wrong values other than those for which unfilled is true.
 	Check func(values map[string]string, unfilled func(value string) bool) error
 	// Args returns the values in the form in which a model gives them.

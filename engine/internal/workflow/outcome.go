@@ -30,6 +30,8 @@ type Outcome struct {
 	Failure string
 	// Whole is Text before it was capped.
 	Whole string
+	// Keep means that people can ask for the output, however short it is.
+	Keep bool
 	// Material has no Source if the text comes from a host that the agent trusts.
 	Material
 	// Files are as the tool gave them. Those that are in Stored too go out with the answer.
@@ -53,9 +55,9 @@ func (o Outcome) ForModel() string {
 }
 
 // KeepOutput stores a call's whole output under the id of its proposal or run, if the call
-// failed or anyone is shown less.
+// failed, anyone is shown less, or [Outcome.Keep] is set.
 func KeepOutput(tx *store.Tx, subject, summary string, o Outcome) error {
-	if o.Failure == "" && len(o.Whole) <= outputInChat {
+	if !o.Keep && o.Failure == "" && len(o.Whole) <= outputInChat {
 		return nil
 	}
 	return journal.KeepOutput(tx, subject, journal.Output{Summary: summary, Text: o.Whole})
@@ -236,7 +238,7 @@ func (w *Workflow) abandon(tx *store.Tx, by audit.Actor, waiter approvals.Waiter
 		if err == nil && a.Withdrawn {
 			err = w.endActionTask(tx, by, a.ID, taskboard.Canceled, reason)
 		}
-		if err == nil {
+		if err == nil && a.Conversation != 0 {
 			note := "[Countersign] Expect no outcome for " + a.ID + ": " + reason + "."
 			err = journal.Queue(tx, journal.Input{Conversation: a.Conversation, Text: note, Passive: true, News: true})
 		}

@@ -8,7 +8,6 @@ import (
 	"countersign/channel"
 	"countersign/channel/markup"
 	"countersign/channel/relay"
-	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
 	"countersign/store"
 	"countersign/store/audit"
@@ -31,12 +30,7 @@ func (w *Workflow) StageTaskCall(tx *store.Tx, by audit.Actor, t taskboard.Task,
 	if evaluation.Rule == approvals.Auto && !open {
 		freeze = w.allow
 	}
-	// No run works in the conversation. It only takes the note that a withdrawn call leaves.
-	c, err := journal.Open(tx, request.Agent, relay.Address{}, "task:"+t.ID)
-	if err != nil {
-		return err
-	}
-	p, err := freeze(tx, by, request, evaluation, approvals.Waiter{Conversation: c.ID, Task: t.ID})
+	p, err := freeze(tx, by, request, evaluation, approvals.Waiter{Task: t.ID})
 	if err != nil {
 		return err
 	}

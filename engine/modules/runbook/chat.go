@@ -19,6 +19,8 @@ import (
 func (Module) ChatCommands() []commands.Command {
 	return []commands.Command{
 		{After: "snooze", Name: "run", Args: "[RUNBOOK] [key=value]", Help: "run a runbook, or list them", GoesStale: true, Run: runCommand},
+		{After: "snooze", Name: "tail", Args: "[ID]", Help: "show a running runbook's output, or list them", Run: tailCommand},
+		{After: "snooze", Name: "kill", Args: "[ID]", Help: "end a running runbook", GoesStale: true, Run: killCommand},
 	}
 }
 
@@ -39,6 +41,9 @@ func runCommand(r *commands.Request) (channel.Text, error) {
 		standing = " waits for approval: "
 	}
 	reply := relay.Lines(relay.Line(relay.Strong(p.ID), standing, relay.Mono(p.Summary)), relay.Line("The outcome will come here."))
+	if limit := configOf(r.Settings().Tables)[strings.ToLower(name)].timeLimit(); limit > defaultTimeout && p.State != approvals.Pending {
+		reply = relay.Lines(reply, relay.Line("It may run for up to ", text.Duration(limit), "."), approvals.TailOrKill(p.ID))
+	}
 	return r.WithPauseNote(reply, []string{p.Agent})
 }
 

@@ -54,7 +54,7 @@ func (Module) CheckConfig(c module.ConfigContext) error {
 			}
 		}
 		if file.Has(key+".timeout") && (r.Timeout <= 0 || r.Timeout > longestTimeout) {
-			refuse(".timeout", `must be above zero and at most "10m"; have a longer job started in the background`)
+			refuse(".timeout", `must be above zero and at most "24h"; have a longer job started in the background`)
 		}
 		if r.Dir != "" {
 			r.Dir = c.Path(r.Dir)

@@ -18,7 +18,7 @@ type runbookRow struct {
 
 // CLI implements [cmdline.Commander].
 func (Module) CLI(open cmdline.Open) *cobra.Command {
-	return cmdline.Group("runbooks", "See the operator's own commands", open.List("List the runbooks", "", func(s *cmdline.Session, _ bool, _ int) error {
+	return cmdline.Group("runbooks", "See and end the operator's own commands", tailCLI(open), killCLI(open), open.List("List the runbooks", "", func(s *cmdline.Session, _ bool, _ int) error {
 		config := configOf(s.Settings().Tables)
 		var rows []runbookRow
 		for _, name := range config.names() {

@@ -21,6 +21,8 @@ type Module struct{}
 
 var _ interface {
 	module.Configurable
+	module.Migrator
+	module.Worker
 	module.ProgramRunner
 	module.LastGood
 	module.QuickChecker
@@ -47,7 +49,7 @@ func (Module) Toolsets(h *module.Host, tables instance.Tables) (sets []module.To
 	for _, name := range config.names() {
 		r := config[name]
 		sets = append(sets, module.Toolset{
-			NoRequests: true, Runbook: r.forTasks(name), Manual: func(person, _ string) bool { return r.serves(person) },
+			NoRequests: true, Runbook: r.forEngine(name), Manual: func(person, _ string) bool { return r.serves(person) },
 			Set: tool.Set{Name: toolsetPrefix + name, Tools: []tool.Tool{{
 				Name: toolName(name), Description: cmp.Or(r.Description, "Runs the operator's runbook "+name+"."), Schema: r.schema(),
 				Effect: tool.Outward, ReadOnly: r.ReadOnly,

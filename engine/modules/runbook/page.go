@@ -16,7 +16,8 @@ var templates embed.FS
 func (Module) Pages() page.Pages {
 	return page.Pages{
 		Templates: templates,
-		Panels:    []page.Panel{{On: "agents", Template: "runbooks", Load: runbooksPanel}},
+		Panels:    []page.Panel{{On: "agents", Template: "runbooks", Load: runbooksPanel}, {On: "now", Template: "running", Load: runningPanel}},
+		Forms:     map[string]page.Handler{"/runbooks/kill": killForm},
 	}
 }
 

@@ -118,7 +118,7 @@ func TestAWorkspaceFileCanStillBeAnInput(t *testing.T) {
 	} {
 		config, err := h.load(table)
 		require.NoError(t, err, table)
-		it, c := toolsets(config)[0].Tools[0], tool.Call{Args: json.RawMessage(`{}`)}
+		it, c := toolsets(t, config)[0].Tools[0], tool.Call{Args: json.RawMessage(`{}`)}
 		before, err := it.Plan(t.Context(), c)
 		require.NoError(t, err)
 		again, _ := it.Plan(t.Context(), c)

@@ -21,8 +21,7 @@ import (
 
 const (
 	defaultTimeout = time.Minute
-	// longestTimeout is the engine's limit for any tool call.
-	longestTimeout = 10 * time.Minute
+	longestTimeout = 24 * time.Hour
 	toolPrefix     = "runbook_"
 	toolsetPrefix  = "runbook:"
 

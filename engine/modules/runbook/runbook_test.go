@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -19,8 +20,10 @@ import (
 	"countersign/engine/modules/runbook"
 	"countersign/engine/settings"
 	"countersign/engine/tool"
+	"countersign/store"
 	"countersign/store/health"
 	"countersign/store/scrub"
+	"countersign/store/storetest"
 )
 
 func load(table string) (runbook.Config, error) {
@@ -51,7 +54,7 @@ func mustLoad(t *testing.T, table string) runbook.Config {
 }
 
 func call(t *testing.T, config runbook.Config, args string) (tool.Result, error) {
-	it, c := toolsets(config)[0].Tools[0], tool.Call{Args: json.RawMessage(args), Scrubber: scrub.New()}
+	it, c := toolsets(t, config)[0].Tools[0], tool.Call{Args: json.RawMessage(args), Scrubber: scrub.New()}
 	plan, err := it.Plan(t.Context(), c)
 	if err != nil {
 		return tool.Result{}, err
@@ -81,7 +84,7 @@ func TestDefinitionsThatAreUnsafeOrCannotRunAreRefused(t *testing.T) {
 		echo + "params.v = { min = 2, max = 1 }":                  "not above its max",
 		echo + "params.v = { one_of = ['-rf'] }":                  "for an option",
 		echo + "params.v = { max = 5, default = 6 }":              "from 0 to 5",
-		"command = ['true']\ntimeout = '11m'":                     "at most",
+		"command = ['true']\ntimeout = '25h'":                     "at most",
 		"command = ['true']\npeople = ['alcie']":                  "alice",
 		"command = ['true']\nenv.'A=B' = 'c'":                     "not a variable's name",
 		"command = ['true']\nenv.A = 'secret:key'":                "takes no reference",
@@ -222,7 +225,15 @@ func TestChecksFindAMissingProgramOrFolder(t *testing.T) {
 	}
 }
 
-func toolsets(config runbook.Config) []module.Toolset {
+// databases holds one for each test, as some make hundreds of calls.
+var databases sync.Map
+
+func toolsets(t *testing.T, config runbook.Config) []module.Toolset {
 	settings := &instance.Settings{Tables: instance.Tables{&config}}
-	return runbook.Module{}.Toolsets(module.NewHost(module.Host{Settings: func() *instance.Settings { return settings }}), settings.Tables)
+	db, opened := databases.Load(t)
+	if !opened {
+		db = storetest.Open(t, runbook.Module{}.Schema())
+		databases.Store(t, db)
+	}
+	return runbook.Module{}.Toolsets(module.NewHost(module.Host{DB: db.(*store.DB), Settings: func() *instance.Settings { return settings }}), settings.Tables)
 }

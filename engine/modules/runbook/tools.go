@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os/exec"
 	"path/filepath"
@@ -16,8 +17,6 @@ import (
 	"time"
 
 	"countersign/engine/internal/sandbox"
-	"countersign/engine/internal/taint"
-	"countersign/engine/internal/writable"
 	"countersign/engine/module"
 	"countersign/engine/tool"
 	"countersign/store/refusal"
@@ -27,15 +26,13 @@ import (
 
 var errChanged = errors.New("it did not run: the runbook has been changed since this call was made, or a workspace file that it names has; ask again")
 
-// run runs the runbook if it is still as planned. Unless its output is trusted, it then marks what was
-// written as foreign text, in the caller's workspace and in any other that the command names.
+// run runs the runbook if it is still as planned, where people can watch and kill it.
 func (r Runbook) run(ctx context.Context, h *module.Host, name string, c tool.Call) (tool.Result, error) {
-	registry, began := h.Agents(), taint.Now()
 	argv, err := r.argvOf(c.Args)
 	if err != nil {
 		return tool.Result{}, errChanged
 	}
-	named := slices.Concat(r.inspect(r.workspaces.Now(), argv).Inputs, r.Outputs)
+	marker := r.newMarker(h, name, c.Agent, argv)
 	fingerprint, err := r.fingerprint(argv)
 	if err != nil {
 		return tool.Result{}, fmt.Errorf("it did not run: %w", err)
@@ -43,19 +40,17 @@ func (r Runbook) run(ctx context.Context, h *module.Host, name string, c tool.Ca
 	if fingerprint != c.Precondition {
 		return tool.Result{}, errChanged
 	}
-	result, err := r.execute(ctx, argv, c.Scrubber)
-	if r.TrustedOutput {
-		return result, err
+	w := &watch{mark: marker.mark}
+	killable, stop, err := w.start(ctx, h.DB, c, name, argv, r.timeLimit())
+	if err != nil {
+		// Not wrapped, as a context's error would make it count as unknown.
+		return tool.Result{}, fmt.Errorf("it did not run: its start could not be recorded: %s", err.Error())
 	}
-	result.Source = "the runbook " + name
-	for _, a := range registry.Agents {
-		within := func(path string) bool { return sandbox.Within(writable.Real(path), writable.Real(a.Workspace())) }
-		if a.ID != c.Agent && !slices.ContainsFunc(named, within) {
-			continue
-		}
-		if unrecorded := taint.WorkspaceOf(registry, a).MarkWrittenSince(ctx, h.DB, began, result.Source); unrecorded != nil {
-			return result, fmt.Errorf("what it wrote could not be recorded (%w), so %w", unrecorded, tool.ErrUnknown)
-		}
+	result, err := r.execute(killable, argv, c.Scrubber, &w.printed)
+	stop()
+	result.Source = marker.source
+	if unrecorded := marker.mark(ctx); unrecorded != nil {
+		return result, fmt.Errorf("what it wrote could not be recorded (%w), so %w", unrecorded, tool.ErrUnknown)
 	}
 	return result, err
 }
@@ -137,8 +132,8 @@ func (r Runbook) program() (string, error) {
 	return "", fmt.Errorf("there is no program %s in %s", name, path)
 }
 
-// execute returns what the command printed, on either stream, and how it failed if it did.
-func (r Runbook) execute(ctx context.Context, argv []string, secrets *scrub.Scrubber) (result tool.Result, err error) {
+// execute returns what the command printed, on either stream, and how it failed if it did. Meanwhile it copies that to live.
+func (r Runbook) execute(ctx context.Context, argv []string, secrets *scrub.Scrubber, live io.Writer) (result tool.Result, err error) {
 	program, err := r.program()
 	if err != nil {
 		return result, fmt.Errorf("it did not run: %w", err)
@@ -147,7 +142,8 @@ func (r Runbook) execute(ctx context.Context, argv []string, secrets *scrub.Scru
 	defer cancel()
 	printed := sandbox.Capture{Room: mostOutput}
 	cmd := exec.CommandContext(limited, program, argv[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = cmp.Or(r.Dir, "/"), &printed, &printed, waitDelay
+	both := io.MultiWriter(&printed, live)
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = cmp.Or(r.Dir, "/"), both, both, waitDelay
 	env := r.environment()
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		cmd.Env = append(cmd.Env, name+"="+env[name])
@@ -158,11 +154,18 @@ func (r Runbook) execute(ctx context.Context, argv []string, secrets *scrub.Scru
 	if err != nil {
 		return result, fmt.Errorf("it did not run: %w", err)
 	}
-	if err = await(limited, wait); errors.Is(err, errUnstoppable) {
-		return result, fmt.Errorf("%w, so %w", err, tool.ErrUnknown) // it may still be printing
+	err = await(limited, wait)
+	var killer killedBy
+	killed := errors.As(context.Cause(ctx), &killer)
+	if errors.Is(err, errUnstoppable) { // it may still be printing
+		if killed {
+			err = fmt.Errorf("%s tried to kill it, but %w", string(killer), err)
+		}
+		return result, fmt.Errorf("%w, so %w", err, tool.ErrUnknown)
 	}
-	result.Text = output(printed.Result(), secrets)
-	switch state := cmd.ProcessState; {
+	state := cmd.ProcessState
+	result.Text = output(printed.Result(), secrets, state == nil || !state.Exited())
+	switch {
 	case state != nil && state.Success():
 		return result, nil
 	case state != nil && state.Exited():
@@ -171,6 +174,8 @@ func (r Runbook) execute(ctx context.Context, argv []string, secrets *scrub.Scru
 			result.Failure += ", and may have done part of its work"
 		}
 		return result, nil
+	case killed:
+		result.Failure = killer.Error()
 	case ctx.Err() != nil:
 		result.Failure = "it was stopped before it ended"
 	case limited.Err() != nil:
@@ -181,11 +186,17 @@ func (r Runbook) execute(ctx context.Context, argv []string, secrets *scrub.Scru
 	return result, fmt.Errorf("%s, so %w", result.Failure, tool.ErrUnknown)
 }
 
-// output joins the ends of what a command printed, without the pieces of secrets at the gap.
-func output(printed sandbox.Result, secrets *scrub.Scrubber) string {
+// output joins the ends of what a command printed, without the pieces of secrets at the gap, or at the end if it was cut off.
+func output(printed sandbox.Result, secrets *scrub.Scrubber, cutOff bool) string {
 	text := printed.Output
 	if printed.Omitted > 0 {
 		text = fmt.Sprintf("%s\n[… about %d bytes were not kept …]\n%s", secrets.Head(text), printed.Omitted, secrets.Tail(printed.Tail))
+	}
+	if cutOff {
+		whole := secrets.Scrub(text)
+		if text = secrets.SoFar(text); len(text) < len(whole) {
+			text += "[… its unfinished end is left out …]"
+		}
 	}
 	return strings.TrimRight(text, "\n")
 }

@@ -14,9 +14,8 @@ import (
 	"countersign/taskboard"
 )
 
-// forTasks returns what lets a task call the runbook.
-func (r Runbook) forTasks(name string) *toolbox.Runbook {
-	return &toolbox.Runbook{Name: name, Check: r.checkTyped, Args: r.args}
+func (r Runbook) forEngine(name string) *toolbox.Runbook {
+	return &toolbox.Runbook{Name: name, TimeLimit: r.timeLimit(), Check: r.checkTyped, Args: r.args}
 }
 
 // Typed returns the arguments that a person has written as key=value, in the form in

@@ -36,7 +36,8 @@ func update(tx *store.Tx, c handoff.Caller, args updateArgs) (string, error) {
 	if len(args.BlockedBy) > 0 {
 		args.Status = cmp.Or(args.Status, taskboard.Blocked)
 	}
-	if args.Comment != "" {
+	// The runs of a recurring task inherit its mark, but are not shown its comments.
+	if args.Comment != "" && t.Kind != taskboard.Recurring {
 		if err := taint.Task(t.ID).Mark(tx, c.Source); err != nil {
 			return "", err
 		}

@@ -1,0 +1,58 @@
+package scrub
+
+import (
+	"slices"
+	"strings"
+)
+
+// SoFar masks the lines that a program has printed so far, and drops those at the end that a secret may continue: the
+// unfinished line, wrapped base64 or hex, and the start of a known value of several lines. Unlike [Scrubber.Head] it
+// keeps ordinary lines. Only a value's whole first line has a say in that, so none can be guessed letter by letter.
+func (s *Scrubber) SoFar(text string) string {
+	end := strings.LastIndexAny(text, "\r\n") + 1
+	for floor := end - maxGrowth*s.matcher().longestValue; end > max(floor, 0); {
+		start := lineStart(text, end)
+		if !mayWrap(strings.TrimRight(text[start:end], "\r\n")) {
+			break
+		}
+		end = start
+	}
+	cut := end
+	for _, value := range s.valuesOfSeveralLines() {
+		cut = min(cut, startOf(value, text[:end]))
+	}
+	return s.Cut(text, 0, cut)
+}
+
+// lineStart returns where the line that ends at end, after its line break, begins.
+func lineStart(text string, end int) int { return strings.LastIndexByte(text[:end-1], '\n') + 1 }
+
+// mayWrap reports whether the next line could continue an encoded value in this one.
+func mayWrap(line string) bool {
+	return lineAt(line, 0).dump || len(line) >= minWrappedLine && base64Char.run(line[len(line)-minWrappedLine:]) == minWrappedLine
+}
+
+// startOf returns the first of text's last lines with which value could begin and not have ended, or the length of text.
+func startOf(value []string, text string) int {
+	found := len(text)
+	for end, lines := len(text), 1; end > 0 && lines < len(value); lines++ {
+		start := lineStart(text, end)
+		if strings.HasSuffix(strings.TrimSpace(text[start:end]), strings.TrimSpace(value[0])) {
+			found = start
+		}
+		end = start
+	}
+	return found
+}
+
+func (s *Scrubber) valuesOfSeveralLines() (values [][]string) {
+	if s == nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for value := range s.values {
+		values = append(values, strings.Split(strings.TrimSpace(value), "\n"))
+	}
+	return slices.DeleteFunc(values, func(lines []string) bool { return len(lines) == 1 })
+}
