@@ -36,6 +36,8 @@ type OutsideValue struct {
 	Source string `json:"source"`
 	// Quote is the foreign text around the value.
 	Quote string `json:"quote,omitempty"`
+	// Private means that the quote is only for the person from whose direct chat the call comes.
+	Private bool `json:"private,omitempty"`
 }
 
 const (
@@ -53,7 +55,7 @@ func (b Background) scrubbed(scrub func(string) string) Background {
 	b.About, b.AgentReason = scrub(b.About), text.Line(scrub(b.AgentReason), longestFullReason)
 	b.OutsideValues = slices.Clone(b.OutsideValues)
 	for i, v := range b.OutsideValues {
-		b.OutsideValues[i] = OutsideValue{Value: scrub(v.Value), Source: scrub(v.Source), Quote: scrub(v.Quote)}
+		b.OutsideValues[i] = OutsideValue{Value: scrub(v.Value), Source: scrub(v.Source), Quote: scrub(v.Quote), Private: v.Private}
 	}
 	return b
 }
@@ -150,15 +152,19 @@ func (p *Proposal) outsideLines() []channel.Block {
 }
 
 // Provenance returns all that is known of the foreign text behind the call: its sources, and each
-// outside value with its quote.
-func (p *Proposal) Provenance() channel.Text {
+// outside value with its quote. The viewer is a person's name, or empty if that is not known.
+func (p *Proposal) Provenance(viewer string) channel.Text {
 	sources := p.AllSources()
 	if len(sources) == 0 {
 		return nil
 	}
 	all := channel.Text{p.sourcesLine(len(sources), longestLine)}
 	for _, v := range p.OutsideValues {
-		all = append(all, v.line(longestLine, longestLine), channel.Code("", markup.Visible(v.Quote)))
+		quote := channel.Code("", markup.Visible(v.Quote))
+		if v.Private && viewer != p.Facts.Owner {
+			quote = relay.Line("The words around it are private to ", p.Facts.Owner, ".")
+		}
+		all = append(all, v.line(longestLine, longestLine), quote)
 	}
 	if p.Kind() == AgentCall {
 		all = append(all, relay.Line("That text may have told the agent to do this, whether or not a value is named. Only values that were copied from it are found."))

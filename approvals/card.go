@@ -32,25 +32,25 @@ var headlines = map[State]string{
 var cardlessHeadlines = map[State]string{Done: "✅ Done", Failed: "⚠️ Failed", Unknown: "⚠️ Outcome unknown"}
 
 func (s *Service) card(p Proposal) relay.Card {
-	body := p.body()
-	shown, shortened := shorten(body)
+	title, body, outside := inert(p.title(), longestTitleOnCard, channel.Bold), p.body(), p.outsideLines()
+	about := []channel.Block{p.purposeLine(longestTitle), p.reasonLine(reasonOnCard), p.runsLine()}
+	shown, shortened := shorten(body, sharedOnCard-len(title.Text)-len(relay.Lines(slices.Concat(about, outside)...).String()))
 	card := relay.Card{Subject: p.ID}
-	if shortened {
+	if shortened { // nobody has to press Details to have seen all that they approve
 		card.Preface = slices.Concat(channel.Text{relay.Line(relay.Strong("Details of " + p.ID + " in full"))}, body)
-		shown = append(shown, relay.Line("Shortened here. The details in full were sent just before this card."))
+		shown = append(shown, relay.Line("Shortened here. ", relay.Command("details "+p.ID), " has it in full."))
 	}
-	title, purpose := inert(p.title(), longestTitleOnCard, channel.Bold), p.purposeLine(longestTitle)
 	if p.State != Pending {
-		verdict := relay.Line(title, " · ", relay.Strong(p.Headline()), " · ", p.ID)
-		head := paragraph(verdict, relay.Line(text.Sentence(p.History())), purpose, p.reasonLine(reasonOnCard), p.runsLine())
+		verdict := []channel.Block{relay.Line(title, " · ", relay.Strong(p.Headline()), " · ", p.ID), relay.Line(text.Sentence(p.History()))}
+		head := paragraph(slices.Concat(verdict, about)...)
 		if p.State == Running && p.Facts.TimeLimit > worthWatching {
 			head = append(head, relay.Line("⏳ It is running, for up to ", text.Duration(p.Facts.TimeLimit), ". ", TailOrKill(p.ID)))
 		}
-		card.Text = slices.Concat(head, shown, paragraph(p.outsideLines()...))
+		card.Text = slices.Concat(head, shown, paragraph(outside...))
 		return card
 	}
-	head := paragraph(relay.Line(title, " · ", p.ID), purpose, p.reasonLine(reasonOnCard), p.runsLine())
-	card.Text = slices.Concat(head, shown, paragraph(slices.Concat(p.outsideLines(), p.terms())...))
+	head := slices.Insert(about, 0, relay.Line(title, " · ", p.ID))
+	card.Text = slices.Concat(paragraph(head...), shown, paragraph(slices.Concat(outside, p.terms())...))
 	card.Choices = p.choices()
 	return card
 }
@@ -85,8 +85,8 @@ func (p *Proposal) choices() []relay.Choice {
 	return append(choices, relay.Choice{Label: "Details", Verb: "details", Target: p.ID})
 }
 
-// Explain returns what Details shows: all that the card says, unshortened, and all that it leaves out.
-func (s *Service) Explain(p Proposal) channel.Text {
+// Explain returns what Details shows a person: all that the card says, unshortened, and all that it leaves out.
+func (s *Service) Explain(p Proposal, viewer string) channel.Text {
 	head := paragraph(relay.Line(relay.Strong("Details of "+p.ID), " · ", inert(p.title(), longestTitleOnCard, 0)),
 		p.purposeLine(longestFullReason), p.reasonLine(longestFullReason))
 	facts := []channel.Block{relay.Line("Why: ", p.Why, ".")}
@@ -102,7 +102,7 @@ func (s *Service) Explain(p Proposal) channel.Text {
 		facts = append(facts, relay.Line("Always allow: ", relay.Excerpt(p.grant().Covers(), longestFullReason), p.GrantException()))
 	}
 	facts = append(facts, relay.Line("Tool: ", relay.Excerpt(p.Tool, longestTitle)), relay.Line("Digest: ", relay.Mono(p.Digest)))
-	return slices.Concat(head, p.Provenance(), paragraph(facts...), p.Details())
+	return slices.Concat(head, p.Provenance(viewer), paragraph(facts...), p.Details())
 }
 
 // paragraph joins those lines that are not empty. Without any, it is no paragraph.

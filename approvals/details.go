@@ -22,9 +22,11 @@ const FileHeading = "==> "
 
 const (
 	// detailsOnCard is in bytes, which are never fewer than any messenger's units.
-	detailsOnCard  = 1600
-	warningsOnCard = 1000
-	blocksOnCard   = 9
+	detailsOnCard = 1600
+	// The details share sharedOnCard with the lines around them, but get leastDetails in any case.
+	sharedOnCard = 2300
+	leastDetails = 640
+	blocksOnCard = 9
 	// An argument that is longer, or has several lines, gets a block of its own.
 	longestInlineArgument = 200
 )
@@ -126,16 +128,16 @@ func (p *Proposal) notes() (blocks channel.Text) {
 
 // shorten gives each block a fair share of the card, so that one long argument does not
 // hide the others. The warnings get their room first, and share it in the same way.
-func shorten(details channel.Text) (shown channel.Text, shortened bool) {
+func shorten(details channel.Text, room int) (shown channel.Text, shortened bool) {
 	shown = slices.Clone(details[:min(len(details), blocksOnCard)])
 	texts := make([]string, len(shown))
 	for i, block := range shown {
 		texts[i] = block.String()
 	}
-	rest, room := texts, detailsOnCard
+	rest, room := texts, min(max(room, leastDetails), detailsOnCard)
 	if len(shown) > 0 && shown[0].Kind == channel.ParagraphBlock && strings.HasPrefix(texts[0], Warning) {
 		warnings := strings.Split(texts[0], "\n")
-		trimToFit(warnings, warningsOnCard)
+		trimToFit(warnings, room*5/8)
 		texts[0] = strings.Join(warnings, "\n")
 		rest, room = texts[1:], room-len(texts[0])
 	}

@@ -110,7 +110,7 @@ func (s *session) showProposal() error {
 		lines = append(lines, cmdline.Facts("Card", card.Person+" on "+card.Channel+": "+card.Delivery+". "+card.Trouble)...)
 	}
 	// The warning sign ends in a variation selector, which would be printed escaped.
-	return s.PrintReport(p, lines, strings.ReplaceAll(append(p.Provenance(), p.Details()...).String(), approvals.Warning, "⚠ "))
+	return s.PrintReport(p, lines, strings.ReplaceAll(append(p.Provenance(p.Facts.Owner), p.Details()...).String(), approvals.Warning, "⚠ "))
 }
 
 func (p *program) grantsCommand() *cobra.Command {

@@ -45,7 +45,7 @@ func (r *Request) details() (channel.Text, error) {
 	if !r.Place.Direct {
 		return nil, refusal.Errorf("others can read this chat; ask for the details in your direct chat with me")
 	}
-	return nil, r.reply(r.Tx, r.Incoming, r.Approvals.Explain(p))
+	return nil, r.reply(r.Tx, r.Incoming, r.Approvals.Explain(p, r.From.Name))
 }
 
 func (r *Request) dismiss() (channel.Text, error) {

@@ -53,7 +53,7 @@ func TestAPersonReviewsAndClearsAMark(t *testing.T) {
 	waitFor(t, "a card despite the grant", func() bool { return len(cliJSON[[]struct{ ID string }](in, "approvals", "list")) == 1 })
 	assert.Len(t, in.target.calls(), 1)
 	page := in.visitor("alice")
-	assert.Contains(t, page.get("/").body, "Foreign text")
+	assert.Contains(t, page.get("/").body, "ops has read outside text: ")
 	assert.Contains(t, page.get("/guard").body, in.target.URL+release.Path)
 
 	in.cli("task", "cancel", "t3")

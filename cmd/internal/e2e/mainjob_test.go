@@ -17,7 +17,7 @@ func TestDelegateInRocketChatApproveInTelegram(t *testing.T) {
 	cards := in.waitForCards()
 	for _, card := range cards {
 		assert.Equal(t, []string{"Approve", "Reject", "Always allow", "Details"}, card.Buttons)
-		for _, shown := range []string{"ops", "ship the release", "from carol", "POST", in.target.URL + release.Path, release.Body, "Expires"} {
+		for _, shown := range []string{"ops", "ship the release", "from carol", "POST", in.target.URL + release.Path, release.Body} {
 			assert.Contains(t, card.Text, shown)
 		}
 	}

@@ -144,7 +144,7 @@ func newLedger(r *record) *ledger {
 			l.alarmed[j.name] = l.alarmed[j.name] || slices.Contains(r.approverChats, p.chat)
 		case strings.Contains(p.Text, lateReply):
 			l.tooLate[proposalPattern.FindString(p.Text)]++
-		case cardStart.MatchString(p.Text):
+		case cardStart.MatchString(p.Text) && !strings.Contains(p.Text, "Approval void"):
 			l.cardsOf[jobIn(p.Text)] = append(l.cardsOf[jobIn(p.Text)], p)
 		case j != nil && j.chat == p.chat && (strings.Contains(p.Text, " is with ") || strings.Contains(p.Text, " is scheduled for ")):
 			l.receipts[j.name] = withOne(l.receipts[j.name], taskPattern.FindString(p.Text))

@@ -8,12 +8,25 @@ import (
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/workflow"
+	"countersign/engine/internal/workspace"
 	"countersign/engine/model"
 	"countersign/store"
 )
 
 // readingBytes is how much of a conversation's stored messages one card looks through.
 const readingBytes = 2 << 20
+
+// These stand for sources that a card does not name.
+const (
+	summarySource = "the summary of older messages"
+	privateSource = "a private upload"
+)
+
+// isPrivate reports whether text from a source, if it was read in a direct chat, is for that chat's person alone.
+// Approvers see neither a private upload nor what the person wrote earlier.
+func isPrivate(source string) bool {
+	return source == summarySource || source == privateSource || strings.HasSuffix(source, taint.Upload)
+}
 
 // A reading is what a conversation has read, sorted by whose words it is. It is worked out from
 // the stored messages, which outlast a summary and a restart.
@@ -56,7 +69,7 @@ func readingOf(q store.Querier, run journal.Run, bytes int) (r reading, err erro
 	past, err := journal.PastOf(q, run.Conversation)
 	summaries, _ := taint.Unframe(past.Summary)
 	for _, p := range summaries {
-		r.passages = append(r.passages, taint.Passage{Source: "the summary of older messages", Text: p.Text})
+		r.passages = append(r.passages, taint.Passage{Source: summarySource, Text: p.Text})
 	}
 	return r, err
 }
@@ -69,7 +82,12 @@ func (r *reading) add(e journal.Entry, ofThisRequest bool) {
 		return
 	}
 	passages, rest := taint.Unframe(e.Content)
-	r.passages = append(r.passages, passages...)
+	for _, p := range passages {
+		if strings.HasPrefix(strings.TrimPrefix(p.Source, `"`), workspace.PrivateUploads+"/") {
+			p.Source = privateSource
+		}
+		r.passages = append(r.passages, p)
+	}
 	r.fresh = r.fresh || ofThisRequest && (len(passages)+len(e.Images) > 0 || strings.Contains(rest, workflow.SentAFile))
 	if e.Speaker() == model.RoleUser && !quotesACall.MatchString(e.Content[min(e.TextStart, len(e.Content)):]) {
 		r.ownWords = append(r.ownWords, rest)

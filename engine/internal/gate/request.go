@@ -55,6 +55,9 @@ func (g *Gate) traceForeignText(q store.Querier, c *Call, b *approvals.Backgroun
 		return err
 	}
 	b.OutsideValues = outside.Values(c.Input.Args, read.passages, append(others, read.ownWords...))
+	for i, v := range b.OutsideValues {
+		b.OutsideValues[i].Private = c.Facts.Owner != "" && isPrivate(v.Source)
+	}
 	b.Sources, b.MoreSources = read.sources, read.partial || len(read.sources) > mostSources
 	if len(b.Sources) > mostSources {
 		b.Sources = slices.Concat(b.Sources[:1], b.Sources[len(b.Sources)-mostSources+1:])

@@ -37,9 +37,10 @@ const (
 	argumentBytes = 64 << 10
 	mostStrings   = 1000
 	// These are in characters. A longer argument is prose, and a shorter one stands in any text.
-	longestName  = 80
-	shortestName = 4
-	shortestCode = 6
+	longestName   = 80
+	shortestName  = 4
+	shortestParty = 3
+	shortestCode  = 6
 )
 
 const hostPattern = `(?:[\pL\pN][\pL\pN-]*\.)+\pL{2,}|\d{1,3}(?:\.\d{1,3}){3}`
@@ -54,14 +55,17 @@ var (
 			`|(?P<code>[\pL\pN][\pL\pN_-]*(?:[.:,]\d+)*)`)
 	// commonplace matches dates, times, amounts and measures, which a harmless call shares with any text.
 	commonplace = regexp.MustCompile(`^(?:\d{4}-\d\d-\d\d(?:[T ][\d:.]+(?:Z|[+-][\d:]+)?)?|[\d.,:/ -]{0,5}|-?\d+(?:[.,:/]\d+)+|\d{1,4}-?\pL+|\d{1,3}0{3,})$`)
-	plainWords  = regexp.MustCompile(`^[\p{Ll} ]+$|^\p{Lu}{1,7}$|^(?:application|text)/[\w.+-]+$`)
+	// namesAParty matches the keys under which even a plain word says who gets something.
+	namesAParty = regexp.MustCompile(`(?i)(?:^|[_-])(?:to|cc|bcc|(?:user|login|recipient|owner|member|assignee|account|host)(?:_?name)?s?)$`)
+	// plainWords matches ordinary words and phrases, keywords such as POST, and media types.
+	plainWords = regexp.MustCompile(`^[\p{Ll} ]+$|^\p{Lu}[\p{Ll}']* [\p{Ll}' ,.!?]+$|^\p{Lu}{1,7}$|^(?:application|text)/[\w.+-]+$`)
 )
 
 // candidatesIn returns the distinctive values in a call's arguments, the most telling first.
 func candidatesIn(args []byte) []candidate {
 	var all []candidate
 	for _, each := range stringsIn(args) {
-		all = append(all, candidatesOf(strings.TrimSpace(each))...)
+		all = append(all, candidatesOf(each.key, strings.TrimSpace(each.value))...)
 	}
 	// A text full of harmless links must not push the recipient out.
 	rank := func(c candidate) int {
@@ -81,7 +85,7 @@ func candidatesIn(args []byte) []candidate {
 	return all[:min(len(all), mostCandidates)]
 }
 
-func candidatesOf(argument string) (found []candidate) {
+func candidatesOf(key, argument string) (found []candidate) {
 	argument = readable(argument[:min(len(argument), argumentBytes)])
 	for _, at := range distinctive.FindAllStringSubmatchIndex(argument, -1) {
 		group := 1
@@ -93,7 +97,7 @@ func candidatesOf(argument string) (found []candidate) {
 			found = append(found, c)
 		}
 	}
-	if len(found) == 0 && isName(argument) {
+	if len(found) == 0 && isName(key, argument) {
 		return []candidate{{text: argument, kind: name, whole: true}}
 	}
 	return found
@@ -112,10 +116,15 @@ func classify(group, match string) (candidate, bool) {
 	return candidate{text: match, kind: account}, len(match) >= shortestCode && strings.ContainsFunc(match, unicode.IsDigit) && !commonplace.MatchString(match)
 }
 
-func isName(argument string) bool {
+func isName(key, argument string) bool {
 	length := utf8.RuneCountInString(argument)
-	return length >= shortestName && length <= longestName && !strings.Contains(argument, "\n") &&
-		!commonplace.MatchString(argument) && !plainWords.MatchString(argument)
+	if length > longestName || strings.Contains(argument, "\n") || commonplace.MatchString(argument) {
+		return false
+	}
+	if namesAParty.MatchString(key) {
+		return length >= shortestParty
+	}
+	return length >= shortestName && !plainWords.MatchString(argument)
 }
 
 // hostOf returns a link's host, without a user or a port.
@@ -133,27 +142,35 @@ func hostOf(link string) string {
 	return strings.TrimPrefix(link, "www.")
 }
 
+// A field is a value with the nearest key above it.
+type field[T any] struct {
+	key   string
+	value T
+}
+
 // stringsIn returns the strings and numbers in a JSON value, the shallowest first. A string that is
 // itself JSON, as a request's body often is, stands for those within it.
-func stringsIn(args []byte) (found []string) {
-	for queue := []any{decoded(args)}; len(queue) > 0 && len(found) < mostStrings; queue = queue[1:] {
-		switch value := queue[0].(type) {
+func stringsIn(args []byte) (found []field[string]) {
+	for queue := []field[any]{{"", decoded(args)}}; len(queue) > 0 && len(found) < mostStrings; queue = queue[1:] {
+		switch key := queue[0].key; value := queue[0].value.(type) {
 		case json.Number:
-			found = append(found, value.String())
+			found = append(found, field[string]{key, value.String()})
 		case []any:
-			queue = append(queue, value...)
+			for _, each := range value {
+				queue = append(queue, field[any]{key, each})
+			}
 		case map[string]any:
-			for _, key := range slices.Sorted(maps.Keys(value)) {
-				queue = append(queue, value[key])
-				if strings.ContainsAny(key, "@.") || strings.ContainsFunc(key, unicode.IsDigit) {
-					queue = append(queue, key)
+			for _, inner := range slices.Sorted(maps.Keys(value)) {
+				queue = append(queue, field[any]{inner, value[inner]})
+				if strings.ContainsAny(inner, "@.") || strings.ContainsFunc(inner, unicode.IsDigit) {
+					queue = append(queue, field[any]{key, inner})
 				}
 			}
 		case string:
 			if (strings.HasPrefix(value, "{") || strings.HasPrefix(value, "[")) && json.Valid([]byte(value)) {
-				queue = append(queue, decoded([]byte(value)))
+				queue = append(queue, field[any]{key, decoded([]byte(value))})
 			} else {
-				found = append(found, value)
+				found = append(found, field[string]{key, value})
 			}
 		}
 	}
