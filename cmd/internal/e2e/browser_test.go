@@ -171,7 +171,7 @@ func markupStaysText(t *testing.T, browser context.Context) {
 	b := in.signedInTab(browser)
 	for path, shown := range map[string][]string{
 		"/": {"write", "diff", "body"}, "/proposals/p1": {"diff"}, "/proposals/p2": {"body"},
-		"/tasks": {"write", "question"}, "/tasks/t3": {"comment", "answer"}, "/tasks/t4": {"ask", "question"},
+		"/tasks": {"write", "ask"}, "/tasks/t5": {"question"}, "/tasks/t3": {"comment", "answer"}, "/tasks/t4": {"ask", "question"},
 		"/runs": {"write"}, "/runs/r1": {"write", "answer"}, "/conversations": {"question", "answer"},
 		"/agents": {""}, "/audit": {"write"}, "/memory": {"</textarea>"}, "/guard": nil, "/secrets": nil, "/doctor": nil,
 	} {
