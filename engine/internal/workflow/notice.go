@@ -102,7 +102,7 @@ func excerpt(subject, output string, bytes int) channel.Text {
 	}
 	content := channel.Text{channel.Code("", markup.Visible(text.Ends(output, bytes)))}
 	if len(output) > bytes {
-		content = append(content, relay.Line("All of it is on the admin page, and in ", relay.Mono("countersign output "+subject), "."))
+		content = append(content, relay.Line(relay.Command("output "+subject), " sends all of it as a file."))
 	}
 	return content
 }
