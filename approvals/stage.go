@@ -142,9 +142,9 @@ const manualPrefix = "run:"
 // their own grants and their own limit on open proposals.
 func ManualAgent(person string) string { return manualPrefix + person }
 
-// Caller names the agent, or the person who made the call without one.
+// Caller names the agent, or the person or task that made the call without one.
 func (a Action) Caller() string {
-	if a.Kind() == ManualCall {
+	if a.Kind() == ManualCall && !a.ByTask() {
 		return a.callerName() + ", by hand"
 	}
 	return a.Agent

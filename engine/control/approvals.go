@@ -118,7 +118,7 @@ func (c *Control) SetOnCall(tx *store.Tx, by Actor, names []string) error {
 }
 
 // Manual reports whether a person made the call without an agent.
-func (r ProposalReport) Manual() bool { return r.Kind() == approvals.ManualCall }
+func (r ProposalReport) Manual() bool { return r.Kind() == approvals.ManualCall && !r.ByTask() }
 
 const maxQuestionBytes = 16 << 10
 

@@ -123,6 +123,9 @@ type Output = journal.Output
 // Outputs returns the outputs that are kept for a proposal, a run or a task. If there is none, it returns a [refusal.Error].
 func Outputs(q store.Querier, id string) (outputs []Output, err error) {
 	work, err := FindWork(q, id)
+	if refusal.Is(err) {
+		return nil, refusal.Errorf("no output is kept: %s", err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -141,11 +141,13 @@ func TestTheLastLinesOfARunbookOutlastACrash(t *testing.T) {
 	in := start(t, options...)
 	in.writeFile("tasks/nightly.md", "---\nrun: migrate\n---\n")
 	in.waitForOutput(t)
+	waitFor(t, "word of its start", func() bool { return len(in.alice.toldOf("tail p1")) == 1 })
 	in.kill()
 	assert.Empty(t, cliJSON[[]runningRow](in, "runbooks", "tail"))
 
 	in.start()
 	waitFor(t, "the task to fail", func() bool { return strings.Contains(in.cli("task", "show", "nightly"), "failed") })
 	waitFor(t, "the list to be cleared", func() bool { return len(cliJSON[[]runningRow](in, "runbooks", "tail")) == 0 })
+	waitFor(t, "word of its outcome", func() bool { return len(in.alice.toldOf("task nightly: ")) == 1 })
 	assert.Contains(t, in.cli("output", "nightly"), "step two")
 }
