@@ -19,7 +19,6 @@ import (
 	"countersign/channel"
 	"countersign/cmd/internal/config"
 	"countersign/engine/agent"
-	"countersign/engine/module"
 	"countersign/engine/settings"
 )
 
@@ -48,7 +47,7 @@ func TestTheReferenceHasEverySettingAndNoOther(t *testing.T) {
 	}
 	reference := read("configuration.md")
 	paths := slices.Concat(keysOf(reflect.TypeFor[config.File]()), keysOf(reflect.TypeFor[agent.Settings]()))
-	for _, m := range module.Each[module.Configurable](modules()) {
+	for _, m := range modules().Configurables() {
 		name, table := m.NewConfig()
 		paths = append(paths, name)
 		for _, key := range keysOf(reflect.TypeOf(table)) {

@@ -15,6 +15,9 @@ type Configurable interface {
 	CheckConfig(ConfigContext) error
 }
 
+// A MultiConfigurable module has further tables in countersign.toml, beside the one of its own.
+type MultiConfigurable interface{ MoreConfigs() []Configurable }
+
 // ConfigContext is what a module's table is checked against.
 type ConfigContext struct {
 	// File is all of countersign.toml, which gives an error its line.

@@ -28,6 +28,8 @@ type Prober interface {
 // An Exam is what doctor's checks go by. No check changes anything.
 type Exam struct {
 	Settings *instance.Settings
+	// Channels are the names of those that are configured.
+	Channels []string
 	// DB is nil unless there is a usable database.
 	DB      *store.DB
 	Secrets *scrub.Scrubber

@@ -23,6 +23,15 @@ func Each[T any](modules Set) []T {
 	return all
 }
 
+// Configurables returns the owner of each table, in the order of [instance.Tables].
+func (s Set) Configurables() []Configurable {
+	all := Each[Configurable](s)
+	for _, m := range Each[MultiConfigurable](s) {
+		all = append(all, m.MoreConfigs()...)
+	}
+	return all
+}
+
 // Schemas returns the tables of all modules.
 func (s Set) Schemas() []store.Schema {
 	var schemas []store.Schema

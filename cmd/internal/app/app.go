@@ -143,7 +143,7 @@ func (a *App) saveLastGood(tx *store.Tx, c *config.Config) error {
 		settings.Agents = append(settings.Agents, &agent.Agent{ID: each.ID, Dir: each.Dir, Settings: each.Settings, Draft: each.Draft})
 	}
 	tables := map[string]any{}
-	for i, m := range module.Each[module.Configurable](a.Modules) {
+	for i, m := range a.Modules.Configurables() {
 		if kept, is := m.(module.LastGood); is {
 			tables[kept.StoredAs()] = settings.Tables[i]
 		}
@@ -165,7 +165,7 @@ func (a *App) decodeInstance(stored json.RawMessage) (*instance.Settings, error)
 	if err := cmp.Or(json.Unmarshal(stored, &settings), json.Unmarshal(stored, &fields)); err != nil {
 		return nil, err
 	}
-	for _, m := range module.Each[module.Configurable](a.Modules) {
+	for _, m := range a.Modules.Configurables() {
 		_, table := m.NewConfig()
 		if kept, is := m.(module.LastGood); is && fields[kept.StoredAs()] != nil {
 			if err := json.Unmarshal(fields[kept.StoredAs()], table); err != nil {

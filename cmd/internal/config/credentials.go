@@ -38,7 +38,7 @@ func (c *Config) Resolve(secrets *scrub.Scrubber) error {
 	}
 	errs := []error{c.resolveIn("model", c.source, "model.", &c.Model, secrets)}
 	for i, table := range c.tables {
-		name, _ := module.Each[module.Configurable](c.modules)[i].NewConfig()
+		name, _ := c.modules.Configurables()[i].NewConfig()
 		errs = append(errs, c.resolveIn(name, c.source, name+".", table, secrets))
 	}
 	errs = append(errs, c.resolveIn("backup", c.source, "backup.", &c.Backup, secrets), c.resolveIn("heartbeat", c.source, "heartbeat.", &c.Heartbeat, secrets))

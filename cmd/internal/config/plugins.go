@@ -19,7 +19,7 @@ import (
 // about a misspelt or misplaced key can suggest any of them.
 func (c *Config) decode() error {
 	fields, targets := []reflect.StructField{{Name: "File", Type: reflect.TypeFor[File](), Anonymous: true}}, []any{&c.File}
-	for i, m := range module.Each[module.Configurable](c.modules) {
+	for i, m := range c.modules.Configurables() {
 		name, table := m.NewConfig()
 		fields = append(fields, reflect.StructField{
 			Name: fmt.Sprint("Module", i), Type: reflect.TypeOf(table).Elem(), Tag: reflect.StructTag(`toml:"` + name + `"`),
@@ -43,7 +43,7 @@ func (c *Config) checkModules() error {
 	against := module.ConfigContext{File: c.source, Tables: c.tables, Path: c.Home.Path, People: c.personNames(), Model: c.Model}
 	var errs []error
 	for i, m := range c.modules {
-		if configurable, is := m.(module.Configurable); is {
+		for _, configurable := range (module.Set{m}).Configurables() {
 			against.Toolsets = slices.Concat(c.modules[:i], c.modules[i+1:]).Toolsets(nil, c.tables)
 			errs = append(errs, configurable.CheckConfig(against))
 		}

@@ -146,7 +146,10 @@ func (e *exam) all(ctx context.Context) []health.Result {
 		e.database, vaultResults, e.taskFiles(), e.records())
 	if e.Valid {
 		modules := e.Plugins.Modules
-		exam := module.Exam{Settings: e.Config.Instance, DB: e.db, Secrets: e.Secrets, Running: e.running(), HasCredentials: e.hasCredentials}
+		exam := module.Exam{
+			Settings: e.Config.Instance, Channels: e.Config.Delivery.Channels, DB: e.db, Secrets: e.Secrets,
+			Running: e.running(), HasCredentials: e.hasCredentials,
+		}
 		results = slices.Concat(results, quickChecks(modules, e.Config.Instance), control.AgentChecks(&e.Config.Instance.Registry),
 			fromModules(modules, func(m module.Checker) []health.Result { return m.Checks(ctx, exam) }),
 			e.connections(ctx), e.models(ctx),
