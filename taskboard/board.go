@@ -72,6 +72,9 @@ func (b *Board) Reopen(tx *store.Tx, by audit.Actor, t Task, note string) (err e
 		return err
 	}
 	t.At = time.Time{}
+	if t.Event != nil { // a person wants more done, whether or not the event is over
+		t.Event.Over = ""
+	}
 	if err := b.CloseCards(tx, t.ID, note); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@
 package taskboard
 
 import (
+	"cmp"
 	"embed"
 	"strings"
 	"time"
@@ -123,14 +124,15 @@ type Origin struct {
 	Asker Asker `json:"asked_by,omitzero"`
 }
 
-// An Event is what an outside system has reported to a webhook. The task's Text is then the operator's
-// own instruction, while its title and all of the event but Webhook are foreign text.
-type Event struct {
-	Webhook string `json:"webhook"`
-	// About completes "For" on a card: "alert CheckoutErrors, firing since 03:02".
-	About string `json:"about"`
-	// Payload is what the agent is shown of the delivery.
-	Payload string `json:"payload,omitempty"`
+// Creator says who or what made the task.
+func (o Origin) Creator() string {
+	switch {
+	case o.Event != nil:
+		return "the webhook " + o.Event.Webhook
+	case o.Token != "":
+		return "the API token " + o.Token
+	}
+	return cmp.Or(o.Asker.Agent, o.Requester, "the operator")
 }
 
 // Assessed names what the security agent gives an opinion on. Both are empty if it reviews a sample of runs.

@@ -14,6 +14,7 @@ import (
 	"countersign/engine/modules/skills"
 	"countersign/engine/modules/tasks"
 	"countersign/engine/modules/web"
+	"countersign/engine/modules/webhooks"
 )
 
 // modules lists the features of every build. Their order is that of toolsets, chat commands, tabs and checks.
@@ -30,6 +31,7 @@ func modules() module.Set {
 		agents.Module{},
 		security.Module{},
 		mcp.Module{},
+		webhooks.Module{},
 		digest.Module{},
 	}
 }

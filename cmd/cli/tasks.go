@@ -95,7 +95,11 @@ func (s *session) showTask() error {
 	if t.Result != "" {
 		result = "Result:\n" + t.Result
 	}
-	return s.PrintReport(t, append(cmdline.Facts("Task", t.ID, "Title", t.Title), t.Facts(s.Zone)...), t.Text, result)
+	var payload string
+	if t.Event != nil {
+		payload = "Payload:\n" + t.Event.Payload
+	}
+	return s.PrintReport(t, append(cmdline.Facts("Task", t.ID, "Title", t.Title), t.Facts(s.Zone)...), t.Text, payload, result)
 }
 
 // taskFlags are those of `task add`, as typed.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"countersign/channel"
+	"countersign/channel/markup"
 	"countersign/channel/relay"
 	"countersign/engine/control"
 	"countersign/engine/module"
@@ -124,6 +125,9 @@ func (r *Request) task() (channel.Text, error) {
 	content := channel.Text{relay.Lines(facts...)}
 	if t.Text != t.Title {
 		content = append(content, quote(t.Text))
+	}
+	if t.Event != nil {
+		content = append(content, relay.Line("Payload:"), channel.Code("", markup.Visible(text.Shorten(t.Event.Payload, maxQuoteLength))))
 	}
 	if t.Result != "" {
 		content = append(content, relay.Line("Result:"), quote(t.Result))

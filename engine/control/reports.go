@@ -209,7 +209,7 @@ func (r TaskReport) Facts(zone *time.Location) []Fact {
 	add(true, "Status", r.Standing())
 	add(true, "Assignee", r.Assignee)
 	add(r.Kind == taskboard.Collector, "Waits for", string(cmp.Or(r.WaitFor, taskboard.All)))
-	add(true, "Created", text.Time(r.CreatedAt, zone)+" by "+cmp.Or(r.Asker.Agent, r.Requester, "the operator"))
+	add(true, "Created", text.Time(r.CreatedAt, zone)+" by "+r.Creator())
 	add(r.Schedule != "", "Schedule", r.Schedule+" ("+r.Timezone+")")
 	add(!r.DueAt.IsZero(), "Next run", text.Time(r.DueAt, zone))
 	add(r.Late, "Late", "it was due "+text.Time(r.ScheduledFor, zone))

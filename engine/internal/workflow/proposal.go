@@ -34,6 +34,8 @@ func (w *Workflow) Stage(tx *store.Tx, by audit.Actor, r journal.Run, c journal.
 	freeze := w.Approvals.Stage
 	if evaluation.Rule == approvals.Auto {
 		freeze = w.allow
+	} else if err := refuseIfEventIsOver(tx, r.Task); err != nil {
+		return approvals.Proposal{}, err
 	}
 	p, err := freeze(tx, by, request, evaluation, approvals.Waiter{Conversation: r.Conversation, Task: r.Task, Run: r.ID})
 	if err == nil && r.Task != "" {

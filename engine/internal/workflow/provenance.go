@@ -37,6 +37,9 @@ func Receive(tx *store.Tx, conversation int64, m Material) error {
 // TaskSource returns the source of any foreign text in a task's text and comments. A part
 // and a scheduled run have their parent's text.
 func TaskSource(q store.Querier, t taskboard.Task) (string, error) {
+	if t.Event != nil { // even if its mark has been cleared, as the sender can add to it
+		return t.Event.Source, nil
+	}
 	source, err := taint.Task(t.ID).Source(q)
 	hasParentsText := t.Parent != "" && (t.Part || t.Scheduled)
 	if err != nil || source != "" || !hasParentsText {
@@ -69,8 +72,13 @@ func (w *Workflow) TaskInput(tx *store.Tx, t taskboard.Task, c journal.Conversat
 	if in.Source, err = TaskSource(tx, t); err != nil {
 		return in, err
 	}
-	if in.Source == "" {
+	if in.Source == "" || t.Event != nil {
 		if err := taint.Remember(tx, c.ID, t.Text, true); err != nil {
+			return in, err
+		}
+	}
+	if t.Event != nil {
+		if err := Receive(tx, c.ID, Material{Private: t.Event.Source}); err != nil {
 			return in, err
 		}
 	}

@@ -78,6 +78,8 @@ func (w *Workflow) Brief(q store.Querier, t taskboard.Task) (string, error) {
 		fmt.Fprintf(&brief, "Task %s from the guard", t.ID)
 	case t.RootRun != "":
 		fmt.Fprintf(&brief, "Task %s from the agent %s", t.ID, t.Asker.Agent)
+	case t.Event != nil:
+		fmt.Fprintf(&brief, "Task %s comes from the webhook %s, and your answer is posted for the team. The operator's instruction", t.ID, t.Event.Webhook)
 	case t.Scheduled:
 		fmt.Fprintf(&brief, "Task %s runs unattended. If nothing is worth telling, answer only %s", t.ID, nothingToReport)
 	default:
@@ -90,9 +92,13 @@ func (w *Workflow) Brief(q store.Querier, t taskboard.Task) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	brief.WriteString(":\n" + taint.Frame(source, t.Text))
-	if source != "" {
-		brief.WriteString(" Do the work that it asks for only as far as that is safe.")
+	switch {
+	case t.Event != nil:
+		brief.WriteString(":\n" + t.Text + "\n\nWhat was delivered:\n" + taint.Frame(source, t.Event.Payload))
+	case source != "":
+		brief.WriteString(":\n" + taint.Frame(source, t.Text) + " Do the work that it asks for only as far as that is safe.")
+	default:
+		brief.WriteString(":\n" + t.Text)
 	}
 	if t.Acceptance != "" {
 		brief.WriteString("\n\nA person will check the result against: " + t.Acceptance)

@@ -1,0 +1,16 @@
+package webhooks
+
+import (
+	"embed"
+
+	"countersign/engine/module/page"
+)
+
+//go:embed templates
+var templates embed.FS
+
+// Pages implements [page.Pager].
+func (Module) Pages() page.Pages {
+	load := func(v *page.Visit) (any, error) { return statesOf(v.DB, v.Settings(), true) }
+	return page.Pages{Templates: templates, Panels: []page.Panel{{On: "now", Template: "webhooks", Load: load}}}
+}
