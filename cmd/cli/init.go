@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"sync"
 	"time"
 	_ "time/tzdata" // for machines without zone files, whichever main is built
 
@@ -159,7 +160,7 @@ func (p *program) runDemo(ctx context.Context) error {
 	}
 	defer os.RemoveAll(dir)
 	p.home = config.Home(dir)
-	if err := config.WriteStarter(p.home, demo.Config); err != nil {
+	if err := demo.WriteHome(p.home); err != nil {
 		return err
 	}
 	c, err := p.loadConfig()
@@ -173,10 +174,20 @@ func (p *program) runDemo(ctx context.Context) error {
 
 	serving, stop := context.WithCancel(ctx)
 	defer stop()
-	err = p.serve(serving, app.Service{Config: c, FixedModel: demo.Model{}, InputEnded: func(a *app.App) {
-		drain(serving, a)
-		stop()
-	}})
+	var monitor sync.WaitGroup
+	fired := make(chan struct{})
+	err = p.serve(serving, app.Service{
+		Config: c, FixedModel: demo.Model{},
+		Started: func(ctx context.Context, a *app.App) {
+			monitor.Go(func() { demo.Monitor(ctx, a.Host, p.home, fired) })
+		},
+		InputEnded: func(a *app.App) {
+			<-fired
+			drain(serving, a)
+			stop()
+		},
+	})
+	monitor.Wait()
 	if err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
 // Package demo is a scripted stand-in for a model, so that a newcomer can see a real
-// task, card, approval and audit without an account anywhere.
+// webhook, task, card, approval and audit without an account anywhere.
 package demo
 
 import (
@@ -8,20 +8,16 @@ import (
 	"fmt"
 	"strings"
 
-	"countersign/cmd/internal/config"
 	"countersign/engine/model"
 )
 
-// Config is the countersign.toml of a demo home.
-const Config = "[model]\nname = \"scripted-demo\"\nfree = true\n\n[admin]\nlisten = \"127.0.0.1:0\"\n" + config.TerminalTables
-
 // Greeting is shown before the demo starts.
-const Greeting = `Countersign demo. The model is a SCRIPTED DEMO MODEL, not an AI: whatever you ask, it
-writes your words into a file. The task, the card, the approval and the audit are real.
+const Greeting = `Countersign demo. The model is a SCRIPTED DEMO MODEL, not an AI, and the service that
+fails is made up. The webhook, the task, the card, the approval and the audit are real.
 
-  1. Type:  /delegate ops ship the release
+  1. An alert fires in a moment. The agent reads status and logs, and proposes a fix.
   2. Approve the card by typing its number.
-  3. Try /tasks, /task t1 or /help. Ctrl-D ends the demo and shows the audit.
+  3. Try /task t1, /help, or /delegate ops ship the release. Ctrl-D ends the demo and shows the audit.
 `
 
 const label = "[scripted demo model] "
@@ -29,8 +25,11 @@ const label = "[scripted demo model] "
 // Model is the script.
 type Model struct{}
 
-// Complete asks to write the request into a file, and then says what became of that.
+// Complete works on the alert. Given anything else, it asks to write that into a file, and then says what became of that.
 func (Model) Complete(_ context.Context, r model.Request) (model.Reply, error) {
+	if isIncident(r) {
+		return model.Reply{Message: workOnIncident(r), Usage: model.Usage{CostKnown: true}}, nil
+	}
 	last := r.Messages[len(r.Messages)-1]
 	_, said, _ := strings.Cut(last.Content, "] ") // after the time
 	reply := model.Message{Role: model.RoleAssistant}

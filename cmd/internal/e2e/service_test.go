@@ -112,10 +112,15 @@ func TestTheDemoRunsFromStandardInput(t *testing.T) {
 	demo := launch(t, []string{"HOME=" + temp, "TMPDIR=" + temp}, "run", "--demo").logOnFailure()
 
 	demo.waitForText(&demo.stdout, "SCRIPTED DEMO MODEL")
-	demo.typeLine("/delegate ops ship the release")
-	demo.waitForText(&demo.stdout, "Approval needed")
 	demo.waitForText(&demo.stdout, "Type a number")
+	assert.Regexp(t, `(?s)🔥 CheckoutErrors.*🔐 Restart a service: checkout.*The pool is at 100 of 100`, demo.stdout.String())
 	demo.typeLine("1")
+	demo.waitForText(&demo.stdout, "I restarted it, and no requests fail now")
+	demo.waitForText(&demo.stdout, "Resolved after")
+
+	demo.typeLine("/delegate ops ship the release")
+	demo.waitForText(&demo.stdout, "[4] Approve")
+	demo.typeLine("4")
 	demo.waitForText(&demo.stdout, "I was told")
 	notes, err := filepath.Glob(filepath.Join(temp, "*/agents/ops/workspace/notes.md"))
 	require.NoError(t, err)
