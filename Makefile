@@ -9,13 +9,15 @@ LINTER := .build/tools/$(LINTER_VERSION)/golangci-lint
 NFPM_VERSION := v2.48.0
 NFPM := .build/tools/nfpm-$(NFPM_VERSION)/nfpm
 MCP_VERSION := 2026.8.31
+GITEA_VERSION := 1.25.5
+PEERS := .build/peers
 MCP_SERVERS := .build/mcp-servers
 AGENTDOJO := cmd/internal/agentdojo
 VENV := .build/tools/venv
 # A module of its own, so that it can use only what is public.
 EXAMPLES := docs/examples
 
-.PHONY: build run install uninstall dist test-dist test test-race test-live torture fuzz lint lint-python tidy bench bench-peer agentdojo mcp-servers clean
+.PHONY: build run install uninstall dist test-dist test test-race test-peers peers test-live torture fuzz lint lint-python tidy bench bench-peer agentdojo mcp-servers clean
 
 build:
 	go build -trimpath -ldflags '-s -w -X countersign/cmd/cli.version=$(VERSION)' -o $(BINARY) ./cmd/countersign
@@ -46,6 +48,16 @@ RACE := -race $(foreach package,sqlite/lib libc/... memory,-gcflags='modernc.org
 test-race:
 	CGO_ENABLED=1 go test $(RACE) -timeout 30m ./...
 	CGO_ENABLED=1 go -C $(EXAMPLES) test $(RACE) ./...
+
+# The built binary against real outside programs: Alertmanager, from the system's packages, and those that `make peers` installs.
+test-peers:
+	go test -count=1 -v -run '^TestPeer' ./cmd/internal/e2e -peers
+
+peers: $(PEERS)/gitea-$(GITEA_VERSION)
+
+$(PEERS)/gitea-$(GITEA_VERSION):
+	micromamba create -q -y -p $(abspath $(PEERS)) -c conda-forge gitea=$(GITEA_VERSION)
+	touch $@
 
 # The main job against the model that COUNTERSIGN_LIVE_URL and COUNTERSIGN_LIVE_MODEL name.
 test-live:
