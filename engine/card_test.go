@@ -336,7 +336,7 @@ func TestAProposalWithoutAWordingGetsAWholeCard(t *testing.T) {
 		page := w.Page(OrderFor("http_request", "method", "PUT", "url", "https://shop.example/a", "body", "yak"))
 		w.Ask(OrderFor("web_fetch", "url", page))
 		storetest.Write(t, w.DB, func(tx *store.Tx) error {
-			if err := tx.Exec(`UPDATE proposals SET wording = '{}', background = '{}'`); err != nil { // as the migration leaves one of format 1
+			if err := tx.Exec(`UPDATE proposals SET wording = '{}', background = '{}'`); err != nil {
 				return err
 			}
 			return w.Control.Workflow.Approvals.Refresh(tx, "p1")

@@ -5,9 +5,14 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"countersign/approvals"
+	"countersign/channel"
+	"countersign/cmd/internal/app"
 	"countersign/engine/model/modeltest"
+	"countersign/store"
+	"countersign/store/scrub"
 )
 
 // startReadingLogs starts an instance whose agent reads logs that print the text, and then makes the call.
@@ -65,4 +70,24 @@ func TestTheFullestCardIsOneMessage(t *testing.T) {
 		assert.True(t, strings.HasPrefix(card.Text, "🔐 Send a message to @bob · p1"), card.Text)
 		assert.Contains(t, card.Text, "Details has 1 more such value.")
 	}
+}
+
+func TestAProposalOfFormat1GetsTodaysCard(t *testing.T) {
+	in := newInstance(t)
+	in.unpackFixture(1)
+	in.holdsFixture()
+	in.start()
+	alice := in.alice.rocketchat()
+	alice.say("!details p1")
+	assert.Contains(t, alice.waitForText("Details of p1").Text, `content: "approved"`)
+
+	in.cli("approvals", "reject", "p1")
+	db, err := store.Open(t.Context(), in.path("countersign.db"), scrub.New(), app.Schemas(nil)...)
+	require.NoError(t, err)
+	defer db.Close()
+	// The fixture's posts were made on another server, so the card is read where it is stored.
+	card, err := store.One(db, func(text *channel.Text) []any { return []any{store.JSON(text)} }, `SELECT text FROM cards WHERE subject = 'p1'`)
+	require.NoError(t, err)
+	assert.True(t, strings.HasPrefix(card.String(), "Write notes.md (8 bytes) · ❌ Rejected · p1\n"), card.String())
+	assert.Equal(t, 1, strings.Count(card.String(), "approved"), card.String())
 }
