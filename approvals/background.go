@@ -50,8 +50,8 @@ const (
 	longestFullReason = 2000
 )
 
-// scrubbed returns the background as it is stored. It masks before it shortens, as a piece of a secret would not be recognised.
-func (b Background) scrubbed(scrub func(string) string) Background {
+// scrubbedBackground returns a background as it is stored. It masks before it shortens, as a piece of a secret would not be recognised.
+func scrubbedBackground(b Background, scrub func(string) string) Background {
 	b.About, b.AgentReason = scrub(b.About), text.Line(scrub(b.AgentReason), longestFullReason)
 	b.OutsideValues = slices.Clone(b.OutsideValues)
 	for i, v := range b.OutsideValues {

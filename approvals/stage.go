@@ -93,7 +93,7 @@ func (s *Service) insert(tx *store.Tx, r Request, policy Result) (string, error)
 		r.Agent, r.Tool, string(r.Args), r.Precondition, r.digest(), tx.Scrub(r.Summary), tx.Scrub(r.Diff), policy.scope, policy.Why, need, policy.grantable,
 		r.Requester, r.Task, r.Trigger, r.Run, store.JSON(r.Facts), store.JSON(policy.Approvers), r.Taint,
 		tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(), reminderTime(tx.Now, lifetime), escalateAt, !r.Deadline.IsZero(), store.JSON(notes),
-		store.JSON(r.Wording.scrubbed(tx.Scrub)), store.JSON(r.Background.scrubbed(tx.Scrub)))
+		store.JSON(r.Wording.scrubbed(tx.Scrub)), store.JSON(scrubbedBackground(r.Background, tx.Scrub)))
 }
 
 func (s *Service) checkOpenLimit(q store.Querier, a Action) error {
