@@ -27,7 +27,8 @@ type slowRunbook struct{}
 func (slowRunbook) Name() string { return "slow" }
 
 func (slowRunbook) Toolsets(*module.Host, instance.Tables) []module.Toolset {
-	return []module.Toolset{{Runbook: &toolbox.Runbook{Name: "migrate", TimeLimit: 6 * time.Hour}, Set: tool.Set{Name: "slow", Tools: []tool.Tool{{
+	noArgs := func(map[string]string) (json.RawMessage, error) { return json.RawMessage(`{}`), nil }
+	return []module.Toolset{{Runbook: &toolbox.Runbook{Name: "migrate", TimeLimit: 6 * time.Hour, Args: noArgs}, Set: tool.Set{Name: "slow", Tools: []tool.Tool{{
 		Name: "migrate", Effect: tool.Outward, Schema: json.RawMessage(`{"type":"object","properties":{"n":{"type":"integer"}}}`),
 		Run: func(ctx context.Context, _ tool.Call) (tool.Result, error) {
 			store.Sleep(ctx, 5*time.Hour)
@@ -98,5 +99,24 @@ func TestALongCallIsUnknownAfterAShutdown(t *testing.T) {
 		w.SweepAfter(0, 30)
 		assert.Less(t, time.Since(began), 20*time.Second)
 		assert.Equal(t, approvals.Unknown, w.Proposal("p1").State)
+	})
+}
+
+func TestATaskDoesNotTakeTheOutcomeOfACallThatBeganBeforeIt(t *testing.T) {
+	inSlowWorld(t, func(t *testing.T, w *World) {
+		w.ChangeSettings(func(s *instance.Settings) { s.Policy = approvals.Policy{"migrate": approvals.Auto} })
+		push := func() string {
+			return runbookWorld{World: w}.give("migrate", func(t *taskboard.Task) { t.Event = &taskboard.Event{Webhook: "pushes", About: "a push"} })
+		}
+		first := push()
+		w.Wait(time.Hour)
+		second, third := push(), push()
+		w.Wait(4 * time.Hour)
+		w.ExpectStatus(taskboard.Done, first)
+		w.ExpectStatus(taskboard.InProgress, second, third)
+
+		w.Wait(5 * time.Hour)
+		w.ExpectStatus(taskboard.Done, second, third)
+		assert.Equal(t, 2, w.CountRows("proposals WHERE state = 'done'"), "those that waited share one call")
 	})
 }

@@ -16,14 +16,20 @@ import (
 )
 
 // StageTaskCall starts a ready task that calls a runbook: it stores the call as a proposal, and makes
-// the task wait for that. If the identical call is open already, the task shares its outcome.
+// the task wait for that. If the identical call is open and has not started, the task shares its outcome.
+// If that is running, the task stays ready until it ends: a deploy that began before a push does not deploy that push.
 func (w *Workflow) StageTaskCall(tx *store.Tx, by audit.Actor, t taskboard.Task, request approvals.Request, evaluation approvals.Result) error {
-	claimed, err := taskboard.Claim(tx, by, t, "")
-	if err != nil || !claimed {
+	id, open, err := approvals.OpenFor(tx, request.Action)
+	if err != nil {
 		return err
 	}
-	_, open, err := approvals.OpenFor(tx, request.Action)
-	if err != nil {
+	if open {
+		if same, err := approvals.Get(tx, id); err != nil || same.State == approvals.Running {
+			return err
+		}
+	}
+	claimed, err := taskboard.Claim(tx, by, t, "")
+	if err != nil || !claimed {
 		return err
 	}
 	freeze := w.Approvals.Stage
