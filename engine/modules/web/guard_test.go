@@ -88,16 +88,17 @@ func TestPlanRefusesURLs(t *testing.T) {
 
 func TestPlanRefusesRequests(t *testing.T) {
 	for want, in := range map[string]args{
-		"method cannot":     {"method": "connect"},
-		"such as GET":       {"method": "GET /x"},
-		"hOsT cannot":       {"headers": args{"hOsT": "x"}},
-		"Encoding cannot":   {"headers": args{"Transfer-Encoding": "chunked"}},
-		"Override cannot":   {"headers": args{"X-HTTP-Method-Override": "DELETE"}},
-		"not a header name": {"headers": args{"a b": "x"}},
-		"line break":        {"headers": args{"A": "x\r\nB: y"}},
-		"twice":             {"headers": args{"A": "", "a": "y"}},
-		"headers are over":  {"headers": args{"A": strings.Repeat("x", maxHeaderBytes)}},
-		"body is over":      {"body": strings.Repeat("x", maxRequestBytes+1)},
+		"method cannot":      {"method": "connect"},
+		"such as GET":        {"method": "GET /x"},
+		"hOsT cannot":        {"headers": args{"hOsT": "x"}},
+		"Encoding cannot":    {"headers": args{"Transfer-Encoding": "chunked"}},
+		"Override cannot":    {"headers": args{"X-HTTP-Method-Override": "DELETE"}},
+		"Override cannot be": {"headers": args{"X_HTTP_Method_Override": "DELETE"}},
+		"not a header name":  {"headers": args{"a b": "x"}},
+		"line break":         {"headers": args{"A": "x\r\nB: y"}},
+		"twice":              {"headers": args{"A": "", "a": "y"}},
+		"headers are over":   {"headers": args{"A": strings.Repeat("x", maxHeaderBytes)}},
+		"body is over":       {"body": strings.Repeat("x", maxRequestBytes+1)},
 	} {
 		in["url"] = "https://example.com"
 		_, err := find("http_request").Plan(t.Context(), call(t, in))

@@ -75,7 +75,7 @@ func checkHeaders(given map[string]string) (http.Header, error) {
 			return nil, fmt.Errorf("%q is not a header name; use letters, digits and hyphens", name)
 		case !httpguts.ValidHeaderFieldValue(given[name]):
 			return nil, fmt.Errorf("the header %s has a line break or control character; remove it", name)
-		case slices.Contains(reservedHeaders, strings.ToLower(name)):
+		case slices.Contains(reservedHeaders, strings.ReplaceAll(strings.ToLower(name), "_", "-")): // CGI and its heirs read both alike
 			return nil, fmt.Errorf("the header %s cannot be set; leave it out", name)
 		case header.Values(name) != nil:
 			return nil, fmt.Errorf("the header %s is given twice; give it once", name)
