@@ -70,12 +70,12 @@ func (p *Proposal) AllSources() []string {
 
 // purposeLine says what the call is for and who asked, or is empty.
 func (p *Proposal) purposeLine(limit int) channel.Block {
-	title := inert(p.Trigger, limit, 0)
+	title := inert(unlikeCard(p.Trigger), limit, 0)
 	switch {
 	case p.Kind() == Question:
 		return relay.Line("Asked by ", title)
 	case p.About != "":
-		return relay.Line("For ", inert(p.About, limit, 0), " (", p.Task, ")")
+		return relay.Line("For ", inert(unlikeCard(p.About), limit, 0), " (", p.Task, ")")
 	case p.Task != "" && p.Requester != "":
 		return relay.Line("For task ", p.Task, " from ", p.Requester, ": ", title)
 	case p.Task != "":
@@ -91,24 +91,38 @@ func (p *Proposal) purposeLine(limit int) channel.Block {
 }
 
 // cardLabel matches the words that start a card's own lines.
-var cardLabel = regexp.MustCompile(`(?i)\b(runs|change|order|approvals|unchecked|outside text|or send) ?:`)
+var cardLabel = regexp.MustCompile(`(?i)\b(runs|change|order|approvals|unchecked|outside text|or send) ?[:：꞉∶]`)
 
-// reasonLine gives the agent's reason. A lock screen shows no fonts and wraps lines anywhere, so
-// the reason also loses the signs and labels by which a card's own lines are known.
-func (p *Proposal) reasonLine(limit int) channel.Block {
-	if p.Kind() != AgentCall {
-		return channel.Block{}
-	}
-	reason := strings.Map(func(r rune) rune {
+// unlikeCard takes from other people's and models' words the signs and labels by which a card's own
+// lines are known, as a lock screen shows no fonts and wraps lines anywhere.
+func unlikeCard(words string) string {
+	words = strings.Map(func(r rune) rune {
 		if unicode.In(r, unicode.So, unicode.Variation_Selector) && r != '°' {
 			return -1
 		}
 		return r
-	}, p.AgentReason)
-	if reason = text.Line(reason, longestFullReason); reason == "" {
+	}, words)
+	return cardLabel.ReplaceAllString(text.Line(words, longestFullReason), "$1 –")
+}
+
+// sourceSpan leaves a source of one word as it is, as that may be an address such as http://order:8080.
+func sourceSpan(source string, limit int) channel.Span {
+	if strings.ContainsFunc(source, unicode.IsSpace) {
+		source = unlikeCard(source)
+	}
+	return inert(source, limit, 0)
+}
+
+// reasonLine gives the agent's reason, or is empty if no agent has made the call.
+func (p *Proposal) reasonLine(limit int) channel.Block {
+	if p.Kind() != AgentCall {
+		return channel.Block{}
+	}
+	reason := unlikeCard(p.AgentReason)
+	if reason == "" {
 		return relay.Line(p.Agent, " gave no reason.")
 	}
-	return relay.Line(p.Agent, " says, unchecked: ", relay.Excerpt(cardLabel.ReplaceAllString(reason, "$1 –"), limit))
+	return relay.Line(p.Agent, " says, unchecked: ", relay.Excerpt(reason, limit))
 }
 
 // sourcesLine names the first source and the newest ones, up to most, or is empty.
@@ -122,9 +136,9 @@ func (p *Proposal) sourcesLine(most, limit int) channel.Block {
 		line = relay.Line(Warning, "A value comes from outside text: ")
 	}
 	left := max(len(sources)-most, 0)
-	line = relay.Line(line, inert(sources[0], limit, 0))
+	line = relay.Line(line, sourceSpan(sources[0], limit))
 	for _, source := range sources[1+left:] {
-		line = relay.Line(line, ", ", inert(source, limit, 0))
+		line = relay.Line(line, ", ", sourceSpan(source, limit))
 	}
 	switch {
 	case p.MoreSources:
@@ -136,7 +150,7 @@ func (p *Proposal) sourcesLine(most, limit int) channel.Block {
 }
 
 func (v OutsideValue) line(valueLimit, sourceLimit int) channel.Block {
-	return relay.Line(Warning, "Taken from outside text: ", relay.Excerpt(v.Value, valueLimit), " (in ", inert(v.Source, sourceLimit, 0), ")")
+	return relay.Line(Warning, "Taken from outside text: ", relay.Excerpt(v.Value, valueLimit), " (in ", sourceSpan(v.Source, sourceLimit), ")")
 }
 
 // outsideLines are a card's warnings about foreign text.

@@ -59,7 +59,6 @@ const (
 	// maxQueuedMessages is per conversation.
 	maxQueuedMessages = 500
 	triggerLength     = 100
-	forwarded         = "a forwarded message"
 )
 
 // Work is what someone hands over: a task, or a message in a chat.
@@ -121,8 +120,8 @@ func queue(tx *store.Tx, m Message, files []channel.Attachment) (ahead int, err 
 	in := journal.Input{Conversation: conversation.ID, Text: m.Text, Trigger: text.Line(m.Text, triggerLength), Files: files, CreatedAt: m.SentAt}
 	if m.Forwarded {
 		// The trigger is repeated to the model outside any frame, so it must not quote the text.
-		in.Source, in.Trigger = forwarded, forwarded
-		in.Text = "The person forwarded this, which someone else wrote:\n" + taint.Frame(forwarded, m.Text)
+		in.Source, in.Trigger = taint.Forwarded, taint.Forwarded
+		in.Text = "The person forwarded this, which someone else wrote:\n" + taint.Frame(taint.Forwarded, m.Text)
 	} else if err := taint.Remember(tx, conversation.ID, m.Text, true); err != nil {
 		return 0, err
 	}

@@ -23,9 +23,18 @@ const (
 )
 
 // isPrivate reports whether text from a source, if it was read in a direct chat, is for that chat's person alone.
-// Approvers see neither a private upload nor what the person wrote earlier.
+// Approvers see neither what the person uploaded, forwarded or wrote earlier, nor a memory or an output that may hold it.
 func isPrivate(source string) bool {
-	return source == summarySource || source == privateSource || strings.HasSuffix(source, taint.Upload)
+	return slices.Contains([]string{summarySource, privateSource, taint.Upload, taint.Forwarded}, source) || taint.IsRelayed(source)
+}
+
+// withoutPrivateName returns a source without the name of any private upload.
+func withoutPrivateName(source string) string {
+	lead, _, found := strings.Cut(source, workspace.PrivateUploads+"/")
+	if lead = strings.TrimSuffix(lead, `"`); found && (lead == "" || taint.IsRelayed(lead)) {
+		return lead + privateSource
+	}
+	return source
 }
 
 // A reading is what a conversation has read, sorted by whose words it is. It is worked out from
@@ -60,7 +69,7 @@ func readingOf(q store.Querier, run journal.Run, bytes int) (r reading, err erro
 		return r, err
 	}
 	seen := map[string]bool{"": true}
-	for _, p := range slices.Insert(slices.Clone(r.passages), 0, taint.Passage{Source: mark}) {
+	for _, p := range slices.Insert(slices.Clone(r.passages), 0, taint.Passage{Source: withoutPrivateName(mark)}) {
 		if !seen[p.Source] {
 			seen[p.Source], r.sources = true, append(r.sources, p.Source)
 		}
@@ -83,9 +92,7 @@ func (r *reading) add(e journal.Entry, ofThisRequest bool) {
 	}
 	passages, rest := taint.Unframe(e.Content)
 	for _, p := range passages {
-		if strings.HasPrefix(strings.TrimPrefix(p.Source, `"`), workspace.PrivateUploads+"/") {
-			p.Source = privateSource
-		}
+		p.Source = withoutPrivateName(p.Source)
 		r.passages = append(r.passages, p)
 	}
 	r.fresh = r.fresh || ofThisRequest && (len(passages)+len(e.Images) > 0 || strings.Contains(rest, workflow.SentAFile))

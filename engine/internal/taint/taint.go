@@ -153,9 +153,17 @@ func Relayed(holder, source string) string {
 	if source == "" {
 		return ""
 	}
-	lead := holder + " with text from "
+	lead := holder + relayedFrom
 	return lead + strings.TrimPrefix(source, lead)
 }
+
+const relayedFrom = " with text from "
+
+// IsRelayed reports whether a source comes from [Relayed]. Such text holds more than what came from outside.
+func IsRelayed(source string) bool { return strings.Contains(source, relayedFrom) }
+
+// Forwarded is the source of a message that a person has passed on in a chat.
+const Forwarded = "a forwarded message"
 
 // keptAddresses is per conversation that never ends. Fetching an older one needs a person.
 const keptAddresses = 2000
