@@ -14,6 +14,8 @@ type Event struct {
 	About string `json:"about"`
 	// Payload is what the agent is shown of the delivery.
 	Payload string `json:"payload,omitempty"`
+	// Warnings go on each of its cards, and say what has become of the event since. They may quote foreign text.
+	Warnings []string `json:"warnings,omitempty"`
 	// Over is set if the event ended while its task went on, and says so: "the alert has resolved".
 	Over string `json:"over,omitempty"`
 }

@@ -76,6 +76,12 @@ type Saving struct {
 	Restrict func(args string) string
 }
 
+// A Restorer keeps work waiting that must not be done twice.
+type Restorer interface {
+	// Restored is called on a database that comes from a backup, and returns lines for the report. The settings may be invalid.
+	Restored(tx *store.Tx, h *Host) ([]string, error)
+}
+
 // A TrashEmptier keeps deleted files for as long as retention.trash says.
 type TrashEmptier interface {
 	// EmptyTrash deletes what was put there before a time, and counts the files.

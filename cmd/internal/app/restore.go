@@ -21,6 +21,7 @@ import (
 	"countersign/cmd/internal/backup/archive"
 	"countersign/cmd/internal/config"
 	"countersign/engine/instance"
+	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/scrub"
@@ -205,6 +206,13 @@ func (r *restoring) closeOpenWork(tx *store.Tx, a *App, validSettings bool) ([]s
 	lines, err := a.Control.Restored(tx, Operator)
 	if err != nil {
 		return nil, err
+	}
+	for _, m := range module.Each[module.Restorer](a.Modules) {
+		more, err := m.Restored(tx, a.Host)
+		if err != nil {
+			return nil, err
+		}
+		lines = append(lines, more...)
 	}
 	tokens, err := api.Restored(tx)
 	if err != nil {

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"slices"
 
 	"countersign/approvals"
@@ -32,24 +33,48 @@ func (w *Workflow) UpdateEvent(tx *store.Tx, t taskboard.Task, payload string) e
 	return tellAgent(tx, t, journal.Input{Text: news, Source: event.Source})
 }
 
-// PartOfEventEnded warns on a task's open cards that some of its alerts have resolved. What it names is foreign text.
-func (w *Workflow) PartOfEventEnded(tx *store.Tx, t taskboard.Task, what string) error {
+// WarnOfEvent puts a warning on the open cards of a webhook's task, and on those that it raises later. It does so once,
+// and not at all if the task has ended.
+func (w *Workflow) WarnOfEvent(tx *store.Tx, task, warning string) error {
+	t, err := taskboard.Get(tx, task)
+	if err != nil || t.Status.Ended() || slices.Contains(t.Event.Warnings, warning) {
+		return err
+	}
+	t.Event.Warnings = append(t.Event.Warnings, warning)
+	if err := taskboard.SetEvent(tx, t.ID, *t.Event); err != nil {
+		return err
+	}
 	proposals, err := proposalsBelow(tx, t.ID)
+	if err != nil {
+		return err
+	}
 	for _, p := range proposals {
-		if err == nil && p.State == approvals.Pending {
-			err = w.Approvals.Warn(tx, p, "Resolved since this was proposed: "+what+".")
+		if err := w.warnOnce(tx, p.ID, warning); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-// proposalsBelow returns the proposals of a task and of the open tasks that it has handed on.
+// warnOnce warns on a proposal's cards if they are open. Several tasks may wait for it, and have the same to say.
+func (w *Workflow) warnOnce(tx *store.Tx, proposal, warning string) error {
+	p, err := approvals.Get(tx, proposal)
+	if err != nil || p.State != approvals.Pending || slices.Contains(p.Notes, approvals.Warning+warning) {
+		return err
+	}
+	return w.Approvals.Warn(tx, p, warning)
+}
+
+// proposalsBelow returns the proposals of a task and of the tasks that it has handed on, each once.
 func proposalsBelow(q store.Querier, id string) ([]approvals.Proposal, error) {
 	all, err := approvals.OfTask(q, id, -1)
 	if err != nil {
 		return nil, err
 	}
-	children, err := taskboard.OpenChildren(q, id)
+	children, err := taskboard.Children(q, id, -1)
+	if err != nil {
+		return nil, err
+	}
 	for _, child := range children {
 		below, err := proposalsBelow(q, child.ID)
 		if err != nil {
@@ -57,7 +82,8 @@ func proposalsBelow(q store.Querier, id string) ([]approvals.Proposal, error) {
 		}
 		all = append(all, below...)
 	}
-	return all, err
+	slices.SortFunc(all, func(a, b approvals.Proposal) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.CompactFunc(all, func(a, b approvals.Proposal) bool { return a.ID == b.ID }), nil
 }
 
 // An EventEnding says what the end of an event did to its task.
@@ -99,6 +125,9 @@ func (w *Workflow) CloseEvent(tx *store.Tx, by audit.Actor, t taskboard.Task, re
 		}
 		if now.State == approvals.Withdrawn && p.State != approvals.Withdrawn {
 			ending.Withdrawn++
+		}
+		if err := w.warnOnce(tx, p.ID, "Task "+t.ID+" no longer needs this, as "+reason+". It is open because others still wait for it."); err != nil {
+			return ending, err
 		}
 	}
 	return ending, nil
@@ -149,9 +178,9 @@ func stopAwaitingUnstarted(tx *store.Tx, t taskboard.Task) (freed bool, err erro
 	return len(t.WaitingFor) > 0 && len(running) == 0, nil
 }
 
-// refuseIfEventIsOver keeps a card from being raised for an alert that has resolved. It looks at the top of
-// the task's tree, as work may have been handed on.
-func refuseIfEventIsOver(q store.Querier, task string) error {
+// heedEvent refuses a card for an alert that has resolved, and otherwise adds the event's warnings to it. It looks
+// at the top of the task's tree, as work may have been handed on.
+func heedEvent(q store.Querier, task string, request *approvals.Request) error {
 	if task == "" {
 		return nil
 	}
@@ -161,8 +190,14 @@ func refuseIfEventIsOver(q store.Querier, task string) error {
 			return nil
 		}
 	}
-	if err != nil || t.Event == nil || t.Event.Over == "" {
+	if err != nil || t.Event == nil {
 		return err
 	}
-	return refusal.Errorf("%s, so nothing more is put to people for it; report, and say what is left to do", t.Event.Over)
+	if t.Event.Over != "" {
+		return refusal.Errorf("%s, so nothing more is put to people for it; report, and say what is left to do", t.Event.Over)
+	}
+	for _, warning := range t.Event.Warnings {
+		request.Notes = append(request.Notes, approvals.Warning+warning)
+	}
+	return nil
 }

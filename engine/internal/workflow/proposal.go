@@ -34,7 +34,7 @@ func (w *Workflow) Stage(tx *store.Tx, by audit.Actor, r journal.Run, c journal.
 	freeze := w.Approvals.Stage
 	if evaluation.Rule == approvals.Auto {
 		freeze = w.allow
-	} else if err := refuseIfEventIsOver(tx, r.Task); err != nil {
+	} else if err := heedEvent(tx, r.Task, &request); err != nil {
 		return approvals.Proposal{}, err
 	}
 	p, err := freeze(tx, by, request, evaluation, approvals.Waiter{Conversation: r.Conversation, Task: r.Task, Run: r.ID})

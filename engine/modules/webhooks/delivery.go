@@ -26,12 +26,16 @@ const (
 // while it waits for a task, and have their secrets masked.
 type delivery struct {
 	Title string `json:"title"`
+	// Brief is the title with an alert's labels, which tells it from the others in a storm.
+	Brief string `json:"brief"`
 	// About is as in [taskboard.Event].
 	About string `json:"about"`
 	// Details are lines for the message that opens the thread.
 	Details []string               `json:"details,omitempty"`
 	Payload string                 `json:"payload"`
 	Run     *taskboard.RunbookCall `json:"run,omitempty"`
+	// Template is a digest of the webhook's setting `run` when it arrived. It must not run once that has changed.
+	Template string `json:"template"`
 
 	// id is the same in each retry. It is empty if the sender gives no way to tell.
 	id  string
@@ -42,6 +46,7 @@ type delivery struct {
 	allParts bool
 	ended    map[string]string
 	closes   bool
+	test     bool
 	// unwanted says why it starts nothing, if it does not.
 	unwanted string
 }
@@ -64,13 +69,13 @@ func (w Webhook) read(r request, secrets *scrub.Scrubber, zone *time.Location) (
 	if object, isObject := p.root.(map[string]any); isObject && k.eventHeader != "" && r.header.Get(k.eventHeader) != "" {
 		object["event"] = r.header.Get(k.eventHeader)
 	}
-	d := delivery{closes: len(w.closeWhen) > 0 && p.matches(w.closeWhen)}
+	d := delivery{Template: digest(w.Run), test: r.test, closes: len(w.closeWhen) > 0 && p.matches(w.closeWhen)}
 	w.identify(&d, r, p)
 
 	line := func(content string, limit int) string { return text.Line(secrets.Scrub(content), limit) }
 	title, _ := p.fill(w.Title)
 	d.Title = line(strings.Trim(title, " :"), longestTitle)
-	shown := p.root
+	shown, labels := p.root, ""
 	switch {
 	case k.alerts:
 		group, isGroup := alertsIn(p)
@@ -86,7 +91,8 @@ func (w Webhook) read(r request, secrets *scrub.Scrubber, zone *time.Location) (
 		if since := group.since(); !since.IsZero() {
 			d.About += ", firing since " + clock(since, zone)
 		}
-		d.Details = []string{line(group.summary(), longestDetail), line(labelsAt(p, "commonLabels", payload{}), longestDetail)}
+		labels = line(labelsAt(p, "commonLabels", payload{}), longestDetail)
+		d.Details = []string{line(group.summary(), longestDetail), labels}
 		if len(group.firing) > 1 {
 			d.Details = append(d.Details, text.Count(len(group.firing), "alert")+" are firing.")
 		}
@@ -99,6 +105,7 @@ func (w Webhook) read(r request, secrets *scrub.Scrubber, zone *time.Location) (
 	if r.test {
 		d.Title, d.About = "Test: "+d.Title, "a test of "+d.About
 	}
+	d.Brief = strings.TrimSuffix(d.Title+" – "+labels, " – ")
 	d.Payload = text.Ends(secrets.ScrubValues(encode(shown)), maxPayloadBytes)
 
 	switch {
@@ -125,7 +132,7 @@ func (w Webhook) identify(d *delivery, r request, p payload) {
 	}
 	// With a part of its key missing, it would be taken for a repeat of unrelated deliveries that lack the same.
 	if key, missing := p.fill(w.Key); w.Key != "" && len(missing) == 0 {
-		d.key = digest(key)
+		d.key = w.keyMark() + digest(key)
 	} else {
 		d.key = cmp.Or(d.id, content)
 	}
@@ -138,6 +145,9 @@ func (w Webhook) identify(d *delivery, r request, p payload) {
 		d.parts = []string{digest(fingerprint)}
 	}
 }
+
+// keyMark stands in each key that the setting `key` has made, so that the events of an earlier setting can be found.
+func (w Webhook) keyMark() string { return digest(w.Key) + "/" }
 
 // callWith fills in the webhook's call value by value, so that no payload can add a parameter.
 func (w Webhook) callWith(p payload, secrets *scrub.Scrubber) (*taskboard.RunbookCall, error) {

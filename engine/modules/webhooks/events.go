@@ -22,6 +22,9 @@ type event struct {
 
 const selectEvents = `SELECT id, key, parts, coalesce(task, ''), gathered, updates, first_at, last_at, told_at FROM webhook_events `
 
+// selectOpenTasks finds the tasks that are still at work on an open event.
+const selectOpenTasks = `SELECT DISTINCT task FROM webhook_events WHERE NOT closed AND (SELECT finished_at FROM tasks WHERE tasks.id = task) = 0 `
+
 func (e *event) fields() []any {
 	return []any{&e.ID, &e.Key, store.JSON(&e.Parts), &e.Task, &e.Gathered, &e.Updates, &e.FirstAt, &e.LastAt, &e.ToldAt}
 }
@@ -69,11 +72,13 @@ func enqueue(tx *store.Tx, webhook string, event int64, news bool, due time.Time
 type turn struct {
 	Event int64
 	DueAt time.Time
+	// Template is as in [delivery].
+	Template string
 }
 
 func nextTurn(q store.Querier, webhook string, news bool) (turn, bool, error) {
-	return store.Maybe(q, func(t *turn) []any { return []any{&t.Event, &t.DueAt} },
-		`SELECT event, due_at FROM webhook_queue WHERE webhook = ? AND news = ? ORDER BY due_at, id LIMIT 1`, webhook, news)
+	return store.Maybe(q, func(t *turn) []any { return []any{&t.Event, &t.DueAt, &t.Template} },
+		`SELECT event, due_at, delivery ->> 'template' FROM webhook_queue WHERE webhook = ? AND news = ? ORDER BY due_at, id LIMIT 1`, webhook, news)
 }
 
 // dequeue takes all deliveries that wait for an event, oldest first.

@@ -196,7 +196,7 @@ func TestACardSaysWhichOfItsAlertsHaveResolved(t *testing.T) {
 		for range 2 {
 			assert.Equal(t, repeated, w.deliver("alerts", group("Down", alert{service: "checkout", status: "resolved"}, alert{service: "nginx"})).Outcome)
 		}
-		assert.Equal(t, 1, strings.Count(w.Card(Alice).Text, "Resolved since this was proposed: Down service=checkout."))
+		assert.Equal(t, 1, strings.Count(w.Card(Alice).Text, "Resolved at 00:00: Down service=checkout."))
 		assert.Len(t, w.Requests(), calls)
 	})
 }

@@ -69,7 +69,10 @@ func (l *listener) step(ctx context.Context) (again time.Time, err error) {
 		if err := l.record(tx, failure); err != nil {
 			return err
 		}
-		return checkNames(tx, l.Host)
+		if err := checkNames(tx, l.Host); err != nil {
+			return err
+		}
+		return l.Workflow.PastUnreadable(tx, func() error { return warnOfOrphans(tx, l.Host) })
 	})
 }
 

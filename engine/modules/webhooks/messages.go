@@ -52,12 +52,15 @@ func (in intake) closedReason() string {
 	return "the webhook " + in.hook.name + " has reported that it is over"
 }
 
-func (in intake) closing(t taskboard.Task, e event, ending workflow.EventEnding) []channel.Block {
-	word := "Closed"
+func (in intake) closedWord() string {
 	if kinds[in.hook.Kind].alerts {
-		word = "Resolved"
+		return "Resolved"
 	}
-	lines := []channel.Block{relay.Line("✅ ", word, " after ", text.Duration(in.tx.Now.Sub(e.FirstAt)), ": ", workflow.Heading(t))}
+	return "Closed"
+}
+
+func (in intake) closing(t taskboard.Task, e event, ending workflow.EventEnding) []channel.Block {
+	lines := []channel.Block{relay.Line("✅ ", in.closedWord(), " after ", text.Duration(in.tx.Now.Sub(e.FirstAt)), ": ", workflow.Heading(t))}
 	if ending.Withdrawn > 0 {
 		lines = append(lines, relay.Line("Withdrawn before it ran: ", text.Count(ending.Withdrawn, "action"), "."))
 	}

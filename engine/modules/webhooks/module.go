@@ -31,6 +31,7 @@ var _ interface {
 	module.MultiConfigurable
 	module.Migrator
 	module.Worker
+	module.Restorer
 	module.Checker
 	module.StatusReporter
 	commands.Chatter
@@ -46,15 +47,15 @@ func (Module) Schema() store.Schema { return schema }
 
 // Start implements [module.Worker].
 func (Module) Start(ctx context.Context, h *module.Host) func() {
-	// If the last webhook was removed while the service was down, deliveries may still wait for it.
-	waiting, _ := store.Value[bool](h.DB, `SELECT EXISTS (SELECT 1 FROM webhook_queue)`)
-	if len(configOf(h.Settings().Tables)) == 0 && !waiting {
+	// If the last webhook was removed while the service was down, it may have left deliveries and cards behind.
+	leftBehind, _ := store.Value[bool](h.DB, `SELECT EXISTS (SELECT 1 FROM webhook_queue) OR EXISTS (`+selectOpenTasks+`)`)
+	if len(configOf(h.Settings().Tables)) == 0 && !leftBehind {
 		return nil
 	}
 	return func() {
 		var listener sync.WaitGroup
 		listener.Go(func() { listen(ctx, h) })
-		h.DB.WorkInTx(ctx, queueTopic, func(tx *store.Tx) (time.Time, error) { return advanceAll(tx, h) })
+		h.DB.WorkInTx(ctx, queueTopic, h.Workflow.Resilient(func(tx *store.Tx) (time.Time, error) { return advanceAll(tx, h) }))
 		listener.Wait()
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"countersign/engine/internal/workflow"
 	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/audit"
@@ -36,7 +35,7 @@ func advanceAll(tx *store.Tx, h *module.Host) (next time.Time, err error) {
 	for _, name := range names {
 		hook, exists := config[name]
 		if !exists {
-			if err := dropQueue(tx, h, name); err != nil {
+			if err := newIntake(h, tx, Webhook{name: name}).dropAllBut("", "has been removed"); err != nil {
 				return next, err
 			}
 			continue
@@ -53,21 +52,6 @@ func advanceAll(tx *store.Tx, h *module.Host) (next time.Time, err error) {
 		next = store.Earliest(next, newsAt, startAt)
 	}
 	return next, nil
-}
-
-// dropQueue gives up what waits for a webhook that is no longer configured, and says so.
-func dropQueue(tx *store.Tx, h *module.Host, name string) error {
-	titles, err := store.Values[string](tx, `DELETE FROM webhook_queue WHERE webhook = ? RETURNING delivery ->> 'title'`, name)
-	if err != nil {
-		return err
-	}
-	if err := tx.Exec(`DELETE FROM webhook_events WHERE webhook = ? AND task IS NULL`, name); err != nil {
-		return err
-	}
-	if err := newIntake(h, tx, Webhook{name: name}).audit("dropped", "", audit.Detail{"deliveries": len(titles)}); err != nil {
-		return err
-	}
-	return h.Outbox.Notify(tx, workflow.Notice("", "⚠️ The webhook "+name+" has been removed, so these get no task:\n"+strings.Join(tally(titles, tallyInChat), "\n")))
 }
 
 // deliverNews gives agents the news that is due, and returns when more is.
@@ -140,6 +124,12 @@ func (in intake) startWaiting() (time.Time, error) {
 		if err != nil || !found {
 			return time.Time{}, err
 		}
+		if template := digest(in.hook.Run); next.Template != template {
+			if err := in.dropAllBut(template, "has had its `run` changed"); err != nil {
+				return time.Time{}, err
+			}
+			continue
+		}
 		roomAt, err := in.startedLast(false, in.hook.maxTasks(), stormWindow)
 		if err != nil {
 			return time.Time{}, err
@@ -194,12 +184,13 @@ func (in intake) gatherIfDue(first turn) (time.Time, error) {
 	if err != nil || due.After(in.tx.Now) {
 		return due, err
 	}
-	lines, err := store.Values[string](in.tx, `SELECT delivery ->> 'title' || coalesce(' – ' || (delivery ->> '$.details[#-1]'), '') FROM webhook_queue
+	waiting, err := store.All(in.tx, func(d *delivery) []any { return []any{&d.Title, &d.Brief} },
+		`SELECT delivery ->> 'title', delivery ->> 'brief' FROM webhook_queue
 		WHERE id IN (SELECT max(id) FROM webhook_queue WHERE webhook = ? AND news = 0 GROUP BY event) ORDER BY id`, in.hook.name)
 	if err != nil {
 		return time.Time{}, err
 	}
-	t, err := in.createTask(in.summaryOf(lines))
+	t, err := in.createTask(in.summaryOf(waiting))
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -210,12 +201,11 @@ func (in intake) gatherIfDue(first turn) (time.Time, error) {
 		t.ID, in.tx.Now, in.hook.name)
 }
 
-// summaryOf returns a delivery that stands for many, given a line for each that starts with its title.
-func (in intake) summaryOf(lines []string) delivery {
-	var titles []string
-	for _, line := range lines {
-		title, _, _ := strings.Cut(line, " – ")
-		titles = append(titles, title)
+// summaryOf returns a delivery that stands for many.
+func (in intake) summaryOf(many []delivery) delivery {
+	var titles, lines []string
+	for _, d := range many {
+		titles, lines = append(titles, d.Title), append(lines, d.Brief)
 	}
 	count := text.Count(len(lines), "more "+in.hook.noun())
 	return delivery{

@@ -25,6 +25,8 @@ const (
 	// An agent is given the first freeUpdates pieces of news at once, and later ones together, every updateEvery.
 	freeUpdates = 3
 	updateEvery = 5 * time.Minute
+	// namedEndings is how many warnings on a card name alerts that have resolved, which keeps it short in a storm.
+	namedEndings = 3
 )
 
 // An outcome is what came of a delivery.
@@ -93,7 +95,7 @@ func (in intake) receive(d delivery) (receipt, error) {
 	case d.closes && e.ID == 0:
 		return receipt{Outcome: ignored, Reason: "it closes an event that is not open"}, nil
 	case d.closes:
-		return receipt{Outcome: closed, Task: e.Task}, in.close(d.key)
+		return receipt{Outcome: closed, Task: e.Task}, in.close(d)
 	}
 	var r receipt
 	if e.ID == 0 {
@@ -110,6 +112,12 @@ func (in intake) receive(d delivery) (receipt, error) {
 // open makes a new event of a delivery, and its task if the webhook has room.
 func (in intake) open(d delivery) (receipt, error) {
 	id, err := addEvent(in.tx, in.hook.name, d.key, d.parts)
+	if err != nil {
+		return receipt{}, err
+	}
+	// News that waits for an earlier event of the key comes along, or it would get a second task later.
+	err = in.tx.Exec(`UPDATE webhook_queue SET event = ?, news = 0, due_at = ? WHERE news = 1 AND event IN
+		(SELECT id FROM webhook_events WHERE webhook = ? AND key = ? AND NOT closed)`, id, in.tx.Now, in.hook.name, d.key)
 	if err != nil {
 		return receipt{}, err
 	}
@@ -138,10 +146,13 @@ func (in intake) join(e event, d delivery) (receipt, error) {
 	isNews := slices.ContainsFunc(d.parts, func(part string) bool { return !known[part] })
 	// A sender that was set not to report the end of an alert reports only that it has begun anew.
 	if d.allParts && isNews && !slices.ContainsFunc(d.parts, func(part string) bool { return known[part] }) {
-		if err := in.close(d.key); err != nil {
+		if err := in.close(d); err != nil {
 			return receipt{}, err
 		}
 		return in.open(d)
+	}
+	if err := in.warnOfEnded(known, d); err != nil {
+		return receipt{}, err
 	}
 	var t taskboard.Task
 	if e.Task != "" {
@@ -150,11 +161,8 @@ func (in intake) join(e event, d delivery) (receipt, error) {
 			return receipt{}, err
 		}
 	}
-	if err := in.warnOfEnded(t, known, d); err != nil {
-		return receipt{}, err
-	}
 	// A runbook's call is fixed, and a storm's task has too many events to be told of each.
-	takesNews := d.Run == nil && !e.Gathered && !t.Status.Ended()
+	takesNews := d.Run == nil && t.Run == nil && !e.Gathered && !t.Status.Ended()
 	if isNews && !takesNews || t.Status.Ended() && in.hasLapsed(e, d) {
 		return in.open(d)
 	}
@@ -174,25 +182,50 @@ func (in intake) join(e event, d delivery) (receipt, error) {
 
 // hasLapsed reports whether a repeat, after the event's task has ended, means that the thing has happened again.
 func (in intake) hasLapsed(e event, d delivery) bool {
+	if d.test { // whoever replays a file wants to see it handled again
+		return true
+	}
 	if len(in.hook.closeWhen) > 0 {
 		return in.tx.Now.Sub(e.LastAt) > forgetAfter
 	}
 	return d.id != "" || in.tx.Now.Sub(e.FirstAt) > retryWindow
 }
 
-// warnOfEnded notes on a task's cards that some of its alerts have resolved, as a card may be about one of them.
-func (in intake) warnOfEnded(t taskboard.Task, known map[string]bool, d delivery) error {
+// warnOfEnded tells the tasks of a delivery's key which of their alerts have resolved.
+func (in intake) warnOfEnded(known map[string]bool, d delivery) error {
 	var ended []string
 	for part, description := range d.ended {
 		if known[part] {
 			ended = append(ended, description)
 		}
 	}
-	if len(ended) == 0 || t.ID == "" || t.Status.Ended() {
+	if len(ended) == 0 {
 		return nil
 	}
 	slices.Sort(ended)
-	return in.Workflow.PartOfEventEnded(in.tx, t, text.Line(in.tx.Scrub(strings.Join(ended, "; ")), longestDetail))
+	tasks, err := store.Values[string](in.tx, selectOpenTasks+`AND webhook = ? AND key = ?`, in.hook.name, d.key)
+	if err != nil {
+		return err
+	}
+	for _, id := range tasks {
+		if err := in.warnOfEnd(id, strings.Join(ended, "; ")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// warnOfEnd says on a task's cards that a part of what it works on is over, as a card may be about that part.
+func (in intake) warnOfEnd(task, what string) error {
+	t, err := taskboard.Get(in.tx, task)
+	if err != nil {
+		return err
+	}
+	warning := "More have " + strings.ToLower(in.closedWord()) + " since. Check that this is still needed."
+	if len(t.Event.Warnings) < namedEndings {
+		warning = in.closedWord() + " at " + in.tx.Now.In(in.Settings().Zone).Format("15:04") + ": " + text.Line(in.tx.Scrub(what), longestDetail) + "."
+	}
+	return in.Workflow.WarnOfEvent(in.tx, task, warning)
 }
 
 // remind tells people that an event still goes on, although nobody works on it any more.
@@ -206,22 +239,23 @@ func (in intake) remind(e event, t taskboard.Task) error {
 	return in.post(t, in.stillOpen(t))
 }
 
-// close ends the open events of a key, and the work on each task that has no other event left.
-func (in intake) close(key string) error {
-	events, err := openEvents(in.tx, in.hook.name, key, -1)
+// close ends the open events of a delivery's key, and the work on each task that has no other event left.
+func (in intake) close(d delivery) error {
+	events, err := openEvents(in.tx, in.hook.name, d.key, -1)
 	if err != nil {
 		return err
 	}
+	latest := slices.IndexFunc(events, func(e event) bool { return e.Task != "" })
 	for i, e := range events {
-		if err := in.closeEvent(e, i == 0); err != nil {
+		if err := in.closeEvent(e, d, i == latest); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// closeEvent posts nothing about an event that has been superseded, unless work on it ends now.
-func (in intake) closeEvent(e event, isLatest bool) error {
+// closeEvent posts in the thread of the key's latest task, and in that of an earlier one only if work on it ends now.
+func (in intake) closeEvent(e event, d delivery, isLatest bool) error {
 	if err := in.audit("closed", e.Task, nil); err != nil {
 		return err
 	}
@@ -239,8 +273,13 @@ func (in intake) closeEvent(e event, isLatest bool) error {
 		return err
 	}
 	othersOpen, err := store.Value[bool](in.tx, `SELECT EXISTS (SELECT 1 FROM webhook_events WHERE task = ? AND closed = 0)`, t.ID)
-	if err != nil || othersOpen || !isLatest && t.Status.Ended() {
+	switch {
+	case err != nil:
 		return err
+	case othersOpen:
+		return in.warnOfEnd(t.ID, d.Brief)
+	case !isLatest && t.Status.Ended():
+		return nil
 	}
 	ending, err := in.Workflow.CloseEvent(in.tx, in.by, t, in.closedReason())
 	if err != nil {
