@@ -38,6 +38,8 @@ type Condition struct {
 	Rule        Rule          `toml:"rule" json:",omitempty"`
 	Approvers   []string      `toml:"approvers"`
 	ExpireAfter time.Duration `toml:"expire_after"`
+	// NotRequester, unless it is nil, says whether the calls need someone other than who asked.
+	NotRequester *bool `toml:"not_requester" json:",omitempty"`
 	// ReadOnly, unless it is nil, declares whether the calls only read.
 	ReadOnly *bool `toml:"read_only" json:",omitempty"`
 }

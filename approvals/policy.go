@@ -66,8 +66,7 @@ type Result struct {
 	Rule Rule
 	// Why completes "It needs approval because", or says what denies or allows it.
 	Why string
-	// Approvers, if any, are the only ones who may decide.
-	Approvers []string
+	Panel
 	// ReadOnly means that the operator has declared that the call changes nothing.
 	ReadOnly bool
 
@@ -98,12 +97,16 @@ func Evaluate(q store.Querier, query Query) (Result, error) {
 	}
 	r.apply(query, query.Instance, "the policy")
 	r.apply(query, query.Own, "the policy of "+query.Agent)
+	// Only not_requester = false lifts it, so an "auto" in another table or file cannot.
+	if r.NotRequester && r.Rule == Auto {
+		r.Rule, r.Why = Approve, "a rule sets not_requester for "+query.Tool
+	}
 	if query.AlwaysApprove != "" && (r.Rule == Auto || r.Rule == Approve) {
 		r.Rule, r.Why = Approve, query.AlwaysApprove
 		return r, nil
 	}
 	// A grant that one approver gave must not stand in for those whom the policy names.
-	if r.Rule != Approve || len(r.Approvers) > 0 {
+	if r.Rule != Approve || len(r.Approvers) > 0 || r.NotRequester {
 		return r, nil
 	}
 	grant, granted, err := store.Maybe(q, (*Grant).fields,
@@ -145,6 +148,9 @@ func (r *Result) apply(query Query, layer Layer, whose string) {
 			if len(r.Approvers) > 0 {
 				c.Approvers = nil
 			}
+			if r.NotRequester {
+				c.NotRequester = nil
+			}
 		}
 		if c.Rule != "" {
 			// A grant for the whole tool must not cover the calls that a condition singles out.
@@ -153,6 +159,9 @@ func (r *Result) apply(query Query, layer Layer, whose string) {
 		}
 		if c.Approvers != nil {
 			r.Approvers = c.Approvers
+		}
+		if c.NotRequester != nil {
+			r.NotRequester = *c.NotRequester
 		}
 		r.expireAfter = cmp.Or(c.ExpireAfter, r.expireAfter)
 	}

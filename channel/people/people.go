@@ -32,7 +32,7 @@ type Role string
 
 // The roles.
 const (
-	// Member may chat, delegate, look, and manage their own tasks.
+	// Member may chat, delegate, look, manage their own tasks, and decide the calls for which a rule names them.
 	Member Role = "member"
 	// Approver may also decide on proposals, and manage everyone's tasks.
 	Approver Role = "approver"
@@ -44,12 +44,16 @@ type Person struct {
 	Role Role   `json:"role"`
 	// Accounts holds their account id on each channel where they have one.
 	Accounts map[string]string `json:"accounts"`
+	// Groups are the names of their groups, in order.
+	Groups []string `json:"groups,omitempty"`
 }
 
 const selectPeople = `SELECT name, role,
-	(SELECT json_group_object(channel, account) FROM accounts WHERE person = name) FROM people `
+	(SELECT json_group_object(channel, account) FROM accounts WHERE person = name), groups FROM people `
 
-func (p *Person) fields() []any { return []any{&p.Name, &p.Role, store.JSON(&p.Accounts)} }
+func (p *Person) fields() []any {
+	return []any{&p.Name, &p.Role, store.JSON(&p.Accounts), store.JSON(&p.Groups)}
+}
 
 // All returns everyone, by name.
 func All(q store.Querier) ([]Person, error) {
@@ -105,7 +109,9 @@ func Sync(tx *store.Tx, configured []Person) error {
 	}
 	var errs []error // collected, so that the operator learns of every shared account at once
 	for _, p := range configured {
-		if err := tx.Exec(`INSERT INTO people VALUES (?, ?) ON CONFLICT DO UPDATE SET role = excluded.role`, p.Name, p.Role); err != nil {
+		err := tx.Exec(`INSERT INTO people VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET role = excluded.role, groups = excluded.groups`,
+			p.Name, p.Role, store.JSON(p.Groups))
+		if err != nil {
 			return err
 		}
 		for channel, account := range p.Accounts {
@@ -129,7 +135,11 @@ func Sync(tx *store.Tx, configured []Person) error {
 	}
 	for _, p := range after {
 		if !slices.ContainsFunc(before, p.equal) {
-			if err := audit.Append(tx, by, "person.listed", p.Name, audit.Detail{"role": p.Role, "accounts": p.Accounts}); err != nil {
+			detail := audit.Detail{"role": p.Role, "accounts": p.Accounts}
+			if len(p.Groups) > 0 {
+				detail["groups"] = p.Groups
+			}
+			if err := audit.Append(tx, by, "person.listed", p.Name, detail); err != nil {
 				return err
 			}
 		}
@@ -152,7 +162,7 @@ func listAccount(tx *store.Tx, name, channel, account string) error {
 }
 
 func (p *Person) equal(other Person) bool {
-	return p.Name == other.Name && p.Role == other.Role && maps.Equal(p.Accounts, other.Accounts)
+	return p.Name == other.Name && p.Role == other.Role && maps.Equal(p.Accounts, other.Accounts) && slices.Equal(p.Groups, other.Groups)
 }
 
 var validName = text.NewName(`[\p{Ll}\p{Lo}\d][\p{Ll}\p{Lo}\d._-]*`, 32)
