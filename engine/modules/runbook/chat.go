@@ -73,7 +73,7 @@ func stage(h *module.Host, tx *store.Tx, by control.Actor, at relay.Address, nam
 	case !r.serves(person):
 		return p, false, refusal.Errorf("%s may not run %s; the operator can add them to its `people`", person, name)
 	case strings.Contains(tx.Scrub(typed), scrub.Mask): // a message arrives with its secrets masked
-		return p, false, refusal.Errorf("a value holds a secret, so nothing was run; a runbook's program should read secrets itself")
+		return p, false, refusal.Errorf("a value holds a secret, so nothing was run; a runbook gets secrets through its `env`")
 	}
 	args, err := r.Typed(typed)
 	if err != nil {
@@ -82,7 +82,7 @@ func stage(h *module.Host, tx *store.Tx, by control.Actor, at relay.Address, nam
 	if args, err = approvals.Canonical(args); err != nil {
 		return p, false, err
 	}
-	plan, err := r.Plan(args)
+	plan, err := r.planIn(tx, args)
 	if err != nil {
 		return p, false, err
 	}

@@ -47,11 +47,7 @@ func (Module) CheckConfig(c module.ConfigContext) error {
 			refuse(".params."+param, r.paramProblem(param))
 		}
 		for _, variable := range slices.Sorted(maps.Keys(r.Env)) {
-			if !validVariable.MatchString(variable) {
-				refuse(".env."+variable, "is not a variable's name; use letters, digits and _")
-			} else if value := r.Env[variable]; strings.HasPrefix(value, "secret:") || strings.HasPrefix(value, "env:") {
-				refuse(".env."+variable, "takes no reference; have the program read its credential from a file")
-			}
+			refuse(".env."+variable, variableProblem(variable, r.Env[variable]))
 		}
 		if file.Has(key+".timeout") && (r.Timeout <= 0 || r.Timeout > longestTimeout) {
 			refuse(".timeout", `must be above zero and at most "24h"; have a longer job started in the background`)

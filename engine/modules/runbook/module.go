@@ -53,7 +53,7 @@ func (Module) Toolsets(h *module.Host, tables instance.Tables) (sets []module.To
 			Set: tool.Set{Name: toolsetPrefix + name, Tools: []tool.Tool{{
 				Name: toolName(name), Description: cmp.Or(r.Description, "Runs the operator's runbook "+name+"."), Schema: r.schema(),
 				Effect: tool.Outward, ReadOnly: r.ReadOnly,
-				Plan: func(_ context.Context, c tool.Call) (tool.Plan, error) { return r.Plan(c.Args) },
+				Plan: func(_ context.Context, c tool.Call) (tool.Plan, error) { return r.planIn(h.DB, c.Args) },
 				Run:  func(ctx context.Context, c tool.Call) (tool.Result, error) { return r.run(ctx, h, name, c) },
 			}}},
 		})

@@ -87,7 +87,9 @@ func TestDefinitionsThatAreUnsafeOrCannotRunAreRefused(t *testing.T) {
 		"command = ['true']\ntimeout = '25h'":                     "at most",
 		"command = ['true']\npeople = ['alcie']":                  "alice",
 		"command = ['true']\nenv.'A=B' = 'c'":                     "not a variable's name",
-		"command = ['true']\nenv.A = 'secret:key'":                "takes no reference",
+		"command = ['true']\nenv.A = 'env:KEY'":                   "takes no env: reference",
+		"command = ['true']\nenv.KUBECONFIG = 'secret:key'":       "holds a path",
+		echo + "env.A = 'secret:{v}'" + v:                         "no parameter can stand",
 	} {
 		_, err := load(table)
 		assert.ErrorContains(t, err, want, table)

@@ -11,7 +11,6 @@ import (
 	"maps"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -40,13 +39,18 @@ func (r Runbook) run(ctx context.Context, h *module.Host, name string, c tool.Ca
 	if fingerprint != c.Precondition {
 		return tool.Result{}, errChanged
 	}
+	env, err := r.openEnvironment(ctx, h, name, c)
+	if err != nil {
+		// Not wrapped, as a context's error would make it count as unknown.
+		return tool.Result{}, fmt.Errorf("it did not run: %s", err.Error())
+	}
 	w := &watch{mark: marker.mark}
 	killable, stop, err := w.start(ctx, h.DB, c, name, argv, r.timeLimit())
 	if err != nil {
 		// Not wrapped, as a context's error would make it count as unknown.
 		return tool.Result{}, fmt.Errorf("it did not run: its start could not be recorded: %s", err.Error())
 	}
-	result, err := r.execute(killable, argv, c.Scrubber, &w.printed)
+	result, err := r.execute(killable, argv, env, c.Scrubber, &w.printed)
 	stop()
 	result.Source = marker.source
 	if unrecorded := marker.mark(ctx); unrecorded != nil {
@@ -77,7 +81,7 @@ func (r Runbook) Plan(args json.RawMessage) (tool.Plan, error) {
 		return tool.Plan{}, err
 	}
 	plan := tool.Plan{Summary: "Run " + text.Command(argv), Scope: fmt.Sprintf("%s (version %.12s)", text.Command(argv), fingerprint), Precondition: fingerprint}
-	return r.word(plan, args, argv)
+	return r.word(r.noteSecrets(plan), args, argv)
 }
 
 func (r Runbook) argvOf(args json.RawMessage) ([]string, error) {
@@ -133,7 +137,7 @@ func (r Runbook) program() (string, error) {
 }
 
 // execute returns what the command printed, on either stream, and how it failed if it did. Meanwhile it copies that to live.
-func (r Runbook) execute(ctx context.Context, argv []string, secrets *scrub.Scrubber, live io.Writer) (result tool.Result, err error) {
+func (r Runbook) execute(ctx context.Context, argv, env []string, secrets *scrub.Scrubber, live io.Writer) (result tool.Result, err error) {
 	program, err := r.program()
 	if err != nil {
 		return result, fmt.Errorf("it did not run: %w", err)
@@ -144,10 +148,7 @@ func (r Runbook) execute(ctx context.Context, argv []string, secrets *scrub.Scru
 	cmd := exec.CommandContext(limited, program, argv[1:]...)
 	both := io.MultiWriter(&printed, live)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = cmp.Or(r.Dir, "/"), both, both, waitDelay
-	env := r.environment()
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		cmd.Env = append(cmd.Env, name+"="+env[name])
-	}
+	cmd.Env = env
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	// Processes that it leaves in the background are spared, as that is how a runbook starts a longer job.
 	wait, err := sandbox.StartOnHost(cmd, sandbox.SpareLeftovers)
