@@ -34,6 +34,7 @@ var cardlessHeadlines = map[State]string{Done: "✅ Done", Failed: "⚠️ Faile
 func (s *Service) card(p Proposal) relay.Card {
 	title, body, outside := inert(p.title(), longestTitleOnCard, channel.Bold), p.body(), p.outsideLines()
 	about := []channel.Block{p.purposeLine(longestTitle), p.reasonLine(reasonOnCard), p.runsLine()}
+	about = append(about, p.progressLine())
 	shown, shortened := shorten(body, sharedOnCard-len(title.Text)-len(relay.Lines(slices.Concat(about, outside)...).String()))
 	card := relay.Card{Subject: p.ID}
 	if shortened { // nobody has to press Details to have seen all that they approve

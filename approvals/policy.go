@@ -53,6 +53,8 @@ type Query struct {
 	Instance, Own Layer
 	// AlwaysApprove, if set, is why the call needs a person even if a rule or a grant would allow it.
 	AlwaysApprove string
+	// Parts are the tools that the call runs as its steps.
+	Parts []Part
 }
 
 // A Layer is one file's policy. Conditions override the table, and later conditions override earlier ones.
@@ -69,6 +71,8 @@ type Result struct {
 	Panel
 	// ReadOnly means that the operator has declared that the call changes nothing.
 	ReadOnly bool
+	// Unmet means that the call is denied only because too few people satisfy the rules of all its steps.
+	Unmet bool
 
 	// grantable means that a person may choose "Always allow", for calls with that scope.
 	grantable bool
@@ -91,15 +95,9 @@ func (r Result) Tighten(why string) Result {
 // Evaluate applies the policy, and then any grant. A grant turns approve into auto, and
 // changes no other rule.
 func Evaluate(q store.Querier, query Query) (Result, error) {
-	r := Result{Rule: query.Default, Why: fmt.Sprintf("%s is %q by default", query.Tool, query.Default), scope: query.Scope}
-	if r.ReadOnly = query.isReadOnly(); r.ReadOnly {
-		r.Rule, r.Why = Auto, "the operator has declared it read-only"
-	}
-	r.apply(query, query.Instance, "the policy")
-	r.apply(query, query.Own, "the policy of "+query.Agent)
-	// Only not_requester = false lifts it, so an "auto" in another table or file cannot.
-	if r.NotRequester && r.Rule == Auto {
-		r.Rule, r.Why = Approve, "a rule sets not_requester for "+query.Tool
+	r, err := query.policy().withParts(q, query)
+	if err != nil {
+		return r, err
 	}
 	if query.AlwaysApprove != "" && (r.Rule == Auto || r.Rule == Approve) {
 		r.Rule, r.Why = Approve, query.AlwaysApprove
@@ -119,6 +117,21 @@ func Evaluate(q store.Querier, query Query) (Result, error) {
 		r.Rule, r.Why = Auto, "grant "+grant.ID+" allows it"
 	}
 	return r, err
+}
+
+// policy applies the default and both layers to the tool itself.
+func (q Query) policy() Result {
+	r := Result{Rule: q.Default, Why: fmt.Sprintf("%s is %q by default", q.Tool, q.Default), scope: q.Scope}
+	if r.ReadOnly = q.isReadOnly(); r.ReadOnly {
+		r.Rule, r.Why = Auto, "the operator has declared it read-only"
+	}
+	r.apply(q, q.Instance, "the policy")
+	r.apply(q, q.Own, "the policy of "+q.Agent)
+	// Only not_requester = false lifts it, so an "auto" in another table or file cannot.
+	if r.NotRequester && r.Rule == Auto {
+		r.Rule, r.Why = Approve, "a rule sets not_requester for "+q.Tool
+	}
+	return r
 }
 
 // isReadOnly returns the last declaration that applies to the call.

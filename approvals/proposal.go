@@ -116,6 +116,8 @@ type Proposal struct {
 	WaitsFor string `json:"waits_for,omitempty"`
 	// Dismissed says who has looked into a failed or unknown outcome, and what they found.
 	Dismissed string `json:"dismissed,omitempty"`
+	// Steps are set once a runbook of steps has started.
+	Steps Steps `json:"steps,omitempty"`
 
 	lifetimeMillis int64
 	escalateAt     time.Time
@@ -131,7 +133,7 @@ type Vote struct {
 	Approves bool   `json:"approves"`
 }
 
-const selectProposals = `SELECT id, state, agent, tool, CAST(args AS BLOB), precondition, summary, diff, scope, requester, task,
+const selectProposals = `SELECT id, state, steps, agent, tool, CAST(args AS BLOB), precondition, summary, diff, scope, requester, task,
 	occasion, run, digest, why, need, grantable, created_at, expires_at, decided_at, reason, outcome, granted, lifetime_ms, firm,
 	facts, approvers, taint, escalate_at, notes, opinion, dismissed, wording, background, ` + earlierOpen + `,
 	(SELECT json_group_array(json_object('person', person, 'channel', channel, 'approves', json(iif(approves, 'true', 'false')))
@@ -140,7 +142,7 @@ const selectProposals = `SELECT id, state, agent, tool, CAST(args AS BLOB), prec
 
 func (p *Proposal) fields() []any {
 	return []any{
-		&p.ID, &p.State, &p.Agent, &p.Tool, (*[]byte)(&p.Args), &p.Precondition, &p.Summary, &p.Diff, &p.Scope, &p.Requester, &p.Task,
+		&p.ID, &p.State, store.JSON(&p.Steps), &p.Agent, &p.Tool, (*[]byte)(&p.Args), &p.Precondition, &p.Summary, &p.Diff, &p.Scope, &p.Requester, &p.Task,
 		&p.Trigger, &p.Run, &p.Digest, &p.Why, &p.Need, &p.Grantable, &p.CreatedAt, &p.ExpiresAt, &p.DecidedAt, &p.Reason,
 		&p.Outcome, &p.Granted, &p.lifetimeMillis, &p.firmDeadline,
 		store.JSON(&p.Facts), store.JSON(&p.Approvers), &p.Taint, &p.escalateAt, store.JSON(&p.Notes), &p.Opinion,

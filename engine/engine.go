@@ -127,7 +127,7 @@ func (e *Engine) Leftovers(q store.Querier) (resumed, unknown []string, err erro
 	running, cutErr := approvals.InState(q, approvals.Running, -1)
 	var cut []string
 	for _, p := range running {
-		if !p.Facts.ReadOnly {
+		if p.IfCutOff() == approvals.Unknown {
 			cut = append(cut, p.ID)
 		}
 	}

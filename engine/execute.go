@@ -13,6 +13,7 @@ import (
 	"countersign/engine/internal/gate"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
+	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/audit"
@@ -116,6 +117,9 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 	if err := gate.Begin(tx, call); err != nil {
 		return err
 	}
+	if err := approvals.BeginSteps(tx, p.ID, call.Steps()); err != nil {
+		return err
+	}
 	if err := workflow.KeepOwner(tx, p); err != nil {
 		return err
 	}
@@ -164,7 +168,7 @@ func (x *executor) keepLease(ctx context.Context, t taskboard.Task) (stop func()
 func (x *executor) execute(ctx context.Context, by audit.Actor, p approvals.Proposal, call *gate.Call) {
 	longer, cancel := outlast(ctx)
 	defer cancel()
-	outcome := x.storeFiles(longer, x.gate.Invoke(longer, call))
+	outcome := x.storeFiles(longer, x.gate.Invoke(toolbox.WithService(longer, ctx), call))
 	err := x.DB.WriteRetry(ctx, func(tx *store.Tx) error {
 		finish := func() error {
 			traced, err := x.gate.Trace(tx, call, outcome)

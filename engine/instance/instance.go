@@ -50,7 +50,7 @@ func Table[T any](tables Tables) (table T) {
 
 // Evaluate applies the instance's policy, the agent's own and the grants to a call.
 func (s *Settings) Evaluate(q store.Querier, a *agent.Agent, call approvals.Query) (approvals.Result, error) {
-	call.Agent = a.ID
+	call.Agent, call.Parts = a.ID, s.PartsOf(call.Tool)
 	call.Instance = approvals.Layer{Policy: s.Policy, Conditions: s.Rules}
 	call.Own = approvals.Layer{Policy: a.Policy, Conditions: a.Rules}
 	return approvals.Evaluate(q, call)

@@ -102,21 +102,27 @@ func (g *Gate) checkRepeats(_ context.Context, c *Call, sofar approvals.Rule) ([
 }
 
 func (g *Gate) checkSkills(_ context.Context, c *Call, _ approvals.Rule) ([]limit, error) {
-	return skillLimits(g.DB, c)
+	return g.skillLimits(g.DB, c)
 }
 
 // skillLimits returns the limits of the skills that were loaded in the run's conversation, or in
-// one from which its work was handed down.
-func skillLimits(q store.Querier, c *Call) ([]limit, error) {
+// one from which its work was handed down. Those on the steps of a runbook count too.
+func (g *Gate) skillLimits(q store.Querier, c *Call) ([]limit, error) {
 	conversations, err := workflow.Lineage(q, c.Run)
 	if err != nil {
 		return nil, err
 	}
 	loaded, err := prompt.SkillLimits(q, conversations...)
+	tools := []string{c.Tool.Name}
+	for _, part := range g.Settings().PartsOf(c.Tool.Name) {
+		tools = append(tools, part.Tool)
+	}
 	var limits []limit
 	for _, name := range slices.Sorted(maps.Keys(loaded)) {
-		rule := loaded[name].Rule(c.Tool.Name)
-		limits = append(limits, limit{rule, fmt.Sprintf("the skill %s, which this conversation has loaded, sets %s to %q", name, c.Tool.Name, rule)})
+		for _, each := range tools {
+			rule := loaded[name].Rule(each)
+			limits = append(limits, limit{rule, fmt.Sprintf("the skill %s, which this conversation has loaded, sets %s to %q", name, each, rule)})
+		}
 	}
 	return limits, err
 }
@@ -127,7 +133,7 @@ func (g *Gate) standingRule(q store.Querier, c *Call) (approvals.Result, error) 
 	if err != nil {
 		return result, err
 	}
-	limits, err := skillLimits(q, c)
+	limits, err := g.skillLimits(q, c)
 	return tighten(result, limits), err
 }
 

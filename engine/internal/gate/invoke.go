@@ -53,10 +53,20 @@ func timeLimit(t *toolbox.Tool) time.Duration {
 // TimeLimit returns how long a call of a runbook may run, and zero for any other call.
 func (c *Call) TimeLimit() time.Duration { return timeLimit(c.Tool) }
 
-// IsLong reports whether calls of the named tool may take longer than a run waits. Such a call is always staged.
+// Steps returns the empty journal for a call of a runbook of steps, and nil for any other call.
+func (c *Call) Steps() approvals.Steps {
+	if c.Tool.Set.Runbook == nil {
+		return nil
+	}
+	return c.Tool.Set.Runbook.Steps
+}
+
+// IsLong reports whether calls of the named tool may take longer than a run waits, or have steps, whose journal
+// needs a proposal. Such a call is always staged.
 func (g *Gate) IsLong(name string) bool {
 	return slices.ContainsFunc(g.Tools().All(), func(set toolbox.Set) bool {
-		return set.Runbook != nil && set.Runbook.TimeLimit > callTimeout && slices.ContainsFunc(set.Tools, func(t tool.Tool) bool { return t.Name == name })
+		return set.Runbook != nil && (set.Runbook.TimeLimit > callTimeout || len(set.Runbook.Steps) > 0) &&
+			slices.ContainsFunc(set.Tools, func(t tool.Tool) bool { return t.Name == name })
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"countersign/approvals"
 	"countersign/store/refusal"
 	"countersign/store/text"
 )
@@ -14,6 +15,8 @@ type Runbook struct {
 	Name string
 	// TimeLimit is how long a call may run, which the tool enforces itself.
 	TimeLimit time.Duration
+	// Steps is the journal with which a call starts, if it is a runbook of steps.
+	Steps approvals.Steps
 	// Check refuses unknown and missing parameters, and wrong values other than those for which unfilled is true.
 	Check func(values map[string]string, unfilled func(value string) bool) error
 	// Args returns the values in the form in which a model gives them.

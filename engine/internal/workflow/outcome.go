@@ -66,6 +66,10 @@ func KeepOutput(tx *store.Tx, subject, summary string, o Outcome) error {
 // FinishAction records what came of an approved call, and wakes those who wait for it.
 // A failed or unknown one is also told to people directly, whatever the model makes of it.
 func (w *Workflow) FinishAction(tx *store.Tx, by audit.Actor, id string, o Outcome) error {
+	o, err := closeSteps(tx, by, id, o)
+	if err != nil {
+		return err
+	}
 	cause, news, status := o.Cause(), "", taskboard.Failed
 	switch o.State {
 	case approvals.Done:
@@ -116,6 +120,15 @@ func (w *Workflow) FinishAction(tx *store.Tx, by audit.Actor, id string, o Outco
 // WriteOff makes a running call unknown when [Workflow.FinishAction] itself has failed. It
 // wakes nobody, and tells the operators.
 func (w *Workflow) WriteOff(tx *store.Tx, by audit.Actor, p approvals.Proposal, cause string) error {
+	// The failure may lie in the journal itself, and the call must end all the same.
+	_, broken := tx.Try(func() error {
+		o, err := closeSteps(tx, by, p.ID, Outcome{State: approvals.Unknown, Text: cause})
+		cause = o.Text
+		return err
+	})
+	if broken != nil {
+		return broken
+	}
 	if _, err := w.Approvals.Finish(tx, by, p.ID, approvals.Unknown, cause); err != nil {
 		return err
 	}

@@ -91,8 +91,11 @@ func (w *Workflow) Restored(tx *store.Tx, by audit.Actor) (u Unfinished, err err
 	if u.Unsent, err = w.Outbox.Restored(tx); err != nil {
 		return u, err
 	}
-	cutOff := Outcome{State: approvals.Unknown, Text: "it had not finished when the backup that has been restored was made"}
-	if u.Unknown, err = w.DoubtActions(tx, by, cutOff); err != nil {
+	if err := approvals.DoubtSteps(tx, by); err != nil {
+		return u, err
+	}
+	unfinished := Outcome{State: approvals.Unknown, Text: "it had not finished when the backup that has been restored was made"}
+	if u.Unknown, err = w.DoubtActions(tx, by, unfinished); err != nil {
 		return u, err
 	}
 	if u.Stopped, u.Unanswered, err = w.stopAll(tx, by); err != nil {
@@ -106,14 +109,12 @@ func (w *Workflow) Restored(tx *store.Tx, by audit.Actor) (u Unfinished, err err
 }
 
 // DoubtActions ends every approved call that is stored as running with the unknown outcome o, and returns
-// their ids. A read-only call leaves nothing to doubt, so it only fails.
+// their ids. A read-only call leaves nothing to doubt, and nor does a runbook between two steps.
 func (w *Workflow) DoubtActions(tx *store.Tx, by audit.Actor, o Outcome) (ids []string, err error) {
 	running, err := approvals.InState(tx, approvals.Running, -1)
 	for _, p := range running {
-		outcome := o
-		if p.Facts.ReadOnly {
-			outcome.State = approvals.Failed
-		} else {
+		outcome := cutOff(p, o)
+		if outcome.State == approvals.Unknown {
 			ids = append(ids, p.ID)
 		}
 		finish := func() error { return w.FinishAction(tx, by, p.ID, outcome) }
