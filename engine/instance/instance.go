@@ -22,10 +22,12 @@ type Settings struct {
 	// Policy and Rules hold for every agent, unless its own file overrides them.
 	Policy approvals.Policy
 	Rules  []approvals.Condition
-	Budget budget.Config
-	Zone   *time.Location
-	Tasks  taskboard.Config
-	Nudges taskboard.Nudges
+	// StrictTaint sets strict_taint for every agent and task, whatever an agent's own file says.
+	StrictTaint bool `json:",omitempty"`
+	Budget      budget.Config
+	Zone        *time.Location
+	Tasks       taskboard.Config
+	Nudges      taskboard.Nudges
 	// Grace is how long a fault is retried before people are told.
 	Grace time.Duration `json:"-"`
 	// TasksDir is the folder of the task files, if there is one.
@@ -64,6 +66,9 @@ func (s *Settings) EvaluateDirect(q store.Querier, caller *agent.Agent, name str
 	}
 	return s.Evaluate(q, caller, call)
 }
+
+// IsStrict reports whether, after foreign text, the agent's fetches, searches and read-only calls need a person too.
+func (s *Settings) IsStrict(a *agent.Agent) bool { return s.StrictTaint || a.StrictTaint }
 
 // Limits returns the daily limits that hold for an agent at a time, the instance's first.
 func (s *Settings) Limits(id string, now time.Time) []budget.Limit {

@@ -48,6 +48,7 @@ type Plugins struct {
 type File struct {
 	Timezone     string                `toml:"timezone"`
 	DefaultAgent string                `toml:"default_agent"`
+	StrictTaint  bool                  `toml:"strict_taint"`
 	Model        model.Config          `toml:"model"`
 	Limits       agent.Limits          `toml:"limits"`
 	Approvals    approvals.Config      `toml:"approvals"`
@@ -247,7 +248,7 @@ func (c *Config) setInstance(agents []*agent.Agent) error {
 	c.Instance = &instance.Settings{
 		Registry: agent.Registry{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Dir: c.Home.Agents(), Context: c.agentContext()},
 		Policy:   c.Policy, Rules: c.Rules, Budget: c.Budget, Zone: c.Approvals.Zone, Tasks: c.Tasks, Nudges: c.Nudges,
-		Grace: c.Delivery.Grace, TasksDir: c.Home.Tasks(), Tables: c.tables,
+		Grace: c.Delivery.Grace, TasksDir: c.Home.Tasks(), Tables: c.tables, StrictTaint: c.StrictTaint,
 	}
 	if c.DefaultAgent == "" {
 		c.Instance.Default = agent.Sole(agents)

@@ -26,12 +26,13 @@ func (g *Gate) checkForeignText(ctx context.Context, c *Call, sofar approvals.Ru
 	if err != nil {
 		return nil, err
 	}
+	strict := g.Settings().IsStrict(c.Agent)
 	switch c.Taint = cmp.Or(read, c.Plan.Foreign); {
-	case c.Taint == "" || !c.Outward(), c.Facts.ReadOnly && !c.Agent.StrictTaint:
+	case c.Taint == "" || !c.Outward(), c.Facts.ReadOnly && !strict:
 		return nil, nil
 	case read == "":
 		return needsPerson("it can read foreign text in the workspace"), nil
-	case c.Facts.WebRead && !c.Agent.StrictTaint:
+	case c.Facts.WebRead && !strict:
 		return g.checkWebRead(ctx, c, sofar)
 	}
 	return needsPerson(hasReadForeignText), nil

@@ -23,7 +23,7 @@ func (g *Gate) Request(q store.Querier, c *Call, reason string) (r approvals.Req
 	r = workflow.NewRequest(c.Action(), c.Plan)
 	r.Facts, r.Taint, r.AgentReason = c.Facts, c.Taint, reason
 	r.Requester, r.Task, r.Trigger, r.Run = c.Conversation.With.Person, c.Run.Task, c.Run.Trigger, c.Run.ID
-	r.Wording.TaintBeatsGrant = c.Outward() && (c.Agent.StrictTaint || !c.Facts.ReadOnly && !c.Facts.WebRead)
+	r.Wording.TaintBeatsGrant = c.Outward() && (g.Settings().IsStrict(c.Agent) || !c.Facts.ReadOnly && !c.Facts.WebRead)
 	if r.About, err = workflow.About(q, r.Task); err != nil {
 		return r, err
 	}

@@ -30,7 +30,7 @@ func (g *Gate) DecideTaskCall(ctx context.Context, q store.Querier, t taskboard.
 	if result.Rule == approvals.Deny {
 		return approvals.Request{}, result, refusal.Errorf("it is denied, because %s", result.Why)
 	}
-	if c.Taint != "" && !result.ReadOnly {
+	if c.Taint != "" && (!result.ReadOnly || g.Settings().StrictTaint) {
 		result = result.Tighten("a value in it is foreign text")
 	}
 	request := workflow.NewRequest(c.Action(), c.Plan)

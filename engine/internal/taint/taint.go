@@ -98,6 +98,11 @@ func (c Carrier) Source(q store.Querier) (string, error) {
 	return store.Value[string](q, `SELECT coalesce(max(source), '') FROM taint_marks WHERE kind = ? AND agent = ? AND name = ?`, c.Kind, c.Agent, c.Name)
 }
 
+// Since returns when the carrier was marked, or zero.
+func (c Carrier) Since(q store.Querier) (time.Time, error) {
+	return store.Value[time.Time](q, `SELECT min(at) FROM taint_marks WHERE kind = ? AND agent = ? AND name = ?`, c.Kind, c.Agent, c.Name)
+}
+
 // Marks returns the marks whose Number is below before, newest first.
 func Marks(q store.Querier, before int64, limit int) ([]Mark, error) {
 	return store.All(q, (*Mark).fields, `SELECT `+markColumns+` FROM taint_marks WHERE number < ? ORDER BY number DESC LIMIT ?`, before, limit)

@@ -1,0 +1,13 @@
+package journal
+
+import (
+	"countersign/channel/relay"
+	"countersign/store"
+)
+
+// OpenChat returns the conversation that the person's next message to the agent at the place would join, if there is one.
+func OpenChat(q store.Querier, agent string, at relay.Address) (Conversation, bool, error) {
+	return store.Maybe(q, (*Conversation).fields, selectConversations+
+		`WHERE person = ? AND channel = ? AND chat = ? AND thread = ? AND scope = '' AND agent = ? AND NOT closed`,
+		at.Person, at.Channel, at.Place.Chat, at.Place.Thread, agent)
+}
