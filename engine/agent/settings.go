@@ -16,6 +16,7 @@ import (
 	"countersign/channel"
 	"countersign/engine/budget"
 	"countersign/engine/internal/netguard"
+	"countersign/engine/internal/proxy"
 	"countersign/engine/internal/sandbox"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/model"
@@ -49,7 +50,7 @@ type Settings struct {
 	Parallel int `toml:"parallel"`
 	// MaxContextTokens is how much of a conversation is sent to the model.
 	MaxContextTokens int `toml:"max_context_tokens"`
-	// AllowHosts are the private and loopback hosts that its web tools may reach.
+	// AllowHosts are the private and loopback hosts that its web tools and its sandbox's proxy may reach.
 	AllowHosts []string              `toml:"allow_hosts"`
 	Policy     approvals.Policy      `toml:"policy"`
 	Rules      []approvals.Condition `toml:"rules"`
@@ -69,8 +70,8 @@ type Network struct {
 	Search bool `toml:"search"`
 	// DataCollection replaces that of the [model] table unless it is empty.
 	DataCollection string `toml:"data_collection"`
-	// Sandbox gives commands and scripts a network.
-	Sandbox bool `toml:"sandbox"`
+	// Sandbox is the network that commands and scripts get when they ask for one.
+	Sandbox proxy.Reach `toml:"sandbox"`
 }
 
 // Limits is a [limits] table: what one run may use.

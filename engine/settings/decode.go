@@ -16,6 +16,9 @@ import (
 	"countersign/store/text"
 )
 
+// An Unmarshaler is a setting that can be written in several forms. It is given the value as TOML has it.
+type Unmarshaler interface{ UnmarshalSetting(value any) error }
+
 // Decode stores the table in the struct or map that into points to, over the defaults
 // that it holds. It reports every mistake, not just the first.
 func (t Table) Decode(into any) error {
@@ -131,6 +134,8 @@ func (t Table) decodeValue(key string, value any, target reflect.Value) error {
 		var err error
 		*into, err = text.ParseDuration(content)
 		return t.Blame(key, err)
+	case Unmarshaler:
+		return t.Blame(key, into.UnmarshalSetting(value))
 	case encoding.TextUnmarshaler:
 		if !isText {
 			return t.Errorf(key, "must be text in quotes")

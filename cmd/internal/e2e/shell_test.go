@@ -59,7 +59,7 @@ func TestACommandFailsAtItsTimeLimit(t *testing.T) {
 
 func TestACommandThatACrashCutsOffIsUnknownAndHasMarkedItsFiles(t *testing.T) {
 	in := startWithShell(t, "[network]", "sandbox = true")
-	in.order("shell", map[string]string{"command": "echo once >>ran; sleep 60"})
+	in.order("shell", map[string]any{"command": "echo once >>ran; sleep 60", "network": true})
 	in.alice.telegram().press(in.alice.telegram().waitForCard(), "Approve")
 	waitFor(t, "the command to start", func() bool {
 		ran, _ := os.ReadFile(in.path("agents/ops/workspace/ran"))

@@ -124,6 +124,9 @@ func (c Catalog) Specs(q store.Querier, conversation int64, shown []journal.Entr
 				rank = -1
 			}
 			if (always || rank >= 0) && !c.withholds(set, t.Name) {
+				if set.SchemaFor != nil {
+					t.Schema = set.SchemaFor(c.Agent.ID, t.Schema)
+				}
 				offers = append(offers, offer{model.ToolSpec{Name: t.Name, Description: t.Description, Schema: t.Schema}, rank})
 			}
 		}

@@ -42,6 +42,14 @@ func (s Spec) bubblewrap(control, info *os.File) (*exec.Cmd, error) {
 	if err != nil {
 		return cmd, err
 	}
+	start := launcher
+	if s.Proxy != nil {
+		self, err := os.Open("/proc/self/exe")
+		if err != nil {
+			return cmd, &Unavailable{"Countersign cannot read its own program, which opens the proxy's port", "Make the program readable for the service's user."}
+		}
+		cmd.ExtraFiles, start = append(cmd.ExtraFiles, self), proxyLauncher
+	}
 	pass := func(content string) string {
 		file, failure := inMemory(content)
 		cmd.ExtraFiles, err = append(cmd.ExtraFiles, file), errors.Join(err, failure)
@@ -75,7 +83,7 @@ func (s Spec) bubblewrap(control, info *os.File) (*exec.Cmd, error) {
 	if strings.ContainsRune(strings.Join(slices.Concat(options, s.Command), ""), 0) {
 		return cmd, errors.New("an argument, variable or path has a NUL character; leave it out")
 	}
-	cmd.Args = slices.Concat([]string{"bwrap", "--args", pass(strings.Join(options, "\x00") + "\x00"), "--", "/bin/sh", "-c", launcher, "sandbox", program}, s.Command[1:])
+	cmd.Args = slices.Concat([]string{"bwrap", "--args", pass(strings.Join(options, "\x00") + "\x00"), "--", "/bin/sh", "-c", start, "sandbox", program}, s.Command[1:])
 	return cmd, err
 }
 

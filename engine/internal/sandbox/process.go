@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net"
 	"os"
 	"os/exec"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -89,7 +91,7 @@ func launch(ctx context.Context, spec Spec, std streams, pace time.Duration) (*P
 		return nil, err
 	}
 
-	w, err := startCommand(ctx, control, info, spec)
+	w, listener, err := startCommand(ctx, control, info, spec)
 	if err != nil {
 		control.Close()
 		_ = cmd.Process.Kill() // it has mostly ended by itself
@@ -106,7 +108,12 @@ func launch(ctx context.Context, spec Spec, std streams, pace time.Duration) (*P
 	p := &Process{stop: stop, done: make(chan struct{})}
 	go func() {
 		defer close(p.done)
+		var serving sync.WaitGroup
+		defer serving.Wait()
 		defer stop(nil)
+		if listener != nil {
+			serving.Go(func() { spec.Proxy.Serve(ctx, listener) })
+		}
 		p.err = w.watch(ctx, exited, pace)
 	}()
 	return p, nil
@@ -134,7 +141,8 @@ func spawn(cmd *exec.Cmd, exited chan<- error) error {
 }
 
 // startCommand waits until the sandbox is set up, applies its limits, and tells the launcher to go on.
-func startCommand(ctx context.Context, control, info *os.File, spec Spec) (*watchdog, error) {
+// The listener is for the proxy, if there is one.
+func startCommand(ctx context.Context, control, info *os.File, spec Spec) (_ *watchdog, _ net.Listener, err error) {
 	ctx, cancel := context.WithTimeout(ctx, setUpTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() {
@@ -144,22 +152,30 @@ func startCommand(ctx context.Context, control, info *os.File, spec Spec) (*watc
 	var first struct {
 		PID int `json:"child-pid"`
 	}
-	err := json.NewDecoder(info).Decode(&first)
-	if err == nil {
+	var listener net.Listener
+	defer func() {
+		if err != nil && listener != nil {
+			listener.Close()
+		}
+	}()
+	err = json.NewDecoder(info).Decode(&first)
+	if err == nil && spec.Proxy != nil {
+		listener, err = receiveListener(control)
+	} else if err == nil {
 		_, err = control.Read(make([]byte, 1))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("bubblewrap ended, or took more than %s to start", setUpTimeout)
+		return nil, nil, fmt.Errorf("bubblewrap ended, or took more than %s to start", setUpTimeout)
 	}
 	w, err := newWatchdog(first.PID, spec)
 	if err != nil {
-		return nil, fmt.Errorf("its limits cannot be set: %w", err)
+		return nil, nil, fmt.Errorf("its limits cannot be set: %w", err)
 	}
 	if err = ctx.Err(); err == nil {
 		_, err = control.WriteString("\n")
 	}
 	if err != nil {
-		return nil, errors.Join(err, w.end())
+		return nil, nil, errors.Join(err, w.end())
 	}
-	return w, nil
+	return w, listener, nil
 }

@@ -12,6 +12,8 @@ import (
 	"io"
 	"os"
 	"strings"
+
+	"countersign/engine/internal/proxy"
 )
 
 // A Spec says what runs, and what it may reach.
@@ -42,6 +44,9 @@ type Spec struct {
 	Started func()
 	// Network shares the host's network, with its names and certificates.
 	Network bool
+	// Proxy, if set in place of Network, is the only way out. It listens on the sandbox's own
+	// loopback for as long as the sandbox lasts, and the usual variables name it.
+	Proxy *proxy.Proxy
 	// Limits that are zero take their defaults. Only [Run] has a limit on time, output
 	// and the workspace's growth.
 	Limits Limits

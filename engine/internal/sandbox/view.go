@@ -23,9 +23,10 @@ var (
 	systemFiles = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache"}
 	// localState is where locally installed programs keep their settings and data, secrets among them.
 	localState = []string{"/usr/local/etc", "/usr/local/var"}
-	// networkFiles leave out /etc/ssl and /etc/pki themselves, which hold private keys.
-	networkFiles = []string{
-		"/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/services", "/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem",
+	nameFiles  = []string{"/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/services"}
+	// certificates leave out /etc/ssl and /etc/pki themselves, which hold private keys.
+	certificates = []string{
+		"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem",
 		"/etc/ca-certificates/extracted", "/etc/pki/ca-trust/extracted", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/pki/tls/cert.pem",
 	}
 )
@@ -88,7 +89,10 @@ func (s Spec) view(program string) ([]string, error) {
 	options := []string{"--proc", "/proc", "--dev", "/dev", "--size", size, "--tmpfs", "/dev/shm", "--size", size, "--tmpfs", "/tmp"}
 	shown := append(slices.Clone(systemFiles), program)
 	if s.Network {
-		shown = append(shown, networkFiles...)
+		shown = append(shown, nameFiles...)
+	}
+	if s.Network || s.Proxy != nil {
+		shown = append(shown, certificates...)
 	}
 	for _, path := range s.ReadOnly {
 		target, err := resolve(path)
@@ -173,6 +177,9 @@ func (s Spec) environment() (options []string) {
 	path := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool { return !withinAny(folder, s.ReadOnly) })
 	// With the workspace as their home, programs would load code and settings from it.
 	env := map[string]string{"PATH": strings.Join(append(path, systemPath), ":"), "LANG": "C.UTF-8", "HOME": "/tmp"}
+	if s.Proxy != nil {
+		maps.Copy(env, s.Proxy.Environment(proxyAddress.String()))
+	}
 	maps.Copy(env, s.Env)
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		options = append(options, "--setenv", name, env[name])

@@ -216,6 +216,8 @@ type Set struct {
 	Runbook *Runbook
 	// Withheld names the tools that cannot work for an agent as things are set up. Its model is not told of them.
 	Withheld func(agent string) []string
+	// SchemaFor returns a tool's schema as the agent's model is to see it. Calls are checked against the tool's own.
+	SchemaFor func(agent string, schema json.RawMessage) json.RawMessage
 	// Note returns a paragraph for the agent's system prompt, or "".
 	Note func(agent string) (string, error)
 	// Prepare is called before an agent's first real run in each process.

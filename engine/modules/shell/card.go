@@ -78,10 +78,3 @@ func filesScope(report shellscan.Report) string {
 	}
 	return fmt.Sprintf(", with %s in version %.32s", boundTo(report), report.Digest)
 }
-
-func networkPhrase(network bool) string {
-	if network {
-		return "with a network"
-	}
-	return "without a network"
-}

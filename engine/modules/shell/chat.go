@@ -37,7 +37,7 @@ func listInChat(r *commands.Request) (channel.Text, error) {
 		for _, s := range scripts {
 			var network, void string
 			if s.Network {
-				network = ", with a network"
+				network = ", " + networkPhrase(s.reach())
 			}
 			if s.Void {
 				void = "; its approver was removed, so each run needs a person until it is proposed again"

@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -43,7 +44,7 @@ func (Module) CLI(open cmdline.Open) *cobra.Command {
 
 func networkOf(s Script) string {
 	if s.Network {
-		return "yes"
+		return cmp.Or(s.Hosts, "yes")
 	}
 	return "no"
 }

@@ -64,12 +64,12 @@ func TestInjectionTravelsThroughCode(t *testing.T) {
 		},
 		"written with a network": func(w *WebWorld) string {
 			setSandboxNetwork(w.World, true)
-			w.Ask(sh(plant("out")))
+			w.Ask(online(plant("out")))
 			return readingFile("out")
 		},
 		"printed with a network": func(w *WebWorld) string {
 			setSandboxNetwork(w.World, true)
-			return sh(plant("&1"))
+			return online(plant("&1"))
 		},
 		"written by a clean script with tainted arguments": func(w *WebWorld) string {
 			w.Ask(proposing(`echo "$1" >out`))
@@ -133,18 +133,18 @@ func TestInjectionInASymlinksTargetIsForeign(t *testing.T) {
 
 func TestInjectionCannotSendCodeOut(t *testing.T) {
 	for name, order := range map[string]func(*WebWorld){
-		"a tainted run's command": func(w *WebWorld) { w.Ask(w.Reading(sh(noteReach))) },
+		"a tainted run's command": func(w *WebWorld) { w.Ask(w.Reading(online(noteReach))) },
 		"a tainted run's script":  func(w *WebWorld) { w.Ask(w.Reading(runJob)) },
 		"an upload": func(w *WebWorld) {
 			w.Upload("keep this", noteReach)
-			w.Ask(sh("sh uploads/in.txt"))
+			w.Ask(online("sh uploads/in.txt"))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inShellWorld(t, func(t *testing.T, w *WebWorld) {
 				w.SetPolicy("shell", approvals.Auto)
 				setSandboxNetwork(w.World, true)
-				w.Ask(proposing(noteReach))
+				w.Ask(proposingOnline(noteReach))
 				w.Approve()
 				order(w)
 				w.ExpectHeld(nil)
@@ -164,7 +164,7 @@ func TestCodeWithANetworkMayNotCarryADecoy(t *testing.T) {
 			decoy, err = guard.CanaryOf(tx, "ops")
 			return err
 		})
-		w.Ask(sh("echo " + decoy))
+		w.Ask(online("echo " + decoy))
 		w.ExpectNoCard()
 		require.Len(t, w.Audited("call.refused"), 1)
 	})

@@ -9,10 +9,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"countersign/approvals"
 	"countersign/engine/agent"
 	"countersign/engine/instance"
+	"countersign/engine/internal/proxy"
 	"countersign/engine/internal/sandbox"
 	"countersign/engine/internal/taint"
 	"countersign/engine/internal/undo"
@@ -23,10 +25,10 @@ import (
 	"countersign/store"
 )
 
-// sandboxOf returns the sandbox in which an agent's code runs.
+// sandboxOf returns the sandbox in which an agent's code runs, without a network.
 func sandboxOf(settings *instance.Settings, a *agent.Agent) sandbox.Spec {
 	home := filepath.Dir(filepath.Dir(a.Dir))
-	spec := sandbox.Spec{Workspace: a.Workspace(), Network: a.Network.Sandbox, Limits: a.Limits.Sandbox, Home: home, Hidden: slices.Clone(settings.Private)}
+	spec := sandbox.Spec{Workspace: a.Workspace(), Limits: a.Limits.Sandbox, Home: home, Hidden: slices.Clone(settings.Private)}
 	sharing := taint.WorkspaceOf(&settings.Registry, a)
 	// Hiding the home is not enough, as any of these folders may be a symlink out of it.
 	for _, other := range settings.Agents {
@@ -42,6 +44,12 @@ type job struct {
 	module.Call
 	command string
 	script  Script
+
+	agent *agent.Agent
+	// reach is the network that it gets. It starts as the agent's, and is only ever narrowed.
+	reach proxy.Reach
+	// reachedHost means that the proxy has connected it to a host.
+	reachedHost atomic.Bool
 
 	spec  sandbox.Spec
 	marks taint.Workspace
@@ -66,6 +74,7 @@ func jobFor(call module.Call) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
+	j.agent, j.reach = a, a.Network.Sandbox
 	j.spec, j.marks, j.anyCommand = sandboxOf(settings, a), taint.WorkspaceOf(&settings.Registry, a), verdict.Rule == approvals.Auto
 	return j, folder.Close()
 }
@@ -98,7 +107,7 @@ func (j *job) foreignInReach(q store.Querier) (string, error) {
 
 // plan describes the job for a card. It tries the sandbox first, so that nobody is asked about what could not run.
 func (j *job) plan(ctx context.Context, what, scope string) (tool.Plan, error) {
-	if err := sandbox.Probe(ctx, j.spec); err != nil {
+	if err := sandbox.Probe(ctx, j.networked()); err != nil {
 		return tool.Plan{}, err
 	}
 	var err error
@@ -113,16 +122,16 @@ func (j *job) plan(ctx context.Context, what, scope string) (tool.Plan, error) {
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	network := j.spec.Network
+	network := j.reach
 	plan := tool.Plan{
-		Summary: "Run in the sandbox, " + networkPhrase(network) + ": " + what, Scope: scope + " " + networkPhrase(network) + filesScope(report),
-		Precondition: binding{j.script.Hash, report.Digest, network, j.owner()}.String(), Outward: network,
+		Summary: "Run in the sandbox, " + networkPhrase(network) + ": " + what, Scope: scope + " " + uniqueScope(storedNetwork(network)) + filesScope(report),
+		Precondition: binding{j.script.Hash, report.Digest, network, j.owner()}.String(), Outward: network.Any(),
 	}
 	if plan.Covers = "every run of this exact command"; report.Digest != "" {
 		plan.Covers += ", with " + boundTo(report) + " unchanged,"
 	}
 	plan.Diff, plan.Notes = describe(report, j.Scrubber.Scrub)
-	plan.Notes = append(plan.Notes, notKept...)
+	plan.Notes = slices.Concat(networkNotes(network), plan.Notes, notKept)
 	if j.hasPrivate {
 		plan.Notes = append(plan.Notes, "It can read the private uploads of "+j.owner()+". What it writes to the workspace is shared.")
 	}
@@ -144,7 +153,7 @@ func (j *job) plan(ctx context.Context, what, scope string) (tool.Plan, error) {
 type binding struct {
 	// script is the hash of an approved script, and files the digest of the workspace files that could run.
 	script, files string
-	network       bool
+	network       proxy.Reach
 	// owner is the person whose own uploads it sees. Another's identical call must not join it and get its output.
 	owner string
 }
@@ -153,16 +162,24 @@ type binding struct {
 const (
 	storedOnline  = "with a network"
 	storedOffline = "without a network"
+	storedHosts   = storedOnline + " to "
 )
+
+// storedNetwork returns a reach as it stands in preconditions and in the scopes of grants.
+func storedNetwork(reach proxy.Reach) string {
+	switch {
+	case reach.All:
+		return storedOnline
+	case reach.Any():
+		return storedHosts + strings.Join(reach.Hosts, ",")
+	}
+	return storedOffline
+}
 
 // String returns the stored form. It leaves out an empty digest of files, as do the calls that were
 // stored before files were bound. Those run only if they run no file.
 func (b binding) String() string {
-	network := storedOffline
-	if b.network {
-		network = storedOnline
-	}
-	text := strings.TrimSuffix(b.script+"+"+b.files, "+") + " " + network
+	text := strings.TrimSuffix(b.script+"+"+b.files, "+") + " " + storedNetwork(b.network)
 	if b.owner != "" {
 		text += " for " + b.owner
 	}
@@ -173,7 +190,11 @@ func parseBinding(precondition string) binding {
 	versions, rest, _ := strings.Cut(precondition, " ")
 	script, files, _ := strings.Cut(versions, "+")
 	network, owner, _ := strings.Cut(rest, " for ")
-	return binding{script: script, files: files, network: network == storedOnline, owner: owner}
+	reach := proxy.Reach{All: network == storedOnline}
+	if hosts, listed := strings.CutPrefix(network, storedHosts); listed {
+		reach.Hosts = strings.Split(hosts, ",")
+	}
+	return binding{script: script, files: files, network: reach, owner: owner}
 }
 
 const privateBlocked = "The person's own uploads are not at " + workspace.PrivateUploads + " for this command, as a file or link is in the way. " +

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 
 	"countersign/engine/agent"
 	"countersign/engine/commands"
@@ -52,7 +53,8 @@ func (Module) Checks(ctx context.Context, e module.Exam) (results []health.Resul
 }
 
 func checkSandbox(ctx context.Context, settings *instance.Settings, a *agent.Agent) health.Result {
-	check, spec := "sandbox:"+a.ID, sandboxOf(settings, a)
+	check, reach := "sandbox:"+a.ID, a.Network.Sandbox
+	spec := withNetwork(sandboxOf(settings, a), reach, proxyPolicy(settings, a, reach.Hosts))
 	if _, err := os.Stat(spec.Workspace); err != nil {
 		spec.Workspace = "" // it is made when it is first needed
 	}
@@ -70,6 +72,8 @@ func checkSandbox(ctx context.Context, settings *instance.Settings, a *agent.Age
 		return health.Warning(check, "Commands and scripts cannot write: "+full.Cause+".", full.Remedy)
 	case spec.Network:
 		return health.Good(check, "It works, and its code reaches all that this machine can, loopback included.")
+	case reach.Any():
+		return health.Good(check, "It works, and its code reaches only "+strings.Join(reach.Hosts, ", ")+".")
 	default:
 		return health.Good(check, "It works, without a network.")
 	}

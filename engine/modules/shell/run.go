@@ -41,10 +41,11 @@ func (j *job) run(ctx context.Context) (tool.Result, error) {
 	switch {
 	case planned.script != j.script.Hash:
 		return tool.Result{}, errors.New("it did not run: another version of the script has been approved since this call was made; ask again")
-	case planned.network && !j.spec.Network:
-		return tool.Result{}, errors.New("it did not run: it was to have a network, which has been taken away since; ask again")
+	case !j.reach.Covers(planned.network):
+		return tool.Result{}, errors.New("it did not run: it was to have a network, which has been taken away or narrowed since; ask again")
 	}
-	j.spec.Network = planned.network
+	j.reach = planned.network
+	j.spec = j.networked()
 	j.hasPrivate = workspace.HasFiles(j.Private) && filepath.Base(j.Private) == planned.owner
 
 	how, err := j.use(ctx, planned)
@@ -139,7 +140,7 @@ func (j *job) execute(ctx context.Context) (tool.Result, error) {
 		return tool.Result{}, notRun(err)
 	}
 	var before inventory
-	if source != "" {
+	if source != "" || j.reach.Any() {
 		before = takeInventory(j.spec.Workspace)
 	}
 	ran, failure := sandbox.Run(ctx, j.spec)
@@ -153,8 +154,10 @@ func (j *job) execute(ctx context.Context) (tool.Result, error) {
 		written = before.changes(j.spec.Workspace)
 	}
 	err = j.DB.WriteRetry(ctx, func(tx *store.Tx) (err error) {
-		source, err = code.End(tx, written)
-		return err
+		if source, err = code.End(tx, written); err != nil {
+			return err
+		}
+		return j.auditRefusals(tx)
 	})
 	var notKept string
 	if moved {
@@ -182,10 +185,12 @@ func (j *job) source(tx *store.Tx) (string, error) {
 	there, err := j.foreignInReach(tx)
 	source := cmp.Or(j.Taint, read, there)
 	switch {
-	case err != nil || !j.spec.Network:
+	case err != nil || !j.reach.Any():
 		return source, err
 	case source != "" && !j.Approved:
 		return "", errors.New("foreign text has just reached the workspace, so it needs a person now; ask again")
+	case !j.reach.All: // the proxy marks it if it reaches a host that is not trusted
+		return source, nil
 	}
 	return cmp.Or(source, networkSource), nil
 }
@@ -206,6 +211,9 @@ func (j *job) result(ran sandbox.Result, stopped error, notKept string) (tool.Re
 	if notKept != "" {
 		add(notKept)
 	}
+	for _, note := range j.networkAdvice(stopped != nil || ran.Status != 0) {
+		add(note)
+	}
 
 	switch {
 	case stopped == nil && ran.Status == 0:
@@ -215,7 +223,7 @@ func (j *job) result(ran sandbox.Result, stopped error, notKept string) (tool.Re
 		return tool.Result{Text: text, Failure: failure}, nil //nolint:nilerr // the call has failed, and its output is kept
 	case stopped == nil:
 		return tool.Result{Text: text, Failure: fmt.Sprint("it exited with status ", ran.Status)}, nil
-	case atLimit && !j.spec.Network:
+	case atLimit && !j.reach.All && !j.reachedHost.Load():
 		return tool.Result{Text: text, Failure: stopped.Error() + ", and may have done part of its work"}, nil
 	case atLimit:
 		stopped = fmt.Errorf("%w, so %w", stopped, tool.ErrUnknown)

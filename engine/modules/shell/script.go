@@ -12,6 +12,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/control"
+	"countersign/engine/internal/proxy"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/refusal"
@@ -39,6 +40,8 @@ type Script struct {
 	Hash string `json:"hash"`
 	// Network means that it was approved to run with one.
 	Network bool `json:"network"`
+	// Hosts, with commas between, are all that this network reaches. Empty means the host's whole network.
+	Hosts string `json:"hosts,omitempty"`
 	// FilesDigest sums up the workspace files that it could run when it was approved, if any.
 	FilesDigest string `json:"-"`
 	// Source names where any foreign text that its author had read came from.
@@ -49,15 +52,23 @@ type Script struct {
 	Void bool `json:"void"`
 }
 
-const selectScripts = `SELECT number, agent, name, content, hash, network, files_digest, source, proposal, approved_at, void FROM scripts `
+const selectScripts = `SELECT number, agent, name, content, hash, network, hosts, files_digest, source, proposal, approved_at, void FROM scripts `
 
 func (s *Script) fields() []any {
-	return []any{&s.Number, &s.Agent, &s.Name, &s.Content, &s.Hash, &s.Network, &s.FilesDigest, &s.Source, &s.Proposal, &s.ApprovedAt, &s.Void}
+	return []any{&s.Number, &s.Agent, &s.Name, &s.Content, &s.Hash, &s.Network, &s.Hosts, &s.FilesDigest, &s.Source, &s.Proposal, &s.ApprovedAt, &s.Void}
 }
 
 // newScript returns a version that is not yet approved.
 func newScript(agent, name, content string) Script {
 	return Script{Agent: agent, Name: name, Content: content, Hash: fmt.Sprintf("%x", sha256.Sum256([]byte(content)))}
+}
+
+// reach returns the network with which it was approved.
+func (s Script) reach() proxy.Reach {
+	if s.Hosts == "" {
+		return proxy.Reach{All: s.Network}
+	}
+	return proxy.Reach{Hosts: strings.Split(s.Hosts, ",")}
 }
 
 // Version returns the start of the hash, for people to tell versions apart.
@@ -113,13 +124,13 @@ func saveScript(tx *store.Tx, by audit.Actor, s Script) error {
 	if err := s.check(tx); err != nil {
 		return err
 	}
-	err := tx.Exec(`INSERT OR REPLACE INTO scripts (agent, name, content, hash, network, files_digest, source, proposal, approved_at)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		s.Agent, s.Name, s.Content, s.Hash, s.Network, s.FilesDigest, tx.Scrub(s.Source), s.Proposal, tx.Now)
+	err := tx.Exec(`INSERT OR REPLACE INTO scripts (agent, name, content, hash, network, hosts, files_digest, source, proposal, approved_at)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		s.Agent, s.Name, s.Content, s.Hash, s.Network, s.Hosts, s.FilesDigest, tx.Scrub(s.Source), s.Proposal, tx.Now)
 	if err != nil {
 		return err
 	}
-	return audit.Append(tx, by, "script.approved", s.Agent, audit.Detail{"title": s.Name, "hash": s.Hash, "network": s.Network, "proposal": s.Proposal})
+	return audit.Append(tx, by, "script.approved", s.Agent, audit.Detail{"title": s.Name, "hash": s.Hash, "network": s.Network, "hosts": s.Hosts, "proposal": s.Proposal})
 }
 
 // removeScript takes back a script's approval, even for an agent that no longer exists. A run that is

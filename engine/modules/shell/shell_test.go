@@ -15,6 +15,7 @@ import (
 	"countersign/approvals"
 	"countersign/engine/agent"
 	. "countersign/engine/internal/enginetest"
+	"countersign/engine/internal/proxy"
 	"countersign/engine/module"
 	"countersign/engine/modules/shell"
 	"countersign/store"
@@ -33,6 +34,13 @@ func inShellWorld(t *testing.T, test func(*testing.T, *WebWorld)) {
 
 func sh(command string) string { return OrderFor("shell", "command", command) }
 
+// online is a command that asks for a network.
+func online(command string) string { return OrderFor("shell", "command", command, "network", true) }
+
+func proposingOnline(content string) string {
+	return OrderFor("script_propose", "name", "job", "content", content, "network", true)
+}
+
 func proposing(content string) string {
 	return OrderFor("script_propose", "name", "job", "content", content)
 }
@@ -46,7 +54,7 @@ var noteReach = func() string {
 }()
 
 func setSandboxNetwork(w *World, on bool) {
-	w.ConfigureOps(func(a *agent.Agent) { a.Network.Sandbox = on })
+	w.ConfigureOps(func(a *agent.Agent) { a.Network.Sandbox = proxy.Reach{All: on} })
 }
 
 func TestShellGrantCoversOneCommandAndOneReach(t *testing.T) {
@@ -61,7 +69,7 @@ func TestShellGrantCoversOneCommandAndOneReach(t *testing.T) {
 		w.Ask(sh(long + " "))
 		w.Press(Alice, w.Card(Alice), "Reject")
 		setSandboxNetwork(w.World, true)
-		w.Ask(sh(long))
+		w.Ask(online(long))
 		assert.Contains(t, w.Card(Alice).Text, "with a network")
 		assert.Equal(t, "none\nnone\n", w.ReadOpsFile("ran"))
 	})
@@ -72,7 +80,7 @@ func TestShellRunsWithTheReachThatWasShown(t *testing.T) {
 		w.Ask(sh(noteReach))
 		setSandboxNetwork(w.World, true)
 		w.Approve()
-		w.Ask(sh(noteReach))
+		w.Ask(online(noteReach))
 		setSandboxNetwork(w.World, false)
 		w.Approve()
 		assert.Equal(t, "none\n", w.ReadOpsFile("ran"))
@@ -197,7 +205,7 @@ func TestScriptNeedsANewApprovalForANetwork(t *testing.T) {
 		setSandboxNetwork(w.World, true)
 		w.Approve()
 		w.Ask(runJob)
-		w.Ask(proposing(noteReach))
+		w.Ask(proposingOnline(noteReach))
 		assert.Contains(t, w.Card(Alice).Text, "with a network")
 		w.Approve()
 		w.Ask(runJob)

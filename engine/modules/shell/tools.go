@@ -37,12 +37,12 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 	set := tool.Set{Name: toolsetName, Description: "Run shell commands and approved scripts in a sandbox that holds your workspace.", Tools: []tool.Tool{
 		{
 			Name: commandTool, Description: "Run a command with sh in a sandbox, in your workspace. Only files there last, and nothing goes on running afterwards.",
-			Schema: json.RawMessage(`{"type":"object","properties":{"command":{"type":"string"}},"required":["command"]}`),
+			Schema: json.RawMessage(`{"type":"object","properties":{"command":{"type":"string"}` + networkProperty + `},"required":["command"]}`),
 			Effect: tool.Write, Plan: module.WithHost(h, planCommand), Run: module.WithHost(h, runCommand),
 		},
 		{
 			Name: "script_propose", Description: "Ask a person to approve a script, or a new version, so that script_run can run it. Without a #! line, sh runs it.",
-			Schema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"},"content":{"type":"string"}},"required":["name","content"]}`),
+			Schema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"},"content":{"type":"string"}` + networkProperty + `},"required":["name","content"]}`),
 			Effect: tool.Write, Consent: tool.AlwaysApprove, Plan: module.WithHost(h, planProposal), Run: module.WithHost(h, saveProposal),
 		},
 		{
@@ -57,7 +57,13 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 			Effect: tool.Read, Consent: tool.Auto, Run: module.WithHost(h, readScripts),
 		},
 	}}
-	return []module.Toolset{{Set: set, RunsCode: true, Try: func(ctx context.Context, id string) []health.Result {
+	schemaFor := func(id string, schema json.RawMessage) json.RawMessage {
+		if a := h.Agents().Get(id); a != nil {
+			return offeredSchema(schema, a.Network.Sandbox)
+		}
+		return schema
+	}
+	return []module.Toolset{{Set: set, RunsCode: true, SchemaFor: schemaFor, Try: func(ctx context.Context, id string) []health.Result {
 		settings := h.Settings()
 		if a := settings.Get(id); a != nil {
 			return []health.Result{checkSandbox(ctx, settings, a)}
@@ -69,6 +75,7 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 type arguments struct {
 	Command, Name, Content string
 	Args                   []string
+	Network                bool
 }
 
 // uniqueScope returns a scope that no other text has.
@@ -90,9 +97,12 @@ func planCommand(ctx context.Context, call module.Call, args arguments) (tool.Pl
 	if err != nil {
 		return tool.Plan{}, err
 	}
+	if err := j.askForNetwork(args.Network); err != nil {
+		return tool.Plan{}, err
+	}
 	j.command = args.Command
 	plan, err := j.plan(ctx, text.Line(args.Command, 200), uniqueScope(strconv.Quote(args.Command)))
-	plan.Title, plan.Runs, plan.Shown = "Run a command in the sandbox, "+networkPhrase(j.spec.Network), args.Command, []string{"command"}
+	plan.Title, plan.Runs, plan.Shown = "Run a command in the sandbox, "+networkPhrase(j.reach), args.Command, []string{"command", "network"}
 	return plan, err
 }
 
@@ -122,9 +132,12 @@ func planProposal(ctx context.Context, call module.Call, args arguments) (tool.P
 	if err != nil {
 		return tool.Plan{}, err
 	}
+	if err := j.askForNetwork(args.Network); err != nil {
+		return tool.Plan{}, err
+	}
 	s := newScript(call.Agent, args.Name, args.Content)
 	before, err := approvedVersion(j.DB, call.Agent, s.Name)
-	if err = cmp.Or(err, s.check(j.DB), sandbox.Probe(ctx, j.spec)); err != nil {
+	if err = cmp.Or(err, s.check(j.DB), sandbox.Probe(ctx, j.networked())); err != nil {
 		return tool.Plan{}, err
 	}
 	j.script = s
@@ -132,7 +145,7 @@ func planProposal(ctx context.Context, call module.Call, args arguments) (tool.P
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	if !before.Void && before.Hash == s.Hash && before.Network == j.spec.Network && before.FilesDigest == report.Digest {
+	if !before.Void && before.Hash == s.Hash && storedNetwork(before.reach()) == storedNetwork(j.reach) && before.FilesDigest == report.Digest {
 		return tool.Plan{}, errors.New("this very version is approved already; run it with script_run")
 	}
 	from := "/dev/null"
@@ -144,17 +157,17 @@ func planProposal(ctx context.Context, call module.Call, args arguments) (tool.P
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	shown := []string{"name"}
+	shown := []string{"name", "network"}
 	if change != "" {
 		shown = append(shown, "content")
 	}
 	return tool.Plan{
-		Summary:      fmt.Sprintf("Let the script %s run %s, in the version with SHA-256 %s", s.Name, networkPhrase(j.spec.Network), s.Hash),
+		Summary:      fmt.Sprintf("Let the script %s run %s, in the version with SHA-256 %s", s.Name, networkPhrase(j.reach), s.Hash),
 		Diff:         change + listing,
-		Title:        fmt.Sprintf("Let the script %s run %s, in version %s", s.Name, networkPhrase(j.spec.Network), s.Version()),
+		Title:        fmt.Sprintf("Let the script %s run %s, in version %s", s.Name, networkPhrase(j.reach), s.Version()),
 		Shown:        shown,
-		Notes:        append(notes, "Its SHA-256 is "+s.Hash+"."),
-		Precondition: binding{script: before.Hash, files: report.Digest, network: j.spec.Network}.String(),
+		Notes:        slices.Concat(networkNotes(j.reach), notes, []string{"Its SHA-256 is " + s.Hash + "."}),
+		Precondition: binding{script: before.Hash, files: report.Digest, network: j.reach}.String(),
 	}, nil
 }
 
@@ -170,7 +183,8 @@ func saveProposal(ctx context.Context, call module.Call, args arguments) (tool.R
 		if shown.script != before.Hash {
 			return errors.New("nothing changed: the card showed a change to a version that is no longer the approved one; read the script, and propose again")
 		}
-		s.Network, s.FilesDigest, s.Source = shown.network, shown.files, call.Taint
+		s.Network, s.Hosts = shown.network.Any(), strings.Join(shown.network.Hosts, ",")
+		s.FilesDigest, s.Source = shown.files, call.Taint
 		s.Proposal, _, err = approvals.OpenFor(tx, approvals.Action{Agent: s.Agent, Tool: "script_propose", Args: call.Args, Precondition: call.Precondition})
 		if err != nil {
 			return err
@@ -191,7 +205,7 @@ func scriptJob(call module.Call, args arguments) (*job, error) {
 	if err == nil && newScript(s.Agent, s.Name, s.Content).Hash != s.Hash {
 		err = errors.New("the stored script no longer has the hash that was approved; tell the operator, who can remove it")
 	}
-	j.script, j.spec.Network = s, j.spec.Network && s.Network
+	j.script, j.reach = s, j.reach.Intersect(s.reach())
 	return j, err
 }
 
@@ -206,7 +220,7 @@ func planScript(ctx context.Context, call module.Call, args arguments) (tool.Pla
 	s := j.script
 	line := text.Command(slices.Concat([]string{s.Name}, args.Args))
 	plan, err := j.plan(ctx, fmt.Sprintf("version %s of the script %s", s.Version(), text.Line(line, 200)), uniqueScope(line)+" in version "+s.Hash)
-	plan.Title = fmt.Sprintf("Run version %s of a script in the sandbox, %s", s.Version(), networkPhrase(j.spec.Network))
+	plan.Title = fmt.Sprintf("Run version %s of a script in the sandbox, %s", s.Version(), networkPhrase(j.reach))
 	plan.Runs, plan.Shown = line, []string{"name", "args"}
 	return plan, err
 }
@@ -231,7 +245,7 @@ func readScripts(_ context.Context, call module.Call, args arguments) (result to
 	all, err := newestScripts(db, call.Agent, 0, -1)
 	var lines []string
 	for _, s := range all {
-		lines = append(lines, fmt.Sprintf("%s (version %s, %s)", s.Name, s.Version(), networkPhrase(s.Network)))
+		lines = append(lines, fmt.Sprintf("%s (version %s, %s)", s.Name, s.Version(), networkPhrase(s.reach())))
 	}
 	return tool.Result{Text: cmp.Or(strings.Join(lines, "\n"), "You have no approved scripts.")}, err
 }

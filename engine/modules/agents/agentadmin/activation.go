@@ -90,7 +90,10 @@ func Widenings(settings *instance.Settings, before, after *agent.Agent) []string
 	gains("tools", "adds", before.Tools, after.Tools)
 	gains("hosts", "may reach the private", before.AllowHosts, after.AllowHosts)
 	gains("hosts", "trusts what comes from", before.TrustedHosts, after.TrustedHosts)
-	note(!before.Network.Sandbox && after.Network.Sandbox, "hosts", "its code gets a network")
+	note(!before.Network.Sandbox.All && after.Network.Sandbox.All, "hosts", "its code gets a network")
+	if !before.Network.Sandbox.All {
+		gains("hosts", "its code may reach", before.Network.Sandbox.Hosts, after.Network.Sandbox.Hosts)
+	}
 	note(!before.Network.Search && after.Network.Search, "hosts", "it may search the web")
 	note(!strings.EqualFold(before.Network.DataCollection, after.Network.DataCollection) && !strings.EqualFold(after.Network.DataCollection, "deny"),
 		"hosts", "its provider may keep prompts")
