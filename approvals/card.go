@@ -58,7 +58,7 @@ func (s *Service) card(p Proposal) relay.Card {
 
 // terms are the lines that matter only until the decision.
 func (p *Proposal) terms() []channel.Block {
-	terms := []channel.Block{p.staleAdvice()}
+	terms := []channel.Block{p.staleAdvice(), p.requesterLine()}
 	if p.WaitsFor != "" {
 		terms = append(terms, relay.Line("Order: it runs only after ", p.WaitsFor, " has succeeded."))
 	}
@@ -77,7 +77,7 @@ func (p *Proposal) terms() []channel.Block {
 
 func (p *Proposal) choices() []relay.Choice {
 	choices := []relay.Choice{
-		{Label: "Approve", Verb: string(Yes), Tone: channel.Positive},
+		{Label: "Approve", Verb: string(Yes), Tone: channel.Positive, NotFor: p.Barred()},
 		{Label: "Reject", Verb: string(No), Hint: "[reason]", Tone: channel.Negative},
 	}
 	if p.Grantable {

@@ -52,32 +52,6 @@ func (c Config) ApproverChecks(everyone []people.Person, policies ...Policy) []h
 	return append(results, health.Good("approvers", "Cards go to %s.", strings.Join(served, ", ")))
 }
 
-// UnmetRules returns a sentence for each rule whose named approvers are too few to approve a call.
-// The owner names the file that has the rules.
-func UnmetRules(everyone []people.Person, owner string, rules []Condition) (problems []string) {
-	for _, rule := range rules {
-		need, able := 1, 0
-		if rule.Rule == ApproveTwo {
-			need = 2
-		}
-		for _, p := range everyone {
-			if p.Role == people.Approver && len(p.Accounts) > 0 && slices.Contains(rule.Approvers, p.Name) {
-				able++
-			}
-		}
-		if len(rule.Approvers) == 0 || able >= need || rule.Rule == Deny {
-			continue
-		}
-		left := "none of them is an approver with an account"
-		if able > 0 {
-			left = "it needs two, and only one of them is an approver with an account"
-		}
-		problems = append(problems, fmt.Sprintf("Calls of %s%s cannot be approved: the rule in %s names %s, but %s.",
-			rule.Tool, rule.where(), owner, strings.Join(rule.Approvers, " and "), left))
-	}
-	return problems
-}
-
 // Checks reports the approved actions that are stuck, or whose outcome is unknown.
 func Checks(q store.Querier, running bool) []health.Result {
 	type action struct {

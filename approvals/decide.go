@@ -30,8 +30,8 @@ type Decision struct {
 	Proposal string
 	Verdict  Verdict
 	Reason   string
-	// Person must be an approver. Empty means the operator, who cannot give either of two
-	// required approvals.
+	// Person must be on the proposal's [Panel]. Empty means the operator, who cannot give an approval
+	// for which it matters who gives it.
 	Person string
 	Actor  audit.Actor
 }
@@ -85,12 +85,13 @@ func (s *Service) Decide(tx *store.Tx, d Decision) (Proposal, error) {
 
 // checkDecision refuses a decision that must not count.
 func (s *Service) checkDecision(tx *store.Tx, p Proposal, d Decision) error {
+	var person people.Person
 	if d.Person != "" {
-		person, err := people.Named(tx, d.Person)
-		if err != nil {
+		var err error
+		if person, err = people.Named(tx, d.Person); err != nil {
 			return err
 		}
-		if person.Role != people.Approver {
+		if len(p.Approvers) == 0 && person.Role != people.Approver {
 			return refusal.Errorf("only an approver can decide, and %s is a %s", person.Name, person.Role)
 		}
 	}
@@ -107,14 +108,18 @@ func (s *Service) checkDecision(tx *store.Tx, p Proposal, d Decision) error {
 	switch {
 	case p.State != Pending:
 		return refusal.Errorf("nothing changed: %s was already %s", p.ID, p.History())
-	case !p.admits(d.Person) && (d.Person != "" || d.Verdict != No):
-		return refusal.Errorf("only %s can decide on %s", strings.Join(p.Approvers, " or "), p.ID)
+	case !p.Admits(person) && (d.Person != "" || d.Verdict != No):
+		return refusal.Errorf("only %s can decide on %s", p.Who(), p.ID)
 	case d.Verdict == No:
 		return nil
 	case d.Verdict != Yes && d.Verdict != Always:
 		return refusal.Errorf("%q is not a verdict", d.Verdict)
 	case d.Verdict == Always && !p.Grantable:
 		return refusal.Errorf("Always allow is not offered for %s; approve it this once instead", p.ID)
+	case p.NotRequester && d.Person == "":
+		return refusal.Errorf("%s needs a named approver who did not ask for it; say who you are with --as PERSON, or sign in with `countersign admin url PERSON`", p.ID)
+	case p.Bars(d.Person):
+		return refusal.Errorf("you asked for %s, so someone else has to approve it; you can still reject it", p.ID)
 	case p.Need > 1 && d.Person == "":
 		return refusal.Errorf("%s needs two named approvers; say who you are with --as PERSON, or sign in with `countersign admin url PERSON`", p.ID)
 	case slices.ContainsFunc(p.Votes, func(v Vote) bool { return v.Person == d.Person }):

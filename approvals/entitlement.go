@@ -12,14 +12,14 @@ import (
 	"countersign/store/audit"
 )
 
-// stillEntitled reports whether a person's approval still counts: they are still an approver,
+// stillEntitled reports whether a person's approval still counts: they are still on the panel,
 // and still own the account that they approved from. The operator, named "", always counts.
-func stillEntitled(q store.Querier, name, channel, account string) (bool, error) {
+func stillEntitled(q store.Querier, panel Panel, name, channel, account string) (bool, error) {
 	if name == "" {
 		return true, nil
 	}
 	person, listed, err := people.ByName(q, name)
-	return listed && person.Role == people.Approver && (account == "" || person.Accounts[channel] == account), err
+	return listed && panel.Admits(person) && (account == "" || person.Accounts[channel] == account), err
 }
 
 // VoidVoters returns those whose approval of the proposal no longer counts.
@@ -30,17 +30,27 @@ func VoidVoters(q store.Querier, id string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	p, _, err := store.Maybe(q, (*Proposal).fields, selectProposals+`WHERE id = ?`, id)
+	if err != nil {
+		return nil, err
+	}
 	var void []string
 	for _, v := range votes {
-		entitled, err := stillEntitled(q, v.person, v.channel, v.account)
+		entitled, err := stillEntitled(q, p.Panel, v.person, v.channel, v.account)
 		if err != nil {
 			return nil, err
 		}
-		if !entitled {
+		if !entitled || p.Bars(v.person) {
 			void = append(void, v.person)
 		}
 	}
 	return void, nil
+}
+
+// VoidVotesOf voids the approvals that a person has given outside chat. It is for someone who was
+// removed and stays listed, whom a rule may still name.
+func VoidVotesOf(tx *store.Tx, person string) error {
+	return tx.Exec(`UPDATE votes SET account = 'removed' WHERE person = ? AND account = ''`, person)
 }
 
 func dropVotes(tx *store.Tx, id string, voters []string) error {
@@ -52,7 +62,11 @@ func dropVotes(tx *store.Tx, id string, voters []string) error {
 func (s *Service) AskAgain(tx *store.Tx, p Proposal, voters []string) error {
 	names := strings.Join(voters, " and ")
 	lifetime := time.Duration(p.lifetimeMillis) * time.Millisecond
-	notes := slices.Insert(p.Notes, 0, Warning+"The approval by "+names+" no longer counts, as their role or account was removed. It has not run.")
+	why := "their role, account or place in a group was removed"
+	if slices.ContainsFunc(voters, p.Bars) {
+		why = "they have asked for the same call"
+	}
+	notes := slices.Insert(p.Notes, 0, Warning+"The approval by "+names+" no longer counts, as "+why+". It has not run.")
 	moved, err := tx.Changed(`UPDATE proposals SET state = 'pending', decided_at = 0, granted = '', escalate_at = 0, expires_at = ?, remind_at = ?, notes = ?
 		WHERE id = ? AND state = 'approved'`, tx.Now.Add(lifetime), reminderTime(tx.Now, lifetime), store.JSON(notes), p.ID)
 	if err != nil || !moved {
@@ -110,11 +124,11 @@ func (g Grant) isValid(q store.Querier) (bool, error) {
 	if g.GrantedBy == operator {
 		return true, nil
 	}
-	return stillEntitled(q, g.GrantedBy, g.channel, g.account)
+	return stillEntitled(q, Panel{}, g.GrantedBy, g.channel, g.account)
 }
 
-// Reissue brings the open cards into line with the list of people: those who are no
-// longer approvers lose their copies and their votes, and new approvers get copies.
+// Reissue brings the open cards into line with the list of people: those who may no
+// longer decide lose their copies and their votes, and those who now may get copies.
 func (s *Service) Reissue(tx *store.Tx) error {
 	pending, err := InState(tx, Pending, -1)
 	if err != nil {

@@ -148,7 +148,7 @@ func (p *Proposal) undecided(copies []relay.Copy) []string {
 	var names []string
 	for _, c := range copies {
 		voted := slices.ContainsFunc(p.Votes, func(v Vote) bool { return v.Person == c.To.Person })
-		if !c.ShownAt.IsZero() && !voted && !slices.Contains(names, c.To.Person) {
+		if !c.ShownAt.IsZero() && !voted && !p.Bars(c.To.Person) && !slices.Contains(names, c.To.Person) {
 			names = append(names, c.To.Person)
 		}
 	}

@@ -9,17 +9,20 @@ import (
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
-// OnCall returns the approvers who get new cards first.
+// OnCall returns the approvers and groups who get new cards first.
 func OnCall(q store.Querier) ([]string, error) {
 	names, err := store.Values[string](q, `SELECT person FROM on_call ORDER BY person`)
 	if err != nil || len(names) == 0 {
 		return nil, err
 	}
-	approvers, err := people.Approvers(q)
+	everyone, err := people.All(q)
 	return slices.DeleteFunc(names, func(name string) bool {
-		return !slices.ContainsFunc(approvers, func(p people.Person) bool { return p.Name == name })
+		return !slices.ContainsFunc(everyone, func(p people.Person) bool {
+			return p.In([]string{name}) && (p.Role == people.Approver || people.IsGroup(name))
+		})
 	}), err
 }
 
@@ -29,14 +32,11 @@ func (s *Service) SetOnCall(tx *store.Tx, by audit.Actor, names []string) error 
 		return err
 	}
 	for _, name := range names {
-		p, err := people.Named(tx, strings.TrimPrefix(name, "@"))
-		if err != nil {
+		name = strings.ToLower(strings.TrimPrefix(name, "@"))
+		if err := checkOnCall(tx, name); err != nil {
 			return err
 		}
-		if p.Role != people.Approver {
-			return refusal.Errorf("%s is a %s, and only an approver can be on call", p.Name, p.Role)
-		}
-		if err := tx.Exec(`INSERT OR IGNORE INTO on_call VALUES (?)`, p.Name); err != nil {
+		if err := tx.Exec(`INSERT OR IGNORE INTO on_call VALUES (?)`, name); err != nil {
 			return err
 		}
 	}
@@ -46,15 +46,25 @@ func (s *Service) SetOnCall(tx *store.Tx, by audit.Actor, names []string) error 
 	return s.Reissue(tx)
 }
 
-// Deciders returns those who may decide on the proposal.
-func (p *Proposal) Deciders(q store.Querier) ([]people.Person, error) {
-	approvers, err := people.Approvers(q)
-	return slices.DeleteFunc(approvers, func(a people.Person) bool { return !p.admits(a.Name) }), err
+func checkOnCall(q store.Querier, name string) error {
+	if people.IsGroup(name) {
+		everyone, err := people.All(q)
+		if groups := people.GroupsOf(everyone).Entries(); err == nil && !slices.Contains(groups, name) {
+			err = refusal.Errorf("there is no group %q, or it has no members; %s", text.Line(name, 60), text.Suggest(name, groups))
+		}
+		return err
+	}
+	p, err := people.Named(q, name)
+	if err == nil && p.Role != people.Approver {
+		err = refusal.Errorf("%s is a %s, and only an approver can be on call by name; for members, write group:NAME", p.Name, p.Role)
+	}
+	return err
 }
 
-// admits reports whether the policy lets that approver decide. The operator is named "".
-func (p *Proposal) admits(name string) bool {
-	return len(p.Approvers) == 0 || slices.Contains(p.Approvers, name)
+// Deciders returns those who may decide on the proposal. One whom it [Proposal.Bars] can only reject it.
+func (p *Proposal) Deciders(q store.Querier) ([]people.Person, error) {
+	everyone, err := people.All(q)
+	return slices.DeleteFunc(everyone, func(a people.Person) bool { return !p.Admits(a) }), err
 }
 
 // audience returns who should have a card by now. Until it is time to escalate, that is only
@@ -65,8 +75,8 @@ func (p *Proposal) audience(q store.Querier) ([]people.Person, error) {
 		return deciders, err
 	}
 	onCall, err := OnCall(q)
-	first := slices.DeleteFunc(slices.Clone(deciders), func(a people.Person) bool { return !slices.Contains(onCall, a.Name) || len(a.Accounts) == 0 })
-	if len(first) < p.Need {
+	first := slices.DeleteFunc(slices.Clone(deciders), func(a people.Person) bool { return !a.In(onCall) })
+	if p.Able(first) < p.Need {
 		return deciders, err
 	}
 	return first, err

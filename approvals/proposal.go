@@ -76,7 +76,9 @@ type Request struct {
 	Background
 	// Requester is the person for whom the agent works, if any.
 	Requester string `json:"requester"`
-	Task      string `json:"task"`
+	// AlsoAsked are the others who have asked for the call: by starting its task, or by asking for the identical call.
+	AlsoAsked []string `json:"also_asked,omitempty"`
+	Task      string   `json:"task"`
 	// Trigger is the task's title, or the start of the message that was being answered.
 	Trigger string `json:"occasion"`
 	Run     string `json:"run"`
@@ -95,8 +97,7 @@ type Proposal struct {
 	Digest string `json:"digest"`
 	Why    string `json:"why"`
 	Need   int    `json:"approvals_needed"`
-	// Approvers, if any, are the only ones who may decide.
-	Approvers []string `json:"approvers,omitempty"`
+	Panel
 	// Grantable means that "Always allow" is offered. It covers the calls with that Scope.
 	Grantable bool      `json:"-"`
 	Scope     string    `json:"scope,omitempty"`
@@ -135,7 +136,7 @@ type Vote struct {
 
 const selectProposals = `SELECT id, state, steps, agent, tool, CAST(args AS BLOB), precondition, summary, diff, scope, requester, task,
 	occasion, run, digest, why, need, grantable, created_at, expires_at, decided_at, reason, outcome, granted, lifetime_ms, firm,
-	facts, approvers, taint, escalate_at, notes, opinion, dismissed, wording, background, ` + earlierOpen + `,
+	facts, approvers, also_approvers, not_requester, also_asked, taint, escalate_at, notes, opinion, dismissed, wording, background, ` + earlierOpen + `,
 	(SELECT json_group_array(json_object('person', person, 'channel', channel, 'approves', json(iif(approves, 'true', 'false')))
 		ORDER BY votes.rowid) FROM votes WHERE proposal = proposals.id)
 	FROM proposals `
@@ -145,7 +146,8 @@ func (p *Proposal) fields() []any {
 		&p.ID, &p.State, store.JSON(&p.Steps), &p.Agent, &p.Tool, (*[]byte)(&p.Args), &p.Precondition, &p.Summary, &p.Diff, &p.Scope, &p.Requester, &p.Task,
 		&p.Trigger, &p.Run, &p.Digest, &p.Why, &p.Need, &p.Grantable, &p.CreatedAt, &p.ExpiresAt, &p.DecidedAt, &p.Reason,
 		&p.Outcome, &p.Granted, &p.lifetimeMillis, &p.firmDeadline,
-		store.JSON(&p.Facts), store.JSON(&p.Approvers), &p.Taint, &p.escalateAt, store.JSON(&p.Notes), &p.Opinion,
+		store.JSON(&p.Facts), store.JSON(&p.Approvers), store.JSON(&p.AlsoApprovers), &p.NotRequester, store.JSON(&p.AlsoAsked),
+		&p.Taint, &p.escalateAt, store.JSON(&p.Notes), &p.Opinion,
 		&p.Dismissed, store.JSON(&p.Wording), store.JSON(&p.Background), &p.WaitsFor, store.JSON(&p.Votes),
 	}
 }

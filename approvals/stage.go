@@ -28,10 +28,13 @@ func (s *Service) Stage(tx *store.Tx, by audit.Actor, r Request, policy Result, 
 	if err != nil {
 		return Proposal{}, err
 	}
-	if !joined {
-		if id, err = s.insert(tx, r, policy); err != nil {
-			return Proposal{}, err
-		}
+	if joined {
+		err = s.join(tx, id, r, policy)
+	} else {
+		id, err = s.insert(tx, r, policy)
+	}
+	if err != nil {
+		return Proposal{}, err
 	}
 	if err := addWaiter(tx, id, w); err != nil {
 		return Proposal{}, err
@@ -87,11 +90,12 @@ func (s *Service) insert(tx *store.Tx, r Request, policy Result) (string, error)
 		notes = append(notes, tx.Scrub(note))
 	}
 	return store.Value[string](tx, `INSERT INTO proposals (agent, tool, args, precondition, digest, summary, diff, scope, why, need, grantable,
-		requester, task, occasion, run, facts, approvers, taint, state, created_at, expires_at, lifetime_ms, remind_at, escalate_at, firm, notes,
+		requester, task, occasion, run, facts, approvers, also_approvers, not_requester, also_asked, taint, state, created_at, expires_at, lifetime_ms, remind_at, escalate_at, firm, notes,
 		wording, background)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING 'p' || number`,
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING 'p' || number`,
 		r.Agent, r.Tool, string(r.Args), r.Precondition, r.digest(), tx.Scrub(r.Summary), tx.Scrub(r.Diff), policy.scope, policy.Why, need, policy.grantable,
-		r.Requester, r.Task, r.Trigger, r.Run, store.JSON(r.Facts), store.JSON(policy.Approvers), r.Taint,
+		r.Requester, r.Task, r.Trigger, r.Run, store.JSON(r.Facts), store.JSON(policy.Approvers),
+		store.JSON(policy.AlsoApprovers), policy.NotRequester, store.JSON(r.AlsoAsked), r.Taint,
 		tx.Now, tx.Now.Add(lifetime), lifetime.Milliseconds(), reminderTime(tx.Now, lifetime), escalateAt, !r.Deadline.IsZero(), store.JSON(notes),
 		store.JSON(r.Wording.scrubbed(tx.Scrub)), store.JSON(scrubbedBackground(r.Background, tx.Scrub)))
 }

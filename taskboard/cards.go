@@ -7,6 +7,7 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/markup"
+	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/store"
 	"countersign/store/text"
@@ -23,7 +24,7 @@ const (
 func nudgeSubject(id string) string { return id + "/nudge" }
 
 // assigneeAddress returns where to reach the person who is to do a task. The zero address
-// means the operators.
+// means the operators. For a group, its Person is "group:NAME".
 func (t *Task) assigneeAddress() relay.Address {
 	name := strings.TrimPrefix(t.Assignee, "@")
 	switch {
@@ -49,8 +50,8 @@ func (b *Board) postCard(tx *store.Tx, t Task, card relay.Card, to relay.Address
 		return err
 	}
 	addresses := []relay.Address{to}
-	if to.IsZero() {
-		if addresses, err = b.outbox.NoticeAddresses(tx); err != nil {
+	if to.IsZero() || people.IsGroup(to.Person) {
+		if addresses, err = b.severalAt(tx, to); err != nil {
 			return err
 		}
 	}
@@ -156,7 +157,7 @@ func (b *Board) sendNudges(tx *store.Tx, stalls []stall) error {
 	}
 	for _, to := range order {
 		if len(byAddress[to]) > singleNudges {
-			if err := b.outbox.Post(tx, to, bundle(byAddress[to], tx.Now)); err != nil {
+			if err := b.post(tx, to, bundle(byAddress[to], tx.Now)); err != nil {
 				return err
 			}
 			continue

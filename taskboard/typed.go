@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/store/refusal"
 	"countersign/store/text"
@@ -15,7 +16,9 @@ import (
 
 // Names are the agents, people and channels that a spec may refer to.
 type Names struct {
-	Agents, People, Channels []string
+	Agents, Channels []string
+	// People has each person, and each group with its prefix.
+	People []string
 	// Idle maps each agent that takes no tasks to the reason.
 	Idle map[string]string
 }
@@ -29,6 +32,10 @@ func (n Names) assignee(typed string) (string, error) {
 	switch {
 	case n.Idle[agent] != "":
 		return "", refusal.Error(n.Idle[agent])
+	case people.IsGroup(person) && slices.Contains(n.People, person):
+		return "@" + person, nil
+	case people.IsGroup(person):
+		return "", refusal.Errorf("there is no group %q, or it has no members; %s", typed, text.Suggest(person, n.People))
 	case name == Anyone, slices.Contains(n.Agents, agent), isPerson && slices.Contains(n.People, person):
 		return name, nil
 	case isPerson && !fresh && slices.Contains(n.Agents, person):
@@ -60,6 +67,8 @@ func (n Names) Address(typed string) (relay.Address, error) {
 	a, err := relay.ParseAddress(typed)
 	switch {
 	case err != nil:
+	case a.IsGroup():
+		err = refusal.Errorf("%s is a group, and this goes to one chat; name a person, such as @alice, or a room that the group reads", text.Line(typed, 60))
 	case a.Channel == "" && !slices.Contains(n.People, a.Person):
 		err = refusal.Errorf("there is no person %q; %s", a.Person, text.Suggest(a.Person, n.People))
 	case a.Channel != "" && !slices.Contains(n.Channels, a.Channel):

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"countersign/channel"
+	"countersign/channel/people"
+	"countersign/store"
 	"countersign/store/refusal"
 	"countersign/store/text"
 )
@@ -37,6 +39,31 @@ func ParseAddress(content string) (Address, error) {
 func (a *Address) UnmarshalText(text []byte) (err error) {
 	*a, err = ParseAddress(string(text))
 	return err
+}
+
+// Entry returns the person or group that the address names, as a list of people writes it, or "" for a place.
+func (a Address) Entry() string {
+	if a.IsGroup() {
+		return strings.ToLower(a.String())
+	}
+	if a.Channel == "" {
+		return a.Person
+	}
+	return ""
+}
+
+// IsGroup reports whether the address was written "group:NAME". Nothing is posted to that, but to its [Members].
+func (a Address) IsGroup() bool { return a.Channel+":" == people.GroupPrefix }
+
+// Members returns the addresses of those in a group who have an account. The group is named with its prefix.
+func Members(q store.Querier, group string) (addresses []Address, err error) {
+	everyone, err := people.All(q)
+	for _, p := range everyone {
+		if len(p.Accounts) > 0 && p.In([]string{group}) {
+			addresses = append(addresses, Address{Person: p.Name})
+		}
+	}
+	return addresses, err
 }
 
 // IsZero reports whether the address names nobody and nowhere.

@@ -38,6 +38,8 @@ type Choice struct {
 	// Note says what the choice does, if its label is not enough. The choice then gets a line of its own.
 	Note string       `json:"note,omitempty"`
 	Tone channel.Tone `json:"tone,omitempty"`
+	// NotFor are the people whose copies lack the choice.
+	NotFor []string `json:"not_for,omitempty"`
 }
 
 // A Copy is a card as sent to one address.
@@ -235,9 +237,10 @@ const (
 func loadCardView(q store.Querier, code string) (cardView, error) {
 	var choices []Choice
 	var void bool
+	var person string
 	view, err := store.One(q, func(view *cardView) []any {
-		return []any{store.JSON(&view.preface), store.JSON(&view.text), store.JSON(&choices), &view.version, &void}
-	}, `SELECT preface, text, choices, version, void FROM card_copies JOIN cards ON cards.id = card WHERE code = ?`, code)
+		return []any{store.JSON(&view.preface), store.JSON(&view.text), store.JSON(&choices), &view.version, &void, &person}
+	}, `SELECT preface, text, choices, version, void, person FROM card_copies JOIN cards ON cards.id = card WHERE code = ?`, code)
 	if void {
 		return cardView{text: channel.Plain("This card is no longer valid."), version: voidVersion}, nil
 	}
@@ -250,6 +253,9 @@ func loadCardView(q store.Querier, code string) (cardView, error) {
 	typed, separator := Line("Press a button, or send:"), " "
 	var explained []channel.Block
 	for _, choice := range choices {
+		if slices.Contains(choice.NotFor, person) {
+			continue
+		}
 		command := choice.Verb + " " + cmp.Or(choice.Target, code)
 		view.actions = append(view.actions, channel.Action{Label: choice.Label, Command: command, Tone: choice.Tone})
 		if choice.Note != "" {

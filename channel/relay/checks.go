@@ -127,7 +127,7 @@ func (o *Outbox) requiredPlaces(name string, everyone []people.Person) []Address
 	notify := o.config().Notify
 	var places []Address
 	for _, p := range everyone {
-		if p.Role == people.Approver || slices.Contains(notify, Address{Person: p.Name}) {
+		if p.Role == people.Approver || slices.ContainsFunc(notify, func(a Address) bool { return p.In([]string{a.Entry()}) }) {
 			places = append(places, DirectChats(p, []string{name})...)
 		}
 	}

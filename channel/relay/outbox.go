@@ -127,8 +127,12 @@ func (o *Outbox) notify(tx *store.Tx, msg Outgoing, avoid string) error {
 }
 
 func (o *Outbox) operators(q store.Querier, avoid string) ([]Address, error) {
+	listed, err := o.notifyList(q)
+	if err != nil {
+		return nil, err
+	}
 	var addresses []Address
-	for _, a := range o.config().Notify {
+	for _, a := range listed {
 		reached, err := o.canReach(q, a)
 		if err != nil {
 			return nil, err
@@ -141,6 +145,24 @@ func (o *Outbox) operators(q store.Querier, avoid string) ([]Address, error) {
 		return addresses, nil
 	}
 	return approversWithAccounts(q)
+}
+
+// notifyList returns delivery.notify with its members in place of each group, and nobody twice.
+func (o *Outbox) notifyList(q store.Querier) (listed []Address, err error) {
+	for _, entry := range o.config().Notify {
+		addresses := []Address{entry}
+		if entry.IsGroup() {
+			if addresses, err = Members(q, entry.Entry()); err != nil {
+				return nil, err
+			}
+		}
+		for _, a := range addresses {
+			if !slices.Contains(listed, a) {
+				listed = append(listed, a)
+			}
+		}
+	}
+	return listed, nil
 }
 
 func approversWithAccounts(q store.Querier) (addresses []Address, err error) {

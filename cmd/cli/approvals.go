@@ -106,6 +106,7 @@ func (s *session) showProposal() error {
 	lines := cmdline.Facts("Proposal", p.ID, "State", string(p.State)+" ("+p.History()+")", "Agent", p.Caller(), "Tool", p.Tool, "Action", p.Summary,
 		"Task", p.Task, "For", cmp.Or(p.About, p.Trigger), "Requester", p.Requester, "Unchecked reason", p.AgentReason, "Why", p.Why, "Opinion", p.Opinion,
 		"Staged", s.Time(p.CreatedAt), "Expires", s.Time(p.ExpiresAt), "Digest", p.Digest)
+	lines = append(lines, cmdline.Facts("Who decides", p.Restriction())...)
 	for _, card := range p.Cards {
 		lines = append(lines, cmdline.Facts("Card", card.Person+" on "+card.Channel+": "+card.Delivery+". "+card.Trouble)...)
 	}

@@ -44,12 +44,12 @@ func listPeople(s *session, _ bool, _ int) error {
 	if err != nil {
 		return err
 	}
-	return cmdline.PrintRows(s.Printer, all, "Nobody is listed; `countersign pair NAME` adds someone.", "NAME ROLE ACCOUNTS", func(p people.Person) []any {
+	return cmdline.PrintRows(s.Printer, all, "Nobody is listed; `countersign pair NAME` adds someone.", "NAME ROLE ACCOUNTS GROUPS", func(p people.Person) []any {
 		var accounts []string
 		for _, name := range slices.Sorted(maps.Keys(p.Accounts)) {
 			accounts = append(accounts, name+":"+p.Accounts[name])
 		}
-		return []any{p.Name, p.Role, cmp.Or(strings.Join(accounts, " "), "none yet")}
+		return []any{p.Name, p.Role, cmp.Or(strings.Join(accounts, " "), "none yet"), cmp.Or(strings.Join(p.Groups, " "), "-")}
 	})
 }
 
@@ -107,6 +107,10 @@ func (s *session) removePerson(name, onChannel string) error {
 	case len(namedBy) > 0:
 		done = fmt.Sprintf("Removed the accounts of %s, and their open cards are void. They stay listed as a member, as removing them would break:\n  %s\n"+
 			"Take them out there, and run this again.", name, strings.Join(namedBy, "\n  "))
+	}
+	if now, _ := setup.Find(s.app.Config().People, name); len(now.Groups) < len(person.Groups) {
+		left := slices.DeleteFunc(person.Groups, func(group string) bool { return slices.Contains(now.Groups, group) })
+		ended = slices.Insert(ended, 0, "Groups that they have left: "+strings.Join(left, ", ")+".")
 	}
 	return s.Printf("%s", strings.Join(slices.Insert(ended, 0, done), "\n"))
 }

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"countersign/channel/people"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/settings"
 	"countersign/store/refusal"
@@ -27,6 +28,8 @@ type Agent struct {
 	// Folder is nil for an agent that was not loaded from one.
 	Folder *Folder `json:"-"`
 	Settings
+	// Groups are those that People can name.
+	Groups         people.Groups `json:",omitempty"`
 	Identity, Soul string
 	// Files are what it was read from.
 	Files Files `json:"-"`
@@ -53,7 +56,7 @@ func (a *Agent) Private(person string) string {
 
 // Serves reports whether the person may use the agent. The operator, "", always may.
 func (a *Agent) Serves(person string) bool {
-	return person == "" || a.People == nil || slices.Contains(a.People, person)
+	return person == "" || a.People == nil || a.Groups.Person(person).In(a.People)
 }
 
 // Security is the toolset that makes an agent the security agent, which may have no other.

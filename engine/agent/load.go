@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"countersign/channel/people"
 	"countersign/engine/internal/sandbox"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/settings"
@@ -25,8 +26,10 @@ var validID = text.NewName(`[a-z0-9][a-z0-9_-]*`, 32)
 // Context is what agent files are checked against, and take their defaults from.
 type Context struct {
 	Toolsets []toolbox.Set
-	People   []string
-	Limits   Limits
+	// People are what a list of people may name: each person, and each group with its prefix.
+	People []string
+	Groups people.Groups
+	Limits Limits
 }
 
 // LoadAll reads every agent in dir. With an error, it still returns those that are right.
@@ -91,7 +94,7 @@ func Parse(dir string, files Files, c Context) (*Agent, error) {
 	a := &Agent{
 		ID: strings.ToLower(filepath.Base(dir)), Dir: dir, Files: files, Draft: exists(dir, DraftFile), activated: exists(dir, ActivatedFile),
 		Identity: strings.TrimSpace(files[IdentityFile].Text), Soul: strings.TrimSpace(files[SoulFile].Text),
-		Settings: defaultSettings(c),
+		Settings: defaultSettings(c), Groups: c.Groups,
 	}
 	file, err := settings.Parse(files[SettingsFile].Path, []byte(files[SettingsFile].Text))
 	if err != nil {
@@ -249,6 +252,9 @@ func namedPeople(dir string, c Context) []string {
 	for _, entry := range entries {
 		if a, _ := Load(filepath.Join(dir, entry.Name()), c); a != nil {
 			names = append(names, a.People...)
+			for _, rule := range a.Rules {
+				names = append(names, rule.Approvers...)
+			}
 		}
 	}
 	return names

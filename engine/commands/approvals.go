@@ -79,7 +79,9 @@ func (r *Request) pending() (channel.Text, error) {
 		if err != nil {
 			return nil, err
 		}
-		if code != "" {
+		if code != "" && p.Bars(r.From.Name) {
+			lines = append(lines, relay.Line("   You asked for it, so you can only ", relay.Command("reject "+code)))
+		} else if code != "" {
 			lines = append(lines, relay.Line("   ", relay.Command("approve "+code), " or ", relay.Command("reject "+code)))
 		}
 		for _, trouble := range p.Troubles() {

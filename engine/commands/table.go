@@ -30,10 +30,17 @@ type Command struct {
 	// GoesStale is set where carrying the command out a day late could do harm. A decision
 	// does not: its proposal's expiry covers that.
 	GoesStale bool
-	Run       func(*Request) (channel.Text, error)
+	// For, if set, says whether the help lists the command for whoever asks. Run still has to refuse the others.
+	For func(*Request) bool
+	Run func(*Request) (channel.Text, error)
 }
 
 func (c Command) usage() string { return strings.TrimSpace(c.Name + " " + c.Args) }
+
+// Approvers is the [Command.For] of a command that only approvers can use.
+func Approvers(r *Request) bool { return r.By.IsApprover() }
+
+func deciders(r *Request) bool { return r.Control.DecidesSome(r.By) }
 
 func coreCommands() []Command {
 	return []Command{
@@ -51,13 +58,13 @@ func coreCommands() []Command {
 		{Name: "snooze", Args: "ID [2h]", Help: "hold back a task's reminders", NeedsArgs: true, Run: (*Request).snooze},
 		{Name: "output", Args: "ID", Help: "send all that a call printed, as a file", NeedsArgs: true, Run: (*Request).output},
 		{Name: "pending", Help: "list what waits for approval", Run: (*Request).pending},
-		{Name: "approve", Args: "CODE", Help: "approve a proposal", NeedsArgs: true, Run: decide(approvals.Yes)},
-		{Name: "always", Args: "CODE", Help: "approve it, and allow such calls from now on", NeedsArgs: true, Run: decide(approvals.Always)},
-		{Name: "reject", Args: "CODE [reason]", Help: "reject a proposal", NeedsArgs: true, Run: decide(approvals.No)},
-		{Name: "details", Args: "ID", Help: "show all that is known of a proposal", NeedsArgs: true, Run: (*Request).details},
-		{Name: "dismiss", Args: "ID [what happened]", Help: "record that an unknown or failed action was checked", NeedsArgs: true, Run: (*Request).dismiss},
+		{Name: "approve", Args: "CODE", Help: "approve a proposal", NeedsArgs: true, For: deciders, Run: decide(approvals.Yes)},
+		{Name: "always", Args: "CODE", Help: "approve it, and allow such calls from now on", NeedsArgs: true, For: Approvers, Run: decide(approvals.Always)},
+		{Name: "reject", Args: "CODE [reason]", Help: "reject a proposal", NeedsArgs: true, For: deciders, Run: decide(approvals.No)},
+		{Name: "details", Args: "ID", Help: "show all that is known of a proposal", NeedsArgs: true, For: deciders, Run: (*Request).details},
+		{Name: "dismiss", Args: "ID [what happened]", Help: "record that an unknown or failed action was checked", NeedsArgs: true, For: Approvers, Run: (*Request).dismiss},
 		{Name: "grants", Help: "list what is always allowed", Run: (*Request).grants},
-		{Name: "revoke", Args: "ID", Help: "end a grant", NeedsArgs: true, Run: (*Request).revoke},
+		{Name: "revoke", Args: "ID", Help: "end a grant", NeedsArgs: true, For: Approvers, Run: (*Request).revoke},
 		{Name: "agents", Help: "list the agents", Run: (*Request).agents},
 		{Name: "agent", Args: "[NAME]", Help: "choose who answers you in this chat", GoesStale: true, Run: (*Request).agent},
 		{Name: "new", Help: "start a fresh conversation", GoesStale: true, Run: (*Request).startOver},
@@ -65,10 +72,10 @@ func coreCommands() []Command {
 		{Name: "stop", Help: "stop what is running for you in this chat", Run: (*Request).stop},
 		{Name: "undo", Args: "[RUN]", Help: "take a run's file changes back, or list the runs", GoesStale: true, Run: (*Request).undo},
 		{Name: "share", Args: "[FILE]", Help: "share one of your private files, or list them", GoesStale: true, Run: (*Request).share},
-		{Name: "pause", Args: "[AGENT]", Help: "hold all work, or one agent's", Run: (*Request).pause},
-		{Name: "resume", Args: "[AGENT]", Help: "let it go on", GoesStale: true, Run: (*Request).resume},
+		{Name: "pause", Args: "[AGENT]", Help: "hold all work, or one agent's", For: Approvers, Run: (*Request).pause},
+		{Name: "resume", Args: "[AGENT]", Help: "let it go on", GoesStale: true, For: Approvers, Run: (*Request).resume},
 		{Name: "budget", Help: "show today's spend by agent", Run: (*Request).budget},
-		{Name: "oncall", Args: "[NAME|off]", Help: "show or set who gets cards first", GoesStale: true, Run: (*Request).onCall},
+		{Name: "oncall", Args: "[NAME|off]", Help: "show or set who gets cards first", GoesStale: true, For: Approvers, Run: (*Request).onCall},
 		{Name: "status", Help: "show how things stand", Run: (*Request).status},
 		{Name: "channels", Help: "show each channel's health", Run: (*Request).channels},
 		{Name: "help", Help: "list the commands", Run: (*Request).help},
@@ -117,7 +124,9 @@ func (h *handler) Menu() []channel.Command {
 func (r *Request) help() (channel.Text, error) {
 	lines := []channel.Block{relay.Line(relay.Strong("Commands"))}
 	for _, c := range r.table {
-		lines = append(lines, relay.Line(relay.Command(c.usage()), " – ", c.Help))
+		if c.For == nil || c.For(r) {
+			lines = append(lines, relay.Line(relay.Command(c.usage()), " – ", c.Help))
+		}
 	}
 	return channel.Text{
 		relay.Lines(lines...),

@@ -23,7 +23,7 @@ func (c *Control) Decide(tx *store.Tx, by Actor, id string, verdict approvals.Ve
 // DecideByCode records a verdict on the proposal whose card carried the code. An id will
 // not do in chat, where anyone can post a button that makes its presser say anything.
 func (c *Control) DecideByCode(tx *store.Tx, by Actor, code string, verdict approvals.Verdict, reason string) (approvals.Proposal, error) {
-	if err := by.MustBeApprover("decide on a proposal"); err != nil {
+	if err := c.mustDecideSome(by, "decide on a proposal"); err != nil {
 		return approvals.Proposal{}, err
 	}
 	card, valid, err := relay.CopyByCode(tx, code, by.Person.Name)
@@ -37,11 +37,32 @@ func (c *Control) DecideByCode(tx *store.Tx, by Actor, code string, verdict appr
 	return c.Decide(tx, by, card.Subject, verdict, reason)
 }
 
+// DecidesSome reports whether the actor is an approver, or a member whom some rule names.
+func (c *Control) DecidesSome(by Actor) bool {
+	return by.IsApprover() || c.Workflow.Settings().NamesApprover(by.Person)
+}
+
+func (c *Control) mustDecideSome(by Actor, to string) error {
+	if c.DecidesSome(by) {
+		return nil
+	}
+	return by.MustBeApprover(to)
+}
+
 // ProposalOnCard returns the proposal with that id or code, if the actor has a valid copy of its card.
 func (c *Control) ProposalOnCard(q store.Querier, by Actor, idOrCode string) (approvals.Proposal, error) {
-	if err := by.MustBeApprover("see the details of a proposal"); err != nil {
+	if err := c.mustDecideSome(by, "see the details of a proposal"); err != nil {
 		return approvals.Proposal{}, err
 	}
+	p, err := proposalOnCard(q, by, idOrCode)
+	// A closed card stays in the chat of someone who has left its group.
+	if err == nil && !by.IsApprover() && !p.Admits(by.Person) {
+		return approvals.Proposal{}, refusal.Errorf("only %s can see the details of %s", p.Who(), p.ID)
+	}
+	return p, err
+}
+
+func proposalOnCard(q store.Querier, by Actor, idOrCode string) (approvals.Proposal, error) {
 	card, valid, err := relay.CopyByCode(q, idOrCode, by.Person.Name)
 	if err != nil {
 		return approvals.Proposal{}, err

@@ -141,10 +141,10 @@ func Outputs(q store.Querier, id string) (outputs []Output, err error) {
 }
 
 // MayRead reports whether a proposal may be described to the actor in a chat. What comes from
-// a direct chat is for its person and the approvers, and never for a room.
+// a direct chat is for its person, the approvers and those who decide on it, and never for a room.
 func (a Actor) MayRead(q store.Querier, p approvals.Proposal, direct bool) (bool, error) {
 	owner, err := workflow.OwnerOf(q, p)
-	return err == nil && (owner == "" || direct && (owner == a.Person.Name || a.IsApprover())), err
+	return err == nil && (owner == "" || direct && (owner == a.Person.Name || a.IsApprover() || p.IsPutTo(a.Person))), err
 }
 
 const (

@@ -36,7 +36,7 @@ func (a Actor) MaySee(q store.Querier, t taskboard.Task) bool {
 }
 
 func (a Actor) performs(t taskboard.Task) bool {
-	return t.Kind == taskboard.ForPerson && (t.Assignee == taskboard.Anyone || t.Assignee == "@"+a.Person.Name)
+	return t.Kind == taskboard.ForPerson && (t.Assignee == taskboard.Anyone || a.Person.In([]string{strings.TrimPrefix(t.Assignee, "@")}))
 }
 
 // openTask returns a task that has not ended, and that the actor manages or is to do.
@@ -56,7 +56,7 @@ func (a Actor) openTask(q store.Querier, id, verb string) (taskboard.Task, error
 // Cancel ends a task, stops its run, withdraws its proposals and cancels its children.
 func (c *Control) Cancel(tx *store.Tx, by Actor, id string) (taskboard.Task, error) {
 	t, err := by.openTask(tx, id, "cancel")
-	if err == nil && t.Assignee == taskboard.Anyone {
+	if err == nil && t.Assignee != "@"+by.Person.Name { // it is not theirs alone to do
 		err = by.MayManage(t, "cancel")
 	}
 	if err != nil {
@@ -134,6 +134,7 @@ func (c *Control) Reopen(tx *store.Tx, by Actor, id, comment string) (taskboard.
 			return t, err
 		}
 	}
+	t.AddStarter(by.Person.Name)
 	if err := c.Workflow.Reopen(tx, by.Audit, t, note); err != nil {
 		return t, err
 	}
@@ -167,6 +168,7 @@ func (c *Control) RunNow(tx *store.Tx, by Actor, id string) (taskboard.Task, err
 	if err == nil {
 		err = by.MayManage(t, "run")
 	}
+	t.AddStarter(by.Person.Name)
 	switch {
 	case err != nil:
 		return t, err

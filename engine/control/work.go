@@ -108,6 +108,13 @@ func (a Actor) MustSeeWork(q store.Querier, id string, direct bool) error {
 		}
 		private, entitled = private || IsPrivateTask(q, t), entitled && a.MaySee(q, t)
 	}
+	if !entitled && proposalID.MatchString(w.ID) { // whoever decides on a call may follow it
+		p, err := approvals.Get(q, w.ID)
+		if err != nil {
+			return err
+		}
+		entitled = p.IsPutTo(a.Person)
+	}
 	switch {
 	case !entitled:
 		return refusal.Errorf("%s comes from a direct chat, so only its person and approvers can read it", w.ID)

@@ -24,7 +24,8 @@ type ConfigContext struct {
 	File   settings.Table
 	Tables instance.Tables
 	// Path resolves a path against the home.
-	Path   func(string) string
+	Path func(string) string
+	// People are what a list of people may name: each person, and each group with its prefix.
 	People []string
 	Model  model.Config
 	// Toolsets are those of the other modules.

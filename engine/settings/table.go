@@ -24,6 +24,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"countersign/channel"
+	"countersign/channel/people"
 	"countersign/store/scrub"
 	"countersign/store/text"
 )
@@ -36,6 +37,8 @@ type Table struct {
 	values map[string]any
 	lines  map[string]int // by lower-case dotted path, for the whole file
 	hider  *hider
+	// entry, if set, ends the keys in lines that belong to the entry which [Table.Entry] has chosen.
+	entry string
 	// top holds the settings of the file's top level, once that is being decoded.
 	top map[string]reflect.StructField
 }
@@ -78,14 +81,15 @@ func keyLines(data []byte) map[string]int {
 	lines := map[string]int{}
 	var p unstable.Parser
 	line, counted := 1, uint32(0) // keys come in the file's order
+	entries, entry := map[string]int{}, ""
 	note := func(prefix []string, n *unstable.Node) []string {
 		path := slices.Clone(prefix)
 		for key := n.Key(); key.Next(); {
 			path = append(path, string(key.Node().Data))
 			offset := max(counted, key.Node().Raw.Offset)
 			line, counted = line+bytes.Count(data[counted:offset], []byte("\n")), offset
-			if name := dotted(path); lines[name] == 0 {
-				lines[name] = line
+			for _, name := range []string{dotted(path), dotted(path) + entry} {
+				lines[name] = cmp.Or(lines[name], line)
 			}
 		}
 		return path
@@ -106,12 +110,28 @@ func keyLines(data []byte) map[string]int {
 	for p.Reset(data); p.NextExpression(); {
 		switch e := p.Expression(); e.Kind {
 		case unstable.Table, unstable.ArrayTable:
-			table = note(nil, e)
+			entry = ""
+			if table = note(nil, e); e.Kind == unstable.ArrayTable {
+				name := dotted(table)
+				entry = entrySuffix(entries[name])
+				entries[name]++
+				lines[name+entry] = line
+			}
 		case unstable.KeyValue:
 			noteValue(table, e)
 		}
 	}
 	return lines
+}
+
+func entrySuffix(index int) string { return fmt.Sprintf("\x00%d", index) }
+
+// Entry returns the table, with errors about the array of tables at key pointing to the lines of one entry.
+func (t Table) Entry(key string, index int) Table {
+	if suffix := entrySuffix(index); t.lines[dotted(t.pathTo(key))+suffix] > 0 {
+		t.entry = suffix
+	}
+	return t
 }
 
 func dotted(path []string) string { return strings.ToLower(strings.Join(path, ".")) }
@@ -129,7 +149,7 @@ func (t Table) Has(key string) bool { return t.lines[dotted(t.pathTo(key))] > 0 
 // line returns the line of the key, or else of the nearest table around it, or 0.
 func (t Table) line(key string) int {
 	for path := strings.Split(dotted(t.pathTo(key)), "."); len(path) > 0; path = path[:len(path)-1] {
-		if line := t.lines[dotted(path)]; line > 0 {
+		if line := t.lines[dotted(path)+t.entry]; line > 0 {
 			return line
 		}
 	}
@@ -175,7 +195,12 @@ func (t Table) Blame(key string, err error) error {
 func (t Table) CheckNames(key, noun string, names, known []string) error {
 	var errs []error
 	for i, name := range names {
-		if names[i] = strings.ToLower(strings.TrimSpace(name)); !slices.Contains(known, names[i]) {
+		names[i] = strings.ToLower(strings.TrimSpace(name))
+		noun := noun
+		if noun == "person" && strings.HasPrefix(names[i], people.GroupPrefix) {
+			noun = "group"
+		}
+		if !slices.Contains(known, names[i]) {
 			errs = append(errs, t.Errorf(key, "names the unknown %s %q; %s", noun, name, text.Suggest(name, known)))
 		} else if slices.Contains(names[:i], names[i]) {
 			errs = append(errs, t.Errorf(key, "names the %s %q twice; keep one", noun, name))

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"countersign/approvals"
+	"countersign/channel/people"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
 	"countersign/engine/control"
@@ -57,7 +58,10 @@ func (v *visit) agents() (any, error) {
 		}
 		views = append(views, view)
 	}
-	return views, nil
+	return struct {
+		Agents []agentView
+		Groups people.Groups
+	}{views, settings.Context.Groups}, nil
 }
 
 func rules(instance, own approvals.Policy) []toolRule {

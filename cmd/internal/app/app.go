@@ -140,7 +140,7 @@ func (a *App) saveLastGood(tx *store.Tx, c *config.Config) error {
 	stored, settings := lastGoodConfig{Zone: c.Instance.Zone.String(), Approvals: c.Approvals, Delivery: c.Delivery}, *c.Instance
 	stored.Approvals.Zone, settings.Zone, settings.Agents = nil, nil, nil
 	for _, each := range c.Instance.Agents {
-		settings.Agents = append(settings.Agents, &agent.Agent{ID: each.ID, Dir: each.Dir, Settings: each.Settings, Draft: each.Draft})
+		settings.Agents = append(settings.Agents, &agent.Agent{ID: each.ID, Dir: each.Dir, Settings: each.Settings, Groups: each.Groups, Draft: each.Draft})
 	}
 	tables := map[string]any{}
 	for i, m := range a.Modules.Configurables() {

@@ -262,6 +262,9 @@ func (r *reloader) report(ctx context.Context, failure error, seen string) error
 // refuse records that the files with that fingerprint are invalid. People whom they remove lose their rights all the same.
 func (r *reloader) refuse(tx *store.Tx, seen string, isNew bool) error {
 	r.Use(r.App.Config().WithRemovals())
+	if err := r.saveLastGood(tx, r.App.Config()); err != nil { // so that the CLI knows who has left a group
+		return err
+	}
 	if err := tx.Exec(`UPDATE settings_in_force SET refused = ?, cause = ?`, seen, r.problem); err != nil {
 		return err
 	}

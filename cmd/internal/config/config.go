@@ -63,8 +63,9 @@ type File struct {
 	Heartbeat    liveness.Config       `toml:"heartbeat"`
 	Retention    retention.Config      `toml:"retention"`
 
-	ChannelTables settings.Table `toml:"channels"`
-	PeopleTables  settings.Table `toml:"people"`
+	ChannelTables settings.Table   `toml:"channels"`
+	PeopleTables  settings.Table   `toml:"people"`
+	Groups        map[string]Group `toml:"groups"`
 }
 
 // A Config is a home's settings and agents, checked against each other. Its credentials
@@ -158,12 +159,12 @@ func parseTables(home Home, text string, plugins Plugins) (*Config, error) {
 	if err := errors.Join(c.decode(), c.readChannels(plugins.Kinds)); err != nil {
 		return c, err
 	}
-	return c, errors.Join(c.readPeople(), c.readZone(), c.checkTables())
+	return c, errors.Join(c.readPeople(), c.readGroups(), c.readZone(), c.checkTables())
 }
 
 // Names returns the agents, people and channels that a task file may refer to.
 func (c *Config) Names() taskboard.Names {
-	return taskboard.Names{Agents: c.Instance.IDs(), Idle: c.Instance.Idle(), People: c.personNames(), Channels: c.Delivery.Channels}
+	return taskboard.Names{Agents: c.Instance.IDs(), Idle: c.Instance.Idle(), People: c.listable(), Channels: c.Delivery.Channels}
 }
 
 // TaskContext returns what a task file is checked against.
@@ -223,8 +224,8 @@ func (c *Config) checkRoutes() error {
 	}
 	errs = append(errs, c.source.CheckNames("approvals.channels", "channel", c.Approvals.Channels, names))
 	for _, a := range c.Delivery.Notify {
-		if a.Channel == "" {
-			errs = append(errs, c.source.CheckNames("delivery.notify", "person", []string{a.Person}, c.personNames()))
+		if entry := a.Entry(); entry != "" {
+			errs = append(errs, c.source.CheckNames("delivery.notify", "person", []string{entry}, c.listable()))
 		} else {
 			errs = append(errs, c.source.CheckNames("delivery.notify", "channel", []string{a.Channel}, names))
 		}
@@ -233,7 +234,7 @@ func (c *Config) checkRoutes() error {
 }
 
 func (c *Config) agentContext() agent.Context {
-	return agent.Context{Toolsets: c.toolsets(), People: c.personNames(), Limits: c.Limits}
+	return agent.Context{Toolsets: c.toolsets(), People: c.listable(), Groups: c.members(), Limits: c.Limits}
 }
 
 func (c *Config) readAgents() error {
@@ -282,7 +283,7 @@ func Inspect(home Home, plugins Plugins) Inspection {
 		against.Toolsets = c.toolsets()
 	}
 	if tablesRead {
-		against.People, against.Limits, err = c.personNames(), c.Limits, c.checkRoutes()
+		against, err = c.agentContext(), c.checkRoutes()
 	}
 	agents, agentResults := agent.Inspect(home.Agents(), against, !tablesRead)
 	agentsRight := !slices.ContainsFunc(agentResults, func(r health.Result) bool { return r.Status == health.Fail })

@@ -171,7 +171,10 @@ type fact struct {
 	value string
 }
 
-func describe(value any) string { return fmt.Sprintf("%#v", value) }
+func describe(value any) string {
+	// The parser gives every list as a []any.
+	return strings.Replace(fmt.Sprintf("%#v", value), "[]string{", "[]interface {}{", 1)
+}
 
 // meaning parses a TOML text into its facts.
 func meaning(text string) ([]fact, error) {
@@ -240,6 +243,12 @@ func literal(value any) string {
 			}
 		}
 		return `"` + quoted.String() + `"`
+	case []string:
+		items := make([]string, len(v))
+		for i, item := range v {
+			items[i] = literal(item)
+		}
+		return "[" + strings.Join(items, ", ") + "]"
 	case float64:
 		if text := fmt.Sprint(v); !strings.ContainsAny(text, ".e") {
 			return text + ".0"

@@ -85,13 +85,20 @@ func (c *Config) personNames() []string {
 	return names
 }
 
-// WithRemovals returns c without the people, accounts and approver roles that countersign.toml no
+// WithRemovals returns c without the people, accounts, approver roles and memberships that countersign.toml no
 // longer lists. The service uses it when it refuses the file, so that a mistake elsewhere does not let
-// a removed person keep their rights. It adds nothing. It returns c itself if the file's people cannot
-// be read or include no approver, as in a file that was cut short.
+// a removed person keep their rights. It adds nothing. What cannot be read stays as it
+// is, and so does everything if the file's people include no approver, as in a file that was cut short.
 func (c *Config) WithRemovals() *Config {
-	listed, err := c.peopleInFile()
-	if err != nil || !slices.ContainsFunc(listed, func(p people.Person) bool { return p.Role == people.Approver }) {
+	source, err := c.sourceInFile()
+	if err != nil {
+		return c
+	}
+	listed, err := c.peopleIn(source)
+	if err != nil {
+		listed = c.People
+	}
+	if !slices.ContainsFunc(listed, func(p people.Person) bool { return p.Role == people.Approver }) {
 		return c
 	}
 	reduced := *c
@@ -108,23 +115,24 @@ func (c *Config) WithRemovals() *Config {
 		maps.DeleteFunc(p.Accounts, func(channel, account string) bool { return listed[i].Accounts[channel] != account })
 		reduced.People = append(reduced.People, p)
 	}
+	reduced.keepMembers(source)
 	return &reduced
 }
 
-// peopleInFile reads the table [people] and nothing else.
-func (c *Config) peopleInFile() ([]people.Person, error) {
+func (c *Config) sourceInFile() (settings.Table, error) {
 	text, err := readConfigFile(c.Home)
 	if err != nil {
-		return nil, err
+		return settings.Table{}, err
 	}
-	source, err := settings.Parse(c.Home.ConfigFile(), []byte(text))
-	if err != nil {
-		return nil, err
-	}
+	return settings.Parse(c.Home.ConfigFile(), []byte(text))
+}
+
+// peopleIn reads the table [people] and nothing else.
+func (c *Config) peopleIn(source settings.Table) ([]people.Person, error) {
 	file := &Config{source: source, Channels: c.Channels}
 	if _, err := source.Take("people", &file.PeopleTables); err != nil {
 		return nil, err
 	}
-	err = file.readPeople()
+	err := file.readPeople()
 	return file.People, err
 }

@@ -40,7 +40,7 @@ func (c *Config) decode() error {
 func (c *Config) toolsets() []module.Toolset { return c.modules.Toolsets(nil, c.tables) }
 
 func (c *Config) checkModules() error {
-	against := module.ConfigContext{File: c.source, Tables: c.tables, Path: c.Home.Path, People: c.personNames(), Model: c.Model}
+	against := module.ConfigContext{File: c.source, Tables: c.tables, Path: c.Home.Path, People: c.listable(), Model: c.Model}
 	var errs []error
 	for i, m := range c.modules {
 		for _, configurable := range (module.Set{m}).Configurables() {
@@ -60,8 +60,8 @@ func (c *Config) checkModules() error {
 
 var validChannelName = text.NewName(`[a-z][a-z0-9_-]*`, 32)
 
-// reservedChannelNames would be ambiguous in a [people.NAME] table or in the audit.
-var reservedChannelNames = []string{"role", "quiet_hours", "cli", "admin", "api"}
+// reservedChannelNames would be ambiguous in a [people.NAME] table, in an address or in the audit.
+var reservedChannelNames = []string{"role", "quiet_hours", "cli", "admin", "api", "group"}
 
 // A Channel is one [channels.NAME] table.
 type Channel struct {

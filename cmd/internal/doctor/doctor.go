@@ -222,15 +222,13 @@ func peopleChecks(c *config.Config, everyone []people.Person, unread error) []he
 	if unread != nil {
 		return []health.Result{health.Unreadable("approvers", unread)}
 	}
-	policies := []approvals.Policy{c.Policy}
-	unmet := approvals.UnmetRules(everyone, "countersign.toml", c.Rules)
+	policies := []approvals.Policy{c.Policy.LeftToApprovers(c.Rules)}
 	for _, a := range c.Instance.Agents {
-		policies = append(policies, a.Policy)
-		unmet = append(unmet, approvals.UnmetRules(everyone, a.ID+"'s agent.toml", a.Rules)...)
+		policies = append(policies, a.Policy.LeftToApprovers(slices.Concat(c.Rules, a.Rules)))
 	}
 	results := append(people.Checks(everyone, c.Delivery.Channels), c.Approvals.ApproverChecks(everyone, policies...)...)
-	for _, problem := range unmet {
-		results = append(results, health.Failure("approvers:rule", problem, "Name another approver in that rule, or run `countersign pair NAME --role approver`."))
+	for _, problem := range c.Instance.UnmetRules(everyone) {
+		results = append(results, health.Failure("approvers:rule", problem, "Name another person in that rule or its group, or give one an account with `countersign pair NAME`."))
 	}
 	return results
 }

@@ -70,7 +70,7 @@ func Admit(editor *config.Editor, name string, role people.Role) (string, error)
 	return done, editor.Set([]string{"people", name}, "role", string(role))
 }
 
-// Dismiss removes the person, or only their account on one channel. A person whom other settings
+// Dismiss removes the person, also from their groups, or only their account on one channel. A person whom other settings
 // or task files name stays as a member without accounts, and namedBy says where they are named.
 func Dismiss(editor *config.Editor, name, onChannel string) (namedBy []string, err error) {
 	c, err := editor.Config()
@@ -83,6 +83,11 @@ func Dismiss(editor *config.Editor, name, onChannel string) (namedBy []string, e
 	}
 	accounts, role := []string{onChannel}, person.Role
 	if onChannel == "" {
+		for _, group := range person.Groups {
+			others := slices.DeleteFunc(slices.Clone(c.Groups[group].Members), func(member string) bool { return member == name })
+			// A list that cannot be edited still names them, which namedBy then says.
+			_ = editor.Set([]string{"groups", group}, "members", others)
+		}
 		without := *editor
 		if err := without.Remove("people", name); err != nil {
 			return nil, err

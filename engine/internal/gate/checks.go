@@ -163,7 +163,8 @@ func (g *Gate) mayRedirect(c *Call) func(string) error {
 		if err != nil {
 			return err
 		}
-		if there.Rule.Compare(named.Rule) > 0 || there.Rule != approvals.Auto && !slices.Equal(there.Approvers, named.Approvers) {
+		if there.Rule.Compare(named.Rule) > 0 || there.Rule != approvals.Auto && !slices.Equal(there.Approvers, named.Approvers) ||
+			there.NotRequester && !named.NotRequester {
 			return fmt.Errorf("the policy is stricter for the host that it leads to: %s", there.Why)
 		}
 		if named.ReadOnly && !there.ReadOnly {

@@ -104,7 +104,7 @@ func (f *fixture) closeEarlierCall(state journal.CallState) {
 func TestNoLimitLoosensAResult(t *testing.T) {
 	rule := rapid.SampledFrom([]approvals.Rule{approvals.Auto, approvals.Approve, approvals.ApproveTwo, approvals.Deny})
 	rapid.Check(t, func(t *rapid.T) {
-		before := approvals.Result{Rule: rule.Draw(t, "policy"), Approvers: []string{"alice"}}
+		before := approvals.Result{Rule: rule.Draw(t, "policy"), Panel: approvals.Panel{Approvers: []string{"alice"}}}
 		rules := rapid.SliceOf(rule).Draw(t, "limits")
 		var limits []limit
 		for _, r := range rules {

@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"countersign/approvals"
+	"countersign/channel/people"
 	"countersign/engine/agent"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/workflow"
@@ -52,11 +51,15 @@ func (g *Gate) findPerson(q store.Querier, c *Call, p approvals.Proposal) error 
 	if why, err := workflow.Removed(q, p.Requester, ""); err != nil || why != "" {
 		return cmp.Or(err, errors.New(why))
 	}
+	person, _, err := people.ByName(q, p.Requester)
+	if err != nil {
+		return err
+	}
 	c.Agent = &agent.Agent{ID: p.Agent}
 	for _, set := range g.Tools().All() {
 		// A task that no person has asked for is the operator's, who may call any runbook.
 		byOperator := p.ByTask() && p.Requester == "" && set.Runbook != nil
-		if byOperator || set.Manual != nil && set.Manual(p.Requester, p.Tool) {
+		if byOperator || set.OpenTo(person, p.Tool) {
 			c.Agent.Tools = append(c.Agent.Tools, set.Name)
 		}
 	}
@@ -100,7 +103,6 @@ func (g *Gate) checkVotes(q store.Querier, c *Call, p approvals.Proposal) error 
 	if err != nil {
 		return err
 	}
-	unnamed := func(v approvals.Vote) bool { return !slices.Contains(now.Approvers, v.Person) }
 	switch {
 	case now.Rule == approvals.Deny:
 		return fmt.Errorf("it is denied now, because %s", now.Why)
@@ -110,8 +112,6 @@ func (g *Gate) checkVotes(q store.Querier, c *Call, p approvals.Proposal) error 
 		return errors.New("it is no longer declared read-only; ask again")
 	case now.Rule == approvals.ApproveTwo && p.Need < 2:
 		return fmt.Errorf("it needs two approvers now, because %s", now.Why)
-	case len(now.Approvers) > 0 && slices.ContainsFunc(p.Votes, unnamed):
-		return fmt.Errorf("only %s may approve it now", strings.Join(now.Approvers, " or "))
 	}
-	return nil
+	return p.CheckVotes(q, now.Panel)
 }

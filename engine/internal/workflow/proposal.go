@@ -12,7 +12,6 @@ import (
 	"countersign/approvals"
 	"countersign/approvals/guard"
 	"countersign/channel"
-	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
 	"countersign/store"
@@ -31,6 +30,9 @@ func (w *Workflow) Stage(tx *store.Tx, by audit.Actor, r journal.Run, c journal.
 	if failed != "" {
 		return approvals.Proposal{}, refusal.Errorf("your earlier call %s did not succeed; end your turn, and you will be told its outcome", failed)
 	}
+	if request.AlsoAsked, err = requestersOf(tx, r.Task); err != nil {
+		return approvals.Proposal{}, err
+	}
 	freeze := w.Approvals.Stage
 	if evaluation.Rule == approvals.Auto {
 		freeze = w.allow
@@ -43,6 +45,9 @@ func (w *Workflow) Stage(tx *store.Tx, by audit.Actor, r journal.Run, c journal.
 	}
 	if err != nil {
 		return p, err
+	}
+	if p.Run != r.ID && p.NotRequester && p.State == approvals.Pending { // whoever has joined it can no longer approve it
+		return p, w.warnOfTooFewApprovers(tx, r, c, p)
 	}
 	if p.Run != r.ID || evaluation.Rule == approvals.Auto { // there is no new card
 		return p, nil
@@ -73,12 +78,15 @@ func (w *Workflow) warnOfTooFewApprovers(tx *store.Tx, r journal.Run, c journal.
 // tooFewApprovers returns a warning if the card cannot reach as many people as must approve, and otherwise "".
 func tooFewApprovers(q store.Querier, p approvals.Proposal) (string, error) {
 	approvers, err := p.Deciders(q)
-	reachable := slices.DeleteFunc(approvers, func(a people.Person) bool { return len(a.Accounts) == 0 })
-	if err != nil || len(reachable) >= p.Need {
+	able := p.Able(approvers)
+	if err != nil || able >= p.Need {
 		return "", err
 	}
+	if len(p.Barred()) > 0 || len(p.Approvers) > 0 {
+		return "⚠️ " + p.Shortfall(able), nil
+	}
 	return fmt.Sprintf("⚠️ %s needs %s, but a card can reach only %d. The operator can list more under [people], "+
-		"or decide on the host with `countersign approvals`.", p.ID, text.Count(p.Need, "approver"), len(reachable)), nil
+		"or decide on the host with `countersign approvals`.", p.ID, text.Count(p.Need, "approver"), able), nil
 }
 
 // Decide records a decision. An approval makes the task that will run the call, and a

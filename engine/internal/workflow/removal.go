@@ -17,7 +17,7 @@ import (
 	"countersign/taskboard"
 )
 
-// A removal collects what has ended because people lost their listing, an account or their role.
+// A removal collects what has ended because people lost their listing, an account, their role or a group.
 type removal struct {
 	*Workflow
 	tx *store.Tx
@@ -48,6 +48,9 @@ func (w *Workflow) ChangePeople(tx *store.Tx, change func() error, out ...string
 	losses := lossesBetween(before, after)
 	for _, name := range out {
 		losses[name] = loss{out: true, unlisted: losses[name].unlisted}
+		if err := approvals.VoidVotesOf(tx, name); err != nil {
+			return nil, err
+		}
 	}
 	losers := slices.Sorted(maps.Keys(losses))
 	for _, name := range losers {
@@ -59,8 +62,8 @@ func (w *Workflow) ChangePeople(tx *store.Tx, change func() error, out ...string
 		return nil, err
 	}
 	report := r.report()
-	unmetBefore := w.UnmetRules(before)
-	for _, problem := range w.UnmetRules(after) {
+	unmetBefore := w.Settings().UnmetRules(before)
+	for _, problem := range w.Settings().UnmetRules(after) {
 		if len(losers) > 0 && !slices.Contains(unmetBefore, problem) {
 			report = append(report, problem+" Name another approver there.")
 		}
@@ -68,7 +71,7 @@ func (w *Workflow) ChangePeople(tx *store.Tx, change func() error, out ...string
 	return report, w.tellOfRemoval(tx, losers, report)
 }
 
-// A loss is what a person no longer has. If it is zero, that is only the role of approver.
+// A loss is what a person no longer has. If it is zero, that is only the role of approver, or a place in a group.
 type loss struct {
 	// out means that all their requests end. Unless they are unlisted too, they stay listed because settings name them.
 	out, unlisted bool
@@ -100,20 +103,12 @@ func lossesBetween(before, after []people.Person) map[string]loss {
 				l.channels = append(l.channels, channel)
 			}
 		}
-		if l.out || l.channels != nil || was.Role == people.Approver && is.Role != people.Approver {
+		leftGroup := slices.ContainsFunc(was.Groups, func(group string) bool { return !slices.Contains(is.Groups, group) })
+		if l.out || l.channels != nil || leftGroup || was.Role == people.Approver && is.Role != people.Approver {
 			losses[was.Name] = l
 		}
 	}
 	return losses
-}
-
-// UnmetRules says which rules name approvers of whom too few can get a card.
-func (w *Workflow) UnmetRules(everyone []people.Person) []string {
-	problems := approvals.UnmetRules(everyone, "countersign.toml", w.Settings().Rules)
-	for _, a := range w.Agents().Agents {
-		problems = append(problems, approvals.UnmetRules(everyone, a.ID+"'s agent.toml", a.Rules)...)
-	}
-	return problems
 }
 
 // endWorkOf ends all that a person has asked for if they are out, and otherwise what they
@@ -229,6 +224,9 @@ func (r *removal) voidConsent(someoneLost bool) error {
 			return err
 		}
 		r.voided = append(r.voided, listLine(names, heading+": ", "")...)
+	}
+	if err := r.Board().Reissue(r.tx); err != nil {
+		return err
 	}
 	if err := r.Approvals.Reissue(r.tx); err != nil || !someoneLost {
 		return err

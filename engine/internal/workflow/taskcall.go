@@ -32,6 +32,9 @@ func (w *Workflow) StageTaskCall(tx *store.Tx, by audit.Actor, t taskboard.Task,
 	if err != nil || !claimed {
 		return err
 	}
+	if request.AlsoAsked, err = requestersOf(tx, t.ID); err != nil {
+		return err
+	}
 	freeze := w.Approvals.Stage
 	if evaluation.Rule == approvals.Auto && !open {
 		freeze = w.allow
@@ -40,7 +43,7 @@ func (w *Workflow) StageTaskCall(tx *store.Tx, by audit.Actor, t taskboard.Task,
 	if err != nil {
 		return err
 	}
-	if err := taskboard.Await(tx, t.ID, p.ID); err != nil || open || p.State != approvals.Pending {
+	if err := taskboard.Await(tx, t.ID, p.ID); err != nil || open && !p.NotRequester || p.State != approvals.Pending {
 		return err
 	}
 	warning, err := tooFewApprovers(tx, p)

@@ -18,7 +18,7 @@ import (
 // ChatCommands implements [commands.Chatter].
 func (Module) ChatCommands() []commands.Command {
 	return []commands.Command{
-		{After: "snooze", Name: "run", Args: "[RUNBOOK] [key=value]", Help: "run a runbook, or list them", GoesStale: true, Run: runCommand},
+		{After: "snooze", Name: "run", Args: "[RUNBOOK] [key=value]", Help: "run a runbook, or list them", GoesStale: true, For: mayRunSome, Run: runCommand},
 		{After: "snooze", Name: "tail", Args: "[ID]", Help: "show a running runbook's output, or list them", Run: tailCommand},
 		{After: "snooze", Name: "kill", Args: "[ID]", Help: "end a running runbook", GoesStale: true, Run: killCommand},
 	}
@@ -50,10 +50,9 @@ func runCommand(r *commands.Request) (channel.Text, error) {
 func listInChat(r *commands.Request) channel.Text {
 	config := configOf(r.Settings().Tables)
 	var rows []channel.Block
-	for _, name := range config.names() {
-		if each := config[name]; each.serves(r.By.Person.Name) {
-			rows = append(rows, relay.Line(relay.Command(strings.TrimSpace("run "+name+" "+each.Usage())), strings.TrimSuffix(" – "+each.Description, " – ")))
-		}
+	for _, name := range runnable(r.Host, r.Tx, r.By.Person) {
+		each := config[name]
+		rows = append(rows, relay.Line(relay.Command(strings.TrimSpace("run "+name+" "+each.Usage())), strings.TrimSuffix(" – "+each.Description, " – ")))
 	}
 	if len(rows) == 0 {
 		return commands.Say("There is no runbook that you can run. The operator defines them under [runbooks] in countersign.toml.")
@@ -69,8 +68,8 @@ func stage(h *module.Host, tx *store.Tx, by control.Actor, at relay.Address, nam
 	r, found := config[name]
 	switch {
 	case !found:
-		return p, false, refusal.Errorf("there is no runbook %q; %s", text.Line(name, 60), text.Suggest(name, config.names()))
-	case !r.serves(person):
+		return p, false, refusal.Errorf("there is no runbook %q; %s", text.Line(name, 60), text.Suggest(name, runnable(h, tx, by.Person)))
+	case !r.serves(by.Person):
 		return p, false, refusal.Errorf("%s may not run %s; the operator can add them to its `people`", person, name)
 	case strings.Contains(tx.Scrub(typed), scrub.Mask): // a message arrives with its secrets masked
 		return p, false, refusal.Errorf("a value holds a secret, so nothing was run; a runbook gets secrets through its `env`")

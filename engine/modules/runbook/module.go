@@ -7,6 +7,7 @@ package runbook
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"countersign/engine/commands"
 	"countersign/engine/instance"
@@ -49,7 +50,7 @@ func (Module) Toolsets(h *module.Host, tables instance.Tables) (sets []module.To
 	for _, name := range config.names() {
 		r := config[name]
 		sets = append(sets, module.Toolset{
-			NoRequests: true, Runbook: r.forEngine(name), Manual: func(person, _ string) bool { return r.serves(person) },
+			NoRequests: true, Runbook: r.forEngine(name), Manual: func(entry, _ string) bool { return r.People == nil || slices.Contains(r.People, entry) },
 			Set: tool.Set{Name: toolsetPrefix + name, Tools: []tool.Tool{{
 				Name: toolName(name), Description: cmp.Or(r.Description, "Runs the operator's runbook "+name+"."), Schema: r.schema(),
 				Effect: tool.Outward, ReadOnly: r.ReadOnly,

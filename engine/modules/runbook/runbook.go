@@ -15,6 +15,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"countersign/channel/people"
 	"countersign/engine/internal/writable"
 	"countersign/store/refusal"
 )
@@ -63,8 +64,8 @@ func (c Config) names() []string { return slices.Sorted(maps.Keys(c)) }
 func toolName(name string) string { return toolPrefix + name }
 
 // serves reports whether the person may call the runbook with the run command.
-func (r Runbook) serves(person string) bool {
-	return r.People == nil || slices.Contains(r.People, person)
+func (r Runbook) serves(person people.Person) bool {
+	return r.People == nil || person.In(r.People)
 }
 
 func (r Runbook) timeLimit() time.Duration { return cmp.Or(r.Timeout, defaultTimeout) }
