@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -53,8 +52,8 @@ func (args requestArgs) check(g guard) (outgoing, error) {
 	if len(args.Body) > maxRequestBytes {
 		return outgoing{}, fmt.Errorf("the body is over %d MiB; send less", maxRequestBytes>>20)
 	}
-	if mentionsSecret.MatchString(args.URL) || mentionsSecret.MatchString(args.Body) {
-		return outgoing{}, errMisplaced
+	if err := checkPlaceholders(args.URL); err != nil {
+		return outgoing{}, err
 	}
 	to, err := g.admit(args.URL)
 	if err != nil {
@@ -90,16 +89,17 @@ func planRequest(ctx context.Context, c tool.Call, args requestArgs) (tool.Plan,
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	_, names, err := fillSecrets(ctx, c, out)
+	_, use, err := fillSecrets(ctx, c, out)
 	if err != nil {
 		return tool.Plan{}, err
 	}
-	using := secretsSuffix(names)
+	using := use.suffix()
 	place, shown := out.to.onCard()
 	return tool.Plan{
 		Method: out.method, Host: out.to.hostPort(), Summary: out.method + " " + out.to.String() + using,
 		Title: out.method + " " + place + using, Shown: append(shown, "method"),
 		Scope: out.method + " " + out.to.origin() + using, Covers: "every " + out.method + " to this host" + using,
+		AlwaysApprove: use.alwaysApprove(),
 	}, nil
 }
 
@@ -108,14 +108,14 @@ func request(ctx context.Context, c tool.Call, args requestArgs) (tool.Result, e
 	if err != nil {
 		return tool.Result{}, err
 	}
-	header, names, err := fillSecrets(ctx, c, out)
-	if err == nil && len(names) > 0 {
-		err = c.Secrets.Audit(ctx, names, out.to.origin())
+	out, use, err := fillSecrets(ctx, c, out)
+	if err == nil && len(use.names) > 0 {
+		err = c.Secrets.Audit(ctx, use.names, out.to.origin())
 	}
 	if err != nil {
 		return tool.Result{}, err
 	}
-	out.header, out.scrubber = header, c.Scrubber
+	out.scrubber = c.Scrubber
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	r, sent, err := exchange(ctx, c.AllowHosts, out)
@@ -127,7 +127,11 @@ func request(ctx context.Context, c tool.Call, args requestArgs) (tool.Result, e
 		return tool.Result{}, fmt.Errorf("%s %s was not sent: %w", out.method, out.to.source(), err)
 	}
 	// From here on the server has answered, so whatever happens is a result.
-	r, err = follow(ctx, c.AllowHosts, out, r)
+	if use.inQuery && r.redirects() {
+		err = errors.New("the server could have put the query's secret anywhere in the new address")
+	} else {
+		r, err = follow(ctx, c.AllowHosts, out, r)
+	}
 	text := report(r)
 	if err != nil {
 		text += fmt.Sprintf("[The redirect was not followed: %v.]", err)
@@ -200,63 +204,4 @@ func report(r *reply) string {
 		fmt.Fprintf(&content, "\n[The body is incomplete: %v.]", r.cut)
 	}
 	return content.String()
-}
-
-var (
-	placeholder = regexp.MustCompile(`\{\{secret:([A-Za-z0-9_.-]{1,64})\}\}`)
-	// mentionsSecret also finds a placeholder that is misspelt or percent-encoded.
-	mentionsSecret = regexp.MustCompile(`(?i)(\{\{|%7B%7B)\s*secret\s*(:|%3A)`)
-
-	errMisplaced = errors.New("{{secret:NAME}} is not filled in in a URL or a body; put it in a header value of http_request, such as Authorization")
-)
-
-// fillSecrets returns the header of out with values for its placeholders, and their sorted names.
-func fillSecrets(ctx context.Context, c tool.Call, out outgoing) (http.Header, []string, error) {
-	header, values, total := http.Header{}, map[string]string{}, 0
-	for _, field := range slices.Sorted(maps.Keys(out.header)) {
-		text := out.header.Get(field)
-		if mentionsSecret.MatchString(placeholder.ReplaceAllString(text, "-")) {
-			return nil, nil, fmt.Errorf("the header %s has a malformed placeholder; write exactly {{secret:NAME}}", field)
-		}
-		total += len(field) + len(text)
-		var filled strings.Builder
-		from := 0
-		for _, at := range placeholder.FindAllStringSubmatchIndex(text, -1) {
-			name := strings.ToLower(text[at[2]:at[3]])
-			if values[name] == "" {
-				value, err := secretFor(ctx, c, name, out.to)
-				if err != nil {
-					return nil, nil, err
-				}
-				values[name] = value
-			}
-			if total += len(values[name]); total > maxHeaderBytes {
-				return nil, nil, fmt.Errorf("with their secrets the headers are over %d KiB; send less", maxHeaderBytes>>10)
-			}
-			filled.WriteString(text[from:at[0]] + values[name])
-			from = at[1]
-		}
-		header.Set(field, filled.String()+text[from:])
-	}
-	return header, slices.Sorted(maps.Keys(values)), nil
-}
-
-func secretFor(ctx context.Context, c tool.Call, name string, to address) (string, error) {
-	value, err := c.SecretFor(ctx, name, to.url)
-	if err == nil && !httpguts.ValidHeaderFieldValue(value) {
-		return "", fmt.Errorf("the secret %s has a line break or control character, which no header can carry; ask the operator to set it again", name)
-	}
-	return value, err
-}
-
-// secretsSuffix names the secrets at the end of a summary or a scope, so that a grant covers no others than its call
-// had.
-func secretsSuffix(names []string) string {
-	switch len(names) {
-	case 0:
-		return ""
-	case 1:
-		return " with the secret " + names[0]
-	}
-	return " with the secrets " + strings.Join(names, ", ")
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -124,11 +125,19 @@ func TestNoCardForASecretThatCannotBeSent(t *testing.T) {
 			requestWith(api.URL, " api"):                                          "malformed placeholder",
 			requestWith(api.URL, "lines"):                                         "line break",
 			requestWith(elsewhere.URL, "api"):                                     "may be sent only to",
-			requestWith(api.URL+"?k={{secret:api}}", "api"):                       "put it in a header",
-			`call http_request {"url":"` + api.URL + `","body":"{{secret:api}}"}`: "put it in a header",
+			requestWith(api.URL+"/{{secret:api}}", "api"):                         "put it in a header",
+			requestWith(api.URL+"#?k={{secret:api}}", "api"):                      "put it in a header",
+			requestWith("http://{{secret:api}}.localhost", "api"):                 "put it in a header",
+			requestWith("http://bot:{{secret:api}}@"+api.host(), "api"):           "put it in a header",
+			requestWith(api.URL+"?k=%7B%7Bsecret%3Aapi%7D%7D", "api"):             "malformed placeholder",
+			posting(api.URL, "", "{{secret:api}}"):                                "set Content-Type",
+			posting(api.URL, "application/json", `{"k":{{secret:api}}}`):          "inside a string",
+			posting(elsewhere.URL, "text/plain", "{{secret:api}}"):                "may be sent only to",
+			OrderFor("http_request", "url", elsewhere.URL+"?key={{secret:api}}"):  "may be sent only to",
 			`call web_fetch {"url":"` + api.URL + `?k=%7B%7Bsecret%3Aapi%7D%7D"}`: "put it in a header",
 		} {
 			assert.Contains(t, w.Say(Alice, DM(Alice), message), want)
+			time.Sleep(10 * time.Minute) // so that the guard sees no series of refusals
 		}
 		assert.Empty(t, w.WithButton(DM(Alice), "Approve"))
 		assert.Empty(t, append(api.received(), elsewhere.received()...))

@@ -57,7 +57,7 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 		if err != nil || secrets == "" {
 			return "", err
 		}
-		return "In a header value of http_request, these placeholders become secrets that you never see: " + secrets + ".", nil
+		return "In a header value, the query or the body of http_request, these placeholders become secrets that you never see: " + secrets + ".", nil
 	}}}
 }
 
