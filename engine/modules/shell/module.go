@@ -73,7 +73,7 @@ func checkSandbox(ctx context.Context, settings *instance.Settings, a *agent.Age
 	case spec.Network:
 		return health.Good(check, "It works, and its code reaches all that this machine can, loopback included.")
 	case reach.Any():
-		return health.Good(check, "It works, and its code reaches only "+strings.Join(reach.Hosts, ", ")+".")
+		return health.Good(check, "It works, and its code reaches only %s.", strings.Join(reach.Hosts, ", "))
 	default:
 		return health.Good(check, "It works, without a network.")
 	}

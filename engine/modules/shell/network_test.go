@@ -133,7 +133,8 @@ func TestAStoredCallWithoutTheArgumentKeepsItsNetwork(t *testing.T) {
 		args, err := json.Marshal(map[string]string{"command": noteReach})
 		require.NoError(t, err)
 		_, err = shell.Module{}.Toolsets(w.Host, nil)[0].Tools[0].Run(t.Context(), tool.Call{
-			Agent: "ops", Run: stored.Run, Workspace: w.OpsPath("."), Approved: true, Scrubber: w.DB.Secrets, Args: args, Precondition: stored.Precondition,
+			Agent: "ops", Run: stored.Run, Workspace: w.OpsPath("."), Trash: w.Settings().Get("ops").Trash(), Approved: true,
+			Scrubber: w.DB.Secrets, Args: args, Precondition: stored.Precondition,
 		})
 		require.NoError(t, err)
 		assert.Equal(t, "net\n", w.ReadOpsFile("ran"))
