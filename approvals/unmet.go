@@ -56,6 +56,8 @@ func (r Result) Obstacle(everyone, askers []people.Person) string {
 	anotherAsks := len(askers) == 0 || slices.ContainsFunc(askers, func(p people.Person) bool { return !slices.Contains(able, p.Name) })
 	switch {
 	case r.Rule == Deny:
+	case len(r.Approvers) > 0 && !slices.ContainsFunc(everyone, r.Admits):
+		return names + ", but there is no such person"
 	case len(able) == 0:
 		return names + ", but none of them has an account"
 	case len(able) < need:

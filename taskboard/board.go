@@ -174,9 +174,6 @@ func startAfresh(tx *store.Tx, t Task) error {
 
 // RunNow makes a task that waits for its time ready now.
 func RunNow(tx *store.Tx, by audit.Actor, t Task) error {
-	if err := t.redefine(tx); err != nil { // for [Origin.AddStarter]
-		return err
-	}
 	if err := makeReady(tx, t); err != nil {
 		return err
 	}

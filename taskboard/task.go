@@ -12,7 +12,6 @@ package taskboard
 import (
 	"cmp"
 	"embed"
-	"slices"
 	"strings"
 	"time"
 
@@ -98,8 +97,8 @@ const (
 type Origin struct {
 	// Requester is the person on whose behalf it is done, if any.
 	Requester string `json:"requester"`
-	// StartedBy are the others who have reopened it, or had it run at once.
-	StartedBy []string             `json:"started_by,omitempty"`
+	// AlsoAsked are the others who have set it going or steered it. Under not_requester they count as its requester does.
+	AlsoAsked []string             `json:"also_asked,omitempty"`
 	Files     []channel.Attachment `json:"files,omitempty"`
 	// Token is the name of the API token through which it came, if any.
 	Token string `json:"token,omitempty"`
@@ -125,13 +124,6 @@ type Origin struct {
 	// Depth counts the agents through which the work was handed down.
 	Depth int   `json:"depth,omitempty"`
 	Asker Asker `json:"asked_by,omitzero"`
-}
-
-// AddStarter notes that a person has set the task going. The change that follows stores that.
-func (o *Origin) AddStarter(person string) {
-	if person != "" && person != o.Requester && !slices.Contains(o.StartedBy, person) {
-		o.StartedBy = append(o.StartedBy, person)
-	}
 }
 
 // Creator says who or what made the task.

@@ -35,7 +35,7 @@ func (n Names) assignee(typed string) (string, error) {
 	case people.IsGroup(person) && slices.Contains(n.People, person):
 		return "@" + person, nil
 	case people.IsGroup(person):
-		return "", refusal.Errorf("there is no group %q, or it has no members; %s", typed, text.Suggest(person, n.People))
+		return "", refusal.Errorf("there is no group %q; %s", typed, text.Suggest(person, n.People))
 	case name == Anyone, slices.Contains(n.Agents, agent), isPerson && slices.Contains(n.People, person):
 		return name, nil
 	case isPerson && !fresh && slices.Contains(n.Agents, person):

@@ -86,6 +86,10 @@ func (c *Control) Done(tx *store.Tx, by Actor, id, answer string) (taskboard.Tas
 		return t, refusal.Errorf("task %s is %s", t.ID, t.Standing())
 	case t.Question && strings.TrimSpace(answer) == "":
 		answer = by.Name() + " marked the question as done, without an answer."
+	case strings.TrimSpace(answer) != "": // the agent that waits for it acts on these words
+		if err := taskboard.AddAsker(tx, &t, by.Person.Name); err != nil {
+			return t, err
+		}
 	}
 	return t, c.Workflow.Complete(tx, by.Audit, t, by.Name(), answer)
 }
@@ -134,7 +138,11 @@ func (c *Control) Reopen(tx *store.Tx, by Actor, id, comment string) (taskboard.
 			return t, err
 		}
 	}
-	t.AddStarter(by.Person.Name)
+	if t.Kind != taskboard.Recurring { // resuming a schedule chooses neither what runs nor when
+		if err := taskboard.AddAsker(tx, &t, by.Person.Name); err != nil {
+			return t, err
+		}
+	}
 	if err := c.Workflow.Reopen(tx, by.Audit, t, note); err != nil {
 		return t, err
 	}
@@ -168,7 +176,9 @@ func (c *Control) RunNow(tx *store.Tx, by Actor, id string) (taskboard.Task, err
 	if err == nil {
 		err = by.MayManage(t, "run")
 	}
-	t.AddStarter(by.Person.Name)
+	if err == nil {
+		err = taskboard.AddAsker(tx, &t, by.Person.Name)
+	}
 	switch {
 	case err != nil:
 		return t, err
@@ -190,6 +200,9 @@ func (c *Control) Comment(tx *store.Tx, by Actor, id, content string) (taskboard
 	if err == nil && !by.performs(t) {
 		// Its agent reads comments, so they steer it.
 		err = by.MayManage(t, "comment on")
+	}
+	if err == nil {
+		err = taskboard.AddAsker(tx, &t, by.Person.Name)
 	}
 	if err != nil {
 		return t, err

@@ -142,6 +142,22 @@ func (w *World) ChangePeople(change func([]people.Person) []people.Person) (ende
 	return ended
 }
 
+// SetGroups replaces the groups as a reload does, and returns the report of what ended with that.
+func (w *World) SetGroups(groups people.Groups) (ended []string) {
+	w.ChangeSettings(func(s *instance.Settings) {
+		s.Context.Groups = groups
+		for _, a := range s.Agents {
+			a.Groups = groups
+		}
+	})
+	return w.ChangePeople(func(all []people.Person) []people.Person {
+		for i, p := range all {
+			all[i].Groups = groups.Person(p.Name).Groups
+		}
+		return all
+	})
+}
+
 // Without returns the change that removes a person.
 func Without(name string) func([]people.Person) []people.Person {
 	return func(all []people.Person) []people.Person {

@@ -30,7 +30,7 @@ func (w *Workflow) Stage(tx *store.Tx, by audit.Actor, r journal.Run, c journal.
 	if failed != "" {
 		return approvals.Proposal{}, refusal.Errorf("your earlier call %s did not succeed; end your turn, and you will be told its outcome", failed)
 	}
-	if request.AlsoAsked, err = requestersOf(tx, r.Task); err != nil {
+	if request.AlsoAsked, err = requestersOfRun(tx, r); err != nil {
 		return approvals.Proposal{}, err
 	}
 	freeze := w.Approvals.Stage

@@ -9,9 +9,19 @@ import (
 	"countersign/taskboard"
 )
 
-// requestersOf returns everyone who gave or started a task, or any task from which it came.
-func requestersOf(q store.Querier, task string) (names []string, err error) {
-	// A task's parent and asker are older than the task, so this ends.
+// requestersOfRun returns the requesters of a run's task, and of all tasks that agents have made for the same
+// request, as the results of those reach the agents that made them.
+func requestersOfRun(q store.Querier, r journal.Run) ([]string, error) {
+	made, err := taskboard.MadeUnder(q, r.Root)
+	if err != nil {
+		return nil, err
+	}
+	return requestersOf(q, r.Task, made...)
+}
+
+// requestersOf returns everyone who gave, started or steered a task, a task above it, or one of the other tasks.
+func requestersOf(q store.Querier, task string, tasks ...taskboard.Task) (names []string, err error) {
+	// A parent is older than its child, so this ends.
 	for task != "" {
 		t, err := taskboard.Get(q, task)
 		if refusal.Is(err) { // retention has deleted it
@@ -20,26 +30,26 @@ func requestersOf(q store.Querier, task string) (names []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, name := range append(t.StartedBy, t.Requester) {
-			if name != "" && !slices.Contains(names, name) {
-				names = append(names, name)
-			}
-		}
-		if task, err = cameFrom(q, t); err != nil {
-			return nil, err
-		}
+		tasks, task = append(tasks, t), t.Parent
 	}
-	return names, nil
+	for _, t := range tasks {
+		names = append(append(names, t.Requester), t.AlsoAsked...)
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" }), nil
 }
 
-// cameFrom returns a task's parent. A task that an agent has scheduled has none, and comes from that agent's own task, if any.
-func cameFrom(q store.Querier, t taskboard.Task) (string, error) {
-	if t.Parent != "" || t.Asker.Run == "" {
-		return t.Parent, nil
+// inheritRequesters gives a task that an agent schedules the requesters of the agent's own work. It has no
+// parent in which to look them up later, and may outlive that work.
+func inheritRequesters(q store.Querier, t *taskboard.Task) error {
+	if t.Asker.Run == "" {
+		return nil
 	}
 	r, err := journal.GetRun(q, t.Asker.Run)
-	if refusal.Is(err) {
-		return "", nil
+	if err != nil {
+		return err
 	}
-	return r.Task, err
+	names, err := requestersOfRun(q, r)
+	t.AlsoAsked = slices.DeleteFunc(names, func(name string) bool { return name == t.Requester })
+	return err
 }

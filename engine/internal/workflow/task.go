@@ -43,6 +43,9 @@ func (w *Workflow) Delegate(tx *store.Tx, by audit.Actor, t taskboard.Task, sour
 	}
 	if t.Schedule != "" || !t.At.IsZero() {
 		t.Scheduled, t.ConversationKey, t.Timezone = true, taskboard.OwnConversationKey, cmp.Or(t.Timezone, w.Settings().Zone.String())
+		if err := inheritRequesters(tx, &t); err != nil {
+			return t, err
+		}
 	}
 	if t, err = taskboard.Create(tx, by, t); err != nil {
 		return t, err

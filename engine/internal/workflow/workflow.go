@@ -52,7 +52,7 @@ func (w *Workflow) Names(q store.Querier) (taskboard.Names, error) {
 	for _, p := range everyone {
 		names.People = append(names.People, p.Name)
 	}
-	names.People = append(names.People, people.GroupsOf(everyone).Entries()...)
+	names.People = append(names.People, w.Settings().Context.Groups.Entries()...)
 	return names, err
 }
 

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"countersign/channel"
+	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/engine/internal/handoff"
 	"countersign/engine/tool"
@@ -29,11 +30,32 @@ func address(c handoff.Caller, args sendArgs) (relay.Address, error) {
 	if slices.Contains(c.Names.Agents, name) && !slices.Contains(c.Names.People, name) {
 		return relay.Address{}, fmt.Errorf("%s is an agent; use ask_agent or task_create", name)
 	}
-	return c.Names.Address(args.To)
+	if !people.IsGroup(name) {
+		return c.Names.Address(args.To)
+	}
+	if !slices.Contains(c.Names.People, name) {
+		return relay.Address{}, fmt.Errorf("there is no group %q; %s", text.Line(name, 60), text.Suggest(name, c.Names.People))
+	}
+	return relay.ParseAddress(name)
+}
+
+// recipients returns the address itself, or those of a group's members.
+func recipients(q store.Querier, to relay.Address) ([]relay.Address, error) {
+	if !to.IsGroup() {
+		return []relay.Address{to}, nil
+	}
+	members, err := relay.Members(q, to.Entry())
+	if err == nil && len(members) == 0 {
+		err = fmt.Errorf("nobody in %s has an account, so a message cannot reach them", to)
+	}
+	return members, err
 }
 
 func planSend(c handoff.Caller, args sendArgs) (tool.Plan, error) {
 	to, err := address(c, args)
+	if err == nil {
+		_, err = recipients(c.Q, to)
+	}
 	return tool.Plan{Summary: "Send a message to " + to.String(), Shown: []string{"to"}, Scope: to.String(), Covers: "every message to this recipient"}, err
 }
 
@@ -46,7 +68,7 @@ func send(tx *store.Tx, c handoff.Caller, args sendArgs) (string, error) {
 		Kind: relay.Answer, Subject: cmp.Or(c.Task.ID, c.Record.ID),
 		Text: append(channel.Text{relay.Line(relay.Strong("From the agent " + c.Record.Agent))}, relay.Prose(c.Record.Agent, args.Text)...),
 	}
-	if to.Channel == "" {
+	if to.Channel == "" || to.IsGroup() {
 		message.Kind = relay.Notice // unlike an answer, a notice fails over to the person's other channels
 	}
 	if reportsTo := c.Task.ReportTo; to.Channel == reportsTo.Channel && to.Place == reportsTo.Place {
@@ -54,7 +76,16 @@ func send(tx *store.Tx, c handoff.Caller, args sendArgs) (string, error) {
 			return "", err
 		}
 	}
-	return "Queued for " + to.String() + ". If it cannot be delivered, a person is told.", c.Workflow.Outbox.Post(tx, to, message)
+	all, err := recipients(tx, to)
+	if err != nil {
+		return "", err
+	}
+	for _, each := range all {
+		if err := c.Workflow.Outbox.Post(tx, each, message); err != nil {
+			return "", err
+		}
+	}
+	return "Queued for " + to.String() + ". If it cannot be delivered, a person is told.", nil
 }
 
 // The limits on one agent's reports.
