@@ -25,18 +25,16 @@ const (
 // ErrNotPublic is the error for an address that only allow_hosts can open.
 var ErrNotPublic = errors.New("the address is private or otherwise not public; only the operator can allow it, in the agent's allow_hosts")
 
-var publicOnly = ssrf.New(ssrf.WithAnyPort())
+// Ranges says which ranges of addresses are public. Only package netguardtest replaces it.
+var Ranges = ssrf.New(ssrf.WithAnyPort())
 
-// These are variables so that a test can give the machine a public address, and a name its addresses.
-var (
-	ownAddresses = net.InterfaceAddrs
-	lookUp       = net.DefaultResolver.LookupNetIP
-)
+// ownAddresses is a variable so that a test can give the machine a public address.
+var ownAddresses = net.InterfaceAddrs
 
 // IsPublic reports whether strangers could reach the address too. This machine's own addresses do not
 // count, as a connection from here passes by the firewall that keeps strangers from its services.
 func IsPublic(ip netip.Addr) bool {
-	if ip = ip.Unmap(); ip.Zone() != "" || publicOnly.SafeAddr(ip) != nil {
+	if ip = ip.Unmap(); ip.Zone() != "" || Ranges.SafeAddr(ip) != nil {
 		return false
 	}
 	own, _ := ownAddresses() // a service unit may forbid asking, which must not end all fetching
@@ -77,29 +75,62 @@ func refusePrivate(_, resolved string, _ syscall.RawConn) error {
 	return nil
 }
 
-// dialUpstream goes straight to an allowed private address, which would mean another machine to the proxy.
-func (d Dialer) dialUpstream(ctx context.Context, hostPort string, allowed bool) (net.Conn, error) {
+// Check returns the error that [Dialer.DialContext] would give before it connects: [ErrNotPublic], or
+// that of the look-up.
+func (d Dialer) Check(ctx context.Context, hostPort string) error {
+	_, err := d.routes(ctx, hostPort, ListsHost(d.Allow, hostPort))
+	return err
+}
+
+// A route is one way to reach a host.
+type route struct {
+	// to is "host:port".
+	to string
+	// private means that no proxy is asked, for which the address would mean another machine.
+	private bool
+}
+
+// routes gives the operator's proxy checked addresses, as it could resolve a name differently. It
+// gets a name only if that is allowed, and may therefore lead anywhere.
+func (d Dialer) routes(ctx context.Context, hostPort string, allowed bool) (routes []route, _ error) {
 	addresses, err := resolve(ctx, hostPort)
-	if err != nil {
+	isPrivate := func(to netip.AddrPort) bool { return !IsPublic(to.Addr()) }
+	switch proxied, unknown := d.Upstream.URL != "", errors.As(err, new(*net.DNSError)); {
+	case proxied && unknown && !allowed:
+		return nil, &UpstreamError{"this machine could not look up the host's name, and the operator's proxy is given only checked addresses",
+			"check the spelling, or ask the operator to list the host in allow_hosts"}
+	case err != nil && (!proxied || !unknown):
 		return nil, err
+	case proxied && allowed && !slices.ContainsFunc(addresses, isPrivate):
+		return []route{{to: hostPort}}, nil
 	}
-	if !allowed {
-		addresses = slices.DeleteFunc(addresses, func(to netip.AddrPort) bool { return !IsPublic(to.Addr()) })
+	for _, to := range addresses {
+		if private := isPrivate(to); allowed || !private {
+			routes = append(routes, route{to.String(), private})
+		}
 	}
-	var first error
-	for _, to := range addresses[:min(len(addresses), mostAttempts)] {
+	if routes == nil {
+		return nil, ErrNotPublic
+	}
+	return routes[:min(len(routes), mostAttempts)], nil
+}
+
+func (d Dialer) dialUpstream(ctx context.Context, hostPort string, allowed bool) (net.Conn, error) {
+	routes, first := d.routes(ctx, hostPort, allowed)
+	for _, r := range routes {
 		var conn net.Conn
-		if IsPublic(to.Addr()) {
-			conn, err = d.Upstream.connect(ctx, to)
+		var err error
+		if r.private {
+			conn, err = new(net.Dialer).DialContext(ctx, "tcp", r.to)
 		} else {
-			conn, err = new(net.Dialer).DialContext(ctx, "tcp", to.String())
+			conn, err = d.Upstream.connect(ctx, r.to)
 		}
 		if err == nil {
 			return conn, nil
 		}
 		first = cmp.Or(first, err)
 	}
-	return nil, cmp.Or(first, ErrNotPublic)
+	return nil, first
 }
 
 // resolve puts IPv4 first, as many proxies have no route for IPv6.
@@ -112,10 +143,9 @@ func resolve(ctx context.Context, hostPort string) ([]netip.AddrPort, error) {
 	if err != nil {
 		return nil, errPort
 	}
-	ips, err := lookUp(ctx, "ip", strings.Trim(host, "[]"))
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", strings.Trim(host, "[]"))
 	if err != nil {
-		return nil, &UpstreamError{"this machine could not look up the host's name, and the proxy is given only checked addresses",
-			"check the spelling, or give this machine a resolver for public names"}
+		return nil, err
 	}
 	var addresses []netip.AddrPort
 	for _, ip := range ips {

@@ -10,7 +10,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 
@@ -72,8 +71,8 @@ func (u Upstream) Dial(ctx context.Context) (net.Conn, error) {
 	return conn, nil
 }
 
-// connect opens a tunnel. The proxy is given an address and no name, so it has nothing to resolve.
-func (u Upstream) connect(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+// connect opens a tunnel to "host:port".
+func (u Upstream) connect(ctx context.Context, to string) (net.Conn, error) {
 	conn, err := u.Dial(ctx)
 	if err != nil {
 		return nil, err
@@ -88,7 +87,7 @@ func (u Upstream) connect(ctx context.Context, to netip.AddrPort) (net.Conn, err
 	case status/100 != 2:
 		err = &UpstreamError{
 			fmt.Sprintf("the operator's proxy did not connect (status %d)", status),
-			fmt.Sprintf("the host may be down, or the proxy does not allow CONNECT to its IP address on port %d", to.Port()),
+			"the host may be down, or the proxy does not allow CONNECT to its address and port",
 		}
 	default:
 		return conn, nil
@@ -98,8 +97,8 @@ func (u Upstream) connect(ctx context.Context, to netip.AddrPort) (net.Conn, err
 }
 
 // ask sends CONNECT and returns the answer's status.
-func (u Upstream) ask(conn net.Conn, to netip.AddrPort) (int, error) {
-	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: to.String()}, Host: to.String(), Header: http.Header{"User-Agent": {"Countersign"}}}
+func (u Upstream) ask(conn net.Conn, to string) (int, error) {
+	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: to}, Host: to, Header: http.Header{"User-Agent": {"Countersign"}}}
 	if u.User != "" {
 		req.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(u.User+":"+string(u.Password))))
 	}

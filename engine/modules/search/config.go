@@ -11,6 +11,7 @@ import (
 
 	"countersign/channel"
 	"countersign/engine/instance"
+	"countersign/engine/internal/netguard"
 	"countersign/engine/model"
 	"countersign/engine/module"
 	"countersign/store/health"
@@ -44,6 +45,16 @@ type Config struct {
 	Results *int `toml:"results"`
 	// FeeUSD is the price of one search. Nil means the provider's list price.
 	FeeUSD *float64 `toml:"fee_usd"`
+
+	// via is the [proxy] table.
+	via netguard.Upstream
+}
+
+// configIn returns the settings of a search.
+func configIn(tables instance.Tables) Config {
+	c := instance.Table[Config](tables)
+	c.via = instance.Table[netguard.Upstream](tables)
+	return c
 }
 
 // validate returns a [*channel.SettingError] for what is wrong, given the [model] table.
@@ -98,10 +109,10 @@ func refuse(key, reason string) error { return &channel.SettingError{Key: key, R
 
 // Probe implements [module.Prober]. It asks the provider only if that costs nothing.
 func (Module) Probe(ctx context.Context, e module.Exam) []health.Result {
-	if !e.HasCredentials("search") {
+	if !e.HasCredentials("search") || !e.HasCredentials("proxy") {
 		return nil
 	}
-	switch c := instance.Table[Config](e.Settings.Tables); c.Provider {
+	switch c := configIn(e.Settings.Tables); c.Provider {
 	case SearXNG:
 		return []health.Result{c.checkSearXNG(ctx)}
 	case Brave:

@@ -16,6 +16,8 @@ import (
 	"unicode/utf8"
 
 	"countersign/engine/budget"
+	"countersign/engine/internal/netguard"
+	"countersign/store/text"
 )
 
 // The limits on a query are Brave's, and hold for every provider.
@@ -105,7 +107,7 @@ type problem struct {
 func (p *problem) Error() string { return p.cause + " " + p.remedy }
 
 // exchange sends one request. It uses no http.Client, so that no redirect is ever followed.
-func exchange(ctx context.Context, method, address string, header http.Header, content io.Reader) (status int, body []byte, err error) {
+func (c Config) exchange(ctx context.Context, method, address string, header http.Header, content io.Reader) (status int, body []byte, err error) {
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(limited, method, address, content)
@@ -116,6 +118,9 @@ func exchange(ctx context.Context, method, address string, header http.Header, c
 	header.Set("Accept", "application/json")
 	header.Set("User-Agent", "Countersign")
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10}
+	if c.via.URL != "" { // the operator has chosen this host, so it may be private
+		transport.Proxy, transport.DialContext = nil, netguard.Dialer{Allow: []string{req.URL.Host}, Upstream: c.via}.DialContext
+	}
 	resp, err := transport.RoundTrip(req)
 	if err == nil {
 		defer resp.Body.Close()
@@ -133,7 +138,10 @@ func exchange(ctx context.Context, method, address string, header http.Header, c
 // networkProblem describes a failed request. It never quotes err, which may hold bytes of the response.
 func networkProblem(ctx context.Context, err error) *problem {
 	op, isOp := errors.AsType[*net.OpError](err)
+	upstream, byProxy := errors.AsType[*netguard.UpstreamError](err)
 	switch {
+	case byProxy:
+		return &problem{cause: text.Sentence(upstream.Cause), remedy: text.Sentence(upstream.Remedy)}
 	case ctx.Err() != nil:
 		return &problem{cause: "The search provider did not answer in time.", remedy: tryLater, billed: true}
 	case errors.As(err, new(*tls.CertificateVerificationError)):

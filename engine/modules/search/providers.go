@@ -38,7 +38,7 @@ type braveAnswer struct {
 func (c Config) brave(ctx context.Context, query string) (hits []hit, err error) {
 	params := url.Values{"q": {query}, "count": {strconv.Itoa(c.results())}, "result_filter": {"web"}, "text_decorations": {"false"}}
 	for attempt := 1; ; attempt++ {
-		status, body, err := exchange(ctx, http.MethodGet, c.endpoint(bravePath)+"?"+params.Encode(), http.Header{"X-Subscription-Token": {string(c.APIKey)}}, nil)
+		status, body, err := c.exchange(ctx, http.MethodGet, c.endpoint(bravePath)+"?"+params.Encode(), http.Header{"X-Subscription-Token": {string(c.APIKey)}}, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -82,7 +82,7 @@ func (c Config) searxng(ctx context.Context, query string) ([]hit, error) {
 		header.Set("Authorization", "Bearer "+key)
 	}
 	form := url.Values{"q": {withoutCommands(query)}, "format": {"json"}}
-	status, body, err := exchange(ctx, http.MethodPost, c.endpoint(searxngPath), header, strings.NewReader(form.Encode()))
+	status, body, err := c.exchange(ctx, http.MethodPost, c.endpoint(searxngPath), header, strings.NewReader(form.Encode()))
 	var answer struct {
 		Results []json.RawMessage
 		Failed  []json.RawMessage `json:"unresponsive_engines"`

@@ -56,7 +56,7 @@ func prepareQuery(c module.Call, a args) (config Config, query string, err error
 		return config, "", err
 	}
 	query, err = cleanQuery(a.Query)
-	return instance.Table[Config](settings.Tables), query, err
+	return configIn(settings.Tables), query, err
 }
 
 // recipient names who gets the query.

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"countersign/engine/internal/imaging"
+	"countersign/engine/internal/netguard"
 	"countersign/store/scrub"
 )
 
@@ -33,6 +34,7 @@ type outgoing struct {
 	body   string
 	// scrubber masks the reply.
 	scrubber *scrub.Scrubber
+	via      netguard.Upstream
 }
 
 // A reply is one response, read as far as the limits allow.
@@ -54,10 +56,10 @@ var errBodyTooLarge = fmt.Errorf("only its first %d MiB were read", maxBodyBytes
 // exchange sends out once and follows no redirect. On an error, sent says whether any
 // of the request may have reached the server.
 func exchange(ctx context.Context, g guard, out outgoing) (r *reply, sent bool, err error) {
-	// The transport has no proxy, as the guard would see only the proxy's address. It is
-	// new and speaks HTTP/1 alone, as net/http retries on reused connections and on HTTP/2.
+	// The operator's proxy is the dialer's and not the transport's, or the guard would see only its address.
+	// The transport is new and speaks HTTP/1 alone, as net/http retries on reused connections and on HTTP/2.
 	transport := &http.Transport{
-		DialContext:            g.dialer(out.to).DialContext,
+		DialContext:            netguard.Dialer{Allow: g, Upstream: out.via}.DialContext,
 		Protocols:              new(http.Protocols),
 		DisableKeepAlives:      true,
 		DisableCompression:     true,
@@ -148,14 +150,17 @@ func (r *reply) next(g guard) (address, error) {
 // addresses.
 func networkError(err error) error {
 	var (
-		dns     *net.DNSError
-		cert    *tls.CertificateVerificationError
-		network net.Error
-		errno   syscall.Errno
+		dns      *net.DNSError
+		cert     *tls.CertificateVerificationError
+		network  net.Error
+		errno    syscall.Errno
+		upstream *netguard.UpstreamError
 	)
 	switch {
-	case errors.Is(err, errNotPublic):
+	case errors.Is(err, netguard.ErrNotPublic):
 		return errNotPublic
+	case errors.As(err, &upstream):
+		return upstream
 	case errors.Is(err, context.Canceled):
 		return context.Canceled
 	case errors.As(err, &dns) && dns.IsNotFound:

@@ -44,7 +44,7 @@ func planFetch(_ context.Context, c tool.Call, args fetchArgs) (tool.Plan, error
 	return plan, nil
 }
 
-func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error) {
+func (w client) fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error) {
 	to, err := args.check(c.AllowHosts)
 	if err != nil {
 		return tool.Result{}, err
@@ -55,7 +55,7 @@ func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	r, detour, err := get(ctx, c, to)
+	r, detour, err := w.get(ctx, c, to)
 	if err != nil {
 		return tool.Result{}, fmt.Errorf("fetch %s: %w", to.source(), err)
 	}
@@ -85,11 +85,11 @@ func fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Result, error
 }
 
 // get follows redirects to a successful reply, and reports whether one led to another host.
-func get(ctx context.Context, c tool.Call, to address) (_ *reply, detour bool, _ error) {
+func (w client) get(ctx context.Context, c tool.Call, to address) (_ *reply, detour bool, _ error) {
 	g, s := guard(c.AllowHosts), c.Scrubber
 	header := http.Header{"Accept": {"text/html,text/*;q=0.9,application/json;q=0.9,*/*;q=0.5"}}
 	for hops := 0; hops <= maxRedirects; hops++ {
-		r, _, err := exchange(ctx, g, outgoing{method: http.MethodGet, to: to, header: header, scrubber: s})
+		r, _, err := exchange(ctx, g, outgoing{method: http.MethodGet, to: to, header: header, scrubber: s, via: w.via})
 		switch {
 		case err != nil && hops > 0:
 			return nil, false, fmt.Errorf("after a redirect: %w", err)

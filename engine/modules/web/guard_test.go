@@ -1,7 +1,6 @@
 package web
 
 import (
-	"net"
 	"strings"
 	"testing"
 
@@ -12,34 +11,17 @@ import (
 // Nothing in this file opens a connection: the checks are called directly.
 
 func TestNonPublicAddressesAreRefused(t *testing.T) {
-	named, err := parseAddress("https://example.com")
-	require.NoError(t, err)
-	control := guard{"other.example", "10.0.0.1"}.dialer(named).Control
 	for _, host := range []string{
 		"127.0.0.1", "0.0.0.0", "10.0.0.1", "172.16.0.1", "192.168.1.1", "169.254.0.7", "100.64.0.1", "224.0.0.1",
 		"[::1]", "[::]", "[fe80::1]", "[fd00::1]", "[::ffff:127.0.0.1]", "[64:ff9b::a00:1]", "[2002:a00:1::]",
 	} {
 		_, err := guard{}.admit("http://" + host)
 		assert.ErrorIs(t, err, errNotPublic, host)
-		assert.ErrorIs(t, control("tcp6", host+":443", nil), errNotPublic, host)
 	}
 	for _, host := range []string{"93.184.216.34:8443", "[2606:2800:220:1::1]:22"} {
 		_, err := guard{}.admit("http://" + host)
 		assert.NoError(t, err, host)
-		assert.NoError(t, control("tcp4", host, nil), host)
 	}
-}
-
-func TestTheMachinesOwnPublicAddressIsRefused(t *testing.T) {
-	ownAddresses = func() ([]net.Addr, error) {
-		return []net.Addr{&net.IPNet{IP: net.ParseIP("93.184.216.34"), Mask: net.CIDRMask(24, 32)}}, nil
-	}
-	defer func() { ownAddresses = net.InterfaceAddrs }()
-	named, err := parseAddress("https://example.com")
-	require.NoError(t, err)
-	control := guard{}.dialer(named).Control
-	assert.ErrorIs(t, control("tcp4", "93.184.216.34:9090", nil), errNotPublic)
-	assert.NoError(t, control("tcp4", "93.184.216.35:9090", nil))
 }
 
 func TestAllowHosts(t *testing.T) {
@@ -51,7 +33,7 @@ func TestAllowHosts(t *testing.T) {
 	} {
 		a, err := parseAddress(raw)
 		require.NoError(t, err, raw)
-		assert.Equal(t, want, g.dialer(a).Control == nil, raw)
+		assert.Equal(t, want, g.lists(a), raw)
 	}
 }
 

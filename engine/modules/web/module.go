@@ -13,7 +13,11 @@ import "countersign/engine/module"
 // Module is the feature "web".
 type Module struct{}
 
-var _ module.ToolProvider = Module{}
+var _ interface {
+	module.Configurable
+	module.Prober
+	module.ToolProvider
+} = Module{}
 
 // Name implements [module.Module].
 func (Module) Name() string { return "web" }

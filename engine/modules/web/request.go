@@ -103,7 +103,7 @@ func planRequest(ctx context.Context, c tool.Call, args requestArgs) (tool.Plan,
 	}, nil
 }
 
-func request(ctx context.Context, c tool.Call, args requestArgs) (tool.Result, error) {
+func (w client) request(ctx context.Context, c tool.Call, args requestArgs) (tool.Result, error) {
 	out, err := args.check(c.AllowHosts)
 	if err != nil {
 		return tool.Result{}, err
@@ -118,6 +118,7 @@ func request(ctx context.Context, c tool.Call, args requestArgs) (tool.Result, e
 	out.scrubber = c.Scrubber
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	out.via = w.via
 	r, sent, err := exchange(ctx, c.AllowHosts, out)
 	switch {
 	case err != nil && sent:

@@ -9,6 +9,7 @@ import (
 
 	"countersign/engine/instance"
 	"countersign/engine/internal/gate"
+	"countersign/engine/internal/netguard"
 	"countersign/engine/module"
 	"countersign/engine/tool"
 	"countersign/store/text"
@@ -31,7 +32,8 @@ const (
 )
 
 // Toolsets implements [module.ToolProvider].
-func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
+func (Module) Toolsets(h *module.Host, tables instance.Tables) []module.Toolset {
+	w := client{via: instance.Table[netguard.Upstream](tables)}
 	set := tool.Set{Name: "web", Tools: []tool.Tool{
 		{
 			Name:        "web_fetch",
@@ -40,7 +42,7 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 			Effect:      tool.Outward,
 			Consent:     tool.Auto,
 			Plan:        tool.WithArgs(planFetch),
-			Run:         tool.WithArgs(fetch),
+			Run:         tool.WithArgs(w.fetch),
 		},
 		{
 			Name:        "http_request",
@@ -49,7 +51,7 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 			Effect:      tool.Outward,
 			Consent:     tool.Approve,
 			Plan:        tool.WithArgs(planRequest),
-			Run:         tool.WithArgs(request),
+			Run:         tool.WithArgs(w.request),
 		},
 	}}
 	return []module.Toolset{{Set: set, Default: true, Note: func(agent string) (string, error) {
