@@ -105,7 +105,7 @@ func (p *Proxy) serveClient(ctx context.Context, conn net.Conn) {
 		client.answer(http.StatusBadRequest, err.Error())
 		return
 	}
-	server, err := p.open(ctx, to)
+	opened, err := p.open(ctx, to)
 	if err != nil {
 		p.record(to.written, err)
 		status := http.StatusBadGateway
@@ -115,12 +115,13 @@ func (p *Proxy) serveClient(ctx context.Context, conn net.Conn) {
 		client.answer(status, to.written+" was not reached: "+err.Error())
 		return
 	}
+	server := watchIdle(opened, func() { conn.Close() })
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	if req.Method == http.MethodConnect {
 		p.tunnel(client, server, to)
 	} else {
-		forward(client, newPeer(server), req, to)
+		forward(client, server, req, to)
 	}
 }
 
@@ -128,7 +129,8 @@ func (p *Proxy) serveClient(ctx context.Context, conn net.Conn) {
 var hopHeaders = []string{"Connection", "Keep-Alive", "Proxy-Authorization", "Proxy-Connection", "Te", "Upgrade"}
 
 // forward passes one request on under the target's own name, and its response back.
-func forward(client, server peer, req *http.Request, to target) {
+func forward(client peer, conn *idleConn, req *http.Request, to target) {
+	server := newPeer(conn)
 	client.expectBody()
 	req.Host, req.Close = strings.TrimSuffix(to.String(), ":80"), true
 	req.URL = &url.URL{Path: req.URL.Path, RawPath: req.URL.RawPath, RawQuery: req.URL.RawQuery}
@@ -141,13 +143,12 @@ func forward(client, server peer, req *http.Request, to target) {
 	defer client.Close()
 	defer server.Close()
 	sending.Go(func() {
+		defer conn.linger()
 		if req.Write(server) != nil {
-			closeWrite(server.Conn)
+			closeWrite(conn.Conn)
 			return
 		}
-		// A client that gives up must not keep its place until the server answers.
-		_, _ = io.Copy(io.Discard, client.in)
-		_ = server.SetReadDeadline(time.Now().Add(headerTimeout)) // it may be closed already
+		_, _ = io.Copy(io.Discard, client.in) // until the client gives up
 	})
 	for {
 		resp, err := http.ReadResponse(server.in, req)

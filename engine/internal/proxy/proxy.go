@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -19,13 +20,16 @@ import (
 )
 
 const (
-	// mostConnections are served at once, and further ones wait. mostRequests is for the proxy's whole life.
-	mostConnections = 64
+	// mostConnections are served at once. mostRequests is for the proxy's whole life.
+	mostConnections = 256
 	mostRequests    = 10_000
 	// maxHeaderBytes limits the head of a request or response, and a TLS greeting.
 	maxHeaderBytes = 64 << 10
 	// headerTimeout is how long a client has to send one of those.
 	headerTimeout = 30 * time.Second
+	// idleTimeout ends a connection on which nothing passes. Once its client has stopped sending, lingerTimeout does.
+	idleTimeout   = 5 * time.Minute
+	lingerTimeout = 30 * time.Second
 	// mostRecorded is how many refused hosts a report names, and how many failed ones.
 	mostRecorded = 20
 )
@@ -34,8 +38,10 @@ const (
 type Policy struct {
 	// Hosts are as in a [Reach].
 	Hosts []string
-	// Dialer makes the connections.
-	Dialer netguard.Dialer
+	// Dialer makes the connections. It is a [netguard.Dialer], which applies the address guard.
+	Dialer interface {
+		DialContext(ctx context.Context, network, hostPort string) (net.Conn, error)
+	}
 	// Reached, if set, is called once for each "host:port", before the first byte passes. After an error none does.
 	Reached func(ctx context.Context, hostPort string) error
 }
@@ -52,7 +58,25 @@ type Report struct {
 	Refused, Failed []Miss
 	// Refusals counts every refused request, named or not.
 	Refusals int
+	// Crowded means that a client was turned away, as too many were connected.
+	Crowded bool
 }
+
+// Notes says in sentences what the report holds. They quote hosts as the clients wrote them.
+func (r Report) Notes() (notes []string) {
+	for _, miss := range slices.Concat(r.Refused, r.Failed) {
+		notes = append(notes, miss.Host+" was not reached: "+miss.Why+".")
+	}
+	if len(r.Refused) == mostRecorded || len(r.Failed) == mostRecorded {
+		notes = append(notes, "There may be more hosts that were not reached.")
+	}
+	if r.Crowded {
+		notes = append(notes, "The proxy turned a connection away: "+crowded+".")
+	}
+	return notes
+}
+
+var crowded = fmt.Sprintf("%d connections are open, which is the limit; make fewer at once", mostConnections)
 
 // A Proxy serves one call.
 type Proxy struct {
@@ -71,7 +95,7 @@ func New(policy Policy) *Proxy { return &Proxy{policy: policy} }
 func (p *Proxy) Report() Report {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Report{slices.Clone(p.report.Refused), slices.Clone(p.report.Failed), p.report.Refusals}
+	return Report{slices.Clone(p.report.Refused), slices.Clone(p.report.Failed), p.report.Refusals, p.report.Crowded}
 }
 
 // Environment returns the variables that lead programs to the proxy at "ip:port". They keep their own
@@ -98,16 +122,28 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener) {
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 	slots := make(chan struct{}, mostConnections)
 	for {
-		slots <- struct{}{} // the end of ctx frees them all
 		conn, err := listener.Accept()
 		if err != nil {
 			return
 		}
-		clients.Go(func() {
-			defer func() { <-slots }()
-			p.serveClient(ctx, conn)
-		})
+		select {
+		case slots <- struct{}{}:
+			clients.Go(func() {
+				defer func() { <-slots }()
+				p.serveClient(ctx, conn)
+			})
+		default:
+			p.turnAway(conn) // not in a goroutine, of which there would be no limit
+		}
 	}
+}
+
+func (p *Proxy) turnAway(conn net.Conn) {
+	defer conn.Close()
+	p.mu.Lock()
+	p.report.Crowded = true
+	p.mu.Unlock()
+	newPeer(conn).answer(http.StatusServiceUnavailable, crowded)
 }
 
 // A refusal is an error that the policy or a limit has caused.

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"time"
 
 	"countersign/engine/internal/netguard"
 )
@@ -24,7 +23,7 @@ const (
 
 // tunnel serves CONNECT. Many sites can share one address, so the name that the client gives inside
 // the tunnel must be the target's too.
-func (p *Proxy) tunnel(client peer, server net.Conn, to target) {
+func (p *Proxy) tunnel(client peer, server *idleConn, to target) {
 	if _, err := io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n"); err != nil {
 		return
 	}
@@ -39,7 +38,7 @@ func (p *Proxy) tunnel(client peer, server net.Conn, to target) {
 			p.record(to.written, errOtherProtocol)
 			return
 		}
-		forward(client, newPeer(server), req, to)
+		forward(client, server, req, to)
 		return
 	}
 	name, greeting, err := readGreeting(client.in)
@@ -58,8 +57,8 @@ func (p *Proxy) tunnel(client peer, server net.Conn, to target) {
 	defer server.Close()
 	sending.Go(func() {
 		_, _ = io.Copy(server, io.MultiReader(bytes.NewReader(greeting), client.in)) // either end sees a failure as an early close
-		closeWrite(server)
-		_ = server.SetReadDeadline(time.Now().Add(headerTimeout)) // a server that stays silent must not keep the client's place
+		closeWrite(server.Conn)
+		server.linger()
 	})
 	_, _ = io.Copy(client, server)
 }

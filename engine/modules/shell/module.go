@@ -29,6 +29,7 @@ type Module struct{}
 var _ interface {
 	module.Checker
 	module.Migrator
+	module.Prober
 	module.ToolProvider
 	module.ConsentHolder
 	commands.Chatter

@@ -71,9 +71,14 @@ func (j *job) askForNetwork(wanted bool) error {
 	return nil
 }
 
+// dialerOf returns what makes the connections of an agent's code.
+func dialerOf(settings *instance.Settings, a *agent.Agent) netguard.Dialer {
+	return netguard.Dialer{Allow: a.AllowHosts, Upstream: instance.Table[netguard.Upstream](settings.Tables)}
+}
+
 // proxyPolicy returns what a proxy needs to give an agent's code those hosts.
 func proxyPolicy(settings *instance.Settings, a *agent.Agent, hosts []string) proxy.Policy {
-	return proxy.Policy{Hosts: hosts, Dialer: netguard.Dialer{Allow: a.AllowHosts, Upstream: instance.Table[netguard.Upstream](settings.Tables)}}
+	return proxy.Policy{Hosts: hosts, Dialer: dialerOf(settings, a)}
 }
 
 // withNetwork returns the sandbox with that reach. The policy counts only for a list of hosts.
@@ -129,8 +134,11 @@ func (j *job) auditRefusals(tx *store.Tx) error {
 func (j *job) networkAdvice(failed bool) (notes []string) {
 	if j.spec.Proxy != nil {
 		report := j.spec.Proxy.Report()
-		for _, miss := range slices.Concat(report.Refused, report.Failed) {
-			notes = append(notes, j.Scrubber.Scrub(miss.Host)+" was not reached: "+miss.Why+".")
+		for _, note := range report.Notes() {
+			notes = append(notes, j.Scrubber.Scrub(note))
+		}
+		if report.Refusals > 0 && j.script.Name != "" && !j.reach.Covers(j.agent.Network.Sandbox) {
+			notes = append(notes, "A script keeps the hosts with which it was approved. To give it those that were added since, propose it again.")
 		}
 	}
 	switch {

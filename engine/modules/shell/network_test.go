@@ -120,6 +120,18 @@ func TestAScriptKeepsToTheHostsThatItWasApprovedWith(t *testing.T) {
 	})
 }
 
+func TestAScriptIsToldWhyANewlyListedHostIsRefused(t *testing.T) {
+	inNarrowWorld(t, func(t *testing.T, w *WebWorld, host, _ string) {
+		listHosts(w, "listed.invalid")
+		w.Ask(proposingOnline("curl -sf --noproxy '' " + w.Site.URL))
+		w.Approve()
+		listHosts(w, "listed.invalid", host)
+		w.Ask(runJob)
+		assert.Regexp(t, `(?s)`+host+` was not reached.*propose it again`, w.LastInput())
+		assert.Empty(t, w.Acted())
+	})
+}
+
 // Before calls asked for a network, their arguments did not mention it.
 func TestAStoredCallWithoutTheArgumentKeepsItsNetwork(t *testing.T) {
 	inShellWorld(t, func(t *testing.T, w *WebWorld) {
