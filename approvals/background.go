@@ -70,12 +70,12 @@ func (p *Proposal) AllSources() []string {
 
 // purposeLine says what the call is for and who asked, or is empty.
 func (p *Proposal) purposeLine(limit int) channel.Block {
-	title := inert(unlikeCard(p.Trigger), limit, 0)
+	title := inert(UnlikeCard(p.Trigger), limit, 0)
 	switch {
 	case p.Kind() == Question:
 		return relay.Line("Asked by ", title)
 	case p.About != "":
-		return relay.Line("For ", inert(unlikeCard(p.About), limit, 0), " (", p.Task, ")")
+		return relay.Line("For ", inert(UnlikeCard(p.About), limit, 0), " (", p.Task, ")")
 	case p.Task != "" && p.Requester != "":
 		return relay.Line("For task ", p.Task, " from ", p.Requester, ": ", title)
 	case p.Task != "":
@@ -93,9 +93,9 @@ func (p *Proposal) purposeLine(limit int) channel.Block {
 // cardLabel matches the words that start a card's own lines.
 var cardLabel = regexp.MustCompile(`(?i)\b(runs|change|order|approvals|unchecked|outside text|or send) ?[:：꞉∶]`)
 
-// unlikeCard takes from other people's and models' words the signs and labels by which a card's own
+// UnlikeCard takes from other people's and models' words the signs and labels by which a card's own
 // lines are known, as a lock screen shows no fonts and wraps lines anywhere.
-func unlikeCard(words string) string {
+func UnlikeCard(words string) string {
 	words = strings.Map(func(r rune) rune {
 		if unicode.In(r, unicode.So, unicode.Variation_Selector) && r != '°' {
 			return -1
@@ -108,7 +108,7 @@ func unlikeCard(words string) string {
 // sourceSpan leaves a source of one word as it is, as that may be an address such as http://order:8080.
 func sourceSpan(source string, limit int) channel.Span {
 	if strings.ContainsFunc(source, unicode.IsSpace) {
-		source = unlikeCard(source)
+		source = UnlikeCard(source)
 	}
 	return inert(source, limit, 0)
 }
@@ -118,7 +118,7 @@ func (p *Proposal) reasonLine(limit int) channel.Block {
 	if p.Kind() != AgentCall {
 		return channel.Block{}
 	}
-	reason := unlikeCard(p.AgentReason)
+	reason := UnlikeCard(p.AgentReason)
 	if reason == "" {
 		return relay.Line(p.Agent, " gave no reason.")
 	}

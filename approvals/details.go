@@ -3,6 +3,7 @@ package approvals
 import (
 	"encoding/json"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -120,7 +121,7 @@ func (p *Proposal) notes() (blocks channel.Text) {
 	}
 	for _, lines := range [][]string{warnings, others} {
 		if lines != nil {
-			blocks = append(blocks, relay.Line(strings.Join(lines, "\n")))
+			blocks = append(blocks, unlinked(strings.Join(lines, "\n")))
 		}
 	}
 	return blocks
@@ -164,4 +165,19 @@ func trimToFit(texts []string, room int) {
 			texts[i] = text.Clip(texts[i], most) + "…"
 		}
 	}
+}
+
+// wordInProse matches a word without the punctuation around it.
+var wordInProse = regexp.MustCompile(`[^\s("](\S*[^\s.,;:)"])?`)
+
+// unlinked sets in a fixed-width font the words of which a messenger would make links, mentions or commands.
+func unlinked(prose string) channel.Block {
+	var parts []any
+	done := 0
+	for _, at := range wordInProse.FindAllStringIndex(prose, -1) {
+		if word := prose[at[0]:at[1]]; tappable.MatchString(word) {
+			parts, done = append(parts, prose[done:at[0]], relay.Mono(word)), at[1]
+		}
+	}
+	return relay.Line(append(parts, prose[done:])...)
 }
