@@ -96,7 +96,7 @@ func TestPanicsInAnAdapterAndAToolReachAPersonAndLoseNothing(t *testing.T) {
 	}
 
 	chat.Upload(dm, "write this down", channel.File{Name: "a.txt", Data: []byte("x")})
-	chat.Press(posted("Expires"), "Approve")
+	chat.Press(posted("🔐"), "Approve")
 	posted("The outcome of an action is unknown")
 	posted("bug in a tool")
 	for _, method := range []string{"Send", "Edit", "Download"} {

@@ -30,7 +30,7 @@ func (w *Workflow) UpdateEvent(tx *store.Tx, t taskboard.Task, payload string) e
 		return nil
 	}
 	news := "[Countersign] The webhook " + event.Webhook + " has delivered something new about task " + t.ID + ":\n" + taint.Frame(event.Source, payload)
-	return tellAgent(tx, t, journal.Input{Text: news, Source: event.Source})
+	return tellAgent(tx, t, journal.Input{Text: news, Source: event.Source, News: true})
 }
 
 // WarnOfEvent puts a warning on the open cards of a webhook's task, and on those that it raises later. It does so once,
@@ -157,7 +157,7 @@ func (w *Workflow) windUp(tx *store.Tx, by audit.Actor, t taskboard.Task, reason
 		return err
 	}
 	// Unless it waited for something that will not come now, the agent is at work or will be woken anyway.
-	return tellAgent(tx, t, journal.Input{Text: "[Countersign] Task " + t.ID + ": " + reason + ". Propose nothing more, and report.", Passive: !freed})
+	return tellAgent(tx, t, journal.Input{Text: "[Countersign] Task " + t.ID + ": " + reason + ". Propose nothing more, and report.", Passive: !freed, News: true})
 }
 
 // stopAwaitingUnstarted ends a task's wait for all but its running calls, and reports whether that leaves it waiting for nothing.
@@ -196,8 +196,17 @@ func heedEvent(q store.Querier, task string, request *approvals.Request) error {
 	if t.Event.Over != "" {
 		return refusal.Errorf("%s, so nothing more is put to people for it; report, and say what is left to do", t.Event.Over)
 	}
-	for _, warning := range t.Event.Warnings {
-		request.Notes = append(request.Notes, approvals.Warning+warning)
-	}
+	request.Notes = append(request.Notes, eventWarnings(t)...)
 	return nil
+}
+
+// eventWarnings returns the notes that a task's event puts on its cards.
+func eventWarnings(t taskboard.Task) (notes []string) {
+	if t.Event == nil {
+		return nil
+	}
+	for _, warning := range t.Event.Warnings {
+		notes = append(notes, approvals.Warning+warning)
+	}
+	return notes
 }

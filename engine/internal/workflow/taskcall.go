@@ -35,6 +35,7 @@ func (w *Workflow) StageTaskCall(tx *store.Tx, by audit.Actor, t taskboard.Task,
 	if request.AlsoAsked, err = requestersOf(tx, t.ID); err != nil {
 		return err
 	}
+	request.Notes = append(request.Notes, eventWarnings(t)...)
 	freeze := w.Approvals.Stage
 	if evaluation.Rule == approvals.Auto && !open {
 		freeze = w.allow

@@ -44,7 +44,7 @@ func testCommand(open cmdline.Open) *cobra.Command {
 	var t replay
 	cmd := cmdline.WithJSON(&cobra.Command{
 		Use: "test NAME FILE", Short: "Replay a payload from a file, as if the sender had delivered it", Args: cmdline.Exactly("NAME", "FILE"),
-		RunE: open(func(s *cmdline.Session) error { return t.run(s) }),
+		RunE: open(t.run),
 	})
 	cmd.Flags().BoolVar(&t.dryRun, "dry-run", false, "only show what it would do")
 	cmd.Flags().StringVar(&t.event, "event", "", "the `EVENT` that GitHub or Gitea would name in a header, such as push")
@@ -69,7 +69,7 @@ type replayReport struct {
 
 var errDryRun = errors.New("it is a dry run")
 
-func (t replay) run(s *cmdline.Session) error {
+func (t *replay) run(s *cmdline.Session) error {
 	if err := s.Agents().CheckContext(); err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (t replay) run(s *cmdline.Session) error {
 	return s.PrintReport(result, facts, t.note(s, result.Outcome))
 }
 
-func (t replay) request(hook Webhook, path string) (request, error) {
+func (t *replay) request(hook Webhook, path string) (request, error) {
 	body, err := text.ReadFile(path, maxBodyBytes)
 	r := request{header: http.Header{}, body: []byte(body), test: true}
 	switch header := kinds[hook.Kind].eventHeader; {
@@ -123,7 +123,7 @@ func (t replay) request(hook Webhook, path string) (request, error) {
 	return r, err
 }
 
-func (t replay) note(s *cmdline.Session, got outcome) string {
+func (t *replay) note(s *cmdline.Session, got outcome) string {
 	switch {
 	case t.dryRun:
 		return "This was a dry run, so nothing was stored."

@@ -34,7 +34,7 @@ type delivery struct {
 	Details []string               `json:"details,omitempty"`
 	Payload string                 `json:"payload"`
 	Run     *taskboard.RunbookCall `json:"run,omitempty"`
-	// Template is a digest of the webhook's setting `run` when it arrived. It must not run once that has changed.
+	// Template is the webhook's [Webhook.template] when it arrived. It must not run once that has changed.
 	Template string `json:"template"`
 
 	// id is the same in each retry. It is empty if the sender gives no way to tell.
@@ -45,6 +45,8 @@ type delivery struct {
 	// allParts means that what is not among parts has ended, and ended describes those of which it says so.
 	allParts bool
 	ended    map[string]string
+	// vanished means that parts of its event are gone, although it does not say that they have ended.
+	vanished bool
 	closes   bool
 	test     bool
 	// unwanted says why it starts nothing, if it does not.
@@ -69,7 +71,7 @@ func (w Webhook) read(r request, secrets *scrub.Scrubber, zone *time.Location) (
 	if object, isObject := p.root.(map[string]any); isObject && k.eventHeader != "" && r.header.Get(k.eventHeader) != "" {
 		object["event"] = r.header.Get(k.eventHeader)
 	}
-	d := delivery{Template: digest(w.Run), test: r.test, closes: len(w.closeWhen) > 0 && p.matches(w.closeWhen)}
+	d := delivery{Template: w.template(), test: r.test, closes: len(w.closeWhen) > 0 && p.matches(w.closeWhen)}
 	w.identify(&d, r, p)
 
 	line := func(content string, limit int) string { return text.Line(secrets.Scrub(content), limit) }
@@ -137,13 +139,24 @@ func (w Webhook) identify(d *delivery, r request, p payload) {
 		d.key = cmp.Or(d.id, content)
 	}
 	if r.test {
-		d.key = "test " + d.key
+		d.key = testMark + d.key
 	}
 	d.parts = []string{content}
 	if w.Fingerprint != "" {
 		fingerprint, _ := p.fill(w.Fingerprint)
 		d.parts = []string{digest(fingerprint)}
 	}
+}
+
+// testMark starts the key of each replayed event.
+const testMark = "test "
+
+// template is a digest of the settings that say which runbook is called, and for which deliveries.
+func (w Webhook) template() string {
+	if w.Run == "" {
+		return digest("")
+	}
+	return digest(w.Run, fmt.Sprintf("%q", w.when))
 }
 
 // keyMark stands in each key that the setting `key` has made, so that the events of an earlier setting can be found.

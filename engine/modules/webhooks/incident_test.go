@@ -36,7 +36,7 @@ func TestAnAlertIsFixedWithOneTap(t *testing.T) {
 		require.Len(t, w.room(), 3)
 		assert.Contains(t, w.room()[1].Text, "My report.")
 		assert.Equal(t, "✅ Resolved after 3m: CheckoutErrors · t1", w.room()[2].Text)
-		assert.Equal(t, "webhook:alerts", w.Audited("webhook.received")[0].Actor.Name)
+		assert.Equal(t, "webhook:alerts", w.Audited("webhook.received")[0].Name)
 		assert.Len(t, w.Audited("webhook.closed"), 1)
 	})
 }

@@ -44,27 +44,37 @@ func (in intake) opening(t taskboard.Task, d delivery, unable error) ([]channel.
 	return append(lines, relay.Line(t.Assignee, " is on it.")), err
 }
 
-// closedReason completes "It was withdrawn, because".
-func (in intake) closedReason() string {
-	if kinds[in.hook.Kind].alerts {
-		return "the alert has resolved"
-	}
-	return "the webhook " + in.hook.name + " has reported that it is over"
+// An ending words the way in which an event has ended.
+type ending struct {
+	sign, word string
+	// reason completes "It was withdrawn, because".
+	reason string
+	// doubt is set if the trouble may still be there.
+	doubt string
 }
 
-func (in intake) closedWord() string {
-	if kinds[in.hook.Kind].alerts {
-		return "Resolved"
+func (in intake) endingOf(d delivery) ending {
+	switch {
+	case d.vanished:
+		return ending{
+			sign: "ℹ️ ", word: "Dropped out", reason: "the sender no longer lists the alert",
+			doubt: "The sender no longer lists the alert. It may have resolved, or been silenced.",
+		}
+	case kinds[in.hook.Kind].alerts:
+		return ending{sign: "✅ ", word: "Resolved", reason: "the alert has resolved"}
 	}
-	return "Closed"
+	return ending{sign: "✅ ", word: "Closed", reason: "the webhook " + in.hook.name + " has reported that it is over"}
 }
 
-func (in intake) closing(t taskboard.Task, e event, ending workflow.EventEnding) []channel.Block {
-	lines := []channel.Block{relay.Line("✅ ", in.closedWord(), " after ", text.Duration(in.tx.Now.Sub(e.FirstAt)), ": ", workflow.Heading(t))}
-	if ending.Withdrawn > 0 {
-		lines = append(lines, relay.Line("Withdrawn before it ran: ", text.Count(ending.Withdrawn, "action"), "."))
+func (in intake) closing(t taskboard.Task, e event, how ending, effect workflow.EventEnding) []channel.Block {
+	lines := []channel.Block{relay.Line(how.sign, how.word, " after ", text.Duration(in.tx.Now.Sub(e.FirstAt)), ": ", workflow.Heading(t))}
+	if how.doubt != "" {
+		lines = append(lines, relay.Line(how.doubt))
 	}
-	if ending.Canceled {
+	if effect.Withdrawn > 0 {
+		lines = append(lines, relay.Line("Withdrawn before it ran: ", text.Count(effect.Withdrawn, "action"), "."))
+	}
+	if effect.Canceled {
 		lines = append(lines, relay.Line("The task is canceled."))
 	}
 	return lines

@@ -124,8 +124,8 @@ func (in intake) startWaiting() (time.Time, error) {
 		if err != nil || !found {
 			return time.Time{}, err
 		}
-		if template := digest(in.hook.Run); next.Template != template {
-			if err := in.dropAllBut(template, "has had its `run` changed"); err != nil {
+		if template := in.hook.template(); next.Template != template {
+			if err := in.dropAllBut(template, "has had its `run` or `when` changed"); err != nil {
 				return time.Time{}, err
 			}
 			continue
@@ -145,11 +145,12 @@ func (in intake) startWaiting() (time.Time, error) {
 	return in.tx.Now, nil
 }
 
-// startedLast returns when the nth latest start of an event will lie a period back. Without that many, it is zero.
+// startedLast returns when the nth latest start of a real event will lie a period back. Without that many, it is zero.
 func (in intake) startedLast(gathered bool, nth int, period time.Duration) (time.Time, error) {
 	// Starts that lie ahead come from a clock that was wrong, and must not hold up alerts until then.
 	at, found, err := store.Maybe(in.tx, store.Column[time.Time], `SELECT started_at FROM webhook_events
-		WHERE webhook = ? AND gathered = ? AND started_at BETWEEN 1 AND ? ORDER BY started_at DESC LIMIT 1 OFFSET ?`, in.hook.name, gathered, in.tx.Now, nth-1)
+		WHERE webhook = ? AND gathered = ? AND started_at BETWEEN 1 AND ? AND instr(key, ?) != 1
+		ORDER BY started_at DESC LIMIT 1 OFFSET ?`, in.hook.name, gathered, in.tx.Now, testMark, nth-1)
 	if !found {
 		return time.Time{}, err
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"countersign/approvals"
 	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/audit"
@@ -124,7 +125,12 @@ func (in intake) open(d delivery) (receipt, error) {
 	if err := enqueue(in.tx, in.hook.name, id, false, in.tx.Now, d); err != nil {
 		return receipt{}, err
 	}
-	if _, err := in.startWaiting(); err != nil {
+	if d.test { // it must neither wait for real events nor share their task
+		err = in.start(id)
+	} else {
+		_, err = in.startWaiting()
+	}
+	if err != nil {
 		return receipt{}, err
 	}
 	e, err := getEvent(in.tx, id)
@@ -144,8 +150,9 @@ func (in intake) join(e event, d delivery) (receipt, error) {
 		known[part] = true
 	}
 	isNews := slices.ContainsFunc(d.parts, func(part string) bool { return !known[part] })
-	// A sender that was set not to report the end of an alert reports only that it has begun anew.
+	// An alert leaves its group without a word if it is silenced, or if the sender was set not to report its end.
 	if d.allParts && isNews && !slices.ContainsFunc(d.parts, func(part string) bool { return known[part] }) {
+		d.vanished = slices.ContainsFunc(e.Parts, func(part string) bool { _, ended := d.ended[part]; return !ended })
 		if err := in.close(d); err != nil {
 			return receipt{}, err
 		}
@@ -170,10 +177,10 @@ func (in intake) join(e event, d delivery) (receipt, error) {
 		return receipt{}, err
 	}
 	switch {
+	case e.Task == "" && (isNews || len(d.parts) < len(known)): // the task must not start on alerts that have resolved
+		return receipt{Outcome: queued}, enqueue(in.tx, in.hook.name, e.ID, false, in.tx.Now, d)
 	case !isNews:
 		return receipt{Outcome: repeated, Task: e.Task}, in.remind(e, t)
-	case e.Task == "":
-		return receipt{Outcome: queued}, enqueue(in.tx, in.hook.name, e.ID, false, in.tx.Now, d)
 	case e.Updates < freeUpdates:
 		return receipt{Outcome: updated, Task: e.Task}, in.update(e, t, []delivery{d})
 	}
@@ -208,7 +215,7 @@ func (in intake) warnOfEnded(known map[string]bool, d delivery) error {
 		return err
 	}
 	for _, id := range tasks {
-		if err := in.warnOfEnd(id, strings.Join(ended, "; ")); err != nil {
+		if err := in.warnOfEnd(id, in.endingOf(d), strings.Join(ended, "; ")); err != nil {
 			return err
 		}
 	}
@@ -216,14 +223,14 @@ func (in intake) warnOfEnded(known map[string]bool, d delivery) error {
 }
 
 // warnOfEnd says on a task's cards that a part of what it works on is over, as a card may be about that part.
-func (in intake) warnOfEnd(task, what string) error {
+func (in intake) warnOfEnd(task string, how ending, what string) error {
 	t, err := taskboard.Get(in.tx, task)
 	if err != nil {
 		return err
 	}
-	warning := "More have " + strings.ToLower(in.closedWord()) + " since. Check that this is still needed."
+	warning := "More have " + strings.ToLower(how.word) + " since. Check that this is still needed."
 	if len(t.Event.Warnings) < namedEndings {
-		warning = in.closedWord() + " at " + in.tx.Now.In(in.Settings().Zone).Format("15:04") + ": " + text.Line(in.tx.Scrub(what), longestDetail) + "."
+		warning = how.word + " at " + in.tx.Now.In(in.Settings().Zone).Format("15:04") + ": " + text.Line(approvals.UnlikeCard(in.tx.Scrub(what)), longestDetail) + "."
 	}
 	return in.Workflow.WarnOfEvent(in.tx, task, warning)
 }
@@ -273,17 +280,20 @@ func (in intake) closeEvent(e event, d delivery, isLatest bool) error {
 		return err
 	}
 	othersOpen, err := store.Value[bool](in.tx, `SELECT EXISTS (SELECT 1 FROM webhook_events WHERE task = ? AND closed = 0)`, t.ID)
+	how := in.endingOf(d)
 	switch {
 	case err != nil:
 		return err
+	case othersOpen && !d.closes: // its labels are those of the alerts that have replaced it
+		return in.warnOfEnd(t.ID, how, "the earlier alerts of "+d.Title)
 	case othersOpen:
-		return in.warnOfEnd(t.ID, d.Brief)
+		return in.warnOfEnd(t.ID, how, d.Brief)
 	case !isLatest && t.Status.Ended():
 		return nil
 	}
-	ending, err := in.Workflow.CloseEvent(in.tx, in.by, t, in.closedReason())
+	effect, err := in.Workflow.CloseEvent(in.tx, in.by, t, how.reason)
 	if err != nil {
 		return err
 	}
-	return in.post(t, in.closing(t, e, ending))
+	return in.post(t, in.closing(t, e, how, effect))
 }

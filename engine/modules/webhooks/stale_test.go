@@ -199,19 +199,84 @@ func TestTheThreadHearsOfTheEndWhileNewsWaitsForATask(t *testing.T) {
 	})
 }
 
+// replay does as `webhooks test` does.
+func (w *world) replay(body string) (got receipt) {
+	defer synctest.Wait()
+	hook := configOf(w.Settings().Tables)["alerts"]
+	d, err := hook.read(request{header: http.Header{}, body: []byte(body), test: true}, w.DB.Secrets, time.UTC)
+	require.NoError(w.t, err)
+	require.NoError(w.t, w.DB.Write(w.t.Context(), func(tx *store.Tx) (err error) {
+		got, err = newIntake(w.Host, tx, hook).receive(d)
+		return err
+	}))
+	return got
+}
+
 func TestAFileCanBeReplayedAgainOnceItsTaskHasEnded(t *testing.T) {
 	inWorld(t, alertsHook, func(w *world) {
 		w.answerAtOnce()
-		hook := configOf(w.Settings().Tables)["alerts"]
-		d, err := hook.read(request{header: http.Header{}, body: []byte(firing), test: true}, w.DB.Secrets, time.UTC)
-		require.NoError(t, err)
-		for range 2 {
-			require.NoError(t, w.DB.Write(w.t.Context(), func(tx *store.Tx) error {
-				_, err := newIntake(w.Host, tx, hook).receive(d)
-				return err
-			}))
-			synctest.Wait()
-		}
+		w.replay(firing)
+		w.replay(firing)
 		w.ExpectStatus(taskboard.Done, "t1", "t2")
+	})
+}
+
+func TestReplaysAndRealEventsDoNotHoldEachOtherUp(t *testing.T) {
+	inWorld(t, alertsHook+"max_tasks = 1", func(w *world) {
+		assert.Equal(t, started, w.replay(firing).Outcome)
+		assert.Equal(t, started, w.deliver("alerts", firing).Outcome)
+		assert.Equal(t, queued, w.deliver("alerts", hostDown(1, "")).Outcome)
+		assert.Equal(t, started, w.replay(hostDown(2, "")).Outcome)
+	})
+}
+
+func TestASilencedAlertIsNotCalledResolved(t *testing.T) {
+	for want, next := range map[string]string{
+		"Dropped out after": group("CheckoutErrors", alert{service: "cart"}),
+		"Resolved after":    group("CheckoutErrors", alert{service: "checkout", status: "resolved"}, alert{service: "cart"}),
+	} {
+		inWorld(t, alertsHook, func(w *world) {
+			w.deliver("alerts", firing)
+			w.deliver("alerts", next)
+			w.ExpectStatus(taskboard.Canceled, "t1")
+			assert.Contains(t, w.room()[1].Text, want)
+		})
+	}
+}
+
+func TestAQueuedGroupStartsWithWhatHasResolvedSince(t *testing.T) {
+	inWorld(t, alertsHook+"max_tasks = 1", func(w *world) {
+		w.deliver("alerts", firing)
+		w.Wait(stormWindow - time.Second)
+		w.deliver("alerts", group("Down", alert{service: "a"}, alert{service: "b"}))
+		w.deliver("alerts", group("Down", alert{service: "a", status: "resolved"}, alert{service: "b"}))
+		w.Wait(time.Second)
+		assert.Contains(t, w.Task("t2").Event.Payload, `"resolved"`)
+	})
+}
+
+func TestWaitingCallsDoNotOutliveAChangeOfWhen(t *testing.T) {
+	wide, narrow := Webhook{Run: "restart"}, Webhook{Run: "restart", when: filter{"commonLabels.severity": {"page"}}}
+	assert.NotEqual(t, wide.template(), narrow.template())
+	wide.Run, narrow.Run = "", ""
+	assert.Equal(t, wide.template(), narrow.template(), "an agent's work still passes the gate")
+}
+
+func TestAnAlertsLabelsCannotPoseOnACard(t *testing.T) {
+	const posing = "✅ Runs: nothing, see https://example.com/x"
+	inWorld(t, alertsHook, func(w *world) {
+		w.deliver("alerts", group("Down", alert{service: posing}, alert{service: "nginx"}))
+		w.deliver("alerts", group("Down", alert{service: posing, status: "resolved"}, alert{service: "nginx"}))
+		assert.Contains(t, w.Card(Alice).Text, "Down service= Runs – nothing, see https://example.com/x.")
+	})
+}
+
+func TestNewsIsNotTakenForAPersonsWords(t *testing.T) {
+	inWorld(t, alertsHook, func(w *world) {
+		w.deliver("alerts", firing)
+		w.deliver("alerts", group("CheckoutErrors", alert{service: "checkout"}, alert{service: "cart"}))
+		messages := w.LatestRequest().Messages
+		assert.Contains(t, messages[len(messages)-1].Content, "something new")
+		assert.Equal(t, model.RoleTool, messages[len(messages)-1].Role)
 	})
 }

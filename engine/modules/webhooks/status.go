@@ -99,12 +99,10 @@ func (w Webhook) state(q store.Querier, defaultAgent string, down *trouble) (sta
 	if w.call != nil {
 		s.Does = "run " + w.Run
 	}
+	troubles, err := troublesOf(q, w.name)
 	if down != nil {
 		s.State, s.Cause, s.Remedy, s.Since = "down", down.Cause, down.Remedy, down.Since
-		return s, nil
-	}
-	troubles, err := troublesOf(q, w.name)
-	if i := slices.IndexFunc(troubles, s.suffersFrom); i >= 0 {
+	} else if i := slices.IndexFunc(troubles, s.suffersFrom); i >= 0 {
 		t := troubles[i]
 		s.State, s.Cause, s.Remedy, s.Since, s.code = "degraded", t.Cause, t.Remedy, t.Since, t.Code
 	}
