@@ -1,19 +1,14 @@
 package relay
 
 import (
-	"archive/zip"
-	"bytes"
-	"compress/gzip"
 	"context"
 	"crypto/rand"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
 	"countersign/channel"
 	"countersign/store"
-	"countersign/store/scrub"
 )
 
 const (
@@ -34,7 +29,7 @@ type File struct {
 // StoreFile masks the secrets in a file and stores it, in many short transactions. It refuses an
 // archive that holds one. A file that no delivery comes to use is deleted by [DeleteFiles].
 func StoreFile(ctx context.Context, db *store.DB, f channel.File) (File, error) {
-	if archiveHasSecret(db.Secrets, f.Data) {
+	if db.Secrets.KnowsInArchive(f.Data) {
 		return File{}, fmt.Errorf("%s holds a secret in compressed form, which cannot be masked; pack it again without the secret",
 			db.Secrets.Scrub(f.Name))
 	}
@@ -99,31 +94,4 @@ func DeleteFiles(tx *store.Tx, before time.Time, keep []string, limit int) (int,
 		AND file NOT IN (SELECT file FROM outbox_files) AND file NOT IN (SELECT value FROM json_each(?)) LIMIT ?) RETURNING id`,
 		before, store.JSON(append([]string{}, keep...)), limit)
 	return len(gone), err
-}
-
-// maxUnpacked is how much of an archive's content is searched for secrets.
-const maxUnpacked = 64 << 20
-
-// archiveHasSecret reports whether data is a gzip or zip file, such as an office document, that holds a
-// known secret. A mask cannot be put in there. A damaged archive is searched as far as it can be read.
-func archiveHasSecret(secrets *scrub.Scrubber, data []byte) bool {
-	left := int64(maxUnpacked)
-	holdsSecret := func(content io.Reader) bool {
-		unpacked, _ := io.ReadAll(io.LimitReader(content, left))
-		left -= int64(len(unpacked))
-		return secrets.Knows(string(unpacked))
-	}
-	if content, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
-		return holdsSecret(content)
-	}
-	archive, _ := zip.NewReader(bytes.NewReader(data), int64(len(data)))
-	if archive == nil {
-		return false
-	}
-	for _, member := range archive.File {
-		if content, err := member.Open(); err == nil && holdsSecret(content) {
-			return true
-		}
-	}
-	return false
 }

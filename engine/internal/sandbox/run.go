@@ -32,7 +32,7 @@ type Result struct {
 	Cramped *Exceeded
 }
 
-// Run runs a command without input to its end. An exit status is not an error. With an error,
+// Run runs a command to its end. An exit status is not an error. With an error,
 // such as an [*Exceeded], the result has what was printed until then.
 func Run(ctx context.Context, spec Spec) (Result, error) {
 	spec.Limits = spec.Limits.orDefaults()
@@ -82,7 +82,11 @@ func run(ctx context.Context, spec Spec, monitors ...func(context.Context) error
 			}
 		})
 	}
-	p, err := launch(ctx, spec, streams{err: printed}, busyPace)
+	std := streams{err: printed}
+	if spec.Stdin != nil {
+		std.in = spec.Stdin
+	}
+	p, err := launch(ctx, spec, std, busyPace)
 	if err != nil {
 		return Result{}, err
 	}

@@ -40,6 +40,8 @@ type Spec struct {
 	// bubblewrap would follow one, nothing may change the workspace while such a sandbox starts.
 	Pins   map[string]Pin
 	Mounts map[string]string
+	// Stdin, if set, is the standard input under [Run]. The code gets this very file, as it was opened.
+	Stdin *os.File
 	// Started, if set, is called once the sandbox is set up.
 	Started func()
 	// Network shares the host's network, with its names and certificates.
