@@ -23,6 +23,7 @@ func (r Result) withParts(q store.Querier, query Query) (Result, error) {
 		return r, nil
 	}
 	var panels []Panel
+	named := r.Approvers
 	// The call itself runs no command, so it narrows the panel only if its own rule asks for people.
 	if r.Rule != Auto || len(r.Approvers) > 0 {
 		panels = append(panels, r.Panel)
@@ -33,6 +34,10 @@ func (r Result) withParts(q store.Querier, query Query) (Result, error) {
 		own := each.policy()
 		if own.Rule.Compare(r.Rule) > 0 {
 			r.Rule, r.Why = own.Rule, "it has the step "+part.Tool+", and "+own.Why
+		}
+		// Naming people for the whole entrusts its steps to them, except those that have names of their own.
+		if len(own.Approvers) == 0 {
+			own.Approvers = named
 		}
 		// Foreign text can make an automatic step need a person, so its panel counts too.
 		if own.Rule != Auto || !own.ReadOnly || len(own.Approvers) > 0 {
@@ -50,11 +55,11 @@ func (r Result) withParts(q store.Querier, query Query) (Result, error) {
 	if r.Rule == Auto || r.Rule == Deny || len(r.AlsoApprovers) == 0 {
 		return r, nil
 	}
-	return r.denyIfUnmet(q)
+	return r.denyIfUnmet(q, query.Tool)
 }
 
 // denyIfUnmet refuses a call whose card too few people could approve, as the rules of its parts name different ones.
-func (r Result) denyIfUnmet(q store.Querier) (Result, error) {
+func (r Result) denyIfUnmet(q store.Querier, tool string) (Result, error) {
 	everyone, err := people.All(q)
 	if err != nil {
 		return r, err
@@ -67,6 +72,6 @@ func (r Result) denyIfUnmet(q store.Querier) (Result, error) {
 	case able > 0:
 		return r, nil
 	}
-	why := fmt.Sprintf("the rules for it and its steps leave its card to %s, but %s; the operator can name the same approvers for all of them", r.Who(), lack)
+	why := fmt.Sprintf("the rules for it and its steps leave its card to %s, but %s; the operator can name approvers for %s whom the rules for its steps name too", r.Who(), lack, tool)
 	return Result{Rule: Deny, Why: why, Unmet: true}, nil
 }
