@@ -1,15 +1,11 @@
 package toolbox
 
-import (
-	"slices"
+import "countersign/channel/people"
 
-	"countersign/channel/people"
-)
-
-// OpenTo reports whether the person may call the tool without an agent. It asks [Set.Manual] for their name, and for each of their groups.
+// OpenTo reports whether the person may call the tool without an agent.
 func (s Set) OpenTo(person people.Person, tool string) bool {
-	if s.Manual == nil {
-		return false
+	if s.Runbook != nil && s.Runbook.Serves != nil {
+		return s.Runbook.Serves(person)
 	}
-	return s.Manual(person.Name, tool) || slices.ContainsFunc(person.Groups, func(group string) bool { return s.Manual(people.GroupPrefix+group, tool) })
+	return s.Manual != nil && s.Manual(person.Name, tool)
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"countersign/approvals"
+	"countersign/channel/people"
 	"countersign/store/refusal"
 	"countersign/store/text"
 )
@@ -17,6 +18,8 @@ type Runbook struct {
 	TimeLimit time.Duration
 	// Steps is the journal with which a call starts, if it is a runbook of steps.
 	Steps approvals.Steps
+	// Serves reports whether a person may call it with the run command.
+	Serves func(people.Person) bool
 	// Check refuses unknown and missing parameters, and wrong values other than those for which unfilled is true.
 	Check func(values map[string]string, unfilled func(value string) bool) error
 	// Args returns the values in the form in which a model gives them.

@@ -77,6 +77,9 @@ func actionNotice(subject, agent, summary string, o Outcome) relay.Outgoing {
 			relay.Line("It will not be retried. Check whether it took effect, and ask again if it did not."),
 			relay.Line("Then an approver can send ", relay.Command("dismiss "+subject), " with what happened."),
 		}
+		if o.hasSteps {
+			advice[0] = relay.Line("Nothing more will run. Check what the unknown step has done. Asking again would repeat the steps that are done.")
+		}
 	}
 	lines := []channel.Block{relay.Line(relay.Strong(headline), " · ", subject), relay.Line(agent, ": ", shown(summary)), relay.Line(causeInChat(o))}
 	content := channel.Text{relay.Lines(append(lines, advice...)...)}

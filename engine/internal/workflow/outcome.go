@@ -40,6 +40,9 @@ type Outcome struct {
 	Images []model.Image
 	// Boundary means that it failed by reaching for what the agent may not have.
 	Boundary bool
+
+	// hasSteps means that the cause says where a runbook of steps has stopped.
+	hasSteps bool
 }
 
 // Cause says why a call failed or is unknown.

@@ -15,6 +15,7 @@ func closeSteps(tx *store.Tx, by audit.Actor, id string, o Outcome) (Outcome, er
 	if err != nil || len(steps) == 0 || o.State == approvals.Done {
 		return o, err
 	}
+	o.hasSteps = true
 	progress := strings.TrimSuffix(steps.Progress(), ".")
 	// A notice would cut the middle out, so the cause gives way. The audit has it in full.
 	cause := strings.TrimSuffix(o.Cause(), ".")

@@ -23,7 +23,7 @@ func (r Runbook) word(plan tool.Plan, args json.RawMessage, argv []string) (tool
 		return plan, err
 	}
 	plan.Covers = "every run of this exact command"
-	command := strings.Join(r.Command, " ")
+	command := strings.Join(r.templates(), " ")
 	var values []string
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if strings.Contains(command, "{"+name+"}") {

@@ -41,7 +41,7 @@ func runCommand(r *commands.Request) (channel.Text, error) {
 		standing = " waits for approval: "
 	}
 	reply := relay.Lines(relay.Line(relay.Strong(p.ID), standing, relay.Mono(p.Summary)), relay.Line("The outcome will come here."))
-	if limit := configOf(r.Settings().Tables)[strings.ToLower(name)].timeLimit(); limit > defaultTimeout && p.State != approvals.Pending {
+	if limit := configOf(r.Settings().Tables).timeLimit(strings.ToLower(name)); limit > defaultTimeout && p.State != approvals.Pending {
 		reply = relay.Lines(reply, relay.Line("It may run for up to ", text.Duration(limit), "."), approvals.TailOrKill(p.ID))
 	}
 	return r.WithPauseNote(reply, []string{p.Agent})
@@ -66,11 +66,13 @@ func stage(h *module.Host, tx *store.Tx, by control.Actor, at relay.Address, nam
 	config, person := configOf(h.Settings().Tables), by.Person.Name
 	name = strings.ToLower(name)
 	r, found := config[name]
-	switch {
+	switch closed := config.closedTo(by.Person, name); {
 	case !found:
 		return p, false, refusal.Errorf("there is no runbook %q; %s", text.Line(name, 60), text.Suggest(name, runnable(h, tx, by.Person)))
-	case !r.serves(by.Person):
+	case closed == name:
 		return p, false, refusal.Errorf("%s may not run %s; the operator can add them to its `people`", person, name)
+	case closed != "":
+		return p, false, refusal.Errorf("%s may not run %s, which is a step of %s; the operator can add them to the step's `people`", person, closed, name)
 	case strings.Contains(tx.Scrub(typed), scrub.Mask): // a message arrives with its secrets masked
 		return p, false, refusal.Errorf("a value holds a secret, so nothing was run; a runbook gets secrets through its `env`")
 	}
@@ -81,7 +83,7 @@ func stage(h *module.Host, tx *store.Tx, by control.Actor, at relay.Address, nam
 	if args, err = approvals.Canonical(args); err != nil {
 		return p, false, err
 	}
-	plan, err := r.planIn(tx, args)
+	plan, err := config.plan(tx, name, args)
 	if err != nil {
 		return p, false, err
 	}

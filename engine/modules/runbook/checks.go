@@ -42,7 +42,11 @@ func (Module) CheckConfig(c module.ConfigContext) error {
 			}
 		}
 		refuse("", nameProblem(name, c.Toolsets))
-		refuse(".command", r.commandProblem())
+		if file.Has(key+".steps") || file.Has(key+".on_failure") {
+			errs = append(errs, config.checkSteps(file, name))
+		} else {
+			refuse(".command", r.commandProblem())
+		}
 		for _, param := range r.paramNames() {
 			refuse(".params."+param, r.paramProblem(param))
 		}
@@ -141,8 +145,8 @@ func (r Runbook) paramProblem(name string) string {
 		return "has a faulty pattern: " + faulty.Error()
 	case p.Max != nil && (p.Min > *p.Max || p.Min < -largestNumber || *p.Max > largestNumber):
 		return "needs a min that is not above its max, both of 15 digits at most"
-	case !slices.ContainsFunc(r.Command, func(arg string) bool { return strings.Contains(arg, "{"+name+"}") }):
-		return "is not used; write {" + name + "} in the command, or remove it"
+	case !slices.ContainsFunc(r.templates(), func(arg string) bool { return strings.Contains(arg, "{"+name+"}") }):
+		return "is not used; write {" + name + "} in the command or a step, or remove it"
 	}
 	values := p.OneOf
 	if p.Default != "" {
@@ -161,6 +165,10 @@ func (Module) QuickChecks(s *instance.Settings) (results []health.Result) {
 	config := configOf(s.Tables)
 	for _, name := range config.names() {
 		r, check := config[name], "runbook:"+name
+		if r.hasSteps() {
+			results = append(results, config.stepsCheck(name))
+			continue
+		}
 		program, missing := r.program()
 		result := health.Good(check, "It runs %s.", program)
 		if dir, err := os.Stat(cmp.Or(r.Dir, "/")); missing != nil {
@@ -199,6 +207,9 @@ func (Module) CheckPrograms(c module.ConfigContext, servers map[string]string) e
 
 // knownCommands returns the command as it is written, and with each value that the settings name.
 func (r Runbook) knownCommands() [][]string {
+	if r.hasSteps() {
+		return nil
+	}
 	commands := [][]string{r.Command}
 	for _, name := range r.paramNames() {
 		for _, value := range slices.Concat(r.Params[name].OneOf, []string{r.Params[name].Default}) {

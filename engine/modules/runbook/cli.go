@@ -4,13 +4,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"countersign/engine/module/cmdline"
-	"countersign/store/text"
 )
 
 type runbookRow struct {
 	Name        string   `json:"name"`
 	Description string   `json:"description"`
 	Command     []string `json:"command"`
+	Steps       []string `json:"steps,omitempty"`
+	OnFailure   []string `json:"on_failure,omitempty"`
 	Usage       string   `json:"usage"`
 	TimeoutMS   int64    `json:"timeout_ms"`
 	ReadOnly    bool     `json:"read_only"`
@@ -23,14 +24,14 @@ func (Module) CLI(open cmdline.Open) *cobra.Command {
 		var rows []runbookRow
 		for _, name := range config.names() {
 			r := config[name]
-			rows = append(rows, runbookRow{name, r.Description, r.Command, r.Usage(), r.timeLimit().Milliseconds(), r.ReadOnly})
+			rows = append(rows, runbookRow{name, r.Description, append([]string{}, r.Command...), r.Steps, r.OnFailure, r.Usage(), config.timeLimit(name).Milliseconds(), r.ReadOnly})
 		}
 		return cmdline.PrintRows(s.Printer, rows, "There is no runbook. Define one as [runbooks.NAME] in countersign.toml.", "NAME COMMAND PARAMETERS DESCRIPTION",
 			func(r runbookRow) []any {
 				if r.ReadOnly {
 					r.Description = "(read-only) " + r.Description
 				}
-				return []any{r.Name, text.Command(r.Command), r.Usage, r.Description}
+				return []any{r.Name, config[r.Name].overview(), r.Usage, r.Description}
 			})
 	}))
 }

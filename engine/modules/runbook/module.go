@@ -7,7 +7,6 @@ package runbook
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"countersign/engine/commands"
 	"countersign/engine/instance"
@@ -50,12 +49,12 @@ func (Module) Toolsets(h *module.Host, tables instance.Tables) (sets []module.To
 	for _, name := range config.names() {
 		r := config[name]
 		sets = append(sets, module.Toolset{
-			NoRequests: true, Runbook: r.forEngine(name), Manual: func(entry, _ string) bool { return r.People == nil || slices.Contains(r.People, entry) },
+			NoRequests: true, Runbook: config.forEngine(name),
 			Set: tool.Set{Name: toolsetPrefix + name, Tools: []tool.Tool{{
 				Name: toolName(name), Description: cmp.Or(r.Description, "Runs the operator's runbook "+name+"."), Schema: r.schema(),
 				Effect: tool.Outward, ReadOnly: r.ReadOnly,
-				Plan: func(_ context.Context, c tool.Call) (tool.Plan, error) { return r.planIn(h.DB, c.Args) },
-				Run:  func(ctx context.Context, c tool.Call) (tool.Result, error) { return r.run(ctx, h, name, c) },
+				Plan: func(_ context.Context, c tool.Call) (tool.Plan, error) { return config.plan(h.DB, name, c.Args) },
+				Run:  func(ctx context.Context, c tool.Call) (tool.Result, error) { return config.run(ctx, h, name, c) },
 			}}},
 		})
 	}

@@ -6,7 +6,6 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/module/page"
-	"countersign/store/text"
 )
 
 //go:embed templates
@@ -24,7 +23,7 @@ func (Module) Pages() page.Pages {
 type runbookView struct {
 	Name, Description, Command, Usage string
 	Grants                            []approvals.Grant
-	ReadOnly                          bool
+	ReadOnly, HasSteps                bool
 }
 
 func runbooksPanel(v *page.Visit) (any, error) {
@@ -35,7 +34,7 @@ func runbooksPanel(v *page.Visit) (any, error) {
 		manual := slices.DeleteFunc(slices.Clone(grants), func(g approvals.Grant) bool {
 			return g.Tool != toolName(name) || approvals.Action{Agent: g.Agent}.Kind() != approvals.ManualCall
 		})
-		all = append(all, runbookView{name, config[name].Description, text.Command(config[name].Command), config[name].Usage(), manual, config[name].ReadOnly})
+		all = append(all, runbookView{name, config[name].Description, config[name].overview(), config[name].Usage(), manual, config[name].ReadOnly, config[name].hasSteps()})
 	}
 	return all, err
 }

@@ -15,7 +15,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"countersign/channel/people"
 	"countersign/engine/internal/writable"
 	"countersign/store/refusal"
 )
@@ -35,9 +34,13 @@ const (
 type Runbook struct {
 	Description string `toml:"description"`
 	// Command is the program and its arguments, in which {name} stands for a parameter.
-	Command []string         `toml:"command"`
-	Params  map[string]Param `toml:"params"`
-	Timeout time.Duration    `toml:"timeout"`
+	Command []string `toml:"command"`
+	// Steps replace the command. Each calls another runbook, and is written as after the run command.
+	Steps []string `toml:"steps"`
+	// OnFailure are the steps that run after one of Steps has failed.
+	OnFailure []string         `toml:"on_failure"`
+	Params    map[string]Param `toml:"params"`
+	Timeout   time.Duration    `toml:"timeout"`
 	// Dir is the folder that it runs in. Empty means the root.
 	Dir string `toml:"dir"`
 	// Env is added to its otherwise fixed environment.
@@ -63,11 +66,6 @@ func (c Config) names() []string { return slices.Sorted(maps.Keys(c)) }
 // toolName returns the name by which models and policies know a runbook.
 func toolName(name string) string { return toolPrefix + name }
 
-// serves reports whether the person may call the runbook with the run command.
-func (r Runbook) serves(person people.Person) bool {
-	return r.People == nil || person.In(r.People)
-}
-
 func (r Runbook) timeLimit() time.Duration { return cmp.Or(r.Timeout, defaultTimeout) }
 
 func (r Runbook) paramNames() []string { return slices.Sorted(maps.Keys(r.Params)) }
@@ -87,9 +85,17 @@ func (r Runbook) Usage() string {
 
 var placeholder = regexp.MustCompile(`\{([a-z][a-z0-9_]*)\}`)
 
-// argv fills the values into the command. Braces that name no parameter stay, as many programs have a use for them.
-// Braces inside a value are never expanded.
+// argv checks the values, and fills them into the command.
 func (r Runbook) argv(given map[string]string) ([]string, error) {
+	values, err := r.complete(given)
+	if err != nil {
+		return nil, err
+	}
+	return r.command(values), nil
+}
+
+// complete checks the values, and returns them with the defaults of those that are not given.
+func (r Runbook) complete(given map[string]string) (map[string]string, error) {
 	if err := r.checkNames(given); err != nil {
 		return nil, err
 	}
@@ -102,13 +108,23 @@ func (r Runbook) argv(given map[string]string) ([]string, error) {
 		if problem := r.valueProblem(name, value); problem != "" {
 			return nil, refusal.Errorf("%s %s", name, problem)
 		}
-		values["{"+name+"}"] = value
+		values[name] = value
 	}
+	return values, nil
+}
+
+func (r Runbook) command(values map[string]string) []string {
 	argv := make([]string, len(r.Command))
 	for i, arg := range r.Command {
-		argv[i] = placeholder.ReplaceAllStringFunc(arg, func(found string) string { return cmp.Or(values[found], found) })
+		argv[i] = expand(arg, values)
 	}
-	return argv, nil
+	return argv
+}
+
+// expand fills values into a template. Braces that name no parameter stay, as many programs have a use for them.
+// Braces inside a value are never expanded.
+func expand(template string, values map[string]string) string {
+	return placeholder.ReplaceAllStringFunc(template, func(found string) string { return cmp.Or(values[strings.Trim(found, "{}")], found) })
 }
 
 // valueProblem continues a sentence that starts with the parameter's name, or is empty.

@@ -97,7 +97,8 @@ func (r Runbook) openEnvironment(ctx context.Context, h *module.Host, name strin
 	return env, nil
 }
 
-// Checks implements [module.Checker]. It reports whether the vault has each secret that a runbook names.
+// Checks implements [module.Checker]. It reports whether the vault has each secret that a runbook names,
+// and whether anyone can approve each runbook of steps.
 func (Module) Checks(_ context.Context, e module.Exam) (results []health.Result) {
 	config := configOf(e.Settings.Tables)
 	for _, name := range config.names() {
@@ -113,5 +114,5 @@ func (Module) Checks(_ context.Context, e module.Exam) (results []health.Result)
 			}
 		}
 	}
-	return results
+	return append(results, config.panelChecks(e)...)
 }

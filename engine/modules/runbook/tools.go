@@ -85,6 +85,15 @@ func (r Runbook) Plan(args json.RawMessage) (tool.Plan, error) {
 }
 
 func (r Runbook) argvOf(args json.RawMessage) ([]string, error) {
+	given, err := valuesOf(args)
+	if err != nil {
+		return nil, err
+	}
+	return r.argv(given)
+}
+
+// valuesOf returns a call's arguments as text.
+func valuesOf(args json.RawMessage) (map[string]string, error) {
 	var values map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(args))
 	decoder.UseNumber()
@@ -100,7 +109,7 @@ func (r Runbook) argvOf(args json.RawMessage) ([]string, error) {
 			return nil, refusal.Errorf("%s must be text or a number", text.Line(name, 40))
 		}
 	}
-	return r.argv(given)
+	return given, nil
 }
 
 const (

@@ -8,14 +8,19 @@ import (
 	"strconv"
 	"strings"
 
+	"countersign/channel/people"
 	"countersign/engine/internal/toolbox"
 	"countersign/store/refusal"
 	"countersign/store/text"
 	"countersign/taskboard"
 )
 
-func (r Runbook) forEngine(name string) *toolbox.Runbook {
-	return &toolbox.Runbook{Name: name, TimeLimit: r.timeLimit(), Check: r.checkTyped, Args: r.args}
+func (c Config) forEngine(name string) *toolbox.Runbook {
+	r := c[name]
+	return &toolbox.Runbook{
+		Name: name, TimeLimit: c.timeLimit(name), Steps: c.journalOf(name), Check: r.checkTyped, Args: r.args,
+		Serves: func(person people.Person) bool { return c.closedTo(person, name) == "" },
+	}
 }
 
 // Typed returns the arguments that a person has written as key=value, in the form in

@@ -77,8 +77,10 @@ func lastLines(content string, bytes int) string {
 type watch struct {
 	db     *store.DB
 	number int64
-	began  time.Time
-	kill   context.CancelCauseFunc
+	// subject is the call's proposal, or its run if it has none.
+	subject string
+	began   time.Time
+	kill    context.CancelCauseFunc
 	// mark marks the files that the command has written.
 	mark func(context.Context) error
 
@@ -91,15 +93,15 @@ type watch struct {
 func (w *watch) start(ctx context.Context, db *store.DB, c tool.Call, name string, argv []string, limit time.Duration) (_ context.Context, stop func(), err error) {
 	w.db, w.began, w.markedAt = db, time.Now(), time.Now()
 	err = db.Write(ctx, func(tx *store.Tx) (err error) {
-		subject := c.Run
+		w.subject = c.Run
 		if c.Approved {
-			subject, _, err = approvals.OpenFor(tx, approvals.Action{Agent: c.Agent, Tool: toolName(name), Args: c.Args, Precondition: c.Precondition})
+			w.subject, _, err = approvals.OpenFor(tx, approvals.Action{Agent: c.Agent, Tool: toolName(name), Args: c.Args, Precondition: c.Precondition})
 		}
 		if err != nil {
 			return err
 		}
 		w.number, err = store.Value[int64](tx, `INSERT INTO running_commands (subject, command, started_at, ends_by) VALUES (?, ?, ?, ?) RETURNING number`,
-			subject, tx.Scrub(text.Command(argv)), tx.Now, tx.Now.Add(limit))
+			w.subject, tx.Scrub(text.Command(argv)), tx.Now, tx.Now.Add(limit))
 		return err
 	})
 	if err != nil {
