@@ -52,6 +52,8 @@ func TestEverySettingThatWidensIsCalledOut(t *testing.T) {
 		{"", "limits.sandbox.time = '3m'"},
 		{"", "fallback_models = ['a/b']"},
 		{"", "network.sandbox = true"},
+		{"network.sandbox = ['a.test']", "network.sandbox = ['a.test', 'b.test']"},
+		{"network.sandbox = ['a.test']", "network.sandbox = true"},
 		{"network.search = false", ""},
 		{"network.data_collection = 'deny'", "network.data_collection = 'allow'"},
 		{"", "policy.shell = 'auto'"},
