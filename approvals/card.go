@@ -80,9 +80,7 @@ func (p *Proposal) choices() []relay.Choice {
 		{Label: "Approve", Verb: string(Yes), Tone: channel.Positive, NotFor: p.Barred()},
 		{Label: "Reject", Verb: string(No), Hint: "[reason]", Tone: channel.Negative},
 	}
-	if p.Grantable {
-		choices = append(choices, relay.Choice{Label: "Always allow", Verb: string(Always), Note: "allows " + text.Line(p.AlwaysAllows(), longestLine)})
-	}
+	choices = append(choices, p.grantChoices()...)
 	return append(choices, relay.Choice{Label: "Details", Verb: "details", Target: p.ID})
 }
 
@@ -101,6 +99,9 @@ func (s *Service) Explain(p Proposal, viewer string) channel.Text {
 	}
 	if p.State == Pending && p.Grantable {
 		facts = append(facts, relay.Line("Always allow: ", relay.Excerpt(p.grant().Covers(), longestFullReason), p.GrantException()))
+	}
+	if p.State == Pending && p.OffersTerm() {
+		facts = append(facts, relay.Line(p.TermsAllow()))
 	}
 	facts = append(facts, relay.Line("Tool: ", relay.Excerpt(p.Tool, longestTitle)), relay.Line("Digest: ", relay.Mono(p.Digest)))
 	return slices.Concat(head, p.Provenance(viewer), paragraph(facts...), p.Details())
@@ -147,9 +148,7 @@ func (p *Proposal) History() string {
 	if len(p.Votes) == 0 {
 		approved = "allowed, because " + p.Why
 	}
-	if p.Granted != "" {
-		approved += ", with Always allow (" + p.Granted + ")"
-	}
+	approved += p.grantHistory()
 	outcome := text.Line(markup.Visible(p.Outcome), longestReason)
 	if p.Dismissed != "" {
 		outcome = strings.TrimSuffix(outcome, ".") + "; " + text.Line(markup.Visible(p.Dismissed), longestReason)

@@ -24,6 +24,11 @@ type Facts struct {
 	OpensWeb bool `json:"opens_web,omitempty"`
 	// ReadOnly means that the operator has declared that the call changes nothing.
 	ReadOnly bool `json:"read_only,omitempty"`
+	// Network means that the call runs code with a network.
+	Network bool `json:"network,omitempty"`
+	// Repeatable means that a grant for the identical call may allow it, and Repeated that one has.
+	Repeatable bool `json:"repeatable,omitempty"`
+	Repeated   bool `json:"repeated,omitempty"`
 	// TimeLimit is set once a runbook has started, and says how long it may run.
 	TimeLimit time.Duration `json:"time_limit_ns,omitempty"`
 }
@@ -34,6 +39,9 @@ type Condition struct {
 	Method []string `toml:"method"`
 	Host   []string `toml:"host"`
 	Path   []string `toml:"path"`
+	// Command holds patterns for a shell command. Network lets a rule that allows them cover a call with a network too.
+	Command []string `toml:"command" json:",omitempty"`
+	Network bool     `toml:"network" json:",omitempty"`
 
 	Rule        Rule          `toml:"rule" json:",omitempty"`
 	Approvers   []string      `toml:"approvers"`
@@ -95,9 +103,9 @@ func (c Condition) matchesFolded(tool string, f Facts) bool {
 // where describes the condition's patterns as " where host is …", or returns "" if it has none.
 func (c Condition) where() string {
 	var parts []string
-	for i, patterns := range [][]string{c.Method, c.Host, c.Path} {
+	for i, patterns := range [][]string{c.Method, c.Host, c.Path, c.Command} {
 		if patterns != nil {
-			parts = append(parts, []string{"method", "host", "path"}[i]+" is "+strings.Join(patterns, " or "))
+			parts = append(parts, []string{"method", "host", "path", "command"}[i]+" is "+strings.Join(patterns, " or "))
 		}
 	}
 	if parts == nil {

@@ -20,7 +20,7 @@ type Verdict string
 // The verdicts.
 const (
 	Yes Verdict = "approve"
-	// Always approves, and grants the agent such calls from now on.
+	// Always approves, and grants the agent such calls for the decision's Term.
 	Always Verdict = "always"
 	No     Verdict = "reject"
 )
@@ -30,6 +30,7 @@ type Decision struct {
 	Proposal string
 	Verdict  Verdict
 	Reason   string
+	Term     Term
 	// Person must be on the proposal's [Panel]. Empty means the operator, who cannot give an approval
 	// for which it matters who gives it.
 	Person string
@@ -68,12 +69,13 @@ func (s *Service) Decide(tx *store.Tx, d Decision) (Proposal, error) {
 		}
 		return s.updateCards(tx, p.ID)
 	case d.Verdict == Always:
+		p.GrantedFor = d.Term.words(p.Task)
 		if p.Granted, err = grant(tx, d, account, p); err != nil {
 			return p, err
 		}
 	}
-	moved, err := tx.Changed(`UPDATE proposals SET state = ?, reason = ?, granted = ?, decided_at = ? WHERE id = ? AND state = 'pending'`,
-		state, p.Reason, p.Granted, tx.Now, p.ID)
+	moved, err := tx.Changed(`UPDATE proposals SET state = ?, reason = ?, granted = ?, granted_for = ?, decided_at = ? WHERE id = ? AND state = 'pending'`,
+		state, p.Reason, p.Granted, p.GrantedFor, tx.Now, p.ID)
 	if err != nil {
 		return p, err
 	}
@@ -114,8 +116,6 @@ func (s *Service) checkDecision(tx *store.Tx, p Proposal, d Decision) error {
 		return nil
 	case d.Verdict != Yes && d.Verdict != Always:
 		return refusal.Errorf("%q is not a verdict", d.Verdict)
-	case d.Verdict == Always && !p.Grantable:
-		return refusal.Errorf("Always allow is not offered for %s; approve it this once instead", p.ID)
 	case p.NotRequester && d.Person == "":
 		return refusal.Errorf("%s needs a named approver who did not ask for it; say who you are with --as PERSON, or sign in with `countersign admin url PERSON`", p.ID)
 	case p.Bars(d.Person):
@@ -124,6 +124,8 @@ func (s *Service) checkDecision(tx *store.Tx, p Proposal, d Decision) error {
 		return refusal.Errorf("%s needs two named approvers; say who you are with --as PERSON, or sign in with `countersign admin url PERSON`", p.ID)
 	case slices.ContainsFunc(p.Votes, func(v Vote) bool { return v.Person == d.Person }):
 		return refusal.Errorf("you have approved %s already; it waits for a second person", p.ID)
+	case d.Verdict == Always:
+		return p.checkTerm(tx, d.Term)
 	}
 	return nil
 }

@@ -67,7 +67,7 @@ func (s *Service) AskAgain(tx *store.Tx, p Proposal, voters []string) error {
 		why = "they have asked for the same call"
 	}
 	notes := slices.Insert(p.Notes, 0, Warning+"The approval by "+names+" no longer counts, as "+why+". It has not run.")
-	moved, err := tx.Changed(`UPDATE proposals SET state = 'pending', decided_at = 0, granted = '', escalate_at = 0, expires_at = ?, remind_at = ?, notes = ?
+	moved, err := tx.Changed(`UPDATE proposals SET state = 'pending', decided_at = 0, granted = '', granted_for = '', escalate_at = 0, expires_at = ?, remind_at = ?, notes = ?
 		WHERE id = ? AND state = 'approved'`, tx.Now.Add(lifetime), reminderTime(tx.Now, lifetime), store.JSON(notes), p.ID)
 	if err != nil || !moved {
 		return err

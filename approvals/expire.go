@@ -42,7 +42,7 @@ func (p *Proposal) deadline(tx *store.Tx) (time.Time, error) {
 	return firstShown.Add(min(lifetime, minTimeShown)), nil
 }
 
-// Tick expires proposals, sends reminders, and escalates the cards that those on call have
+// Tick expires proposals and grants, sends reminders, and escalates the cards that those on call have
 // not answered. It returns the proposals that expired, and when it should be called next.
 func (s *Service) Tick(tx *store.Tx) (expired []Proposal, next time.Time, err error) {
 	if expired, next, err = s.expireDue(tx); err != nil {
@@ -52,8 +52,12 @@ func (s *Service) Tick(tx *store.Tx) (expired []Proposal, next time.Time, err er
 	if err != nil {
 		return nil, next, err
 	}
+	grantEnds, err := endDueGrants(tx)
+	if err != nil {
+		return nil, next, err
+	}
 	escalateAt, err := s.escalateDue(tx)
-	return expired, store.Earliest(next, remindAt, escalateAt), err
+	return expired, store.Earliest(next, remindAt, grantEnds, escalateAt), err
 }
 
 // expireDue expires the proposals whose time is up, and returns them and when the next is due.

@@ -36,7 +36,8 @@ func TestConsentFromFormat1EndsWithTheAccountThatGaveIt(t *testing.T) {
 		INSERT INTO people VALUES ('alice', 'approver');
 		INSERT INTO accounts VALUES ('telegram', '1', 'alice', 0), ('rocketchat', '2', 'alice', 0);
 		INSERT INTO votes VALUES ('p1', 'alice', 'telegram', 1), ('p2', 'alice', 'cli', 1);
-		INSERT INTO grants (agent, tool, scope, granted_by, created_at) VALUES ('ops', 'a', '', 'alice', 1), ('ops', 'b', '', 'alice', 1);
+		INSERT INTO grants (agent, tool, scope, granted_by, created_at) VALUES ('ops', 'a', '', 'alice', 1), ('ops', 'b', '', 'alice', 1), ('ops', 'c', '', 'alice', 1);
+		DELETE FROM grants WHERE tool = 'c';
 		INSERT INTO audit (at, actor, channel, origin, action, subject, detail, prev, hash) VALUES
 			(1, 'person:alice', 'telegram', '', 'grant.created', 'g1', '{}', '', ''), (1, 'person:alice', 'rocketchat', '', 'grant.created', 'g2', '{}', '', '')`)
 	require.NoError(t, err)
@@ -50,6 +51,11 @@ func TestConsentFromFormat1EndsWithTheAccountThatGaveIt(t *testing.T) {
 		revoked, err := approvals.RevokeVoidGrants(tx)
 		require.Len(t, revoked, 1)
 		assert.Equal(t, "g1", revoked[0].ID)
+		return err
+	})
+	storetest.Write(t, db, func(tx *store.Tx) error {
+		next, err := store.Value[int](tx, `INSERT INTO grants (agent, tool, scope, granted_by, created_at) VALUES ('ops', 'd', '', 'alice', 1) RETURNING number`)
+		assert.Equal(t, 4, next, "the id of a revoked grant is not given out again")
 		return err
 	})
 	for id, want := range map[string][]string{"p1": {"alice"}, "p2": nil} {

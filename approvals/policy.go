@@ -53,6 +53,10 @@ type Query struct {
 	Instance, Own Layer
 	// AlwaysApprove, if set, is why the call needs a person even if a rule or a grant would allow it.
 	AlwaysApprove string
+	// Task is the task whose work the call is, if any.
+	Task string
+	// Command is set if the call runs a shell command.
+	Command Command
 	// Parts are the tools that the call runs as its steps.
 	Parts []Part
 }
@@ -73,7 +77,13 @@ type Result struct {
 	ReadOnly bool
 	// Unmet means that the call is denied only because too few people satisfy the rules of all its steps.
 	Unmet bool
+	// Repeats is the grant for the identical call that allows it, if any.
+	Repeats string
 
+	// repeatable means that such a grant may allow it.
+	repeatable bool
+	// mayBeDenied means that its command may be one that a rule denies, so a person must look at it every time.
+	mayBeDenied bool
 	// grantable means that a person may choose "Always allow", for calls with that scope.
 	grantable bool
 	scope     string
@@ -88,7 +98,7 @@ func (r Result) Tighten(why string) Result {
 	} else if r.Rule != Deny {
 		r.Why += ", and " + why
 	}
-	r.grantable = false
+	r.grantable, r.repeatable, r.Repeats = false, false, ""
 	return r
 }
 
@@ -96,6 +106,9 @@ func (r Result) Tighten(why string) Result {
 // changes no other rule.
 func Evaluate(q store.Querier, query Query) (Result, error) {
 	r, err := query.policy().withParts(q, query)
+	if err == nil {
+		r, err = r.denyIfNobodyDecidesAll(q, query)
+	}
 	if err != nil {
 		return r, err
 	}
@@ -104,14 +117,11 @@ func Evaluate(q store.Querier, query Query) (Result, error) {
 		return r, nil
 	}
 	// A grant that one approver gave must not stand in for those whom the policy names.
-	if r.Rule != Approve || len(r.Approvers) > 0 || r.NotRequester {
+	r.repeatable = (r.Rule == Auto || r.Rule == Approve) && len(r.Approvers) == 0 && !r.NotRequester && !r.mayBeDenied
+	if r.Rule != Approve || !r.repeatable {
 		return r, nil
 	}
-	grant, granted, err := store.Maybe(q, (*Grant).fields,
-		`SELECT `+grantColumns+` FROM grants WHERE agent = ? AND tool = ? AND scope = ?`, query.Agent, query.Tool, r.scope)
-	if granted {
-		granted, err = grant.isValid(q)
-	}
+	grant, granted, err := findGrant(q, Grant{Agent: query.Agent, Tool: query.Tool, Scope: r.scope, Task: query.Task})
 	r.grantable = !granted
 	if granted {
 		r.Rule, r.Why = Auto, "grant "+grant.ID+" allows it"
@@ -148,8 +158,12 @@ func (q Query) isReadOnly() bool {
 func (r *Result) apply(query Query, layer Layer, whose string) {
 	if rule := cmp.Or(layer.Policy[query.Tool], layer.Policy[strings.ToLower(query.Tool)]); rule != "" {
 		r.Rule, r.scope, r.Why = rule, query.Scope, fmt.Sprintf("%s sets %s to %q", whose, query.Tool, rule)
+		r.mayBeDenied = false
 	}
 	for _, c := range layer.Conditions {
+		if c.Command != nil && !r.admitsCommand(query, c, whose) {
+			continue
+		}
 		if !c.matches(query.Tool, query.Facts) {
 			if !c.matchesFolded(query.Tool, query.Facts) {
 				continue
@@ -169,9 +183,10 @@ func (r *Result) apply(query Query, layer Layer, whose string) {
 			// A grant for the whole tool must not cover the calls that a condition singles out.
 			r.Rule, r.scope = c.Rule, strings.TrimSpace(query.Scope+c.where())
 			r.Why = fmt.Sprintf("%s sets %s to %q%s", whose, query.Tool, c.Rule, c.where())
+			r.mayBeDenied = false
 		}
 		if c.Approvers != nil {
-			r.Approvers = c.Approvers
+			r.Approvers, r.AlsoApprovers = c.Approvers, nil
 		}
 		if c.NotRequester != nil {
 			r.NotRequester = *c.NotRequester

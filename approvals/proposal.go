@@ -112,6 +112,8 @@ type Proposal struct {
 	Opinion string `json:"opinion,omitempty"`
 	// Granted is the grant that came with its approval, if any.
 	Granted string `json:"grant,omitempty"`
+	// GrantedFor is that grant's term in words, such as "for 1h". It is empty for one that lasts.
+	GrantedFor string `json:"-"`
 
 	// WaitsFor is a call that its run made before it, and that must succeed first.
 	WaitsFor string `json:"waits_for,omitempty"`
@@ -135,7 +137,7 @@ type Vote struct {
 }
 
 const selectProposals = `SELECT id, state, steps, agent, tool, CAST(args AS BLOB), precondition, summary, diff, scope, requester, task,
-	occasion, run, digest, why, need, grantable, created_at, expires_at, decided_at, reason, outcome, granted, lifetime_ms, firm,
+	occasion, run, digest, why, need, grantable, created_at, expires_at, decided_at, reason, outcome, granted, granted_for, lifetime_ms, firm,
 	facts, approvers, also_approvers, not_requester, also_asked, taint, escalate_at, notes, opinion, dismissed, wording, background, ` + earlierOpen + `,
 	(SELECT json_group_array(json_object('person', person, 'channel', channel, 'approves', json(iif(approves, 'true', 'false')))
 		ORDER BY votes.rowid) FROM votes WHERE proposal = proposals.id)
@@ -145,7 +147,7 @@ func (p *Proposal) fields() []any {
 	return []any{
 		&p.ID, &p.State, store.JSON(&p.Steps), &p.Agent, &p.Tool, (*[]byte)(&p.Args), &p.Precondition, &p.Summary, &p.Diff, &p.Scope, &p.Requester, &p.Task,
 		&p.Trigger, &p.Run, &p.Digest, &p.Why, &p.Need, &p.Grantable, &p.CreatedAt, &p.ExpiresAt, &p.DecidedAt, &p.Reason,
-		&p.Outcome, &p.Granted, &p.lifetimeMillis, &p.firmDeadline,
+		&p.Outcome, &p.Granted, &p.GrantedFor, &p.lifetimeMillis, &p.firmDeadline,
 		store.JSON(&p.Facts), store.JSON(&p.Approvers), store.JSON(&p.AlsoApprovers), &p.NotRequester, store.JSON(&p.AlsoAsked),
 		&p.Taint, &p.escalateAt, store.JSON(&p.Notes), &p.Opinion,
 		&p.Dismissed, store.JSON(&p.Wording), store.JSON(&p.Background), &p.WaitsFor, store.JSON(&p.Votes),

@@ -11,7 +11,11 @@ const restoredNote = "This came back with a backup. It may have been decided, an
 
 // Restored prepares the proposals of a restored backup. Pending ones lose their votes and get
 // a note. Approved ones are marked as running, because they may have run since the backup.
+// Only the lasting grants stay.
 func (s *Service) Restored(tx *store.Tx) error {
+	if err := endRestoredGrants(tx); err != nil {
+		return err
+	}
 	pending, err := InState(tx, Pending, -1)
 	if err != nil {
 		return err

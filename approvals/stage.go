@@ -84,7 +84,7 @@ func (s *Service) insert(tx *store.Tx, r Request, policy Result) (string, error)
 	if len(onCall) > 0 {
 		escalateAt = tx.Now.Add(min(s.config().EscalateAfter, lifetime/2))
 	}
-	r.Facts.ReadOnly = policy.ReadOnly
+	r.Facts.ReadOnly, r.Facts.Repeatable, r.Facts.Repeated = policy.ReadOnly, policy.repeatable, policy.Repeats != ""
 	var notes []string
 	for _, note := range r.Notes {
 		notes = append(notes, tx.Scrub(note))

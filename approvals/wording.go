@@ -76,6 +76,14 @@ func (p *Proposal) runsLine() channel.Block {
 
 func (p *Proposal) grant() Grant { return Grant{Agent: p.Agent, Tool: p.Tool, Scope: p.Scope} }
 
+// ToolScope returns the scope that the tool gave the call, without the conditions of a rule that singles it out.
+func (p *Proposal) ToolScope() string {
+	if rest, narrowed := strings.CutPrefix(p.Scope, p.Wording.Scope); narrowed && strings.HasPrefix(strings.TrimSpace(rest), "where ") {
+		return p.Wording.Scope
+	}
+	return p.Scope
+}
+
 // AlwaysAllows says in few words which calls Always allow would cover.
 func (p *Proposal) AlwaysAllows() string {
 	// A rule that singles the call out adds its conditions to the tool's scope.

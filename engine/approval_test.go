@@ -31,7 +31,7 @@ func TestApprovedCallRunsOnceAcrossACrash(t *testing.T) {
 		for _, want := range []string{"ops", "ship it", "Deploy to prod", `target: "prod"`} {
 			assert.Contains(t, card.Text, want)
 		}
-		assert.Equal(t, []string{"Approve", "Reject", "Always allow", "Details"}, card.Buttons)
+		assert.Equal(t, []string{"Approve", "Reject", "Always allow", "Allow 1 hour", "Allow for task", "Details"}, card.Buttons)
 		assert.NotEqual(t, codeOn(card), codeOn(other))
 		assert.Empty(t, w.Chat.Posts(DM(Carol)))
 		assert.Equal(t, "in_progress, waiting for p1", w.Task("t1").Standing())
@@ -143,7 +143,7 @@ func TestGrantCoversOneAgentToolAndScopeUntilRevoked(t *testing.T) {
 		assert.Contains(t, w.Say(Carol, DM(Carol), deployProd), "told: deployed")
 		assert.Contains(t, w.Say(Carol, DM(Carol), `call deploy {"target": "other"}`), "Staged")
 		assert.Contains(t, w.Say(Carol, Room, "/delegate research "+deployProd), "Staged")
-		assert.Contains(t, w.Say(Alice, DM(Alice), "/grants"), "g1: every deploy call by ops for prod (alice")
+		assert.Contains(t, w.Say(Alice, DM(Alice), "/grants"), "g1: every deploy call by ops for prod, until revoked (alice")
 
 		w.SetPolicy("deploy", approvals.Deny)
 		assert.Contains(t, w.Say(Carol, DM(Carol), deployProd), "denied")

@@ -69,7 +69,8 @@ func (r *runner) handle(ctx context.Context, pending history.Pending) error {
 		if err != nil {
 			return err
 		}
-		if overtakes || s.gate.IsLong(s.Name) {
+		// A repeat of an approved call runs as that did: frozen, and checked again when it starts.
+		if overtakes || s.gate.IsLong(s.Name) || evaluation.Repeats != "" {
 			return s.stage(evaluation)
 		}
 		return s.execute(ctx, evaluation)
@@ -159,7 +160,8 @@ func (s *toolStep) execute(ctx context.Context, evaluation approvals.Result) err
 // maxRefusals ends a run: an agent that is refused so often is lost, or is probing.
 const maxRefusals = 10
 
-// stage stores the call as a proposal. One that needs no approval only waits for the calls before it, or takes too long for a run to wait.
+// stage stores the call as a proposal. One that needs no approval only waits for the calls before it, takes too long
+// for a run to wait, or repeats an approved one.
 func (s *toolStep) stage(evaluation approvals.Result) error {
 	card, err := s.webQuestion()
 	if err != nil {
@@ -191,10 +193,12 @@ func (s *toolStep) stage(evaluation approvals.Result) error {
 		case evaluation.Rule != approvals.Auto:
 		case p.WaitsFor == "" && long:
 			staged = "Staged as " + p.ID + ", which needs no approval and may take up to " + text.Duration(s.call.TimeLimit()) + ". It has not ended"
+		case p.WaitsFor == "" && evaluation.Repeats != "":
+			staged = "Staged as " + p.ID + ", which a person has allowed beforehand. It has not ended"
 		default:
 			staged = "Staged as " + p.ID + ", to run once the calls before it have succeeded. It has not run"
 		}
-		if long && evaluation.Rule == approvals.Auto && !s.call.OnlyReads() { // it counts towards a burst, like any call without a card
+		if (long || evaluation.Repeats != "" && s.call.Outward()) && evaluation.Rule == approvals.Auto && !s.call.OnlyReads() { // it counts towards a burst, like any call without a card
 			detail = audit.Detail{"mark": guard.Outward, "proposal": p.ID}
 		}
 		return staged + "; you will be told the outcome. No further tool call is needed for it. " +

@@ -33,6 +33,10 @@ type Choice struct {
 	// Verb is the command's name. Its argument is Target, or else the copy's own code.
 	Verb   string `json:"verb"`
 	Target string `json:"target,omitempty"`
+	// Args follow that, on the button and in the command to type.
+	Args string `json:"args,omitempty"`
+	// Unlisted means that the text gives no command for the choice, as another's Hint has it.
+	Unlisted bool `json:"unlisted,omitempty"`
 	// Hint describes what may be typed after that, such as "[reason]".
 	Hint string `json:"hint,omitempty"`
 	// Note says what the choice does, if its label is not enough. The choice then gets a line of its own.
@@ -256,13 +260,15 @@ func loadCardView(q store.Querier, code string) (cardView, error) {
 		if slices.Contains(choice.NotFor, person) {
 			continue
 		}
-		command := choice.Verb + " " + cmp.Or(choice.Target, code)
+		command := strings.TrimSpace(choice.Verb + " " + cmp.Or(choice.Target, code) + " " + choice.Args)
 		view.actions = append(view.actions, channel.Action{Label: choice.Label, Command: command, Tone: choice.Tone})
-		if choice.Note != "" {
-			explained = append(explained, Line(Command(command), " – ", choice.Note))
-			continue
+		switch hint := strings.TrimRight(" "+choice.Hint, " "); {
+		case choice.Unlisted:
+		case choice.Note != "":
+			explained = append(explained, Line(Command(command), hint, " – ", choice.Note))
+		default:
+			typed, separator = Line(typed, separator, Command(command), hint), " · "
 		}
-		typed, separator = Line(typed, separator, Command(command), strings.TrimRight(" "+choice.Hint, " ")), " · "
 	}
 	footer := Lines(slices.Insert(explained, 0, typed)...)
 	view.text = slices.Concat(channel.Text{Line(cardMark+" ", view.text[0])}, view.text[1:], channel.Text{footer})

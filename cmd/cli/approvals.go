@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -24,14 +25,18 @@ import (
 
 func (p *program) approvalsCommand() *cobra.Command {
 	var always bool
-	var reason string
-	approve := cmdline.WithAs(&cobra.Command{Use: "approve ID", Short: "Approve a proposal", Args: cmdline.Exactly("ID"), RunE: p.inHome(func(s *session) error {
-		if always {
-			return s.decide(approvals.Always, "")
+	var reason, term string
+	var approve *cobra.Command
+	approve = cmdline.WithAs(&cobra.Command{Use: "approve ID", Short: "Approve a proposal", Args: cmdline.Exactly("ID"), RunE: p.inHome(func(s *session) error {
+		if limited := approve.Flags().Changed("for"); limited && strings.TrimSpace(term) == "" {
+			return errors.New("nothing was approved: --for is empty; write task, or a duration such as 1h")
+		} else if limited || always {
+			return s.decide(approvals.Always, term)
 		}
 		return s.decide(approvals.Yes, "")
 	})})
 	approve.Flags().BoolVar(&always, "always", false, "also allow such calls from now on")
+	approve.Flags().StringVar(&term, "for", "", "also allow such calls for a `DURATION` such as 1h, or with \"task\" until its task ends")
 	reject := cmdline.WithAs(&cobra.Command{Use: "reject ID [REASON]", Short: "Reject a proposal", Args: cmdline.AtLeast("ID"), RunE: p.inHome(func(s *session) error {
 		return s.decide(approvals.No, strings.TrimSpace(strings.Join(s.Args[1:], " ")+" "+reason))
 	})})
@@ -52,7 +57,7 @@ func (p *program) approvalsCommand() *cobra.Command {
 
 func (s *session) decide(verdict approvals.Verdict, reason string) error {
 	var p approvals.Proposal
-	s.FreeText = strings.TrimSpace(reason) != ""
+	s.FreeText = verdict == approvals.No && strings.TrimSpace(reason) != ""
 	err := s.Act(func(tx *store.Tx, by control.Actor) (err error) {
 		p, err = s.Control.Decide(tx, by, s.Args[0], verdict, reason)
 		return err
@@ -115,19 +120,23 @@ func (s *session) showProposal() error {
 }
 
 func (p *program) grantsCommand() *cobra.Command {
-	return cmdline.Group("grants", "List and revoke what is always allowed",
+	return cmdline.Group("grants", "List and revoke what is allowed without a card",
 		cmdline.WithJSON(&cobra.Command{Use: "list", Short: "List the grants", Args: cmdline.Exactly(), RunE: p.inHome(func(s *session) error {
 			grants, err := approvals.Grants(s.DB)
 			if err != nil {
 				return err
 			}
-			return cmdline.PrintRows(s.Printer, grants, "There are no grants.", "ID BY SINCE ALLOWS", func(g approvals.Grant) []any {
-				return []any{g.ID, g.GrantedBy, g.CreatedAt, g.Covers()}
+			return cmdline.PrintRows(s.Printer, grants, "There are no grants.", "ID BY SINCE HOLDS ALLOWS", func(g approvals.Grant) []any {
+				return []any{g.ID, g.GrantedBy, g.CreatedAt, g.Until(s.Zone), g.Covers()}
 			})
 		})}),
 		p.open().Change("revoke ID", "End a grant", func(s *session, tx *store.Tx, by control.Actor) (string, error) {
 			g, err := s.Control.Revoke(tx, by, s.Args[0])
-			return "Revoked " + g.ID + ": " + g.Covers() + " needs approval again.", err
+			if err != nil {
+				return "", err
+			}
+			now, err := g.AfterRevoking(tx)
+			return "Revoked " + g.ID + ": " + g.Covers() + now, err
 		}))
 }
 

@@ -23,7 +23,8 @@ var fates = map[string]string{
 	"one row, or one for each thing that is configured": `guard_cursor canaries on_call people accounts known_accounts cursors inbox_horizon moved_chats
 		admin_listener settings_in_force agent_models model_prices mcp_servers mcp_tools mcp_accepted mcp_reviews vault vault_slots vault_recipients task_totals migrations
 		webhook_totals webhook_troubles webhook_listener`,
-	"kept until a person or an agent removes it": `grants api_tokens secrets scripts memories memories_text chat_agents`,
+	"kept until it is revoked, or its term ends": `grants`,
+	"kept until a person or an agent removes it": `api_tokens secrets scripts memories memories_text chat_agents`,
 	"kept for good": `audit task_files identities`,
 }
 

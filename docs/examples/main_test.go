@@ -43,7 +43,7 @@ func TestTheToolGetsACardAuditRowsAndScrubbing(t *testing.T) {
 
 	card := w.waitForPost("Set the status page")
 	assert.Contains(t, card.Text, "Logins work again.")
-	assert.Equal(t, []string{"Approve", "Reject", "Always allow", "Details"}, card.Buttons)
+	assert.Equal(t, []string{"Approve", "Reject", "Always allow", "Allow 1 hour", "Details"}, card.Buttons)
 	assert.Empty(t, w.updates, "before the approval")
 
 	w.chat.Press(card, "Approve")

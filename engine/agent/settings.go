@@ -222,9 +222,10 @@ func CheckRules(file settings.Table, rules []approvals.Condition, c Context) err
 }
 
 func ruleProblem(rule approvals.Condition, toolsets []toolbox.Set) string {
-	var covered, onFiles, outward bool
+	var covered, onFiles, outward, onCommands bool
 	for _, set := range toolsets {
 		covered = covered || set.Prefix != "" && rule.CouldCover(set.Prefix)
+		onCommands = onCommands || set.CommandTool != "" && rule.Covers(set.CommandTool)
 		for _, t := range set.Tools {
 			if rule.Covers(t.Name) {
 				covered, onFiles, outward = true, onFiles || t.Files != nil, outward || t.Effect == tool.Outward && !set.NoRequests
@@ -244,6 +245,10 @@ func ruleProblem(rule approvals.Condition, toolsets []toolbox.Set) string {
 		return "needs two people and names one; add another to approvers"
 	case slices.ContainsFunc(rule.Method, func(method string) bool { return !oneWord.MatchString(method) }):
 		return `has a method that is not one word; write it like "GET" or ["PUT", "POST"]`
+	case rule.Command != nil && !onCommands:
+		return "has a command, which only the tool shell has"
+	case rule.CommandProblem() != "":
+		return rule.CommandProblem()
 	case rule.ReadOnly != nil && !outward:
 		return "has read_only, which a rule can set only for HTTP requests; a runbook or an MCP server has read_only in its own table"
 	case rule.Path != nil && !onFiles:

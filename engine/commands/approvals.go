@@ -15,11 +15,11 @@ import (
 
 func decide(verdict approvals.Verdict) func(*Request) (channel.Text, error) {
 	return func(r *Request) (channel.Text, error) {
-		code, reason := FirstWord(r.Args)
-		if reason != "" && verdict != approvals.No {
+		code, words := FirstWord(r.Args)
+		if words != "" && verdict == approvals.Yes {
 			return nil, refusal.Errorf("nothing was approved: an approval covers the call as it stands, so send only the code, or reject it with your wish as the reason")
 		}
-		p, err := r.Control.DecideByCode(r.Tx, r.By, code, verdict, reason)
+		p, err := r.Control.DecideByCode(r.Tx, r.By, code, verdict, words)
 		switch {
 		case err != nil:
 			return nil, err
@@ -28,7 +28,7 @@ func decide(verdict approvals.Verdict) func(*Request) (channel.Text, error) {
 		case p.State == approvals.Rejected:
 			return Say("Rejected ", p.ID, ". It will not run."), nil
 		case p.Granted != "":
-			return Say("Approved ", p.ID, ", and such calls from now on", p.GrantException(), ". ", relay.Command("revoke "+p.Granted), " ends that."), nil
+			return Say("Approved ", p.ID, ", and ", p.GrantedAllows(), ". ", relay.Command("revoke "+p.Granted), " ends that."), nil
 		case p.WaitsFor != "":
 			return Say("Approved ", p.ID, ". It waits for ", p.WaitsFor, ", and runs only if that succeeds."), nil
 		}
@@ -113,14 +113,14 @@ func (r *Request) grants() (channel.Text, error) {
 	}
 	var rows []channel.Block
 	for _, g := range grants {
-		rows = append(rows, relay.Line("• ", g.ID, ": ", r.covers(g), " (", g.GrantedBy, ", ", text.Time(g.CreatedAt, r.Settings().Zone), ")"))
+		rows = append(rows, relay.Line("• ", g.ID, ": ", r.covers(g), ", ", g.Until(r.Settings().Zone), " (", g.GrantedBy, ", ", text.Time(g.CreatedAt, r.Settings().Zone), ")"))
 	}
-	return append(Listing("Always allowed", rows, "countersign grants list"), relay.Line(relay.Command("revoke ID"), " ends one.")), nil
+	return append(Listing("Allowed without a card", rows, "countersign grants list"), relay.Line(relay.Command("revoke ID"), " ends one.")), nil
 }
 
 // covers describes a grant. Its scope can be a whole command from someone's direct chat.
 func (r *Request) covers(g approvals.Grant) string {
-	if g.Private && g.Scope != "" && (!r.Place.Direct || !r.By.IsApprover()) {
+	if g.Private && g.Scope+g.OnlyCall != "" && (!r.Place.Direct || !r.By.IsApprover()) {
 		return "a private " + g.Tool + " call"
 	}
 	return g.Covers()
@@ -128,7 +128,11 @@ func (r *Request) covers(g approvals.Grant) string {
 
 func (r *Request) revoke() (channel.Text, error) {
 	g, err := r.Control.Revoke(r.Tx, r.By, r.Args)
-	return Say("Revoked ", g.ID, ": ", r.covers(g), " needs approval again."), err
+	if err != nil {
+		return nil, err
+	}
+	now, err := g.AfterRevoking(r.Tx)
+	return Say("Revoked ", g.ID, ": ", r.covers(g), now), err
 }
 
 func (r *Request) onCall() (channel.Text, error) {

@@ -15,14 +15,21 @@ import (
 )
 
 // Decide records the actor's verdict on a proposal. It trusts the caller to have made
-// sure that they meant this one: in chat, use [Control.DecideByCode].
-func (c *Control) Decide(tx *store.Tx, by Actor, id string, verdict approvals.Verdict, reason string) (approvals.Proposal, error) {
-	return c.Workflow.Decide(tx, approvals.Decision{Proposal: id, Verdict: verdict, Reason: reason, Person: by.Person.Name, Actor: by.Audit})
+// sure that they meant this one: in chat, use [Control.DecideByCode]. The words are the
+// reason for a rejection, or the [approvals.Term] of a grant.
+func (c *Control) Decide(tx *store.Tx, by Actor, id string, verdict approvals.Verdict, words string) (p approvals.Proposal, err error) {
+	d := approvals.Decision{Proposal: id, Verdict: verdict, Person: by.Person.Name, Actor: by.Audit}
+	if verdict != approvals.Always {
+		d.Reason = words
+	} else if d.Term, err = approvals.ParseTerm(words); err != nil {
+		return p, err
+	}
+	return c.Workflow.Decide(tx, d)
 }
 
 // DecideByCode records a verdict on the proposal whose card carried the code. An id will
 // not do in chat, where anyone can post a button that makes its presser say anything.
-func (c *Control) DecideByCode(tx *store.Tx, by Actor, code string, verdict approvals.Verdict, reason string) (approvals.Proposal, error) {
+func (c *Control) DecideByCode(tx *store.Tx, by Actor, code string, verdict approvals.Verdict, words string) (approvals.Proposal, error) {
 	if err := c.mustDecideSome(by, "decide on a proposal"); err != nil {
 		return approvals.Proposal{}, err
 	}
@@ -34,7 +41,7 @@ func (c *Control) DecideByCode(tx *store.Tx, by Actor, code string, verdict appr
 		return approvals.Proposal{}, refusal.Errorf("that is not the code of one of your cards; " +
 			"use the code on your own card, which the command pending also shows in your direct chat")
 	}
-	return c.Decide(tx, by, card.Subject, verdict, reason)
+	return c.Decide(tx, by, card.Subject, verdict, words)
 }
 
 // DecidesSome reports whether the actor is an approver, or a member whom some rule names.

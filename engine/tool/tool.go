@@ -189,6 +189,18 @@ type Plan struct {
 	// Foreign is the source of any foreign text that the call would act on by itself. The
 	// call is then judged as if its run had read that.
 	Foreign string
+	// Code is set by the shell tool, for the rules that name commands.
+	Code Code
+}
+
+// Code is what a shell command runs beyond its own words.
+type Code struct {
+	// Scripts are the texts of the workspace files that it runs.
+	Scripts []string
+	// Unknown means that it also runs something that cannot be known beforehand.
+	Unknown bool
+	// Hidden, if set, says how it could run code that nobody would expect of its program.
+	Hidden string
 }
 
 // A Result is what a call gives back.

@@ -95,6 +95,9 @@ func inner(f frame, data reflect.Value) frame {
 // Time writes a time in the instance's zone.
 func (f frame) Time(t time.Time) string { return t.In(f.zone).Format("2 Jan 2006 15:04:05") }
 
+// Zone returns the instance's zone.
+func (f frame) Zone() *time.Location { return f.zone }
+
 // Path returns a section's address.
 func (frame) Path(section literal) literal {
 	return literal("/" + strings.TrimPrefix(strings.ToLower(string(section)), "now"))

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -100,11 +101,13 @@ func (v *visit) proposal() (any, error) {
 func (p *post) decide() (string, error) {
 	p.PostForm.Set("proposal", p.PathValue("id"))
 	return p.writeAndSay(func(tx *store.Tx) (string, error) {
-		verdict := approvals.Verdict(p.Field("verdict"))
+		// The button for a grant that ends sends its term after the verdict, as in chat.
+		name, term, _ := strings.Cut(p.Field("verdict"), " ")
+		verdict := approvals.Verdict(name)
 		if verdict != approvals.No && p.Field("reason") != "" {
 			return "", refusal.Errorf("nothing was approved: an approval covers the call as it stands, so clear the reason or reject")
 		}
-		proposal, err := p.Control.Decide(tx, p.By, p.PathValue("id"), verdict, p.Field("reason"))
+		proposal, err := p.Control.Decide(tx, p.By, p.PathValue("id"), verdict, cmp.Or(term, p.Field("reason")))
 		return proposal.ID + " is " + proposal.History() + ".", err
 	})
 }

@@ -45,6 +45,10 @@ func TestRulesThatCannotWorkAreErrors(t *testing.T) {
 		`tool = "web_fetch", rule = "deny", host = "https://a.test"`:              "a scheme",
 		`tool = "web_fetch", rule = "deny", host = "a.test b.test"`:               "a space",
 		`tool = "http_request", rule = "deny", method = "*"`:                      "not one word",
+		`tool = "web_fetch", rule = "auto", command = "ls"`:                       "only the tool shell",
+		`tool = "shell", rule = "auto", command = "ls | wc"`:                      "not one simple command",
+		`tool = "shell", rule = "auto", command = []`:                             "empty list of commands",
+		`tool = "shell", rule = "auto", network = true`:                           "only a rule with a command",
 	} {
 		_, err := parse(t, "rules = [{"+rule+"}]\n"+base)
 		assert.ErrorContains(t, err, want, rule)

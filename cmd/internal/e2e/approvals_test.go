@@ -45,7 +45,7 @@ func TestHugeArgumentsAndReasonStillGiveACard(t *testing.T) {
 	cards := in.waitForCards()
 
 	for i, c := range in.approverChats() {
-		assert.Equal(t, []string{"Approve", "Reject", "Always allow", "Details"}, cards[i].Buttons, c.name)
+		assert.Equal(t, []string{"Approve", "Reject", "Always allow", "Allow 1 hour", "Allow for task", "Details"}, cards[i].Buttons, c.name)
 		assert.Contains(t, cards[i].Text, "Shortened here", c.name)
 		posts := c.posts()
 		require.Equal(t, cards[i].Ref, posts[len(posts)-1].Ref, "the card comes last in %s", c.name)

@@ -16,7 +16,7 @@ func TestDelegateInRocketChatApproveInTelegram(t *testing.T) {
 	assert.Contains(t, room.posts()[0].Text, "Task t1 is with ops: ship the release")
 	cards := in.waitForCards()
 	for _, card := range cards {
-		assert.Equal(t, []string{"Approve", "Reject", "Always allow", "Details"}, card.Buttons)
+		assert.Equal(t, []string{"Approve", "Reject", "Always allow", "Allow 1 hour", "Allow for task", "Details"}, card.Buttons)
 		for _, shown := range []string{"ops", "ship the release", "from carol", "POST", in.target.URL + release.Path, release.Body} {
 			assert.Contains(t, card.Text, shown)
 		}

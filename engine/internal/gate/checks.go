@@ -21,9 +21,15 @@ import (
 type limit struct {
 	rule approvals.Rule
 	why  string
+	// foreign means that foreign text is the cause, so a grant for the identical call can answer it.
+	foreign bool
 }
 
-func needsPerson(why string) []limit { return []limit{{approvals.Approve, why}} }
+func needsPerson(why string) []limit { return []limit{{rule: approvals.Approve, why: why}} }
+
+func afterForeignText(why string) []limit {
+	return []limit{{rule: approvals.Approve, why: why, foreign: true}}
+}
 
 // A check is told the rule so far and returns limits, not a result, so it cannot loosen anything.
 type check func(g *Gate, ctx context.Context, c *Call, sofar approvals.Rule) ([]limit, error)
@@ -49,7 +55,7 @@ func (g *Gate) Decide(ctx context.Context, c *Call) (approvals.Result, error) {
 		}
 		result = tighten(result, limits)
 	}
-	return result, nil
+	return withIdenticalGrant(g.DB, c, result, c.Run.Task)
 }
 
 // tighten returns a result that is at least as strict as the one given, and as each limit.
@@ -59,6 +65,8 @@ func tighten(r approvals.Result, limits []limit) approvals.Result {
 		case r.Rule == approvals.Deny || l.rule == approvals.Auto:
 		case l.rule == approvals.Deny:
 			r = approvals.Result{Rule: approvals.Deny, Why: l.why}
+		case l.foreign:
+			r = r.AfterForeignText(l.why)
 		default:
 			if r = r.Tighten(l.why); l.rule.Compare(r.Rule) > 0 {
 				r.Rule = l.rule
@@ -71,7 +79,7 @@ func tighten(r approvals.Result, limits []limit) approvals.Result {
 // policy applies the tool's default, the policies and the grants.
 func (g *Gate) policy(q store.Querier, c *Call) (approvals.Result, error) {
 	query := approvals.Query{Tool: c.Tool.Name, Scope: c.Plan.Scope, Facts: c.Facts, Default: approvals.Approve, AlwaysApprove: c.Plan.AlwaysApprove}
-	query.ReadOnly = c.Tool.ReadOnly
+	query.ReadOnly, query.Task, query.Command = c.Tool.ReadOnly, c.Run.Task, c.command()
 	switch c.Tool.Consent {
 	case tool.Auto:
 		query.Default = approvals.Auto
@@ -92,7 +100,7 @@ func (g *Gate) checkRepeats(_ context.Context, c *Call, sofar approvals.Rule) ([
 	case err != nil:
 		return nil, err
 	case closed == journal.CallRefused:
-		return []limit{{approvals.Deny, "a person has just rejected this very call"}}, nil
+		return []limit{{rule: approvals.Deny, why: "a person has just rejected this very call"}}, nil
 	case closed == journal.CallUnknown:
 		return needsPerson("the same call was made before, and whether it took effect is unknown"), nil
 	case open && sofar == approvals.Auto:
@@ -121,7 +129,7 @@ func (g *Gate) skillLimits(q store.Querier, c *Call) ([]limit, error) {
 	for _, name := range slices.Sorted(maps.Keys(loaded)) {
 		for _, each := range tools {
 			rule := loaded[name].Rule(each)
-			limits = append(limits, limit{rule, fmt.Sprintf("the skill %s, which this conversation has loaded, sets %s to %q", name, each, rule)})
+			limits = append(limits, limit{rule: rule, why: fmt.Sprintf("the skill %s, which this conversation has loaded, sets %s to %q", name, each, rule)})
 		}
 	}
 	return limits, err

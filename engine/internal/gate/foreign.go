@@ -31,11 +31,11 @@ func (g *Gate) checkForeignText(ctx context.Context, c *Call, sofar approvals.Ru
 	case c.Taint == "" || !c.Outward(), c.Facts.ReadOnly && !strict:
 		return nil, nil
 	case read == "":
-		return needsPerson("it can read foreign text in the workspace"), nil
+		return afterForeignText("it can read foreign text in the workspace"), nil
 	case c.Facts.WebRead && !strict:
 		return g.checkWebRead(ctx, c, sofar)
 	}
-	return needsPerson(hasReadForeignText), nil
+	return afterForeignText(hasReadForeignText), nil
 }
 
 // checkWebRead decides on a search or a fetch of a run that has read foreign text. What it
@@ -50,7 +50,7 @@ func (g *Gate) checkWebRead(ctx context.Context, c *Call, sofar approvals.Rule) 
 		case byPerson && sofar == approvals.Auto:
 			return nil, nil
 		case !given || sofar != approvals.Auto || netguard.ListsHost(c.Agent.AllowHosts, c.Plan.Host):
-			return needsPerson(hasReadForeignText), nil
+			return afterForeignText(hasReadForeignText), nil
 		}
 	}
 	private, err := journal.PrivateMaterial(g.DB, c.Conversation.ID)
@@ -65,7 +65,7 @@ func (g *Gate) checkWebRead(ctx context.Context, c *Call, sofar approvals.Rule) 
 		c.Facts.OpensWeb = true
 		c.Plan.Notes = append(c.Plan.Notes, fmt.Sprintf("%sApproving also lets %s search, and follow up to %d links from pages, for the rest of this job. "+
 			"Which ones it picks can tell their servers something of what it has read.", approvals.Warning, c.Agent.ID, taint.MaxPageFetches))
-		return needsPerson(hasReadForeignText + " and private material (" + private + ")"), nil
+		return afterForeignText(hasReadForeignText + " and private material (" + private + ")"), nil
 	}
 	// A trial fetches nothing, so it must not use up the allowance that it shares with whoever asked for it.
 	if c.Plan.Searches || trial.IsTrial(c.Conversation) {
@@ -77,7 +77,7 @@ func (g *Gate) checkWebRead(ctx context.Context, c *Call, sofar approvals.Rule) 
 		return err
 	})
 	if err != nil || !free {
-		return needsPerson(hasReadForeignText), err
+		return afterForeignText(hasReadForeignText), err
 	}
 	// Neither a redirect nor a name may take a page's address to a private host.
 	c.Input.AllowHosts = nil

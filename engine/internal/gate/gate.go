@@ -49,6 +49,8 @@ type Call struct {
 	Facts approvals.Facts
 	// Taint is the source of the foreign text that the run has read, if any.
 	Taint string
+	// repeats is the grant for the identical call that lets it start, if any.
+	repeats string
 }
 
 // Outward reports whether the call reaches beyond Countersign.
@@ -165,7 +167,7 @@ func (c *Call) plan(ctx context.Context) (err error) {
 		})
 	}
 	c.Plan.Summary = cmp.Or(c.Plan.Summary, "Call "+c.Tool.Name+" with "+text.Line(string(c.Input.Args), 200))
-	c.Input.Precondition = c.Plan.Precondition
+	c.Input.Precondition, c.Facts.Network = c.Plan.Precondition, c.Tool.Set.RunsCode && c.Plan.Outward
 	c.Facts.Method, c.Facts.Host, c.Facts.WebRead = c.Plan.Method, c.Plan.Host, c.Plan.Searches || c.Plan.Fetches != ""
 	return err
 }

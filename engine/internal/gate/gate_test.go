@@ -57,6 +57,9 @@ func newFixture(t *testing.T) *fixture {
 		return box
 	}}
 	f.write(func(tx *store.Tx) (err error) {
+		if err := people.Sync(tx, []people.Person{{Name: "alice", Role: people.Approver}}); err != nil {
+			return err
+		}
 		if f.chat, err = journal.Open(tx, "ops", relay.Address{}, ""); err != nil {
 			return err
 		}
@@ -108,7 +111,7 @@ func TestNoLimitLoosensAResult(t *testing.T) {
 		rules := rapid.SliceOf(rule).Draw(t, "limits")
 		var limits []limit
 		for _, r := range rules {
-			limits = append(limits, limit{r, "a check says so"})
+			limits = append(limits, limit{rule: r, why: "a check says so", foreign: r == approvals.Approve && rapid.Bool().Draw(t, "foreign")})
 		}
 		after := tighten(before, limits)
 		assert.Equal(t, slices.MaxFunc(append(rules, before.Rule), approvals.Rule.Compare), after.Rule)

@@ -31,6 +31,11 @@ const (
 // Begin records what must be on disk before a call takes effect. Call it in the transaction
 // that marks the call as running.
 func Begin(tx *store.Tx, c *Call) error {
+	if c.repeats != "" {
+		if err := approvals.CountRepeat(tx, c.repeats); err != nil {
+			return err
+		}
+	}
 	if c.Files.Writes {
 		if err := taint.File(c.Agent.ID, c.Files.Path).Mark(tx, c.Taint); err != nil {
 			return err

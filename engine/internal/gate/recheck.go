@@ -18,7 +18,7 @@ import (
 // Recheck rebuilds an approved call, and checks once more all that may have changed since its
 // card was sent. An error says why it must not run.
 func (g *Gate) Recheck(q store.Querier, p approvals.Proposal) (*Call, error) {
-	c := &Call{Plan: tool.Plan{Scope: p.Scope}, Facts: p.Facts, Taint: p.Taint}
+	c := &Call{Plan: tool.Plan{Scope: p.ToolScope()}, Facts: p.Facts, Taint: p.Taint}
 	findCaller := g.findAgent
 	if p.Kind() == approvals.ManualCall {
 		findCaller = g.findPerson
@@ -99,7 +99,7 @@ func NotEntitled(q store.Querier, a *agent.Agent, c journal.Conversation, task s
 
 // checkVotes refuses a call whose approvals do not meet the rule that holds now.
 func (g *Gate) checkVotes(q store.Querier, c *Call, p approvals.Proposal) error {
-	now, err := g.standingRule(q, c)
+	now, err := g.ruleAtStart(q, c, p)
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,10 @@ func (g *Gate) DecideTaskCall(ctx context.Context, q store.Querier, t taskboard.
 		return approvals.Request{}, result, refusal.Errorf("it is denied, because %s", result.Why)
 	}
 	if c.Taint != "" && (!result.ReadOnly || g.Settings().StrictTaint) {
-		result = result.Tighten("a value in it is foreign text")
+		result = result.AfterForeignText("a value in it is foreign text")
+	}
+	if result, err = withIdenticalGrant(q, c, result, t.ID); err != nil {
+		return approvals.Request{}, result, err
 	}
 	request := workflow.NewRequest(c.Action(), c.Plan)
 	request.Facts, request.Taint, request.Requester, request.Task, request.Trigger = c.Facts, c.Taint, t.Requester, t.ID, t.Title

@@ -205,6 +205,8 @@ type Set struct {
 	Unlisted bool
 	// RunsCode means that a call can read and write anything in the workspace.
 	RunsCode bool
+	// CommandTool names the tool, if any, whose argument "command" is a shell command for rules to match.
+	CommandTool string
 	// QuietWrites means that its Write tools only confirm, so their results hold nothing private.
 	QuietWrites bool
 	// NoRequests means that its Outward tools have no method or host for a rule to match.

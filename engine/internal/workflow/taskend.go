@@ -115,8 +115,11 @@ func (w *Workflow) EndTask(tx *store.Tx, by audit.Actor, id string, status taskb
 	return w.tellParent(tx, by, t)
 }
 
-// Halt stops a task's run, withdraws its proposals and cancels its children.
+// Halt stops a task's run, withdraws its proposals, ends its grants and cancels its children.
 func (w *Workflow) Halt(tx *store.Tx, by audit.Actor, id, reason string) error {
+	if err := approvals.EndTaskGrants(tx, id, reason); err != nil {
+		return err
+	}
 	if err := w.abandon(tx, by, approvals.Waiter{Task: id}, reason); err != nil {
 		return err
 	}

@@ -130,6 +130,7 @@ func (j *job) plan(ctx context.Context, what, scope string) (tool.Plan, error) {
 	if plan.Covers = "every run of this exact command"; report.Digest != "" {
 		plan.Covers += ", with " + boundTo(report) + " unchanged,"
 	}
+	plan.Code = codeOf(j.command, report)
 	plan.Diff, plan.Notes = describe(report, j.Scrubber.Scrub)
 	plan.Notes = slices.Concat(networkNotes(network), plan.Notes, notKept)
 	if j.hasPrivate {

@@ -63,7 +63,7 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 		}
 		return schema
 	}
-	return []module.Toolset{{Set: set, RunsCode: true, SchemaFor: schemaFor, Try: func(ctx context.Context, id string) []health.Result {
+	return []module.Toolset{{Set: set, RunsCode: true, CommandTool: commandTool, SchemaFor: schemaFor, Try: func(ctx context.Context, id string) []health.Result {
 		settings := h.Settings()
 		if a := settings.Get(id); a != nil {
 			return []health.Result{checkSandbox(ctx, settings, a)}

@@ -71,6 +71,7 @@ func (s *scanner) program(words []string) input {
 	if !s.spend(16 * len(words)) {
 		return input{text: unknown}
 	}
+	s.report.programs++
 	name, at := words[0], s.resolve(words[0])
 	if !strings.Contains(name, "/") && !strings.Contains(name, unknown) {
 		at = s.seek(name)

@@ -86,6 +86,8 @@ type Report struct {
 
 	// spelledOut are the files that the command writes out in full, and then runs.
 	spelledOut []string
+	// programs counts the programs that it starts.
+	programs int
 	// usesGit means that the reach holds only while no repository tells git to run code.
 	usesGit bool
 }
