@@ -13,11 +13,15 @@ import (
 	"countersign/engine/model/modeltest"
 )
 
-func startWithShell(t *testing.T, lines ...string) *instance {
+func needSandbox(t *testing.T) {
 	if err := exec.Command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true").Run(); err != nil {
 		require.NotEqual(t, "true", os.Getenv("CI"), "bubblewrap does not work: %v", err)
 		t.Skip("bubblewrap does not work: ", err)
 	}
+}
+
+func startWithShell(t *testing.T, lines ...string) *instance {
+	needSandbox(t)
 	return start(t, withAgent("ops", append([]string{`tools = ["files", "shell"]`}, lines...)...))
 }
 

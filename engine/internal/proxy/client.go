@@ -105,7 +105,7 @@ func (p *Proxy) serveClient(ctx context.Context, conn net.Conn) {
 		client.answer(http.StatusBadRequest, err.Error())
 		return
 	}
-	opened, err := p.open(ctx, to)
+	opened, err := p.open(ctx, to, req.Method != http.MethodConnect)
 	if err != nil {
 		p.record(to.written, err)
 		status := http.StatusBadGateway

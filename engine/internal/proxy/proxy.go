@@ -42,6 +42,8 @@ type Policy struct {
 	Dialer interface {
 		DialContext(ctx context.Context, network, hostPort string) (net.Conn, error)
 	}
+	// RefusesPlain, if set, reports whether a "host:port" may be reached only over TLS.
+	RefusesPlain func(hostPort string) bool
 	// Reached, if set, is called once for each "host:port", before the first byte passes. After an error none does.
 	Reached func(ctx context.Context, hostPort string) error
 }
@@ -153,14 +155,24 @@ func (r refusal) Error() string { return string(r) }
 
 const errNotListed = refusal("it is not among the hosts that this call may reach; only the operator can add it, to network.sandbox")
 
+const errUnencrypted = refusal("code that holds a secret may not use plain HTTP; use https, or ask the operator to list the host in allow_hosts")
+
+// refusesPlain reports whether the policy demands TLS for a host.
+func (p *Proxy) refusesPlain(to target) bool {
+	return p.policy.RefusesPlain != nil && p.policy.RefusesPlain(to.String())
+}
+
 // open connects to a host if the policy allows that.
-func (p *Proxy) open(ctx context.Context, to target) (net.Conn, error) {
+func (p *Proxy) open(ctx context.Context, to target, plain bool) (net.Conn, error) {
 	p.mu.Lock()
 	p.requests++
 	tooMany := p.requests > mostRequests
 	p.mu.Unlock()
 	if !(Reach{Hosts: p.policy.Hosts}).lists(to.host, to.port) {
 		return nil, errNotListed
+	}
+	if plain && p.refusesPlain(to) {
+		return nil, errUnencrypted
 	}
 	if tooMany {
 		return nil, refusal(fmt.Sprintf("this call has made %d connections, which is the limit; do the work in smaller calls", mostRequests))

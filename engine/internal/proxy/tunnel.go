@@ -38,6 +38,10 @@ func (p *Proxy) tunnel(client peer, server *idleConn, to target) {
 			p.record(to.written, errOtherProtocol)
 			return
 		}
+		if p.refusesPlain(to) {
+			p.record(to.written, errUnencrypted)
+			return
+		}
 		forward(client, server, req, to)
 		return
 	}

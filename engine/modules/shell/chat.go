@@ -42,7 +42,7 @@ func listInChat(r *commands.Request) (channel.Text, error) {
 			if s.Void {
 				void = "; its approver was removed, so each run needs a person until it is proposed again"
 			}
-			rows = append(rows, relay.Line("• ", id, ": ", relay.Mono(s.Name), ", version ", s.Version(), network,
+			rows = append(rows, relay.Line("• ", id, ": ", relay.Mono(s.Name), ", version ", s.Version(), network, secretsPhrase(s.Secrets),
 				" (", s.Proposal, ", ", text.Time(s.ApprovedAt, settings.Zone), ")", void))
 		}
 	}

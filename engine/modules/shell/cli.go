@@ -23,8 +23,8 @@ func (Module) CLI(open cmdline.Open) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return cmdline.PrintRows(s.Printer, scripts, "There are no approved scripts.", "AGENT NAME VERSION NETWORK PROPOSAL APPROVED", func(each Script) []any {
-			return []any{each.Agent, each.Name, each.Version(), networkOf(each), approvalOf(each), each.ApprovedAt}
+		return cmdline.PrintRows(s.Printer, scripts, "There are no approved scripts.", "AGENT NAME VERSION NETWORK SECRETS PROPOSAL APPROVED", func(each Script) []any {
+			return []any{each.Agent, each.Name, each.Version(), networkOf(each), cmp.Or(strings.Join(each.Secrets, ","), "none"), approvalOf(each), each.ApprovedAt}
 		})
 	})
 	list.Flags().StringVar(&agent, "agent", "", "only those of this `AGENT`")
@@ -33,7 +33,7 @@ func (Module) CLI(open cmdline.Open) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return s.PrintReport(found, cmdline.Facts("Name", found.Name, "SHA-256", found.Hash, "Network", networkOf(found),
+		return s.PrintReport(found, cmdline.Facts("Name", found.Name, "SHA-256", found.Hash, "Network", networkOf(found), "Secrets", strings.Join(found.Secrets, ", "),
 			"Approved", s.Time(found.ApprovedAt)+" as "+approvalOf(found), "Foreign text", found.Source), strings.TrimSuffix(found.Content, "\n"))
 	})})
 	remove := open.Change("rm AGENT NAME", "Take back a script's approval", func(s *cmdline.Session, tx *store.Tx, by control.Actor) (string, error) {

@@ -44,6 +44,8 @@ type job struct {
 	module.Call
 	command string
 	script  Script
+	// input is the workspace file that a script with secrets reads, if any.
+	input string
 
 	agent *agent.Agent
 	// reach is the network that it gets. It starts as the agent's, and is only ever narrowed.
@@ -98,6 +100,9 @@ func (j *job) scan(ctx context.Context) (shellscan.Report, error) {
 
 // foreignInReach returns the source of any foreign text that the code could read.
 func (j *job) foreignInReach(q store.Querier) (string, error) {
+	if j.isolated() && j.input == "" {
+		return "", nil
+	}
 	source, err := j.marks.InReach(q)
 	if j.hasPrivate {
 		source = cmp.Or(source, taint.Upload)
@@ -125,7 +130,7 @@ func (j *job) plan(ctx context.Context, what, scope string) (tool.Plan, error) {
 	network := j.reach
 	plan := tool.Plan{
 		Summary: "Run in the sandbox, " + networkPhrase(network) + ": " + what, Scope: scope + " " + uniqueScope(storedNetwork(network)) + filesScope(report),
-		Precondition: binding{j.script.Hash, report.Digest, network, j.owner()}.String(), Outward: network.Any(),
+		Precondition: binding{j.script.identity(), report.Digest, network, j.owner()}.String(), Outward: network.Any(),
 	}
 	if plan.Covers = "every run of this exact command"; report.Digest != "" {
 		plan.Covers += ", with " + boundTo(report) + " unchanged,"
@@ -139,7 +144,7 @@ func (j *job) plan(ctx context.Context, what, scope string) (tool.Plan, error) {
 	switch {
 	case j.anyCommand:
 	case j.script.Void:
-		plan.AlwaysApprove = "whoever approved the script has been removed; proposing it again would ask another approver"
+		plan.AlwaysApprove = whyVoid
 	case report.Incomplete:
 		plan.AlwaysApprove = whyIncomplete
 	case j.script.Name != "" && j.script.FilesDigest != report.Digest:
@@ -150,9 +155,11 @@ func (j *job) plan(ctx context.Context, what, scope string) (tool.Plan, error) {
 	return plan, err
 }
 
+const whyVoid = "whoever approved the script has been removed; proposing it again would ask another approver"
+
 // A binding is what a call was planned for, beside its arguments. It is the call's precondition.
 type binding struct {
-	// script is the hash of an approved script, and files the digest of the workspace files that could run.
+	// script is the identity of an approved script, and files the digest of the workspace files that could run, or of its input.
 	script, files string
 	network       proxy.Reach
 	// owner is the person whose own uploads it sees. Another's identical call must not join it and get its output.

@@ -43,12 +43,15 @@ func (Module) Name() string { return "shell" }
 // Schema implements [module.Migrator].
 func (Module) Schema() store.Schema { return schema }
 
-// Checks implements [module.Checker]. It tries the sandbox of each agent that has the toolset.
+// Checks implements [module.Checker]. It tries the sandbox of each agent that has the toolset, and checks the secrets of scripts.
 func (Module) Checks(ctx context.Context, e module.Exam) (results []health.Result) {
 	for _, a := range e.Settings.Agents {
 		if slices.Contains(a.Tools, toolsetName) {
 			results = append(results, checkSandbox(ctx, e.Settings, a))
 		}
+	}
+	if e.DB != nil {
+		results = append(results, checkSecrets(e.DB, e.Settings)...)
 	}
 	return results
 }

@@ -93,6 +93,9 @@ func withNetwork(spec sandbox.Spec, reach proxy.Reach, policy proxy.Policy) sand
 func (j *job) networked() sandbox.Spec {
 	policy := proxyPolicy(j.Settings(), j.agent, j.reach.Hosts)
 	policy.Reached = j.noteReached
+	if j.isolated() {
+		policy.RefusesPlain = func(hostPort string) bool { return !netguard.ListsHost(j.agent.AllowHosts, hostPort) }
+	}
 	return withNetwork(j.spec, j.reach, policy)
 }
 
@@ -137,7 +140,7 @@ func (j *job) networkAdvice(failed bool) (notes []string) {
 		for _, note := range report.Notes() {
 			notes = append(notes, j.Scrubber.Scrub(note))
 		}
-		if report.Refusals > 0 && j.script.Name != "" && !j.reach.Covers(j.agent.Network.Sandbox) {
+		if report.Refusals > 0 && j.script.Name != "" && !j.isolated() && !j.reach.Covers(j.agent.Network.Sandbox) {
 			notes = append(notes, "A script keeps the hosts with which it was approved. To give it those that were added since, propose it again.")
 		}
 	}

@@ -39,13 +39,16 @@ func notRun(cause error) error { return errors.New("it did not run: " + cause.Er
 func (j *job) run(ctx context.Context) (tool.Result, error) {
 	planned := parseBinding(j.Precondition)
 	switch {
-	case planned.script != j.script.Hash:
+	case planned.script != j.script.identity():
 		return tool.Result{}, errors.New("it did not run: another version of the script has been approved since this call was made; ask again")
 	case !j.reach.Covers(planned.network):
 		return tool.Result{}, errors.New("it did not run: it was to have a network, which has been taken away or narrowed since; ask again")
 	}
 	j.reach = planned.network
 	j.spec = j.networked()
+	if j.isolated() {
+		return j.runIsolated(ctx, planned)
+	}
 	j.hasPrivate = workspace.HasFiles(j.Private) && filepath.Base(j.Private) == planned.owner
 
 	how, err := j.use(ctx, planned)
@@ -77,7 +80,7 @@ func (j *job) run(ctx context.Context) (tool.Result, error) {
 			return tool.Result{}, notRun(err)
 		}
 	}
-	return j.execute(ctx)
+	return j.execute(ctx, func() (sandbox.Result, error) { return sandbox.Run(ctx, j.spec) })
 }
 
 // use says how the job shares its workspace.
@@ -123,16 +126,16 @@ func (j *job) pin(ctx context.Context, planned binding) (shellscan.Report, error
 }
 
 // execute runs the code, and records what it changes, for undo and as foreign text.
-func (j *job) execute(ctx context.Context) (tool.Result, error) {
+func (j *job) execute(ctx context.Context, code func() (sandbox.Result, error)) (tool.Result, error) {
 	watch, err := undo.Begin(ctx, j.DB, j.Agents(), j.Call.Call)
 	if err != nil {
 		return tool.Result{}, notRun(err)
 	}
-	var code taint.Code
+	var running taint.Code
 	var source string
 	if err := j.DB.Write(ctx, func(tx *store.Tx) (err error) {
 		if source, err = j.source(tx); err == nil {
-			code, err = j.marks.BeginCode(tx, source)
+			running, err = j.marks.BeginCode(tx, source)
 		}
 		return err
 	}); err != nil {
@@ -143,7 +146,7 @@ func (j *job) execute(ctx context.Context) (tool.Result, error) {
 	if source != "" || j.reach.Any() {
 		before = takeInventory(j.spec.Workspace)
 	}
-	ran, failure := sandbox.Run(ctx, j.spec)
+	ran, failure := code()
 	var written []string
 	// Once the agent's folder has been renamed, its paths lead nowhere or to another agent's files.
 	a := j.Agents().Get(j.Agent)
@@ -154,7 +157,7 @@ func (j *job) execute(ctx context.Context) (tool.Result, error) {
 		written = before.changes(j.spec.Workspace)
 	}
 	err = j.DB.WriteRetry(ctx, func(tx *store.Tx) (err error) {
-		if source, err = code.End(tx, written); err != nil {
+		if source, err = running.End(tx, written); err != nil {
 			return err
 		}
 		return j.auditRefusals(tx)

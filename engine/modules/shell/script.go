@@ -42,6 +42,8 @@ type Script struct {
 	Network bool `json:"network"`
 	// Hosts, with commas between, are all that this network reaches. Empty means the host's whole network.
 	Hosts string `json:"hosts,omitempty"`
+	// Secrets are the sorted names of those that it gets.
+	Secrets []string `json:"secrets,omitempty"`
 	// FilesDigest sums up the workspace files that it could run when it was approved, if any.
 	FilesDigest string `json:"-"`
 	// Source names where any foreign text that its author had read came from.
@@ -52,10 +54,13 @@ type Script struct {
 	Void bool `json:"void"`
 }
 
-const selectScripts = `SELECT number, agent, name, content, hash, network, hosts, files_digest, source, proposal, approved_at, void FROM scripts `
+const selectScripts = `SELECT number, agent, name, content, hash, network, hosts, secrets, files_digest, source, proposal, approved_at, void FROM scripts `
 
 func (s *Script) fields() []any {
-	return []any{&s.Number, &s.Agent, &s.Name, &s.Content, &s.Hash, &s.Network, &s.Hosts, &s.FilesDigest, &s.Source, &s.Proposal, &s.ApprovedAt, &s.Void}
+	return []any{
+		&s.Number, &s.Agent, &s.Name, &s.Content, &s.Hash, &s.Network, &s.Hosts, store.JSON(&s.Secrets), &s.FilesDigest,
+		&s.Source, &s.Proposal, &s.ApprovedAt, &s.Void,
+	}
 }
 
 // newScript returns a version that is not yet approved.
@@ -69,6 +74,14 @@ func (s Script) reach() proxy.Reach {
 		return proxy.Reach{All: s.Network}
 	}
 	return proxy.Reach{Hosts: strings.Split(s.Hosts, ",")}
+}
+
+// identity is what calls and grants are bound to. The same text with other secrets is another script.
+func (s Script) identity() string {
+	if len(s.Secrets) == 0 {
+		return s.Hash
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%s %q", s.Hash, s.Secrets)))
 }
 
 // Version returns the start of the hash, for people to tell versions apart.
@@ -124,13 +137,15 @@ func saveScript(tx *store.Tx, by audit.Actor, s Script) error {
 	if err := s.check(tx); err != nil {
 		return err
 	}
-	err := tx.Exec(`INSERT OR REPLACE INTO scripts (agent, name, content, hash, network, hosts, files_digest, source, proposal, approved_at)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		s.Agent, s.Name, s.Content, s.Hash, s.Network, s.Hosts, s.FilesDigest, tx.Scrub(s.Source), s.Proposal, tx.Now)
+	err := tx.Exec(`INSERT OR REPLACE INTO scripts (agent, name, content, hash, network, hosts, secrets, files_digest, source, proposal, approved_at)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		s.Agent, s.Name, s.Content, s.Hash, s.Network, s.Hosts, store.JSON(s.Secrets), s.FilesDigest, tx.Scrub(s.Source), s.Proposal, tx.Now)
 	if err != nil {
 		return err
 	}
-	return audit.Append(tx, by, "script.approved", s.Agent, audit.Detail{"title": s.Name, "hash": s.Hash, "network": s.Network, "hosts": s.Hosts, "proposal": s.Proposal})
+	return audit.Append(tx, by, "script.approved", s.Agent, audit.Detail{
+		"title": s.Name, "hash": s.Hash, "network": s.Network, "hosts": s.Hosts, "secrets": s.Secrets, "proposal": s.Proposal,
+	})
 }
 
 // removeScript takes back a script's approval, even for an agent that no longer exists. A run that is

@@ -1,26 +1,18 @@
 package shell
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
-	"countersign/approvals"
 	"countersign/engine/instance"
-	"countersign/engine/internal/diff"
-	"countersign/engine/internal/sandbox"
 	"countersign/engine/module"
 	"countersign/engine/tool"
-	"countersign/store"
-	"countersign/store/audit"
 	"countersign/store/health"
-	"countersign/store/refusal"
 	"countersign/store/text"
 )
 
@@ -42,13 +34,14 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 		},
 		{
 			Name: "script_propose", Description: "Ask a person to approve a script, or a new version, so that script_run can run it. Without a #! line, sh runs it.",
-			Schema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"},"content":{"type":"string"}` + networkProperty + `},"required":["name","content"]}`),
+			Schema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"},"content":{"type":"string"}` +
+				networkProperty + secretsProperty + `},"required":["name","content"]}`),
 			Effect: tool.Write, Consent: tool.AlwaysApprove, Plan: module.WithHost(h, planProposal), Run: module.WithHost(h, saveProposal),
 		},
 		{
 			Name: "script_run", Description: "Run the approved version of a script in the sandbox.",
 			Schema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"},` +
-				`"args":{"type":"array","maxItems":64,"items":{"type":"string","maxLength":4096}}},"required":["name"]}`),
+				`"args":{"type":"array","maxItems":64,"items":{"type":"string","maxLength":4096}}` + inputProperty + `},"required":["name"]}`),
 			Effect: tool.Write, Consent: tool.Auto, Plan: module.WithHost(h, planScript), Run: module.WithHost(h, runScript),
 		},
 		{
@@ -59,7 +52,7 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 	}}
 	schemaFor := func(id string, schema json.RawMessage) json.RawMessage {
 		if a := h.Agents().Get(id); a != nil {
-			return offeredSchema(schema, a.Network.Sandbox)
+			return offerSecrets(offeredSchema(schema, a.Network.Sandbox), h.DB, id)
 		}
 		return schema
 	}
@@ -73,9 +66,9 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 }
 
 type arguments struct {
-	Command, Name, Content string
-	Args                   []string
-	Network                bool
+	Command, Name, Content, Input string
+	Args, Secrets                 []string
+	Network                       bool
 }
 
 // uniqueScope returns a scope that no other text has.
@@ -113,139 +106,4 @@ func runCommand(ctx context.Context, call module.Call, args arguments) (tool.Res
 	}
 	j.command, j.spec.Command = args.Command, []string{"/bin/sh", "-c", "--", args.Command}
 	return j.run(ctx)
-}
-
-// approvedVersion is like [getScript], but returns the zero Script if there is none.
-func approvedVersion(q store.Querier, agent, name string) (Script, error) {
-	s, err := getScript(q, agent, name)
-	if refusal.Is(err) {
-		return s, nil
-	}
-	return s, err
-}
-
-// scriptPath is where a script lies in the sandbox.
-func scriptPath(s Script) string { return "/script/" + s.Name }
-
-func planProposal(ctx context.Context, call module.Call, args arguments) (tool.Plan, error) {
-	j, err := jobFor(call)
-	if err != nil {
-		return tool.Plan{}, err
-	}
-	if err := j.askForNetwork(args.Network); err != nil {
-		return tool.Plan{}, err
-	}
-	s := newScript(call.Agent, args.Name, args.Content)
-	before, err := approvedVersion(j.DB, call.Agent, s.Name)
-	if err = cmp.Or(err, s.check(j.DB), sandbox.Probe(ctx, j.networked())); err != nil {
-		return tool.Plan{}, err
-	}
-	j.script = s
-	report, err := j.scan(ctx)
-	if err != nil {
-		return tool.Plan{}, err
-	}
-	if !before.Void && before.Hash == s.Hash && storedNetwork(before.reach()) == storedNetwork(j.reach) && before.FilesDigest == report.Digest {
-		return tool.Plan{}, errors.New("this very version is approved already; run it with script_run")
-	}
-	from := "/dev/null"
-	if before.Name != "" {
-		from = s.Name + " " + before.Version()
-	}
-	listing, notes := describe(report, call.Scrubber.Scrub)
-	change, err := diff.Whole(call.Scrubber.Scrub, from, s.Name+" "+s.Version(), before.Content, s.Content)
-	if err != nil {
-		return tool.Plan{}, err
-	}
-	shown := []string{"name", "network"}
-	if change != "" {
-		shown = append(shown, "content")
-	}
-	return tool.Plan{
-		Summary:      fmt.Sprintf("Let the script %s run %s, in the version with SHA-256 %s", s.Name, networkPhrase(j.reach), s.Hash),
-		Diff:         change + listing,
-		Title:        fmt.Sprintf("Let the script %s run %s, in version %s", s.Name, networkPhrase(j.reach), s.Version()),
-		Shown:        shown,
-		Notes:        slices.Concat(networkNotes(j.reach), notes, []string{"Its SHA-256 is " + s.Hash + "."}),
-		Precondition: binding{script: before.Hash, files: report.Digest, network: j.reach}.String(),
-	}, nil
-}
-
-func saveProposal(ctx context.Context, call module.Call, args arguments) (tool.Result, error) {
-	s := newScript(call.Agent, args.Name, args.Content)
-	text := fmt.Sprintf("Version %s of %s is approved. Run it with script_run.", s.Version(), s.Name)
-	return tool.Result{Text: text}, call.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
-		before, err := approvedVersion(tx, s.Agent, s.Name)
-		if err != nil {
-			return err
-		}
-		shown := parseBinding(call.Precondition)
-		if shown.script != before.Hash {
-			return errors.New("nothing changed: the card showed a change to a version that is no longer the approved one; read the script, and propose again")
-		}
-		s.Network, s.Hosts = shown.network.Any(), strings.Join(shown.network.Hosts, ",")
-		s.FilesDigest, s.Source = shown.files, call.Taint
-		s.Proposal, _, err = approvals.OpenFor(tx, approvals.Action{Agent: s.Agent, Tool: "script_propose", Args: call.Args, Precondition: call.Precondition})
-		if err != nil {
-			return err
-		}
-		if !call.Approved {
-			return errors.New("nothing changed: only a person can approve a script")
-		}
-		return saveScript(tx, audit.Agent(s.Agent, "", call.Run), s)
-	})
-}
-
-func scriptJob(call module.Call, args arguments) (*job, error) {
-	j, err := jobFor(call)
-	if err != nil {
-		return nil, err
-	}
-	s, err := getScript(j.DB, call.Agent, args.Name)
-	if err == nil && newScript(s.Agent, s.Name, s.Content).Hash != s.Hash {
-		err = errors.New("the stored script no longer has the hash that was approved; tell the operator, who can remove it")
-	}
-	j.script, j.reach = s, j.reach.Intersect(s.reach())
-	return j, err
-}
-
-func planScript(ctx context.Context, call module.Call, args arguments) (tool.Plan, error) {
-	j, err := scriptJob(call, args)
-	if err != nil {
-		return tool.Plan{}, err
-	}
-	if strings.ContainsRune(strings.Join(args.Args, ""), 0) {
-		return tool.Plan{}, errors.New("an argument has a NUL character; leave it out")
-	}
-	s := j.script
-	line := text.Command(slices.Concat([]string{s.Name}, args.Args))
-	plan, err := j.plan(ctx, fmt.Sprintf("version %s of the script %s", s.Version(), text.Line(line, 200)), uniqueScope(line)+" in version "+s.Hash)
-	plan.Title = fmt.Sprintf("Run version %s of a script in the sandbox, %s", s.Version(), networkPhrase(j.reach))
-	plan.Runs, plan.Shown = line, []string{"name", "args"}
-	return plan, err
-}
-
-func runScript(ctx context.Context, call module.Call, args arguments) (tool.Result, error) {
-	j, err := scriptJob(call, args)
-	if err != nil {
-		return tool.Result{}, fmt.Errorf("it did not run: %w", err)
-	}
-	path := scriptPath(j.script)
-	j.spec.Files = map[string]string{path: j.script.Content}
-	j.spec.Command = slices.Concat([]string{"/bin/sh", "-c", `exec "$0" "$@"`, path}, args.Args)
-	return j.run(ctx)
-}
-
-func readScripts(_ context.Context, call module.Call, args arguments) (result tool.Result, err error) {
-	db := call.DB
-	if args.Name != "" {
-		s, err := getScript(db, call.Agent, args.Name)
-		return tool.Result{Text: s.Content, Source: relayedSource(s.Source)}, err
-	}
-	all, err := newestScripts(db, call.Agent, 0, -1)
-	var lines []string
-	for _, s := range all {
-		lines = append(lines, fmt.Sprintf("%s (version %s, %s)", s.Name, s.Version(), networkPhrase(s.reach())))
-	}
-	return tool.Result{Text: cmp.Or(strings.Join(lines, "\n"), "You have no approved scripts.")}, err
 }
