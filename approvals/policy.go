@@ -136,8 +136,8 @@ func (q Query) policy() Result {
 		r.Rule, r.Why = Auto, "the operator has declared it read-only"
 	}
 	r.apply(q, q.Instance, "the policy")
-	r.apply(q, q.Own, "the policy of "+q.Agent)
-	// Only not_requester = false lifts it, so an "auto" in another table or file cannot.
+	r.applyBelow(q, q.Own, "the policy of "+q.Agent)
+	// Only not_requester = false in the same file lifts it, so an "auto" in another table or file cannot.
 	if r.NotRequester && r.Rule == Auto {
 		r.Rule, r.Why = Approve, "a rule sets not_requester for "+q.Tool
 	}
@@ -153,6 +153,13 @@ func (q Query) isReadOnly() bool {
 		}
 	}
 	return readOnly
+}
+
+// applyBelow applies a layer that cannot lift the not_requester of the layers before it.
+func (r *Result) applyBelow(query Query, layer Layer, whose string) {
+	notRequester := r.NotRequester
+	r.apply(query, layer, whose)
+	r.NotRequester = r.NotRequester || notRequester
 }
 
 func (r *Result) apply(query Query, layer Layer, whose string) {

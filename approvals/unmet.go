@@ -20,7 +20,7 @@ func (c Condition) Outline(tool string, layers ...Layer) Result {
 				alike.Conditions = append(alike.Conditions, Condition{Tool: each.Tool, Rule: each.Rule, Approvers: each.Approvers, NotRequester: each.NotRequester})
 			}
 		}
-		r.apply(Query{Tool: tool}, alike, "")
+		r.applyBelow(Query{Tool: tool}, alike, "")
 	}
 	return r
 }

@@ -14,6 +14,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/channel"
+	"countersign/channel/people"
 	"countersign/engine/budget"
 	"countersign/engine/internal/netguard"
 	"countersign/engine/internal/proxy"
@@ -213,6 +214,7 @@ func CheckPolicy(file settings.Table, policy approvals.Policy, toolsets []toolbo
 func CheckRules(file settings.Table, rules []approvals.Condition, c Context) error {
 	var errs []error
 	for i, rule := range rules {
+		file := file.Entry("rules", i)
 		if problem := ruleProblem(rule, c.Toolsets); problem != "" {
 			errs = append(errs, file.Errorf("rules", "number %d %s", i+1, problem))
 		}
@@ -236,11 +238,11 @@ func ruleProblem(rule approvals.Condition, toolsets []toolbox.Set) string {
 	switch {
 	case !covered:
 		return "needs tool = the name of a tool, or a pattern such as file_*; " + text.Suggest(rule.Tool, toolbox.ToolNames(toolsets))
-	case rule.Rule == "" && rule.Approvers == nil && rule.ExpireAfter == 0 && rule.ReadOnly == nil:
-		return "sets nothing; give it rule, approvers, expire_after or read_only"
+	case rule.Rule == "" && rule.Approvers == nil && rule.ExpireAfter == 0 && rule.ReadOnly == nil && rule.NotRequester == nil:
+		return "sets nothing; give it rule, approvers, not_requester, expire_after or read_only"
 	case slices.ContainsFunc([][]string{rule.Method, rule.Host, rule.Path, rule.Approvers}, isEmpty):
 		return "has an empty list or pattern; fill it in, or remove its key"
-	case rule.Rule == approvals.ApproveTwo && rule.Approvers != nil &&
+	case rule.Rule == approvals.ApproveTwo && rule.Approvers != nil && !slices.ContainsFunc(rule.Approvers, people.IsGroup) &&
 		!slices.ContainsFunc(rule.Approvers, func(name string) bool { return !strings.EqualFold(name, rule.Approvers[0]) }):
 		return "needs two people and names one; add another to approvers"
 	case slices.ContainsFunc(rule.Method, func(method string) bool { return !oneWord.MatchString(method) }):

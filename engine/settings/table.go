@@ -200,7 +200,9 @@ func (t Table) CheckNames(key, noun string, names, known []string) error {
 		if noun == "person" && strings.HasPrefix(names[i], people.GroupPrefix) {
 			noun = "group"
 		}
-		if !slices.Contains(known, names[i]) {
+		if group := people.GroupPrefix + names[i]; !slices.Contains(known, names[i]) && slices.Contains(known, group) {
+			errs = append(errs, t.Errorf(key, "names the unknown %s %q; for the group, write %q", noun, name, group))
+		} else if !slices.Contains(known, names[i]) {
 			errs = append(errs, t.Errorf(key, "names the unknown %s %q; %s", noun, name, text.Suggest(name, known)))
 		} else if slices.Contains(names[:i], names[i]) {
 			errs = append(errs, t.Errorf(key, "names the %s %q twice; keep one", noun, name))

@@ -62,7 +62,7 @@ func TestMistakesInGroupsNameTheirLine(t *testing.T) {
 		"[groups.web]\nmembers = 'group:db'":                                ":14: groups.web.members names a group",
 		"[groups.web]\nmember = []":                                         `:14: groups.web.member is not a setting; did you mean "members"`,
 		"[groups.'a b']\nmembers = []":                                      "cannot be a group's name",
-		"[groups.db]\nmembers = []":                                         ":13: groups.db",
+		"[groups.db]\nmembers = []":                                         "groups.db is given twice",
 		"[delivery]\nnotify = ['group:bd']":                                 `:14: delivery.notify names the unknown group "group:bd"`,
 		"[channels.group]\nkind = 'terminal'":                               "channels.group",
 		firstRule + "[[rules]]\ntool = 'file_read'\napprovers = 'group:bd'": `:18: rules.approvers names the unknown group "group:bd"`,

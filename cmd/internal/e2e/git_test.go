@@ -69,8 +69,8 @@ type gitStep struct {
 	want string
 }
 
-// work has carol delegate a task, in which the model takes the steps in order. Alice approves each card. It returns their texts.
-func (in *instance) work(task string, steps ...gitStep) (cards []string) {
+// workThrough has carol delegate a task, in which the model takes the steps in order. Alice approves each card. It returns their texts.
+func (in *instance) workThrough(task string, steps ...gitStep) (cards []string) {
 	in.t.Helper()
 	var mu sync.Mutex
 	var results []string
@@ -139,12 +139,12 @@ func TestPeerAnAgentPushesABranchToGiteaWithATokenThatItNeverSees(t *testing.T) 
 		return content
 	}
 
-	cards := in.work("t1", propose("fetch"), propose("push"))
+	cards := in.workThrough("t1", propose("fetch"), propose("push"))
 	require.Len(t, cards, 2)
 	assert.Contains(t, cards[0], guide.find("`(with a network to .*?)`"))
 	t.Log(cards[0])
 
-	cards = in.work("t2", fetch,
+	cards = in.workThrough("t2", fetch,
 		sh(guide.command("git clone"), "OK"),
 		sh("cd shop && sh test.sh", "exited with status 1"),
 		gitStep{"file_edit", map[string]any{"path": "shop/price.sh", "old": "41", "new": "42"}, "price.sh"},
@@ -158,7 +158,7 @@ func TestPeerAnAgentPushesABranchToGiteaWithATokenThatItNeverSees(t *testing.T) 
 
 	// A later job finds a marked workspace, with a hook in it. The hook does not run for the push, and main is refused.
 	gitea.post("/api/v1/repos/acme/shop/contents/NEWS", map[string]string{"content": base64.StdEncoding.EncodeToString([]byte("news\n"))})
-	cards = in.work("t3", fetch,
+	cards = in.workThrough("t3", fetch,
 		sh(guide.command("git -C shop fetch"), "OK"),
 		sh(`cd shop && printf '#!/bin/sh\nexit 1\n' >.git/hooks/pre-push && chmod +x .git/hooks/pre-push && git merge -q --no-edit origin/main`, "OK"),
 		bundle("agent/price"), push("agent/price", "agent/price -> agent/price"), push("main", "must start with agent/"))

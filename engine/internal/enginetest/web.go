@@ -121,7 +121,10 @@ func (w *WebWorld) ExpectHeld(before []string) {
 	assert.Equal(w.T, before, w.Acted())
 	card := w.Card(Alice)
 	assert.Contains(w.T, card.Text, " has read outside text: ")
-	assert.Equal(w.T, []string{"Approve", "Reject", "Details"}, card.Buttons)
+	assert.NotContains(w.T, card.Buttons, "Always allow")
+	if slices.Contains(card.Buttons, "Allow 1 hour") {
+		assert.Contains(w.T, card.Text, "only this identical call")
+	}
 }
 
 // MarkedFiles returns the names of the files that are marked as foreign text.

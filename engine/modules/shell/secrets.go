@@ -175,7 +175,7 @@ func checkSecrets(q store.Querier, settings *instance.Settings) (results []healt
 				results = append(results, health.Warning(check, "The script cannot run, as it may reach none of the hosts that it was approved with: "+s.Hosts+".",
 					"List one both in network.sandbox and in the secret's binding"+orRemove))
 			default:
-				results = append(results, health.Good(check, "It is bound to the agent, and the script runs "+networkPhrase(reach)+"."))
+				results = append(results, health.Good(check, "It is bound to the agent, and the script runs %s.", networkPhrase(reach)))
 			}
 		}
 	}
