@@ -43,8 +43,8 @@ func TestTheOperatorsProxyIsReadFromTheSettings(t *testing.T) {
 	in.writeFile("proxy.password", "sesame-42")
 	assert.Contains(t, in.doctor(), "proxy ok")
 
-	wrong := newInstance(t, withConfig("proxy", set("url", "http://bot:sesame-42@"+proxy.Listener.Addr().String())))
-	refusal := wrong.cliError("run")
+	in.configure(withConfig("proxy", set("url", "http://bot:sesame-42@"+proxy.Listener.Addr().String())))
+	refusal := in.cliError("run")
 	assert.Contains(t, refusal, "proxy.url must have no user or password")
 	assert.NotContains(t, refusal, "sesame")
 }

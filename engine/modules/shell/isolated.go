@@ -186,11 +186,11 @@ func (j *job) saveOutput(ctx context.Context, output *os.File) (string, error) {
 	spec.Command, spec.Stdin, spec.Limits.Time = []string{"/bin/sh", "-c", saveStdin, "save", name}, output, saveTime
 	switch ran, err := sandbox.Run(ctx, spec); {
 	case err != nil:
-		return "", fmt.Errorf("%s could not be written: %w", name, err)
+		return "", fmt.Errorf("the file %s could not be written: %w", name, err)
 	case ran.Status != 0 && ran.Cramped != nil:
-		return "", fmt.Errorf("%s could not be written: %s", name, ran.Cramped.Reason())
+		return "", fmt.Errorf("the file %s could not be written: %s", name, ran.Cramped.Reason())
 	case ran.Status != 0:
-		return "", fmt.Errorf("%s could not be written: %s", name, text.Line(ran.Output, 300))
+		return "", fmt.Errorf("the file %s could not be written: %s", name, text.Line(ran.Output, 300))
 	}
 	return fmt.Sprintf("Its output is in %s (%d bytes).", name, size), nil
 }
