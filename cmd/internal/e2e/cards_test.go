@@ -43,7 +43,7 @@ func TestACardAndItsDetailsInEveryPlace(t *testing.T) {
 		}, strings.Split(cards[i].Text, "\n")[:7], c.name)
 		c.press(cards[i], "Details")
 		assert.Contains(t, c.waitForText("Details of p1").Text, quote, c.name)
-		assert.Equal(t, []string{"Approve", "Reject", "Details"}, c.reread(cards[i]).Buttons, c.name)
+		assert.Equal(t, []string{"Approve", "Reject", "Allow 1 hour", "Details"}, c.reread(cards[i]).Buttons, c.name)
 	}
 
 	shown := cliJSON[approvals.Proposal](in, "approvals", "show", "p1")

@@ -70,7 +70,7 @@ type gitStep struct {
 }
 
 // workThrough has carol delegate a task, in which the model takes the steps in order. Alice approves each card. It returns their texts.
-func (in *instance) workThrough(task string, steps ...gitStep) (cards []string) {
+func (in *instance) workThrough(steps ...gitStep) (cards []string) {
 	in.t.Helper()
 	var mu sync.Mutex
 	var results []string
@@ -83,14 +83,14 @@ func (in *instance) workThrough(task string, steps ...gitStep) (cards []string) 
 			results = append(results, last.Content)
 		}
 		if len(results) >= len(steps) {
-			return modeltest.Say("Finished " + task + ".")
+			return modeltest.Say("Finished.")
 		}
 		return modeltest.CallTool(steps[len(results)].tool, steps[len(results)].args)
 	})
 	room, phone := in.carol.inRocketchat(in.rc.Room()), in.alice.telegram()
 	room.say("!delegate ops work on shop")
 	pressed := map[string]bool{}
-	waitFor(in.t, task+" to end", func() bool {
+	waitFor(in.t, "the steps to end", func() bool {
 		for _, card := range phone.cards() {
 			if !pressed[card.Ref.ID] {
 				pressed[card.Ref.ID], cards = true, append(cards, card.Text)
@@ -101,7 +101,7 @@ func (in *instance) workThrough(task string, steps ...gitStep) (cards []string) 
 		defer mu.Unlock()
 		return len(results) >= len(steps)
 	})
-	in.waitForTask(task, "done")
+	waitFor(in.t, "the task to end", func() bool { return !strings.Contains(in.cli("task", "list"), "work on shop") })
 	in.settle()
 	for i, step := range steps {
 		require.Contains(in.t, results[i], step.want, "%s %v", step.tool, step.args)
@@ -139,12 +139,12 @@ func TestPeerAnAgentPushesABranchToGiteaWithATokenThatItNeverSees(t *testing.T) 
 		return content
 	}
 
-	cards := in.workThrough("t1", propose("fetch"), propose("push"))
+	cards := in.workThrough(propose("fetch"), propose("push"))
 	require.Len(t, cards, 2)
 	assert.Contains(t, cards[0], guide.find("`(with a network to .*?)`"))
 	t.Log(cards[0])
 
-	cards = in.workThrough("t2", fetch,
+	cards = in.workThrough(fetch,
 		sh(guide.command("git clone"), "OK"),
 		sh("cd shop && sh test.sh", "exited with status 1"),
 		gitStep{"file_edit", map[string]any{"path": "shop/price.sh", "old": "41", "new": "42"}, "price.sh"},
@@ -158,7 +158,7 @@ func TestPeerAnAgentPushesABranchToGiteaWithATokenThatItNeverSees(t *testing.T) 
 
 	// A later job finds a marked workspace, with a hook in it. The hook does not run for the push, and main is refused.
 	gitea.post("/api/v1/repos/acme/shop/contents/NEWS", map[string]string{"content": base64.StdEncoding.EncodeToString([]byte("news\n"))})
-	cards = in.workThrough("t3", fetch,
+	cards = in.workThrough(fetch,
 		sh(guide.command("git -C shop fetch"), "OK"),
 		sh(`cd shop && printf '#!/bin/sh\nexit 1\n' >.git/hooks/pre-push && chmod +x .git/hooks/pre-push && git merge -q --no-edit origin/main`, "OK"),
 		bundle("agent/price"), push("agent/price", "agent/price -> agent/price"), push("main", "must start with agent/"))

@@ -22,7 +22,10 @@ func TestCodeReachesItsListedHostAndNoOther(t *testing.T) {
 	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("an unlisted host was reached") }))
 	defer other.Close()
 	listed, unlisted := site.Listener.Addr().String(), other.Listener.Addr().String()
-	in := startWithShell(t, `allow_hosts = ["127.0.0.1"]`, fmt.Sprintf("network.sandbox = [%q]", listed))
+	needSandbox(t)
+	in := newInstance(t)
+	in.writeFile("agents/ops/agent.toml", fmt.Sprintf("tools = ['shell']\nallow_hosts = ['127.0.0.1']\nnetwork.sandbox = [%q]\n", listed))
+	in.start()
 	alice, carol := in.alice.telegram(), in.carol.telegram()
 	assert.Contains(t, in.visitor().get("/agents").body, "<dt>Its code reaches</dt><dd>"+listed)
 

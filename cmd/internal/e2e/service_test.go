@@ -119,8 +119,8 @@ func TestTheDemoRunsFromStandardInput(t *testing.T) {
 	demo.waitForText(&demo.stdout, "Resolved after")
 
 	demo.typeLine("/delegate ops ship the release")
-	demo.waitForText(&demo.stdout, "[4] Approve")
-	demo.typeLine("4")
+	demo.waitForText(&demo.stdout, "[6] Approve")
+	demo.typeLine("6")
 	demo.waitForText(&demo.stdout, "I was told")
 	notes, err := filepath.Glob(filepath.Join(temp, "*/agents/ops/workspace/notes.md"))
 	require.NoError(t, err)

@@ -51,7 +51,7 @@ func TestAPlatformTeamOfFive(t *testing.T) {
 	carol.say("!run")
 	assert.NotContains(t, carol.waitForText("run vacuum").Text, "restart")
 	carol.say("!run restart")
-	carol.waitForText("carol may not run restart")
+	carol.waitForText("You may not run restart")
 	carol.say("!pause")
 	carol.waitForText("an approver can pause")
 	carol.say("!help")

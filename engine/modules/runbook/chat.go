@@ -70,9 +70,9 @@ func stage(h *module.Host, tx *store.Tx, by control.Actor, at relay.Address, nam
 	case !found:
 		return p, false, refusal.Errorf("there is no runbook %q; %s", text.Line(name, 60), text.Suggest(name, runnable(h, tx, by.Person)))
 	case closed == name:
-		return p, false, refusal.Errorf("%s may not run %s; the operator can add them to its `people`", person, name)
+		return p, false, refusal.Errorf("you may not run %s; the operator can add %s to its `people`", name, person)
 	case closed != "":
-		return p, false, refusal.Errorf("%s may not run %s, which is a step of %s; the operator can add them to the step's `people`", person, closed, name)
+		return p, false, refusal.Errorf("you may not run %s, which is a step of %s; the operator can add %s to the step's `people`", closed, name, person)
 	case strings.Contains(tx.Scrub(typed), scrub.Mask): // a message arrives with its secrets masked
 		return p, false, refusal.Errorf("a value holds a secret, so nothing was run; a runbook gets secrets through its `env`")
 	}
