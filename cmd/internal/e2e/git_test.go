@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -101,7 +102,9 @@ func (in *instance) workThrough(steps ...gitStep) (cards []string) {
 		defer mu.Unlock()
 		return len(results) >= len(steps)
 	})
-	waitFor(in.t, "the task to end", func() bool { return !strings.Contains(in.cli("task", "list"), "work on shop") })
+	waitFor(in.t, "the task to end", func() bool {
+		return !slices.ContainsFunc(cliJSON[[]task](in, "task", "list"), func(t task) bool { return t.Status != "done" })
+	})
 	in.settle()
 	for i, step := range steps {
 		require.Contains(in.t, results[i], step.want, "%s %v", step.tool, step.args)
