@@ -20,7 +20,7 @@ func TestMarksSaysWhyAConversationIsMarked(t *testing.T) {
 		page := w.Page("news")
 		w.Ask(OrderFor("web_fetch", "url", page))
 		said := w.Ask("/marks")
-		for _, want := range []string{"is marked since Sat 1 Jan 2000", page, "holds private material: the result of web_fetch", "one card for each request", "new starts an unmarked"} {
+		for _, want := range []string{"is marked since Sat 1 Jan 2000", page, "holds private material: the result of web_fetch", "one card, which covers the rest of that job", "new starts an unmarked"} {
 			assert.Contains(t, said, want)
 		}
 		assert.Contains(t, w.AskElsewhere("/marks"), "is not marked")

@@ -53,7 +53,7 @@ func (r *Request) marks() (channel.Text, error) {
 	}
 	return channel.Text{
 		relay.Lines(head, read),
-		relay.Line("So every outward call needs a card, even under auto or Always allow. ", stillFree(m, r.Settings().IsStrict(a))),
+		relay.Line("So outward calls need a card, even under auto or Always allow. ", stillFree(m, r.Settings().IsStrict(a))),
 		relay.Line(relay.Command("new"), " starts an unmarked conversation. ", again),
 	}, nil
 }
@@ -88,7 +88,7 @@ func stillFree(m gate.Marks, strict bool) string {
 	case strict:
 		return "As strict_taint is set, that includes searches, fetches and read-only calls. Work in the workspace is as before."
 	case m.Private != "":
-		return "Read-only calls and work in the workspace are as before. As it holds private material, searching and following links need one card for each request."
+		return "Read-only calls and work in the workspace are as before. As it holds private material, searching and following links need one card, which covers the rest of that job."
 	}
 	return "Read-only calls, work in the workspace, searching and following links are as before."
 }

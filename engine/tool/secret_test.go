@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"countersign/engine/internal/netguard/netguardtest"
 	"countersign/engine/tool"
 )
 
@@ -20,7 +21,10 @@ type boundTo struct {
 func (b boundTo) Get(context.Context, string) (string, []string, error) { return "value", b.hosts, nil }
 
 func TestSecretForKeepsToTheBinding(t *testing.T) {
-	call := tool.Call{Secrets: boundTo{hosts: []string{"api.example", "nas.example:8080"}}, AllowHosts: []string{"nas.example"}}
+	internet := netguardtest.New(t)
+	internet.Name("api.example", netguardtest.Public)
+	internet.Name("nas.example", netguardtest.Private)
+	call := tool.Call{Secrets: boundTo{hosts: []string{"api.example", "nas.example:8080"}}, AllowHosts: []string{"nas.example", "api.example"}}
 	for address, refusal := range map[string]string{
 		"https://api.example/v1":    "",
 		"https://API.example.:443":  "",

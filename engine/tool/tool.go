@@ -252,8 +252,8 @@ func WithArgs[A, R any](f func(context.Context, Call, A) (R, error)) func(contex
 }
 
 // SecretFor returns a secret's value if the calling agent may send it to that address: its
-// binding lists the agent and the host, and the address is https or in allow_hosts. An error
-// is fit for the model.
+// binding lists the agent and the host, and the address is https, or private and in allow_hosts.
+// An error is fit for the model.
 //
 // It records nothing, so a Plan can use it. Call [Secrets.Audit] before sending the value,
 // and let it follow no redirect.
@@ -271,8 +271,8 @@ func (c Call) SecretFor(ctx context.Context, name string, to *url.URL) (string, 
 	case !netguard.Lists(bound, host, port, usual):
 		return "", Boundary("the secret %s may be sent only to %s, not to %s; only the operator can bind it to another host",
 			name, text.Line(strings.Join(bound, ", "), 500), to.Host)
-	case to.Scheme != "https" && !netguard.Lists(c.AllowHosts, host, port, port):
-		return "", fmt.Errorf("the secret %s is not sent unencrypted; use https, or ask the operator to list the host in allow_hosts", name)
+	case to.Scheme != "https" && !netguard.TakesPlainSecrets(ctx, c.AllowHosts, host+":"+port):
+		return "", fmt.Errorf("the secret %s is not sent unencrypted, except to a private host in allow_hosts; use https", name)
 	}
 	return value, nil
 }

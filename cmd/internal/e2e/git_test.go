@@ -89,7 +89,7 @@ func (in *instance) workThrough(steps ...gitStep) (cards []string) {
 		return modeltest.CallTool(steps[len(results)].tool, steps[len(results)].args)
 	})
 	room, phone := in.carol.inRocketchat(in.rc.Room()), in.alice.telegram()
-	room.say("!delegate ops work on shop")
+	room.say("!delegate @new:ops work on shop")
 	pressed := map[string]bool{}
 	waitFor(in.t, "the steps to end", func() bool {
 		for _, card := range phone.cards() {

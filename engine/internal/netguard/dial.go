@@ -154,3 +154,15 @@ func resolve(ctx context.Context, hostPort string) ([]netip.AddrPort, error) {
 	slices.SortStableFunc(addresses, func(a, b netip.AddrPort) int { return a.Addr().BitLen() - b.Addr().BitLen() })
 	return addresses, nil
 }
+
+// TakesPlainSecrets reports whether a secret may go to "host:port" unencrypted: allow lists the host, and all its
+// addresses are private. A public host may be listed only so that the operator's proxy is given its name.
+func TakesPlainSecrets(ctx context.Context, allow []string, hostPort string) bool {
+	if !ListsHost(allow, hostPort) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	addresses, err := resolve(ctx, hostPort)
+	return err == nil && !slices.ContainsFunc(addresses, func(to netip.AddrPort) bool { return IsPublic(to.Addr()) })
+}

@@ -106,3 +106,15 @@ func TestTheProxysSettingsAreChecked(t *testing.T) {
 		assert.NotContains(t, refused.Reason, "hunter2")
 	}
 }
+
+func TestOnlyAPrivateHostThatIsAllowedTakesPlainSecrets(t *testing.T) {
+	n := New(t)
+	n.Name("public.test", Public)
+	n.Name("private.test", Private)
+	n.Name("unlisted.test", Private)
+	n.Name("both.test", Private, Public)
+	allow := []string{"public.test", "private.test", "both.test", "unknown.test"}
+	for host, want := range map[string]bool{"private.test": true, "public.test": false, "both.test": false, "unknown.test": false, "unlisted.test": false} {
+		assert.Equal(t, want, netguard.TakesPlainSecrets(t.Context(), allow, host+":80"), host)
+	}
+}

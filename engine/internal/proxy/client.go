@@ -119,7 +119,7 @@ func (p *Proxy) serveClient(ctx context.Context, conn net.Conn) {
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	if req.Method == http.MethodConnect {
-		p.tunnel(client, server, to)
+		p.tunnel(ctx, client, server, to)
 	} else {
 		forward(client, server, req, to)
 	}

@@ -43,7 +43,7 @@ type Policy struct {
 		DialContext(ctx context.Context, network, hostPort string) (net.Conn, error)
 	}
 	// RefusesPlain, if set, reports whether a "host:port" may be reached only over TLS.
-	RefusesPlain func(hostPort string) bool
+	RefusesPlain func(ctx context.Context, hostPort string) bool
 	// Reached, if set, is called once for each "host:port", before the first byte passes. After an error none does.
 	Reached func(ctx context.Context, hostPort string) error
 }
@@ -155,11 +155,11 @@ func (r refusal) Error() string { return string(r) }
 
 const errNotListed = refusal("it is not among the hosts that this call may reach; only the operator can add it, to network.sandbox")
 
-const errUnencrypted = refusal("code that holds a secret may not use plain HTTP; use https, or ask the operator to list the host in allow_hosts")
+const errUnencrypted = refusal("code that holds a secret may not use plain HTTP, except to a private host in allow_hosts; use https")
 
 // refusesPlain reports whether the policy demands TLS for a host.
-func (p *Proxy) refusesPlain(to target) bool {
-	return p.policy.RefusesPlain != nil && p.policy.RefusesPlain(to.String())
+func (p *Proxy) refusesPlain(ctx context.Context, to target) bool {
+	return p.policy.RefusesPlain != nil && p.policy.RefusesPlain(ctx, to.String())
 }
 
 // open connects to a host if the policy allows that.
@@ -171,7 +171,7 @@ func (p *Proxy) open(ctx context.Context, to target, plain bool) (net.Conn, erro
 	if !(Reach{Hosts: p.policy.Hosts}).lists(to.host, to.port) {
 		return nil, errNotListed
 	}
-	if plain && p.refusesPlain(to) {
+	if plain && p.refusesPlain(ctx, to) {
 		return nil, errUnencrypted
 	}
 	if tooMany {

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"io"
@@ -23,7 +24,7 @@ const (
 
 // tunnel serves CONNECT. Many sites can share one address, so the name that the client gives inside
 // the tunnel must be the target's too.
-func (p *Proxy) tunnel(client peer, server *idleConn, to target) {
+func (p *Proxy) tunnel(ctx context.Context, client peer, server *idleConn, to target) {
 	if _, err := io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n"); err != nil {
 		return
 	}
@@ -38,7 +39,7 @@ func (p *Proxy) tunnel(client peer, server *idleConn, to target) {
 			p.record(to.written, errOtherProtocol)
 			return
 		}
-		if p.refusesPlain(to) {
+		if p.refusesPlain(ctx, to) {
 			p.record(to.written, errUnencrypted)
 			return
 		}

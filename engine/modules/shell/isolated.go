@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -168,8 +169,13 @@ func (j *job) isolatedSpec(ctx context.Context, planned binding) (sandbox.Spec, 
 // saveOutput puts what the script has handed over in the workspace, unless a secret is in it. It returns a note for the model.
 func (j *job) saveOutput(ctx context.Context, output *os.File) (string, error) {
 	size, err := output.Seek(0, io.SeekEnd)
-	if err != nil || size == 0 {
+	if err != nil {
 		return "", err
+	}
+	name := path.Join(outputFolder, j.script.Name)
+	// An earlier run's output is replaced even by nothing, so that it cannot pass for this run's.
+	if _, absent := os.Lstat(filepath.Join(j.spec.Workspace, name)); size == 0 && absent != nil {
+		return "", nil //nolint:nilerr // there is nothing to save or replace
 	}
 	data := make([]byte, size)
 	if _, err := output.ReadAt(data, 0); err != nil {
@@ -182,7 +188,7 @@ func (j *job) saveOutput(ctx context.Context, output *os.File) (string, error) {
 		return "", err
 	}
 	// A sandbox writes it, so that the workspace's quotas hold and no symlink leads out.
-	name, spec := path.Join(outputFolder, j.script.Name), sandboxOf(j.Settings(), j.agent)
+	spec := sandboxOf(j.Settings(), j.agent)
 	spec.Command, spec.Stdin, spec.Limits.Time = []string{"/bin/sh", "-c", saveStdin, "save", name}, output, saveTime
 	switch ran, err := sandbox.Run(ctx, spec); {
 	case err != nil:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -94,7 +95,9 @@ func (j *job) networked() sandbox.Spec {
 	policy := proxyPolicy(j.Settings(), j.agent, j.reach.Hosts)
 	policy.Reached = j.noteReached
 	if j.isolated() {
-		policy.RefusesPlain = func(hostPort string) bool { return !netguard.ListsHost(j.agent.AllowHosts, hostPort) }
+		policy.RefusesPlain = func(ctx context.Context, hostPort string) bool {
+			return !netguard.TakesPlainSecrets(ctx, j.agent.AllowHosts, hostPort)
+		}
 	}
 	return withNetwork(j.spec, j.reach, policy)
 }
@@ -133,8 +136,12 @@ func (j *job) auditRefusals(tx *store.Tx) error {
 	return j.Workflow.Watch(tx)
 }
 
+// mayLackNetwork matches the output of code that has failed for want of a network, which can be none at all.
+// Advice after every failed test would lead the model to calls that need a card.
+var mayLackNetwork = regexp.MustCompile(`(?i)^$|resol|network|connect|lookup|unreachable|download|fetch|ENOTFOUND|EAI_AGAIN`)
+
 // networkAdvice tells the model what the code's own output may not: most programs hide a proxy's answer.
-func (j *job) networkAdvice(failed bool) (notes []string) {
+func (j *job) networkAdvice(failed bool, output string) (notes []string) {
 	if j.spec.Proxy != nil {
 		report := j.spec.Proxy.Report()
 		for _, note := range report.Notes() {
@@ -145,7 +152,7 @@ func (j *job) networkAdvice(failed bool) (notes []string) {
 		}
 	}
 	switch {
-	case !failed || !j.agent.Network.Sandbox.Any():
+	case !failed || !j.agent.Network.Sandbox.Any() || !mayLackNetwork.MatchString(output):
 	case !j.reach.Any() && j.script.Name != "":
 		notes = append(notes, `It ran without a network. If it needs one, propose it again with "network": true.`)
 	case !j.reach.Any():

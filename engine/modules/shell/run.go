@@ -214,7 +214,7 @@ func (j *job) result(ran sandbox.Result, stopped error, notKept string) (tool.Re
 	if notKept != "" {
 		add(notKept)
 	}
-	for _, note := range j.networkAdvice(stopped != nil || ran.Status != 0) {
+	for _, note := range j.networkAdvice(stopped != nil || ran.Status != 0, ran.Output+ran.Tail) {
 		add(note)
 	}
 

@@ -102,10 +102,10 @@ func checkSelfContained(ctx context.Context, s Script) error {
 		return err
 	}
 	defer os.Remove(empty)
-	report, err := shellscan.Script(ctx, shellscan.View{Workspace: empty}, scriptPath(s), s.Content)
-	if err == nil && report.Doubt != "" {
+	how, err := shellscan.Steerable(ctx, shellscan.View{Workspace: empty}, scriptPath(s), s.Content, "INPUT")
+	if err == nil && how != "" {
 		return errors.New("a script with secrets sees no workspace and may run only its own text and the system's programs, but " +
-			report.Doubt + "; write out all that it runs, and leave other work to a call without secrets")
+			how + "; write out all that it runs, and leave other work to a call without secrets")
 	}
 	return err
 }

@@ -111,6 +111,17 @@ func TestAScriptWithSecretsTradesOnlyOneFileEachWay(t *testing.T) {
 	})
 }
 
+func TestAnEmptyOutputReplacesAnEarlierOne(t *testing.T) {
+	inShellWorld(t, func(t *testing.T, w *WebWorld) {
+		approveWithToken(w, `grep ERROR "$INPUT" >"$OUTPUT" || true`)
+		for _, log := range []struct{ text, errors string }{{"ERROR old\n", "ERROR old\n"}, {"all fine\n", ""}} {
+			place(w.World, "log", log.text)
+			w.Ask(runOn("log"))
+			assert.Equal(t, log.errors, w.ReadOpsFile("output/job"))
+		}
+	})
+}
+
 func TestASecretIsLeftInNoFile(t *testing.T) {
 	for script, want := range map[string]string{
 		`echo "url = https://bot:$SECRET_API_KEY@api.invalid" >"$OUTPUT"`: "holds a secret, so it was discarded",
@@ -146,6 +157,7 @@ func TestNoCardForAScriptThatCannotHaveItsSecrets(t *testing.T) {
 			proposingWith("true", true, "unlisted"):                "may be sent only to unlisted.invalid",
 			proposingWith("true", true, "api-key", "other"):        "may be sent only to other.invalid",
 			proposingWith(`eval "$1"`, false, "api-key"):           "may run only its own text",
+			proposingWith(`awk "$1"`, false, "api-key"):            "it gives awk a program",
 			proposingWith(`"$@"`, false, "api-key"):                "may run only its own text",
 			proposingWith(`sh "$INPUT"`, false, "api-key"):         "may run only its own text",
 			proposingWith(`python3 /input`, false, "api-key"):      "may run only its own text",

@@ -136,6 +136,9 @@ func (s *scanner) foreignText(text, dir string, python bool) {
 	if !s.spend(len(text)) {
 		return
 	}
+	if evaluates.MatchString(text) {
+		s.steered("it runs a string as code or as a command")
+	}
 	if python {
 		for _, line := range pythonImport.FindAllString(text, -1) {
 			names := dottedName.FindAllString(line, 32)

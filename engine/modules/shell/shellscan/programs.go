@@ -113,6 +113,7 @@ func (s *scanner) executable(name, text string, args []string) {
 
 // system scans a call of one of the host's programs.
 func (s *scanner) system(name string, args []string) input {
+	s.noteSteering(name, args)
 	w, wraps := wrappers[name]
 	if writers[name] || interpreter.MatchString(name) {
 		// Afterwards, as an interpreter reads its own script first.

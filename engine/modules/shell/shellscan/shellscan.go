@@ -134,6 +134,9 @@ type scanner struct {
 	ranWriter bool
 	// inMake means that a missing or compiled file is taken to be a product of the build.
 	inMake bool
+	// steering and takesInput are for [Steerable].
+	steering   string
+	takesInput bool
 }
 
 func scan(ctx context.Context, view View, start func(*scanner)) (Report, error) {
