@@ -70,6 +70,11 @@ func (r *Result) admitsCommand(query Query, c Condition, whose string) bool {
 		}
 		return false
 	}
+	// What a listed command may start besides stays under the earlier rule that has found it.
+	if c.Rule != Auto && query.Command.Hidden != "" && r.holdsCommand {
+		r.tightenFor(query, c, whose, command.Present)
+		return false
+	}
 	beyond := query.Command.Hidden
 	if query.Network && !c.Network {
 		beyond = "it asks for a network, and the rule lacks network = true"
@@ -87,6 +92,7 @@ func (r *Result) admitsCommand(query Query, c Condition, whose string) bool {
 // tightenFor applies a condition to a call that is not exactly a listed command, and never loosens the result.
 func (r *Result) tightenFor(query Query, c Condition, whose string, found command.Presence) {
 	rule, holds := c.Rule, "holds"
+	r.holdsCommand = true
 	if found == command.Possible {
 		holds = "may run"
 		if rule == Deny { // a person can tell
@@ -96,6 +102,9 @@ func (r *Result) tightenFor(query Query, c Condition, whose string, found comman
 	if rule.Compare(r.Rule) >= 0 {
 		r.Rule, r.scope = rule, strings.TrimSpace(query.Scope+c.where())
 		r.Why = fmt.Sprintf("%s sets %s to %q%s, and this %s such a command", whose, query.Tool, c.Rule, c.where(), holds)
+	}
+	if found == command.Possible && query.doubtNamesNobody {
+		c.Approvers = nil
 	}
 	r.narrowPanel(c)
 }
@@ -109,6 +118,7 @@ func (r *Result) narrowPanel(c Condition) {
 }
 
 // denyIfNobodyDecidesAll refuses a command whose card nobody could approve, as its parts belong to different people.
+// If it only may run such a part, it is treated like one that may be denied: those who decide on the rest can tell.
 func (r Result) denyIfNobodyDecidesAll(q store.Querier, query Query) (Result, error) {
 	if query.Command.Text == "" || len(r.AlsoApprovers) == 0 || r.Rule == Auto || r.Rule == Deny {
 		return r, nil
@@ -116,6 +126,11 @@ func (r Result) denyIfNobodyDecidesAll(q store.Querier, query Query) (Result, er
 	everyone, err := people.All(q)
 	if err != nil || slices.ContainsFunc(everyone, r.Admits) {
 		return r, err
+	}
+	query.doubtNamesNobody = true
+	if rest := query.policy(); slices.ContainsFunc(everyone, rest.Admits) {
+		rest.mayBeDenied = true
+		return rest, nil
 	}
 	why := fmt.Sprintf("the rules on its commands leave it to %s, and there is nobody like that; make one call for each simple command", r.Who())
 	return Result{Rule: Deny, Why: why}, nil

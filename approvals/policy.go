@@ -59,6 +59,9 @@ type Query struct {
 	Command Command
 	// Parts are the tools that the call runs as its steps.
 	Parts []Part
+
+	// doubtNamesNobody leaves out the approvers of a command that the call only may run.
+	doubtNamesNobody bool
 }
 
 // A Layer is one file's policy. Conditions override the table, and later conditions override earlier ones.
@@ -84,6 +87,8 @@ type Result struct {
 	repeatable bool
 	// mayBeDenied means that its command may be one that a rule denies, so a person must look at it every time.
 	mayBeDenied bool
+	// holdsCommand means that a rule has found its command in the call, among others.
+	holdsCommand bool
 	// grantable means that a person may choose "Always allow", for calls with that scope.
 	grantable bool
 	scope     string

@@ -52,7 +52,7 @@ func (r Result) withParts(q store.Querier, query Query) (Result, error) {
 	for _, panel := range panels {
 		r.Panel = r.Panel.And(panel)
 	}
-	if r.Rule == Auto || r.Rule == Deny || len(r.AlsoApprovers) == 0 {
+	if r.Rule == Auto || r.Rule == Deny || len(r.Approvers) == 0 {
 		return r, nil
 	}
 	return r.denyIfUnmet(q, query.Tool)

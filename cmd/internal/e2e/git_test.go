@@ -41,7 +41,9 @@ func (g gitGuide) find(pattern string) string {
 	return match[1]
 }
 
-func (g gitGuide) script(name string) string { return g.find("(?s)```sh\n(#![^\n]*\n# " + name + ".*?)```") }
+func (g gitGuide) script(name string) string {
+	return g.find("(?s)```sh\n(#![^\n]*\n# " + name + ".*?)```")
+}
 
 func (g gitGuide) command(start string) string { return g.find("\n  (" + start + ".*)") }
 
@@ -129,7 +131,9 @@ func TestPeerAnAgentPushesABranchToGiteaWithATokenThatItNeverSees(t *testing.T) 
 	propose := func(name string) gitStep {
 		return gitStep{"script_propose", map[string]any{"name": name, "content": guide.script(name), "network": true, "secrets": []string{"forge"}}, "is approved"}
 	}
-	sh := func(command, want string) gitStep { return gitStep{"shell", map[string]any{"command": command + " && echo OK"}, want} }
+	sh := func(command, want string) gitStep {
+		return gitStep{"shell", map[string]any{"command": command + " && echo OK"}, want}
+	}
 	bundle := func(branch string) gitStep {
 		return sh(strings.ReplaceAll(guide.command("git -C shop bundle"), "BRANCH", branch), "OK")
 	}

@@ -1,12 +1,14 @@
 package workflow
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
 	"countersign/approvals"
 	"countersign/channel"
 	"countersign/channel/markup"
+	"countersign/channel/people"
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
 	"countersign/store"
@@ -53,6 +55,23 @@ func (w *Workflow) tellOfWait(tx *store.Tx, r journal.Run, c journal.Conversatio
 		return nil
 	}
 	return w.Tell(tx, r, c, channel.Text{relay.Lines(lines...)})
+}
+
+// tellMembersOfDoubt tells the members who have approved a call that its outcome is unknown. They get no operators'
+// notices, and an edit of their card makes no sound.
+func (w *Workflow) tellMembersOfDoubt(tx *store.Tx, p approvals.Proposal) error {
+	everyone, err := people.All(tx)
+	for _, person := range everyone {
+		approved := slices.ContainsFunc(p.Votes, func(v approvals.Vote) bool { return v.Approves && v.Person == person.Name })
+		if !approved || person.Role == people.Approver || person.Name == p.Requester {
+			continue
+		}
+		err = errors.Join(err, w.Outbox.Post(tx, relay.Address{Person: person.Name}, relay.Outgoing{Kind: relay.Notice, Subject: p.ID, Text: channel.Text{
+			relay.Lines(relay.Line(relay.Strong("⚠️ The outcome of "+p.ID+", which you approved, is unknown")), relay.Line(shown(p.Summary))),
+			relay.Line("Check what it has done before anyone asks again. Its card says where it stopped."),
+		}}))
+	}
+	return err
 }
 
 // ReportCall tells of a call that had no card and failed, or whose outcome is unknown. The operators hear of the latter too.

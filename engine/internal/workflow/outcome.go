@@ -93,6 +93,11 @@ func (w *Workflow) FinishAction(tx *store.Tx, by audit.Actor, id string, o Outco
 	if err := w.endActionTask(tx, by, p.ID, status, p.History()); err != nil {
 		return err
 	}
+	if o.State == approvals.Unknown {
+		if err := w.tellMembersOfDoubt(tx, p); err != nil {
+			return err
+		}
+	}
 	waiters, err := w.conclude(tx, p, news, o)
 	if err != nil || p.Kind() == approvals.ManualCall {
 		return err

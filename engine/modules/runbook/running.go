@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"countersign/approvals"
 	"countersign/engine/control"
 	"countersign/engine/internal/journal"
 	"countersign/engine/module"
@@ -97,7 +98,7 @@ func kill(tx *store.Tx, by control.Actor, typed string) (running, error) {
 	if err != nil {
 		return c, err
 	}
-	if work.Requester != by.Person.Name {
+	if work.Requester != by.Person.Name && !hasApproved(tx, by, c.ID) {
 		if err := by.MustBeApprover("kill someone else's command"); err != nil {
 			return c, err
 		}
@@ -110,6 +111,12 @@ func kill(tx *store.Tx, by control.Actor, typed string) (running, error) {
 		return c, err
 	}
 	return c, audit.Append(tx, by.Audit, "runbook.killed", c.ID, audit.Detail{"command": c.Command})
+}
+
+// hasApproved reports whether id is a proposal that the person has approved. Whoever may start a command may stop it.
+func hasApproved(q store.Querier, by control.Actor, id string) bool {
+	p, err := approvals.Get(q, id)
+	return err == nil && slices.ContainsFunc(p.Votes, func(v approvals.Vote) bool { return v.Approves && v.Person == by.Person.Name })
 }
 
 // killing is the answer to [kill].

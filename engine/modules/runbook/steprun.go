@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"countersign/approvals"
+	"countersign/engine/control"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/module"
 	"countersign/engine/tool"
@@ -160,6 +161,7 @@ func stopReason(killable context.Context) string {
 
 var (
 	errShutdown = errors.New("the service was shutting down")
+	errPaused   = errors.New("its work was paused or quarantined")
 	errVoid     = errors.New("a step or a workspace file that one names has changed, which voids the approval")
 )
 
@@ -181,6 +183,9 @@ func (q *sequence) begin(ctx context.Context, i int) error {
 		}
 		if killer != "" {
 			return killedBy(killer)
+		}
+		if paused, err := control.IsPaused(tx, q.call.Agent); err != nil || paused {
+			return cmp.Or(err, errPaused)
 		}
 		return q.host.Approvals.StartStep(tx, q.actor(), q.watch.subject, i, command)
 	})

@@ -22,6 +22,7 @@ import (
 	"countersign/engine/module"
 	"countersign/engine/modules/runbook"
 	"countersign/store"
+	"countersign/store/audit"
 	"countersign/store/scrub"
 	"countersign/store/storetest"
 )
@@ -205,6 +206,27 @@ func TestAKillBetweenTwoStepsLeavesNothingInDoubt(t *testing.T) {
 	})
 }
 
+func TestAPauseStartsNoFurtherStep(t *testing.T) {
+	inDeployWorld(t, func(t *testing.T, w deployWorld) {
+		w.during(func() {
+			assert.NoError(t, w.DB.Write(t.Context(), func(tx *store.Tx) error { return w.Control.Pause(tx, control.Actor{Audit: audit.System("test")}, "") }))
+		})
+		assert.Contains(t, w.Proposal("p1").Outcome, "stopped before step 2 (rollout): its work was paused")
+		w.Say(Alice, DM(Alice), "/resume")
+		assert.Equal(t, []string{"migrate"}, w.begun())
+	})
+}
+
+func TestAMemberWhoApprovedCanKillAndHearsOfDoubt(t *testing.T) {
+	inDeployWorld(t, func(t *testing.T, w deployWorld) {
+		w.setRules(approvals.Condition{Tool: "runbook_*", Approvers: []string{Carol}})
+		w.define(runbook.Config{"migrate": w.step("migrate", "kill -9 $$")})
+		w.Say(Bob, DM(Bob), "/run deploy version=1")
+		w.Press(Carol, w.Card(Carol), "Approve")
+		assert.Contains(t, w.Transcript(DM(Carol)), "The outcome of p1, which you approved, is unknown")
+	})
+}
+
 func TestTheStrictestRuleAmongTheStepsApplies(t *testing.T) {
 	type rule = approvals.Condition
 	allAuto := rule{Tool: "runbook_*", Rule: approvals.Auto}
@@ -214,18 +236,19 @@ func TestTheStrictestRuleAmongTheStepsApplies(t *testing.T) {
 		// want is how many must approve and who can, or part of the answer if there is no card.
 		want string
 	}{
-		"only the outer is auto":   {[]rule{{Tool: "runbook_deploy", Rule: approvals.Auto}}, "1 of [alice bob]"},
-		"all are auto":             {[]rule{allAuto}, "is about to run"},
-		"the rollback needs two":   {[]rule{allAuto, {Tool: "runbook_rollback", Rule: approvals.ApproveTwo}}, "2 of [alice bob]"},
-		"the rollback is denied":   {[]rule{allAuto, {Tool: "runbook_rollback", Rule: approvals.Deny}}, "denied, because it has the step runbook_rollback"},
-		"the lists overlap":        {[]rule{named("migrate", Alice, Bob), named("verify", Bob, Carol)}, "1 of [bob]"},
-		"the lists do not overlap": {[]rule{named("migrate", Alice), named("verify", Bob)}, "nobody like that"},
-		"one is too few":           {[]rule{named("migrate", Alice), {Tool: "runbook_verify", Rule: approvals.ApproveTwo}}, "it needs two such people"},
-		"a member for one step":    {[]rule{named("migrate", Carol)}, "nobody like that"},
-		"a member for the outer":   {[]rule{allAuto, named("deploy", Carol), {Tool: "runbook_deploy", Rule: approvals.Approve}}, "1 of [carol]"},
-		"the outer lifts no name":  {[]rule{named("deploy", Carol), named("rollback", Bob)}, "nobody like that"},
-		"a member for all":         {[]rule{named("*", Carol)}, "1 of [carol]"},
-		"not the requester":        {[]rule{allAuto, {Tool: "runbook_verify", NotRequester: new(true)}}, "1 of [bob]"},
+		"only the outer is auto":       {[]rule{{Tool: "runbook_deploy", Rule: approvals.Auto}}, "1 of [alice bob]"},
+		"all are auto":                 {[]rule{allAuto}, "is about to run"},
+		"the rollback needs two":       {[]rule{allAuto, {Tool: "runbook_rollback", Rule: approvals.ApproveTwo}}, "2 of [alice bob]"},
+		"the rollback is denied":       {[]rule{allAuto, {Tool: "runbook_rollback", Rule: approvals.Deny}}, "denied, because it has the step runbook_rollback"},
+		"the lists overlap":            {[]rule{named("migrate", Alice, Bob), named("verify", Bob, Carol)}, "1 of [bob]"},
+		"the lists do not overlap":     {[]rule{named("migrate", Alice), named("verify", Bob)}, "nobody like that"},
+		"one is too few":               {[]rule{named("migrate", Alice), {Tool: "runbook_verify", Rule: approvals.ApproveTwo}}, "it needs two such people"},
+		"one for the outer is too few": {[]rule{named("deploy", Alice), {Tool: "runbook_migrate", Rule: approvals.ApproveTwo}}, "it needs two such people"},
+		"a member for one step":        {[]rule{named("migrate", Carol)}, "nobody like that"},
+		"a member for the outer":       {[]rule{allAuto, named("deploy", Carol), {Tool: "runbook_deploy", Rule: approvals.Approve}}, "1 of [carol]"},
+		"the outer lifts no name":      {[]rule{named("deploy", Carol), named("rollback", Bob)}, "nobody like that"},
+		"a member for all":             {[]rule{named("*", Carol)}, "1 of [carol]"},
+		"not the requester":            {[]rule{allAuto, {Tool: "runbook_verify", NotRequester: new(true)}}, "1 of [bob]"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inDeployWorld(t, func(t *testing.T, w deployWorld) {

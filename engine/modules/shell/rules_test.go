@@ -148,3 +148,28 @@ func TestAMemberNamedForACommandDecidesOnNothingBesideIt(t *testing.T) {
 		assert.FileExists(t, w.OpsPath("a"))
 	})
 }
+
+func TestACallThatOnlyMayRunAMembersCommandGoesToTheApprovers(t *testing.T) {
+	inShellWorld(t, func(t *testing.T, w *WebWorld) {
+		rule := onCommands(approvals.Approve, "git push *")
+		rule.Approvers = []string{Carol}
+		setRules(w, rule)
+		w.AskElsewhere(sh("git -C shop log --grep push"))
+		assert.Empty(t, w.WithButton(DM(Carol), "Approve"))
+		require.Equal(t, []string{"Approve", "Reject", "Details"}, w.Card(Alice).Buttons)
+		w.Press(Alice, w.Card(Alice), "Approve")
+		assert.Contains(t, w.Proposal("p1").Outcome, "exited with status")
+	})
+}
+
+func TestAMembersCommandStartsNoOtherPastADenyingRule(t *testing.T) {
+	inShellWorld(t, func(t *testing.T, w *WebWorld) {
+		rule := onCommands(approvals.Approve, "find *")
+		rule.Approvers = []string{Carol}
+		setRules(w, onCommands(approvals.Deny, "rm *"), rule)
+		w.PutOpsFile("a.py", "")
+		w.AskElsewhere(sh(`find . -exec rm a.py ';'`))
+		assert.Contains(t, w.LastInput(), "denied")
+		assert.Empty(t, w.WithButton(DM(Carol), "Approve"))
+	})
+}
