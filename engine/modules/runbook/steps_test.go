@@ -217,7 +217,7 @@ func TestAPauseStartsNoFurtherStep(t *testing.T) {
 	})
 }
 
-func TestAMemberWhoApprovedCanKillAndHearsOfDoubt(t *testing.T) {
+func TestAMemberWhoApprovedHearsOfAnUnknownOutcome(t *testing.T) {
 	inDeployWorld(t, func(t *testing.T, w deployWorld) {
 		w.setRules(approvals.Condition{Tool: "runbook_*", Approvers: []string{Carol}})
 		w.define(runbook.Config{"migrate": w.step("migrate", "kill -9 $$")})

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"countersign/engine/internal/netguard/netguardtest"
 )
 
 const secret = "QZ1|QZ2<QZ3>  QZ4&QZ5*ü"
@@ -69,6 +71,7 @@ func (boundTo) Audit(context.Context, []string, string) error           { return
 
 // Only the plan runs, so nothing is dialled.
 func TestWhereASecretMayGo(t *testing.T) {
+	netguardtest.New(t).Name("nas.example.com", netguardtest.Private)
 	for url, refusal := range map[string]string{
 		"https://API.example.com:443/x":  "",
 		"https://other.example.com:8443": "",
