@@ -50,7 +50,7 @@ func (r Result) withParts(q store.Querier, query Query) (Result, error) {
 		r.Panel = panels[0]
 	}
 	for _, panel := range panels {
-		r.Panel = r.Panel.And(panel)
+		r.Panel = r.And(panel)
 	}
 	if r.Rule == Auto || r.Rule == Deny || len(r.Approvers) == 0 {
 		return r, nil

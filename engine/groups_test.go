@@ -72,7 +72,7 @@ func TestAGroupDecidesItsCalls(t *testing.T) {
 
 		assert.Contains(t, w.Say(Carol, DM(Carol), "/approve "+codeOn(card)), "Approved p1")
 		assert.Len(t, w.Deploys(), 1)
-		assert.Equal(t, "person:carol", w.Audited("proposal.approved")[0].Actor.Name)
+		assert.Equal(t, "person:carol", w.Audited("proposal.approved")[0].Name)
 		assert.Zero(t, w.CountRows("grants"))
 	})
 }

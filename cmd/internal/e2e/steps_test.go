@@ -59,6 +59,20 @@ func TestARunbookOfStepsSaysWhereItStopped(t *testing.T) {
 	}
 }
 
+func TestAMemberCanKillWhatTheyHaveApproved(t *testing.T) {
+	options, begun := withDeploy(t, "1m", "echo step two; exec sleep 300")
+	in := newInstance(t, options...)
+	in.writeFile("countersign.toml", in.readFile("countersign.toml")+"\n[[rules]]\ntool = \"runbook_deploy\"\napprovers = [\"carol\"]\n")
+	in.start()
+	in.bob.telegram().say("/run deploy")
+	carol := in.carol.telegram()
+	carol.press(carol.waitForCard(), "Approve")
+	in.waitForOutput(t)
+	carol.say("/kill p1")
+	carol.waitForText("The outcome of p1, which you approved, is unknown")
+	assert.Equal(t, "migrate rollout", begun())
+}
+
 func TestAStepOfATasksRunbookHasItsOwnTimeLimit(t *testing.T) {
 	options, begun := withDeploy(t, "2s", "exec sleep 300")
 	in := start(t, options...)

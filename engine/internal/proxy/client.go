@@ -151,7 +151,7 @@ func forward(client peer, conn *idleConn, req *http.Request, to target) {
 		_, _ = io.Copy(io.Discard, client.in) // until the client gives up
 	})
 	for {
-		resp, err := http.ReadResponse(server.in, req)
+		resp, err := http.ReadResponse(server.in, req) //nolint:bodyclose // Write closes it
 		if err != nil {
 			client.answer(http.StatusBadGateway, to.written+" gave no valid HTTP response")
 			return
@@ -161,7 +161,7 @@ func forward(client peer, conn *idleConn, req *http.Request, to target) {
 			server.limit.N, resp.Close = math.MaxInt64, true
 			resp.Header.Del("Connection")
 		}
-		if err := resp.Write(client); err != nil || final { // which closes the body
+		if err := resp.Write(client); err != nil || final {
 			return
 		}
 	}
