@@ -164,6 +164,14 @@ const longestProgress = 240
 
 // Progress says in a few sentences where each step stands, or returns "" if there are none.
 func (steps Steps) Progress() string {
+	if steps.has(false, StepFailed) { // while the rollback runs, the later steps wait for nothing
+		steps = slices.Clone(steps)
+		for i, s := range steps {
+			if !s.OnFailure && s.State == StepWaiting {
+				steps[i].State = StepNotRun
+			}
+		}
+	}
 	if named := steps.progress(true); len(named) <= longestProgress {
 		return named
 	}
