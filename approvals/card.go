@@ -93,9 +93,12 @@ func (s *Service) Explain(p Proposal, viewer string) channel.Text {
 		facts = append(facts, relay.Line(text.Line(markup.Visible(p.Opinion), longestFullReason)))
 	}
 	if p.State == Pending {
+		if who := p.Restriction(); who != "" {
+			facts = append(facts, relay.Line("Who decides: ", who))
+		}
 		facts = append(facts, relay.Line("Expires: ", text.Time(p.ExpiresAt, s.config().Zone)))
 	} else {
-		facts = append(facts, relay.Line(text.Sentence(p.History())))
+		facts = append(facts, relay.Line(text.Sentence(p.History())), p.progressLine())
 	}
 	if p.State == Pending && p.Grantable {
 		facts = append(facts, relay.Line("Always allow: ", relay.Excerpt(p.grant().Covers(), longestFullReason), p.GrantException()))

@@ -112,6 +112,9 @@ func (s *session) showProposal() error {
 		"Task", p.Task, "For", cmp.Or(p.About, p.Trigger), "Requester", p.Requester, "Unchecked reason", p.AgentReason, "Why", p.Why, "Opinion", p.Opinion,
 		"Staged", s.Time(p.CreatedAt), "Expires", s.Time(p.ExpiresAt), "Digest", p.Digest)
 	lines = append(lines, cmdline.Facts("Who decides", p.Restriction())...)
+	if p.State == approvals.Running {
+		lines = append(lines, cmdline.Facts("Steps", p.Steps.Progress())...)
+	}
 	for _, card := range p.Cards {
 		lines = append(lines, cmdline.Facts("Card", card.Person+" on "+card.Channel+": "+card.Delivery+". "+card.Trouble)...)
 	}

@@ -45,6 +45,8 @@ func TestARunbookOfStepsSaysWhereItStopped(t *testing.T) {
 			assert.Contains(t, in.waitForOutput(t).Command, "deploy, step 2")
 			const progress = "Done: 1 migrate. Running: 2 rollout. Waiting: 3 verify."
 			waitFor(t, "the card to show progress", func() bool { return strings.Contains(alice.reread(card).Text, progress) })
+			assert.Contains(t, in.cli("approvals", "show", "p1"), progress)
+			assert.Contains(t, in.visitor().get("/proposals/p1").body, progress)
 
 			stop(in)
 			waitFor(t, "word of where it stopped", func() bool {
@@ -69,7 +71,7 @@ func TestAMemberCanKillWhatTheyHaveApproved(t *testing.T) {
 	carol.press(carol.waitForCard(), "Approve")
 	in.waitForOutput(t)
 	carol.say("/kill p1")
-	carol.waitForText("The outcome of p1, which you approved, is unknown")
+	in.carol.waitToBeTold("The outcome of p1, which you approved, is unknown")
 	assert.Equal(t, "migrate rollout", begun())
 }
 

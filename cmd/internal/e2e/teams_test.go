@@ -75,6 +75,7 @@ func TestAPlatformTeamOfFive(t *testing.T) {
 	assert.Contains(t, card.Text, "carol asked for this")
 	in.settle()
 	in.crash()
+	page = in.visitor("alice")
 	assert.Contains(t, in.cli("approvals", "show", "p2"), "Only group:db")
 	assert.NotContains(t, page.get("/").body, `value="approve"`)
 	dave.rocketchat().press(card, "Details")
