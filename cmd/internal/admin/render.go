@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"countersign/channel/markup"
+	"countersign/channel/people"
 	"countersign/engine/control"
 	"countersign/engine/module/page"
 	"countersign/store/refusal"
@@ -70,6 +71,7 @@ type frame struct {
 	// Session is "open" for a visitor, and "none" where a page was asked for without one.
 	Session       literal
 	Who           string
+	Person        people.Person
 	Done, Problem string
 	Typed, Query  url.Values
 	Data          any
@@ -118,6 +120,7 @@ func (s *Server) frame(r *http.Request, by *visitor, title literal) frame {
 		return f
 	}
 	f.Who, f.Session, f.root = cmp.Or(by.Person.Name, "operator"), "open", by.root
+	f.Person = by.Person
 	// A live update keeps its page's token, or every form would seem to have changed.
 	if token := r.Header.Get("X-Refresh"); by.owns(token) {
 		f.Token = literal(token)

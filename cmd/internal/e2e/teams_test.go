@@ -64,6 +64,7 @@ func TestAPlatformTeamOfFive(t *testing.T) {
 	assert.Contains(t, in.cliError("approvals", "approve", "p1", "--as", "carol"), "only an approver")
 	page := in.visitor("alice")
 	assert.NotContains(t, page.get("/").body, `value="approve"`)
+	assert.Contains(t, in.visitor("bob").get("/").body, `value="approve"`)
 	page.submit("/proposals/p1", "verdict=approve")
 	assert.Equal(t, "pending", in.proposal("p1").State)
 	in.bob.telegram().press(in.bob.telegram().waitForCard(), "Approve")
