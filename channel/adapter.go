@@ -5,9 +5,9 @@
 // ordering, deduplication and health are written once, outside it.
 //
 // A [Kind] puts an adapter into a program, and [Adapter] is all that it must implement.
-// [Editor], [Finder], [Threader], [Acknowledger], [Typist], [FileSender], [Downloader],
-// [Menu], [Inviter] and [Prober] are optional, and each names what happens without it. Package
-// channeltest checks an adapter against this contract.
+// [Editor], [Deleter], [Finder], [Threader], [ThreadReader], [Acknowledger], [Typist], [Reactor],
+// [Drafter], [FileSender], [Downloader], [Menu], [Inviter] and [Prober] are optional, and each names
+// what happens without it. Package channeltest checks an adapter against this contract.
 //
 // # Later releases
 //

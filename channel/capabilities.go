@@ -29,6 +29,34 @@ type Threader interface {
 	CanThread(ctx context.Context, at Place, root Ref) (bool, error)
 }
 
+// A ThreadReader can read what has been said in a thread. Without one, an agent sees only what a message
+// replies to, and the work that the thread is about.
+type ThreadReader interface {
+	// ReadThread returns the root of the thread at the place, and then its newest replies, oldest
+	// first and limit at most. The bot's own messages are among them, and system messages are not.
+	ReadThread(ctx context.Context, at Place, limit int) ([]Quote, error)
+}
+
+// A Deleter can take back a message of the bot's. Without one, and after a [Refused] request, a status message
+// is edited to say that it is over.
+type Deleter interface {
+	// Delete removes the message. If that is gone already, it succeeds.
+	Delete(ctx context.Context, ref Ref) error
+}
+
+// A Reactor can show that a message has arrived, without posting anything. Without one, a [Typist] stands in.
+type Reactor interface {
+	// React puts 👀 or the like on a person's message. It must be safe to repeat.
+	React(ctx context.Context, ref Ref) error
+}
+
+// A Drafter can show an answer in a direct chat while it is being written. Without one, the answer comes whole.
+type Drafter interface {
+	// Draft shows m's text, which fits one message, in place of an earlier draft with the same key.
+	// A draft is no post: it vanishes by itself, and the answer is sent all the same.
+	Draft(ctx context.Context, m Message) error
+}
+
 // An Acknowledger can answer a button press on the spot. The answer is a courtesy:
 // whatever the person must know also comes as a message.
 type Acknowledger interface {

@@ -18,8 +18,8 @@ import (
 	"countersign/channel"
 )
 
-// A Fake is an adapter, with every capability but [channel.Finder], [channel.Threader] and
-// [channel.Prober], and its own [Remote], with [Rooms], [Uploads] and [Deletions].
+// A Fake is an adapter, with every capability but [channel.Finder], [channel.Threader], [channel.ThreadReader]
+// and [channel.Prober], and its own [Remote], with all that is optional but [Faults].
 //
 // It is safe for concurrent use. It blocks only on channels and timers, so it works
 // inside a testing/synctest bubble in which it was made. Hooks run without a lock,
@@ -31,11 +31,14 @@ type Fake struct {
 	// epoch keeps ids apart when a test replaces the Fake and keeps its database.
 	epoch string
 
-	mu       sync.Mutex
-	changed  chan struct{} // closed and replaced to wake Run
-	serial   int
-	queue    []channel.Event
-	posts    []*fakePost
+	mu      sync.Mutex
+	changed chan struct{} // closed and replaced to wake Run
+	serial  int
+	queue   []channel.Event
+	posts   []*fakePost
+	// said holds every message, the bot's too, as it was first posted.
+	said     []*fakeMessage
+	drafts   map[channel.Place][]string
 	uploads  map[string][]byte
 	notes    []string
 	typing   map[channel.Place]bool
@@ -73,6 +76,7 @@ func NewFake() *Fake {
 		changed: make(chan struct{}),
 		uploads: map[string][]byte{},
 		typing:  map[channel.Place]bool{},
+		drafts:  map[channel.Place][]string{},
 	}
 }
 
@@ -159,6 +163,7 @@ func (f *Fake) send(ctx context.Context, m channel.Message, file *channel.File, 
 			post.show(m)
 		}
 		f.posts = append(f.posts, post)
+		f.said = append(f.said, &fakeMessage{at: m.To, Quote: channel.Quote{Ref: post.Ref, Account: fakeBot, Author: fakeBot, Text: m.Text.String()}})
 	}
 	if err != nil {
 		return channel.Ref{}, err
@@ -181,16 +186,8 @@ func (f *Fake) check(ctx context.Context, m channel.Message) error {
 
 // Edit rewrites a post, unless m breaks a limit or [Fake.OnEdit] returns an error.
 func (f *Fake) Edit(ctx context.Context, ref channel.Ref, m channel.Message) error {
-	if err := f.check(ctx, m); err != nil {
+	if err := f.checkEdit(ctx, ref, m); err != nil {
 		return err
-	}
-	f.mu.Lock()
-	decide := f.onEdit
-	f.mu.Unlock()
-	if decide != nil {
-		if err := decide(ref); err != nil {
-			return err
-		}
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -200,6 +197,16 @@ func (f *Fake) Edit(ctx context.Context, ref channel.Ref, m channel.Message) err
 	}
 	post.show(m)
 	return nil
+}
+
+func (f *Fake) checkEdit(ctx context.Context, ref channel.Ref, m channel.Message) error {
+	f.mu.Lock()
+	decide := f.onEdit
+	f.mu.Unlock()
+	if err := f.check(ctx, m); err != nil || decide == nil {
+		return err
+	}
+	return decide(ref)
 }
 
 // Acknowledge records the note for [Fake.Notes].
@@ -250,7 +257,7 @@ func (f finder) Find(_ context.Context, m channel.Message) (channel.Ref, error) 
 	return channel.Ref{}, nil
 }
 
-// WithThreads is [Fake.WithFinder] for an adapter that is also a [channel.Threader].
+// WithThreads is [Fake.WithFinder] for an adapter that is also a [channel.Threader] and a [channel.ThreadReader].
 func (f *Fake) WithThreads() channel.Adapter { return threader{finder{f}} }
 
 type threader struct{ finder }

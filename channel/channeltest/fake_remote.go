@@ -50,16 +50,16 @@ func (f *Fake) Upload(at channel.Place, caption string, file channel.File) {
 		e, id := f.posted(f.Account(), at, caption), f.nextID()
 		f.uploads[id] = slices.Clone(file.Data)
 		e.Files = []channel.Attachment{{ID: id, Name: file.Name, Size: int64(len(file.Data))}}
+		f.said[len(f.said)-1].Files = e.Files
 		f.enqueue(e)
 	})
 }
 
 func (f *Fake) posted(account string, at channel.Place, text string) channel.Event {
 	text, mentioned := strings.CutPrefix(text, f.Mention())
-	return channel.Event{
-		Account: account, Place: at, Text: text, SentAt: time.Now(),
-		Ref: channel.Ref{Chat: at.Chat, ID: f.nextID()}, Addressed: at.Direct || mentioned,
-	}
+	ref := channel.Ref{Chat: at.Chat, ID: f.nextID()}
+	f.said = append(f.said, &fakeMessage{at: at, Quote: channel.Quote{Ref: ref, Account: account, Author: account, Text: text}, addressed: at.Direct || mentioned})
+	return channel.Event{Account: account, Place: at, Text: text, SentAt: time.Now(), Ref: ref, Addressed: at.Direct || mentioned}
 }
 
 // Press presses a button as [Fake.Account].
@@ -101,7 +101,10 @@ func (f *Fake) Posts(at channel.Place) []Post {
 
 // DeletePost removes a post.
 func (f *Fake) DeletePost(gone Post) {
-	f.update(func() { f.posts = slices.DeleteFunc(f.posts, func(p *fakePost) bool { return p.Ref == gone.Ref }) })
+	f.update(func() {
+		f.posts = slices.DeleteFunc(f.posts, func(p *fakePost) bool { return p.Ref == gone.Ref })
+		f.said = slices.DeleteFunc(f.said, func(m *fakeMessage) bool { return m.Ref == gone.Ref })
+	})
 }
 
 // Notes returns the acknowledgements of presses, oldest first.
@@ -132,7 +135,7 @@ func (f *Fake) OnSend(decide func(m channel.Message) (post bool, err error)) {
 	f.update(func() { f.onSend = decide })
 }
 
-// OnEdit lets decide fail an edit, which then changes nothing. Nil restores the default.
+// OnEdit lets decide fail an edit or a deletion, which then changes nothing. Nil restores the default.
 func (f *Fake) OnEdit(decide func(channel.Ref) error) { f.update(func() { f.onEdit = decide }) }
 
 // FailRun makes the current and every later Run return err, until it is called with nil.

@@ -20,6 +20,14 @@ func Run(t *testing.T, start func(t *testing.T) (channel.Adapter, Remote)) {
 		"RoomsAndThreads":          roomsAndThreads,
 		"OpensThreads":             opensThreads,
 		"NoticesADeletedRoot":      noticesADeletedRoot,
+		"ReadsThreads":             readsThreads,
+		"ReportsQuotes":            reportsQuotes,
+		"ReportsForwards":          reportsForwards,
+		"ReportsEdits":             reportsEdits,
+		"ReportsUnknownKinds":      reportsUnknownKinds,
+		"Deletes":                  deletes,
+		"Reacts":                   reacts,
+		"Drafts":                   drafts,
 		"IgnoresItsOwnMessages":    ignoresItsOwnMessages,
 		"ReportsAlive":             reportsAlive,
 		"StopsOnCancel":            stopsOnCancel,
@@ -57,8 +65,8 @@ func Run(t *testing.T, start func(t *testing.T) (channel.Adapter, Remote)) {
 // A Remote plays the chat service, and one person on it, for the adapter under test.
 // Its methods fail the test themselves when they cannot do as asked.
 //
-// [Rooms], [Uploads], [Deletions] and [Faults] are optional. None of these interfaces gains a method in
-// a later release, and Faults is given no other faults than those listed here.
+// [Rooms], [Uploads], [Deletions], [Replies], [Edits], [UnknownKinds], [Reactions], [Drafts] and [Faults] are optional.
+// None of these interfaces gains a method in a later release, and Faults is given no other faults than those listed here.
 type Remote interface {
 	// Account is the person's account id. The bot can write to them directly.
 	Account() string
@@ -100,6 +108,40 @@ type Uploads interface {
 // Deletions is a [Remote] on which a moderator can delete what the bot has posted.
 type Deletions interface {
 	DeletePost(p Post)
+}
+
+// Replies is a [Remote] on which the person can point at what others wrote.
+type Replies interface {
+	// SayAsStranger posts text in a room as someone other than the person.
+	SayAsStranger(at channel.Place, text string) channel.Ref
+	// Reply posts text as the person, as a reply to the message or with a quote of it.
+	Reply(at channel.Place, to channel.Ref, text string)
+	// Forward has the person pass on a text that someone else wrote in another chat.
+	Forward(at channel.Place, text string)
+}
+
+// Edits is a [Remote] on which the person can change what they have said.
+type Edits interface {
+	// EditLast replaces the text of the person's latest message at the place.
+	EditLast(at channel.Place, text string)
+}
+
+// UnknownKinds is a [Remote] whose service may gain kinds of message.
+type UnknownKinds interface {
+	// SendUnknown has the person send a message without text, of a kind that does not exist yet.
+	SendUnknown(at channel.Place)
+}
+
+// Reactions is a [Remote] that shows the bot's reactions.
+type Reactions interface {
+	// ReactedTo returns the texts of the messages at the place that have one, oldest first.
+	ReactedTo(at channel.Place) []string
+}
+
+// Drafts is a [Remote] that shows the bot's drafts.
+type Drafts interface {
+	// Drafted returns each text that a draft at the place has had, oldest first.
+	Drafted(at channel.Place) []string
 }
 
 // Faults is a [Remote] that is reached over a network, and can misbehave.

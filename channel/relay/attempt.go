@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -165,7 +166,7 @@ func lookUpFailure(err error) *channel.Error {
 func (a *attempt) inQuietHours() bool {
 	c := a.outbox.config()
 	hours, has := c.QuietHours[a.row.To.Person]
-	return has && a.row.To.Place.Direct && a.row.Kind != Reply && a.row.Kind != Answer && hours.Contains(time.Now().In(c.Zone))
+	return has && a.row.To.Place.Direct && a.row.Kind != Reply && a.row.Kind != Answer && hours.Contains(time.Now().In(cmp.Or(c.Zones[a.row.To.Person], c.Zone)))
 }
 
 func (a *attempt) request(ctx context.Context) (ref channel.Ref, err error) {

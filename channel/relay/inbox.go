@@ -115,7 +115,7 @@ func (r *receiver) handleEvent(ctx context.Context, tx *store.Tx, e channel.Even
 }
 
 // learnFrom updates our deliveries from an event: a press shows that its card arrived, and a direct
-// message shows that its chat is open.
+// message shows that its chat is open. A message in a room brings the room's name.
 func (r *receiver) learnFrom(tx *store.Tx, in Incoming) error {
 	if in.Kind == channel.Pressed {
 		return r.settleByPress(tx, in)
@@ -123,7 +123,7 @@ func (r *receiver) learnFrom(tx *store.Tx, in Incoming) error {
 	if in.Place.Direct {
 		return reopenChat(tx, r.name, in.Place.Chat)
 	}
-	return nil
+	return noteChatName(tx, in)
 }
 
 // settleByPress marks a card whose send had an unknown outcome as delivered, since it has been pressed. In

@@ -35,9 +35,11 @@ type Config struct {
 
 	// Channels names every configured channel, in the file's order.
 	Channels []string `toml:"-"`
-	// QuietHours are by person, in Zone. In them, cards and notices make no sound.
-	QuietHours map[string]text.Hours `toml:"-" json:"-"`
-	Zone       *time.Location        `toml:"-" json:"-"`
+	// QuietHours are by person. In them, cards and notices make no sound. They are read in the
+	// person's entry of Zones, or else in Zone.
+	QuietHours map[string]text.Hours     `toml:"-" json:"-"`
+	Zones      map[string]*time.Location `toml:"-" json:"-"`
+	Zone       *time.Location            `toml:"-" json:"-"`
 }
 
 // DefaultConfig returns the defaults. Fallback is left to be filled with all channels.

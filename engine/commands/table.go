@@ -69,7 +69,7 @@ func coreCommands() []Command {
 		{Name: "agent", Args: "[NAME]", Help: "choose who answers you in this chat", GoesStale: true, Run: (*Request).agent},
 		{Name: "new", Help: "start a fresh conversation", GoesStale: true, Run: (*Request).startOver},
 		{Name: "marks", Help: "show why this conversation is marked by outside text", Run: (*Request).marks},
-		{Name: "stop", Help: "stop what is running for you in this chat", Run: (*Request).stop},
+		{Name: "stop", Args: "[ID]", Help: "stop what is running for you in this chat, or one run or task", Run: (*Request).stop},
 		{Name: "undo", Args: "[RUN]", Help: "take a run's file changes back, or list the runs", GoesStale: true, Run: (*Request).undo},
 		{Name: "share", Args: "[FILE]", Help: "share one of your private files, or list them", GoesStale: true, Run: (*Request).share},
 		{Name: "pause", Args: "[AGENT]", Help: "hold all work, or one agent's", For: Approvers, Run: (*Request).pause},

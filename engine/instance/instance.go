@@ -26,8 +26,10 @@ type Settings struct {
 	StrictTaint bool `json:",omitempty"`
 	Budget      budget.Config
 	Zone        *time.Location
-	Tasks       taskboard.Config
-	Nudges      taskboard.Nudges
+	// Locales are by person.
+	Locales map[string]Locale `json:",omitempty"`
+	Tasks   taskboard.Config
+	Nudges  taskboard.Nudges
 	// Grace is how long a fault is retried before people are told.
 	Grace time.Duration `json:"-"`
 	// TasksDir is the folder of the task files, if there is one.

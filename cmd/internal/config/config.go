@@ -88,6 +88,7 @@ type Config struct {
 	source  settings.Table
 	modules module.Set
 	tables  instance.Tables
+	locales map[string]instance.Locale
 	// readings are set by [Config.Resolve].
 	readings []reading
 }
@@ -249,7 +250,7 @@ func (c *Config) setInstance(agents []*agent.Agent) error {
 	c.Instance = &instance.Settings{
 		Registry: agent.Registry{Agents: agents, Default: strings.ToLower(c.DefaultAgent), Dir: c.Home.Agents(), Context: c.agentContext()},
 		Policy:   c.Policy, Rules: c.Rules, Budget: c.Budget, Zone: c.Approvals.Zone, Tasks: c.Tasks, Nudges: c.Nudges,
-		Grace: c.Delivery.Grace, TasksDir: c.Home.Tasks(), Tables: c.tables, StrictTaint: c.StrictTaint,
+		Grace: c.Delivery.Grace, TasksDir: c.Home.Tasks(), Tables: c.tables, StrictTaint: c.StrictTaint, Locales: c.locales,
 	}
 	if c.DefaultAgent == "" {
 		c.Instance.Default = agent.Sole(agents)

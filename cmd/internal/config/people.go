@@ -5,8 +5,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
+
+	"golang.org/x/text/language"
 
 	"countersign/channel/people"
+	"countersign/engine/instance"
 	"countersign/engine/settings"
 	"countersign/store/text"
 )
@@ -37,8 +41,9 @@ func (c *Config) readPerson(name string, table settings.Table) error {
 		}
 		c.Delivery.QuietHours[name] = quiet
 	}
+	rest, localeErr := c.readLocale(name, rest)
 	var accounts map[string]string
-	if err := errors.Join(err, quietErr, rest.Decode(&accounts)); err != nil {
+	if err := errors.Join(err, quietErr, localeErr, rest.Decode(&accounts)); err != nil {
 		return err
 	}
 	var errs []error
@@ -51,6 +56,39 @@ func (c *Config) readPerson(name string, table settings.Table) error {
 	return errors.Join(errs...)
 }
 
+// readLocale takes a person's language and time zone out of their table.
+func (c *Config) readLocale(name string, table settings.Table) (settings.Table, error) {
+	var locale instance.Locale
+	rest, languageErr := table.Take("language", &locale.Language)
+	rest, zoneErr := rest.Take("timezone", &locale.Timezone)
+	if err := errors.Join(languageErr, zoneErr); err != nil || locale == (instance.Locale{}) {
+		return rest, err
+	}
+	if locale.Language != "" {
+		tag, err := language.Parse(strings.TrimSpace(locale.Language))
+		if err != nil {
+			return rest, table.Errorf("language", `is not a language code; write it like "de" or "pt-BR"`)
+		}
+		locale.Language = tag.String()
+	}
+	if locale.Timezone != "" {
+		zone, err := text.Zone(locale.Timezone)
+		if err != nil {
+			return rest, table.Blame("timezone", err)
+		}
+		locale.Timezone = zone.String()
+		if c.Delivery.Zones == nil {
+			c.Delivery.Zones = map[string]*time.Location{}
+		}
+		c.Delivery.Zones[name] = zone
+	}
+	if c.locales == nil {
+		c.locales = map[string]instance.Locale{}
+	}
+	c.locales[name] = locale
+	return rest, nil
+}
+
 func (c *Config) checkAccount(table settings.Table, key, id string) error {
 	name := strings.ToLower(key)
 	i := slices.IndexFunc(c.Channels, func(ch Channel) bool { return ch.Name == name })
@@ -58,7 +96,7 @@ func (c *Config) checkAccount(table settings.Table, key, id string) error {
 		if err := table.Misplaced(key); err != nil {
 			return err
 		}
-		known := append([]string{"role", "quiet_hours"}, c.channelNames()...)
+		known := append([]string{"role", "quiet_hours", "language", "timezone"}, c.channelNames()...)
 		return table.Errorf(key, "names no channel that has a [channels.NAME] table; %s", text.Suggest(name, known))
 	}
 	if id == "" {

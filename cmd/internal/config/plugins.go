@@ -61,7 +61,7 @@ func (c *Config) checkModules() error {
 var validChannelName = text.NewName(`[a-z][a-z0-9_-]*`, 32)
 
 // reservedChannelNames would be ambiguous in a [people.NAME] table, in an address or in the audit.
-var reservedChannelNames = []string{"role", "quiet_hours", "cli", "admin", "api", "group"}
+var reservedChannelNames = []string{"role", "quiet_hours", "language", "timezone", "cli", "admin", "api", "group"}
 
 // A Channel is one [channels.NAME] table.
 type Channel struct {
