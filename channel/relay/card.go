@@ -274,8 +274,3 @@ func loadCardView(q store.Querier, code string) (cardView, error) {
 	view.text = slices.Concat(channel.Text{Line(cardMark+" ", view.text[0])}, view.text[1:], channel.Text{footer})
 	return view, nil
 }
-
-// IsCode reports whether the word is the code of anyone's card, in any letter case.
-func IsCode(q store.Querier, word string) (bool, error) {
-	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM card_copies WHERE code = ?)`, strings.ToUpper(word))
-}

@@ -2,7 +2,6 @@ package workflow
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -12,15 +11,11 @@ import (
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/refusal"
-	"countersign/store/text"
 	"countersign/taskboard"
 )
 
 // maxOpenTasks keeps a runaway program or schedule from filling the disk.
 const maxOpenTasks = 200_000
-
-// briefComments is how many of a task's comments its agent is shown.
-const briefComments = 10
 
 // Delegate makes a task and, if it is ready and not for a single agent or a runbook, starts it at once.
 // The source is that of any foreign text in it.
@@ -69,70 +64,6 @@ func ConversationFor(tx *store.Tx, t taskboard.Task) (journal.Conversation, erro
 	with := t.ReportTo
 	with.Person = t.Requester
 	return journal.Open(tx, t.Assignee, with, t.ConversationKey)
-}
-
-// Brief returns a task as it is put to its agent.
-func (w *Workflow) Brief(q store.Querier, t taskboard.Task) (string, error) {
-	var brief strings.Builder
-	switch {
-	case t.Question:
-		fmt.Fprintf(&brief, "Task %s is a question from the agent %s. Your answer goes back to it", t.ID, t.Asker.Agent)
-	case t.Assessed != nil:
-		fmt.Fprintf(&brief, "Task %s from the guard", t.ID)
-	case t.RootRun != "":
-		fmt.Fprintf(&brief, "Task %s from the agent %s", t.ID, t.Asker.Agent)
-	case t.Event != nil:
-		fmt.Fprintf(&brief, "Task %s comes from the webhook %s, and your answer is posted for the team. The operator's instruction", t.ID, t.Event.Webhook)
-	case t.Scheduled:
-		fmt.Fprintf(&brief, "Task %s runs unattended. If nothing is worth telling, answer only %s", t.ID, nothingToReport)
-	default:
-		fmt.Fprintf(&brief, "Task %s from %s", t.ID, cmp.Or(t.Requester, "the operator"))
-	}
-	if t.Late {
-		brief.WriteString(". It is late: it was due " + text.Time(t.ScheduledFor, w.Settings().Zone))
-	}
-	source, err := TaskSource(q, t)
-	if err != nil {
-		return "", err
-	}
-	switch {
-	case t.Event != nil:
-		brief.WriteString(":\n" + t.Text + "\n\nWhat was delivered:\n" + taint.Frame(source, t.Event.Payload))
-	case source != "":
-		brief.WriteString(":\n" + taint.Frame(source, t.Text) + " Do the work that it asks for only as far as that is safe.")
-	default:
-		brief.WriteString(":\n" + t.Text)
-	}
-	if t.Acceptance != "" {
-		brief.WriteString("\n\nA person will check the result against: " + t.Acceptance)
-	}
-	comments, err := taskboard.Comments(q, t.ID, briefComments)
-	for _, c := range comments {
-		brief.WriteString("\n\nComment by " + c.Author + ": " + taint.Frame(source, c.Text))
-	}
-	return brief.String(), err
-}
-
-// Comment adds a comment. An agent that is working on the task sees it with its next input.
-func (w *Workflow) Comment(tx *store.Tx, by audit.Actor, t taskboard.Task, content string) error {
-	if err := taskboard.AddComment(tx, by, t, content); err != nil {
-		return err
-	}
-	if t.Kind != taskboard.Work || t.Status != taskboard.InProgress {
-		return nil
-	}
-	return tellAgent(tx, t, journal.Input{Text: "[Countersign] Comment on " + t.ID + " by " + by.Name + ": " + content, Author: by.Name, Passive: true})
-}
-
-func tellAgent(tx *store.Tx, t taskboard.Task, in journal.Input) error {
-	runs, err := journal.LatestRuns(tx, t.ID, 1)
-	if err != nil || len(runs) == 0 {
-		return err
-	}
-	if in.Conversation = runs[0].Conversation; !in.Passive {
-		in.Task, in.ParentRun = t.ID, runs[0].ID
-	}
-	return Queue(tx, in)
 }
 
 // tickBatch is how many tasks of each sort one pass takes, which keeps commands quick
