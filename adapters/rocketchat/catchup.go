@@ -68,7 +68,8 @@ func (f *feed) fetch(ctx context.Context) []syncResult {
 	return slices.DeleteFunc(results, func(r syncResult) bool { return !r.tried })
 }
 
-// catchUp reports what the rooms that are behind have missed. It fails only if the // whole channel is affected, and not just one room.
+// catchUp reports what the rooms that are behind have missed. It fails only if the
+// whole channel is affected, and not just one room.
 func (f *feed) catchUp(ctx context.Context) error {
 	results := f.fetch(ctx)
 	if ctx.Err() != nil {
@@ -108,7 +109,7 @@ func (f *feed) catchUp(ctx context.Context) error {
 		missed = append(missed, r.release()...)
 		caughtUp = append(caughtUp, r.roomState)
 	}
-	slices.SortStableFunc(missed, func(a, b received) int { return cmp.Compare(a.Sent, b.Sent) })
+	slices.SortStableFunc(missed, func(a, b received) int { return cmp.Compare(a.happened(), b.happened()) })
 	if err := f.report(ctx, missed, caughtUp); err != nil || len(stuck) == 0 {
 		return err
 	}

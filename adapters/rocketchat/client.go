@@ -186,6 +186,25 @@ func (c *client) message(ctx context.Context, id string) (*message, error) {
 	return answer.Message, nil
 }
 
+// replies returns a page of a thread's replies, newest first, and how many it has. They include hidden ones.
+func (c *client) replies(ctx context.Context, root string, offset, count int) (page []message, total int, err error) {
+	var answer struct {
+		Messages *[]loose[message]
+		Total    int
+	}
+	query := url.Values{"tmid": {root}, "sort": {`{"ts":-1}`}, "offset": {fmt.Sprint(offset)}, "count": {fmt.Sprint(count)}}
+	if err := c.get(ctx, "chat.getThreadMessages", query, &answer); err != nil {
+		return nil, 0, err
+	}
+	if answer.Messages == nil {
+		return nil, 0, c.fail(cut, "the answer lacks the messages")
+	}
+	for _, m := range *answer.Messages {
+		page = append(page, m.value)
+	}
+	return page, answer.Total, nil
+}
+
 // room looks up a room by "roomId" or "roomName".
 func (c *client) room(ctx context.Context, by, value string) (room, error) {
 	var answer struct{ Room room }

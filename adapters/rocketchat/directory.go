@@ -147,6 +147,20 @@ func (d *directory) aloneWith(rid, userID string) bool {
 	return d.direct[userID] == rid
 }
 
+// name returns what people call a room, or "" for a direct chat.
+func (d *directory) name(rid string) string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch s := d.subs[rid]; {
+	case s.Type == directRoom || s.Name == "":
+		return ""
+	case s.Parent != "": // a discussion's name is a random id
+		return s.Title
+	default:
+		return "#" + s.Name
+	}
+}
+
 // known returns the room id of a place, if that takes no request.
 func (d *directory) known(at channel.Place) (rid string, listed bool) {
 	d.mu.Lock()

@@ -147,7 +147,7 @@ func (f *feed) work(ctx context.Context) error {
 }
 
 func (f *feed) receive(ctx context.Context, m message) error {
-	if moves := f.reader.joins(m) || f.reader.leaves(m); moves || f.joined[m.Room] == nil {
+	if moves := f.reader.joins(m) || f.reader.leaves(m) || m.System == renamed; moves || f.joined[m.Room] == nil {
 		// Listing finds a new room, and its catch-up then fetches this message too.
 		if !moves && time.Now().Before(f.listNotBefore) {
 			f.listDue = f.listNotBefore

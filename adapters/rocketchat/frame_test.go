@@ -1,6 +1,7 @@
 package rocketchat
 
 import (
+	"context"
 	"encoding/json"
 	"testing"
 
@@ -46,7 +47,9 @@ func FuzzParseFrame(f *testing.F) {
 			assert.True(t, wait >= 0 && wait <= maxRetryAfter)
 		}
 		if got.live != nil {
-			e, _ := newReader(api, newDirectory(api), user{Username: "bot"}).event(got.live.message)
+			offline, cancel := context.WithCancel(t.Context())
+			cancel()
+			e, _ := newReader(api, newDirectory(api), user{Username: "bot"}).event(offline, got.live.message)
 			assert.NotEmpty(t, e.ID)
 			assert.NotEmpty(t, e.Place.Chat)
 		}

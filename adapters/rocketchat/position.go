@@ -18,7 +18,7 @@ const (
 	maxRecent = 200
 )
 
-// A position is a room's cursor. Every message sent an overlap or more before Through
+// A position is a room's cursor. Every message sent and every edit made an overlap or more before Through
 // has been dealt with, and so has each in Recent. That makes a message that comes again
 // recognisable at any age, however long the inbox remembers ids.
 type position struct {
@@ -33,15 +33,30 @@ func (p *position) String() string {
 	return string(data)
 }
 
-// markSeen notes m, and reports whether this is the first time.
+// editKey follows a message's id in Recent, for the time of its latest edit.
+const editKey = " edited"
+
+// markSeen notes m, and reports whether it is news: a message or an edit that comes for the first time,
+// and not after a later version.
 func (p *position) markSeen(m message) bool {
-	if _, seen := p.Recent[m.ID]; seen || m.Sent <= p.Through.minus(overlap) {
+	_, seen := p.Recent[m.ID]
+	news := !seen && p.note(m.ID, m.Sent)
+	if m.edited() && m.Edited != 0 {
+		edit := m.Edited > p.Recent[m.ID+editKey] && p.note(m.ID+editKey, m.Edited)
+		return edit || news
+	}
+	return news
+}
+
+// note remembers the key, unless its time has been dealt with.
+func (p *position) note(key string, at timestamp) bool {
+	if at <= p.Through.minus(overlap) {
 		return false
 	}
 	if p.Recent == nil {
 		p.Recent = map[string]timestamp{}
 	}
-	p.Recent[m.ID] = m.Sent
+	p.Recent[key] = at
 	return true
 }
 
@@ -57,14 +72,14 @@ func (p *position) advance(to timestamp) {
 	}
 }
 
-// postedSince reports whether m reached the server at or after the time. Its own time
+// postedSince reports whether m, or an edit of it, reached the server at or after the time. Its own time
 // may be a little early, but the time of its last change is the server's, and tells
 // the truth as long as nothing has changed it.
 func postedSince(m message, since timestamp, live bool) bool {
 	if !live && m.Updated != 0 && m.Updated < since {
 		return false
 	}
-	return m.Sent >= since || (m.Sent >= since.minus(maxSkew) && !m.touched())
+	return m.happened() >= since || (m.Sent >= since.minus(maxSkew) && !m.touched())
 }
 
 // keptAfterLeaving is how long a room's position is kept once the room is no longer listed,

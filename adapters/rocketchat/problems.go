@@ -43,7 +43,7 @@ var (
 		"Check {table}.url, including the path of a sub-path install, and that the server is version 6.10 or later."}
 	rateLimited = errorKind{channel.NotSent, "rate-limited",
 		"Rocket.Chat is limiting the bot's requests.",
-		"Give the bot's account the bot role, which is exempt. Meanwhile messages wait their turn."}
+		"Give the bot's account the bot role, which is exempt from this limit. Meanwhile messages wait their turn."}
 	socketRefused = errorKind{channel.NotSent, "socket-refused",
 		"The realtime connection to Rocket.Chat was refused ({detail}).",
 		"Check {table}.url, and that any proxy in front of the server passes WebSocket upgrades on /websocket."}
@@ -100,6 +100,9 @@ var (
 	editRefused = errorKind{channel.Refused, "edit-refused",
 		"The server does not let the bot edit its message ({detail}).",
 		"Turn on Message_AllowEditing, and give the account the bot role."}
+	deleteRefused = errorKind{channel.Refused, "delete-refused",
+		"The server does not let the bot delete its message ({detail}).",
+		"Turn on Message_AllowDeleting, and give the account the user role."}
 	fileRefused = errorKind{channel.Refused, "file-refused",
 		"The server refuses the file ({detail}).",
 		"Check that the file exists, and the server's File Upload settings for size and type."}
@@ -172,6 +175,15 @@ func beforePosting(err error) error {
 		f.Failure = channel.NotSent
 	}
 	return err
+}
+
+// onlyRefused keeps a request that posts nothing from closing a chat. The server's code for a room that is
+// out of reach also stands for a feature that is off.
+func (c *client) onlyRefused(err error) error {
+	if err == nil || transient(err) {
+		return err
+	}
+	return c.fail(refused, faultOf(err).detail)
 }
 
 const maxDetail = 300
@@ -285,6 +297,8 @@ func (c *client) methodFault(e *methodError) *fault {
 	f := c.fail(t, e.Code.value+" "+e.Reason.value)
 	if t == rateLimited {
 		f.public.RetryAfter = boundedWait(int64(e.Details.value.TimeToReset))
+		f.public.Remedy = "Nothing is lost: requests wait their turn. No role is exempt from this limit; " +
+			"an administrator can raise it under Settings > Rate Limiter > DDP Rate Limiter."
 	}
 	return f
 }

@@ -1,8 +1,9 @@
 package rocketchat
 
 import (
+	"cmp"
 	"context"
-	"net/url"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,15 +14,11 @@ import (
 
 const (
 	maxAuthors = 10_000
-	// lookupTimeout bounds one batch's look-ups of who wrote a thread's root or a quote.
+	// lookupTimeout bounds one batch's look-ups of threads' roots and quoted messages.
 	lookupTimeout = 10 * time.Second
 )
 
-var (
-	// leadingQuote is what a client puts in front of a reply or a forward.
-	leadingQuote = regexp.MustCompile(`^\[\s*\]\((\S+?)\)\s*`)
-	namedCommand = regexp.MustCompile(`^([!/]\w+)@([\w.-]+)(\s|$)`)
-)
+var namedCommand = regexp.MustCompile(`^([!/]\w+)@([\w.-]+)(\s|$)`)
 
 // A reader makes events of messages.
 type reader struct {
@@ -30,13 +27,14 @@ type reader struct {
 	me    user
 	// mention finds the bot's name anywhere, and leadingMention in front.
 	mention, leadingMention *regexp.Regexp
-	own                     map[string]bool // whether the bot wrote the message with that id
+	own                     map[string]bool     // whether the bot wrote the message with that id
+	fetched                 map[string]*message // during one batch, by id
 }
 
 func newReader(api *client, rooms *directory, me user) *reader {
 	name := `@(?i:` + regexp.QuoteMeta(me.Username) + `)`
 	return &reader{
-		api: api, rooms: rooms, me: me, own: map[string]bool{},
+		api: api, rooms: rooms, me: me, own: map[string]bool{}, fetched: map[string]*message{},
 		mention:        regexp.MustCompile(`(^|\s)` + name + `\.?($|[^\w.@-])`),
 		leadingMention: regexp.MustCompile(`^` + name + `([:,]\s*|\s+|$)`),
 	}
@@ -52,7 +50,7 @@ func (r *reader) leaves(m message) bool {
 }
 
 func (r *reader) fromPerson(m message) bool {
-	return m.ID != "" && m.System == "" && m.Sender.ID != "" && m.Sender.ID != r.api.userID
+	return m.ID != "" && !m.Hidden.value && !isSystemKind(m.System) && m.Sender.ID != "" && m.Sender.ID != r.api.userID
 }
 
 // note learns from any message who wrote it, and whose chat it is in.
@@ -70,12 +68,24 @@ func (r *reader) noteAuthor(id string, own bool) {
 	r.own[id] = own
 }
 
+// lookUp fetches a message once in a batch. It returns nil if there is none, or with an error.
+func (r *reader) lookUp(ctx context.Context, id string) (*message, error) {
+	if m, known := r.fetched[id]; known {
+		return m, nil
+	}
+	m, err := r.api.message(ctx, id)
+	if err == nil {
+		r.fetched[id] = m
+	}
+	return m, err
+}
+
 // botWrote reports whether the bot wrote the message, as far as can be found out.
 func (r *reader) botWrote(ctx context.Context, id string) bool {
 	if own, known := r.own[id]; known || id == "" {
 		return own
 	}
-	m, err := r.api.message(ctx, id)
+	m, err := r.lookUp(ctx, id)
 	if err != nil {
 		return false
 	}
@@ -86,50 +96,77 @@ func (r *reader) botWrote(ctx context.Context, id string) bool {
 func (r *reader) events(ctx context.Context, messages []message) []channel.Event {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
+	defer clear(r.fetched)
 	var events []channel.Event
 	for _, m := range messages {
-		if e, ok := r.event(m); ok {
-			e.Addressed = e.Addressed || r.botWrote(ctx, m.Thread) || r.botWrote(ctx, e.ReplyTo)
+		if e, ok := r.event(ctx, m); ok {
 			events = append(events, e)
 		}
 	}
 	return events
 }
 
-func (r *reader) event(m message) (channel.Event, bool) {
+func (r *reader) event(ctx context.Context, m message) (channel.Event, bool) {
 	e := channel.Event{
 		ID: m.ID, Kind: channel.Posted, Account: m.Sender.ID,
-		Place:  channel.Place{Chat: m.Room, Thread: m.Thread},
+		Place: channel.Place{Chat: m.Room, Thread: m.Thread}, ChatName: r.rooms.name(m.Room),
 		Ref:    channel.Ref{Chat: m.Room, ID: m.ID},
-		SentAt: m.Sent.time(), Edited: m.edited(), Files: filesOf(m),
+		SentAt: m.happened().time(), Edited: m.edited(), EditedBySender: m.editedBySender(),
+	}
+	if e.Edited {
+		e.ID = fmt.Sprintf("%s edited %d", m.ID, m.Edited)
 	}
 	if r.rooms.aloneWith(m.Room, m.Sender.ID) {
-		e.Place.Chat, e.Place.Direct = m.Sender.ID, true
+		e.Place.Chat, e.Place.Direct, e.Addressed = m.Sender.ID, true, true
 	}
-	text := m.Text
-	if attached := m.Attachments.value; text == "" && len(e.Files) > 0 && len(attached) > 0 {
-		text = attached[0].Description
+	if m.System != "" {
+		// In a room, a new kind is most likely a notice of the server's, and nothing shows that it is meant for the bot.
+		e.Unread = unreadKind(m.System)
+		return e, e.Place.Direct
 	}
-	text, e.ReplyTo = cutQuotes(text)
-	e.Addressed = e.Place.Direct || r.mentioned(m, text)
-	text = r.leadingMention.ReplaceAllString(text, "")
-	if c := namedCommand.FindStringSubmatch(text); c != nil {
+
+	said, quoted := cutQuotes(m.words())
+	e.Text, e.Files = r.leadingMention.ReplaceAllString(said, ""), filesOf(m)
+	if c := namedCommand.FindStringSubmatch(e.Text); c != nil {
 		if !strings.EqualFold(c[2], r.me.Username) {
 			return e, false
 		}
-		text, e.Addressed = c[1]+c[3]+text[len(c[0]):], true
+		e.Text, e.Addressed = c[1]+c[3]+e.Text[len(c[0]):], true
 	}
-	e.Text = text
-	switch {
-	case text == "" && len(e.Files) == 0:
-		e.Text = attachedText(m)
-		e.Forwarded = e.Text != "" || e.ReplyTo != ""
-	case text != "":
-		e.Forwarded = !slices.ContainsFunc(strings.Split(text, "\n"), func(line string) bool {
-			return strings.TrimSpace(line) != "" && !strings.HasPrefix(line, ">")
-		})
+	if len(quoted) > 0 {
+		e.ReplyTo = quoted[0]
+	}
+	e.Addressed = e.Addressed || r.mentioned(m, said) || r.botWrote(ctx, m.Thread) || r.botWrote(ctx, e.ReplyTo)
+	e.Quotes, e.Unread = r.quotes(ctx, m, e.Addressed || strings.HasPrefix(e.Text, commandPrefix))
+	attribute(&e, m)
+	if said == "" && e.Text == "" && len(e.Files) == 0 {
+		e.Unread = cmp.Or(e.Unread, unreadKind(""))
 	}
 	return e, true
+}
+
+// attribute adds the rest of m to the event, and keeps what others wrote from passing as the sender's own words.
+func attribute(e *channel.Event, m message) {
+	extras := m.extras()
+	switch {
+	case m.relayed():
+		e.Text, e.Forwarded, e.ForwardedFrom = joinFilled("\n", e.Text, extras), true, m.Alias.value
+	case e.Text != "" || len(e.Files) > 0:
+		e.Forwarded = allQuoted(e.Text)
+		if extras != "" {
+			e.Quotes = append(e.Quotes, channel.Quote{Text: extras})
+		}
+	default: // Quotes without a word of the sender's are a forward.
+		var texts, authors []string
+		for _, q := range e.Quotes {
+			texts, e.Files = append(texts, q.Text), append(e.Files, q.Files...)
+			if !slices.Contains(authors, q.Author) {
+				authors = append(authors, q.Author)
+			}
+		}
+		e.Forwarded, e.ForwardedFrom = extras != "" || len(e.Quotes) > 0 || e.ReplyTo != "", joinFilled(", ", authors...)
+		e.Text, e.Quotes = joinFilled("\n\n", append(texts, extras)...), nil
+	}
 }
 
 func (r *reader) mentioned(m message, text string) bool {
@@ -137,50 +174,4 @@ func (r *reader) mentioned(m message, text string) bool {
 		return r.mention.MatchString(text)
 	}
 	return slices.ContainsFunc(m.Mentions.value, func(u user) bool { return u.ID == r.api.userID })
-}
-
-// cutQuotes removes the quotes in front of text, and returns the first one's message id.
-func cutQuotes(text string) (rest, quoted string) {
-	rest = strings.TrimSpace(text)
-	for {
-		q := leadingQuote.FindStringSubmatch(rest)
-		if q == nil {
-			return rest, quoted
-		}
-		link, err := url.Parse(q[1])
-		if err != nil || link.Query().Get("msg") == "" {
-			return rest, quoted
-		}
-		if quoted == "" {
-			quoted = link.Query().Get("msg")
-		}
-		rest = rest[len(q[0]):]
-	}
-}
-
-func attachedText(m message) string {
-	var parts []string
-	for _, a := range m.Attachments.value {
-		if text, _ := cutQuotes(a.Text); text != "" {
-			parts = append(parts, text)
-		}
-	}
-	return strings.Join(parts, "\n\n")
-}
-
-// filesOf lists the uploads of m, without the thumbnails that the server adds.
-func filesOf(m message) []channel.Attachment {
-	var files []channel.Attachment
-	var originals []upload
-	for _, f := range append([]upload{m.File.value}, m.Files.value...) {
-		repeats := slices.ContainsFunc(originals, func(o upload) bool {
-			thumbnail := strings.HasPrefix(o.Type, "image/") && f.Group == "" && (f.Name == o.Name || f.Name == "thumb-"+o.Name)
-			return o.ID == f.ID || thumbnail
-		})
-		if f.ID != "" && f.Group != "thumb" && !repeats {
-			originals = append(originals, f)
-			files = append(files, channel.Attachment{ID: f.ID, Name: f.Name, Type: f.Type, Size: f.Size})
-		}
-	}
-	return files
 }

@@ -102,13 +102,13 @@ func TestSeededRestartsReportEachMessageOnceInOrder(t *testing.T) {
 func TestHistoryFromBeforeTheFirstStartStaysHistory(t *testing.T) {
 	onEachServer(t, func(t *testing.T, r *rig) {
 		old := r.SayAs(r.Account(), r.Room(), "!old")
+		r.EditAs(r.Account(), old, "!old, edited")
 		r.Say(r.alice, "!old direct")
 		r.SaySkewed(r.Account(), r.Room(), "!old, from a fast clock", 9*time.Second)
 		r.Advance(5 * time.Second) // the Date header counts whole seconds
 		r.start()
 		r.SaySkewed(r.Account(), r.Room(), "new, from a slow clock", -9*time.Second)
 		r.React(r.Account(), old, ":eyes:")
-		r.EditAs(r.Account(), old, "!old, edited")
 		assert.Equal(t, []string{"new, from a slow clock"}, r.texts())
 		r.stop()
 		r.start()
@@ -172,7 +172,6 @@ func TestReemissionsAreNoEventsAtAnyAge(t *testing.T) {
 	stir := func() {
 		r.React(r.Account(), id, ":eyes:")
 		r.AddPreview(id)
-		r.EditAs(r.Account(), id, "!run again")
 		r.send(note(channel.Place{Chat: r.Room().Chat, Thread: id}, "a reply"))
 	}
 	for range 2 {
@@ -194,6 +193,7 @@ func TestMessageFirstSeenEditedIsMarked(t *testing.T) {
 	r.start()
 	e := r.only()
 	assert.True(t, e.Edited)
+	assert.False(t, e.EditedBySender)
 	assert.Equal(t, r.Account(), e.Account)
 }
 
@@ -233,8 +233,8 @@ func TestTextAndAddressing(t *testing.T) {
 			"!task@countersign 7":              {Text: "!task 7", Addressed: true},
 			r.Quote(bobs) + "!reject K7Q2":     {Text: "!reject K7Q2", ReplyTo: bobs},
 			r.Quote(bots) + "thanks":           {Text: "thanks", ReplyTo: bots, Addressed: true},
-			r.Quote(bobs):                      {Text: "!approve K7Q2", ReplyTo: bobs, Forwarded: true},
-			r.Quote(bobs) + "\n@countersign":   {Text: "!approve K7Q2", ReplyTo: bobs, Forwarded: true, Addressed: true},
+			r.Quote(bobs):                      {Text: "!approve K7Q2", ReplyTo: bobs, Forwarded: true, ForwardedFrom: "bob"},
+			r.Quote(bobs) + "\n@countersign":   {Text: "!approve K7Q2", ReplyTo: bobs, Forwarded: true, ForwardedFrom: "bob", Addressed: true},
 			"> !approve K7Q2":                  {Text: "> !approve K7Q2", Forwarded: true},
 			"[ ](https://example.com) !status": {Text: "[ ](https://example.com) !status"},
 		} {
@@ -243,6 +243,7 @@ func TestTextAndAddressing(t *testing.T) {
 			assert.False(t, got.SentAt.IsZero())
 			want.ID, want.Kind, want.Account, want.Place = id, channel.Posted, r.Account(), r.Room()
 			want.Ref, want.SentAt = channel.Ref{Chat: r.Room().Chat, ID: id}, got.SentAt
+			want.ChatName, got.Quotes = "#ops", nil
 			assert.Equal(t, want, got, said)
 		}
 		for root, addressed := range map[string]bool{bots: true, bobs: false} {

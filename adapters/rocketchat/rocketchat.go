@@ -2,8 +2,8 @@
 // account: it posts over REST, listens over the realtime socket, and needs no App.
 //
 // Every message posted after the first start, in a room that the bot had joined by
-// then, is reported, also across outages and restarts. Nothing older is. A send carries
-// its key as the message id, so repeating it never posts twice. The token goes to the
+// then, is reported, also across outages and restarts, and so is every edit since. Nothing older
+// is. A send carries its key as the message id, so repeating it never posts twice. The token goes to the
 // configured server only, and appears in no error or log.
 package rocketchat
 
@@ -28,7 +28,8 @@ var Kind = channel.Kind{
 	Settings:     func() channel.Settings { return &settings{MaxMessageSize: 5000} },
 	CheckAccount: checkAccount,
 	Setup: &channel.Setup{
-		Intro: "Create a user with the roles bot and user. As that user, add a token under Profile > Personal Access Tokens,\n" +
+		Intro: "Create a user with the roles bot and user, and leave its e-mail address unverified, or signing in asks for a mailed code.\n" +
+			"As that user, add a token under Profile > Personal Access Tokens,\n" +
 			"with Ignore Two Factor Authentication chosen. The user id is shown with the token.",
 		Questions: []channel.Question{
 			{Key: "url", Prompt: "Address at which you open Rocket.Chat"},
@@ -118,14 +119,19 @@ type adapter struct {
 var _ interface {
 	channel.Adapter
 	channel.Editor
+	channel.Deleter
 	channel.Finder
+	channel.Threader
+	channel.ThreadReader
+	channel.Reactor
 	channel.Typist
 	channel.FileSender
 	channel.Downloader
 	channel.Prober
 } = (*adapter)(nil)
 
-// Traits lists no pace, as the bot role is exempt from the server's rate limits.
+// Traits lists no pace, as the bot role is exempt from the server's limits on sending. No role is exempt from
+// the limit on the method that rewrites cards, whose refusal says how long to wait.
 func (a *adapter) Traits() channel.Traits {
 	return channel.Traits{
 		Prefix: commandPrefix,

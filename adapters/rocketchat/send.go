@@ -140,6 +140,10 @@ func (a *adapter) Find(ctx context.Context, m channel.Message) (channel.Ref, err
 
 func (a *adapter) Edit(ctx context.Context, ref channel.Ref, m channel.Message) error {
 	text := render(m.Text)
+	if m.Status && len(m.Actions) > 0 {
+		// The server allows few calls of updateMessage, and cards need them.
+		return a.updateText(ctx, ref, text)
+	}
 	// Never nil, since only an empty list clears the buttons.
 	err := a.updateMessage(ctx, outgoing{ID: ref.ID, Room: ref.Chat, Text: text, Attachments: append([]attachment{}, buttons(m.Actions)...)})
 	status := faultOf(err).status
@@ -156,8 +160,13 @@ func (a *adapter) Edit(ctx context.Context, ref channel.Ref, m channel.Message) 
 	case transient(err) && !is(err, redirected) && status != http.StatusInternalServerError && status != http.StatusNotImplemented:
 		return err
 	}
+	return a.updateText(ctx, ref, text)
+}
+
+// updateText replaces a message's text, and leaves its buttons.
+func (a *adapter) updateText(ctx context.Context, ref channel.Ref, text string) error {
 	body := map[string]any{"roomId": ref.Chat, "msgId": ref.ID, "text": text, "previewUrls": noPreviews}
-	err = a.api.post(ctx, "chat.update", body, &struct{}{})
+	err := a.api.post(ctx, "chat.update", body, &struct{}{})
 	if is(err, refused) || is(err, forbidden) || is(err, notFound) {
 		return a.api.fail(editRefused, faultOf(err).detail)
 	}

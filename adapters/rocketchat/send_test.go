@@ -195,13 +195,15 @@ func TestEditRefusedByTheServer(t *testing.T) {
 }
 
 func TestRateLimitedEditWaitsForTheMethod(t *testing.T) {
-	r := newRig(t, servertest.WithoutBotRole())
+	r := newRig(t)
 	ref := r.send(card(r.alice))
 	for range 10 {
 		require.NoError(t, r.bot.Edit(t.Context(), ref, card(r.alice)))
 	}
 	e := failsWith(t, r.bot.Edit(t.Context(), ref, note(r.alice, "x")), channel.NotSent, "rate-limited")
 	assert.Positive(t, e.RetryAfter)
+	assert.Contains(t, e.Remedy, "DDP Rate Limiter")
+	assert.NotContains(t, e.Remedy, "bot role")
 	assert.Zero(t, r.calls("chat.update"))
 }
 

@@ -63,15 +63,38 @@ type message struct {
 	Edited      timestamp                  `json:"editedAt"`
 	EditedBy    loose[*user]               `json:"editedBy"`
 	Mentions    loose[[]user]              `json:"mentions"`
-	Attachments loose[[]attachment]        `json:"attachments"`
+	Attachments loose[[]attached]          `json:"attachments"`
 	File        loose[upload]              `json:"file"`
 	Files       loose[[]upload]            `json:"files"`
 	Reactions   loose[map[string]struct{}] `json:"reactions"`
 	Replies     loose[int]                 `json:"tcount"`
 	URLs        loose[[]preview]           `json:"urls"`
+	Blocks      loose[any]                 `json:"blocks"`
+	Location    loose[location]            `json:"location"`
+	Alias       loose[string]              `json:"alias"`
+	Bot         loose[any]                 `json:"bot"` // true, or an object that names an integration
+	Imported    loose[bool]                `json:"imported"`
+	// Hidden marks what a server that keeps history has left of a deleted message, or of an earlier version.
+	Hidden loose[bool] `json:"_hidden"`
 }
 
-func (m message) edited() bool { return m.Edited != 0 || m.EditedBy.value != nil }
+// ordinary reports whether m is of no special kind, and has not been deleted.
+func (m message) ordinary() bool { return m.System == "" && !m.Hidden.value }
+
+// edited is false for special kinds, which the server itself rewrites.
+func (m message) edited() bool { return m.System == "" && (m.Edited != 0 || m.EditedBy.value != nil) }
+
+func (m message) editedBySender() bool {
+	return m.edited() && m.EditedBy.value != nil && m.EditedBy.value.ID == m.Sender.ID
+}
+
+// happened returns when m got its present text.
+func (m message) happened() timestamp {
+	if m.edited() && m.Edited != 0 {
+		return m.Edited
+	}
+	return m.Sent
+}
 
 // touched reports whether anything shows that m changed after it was posted.
 func (m message) touched() bool {
@@ -87,10 +110,33 @@ type preview struct {
 	Meta map[string]json.RawMessage `json:"meta"`
 }
 
+type location struct {
+	Coordinates []json.Number `json:"coordinates"`
+}
+
+// An attached is an attachment as it is received: a file, a quote, or an integration's card.
+type attached struct {
+	Type, Pretext, Title, Text, Description, Footer string
+
+	TitleLink   string `json:"title_link"`
+	Author      string `json:"author_name"`
+	AuthorLink  string `json:"author_link"`
+	MessageLink string `json:"message_link"`
+	Image       string `json:"image_url"`
+	Video       string `json:"video_url"`
+	Audio       string `json:"audio_url"`
+	Fields      []struct {
+		Title string
+		Value any
+	}
+	Actions     []struct{ Text, URL string }
+	Attachments []attached
+}
+
+// An attachment is a row of buttons as it is sent.
 type attachment struct {
-	Text        string   `json:"text,omitempty"`
-	Description string   `json:"description,omitempty"`
-	Actions     []button `json:"actions,omitempty"`
+	Text    string   `json:"text,omitempty"`
+	Actions []button `json:"actions,omitempty"`
 }
 
 type button struct {
@@ -113,6 +159,8 @@ type subscription struct {
 	Room   string    `json:"rid"`
 	Type   string    `json:"t"`
 	Name   string    `json:"name"`
+	Title  string    `json:"fname"`
+	Parent string    `json:"prid"` // set for a discussion
 	Joined timestamp `json:"ts"`
 	Roles  []string  `json:"roles"`
 }

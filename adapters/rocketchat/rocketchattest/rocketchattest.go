@@ -19,7 +19,8 @@ import (
 
 // A Server is a workspace with a bot, a person named alice and a public room named ops.
 // It plays alice as a [channeltest.Remote] with [channeltest.Rooms], [channeltest.Uploads],
-// [channeltest.Deletions] and [channeltest.Faults].
+// [channeltest.Deletions], [channeltest.Replies], [channeltest.Edits], [channeltest.UnknownKinds],
+// [channeltest.Reactions] and [channeltest.Faults].
 type Server struct {
 	// URL, UserID and Token are the bot's settings.
 	URL, UserID, Token string
@@ -33,6 +34,10 @@ type remote interface {
 	channeltest.Rooms
 	channeltest.Uploads
 	channeltest.Deletions
+	channeltest.Replies
+	channeltest.Edits
+	channeltest.UnknownKinds
+	channeltest.Reactions
 	channeltest.Faults
 }
 
@@ -44,10 +49,14 @@ type Option struct {
 // WithSubPath serves under a path such as "/chat".
 func WithSubPath(path string) Option { return Option{servertest.WithSubPath(path)} }
 
+// WithEditLimit turns on the server's DDP rate limiter, under which a card can be rewritten 10 times in 10 seconds.
+// It is off otherwise, as tests decide cards far faster than people do.
+func WithEditLimit() Option { return Option{servertest.WithMethodLimit(true)} }
+
 // NewServer starts a server that stops when the test ends.
 func NewServer(t testing.TB, options ...Option) *Server {
 	t.Helper()
-	var chosen []servertest.Option
+	chosen := []servertest.Option{servertest.WithMethodLimit(false)}
 	for _, o := range options {
 		chosen = append(chosen, o.full)
 	}
@@ -63,6 +72,21 @@ func (s *Server) Join(userID string, at channel.Place) { s.full.Join(userID, at)
 
 // SayAs posts text as the user. Posting joins a public room.
 func (s *Server) SayAs(userID string, at channel.Place, text string) { s.full.SayAs(userID, at, text) }
+
+// ReplyAs posts text as the user, with a quote of the message in front. Without text, it forwards the message.
+func (s *Server) ReplyAs(userID string, at channel.Place, to channel.Ref, text string) channel.Ref {
+	return s.full.ReplyAs(userID, at, to, text)
+}
+
+// Alert posts as an incoming webhook does: without text, and with one attachment that has the title, text and fields.
+func (s *Server) Alert(at channel.Place, title, text string, fields map[string]string) channel.Ref {
+	return s.full.Alert(at, title, text, fields)
+}
+
+// RecordAs sends audio as the user, in the way that the web client sends a voice recording.
+func (s *Server) RecordAs(userID string, at channel.Place, audio []byte) {
+	s.full.RecordAs(userID, at, audio)
+}
 
 // PressAs clicks a button as the user. One that an edit has removed still works, as in a
 // client that lags behind.

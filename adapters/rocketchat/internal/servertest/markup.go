@@ -110,7 +110,7 @@ func (s *Server) setText(m *message, text string, previews bool) {
 			continue
 		}
 		if quoted := s.byID[u.Query().Get("msg")]; quoted != nil && quoted.room.admits(m.sender.id) {
-			m.attachments = append(m.attachments, object{"text": quoted.text, "author_name": quoted.sender.name, "message_link": link})
+			m.attachQuote(quoted, link)
 			m.previews = m.previews || m.sender.id == s.UserID
 		}
 	}

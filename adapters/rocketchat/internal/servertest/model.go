@@ -61,9 +61,10 @@ type message struct {
 	formerButtons            []button
 	file                     *file
 	mentions                 []*user
-	reactions                object
+	reactions                map[string][]string // user names by emoji
 	replies                  int
 	pings, previews          bool
+	extra                    object // further fields, as their sender gave them
 }
 
 // A dateFormat writes a time for REST or for DDP.
@@ -99,7 +100,11 @@ func (s *Server) messageJSON(m *message, date dateFormat) object {
 	put("t", m.system, m.system != "")
 	put("tmid", m.thread, m.thread != "")
 	put("attachments", m.attachments, m.attachments != nil)
-	put("reactions", m.reactions, m.reactions != nil)
+	reactions := object{}
+	for emoji, names := range m.reactions {
+		reactions[emoji] = object{"usernames": names}
+	}
+	put("reactions", reactions, len(reactions) > 0)
 	put("tcount", m.replies, m.replies > 0)
 	if m.editor != nil {
 		o["editedAt"], o["editedBy"] = date(m.edited), m.editor.json()
@@ -112,6 +117,7 @@ func (s *Server) messageJSON(m *message, date dateFormat) object {
 		}
 		o["file"], o["files"] = original, files
 	}
+	maps.Copy(o, m.extra)
 	return o
 }
 

@@ -102,6 +102,12 @@ func (s *Server) DeleteRoom(at channel.Place) {
 	})
 }
 
+// Rename has alice give a room a new name.
+func (s *Server) Rename(at channel.Place, name string) {
+	s.change(func() { s.mustRoom(at).name = name })
+	s.SystemMessage(s.person, at, "r", name)
+}
+
 // Join has alice add the user, who may be the bot, to a room.
 func (s *Server) Join(userID string, at channel.Place) {
 	s.change(func() {
@@ -188,10 +194,20 @@ func (s *Server) Upload(at channel.Place, caption string, f channel.File) {
 
 // UploadAs sends a file as the user, and returns the message's id.
 func (s *Server) UploadAs(userID string, at channel.Place, caption string, f channel.File) string {
+	kind, _, _ := strings.Cut(http.DetectContentType(f.Data), ";")
+	return s.UploadTyped(userID, at, caption, kind, f)
+}
+
+// RecordAs sends audio as the web client sends a recording, and returns the message's id.
+func (s *Server) RecordAs(userID string, at channel.Place, audio []byte) string {
+	return s.UploadTyped(userID, at, "", "audio/mpeg", channel.File{Name: "Audio record.mp3", Data: audio})
+}
+
+// UploadTyped is UploadAs with the media type that the client declares.
+func (s *Server) UploadTyped(userID string, at channel.Place, caption, kind string, f channel.File) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m := s.compose(userID, s.mustRoom(at), at.Thread, "")
-	kind, _, _ := strings.Cut(http.DetectContentType(f.Data), ";")
 	m.file = &file{id: newID(), room: m.room.id, name: f.Name, kind: kind, data: slices.Clone(f.Data)}
 	m.attachments = m.file.attachments(caption)
 	s.files[m.file.id] = m.file
@@ -205,14 +221,7 @@ func (s *Server) EditAs(userID, messageID, text string) {
 
 // React adds a reaction such as ":eyes:", which streams the message again.
 func (s *Server) React(userID, messageID, emoji string) {
-	s.change(func() {
-		m := s.mustMessage(messageID)
-		if m.reactions == nil {
-			m.reactions = object{}
-		}
-		m.reactions[emoji] = object{"usernames": []string{s.mustUser(userID).name}}
-		s.touch(m)
-	})
+	s.change(func() { s.react(s.mustMessage(messageID), s.mustUser(userID), emoji, true) })
 }
 
 // AddPreview finishes fetching a message's links, which streams the message again.
@@ -229,15 +238,7 @@ func (s *Server) DeletePost(p channeltest.Post) { s.Delete(p.Ref.ID) }
 
 // Delete removes a message. The root of a thread leaves a system message, which holds the replies.
 func (s *Server) Delete(messageID string) {
-	s.change(func() {
-		gone := s.mustMessage(messageID)
-		if gone.replies > 0 {
-			gone.system, gone.text, gone.attachments = "rm", "", nil
-			return
-		}
-		delete(s.byID, messageID)
-		s.messages = slices.DeleteFunc(s.messages, func(m *message) bool { return m == gone })
-	})
+	s.change(func() { s.remove(s.mustMessage(messageID)) })
 }
 
 // SystemMessage posts a message of a type such as "room_changed_topic" in the user's name.

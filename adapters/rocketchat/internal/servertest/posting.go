@@ -126,6 +126,77 @@ func (s *Server) chatUpdate(c call) answer {
 	return ok(object{"message": s.messageJSON(m, restDate)})
 }
 
+func (s *Server) chatDelete(c call) answer {
+	var body struct{ RoomID, MsgID string }
+	if refusal, bad := c.decode(&body); bad {
+		return refusal
+	}
+	m := s.byID[body.MsgID]
+	switch {
+	case m == nil:
+		return plainError("No message found with that id.")
+	case m.room.id != body.RoomID:
+		return plainError("The room id provided does not match where the message is from.")
+	case s.config.noDeletes || m.sender.id != s.UserID || !m.room.admits(s.UserID):
+		return codedError("error-action-not-allowed", "Not allowed")
+	}
+	s.remove(m)
+	return ok(object{"_id": m.id})
+}
+
+func (s *Server) remove(gone *message) {
+	if gone.replies > 0 {
+		gone.system, gone.text, gone.attachments = "rm", "", nil
+		return
+	}
+	delete(s.byID, gone.id)
+	s.messages = slices.DeleteFunc(s.messages, func(m *message) bool { return m == gone })
+}
+
+func (s *Server) chatReact(c call) answer {
+	var body struct {
+		MessageID, Emoji string
+		ShouldReact      *bool
+	}
+	if refusal, bad := c.decode(&body); bad {
+		return refusal
+	}
+	m := s.byID[body.MessageID]
+	switch {
+	case m == nil:
+		return codedError("error-message-not-found", "The id does not match any existing message.")
+	case body.Emoji == "":
+		return codedError("error-emoji-param-not-provided", "The emoji is missing.")
+	case !m.room.admits(s.UserID):
+		return codedError("not-authorized", "Not Authorized")
+	case m.room.Muted:
+		return codedError("error-not-allowed", "You have been muted")
+	case m.room.ReadOnly:
+		return plainError("You can't send messages because the room is readonly.")
+	}
+	emoji := ":" + strings.Trim(body.Emoji, ":") + ":"
+	on := !slices.Contains(m.reactions[emoji], BotName)
+	if body.ShouldReact != nil {
+		on = *body.ShouldReact
+	}
+	s.react(m, s.users[s.UserID], emoji, on)
+	return ok(object{})
+}
+
+func (s *Server) react(m *message, by *user, emoji string, on bool) {
+	if m.reactions == nil {
+		m.reactions = map[string][]string{}
+	}
+	names := slices.DeleteFunc(m.reactions[emoji], func(name string) bool { return name == by.name })
+	if on {
+		names = append(names, by.name)
+	}
+	if m.reactions[emoji] = names; len(names) == 0 {
+		delete(m.reactions, emoji)
+	}
+	s.touch(m)
+}
+
 func (s *Server) methodCall(c call) answer {
 	var body struct{ Message string }
 	if refusal, bad := c.decode(&body); bad {
@@ -148,7 +219,7 @@ func (s *Server) runMethod(f clientFrame) object {
 	result := object{"msg": "result", "id": f.ID}
 	if f.Method != "updateMessage" || s.config.noUpdateMessage {
 		result["error"] = object{"error": 404, "reason": "Method '" + f.Method + "' not found"}
-	} else if reset, over := s.overLimit("method "+f.Method, 10, 10*time.Second); over {
+	} else if reset, over := s.overLimit("method "+f.Method, 10, 10*time.Second); over && !s.config.noMethodLimit {
 		result["error"] = object{"error": "too-many-requests", "details": object{"timeToReset": reset.Sub(s.now()).Milliseconds()}}
 	} else if code := s.updateMessage(f); code != "" {
 		result["error"] = object{"error": code, "reason": "Not allowed", "errorType": "Meteor.Error"}

@@ -1,6 +1,7 @@
 package servertest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -17,6 +18,7 @@ import (
 const (
 	maxBody        = 32 << 20
 	callsPerMinute = 10
+	defaultCount   = 50
 )
 
 // An answer is a response. The zero status cuts the connection instead.
@@ -69,20 +71,23 @@ type route struct {
 }
 
 var routes = map[string]route{
-	"me":                 {method: http.MethodGet, handle: (*Server).me},
-	"users.info":         {method: http.MethodGet, params: []string{"userId", "username"}, handle: (*Server).userInfo},
-	"subscriptions.get":  {method: http.MethodGet, handle: (*Server).listSubscriptions},
-	"rooms.get":          {method: http.MethodGet, handle: (*Server).listRooms},
-	"rooms.info":         {method: http.MethodGet, params: []string{"roomId", "roomName"}, handle: (*Server).roomInfo},
-	"chat.getMessage":    {method: http.MethodGet, params: []string{"msgId"}, handle: (*Server).getMessage},
-	"chat.syncMessages":  {method: http.MethodGet, params: []string{"roomId", "lastUpdate", "count"}, handle: (*Server).syncMessages},
-	"dm.create":          {method: http.MethodPost, handle: (*Server).createDirect},
-	"im.create":          {method: http.MethodPost, handle: (*Server).createDirect},
-	"chat.sendMessage":   {method: http.MethodPost, posts: true, handle: (*Server).sendMessage},
-	"chat.update":        {method: http.MethodPost, handle: (*Server).chatUpdate},
-	"method.call":        {method: http.MethodPost, handle: (*Server).methodCall},
-	"rooms.media":        {method: http.MethodPost, handle: (*Server).media},
-	"rooms.mediaConfirm": {method: http.MethodPost, posts: true, handle: (*Server).mediaConfirm},
+	"me":                     {method: http.MethodGet, handle: (*Server).me},
+	"users.info":             {method: http.MethodGet, params: []string{"userId", "username"}, handle: (*Server).userInfo},
+	"subscriptions.get":      {method: http.MethodGet, handle: (*Server).listSubscriptions},
+	"rooms.get":              {method: http.MethodGet, handle: (*Server).listRooms},
+	"rooms.info":             {method: http.MethodGet, params: []string{"roomId", "roomName"}, handle: (*Server).roomInfo},
+	"chat.getMessage":        {method: http.MethodGet, params: []string{"msgId"}, handle: (*Server).getMessage},
+	"chat.syncMessages":      {method: http.MethodGet, params: []string{"roomId", "lastUpdate", "count"}, handle: (*Server).syncMessages},
+	"dm.create":              {method: http.MethodPost, handle: (*Server).createDirect},
+	"im.create":              {method: http.MethodPost, handle: (*Server).createDirect},
+	"chat.sendMessage":       {method: http.MethodPost, posts: true, handle: (*Server).sendMessage},
+	"chat.update":            {method: http.MethodPost, handle: (*Server).chatUpdate},
+	"chat.delete":            {method: http.MethodPost, handle: (*Server).chatDelete},
+	"chat.react":             {method: http.MethodPost, handle: (*Server).chatReact},
+	"chat.getThreadMessages": {method: http.MethodGet, params: []string{"tmid", "count", "offset", "sort"}, handle: (*Server).threadMessages},
+	"method.call":            {method: http.MethodPost, handle: (*Server).methodCall},
+	"rooms.media":            {method: http.MethodPost, handle: (*Server).media},
+	"rooms.mediaConfirm":     {method: http.MethodPost, posts: true, handle: (*Server).mediaConfirm},
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
@@ -138,7 +143,7 @@ func (s *Server) dispatch(c call) answer {
 	case !authorized:
 		return answer{status: http.StatusUnauthorized, body: object{"success": false, "status": "error", "message": "You must be logged in to do this."}}
 	}
-	if reset, over := s.overLimit(name, callsPerMinute, time.Minute); over {
+	if reset, over := s.overLimit(name, callsPerMinute, time.Minute); over && s.config.noBotRole {
 		return tooManyRequests(reset)
 	}
 	for key := range c.query {
@@ -174,9 +179,6 @@ type window struct {
 }
 
 func (s *Server) overLimit(key string, limit int, per time.Duration) (reset time.Time, over bool) {
-	if !s.config.noBotRole {
-		return time.Time{}, false
-	}
 	w := s.windows[key]
 	if w == nil || !s.now().Before(w.reset) {
 		w = &window{reset: s.now().Add(per)}
@@ -269,6 +271,32 @@ func (s *Server) getMessage(c call) answer {
 		return codedError("error-not-allowed", "Not allowed")
 	}
 	return ok(object{"message": s.messageJSON(m, restDate)})
+}
+
+func (s *Server) threadMessages(c call) answer {
+	root := s.byID[c.query.Get("tmid")]
+	order := struct{ TS int }{1}
+	switch sort := c.query.Get("sort"); {
+	case sort != "" && (json.Unmarshal([]byte(sort), &order) != nil || order.TS*order.TS != 1):
+		return codedError("error-invalid-sort", "Invalid sort parameter provided")
+	case s.config.noThreads:
+		return codedError("error-not-allowed", "Threads Disabled")
+	case root == nil:
+		return codedError("error-invalid-message", "Invalid Message")
+	case !root.room.admits(s.UserID):
+		return codedError("error-not-allowed", "Not Allowed")
+	}
+	replies := slices.DeleteFunc(slices.Clone(s.messages), func(m *message) bool { return m.thread != root.id })
+	slices.SortStableFunc(replies, func(a, b *message) int { return order.TS * a.sent.Compare(b.sent) })
+	offset, _ := strconv.Atoi(c.query.Get("offset"))
+	count, _ := strconv.Atoi(c.query.Get("count"))
+	page := []any{}
+	for i, m := range replies {
+		if i >= offset && len(page) < min(cmp.Or(count, defaultCount), s.config.maxCount) {
+			page = append(page, s.messageJSON(m, restDate))
+		}
+	}
+	return ok(object{"messages": page, "count": len(page), "offset": offset, "total": len(replies)})
 }
 
 func (s *Server) syncMessages(c call) answer {

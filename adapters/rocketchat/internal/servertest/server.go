@@ -47,12 +47,12 @@ type Server struct {
 }
 
 type config struct {
-	subPath, storage                                     string
-	maxSize                                              int
-	clockOffset                                          time.Duration
-	noBotRole, noUpdateMessage, noThreads, noEdits, bare bool
-	allowUnencrypted, newMethodErrors                    bool
-	missing                                              []string
+	subPath, storage                                            string
+	maxSize, maxCount                                           int
+	clockOffset                                                 time.Duration
+	noBotRole, noUpdateMessage, noThreads, noEdits, bare        bool
+	allowUnencrypted, newMethodErrors, noDeletes, noMethodLimit bool
+	missing                                                     []string
 }
 
 // An Option changes how a [Server] is set up.
@@ -85,6 +85,15 @@ func WithoutThreads() Option { return func(c *config) { c.noThreads = true } }
 // WithoutEditing turns Message_AllowEditing off.
 func WithoutEditing() Option { return func(c *config) { c.noEdits = true } }
 
+// WithoutDeleting turns Message_AllowDeleting off.
+func WithoutDeleting() Option { return func(c *config) { c.noDeletes = true } }
+
+// WithMethodLimit turns the DDP rate limiter on or off. It is on otherwise.
+func WithMethodLimit(on bool) Option { return func(c *config) { c.noMethodLimit = !on } }
+
+// WithMaxCount sets API_Upper_Count_Limit, which is 100 otherwise.
+func WithMaxCount(n int) Option { return func(c *config) { c.maxCount = n } }
+
 // WithUnencryptedMessages lets plain text into encrypted rooms.
 func WithUnencryptedMessages() Option { return func(c *config) { c.allowUnencrypted = true } }
 
@@ -101,7 +110,7 @@ func WithoutEndpoints(names ...string) Option {
 func NewServer(t testing.TB, options ...Option) *Server {
 	t.Helper()
 	s := &Server{
-		Token: rand.Text() + newID(), t: t, config: config{maxSize: 5000},
+		Token: rand.Text() + newID(), t: t, config: config{maxSize: 5000, maxCount: 100},
 		sockets: map[*socket]bool{}, users: map[string]*user{}, byID: map[string]*message{},
 		files: map[string]*file{}, typing: map[[2]string]bool{}, windows: map[string]*window{},
 	}
