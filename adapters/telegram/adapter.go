@@ -42,7 +42,10 @@ var _ interface {
 	channel.Adapter
 	channel.Editor
 	channel.Acknowledger
+	channel.Deleter
 	channel.Typist
+	channel.Reactor
+	channel.Drafter
 	channel.FileSender
 	channel.Downloader
 	channel.Menu

@@ -117,31 +117,41 @@ func (c *client) Do(req *http.Request) (*http.Response, error) {
 // getUpdates confirms every update below offset and returns the following ones,
 // undecoded. The library offers it only inside a loop that confirms too early.
 func (c *client) getUpdates(ctx context.Context, offset int64, wait time.Duration) ([]json.RawMessage, error) {
-	params, err := json.Marshal(map[string]any{
+	var updates []json.RawMessage
+	err := c.call(ctx, "getUpdates", object{
 		"offset":  offset,
 		"timeout": int(wait / time.Second),
 		// Left out, this would stay as the last program to use the token set it.
-		"allowed_updates": []string{"message", "callback_query", "my_chat_member"},
-	})
+		"allowed_updates": []string{"message", "edited_message", "callback_query", "my_chat_member"},
+	}, &updates)
+	return updates, err
+}
+
+// An object is a JSON object.
+type object = map[string]any
+
+// call posts params to a method without the library, and decodes the answer's result into result.
+func (c *client) call(ctx context.Context, method string, params object, result any) error {
+	encoded, err := json.Marshal(params)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.methodURL+"getUpdates", bytes.NewReader(params))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.methodURL+method, bytes.NewReader(encoded))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	req.Header.Set("Content-Type", "application/json")
 	body, err := c.exchange(req)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var answer struct {
-		Result []json.RawMessage `json:"result"`
-	}
+	answer := struct {
+		Result any `json:"result"`
+	}{result}
 	if err := json.Unmarshal(body, &answer); err != nil {
-		return nil, fmt.Errorf("decode updates: %w", err)
+		return fmt.Errorf("decode the answer to %s: %w", method, err)
 	}
-	return answer.Result, nil
+	return nil
 }
 
 // exchange returns the body of a successful answer.

@@ -115,21 +115,18 @@ func (p *poller) poll(ctx context.Context, offset int64, quick bool) ([]json.Raw
 }
 
 // decode returns the events in the updates and the offset that confirms them all, which
-// is zero if there are none. It skips what it cannot read, as that would otherwise be
+// is zero if there are none. It confirms also what it cannot read, as that would otherwise be
 // offered again and again, ahead of everything else.
 func (p *poller) decode(me identity, updates []json.RawMessage) (events []channel.Event, next int64) {
 	for _, raw := range updates {
-		var u update
-		// After a field of the wrong type, Unmarshal still fills in the others.
-		err := json.Unmarshal(raw, &u)
+		u, err := decodeUpdate(raw)
 		if u.ID == 0 {
 			p.log.Warn("skipped a Telegram update without an id")
 			continue
 		}
 		next = u.ID + 1
 		if err != nil {
-			p.log.Warn("skipped an unreadable Telegram update", "update", u.ID, "error", p.explain.detail(err))
-			continue
+			p.log.Warn("could not read a Telegram update", "update", u.ID, "error", p.explain.detail(err))
 		}
 		if event, ok := u.event(me); ok {
 			events = append(events, event)

@@ -33,7 +33,7 @@ func TestRunStartsWithAQuickPoll(t *testing.T) {
 	assert.Equal(t, 1, r.proofs())
 	assert.Equal(t, "0", polls[0].Params["timeout"])
 	assert.Equal(t, "20", polls[1].Params["timeout"])
-	assert.JSONEq(t, `["message","callback_query","my_chat_member"]`, polls[1].Params["allowed_updates"])
+	assert.JSONEq(t, `["message","edited_message","callback_query","my_chat_member"]`, polls[1].Params["allowed_updates"])
 	r.cancel()
 	assert.ErrorIs(t, r.result(), context.Canceled)
 }

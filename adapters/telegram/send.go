@@ -42,9 +42,9 @@ func (a *adapter) Send(ctx context.Context, m channel.Message) (channel.Ref, err
 }
 
 func (a *adapter) Edit(ctx context.Context, ref channel.Ref, m channel.Message) error {
-	id, err := strconv.Atoi(ref.ID)
+	id, err := a.messageID(ref)
 	if err != nil {
-		return a.explain.refused(fmt.Errorf("%q is not a message id", ref.ID))
+		return err
 	}
 	params := &bot.EditMessageTextParams{ChatID: ref.Chat, MessageID: id, ReplyMarkup: keyboard(m.Actions), LinkPreviewOptions: noPreview()}
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
@@ -87,6 +87,14 @@ func (a *adapter) outcome(to channel.Place, posted *models.Message, err error) (
 		ref.Chat = formatID(posted.Chat.ID)
 	}
 	return ref, nil
+}
+
+func (a *adapter) messageID(ref channel.Ref) (int, error) {
+	id, err := strconv.Atoi(ref.ID)
+	if err != nil {
+		return 0, a.explain.refused(fmt.Errorf("%q is not a message id", ref.ID))
+	}
+	return id, nil
 }
 
 // topicOf returns the message_thread_id for a place, or zero for none.

@@ -33,8 +33,8 @@ func TestMessagesBecomeEvents(t *testing.T) {
 		"mention and command": {general, incoming{Text: bot + " /status"}, &channel.Event{Text: "/status", Addressed: true}},
 		"mention after emoji": {general, incoming{Text: "😀😀 ask " + bot}, &channel.Event{Text: "😀😀 ask " + bot, Addressed: true}},
 		"longer name":         {general, incoming{Text: bot + "2 hi"}, &channel.Event{Text: bot + "2 hi"}},
-		"forward":             {direct, incoming{Text: "/stop", Forwarded: true}, &channel.Event{Text: "/stop", Addressed: true, Forwarded: true}},
-		"inline bot":          {direct, incoming{Text: "/stop", ViaBot: true}, &channel.Event{Text: "/stop", Addressed: true, Forwarded: true}},
+		"forward":             {direct, incoming{Text: "/stop", Forwarded: true}, &channel.Event{Text: "/stop", Addressed: true, Forwarded: true, ForwardedFrom: "Someone"}},
+		"inline bot":          {direct, incoming{Text: "/stop", ViaBot: true}, &channel.Event{Text: "/stop", Addressed: true, Forwarded: true, ForwardedFrom: "Other"}},
 		"anonymous":           {general, incoming{Text: "/stop", Anonymous: true}, &channel.Event{Text: "/stop"}},
 		"other bot":           {general, incoming{Text: bot + " hi", FromBot: true}, nil},
 	} {
@@ -49,6 +49,9 @@ func TestMessagesBecomeEvents(t *testing.T) {
 			}
 			want := *c.want
 			want.ID, want.Kind, want.Place, want.Ref, want.SentAt = "7000000001:100", channel.Posted, c.at, ref, c.in.SentAt
+			if !c.at.Direct {
+				want.ChatName = servertest.GroupTitle
+			}
 			if !c.in.Anonymous {
 				want.Account = "1001"
 			}
@@ -73,9 +76,12 @@ func TestRepliesAddressTheBotOnlyIfItWroteTheOriginal(t *testing.T) {
 	assert.Equal(t, persons.ID, events[2].ReplyTo)
 }
 
-func TestEditsAndServiceMessagesAreNotReported(t *testing.T) {
+func TestServiceMessagesAreNotReported(t *testing.T) {
 	srv, a := start(t)
-	srv.Person().Edit(srv.Person().Say(direct, "/status"), "/approve K7Q2")
+	srv.Say(direct, "/status")
+	srv.Person().Post(direct, incoming{Fields: `{"pinned_message":{"message_id":1,"text":"/status"}}`})
+	srv.Person().Post(srv.Room(), incoming{Fields: `{"new_chat_members":[{"id":1002}]}`})
+	srv.Person().Post(srv.Thread(), incoming{Fields: `{"forum_topic_closed":{}}`})
 	srv.Inject("message", `{"message_id":9,"from":{"id":1001},"chat":{"id":-5,"type":"group"},"new_chat_title":"x"}`)
 	srv.Inject("callback_query", `{"id":"1","from":{"id":1001},"inline_message_id":"x","data":"approve K7Q2"}`)
 	assert.Equal(t, []string{"/status"}, texts(listen(t, a).drained(srv)))

@@ -15,8 +15,9 @@ import (
 	"countersign/channel/channeltest"
 )
 
-// A Server is Telegram, as one bot sees it. It is a [channeltest.Remote] with
-// [channeltest.Rooms], [channeltest.Uploads] and [channeltest.Faults].
+// A Server is Telegram, as one bot sees it. It is a [channeltest.Remote] with [channeltest.Rooms],
+// [channeltest.Uploads], [channeltest.Replies], [channeltest.Edits], [channeltest.UnknownKinds],
+// [channeltest.Reactions], [channeltest.Drafts] and [channeltest.Faults].
 type Server struct {
 	// URL and Token are the bot's api_url and token.
 	URL, Token string
@@ -29,12 +30,17 @@ type remote interface {
 	channeltest.Remote
 	channeltest.Rooms
 	channeltest.Uploads
+	channeltest.Replies
+	channeltest.Edits
+	channeltest.UnknownKinds
+	channeltest.Reactions
+	channeltest.Drafts
 	channeltest.Faults
 }
 
 // NewServer starts a server on a loopback port, and stops it when the test ends. It has
-// one person, who has started the bot, and one forum with one topic. Flood limits are on
-// and privacy mode is off.
+// one person, who has started the bot, and one forum, "Operations", with one topic. Flood limits
+// are on and privacy mode is off.
 func NewServer(t testing.TB) *Server {
 	t.Helper()
 	full := servertest.NewServer(t)
@@ -157,13 +163,28 @@ type Incoming struct {
 	Text string
 	File *channel.File
 	// Photo sends the file as a photo in several sizes, and not as a document.
-	Photo     bool
+	Photo bool
+	// VoiceSeconds, if it is not zero, sends the file as a voice note of that length.
+	VoiceSeconds int
+	// Album is equal in the messages of one album.
+	Album string
+	// Links hides an address behind the first occurrence of each key in Text.
+	Links map[string]string
+	// Latitude and Longitude, unless both are zero, send a location.
+	Latitude, Longitude float64
+	// RichBlocks sends a rich message. It is the JSON list of its blocks, such as [{"type":"paragraph","text":"hi"}].
+	RichBlocks string
+	// ReplyTo is the id of a message in the same chat.
+	ReplyTo   string
 	Forwarded bool
 }
 
 // Post posts a message. In the direct chat, that starts or unblocks the bot.
 func (u *User) Post(at channel.Place, in Incoming) channel.Ref {
-	return u.full.Post(at, servertest.Incoming{Text: in.Text, File: in.File, Photo: in.Photo, Forwarded: in.Forwarded})
+	return u.full.Post(at, servertest.Incoming{
+		Text: in.Text, File: in.File, Photo: in.Photo, VoiceSeconds: in.VoiceSeconds, Album: in.Album, Links: in.Links,
+		Latitude: in.Latitude, Longitude: in.Longitude, RichBlocks: in.RichBlocks, ReplyTo: in.ReplyTo, Forwarded: in.Forwarded,
+	})
 }
 
 // Edit changes the text of the person's message.

@@ -39,6 +39,7 @@ type chat struct {
 	movedTo  int64
 	lastID   int
 	messages []*stored
+	drafts   []Draft
 
 	sent         []time.Time
 	limitedUntil time.Time
@@ -51,7 +52,11 @@ func (c *chat) place(thread string) channel.Place {
 }
 
 func (c *chat) object() object {
-	return object{"id": c.id, "type": c.kind, "is_forum": len(c.topics) > 0}
+	o := object{"id": c.id, "type": c.kind, "is_forum": len(c.topics) > 0}
+	if !c.direct() {
+		o["title"] = GroupTitle
+	}
+	return o
 }
 
 // member describes the bot's membership.

@@ -1,6 +1,7 @@
 package servertest
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -31,6 +32,10 @@ type stored struct {
 	file     *channel.File
 	previews bool
 	deleted  bool
+	// reaction is the bot's emoji on it.
+	reaction string
+	// sent is a person's message as the Bot API gives it.
+	sent object
 	// everShown maps the label of each button, also a removed one, to its data.
 	everShown map[string]string
 }
@@ -83,6 +88,9 @@ func (c *chat) envelope(m *stored) object {
 
 // echo returns a Bot API message with its text as Telegram keeps it.
 func (c *chat) echo(m *stored) object {
+	if m.sent != nil {
+		return maps.Clone(m.sent)
+	}
 	o := c.envelope(m)
 	if m.file == nil {
 		o["text"] = clean.Replace(m.content.text)

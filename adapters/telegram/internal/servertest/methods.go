@@ -68,6 +68,12 @@ func (s *Server) call(ctx context.Context, r *Request) reply {
 		return s.edit(r, true)
 	case "editmessagereplymarkup":
 		return s.edit(r, false)
+	case "deletemessage":
+		return s.deleteMessage(r)
+	case "setmessagereaction":
+		return s.setMessageReaction(r)
+	case "sendmessagedraft":
+		return s.sendMessageDraft(r)
 	case "answercallbackquery":
 		return s.answerCallbackQuery(r)
 	case "sendchataction":

@@ -2,11 +2,8 @@ package servertest
 
 import (
 	"cmp"
-	"mime"
-	"path"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"countersign/channel"
@@ -17,21 +14,6 @@ import (
 type User struct {
 	server *Server
 	id     int64
-}
-
-// Incoming is a message from a person, with everything that can be special about it.
-type Incoming struct {
-	// Text is the caption if there is a file.
-	Text string
-	File *channel.File
-	// Photo sends the file as a photo in several sizes, and not as a document.
-	Photo bool
-	// ReplyTo is a message id.
-	ReplyTo string
-	// SentAt is the message's date. Zero means now.
-	SentAt time.Time
-	// Anonymous posts as an anonymous administrator, and FromBot as another bot.
-	Forwarded, ViaBot, Anonymous, FromBot bool
 }
 
 // AddUser adds a person. The bot cannot write to one who has not started it, until they
@@ -80,66 +62,14 @@ func (u *User) Post(at channel.Place, in Incoming) channel.Ref {
 	}
 	m := c.store(at.Thread, userObject(u.id))
 	m.content.text, m.file, m.date = in.Text, in.File, cmp.Or(in.SentAt, m.date)
-	o := c.envelope(m)
-	s.addContent(o, in)
-	addOrigin(o, c, in)
-	if in.ReplyTo != "" {
-		_, original := s.mustMessage(channel.Ref{Chat: at.Chat, ID: in.ReplyTo})
-		quoted := c.echo(original)
-		delete(quoted, "reply_to_message")
-		o["reply_to_message"] = quoted
-		if c.kind == "supergroup" && at.Thread == "" {
-			o["message_thread_id"] = original.id // a chain of replies, not a topic
-		}
-	}
+	m.sent = c.envelope(m)
+	s.addContent(m.sent, in)
+	addOrigin(m.sent, c, in)
+	s.addReply(m.sent, c, at, in)
 	if c.standing == Member || c.standing == Muted {
-		s.queue.add("message", o)
+		s.queue.add("message", m.sent)
 	}
 	return c.ref(m)
-}
-
-func (s *Server) addContent(o object, in Incoming) {
-	if in.File == nil {
-		o["text"], o["entities"] = in.Text, detect(in.Text)
-		return
-	}
-	if in.Text != "" {
-		o["caption"], o["caption_entities"] = in.Text, detect(in.Text)
-	}
-	file := s.addFile(in.File.Data)
-	if in.Photo {
-		thumbnail := s.addFile([]byte("thumbnail"))
-		thumbnail["width"], thumbnail["height"], file["width"], file["height"] = 90, 60, 1280, 853
-		o["photo"] = []object{thumbnail, file}
-		return
-	}
-	mediaType, _, _ := strings.Cut(mime.TypeByExtension(path.Ext(in.File.Name)), ";")
-	file["file_name"], file["mime_type"] = in.File.Name, cmp.Or(mediaType, "application/octet-stream")
-	o["document"] = file
-}
-
-func (s *Server) addFile(data []byte) object {
-	s.serial++
-	id := "file_" + strconv.Itoa(s.serial)
-	s.files[id] = data
-	return object{"file_id": id, "file_unique_id": id, "file_size": len(data)}
-}
-
-func addOrigin(o object, c *chat, in Incoming) {
-	otherBot := object{"id": 5000001, "is_bot": true, "first_name": "Other", "username": "other_bot"}
-	if in.Forwarded {
-		o["forward_origin"] = object{"type": "hidden_user", "sender_user_name": "Someone", "date": o["date"]}
-	}
-	if in.ViaBot {
-		o["via_bot"] = otherBot
-	}
-	if in.FromBot {
-		o["from"] = otherBot
-	}
-	if in.Anonymous {
-		o["from"] = object{"id": 1087968824, "is_bot": true, "first_name": "Group", "username": "GroupAnonymousBot"}
-		o["sender_chat"] = c.object()
-	}
 }
 
 // Edit changes the text of the person's message.
@@ -147,12 +77,28 @@ func (u *User) Edit(ref channel.Ref, text string) {
 	s := u.server
 	s.t.Helper()
 	defer s.lock()()
-	c, m := s.mustMessage(ref)
+	_, m := s.mustMessage(ref)
+	if m.byBot {
+		s.t.Fatalf("telegramtest: message %v is the bot's", ref)
+	}
 	m.content.text = text
-	o := c.envelope(m)
-	o["edit_date"] = time.Now().Unix()
-	s.addContent(o, Incoming{Text: text})
-	s.queue.add("edited_message", o)
+	m.sent["edit_date"] = time.Now().Unix()
+	addText(m.sent, Incoming{Text: text, File: m.file})
+	s.queue.add("edited_message", m.sent)
+}
+
+func (u *User) latest(at channel.Place) channel.Ref {
+	s := u.server
+	s.t.Helper()
+	defer s.lock()()
+	c := s.mustChat(at.Chat)
+	for _, m := range slices.Backward(c.messages) {
+		if m.sent != nil && m.from["id"] == u.id && m.thread == at.Thread {
+			return c.ref(m)
+		}
+	}
+	s.t.Fatalf("telegramtest: account %d has said nothing at %+v", u.id, at)
+	return channel.Ref{}
 }
 
 // Press presses a button and returns the press's id. A button that an edit has removed

@@ -20,12 +20,16 @@ import (
 // BotName is the bot's user name, without the @.
 const BotName = "countersign_test_bot"
 
+// GroupTitle is the name of every group.
+const GroupTitle = "Operations"
+
 const (
-	botID          = 7000000001
-	botToken       = "7000000001:AAF-test_only_x9Qm2LrT7vKd4ZpW8sHbN"
-	defaultAccount = "1001"
-	defaultForum   = "-1001000000001"
-	defaultTopic   = "7"
+	botID           = 7000000001
+	botToken        = "7000000001:AAF-test_only_x9Qm2LrT7vKd4ZpW8sHbN"
+	defaultAccount  = "1001"
+	strangerAccount = "6000001"
+	defaultForum    = "-1001000000001"
+	defaultTopic    = "7"
 )
 
 // A Server is Telegram, as one bot sees it.
@@ -33,9 +37,10 @@ type Server struct {
 	// URL and Token are the bot's api_url and token.
 	URL, Token string
 
-	t      testing.TB
-	port   *port
-	person *User
+	t        testing.TB
+	port     *port
+	person   *User
+	stranger *User
 
 	mu       sync.Mutex // guards everything below
 	chats    map[string]*chat
@@ -64,6 +69,7 @@ func NewServer(t testing.TB) *Server {
 		faults:  faults{scripted: map[string][]reply{}, removed: map[string]bool{}},
 	}
 	s.person = s.AddUser(defaultAccount, true)
+	s.stranger = s.AddUser(strangerAccount, false)
 	s.addForum(defaultForum, defaultTopic)
 
 	s.port = reservePort(t)
@@ -113,6 +119,36 @@ func (s *Server) Press(on channeltest.Post, label string) {
 func (s *Server) Upload(at channel.Place, caption string, f channel.File) {
 	s.t.Helper()
 	s.person.Post(at, Incoming{Text: caption, File: &f})
+}
+
+// SayAsStranger posts text as a member of the group whom no test has added.
+func (s *Server) SayAsStranger(at channel.Place, text string) channel.Ref {
+	s.t.Helper()
+	return s.stranger.Say(at, text)
+}
+
+// Reply answers a message as the default person.
+func (s *Server) Reply(at channel.Place, to channel.Ref, text string) {
+	s.t.Helper()
+	s.person.Post(at, Incoming{Text: text, ReplyTo: to.ID})
+}
+
+// Forward has the default person pass on someone else's text.
+func (s *Server) Forward(at channel.Place, text string) {
+	s.t.Helper()
+	s.person.Post(at, Incoming{Text: text, Forwarded: true})
+}
+
+// EditLast changes the text of the default person's latest message at the place.
+func (s *Server) EditLast(at channel.Place, text string) {
+	s.t.Helper()
+	s.person.Edit(s.person.latest(at), text)
+}
+
+// SendUnknown has the default person send a kind of message that Telegram does not have.
+func (s *Server) SendUnknown(at channel.Place) {
+	s.t.Helper()
+	s.person.Post(at, Incoming{Fields: `{"hologram":{"depth":3}}`})
 }
 
 // Room returns the General topic of the default forum.
