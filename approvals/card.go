@@ -24,12 +24,12 @@ const (
 )
 
 var headlines = map[State]string{
-	Approved: "✅ Approved", Running: "✅ Approved", Done: "✅ Approved and done",
+	Approved: "✅ Approved", Running: "⏳ Approved and running", Done: "✅ Approved and done",
 	Failed: "⚠️ Approved, but it failed", Unknown: "⚠️ Approved, outcome unknown",
 	Rejected: "❌ Rejected", Expired: "⌛ Expired", Withdrawn: "↩️ Withdrawn",
 }
 
-var cardlessHeadlines = map[State]string{Done: "✅ Done", Failed: "⚠️ Failed", Unknown: "⚠️ Outcome unknown"}
+var cardlessHeadlines = map[State]string{Running: "⏳ Running", Done: "✅ Done", Failed: "⚠️ Failed", Unknown: "⚠️ Outcome unknown"}
 
 func (s *Service) card(p Proposal) relay.Card {
 	title, body, outside := inert(p.title(), longestTitleOnCard, channel.Bold), p.body(), p.outsideLines()

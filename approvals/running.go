@@ -20,6 +20,15 @@ func (s *Service) SetTimeLimit(tx *store.Tx, id string, limit time.Duration) err
 	return s.Refresh(tx, id)
 }
 
+// ShowRunning brings the cards of a call up to date, if that is still running and they do not say so yet.
+func (s *Service) ShowRunning(tx *store.Tx, id string) error {
+	p, err := Get(tx, id)
+	if err != nil || p.State != Running || p.Facts.TimeLimit > worthWatching {
+		return err
+	}
+	return s.Refresh(tx, id)
+}
+
 // TailOrKill returns the line that tells people what they can do about a running runbook.
 func TailOrKill(id string) channel.Block {
 	return relay.Line(relay.Command("tail "+id), " shows its output, and ", relay.Command("kill "+id), " ends it.")

@@ -69,3 +69,9 @@ func (s *Service) Abandon(tx *store.Tx, by audit.Actor, w Waiter, reason string)
 	}
 	return left, nil
 }
+
+// RunningFor returns the ids of the running proposals that a conversation waits for, oldest first.
+func RunningFor(q store.Querier, conversation int64) ([]string, error) {
+	return store.Values[string](q, `SELECT id FROM proposals WHERE state = 'running'
+		AND EXISTS (SELECT 1 FROM waiters WHERE proposal = proposals.id AND conversation = ?) ORDER BY number`, conversation)
+}

@@ -238,13 +238,17 @@ func (r *round) begin(id string, conversation int64) error {
 	if err := renewLease(r.tx, journal.OpenRun{ID: run.ID, Task: run.Task}); err != nil {
 		return err
 	}
-	if !hasFiles(inputs) {
+	fetches, err := r.mustFetch(r.tx, run, inputs)
+	if err != nil {
+		return err
+	}
+	if !fetches {
 		if err := r.absorb(r.tx, run, inputs); err != nil {
 			return err
 		}
 	}
 	r.count(id, run.Task)
-	return r.launch(run, hasFiles(inputs))
+	return r.launch(run, fetches)
 }
 
 func (r *round) count(id, task string) {
@@ -256,7 +260,7 @@ func (r *round) count(id, task string) {
 }
 
 // launch gives a run its goroutine once the transaction has committed. hasInputs means that
-// its inputs may have uploads to fetch before they enter the history.
+// its inputs may have uploads or a thread to fetch before they enter the history.
 func (r *round) launch(run journal.Run, hasInputs bool) error {
 	conversation, err := journal.GetConversation(r.tx, run.Conversation)
 	if err != nil {

@@ -53,14 +53,16 @@ type Engine struct {
 	// prepared holds each pair of an agent and a toolset that has been prepared in this process.
 	prepared sync.Map
 	// reported holds the faults in skills that people have been told of.
-	reported sync.Map
-	renames  renameLock
+	reported      sync.Map
+	renames       renameLock
+	progressBoard progressBoard
 }
 
 // New returns an engine that does nothing until it is run. The host needs its Model and Reload,
 // and is given its Toolsets. The function conn returns the named channel's connection, or nil.
 func New(h *module.Host, conn func(channel string) *relay.Conn, connections ...module.Connections) *Engine {
 	e := &Engine{Host: h, conn: conn, connections: connections, renames: renameLock{inUse: map[string]int{}}}
+	e.progressBoard.works = map[string]*workProgress{}
 	e.gate = &gate.Gate{DB: h.DB, Vault: h.Vault, Settings: h.Settings, Tools: e.tools}
 	h.Toolsets = func() []module.Toolset { return e.tools().All() }
 	return e

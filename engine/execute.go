@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"countersign/approvals"
+	"countersign/channel/relay"
 	"countersign/engine/internal/audited"
 	"countersign/engine/internal/gate"
 	"countersign/engine/internal/journal"
@@ -27,6 +28,8 @@ const (
 	maxLongActions = 16
 	// renewEvery is well within a lease.
 	renewEvery = 5 * time.Minute
+	// runningAfter spares a quick call the edit that says that it is running.
+	runningAfter = 2 * time.Second
 )
 
 // actionsConsidered is how far the search goes past calls that wait for an earlier one.
@@ -141,10 +144,45 @@ func (x *executor) start(ctx context.Context, tx *store.Tx, t taskboard.Task) er
 			defer x.DB.Wake(taskboard.SchedulerTopic)
 			defer running.Add(-1)
 			defer x.keepLease(ctx, t)()
+			defer x.showRunning(ctx, p)()
 			x.execute(ctx, by, p, call)
 		})
 	})
 	return nil
+}
+
+// showRunning has the cards of a call that takes a while say that it is running, and gives it a line in the
+// status of the work that waits for it. A call that may take hours has been announced already.
+func (x *executor) showRunning(ctx context.Context, p approvals.Proposal) (stop func()) {
+	refresh := time.AfterFunc(runningAfter, func() {
+		if err := x.DB.Write(ctx, func(tx *store.Tx) error { return x.Approvals.ShowRunning(tx, p.ID) }); err != nil && ctx.Err() == nil {
+			slog.Error("a card could not be marked as running", "proposal", p.ID, "error", err)
+		}
+	})
+	var line *progressLine
+	if !x.gate.IsLong(p.Tool) {
+		var err error
+		if line, err = x.progressOf(ctx, p); err != nil {
+			slog.Error("a running call has no status message", "proposal", p.ID, "error", err)
+		}
+	}
+	line.doing(0, p.Summary)
+	return func() {
+		refresh.Stop()
+		line.end()
+	}
+}
+
+func (x *executor) progressOf(ctx context.Context, p approvals.Proposal) (*progressLine, error) {
+	waiting, err := approvals.WaitingConversations(x.DB, p.ID)
+	var c journal.Conversation
+	if err == nil && len(waiting) > 0 {
+		c, err = journal.GetConversation(x.DB, waiting[0])
+	}
+	if err != nil {
+		return nil, err
+	}
+	return x.showProgress(ctx, p.ID, p.Task, p.ID, c, false)
 }
 
 // keepLease renews the lease on an action's task until stop is called.
@@ -184,10 +222,13 @@ func (x *executor) execute(ctx context.Context, by audit.Actor, p approvals.Prop
 	}
 }
 
-// recoverActions cleans up after the last process: its leases, reservations and unfinished
+// recoverActions cleans up after the last process: its leases, reservations, status messages and unfinished
 // changes. The approved calls that it left running get an unknown outcome.
 func (e *Engine) recoverActions(tx *store.Tx) error {
 	if err := renewAllLeases(tx); err != nil {
+		return err
+	}
+	if err := relay.EndAllStatuses(tx); err != nil {
 		return err
 	}
 	if err := workflow.ChargeOrphans(tx); err != nil {

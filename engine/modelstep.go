@@ -28,6 +28,12 @@ func (r *runner) askModel(ctx context.Context) error {
 	if used := r.run.PromptTokens + r.run.CompletionTokens; used >= limits.RunTokens {
 		return limit("limits.run_tokens", "it used %d tokens, and its limit is %d", used, limits.RunTokens)
 	}
+	if r.compaction == nil {
+		if err := r.takeArrivals(ctx); err != nil {
+			return err
+		}
+	}
+	r.progress.thinking(r.run.Steps + 1)
 	if err := r.makeRoom(); err != nil {
 		return err
 	}
@@ -38,7 +44,9 @@ func (r *runner) askModel(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	stopDraft := r.draft(ctx, &request)
 	answer, err := r.complete(ctx, request)
+	stopDraft()
 	retried := r.overflowed
 	r.overflowed = answer.overflowed()
 	switch {

@@ -71,14 +71,14 @@ func TestAToolsetIsOneLineUntilItIsLoaded(t *testing.T) {
 		w.ConfigureOps(func(a *agent.Agent) { a.Tools = []string{"test"} })
 		w.Say(Alice, DM(Alice), "hello")
 		assert.NotContains(t, w.Offered(), "load", "there is nothing to load")
-		core := w.LatestRequest().Messages[0].Content
+		core, _, _ := strings.Cut(w.LatestRequest().Messages[0].Content, "You work for alice")
 
 		server := &lazyServer{tools: 3}
 		withServer(w, server)
 		w.Say(Carol, DM(Carol), "hello")
 		system := w.LatestRequest().Messages[0].Content
 		assert.True(t, strings.HasPrefix(system, core))
-		assert.True(t, strings.HasSuffix(system, "\nmcp:desk: The ticket desk."), system)
+		assert.True(t, strings.Contains(system, "\nmcp:desk: The ticket desk.\n"), system)
 		assert.Zero(t, server.connects.Load())
 
 		assert.Contains(t, w.Say(Carol, DM(Carol), loading("mcp:desk")), "desk__t2")

@@ -60,6 +60,10 @@ type runner struct {
 	conversation journal.Conversation
 	agent        *agent.Agent // nil if it no longer exists
 	history      history.History
+	// progress is nil if the run has no status message.
+	progress *progressLine
+	// setting tells the model who it works for, and where.
+	setting string
 	// recalled and skills are read once in a run, so that the provider's cache holds from step to step.
 	recalled   string
 	skills     []skill.Skill
@@ -91,9 +95,13 @@ func (r *runner) work(hasInputs bool) (err error) {
 	if conn := r.conn(r.conversation.With.Channel); conn != nil && r.conversation.Key == "" {
 		defer conn.Typing(ctx, r.conversation.With.Place)()
 	}
+	if r.progress, err = r.showProgress(r.service, r.run.Agent, r.run.Task, r.run.ID, r.conversation, true); err != nil {
+		return err
+	}
+	defer r.progress.end()
 	r.prepareToolsets()
 	if hasInputs {
-		if err := r.fetchUploads(ctx); err != nil {
+		if err := r.fetchInputs(ctx); err != nil {
 			return err
 		}
 	}
@@ -101,11 +109,19 @@ func (r *runner) work(hasInputs bool) (err error) {
 		return err
 	}
 
-	var end *ending
-	if err := r.loop(ctx); !errors.As(err, &end) {
-		return err
+	// Each round takes a step, so the limit on those ends it.
+	for {
+		var end *ending
+		if err := r.loop(ctx); !errors.As(err, &end) {
+			return err
+		}
+		if err := r.end(end); !errors.Is(err, errSteered) {
+			return err
+		}
+		if err := r.commit(nil, nil); err != nil { // the answer is dropped, but not what it cost
+			return err
+		}
 	}
-	return r.end(end)
 }
 
 func (r *runner) readAgent() {
@@ -130,6 +146,9 @@ func (r *runner) loop(ctx context.Context) error {
 			return err
 		}
 		if r.skills, err = r.readSkills(); err != nil {
+			return err
+		}
+		if r.setting, err = r.describeSetting(); err != nil {
 			return err
 		}
 	}
@@ -197,6 +216,11 @@ func (r *runner) end(end *ending) error {
 		if stop != "" {
 			run.State, run.Cause = journal.Stopped, stop
 		}
+		if run.State == journal.Done {
+			if err := r.unlessSuperseded(tx); err != nil {
+				return err
+			}
+		}
 		last := model.Message{Role: model.RoleAssistant}
 		if end.reply != nil {
 			last = *end.reply
@@ -209,7 +233,11 @@ func (r *runner) end(end *ending) error {
 		if err := journal.Append(tx, r.run, journal.Entry{Message: last}); err != nil {
 			return err
 		}
-		return r.Workflow.EndRun(tx, run, r.conversation, answer)
+		asides, err := r.asides(tx, answer)
+		if err != nil {
+			return err
+		}
+		return r.Workflow.EndRun(tx, run, r.conversation, asides, answer)
 	})
 }
 

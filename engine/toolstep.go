@@ -44,13 +44,25 @@ func (r *runner) handle(ctx context.Context, pending history.Pending) error {
 	if interrupted, err := s.settleInterrupted(); err != nil || interrupted {
 		return err
 	}
+	err := r.unlessSteered(r.DB)
+	if err == nil {
+		err = s.take(ctx)
+	}
+	if errors.Is(err, errSteered) {
+		return s.putOff()
+	}
+	return err
+}
+
+func (s *toolStep) take(ctx context.Context) error {
+	r := s.runner
 	if s.Repeats >= r.agent.Limits.RepeatedCalls {
 		return limit("limits.repeated_calls", "it repeated the same %s call %d times, which is its limit", text.Line(s.Name, 64), s.Repeats)
 	}
 	if s.Name == model.NewsTool {
 		return s.answerSkipped("There is no news. It comes unasked, after you have ended your turn.")
 	}
-	if err := r.gate.Prepare(ctx, s.call, pending.Call); err != nil {
+	if err := r.gate.Prepare(ctx, s.call, s.Call); err != nil {
 		if r.service.Err() != nil {
 			return r.service.Err()
 		}
@@ -114,13 +126,13 @@ func (r *runner) skip(pending history.Pending) error {
 	return s.answerSkipped("Not run: the run ended first.")
 }
 
-// unlessStopped is asked in the transaction that starts or stages a call, as the run may not have noticed a stop or pause yet.
+// unlessStopped is asked in the transaction that starts or stages a call, as the run may not have noticed a stop, a pause or a message yet.
 func (s *toolStep) unlessStopped(tx *store.Tx) error {
 	reason, err := journal.StopReason(tx, s.run)
 	if err == nil && reason != "" {
 		return &ending{state: journal.Stopped}
 	}
-	return cmp.Or(err, s.unlessRemoved(tx), s.unlessPaused(tx))
+	return cmp.Or(err, s.unlessRemoved(tx), s.unlessPaused(tx), s.unlessSteered(tx))
 }
 
 func (s *toolStep) execute(ctx context.Context, evaluation approvals.Result) error {
@@ -150,6 +162,7 @@ func (s *toolStep) execute(ctx context.Context, evaluation approvals.Result) err
 		ctx, cancel = outlast(ctx)
 		defer cancel()
 	}
+	s.progress.doing(s.run.Steps, s.call.Plan.Summary)
 	outcome := s.gate.Invoke(ctx, s.call)
 	if s.call.OnlyReads() && s.service.Err() != nil {
 		return s.service.Err()

@@ -205,6 +205,11 @@ func (a *attempt) success(ref channel.Ref) func(*store.Tx) error {
 		if err := a.recordThread(tx, ref); err != nil {
 			return err
 		}
+		if r.Kind != cardEdit {
+			if err := recordPost(tx, r.ID, ref); err != nil {
+				return err
+			}
+		}
 		if r.State == delivered && (r.Kind == cardPost || r.Kind == cardUpdate) {
 			if err := a.outbox.posted(tx, r.Code, ref, a.version); err != nil {
 				return err

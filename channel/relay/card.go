@@ -236,6 +236,7 @@ const (
 	firstVersion = 1
 	// voidVersion is the version of every void copy.
 	voidVersion = -1
+	voidCard    = "This card is no longer valid."
 )
 
 func loadCardView(q store.Querier, code string) (cardView, error) {
@@ -246,7 +247,7 @@ func loadCardView(q store.Querier, code string) (cardView, error) {
 		return []any{store.JSON(&view.preface), store.JSON(&view.text), store.JSON(&choices), &view.version, &void, &person}
 	}, `SELECT preface, text, choices, version, void, person FROM card_copies JOIN cards ON cards.id = card WHERE code = ?`, code)
 	if void {
-		return cardView{text: channel.Plain("This card is no longer valid."), version: voidVersion}, nil
+		return cardView{text: channel.Plain(voidCard), version: voidVersion}, nil
 	}
 	if len(view.text) == 0 {
 		view.text = channel.Plain("(empty card)")

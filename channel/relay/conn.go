@@ -16,15 +16,13 @@ import (
 
 const (
 	requestTimeout = 30 * time.Second
+	threadTimeout  = 10 * time.Second
 	fileTimeout    = 3 * time.Minute
 	// shutdownGrace lets a send that is under way finish, as cutting it would leave its
 	// outcome unknown.
 	shutdownGrace = 5 * time.Second
 	firstBackoff  = 500 * time.Millisecond
 	maxBackoff    = 15 * time.Second
-	// A run that ends sooner than typingDelay costs no request for the indicator.
-	typingDelay = 300 * time.Millisecond
-	typingEvery = 4 * time.Second
 )
 
 // A Conn connects one adapter to the inbox and the outbox.
@@ -49,10 +47,14 @@ func (o *Outbox) Conn(db *store.DB, name string, adapter channel.Adapter, handle
 func (c *Conn) Run(ctx context.Context, ended func()) {
 	var workers sync.WaitGroup
 	in := newReceiver(c, &workers)
-	workers.Go(func() { newSender(c).run(ctx) })
+	out := newSender(c)
+	workers.Go(func() { out.run(ctx) })
+	workers.Go(func() { statusWriter{out}.run(ctx) })
 	workers.Go(func() {
 		select {
 		case <-in.firstAlive:
+			// Not sooner, as the rest of a request that a stop has cut in two comes with the first events.
+			workers.Go(func() { in.releaseDue(ctx) })
 			c.offerMenu(ctx)
 			c.probe(ctx)
 		case <-ctx.Done():
@@ -102,55 +104,6 @@ func (c *Conn) offerMenu(ctx context.Context) {
 	}
 }
 
-// Typing shows that an answer is on its way to the place, until ctx ends or stop is called.
-// stop returns once the indicator is off.
-func (c *Conn) Typing(ctx context.Context, at channel.Place) (stop func()) {
-	typist, ok := c.adapter.(channel.Typist)
-	if !ok {
-		return func() {}
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan struct{})
-	start := time.AfterFunc(typingDelay, func() {
-		defer close(done)
-		if ctx.Err() == nil {
-			c.keepTyping(ctx, typist, at)
-		}
-	})
-	return sync.OnceFunc(func() {
-		cancel()
-		if !start.Stop() {
-			<-done
-		}
-	})
-}
-
-func (c *Conn) keepTyping(ctx context.Context, typist channel.Typist, at channel.Place) {
-	show := func(ctx context.Context, on bool) {
-		err := call(ctx, typingEvery, func(ctx context.Context) error {
-			known, err := loadFaults(c.db)
-			if err != nil || known.affect(Address{Channel: c.name, Place: at}) {
-				return err
-			}
-			if allowed, err := mayReceive(c.db, Address{Channel: c.name, Place: at}); err != nil || !allowed {
-				return err
-			}
-			place, err := c.currentPlace(at)
-			if err != nil {
-				return err
-			}
-			return typist.Typing(ctx, place, on)
-		})
-		if err != nil {
-			c.log.Debug("the typing indicator was not shown", "error", err)
-		}
-	}
-	for more := true; more; more = store.Sleep(ctx, typingEvery) {
-		show(ctx, true)
-	}
-	show(context.WithoutCancel(ctx), false)
-}
-
 // Download passes the content of a file that a person sent to save.
 func (c *Conn) Download(ctx context.Context, a channel.Attachment, save func(io.Reader) error) error {
 	downloader, ok := c.adapter.(channel.Downloader)
@@ -167,7 +120,8 @@ func (c *Conn) Download(ctx context.Context, a channel.Attachment, save func(io.
 	})
 }
 
-// SendUnrecorded makes one attempt to post a short text without the database, and so without // the outbox. It is only for saying that the database does not work.
+// SendUnrecorded makes one attempt to post a short text without the database, and so without
+// the outbox. It is only for saying that the database does not work.
 func (c *Conn) SendUnrecorded(ctx context.Context, to channel.Place, key, text string) error {
 	return call(ctx, requestTimeout, func(ctx context.Context) error {
 		_, err := c.adapter.Send(ctx, channel.Message{To: to, Key: key, Text: channel.Plain(c.db.Secrets.Scrub(text))})
@@ -203,7 +157,7 @@ func (c *Conn) currentPlace(at channel.Place) (channel.Place, error) {
 	return at, err
 }
 
-// originalPlace is the reverse of whereNow.
+// originalPlace is the reverse of currentPlace.
 func (c *Conn) originalPlace(q store.Querier, at channel.Place) (channel.Place, error) {
 	if at.Direct {
 		return at, nil

@@ -12,11 +12,7 @@ import (
 	"countersign/store/audit"
 )
 
-const (
-	maxAcks          = 32
-	ackTimeout       = 5 * time.Second
-	strangerLogEvery = 10 * time.Second
-)
+const strangerLogEvery = 10 * time.Second
 
 // A Handler acts on what people say.
 type Handler interface {
@@ -42,6 +38,17 @@ type Incoming struct {
 	// More means that further events follow at once. Work that is better done for all of them
 	// together need not be woken, as every worker is woken after the last.
 	More bool
+	// Continues means that it completes the person's last message: it is an edit, or a forward or file that came right after.
+	Continues bool
+
+	showReceipt func(waits func(store.Querier) (bool, error))
+}
+
+// Receipt shows the sender that their message has arrived, if it still waits a moment after the transaction.
+func (in Incoming) Receipt(tx *store.Tx, waits func(store.Querier) (bool, error)) {
+	if in.showReceipt != nil {
+		tx.AfterCommit(func() { in.showReceipt(waits) })
+	}
 }
 
 // Address returns where the event took place, which is where it is answered.
@@ -92,8 +99,20 @@ func (r *receiver) handleEvent(ctx context.Context, tx *store.Tx, e channel.Even
 	if stale {
 		return r.refuseStale(tx, in)
 	}
-	in.Text = tx.Scrub(strings.ToValidUTF8(e.Text, "\uFFFD"))
+	in.Text, in.Quotes = tx.Scrub(strings.ToValidUTF8(e.Text, "\uFFFD")), scrubbedQuotes(e.Quotes, tx.Secrets())
+	if e.Kind != channel.Posted {
+		return r.dispatch(ctx, tx, in)
+	}
+	if isNew, err := remember(tx, &in); err != nil || !isNew {
+		return err
+	}
+	return r.assemble(ctx, tx, in)
+}
 
+// dispatch gives a listed person's whole request to the handler.
+func (r *receiver) dispatch(ctx context.Context, tx *store.Tx, in Incoming) error {
+	e := in.Event
+	in.showReceipt = func(waits func(store.Querier) (bool, error)) { r.showReceipt(ctx, e, waits) }
 	var note string
 	failure, broken := tx.Try(func() (err error) {
 		if err := r.learnFrom(tx, in); err != nil {
@@ -151,6 +170,9 @@ func (r *receiver) settleByPress(tx *store.Tx, in Incoming) error {
 	if err := doubtful.moveTo(tx, delivered); err != nil {
 		return err
 	}
+	if err := recordPost(tx, doubtful.ID, in.Ref); err != nil {
+		return err
+	}
 	return r.outbox.posted(tx, doubtful.Code, in.Ref, firstVersion)
 }
 
@@ -206,23 +228,4 @@ func (r *receiver) handleStranger(tx *store.Tx, in Incoming) error {
 		r.log.Info("ignored a message from an account that is not listed under [people]", "account", in.Account)
 	}
 	return nil
-}
-
-func (r *receiver) acknowledge(ctx context.Context, press channel.Event, note string) {
-	acknowledger, ok := r.adapter.(channel.Acknowledger)
-	if !ok {
-		return
-	}
-	select {
-	case r.acks <- struct{}{}:
-	default:
-		return
-	}
-	r.workers.Go(func() {
-		defer func() { <-r.acks }()
-		err := call(ctx, ackTimeout, func(ctx context.Context) error { return acknowledger.Acknowledge(ctx, press, r.db.Secrets.Scrub(note)) })
-		if err != nil {
-			r.log.Debug("a button press was not acknowledged", "error", err)
-		}
-	})
 }

@@ -52,11 +52,14 @@ type Outgoing struct {
 	Text channel.Text
 	// Files come from [StoreFile].
 	Files []File
+	// Provenance is for a model that is shown the message later, when someone replies to it.
+	Provenance
 }
 
 type body struct {
 	Text  channel.Text `json:"text,omitempty"`
 	Files []File       `json:"files,omitempty"`
+	Provenance
 	// Moves counts how often a notice has moved to another channel.
 	Moves int `json:"moves,omitempty"`
 	// FailedAt lists the chats, as addresses, that would not take a notice.
@@ -180,7 +183,7 @@ func (o *Outbox) post(tx *store.Tx, to Address, msg Outgoing, avoid string) erro
 	if err != nil {
 		return err
 	}
-	b := body{Text: withoutCardMark(scrubbed(msg.Text, tx.Secrets()))}
+	b := body{Text: withoutCardMark(scrubbed(msg.Text, tx.Secrets())), Provenance: msg.Provenance}
 	for _, f := range msg.Files {
 		f.Name = tx.Scrub(strings.ReplaceAll(f.Name, cardMark, ""))
 		b.Files = append(b.Files, f)
@@ -188,8 +191,8 @@ func (o *Outbox) post(tx *store.Tx, to Address, msg Outgoing, avoid string) erro
 	return o.enqueue(tx, row{To: to, Kind: msg.Kind, Subject: msg.Subject, Work: msg.Work, Body: b})
 }
 
-// locate turns a person into their direct chat on the first channel that has no // fault, or else on their first. The channel to avoid comes last. A person without
-// any account is left as they are.
+// locate turns a person into their direct chat on the first channel that has no
+// fault, or else on their first. The channel to avoid comes last. A person without any account is left as they are.
 func (o *Outbox) locate(q store.Querier, to Address, avoid string) (Address, error) {
 	if to.Channel != "" {
 		return to, nil

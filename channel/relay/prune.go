@@ -42,8 +42,14 @@ func DeleteCards(tx *store.Tx, limit int) (int, error) {
 // EventIDsKept is how long an event's id is kept to recognise a repeat. No service repeats one later.
 const EventIDsKept = 30 * 24 * time.Hour
 
-// DeleteEventIDs forgets the events that were received before a time. It is one statement, as no
-// index leads to them and each batch would read the table anew.
+// DeleteEventIDs forgets the events that were received before a time, and the status messages that had ended
+// by then. It is one statement for each table, as no index leads to them and each batch would read it anew.
 func DeleteEventIDs(tx *store.Tx, before time.Time) error {
+	if err := tx.Exec(`DELETE FROM said WHERE received_at < ?`, before); err != nil {
+		return err
+	}
+	if err := tx.Exec(`DELETE FROM statuses WHERE ended AND updated_at < ?`, before); err != nil {
+		return err
+	}
 	return tx.Exec(`DELETE FROM inbox WHERE received_at < ?`, before)
 }

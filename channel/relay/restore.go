@@ -18,7 +18,7 @@ func (o *Outbox) Restored(tx *store.Tx) (unsent int, err error) {
 		return 0, err
 	}
 	for _, statement := range []string{
-		`DELETE FROM cursors`, `DELETE FROM troubles`, `DELETE FROM incidents`,
+		`DELETE FROM cursors`, `DELETE FROM troubles`, `DELETE FROM incidents`, `DELETE FROM pieces`,
 		`UPDATE card_copies SET void = 1 WHERE card IN (SELECT id FROM cards WHERE open)`,
 	} {
 		if err := tx.Exec(statement); err != nil {

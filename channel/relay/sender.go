@@ -73,7 +73,8 @@ func (s *sender) dispatch(tx *store.Tx) (time.Time, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, undone := range s.claimed { // the last step did not commit
-		s.chats[undone.row.To.Place.Chat].running--
+		lane := s.chats[undone.row.To.Place.Chat]
+		lane.running, lane.sending = lane.running-1, false
 		s.overall.running--
 	}
 	s.claimed = nil
@@ -127,7 +128,7 @@ func (s *sender) claimQueued(tx *store.Tx, now time.Time) (next time.Time, err e
 		w := s.queue[0]
 		lane := s.chatWindow(w)
 		at, ok := lane.readyAt()
-		if !ok || lane.running > 0 {
+		if !ok || lane.sending {
 			s.behind = true
 			continue
 		}
@@ -146,7 +147,7 @@ func (s *sender) claimQueued(tx *store.Tx, now time.Time) (next time.Time, err e
 				return next, err
 			}
 		case a != nil:
-			lane.running++
+			lane.running, lane.sending = lane.running+1, true
 			s.overall.running++
 			s.claimed, s.behind = append(s.claimed, a), s.behind || w.more
 		}
@@ -183,6 +184,12 @@ func (s *sender) send(ctx context.Context, a *attempt) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.chats[chat].sending = false
+	s.finish(chat)
+}
+
+// finish ends a request in the chat. Its caller holds the lock.
+func (s *sender) finish(chat string) {
 	s.chats[chat].end(time.Now())
 	s.overall.end(time.Now())
 	if s.behind {
@@ -190,46 +197,29 @@ func (s *sender) send(ctx context.Context, a *attempt) {
 	}
 }
 
-// A window keeps requests within a list of rates. A request counts from its start until one period after
-// its end, as the service may have seen it at any time while it ran.
-type window struct {
-	rates   []channel.Rate
-	running int
-	ended   []time.Time // oldest first
-}
-
-// readyAt returns when the next request may start. It reports false if that depends on
-// a running request's end.
-func (w *window) readyAt() (time.Time, bool) {
-	var at time.Time
-	for _, rate := range w.rates {
-		free := rate.Count - w.running
-		if free <= 0 {
-			return at, false
-		}
-		if len(w.ended) >= free {
-			if t := w.ended[len(w.ended)-free].Add(rate.Per); t.After(at) {
-				at = t
-			}
-		}
+// inSpareTime makes a request that counts towards the flood limits, if those have room to spare and no message
+// waits for the chat. It reports whether it did. A message that comes meanwhile does not wait for the request.
+func (s *sender) inSpareTime(at channel.Place, request func()) (bool, error) {
+	waiting, err := store.Value[bool](s.db, `SELECT EXISTS (SELECT 1 FROM outbox WHERE state = 'pending' AND channel = ? AND chat = ?)`, s.name, at.Chat)
+	if err != nil || waiting {
+		return false, err
 	}
-	return at, true
-}
-
-func (w *window) end(now time.Time) {
-	w.running--
-	w.ended = append(w.ended, now)
-	w.forget(now)
-}
-
-// forget drops the requests that no rate counts any more, and reports whether that was all.
-func (w *window) forget(now time.Time) bool {
-	var longest time.Duration
-	for _, rate := range w.rates {
-		longest = max(longest, rate.Per)
+	s.mu.Lock()
+	lane, now := s.chatWindow(waitingChat{chat: at.Chat, direct: at.Direct}), time.Now()
+	spare := !lane.sending && lane.hasSpare(now) && s.overall.hasSpare(now)
+	if spare {
+		lane.running++
+		s.overall.running++
 	}
-	for len(w.ended) > 0 && !w.ended[0].Add(longest).After(now) {
-		w.ended = w.ended[1:]
+	s.mu.Unlock()
+	if !spare {
+		return false, nil
 	}
-	return w.running == 0 && len(w.ended) == 0
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.finish(at.Chat)
+	}()
+	request()
+	return true, nil
 }

@@ -55,6 +55,36 @@ func (r *Request) dismiss() (channel.Text, error) {
 }
 
 func (r *Request) pending() (channel.Text, error) {
+	waiting, err := r.waitingForApproval()
+	if err != nil {
+		return nil, err
+	}
+	running, err := r.runningCalls()
+	return append(waiting, running...), err
+}
+
+// runningCalls lists the approved calls that have started and not ended, if there are any.
+func (r *Request) runningCalls() (channel.Text, error) {
+	running, err := approvals.InState(r.Tx, approvals.Running, ListRows+1)
+	if err != nil || len(running) == 0 {
+		return nil, err
+	}
+	var rows []channel.Block
+	for _, p := range running {
+		readable, err := r.By.MayRead(r.Tx, p, r.Place.Direct)
+		if err != nil {
+			return nil, err
+		}
+		row := relay.Line("• ", p.ID, " · (private)")
+		if readable {
+			row = relay.Line("• ", p.ID, " · ", p.Agent, " · ", relay.Excerpt(p.Summary, 120))
+		}
+		rows = append(rows, row)
+	}
+	return Listing("Running now", rows, "countersign approvals list --all"), nil
+}
+
+func (r *Request) waitingForApproval() (channel.Text, error) {
 	proposals, err := approvals.InState(r.Tx, approvals.Pending, ListRows+1)
 	if err != nil || len(proposals) == 0 {
 		return Say("Nothing waits for approval."), err

@@ -69,17 +69,24 @@ func (h *handler) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
 	var reply channel.Text
 	failure, broken := tx.Try(func() (err error) {
 		switch {
-		case in.Edited:
-			err = refusal.Errorf("an edited message is not acted on, as others may be able to edit it; send it again")
+		case in.Edited && isCommand:
+			err = refusal.Errorf("an edited message is not acted on as a command; send it again")
+		case in.Edited && !in.EditedBySender:
+			err = refusal.Errorf("an edited message is not acted on if someone else may have edited it; send it again")
 		case isCommand:
 			err = h.Workflow.PastUnreadable(tx, func() (err error) {
 				reply, err = r.run()
 				return err
 			})
-		case strings.TrimSpace(in.Text) != "" || len(in.Files) > 0:
+		case strings.TrimSpace(in.Text) != "" || len(in.Files) > 0 || len(in.Quotes) > 0 && in.Unread == "":
 			reply, err = r.takeMessage()
+		case in.Unread != "":
+			return refusal.Errorf("I cannot read %s; send it as text or as a file", text.Line(in.Unread, 100))
 		default:
 			err = refusal.Errorf("I can read only text and files; send help to see the commands")
+		}
+		if in.Unread != "" && err == nil {
+			reply = append(reply, relay.Line("I could not read ", text.Line(in.Unread, 100), " in your message, and go on with the rest."))
 		}
 		return err
 	})

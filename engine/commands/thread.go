@@ -5,15 +5,17 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
-	"countersign/engine/internal/journal"
-	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/refusal"
 	"countersign/taskboard"
 )
 
 // openThread is the reply to a command that starts a task. In a room, what follows about the task goes under it.
+// The task gets what the command replied to.
 func (r *Request) openThread(t taskboard.Task, reply channel.Block) error {
+	if err := r.passOnQuotes(t); err != nil {
+		return err
+	}
 	content, err := r.WithPauseNote(reply, t.Agents())
 	if err != nil {
 		return err
@@ -43,19 +45,6 @@ func (r *Request) ownTaskOfThread() (t taskboard.Task, found bool, err error) {
 		return t, false, nil
 	}
 	return t, t.InChat(r.room()), err
-}
-
-// recapTask lets a follow-up in a task's thread start from the task and its result.
-func (r *Request) recapTask(agent string) error {
-	t, found, err := r.ownTaskOfThread()
-	if err != nil || !found {
-		return err
-	}
-	c, err := journal.Open(r.Tx, agent, r.Address(), "")
-	if err != nil {
-		return err
-	}
-	return workflow.Recap(r.Tx, c, t)
 }
 
 // stopTaskOfThread stops the person's work in the room, if what runs there is this thread's task.

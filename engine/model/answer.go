@@ -218,7 +218,7 @@ func (c *cappedReader) Read(p []byte) (int, error) {
 
 // readAnswer reads the body of a 200 response. It tells JSON from a stream by the first byte,
 // because servers stream unasked, ignore the request for a stream, and mislabel both.
-func readAnswer(body io.Reader) (answer, error) {
+func readAnswer(body io.Reader, onText func(string)) (answer, error) {
 	capped := &cappedReader{r: body, limit: maxBody}
 	r := bufio.NewReader(capped)
 	first, err := skipKeepAlive(r)
@@ -237,7 +237,7 @@ func readAnswer(body io.Reader) (answer, error) {
 		return decodeAnswer(data)
 	case ':', 'd', 'e', 'i', 'r': // a comment, data, event, id or retry
 		capped.limit = maxStream
-		return readStream(r)
+		return readStream(r, onText)
 	}
 	return answer{}, errGarbled
 }

@@ -131,7 +131,7 @@ func (c *Client) attempt(ctx context.Context, r Request, body []byte) (answer, *
 	var a answer
 	if resp.StatusCode != http.StatusOK {
 		a = readError(resp.Body)
-	} else if a, err = readAnswer(resp.Body); err != nil {
+	} else if a, err = readAnswer(resp.Body, r.OnText); err != nil {
 		f = connectionFailure(ctx, err, timeout)
 		f.maybeBilled, a.lost = true, true
 		return a, f

@@ -36,8 +36,8 @@ func FuzzStream(f *testing.F) {
 		f.Add(seed+streamEnd, uint16(len(seed)/2))
 	}
 	f.Fuzz(func(t *testing.T, body string, cut uint16) {
-		whole, err := readStream(strings.NewReader(body))
-		trickled, errTrickled := readStream(iotest.OneByteReader(strings.NewReader(body)))
+		whole, err := readStream(strings.NewReader(body), nil)
+		trickled, errTrickled := readStream(iotest.OneByteReader(strings.NewReader(body)), nil)
 		require.Equal(t, err, errTrickled)
 		require.Equal(t, whole, trickled, "how the bytes arrive changes nothing")
 		if err == nil && whole.err == nil {
@@ -46,7 +46,7 @@ func FuzzStream(f *testing.F) {
 		}
 		// Cut at a line's end, it has said the start of the same.
 		start := body[:min(int(cut), len(body))]
-		part, _ := readStream(strings.NewReader(start[:strings.LastIndex(start, "\n")+1]))
+		part, _ := readStream(strings.NewReader(start[:strings.LastIndex(start, "\n")+1]), nil)
 		require.True(t, strings.HasPrefix(whole.text, part.text))
 		require.LessOrEqual(t, len(part.calls), len(whole.calls))
 	})

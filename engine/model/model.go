@@ -92,6 +92,8 @@ type Request struct {
 	Scrub func(string) string `json:"-"`
 	// Meter, unless it is nil, is asked before each attempt and told what that used.
 	Meter Meter `json:"-"`
+	// OnText, unless it is nil, is given all the text so far whenever a streamed answer grows. Each attempt starts anew.
+	OnText func(string) `json:"-"`
 }
 
 // StatusNote is how the text of an [Error] gives the server's HTTP status. A run stores only that text, so

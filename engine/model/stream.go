@@ -20,6 +20,7 @@ type stream struct {
 	text      strings.Builder
 	calls     []*streamedCall
 	reasoning streamedReasoning
+	onText    func(string)
 }
 
 type streamedCall struct {
@@ -30,8 +31,8 @@ type streamedCall struct {
 
 // readStream reads server-sent events to their end. With an error it also returns what had
 // arrived, which is good only for estimating the bill.
-func readStream(r io.Reader) (answer, error) {
-	var s stream
+func readStream(r io.Reader, onText func(string)) (answer, error) {
+	s := stream{onText: onText}
 	err := s.read(r)
 	a := s.answer
 	a.text, a.reasoning = s.text.String(), s.reasoning.join()
@@ -87,6 +88,9 @@ func (s *stream) add(chunk envelope) error {
 		delta := chunk.Choices[0].Delta
 		s.text.WriteString(string(delta.Content))
 		s.text.WriteString(string(delta.Refusal))
+		if s.onText != nil && len(delta.Content) > 0 {
+			s.onText(s.text.String())
+		}
 		for _, fragment := range delta.Calls {
 			s.addFragment(fragment)
 			if len(s.calls) > maxStreamedCalls {

@@ -23,6 +23,19 @@ func (w *World) Say(person string, at channel.Place, text string) string {
 	return w.Hear(at, func() { w.Chat.SayAs(person, at, text) })
 }
 
+// Reply is [World.Say] for a reply to a message.
+func (w *World) Reply(person string, at channel.Place, to channel.Ref, text string) string {
+	return w.Hear(at, func() { w.Chat.ReplyAs(person, at, to, text) })
+}
+
+// LastPost returns the bot's newest post at the place.
+func (w *World) LastPost(at channel.Place) channeltest.Post {
+	w.T.Helper()
+	posts := w.Chat.Posts(at)
+	require.NotEmpty(w.T, posts)
+	return posts[len(posts)-1]
+}
+
 // Press presses a button as a person, and returns what the bot posted in their direct chat since.
 func (w *World) Press(person string, card channeltest.Post, label string) string {
 	return w.Hear(DM(person), func() { w.Chat.PressAs(person, card, label) })

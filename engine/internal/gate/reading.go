@@ -25,7 +25,7 @@ const (
 // isPrivate reports whether text from a source, if it was read in a direct chat, is for that chat's person alone.
 // Approvers see neither what the person uploaded, forwarded or wrote earlier, nor a memory or an output that may hold it.
 func isPrivate(source string) bool {
-	return slices.Contains([]string{summarySource, privateSource, taint.Upload, taint.Forwarded}, source) || taint.IsRelayed(source)
+	return slices.Contains([]string{summarySource, privateSource, taint.Upload, taint.Forwarded, taint.Quoted}, source) || taint.IsRelayed(source)
 }
 
 // withoutPrivateName returns a source without the name of any private upload.

@@ -44,13 +44,17 @@ func Load(q store.Querier, c journal.Conversation, run journal.Run) (History, er
 	}
 	h := History{Past: past, Entries: entries, run: run.Number, made: map[callKey]int{}}
 	for _, e := range h.Current() {
-		h.track(e.Message)
+		h.track(e)
 	}
 	return h, nil
 }
 
 // track notes the calls or the result in one of the run's messages, so that no later step has to search for them.
-func (h *History) track(m model.Message) {
+func (h *History) track(m journal.Entry) {
+	if m.Deferred { // making it again is no repeat
+		call := h.calls[h.answered]
+		h.made[callKey{call.Name, SameForm(call.Arguments)}]--
+	}
 	if m.Role == model.RoleTool {
 		h.answered++
 	}
@@ -68,7 +72,7 @@ func (h *History) Add(e journal.Entry) {
 	}
 	e.Run = h.run
 	h.Entries = append(h.Entries, e)
-	h.track(e.Message)
+	h.track(e)
 }
 
 // HasCall reports whether a call with that id has its result.

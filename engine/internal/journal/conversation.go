@@ -201,3 +201,9 @@ func NotePrivate(tx *store.Tx, conversation int64, what string) error {
 func PrivateMaterial(q store.Querier, conversation int64) (string, error) {
 	return store.Value[string](q, `SELECT private_material FROM conversations WHERE id = ?`, conversation)
 }
+
+// HasChosenAt reports whether the person has chosen an agent at exactly that place.
+func HasChosenAt(q store.Querier, at relay.Address) (bool, error) {
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM chat_agents WHERE person = ? AND channel = ? AND chat = ? AND thread = ?)`,
+		at.Person, at.Channel, at.Place.Chat, at.Place.Thread)
+}

@@ -170,6 +170,9 @@ func IsRelayed(source string) bool { return strings.Contains(source, relayedFrom
 // Forwarded is the source of a message that a person has passed on in a chat.
 const Forwarded = "a forwarded message"
 
+// Quoted is the source of a chat's message that no listed person has written.
+const Quoted = "a message in the chat"
+
 // keptAddresses is per conversation that never ends. Fetching an older one needs a person.
 const keptAddresses = 2000
 

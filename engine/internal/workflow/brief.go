@@ -49,7 +49,7 @@ func (w *Workflow) Brief(q store.Querier, t taskboard.Task) (string, error) {
 	if t.Acceptance != "" {
 		brief.WriteString("\n\nA person will check the result against: " + t.Acceptance)
 	}
-	comments, err := taskboard.Comments(q, t.ID, briefComments)
+	comments, err := commentsFor(q, t)
 	for _, c := range comments {
 		brief.WriteString("\n\nComment by " + c.Author + ": " + taint.Frame(source, c.Text))
 	}

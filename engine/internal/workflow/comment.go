@@ -1,6 +1,9 @@
 package workflow
 
 import (
+	"slices"
+	"strings"
+
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
 	"countersign/store"
@@ -8,7 +11,17 @@ import (
 	"countersign/taskboard"
 )
 
-// CommentFromOutside is [Workflow.Comment] for foreign text. It marks the task, and the conversation that reads it.
+// Comment adds a person's comment. Each agent that is working on the task, or on one below it, reads that before its next step.
+func (w *Workflow) Comment(tx *store.Tx, by audit.Actor, t taskboard.Task, content string) error {
+	if err := taskboard.AddComment(tx, by, t, content); err != nil {
+		return err
+	}
+	content = "[Countersign] Comment on " + t.ID + " by " + by.Name + ": " + content
+	return tellAgents(tx, t, journal.Input{Text: content, Author: by.Name, Passive: true, Supersedes: true})
+}
+
+// CommentFromOutside is [Workflow.Comment] for foreign text. It marks the task and the conversation that reads it. As
+// it can come at any rate, it holds up no call and no answer, and goes only to the task's own agent.
 func CommentFromOutside(tx *store.Tx, by audit.Actor, t taskboard.Task, source, content string) error {
 	if err := taskboard.AddComment(tx, by, t, content); err != nil {
 		return err
@@ -23,15 +36,20 @@ func CommentFromOutside(tx *store.Tx, by audit.Actor, t taskboard.Task, source, 
 	return tellAgent(tx, t, journal.Input{Text: content, Source: source, Passive: true, News: true})
 }
 
-// Comment adds a comment. An agent that is working on the task sees it with its next input.
-func (w *Workflow) Comment(tx *store.Tx, by audit.Actor, t taskboard.Task, content string) error {
-	if err := taskboard.AddComment(tx, by, t, content); err != nil {
-		return err
+// tellAgents is tellAgent for a task and all open ones below it. The depth to which work can be handed down bounds it.
+func tellAgents(tx *store.Tx, t taskboard.Task, in journal.Input) error {
+	if t.Kind == taskboard.Work && t.Status == taskboard.InProgress {
+		if err := tellAgent(tx, t, in); err != nil {
+			return err
+		}
 	}
-	if t.Kind != taskboard.Work || t.Status != taskboard.InProgress {
-		return nil
+	children, err := taskboard.OpenChildren(tx, t.ID)
+	for _, child := range children {
+		if err := tellAgents(tx, child, in); err != nil {
+			return err
+		}
 	}
-	return tellAgent(tx, t, journal.Input{Text: "[Countersign] Comment on " + t.ID + " by " + by.Name + ": " + content, Author: by.Name, Passive: true})
+	return err
 }
 
 func tellAgent(tx *store.Tx, t taskboard.Task, in journal.Input) error {
@@ -44,3 +62,27 @@ func tellAgent(tx *store.Tx, t taskboard.Task, in journal.Input) error {
 	}
 	return Queue(tx, in)
 }
+
+// commentsFor returns the newest comments that a task's agent is to read, oldest first: the task's own, and those on the
+// tasks above it. Of the latter, only a part gets all. The others get what people wrote, as no mark follows the rest there.
+func commentsFor(q store.Querier, t taskboard.Task) (comments []taskboard.Comment, err error) {
+	// A parent is older than its child, so this ends.
+	for all := true; ; {
+		own, err := taskboard.Comments(q, t.ID, briefComments)
+		if err != nil {
+			return nil, err
+		}
+		comments = append(comments, slices.DeleteFunc(own, func(c taskboard.Comment) bool { return !all && !isPerson(c.Author) })...)
+		if t.Parent == "" {
+			break
+		}
+		all = all && t.Part
+		if t, err = taskboard.Get(q, t.Parent); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortStableFunc(comments, func(a, b taskboard.Comment) int { return a.At.Compare(b.At) })
+	return comments[max(0, len(comments)-briefComments):], nil
+}
+
+func isPerson(actor string) bool { return actor == "operator" || strings.HasPrefix(actor, "person:") }

@@ -69,6 +69,8 @@ func answeredByPerson(t taskboard.Task) bool {
 // records the web addresses that come with the task, so that the agent may fetch them.
 func (w *Workflow) TaskInput(tx *store.Tx, t taskboard.Task, c journal.Conversation) (in journal.Input, err error) {
 	in = journal.Input{Conversation: c.ID, Task: t.ID, Trigger: t.Title, Files: t.Files}
+	// A task that a person gave in a thread is about that thread.
+	in.InThread = c.With.Place.Thread != "" && t.ReportTo.Person != "" && !t.Scheduled && t.Asker.Run == "" && !t.Trial
 	if in.Source, err = TaskSource(tx, t); err != nil {
 		return in, err
 	}

@@ -37,8 +37,8 @@ func (w *Workflow) SaveRun(tx *store.Tx, r journal.Run) error {
 }
 
 // EndRun stores a run that has ended, leaves its receipt in the audit, moves its task
-// on, and posts its answer or what went wrong.
-func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, answer string) error {
+// on, and posts its answer or what went wrong. The asides are what it said earlier that belongs to the answer.
+func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, asides []string, answer string) error {
 	by := audit.Agent(r.Agent, c.With.Channel, r.ID)
 	files, err := w.closeRun(tx, by, &r, c)
 	if err != nil || r.State == journal.Stopped {
@@ -60,16 +60,22 @@ func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, a
 		return w.EndTask(tx, by, t.ID, taskboard.Canceled, "this build has no module that assesses")
 	}
 	if t.Scheduled && strings.EqualFold(strings.Trim(answer, " \n*`."), nothingToReport) {
-		answer = ""
+		answer, asides = "", nil
 	}
+	silent := answer == ""
+	answer = strings.TrimSpace(strings.Join(append(asides, answer), "\n\n"))
 	var content channel.Text
 	if !t.Quiet() {
 		content = relay.Prose(r.Agent, answer)
 	}
-	if err := w.postResult(tx, t, content, files); err != nil {
+	source, err := taint.Conversation(c.ID).Source(tx)
+	if err != nil {
 		return err
 	}
-	if r.State == journal.Done && (answer == "" || t.Quiet()) && !t.RunsUnattended() {
+	if err := w.post(tx, t, relay.Outgoing{Text: content, Files: files, Provenance: relay.From(source)}); err != nil {
+		return err
+	}
+	if r.State == journal.Done && (silent || t.Quiet()) && !t.RunsUnattended() {
 		if err := w.tellOfWait(tx, r, c); err != nil {
 			return err
 		}
@@ -130,7 +136,12 @@ func (w *Workflow) closeRun(tx *store.Tx, by audit.Actor, r *journal.Run, c jour
 // postResult sends a result to where its task reports, under the task's title unless
 // it was asked for just there.
 func (w *Workflow) postResult(tx *store.Tx, t taskboard.Task, content channel.Text, files []relay.File) error {
-	if len(content) == 0 && len(files) == 0 {
+	return w.post(tx, t, relay.Outgoing{Text: content, Files: files})
+}
+
+// post is [Workflow.postResult] for a message whose provenance may be known.
+func (w *Workflow) post(tx *store.Tx, t taskboard.Task, msg relay.Outgoing) error {
+	if len(msg.Text) == 0 && len(msg.Files) == 0 {
 		return nil
 	}
 	if t.ConversationKey != "" || t.Kind == taskboard.Collector {
@@ -138,9 +149,10 @@ func (w *Workflow) postResult(tx *store.Tx, t taskboard.Task, content channel.Te
 		if t.Late {
 			title = relay.Line(title, " · late: it was due ", text.Time(t.ScheduledFor, w.Settings().Zone))
 		}
-		content = slices.Insert(content, 0, title)
+		msg.Text = slices.Insert(msg.Text, 0, title)
 	}
-	return w.Report(tx, t, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: content, Files: files})
+	msg.Kind, msg.Subject = relay.Answer, t.ID
+	return w.Report(tx, t, msg)
 }
 
 // Heading returns the line that names a task above a message about it.

@@ -5,10 +5,12 @@ import (
 	"slices"
 
 	"countersign/approvals"
+	"countersign/channel"
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/text"
 	"countersign/taskboard"
 )
 
@@ -36,6 +38,20 @@ func (w *Workflow) StopAt(tx *store.Tx, by audit.Actor, at relay.Address) (runs,
 		}
 	}
 	return runs, messages, nil
+}
+
+// StopRun stops one run, and with it the task that it serves.
+func (w *Workflow) StopRun(tx *store.Tx, by audit.Actor, r journal.Run, reason string) error {
+	return w.stopRun(tx, by, journal.OpenRun{ID: r.ID, Task: r.Task}, reason)
+}
+
+// TellStopped tells those who wait for a run's answer that someone else has stopped it.
+func (w *Workflow) TellStopped(tx *store.Tx, r journal.Run, who string) error {
+	c, err := journal.GetConversation(tx, r.Conversation)
+	if err != nil {
+		return err
+	}
+	return w.Tell(tx, r, c, channel.Plain(text.Sentence(r.Agent+" was stopped by "+who+" (run "+r.ID+")")))
 }
 
 func (w *Workflow) stopRun(tx *store.Tx, by audit.Actor, r journal.OpenRun, reason string) error {
