@@ -69,7 +69,7 @@ func startsWithBreak(s string) bool { return s != "" && strings.ContainsAny(s[:1
 // markUp returns core with the span's link and styles, or "" if it must go as plain text.
 // After an open bracket, the parser would take everything up to a link as its label.
 func markUp(core string, s channel.Span, afterBracket bool) string {
-	out := core
+	var out string
 	switch {
 	case core == "":
 		return ""
@@ -87,6 +87,14 @@ func markUp(core string, s channel.Span, afterBracket bool) string {
 		return "`" + core + "`"
 	case s.Style == 0 || !inert(core) || strings.ContainsAny(core, "[`"):
 		return ""
+	default:
+		if takesUnderscore.MatchString(core) {
+			s.Style &^= channel.Italic
+		}
+		if core = breakEmoticons(core); eyes.MatchString(core) && !endsInLabel.MatchString(core) {
+			core += gap
+		}
+		out = core
 	}
 	for _, m := range []struct {
 		style channel.Style
@@ -134,10 +142,13 @@ func join(pieces []piece) string {
 		text := p.text
 		switch {
 		case !p.markup:
-			text = escape(text, line, at)
+			text = breakEmoticons(escapeNames(escape(text, line, at), i+1 < len(pieces)))
 			opened = opened || strings.Contains(text, "[")
-			if i+1 < len(pieces) && mergesWithMarkup.MatchString(text) {
+			if i+1 < len(pieces) && (mergesWithMarkup.MatchString(text) || eyes.MatchString(text) && pieces[i+1].text[0] == '*') {
 				text += gap
+			}
+			if i > 0 && strings.HasSuffix(pieces[i-1].text, "*") && mouth.MatchString(text) {
+				text = gap + text
 			}
 		case opened && text[0] == '`':
 			text = strings.ReplaceAll(text, "](", "]"+gap+"(")
@@ -150,7 +161,7 @@ func join(pieces []piece) string {
 	}
 	rendered := out.String()
 	switch {
-	case strings.HasPrefix(rendered, ">"):
+	case strings.HasPrefix(rendered, ">"), ruleOrTable.MatchString(rendered):
 		return gap + rendered
 	case blockStart.MatchString(rendered):
 		return `\` + rendered
@@ -170,6 +181,7 @@ func escape(text, line string, offset int) string {
 		last[c] = strings.LastIndexByte(line, c)
 	}
 	lastSpoiler, lastLink := strings.LastIndex(line, "||"), strings.LastIndex(line, "](")
+	lastInPath := strings.LastIndex(line, `\_`) // the parser pairs that with an underscore inside a word
 	for i := range len(text) {
 		for len(urls) > 0 && i >= urls[0][3] {
 			urls = urls[1:]
@@ -177,14 +189,16 @@ func escape(text, line string, offset int) string {
 		c, at := text[i], offset+i
 		rest := line[at:]
 		inURL := len(urls) > 0 && i >= urls[0][2]
-		if last[c] > at && !inURL && (c != '_' || !insideWord(text, i)) {
+		// A backslash has no escape, but shows if the escape of the next character follows it.
+		afterBackslash := i > 0 && text[i-1] == '\\' && strings.IndexByte("*_~`#.", c) >= 0
+		if afterBackslash || last[c] > at && !inURL && (c != '_' || lastInPath > at || !insideWord(text, i)) {
 			out.WriteByte('\\')
 		}
 		out.WriteByte(c)
 		var acts bool
 		switch c {
 		case '\\':
-			acts = len(rest) > 1 && i+1 < len(text) && strings.IndexByte("*_~`#.([", rest[1]) >= 0
+			acts = i+1 < len(text) && strings.IndexByte("([", rest[1]) >= 0 // KaTeX
 		case ']':
 			acts = strings.HasPrefix(rest, "](")
 		case '!':

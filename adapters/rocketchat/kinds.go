@@ -8,7 +8,7 @@ import (
 // renamed is the kind of the message that tells of a room's new name.
 const renamed = "r"
 
-// systemKinds are the values of a message's "t" that the server writes about a room, from 6.10 to 8.8.
+// systemKinds are the values of a message's "t" that the server writes about a room, in versions 6.14 and 8.8.
 var systemKinds = strings.Fields(`
 	uj ul ui uir ujt ult ut au ru r rm wm command mute_unmute discussion-created message_pinned message_pinned_e2e
 	user-muted user-unmuted user-banned user-unbanned abac-removed-user-from-room

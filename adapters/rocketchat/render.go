@@ -20,8 +20,8 @@ var (
 	atSign       = regexp.MustCompile(`@[\pL\pN_.-]+`)
 	everybody    = regexp.MustCompile(`^@(all|here)\.*$`)
 	addressStart = regexp.MustCompile(`[a-zA-Z0-9]/?$`)
-	// The parser ends a room's name, a phone number or a mention at an @, and starts anew.
-	endsBeforeAt = regexp.MustCompile(`[#@]|\+[\d(]`)
+	// The parser ends a room's name, a phone number or a mention at an @, and starts anew. An escape can have that effect too.
+	endsBeforeAt = regexp.MustCompile(`[#@\\]|\+[\d(]`)
 	queryKey     = regexp.MustCompile(`[?&][\w%]{3,9}=`)
 )
 

@@ -23,15 +23,31 @@ var (
 	styleToken   = regexp.MustCompile(`^(?:\*\*([^*]+)\*\*|\*([^*]+)\*|~~([^~]+)~~|~([^~]+)~|\|\|(.+?)\|\||__([^_]+)__\b|_([^_]+)_\b)`)
 )
 
+var (
+	rule           = regexp.MustCompile(`^\s*-{3,}\s*$`)
+	tableRow       = regexp.MustCompile(`^\|.*\|$`)
+	tableDelimiter = regexp.MustCompile(`^(\| *:?-+:? *)+\|$`)
+	// The real parser knows every top-level domain.
+	linkedName = regexp.MustCompile(`^(#[\w.-]+|([\w-]+\.)+(com|org|md|sh|py|zip)\b)`)
+)
+
+// Emoticons are what @rocket.chat/message-parser 0.32.0 turns into a face where it stands as a word.
+var Emoticons = strings.Fields(`#) %) %-) ':( ':) ':-( ':-) ':-D ':D '=( '=) '=D (y) *) *-) -__- -___- 0:) 0:-) 0:-3 0:3 0;-) 0;^)
+	8) 8-) 8-D :# :$ :'( :') :'-) :( :) :* :-# :-( :-) :-* :-. :-/ :-D :-O :-P :-X :-[ :-b :-Þ :/ :@ :D :L :O :P :X :[ :\ :] :^* :b :Þ
+	;( ;) ;-( ;-) ;-] ;D ;] ;^) </3 <3 =# =$ =( =) =* =/ =D =L =P =X =\ =] >.< >:( >:) >:-( >:-) >:O >:P >:[ >:\ >;) >;/ >=)
+	B) B-) B-D D: O:) O:-) O:-3 O:3 O;-) O=) X) X-) X-P`)
+
 // A rendering is a message as a client draws it.
 type rendering struct {
 	strings.Builder
-	image bool
+	image  bool
+	linked []string
 }
 
-// read returns what a person sees of the markup, and whether that includes an image.
-func read(markup string) (text string, image bool) {
-	var r rendering
+// read returns what a person sees of the markup.
+func read(markup string) *rendering {
+	r := &rendering{}
+	columns := 0 // of the table that the line is in
 	lines := strings.Split(markup, "\n")
 	for i := 0; i < len(lines); i++ {
 		if i > 0 {
@@ -42,9 +58,20 @@ func read(markup string) (text string, image bool) {
 			i += n
 			continue
 		}
-		r.inline(linePrefix.ReplaceAllString(lines[i], ""))
+		line := lines[i]
+		switch cells := strings.SplitAfter(line, "|"); {
+		case !tableRow.MatchString(line):
+			columns = 0
+		case columns > 0:
+			line = strings.Join(cells[:min(len(cells), columns+1)], "")
+		case i > 0 && tableRow.MatchString(lines[i-1]) && tableDelimiter.MatchString(line):
+			columns = len(cells) - 2
+		}
+		if !rule.MatchString(line) {
+			r.inline(linePrefix.ReplaceAllString(line, ""))
+		}
 	}
-	return strings.ReplaceAll(r.String(), "\u200b", ""), r.image
+	return r
 }
 
 // fenced returns the index of the line that closes a fence opened by the first, or 0.
@@ -64,9 +91,16 @@ func fenced(lines []string) int {
 }
 
 func (r *rendering) inline(s string) {
-	for s != "" {
+	for startsWord := true; s != ""; {
 		n := 1
-		if m := literalToken.FindStringSubmatch(s); m != nil {
+		word, _, _ := strings.Cut(s, " ")
+		if startsWord && slices.Contains(Emoticons, word) {
+			n = len(word)
+			r.WriteString("🙂")
+		} else if name := linkedName.FindString(word); startsWord && name != "" {
+			r.linked = append(r.linked, name)
+			r.WriteByte(s[0])
+		} else if m := literalToken.FindStringSubmatch(s); m != nil {
 			n = len(m[0])
 			r.WriteString(strings.Join(m[1:], ""))
 		} else if m := linkToken.FindStringSubmatch(s); m != nil {
@@ -78,7 +112,7 @@ func (r *rendering) inline(s string) {
 		} else {
 			r.WriteByte(s[0])
 		}
-		s = s[n:]
+		s, startsWord = s[n:], s[0] == ' '
 	}
 }
 
@@ -99,10 +133,10 @@ func (s *Server) setText(m *message, text string, previews bool) {
 			m.mentions = append(m.mentions, u)
 		}
 	}
-	visible, image := read(text)
-	m.visible = visible
+	shown := read(text)
+	m.visible, m.linked = strings.ReplaceAll(shown.String(), "\u200b", ""), shown.linked
 	m.pings = m.pings || len(m.mentions) > 0 || mentionsEverybody(text)
-	m.previews = m.previews || image
+	m.previews = m.previews || shown.image
 	for _, link := range urlPattern.FindAllString(text, -1) {
 		u, err := url.Parse(link)
 		if err != nil || !strings.HasPrefix(link, s.URL) {
@@ -130,6 +164,8 @@ type RawPost struct {
 	// Msg is the markup.
 	Msg    string
 	Edited bool
+	// Linked lists the names that the client has made links of unasked.
+	Linked []string
 }
 
 // Posts returns what the bot has posted at the place. A room's posts exclude its threads'.
@@ -166,7 +202,7 @@ func (s *Server) postsWhere(at channel.Place, shown func(*message) bool) []RawPo
 		}
 		p := RawPost{
 			Post: channeltest.Post{Ref: channel.Ref{Chat: r.id, ID: m.id}, Text: m.visible, Pings: m.pings, Previews: m.previews},
-			Msg:  m.text, Edited: m.editor != nil,
+			Msg:  m.text, Edited: m.editor != nil, Linked: m.linked,
 		}
 		for _, b := range buttonsIn(m.attachments) {
 			p.Buttons = append(p.Buttons, b.Text)

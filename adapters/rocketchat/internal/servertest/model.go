@@ -58,6 +58,7 @@ type message struct {
 	sent, updated, edited    time.Time
 	attachments              []any
 	visible                  string
+	linked                   []string
 	formerButtons            []button
 	file                     *file
 	mentions                 []*user
