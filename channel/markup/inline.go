@@ -1,6 +1,7 @@
 package markup
 
 import (
+	"bytes"
 	"html"
 	"net/url"
 	"regexp"
@@ -85,6 +86,10 @@ func (w inline) children(parent ast.Node) {
 			n, text, segment.Stop = next, next, next.Segment.Stop
 		}
 		w.write(unescape(segment.Value(w.source)))
+		// Line breaks stay anyway, so a backslash before one more likely ends a path or continues a command.
+		if text.HardLineBreak() && bytes.HasPrefix(w.source[segment.Stop:], []byte(`\`)) {
+			w.write(`\`)
+		}
 		if breaksLine(text) {
 			w.literal("\n")
 		}
@@ -107,6 +112,8 @@ func (w inline) node(node ast.Node) {
 		w.children(n)
 	case *ast.CodeSpan:
 		w.codeSpan(n)
+	case *ast.String:
+		w.verbatim(string(n.Value))
 	case *ast.RawHTML:
 		w.literal(string(n.Segments.Value(w.source)))
 	case *ast.Link:
@@ -130,13 +137,17 @@ func (w inline) codeSpan(n *ast.CodeSpan) {
 	w.style |= channel.Mono
 	for c := n.FirstChild(); c != nil; c = c.NextSibling() {
 		if text, ok := c.(*ast.Text); ok {
-			code := string(text.Value(w.source))
-			if w.inCell {
-				code = strings.ReplaceAll(code, `\|`, "|")
-			}
-			w.literal(code)
+			w.verbatim(string(text.Value(w.source)))
 		}
 	}
+}
+
+// verbatim writes text that has no escapes, except the one that keeps a bar from ending a table's cell.
+func (w inline) verbatim(s string) {
+	if w.inCell {
+		s = strings.ReplaceAll(s, `\|`, "|")
+	}
+	w.literal(s)
 }
 
 func (w inline) autoLink(n *ast.AutoLink) {

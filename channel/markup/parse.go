@@ -25,7 +25,7 @@ import (
 //
 // What a messenger cannot show becomes text: HTML and reference links stay as written,
 // a list is a paragraph with markers, a table is a code block, and an image is a link.
-// Marks that are more often meant literally, as in 2*3*4, __init__ and ~5, stay too.
+// Marks that are more often meant literally, as in 2*3*4, __init__, ~5 and C:\old\*.bak, stay too.
 // A link whose label could pass for another address becomes the label and its own address.
 // Invalid UTF-8 and NUL become U+FFFD. Blank input gives no blocks.
 func Parse(markdown string) channel.Text {
@@ -85,8 +85,9 @@ var markdownParser = sync.OnceValue(func() parser.Parser {
 			workLimited{parser.NewAutoLinkParser()},
 			workLimited{parser.NewRawHTMLParser()},
 			workLimited{literalMarks{dunder: regexp.MustCompile(`^__[a-z][a-z0-9_]{0,40}__`)}},
-			workLimited{parser.NewEmphasisParser()},
-			workLimited{extension.NewStrikethroughParser()},
+			workLimited{literalBackslashes{}},
+			workLimited{withoutSpaces{parser.NewEmphasisParser()}},
+			workLimited{withoutSpaces{extension.NewStrikethroughParser()}},
 			workLimited{extension.NewLinkifyParser()},
 		)...),
 		parser.WithParagraphTransformers(inOrder(denseTables{extension.NewTableParagraphTransformer()})...),
@@ -139,46 +140,6 @@ func (p workLimited) CloseBlock(parent ast.Node, block text.Reader, pc parser.Co
 	if closer, ok := p.InlineParser.(parser.CloseBlocker); ok {
 		closer.CloseBlock(parent, block, pc)
 	}
-}
-
-// literalMarks takes, as text, the marks that would otherwise vanish from arithmetic,
-// Python's names and approximate numbers.
-type literalMarks struct{ dunder *regexp.Regexp }
-
-func (literalMarks) Trigger() []byte { return []byte("*_~") }
-
-func (p literalMarks) Parse(_ ast.Node, block text.Reader, _ parser.Context) ast.Node {
-	line, segment := block.PeekLine()
-	n := p.length(block.PrecendingCharacter(), line)
-	if n == 0 {
-		return nil
-	}
-	block.Advance(n)
-	return ast.NewTextSegment(segment.WithStop(segment.Start + n))
-}
-
-func (p literalMarks) length(before rune, line []byte) int {
-	run := len(line) - len(bytes.TrimLeft(line, string(line[:1])))
-	switch line[0] {
-	case '_':
-		return len(p.dunder.Find(line))
-	case '~':
-		if run != 2 {
-			return run
-		}
-	case '*':
-		if run == len(line) || before > 'z' {
-			return 0
-		}
-		left, right := byte(before), line[run]
-		product := run == 1 && (util.IsAlphaNumeric(left) || left == ')' || left == ']') &&
-			(util.IsAlphaNumeric(right) || right == '(')
-		power := run == 2 && (util.IsAlphaNumeric(left) || left == ')') && util.IsNumeric(right)
-		if product || power {
-			return run
-		}
-	}
-	return 0
 }
 
 // denseTables keeps a table to maxCellsPerByte.

@@ -24,6 +24,9 @@ func TestParseKeepsTextAsWritten(t *testing.T) {
 		"2*3*4", "2**3**4", "(a+b)*(c+d)*(e)", "2 * 3 * 4", "~5 or 1~2~3", "*.go and *.md", `C:\Users\me`,
 		"a & b &copyright; ?a=1&copy=2", "[note]: restart", "handlers[i](event)", "[x](javascript:alert(1))",
 		"[x](tg://user?id=1)", `[x](/a "b")`, ">", "#", "@all", "1. a\n5. b",
+		`\\nas\share\_old\*.bak`, `delete \\nas\share\_old\*.bak and D:\_new\*.tmp.`, `C:\a\__pycache__\#1`, `..\src\**\*.go`,
+		"C:\\temp\\\nand D:\\\nend", `^\d+\.\d+\$`, `.*\d.* or a\.b`, `\(x\)`, `{"a": "C:\\b \"c\""}`, "A) keep B) delete", "ls \\\n-l",
+		"3*（a+b）*2", "☀️ 🧑‍💻 می\u200cخواهم",
 	} {
 		assert.Equal(t, channel.Plain(s), Parse(s), "%q", s)
 	}
@@ -40,6 +43,10 @@ func TestParse(t *testing.T) {
 		"**a *b*** ~~c~~ `\\*`": paragraph(
 			span{Text: "a ", Style: channel.Bold}, span{Text: "b", Style: channel.Bold | channel.Italic}, span{Text: " "},
 			span{Text: "c", Style: channel.Strike}, span{Text: " "}, span{Text: `\*`, Style: channel.Mono}),
+		`1\. file\_name \- \[a\] \*\*b\*\* \$5`: channel.Plain("1. file_name - [a] **b** $5"),
+		`**C:\a\** *D:\b*, [\c](` + site + ")": paragraph(
+			span{Text: `C:\a\`, Style: channel.Bold}, span{Text: " "}, span{Text: `D:\b`, Style: channel.Italic}, span{Text: ", "},
+			span{Text: `\c`, Link: site}),
 		"[a](" + site + ` "b")`: paragraph(span{Text: "a", Link: site}, span{Text: " (b)"}),
 		"![a](" + site + ")":    paragraph(span{Text: "a", Link: site}),
 		"![](" + site + ")":     paragraph(span{Text: site, Link: site}),
@@ -61,12 +68,29 @@ func TestParse(t *testing.T) {
 	}
 }
 
+func TestStylesWorkInScriptsWithoutSpaces(t *testing.T) {
+	for _, c := range [][3]string{
+		{"", "结论：", "服务正常"}, {"这是", "“重点”", "内容"}, {"これは", "「重要」", "です"}, {"", "注意。", "OK"},
+		{"", "스크립트(script)", "는"}, {"", "สรุป:", "ปกติ"}, {`见C:\a，`, "结论：", "好"},
+	} {
+		for mark, style := range map[string]channel.Style{"**": channel.Bold, "~~": channel.Strike, "***": channel.Bold | channel.Italic} {
+			want := []span{{Text: c[0]}, {Text: c[1], Style: style}, {Text: c[2]}}
+			if c[0] == "" {
+				want = want[1:]
+			}
+			assert.Equal(t, paragraph(want...), Parse(c[0]+mark+c[1]+mark+c[2]))
+		}
+	}
+	assert.Equal(t, paragraph(span{Text: "甲：", Style: channel.Bold}, span{Text: "好。"}, span{Text: "乙：", Style: channel.Bold}, span{Text: "坏"}),
+		Parse("**甲：**好。**乙：**坏"))
+}
+
 func TestParseHostileInput(t *testing.T) {
 	const size = 1 << 18
 	inputs := []string{strings.Repeat("a|", size/8) + "\n" + strings.Repeat("-|", size/8) + strings.Repeat("\na", size/4)}
 	for _, unit := range []string{
 		">", "- ", "> 1. ", "[", "![", "[a](", "[a](<", "*a ", "*a_ ", "**a* ", "<a ", "a<!--", "a<?", "`a``", "a_", "~~a ",
-		" ", "\ta", "a@", " www.a", " http://a.b(", "[\n", "&", "\\",
+		" ", "\ta", "a@", " www.a", " http://a.b(", "[\n", "&", "\\", `\_`, `\a `, "**：好",
 	} {
 		inputs = append(inputs, strings.Repeat(unit, size/len(unit)))
 	}

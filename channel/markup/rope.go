@@ -68,14 +68,13 @@ func lastBoundary(s string, after, limit int, ends func(rune) bool) int {
 }
 
 func joins(before, next rune) bool {
-	const joiner = '\u200D'
 	switch before {
 	case '\n':
 		return false
 	case '\r':
 		return next == '\n'
 	}
-	return before == joiner || next == joiner || next == '\u200C' || unicode.IsMark(next) ||
+	return before == joiner || next == joiner || next == nonJoiner || unicode.IsMark(next) ||
 		0x1F3FB <= next && next <= 0x1F3FF || // skin tones
 		0xE0020 <= next && next <= 0xE007F || // tags of a region's flag
 		0x1160 <= next && next <= 0x11FF // vowels and finals of a Hangul syllable

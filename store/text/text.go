@@ -16,6 +16,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
+	"github.com/clipperhouse/uax29/v2/graphemes"
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 )
@@ -132,17 +133,20 @@ func Count(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
-// Shorten cuts text to at most limit characters, the last of them "…" if it cut any.
+// Shorten cuts text to at most limit code points, the last of them "…" if it cut any. It cuts between
+// characters as a reader sees them, so an emoji or a letter with its accents stays whole or goes whole.
 func Shorten(text string, limit int) string {
 	if utf8.RuneCountInString(text) <= limit {
 		return text
 	}
-	end := 0
-	for range limit - 1 {
-		_, size := utf8.DecodeRuneInString(text[end:])
-		end += size
+	end, room := 0, limit-1
+	for characters := graphemes.FromString(text); characters.Next(); end = characters.End() {
+		if room -= utf8.RuneCountInString(characters.Value()); room < 0 {
+			break
+		}
 	}
-	return text[:end] + "…"
+	// A Persian half-space counts to the letter before it, and has no job at the end.
+	return strings.TrimSuffix(text[:end], "\u200C") + "…"
 }
 
 // Clip returns the start of text that fits in that many bytes, without half a character.

@@ -3,6 +3,7 @@ package text_test
 import (
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 
@@ -39,6 +40,14 @@ func TestShortenKeepsCharactersWhole(t *testing.T) {
 	assert.Equal(t, "äö…", text.Shorten("äöüß", 3))
 	assert.Equal(t, "äöü", text.Shorten("äöü", 3))
 	assert.Equal(t, "a b", text.Line(" a\n\tb ", 9))
+	for _, character := range []string{"☀\uFE0F", "🧑\u200D💻", "👍🏽", "🇩🇪", "e\u0301", "\u1112\u1161\u11AB", "क्षि"} {
+		size := utf8.RuneCountInString(character)
+		assert.Equal(t, "a"+character, text.Line("a"+character, size+1))
+		assert.Equal(t, "a"+character+"…", text.Line("a"+character+"bc", size+2))
+		assert.Equal(t, "a…", text.Line("a"+character+"bc", size+1))
+	}
+	assert.Equal(t, "می\u200Cخ…", text.Line("می\u200Cخواهم", 5))
+	assert.Equal(t, "می…", text.Line("می\u200Cخواهم", 4))
 }
 
 func TestASentenceKeepsTheSpellingOfAnID(t *testing.T) {
