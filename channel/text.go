@@ -32,6 +32,18 @@ type Span struct {
 	Style Style  `json:"style,omitempty"`
 	// Link is an http, https or mailto address, or empty.
 	Link string `json:"link,omitempty"`
+	// Cell is set in a code block that lays out a table. An adapter that has tables can build one from the
+	// spans that have a cell, and leave out the others, which are padding and rules.
+	Cell Cell `json:"cell,omitzero"`
+}
+
+// A Cell is a place in a table. An empty cell has no span, and a table that was split has only some of its rows.
+type Cell struct {
+	// Row and Column count from 1. Row 1 is the header.
+	Row    int `json:"row"`
+	Column int `json:"column"`
+	// Align is "center", "right", or empty for left.
+	Align string `json:"align,omitempty"`
 }
 
 // A Style is a set of the flags below.

@@ -28,12 +28,19 @@ func (a *adapter) Send(ctx context.Context, m channel.Message) (channel.Ref, err
 	if err != nil {
 		return channel.Ref{}, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	if blocks := richBlocks(m); blocks != nil {
+		posted, err := a.sendRich(ctx, m, topic, blocks)
+		if !refusesRich(err) {
+			return a.outcome(m.To, posted, err)
+		}
+		a.log.Warn("Telegram refused a rich message, so its tables go as code blocks", "error", a.explain.detail(err))
+	}
 	params := &bot.SendMessageParams{ChatID: m.To.Chat, MessageThreadID: topic, LinkPreviewOptions: noPreview(), DisableNotification: m.Silent}
 	if len(m.Actions) > 0 {
 		params.ReplyMarkup = keyboard(m.Actions)
 	}
-	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
-	defer cancel()
 	posted, err := a.withPlainFallback(m.Text, func(r rendering) (*models.Message, error) {
 		params.Text, params.ParseMode, params.Entities = r.text, r.mode, r.entities
 		return a.api.SendMessage(ctx, params)

@@ -1,15 +1,12 @@
 package markup
 
 import (
-	"bytes"
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/yuin/goldmark/ast"
 	gfm "github.com/yuin/goldmark/extension/ast"
-	"golang.org/x/text/width"
 
 	"countersign/channel"
 )
@@ -68,7 +65,7 @@ func (d *document) add(node ast.Node, in nesting) {
 	case *ast.CodeBlock:
 		d.addCode("", d.lines(n), in)
 	case *gfm.Table:
-		d.addCode("", layOutTable(n, d.source), in)
+		d.addWhole(layOutTable(n, d.source), in)
 	case *ast.ThematicBreak:
 		d.startLine(in).literal("———")
 	case *ast.HTMLBlock:
@@ -174,13 +171,18 @@ func (d *document) addFenced(n *ast.FencedCodeBlock, in nesting) {
 }
 
 func (d *document) addCode(language, code string, in nesting) {
-	d.flushMarker(in)
-	d.closeBlock()
 	if body, ok := strings.CutSuffix(code, "\n"); ok {
 		code = strings.TrimSuffix(body, "\r")
 	}
-	if !isBlank(code) {
-		d.blocks = append(d.blocks, channel.Code(language, code))
+	d.addWhole(channel.Code(language, code), in)
+}
+
+// addWhole ends the block being written, and adds one that is complete.
+func (d *document) addWhole(block channel.Block, in nesting) {
+	d.flushMarker(in)
+	d.closeBlock()
+	if hasContent(block) {
+		d.blocks = append(d.blocks, block)
 	}
 }
 
@@ -198,80 +200,4 @@ func hasContent(b channel.Block) bool {
 		}
 	}
 	return false
-}
-
-// maxColumnWidth keeps one long cell from padding every other row. It sticks out instead.
-const maxColumnWidth = 60
-
-// layOutTable returns the table in columns, for a font of fixed width.
-func layOutTable(table *gfm.Table, source []byte) string {
-	var rows [][]string
-	widths := make([]int, len(table.Alignments))
-	for row := table.FirstChild(); row != nil; row = row.NextSibling() {
-		var cells []string
-		for cell := row.FirstChild(); cell != nil; cell = cell.NextSibling() {
-			var spans spanWriter
-			inline{source: source, out: &spans, inCell: true}.children(cell)
-			text := channel.Paragraph(spans.take()...).String()
-			if w := displayWidth(text); w <= maxColumnWidth {
-				widths[len(cells)] = max(widths[len(cells)], w)
-			}
-			cells = append(cells, text)
-		}
-		if rest := surplus(row.LastChild(), source); rest != "" {
-			cells = append(cells, rest)
-		}
-		rows = append(rows, cells)
-	}
-
-	var lines []string
-	for i, cells := range rows {
-		for c, w := range widths {
-			cells[c] = pad(cells[c], w, table.Alignments[c])
-		}
-		lines = append(lines, strings.TrimRight(strings.Join(cells, " | "), " "))
-		if i == 0 {
-			rules := make([]string, len(widths))
-			for c, w := range widths {
-				rules[c] = strings.Repeat("-", w)
-			}
-			lines = append(lines, strings.Join(rules, "-+-"))
-		}
-	}
-	return strings.Join(lines, "\n")
-}
-
-// surplus returns what follows a row's last cell on its line, which GFM discards.
-func surplus(last ast.Node, source []byte) string {
-	if last == nil || last.Lines().Len() == 0 {
-		return ""
-	}
-	rest, _, _ := bytes.Cut(source[last.Lines().At(0).Stop:], []byte("\n"))
-	return strings.Trim(string(rest), "| \t\r")
-}
-
-func pad(cell string, to int, align gfm.Alignment) string {
-	gap := max(0, to-displayWidth(cell))
-	left := 0
-	switch align {
-	case gfm.AlignRight:
-		left = gap
-	case gfm.AlignCenter:
-		left = gap / 2
-	}
-	return strings.Repeat(" ", left) + cell + strings.Repeat(" ", gap-left)
-}
-
-func displayWidth(s string) int {
-	total := 0
-	for _, r := range s {
-		switch kind := width.LookupRune(r).Kind(); {
-		case unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
-		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
-			total += 2
-		default:
-			total++
-		}
-	}
-	return total
 }

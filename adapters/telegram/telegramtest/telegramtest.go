@@ -93,7 +93,7 @@ func (s *Server) SetFloodLimits(on bool) { s.full.SetFloodLimits(on) }
 // SetUnavailable makes every send and edit fail with a proxy's 503, or ends that.
 func (s *Server) SetUnavailable(on bool) { s.full.SetUnavailable(on) }
 
-// OnSend has pick choose the fault, or "" for none, of each sendMessage and sendDocument
+// OnSend has pick choose the fault, or "" for none, of each sendMessage, sendRichMessage and sendDocument
 // that has no other. Calls may overlap; pick may block and use the server. Nil ends it.
 func (s *Server) OnSend(pick func(Request) channeltest.Fault) {
 	if pick == nil {

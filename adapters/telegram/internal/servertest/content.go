@@ -48,6 +48,8 @@ type content struct {
 	marks        []mark
 	pings, links bool
 	commands     []string
+	// rich is set in a rich message, whose text has a line for each row of a table.
+	rich json.RawMessage
 }
 
 func parseContent(raw, mode, entities string) (content, *reply) {

@@ -33,13 +33,13 @@ func (s *Server) SetUnavailable(on bool) {
 	s.faults.unavailable = on
 }
 
-// FailNextSend queues a fault for the next sendMessage or sendDocument that has none.
+// FailNextSend queues a fault for the next post of any kind that has none.
 func (s *Server) FailNextSend(f channeltest.Fault) {
 	defer s.lock()()
 	s.faults.next = append(s.faults.next, f)
 }
 
-// OnSend has pick choose the fault, or "" for none, of each sendMessage and sendDocument
+// OnSend has pick choose the fault, or "" for none, of each post of any kind
 // that has no other. Calls may overlap; pick may block and use the server. Nil ends it.
 func (s *Server) OnSend(pick func(Request) channeltest.Fault) {
 	defer s.lock()()

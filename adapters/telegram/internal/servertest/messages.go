@@ -92,7 +92,10 @@ func (c *chat) echo(m *stored) object {
 		return maps.Clone(m.sent)
 	}
 	o := c.envelope(m)
-	if m.file == nil {
+	switch {
+	case m.content.rich != nil:
+		o["rich_message"] = m.content.rich
+	case m.file == nil:
 		o["text"] = clean.Replace(m.content.text)
 	}
 	return o

@@ -55,6 +55,8 @@ func (s *Server) call(ctx context.Context, r *Request) reply {
 		return s.getUpdates(ctx, r)
 	case "sendmessage":
 		return s.sendWithFaults(r, s.sendMessage)
+	case "sendrichmessage":
+		return s.sendWithFaults(r, s.sendRichMessage)
 	case "senddocument":
 		return s.sendWithFaults(r, s.sendDocument)
 	}
