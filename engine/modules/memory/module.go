@@ -1,4 +1,4 @@
-// Package memory keeps what each agent has saved, by key.
+// Package memory keeps what each agent has saved, by key, and lets it search its earlier conversations.
 //
 // An entry is shared, or belongs to one person. Its name is its key, or "@PERSON/KEY".
 //

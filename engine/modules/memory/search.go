@@ -6,37 +6,12 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"unicode"
 
 	"countersign/store"
 )
 
-const (
-	mostTerms   = 64
-	longestTerm = 100
-	// recallDepth is how far a recall looks past marked entries.
-	recallDepth = 50
-)
-
-// commonWords would make every English entry match every English message.
-var commonWords = strings.Fields(`a about all also am an and any are as at be been but by can could did do does for from had has have he her
-	him his how i if in into is it its just me my no not now of on or our please s she should so t than that the their them then there these they
-	this to us was we were what when where which who why will with would you your`)
-
-// terms returns the words of any text, which hold no FTS5 syntax once they are quoted.
-func terms(text string, keepCommon bool) []string {
-	var found []string
-	apart := func(r rune) bool { return !unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark) }
-	for word := range strings.FieldsFuncSeq(strings.ToLower(text), apart) {
-		if len(word) > longestTerm || slices.Contains(found, word) || !keepCommon && slices.Contains(commonWords, word) {
-			continue
-		}
-		if found = append(found, word); len(found) == mostTerms {
-			break
-		}
-	}
-	return found
-}
+// recallDepth is how far a recall looks past marked entries.
+const recallDepth = 50
 
 // A View says which entries a reader may see.
 type View struct {
@@ -51,21 +26,22 @@ type View struct {
 // inView is the condition for the arguments 1 to 3, which are a view's.
 const inView = `?1 IN ('', m.agent) AND (m.person IN ('', ?2) OR ?3)`
 
-func matching(q store.Querier, v View, terms []string, limit int) ([]Entry, error) {
+func matching(q store.Querier, v View, terms []term, limit int) ([]Entry, error) {
 	if len(terms) == 0 {
 		return nil, nil
 	}
+	var phrases []string
+	for _, t := range terms {
+		phrases = append(phrases, t.phrase())
+	}
 	return read(q, `memories_text(?4) JOIN memories m ON m.number = memories_text.rowid WHERE `+inView+`
-		ORDER BY bm25(memories_text, 3, 1), m.number DESC LIMIT ?5`, v.Agent, v.Person, v.Operator, `"`+strings.Join(terms, `" OR "`)+`"`, limit)
+		ORDER BY bm25(memories_text, 3, 1), m.number DESC LIMIT ?5`, v.Agent, v.Person, v.Operator, strings.Join(phrases, " OR "), limit)
 }
 
 // Search returns the entries that share a word with any text, the best first. For a text
 // without words it returns the newest.
 func Search(q store.Querier, v View, text string, limit int) ([]Entry, error) {
-	found := terms(text, false)
-	if len(found) == 0 {
-		found = terms(text, true)
-	}
+	found := queryTerms(text)
 	if len(found) == 0 {
 		return newest(q, v, 0, limit)
 	}

@@ -48,6 +48,7 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 			Schema: json.RawMessage(`{"type":"object","properties":{"key":{"type":"string"}},"required":["key"]}`),
 			Effect: tool.Write, Consent: tool.Auto, OnDemand: true, Plan: module.WithHost(h, forgetting.plan), Run: module.WithHost(h, forgetting.run),
 		},
+		chatsTool(h),
 	}}
 	return []module.Toolset{{Set: set, Default: true, QuietWrites: true}}
 }
