@@ -26,10 +26,15 @@ func hasFiles(inputs []journal.Input) bool {
 }
 
 // fetchUploads saves the files that came with the run's inputs, and tells the agent of
-// each. A file that cannot be had is told to the person too.
+// each. A file that cannot be had is told to the person too. A voice note is transcribed instead,
+// for which the run may have to wait for the budget.
 func (r *runner) fetchUploads(ctx context.Context) error {
 	inputs, err := journal.InputsOf(r.DB, r.run)
 	if err != nil || len(inputs) == 0 {
+		return err
+	}
+	hasContent, err := r.hearVoiceNotes(ctx, inputs)
+	if err != nil {
 		return err
 	}
 	var missed []string
@@ -56,6 +61,11 @@ func (r *runner) fetchUploads(ctx context.Context) error {
 	return r.DB.WriteRetry(r.service, func(tx *store.Tx) error {
 		if len(missed) > 0 && ctx.Err() == nil {
 			if err := r.warn(tx, strings.Join(missed, "\n")); err != nil {
+				return err
+			}
+		}
+		if !hasContent && ctx.Err() == nil {
+			if err := r.stopUnheard(tx); err != nil {
 				return err
 			}
 		}

@@ -36,6 +36,8 @@ type Host struct {
 
 	// Model returns what answers for the agent with that id.
 	Model func(agent string) model.Completer
+	// Transcriber returns what transcribes voice notes, or nil if they are off.
+	Transcriber func() model.Transcriber
 	// Reload puts the agents' folders in force as they are now.
 	Reload func(context.Context) error
 	// Toolsets returns those of all modules.

@@ -124,6 +124,7 @@ func (r *running) serve(ctx context.Context, first prepared) error {
 	if r.FixedModel != nil {
 		r.Model = func(string) model.Completer { return r.FixedModel }
 	}
+	r.Transcriber = r.transcriber
 	r.engine = engine.New(r.Host, r.conns.get, r.connections...)
 	if err := r.apply(ctx, first, "service.started"); err != nil {
 		return err
@@ -172,6 +173,14 @@ func (r *running) serve(ctx context.Context, first prepared) error {
 	return r.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 		return audit.Append(tx, byService, "service.stopped", "", nil)
 	})
+}
+
+func (r *running) transcriber() model.Transcriber {
+	c := r.App.Config()
+	if c.Transcription == nil {
+		return nil
+	}
+	return c.Transcription.Resolve(c.Model)
 }
 
 func (r *running) closeConnections() {

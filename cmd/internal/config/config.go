@@ -46,22 +46,23 @@ type Plugins struct {
 
 // File is countersign.toml.
 type File struct {
-	Timezone     string                `toml:"timezone"`
-	DefaultAgent string                `toml:"default_agent"`
-	StrictTaint  bool                  `toml:"strict_taint"`
-	Model        model.Config          `toml:"model"`
-	Limits       agent.Limits          `toml:"limits"`
-	Approvals    approvals.Config      `toml:"approvals"`
-	Policy       approvals.Policy      `toml:"policy"`
-	Delivery     relay.Config          `toml:"delivery"`
-	Tasks        taskboard.Config      `toml:"tasks"`
-	Nudges       taskboard.Nudges      `toml:"nudges"`
-	Rules        []approvals.Condition `toml:"rules"`
-	Budget       budget.Config         `toml:"budget"`
-	Admin        admin.Config          `toml:"admin"`
-	Backup       backup.Config         `toml:"backup"`
-	Heartbeat    liveness.Config       `toml:"heartbeat"`
-	Retention    retention.Config      `toml:"retention"`
+	Timezone      string                `toml:"timezone"`
+	DefaultAgent  string                `toml:"default_agent"`
+	StrictTaint   bool                  `toml:"strict_taint"`
+	Model         model.Config          `toml:"model"`
+	Transcription *model.Transcription  `toml:"transcription"`
+	Limits        agent.Limits          `toml:"limits"`
+	Approvals     approvals.Config      `toml:"approvals"`
+	Policy        approvals.Policy      `toml:"policy"`
+	Delivery      relay.Config          `toml:"delivery"`
+	Tasks         taskboard.Config      `toml:"tasks"`
+	Nudges        taskboard.Nudges      `toml:"nudges"`
+	Rules         []approvals.Condition `toml:"rules"`
+	Budget        budget.Config         `toml:"budget"`
+	Admin         admin.Config          `toml:"admin"`
+	Backup        backup.Config         `toml:"backup"`
+	Heartbeat     liveness.Config       `toml:"heartbeat"`
+	Retention     retention.Config      `toml:"retention"`
 
 	ChannelTables settings.Table   `toml:"channels"`
 	PeopleTables  settings.Table   `toml:"people"`
@@ -186,6 +187,7 @@ func (c *Config) checkTables() error {
 	return errors.Join(
 		c.source.Blame("model", c.Model.Check()),
 		c.checkPrice(),
+		c.checkTranscription(),
 		c.source.Blame("backup", c.Backup.Check()),
 		c.source.Blame("heartbeat", c.Heartbeat.Check()),
 		c.source.Blame("retention", c.Retention.Check()),
@@ -207,6 +209,13 @@ func (c *Config) checkPrice() error {
 		}
 	}
 	return nil
+}
+
+func (c *Config) checkTranscription() error {
+	if c.Transcription == nil {
+		return nil
+	}
+	return c.source.Blame("transcription", c.Transcription.Check())
 }
 
 // checkRoutes checks the settings that name channels and people, and fills in their defaults.

@@ -129,7 +129,7 @@ func (e *exam) taskFiles() []health.Result {
 // networkLimit bounds all requests together. Each has a shorter limit of its own.
 const networkLimit = 20 * time.Second
 
-// connections checks who gets cards, and asks every channel and the model server at once.
+// connections checks who gets cards, and asks every channel and the models' servers at once.
 func (e *exam) connections(ctx context.Context) []health.Result {
 	ctx, cancel := context.WithTimeout(ctx, networkLimit)
 	defer cancel()
@@ -138,7 +138,7 @@ func (e *exam) connections(ctx context.Context) []health.Result {
 	if e.db != nil {
 		everyone, unread = people.Preview(e.db, c.People)
 	}
-	answers := make([][]health.Result, len(c.Channels)+1)
+	answers := make([][]health.Result, len(c.Channels)+2)
 	var requests sync.WaitGroup
 	ask := func(i int, table string, check func() []health.Result) {
 		if e.hasCredentials(table) {
@@ -149,6 +149,9 @@ func (e *exam) connections(ctx context.Context) []health.Result {
 		ask(i, "channels."+ch.Name, func() []health.Result { return e.probe(ctx, ch, everyone) })
 	}
 	ask(len(c.Channels), "model", func() []health.Result { return e.routerSettings().ServerChecks(ctx) })
+	if c.Transcription != nil && c.Resolved("model") { // it may use the model's key
+		ask(len(c.Channels)+1, "transcription", func() []health.Result { return c.Transcription.Resolve(c.Model).Checks(ctx) })
+	}
 	requests.Wait()
 	if e.db == nil && !e.absent { // paired accounts are in the database, so the approvers cannot be checked
 		return slices.Concat(answers...)

@@ -86,6 +86,8 @@ type World struct {
 	Stop    func()
 
 	modules module.Set
+	// recordings holds the bytes of each voice note by its id.
+	recordings sync.Map
 
 	mu       sync.Mutex // guards the rest
 	settings *instance.Settings
@@ -94,8 +96,9 @@ type World struct {
 	requests []model.Request
 	deployed []string
 	// rate is the model's price, and meter, if set, what each reply reports.
-	rate  budget.Rate
-	meter func() model.Usage
+	rate        budget.Rate
+	meter       func() model.Usage
+	transcriber model.Transcriber
 }
 
 // InWorld runs a test in a started world with these modules, whose model does what messages say (see [Obey]).
@@ -157,10 +160,10 @@ func (w *World) Open(path string) {
 	w.Host = module.NewHost(module.Host{
 		DB: db, Vault: w.Vault, Outbox: outbox, Approvals: service, Settings: w.Settings, Reload: w.Reload,
 		Modules: append(slices.Clone(w.modules), append(module.Tools{w.tools()}, w.MoreTools...)),
-		Model:   func(id string) model.Completer { return modelOf{w, id} },
+		Model:   func(id string) model.Completer { return modelOf{w, id} }, Transcriber: w.currentTranscriber,
 	})
 	w.Control = w.Host.Control
-	var adapter channel.Adapter = tapped{w.Chat, &w.Inbox}
+	var adapter channel.Adapter = tapped{w.Chat, w}
 	if w.Threads {
 		adapter = w.Chat.WithThreads()
 	}
@@ -216,14 +219,14 @@ func (w *World) emptyDatabase() []byte {
 	return data
 }
 
-// tapped is an adapter that gives away its inbox.
+// tapped is an adapter that gives away its inbox, and has the world's recordings.
 type tapped struct {
 	*channeltest.Fake
-	inbox *channel.Inbox
+	world *World
 }
 
 func (t tapped) Run(ctx context.Context, in channel.Inbox) error {
-	*t.inbox = in
+	t.world.Inbox = in
 	return t.Fake.Run(ctx, in)
 }
 

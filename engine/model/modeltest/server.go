@@ -3,7 +3,8 @@
 // It is as strict as the strictest real providers. It refuses a wrong key, a request
 // without an output cap, a call without its result and the reverse, arguments that are
 // not a JSON object, reasoning_details that differ from those it sent, and an image that
-// is no data URL in a user message to a model that takes it. A client may go away at any moment.
+// is no data URL in a user message to a model that takes it. It refuses a recording whose
+// name does not fit its content. A client may go away at any moment.
 package modeltest
 
 import (
@@ -25,6 +26,7 @@ const (
 	defaultCatalogue = `{"data":[{"id":"` + Model + `","context_length":200000,
 		"architecture":{"input_modalities":["text"]},"supported_parameters":["tools","max_tokens"],
 		"pricing":{"prompt":"0.000001","completion":"0.000002"}},
+		{"id":"` + Listening + `","architecture":{"input_modalities":["audio"]}},
 		{"id":"` + Seeing + `","architecture":{"input_modalities":["text","image"]},"supported_parameters":["tools","max_tokens"],
 		"pricing":{"prompt":"0.000001","completion":"0.000002"}}]}`
 )
@@ -38,13 +40,15 @@ type Server struct {
 
 	t testing.TB
 
-	mu        sync.Mutex
-	respond   func(Request) Response
-	catalogue string
-	requests  []Request
-	refusals  []string
-	issued    int                        // call ids handed out
-	reasoning map[turn][]json.RawMessage // what was sent with each turn, nil included
+	mu         sync.Mutex
+	respond    func(Request) Response
+	listen     func(Recording) Response
+	recordings []Recording
+	catalogue  string
+	requests   []Request
+	refusals   []string
+	issued     int                        // call ids handed out
+	reasoning  map[turn][]json.RawMessage // what was sent with each turn, nil included
 }
 
 // NewServer starts a gateway that says "ok" to everything, and stops it with the test.
@@ -53,11 +57,13 @@ func NewServer(t testing.TB) *Server {
 		Key:       "sk-test-4f9c2a7d81b3e650",
 		t:         t,
 		respond:   func(Request) Response { return Say("ok") },
+		listen:    hearVoice,
 		catalogue: defaultCatalogue,
 		reasoning: map[turn][]json.RawMessage{},
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /api/v1/chat/completions", s.complete)
+	mux.HandleFunc("POST /api/v1/audio/transcriptions", s.transcribe)
 	mux.HandleFunc("GET /api/v1/models", s.models)
 	server := httptest.NewServer(mux)
 	s.URL = server.URL + "/api/v1"
