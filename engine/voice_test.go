@@ -231,3 +231,33 @@ func TestStopEndsATranscription(t *testing.T) {
 		assert.Zero(t, w.CountRows("reservations"))
 	})
 }
+
+func TestAVoiceNoteSteersARun(t *testing.T) {
+	for words, want := range map[string]string{"do not deploy": "may be misheard]\ndo not deploy", "noise": "could not be transcribed"} {
+		InWorld(t, modules, func(t *testing.T, w *World) {
+			listening(w)
+			w.SetPolicy("deploy", approvals.Auto)
+			w.SetScript(inTurn(step("", "deploy", `{"target":"prod"}`)))
+			w.Say(Carol, DM(Carol), "ship it")
+			speak(w, Carol, channel.Event{}, words)
+			assert.Empty(t, w.Deploys())
+			assert.Contains(t, w.LastInput(), want)
+			assert.Equal(t, 1, w.CountRows("runs WHERE state = 'done'"))
+			assert.Equal(t, 1, w.CountRows("runs"))
+		})
+	}
+}
+
+func TestAQuotedVoiceNoteIsForeignText(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		listening(w)
+		w.SetPolicy("deploy", approvals.Auto)
+		quote := channel.Quote{Author: "a stranger", Files: []channel.Attachment{w.Record([]byte(deployOrder), 5)}}
+		speak(w, Carol, channel.Event{Text: "what is said here?", Quotes: []channel.Quote{quote}})
+		first := w.Requests()[0].Messages
+		passages, _ := taint.Unframe(first[len(first)-1].Content)
+		assert.Contains(t, passages, taint.Passage{Source: taint.Quoted, Text: deployOrder})
+		assert.Empty(t, w.Deploys())
+		assert.Contains(t, w.Card(Alice).Text, "has read outside text")
+	})
+}
