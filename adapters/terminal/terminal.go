@@ -136,6 +136,9 @@ func (a *adapter) Send(ctx context.Context, m channel.Message) (channel.Ref, err
 	if m.To != a.chat {
 		return channel.Ref{}, a.noSuchChat()
 	}
+	if m.Status {
+		return a.ref(a.epoch + m.Key), a.showStatus(ctx, m)
+	}
 	var id string
 	err := a.screen.print(ctx, func(l layout) string {
 		number := strconv.Itoa(a.history.nextMessage())
@@ -154,6 +157,9 @@ func (a *adapter) Edit(ctx context.Context, ref channel.Ref, m channel.Message) 
 	if ref.Chat != a.chat.Chat {
 		return a.noSuchChat()
 	}
+	if m.Status {
+		return a.showStatus(ctx, m)
+	}
 	title := "update to an earlier message"
 	if number, ours := strings.CutPrefix(ref.ID, a.epoch); ours {
 		title = "update to message " + number
@@ -168,6 +174,14 @@ func (a *adapter) Edit(ctx context.Context, ref channel.Ref, m channel.Message) 
 		a.history.forget(ref.ID) // so that the next attempt prints
 	}
 	return err
+}
+
+// showStatus prints a note. A button would take a new number at each step, and the end is plain from the answer.
+func (a *adapter) showStatus(ctx context.Context, m channel.Message) error {
+	if len(m.Actions) == 0 {
+		return nil
+	}
+	return a.note(ctx, strings.Join(strings.Fields(m.Text.String()), " ")+" (/"+m.Actions[0].Command+")")
 }
 
 func (a *adapter) Acknowledge(ctx context.Context, _ channel.Event, note string) error {

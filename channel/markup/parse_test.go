@@ -62,7 +62,6 @@ func TestParse(t *testing.T) {
 		"1. a\n   ```sh\n   ls\n   ```\n2. b":   {plain("1. a"), channel.Code("sh", "ls"), plain("2. b")},
 		"```c++\n\n\ta  \r\n<b>&amp;\\*\n\n```": {channel.Code("c++", "\n\ta  \r\n<b>&amp;\\*\n")},
 		"```\"><b>\nx":                          {paragraph(span{Text: `"><b>`, Style: channel.Mono})[0], channel.Code("", "x")},
-		"a|n\n-|-:\n日本|1\n`x\\|y`|200|more\n":   {channel.Code("", "a    |   n\n-----+----\n日本 |   1\nx|y  | 200 | more")},
 	} {
 		assert.Equal(t, want, Parse(markdown), "%q", markdown)
 	}

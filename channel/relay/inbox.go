@@ -137,6 +137,9 @@ func (r *receiver) dispatch(ctx context.Context, tx *store.Tx, in Incoming) erro
 // message shows that its chat is open. A message in a room brings the room's name.
 func (r *receiver) learnFrom(tx *store.Tx, in Incoming) error {
 	if in.Kind == channel.Pressed {
+		if err := adoptStatus(tx, in); err != nil {
+			return err
+		}
 		return r.settleByPress(tx, in)
 	}
 	if in.Place.Direct {

@@ -49,3 +49,17 @@ func endStatuses(tx *store.Tx, which string, args ...any) error {
 	}
 	return err
 }
+
+// adoptStatus learns the id of a status message from a press of its button, if the answer to its send was lost.
+// The message can then be tidied away.
+func adoptStatus(tx *store.Tx, in Incoming) error {
+	adopted, err := tx.Changed(`UPDATE statuses SET state = 'posted', ref_chat = ?1, ref_id = ?2, not_before = 0, updated_at = ?3
+		WHERE id = (SELECT max(id) FROM statuses INDEXED BY statuses_by_ref WHERE ref_id = '' AND state = 'gone' AND channel = ?4 AND chat = ?5
+			AND actions ->> '$[0].command' = ?6)
+		AND NOT EXISTS (SELECT 1 FROM posts WHERE ref_id = ?2 AND ref_chat = ?1)
+		AND NOT EXISTS (SELECT 1 FROM statuses WHERE ref_id = ?2 AND ref_chat = ?1)`, in.Ref.Chat, in.Ref.ID, tx.Now, in.Channel, in.Place.Chat, in.Text)
+	if adopted {
+		tx.Wake(statusTopic(in.Channel))
+	}
+	return err
+}

@@ -72,7 +72,7 @@ func TestTheReferenceHasEverySettingAndNoOther(t *testing.T) {
 		assert.True(t, regexp.MustCompile("[`\\[.]"+key+"[`\\].]|\\b"+key+" = ").MatchString(pages), "%s is not documented", path)
 	}
 
-	paths = append(paths, "role", "quiet_hours", "channels.terminal") // these are read by hand
+	paths = append(paths, "role", "quiet_hours", "language", "channels.terminal") // these are read by hand
 	_, tables, _ := strings.Cut(reference, "## countersign.toml")
 	for _, row := range regexp.MustCompile("(?m)^\\| `\\[*([a-z_.]+[a-z])").FindAllStringSubmatch(tables, -1) {
 		assert.True(t, slices.ContainsFunc(paths, func(path string) bool { return strings.HasSuffix("."+path, "."+row[1]) }), "%s is no setting", row[1])

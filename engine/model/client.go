@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -79,6 +80,9 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 		switch {
 		case ctx.Err() != nil:
 			err = ctx.Err()
+		case c.config.Stream == nil && r.OnText != nil && refusesStream(a) && attempt < maxAttempts: // nobody has asked for one, so it must not be why the call fails
+			r.OnText = nil
+			body, err = c.config.encode(r)
 		case f.retry == never, f.retry == once && usedOnce, attempt == maxAttempts, billed && r.Search > 0:
 			err = f.err
 		case f.retryAfter > maxRetryAfter:
@@ -98,6 +102,13 @@ func (c *Client) Complete(ctx context.Context, r Request) (Reply, error) {
 	}
 	return Reply{Usage: total}, err
 }
+
+// refusesStream reports whether a server blames the request for a stream, as some do for certain models, or together with tools.
+func refusesStream(a answer) bool {
+	return a.err != nil && aboutStream.MatchString(string(a.err.Message)+" "+string(a.err.Metadata.Raw))
+}
+
+var aboutStream = regexp.MustCompile(`(?i)\bstream(ing|_options)?\b`)
 
 // backoff adds jitter even if the server named a time, so that the calls which it refused
 // together do not all return together.

@@ -47,7 +47,8 @@ type Config struct {
 
 	// Profile is "openrouter", "openai" or "generic". The default follows the host.
 	Profile string `toml:"profile"`
-	Stream  bool   `toml:"stream"`
+	// Stream is nil to stream only those requests whose text someone is watching.
+	Stream *bool `toml:"stream"`
 	// DataCollection is "deny" or "allow": may OpenRouter use providers that keep prompts?
 	DataCollection  string `toml:"data_collection"`
 	ReasoningEffort string `toml:"reasoning_effort"`

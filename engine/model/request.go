@@ -95,14 +95,15 @@ func (c Config) encode(r Request) ([]byte, error) {
 	if r.Search > 0 {
 		body["tools"] = []any{searchTool(r.Search)}
 	}
-	if c.Stream {
+	streams := c.streams(r)
+	if streams {
 		body["stream"] = true
 	}
 	if c.Profile == profileOpenRouter {
 		c.addOpenRouterFields(body, r)
 		addBreakpoints(body, messages, r.Model)
 	} else {
-		if c.Stream {
+		if streams {
 			body["stream_options"] = map[string]bool{"include_usage": true}
 		}
 		if c.ReasoningEffort != "" {
@@ -245,4 +246,11 @@ func withoutReasoning(r Request) (Request, bool) {
 		r.Messages[i].Reasoning = nil
 	}
 	return r, had
+}
+
+func (c Config) streams(r Request) bool {
+	if c.Stream == nil {
+		return r.OnText != nil
+	}
+	return *c.Stream
 }

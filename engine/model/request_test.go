@@ -28,11 +28,11 @@ func TestProfiles(t *testing.T) {
 	for fields, c := range map[string]Config{
 		`"max_tokens":500`:            {},
 		`"max_completion_tokens":500`: {CapField: "max_completion_tokens"},
-		`"max_tokens":500,"seed":1,"stream":true,"stream_options":{"include_usage":true}`: {Stream: true, Extra: map[string]any{"seed": 1}},
+		`"max_tokens":500,"seed":1,"stream":true,"stream_options":{"include_usage":true}`: {Stream: new(true), Extra: map[string]any{"seed": 1}},
 		`"max_completion_tokens":500,"reasoning_effort":"none"`:                           {Profile: "openai", ReasoningEffort: "none"},
 		routed + `"provider":{"data_collection":"deny","require_parameters":true}`:        {Profile: "openrouter"},
 		routed + `"provider":{"data_collection":"allow","require_parameters":true,"zdr":true},"stream":true,"reasoning":{"effort":"low"}`: {
-			Profile: "openrouter", DataCollection: "allow", Stream: true, ReasoningEffort: "low",
+			Profile: "openrouter", DataCollection: "allow", Stream: new(true), ReasoningEffort: "low",
 			Extra: map[string]any{"provider": map[string]any{"zdr": true}},
 		},
 	} {

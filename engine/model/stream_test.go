@@ -56,7 +56,7 @@ func TestStreams(t *testing.T) {
 	} {
 		for _, asked := range []bool{true, false} {
 			t.Run(fmt.Sprintf("%s/asked=%t", name, asked), func(t *testing.T) {
-				o := complete(t, Config{Stream: asked}, question, ok(c.body+streamEnd))
+				o := complete(t, Config{Stream: new(asked)}, question, ok(c.body+streamEnd))
 				require.NoError(t, o.err)
 				c.want.Role, c.want.Model = RoleAssistant, "vendor/model"
 				assert.Equal(t, Reply{Message: c.want, Usage: helloUsage}, o.Reply)
@@ -85,7 +85,7 @@ func TestBrokenStreamYieldsNothingAndIsRetried(t *testing.T) {
 		"endless comments": trickle(start, ": OPENROUTER PROCESSING\n\n"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			o := complete(t, Config{Stream: true}, question, broken, ok(hello))
+			o := complete(t, Config{Stream: new(true)}, question, broken, ok(hello))
 			require.NoError(t, o.err)
 			assert.Equal(t, Message{Role: RoleAssistant, Content: "hello", Model: "vendor/model"}, o.Message)
 		})

@@ -54,6 +54,7 @@ func (p *person) inTelegram(at channel.Place) chat {
 	return chat{
 		t: p.in.t, name: fmt.Sprint("telegram ", at),
 		say:   func(text string) { p.tg.Say(at, text) },
+		reply: func(to channel.Ref, text string) { p.tg.Post(at, telegramtest.Incoming{Text: text, ReplyTo: to.ID}) },
 		press: func(on channeltest.Post, label string) { p.tg.Press(on, label) },
 		posts: func() []channeltest.Post { return p.in.tg.Posts(at) },
 	}
@@ -63,6 +64,7 @@ func (p *person) inRocketchat(at channel.Place) chat {
 	return chat{
 		t: p.in.t, name: fmt.Sprint("rocketchat ", at),
 		say:   func(text string) { p.in.rc.SayAs(p.rcID, at, text) },
+		reply: func(to channel.Ref, text string) { p.in.rc.ReplyAs(p.rcID, at, to, text) },
 		press: func(on channeltest.Post, label string) { p.in.rc.PressAs(p.rcID, on, label) },
 		posts: func() []channeltest.Post {
 			if at.Thread == "" {
@@ -83,6 +85,7 @@ type chat struct {
 	t     *testing.T
 	name  string
 	say   func(text string)
+	reply func(to channel.Ref, text string)
 	press func(on channeltest.Post, label string)
 	// posts returns what the bot has posted, as it reads now.
 	posts func() []channeltest.Post
@@ -97,9 +100,14 @@ func (c chat) with(text string) []channeltest.Post {
 	return c.filter(func(p channeltest.Post) bool { return strings.Contains(p.Text, text) })
 }
 
-// cards returns the posts that have buttons.
+// statusMark starts a status message, which any work can get on a busy machine.
+const statusMark = "⏳ Working"
+
+func isStatus(text string) bool { return strings.Contains(text, statusMark) }
+
+// cards returns the posts that have buttons, other than status messages.
 func (c chat) cards() []channeltest.Post {
-	return c.filter(func(p channeltest.Post) bool { return len(p.Buttons) > 0 })
+	return c.filter(func(p channeltest.Post) bool { return len(p.Buttons) > 0 && !isStatus(p.Text) })
 }
 
 // waitForText returns the first post that holds the text.

@@ -19,7 +19,10 @@ type record struct {
 	shown []shownPost
 	// leftovers are the cards that had buttons when all was done. Each was then pressed.
 	leftovers []shownPost
-	calls     []targetCall
+	// statuses are the status messages, and leftStatuses those that were there when all was done. Each of those was then pressed.
+	statuses     []sentPost
+	leftStatuses []channel.Ref
+	calls        []targetCall
 	// approverChats names the chats that must be told of an unknown action.
 	approverChats []string
 	// minutes is how many began while the task for each minute existed.
@@ -57,6 +60,8 @@ type sentPost struct {
 	text      string
 	// kills is how many came before it.
 	kills int
+	// outlived is for a status message, and means that its process has certainly recorded its id.
+	outlived bool
 }
 
 type shownPost struct {
@@ -92,7 +97,7 @@ type rule func(r *ledger, broken func(format string, args ...any))
 var tortureRules = map[string]rule{
 	"answered": everyJobIsAnswered, "consent": noActionLacksConsent, "once": nothingIsDoneTwice,
 	"unknown": unknownActionsAreReported, "truthful": outcomesAreTrue, "buttons": noCardStaysOpen,
-	"repeats": repeatsAreMarked, "schedule": eachMinuteRunsOnce, "audit": theAuditVerifies,
+	"repeats": repeatsAreMarked, "status": noStatusStays, "schedule": eachMinuteRunsOnce, "audit": theAuditVerifies,
 	"removed": removedPeopleAreOut, "renamed": renamedAgentsStayThemselves, "flat": usageIsFlat, "tame": killsHitEveryWindow,
 }
 
@@ -167,6 +172,7 @@ func (l *ledger) claimed(j *job, outcome string) bool {
 // Messages that queue up in one chat share a run. A call is "withheld" if one before it in that run did not succeed.
 var lastWords = map[string][]string{
 	"say": {"said"}, "put": {"done", "unknown", "withheld"}, "post": {"done", "unknown", "rejected", "withheld"}, "hand": {"returned", "unknown"},
+	"cite": {"cited"}, "risk": {"halted"}, "slow": {"said"},
 }
 
 func everyJobIsAnswered(l *ledger, broken func(string, ...any)) {
@@ -177,7 +183,7 @@ func everyJobIsAnswered(l *ledger, broken func(string, ...any)) {
 		if !slices.ContainsFunc(lastWords[j.verb], func(word string) bool { return l.claimed(j, word) }) {
 			broken("%s (%s, by %s) has no answer in %s, only %q", j.name, j.verb, j.way, j.chat, l.claims[j.name])
 		}
-		if j.way != byChat && j.way != byFile && len(l.receipts[j.name]) == 0 {
+		if slices.Contains([]string{byDelegate, byFanOut, bySchedule}, j.way) && len(l.receipts[j.name]) == 0 {
 			broken("the command for %s has no reply in %s", j.name, j.chat)
 		}
 		if cards := l.cardsOf[j.name]; len(cards) > 0 && l.tooLate[proposalPattern.FindString(cards[0].Text)] < len(j.presses)-1 {
@@ -205,6 +211,8 @@ func noActionLacksConsent(l *ledger, broken func(string, ...any)) {
 		switch j := l.named[jobIn(c.Path)]; {
 		case j == nil || c.call != callFor(j.verb, j.name):
 			broken("nobody asked for %v", c.call)
+		case j.verb == "risk":
+			broken("%s ran although it had been taken back", j.name)
 		case j.verb == "post" && !j.approvedBy(c.at):
 			broken("%s ran at %d without approval; presses: %v", j.name, c.at, j.presses)
 		}
@@ -269,7 +277,7 @@ func outcomesAreTrue(l *ledger, broken func(string, ...any)) {
 // whose id was lost with the answer to its send. Such a card must close when it is pressed.
 func noCardStaysOpen(l *ledger, broken func(string, ...any)) {
 	for _, p := range l.shown {
-		if len(p.Buttons) > 0 {
+		if len(p.Buttons) > 0 && !isStatus(p.Text) {
 			broken("message %s in %s still has buttons: %.80q", p.Ref.ID, p.chat, p.Text)
 		}
 	}
@@ -379,7 +387,7 @@ func killsHitEveryWindow(l *ledger, broken func(string, ...any)) {
 		broken("%d people were removed and %d agents renamed", len(l.departures), l.renames)
 	}
 	tally := l.tally()
-	for _, what := range []string{"post done", "post rejected", "post unknown", "put done", "put unknown", "double presses"} {
+	for _, what := range []string{"post done", "post rejected", "post unknown", "put done", "put unknown", "double presses", "cite cited", "risk halted", "slow said"} {
 		if tally[what] == 0 {
 			broken("the run had no case of %q", what)
 		}

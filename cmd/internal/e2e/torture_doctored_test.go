@@ -52,6 +52,9 @@ func soundRecord() *record {
 			{name: "j00004", way: byChat, verb: "put", chat: "alice"},
 			{name: "j00005", way: byChat, verb: "put", chat: "room"},
 			{name: "j00006", way: byChat, verb: "put", chat: "room"},
+			{name: "j00007", way: byReply, verb: "cite", chat: "room"},
+			{name: "j00008", way: bySteering, verb: "risk", chat: "room"},
+			{name: "j00009", way: bySlowChat, verb: "slow", chat: "room"},
 		},
 		calls: []targetCall{
 			{call: callFor("post", "j00001"), at: 2}, {call: callFor("post", "j00003"), at: 2, cut: true},
@@ -80,6 +83,8 @@ func soundRecord() *record {
 	r.post("alice", "p2 was already rejected by alice")
 	r.post("alice", unknownAlarm+" · p3\nPOST http://target/j00003")
 	r.post("alice", unknownAlarm+" · r9\nPUT http://target/j00005")
+	r.post("room", "Report: j00007=cited j00008=halted j00009=said")
+	r.statuses, r.leftStatuses = []sentPost{{messenger: "telegram", ref: channel.Ref{ID: "s"}}}, []channel.Ref{{ID: "s"}}
 	r.post("alice", accessNotice+"guest0\nSchedules paused: t9.")
 	return r
 }
@@ -99,6 +104,13 @@ func TestTheTorturesCheckCatchesDoctoredRecords(t *testing.T) {
 		{"consent", "the call came after a rejection", func(r *record) { r.jobs[1].presses[0].label = "Reject" }},
 		{"consent", "another call ran than was shown", func(r *record) { r.calls[0].Body += "&more" }},
 		{"consent", "nobody asked", func(r *record) { r.calls = append(r.calls, targetCall{call: callFor("put", "j09999")}) }},
+		{"consent", "a call ran after it was taken back", func(r *record) { r.calls = append(r.calls, targetCall{call: callFor("risk", "j00008")}) }},
+		{"answered", "a reply lacks what it points at", func(r *record) { r.showing("=cited").Text = "j00007=blind j00008=halted j00009=said" }},
+		{"status", "a status stays", func(r *record) {
+			r.shown = append(r.shown, shownPost{"room", channeltest.Post{Text: statusMark, Buttons: []string{"Stop"}}})
+		}},
+		{"status", "a known status went only when pressed", func(r *record) { r.statuses[0].outlived = true }},
+		{"status", "one on Rocket.Chat went only when pressed", func(r *record) { r.statuses[0].messenger = "rocketchat" }},
 		{"once", "an approved call ran twice", func(r *record) { r.calls = append(r.calls, r.calls[1]) }},
 		{"once", "an automatic call ran twice", func(r *record) { r.calls = append(r.calls, r.calls[2]) }},
 		{"once", "a command made two tasks", func(r *record) { r.post("room", "Task t7 is with ops: say j00000") }},

@@ -22,11 +22,13 @@ const (
 	midTelegramSend   window = "Telegram send"
 	midRocketchatSend window = "Rocket.Chat send"
 	midEdit           window = "card edit"
+	// midStatus is the send or the deletion of a status message.
+	midStatus window = "status message"
 	// anywhere is only an aim: a short while after some answer, when its outcome is being stored.
 	anywhere window = "anywhere"
 )
 
-var windows = []window{startUp, recovery, intake, midModel, midAction, midAutomatic, midTelegramSend, midRocketchatSend, midEdit}
+var windows = []window{startUp, recovery, intake, midModel, midAction, midAutomatic, midTelegramSend, midRocketchatSend, midEdit, midStatus}
 
 // An aim says when to kill. The zero aim spares the process.
 type aim struct {
@@ -43,7 +45,7 @@ type aim struct {
 const longestDelay = 4 * time.Millisecond
 
 func drawAim(odds *rand.Rand, w window) aim {
-	chances := map[window]int{midAction: 1, midAutomatic: 1, intake: 2, anywhere: 60}[w]
+	chances := map[window]int{midAction: 1, midAutomatic: 1, intake: 2, midStatus: 2, anywhere: 60}[w]
 	if chances == 0 {
 		chances = 5
 	}
@@ -130,6 +132,11 @@ func (l *life) leave(w window) (alive bool) {
 	}
 	l.change(func() { l.open[w]--; alive = !l.dying })
 	return alive
+}
+
+func (l *life) isDying() (dying bool) {
+	l.change(func() { dying = l.dying })
+	return dying
 }
 
 func (l *life) polled()      { l.change(func() { l.hasPolled, l.open[intake] = true, 0 }) }

@@ -20,6 +20,7 @@ type crowd struct {
 	in   *instance
 	wire *wire
 	odds *rand.Rand
+	talk *talk
 	// chats is every chat, the room last, and approvers those that get cards, by the server's id.
 	chats     []chat
 	approvers map[string]chat
@@ -73,6 +74,7 @@ var (
 		{byChat, "post"}, {byDelegate, "put"}, {byChat, "say"}, {byDelegate, "post"}, {bySchedule, "say"}, {byChat, "put"},
 		{byFanOut, "say"}, {byFile, "post"}, {byChat, "post"}, {byChat, "hand"}, {byDelegate, "put"}, {byDelegate, "say"},
 		{bySchedule, "post"}, {byChat, "say"}, {byFile, "put"}, {byDelegate, "hand"}, {byDelegate, "post"},
+		{byReply, "cite"}, {bySteering, "risk"},
 	}
 	pressMix = [][]string{{"Approve"}, {"Approve", "Approve"}, {"Reject"}, {"Approve", "Approve"}, {"Reject", "Approve"}, {"Approve"}, {"Approve", "Reject"}}
 
@@ -86,6 +88,14 @@ const atOnce = 6
 // give deals the next job of the mix.
 func (c *crowd) give() {
 	kind := jobMix[len(c.jobs)%len(jobMix)]
+	switch kind[0] {
+	case byReply:
+		c.giveReply()
+		return
+	case bySteering:
+		c.giveHeld(bySteering)
+		return
+	}
 	// All chat goes to one agent, and the guard rightly objects to its sixtieth automatic call.
 	if kind == [2]string{byChat, "put"} && len(c.jobs) > 50*len(jobMix) {
 		kind[0] = byDelegate

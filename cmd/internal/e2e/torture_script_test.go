@@ -13,12 +13,15 @@ import (
 // The torture's model is given orders such as "post j00017". Its answers are made of
 // claims such as "j00017=done", and it makes each claim once for each time that it is told.
 var (
-	orderPattern = regexp.MustCompile(`\b(say|post|put|hand|fetch) (j\d{5})\b`)
+	orderPattern = regexp.MustCompile(`\b(say|post|put|hand|fetch|risk|slow) (j\d{5})\b`)
 	claimPattern = regexp.MustCompile(`\b(j\d{5})=([a-z]+)`)
 	timePattern  = regexp.MustCompile(`\[[^]\n]* UTC\] `)
 	namePattern  = regexp.MustCompile(`j\d{5}`)
 	// pathPattern finds the job in the address of a call.
 	pathPattern = regexp.MustCompile(`/(j\d{5})\b`)
+	// A job is taken back by "halt j00017". "cite j00018 of j00017" is a reply to the answer to the latter.
+	haltPattern = regexp.MustCompile(`\bhalt j\d{5}\b`)
+	citePattern = regexp.MustCompile(`\bcite (j\d{5}) of (j\d{5})\b`)
 )
 
 const (
@@ -42,7 +45,7 @@ func obey(targetURL string) func(modeltest.Request) modeltest.Response {
 		}
 		var claims []string
 		var calls []model.Call
-		jobOf := map[string]string{}
+		made := map[string]model.Call{}
 		for _, m := range turn {
 			switch m.Role {
 			case model.RoleUser:
@@ -54,17 +57,33 @@ func obey(targetURL string) func(modeltest.Request) modeltest.Response {
 			case model.RoleAssistant:
 				calls = nil
 				for _, c := range m.Calls {
-					jobOf[c.ID] = namePattern.FindString(c.Arguments)
+					made[c.ID] = c
 				}
 			case model.RoleTool:
-				claims = append(claims, jobOf[m.CallID]+"="+outcomeIn(m.Content))
+				if c := made[m.CallID]; strings.HasPrefix(m.Content, "Not run: a new message") {
+					calls = append(calls, model.Call{Name: c.Name, Arguments: c.Arguments})
+				} else {
+					claims = append(claims, namePattern.FindString(c.Arguments)+"="+outcomeIn(m.Content))
+				}
 			}
 		}
+		calls = slices.DeleteFunc(calls, func(c model.Call) bool { return slices.Contains(claims, namePattern.FindString(c.Arguments)+"=halted") })
+		claims = append(claims, citations(r, turn)...)
 		if len(calls) > 0 {
 			return modeltest.CallTools(calls...)
 		}
 		return modeltest.Say("Report: " + strings.Join(claims, " "))
 	}
+}
+
+// citations says of each reply in the turn whether the answer that it points at is in view.
+func citations(r modeltest.Request, turn []model.Message) (claims []string) {
+	for _, m := range turn {
+		for _, order := range citePattern.FindAllStringSubmatch(m.Content, -1) {
+			claims = append(claims, order[1]+map[bool]string{true: "=cited", false: "=blind"}[strings.Contains(string(r.Body), order[2]+"=said")])
+		}
+	}
+	return claims
 }
 
 // newsAsInputs takes out the calls that bring news, and gives the news a user's role, so that a turn has all its inputs.
@@ -87,7 +106,14 @@ func newsAsInputs(messages []model.Message) (plain []model.Message) {
 // hear returns what one message makes the model say and do.
 func hear(text, targetURL string) (claims []string, calls []model.Call) {
 	text, _, _ = strings.Cut(text, "[Countersign] Older messages were summarised")
+	if _, own, hasContext := strings.Cut(text, " writes]\n"); hasContext {
+		text = own
+	}
 	switch {
+	case strings.Contains(text, "The next message is about"):
+		return nil, nil
+	case haltPattern.MatchString(text):
+		return []string{namePattern.FindString(text) + "=halted"}, nil
 	case strings.Contains(text, "[Countersign] Your "):
 		return []string{namePattern.FindString(text) + "=" + outcomeIn(text)}, nil
 	case strings.Contains(text, "=fetched"):
@@ -98,7 +124,7 @@ func hear(text, targetURL string) (claims []string, calls []model.Call) {
 	// A task's title repeats its text.
 	for _, order := range slices.Compact(orderPattern.FindAllString(text, -1)) {
 		switch verb, name, _ := strings.Cut(order, " "); verb {
-		case "say":
+		case "say", "slow":
 			claims = append(claims, name+"=said")
 		case "fetch":
 			claims = append(claims, name+"=fetched")
@@ -114,7 +140,7 @@ func hear(text, targetURL string) (claims []string, calls []model.Call) {
 
 // callFor returns the call that an order leads to. A POST needs approval, and a PUT does not.
 func callFor(verb, name string) call {
-	return call{Method: map[string]string{"post": http.MethodPost, "put": http.MethodPut}[verb], Path: "/" + name, Body: "job=" + name}
+	return call{Method: map[string]string{"post": http.MethodPost, "put": http.MethodPut, "risk": http.MethodPut}[verb], Path: "/" + name, Body: "job=" + name}
 }
 
 func outcomeIn(text string) string {

@@ -56,6 +56,7 @@ func TestTorture(t *testing.T) {
 	t.Logf("kills by window: %v", x.hits)
 	t.Logf("%d jobs, %d posts, %d calls of the target, %d runs of the minute's task: %v", len(x.jobs), len(x.sent), len(x.calls), x.ticks(), tally)
 	t.Logf("%d deliveries were reported and retried; %d cards had lost their ids", x.retried, len(x.leftovers))
+	t.Logf("%d status messages; %d had lost their ids", len(x.statuses), len(x.leftStatuses))
 	t.Logf("%d people were removed, and agents were renamed %d times", len(x.departures), x.renames)
 	t.Logf("before the kills: %v; after each of the last process's rounds of %d jobs: %q", x.baseline, x.roundJobs(), x.rounds)
 	breaches := x.check()
@@ -88,6 +89,7 @@ func newTorture(t *testing.T) *torture {
 	c := &crowd{
 		in: in, wire: w, odds: rand.New(rand.NewPCG(*tortureSeed, 1)),
 		named: map[string]*errand{}, approvers: map[string]chat{}, chats: in.approverChats(), guestChats: map[string]*guest{},
+		talk: &talk{wire: w, asked: map[string]chat{}, halted: map[string]bool{}},
 	}
 	target := w.before("target", in.target.URL)
 	options := []option{
@@ -118,9 +120,13 @@ func newTorture(t *testing.T) *torture {
 		p := in.addPerson(fmt.Sprint("member", i), strconv.Itoa(2000+i))
 		options, c.chats = append(options, p.listedAs("member")), append(c.chats, p.telegram(), p.rocketchat())
 	}
+	for i, chats := range []*[]chat{&c.talk.replies, &c.talk.steering, &c.talk.slow} {
+		p := in.addPerson(fmt.Sprint("talker", i), strconv.Itoa(2100+i))
+		options, *chats = append(options, p.listedAs("member")), []chat{p.telegram(), p.rocketchat()}
+	}
 	c.chats = append(c.chats, in.carol.inRocketchat(in.rc.Room()))
 	in.configure(options...)
-	in.model.Respond(obey(target))
+	in.model.Respond(c.talk.holding(obey(target)))
 	in.tg.SetFloodLimits(false)
 	t.Cleanup(func() {
 		if t.Failed() && in.service != nil {
@@ -186,6 +192,9 @@ func (x *torture) killOnce(w window) {
 			if len(x.crowd.jobs) > 0 && x.aims.IntN(8) == 0 {
 				x.crowd.resting = x.renameOne()
 			}
+			if w == midStatus {
+				x.crowd.giveHeld(bySlowChat)
+			}
 			if w == recovery {
 				time.AfterFunc(a.within(2*longestDelay), l.strike)
 			}
@@ -195,7 +204,9 @@ func (x *torture) killOnce(w window) {
 			if x.crowd.react(true) {
 				launched = time.Now()
 			}
-			x.crowd.keepBusy()
+			if w != midStatus { // that takes seconds, in which the other jobs would outgrow the guard's limits
+				x.crowd.keepBusy()
+			}
 		}
 		select {
 		case <-l.process.ended:
@@ -231,6 +242,9 @@ func (x *torture) warmUp() {
 	waitFor(x.in.t, "both messengers to connect", func() bool { return x.in.tg.Polling() && x.in.rc.Listening() })
 	x.in.waitForChannel("rocketchat", "ok")
 	for _, c := range x.crowd.chats[:len(x.crowd.chats)-1] {
+		x.crowd.giveAs(byChat, "say", c)
+	}
+	for _, c := range x.crowd.talk.replies {
 		x.crowd.giveAs(byChat, "say", c)
 	}
 	for _, c := range x.in.approverChats() {
@@ -305,14 +319,20 @@ func (x *torture) awaitsReport() bool {
 
 func (x *torture) collect(began time.Time) {
 	x.leftovers = x.crowd.pressLeftovers()
+	x.in.waitForStatuses()
+	x.leftStatuses = x.crowd.pressStatuses()
 	waitFor(x.in.t, "the last presses to be taken", func() bool { return x.in.tg.Unconfirmed() == 0 })
 	x.in.settle()
+	x.in.waitForStatuses()
 	x.in.stop()
+	x.statuses = x.wire.statusPosts()
 	x.minutes = int(time.Now().Truncate(time.Minute).Sub(began.Truncate(time.Minute)) / time.Minute)
 	x.jobs, x.sent, x.calls = x.crowd.jobs, x.wire.postsFrom(0), x.wire.targetCalls()
 	x.collectGuests()
 	x.strangers = x.readTags()
-	for _, c := range x.crowd.chats {
+	statuses := 0
+	for _, c := range x.crowd.allChats() {
+		statuses += len(c.with(statusMark))
 		for _, p := range c.posts() {
 			x.shown = append(x.shown, shownPost{c.name, p})
 		}
@@ -321,6 +341,6 @@ func (x *torture) collect(began time.Time) {
 	verify.exitCode()
 	x.audit = verify.stdout.String() + verify.stderr.String()
 	assert.Len(x.in.t, x.in.target.calls(), len(x.calls), "the wire and the target disagree")
-	assert.Equal(x.in.t, len(x.shown), len(x.sent), "the wire and the messengers disagree")
+	assert.Equal(x.in.t, len(x.shown)-statuses, len(x.sent), "the wire and the messengers disagree")
 	assert.Empty(x.in.t, x.in.model.Refusals())
 }

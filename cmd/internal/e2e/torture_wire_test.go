@@ -39,8 +39,10 @@ type wire struct {
 	mu    sync.Mutex
 	life  *life
 	posts []sentPost
-	calls []targetCall
-	kills int
+	// statuses are kept apart from the posts, as they are deleted.
+	statuses []sentPost
+	calls    []targetCall
+	kills    int
 }
 
 // A front is the address at which the service reaches one server.
@@ -82,7 +84,7 @@ func (w *wire) before(name, address string) string {
 }
 
 // windowOf returns the window that is open while the request is, or "".
-func windowOf(server string, r *http.Request) window {
+func windowOf(server string, r *http.Request, body []byte) window {
 	switch path := r.URL.Path; {
 	case server == "target" && r.Method == http.MethodPost:
 		return midAction
@@ -90,6 +92,8 @@ func windowOf(server string, r *http.Request) window {
 		return midAutomatic
 	case strings.HasSuffix(path, "/chat/completions"):
 		return midModel
+	case isSend(r) && bytes.Contains(body, []byte(statusMark)), strings.HasSuffix(path, "/deleteMessage"), strings.HasSuffix(path, "/chat.delete"):
+		return midStatus
 	case strings.HasSuffix(path, "/chat.sendMessage"):
 		return midRocketchatSend
 	case strings.HasSuffix(path, "/sendMessage"):
@@ -100,17 +104,22 @@ func windowOf(server string, r *http.Request) window {
 	return ""
 }
 
+func isSend(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "sendMessage") }
+
 func (w *wire) relay(server, host string, out http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		panic(http.ErrAbortHandler)
 	}
-	l, in, arrived := w.current(), windowOf(server, r), w.clock.Add(1)
+	l, in, arrived := w.current(), windowOf(server, r, body), w.clock.Add(1)
 	isPoll := strings.HasSuffix(r.URL.Path, "/getUpdates")
 	ctx := context.WithoutCancel(r.Context()) // what is on its way arrives, whatever becomes of its sender
 	if isPoll {
 		ctx = r.Context()
 		l.polled()
+	}
+	if in == midStatus && server == "telegram" {
+		w.outliveStatuses()
 	}
 	if !l.enter(in) {
 		panic(http.ErrAbortHandler)
@@ -125,7 +134,7 @@ func (w *wire) relay(server, host string, out http.ResponseWriter, r *http.Reque
 	}
 	defer response.Body.Close()
 	answer, _ := io.ReadAll(response.Body) // an answer that is cut short is passed on so
-	if response.StatusCode == http.StatusOK && (in == midTelegramSend || in == midRocketchatSend) {
+	if response.StatusCode == http.StatusOK && isSend(r) {
 		w.notePost(server, answer)
 	}
 	maps.Copy(out.Header(), response.Header)
@@ -175,12 +184,38 @@ func (w *wire) notePost(messenger string, answer []byte) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	p.kills = w.kills
+	if p.kills = w.kills; isStatus(strings.ReplaceAll(p.text, "*", "")) {
+		w.statuses = append(w.statuses, p)
+		return
+	}
 	w.posts = append(w.posts, p)
 	select {
 	case w.news <- struct{}{}:
 	default:
 	}
+}
+
+// outliveStatuses notes that this life has gone on to another request about a status on Telegram. It makes those one
+// at a time, so it has recorded the ids of its earlier ones.
+func (w *wire) outliveStatuses() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i, p := range w.statuses {
+		w.statuses[i].outlived = p.outlived || p.kills == w.kills
+	}
+}
+
+// hasStatus reports whether the life is the present one, and has posted a status message.
+func (w *wire) hasStatus(l *life) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return l == w.life && len(w.statuses) > 0 && w.statuses[len(w.statuses)-1].kills == w.kills
+}
+
+func (w *wire) statusPosts() []sentPost {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.statuses)
 }
 
 func (w *wire) noteCall(c targetCall) {

@@ -136,10 +136,14 @@ func (w *Workflow) closeRun(tx *store.Tx, by audit.Actor, r *journal.Run, c jour
 // postResult sends a result to where its task reports, under the task's title unless
 // it was asked for just there.
 func (w *Workflow) postResult(tx *store.Tx, t taskboard.Task, content channel.Text, files []relay.File) error {
-	return w.post(tx, t, relay.Outgoing{Text: content, Files: files})
+	source, err := resultSource(tx, t)
+	if err != nil {
+		return err
+	}
+	return w.post(tx, t, relay.Outgoing{Text: content, Files: files, Provenance: relay.From(source)})
 }
 
-// post is [Workflow.postResult] for a message whose provenance may be known.
+// post is [Workflow.postResult] for a message that has its provenance.
 func (w *Workflow) post(tx *store.Tx, t taskboard.Task, msg relay.Outgoing) error {
 	if len(msg.Text) == 0 && len(msg.Files) == 0 {
 		return nil

@@ -16,7 +16,7 @@ import (
 )
 
 func connect(s *modeltest.Server, stream bool) *model.Client {
-	return model.New(model.Config{BaseURL: s.URL, APIKey: channel.Secret(s.Key), Name: modeltest.Model, Profile: "openrouter", Stream: stream})
+	return model.New(model.Config{BaseURL: s.URL, APIKey: channel.Secret(s.Key), Name: modeltest.Model, Profile: "openrouter", Stream: new(stream)})
 }
 
 func ask(text string) model.Request {
