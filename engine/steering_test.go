@@ -137,12 +137,12 @@ func TestEachAgentOfATaskGetsItsCommentsAndItsReopeningNote(t *testing.T) {
 	})
 }
 
-func TestAPersonsCommentOnAScheduleReachesItsRuns(t *testing.T) {
+func TestACommentOnAScheduleSteersNoRunAndSaysSo(t *testing.T) {
 	InWorld(t, modules, func(t *testing.T, w *World) {
 		w.Say(Carol, DM(Carol), `/schedule ops "0 8 * * *" report`)
-		w.Say(Carol, DM(Carol), "/comment t1 keep it short")
+		assert.Contains(t, w.Say(Carol, DM(Carol), "/comment t1 keep it short"), "Its runs do not read")
 		w.Wait(9 * time.Hour)
-		assert.Contains(t, w.LastInput(), "keep it short")
+		assert.NotContains(t, w.LastMessages(), "keep it short")
 	})
 }
 

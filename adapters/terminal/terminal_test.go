@@ -191,3 +191,15 @@ func TestAReopenedTerminalLosesNoLineAndRepeatsNoNumber(t *testing.T) {
 	assert.Contains(t, out.String(), "[3] Approve  [4] Reject")
 	assert.Equal(t, []string{"posted two"}, hear(t, next))
 }
+
+func TestAStatusIsANoteThatTakesNoButtonsNumber(t *testing.T) {
+	var screen strings.Builder
+	a := open(t, strings.NewReader("1\n"), &screen)
+	status := channel.Message{Key: "k", To: console, Text: channel.Plain("Working\nstep 1"), Actions: []channel.Action{{Label: "Stop", Command: "stop r1"}}, Status: true}
+	ref := send(t, a, status)
+	status.Text, status.Actions = channel.Plain("over"), nil
+	require.NoError(t, a.Edit(t.Context(), ref, status))
+	assert.Contains(t, screen.String(), "Working step 1 (/stop r1)")
+	assert.NotContains(t, screen.String(), "over")
+	assert.Equal(t, []string{"posted 1"}, hear(t, a))
+}

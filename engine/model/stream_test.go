@@ -110,3 +110,21 @@ func TestStreamEndings(t *testing.T) {
 		assert.Less(t, o.took, time.Second)
 	})
 }
+
+func TestARequestThatIsWatchedStreamsUnlessTheServerOrTheSettingRefuses(t *testing.T) {
+	var seen []string
+	watched := question
+	watched.OnText = func(text string) { seen = append(seen, text) }
+	o := complete(t, Config{}, watched, ok(events(delta(`"content":"one "`), delta(`"content":"two"`))+streamEnd))
+	require.NoError(t, o.err)
+	assert.Contains(t, o.requests[0].body, `"stream":true`)
+	assert.Equal(t, []string{"one ", "one two"}, seen)
+
+	refusal := status(http.StatusBadRequest, `{"error":{"message":"Cannot use tools with stream"}}`)
+	o = complete(t, Config{}, watched, refusal, ok(hello))
+	require.NoError(t, o.err)
+	assert.NotContains(t, o.requests[1].body, "stream")
+
+	assert.NotContains(t, complete(t, Config{Stream: new(false)}, watched, ok(hello)).requests[0].body, "stream")
+	assert.Len(t, complete(t, Config{Stream: new(true)}, watched, refusal).requests, 1)
+}

@@ -21,7 +21,7 @@ func (w *Workflow) Comment(tx *store.Tx, by audit.Actor, t taskboard.Task, conte
 }
 
 // CommentFromOutside is [Workflow.Comment] for foreign text. It marks the task and the conversation that reads it. As
-// it can come at any rate, it holds up no call and no answer, and goes only to the task's own agent.
+// it can come at any rate, it holds up no call and no answer.
 func CommentFromOutside(tx *store.Tx, by audit.Actor, t taskboard.Task, source, content string) error {
 	if err := taskboard.AddComment(tx, by, t, content); err != nil {
 		return err
@@ -29,15 +29,15 @@ func CommentFromOutside(tx *store.Tx, by audit.Actor, t taskboard.Task, source, 
 	if err := taint.Task(t.ID).Mark(tx, source); err != nil {
 		return err
 	}
-	if t.Kind != taskboard.Work || t.Status != taskboard.InProgress {
-		return nil
-	}
 	content = "[Countersign] Comment on " + t.ID + " by " + by.Name + ":\n" + taint.Frame(source, content)
-	return tellAgent(tx, t, journal.Input{Text: content, Source: source, Passive: true, News: true})
+	return tellAgents(tx, t, journal.Input{Text: content, Source: source, Passive: true, News: true})
 }
 
 // tellAgents is tellAgent for a task and all open ones below it. The depth to which work can be handed down bounds it.
 func tellAgents(tx *store.Tx, t taskboard.Task, in journal.Input) error {
+	if t.Kind == taskboard.Recurring { // see commentsFor
+		return nil
+	}
 	if t.Kind == taskboard.Work && t.Status == taskboard.InProgress {
 		if err := tellAgent(tx, t, in); err != nil {
 			return err
@@ -65,6 +65,7 @@ func tellAgent(tx *store.Tx, t taskboard.Task, in journal.Input) error {
 
 // commentsFor returns the newest comments that a task's agent is to read, oldest first: the task's own, and those on the
 // tasks above it. Of the latter, only a part gets all. The others get what people wrote, as no mark follows the rest there.
+// A schedule's comments reach none of its runs, as their authors do not count as having asked for those.
 func commentsFor(q store.Querier, t taskboard.Task) (comments []taskboard.Comment, err error) {
 	// A parent is older than its child, so this ends.
 	for all := true; ; {
@@ -79,6 +80,9 @@ func commentsFor(q store.Querier, t taskboard.Task) (comments []taskboard.Commen
 		all = all && t.Part
 		if t, err = taskboard.Get(q, t.Parent); err != nil {
 			return nil, err
+		}
+		if t.Kind == taskboard.Recurring {
+			break
 		}
 	}
 	slices.SortStableFunc(comments, func(a, b taskboard.Comment) int { return a.At.Compare(b.At) })
