@@ -104,8 +104,8 @@ func TestHelpListsWhatThePersonMayDo(t *testing.T) {
 	inTeam(t, byDB, func(t *testing.T, w *World) {
 		for name, want := range map[string][]string{
 			Alice: {"delegate", "approve", "reject", "details", "always", "revoke", "dismiss", "pause", "resume", "oncall"},
-			Carol: {"delegate", "approve", "reject", "details"},
-			erin:  {"delegate"},
+			Carol: {"delegate", "approve", "reject", "details", "pause", "resume"},
+			erin:  {"delegate", "pause", "resume"},
 		} {
 			help := w.Say(name, DM(name), "/help")
 			var listed []string

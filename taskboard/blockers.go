@@ -93,9 +93,9 @@ func Block(tx *store.Tx, by audit.Actor, t Task, blockers []string, reason strin
 	return transition(tx, by, t, Blocked, reason)
 }
 
-// dependents returns the blocked tasks that name id as a blocker.
+// dependents returns the blocked tasks that name id as a blocker, except those that a person has paused.
 func dependents(q store.Querier, id string) ([]Task, error) {
-	return store.All(q, (*Task).fields, selectTasks+`WHERE id IN (SELECT task FROM task_blockers WHERE blocker = ?) AND +status = 'blocked'`, id)
+	return store.All(q, (*Task).fields, selectTasks+`WHERE id IN (SELECT task FROM task_blockers WHERE blocker = ?) AND +status = 'blocked' AND paused_by = ''`, id)
 }
 
 func (b *Board) unblockDependents(tx *store.Tx, by audit.Actor, id string) error {

@@ -102,7 +102,7 @@ func move(tx *store.Tx, id string, to Status, result string) error {
 		return err
 	}
 	return tx.Exec(`UPDATE tasks SET status = ?1, result = ?2, finished_at = ?3, claim = '', lease_until = 0, due_at = 0,
-		nudges = 0, snoozed_until = 0, quiet_since = ?4, updated_at = ?4 WHERE id = ?5`, to, tx.Scrub(result), finishedAt, tx.Now, id)
+		nudges = 0, snoozed_until = 0, paused_by = '', quiet_since = ?4, updated_at = ?4 WHERE id = ?5`, to, tx.Scrub(result), finishedAt, tx.Now, id)
 }
 
 // transition is [move] with an audit row that is named after the new status.

@@ -94,6 +94,9 @@ func (b *Board) announce(tx *store.Tx, t Task) error {
 	}
 	card := quoteCard(t.ID, headline, t.Text)
 	card.Choices = []relay.Choice{{Label: "Done", Verb: "done", Target: t.ID, Hint: hint, Tone: channel.Positive}}
+	if len(t.Options) > 0 {
+		card = withOptions(card, t)
+	}
 	return b.postCard(tx, t, card, t.assigneeAddress())
 }
 

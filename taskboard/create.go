@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"countersign/channel/relay"
 	"countersign/store"
@@ -58,6 +59,9 @@ func insert(tx *store.Tx, by audit.Actor, t Task) (Task, error) {
 	detail := audit.Detail{"title": t.Title, "assignee": t.Assignee, "parent": t.Parent, "root": t.Root}
 	if t.Schedule != "" {
 		detail["schedule"] = t.Schedule
+	}
+	if !t.At.IsZero() {
+		detail["at"] = t.At.UTC()
 	}
 	return t, audit.Append(tx, by, "task.created", t.ID, detail)
 }
@@ -126,7 +130,8 @@ func sameWork(a, b Task) bool {
 	sameSet := func(a, b []string) bool {
 		return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
 	}
+	sameTime := a.At.Sub(b.At).Abs() < time.Minute // "in 20 minutes" moves on between two calls
 	return strings.TrimSpace(a.Text) == strings.TrimSpace(b.Text) && sameSet(a.Assignees, b.Assignees) && sameSet(a.BlockedBy, b.BlockedBy) &&
-		a.Schedule == b.Schedule && a.At.Equal(b.At) && cmp.Or(a.WaitFor, All) == cmp.Or(b.WaitFor, All) &&
-		a.Question == b.Question && a.Trial == b.Trial
+		a.Schedule == b.Schedule && sameTime && cmp.Or(a.WaitFor, All) == cmp.Or(b.WaitFor, All) &&
+		a.Question == b.Question && a.Trial == b.Trial && a.ReportTo == b.ReportTo && a.Timezone == b.Timezone
 }

@@ -31,6 +31,9 @@ func CheckFileID(id string) error {
 	return nil
 }
 
+// FromFile reports whether a task file defines the task. No other task has an id that a file could have.
+func (t *Task) FromFile() bool { return !reservedID.MatchString(t.ID) }
+
 // A FileState is what was last seen of a task's file.
 type FileState struct {
 	ID string `json:"id"`
@@ -123,8 +126,8 @@ func restarts(old, t Task, last Spec, replaced bool, now time.Time) bool {
 	switch old.Status {
 	case Todo:
 		return retimed || !slices.Equal(old.BlockedBy, t.BlockedBy)
-	case Blocked:
-		return true
+	case Blocked: // a person's pause outlasts an edit
+		return old.PausedBy == ""
 	case InProgress, InReview:
 		return t.Kind == Recurring || t.Assignee != old.Assignee || !reflect.DeepEqual(t.Run, old.Run) || retimed && t.At.After(now)
 	}
@@ -137,6 +140,10 @@ func saveDefinition(tx *store.Tx, id string, spec Spec) error {
 
 func scrubbed(tx *store.Tx, s Spec) Spec {
 	s.Title, s.Text, s.Acceptance = tx.Scrub(s.Title), tx.Scrub(s.Text), tx.Scrub(s.Acceptance)
+	s.Options = slices.Clone(s.Options)
+	for i, option := range s.Options {
+		s.Options[i] = tx.Scrub(option)
+	}
 	if s.Run != nil {
 		s.Run = s.Run.scrubbed(tx)
 	}

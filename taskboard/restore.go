@@ -9,7 +9,8 @@ import (
 
 // Restored stops the tasks of a restored backup from catching up on missed times, because they
 // may have run since the backup. Schedules go on from now, and overdue one-time tasks are
-// skipped. It returns the tasks that it skipped and those that are ready.
+// skipped. An overdue reminder comes late, as a repeat does less harm than a loss. It returns
+// the tasks that it skipped and those that are ready.
 func Restored(tx *store.Tx, by audit.Actor) (skipped, ready []string, err error) {
 	due, err := store.All(tx, (*Task).fields, selectTasks+`WHERE status = 'todo' AND due_at <= ? ORDER BY number`, tx.Now)
 	if err != nil {
@@ -19,7 +20,7 @@ func Restored(tx *store.Tx, by audit.Actor) (skipped, ready []string, err error)
 		switch {
 		case t.Kind == Recurring:
 			err = scheduleTask(tx, t)
-		case t.Kind == ForPerson || t.Kind == Action:
+		case t.Kind == ForPerson || t.Kind == Action || t.Kind == Reminder:
 		case t.ScheduledFor.IsZero():
 			ready = append(ready, t.ID)
 		default:

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"countersign/channel/relay"
 	"countersign/store/refusal"
@@ -17,12 +18,16 @@ const (
 	Anyone = "@human"
 	// freshPrefix before an agent's id gives each run of a task a context of its own.
 	freshPrefix = "@new:"
+	// Reminders stands in a reminder's Assignee. No agent can have this id.
+	Reminders = "(reminder)"
 
 	maxAssignees = 10
 	maxBlockers  = 50
 	maxTextBytes = 128 << 10
 	maxPriority  = 100
 	maxBudgetUSD = 1e6
+	// reminderLength is in characters, and lets a reminder fit one message on any channel.
+	reminderLength = 1000
 )
 
 // A Spec says what is to be done, by whom and when.
@@ -50,6 +55,10 @@ type Spec struct {
 	ReportTo relay.Address `json:"report_to,omitzero"`
 	// Run is the runbook that the task calls, in place of having an assignee.
 	Run *RunbookCall `json:"run,omitempty"`
+	// Remind means that Text itself goes to ReportTo when it is due, in place of having an assignee.
+	Remind bool `json:"reminder,omitempty"`
+	// Options are the answers that a question offers, as [CleanOptions] returns them.
+	Options []string `json:"options,omitempty"`
 }
 
 // A WaitFor says how many of a collector's parts must be done.
@@ -77,7 +86,11 @@ func (s *Spec) Check() error {
 	switch {
 	case s.Run != nil && len(s.Assignees) > 0:
 		return refusal.Errorf("a task has an assignee or calls a runbook (run), not both; remove one")
-	case s.Run == nil && len(s.Assignees) == 0:
+	case s.Remind && strings.TrimSpace(s.Text) == "":
+		return refusal.Errorf("say what the reminder is about")
+	case s.Remind && utf8.RuneCountInString(s.Text) > reminderLength:
+		return refusal.Errorf("a reminder can have %d characters at most; shorten it", reminderLength)
+	case s.Run == nil && !s.Remind && len(s.Assignees) == 0:
 		return refusal.Errorf("say who is to do it")
 	case len(s.Assignees) > maxAssignees:
 		return refusal.Errorf("a task can have %d assignees at most, and this has %d", maxAssignees, len(s.Assignees))
@@ -124,6 +137,8 @@ func (s *Spec) kind() Kind {
 	switch {
 	case s.Schedule != "":
 		return Recurring
+	case s.Remind:
+		return Reminder
 	case s.Run != nil:
 		return Runbook
 	case len(s.Assignees) > 1:
@@ -135,6 +150,9 @@ func (s *Spec) kind() Kind {
 }
 
 func (s *Spec) assignee() string {
+	if s.Remind {
+		return Reminders
+	}
 	if s.Run != nil {
 		return runbookPrefix + s.Run.Runbook
 	}

@@ -134,7 +134,7 @@ func takeQuiet(tx *store.Tx, status Status, forPerson bool, period time.Duration
 		nudge, err := store.Value[int](tx, `UPDATE tasks SET quiet_since = iif(snoozed_until > ?1, snoozed_until - ?2, ?1) WHERE id = ?3 RETURNING
 			iif(?4 OR snoozed_until > ?1 OR EXISTS (SELECT 1 FROM task_blockers JOIN tasks other ON other.id = blocker
 				WHERE task = ?3 AND other.finished_at = 0 AND ?5), 0, nudges + 1)`,
-			tx.Now, period.Milliseconds(), t.ID, len(t.WaitingFor) > 0 || t.Kind == Action || excused(t), status == Blocked)
+			tx.Now, period.Milliseconds(), t.ID, len(t.WaitingFor) > 0 || t.Kind == Action || t.PausedBy != "" || excused(t), status == Blocked)
 		if err != nil {
 			return nil, err
 		}

@@ -91,6 +91,8 @@ const (
 	Collector Kind = "collector"
 	// Recurring makes a task each time that its schedule is due.
 	Recurring Kind = "recurring"
+	// Reminder posts its text when it is due, and is then done. It needs neither a model nor a person.
+	Reminder Kind = "reminder"
 )
 
 // An Origin says how a task came about, and so where its result goes.
@@ -156,7 +158,7 @@ type Task struct {
 	ID     string `json:"id"`
 	Kind   Kind   `json:"kind"`
 	Status Status `json:"status"`
-	// Assignee is an agent's id, "@human", "@NAME", several of these with commas, or "runbook:NAME".
+	// Assignee is an agent's id, "@human", "@NAME", several of these with commas, "runbook:NAME" or [Reminders].
 	Assignee string `json:"assignee"`
 	Spec
 	Origin
@@ -170,6 +172,7 @@ type Task struct {
 	DueAt        time.Time `json:"due_at,omitzero"`
 	ScheduledFor time.Time `json:"scheduled_for,omitzero"`
 	Late         bool      `json:"late,omitempty"`
+	PausedBy     string    `json:"paused_by,omitempty"`
 	SpentNano    int64     `json:"spent_nano_usd"`
 	Result       string    `json:"result"`
 	CreatedAt    time.Time `json:"created_at"`
@@ -190,13 +193,13 @@ type Task struct {
 
 const selectTasks = `SELECT id, kind, status, assignee, spec, origin, parent, root, proposal,
 	(SELECT json_group_array(subject) FROM task_waits WHERE task = tasks.id), due_at, scheduled_for, late, spent, result,
-	created_at, updated_at, finished_at, root_run, lane, claim, lease_until, number FROM tasks `
+	created_at, updated_at, finished_at, root_run, lane, claim, lease_until, number, paused_by FROM tasks `
 
 func (t *Task) fields() []any {
 	return []any{
 		&t.ID, &t.Kind, &t.Status, &t.Assignee, store.JSON(&t.Spec), store.JSON(&t.Origin), &t.Parent, &t.Root, &t.Proposal,
 		store.JSON(&t.WaitingFor), &t.DueAt, &t.ScheduledFor, &t.Late, &t.SpentNano, &t.Result,
-		&t.CreatedAt, &t.UpdatedAt, &t.FinishedAt, &t.RootRun, &t.lane, &t.Claim, &t.LeaseUntil, &t.Number,
+		&t.CreatedAt, &t.UpdatedAt, &t.FinishedAt, &t.RootRun, &t.lane, &t.Claim, &t.LeaseUntil, &t.Number, &t.PausedBy,
 	}
 }
 
@@ -217,7 +220,7 @@ func (t Task) Standing() string {
 		return string(t.Status) + ", waiting for " + strings.Join(t.WaitingFor, ", ")
 	case t.Status == Blocked && len(t.BlockedBy) > 0 && t.Result == "":
 		return "blocked by " + strings.Join(t.BlockedBy, ", ")
-	case t.Status == Blocked && t.Kind == Recurring:
+	case t.Paused():
 		return "blocked (paused)"
 	case t.Status == Todo && t.DueAt.After(time.Now()):
 		return "todo, due in " + text.Duration(time.Until(t.DueAt))

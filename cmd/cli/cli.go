@@ -108,7 +108,7 @@ func (p *program) root() *cobra.Command {
 	root.AddCommand(
 		p.initCommand(), p.pairCommand(), p.peopleCommand(),
 		p.runCommand(), p.statusCommand(), p.doctorCommand(),
-		p.agentSwitch("pause", "Hold all work, or one agent's", "Paused", (*control.Control).Pause),
+		p.agentSwitch("pause", "Hold all work, one agent's, or a schedule", "Paused", (*control.Control).Pause),
 		p.agentSwitch("resume", "Let paused work go on", "Resumed", (*control.Control).Resume),
 		p.approvalsCommand(), p.grantsCommand(), p.askCommand(), p.taskCommand(), p.runsCommand(), p.outputCommand(), p.deliveriesCommand(),
 		p.agentCommand(), p.messagesCommand(),

@@ -57,7 +57,8 @@ func (p *program) taskCommand() *cobra.Command {
 			t, err := s.Control.Comment(tx, by, s.Args[0], s.text())
 			return "Added the comment to task " + t.ID + ".", err
 		}), "TEXT"),
-		p.taskAddCommand(), p.taskNextCommand())
+		p.taskAddCommand(), p.taskNextCommand(), p.schedulesCommand(), p.remindCommand(), p.rescheduleCommand(),
+		p.timedSwitch("pause", "Hold a schedule or a reminder"), p.timedSwitch("resume", "Let a paused one go on"))
 }
 
 // noteUnreadFiles tells the user that changes to task files do not show until the service runs.
@@ -120,12 +121,12 @@ func (p *program) taskAddCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				spec, err := f.spec(names, s.Zone, s.Args[0], s.text())
+				spec, err := f.spec(names, s.Settings().ZoneOf(by.Person.Name), s.Args[0], s.text())
 				if err != nil {
 					return err
 				}
-				if !spec.At.IsZero() && tx.Now.Sub(spec.At) > time.Minute {
-					return fmt.Errorf("--at: %s has passed; give a later time, or leave it out to run the task now", spec.At.Format(time.RFC3339))
+				if err := schedule.CheckAhead(spec.At, tx.Now, spec.At.Location()); err != nil {
+					return fmt.Errorf("--at: %w, or leave it out to run the task now", err)
 				}
 				if spec.ReportTo.IsZero() {
 					spec.ReportTo.Person = by.Person.Name
@@ -137,10 +138,7 @@ func (p *program) taskAddCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if s.JSON {
-				return s.PrintJSON(t)
-			}
-			return s.Printf("%s", t.ID)
+			return s.printMade(t)
 		}),
 	}))
 	cmd.SetFlagErrorFunc(flagOrText)
@@ -148,8 +146,8 @@ func (p *program) taskAddCommand() *cobra.Command {
 	flags.StringVar(&f.title, "title", "", "the title (default: the start of the text)")
 	flags.StringVar(&f.waitFor, "wait-for", "all", "with several assignees: all, first or majority")
 	flags.StringVar(&f.schedule, "schedule", "", "a `CRON` expression, to make it recur")
-	flags.StringVar(&f.at, "at", "", "the `TIME` to run it, such as \"2027-01-05 09:00\"")
-	flags.StringVar(&f.timezone, "timezone", "", "the `ZONE` of --schedule and --at (default: the instance's)")
+	flags.StringVar(&f.at, "at", "", "the `TIME` to run it, such as \"2027-01-05 09:00\" or 2h")
+	flags.StringVar(&f.timezone, "timezone", "", "the `ZONE` of --schedule and --at (default: that of --as, else the instance's)")
 	flags.StringVar(&f.catchUp, "catch-up", "true", "true, false, or how late is still worth it")
 	flags.StringVar(&f.priority, "priority", "normal", "low, normal, high, urgent or a number")
 	flags.StringSliceVar(&f.blockedBy, "blocked-by", nil, "the `IDS` of tasks that must be done first")
@@ -172,7 +170,7 @@ func (f taskFlags) spec(names taskboard.Names, zone *time.Location, assignees, c
 	}
 	return s, errors.Join(
 		cmdline.ReadFlag("wait-for", f.waitFor, &s.WaitFor, taskboard.ParseWaitFor),
-		cmdline.ReadFlag("at", f.at, &s.At, func(text string) (time.Time, error) { return schedule.ParseTime(text, zone) }),
+		cmdline.ReadFlag("at", f.at, &s.At, func(text string) (time.Time, error) { return schedule.ParseMoment(text, time.Now().In(zone)) }),
 		cmdline.ReadFlag("catch-up", f.catchUp, &s.CatchUp, taskboard.ParseCatchUp),
 		cmdline.ReadFlag("priority", f.priority, &s.Priority, taskboard.ParsePriority),
 		cmdline.ReadFlag("budget", f.budget, &s.BudgetNano, taskboard.ParseBudget),

@@ -122,11 +122,18 @@ func (r *Request) withQuarantines(content channel.Text, agents ...string) (chann
 }
 
 func (r *Request) pause() (channel.Text, error) {
-	return Say("Paused ", cmp.Or(r.Args, "all agents"), ". A step under way finishes, and nothing further starts until ",
-		relay.Command(strings.TrimSpace("resume "+r.Args)), "."), r.Control.Pause(r.Tx, r.By, r.Args)
+	if id, isTask := r.Control.TaskToSwitch(r.Tx, r.By, r.Args); isTask {
+		return r.switchTimed(id, "paused", r.Control.PauseTimed)
+	}
+	reply := Say("Paused ", cmp.Or(r.Args, "all agents"), ". A step under way finishes, and nothing further starts until ",
+		relay.Command(strings.TrimSpace("resume "+r.Args)), ".")
+	return append(reply, r.namesake()...), r.Control.Pause(r.Tx, r.By, r.Args)
 }
 
 func (r *Request) resume() (channel.Text, error) {
+	if id, isTask := r.Control.TaskToSwitch(r.Tx, r.By, r.Args); isTask {
+		return r.switchTimed(id, "resumed", r.Control.ResumeTimed)
+	}
 	if err := r.Control.Resume(r.Tx, r.By, r.Args); err != nil {
 		return nil, err
 	}
@@ -134,7 +141,7 @@ func (r *Request) resume() (channel.Text, error) {
 	if err != nil {
 		return nil, err
 	}
-	reply := Say("Resumed ", cmp.Or(r.Args, "all agents"), ".")
+	reply := append(Say("Resumed ", cmp.Or(r.Args, "all agents"), "."), r.namesake()...)
 	if pauses.All {
 		reply = append(reply, relay.Line("Other work stays paused until ", relay.Command("resume"), "."))
 	}

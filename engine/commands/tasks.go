@@ -1,7 +1,7 @@
 package commands
 
 import (
-	"regexp"
+	"cmp"
 	"strings"
 
 	"countersign/channel"
@@ -35,6 +35,15 @@ func (r *Request) done() (channel.Text, error) {
 		return Say("Task ", t.ID, " is up for review: ", r.title(t)), err
 	}
 	return Say("Marked task ", t.ID, " as done: ", r.title(t)), err
+}
+
+func (r *Request) choose() (channel.Text, error) {
+	id, number := FirstWord(r.Args)
+	t, option, err := r.Control.Choose(r.Tx, r.By, id, number)
+	if !r.mayShow(t) {
+		option = "option " + number
+	}
+	return Say("Your answer to ", t.ID, ": ", option), err
 }
 
 func review(accept bool) func(*Request) (channel.Text, error) {
@@ -79,6 +88,9 @@ func (r *Request) comment() (channel.Text, error) {
 
 func (r *Request) snooze() (channel.Text, error) {
 	id, howLong := FirstWord(r.Args)
+	if t, err := taskboard.Get(r.Tx, id); err == nil && t.Kind == taskboard.Reminder {
+		return r.change(id, taskboard.Change{When: cmp.Or(howLong, "1d")}, "")
+	}
 	until, err := r.Control.Snooze(r.Tx, r.By, id, howLong)
 	return Say("No reminder about ", id, " before ", text.Time(until, r.Settings().Zone), "."), err
 }
@@ -89,6 +101,9 @@ func (r *Request) cancel() (channel.Text, error) {
 		return nil, err
 	}
 	running, err := control.RunbooksOf(r.Tx, t.ID)
+	if t.Remind {
+		return Say("Canceled reminder ", t.ID, ": ", r.title(t)), err
+	}
 	return append(Say("Canceled task ", t.ID, ": ", r.title(t)), stillRunning(running)...), err
 }
 
@@ -201,32 +216,4 @@ func withOptions(spec taskboard.Spec) (_ taskboard.Spec, err error) {
 		}
 		spec.Text = rest
 	}
-}
-
-// quotedSchedule allows for the curly quotes that phones type.
-var quotedSchedule = regexp.MustCompile("^(?s)(?:[\"“”„'‘’`]([^\"“”„'‘’`]*)[\"“”'‘’`]|(@every\\s+\\S+|@\\w+|(?:[\\d*][\\w*/,-]*\\s+){2}(?:[\\w*/,?-]+\\s+){2}[\\w*/,?-]+))\\s*(.*)$")
-
-func (r *Request) schedule() (channel.Text, error) {
-	spec, err := r.assignees()
-	if err != nil {
-		return nil, err
-	}
-	match := quotedSchedule.FindStringSubmatch(spec.Text)
-	if match == nil || strings.TrimSpace(match[1]+match[2]) == "" {
-		return nil, refusal.Errorf(`write it like this: schedule ops "30 2 * * *" TEXT, with the schedule in quotes`)
-	}
-	spec.Schedule, spec.Text = strings.TrimSpace(match[1]+match[2]), match[3]
-	if spec, err = withOptions(spec); err != nil {
-		return nil, err
-	}
-	submitted, err := r.Control.Submit(r.Tx, r.By, control.Work{Task: spec})
-	if err != nil {
-		return nil, err
-	}
-	t := submitted.Task
-	return r.WithPauseNote(relay.Lines(
-		relay.Line("Task ", relay.Strong(t.ID), " is scheduled for ", t.Assignee, ": ", t.Title),
-		relay.Line("It runs next on ", text.Time(t.DueAt, r.Settings().Zone), ", and reports here. ",
-			relay.Command("now "+t.ID), " runs it at once, and ", relay.Command("cancel "+t.ID), " ends it."),
-	), t.Agents())
 }

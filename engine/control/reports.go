@@ -156,6 +156,8 @@ const (
 // A TaskReport is a task and what has been done for it.
 type TaskReport struct {
 	taskboard.Task
+	// Destination says in words where a timed task reports.
+	Destination string `json:"-"`
 	// Tree is the tasks below it, each followed by its own.
 	Tree       []Branch             `json:"tree"`
 	Comments   []taskboard.Comment  `json:"comments"`
@@ -176,12 +178,15 @@ func ReportOnTask(q store.Querier, id string) (r TaskReport, err error) {
 	if r.Task, err = taskboard.Get(q, id); err != nil {
 		return r, err
 	}
-	var errs [5]error
+	var errs [6]error
 	r.Tree, errs[0] = appendTree(q, []Branch{}, r.ID, 1)
 	r.Comments, errs[1] = taskboard.Comments(q, r.ID, reportRows)
 	r.Proposals, errs[2] = approvals.OfTask(q, r.ID, reportRows)
 	r.Runs, errs[3] = journal.LatestRuns(q, r.ID, reportRows)
 	r.Deliveries, errs[4] = relay.DeliveriesAbout(q, r.ID, reportRows)
+	if r.IsTimed() {
+		r.Destination, errs[5] = r.Where(q, relay.Address{})
+	}
 	return r, errors.Join(errs[:]...)
 }
 
@@ -210,9 +215,14 @@ func (r TaskReport) Facts(zone *time.Location) []Fact {
 	add(true, "Assignee", r.Assignee)
 	add(r.Kind == taskboard.Collector, "Waits for", string(cmp.Or(r.WaitFor, taskboard.All)))
 	add(true, "Created", text.Time(r.CreatedAt, zone)+" by "+r.Creator())
+	add(r.IsTimed(), "When", r.When(time.Now(), zone)+", "+r.Destination)
+	add(r.Caution() != "", "Mind", r.Caution())
 	add(r.Schedule != "", "Schedule", r.Schedule+" ("+r.Timezone+")")
 	add(!r.DueAt.IsZero(), "Next run", text.Time(r.DueAt, zone))
 	add(r.Late, "Late", "it was due "+text.Time(r.ScheduledFor, zone))
+	for i, option := range r.Options {
+		add(true, "Option "+strconv.Itoa(i+1), option)
+	}
 	add(r.Priority != 0, "Priority", strconv.Itoa(r.Priority))
 	add(len(r.BlockedBy) > 0, "Blocked by", strings.Join(r.BlockedBy, ", "))
 	add(r.Acceptance != "", "Acceptance", text.Line(r.Acceptance, 300))

@@ -2,6 +2,7 @@ package control
 
 import (
 	"cmp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -92,6 +93,27 @@ func (c *Control) Done(tx *store.Tx, by Actor, id, answer string) (taskboard.Tas
 		}
 	}
 	return t, c.Workflow.Complete(tx, by.Audit, t, by.Name(), answer)
+}
+
+// Choose answers a question with one of its options, given by its number.
+func (c *Control) Choose(tx *store.Tx, by Actor, id, number string) (t taskboard.Task, option string, err error) {
+	if t, err = taskboard.Get(tx, id); err != nil {
+		return t, "", err
+	}
+	n, _ := strconv.Atoi(number) // no option has the number 0
+	switch {
+	case len(t.Options) == 0:
+		return t, "", refusal.Errorf("task %s has no options; done %[1]s ANSWER answers it", t.ID)
+	case t.Status == taskboard.Done:
+		return t, "", refusal.Errorf("nothing changed: question %s has been answered already", t.ID)
+	case n < 1 || n > len(t.Options):
+		return t, "", refusal.Errorf("question %s has the options 1 to %d; give one of those numbers, or your own answer with done %[1]s ANSWER", t.ID, len(t.Options))
+	}
+	t, err = c.Done(tx, by, id, t.Options[n-1])
+	if err != nil {
+		return t, "", err
+	}
+	return t, t.Options[n-1], nil
 }
 
 // Review accepts a task that is in review, or sends it back with a comment.
@@ -215,6 +237,9 @@ func (c *Control) Snooze(tx *store.Tx, by Actor, id, typed string) (time.Time, e
 	t, err := by.openTask(tx, id, "snooze")
 	if err != nil {
 		return time.Time{}, err
+	}
+	if t.Remind {
+		return time.Time{}, refusal.Errorf("%s is a reminder; reschedule %[1]s 10m moves it, and pause %[1]s holds it", t.ID)
 	}
 	d := defaultSnooze
 	if typed != "" {

@@ -11,7 +11,7 @@ import (
 )
 
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{"", "30 2 * * *", "*/7 * * * *", "0 0 29 2 *", "0 0 30 2 *", "0 9 * * fri-7/2", "@Daily", "@every 1h 30m", "TZ=UTC * * * * *", "1,,2 * * * *", "*/0 * * * *"} {
+	for _, seed := range []string{"", "30 2 * * *", "*/7 * * * *", "0 0 29 2 *", "0 0 30 2 *", "0 9 * * fri-7/2", "0 8 * * 1#1,1#5", "@Daily", "@every 1h 30m", "TZ=UTC * * * * *", "1,,2 * * * *", "*/0 * * * *"} {
 		// Hours into 2027: its start, and the nights in which Berlin's clocks change.
 		for _, hours := range []uint16{0, 2064, 7271} {
 			f.Add(seed, hours)
@@ -25,6 +25,8 @@ func FuzzParse(f *testing.F) {
 			require.True(t, refusal.Is(err), err)
 			return
 		}
+		words, _ := s.Words()
+		require.NotEmpty(t, words, s.Caution())
 		from := time.Date(2027, 1, 1, int(hours), 0, 0, 0, time.UTC)
 		first := s.Next(from)
 		require.True(t, first.After(from), "an accepted schedule comes")

@@ -35,12 +35,15 @@ type Schedule struct {
 	fields *cron.SpecSchedule // in wall time labelled as UTC; nil for an interval
 	every  time.Duration
 	zone   *time.Location
+	// weeks has bit n set if the weekdays count only as the nth of their month.
+	weeks uint64
 }
 
 // Parse reads a cron expression or a descriptor. What is wrong is a [refusal.Error].
 func Parse(content string, zone *time.Location) (Schedule, error) {
 	fields := strings.Fields(strings.ToLower(content))
 	content = text.Line(content, 80)
+	var weeks uint64
 	switch {
 	case len(fields) == 0:
 		return Schedule{}, refusal.Errorf("the schedule is empty; %s", example)
@@ -54,6 +57,10 @@ func Parse(content string, zone *time.Location) (Schedule, error) {
 		if err := checkFields(content, fields); err != nil {
 			return Schedule{}, err
 		}
+		var err error
+		if fields[4], weeks, err = cutWeeks(content, fields[2], fields[4]); err != nil {
+			return Schedule{}, err
+		}
 		fields[4] = sundayAsZero(fields[4])
 	}
 	parsed, err := cron.ParseStandard(strings.Join(fields, " "))
@@ -62,10 +69,13 @@ func Parse(content string, zone *time.Location) (Schedule, error) {
 		return Schedule{}, refusal.Errorf("%q is not a schedule (%s); %s", content, text.Line(fmt.Sprint(err), 80), example)
 	}
 	spec.Location = time.UTC
+	if weeks != 0 {
+		spec.Dom = daysOf(weeks) | star
+	}
 	if spec.Next(time.Date(2023, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
 		return Schedule{}, refusal.Errorf("the schedule %q never comes; check its day and month", content)
 	}
-	return Schedule{fields: spec, zone: zone}, nil
+	return Schedule{fields: spec, zone: zone, weeks: weeks}, nil
 }
 
 // splitNumber finds "1 30m", which is not 130m.
@@ -202,37 +212,4 @@ func (s Schedule) Last(due, now time.Time) time.Time {
 			return last
 		}
 	}
-}
-
-// A year outside this range is a typo. It could be mistaken for the zero time, or overflow a count of nanoseconds.
-const firstYear, lastYear = "1970", "2199"
-
-var dateThenT = regexp.MustCompile(`^([\d-]+)T`)
-
-// ParseTime reads a date and time such as "2027-01-05 09:00", in the zone unless it has
-// an offset. Skipped and repeated times are treated as in a schedule.
-func ParseTime(content string, zone *time.Location) (time.Time, error) {
-	plain := strings.ToUpper(strings.Join(strings.Fields(content), " "))
-	plain = dateThenT.ReplaceAllString(plain, "$1 ")
-	if year := plain[:min(4, len(plain))]; year < firstYear || year > lastYear {
-		return time.Time{}, notATime(content)
-	}
-	for _, clock := range []string{"2006-1-2 15:04", "2006-1-2 15:04:05"} {
-		if wall, err := time.Parse(clock, plain); err == nil {
-			return text.FirstInstantAt(wall, zone), nil
-		}
-		for _, offset := range []string{"Z07:00", " Z07:00", "Z0700", " Z0700", "Z07", " UTC"} {
-			if at, err := time.Parse(clock+offset, plain); err == nil {
-				return at.In(zone), nil
-			}
-		}
-	}
-	if wall, err := time.Parse("2006-1-2", plain); err == nil {
-		return text.FirstInstantAt(wall, zone), nil
-	}
-	return time.Time{}, notATime(content)
-}
-
-func notATime(content string) error {
-	return refusal.Errorf("%q is not a time; write it like 2027-01-05 09:00 (24 hours, and first the year, from %s to %s)", text.Line(content, 60), firstYear, lastYear)
 }

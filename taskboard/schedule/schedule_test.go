@@ -94,7 +94,7 @@ func TestRefusals(t *testing.T) {
 		"six fields":        {"* * * * * *"},
 		"longer than":       {"*/90 * * * *", "0 */36 * * *"},
 		"incomplete":        {", * * * *", "0 0 , * 1", "0 *-5 * * *"},
-		"not a schedule":    {"@reboot", "daily", "* * * *", "60 * * * *", "*/0 * * * *", "0 0 L * *", "0 0 * * 8", "0 0 * * 1#2", "@" + strings.Repeat("x", 999)},
+		"not a schedule":    {"@reboot", "daily", "* * * *", "60 * * * *", "*/0 * * * *", "0 0 L * *", "0 0 * * 8", "@" + strings.Repeat("x", 999)},
 	} {
 		for _, text := range texts {
 			_, err := schedule.Parse(text, time.UTC)

@@ -24,6 +24,7 @@ import (
 	"countersign/store/refusal"
 	"countersign/store/scrub"
 	"countersign/store/text"
+	"countersign/taskboard"
 )
 
 var (
@@ -96,6 +97,9 @@ func inner(f frame, data reflect.Value) frame {
 
 // Time writes a time in the instance's zone.
 func (f frame) Time(t time.Time) string { return t.In(f.zone).Format("2 Jan 2006 15:04:05") }
+
+// When says in words when a timed task comes.
+func (f frame) When(t taskboard.Task) string { return t.When(time.Now(), f.zone) }
 
 // Zone returns the instance's zone.
 func (f frame) Zone() *time.Location { return f.zone }

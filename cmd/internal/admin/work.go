@@ -52,7 +52,7 @@ func (p *post) delegate() (string, error) {
 			return "", err
 		}
 		spec := taskboard.Spec{Text: p.Field("text"), Acceptance: p.Field("acceptance"), ReportTo: relay.Address{Person: p.By.Person.Name}}
-		var errs [4]error
+		var errs [5]error
 		spec.Assignees, errs[0] = names.Assignees(p.PostForm["assignee"]...)
 		spec.WaitFor, errs[1] = taskboard.ParseWaitFor(cmp.Or(p.Field("wait_for"), "all"))
 		if typed := p.Field("budget"); typed != "" {
@@ -60,6 +60,11 @@ func (p *post) delegate() (string, error) {
 		}
 		if typed := p.Field("report_to"); typed != "" {
 			spec.ReportTo, errs[3] = names.Address(typed)
+		}
+		if when := p.Field("when"); when != "" {
+			if errs[4] = spec.SetZone(p.Field("timezone"), p.Settings().ZoneOf(p.By.Person.Name)); errs[4] == nil {
+				errs[4] = spec.SetWhen(when, tx.Now)
+			}
 		}
 		if err := cmp.Or(errs[:]...); err != nil {
 			return "", err
@@ -69,6 +74,9 @@ func (p *post) delegate() (string, error) {
 			return "", err
 		}
 		p.Next = "/tasks/" + submitted.Task.ID
+		if submitted.Task.IsTimed() {
+			return p.Control.InWords(tx, p.By, submitted.Task, "set")
+		}
 		return "Task " + submitted.Task.ID + " is with " + submitted.Task.Assignee + ".", nil
 	})
 }
@@ -76,7 +84,12 @@ func (p *post) delegate() (string, error) {
 func (p *post) changeTask() (string, error) {
 	id, text, by := p.PathValue("id"), p.Field("text"), p.By
 	return p.writeAndSay(func(tx *store.Tx) (_ string, err error) {
-		switch p.Field("action") {
+		action, number, _ := strings.Cut(p.Field("action"), " ")
+		switch action {
+		case "pause", "resume", "reschedule":
+			return p.changeTimed(tx, id, action)
+		case "choose":
+			_, _, err = p.Control.Choose(tx, by, id, number)
 		case "cancel":
 			_, err = p.Control.Cancel(tx, by, id)
 		case "reopen":
@@ -84,7 +97,7 @@ func (p *post) changeTask() (string, error) {
 		case "done":
 			_, err = p.Control.Done(tx, by, id, text)
 		case "accept", "sendback":
-			_, err = p.Control.Review(tx, by, id, p.Field("action") == "accept", text)
+			_, err = p.Control.Review(tx, by, id, action == "accept", text)
 		case "now":
 			var run taskboard.Task
 			run, err = p.Control.RunNow(tx, by, id)
@@ -100,6 +113,23 @@ func (p *post) changeTask() (string, error) {
 		t, err := taskboard.Get(tx, id)
 		return "Saved. Task " + t.ID + " is " + t.Standing() + ".", err
 	})
+}
+
+func (p *post) changeTimed(tx *store.Tx, id, action string) (_ string, err error) {
+	var t taskboard.Task
+	switch action {
+	case "pause":
+		t, err = p.Control.PauseTimed(tx, p.By, id)
+	case "resume":
+		t, err = p.Control.ResumeTimed(tx, p.By, id)
+	default:
+		change := taskboard.Change{When: p.Field("when"), Timezone: p.Field("timezone")}
+		t, err = p.Control.RescheduleAsTyped(tx, p.By, id, change, p.Field("report_to"))
+	}
+	if err != nil {
+		return "", err
+	}
+	return p.Control.InWords(tx, p.By, t, action+"d")
 }
 
 func (v *visit) runs() (any, error) {

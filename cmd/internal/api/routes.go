@@ -14,6 +14,7 @@ import (
 	"countersign/store/refusal"
 	"countersign/store/text"
 	"countersign/taskboard"
+	"countersign/taskboard/schedule"
 )
 
 const (
@@ -96,6 +97,8 @@ func (r *request) createTask() (int, any, error) {
 		WaitFor   string       `json:"wait_for"`
 		Priority  numberOrWord `json:"priority,omitempty"`
 		BudgetUSD json.Number  `json:"budget_usd,omitempty"`
+		At        string       `json:"at,omitempty"`
+		Timezone  string       `json:"timezone,omitempty"`
 	}
 	id, status, err := r.create(&args, func(tx *store.Tx) (string, error) {
 		names, err := r.control.Names(tx)
@@ -106,12 +109,13 @@ func (r *request) createTask() (int, any, error) {
 			args.Assignees = []string{r.control.Agents().Default}
 		}
 		s := taskboard.Spec{Title: args.Title, Text: args.Text}
-		var errs [5]error
+		var errs [6]error
 		s.Assignees, errs[0] = names.Assignees(args.Assignees...)
 		s.WaitFor, errs[1] = optional("wait_for", args.WaitFor, taskboard.ParseWaitFor)
 		s.Priority, errs[2] = optional("priority", string(args.Priority), taskboard.ParsePriority)
 		s.BudgetNano, errs[3] = optional("budget_usd", args.BudgetUSD.String(), taskboard.ParseBudget)
 		s.ReportTo, errs[4] = optional("the token's report_to", r.token.ReportTo, names.Address)
+		errs[5] = r.setTime(&s, args.At, args.Timezone, tx.Now)
 		if err := errors.Join(errs[:]...); err != nil {
 			return "", err
 		}
@@ -123,6 +127,20 @@ func (r *request) createTask() (int, any, error) {
 	}
 	view, err := r.task(id)
 	return status, view, err
+}
+
+// setTime makes a task wait for a single time. A token cannot make a schedule, which would outlive its revocation.
+func (r *request) setTime(s *taskboard.Spec, at, zone string, now time.Time) (err error) {
+	if at == "" && zone != "" {
+		return refusal.Errorf("timezone: it is the zone of at; give that too, or leave it out")
+	}
+	s.At, err = optional("at", at, func(at string) (time.Time, error) {
+		if err := s.SetZone(zone, r.control.Workflow.Settings().Zone); err != nil {
+			return time.Time{}, err
+		}
+		return schedule.ParseMoment(at, now.In(s.Location()))
+	})
+	return err
 }
 
 // A numberOrWord is a JSON string, or any other value as it was written.
@@ -145,12 +163,13 @@ type taskView struct {
 	Result     string           `json:"result"`
 	CreatedAt  time.Time        `json:"created_at"`
 	FinishedAt time.Time        `json:"finished_at,omitzero"`
+	DueAt      time.Time        `json:"due_at,omitzero"`
 }
 
 func (r *request) task(id string) (taskView, error) {
 	t, err := taskboard.Get(r.db, id)
 	r.mask(&t.Title, &t.Result)
-	return taskView{t.ID, t.Title, t.Assignee, t.Status, append([]string{}, t.WaitingFor...), t.Result, t.CreatedAt, t.FinishedAt}, err
+	return taskView{t.ID, t.Title, t.Assignee, t.Status, append([]string{}, t.WaitingFor...), t.Result, t.CreatedAt, t.FinishedAt, t.DueAt}, err
 }
 
 func (r *request) readTask() (int, any, error) {

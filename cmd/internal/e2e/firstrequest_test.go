@@ -7,7 +7,7 @@ import (
 )
 
 // Every request of every agent pays for these bytes. A tool that is rarely needed can be OnDemand.
-const firstRequestBytes = 4700
+const firstRequestBytes = 4900
 
 func TestADefaultAgentsFirstRequestIsSmallAndFitForTheMainJob(t *testing.T) {
 	in := start(t)
@@ -18,7 +18,7 @@ func TestADefaultAgentsFirstRequestIsSmallAndFitForTheMainJob(t *testing.T) {
 	for _, name := range []string{"http_request", "web_fetch", "file_read", "file_write", "ask_human", "ask_agent", "task_create", "task_list", "load"} {
 		assert.True(t, first.HasTool(name), "%s is offered", name)
 	}
-	for _, name := range []string{"file_delete", "file_restore", "memory_forget", "send_message", "skill_propose", "skill_share", "task_update"} {
+	for _, name := range []string{"file_delete", "file_restore", "memory_forget", "send_message", "skill_propose", "skill_share", "task_update", "reminder_set", "schedule_change"} {
 		assert.Contains(t, first.Messages[0].Content, name, "the index")
 	}
 }

@@ -157,7 +157,7 @@ func (r *removal) endTasksOf(name string, l loss) error {
 		var why string
 		if t.Requester == name {
 			why = l.cause(name, t.GivenOn())
-		} else if l.out && t.Kind == taskboard.Recurring && t.ReportTo.Person == name {
+		} else if l.out && (t.Kind == taskboard.Recurring || t.Remind) && t.ReportTo.Person == name {
 			why = "it reports to " + name + ", who was removed"
 		}
 		// It may have ended with its parent.
@@ -166,7 +166,7 @@ func (r *removal) endTasksOf(name string, l loss) error {
 		}
 		switch {
 		case t.Status.Ended() || t.Kind == taskboard.Action:
-		case why != "" && t.Kind == taskboard.Recurring:
+		case why != "" && t.Kind == taskboard.Recurring && !t.Remind: // nobody would take a reminder over
 			r.paused, err = append(r.paused, t.ID), taskboard.Pause(r.tx, r.by, t, why)
 		case why != "":
 			r.canceled, err = append(r.canceled, t.ID), r.EndTask(r.tx, r.by, t.ID, taskboard.Canceled, why)

@@ -39,17 +39,18 @@ func requestersOf(q store.Querier, task string, tasks ...taskboard.Task) (names 
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" }), nil
 }
 
-// inheritRequesters gives a task that an agent schedules the requesters of the agent's own work. It has no
+// addRequesters gives a task that an agent's run schedules or changes the requesters of that run's own work. It has no
 // parent in which to look them up later, and may outlive that work.
-func inheritRequesters(q store.Querier, t *taskboard.Task) error {
-	if t.Asker.Run == "" {
+func addRequesters(q store.Querier, t *taskboard.Task, run string) error {
+	if run == "" {
 		return nil
 	}
-	r, err := journal.GetRun(q, t.Asker.Run)
+	r, err := journal.GetRun(q, run)
 	if err != nil {
 		return err
 	}
 	names, err := requestersOfRun(q, r)
+	names = slices.Compact(slices.Sorted(slices.Values(append(names, t.AlsoAsked...))))
 	t.AlsoAsked = slices.DeleteFunc(names, func(name string) bool { return name == t.Requester })
 	return err
 }

@@ -37,8 +37,7 @@ func (w *Workflow) Delegate(tx *store.Tx, by audit.Actor, t taskboard.Task, sour
 		return t, err
 	}
 	if t.Schedule != "" || !t.At.IsZero() {
-		t.Scheduled, t.ConversationKey, t.Timezone = true, taskboard.OwnConversationKey, cmp.Or(t.Timezone, w.Settings().Zone.String())
-		if err := inheritRequesters(tx, &t); err != nil {
+		if err := w.prepareTimed(tx, &t); err != nil {
 			return t, err
 		}
 	}
@@ -71,7 +70,7 @@ func ConversationFor(tx *store.Tx, t taskboard.Task) (journal.Conversation, erro
 const tickBatch = 200
 
 // Tick does what is due on the board and needs no agent: it makes timed tasks ready,
-// fires schedules, fans out, announces people's tasks and nudges. It returns when
+// fires schedules, sends reminders, fans out, announces people's tasks and nudges. It returns when
 // something is due next.
 func (w *Workflow) Tick(tx *store.Tx) (time.Time, error) {
 	pauses, err := LoadPauses(tx)
@@ -93,14 +92,19 @@ func (w *Workflow) Tick(tx *store.Tx) (time.Time, error) {
 }
 
 func (w *Workflow) startReady(tx *store.Tx, pauses journal.Pauses) error {
-	for _, kind := range []taskboard.Kind{taskboard.Recurring, taskboard.Collector, taskboard.ForPerson} {
+	for _, kind := range []taskboard.Kind{taskboard.Recurring, taskboard.Reminder, taskboard.Collector, taskboard.ForPerson} {
+		start := w.startOrPause
+		if kind == taskboard.Reminder {
+			start = w.remind
+		}
 		assignees, err := taskboard.ReadyAssignees(tx, kind)
 		if err != nil {
 			return err
 		}
 		for _, assignee := range assignees {
 			// A paused agent's schedules do not fire. They catch up afterwards, as they do after a downtime.
-			if named := (taskboard.Spec{Assignees: strings.Split(assignee, ",")}); kind == taskboard.Recurring && pauses.Covers(named.Agents()...) {
+			named := taskboard.Spec{Assignees: strings.Split(assignee, ",")}
+			if kind == taskboard.Recurring && assignee != taskboard.Reminders && pauses.Covers(named.Agents()...) {
 				continue
 			}
 			ready, err := taskboard.Ready(tx, kind, assignee, tickBatch)
@@ -109,7 +113,7 @@ func (w *Workflow) startReady(tx *store.Tx, pauses journal.Pauses) error {
 			}
 			for _, t := range ready {
 				tx.Wake(taskboard.SchedulerTopic)
-				if err := OrElse(tx, func() error { return w.startOrPause(tx, t) }, func(cause string) error { return w.Fail(tx, t, cause) }); err != nil {
+				if err := OrElse(tx, func() error { return start(tx, t) }, func(cause string) error { return w.Fail(tx, t, cause) }); err != nil {
 					return err
 				}
 			}

@@ -35,7 +35,19 @@ func (w *Workflow) finish(tx *store.Tx, by audit.Actor, t taskboard.Task, result
 
 // Complete finishes a task because a person says that it is done. Their answer is its result.
 func (w *Workflow) Complete(tx *store.Tx, by audit.Actor, t taskboard.Task, who, answer string) error {
-	if err := w.Board().CloseCards(tx, t.ID, "Done by "+who+"."); err != nil {
+	note := "Done by " + who + "."
+	if slices.Contains(t.Options, answer) {
+		note = who + " chose: " + answer
+		// The agent wrote the option, so it is as foreign as the question, whoever has picked it.
+		source, err := TaskSource(tx, t)
+		if err != nil {
+			return err
+		}
+		if err := taint.Result(t.ID).Mark(tx, source); err != nil {
+			return err
+		}
+	}
+	if err := w.Board().CloseCards(tx, t.ID, note); err != nil {
 		return err
 	}
 	if err := w.TellWhoWaits(tx, t, who, strings.TrimSpace("Done by "+who+". "+answer)); err != nil {
@@ -155,6 +167,9 @@ func wakeAsker(tx *store.Tx, by audit.Actor, t taskboard.Task) error {
 	if t.Question {
 		label = "The answer"
 	}
+	if i := slices.Index(t.Options, t.Result); i >= 0 {
+		label = fmt.Sprintf("The answer is your option %d", i+1)
+	}
 	if t.Status != taskboard.Done {
 		label = "The reason"
 	}
@@ -163,10 +178,13 @@ func wakeAsker(tx *store.Tx, by audit.Actor, t taskboard.Task) error {
 		return err
 	}
 	var author string
-	if answeredByPerson(t) {
-		author, err = by.Name, taint.Remember(tx, t.Asker.Conversation, t.Result, true)
-	} else {
+	switch {
+	case !answeredByPerson(t):
 		err = Receive(tx, t.Asker.Conversation, Material{Private: "the result of task " + t.ID})
+	case source == "":
+		author, err = by.Name, taint.Remember(tx, t.Asker.Conversation, t.Result, true)
+	default: // the addresses in a foreign option are not the person's
+		author = by.Name
 	}
 	if err != nil {
 		return err
@@ -198,7 +216,7 @@ func (w *Workflow) tellParent(tx *store.Tx, by audit.Actor, t taskboard.Task) er
 	return w.alert(tx, parent.Owner(), relay.Outgoing{Kind: relay.Notice, Subject: parent.ID, Text: channel.Text{relay.Lines(
 		relay.Line(relay.Strong("⚠️ The recurring task "+parent.ID+" is paused"), ": ", markup.Visible(parent.Title)),
 		relay.Line(text.Sentence(cause)),
-		relay.Line("When the cause is mended, ", relay.Command("reopen "+parent.ID), " resumes it."),
+		relay.Line("When the cause is mended, ", relay.Command("resume "+parent.ID), " lets it go on."),
 	)}})
 }
 

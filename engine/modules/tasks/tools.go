@@ -3,7 +3,6 @@ package tasks
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -15,7 +14,12 @@ import (
 	"countersign/store"
 	"countersign/store/text"
 	"countersign/taskboard"
-	"countersign/taskboard/schedule"
+)
+
+const (
+	timedSchema = `"report_to":{"type":"string"},"timezone":{"type":"string"}`
+	whenForms   = "20m, 18:00, tomorrow 09:00, 2027-01-05 09:00, or cron (0 8 * * 1-5; the first Monday is 0 8 * * 1#1)."
+	timedHelp   = "Only if asked: report_to (me, @name, channel:room), timezone (default: the person's)."
 )
 
 // Toolsets implements [module.ToolProvider].
@@ -23,10 +27,10 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 	set := tool.Set{Name: "tasks", Tools: []tool.Tool{
 		{
 			Name:        "task_create",
-			Description: `Give work to agents or people ("@name", "@human"). You are woken with the result. A schedule (cron) or at (2027-01-05 09:00) needs approval and reports to the chat.`,
+			Description: `Give work to agents or people (@name, @human); the result wakes you. With schedule (cron) or at (2027-01-05 09:00) it needs approval and reports to the chat. To remind, use reminder_set.`,
 			Schema: toolbox.Schema(`"assignees":{"type":["array","string"],"items":{"type":"string"}},"text":{"type":"string"},"title":{"type":"string"},`+
 				`"wait_for":{"enum":["all","first","majority"]},"blocked_by":{"type":"array","items":{"type":"string"}},`+
-				`"budget_usd":{"type":"number"},"schedule":{"type":"string"},"at":{"type":"string"}`, "assignees", "text"),
+				`"budget_usd":{"type":"number"},"schedule":{"type":"string"},"at":{"type":"string"},`+timedSchema, "assignees", "text"),
 			Effect: tool.Write, Consent: tool.Auto, Plan: handoff.Reading(h, planCreate), Run: handoff.Changing(h, create),
 		},
 		{
@@ -37,16 +41,30 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 			Effect: tool.Write, Consent: tool.Auto, OnDemand: true, Plan: handoff.Reading(h, planUpdate), Run: handoff.Changing(h, update),
 		},
 		{
-			Name: "task_list", Description: "List the agents, the people, and your tasks.", Schema: toolbox.Schema(""),
+			Name: "reminder_set", OnDemand: true,
+			Description: "Have text posted in this chat, once or repeatedly; no agent runs then. when: " + whenForms + " " + timedHelp,
+			Schema:      toolbox.Schema(`"when":{"type":"string"},"text":{"type":"string"},`+timedSchema, "when", "text"),
+			Effect:      tool.Write, Consent: tool.Auto, Plan: handoff.Reading(h, planRemind), Run: handoff.Changing(h, remind),
+		},
+		{
+			Name: "schedule_change", OnDemand: true,
+			Description: "Change, pause, resume or cancel one of the person's schedules or reminders; task_list has the ids. Give only what changes. when: " +
+				whenForms + " A time of day alone keeps the days. " + timedHelp,
+			Schema: toolbox.Schema(`"id":{"type":"string"},"action":{"enum":["change","pause","resume","cancel"]},"when":{"type":"string"},`+
+				`"text":{"type":"string"},`+timedSchema, "id"),
+			Effect: tool.Write, Consent: tool.Auto, Plan: handoff.Reading(h, planChange), Run: handoff.Changing(h, changeTimed),
+		},
+		{
+			Name: "task_list", Description: "List agents, people, tasks, schedules and reminders.", Schema: toolbox.Schema(""),
 			Effect: tool.Read, Consent: tool.Auto, Run: handoff.Reading(h, list),
 		},
 		{
-			Name: "ask_human", Description: "Ask a person. You are woken with the answer.",
-			Schema: toolbox.Schema(`"question":{"type":"string"}`, "question"),
+			Name: "ask_human", Description: "Ask a person; options become buttons. The answer wakes you.",
+			Schema: toolbox.Schema(`"question":{"type":"string"},"options":{"type":"array","items":{"type":"string"}}`, "question"),
 			Effect: tool.Write, Consent: tool.Auto, Run: handoff.Changing(h, askHuman),
 		},
 		{
-			Name: "ask_agent", Description: "Ask another agent. You are woken with the answer.",
+			Name: "ask_agent", Description: "Ask another agent. The answer wakes you.",
 			Schema: toolbox.Schema(`"agent":{"type":"string"},"question":{"type":"string"}`, "agent", "question"),
 			Effect: tool.Write, Consent: tool.Auto, Run: handoff.Changing(h, askAgent),
 		},
@@ -72,6 +90,7 @@ type createArgs struct {
 	BlockedBy    []string          `json:"blocked_by"`
 	BudgetUSD    json.Number       `json:"budget_usd"`
 	Schedule, At string
+	timedArgs
 }
 
 // oneOrMany takes a single name for a list, as small models often give one.
@@ -85,7 +104,7 @@ func (l *oneOrMany) UnmarshalJSON(data []byte) error {
 }
 
 func spec(c handoff.Caller, args createArgs) (s taskboard.Spec, err error) {
-	s = taskboard.Spec{Title: args.Title, Text: args.Text, WaitFor: args.WaitFor, BlockedBy: args.BlockedBy, Schedule: args.Schedule, Priority: c.Task.Priority}
+	s = taskboard.Spec{Title: args.Title, Text: args.Text, WaitFor: args.WaitFor, BlockedBy: args.BlockedBy, Priority: c.Task.Priority}
 	if s.Assignees, err = c.Names.Assignees(args.Assignees...); err != nil {
 		return s, err
 	}
@@ -94,8 +113,12 @@ func spec(c handoff.Caller, args createArgs) (s taskboard.Spec, err error) {
 			return s, err
 		}
 	}
-	if args.At != "" {
-		if s.At, err = schedule.ParseTime(args.At, c.Settings().Zone); err != nil {
+	when, err := args.when()
+	if err != nil {
+		return s, err
+	}
+	if when != "" {
+		if s, err = timed(c, s, when, args.timedArgs); err != nil {
 			return s, err
 		}
 	}
@@ -131,12 +154,8 @@ func planCreate(c handoff.Caller, args createArgs) (tool.Plan, error) {
 		plan.AlwaysApprove = "it writes to someone other than who asked, and the run has read foreign text"
 	}
 	if when := cmp.Or(args.Schedule, args.At); when != "" {
-		plan.Summary = fmt.Sprintf("Schedule a task for %s (%s, %s): %s", strings.Join(s.Assignees, ", "), when, c.Settings().Zone, text.Line(s.Text, 120))
-		plan.Title = fmt.Sprintf("Schedule a task for %s (%s, %s)", strings.Join(s.Assignees, ", "), when, c.Settings().Zone)
-		if args.Schedule == "" || args.At == "" {
-			plan.Shown = append(plan.Shown, "schedule", "at")
-		}
 		plan.AlwaysApprove = "a scheduled task goes on working after this one has ended"
+		return planTimed(c, plan, "Schedule a task for "+strings.Join(s.Assignees, ", "), taskboard.Task{Spec: s}, when)
 	}
 	return plan, nil
 }
@@ -149,14 +168,7 @@ func create(tx *store.Tx, c handoff.Caller, args createArgs) (string, error) {
 	if s.Schedule == "" && s.At.IsZero() {
 		return c.HandDown(tx, s, taskboard.Origin{})
 	}
-	s.ReportTo = c.Task.ReportTo
-	origin := taskboard.Origin{Requester: c.Task.Requester, Asker: taskboard.Asker{Agent: c.Record.Agent, Run: c.Record.ID}}
-	t := taskboard.Task{Spec: s, Origin: origin}
-	if earlier, found, err := taskboard.MadeAlready(tx, t); err != nil || found {
-		return handoff.Repeated(earlier), err
-	}
-	t, err = c.Workflow.Delegate(tx, c.Actor(), t, c.Source)
-	return "Task " + t.ID + " is scheduled (" + t.Standing() + "). Its results go to the chat, not to you.", err
+	return makeTimed(tx, c, s)
 }
 
 func askAgent(tx *store.Tx, c handoff.Caller, args struct{ Agent, Question string }) (string, error) {
@@ -167,10 +179,19 @@ func askAgent(tx *store.Tx, c handoff.Caller, args struct{ Agent, Question strin
 	return c.HandDown(tx, taskboard.Spec{Assignees: []string{a.ID}, Text: args.Question, Priority: c.Task.Priority}, taskboard.Origin{Question: true})
 }
 
-func askHuman(tx *store.Tx, c handoff.Caller, args struct{ Question string }) (string, error) {
+type askArgs struct {
+	Question string
+	Options  []string
+}
+
+func askHuman(tx *store.Tx, c handoff.Caller, args askArgs) (string, error) {
+	options, err := taskboard.CleanOptions(args.Options)
+	if err != nil {
+		return "", err
+	}
 	person := taskboard.Anyone
 	if slices.Contains(c.Names.People, c.Task.Requester) {
 		person = "@" + c.Task.Requester
 	}
-	return c.HandDown(tx, taskboard.Spec{Assignees: []string{person}, Text: args.Question}, taskboard.Origin{Question: true})
+	return c.HandDown(tx, taskboard.Spec{Assignees: []string{person}, Text: args.Question, Options: options}, taskboard.Origin{Question: true})
 }

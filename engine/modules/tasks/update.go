@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"countersign/engine/internal/handoff"
 	"countersign/engine/internal/taint"
@@ -18,6 +19,7 @@ import (
 
 const (
 	listed      = 40
+	timedListed = 100
 	listScanned = 1000
 )
 
@@ -47,6 +49,8 @@ func update(tx *store.Tx, c handoff.Caller, args updateArgs) (string, error) {
 		return "Noted.", taskboard.AddComment(tx, c.Actor(), t, args.Comment)
 	case t.Status.Ended():
 		return "", fmt.Errorf("%s is %s already", t.ID, t.Status)
+	case args.Status == taskboard.Canceled && !own && isOwnTimed(c, t):
+		return cancelTimed(tx, c, t)
 	case args.Status == taskboard.Canceled && !own:
 		return "Canceled " + t.ID + ".", cancel(tx, c, t, args.Comment)
 	case args.Status == taskboard.Canceled:
@@ -87,21 +91,32 @@ func list(c handoff.Caller, _ struct{}) (tool.Result, error) {
 			fmt.Fprintf(&out, "%s %s\n", a.ID, text.Line(c.DB.Secrets.Scrub(a.Description), 120))
 		}
 	}
-	fmt.Fprintf(&out, "People: @%s\nChannels: %s\nTasks:\n", strings.Join(append(c.Names.People, "human"), ", @"), strings.Join(c.Names.Channels, ", "))
+	fmt.Fprintf(&out, "People: @%s\nChannels: %s\n", strings.Join(append(c.Names.People, "human"), ", @"), strings.Join(c.Names.Channels, ", "))
+	timed, err := listTimed(c, &out)
+	if err != nil {
+		return tool.Result{}, err
+	}
+	out.WriteString("Tasks:\n")
 	tasks, err := taskboard.Current(c.Q, listScanned)
 	tasks = slices.DeleteFunc(tasks, func(t taskboard.Task) bool {
 		involved := slices.Contains(t.Agents(), c.Record.Agent) || t.Asker.Agent == c.Record.Agent
-		return !involved || !maySee(c, t) || t.Kind == taskboard.Action || t.Requester != "" && t.Requester != c.Task.Requester
+		return !involved || slices.Contains(timed, t.ID) || !maySee(c, t) || t.Kind == taskboard.Action || t.Requester != "" && t.Requester != c.Task.Requester
 	})
 	for _, t := range tasks[:min(len(tasks), listed)] {
-		// Leaving such a title out keeps the listing from tainting its reader.
-		source, sourceErr := workflow.TaskSource(c.Q, t)
-		if err = errors.Join(err, sourceErr); source != "" {
-			t.Title = "(its title holds foreign text)"
-		}
-		fmt.Fprintf(&out, "%s [%s] %s: %s\n", t.ID, t.Standing(), t.Assignee, t.Title)
+		title, titleErr := safeTitle(c, t)
+		err = errors.Join(err, titleErr)
+		fmt.Fprintf(&out, "%s [%s] %s: %s\n", t.ID, t.Standing(), t.Assignee, title)
 	}
 	return tool.Result{Text: out.String()}, err
+}
+
+// safeTitle leaves out a title with foreign text, which keeps the listing from tainting its reader.
+func safeTitle(c handoff.Caller, t taskboard.Task) (string, error) {
+	source, err := workflow.TaskSource(c.Q, t)
+	if err != nil || source != "" {
+		return "(its title holds foreign text)", err
+	}
+	return t.Title, nil
 }
 
 // maySee reports whether the caller may know of a task. One from a person's direct chat is hidden from every other
@@ -134,10 +149,13 @@ func target(c handoff.Caller, args updateArgs) (taskboard.Task, error) {
 		return t, err
 	}
 	made := t.Asker.Agent == c.Record.Agent && t.Requester == c.Task.Requester && maySee(c, t)
-	if t.ID != c.Task.ID && !made {
-		return taskboard.Task{}, tool.Boundary("%s is neither your task nor one that you made in this chat", t.ID)
+	switch {
+	case t.ID == c.Task.ID || made:
+		return t, checkBlockers(c, args.BlockedBy)
+	case isOwnTimed(c, t):
+		return taskboard.Task{}, fmt.Errorf("%s is this person's %s; schedule_change changes or cancels it", t.ID, t.Noun())
 	}
-	return t, checkBlockers(c, args.BlockedBy)
+	return taskboard.Task{}, tool.Boundary("%s is neither your task nor one that you made in this chat", t.ID)
 }
 
 // planUpdate asks for approval if a run that has read foreign text changes a task which another request set up. A
@@ -161,7 +179,7 @@ func planUpdate(c handoff.Caller, args updateArgs) (tool.Plan, error) {
 	plan.Summary += ": " + text.Line(t.Title, 120)
 	plan.AlwaysApprove = "it changes work that an earlier request set up, and the run has read foreign text"
 	if t.Schedule != "" {
-		plan.Notes = []string{"The task recurs (" + t.Schedule + ", " + t.Timezone + ")."}
+		plan.Notes = []string{"The task recurs (" + t.Schedule + "): " + t.When(time.Now(), c.Settings().Zone) + "."}
 	}
 	return plan, nil
 }
