@@ -129,7 +129,7 @@ func (r *request) createTask() (int, any, error) {
 	return status, view, err
 }
 
-// setTime makes a task wait for a single time. A token cannot make a schedule, which would outlive its revocation.
+// setTime makes a task wait for a single time. A token cannot make a schedule, which would go on for good after its revocation.
 func (r *request) setTime(s *taskboard.Spec, at, zone string, now time.Time) (err error) {
 	if at == "" && zone != "" {
 		return refusal.Errorf("timezone: it is the zone of at; give that too, or leave it out")

@@ -71,17 +71,21 @@ func TestTheAPITakesATimeThatIsStillToCome(t *testing.T) {
 func TestSchedulesOnTheAdminPage(t *testing.T) {
 	in := start(t)
 	visitor := in.visitor()
+	submit := func(path, fields string) string {
+		visitor.submit(path, fields)
+		return visitor.get(path).body
+	}
 	delegate := func(when string) string {
-		return visitor.submit("/tasks", "assignee=ops&text=look&timezone=Asia/Tokyo&when="+url.QueryEscape(when)).body
+		return submit("/tasks", "assignee=ops&text=look&timezone=Asia/Tokyo&when="+url.QueryEscape(when))
 	}
 	assert.Contains(t, delegate("2020-01-05 09:00"), "has passed, as it is now")
 	assert.Contains(t, delegate("0 8 1 1 *"), "Schedule t1 is set: the 1st of January at 08:00 (Asia/Tokyo), first on")
 	assert.Contains(t, visitor.get("/tasks").body, "the 1st of January at 08:00")
 	assert.Contains(t, visitor.get("/tasks/t1").body, `value="pause"`)
-	assert.Contains(t, visitor.submit("/tasks/t1", "action=pause").body, "is paused")
+	assert.Contains(t, submit("/tasks/t1", "action=pause"), "is paused")
 	assert.Contains(t, visitor.get("/tasks/t1").body, `value="resume"`)
-	assert.Contains(t, visitor.submit("/tasks/t1", "action=reschedule&when=09:00&report_to=@bob").body, "at 09:00 (Asia/Tokyo), paused, reports to @bob")
-	assert.Contains(t, visitor.submit("/tasks/t1", "action=resume").body, "is resumed")
+	assert.Contains(t, submit("/tasks/t1", "action=reschedule&when=09:00&report_to=@bob"), "at 09:00 (Asia/Tokyo), paused, reports to @bob")
+	assert.Contains(t, submit("/tasks/t1", "action=resume"), "is resumed")
 }
 
 func TestAnOptionIsChosenOnTheAdminPage(t *testing.T) {
