@@ -56,7 +56,14 @@ func (a Actor) openTask(q store.Querier, id, verb string) (taskboard.Task, error
 
 // Cancel ends a task, stops its run, withdraws its proposals and cancels its children.
 func (c *Control) Cancel(tx *store.Tx, by Actor, id string) (taskboard.Task, error) {
-	t, err := by.openTask(tx, id, "cancel")
+	t, err := taskboard.Get(tx, id)
+	if err == nil && by.isRemindedByOther(t) {
+		if err := c.Workflow.Cancel(tx, by.Audit, t, "canceled by "+by.Name()); err != nil {
+			return t, err
+		}
+		return t, c.tellRequester(tx, by, t, "Canceled by "+by.Name()+".")
+	}
+	t, err = by.openTask(tx, id, "cancel")
 	if err == nil && t.Assignee != "@"+by.Person.Name { // it is not theirs alone to do
 		err = by.MayManage(t, "cancel")
 	}

@@ -7,6 +7,7 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/refusal"
 	"countersign/store/text"
@@ -82,7 +83,7 @@ func (c *Control) PauseTimed(tx *store.Tx, by Actor, id string) (taskboard.Task,
 	if err := c.Workflow.Board().Hold(tx, by.Audit, t, by.Name()); err != nil {
 		return t, err
 	}
-	return taskboard.Get(tx, t.ID)
+	return c.changed(tx, by, t.ID, "Paused")
 }
 
 // MayResume returns the timed task that [Control.ResumeTimed] would resume, or why it would not.
@@ -114,7 +115,7 @@ func (c *Control) ResumeTimed(tx *store.Tx, by Actor, id string) (taskboard.Task
 	if err := c.Workflow.Board().Resume(tx, by.Audit, t, by.Name()); err != nil {
 		return t, err
 	}
-	return taskboard.Get(tx, t.ID)
+	return c.changed(tx, by, t.ID, "Resumed")
 }
 
 // MayReschedule returns a timed task and the spec that a change would give it, or why it cannot be made. A
@@ -156,7 +157,38 @@ func (c *Control) Reschedule(tx *store.Tx, by Actor, id string, change taskboard
 			return t, err
 		}
 	}
-	return c.Workflow.Reschedule(tx, by.Audit, t, spec, by.Person.Name, "")
+	if t, err = c.Workflow.Reschedule(tx, by.Audit, t, spec, by.Person.Name, ""); err != nil {
+		return t, err
+	}
+	return c.changed(tx, by, t.ID, "Changed")
+}
+
+// changed returns a timed task as it is after a change, of which its requester is told if someone else has made it.
+func (c *Control) changed(tx *store.Tx, by Actor, id, how string) (taskboard.Task, error) {
+	t, err := taskboard.Get(tx, id)
+	if err != nil {
+		return t, err
+	}
+	words, err := c.Workflow.Describe(tx, t, t.Owner())
+	if err != nil {
+		return t, err
+	}
+	return t, c.tellRequester(tx, by, t, how+" by "+by.Name()+": "+words+".")
+}
+
+func (c *Control) tellRequester(tx *store.Tx, by Actor, t taskboard.Task, news string) error {
+	if t.Requester == "" || t.Requester == by.Person.Name {
+		return nil
+	}
+	if why, err := workflow.Removed(tx, t.Requester, t.GivenOn()); err != nil || why != "" {
+		return err
+	}
+	return c.Workflow.Outbox.Post(tx, t.Owner(), relay.Outgoing{Kind: relay.Notice, Subject: t.ID, Text: channel.Text{workflow.Heading(t), relay.Line(news)}})
+}
+
+// isRemindedByOther reports whether the task is an open reminder that someone else has set for the actor.
+func (a Actor) isRemindedByOther(t taskboard.Task) bool {
+	return t.Remind && !t.Status.Ended() && a.Person.Name != "" && t.ReportTo.Person == a.Person.Name && t.Requester != a.Person.Name
 }
 
 // RescheduleAsTyped is [Control.Reschedule] outside a chat, with an address that is still to be read, or "".
@@ -175,38 +207,4 @@ func (c *Control) RescheduleAsTyped(tx *store.Tx, by Actor, id string, change ta
 func (c *Control) InWords(q store.Querier, by Actor, t taskboard.Task, is string) (string, error) {
 	words, err := c.Workflow.Describe(q, t, relay.Address{Person: by.Person.Name})
 	return strings.TrimSpace(text.Sentence(t.Noun()+" "+t.ID+" is "+is+": "+words) + " " + t.Caution()), err
-}
-
-// MayReportTo keeps members from having the bot write to other people, or to chats that they may not be in.
-// The address of the chat in which a person writes carries their name.
-func (a Actor) MayReportTo(to relay.Address) error {
-	if a.IsApprover() || to.Person == a.Person.Name {
-		return nil
-	}
-	return refusal.Errorf("only an approver can have it go to %s; give the command in that chat, or ask an agent, which sends the approvers a card", to)
-}
-
-// Destination reads a report_to that was typed in a chat. Besides an address, it takes "here" and "me".
-func Destination(names taskboard.Names, typed string, here relay.Address) (relay.Address, error) {
-	switch word := strings.ToLower(strings.TrimSpace(typed)); {
-	case word == "here":
-		return here, nil
-	case word == "me" && here.Person != "":
-		return relay.Address{Person: here.Person}, nil
-	}
-	to, err := names.Address(typed)
-	if err == nil && to.String() == here.String() {
-		return here, nil
-	}
-	return to, err
-}
-
-// KeepPrivate returns a spec's ReportTo so that what was set up in a direct chat stays private if it goes to
-// its requester, or is a reminder for one person. A model task that reports to others is shared, as it must
-// not use the requester's private memories and files.
-func KeepPrivate(s taskboard.Spec, requester string, private bool) relay.Address {
-	if to := s.ReportTo; private && to.Channel == "" && (s.Remind || to.Person == requester) {
-		return relay.Address{Person: to.Person, Place: channel.Place{Direct: true}}
-	}
-	return s.ReportTo
 }

@@ -220,6 +220,14 @@ func TestAReminderCanBeMovedPausedAndSetAgain(t *testing.T) {
 	})
 }
 
+func TestWhoeverGetsAReminderCanCancelIt(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Alice, DM(Alice), "/remind @daily report_to=@carol your timesheet")
+		assert.Contains(t, w.Hear(DM(Alice), func() { w.Say(Carol, DM(Carol), "/cancel t1") }), "Canceled by carol")
+		w.ExpectStatus(taskboard.Canceled, "t1")
+	})
+}
+
 func TestRemindersEndWithTheirPerson(t *testing.T) {
 	InWorld(t, modules, func(t *testing.T, w *World) {
 		w.Say(Carol, Room, "/remind 1h one")

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -203,38 +202,4 @@ func cancelTimed(tx *store.Tx, c handoff.Caller, t taskboard.Task) (string, erro
 	}
 	news := relay.Line("Canceled ", t.Noun(), " ", relay.Strong(t.ID), ": ", markup.Visible(t.Title))
 	return "Canceled " + t.ID + "." + alreadyTold, c.Workflow.Tell(tx, c.Record, c.Conversation, channel.Text{news})
-}
-
-// listTimed writes the timed tasks of the person for whom the caller works, and returns their ids.
-func listTimed(c handoff.Caller, out *strings.Builder) (ids []string, err error) {
-	if c.Task.Requester == "" {
-		return nil, nil
-	}
-	tasks, err := taskboard.Timed(c.Q, c.Task.Requester, listScanned)
-	if err != nil {
-		return nil, err
-	}
-	tasks = slices.DeleteFunc(tasks, func(t taskboard.Task) bool { return !isOwnTimed(c, t) })
-	if len(tasks) > 0 {
-		out.WriteString("This person's schedules and reminders (schedule_change changes, pauses, resumes or cancels one):\n")
-	}
-	for _, t := range tasks[:min(len(tasks), timedListed)] {
-		words, err := c.Workflow.Describe(c.Q, t, c.Task.ReportTo)
-		if err != nil {
-			return nil, err
-		}
-		title, err := safeTitle(c, t)
-		if err != nil {
-			return nil, err
-		}
-		if t.Schedule != "" {
-			words = t.Schedule + ": " + words
-		}
-		fmt.Fprintf(out, "%s [%s] %s: %s\n", t.ID, words, t.Assignee, title)
-		ids = append(ids, t.ID)
-	}
-	if more := len(tasks) - timedListed; more > 0 {
-		fmt.Fprintf(out, "… and %d more that come later\n", more)
-	}
-	return ids, nil
 }

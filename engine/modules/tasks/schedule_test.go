@@ -66,7 +66,7 @@ func TestAPersonsOwnScheduleIsChangedInWordsUnderItsID(t *testing.T) {
 		w.ExpectStatus(taskboard.Canceled, "t1")
 		changes := w.Audited("task.rescheduled")
 		require.Len(t, changes, 1)
-		assert.Contains(t, changes[0].Actor.Name, "ops")
+		assert.Contains(t, changes[0].Name, "ops")
 		assert.Regexp(t, `"from":.*"0 8 \* \* \*".*"to":.*"0 9 \* \* \*"`, string(changes[0].Detail))
 	})
 }
@@ -156,6 +156,7 @@ func TestOtherPeoplesAndPrivateSchedulesStayAsTheyAre(t *testing.T) {
 		assert.Contains(t, w.Say(Alice, Room, "/reschedule t2 text=mine"), "its text stays")
 		w.Say(Alice, Room, "/reschedule t2 09:00")
 		assert.Equal(t, []string{Alice}, w.Task("t2").AlsoAsked, "she has chosen when it runs")
+		assert.Contains(t, w.Hear(DM(Carol), func() { w.Say(Alice, DM(Alice), "/pause t1") }), "Paused by alice: every day at 00:00, paused")
 	})
 }
 

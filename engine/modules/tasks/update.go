@@ -4,23 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"countersign/engine/internal/handoff"
 	"countersign/engine/internal/taint"
-	"countersign/engine/internal/workflow"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/text"
 	"countersign/taskboard"
-)
-
-const (
-	listed      = 40
-	timedListed = 100
-	listScanned = 1000
 )
 
 type updateArgs struct {
@@ -79,44 +71,6 @@ func cancel(tx *store.Tx, c handoff.Caller, t taskboard.Task, why string) error 
 		}
 	}
 	return c.Workflow.Cancel(tx, c.Actor(), t, strings.TrimSuffix("canceled by "+c.Record.Agent+": "+why, ": "))
-}
-
-// list shows the agents, the people and the caller's tasks. It leaves out work done for another person, as people do
-// not share conversations.
-func list(c handoff.Caller, _ struct{}) (tool.Result, error) {
-	var out strings.Builder
-	out.WriteString("Agents:\n")
-	for _, a := range c.Agents().Agents {
-		if a.Serves(c.Task.Requester) && a.Idle() == "" {
-			fmt.Fprintf(&out, "%s %s\n", a.ID, text.Line(c.DB.Secrets.Scrub(a.Description), 120))
-		}
-	}
-	fmt.Fprintf(&out, "People: @%s\nChannels: %s\n", strings.Join(append(c.Names.People, "human"), ", @"), strings.Join(c.Names.Channels, ", "))
-	timed, err := listTimed(c, &out)
-	if err != nil {
-		return tool.Result{}, err
-	}
-	out.WriteString("Tasks:\n")
-	tasks, err := taskboard.Current(c.Q, listScanned)
-	tasks = slices.DeleteFunc(tasks, func(t taskboard.Task) bool {
-		involved := slices.Contains(t.Agents(), c.Record.Agent) || t.Asker.Agent == c.Record.Agent
-		return !involved || slices.Contains(timed, t.ID) || !maySee(c, t) || t.Kind == taskboard.Action || t.Requester != "" && t.Requester != c.Task.Requester
-	})
-	for _, t := range tasks[:min(len(tasks), listed)] {
-		title, titleErr := safeTitle(c, t)
-		err = errors.Join(err, titleErr)
-		fmt.Fprintf(&out, "%s [%s] %s: %s\n", t.ID, t.Standing(), t.Assignee, title)
-	}
-	return tool.Result{Text: out.String()}, err
-}
-
-// safeTitle leaves out a title with foreign text, which keeps the listing from tainting its reader.
-func safeTitle(c handoff.Caller, t taskboard.Task) (string, error) {
-	source, err := workflow.TaskSource(c.Q, t)
-	if err != nil || source != "" {
-		return "(its title holds foreign text)", err
-	}
-	return t.Title, nil
 }
 
 // maySee reports whether the caller may know of a task. One from a person's direct chat is hidden from every other
