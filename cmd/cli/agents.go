@@ -37,14 +37,14 @@ func (p *program) agentCommand() *cobra.Command {
 
 // agentSwitch builds pause and resume, which apply to one agent or to all.
 func (p *program) agentSwitch(name, short, done string, change func(*control.Control, *store.Tx, control.Actor, string) error) *cobra.Command {
-	cmd := p.open().Change(name+" [NAME]", short, func(s *session, tx *store.Tx, by control.Actor) (string, error) {
+	cmd := p.open().Change(name+" [AGENT or ID]", short, func(s *session, tx *store.Tx, by control.Actor) (string, error) {
 		agent := strings.Join(s.Args, "")
 		if id, isTask := s.Control.TaskToSwitch(tx, by, agent); isTask {
 			return s.switchTimed(tx, by, name, id)
 		}
 		return done + " " + cmp.Or(agent, "all agents") + ".", change(s.Control, tx, by, agent)
 	})
-	cmd.Args = cmdline.AtMostOne("NAME")
+	cmd.Args = cmdline.AtMostOne("AGENT")
 	return cmd
 }
 
