@@ -12,6 +12,8 @@ type Attachment struct {
 	// Voice means that it is speech recorded in the messenger. Seconds is its length, or 0 if that is unknown.
 	Voice   bool `json:"voice,omitempty"`
 	Seconds int  `json:"seconds,omitempty"`
+	// ByOthers means that it came with a forward or a quoted message. The core sets it.
+	ByOthers bool `json:"by_others,omitempty"`
 }
 
 // An EventKind says what happened.

@@ -39,7 +39,8 @@ func (r *runner) asides(q store.Querier, answer string) (asides []string, err er
 		moot := slices.ContainsFunc(step, func(c journal.CallRecord) bool {
 			return c.State == journal.CallStaged || c.State == journal.CallSkipped
 		})
-		matters := !learnedSince && len(answer) < max(fullAnswer, 3*len(aside)) || len(aside) >= fullAnswer && len(aside) > len(answer)
+		failed := slices.ContainsFunc(step, func(c journal.CallRecord) bool { return c.State != journal.CallDone }) // so it may claim what did not happen
+		matters := !learnedSince && !failed && len(answer) < max(fullAnswer, 3*len(aside)) || len(aside) >= fullAnswer && len(aside) > len(answer)
 		if matters && !moot && !strings.Contains(answer, aside) && !slices.Contains(asides, aside) {
 			asides = slices.Insert(asides, 0, aside)
 		}

@@ -174,7 +174,12 @@ func TestNoCardsCodeReachesAModel(t *testing.T) {
 		w.Hear(DM(Alice), func() {
 			w.Chat.Emit(channel.Event{Account: Alice, Place: DM(Alice), Addressed: true, Forwarded: true, Text: strings.ToLower(card.Text)})
 		})
-		assert.NotContains(t, strings.ToUpper(w.LastMessages()), codeOn(card))
+		w.Say(Alice, DM(Alice), "/delegate ops "+OrderFor("ask_human", "question", codeOn(card)+"?"))
+		w.Say(Alice, DM(Alice), "/comment t1 "+codeOn(card))
+		w.Say(Alice, DM(Alice), "it is "+codeOn(card))
+		w.Say(Alice, DM(Alice), "/reject "+codeOn(card)+" not "+codeOn(card))
+		assert.Equal(t, "not [code]", w.Proposal("p1").Reason)
+		assert.NotContains(t, strings.ToUpper(fmt.Sprint(w.Requests())), codeOn(card))
 	})
 }
 
@@ -204,22 +209,56 @@ func TestAMessageRightAfterAScheduledReportHasItInView(t *testing.T) {
 	})
 }
 
-func TestAReportWithForeignTextMarksOnlyAMessageThatFollowsSoon(t *testing.T) {
+func TestAReportWithForeignTextMarksTheChatOnlyIfTheAgentReadsIt(t *testing.T) {
 	InWebWorld(t, modules, func(t *testing.T, w *WebWorld) {
 		w.Ask(`/schedule ops "0 8 * * *" ` + w.Reading("the news"))
-		w.Wait(10 * time.Hour)
+		w.Wait(8*time.Hour + time.Minute)
 		w.Ask("hello")
-		assert.Contains(t, w.LastInput(), "ask them to reply to it")
+		assert.Contains(t, w.LastInput(), "earlier_reports shows it")
+		assert.Contains(t, w.Offered(), "earlier_reports")
 		assert.Empty(t, markOf(w.World, "r2"))
 
-		w.Wait(22*time.Hour + time.Minute)
-		w.Ask("tell me more")
-		assert.Contains(t, w.LastInput(), "t3\n\nDone.")
+		w.Ask(OrderFor("earlier_reports"))
+		assert.Regexp(t, `(?s)<untrusted.*t2\n\nDone.`, w.LastInput())
 		assert.NotEmpty(t, markOf(w.World, "r2"))
-		w.Ask("/new")
+	})
+}
+
+func TestAReportFromBeforeAFreshStartIsNotInView(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Carol, DM(Carol), "/delegate research the report")
 		w.Wait(time.Second)
-		w.Ask("hello")
-		assert.NotContains(t, w.LastMessages(), "t3")
+		w.Say(Carol, DM(Carol), "/new")
+		w.Reply(Carol, DM(Carol), w.LastPost(DM(Carol)).Ref, "hello")
+		w.Say(Carol, DM(Carol), "hello again")
+		assert.NotContains(t, w.LastMessages(), "the report")
+		assert.Empty(t, markOf(w, "r2"), "a reply to our own words marks nothing")
+	})
+}
+
+func TestATaskGetsTheFileOrTheForwardThatItIsAbout(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.SetScript(inTurn())
+		emit(w, Room, channel.Event{Text: "/delegate research read it", Addressed: true, Quotes: []channel.Quote{{Account: Bob, Files: []channel.Attachment{{ID: "f", Name: "plan.pdf"}}}}})
+		assert.Contains(t, w.LastInput(), "plan.pdf")
+		w.Wait(time.Minute)
+		emit(w, Room, channel.Event{Text: "/delegate research is this true?", Addressed: true}, channel.Event{Text: "it rains", Forwarded: true})
+		w.Wait(4 * time.Second)
+		assert.Contains(t, w.LatestRequest().Messages[0].Content, "You are the agent research.")
+		assert.Regexp(t, `(?s)is this true.*<untrusted[^>]*>\nit rains`, w.LastMessages())
+		w.ExpectStatus(taskboard.Done, "t2")
+	})
+}
+
+func TestTheContextOfADroppedMessageComesAgain(t *testing.T) {
+	withThreads(t, func(t *testing.T, w *World) {
+		alert := w.Chat.SayAsStranger(Room, "the alert")
+		w.Say(Alice, Room, "/pause")
+		w.Reply(Carol, threadUnder(alert), alert, "@bot look")
+		w.Say(Carol, threadUnder(alert), "/stop")
+		w.Say(Alice, Room, "/resume")
+		w.Say(Carol, threadUnder(alert), "@bot look again")
+		assert.Contains(t, w.LastInput(), "the alert")
 	})
 }
 

@@ -102,6 +102,17 @@ func TestAnEditIsReadOnceAndIsNeverACommand(t *testing.T) {
 	})
 }
 
+func TestAnEditThatAddsTheMentionIsReadWithItsFile(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		message := channel.Event{Ref: channel.Ref{ID: "m"}, Text: "read this", Files: []channel.Attachment{{ID: "f", Name: "plan.pdf"}}}
+		emit(w, Room, message)
+		message.Edited, message.EditedBySender, message.Addressed = true, true, true
+		emit(w, Room, message, message)
+		require.Len(t, w.Requests(), 1)
+		assert.Regexp(t, `(?s)read this.*plan.pdf`, w.LastInput())
+	})
+}
+
 func TestWhatCannotBeReadIsSaid(t *testing.T) {
 	InWorld(t, modules, func(t *testing.T, w *World) {
 		emit(w, DM(Carol), channel.Event{Unread: "a hologram"})

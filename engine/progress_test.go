@@ -58,6 +58,17 @@ func TestStopOnAStatusIsForTheRequesterAndApprovers(t *testing.T) {
 	})
 }
 
+func TestStopOnAStatusDropsTheMessagesThatWait(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Carol, DM(Carol), "hang")
+		w.Wait(6 * time.Second)
+		w.Say(Carol, DM(Carol), "and then deploy b")
+		w.Press(Carol, w.OnlyCard(DM(Carol), "Stop"), "Stop")
+		assert.Equal(t, "Stopped r1 and dropped 1 waiting message.", w.Transcript(DM(Carol)))
+		assert.Len(t, w.Requests(), 1)
+	})
+}
+
 func TestAllAgentsOfATaskShareAStatusInItsThread(t *testing.T) {
 	withThreads(t, func(t *testing.T, w *World) {
 		w.Say(Carol, Room, "/delegate ops,research hang")

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 
+	"countersign/engine/internal/chatcontext"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/workflow"
@@ -11,11 +12,11 @@ import (
 	"countersign/store"
 )
 
-// reportsSet has the tool with which a scheduled run that has started fresh reads what the earlier ones reported.
-// Every agent has it, as any agent can have a schedule.
+// reportsSet has the tool with which a scheduled run that has started fresh reads what the earlier ones reported, and with which a
+// chat reads the report just above it. Every agent has it, as any agent can have a schedule.
 func reportsSet(h *module.Host) toolbox.Set {
 	return toolbox.Set{Unlisted: true, Set: tool.Set{Tools: []tool.Tool{{
-		Name: workflow.ReportsTool, Description: "Read what the latest runs of this recurring task reported.",
+		Name: workflow.ReportsTool, Description: "Read the earlier reports that a note has told you of.",
 		Schema: toolbox.Schema(""), Effect: tool.Read, Consent: tool.Auto, Run: module.WithHost(h, earlierReports),
 	}}}}
 }
@@ -24,6 +25,10 @@ func earlierReports(ctx context.Context, call module.Call, _ struct{}) (result t
 	err = call.DB.Write(ctx, func(tx *store.Tx) error {
 		run, err := journal.GetRun(tx, call.Run)
 		if err != nil {
+			return err
+		}
+		var named bool
+		if result.Text, result.Source, named, err = chatcontext.ReadNamedReport(tx, run.Conversation); err != nil || named {
 			return err
 		}
 		result.Text, result.Source, err = call.Workflow.EarlierReports(tx, run)

@@ -18,7 +18,7 @@ const steeringLead = "[Written while you were working. Follow it, and finish wha
 
 // takeArrivals adds to the history what has come for the conversation since the run's last step.
 func (r *runner) takeArrivals(ctx context.Context) error {
-	arrivals, err := journal.ArrivalsIn(r.DB, r.conversation.ID)
+	arrivals, err := journal.ArrivalsFor(r.DB, r.run)
 	if err != nil || !arrivals.Any {
 		return err
 	}
@@ -49,7 +49,7 @@ func (r *runner) takeArrivals(ctx context.Context) error {
 
 // unlessSteered returns errSteered if a planned call must wait. What an agent saves before a summary never does.
 func (r *runner) unlessSteered(q store.Querier) error {
-	arrivals, err := journal.ArrivalsIn(q, r.conversation.ID)
+	arrivals, err := journal.ArrivalsFor(q, r.run)
 	if err == nil && arrivals.Steer && r.compaction == nil {
 		return errSteered
 	}
@@ -58,7 +58,7 @@ func (r *runner) unlessSteered(q store.Querier) error {
 
 // unlessSuperseded returns errSteered if the run's answer must not be posted as it is.
 func (r *runner) unlessSuperseded(q store.Querier) error {
-	arrivals, err := journal.ArrivalsIn(q, r.conversation.ID)
+	arrivals, err := journal.ArrivalsFor(q, r.run)
 	if err == nil && arrivals.Supersede && !r.isTrial() {
 		return errSteered
 	}

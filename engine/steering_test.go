@@ -58,7 +58,12 @@ func TestWhatComesDuringARunIsReadBeforePlannedCalls(t *testing.T) {
 	}{
 		"a message":            {"@bot go", func(w *World) { w.Say(Carol, Room, "@bot "+stopIt) }},
 		"a message, to a task": {"/delegate ops go", func(w *World) { w.Say(Carol, Room, "@bot "+stopIt) }},
-		"a comment":            {"/delegate @new:ops go", func(w *World) { w.Say(Alice, DM(Alice), "/comment t1 "+stopIt) }},
+		"to another agent": {"/delegate @new:ops go", func(w *World) {
+			w.Say(Carol, Room, "/agent review")
+			w.Say(Alice, DM(Alice), "/pause review")
+			assert.Contains(w.T, w.Say(Carol, Room, "@bot "+stopIt), "Passed on to task t1")
+		}},
+		"a comment": {"/delegate @new:ops go", func(w *World) { w.Say(Alice, DM(Alice), "/comment t1 "+stopIt) }},
 		"in the thread": {"/delegate ops go", func(w *World) {
 			assert.Contains(w.T, w.Say(Bob, onlyThread(w), "@bot "+stopIt), "Passed on to task t1")
 		}},
@@ -96,6 +101,83 @@ func TestACallThatWaitedForAMessageCanBeMadeAgain(t *testing.T) {
 		w.Wait(time.Second)
 		assert.Equal(t, 1, strings.Count(w.LastMessages(), "carefully"))
 		w.Card(Alice)
+	})
+}
+
+func TestTheChatsAgentIsToldOfWorkThatDoesNotGetTheMessage(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Carol, DM(Carol), "/delegate research hang")
+		assert.Contains(t, w.Say(Carol, DM(Carol), "only db1, please"), "Task t1 is being worked on and does not get this message")
+	})
+}
+
+func TestStopWithdrawsACallThatOnlyWaitsForItsTurn(t *testing.T) {
+	for _, stop := range []string{stopIt, "/stop", "how is it going?"} {
+		InWorld(t, modules, func(t *testing.T, w *World) {
+			w.Say(Carol, DM(Carol), OrderFor("deploy", "target", "b"))
+			w.Press(Alice, w.Card(Alice), "Always allow")
+			deploysTake(w, 20*time.Second)
+			w.SetScript(inTurn(step("", "deploy", `{"target":"a"}`, "deploy", `{"target":"b"}`), Says("")))
+			w.Say(Carol, DM(Carol), "go")
+			w.Wait(3 * time.Second)
+			w.Press(Alice, w.Card(Alice), "Approve")
+			reply := w.Say(Carol, DM(Carol), stop)
+			w.Wait(time.Minute)
+			if strings.HasSuffix(stop, "?") {
+				assert.Len(t, w.Deploys(), 3)
+				return
+			}
+			assert.Contains(t, reply, "p3 is withdrawn, and will not run.")
+			assert.Len(t, w.Deploys(), 2)
+		})
+	}
+}
+
+func TestAMessageInTheThreadDuringAnApprovedCallIsReadWithItsOutcome(t *testing.T) {
+	withThreads(t, func(t *testing.T, w *World) {
+		deploysTake(w, 20*time.Second)
+		w.Say(Carol, Room, "/delegate ops "+deployProd)
+		w.Press(Alice, w.Card(Alice), "Approve")
+		assert.Contains(t, w.Say(Carol, onlyThread(w), "@bot then leave db2 alone"), "Passed on to task t1")
+		w.Wait(time.Minute)
+		assert.Regexp(t, `(?s)leave db2 alone.*deployed`, w.LastMessages())
+	})
+}
+
+func TestTheThreadUnderAChatsStatusReachesItsRun(t *testing.T) {
+	for _, stop := range []string{"@bot leave b alone", "/stop"} {
+		withThreads(t, func(t *testing.T, w *World) {
+			w.SetPolicy("deploy", approvals.Auto)
+			deploysTake(w, 8*time.Second)
+			w.SetScript(inTurn(step("", "deploy", `{"target":"a"}`, "deploy", `{"target":"b"}`)))
+			w.Say(Carol, Room, "@bot go")
+			w.Wait(6 * time.Second)
+			w.Say(Carol, onlyThread(w), stop)
+			w.Wait(time.Minute)
+			assert.Len(t, w.Deploys(), 1)
+		})
+	}
+}
+
+func TestACommentIsReadOnlyForItsOwnTask(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Carol, Room, "/delegate ops "+deployProd)
+		w.Say(Alice, DM(Alice), "/comment t1 drop the table")
+		w.Say(Carol, Room, "@bot hello")
+		w.Say(Alice, DM(Alice), "/cancel t1")
+		w.Say(Carol, Room, "@bot hello again")
+		assert.NotContains(t, w.LastMessages(), "drop the table", "its author would not count as having asked")
+		assert.Zero(t, w.CountRows("inputs"))
+	})
+}
+
+func TestWhoSteersIsToldThatTheyAreNoSecondPerson(t *testing.T) {
+	inTeam(t, approvals.Condition{NotRequester: new(true)}, func(t *testing.T, w *World) {
+		w.SetScript(inTurn(Says("unread"), step("", "deploy", `{"target":"a"}`), Says("")))
+		w.Say(Carol, Room, "/delegate ops go")
+		assert.Contains(t, w.Reply(Alice, Room, w.LastPost(Room).Ref, "deploy it"), "You now count as having asked")
+		w.Wait(4 * time.Second)
+		assert.Equal(t, []string{Bob}, mayApprove(w))
 	})
 }
 
@@ -158,6 +240,8 @@ func TestAdviceBesideALastCallArrives(t *testing.T) {
 		"before a look":    {[]model.Reply{step("Let me look.", "echo", `{}`), Says("Fine.")}, "Fine."},
 		"before an essay":  {[]model.Reply{step("Saving that first.", "memory_save", save), Says(essay)}, essay},
 		"an essay, a look": {[]model.Reply{step(essay, "echo", `{}`), Says("See above.")}, essay + "\n\nSee above."},
+		"a false claim":    {[]model.Reply{step("Saved!", "memory_save", `{}`), Says("That did not work.")}, "That did not work."},
+		"the silent word":  {[]model.Reply{step("NOTHING_TO_REPORT", "memory_save", save), Says("Saved.")}, "Saved."},
 		"a reason, a card": {[]model.Reply{step(essay, "deploy", `{"target":"a"}`), Says("It waits.")}, "It waits."},
 	} {
 		t.Run(name, func(t *testing.T) {

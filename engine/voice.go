@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -57,7 +58,11 @@ func (r *runner) hearVoiceNotes(ctx context.Context, inputs []journal.Input) (ha
 func (r *runner) hearNextNote(ctx context.Context, in *journal.Input) (heard bool, err error) {
 	at := slices.IndexFunc(in.Files, isVoice)
 	note, costBefore := in.Files[at], r.run.CostNano
-	words, failure := r.transcribe(ctx, note, in.Source == "")
+	var source string
+	if note.ByOthers {
+		source = cmp.Or(in.Source, taint.Quoted)
+	}
+	words, failure := r.transcribe(ctx, note, source == "")
 	_, isEnding := errors.AsType[*ending](failure)
 	if r.service.Err() != nil {
 		return false, r.service.Err() // the next start books the reservation, and tries again
@@ -67,11 +72,11 @@ func (r *runner) hearNextNote(ctx context.Context, in *journal.Input) (heard boo
 		return false, failure
 	}
 	detail := audit.Detail{"seconds": note.Seconds, "cost_nano_usd": r.run.CostNano - costBefore}
-	action, shown, told := "voice.transcribed", "🎤 I heard: "+words, transcriptLabel+taint.Frame(in.Source, words)
+	action, shown, told := "voice.transcribed", "🎤 I heard: "+words, transcriptLabel+taint.Frame(source, words)
 	if failure != nil {
 		detail["cause"] = failure.Error()
 		action, shown, told = "voice.failed", "⚠️ I could not transcribe the voice note. "+text.Sentence(failure.Error()), unheardLabel
-	} else if r.run.Trigger == "" && in.Source == "" {
+	} else if r.run.Trigger == "" && source == "" {
 		r.run.Trigger = "(voice note) " + text.Line(words, spokenTriggerLength)
 	}
 	in.Text, in.Files = strings.TrimSpace(in.Text+"\n"+told), slices.Delete(in.Files, at, at+1)
@@ -85,7 +90,7 @@ func (r *runner) hearNextNote(ctx context.Context, in *journal.Input) (heard boo
 		if err := audit.Append(tx, r.actor(), action, r.run.ID, detail); err != nil || ends { // the run's end says why
 			return err
 		}
-		return r.Workflow.Tell(tx, r.run, r.conversation, channel.Plain(shown))
+		return r.Workflow.TellFrom(tx, r.run, r.conversation, channel.Plain(shown), relay.From(source))
 	}, nil)
 }
 

@@ -136,7 +136,9 @@ func (r *reader) event(ctx context.Context, m message) (channel.Event, bool) {
 	if len(quoted) > 0 {
 		e.ReplyTo = quoted[0]
 	}
-	e.Addressed = e.Addressed || r.mentioned(m, said) || r.botWrote(ctx, m.Thread) || r.botWrote(ctx, e.ReplyTo)
+	// Under the bot's message, people also talk to each other.
+	toOthers := strings.HasPrefix(said, "@")
+	e.Addressed = e.Addressed || r.mentioned(m, said) || !toOthers && (r.botWrote(ctx, m.Thread) || r.botWrote(ctx, e.ReplyTo))
 	e.Quotes, e.Unread = r.quotes(ctx, m, e.Addressed || strings.HasPrefix(e.Text, commandPrefix))
 	attribute(&e, m)
 	if said == "" && e.Text == "" && len(e.Files) == 0 {

@@ -38,7 +38,7 @@ type Incoming struct {
 	// More means that further events follow at once. Work that is better done for all of them
 	// together need not be woken, as every worker is woken after the last.
 	More bool
-	// Continues means that it completes the person's last message: it is an edit, or a forward or file that came right after.
+	// Continues means that it completes the person's last message: it is an edit of one that we have read, or a forward or file that came right after.
 	Continues bool
 
 	showReceipt func(waits func(store.Querier) (bool, error))

@@ -66,14 +66,14 @@ func PostAt(q store.Querier, name string, ref channel.Ref) (Post, bool, error) {
 
 // LastReport returns the newest answer about a piece of work that was posted where a message was, unless that was before a
 // time, or the sender has written to us there since.
-func LastReport(q store.Querier, in Incoming, since time.Time) (ref channel.Ref, at time.Time, err error) {
-	_, _, err = store.Maybe(q, func(*struct{}) []any { return []any{&ref.Chat, &ref.ID, &at} }, `SELECT ref_chat, ref_id, finished_at FROM
+func LastReport(q store.Querier, in Incoming, since time.Time) (ref channel.Ref, err error) {
+	_, _, err = store.Maybe(q, func(*struct{}) []any { return []any{&ref.Chat, &ref.ID} }, `SELECT ref_chat, ref_id FROM
 		(SELECT * FROM outbox INDEXED BY outbox_reports WHERE kind = 'answer' AND work != '' AND state = 'delivered'
 			AND ref_chat = ?1 AND finished_at >= ?2 AND channel = ?3 AND thread = ?4 ORDER BY finished_at DESC LIMIT 1)
 		WHERE NOT EXISTS (SELECT 1 FROM said WHERE channel = ?3 AND chat = ?5 AND account = ?6 AND sent_at >= ?2
 			AND received_at > finished_at AND thread = ?4 AND addressed AND message != ?7)`,
 		in.Ref.Chat, since, in.Channel, in.Place.Thread, in.Place.Chat, in.Account, in.Ref.ID)
-	return ref, at, err
+	return ref, err
 }
 
 func statusAt(q store.Querier, name string, ref channel.Ref) (Post, bool, error) {

@@ -27,8 +27,8 @@ func remember(tx *store.Tx, in *Incoming) (isNew bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		isNew = !known || !bytes.Equal(before, digest)
-		in.Addressed, in.Continues = in.Addressed || addressed, true
+		isNew = !known || !bytes.Equal(before, digest) || in.Addressed && !addressed // a leading mention is no part of the text
+		in.Addressed, in.Continues = in.Addressed || addressed, addressed
 	} else if isNew = true; in.Forwarded || in.Text == "" && len(in.Files) > 0 {
 		// An app sends the comment first, and only that can mention the bot.
 		in.Continues, err = store.Value[bool](tx, `SELECT EXISTS (SELECT 1 FROM said WHERE channel = ? AND chat = ? AND account = ?

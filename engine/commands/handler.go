@@ -101,7 +101,10 @@ func (h *handler) Handle(tx *store.Tx, in relay.Incoming) (string, error) {
 		// The card itself shows the change.
 		return reply.String(), nil
 	}
-	return "", r.reply(tx, in, reply)
+	// In a group, people reply to any message of the bot's to be heard. That should mark nothing without need.
+	c, _ := r.find(r.name)
+	trusted := relay.Provenance{Trusted: c.OwnWords || !isCommand && in.Unread == ""}
+	return "", h.Outbox.Post(tx, in.Address(), relay.Outgoing{Kind: relay.Reply, Text: reply, Provenance: trusted})
 }
 
 func (r *Request) run() (channel.Text, error) {
@@ -123,6 +126,16 @@ func (r *Request) run() (channel.Text, error) {
 	if c.NeedsArgs && r.Args == "" {
 		return nil, refusal.Errorf("write it like this: %s", c.usage())
 	}
+	// What follows a decision's code, and all of any other command, may be passed on to a model.
+	var code string
+	if strings.HasPrefix(c.Args, "CODE") || c.Name == "details" {
+		code, r.Args = FirstWord(r.Args)
+	}
+	rest, err := relay.MaskCodes(r.Tx, r.Args)
+	if err != nil {
+		return nil, err
+	}
+	r.Args = strings.TrimSpace(code + " " + rest)
 	return c.Run(r)
 }
 

@@ -9,17 +9,11 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/agent"
 	"countersign/engine/control"
-	"countersign/engine/internal/chatcontext"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/workflow"
 	"countersign/store"
-	"countersign/store/audit"
-	"countersign/store/text"
 	"countersign/taskboard"
 )
-
-// longestQuotedComment is in bytes, and within the limit of a comment.
-const longestQuotedComment = 9000
 
 // clockSlack allows for a messenger that gives whole seconds, by a clock of its own.
 const clockSlack = 5 * time.Second
@@ -27,6 +21,10 @@ const clockSlack = 5 * time.Second
 // takeMessage takes a message as the answer to an open question, or else gives it to the chat's
 // agent. It returns a reply if the person would otherwise wait in vain.
 func (r *Request) takeMessage() (channel.Text, error) {
+	var err error
+	if r.Text, err = relay.MaskCodes(r.Tx, r.Text); err != nil {
+		return nil, err
+	}
 	question, err := questionAnswered(r.Tx, r.Incoming)
 	if err != nil {
 		return nil, err
@@ -90,19 +88,41 @@ func (r *Request) queue() (channel.Text, error) {
 	if err != nil {
 		return nil, err
 	}
-	if steers, err := r.steersTask(about); err != nil {
+	steered, err := r.taskSteered(about)
+	if err != nil {
 		return nil, err
-	} else if steers {
-		return r.steer(about.Task)
+	}
+	if steered.ID != "" {
+		return r.steer(steered)
+	}
+	if r.Place, err = r.placeOfOwnRun(about); err != nil {
+		return nil, err
 	}
 	a, err := r.agentFor(about)
 	if err != nil {
 		return nil, err
 	}
-	ahead, err := r.Control.Tell(r.Tx, r.By, a.ID, r.Incoming, about)
-	if err != nil || ahead > 0 {
+	others, err := workflow.WorkAt(r.Tx, r.Address(), a.ID)
+	if err != nil {
 		return nil, err
 	}
+	var reply channel.Text
+	if r.saysStop() {
+		if reply, err = r.steer(others...); err != nil {
+			return nil, err
+		}
+		others = nil
+	}
+	ahead, err := r.Control.Tell(r.Tx, r.By, control.Message{Incoming: r.Incoming, Agent: a.ID, About: about, Unaware: others})
+	if err != nil || ahead > 0 {
+		return reply, err
+	}
+	held, err := r.holdNote(a)
+	return append(reply, held...), err
+}
+
+// holdNote tells the person if their messages to the agent have to wait.
+func (r *Request) holdNote(a *agent.Agent) (channel.Text, error) {
 	if quarantined, err := guard.IsQuarantined(r.Tx, a.ID); err != nil || quarantined {
 		return channel.Plain(a.ID + " is quarantined. Your messages wait until that is lifted on the admin page."), err
 	}
@@ -125,47 +145,8 @@ func (r *Request) agentFor(about control.Subject) (*agent.Agent, error) {
 			return r.chatAgent()
 		}
 	}
-	if a, err := r.Agents().For(r.From.Name, about.Agent()); err == nil {
+	if a, refused := r.Agents().For(r.From.Name, about.Agent()); refused == nil {
 		return a, nil
 	}
 	return r.chatAgent()
-}
-
-// steersTask reports whether a message is meant for an agent that is working on a task in another conversation: it
-// replies to the task's opening or its status, or stands in its thread, and its sender may comment on the task.
-func (r *Request) steersTask(about control.Subject) (bool, error) {
-	t, kind := about.Task, about.Post.Kind
-	switch {
-	case t.ID == "" || t.InChat(r.Address()) || r.By.MayManage(t, "") != nil, r.Forwarded, len(r.Files) > 0:
-		return false, nil
-	case kind == relay.CardPost || about.Quoted && kind == relay.Answer: // that is a question about it
-		return false, nil
-	}
-	return workflow.IsWorking(r.Tx, t)
-}
-
-func (r *Request) steer(t taskboard.Task) (channel.Text, error) {
-	if err := r.passOnQuotes(t); err != nil {
-		return nil, err
-	}
-	content, err := relay.MaskCodes(r.Tx, r.Text)
-	if err != nil {
-		return nil, err
-	}
-	_, err = r.Control.Comment(r.Tx, r.By, t.ID, content)
-	return Say("Passed on to task ", t.ID, ". Its agent reads it before the next step."), err
-}
-
-// passOnQuotes adds what a message points at to a task, as a comment. Foreign text marks the task.
-func (r *Request) passOnQuotes(t taskboard.Task) error {
-	quoted, err := chatcontext.Quoted(r.Tx, 0, r.Incoming, func(p relay.Post) bool { return p.Kind == relay.StatusPost || p.Work == t.ID })
-	if err != nil || quoted.Text == "" {
-		return err
-	}
-	content := text.Ends(quoted.Text, longestQuotedComment)
-	if quoted.Source != "" {
-		// Under a name that is no person's, as people's comments go to the tasks below without the mark.
-		return workflow.CommentFromOutside(r.Tx, audit.System("chat"), t, quoted.Source, content)
-	}
-	return r.Workflow.Comment(r.Tx, r.By.Audit, t, content)
 }

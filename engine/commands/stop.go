@@ -17,7 +17,16 @@ var workID = regexp.MustCompile(`^(?i)[prt]\d+$`)
 
 func (r *Request) stop() (channel.Text, error) {
 	if _, unknown := taskboard.Get(r.Tx, r.Args); unknown == nil || workID.MatchString(r.Args) {
-		return r.stopNamed()
+		return r.stopNamed(r.Args)
+	}
+	about, err := control.SubjectOf(r.Tx, r.By, r.Incoming)
+	if err != nil {
+		return nil, err
+	}
+	if _, own, err := r.ownRunIn(about); err != nil {
+		return nil, err
+	} else if own && about.Post.Kind == relay.StatusPost {
+		return r.stopNamed(about.Post.Subject)
 	}
 	calls, err := r.stopManual()
 	if err != nil {
@@ -32,6 +41,14 @@ func (r *Request) stop() (channel.Text, error) {
 	if err == nil && runs == 0 && messages == 0 {
 		runs, messages, err = r.stopTaskOfThread()
 	}
+	if err != nil {
+		return nil, err
+	}
+	if r.By.MayManage(about.Task, "") != nil {
+		about.Task = taskboard.Task{}
+	}
+	queued, err := r.withdrawQueued(about.Task)
+	calls = append(calls, queued...)
 	switch {
 	case runs == 0 && messages == 0 && len(calls) > 0:
 		return calls, err
@@ -77,8 +94,8 @@ func (r *Request) stopManual() (channel.Text, error) {
 }
 
 // stopNamed is what the button on a status message does.
-func (r *Request) stopNamed() (channel.Text, error) {
-	w, err := r.Control.Stop(r.Tx, r.By, r.Args)
+func (r *Request) stopNamed(id string) (channel.Text, error) {
+	w, dropped, err := r.Control.Stop(r.Tx, r.By, id)
 	if err != nil {
 		return nil, err
 	}
@@ -87,6 +104,9 @@ func (r *Request) stopNamed() (channel.Text, error) {
 		return nil, err
 	}
 	// It is posted after a press too, as the status message is about to vanish.
-	content := append(Say("Stopped ", w.ID, "."), stillRunning(running)...)
-	return nil, r.reply(r.Tx, r.Incoming, content)
+	content := Say("Stopped ", w.ID, ".")
+	if dropped > 0 {
+		content = Say("Stopped ", w.ID, " and dropped ", text.Count(dropped, "waiting message"), ".")
+	}
+	return nil, r.Outbox.Post(r.Tx, r.Address(), relay.Outgoing{Kind: relay.Reply, Text: append(content, stillRunning(running)...), Provenance: relay.From("")})
 }

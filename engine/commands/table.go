@@ -30,6 +30,8 @@ type Command struct {
 	// GoesStale is set where carrying the command out a day late could do harm. A decision
 	// does not: its proposal's expiry covers that.
 	GoesStale bool
+	// OwnWords means that its reply quotes nothing that could have come from outside.
+	OwnWords bool
 	// For, if set, says whether the help lists the command for whoever asks. Run still has to refuse the others.
 	For func(*Request) bool
 	Run func(*Request) (channel.Text, error)
@@ -70,19 +72,19 @@ func coreCommands() []Command {
 		{Name: "grants", Help: "list what is allowed without a card, and until when", Run: (*Request).grants},
 		{Name: "revoke", Args: "ID", Help: "end a grant", NeedsArgs: true, For: Approvers, Run: (*Request).revoke},
 		{Name: "agents", Help: "list the agents", Run: (*Request).agents},
-		{Name: "agent", Args: "[NAME]", Help: "choose who answers you in this chat", GoesStale: true, Run: (*Request).agent},
-		{Name: "new", Help: "start a fresh conversation", GoesStale: true, Run: (*Request).startOver},
+		{Name: "agent", Args: "[NAME]", Help: "choose who answers you in this chat", GoesStale: true, OwnWords: true, Run: (*Request).agent},
+		{Name: "new", Help: "start a fresh conversation", GoesStale: true, OwnWords: true, Run: (*Request).startOver},
 		{Name: "marks", Help: "show why this conversation is marked by outside text", Run: (*Request).marks},
-		{Name: "stop", Args: "[ID]", Help: "stop what is running for you in this chat, or one run or task", Run: (*Request).stop},
+		{Name: "stop", Args: "[ID]", Help: "stop what is running for you in this chat, or one run or task", OwnWords: true, Run: (*Request).stop},
 		{Name: "undo", Args: "[RUN]", Help: "take a run's file changes back, or list the runs", GoesStale: true, Run: (*Request).undo},
 		{Name: "share", Args: "[FILE]", Help: "share one of your private files, or list them", GoesStale: true, Run: (*Request).share},
 		{Name: "pause", Args: "[ID|AGENT]", Help: "hold a schedule or reminder; approvers also an agent, or all work", Run: (*Request).pause},
 		{Name: "resume", Args: "[ID|AGENT]", Help: "let it go on", GoesStale: true, Run: (*Request).resume},
-		{Name: "budget", Help: "show today's spend by agent", Run: (*Request).budget},
+		{Name: "budget", Help: "show today's spend by agent", OwnWords: true, Run: (*Request).budget},
 		{Name: "oncall", Args: "[NAME|off]", Help: "show or set who gets cards first", GoesStale: true, For: Approvers, Run: (*Request).onCall},
 		{Name: "status", Help: "show how things stand", Run: (*Request).status},
 		{Name: "channels", Help: "show each channel's health", Run: (*Request).channels},
-		{Name: "help", Help: "list the commands", Run: (*Request).help},
+		{Name: "help", Help: "list the commands", OwnWords: true, Run: (*Request).help},
 	}
 }
 

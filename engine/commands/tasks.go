@@ -8,6 +8,7 @@ import (
 	"countersign/channel/markup"
 	"countersign/channel/relay"
 	"countersign/engine/control"
+	"countersign/engine/internal/chatcontext"
 	"countersign/engine/module"
 	"countersign/store/refusal"
 	"countersign/store/text"
@@ -83,6 +84,9 @@ func (r *Request) now() (channel.Text, error) {
 func (r *Request) comment() (channel.Text, error) {
 	id, content := FirstWord(r.Args)
 	t, err := r.Control.Comment(r.Tx, r.By, id, content)
+	if t.Kind == taskboard.Recurring {
+		return Say("Added your comment to ", t.ID, ". Its runs do not read comments; ", relay.Command("reschedule "+t.ID+" text=TEXT"), " changes what they do."), err
+	}
 	return Say("Added your comment to task ", t.ID, "."), err
 }
 
@@ -162,7 +166,7 @@ func (r *Request) delegate() (channel.Text, error) {
 	if spec, err = withOptions(spec); err != nil {
 		return nil, err
 	}
-	submitted, err := r.Control.Submit(r.Tx, r.By, control.Work{Task: spec, Files: r.Files})
+	submitted, err := r.Control.Submit(r.Tx, r.By, control.Work{Task: spec, Files: chatcontext.FilesOf(r.Incoming)})
 	if err != nil {
 		return nil, err
 	}

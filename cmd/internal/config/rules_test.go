@@ -54,3 +54,15 @@ func TestRulesThatCannotWorkAreErrors(t *testing.T) {
 		assert.ErrorContains(t, err, want, rule)
 	}
 }
+
+func TestAPersonsLanguageAndZoneAreRead(t *testing.T) {
+	c, err := parse(t, base+"language = 'PT_br'\ntimezone = 'america/sao paulo'")
+	require.NoError(t, err)
+	assert.Equal(t, "pt-BR", c.Instance.Locales["alice"].Language)
+	assert.Equal(t, "America/Sao_Paulo", c.Instance.ZoneOf("alice").String())
+	assert.Equal(t, "America/Sao_Paulo", c.Delivery.Zones["alice"].String())
+	_, err = parse(t, base+"language = 'Portuguese'")
+	assert.ErrorContains(t, err, `countersign.toml:6: people.alice.language is not a language code; write it like "de"`)
+	_, err = parse(t, base+"timezone = 'Brazil time'")
+	assert.ErrorContains(t, err, `people.alice.timezone: "Brazil time" is not a time zone`)
+}

@@ -133,9 +133,12 @@ func TestASecondPersonTakesUpAnOptionOfATasksAnswer(t *testing.T) {
 		if room := m.at(in.carol, m.Room()); m.name == "telegram" {
 			room.reply(answer.Ref, "do option 1")
 		} else {
-			m.at(in.carol, channel.Place{Chat: m.Room().Chat, Thread: room.waitForText("is with ops").Ref.ID}).say("do option 1")
+			thread := m.at(in.carol, channel.Place{Chat: m.Room().Chat, Thread: room.waitForText("is with ops").Ref.ID})
+			thread.say("@bob are you seeing this?")
+			thread.say("do option 1")
 		}
 		m.at(in.carol, m.Room()).waitForText("Re: do option 1")
+		assert.NotRegexp(t, `\] @bob`, in.lastRequest(), "what is said to a colleague is only context")
 		assert.Regexp(t, `(?s)look at db1.*Option 1: grow the disk`, in.lastRequest())
 	})
 }

@@ -48,6 +48,24 @@ func (c Context) AddTo(in *journal.Input, lead string) {
 	}
 }
 
+// ByOthers returns the files, labelled as not the sender's own.
+func ByOthers(files []channel.Attachment) []channel.Attachment {
+	files = slices.Clone(files)
+	for i := range files {
+		files[i].ByOthers = true
+	}
+	return files
+}
+
+// FilesOf returns the files of a message, and of those that it points at.
+func FilesOf(in relay.Incoming) []channel.Attachment {
+	var quoted []channel.Attachment
+	for _, quote := range in.Quotes[:min(len(in.Quotes), mostQuotes)] {
+		quoted = append(quoted, quote.Files...)
+	}
+	return slices.Concat(in.Files, ByOthers(quoted[:min(len(quoted), mostFiles)]))
+}
+
 // A passage is one earlier message, and whose words it is.
 type passage struct {
 	channel.Quote
@@ -105,6 +123,7 @@ func (b *builder) add(p passage, bytes int, withFiles bool) error {
 	var unfetched []string
 	for _, f := range p.Files {
 		if withFiles && len(b.Files) < mostFiles {
+			f.ByOthers = true
 			b.Files, b.Source = append(b.Files, f), cmp.Or(b.Source, taint.Quoted)
 		} else {
 			unfetched = append(unfetched, "[a file, which you get if someone quotes this message]")

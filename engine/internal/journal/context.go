@@ -1,6 +1,9 @@
 package journal
 
-import "countersign/store"
+import (
+	"countersign/channel"
+	"countersign/store"
+)
 
 // MarkShown records that a conversation is shown a message of its chat, or some work in a certain state. It
 // reports whether that is the first time.
@@ -27,4 +30,15 @@ func StepsOf(q store.Querier, r Run) ([]Entry, error) {
 		(SELECT run, body, id FROM messages WHERE conversation = ?1 AND run <= ?2
 			AND run IN (SELECT ?3 UNION SELECT number FROM runs WHERE root = ?4 AND root != '') ORDER BY run DESC, id DESC LIMIT ?5)
 		ORDER BY run, id`, r.Conversation, r.Number, RootNumber(r), r.Root, mostSteps)
+}
+
+// NameReport records the post in its chat that a conversation has been told of, and not shown.
+func NameReport(tx *store.Tx, conversation int64, ref channel.Ref) error {
+	return tx.Exec(`UPDATE conversations SET named_report = ? WHERE id = ?`, store.JSON(ref), conversation)
+}
+
+// NamedReport returns what [NameReport] recorded last, if anything.
+func NamedReport(q store.Querier, conversation int64) (channel.Ref, bool, error) {
+	return store.Maybe(q, func(ref *channel.Ref) []any { return []any{store.JSON(ref)} },
+		`SELECT named_report FROM conversations WHERE id = ? AND named_report != ''`, conversation)
 }

@@ -28,7 +28,7 @@ type Input struct {
 	Source string
 	// Author is the actor whose comment or answer it brings, if it brings one.
 	Author string
-	// A Passive input starts no run. The next run reads it along with its own input.
+	// A Passive input starts no run. The next run reads it along with its own input, or with a Task the next run of that.
 	Passive bool
 	// News is an outcome or other data, which no person has written. It reaches the model as a tool's result.
 	News bool
@@ -71,13 +71,17 @@ func CountQueued(q store.Querier, conversation int64) (int, error) {
 	return store.Value[int](q, `SELECT count(*) FROM inputs WHERE conversation = ? AND run = 0 AND NOT passive`, conversation)
 }
 
-// TaskHasInputs reports whether the task has an input that no run has taken yet.
+// TaskHasInputs reports whether the task has an input that will start a run.
 func TaskHasInputs(q store.Querier, task string) (bool, error) {
-	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM inputs WHERE task = ? AND task != '' AND run = 0)`, task)
+	return store.Value[bool](q, `SELECT EXISTS (SELECT 1 FROM inputs WHERE task = ? AND task != '' AND run = 0 AND NOT passive)`, task)
 }
 
-// ShelveTaskInputs detaches a task's waiting inputs from it and makes them passive, so that they start no run.
+// ShelveTaskInputs detaches a task's waiting inputs from it and makes them passive, so that they start no run. Its unread
+// comments are dropped: other work must not act on them, and a reopened task has them in its brief.
 func ShelveTaskInputs(tx *store.Tx, task string) error {
+	if err := tx.Exec(`DELETE FROM inputs WHERE task = ? AND task != '' AND run = 0 AND passive`, task); err != nil {
+		return err
+	}
 	return tx.Exec(`UPDATE inputs SET passive = 1, task = '' WHERE task = ? AND task != '' AND run = 0`, task)
 }
 
@@ -89,8 +93,12 @@ const (
 
 // DropMessages deletes the messages from people that wait in the conversations, and counts them.
 func DropMessages(tx *store.Tx, conversations []int64) (int, error) {
-	dropped, err := store.Values[int64](tx, deleteMessages+`AND conversation IN (SELECT value FROM json_each(?)) RETURNING id`, store.JSON(conversations))
-	return len(dropped), err
+	dropped, err := store.Values[int64](tx, deleteMessages+`AND conversation IN (SELECT value FROM json_each(?)) RETURNING conversation`, store.JSON(conversations))
+	if err != nil || len(dropped) == 0 {
+		return 0, err
+	}
+	// The context that came with them has not been shown after all.
+	return len(dropped), tx.Exec(`DELETE FROM context_shown WHERE conversation IN (SELECT value FROM json_each(?)) AND item GLOB 'message *'`, store.JSON(dropped))
 }
 
 // DropAllMessages is [DropMessages] for every conversation.
@@ -126,7 +134,7 @@ func NextInput(q store.Querier, conversation int64) (Input, error) {
 // TakeInputs gives a new run all that waits in its conversation for the same task, or
 // for none. A run serves one task, so that its answer is that task's result.
 func TakeInputs(tx *store.Tx, r Run) ([]Input, error) {
-	return take(tx, `UPDATE inputs SET run = ? WHERE conversation = ? AND (task = ? OR passive)`, r.Number, r.Conversation, r.Task)
+	return take(tx, `UPDATE inputs SET run = ? WHERE conversation = ? AND (task = ? OR passive AND task = '')`, r.Number, r.Conversation, r.Task)
 }
 
 func take(tx *store.Tx, update string, args ...any) ([]Input, error) {

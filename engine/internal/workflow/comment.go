@@ -57,8 +57,8 @@ func tellAgent(tx *store.Tx, t taskboard.Task, in journal.Input) error {
 	if err != nil || len(runs) == 0 {
 		return err
 	}
-	if in.Conversation = runs[0].Conversation; !in.Passive {
-		in.Task, in.ParentRun = t.ID, runs[0].ID
+	if in.Conversation, in.Task = runs[0].Conversation, t.ID; !in.Passive {
+		in.ParentRun = runs[0].ID
 	}
 	return Queue(tx, in)
 }

@@ -40,7 +40,8 @@ func (w *Workflow) remind(tx *store.Tx, t taskboard.Task) error {
 		return err
 	}
 	// A notice fails over to the person's other channels, which an answer does not.
-	if err := w.Outbox.Post(tx, t.ReportTo, relay.Outgoing{Kind: relay.Notice, Subject: t.ID, Text: reminderText(t, tx.Now, source != "")}); err != nil {
+	msg := relay.Outgoing{Kind: relay.Notice, Subject: t.ID, Text: reminderText(t, tx.Now, source != ""), Provenance: relay.From(source)}
+	if err := w.Outbox.Post(tx, t.ReportTo, msg); err != nil {
 		return err
 	}
 	return w.EndTask(tx, by, t.ID, taskboard.Done, "Sent.")

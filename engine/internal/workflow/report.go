@@ -37,9 +37,14 @@ func taskOrChat(q store.Querier, c journal.Conversation, id string) (taskboard.T
 
 // Tell posts a notice to where a run's answer will go.
 func (w *Workflow) Tell(tx *store.Tx, r journal.Run, c journal.Conversation, content channel.Text) error {
+	return w.TellFrom(tx, r, c, content, relay.Provenance{})
+}
+
+// TellFrom is [Workflow.Tell] for a text of which it is known whether it holds anything foreign.
+func (w *Workflow) TellFrom(tx *store.Tx, r journal.Run, c journal.Conversation, content channel.Text, from relay.Provenance) error {
 	t, err := taskOrChat(tx, c, r.Task)
 	if err != nil {
 		return err
 	}
-	return w.Report(tx, t, relay.Outgoing{Kind: relay.Notice, Subject: cmp.Or(r.Task, r.ID), Text: content})
+	return w.Report(tx, t, relay.Outgoing{Kind: relay.Notice, Subject: cmp.Or(r.Task, r.ID), Text: content, Provenance: from})
 }

@@ -20,6 +20,10 @@ import (
 // nothingToReport is the answer with which an agent ends a scheduled run in silence.
 const nothingToReport = "NOTHING_TO_REPORT"
 
+func saysNothingToReport(s string) bool {
+	return strings.EqualFold(strings.Trim(s, " \n*`."), nothingToReport)
+}
+
 // SaveRun stores a run's progress, renews the lease on its task and charges it the cost.
 func (w *Workflow) SaveRun(tx *store.Tx, r journal.Run) error {
 	newCost, err := journal.SaveRun(tx, &r)
@@ -59,7 +63,7 @@ func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, a
 		}
 		return w.EndTask(tx, by, t.ID, taskboard.Canceled, "this build has no module that assesses")
 	}
-	if t.Scheduled && strings.EqualFold(strings.Trim(answer, " \n*`."), nothingToReport) {
+	if asides = slices.DeleteFunc(asides, saysNothingToReport); t.Scheduled && saysNothingToReport(answer) {
 		answer, asides = "", nil
 	}
 	silent := answer == ""

@@ -27,9 +27,10 @@ func StatusOf(q store.Querier, task, run string, c journal.Conversation) (relay.
 	return relay.Status{Subject: work, To: t.ReportTo}, nil
 }
 
-// IsWorking reports whether an agent is at work on a task, or on one below it, this very moment.
+// IsWorking reports whether a task, or one below it, has a run or a call that is under way or about to start. One that only
+// waits for people or for its time has not.
 func IsWorking(q store.Querier, t taskboard.Task) (bool, error) {
-	if t.Kind == taskboard.Work && t.Claim != "" {
+	if t.Claim != "" || t.Kind == taskboard.Work && t.Status == taskboard.Todo && t.DueAt.IsZero() {
 		return true, nil
 	}
 	children, err := taskboard.OpenChildren(q, t.ID)

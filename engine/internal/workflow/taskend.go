@@ -62,8 +62,12 @@ func (w *Workflow) TellWhoWaits(tx *store.Tx, t taskboard.Task, who, news string
 	if t.Quiet() || t.ReportTo.IsZero() || t.ReportTo.Person == who {
 		return nil
 	}
+	source, err := TaskSource(tx, t) // of its title
+	if err != nil {
+		return err
+	}
 	content := channel.Text{Heading(t), relay.Line(news)}
-	return w.Report(tx, t, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: content})
+	return w.Report(tx, t, relay.Outgoing{Kind: relay.Answer, Subject: t.ID, Text: content, Provenance: relay.From(source)})
 }
 
 // Accept ends a task that is in review.
