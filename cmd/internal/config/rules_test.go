@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/approvals"
+	"countersign/cmd/internal/config"
 	"countersign/store/text"
 )
 
@@ -56,7 +57,9 @@ func TestRulesThatCannotWorkAreErrors(t *testing.T) {
 }
 
 func TestAPersonsLanguageAndZoneAreRead(t *testing.T) {
-	c, err := parse(t, base+"language = 'PT_br'\ntimezone = 'america/sao paulo'")
+	home := config.Home(t.TempDir())
+	write(t, home.ConfigFile(), base+"language = 'PT_br'\ntimezone = 'america/sao paulo'")
+	c, err := config.Load(home, plugins)
 	require.NoError(t, err)
 	assert.Equal(t, "pt-BR", c.Instance.Locales["alice"].Language)
 	assert.Equal(t, "America/Sao_Paulo", c.Instance.ZoneOf("alice").String())
@@ -64,5 +67,5 @@ func TestAPersonsLanguageAndZoneAreRead(t *testing.T) {
 	_, err = parse(t, base+"language = 'Portuguese'")
 	assert.ErrorContains(t, err, `countersign.toml:6: people.alice.language is not a language code; write it like "de"`)
 	_, err = parse(t, base+"timezone = 'Brazil time'")
-	assert.ErrorContains(t, err, `people.alice.timezone: "Brazil time" is not a time zone`)
+	assert.ErrorContains(t, err, `people.alice.timezone: "Brazil_time" is not a time zone`)
 }

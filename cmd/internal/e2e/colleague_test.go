@@ -34,7 +34,9 @@ type remote interface {
 	channeltest.Reactions
 }
 
-func (m chatService) alicesPlace() channel.Place { return channel.Place{Chat: m.Account(), Direct: true} }
+func (m chatService) alicesPlace() channel.Place {
+	return channel.Place{Chat: m.Account(), Direct: true}
+}
 
 func onBothMessengers(t *testing.T, test func(*testing.T, *instance, chatService), options ...option) {
 	t.Parallel()
