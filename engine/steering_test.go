@@ -112,7 +112,7 @@ func TestTheChatsAgentIsToldOfWorkThatDoesNotGetTheMessage(t *testing.T) {
 }
 
 func TestStopWithdrawsACallThatOnlyWaitsForItsTurn(t *testing.T) {
-	for _, stop := range []string{stopIt, "/stop", "how is it going?"} {
+	for _, stop := range []string{stopIt, "/stop", "No, stop!", "please stop", "how is it going?", "stop-loss at 40?", "Не нажимай stop?"} {
 		InWorld(t, modules, func(t *testing.T, w *World) {
 			w.Say(Carol, DM(Carol), OrderFor("deploy", "target", "b"))
 			w.Press(Alice, w.Card(Alice), "Always allow")
@@ -131,6 +131,15 @@ func TestStopWithdrawsACallThatOnlyWaitsForItsTurn(t *testing.T) {
 			assert.Len(t, w.Deploys(), 2)
 		})
 	}
+}
+
+func TestStopIsMoreThanTheAnswerToAnOpenQuestion(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.Say(Carol, DM(Carol), OrderFor("deploy", "target", "b"))
+		w.Press(Alice, w.Card(Alice), "Always allow")
+		w.Say(Carol, DM(Carol), OrderFor("deploy", "target", "a")+"\n"+OrderFor("deploy", "target", "b")+"\n"+OrderFor("ask_human", "question", "Tell the team?"))
+		assert.Contains(t, w.Say(Carol, DM(Carol), stopIt), "p3 is withdrawn")
+	})
 }
 
 func TestAMessageInTheThreadDuringAnApprovedCallIsReadWithItsOutcome(t *testing.T) {

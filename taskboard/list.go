@@ -107,8 +107,8 @@ func OpenOf(q store.Querier, person string) ([]Task, error) {
 
 // GivenOn returns the channel in whose chat the requester gave the task, or "" if it came another way.
 func (t *Task) GivenOn() string {
-	if t.ReportTo.Person != t.Requester {
-		return ""
+	if t.Channel != "" || t.ReportTo.Person != t.Requester {
+		return t.Channel
 	}
 	return t.ReportTo.Channel
 }

@@ -99,6 +99,8 @@ const (
 type Origin struct {
 	// Requester is the person on whose behalf it is done, if any.
 	Requester string `json:"requester"`
+	// Channel is the one on which the requester gave it, where its address does not show that. See [Task.GivenOn].
+	Channel string `json:"given_on,omitempty"`
 	// AlsoAsked are the others who have set it going or steered it. Under not_requester they count as its requester does.
 	AlsoAsked []string             `json:"also_asked,omitempty"`
 	Files     []channel.Attachment `json:"files,omitempty"`

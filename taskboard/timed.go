@@ -150,7 +150,7 @@ func Reschedule(tx *store.Tx, by audit.Actor, old, t Task) error {
 	if err := t.redefine(tx); err != nil {
 		return err
 	}
-	if t.Retimed(old.Spec) && !old.Paused() {
+	if (t.Retimed(old.Spec) || old.Status.Ended()) && !old.Paused() {
 		if err := scheduleTask(tx, t); err != nil {
 			return err
 		}

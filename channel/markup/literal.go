@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/yuin/goldmark/ast"
+	extension "github.com/yuin/goldmark/extension/ast"
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/text"
 	"github.com/yuin/goldmark/util"
@@ -62,14 +63,15 @@ func (literalBackslashes) Trigger() []byte { return []byte(`\`) }
 
 var endsInDrive = regexp.MustCompile(`(^|\W)[A-Za-z]:$`)
 
-func (literalBackslashes) Parse(_ ast.Node, block text.Reader, _ parser.Context) ast.Node {
+func (literalBackslashes) Parse(parent ast.Node, block text.Reader, _ parser.Context) ast.Node {
 	line, segment := block.PeekLine()
 	word := line[:backslashedLength(line)]
 	literal := endsInDrive.Match(block.Source()[max(0, segment.Start-3):segment.Start])
 	before := block.PrecendingCharacter()
 	for i := 0; i < len(word) && !literal; i++ {
 		if word[i] == '\\' {
-			literal = !isEscape(before, line[i+1:])
+			// Only a table has a use for an escaped bar.
+			literal = !isEscape(before, line[i+1:]) || line[i+1] == '|' && parent.Kind() != extension.KindTableCell
 			i++
 		}
 		before = rune(word[min(i, len(word)-1)])
@@ -91,6 +93,8 @@ func isEscape(before rune, rest []byte) bool {
 		return unicode.IsDigit(before)
 	case '-', '+', '=':
 		return unicode.IsSpace(before)
+	case '*': // unless it is a folder's files, as in logs\*.txt
+		return !unicode.IsLetter(before) || len(rest) < 3 || rest[1] != '.' || !util.IsAlphaNumeric(rest[2])
 	default:
 		return strings.IndexByte("*_`~[]<>|#&!$\r\n", c) >= 0
 	}

@@ -25,7 +25,7 @@ func TestParseKeepsTextAsWritten(t *testing.T) {
 		"a & b &copyright; ?a=1&copy=2", "[note]: restart", "handlers[i](event)", "[x](javascript:alert(1))",
 		"[x](tg://user?id=1)", `[x](/a "b")`, ">", "#", "@all", "1. a\n5. b",
 		`\\nas\share\_old\*.bak`, `delete \\nas\share\_old\*.bak and D:\_new\*.tmp.`, `C:\a\__pycache__\#1`, `..\src\**\*.go`,
-		"C:\\temp\\\nand D:\\\nend", `^\d+\.\d+\$`, `.*\d.* or a\.b`, `\(x\)`, `{"a": "C:\\b \"c\""}`, "A) keep B) delete", "ls \\\n-l",
+		"C:\\temp\\\nand D:\\\nend", `^\d+\.\d+\$`, `.*\d.* or a\.b`, `\(x\)`, `{"a": "C:\\b \"c\""}`, "A) keep B) delete", `grep 'a\|b' logs\*.txt`, "ls \\\n-l",
 		"3*（a+b）*2", "☀️ 🧑‍💻 می\u200cخواهم",
 	} {
 		assert.Equal(t, channel.Plain(s), Parse(s), "%q", s)

@@ -10,7 +10,6 @@ import (
 	"countersign/engine/agent"
 	"countersign/engine/control"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/taskboard"
 )
@@ -33,10 +32,14 @@ func (r *Request) takeMessage() (channel.Text, error) {
 		return r.queue()
 	}
 	t, err := r.Control.Done(r.Tx, r.By, question, r.Text)
-	if err != nil || t.InChat(r.Address()) || t.InChat(r.room()) {
+	if err != nil {
 		return nil, err
 	}
-	return channel.Plain("Passed on as your answer to " + t.ID + "."), nil
+	_, reply, err := r.spreadStop("")
+	if !t.InChat(r.Address()) && !t.InChat(r.room()) {
+		reply = append(channel.Plain("Passed on as your answer to "+t.ID+"."), reply...)
+	}
+	return reply, err
 }
 
 // questionAnswered returns the question whose card the message replies to, or else the
@@ -102,16 +105,9 @@ func (r *Request) queue() (channel.Text, error) {
 	if err != nil {
 		return nil, err
 	}
-	others, err := workflow.WorkAt(r.Tx, r.Address(), a.ID)
+	others, reply, err := r.spreadStop(a.ID)
 	if err != nil {
 		return nil, err
-	}
-	var reply channel.Text
-	if r.saysStop() {
-		if reply, err = r.steer(others...); err != nil {
-			return nil, err
-		}
-		others = nil
 	}
 	ahead, err := r.Control.Tell(r.Tx, r.By, control.Message{Incoming: r.Incoming, Agent: a.ID, About: about, Unaware: others})
 	if err != nil || ahead > 0 {

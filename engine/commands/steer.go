@@ -27,9 +27,20 @@ const (
 )
 
 // stopWord starts a message that must reach all of a person's work in the chat, whichever agent they are talking to.
-var stopWord = regexp.MustCompile(`(?i)^\W*(stop|halt|abort)\b`)
+var stopWord = regexp.MustCompile(`(?i)^[^\pL\pN]*((please|no|wait|ok)[^\pL\pN]+)*(stopp?|abort)($|[^\pL\pN-])`)
 
 func (r *Request) saysStop() bool { return !r.Forwarded && stopWord.MatchString(r.Text) }
+
+// spreadStop passes a message that says stop on to the tasks that agents other than the given one are working on for
+// this chat. If it says something else, those tasks are returned.
+func (r *Request) spreadStop(agent string) (unaware []taskboard.Task, reply channel.Text, err error) {
+	others, err := workflow.WorkAt(r.Tx, r.Address(), agent)
+	if err != nil || !r.saysStop() {
+		return others, nil, err
+	}
+	reply, err = r.steer(others...)
+	return nil, reply, err
+}
 
 // taskSteered returns the task that a message is a comment on, if any. It is one if it replies to the opening or the status
 // of a task that is being worked on in another conversation, or stands in its thread, and its sender may comment there.

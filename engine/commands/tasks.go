@@ -2,6 +2,7 @@ package commands
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"countersign/channel"
@@ -136,6 +137,11 @@ func (r *Request) task() (channel.Text, error) {
 	}
 	if !r.mayShow(t.Task) {
 		return nil, refusal.Errorf("task %s was given in a direct chat, so it is not shown in a room; ask for it in your direct chat", t.ID)
+	}
+	// A schedule may have been private for some of its runs, and when its comments were written.
+	t.Tree = slices.DeleteFunc(t.Tree, func(b control.Branch) bool { return b.Kind != taskboard.Action && !r.mayShow(b.Task) })
+	if t.IsTimed() && (!r.Place.Direct || r.By.MayManage(t.Task, "") != nil) {
+		t.Comments = nil
 	}
 	facts := []channel.Block{relay.Line(relay.Strong("Task "+t.ID), ": ", t.Title)}
 	for _, fact := range t.Facts(r.Settings().Zone) {

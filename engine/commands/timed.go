@@ -37,6 +37,13 @@ func (r *Request) schedule() (channel.Text, error) {
 	return r.setTimed(spec, when)
 }
 
+var (
+	// restOfTime starts a text that may go on saying when.
+	restOfTime = regexp.MustCompile(`(?i)^(?:(?:[ap]\.?m\.?|tonight|today|tomorrow|next|every|daily|utc|(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:days?)?)` +
+		`(?:[\s,]|$)|(?:and|at|on)\s+(?:\d\S*|a half|the \d\S*))`)
+	trailingOptions = regexp.MustCompile(`(?i)(?:\s+(?:report_to|timezone)=\S+)+$`)
+)
+
 func (r *Request) remind() (channel.Text, error) {
 	typed := r.Args
 	if word, rest := FirstWord(typed); strings.EqualFold(word, "me") {
@@ -46,6 +53,13 @@ func (r *Request) remind() (channel.Text, error) {
 	if when == "" {
 		return nil, refusal.Errorf(`write the time first, like remind 20m TEXT; other times are 18:00, tomorrow 09:00, fri 16:30, `+
 			`%s 09:00, or a schedule such as "0 8 * * 1-5"`, r.Tx.Now.AddDate(0, 0, 7).Format(time.DateOnly))
+	}
+	if more := restOfTime.FindString(rest); more != "" && !quotedSchedule.MatchString(typed) {
+		return nil, refusal.Errorf(`I read the time as %q, but %q may belong to it; write it like tomorrow 21:00 or %s 09:00, `+
+			`put it in quotes if it is right, or ask the agent in your own words`, when, strings.TrimSpace(more), r.Tx.Now.AddDate(0, 0, 7).Format(time.DateOnly))
+	}
+	if option := trailingOptions.FindString(rest); option != "" {
+		rest = strings.TrimSpace(option) + " " + strings.TrimSuffix(rest, option)
 	}
 	return r.setTimed(taskboard.Spec{Remind: true, Text: rest, ReportTo: r.Address()}, when)
 }
@@ -241,8 +255,11 @@ func cutWhen(typed string) (when, rest string) {
 	for after := typed; after != "" && len(words) < longestMoment; {
 		var word string
 		word, after = FirstWord(after)
-		words = append(words, word)
+		words = append(words, strings.TrimSuffix(word, ","))
 		moment := strings.Join(words, " ")
+		if slices.Contains([]string{"sun", "sat", "wed"}, strings.ToLower(word)) { // at the end, it may be the text's first word
+			continue
+		}
 		// A date alone would mean midnight, and take a mistyped time after it for text.
 		if _, err := schedule.ParseMoment(moment, time.Now().UTC()); err == nil && (!strings.Contains(moment, "-") || strings.Contains(moment, ":")) {
 			when, rest = moment, after

@@ -71,6 +71,9 @@ type Submitted struct {
 // The caller has checked that the person may use the agent, with [agent.Registry.For].
 func (c *Control) Submit(tx *store.Tx, by Actor, w Work) (s Submitted, err error) {
 	origin, source := taskboard.Origin{Requester: by.Person.Name, Files: w.Files, Token: w.Token, Trial: w.Trial}, ""
+	if w.Task.ReportTo.Person != by.Person.Name || w.Task.ReportTo.Channel != by.chatChannel() {
+		origin.Channel = by.chatChannel()
+	}
 	if w.Token != "" {
 		source = "the API token " + w.Token
 	}

@@ -186,7 +186,7 @@ func takeOver(tx *store.Tx, by Actor, t taskboard.Task) (taskboard.Task, error) 
 		return t, err
 	}
 	detail := audit.Detail{"from": t.Requester}
-	t.Requester, t.ConversationKey = by.Person.Name, taskboard.OwnConversationKey
+	t.Requester, t.Channel, t.ConversationKey = by.Person.Name, by.chatChannel(), taskboard.OwnConversationKey
 	switch {
 	case t.ReportTo.Channel != "" && !t.ReportTo.Place.Direct:
 		t.ReportTo.Person = ""
@@ -246,7 +246,7 @@ func (c *Control) Snooze(tx *store.Tx, by Actor, id, typed string) (time.Time, e
 		return time.Time{}, err
 	}
 	if t.Remind {
-		return time.Time{}, refusal.Errorf("%s is a reminder; reschedule %[1]s 10m moves it, and pause %[1]s holds it", t.ID)
+		return time.Time{}, refusal.Errorf("%s is a reminder; remind 10m TEXT sets another, reschedule %[1]s moves it, and pause %[1]s holds it", t.ID)
 	}
 	d := defaultSnooze
 	if typed != "" {

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 	"time"
@@ -135,6 +136,10 @@ func (a Actor) MayReschedule(q store.Querier, id string, change taskboard.Change
 	case change.Text != "" && a.Person.Name != "" && a.Person.Name != t.Requester: // it would go on after its writer's removal
 		return t, spec, refusal.Errorf("%s is someone else's, so its text stays; cancel it and make your own", t.ID)
 	}
+	// A task that reports to a direct chat runs with its requester's private memories, which are not for another's chat.
+	if to := change.ReportTo; to.Place.Direct && to.Person != t.Requester {
+		change.ReportTo = relay.Address{Person: to.Person}
+	}
 	if spec, err = t.Changed(change, now); err == nil && !change.ReportTo.IsZero() {
 		spec.ReportTo = KeepPrivate(spec, t.Requester, t.PrivateTo() != "")
 	}
@@ -152,15 +157,25 @@ func (c *Control) Reschedule(tx *store.Tx, by Actor, id string, change taskboard
 	if err != nil {
 		return t, err
 	}
-	if !change.ReportTo.IsZero() {
-		if err := by.MayReportTo(change.ReportTo); err != nil {
-			return t, err
-		}
+	// Also if the address stays: a card has allowed only that text, at those times.
+	if err := by.MayReportTo(spec.ReportTo); err != nil {
+		return t, err
+	}
+	if change.Text != "" {
+		t.Channel = cmp.Or(by.chatChannel(), t.GivenOn())
 	}
 	if t, err = c.Workflow.Reschedule(tx, by.Audit, t, spec, by.Person.Name, ""); err != nil {
 		return t, err
 	}
 	return c.changed(tx, by, t.ID, "Changed")
+}
+
+// chatChannel returns the channel through whose account the actor is acting, or "".
+func (a Actor) chatChannel() string {
+	if a.Person.Accounts[a.Audit.Channel] == "" {
+		return ""
+	}
+	return a.Audit.Channel
 }
 
 // changed returns a timed task as it is after a change, of which its requester is told if someone else has made it.

@@ -269,7 +269,7 @@ func TestAStatusMessageGoesAfterACrashAndItsButtonStops(t *testing.T) {
 func TestAdviceBesideAMemoryArrivesAsWritten(t *testing.T) {
 	onBothMessengers(t, func(t *testing.T, in *instance, m chatService) {
 		advice := modeltest.CallTool("memory_save", map[string]string{"key": "backup", "text": "keep"})
-		advice.Text = "**结论：**服务正常 ☀️ 🧑‍💻 می‌خواهم\n\n" + `\\nas\share\_old\*.bak` + "\n\nA) keep B) delete"
+		advice.Text = "**结论：**服务正常 ☀️ 🧑‍💻 می\u200cخواهم\n\n" + `\\nas\share\_old\*.bak` + "\n\nA) keep B) delete"
 		in.model.Respond(modeltest.Sequence(advice, modeltest.Say("I saved that.")))
 		m.direct(in.carol).say("what about the backups?")
 		posted := strings.ReplaceAll(m.direct(in.carol).waitForText("I saved that.").Text, "\u200b", "")

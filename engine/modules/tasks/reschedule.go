@@ -140,6 +140,9 @@ func planChange(c handoff.Caller, args changeArgs) (plan tool.Plan, err error) {
 		plan.Notes = append(plan.Notes, "Until now: "+before+".")
 	}
 	if tc.action == "change" || tc.action == "resume" {
+		if args.Text == "" && t.Text != t.Title { // the card must show all that will be posted or done
+			plan.Notes[0] = "It is: " + text.Line(t.Text, len(t.Text))
+		}
 		t = taskboard.Task{Spec: tc.spec}
 	}
 	if plan, err = planTimed(c, plan, action, t, args.When); err != nil {
@@ -184,6 +187,7 @@ func reschedule(tx *store.Tx, c handoff.Caller, tc timedChange) (taskboard.Task,
 		}
 	}
 	if tc.spec.Text != t.Text {
+		t.Channel = cmp.Or(c.Task.GivenOn(), t.GivenOn())
 		if err := taint.Task(t.ID).Mark(tx, c.Source); err != nil {
 			return t, err
 		}

@@ -80,7 +80,7 @@ func planTimed(c handoff.Caller, plan tool.Plan, action string, t taskboard.Task
 
 // makeTimed stores a timed task. It has no parent and wakes nobody, so it outlives the work that made it.
 func makeTimed(tx *store.Tx, c handoff.Caller, s taskboard.Spec) (string, error) {
-	origin := taskboard.Origin{Requester: c.Task.Requester, Asker: taskboard.Asker{Agent: c.Record.Agent, Run: c.Record.ID}}
+	origin := taskboard.Origin{Requester: c.Task.Requester, Channel: c.Task.GivenOn(), Asker: taskboard.Asker{Agent: c.Record.Agent, Run: c.Record.ID}}
 	t := taskboard.Task{Spec: s, Origin: origin}
 	if earlier, found, err := taskboard.MadeAlready(tx, t); err != nil || found {
 		return handoff.Repeated(earlier), err
