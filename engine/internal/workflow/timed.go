@@ -37,7 +37,7 @@ func (w *Workflow) prepareTimed(tx *store.Tx, t *taskboard.Task) error {
 func (w *Workflow) Reschedule(tx *store.Tx, by audit.Actor, old taskboard.Task, spec taskboard.Spec, person, run string) (taskboard.Task, error) {
 	t := old
 	t.Spec, t.Channel = spec, old.GivenOn() // a new address must not hide whose account it came through
-	if old.Status.Ended() { // a reminder that is set again
+	if old.Status.Ended() {                 // a reminder that is set again
 		if err := CheckReminderLimit(tx, t.Requester); err != nil {
 			return t, err
 		}
