@@ -23,7 +23,7 @@ import (
 var creatingScribe = OrderFor("agent_create", "id", "Scribe", "identity", "You take notes.")
 
 func TestADryRunOfEveryToolChangesNothing(t *testing.T) {
-	const read, write, staged, sent = "done", "would have written", "would have staged", "would have sent"
+	const read, write, staged, sent, refused = "done", "would have written", "would have staged", "would have sent", "refused"
 	for _, rule := range []approvals.Rule{approvals.Auto, approvals.Approve} {
 		t.Run(string(rule), func(t *testing.T) {
 			InFolderWorld(t, modules, func(t *testing.T, w *WebWorld) {
@@ -39,6 +39,7 @@ func TestADryRunOfEveryToolChangesNothing(t *testing.T) {
 					OrderFor("file_delete", "path", "b"), OrderFor("task_create", "assignees", "@bob", "text", "wait"), OrderFor("script_propose", "name", "s", "content", "echo x > a"),
 				}, "\n"))
 				w.Approve()
+				w.Ask("/remind 2h the oven")
 
 				calls := map[string]struct {
 					// auto is what becomes of the call under that policy.
@@ -63,6 +64,10 @@ func TestADryRunOfEveryToolChangesNothing(t *testing.T) {
 					"agent_edit": {staged, []any{"id", "scribe", "file", "Soul.md", "content", "x"}}, "agent_activate": {staged, []any{"id", "scribe"}},
 					"agent_inspect": {read, []any{"id", "ops"}}, "run_inspect": {read, []any{"id", "r1"}},
 					"finding_raise": {write, []any{"agent", "research", "reason", "x"}},
+					// A trial is unattended and acts for no person, so it has none of their chats or reminders.
+					"memory_past_chats": {"failed", []any{"query", "it"}},
+					"reminder_set":      {staged, []any{"when", "20m", "text", "x"}},
+					"schedule_change":   {refused, []any{"id", "t3", "action", "cancel"}},
 				}
 				names, sets := []string{"load", "desk__t0"}, []string{"mcp:desk"}
 				for _, set := range w.Host.Modules.Toolsets(nil, nil) {
@@ -81,7 +86,7 @@ func TestADryRunOfEveryToolChangesNothing(t *testing.T) {
 				for _, name := range names {
 					call, known := calls[name]
 					require.True(t, known, "the tool %s needs arguments in this test", name)
-					if rule == approvals.Approve {
+					if rule == approvals.Approve && call.auto != refused {
 						call.auto = staged
 					}
 					w.ExpectDryRun(OrderFor(name, call.args...), call.auto, "memories", "scripts")

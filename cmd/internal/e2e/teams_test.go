@@ -55,7 +55,7 @@ func TestAPlatformTeamOfFive(t *testing.T) {
 	carol.say("!pause")
 	carol.waitForText("an approver can pause")
 	carol.say("!help")
-	assert.NotContains(t, carol.waitForText("approve CODE").Text, "pause")
+	assert.NotContains(t, carol.waitForText("approve CODE").Text, "!revoke")
 
 	alice.say("/run restart")
 	assert.Equal(t, []string{"Reject", "Details"}, alice.waitForText("someone else has to approve it").Buttons)
