@@ -34,12 +34,13 @@ func TestKeySplitByMarkupIsMasked(t *testing.T) {
 	InWorld(t, modules, func(t *testing.T, w *World) {
 		w.DB.Secrets.Add("hunter2")
 		for _, key := range []string{Secret, shapedKey, "hunter2"} {
-			for _, around := range [][2]string{{"**", "**"}, {"`", "`"}, {"~~", "~~"}, {"\u200b", ""}, {"\u202c", "\u030a"}, {"&#8203;", ""}} {
+			for _, around := range [][2]string{{"**", "**"}, {"`", "`"}, {"~~", "~~"}, {"\u200b", ""}, {"\u202c", "\u030a"}, {"&#8203;", ""}, {`\`, ""}} {
 				split := key[:2] + around[0] + key[2:3] + around[1] + key[3:]
 				assert.Equal(t, "The key is [secret], I think.", answerWith(w, "The key is "+split+", I think."), split)
 			}
 		}
 		assert.NotContains(t, answerWith(w, "gh[p_a](https://example.com)"+shapedKey[5:]), shapedKey[5:])
+		assert.Equal(t, `Use [secret] in C:\keys.`, answerWith(w, `Use glpat\-a1b2c3d4e5a1b2c3d4e5 in C:\keys.`))
 	})
 }
 

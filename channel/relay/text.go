@@ -100,16 +100,27 @@ func withPrefix(text channel.Text, prefix string) channel.Text {
 }
 
 // scrubbed masks the secrets in a text as a reader would see it, so a secret is found even if a change of
-// style or an invisible character splits it.
+// style, an invisible character or a needless Markdown escape splits it.
 func scrubbed(text channel.Text, secrets *scrub.Scrubber) channel.Text {
 	text = mapSpans(text, func(s *channel.Span) { s.Text, s.Link = secrets.Scrub(s.Text), secrets.Scrub(s.Link) })
-	var seen strings.Builder
 	for i, block := range text {
 		if secrets.Scrub(block.Language) != block.Language {
 			text[i].Language = ""
 		}
+	}
+	text = maskAsSeen(text, secrets, dropInvisible)
+	if strings.Contains(text.String(), `\`) {
+		text = maskAsSeen(text, secrets, dropInvisibleAndBackslashes)
+	}
+	return text
+}
+
+// maskAsSeen masks, in place, the secrets that show once drop has removed characters from the text.
+func maskAsSeen(text channel.Text, secrets *scrub.Scrubber, drop func(rune) rune) channel.Text {
+	var seen strings.Builder
+	for _, block := range text {
 		for _, span := range block.Spans {
-			seen.WriteString(strings.Map(dropInvisible, span.Text))
+			seen.WriteString(strings.Map(drop, span.Text))
 		}
 		seen.WriteByte('\n')
 	}
@@ -125,7 +136,7 @@ func scrubbed(text channel.Text, secrets *scrub.Scrubber) channel.Text {
 				for len(found) > 0 && found[0].End <= at {
 					found = found[1:]
 				}
-				isSeen := dropInvisible(r) >= 0
+				isSeen := drop(r) >= 0
 				switch {
 				case len(found) == 0 || at < found[0].Start:
 					kept.WriteRune(r)
@@ -142,6 +153,13 @@ func scrubbed(text channel.Text, secrets *scrub.Scrubber) channel.Text {
 		at++
 	}
 	return slices.DeleteFunc(text, func(b channel.Block) bool { return len(b.Spans) == 0 })
+}
+
+func dropInvisibleAndBackslashes(r rune) rune {
+	if r == '\\' {
+		return -1
+	}
+	return dropInvisible(r)
 }
 
 // dropInvisible is a mapping for [strings.Map]. It drops what takes no room, or what a messenger may remove.
