@@ -54,7 +54,8 @@ func (r *runner) hearVoiceNotes(ctx context.Context, inputs []journal.Input) (ha
 	return hasContent, nil
 }
 
-// hearNextNote stores the outcome together with its cost, so that no note is paid for or shown twice.
+// hearNextNote stores the outcome together with its cost, so that no transcript is shown twice. A crash before
+// that commit costs a second request, and the budget counts both.
 func (r *runner) hearNextNote(ctx context.Context, in *journal.Input) (heard bool, err error) {
 	at := slices.IndexFunc(in.Files, isVoice)
 	note, costBefore := in.Files[at], r.run.CostNano
