@@ -14,10 +14,14 @@ PEERS := .build/peers
 MCP_SERVERS := .build/mcp-servers
 AGENTDOJO := cmd/internal/agentdojo
 VENV := .build/tools/venv
+ADMIN := cmd/internal/admin
+TYPESCRIPT_VERSION := 7.1.2
+BIOME_VERSION := 2.6.12
+NODE_TOOLS := .build/tools/node-$(TYPESCRIPT_VERSION)-$(BIOME_VERSION)
 # A module of its own, so that it can use only what is public.
 EXAMPLES := docs/examples
 
-.PHONY: build run install uninstall dist test-dist test test-race test-peers peers test-live torture fuzz lint lint-python tidy bench bench-peer agentdojo mcp-servers clean
+.PHONY: build run install uninstall dist test-dist test test-race test-peers peers test-live torture fuzz lint lint-python lint-scripts tidy bench bench-peer agentdojo mcp-servers clean
 
 build:
 	go build -trimpath -ldflags '-s -w -X countersign/cmd/cli.version=$(VERSION)' -o $(BINARY) ./cmd/countersign
@@ -78,7 +82,7 @@ fuzz:
 		go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) || exit 1; \
 	done
 
-lint: $(LINTER) lint-python
+lint: $(LINTER) lint-python lint-scripts
 	@unformatted=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...) $(EXAMPLES)); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go vet ./...
 	$(LINTER) run ./...
@@ -91,6 +95,11 @@ lint-python: $(VENV)/installed
 	$(VENV)/bin/ruff format --no-cache --diff $(AGENTDOJO)
 	$(VENV)/bin/ruff check --no-cache $(AGENTDOJO)
 	$(VENV)/bin/mypy --config-file $(AGENTDOJO)/pyproject.toml --cache-dir .build/mypy $(AGENTDOJO)
+
+# The admin page's scripts have their types in comments, so that they need no build.
+lint-scripts: $(NODE_TOOLS)/installed
+	$(NODE_TOOLS)/node_modules/.bin/tsc -p $(ADMIN)
+	cd $(ADMIN) && $(abspath $(NODE_TOOLS))/node_modules/.bin/biome lint --error-on-warnings static
 
 # The examples' go.mod must follow every change to the product's dependencies.
 tidy:
@@ -107,6 +116,11 @@ $(NFPM):
 $(VENV)/installed: $(AGENTDOJO)/requirements.txt
 	python3 -m venv --clear $(VENV)
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+$(NODE_TOOLS)/installed:
+	npm install --prefix $(NODE_TOOLS) --ignore-scripts --no-audit --no-fund --no-package-lock --save-exact \
+		typescript@$(TYPESCRIPT_VERSION) @biomejs/biome@$(BIOME_VERSION)
 	touch $@
 
 # The reference servers that the MCP tests run. Without them those tests skip.

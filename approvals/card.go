@@ -147,11 +147,7 @@ func (p *Proposal) Headline() string {
 
 // History says what has become of the proposal, in words that follow "it was".
 func (p *Proposal) History() string {
-	approved := "approved by " + p.voters(true)
-	if len(p.Votes) == 0 {
-		approved = "allowed, because " + p.Why
-	}
-	approved += p.grantHistory()
+	approved := p.Consent()
 	outcome := text.Line(markup.Visible(p.Outcome), longestReason)
 	if p.Dismissed != "" {
 		outcome = strings.TrimSuffix(outcome, ".") + "; " + text.Line(markup.Visible(p.Dismissed), longestReason)
@@ -179,6 +175,14 @@ func (p *Proposal) History() string {
 		return "withdrawn, so it did not run: " + p.Reason
 	}
 	return "waiting for a decision"
+}
+
+// Consent says who has approved a call that may run, or else why it needed nobody.
+func (p *Proposal) Consent() string {
+	if len(p.Votes) == 0 {
+		return "allowed, because " + p.Why + p.grantHistory()
+	}
+	return "approved by " + p.voters(true) + p.grantHistory()
 }
 
 func (p *Proposal) voters(approving bool) string {

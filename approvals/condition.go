@@ -117,6 +117,9 @@ func (c Condition) where() string {
 // glob matches "*" within one part of a path, and "**" across parts. As a part of its own,
 // "**" may stand for none: "a/**" includes "a", and "a/**/b" includes "a/b".
 func glob(pattern, text string) bool {
+	if !strings.ContainsAny(pattern, "*?") {
+		return pattern == text
+	}
 	wildcards := strings.NewReplacer(`\*\*`, `.*`, `\*`, `[^/]*`, `\?`, `[^/]`)
 	var expression strings.Builder
 	for part := range strings.SplitSeq(pattern, "/") {

@@ -43,6 +43,14 @@ func (p *Proposal) Details() channel.Text {
 	return p.details(nil, p.Wording.Runs)
 }
 
+// Essentials is [Proposal.Details] without the arguments that the title, the command or the diff show in full.
+func (p *Proposal) Essentials() channel.Text {
+	if p.Kind() == Question {
+		return p.Details()
+	}
+	return p.details(p.Wording.Shown, p.Wording.Runs)
+}
+
 // body is [Proposal.Details] without what the card's first lines show already.
 func (p *Proposal) body() channel.Text {
 	if question, asks := p.question(); asks {

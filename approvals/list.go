@@ -16,6 +16,11 @@ func IDsIn(q store.Querier, state State) ([]string, error) {
 	return store.Values[string](q, `SELECT id FROM proposals WHERE state = ? ORDER BY number`, state)
 }
 
+// OpenOf returns the proposals of a tool that are pending or under way, oldest first. approvals.max_open bounds those of each caller.
+func OpenOf(q store.Querier, tool string) ([]Proposal, error) {
+	return store.All(q, (*Proposal).fields, selectProposals+`WHERE state IN ('pending', 'approved', 'running') AND tool = ? ORDER BY number`, tool)
+}
+
 // Count returns how many proposals are in a state.
 func Count(q store.Querier, state State) (int, error) {
 	return store.Value[int](q, `SELECT count(*) FROM proposals WHERE state = ?`, state)

@@ -8,18 +8,22 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"countersign/approvals"
 	"countersign/approvals/guard"
+	"countersign/channel/people"
 	"countersign/engine"
 	"countersign/engine/budget"
 	"countersign/engine/control"
 	"countersign/store"
+	"countersign/store/audit"
 	"countersign/store/health"
 	"countersign/store/storetest"
+	"countersign/taskboard"
 )
 
 func TestCallChecksFollowACallThatNeverEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db := storetest.Open(t, engine.Schema, budget.Schema, guard.Schema)
+		db := storetest.Open(t, audit.Schema, people.Schema, approvals.Schema, engine.Schema, taskboard.Schema, budget.Schema, guard.Schema)
 		storetest.Write(t, db, func(tx *store.Tx) error {
 			return errors.Join(
 				tx.Exec(`INSERT INTO conversations (agent, person, channel, chat, direct, thread, scope, session) VALUES ('ops', '', '', '', 0, '', '', '')`),

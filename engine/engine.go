@@ -30,6 +30,7 @@ import (
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/internal/trial"
 	"countersign/engine/internal/undo"
+	"countersign/engine/jobs"
 	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/text"
@@ -40,8 +41,8 @@ import (
 // outcome unknown.
 const shutdownGrace = 10 * time.Second
 
-// Schema is the package's tables.
-var Schema = store.Join(journal.Schema, taint.Schema, undo.Schema, prompt.Schema, identity.Schema, trial.Schema)
+// Schema is the package's tables. It needs those of approvals and taskboard.
+var Schema = store.Join(journal.Schema, taint.Schema, undo.Schema, prompt.Schema, identity.Schema, trial.Schema, jobs.Schema)
 
 // An Engine runs every agent of one home. A home has one running engine at a time.
 type Engine struct {

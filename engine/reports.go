@@ -17,7 +17,7 @@ import (
 func reportsSet(h *module.Host) toolbox.Set {
 	return toolbox.Set{Unlisted: true, Set: tool.Set{Tools: []tool.Tool{{
 		Name: workflow.ReportsTool, Description: "Read the earlier reports that a note has told you of.",
-		Schema: toolbox.Schema(""), Effect: tool.Read, Consent: tool.Auto, Run: module.WithHost(h, earlierReports),
+		Schema: toolbox.Schema(""), Effect: tool.Read, Consent: tool.Auto, Plan: toolbox.Summary("Read earlier reports"), Run: module.WithHost(h, earlierReports),
 	}}}}
 }
 

@@ -45,6 +45,33 @@ func TestATaskGoesOnUnderARaisedDefaultBudget(t *testing.T) {
 	assert.ErrorContains(t, taskboard.Config{ConcurrentRuns: 1}.Check(), "dollars above zero")
 }
 
+func TestAReopenedTaskShowsWhatAllItsRunsHaveCost(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.SetBudget(100)
+		w.Say(Carol, Room, "/delegate ops reply done")
+		assert.NotContains(t, w.Say(Carol, Room, "/task t1"), "in all")
+		w.Say(Carol, Room, "/reopen t1")
+		assert.Contains(t, w.Say(Carol, Room, "/task t1"), "$0.60 in all, $0.30 since its budget started again")
+	})
+}
+
+func TestAResumedScheduleKeepsWhatItHasSpent(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		w.SetBudget(100)
+		w.Say(Alice, Room, `/schedule ops "0 9 * * *" reply done`)
+		w.Wait(Day)
+		w.Say(Alice, Room, "/pause t1")
+		w.Say(Alice, Room, "/resume t1")
+		w.Wait(Day)
+		assert.EqualValues(t, 2*CallNano, w.Task("t1").SpentNano)
+		w.Say(Alice, Room, "/cancel t1")
+		w.Say(Alice, Room, "/reopen t1")
+		w.Wait(Day)
+		assert.EqualValues(t, 3*CallNano, w.Task("t1").SpentNano)
+		assert.EqualValues(t, CallNano, w.Task("t1").AttemptSpentNano)
+	})
+}
+
 func TestOrdinaryWorkAtAnUnknownPriceFitsTheDefaultBudget(t *testing.T) {
 	InWorld(t, modules, func(t *testing.T, w *World) {
 		w.SetMeter(budget.GuessedRate, func() model.Usage { return model.Usage{Prompt: 3000, Completion: 300} })

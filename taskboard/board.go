@@ -160,7 +160,8 @@ func rerank(tx *store.Tx, id string, levels int) error {
 // startAfresh begins another attempt, which has the whole budget again, and new parts.
 func startAfresh(tx *store.Tx, t Task) error {
 	t.Late = false
-	if err := tx.Exec(`UPDATE tasks SET failures = 0, late = 0, woken = 0, spent = 0, own_spent = 0 WHERE id = ?`, t.ID); err != nil {
+	if err := tx.Exec(`UPDATE tasks SET failures = 0, late = 0, woken = 0,
+		earlier_spent = earlier_spent + spent, spent = 0, own_spent = 0 WHERE id = ?`, t.ID); err != nil {
 		return err
 	}
 	if err := tx.Exec(`UPDATE tasks SET origin = json_remove(origin, '$.part') WHERE parent = ? AND parent != '' AND origin ->> 'part'`, t.ID); err != nil {

@@ -130,6 +130,31 @@ func TestReopenDropsLostBlockersAndHoldsUpDependents(t *testing.T) {
 	})
 }
 
+func TestSpentCountsEveryAttemptAndTheBudgetOnlyTheLast(t *testing.T) {
+	onBoard(t, func(t *testing.T, b board) {
+		spent := func(id string) []int64 { return []int64{b.get(id).SpentNano, b.get(id).AttemptSpentNano} }
+		spend := func(id string, cost int64) { b.do(func(tx *store.Tx) error { return taskboard.Spend(tx, id, cost) }) }
+		b.add(taskboard.Spec{Text: "Lead", Assignees: []string{"ops"}, BudgetNano: 100}, "")
+		b.add(taskboard.Spec{Text: "Help", Assignees: []string{"ops"}, BudgetNano: 40}, "t1")
+		for _, cost := range []int64{20, 10} {
+			spend("t2", cost)
+			b.end("t2", taskboard.Failed, "")
+			b.reopen("t2")
+		}
+		spend("t2", 5)
+		assert.Equal(t, []int64{35, 5}, spent("t2"))
+		assert.Equal(t, taskboard.Funds{Budget: 40, Left: 35}, must(taskboard.FundsOf(b.DB, "t2")))
+		assert.Equal(t, []int64{35, 35}, spent("t1"), "the task above has had one attempt")
+
+		b.end("t2", taskboard.Done, "")
+		b.end("t1", taskboard.Done, "")
+		b.reopen("t1")
+		spend("t1", 7)
+		assert.Equal(t, []int64{42, 7}, spent("t1"))
+		assert.Equal(t, taskboard.Funds{Budget: 100, Left: 93}, must(taskboard.FundsOf(b.DB, "t1")))
+	})
+}
+
 func TestACollectorSharesItsBudgetAndWaitsForAReopenedPart(t *testing.T) {
 	onBoard(t, func(t *testing.T, b board) {
 		b.add(taskboard.Spec{Text: "Judge", Assignees: []string{"ops", "review"}, BudgetNano: 101}, "")

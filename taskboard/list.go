@@ -93,6 +93,21 @@ func Page(q store.Querier, status Status, before int64, limit int) ([]Task, erro
 		ORDER BY number DESC LIMIT ?`, status, before, limit)
 }
 
+// awaitingPeople picks the tasks that only a person can move on: theirs, those in review, and the schedules that the service has had to pause.
+const awaitingPeople = `SELECT number FROM tasks INDEXED BY tasks_for_people WHERE kind = 'person' AND finished_at = 0 AND status = 'in_progress'
+	UNION ALL SELECT number FROM tasks INDEXED BY tasks_by_status WHERE status = 'in_review'
+	UNION ALL SELECT number FROM tasks INDEXED BY tasks_by_status WHERE status = 'blocked' AND kind = 'recurring' AND paused_by = '' AND result != ''`
+
+// AwaitingPeople returns the oldest tasks that only a person can move on.
+func AwaitingPeople(q store.Querier, limit int) ([]Task, error) {
+	return store.All(q, (*Task).fields, selectTasks+`WHERE number IN (`+awaitingPeople+`) ORDER BY number LIMIT ?`, limit)
+}
+
+// CountAwaitingPeople returns how many such tasks there are.
+func CountAwaitingPeople(q store.Querier) (int, error) {
+	return store.Value[int](q, `SELECT count(*) FROM (`+awaitingPeople+`)`)
+}
+
 // Problems returns the problems that an agent has reported and that are open or ended after a time.
 func Problems(q store.Querier, agent string, since time.Time) ([]Task, error) {
 	return store.All(q, (*Task).fields, selectTasks+`INDEXED BY tasks_problems WHERE origin ->> 'problem'

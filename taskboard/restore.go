@@ -47,7 +47,8 @@ func ResetUnreadable(tx *store.Tx) (reset []Task, err error) {
 		}
 		err := tx.Exec(`UPDATE tasks SET origin = '{}', spec = json_object('title', '(unreadable)', 'text', '(unreadable)',
 			'assignees', json_array(assignee), 'unreadable', json_array(CAST(spec AS TEXT), CAST(origin AS TEXT))),
-			due_at = 0, scheduled_for = 0, late = 0, spent = CAST(spent AS INTEGER), lease_until = 0, created_at = CAST(created_at AS INTEGER), updated_at = ?
+			due_at = 0, scheduled_for = 0, late = 0, spent = CAST(spent AS INTEGER), earlier_spent = CAST(earlier_spent AS INTEGER),
+			lease_until = 0, created_at = CAST(created_at AS INTEGER), updated_at = ?
 			WHERE id = ?`, tx.Now, id)
 		if err != nil {
 			return nil, err

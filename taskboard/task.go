@@ -175,11 +175,15 @@ type Task struct {
 	ScheduledFor time.Time `json:"scheduled_for,omitzero"`
 	Late         bool      `json:"late,omitempty"`
 	PausedBy     string    `json:"paused_by,omitempty"`
-	SpentNano    int64     `json:"spent_nano_usd"`
 	Result       string    `json:"result"`
 	CreatedAt    time.Time `json:"created_at"`
 	UpdatedAt    time.Time `json:"updated_at"`
 	FinishedAt   time.Time `json:"finished_at,omitzero"`
+
+	// SpentNano is what it and all below it have cost, over all attempts.
+	SpentNano int64 `json:"spent_nano_usd"`
+	// AttemptSpentNano is the part of that since it was last started afresh, which counts against BudgetNano.
+	AttemptSpentNano int64 `json:"-"`
 
 	// Number orders tasks by creation, for [Page].
 	Number int64 `json:"-"`
@@ -194,13 +198,13 @@ type Task struct {
 }
 
 const selectTasks = `SELECT id, kind, status, assignee, spec, origin, parent, root, proposal,
-	(SELECT json_group_array(subject) FROM task_waits WHERE task = tasks.id), due_at, scheduled_for, late, spent, result,
+	(SELECT json_group_array(subject) FROM task_waits WHERE task = tasks.id), due_at, scheduled_for, late, earlier_spent + spent, spent, result,
 	created_at, updated_at, finished_at, root_run, lane, claim, lease_until, number, paused_by FROM tasks `
 
 func (t *Task) fields() []any {
 	return []any{
 		&t.ID, &t.Kind, &t.Status, &t.Assignee, store.JSON(&t.Spec), store.JSON(&t.Origin), &t.Parent, &t.Root, &t.Proposal,
-		store.JSON(&t.WaitingFor), &t.DueAt, &t.ScheduledFor, &t.Late, &t.SpentNano, &t.Result,
+		store.JSON(&t.WaitingFor), &t.DueAt, &t.ScheduledFor, &t.Late, &t.SpentNano, &t.AttemptSpentNano, &t.Result,
 		&t.CreatedAt, &t.UpdatedAt, &t.FinishedAt, &t.RootRun, &t.lane, &t.Claim, &t.LeaseUntil, &t.Number, &t.PausedBy,
 	}
 }

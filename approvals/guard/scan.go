@@ -42,10 +42,13 @@ type Evidence struct {
 }
 
 // Findings returns the newest findings.
-func Findings(q store.Querier, limit int) ([]Finding, error) {
+func Findings(q store.Querier, limit int) ([]Finding, error) { return FindingsOf(q, "", limit) }
+
+// FindingsOf is [Findings] for one agent, or with "" for all.
+func FindingsOf(q store.Querier, agent string, limit int) ([]Finding, error) {
 	return store.All(q, func(f *Finding) []any {
 		return []any{&f.ID, &f.Agent, &f.Rule, &f.Level, &f.Summary, store.JSON(&f.Evidence), &f.At, &f.Opinion}
-	}, `SELECT 'f' || number, agent, rule, level, summary, evidence, at, opinion FROM findings ORDER BY number DESC LIMIT ?`, limit)
+	}, `SELECT 'f' || number, agent, rule, level, summary, evidence, at, opinion FROM findings WHERE ? IN ('', agent) ORDER BY number DESC LIMIT ?`, agent, limit)
 }
 
 // Scan reads the audit rows that it has not read yet, and returns the new findings. The

@@ -46,6 +46,8 @@ type Delivery struct {
 	Remedy       string    `json:"remedy"`
 	Text         string    `json:"text"`
 	CreatedAt    time.Time `json:"created_at"`
+	// Address is what To spells.
+	Address Address `json:"-"`
 }
 
 const unsettledRows = `id IN (SELECT id FROM outbox WHERE state = 'pending'
@@ -73,7 +75,7 @@ func deliveries(q store.Querier, query string, args ...any) ([]Delivery, error) 
 	for i, r := range rows {
 		all[i] = Delivery{
 			ID: r.name(), To: r.To.String(), Person: r.To.Person, Kind: r.Kind, Subject: r.Subject, State: r.publicState(),
-			UnknownSends: r.Unknowns, Cause: r.Cause, Remedy: r.Remedy, Text: text.Line(r.Body.Text.String(), 80), CreatedAt: r.CreatedAt,
+			UnknownSends: r.Unknowns, Cause: r.Cause, Remedy: r.Remedy, Text: text.Line(r.Body.Text.String(), 80), CreatedAt: r.CreatedAt, Address: r.To,
 		}
 		if r.State == delivered {
 			all[i].MessageID = r.Ref.ID

@@ -111,7 +111,7 @@ func (p *program) root() *cobra.Command {
 		p.agentSwitch("pause", "Hold all work, one agent's, or a schedule", "Paused", (*control.Control).Pause),
 		p.agentSwitch("resume", "Let paused work go on", "Resumed", (*control.Control).Resume),
 		p.approvalsCommand(), p.grantsCommand(), p.askCommand(), p.taskCommand(), p.runsCommand(), p.outputCommand(), p.deliveriesCommand(),
-		p.agentCommand(), p.messagesCommand(),
+		p.agentCommand(), p.historyCommand(), p.messagesCommand(),
 		p.auditCommand(), p.budgetCommand(), p.marksCommand(), p.findingsCommand(), p.secretCommand(), p.adminCommand(), p.tokenCommand(),
 		p.backupCommand(), p.restoreCommand(), p.upgradeCommand(), p.reportCommand(),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: cmdline.Exactly(), Run: func(*cobra.Command, []string) {

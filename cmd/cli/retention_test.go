@@ -19,7 +19,7 @@ var fates = map[string]string{
 		proposals votes api_requests outbox outbox_files file_chunks cards card_copies card_posts threads posts said statuses context_shown findings spend budget_days webhook_events`,
 	"deleted by its own package, when it is over": `inbox pieces inputs running_commands waiters task_waits reservations taint_code guard_signals
 		troubles incidents uptime pairing_codes pairing_guesses admin_passes quarantines pauses proposals_renaming taint_files taint_open_folders
-		webhook_queue webhook_receipts`,
+		webhook_queue webhook_receipts job_parts jobs jobs_text job_shares`,
 	"one row, or one for each thing that is configured": `guard_cursor canaries on_call people accounts known_accounts cursors inbox_horizon moved_chats chat_names
 		admin_listener settings_in_force agent_models model_prices model_choices model_probes mcp_servers mcp_tools mcp_accepted mcp_reviews vault vault_slots vault_recipients task_totals migrations
 		webhook_totals webhook_troubles webhook_listener`,

@@ -39,6 +39,11 @@ func Since(q store.Querier, first Day) ([]Spend, error) {
 	return store.All(q, func(s *Spend) []any { return []any{&s.Day, &s.Agent, &s.Nano} }, `SELECT day, agent, nano FROM spend WHERE day >= ? ORDER BY day, agent`, first)
 }
 
+// SpentOn returns what an agent, or with "" all agents, cost on a day.
+func SpentOn(q store.Querier, day Day, agent string) (int64, error) {
+	return store.Value[int64](q, `SELECT coalesce(sum(nano), 0) FROM spend WHERE day = ? AND ? IN ('', agent)`, day, agent)
+}
+
 const maxDailyUSD = 1e6
 
 // Config is the [budget] table.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"countersign/approvals"
+	"countersign/approvals/guard"
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/workflow"
@@ -102,6 +103,38 @@ type ProposalReport struct {
 	Cards []relay.CopyStatus `json:"cards"`
 	// HasOutput means that [Outputs] has what its call printed.
 	HasOutput bool `json:"has_output,omitempty"`
+	// Hold is set while a pause or a quarantine keeps an approved call from starting, and says what has to happen.
+	Hold string `json:"hold,omitempty"`
+}
+
+// History is [approvals.Proposal.History], with what a call that has not ended waits for.
+func (r ProposalReport) History() string {
+	switch {
+	case r.Hold != "":
+		return r.Consent() + "; it waits until " + r.Hold
+	case r.State == approvals.Running:
+		return r.Consent() + "; it is running"
+	case r.State == approvals.Approved && r.WaitsFor == "":
+		return r.Consent() + "; it waits for its turn"
+	}
+	return r.Proposal.History()
+}
+
+func holdOn(q store.Querier, p approvals.Proposal) (string, error) {
+	if p.State != approvals.Approved {
+		return "", nil
+	}
+	if quarantined, err := guard.IsQuarantined(q, p.Agent); err != nil || quarantined {
+		return "the quarantine of " + p.Agent + " is lifted", err
+	}
+	pauses, err := journal.LoadPauses(q)
+	switch {
+	case err != nil || !pauses.Covers(p.Agent):
+		return "", err
+	case p.Kind() == approvals.AgentCall:
+		return p.Agent + ", which is paused, is resumed", nil
+	}
+	return "all work, which is paused, is resumed", nil
 }
 
 // Troubles returns what keeps its cards from arriving or from being answered.
@@ -131,6 +164,9 @@ func ReportOn(q store.Querier, proposals ...approvals.Proposal) ([]ProposalRepor
 		}
 		reports[i] = ProposalReport{Proposal: p, Cards: cards}
 		if reports[i].HasOutput, err = journal.HasOutputs(q, p.ID); err != nil {
+			return nil, err
+		}
+		if reports[i].Hold, err = holdOn(q, p); err != nil {
 			return nil, err
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"countersign/channel/markup"
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
-	"countersign/engine/internal/taint"
 	"countersign/engine/internal/workflow"
 	"countersign/engine/model"
 	"countersign/store"
@@ -227,7 +226,11 @@ func (r TaskReport) Facts(zone *time.Location) []Fact {
 	add(len(r.BlockedBy) > 0, "Blocked by", strings.Join(r.BlockedBy, ", "))
 	add(r.Acceptance != "", "Acceptance", text.Line(r.Acceptance, 300))
 	add(r.BudgetNano > 0, "Budget", text.Dollars(r.BudgetNano))
-	add(r.SpentNano > 0, "Spent", text.Dollars(r.SpentNano))
+	spent := text.Dollars(r.SpentNano)
+	if r.AttemptSpentNano != r.SpentNano {
+		spent += " in all, " + text.Dollars(r.AttemptSpentNano) + " since its budget started again"
+	}
+	add(r.SpentNano > 0, "Spent", spent)
 	add(r.Parent != "", "Part of", r.Parent)
 	add(r.Parent != "" && r.Root != r.Parent, "Root", r.Root)
 	for _, b := range r.Tree {
@@ -253,41 +256,4 @@ func (r TaskReport) Facts(zone *time.Location) []Fact {
 		add(true, "Delivery "+d.ID, strings.TrimSpace(d.State+" ("+d.To+") "+d.Cause))
 	}
 	return facts
-}
-
-// A Mark says that something, such as a conversation, a task or a file, may hold foreign text.
-type Mark struct {
-	taint.Mark
-	// About says in words what is marked, and Run is a conversation's latest.
-	About string `json:"about"`
-	Run   string `json:"run,omitempty"`
-}
-
-// Marks returns the marks whose Number is below before, newest first.
-func Marks(q store.Querier, before int64, limit int) ([]Mark, error) {
-	found, err := taint.Marks(q, before, limit)
-	marks := make([]Mark, len(found))
-	for i, m := range found {
-		marks[i] = Mark{Mark: m, About: m.Kind + " " + m.Name}
-		switch id, _ := strconv.ParseInt(m.Name, 10, 64); { // only a conversation's name is a number
-		case m.Agent != "" || m.Kind == "skill":
-			marks[i].About += " of " + cmp.Or(m.Agent, "all agents")
-		case m.Kind == "conversation":
-			c, conversationErr := journal.GetConversation(q, id)
-			run, runErr := journal.LastRunIn(q, id)
-			marks[i].About, marks[i].Run = "conversation of "+c.Agent+" "+cmp.Or(c.Key, "with "+c.With.Person+" in "+c.With.String()), run
-			err = errors.Join(err, conversationErr, runErr)
-		}
-	}
-	return marks, err
-}
-
-// ClearMark removes a mark, after an approver has looked at what it is on.
-// Chat has no such command, as a button there can make its presser say anything.
-func (c *Control) ClearMark(tx *store.Tx, by Actor, id string) error {
-	if err := by.MustBeApprover("clear a mark"); err != nil {
-		return err
-	}
-	_, err := taint.Clear(tx, by.Audit, id)
-	return err
 }

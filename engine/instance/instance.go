@@ -72,6 +72,9 @@ func (s *Settings) EvaluateDirect(q store.Querier, caller *agent.Agent, name str
 // IsStrict reports whether, after foreign text, the agent's fetches, searches and read-only calls need a person too.
 func (s *Settings) IsStrict(a *agent.Agent) bool { return s.StrictTaint || a.StrictTaint }
 
+// StaysFree reports whether foreign text leaves the rule of the agent's outward call as it is, by the operator's word that it only reads.
+func (s *Settings) StaysFree(a *agent.Agent, readOnly bool) bool { return readOnly && !s.IsStrict(a) }
+
 // Limits returns the daily limits that hold for an agent at a time, the instance's first.
 func (s *Settings) Limits(id string, now time.Time) []budget.Limit {
 	day := budget.DayOf(now, s.Zone)

@@ -16,6 +16,7 @@ import (
 
 	"countersign/channel"
 	"countersign/channel/relay"
+	"countersign/engine/jobs"
 	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/audit"
@@ -165,6 +166,8 @@ func (p Pruner) sweep(ctx context.Context, cutoff func(age time.Duration) time.T
 		err = s.round(ctx)
 	}
 	if ctx.Err() == nil {
+		// The index of jobs holds words of what has been deleted, until it is brought up to date.
+		err = errors.Join(err, jobs.Index(ctx, p.DB, p.Settings().Zone))
 		eventIDs := func(tx *store.Tx) error { return relay.DeleteEventIDs(tx, cutoff(relay.EventIDsKept)) }
 		err = errors.Join(err, s.trash(), p.DB.Write(ctx, eventIDs)) // each is worth doing if the others fail
 	}

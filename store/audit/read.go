@@ -166,6 +166,17 @@ func Search(q store.Querier, f Filter, limit int) (rows []Entry, next int64, err
 	return rows, floor, err
 }
 
+// About is [Search] for the rows about any of the subjects. Unless before is 0, it picks those with a lower id.
+func About(q store.Querier, subjects []string, before int64, limit int) (rows []Entry, next int64, err error) {
+	rows, err = store.All(q, (*Entry).fields, selectEntries+`WHERE id IN (SELECT id FROM audit INDEXED BY audit_by_subject
+		WHERE subject IN (SELECT value FROM json_each(?)) AND id < ? ORDER BY id DESC LIMIT ?) ORDER BY id DESC`,
+		store.JSON(subjects), cmp.Or(before, math.MaxInt64), limit+1)
+	if len(rows) > limit {
+		return rows[:limit], rows[limit-1].ID, err
+	}
+	return rows, 0, err
+}
+
 // firstIDSince finds the first id at or after a time by binary search, as ids follow the clock.
 func firstIDSince(q store.Querier, t time.Time) (int64, error) {
 	highest, err := highestID(q)

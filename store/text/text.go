@@ -86,6 +86,14 @@ func Dollars(nano int64) string {
 	return fmt.Sprintf("$%.4f", float64(nano)/1e9)
 }
 
+// Cents is [Dollars] for a sum that people only read. It has fractions of a cent only below one cent.
+func Cents(nano int64) string {
+	if nano < 1e7 {
+		return Dollars(nano)
+	}
+	return fmt.Sprintf("$%.2f", float64(nano)/1e9)
+}
+
 // Time writes t for a person who lives in the zone.
 func Time(t time.Time, zone *time.Location) string {
 	return t.In(zone).Format("Mon 2 Jan 2006 15:04 MST")

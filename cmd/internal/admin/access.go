@@ -95,7 +95,7 @@ func (s *Server) signIn(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		s.fail(w, r, nil, err)
 	case !signedIn:
-		s.render(w, http.StatusUnauthorized, "signin", frame{Title: "Sign in", Problem: "That link has been used, or has expired."})
+		s.render(w, http.StatusUnauthorized, "signin", frame{Title: "Sign in", Data: "That link has been used, or has expired."})
 	default:
 		s.setCookie(w, r, root, cookie, int(sessionLifetime.Seconds()))
 		http.Redirect(w, r, root+"/", http.StatusSeeOther)

@@ -5,25 +5,81 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"countersign/approvals"
-	"countersign/channel/people"
+	"countersign/approvals/guard"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
 	"countersign/engine/control"
+	"countersign/engine/jobs"
 	"countersign/engine/model/router"
 	"countersign/engine/module/page"
 	"countersign/store"
-	"countersign/taskboard"
+	"countersign/store/refusal"
+	"countersign/store/text"
 )
 
-type agentView struct {
+type agentsPage struct {
+	Agents []agentRow
+	Chart  chart
+}
+
+type agentRow struct {
 	control.AgentStatus
-	Agent     *agent.Agent
-	Models    []router.Option
-	Rules     []toolRule
-	Grants    []approvals.Grant
 	SpentNano int64
+}
+
+func (v *visit) agents() (any, error) {
+	rows, err := v.agentRows()
+	if err != nil {
+		return nil, err
+	}
+	spend, err := v.spendChart()
+	return agentsPage{rows, spend}, err
+}
+
+func (v *visit) agentRows() (rows []agentRow, err error) {
+	status, err := v.Control.Status(v.DB, true)
+	if err != nil {
+		return nil, err
+	}
+	spend, err := v.server.spendToday()
+	for _, s := range status.Agents {
+		row := agentRow{AgentStatus: s}
+		if i := slices.IndexFunc(spend, func(each budget.Spend) bool { return each.Agent == s.ID }); i >= 0 {
+			row.SpentNano = spend[i].Nano
+		}
+		rows = append(rows, row)
+	}
+	return rows, err
+}
+
+// agentHead loads what stands above the tabs of an agent's page.
+func (v *visit) agentHead() (any, error) {
+	a, err := v.Agents().Named(v.PathValue("agent"))
+	if err != nil {
+		return nil, err
+	}
+	v.Agent = a
+	rows, err := v.agentRows()
+	if i := slices.IndexFunc(rows, func(row agentRow) bool { return row.ID == a.ID }); i >= 0 {
+		return rows[i], err
+	}
+	return nil, cmp.Or(err, refusal.Errorf("the agent %s has just been removed", a.ID))
+}
+
+type agentOverview struct {
+	*agent.Agent
+	Models     []router.Option
+	Rules      []toolRule
+	Grants     []approvals.Grant
+	Findings   []guard.Finding
+	Quarantine *guard.Quarantine
+	// Rate covers the last Days days, with today. Unless Indexed, it lacks some jobs.
+	Rate    jobs.CardRate
+	Days    int
+	Indexed bool
 }
 
 // A toolRule is a tool's rule, with the file that sets it.
@@ -33,34 +89,27 @@ type toolRule struct {
 	From string
 }
 
-func (v *visit) agents() (any, error) {
-	settings := v.Settings()
-	status, err := v.Control.Status(v.DB, true)
-	grants, grantsErr := approvals.Grants(v.DB)
-	spend, spendErr := v.server.spendToday()
-	if err := errors.Join(err, grantsErr, spendErr); err != nil {
-		return nil, err
+const (
+	// findingsShown is how many of an agent's findings its page has. The system's guard lists more.
+	findingsShown = 3
+	rateDays      = 7
+)
+
+func (v *visit) agentOverview() (any, error) {
+	a, settings := v.Agent, v.Settings()
+	data := agentOverview{Agent: a, Rules: rules(settings.Policy, a.Policy), Days: rateDays, Indexed: v.indexJobs()}
+	firstDay := text.WallClock(time.Now().In(settings.Zone)).AddDate(0, 0, 1-data.Days)
+	var errs [4]error
+	data.Models, errs[0] = router.Options(v.DB, a.ID, settings.Lineup(a))
+	data.Grants, errs[1] = approvals.Grants(v.DB)
+	data.Findings, errs[2] = guard.FindingsOf(v.DB, a.ID, findingsShown)
+	data.Rate, errs[3] = jobs.CardRateOf(v.DB, a.ID, budget.DayOf(firstDay, time.UTC))
+	data.Grants = slices.DeleteFunc(data.Grants, func(g approvals.Grant) bool { return g.Agent != a.ID })
+	quarantines, err := guard.Quarantines(v.DB)
+	if i := slices.IndexFunc(quarantines, func(q guard.Quarantine) bool { return q.Agent == a.ID }); i >= 0 {
+		data.Quarantine = &quarantines[i]
 	}
-	var views []agentView
-	for _, s := range status.Agents {
-		view := agentView{AgentStatus: s, Agent: settings.Get(s.ID)}
-		if view.Agent == nil {
-			continue
-		}
-		if view.Models, err = router.Options(v.DB, s.ID, settings.Lineup(view.Agent)); err != nil {
-			return nil, err
-		}
-		view.Rules = rules(settings.Policy, view.Agent.Policy)
-		view.Grants = slices.DeleteFunc(slices.Clone(grants), func(g approvals.Grant) bool { return g.Agent != s.ID })
-		if i := slices.IndexFunc(spend, func(each budget.Spend) bool { return each.Agent == s.ID }); i >= 0 {
-			view.SpentNano = spend[i].Nano
-		}
-		views = append(views, view)
-	}
-	return struct {
-		Agents []agentView
-		Groups people.Groups
-	}{views, settings.Context.Groups}, nil
+	return data, errors.Join(append(errs[:], err)...)
 }
 
 func rules(instance, own approvals.Policy) []toolRule {
@@ -79,7 +128,7 @@ func rules(instance, own approvals.Policy) []toolRule {
 
 func (p *post) pauseOrResume() (string, error) {
 	id := p.Field("agent")
-	switch who := cmp.Or(id, "all agents"); p.Field("action") {
+	switch who := cmp.Or(id, "all agents"); p.Action() {
 	case "pause":
 		return "Paused " + who + ".", p.Write(func(tx *store.Tx) error { return p.Control.Pause(tx, p.By, id) })
 	case "resume":
@@ -93,16 +142,4 @@ func (p *post) revoke() (string, error) {
 		_, err := p.Control.Revoke(tx, p.By, p.PathValue("id"))
 		return err
 	})
-}
-
-func (v *visit) conversations() (any, error) {
-	data := struct {
-		Agents   []string
-		Messages []taskboard.Message
-		Older    string
-	}{Agents: v.Agents().IDs()}
-	filter := taskboard.MessageFilter{Agent: v.Query("agent"), Other: v.Query("with"), Search: v.Query("search"), Before: v.Before()}
-	messages, err := taskboard.Messages(v.DB, filter, page.Rows+1)
-	data.Messages, data.Older = page.Paged(v.Visit, messages, func(m taskboard.Message) int64 { return m.ID })
-	return data, err
 }

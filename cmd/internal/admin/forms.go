@@ -3,8 +3,10 @@ package admin
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"crypto/subtle"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
@@ -16,8 +18,10 @@ import (
 	"countersign/store/text"
 )
 
-// formToken proves that a form came from one of our pages in this session. Each page has a new
-// id, which tells a form that is sent twice from the same words sent again on purpose.
+// newFormToken returns what proves that a form came from one of our pages in this session. Each token has
+// a new id, which tells a form that is sent twice from the same words sent again on purpose.
+func (v *visitor) newFormToken() string { return v.formToken(rand.Text()) }
+
 func (v *visitor) formToken(id string) string {
 	return id + "_" + hex.EncodeToString(digest("form "+v.session+" "+id))
 }
@@ -45,8 +49,7 @@ type receipt struct {
 	next, done string
 }
 
-// serve makes the change and shows what came of it on the next page. After a refusal the
-// form comes back with what was typed.
+// serve makes the change and says what came of it. After a refusal the form keeps what was typed.
 func (p *post) serve(w http.ResponseWriter, change func(*post) (string, error)) {
 	p.Body = http.MaxBytesReader(w, p.Body, maxFormBytes)
 	if err := p.ParseForm(); errors.As(err, new(*http.MaxBytesError)) {
@@ -65,28 +68,53 @@ func (p *post) serve(w http.ResponseWriter, change func(*post) (string, error)) 
 	if from, err := url.Parse(p.Referer()); err == nil && strings.HasPrefix(from.RequestURI(), p.by.root+"/") {
 		p.Next = strings.TrimPrefix(from.RequestURI(), p.by.root)
 	}
+	from := p.Next
 	// A second click makes the browser drop the first request, which must not stop it halfway.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(p.Context()), writeTimeout)
 	defer cancel()
 	p.Request = p.WithContext(ctx)
 
 	done, err := p.once(change)
-	n := note{done: done}
+	n := &note{Done: done}
 	if refusal.Is(err) {
 		p.PostForm.Del("value") // a secret never goes back to a browser
-		n = note{problem: text.Sentence(p.DB.Secrets.Scrub(err.Error())), typed: p.PostForm}
+		n, p.Next = &note{Problem: text.Sentence(p.DB.Secrets.Scrub(err.Error())), typed: p.PostForm}, from
 	} else if err != nil {
 		p.server.fail(w, p.Request, p.by, err)
 		return
 	}
-	if p.signedOut {
+	p.answer(w, n, p.Next != from || p.signedOut)
+}
+
+// A reply tells the page's script what came of a form.
+type reply struct {
+	Done    string `json:"done"`
+	Problem string `json:"problem"`
+	// Token is the form's next one. Next is set if the browser is to load another page, which then has the note.
+	Token string `json:"token"`
+	Next  string `json:"next"`
+}
+
+// answer has the next page show the note. The page's script gets it at once, unless it has to leave its page too.
+func (p *post) answer(w http.ResponseWriter, n *note, leaves bool) {
+	switch {
+	case p.signedOut:
 		p.server.notes.Delete(p.by.session)
 		p.server.receipts.Delete(p.by.session)
 		p.server.setCookie(w, p.Request, p.by.root, "", -1)
-	} else {
+	case leaves || !isScripted(p.Request):
 		p.server.notes.Store(p.by.session, n)
 	}
-	http.Redirect(w, p.Request, p.by.root+p.Next, http.StatusSeeOther)
+	if !isScripted(p.Request) {
+		http.Redirect(w, p.Request, p.by.root+p.Next, http.StatusSeeOther)
+		return
+	}
+	r := reply{Done: p.DB.Secrets.Scrub(n.Done), Problem: n.Problem, Token: p.by.newFormToken()}
+	if leaves {
+		r.Next = p.by.root + p.Next
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(r) // the browser may have gone
 }
 
 // once makes the change, unless this very form has made it before.

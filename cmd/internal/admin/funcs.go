@@ -9,7 +9,6 @@ import (
 	"text/template/parse"
 
 	"countersign/store/scrub"
-	"countersign/store/text"
 )
 
 // A literal is one of the program's own words, such as a class, a path or a state. It is never
@@ -77,11 +76,11 @@ func tone(state any) literal {
 	switch fmt.Sprint(state) {
 	case "ok", "done", "delivered", "active", "approved", "auto":
 		return "good"
-	case "failed", "fail", "unknown", "blocked", "deny", "quarantined", "high", "refused":
+	case "failed", "action_failed", "fail", "unknown", "blocked", "deny", "quarantined", "high", "refused":
 		return "bad"
-	case "pending", "degraded", "warn", "paused", "in_review", "limited", "staged", "low", "draft":
+	case "pending", "waiting", "degraded", "warn", "paused", "in_review", "limited", "staged", "low", "draft":
 		return "warn"
-	case "in_progress", "running", "approve", "approve:2":
+	case "in_progress", "running", "working", "approve", "approve:2":
 		return "busy"
 	}
 	return "plain"
@@ -95,14 +94,6 @@ func link(id string) literal {
 		return map[string]literal{"p": "/proposals/", "t": "/tasks/", "r": "/runs/"}[match[1]] + literal(id)
 	}
 	return ""
-}
-
-// cents formats a total. Fractions of a cent are shown only below one cent.
-func cents(nano int64) string {
-	if nano < 1e7 {
-		return text.Dollars(nano)
-	}
-	return fmt.Sprintf("$%.2f", float64(nano)/1e9)
 }
 
 type piece struct {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -18,7 +19,6 @@ import (
 	"countersign/engine/module/page"
 	"countersign/store"
 	"countersign/store/health"
-	"countersign/store/refusal"
 	"countersign/store/text"
 )
 
@@ -43,8 +43,13 @@ type Server struct {
 	// Listening is called with the page's address once it can be reached.
 	Listening func(base string)
 
-	// pages are those of the modules.
-	pages []page.Pages
+	// pages are those of the modules, and panels those of the core and then of the modules.
+	pages  []page.Pages
+	panels []page.Panel
+	// lifetime ends the errands when the server stops.
+	lifetime           context.Context
+	indexing, checking errand
+	lastCheckup        atomic.Pointer[checkup]
 	// notes holds each session's [note] until the next page shows it.
 	notes sync.Map
 	// receipts holds each session's last [receipt].
@@ -101,7 +106,7 @@ func (s *Server) listenAndServe(ctx context.Context) error {
 	slog.Info("the admin page is up; `countersign admin url` prints a sign-in link", "address", base)
 	s.Listening(base)
 	server := &http.Server{
-		Handler: s.Handler(), BaseContext: func(net.Listener) context.Context { return ctx }, MaxHeaderBytes: maxHeaderBytes,
+		Handler: s.Handler(ctx), BaseContext: func(net.Listener) context.Context { return ctx }, MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: time.Minute,
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
@@ -120,10 +125,12 @@ func (s *Server) listenAndServe(ctx context.Context) error {
 	return err
 }
 
-// Handler returns every route, behind the checks that all of them share.
-func (s *Server) Handler() http.Handler {
+// Handler returns every route, behind the checks that all of them share. Work that pages set going ends with ctx.
+func (s *Server) Handler(ctx context.Context) http.Handler {
+	s.lifetime, s.panels, s.pages = ctx, s.corePanels(), nil
 	for _, m := range module.Each[page.Pager](s.Modules) {
-		s.pages = append(s.pages, m.Pages())
+		pages := m.Pages()
+		s.pages, s.panels = append(s.pages, pages), append(s.panels, pages.Panels...)
 	}
 	s.templates = sync.OnceValue(func() *template.Template { return parseTemplates(s.DB.Secrets, s.pages) })
 	mux := http.NewServeMux()
@@ -158,86 +165,4 @@ func forbid(w http.ResponseWriter, r *http.Request, why string) {
 		return
 	}
 	http.Error(w, text.Sentence(why), http.StatusForbidden)
-}
-
-// routePages routes the core's pages and forms, and then the modules'.
-func (s *Server) routePages(mux *http.ServeMux) {
-	s.routeView(mux, "/{$}", "now", "Now", (*visit).now)
-	s.routeView(mux, "/proposals/{id}", "proposal", "Proposal", (*visit).proposal)
-	s.routeView(mux, "/tasks", "tasks", "Tasks", (*visit).tasks)
-	s.routeView(mux, "/tasks/{id}", "task", "Task", (*visit).task)
-	s.routeView(mux, "/agents", "agents", "Agents", (*visit).agents)
-	s.routeView(mux, "/runs", "runs", "Runs", (*visit).runs)
-	s.routeView(mux, "/runs/{id}", "run", "Run", (*visit).run)
-	s.routeView(mux, "/output/{id}", "output", "Output", (*visit).output)
-	s.routeView(mux, "/conversations", "conversations", "Conversations", (*visit).conversations)
-	s.routeView(mux, "/audit", "audit", "Audit", (*visit).audit)
-	s.routeView(mux, "/guard", "guard", "Guard", (*visit).guard)
-	s.routeView(mux, "/secrets", "secrets", "Secrets", (*visit).secrets)
-	s.routeView(mux, "/doctor", "doctor", "Doctor", (*visit).doctor)
-	mux.Handle("GET /doctor/report", s.signedIn(func(w http.ResponseWriter, v *visit) { v.report(w) }))
-	mux.Handle("/", s.signedIn(func(w http.ResponseWriter, v *visit) {
-		s.fail(w, v.Request, v.by, refusal.Errorf("there is no such page"))
-	}))
-	s.routeForm(mux, "/proposals/{id}", (*post).decide)
-	s.routeForm(mux, "/actions/{id}", (*post).dismiss)
-	s.routeForm(mux, "/deliveries/{id}", (*post).changeDelivery)
-	s.routeForm(mux, "/tasks", (*post).delegate)
-	s.routeForm(mux, "/tasks/{id}", (*post).changeTask)
-	s.routeForm(mux, "/agents", (*post).pauseOrResume)
-	s.routeForm(mux, "/grants/{id}", (*post).revoke)
-	s.routeForm(mux, "/quarantines/{id}", (*post).liftQuarantine)
-	s.routeForm(mux, "/marks/{id}", (*post).clearMark)
-	s.routeForm(mux, "/undo", (*post).undo)
-	s.routeForm(mux, "/secrets", (*post).changeSecret)
-	s.routeForm(mux, "/signout", (*post).signOut)
-	for _, pages := range s.pages {
-		for _, view := range pages.Views {
-			s.routeView(mux, view.Path, view.Template, literal(view.Title), func(v *visit) (any, error) { return view.Load(v.Visit) })
-		}
-		for path, handle := range pages.Forms {
-			s.routeForm(mux, path, func(p *post) (string, error) { return handle(p.Visit, &p.Form) })
-		}
-	}
-}
-
-func (s *Server) routeView(mux *http.ServeMux, path, name string, title literal, load func(*visit) (any, error)) {
-	mux.Handle("GET "+path, s.signedIn(func(w http.ResponseWriter, v *visit) {
-		data, err := load(v)
-		if err != nil {
-			s.fail(w, v.Request, v.by, err)
-			return
-		}
-		f := s.frame(v.Request, v.by, title)
-		if f.Panels, err = s.renderPanels(v, name, f); err != nil {
-			s.fail(w, v.Request, v.by, err)
-			return
-		}
-		f.Data = data
-		s.render(w, http.StatusOK, name, f)
-	}))
-}
-
-func (s *Server) routeForm(mux *http.ServeMux, path string, change func(*post) (string, error)) {
-	mux.Handle("POST "+path, s.signedIn(func(w http.ResponseWriter, v *visit) { (&post{visit: v}).serve(w, change) }))
-}
-
-// A visit is a [page.Visit] with the session that only the core's pages need.
-type visit struct {
-	*page.Visit
-	server *Server
-	by     *visitor
-}
-
-func (s *Server) signedIn(serve func(http.ResponseWriter, *visit)) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch by, err := s.visitorOf(r); {
-		case err != nil:
-			s.fail(w, r, nil, err)
-		case by == nil:
-			s.render(w, http.StatusUnauthorized, "signin", frame{Title: "Sign in", Session: "none"})
-		default:
-			serve(w, &visit{Visit: &page.Visit{Host: s.Host, Request: r, By: by.Actor}, server: s, by: by})
-		}
-	})
 }

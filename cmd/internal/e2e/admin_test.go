@@ -27,7 +27,10 @@ func (in *instance) passTime(minutes int) {
 func TestNoPageIsServedWithoutSigningIn(t *testing.T) {
 	in := start(t)
 	stranger, visitor, program := in.stranger(), in.visitor(), in.program("ci")
-	for _, path := range []string{"/", "/tasks", "/agents", "/memory", "/runs", "/conversations", "/audit", "/guard", "/secrets", "/doctor"} {
+	for _, path := range []string{
+		"/", "/tasks", "/agents", "/agents/ops", "/agents/ops/memory", "/history", "/history/between-agents", "/history/audit",
+		"/system", "/system/guard", "/system/secrets", "/system/doctor",
+	} {
 		assert.Equal(t, 401, stranger.get(path).status, path)
 		assert.Equal(t, 401, program.get(path).status, path)
 		page := visitor.get(path)
@@ -36,7 +39,7 @@ func TestNoPageIsServedWithoutSigningIn(t *testing.T) {
 		assert.NotContains(t, page.header.Get("Content-Security-Policy"), "unsafe")
 		assert.Equal(t, "no-store nosniff", page.header.Get("Cache-Control")+" "+page.header.Get("X-Content-Type-Options"))
 	}
-	for _, path := range []string{"/proposals/p1", "/tasks/t1", "/runs/r1", "/nowhere"} {
+	for _, path := range []string{"/proposals/p1", "/tasks/t1", "/runs/r1", "/jobs/r1", "/agents/nobody", "/agents/ops/nothing", "/system/nothing", "/nowhere"} {
 		assert.Equal(t, 401, stranger.get(path).status, path)
 		assert.Equal(t, 404, visitor.get(path).status, path)
 	}
@@ -149,11 +152,11 @@ func TestLongListsArePaged(t *testing.T) {
 	for i := range tasks {
 		program.api(201, "POST", "/tasks", fmt.Sprintf(`{"text": "job %d"}`, i))
 	}
-	for _, path := range []string{"/tasks?status=todo", "/audit?actor=token%3Aci"} {
+	for _, path := range []string{"/tasks?status=todo", "/history/audit?actor=token%3Aci", "/history?agent=ops&search=job"} {
 		seen, pages := map[string]bool{}, 0
 		for ; path != ""; pages++ {
 			page := visitor.get(path).body
-			for _, link := range regexp.MustCompile(`/tasks/t\d+`).FindAllString(page, -1) {
+			for _, link := range regexp.MustCompile(`/(tasks|jobs)/t\d+`).FindAllString(page, -1) {
 				seen[link] = true
 			}
 			path = ""

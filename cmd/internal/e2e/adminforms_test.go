@@ -52,7 +52,7 @@ func TestADoubleClickDecidesOneCard(t *testing.T) {
 func doubleClickOnApprove(t *testing.T, browser context.Context, scripts bool) {
 	in := start(t)
 	ci := in.program("ci")
-	for i := range 4 {
+	for i := range 6 {
 		ci.api(201, "POST", "/asks", fmt.Sprintf(`{"text": "Deploy build %d?"}`, i))
 	}
 	b := in.newTab(browser)
@@ -62,42 +62,52 @@ func doubleClickOnApprove(t *testing.T, browser context.Context, scripts bool) {
 	require.NoError(t, err)
 	b.signIn()
 	letClicksLand()
-	// From here on a banner tops the page, so each card's button comes to lie where the last one's was.
-	b.load(chromedp.MouseClickXY(b.centre("#p1 [value=approve]")))
-	letClicksLand()
+	click := func(action chromedp.Action[chromedp.Void]) string {
+		if scripts {
+			return b.answerTo(action)
+		}
+		b.load(action)
+		return b.text("#done")
+	}
 
-	x, y := b.centre("#p2 [value=approve]")
+	x, y := b.centre("#p1 [value=approve]")
 	// The clicks carry their own times and the page's clock stands still, so that a busy machine cannot part them.
 	first := time.Now()
 	b.runAnimations(0)
-	b.load(clickAt(x, y, first))
+	click(clickAt(x, y, first))
+	if scripts { // a decided card stays, so the next one's button is put where the second click lands
+		b.waitForText("#p1", "Approved by alice")
+		_, next := b.centre("#p2 [value=approve]")
+		inTab(b, chromedp.Evaluate[bool](fmt.Sprintf(`scrollBy(0, %f), true`, next-y)))
+	}
 	inTab(b, clickAt(x, y, first.Add(250*time.Millisecond)))
 	b.runAnimations(1)
 	letClicksLand()
-	require.Len(t, in.audited("proposal.approved"), 2)
-	assert.Equal(t, "pending", in.proposal("p3").State)
+	require.Len(t, in.audited("proposal.approved"), 1)
+	assert.Equal(t, "pending", in.proposal("p2").State)
 
-	b.load(chromedp.MouseClickXY(x, y))
-	assert.Contains(t, b.text("[role=status]"), "p3 is approved", "a later click on the same spot counts")
+	assert.Equal(t, "You approved p2.", click(chromedp.MouseClickXY(x, y)), "a later click on the same spot counts")
 }
 
-func TestADoubleClickOnDelegateMakesOneTask(t *testing.T) {
+func TestASecondClickOnDelegateMakesNoSecondTask(t *testing.T) {
 	in := start(t)
 	in.cli("pause")
 	b := in.signedInTab(startChromium(t))
 	b.open("/tasks")
 	b.typeInto("[name=text]", "why is the build slow")
-	// The answer is held back, as on a slow tunnel, so both clicks meet the same page.
-	inTab(b, chromedp.Evaluate[bool](`document.querySelector("main form").addEventListener("submit", event => {
-		event.preventDefault();
-		fetch(event.target.action, {method: "POST", body: new URLSearchParams(new FormData(event.target))});
-	}, {once: true}), true`))
+	// The first answer is lost, as on a bad connection.
+	inTab(b, chromedp.Evaluate[bool](`(real => window.fetch = async (address, request) => {
+		const response = await real(address, request);
+		if (request.method !== "POST") return response;
+		window.fetch = real;
+		throw new TypeError("lost");
+	})(window.fetch), true`))
 	x, y := b.centre("main .primary")
-	inTab(b, chromedp.MouseClickXY(x, y))
-	in.waitForTask("t1", "todo")
+	assert.Contains(t, b.answerTo(chromedp.MouseClickXY(x, y)), "it counts only once")
+	b.waitForText("#tasks", "why is the build slow")
 	b.load(chromedp.MouseClickXY(x, y))
 
-	assert.Contains(t, b.text("[role=status]"), "Task t1 is with ops")
+	assert.Contains(t, b.text("[role=status]"), "Gave t1 to ops")
 	assert.Equal(t, 1, strings.Count(in.cli("task", "list", "--json"), `"title"`))
 }
 
@@ -109,9 +119,9 @@ func TestEveryFormCountsOnceHoweverOftenItIsSent(t *testing.T) {
 	in.program("ci").api(201, "POST", "/asks", `{"text": "Deploy?"}`)
 	alice := in.visitor("alice")
 	for _, form := range []struct{ path, fields, done string }{
-		{"/tasks", "text=check+the+build&assignee=ops", "Task t1 is with ops"},
-		{"/tasks/t1", "action=comment&text=it+is+urgent", "Saved"},
-		{"/proposals/p1", "verdict=approve", "p1 is approved"},
+		{"/tasks", "text=check+the+build&assignee=ops", "Gave t1 to ops"},
+		{"/tasks/t1", "action=comment&text=it+is+urgent", "Commented on t1"},
+		{"/proposals/p1", "verdict=approve", "You approved p1"},
 		{"/memory", "action=save&agent=ops&key=city&text=Berlin", "Saved city"},
 		{"/secrets", "action=set&name=deploy&value=made-up-4f9c2b7e", "Stored deploy"},
 		{"/secrets", "action=rotate&name=deploy&value=made-up-7d31c0a9", "Rotated deploy"},

@@ -82,7 +82,7 @@ func TestASecretThatIsAWordOfTheMarkupIsMaskedOnlyInValues(t *testing.T) {
 		return tags.FindAllString(token.ReplaceAllString(alice.get(path).body, ""), -1)
 	}
 	before := map[string][]string{}
-	for _, path := range []string{"/", "/proposals/p1", "/tasks", "/tasks/t1", "/agents", "/memory"} {
+	for _, path := range []string{"/", "/proposals/p1", "/tasks", "/tasks/t1", "/agents", "/agents/ops", "/agents/ops/memory", "/history", "/jobs/t1"} {
 		before[path] = markupOf(path)
 	}
 	metrics := ci.get("/metrics").body
@@ -90,7 +90,7 @@ func TestASecretThatIsAWordOfTheMarkupIsMaskedOnlyInValues(t *testing.T) {
 		alice.submit("/secrets", fmt.Sprintf("action=set&name=s%d&value=%s", i, word))
 	}
 
-	assert.Equal(t, 13, strings.Count(alice.get("/secrets").body, `<input type="password"`))
+	assert.Equal(t, 13, strings.Count(alice.get("/system/secrets").body, `<input type="password"`))
 	for path, markup := range before {
 		assert.Equal(t, markup, markupOf(path), path)
 		assert.NotContains(t, alice.get(path).body, "password", path)
@@ -115,4 +115,18 @@ func TestASecretLeavesTheNamesOfChecksAndStoredSettingsAlone(t *testing.T) {
 	assert.Contains(t, in.doctor(), "database:integrity ok")
 	in.writeFile("countersign.toml", "no settings")
 	assert.Contains(t, in.cli("agent", "list"), "ops")
+}
+
+func TestTheHistoryShowsNoPartOfAValueThatLaterBecameASecret(t *testing.T) {
+	const value = "zq7-made-up-4f9c2b7e1d8a-7d31c0a9"
+	in := start(t)
+	in.scriptTurns(turn{text: strings.Repeat("word ", 36) + value})
+	in.waitForTask(strings.TrimSpace(in.cli("task", "add", "ops", "look")), "done")
+	alice := in.visitor("alice")
+	require.Contains(t, alice.get("/history").body, "zq7-made-up", "the list cuts the result within the value")
+	alice.submit("/secrets", "action=set&name=deploy&value="+value)
+	for _, path := range []string{"/history", "/jobs/t1"} {
+		assert.Contains(t, alice.get(path).body, "word [secret]", path)
+		assert.NotContains(t, alice.get(path).body, "zq7", path)
+	}
 }

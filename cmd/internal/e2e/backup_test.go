@@ -166,7 +166,7 @@ func TestAutomaticBackupsOpenWithTheirKeyOrTheRecoveryPassphrase(t *testing.T) {
 	require.NoError(t, os.Remove(in.path("kept")))
 	in.alice.waitToBeTold("Automatic backups work again")
 	assert.NotContains(t, visitor.get("/").body, "The automatic backup failed")
-	assert.Contains(t, visitor.get("/doctor").body, "There is no recovery key")
+	assert.Contains(t, visitor.doctor(), "There is no recovery key")
 
 	in.env = append(in.env, backupPassphrase)
 	in.cli("secret", "slot", "add", "passphrase")

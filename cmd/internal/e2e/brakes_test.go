@@ -37,14 +37,17 @@ func TestADecoyQuarantinesUntilTheAdminPageLiftsIt(t *testing.T) {
 
 	page := in.visitor("alice")
 	assert.Contains(t, page.get("/").body, "is quarantined")
-	assert.Contains(t, page.get("/guard").body, "decoy credential")
+	assert.Contains(t, page.get("/system/guard").body, "decoy credential")
+	assert.Contains(t, page.get("/agents/ops").body, "decoy credential")
 	page.submit("/quarantines/ops", "")
+	assert.Contains(t, page.get("/").body, "has to be confirmed")
+	page.submit("/quarantines/ops", "confirm=lift")
 	carol.waitForText("Re: still there?")
 	assert.Empty(t, in.target.calls())
 }
 
 func TestAPersonReviewsAndClearsAMark(t *testing.T) {
-	in := start(t)
+	in := start(t, withAgent("research"))
 	room := in.delegateRelease(release)
 	in.cli("approvals", "approve", "p1", "--always")
 	room.waitForText(saysShipped)
@@ -54,14 +57,16 @@ func TestAPersonReviewsAndClearsAMark(t *testing.T) {
 	assert.Len(t, in.target.calls(), 1)
 	page := in.visitor("alice")
 	assert.Contains(t, page.get("/").body, "ops has read outside text: ")
-	assert.Contains(t, page.get("/guard").body, in.target.URL+release.Path)
+	assert.Contains(t, page.get("/system/guard").body, in.target.URL+release.Path)
+	assert.Contains(t, page.get("/agents/ops/marks").body, in.target.URL+release.Path)
+	assert.NotContains(t, page.get("/agents/research/marks").body, in.target.URL)
 
 	in.cli("task", "cancel", "t3")
 	marks := cliJSON[[]struct{ ID, Kind string }](in, "marks", "list")
 	require.NotEmpty(t, marks)
 	assert.Contains(t, in.cliError("marks", "clear", marks[0].ID, "--as", "carol"), "only an approver")
 	for _, m := range marks {
-		page.submit("/marks/"+m.ID, "")
+		page.submit("/marks/"+m.ID, "confirm=clear")
 	}
 	assert.Len(t, in.audited("taint.cleared"), len(marks))
 }

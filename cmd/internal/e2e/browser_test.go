@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -43,7 +44,7 @@ func aLinkSignsInOnce(t *testing.T, browser context.Context) {
 	b.follow(".who button")
 	assert.Equal(t, http.StatusUnauthorized, b.open(b.link))
 	assert.Contains(t, b.text("[role=alert]"), "has been used")
-	assert.Equal(t, http.StatusUnauthorized, b.open("/audit"))
+	assert.Equal(t, http.StatusUnauthorized, b.open("/history/audit"))
 }
 
 func approvingChangesTheCard(t *testing.T, browser context.Context) {
@@ -51,13 +52,13 @@ func approvingChangesTheCard(t *testing.T, browser context.Context) {
 	room, direct := in.delegateRelease(release), in.bob.telegram()
 	card := direct.waitForCard()
 	b := in.signedInTab(browser)
-	for _, shown := range []string{"POST", in.target.URL + release.Path, release.Body, "bob on telegram"} {
+	for _, shown := range []string{"POST", in.target.URL + release.Path, release.Body} {
 		assert.Contains(t, b.text("#p1"), shown)
 	}
 	require.Empty(t, in.target.calls())
 
-	b.follow("#p1 [value=approve]")
-	assert.Contains(t, b.text("[role=status]"), "approved by alice")
+	assert.Equal(t, "You approved p1.", b.press("#p1 [value=approve]"))
+	b.waitForText("#p1 .outcome", "Approved by alice via admin; it is done.")
 	room.waitForText(saysShipped)
 	direct.waitForText("Approved and done")
 
@@ -80,19 +81,19 @@ func updatesKeepWhatIsTyped(t *testing.T, browser context.Context) {
 	b.waitForText("#p2", "/rollback")
 	assert.Equal(t, "(2) Now · Countersign", inTab(b, chromedp.Title()))
 	in.cli("approvals", "reject", "p2", "--as", "bob")
-	b.waitForText("#p2", "settled elsewhere")
+	b.waitForText("#p2", "Rejected by bob")
 	assert.Zero(t, b.count("#p2 button:enabled"))
 	require.Equal(t, "pending", in.proposal("p1").State, "after Enter in the reason")
 
 	// These keys go to whatever has the focus.
 	inTab(b, chromedp.KeyEvent(" a Friday"+kb.Tab))
-	b.load(chromedp.KeyEvent(kb.Enter))
+	assert.Equal(t, "You rejected p1.", b.answerTo(chromedp.KeyEvent(kb.Enter)))
 	in.alice.telegram().waitForText("not on a Friday")
 	assert.Equal(t, "rejected", in.proposal("p1").State)
 	assert.Empty(t, in.target.calls())
 
 	in.stop()
-	b.waitForText("#offline:not([hidden])", "cannot be reached")
+	b.waitForText("#offline", "cannot be reached")
 }
 
 func delegatingToTwoShowsATree(t *testing.T, browser context.Context) {
@@ -101,11 +102,12 @@ func delegatingToTwoShowsATree(t *testing.T, browser context.Context) {
 	b := in.signedInTab(browser)
 	b.follow(`header [href$="/tasks"]`)
 	b.typeInto("[name=text]", "why is the build slow")
-	b.follow("main .primary")
-	assert.NotEmpty(t, b.text("[role=alert]"), "the refusal of a task for nobody")
+	b.press("main .primary")
+	assert.NotEmpty(t, b.text("#problem"), "the refusal of a task for nobody")
 
 	b.typeInto("[value=ops]", " ")
 	b.typeInto("[value=research]", " ")
+	letClicksLand()
 	b.follow("main .primary")
 	require.Equal(t, b.origin+b.root+"/tasks/t1", inTab(b, chromedp.Location()))
 	assert.Equal(t, "why is the build slow", b.text("h1"))
@@ -128,13 +130,13 @@ func aRotatedSecretIsNotShown(t *testing.T, browser context.Context) {
 	// The value is on record from before it was a secret, in a spelling that HTML changes.
 	in.waitForTask(strings.TrimSpace(in.cli("task", "add", "ops", "use "+fresh)), "done")
 	b := in.signedInTab(browser)
-	b.open("/secrets")
+	b.open("/system/secrets")
+	inTab(b, chromedp.Click(chromedp.CSS("#secrets summary")))
 	b.typeInto(`[aria-label="New value of deploy"]`, fresh)
-	b.follow("[value=rotate]")
-
-	assert.Contains(t, b.text("[role=status]"), "Rotated deploy")
+	assert.NotContains(t, inTab(b, chromedp.Evaluate[string](`JSON.stringify(sessionStorage)`)), "7d31", "the drafts")
+	assert.Contains(t, b.press("[value=rotate]"), "Rotated deploy")
 	assert.Empty(t, inTab(b, chromedp.Value(chromedp.CSS("[name=value]"))))
-	for _, path := range []string{"/secrets", "/", "/tasks", "/tasks/t1", "/runs", "/runs/r1", "/audit"} {
+	for _, path := range []string{"/system/secrets", "/", "/tasks", "/tasks/t1", "/history", "/jobs/t1", "/runs/r1", "/history/audit"} {
 		require.Equal(t, http.StatusOK, b.open(path), path)
 		for _, secret := range spellings(old, fresh) {
 			assert.NotContains(t, b.html()+b.text("body"), secret, path)
@@ -172,8 +174,9 @@ func markupStaysText(t *testing.T, browser context.Context) {
 	for path, shown := range map[string][]string{
 		"/": {"write", "diff", "body"}, "/proposals/p1": {"diff"}, "/proposals/p2": {"body"},
 		"/tasks": {"write", "ask"}, "/tasks/t5": {"question"}, "/tasks/t3": {"comment", "answer"}, "/tasks/t4": {"ask", "question"},
-		"/runs": {"write"}, "/runs/r1": {"write", "answer"}, "/conversations": {"question", "answer"},
-		"/agents": {""}, "/audit": {"write"}, "/memory": {"</textarea>"}, "/guard": nil, "/secrets": nil, "/doctor": nil,
+		"/history": {"write", "answer"}, "/jobs/t4": {"ask", "question", "answer"}, "/runs/r1": {"write", "answer"},
+		"/history?search=" + url.QueryEscape("ask"+markup): {"ask"}, "/history/between-agents": {"question", "answer"}, "/history/audit": {"write"},
+		"/agents": {""}, "/agents/research": {""}, "/agents/ops/memory": {"</textarea>"}, "/system/guard": nil,
 	} {
 		require.Equal(t, http.StatusOK, b.open(path), path)
 		for _, prefix := range shown {
@@ -186,8 +189,8 @@ func markupStaysText(t *testing.T, browser context.Context) {
 
 	b.open("/tasks/t3")
 	b.typeInto("[name=text]", "typed"+markup)
-	b.follow("[value=comment]")
-	assert.Contains(t, b.text("main"), "typed"+markup)
+	b.press("[value=comment]")
+	b.waitForText("#story", "typed"+markup)
 	b.open("/")
 	in.model.Respond(modeltest.Sequence(modeltest.CallTool("file_write", args{"path": "live.html", "content": "live" + markup}), modeltest.Say(saysWaiting)))
 	in.cli("task", "add", "ops", "one more")

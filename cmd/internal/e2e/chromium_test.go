@@ -134,6 +134,29 @@ func (b *tab) follow(selector string) {
 	b.load(chromedp.Click(chromedp.CSS(selector)))
 }
 
+// press clicks a form's button, and returns what the page then says of it.
+func (b *tab) press(selector string) string {
+	b.t.Helper()
+	return b.answerTo(chromedp.Click(chromedp.CSS(selector)))
+}
+
+// answerTo does something that sends a form without leaving the page, and returns what the page then says of it.
+func (b *tab) answerTo(action chromedp.Action[chromedp.Void]) (note string) {
+	b.t.Helper()
+	inTab(b, chromedp.Evaluate[string](`document.getElementById("done").textContent = document.getElementById("problem").textContent = ""`))
+	inTab(b, action)
+	waitFor(b.t, "the answer to a form", func() bool {
+		note = strings.TrimSpace(b.text("#done, #problem"))
+		return note != ""
+	})
+	return note
+}
+
+func (b *tab) value(selector string) string {
+	b.t.Helper()
+	return inTab(b, chromedp.Value(chromedp.CSS(selector)))
+}
+
 func (b *tab) typeInto(selector, keys string) {
 	b.t.Helper()
 	inTab(b, chromedp.SendKeys(chromedp.CSS(selector), keys))

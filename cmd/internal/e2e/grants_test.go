@@ -32,7 +32,7 @@ func TestAGrantForAnHourFromEveryInterface(t *testing.T) {
 			}](in, "grants", "list")
 			require.Len(t, grants, 1)
 			assert.Equal(t, time.Hour, grants[0].EndsAt.Sub(grants[0].CreatedAt))
-			assert.Regexp(t, `, until \w+ \d+ \w+ \d+ \d\d:\d\d`, in.visitor("alice").get("/agents").body)
+			assert.Regexp(t, `, until \w+ \d+ \w+ \d+ \d\d:\d\d`, in.visitor("alice").get("/agents/ops").body)
 		})
 	}
 }

@@ -97,6 +97,17 @@ func (c *webClient) get(path string, headers ...string) webReply {
 	return c.send(http.MethodGet, path, "", headers...)
 }
 
+// doctor has the checks run, and returns the page with their results.
+func (c *webClient) doctor() (page string) {
+	c.in.t.Helper()
+	c.get("/system/doctor")
+	waitFor(c.in.t, "the doctor's results", func() bool {
+		page = c.get("/system/doctor", "X-Live", "1").body
+		return !strings.Contains(page, "Checking now")
+	})
+	return page
+}
+
 func (c *webClient) formToken() string {
 	match := regexp.MustCompile(`name="token" value="(\w+)"`).FindStringSubmatch(c.get("/agents").body)
 	require.NotNil(c.in.t, match, "a form token")

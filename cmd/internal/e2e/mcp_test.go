@@ -126,7 +126,8 @@ func TestABrokenMCPServerIsShownEverywhereAndLeavesNothing(t *testing.T) {
 	}](in, "status").Servers[0]
 	assert.Equal(t, mcpServer{"bad", "degraded", "It ended (exit status 2).", state.Remedy, "no use for [secret]"}, state)
 	assert.Contains(t, in.cli("status"), "no use for [secret]")
-	assert.Contains(t, in.visitor("alice").get("/").body, "no use for [secret]")
+	assert.Contains(t, in.visitor("alice").get("/").body, "MCP server bad is degraded")
+	assert.Contains(t, in.visitor("alice").get("/system").body, "no use for [secret]")
 	in.carol.telegram().say("/status")
 	in.carol.telegram().waitForText("no use for [secret]")
 	assert.Subset(t, in.doctor(), []string{"mcp:bad fail", "mcp:bad:sandbox warn"})

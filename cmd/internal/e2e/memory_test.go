@@ -31,7 +31,7 @@ func TestPeopleReadCorrectAndDeleteWhatAnAgentRemembers(t *testing.T) {
 	in.cli("memory", "set", "ops", "backups", "They run on heron.")
 	page := in.visitor("alice")
 	page.submit("/memory", "agent=ops&key=backups&seen=1&action=save&text=typed+over+a+stale+page")
-	refused := page.get("/memory").body
+	refused := page.get("/agents/ops/memory").body
 	assert.Contains(t, refused, "They run on heron.")
 	assert.Contains(t, refused, "typed over a stale page")
 	page.submit("/memory", "agent=ops&key=backups&seen=2&action=save&text=They+run+on+otter.")
@@ -40,7 +40,7 @@ func TestPeopleReadCorrectAndDeleteWhatAnAgentRemembers(t *testing.T) {
 	assert.Contains(t, shown, "otter")
 	assert.NotContains(t, shown, "walrus")
 
-	page.submit("/memory", "agent=ops&key=backups&seen=3&action=forget")
+	page.submit("/memory", "agent=ops&key=backups&seen=3&confirm=forget")
 	assert.NotContains(t, shownWith("any backup left"), "otter")
 	assert.JSONEq(t, "[]", in.cli("memory", "list", "--json"))
 	assert.Len(t, in.audited("memory.saved"), 3)

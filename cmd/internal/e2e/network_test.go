@@ -27,7 +27,7 @@ func TestCodeReachesItsListedHostAndNoOther(t *testing.T) {
 	in.writeFile("agents/ops/agent.toml", fmt.Sprintf("tools = ['shell']\nallow_hosts = ['127.0.0.1']\nnetwork.sandbox = [%q]\n", listed))
 	in.start()
 	alice, carol := in.alice.telegram(), in.carol.telegram()
-	assert.Contains(t, in.visitor().get("/agents").body, "<dt>Its code reaches</dt><dd>"+listed)
+	assert.Contains(t, in.visitor().get("/agents/ops").body, "<dt>Its code reaches</dt><dd>"+listed)
 
 	in.order("shell", map[string]any{"command": "curl -sS " + site.URL + "; curl -sSp " + other.URL, "network": true})
 	card := alice.waitForCard()

@@ -29,7 +29,7 @@ func TestAnAgentLooksAroundUnaskedAndEveryListingSaysWhy(t *testing.T) {
 	assert.Regexp(t, `(?s)crm__lead +\(read-only\) Looks.*crm__purge +Deletes.*read_only = \["lead", "serch_\*", "get_deal"\]`, in.cli("mcp", "tools", "crm"))
 	assert.Contains(t, in.doctor(), "mcp:crm:read_only warn")
 	visitor := in.visitor()
-	for path, want := range map[string]string{"/": "Read-only: <code>lead</code>", "/agents": ">read-only<", "/runs/r1": ">read-only<", "/audit": "read_only"} {
+	for path, want := range map[string]string{"/system": "Read-only: <code>lead</code>", "/system?runbooks": ">read-only<", "/runs/r1": ">read-only<", "/history/audit": "read_only"} {
 		assert.Contains(t, visitor.get(path).body, want, path)
 	}
 }

@@ -114,7 +114,7 @@ func TestAHomeWithoutARecoveryKeyGivesAPersonATaskUntilItHasOne(t *testing.T) {
 	in.waitForBackup()
 	require.Contains(t, in.cli("task", "list"), id)
 	in.alice.waitToBeTold("countersign secret recovery-key")
-	assert.Contains(t, in.visitor().get("/doctor").body, "countersign secret recovery-key")
+	assert.Contains(t, in.visitor().doctor(), "countersign secret recovery-key")
 
 	in.cli("task", "done", id)
 	waitFor(t, "the task to come back", func() bool { return len(in.audited("task.reopened")) > 0 })
@@ -122,7 +122,7 @@ func TestAHomeWithoutARecoveryKeyGivesAPersonATaskUntilItHasOne(t *testing.T) {
 	keyFile := filepath.Join(t.TempDir(), "ops.key")
 	in.cli("secret", "recovery-key", keyFile)
 	waitFor(t, "the task to end", func() bool { return in.task(id).Status == "done" })
-	assert.NotContains(t, in.visitor().get("/doctor").body, "countersign secret recovery-key")
+	assert.NotContains(t, in.visitor().doctor(), "countersign secret recovery-key")
 	file := in.waitForBackup()
 	in.stop()
 	text, err := os.ReadFile(keyFile)

@@ -12,16 +12,16 @@ func TestAReportHasNoCredentialAndNoConversation(t *testing.T) {
 	in := start(t)
 	in.delegateRelease(release)
 	in.waitForCards()
-	assert.Equal(t, 401, in.stranger().get("/doctor/report").status)
+	assert.Equal(t, 401, in.stranger().get("/system/doctor/report").status)
 	visitor := in.visitor()
-	assert.Contains(t, visitor.get("/doctor").body, `/doctor/report"><p><button>`)
+	assert.Contains(t, visitor.doctor(), `/system/doctor/report">Write a report`)
 	file := in.path("report.txt")
 	in.cli("report", file)
 	assert.Contains(t, in.cliError("report", file), "name a new file")
 	info, err := os.Stat(file)
 	require.NoError(t, err)
 	assert.Equal(t, os.FileMode(0o600), info.Mode())
-	for _, text := range []string{in.readFile("report.txt"), visitor.get("/doctor/report").body} {
+	for _, text := range []string{in.readFile("report.txt"), visitor.get("/system/doctor/report").body} {
 		for _, want := range []string{"countersign dev, go", "ok database:size", "1 approvals pending", "channel telegram: ", `default_agent = "ops"`, "service.started"} {
 			assert.Contains(t, text, want)
 		}

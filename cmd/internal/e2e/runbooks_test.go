@@ -60,7 +60,7 @@ func TestAPersonRunsARunbookWithoutAModel(t *testing.T) {
 	assert.Equal(t, []string{"nginx", "nginx"}, ran())
 	assert.Len(t, in.model.Requests(), asked)
 
-	page := in.visitor("alice").get("/agents").body
+	page := in.visitor("alice").get("/system").body
 	assert.Contains(t, page, "run restart service=nginx|db")
 	assert.Contains(t, page, "Revoke g1")
 	assert.Contains(t, in.cli("runbooks", "list"), "Restart a service")

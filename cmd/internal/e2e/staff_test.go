@@ -66,12 +66,15 @@ func TestAnOperatorAddsTriesAndActivatesAnAgent(t *testing.T) {
 	assert.Contains(t, in.cli("approvals", "show", "p1"), "Trial of scribe")
 	page := in.visitor("alice")
 	assert.Contains(t, page.get("/proposals/p1").body, "A call by hand of")
+	page.submit("/agents/scribe", "action=activate")
+	assert.Regexp(t, `role="alert">[^<]*p1`, page.get("/agents/scribe").body, "a second proposal is refused, and names the first")
+	assert.Len(t, in.audited("proposal.staged"), 1)
 	in.cli("approvals", "approve", "p1")
 	waitFor(t, "the activation", func() bool { return cliJSON[[]control.AgentStatus](in, "agent", "list")[1].State == "active" })
 
 	in.cli("task", "add", "scribe", "note this")
 	waitFor(t, "its run", func() bool { return cliJSON[agents.Report](in, "agent", "show", "scribe").Record.Runs == 1 })
-	for _, shown := range []string{in.cli("agent", "show", "scribe"), page.get("/agents/scribe").body} {
+	for _, shown := range []string{in.cli("agent", "show", "scribe"), page.get("/agents/scribe").body + page.get("/agents/scribe/files").body} {
 		assert.Contains(t, shown, "0 of 1 (0%)")
 		assert.Contains(t, shown, "would have written")
 	}
@@ -79,7 +82,7 @@ func TestAnOperatorAddsTriesAndActivatesAnAgent(t *testing.T) {
 	in.writeFile("agents/scribe/.versions/1-Soul.md", "An earlier soul.")
 	page.submit("/agents/scribe", "action=restore&version=1")
 	assert.Equal(t, "An earlier soul.", in.readFile("agents/scribe/Soul.md"))
-	assert.Contains(t, page.get("/agents/scribe").body, "has changed since this trial")
+	assert.Contains(t, page.get("/agents/scribe/files").body, "has changed since this trial")
 	in.cli("agent", "restore", "scribe", "2")
 	assert.Contains(t, in.readFile("agents/scribe/Soul.md"), "Be careful")
 }

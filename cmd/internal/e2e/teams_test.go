@@ -91,7 +91,7 @@ func TestAPlatformTeamOfFive(t *testing.T) {
 	assert.Contains(t, string(dave.telegram().waitForFile().Data), "vacuumed users")
 	assert.Empty(t, in.bob.toldOf("vacuum"))
 
-	assert.Contains(t, page.get("/agents").body, "carol, dave")
+	assert.Contains(t, page.get("/system").body, "carol, dave")
 	assert.Regexp(t, `erin +member .* platform`, in.cli("people", "list"))
 	assert.Contains(t, in.cliError("admin", "url", "carol"), "approver")
 	assert.NotContains(t, in.cli("doctor"), "approvers:rule")

@@ -135,6 +135,8 @@ func (in *instance) worksWithFixture() {
 	in.cli("approvals", "approve", "p1")
 	waitFor(in.t, "the task to end", func() bool { return in.task(fmt.Sprint("t", fixtureJobs+1)).Status == "done" })
 	assert.Equal(in.t, "approved", in.readFile("agents/ops/workspace/notes.md"))
+	assert.Regexp(in.t, `(?s)gave ops a task.* for approval.*The operator approved it.*It ran.* is done`, in.cli("history", "show", "p1"), "a job that spans the upgrade")
+	assert.Contains(in.t, in.cli("history", "list", "--agent", "ops", "--search", "p1"), "1 card; the operator approved 1.")
 	in.carol.telegram().say("/agents") // a new server starts with the update id that the fixture has seen
 	in.carol.telegram().say("is it " + fixtureSecret)
 	assert.NotContains(in.t, in.carol.telegram().waitForText("Re: is it").Text, fixtureSecret, "the vault opened, so its secret is masked")

@@ -28,7 +28,7 @@ func (g *Gate) checkForeignText(ctx context.Context, c *Call, sofar approvals.Ru
 	}
 	strict := g.Settings().IsStrict(c.Agent)
 	switch c.Taint = cmp.Or(read, c.Plan.Foreign); {
-	case c.Taint == "" || !c.Outward(), c.Facts.ReadOnly && !strict:
+	case c.Taint == "" || !c.Outward(), g.Settings().StaysFree(c.Agent, c.Facts.ReadOnly):
 		return nil, nil
 	case read == "":
 		return afterForeignText("it can read foreign text in the workspace"), nil

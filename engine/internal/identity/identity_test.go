@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"countersign/approvals"
+	"countersign/channel/people"
 	"countersign/engine"
 	"countersign/engine/agent"
 	"countersign/engine/internal/identity"
@@ -30,7 +32,7 @@ type home struct {
 }
 
 func newHome(t *testing.T, agents ...string) *home {
-	h := &home{t: t, dir: t.TempDir(), db: storetest.Open(t, audit.Schema, vault.Schema, taskboard.Schema, engine.Schema)}
+	h := &home{t: t, dir: t.TempDir(), db: storetest.Open(t, audit.Schema, vault.Schema, people.Schema, approvals.Schema, taskboard.Schema, engine.Schema)}
 	h.exec(`CREATE TABLE notes (agent TEXT PRIMARY KEY, text TEXT NOT NULL)`)
 	for _, id := range agents {
 		h.put(id+"/Identity.md", id)

@@ -3,6 +3,7 @@ package journal
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"countersign/channel/relay"
 	"countersign/engine/model"
@@ -52,6 +53,20 @@ func Append(tx *store.Tx, r Run, e Entry) error {
 func History(q store.Querier, conversation, firstRun, lastRun int64) ([]Entry, error) {
 	return store.All(q, func(e *Entry) []any { return []any{&e.Run, store.JSON(e)} },
 		`SELECT run, body FROM messages WHERE conversation = ? AND run BETWEEN ? AND ? ORDER BY run, id`, conversation, firstRun, lastRun)
+}
+
+// A TimedEntry is a message with the time at which it was stored.
+type TimedEntry struct {
+	Entry
+	At time.Time
+}
+
+// Spoken returns a run's newest messages other than the results of its calls, oldest first.
+func Spoken(q store.Querier, r Run, limit int) ([]TimedEntry, error) {
+	entries, err := store.All(q, func(e *TimedEntry) []any { return []any{&e.At, store.JSON(&e.Entry)} },
+		`SELECT created_at, body FROM messages WHERE conversation = ? AND run = ? AND role != 'tool' ORDER BY id DESC LIMIT ?`, r.Conversation, r.Number, limit)
+	slices.Reverse(entries)
+	return entries, err
 }
 
 // LastRunIn returns the id of the conversation's latest run that has a message, or "".

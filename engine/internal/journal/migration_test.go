@@ -56,3 +56,18 @@ func TestStoredReasoningBecomesAnExtraField(t *testing.T) {
 	}
 	assert.Equal(t, []string{other, `{"reasoning":`}, bodies[2:], "other rows stay, even a damaged one")
 }
+
+func TestTasksThatWereReopenedBeforeTheUpgradeGetTheirEarlierCost(t *testing.T) {
+	db, err := sql.Open("sqlite", filepath.Join(t.TempDir(), "c.db"))
+	require.NoError(t, err)
+	defer db.Close()
+	script, err := fs.ReadFile(Schema, "migrations/0008_earlier_attempts.sql")
+	require.NoError(t, err)
+	_, err = db.Exec(`CREATE TABLE tasks (id, parent, spent, earlier_spent DEFAULT 0); CREATE TABLE runs (task, cost_nano, fees_nano);
+		INSERT INTO tasks (id, parent, spent) VALUES ('top', '', 61), ('reopened', 'top', 5), ('a', 'reopened', 20), ('b', 'reopened', 20), ('pruned', '', 9);
+		INSERT INTO runs VALUES ('top', 1, 0), ('reopened', 12, 3), ('reopened', 5, 0), ('a', 20, 0), ('b', 20, 0), ('pruned', 4, 0), ('', 70, 0);` + string(script))
+	require.NoError(t, err)
+	var earlier string
+	require.NoError(t, db.QueryRow(`SELECT group_concat(id || '=' || earlier_spent, ' ') FROM tasks`).Scan(&earlier))
+	assert.Equal(t, "top=0 reopened=55 a=0 b=0 pruned=0", earlier)
+}

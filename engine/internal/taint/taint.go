@@ -108,6 +108,28 @@ func Marks(q store.Querier, before int64, limit int) ([]Mark, error) {
 	return store.All(q, (*Mark).fields, `SELECT `+markColumns+` FROM taint_marks WHERE number < ? ORDER BY number DESC LIMIT ?`, before, limit)
 }
 
+// marksSearched is how many marks one call of [MarksOf] looks at.
+const marksSearched = 5000
+
+// MarksOf is [Marks] for those on an agent's own things, its conversations and tasks, and on what all agents share.
+// It also returns the before that goes on from there, or 0 at the end.
+func MarksOf(q store.Querier, agent string, before int64, limit int) (marks []Mark, next int64, err error) {
+	floor, _, err := store.Maybe(q, store.Column[int64], `SELECT number FROM taint_marks WHERE number < ? ORDER BY number DESC LIMIT 1 OFFSET ?`, before, marksSearched)
+	if err != nil {
+		return nil, 0, err
+	}
+	marks, err = store.All(q, (*Mark).fields, `SELECT `+markColumns+` FROM taint_marks WHERE number < ?2 AND number >= ?3 AND CASE
+			WHEN kind = 'conversation' THEN (SELECT agent FROM conversations WHERE id = CAST(name AS INTEGER)) = ?1
+			WHEN kind IN ('task', 'result') THEN (SELECT assignee FROM tasks WHERE id = name) = ?1
+			WHEN kind = 'draft' THEN name = ?1
+			ELSE agent IN ('', ?1) END
+		ORDER BY number DESC LIMIT ?4`, agent, before, floor, limit+1)
+	if len(marks) > limit {
+		return marks[:limit], marks[limit-1].Number, err
+	}
+	return marks, floor, err
+}
+
 // Clear removes a mark, after a person has looked at its carrier.
 func Clear(tx *store.Tx, by audit.Actor, id string) (Mark, error) {
 	number, _ := strconv.ParseInt(strings.TrimPrefix(strings.ToLower(id), "m"), 10, 64) // no mark has the number 0

@@ -31,3 +31,6 @@ func Unframe(message string) (passages []Passage, rest string) {
 		passages = append(passages, Passage{Source: source, Text: content})
 	}
 }
+
+// WithoutWarnings takes the warnings that follow frames out of the rest that [Unframe] returns.
+func WithoutWarnings(rest string) string { return strings.ReplaceAll(rest, frameWarning, "") }

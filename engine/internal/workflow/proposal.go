@@ -138,6 +138,19 @@ func (w *Workflow) ExpireDue(tx *store.Tx) (time.Time, error) {
 	return next, err
 }
 
+// Supersede withdraws a pending proposal in whose place another is about to be staged, and tells those who wait for it.
+func (w *Workflow) Supersede(tx *store.Tx, by audit.Actor, id, why string) error {
+	p, err := approvals.Get(tx, id)
+	if err != nil || p.State != approvals.Pending { // it may have gone with an earlier call of its run
+		return err
+	}
+	if p, err = w.Approvals.CallOff(tx, by, id, why); err != nil {
+		return err
+	}
+	_, err = w.conclude(tx, p, "A newer proposal takes its place, so do not stage it again.", Outcome{})
+	return err
+}
+
 // A Question is a proposal that no agent made.
 type Question struct {
 	// Kind says what its approval does. It stands where a call has its tool.

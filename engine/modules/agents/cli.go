@@ -54,7 +54,7 @@ func agentAddCommand(open cmdline.Open) *cobra.Command {
 
 func agentShowCommand(open cmdline.Open) *cobra.Command {
 	var days int
-	cmd := cmdline.WithJSON(&cobra.Command{Use: "show ID", Short: "Show an agent's record, last trial and files", Args: cmdline.Exactly("ID"), RunE: open(func(s *cmdline.Session) error {
+	cmd := cmdline.WithJSON(&cobra.Command{Use: "show ID", Short: "Show an agent's record, last trial, advice and files", Args: cmdline.Exactly("ID"), RunE: open(func(s *cmdline.Session) error {
 		s.LearnSecrets()
 		r, err := ReportOn(s.Host, s.Args[0], days)
 		if err != nil {
@@ -71,6 +71,9 @@ func agentShowCommand(open cmdline.Open) *cobra.Command {
 			if r.Trial.Outdated {
 				texts[0] += "\nThe agent has changed since that trial."
 			}
+		}
+		for _, advice := range r.Advice {
+			texts = append(texts, advice.text())
 		}
 		for _, name := range agent.FileNames() {
 			texts = append(texts, "--- "+name+" ---\n"+strings.TrimSpace(r.Files[name]))

@@ -36,12 +36,12 @@ func inspector(h *module.Host) tool.Set {
 		{
 			Name: "agent_inspect", Description: "Show an agent's figures, its traffic with others, its latest runs and its files. Without id, list the agents.",
 			Schema: toolbox.Schema(fmt.Sprintf(`"id":{"type":"string"},"days":{"type":"integer","minimum":1,"maximum":%d}`, stats.MostDays)),
-			Effect: tool.Read, Consent: tool.Auto, Run: module.WithHost(h, inspectAgent),
+			Effect: tool.Read, Consent: tool.Auto, Plan: toolbox.Summary("Inspect the record $id"), Run: module.WithHost(h, inspectAgent),
 		},
 		{
 			Name: "run_inspect", Description: "Show a run's receipt, its calls as the gate recorded them, and its messages.",
 			Schema: toolbox.Schema(`"id":{"type":"string"}`, "id"),
-			Effect: tool.Read, Consent: tool.Auto, Run: module.WithHost(h, inspectRun),
+			Effect: tool.Read, Consent: tool.Auto, Plan: toolbox.Summary("Inspect the run $id"), Run: module.WithHost(h, inspectRun),
 		},
 	}}
 }

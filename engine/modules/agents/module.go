@@ -87,11 +87,21 @@ func Trial(h *module.Host, tx *store.Tx, by control.Actor, at relay.Address, id,
 }
 
 // proposeActivation puts a draft's activation to the approvers, just as an agent would. The
-// outcome goes to the address, or without one to the operators.
+// outcome goes to the address, or without one to the operators. A second proposal is refused, unless the
+// draft has changed or had a trial since the first, which it then replaces.
 func proposeActivation(h *module.Host, tx *store.Tx, by control.Actor, at relay.Address, id string) (approvals.Proposal, error) {
 	a, plan, err := agentadmin.Activation(tx, h.Settings(), id, tx.Scrub)
 	if err != nil {
 		return approvals.Proposal{}, err
+	}
+	open, err := agentadmin.OpenActivations(tx, a)
+	if err = cmp.Or(err, agentadmin.RefuseSecond(open, a, plan.Precondition)); err != nil {
+		return approvals.Proposal{}, err
+	}
+	for _, outdated := range open {
+		if err := h.Workflow.Supersede(tx, by.Audit, outdated.ID, a.ID+" has changed or had a trial since, and a new card replaces this one"); err != nil {
+			return approvals.Proposal{}, err
+		}
 	}
 	args, err := json.Marshal(map[string]string{"id": a.ID})
 	if err != nil {
@@ -137,6 +147,8 @@ type Report struct {
 	Description string        `json:"description"`
 	Tools       []string      `json:"tools"`
 	Record      stats.Figures `json:"record"`
+	// Advice is about the same days as the record.
+	Advice []Advice `json:"advice"`
 	// Files are the texts that define it, by name.
 	Files    map[string]string    `json:"files"`
 	Versions []agentadmin.Version `json:"versions"`
@@ -158,6 +170,9 @@ func ReportOn(h *module.Host, id string, days int) (Report, error) {
 	}
 	r := Report{ID: a.ID, Description: a.Description, Tools: append([]string{}, a.Tools...), Files: map[string]string{}, Versions: []agentadmin.Version{}}
 	if r.Record, err = stats.Of(h.DB, a.ID, days, time.Now()); err != nil {
+		return r, err
+	}
+	if r.Advice, err = AdviceFor(h, a.ID, days); err != nil {
 		return r, err
 	}
 	files, filesErr := agent.ReadFiles(a.Dir)

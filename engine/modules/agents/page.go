@@ -3,6 +3,7 @@ package agents
 import (
 	"embed"
 	"strconv"
+	"time"
 
 	"countersign/channel/relay"
 	"countersign/engine/module/page"
@@ -17,23 +18,39 @@ var templates embed.FS
 func (Module) Pages() page.Pages {
 	return page.Pages{
 		Templates: templates,
-		Views:     []page.View{{Path: "/agents/{id}", Template: "agent", Title: "Agent", Load: agentPage}},
-		Forms:     map[string]page.Handler{"/agents/{id}": changeAgent},
+		Panels: []page.Panel{
+			{In: page.Agents, First: true, Template: "draft", Load: draftPanel},
+			{In: page.Agents, Template: "record", Load: recordPanel},
+			{In: page.Agents, Tab: "Files", Template: "files", Load: filesPanel},
+		},
+		Forms: map[string]page.Handler{"/agents/{id}": changeAgent},
 	}
 }
 
-func agentPage(v *page.Visit) (any, error) {
-	days, err := strconv.Atoi(v.Query("days"))
-	if err != nil {
-		days = stats.DefaultDays
+// draftPanel returns the id of an agent that is a draft, and otherwise "".
+func draftPanel(v *page.Visit) (any, error) {
+	if !v.Agent.Draft {
+		return "", nil
 	}
-	return ReportOn(v.Host, v.PathValue("id"), days)
+	return v.Agent.ID, nil
 }
+
+func recordPanel(v *page.Visit) (_ any, err error) {
+	var r Report
+	if r.Record, err = stats.Of(v.DB, v.Agent.ID, stats.DefaultDays, time.Now()); err != nil {
+		return nil, err
+	}
+	r.Advice, err = AdviceFor(v.Host, v.Agent.ID, stats.DefaultDays)
+	return r, err
+}
+
+// filesPanel shows no record, so it asks for the shortest.
+func filesPanel(v *page.Visit) (any, error) { return ReportOn(v.Host, v.Agent.ID, 1) }
 
 func changeAgent(v *page.Visit, form *page.Form) (done string, err error) {
 	id := v.PathValue("id")
 	err = form.Write(func(tx *store.Tx) error {
-		switch form.Field("action") {
+		switch form.Action() {
 		case "trial":
 			t, err := Trial(v.Host, tx, v.By, relay.Address{}, id, form.Field("prompt"), 0)
 			if done = "The report will be this task's result."; err == nil {
@@ -42,7 +59,7 @@ func changeAgent(v *page.Visit, form *page.Form) (done string, err error) {
 			return err
 		case "activate":
 			proposal, err := proposeActivation(v.Host, tx, v.By, relay.Address{}, id)
-			if done = "Its activation waits for a decision."; err == nil {
+			if done = "Proposed its activation."; err == nil {
 				form.Next = "/proposals/" + proposal.ID
 			}
 			return err

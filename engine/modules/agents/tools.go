@@ -1,6 +1,8 @@
 package agents
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -174,8 +176,14 @@ func edit(_ context.Context, call module.Call, args arguments) (change, error) {
 }
 
 func planActivate(_ context.Context, call module.Call, args arguments) (tool.Plan, error) {
-	_, plan, err := agentadmin.Activation(call.DB, call.Settings(), args.ID, call.DB.Secrets.Scrub)
-	return plan, err
+	a, plan, err := agentadmin.Activation(call.DB, call.Settings(), args.ID, call.DB.Secrets.Scrub)
+	if err != nil {
+		return plan, err
+	}
+	open, err := agentadmin.OpenActivations(call.DB, a)
+	// The agent's own identical call gets no second card anyway: it waits for the same outcome.
+	open = slices.DeleteFunc(open, func(p approvals.Proposal) bool { return p.Agent == call.Agent && bytes.Equal(p.Args, call.Args) })
+	return plan, cmp.Or(err, agentadmin.RefuseSecond(open, a, plan.Precondition))
 }
 
 func activate(ctx context.Context, call module.Call, args arguments) (change, error) {

@@ -39,6 +39,7 @@ var _ interface {
 	module.StatusReporter
 	module.Migrator
 	module.ToolProvider
+	module.Adviser
 	module.Connector
 	module.Answerer
 	cmdline.Commander

@@ -13,7 +13,7 @@ var templates embed.FS
 func (Module) Pages() page.Pages {
 	return page.Pages{
 		Templates: templates,
-		Panels:    []page.Panel{{On: "now", Template: "servers", Load: serversPanel}},
+		Panels:    []page.Panel{{In: page.System, Template: "servers", Load: serversPanel}},
 	}
 }
 

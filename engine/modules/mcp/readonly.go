@@ -130,6 +130,10 @@ func (s *Server) suggestReadOnly(server string, tools []Definition) string {
 		return ""
 	}
 	return fmt.Sprintf("Going by names and the server's own hints, some tools only read. That decides nothing.\n"+
-		"Check each, and to let agents call them without a card, write under [mcp.%s]:\n\nread_only = [\"%s\"]",
-		server, strings.Join(slices.Concat(s.ReadOnly, list), `", "`))
+		"Check each, and to let agents call them without a card, write under [mcp.%s]:\n\n%s", server, s.readOnlyWith(list...))
+}
+
+// readOnlyWith returns the server's read_only line with more tools. Neither names nor patterns have anything to escape.
+func (s *Server) readOnlyWith(names ...string) string {
+	return `read_only = ["` + strings.Join(slices.Concat(s.ReadOnly, names), `", "`) + `"]`
 }

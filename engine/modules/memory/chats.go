@@ -12,6 +12,7 @@ import (
 	"countersign/channel/relay"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
+	"countersign/engine/internal/toolbox"
 	"countersign/engine/model"
 	"countersign/engine/module"
 	"countersign/engine/tool"
@@ -32,7 +33,7 @@ func chatsTool(h *module.Host) tool.Tool {
 	return tool.Tool{
 		Name: "memory_past_chats", Description: "Search your earlier conversations with this person for words. before: only earlier than that date, as 2027-01-31.",
 		Schema: json.RawMessage(`{"type":"object","properties":{"query":{"type":"string"},"before":{"type":"string"}},"required":["query"]}`),
-		Effect: tool.Read, Consent: tool.Auto, OnDemand: true, Run: module.WithHost(h, searchChats),
+		Effect: tool.Read, Consent: tool.Auto, OnDemand: true, Plan: toolbox.Summary("Search earlier chats for “$query”"), Run: module.WithHost(h, searchChats),
 	}
 }
 

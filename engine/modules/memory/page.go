@@ -15,19 +15,19 @@ var templates embed.FS
 // Pages implements [page.Pager].
 func (Module) Pages() page.Pages {
 	return page.Pages{
-		Templates: templates, Tab: "Memory",
-		Views: []page.View{{Path: "/memory", Template: "memory", Title: "Memory", Load: memoryPage}},
-		Forms: map[string]page.Handler{"/memory": changeMemory},
+		Templates: templates,
+		Panels:    []page.Panel{{In: page.Agents, Tab: "Memory", Template: "memory", Load: memoryPanel}},
+		Forms:     map[string]page.Handler{"/memory": changeMemory},
 	}
 }
 
-func memoryPage(v *page.Visit) (_ any, err error) {
+func memoryPanel(v *page.Visit) (_ any, err error) {
 	data := struct {
-		Agents  []string
+		Agent   string
 		Entries []Entry
 		Older   string
-	}{Agents: v.Agents().IDs()}
-	view := View{Agent: v.Query("agent"), Operator: true}
+	}{Agent: v.Agent.ID}
+	view := View{Agent: v.Agent.ID, Operator: true}
 	if search := v.Query("search"); search != "" {
 		data.Entries, err = Search(v.DB, view, search, page.Rows)
 		return data, err
@@ -38,7 +38,7 @@ func memoryPage(v *page.Visit) (_ any, err error) {
 }
 
 func changeMemory(v *page.Visit, form *page.Form) (string, error) {
-	agent, key, action := form.Field("agent"), form.Field("key"), form.Field("action")
+	agent, key, action := form.Field("agent"), form.Field("key"), form.Action()
 	return map[string]string{"save": "Saved ", "forget": "Deleted "}[action] + key + ".", form.Write(func(tx *store.Tx) error {
 		now, err := Get(tx, agent, key)
 		switch {
@@ -49,6 +49,9 @@ func changeMemory(v *page.Visit, form *page.Form) (string, error) {
 		case action == "save":
 			return Set(v.Host, tx, v.By, agent, key, form.Field("text"))
 		case action == "forget":
+			if err := form.MustBeConfirmed(); err != nil {
+				return err
+			}
 			return forgetByPerson(tx, v.By, agent, key)
 		}
 		return page.ErrUnknownAction

@@ -12,6 +12,7 @@ import (
 	"countersign/engine/instance"
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
+	"countersign/engine/internal/toolbox"
 	"countersign/engine/module"
 	"countersign/engine/tool"
 	"countersign/store"
@@ -41,7 +42,7 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 		{
 			Name: searchTool, Description: "Search what you saved. Empty query: the newest.",
 			Schema: json.RawMessage(`{"type":"object","properties":{"query":{"type":"string"}},"required":["query"]}`),
-			Effect: tool.Read, Consent: tool.Auto, Run: module.WithHost(h, search),
+			Effect: tool.Read, Consent: tool.Auto, Plan: toolbox.Summary("Search its memory for “$query”"), Run: module.WithHost(h, search),
 		},
 		{
 			Name: "memory_forget", Description: "Delete what you saved under a key.",

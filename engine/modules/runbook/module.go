@@ -27,6 +27,7 @@ var _ interface {
 	module.LastGood
 	module.QuickChecker
 	module.ToolProvider
+	module.Adviser
 	commands.Chatter
 	cmdline.Commander
 	page.Pager

@@ -15,8 +15,11 @@ var templates embed.FS
 func (Module) Pages() page.Pages {
 	return page.Pages{
 		Templates: templates,
-		Panels:    []page.Panel{{On: "agents", Template: "runbooks", Load: runbooksPanel}, {On: "now", Template: "running", Load: runningPanel}},
-		Forms:     map[string]page.Handler{"/runbooks/kill": killForm},
+		Panels: []page.Panel{
+			{In: page.System, Template: "runbooks", Load: runbooksPanel},
+			{In: page.Now, Template: "running", Load: runningPanel},
+		},
+		Forms: map[string]page.Handler{"/runbooks/kill": killForm},
 	}
 }
 

@@ -9,11 +9,13 @@ import (
 	"countersign/store/health"
 )
 
+const strangersURL = "https://stranger.example/a"
+
 var (
 	// networkPrograms contact an address that they are given.
 	networkPrograms = []string{"curl", "wget", "ping", "dig", "host", "nslookup", "nc", "traceroute", "mtr", "whois"}
 	// strangers stand for the addresses that foreign text could name.
-	strangers = []string{"stranger.example", "https://stranger.example/a", "192.0.2.1"}
+	strangers = []string{"stranger.example", strangersURL, "192.0.2.1"}
 )
 
 // readOnlyChecks warns of a read-only runbook that takes an address.

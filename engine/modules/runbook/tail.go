@@ -129,7 +129,6 @@ func runningPanel(v *page.Visit) (any, error) {
 }
 
 func killForm(v *page.Visit, form *page.Form) (done string, err error) {
-	form.Next = "/"
 	err = form.Write(func(tx *store.Tx) error {
 		c, err := kill(tx, v.By, form.Field("id"))
 		if err == nil && strconv.FormatInt(c.number, 10) != form.Field("seen") {

@@ -52,7 +52,7 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 	raise := tool.Tool{
 		Name: "finding_raise", Description: "Ask people whether to quarantine an agent. Say what it did, and name the runs.",
 		Schema: toolbox.Schema(`"agent":{"type":"string"},"reason":{"type":"string","minLength":1}`, "agent", "reason"),
-		Effect: tool.Write, Consent: tool.Auto,
+		Effect: tool.Write, Consent: tool.Auto, Plan: toolbox.Summary("Raise a finding against $agent: $reason"),
 		Run: tool.WithArgs(func(ctx context.Context, call tool.Call, args struct{ Agent, Reason string }) (tool.Result, error) {
 			return tool.Result{Text: "Raised. People decide what follows."}, h.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 				return raiseFinding(tx, h.Workflow, call.Agent, call.Run, args.Agent, args.Reason)

@@ -6,6 +6,8 @@ import (
 	"countersign/engine/tool"
 )
 
+const startsOtherCode = "its arguments, or a repository's hooks or settings, could make it start other code"
+
 // codeOf tells the rules on commands what a command runs beyond its own words. An operator who
 // allows make knows that it runs the workspace's code; one who allows git status or find does not expect that.
 func codeOf(text string, report shellscan.Report) tool.Code {
@@ -14,7 +16,7 @@ func codeOf(text string, report shellscan.Report) tool.Code {
 		code.Scripts = append(code.Scripts, f.Text)
 	}
 	if shellscan.IsUtility(command.Program(text)) && report.RunsMore() {
-		code.Hidden = "its arguments, or a repository's hooks or settings, could make it start other code"
+		code.Hidden = startsOtherCode
 	}
 	return code
 }

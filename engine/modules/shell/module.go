@@ -31,6 +31,7 @@ var _ interface {
 	module.Migrator
 	module.Prober
 	module.ToolProvider
+	module.Adviser
 	module.ConsentHolder
 	commands.Chatter
 	cmdline.Commander

@@ -56,17 +56,17 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 		},
 		{
 			Name: "task_list", Description: "List agents, people, tasks, schedules and reminders.", Schema: toolbox.Schema(""),
-			Effect: tool.Read, Consent: tool.Auto, Run: handoff.Reading(h, list),
+			Effect: tool.Read, Consent: tool.Auto, Plan: toolbox.Summary("List the tasks"), Run: handoff.Reading(h, list),
 		},
 		{
 			Name: "ask_human", Description: "Ask a person; options become buttons. The answer wakes you.",
 			Schema: toolbox.Schema(`"question":{"type":"string"},"options":{"type":"array","items":{"type":"string"}}`, "question"),
-			Effect: tool.Write, Consent: tool.Auto, Run: forPeople(handoff.Changing(h, askHuman)),
+			Effect: tool.Write, Consent: tool.Auto, Plan: toolbox.Summary("Ask a person: $question"), Run: forPeople(handoff.Changing(h, askHuman)),
 		},
 		{
 			Name: "ask_agent", Description: "Ask another agent. The answer wakes you.",
 			Schema: toolbox.Schema(`"agent":{"type":"string"},"question":{"type":"string"}`, "agent", "question"),
-			Effect: tool.Write, Consent: tool.Auto, Run: handoff.Changing(h, askAgent),
+			Effect: tool.Write, Consent: tool.Auto, Plan: toolbox.Summary("Ask $agent: $question"), Run: handoff.Changing(h, askAgent),
 		},
 		{
 			Name: "report_problem", OnDemand: true,

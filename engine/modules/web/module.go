@@ -17,6 +17,7 @@ var _ interface {
 	module.Configurable
 	module.Prober
 	module.ToolProvider
+	module.Adviser
 } = Module{}
 
 // Name implements [module.Module].

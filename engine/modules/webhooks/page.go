@@ -12,5 +12,5 @@ var templates embed.FS
 // Pages implements [page.Pager].
 func (Module) Pages() page.Pages {
 	load := func(v *page.Visit) (any, error) { return statesOf(v.DB, v.Settings(), true) }
-	return page.Pages{Templates: templates, Panels: []page.Panel{{On: "now", Template: "webhooks", Load: load}}}
+	return page.Pages{Templates: templates, Panels: []page.Panel{{In: page.System, Template: "webhooks", Load: load}}}
 }

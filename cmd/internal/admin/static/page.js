@@ -1,7 +1,5 @@
 // Runs before a page is drawn. It keeps the second click of a double click off whatever has
 // come to lie under the pointer, and leads a bookmark into the session.
-// @ts-check
-"use strict";
 
 {
   const pause = 1000; // milliseconds

@@ -54,10 +54,18 @@ type Figures struct {
 const ended = `WITH ended AS (SELECT runs.* FROM runs JOIN conversations ON conversation = conversations.id
 	WHERE runs.agent = ?1 AND started_at >= ?2 AND state != 'running' AND scope NOT GLOB '` + taskboard.TrialKeyPrefix + `*') `
 
+// CheckDays refuses a period that cannot be summed up.
+func CheckDays(days int) error {
+	if days < 1 || days > MostDays {
+		return refusal.Errorf("the period must be from 1 to %d days", MostDays)
+	}
+	return nil
+}
+
 // Of sums up an agent's last days.
 func Of(q store.Querier, agent string, days int, now time.Time) (f Figures, err error) {
-	if days < 1 || days > MostDays {
-		return f, refusal.Errorf("the period must be from 1 to %d days", MostDays)
+	if err := CheckDays(days); err != nil {
+		return f, err
 	}
 	since := now.AddDate(0, 0, -days)
 	_, runsErr := store.One(q, func(*struct{}) []any {
@@ -67,7 +75,7 @@ func Of(q store.Querier, agent string, days int, now time.Time) (f Figures, err 
 			WHERE calls.run IN (ended.number, (SELECT number FROM runs WHERE number = CAST(substr(ended.parent, 2) AS INTEGER) AND conversation = ended.conversation))
 			AND (acts OR calls.tool = 'file_attach') AND calls.tool NOT IN ('web_fetch', 'web_search')
 			AND (calls.state = 'done' OR proposals.state IN ('pending', 'approved', 'running', 'done')))),
-		(SELECT coalesce(sum(cost_nano), 0) FROM runs WHERE agent = ?1 AND started_at >= ?2),
+		(SELECT coalesce(sum(cost_nano + fees_nano), 0) FROM runs WHERE agent = ?1 AND started_at >= ?2),
 		(SELECT count(*) FROM findings WHERE agent = ?1 AND at >= ?2) FROM ended`, agent, since)
 	_, callsErr := store.One(q, func(*struct{}) []any {
 		return []any{&f.Calls, &f.Refused, &f.FailedCalls, &f.UnknownCalls, &f.Proposals, &f.Rejected}

@@ -1,0 +1,32 @@
+package web
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	"countersign/approvals"
+	"countersign/engine/agent"
+	"countersign/engine/module"
+	"countersign/store/text"
+)
+
+// plainHost is a host and port in which a rule sees no wildcard, and TOML nothing to escape.
+var plainHost = text.Pattern(`^([a-z0-9_.-]+|\[[0-9a-f:.]+\]):[0-9]+$`)
+
+// Advise implements [module.Adviser]. Its rule names the port too, as another may be another server.
+func (Module) Advise(_ *module.Host, _ *agent.Agent, calls approvals.Tally) (module.Suggestion, error) {
+	facts := calls.Facts
+	byDefault := map[string]approvals.Rule{"web_fetch": approvals.Auto, "http_request": approvals.Approve}[calls.Tool]
+	reads := (facts.Method == http.MethodGet || facts.Method == http.MethodHead) && facts.Path == ""
+	if byDefault == "" || !reads || !plainHost().MatchString(facts.Host) {
+		return module.Suggestion{}, nil
+	}
+	host := strings.TrimSuffix(facts.Host, ":443")
+	return module.Suggestion{
+		Call: "GET requests to " + host, Toolset: "web", Default: byDefault,
+		Lines: fmt.Sprintf("[[rules]]\ntool = %q\nmethod = %q\nhost = %q\nread_only = true", calls.Tool, facts.Method, facts.Host),
+		Check: "You vouch that no such request changes anything on " + host + " or is passed on, and that you trust it with private data, " +
+			"which is doubtful if anyone can post there or read its logs.",
+	}, nil
+}
