@@ -20,6 +20,8 @@ type Facts struct {
 	Owner string `json:"owner,omitempty"`
 	// WebRead means that the call only searches, or fetches a page.
 	WebRead bool `json:"web_read,omitempty"`
+	// Private means that it does so with a login, or otherwise where strangers cannot.
+	Private bool `json:"private,omitempty"`
 	// OpensWeb means that approving the call also lets its job search and follow links.
 	OpensWeb bool `json:"opens_web,omitempty"`
 	// ReadOnly means that the operator has declared that the call changes nothing.

@@ -129,6 +129,9 @@ type Call struct {
 	// MayRedirect refuses a host, as "host:port", for which the policy is stricter than for the
 	// one that the call names. Ask it before following a redirect. It is nil outside the engine.
 	MayRedirect func(host string) error
+	// MayWrite refuses a workspace path unless file_write could write it unasked. Ask it before storing
+	// a file that [Tool.Files] could not name beforehand. It is nil outside the engine.
+	MayWrite func(path string) error
 	// Scrubber is for a tool that cuts or converts text. It must mask first, as the engine
 	// would not know a piece of a secret.
 	Scrubber *scrub.Scrubber
@@ -165,6 +168,8 @@ type Plan struct {
 	Diff string
 	// Notes are further sentences for the person.
 	Notes []string
+	// Picture is a JPEG or PNG file of up to 1 MiB that goes with the card, such as a screenshot.
+	Picture []byte
 	// Scope narrows "Always allow" to calls with the same scope, such as
 	// "POST https://example.com". Empty means every call of the tool.
 	Scope string
@@ -181,6 +186,9 @@ type Plan struct {
 	// Fetches is the address, as the model wrote it, if reading that is all the call does.
 	// Such a call can run unasked even after foreign text, if a person or a page gave that address.
 	Fetches string
+	// Private means that the call reads what strangers cannot, for example with a login. Its result is then
+	// private material, and a page's having given the address does not free it.
+	Private bool
 	// Searches means that all the call does is ask the operator's own search provider.
 	// Such a call can run unasked even after foreign text, whatever its arguments hold.
 	Searches bool
@@ -216,6 +224,8 @@ type Result struct {
 	Source string
 	// Page means that Text is a page or a search result, whose addresses may be followed.
 	Page bool
+	// Links are further addresses that a Page gives, which Text does not have in full.
+	Links []string
 	// Files go out with the agent's next answer, to where that goes.
 	Files []channel.File
 	// Images are PNG, JPEG, WebP or GIF files for the model to look at. The engine checks

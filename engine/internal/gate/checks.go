@@ -90,13 +90,19 @@ func (g *Gate) policy(q store.Querier, c *Call) (approvals.Result, error) {
 	return g.Settings().Evaluate(q, c.Agent, query)
 }
 
-// ownParts holds a fetch that saves a file to the rules for file_write too.
+// ownParts holds a fetch that saves a file to the rules for file_write too, and a browser's to those for web_fetch.
 func (c *Call) ownParts() []approvals.Part {
-	if c.Facts.WebRead && c.Facts.Path != "" {
+	switch {
+	case c.savesFetch():
 		return []approvals.Part{{Tool: "file_write", Default: approvals.Auto}}
+	case c.Facts.WebRead && c.Tool.Set.Browses:
+		// The rules for the call itself say whether it is read-only, so this part must not stand against that.
+		return []approvals.Part{{Tool: "web_fetch", Default: approvals.Auto, ReadOnly: true}}
 	}
 	return nil
 }
+
+func (c *Call) savesFetch() bool { return c.Facts.WebRead && c.Facts.Path != "" }
 
 // checkRepeats keeps a model from getting past people by making the same call again.
 func (g *Gate) checkRepeats(_ context.Context, c *Call, sofar approvals.Rule) ([]limit, error) {
@@ -188,5 +194,23 @@ func (g *Gate) mayRedirect(c *Call) func(string) error {
 			return errors.New("it leads to a host that is not declared read-only, which needs a call of its own")
 		}
 		return nil
+	}
+}
+
+// mayWrite returns the call's [tool.Call.MayWrite].
+func (g *Gate) mayWrite(c *Call) func(string) error {
+	return func(path string) error {
+		write, err := g.Tools().Find(c.Agent.Tools, "file_write")
+		if err != nil {
+			return errors.New("this agent lacks the toolset files")
+		}
+		if err := c.Agent.CheckWorkspace(); err != nil {
+			return err
+		}
+		r, err := g.standingRule(g.DB, &Call{Agent: c.Agent, Run: c.Run, Tool: write, Facts: approvals.Facts{Path: path, Owner: c.Facts.Owner}})
+		if err == nil && r.Rule != approvals.Auto {
+			err = fmt.Errorf("it cannot be written unasked, because %s", r.Why)
+		}
+		return err
 	}
 }

@@ -10,12 +10,15 @@ import (
 
 // LooksUp reports whether all that a decided call does is get information: it only reads, or it fetches a page or searches.
 func (c *Call) LooksUp() bool {
-	return (c.OnlyReads() || c.Facts.WebRead) && len(c.ownParts()) == 0 && !c.Files.Writes && !c.Files.Deletes
+	return (c.OnlyReads() || c.Facts.WebRead) && !c.savesFetch() && !c.Files.Writes && !c.Files.Deletes
 }
 
 // MayOverlap reports whether other calls can be under way beside this decided one. The tools without a toolset change
-// what the gate goes by, as loading a skill does, and code can do anything in the workspace.
-func (c *Call) MayOverlap() bool { return c.LooksUp() && c.Tool.Set.Name != "" && !c.Tool.Set.RunsCode }
+// what the gate goes by, as loading a skill does. Code can do anything in the workspace, and a browser has one page.
+func (c *Call) MayOverlap() bool {
+	set := c.Tool.Set
+	return c.LooksUp() && set.Name != "" && !set.RunsCode && !set.Browses
+}
 
 // MayStartEarly reports whether a prepared call can start while earlier calls of its step are under way: whatever
 // they bring into the conversation, [Gate.Decide] would say of it then what it says now. It decides nothing itself.

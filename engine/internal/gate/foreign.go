@@ -49,7 +49,7 @@ func (g *Gate) checkWebRead(ctx context.Context, c *Call, sofar approvals.Rule) 
 			return nil, err
 		case byPerson && sofar == approvals.Auto:
 			return nil, nil
-		case !given || sofar != approvals.Auto || netguard.ListsHost(c.Agent.AllowHosts, c.Plan.Host):
+		case !given || sofar != approvals.Auto || c.readsPrivately():
 			return afterForeignText(hasReadForeignText), nil
 		}
 	}
@@ -100,7 +100,7 @@ func (g *Gate) Trace(q store.Querier, c *Call, o workflow.Outcome) (_ workflow.O
 // that is public or says nothing. Only the set that loads tools and skills has no name.
 func privateMaterial(c *Call) string {
 	switch set := c.Tool.Set; {
-	case c.Facts.WebRead && !netguard.ListsHost(c.Agent.AllowHosts, c.Facts.Host), set.Name == "":
+	case (c.Facts.WebRead || set.Browses) && !c.readsPrivately(), set.Name == "":
 		return ""
 	case c.Files.Reads != "" && c.Files.Reads != taint.Symlinks, set.RunsCode:
 		return "files"
@@ -108,6 +108,11 @@ func privateMaterial(c *Call) string {
 		return ""
 	}
 	return "the result of " + c.Tool.Name
+}
+
+// readsPrivately reports whether a fetch gets what strangers cannot.
+func (c *Call) readsPrivately() bool {
+	return c.Facts.Private || netguard.ListsHost(c.Agent.AllowHosts, c.Facts.Host)
 }
 
 // isForeign reports whether text from the source taints the agent's run.

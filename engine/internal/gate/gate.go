@@ -175,5 +175,6 @@ func (c *Call) plan(ctx context.Context) (err error) {
 	c.Plan.Summary = cmp.Or(c.Plan.Summary, "Call "+c.Tool.Name+" with "+text.Line(string(c.Input.Args), 200))
 	c.Input.Precondition, c.Facts.Network = c.Plan.Precondition, c.Tool.Set.RunsCode && c.Plan.Outward
 	c.Facts.Method, c.Facts.Host, c.Facts.WebRead = c.Plan.Method, c.Plan.Host, c.Plan.Searches || c.Plan.Fetches != ""
+	c.Facts.Private = c.Plan.Private
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"countersign/approvals"
@@ -77,7 +78,7 @@ func (g *Gate) IsLong(name string) bool {
 
 // Invoke runs the tool, which may hang or panic, and makes its result fit for a model.
 func (g *Gate) Invoke(ctx context.Context, c *Call) workflow.Outcome {
-	c.Input.MayRedirect = g.mayRedirect(c)
+	c.Input.MayRedirect, c.Input.MayWrite = g.mayRedirect(c), g.mayWrite(c)
 	ctx, cancel := context.WithTimeout(ctx, max(callTimeout, timeLimit(c.Tool)+windUp))
 	defer cancel()
 	type answer struct {
@@ -135,7 +136,7 @@ func (g *Gate) outcomeOf(t *toolbox.Tool, result tool.Result, err error) workflo
 	images, notes := g.toolImages(t.Name, result.Images)
 	o := workflow.Outcome{State: approvals.Done, Text: toolbox.Fit(whole) + notes, Whole: whole, Files: result.Files, Images: images}
 	if result.Page {
-		o.Page = o.Text
+		o.Page = strings.Join(append([]string{o.Text}, result.Links...), "\n")
 	}
 	return o
 }

@@ -211,6 +211,9 @@ type Set struct {
 	CommandTool string
 	// QuietWrites means that its Write tools only confirm, so their results hold nothing private.
 	QuietWrites bool
+	// Browses means that its calls work on one open page. They run in turn, their fetches keep to the
+	// rules for web_fetch too, and their results are private material only where a plan says so.
+	Browses bool
 	// NoRequests means that its Outward tools have no method or host for a rule to match.
 	NoRequests bool
 
