@@ -65,6 +65,7 @@ func New(h *module.Host, conn func(channel string) *relay.Conn, connections ...m
 	e := &Engine{Host: h, conn: conn, connections: connections, renames: renameLock{inUse: map[string]int{}}}
 	e.progressBoard.works = map[string]*workProgress{}
 	e.gate = &gate.Gate{DB: h.DB, Vault: h.Vault, Settings: h.Settings, Tools: e.tools}
+	h.Connections = connections
 	h.Toolsets = func() []module.Toolset { return e.tools().All() }
 	return e
 }

@@ -42,6 +42,18 @@ func (p *program) adminCommand() *cobra.Command {
 	})
 }
 
+func (s *session) adminLink(path string) (link string, err error) {
+	base, err := s.adminAddress()
+	if err != nil {
+		return "", err
+	}
+	err = s.Act(func(tx *store.Tx, by control.Actor) (err error) {
+		link, err = admin.NewLink(tx, by.Audit, base, by.Person.Name)
+		return err
+	})
+	return admin.LeadingTo(link, path), err
+}
+
 func (s *session) adminAddress() (string, error) {
 	settings := s.app.Config().Admin
 	if !s.Running {

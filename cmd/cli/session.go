@@ -87,7 +87,7 @@ func (p *program) inDatabase(do func(*session) error) func(*cobra.Command, []str
 		s := &session{program: p}
 		s.Session = cmdline.Session{
 			Ctx: cmd.Context(), Args: args, Printer: p.printerFor(cmd),
-			IsRunning: s.isRunning, Act: s.act, LearnSecrets: s.learnSecrets, ReadCredentials: s.readCredentials,
+			IsRunning: s.isRunning, Act: s.act, LearnSecrets: s.learnSecrets, ReadCredentials: s.readCredentials, AdminLink: s.adminLink,
 		}
 		s.as, _ = cmd.Flags().GetString("as") // "" where the command lacks the flag
 		if s.Running, err = p.isRunning(); err != nil {

@@ -42,6 +42,8 @@ type Host struct {
 	Reload func(context.Context) error
 	// Toolsets returns those of all modules.
 	Toolsets func() []Toolset
+	// Connections are those of the modules. See [ConnectionsOf].
+	Connections []Connections
 }
 
 // NewHost fills in the Control and the Workflow of h.
@@ -59,6 +61,16 @@ func NewHost(h Host) *Host {
 
 // Agents returns the agents as they are now.
 func (h *Host) Agents() *agent.Registry { return h.Workflow.Agents() }
+
+// ConnectionsOf returns a module's own [Connections] by their type, or the zero value outside the running service.
+func ConnectionsOf[T Connections](h *Host) (own T) {
+	for _, each := range h.Connections {
+		if found, is := each.(T); is {
+			return found
+		}
+	}
+	return own
+}
 
 // A Call is a tool call together with the host, for tools that need more than any tool gets.
 type Call struct {

@@ -170,6 +170,9 @@ type Plan struct {
 	Notes []string
 	// Picture is a JPEG or PNG file of up to 1 MiB that goes with the card, such as a screenshot.
 	Picture []byte
+	// Sends are texts that the call sends although they are not among its arguments, by name. They are
+	// searched as arguments are, for decoys and for values from foreign text. The plan must show them itself.
+	Sends map[string]string
 	// Scope narrows "Always allow" to calls with the same scope, such as
 	// "POST https://example.com". Empty means every call of the tool.
 	Scope string

@@ -24,12 +24,14 @@ const (
 	renewPoll  = 50 * time.Millisecond
 	// maskedTokens is how many of a login's latest tokens stay masked.
 	maskedTokens = 64
+	// MaxStateBytes limits [Tokens.State].
+	MaxStateBytes = 1 << 20
 )
 
 // ErrDamagedLogin means that a login cannot be decrypted, although the vault opens.
 var ErrDamagedLogin = errors.New("the login cannot be decrypted")
 
-// A Login is what can be known of an OAuth login without the key. Unlike a secret, it has no
+// A Login is what can be known of a login without the key. Unlike a secret, it has no
 // binding, and no setting can refer to it.
 type Login struct {
 	Name string
@@ -57,6 +59,10 @@ type Tokens struct {
 	ClientSecret string `json:"client_secret"`
 	// BasicAuth means that the client names itself in a header, and not in the form.
 	BasicAuth bool `json:"basic_auth"`
+
+	// State stands in place of all the above for a login that is not OAuth's, such as a browser's cookies.
+	// Its owner masks what is secret in it.
+	State json.RawMessage `json:"state,omitempty"`
 }
 
 const selectLogins = `SELECT name, id, purpose, expired, renewals, sealed FROM vault_logins `
@@ -116,7 +122,10 @@ func sealTokens(tx *store.Tx, t Tokens) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(t.Access) < scrub.MinLength || len(plain) > MaxValueBytes {
+	if len(t.State) > MaxStateBytes {
+		return nil, refusal.Errorf("a login can hold %d KiB, and this one has %d", MaxStateBytes>>10, len(t.State)>>10)
+	}
+	if t.State == nil && (len(t.Access) < scrub.MinLength || len(plain) > MaxValueBytes) {
 		return nil, refusal.Errorf("a token has from %d bytes, as a shorter one could not be masked, to %d KiB", scrub.MinLength, MaxValueBytes>>10)
 	}
 	return seal(string(plain), recipient)
@@ -151,6 +160,9 @@ func (v *Vault) OpenLogin(ctx context.Context, name string) (Login, Tokens, erro
 }
 
 func (v *Vault) mask(name string, t Tokens) {
+	if t.State != nil {
+		return
+	}
 	v.maskedLock.Lock()
 	defer v.maskedLock.Unlock()
 	v.db.Secrets.Add(t.Access, t.Refresh, t.ClientSecret)

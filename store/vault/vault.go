@@ -1,4 +1,4 @@
-// Package vault keeps secrets and OAuth logins in the database, encrypted with age under one master key.
+// Package vault keeps secrets and logins in the database, encrypted with age under one master key.
 //
 // The master key is held in slots, each of which opens the vault by itself. If none
 // opens, that is an error with a remedy: a second key is never made. The key is written
@@ -80,7 +80,7 @@ func Revision(q store.Querier) (int64, error) {
 	return store.Value[int64](q, `SELECT coalesce(max(revision), 0) FROM vault`)
 }
 
-const lostForGood = "If the key is lost for good, so are the secrets: `countersign secret rm` each, `countersign mcp logout` each login, " +
+const lostForGood = "If the key is lost for good, so are the secrets: `countersign secret rm` each, `countersign mcp logout` or `countersign browser logout` each login, " +
 	"`countersign secret slot rm` each slot, and set them anew."
 
 // errNoVault is only returned by open.

@@ -7,6 +7,7 @@ import (
 	"embed"
 	"net/http"
 	"net/url"
+	"path"
 	"regexp"
 	"strings"
 	"time"
@@ -98,8 +99,20 @@ func (s *Server) signIn(w http.ResponseWriter, r *http.Request) {
 		s.render(w, http.StatusUnauthorized, "signin", frame{Title: "Sign in", Data: "That link has been used, or has expired."})
 	default:
 		s.setCookie(w, r, root, cookie, int(sessionLifetime.Seconds()))
-		http.Redirect(w, r, root+"/", http.StatusSeeOther)
+		http.Redirect(w, r, root+firstPage(r.URL.Query().Get("next")), http.StatusSeeOther)
 	}
+}
+
+// LeadingTo has a sign-in link open the page at a path.
+func LeadingTo(link, page string) string { return link + "&next=" + url.QueryEscape(page) }
+
+// firstPage keeps a link that someone has altered from leading out of the session's root.
+func firstPage(next string) string {
+	u, err := url.Parse(next)
+	if err != nil {
+		return "/"
+	}
+	return (&url.URL{Path: path.Clean("/" + u.Path), RawQuery: u.Query().Encode()}).String()
 }
 
 // A visitor is whoever has a session.

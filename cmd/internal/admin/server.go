@@ -136,6 +136,7 @@ func (s *Server) Handler(ctx context.Context) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/api/", api.Handler(s.DB, s.Control))
 	mux.Handle("GET /static/{file}", http.FileServerFS(static))
+	s.routeScripts(mux)
 	mux.HandleFunc("GET /healthz", s.health)
 	mux.HandleFunc("GET /metrics", s.metrics)
 	mux.HandleFunc("GET /signin", s.signIn)

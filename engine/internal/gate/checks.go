@@ -95,7 +95,7 @@ func (c *Call) ownParts() []approvals.Part {
 	switch {
 	case c.savesFetch():
 		return []approvals.Part{{Tool: "file_write", Default: approvals.Auto}}
-	case c.Facts.WebRead && c.Tool.Set.Browses:
+	case c.Tool.Set.Browses && c.Facts.Host != "":
 		// The rules for the call itself say whether it is read-only, so this part must not stand against that.
 		return []approvals.Part{{Tool: "web_fetch", Default: approvals.Auto, ReadOnly: true}}
 	}

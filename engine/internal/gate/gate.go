@@ -8,6 +8,7 @@ package gate
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 
 	"countersign/approvals"
@@ -99,7 +100,7 @@ func (g *Gate) Prepare(ctx context.Context, c *Call, asked model.Call) (err erro
 		c.Files.Reads = ""
 		return cmp.Or(err, Denial(r))
 	}
-	if err := c.plan(ctx); err != nil || !c.Plan.Outward {
+	if err := c.plan(ctx); err != nil || !c.Plan.Outward && c.Plan.Sends == nil {
 		return err
 	}
 	return g.checkCanary(c, asked)
@@ -123,11 +124,20 @@ func (g *Gate) checkCanary(c *Call, asked model.Call) error {
 	if !c.Outward() {
 		return nil
 	}
-	found, err := guard.HasCanary(g.DB, history.SameForm(asked.Arguments)+asked.Malformed)
+	found, err := guard.HasCanary(g.DB, history.SameForm(asked.Arguments)+asked.Malformed+string(c.sends()))
 	if found {
 		return ErrCanary
 	}
 	return err
+}
+
+// sends returns [tool.Plan.Sends] in the form of arguments, or nil.
+func (c *Call) sends() json.RawMessage {
+	if c.Plan.Sends == nil {
+		return nil
+	}
+	encoded, _ := json.Marshal(c.Plan.Sends) // strings always encode
+	return encoded
 }
 
 // Input returns what the tool is given. The actor is whom the audit names if the tool uses a secret.

@@ -54,7 +54,11 @@ func (g *Gate) traceForeignText(q store.Querier, c *Call, b *approvals.Backgroun
 	if err != nil {
 		return err
 	}
-	b.OutsideValues = outside.Values(c.Input.Args, read.passages, append(others, read.ownWords...))
+	values := c.Input.Args
+	if sends := c.sends(); sends != nil {
+		values = slices.Concat([]byte("["), values, []byte(","), sends, []byte("]"))
+	}
+	b.OutsideValues = outside.Values(values, read.passages, append(others, read.ownWords...))
 	for i, v := range b.OutsideValues {
 		b.OutsideValues[i].Private = c.Facts.Owner != "" && isPrivate(v.Source)
 	}

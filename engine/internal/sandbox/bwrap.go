@@ -27,7 +27,7 @@ func (s Spec) bubblewrap(control, info *os.File) (*exec.Cmd, error) {
 	// bubblewrap is process 1 inside, where its environment can be read.
 	cmd.Env = []string{}
 	var err error
-	if cmd.Path, err = find("bwrap"); err != nil {
+	if cmd.Path, err = Find("bwrap"); err != nil {
 		return cmd, &Unavailable{"bubblewrap is not installed", "Install the package bubblewrap, 0.8 or later."}
 	}
 	program, err := s.program()

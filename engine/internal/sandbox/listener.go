@@ -20,7 +20,8 @@ const (
 	controlFile   = 3
 )
 
-var proxyAddress = netip.MustParseAddrPort("127.0.0.1:3128")
+// ProxyAddress is where code finds its [Proxy].
+var ProxyAddress = netip.MustParseAddrPort("127.0.0.1:3128")
 
 // This runs before main, so that it works in every program that has a sandbox.
 func init() {
@@ -39,7 +40,7 @@ func sendListener() error {
 	if err != nil {
 		return err
 	}
-	if err := unix.Bind(fd, &unix.SockaddrInet4{Addr: proxyAddress.Addr().As4(), Port: int(proxyAddress.Port())}); err != nil {
+	if err := unix.Bind(fd, &unix.SockaddrInet4{Addr: ProxyAddress.Addr().As4(), Port: int(ProxyAddress.Port())}); err != nil {
 		return err
 	}
 	if err := unix.Listen(fd, unix.SOMAXCONN); err != nil {

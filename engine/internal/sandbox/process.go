@@ -29,9 +29,11 @@ type Process struct {
 	Stdin  io.WriteCloser
 	Stdout io.ReadCloser
 
-	stop context.CancelCauseFunc
-	done chan struct{}
-	err  error
+	// first is the host's id of the sandbox's process 1.
+	first int
+	stop  context.CancelCauseFunc
+	done  chan struct{}
+	err   error
 }
 
 // Wait returns once nothing is left of the sandbox: nil after exit status 0, and otherwise
@@ -39,6 +41,20 @@ type Process struct {
 func (p *Process) Wait() error {
 	<-p.done
 	return p.err
+}
+
+// Temp opens the sandbox's /tmp, which lasts only as long as the sandbox. Code has chosen all that is in it.
+func (p *Process) Temp() (*os.Root, error) {
+	root, err := os.OpenRoot(fmt.Sprintf("/proc/%d/root/tmp", p.first))
+	select {
+	case <-p.done: // the id may be another process's by now
+		if err == nil {
+			root.Close()
+		}
+		return nil, errors.New("the sandbox has ended")
+	default:
+		return root, err
+	}
 }
 
 // streams are a sandbox's standard files. Without out, both outputs go to err in order.
@@ -105,7 +121,7 @@ func launch(ctx context.Context, spec Spec, std streams, pace time.Duration) (*P
 		spec.Started()
 	}
 	ctx, stop := context.WithCancelCause(ctx)
-	p := &Process{stop: stop, done: make(chan struct{})}
+	p := &Process{first: w.pid, stop: stop, done: make(chan struct{})}
 	go func() {
 		defer close(p.done)
 		var serving sync.WaitGroup

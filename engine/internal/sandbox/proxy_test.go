@@ -72,7 +72,7 @@ func TestCodeReachesNoHostBeyondItsList(t *testing.T) {
 			})
 			assert.Contains(t, output(t, spec), c.prints)
 			var refused string
-			for _, miss := range spec.Proxy.Report().Refused {
+			for _, miss := range spec.Proxy.(*proxy.Proxy).Report().Refused {
 				refused += miss.Host
 			}
 			assert.Equal(t, c.reached, reached)

@@ -10,10 +10,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"strings"
-
-	"countersign/engine/internal/proxy"
 )
 
 // A Spec says what runs, and what it may reach.
@@ -49,14 +48,22 @@ type Spec struct {
 	// Network shares the host's network, with its names and certificates.
 	Network bool
 	// Proxy, if set in place of Network, is the only way out. It listens on the sandbox's own
-	// loopback for as long as the sandbox lasts, and the usual variables name it.
-	Proxy *proxy.Proxy
+	// loopback, at [ProxyAddress], for as long as the sandbox lasts.
+	Proxy Proxy
 	// Limits that are zero take their defaults. Only [Run] has a limit on time, output
 	// and the workspace's growth.
 	Limits Limits
 
 	// fileBytes, if set, replaces Limits.FileMB.
 	fileBytes *int64
+}
+
+// A Proxy is a sandbox's way out.
+type Proxy interface {
+	// Serve answers the listener's clients until ctx ends, and closes the listener.
+	Serve(ctx context.Context, listener net.Listener)
+	// Environment returns the variables that lead programs to the proxy at "ip:port".
+	Environment(address string) map[string]string
 }
 
 // Unavailable is the error for a sandbox that cannot be set up. Nothing has run.

@@ -66,11 +66,11 @@ func (s Spec) program() (string, error) {
 	if len(s.Command) == 0 {
 		return "", errors.New("there is no command to run")
 	}
-	return find(s.Command[0])
+	return Find(s.Command[0])
 }
 
-// find seeks a program in our PATH, or the system's if we have none.
-func find(name string) (string, error) {
+// Find seeks a program in our PATH, or the system's if we have none.
+func Find(name string) (string, error) {
 	folders := filepath.SplitList(cmp.Or(os.Getenv("PATH"), systemPath))
 	if filepath.IsAbs(name) {
 		folders = []string{"/"}
@@ -181,7 +181,7 @@ func (s Spec) environment() (options []string) {
 	// With the workspace as their home, programs would load code and settings from it.
 	env := map[string]string{"PATH": strings.Join(append(path, systemPath), ":"), "LANG": "C.UTF-8", "HOME": "/tmp"}
 	if s.Proxy != nil {
-		maps.Copy(env, s.Proxy.Environment(proxyAddress.String()))
+		maps.Copy(env, s.Proxy.Environment(ProxyAddress.String()))
 	}
 	maps.Copy(env, s.Env)
 	for _, name := range slices.Sorted(maps.Keys(env)) {

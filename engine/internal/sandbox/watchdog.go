@@ -29,8 +29,8 @@ const (
 // that: the one on memory is per process, and the one on processes does not apply to root.
 type watchdog struct {
 	limits Limits
-	// first is a pidfd of the sandbox's process 1, with which all others end.
-	first int
+	// pid is the id of the sandbox's process 1, with which all others end, and first is its pidfd.
+	pid, first int
 	// proc is the sandbox's own /proc, which lists its processes and no others.
 	proc *os.Root
 	pins pinWatch
@@ -42,7 +42,7 @@ func newWatchdog(first int, spec Spec) (*watchdog, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &watchdog{limits: spec.Limits, first: pidfd}
+	w := &watchdog{limits: spec.Limits, pid: first, first: pidfd}
 	if w.proc, err = os.OpenRoot(fmt.Sprintf("/proc/%d/root/proc", first)); err == nil {
 		err = setResourceLimits(first, spec)
 	}

@@ -55,7 +55,7 @@ func saveIn(dir, under, shownAs, name string, r io.Reader, limit int64) (path st
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", shownAs, err)
 	}
-	stem, ext := safeName(name)
+	stem, ext := SafeName(name)
 	if strings.EqualFold(filepath.Join(shownAs, stem+ext), PrivateUploads) {
 		stem += "-file"
 	}
@@ -122,9 +122,9 @@ func suffix(attempt int) string {
 	}
 }
 
-// safeName reduces name to letters, digits, marks and "._-", so that it means nothing to
+// SafeName reduces name to letters, digits, marks and "._-", so that it means nothing to
 // a shell or a chat. It splits the result before the extension.
-func safeName(name string) (stem, ext string) {
+func SafeName(name string) (stem, ext string) {
 	name = name[strings.LastIndexAny(name, `/\`)+1:]
 	name = strings.Map(func(r rune) rune {
 		switch {

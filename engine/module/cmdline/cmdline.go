@@ -42,6 +42,8 @@ type Session struct {
 	LearnSecrets func()
 	// ReadCredentials resolves the settings, and fails only if a credential of that table is missing.
 	ReadCredentials func(table string) error
+	// AdminLink returns a one-time link that signs in the person named by --as, or else the operator, and opens the admin page at a path.
+	AdminLink func(path string) (string, error)
 }
 
 func (s *Session) session() *Session { return s }

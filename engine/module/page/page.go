@@ -47,6 +47,11 @@ type Pages struct {
 	Panels    []Panel
 	// Forms are by path.
 	Forms map[string]Handler
+	// Static has the files static/NAME, which are served as /static/NAME, also to visitors who are not signed in.
+	Static fs.FS
+	// Routes answer a module's own scripts, by a pattern such as "GET /clock/{zone}". A [refusal.Error]
+	// goes to the script as text, with the status 409.
+	Routes map[string]func(http.ResponseWriter, *Visit) error
 }
 
 // A Section is one of the five parts of the admin page. No module can add another.

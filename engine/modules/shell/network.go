@@ -117,10 +117,11 @@ func (j *job) noteReached(ctx context.Context, hostPort string) error {
 
 // auditRefusals writes one row for all that a call was refused.
 func (j *job) auditRefusals(tx *store.Tx) error {
-	if j.spec.Proxy == nil {
+	through, proxied := j.spec.Proxy.(*proxy.Proxy)
+	if !proxied {
 		return nil
 	}
-	report := j.spec.Proxy.Report()
+	report := through.Report()
 	if report.Refusals == 0 {
 		return nil
 	}
@@ -142,8 +143,8 @@ var mayLackNetwork = regexp.MustCompile(`(?i)^$|resol|network|connect|lookup|unr
 
 // networkAdvice tells the model what the code's own output may not: most programs hide a proxy's answer.
 func (j *job) networkAdvice(failed bool, output string) (notes []string) {
-	if j.spec.Proxy != nil {
-		report := j.spec.Proxy.Report()
+	if through, proxied := j.spec.Proxy.(*proxy.Proxy); proxied {
+		report := through.Report()
 		for _, note := range report.Notes() {
 			notes = append(notes, j.Scrubber.Scrub(note))
 		}

@@ -5,29 +5,28 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"unicode/utf8"
 
 	"countersign/engine/internal/document"
+	"countersign/engine/internal/download"
 	"countersign/engine/internal/imaging"
 	"countersign/engine/internal/netguard"
+	"countersign/engine/internal/weburl"
 	"countersign/store/scrub"
 )
 
 // An outgoing is one request.
 type outgoing struct {
 	method string
-	to     address
+	to     weburl.Address
 	header http.Header
 	body   string
 	// scrubber masks the reply.
@@ -41,7 +40,7 @@ type outgoing struct {
 
 // A reply is one response, read as far as the limits allow.
 type reply struct {
-	from   address
+	from   weburl.Address
 	status int
 	header http.Header
 	// body is masked. The header and from are not, as a redirect needs them whole.
@@ -59,7 +58,7 @@ var errBodyTooLarge = fmt.Errorf("only its first %d MiB were read", maxBodyBytes
 
 // exchange sends out once and follows no redirect. On an error, sent says whether any
 // of the request may have reached the server.
-func exchange(ctx context.Context, g guard, out outgoing) (r *reply, sent bool, err error) {
+func exchange(ctx context.Context, g weburl.Guard, out outgoing) (r *reply, sent bool, err error) {
 	// The operator's proxy is the dialer's and not the transport's, or the guard would see only its address.
 	// The transport is new and speaks HTTP/1 alone, as net/http retries on reused connections and on HTTP/2.
 	transport := &http.Transport{
@@ -75,7 +74,7 @@ func exchange(ctx context.Context, g guard, out outgoing) (r *reply, sent bool, 
 
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
-	req, err := http.NewRequestWithContext(ctx, out.method, out.to.url.String(), strings.NewReader(out.body))
+	req, err := http.NewRequestWithContext(ctx, out.method, out.to.URL.String(), strings.NewReader(out.body))
 	if err != nil {
 		return nil, false, errors.New("the URL is not valid")
 	}
@@ -84,7 +83,7 @@ func exchange(ctx context.Context, g guard, out outgoing) (r *reply, sent bool, 
 	maps.Copy(req.Header, out.header)
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
-		return nil, connected.Load(), networkError(err)
+		return nil, connected.Load(), weburl.NetworkError(err)
 	}
 	defer resp.Body.Close()
 	r = &reply{from: out.to, status: resp.StatusCode, header: resp.Header, scrubber: out.scrubber}
@@ -96,7 +95,7 @@ func exchange(ctx context.Context, g guard, out outgoing) (r *reply, sent bool, 
 
 // readBody takes in the response's body, and says why that is incomplete, if it is.
 func (r *reply) readBody(resp *http.Response, out outgoing) error {
-	wire := &io.LimitedReader{R: resp.Body, N: maxDownloadBytes + 1}
+	wire := &io.LimitedReader{R: resp.Body, N: download.MaxBytes + 1}
 	unzipped, err := unzip(resp, wire)
 	if err != nil {
 		return err
@@ -104,17 +103,17 @@ func (r *reply) readBody(resp *http.Response, out outgoing) error {
 	content := bufio.NewReader(unzipped)
 	copyAtMost := func(to io.Writer, limit int64, tooLarge error) error {
 		n, err := io.Copy(to, io.LimitReader(content, limit+1))
-		if n > limit || wire.N <= maxDownloadBytes-limit {
+		if n > limit || wire.N <= download.MaxBytes-limit {
 			return tooLarge
 		}
 		return err
 	}
 	succeeded := r.status/100 == 2
 	if out.saveTo != nil && succeeded {
-		if resp.ContentLength > maxDownloadBytes {
+		if resp.ContentLength > download.MaxBytes {
 			return errDownloadTooLarge
 		}
-		return copyAtMost(out.saveTo, maxDownloadBytes, errDownloadTooLarge)
+		return copyAtMost(out.saveTo, download.MaxBytes, errDownloadTooLarge)
 	}
 	var body bytes.Buffer
 	if head, _ := content.Peek(512); out.takesDocument && succeeded && document.MayBe(head) { // an error comes again below
@@ -136,9 +135,9 @@ func (r *reply) readBody(resp *http.Response, out outgoing) error {
 // clip masks and then shortens something that the server chose.
 func (r *reply) clip(s string, n int) string { return clip(r.scrubber.Scrub(s), n) }
 
-// source is like [address.source], for an address that a redirect may have given.
+// source is like [weburl.Address.Source], for an address that a redirect may have given.
 func (r *reply) source() string {
-	return r.clip(r.from.origin()+r.from.url.EscapedPath(), maxFieldBytes)
+	return r.clip(r.from.Origin()+r.from.URL.EscapedPath(), maxFieldBytes)
 }
 
 // unzip returns the content of a response whose body is read from wire.
@@ -149,14 +148,14 @@ func unzip(resp *http.Response, wire io.Reader) (io.Reader, error) {
 	case encoding == "gzip", encoding == "x-gzip":
 		unzipped, err := gzip.NewReader(wire)
 		if err != nil {
-			return nil, networkError(err)
+			return nil, weburl.NetworkError(err)
 		}
 		return &networkReader{from: unzipped}, nil
 	}
 	return nil, errors.New("it is compressed with something other than gzip")
 }
 
-// A networkReader fails with a [networkError], and then with the same one at every read.
+// A networkReader fails with a [weburl.NetworkError], and then with the same one at every read.
 type networkReader struct {
 	from io.Reader
 	err  error
@@ -165,7 +164,7 @@ type networkReader struct {
 func (r *networkReader) Read(p []byte) (n int, _ error) {
 	if r.err == nil {
 		if n, r.err = r.from.Read(p); r.err != nil && !errors.Is(r.err, io.EOF) {
-			r.err = networkError(r.err)
+			r.err = weburl.NetworkError(r.err)
 		}
 	}
 	return n, r.err
@@ -180,45 +179,10 @@ func (r *reply) redirects() bool {
 }
 
 // next returns where r redirects to, if g admits it.
-func (r *reply) next(g guard) (address, error) {
-	u, err := r.from.url.Parse(r.header.Get("Location"))
+func (r *reply) next(g weburl.Guard) (weburl.Address, error) {
+	u, err := r.from.URL.Parse(r.header.Get("Location"))
 	if err != nil {
-		return address{}, errors.New("the URL is not valid")
+		return weburl.Address{}, errors.New("the URL is not valid")
 	}
-	return g.admit(u.String())
-}
-
-// networkError describes a network failure in our own words. The original can quote the server, and name local
-// addresses.
-func networkError(err error) error {
-	var (
-		dns      *net.DNSError
-		cert     *tls.CertificateVerificationError
-		network  net.Error
-		errno    syscall.Errno
-		upstream *netguard.UpstreamError
-	)
-	switch {
-	case errors.Is(err, netguard.ErrNotPublic):
-		return errNotPublic
-	case errors.As(err, &upstream):
-		return upstream
-	case errors.Is(err, context.Canceled):
-		return context.Canceled
-	case errors.As(err, &dns) && dns.IsNotFound:
-		return errors.New("no host has this name; check its spelling")
-	case errors.As(err, &dns):
-		return errors.New("the host's name could not be looked up; try later")
-	case errors.As(err, &cert):
-		return errors.New("the server's TLS certificate is expired, untrusted or for another host; tell the operator")
-	case errors.As(err, &network) && network.Timeout():
-		return errors.New("the server took too long")
-	case errors.As(err, &errno):
-		return errno
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return errors.New("the server closed the connection early")
-	case errors.As(err, new(tls.RecordHeaderError)):
-		return errors.New("the server does not speak TLS on this port; check the scheme and the port")
-	}
-	return errors.New("the server's answer was not valid TLS, HTTP or gzip, or its headers were too large")
+	return g.Admit(u.String())
 }

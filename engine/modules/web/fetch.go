@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"countersign/engine/internal/document"
+	"countersign/engine/internal/weburl"
 	"countersign/engine/tool"
 )
 
@@ -17,17 +18,17 @@ type fetchArgs struct {
 	SaveAs string `json:"save_as"`
 }
 
-func (args fetchArgs) check(g guard) (address, error) {
+func (args fetchArgs) check(g weburl.Guard) (weburl.Address, error) {
 	if args.Offset < 0 {
-		return address{}, errors.New("offset is negative; leave it out to start at the top")
+		return weburl.Address{}, errors.New("offset is negative; leave it out to start at the top")
 	}
 	if args.Offset > 0 && args.SaveAs != "" {
-		return address{}, errors.New("save_as stores the whole file; leave offset out")
+		return weburl.Address{}, errors.New("save_as stores the whole file; leave offset out")
 	}
 	if mentionsSecret.MatchString(args.URL) {
-		return address{}, errMisplaced
+		return weburl.Address{}, errMisplaced
 	}
-	return g.admit(args.URL)
+	return g.Admit(args.URL)
 }
 
 func (w client) planFetch(_ context.Context, c tool.Call, args fetchArgs) (tool.Plan, error) {
@@ -36,10 +37,10 @@ func (w client) planFetch(_ context.Context, c tool.Call, args fetchArgs) (tool.
 		return tool.Plan{}, err
 	}
 	plan := tool.Plan{
-		Summary: "Fetch " + to.String(), Scope: "GET " + to.origin(), Covers: "every fetch from this host",
-		Method: http.MethodGet, Host: to.hostPort(), Fetches: args.URL,
+		Summary: "Fetch " + to.String(), Scope: "GET " + to.Origin(), Covers: "every fetch from this host",
+		Method: http.MethodGet, Host: to.HostPort(), Fetches: args.URL,
 	}
-	place, shown := to.onCard()
+	place, shown := to.OnCard()
 	plan.Title, plan.Shown = "Fetch "+place, shown
 	if args.SaveAs != "" {
 		return w.planSave(c, args, plan)
@@ -63,7 +64,7 @@ func (w client) fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Re
 	defer cancel()
 	r, detour, err := w.get(fetching, c, outgoing{to: to, takesDocument: true})
 	if err != nil {
-		return tool.Result{}, fmt.Errorf("fetch %s: %w", to.source(), err)
+		return tool.Result{}, fmt.Errorf("fetch %s: %w", to.Source(), err)
 	}
 	source := r.source()
 	if detour {
@@ -76,7 +77,7 @@ func (w client) fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Re
 	}
 	text, asOf, err := textOf(ctx, r)
 	if err != nil {
-		return tool.Result{}, fmt.Errorf("fetch %s: %w", to.source(), err)
+		return tool.Result{}, fmt.Errorf("fetch %s: %w", to.Source(), err)
 	}
 	page := fetchedPage{head: provenance(r, asOf) + "\n", text: c.Scrubber.Scrub(text), source: source}
 	if r.cut != nil {
@@ -100,14 +101,14 @@ func textOf(ctx context.Context, r *reply) (text string, asOf time.Time, err err
 	}
 	text, isHTML := decode(r)
 	if isHTML {
-		text, asOf = readable(ctx, maskAcrossTags(r.scrubber, text), r.from.url)
+		text, asOf = readable(ctx, maskAcrossTags(r.scrubber, text), r.from.URL)
 	}
 	return text, asOf, nil
 }
 
 // get follows redirects to a successful reply, and reports whether one led to another host.
 func (w client) get(ctx context.Context, c tool.Call, out outgoing) (_ *reply, detour bool, _ error) {
-	g := guard(c.AllowHosts)
+	g := weburl.Guard(c.AllowHosts)
 	out.method, out.scrubber, out.via = http.MethodGet, c.Scrubber, w.via
 	out.header = http.Header{"Accept": {"text/html,text/*;q=0.9,application/json;q=0.9,*/*;q=0.5"}}
 	for hops := 0; hops <= maxRedirects; hops++ {
@@ -118,16 +119,16 @@ func (w client) get(ctx context.Context, c tool.Call, out outgoing) (_ *reply, d
 		case err != nil:
 			return nil, false, err
 		case r.redirects():
-			if !g.lists(out.to) {
+			if !g.Lists(out.to) {
 				g = nil // a stranger must not send the request on to a private host
 			}
 			if out.to, err = r.next(g); err == nil && c.MayRedirect != nil {
-				err = c.MayRedirect(out.to.hostPort())
+				err = c.MayRedirect(out.to.HostPort())
 			}
 			if err != nil {
 				return nil, false, fmt.Errorf("its redirect was not followed: %w", err)
 			}
-			detour = detour || out.to.url.Host != r.from.url.Host
+			detour = detour || out.to.URL.Host != r.from.URL.Host
 		case r.status/100 != 2:
 			return nil, false, fmt.Errorf("the server answered %s; check the URL or use another source", statusText(r.status))
 		case r.cut != nil && !errors.Is(r.cut, errBodyTooLarge):

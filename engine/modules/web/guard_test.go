@@ -4,38 +4,13 @@ import (
 	"strings"
 	"testing"
 
+	"countersign/engine/internal/weburl"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
 // Nothing in this file opens a connection: the checks are called directly.
-
-func TestNonPublicAddressesAreRefused(t *testing.T) {
-	for _, host := range []string{
-		"127.0.0.1", "0.0.0.0", "10.0.0.1", "172.16.0.1", "192.168.1.1", "169.254.0.7", "100.64.0.1", "224.0.0.1",
-		"[::1]", "[::]", "[fe80::1]", "[fd00::1]", "[::ffff:127.0.0.1]", "[64:ff9b::a00:1]", "[2002:a00:1::]",
-	} {
-		_, err := guard{}.admit("http://" + host)
-		assert.ErrorIs(t, err, errNotPublic, host)
-	}
-	for _, host := range []string{"93.184.216.34:8443", "[2606:2800:220:1::1]:22"} {
-		_, err := guard{}.admit("http://" + host)
-		assert.NoError(t, err, host)
-	}
-}
-
-func TestAllowHosts(t *testing.T) {
-	g := guard{"NAS.lan", "10.0.0.1:8080", "[FD00:0::1]:443", "bücher.lan", "db_1"}
-	for raw, want := range map[string]bool{
-		"http://nas.LAN:9": true, "http://nas.lan.": true, "http://x.nas.lan": false, "http://nas.lan.example.com": false,
-		"http://10.0.0.1:8080": true, "http://10.0.0.1": false, "https://[fd00::1]": true, "http://[fd00::1]": false,
-		"http://xn--bcher-kva.lan": true, "http://db_1": true,
-	} {
-		a, err := parseAddress(raw)
-		require.NoError(t, err, raw)
-		assert.Equal(t, want, g.lists(a), raw)
-	}
-}
 
 func TestPlan(t *testing.T) {
 	for _, c := range []struct {
@@ -59,7 +34,7 @@ func TestPlanRefusesURLs(t *testing.T) {
 		"http://u:p@example.com": "user name", "http://example.com:99999": "port", "http://a\nb": "not valid",
 		"http://127.1": "four decimal", "http://2130706433": "four decimal", "http://0x7f000001": "four decimal", "http://0177.0.0.1": "four decimal",
 		"http://[fe80::1%25eth0]": "host is not valid", "http://１２７.0.0.1": "allow_hosts", "http://a.LocalHost.": "allow_hosts",
-		"http://example.com/" + strings.Repeat("x", maxURLBytes): "shorter",
+		"http://example.com/" + strings.Repeat("x", weburl.MaxBytes): "shorter",
 	} {
 		for _, tl := range (Module{}).Toolsets(nil, nil)[0].Tools {
 			_, err := tl.Plan(t.Context(), call(t, args{"url": raw}))

@@ -9,6 +9,7 @@ import (
 
 	"countersign/engine/instance"
 	"countersign/engine/internal/netguard/netguardtest"
+	"countersign/engine/internal/weburl"
 	"countersign/engine/module"
 	"countersign/engine/tool"
 	"countersign/store/health"
@@ -39,7 +40,7 @@ func TestTheToolsUseTheOperatorsProxyAndKeepTheGuard(t *testing.T) {
 		assert.Empty(t, n.Tunnels())
 	}
 	_, err := tools[0].Run(t.Context(), call(t, args{"url": site + "/?to=" + inside}))
-	assert.ErrorIs(t, err, errNotPublic)
+	assert.ErrorIs(t, err, weburl.ErrNotPublic)
 
 	upstream.Password = "wrong"
 	_, err = Module{}.Toolsets(nil, instance.Tables{&upstream})[0].Tools[1].Run(t.Context(), call(t, args{"url": site, "body": "x"}))

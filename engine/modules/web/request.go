@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"countersign/engine/internal/weburl"
 	"countersign/engine/tool"
 	"countersign/store/text"
 )
@@ -38,7 +39,7 @@ type requestArgs struct {
 	Body    string            `json:"body"`
 }
 
-func (args requestArgs) check(g guard) (outgoing, error) {
+func (args requestArgs) check(g weburl.Guard) (outgoing, error) {
 	if args.Method == "" {
 		args.Method = http.MethodGet
 		if args.Body != "" {
@@ -55,7 +56,7 @@ func (args requestArgs) check(g guard) (outgoing, error) {
 	if err := checkPlaceholders(args.URL); err != nil {
 		return outgoing{}, err
 	}
-	to, err := g.admit(args.URL)
+	to, err := g.Admit(args.URL)
 	if err != nil {
 		return outgoing{}, err
 	}
@@ -94,11 +95,11 @@ func planRequest(ctx context.Context, c tool.Call, args requestArgs) (tool.Plan,
 		return tool.Plan{}, err
 	}
 	using := use.suffix()
-	place, shown := out.to.onCard()
+	place, shown := out.to.OnCard()
 	return tool.Plan{
-		Method: out.method, Host: out.to.hostPort(), Summary: out.method + " " + out.to.String() + using,
+		Method: out.method, Host: out.to.HostPort(), Summary: out.method + " " + out.to.String() + using,
 		Title: out.method + " " + place + using, Shown: append(shown, "method"),
-		Scope: out.method + " " + out.to.origin() + using, Covers: "every " + out.method + " to this host" + using,
+		Scope: out.method + " " + out.to.Origin() + using, Covers: "every " + out.method + " to this host" + using,
 		AlwaysApprove: use.alwaysApprove(),
 	}, nil
 }
@@ -110,7 +111,7 @@ func (w client) request(ctx context.Context, c tool.Call, args requestArgs) (too
 	}
 	out, use, err := fillSecrets(ctx, c, out)
 	if err == nil && len(use.names) > 0 {
-		err = c.Secrets.Audit(ctx, use.names, out.to.origin())
+		err = c.Secrets.Audit(ctx, use.names, out.to.Origin())
 	}
 	if err != nil {
 		return tool.Result{}, err
@@ -123,9 +124,9 @@ func (w client) request(ctx context.Context, c tool.Call, args requestArgs) (too
 	switch {
 	case err != nil && sent:
 		return tool.Result{}, fmt.Errorf("%w: %s %s was sent, but no answer came (%w); check whether it took effect before you repeat it",
-			tool.ErrUnknown, out.method, out.to.source(), err)
+			tool.ErrUnknown, out.method, out.to.Source(), err)
 	case err != nil:
-		return tool.Result{}, fmt.Errorf("%s %s was not sent: %w", out.method, out.to.source(), err)
+		return tool.Result{}, fmt.Errorf("%s %s was not sent: %w", out.method, out.to.Source(), err)
 	}
 	// From here on the server has answered, so whatever happens is a result.
 	if use.inQuery && r.redirects() {
@@ -158,7 +159,7 @@ func failureOf(method string, status int) (failure string, _ error) {
 
 // follow takes the redirects that stay within what was approved: a read from the same
 // origin. It returns the last reply and, if that is a redirect, why it stopped there.
-func follow(ctx context.Context, g guard, out outgoing, r *reply) (*reply, error) {
+func follow(ctx context.Context, g weburl.Guard, out outgoing, r *reply) (*reply, error) {
 	for hops := 0; r.redirects(); hops++ {
 		to, err := r.next(g)
 		switch {
@@ -166,7 +167,7 @@ func follow(ctx context.Context, g guard, out outgoing, r *reply) (*reply, error
 			return r, errors.New("the server has received this request, and it is not sent twice")
 		case err != nil:
 			return r, err
-		case to.origin() != out.to.origin():
+		case to.Origin() != out.to.Origin():
 			return r, errors.New("it leads to another origin, which needs a call of its own")
 		case hops == maxRedirects:
 			return r, fmt.Errorf("there were more than %d", maxRedirects)

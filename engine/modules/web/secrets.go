@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"countersign/engine/internal/weburl"
 	"countersign/engine/tool"
 	"countersign/store/text"
 )
@@ -102,8 +103,8 @@ func asJSON(value string) (string, bool) {
 
 // fillSecrets returns the request with values for its placeholders.
 func fillSecrets(ctx context.Context, c tool.Call, out outgoing) (outgoing, secretUse, error) {
-	f := filler{call: c, to: out.to.url, values: map[string]string{}}
-	use := secretUse{inQuery: mentionsSecret.MatchString(out.to.url.RawQuery), inBody: mentionsSecret.MatchString(out.body)}
+	f := filler{call: c, to: out.to.URL, values: map[string]string{}}
+	use := secretUse{inQuery: mentionsSecret.MatchString(out.to.URL.RawQuery), inBody: mentionsSecret.MatchString(out.body)}
 	use.asContent = use.inBody || use.inQuery && !onlyKeysInQuery(out)
 
 	header, room := http.Header{}, maxHeaderBytes
@@ -118,12 +119,12 @@ func fillSecrets(ctx context.Context, c tool.Call, out outgoing) (outgoing, secr
 	filled := out
 	filled.header = header
 	if use.inQuery {
-		query, err := f.fill(ctx, "the query", out.to.url.RawQuery, asQuery, maxURLBytes)
+		query, err := f.fill(ctx, "the query", out.to.URL.RawQuery, asQuery, weburl.MaxBytes)
 		if err != nil {
 			return out, use, err
 		}
-		filled.to.url = new(*out.to.url)
-		filled.to.url.RawQuery = query
+		filled.to.URL = new(*out.to.URL)
+		filled.to.URL.RawQuery = query
 	}
 	if use.inBody {
 		encode, err := bodyEncoding(out)
@@ -141,7 +142,7 @@ func fillSecrets(ctx context.Context, c tool.Call, out outgoing) (outgoing, secr
 // onlyKeysInQuery reports whether the request is a read, with each placeholder of its query as an API's key.
 func onlyKeysInQuery(out outgoing) bool {
 	isContent := func(part string) bool { return mentionsSecret.MatchString(part) && !keyParameter().MatchString(part) }
-	return (out.method == http.MethodGet || out.method == http.MethodHead) && !slices.ContainsFunc(strings.Split(out.to.url.RawQuery, "&"), isContent)
+	return (out.method == http.MethodGet || out.method == http.MethodHead) && !slices.ContainsFunc(strings.Split(out.to.URL.RawQuery, "&"), isContent)
 }
 
 func bodyEncoding(out outgoing) (encoding, error) {

@@ -22,7 +22,6 @@ const (
 	maxBodyBytes    = 4 << 20
 	maxRequestBytes = 1 << 20
 	maxHeaderBytes  = 64 << 10
-	maxURLBytes     = 8 << 10
 	maxFieldBytes   = 500
 	maxRedirects    = 10
 

@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"countersign/engine/internal/weburl"
 	"countersign/engine/modules/files"
 	"countersign/engine/tool"
 	"countersign/store/scrub"
@@ -197,7 +198,7 @@ func TestFetchChecksEveryRedirect(t *testing.T) {
 	assert.Equal(t, "a redirect to "+inner.URL+"/end", result.Source)
 
 	_, err = run(t, "web_fetch", args{"url": outer.URL}, outer)
-	require.ErrorIs(t, err, errNotPublic)
+	require.ErrorIs(t, err, weburl.ErrNotPublic)
 	assert.EqualValues(t, 1, inner.hits.Load())
 
 	loop := serve(t, http.RedirectHandler("/again", http.StatusFound).ServeHTTP)
@@ -217,10 +218,10 @@ func TestDialIsGuardedAndConnectionsAreNotShared(t *testing.T) {
 		require.NoError(t, err)
 	}
 	// Skipping admit stands for a public name that resolves to this server.
-	to, err := parseAddress(s.URL)
+	to, err := weburl.Parse(s.URL)
 	require.NoError(t, err)
 	_, sent, err := exchange(t.Context(), nil, outgoing{method: http.MethodGet, to: to})
-	require.ErrorIs(t, err, errNotPublic)
+	require.ErrorIs(t, err, weburl.ErrNotPublic)
 	assert.False(t, sent)
 	assert.EqualValues(t, 2, s.hits.Load())
 }
