@@ -59,4 +59,7 @@ type File struct {
 	Data []byte `json:"data"`
 	// Silent is as in [Message].
 	Silent bool `json:"-"`
+	// Inline asks that a JPEG or PNG file be shown as a picture in the chat, even if the service then
+	// compresses it. An adapter that cannot do so posts it like any file.
+	Inline bool `json:"-"`
 }

@@ -248,6 +248,17 @@ func TestFilesBothWays(t *testing.T) {
 	})
 }
 
+// Rocket.Chat shows an upload in the chat if its type is an image's.
+func TestPictureIsUploadedAsAnImage(t *testing.T) {
+	r := newRig(t)
+	for name, kind := range map[string]string{"p1.png": "image/png", "p2.jpeg": "image/jpeg"} {
+		_, err := r.bot.SendFile(t.Context(), r.alice, channel.File{Name: name, Data: []byte("pixels"), Inline: true})
+		require.NoError(t, err)
+		requests := r.Requests()
+		assert.Contains(t, requests[len(requests)-2].Body, "Content-Type: "+kind+"\r\n")
+	}
+}
+
 func serve(t *testing.T, handler http.HandlerFunc) string {
 	srv := httptest.NewServer(handler)
 	t.Cleanup(srv.Close)

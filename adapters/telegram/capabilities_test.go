@@ -1,7 +1,10 @@
 package telegram
 
 import (
+	"bytes"
 	"errors"
+	"image"
+	"image/png"
 	"io"
 	"net/http"
 	"strings"
@@ -73,6 +76,38 @@ func TestSendFile(t *testing.T) {
 	requireFailure(t, srv, err, channel.Refused, "telegram-file-too-big")
 	srv.RefuseNext("sendDocument", http.StatusBadRequest, "Bad Request: not enough rights to send documents to the chat")
 	_, err = a.SendFile(t.Context(), srv.Room(), channel.File{Name: "a", Data: []byte("a")})
+	requireFailure(t, srv, err, channel.Refused, "telegram-no-rights")
+}
+
+func TestInlineFileIsAPhotoIfTelegramTakesItAsOne(t *testing.T) {
+	for name, c := range map[string]struct {
+		width, height int
+		inline, photo bool
+	}{
+		"a picture": {40, 30, true, true}, "an attachment": {40, 30, false, false},
+		"too narrow": {10, 201, true, false}, "too large": {9500, 501, true, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			srv, a := start(t)
+			var data bytes.Buffer
+			require.NoError(t, png.Encode(&data, image.NewGray(image.Rect(0, 0, c.width, c.height))))
+			ref, err := a.SendFile(t.Context(), srv.Thread(), channel.File{Name: "p1.png", Data: data.Bytes(), Inline: c.inline, Silent: true})
+			require.NoError(t, err)
+			posts := srv.Posts(srv.Thread())
+			require.Len(t, posts, 1)
+			assert.Equal(t, ref, posts[0].Ref)
+			assert.Equal(t, &channel.File{Name: "p1.png", Data: data.Bytes(), Inline: c.photo}, posts[0].File)
+			for _, r := range srv.Requests("sendPhoto", "sendDocument") {
+				assert.Equal(t, "true", r.Params["disable_notification"])
+			}
+		})
+	}
+}
+
+func TestABanOnPhotosDoesNotCloseTheChat(t *testing.T) {
+	srv, a := start(t)
+	srv.RefuseNext("sendPhoto", http.StatusBadRequest, "Bad Request: not enough rights to send photos to the chat")
+	_, err := a.SendFile(t.Context(), srv.Room(), channel.File{Name: "p1.png", Data: []byte("a"), Inline: true})
 	requireFailure(t, srv, err, channel.Refused, "telegram-no-rights")
 }
 

@@ -20,6 +20,7 @@ import (
 
 const (
 	maxUploadBytes   = 50 << 20
+	maxPhotoBytes    = 10 << 20
 	maxDownloadBytes = 20 << 20
 	transferTimeout  = 5 * time.Minute
 )
@@ -34,11 +35,21 @@ func (a *adapter) SendFile(ctx context.Context, to channel.Place, f channel.File
 	}
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
+	upload := func() models.InputFile {
+		return &models.InputFileUpload{Filename: headerSafe(f.Name), Data: bytes.NewReader(f.Data)}
+	}
+	if f.Inline && len(f.Data) <= maxPhotoBytes {
+		posted, err := a.api.SendPhoto(ctx, &bot.SendPhotoParams{DisableNotification: f.Silent, ChatID: to.Chat, MessageThreadID: topic, Photo: upload()})
+		// What is too long or too narrow for a photo, such as a screenshot of a whole page, can still be a document.
+		if !says(err, "photo_invalid_dimensions", "image_process_failed") {
+			return a.outcome(to, posted, err)
+		}
+	}
 	posted, err := a.api.SendDocument(ctx, &bot.SendDocumentParams{
 		DisableNotification:         f.Silent,
 		ChatID:                      to.Chat,
 		MessageThreadID:             topic,
-		Document:                    &models.InputFileUpload{Filename: headerSafe(f.Name), Data: bytes.NewReader(f.Data)},
+		Document:                    upload(),
 		DisableContentTypeDetection: true,
 	})
 	return a.outcome(to, posted, err)

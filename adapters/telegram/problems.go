@@ -185,7 +185,7 @@ func (x explainer) chatAnswer(e *answerError) *channel.Error {
 	case says(e, "thread not found", "topic_closed", "topic_deleted"):
 		// The chat's other topics are still open.
 		return failure(channel.Refused, topicMissing)
-	case says(e, "rights to send documents"):
+	case says(e, "rights to send documents", "rights to send photos"):
 		return failure(channel.Refused, noRights)
 	case says(e, "not enough rights", "no rights", "need administrator rights", "chat_write_forbidden", "chat_restricted"):
 		return failure(channel.ChatClosed, noRights)

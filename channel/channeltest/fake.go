@@ -163,7 +163,12 @@ func (f *Fake) send(ctx context.Context, m channel.Message, file *channel.File, 
 			post.show(m)
 		}
 		f.posts = append(f.posts, post)
-		f.said = append(f.said, &fakeMessage{at: m.To, Quote: channel.Quote{Ref: post.Ref, Account: fakeBot, Author: fakeBot, Text: m.Text.String()}})
+		quote := channel.Quote{Ref: post.Ref, Account: fakeBot, Author: fakeBot, Text: m.Text.String()}
+		if file != nil && file.Inline { // a reply to a photo offers it for download
+			f.uploads[post.Ref.ID] = file.Data
+			quote.Files = []channel.Attachment{{ID: post.Ref.ID, Name: file.Name, Size: int64(len(file.Data))}}
+		}
+		f.said = append(f.said, &fakeMessage{at: m.To, Quote: quote})
 	}
 	if err != nil {
 		return channel.Ref{}, err

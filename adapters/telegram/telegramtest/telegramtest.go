@@ -17,7 +17,8 @@ import (
 
 // A Server is Telegram, as one bot sees it. It is a [channeltest.Remote] with [channeltest.Rooms],
 // [channeltest.Uploads], [channeltest.Replies], [channeltest.Edits], [channeltest.UnknownKinds],
-// [channeltest.Reactions], [channeltest.Drafts] and [channeltest.Faults].
+// [channeltest.Reactions], [channeltest.Drafts] and [channeltest.Faults]. The file of a post is Inline
+// if it was sent as a photo.
 type Server struct {
 	// URL and Token are the bot's api_url and token.
 	URL, Token string
@@ -93,8 +94,8 @@ func (s *Server) SetFloodLimits(on bool) { s.full.SetFloodLimits(on) }
 // SetUnavailable makes every send and edit fail with a proxy's 503, or ends that.
 func (s *Server) SetUnavailable(on bool) { s.full.SetUnavailable(on) }
 
-// OnSend has pick choose the fault, or "" for none, of each sendMessage, sendRichMessage and sendDocument
-// that has no other. Calls may overlap; pick may block and use the server. Nil ends it.
+// OnSend has pick choose the fault, or "" for none, of each sendMessage, sendRichMessage, sendPhoto and
+// sendDocument that has no other. Calls may overlap; pick may block and use the server. Nil ends it.
 func (s *Server) OnSend(pick func(Request) channeltest.Fault) {
 	if pick == nil {
 		s.full.OnSend(nil)

@@ -97,6 +97,8 @@ func (c *chat) echo(m *stored) object {
 		o["rich_message"] = m.content.rich
 	case m.file == nil:
 		o["text"] = clean.Replace(m.content.text)
+	case m.file.Inline:
+		o["photo"] = []object{{"file_id": "photo-" + strconv.Itoa(m.id), "file_size": len(m.file.Data)}}
 	}
 	return o
 }

@@ -57,6 +57,8 @@ func (s *Server) call(ctx context.Context, r *Request) reply {
 		return s.sendWithFaults(r, s.sendMessage)
 	case "sendrichmessage":
 		return s.sendWithFaults(r, s.sendRichMessage)
+	case "sendphoto":
+		return s.sendWithFaults(r, s.sendPhoto)
 	case "senddocument":
 		return s.sendWithFaults(r, s.sendDocument)
 	}

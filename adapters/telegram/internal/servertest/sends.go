@@ -1,7 +1,11 @@
 package servertest
 
 import (
+	"bytes"
 	"encoding/json"
+	"image"
+	_ "image/jpeg" // for image.DecodeConfig
+	_ "image/png"  // likewise
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +20,24 @@ func (s *Server) sendMessage(r *Request) reply {
 	return s.post(r, text)
 }
 
+func (s *Server) sendPhoto(r *Request) reply {
+	switch {
+	case r.File == nil:
+		return *badRequest("there is no photo in the request")
+	case len(r.File.Data) > 10<<20:
+		return *badRequest("file of size " + strconv.Itoa(len(r.File.Data)) + " bytes is too big for a photo")
+	}
+	size, _, err := image.DecodeConfig(bytes.NewReader(r.File.Data))
+	switch {
+	case err != nil:
+		return *badRequest("IMAGE_PROCESS_FAILED")
+	case size.Width+size.Height > 10000, max(size.Width, size.Height) > 20*min(size.Width, size.Height):
+		return *badRequest("PHOTO_INVALID_DIMENSIONS")
+	}
+	r.File.Inline = true
+	return s.postFile(r)
+}
+
 func (s *Server) sendDocument(r *Request) reply {
 	switch {
 	case r.File == nil:
@@ -23,6 +45,10 @@ func (s *Server) sendDocument(r *Request) reply {
 	case len(r.File.Data) == 0:
 		return *badRequest("file must be non-empty")
 	}
+	return s.postFile(r)
+}
+
+func (s *Server) postFile(r *Request) reply {
 	caption, refused := parseContent(r.Params["caption"], r.Params["parse_mode"], r.Params["caption_entities"])
 	if refused != nil {
 		return *refused
