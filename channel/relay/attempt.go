@@ -100,6 +100,9 @@ func (a *attempt) prepare() (err error) {
 		a.row.Part, a.row.InDoubt = 0, true
 	}
 	a.row.Parts, a.part, a.version = len(parts), parts[a.row.Part], view.version
+	if err := a.putPictureFirst(view); err != nil {
+		return err
+	}
 	if a.part.stored != nil {
 		if a.part.file, err = a.part.stored.load(a.db); err != nil {
 			return err
@@ -175,7 +178,10 @@ func (a *attempt) request(ctx context.Context) (ref channel.Ref, err error) {
 		p = p.markedAsRepeat()
 	}
 	p.message.Silent = a.inQuietHours()
-	if p.file != nil {
+	if p.isPicture {
+		// Its card makes the sound, and must not wait for as long as a large file may take.
+		p.file.Silent = true
+	} else if p.file != nil {
 		timeout, p.file.Silent = fileTimeout, p.message.Silent
 	}
 	err = call(ctx, timeout, func(ctx context.Context) (err error) {
@@ -195,7 +201,12 @@ func (a *attempt) request(ctx context.Context) (ref channel.Ref, err error) {
 func (a *attempt) success(ref channel.Ref) func(*store.Tx) error {
 	return func(tx *store.Tx) error {
 		r := &a.row
-		r.Part, r.Ref, r.InDoubt, r.Cuts, r.Cause, r.Remedy, r.State = r.Part+1, ref, false, 0, "", "", pending
+		r.Ref, r.InDoubt, r.Cuts, r.Cause, r.Remedy, r.State = ref, false, 0, "", "", pending
+		if !a.part.isPicture {
+			r.Part++
+		} else if err := a.recordPicture(tx, pictureSent); err != nil {
+			return err
+		}
 		if r.Part == r.Parts {
 			r.State = delivered
 		}
@@ -221,30 +232,40 @@ func (a *attempt) success(ref channel.Ref) func(*store.Tx) error {
 
 // failure returns how to record a request that failed.
 func (a *attempt) failure(e *channel.Error) func(*store.Tx) error {
-	return func(tx *store.Tx) (err error) {
-		r, sentTo := &a.row, a.part.message.To.Chat
-		r.State, r.Cause, r.Remedy = pending, e.Cause, e.Remedy
-		moved := e.MovedTo != "" && (r.Kind == cardEdit || e.MovedTo != sentTo && !r.To.Place.Direct)
-		switch {
-		case moved:
-			err = a.recordMove(tx, sentTo, e.MovedTo)
-		case e.Failure == channel.Refused:
-			r.giveUp()
-		case e.Failure == channel.ChatClosed:
-			r.giveUp()
-			err = closedChat(a.name, r.To.Place, e.Problem).record(tx)
-		default:
-			err = a.retryLater(tx, e)
+	return func(tx *store.Tx) error {
+		if a.part.isPicture {
+			return a.picturePostFailed(tx, *e)
 		}
-		if err != nil {
+		if err := a.recordFailure(tx, e); err != nil {
 			return err
 		}
-		// After a move, the post is still in the old chat, where nothing can be changed any more.
-		if r.Kind == cardEdit && (moved || e.Failure == channel.Refused) {
-			return a.sendInsteadOfEdit(tx, sending)
-		}
-		return r.conclude(tx, sending)
+		return a.reconsiderPicture(tx, e)
 	}
+}
+
+func (a *attempt) recordFailure(tx *store.Tx, e *channel.Error) (err error) {
+	r, sentTo := &a.row, a.part.message.To.Chat
+	r.State, r.Cause, r.Remedy = pending, e.Cause, e.Remedy
+	moved := e.MovedTo != "" && (r.Kind == cardEdit || e.MovedTo != sentTo && !r.To.Place.Direct)
+	switch {
+	case moved:
+		err = a.recordMove(tx, sentTo, e.MovedTo)
+	case e.Failure == channel.Refused:
+		r.giveUp()
+	case e.Failure == channel.ChatClosed:
+		r.giveUp()
+		err = closedChat(a.name, r.To.Place, e.Problem).record(tx)
+	default:
+		err = a.retryLater(tx, e)
+	}
+	if err != nil {
+		return err
+	}
+	// After a move, the post is still in the old chat, where nothing can be changed any more.
+	if r.Kind == cardEdit && (moved || e.Failure == channel.Refused) {
+		return a.sendInsteadOfEdit(tx, sending)
+	}
+	return r.conclude(tx, sending)
 }
 
 // retryLater pauses the chat, or the whole channel if that is closed, and notes whether the message may have been posted.

@@ -150,11 +150,13 @@ func (o *Outbox) Void(tx *store.Tx, c Copy) error {
 }
 
 // dropIfClosed drops the unsent post of a copy that is void or whose card is closed. One
-// that may have been posted goes on, so that its reader learns the outcome.
+// that may have been posted goes on, so that its reader learns the outcome. So does a closed
+// one whose picture has arrived, which would otherwise stand alone.
 func dropIfClosed(tx *store.Tx, code string) error {
 	return tx.Exec(`UPDATE outbox SET state = 'dropped', finished_at = ?1
 		WHERE code = ?2 AND code != '' AND kind = 'card' AND state IN ('pending', 'failed') AND NOT in_doubt
-		AND (SELECT void OR NOT open FROM card_copies JOIN cards ON cards.id = card WHERE card_copies.code = ?2)`, tx.Now, code)
+		AND (SELECT void OR NOT open AND (picture != ?3 OR outbox.state = 'failed')
+			FROM card_copies JOIN cards ON cards.id = card WHERE card_copies.code = ?2)`, tx.Now, code, pictureSent)
 }
 
 func (o *Outbox) refresh(tx *store.Tx, c Copy) error {
@@ -226,9 +228,12 @@ func CopyAt(q store.Querier, at Address, messageID string) (Copy, bool, error) {
 
 // A cardView is what one copy of a card says at the moment.
 type cardView struct {
-	preface, text channel.Text
-	actions       []channel.Action
-	version       int
+	preface, text, footer channel.Text
+	actions               []channel.Action
+	version               int
+	open, hasPicture      bool
+	// picture is what became of the picture before this copy.
+	picture string
 }
 
 const (
@@ -244,8 +249,9 @@ func loadCardView(q store.Querier, code string) (cardView, error) {
 	var void bool
 	var person string
 	view, err := store.One(q, func(view *cardView) []any {
-		return []any{store.JSON(&view.preface), store.JSON(&view.text), store.JSON(&choices), &view.version, &void, &person}
-	}, `SELECT preface, text, choices, version, void, person FROM card_copies JOIN cards ON cards.id = card WHERE code = ?`, code)
+		return []any{store.JSON(&view.preface), store.JSON(&view.text), store.JSON(&choices), &view.version, &void, &person, &view.open, &view.picture, &view.hasPicture}
+	}, `SELECT preface, text, choices, version, void, person, open, picture, EXISTS (SELECT 1 FROM card_pictures WHERE subject = cards.subject)
+		FROM card_copies JOIN cards ON cards.id = card WHERE code = ?`, code)
 	if void {
 		return cardView{text: channel.Plain(voidCard), version: voidVersion}, nil
 	}
@@ -271,7 +277,7 @@ func loadCardView(q store.Querier, code string) (cardView, error) {
 			typed, separator = Line(typed, separator, Command(command), hint), " · "
 		}
 	}
-	footer := Lines(slices.Insert(explained, 0, typed)...)
-	view.text = slices.Concat(channel.Text{Line(cardMark+" ", view.text[0])}, view.text[1:], channel.Text{footer})
+	view.footer = channel.Text{Lines(slices.Insert(explained, 0, typed)...)}
+	view.text = slices.Concat(channel.Text{Line(cardMark+" ", view.text[0])}, view.text[1:])
 	return view, nil
 }

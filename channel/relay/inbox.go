@@ -100,6 +100,9 @@ func (r *receiver) handleEvent(ctx context.Context, tx *store.Tx, e channel.Even
 		return r.refuseStale(tx, in)
 	}
 	in.Text, in.Quotes = tx.Scrub(strings.ToValidUTF8(e.Text, "\uFFFD")), scrubbedQuotes(e.Quotes, tx.Secrets())
+	if err := dropQuotedPictures(tx, r.name, in.Quotes); err != nil {
+		return err
+	}
 	if e.Kind != channel.Posted {
 		return r.dispatch(ctx, tx, in)
 	}

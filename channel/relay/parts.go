@@ -12,6 +12,9 @@ import (
 // as its start and a file.
 const maxTextParts = 5
 
+// prefaceFile is the name under which a card's preface comes if it is that long.
+const prefaceFile = "details.txt"
+
 var repeatMark = channel.Paragraph(channel.Span{Text: "Possible repeat: this may have reached you already.", Style: channel.Italic})
 
 // A part is what one request posts: a message or a file.
@@ -20,6 +23,8 @@ type part struct {
 	file    *channel.File
 	// stored is read into file when the part's turn has come.
 	stored *File
+	// opensCard marks the first message of a card's post, and isPicture the file that goes just before that.
+	opensCard, isPicture bool
 }
 
 // layout cuts a row into the parts that the adapter can send. It gives the same parts
@@ -28,12 +33,14 @@ func (c *Conn) layout(r row, view cardView) []part {
 	var parts []part
 	switch r.Kind {
 	case cardPost:
-		parts = append(c.layoutText(view.preface, "details.txt"), c.messages(view.text)...)
+		card := c.messages(c.cardText(view))
+		card[0].opensCard = true
+		parts = append(c.layoutText(view.preface, prefaceFile), card...)
 	case cardUpdate:
-		parts = c.messages(view.text)
+		parts = c.messages(c.cardText(view))
 	case cardEdit:
 		// Of a card that took several messages, the one with the buttons is rewritten.
-		parts = c.messages(view.text)[:1]
+		parts = c.messages(c.cardText(view))[:1]
 	default:
 		parts = c.layoutText(r.Body.Text, "message.txt")
 		for _, file := range r.Body.Files {
@@ -85,7 +92,8 @@ func (c *Conn) split(text channel.Text, follow ...channel.Block) []channel.Text 
 
 func (p part) markedAsRepeat() part {
 	if p.file != nil {
-		return part{message: p.message, file: &channel.File{Name: "possible-repeat-" + p.file.Name, Data: p.file.Data}}
+		p.file = &channel.File{Name: "possible-repeat-" + p.file.Name, Data: p.file.Data, Inline: p.file.Inline}
+		return p
 	}
 	p.message.Text = slices.Concat(channel.Text{repeatMark}, p.message.Text)
 	return p

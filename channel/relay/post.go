@@ -110,5 +110,9 @@ func (c *Conn) ReadThread(ctx context.Context, at channel.Place, limit int) (quo
 		quotes, err = reader.ReadThread(ctx, at, limit)
 		return err
 	})
-	return scrubbedQuotes(quotes, c.db.Secrets), err
+	if err != nil {
+		return nil, err
+	}
+	quotes = scrubbedQuotes(quotes, c.db.Secrets)
+	return quotes, dropQuotedPictures(c.db, c.name, quotes)
 }

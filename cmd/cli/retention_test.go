@@ -16,7 +16,7 @@ import (
 var fates = map[string]string{
 	"deleted by engine/retention": `conversations messages images long_texts attachments runs calls outputs closed_calls loaded trials
 		undos taint_marks taint_texts taint_addresses taint_fetches tasks task_blockers task_comments agent_messages agent_messages_text
-		proposals votes api_requests outbox outbox_files file_chunks cards card_copies card_posts threads posts said statuses context_shown findings spend budget_days webhook_events`,
+		proposals votes api_requests outbox outbox_files file_chunks cards card_copies card_posts card_pictures threads posts said statuses context_shown findings spend budget_days webhook_events`,
 	"deleted by its own package, when it is over": `inbox pieces inputs running_commands waiters task_waits reservations taint_code guard_signals
 		troubles incidents uptime pairing_codes pairing_guesses admin_passes quarantines pauses proposals_renaming taint_files taint_open_folders
 		webhook_queue webhook_receipts job_parts jobs jobs_text job_shares`,
