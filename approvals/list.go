@@ -3,6 +3,7 @@ package approvals
 import (
 	"time"
 
+	"countersign/channel/relay"
 	"countersign/store"
 )
 
@@ -71,6 +72,9 @@ func Delete(tx *store.Tx, id string) error {
 		return err
 	}
 	if err := tx.Exec(`DELETE FROM votes WHERE proposal = ?`, id); err != nil {
+		return err
+	}
+	if err := relay.DeletePicture(tx, id); err != nil {
 		return err
 	}
 	return tx.Exec(`DELETE FROM waiters WHERE proposal = ?`, id)

@@ -73,6 +73,8 @@ type Request struct {
 	// Notes are sentences that the program adds for whoever decides.
 	Notes   []string `json:"notes,omitempty"`
 	Wording Wording  `json:"-"`
+	// Picture goes with the cards. A [Proposal] is read without it, and [relay.ReadPicture] returns it.
+	Picture []byte `json:"-"`
 	Background
 	// Requester is the person for whom the agent works, if any.
 	Requester string `json:"requester"`

@@ -53,6 +53,11 @@ func (s *Service) Stage(tx *store.Tx, by audit.Actor, r Request, policy Result, 
 	if err := audit.Append(tx, by, "proposal.staged", id, detail); err != nil {
 		return p, err
 	}
+	if len(r.Picture) > 0 {
+		if err := relay.StorePicture(tx, id, r.Picture); err != nil {
+			return p, err
+		}
+	}
 	return p, s.sendCards(tx, p)
 }
 

@@ -103,6 +103,9 @@ type ProposalReport struct {
 	Cards []relay.CopyStatus `json:"cards"`
 	// HasOutput means that [Outputs] has what its call printed.
 	HasOutput bool `json:"has_output,omitempty"`
+	// HasPicture means that its cards carry the image that Picture describes.
+	HasPicture bool          `json:"has_picture,omitempty"`
+	Picture    relay.Picture `json:"-"`
 	// Hold is set while a pause or a quarantine keeps an approved call from starting, and says what has to happen.
 	Hold string `json:"hold,omitempty"`
 }
@@ -164,6 +167,9 @@ func ReportOn(q store.Querier, proposals ...approvals.Proposal) ([]ProposalRepor
 		}
 		reports[i] = ProposalReport{Proposal: p, Cards: cards}
 		if reports[i].HasOutput, err = journal.HasOutputs(q, p.ID); err != nil {
+			return nil, err
+		}
+		if reports[i].Picture, reports[i].HasPicture, err = relay.PictureOf(q, p.ID); err != nil {
 			return nil, err
 		}
 		if reports[i].Hold, err = holdOn(q, p); err != nil {

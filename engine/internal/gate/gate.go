@@ -13,6 +13,7 @@ import (
 
 	"countersign/approvals"
 	"countersign/approvals/guard"
+	"countersign/channel/relay"
 	"countersign/engine/agent"
 	"countersign/engine/instance"
 	"countersign/engine/internal/history"
@@ -181,6 +182,9 @@ func (c *Call) plan(ctx context.Context) (err error) {
 			c.Plan, err = c.Tool.Plan(ctx, c.Input)
 			return err
 		})
+	}
+	if err == nil && len(c.Plan.Picture) > 0 {
+		_, err = relay.CheckPicture(c.Plan.Picture)
 	}
 	c.Plan.Summary = cmp.Or(c.Plan.Summary, "Call "+c.Tool.Name+" with "+text.Line(string(c.Input.Args), 200))
 	c.Input.Precondition, c.Facts.Network = c.Plan.Precondition, c.Tool.Set.RunsCode && c.Plan.Outward

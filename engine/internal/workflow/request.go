@@ -16,7 +16,7 @@ const SentAFile = "The person sent a file"
 // NewRequest returns a request for an action, in the words of its tool's plan.
 func NewRequest(action approvals.Action, plan tool.Plan) approvals.Request {
 	return approvals.Request{
-		Action: action, Summary: plan.Summary, Diff: plan.Diff, Notes: slices.Clone(plan.Notes),
+		Action: action, Summary: plan.Summary, Diff: plan.Diff, Notes: slices.Clone(plan.Notes), Picture: plan.Picture,
 		Wording: approvals.Wording{Title: plan.Title, Runs: plan.Runs, Shown: plan.Shown, Covers: plan.Covers, Scope: plan.Scope},
 	}
 }
