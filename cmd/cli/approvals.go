@@ -115,6 +115,9 @@ func (s *session) showProposal() error {
 	if p.State == approvals.Running {
 		lines = append(lines, cmdline.Facts("Steps", p.Steps.Progress())...)
 	}
+	if p.HasPicture {
+		lines = append(lines, cmdline.Facts("Picture", "On the admin page, at /proposals/"+p.ID+". `countersign admin url` prints a sign-in link.")...)
+	}
 	for _, card := range p.Cards {
 		lines = append(lines, cmdline.Facts("Card", card.Person+" on "+card.Channel+": "+card.Delivery+". "+card.Trouble)...)
 	}

@@ -221,8 +221,9 @@ func rootOf(r *http.Request) string {
 	return root
 }
 
-// moveLinks puts a page's links and forms below root, so that templates can write plain paths.
+// moveLinks puts a page's links, forms and cards' pictures below root, so that templates can write plain paths.
 // A value cannot pose as one of these attributes, as its quotes have been escaped.
 func moveLinks(page, root string) string {
-	return strings.NewReplacer(` href="/`, ` href="`+root+`/`, ` action="/`, ` action="`+root+`/`).Replace(page)
+	return strings.NewReplacer(` href="/`, ` href="`+root+`/`, ` action="/`, ` action="`+root+`/`,
+		` src="/proposals/`, ` src="`+root+`/proposals/`).Replace(page)
 }

@@ -65,6 +65,7 @@ func (s *Server) routePages(mux *http.ServeMux) {
 		}
 	}
 	mux.Handle("GET /system/doctor/report", s.signedIn(func(w http.ResponseWriter, v *visit) { v.report(w) }))
+	mux.Handle("GET /proposals/{id}/picture", s.signedIn(servePicture))
 	mux.Handle("/", s.signedIn(func(w http.ResponseWriter, v *visit) { s.fail(w, v.Request, v.by, errNoPage) }))
 
 	forms := map[string]func(*post) (string, error){
