@@ -3,6 +3,7 @@ package cli
 import (
 	"countersign/engine/module"
 	"countersign/engine/modules/agents"
+	"countersign/engine/modules/browser"
 	"countersign/engine/modules/digest"
 	"countersign/engine/modules/files"
 	"countersign/engine/modules/mcp"
@@ -24,6 +25,7 @@ func modules() module.Set {
 		files.Module{},
 		web.Module{},
 		search.Module{},
+		browser.Module{},
 		memory.Module{},
 		skills.Module{},
 		tasks.Module{},

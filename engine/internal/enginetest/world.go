@@ -74,6 +74,8 @@ type World struct {
 	TasksDir    string
 	MoreTools   []tool.Set
 	Connections module.Connections
+	// Connects has the modules make their own connections, as the service does.
+	Connects bool
 	// Threads gives the chat threads, as Rocket.Chat has them.
 	Threads bool
 
@@ -172,6 +174,13 @@ func (w *World) Open(path string) {
 	if w.Connections != nil {
 		connections = append(connections, w.Connections)
 	}
+	var made []module.Connections
+	for _, m := range module.Each[module.Connector](w.modules) {
+		if w.Connects {
+			made = append(made, m.Connect(w.Host))
+		}
+	}
+	connections = append(connections, made...)
 	e := engine.New(w.Host, func(name string) *relay.Conn { return map[string]*relay.Conn{"chat": conn}[name] }, connections...)
 	storetest.Write(w.T, db, func(tx *store.Tx) error {
 		return people.Sync(tx, []people.Person{
@@ -188,6 +197,9 @@ func (w *World) Open(path string) {
 	w.Stop = func() {
 		cancel()
 		workers.Wait()
+		for _, each := range made {
+			each.Close()
+		}
 		require.NoError(w.T, db.Close())
 	}
 }

@@ -112,3 +112,8 @@ func (a Address) OnCard() (place string, shown []string) {
 
 // String returns the URL, cut to fit a summary.
 func (a Address) String() string { return text.Shorten(a.URL.String(), longestShown) }
+
+var plainHost = text.Pattern(`^([a-z0-9_.-]+|\[[0-9a-f:.]+\]):[0-9]+$`)
+
+// IsPlainHost reports whether a rule would see no wildcard in "host:port", and TOML nothing to escape.
+func IsPlainHost(hostPort string) bool { return plainHost().MatchString(hostPort) }

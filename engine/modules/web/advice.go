@@ -7,19 +7,16 @@ import (
 
 	"countersign/approvals"
 	"countersign/engine/agent"
+	"countersign/engine/internal/weburl"
 	"countersign/engine/module"
-	"countersign/store/text"
 )
-
-// plainHost is a host and port in which a rule sees no wildcard, and TOML nothing to escape.
-var plainHost = text.Pattern(`^([a-z0-9_.-]+|\[[0-9a-f:.]+\]):[0-9]+$`)
 
 // Advise implements [module.Adviser]. Its rule names the port too, as another may be another server.
 func (Module) Advise(_ *module.Host, _ *agent.Agent, calls approvals.Tally) (module.Suggestion, error) {
 	facts := calls.Facts
 	byDefault := map[string]approvals.Rule{"web_fetch": approvals.Auto, "http_request": approvals.Approve}[calls.Tool]
 	reads := (facts.Method == http.MethodGet || facts.Method == http.MethodHead) && facts.Path == ""
-	if byDefault == "" || !reads || !plainHost().MatchString(facts.Host) {
+	if byDefault == "" || !reads || !weburl.IsPlainHost(facts.Host) {
 		return module.Suggestion{}, nil
 	}
 	host := strings.TrimSuffix(facts.Host, ":443")

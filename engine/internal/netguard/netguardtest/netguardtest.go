@@ -66,6 +66,13 @@ func (n *Internet) LookedUp(name string) bool {
 	return slices.Contains(n.asked, name+".")
 }
 
+// Asked returns every name that anyone has asked for, with its final dot.
+func (n *Internet) Asked() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Clone(n.asked)
+}
+
 // answer serves one query, framed as on TCP.
 func (n *Internet) answer(conn net.Conn) {
 	defer conn.Close()

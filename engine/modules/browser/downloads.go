@@ -1,0 +1,96 @@
+package browser
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"countersign/engine/internal/download"
+	"countersign/engine/internal/taint"
+	"countersign/engine/internal/workspace"
+	"countersign/engine/modules/browser/internal/chromium"
+)
+
+// mostNamesakes is how many downloads of one name a workspace takes.
+const mostNamesakes = 1000
+
+// saveDownloads puts those that have ended into the workspace, and says what became of each.
+func (c *call) saveDownloads(ctx context.Context, s *session) (notes []string, lost bool) {
+	for _, d := range s.browser.TakeDownloads() {
+		saved, err := c.saveDownload(ctx, s, d)
+		if err != nil {
+			saved, lost = fmt.Sprintf("The download %s was not saved: %v.", s.quote(d.Name), err), true
+		}
+		notes = append(notes, saved)
+	}
+	return notes, lost
+}
+
+func (c *call) saveDownload(ctx context.Context, s *session, d chromium.Download) (string, error) {
+	content, err := s.browser.Open(d)
+	if err != nil {
+		return "", err
+	}
+	defer content.Close()
+	if holds, err := s.fileHoldsSecret(content); err != nil || holds {
+		return "", cmp.Or(err, errors.New("it holds a cookie or token of the login"))
+	}
+	file := download.File{Content: content, Source: "a download from " + s.shownAddress(strings.TrimPrefix(d.URL, "blob:"))}
+	if file.Path, file.Planned, err = c.vacantName(s.mask(d.Name)); err != nil {
+		return "", err
+	}
+	if err := download.CheckRoom(c.Workspace); err != nil {
+		return "", err
+	}
+	saved, err := file.Save(ctx, c.DB, c.Agents(), c.Call.Call)
+	if err != nil {
+		return "", err
+	}
+	return saved, taint.WorkspaceOf(c.Agents(), c.Agents().Get(c.Agent)).Written(ctx, c.DB, download.Files(c.Call.Call, file.Path).Path)
+}
+
+// fileHoldsSecret is needed as the file tools, which will read the file, do not know the session's secrets.
+func (s *session) fileHoldsSecret(content io.ReaderAt) (bool, error) {
+	if s.login.ID == "" {
+		return false, nil
+	}
+	const piece, overlap = 1 << 20, 64 << 10
+	buffer := make([]byte, piece+overlap)
+	for at := int64(0); ; at += piece {
+		n, err := content.ReadAt(buffer, at)
+		if s.secrets.Knows(string(buffer[:n])) {
+			return true, nil
+		}
+		if errors.Is(err, io.EOF) {
+			return false, nil
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+}
+
+// vacantName returns a path under downloads/ that is free and that the policy lets the agent write, and the [download.Identity] of its place.
+func (c *call) vacantName(suggested string) (path, identity string, err error) {
+	stem, ext := workspace.SafeName(suggested)
+	for n := 1; n <= mostNamesakes; n++ {
+		path = "downloads/" + stem + map[bool]string{true: fmt.Sprint("-", n)}[n > 1] + ext
+		// Nothing comes near the workspace of an agent that may not write there.
+		if err := c.MayWrite(path); err != nil {
+			return "", "", err
+		}
+		at, err := download.Vacant(c.Call.Call, path)
+		if errors.Is(err, download.ErrExists) {
+			continue
+		}
+		if err != nil {
+			return "", "", err
+		}
+		defer at.Folder.Close()
+		return path, download.Identity(c.Call.Call, at), c.MayWrite(at.Path()) // a symlink may lead elsewhere
+	}
+	return "", "", fmt.Errorf("downloads/ has %d files of that name; delete some", mostNamesakes)
+}

@@ -1,0 +1,4 @@
+/** @returns {void} */
+function back() {
+  history.back();
+}
