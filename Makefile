@@ -14,7 +14,6 @@ PEERS := .build/peers
 MCP_SERVERS := .build/mcp-servers
 AGENTDOJO := cmd/internal/agentdojo
 VENV := .build/tools/venv
-ADMIN := cmd/internal/admin
 TYPESCRIPT_VERSION := 7.1.2
 BIOME_VERSION := 2.6.12
 NODE_TOOLS := .build/tools/node-$(TYPESCRIPT_VERSION)-$(BIOME_VERSION)
@@ -96,10 +95,10 @@ lint-python: $(VENV)/installed
 	$(VENV)/bin/ruff check --no-cache $(AGENTDOJO)
 	$(VENV)/bin/mypy --config-file $(AGENTDOJO)/pyproject.toml --cache-dir .build/mypy $(AGENTDOJO)
 
-# The admin page's scripts have their types in comments, so that they need no build.
+# The scripts of the admin page and the browser have their types in comments, so that they need no build.
 lint-scripts: $(NODE_TOOLS)/installed
-	$(NODE_TOOLS)/node_modules/.bin/tsc -p $(ADMIN)
-	cd $(ADMIN) && $(abspath $(NODE_TOOLS))/node_modules/.bin/biome lint --error-on-warnings static
+	$(NODE_TOOLS)/node_modules/.bin/tsc -p .tsconfig.json
+	$(NODE_TOOLS)/node_modules/.bin/biome lint --error-on-warnings cmd engine
 
 # The examples' go.mod must follow every change to the product's dependencies.
 tidy:

@@ -24,7 +24,7 @@ var fates = map[string]string{
 		admin_listener settings_in_force agent_models model_prices model_choices model_probes mcp_servers mcp_tools mcp_accepted mcp_reviews vault vault_slots vault_recipients task_totals migrations
 		webhook_totals webhook_troubles webhook_listener`,
 	"kept until it is revoked, or its term ends": `grants`,
-	"kept until a person or an agent removes it": `api_tokens secrets vault_logins scripts memories memories_text chat_agents`,
+	"kept until a person or an agent removes it": `api_tokens secrets vault_logins browser_logins scripts memories memories_text chat_agents`,
 	"kept for good": `audit task_files identities`,
 }
 

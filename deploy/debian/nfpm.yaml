@@ -10,6 +10,7 @@ description: |
   risky actions from Telegram or Rocket.Chat.
 depends: [ca-certificates, passwd]
 recommends: ["bubblewrap (>= 0.8)", poppler-utils, "pandoc (>= 2.17)", "libreoffice-impress-nogui | libreoffice-impress"]
+suggests: [chromium]
 contents:
   - { src: .build/stage/deb/usr, dst: /usr, type: tree }
 scripts:

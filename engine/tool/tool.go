@@ -170,8 +170,8 @@ type Plan struct {
 	Notes []string
 	// Picture is a JPEG or PNG file of up to 1 MiB that goes with the card, such as a screenshot.
 	Picture []byte
-	// Sends are texts that the call sends although they are not among its arguments, by name. They are
-	// searched as arguments are, for decoys and for values from foreign text. The plan must show them itself.
+	// Sends is for a call whose arguments only point at what it sends, and has those texts by name. They
+	// are searched for decoys, and in place of the arguments for values from foreign text. The plan must show them itself.
 	Sends map[string]string
 	// Scope narrows "Always allow" to calls with the same scope, such as
 	// "POST https://example.com". Empty means every call of the tool.

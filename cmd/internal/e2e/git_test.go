@@ -9,16 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"countersign/engine/model"
-	"countersign/engine/model/modeltest"
 )
 
 // A gitGuide is docs/guide/git.md, with a server of the test in place of its example.
@@ -65,55 +60,6 @@ func newForge(t *testing.T, program string) (gitea *peer, token string) {
 	return gitea, made.Sha1
 }
 
-// A gitStep is a call of the model, and a part of the result that it expects.
-type gitStep struct {
-	tool string
-	args map[string]any
-	want string
-}
-
-// workThrough has carol delegate a task, in which the model takes the steps in order. Alice approves each card. It returns their texts.
-func (in *instance) workThrough(steps ...gitStep) (cards []string) {
-	in.t.Helper()
-	var mu sync.Mutex
-	var results []string
-	in.model.Respond(func(r modeltest.Request) modeltest.Response {
-		mu.Lock()
-		defer mu.Unlock()
-		if last := r.Last(); strings.HasPrefix(last.Content, "Staged as") {
-			return modeltest.Say("")
-		} else if last.Role == model.RoleTool {
-			results = append(results, last.Content)
-		}
-		if len(results) >= len(steps) {
-			return modeltest.Say("Finished.")
-		}
-		return modeltest.CallTool(steps[len(results)].tool, steps[len(results)].args)
-	})
-	room, phone := in.carol.inRocketchat(in.rc.Room()), in.alice.telegram()
-	room.say("!delegate @new:ops work on shop")
-	pressed := map[string]bool{}
-	waitFor(in.t, "the steps to end", func() bool {
-		for _, card := range phone.cards() {
-			if !pressed[card.Ref.ID] {
-				pressed[card.Ref.ID], cards = true, append(cards, card.Text)
-				phone.press(card, "Approve")
-			}
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		return len(results) >= len(steps)
-	})
-	waitFor(in.t, "the task to end", func() bool {
-		return !slices.ContainsFunc(cliJSON[[]task](in, "task", "list"), func(t task) bool { return t.Status != "done" })
-	})
-	in.settle()
-	for i, step := range steps {
-		require.Contains(in.t, results[i], step.want, "%s %v", step.tool, step.args)
-	}
-	return cards
-}
-
 func TestPeerAnAgentPushesABranchToGiteaWithATokenThatItNeverSees(t *testing.T) {
 	program := peerProgram(t, "gitea")
 	needSandbox(t)
@@ -128,19 +74,19 @@ func TestPeerAnAgentPushesABranchToGiteaWithATokenThatItNeverSees(t *testing.T) 
 	require.Zero(t, storing.exitCode())
 	in.start()
 
-	propose := func(name string) gitStep {
-		return gitStep{"script_propose", map[string]any{"name": name, "content": guide.script(name), "network": true, "secrets": []string{"forge"}}, "is approved"}
+	propose := func(name string) step {
+		return step{"script_propose", map[string]any{"name": name, "content": guide.script(name), "network": true, "secrets": []string{"forge"}}, "is approved"}
 	}
-	sh := func(command, want string) gitStep {
-		return gitStep{"shell", map[string]any{"command": command + " && echo OK"}, want}
+	sh := func(command, want string) step {
+		return step{"shell", map[string]any{"command": command + " && echo OK"}, want}
 	}
-	bundle := func(branch string) gitStep {
+	bundle := func(branch string) step {
 		return sh(strings.ReplaceAll(guide.command("git -C shop bundle"), "BRANCH", branch), "OK")
 	}
-	push := func(branch, want string) gitStep {
-		return gitStep{"script_run", map[string]any{"name": "push", "args": []string{branch}, "input": "push.bundle"}, want}
+	push := func(branch, want string) step {
+		return step{"script_run", map[string]any{"name": "push", "args": []string{branch}, "input": "push.bundle"}, want}
 	}
-	fetch := gitStep{"script_run", map[string]any{"name": "fetch"}, "Its output is in output/fetch"}
+	fetch := step{"script_run", map[string]any{"name": "fetch"}, "Its output is in output/fetch"}
 	onServer := func(file, branch string) string {
 		_, content := gitea.try(http.MethodGet, "/api/v1/repos/acme/shop/raw/"+file+"?ref="+branch, nil)
 		return content
@@ -154,7 +100,7 @@ func TestPeerAnAgentPushesABranchToGiteaWithATokenThatItNeverSees(t *testing.T) 
 	cards = in.workThrough(fetch,
 		sh(guide.command("git clone"), "OK"),
 		sh("cd shop && sh test.sh", "exited with status 1"),
-		gitStep{"file_edit", map[string]any{"path": "shop/price.sh", "old": "41", "new": "42"}, "price.sh"},
+		step{"file_edit", map[string]any{"path": "shop/price.sh", "old": "41", "new": "42"}, "price.sh"},
 		sh("cd shop && sh test.sh && git switch -qc agent/price && git commit -qam 'Fix the price'", "PASS\nOK"),
 		bundle("agent/price"), push("agent/price", "[new branch]"))
 	require.Len(t, cards, 1)

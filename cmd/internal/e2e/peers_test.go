@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -50,20 +51,30 @@ func freeAddress(t *testing.T) string {
 // A peer is a running outside server.
 type peer struct {
 	*process
-	url string
+	// ready is the path that answers once it has started.
+	url, ready string
 	// user and password sign its requests, if they are set.
 	user, password string
 }
 
 // startPeer waits until a path of the server answers.
 func startPeer(t *testing.T, cmd *exec.Cmd, address, ready string) *peer {
-	p := &peer{process: launchCommand(t, cmd).logOnFailure(), url: "http://" + address}
+	p := &peer{process: launchCommand(t, cmd).logOnFailure(), url: "http://" + address, ready: ready}
 	waitFor(t, cmd.Path+" to answer", func() bool {
 		require.False(t, p.hasEnded(), "it has ended")
 		status, _ := p.try(http.MethodGet, ready, nil)
 		return status == http.StatusOK
 	})
 	return p
+}
+
+// restart kills the server, and waits until the same command answers again.
+func (p *peer) restart() {
+	old := p.cmd
+	p.kill()
+	cmd := exec.Command(old.Path, old.Args[1:]...)
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = old.Dir, old.Env, old.SysProcAttr
+	p.process = startPeer(p.t, cmd, strings.TrimPrefix(p.url, "http://"), p.ready).process
 }
 
 func (p *peer) try(method, path string, body any) (status int, answer string) {

@@ -35,7 +35,7 @@ func (g *Gate) Request(q store.Querier, c *Call, reason string) (r approvals.Req
 	if closed == journal.CallUnknown {
 		r.Notes = append(r.Notes, approvals.Warning+"The same call was made before, and whether it took effect is unknown.")
 	}
-	if c.Plan.AlwaysApprove != "" {
+	if c.Plan.AlwaysApprove != "" && !c.Tool.Set.Browses { // that holds for every click, and so says nothing of this one
 		r.Notes = append(r.Notes, "It needs approval because "+c.Plan.AlwaysApprove+".")
 	}
 	if c.Taint == "" {
@@ -56,7 +56,7 @@ func (g *Gate) traceForeignText(q store.Querier, c *Call, b *approvals.Backgroun
 	}
 	values := c.Input.Args
 	if sends := c.sends(); sends != nil {
-		values = slices.Concat([]byte("["), values, []byte(","), sends, []byte("]"))
+		values = sends
 	}
 	b.OutsideValues = outside.Values(values, read.passages, append(others, read.ownWords...))
 	for i, v := range b.OutsideValues {

@@ -26,7 +26,7 @@ const ticketForm = `<h1>New ticket</h1><div style="height:2000px"></div><form me
 <label>Team <select name=team><option value=1>db<option value=2>Web shop</select></label> <label>Due <input type=date name=due></label>
 <label><input type=checkbox name=urgent> Urgent</label> <label><input type=radio name=kind value=bug checked> Bug</label>
 <label><input type=radio name=kind value=idea> Idea</label> <button name=do value=create>Create</button></form>
-<footer>Made in %[1]d ms, <time datetime=2027-01-01>%[1]d minutes ago</time></footer><p>Opened %[1]d minutes ago</p>
+<footer>Made in %[1]d ms, <time datetime=2027-01-01>%[1]d minutes ago</time></footer><p>Opened %[1]d minutes ago, <a href=/log>changed <time datetime=2027-01-01>at %[1]d</time></a></p>
 <script>addEventListener("input", event => new Image().src = "/spy?" + event.target.value)</script>`
 
 func TestAFilledFormIsOneCardThatOutlastsARestart(t *testing.T) {
@@ -58,7 +58,7 @@ func TestAFilledFormIsOneCardThatOutlastsARestart(t *testing.T) {
 + Idea: checked`} {
 		assert.Contains(t, card.Text, want)
 	}
-	assert.NotContains(t, card.Text, "_csrf")
+	assert.NotRegexp(t, "_csrf|Taken from outside", card.Text)
 	assert.Equal(t, []string{"Approve", "Reject", "Details"}, card.Buttons)
 	posts := w.Chat.Posts(DM(Alice))
 	picture, err := jpeg.Decode(bytes.NewReader(posts[len(posts)-2].File.Data))

@@ -65,7 +65,8 @@ func (c *call) planClick(ctx context.Context, args clickArgs) (tool.Plan, error)
 	var plan tool.Plan
 	// A link that carries a token is how some sites make a change.
 	if control.Href != "" && !s.holdsSecret(control.Href) {
-		if plan, err = c.planVisit(control.Href); strings.HasSuffix(plan.Title, "…") {
+		plan, err = c.planVisit(control.Href)
+		if plan.Sends = map[string]string{"url": control.Href}; strings.HasSuffix(plan.Title, "…") {
 			plan.Notes = append(plan.Notes, "The whole address is "+control.Href)
 		}
 	} else {

@@ -26,7 +26,7 @@ const (
 
 // agentSessions returns the browsers that an agent's conversations have open.
 func (p *pool) agentSessions(agent string) []*session {
-	return slices.DeleteFunc(p.open(agent), func(s *session) bool { return s.isSignIn || s.browser.Ended() != nil })
+	return slices.DeleteFunc(p.open(agent), func(s *session) bool { return s.isSignIn() || s.browser.Ended() != nil })
 }
 
 // viewed returns the browser that a request names, and its sign-in if it is the visitor's own.

@@ -126,12 +126,8 @@ func (c *call) sessionFor(ctx context.Context, f frozen) (*session, error) {
 	if a == nil {
 		return nil, errReconfigured
 	}
-	err = c.pool.replace(ctx, c.seat, func() (*session, error) { return c.pool.startSession(ctx, a, r, false) })
-	if err != nil {
-		return nil, err
-	}
-	c.seat.session.origin = to.Origin()
-	return c.seat.session, nil
+	err = c.pool.replace(ctx, c.seat, func() (*session, error) { return c.pool.startSession(ctx, a, r, purpose{to.Origin(), c.Run}) })
+	return c.seat.session, err
 }
 
 // within gives a step the time for one answer.

@@ -69,10 +69,10 @@ type signInView struct {
 }
 
 type sessionView struct {
-	Session int64
-	Since   time.Time
-	Login   string
-	Watched bool
+	Session          int64
+	Since            time.Time
+	Site, Run, Login string
+	Watched          bool
 }
 
 func browserPanel(v *page.Visit) (_ any, err error) {
@@ -91,7 +91,7 @@ func browserPanel(v *page.Visit) (_ any, err error) {
 		}
 	}
 	for _, s := range p.agentSessions(v.Agent.ID) {
-		data.Open = append(data.Open, sessionView{s.number, s.started, s.login.ID, v.Query("watch") == strconv.FormatInt(s.number, 10)})
+		data.Open = append(data.Open, sessionView{s.number, s.started, s.origin, s.run, s.login.ID, v.Query("watch") == strconv.FormatInt(s.number, 10)})
 	}
 	return data, nil
 }
@@ -111,8 +111,9 @@ func changeSignIn(v *page.Visit, form *page.Form) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		return "The browser is open. Sign in there, and then save the login.",
-			form.Write(func(tx *store.Tx) error { return auditSignIn(tx, v.By, a.ID, "browser.signin_begun", in.sites) })
+		// A live update would add the view above the window's top, so the page is loaded under a new address.
+		form.Next = tabPath(a.ID) + "?signin=" + strconv.FormatInt(in.session.number, 10)
+		return "", form.Write(func(tx *store.Tx) error { return auditSignIn(tx, v.By, a.ID, "browser.signin_begun", in.sites) })
 	case "cancel": // any approver may, as it keeps the agent out
 		in := p.signInOf(a.ID)
 		if in == nil {

@@ -70,6 +70,16 @@ func (r reach) holds(to weburl.Address) bool {
 	return weburl.Guard(r.allow).Lists(to)
 }
 
+// A purpose is what a browser was started for.
+type purpose struct {
+	origin string
+	// run is empty for a sign-in.
+	run string
+}
+
+// isSignIn reports whether a person drives the browser, and not the agent.
+func (p purpose) isSignIn() bool { return p.run == "" }
+
 // A session is one Chromium with its proxy.
 type session struct {
 	host    *module.Host
@@ -78,8 +88,7 @@ type session struct {
 	// number tells it from every other in this process.
 	number int64
 	agent  string
-	// isSignIn means that a person drives it, and not the agent.
-	isSignIn bool
+	purpose
 	reach
 	// allowHosts and upstream are the settings that it was started under.
 	allowHosts []string
@@ -96,20 +105,18 @@ type session struct {
 
 	// profile is the login's as it was last loaded or stored.
 	profile profile
-	// origin is the site that it was opened for.
-	origin string
-	open   openPage
+	open    openPage
 }
 
 // startSession returns a browser with an empty page.
-func (p *pool) startSession(ctx context.Context, a *agent.Agent, r reach, isSignIn bool) (*session, error) {
+func (p *pool) startSession(ctx context.Context, a *agent.Agent, r reach, why purpose) (*session, error) {
 	settings := p.host.Settings()
 	s := &session{
-		host: p.host, number: p.sessions.Add(1), agent: a.ID, isSignIn: isSignIn, reach: r, started: time.Now(), secrets: scrub.New(),
+		host: p.host, number: p.sessions.Add(1), agent: a.ID, purpose: why, reach: r, started: time.Now(), secrets: scrub.New(),
 		allowHosts: a.AllowHosts, upstream: instance.Table[netguard.Upstream](settings.Tables),
 	}
 	policy := egress.Policy{Dialer: netguard.Dialer{Allow: r.allow, Upstream: s.upstream}}
-	if r.isPrivate() && !isSignIn {
+	if r.isPrivate() && !s.isSignIn() {
 		policy.Inside = r.holds
 		policy.ReadOnly = func(to weburl.Address) bool { return configOf(p.host.Settings()).declaresReadOnly(to) }
 	}
@@ -123,7 +130,7 @@ func (p *pool) startSession(ctx context.Context, a *agent.Agent, r reach, isSign
 	}
 	options.Confirm = func(question string) bool {
 		confirm := s.confirm.Load()
-		return isSignIn || confirm != nil && (*confirm)(text.Line(s.mask(question), longestQuote))
+		return s.isSignIn() || confirm != nil && (*confirm)(text.Line(s.mask(question), longestQuote))
 	}
 	if s.browser, err = chromium.Start(ctx, p.life, options); err != nil {
 		return nil, err

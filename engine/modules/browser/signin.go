@@ -106,7 +106,7 @@ func (p *pool) beginSignIn(ctx context.Context, by control.Actor, a *agent.Agent
 	if err := p.reserve(a.ID, in); err != nil {
 		return err
 	}
-	s, err := p.startSession(ctx, a, reach{allow: a.AllowHosts}, true)
+	s, err := p.startSession(ctx, a, reach{allow: a.AllowHosts}, purpose{origin: in.sites[0]})
 	if err != nil {
 		p.endSignIn(a.ID, in)
 		return refusal.Error(err.Error())

@@ -5,12 +5,15 @@ import (
 	"embed"
 	"encoding/json"
 	"errors"
+	"time"
 
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/dom"
 	"github.com/chromedp/cdproto/domsnapshot"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/runtime"
+
+	"countersign/store"
 )
 
 // Navigate leaves the present page, closes all other tabs and loads an address. It returns once the new page has
@@ -29,9 +32,27 @@ func (b *Browser) Navigate(ctx context.Context, address string) (arrives bool, e
 
 // Go is [Browser.Navigate] in the newest tab, as it is.
 func (b *Browser) Go(ctx context.Context, address string) (arrives bool, err error) {
+	before, err := b.Document(ctx)
+	if err != nil {
+		return false, err
+	}
 	result, err := call(ctx, b, page.Navigate, page.NavigateParams{URL: address})
-	return err == nil && result.ErrorText != "net::ERR_ABORTED" && !result.IsDownload, err
+	if err != nil || result.ErrorText == "net::ERR_ABORTED" || result.IsDownload {
+		return false, err
+	}
+	// Chromium answers before the old page has gone. Asked to navigate again meanwhile, it may wait for that page for ever.
+	for result.LoaderID != "" {
+		if now, err := b.Document(ctx); err == nil && now.ID != before.ID {
+			break
+		}
+		if !store.Sleep(ctx, commitPoll) || b.Ended() != nil {
+			return false, b.explain(ctx, errGone)
+		}
+	}
+	return true, nil
 }
+
+const commitPoll = 10 * time.Millisecond
 
 // A Document identifies what a tab has loaded.
 type Document struct {

@@ -100,7 +100,11 @@ func classify(all []*node) {
 		if n.isShown() {
 			n.letters += len(strings.TrimSpace(n.text))
 		}
+		if n.isTime() {
+			n.time = n
+		}
 		if n.parent != nil {
+			n.parent.time = cmp.Or(n.time, n.parent.time)
 			n.parent.letters += n.letters
 			n.parent.holdsControl = n.parent.holdsControl || n.holdsControl || n.kind != "" && n.kind != Clickable && n.isShown()
 		}
@@ -188,7 +192,8 @@ func (c *Control) name() string {
 	if ids := strings.Fields(n.attributes["aria-labelledby"]); len(ids) > 0 && n.doc.byID[ids[0]] != nil {
 		described = textOf(n.doc.byID[ids[0]])
 	}
-	for _, name := range []string{own, n.attributes["aria-label"], described, n.attributes["placeholder"], n.attributes["title"], n.attributes["name"]} {
+	a := n.attributes
+	for _, name := range []string{own, a["aria-label"], described, a["placeholder"], a["title"], a["data-tooltip"], a["data-tooltip-content"], a["name"]} {
 		if name = squeeze(name); name != "" {
 			return name
 		}

@@ -47,6 +47,8 @@ type node struct {
 	kind         string
 	letters      int
 	holdsControl bool
+	// time is a time element at or below it, if there is one.
+	time *node
 }
 
 // A document is the page's or a frame's.
@@ -85,6 +87,11 @@ func (n *node) closest(test func(*node) bool) *node {
 		}
 	}
 	return nil
+}
+
+// isTime reports whether it words a fixed time, which it may do differently as time passes.
+func (n *node) isTime() bool {
+	return (n.tag == "time" || n.tag == "relative-time") && n.has("datetime")
 }
 
 func tagged(tags ...string) func(*node) bool {

@@ -46,7 +46,7 @@ func (w *writer) write(n *node, in context) {
 	case n.tag == "img" && n.isShown() && strings.TrimSpace(n.attributes["alt"]) != "":
 		w.apart(n, in, span{text: "[image: " + w.clip(n.attributes["alt"]) + "]"})
 		return
-	case (n.tag == "time" || n.tag == "relative-time") && n.has("datetime") && n.isShown() && !n.holdsControl:
+	case n.isTime() && n.isShown() && !n.holdsControl:
 		if words := w.clip(textOf(n)); words != "" {
 			w.apart(n, in, span{text: words, fixed: n.attributes["datetime"]})
 		}
@@ -59,7 +59,11 @@ func (w *writer) write(n *node, in context) {
 	before, after := w.open(n, in)
 	w.lead += before
 	if c := w.controlOf(n, in); c != nil {
-		if w.apart(n, in, span{control: c}); c.isLeaf {
+		s := span{control: c}
+		if c.isLeaf && n.time != nil {
+			s.fixed = strings.Replace(c.Name, textOf(n.time), n.time.attributes["datetime"], 1)
+		}
+		if w.apart(n, in, s); c.isLeaf {
 			w.close(n, in, before, after)
 			return
 		}
