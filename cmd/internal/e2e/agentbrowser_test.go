@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -98,8 +99,39 @@ func descendants(pid int) (below []string) {
 	return below
 }
 
-func TestAPersonSignsAnAgentInThroughTheLiveView(t *testing.T) {
+// needChromium is for the tests in which only the service starts one.
+func needChromium(t *testing.T) {
 	needSandbox(t)
+	if _, err := exec.LookPath("chromium"); err != nil {
+		require.NotEqual(t, "true", os.Getenv("CI"), err)
+		t.Skipf("this needs Chromium: %v", err)
+	}
+}
+
+// The packages' check also runs this one, under the restrictions of the unit.
+func TestTheBrowserOpensAPageInTheService(t *testing.T) {
+	needChromium(t)
+	in := newInstance(t)
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/report.csv" {
+			w.Header().Set("Content-Disposition", "attachment")
+		}
+		fmt.Fprint(w, "<script>document.write(6 * 7, ' disks')</script>")
+	}))
+	defer site.Close()
+	in.writeFile("agents/ops/agent.toml", fmt.Sprintf("tools = [\"browser\", \"files\"]\nallow_hosts = [%q]\n", site.Listener.Addr()))
+	in.start()
+	assert.Empty(t, slices.DeleteFunc(descendants(in.service.cmd.Process.Pid), func(folder string) bool {
+		program, _ := os.ReadFile(folder + "/cmdline") // it may have ended
+		return !strings.Contains(string(program), "chromium")
+	}), "none starts before it is needed")
+	in.workThrough(step{"browser_open", map[string]any{"url": site.URL}, "42 disks"}, step{"browser_screenshot", map[string]any{}, "what the window shows"},
+		step{"browser_open", map[string]any{"url": site.URL + "/report.csv"}, "Saved downloads/report"})
+	in.stop()
+}
+
+func TestAPersonSignsAnAgentInThroughTheLiveView(t *testing.T) {
+	needChromium(t)
 	const password, cookie = "Tr0ub4dor &3", "c00k1e-0f-the-l0gin-4711"
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "text/html")
@@ -180,7 +212,7 @@ func TestAPersonSignsAnAgentInThroughTheLiveView(t *testing.T) {
 
 func TestPeerAnAgentFilesAnIssueInGiteaWithAPersonsLogin(t *testing.T) {
 	program := peerProgram(t, "gitea")
-	needSandbox(t)
+	needChromium(t)
 	in := newInstance(t)
 	gitea := startGitea(t, program)
 	gitea.post("/api/v1/user/repos", map[string]any{"name": "plans", "private": true, "auto_init": true, "description": "The secret plans for 2027"})

@@ -23,10 +23,13 @@ import (
 	"countersign/store/text"
 )
 
+// The size of every window, in pixels.
 const (
-	// Width and Height are those of every page, in pixels.
-	Width, Height = 1280, 900
+	Width  = 1280
+	Height = 900
+)
 
+const (
 	// mostThreads is three times what a page with several tabs takes.
 	mostThreads = 768
 	// maxMessageBytes limits one message from Chromium. A snapshot of the largest page that is read takes about half.

@@ -1,6 +1,6 @@
 /**
  * Gives a field a value, with the events that a person's doing so would cause.
- * @this {HTMLElement}
+ * @this {HTMLInputElement & Pick<HTMLSelectElement, "options" | "selectedIndex">}
  * @param {string} value
  * @returns {void}
  */
@@ -8,16 +8,14 @@ function fill(value) {
   const announce = (/** @type {string[]} */ ...events) => {
     for (const name of events) this.dispatchEvent(new Event(name, { bubbles: true }));
   };
-  // A field in a frame is no instance of this window's classes.
-  const field = /** @type {HTMLInputElement} */ (this);
+  // A field in a frame is no instance of this window's classes, so selectors tell the kinds apart.
   if (this.matches("select")) {
-    const list = /** @type {HTMLSelectElement} */ (this);
-    list.selectedIndex = [...list.options].findIndex((option) => option.label.trim().split(/\s+/).join(" ") === value);
+    this.selectedIndex = [...this.options].findIndex((option) => option.label.trim().split(/\s+/).join(" ") === value);
     announce("input", "change");
   } else if (this.matches("[type=checkbox], [type=radio]")) {
-    if (field.checked !== (value === "checked")) field.click();
+    if (this.checked !== (value === "checked")) this.click();
   } else if (this.matches("[type=date], [type=time], [type=datetime-local], [type=month], [type=week], [type=color], [type=range]")) {
-    field.value = value;
+    this.value = value;
     announce("input", "change");
   } else {
     this.focus();
