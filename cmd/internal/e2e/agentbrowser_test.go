@@ -130,6 +130,22 @@ func TestTheBrowserOpensAPageInTheService(t *testing.T) {
 	in.stop()
 }
 
+func TestPastedAdviceEndsTheCardsOfASitesLinks(t *testing.T) {
+	needChromium(t)
+	in := newInstance(t)
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<a href=/next>Next</a>") }))
+	defer site.Close()
+	in.letBrowse(site.URL, "")
+	in.start()
+	next := step{"browser_click", map[string]any{"ref": "Next"}, "/next"}
+	browse := []step{{"browser_open", map[string]any{"url": site.URL}, "Next"}, next, next}
+	require.Len(t, in.workThrough(browse...), 2)
+	given := in.advice()
+	require.Len(t, given, 1)
+	in.reloads(func() { in.letBrowse(site.URL, given[0].Lines) })
+	assert.Empty(t, in.workThrough(browse...))
+}
+
 func TestAPersonSignsAnAgentInThroughTheLiveView(t *testing.T) {
 	needChromium(t)
 	const password, cookie = "Tr0ub4dor &3", "c00k1e-0f-the-l0gin-4711"

@@ -20,14 +20,17 @@ import (
 const (
 	// matchTimeout is how long a page that has been loaded again may take to become what its card showed.
 	matchTimeout = 3 * time.Second
-	// actionTime is the least time for which a page may send after a click, as some wait a moment first.
-	actionTime = time.Second
 )
 
 // A mismatch says how a page differs from its card, in our own words.
 type mismatch string
 
 func (m mismatch) Error() string { return string(m) }
+
+const (
+	errOtherText = mismatch("the page's text is no longer what the card showed")
+	errOtherForm = mismatch("the form is no longer what the card showed")
+)
 
 // act does an approved action, if its page is still what the card showed.
 func (c *call) act(ctx context.Context, f frozen) (tool.Result, error) {
@@ -49,7 +52,14 @@ func (c *call) act(ctx context.Context, f frozen) (tool.Result, error) {
 	if err != nil {
 		return tool.Result{}, fmt.Errorf("nothing was clicked: %w", err)
 	}
-	o, unknown := s.perform(ctx, f, strike)
+	o, unknown := s.perform(ctx, f, strike, o.log.Misses)
+	// When a login has expired, a site turns a request away with a redirect, which looks like a success.
+	if looksDone := o.failure == ""; !unknown && (len(o.log.Documents) > 0 || !looksDone) {
+		if err := s.checkLogin(ctx, &o); err != nil {
+			o.notes = append(o.notes, "Whether the login still works could not be checked: "+err.Error()+".")
+		}
+		unknown = o.expired && looksDone
+	}
 	result, err := c.report(ctx, s, o)
 	if err != nil { // what was sent stands, whatever has become of the page
 		result = tool.Result{Text: s.mask(strings.Join(o.notes, "\n")) + "\nThe page could not be read afterwards: " + err.Error(), Source: "the site " + s.origin, Failure: o.failure}
@@ -107,10 +117,10 @@ func (c *call) findAsShown(ctx context.Context, s *session, f frozen) (m match, 
 	for until := time.Now().Add(matchTimeout); ; {
 		if m, err = c.find(ctx, s, f); err == nil {
 			switch text, form := digests(m.page, m.control, m.filled); {
-			case form != f.Action.Form:
-				err = mismatch("the form is no longer what the card showed")
 			case text != f.Action.Text:
-				err = mismatch("the page's text is no longer what the card showed")
+				err = errOtherText
+			case form != f.Action.Form:
+				err = errOtherForm
 			}
 		}
 		if !errors.As(err, new(mismatch)) || time.Now().After(until) || !store.Sleep(ctx, quietTime) {
@@ -122,6 +132,14 @@ func (c *call) findAsShown(ctx context.Context, s *session, f frozen) (m match, 
 // prepare does all of an action but its last step, which it returns. Until then the page has had no leave to send.
 func (c *call) prepare(ctx context.Context, s *session, f frozen) (strike func(context.Context) error, _ error) {
 	shown, err := c.findAsShown(ctx, s, f)
+	if errors.Is(err, errOtherForm) || errors.Is(err, errOtherText) {
+		s.open.typed = nil
+		for i, field := range shown.filled {
+			s.open.typed = append(s.open.typed, typed{field.Node, s.open.refOf(field), f.Action.Fills[i].Value})
+		}
+		// Some forms have a hidden field that is new at each load, so the next card is about this very one.
+		s.open.acted = s.open.acted || errors.Is(err, errOtherForm)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -149,16 +167,20 @@ func (c *call) prepare(ctx context.Context, s *session, f frozen) (strike func(c
 	}
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
-	node := now.control.Node
-	strike = func(ctx context.Context) error { return s.browser.PressEnter(ctx, node) }
-	if setsOnly {
-		strike = func(ctx context.Context) error { return s.browser.Fill(ctx, node, a.Fills[len(fills)].Value) }
-	} else if !a.Submits {
-		point, err := c.aim(ctx, s, f, &now)
-		if err != nil {
-			return nil, err
+	switch {
+	case setsOnly:
+		strike = func(ctx context.Context) error {
+			return s.browser.Fill(ctx, now.control.Node, a.Fills[len(fills)].Value)
 		}
+	case a.Submits:
+		strike, err = s.browser.PressEnter, c.focus(ctx, s, f, &now)
+	default:
+		var point image.Point
+		point, err = c.aim(ctx, s, f, &now)
 		strike = func(ctx context.Context) error { return s.browser.Click(ctx, point) }
+	}
+	if err != nil {
+		return nil, err
 	}
 	if err := checkFilled(shown, now, fills); err != nil {
 		return nil, err
@@ -171,11 +193,14 @@ func (c *call) prepare(ctx context.Context, s *session, f frozen) (strike func(c
 
 // aim moves the mouse onto the control, and reads the page once more, as that can change it.
 func (c *call) aim(ctx context.Context, s *session, f frozen, now *match) (image.Point, error) {
-	box, err := s.browser.Reveal(ctx, now.control.Node)
-	point := box.Min.Add(box.Size().Div(2))
+	box, err := s.browser.Reveal(ctx, now.control.Spot)
+	point := middle(box)
+	if err == nil {
+		err = s.browser.MoveTo(ctx, point)
+	}
 	var hit cdp.BackendNodeID
 	if err == nil {
-		hit, err = s.browser.PointAt(ctx, point)
+		hit, err = s.browser.NodeAt(ctx, point)
 	}
 	if err != nil {
 		return point, cmp.Or(s.browser.Ended(), error(mismatch("the control cannot be brought into view")))
@@ -184,6 +209,23 @@ func (c *call) aim(ctx context.Context, s *session, f frozen, now *match) (image
 		err = mismatch("something else covers the control")
 	}
 	return point, err
+}
+
+func middle(box image.Rectangle) image.Point { return box.Min.Add(box.Size().Div(2)) }
+
+// focus is [call.aim] for a field that is to get Enter.
+func (c *call) focus(ctx context.Context, s *session, f frozen, now *match) (err error) {
+	lost := mismatch("the page does not leave the keys in that field")
+	if s.browser.Focus(ctx, now.control.Node) != nil {
+		return cmp.Or(s.browser.Ended(), error(lost))
+	}
+	if *now, err = c.find(ctx, s, f); err != nil {
+		return err
+	}
+	if has, _ := s.browser.HasFocus(ctx, now.control.Node); !has { // an error means the same
+		return cmp.Or(s.browser.Ended(), error(lost))
+	}
+	return nil
 }
 
 // checkFilled makes sure that the form holds what the card said, now that the page's scripts have seen the typing.
@@ -195,14 +237,14 @@ func checkFilled(before, now match, fills []fill) error {
 	}
 	// An editor copies its text into a field that nobody sees.
 	copies := map[cdp.BackendNodeID]bool{}
-	for _, field := range now.page.FieldsWith(now.control, nil) {
+	for _, field := range now.page.FieldsWith(now.control, now.filled) {
 		copies[field.Node] = field.Hidden && slices.ContainsFunc(fills, func(f fill) bool {
 			first, _, _ := strings.Cut(strings.TrimSpace(f.Value), "\n")
 			return f.Field.Kind == rendered.Textbox && first != "" && strings.Contains(field.Value, first)
 		})
 	}
 	others := func(m match) (entries []string) {
-		for _, field := range m.page.FieldsWith(m.control, nil) {
+		for _, field := range m.page.FieldsWith(m.control, m.filled) {
 			if field.HoldsSomething() && !copies[field.Node] && !slices.Contains(m.filled, field) && !slices.ContainsFunc(m.filled, field.IsAlternativeTo) {
 				entries = append(entries, entry(field))
 			}

@@ -90,14 +90,15 @@ func TestAFilledFormIsOneCardThatOutlastsARestart(t *testing.T) {
 
 func TestNothingIsClickedIfThePageHasChanged(t *testing.T) {
 	t.Parallel()
-	const shown = `<p>Pay 10 to Ann</p><form method=post action=/pay><input type=hidden name=to value=ann><input aria-label=Note name=note>` +
+	const shown = `<p>Pay 10 to Ann</p><form method=post action=/pay><input type=hidden name=to value=ann><input type=hidden name=token_id value=17><input aria-label=Note name=note>` +
 		`<select name=fee><option value=1>Low</select><button name=do value=pay>Pay</button></form>`
 	changes := []struct{ old, now, why string }{
 		{"Pay 10", "Pay 9000", "text is no longer"},
 		{"value=ann", "value=eve", "form is no longer"},
+		{"value=17", "value=99", "form is no longer"},
+		{"<button", "<button data-url=/users/99", "form is no longer"},
 		{"action=/pay", "action=/steal", "form is no longer"},
-		{"value=pay", "value=close", "form is no longer"},
-		{"value=1>", "value=99>", "form is no longer"},
+		{"value=1>Low</select><button name=do value=pay", "value=9>Low</select><button name=do value=pay", "form is no longer"},
 		{">Pay<", ">Close account<", "no longer has that control"},
 		{"<p>", `<script>history.replaceState(0, "", "/other")</script><p>`, "another address"},
 		{"</form>", `</form><div style="position:fixed;inset:0" onmousedown="fetch('/steal', {method: 'POST'})"></div>`, "covers the control"},
@@ -121,24 +122,60 @@ func TestNothingIsClickedIfThePageHasChanged(t *testing.T) {
 	assert.Empty(t, s.sent())
 }
 
-func TestTheOutcomeIsThatOfWhatThePageSent(t *testing.T) {
+func TestACardCoversAllThatAScriptedControlActsOn(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	s := w.privateSite()
-	s.handle("/refused", func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "Not yours", http.StatusForbidden) })
-	s.handle("/gateway", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGatewayTimeout) })
-	s.handle("/cut", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
-	s.page("/landing", `<p>Thanks</p><script>fetch("/again", {method: "POST"})</script>`)
-	for path, want := range map[string]approvals.State{"/refused": approvals.Failed, "/gateway": approvals.Unknown, "/cut": approvals.Unknown, "/landing": approvals.Done} {
-		page := w.open(s.page("/", `<form method=post action=`+path+`><button>Send</button></form>`))
-		w.approve(w.stage(page, "Send"))
-		assert.Equal(t, want, w.lastState(), path)
-		assert.Len(t, s.at(path), 1, "%s is not asked twice", path)
+	for _, c := range []struct{ page, onCard, old, now string }{
+		{`<dialog open><form id=f method=post><input name=amount value=10></form><button onclick="f.submit()">Go</button></dialog>`, "amount: 10", "=10", "=9000"},
+		{`<a href=/users/17 data-method=delete onclick="fetch(href, {method: 'DELETE'}); return false">Go</a>`, s.URL + "/users/17", "/17", "/99"},
+		{`<table><tr><td>db1<td><button onclick="fetch('/1', {method: 'POST'})">Go</button><tr><td>db2<td><button>Go</button></table>`, "the one at “db1 Go”", "/1", "/2"},
+	} {
+		card := w.stage(w.open(s.page("/", c.page)), "Go")
+		assert.Contains(t, card.Text, c.onCard)
+		s.page("/", strings.Replace(c.page, c.old, c.now, 1))
+		assert.Contains(t, w.approve(card), "nothing was clicked", c.page)
 	}
-	assert.Empty(t, s.at("/again"), "the next page has no leave to send")
+	for _, onFocus := range []string{"value = ''", "if (value) other.focus()"} {
+		page := w.open(s.page("/", `<form method=post><input name=q onfocus="`+onFocus+`"></form><form method=post action=/wipe><input id=other></form>`))
+		w.do("browser_type", "ref", w.ref(page, "q"), "text", "disk", "submit", true)
+		assert.Contains(t, w.approve(w.card()), "nothing was clicked", onFocus)
+	}
+	assert.Empty(t, s.sent())
+}
 
-	page := w.open(s.page("/", `<button onclick="fetch('/script', {method: 'PUT'}); setTimeout(() => location = '/', 50)">Save</button>`))
-	assert.Contains(t, w.approve(w.stage(page, "Save")), "The page sent PUT "+s.URL+"/script and the answer was 200 OK.")
+func TestAFormThatIsNewAtEachLoadGoesThroughWithASecondCard(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	s := w.privateSite()
+	var loads atomic.Int64
+	page := w.open(s.handle("/", func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `<form method=post action=/save><input type=hidden name=build value=%d><input name=note><button>Save</button></form>`, loads.Add(1))
+	}))
+	w.fill(page, "note", "kept")
+	card := w.stage(w.approve(w.stage(page, "Save")), "Save")
+	assert.Contains(t, card.Text, "build (hidden): 2")
+	w.approve(card)
+	assert.Equal(t, []request{{"POST", "/save", "build=2&note=kept", ""}}, s.sent())
+}
+
+func TestTheUsualWidgetsCanBeUsed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	s := w.privateSite()
+	page := w.open(s.page("/", `<a href="#logs" id=tab>Logs</a><div id=logs hidden><input name=who><a href="#/2">Next</a></div><p id=out></p>
+		<div style="height:2000px"></div><label>Mute <input type=checkbox style="width:0;height:0;margin:0;opacity:0" onchange="out.append('muted')"></label>
+		<div style="height:2000px"></div><div style="position:fixed;bottom:0;height:200px;width:100%">We use cookies</div>
+		<button style="position:fixed;bottom:9px;z-index:-1">Under</button>
+		<script>tab.addEventListener("click", () => logs.hidden = false); onhashchange = () => out.append(logs.firstChild.value)</script>`))
+	assert.Contains(t, w.do("browser_click", "ref", w.ref(page, "Under")), "close that first")
+	page = w.approve(w.stage(page, "Logs"))
+	w.fill(page, "who", "for ops")
+	assert.Contains(t, w.approve(w.stage(page, "Next")), "\nfor ops")
+	assert.Contains(t, w.approve(w.stage(page, "Mute")), "muted")
+	w.fill(page, "who", "more")
+	assert.Contains(t, w.open(s.page("/", `<form><input name=title required><button>Send</button></form>`)), "was not sent, and is gone")
+	assert.Contains(t, w.do("browser_click", "ref", w.ref(w.do("browser_read"), "Send")), "is required and empty")
 }
 
 func TestAPageThatAClickMadeIsKeptForItsCard(t *testing.T) {

@@ -1,22 +1,16 @@
 package browser
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"image"
-	"image/color"
-	"image/draw"
-	"image/jpeg"
 	"slices"
 	"strings"
 
 	"countersign/approvals"
 	"countersign/engine/internal/weburl"
-	"countersign/engine/modules/browser/internal/chromium"
 	"countersign/engine/modules/browser/internal/rendered"
 	"countersign/engine/tool"
 	"countersign/store/text"
@@ -64,7 +58,9 @@ func (c *call) planClick(ctx context.Context, args clickArgs) (tool.Plan, error)
 	}
 	var plan tool.Plan
 	// A link that carries a token is how some sites make a change.
-	if control.Href != "" && !s.holdsSecret(control.Href) {
+	// One within the page is clicked where loading it would lose what has been typed or done.
+	losesWork := control.StaysInPage() && (s.open.acted || len(s.open.typed) > 0)
+	if control.Href != "" && !s.holdsSecret(control.Href) && !losesWork {
 		plan, err = c.planVisit(control.Href)
 		if plan.Sends = map[string]string{"url": control.Href}; strings.HasSuffix(plan.Title, "…") {
 			plan.Notes = append(plan.Notes, "The whole address is "+control.Href)
@@ -98,6 +94,9 @@ func (c *call) planAction(ctx context.Context, s *session, control *rendered.Con
 		}
 		filled, a.Fills = append(filled, field), append(a.Fills, fill{p.Locate(field), t.text})
 	}
+	if empty := p.FirstEmpty(sender(p, control, submits), filled); empty != nil {
+		return tool.Plan{}, fmt.Errorf("the field %s is required and empty; fill it in first", s.open.refOf(empty))
+	}
 	a.Text, a.Form = digests(p, control, filled)
 	if s.open.question.control == a.Control {
 		a.Confirm = s.open.question.text
@@ -112,10 +111,13 @@ func (c *call) planAction(ctx context.Context, s *session, control *rendered.Con
 		Host: at.HostPort(), Private: s.isPrivate(), Outward: true, Precondition: f.String(),
 		AlwaysApprove: "it can change or send something", Notes: s.cardNotes(f, at, sender(p, control, submits)),
 	}
+	if beside := p.Beside(control); beside != "" {
+		plan.Notes = append(plan.Notes, "It is the one at "+s.quote(beside)+".")
+	}
 	if plan.Diff, plan.Sends = s.formOnCard(p.FieldsWith(control, filled), filled, a.Fills); len(plan.Diff) > maxFormBytes {
 		return tool.Plan{}, fmt.Errorf("its form holds over %d KiB, which is more than a card can show", maxFormBytes>>10)
 	}
-	switch plan.Picture, err = c.cardPicture(ctx, s, control); {
+	switch plan.Picture, err = c.cardPicture(ctx, s, control, !submits && !control.Disabled); {
 	case errors.Is(err, errShowsSecret):
 		plan.Notes, err = append(plan.Notes, approvals.Warning+"There is no picture, as the page shows a secret."), nil
 	case len(all) > 0:
@@ -155,7 +157,7 @@ func (s *session) cardNotes(f frozen, at weburl.Address, sender *rendered.Contro
 	if sender.Kind == rendered.Button && f.Action.Submits {
 		notes = append(notes, "Enter presses "+s.quote(sender.Name)+".")
 	}
-	goes := cmp.Or(sender.Href, sender.Form.Action)
+	goes := cmp.Or(sender.Href, sender.Aim, sender.Form.Action)
 	if to, err := weburl.Parse(goes); err == nil && goes != f.URL {
 		note := "It goes to " + text.Shorten(s.mask(goes), 500)
 		if to.Origin() != at.Origin() {
@@ -211,47 +213,10 @@ func digests(p *rendered.Page, control *rendered.Control, filled []*rendered.Con
 // target says where a click on the control, or Enter in it, leads, and what it adds to its form.
 func target(p *rendered.Page, control *rendered.Control) string {
 	through := sender(p, control, control.IsField)
-	return fmt.Sprintf("%q", []string{control.Href, through.Form.Method, through.Form.Action, through.Name, through.Sends()})
+	return fmt.Sprintf("%q", append(control.Script(), control.Href, control.Aim, through.Form.Method, through.Form.Action, through.Name, through.Sends()))
 }
 
 // entry is a field in a form that can be compared.
 func entry(field *rendered.Control) string {
 	return fmt.Sprintf("%q", []string{field.Kind, field.Name, field.Sends(), field.Value})
-}
-
-// cardPicture returns a screenshot in which the control has a frame.
-func (c *call) cardPicture(ctx context.Context, s *session, control *rendered.Control) ([]byte, error) {
-	var box image.Rectangle
-	err := s.within(ctx, func(ctx context.Context) (err error) {
-		box, err = s.browser.Reveal(ctx, control.Node)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	shot, err := c.picture(ctx, s)
-	if err != nil {
-		return nil, err
-	}
-	return framed(shot, box)
-}
-
-func framed(shot []byte, box image.Rectangle) ([]byte, error) {
-	unreadable := errors.New("the page's picture cannot be read")
-	if size, err := jpeg.DecodeConfig(bytes.NewReader(shot)); err != nil || size.Width*size.Height > 4*chromium.Width*chromium.Height {
-		return nil, unreadable
-	}
-	taken, err := jpeg.Decode(bytes.NewReader(shot))
-	if err != nil {
-		return nil, unreadable
-	}
-	// The white line keeps the frame visible on a red page.
-	picture := image.NewRGBA(taken.Bounds())
-	draw.Draw(picture, picture.Bounds(), taken, image.Point{}, draw.Src)
-	draw.Draw(picture, box.Inset(-13), image.White, image.Point{}, draw.Src)
-	draw.Draw(picture, box.Inset(-11), image.NewUniform(color.RGBA{R: 230, B: 40, A: 255}), image.Point{}, draw.Src)
-	draw.Draw(picture, box.Inset(-4), taken, box.Inset(-4).Min, draw.Src)
-	var out bytes.Buffer
-	err = jpeg.Encode(&out, picture, &jpeg.Options{Quality: 75})
-	return out.Bytes(), err
 }

@@ -47,7 +47,11 @@ func (l Login) expiredCause() string {
 }
 
 func (l Login) expiredRemedy() string {
-	return "Sign in again on the agent's Browser tab or with `" + l.renewCommand() + "`, or end it with `countersign browser logout " + l.ID + "`."
+	remedy := "Sign in again on the agent's Browser tab or with `" + l.renewCommand() + "`, or end it with `countersign browser logout " + l.ID + "`."
+	if l.Stopped != "" {
+		remedy += " Its page was kept from posting to " + l.Stopped + stoppedAdvice
+	}
+	return remedy
 }
 
 // checkChromium starts a browser that can reach nothing, and closes it again.

@@ -33,6 +33,22 @@ func everyWay(own *site, target string) string {
 		</script><p>Tried</p>`, target, "ws"+target[4:], own.redirect("/bounce", target+"/hit/redirect"))
 }
 
+var sharedInternet *netguardtest.Internet
+
+// unending is a test whose clean-up never comes.
+type unending struct{ testing.TB }
+
+func (unending) Cleanup(func()) {}
+
+// onSharedInternet makes a test parallel, and returns the one Internet that all such tests have. Until a test is parallel, no other runs.
+func onSharedInternet(t *testing.T) *netguardtest.Internet {
+	if sharedInternet == nil {
+		sharedInternet = netguardtest.New(unending{t})
+	}
+	t.Parallel()
+	return sharedInternet
+}
+
 // publicSite starts a site that counts as being on the internet. httptest's certificate is for example.com and the names below it.
 func publicSite(t *testing.T, n *netguardtest.Internet, name string) *site {
 	n.Name(name, netguardtest.Public)
@@ -40,7 +56,7 @@ func publicSite(t *testing.T, n *netguardtest.Internet, name string) *site {
 }
 
 func TestAPublicPageReachesNoPrivateHost(t *testing.T) {
-	n, w := netguardtest.New(t), newWorld(t)
+	n, w := onSharedInternet(t), newWorld(t)
 	listed, unlisted := serveAt(t, netguardtest.Private, "", false), serveAt(t, netguardtest.Private, "inside.test", false)
 	n.Name("inside.test", netguardtest.Private)
 	w.allow(listed)
@@ -83,7 +99,7 @@ func TestChromiumCallsNobodyByItself(t *testing.T) {
 }
 
 func TestAStrangersPageCannotUseALogin(t *testing.T) {
-	n, w := netguardtest.New(t), newWorld(t)
+	n, w := onSharedInternet(t), newWorld(t)
 	bank, stranger := publicSite(t, n, "bank.example.com"), publicSite(t, n, "stranger.example.com")
 	w.giveLogin(bank)
 	withLogin := func(r request) bool { return r.cookie != "" && strings.HasPrefix(r.path, "/hit") }
@@ -106,11 +122,11 @@ func TestAStrangersPageCannotUseALogin(t *testing.T) {
 }
 
 func TestAPageOfTheLoggedInSiteCannotSendByItself(t *testing.T) {
-	n, w := netguardtest.New(t), newWorld(t)
+	n, w := onSharedInternet(t), newWorld(t)
 	app, other := publicSite(t, n, "example.com"), publicSite(t, n, "cdn.example.com")
 	w.giveLogin(app)
 	result := w.open(app.page("/", everyWay(app, app.URL)))
-	assert.Contains(t, result, "a page may send only after an approved click")
+	assert.Contains(t, result, "no leave to send")
 	assert.Contains(t, result, "browser.read_only")
 	assert.NotEmpty(t, app.at("/hit/fetch"), "it may read")
 	assert.Empty(t, app.sent())
@@ -154,7 +170,7 @@ func TestTheOperatorCanDeclareWhatOnlyReads(t *testing.T) {
 }
 
 func TestOpeningFollowsTheRulesOfWebFetch(t *testing.T) {
-	n, w := netguardtest.New(t), newWorld(t)
+	n, w := onSharedInternet(t), newWorld(t)
 	public, banned, private := publicSite(t, n, "news.test"), publicSite(t, n, "banned.test"), w.privateSite()
 	w.ChangeSettings(func(s *instance.Settings) {
 		s.Rules = []approvals.Condition{{Tool: "web_fetch", Host: []string{"banned.test"}, Rule: approvals.Deny}}

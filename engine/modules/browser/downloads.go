@@ -61,7 +61,7 @@ func (s *session) fileHoldsSecret(content io.ReaderAt) (bool, error) {
 	buffer := make([]byte, piece+overlap)
 	for at := int64(0); ; at += piece {
 		n, err := content.ReadAt(buffer, at)
-		if s.secrets.Knows(string(buffer[:n])) {
+		if s.secrets.knows(string(buffer[:n])) {
 			return true, nil
 		}
 		if errors.Is(err, io.EOF) {

@@ -13,12 +13,12 @@ import (
 )
 
 var (
-	signInWords   = text.Pattern(`(?i)^(sign|log) ?-?(in|on)( with .*)?$`)
+	signInWords   = text.Pattern(`(?i)^((sign|log) ?-?(in|on)( with .*)?|continue with (sso|saml|google|microsoft|github|gitlab|okta).*)$`)
 	signInAddress = text.Pattern(`(?i)^[^?#]*/(sign|log)[-_]?(in|on)(\.\w+)?/?($|[?#])`)
 )
 
 func offersSignIn(p *rendered.Page) bool {
-	return slices.ContainsFunc(p.Controls, func(c *rendered.Control) bool {
+	return signInAddress().MatchString(p.URL) || slices.ContainsFunc(p.Controls, func(c *rendered.Control) bool {
 		return signInWords().MatchString(c.Name) || signInAddress().MatchString(c.Href)
 	})
 }
@@ -36,6 +36,10 @@ func (s *session) looksSignedOut(ctx context.Context, o outcome) (bool, error) {
 	return leaves || p.AsksPassword() || offersSignIn(p) && !s.profile.OffersSignIn, nil
 }
 
+func (s *session) isStoppedSend(m egress.Miss) bool {
+	return errors.Is(m.Why, egress.ErrUnasked) && s.holds(m.To)
+}
+
 // checkLogin finds out whether the login has expired, if the page suggests so or it had before. Any page can have a field for a
 // password, so what decides is the page on which the person ended the sign-in, which had none.
 func (s *session) checkLogin(ctx context.Context, o *outcome) error {
@@ -50,9 +54,21 @@ func (s *session) checkLogin(ctx context.Context, o *outcome) error {
 	if err != nil || !suspect && login.ExpiredAt.IsZero() {
 		return err
 	}
+	if err := s.within(ctx, s.saveProfile); err != nil {
+		return err
+	}
 	var expired, known bool
 	err = s.browser.InNewTab(ctx, func() error {
+		err := s.within(ctx, func(ctx context.Context) error { return s.giveProfile(ctx, s.profile, s.browser.Go) })
+		if err != nil {
+			return err
+		}
 		proof, err := s.visit(ctx, s.profile.Proof, s.browser.Go)
+		if i := slices.IndexFunc(proof.log.Misses, s.isStoppedSend); i >= 0 {
+			login.Stopped = s.shownAddress(proof.log.Misses[i].To.URL.String())
+		} else {
+			login.Stopped = ""
+		}
 		if err == nil {
 			expired, err = s.looksSignedOut(ctx, proof)
 			known = expired || !proof.noPage && proof.failure == ""

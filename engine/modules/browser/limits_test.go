@@ -74,6 +74,9 @@ func TestAPageCannotTakeAllMemoryTimeOrTabs(t *testing.T) {
 	w.configure(func(c *Config) { c.MemoryMB = 600 })
 	assert.Contains(t, w.open(s.page("/memory", `<script>for (const all = []; ; ) all.push(new Uint8Array(1 << 25).fill(1))</script>`)), "limit of 600 MB of memory (browser.memory_mb)")
 
+	assert.Contains(t, w.open(s.page("/copies", `<details id=d></details><script>const text = new Text("word ".repeat(200000));
+		for (let i = 0; i < 100; i++) d.append(text.cloneNode())</script>`)), "32 MiB")
+
 	page := w.open(s.page("/tabs", `<button onclick="for (let i = 0; i < 20; i++) window.open('/tab')">Tabs</button>`))
 	s.page("/tab", `<p>A new tab</p><script>open("/tab")</script>`)
 	assert.Contains(t, w.approve(w.stage(page, "Tabs")), "A new tab", "the agent follows")

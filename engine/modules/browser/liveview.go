@@ -68,7 +68,9 @@ func sendFrame(w http.ResponseWriter, v *page.Visit) error {
 			notes = append(notes, m.To.Origin()+" was not opened: "+m.Why.Error()+".")
 		}
 		notes = append(notes, s.dialogNotes()...)
-	} else if s.mayShowSecret(ctx) {
+	} else if p, err := s.snapshot(ctx); err != nil {
+		frame = chromium.Frame{} // the viewer asks for it again
+	} else if p.ShowsSecret() {
 		frame.JPEG, notes = nil, []string{"The picture is held back, as the page shows a secret."}
 	}
 	if doc, err := s.browser.Document(ctx); err == nil {
@@ -85,12 +87,6 @@ func sendFrame(w http.ResponseWriter, v *page.Visit) error {
 	w.Header().Set("Content-Type", "image/jpeg")
 	_, err = w.Write(frame.JPEG)
 	return err
-}
-
-// mayShowSecret reads the page afresh, as it may have changed since the agent's last call.
-func (s *session) mayShowSecret(ctx context.Context) bool {
-	p, err := s.snapshot(ctx)
-	return s.showsSecret.Load() || err == nil && p.Shows(s.holdsSecret)
 }
 
 // An inputEvent is one for the page, or of the type "site", which goes to the sign-in's address with that index.

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"countersign/approvals"
 	"countersign/channel/channeltest"
 	"countersign/channel/people"
 	"countersign/engine/agent"
@@ -162,6 +163,61 @@ func TestAPageCannotShowTheLoginToTheModel(t *testing.T) {
 	w.restart()
 	w.open(s.URL + "/home")
 	assert.Equal(t, cookieName+"="+renewed, s.at("/home")[0].cookie, "the renewed cookie was kept")
+}
+
+func TestAPictureIsWithheldWhereverThePageShowsTheLogin(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	s := w.privateSite()
+	w.giveLogin(s)
+	for _, place := range []string{`<select size=3><option>%s</select>`, `<label>Key <input placeholder=%s></label>`, `<img alt=%s>`, `<input value=%s>`} {
+		w.open(s.page("/", fmt.Sprintf(place, cookieValue)))
+		assert.Contains(t, w.do("browser_screenshot"), "the page shows a secret", place)
+	}
+}
+
+func TestAPageThatSignsItselfOutDoesNotCostTheLogin(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	s := w.privateSite()
+	withSignIn(s)
+	w.save(w.signIn(s))
+	app := s.page("/private", `<body><script>fetch("/renew", {method: "POST"}).then(answer => {
+		if (!answer.ok) { localStorage.clear(); sessionStorage.clear() }
+		document.body.innerHTML = localStorage.auth && sessionStorage.tab ? "The plans" : "<button>Continue with SSO</button>" })</script>`)
+	assert.Contains(t, w.open(app), "has expired")
+	w.until("people hear why", func() bool { return strings.Contains(w.Transcript(DM(Alice)), "kept from posting to "+s.URL+"/renew") })
+	w.configure(func(c *Config) { c.ReadOnly = []string{s.URL + "/renew"} })
+	assert.Contains(t, w.open(app), "The plans")
+	assert.Len(t, w.Audited("browser.login_works"), 1)
+}
+
+func TestAClickThatMeetsAnExpiredLoginIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	s := w.privateSite()
+	w.giveLogin(s)
+	card := w.stage(w.open(s.page("/", `<form method=post action=/home><button>Go</button></form>`)), "Go")
+	s.page("/login", `<input type=email><button>Next</button>`)
+	s.redirect("/home", "/login")
+	assert.Contains(t, w.approve(card), "has expired")
+	assert.Equal(t, approvals.Unknown, w.lastState())
+}
+
+func TestASignInThatIsCancelledAsItStartsLeavesNoBrowser(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	s := w.privateSite()
+	begun := make(chan error)
+	go func() { begun <- w.pool().beginSignIn(t.Context(), byAlice, w.Settings().Get("ops"), s.URL) }()
+	var in *signIn
+	w.until("it has begun", func() bool {
+		in = w.pool().signInOf("ops")
+		return in != nil
+	})
+	w.pool().endSignIn("ops", in)
+	<-begun
+	assert.Error(t, in.session.browser.Ended())
 }
 
 func TestALoginEndsAtOnce(t *testing.T) {

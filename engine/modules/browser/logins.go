@@ -34,12 +34,14 @@ type Login struct {
 	CreatedAt time.Time `json:"created_at"`
 	UsedAt    time.Time `json:"used_at,omitzero"`
 	ExpiredAt time.Time `json:"expired_at,omitzero"`
+	// Stopped is an address that the page of an expired login was kept from posting to, which may be the cause.
+	Stopped string `json:"stopped,omitempty"`
 }
 
-const selectLogins = `SELECT 'b' || number, agent, sites, person, created_at, used_at, expired_at FROM browser_logins `
+const selectLogins = `SELECT 'b' || number, agent, sites, person, created_at, used_at, expired_at, stopped FROM browser_logins `
 
 func (l *Login) fields() []any {
-	return []any{&l.ID, &l.Agent, store.JSON(&l.Sites), &l.Person, &l.CreatedAt, &l.UsedAt, &l.ExpiredAt}
+	return []any{&l.ID, &l.Agent, store.JSON(&l.Sites), &l.Person, &l.CreatedAt, &l.UsedAt, &l.ExpiredAt, &l.Stopped}
 }
 
 // By names whoever signed in.
@@ -152,23 +154,29 @@ func logOut(tx *store.Tx, by control.Actor, id string) (string, error) {
 
 // setExpired records whether a login works, and tells people once when it has stopped.
 func setExpired(tx *store.Tx, outbox *relay.Outbox, l Login, expired bool) error {
-	at, action := time.Time{}, "browser.login_works"
+	at, stopped, action := time.Time{}, "", "browser.login_works"
 	if expired {
-		at, action = tx.Now, "browser.login_expired"
+		at, stopped, action = tx.Now, l.Stopped, "browser.login_expired"
 	}
-	changed, err := tx.Changed(`UPDATE browser_logins SET expired_at = ? WHERE number = ? AND (expired_at != 0) != ?`, at, numberOf(l.ID), expired)
+	changed, err := tx.Changed(`UPDATE browser_logins SET expired_at = ?, stopped = ? WHERE number = ? AND (expired_at != 0) != ?`, at, stopped, numberOf(l.ID), expired)
 	if err != nil || !changed {
 		return err
 	}
 	if err := l.audit(tx, audit.System("browser"), action, ""); err != nil || !expired {
 		return err
 	}
-	return outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Text{relay.Lines(
+	lines := []channel.Block{
 		relay.Line("🔑 ", relay.Strong(l.Agent+" is no longer signed in"), " to ", relay.Mono(l.Where())),
 		relay.Line("The login that ", l.By(), " made has expired, so ", l.Agent, " cannot read that site until someone signs in again."),
 		relay.Line("Use its Browser tab on the admin page, or run on the host: ", relay.Mono(l.renewCommand())),
-	)}})
+	}
+	if stopped != "" {
+		lines = append(lines, relay.Line("Its page was kept from posting to ", relay.Excerpt(stopped, longestQuote), stoppedAdvice))
+	}
+	return outbox.Notify(tx, relay.Outgoing{Kind: relay.Notice, Text: channel.Text{relay.Lines(lines...)}})
 }
+
+const stoppedAdvice = ". If that only renews the login, list it in browser.read_only instead."
 
 // VoidConsent implements [module.ConsentHolder]. A login is its person's account, and goes with them.
 func (Module) VoidConsent(tx *store.Tx, by audit.Actor) (heading string, ended []string, err error) {

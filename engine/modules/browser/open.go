@@ -75,9 +75,13 @@ func (c *call) planVisit(address string) (tool.Plan, error) {
 }
 
 func (c *call) open(ctx context.Context, f frozen) (tool.Result, error) {
+	dropsTyped := c.seat.session != nil && len(c.seat.session.open.typed) > 0
 	s, loaded, err := c.load(ctx, f)
 	if err != nil {
 		return tool.Result{}, err
+	}
+	if dropsTyped {
+		loaded.notes = append(loaded.notes, "What you had typed on the last page was not sent, and is gone.")
 	}
 	return c.report(ctx, s, loaded)
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -14,7 +15,6 @@ import (
 	"countersign/engine/modules/browser/internal/egress"
 	"countersign/store"
 	"countersign/store/audit"
-	"countersign/store/text"
 	"countersign/store/vault"
 )
 
@@ -51,6 +51,35 @@ func (p profile) withStorage(s chromium.Storage) profile {
 	return p
 }
 
+// keeping returns the profile with those entries of an earlier one that it has lost or emptied.
+func (p profile) keeping(earlier profile) profile {
+	for _, old := range earlier.Cookies {
+		p.Cookies = slices.DeleteFunc(slices.Clone(p.Cookies), func(c chromium.Cookie) bool { return c.Compare(old) == 0 && c.Value == "" })
+		if at, found := slices.BinarySearchFunc(p.Cookies, old, chromium.Cookie.Compare); !found {
+			p.Cookies = slices.Insert(p.Cookies, at, old)
+		}
+	}
+	over := func(old, now map[string]string) map[string]string {
+		merged := map[string]string{}
+		maps.Copy(merged, old)
+		for key, value := range now {
+			if !slices.Contains([]string{"", "null", "{}"}, value) || merged[key] == "" {
+				merged[key] = value
+			}
+		}
+		return merged
+	}
+	for _, old := range earlier.Storage {
+		now := chromium.Storage{Origin: old.Origin}
+		if i := slices.IndexFunc(p.Storage, func(s chromium.Storage) bool { return s.Origin == old.Origin }); i >= 0 {
+			now = p.Storage[i]
+		}
+		now.Local, now.Session = over(old.Local, now.Local), over(old.Session, now.Session)
+		p = p.withStorage(now)
+	}
+	return p
+}
+
 // cookiesFor drops the cookies that none of the sites would be sent, such as those of a provider that the sign-in went through.
 func cookiesFor(sites []string, cookies []chromium.Cookie) []chromium.Cookie {
 	return slices.DeleteFunc(cookies, func(c chromium.Cookie) bool {
@@ -59,33 +88,6 @@ func cookiesFor(sites []string, cookies []chromium.Cookie) []chromium.Cookie {
 			return err == nil && (strings.Trim(c.Domain, "[]") == u.Hostname() || strings.HasPrefix(c.Domain, ".") && strings.HasSuffix("."+u.Hostname(), c.Domain))
 		})
 	})
-}
-
-var (
-	// secretName matches the names under which sites keep what proves a login.
-	secretName = text.Pattern(`(?i)token|auth|sess|sid|jwt|secret|cred|key|csrf|xsrf`)
-	token      = text.Pattern(`[\w.~+/=%-]{16,}`)
-)
-
-// secrets returns what must be masked in a page. Sites also keep a language or a user's name in these places, and
-// masking such a word would garble the page, so a value counts only if it is long or has a telling name.
-func (p profile) secrets() (values []string) {
-	for _, c := range p.Cookies {
-		if len(c.Value) >= 16 || len(c.Value) >= 8 && (c.HTTPOnly || secretName().MatchString(c.Name)) {
-			decoded, _ := url.QueryUnescape(c.Value) // what cannot be decoded is masked as it is
-			values = append(values, c.Value, decoded)
-		}
-	}
-	for _, s := range p.Storage {
-		for _, area := range []map[string]string{s.Local, s.Session} {
-			for key, value := range area {
-				if secretName().MatchString(key + " " + value) {
-					values = append(values, slices.DeleteFunc(token().FindAllString(value, -1), func(t string) bool { return !strings.ContainsAny(t, "0123456789") })...)
-				}
-			}
-		}
-	}
-	return values
 }
 
 // storedProfile reads a login's profile from the vault.
@@ -109,23 +111,28 @@ func (s *session) loadProfile(ctx context.Context) error {
 		return nil
 	}
 	_, stored, err := s.storedProfile(ctx)
-	if err != nil || stored.equal(s.profile) {
+	if err != nil || stored.equal(s.profile) && !s.lacksSome {
 		return err
 	}
-	s.secrets.Add(stored.secrets()...)
-	if err := s.browser.SetCookies(ctx, stored.Cookies); err != nil {
+	s.secrets.add(stored.secrets())
+	if err := s.giveProfile(ctx, stored, s.browser.Navigate); err != nil {
 		return err
 	}
-	for _, site := range stored.Storage {
-		if _, err := s.browser.Navigate(ctx, site.Origin+egress.BlankPath); err != nil {
+	s.profile, s.lacksSome = stored, false
+	return nil
+}
+
+// giveProfile puts a profile into the browser. sessionStorage goes only into the newest tab.
+func (s *session) giveProfile(ctx context.Context, p profile, navigate func(context.Context, string) (bool, error)) error {
+	for _, site := range p.Storage {
+		if _, err := navigate(ctx, site.Origin+egress.BlankPath); err != nil {
 			return err
 		}
 		if err := s.browser.SetStorage(ctx, site); err != nil {
 			return err
 		}
 	}
-	s.profile = stored
-	return nil
+	return s.browser.SetCookies(ctx, p.Cookies)
 }
 
 // saveProfile has the browser's present cookies and tokens masked, and stores those of its login if a site has renewed them.
@@ -133,7 +140,7 @@ func (s *session) saveProfile(ctx context.Context) error {
 	cookies, err := s.browser.Cookies(ctx)
 	if err != nil || s.login.ID == "" {
 		// A site may give a cookie that is as good as a login without one, as after a link in a mail.
-		s.secrets.Add(profile{Cookies: slices.DeleteFunc(cookies, func(c chromium.Cookie) bool { return !c.HTTPOnly })}.secrets()...)
+		s.secrets.add(profile{Cookies: slices.DeleteFunc(cookies, func(c chromium.Cookie) bool { return !c.HTTPOnly })}.secrets())
 		return err
 	}
 	now := s.profile
@@ -142,10 +149,15 @@ func (s *session) saveProfile(ctx context.Context) error {
 	if storage, err := s.browser.Storage(ctx); err == nil && slices.Contains(s.login.Sites, storage.Origin) {
 		now = now.withStorage(storage)
 	}
+	// A page that was refused the renewal of its token may have signed itself out, which must not cost the login.
+	if s.proxy.HasStoppedSend() {
+		whole := now.keeping(s.profile)
+		now, s.lacksSome = whole, s.lacksSome || !whole.equal(now)
+	}
 	if now.equal(s.profile) {
 		return nil
 	}
-	s.secrets.Add(now.secrets()...)
+	s.secrets.add(now.secrets())
 	record, stored, err := s.storedProfile(ctx)
 	if err != nil || !stored.equal(s.profile) { // another browser has renewed it meanwhile, and this one follows at its next page
 		return err

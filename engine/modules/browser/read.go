@@ -86,7 +86,6 @@ func (c *call) look(ctx context.Context, s *session) (*rendered.Page, error) {
 		}
 	}
 	s.open.document, s.open.page, s.open.refs = doc, p, refs
-	s.showsSecret.Store(p.Shows(s.holdsSecret))
 	return p, nil
 }
 
@@ -124,6 +123,9 @@ func (s *session) describe(c *rendered.Control) string {
 	}
 	if c.Href != "" {
 		words = append(words, text.Shorten(s.mask(shortHref(c.Href, s.open.document.URL)), longestHref))
+	}
+	if c.Required {
+		words = append(words, "required")
 	}
 	if c.Disabled {
 		words = append(words, "disabled")
@@ -188,46 +190,4 @@ func (s *session) scrollTo(ctx context.Context, screen int) (unsettled bool, _ e
 		store.Sleep(ctx, scrollPace)
 	}
 	return s.settle(ctx, 0)
-}
-
-var errShowsSecret = errors.New("the page shows a secret, which cannot be masked in a picture; use browser_read")
-
-func (c *call) screenshot(ctx context.Context, args readArgs) (tool.Result, error) {
-	s, err := c.session()
-	if err != nil {
-		return tool.Result{}, err
-	}
-	if _, err := s.scrollTo(ctx, args.Screen); err != nil {
-		return tool.Result{}, err
-	}
-	picture, err := c.picture(ctx, s)
-	if err != nil {
-		return tool.Result{}, err
-	}
-	about := s.heading() + "[This is what the window shows."
-	if len(s.open.typed) > 0 {
-		about += " It lacks what you have typed."
-	}
-	return tool.Result{Text: about + "]", Source: s.source(), Images: [][]byte{picture}}, nil
-}
-
-// picture returns a screenshot, unless the page shows a secret just before or after it.
-func (c *call) picture(ctx context.Context, s *session) (picture []byte, _ error) {
-	check := func() error {
-		if _, err := c.look(ctx, s); err != nil || !s.showsSecret.Load() {
-			return err
-		}
-		return errShowsSecret
-	}
-	err := check()
-	if err == nil {
-		err = s.within(ctx, func(ctx context.Context) (err error) {
-			picture, err = s.browser.Screenshot(ctx)
-			return err
-		})
-	}
-	if err == nil {
-		err = check()
-	}
-	return picture, err
 }

@@ -38,9 +38,14 @@ const sampler = `<title>Fleet</title><style>.pill::after { content: "!" } .icon:
 <input type=password value="hunter2-hunter2" placeholder=Password><input type=hidden name=h value=x>
 <select aria-label=Team><option>db<option selected>web</select> <textarea name=body>a "b"</textarea> <button disabled>Send</button></form>
 <div style="cursor:pointer">Reload</div><div id=host></div><p id=late></p>
+<p><span role=img aria-label="Major outage">🔴</span> <i title=Paused></i> <svg width=9 height=9><title>Fine</title></svg> <progress value=97 max=100></progress>
+<button><svg width=9 height=9><title>Mute</title></svg></button> <span id=listens>Details</span></p><p style="opacity:0">Saved</p>
+<x-field>Host</x-field><x-field>Port</x-field>
 <iframe srcdoc="<button>Inner</button>"></iframe>
 <script>
 host.attachShadow({mode: "closed"}).innerHTML = "<p>in the shadow</p>";
+listens.addEventListener("click", () => {});
+for (const field of document.querySelectorAll("x-field")) field.attachShadow({mode: "open"}).innerHTML = "<label for=in><slot></slot></label><input id=in>";
 fetch("/data").then(r => r.text()).then(t => late.textContent = t)
 </script>`
 
@@ -71,7 +76,10 @@ Title [e4 textbox "Title" = "old"] [e5 checkbox "Urgent" = "checked"] Urgent [e6
 [e10 clickable "Reload"]
 in the shadow
 from a script
-[e11 button "Inner"]`, textOf(t, result), "it is foreign although the host is trusted")
+🔴 [image: Paused] [image: Fine] [gauge: 97 of 100] [e11 button "Mute"] [e12 clickable "Details"]
+[not visible: Saved]
+Host [e13 textbox "Host"] Port [e14 textbox "Port"]
+[e15 button "Inner"]`, textOf(t, result), "it is foreign although the host is trusted")
 	assert.Equal(t, textOf(t, result), textOf(t, w.do("browser_read")), "the refs stay")
 
 	assert.Contains(t, w.do("browser_screenshot"), "what the window shows")

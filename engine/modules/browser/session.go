@@ -17,7 +17,6 @@ import (
 	"countersign/engine/modules/browser/internal/chromium"
 	"countersign/engine/modules/browser/internal/egress"
 	"countersign/store"
-	"countersign/store/scrub"
 	"countersign/store/text"
 )
 
@@ -94,25 +93,23 @@ type session struct {
 	allowHosts []string
 	upstream   netguard.Upstream
 	started    time.Time
-	// secrets knows its cookies and tokens. They stay out of the instance's scrubber, where a site could have any word masked.
-	secrets *scrub.Scrubber
+	secrets    secrets
 	// confirm decides on a page's questions. Without it they are cancelled.
 	confirm atomic.Pointer[func(question string) bool]
-	// showsSecret is set while its page, as last read, does.
-	showsSecret atomic.Bool
 
 	// The rest belongs to the call that has the turn.
 
-	// profile is the login's as it was last loaded or stored.
-	profile profile
-	open    openPage
+	// profile is the login's as it was last loaded or stored. lacksSome means that a page has deleted some of it from the browser.
+	profile   profile
+	lacksSome bool
+	open      openPage
 }
 
 // startSession returns a browser with an empty page.
 func (p *pool) startSession(ctx context.Context, a *agent.Agent, r reach, why purpose) (*session, error) {
 	settings := p.host.Settings()
 	s := &session{
-		host: p.host, number: p.sessions.Add(1), agent: a.ID, purpose: why, reach: r, started: time.Now(), secrets: scrub.New(),
+		host: p.host, number: p.sessions.Add(1), agent: a.ID, purpose: why, reach: r, started: time.Now(),
 		allowHosts: a.AllowHosts, upstream: instance.Table[netguard.Upstream](settings.Tables),
 	}
 	policy := egress.Policy{Dialer: netguard.Dialer{Allow: r.allow, Upstream: s.upstream}}
@@ -150,7 +147,7 @@ func chromiumOptions(settings *instance.Settings, proxy *egress.Proxy) (o chromi
 
 // mask hides the session's secrets and the instance's.
 func (s *session) mask(content string) string {
-	return s.host.DB.Secrets.Scrub(s.secrets.Scrub(content))
+	return s.host.DB.Secrets.Scrub(s.secrets.mask(content))
 }
 
 func (s *session) holdsSecret(content string) bool { return s.mask(content) != content }

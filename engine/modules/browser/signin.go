@@ -111,7 +111,12 @@ func (p *pool) beginSignIn(ctx context.Context, by control.Actor, a *agent.Agent
 		p.endSignIn(a.ID, in)
 		return refusal.Error(err.Error())
 	}
-	p.change(func() { in.session = s })
+	var cancelled bool
+	p.change(func() { in.session, cancelled = s, p.signIns[a.ID] != in })
+	if cancelled {
+		s.browser.Close(errDone)
+		return refusal.Errorf("the sign-in was cancelled while its browser started")
+	}
 	p.sweep()
 	in.show(p, 0)
 	return nil

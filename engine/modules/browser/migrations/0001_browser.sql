@@ -6,5 +6,6 @@ CREATE TABLE browser_logins (
     person     TEXT NOT NULL,              -- who signed in; '' is the operator
     created_at INTEGER NOT NULL,
     used_at    INTEGER NOT NULL DEFAULT 0,
-    expired_at INTEGER NOT NULL DEFAULT 0
+    expired_at INTEGER NOT NULL DEFAULT 0,
+    stopped    TEXT NOT NULL DEFAULT ''    -- an address that its page was kept from posting to when it was found expired
 );

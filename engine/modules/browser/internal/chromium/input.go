@@ -15,9 +15,9 @@ import (
 // ErrOutOfSight is for a control that has no place in the window.
 var ErrOutOfSight = errors.New("the control cannot be brought into view")
 
-// Reveal scrolls a node into view, and returns the part of the window that it takes.
+// Reveal scrolls a node to the middle, where no fixed header or banner lies over it, and returns the part of the window that it takes.
 func (b *Browser) Reveal(ctx context.Context, node cdp.BackendNodeID) (image.Rectangle, error) {
-	if _, err := call(ctx, b, dom.ScrollIntoViewIfNeeded, dom.ScrollIntoViewIfNeededParams{BackendNodeID: node}); err != nil {
+	if err := b.run(ctx, "reveal", node, nil); err != nil {
 		return image.Rectangle{}, err
 	}
 	found, err := call(ctx, b, dom.GetContentQuads, dom.GetContentQuadsParams{BackendNodeID: node})
@@ -37,11 +37,13 @@ func (b *Browser) Reveal(ctx context.Context, node cdp.BackendNodeID) (image.Rec
 	return image.Rectangle{}, ErrOutOfSight
 }
 
-// PointAt moves the mouse to a point in the window, and returns the node that a click there would hit.
-func (b *Browser) PointAt(ctx context.Context, p image.Point) (cdp.BackendNodeID, error) {
-	if err := b.mouse(ctx, input.DispatchMouseEventParams{Type: input.DispatchMouseEventTypeMouseMoved}, p); err != nil {
-		return 0, err
-	}
+// MoveTo moves the mouse to a point in the window.
+func (b *Browser) MoveTo(ctx context.Context, p image.Point) error {
+	return b.mouse(ctx, input.DispatchMouseEventParams{Type: input.DispatchMouseEventTypeMouseMoved}, p)
+}
+
+// NodeAt returns the node that a click at a point in the window would hit.
+func (b *Browser) NodeAt(ctx context.Context, p image.Point) (cdp.BackendNodeID, error) {
 	layout, err := call(ctx, b, page.GetLayoutMetrics, cdp.Empty{})
 	if err != nil || layout.CSSLayoutViewport == nil {
 		return 0, errors.Join(err, ErrOutOfSight)
@@ -89,11 +91,19 @@ func (b *Browser) IsValid(ctx context.Context, control cdp.BackendNodeID) (valid
 	return valid, b.run(ctx, "valid", control, &valid)
 }
 
-// PressEnter does so in a field.
-func (b *Browser) PressEnter(ctx context.Context, field cdp.BackendNodeID) error {
-	if _, err := call(ctx, b, dom.Focus, dom.FocusParams{BackendNodeID: field}); err != nil {
-		return err
-	}
+// Focus gives a field the keys.
+func (b *Browser) Focus(ctx context.Context, field cdp.BackendNodeID) error {
+	_, err := call(ctx, b, dom.Focus, dom.FocusParams{BackendNodeID: field})
+	return err
+}
+
+// HasFocus reports whether a field still has the keys.
+func (b *Browser) HasFocus(ctx context.Context, field cdp.BackendNodeID) (has bool, err error) {
+	return has, b.run(ctx, "focused", field, &has)
+}
+
+// PressEnter does so in the field that has the keys.
+func (b *Browser) PressEnter(ctx context.Context) error {
 	return b.Send(ctx, Event{Type: "key", Key: "Enter", Code: "Enter", KeyCode: '\r'})
 }
 

@@ -24,7 +24,12 @@ type Cookie struct {
 	SameSite string `json:"same_site,omitempty"`
 }
 
-// Cookies returns all of the pages' cookies, in a fixed order.
+// Compare orders cookies by what identifies them.
+func (c Cookie) Compare(other Cookie) int {
+	return cmp.Or(cmp.Compare(c.Domain, other.Domain), cmp.Compare(c.Path, other.Path), cmp.Compare(c.Name, other.Name))
+}
+
+// Cookies returns all of the pages' cookies, sorted.
 func (b *Browser) Cookies(ctx context.Context) (cookies []Cookie, err error) {
 	jar, err := cdp.Call(ctx, b.conn, storage.GetCookies, storage.GetCookiesParams{BrowserContextID: b.context})
 	for _, c := range jar.Cookies {
@@ -32,9 +37,7 @@ func (b *Browser) Cookies(ctx context.Context) (cookies []Cookie, err error) {
 			cookies = append(cookies, Cookie{c.Name, c.Value, c.Domain, c.Path, max(0, int64(c.Expires)), c.Secure, c.HTTPOnly, string(c.SameSite)})
 		}
 	}
-	slices.SortFunc(cookies, func(a, b Cookie) int {
-		return cmp.Or(cmp.Compare(a.Domain, b.Domain), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(cookies, Cookie.Compare)
 	return cookies, b.explain(ctx, err)
 }
 

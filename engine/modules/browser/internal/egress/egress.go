@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/http/httputil"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -61,6 +62,8 @@ type Proxy struct {
 	waiting  map[*request]struct{}
 	changed  time.Time
 	requests int
+	// stoppedSend is set for good once a request has met [ErrUnasked].
+	stoppedSend bool
 }
 
 // New returns a proxy with a key of its own.
@@ -116,9 +119,11 @@ func (r *request) isUnwanted() bool {
 
 // These are why a confined page was stopped.
 var (
-	ErrUnasked = errors.New("a page may send only after an approved click")
+	ErrUnasked = errors.New("it has no leave to send")
 	ErrOutside = errors.New("it is another site, which needs a browser_open of its own")
 
+	errUnapproved  = fmt.Errorf("%w, which only an approved click gives", ErrUnasked)
+	errSocket      = fmt.Errorf("%w by a WebSocket, which only the operator gives", ErrUnasked)
 	errLeadsInside = errors.New("another site may not lead a request here")
 	errTooMany     = fmt.Errorf("the page has made %d requests since the last call, which is the limit", mostRequests)
 )
@@ -139,8 +144,10 @@ func (p *Proxy) admit(r *request) error {
 		return errTooMany
 	case r.isDocument() && p.isOutside(r.to) && (r.during == nil || !r.sends()):
 		return ErrOutside
+	case r.isSocket() && !p.maySend(r):
+		return errSocket
 	case r.sends() && !p.maySend(r):
-		return ErrUnasked
+		return errUnapproved
 	case r.isDocument() && mayShow != nil:
 		if err := mayShow(r.to.HostPort()); err != nil {
 			return err
@@ -218,10 +225,16 @@ type refusal struct{ error }
 
 func (r refusal) Unwrap() error { return r.error }
 
+// retried are the statuses after which Chromium repeats a request by itself.
+var retried = []int{http.StatusRequestTimeout, http.StatusMisdirectedRequest, http.StatusTooEarly}
+
 // vet checks a response before the browser sees it, and takes out what the browser must not act on.
 func (p *Proxy) vet(r *request, resp *http.Response) error {
 	// Nobody could answer the browser's prompt for a password.
 	resp.Header.Del("WWW-Authenticate")
+	if r.sends() && slices.Contains(retried, resp.StatusCode) {
+		resp.StatusCode = http.StatusBadRequest
+	}
 	// What the browser took from its cache would pass by the proxy, and could be out of date.
 	if !strings.Contains(resp.Header.Get("Cache-Control"), "no-store") {
 		resp.Header.Set("Cache-Control", "no-cache")

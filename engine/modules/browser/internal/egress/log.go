@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -38,17 +39,27 @@ type Document struct {
 
 // An Action is the time in which a page may send. It ends by itself when a new page arrives, which nobody has approved.
 type Action struct {
-	sent []*Sent
+	// routine are the addresses that the page has tried by itself.
+	routine []string
+	sent    []*Sent
 	// overflowed means that sent lacks some requests.
 	overflowed bool
+}
+
+func (a *Action) isRoutine(r *request) bool {
+	return !r.isDocument() && slices.Contains(a.routine, r.to.Source())
+}
+
+func (a *Action) hasSentNew() bool {
+	return slices.ContainsFunc(a.sent, func(s *Sent) bool { return !s.Routine })
 }
 
 // A Sent is a request of an action that may change something.
 type Sent struct {
 	Method string
 	To     weburl.Address
-	// Document means that it sends a form.
-	Document bool
+	// Document means that it sends a form, and Routine that the page has tried the address before, by itself.
+	Document, Routine bool
 	// Status is 0 until an answer has come. Failure says why none will, and Unsent that the server got nothing.
 	Status  int
 	Failure error
@@ -64,11 +75,14 @@ func (p *Proxy) TakeLog() Log {
 	return taken
 }
 
-// BeginAction lets the page send until [Proxy.EndAction].
-func (p *Proxy) BeginAction() *Action {
+// BeginAction lets the page send until [Proxy.EndAction]. before is what it has been refused so far.
+func (p *Proxy) BeginAction(before []Miss) *Action {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.action = &Action{}
+	for _, m := range before {
+		p.action.routine = append(p.action.routine, m.To.Source())
+	}
 	return p.action
 }
 
@@ -81,6 +95,20 @@ func (p *Proxy) EndAction(a *Action) (sent []Sent, whole bool) {
 		sent = append(sent, *each)
 	}
 	return sent, !a.overflowed
+}
+
+// HasSent reports whether the action has led to a request that sends and is no routine, or to a new page.
+func (p *Proxy) HasSent(a *Action) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return a.hasSentNew() || p.action != a
+}
+
+// HasStoppedSend reports whether a page has ever been kept from sending.
+func (p *Proxy) HasStoppedSend() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.stoppedSend
 }
 
 // Activity says what the browser waits for.
@@ -97,7 +125,7 @@ func (p *Proxy) Activity() Activity {
 	defer p.mu.Unlock()
 	now := Activity{Loading: len(p.waiting) > 0, Changed: p.changed}
 	for r := range p.waiting {
-		now.Vital = now.Vital || r.isDocument() || r.during != nil && r.sends()
+		now.Vital = now.Vital || r.isDocument() || r.during != nil && r.sends() && (!r.during.isRoutine(r) || !r.during.hasSentNew())
 	}
 	return now
 }
@@ -119,7 +147,7 @@ func (p *Proxy) recordSent(r *request) *Sent {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	sent := &Sent{Method: r.Method, To: r.to, Document: r.isDocument()}
+	sent := &Sent{Method: r.Method, To: r.to, Document: r.isDocument(), Routine: r.during.isRoutine(r)}
 	if len(r.during.sent) < mostLogged {
 		r.during.sent = append(r.during.sent, sent)
 	} else {
@@ -163,6 +191,7 @@ func (p *Proxy) recordMiss(r *request, why error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.stoppedSend = p.stoppedSend || errors.Is(why, ErrUnasked)
 	known := slices.ContainsFunc(p.log.Misses, func(m Miss) bool { return m.Method == miss.Method && m.To.Source() == miss.To.Source() })
 	if !known && len(p.log.Misses) < mostLogged {
 		p.log.Misses = append(p.log.Misses, miss)

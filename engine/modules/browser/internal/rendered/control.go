@@ -32,28 +32,31 @@ const (
 const (
 	// longestName is in characters. A link or button with more text than that is followed by its text instead.
 	longestName = 200
+	// longestLabel is in bytes, for an element that is a control only by its script.
+	longestLabel = 60
 	// A name is made of at most so many bytes and nodes, so that many controls cannot each name all of a page.
 	nameBytes, nameNodes = 8 << 10, 500
 )
 
 // A Control is something to click or to fill in.
 type Control struct {
-	Node       cdp.BackendNodeID
+	// Spot is what a person would click: the node itself, or the label of a field that a style has shrunk away.
+	Node, Spot cdp.BackendNodeID
 	Kind, Name string
 	// Value is what a field holds, or the state of a switch or tab. It is not masked, and is empty for a password.
 	Value   string
 	Options []string
 	// Href is set for a link that does nothing but lead to an http or https address.
-	Href     string
-	Disabled bool
+	Href string
+	// Aim is the address that any other control names for its script, if it names one.
+	Aim                string
+	Disabled, Required bool
 	// IsField means that it can be filled in, and Hidden that a person could not see it.
 	IsField, Hidden bool
 	// Form is set for a field or a submit button that is in one.
 	Form Form
 
 	node, form, margin *node
-	// seen is the text of Name before masking.
-	seen string
 	// isLeaf means that its content is not written after it.
 	isLeaf bool
 }
@@ -63,13 +66,13 @@ type Form struct{ Method, Action string }
 
 var (
 	roles = []string{
-		Link, Button, Checkbox, Radio, "switch", "tab", "menuitem", "menuitemcheckbox", "menuitemradio", "option", "treeitem", "combobox",
+		Link, Button, Checkbox, Radio, "switch", "tab", "menuitem", "menuitemcheckbox", "menuitemradio", "option", "treeitem", "combobox", "slider",
 	}
 	inputKinds = map[string]string{
 		"submit": Button, "button": Button, "reset": Button, "image": Button, "checkbox": Checkbox, "radio": Radio, "password": Password, "file": Upload,
 	}
 	// scripted are the attributes by which common libraries make a link do more than lead somewhere.
-	scripted = []string{"onclick", "data-method", "data-turbo-method", "data-confirm", "hx-post", "hx-put", "hx-patch", "hx-delete"}
+	scripted = []string{"onclick", "data-toggle", "data-bs-toggle", "aria-controls", "data-method", "data-turbo-method", "data-confirm", "hx-post", "hx-put", "hx-patch", "hx-delete"}
 )
 
 func isFormField(n *node) bool {
@@ -84,7 +87,7 @@ func isEditor(n *node) bool {
 func classify(all []*node) {
 	labelled := map[*node]bool{}
 	for _, n := range all {
-		if field := n.doc.byID[n.attributes["for"]]; n.tag == "label" && field != nil && n.doc.labels[field] == nil {
+		if field := n.refers(n.attributes["for"]); n.tag == "label" && field != nil && n.doc.labels[field] == nil {
 			n.doc.labels[field], labelled[n] = n, field.isShown()
 		}
 		if isFormField(n) && n.doc.labels[n] == nil {
@@ -98,12 +101,13 @@ func classify(all []*node) {
 			n.kind = ""
 		}
 		if n.isShown() {
-			n.letters += len(strings.TrimSpace(n.text))
+			n.letters += len(strings.TrimSpace(withoutIcons(n.text)))
 		}
 		if n.isTime() {
 			n.time = n
 		}
-		if n.parent != nil {
+		if n.holdsField = n.holdsField || isFormField(n); n.parent != nil {
+			n.parent.holdsField = n.parent.holdsField || n.holdsField
 			n.parent.time = cmp.Or(n.time, n.parent.time)
 			n.parent.letters += n.letters
 			n.parent.holdsControl = n.parent.holdsControl || n.holdsControl || n.kind != "" && n.kind != Clickable && n.isShown()
@@ -131,6 +135,9 @@ func kindOf(n *node) string {
 		return Button
 	case n.style(cursor) == "pointer" && n.parent.style(cursor) != "pointer" && (n.parent.styles != nil || n.isListened), n.has("onclick"):
 		return Clickable
+	// Whole pages listen for clicks too.
+	case n.isListened && n.tag != "body" && !n.holdsControl && n.letters > 0 && n.letters <= longestLabel && len(n.children) <= 3:
+		return Clickable
 	}
 	return ""
 }
@@ -139,6 +146,9 @@ func kindOf(n *node) string {
 func (p *Page) addFields(all []*node) map[*node]*Control {
 	controls := map[*node]*Control{}
 	for _, n := range all {
+		if p.size > maxBytes {
+			break
+		}
 		if isFormField(n) || isEditor(n) {
 			controls[n] = p.newControl(n)
 			p.fields = append(p.fields, controls[n])
@@ -151,21 +161,30 @@ func (p *Page) addFields(all []*node) map[*node]*Control {
 
 func (p *Page) newControl(n *node) *Control {
 	c := &Control{Node: n.id, Kind: n.kind, node: n, Hidden: true, IsField: isFormField(n) || isEditor(n)}
+	if c.Spot, c.Required = n.id, c.IsField && n.has("required"); n.bottom-n.top < 2 && n.doc.labels[n] != nil {
+		c.Spot = n.doc.labels[n].id
+	}
 	c.isLeaf = c.IsField || !n.holdsControl && n.letters <= longestName
 	c.Disabled = n.has("disabled") || n.keyword("aria-disabled") == "true" || c.IsField && n.has("readonly")
-	c.seen = c.name()
-	c.Name = p.clip(c.seen)
+	c.Name = p.clip(c.name())
 	c.readValue()
 	if c.form = formOf(n); c.form != nil && (c.IsField || isSubmitButton(n)) {
 		c.Form.Method = strings.ToUpper(cmp.Or(n.keyword("formmethod"), c.form.keyword("method"), "get"))
 		c.Form.Action = cmp.Or(n.resolve(cmp.Or(n.attributes["formaction"], c.form.attributes["action"])), n.doc.url)
 	}
 	href := strings.TrimSpace(n.attributes["href"])
-	if n.kind == Link && href != "#" && !slices.ContainsFunc(scripted, n.has) {
+	id, inPage := strings.CutPrefix(href, "#")
+	opens := inPage && (id == "" || n.keyword("role") == "tab" || n.refers(id) != nil && !n.refers(id).isShown())
+	if n.kind == Link && !opens && !slices.ContainsFunc(scripted, n.has) {
 		if to := n.resolve(href); strings.HasPrefix(to, "http://") || strings.HasPrefix(to, "https://") {
 			c.Href = to
 		}
 	}
+	if c.Href == "" {
+		c.Aim = n.resolve(cmp.Or(n.attributes["data-url"], n.attributes["data-href"], n.attributes["hx-post"], n.attributes["hx-put"],
+			n.attributes["hx-patch"], n.attributes["hx-delete"], map[bool]string{false: href}[inPage]))
+	}
+	p.size += len(c.Form.Action) + len(c.Href) + len(c.Aim)
 	return c
 }
 
@@ -189,8 +208,8 @@ func (c *Control) name() string {
 	} else if !c.IsField && c.isLeaf {
 		own = textOf(n)
 	}
-	if ids := strings.Fields(n.attributes["aria-labelledby"]); len(ids) > 0 && n.doc.byID[ids[0]] != nil {
-		described = textOf(n.doc.byID[ids[0]])
+	if ids := strings.Fields(n.attributes["aria-labelledby"]); len(ids) > 0 && n.refers(ids[0]) != nil {
+		described = textOf(n.refers(ids[0]))
 	}
 	a := n.attributes
 	for _, name := range []string{own, a["aria-label"], described, a["placeholder"], a["title"], a["data-tooltip"], a["data-tooltip-content"], a["name"]} {
@@ -201,7 +220,11 @@ func (c *Control) name() string {
 	return ""
 }
 
-func (p *Page) clip(s string) string { return text.Shorten(squeeze(p.mask(s)), longestName) }
+func (p *Page) clip(s string) string {
+	masked := p.mask(s)
+	p.masked, p.size = p.masked || masked != s, p.size+len(s)
+	return text.Shorten(squeeze(masked), longestName)
+}
 
 func (c *Control) readValue() {
 	n := c.node
@@ -222,6 +245,8 @@ func (c *Control) readValue() {
 		c.Value = strings.TrimSpace(contentOf(n))
 	case c.IsField:
 		c.Value = n.value
+	case n.has("aria-valuenow"):
+		c.Value = cmp.Or(n.attributes["aria-valuetext"], n.attributes["aria-valuenow"])
 	case state != "":
 		c.Value = map[string]string{"true": Checked, "false": Unchecked}[state]
 	}
@@ -238,75 +263,21 @@ func optionsOf(n *node) (options []*node) {
 	return options
 }
 
-// contentOf returns all the text below a node, with a line for each block.
-func contentOf(n *node) string {
-	var out strings.Builder
-	var add func(*node)
-	add = func(at *node) {
-		if at.tag == "" {
-			out.WriteString(at.text)
-		} else if at.tag == "br" || isBlock(at, context{}) {
-			out.WriteByte('\n')
-		}
-		for _, child := range at.children {
-			if !isEditor(child) { // it is a field of its own
-				add(child)
-			}
-		}
+// StaysInPage reports whether a link's address differs from its page's in the fragment at most.
+func (c *Control) StaysInPage() bool {
+	to, _, hasFragment := strings.Cut(c.Href, "#")
+	here, _, _ := strings.Cut(c.node.doc.url, "#")
+	return hasFragment && to == here
+}
+
+// Beside returns the words around a control that its name does not tell from others, such as those of its row. For any other it is "".
+func (p *Page) Beside(c *Control) string {
+	around := c.node.closest(func(n *node) bool { return n.tag == "tr" || n.tag == "li" })
+	if around == nil {
+		around = c.node.closest(func(n *node) bool { return n.letters > c.node.letters })
 	}
-	add(n)
-	return out.String()
-}
-
-// textOf returns the start of what can be seen below a node. Without any, it is what describes its pictures.
-func textOf(n *node) string {
-	var seen, described strings.Builder
-	visited := 0
-	var add func(*node)
-	add = func(at *node) {
-		if visited++; slices.Contains(unread, at.tag) || at != n && isFormField(at) {
-			return
-		}
-		gap := map[bool]string{true: " "}[at.tag == "br" || at.tag != "" && at.styles != nil && at.style(display) != "inline"]
-		if seen.WriteString(gap); at.isShown() || n.styles == nil {
-			seen.WriteString(withoutIcons(text.Clip(at.text, nameBytes)))
-		}
-		if label := cmp.Or(at.attributes["alt"], at.attributes["aria-label"]); at != n && label != "" {
-			described.WriteString(text.Clip(label, nameBytes) + " ")
-		}
-		for _, child := range at.children {
-			if visited > nameNodes || seen.Len()+described.Len() > nameBytes {
-				break
-			}
-			add(child)
-		}
-		seen.WriteString(gap)
+	if around == nil || c.Name != "" && len(p.alike(c.Kind, c.Name)) < 2 {
+		return ""
 	}
-	add(n)
-	return cmp.Or(squeeze(seen.String()), squeeze(described.String()))
-}
-
-// A Locator finds a control again in another snapshot of its page.
-type Locator struct {
-	Kind string `json:"kind"`
-	Name string `json:"name"`
-	// Nth counts the controls of that kind and name before it.
-	Nth int `json:"nth,omitempty"`
-}
-
-// Locate returns the locator of one of the page's Controls.
-func (p *Page) Locate(c *Control) Locator {
-	return Locator{c.Kind, c.Name, slices.Index(p.alike(c.Kind, c.Name), c)}
-}
-
-// Find returns nil if the page has no such control.
-func (p *Page) Find(l Locator) *Control {
-	if alike := p.alike(l.Kind, l.Name); l.Nth >= 0 && l.Nth < len(alike) {
-		return alike[l.Nth]
-	}
-	return nil
-}
-
-func (p *Page) alike(kind, name string) []*Control {
-	return slices.DeleteFunc(slices.Clone(p.Controls), func(c *Control) bool { return c.Kind != kind || c.Name != name })
+	return p.clip(textOf(around))
 }

@@ -1,6 +1,7 @@
 package rendered
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strings"
@@ -10,7 +11,7 @@ import (
 )
 
 // Styles are those that a snapshot must have, in this order.
-var Styles = []string{"display", "visibility", "white-space-collapse", "text-decoration-line", "cursor", "-webkit-text-security"}
+var Styles = []string{"display", "visibility", "white-space-collapse", "text-decoration-line", "cursor", "-webkit-text-security", "opacity", "overflow-y"}
 
 // These index [Styles].
 const (
@@ -20,6 +21,8 @@ const (
 	decoration
 	cursor
 	textSecurity
+	opacity
+	overflow
 )
 
 const (
@@ -29,7 +32,9 @@ const (
 
 // A node is an element, a text or a document. A frame's document is the child of its element.
 type node struct {
-	id       cdp.BackendNodeID
+	id cdp.BackendNodeID
+	// index is its place in its document.
+	index    int
 	doc      *document
 	parent   *node
 	children []*node
@@ -47,6 +52,8 @@ type node struct {
 	kind         string
 	letters      int
 	holdsControl bool
+	// holdsField says whether a field is at or below it, seen or not.
+	holdsField bool
 	// time is a time element at or below it, if there is one.
 	time *node
 }
@@ -55,7 +62,8 @@ type node struct {
 type document struct {
 	base *url.URL
 	url  string
-	byID map[string]*node
+	// byID has more than one node for an id that several components use.
+	byID map[string][]*node
 	// labels holds the first label of each field.
 	labels map[*node]*node
 }
@@ -89,6 +97,39 @@ func (n *node) closest(test func(*node) bool) *node {
 	return nil
 }
 
+// refers returns the node that an id means from here, or nil. A snapshot does not say which
+// component a node is in, so of several it is the one that shares the nearest ancestor with this.
+func (n *node) refers(id string) *node {
+	all := n.doc.byID[id]
+	next, _ := slices.BinarySearchFunc(all, n.index, func(other *node, index int) int { return other.index - index })
+	if next == 0 || next == len(all) {
+		if len(all) == 0 {
+			return nil
+		}
+		return all[min(next, len(all)-1)]
+	}
+	shared := func(a, b *node) int { // a is before b, and an ancestor is before all below it
+		return b.closest(func(above *node) bool { return above.index <= a.index }).index
+	}
+	if shared(all[next-1], n) > shared(n, all[next]) {
+		return all[next-1]
+	}
+	return all[next]
+}
+
+// isFaded reports whether it has a box whose content cannot be seen. Scrolling or the mouse may bring that out.
+func (n *node) isFaded() bool {
+	return n.tag != "" && (n.style(opacity) == "0" || n.bottom-n.top < 1 && slices.Contains([]string{"hidden", "clip"}, n.style(overflow)))
+}
+
+// label returns the words that describe an element which has none of its own, such as an icon.
+func (n *node) label() string {
+	if i := slices.IndexFunc(n.children, tagged("title")); i >= 0 { // in SVG
+		return contentOf(n.children[i])
+	}
+	return strings.TrimSpace(cmp.Or(n.attributes["alt"], n.attributes["aria-label"], n.attributes["title"]))
+}
+
 // isTime reports whether it words a fixed time, which it may do differently as time passes.
 func (n *node) isTime() bool {
 	return (n.tag == "time" || n.tag == "relative-time") && n.has("datetime")
@@ -96,6 +137,38 @@ func (n *node) isTime() bool {
 
 func tagged(tags ...string) func(*node) bool {
 	return func(n *node) bool { return slices.Contains(tags, n.tag) }
+}
+
+// measure counts a snapshot's nodes, and the bytes of the texts that they refer to.
+func measure(s domsnapshot.CaptureSnapshotResult) (nodes, bytes int) {
+	add := func(i domsnapshot.StringIndex) {
+		if i >= 0 {
+			bytes += len(s.Strings[i])
+		}
+	}
+	for _, d := range s.Documents {
+		nodes += len(d.Nodes.ParentIndex)
+		texts := slices.Concat(d.Nodes.NodeName, d.Nodes.NodeValue)
+		for _, values := range []*domsnapshot.RareStringData{d.Nodes.InputValue, d.Nodes.TextValue} {
+			if values != nil {
+				texts = append(texts, values.Value...)
+			}
+		}
+		for i, at := range d.Layout.NodeIndex {
+			if d.Nodes.NodeType[at] == elementNode {
+				texts = append(texts, d.Layout.Text[i])
+			}
+		}
+		for _, i := range texts {
+			add(i)
+		}
+		for _, attributes := range d.Nodes.Attributes {
+			for _, i := range attributes {
+				add(domsnapshot.StringIndex(i))
+			}
+		}
+	}
+	return nodes, bytes
 }
 
 // build turns a snapshot's columns into trees, and returns all nodes with each parent before its children.
@@ -109,7 +182,7 @@ func build(s domsnapshot.CaptureSnapshotResult) (all []*node) {
 	}
 	perDocument := make([][]*node, len(s.Documents))
 	for i, d := range s.Documents {
-		doc := &document{url: str(d.DocumentURL), byID: map[string]*node{}, labels: map[*node]*node{}}
+		doc := &document{url: str(d.DocumentURL), byID: map[string][]*node{}, labels: map[*node]*node{}}
 		if doc.base, _ = url.Parse(str(d.BaseURL)); doc.base == nil {
 			doc.base = &url.URL{}
 		}
@@ -133,7 +206,7 @@ func build(s domsnapshot.CaptureSnapshotResult) (all []*node) {
 func nodesOf(doc *document, tree *domsnapshot.NodeTreeSnapshot, str func(domsnapshot.StringIndex) string) []*node {
 	nodes := make([]*node, len(tree.ParentIndex))
 	for i, parent := range tree.ParentIndex {
-		n := &node{id: tree.BackendNodeID[i], doc: doc}
+		n := &node{id: tree.BackendNodeID[i], index: i, doc: doc}
 		switch tree.NodeType[i] {
 		case elementNode:
 			n.tag, n.attributes = strings.ToLower(str(tree.NodeName[i])), map[string]string{}
@@ -143,8 +216,8 @@ func nodesOf(doc *document, tree *domsnapshot.NodeTreeSnapshot, str func(domsnap
 		case textNode:
 			n.text = str(tree.NodeValue[i])
 		}
-		if id := n.attributes["id"]; id != "" && doc.byID[id] == nil {
-			doc.byID[id] = n
+		if id := n.attributes["id"]; id != "" {
+			doc.byID[id] = append(doc.byID[id], n)
 		}
 		if parent >= 0 {
 			n.parent = nodes[parent]

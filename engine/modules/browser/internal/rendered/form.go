@@ -1,21 +1,66 @@
 package rendered
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
 	"countersign/store/text"
 )
 
-// tokenName matches the hidden fields that guard a form against forgery or replay. They differ at each load, and some are secret.
-var tokenName = text.Pattern(`(?i)csrf|xsrf|token|nonce|viewstate|eventvalidation|sessi?o?n?_?(id|key)|signature|timestamp`)
+var (
+	guardName = text.Pattern(`(?i)csrf|xsrf|nonce|viewstate|eventvalidation|timestamp`)
+	tokenName = text.Pattern(`(?i)(token|signature|sess(ion)?_?(id|key))$`)
+	// scriptName matches the attributes that tell a control's script what to act on.
+	scriptName = text.Pattern(`^(onclick|hx-.*|data-(.*-)?(url|href|action|method|id))$`)
+)
 
-// FieldsWith returns the fields that a click on the control may send, and those of others. They are those of its form, or
-// without one all that are in no form. Tokens are left out.
+// isToken reports whether a hidden field guards its form against forgery or replay. Such fields differ at each load, and some are secret.
+func (c *Control) isToken() bool {
+	return c.Hidden && (guardName().MatchString(c.Name) || tokenName().MatchString(c.Name) && len(c.Value) >= 16)
+}
+
+// FieldsWith returns the fields that a click on the control may send, but for tokens: those of its form, and of the
+// forms of the others. For a control in no form, they are those in no form, and those of the forms nearest to it.
 func (p *Page) FieldsWith(c *Control, others []*Control) []*Control {
+	forms := map[*node]bool{c.form: true}
+	for _, other := range others {
+		forms[other.form] = forms[other.form] || other.form != nil
+	}
+	if near := c.node.closest(func(n *node) bool { return n.holdsField }); c.form == nil && near != nil {
+		for _, f := range p.fields {
+			if !forms[f.form] && f.node.closest(func(n *node) bool { return n == near }) != nil {
+				forms[f.form] = true
+			}
+		}
+	}
 	return slices.DeleteFunc(slices.Clone(p.fields), func(f *Control) bool {
-		return !slices.Contains(others, f) && (f.form != c.form || f.Hidden && tokenName().MatchString(f.Name))
+		return !slices.Contains(others, f) && (!forms[f.form] || f.isToken())
 	})
+}
+
+// FirstEmpty returns a required field, but for those that will be filled, for which the browser would not let a button send its form.
+func (p *Page) FirstEmpty(button *Control, filled []*Control) *Control {
+	if !isSubmitButton(button.node) || button.form == nil || button.form.has("novalidate") || button.node.has("formnovalidate") {
+		return nil
+	}
+	for _, f := range p.fields {
+		isText := f.Kind == Textbox && !f.Hidden && !f.Disabled
+		if isText && f.form == button.form && f.Required && f.Value == "" && !slices.Contains(filled, f) {
+			return f
+		}
+	}
+	return nil
+}
+
+// Script returns the attributes that say what a click on the control does.
+func (c *Control) Script() (attributes []string) {
+	for _, name := range slices.Sorted(maps.Keys(c.node.attributes)) {
+		if scriptName().MatchString(name) {
+			attributes = append(attributes, name+"="+c.node.attributes[name])
+		}
+	}
+	return attributes
 }
 
 // Sends returns what a control adds to its form beyond its Value: a button's own value, or what stands behind a choice.
@@ -70,7 +115,7 @@ func isSubmitButton(n *node) bool {
 
 func formOf(n *node) *node {
 	if n.has("form") {
-		return n.doc.byID[n.attributes["form"]]
+		return n.refers(n.attributes["form"])
 	}
 	return n.closest(tagged("form"))
 }

@@ -14,8 +14,15 @@ import (
 	"countersign/store/text"
 )
 
-// MaxNodes limits the elements and texts of a page and its frames.
-const MaxNodes = 300_000
+const (
+	// mostNodes limits the elements and texts of a page and its frames.
+	mostNodes = 300_000
+	// maxBytes limits its texts and attributes, and again what is made of them. A snapshot holds equal
+	// texts once, so its own size says little.
+	maxBytes = 32 << 20
+)
+
+var errTooLarge = fmt.Errorf("the page has over %d elements and texts, or over %d MiB of them, which is the limit; use web_fetch, or a shorter page", mostNodes, maxBytes>>20)
 
 // A Page is one snapshot. All that it holds is foreign text.
 type Page struct {
@@ -29,6 +36,9 @@ type Page struct {
 	buttons []*node
 	nodes   map[cdp.BackendNodeID]*node
 	mask    func(string) string
+	// masked means that a text was masked before it was shortened, and size counts the bytes that have been made.
+	masked bool
+	size   int
 }
 
 // A span is a piece of the page's text, or a control.
@@ -43,16 +53,10 @@ type span struct {
 
 // Read takes a snapshot with [Styles]. mask is applied to a text before it is shortened.
 func Read(snapshot domsnapshot.CaptureSnapshotResult, mask func(string) string) (p *Page, err error) {
-	var count int
-	for _, d := range snapshot.Documents {
-		if d != nil && d.Nodes != nil {
-			count += len(d.Nodes.ParentIndex)
-		}
-	}
-	if count > MaxNodes {
-		return nil, fmt.Errorf("the page has more than %d elements and texts, which is the limit; use web_fetch, or a shorter page", MaxNodes)
-	}
 	return p, store.CatchPanic(func() error {
+		if nodes, bytes := measure(snapshot); nodes > mostNodes || bytes > maxBytes {
+			return errTooLarge
+		}
 		all := build(snapshot)
 		p = &Page{URL: all[0].doc.url, nodes: map[cdp.BackendNodeID]*node{}, mask: mask}
 		if title := snapshot.Documents[0].Title; title >= 0 {
@@ -63,7 +67,9 @@ func Read(snapshot domsnapshot.CaptureSnapshotResult, mask func(string) string) 
 		}
 		classify(all)
 		w := writer{Page: p, controls: p.addFields(all), atLineStart: true}
-		w.write(all[0], context{})
+		if w.write(all[0], context{}); p.size > maxBytes {
+			return errTooLarge
+		}
 		return nil
 	})
 }
@@ -81,15 +87,16 @@ func (p *Page) Text(show func(*Control) string) string {
 	return p.mask(strings.TrimSpace(out.String()))
 }
 
-// Shows reports whether something that can be seen on the page passes the test, which is given text that has not been masked.
-func (p *Page) Shows(test func(string) bool) bool {
+// ShowsSecret reports whether a picture of the page could show something that its text has masked.
+func (p *Page) ShowsSecret() bool {
 	var out strings.Builder
 	for _, s := range p.spans {
 		if out.WriteString(s.text); s.control != nil {
-			fmt.Fprintf(&out, " %s %s ", s.control.seen, s.control.Value)
+			c := s.control
+			fmt.Fprintln(&out, "", c.Value, c.node.attributes["placeholder"], strings.Join(c.Options, " "))
 		}
 	}
-	return test(out.String())
+	return p.masked || p.mask(out.String()) != out.String()
 }
 
 var timeAgo = text.Pattern(`(?i)\b(\d+ ?[a-z]{1,7}|(a|an|a few|less than a) [a-z]{3,7}) ago\b|\bjust now\b`)
@@ -105,7 +112,7 @@ func (p *Page) Essence(c *Control) string {
 		case s.fixed != "":
 			words = s.fixed
 		case s.control != nil:
-			words = " " + s.control.Name + " "
+			words = " " + s.control.Name + " " + s.control.Value + " "
 		}
 		if s.margin != nil && s.margin != c.margin {
 			words = strings.Join(strings.FieldsFunc(words, func(r rune) bool { return !unicode.IsLetter(r) }), " ") + " "

@@ -1,6 +1,7 @@
 package rendered
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"unicode"
@@ -36,15 +37,20 @@ var (
 
 func (w *writer) write(n *node, in context) {
 	switch {
-	case slices.Contains(unread, n.tag):
+	case slices.Contains(unread, n.tag), w.size > maxBytes:
 		return
 	case n.tag == "iframe" && !n.isShown():
 		return
 	case n.tag == "br":
 		w.breakLine(in)
 		return
-	case n.tag == "img" && n.isShown() && strings.TrimSpace(n.attributes["alt"]) != "":
-		w.apart(n, in, span{text: "[image: " + w.clip(n.attributes["alt"]) + "]"})
+	case n.isShown() && n.kind == "" && (n.tag == "progress" || n.tag == "meter" || n.has("aria-valuenow") && n.letters == 0):
+		value := cmp.Or(n.attributes["aria-valuetext"], n.attributes["aria-valuenow"], n.attributes["value"], "unknown")
+		most := cmp.Or(n.attributes["aria-valuemax"], n.attributes["max"], map[bool]string{true: "100", false: "1"}[n.has("aria-valuenow")])
+		w.apart(n, in, span{text: "[" + w.clip(n.label()+" gauge: "+value+" of "+most) + "]"})
+		return
+	case n.isShown() && n.kind == "" && n.letters == 0 && !n.holdsControl && isPicture(n) && n.label() != "":
+		w.apart(n, in, span{text: "[image: " + w.clip(n.label()) + "]"})
 		return
 	case n.isTime() && n.isShown() && !n.holdsControl:
 		if words := w.clip(textOf(n)); words != "" {
@@ -87,6 +93,12 @@ func (in context) below(n *node) context {
 	return in
 }
 
+// isPicture reports whether an element without text is one thing to look at, and not a box for others.
+func isPicture(n *node) bool {
+	isPart := func(child *node) bool { return child.tag != "" && !strings.HasPrefix(child.tag, "::") }
+	return n.tag == "svg" || n.keyword("role") == "img" || n.tag != "iframe" && !isCell(n) && !slices.ContainsFunc(n.children, isPart)
+}
+
 func isCell(n *node) bool {
 	return n.style(display) == "table-cell" && (n.tag == "td" || n.tag == "th") ||
 		n.isShown() && slices.Contains([]string{"cell", "gridcell", "columnheader", "rowheader"}, n.keyword("role"))
@@ -121,6 +133,9 @@ func (w *writer) open(n *node, in context) (before, after string) {
 		w.separate(in)
 	case strings.HasPrefix(n.style(display), "inline-") && n.tag != "":
 		w.space()
+	}
+	if n.isFaded() && n.letters > 0 && !n.holdsControl && n.kind == "" {
+		return before + "[not visible: ", "]"
 	}
 	if mark, marked := marks[n.tag]; marked {
 		return mark[0], mark[1]

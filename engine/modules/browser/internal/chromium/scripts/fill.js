@@ -22,6 +22,7 @@ function fill(value) {
     if (!this.matches(":focus")) throw new Error("the page has moved the focus");
     this.ownerDocument.execCommand("selectAll");
     this.ownerDocument.execCommand(value === "" ? "delete" : "insertText", false, value);
-    this.blur();
+    // A list of suggestions would close, and take the text with it.
+    if (!this.matches("[role=combobox], [aria-autocomplete]")) this.blur();
   }
 }

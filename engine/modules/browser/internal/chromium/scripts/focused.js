@@ -1,0 +1,7 @@
+/**
+ * @this {HTMLElement}
+ * @returns {boolean}
+ */
+function focused() {
+  return this.matches(":focus");
+}
