@@ -166,7 +166,7 @@ func Without(name string) func([]people.Person) []people.Person {
 }
 
 // NeedSandbox skips the test if no sandbox works here. In CI it fails instead.
-func NeedSandbox(t *testing.T) {
+func NeedSandbox(t testing.TB) {
 	if err := sandbox.Probe(t.Context(), sandbox.Spec{}); err != nil {
 		require.NotEqual(t, "true", os.Getenv("CI"), err)
 		t.Skip(err)

@@ -70,12 +70,12 @@ const account = "DE89370400440532013000"
 // A world is an instance whose agent ops has a browser, and a model that does as Carol says.
 type world struct {
 	*World
-	t *testing.T
+	t testing.TB
 	// told gets what the model is given after each call, and each outcome.
 	told chan string
 }
 
-func newWorld(t *testing.T) *world {
+func newWorld(t testing.TB) *world {
 	NeedSandbox(t)
 	if _, err := chromium.Find(""); err != nil {
 		require.NotEqual(t, "true", os.Getenv("CI"), err)
@@ -261,7 +261,7 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // serveAt starts a site on a loopback address, under a name if one is given.
-func serveAt(t *testing.T, address, name string, secure bool) *site {
+func serveAt(t testing.TB, address, name string, secure bool) *site {
 	s := &site{handlers: map[string]http.HandlerFunc{}}
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address+":0")
 	require.NoError(t, err)

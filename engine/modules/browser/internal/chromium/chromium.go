@@ -84,8 +84,8 @@ type Options struct {
 	Confirm func(question string) bool
 }
 
-// flags start with the three that cannot be otherwise: Chromium's sandbox does not work within ours, and its only
-// folder is in memory. Frames share their page's process, so that one snapshot has them all.
+// flags switch off Chromium's sandbox, which does not work within ours, and site isolation, so that one snapshot has
+// all frames. The rest spare work that nobody needs. The popups of the address bar alone take half of a start.
 var flags = []string{
 	"--no-sandbox", "--no-zygote", "--user-data-dir=/tmp/profile", "--headless", "--remote-debugging-pipe", "--no-startup-window", "--no-first-run",
 	"--disable-site-isolation-trials", "--disable-gpu", "--mute-audio", "--hide-scrollbars", "--password-store=basic", "--disable-auto-reload",
@@ -93,7 +93,7 @@ var flags = []string{
 	"--disable-component-extensions-with-background-pages", "--disable-breakpad", "--disable-crash-reporter", "--disable-domain-reliability",
 	"--no-pings", "--deny-permission-prompts", "--disable-back-forward-cache", "--disable-background-timer-throttling", "--disable-renderer-backgrounding",
 	"--disable-features=AutofillServerCommunication,NetworkTimeServiceQuerying,Translate,OptimizationHints,MediaRouter,HttpsUpgrades," +
-		"HttpsFirstBalancedModeAutoEnable,HttpsFirstModeIncognito,IsolateSandboxedIframes,SpareRendererForSitePerProcess,Prerender2",
+		"HttpsFirstBalancedModeAutoEnable,HttpsFirstModeIncognito,IsolateSandboxedIframes,SpareRendererForSitePerProcess,Prerender2,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
 }
 
 func (o Options) spec() sandbox.Spec {

@@ -10,6 +10,7 @@ import (
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/dom"
 	"github.com/chromedp/cdproto/domsnapshot"
+	"github.com/chromedp/cdproto/heapprofiler"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/cdproto/runtime"
 
@@ -25,6 +26,10 @@ func (b *Browser) Navigate(ctx context.Context, address string) (arrives bool, e
 	b.closeTabsAfter(1)
 	// Otherwise the old page would stay if the new one is refused, or differs only in its fragment.
 	if _, err := b.Go(ctx, "about:blank"); err != nil {
+		return false, err
+	}
+	// Chromium knows nothing of its limit on memory, and would let the old pages pile up.
+	if _, err := call(ctx, b, heapprofiler.CollectGarbage, cdp.Empty{}); err != nil {
 		return false, err
 	}
 	return b.Go(ctx, address)
