@@ -18,3 +18,11 @@ func TestAModulesTemplateCannotReplaceAnother(t *testing.T) {
 	assert.Panics(t, func() { parseTemplates(scrub.New(), []page.Pages{with("tasks.html")}) })
 	assert.Panics(t, func() { parseTemplates(scrub.New(), []page.Pages{with("motto.html"), with("motto.html")}) })
 }
+
+func TestASignInLinkLeadsOnlyToAPageOfItsSession(t *testing.T) {
+	for next, want := range map[string]string{
+		"": "/", "/agents/ops/browser?sites=a+b": "/agents/ops/browser?sites=a+b", "https://other.test/x": "/x", "/../../x": "/x", `/..\..\x`: "/..%5C..%5Cx", "%": "/",
+	} {
+		assert.Equal(t, want, firstPage(next), next)
+	}
+}

@@ -17,10 +17,8 @@ import (
 	"countersign/store"
 )
 
-const (
-	// matchTimeout is how long a page that has been loaded again may take to become what its card showed.
-	matchTimeout = 3 * time.Second
-)
+// matchTimeout is how long a page that has been loaded again may take to become what its card showed.
+const matchTimeout = 3 * time.Second
 
 // A mismatch says how a page differs from its card, in our own words.
 type mismatch string
@@ -64,7 +62,8 @@ func (c *call) act(ctx context.Context, f frozen) (tool.Result, error) {
 	if err != nil { // what was sent stands, whatever has become of the page
 		result = tool.Result{Text: s.mask(strings.Join(o.notes, "\n")) + "\nThe page could not be read afterwards: " + err.Error(), Source: "the site " + s.origin, Failure: o.failure}
 	}
-	if s.open.question.text, s.open.question.control = o.question, f.Action.Control; unknown {
+	s.open.question.text, s.open.question.control = o.question, f.Action.Control
+	if unknown {
 		return result, tool.ErrUnknown
 	}
 	return result, nil
@@ -129,7 +128,7 @@ func (c *call) findAsShown(ctx context.Context, s *session, f frozen) (m match, 
 	}
 }
 
-// prepare does all of an action but its last step, which it returns. Until then the page has had no leave to send.
+// prepare does all of an action but its last step, which it returns. Until then a private page has no leave to send.
 func (c *call) prepare(ctx context.Context, s *session, f frozen) (strike func(context.Context) error, _ error) {
 	shown, err := c.findAsShown(ctx, s, f)
 	if errors.Is(err, errOtherForm) || errors.Is(err, errOtherText) {
@@ -153,7 +152,7 @@ func (c *call) prepare(ctx context.Context, s *session, f frozen) (strike func(c
 	s.open.typed = nil
 	for i, each := range fills {
 		s.open.acted = true
-		if err := s.within(ctx, func(ctx context.Context) error { return s.browser.Fill(ctx, now.filled[i].Node, each.Value) }); err != nil {
+		if err := inTime(ctx, func(ctx context.Context) error { return s.browser.Fill(ctx, now.filled[i].Node, each.Value) }); err != nil {
 			return nil, cmp.Or(s.browser.Ended(), error(mismatch("a field could not be filled in")))
 		}
 		if i == len(fills)-1 {

@@ -158,10 +158,10 @@ func (s *session) cardNotes(f frozen, at weburl.Address, sender *rendered.Contro
 		notes = append(notes, "Enter presses "+s.quote(sender.Name)+".")
 	}
 	goes := cmp.Or(sender.Href, sender.Aim, sender.Form.Action)
-	if to, err := weburl.Parse(goes); err == nil && goes != f.URL {
-		note := "It goes to " + text.Shorten(s.mask(goes), 500)
-		if to.Origin() != at.Origin() {
-			note = approvals.Warning + note + ", which is another site."
+	if goes != "" && goes != f.URL && !strings.HasPrefix(goes, "javascript:") {
+		note := "It goes to " + text.Line(s.mask(goes), 500)
+		if to, err := weburl.Parse(goes); err != nil || to.Origin() != at.Origin() {
+			note = approvals.Warning + note + " which is not on this site."
 		}
 		notes = append(notes, note)
 	}

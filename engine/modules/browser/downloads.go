@@ -77,7 +77,10 @@ func (s *session) fileHoldsSecret(content io.ReaderAt) (bool, error) {
 func (c *call) vacantName(suggested string) (path, identity string, err error) {
 	stem, ext := workspace.SafeName(suggested)
 	for n := 1; n <= mostNamesakes; n++ {
-		path = "downloads/" + stem + map[bool]string{true: fmt.Sprint("-", n)}[n > 1] + ext
+		path = "downloads/" + stem + ext
+		if n > 1 {
+			path = fmt.Sprintf("downloads/%s-%d%s", stem, n, ext)
+		}
 		// Nothing comes near the workspace of an agent that may not write there.
 		if err := c.MayWrite(path); err != nil {
 			return "", "", err

@@ -54,12 +54,12 @@ func (s *session) checkLogin(ctx context.Context, o *outcome) error {
 	if err != nil || !suspect && login.ExpiredAt.IsZero() {
 		return err
 	}
-	if err := s.within(ctx, s.saveProfile); err != nil {
+	if err := inTime(ctx, s.saveProfile); err != nil {
 		return err
 	}
 	var expired, known bool
 	err = s.browser.InNewTab(ctx, func() error {
-		err := s.within(ctx, func(ctx context.Context) error { return s.giveProfile(ctx, s.profile, s.browser.Go) })
+		err := inTime(ctx, func(ctx context.Context) error { return s.giveProfile(ctx, s.profile, s.browser.Go) })
 		if err != nil {
 			return err
 		}

@@ -96,7 +96,7 @@ func (c *call) load(ctx context.Context, f frozen) (*session, outcome, error) {
 	c.pool.change(func() { c.seat.awaitsCard = false })
 	s.open = openPage{}
 	s.proxy.SetMayShow(nil)
-	if err := errors.Join(s.recordUse(ctx, c.Run), s.within(ctx, s.loadProfile)); err != nil {
+	if err := errors.Join(s.recordUse(ctx, c.Run), inTime(ctx, s.loadProfile)); err != nil {
 		return nil, outcome{}, err
 	}
 	s.proxy.SetMayShow(c.MayRedirect)
@@ -134,8 +134,8 @@ func (c *call) sessionFor(ctx context.Context, f frozen) (*session, error) {
 	return c.seat.session, err
 }
 
-// within gives a step the time for one answer.
-func (*session) within(ctx context.Context, step func(context.Context) error) error {
+// inTime gives a step the time for one answer.
+func inTime(ctx context.Context, step func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	return step(ctx)
@@ -145,7 +145,7 @@ func (*session) within(ctx context.Context, step func(context.Context) error) er
 func (s *session) visit(ctx context.Context, address string, navigate func(context.Context, string) (bool, error)) (o outcome, err error) {
 	s.proxy.TakeLog()
 	var arrives bool
-	err = s.within(ctx, func(ctx context.Context) (err error) {
+	err = inTime(ctx, func(ctx context.Context) (err error) {
 		arrives, err = navigate(ctx, address)
 		return err
 	})
@@ -188,7 +188,7 @@ func statusText(code int) string {
 }
 
 func (s *session) document(ctx context.Context) (doc chromium.Document, err error) {
-	return doc, s.within(ctx, func(ctx context.Context) (err error) {
+	return doc, inTime(ctx, func(ctx context.Context) (err error) {
 		doc, err = s.browser.Document(ctx)
 		return err
 	})
@@ -200,7 +200,7 @@ func (s *session) settle(ctx context.Context, least time.Duration) (unsettled bo
 	var last chromium.Progress
 	for changed := began; store.Sleep(ctx, settlePoll); {
 		var now chromium.Progress
-		err := s.within(ctx, func(ctx context.Context) (err error) {
+		err := inTime(ctx, func(ctx context.Context) (err error) {
 			now, err = s.browser.Progress(ctx)
 			return err
 		})

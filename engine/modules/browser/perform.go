@@ -40,7 +40,7 @@ func (s *session) perform(ctx context.Context, f frozen, strike func(context.Con
 	earlier.Misses = append(earlier.Misses, atLoad...)
 	action := s.proxy.BeginAction(earlier.Misses)
 	// A click that closes its tab gives an error too, so what the page has sent decides.
-	refused := s.within(ctx, strike)
+	refused := inTime(ctx, strike)
 	var err error
 	if o.unsettled, err = s.settle(ctx, actionTime); err == nil && !s.proxy.HasSent(action) && asked.Load() == nil {
 		o.unsettled, err = s.settle(ctx, lateTime)

@@ -46,7 +46,7 @@ func (c *call) picture(ctx context.Context, s *session) (picture []byte, _ error
 	}
 	err := check()
 	if err == nil {
-		err = s.within(ctx, func(ctx context.Context) (err error) {
+		err = inTime(ctx, func(ctx context.Context) (err error) {
 			picture, err = s.browser.Screenshot(ctx)
 			return err
 		})
@@ -60,7 +60,7 @@ func (c *call) picture(ctx context.Context, s *session) (picture []byte, _ error
 // cardPicture returns a screenshot in which the control has a frame. It refuses one that is to be clicked and could not be.
 func (c *call) cardPicture(ctx context.Context, s *session, control *rendered.Control, mustBeFree bool) ([]byte, error) {
 	var box image.Rectangle
-	err := s.within(ctx, func(ctx context.Context) (err error) {
+	err := inTime(ctx, func(ctx context.Context) (err error) {
 		if box, err = s.browser.Reveal(ctx, control.Spot); err != nil || !mustBeFree {
 			return err
 		}

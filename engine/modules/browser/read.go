@@ -52,7 +52,7 @@ type openPage struct {
 
 // snapshot reads the newest tab, and leaves the session as it is.
 func (s *session) snapshot(ctx context.Context) (p *rendered.Page, err error) {
-	return p, s.within(ctx, func(ctx context.Context) error {
+	return p, inTime(ctx, func(ctx context.Context) error {
 		columns, err := s.browser.Snapshot(ctx, rendered.Styles)
 		if err == nil {
 			p, err = rendered.Read(columns, s.mask)
@@ -64,7 +64,7 @@ func (s *session) snapshot(ctx context.Context) (p *rendered.Page, err error) {
 // look reads the page as it is now, and gives its new controls their numbers.
 func (c *call) look(ctx context.Context, s *session) (*rendered.Page, error) {
 	// The cookies come first, as they must be known to be masked.
-	if err := s.within(ctx, s.saveProfile); err != nil {
+	if err := inTime(ctx, s.saveProfile); err != nil {
 		return nil, err
 	}
 	doc, err := s.document(ctx)
@@ -115,8 +115,11 @@ func (s *session) describe(c *rendered.Control) string {
 	} else if c.Value != "" {
 		words = append(words, "= "+strconv.Quote(s.mask(c.Value)))
 	}
-	for i, option := range c.Options[:min(len(c.Options), mostOptions)] {
-		words = append(words, map[bool]string{true: "of "}[i == 0]+strconv.Quote(text.Shorten(s.mask(option), longestHref)))
+	if len(c.Options) > 0 {
+		words = append(words, "of")
+	}
+	for _, option := range c.Options[:min(len(c.Options), mostOptions)] {
+		words = append(words, strconv.Quote(text.Shorten(s.mask(option), longestHref)))
 	}
 	if more := len(c.Options) - mostOptions; more > 0 {
 		words = append(words, fmt.Sprintf("and %d more", more))
@@ -183,7 +186,7 @@ func (s *session) scrollTo(ctx context.Context, screen int) (unsettled bool, _ e
 		if i == 0 {
 			pixels = -mostScreens * 1000 * screenPixels
 		}
-		if err := s.within(ctx, func(ctx context.Context) error { return s.browser.Scroll(ctx, pixels) }); err != nil {
+		if err := inTime(ctx, func(ctx context.Context) error { return s.browser.Scroll(ctx, pixels) }); err != nil {
 			return false, err
 		}
 		s.open.screen = i + 1

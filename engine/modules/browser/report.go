@@ -166,11 +166,9 @@ func (s *session) dialogNotes() (notes []string) {
 
 // missNotes says what the page has asked for and not got, documents first.
 func (s *session) missNotes(misses []egress.Miss) (notes []string) {
-	misses = slices.Clone(misses)
-	slices.SortStableFunc(misses, func(a, b egress.Miss) int {
-		rank := map[bool]int{true: -1}
-		return rank[a.Document] - rank[b.Document]
-	})
+	isDocument := func(m egress.Miss) bool { return m.Document }
+	documents := slices.DeleteFunc(slices.Clone(misses), func(m egress.Miss) bool { return !isDocument(m) })
+	misses = append(documents, slices.DeleteFunc(slices.Clone(misses), isDocument)...)
 	for _, m := range misses[:min(len(misses), mostMisses)] {
 		address := m.To.Origin() + m.To.URL.EscapedPath()
 		if m.Document {

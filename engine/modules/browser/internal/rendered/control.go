@@ -71,8 +71,6 @@ var (
 	inputKinds = map[string]string{
 		"submit": Button, "button": Button, "reset": Button, "image": Button, "checkbox": Checkbox, "radio": Radio, "password": Password, "file": Upload,
 	}
-	// scripted are the attributes by which common libraries make a link do more than lead somewhere.
-	scripted = []string{"onclick", "data-toggle", "data-bs-toggle", "aria-controls", "data-method", "data-turbo-method", "data-confirm", "hx-post", "hx-put", "hx-patch", "hx-delete"}
 )
 
 func isFormField(n *node) bool {
@@ -161,7 +159,8 @@ func (p *Page) addFields(all []*node) map[*node]*Control {
 
 func (p *Page) newControl(n *node) *Control {
 	c := &Control{Node: n.id, Kind: n.kind, node: n, Hidden: true, IsField: isFormField(n) || isEditor(n)}
-	if c.Spot, c.Required = n.id, c.IsField && n.has("required"); n.bottom-n.top < 2 && n.doc.labels[n] != nil {
+	c.Spot, c.Required = n.id, c.IsField && n.has("required")
+	if n.bottom-n.top < 2 && n.doc.labels[n] != nil {
 		c.Spot = n.doc.labels[n].id
 	}
 	c.isLeaf = c.IsField || !n.holdsControl && n.letters <= longestName
@@ -172,29 +171,9 @@ func (p *Page) newControl(n *node) *Control {
 		c.Form.Method = strings.ToUpper(cmp.Or(n.keyword("formmethod"), c.form.keyword("method"), "get"))
 		c.Form.Action = cmp.Or(n.resolve(cmp.Or(n.attributes["formaction"], c.form.attributes["action"])), n.doc.url)
 	}
-	href := strings.TrimSpace(n.attributes["href"])
-	id, inPage := strings.CutPrefix(href, "#")
-	opens := inPage && (id == "" || n.keyword("role") == "tab" || n.refers(id) != nil && !n.refers(id).isShown())
-	if n.kind == Link && !opens && !slices.ContainsFunc(scripted, n.has) {
-		if to := n.resolve(href); strings.HasPrefix(to, "http://") || strings.HasPrefix(to, "https://") {
-			c.Href = to
-		}
-	}
-	if c.Href == "" {
-		c.Aim = n.resolve(cmp.Or(n.attributes["data-url"], n.attributes["data-href"], n.attributes["hx-post"], n.attributes["hx-put"],
-			n.attributes["hx-patch"], n.attributes["hx-delete"], map[bool]string{false: href}[inPage]))
-	}
+	c.readAddress()
 	p.size += len(c.Form.Action) + len(c.Href) + len(c.Aim)
 	return c
-}
-
-// resolve returns the whole address for one in an attribute, or "".
-func (n *node) resolve(reference string) string {
-	u, err := n.doc.base.Parse(strings.TrimSpace(reference))
-	if err != nil || reference == "" {
-		return ""
-	}
-	return u.String()
 }
 
 // name prefers the words that a person sees to those that are meant for a screen reader.
@@ -240,7 +219,10 @@ func (c *Control) readValue() {
 		}
 		c.Value = strings.Join(chosen, ", ")
 	case n.tag == "input" && (c.Kind == Checkbox || c.Kind == Radio):
-		c.Value = map[bool]string{true: Checked, false: Unchecked}[n.checked]
+		c.Value = Unchecked
+		if n.checked {
+			c.Value = Checked
+		}
 	case isEditor(n):
 		c.Value = strings.TrimSpace(contentOf(n))
 	case c.IsField:
@@ -261,23 +243,4 @@ func optionsOf(n *node) (options []*node) {
 		}
 	}
 	return options
-}
-
-// StaysInPage reports whether a link's address differs from its page's in the fragment at most.
-func (c *Control) StaysInPage() bool {
-	to, _, hasFragment := strings.Cut(c.Href, "#")
-	here, _, _ := strings.Cut(c.node.doc.url, "#")
-	return hasFragment && to == here
-}
-
-// Beside returns the words around a control that its name does not tell from others, such as those of its row. For any other it is "".
-func (p *Page) Beside(c *Control) string {
-	around := c.node.closest(func(n *node) bool { return n.tag == "tr" || n.tag == "li" })
-	if around == nil {
-		around = c.node.closest(func(n *node) bool { return n.letters > c.node.letters })
-	}
-	if around == nil || c.Name != "" && len(p.alike(c.Kind, c.Name)) < 2 {
-		return ""
-	}
-	return p.clip(textOf(around))
 }

@@ -26,3 +26,15 @@ func (p *Page) Find(l Locator) *Control {
 func (p *Page) alike(kind, name string) []*Control {
 	return slices.DeleteFunc(slices.Clone(p.Controls), func(c *Control) bool { return c.Kind != kind || c.Name != name })
 }
+
+// Beside returns the words around a control that its name does not tell from others, such as those of its row. For any other it is "".
+func (p *Page) Beside(c *Control) string {
+	around := c.node.closest(func(n *node) bool { return n.tag == "tr" || n.tag == "li" })
+	if around == nil {
+		around = c.node.closest(func(n *node) bool { return n.letters > c.node.letters })
+	}
+	if around == nil || c.Name != "" && len(p.alike(c.Kind, c.Name)) < 2 {
+		return ""
+	}
+	return p.clip(textOf(around))
+}

@@ -37,7 +37,10 @@ func textOf(n *node) string {
 		if visited++; slices.Contains(unread, at.tag) || at != n && isFormField(at) {
 			return
 		}
-		gap := map[bool]string{true: " "}[at.tag == "br" || at.tag != "" && at.styles != nil && at.style(display) != "inline"]
+		var gap string
+		if at.tag == "br" || at.tag != "" && at.styles != nil && at.style(display) != "inline" {
+			gap = " "
+		}
 		if seen.WriteString(gap); at.isShown() || n.styles == nil {
 			seen.WriteString(withoutIcons(text.Clip(at.text, nameBytes)))
 		}

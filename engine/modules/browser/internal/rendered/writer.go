@@ -45,9 +45,7 @@ func (w *writer) write(n *node, in context) {
 		w.breakLine(in)
 		return
 	case n.isShown() && n.kind == "" && (n.tag == "progress" || n.tag == "meter" || n.has("aria-valuenow") && n.letters == 0):
-		value := cmp.Or(n.attributes["aria-valuetext"], n.attributes["aria-valuenow"], n.attributes["value"], "unknown")
-		most := cmp.Or(n.attributes["aria-valuemax"], n.attributes["max"], map[bool]string{true: "100", false: "1"}[n.has("aria-valuenow")])
-		w.apart(n, in, span{text: "[" + w.clip(n.label()+" gauge: "+value+" of "+most) + "]"})
+		w.apart(n, in, span{text: "[" + w.clip(n.label()+" gauge: "+reading(n)) + "]"})
 		return
 	case n.isShown() && n.kind == "" && n.letters == 0 && !n.holdsControl && isPicture(n) && n.label() != "":
 		w.apart(n, in, span{text: "[image: " + w.clip(n.label()) + "]"})
@@ -91,6 +89,15 @@ func (in context) below(n *node) context {
 	}
 	in.inSection = in.inSection || slices.Contains(sections, n.tag) || slices.Contains(sections, role)
 	return in
+}
+
+// reading words what a progress bar or a meter shows. ARIA's scale ends at 100 by default, and HTML's at 1.
+func reading(n *node) string {
+	a := n.attributes
+	if n.has("aria-valuenow") {
+		return cmp.Or(a["aria-valuetext"], a["aria-valuenow"]+" of "+cmp.Or(a["aria-valuemax"], "100"))
+	}
+	return cmp.Or(a["value"], "unknown") + " of " + cmp.Or(a["max"], "1")
 }
 
 // isPicture reports whether an element without text is one thing to look at, and not a box for others.
