@@ -216,7 +216,7 @@ func TestASignInThatIsCancelledAsItStartsLeavesNoBrowser(t *testing.T) {
 		return in != nil
 	})
 	w.pool().endSignIn("ops", in)
-	<-begun
+	<-begun //nolint:errcheck // it may have started before it was cancelled
 	assert.Error(t, in.session.browser.Ended())
 }
 

@@ -168,7 +168,7 @@ func (s *session) dialogNotes() (notes []string) {
 func (s *session) missNotes(misses []egress.Miss) (notes []string) {
 	isDocument := func(m egress.Miss) bool { return m.Document }
 	documents := slices.DeleteFunc(slices.Clone(misses), func(m egress.Miss) bool { return !isDocument(m) })
-	misses = append(documents, slices.DeleteFunc(slices.Clone(misses), isDocument)...)
+	misses = slices.Concat(documents, slices.DeleteFunc(slices.Clone(misses), isDocument))
 	for _, m := range misses[:min(len(misses), mostMisses)] {
 		address := m.To.Origin() + m.To.URL.EscapedPath()
 		if m.Document {
