@@ -42,14 +42,17 @@ func (c *call) saveDownload(ctx context.Context, s *session, d chromium.Download
 	if file.Path, file.Planned, err = c.vacantName(s.mask(d.Name)); err != nil {
 		return "", err
 	}
-	if err := download.CheckRoom(c.Workspace); err != nil {
+	if err := download.CheckRoom(c.Workspace, c.Private); err != nil {
 		return "", err
 	}
 	saved, err := file.Save(ctx, c.DB, c.Agents(), c.Call.Call)
 	if err != nil {
 		return "", err
 	}
-	return saved, taint.WorkspaceOf(c.Agents(), c.Agents().Get(c.Agent)).Written(ctx, c.DB, download.Files(c.Call.Call, file.Path).Path)
+	if marked := download.Files(c.Call.Call, file.Path); marked.Writes {
+		err = taint.WorkspaceOf(c.Agents(), c.Agents().Get(c.Agent)).Written(ctx, c.DB, marked.Path)
+	}
+	return saved, err
 }
 
 // fileHoldsSecret is needed as the file tools, which will read the file, do not know the session's secrets.
@@ -73,13 +76,17 @@ func (s *session) fileHoldsSecret(content io.ReaderAt) (bool, error) {
 	}
 }
 
-// vacantName returns a path under downloads/ that is free and that the policy lets the agent write, and the [download.Identity] of its place.
+// vacantName returns a path that is free and that the policy lets the agent write, and the [download.Identity] of its place.
 func (c *call) vacantName(suggested string) (path, identity string, err error) {
+	folder := "downloads"
+	if c.Private != "" { // what a person fetches in their direct chat is not for the agent's other conversations
+		folder = workspace.PrivateUploads
+	}
 	stem, ext := workspace.SafeName(suggested)
 	for n := 1; n <= mostNamesakes; n++ {
-		path = "downloads/" + stem + ext
+		path = folder + "/" + stem + ext
 		if n > 1 {
-			path = fmt.Sprintf("downloads/%s-%d%s", stem, n, ext)
+			path = fmt.Sprintf("%s/%s-%d%s", folder, stem, n, ext)
 		}
 		// Nothing comes near the workspace of an agent that may not write there.
 		if err := c.MayWrite(path); err != nil {
@@ -95,5 +102,5 @@ func (c *call) vacantName(suggested string) (path, identity string, err error) {
 		defer at.Folder.Close()
 		return path, download.Identity(c.Call.Call, at), c.MayWrite(at.Path()) // a symlink may lead elsewhere
 	}
-	return "", "", fmt.Errorf("downloads/ has %d files of that name; delete some", mostNamesakes)
+	return "", "", fmt.Errorf("%s/ has %d files of that name; delete some", folder, mostNamesakes)
 }

@@ -91,6 +91,20 @@ func TestAPageCannotTakeAllMemoryTimeOrTabs(t *testing.T) {
 	assert.Contains(t, w.open(s.URL), "Received", "the next page has a new browser")
 }
 
+func TestATabPastTheLimitIsClosed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	s := w.privateSite()
+	for n := 1; n <= chromium.MostTabs+1; n++ {
+		s.page(fmt.Sprint("/", n), fmt.Sprintf(`<p>Tab %d</p><button onclick="window.open('/%d')">Next</button>`, n, n+1))
+	}
+	page := w.open(s.URL + "/1")
+	for n := 2; n <= chromium.MostTabs+1; n++ { // Chromium lets one click open one tab
+		page = w.approve(w.stage(page, "Next"))
+		require.Contains(t, page, fmt.Sprint("Tab ", min(n, chromium.MostTabs)))
+	}
+}
+
 func TestWithoutChromiumTheToolAndDoctorGiveTheRemedy(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

@@ -82,8 +82,10 @@ type verdict struct {
 // judge words what a page has sent. Many pages also poll, or report to other sites, so such requests count only if there are no others.
 // before is what the page had been refused before the click, and may merely have tried again.
 func (s *session) judge(f frozen, sent []egress.Sent, log egress.Log, before []egress.Miss) (v verdict) {
-	page, _ := weburl.Parse(f.URL) // it was parsed for the card
-	isOwn := func(r egress.Sent) bool { return r.Document || !r.Routine && (s.holds(r.To) || sameSite(r.To, page)) }
+	page, err := weburl.Parse(f.URL) // fails where a secret was masked in the host
+	isOwn := func(r egress.Sent) bool {
+		return r.Document || !r.Routine && (s.holds(r.To) || err != nil || sameSite(r.To, page))
+	}
 	var others verdict
 	for _, r := range sent {
 		counted := &v

@@ -160,15 +160,24 @@ func TestDownloadsLandInTheWorkspaceMarked(t *testing.T) {
 		})
 	}
 	report := file("/report", "../my report.csv", "a,b\n")
-	assert.Contains(t, w.open(report), "my_report.csv (4 bytes)")
-	saved := regexp.MustCompile(`downloads/\S+-2\.csv`).FindString(w.open(report))
+	openInRoom := func() string {
+		w.Chat.SayAs(Carol, Room, w.Chat.Mention()+" "+OrderFor("browser_open", "url", report))
+		return w.next()
+	}
+	own := regexp.MustCompile(`uploads/private/\S*my_report\.csv`).FindString(w.open(report))
+	assert.Contains(t, w.do("file_read", "path", own), "a,b")
+	assert.NotContains(t, w.as(Alice, "file_read", "path", own), "a,b", "a download in a direct chat is that person's")
+	assert.NoDirExists(t, w.OpsPath("downloads"))
+
+	assert.Contains(t, openInRoom(), "my_report.csv (4 bytes)")
+	saved := regexp.MustCompile(`downloads/\S+-2\.csv`).FindString(openInRoom())
 	assert.Equal(t, "a,b\n", w.ReadOpsFile(saved), "the first is not overwritten")
 	source, err := taint.File("ops", saved).Source(w.DB)
 	require.NoError(t, err)
 	assert.Equal(t, "a download from "+report, source)
 
 	page := w.open(s.page("/", `<button onclick="Object.assign(document.createElement('a'), {download: 'made.txt', href: window.URL.createObjectURL(new Blob(['x']))}).click()">Export</button>`))
-	assert.Contains(t, w.approve(w.stage(page, "Export")), "Saved downloads/made.txt")
+	assert.Contains(t, w.approve(w.stage(page, "Export")), "Saved uploads/private/made.txt")
 
 	assert.Contains(t, w.open(file("/dump", "dump.txt", "cookie: "+cookieValue)), "holds a cookie")
 	huge := s.handle("/huge", func(w http.ResponseWriter, _ *http.Request) {
@@ -178,8 +187,9 @@ func TestDownloadsLandInTheWorkspaceMarked(t *testing.T) {
 	})
 	assert.Contains(t, w.open(huge), "over 100 MiB")
 	w.SetPolicy("file_write", "approve")
-	result := w.open(report)
-	assert.Contains(t, result, "cannot be written unasked")
-	assert.Contains(t, result, "Error")
+	for _, result := range []string{w.open(report), openInRoom()} {
+		assert.Contains(t, result, "cannot be written unasked")
+		assert.Contains(t, result, "Error")
+	}
 	assert.NoFileExists(t, w.OpsPath(strings.Replace(saved, "-2", "-3", 1)))
 }
