@@ -11,6 +11,7 @@ NFPM := .build/tools/nfpm-$(NFPM_VERSION)/nfpm
 MCP_VERSION := 2026.8.31
 GITEA_VERSION := 1.25.5
 PEERS := .build/peers
+ORACLES := .build/oracles
 MCP_SERVERS := .build/mcp-servers
 AGENTDOJO := cmd/internal/agentdojo
 VENV := .build/tools/venv
@@ -57,10 +58,16 @@ test-race:
 test-peers:
 	go test -count=1 -v -run '^TestPeer' ./cmd/internal/e2e -peers
 
-peers: $(PEERS)/gitea-$(GITEA_VERSION)
+peers: $(PEERS)/gitea-$(GITEA_VERSION) $(ORACLES)/installed
 
 $(PEERS)/gitea-$(GITEA_VERSION):
 	micromamba create -q -y -p $(abspath $(PEERS)) -c conda-forge gitea=$(GITEA_VERSION)
+	touch $@
+
+# The Python libraries that the trading calendars and the indicators are compared with.
+$(ORACLES)/installed: cmd/internal/e2e/testdata/oracles/requirements.txt
+	python3 -m venv --clear $(ORACLES)
+	$(ORACLES)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
 
 # The main job and an on-call incident against the model that COUNTERSIGN_LIVE_URL and COUNTERSIGN_LIVE_MODEL name.

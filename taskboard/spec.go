@@ -44,6 +44,8 @@ type Spec struct {
 	At       time.Time `json:"at,omitzero"`
 	// CatchUp is how late a run is still worth it. Zero means however late.
 	CatchUp time.Duration `json:"catch_up_ns,omitempty"`
+	// MaxDataAge is how old data from the internet may be before it is flagged. Zero means any age.
+	MaxDataAge time.Duration `json:"max_data_age_ns,omitempty"`
 	// Priority is higher for what goes first.
 	Priority  int      `json:"priority"`
 	BlockedBy []string `json:"blocked_by,omitempty"`

@@ -6,13 +6,17 @@ import (
 	"countersign/engine/modules/browser"
 	"countersign/engine/modules/digest"
 	"countersign/engine/modules/files"
+	"countersign/engine/modules/markets"
 	"countersign/engine/modules/mcp"
 	"countersign/engine/modules/memory"
+	"countersign/engine/modules/remote"
+	"countersign/engine/modules/results"
 	"countersign/engine/modules/runbook"
 	"countersign/engine/modules/search"
 	"countersign/engine/modules/security"
 	"countersign/engine/modules/shell"
 	"countersign/engine/modules/skills"
+	"countersign/engine/modules/sql"
 	"countersign/engine/modules/tasks"
 	"countersign/engine/modules/web"
 	"countersign/engine/modules/webhooks"
@@ -26,6 +30,10 @@ func modules() module.Set {
 		web.Module{},
 		search.Module{},
 		browser.Module{},
+		sql.Module{},
+		remote.Module{},
+		markets.Module{},
+		results.Module{},
 		memory.Module{},
 		skills.Module{},
 		tasks.Module{},

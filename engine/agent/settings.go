@@ -125,7 +125,9 @@ func defaultSettings(c Context) Settings {
 func (s Settings) check(file settings.Table, c Context) error {
 	var toolsets []string
 	for _, set := range c.Toolsets {
-		toolsets = append(toolsets, set.Name)
+		if !set.Implied {
+			toolsets = append(toolsets, set.Name)
+		}
 	}
 	errs := []error{
 		file.CheckNames("tools", "toolset", s.Tools, toolsets),

@@ -225,6 +225,9 @@ type Result struct {
 	// Source names where Text came from, if that is outside the operator's control, and
 	// makes it foreign text. A URL whose host is among the agent's trusted_hosts does not.
 	Source string
+	// Freshness is set by a tool that brings data from the internet, whose Text starts with [Freshness.Lines].
+	// The engine holds it against the max_data_age of the task.
+	Freshness Freshness
 	// Page means that Text is a page or a search result, whose addresses may be followed.
 	Page bool
 	// Links are further addresses that a Page gives, which Text does not have in full.

@@ -22,7 +22,10 @@ const (
 )
 
 // keys are in the order they are applied: the zone before the times.
-var keys = []string{"title", "assignee", "run", "timezone", "schedule", "at", "catch_up", "report_to", "priority", "blocked_by", "wait_for", "acceptance", "budget_usd"}
+var keys = []string{
+	"title", "assignee", "run", "timezone", "schedule", "at", "catch_up", "max_data_age",
+	"report_to", "priority", "blocked_by", "wait_for", "acceptance", "budget_usd",
+}
 
 func suggestKey(typed string) string {
 	meant := map[string]string{
@@ -106,6 +109,8 @@ func (s *specBuilder) set(key, value string) (err error) {
 		s.At, err = schedule.ParseTime(value, s.Zone)
 	case "catch_up":
 		s.CatchUp, err = taskboard.ParseCatchUp(value)
+	case "max_data_age":
+		s.MaxDataAge, err = text.ParseDuration(value)
 	case "report_to":
 		if s.AnyNames {
 			s.ReportTo, err = relay.ParseAddress(value)

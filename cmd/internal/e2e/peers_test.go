@@ -40,6 +40,19 @@ func peerProgram(t *testing.T, names ...string) string {
 	return ""
 }
 
+// askOracle runs a script in testdata/oracles with the Python that `make peers` sets up. Both the question and the answer are JSON.
+func askOracle(t *testing.T, script string, question, answer any) {
+	t.Helper()
+	python := peerProgram(t, "../../../.build/oracles/bin/python")
+	input, err := json.Marshal(question)
+	require.NoError(t, err)
+	cmd := exec.CommandContext(t.Context(), python, "-B", filepath.Join("testdata", "oracles", script))
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), t.Output()
+	output, err := cmd.Output()
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(output, answer))
+}
+
 // freeAddress returns a loopback address for a program that cannot say which port it has chosen.
 func freeAddress(t *testing.T) string {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", anyPort)

@@ -203,6 +203,8 @@ type Set struct {
 	Default bool
 	// Includes names further sets that every agent with this one gets.
 	Includes []string
+	// Implied means that agent.toml cannot name the set, which comes only with those that include it.
+	Implied bool
 	// Unlisted means that a model is told of its tools only in the conversations to which the engine offers them.
 	Unlisted bool
 	// RunsCode means that a call can read and write anything in the workspace.
