@@ -75,8 +75,12 @@ func (s *toolStep) conclude(o workflow.Outcome) error {
 		case approvals.Unknown:
 			return "Whether this took effect is unknown: " + o.ForModel() + ". A person has been told. Do not repeat it unless you are asked to." + rest, s.recordUnknown(tx, o)
 		}
+		stale, err := workflow.CheckAge(tx, s.run.Task, o.Freshness)
+		if err != nil {
+			return "", err
+		}
 		content, err := s.recordSuccess(tx, o)
-		return content + rest, err
+		return content + rest + stale, err
 	})
 }
 

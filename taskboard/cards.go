@@ -86,7 +86,7 @@ func (b *Board) announce(tx *store.Tx, t Task) error {
 	if t.Question {
 		headline, hint = relay.Line(relay.Strong("Question"), " · ", t.ID), "YOUR ANSWER (or reply to this message)"
 	}
-	if from != "" {
+	if from != "" && (!t.Question || from != who) {
 		headline = relay.Line(headline, " · from ", from)
 	}
 	if !strings.HasPrefix(text.Line(t.Text, longestTitle), strings.TrimSuffix(t.Title, "…")) {

@@ -117,7 +117,7 @@ type Origin struct {
 	Scheduled bool `json:"scheduled,omitempty"`
 	// Unattended means that it was handed down from a scheduled task, or one from the API.
 	Unattended bool `json:"unattended,omitempty"`
-	// Question means that it was made by ask_agent or ask_human.
+	// Question means that it was made by ask_agent or ask_human, or asks whether a claim has come true.
 	Question bool `json:"question,omitempty"`
 	// Problem means that an agent has reported it, and waits for no answer.
 	Problem bool `json:"problem,omitempty"`

@@ -52,6 +52,8 @@ type Outgoing struct {
 	Text channel.Text
 	// Files come from [StoreFile].
 	Files []File
+	// Authored means that it carries what an agent wrote for its readers. See [FateOf].
+	Authored bool
 	// Provenance is for a model that is shown the message later, when someone replies to it.
 	Provenance
 }
@@ -60,6 +62,7 @@ type body struct {
 	Text  channel.Text `json:"text,omitempty"`
 	Files []File       `json:"files,omitempty"`
 	Provenance
+	Authored bool `json:"authored,omitempty"`
 	// Moves counts how often a notice has moved to another channel.
 	Moves int `json:"moves,omitempty"`
 	// FailedAt lists the chats, as addresses, that would not take a notice.
@@ -183,7 +186,7 @@ func (o *Outbox) post(tx *store.Tx, to Address, msg Outgoing, avoid string) erro
 	if err != nil {
 		return err
 	}
-	b := body{Text: withoutCardMark(scrubbed(msg.Text, tx.Secrets())), Provenance: msg.Provenance}
+	b := body{Text: withoutCardMark(scrubbed(msg.Text, tx.Secrets())), Provenance: msg.Provenance, Authored: msg.Authored}
 	for _, f := range msg.Files {
 		f.Name = tx.Scrub(strings.ReplaceAll(f.Name, cardMark, ""))
 		b.Files = append(b.Files, f)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 
 	"countersign/approvals"
 	"countersign/engine/agent"
@@ -104,7 +105,7 @@ func privateMaterial(c *Call) string {
 		return ""
 	case c.Files.Reads != "" && c.Files.Reads != taint.Symlinks, set.RunsCode:
 		return "files"
-	case c.Tool.Effect == tool.Write && set.QuietWrites:
+	case c.Tool.Effect == tool.Write && set.QuietWrites, slices.Contains(set.Echoes, c.Tool.Name):
 		return ""
 	}
 	return "the result of " + c.Tool.Name

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -112,6 +113,9 @@ func (g *Gate) Invoke(ctx context.Context, c *Call) workflow.Outcome {
 	}
 	outcome := g.outcomeOf(c.Tool, a.result, a.err)
 	outcome.Source, outcome.Keep = source, c.Tool.Set.Runbook != nil
+	if c.Facts.Method != "" && c.Facts.Method != http.MethodGet && !c.Facts.ReadOnly {
+		outcome.Freshness = tool.Freshness{} // the answer to a change is no data, and has no age
+	}
 	cutShort := ctx.Err() != nil && errors.Is(a.err, ctx.Err())
 	switch inDoubt := cutShort || errors.Is(a.err, tool.ErrUnknown) || errors.Is(a.err, store.ErrPanic); {
 	case inDoubt && !c.OnlyReads():
@@ -134,7 +138,7 @@ func (g *Gate) outcomeOf(t *toolbox.Tool, result tool.Result, err error) workflo
 		return workflow.Outcome{State: approvals.Failed, Failure: text.Line(scrub(result.Failure), longestFailure), Text: toolbox.Fit(whole), Whole: whole}
 	}
 	images, notes := g.toolImages(t.Name, result.Images)
-	o := workflow.Outcome{State: approvals.Done, Text: toolbox.Fit(whole) + notes, Whole: whole, Files: result.Files, Images: images}
+	o := workflow.Outcome{State: approvals.Done, Text: toolbox.Fit(whole) + notes, Whole: whole, Files: result.Files, Images: images, Freshness: result.Freshness}
 	if result.Page {
 		o.Page = strings.Join(append([]string{o.Text}, result.Links...), "\n")
 	}

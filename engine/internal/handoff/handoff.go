@@ -106,7 +106,7 @@ func (c Caller) endYourTurn() string {
 
 // HandDown makes a task whose result wakes the caller. Only the fields Question and Trial of kind are used.
 func (c Caller) HandDown(tx *store.Tx, s taskboard.Spec, kind taskboard.Origin) (string, error) {
-	s.ReportTo = c.Task.ReportTo
+	s.ReportTo, s.MaxDataAge = c.Task.ReportTo, c.Task.MaxDataAge
 	origin := taskboard.Origin{
 		Requester: c.Task.Requester, Question: kind.Question, Trial: kind.Trial, Depth: c.Task.Depth + 1, Unattended: c.Task.RunsUnattended(),
 		// Plain text answers only a question from the person's own conversation.

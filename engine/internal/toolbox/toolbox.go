@@ -213,6 +213,8 @@ type Set struct {
 	CommandTool string
 	// QuietWrites means that its Write tools only confirm, so their results hold nothing private.
 	QuietWrites bool
+	// Echoes names the tools whose results only repeat their arguments, and so hold nothing private either.
+	Echoes []string
 	// Browses means that its calls work on one open page. They run in turn, their fetches keep to the
 	// rules for web_fetch too, and their results are private material only where a plan says so.
 	Browses bool

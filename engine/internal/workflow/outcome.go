@@ -11,6 +11,7 @@ import (
 	"countersign/engine/internal/journal"
 	"countersign/engine/internal/taint"
 	"countersign/engine/model"
+	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/text"
@@ -38,6 +39,8 @@ type Outcome struct {
 	Files  []channel.File
 	Stored []relay.File
 	Images []model.Image
+	// Freshness is set if the result holds data from the internet.
+	Freshness tool.Freshness
 	// Boundary means that it failed by reaching for what the agent may not have.
 	Boundary bool
 
@@ -204,8 +207,12 @@ func (w *Workflow) wakeWaiters(tx *store.Tx, p approvals.Proposal, news string, 
 		if err != nil {
 			return nil, err
 		}
+		stale, err := CheckAge(tx, waiter.Task, o.Freshness)
+		if err != nil {
+			return nil, err
+		}
 		gone, err := wake(tx, p.ID, journal.Input{
-			Conversation: waiter.Conversation, Task: waiter.Task, ParentRun: waiter.Run, Text: content + rest, Source: o.Source, Images: o.Images, News: !hasReason,
+			Conversation: waiter.Conversation, Task: waiter.Task, ParentRun: waiter.Run, Text: content + rest + stale, Source: o.Source, Images: o.Images, News: !hasReason,
 		})
 		if err != nil {
 			return nil, err

@@ -34,8 +34,11 @@ func (w *Workflow) SaveRun(tx *store.Tx, r journal.Run) error {
 }
 
 // EndRun stores a run that has ended, leaves its receipt in the audit, moves its task
-// on, and posts its answer or what went wrong. The asides are what it said earlier that belongs to the answer.
-func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, asides []string, answer string) error {
+// on, and posts its answer or what went wrong. The asides are what it said earlier that belongs to the answer,
+// and any [Deeds] stand in for an answer that is empty.
+func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, asides []string, answer, deeds string) error {
+	authored := answer != "" || len(asides) > 0
+	answer = cmp.Or(answer, deeds)
 	by := audit.Agent(r.Agent, c.With.Channel, r.ID)
 	files, err := w.closeRun(tx, by, &r, c)
 	if err != nil || r.State == journal.Stopped {
@@ -61,15 +64,8 @@ func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, a
 	}
 	silent := answer == ""
 	answer = strings.TrimSpace(strings.Join(append(asides, answer), "\n\n"))
-	var content channel.Text
-	if !t.Quiet() {
-		content = relay.Prose(r.Agent, answer)
-	}
-	source, err := taint.Conversation(c.ID).Source(tx)
-	if err != nil {
-		return err
-	}
-	if err := w.post(tx, t, relay.Outgoing{Text: content, Files: files, Provenance: relay.From(source)}); err != nil {
+	msg := relay.Outgoing{Files: files, Authored: authored && answer != "" || len(files) > 0}
+	if answer, err = w.postAnswer(tx, t, r, answer, msg); err != nil {
 		return err
 	}
 	if r.State == journal.Done && (silent || t.Quiet()) && !t.RunsUnattended() {
@@ -87,6 +83,25 @@ func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, a
 		return nil
 	}
 	return w.moveTaskOn(tx, by, t, r, answer)
+}
+
+// postAnswer posts msg with what a run has said, below any warning of stale data, and returns the two as the task's result.
+func (w *Workflow) postAnswer(tx *store.Tx, t taskboard.Task, r journal.Run, said string, msg relay.Outgoing) (string, error) {
+	warning, err := staleWarning(tx, t, said == "" && len(msg.Files) == 0)
+	if err != nil {
+		return "", err
+	}
+	// It comes first, where nothing that the model wrote, such as an open code block, can swallow it.
+	said = strings.TrimSpace(warning + "\n\n" + said)
+	if !t.Quiet() {
+		msg.Text = relay.Prose(r.Agent, said)
+	}
+	source, err := taint.Conversation(r.Conversation).Source(tx)
+	if err != nil {
+		return "", err
+	}
+	msg.Provenance = relay.From(source)
+	return said, w.post(tx, t, msg)
 }
 
 // closeRun stores the end of a run with its receipt, and returns the files that were kept for its answer.
@@ -137,7 +152,7 @@ func (w *Workflow) postResult(tx *store.Tx, t taskboard.Task, content channel.Te
 	if err != nil {
 		return err
 	}
-	return w.post(tx, t, relay.Outgoing{Text: content, Files: files, Provenance: relay.From(source)})
+	return w.post(tx, t, relay.Outgoing{Text: content, Files: files, Authored: true, Provenance: relay.From(source)})
 }
 
 // post is [Workflow.postResult] for a message that has its provenance.

@@ -33,7 +33,7 @@ func (c *call) screenshot(ctx context.Context, args readArgs) (tool.Result, erro
 	if len(s.open.typed) > 0 {
 		about += " It lacks what you have typed."
 	}
-	return tool.Result{Text: about + "]", Source: s.source(), Images: [][]byte{picture}}, nil
+	return tool.Result{Text: about + "]", Source: s.source(), Freshness: s.freshness(), Images: [][]byte{picture}}, nil
 }
 
 // picture returns a screenshot, unless the page shows a secret just before or after it.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"countersign/engine/internal/weburl"
@@ -99,8 +98,14 @@ func (s *session) shownAddress(address string) string {
 	return at.Source()
 }
 
+// freshness has no date, as a page's scripts can show data of any age.
+func (s *session) freshness() tool.Freshness {
+	return tool.Freshness{Source: s.shownAddress(s.open.document.URL)}
+}
+
 func (s *session) heading() string {
-	heading := fmt.Sprintf("source: %s\nfetched_at: %s\n", text.Shorten(s.mask(s.open.document.URL), 500), time.Now().UTC().Format(time.RFC3339))
+	// Unlike people, the model gets the query too, which tells it where it is.
+	heading := tool.Freshness{Source: text.Shorten(s.mask(s.open.document.URL), 500)}.Lines()
 	if title := s.open.page.Title; title != "" {
 		heading += "title: " + title + "\n"
 	}
@@ -132,7 +137,7 @@ func (s *session) part(offset int, notes []string) (tool.Result, error) {
 	for _, note := range notes {
 		head += "[" + s.mask(note) + "]\n"
 	}
-	result := tool.Result{Text: head + "\n" + piece + foot, Source: s.source(), Page: true}
+	result := tool.Result{Text: head + "\n" + piece + foot, Source: s.source(), Freshness: s.freshness(), Page: true}
 	shown := map[string]bool{}
 	for _, match := range linkRef().FindAllStringSubmatch(piece, -1) {
 		shown[match[1]] = true

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,22 +88,21 @@ func run(ctx context.Context, c module.Call, a args) (tool.Result, error) {
 	}
 	// A provider may echo the query. An address in that is the model's own, and must not
 	// pass for one that a page gave.
-	return tool.Result{Text: list(c.Scrubber, hits), Source: source, Page: !strings.Contains(query, "://")}, nil
+	fresh := tool.Freshness{Source: source + " with " + config.Provider}
+	return tool.Result{Text: fresh.Lines() + list(c.Scrubber, hits), Source: source, Freshness: fresh, Page: !strings.Contains(query, "://")}, nil
 }
 
 func list(s *scrub.Scrubber, hits []hit) string {
 	line := func(content string, limit int) string { return text.Line(s.Scrub(content), limit) }
-	text := "searched_at: " + time.Now().UTC().Format(time.RFC3339)
+	var listed []string
 	for i, hit := range hits {
-		text += fmt.Sprintf("\n\n%d. %s\n%s", i+1, line(hit.Title, titleLength), hit.URL)
-		if hit.Date != "" {
-			text += "\ndata_as_of: " + line(hit.Date, dateLength)
-		}
+		entry := fmt.Sprintf("\n%d. %s\n%s\ndata_as_of: %s", i+1, line(hit.Title, titleLength), hit.URL, cmp.Or(line(hit.Date, dateLength), "unknown"))
 		if hit.Snippet != "" {
-			text += "\n" + line(hit.Snippet, snippetLength)
+			entry += "\n" + line(hit.Snippet, snippetLength)
 		}
+		listed = append(listed, entry)
 	}
-	return text
+	return strings.Join(listed, "\n")
 }
 
 // A request is one search that has not been made yet.

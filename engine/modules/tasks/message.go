@@ -68,7 +68,7 @@ func send(tx *store.Tx, c handoff.Caller, args sendArgs) (string, error) {
 		return "", err
 	}
 	message := relay.Outgoing{
-		Kind: relay.Answer, Subject: cmp.Or(c.Task.ID, c.Record.ID), Provenance: relay.From(cmp.Or(c.Source, c.Taint)),
+		Kind: relay.Answer, Subject: cmp.Or(c.Task.ID, c.Record.ID), Provenance: relay.From(cmp.Or(c.Source, c.Taint)), Authored: true,
 		Text: append(channel.Text{relay.Line(relay.Strong("From the agent " + c.Record.Agent))}, relay.Prose(c.Record.Agent, args.Text)...),
 	}
 	if to.Channel == "" || to.IsGroup() {

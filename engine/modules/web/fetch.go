@@ -72,14 +72,15 @@ func (w client) fetch(ctx context.Context, c tool.Call, args fetchArgs) (tool.Re
 		source = "a redirect to " + source
 	}
 	if r.image != nil {
-		text := fmt.Sprintf("%s\n[This is an image of %d bytes.]", provenance(r, time.Time{}), len(r.image))
-		return tool.Result{Text: text, Source: source, Images: [][]byte{r.image}}, nil
+		fresh := freshness(r, time.Time{})
+		text := fmt.Sprintf("%s\n[This is an image of %d bytes.]", fresh.Lines(), len(r.image))
+		return tool.Result{Text: text, Source: source, Freshness: fresh, Images: [][]byte{r.image}}, nil
 	}
 	text, asOf, err := textOf(ctx, r)
 	if err != nil {
 		return tool.Result{}, fmt.Errorf("fetch %s: %w", to.Source(), err)
 	}
-	page := fetchedPage{head: provenance(r, asOf) + "\n", text: c.Scrubber.Scrub(text), source: source}
+	page := fetchedPage{fresh: freshness(r, asOf), text: c.Scrubber.Scrub(text), source: source}
 	if r.cut != nil {
 		page.foot = fmt.Sprintf("\n[The page is incomplete: %v. save_as stores all of it.]", r.cut)
 	}

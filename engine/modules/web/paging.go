@@ -31,7 +31,7 @@ func (d fetchedPage) part(offset int) (tool.Result, error) {
 		end := offset + len(page)
 		page += fmt.Sprintf("\n[Bytes %d to %d of %d. For more, call again with offset %d.]", offset, end, len(d.text), end)
 	}
-	return tool.Result{Text: d.head + page + d.foot, Source: d.source, Page: true}, nil
+	return tool.Result{Text: d.fresh.Lines() + "\n" + page + d.foot, Source: d.source, Freshness: d.fresh, Page: true}, nil
 }
 
 const (
@@ -43,8 +43,9 @@ const (
 
 // A fetchedPage is a page as text.
 type fetchedPage struct {
-	head, text, foot string
-	source           string
+	text, foot string
+	source     string
+	fresh      tool.Freshness
 }
 
 // A reading identifies one reader of one page.

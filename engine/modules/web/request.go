@@ -138,7 +138,7 @@ func (w client) request(ctx context.Context, c tool.Call, args requestArgs) (too
 	if err != nil {
 		text += fmt.Sprintf("[The redirect was not followed: %v.]", err)
 	}
-	result := tool.Result{Text: text, Source: r.source()}
+	result := tool.Result{Text: text, Source: r.source(), Freshness: freshness(r, time.Time{})}
 	result.Failure, err = failureOf(out.method, r.status)
 	return result, err
 }
@@ -184,7 +184,7 @@ func follow(ctx context.Context, g weburl.Guard, out outgoing, r *reply) (*reply
 
 func report(r *reply) string {
 	var content strings.Builder
-	fmt.Fprintf(&content, "%sstatus: %s\n", provenance(r, time.Time{}), statusText(r.status))
+	fmt.Fprintf(&content, "%sstatus: %s\n", freshness(r, time.Time{}).Lines(), statusText(r.status))
 	if location := r.header.Get("Location"); location != "" {
 		fmt.Fprintf(&content, "location: %s\n", r.clip(location, maxLocationBytes))
 	}

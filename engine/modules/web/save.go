@@ -81,5 +81,8 @@ func (w client) save(ctx context.Context, c tool.Call, to weburl.Address, args f
 	}
 	file := download.File{Path: args.SaveAs, Planned: c.Precondition, Content: content, Source: r.source()}
 	saved, err := file.Save(ctx, w.host.DB, w.host.Agents(), c)
-	return tool.Result{Text: saved}, err
+	// A redirect's address would be foreign text, of which this result holds none.
+	fresh := freshness(r, time.Time{})
+	fresh.Source = to.Source()
+	return tool.Result{Text: fresh.Lines() + "\n" + saved, Freshness: fresh}, err
 }

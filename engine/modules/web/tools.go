@@ -63,16 +63,12 @@ func (Module) Toolsets(h *module.Host, tables instance.Tables) []module.Toolset 
 	}}}
 }
 
-// provenance returns the lines that open every result. asOf is the content's own date, if it has one.
-func provenance(r *reply, asOf time.Time) string {
-	lines := fmt.Sprintf("source: %s\nfetched_at: %s\n", r.source(), time.Now().UTC().Format(time.RFC3339))
+// freshness describes a reply. asOf is the content's own date, if it has one.
+func freshness(r *reply, asOf time.Time) tool.Freshness {
 	if asOf.IsZero() {
 		asOf, _ = http.ParseTime(r.header.Get("Last-Modified")) // a bad date is an unknown one
 	}
-	if !asOf.IsZero() {
-		lines += "data_as_of: " + asOf.UTC().Format(time.RFC3339) + "\n"
-	}
-	return lines
+	return tool.Freshness{Source: r.source(), FetchedAt: time.Now(), AsOf: asOf}
 }
 
 // statusText returns the code with its standard text, never the server's own wording.
