@@ -76,6 +76,12 @@ type Saving struct {
 	Restrict func(args string) string
 }
 
+// A Tallier counts what agents have produced, for their records.
+type Tallier interface {
+	// Tally counts what an agent has produced since a time, by a noun in the singular that no model has chosen.
+	Tally(q store.Querier, agent string, since time.Time) (map[string]int, error)
+}
+
 // A Restorer keeps work waiting that must not be done twice.
 type Restorer interface {
 	// Restored is called on a database that comes from a backup, and returns lines for the report. The settings may be invalid.

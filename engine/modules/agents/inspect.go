@@ -61,7 +61,7 @@ func inspectAgent(_ context.Context, call module.Call, args struct {
 		return result, err
 	}
 	state, stateErr := workflow.StateOf(call.DB, a)
-	figures, figuresErr := stats.Of(call.DB, a.ID, days, time.Now())
+	figures, figuresErr := stats.Of(call.Host, a.ID, days, time.Now())
 	runs, runsErr := journal.RunsOf(call.DB, a.ID, runsListed)
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s is %s.\n", a.ID, state)
@@ -84,7 +84,7 @@ func overview(call module.Call, days int) (string, error) {
 	var lines []string
 	for _, a := range call.Agents().Agents {
 		state, stateErr := workflow.StateOf(call.DB, a)
-		f, err := stats.Of(call.DB, a.ID, days, time.Now())
+		f, err := stats.Of(call.Host, a.ID, days, time.Now())
 		if err := errors.Join(stateErr, err); err != nil {
 			return "", err
 		}

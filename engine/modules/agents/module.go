@@ -169,7 +169,7 @@ func ReportOn(h *module.Host, id string, days int) (Report, error) {
 		return Report{}, err
 	}
 	r := Report{ID: a.ID, Description: a.Description, Tools: append([]string{}, a.Tools...), Files: map[string]string{}, Versions: []agentadmin.Version{}}
-	if r.Record, err = stats.Of(h.DB, a.ID, days, time.Now()); err != nil {
+	if r.Record, err = stats.Of(h, a.ID, days, time.Now()); err != nil {
 		return r, err
 	}
 	if r.Advice, err = AdviceFor(h, a.ID, days); err != nil {

@@ -37,7 +37,7 @@ func draftPanel(v *page.Visit) (any, error) {
 
 func recordPanel(v *page.Visit) (_ any, err error) {
 	var r Report
-	if r.Record, err = stats.Of(v.DB, v.Agent.ID, stats.DefaultDays, time.Now()); err != nil {
+	if r.Record, err = stats.Of(v.Host, v.Agent.ID, stats.DefaultDays, time.Now()); err != nil {
 		return nil, err
 	}
 	r.Advice, err = AdviceFor(v.Host, v.Agent.ID, stats.DefaultDays)

@@ -7,9 +7,13 @@ package stats
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"countersign/engine/control"
+	"countersign/engine/module"
 	"countersign/store"
 	"countersign/store/refusal"
 	"countersign/store/text"
@@ -46,6 +50,9 @@ type Figures struct {
 	Rejected     int `json:"rejected_proposals"`
 	Findings     int `json:"findings"`
 
+	// Results counts what it has registered, by type.
+	Results map[string]int `json:"results"`
+
 	CostNano int64 `json:"cost_nano_usd"`
 	Traffic
 }
@@ -63,11 +70,14 @@ func CheckDays(days int) error {
 }
 
 // Of sums up an agent's last days.
-func Of(q store.Querier, agent string, days int, now time.Time) (f Figures, err error) {
+func Of(h *module.Host, agent string, days int, now time.Time) (f Figures, err error) {
 	if err := CheckDays(days); err != nil {
 		return f, err
 	}
-	since := now.AddDate(0, 0, -days)
+	q, since := h.DB, now.AddDate(0, 0, -days)
+	if f.Results, err = resultsOf(h, agent, since); err != nil {
+		return f, err
+	}
 	_, runsErr := store.One(q, func(*struct{}) []any {
 		return []any{&f.Runs, &f.Failed, &f.Limited, &f.Stopped, &f.Fruitless, &f.CostNano, &f.Findings}
 	}, ended+`SELECT count(*), count(*) FILTER (WHERE state = 'failed'), count(*) FILTER (WHERE state = 'limited'), count(*) FILTER (WHERE state = 'stopped'),
@@ -88,6 +98,18 @@ func Of(q store.Querier, agent string, days int, now time.Time) (f Figures, err 
 	return f, errors.Join(runsErr, callsErr, err)
 }
 
+func resultsOf(h *module.Host, agent string, since time.Time) (map[string]int, error) {
+	all := map[string]int{}
+	for _, m := range module.Each[module.Tallier](h.Modules) {
+		counts, err := m.Tally(h.DB, agent, since)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(all, counts)
+	}
+	return all, nil
+}
+
 // Lines puts the figures in words, the same for the inspector, the CLI and the admin page.
 func (f Figures) Lines() []control.Fact {
 	lines := []control.Fact{
@@ -97,6 +119,13 @@ func (f Figures) Lines() []control.Fact {
 		{Name: "Proposals", Value: fmt.Sprintf("%d: %d rejected", f.Proposals, f.Rejected)},
 		{Name: "Findings", Value: fmt.Sprint(f.Findings)},
 		{Name: "Cost", Value: text.Dollars(f.CostNano)},
+	}
+	var results []string
+	for _, noun := range slices.Sorted(maps.Keys(f.Results)) {
+		results = append(results, text.Count(f.Results[noun], noun))
+	}
+	if results != nil {
+		lines = append(lines, control.Fact{Name: "Results", Value: strings.Join(results, ", ")})
 	}
 	for _, a := range f.Asks {
 		lines = append(lines, control.Fact{Name: "Asks", Value: fmt.Sprintf("%s → %s: %s, %d done, %d failed or canceled", a.From, a.To, text.Count(a.Tasks, "task"), a.Done, a.Lost)})
