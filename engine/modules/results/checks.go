@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	check = "claims"
+	check = "results"
 	// A claim is overdue once it has waited this long for its price, or for a person.
 	priceOverdue  = 12 * time.Hour
 	answerOverdue = 7 * 24 * time.Hour

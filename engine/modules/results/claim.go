@@ -38,8 +38,8 @@ type Claim struct {
 	MadeAt     time.Time  `json:"made_at"`
 	DueAt      time.Time  `json:"due_at"`
 	// Owner and Source are as in [Result].
-	Owner  string `json:"private_to"`
-	Source string `json:"foreign_text"`
+	Owner  string `json:"person,omitempty"`
+	Source string `json:"source"`
 
 	Outcome Outcome `json:"outcome"`
 	// Evidence says what or who has decided it.

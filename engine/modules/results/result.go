@@ -29,9 +29,9 @@ type Result struct {
 	Title     string `json:"title"`
 	Reference string `json:"reference"`
 	// Owner is the person from whose direct chat it comes, if any.
-	Owner string `json:"private_to"`
+	Owner string `json:"person,omitempty"`
 	// Source is that of the foreign text that the run had read, if any.
-	Source string    `json:"foreign_text"`
+	Source string    `json:"source"`
 	At     time.Time `json:"at"`
 }
 

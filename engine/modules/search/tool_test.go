@@ -43,6 +43,7 @@ func TestASearchTaintsWhateverIsTrustedAndStaysFree(t *testing.T) {
 		w.ConfigureOps(func(a *agent.Agent) { a.TrustedHosts = []string{"127.0.0.1", "news.example"} })
 		w.Ask(searching)
 		assert.Contains(t, w.LastMessages(), `source="a web search"`)
+		assert.Contains(t, w.LastMessages(), "source: a web search with searxng\nfetched_at: 2000-01-01T00:00:00Z\ndata_as_of: unknown\n\n1. ")
 		assert.NotContains(t, w.LastMessages(), Secret[:6])
 		w.Ask(searching)
 		assert.Len(t, w.Audited("search.made"), 2)
