@@ -25,6 +25,11 @@ const (
 	Void Outcome = "void"
 )
 
+// Verdict completes a sentence that starts with the claim.
+func (o Outcome) Verdict() string {
+	return map[Outcome]string{True: "came true", False: "did not come true", Void: "is void"}[o]
+}
+
 // A Claim is a prediction that an agent has committed to.
 type Claim struct {
 	ID        string `json:"id"`

@@ -92,7 +92,7 @@ func claimCommands(open cmdline.Open) *cobra.Command {
 	})})
 	resolve := open.Change("resolve ID OUTCOME", "Resolve or correct a claim that is due, as true, false or void", func(s *cmdline.Session, tx *store.Tx, by control.Actor) (string, error) {
 		c, err := resolveByHand(s.Host, tx, by, s.Args[0], s.Args[1])
-		return "Claim " + c.ID + " " + verdicts[c.Outcome] + ".", err
+		return "Claim " + c.ID + " " + c.Outcome.Verdict() + ".", err
 	})
 	return cmdline.Group("claims", "Read and resolve claims", list, show, resolve)
 }

@@ -70,5 +70,5 @@ func resolveOnPage(v *page.Visit, form *page.Form) (string, error) {
 		c, err = resolveByHand(v.Host, tx, v.By, form.Field("id"), form.Action())
 		return err
 	})
-	return "Claim " + c.ID + " " + verdicts[c.Outcome] + ".", err
+	return "Claim " + c.ID + " " + c.Outcome.Verdict() + ".", err
 }

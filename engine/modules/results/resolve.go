@@ -133,8 +133,6 @@ func (w *worker) readers(q store.Querier, c Claim) (person string, at relay.Addr
 	return "", at, true, err
 }
 
-var verdicts = map[Outcome]string{True: "came true", False: "did not come true", Void: "is void"}
-
 // announce posts an outcome in which no person had a hand.
 func (w *worker) announce(tx *store.Tx, c Claim) error {
 	_, at, exist, err := w.readers(tx, c)
@@ -143,7 +141,7 @@ func (w *worker) announce(tx *store.Tx, c Claim) error {
 	}
 	return w.Outbox.Post(tx, at, relay.Outgoing{Kind: relay.Answer, Provenance: relay.From(c.Source), Text: channel.Text{
 		relay.Lines(
-			relay.Line(relay.Strong("Claim "+c.ID+" "+verdicts[c.Outcome]), " · ", c.Agent, " gave it ", c.Chance()),
+			relay.Line(relay.Strong("Claim "+c.ID+" "+c.Outcome.Verdict()), " · ", c.Agent, " gave it ", c.Chance()),
 			relay.Line(markup.Visible(c.Evidence), "."),
 		),
 		{Kind: channel.QuoteBlock, Spans: []channel.Span{{Text: markup.Visible(c.Says())}}},
