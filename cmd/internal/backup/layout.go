@@ -75,13 +75,13 @@ func (o operatorLinks) in(folder string) bool {
 }
 
 // followed reports whether one of the operator's links is followed. Links to folders are followed only
-// for agents, tasks and skills, since any other may lead to a whole disk, such as the one for backups.
+// for agents, tasks, calendars and skills, since any other may lead to a whole disk, such as the one for backups.
 func followed(name string, folder bool) bool {
 	top, _, _ := strings.Cut(name, "/")
 	if inside := withinSkill.FindStringSubmatch(name); inside != nil {
 		return !folder && inside[1] == "SKILL.md"
 	}
-	return !folder || top == "agents" || top == "tasks" || top == "skills"
+	return !folder || top == "agents" || top == "tasks" || top == "calendars" || top == "skills"
 }
 
 // withinSkill matches what a skill's folder holds. A link there may be its author's, and after a restore the
