@@ -1,6 +1,7 @@
 package taskboard
 
 import (
+	"cmp"
 	"time"
 
 	"countersign/channel/relay"
@@ -16,7 +17,8 @@ type Board struct{ outbox *relay.Outbox }
 func NewBoard(outbox *relay.Outbox) *Board { return &Board{outbox: outbox} }
 
 // Start begins a ready task that no agent works on. A recurring task creates its next run,
-// a collector creates its parts, and a task for a person sends them a card.
+// a collector creates its parts, and a task for a person sends them a card. A recurring task that has
+// a calendar is for [Calendars.Fire].
 func (b *Board) Start(tx *store.Tx, by audit.Actor, t Task) error {
 	if t.Kind == Recurring {
 		return fire(tx, by, t)
@@ -72,6 +74,9 @@ func (b *Board) Reopen(tx *store.Tx, by audit.Actor, t Task, note string) (err e
 		return err
 	}
 	t.At = time.Time{}
+	if t.Kind != Recurring {
+		t.dropCalendar()
+	}
 	if t.Event != nil { // a person wants more done, whether or not the event is over
 		t.Event.Over = ""
 	}
@@ -135,14 +140,16 @@ func scheduleTask(tx *store.Tx, t Task) error {
 			return err
 		}
 		if due = timetable.Next(tx.Now); due.IsZero() {
-			return move(tx, t.ID, Done, "Its schedule has no further time.")
+			return move(tx, t.ID, Done, noFurtherTime)
 		}
 	}
-	if due.IsZero() {
+	if due.IsZero() && t.Calendar() == "" {
 		return makeReady(tx, t)
 	}
-	return setDue(tx, t.ID, due)
+	return setFirstTime(tx, t, cmp.Or(due, tx.Now))
 }
+
+const noFurtherTime = "Its schedule has no further time."
 
 func setDue(tx *store.Tx, id string, due time.Time) error {
 	// A time before 1970 would read as none.
@@ -176,8 +183,14 @@ func startAfresh(tx *store.Tx, t Task) error {
 	return blockDependents(tx, t.ID)
 }
 
-// RunNow makes a task that waits for its time ready now.
+// RunNow makes a task that waits for its time ready now, whatever its calendar says.
 func RunNow(tx *store.Tx, by audit.Actor, t Task) error {
+	if t.Calendar() != "" {
+		t.dropCalendar()
+		if err := t.redefine(tx); err != nil {
+			return err
+		}
+	}
 	if err := makeReady(tx, t); err != nil {
 		return err
 	}

@@ -32,13 +32,17 @@ func NextDue(q store.Querier) (time.Time, error) {
 
 // MarkAllDue makes ready up to limit tasks whose time has come. One that was to run once is
 // skipped if it is too late for that.
-func MarkAllDue(tx *store.Tx, limit int) error {
+func MarkAllDue(tx *store.Tx, calendars Calendars, limit int) error {
 	due, err := overdue(tx, tx.Now, limit)
 	if err != nil {
 		return err
 	}
 	for _, t := range due {
-		if err := markDue(tx, t); err != nil {
+		mark := markDue
+		if t.Calendar() != "" {
+			mark = calendars.markDue
+		}
+		if err := mark(tx, t); err != nil {
 			return err
 		}
 	}
@@ -73,14 +77,19 @@ func fire(tx *store.Tx, by audit.Actor, t Task) error {
 	due := timetable.Last(t.ScheduledFor, tx.Now)
 	next := timetable.Next(due)
 	if next.IsZero() {
-		err = move(tx, t.ID, Done, "Its schedule has no further time.")
+		err = move(tx, t.ID, Done, noFurtherTime)
 	} else {
 		err = setDue(tx, t.ID, next)
 	}
 	if err != nil {
 		return err
 	}
-	if _, err = Spawn(tx, by, t, due); refusal.Is(err) {
+	return spawnOrSkip(tx, by, t, due)
+}
+
+func spawnOrSkip(tx *store.Tx, by audit.Actor, t Task, due time.Time) error {
+	_, err := Spawn(tx, by, t, due)
+	if refusal.Is(err) {
 		return audit.Append(tx, by, "task.skipped", t.ID, audit.Detail{"due": due.UTC(), "reason": err.Error()})
 	}
 	return err
@@ -102,8 +111,8 @@ func Spawn(tx *store.Tx, by audit.Actor, t Task, due time.Time) (Task, error) {
 	case open >= maxOpenRuns:
 		return t, refusal.Errorf("%d runs of %s are waiting for people, which is the limit", open, t.ID)
 	}
-	run := Task{Spec: t.Spec, Origin: t.Origin, Parent: t.ID, ScheduledFor: due, Late: tx.Now.Sub(due) > lateAfter}
-	run.Schedule, run.BlockedBy, run.Scheduled = "", nil, true
+	run := runOf(t, due)
+	run.Late = tx.Now.Sub(due) > lateAfter
 	if run, err = Create(tx, by, run); err != nil {
 		return run, err
 	}
@@ -111,6 +120,13 @@ func Spawn(tx *store.Tx, by audit.Actor, t Task, due time.Time) (Task, error) {
 		return run, skip(tx, by, run, why)
 	}
 	return run, nil
+}
+
+func runOf(t Task, due time.Time) Task {
+	run := Task{Spec: t.Spec, Origin: t.Origin, Parent: t.ID, ScheduledFor: due}
+	run.Schedule, run.BlockedBy, run.Scheduled = "", nil, true
+	run.dropCalendar()
+	return run
 }
 
 // skip records that a task did not run, and why.
@@ -161,7 +177,7 @@ func ClockJumped(tx *store.Tx, d time.Duration) error {
 			continue // it is reported when the task fires
 		}
 		if next := timetable.Next(tx.Now); !next.IsZero() && next.Before(t.ScheduledFor) {
-			if err := setDue(tx, t.ID, next); err != nil {
+			if err := setFirstTime(tx, t, next); err != nil {
 				return err
 			}
 		}

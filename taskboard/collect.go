@@ -15,6 +15,7 @@ func fanOut(tx *store.Tx, by audit.Actor, t Task) error {
 		part := Task{Spec: t.Spec, Origin: t.Origin, Parent: t.ID, RootRun: t.RootRun, ScheduledFor: t.ScheduledFor, Late: t.Late}
 		part.Assignees, part.BudgetNano = []string{assignee}, t.BudgetNano/int64(len(t.Assignees))
 		part.At, part.BlockedBy, part.WaitFor, part.Acceptance = time.Time{}, nil, "", ""
+		part.dropCalendar()
 		part.Part, part.Asker.Conversation = true, 0
 		if part.ConversationKey == "" {
 			part.ConversationKey = OwnConversationKey

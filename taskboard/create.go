@@ -63,6 +63,9 @@ func insert(tx *store.Tx, by audit.Actor, t Task) (Task, error) {
 	if !t.At.IsZero() {
 		detail["at"] = t.At.UTC()
 	}
+	if t.Calendar() != "" {
+		detail["calendar"] = t.Calendar()
+	}
 	return t, audit.Append(tx, by, "task.created", t.ID, detail)
 }
 

@@ -109,6 +109,12 @@ func (b *Board) Define(tx *store.Tx, by audit.Actor, id string, spec Spec, halt 
 		}
 		return halt(old)
 	}
+	if old.Calendar() == "" && last.Calendar() != "" && t.Kind != Recurring && old.PausedBy == "" { // its time was allowed already
+		t.dropCalendar()
+		if err := t.redefine(tx); err != nil {
+			return err
+		}
+	}
 	if err := rerank(tx, id, spec.Priority-old.Priority); err != nil {
 		return err
 	}
@@ -123,11 +129,12 @@ func (b *Board) Define(tx *store.Tx, by audit.Actor, id string, spec Spec, halt 
 // what its file said before, and replaced means that a different file has taken that one's place.
 func restarts(old, t Task, last Spec, replaced bool, now time.Time) bool {
 	retimed := last.Schedule != t.Schedule || t.Schedule != "" && last.Timezone != t.Timezone || !last.At.Equal(t.At)
+	waitsDifferently := retimed || !slices.Equal(old.BlockedBy, t.BlockedBy) || !last.sameCalendar(t.Spec)
 	switch old.Status {
 	case Todo:
-		return retimed || !slices.Equal(old.BlockedBy, t.BlockedBy)
+		return waitsDifferently
 	case Blocked: // a person's pause outlasts an edit
-		return old.PausedBy == ""
+		return old.PausedBy == "" || old.PausedBy == ByCalendar && waitsDifferently
 	case InProgress, InReview:
 		return t.Kind == Recurring || t.Assignee != old.Assignee || !reflect.DeepEqual(t.Run, old.Run) || retimed && t.At.After(now)
 	}

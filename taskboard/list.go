@@ -96,7 +96,8 @@ func Page(q store.Querier, status Status, before int64, limit int) ([]Task, erro
 // awaitingPeople picks the tasks that only a person can move on: theirs, those in review, and the schedules that the service has had to pause.
 const awaitingPeople = `SELECT number FROM tasks INDEXED BY tasks_for_people WHERE kind = 'person' AND finished_at = 0 AND status = 'in_progress'
 	UNION ALL SELECT number FROM tasks INDEXED BY tasks_by_status WHERE status = 'in_review'
-	UNION ALL SELECT number FROM tasks INDEXED BY tasks_by_status WHERE status = 'blocked' AND kind = 'recurring' AND paused_by = '' AND result != ''`
+	UNION ALL SELECT number FROM tasks INDEXED BY tasks_by_status WHERE status = 'blocked' AND (kind = 'recurring' AND paused_by = '' AND result != ''
+		OR paused_by = '` + ByCalendar + `')`
 
 // AwaitingPeople returns the oldest tasks that only a person can move on.
 func AwaitingPeople(q store.Querier, limit int) ([]Task, error) {

@@ -12,7 +12,8 @@ import (
 // skipped. An overdue reminder comes late, as a repeat does less harm than a loss. It returns
 // the tasks that it skipped and those that are ready.
 func Restored(tx *store.Tx, by audit.Actor) (skipped, ready []string, err error) {
-	due, err := store.All(tx, (*Task).fields, selectTasks+`WHERE status = 'todo' AND due_at <= ? ORDER BY number`, tx.Now)
+	due, err := store.All(tx, (*Task).fields, selectTasks+`WHERE status = 'todo' AND `+dueAt+` <= ?1
+		OR status = 'blocked' AND paused_by = ?2 AND scheduled_for <= ?1 ORDER BY number`, tx.Now, ByCalendar)
 	if err != nil {
 		return nil, nil, err
 	}

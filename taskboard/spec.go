@@ -44,6 +44,10 @@ type Spec struct {
 	At       time.Time `json:"at,omitzero"`
 	// CatchUp is how late a run is still worth it. Zero means however late.
 	CatchUp time.Duration `json:"catch_up_ns,omitempty"`
+	// OnlyWhenOpen names a calendar, and skips the times at which that is closed. OnlyOnOpenDays
+	// skips only those on its closed days. A run that has been allowed has neither.
+	OnlyWhenOpen   string `json:"only_when_open,omitempty"`
+	OnlyOnOpenDays string `json:"only_on_open_days,omitempty"`
 	// MaxDataAge is how old data from the internet may be before it is flagged. Zero means any age.
 	MaxDataAge time.Duration `json:"max_data_age_ns,omitempty"`
 	// Priority is higher for what goes first.
@@ -106,6 +110,8 @@ func (s *Spec) Check() error {
 		return refusal.Errorf("a task can be blocked by %d others at most", maxBlockers)
 	case s.Schedule != "" && !s.At.IsZero():
 		return refusal.Errorf("a task has a schedule or a time (at), not both; remove one")
+	case s.OnlyWhenOpen != "" && s.OnlyOnOpenDays != "":
+		return refusal.Errorf("a task has only_when_open or only_on_open_days, not both; remove one")
 	case s.BudgetNano > 0 && s.BudgetNano < int64(len(s.Assignees)):
 		return refusal.Errorf("the budget is too small to share")
 	case s.Schedule != "":

@@ -197,8 +197,11 @@ type Task struct {
 	lane string
 }
 
+// dueAt is [Task.DueAt]. The column due_at is earlier while a calendar has times to skip.
+const dueAt = `iif(due_at > 0, max(due_at, scheduled_for), due_at)`
+
 const selectTasks = `SELECT id, kind, status, assignee, spec, origin, parent, root, proposal,
-	(SELECT json_group_array(subject) FROM task_waits WHERE task = tasks.id), due_at, scheduled_for, late, earlier_spent + spent, spent, result,
+	(SELECT json_group_array(subject) FROM task_waits WHERE task = tasks.id), ` + dueAt + `, scheduled_for, late, earlier_spent + spent, spent, result,
 	created_at, updated_at, finished_at, root_run, lane, claim, lease_until, number, paused_by FROM tasks `
 
 func (t *Task) fields() []any {

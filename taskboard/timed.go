@@ -21,7 +21,7 @@ const openTimed = `INDEXED BY tasks_schedules WHERE finished_at = 0 AND (kind = 
 // first, and paused ones come last.
 func Timed(q store.Querier, requester string, limit int) ([]Task, error) {
 	return store.All(q, (*Task).fields, selectTasks+openTimed+`AND (?1 = '' OR origin ->> 'requester' = ?1)
-		ORDER BY status = 'blocked', due_at, number LIMIT ?2`, requester, limit)
+		ORDER BY status = 'blocked', `+dueAt+`, number LIMIT ?2`, requester, limit)
 }
 
 // CountReminders returns how many open reminders a requester has set, and how many of those the run has made.
@@ -150,7 +150,7 @@ func Reschedule(tx *store.Tx, by audit.Actor, old, t Task) error {
 	if err := t.redefine(tx); err != nil {
 		return err
 	}
-	if (t.Retimed(old.Spec) || old.Status.Ended()) && !old.Paused() {
+	if (t.Retimed(old.Spec) || old.Status.Ended()) && (!old.Paused() || old.PausedBy == ByCalendar) {
 		if err := scheduleTask(tx, t); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package taskboard
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +15,8 @@ import (
 // furtherTimes is how many times are named after the next one, where a schedule's words could mislead.
 const furtherTimes = 3
 
-// When says in words when a timed task comes: "weekdays at 08:00, first on Wed 30 Dec". The task need not be stored yet.
+// When says in words when a timed task comes: "weekdays at 08:00, first on Wed 30 Dec". The task need not be stored yet,
+// but one with a calendar must have its DueAt.
 // Its zone is named unless it is that of all who may read this.
 func (t Task) When(now time.Time, readers ...*time.Location) string {
 	zone, inZone := t.Location(), ""
@@ -31,14 +33,17 @@ func (t Task) When(now time.Time, readers ...*time.Location) string {
 		words = t.Schedule + inZone
 	case t.Schedule != "":
 		times, plain := timetable.Words()
-		words = times + inZone + t.nextTimes(timetable, plain, now)
+		words = times + inZone + t.calendarWords() + t.nextTimes(timetable, plain, now)
 	case t.At.IsZero():
 		words = "once"
 	default:
-		words = "on " + date(t.At, now, true) + inZone
+		words = "on " + date(t.At, now, true) + inZone + t.calendarWords()
 		if wait := t.At.Sub(now); wait > 0 && wait < 24*time.Hour && !t.Status.Ended() && t.Status != Blocked {
 			words += ", in " + text.Duration(max(wait.Round(time.Minute), min(wait, time.Minute)))
 		}
+	}
+	if t.PausedBy == ByCalendar {
+		return words + ", paused until its calendar is mended"
 	}
 	if t.Paused() {
 		return words + ", paused"
@@ -52,6 +57,8 @@ func (t Task) When(now time.Time, readers ...*time.Location) string {
 func (t *Task) nextTimes(timetable schedule.Schedule, plain bool, now time.Time) string {
 	next, lead := t.DueAt, ", next on "
 	switch {
+	case t.ID == "" && t.Calendar() != "":
+		lead = ", first on "
 	case t.ID == "":
 		next, lead = timetable.Next(now), ", first on "
 	case t.Status == Todo && next.IsZero():
@@ -64,7 +71,7 @@ func (t *Task) nextTimes(timetable schedule.Schedule, plain bool, now time.Time)
 	}
 	words := lead + date(next, now, !timetable.OnceADay())
 	var further []string
-	for !plain && len(further) < furtherTimes {
+	for !plain && t.Calendar() == "" && len(further) < furtherTimes {
 		if next = timetable.Next(next); next.IsZero() {
 			break
 		}
@@ -94,7 +101,7 @@ func (s Spec) Caution() string {
 	if err != nil {
 		return ""
 	}
-	return timetable.Caution()
+	return cmp.Or(timetable.Caution(), s.seasonCaution(timetable, time.Now()))
 }
 
 // Where says where the task's result goes, to someone who reads that at an address: "reports to #ops".

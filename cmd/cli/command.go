@@ -73,7 +73,7 @@ func (p *program) needInstance() error {
 // otherwise choose the default home or the operator, lift a limit, or drop a condition.
 var neverEmpty = []string{
 	"acceptance", "as", "at", "blocked-by", "budget", "catch-up", "channel", "from", "head", "home",
-	"key", "priority", "report-to", "schedule", "subject", "timeout", "timezone", "wait-for",
+	"key", "max-data-age", "only-on-open-days", "only-when-open", "priority", "report-to", "schedule", "subject", "timeout", "timezone", "wait-for",
 }
 
 func refuseEmptyFlags(cmd *cobra.Command) error {

@@ -105,8 +105,9 @@ func (s *session) showTask() error {
 
 // taskFlags are those of `task add`, as typed.
 type taskFlags struct {
-	title, waitFor, schedule, at, timezone, catchUp, priority, acceptance, budget, reportTo string
-	blockedBy                                                                               []string
+	calendarFlags
+	title, waitFor, schedule, at, timezone, catchUp, maxDataAge, priority, acceptance, budget, reportTo string
+	blockedBy                                                                                           []string
 }
 
 func (p *program) taskAddCommand() *cobra.Command {
@@ -149,6 +150,8 @@ func (p *program) taskAddCommand() *cobra.Command {
 	flags.StringVar(&f.at, "at", "", "the `TIME` to run it, such as \"2027-01-05 09:00\" or 2h")
 	flags.StringVar(&f.timezone, "timezone", "", "the `ZONE` of --schedule and --at (default: that of --as, else the instance's)")
 	flags.StringVar(&f.catchUp, "catch-up", "true", "true, false, or how late is still worth it")
+	flags.StringVar(&f.maxDataAge, "max-data-age", "", "flag data from the internet that is older than this `DURATION`")
+	f.calendarFlags.addTo(flags)
 	flags.StringVar(&f.priority, "priority", "normal", "low, normal, high, urgent or a number")
 	flags.StringSliceVar(&f.blockedBy, "blocked-by", nil, "the `IDS` of tasks that must be done first")
 	flags.StringVar(&f.acceptance, "acceptance", "", "what a person checks the result against")
@@ -172,6 +175,8 @@ func (f taskFlags) spec(names taskboard.Names, zone *time.Location, assignees, c
 		cmdline.ReadFlag("wait-for", f.waitFor, &s.WaitFor, taskboard.ParseWaitFor),
 		cmdline.ReadFlag("at", f.at, &s.At, func(text string) (time.Time, error) { return schedule.ParseMoment(text, time.Now().In(zone)) }),
 		cmdline.ReadFlag("catch-up", f.catchUp, &s.CatchUp, taskboard.ParseCatchUp),
+		cmdline.ReadFlag("max-data-age", f.maxDataAge, &s.MaxDataAge, text.ParseDuration),
+		f.calendarFlags.readInto(&s),
 		cmdline.ReadFlag("priority", f.priority, &s.Priority, taskboard.ParsePriority),
 		cmdline.ReadFlag("budget", f.budget, &s.BudgetNano, taskboard.ParseBudget),
 		cmdline.ReadFlag("report-to", f.reportTo, &s.ReportTo, names.Address))
@@ -194,7 +199,10 @@ func (p *program) taskNextCommand() *cobra.Command {
 		if err := cmdline.ReadFlag("from", from, &after, func(text string) (time.Time, error) { return schedule.ParseTime(text, zone) }); err != nil {
 			return err
 		}
-		times, err := preview(file.Spec, after.In(zone), count)
+		if caution := file.Spec.Caution(); caution != "" && file.Spec.Calendar() != "" {
+			slog.Warn(caution)
+		}
+		times, err := preview(file.Spec, p.home.Calendars().Find, after.In(zone), count)
 		for _, at := range times {
 			fmt.Fprintln(p.out, at.Format(time.RFC3339))
 		}
@@ -208,7 +216,7 @@ func (p *program) taskNextCommand() *cobra.Command {
 // readTaskFile takes a path, or the name of a file in the home. Without a home, the
 // names of agents and people go unchecked.
 func (p *program) readTaskFile(path string) (taskfile.File, *time.Location, error) {
-	against := taskfile.Context{AnyNames: true, Zone: time.Local}
+	against := taskfile.Context{AnyNames: true, Zone: time.Local, FindCalendar: p.home.Calendars().Find}
 	switch c, err := p.loadConfig(); {
 	case errors.Is(err, config.ErrNoConfig):
 		slog.Info("there is no configuration, so the names of agents, people and channels are not checked")
@@ -239,7 +247,7 @@ func findTaskFile(home config.Home, name string) (string, error) {
 	return "", fmt.Errorf("there is no file %q, here or in %s; give the path of a task file", name, home.Tasks())
 }
 
-func preview(s taskboard.Spec, after time.Time, count int) ([]time.Time, error) {
+func preview(s taskboard.Spec, find taskboard.FindCalendar, after time.Time, count int) ([]time.Time, error) {
 	switch {
 	case s.Schedule == "" && s.At.IsZero():
 		slog.Info("the file has neither schedule nor at, so it runs once, as soon as it is in tasks/")
@@ -248,7 +256,12 @@ func preview(s taskboard.Spec, after time.Time, count int) ([]time.Time, error) 
 		slog.Info("its time has passed, so it runs at once if catch_up allows", "at", s.At.Format(time.RFC3339))
 		return nil, nil
 	case s.Schedule == "":
+		if err := s.CheckCalendar(find, after); err != nil {
+			return nil, err
+		}
 		return []time.Time{s.At}, nil
+	case s.Calendar() != "":
+		return previewOpen(s, find, after, count)
 	}
 	timetable, err := s.Timetable()
 	if err != nil {
@@ -259,4 +272,16 @@ func preview(s taskboard.Spec, after time.Time, count int) ([]time.Time, error) 
 		times = append(times, at)
 	}
 	return times, nil
+}
+
+// previewOpen returns the times that are known, and an error if the calendar ends before there are enough.
+func previewOpen(s taskboard.Spec, find taskboard.FindCalendar, after time.Time, count int) (times []time.Time, err error) {
+	open, err := s.OpenTimes(find)
+	for err == nil && len(times) < count {
+		if after, err = open.Next(after); after.IsZero() {
+			break
+		}
+		times = append(times, after)
+	}
+	return times, err
 }

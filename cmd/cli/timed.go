@@ -1,16 +1,19 @@
 package cli
 
 import (
+	"errors"
 	"log/slog"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"countersign/channel/relay"
 	"countersign/engine/control"
 	"countersign/engine/module/cmdline"
 	"countersign/store"
 	"countersign/taskboard"
+	"countersign/taskboard/calendar"
 )
 
 // This file has the subcommands of `task` for schedules and reminders.
@@ -36,8 +39,23 @@ func (p *program) schedulesCommand() *cobra.Command {
 	return cmd
 }
 
+// calendarFlags name the calendar that a new task keeps to.
+type calendarFlags struct{ whenOpen, onOpenDays string }
+
+func (f *calendarFlags) addTo(flags *pflag.FlagSet) {
+	flags.StringVar(&f.whenOpen, "only-when-open", "", "skip the times at which this `CALENDAR` is closed: NYSE, XETR, LSE or a file in calendars/")
+	flags.StringVar(&f.onOpenDays, "only-on-open-days", "", "skip the days on which this `CALENDAR` stays closed")
+}
+
+func (f calendarFlags) readInto(s *taskboard.Spec) error {
+	return errors.Join(
+		cmdline.ReadFlag("only-when-open", f.whenOpen, &s.OnlyWhenOpen, calendar.ParseName),
+		cmdline.ReadFlag("only-on-open-days", f.onOpenDays, &s.OnlyOnOpenDays, calendar.ParseName))
+}
+
 func (p *program) remindCommand() *cobra.Command {
 	var zone, reportTo string
+	var only calendarFlags
 	cmd := cmdline.WithJSON(cmdline.WithAs(&cobra.Command{
 		Use: "remind WHEN TEXT", Short: "Have a text posted at a time or on a schedule, and print its id", Args: cmdline.AtLeast("WHEN", "TEXT"),
 		Example: "  countersign task remind 20m --as alice the oven\n  countersign task remind \"0 9 * * 1\" --report-to rocketchat:#ops hand over the pager",
@@ -62,6 +80,9 @@ func (p *program) remindCommand() *cobra.Command {
 				if err := spec.SetWhen(s.Args[0], time.Now()); err != nil {
 					return err
 				}
+				if err := only.readInto(&spec); err != nil {
+					return err
+				}
 				made, err = s.Control.Submit(tx, by, control.Work{Task: spec})
 				return err
 			})
@@ -74,6 +95,7 @@ func (p *program) remindCommand() *cobra.Command {
 	cmd.SetFlagErrorFunc(flagOrText)
 	cmd.Flags().StringVar(&zone, "timezone", "", "the `ZONE` of its time (default: that of --as, else the instance's)")
 	cmd.Flags().StringVar(&reportTo, "report-to", "", "the `ADDRESS` that gets it (default: the person of --as, else delivery.notify)")
+	only.addTo(cmd.Flags())
 	return cmd
 }
 

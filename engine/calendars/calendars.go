@@ -63,11 +63,15 @@ func (f Folder) files() (map[string][]string, error) {
 	}
 	files := map[string][]string{}
 	for _, entry := range entries {
-		name, err := calendar.ParseName(entry.Name())
-		_, builtIn := calendar.BuiltIn(name)
-		if err == nil && !builtIn && strings.EqualFold(filepath.Ext(entry.Name()), ".toml") {
+		if name, read := nameOfFile(entry.Name()); read {
 			files[name] = append(files[name], entry.Name())
 		}
 	}
 	return files, nil
+}
+
+func nameOfFile(file string) (name string, read bool) {
+	name, err := calendar.ParseName(file)
+	_, builtIn := calendar.BuiltIn(name)
+	return name, err == nil && !builtIn && strings.EqualFold(filepath.Ext(file), ".toml")
 }

@@ -16,6 +16,7 @@ import (
 	"countersign/store/refusal"
 	"countersign/store/text"
 	"countersign/taskboard"
+	"countersign/taskboard/calendar"
 	"countersign/taskboard/schedule"
 )
 
@@ -41,7 +42,7 @@ var (
 	// restOfTime starts a text that may go on saying when.
 	restOfTime = regexp.MustCompile(`(?i)^(?:(?:[ap]\.?m\.?|tonight|today|tomorrow|next|every|daily|utc|(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:days?)?)` +
 		`(?:[\s,]|$)|(?:and|at|on)\s+(?:\d\S*|a half|the \d\S*))`)
-	trailingOptions = regexp.MustCompile(`(?i)(?:\s+(?:report_to|timezone)=\S+)+$`)
+	trailingOptions = regexp.MustCompile(`(?i)(?:\s+(?:report_to|timezone|only_when_open|only_on_open_days)=\S+)+$`)
 )
 
 func (r *Request) remind() (channel.Text, error) {
@@ -235,8 +236,17 @@ func (o *timedOptions) cutFrom(spec taskboard.Spec) (_ taskboard.Spec, err error
 			}
 		}
 		word, rest := FirstWord(spec.Text)
-		if !o.take(word) {
+		key, value, _ := strings.Cut(strings.ToLower(word), "=")
+		switch {
+		case key == "only_when_open":
+			spec.OnlyWhenOpen, err = calendar.ParseName(value)
+		case key == "only_on_open_days":
+			spec.OnlyOnOpenDays, err = calendar.ParseName(value)
+		case !o.take(word):
 			return spec, nil
+		}
+		if err != nil {
+			return spec, err
 		}
 		spec.Text = rest
 	}

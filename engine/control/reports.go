@@ -218,6 +218,8 @@ func (r TaskReport) Facts(zone *time.Location) []Fact {
 	add(r.Caution() != "", "Mind", r.Caution())
 	add(r.Schedule != "", "Schedule", r.Schedule+" ("+r.Timezone+")")
 	add(!r.DueAt.IsZero(), "Next run", text.Time(r.DueAt, zone))
+	add(r.CatchUp > 0, "Catch up", "if at most "+text.Duration(r.CatchUp)+" late")
+	add(r.MaxDataAge > 0, "Max data age", text.Duration(r.MaxDataAge))
 	add(r.Late, "Late", "it was due "+text.Time(r.ScheduledFor, zone))
 	for i, option := range r.Options {
 		add(true, "Option "+strconv.Itoa(i+1), option)

@@ -175,7 +175,7 @@ func (c *Control) Reopen(tx *store.Tx, by Actor, id, comment string) (taskboard.
 	if err := c.Workflow.Reopen(tx, by.Audit, t, note); err != nil {
 		return t, err
 	}
-	return taskboard.Get(tx, t.ID)
+	return c.planAgain(tx, t.ID)
 }
 
 // takeOver makes a task the actor's own if whoever asked for it has been removed. One that

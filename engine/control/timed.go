@@ -67,7 +67,7 @@ func (a Actor) MayPause(q store.Querier, id string) (taskboard.Task, error) {
 	switch {
 	case err != nil:
 		return t, err
-	case t.PausedBy != "":
+	case t.PausedBy != "" && t.PausedBy != taskboard.ByCalendar:
 		return t, refusal.Errorf("%s %s is paused already", t.Noun(), t.ID)
 	case !t.Waits():
 		return t, notWaiting(t)
@@ -116,7 +116,19 @@ func (c *Control) ResumeTimed(tx *store.Tx, by Actor, id string) (taskboard.Task
 	if err := c.Workflow.Board().Resume(tx, by.Audit, t, by.Name()); err != nil {
 		return t, err
 	}
+	if t, err = c.planAgain(tx, t.ID); err != nil {
+		return t, err
+	}
 	return c.changed(tx, by, t.ID, "Resumed")
+}
+
+// planAgain gives a task that is to go on its next run, and refuses if its calendar would pause it at once.
+func (c *Control) planAgain(tx *store.Tx, id string) (taskboard.Task, error) {
+	calendars := c.Workflow.Calendars()
+	calendars.Tell = func(_ *store.Tx, paused []taskboard.Task) error {
+		return refusal.Errorf("%s cannot go on yet: %s", id, paused[0].Result)
+	}
+	return calendars.Plan(tx, id)
 }
 
 // MayReschedule returns a timed task and the spec that a change would give it, or why it cannot be made. A

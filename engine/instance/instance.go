@@ -11,6 +11,7 @@ import (
 	"countersign/approvals"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
+	"countersign/engine/calendars"
 	"countersign/engine/tool"
 	"countersign/store"
 	"countersign/taskboard"
@@ -34,6 +35,8 @@ type Settings struct {
 	Grace time.Duration `json:"-"`
 	// TasksDir is the folder of the task files, if there is one.
 	TasksDir string `json:"-"`
+	// Calendars is the folder of the operator's calendar files.
+	Calendars calendars.Folder `json:"-"`
 	// Private are the files that no sandbox may show. They are known once the credentials are resolved.
 	Private []string `json:"-"`
 	Tables  Tables   `json:"-"`

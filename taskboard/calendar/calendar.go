@@ -9,6 +9,7 @@ package calendar
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"countersign/store/refusal"
@@ -76,6 +77,20 @@ func (c *Calendar) HowToExtend() string {
 		return "update Countersign, or use a calendar file in its place"
 	}
 	return fmt.Sprintf("add the coming closed days to calendars/%s.toml, and set a later `until` there", c.Name)
+}
+
+// WeekdayWords names the days on which it usually opens: "weekdays", or "Mon, Wed".
+func (c *Calendar) WeekdayWords() string {
+	if c.Weekdays == MondayToFriday() {
+		return "weekdays"
+	}
+	var days []string
+	for i := range time.Weekday(7) {
+		if day := (time.Monday + i) % 7; c.Weekdays[day] {
+			days = append(days, day.String()[:3])
+		}
+	}
+	return strings.Join(days, ", ")
 }
 
 // DateOf returns the day that t falls on in the calendar's zone.

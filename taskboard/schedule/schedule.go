@@ -141,6 +141,9 @@ func sundayAsZero(field string) string {
 	return strings.Join(parts, ",")
 }
 
+// IsInterval reports whether each time counts from the one before, as with @every.
+func (s Schedule) IsInterval() bool { return s.fields == nil }
+
 // Next returns the first time after the given one, in the schedule's zone, or zero if
 // there is none within nine years.
 func (s Schedule) Next(after time.Time) time.Time {

@@ -2,6 +2,7 @@ package taskfile
 
 import (
 	"cmp"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"countersign/store/refusal"
 	"countersign/store/text"
 	"countersign/taskboard"
+	"countersign/taskboard/calendar"
 	"countersign/taskboard/schedule"
 )
 
@@ -23,7 +25,7 @@ const (
 
 // keys are in the order they are applied: the zone before the times.
 var keys = []string{
-	"title", "assignee", "run", "timezone", "schedule", "at", "catch_up", "max_data_age",
+	"title", "assignee", "run", "timezone", "schedule", "at", "only_when_open", "only_on_open_days", "catch_up", "max_data_age",
 	"report_to", "priority", "blocked_by", "wait_for", "acceptance", "budget_usd",
 }
 
@@ -31,7 +33,8 @@ func suggestKey(typed string) string {
 	meant := map[string]string{
 		"cron": "schedule", "every": "schedule", "agent": "assignee", "owner": "assignee", "name": "title",
 		"tz": "timezone", "time": "at", "date": "at", "due": "at", "depends_on": "blocked_by", "notify": "report_to",
-		"runbook": "run", "command": "run",
+		"runbook": "run", "command": "run", "calendar": "only_when_open", "market": "only_when_open", "exchange": "only_when_open",
+		"trading_days": "only_on_open_days", "only_on_trading_days": "only_on_open_days", "holidays": "only_on_open_days",
 	}
 	return text.Suggest(cmp.Or(meant[typed], typed), keys)
 }
@@ -57,6 +60,9 @@ func (f *File) parse(text string, c Context) error {
 			return f.blameLine(e.line, err)
 		}
 	}
+	if err := s.checkCalendar(); err != nil {
+		return f.blameLine(max(f.lines["only_when_open"], f.lines["only_on_open_days"]), err)
+	}
 	switch {
 	case s.hasAssignee || s.Run != nil:
 	case c.DefaultAgent != "":
@@ -69,6 +75,22 @@ func (f *File) parse(text string, c Context) error {
 	}
 	f.Spec = s.Spec
 	return f.blameLine(bodyLine, f.Spec.Check())
+}
+
+// checkCalendar accepts a calendar that has run out. That is no fault of the file, and pauses the task.
+func (s *specBuilder) checkCalendar() error {
+	if s.Calendar() == "" {
+		return nil
+	}
+	s.Timezone = s.Zone.String() // it decides on which day a time falls
+	if s.FindCalendar == nil {
+		return nil
+	}
+	err := s.CheckCalendar(s.FindCalendar, time.Now())
+	if _, ranOut := errors.AsType[*calendar.RangeError](err); ranOut || errors.Is(err, ErrReported) {
+		return nil
+	}
+	return err
 }
 
 func (s *specBuilder) apply(e entry) error {
@@ -107,6 +129,10 @@ func (s *specBuilder) set(key, value string) (err error) {
 		_, err = schedule.Parse(s.Schedule, s.Zone)
 	case "at":
 		s.At, err = schedule.ParseTime(value, s.Zone)
+	case "only_when_open":
+		s.OnlyWhenOpen, err = calendar.ParseName(value)
+	case "only_on_open_days":
+		s.OnlyOnOpenDays, err = calendar.ParseName(value)
 	case "catch_up":
 		s.CatchUp, err = taskboard.ParseCatchUp(value)
 	case "max_data_age":

@@ -39,9 +39,14 @@ type Context struct {
 	DefaultAgent string
 	// CheckCall refuses a call that no runbook takes. Nil accepts any.
 	CheckCall func(taskboard.RunbookCall) error
+	// FindCalendar is asked whether the file's calendar exists, and ever allows its times. Nil accepts any.
+	FindCalendar taskboard.FindCalendar
 	// AnyNames accepts any well-formed agent, person and channel, to check a file without a home.
 	AnyNames bool
 }
+
+// ErrReported is for [Context.FindCalendar] to say that a calendar's fault is reported elsewhere, and leaves the file valid.
+var ErrReported = errors.New("the calendar's fault is reported elsewhere")
 
 // A File is a task's file as it was read. If Err is set, Spec is empty and ID may not be a valid id.
 type File struct {

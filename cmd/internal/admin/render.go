@@ -34,7 +34,7 @@ func parseTemplates(secrets *scrub.Scrubber, modules []page.Pages) *template.Tem
 		"pieces": maskedFirst(secrets, pieces), "linked": maskedFirst(secrets, linked), "diffLines": maskedFirst(secrets, diffLines),
 		"line":    func(content string, limit int) string { return text.Line(secrets.Scrub(content), limit) },
 		"shorten": func(content string, limit int) string { return text.Shorten(secrets.Scrub(content), limit) },
-		"receipt": control.Run.Receipt, "join": strings.Join, "count": text.Count,
+		"receipt": control.Run.Receipt, "join": strings.Join, "count": text.Count, "duration": text.Duration,
 		"tone": tone, "link": link, "inner": inner, "cents": text.Cents, "question": newQuestion, "key": key,
 		"label": func(v any) literal { return literal(strings.ReplaceAll(fmt.Sprint(v), "_", " ")) },
 	}).ParseFS(templateFiles, "templates/*.html"))

@@ -205,7 +205,7 @@ func (a *App) UseLastGood(home config.Home) error {
 	if err != nil {
 		return err
 	}
-	stored.Approvals.Zone = settings.Zone
+	stored.Approvals.Zone, settings.Calendars = settings.Zone, home.Calendars()
 	a.Use(&config.Config{Home: home, People: everyone, Instance: settings, File: config.File{Approvals: stored.Approvals, Delivery: stored.Delivery}})
 	return nil
 }

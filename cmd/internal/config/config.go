@@ -173,7 +173,7 @@ func (c *Config) Names() taskboard.Names {
 // TaskContext returns what a task file is checked against.
 func (c *Config) TaskContext() taskfile.Context {
 	checkCall := func(call taskboard.RunbookCall) error { return module.CheckRunbookCall(c.toolsets(), call) }
-	return taskfile.Context{Names: c.Names(), Zone: c.Instance.Zone, DefaultAgent: c.Instance.Default, CheckCall: checkCall}
+	return taskfile.Context{Names: c.Names(), Zone: c.Instance.Zone, DefaultAgent: c.Instance.Default, CheckCall: checkCall, FindCalendar: c.Home.Calendars().Find}
 }
 
 func (c *Config) readZone() (err error) {
@@ -251,6 +251,7 @@ func (c *Config) setInstance(agents []*agent.Agent) error {
 		Policy:   c.Policy, Rules: c.Rules, Budget: c.Budget, Zone: c.Approvals.Zone, Tasks: c.Tasks, Nudges: c.Nudges,
 		Grace: c.Delivery.Grace, TasksDir: c.Home.Tasks(), Tables: c.tables, StrictTaint: c.StrictTaint, Locales: c.locales,
 	}
+	c.Instance.Calendars = c.Home.Calendars()
 	if c.DefaultAgent == "" {
 		c.Instance.Default = agent.Sole(agents)
 	}

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"countersign/engine/calendars"
 )
 
 // A Home is the absolute path of the folder that holds one instance.
@@ -63,6 +65,9 @@ func (h Home) Agents() string { return h.Path("agents") }
 
 // Tasks returns the folder of the task files.
 func (h Home) Tasks() string { return h.Path("tasks") }
+
+// Calendars returns the folder of the calendar files.
+func (h Home) Calendars() calendars.Folder { return calendars.In(string(h)) }
 
 // LacksDatabase reports whether the database is missing or an empty file, which SQLite would
 // silently take for a new one.

@@ -123,7 +123,24 @@ func (e *exam) taskFiles() []health.Result {
 			results = append(results, health.Good(check, "%s is valid.", file.Path))
 		}
 	}
-	return results
+	return append(results, e.calendars(files)...)
+}
+
+// calendars checks the calendar files, and the calendars that the board's tasks and the task files keep to.
+func (e *exam) calendars(files []taskfile.File) []health.Result {
+	var tasks []taskboard.Task
+	if e.db != nil {
+		var err error
+		if tasks, err = taskboard.WithCalendar(e.db); err != nil {
+			return []health.Result{health.Unreadable("calendars", err)}
+		}
+	}
+	for _, file := range files {
+		if file.Spec.Schedule != "" || file.Spec.At.After(time.Now()) {
+			tasks = append(tasks, taskboard.Task{ID: file.ID, Spec: file.Spec})
+		}
+	}
+	return e.Home.Calendars().Checks(tasks, time.Now())
 }
 
 // networkLimit bounds all requests together. Each has a shorter limit of its own.

@@ -30,6 +30,7 @@ import (
 	"countersign/engine"
 	"countersign/engine/agent"
 	"countersign/engine/budget"
+	"countersign/engine/calendars"
 	"countersign/engine/commands"
 	"countersign/engine/control"
 	"countersign/engine/instance"
@@ -157,6 +158,7 @@ func (w *World) Open(path string) {
 	w.DB, w.Vault = db, vault.New(db, vault.Options{Home: w.Dir, Backend: vault.File})
 	w.mu.Lock()
 	settings := *w.settings
+	settings.Calendars = calendars.In(w.Dir)
 	settings.TasksDir, w.settings = w.TasksDir, &settings
 	w.mu.Unlock()
 	w.Host = module.NewHost(module.Host{

@@ -221,6 +221,9 @@ func (w *Workflow) startOrPause(tx *store.Tx, t taskboard.Task) error {
 	if err != nil {
 		return err
 	}
+	if why == "" && t.Kind == taskboard.Recurring && t.Calendar() != "" {
+		return w.Calendars().Fire(tx, audit.System("schedule"), t)
+	}
 	if why == "" || t.Kind != taskboard.Recurring {
 		return w.Board().Start(tx, audit.System("schedule"), t)
 	}

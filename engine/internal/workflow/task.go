@@ -36,7 +36,7 @@ func (w *Workflow) Delegate(tx *store.Tx, by audit.Actor, t taskboard.Task, sour
 	if err != nil {
 		return t, err
 	}
-	if t.Schedule != "" || !t.At.IsZero() {
+	if t.Schedule != "" || !t.At.IsZero() || t.Calendar() != "" {
 		if err := w.prepareTimed(tx, &t); err != nil {
 			return t, err
 		}
@@ -55,7 +55,7 @@ func (w *Workflow) Delegate(tx *store.Tx, by audit.Actor, t taskboard.Task, sour
 			return t, err
 		}
 	}
-	return taskboard.Get(tx, t.ID)
+	return w.Calendars().Plan(tx, t.ID)
 }
 
 // ConversationFor returns the conversation in which an agent works on a task.
@@ -77,7 +77,7 @@ func (w *Workflow) Tick(tx *store.Tx) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	if err := taskboard.MarkAllDue(tx, tickBatch); err != nil {
+	if err := taskboard.MarkAllDue(tx, w.Calendars(), tickBatch); err != nil {
 		return time.Time{}, err
 	}
 	if err := w.startReady(tx, pauses); err != nil {

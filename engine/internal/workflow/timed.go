@@ -24,6 +24,9 @@ func (w *Workflow) prepareTimed(tx *store.Tx, t *taskboard.Task) error {
 	if err := schedule.CheckAhead(t.At, tx.Now, t.Location()); err != nil {
 		return err
 	}
+	if err := t.CheckCalendar(w.Calendars().Find, tx.Now); err != nil {
+		return err
+	}
 	if t.Remind {
 		if err := CheckReminderLimit(tx, t.Requester); err != nil {
 			return err
@@ -35,6 +38,9 @@ func (w *Workflow) prepareTimed(tx *store.Tx, t *taskboard.Task) error {
 // Reschedule gives a timed task another spec. The person, and those behind the run if an agent makes the
 // change, have then chosen what it does, and count among its requesters.
 func (w *Workflow) Reschedule(tx *store.Tx, by audit.Actor, old taskboard.Task, spec taskboard.Spec, person, run string) (taskboard.Task, error) {
+	if err := w.CheckRetimed(old.Spec, spec, tx.Now); err != nil {
+		return old, err
+	}
 	t := old
 	t.Spec, t.Channel = spec, old.GivenOn() // a new address must not hide whose account it came through
 	if old.Status.Ended() {                 // a reminder that is set again
@@ -56,7 +62,15 @@ func (w *Workflow) Reschedule(tx *store.Tx, by audit.Actor, old taskboard.Task, 
 	if err := taskboard.Reschedule(tx, by, old, t); err != nil {
 		return t, err
 	}
-	return taskboard.Get(tx, t.ID)
+	return w.Calendars().Plan(tx, t.ID)
+}
+
+// CheckRetimed refuses new times that the task's calendar would never allow.
+func (w *Workflow) CheckRetimed(old, spec taskboard.Spec, now time.Time) error {
+	if !spec.Retimed(old) {
+		return nil
+	}
+	return spec.CheckCalendar(w.Calendars().Find, now)
 }
 
 // retireConversations keeps what a schedule's runs have seen in private from those that report to others.
@@ -77,6 +91,11 @@ func retireConversations(tx *store.Tx, t taskboard.Task) error {
 // Describe says when a timed task comes and where it reports, to someone who reads that at an
 // address: "weekdays at 08:00, first on Wed 30 Dec, reports to #ops".
 func (w *Workflow) Describe(q store.Querier, t taskboard.Task, reader relay.Address) (string, error) {
+	if t.ID == "" && t.Schedule != "" && t.Calendar() != "" {
+		if times, err := t.OpenTimes(w.Calendars().Find); err == nil {
+			t.DueAt, _ = times.Next(time.Now()) // if it is not known, none is named
+		}
+	}
 	where, err := t.Where(q, reader)
 	return t.When(time.Now(), w.Settings().Zone, w.Settings().ZoneOf(reader.Person)) + ", " + where, err
 }
@@ -94,6 +113,8 @@ func (w *Workflow) Confirmation(q store.Querier, t taskboard.Task, reader relay.
 		lines = append(lines, relay.Line("⚠️ ", caution))
 	}
 	switch cancel := relay.Command("cancel " + t.ID); {
+	case t.PausedBy == taskboard.ByCalendar:
+		lines = append(lines, relay.Line(text.Sentence(t.Result)))
 	case t.Paused():
 		lines = append(lines, relay.Line(relay.Command("resume "+t.ID), " lets it go on."))
 	case t.Kind == taskboard.Recurring:

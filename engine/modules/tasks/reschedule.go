@@ -67,6 +67,9 @@ func checkChange(c handoff.Caller, args changeArgs) (tc timedChange, err error) 
 	switch {
 	case tc.action == "change":
 		_, tc.spec, err = tc.by.MayReschedule(c.Q, t.ID, change, plannedAt(c, time.Now()))
+		if err == nil {
+			err = c.Workflow.CheckRetimed(t.Spec, tc.spec, time.Now())
+		}
 	case change != taskboard.Change{}:
 		err = fmt.Errorf("%s takes only the id; make any other change in a call of its own", tc.action)
 	case tc.action == "pause":

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"countersign/channel"
@@ -20,16 +21,17 @@ import (
 	"countersign/store/scrub"
 	"countersign/store/text"
 	"countersign/taskboard"
+	"countersign/taskboard/calendar"
 	"countersign/taskboard/taskfile"
 )
 
 // taskFilesSettle is how long a change must have stood, so that a file is not taken half written.
 const taskFilesSettle = time.Second
 
-// taskFiles keeps the board in step with the folder tasks/.
+// taskFiles keeps the board in step with the folders tasks/ and calendars/.
 type taskFiles struct {
 	*module.Host
-	// last is the folder's latest fingerprint, and since is when that was first seen.
+	// last is the folders' latest fingerprint, and since is when that was first seen.
 	last  string
 	since time.Time
 	// These are what the last sync saw. New settings call for another, as a new agent or person can make a file valid.
@@ -50,7 +52,7 @@ func (Module) Start(ctx context.Context, h *module.Host) func() {
 }
 
 func (w *taskFiles) step(ctx context.Context) (time.Time, error) {
-	if now := store.Fingerprint(w.Settings().TasksDir); now != w.last {
+	if now := w.fingerprint(); now != w.last {
 		w.last, w.since = now, time.Now()
 	}
 	if w.last == w.synced && w.Settings() == w.syncedSettings {
@@ -66,11 +68,14 @@ func (w *taskFiles) step(ctx context.Context) (time.Time, error) {
 func (w *taskFiles) sync(ctx context.Context) {
 	dir, settings := w.Settings().TasksDir, w.Settings()
 	err := os.MkdirAll(dir, 0o700)
-	seen := store.Fingerprint(dir)
+	seen := w.fingerprint()
 	names, namesErr := w.Workflow.Names(w.DB)
 	checkCall := func(call taskboard.RunbookCall) error { return module.CheckRunbookCall(w.Toolsets(), call) }
-	files, readErr := taskfile.ReadDir(dir, taskfile.Context{Names: names, Zone: settings.Zone, DefaultAgent: settings.Default, CheckCall: checkCall})
-	if store.Fingerprint(dir) != seen {
+	calendars := w.Workflow.Calendars().ReadingOnce()
+	files, readErr := taskfile.ReadDir(dir, taskfile.Context{
+		Names: names, Zone: settings.Zone, DefaultAgent: settings.Default, CheckCall: checkCall, FindCalendar: w.excusingUsed(calendars.Find),
+	})
+	if w.fingerprint() != seen {
 		return
 	}
 	refuseSecretNames(files, w.DB.Secrets)
@@ -78,6 +83,9 @@ func (w *taskFiles) sync(ctx context.Context) {
 	if err = errors.Join(err, namesErr, readErr); err == nil {
 		err = w.DB.Write(ctx, func(tx *store.Tx) error { return w.syncFiles(tx, files) })
 	}
+	err = errors.Join(err, w.DB.Write(ctx, func(tx *store.Tx) error {
+		return w.Workflow.PastUnreadable(tx, func() error { return calendars.PlanAll(tx) })
+	}))
 	if err == nil {
 		w.synced, w.syncedSettings, w.problem = seen, settings, ""
 		return
@@ -89,6 +97,26 @@ func (w *taskFiles) sync(ctx context.Context) {
 	notice := relay.Outgoing{Kind: relay.Notice, Text: channel.Plain("⚠️ The task files cannot be read, so their tasks stay as they were: " + w.problem)}
 	err = errors.Join(err, w.DB.Write(ctx, func(tx *store.Tx) error { return w.Outbox.Notify(tx, notice) }))
 	slog.Error("the task files cannot be read", "error", err)
+}
+
+func (w *taskFiles) fingerprint() string {
+	return store.Fingerprint(w.Settings().TasksDir) + store.Fingerprint(string(w.Settings().Calendars))
+}
+
+// excusingUsed keeps task files valid whose calendar was in use when it broke. Their tasks are paused,
+// and people are told that once, and not again for each file.
+func (w *taskFiles) excusingUsed(find taskboard.FindCalendar) taskboard.FindCalendar {
+	waiting := sync.OnceValues(func() ([]taskboard.Task, error) { return taskboard.WithCalendar(w.DB) })
+	return func(name string) (*calendar.Calendar, error) {
+		c, err := find(name)
+		if err == nil {
+			return c, nil
+		}
+		if tasks, _ := waiting(); slices.ContainsFunc(tasks, func(t taskboard.Task) bool { return t.Calendar() == name }) {
+			return nil, taskfile.ErrReported
+		}
+		return nil, err
+	}
 }
 
 // leastSecretInName is the length from which a secret in a file's name is no coincidence.
