@@ -30,8 +30,8 @@ type file struct {
 	Timezone string                `toml:"timezone"`
 	Until    date                  `toml:"until"`
 	Weekdays []string              `toml:"weekdays"`
-	Hours    text.Hours            `toml:"hours"`
-	Closed   map[string]string     `toml:"closed"`
+	Hours    hours                 `toml:"hours"`
+	Closed   map[string]any        `toml:"closed"`
 	Early    map[string]text.Clock `toml:"early_close"`
 }
 
@@ -45,6 +45,16 @@ func (d *date) UnmarshalSetting(value any) (err error) {
 		return err
 	}
 	return errors.New("this must be a date without a time, such as 2027-12-31")
+}
+
+// hours has an error of its own, as the example in that of [text.Hours] passes midnight.
+type hours text.Hours
+
+func (h *hours) UnmarshalText(typed []byte) error {
+	if (*text.Hours)(h).UnmarshalText([]byte(strings.Replace(string(typed), "24:00", "00:00", 1))) != nil {
+		return fmt.Errorf("%q is not a stretch of the day; write it like 09:00-17:00, or remove the line for whole days", text.Line(string(typed), 30))
+	}
+	return nil
 }
 
 func read(path, name string) (*calendar.Calendar, error) {
@@ -107,7 +117,11 @@ func (f *file) setHours(c *calendar.Calendar, table settings.Table) error {
 }
 
 func (f *file) setHolidays(c *calendar.Calendar, table settings.Table) (err error) {
-	c.Holidays, err = byDate(table, "closed", f.Closed, func(_ calendar.Date, name string) (string, error) {
+	c.Holidays, err = byDate(table, "closed", f.Closed, func(_ calendar.Date, value any) (string, error) {
+		name, isText := value.(string)
+		if !isText {
+			return "", errors.New(`this must be the day's name in quotes, such as "New Year's Day"`)
+		}
 		return cmp.Or(text.Line(name, holidayNameLength), "Holiday"), nil
 	})
 	return err
@@ -127,7 +141,7 @@ func (f *file) setEarlyCloses(c *calendar.Calendar, table settings.Table) (err e
 }
 
 // byDate reads a table whose keys are dates.
-func byDate[V any](table settings.Table, name string, written map[string]V, check func(calendar.Date, V) (V, error)) (map[calendar.Date]V, error) {
+func byDate[W, V any](table settings.Table, name string, written map[string]W, check func(calendar.Date, W) (V, error)) (map[calendar.Date]V, error) {
 	days := map[calendar.Date]V{}
 	for _, key := range slices.Sorted(maps.Keys(written)) {
 		day, err := calendar.ParseDate(key)

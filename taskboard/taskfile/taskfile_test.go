@@ -16,6 +16,7 @@ import (
 	"countersign/store/refusal"
 	"countersign/store/text"
 	"countersign/taskboard"
+	"countersign/taskboard/calendar"
 )
 
 var home = Context{
@@ -35,6 +36,31 @@ Sum up.
 ---
 Be brief.
 `
+
+func TestCalendarKeys(t *testing.T) {
+	c := home
+	c.FindCalendar = func(name string) (*calendar.Calendar, error) {
+		if found, is := calendar.BuiltIn(name); is {
+			return found, nil
+		}
+		return nil, refusal.Error("there is no calendar " + name)
+	}
+	file := func(keys string) File { return read(t, "---\n"+keys+"\n---\nLook.", c) }
+	f := file("Only_When_Open: 'xlon'  # London\nat: 2100-01-04 10:00\ntimezone: Europe/London")
+	require.NoError(t, f.Err, "a calendar that ends too soon pauses the task, and is no fault of the file")
+	assert.Equal(t, []string{"LSE", "Europe/London"}, []string{f.Spec.OnlyWhenOpen, f.Spec.Timezone})
+	for keys, want := range map[string]string{
+		"only_when_open: NYSE\nschedule: 0 3 * * *":                      ":2: the schedule never comes while NYSE is open",
+		"schedule: @daily\nonly_on_open_days: nasdaq":                    ":3: there is no calendar nasdaq",
+		"schedule: @daily\nonly_when_open: /home/me/days.toml":           `:3: "/home/me/days.toml" is not the name of a calendar`,
+		"schedule: @hourly\nonly_when_open: LSE\nonly_on_open_days: LSE": ":4: a task has only_when_open or only_on_open_days, not both",
+		"schedule: @hourly\nonly_when_open: [LSE, NYSE]":                 ":3: only_when_open takes one value",
+		"only_when_open: LSE":                                            ":2: a calendar only rules out times, and this task has none",
+		"trading_days: LSE":                                              "only_on_open_days",
+	} {
+		assert.ErrorContains(t, file(keys).Err, want)
+	}
+}
 
 func write(t *testing.T, dir, name, text string) string {
 	t.Helper()

@@ -10,9 +10,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"countersign/engine/instance"
 	. "countersign/engine/internal/enginetest"
+	"countersign/engine/module"
+	"countersign/engine/modules/runbook"
 	"countersign/store"
 	"countersign/store/audit"
+	"countersign/store/storetest"
 	"countersign/taskboard"
 )
 
@@ -320,5 +324,34 @@ func TestMaxDataAgeReachesRunsAndParts(t *testing.T) {
 		changed, err := run.Changed(taskboard.Change{When: "0 9 * * *", Text: "other"}, time.Now())
 		require.NoError(t, err)
 		assert.Equal(t, 15*time.Minute, changed.MaxDataAge)
+	})
+}
+
+func TestARunbookTaskKeepsToItsCalendar(t *testing.T) {
+	InWorld(t, append(module.Set{runbook.Module{}}, modules...), func(t *testing.T, w *World) {
+		w.ChangeSettings(func(s *instance.Settings) {
+			SetTable(s, runbook.Config{"hello": {Command: []string{"/bin/echo", "hello"}}})
+		})
+		downUntil(w, "2027-01-09 09:00")
+		w.WatchTaskFiles("job", TaskFile("", "run: hello", "schedule: 0 10 * * *", "only_when_open: LSE"))
+		upUntil(w, "2027-01-11 09:59")
+		w.ExpectNoCard()
+		assert.Len(t, runs(w, "job"), 1)
+		w.Wait(time.Minute)
+		assert.Contains(t, w.Card(Alice).Text, "hello")
+	})
+}
+
+func TestAClockSetBackKeepsToTheCalendar(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		downUntil(w, "2027-01-09 09:00")
+		w.WatchTaskFiles("job", TaskFile("look", "schedule: 0 10 * * *", "only_when_open: LSE"))
+		const year = 365 * Day
+		storetest.Write(t, w.DB, func(tx *store.Tx) error {
+			require.NoError(t, tx.Exec(`UPDATE tasks SET due_at = due_at + ?1, scheduled_for = scheduled_for + ?1`, year.Milliseconds()))
+			return taskboard.ClockJumped(tx, -year)
+		})
+		w.Wait(time.Second)
+		assert.Equal(t, "2027-01-11 10:00", nextRun(w, "job"))
 	})
 }
