@@ -212,7 +212,7 @@ func (o OpenTimes) wayOut(around time.Time) string {
 	}
 	usual += " from " + hours(c.Zone)
 	if o.zone.String() != c.Zone.String() {
-		usual += ", which is " + hours(o.zone) + " at that time of year"
+		usual += ", which is " + hours(o.zone) + opens.Format(" on 2 Jan")
 	}
 	return usual + ". Choose a time from the opening to before the close, or write only_on_open_days in place of only_when_open for any time of an open day"
 }

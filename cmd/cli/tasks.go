@@ -105,7 +105,7 @@ func (s *session) showTask() error {
 
 // taskFlags are those of `task add`, as typed.
 type taskFlags struct {
-	calendarFlags
+	only                                                                                                calendarFlags
 	title, waitFor, schedule, at, timezone, catchUp, maxDataAge, priority, acceptance, budget, reportTo string
 	blockedBy                                                                                           []string
 }
@@ -151,7 +151,7 @@ func (p *program) taskAddCommand() *cobra.Command {
 	flags.StringVar(&f.timezone, "timezone", "", "the `ZONE` of --schedule and --at (default: that of --as, else the instance's)")
 	flags.StringVar(&f.catchUp, "catch-up", "true", "true, false, or how late is still worth it")
 	flags.StringVar(&f.maxDataAge, "max-data-age", "", "flag data from the internet that is older than this `DURATION`")
-	f.calendarFlags.addTo(flags)
+	f.only.addTo(flags)
 	flags.StringVar(&f.priority, "priority", "normal", "low, normal, high, urgent or a number")
 	flags.StringSliceVar(&f.blockedBy, "blocked-by", nil, "the `IDS` of tasks that must be done first")
 	flags.StringVar(&f.acceptance, "acceptance", "", "what a person checks the result against")
@@ -176,7 +176,7 @@ func (f taskFlags) spec(names taskboard.Names, zone *time.Location, assignees, c
 		cmdline.ReadFlag("at", f.at, &s.At, func(text string) (time.Time, error) { return schedule.ParseMoment(text, time.Now().In(zone)) }),
 		cmdline.ReadFlag("catch-up", f.catchUp, &s.CatchUp, taskboard.ParseCatchUp),
 		cmdline.ReadFlag("max-data-age", f.maxDataAge, &s.MaxDataAge, text.ParseDuration),
-		f.calendarFlags.readInto(&s),
+		f.only.readInto(&s),
 		cmdline.ReadFlag("priority", f.priority, &s.Priority, taskboard.ParsePriority),
 		cmdline.ReadFlag("budget", f.budget, &s.BudgetNano, taskboard.ParseBudget),
 		cmdline.ReadFlag("report-to", f.reportTo, &s.ReportTo, names.Address))

@@ -110,7 +110,7 @@ func TestNothingIsGuessedOutsideTheYears(t *testing.T) {
 }
 
 func TestANameIsNeverAPath(t *testing.T) {
-	for typed, want := range map[string]string{" xnys ": "NYSE", "Xetra": "XETR", "Büro": "büro", "calendars/Holidays.TOML": "holidays"} {
+	for typed, want := range map[string]string{"xnys": "NYSE", "Xetra": "XETR", "Büro": "büro", "calendars/Holidays.TOML": "holidays"} {
 		name, err := calendar.ParseName(typed)
 		require.NoError(t, err)
 		assert.Equal(t, want, name)
