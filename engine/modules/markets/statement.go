@@ -1,0 +1,146 @@
+package markets
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/shopspring/decimal"
+
+	"countersign/engine/modules/markets/ledger"
+	"countersign/engine/modules/markets/provider"
+	"countersign/store"
+)
+
+// A Statement is a register's positions, with their totals for each currency.
+type Statement struct {
+	Register
+	Positions []ledger.Position `json:"positions"`
+	Totals    []ledger.Sums     `json:"totals"`
+}
+
+// A quoter gives the price of a symbol, or an error that says why there is none.
+type quoter func(symbol string) (quote, error)
+
+// lastKnown is the quoter that makes no request.
+func lastKnown(q store.Querier, c Config) quoter {
+	return func(symbol string) (quote, error) {
+		if !c.IsSet() {
+			return quote{}, errors.New("no provider of market data is set up")
+		}
+		last, err := c.LastQuote(q, symbol)
+		if err == nil && last.At.IsZero() {
+			err = errors.New("no quote has been fetched lately")
+		}
+		return last, err
+	}
+}
+
+// current is the quoter that asks the provider, until ctx ends.
+func current(ctx context.Context, c provider.Client) quoter {
+	return func(symbol string) (quote, error) { return c.Quote(ctx, symbol) }
+}
+
+// statements returns one for each register in the view, and the quotes that went into them.
+func (v view) statements(q store.Querier, price quoter) (all []Statement, used []quote, err error) {
+	registers, err := v.registers(q)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, r := range registers {
+		entries, err := r.inForce(q, nil)
+		if err != nil {
+			return nil, nil, err
+		}
+		positions, err := positionsOf(entries)
+		if err != nil {
+			return nil, nil, err
+		}
+		for i := range positions {
+			p := &positions[i]
+			if !p.IsOpen() {
+				continue
+			}
+			found, err := price(p.Symbol)
+			if err != nil {
+				p.Valued = strings.TrimSuffix(err.Error(), ".")
+				continue
+			}
+			p.ValueAt(found.Data.Close.Decimal(), found.Data.Currency, found.Data.Day, whenQuoted(found.Data))
+			used = append(used, found)
+		}
+		all = append(all, Statement{r, positions, ledger.Totals(positions)})
+	}
+	return all, used, nil
+}
+
+// Lines returns the statement for a reader: its totals, and then what is still held before what is not.
+func (s Statement) Lines() []string {
+	var totals, open, closed []string
+	for _, t := range s.Totals {
+		totals = append(totals, "Total in "+t.Currency+": "+describeSums(t))
+	}
+	for _, p := range s.Positions {
+		switch {
+		case p.IsOpen():
+			each := ledger.Rounded(p.Cost.DivRound(p.Quantity, 8))
+			open = append(open, fmt.Sprintf("%s: %s held at %s %s each; %s (%s)", p.Symbol, p.Quantity, each, p.Currency, describeSums(p.Sums), p.Valued))
+		case p.Symbol != "":
+			closed = append(closed, fmt.Sprintf("%s, in %s: %s", p.Symbol, p.Currency, describeSums(p.Sums)))
+		}
+	}
+	return slices.Concat(totals, open, closed)
+}
+
+func describeSums(s ledger.Sums) string {
+	parts := []string{"none held"}
+	if s.Value == nil || !s.Value.IsZero() {
+		parts = []string{"cost " + ledger.Rounded(s.Cost), "value " + known(s.Value), "unrealised " + known(s.Unrealised)}
+	}
+	for i, amount := range []decimal.Decimal{s.Realised, s.Dividends, s.Fees} {
+		if !amount.IsZero() {
+			parts = append(parts, []string{"realised ", "dividends ", "other fees "}[i]+ledger.Rounded(amount))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func known(amount *decimal.Decimal) string {
+	if amount == nil {
+		return "unknown"
+	}
+	return ledger.Rounded(*amount)
+}
+
+// A row is a position or a total as a line of a table.
+type row struct {
+	Register
+	Symbol, Quantity, Currency, Cost, Value, Unrealised, Realised, Dividends, Fees, Valued string
+	IsTotal                                                                                bool
+}
+
+// Rows returns each currency's positions, followed by their total.
+func (s Statement) Rows() (rows []row) {
+	of := func(sums ledger.Sums) row {
+		return row{
+			Register: s.Register, Currency: sums.Currency, Cost: ledger.Rounded(sums.Cost), Value: known(sums.Value), Unrealised: known(sums.Unrealised),
+			Realised: ledger.Rounded(sums.Realised), Dividends: ledger.Rounded(sums.Dividends), Fees: ledger.Rounded(sums.Fees),
+		}
+	}
+	positions := s.Positions
+	for _, t := range s.Totals {
+		for ; len(positions) > 0 && positions[0].Currency == t.Currency; positions = positions[1:] {
+			p := positions[0]
+			r := of(p.Sums)
+			r.Symbol, r.Quantity, r.Valued = cmp.Or(p.Symbol, "(fees)"), p.Quantity.String(), p.Valued
+			rows = append(rows, r)
+		}
+		total := of(t)
+		total.Symbol, total.IsTotal = "Total", true
+		rows = append(rows, total)
+	}
+	return rows
+}
