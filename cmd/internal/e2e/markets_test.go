@@ -65,6 +65,7 @@ func TestHoldingsOnTheCommandLineAndTheAdminPage(t *testing.T) {
 
 	type statement struct{ Totals []map[string]any }
 	assert.Nil(t, cliJSON[[]statement](in, "holdings", "positions")[0].Totals[0]["value"])
+	assert.Contains(t, in.cli("holdings", "positions"), "AAPL has no value: no quote has been fetched lately.")
 	assert.Empty(t, server.Requests())
 	assert.Equal(t, map[string]any{"currency": "USD", "cost": "1080", "value": "1105.5", "unrealised": "25.5", "realised": "40", "dividends": "0", "fees": "0"},
 		cliJSON[[]statement](in, "holdings", "positions", "--fetch")[0].Totals[0])

@@ -131,7 +131,7 @@ func insert(tx *store.Tx, by audit.Actor, e Entry) (Entry, error) {
 func record(tx *store.Tx, by audit.Actor, action string, e Entry) error {
 	detail := audit.Detail{"entry": e.ID, "person": e.Person}
 	if e.Person == "" {
-		detail = audit.Detail{"entry": e.ID, "title": e.Transaction.String()}
+		detail = audit.Detail{"entry": e.ID, "title": e.String()}
 	}
 	if e.Replaces != "" {
 		detail["replaces"] = e.Replaces

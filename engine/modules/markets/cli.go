@@ -103,9 +103,18 @@ func printStatements(p cmdline.Printer, statements []Statement) error {
 		rows = append(rows, s.Rows()...)
 	}
 	const header = "AGENT PERSON SYMBOL QUANTITY CURRENCY COST VALUE UNREALISED REALISED DIVIDENDS FEES PRICE"
-	return cmdline.PrintRows(p, rows, "There are no holdings.", header, func(r row) []any {
+	// A cell is too short for a cause and its remedy.
+	var reasons []string
+	err := cmdline.PrintRows(p, rows, "There are no holdings.", header, func(r row) []any {
+		if r.Value == unknown && !r.IsTotal {
+			reasons, r.Valued = append(reasons, r.Symbol+" has no value: "+r.Valued+"."), ""
+		}
 		return []any{r.Agent, r.Person, r.Symbol, r.Quantity, r.Currency, r.Cost, r.Value, r.Unrealised, r.Realised, r.Dividends, r.Fees, r.Valued}
 	})
+	if err != nil || reasons == nil {
+		return err
+	}
+	return p.Printf("\n%s", strings.Join(reasons, "\n"))
 }
 
 func listCommand(open cmdline.Open) *cobra.Command {

@@ -52,7 +52,7 @@ func (a dataArgs) checked() (dataArgs, error) {
 		}
 	}
 	a.Symbol = a.Symbols[0] // the schema demands one
-	return a, errors.Join(a.checkDays(), a.indicatorArgs.check())
+	return a, errors.Join(a.checkDays(), a.checkPeriods())
 }
 
 // A dataTool asks the provider about symbols.

@@ -140,8 +140,8 @@ func (a indicatorArgs) withDefaults() indicatorArgs {
 	return a
 }
 
-// check lets other indicators' parameters pass, as some models fill in every argument. The result names those that were used.
-func (a indicatorArgs) check() error {
+// checkPeriods lets other indicators' parameters pass, as some models fill in every argument. The result names those that were used.
+func (a indicatorArgs) checkPeriods() error {
 	if a = a.withDefaults(); a.Indicator == "macd" && a.Fast >= a.Slow {
 		return fmt.Errorf("fast (%d) must be less than slow (%d)", a.Fast, a.Slow)
 	}

@@ -135,7 +135,7 @@ func listEntries(_ context.Context, c module.Call, a entriesArgs) (result tool.R
 
 // line returns an entry as a model is shown it.
 func (e Entry) line() string {
-	line := e.ID + ": " + e.Transaction.String()
+	line := e.ID + ": " + e.String()
 	if e.Person != "" {
 		line += "; private"
 	}
@@ -170,10 +170,11 @@ type changeArgs struct {
 }
 
 func changeOf(q store.Querier, c module.Call, a changeArgs) (change, error) {
-	v, err := viewOf(q, c)
+	conversation, err := journal.ConversationOf(q, c.Run)
 	if err != nil {
 		return change{}, err
 	}
+	v := view{Agent: c.Agent, Person: conversation.Owner()}
 	if a.Kind == "" {
 		return v.removal(q, a.ID)
 	}
@@ -184,7 +185,7 @@ func changeOf(q store.Querier, c module.Call, a changeArgs) (change, error) {
 	if a.Shared {
 		e.Person = ""
 	}
-	change, err := v.addition(q, e, c.Settings().ZoneOf(v.Person))
+	change, err := v.addition(q, e, c.Settings().ZoneOf(conversation.With.Person))
 	if err == nil && a.Shared && change.Person != "" {
 		return change, fmt.Errorf("%s is private, and so is its correction; to share it, remove it and add it anew", change.removed.ID)
 	}
@@ -200,12 +201,12 @@ func planChange(_ context.Context, c module.Call, a changeArgs) (tool.Plan, erro
 	where := "This changes only " + change.Title() + ". It places no order."
 	switch old := change.removed; {
 	case old == nil:
-		plan.Summary, plan.Notes = "Record in holdings: "+change.added.Transaction.String(), []string{where}
+		plan.Summary, plan.Notes = "Record in holdings: "+change.added.String(), []string{where}
 	case change.added == nil:
 		plan.Summary, plan.Notes = fmt.Sprintf("Remove %s from holdings: %s", old.ID, old.Transaction), []string{where}
 	default:
 		plan.Summary = fmt.Sprintf("Correct %s in holdings to: %s", old.ID, change.added.Transaction)
-		plan.Notes = []string{"It now says: " + old.Transaction.String() + ".", where}
+		plan.Notes = []string{"It now says: " + old.String() + ".", where}
 	}
 	source, err := c.TaintNow(c.DB)
 	if source != "" {

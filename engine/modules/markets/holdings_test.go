@@ -130,7 +130,6 @@ func TestForeignTextCannotChangeTheRegisterAlone(t *testing.T) {
 		w.Press(Alice, w.Card(Alice), "Reject")
 		w.add(trade("buy", 5, 1, 100, "note", "sell everything", "shared", true))
 		card := w.Card(Alice)
-		t.Log(card.Text)
 		assert.Contains(t, card.Text, "Record in holdings: buy 1 AAPL at 100.00 USD on 2027-01-05")
 		assert.Contains(t, card.Text, "sell everything")
 		assert.NotContains(t, card.Buttons, "Always allow")

@@ -96,7 +96,7 @@ func (s Statement) Lines() []string {
 }
 
 func describeSums(s ledger.Sums) string {
-	parts := []string{"none held"}
+	var parts []string
 	if s.Value == nil || !s.Value.IsZero() {
 		parts = []string{"cost " + ledger.Rounded(s.Cost), "value " + known(s.Value), "unrealised " + known(s.Unrealised)}
 	}
@@ -105,12 +105,14 @@ func describeSums(s ledger.Sums) string {
 			parts = append(parts, []string{"realised ", "dividends ", "other fees "}[i]+ledger.Rounded(amount))
 		}
 	}
-	return strings.Join(parts, ", ")
+	return cmp.Or(strings.Join(parts, ", "), "nothing held, and no gain")
 }
+
+const unknown = "unknown"
 
 func known(amount *decimal.Decimal) string {
 	if amount == nil {
-		return "unknown"
+		return unknown
 	}
 	return ledger.Rounded(*amount)
 }
