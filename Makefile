@@ -12,6 +12,7 @@ MCP_VERSION := 2026.8.31
 GITEA_VERSION := 1.25.5
 PEERS := .build/peers
 ORACLES := .build/oracles
+ORACLE_SCRIPTS := cmd/internal/e2e/testdata/oracles
 MCP_SERVERS := .build/mcp-servers
 AGENTDOJO := cmd/internal/agentdojo
 VENV := .build/tools/venv
@@ -54,7 +55,7 @@ test-race:
 	CGO_ENABLED=1 go test $(RACE) -count=1 -timeout 30m ./...
 	CGO_ENABLED=1 go -C $(EXAMPLES) test $(RACE) -count=1 ./...
 
-# The built binary against real outside programs: Alertmanager, from the system's packages, and those that `make peers` installs.
+# The built binary against real outside programs: those that .ci/run takes from the system's packages, and those that `make peers` installs.
 test-peers:
 	go test -count=1 -v -run '^TestPeer' ./cmd/internal/e2e -peers
 
@@ -65,7 +66,7 @@ $(PEERS)/gitea-$(GITEA_VERSION):
 	touch $@
 
 # The Python libraries that the trading calendars and the indicators are compared with.
-$(ORACLES)/installed: cmd/internal/e2e/testdata/oracles/requirements.txt
+$(ORACLES)/installed: $(ORACLE_SCRIPTS)/requirements.txt
 	python3 -m venv --clear $(ORACLES)
 	$(ORACLES)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
@@ -98,9 +99,11 @@ lint: $(LINTER) lint-python lint-scripts
 	cd $(EXAMPLES) && $(abspath $(LINTER)) run ./...
 	go -C $(EXAMPLES) mod tidy -diff
 
-lint-python: $(VENV)/installed
-	$(VENV)/bin/ruff format --no-cache --diff $(AGENTDOJO)
+lint-python: $(VENV)/installed $(ORACLES)/installed
+	$(VENV)/bin/ruff format --no-cache --config $(AGENTDOJO)/pyproject.toml --diff $(AGENTDOJO) $(ORACLE_SCRIPTS)
+	$(VENV)/bin/ruff check --no-cache --config $(AGENTDOJO)/pyproject.toml $(ORACLE_SCRIPTS)
 	$(VENV)/bin/ruff check --no-cache $(AGENTDOJO)
+	$(VENV)/bin/mypy --config-file $(AGENTDOJO)/pyproject.toml --cache-dir .build/mypy-oracles --python-executable $(ORACLES)/bin/python $(ORACLE_SCRIPTS)
 	$(VENV)/bin/mypy --config-file $(AGENTDOJO)/pyproject.toml --cache-dir .build/mypy $(AGENTDOJO)
 
 # The scripts of the admin page and the browser have their types in comments, so that they need no build.

@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"time"
 
-	"countersign/engine/calendars"
-	"countersign/engine/instance"
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/module"
 	"countersign/engine/tool"
@@ -39,16 +36,8 @@ func planCalendar(_ context.Context, _ tool.Call, a calendarArgs) (tool.Plan, er
 	return tool.Plan{Summary: "Read the calendar " + name, Shown: []string{"calendar"}, Searches: public}, err
 }
 
-// calendarsOf returns the folder of the operator's calendar files.
-func calendarsOf(s *instance.Settings) calendars.Folder {
-	if s.TasksDir == "" {
-		return ""
-	}
-	return calendars.In(filepath.Dir(s.TasksDir))
-}
-
 func showCalendar(_ context.Context, call module.Call, a calendarArgs) (tool.Result, error) {
-	c, err := calendarsOf(call.Settings()).Find(a.Calendar)
+	c, err := call.Settings().Calendars.Find(a.Calendar)
 	if err != nil {
 		return tool.Result{}, err
 	}

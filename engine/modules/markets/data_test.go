@@ -14,6 +14,7 @@ import (
 
 	"countersign/channel"
 	"countersign/engine/agent"
+	"countersign/engine/calendars"
 	"countersign/engine/instance"
 	. "countersign/engine/internal/enginetest"
 	"countersign/engine/module"
@@ -105,7 +106,7 @@ func TestTheCalendarSaysWhereItEndsAndReadsTheOperatorsFiles(t *testing.T) {
 		assert.Contains(t, w.call("market_calendar", "calendar", "tokyo"), "NYSE")
 
 		w.PutFile("calendars/tokyo.toml", "timezone = \"Asia/Tokyo\"\nuntil = 2027-12-31\n")
-		w.ChangeSettings(func(s *instance.Settings) { s.TasksDir = filepath.Join(w.Dir, "tasks") })
+		w.ChangeSettings(func(s *instance.Settings) { s.Calendars = calendars.In(w.Dir) })
 		assert.Contains(t, w.call("market_calendar", "calendar", "tokyo"), "tokyo, with times in Asia/Tokyo.")
 	})
 }
