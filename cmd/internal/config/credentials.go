@@ -65,7 +65,7 @@ func (c *Config) read(r reading, reference string, secrets *scrub.Scrubber) (val
 	value, r.err = c.Credential(strings.TrimSpace(reference))
 	r.scheme = schemeOf(reference)
 	c.readings = append(c.readings, r)
-	secrets.Add(value)
+	secrets.Add(value, passwordIn(value))
 	return value, r.table.Blame(r.key, r.err)
 }
 
