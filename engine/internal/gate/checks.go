@@ -98,6 +98,9 @@ func (c *Call) ownParts() []approvals.Part {
 	case c.Tool.Set.Browses && c.Facts.Host != "":
 		// The rules for the call itself say whether it is read-only, so this part must not stand against that.
 		return []approvals.Part{{Tool: "web_fetch", Default: approvals.Auto, ReadOnly: true}}
+	case c.Tool.ReadOnly && c.Facts.Path != "":
+		// A read-only call that saves its result stays free after foreign text, as file_write does.
+		return []approvals.Part{{Tool: "file_write", Default: approvals.Auto, ReadOnly: true}}
 	}
 	return nil
 }
