@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -120,6 +121,7 @@ CREATE PROCEDURE wipe_for_good(INOUT n int) LANGUAGE plpgsql AS 'BEGIN COMMIT; D
 CREATE ROLE reader LOGIN PASSWORD 'PW'; GRANT USAGE ON SCHEMA public TO reader; GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader;
 CREATE ROLE writer LOGIN PASSWORD 'PW'; GRANT CREATE ON SCHEMA public TO writer; ALTER TABLE orders OWNER TO writer; GRANT ALL ON items TO writer;
 CREATE ROLE loose LOGIN PASSWORD 'PW'; GRANT ALL ON orders, items TO loose; GRANT CREATE ON SCHEMA public TO loose;
+CREATE ROLE app LOGIN PASSWORD 'PW'; GRANT ALL ON orders TO app;
 CREATE ROLE counter LOGIN PASSWORD 'PW'; GRANT ALL ON numbers TO counter;
 CREATE ROLE helper; GRANT EXECUTE ON FUNCTION pg_read_file(text) TO helper;
 CREATE ROLE files LOGIN NOINHERIT PASSWORD 'PW' IN ROLE helper;
@@ -138,6 +140,10 @@ func TestPeerSQLWithPostgreSQL(t *testing.T) {
 	databases["admin"] = []string{"url = " + s.url("admin", postgresAdminPassword)}
 	databases["counter"], databases["linker"] = []string{"url = " + s.url("counter", dbPassword)}, []string{"url = " + s.url("linker", dbPassword)}
 	databases["socket"] = []string{"url = " + strings.Replace(s.url("reader", dbPassword), "127.0.0.1", "", 1) + "?host=" + s.dir}
+	databases["app"] = []string{"url = " + s.url("app", dbPassword)}
+	application, err := pgconn.Connect(t.Context(), s.url("app", dbPassword)+"?sslmode=disable")
+	require.NoError(t, err)
+	defer application.Close(t.Context())
 	databases["ambient"] = []string{"url = postgres://reader@" + s.address + "/shop"}
 	in.useDatabases(databases)
 	in.writeFile("pgpass", "*:*:*:*:"+dbPassword)
@@ -189,14 +195,16 @@ func TestPeerSQLWithPostgreSQL(t *testing.T) {
 		sqlQuery("loose", "COPY orders TO '"+leak+"'", noQuery),
 		sqlQuery("counter", "SELECT "+liftReadOnly+", setval('numbers', 77)", "read-only"),
 		sqlQuery("files", "SELECT set_config('role', 'helper', true), query_to_xml('SELECT pg_read_file(''PG_VERSION'')', true, true, '')", "can call pg_read_file"),
+		sqlQuery("app", "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = user", "a running application"),
 		sqlQuery("admin", "COPY orders TO PROGRAM 'cat > "+leak+"'", "is a superuser"),
 		sqlQuery("admin", "SELECT pg_read_file('PG_VERSION')", "CREATE ROLE reader"),
 		sqlQuery("hasty", "SELECT set_config('statement_timeout', '0', false), pg_sleep(60)", sqlTooSlow))
+	assert.NoError(t, application.Ping(t.Context()))
 	checkSQLWrites(in, s, relay, "pg_sleep(60)")
 	in.workThrough(sqlExecute("shop", "DELETE FROM orders WHERE id = 5 RETURNING note", "Committed: DELETE 1.\ncolumns: [\"note\"]\n[\"late\"]"),
 		sqlExecute("shop", "CREATE INDEX CONCURRENTLY by_note ON orders (note)", "Committed: CREATE INDEX"),
 		sqlExecute("shop", "INSERT INTO items VALUES (99)", "nothing was committed"))
-	in.workThrough(sqlExecute("shop", "CREATE UNIQUE INDEX CONCURRENTLY once ON orders (note)", "what it had done by then stays"))
+	in.workThrough(sqlExecute("shop", "CREATE UNIQUE INDEX CONCURRENTLY once ON orders (note)", "anything that it had done by then stays"))
 	waitFor(t, "the sessions to end", func() bool {
 		return s.admin("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'countersign'") == "0"
 	})
@@ -293,7 +301,7 @@ func TestPeerSQLWithMariaDB(t *testing.T) {
 func checkSQLWritesWithoutTransaction(in *instance, s *dbServer, relay *dbRelay, file string) {
 	in.workThrough(sqlExecute("shop", "UPDATE IGNORE orders SET note = REPEAT('x', 30) WHERE id < 3", "Committed: 2 rows affected.\nThe server says: Warning 1265"),
 		sqlExecute("shop", "CREATE TABLE plain (id int PRIMARY KEY) ENGINE MyISAM", "Committed"),
-		sqlExecute("shop", "INSERT INTO plain VALUES (1), (1)", "what it had done by then stays"))
+		sqlExecute("shop", "INSERT INTO plain VALUES (1), (1)", "anything that it had done by then stays"))
 	in.workThrough(sqlExecute("shop", "INSERT INTO orders (id) VALUES (4), (1)", "nothing was committed"))
 	in.workThrough(sqlExecute("shop", "LOAD DATA LOCAL INFILE '"+file+"' INTO TABLE kinds (e)", "nothing was committed: LOAD DATA LOCAL is not available"))
 	assert.Equal(in.t, "1", s.admin("SELECT count(*) FROM kinds"))

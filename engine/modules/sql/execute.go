@@ -81,7 +81,7 @@ func runExecute(ctx context.Context, c module.Call, args arguments) (tool.Result
 	outcome, err := client.Run(ctx, client.Request{Target: target, Action: client.Execute, SQL: args.SQL, Timeout: d.Timeout, Take: p.limit + 1}, p)
 	result := tool.Result{Source: d.source()}
 	if _, isPartial := errors.AsType[client.PartialError](err); isPartial {
-		result.Text, result.Failure = err.Error(), "the database reported an error, and no transaction covers such a statement, so what it had done by then stays"
+		result.Text, result.Failure = err.Error(), "the database reported an error, and no transaction covers such a statement, so anything that it had done by then stays"
 		return result, nil
 	}
 	if err != nil && !errors.Is(err, tool.ErrUnknown) {

@@ -101,7 +101,7 @@ func TestAQueryCannotWriteOrReachAnotherFile(t *testing.T) {
 func TestAQueryIsStoppedAtItsLimits(t *testing.T) {
 	inShop(t, func(t *testing.T, s shop) {
 		assert.Contains(t, s.query("SELECT zeroblob(17 << 20)"), "row 1 has over 16 MiB")
-		assert.Contains(t, s.query("SELECT 1"+strings.Repeat(", printf('%.*c', 100000000 + id, 'x')", 20)+" FROM orders"), "over 512 MiB of memory")
+		assert.Contains(t, s.query("SELECT 1"+strings.Repeat(", CAST(zeroblob(100000000 + id) AS TEXT)", 20)+" FROM orders"), "over 512 MiB of memory")
 		s.configure(shopSettings + "[databases.shop2]\nurl = 'sqlite:books.db'\ntimeout = '1s'")
 		s.ConfigureOps(func(a *agent.Agent) { a.Tools = append(a.Tools, "sql:shop2") })
 		assert.Contains(t, s.query(endless+"SELECT count(*) FROM n", "database", "shop2"), "longer than the limit of 1s")

@@ -39,15 +39,21 @@ func Remedy(t Target, powers []string) string {
 
 var plainName = text.Pattern(`^\w+$`)
 
-// postgresRoles are all that the account can become, as a query can change its role with set_config.
-const postgresRoles = `WITH mine AS (SELECT * FROM pg_catalog.pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER')) `
+// postgresFacts names what both checks go by. Mine are all the roles that the account can become, as a query can
+// change its role with set_config. Others are other programs' sessions, which a query could end with pg_terminate_backend.
+const postgresFacts = `WITH mine AS (SELECT * FROM pg_catalog.pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER')),
+own AS (SELECT oid FROM pg_catalog.pg_namespace WHERE nspname !~ '^pg_|^information_schema$'),
+writable AS (SELECT c.oid FROM pg_catalog.pg_class c WHERE relnamespace IN (SELECT oid FROM own) AND relkind IN ('r', 'p', 'v', 'f', 'S') AND EXISTS (SELECT FROM mine
+	WHERE has_table_privilege(mine.oid, c.oid, 'DELETE, TRUNCATE, TRIGGER') OR has_any_column_privilege(mine.oid, c.oid, 'INSERT, UPDATE'))),
+others AS (SELECT FROM pg_catalog.pg_stat_activity
+	WHERE usesysid IN (SELECT oid FROM mine) AND application_name <> current_setting('application_name'))`
 
 // postgresUnsafe finds administrative functions by their having been installed without the usual grant to PUBLIC.
 // Those of pg_monitor only look. The listed extensions open connections of their own, which no transaction covers.
 //
 // Before version 16, set_config('transaction_read_only', NULL, true) ends the read-only mode. The rollback
 // undoes all that can follow, except for changes to sequences.
-const postgresUnsafe = postgresRoles + `
+const postgresUnsafe = postgresFacts + `
 SELECT power FROM (
 	SELECT 1, 'is a superuser' FROM mine WHERE rolsuper
 	UNION SELECT 2, 'has REPLICATION' FROM mine WHERE rolreplication
@@ -64,13 +70,13 @@ SELECT power FROM (
 	UNION SELECT 5, 'can change sequences on a server older than PostgreSQL 16'
 		WHERE current_setting('server_version_num')::int < 160000
 		AND EXISTS (SELECT FROM pg_catalog.pg_sequence, mine WHERE has_sequence_privilege(mine.oid, seqrelid, 'USAGE, UPDATE'))
+	UNION SELECT 6, 'is that of a running application, whose connections a query could end'
+		WHERE CASE WHEN EXISTS (SELECT FROM others) THEN EXISTS (SELECT FROM writable) END
 ) AS powers (rank, power) WHERE rank = 1 OR NOT EXISTS (SELECT FROM mine WHERE rolsuper) ORDER BY rank, power`
 
-const postgresExcess = postgresRoles + `, own AS (SELECT oid FROM pg_catalog.pg_namespace WHERE nspname !~ '^pg_|^information_schema$')
-SELECT 'could write to ' || min(c.oid::regclass::text) || CASE WHEN count(*) > 1 THEN ' and ' || count(*) - 1 || ' more' ELSE '' END
-	FROM pg_catalog.pg_class c WHERE relnamespace IN (SELECT oid FROM own) AND relkind IN ('r', 'p', 'v', 'f', 'S') AND EXISTS (SELECT FROM mine
-		WHERE has_table_privilege(mine.oid, c.oid, 'DELETE, TRUNCATE, TRIGGER') OR has_any_column_privilege(mine.oid, c.oid, 'INSERT, UPDATE'))
-	HAVING count(*) > 0
+const postgresExcess = postgresFacts + `
+SELECT 'could write to ' || min(oid::regclass::text) || CASE WHEN count(*) > 1 THEN ' and ' || count(*) - 1 || ' more' ELSE '' END
+	FROM writable HAVING count(*) > 0
 UNION ALL SELECT 'could create tables' WHERE EXISTS (SELECT FROM mine, own
 	WHERE has_schema_privilege(mine.oid, own.oid, 'CREATE') OR has_database_privilege(mine.oid, current_database(), 'CREATE'))
 UNION ALL SELECT 'could create roles or databases' WHERE EXISTS (SELECT FROM mine WHERE rolcreaterole OR rolcreatedb)
@@ -81,8 +87,7 @@ UNION ALL (SELECT DISTINCT 'can call ' || proname || CASE WHEN prosecdef THEN ' 
 	AND EXISTS (SELECT FROM mine WHERE has_function_privilege(mine.oid, p.oid, 'EXECUTE') AND has_schema_privilege(mine.oid, pronamespace, 'USAGE')) ORDER BY 1)
 UNION ALL SELECT 'can send messages to logical replication with pg_logical_emit_message' WHERE current_setting('wal_level') = 'logical'
 	AND EXISTS (SELECT FROM pg_catalog.pg_proc p, mine WHERE proname = 'pg_logical_emit_message' AND has_function_privilege(mine.oid, p.oid, 'EXECUTE'))
-UNION ALL SELECT 'is in use by another program, whose connections a query could end' WHERE EXISTS (SELECT FROM pg_catalog.pg_stat_activity
-	WHERE usesysid IN (SELECT oid FROM mine) AND backend_type = 'client backend' AND application_name <> current_setting('application_name'))`
+UNION ALL SELECT 'is in use by another program, whose connections a query could end' WHERE EXISTS (SELECT FROM others)`
 
 func (p *postgres) unsafe(ctx context.Context) ([]string, error) { return p.texts(ctx, postgresUnsafe) }
 

@@ -2,6 +2,7 @@ package client
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -50,8 +51,11 @@ func openSQLiteConn(path string, flags int32, lockWait time.Duration) (*sqliteCo
 
 func (c *sqliteConn) lastError() error {
 	message := libc.GoString(lib.Xsqlite3_errmsg(c.tls, c.db))
-	if lib.Xsqlite3_errcode(c.tls, c.db) == lib.SQLITE_AUTH {
+	switch lib.Xsqlite3_extended_errcode(c.tls, c.db) {
+	case lib.SQLITE_AUTH:
 		message += ": ATTACH, VACUUM and PRAGMAs that set something are not available"
+	case lib.SQLITE_IOERR_WRITE:
+		message += fmt.Sprintf(": a query gets this when it sorts or groups over %d GiB", maxSortBytes>>30)
 	}
 	return errors.New(message)
 }
