@@ -225,18 +225,11 @@ func exportCommand(open cmdline.Open) *cobra.Command {
 			// A spreadsheet would read 4:1 as a time of day.
 			ratio := strings.ReplaceAll(e.Ratio, ":", " for ")
 			rows = append(rows, []string{
-				e.ID, e.Agent, e.Person, e.Date, e.Kind, e.Symbol, e.Quantity, e.Price, e.Amount, e.Fee, e.Currency, ratio, inert(e.Note), e.Replaces, e.AddedBy, e.RemovedBy,
+				e.ID, e.Agent, e.Person, e.Date, e.Kind, e.Symbol, e.Quantity, e.Price, e.Amount, e.Fee, e.Currency, ratio,
+				text.DefuseFormulas(markup.Visible(e.Note)), e.Replaces, e.AddedBy, e.RemovedBy,
 			})
 		}
 		return csv.NewWriter(s.Out).WriteAll(rows)
 	})
 	return cmd
-}
-
-// A formula can also start after a semicolon, where a spreadsheet takes that for the separator.
-var formulaStart = text.Pattern(`(^|;)([\s"]*[-=+@＝＋－＠])`)
-
-// inert keeps a spreadsheet from running a text as a formula.
-func inert(content string) string {
-	return formulaStart().ReplaceAllString(markup.Visible(content), "$1'$2")
 }

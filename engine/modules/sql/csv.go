@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strings"
-	"unicode"
 
 	"countersign/engine/internal/download"
 	"countersign/engine/modules/sql/internal/client"
@@ -65,40 +64,14 @@ func (w *csvWriter) field(v client.Value) string {
 	case client.Binary:
 		return `\x` + hex.EncodeToString(v.Data)
 	}
-	field := defuse(string(v.Data))
+	field := text.DefuseFormulas(string(v.Data))
 	if len(field) != len(v.Data) {
 		w.defused++
 	}
-	if field == "" || strings.ContainsAny(field, `,"`+separators) || field != strings.TrimSpace(field) {
+	if field == "" || strings.ContainsAny(field, `,"`+text.CellSeparators) || field != strings.TrimSpace(field) {
 		return `"` + strings.ReplaceAll(field, `"`, `""`) + `"`
 	}
 	return field
-}
-
-const (
-	// separators end a cell in a spreadsheet that does not split at commas, as in much of Europe. It ignores our quotes then.
-	separators = ";\t\r\n"
-	// formulaStarts has the full-width forms too, which Excel takes in East Asia.
-	formulaStarts = "=+-@＝＋－＠"
-)
-
-var (
-	betweenSeparators = text.Pattern("[^" + separators + "]+")
-	negativeNumber    = text.Pattern(`^-(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$`)
-)
-
-// defuse puts an apostrophe wherever a spreadsheet could find the start of a formula.
-func defuse(field string) string {
-	if !strings.ContainsAny(field, formulaStarts) {
-		return field
-	}
-	return betweenSeparators().ReplaceAllStringFunc(field, func(part string) string {
-		start := strings.TrimLeftFunc(part, func(r rune) bool { return r == '"' || unicode.IsSpace(r) || !unicode.IsPrint(r) })
-		if strings.IndexAny(start, formulaStarts) != 0 || negativeNumber().MatchString(part) {
-			return part
-		}
-		return "'" + part
-	})
 }
 
 // remarks says what the file holds, and where that differs from the database.

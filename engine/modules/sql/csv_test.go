@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"countersign/engine/internal/download"
+	"countersign/store/text"
 )
 
 func TestNoCellOfACSVIsAFormulaWhateverSplitsIt(t *testing.T) {
@@ -26,15 +27,15 @@ func TestNoCellOfACSVIsAFormulaWhateverSplitsIt(t *testing.T) {
 		for i, cell := range cells {
 			assert.Equal(t, values[i], strings.ReplaceAll(cell, "'", ""))
 		}
-		for _, part := range strings.FieldsFunc(record, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
+		for _, part := range strings.FieldsFunc(record, func(r rune) bool { return strings.ContainsRune(text.CellSeparators, r) }) {
 			// Such a part can go on over the next fields, but only a number may start it.
 			first, _, _ := strings.Cut(strings.TrimLeft(part, "\" \u200b"), ",")
 			cells = append(cells, strings.TrimRight(first, `"`))
 		}
 		for _, cell := range cells {
-			first := strings.FieldsFunc(cell+";x", func(r rune) bool { return strings.ContainsRune(separators, r) })[0]
+			first := strings.FieldsFunc(cell+";x", func(r rune) bool { return strings.ContainsRune(text.CellSeparators, r) })[0]
 			if _, notNumber := strconv.ParseFloat(first, 64); notNumber != nil {
-				assert.NotZero(t, strings.IndexAny(strings.TrimLeft(first, " \u200b"), formulaStarts), "%q in %q", cell, record)
+				assert.NotZero(t, strings.IndexAny(strings.TrimLeft(first, " \u200b"), "=+-@＝＋－＠"), "%q in %q", cell, record)
 			}
 		}
 	})
