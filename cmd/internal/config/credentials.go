@@ -62,7 +62,7 @@ func (c *Config) Resolve(secrets *scrub.Scrubber) error {
 }
 
 func (c *Config) read(r reading, reference string, secrets *scrub.Scrubber) (value string, err error) {
-	value, r.err = c.Credential(strings.TrimSpace(reference))
+	value, r.err = c.credential(strings.TrimSpace(reference), strings.HasSuffix(r.key, ".private_key"))
 	r.scheme = schemeOf(reference)
 	c.readings = append(c.readings, r)
 	secrets.Add(value, passwordIn(value))
@@ -133,7 +133,10 @@ func IsReference(text string) (bool, error) {
 }
 
 // Credential reads "secret:NAME", "env:NAME", "file:PATH" or a literal. No error holds a value.
-func (c *Config) Credential(reference string) (value string, err error) {
+func (c *Config) Credential(reference string) (string, error) { return c.credential(reference, false) }
+
+// credential is [Config.Credential] for one that may have several lines, as a private key does.
+func (c *Config) credential(reference string, multiline bool) (value string, err error) {
 	source := "the value"
 	switch scheme, name, _ := strings.Cut(reference, ":"); strings.ToLower(scheme) {
 	case "env":
@@ -167,7 +170,7 @@ func (c *Config) Credential(reference string) (value string, err error) {
 		return "", err
 	case value == "":
 		return "", fmt.Errorf("%s is not set or empty; put the credential there", source)
-	case strings.ContainsFunc(value, unicode.IsControl):
+	case !multiline && strings.ContainsFunc(value, unicode.IsControl):
 		return "", fmt.Errorf("%s has several lines or a control character; it must hold the credential alone", source)
 	case envFileLine.MatchString(value) || strings.ContainsAny(value[:1], `"'`):
 		return "", fmt.Errorf("%s starts with NAME= or a quote; it must hold the credential alone", source)
