@@ -1,0 +1,155 @@
+package remote
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+	"sync"
+	"time"
+
+	"countersign/engine/tool"
+)
+
+const (
+	cleanupTimeout = 15 * time.Second
+	// lastCleanupTimeout is within the time that the engine gives a call whose context has ended.
+	lastCleanupTimeout = 1500 * time.Millisecond
+)
+
+var errTargetChanged = &problem{cause: "it has appeared or changed on the server since the call was made", remedy: "look at it, then make a new call"}
+
+// renaming holds a *sync.Mutex for each server. It keeps two uploads of this instance from both finding a name free,
+// which matters where a rename replaces whatever is there.
+var renaming sync.Map
+
+// An upload puts a file under a temporary name, and gives it the real one only when it is whole.
+type upload struct {
+	to      place
+	content *spool
+	// expected is the version of the target that the card described.
+	expected string
+
+	// run sets the rest. temp is the temporary file while there may be one.
+	temp   string
+	old    *entry
+	fileID uint64
+}
+
+// run has left the target as it was if it fails, unless the error wraps [tool.ErrUnknown].
+func (u *upload) run(ctx context.Context) error {
+	s, err := u.to.open(ctx, transferTimeout)
+	if err == nil {
+		err = u.send(s)
+		s.close()
+	}
+	if err == nil {
+		return nil
+	}
+	// After a rename in doubt, the temporary file may be all that the server has left.
+	inDoubt := errors.Is(err, tool.ErrUnknown)
+	switch leftover := (place{u.to.server, u.temp}); {
+	case inDoubt && u.temp != "":
+		return fmt.Errorf("%w. If it has not, the upload is still there as %s", err, leftover.shown())
+	case inDoubt:
+		return err
+	case u.temp != "" && !leftover.discard(ctx):
+		return fmt.Errorf("nothing was uploaded: %w. A part may be left as %s, which a person can delete", err, leftover.shown())
+	}
+	return fmt.Errorf("nothing was uploaded: %w", err)
+}
+
+func (u *upload) send(s *session) error {
+	missing, err := u.checkTarget(s)
+	if err != nil {
+		return err
+	}
+	// On Nextcloud, renaming over a file would take its shares, links and earlier versions with it.
+	if dav, is := s.protocol.(*webDAV); is && u.old != nil && u.old.fileID != 0 && u.old.etag != "" {
+		u.fileID = u.old.fileID
+		return u.outcome(s, dav.writeOver(u.to.path, u.content.reader(), u.old))
+	}
+	if err := makeFolders(s, missing); err != nil {
+		return err
+	}
+	if err := u.sendTemp(s); err != nil {
+		return err
+	}
+	lock, _ := renaming.LoadOrStore(u.to.hostPort(), new(sync.Mutex))
+	lock.(*sync.Mutex).Lock()
+	defer lock.(*sync.Mutex).Unlock()
+	if _, err := u.checkTarget(s); err != nil {
+		return err
+	}
+	return u.outcome(s, s.rename(u.temp, u.to.path, u.old))
+}
+
+// checkTarget refuses a target that is not as the card described it, and returns the folders that are missing above it.
+func (u *upload) checkTarget(s *session) (missing []string, err error) {
+	if u.old, missing, err = s.find(u.to.path); err == nil && u.old.version() != u.expected {
+		err = s.failed(u.to, errTargetChanged)
+	}
+	return missing, err
+}
+
+func makeFolders(s *session, folders []string) error {
+	for _, folder := range folders {
+		refused := s.mkdir(folder)
+		// Another upload may have been first. And what a server had hidden may turn out to be a symlink.
+		switch made, _, err := s.find(folder); {
+		case err != nil:
+			return err
+		case made == nil || made.kind != kindFolder:
+			return s.failed(place{s.server, folder}, errors.Join(refused, &problem{cause: "the folder could not be made", remedy: "use another path"}))
+		}
+	}
+	return nil
+}
+
+func (u *upload) sendTemp(s *session) error {
+	// Nextcloud refuses names that end in .part.
+	u.temp = path.Join(u.to.parent().path, ".countersign-"+strings.ToLower(rand.Text())+".tmp")
+	if err := s.write(u.temp, u.content.reader()); err != nil {
+		return s.failed(u.to, err)
+	}
+	sent, err := s.stat(u.temp)
+	if err != nil {
+		return s.failed(u.to, err)
+	}
+	if sent.size >= 0 && sent.size != u.content.size {
+		return fmt.Errorf("%s: the server kept %d of %d bytes; check its free space", u.to.shown(), sent.size, u.content.size)
+	}
+	u.fileID = sent.fileID
+	return nil
+}
+
+// outcome judges the error of the step that decides.
+func (u *upload) outcome(s *session, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case isCertain(err):
+		return s.failed(u.to, err)
+	}
+	return fmt.Errorf("%w: %s at the last step; remote_list shows whether %s has arrived", tool.ErrUnknown, s.explain(err).cause, u.to.shown())
+}
+
+// discard removes a temporary file, and reports whether it is gone. It logs in anew, as the upload's connection may be what has failed.
+func (p place) discard(ctx context.Context) bool {
+	cleaning, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastCleanupTimeout, cancel) })()
+	s, err := p.open(cleaning, cleanupTimeout)
+	if err != nil {
+		return false
+	}
+	defer s.close()
+	if s.remove(p.path) == nil {
+		return true
+	}
+	_, err = s.stat(p.path)
+	return errors.Is(err, fs.ErrNotExist)
+}
