@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/tls"
 	"errors"
@@ -15,8 +16,12 @@ import (
 	"github.com/jlaffaye/ftp"
 )
 
+// mostUnreadable limits the count of lines in a listing that are not entries.
+const mostUnreadable = 100_000
+
 type ftpFiles struct {
-	conn *ftp.ServerConn
+	conn   *ftp.ServerConn
+	dialer *ftpDialer
 	// folder is absolute, so that no name can pass for an option or a home folder.
 	folder string
 }
@@ -49,10 +54,10 @@ func openFTPS(s *server, w *wire) (*ftpFiles, error) {
 		}
 	}
 	if err != nil || path.IsAbs(s.folder) {
-		return &ftpFiles{conn: conn, folder: s.folder}, err
+		return &ftpFiles{conn: conn, dialer: d, folder: s.folder}, err
 	}
 	home, err := conn.CurrentDir()
-	return &ftpFiles{conn: conn, folder: path.Join("/", home, s.folder)}, ftpError(err)
+	return &ftpFiles{conn: conn, dialer: d, folder: path.Join("/", home, s.folder)}, ftpError(err)
 }
 
 // An ftpDialer makes the control connection, and after that the data connections.
@@ -62,6 +67,8 @@ type ftpDialer struct {
 	implicit bool
 	// peer is the address that the control connection has reached.
 	peer string
+	// data is the latest data connection.
+	data *dataConn
 }
 
 func (d *ftpDialer) dial(_, address string) (net.Conn, error) {
@@ -77,7 +84,8 @@ func (d *ftpDialer) dial(_, address string) (net.Conn, error) {
 	case err != nil:
 		return nil, err
 	case isData:
-		return &dataConn{Conn: tls.Client(conn, d.config)}, nil
+		d.data = &dataConn{Conn: tls.Client(conn, d.config)}
+		return d.data, nil
 	}
 	d.peer, _, _ = net.SplitHostPort(conn.RemoteAddr().String())
 	if d.implicit {
@@ -90,11 +98,18 @@ func (d *ftpDialer) dial(_, address string) (net.Conn, error) {
 type dataConn struct {
 	*tls.Conn
 	isDownload bool
+	// lines counts the entries of a listing, as the library drops those that it cannot read without a word.
+	lines int
 }
 
 func (c *dataConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if !c.isDownload && bytes.HasPrefix(p[:n], []byte("total ")) { // the heading of ls
+		c.lines--
+	}
 	c.isDownload = true
-	return c.Conn.Read(p)
+	c.lines += bytes.Count(p[:n], []byte("\n"))
+	return n, err
 }
 
 // Close waits for the server to finish reading an upload. Closing with its session tickets unread
@@ -141,11 +156,13 @@ func (f *ftpFiles) stat(name string) (entry, error) {
 	if err != nil {
 		return entry{}, err
 	}
-	i := slices.IndexFunc(entries, func(e entry) bool { return e.name == path.Base(name) })
-	if i < 0 {
+	switch entries = slices.DeleteFunc(entries, func(e entry) bool { return e.name != path.Base(name) }); {
+	case len(entries) == 0:
 		return f.unlisted(name)
+	case len(entries) > 1: // a name with a line break can pose as an entry
+		return entry{kind: kindOther}, nil
 	}
-	e := entries[i]
+	e := entries[0]
 	if e.kind == kindFile && f.conn.IsGetTimeSupported() {
 		modified, err := f.conn.GetTime(f.at(name))
 		if err == nil {
@@ -170,13 +187,17 @@ func (f *ftpFiles) list(name string) (entries []entry, err error) {
 		return nil, ftpError(err)
 	}
 	listed, err := f.conn.List("")
+	if err != nil {
+		return nil, ftpError(err)
+	}
+	entries = make([]entry, max(0, min(f.dialer.data.lines-len(listed), mostUnreadable)))
 	kinds := map[ftp.EntryType]entryKind{ftp.EntryTypeFile: kindFile, ftp.EntryTypeFolder: kindFolder, ftp.EntryTypeLink: kindLink}
 	for _, e := range listed {
 		if e.Name != "." && e.Name != ".." {
 			entries = append(entries, entry{name: e.Name, kind: kinds[e.Type], size: int64(e.Size), modified: e.Time, onlyDay: true})
 		}
 	}
-	return entries, ftpError(err)
+	return entries, nil
 }
 
 func (f *ftpFiles) read(name string, to io.Writer) error {

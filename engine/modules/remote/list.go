@@ -86,7 +86,7 @@ func page(s *scrub.Scrubber, entries []entry, after string) string {
 		fmt.Fprintf(&out, "[The end of the folder, which has %d in all.]\n", len(entries))
 	}
 	if left := listed - len(entries); left > 0 {
-		fmt.Fprintf(&out, "[Left out: %s that cannot be used in a path.]\n", text.Count(left, "name"))
+		fmt.Fprintf(&out, "[Left out: %s that cannot be read, or used in a path.]\n", text.Count(left, "name"))
 	}
 	return strings.TrimSuffix(out.String(), "\n")
 }

@@ -11,6 +11,7 @@ import (
 
 	"countersign/engine/internal/workspace"
 	"countersign/engine/tool"
+	"countersign/store/text"
 )
 
 const (
@@ -64,12 +65,22 @@ func checkName(name string) error {
 		case strings.ContainsFunc(name, unicode.IsControl):
 			return errors.New("the path has a line break or another control character; leave it out")
 		}
-		decoded, err := url.PathUnescape(name)
-		if err != nil || decoded == name {
-			return nil //nolint:nilerr // a percent sign that encodes nothing is only a character
+		decoded := unescape(name)
+		if decoded == name {
+			return nil
 		}
 		name = decoded
 	}
+}
+
+var escape = text.Pattern(`%[0-9A-Fa-f]{2}`)
+
+// unescape decodes as lenient servers do: a percent sign that encodes nothing is only a character.
+func unescape(encoded string) string {
+	return escape().ReplaceAllStringFunc(encoded, func(one string) string {
+		decoded, _ := url.PathUnescape(one) // the pattern admits only valid ones
+		return decoded
+	})
 }
 
 // isUsable reports whether a call could name an entry that a server has listed.

@@ -4,7 +4,6 @@ import (
 	"encoding/xml"
 	"fmt"
 	"net/http"
-	"net/url"
 	"path"
 	"slices"
 	"strconv"
@@ -68,10 +67,7 @@ func hrefPath(href string) string {
 	if _, rest, whole := strings.Cut(href, "://"); whole && !strings.HasPrefix(href, "/") {
 		_, href, _ = strings.Cut(rest, "/")
 	}
-	if decoded, err := url.PathUnescape(href); err == nil {
-		href = decoded
-	}
-	return path.Clean("/" + href)
+	return path.Clean("/" + unescape(href))
 }
 
 func (d *webDAV) propfind(address, depth string) ([]resource, error) {

@@ -71,10 +71,11 @@ func planPut(ctx context.Context, c module.Call, a putArgs) (tool.Plan, error) {
 	if len(missing) > 0 {
 		plan.Notes = append(plan.Notes, "It creates the folder "+workspace.Show(to.parent().path)+".")
 	}
-	if file.from.Private {
+	if plan.Foreign, err = file.mark(ctx, c); file.from.Private {
 		plan.Notes = append(plan.Notes, approvals.Warning+"This is a private file of the person who asked. Whoever can open that folder will see it.")
+	} else if plan.Foreign != "" {
+		plan.Notes = append(plan.Notes, "The file may hold outside text.")
 	}
-	plan.Foreign, err = file.mark(ctx, c)
 	return plan, err
 }
 
@@ -93,17 +94,20 @@ func describePut(file *outgoing, to place, old *entry, zone *time.Location) tool
 	what := fmt.Sprintf("%s (%s)", file.from.Shown(), text.Count(int(file.size), "byte"))
 	plan := tool.Plan{Shown: []string{"remote", "path", "file", "overwrite"}, Host: to.hostPort(), Precondition: to.precondition(file.state, old.version())}
 	if old == nil {
-		from := workspace.Show(path.Dir(file.from.Path()) + "/")
+		from := "the workspace's top folder"
+		if dir := path.Dir(file.from.Path()); dir != "." {
+			from = workspace.Show(dir + "/")
+		}
 		plan.Summary = "Upload " + what + " to " + to.shown()
 		plan.Notes = []string{"It is a new file on " + to.host + ", and replaces nothing."}
 		plan.Scope = fmt.Sprintf("new files from %s in %s of %s", from, to.parent().shown(), to.identity())
-		plan.Covers = "every new file from the folder " + from + " to the folder " + to.parent().shown() + ", but no overwriting"
+		plan.Covers = "every upload of a new file from " + from + " to " + to.parent().shown()
 		return plan
 	}
 	plan.Summary = "Overwrite " + to.shown() + " with " + what
 	plan.Notes = []string{approvals.Warning + "It replaces the file on " + to.host + " (" + old.sizeAndTime(zone) + "). Undo cannot bring that back."}
 	plan.Scope = fmt.Sprintf("overwriting %s of %s with %s", to.shown(), to.identity(), file.from.Shown())
-	plan.Covers = "overwriting this file with " + file.from.Shown() + ", whatever either holds"
+	plan.Covers = "every overwrite of this file with any version of " + file.from.Shown()
 	if old.hasPublicLink {
 		plan.AlwaysApprove = "the file has a public link, which will show the new content"
 	}

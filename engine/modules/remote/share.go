@@ -110,12 +110,12 @@ func planShare(ctx context.Context, c module.Call, a shareArgs) (tool.Plan, erro
 	case found.kind == kindFolder:
 		plan.Summary = "Share the folder " + sh.shown() + " with " + sh.whom
 		plan.Notes = []string{"They can read, but not change, all that is in this folder on " + sh.host + ", also what is put there later."}
-		plan.Scope, plan.Covers = fmt.Sprintf("the folder %s of %s with %s", sh.shown(), sh.identity(), sh.whom), "sharing this folder with "+sh.whom
+		plan.Scope, plan.Covers = fmt.Sprintf("the folder %s of %s with %s", sh.shown(), sh.identity(), sh.whom), "every share of this folder with "+sh.whom
 	default:
 		plan.Summary = "Share " + sh.shown() + " with " + sh.whom
 		plan.Notes = []string{"They can read, but not change, " + file + "."}
 		plan.Scope = fmt.Sprintf("files in %s of %s with %s", sh.parent().shown(), sh.identity(), sh.whom)
-		plan.Covers = "sharing any file in the folder " + sh.parent().shown() + " with " + sh.whom
+		plan.Covers = "every share of a file in " + sh.parent().shown() + " with " + sh.whom
 	}
 	return plan, nil
 }
