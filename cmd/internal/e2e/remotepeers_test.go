@@ -127,9 +127,12 @@ func (s *fileServer) exercise(settings []string, more ...step) {
 		onBox("remote_put", "Uploaded", "file", "large.bin"),
 		onBox("remote_get", "data_as_of: 20", "path", "large.bin"),
 	}, more...)...)
-	assert.Len(t, cards, 3)
+	assert.Contains(t, cards[1], "It replaces the file on 127.0.0.1 (0 bytes, changed 20")
 	assert.Equal(t, "a,b\r\n1,2\r\n", in.readFile("agents/ops/workspace/in.csv"))
 	assert.True(t, string(large) == in.readFile("agents/ops/workspace/downloads/large.bin"), "the file came back as it went")
+	leftovers, err := filepath.Glob(s.path("files/Team Reports/.countersign-*"))
+	require.NoError(t, err)
+	assert.Empty(t, leftovers)
 	served := s.served()
 	assert.True(t, string(large) == served["large.bin"], "the file arrived whole")
 	delete(served, "large.bin")
@@ -165,6 +168,16 @@ func (s *fileServer) withSymlink() []step {
 	return []step{onBox("remote_get", "is a symlink", "path", "up/outside.txt"), onBox("remote_put", "is a symlink", "file", "report.md", "path", "up/")}
 }
 
+// withHiddenSymlinks is [fileServer.withSymlink] for rclone, which does not show them.
+func (s *fileServer) withHiddenSymlinks() []step {
+	s.withSymlink()
+	require.NoError(s.t, os.Symlink("../outside.txt", s.path("files/Team Reports/link")))
+	return []step{
+		onBox("remote_put", "the folder box:/up could not be made", "file", "report.md", "path", "up/"),
+		onBox("remote_get", "does not exist", "path", "up/outside.txt"), onBox("remote_get", "does not exist", "path", "link"),
+	}
+}
+
 func (s *fileServer) overTLS(url, account string) []string {
 	return []string{set("url", url), set("user", account), set("password", "file:box.password"), set("ca_file", s.path("cert.pem"))}
 }
@@ -190,34 +203,38 @@ SSLCertificateFile cert.pem
 SSLCertificateKeyFile key.pem
 <Directory %[1]s/files>
   Dav On
+  Options -FollowSymLinks
   AuthType Basic
   AuthName files
   AuthUserFile %[1]s/users
   Require valid-user
 </Directory>
 `, s.dir, s.address)
+	s.withSymlink()
 	s.start(program, "-f", s.write("apache.conf", config.String()), "-DFOREGROUND")
-	s.exercise(s.overTLS("https://"+s.address+"/Team Reports", "bot"))
+	s.exercise(s.overTLS("https://"+s.address+"/Team Reports", "bot"),
+		onBox("remote_get", "does not permit", "path", "up/outside.txt"), onBox("remote_put", "does not permit", "file", "report.md", "path", "up/"))
 }
 
 func TestPeerRemoteRcloneWebDAV(t *testing.T) {
 	program := peerProgram(t, "rclone")
 	s := newFileServer(t)
 	const base = "/remote.php/dav/files/bot"
+	more := append(s.withHiddenSymlinks(), onBox("remote_share", "does not answer as a Nextcloud does", "path", "large.bin", "user", "dave"))
 	s.start(program, "serve", "webdav", "files", "--config", "", "--addr", s.address, "--baseurl", base,
 		"--user", "bot", "--pass", fileServerPassword, "--cert", "cert.pem", "--key", "key.pem")
-	s.exercise(s.overTLS("https://"+s.address+base+"/Team%20Reports/", "bot"),
-		onBox("remote_share", "does not answer as a Nextcloud does", "path", "large.bin", "user", "dave"))
+	s.exercise(s.overTLS("https://"+s.address+base+"/Team%20Reports/", "bot"), more...)
 }
 
 func TestPeerRemoteRcloneSFTP(t *testing.T) {
 	program := peerProgram(t, "rclone")
 	s := newFileServer(t)
+	more := s.withHiddenSymlinks()
 	s.start(program, "serve", "sftp", "files", "--config", "", "--addr", s.address, "--key", "host_key", "--authorized-keys", "account_key.pub",
 		"--user", "bot", "--pass", fileServerPassword)
 	s.exercise([]string{
 		set("url", "sftp://bot@"+s.address+"/Team Reports"), set("password", "file:box.password"), set("host_key", ssh.FingerprintSHA256(s.hostKey)),
-	})
+	}, more...)
 }
 
 func TestPeerRemoteOpenSSH(t *testing.T) {

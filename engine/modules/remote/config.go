@@ -135,7 +135,7 @@ func (r Remote) checkLogin(name string, at endpoint) error {
 		return wrong("password", `is missing; give it like "secret:%s", or give private_key like "file:id_ed25519"`, name)
 	case at.user != "" && !hasCredential:
 		return wrong("password", "is missing; store it with `countersign secret set %s`, and write \"secret:%[1]s\"", name)
-	case strings.HasPrefix(string(r.PrivateKey), "/"), strings.HasPrefix(string(r.PrivateKey), "~"):
+	case r.PrivateKey != "" && !strings.ContainsAny(string(r.PrivateKey), ":\n"): // neither a reference nor a key
 		return wrong("private_key", `looks like a path; write it as "file:PATH"`)
 	}
 	return nil

@@ -54,10 +54,6 @@ func (Module) Name() string { return "remote" }
 
 // Toolsets implements [module.ToolProvider]. A tool can be in only one set, so each remote's set includes the one with the tools.
 func (Module) Toolsets(h *module.Host, tables instance.Tables) []module.Toolset {
-	names := configOf(tables).names()
-	if len(names) == 0 {
-		return nil
-	}
 	sets := []module.Toolset{{
 		Set: tool.Set{Name: toolset, Tools: tools(h)}, Implied: true, SavingTool: getTool,
 		Note: func(agent string) (string, error) { return note(serversOf(h.Settings(), agent)), nil },
@@ -68,7 +64,7 @@ func (Module) Toolsets(h *module.Host, tables instance.Tables) []module.Toolset 
 			return []string{shareTool}
 		},
 	}}
-	for _, name := range names {
+	for _, name := range configOf(tables).names() {
 		sets = append(sets, module.Toolset{Set: tool.Set{Name: setPrefix + name}, Includes: []string{toolset}})
 	}
 	return sets
@@ -80,12 +76,12 @@ func tools(h *module.Host) []tool.Tool {
 		{
 			Name: "remote_list", Description: "List a folder on a remote.",
 			Schema: toolbox.Schema(where+`"after":{"type":"string"}`, "remote"),
-			Effect: tool.Outward, ReadOnly: true, Plan: module.WithHost(h, planList), Run: module.WithHost(h, list),
+			Effect: tool.Outward, Consent: tool.Auto, ReadOnly: true, Plan: module.WithHost(h, planList), Run: module.WithHost(h, list),
 		},
 		{
 			Name: getTool, Description: "Download a remote's file into the workspace.",
 			Schema: toolbox.Schema(where+`"save_as":{"type":"string"}`, "remote", "path"),
-			Effect: tool.Outward, ReadOnly: true, Files: savedFile, Plan: module.WithHost(h, planGet), Run: module.WithHost(h, get),
+			Effect: tool.Outward, Consent: tool.Auto, ReadOnly: true, Files: savedFile, Plan: module.WithHost(h, planGet), Run: module.WithHost(h, get),
 		},
 		{
 			Name: "remote_put", Description: "Upload a workspace file to path on a remote. Missing folders are made.",

@@ -100,13 +100,13 @@ func (d *webDAV) ocs(method, below string, form url.Values) (json.RawMessage, er
 		} `json:"ocs"`
 	}
 	err = json.NewDecoder(io.LimitReader(resp.Body, maxOCSBytes)).Decode(&answer)
-	const serverError = 996
+	const okInVersion1, serverError = 100, 996
 	switch meta := answer.OCS.Meta; {
 	case resp.StatusCode/100 == 5:
 		return nil, d.refusal(resp.StatusCode)
 	case meta.StatusCode == serverError || meta.StatusCode/100 == 5:
 		return nil, doubt(fmt.Sprintf("Nextcloud failed (status %d)", meta.StatusCode))
-	case err == nil && (meta.StatusCode == 100 || meta.StatusCode == 200):
+	case err == nil && (meta.StatusCode == okInVersion1 || meta.StatusCode == http.StatusOK):
 		return answer.OCS.Data, nil
 	case err == nil && meta.StatusCode != 0:
 		return nil, &ocsRefusal{meta.StatusCode, meta.Message}

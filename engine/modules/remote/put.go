@@ -90,6 +90,7 @@ func (p place) look(ctx context.Context) (found *entry, missing []string, err er
 }
 
 // describePut returns the card. Its grant for new files never covers a replacement, and one for a replacement covers only that pair of files.
+// The method lets a rule tell the two apart as well.
 func describePut(file *outgoing, to place, old *entry, zone *time.Location) tool.Plan {
 	what := fmt.Sprintf("%s (%s)", file.from.Shown(), text.Count(int(file.size), "byte"))
 	plan := tool.Plan{Shown: []string{"remote", "path", "file", "overwrite"}, Host: to.hostPort(), Precondition: to.precondition(file.state, old.version())}
@@ -98,12 +99,14 @@ func describePut(file *outgoing, to place, old *entry, zone *time.Location) tool
 		if dir := path.Dir(file.from.Path()); dir != "." {
 			from = workspace.Show(dir + "/")
 		}
+		plan.Method = "new"
 		plan.Summary = "Upload " + what + " to " + to.shown()
 		plan.Notes = []string{"It is a new file on " + to.host + ", and replaces nothing."}
 		plan.Scope = fmt.Sprintf("new files from %s in %s of %s", from, to.parent().shown(), to.identity())
 		plan.Covers = "every upload of a new file from " + from + " to " + to.parent().shown()
 		return plan
 	}
+	plan.Method = "overwrite"
 	plan.Summary = "Overwrite " + to.shown() + " with " + what
 	plan.Notes = []string{approvals.Warning + "It replaces the file on " + to.host + " (" + old.sizeAndTime(zone) + "). Undo cannot bring that back."}
 	plan.Scope = fmt.Sprintf("overwriting %s of %s with %s", to.shown(), to.identity(), file.from.Shown())

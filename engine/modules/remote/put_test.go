@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/approvals"
+	"countersign/engine/instance"
 	"countersign/engine/internal/download"
 	. "countersign/engine/internal/enginetest"
 	"countersign/engine/modules/remote"
@@ -33,7 +34,7 @@ func TestAnUploadNeedsACardAndOverwritesOnlyIfThatSaysSo(t *testing.T) {
 		assert.NoDirExists(t, w.site.path("2027"))
 		assert.Contains(t, w.press("Approve"), "Uploaded "+name)
 		require.True(t, first == w.site.files()[name])
-		assert.Contains(t, fmt.Sprintf("%s", w.Audited("remote.put")[0].Detail), fmt.Sprintf("%x", sha256.Sum256([]byte(first))))
+		assert.Contains(t, string(w.Audited("remote.put")[0].Detail), fmt.Sprintf("%x", sha256.Sum256([]byte(first))))
 
 		assert.Contains(t, w.upload(name, ""), "exists; use another path, or set overwrite")
 		assert.Contains(t, w.call("remote_put", "file", name, "path", "2027", "overwrite", true), "is a folder")
@@ -229,5 +230,16 @@ func TestAnAddressThatHoldsASecretStillBindsACard(t *testing.T) {
 		w.DB.Secrets.Add("127.0.0.1")
 		w.upload("a.txt", "a")
 		assert.Contains(t, w.press("Approve"), "Uploaded")
+	})
+}
+
+func TestARuleCanFreeNewFilesAlone(t *testing.T) {
+	inWorld(t, newWebDAV(t, nil), func(t *testing.T, w *world) {
+		w.ChangeSettings(func(s *instance.Settings) {
+			s.Rules = []approvals.Condition{{Tool: "remote_put", Method: []string{"new"}, Host: []string{"127.0.0.1"}, Path: []string{"reports/**"}, Rule: approvals.Auto}}
+		})
+		assert.Contains(t, w.upload("reports/a.txt", "a"), "Uploaded")
+		assert.Contains(t, w.upload("reports/a.txt", "b", "overwrite", true), "Staged")
+		assert.Contains(t, w.upload("notes.txt", "c"), "Staged")
 	})
 }

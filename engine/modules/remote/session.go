@@ -47,6 +47,8 @@ type protocol interface {
 	list(name string) ([]entry, error)
 	read(name string, to io.Writer) error
 	write(name string, content *io.SectionReader) error
+	// mkdir fails if anything has the name. rclone hides symlinks, and takes one for the folder that it is asked
+	// to make, after which it follows it. It does refuse to rename a folder to that name.
 	mkdir(name string) error
 	// rename replaces the file old. Without one it replaces nothing, as far as the protocol can say so.
 	rename(from, to string, old *entry) error

@@ -200,7 +200,21 @@ func (f *sftpFiles) write(name string, content *io.SectionReader) error {
 	return sftpError(cmp.Or(err, file.Close()))
 }
 
-func (f *sftpFiles) mkdir(name string) error { return sftpError(f.client.Mkdir(f.at(name))) }
+func (f *sftpFiles) mkdir(name string) error {
+	temp := f.at(tempBeside(name))
+	if err := f.client.Mkdir(temp); err != nil {
+		return sftpError(err)
+	}
+	err := f.client.Rename(temp, f.at(name))
+	if err != nil {
+		_ = f.client.RemoveDirectory(temp) // the first error is the one to report
+	}
+	// An object store cannot rename a folder, and has no symlinks either.
+	if status, is := errors.AsType[*sftp.StatusError](err); is && status.FxCode() == sftp.ErrSSHFxOpUnsupported {
+		err = f.client.Mkdir(f.at(name))
+	}
+	return sftpError(err)
+}
 
 // rename uses SFTP's own request for a new file, which by the standard replaces nothing.
 func (f *sftpFiles) rename(from, to string, old *entry) error {

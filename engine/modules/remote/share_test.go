@@ -1,7 +1,6 @@
 package remote_test
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -64,7 +63,7 @@ func TestAPublicLinkNeedsTheSettingAndACardAndExpires(t *testing.T) {
 		assert.Empty(t, w.WithButton(DM(Alice), "Allow 1 hour"))
 		assert.Contains(t, w.press("Approve"), "It expires on 2000-01-08. The link: "+cloud.url+"/s/Tok3nOfTheL1nk5")
 		assert.Equal(t, []share{{path: "/" + folder + "/week 1.md", shareType: "3", expires: "2000-01-08", permissions: 1}}, cloud.shared())
-		assert.NotContains(t, fmt.Sprintf("%s", w.Audited("remote.shared")[0].Detail), "Tok3n")
+		assert.NotContains(t, string(w.Audited("remote.shared")[0].Detail), "Tok3n")
 
 		w.SetPolicy("remote_put", approvals.Auto)
 		w.upload("week 1.md", "Not for the public.", "overwrite", true)

@@ -98,20 +98,24 @@ func (u *upload) checkTarget(s *session) (missing []string, err error) {
 func makeFolders(s *session, folders []string) error {
 	for _, folder := range folders {
 		refused := s.mkdir(folder)
-		// Another upload may have been first. And what a server had hidden may turn out to be a symlink.
-		switch made, _, err := s.find(folder); {
-		case err != nil:
-			return err
-		case made == nil || made.kind != kindFolder:
-			return s.failed(place{s.server, folder}, errors.Join(refused, &problem{cause: "the folder could not be made", remedy: "use another path"}))
+		if refused == nil {
+			continue
+		}
+		// Another upload may have been first.
+		if made, _, err := s.find(folder); err != nil || made == nil || made.kind != kindFolder {
+			return fmt.Errorf("the folder %s could not be made, as %s; use another path, or have a person make it", place{s.server, folder}.shown(), s.explain(refused).cause)
 		}
 	}
 	return nil
 }
 
+// tempBeside returns an unused name in the same folder. It does not end in .part, which Nextcloud refuses.
+func tempBeside(name string) string {
+	return path.Join(path.Dir(name), ".countersign-"+strings.ToLower(rand.Text())+".tmp")
+}
+
 func (u *upload) sendTemp(s *session) error {
-	// Nextcloud refuses names that end in .part.
-	u.temp = path.Join(u.to.parent().path, ".countersign-"+strings.ToLower(rand.Text())+".tmp")
+	u.temp = tempBeside(u.to.path)
 	if err := s.write(u.temp, u.content.reader()); err != nil {
 		return s.failed(u.to, err)
 	}

@@ -152,7 +152,17 @@ func (d *webDAV) writeOver(name string, content *io.SectionReader, old *entry) e
 	return d.change(http.MethodPut, d.urlOf(name), http.Header{"If-Match": {old.etag}}, content)
 }
 
-func (d *webDAV) mkdir(name string) error { return d.change("MKCOL", d.urlOf(name)+"/", nil, nil) }
+func (d *webDAV) mkdir(name string) error {
+	temp := d.folderURL(tempBeside(name))
+	if err := d.change("MKCOL", temp, nil, nil); err != nil {
+		return err
+	}
+	err := d.change("MOVE", temp, http.Header{"Destination": {d.folderURL(name)}, "Overwrite": {"F"}}, nil)
+	if err != nil {
+		_ = d.change(http.MethodDelete, temp, nil, nil) // the first error is the one to report
+	}
+	return err
+}
 
 func (d *webDAV) rename(from, to string, old *entry) error {
 	header := http.Header{"Destination": {d.urlOf(to)}, "Overwrite": {"F"}}
