@@ -101,7 +101,7 @@ func (s *server) untrusted(pins []pin, offered ssh.PublicKey) error {
 	fingerprint := ssh.FingerprintSHA256(offered)
 	cause := "the server's host key is not the one in " + s.key("host_key") + ", so it was replaced or someone is posing as the server"
 	if len(pins) == 0 {
-		cause = s.key("host_key") + " is not set, so the server cannot be told from an impostor"
+		cause = "no key is set in " + s.key("host_key") + ", so the server cannot be told from an impostor"
 	}
 	return &problem{
 		cause: fmt.Sprintf("%s. No login was tried. It offers the %s key %s", cause, offered.Type(), fingerprint),

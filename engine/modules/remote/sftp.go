@@ -122,7 +122,7 @@ func (s *server) signer() (ssh.Signer, error) {
 	}
 	if err != nil {
 		return nil, &problem{
-			cause:  s.key("private_key") + " is not a private key in OpenSSH or PEM form",
+			cause:  "the value of " + s.key("private_key") + " is not a private key in OpenSSH or PEM form",
 			remedy: `give it as "file:PATH" or "secret:NAME", and not its .pub file or a PuTTY key`,
 		}
 	}
