@@ -58,7 +58,7 @@ func TestAWrongSettingIsNamedWithItsLine(t *testing.T) {
 		dav + "ca_file = 'none.pem'":                         "none.pem",
 		sftp + "ca_file = 'notes.txt'":                       "ca_file is only for",
 		sftp + "passphrase = 'hunter2'":                      "unlocks private_key",
-		sftp + "private_key = 'id_ed25519'":                   `"file:PATH"`,
+		sftp + "private_key = 'id_ed25519'":                  `"file:PATH"`,
 		sftp + "host_key = 'MD5:aa:bb:cc'":                   "host_key must be the server's public key",
 		sftp + "host_key = 'ssh-ed25519 AAAAC3NzaC1lZDI1'":   "host_key must be the server's public key",
 		sftp + "host_key = '@revoked h ssh-ed25519 AAAA'":    "@revoked",
