@@ -76,6 +76,24 @@ func CheckRoom(folders ...string) error {
 	return nil
 }
 
+// Scratch returns a file for what is to be saved at path, if the disk has room. It has no name, so nothing
+// reads it before it is marked, and a crash leaves nothing behind. The caller closes it.
+func Scratch(c tool.Call, path string) (*os.File, error) {
+	dir := filepath.Dir(c.Trash)
+	if err := CheckRoom(dir, c.Workspace); err != nil {
+		return nil, err
+	}
+	file, err := os.CreateTemp(dir, ".download-*")
+	if err != nil {
+		return nil, workspace.Explain(path, err)
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		file.Close()
+		return nil, workspace.Explain(path, err)
+	}
+	return file, nil
+}
+
 // A File has been downloaded, and is not yet in the workspace.
 type File struct {
 	// Path must still lead to the place whose [Identity] is Planned.

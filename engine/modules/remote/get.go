@@ -144,17 +144,9 @@ type spool struct {
 
 // newSpool returns an empty one, whose file the caller closes.
 func newSpool(c tool.Call) (*spool, error) {
-	dir := filepath.Dir(c.Trash)
-	if err := download.CheckRoom(dir, c.Workspace); err != nil {
-		return nil, err
-	}
-	file, err := os.CreateTemp(dir, ".download-*")
+	file, err := download.Scratch(c, "a temporary file")
 	if err != nil {
-		return nil, workspace.Explain("a temporary file", err)
-	}
-	if err := os.Remove(file.Name()); err != nil {
-		file.Close()
-		return nil, workspace.Explain("a temporary file", err)
+		return nil, err
 	}
 	return &spool{file: file}, nil
 }

@@ -55,7 +55,7 @@ func (Module) Name() string { return "remote" }
 // Toolsets implements [module.ToolProvider]. A tool can be in only one set, so each remote's set includes the one with the tools.
 func (Module) Toolsets(h *module.Host, tables instance.Tables) []module.Toolset {
 	sets := []module.Toolset{{
-		Set: tool.Set{Name: toolset, Tools: tools(h)}, Implied: true, SavingTool: getTool,
+		Set: tool.Set{Name: toolset, Tools: tools(h)}, Implied: true,
 		Note: func(agent string) (string, error) { return note(serversOf(h.Settings(), agent)), nil },
 		Withheld: func(agent string) []string {
 			if slices.ContainsFunc(serversOf(h.Settings(), agent), (*server).isNextcloud) {

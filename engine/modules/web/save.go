@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -57,18 +55,11 @@ func (w client) planSave(c tool.Call, args fetchArgs, plan tool.Plan) (tool.Plan
 }
 
 func (w client) save(ctx context.Context, c tool.Call, to weburl.Address, args fetchArgs) (tool.Result, error) {
-	if err := download.CheckRoom(filepath.Dir(c.Trash), c.Workspace); err != nil {
+	content, err := download.Scratch(c, args.SaveAs)
+	if err != nil {
 		return tool.Result{}, err
 	}
-	// The file has no name, so nothing reads it before it is marked, and a crash leaves nothing behind.
-	content, err := os.CreateTemp(filepath.Dir(c.Trash), ".download-*")
-	if err != nil {
-		return tool.Result{}, workspace.Explain(args.SaveAs, err)
-	}
 	defer content.Close()
-	if err := os.Remove(content.Name()); err != nil {
-		return tool.Result{}, workspace.Explain(args.SaveAs, err)
-	}
 	fetching, cancel := context.WithTimeout(ctx, downloadTimeout)
 	defer cancel()
 	r, _, err := w.get(fetching, c, outgoing{to: to, saveTo: content})
