@@ -243,9 +243,9 @@ func ruleProblem(rule approvals.Condition, toolsets []toolbox.Set) string {
 	case rule.ReadOnly != nil && !outward:
 		return "has read_only, which a rule can set only for HTTP requests; a runbook or an MCP server has read_only in its own table"
 	case rule.Path != nil && !onFiles:
-		return "has a path, which only the files tools and a saving web_fetch have"
+		return "has a path, which only the tools that read or save a workspace file have"
 	case (rule.Method != nil || rule.Host != nil) && !outward:
-		return "has a method or host, which only the web tools have"
+		return "has a method or host, which only the web, browser and remote tools have"
 	case slices.ContainsFunc(rule.Host, func(host string) bool {
 		return strings.ContainsAny(host, "/@, ") || strings.ContainsFunc(host, func(r rune) bool { return r > unicode.MaxASCII })
 	}):
