@@ -84,7 +84,7 @@ func TestTheReferenceHasEveryChatCommandAndNoOther(t *testing.T) {
 func TestTheReferenceHasEveryToolAsItIs(t *testing.T) {
 	reference := page(t, "reference/tools.md")
 	rows := map[string][]string{}
-	for _, row := range regexp.MustCompile("(?m)^\\| `[a-z]+` \\| `([a-z_]+)` \\|.*").FindAllStringSubmatch(reference, -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| `[a-z]+(?::NAME)?` \\| `([a-z_]+)` \\|.*").FindAllStringSubmatch(reference, -1) {
 		rows[row[1]] = regexp.MustCompile(` *\| *`).Split(row[0], -1)[1:]
 	}
 	for _, set := range modules().Toolsets(nil, nil) {
@@ -106,7 +106,7 @@ func TestTheReferenceHasEveryToolAsItIs(t *testing.T) {
 					arguments = append(arguments, "[`"+name+"`]")
 				}
 			}
-			assert.Equal(t, "`"+set.Name+"`", cells[0], each.Name)
+			assert.Equal(t, "`"+set.Name+map[bool]string{true: ":NAME"}[set.Implied]+"`", cells[0], each.Name)
 			assert.ElementsMatch(t, arguments, strings.Fields(strings.ReplaceAll(cells[2], ",", "")), each.Name)
 			assert.Regexp(t, "^"+string(each.Effect), cells[3], each.Name)
 			assert.Equal(t, map[tool.Consent]string{tool.Auto: "auto", tool.Approve: "approve", tool.AlwaysApprove: "always approve"}[each.Consent], cells[4], each.Name)

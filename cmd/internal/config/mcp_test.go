@@ -29,7 +29,7 @@ func TestPolicyMayNameToolsThatOnlyAServerKnows(t *testing.T) {
 		"[policy]\n'tickets__*' = 'deny'":                           "belongs in [[rules]]",
 		"[[rules]]\nrule = 'deny'\ntool = 'ticket__*'":              "needs tool",
 		"[[rules]]\nrule = 'deny'\ntool = 'tickets__a.b'":           "needs tool",
-		"[[rules]]\nrule = 'deny'\ntool = 'tickets__*'\nhost = 'h'": "only the web tools",
+		"[[rules]]\nrule = 'deny'\ntool = 'tickets__*'\nhost = 'h'": "only the web, browser and remote tools",
 	} {
 		_, err := parse(t, withServer+text)
 		assert.ErrorContains(t, err, want, text)
