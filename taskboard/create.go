@@ -136,5 +136,5 @@ func sameWork(a, b Task) bool {
 	sameTime := a.At.Sub(b.At).Abs() < time.Minute // "in 20 minutes" moves on between two calls
 	return strings.TrimSpace(a.Text) == strings.TrimSpace(b.Text) && sameSet(a.Assignees, b.Assignees) && sameSet(a.BlockedBy, b.BlockedBy) &&
 		a.Schedule == b.Schedule && sameTime && cmp.Or(a.WaitFor, All) == cmp.Or(b.WaitFor, All) &&
-		a.Question == b.Question && a.Trial == b.Trial && a.ReportTo == b.ReportTo && a.Timezone == b.Timezone
+		a.Question == b.Question && a.Trial == b.Trial && a.ReportTo == b.ReportTo && a.Timezone == b.Timezone && a.sameCalendar(b.Spec)
 }

@@ -38,6 +38,28 @@ func (s *Spec) sameCalendar(other Spec) bool {
 	return s.OnlyWhenOpen == other.OnlyWhenOpen && s.OnlyOnOpenDays == other.OnlyOnOpenDays
 }
 
+// noCalendar stands for the name of a calendar, to say that a task is to keep to none.
+const noCalendar = "none"
+
+// SetCalendar gives the spec the calendar that was typed for only_when_open or only_on_open_days, in place of
+// any that it has. If neither was, it changes nothing.
+func (s *Spec) SetCalendar(whenOpen, onOpenDays string) (err error) {
+	if whenOpen == "" && onOpenDays == "" {
+		return nil
+	}
+	name := func(typed string) (string, error) {
+		if typed == "" || strings.EqualFold(typed, noCalendar) {
+			return "", nil
+		}
+		return calendar.ParseName(typed)
+	}
+	if s.OnlyWhenOpen, err = name(whenOpen); err != nil {
+		return err
+	}
+	s.OnlyOnOpenDays, err = name(onOpenDays)
+	return err
+}
+
 // calendarWords continues the words for a task's times.
 func (s *Spec) calendarWords() string {
 	switch {
@@ -146,20 +168,29 @@ func (o OpenTimes) search(at time.Time) (time.Time, error) {
 }
 
 // pastClosure returns the schedule's next time that may be allowed, after one that is not. An interval has no
-// fixed times, so it waits: for the opening, or for the same time on the next day.
+// fixed times, so it waits for the opening. For whole days it keeps its beat, and one of a day or more its time of day.
 func (o OpenTimes) pastClosure(at time.Time) (time.Time, error) {
-	local := at.In(o.zone)
-	if o.wholeDays && o.timetable.IsInterval() {
-		return text.FirstInstantAt(text.WallClock(local).AddDate(0, 0, 1), o.zone), nil
-	}
 	if o.wholeDays {
-		return o.timetable.Next(text.Clock(0).On(local, 1).Add(-time.Second)), nil
+		return o.onLaterDay(at.In(o.zone)), nil
 	}
 	opening, err := o.calendar.NextOpen(at)
 	if err != nil || o.timetable.IsInterval() {
 		return opening, err
 	}
 	return o.timetable.Next(opening.Add(-time.Second)), nil
+}
+
+func (o OpenTimes) onLaterDay(at time.Time) time.Time {
+	midnight := text.Clock(0).On(at, 1)
+	if !o.timetable.IsInterval() {
+		return o.timetable.Next(midnight.Add(-time.Second))
+	}
+	every := o.timetable.Next(at).Sub(at)
+	if every >= 24*time.Hour {
+		return text.FirstInstantAt(text.WallClock(at).AddDate(0, 0, 1), o.zone)
+	}
+	beats := (midnight.Sub(at) + every - 1) / every
+	return at.Add(beats * every)
 }
 
 // last returns the latest allowed time from one of the schedule's times up to now, or zero.

@@ -92,6 +92,8 @@ type Change struct {
 	// When is a schedule or a time, as typed. A time of day alone keeps the days.
 	When, Timezone, Text string
 	ReportTo             relay.Address
+	// These name a calendar, or are "none".
+	OnlyWhenOpen, OnlyOnOpenDays string
 }
 
 // Changed returns the spec after a change. What is wrong is a [refusal.Error].
@@ -110,6 +112,9 @@ func (s *Spec) Changed(c Change, now time.Time) (Spec, error) {
 		next.Text, next.Title = c.Text, ""
 	}
 	next.ReportTo = cmp.Or(c.ReportTo, s.ReportTo)
+	if err := next.SetCalendar(c.OnlyWhenOpen, c.OnlyOnOpenDays); err != nil {
+		return next, err
+	}
 	if c.When != "" {
 		if err := next.retime(c.When, now); err != nil {
 			return next, err
@@ -142,7 +147,7 @@ func (s *Spec) retime(typed string, now time.Time) error {
 
 // Retimed reports whether the spec comes at other times than the old one.
 func (s *Spec) Retimed(old Spec) bool {
-	return s.Schedule != old.Schedule || s.Schedule != "" && s.Timezone != old.Timezone || !s.At.Equal(old.At)
+	return s.Schedule != old.Schedule || s.Schedule != "" && s.Timezone != old.Timezone || !s.At.Equal(old.At) || !s.sameCalendar(old)
 }
 
 // Reschedule stores a timed task's changed spec and origin, under the same id. One that is paused stays so.
@@ -161,6 +166,9 @@ func Reschedule(tx *store.Tx, by audit.Actor, old, t Task) error {
 			detail["schedule"] = t.Schedule
 		} else {
 			detail["at"] = t.At.UTC()
+		}
+		if t.Calendar() != "" {
+			detail["calendar"] = t.Calendar()
 		}
 		return detail
 	}

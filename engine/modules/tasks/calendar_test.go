@@ -355,3 +355,54 @@ func TestAClockSetBackKeepsToTheCalendar(t *testing.T) {
 		assert.Equal(t, "2027-01-11 10:00", nextRun(w, "job"))
 	})
 }
+
+func TestAShortIntervalKeepsItsBeatThroughClosedDays(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		downUntil(w, "2027-01-09 22:10")
+		w.WatchTaskFiles("often", TaskFile("look", "schedule: @every 30m", "only_on_open_days: LSE"),
+			"twice", TaskFile("look", "schedule: @every 12h", "only_on_open_days: LSE"),
+			"weekly", TaskFile("look", "schedule: @every 168h", "only_on_open_days: LSE"))
+		assert.Equal(t, "2027-01-11 00:10", nextRun(w, "often"))
+		assert.Equal(t, "2027-01-11 10:10", nextRun(w, "twice"))
+		assert.Equal(t, "2027-01-18 22:10", nextRun(w, "weekly"))
+	})
+}
+
+func TestAnAgentCanKeepATaskOrAReminderToACalendar(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		downUntil(w, "2027-01-09 12:00")
+		say := func(text string) string { return w.Say(Carol, DM(Carol), text) }
+		creating := func(pairs ...any) string {
+			return OrderFor("task_create", append([]any{"assignees", "ops", "text", "sum up"}, pairs...)...)
+		}
+		assert.Contains(t, say(creating("schedule", "0 18 * * 6", "only_on_open_days", "NYSE")), "never comes while NYSE is open")
+		assert.Contains(t, say(creating("schedule", "0 18 * * *", "only_on_open_days", "Tokyo")), "there is no calendar tokyo")
+		assert.Contains(t, say(creating("only_on_open_days", "NYSE")), "needs a schedule or at")
+		assert.Contains(t, say(reminding("0 9 * * *", "x", "only_on_open_days", "LSE", "only_when_open", "LSE")), "not both")
+		w.ExpectNoCard()
+
+		say(creating("schedule", "0 18 * * *", "only_on_open_days", "xnys"))
+		card := w.Card(Alice)
+		assert.Contains(t, card.Text, "every day at 18:00, only on days when NYSE is open, first on Mon 11 Jan")
+		w.Press(Alice, card, "Approve")
+		timed, err := taskboard.Timed(w.DB, Carol, 1)
+		require.NoError(t, err)
+		id := timed[0].ID
+		assert.Equal(t, "2027-01-11 18:00", nextRun(w, id))
+
+		assert.Contains(t, say(changing(id, "only_when_open", "LSE")), "never comes while LSE is open")
+		assert.Contains(t, say(changing(id, "when", "19:00")), "at 19:00, only on days when NYSE is open")
+		say(changing(id, "only_on_open_days", "none"))
+		card = w.Card(Alice)
+		assert.Contains(t, card.Text, "Until now: every day at 19:00, only on days when NYSE is open")
+		assert.Equal(t, "2027-01-11 19:00", nextRun(w, id), "it would run more often, so it waits for the card")
+		w.Press(Alice, card, "Approve")
+		assert.Equal(t, "2027-01-09 19:00", nextRun(w, id))
+		assert.Contains(t, say(changing(id, "only_when_open", "NYSE")), "only while NYSE is open, first on Mon 11 Jan")
+		assert.Equal(t, 2, w.CountRows("audit WHERE action = 'task.rescheduled' AND detail ->> '$.to.calendar' = 'NYSE'"))
+
+		assert.Contains(t, say(reminding("0 9 * * *", "stand-up", "only_when_open", "LSE")), "only while LSE is open, first on Mon 11 Jan")
+		both := say(reminding("0 9 * * *", "look", "only_on_open_days", "LSE") + "\n" + reminding("0 9 * * *", "look", "only_on_open_days", "XETR"))
+		assert.Contains(t, both, "only on days when XETR is open", "another calendar makes it no repeat")
+	})
+}

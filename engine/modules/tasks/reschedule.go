@@ -58,7 +58,7 @@ func checkChange(c handoff.Caller, args changeArgs) (tc timedChange, err error) 
 	if tc.by.Person, err = people.Named(c.Q, t.Requester); err != nil {
 		return tc, err
 	}
-	change := taskboard.Change{When: args.When, Timezone: args.Timezone, Text: args.Text}
+	change := taskboard.Change{When: args.When, Timezone: args.Timezone, Text: args.Text, OnlyWhenOpen: args.OnlyWhenOpen, OnlyOnOpenDays: args.OnlyOnOpenDays}
 	if args.ReportTo != "" {
 		if change.ReportTo, err = control.Destination(c.Names, args.ReportTo, c.Task.ReportTo); err != nil {
 			return tc, err
@@ -108,6 +108,8 @@ func (tc timedChange) needsCard(c handoff.Caller) string {
 		return "it changes what the task does"
 	case moreOften(tc.spec, old.Spec):
 		return "the task is to run more often"
+	case leavesCalendar(tc.spec, old.Spec):
+		return "the task is to run at times that its calendar now rules out"
 	}
 	return ""
 }
@@ -119,6 +121,11 @@ func moreOften(s, old taskboard.Spec) bool {
 	now, err := s.Timetable()
 	before, oldErr := old.Timetable()
 	return err != nil || oldErr != nil || now.MoreOftenThan(before)
+}
+
+// leavesCalendar reports whether a spec may allow a time that the old one's calendar does not.
+func leavesCalendar(s, old taskboard.Spec) bool {
+	return old.Calendar() != "" && (s.Calendar() != old.Calendar() || old.OnlyWhenOpen != "" && s.OnlyWhenOpen == "")
 }
 
 // fingerprint tells whether the task is still as a card has described it.

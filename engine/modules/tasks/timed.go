@@ -27,11 +27,13 @@ const freeAfterForeignText = 3
 
 // timedArgs are the arguments that all timed tasks have.
 type timedArgs struct {
-	ReportTo string `json:"report_to"`
-	Timezone string
+	ReportTo       string `json:"report_to"`
+	Timezone       string
+	OnlyWhenOpen   string `json:"only_when_open"`
+	OnlyOnOpenDays string `json:"only_on_open_days"`
 }
 
-// timed gives a new task its time, its zone and its address.
+// timed gives a new task its time, its zone, its calendar and its address.
 func timed(c handoff.Caller, s taskboard.Spec, when string, args timedArgs) (_ taskboard.Spec, err error) {
 	if err := s.SetZone(args.Timezone, c.Settings().ZoneOf(c.Task.Requester)); err != nil {
 		return s, err
@@ -46,7 +48,13 @@ func timed(c handoff.Caller, s taskboard.Spec, when string, args timedArgs) (_ t
 		}
 		s.ReportTo = control.KeepPrivate(s, c.Task.Requester, c.Task.PrivateTo() != "")
 	}
-	return s, schedule.CheckAhead(s.At, now, s.Location())
+	if err := s.SetCalendar(args.OnlyWhenOpen, args.OnlyOnOpenDays); err != nil {
+		return s, err
+	}
+	if err := schedule.CheckAhead(s.At, now, s.Location()); err != nil {
+		return s, err
+	}
+	return s, s.CheckCalendar(c.Workflow.Calendars().Find, now)
 }
 
 // plannedAt returns when the call was planned, so that "in 2 hours" stays the time that its card has shown.
@@ -176,6 +184,8 @@ func (a createArgs) when() (string, error) {
 		return "", errors.New("a task has a schedule or a time (at), not both; remove one")
 	case a.Schedule == "" && a.At == "" && a.ReportTo != "":
 		return "", errors.New("report_to needs a schedule or at; the result of any other task wakes you")
+	case a.Schedule == "" && a.At == "" && a.OnlyOnOpenDays != "":
+		return "", errors.New("only_on_open_days needs a schedule or at; leave it out for work that starts now")
 	case a.Schedule != "" && !schedule.Recurs(a.Schedule): // "09:00" must not become a single time
 		_, err := schedule.Parse(a.Schedule, time.UTC)
 		return a.Schedule, err

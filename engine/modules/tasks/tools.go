@@ -17,9 +17,12 @@ import (
 )
 
 const (
-	timedSchema = `"report_to":{"type":"string"},"timezone":{"type":"string"}`
+	timedSchema = `"report_to":{"type":"string"},"timezone":{"type":"string"},"only_on_open_days":{"type":"string"}`
+	// hoursSchema is left out of task_create, whose every byte is sent with each request.
+	hoursSchema = `"only_when_open":{"type":"string"},`
 	whenForms   = "20m, 18:00, tomorrow 09:00, 2027-01-05 09:00, or cron (0 8 * * 1-5; the first Monday is 0 8 * * 1#1)."
-	timedHelp   = "Only if asked: report_to (me, @name, channel:room), timezone (default: the person's)."
+	timedHelp   = "Only if asked: report_to (me, @name, channel:room), timezone (default: the person's), " +
+		"only_on_open_days or only_when_open (hours too) with a calendar: NYSE, XETR, LSE, the operator's or none."
 )
 
 // Toolsets implements [module.ToolProvider].
@@ -43,7 +46,7 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 		{
 			Name: "reminder_set", OnDemand: true,
 			Description: "Have text posted in this chat, once or repeatedly; no agent runs then. when: " + whenForms + " " + timedHelp,
-			Schema:      toolbox.Schema(`"when":{"type":"string"},"text":{"type":"string"},`+timedSchema, "when", "text"),
+			Schema:      toolbox.Schema(`"when":{"type":"string"},"text":{"type":"string"},`+hoursSchema+timedSchema, "when", "text"),
 			Effect:      tool.Write, Consent: tool.Auto, Plan: handoff.Reading(h, planRemind), Run: handoff.Changing(h, remind),
 		},
 		{
@@ -51,7 +54,7 @@ func (Module) Toolsets(h *module.Host, _ instance.Tables) []module.Toolset {
 			Description: "Change, pause, resume or cancel one of the person's schedules or reminders; task_list has the ids. Give only what changes. when: " +
 				whenForms + " A time of day alone keeps the days. " + timedHelp,
 			Schema: toolbox.Schema(`"id":{"type":"string"},"action":{"enum":["change","pause","resume","cancel"]},"when":{"type":"string"},`+
-				`"text":{"type":"string"},`+timedSchema, "id"),
+				`"text":{"type":"string"},`+hoursSchema+timedSchema, "id"),
 			Effect: tool.Write, Consent: tool.Auto, Plan: handoff.Reading(h, planChange), Run: handoff.Changing(h, changeTimed),
 		},
 		{
