@@ -96,7 +96,7 @@ func cached[T any](ctx context.Context, c Client, what, symbol string, fetch fun
 		return Fetched[T]{}, err
 	}
 	data, err := fetch()
-	if kind, _ := errors.AsType[trouble](err); heldFor[kind] > 0 && !IsQuota(kind) {
+	if kind, _ := errors.AsType[trouble](err); heldFor[kind] > 0 && !kind.holdsAll() {
 		if err := c.hold(ctx, refusalKey, kind); err != nil {
 			return Fetched[T]{}, err
 		}

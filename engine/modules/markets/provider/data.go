@@ -115,7 +115,7 @@ type History struct {
 	Bars []Bar
 	// Adjusted means adjusted for splits. No history is adjusted for dividends.
 	Adjusted bool
-	// Unfinished is the day that was left out because its trading was not over, if any.
+	// Unfinished is the first day that was left out because its close was not final, if any. Later ones are left out too.
 	Unfinished string
 	// Unusable are the days that were left out because a price was missing.
 	Unusable []string
@@ -133,7 +133,7 @@ func newHistory(l Listing, bars []Bar, adjusted bool, at time.Time) (History, er
 	for _, b := range bars[max(0, len(bars)-MostDays):] {
 		switch {
 		case at.Before(m.finalAt(dateOf(b.Day))):
-			h.Unfinished = b.Day
+			h.Unfinished = cmp.Or(h.Unfinished, b.Day)
 		case !b.isUsable():
 			h.Unusable = append(h.Unusable, b.Day)
 		default:

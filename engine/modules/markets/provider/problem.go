@@ -26,8 +26,11 @@ const (
 
 // heldFor says how long a refusal is taken to stand, without asking again.
 var heldFor = map[trouble]time.Duration{
-	unknownSymbol: time.Hour, noFigures: time.Hour, paidOnly: time.Hour, minuteQuota: time.Minute, dayQuota: time.Hour,
+	unknownSymbol: time.Hour, noFigures: time.Hour, paidOnly: time.Hour, minuteQuota: time.Minute, dayQuota: time.Hour, badKey: time.Minute,
 }
+
+// holdsAll reports whether the refusal would meet any other request with the same key too.
+func (t trouble) holdsAll() bool { return t == minuteQuota || t == dayQuota || t == badKey }
 
 // ErrNoSuchPrice marks an error after which a later try will bring no price either.
 var ErrNoSuchPrice error = unknownSymbol

@@ -266,3 +266,36 @@ func TestTheProvidersOwnRefusalForTheQuotaIsHeeded(t *testing.T) {
 		assert.Empty(t, askForMany(t, c, server, 1))
 	})
 }
+
+func TestADayThatWasLeftOutAsUnfinishedIsNoHoliday(t *testing.T) {
+	// Its zone is not known, so Thursday is not final yet when Friday's bar appears.
+	with(t, provider.AlphaVantage, func(t *testing.T, c provider.Client, server *markettest.Server) {
+		server.Set("600104.SHH", markettest.Stock{Closes: closes, Currency: "CNY", Zone: "Asia/Shanghai"})
+		sleepUntil(t, "15 12:00")
+		assert.Contains(t, closeOn(t, c, "600104.SHH", 14), "is not over yet")
+		sleepUntil(t, "15 12:31")
+		assert.Equal(t, "2027-01-14 101.5 CNY", closeOn(t, c, "600104.SHH", 14))
+	})
+	// Here a weekend comes before the two days.
+	with(t, provider.AlphaVantage, func(t *testing.T, c provider.Client, server *markettest.Server) {
+		server.Set("600104.SHH", markettest.Stock{Closes: map[string]string{"2027-01-15": "1", "2027-01-18": "2", "2027-01-19": "3"}, Currency: "CNY", Zone: "Asia/Shanghai"})
+		sleepUntil(t, "19 12:00")
+		assert.Contains(t, closeOn(t, c, "600104.SHH", 18), "is not over yet")
+		sleepUntil(t, "19 12:31")
+		assert.Equal(t, "2027-01-18 2 CNY", closeOn(t, c, "600104.SHH", 18))
+	})
+}
+
+func TestAWrongKeyIsNotTriedForEverySymbol(t *testing.T) {
+	withBoth(t, func(t *testing.T, c provider.Client, server *markettest.Server) {
+		right := c
+		c.APIKey = "WRONG"
+		for _, symbol := range []string{"A", "B", "C"} {
+			_, err := c.Quote(t.Context(), symbol)
+			assert.ErrorContains(t, err, "does not accept the key")
+		}
+		assert.Len(t, server.Requests(), 1)
+		_, err := right.Quote(t.Context(), "AAPL")
+		assert.NoError(t, err, "a mended key works at once")
+	})
+}

@@ -49,7 +49,7 @@ func (c Client) get(ctx context.Context, r request) ([]byte, error) {
 	switch kind, _ := errors.AsType[trouble](err); {
 	case !arrived:
 		return nil, errors.Join(err, c.giveBack(ctx, turn))
-	case IsQuota(kind):
+	case kind.holdsAll():
 		if err := c.hold(ctx, c.quotaKey(), kind); err != nil {
 			return nil, err
 		}
