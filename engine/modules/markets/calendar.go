@@ -70,10 +70,15 @@ func describeNow(c *calendar.Calendar, now time.Time) string {
 	case err != nil:
 		return at + text.Sentence(err.Error())
 	case s.Contains(now):
-		return at + "It is open until " + s.Close.Format(layout) + "."
+		return at + "It is open, today until " + closingTime(s) + "."
 	default:
 		return at + "It is closed, and opens on " + s.Open.Format(layout) + "."
 	}
+}
+
+// closingTime writes the end of the day as 24:00, as 00:00 would read as its start.
+func closingTime(s calendar.Session) string {
+	return strings.Replace(s.Close.Format("15:04"), "00:00", "24:00", 1)
 }
 
 func describeSession(s calendar.Session) string {
@@ -84,7 +89,7 @@ func describeSession(s calendar.Session) string {
 	case s.Closed():
 		return day + "closed"
 	}
-	hours := s.Open.Format("15:04") + "-" + s.Close.Format("15:04")
+	hours := s.Open.Format("15:04") + "-" + closingTime(s)
 	if s.Early {
 		hours += ", early close"
 	}

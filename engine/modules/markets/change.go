@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"countersign/engine/modules/markets/ledger"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/refusal"
@@ -35,8 +36,24 @@ func (v view) addition(q store.Querier, e Entry, zone *time.Location) (_ change,
 		}
 		c.Register, c.removed = old.Register, &old
 		e.Register, e.Replaces, e.place = old.Register, old.ID, old.place
+	} else if err := checkRegister(q, e); err != nil {
+		return change{}, err
 	}
 	return c, c.check(q)
+}
+
+// checkRegister refuses a private sale, dividend or split of what was bought only in the shared register. Told
+// that its purchase is missing, an agent would enter that again.
+func checkRegister(q store.Querier, e Entry) error {
+	if e.Person == "" || e.Kind == ledger.Buy || e.Symbol == "" {
+		return nil
+	}
+	buyers, err := store.Values[string](q, `SELECT DISTINCT person FROM holdings
+		WHERE agent = ? AND person IN ('', ?) AND symbol = ? AND kind = ? AND removed_by = ''`, e.Agent, e.Person, e.Symbol, ledger.Buy)
+	if err != nil || !slices.Equal(buyers, []string{""}) {
+		return err
+	}
+	return refusal.Errorf("%s is only in %s, and not in %s; if that holding is meant, record this as shared", e.Symbol, Register{Agent: e.Agent}.Title(), e.Title())
 }
 
 func (v view) removal(q store.Querier, id string) (change, error) {
@@ -60,7 +77,7 @@ func (c change) check(q store.Querier) error {
 		}
 		entries = slices.DeleteFunc(entries, func(e Entry) bool { return c.removed != nil && e.ID == c.removed.ID })
 		if c.added != nil && c.added.Symbol == touched.Symbol {
-			if err := checkCurrency(entries, *c.added); err != nil {
+			if err := checkAmong(entries, *c.added); err != nil {
 				return err
 			}
 			at := sort.Search(len(entries), func(i int) bool { return c.added.place != 0 && entries[i].place > c.added.place })
@@ -73,9 +90,12 @@ func (c change) check(q store.Querier) error {
 	return nil
 }
 
-// checkCurrency keeps a symbol's trades in one currency. Its dividends and fees may be in any.
-func checkCurrency(entries []Entry, added Entry) error {
+// checkAmong keeps a split from counting twice, and a symbol's trades in one currency. Its dividends and fees may be in any.
+func checkAmong(entries []Entry, added Entry) error {
 	for _, e := range entries {
+		if e.Kind == ledger.Split && added.Kind == ledger.Split && e.Date == added.Date {
+			return refusal.Errorf("the split of %s on %s is already recorded as %s; to correct it, replace that entry", e.Symbol, e.Date, e.ID)
+		}
 		if e.Quantity != "" && added.Quantity != "" && e.Currency != added.Currency {
 			return refusal.Errorf("%s is traded in %s in this register, as in %s, and not in %s; convert the price, or use the symbol of the other listing",
 				e.Symbol, e.Currency, e.ID, added.Currency)

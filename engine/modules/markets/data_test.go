@@ -81,7 +81,7 @@ func TestWithoutAProviderOnlyTheCalendarAndTheHoldingsAreOffered(t *testing.T) {
 		w.Say(Carol, DM(Carol), "hello")
 		assert.NotContains(t, w.Offered(), "market_calendar", "the set is only listed until it is used")
 		assert.Equal(t, `NYSE, with times in America/New_York.
-It is now Thu 2027-01-14 12:00 there. It is open until Thu 2027-01-14 16:00.
+It is now Thu 2027-01-14 12:00 there. It is open, today until 16:00.
 Fri 2027-01-15: 09:30-16:00
 Sat 2027-01-16: closed
 Sun 2027-01-17: closed
@@ -107,7 +107,9 @@ func TestTheCalendarSaysWhereItEndsAndReadsTheOperatorsFiles(t *testing.T) {
 
 		w.PutFile("calendars/tokyo.toml", "timezone = \"Asia/Tokyo\"\nuntil = 2027-12-31\n")
 		w.ChangeSettings(func(s *instance.Settings) { s.Calendars = calendars.In(w.Dir) })
-		assert.Contains(t, w.call("market_calendar", "calendar", "tokyo"), "tokyo, with times in Asia/Tokyo.")
+		told = w.call("market_calendar", "calendar", "tokyo")
+		assert.Contains(t, told, "tokyo, with times in Asia/Tokyo.")
+		assert.Contains(t, told, "It is open, today until 24:00.\nFri 2027-01-15: 00:00-24:00\n")
 	})
 }
 

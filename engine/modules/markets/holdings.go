@@ -186,10 +186,13 @@ func changeOf(q store.Querier, c module.Call, a changeArgs) (change, error) {
 		e.Person = ""
 	}
 	change, err := v.addition(q, e, c.Settings().ZoneOf(conversation.With.Person))
-	if err == nil && a.Shared && change.Person != "" {
+	switch {
+	case err != nil || change.Person == e.Person:
+		return change, err
+	case a.Shared:
 		return change, fmt.Errorf("%s is private, and so is its correction; to share it, remove it and add it anew", change.removed.ID)
 	}
-	return change, err
+	return change, fmt.Errorf("%s is shared, and so is its correction; if others may read that, set shared", change.removed.ID)
 }
 
 func planChange(_ context.Context, c module.Call, a changeArgs) (tool.Plan, error) {

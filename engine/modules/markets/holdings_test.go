@@ -3,6 +3,7 @@ package markets_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -37,8 +38,8 @@ func TestPositionsAreValuedForEachCurrency(t *testing.T) {
 		w.server.Set("VOD:LSE", markettest.Stock{Closes: map[string]string{"2027-01-14": "70"}, Currency: "GBp", MIC: "XLON", Zone: "Europe/London"})
 		w.server.Set("SAP", markettest.Stock{Closes: map[string]string{"2027-01-14": "100"}})
 		const lines = `Total in EUR: cost 80.00, value unknown, unrealised unknown
-Total in GBP: cost 65.00, value 70.00, unrealised 5.00
-Total in USD: cost 541.20, value 653.40, unrealised 112.20, realised 19.20, other fees 2.50
+Total in GBP: cost 65.00, value 70.00, unrealised 5.00 (oldest price: 2027-01-14)
+Total in USD: cost 541.20, value 653.40, unrealised 112.20, realised 19.20, other fees 2.50 (oldest price: 2027-01-14)
 SAP: 1 held at 80.00 EUR each; cost 80.00, value unknown, unrealised unknown (the price is in USD and the position in EUR; use the symbol of the listing in EUR)
 VOD:LSE: 100 held at 0.65 GBP each; cost 65.00, value 70.00, unrealised 5.00 (70.00 GBX = 0.70 GBP, close of 2027-01-14)
 AAPL: 6 held at 90.20 USD each; cost 541.20, value 653.40, unrealised 112.20, realised 19.20 (108.90 USD, latest price at 2027-01-14 17:00 UTC, not a final close)`
@@ -138,5 +139,54 @@ func TestForeignTextCannotChangeTheRegisterAlone(t *testing.T) {
 
 		assert.NotContains(t, w.callAs(Bob, DM(Bob), "holdings_positions"), "source=", "the numbers hold no foreign text")
 		assert.Contains(t, w.callAs(Bob, DM(Bob), "holdings_entries"), `source="a note in the holdings`)
+	})
+}
+
+func TestASplitCountsOnce(t *testing.T) {
+	inWorld(t, func(t *testing.T, w world) {
+		split := func(ratio string, more ...any) string {
+			return w.add(append([]any{"kind", "split", "date", "2027-01-07", "symbol", "AAPL", "ratio", ratio}, more...))
+		}
+		w.add(trade("buy", 4, 10, 100))
+		split("4:1")
+		assert.Contains(t, split("4:1"), "the split of AAPL on 2027-01-07 is already recorded as h2")
+		assert.Contains(t, split("2:1", "replaces", "h2"), "Added h3")
+		assert.Contains(t, w.call("holdings_positions"), "AAPL: 20 held")
+	})
+}
+
+func TestADirectChatChangesTheSharedRegisterOnlyOnPurpose(t *testing.T) {
+	inWorld(t, func(t *testing.T, w world) {
+		w.callAs(Carol, Room, "holdings_add", trade("buy", 4, 10, 100)...)
+		assert.Contains(t, w.add(trade("buy", 4, 12, 100, "replaces", "h1", "note", "from my inheritance")), "h1 is shared, and so is its correction")
+		// These would be refused as if the purchase were missing, or be booked apart from it.
+		assert.Contains(t, w.add(trade("sell", 5, 1, 100)), "AAPL is only in the shared register of ops")
+		assert.Contains(t, w.call("holdings_add", "kind", "dividend", "date", "2027-01-07", "symbol", "aapl", "amount", 3, "currency", "USD"), "AAPL is only in the shared register of ops")
+		assert.Equal(t, 1, w.CountRows("holdings"))
+
+		assert.Contains(t, w.add(trade("buy", 4, 12, 100, "replaces", "h1", "shared", true)), "Added h2 to the shared register")
+		assert.Contains(t, w.add(trade("buy", 4, 3, 100)), "Added h3 to carol's private register")
+		assert.Contains(t, w.add(trade("sell", 5, 1, 100)), "Added h4 to carol's private register")
+	})
+}
+
+func TestALargeRegisterIsValuedInFullWithinTheFreeQuota(t *testing.T) {
+	inWorld(t, func(t *testing.T, w world) {
+		w.use(provider.TwelveData)
+		for i := range 30 {
+			symbol := fmt.Sprintf("S%02d", i)
+			w.server.Set(symbol, markettest.Stock{Closes: map[string]string{"2027-01-14": "100"}})
+			w.add(trade("buy", 4, 1, 90, "symbol", symbol))
+		}
+		positions := func() string {
+			w.call("holdings_positions")
+			w.Wait(5 * time.Minute)
+			return w.LastInput()
+		}
+		assert.Contains(t, positions(), "Total in USD: cost 2700.00, value unknown", "three minutes are enough for 24 quotes")
+		told := positions()
+		assert.Contains(t, told, "Total in USD: cost 2700.00, value 2970.00")
+		assert.Contains(t, told, "not a final close; no newer price: The quota of 8 requests a minute")
+		assert.Regexp(t, `data_as_of: 2027-01-14T17:0[2-4]`, told, "the oldest price dates the whole")
 	})
 }

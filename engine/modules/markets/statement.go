@@ -2,8 +2,6 @@ package markets
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,7 +9,6 @@ import (
 	"github.com/shopspring/decimal"
 
 	"countersign/engine/modules/markets/ledger"
-	"countersign/engine/modules/markets/provider"
 	"countersign/store"
 )
 
@@ -20,36 +17,18 @@ type Statement struct {
 	Register
 	Positions []ledger.Position `json:"positions"`
 	Totals    []ledger.Sums     `json:"totals"`
-}
 
-// A quoter gives the price of a symbol, or an error that says why there is none.
-type quoter func(symbol string) (quote, error)
-
-// lastKnown is the quoter that makes no request.
-func lastKnown(q store.Querier, c Config) quoter {
-	return func(symbol string) (quote, error) {
-		if !c.IsSet() {
-			return quote{}, errors.New("no provider of market data is set up")
-		}
-		last, err := c.LastQuote(q, symbol)
-		if err == nil && last.At.IsZero() {
-			err = errors.New("no quote has been fetched lately")
-		}
-		return last, err
-	}
-}
-
-// current is the quoter that asks the provider, until ctx ends.
-func current(ctx context.Context, c provider.Client) quoter {
-	return func(symbol string) (quote, error) { return c.Quote(ctx, symbol) }
+	// oldestPrice has, for each currency, the day of the oldest price in its total.
+	oldestPrice map[string]string
 }
 
 // statements returns one for each register in the view, and the quotes that went into them.
-func (v view) statements(q store.Querier, price quoter) (all []Statement, used []quote, err error) {
+func (v view) statements(q store.Querier, pricesOf quoter) (all []Statement, used []quote, err error) {
 	registers, err := v.registers(q)
 	if err != nil {
 		return nil, nil, err
 	}
+	var held []string
 	for _, r := range registers {
 		entries, err := r.inForce(q, nil)
 		if err != nil {
@@ -59,29 +38,55 @@ func (v view) statements(q store.Querier, price quoter) (all []Statement, used [
 		if err != nil {
 			return nil, nil, err
 		}
-		for i := range positions {
-			p := &positions[i]
-			if !p.IsOpen() {
-				continue
+		for _, p := range positions {
+			if p.IsOpen() {
+				held = append(held, p.Symbol)
 			}
-			found, err := price(p.Symbol)
-			if err != nil {
-				p.Valued = strings.TrimSuffix(err.Error(), ".")
-				continue
-			}
-			p.ValueAt(found.Data.Close.Decimal(), found.Data.Currency, found.Data.Day, whenQuoted(found.Data))
-			used = append(used, found)
 		}
-		all = append(all, Statement{r, positions, ledger.Totals(positions)})
+		all = append(all, Statement{Register: r, Positions: positions})
+	}
+	slices.Sort(held)
+	prices := pricesOf(slices.Compact(held))
+	for i := range all {
+		used = append(used, all[i].valueAt(prices)...)
 	}
 	return all, used, nil
+}
+
+// valueAt values what is held and adds up the totals. It returns the quotes that it has used.
+func (s *Statement) valueAt(prices map[string]price) (used []quote) {
+	s.oldestPrice = map[string]string{}
+	for i := range s.Positions {
+		p := &s.Positions[i]
+		if !p.IsOpen() {
+			continue
+		}
+		found := prices[p.Symbol]
+		if found.At.IsZero() {
+			p.Valued = found.lack
+			continue
+		}
+		q, about := found.Data, whenQuoted(found.Data)
+		if found.lack != "" {
+			about += "; no newer price: " + found.lack
+		}
+		p.ValueAt(q.Close.Decimal(), q.Currency, q.Day, about)
+		s.oldestPrice[p.Currency] = min(q.Day, cmp.Or(s.oldestPrice[p.Currency], q.Day))
+		used = append(used, found.quote)
+	}
+	s.Totals = ledger.Totals(s.Positions)
+	return used
 }
 
 // Lines returns the statement for a reader: its totals, and then what is still held before what is not.
 func (s Statement) Lines() []string {
 	var totals, open, closed []string
 	for _, t := range s.Totals {
-		totals = append(totals, "Total in "+t.Currency+": "+describeSums(t))
+		line := "Total in " + t.Currency + ": " + describeSums(t)
+		if day := s.oldestPrice[t.Currency]; day != "" && t.Value != nil {
+			line += " (oldest price: " + day + ")"
+		}
+		totals = append(totals, line)
 	}
 	for _, p := range s.Positions {
 		switch {
