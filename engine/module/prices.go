@@ -25,6 +25,8 @@ type Price struct {
 	Day, Currency string
 	// Source names the provider.
 	Source string
+	// JumpedOn is the last day, up to Day, on which the price moved as it does in a split. It is empty if none is known.
+	JumpedOn string
 }
 
 // ErrNoPrice marks a price that no later try will bring, such as that of an unknown symbol.

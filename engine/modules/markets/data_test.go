@@ -215,7 +215,7 @@ func TestOnlyAPriceThatCannotComeIsNoPrice(t *testing.T) {
 		w.use(provider.TwelveData)
 		price, err := priceOf("aapl", "2027-01-13")
 		require.NoError(t, err)
-		assert.Equal(t, "{100 2027-01-13 USD Twelve Data}", fmt.Sprint(price))
+		assert.Equal(t, "{100 2027-01-13 USD Twelve Data }", fmt.Sprint(price))
 		_, err = priceOf("AAPL", "2027-01-14")
 		require.Error(t, err)
 		assert.NotErrorIs(t, err, module.ErrNoPrice)
@@ -243,4 +243,18 @@ func TestDoctorSparesTheScarceQuota(t *testing.T) {
 		c.APIKey = "WRONG"
 		assert.Contains(t, probe(c), "does not accept the key")
 	})
+}
+
+func TestACloseSaysWhenASplitMayHaveComeBeforeIt(t *testing.T) {
+	for _, name := range []string{provider.TwelveData, provider.AlphaVantage} {
+		inWorld(t, func(t *testing.T, w world) {
+			w.use(name)
+			w.server.Set("TWO", markettest.Stock{Closes: map[string]string{"2027-01-08": "99", "2027-01-11": "100", "2027-01-12": "51", "2027-01-13": "52"}, SplitOn: "2027-01-12"})
+			for day, want := range map[string]string{"2027-01-11": "", "2027-01-12": "2027-01-12", "2027-01-13": "2027-01-12"} {
+				price, err := markets.Module{}.ClosingPrice(t.Context(), w.Host, "TWO", day)
+				require.NoError(t, err)
+				assert.Equal(t, want, price.JumpedOn, day)
+			}
+		})
+	}
 }

@@ -81,7 +81,7 @@ func (s span) result(c provider.Client, fetchedAt time.Time, heading string, sin
 	adjusted := "Prices are adjusted for splits, and not for dividends."
 	if !s.Adjusted {
 		adjusted = "Prices are as traded: not adjusted for splits or dividends."
-		if day := jumpIn(s.Bars[since:s.end]); day != "" {
+		if day := provider.JumpIn(s.Bars[since:s.end]); day != "" {
 			adjusted += " The price jumped on " + day + ". If that was a split, nothing that spans that day is meaningful."
 		}
 	}
@@ -91,17 +91,6 @@ func (s span) result(c provider.Client, fetchedAt time.Time, heading string, sin
 		lines = append(lines, fmt.Sprintf("The provider's prices are incomplete on %s, which are left out. The last is %s.", text.Count(len(lacking), "day"), lacking[len(lacking)-1]))
 	}
 	return dataResult(c, fetchedAt, s.CloseOf(last), append(lines, rows...))
-}
-
-// jumpIn returns the last day on which the price moved about as much as in a split of 3 for 2, or more.
-func jumpIn(bars []provider.Bar) (day string) {
-	closes := floats(bars, func(b provider.Bar) provider.Number { return b.Close })
-	for i := 1; i < len(bars); i++ {
-		if ratio := closes[i] / closes[i-1]; max(ratio, 1/ratio) > 1.4 {
-			day = bars[i].Day
-		}
-	}
-	return day
 }
 
 func floats(bars []provider.Bar, of func(provider.Bar) provider.Number) []float64 {

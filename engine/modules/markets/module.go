@@ -108,12 +108,13 @@ func (Module) ClosingPrice(ctx context.Context, h *module.Host, symbol, day stri
 	if err != nil {
 		return module.Price{}, fmt.Errorf("%w: %w", module.ErrNoPrice, err)
 	}
-	bar, currency, err := client.Close(ctx, symbol, date)
+	bars, currency, err := client.UpTo(ctx, symbol, date)
 	if errors.Is(err, provider.ErrNoSuchPrice) {
 		return module.Price{}, fmt.Errorf("%w: %w", module.ErrNoPrice, err)
 	}
 	if err != nil {
 		return module.Price{}, err
 	}
-	return module.Price{Value: bar.Close.Decimal(), Day: bar.Day, Currency: currency, Source: client.Name()}, nil
+	last := bars[len(bars)-1]
+	return module.Price{Value: last.Close.Decimal(), Day: last.Day, Currency: currency, Source: client.Name(), JumpedOn: provider.JumpIn(bars)}, nil
 }

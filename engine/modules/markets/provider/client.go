@@ -104,17 +104,17 @@ func (c Client) Fundamentals(ctx context.Context, symbol string) (Fetched[Fundam
 	return cached(ctx, c, "fundamentals", symbol, fetch, lasting[Fundamentals](companyLasts))
 }
 
-// Close returns the bar of a day as it was traded, or the last one before it if there was no trading, and its currency.
+// UpTo returns the bars as they were traded, and their currency. The last is that of the day, or the one before if there was no trading.
 // It fails until that is certain. Only an error that wraps [ErrNoSuchPrice] is for good.
-func (c Client) Close(ctx context.Context, symbol string, date calendar.Date) (_ Bar, currency string, _ error) {
+func (c Client) UpTo(ctx context.Context, symbol string, date calendar.Date) (_ []Bar, currency string, _ error) {
 	wanted := date.String()
 	notOver := &Problem{Cause: fmt.Sprintf("Trading in %s on %s is not over yet.", symbol, wanted), Remedy: tryLater}
 	if time.Now().Before(Listing{}.CloseOf(wanted)) {
-		return Bar{}, "", notOver
+		return nil, "", notOver
 	}
 	f, err := c.history(ctx, symbol, false)
 	if err != nil {
-		return Bar{}, "", err
+		return nil, "", err
 	}
 	h, m := f.Data, f.Data.market()
 	after, found := slices.BinarySearchFunc(h.Bars, wanted, func(b Bar, day string) int { return cmp.Compare(b.Day, day) })
@@ -122,17 +122,17 @@ func (c Client) Close(ctx context.Context, symbol string, date calendar.Date) (_
 	passed := after < len(h.Bars) || h.Unfinished > wanted
 	switch {
 	case found:
-		return h.Bars[after], h.Currency, nil
+		return h.Bars[:after+1], h.Currency, nil
 	case time.Now().Before(h.CloseOf(wanted)), !m.isClosedOn(date) && time.Now().Before(m.finalAt(date)):
-		return Bar{}, "", notOver
+		return nil, "", notOver
 	case after == 0 && passed && len(h.Unusable) == 0:
-		return Bar{}, "", &Problem{
+		return nil, "", &Problem{
 			Cause: fmt.Sprintf("The prices of %s at %s begin after %s.", symbol, c.Name(), wanted), Remedy: "Look it up elsewhere.", kind: unknownSymbol,
 		}
 	case after > 0 && isLastBefore(h, h.Bars[after-1].Day, date, passed):
-		return h.Bars[after-1], h.Currency, nil
+		return h.Bars[:after], h.Currency, nil
 	}
-	return Bar{}, "", &Problem{Cause: fmt.Sprintf("%s has no close of %s for %s yet.", c.Name(), symbol, wanted), Remedy: tryLater}
+	return nil, "", &Problem{Cause: fmt.Sprintf("%s has no close of %s for %s yet.", c.Name(), symbol, wanted), Remedy: tryLater}
 }
 
 // isLastBefore reports whether it is certain that there was no trading after the day last, up to and on the date.

@@ -98,6 +98,16 @@ func (b Bar) isUsable() bool {
 	return !slices.ContainsFunc([]Number{b.Open, b.High, b.Low, b.Close}, func(n Number) bool { return n.Decimal().IsZero() })
 }
 
+// JumpIn returns the last day on which the price moved about as much as in a split of 3 for 2, or more.
+func JumpIn(bars []Bar) string {
+	for i := len(bars) - 1; i > 0; i-- {
+		if ratio := bars[i].Close.Decimal().InexactFloat64() / bars[i-1].Close.Decimal().InexactFloat64(); max(ratio, 1/ratio) > 1.4 {
+			return bars[i].Day
+		}
+	}
+	return ""
+}
+
 // A Quote is the latest price.
 type Quote struct {
 	Listing

@@ -50,11 +50,12 @@ func withBoth(t *testing.T, test func(*testing.T, provider.Client, *markettest.S
 
 // closeOn returns the day and the close that stand for a day in January 2027, or the error's text.
 func closeOn(t *testing.T, c provider.Client, symbol string, day int) string {
-	bar, currency, err := c.Close(t.Context(), symbol, calendar.NewDate(2027, 1, day))
+	bars, currency, err := c.UpTo(t.Context(), symbol, calendar.NewDate(2027, 1, day))
 	if err != nil {
 		assert.NotErrorIs(t, err, provider.ErrNoSuchPrice)
 		return err.Error()
 	}
+	bar := bars[len(bars)-1]
 	return fmt.Sprint(bar.Day, " ", bar.Close.Decimal(), " ", currency)
 }
 
@@ -91,7 +92,7 @@ func TestADayWithoutTradingTakesTheCloseBeforeIt(t *testing.T) {
 		assert.Len(t, server.Requests(), 1)
 
 		for symbol, day := range map[string]int{"AAPL": 4, "NOPE": 15} {
-			_, _, err := c.Close(t.Context(), symbol, calendar.NewDate(2027, 1, day))
+			_, _, err := c.UpTo(t.Context(), symbol, calendar.NewDate(2027, 1, day))
 			assert.ErrorIs(t, err, provider.ErrNoSuchPrice)
 		}
 	})
