@@ -80,6 +80,9 @@ func (w *worker) resolveByPrice(ctx context.Context, claim Claim) error {
 		if price.Day <= c.MadeAt.UTC().Format(time.DateOnly) {
 			outcome, evidence = Void, c.Price.Symbol+" had no trading day after the claim was made, up to "+c.Price.Day
 		}
+		if outcome != Void && price.JumpedOn >= c.MadeAt.UTC().Format(time.DateOnly) {
+			return w.ask(tx, c, fmt.Sprintf("%s. Its price jumped on %s, which may be a split.", evidence, price.JumpedOn))
+		}
 		if err := resolve(tx, resolver, c, outcome, evidence); err != nil {
 			return err
 		}
