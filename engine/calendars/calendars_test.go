@@ -71,6 +71,12 @@ func TestWithoutHoursTheWholeDayIsOpen(t *testing.T) {
 	assert.Equal(t, "00:00 24h0m0s", describe(t, c, "2027-03-29"))
 	assert.Equal(t, "closed ", describe(t, c, "2027-03-30"))
 	assert.Equal(t, "Mon, Sat, Sun", c.WeekdayWords())
+
+	for _, hours := range []string{"00:00-24:00", "0:00 – 24:00"} {
+		c, err := folderWith(t, "shop.toml", head+"hours = '"+hours+"'").Find("shop")
+		require.NoError(t, err)
+		assert.Equal(t, "00:00 24h0m0s", describe(t, c, "2027-03-29"))
+	}
 }
 
 func TestAMistakeNamesItsLineAndTheWayOut(t *testing.T) {

@@ -50,7 +50,12 @@ func (d *date) UnmarshalSetting(value any) (err error) {
 // hours has an error of its own, as the example in that of [text.Hours] passes midnight.
 type hours text.Hours
 
+var wholeDay = text.Pattern(`^\s*0?0:00\s*[-–]\s*24:00\s*$`)
+
 func (h *hours) UnmarshalText(typed []byte) error {
+	if wholeDay().Match(typed) { // that is the zero value
+		return nil
+	}
 	if (*text.Hours)(h).UnmarshalText([]byte(strings.Replace(string(typed), "24:00", "00:00", 1))) != nil {
 		return fmt.Errorf("%q is not a stretch of the day; write it like 09:00-17:00, or remove the line for whole days", text.Line(string(typed), 30))
 	}

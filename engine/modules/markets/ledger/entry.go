@@ -10,13 +10,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/shopspring/decimal"
 
 	"countersign/engine/modules/markets/token"
 	"countersign/store/refusal"
 	"countersign/store/text"
+	"countersign/taskboard/calendar"
 )
 
 // The kinds of transaction.
@@ -60,12 +60,13 @@ var fieldsOf = map[string]struct{ needs, may string }{
 
 // Clean returns a transaction as it was typed in its one stored form, or a [refusal.Error] that says what is wrong.
 func (t Transaction) Clean(today string) (_ Transaction, err error) {
-	t.Kind, t.Date = strings.ToLower(strings.TrimSpace(t.Kind)), strings.TrimSpace(t.Date)
+	t.Kind = strings.ToLower(strings.TrimSpace(t.Kind))
 	shape, known := fieldsOf[t.Kind]
 	if !known {
 		return t, refusal.Errorf("there is no such kind of entry; %s", text.Suggest(t.Kind, Kinds))
 	}
-	if _, err := time.Parse(time.DateOnly, t.Date); err != nil || t.Date < "1900" {
+	date, err := calendar.ParseDate(t.Date)
+	if t.Date = date.String(); err != nil || t.Date < "1900" {
 		return t, refusal.Errorf("write the date with its year first, as %s", today)
 	}
 	if t.Date > today {
@@ -92,6 +93,9 @@ func (t Transaction) Clean(today string) (_ Transaction, err error) {
 		if *f.value, err = f.clean(*f.value); err != nil {
 			return t, refusal.Errorf("%s: %v", f.name, err)
 		}
+	}
+	if t.Kind == Dividend && value(t.Fee).GreaterThan(value(t.Amount)) {
+		return t, refusal.Errorf("the fee is more than the whole dividend; amount is what was paid before tax, for all shares together")
 	}
 	return t, nil
 }

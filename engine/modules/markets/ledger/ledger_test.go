@@ -63,11 +63,14 @@ func TestAPriceThatDoesNotFitGivesNoValue(t *testing.T) {
 }
 
 func TestWhatIsTypedIsCleanedOrRefused(t *testing.T) {
-	got, err := tx{Date: " 2027-01-04", Kind: "Buy", Symbol: "vod:lse ", Quantity: "1e-7", Price: "070.50", Amount: "0", Currency: "GBp"}.Clean(today)
+	got, err := tx{Date: " 2027-1-4", Kind: "Buy", Symbol: "vod:lse ", Quantity: "1e-7", Price: "070.50", Amount: "0", Currency: "GBp"}.Clean(today)
 	require.NoError(t, err)
 	assert.Equal(t, "buy 0.0000001 VOD:LSE at 70.50 GBX on 2027-01-04", got.String())
 
 	for want, change := range map[string]func(*tx){
+		"more than the whole dividend": func(x *tx) {
+			*x = tx{Date: today, Kind: ledger.Dividend, Symbol: "A", Amount: "5", Fee: "50", Currency: "USD"}
+		},
 		"no such kind":              func(x *tx) { x.Kind = "short" },
 		"with its year first":       func(x *tx) { x.Date = "01/02/2027" },
 		"is after today":            func(x *tx) { x.Date = "2027-03-02" },
