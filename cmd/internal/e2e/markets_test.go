@@ -84,6 +84,9 @@ func TestHoldingsOnTheCommandLineAndTheAdminPage(t *testing.T) {
 	page.submit("/holdings", "id=h3&confirm=remove")
 	assert.Contains(t, in.cli("holdings", "positions"), "1842.50")
 	assert.Len(t, in.audited("holding.removed"), 2)
+
+	in.addHolding("buy --symbol NOSUCH --quantity 1 --price 1 --currency USD")
+	assert.Contains(t, in.cliError("holdings", "positions", "--fetch"), "NOSUCH was not fetched: ")
 }
 
 func TestTheHoldingsFitAPhone(t *testing.T) {
@@ -91,7 +94,7 @@ func TestTheHoldingsFitAPhone(t *testing.T) {
 	in.addHolding("buy --symbol AAPL --quantity 10 --price 18 --currency USD")
 	in.addHolding("buy --symbol AAPL --quantity 10 --price 180 --fee 1 --currency USD --replaces h1 --note typo")
 	in.addHolding("buy --symbol VOD:LSE --quantity 1000 --price 70.5 --currency GBX --person carol")
-	in.cli("holdings", "positions", "--fetch")
+	in.cliError("holdings", "positions", "--fetch") // the page is to show a position without a price too
 	b := in.signedInTab(startChromium(t))
 	require.Equal(t, http.StatusOK, b.open("/agents/ops/holdings"))
 	b.checkLooks("holdings")

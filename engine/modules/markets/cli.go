@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/csv"
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -67,8 +69,9 @@ func positionsCommand(open cmdline.Open) *cobra.Command {
 		ctx, cancel := context.WithTimeout(s.Ctx, dataTimeout)
 		defer cancel()
 		price := lastKnown(s.DB, instance.Table[Config](s.Settings().Tables))
+		var failed []error
 		if *fetch {
-			if price, err = fetching(ctx, s); err != nil {
+			if price, err = fetching(ctx, s, &failed); err != nil {
 				return err
 			}
 		}
@@ -76,12 +79,13 @@ func positionsCommand(open cmdline.Open) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return printStatements(s.Printer, statements)
+		return errors.Join(printStatements(s.Printer, statements), errors.Join(failed...))
 	})
 	return cmd
 }
 
-func fetching(ctx context.Context, s *cmdline.Session) (quoter, error) {
+// fetching returns the quoter that asks the provider. Why a price could not be renewed goes to failed, as it is too long for a cell.
+func fetching(ctx context.Context, s *cmdline.Session, failed *[]error) (quoter, error) {
 	for _, needed := range []string{table, "proxy"} {
 		if err := s.ReadCredentials(needed); err != nil {
 			return nil, err
@@ -91,7 +95,16 @@ func fetching(ctx context.Context, s *cmdline.Session) (quoter, error) {
 	if !client.IsSet() {
 		return nil, errNoProvider
 	}
-	return current(ctx, client), nil
+	return func(symbols []string) map[string]price {
+		prices := current(ctx, client)(symbols)
+		for _, symbol := range symbols {
+			if p := prices[symbol]; p.lack != "" {
+				*failed = append(*failed, fmt.Errorf("%s was not fetched: %s", symbol, p.lack))
+				prices[symbol] = price{p.quote, "the request failed"}
+			}
+		}
+		return prices
+	}, nil
 }
 
 func printStatements(p cmdline.Printer, statements []Statement) error {
