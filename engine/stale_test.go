@@ -109,7 +109,7 @@ func TestASilentRunTellsOfAFrozenFeedOnce(t *testing.T) {
 		w.WatchTaskFiles("look", TaskFile(readFeed, "schedule: 0 * * * *", "max_data_age: 15m", "report_to: chat:room"))
 		w.Wait(5 * time.Hour)
 		assert.Equal(t, 1, strings.Count(w.Transcript(Room), "Stale data"))
-		frozenAt.Store(new(time.Now()))
+		frozenAt.Store(new(time.Now().Add(time.Hour))) // the next run finds it fresh
 		w.Wait(5 * time.Hour)
 		assert.Equal(t, 2, strings.Count(w.Transcript(Room), "Stale data"), "it has frozen anew")
 		frozenAt.Store(new(time.Time{}))
@@ -118,7 +118,7 @@ func TestASilentRunTellsOfAFrozenFeedOnce(t *testing.T) {
 	})
 }
 
-func TestAReopenedTaskForgetsItsStaleData(t *testing.T) {
+func TestAReopenedTaskThatReadsFreshDataHasNoWarning(t *testing.T) {
 	InWorld(t, modules, func(t *testing.T, w *World) {
 		start := time.Now()
 		feedOf(w, func() time.Time { return start.Add(-time.Hour) })
@@ -127,5 +127,48 @@ func TestAReopenedTaskForgetsItsStaleData(t *testing.T) {
 		w.Say(Alice, DM(Alice), "/reopen look")
 		assert.Equal(t, 1, strings.Count(w.Transcript(Room), "Stale data"))
 		assert.Len(t, w.Chat.Posts(Room), 2)
+	})
+}
+
+func TestATaskThatIsOnlyRewordedKeepsItsWarning(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		feedOf(w, func() time.Time { return time.Now().Add(-3 * time.Hour) })
+		w.WatchTaskFiles("look", TaskFile(readFeed, "max_data_age: 15m", "report_to: chat:room"))
+		w.SetScript(AnswersAfter(0, "In short, 42."))
+		w.Say(Alice, DM(Alice), "/reopen look Shorter, please")
+		assert.Contains(t, w.LastPost(Room).Text, staleFeed+"\n\nIn short, 42.")
+	})
+}
+
+func TestASilentRunTellsOfAFeedThatLagsOnce(t *testing.T) {
+	for _, assignee := range []string{"ops", "[ops, research]"} {
+		InWorld(t, modules, func(t *testing.T, w *World) {
+			feedOf(w, func() time.Time { return time.Now().Add(-20 * time.Minute) })
+			w.SetScript(answering("NOTHING_TO_REPORT"))
+			w.WatchTaskFiles("look", TaskFile(readFeed, "assignee: "+assignee, "schedule: 0 * * * *", "max_data_age: 15m", "report_to: chat:room"))
+			w.Wait(5 * time.Hour)
+			assert.Len(t, w.Chat.Posts(Room), 1)
+		})
+	}
+}
+
+func TestAMessageThatRestsOnStaleDataSaysSo(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		feedOf(w, func() time.Time { return time.Now().Add(-3 * time.Hour) })
+		w.SetPolicy("send_message", approvals.Auto)
+		w.WatchTaskFiles("look", TaskFile(readFeed+"\n"+OrderFor("send_message", "to", "@bob", "text", "It is 42."), "max_data_age: 15m", "report_to: chat:room"))
+		assert.Contains(t, w.LastPost(DM(Bob)).Text, "⚠️ Stale data: the agent has read data that is over 15m old.\n\nIt is 42.")
+		assert.NotContains(t, w.LastPost(DM(Bob)).Text, "feed.example", "no card has shown the source")
+	})
+}
+
+func TestAChangedTaskFileStartsWithoutAWarning(t *testing.T) {
+	InWorld(t, modules, func(t *testing.T, w *World) {
+		feedOf(w, func() time.Time { return time.Now().Add(-3 * time.Hour) })
+		w.WatchTaskFiles("look", TaskFile(readFeed, "max_data_age: 15m", "report_to: chat:room"))
+		w.LoadTaskFiles("look", TaskFile("Ask elsewhere.", "at: 2000-01-01 01:00", "max_data_age: 15m", "report_to: chat:room"))
+		w.Wait(time.Hour)
+		assert.Contains(t, w.LastPost(Room).Text, "Ask elsewhere.")
+		assert.NotContains(t, w.LastPost(Room).Text, "Stale data")
 	})
 }

@@ -89,7 +89,7 @@ func (b *Board) Reopen(tx *store.Tx, by audit.Actor, t Task, note string) (err e
 	if err := startAfresh(tx, t); err != nil {
 		return err
 	}
-	if err := forgetStaleData(tx, t.ID); err != nil {
+	if err := carryStaleDataOver(tx, t.ID); err != nil {
 		return err
 	}
 	return record(tx, by, t, "reopened")

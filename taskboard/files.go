@@ -104,6 +104,9 @@ func (b *Board) Define(tx *store.Tx, by audit.Actor, id string, spec Spec, halt 
 		if err := startAfresh(tx, t); err != nil {
 			return err
 		}
+		if err := forgetStaleData(tx, id); err != nil {
+			return err
+		}
 		if err := b.CloseCards(tx, id, "Its file was changed."); err != nil {
 			return err
 		}

@@ -15,6 +15,9 @@ const (
 	// sourcesNamed is how many sources of each sort a report's warning names. The length is in characters.
 	sourcesNamed = 3
 	sourceLength = 80
+
+	staleHeading   = "⚠️ **Stale data**"
+	undatedHeading = "⚠️ **Data of unknown age**"
 )
 
 // CheckAge holds a call's data against the max_data_age of its task. If it is too old or of unknown age, it
@@ -29,7 +32,7 @@ func CheckAge(tx *store.Tx, task string, data tool.Freshness) (string, error) {
 	}
 	age := tx.Now.Sub(data.AsOf)
 	if age <= t.MaxDataAge {
-		return "", nil
+		return "", taskboard.NoteFreshData(tx, t, data.Source)
 	}
 	verdict := "STALE: this data is " + text.Duration(age) + " old"
 	if data.AsOf.IsZero() {
@@ -41,8 +44,8 @@ func CheckAge(tx *store.Tx, task string, data tool.Freshness) (string, error) {
 }
 
 // staleWarning returns the Markdown that opens a task's report if it has read stale data, or else "". A run that says
-// nothing gets it only for data that is known to be too old and that no earlier run has met: its silence must not pass
-// for good news, and a feed that has frozen must not cause a message at every run.
+// nothing gets it only for data that is known to be too old and new to its schedule: its silence must not pass
+// for good news, and a feed that has frozen or always lags must not cause a message at every run.
 func staleWarning(tx *store.Tx, t taskboard.Task, silent bool) (string, error) {
 	if t.MaxDataAge == 0 {
 		return "", nil
@@ -69,12 +72,38 @@ func staleWarning(tx *store.Tx, t taskboard.Task, silent bool) (string, error) {
 	}
 	var lines []string
 	if len(old) > 0 {
-		lines = append(lines, "⚠️ **Stale data** (the limit is "+text.Duration(t.MaxDataAge)+"): "+firstFew(old)+".")
+		lines = append(lines, staleHeading+" (the limit is "+text.Duration(t.MaxDataAge)+"): "+firstFew(old)+".")
 	}
 	if len(undated) > 0 {
-		lines = append(lines, "⚠️ **Data of unknown age**: "+firstFew(undated)+".")
+		lines = append(lines, undatedHeading+": "+firstFew(undated)+".")
 	}
 	return strings.Join(lines, "\n\n"), nil
+}
+
+// withoutWarning returns a result without what [staleWarning] has put above it.
+func withoutWarning(result string) string {
+	for _, heading := range []string{staleHeading, undatedHeading} {
+		if strings.HasPrefix(result, heading) {
+			_, result, _ = strings.Cut(result, "\n\n")
+		}
+	}
+	return result
+}
+
+// WithStaleWarning returns the Markdown of a message that a task sends, below a warning if the task has read stale data.
+// That names no source, as the message may go to others than the task's readers, and its card has shown none.
+func WithStaleWarning(q store.Querier, t taskboard.Task, message string) (string, error) {
+	if t.MaxDataAge == 0 {
+		return message, nil
+	}
+	all, err := taskboard.StaleDataOf(q, t)
+	switch {
+	case err != nil || len(all) == 0:
+		return message, err
+	case all[0].AsOf.IsZero():
+		return undatedHeading + ": the agent has read data that has no date.\n\n" + message, nil
+	}
+	return staleHeading + ": the agent has read data that is over " + text.Duration(t.MaxDataAge) + " old.\n\n" + message, nil
 }
 
 func firstFew(all []string) string {

@@ -67,9 +67,13 @@ func send(tx *store.Tx, c handoff.Caller, args sendArgs) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	said, err := workflow.WithStaleWarning(tx, c.Task, args.Text)
+	if err != nil {
+		return "", err
+	}
 	message := relay.Outgoing{
 		Kind: relay.Answer, Subject: cmp.Or(c.Task.ID, c.Record.ID), Provenance: relay.From(cmp.Or(c.Source, c.Taint)), Authored: true,
-		Text: append(channel.Text{relay.Line(relay.Strong("From the agent " + c.Record.Agent))}, relay.Prose(c.Record.Agent, args.Text)...),
+		Text: append(channel.Text{relay.Line(relay.Strong("From the agent " + c.Record.Agent))}, relay.Prose(c.Record.Agent, said)...),
 	}
 	if to.Channel == "" || to.IsGroup() {
 		message.Kind = relay.Notice // unlike an answer, a notice fails over to the person's other channels

@@ -68,6 +68,10 @@ func freshness(r *reply, asOf time.Time) tool.Freshness {
 	if asOf.IsZero() {
 		asOf, _ = http.ParseTime(r.header.Get("Last-Modified")) // a bad date is an unknown one
 	}
+	// Reproducible builds date their files to 1970. A date ahead would pass any limit, though a day of it may be a zone's.
+	if asOf.UTC().Year() <= 1970 || time.Until(asOf) > 24*time.Hour {
+		asOf = time.Time{}
+	}
 	return tool.Freshness{Source: r.source(), FetchedAt: time.Now(), AsOf: asOf}
 }
 
