@@ -22,7 +22,9 @@ func startWithResults(t *testing.T) *instance {
 	in.writeFile("agents/ops/agent.toml", `tools = ["results"]`)
 	in.start()
 	cards := in.workThrough(
-		step{"only_new", map[string]any{"items": []map[string]string{{"url": "https://news.example/rates", "title": "Rates rise"}}}, "1 of 1 are new"},
+		step{"only_new", map[string]any{"items": []map[string]string{
+			{"url": "https://news.example/rates", "title": "Rates rise for the third time"}, {"url": "https://wire.example/7", "title": "Rates rise for the third time - Wire"},
+		}}, "1 of 2 are new"},
 		step{"result_add", map[string]any{"type": "finding", "title": "The disk is full", "reference": "OPS-12"}, "Registered"},
 		step{"claim_add", map[string]any{"subject": "Checkout", "statement": hostileClaim, "horizon": "30d", "confidence": 0.7}, "Claim c1 stands"},
 	)
@@ -64,8 +66,9 @@ func TestResultsOnTheCommandLine(t *testing.T) {
 	assert.Len(t, cliJSON[[]any](in, "results", "claims", "list", "--all"), 32)
 
 	assert.Regexp(t, `1\s.*ops\s+rocketchat:\S+\s+reported\s+Rates rise`, in.cli("results", "items", "list", "--search", "RATES"))
-	in.cli("results", "items", "forget", "1")
-	assert.Empty(t, cliJSON[[]any](in, "results", "items", "list"))
+	assert.Contains(t, in.cli("results", "items", "list", "--search", "wire.example"), "copy of 1, reported")
+	in.cli("results", "items", "forget", "2")
+	assert.Empty(t, cliJSON[[]any](in, "results", "items", "list"), "its original goes with it")
 	assert.Contains(t, in.cliError("results", "items", "forget", "1"), "there is no item")
 }
 

@@ -12,8 +12,8 @@ func OpenChat(q store.Querier, agent string, at relay.Address) (Conversation, bo
 		at.Person, at.Channel, at.Place.Chat, at.Place.Thread, agent)
 }
 
-// ChatRunsUnder returns a root run and those that it has led to, as far as they work in a chat and on no task.
+// ChatRunsUnder returns a root run and those that it has led to, as far as they work in a chat and on no task, oldest first.
 func ChatRunsUnder(q store.Querier, root string) ([]Run, error) {
 	return store.All(q, (*Run).fields, selectRuns+`WHERE task = '' AND number IN
-		(SELECT ?2 UNION SELECT number FROM runs WHERE root = ?1 AND root != '')`, root, runNumber(root))
+		(SELECT ?2 UNION SELECT number FROM runs WHERE root = ?1 AND root != '') ORDER BY number`, root, runNumber(root))
 }

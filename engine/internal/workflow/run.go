@@ -37,7 +37,6 @@ func (w *Workflow) SaveRun(tx *store.Tx, r journal.Run) error {
 // on, and posts its answer or what went wrong. The asides are what it said earlier that belongs to the answer,
 // and any [Deeds] stand in for an answer that is empty.
 func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, asides []string, answer, deeds string) error {
-	authored := answer != "" || len(asides) > 0
 	answer = cmp.Or(answer, deeds)
 	by := audit.Agent(r.Agent, c.With.Channel, r.ID)
 	files, err := w.closeRun(tx, by, &r, c)
@@ -64,8 +63,7 @@ func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, a
 	}
 	silent := answer == ""
 	answer = strings.TrimSpace(strings.Join(append(asides, answer), "\n\n"))
-	msg := relay.Outgoing{Files: files, Authored: authored && answer != "" || len(files) > 0}
-	if answer, err = w.postAnswer(tx, t, r, answer, msg); err != nil {
+	if answer, err = w.postAnswer(tx, t, r, answer, files); err != nil {
 		return err
 	}
 	if r.State == journal.Done && (silent || t.Quiet()) && !t.RunsUnattended() {
@@ -85,9 +83,15 @@ func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, a
 	return w.moveTaskOn(tx, by, t, r, answer)
 }
 
-// postAnswer posts msg with what a run has said, below any warning of stale data, and returns the two as the task's result.
-func (w *Workflow) postAnswer(tx *store.Tx, t taskboard.Task, r journal.Run, said string, msg relay.Outgoing) (string, error) {
-	warning, err := staleWarning(tx, t, said == "" && len(msg.Files) == 0)
+// postAnswer posts what a run has said, below any warning of stale data, and returns the two as the task's result.
+func (w *Workflow) postAnswer(tx *store.Tx, t taskboard.Task, r journal.Run, said string, files []relay.File) (string, error) {
+	goesOn, err := willWake(tx, t)
+	if err != nil {
+		return "", err
+	}
+	// What a task says while it waits is not yet its report.
+	msg := relay.Outgoing{Files: files, Authored: !goesOn && t.Status != taskboard.Blocked && (len(files) > 0 || !SaysNothing(said))}
+	warning, err := staleWarning(tx, t, said == "" && len(files) == 0)
 	if err != nil {
 		return "", err
 	}

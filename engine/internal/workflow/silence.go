@@ -60,7 +60,19 @@ func withoutSilence(q store.Querier, t taskboard.Task, r journal.Run, asides []s
 	if silent, err := MayEndInSilence(q, r); err != nil || silent || len(kept) > 0 {
 		return kept, "", err
 	}
-	return nil, "Nothing to report.", nil
+	return nil, noNews, nil
+}
+
+// These are said in the place of a model that has said nothing.
+const (
+	noNews   = "Nothing to report."
+	noAnswer = "I wrote no answer. This is what I did:"
+)
+
+// SaysNothing reports whether an answer or a task's result holds only Countersign's own words, or none.
+func SaysNothing(result string) bool {
+	result = withoutWarning(result)
+	return result == "" || result == noNews || strings.HasPrefix(result, noAnswer)
 }
 
 // silentStart matches the word's start, and what dresses it.
@@ -96,7 +108,7 @@ func Deeds(q store.Querier, r journal.Run) (string, error) {
 			return "", nil
 		}
 	}
-	lines := []string{"I wrote no answer. This is what I did:"}
+	lines := []string{noAnswer}
 	if more := len(calls) - mostDeeds; more > 0 {
 		lines, calls = append(lines, "- "+text.Count(more, "earlier call")+", which `countersign runs show "+r.ID+"` lists"), calls[more:]
 	}

@@ -55,8 +55,11 @@ func (w *worker) takeAnswer(tx *store.Tx, c Claim) error {
 	if refusal.Is(err) { // retention has deleted it
 		return w.ask(tx, c, "")
 	}
-	if err != nil || !t.Status.Ended() {
+	if err != nil {
 		return err
+	}
+	if !t.Status.Ended() { // it has been reopened
+		return tx.Exec(`UPDATE claims SET check_at = 0 WHERE number = ?`, c.Number)
 	}
 	if t.Status == taskboard.Done {
 		if outcome := outcomeOf(t.Result); outcome != "" {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"countersign/channel"
 	"countersign/channel/relay"
@@ -71,7 +72,12 @@ func detailsInChat(r *commands.Request, v view, score Scorecard) (details channe
 	words := func(said string) channel.Span { return relay.Excerpt(r.Tx.Scrub(said), 160) }
 	claimLines := func(claims []Claim) (lines []channel.Block) {
 		for _, c := range claims {
-			lines = append(lines, relay.Line(c.ID, " · ", c.Chance(), " · ", c.Standing(), " · due ", c.DueAt.In(r.Settings().Zone).Format("2 Jan 2006"), " · ", words(c.Brief())))
+			status := c.Status()
+			if c.Price == nil { // a price rule names its own day
+				// What is due at midnight is about the day before.
+				status += " · due " + c.DueAt.Add(-time.Second).In(r.Settings().Zone).Format("2 Jan 2006")
+			}
+			lines = append(lines, relay.Line(c.ID, " · ", c.Chance(), " · ", status, " · ", words(c.Brief())))
 		}
 		return lines
 	}

@@ -40,7 +40,7 @@ func (Module) Checks(_ context.Context, e module.Exam) []health.Result {
 		return []health.Result{health.Good(check, "%s open, and none overdue.", text.Count(len(open), "claim"))}
 	}
 	c := overdue[0]
-	why, remedy := "has not been looked at", "Start the service."
+	why, remedy := "has not been looked at", "Start the service, or see its log."
 	switch {
 	case c.Question != "":
 		why, remedy = "waits for an answer to "+c.Question, "Answer that question."

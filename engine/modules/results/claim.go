@@ -143,6 +143,14 @@ func (c Claim) Standing() string {
 	return "open"
 }
 
+// Status is [Claim.Standing] with the outcome, as a hit may be a claim that was thought unlikely and did not come true.
+func (c Claim) Status() string {
+	if c.Outcome == True || c.Outcome == False {
+		return c.Outcome.Verdict() + " (" + c.Standing() + ")"
+	}
+	return c.Standing()
+}
+
 // Brief is [Claim.Says] for a line that may be cut short, where a price rule stands in for the statement.
 func (c Claim) Brief() string {
 	if c.Price != nil {

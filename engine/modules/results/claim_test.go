@@ -237,3 +237,54 @@ func TestWithoutTheToolsetItCostsNothing(t *testing.T) {
 		assert.NotContains(t, w.LatestRequest().Messages[0].Content, "predictions")
 	})
 }
+
+func TestAPricesDayIsTheOneThatWasWritten(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *World, _ *prices) {
+		for i, horizon := range []string{"2000-01-05T00:00:00+09:00", "2000-01-05T23:59:59-05:00", "2000-01-05T00:00:00Z", "2000-1-5"} {
+			assert.Contains(t, inRoom(w, claiming("symbol", "ACME", "above", i+1, "below", nil, "horizon", horizon)), "on 2000-01-05.", horizon)
+		}
+	})
+}
+
+func TestTheChatSaysWhatHappenedAndNamesTheLastDay(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *World, market *prices) {
+		market.set("ACME", "2000-01-03", "1")
+		inRoom(w, claiming("symbol", "ACME", "above", 2, "confidence", 0.2)+"\n"+claiming("horizon", "2000-01-20"))
+		w.Crash(3 * Day)
+		said := inRoom(w, "/results ops")
+		assert.Contains(t, said, "c1 · 20% · did not come true (hit) · ")
+		assert.Contains(t, said, "c2 · 70% · open · due 20 Jan 2000 · ")
+	})
+}
+
+func TestOneBadRowHoldsUpNoOtherClaim(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *World, _ *prices) {
+		inRoom(w, claiming("horizon", "2h")+"\n"+claiming("horizon", "4h")+"\n"+claiming("horizon", "6h"))
+		inRoom(w, "/delegate ops "+passing("one"))
+		execute(w, `UPDATE claims SET report_to = 'torn' WHERE number = 1`)
+		execute(w, `UPDATE tasks SET spec = '[]'`)
+		w.Wait(4 * time.Hour)
+		assert.Equal(t, 1, w.CountRows("claims WHERE question != ''"))
+		execute(w, `UPDATE claims SET report_to = 'torn' WHERE number = 2`)
+		w.Press(Alice, w.OnlyCard(Room, "1. Yes"), "1. Yes")
+		w.Wait(2 * time.Hour)
+		assert.Contains(t, w.OnlyCard(Room, "1. Yes").Text, "claim c3")
+
+		execute(w, `UPDATE claims SET report_to = (SELECT report_to FROM claims WHERE number = 3)`)
+		w.Wait(2 * time.Hour)
+		assert.Equal(t, 1, w.CountRows("claims WHERE number = 1 AND question != ''"), "it is tried again")
+		assert.Equal(t, "true", outcome(w, 2))
+	})
+}
+
+func TestAClaimThatWasReportedToAPersonIsPutToThemOrElseToTheOperators(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *World, _ *prices) {
+		w.WatchTaskFiles("guess", TaskFile(claiming("horizon", "2h")+"\n"+claiming("horizon", "5h"), "report_to: '@carol'"))
+		w.Wait(2 * time.Hour)
+		w.Press(Carol, w.OnlyCard(DM(Carol), "1. Yes"), "1. Yes")
+		assert.Equal(t, "true", outcome(w, 1))
+		w.ChangePeople(Without(Carol))
+		w.Wait(3 * time.Hour)
+		assert.Contains(t, w.OnlyCard(DM(Alice), "1. Yes").Text, "claim c2")
+	})
+}

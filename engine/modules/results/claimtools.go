@@ -61,12 +61,17 @@ func newClaim(c handoff.Caller, args claimArgs, now time.Time) (claim Claim, err
 	if err != nil {
 		return claim, fmt.Errorf("the horizon %q is no date or time; write it like %s, 12h or 30d", text.Line(args.Horizon, 60), now.AddDate(0, 1, 0).Format(time.DateOnly))
 	}
-	if claim.Price, err = priceRule(c.Host, args, at.Format(time.DateOnly), now); err != nil {
+	// A price's day is the exchange's. With an offset, the day that was written may be another in our zone.
+	day := time.Date(at.Year(), at.Month(), at.Day(), 0, 0, 0, 0, time.UTC)
+	if written, err := time.Parse("2006-1-2", datePattern().FindString(args.Horizon)); err == nil {
+		day = written
+	}
+	if claim.Price, err = priceRule(c.Host, args, day.Format(time.DateOnly), now); err != nil {
 		return claim, err
 	}
 	switch claim.DueAt = at; {
 	case claim.Price != nil: // by midnight UTC, every exchange has closed the day
-		claim.DueAt = time.Date(at.Year(), at.Month(), at.Day()+1, 0, 0, 0, 0, time.UTC)
+		claim.DueAt = day.AddDate(0, 0, 1)
 	case !strings.Contains(args.Horizon, ":") && strings.Contains(args.Horizon, "-"): // a date means all of that day
 		claim.DueAt = text.Clock(0).On(at, 1)
 	}
@@ -77,6 +82,7 @@ func newClaim(c handoff.Caller, args claimArgs, now time.Time) (claim Claim, err
 }
 
 var (
+	datePattern   = text.Pattern(`\d{4}-\d\d?-\d\d?`)
 	symbolPattern = text.Pattern(`^[A-Z0-9^][A-Z0-9.:/=^-]{0,23}$`)
 	pricePattern  = text.Pattern(`^\d{1,12}(\.\d{1,10})?$`)
 )
@@ -192,7 +198,7 @@ func listClaims(c handoff.Caller, _ struct{}) (result tool.Result, err error) {
 		lines = append(lines, fmt.Sprintf("Only the next %d that are due, and the last %[1]d that were resolved, are listed.", claimsListed))
 	}
 	for _, claim := range append(open, resolved...) {
-		lines = append(lines, fmt.Sprintf("%s, %s, due %s, %s: %s", claim.ID, claim.Chance(), text.Time(claim.DueAt, c.Settings().Zone), claim.Standing(), claim.Says()))
+		lines = append(lines, fmt.Sprintf("%s, %s, due %s, %s: %s", claim.ID, claim.Chance(), text.Time(claim.DueAt, c.Settings().Zone), claim.Status(), claim.Says()))
 		result.Source = cmp.Or(result.Source, taint.Relayed("a claim", claim.Source))
 	}
 	result.Text = strings.Join(lines, "\n")

@@ -79,7 +79,7 @@ func claimCommands(open cmdline.Open) *cobra.Command {
 			return err
 		}
 		return cmdline.PrintRows(s.Printer, rows, "There are no such claims.", "ID AGENT CONFIDENCE DUE STATE CLAIM", func(c Claim) []any {
-			return []any{c.ID, c.Agent, c.Chance(), c.DueAt, c.Standing(), c.Brief()}
+			return []any{c.ID, c.Agent, c.Chance(), c.DueAt, c.Status(), c.Brief()}
 		})
 	})
 	show := cmdline.WithJSON(&cobra.Command{Use: "show ID", Short: "Show a claim", Args: cmdline.Exactly("ID"), RunE: open(func(s *cmdline.Session) error {
@@ -105,7 +105,7 @@ func itemCommands(open cmdline.Open) *cobra.Command {
 			return err
 		}
 		return cmdline.PrintRows(s.Printer, rows, "There are no such items.", "ID AT AGENT READERS STATE TITLE URL", func(i Item) []any {
-			return []any{i.Number, i.At, i.Agent, i.Readers, i.State, i.Title, i.URL}
+			return []any{i.Number, i.At, i.Agent, i.Readers, i.Standing(), i.Title, i.URL}
 		})
 	})
 	list.Flags().StringVar(&search, "search", "", "only those whose address or title has this `TEXT`")

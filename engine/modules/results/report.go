@@ -1,13 +1,16 @@
 package results
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"countersign/approvals"
 	"countersign/channel/relay"
-	"countersign/engine/internal/handoff"
 	"countersign/engine/internal/journal"
+	"countersign/engine/internal/workflow"
 	"countersign/store"
 	"countersign/store/audit"
 	"countersign/store/refusal"
@@ -20,85 +23,91 @@ const lateReport = 7 * 24 * time.Hour
 // A work is what ends in a report: a task, or else a run in a chat with those that follow it up.
 type work struct{ task, run string }
 
-// workOf follows a task whose result goes to a collector or an agent up to the work that reports to people.
-func workOf(c handoff.Caller) (_ work, err error) {
-	t := c.Task
-	// A parent is older than its child, so this ends.
-	for t.Quiet() && t.Parent != "" {
-		if t, err = taskboard.Get(c.Q, t.Parent); err != nil {
-			return work{}, err
-		}
-	}
-	if t.ID == "" || t.Quiet() {
-		return work{run: c.Record.Root}, nil
-	}
-	return work{task: t.ID}, nil
-}
-
-// A batch is the items that one call has handed back.
+// A batch is the items that one call has handed back. Its task is empty in a chat, and run is the first of its chain.
 type batch struct {
-	work
-	givenAt time.Time
+	task, run string
+	givenAt   time.Time
 }
 
-// fate says what has become of the batch's report. That is [relay.Underway] for as long as the work goes on.
-func (b batch) fate(q store.Querier) (relay.Fate, error) {
-	if b.task == "" {
-		return b.fateInChat(q)
-	}
-	t, err := taskboard.Get(q, b.task)
-	switch {
-	case refusal.Is(err): // retention has deleted it
-		return relay.Unsent, nil
-	case err != nil:
-		return relay.Unsent, err
-	case t.Status == taskboard.Done || t.Status == taskboard.InReview:
-		return relay.FateOf(q, t.ID, b.givenAt)
-	case t.Status.Ended():
-		return relay.Unsent, nil
-	}
-	return relay.Underway, nil
+// A progress says in which work's report a batch belongs, and what has become of that. The fate
+// is [relay.Underway] for as long as the work goes on, or is in review.
+type progress struct {
+	work work
+	fate relay.Fate
 }
 
-func (b batch) fateInChat(q store.Querier) (best relay.Fate, err error) {
+// progress follows a result that goes to a collector or an agent up to the work that reports to people.
+func (b batch) progress(q store.Querier) (p progress, err error) {
+	// A parent is older than its child, so this ends.
+	for id := b.task; id != ""; {
+		t, err := taskboard.Get(q, id)
+		switch {
+		case refusal.Is(err) || errors.Is(err, store.ErrUnreadable): // retention has deleted it, or it is damaged
+			return progress{}, nil
+		case err != nil:
+			return p, err
+		case !t.Status.Ended():
+			p.fate = relay.Underway
+		case t.Status != taskboard.Done: // whatever is reported above it lacks the items
+			return progress{}, nil
+		case !t.Quiet() || workflow.SaysNothing(t.Result):
+			p.work = work{task: id}
+			p.fate, err = relay.FateOf(q, id, b.givenAt)
+			return p, err
+		}
+		if !t.Quiet() {
+			return progress{work{task: id}, p.fate}, nil
+		}
+		id = t.Parent
+	}
+	if p.work = (work{run: b.run}); p.fate != relay.Underway {
+		p.fate, err = b.fateInChat(q)
+	}
+	return p, err
+}
+
+// fateInChat goes by the last run's answer, unless that only says what it waits for.
+func (b batch) fateInChat(q store.Querier) (relay.Fate, error) {
 	runs, err := journal.ChatRunsUnder(q, b.run)
-	if err != nil {
-		return best, err
+	if err != nil || len(runs) == 0 {
+		return relay.Unsent, err
 	}
+	last := runs[len(runs)-1]
 	tasks, err := taskboard.MadeUnder(q, b.run)
 	if err != nil {
-		return best, err
+		return relay.Unsent, err
 	}
-	if slices.ContainsFunc(runs, func(r journal.Run) bool { return r.State == journal.Running }) ||
-		slices.ContainsFunc(tasks, func(t taskboard.Task) bool { return t.Quiet() && !t.Status.Ended() }) {
+	waiters, err := approvals.ChatWaiters(q, last.Conversation)
+	if err != nil {
+		return relay.Unsent, err
+	}
+	waits := func(r journal.Run) bool {
+		return r.State == journal.Running || slices.ContainsFunc(waiters, func(w approvals.Waiter) bool { return w.Run == r.ID })
+	}
+	if slices.ContainsFunc(runs, waits) || slices.ContainsFunc(tasks, func(t taskboard.Task) bool { return t.Quiet() && !t.Status.Ended() }) {
 		return relay.Underway, nil
 	}
-	for _, r := range runs {
-		if r.State != journal.Done {
-			continue
-		}
-		fate, err := relay.FateOf(q, r.ID, b.givenAt)
-		if err != nil {
-			return best, err
-		}
-		best = max(best, fate)
+	asked := slices.ContainsFunc(tasks, func(t taskboard.Task) bool { return t.Quiet() && t.Asker.Run == last.ID })
+	staged, err := workflow.MayEndInSilence(q, last)
+	if err != nil || asked || staged || last.State != journal.Done {
+		return relay.Unsent, err
 	}
-	return best, nil
+	return relay.FateOf(q, last.ID, b.givenAt)
 }
 
-// fates looks each batch's fate up once.
-type fates map[batch]relay.Fate
+// progresses looks each batch's progress up once.
+type progresses map[batch]progress
 
-func (f fates) of(q store.Querier, item Item) (fate relay.Fate, err error) {
+func (known progresses) of(q store.Querier, item Item) (p progress, err error) {
 	if item.reported {
-		return relay.Arrived, nil
+		return progress{fate: relay.Arrived}, nil
 	}
-	fate, known := f[item.batch]
-	if !known {
-		fate, err = item.batch.fate(q)
-		f[item.batch] = fate
+	p, found := known[item.batch]
+	if !found {
+		p, err = item.batch.progress(q)
+		known[item.batch] = p
 	}
-	return fate, err
+	return p, err
 }
 
 // settleItems records which reports have arrived, before retention deletes the evidence, and drops the items of those that never will.
@@ -109,12 +118,12 @@ func settleItems(ctx context.Context, db *store.DB) error {
 		return err
 	}
 	for _, b := range waiting {
-		fate, err := b.fate(db)
+		p, err := b.progress(db)
 		switch {
 		case err != nil:
-		case fate == relay.Arrived:
+		case p.fate == relay.Arrived:
 			err = db.Write(ctx, b.markReported)
-		case fate != relay.Underway && time.Since(b.givenAt) > lateReport:
+		case p.fate != relay.Underway && time.Since(b.givenAt) > lateReport:
 			err = db.Write(ctx, b.drop)
 		}
 		if err != nil {
@@ -131,7 +140,7 @@ func (b batch) markReported(tx *store.Tx) error {
 	if err != nil || len(marked) == 0 {
 		return err
 	}
-	return audit.Append(tx, audit.System("results"), "items.reported", b.task+b.run, audit.Detail{"items": len(marked)})
+	return audit.Append(tx, audit.System("results"), "items.reported", cmp.Or(b.task, b.run), audit.Detail{"items": len(marked)})
 }
 
 func (b batch) drop(tx *store.Tx) error {

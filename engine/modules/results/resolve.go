@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"time"
 
@@ -32,27 +33,38 @@ const (
 var resolver = audit.System("claims")
 
 // resolveNext moves on one claim that is due or whose question has ended, and returns when to go on.
+// One that cannot be handled is put off, so that it does not hold up the rest.
 func (w *worker) resolveNext(ctx context.Context) (time.Time, error) {
 	now := time.Now()
-	claim, found, err := store.Maybe(w.DB, (*Claim).fields, selectClaims+`INDEXED BY claims_asked
-		WHERE question != '' AND NOT EXISTS (SELECT 1 FROM tasks WHERE id = claims.question AND finished_at = 0) LIMIT 1`)
+	id, found, err := store.Maybe(w.DB, store.Column[string], `SELECT number FROM claims INDEXED BY claims_asked
+		WHERE question != '' AND check_at = 0 AND NOT EXISTS (SELECT 1 FROM tasks WHERE id = claims.question AND finished_at = 0)
+		UNION ALL SELECT number FROM claims INDEXED BY claims_due WHERE check_at > 0 AND check_at <= ? LIMIT 1`, now)
 	if err != nil {
 		return time.Time{}, err
 	}
-	if found {
-		return now, w.change(ctx, claim, w.takeAnswer)
+	if !found {
+		return store.Value[time.Time](w.DB, `SELECT min(check_at) FROM claims WHERE check_at > 0`)
 	}
-	next, err := store.Value[time.Time](w.DB, `SELECT min(check_at) FROM claims WHERE check_at > 0`)
-	if err != nil || next.IsZero() || next.After(now) {
-		return next, err
+	if err = w.advance(ctx, id); err == nil || ctx.Err() != nil {
+		return now, err
 	}
-	if claim, err = store.One(w.DB, (*Claim).fields, selectClaims+`WHERE check_at > 0 ORDER BY check_at LIMIT 1`); err != nil {
-		return time.Time{}, err
+	slog.Error("a claim could not be moved on, and will be tried again", "claim", "c"+id, "error", err)
+	return now, w.DB.Write(ctx, func(tx *store.Tx) error {
+		return tx.Exec(`UPDATE claims SET check_at = ? WHERE number = ? AND outcome = ''`, tx.Now.Add(shortestWait), id)
+	})
+}
+
+func (w *worker) advance(ctx context.Context, id string) error {
+	claim, err := getClaim(w.DB, id)
+	switch {
+	case err != nil:
+		return err
+	case claim.Question != "":
+		return w.change(ctx, claim, w.takeAnswer)
+	case claim.Price == nil:
+		return w.change(ctx, claim, func(tx *store.Tx, c Claim) error { return w.ask(tx, c, "") })
 	}
-	if claim.Price == nil {
-		return now, w.change(ctx, claim, func(tx *store.Tx, c Claim) error { return w.ask(tx, c, "") })
-	}
-	return now, w.resolveByPrice(ctx, claim)
+	return w.resolveByPrice(ctx, claim)
 }
 
 // change applies a step to the claim as it is by now, unless a person has resolved it meanwhile.
@@ -125,15 +137,19 @@ func resolve(tx *store.Tx, by audit.Actor, c Claim, outcome Outcome, evidence st
 
 // readers returns who answers for a claim and where it is reported. Once its person has gone, a private claim has no readers.
 func (w *worker) readers(q store.Querier, c Claim) (person string, at relay.Address, exist bool, err error) {
-	p, listed, err := people.ByName(q, c.requester)
-	switch at = c.reportTo; {
-	case at.Place.Direct && at.Person == c.requester:
-		return p.Name, at, listed && p.Accounts[at.Channel] == at.Place.Chat, err
-	case listed || at.Person != c.requester:
-		return p.Name, at, true, err
+	requester, _, err := people.ByName(q, c.requester)
+	if err != nil {
+		return "", at, false, err
 	}
-	at.Person = ""
-	return "", at, true, err
+	at = c.reportTo
+	reader, listed, err := people.ByName(q, at.Person)
+	if at.Place.Direct {
+		return requester.Name, at, listed && reader.Accounts[at.Channel] == at.Place.Chat, err
+	}
+	if !listed { // that leaves the room, or else the operators
+		at.Person = ""
+	}
+	return requester.Name, at, true, err
 }
 
 // announce posts an outcome in which no person had a hand.

@@ -14,7 +14,7 @@ CREATE TABLE results (
 CREATE INDEX results_by_agent ON results (agent, at);
 CREATE INDEX results_by_age ON results (at);
 
--- What only_new has handed back.
+-- What only_new has handed back, and copies of that at other addresses.
 CREATE TABLE reported_items (
     number      INTEGER PRIMARY KEY AUTOINCREMENT,
     agent       TEXT NOT NULL,
@@ -23,10 +23,12 @@ CREATE TABLE reported_items (
     room        TEXT NOT NULL,
     url         TEXT NOT NULL,
     title       TEXT NOT NULL,
-    -- Items can be the same only if they agree in one of these two, which are digests.
+    -- Digests, by which like items are found.
     address_key TEXT NOT NULL,
     title_key   TEXT NOT NULL,
-    -- The work whose report it waits for, or was in: a task, or else the root run in a chat.
+    whole_key   TEXT NOT NULL,
+    copy_of     INTEGER NOT NULL, -- the item for whose title it was left out, and whose fate it shares, or 0
+    -- Who was given it: a task, or '' in a chat, and the first run of the chain that led there.
     task        TEXT NOT NULL,
     run         TEXT NOT NULL,
     given_at    INTEGER NOT NULL,
@@ -35,7 +37,7 @@ CREATE TABLE reported_items (
 );
 CREATE INDEX reported_items_by_address ON reported_items (agent, address_key) WHERE address_key != '';
 CREATE INDEX reported_items_by_title ON reported_items (agent, title_key) WHERE title_key != '';
-CREATE INDEX reported_items_by_agent ON reported_items (agent);
+CREATE INDEX reported_items_by_whole ON reported_items (agent, whole_key);
 CREATE INDEX reported_items_by_age ON reported_items (seen_at);
 CREATE INDEX reported_items_waiting ON reported_items (task, run, given_at) WHERE NOT reported;
 

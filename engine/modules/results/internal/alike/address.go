@@ -90,13 +90,35 @@ func anchorOf(fragment string) string {
 	return fragment
 }
 
-// same ignores an anchor unless both have one, as the entries of a changelog differ in nothing else.
+// same ignores an anchor that only one has, such as #comments, unless it is numbered like the entries of a changelog.
 func (a address) same(b address) bool {
-	return a.page != "" && a.page == b.page && (a.fragment == b.fragment || a.fragment == "" || b.fragment == "")
+	oneAnchor := (a.fragment == "" || b.fragment == "") && !hasDigit(a.fragment+b.fragment)
+	return a.page != "" && a.page == b.page && (a.fragment == b.fragment || oneAnchor)
 }
 
-// numbers returns the parts of the address that hold a digit.
-func (a address) numbers() []string {
-	parts := strings.FieldsFunc(a.page+" "+a.fragment, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	return slices.DeleteFunc(parts, func(part string) bool { return !hasDigit(part) })
+// namesStory reports false for a home page, and for what a model writes in place of an address, such as "N/A".
+func (a address) namesStory() bool {
+	if a.host == "" {
+		return hasDigit(a.page)
+	}
+	return a.page+a.fragment != a.host+"/?"
+}
+
+// isVariant reports whether one address only adds words to the other, such as a section or "amp". A site's daily column
+// or its offers of jobs keep their titles, and differ in a date, an id or a name.
+func (a address) isVariant(b address) bool {
+	few, many := a.parts(), b.parts()
+	if len(few) > len(many) {
+		few, many = many, few
+	}
+	return !slices.ContainsFunc(few, func(part string) bool { return !slices.Contains(many, part) }) &&
+		slices.Equal(numbered(few), numbered(many))
+}
+
+func (a address) parts() []string {
+	return strings.FieldsFunc(a.page+" "+a.fragment, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+}
+
+func numbered(parts []string) []string {
+	return slices.DeleteFunc(slices.Clone(parts), func(part string) bool { return !hasDigit(part) })
 }

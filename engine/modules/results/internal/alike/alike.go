@@ -22,15 +22,23 @@ type Item struct {
 
 // Parse takes an item's address and title, of which one may be empty.
 func Parse(url, headline string) (Item, error) {
-	item := Item{parseAddress(url), parseTitle(headline)}
+	at := parseAddress(url)
+	item := Item{at, parseTitle(headline, at.host)}
 	if item.address.page == "" && len(item.title.words) == 0 {
 		return item, errors.New("it has neither a url nor a title with words in it")
 	}
 	return item, nil
 }
 
-// Keys returns two short texts for an index. Items that are the same agree in one of them that is not empty.
-func (i Item) Keys() (address, title string) { return digest(i.address.page), digest(i.title.start()) }
+// Keys are short texts for an index. Items that match agree in an Address or a Title that is not empty.
+// Many may do so, while Whole is shared only by those that hardly differ.
+type Keys struct{ Address, Title, Whole string }
+
+// Keys returns the item's keys.
+func (i Item) Keys() Keys {
+	whole := append([]string{i.address.page, i.address.fragment, i.title.update}, i.title.words...)
+	return Keys{digest(i.address.page), digest(i.title.start()), digest(strings.Join(whole, " "))}
+}
 
 func digest(content string) string {
 	if content == "" {
@@ -43,23 +51,47 @@ func digest(content string) string {
 // leastWords is how long a title must be to count for more than a different address. "Release notes" says too little.
 const leastWords = 4
 
-// Same reports whether two items are the same.
-func Same(a, b Item) bool {
-	if a.address.same(b.address) {
-		return true
+// A Match says how far two items agree.
+type Match int
+
+// The matches.
+const (
+	Different Match = iota
+	// ByTitle means that only the titles agree. That is a copy of a story, or a headline that has come round again.
+	ByTitle
+	// ByAddress means that the titles differ. That is a story with a new headline, or a page with several stories.
+	ByAddress
+	// Fully means that they agree in all that both have.
+	Fully
+)
+
+// Compare returns how far two items agree.
+func Compare(a, b Item) Match {
+	switch {
+	case a.address.page == "" && b.address.page == "": // no publisher has worded these, so each word may be a name
+		if a.title.update == b.title.update && slices.Equal(a.title.words, b.title.words) {
+			return Fully
+		}
+	case a.address.same(b.address):
+		if len(a.title.words) == 0 || len(b.title.words) == 0 || a.title.same(b.title, false) {
+			return Fully
+		}
+		if a.address.namesStory() && a.address.fragment == b.address.fragment {
+			return ByAddress
+		}
+	case isCopy(a, b):
+		return ByTitle
 	}
-	if a.address.page == "" && b.address.page == "" { // no publisher has worded these, so each word may be a name
-		return slices.Equal(a.title.words, b.title.words)
-	}
-	if a.address.page == "" || b.address.page == "" {
-		return a.title.same(b.title, false)
-	}
-	oneSite := a.address.host == b.address.host
-	// A site's daily column keeps its title, and has a new date or id in its address.
-	if oneSite && !slices.Equal(a.address.numbers(), b.address.numbers()) {
+	return Different
+}
+
+func isCopy(a, b Item) bool {
+	both := a.address.page != "" && b.address.page != ""
+	oneSite := both && a.address.host == b.address.host
+	if oneSite && !a.address.isVariant(b.address) {
 		return false
 	}
-	return min(len(a.title.bare), len(b.title.bare)) >= leastWords && a.title.same(b.title, !oneSite)
+	return min(length(a.title.bare), length(b.title.bare)) >= leastWords && a.title.same(b.title, both && !oneSite)
 }
 
 func hasDigit(word string) bool { return strings.ContainsFunc(word, unicode.IsDigit) }

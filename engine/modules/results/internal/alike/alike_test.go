@@ -14,18 +14,16 @@ func same(t *testing.T, urlA, titleA, urlB, titleB string) bool {
 	b, err := Parse(urlB, titleB)
 	require.NoError(t, err)
 	expectConsistent(t, a, b)
-	return Same(a, b)
+	return Compare(a, b) != Different
 }
 
 // expectConsistent checks what an index relies on.
 func expectConsistent(t *testing.T, a, b Item) {
 	t.Helper()
-	require.True(t, Same(a, a), "an item is itself")
-	require.Equal(t, Same(a, b), Same(b, a), "the order does not count")
-	addressA, titleA := a.Keys()
-	addressB, titleB := b.Keys()
-	if Same(a, b) {
-		require.True(t, addressA != "" && addressA == addressB || titleA != "" && titleA == titleB, "the same items share a key")
+	require.Equal(t, Fully, Compare(a, a), "an item is itself")
+	require.Equal(t, Compare(a, b), Compare(b, a), "the order does not count")
+	if keyA, keyB := a.Keys(), b.Keys(); Compare(a, b) != Different {
+		require.True(t, keyA.Address != "" && keyA.Address == keyB.Address || keyA.Title != "" && keyA.Title == keyB.Title, "items that match share a key")
 	}
 }
 
@@ -83,6 +81,12 @@ func TestTitlesAcrossSites(t *testing.T) {
 	}
 }
 
+func TestAPublishersNameIsKnownByItsAddress(t *testing.T) {
+	const story = "Bahn und Gewerkschaft verhandeln wieder"
+	assert.True(t, same(t, "https://www.spiegel.de/1", story+" - DER SPIEGEL", "https://www.bbc.co.uk/2", story+" - BBC News"))
+	assert.True(t, same(t, "https://news.google.com/rss/articles/x", story+" - Berliner Morgenpost", "https://b.example/2", story))
+}
+
 func TestTitlesOnOneSite(t *testing.T) {
 	const column = "Stock market today: live updates"
 	assert.False(t, same(t, "https://a.example/2027/01/04/live", column, "https://a.example/2027/01/05/live", column))
@@ -111,4 +115,29 @@ func FuzzSame(f *testing.F) {
 			expectConsistent(t, a, b)
 		}
 	})
+}
+
+func TestDifferentNewsStaysApart(t *testing.T) {
+	for _, items := range [][4]string{
+		{"https://a.example/1", "Critical flaw in OpenSSL allows remote code execution", "https://b.example/2", "Critical flaw in OpenSSH allows remote code execution"},
+		{"https://a.example/1", "Dimite el ministro de Sanidad tras la crisis", "https://b.example/2", "Dimite el ministra de Sanidad tras la crisis"},
+		{"https://a.example/1", "Example Corp Beats Estimates Again - Shares Fall", "https://b.example/2", "Example Corp Beats Estimates Again - Shares Rise"},
+		{"https://a.example/1", "Bahn und Gewerkschaft verhandeln wieder – Streik beendet", "https://b.example/2", "Bahn und Gewerkschaft verhandeln wieder – Streik geht weiter"},
+		{"https://a.example/1", "Bahn und Gewerkschaft verhandeln wieder – Streik beendet", "https://b.example/2", "Bahn und Gewerkschaft verhandeln wieder"},
+		{"https://a.example/1", "Agency rates the country AA+ again", "https://b.example/2", "Agency rates the country AA- again"},
+		{"https://a.example/1", "お知らせ", "https://b.example/2", "お知らせ"},
+		{"https://a.example/1", "系统维护通知", "https://b.example/2", "系统维护通知"},
+		{"https://a.example/1", "ประกาศรับสมัคร", "https://b.example/2", "ประกาศรับสมัคร"},
+		{"https://a.example/1", "東京株式市場 日経…", "https://b.example/2", "東京株式市場 日経平均は大幅に反落"},
+		{"https://jobs.example/acme/backend", "Senior Backend Software Engineer", "https://jobs.example/globex/backend", "Senior Backend Software Engineer"},
+		{"https://git.example/a/cli/releases/v1.2.0", "Release 1.2.0 is out", "https://git.example/b/db/releases/v1.2.0", "Release 1.2.0 is out"},
+		{"https://a.example/changelog", "Changelog", "https://a.example/changelog#dark-mode", "Dark mode is here"},
+		{"https://a.example/changelog", "", "https://a.example/changelog#v1.3", ""},
+		{"https://a.example/", "The bank raises its rates", "https://a.example", "Acme opens a new plant"},
+		{"N/A", "The bank raises its rates", "N/A", "Acme opens a new plant"},
+		{"", "Release notes", "https://a.example/v2", "Release notes"},
+		{"", "Update 2: The database is down", "", "Update 3: The database is down"},
+	} {
+		assert.False(t, same(t, items[0], items[1], items[2], items[3]), items)
+	}
 }

@@ -28,28 +28,60 @@ type title struct {
 	bare []string
 	// cut means that it ended in an ellipsis, as a search result's often does.
 	cut bool
+	// update is a label such as "Update 2:", which tells an incident's messages apart.
+	update string
 }
 
 var (
 	label     = text.Pattern(`^(?i:breaking(?: news)?|exclusive|updated?(?: \d+)?)\s*[:\-–—|]\s*`)
-	publisher = text.Pattern(`\s[-–—|·]\s+(?:\p{Lu}[\pL.&'’]*(?: [\pL.&'’]+){0,3}|[\pL-]+\.[a-z]{2,})$`)
-	// word keeps what changes a number's or a name's meaning, as in -3.5%, 1.26.2 and C++. Scripts without spaces go by characters.
+	publisher = text.Pattern(`\s([-–—|·])\s+(\p{Lu}[\pL.&'’]*(?: [\pL.&'’]+){0,3}|[\pL-]+\.[a-z]{2,})$`)
+	// word keeps what changes a number's or a name's meaning, as in -3.5%, 1.26.2, C++ and AA-. Scripts without spaces go by characters.
 	word = text.Pattern(`(?:\B[-+])?\pN+(?:[.,:]\pN+)*%?|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|` +
-		`(?:[^\PL\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\pM)+(?:\+\+|#)?|[\p{Sc}\p{So}<>↑↓]`)
+		`(?:[^\PL\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\pM)+(?:\+\+?|-\B|#)?|[\p{Sc}\p{So}<>↑↓]`)
 )
 
-func parseTitle(headline string) title {
+func parseTitle(headline, host string) title {
 	headline = strings.TrimSpace(norm.NFKC.String(html.UnescapeString(headline)))
-	headline = label().ReplaceAllString(headline, "")
-	t := title{words: wordsOf(headline), bare: wordsOf(publisher().ReplaceAllString(headline, ""))}
-	if len(t.bare) < leastWords {
-		t.bare = t.words
+	labeled := label().FindString(headline)
+	headline = headline[len(labeled):]
+	t := title{words: wordsOf(headline)}
+	if strings.HasPrefix(strings.ToLower(labeled), "update") {
+		t.update = strings.Join(wordsOf(labeled), " ")
 	}
-	if t.cut = strings.HasSuffix(headline, "...") && len(t.words) > longTitle; t.cut {
+	if t.cut = strings.HasSuffix(headline, "...") && length(t.words) > longTitle; t.cut {
 		t.words = t.words[:len(t.words)-1] // the last may be only a piece
-		t.bare = t.words
+	}
+	t.bare = t.words
+	if end := publisher().FindStringSubmatch(headline); end != nil && !t.cut && isPublisher(end[1], end[2], host) {
+		if bare := wordsOf(strings.TrimSuffix(headline, end[0])); length(bare) >= leastWords {
+			t.bare = bare
+		}
 	}
 	return t
+}
+
+// isPublisher reports whether a headline's ending is a name. Several words after a dash may be the news itself, as
+// in "- Shares Fall", so those need a sign. Google News ends every headline in a name.
+func isPublisher(separator, ending, host string) bool {
+	words := strings.Fields(strings.ToLower(ending))
+	inHost := func(word string) bool { return len(word) >= stem && strings.Contains(host, word) }
+	return separator == "|" || separator == "·" || len(words) == 1 || words[0] == "the" || host == "news.google.com" || slices.ContainsFunc(words, inHost)
+}
+
+// length estimates the number of words, where those of scripts without spaces are single characters.
+func length(words []string) int {
+	quarters := 0
+	for _, w := range words {
+		switch first, _ := utf8.DecodeRuneInString(w); {
+		case unicode.Is(unicode.Thai, first):
+			quarters++
+		case unicode.In(first, unicode.Han, unicode.Hiragana, unicode.Katakana):
+			quarters += 2
+		default:
+			quarters += 4
+		}
+	}
+	return quarters / 4
 }
 
 func wordsOf(headline string) []string {
@@ -106,5 +138,8 @@ func sameWords(a, b []string) bool {
 
 func spelledAlike(a, b string) bool {
 	long := max(utf8.RuneCountInString(a), utf8.RuneCountInString(b)) >= longWord
-	return long && !strings.ContainsFunc(a+b, unicode.IsNumber) && stemOf(a) == stemOf(b) && levenshtein.ComputeDistance(a, b) == 1
+	// The last letter tells OpenSSL from OpenSSH, and in many languages one person or tense from another.
+	lastA, _ := utf8.DecodeLastRuneInString(a)
+	lastB, _ := utf8.DecodeLastRuneInString(b)
+	return long && lastA == lastB && !strings.ContainsFunc(a+b, unicode.IsNumber) && stemOf(a) == stemOf(b) && levenshtein.ComputeDistance(a, b) == 1
 }
