@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -247,7 +248,7 @@ func (r *runner) end(end *ending) error {
 		if err != nil {
 			return err
 		}
-		return r.Workflow.EndRun(tx, run, r.conversation, asides, answer, end.deeds)
+		return r.Workflow.EndRun(tx, run, r.conversation, asides, cmp.Or(answer, end.deeds))
 	})
 }
 

@@ -4,8 +4,6 @@ import (
 	"database/sql"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -81,13 +79,7 @@ func TestResultsOnTheAdminPage(t *testing.T) {
 	assert.Contains(t, b.text("#claims"), hostileClaim)
 	assert.Contains(t, b.text("#results"), "The disk is full")
 	assert.Regexp(t, `reported\s+Rates rise`, b.text("#items"))
-	for _, width := range []int64{360, 1280} {
-		inTab(b, chromedp.EmulateViewport(width, 800))
-		assert.Empty(t, inTab(b, chromedp.Evaluate[[]string](faultsOfPage)), "at %d pixels", width)
-		if *screenshots != "" {
-			require.NoError(t, os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("results-%d.png", width)), inTab(b, chromedp.FullScreenshot(100)), 0o600))
-		}
-	}
+	b.checkLooks("results")
 	inTab(b, chromedp.Click(`[data-key=c32] summary`))
 	assert.Contains(t, b.press(`[data-key=c32] [value=false]`), "Claim c32 did not come true.")
 	assert.Len(t, in.audited("claim.resolved"), 1)

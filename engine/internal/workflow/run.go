@@ -34,10 +34,8 @@ func (w *Workflow) SaveRun(tx *store.Tx, r journal.Run) error {
 }
 
 // EndRun stores a run that has ended, leaves its receipt in the audit, moves its task
-// on, and posts its answer or what went wrong. The asides are what it said earlier that belongs to the answer,
-// and any [Deeds] stand in for an answer that is empty.
-func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, asides []string, answer, deeds string) error {
-	answer = cmp.Or(answer, deeds)
+// on, and posts its answer or what went wrong. The asides are what it said earlier that belongs to the answer.
+func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, asides []string, answer string) error {
 	by := audit.Agent(r.Agent, c.With.Channel, r.ID)
 	files, err := w.closeRun(tx, by, &r, c)
 	if err != nil || r.State == journal.Stopped {
@@ -84,13 +82,15 @@ func (w *Workflow) EndRun(tx *store.Tx, r journal.Run, c journal.Conversation, a
 }
 
 // postAnswer posts what a run has said, below any warning of stale data, and returns the two as the task's result.
-func (w *Workflow) postAnswer(tx *store.Tx, t taskboard.Task, r journal.Run, said string, files []relay.File) (string, error) {
-	goesOn, err := willWake(tx, t)
-	if err != nil {
-		return "", err
-	}
+func (w *Workflow) postAnswer(tx *store.Tx, t taskboard.Task, r journal.Run, said string, files []relay.File) (_ string, err error) {
 	// What a task says while it waits is not yet its report.
-	msg := relay.Outgoing{Files: files, Authored: !goesOn && t.Status != taskboard.Blocked && (len(files) > 0 || !SaysNothing(said))}
+	waits := t.Status == taskboard.Blocked
+	if r.Task != "" && !waits {
+		if waits, err = willWake(tx, t); err != nil {
+			return "", err
+		}
+	}
+	msg := relay.Outgoing{Files: files, Authored: !waits && (len(files) > 0 || !SaysNothing(said))}
 	warning, err := staleWarning(tx, t, said == "" && len(files) == 0)
 	if err != nil {
 		return "", err

@@ -67,6 +67,8 @@ func TestEachAgentAndItsReadersHaveTheirOwnItems(t *testing.T) {
 		assert.Contains(t, w.Say(Bob, Room, w.Chat.Mention()+passing("one")), "0 of 1")
 		assert.Contains(t, w.Say(Carol, DM(Carol), "/delegate research "+passing("one")), "1 of 1")
 		assert.Contains(t, w.Say(Carol, DM(Carol), "/delegate ops "+passing("one")), "0 of 1")
+		w.Say(Bob, DM(Bob), `/schedule ops "1h" report_to=@carol `+passing("one"))
+		assert.Contains(t, w.Hear(DM(Carol), func() { w.Wait(time.Hour) }), "1 of 1", "bob does not learn what carol has had")
 	})
 }
 

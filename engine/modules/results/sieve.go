@@ -49,7 +49,7 @@ func newSieve(tx *store.Tx, c handoff.Caller, offers []offer) (*sieve, error) {
 		return nil, err
 	}
 	s.work = own.work
-	if err := s.setReaders(c.Task.ReportTo); err != nil {
+	if err := s.setReaders(c.Task.ReportTo, c.Task.Requester); err != nil {
 		return nil, err
 	}
 	stored, err := store.Value[int](tx, `SELECT count(*) FROM reported_items WHERE agent = ?`, s.agent)
@@ -61,9 +61,13 @@ func newSieve(tx *store.Tx, c handoff.Caller, offers []offer) (*sieve, error) {
 }
 
 // setReaders names a room alike whether a task file gives its #name or a message its id. Other names need not be unique.
-func (s *sieve) setReaders(at relay.Address) error {
+func (s *sieve) setReaders(at relay.Address, requester string) error {
 	if at.Channel == "" || at.Place.Direct {
 		s.person = at.Person
+		// Whoever asked can read the result, and must not learn from it what the person has had in private.
+		if at.Person != "" && requester != "" && requester != at.Person {
+			s.room, s.roomID = "for others", "for others"
+		}
 		return nil
 	}
 	s.roomID = at.Channel + ":" + at.Place.Chat

@@ -18,7 +18,7 @@ CREATE INDEX results_by_age ON results (at);
 CREATE TABLE reported_items (
     number      INTEGER PRIMARY KEY AUTOINCREMENT,
     agent       TEXT NOT NULL,
-    -- Its readers: one person, or a room, or with both empty the operators.
+    -- Its readers: one person, or a room, or with both empty the operators. Beside a person, room sets apart what others have had sent to them.
     person      TEXT NOT NULL,
     room        TEXT NOT NULL,
     url         TEXT NOT NULL,
