@@ -4,6 +4,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -38,4 +39,29 @@ func TestARemoteIsSetUpCheckedAndUsed(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "All is well.", string(uploaded))
 	assert.Len(t, in.audited("remote.put"), 1)
+}
+
+func TestARemotesPrivateKeyIsKeptInTheVaultAndStaysIn(t *testing.T) {
+	s := newFileServer(t) // only its key is used
+	content, err := os.ReadFile(s.path("account_key"))
+	require.NoError(t, err)
+	key, lines := string(content), strings.Split(string(content), "\n")
+	in := newInstance(t, withAgent("ops", `tools = ["files", "remote:box"]`),
+		withConfig("remotes.box", set("url", "sftp://bot@"+s.address), set("private_key", "secret:box")))
+	in.setSecret("box", strings.TrimSpace(key))
+	in.writeFile("agents/ops/workspace/notes.txt", "My key:\r\n"+strings.ReplaceAll(key, "\n", "\r\n"))
+	in.start()
+	in.workThrough(
+		onBox("remote_put", "holds one of this instance's secrets", "file", "notes.txt"),
+		step{"file_read", map[string]any{"path": "notes.txt"}, "[secret]"},
+	)
+	for _, r := range in.model.Requests() {
+		assert.NotContains(t, string(r.Body), lines[3])
+	}
+}
+
+func TestAWideRuleCannotDeclareARemoteReadOnly(t *testing.T) {
+	in := newInstance(t, withConfig("remotes.box", set("url", "http://"+freeAddress(t))),
+		withAgent("ops", "tools = [\"remote:box\"]\n[[rules]]\ntool = \"*\"\nhost = \"127.0.0.1\"\nread_only = true"))
+	assert.Contains(t, in.cliError("run"), "has read_only without both a method and a host")
 }

@@ -25,7 +25,14 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-const fileServerPassword = "a-password-for-this-test"
+const (
+	fileServerPassword = "a-password-for-this-test"
+	// fromAMac has its umlauts as two characters each.
+	fromAMac = "Bu\u0308ro/Ma\u0308rz.txt"
+)
+
+// awkwardNames are those that people give to files and folders, and that a protocol could take for something else.
+var awkwardNames = []string{"-rf a+b&c=d", "What? 100%25 #1", " spaces  around ", "~$'draft' {1,2}*"}
 
 // A fileServer is a real server's own folder, with its settings and keys, and below "files" what it serves.
 type fileServer struct {
@@ -34,6 +41,8 @@ type fileServer struct {
 	hostKey                  ssh.PublicKey
 	// uid runs the server. It is nobody's if the test is root.
 	uid int
+	// verdict is what doctor should say of it.
+	verdict string
 }
 
 // newFileServer makes the folder outside the test's own, which a server that has given up root could not enter.
@@ -41,10 +50,11 @@ func newFileServer(t *testing.T) *fileServer {
 	dir, err := os.MkdirTemp("", "countersign-remote-")
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
-	s := &fileServer{t: t, dir: dir, address: freeAddress(t), uid: cmp.Or(os.Geteuid(), nobody)}
+	s := &fileServer{t: t, dir: dir, address: freeAddress(t), uid: cmp.Or(os.Geteuid(), nobody), verdict: "ok"}
 	s.host, s.port, _ = net.SplitHostPort(s.address)
 	s.write("files/outside.txt", "not for the agent")
 	s.write("files/Team Reports/in/Über 100% #1.csv", "a,b\r\n1,2\r\n")
+	s.write("files/Team Reports/"+fromAMac, "old")
 
 	certified := httptest.NewTLSServer(nil)
 	certified.Close()
@@ -107,7 +117,7 @@ func (s *fileServer) exercise(settings []string, more ...step) {
 	t := s.t
 	in := newInstance(t, withConfig("remotes.box", settings...), withAgent("ops", `tools = ["files", "remote:box"]`))
 	in.writeFile("box.password", fileServerPassword)
-	assert.Contains(t, in.doctor(), "remote:box ok")
+	assert.Contains(t, in.doctor(), "remote:box "+s.verdict)
 	large := make([]byte, 5<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(large)
 	in.writeFile("agents/ops/workspace/large.bin", string(large))
@@ -115,6 +125,12 @@ func (s *fileServer) exercise(settings []string, more ...step) {
 	in.writeFile("agents/ops/workspace/report.md", "All is well.")
 	in.start()
 	const report = "2027/Q1 [draft]/Über 50% + more; #2.md"
+	want := map[string]string{"in/Über 100% #1.csv": "a,b\r\n1,2\r\n", report: "All is well.", fromAMac: "All is well.", "../outside.txt": "not for the agent"}
+	for i, name := range awkwardNames {
+		want[name+"/"+name] = "All is well."
+		more = append(more, onBox("remote_put", "Uploaded", "file", "report.md", "path", name+"/"+name),
+			onBox("remote_list", name, "path", name), onBox("remote_get", "(12 bytes)", "path", name+"/"+name, "save_as", fmt.Sprint(i)))
+	}
 	cards := in.workThrough(append([]step{
 		onBox("remote_list", "in/\n"),
 		onBox("remote_list", "Über 100% #1.csv (10 bytes, changed 20", "path", "in"),
@@ -124,6 +140,7 @@ func (s *fileServer) exercise(settings []string, more ...step) {
 		onBox("remote_put", "Uploaded", "file", "empty", "path", report),
 		onBox("remote_put", "exists; use another path", "file", "report.md", "path", report),
 		onBox("remote_put", "It replaced the file", "file", "report.md", "path", report, "overwrite", true),
+		onBox("remote_put", "It replaced the file", "file", "report.md", "path", "Büro/März.txt", "overwrite", true),
 		onBox("remote_put", "Uploaded", "file", "large.bin"),
 		onBox("remote_get", "data_as_of: 20", "path", "large.bin"),
 	}, more...)...)
@@ -136,7 +153,7 @@ func (s *fileServer) exercise(settings []string, more ...step) {
 	served := s.served()
 	assert.True(t, string(large) == served["large.bin"], "the file arrived whole")
 	delete(served, "large.bin")
-	assert.Equal(t, map[string]string{"in/Über 100% #1.csv": "a,b\r\n1,2\r\n", report: "All is well.", "../outside.txt": "not for the agent"}, served)
+	assert.Equal(t, want, served)
 }
 
 func onBox(tool, want string, pairs ...any) step {
@@ -220,6 +237,7 @@ func TestPeerRemoteRcloneWebDAV(t *testing.T) {
 	program := peerProgram(t, "rclone")
 	s := newFileServer(t)
 	const base = "/remote.php/dav/files/bot"
+	s.verdict = "warn" // it has a Nextcloud's address, and is none
 	more := append(s.withHiddenSymlinks(), onBox("remote_share", "does not answer as a Nextcloud does", "path", "large.bin", "user", "dave"))
 	s.start(program, "serve", "webdav", "files", "--config", "", "--addr", s.address, "--baseurl", base,
 		"--user", "bot", "--pass", fileServerPassword, "--cert", "cert.pem", "--key", "key.pem")

@@ -31,6 +31,8 @@ var (
 	validName = text.NewName(`[a-z0-9][a-z0-9_-]*`, 40)
 	// nextcloudPath splits a WebDAV path into where Nextcloud is installed, and the folder in the account.
 	nextcloudPath = text.Pattern(`^(.*?)/remote\.php/(?:dav/files/[^/]+|webdav)(/.*)?$`)
+	// filesPage is where a browser shows a Nextcloud's files.
+	filesPage = text.Pattern(`/apps/files(/|$)`)
 )
 
 // Config is the [remotes] table.
@@ -179,10 +181,14 @@ func (r Remote) parseURL() (endpoint, error) {
 	switch {
 	case err == nil && u.Scheme == "ftp":
 		return endpoint{}, wrong("url", "is plain FTP, which sends the password unencrypted; use ftps:// or sftp://")
+	case errors.As(err, new(url.EscapeError)):
+		return endpoint{}, wrong("url", "has a %% that encodes nothing; write it as %%25")
 	case err != nil || defaultPort(u.Scheme) == "":
 		return endpoint{}, wrong("url", "must be an https:// (WebDAV), sftp:// or ftps:// address, such as %s", example)
-	case strings.ContainsAny(r.URL, "?#") || strings.Contains(u.Path, "/apps/files"):
-		return endpoint{}, wrong("url", "must be a folder's WebDAV, SFTP or FTPS address without ? or #, such as %s, and not that of a web page", example)
+	case netguard.DefaultPort(u.Scheme) != "" && filesPage().MatchString(u.Path) && !nextcloudPath().MatchString(u.Path):
+		return endpoint{}, wrong("url", "must be a folder's WebDAV, SFTP or FTPS address, such as %s, and not that of a web page", example)
+	case strings.ContainsAny(r.URL, "?#"):
+		return endpoint{}, wrong("url", "must be a folder's address, without ? or #; in a folder's name, write them as %%3F and %%23")
 	}
 	if _, given := u.User.Password(); given {
 		return endpoint{}, wrong("url", "must have no password; put that in password")

@@ -43,6 +43,8 @@ func TestAWrongSettingIsNamedWithItsLine(t *testing.T) {
 		"url = 'sftp://bot:hunter2@h/a'":                     "url must have no password",
 		"url = 'sftp://root@h/a'" + login:                    "url names another account",
 		"url = 'https://h/apps/files/?dir=/Reports'" + login: "not that of a web page",
+		"url = 'sftp://h/Team #1'" + login:                   "%23",
+		"url = 'sftp://h/100% done'" + login:                 "%25",
 		"url = 'https://h/dav/../x'" + login:                 `without ".."`,
 		"url = 'https:///dav'" + login:                       "the host is not valid",
 		"url = 'http://" + netguardtest.Public + "'":         "only for loopback and private hosts",
@@ -67,7 +69,7 @@ func TestAWrongSettingIsNamedWithItsLine(t *testing.T) {
 			assert.NotContains(t, err.Error(), "hunter2")
 		}
 	}
-	for _, lines := range []string{dav, sftp, "url = 'http://127.0.0.1:8080'", "url = ' SFTP://bot@[::1]:2222/a/ '\nprivate_key = 'file:id'"} {
+	for _, lines := range []string{dav, sftp, "url = 'sftp://h/srv/apps/files'" + login, "url = 'https://h/remote.php/webdav/apps/files'" + login, "url = 'http://127.0.0.1:8080'", "url = ' SFTP://bot@[::1]:2222/a/ '\nprivate_key = 'file:id'"} {
 		assert.NoError(t, checkTable(t, lines), lines)
 	}
 }

@@ -47,6 +47,7 @@ func TestDoctorNamesWhatIsWrong(t *testing.T) {
 				assert.Zero(t, s.loginsTried())
 			}
 			expect("did not accept the login.*remotes.box.user", func(r *remote.Remote) { r.Password = "another" })
+			expect("did not accept the login.*remotes.box.user", func(r *remote.Remote) { r.User = "root" })
 			expect("no folder.*remotes.box.url", func(r *remote.Remote) { r.URL += "2" })
 			assert.Equal(t, health.OK, probe(t, s.config).Status)
 			assert.Contains(t, probe(t, s.config, func(s *instance.Settings) { s.Agents = nil }).Remedy, `Add "remote:box" to tools`)

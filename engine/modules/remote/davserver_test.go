@@ -78,6 +78,8 @@ type nextcloud struct {
 	shares   []share
 	// ignoresExpiry and needsPassword are about public links. errorsIn200 is how the API's first version answers.
 	ignoresExpiry, needsPassword, errorsIn200 bool
+	// losesLock has a replacement fail at its last step, where Nextcloud takes a lock on the file that it has just replaced.
+	losesLock bool
 }
 
 type share struct {
@@ -96,7 +98,7 @@ func newNextcloud(t *testing.T) *nextcloud {
 		switch {
 		case strings.HasPrefix(r.URL.Path, sharesPath):
 			n.serveShares(w, r)
-		case r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, ".part"):
+		case r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, ".part"), strings.HasSuffix(r.Header.Get("Destination"), ".part"):
 			w.WriteHeader(http.StatusBadRequest)
 		case r.Method == http.MethodPut && r.Header.Get("If-Match") != "":
 			n.replace(w, r)
@@ -113,11 +115,15 @@ func (n *nextcloud) replace(w http.ResponseWriter, r *http.Request) {
 	name := filepath.Join(n.root, strings.TrimPrefix(r.URL.Path, davPrefix))
 	n.reach(writing)
 	content, cut := io.ReadAll(r.Body)
+	var losesLock bool
+	n.change(func() { losesLock = n.losesLock })
 	switch info, err := os.Stat(name); {
 	case err != nil || r.Header.Get("If-Match") != fmt.Sprintf(`"%x%x"`, info.ModTime().UnixNano(), info.Size()):
 		w.WriteHeader(http.StatusPreconditionFailed)
 	case cut != nil || os.WriteFile(name, content, 0o600) != nil:
 		w.WriteHeader(http.StatusBadRequest)
+	case losesLock:
+		w.WriteHeader(http.StatusLocked)
 	default:
 		n.decide(w, http.StatusNoContent)
 	}
@@ -229,7 +235,7 @@ func (f fileWithID) DeadProps() (map[xml.Name]webdav.Property, error) {
 	}
 	var types string
 	for _, s := range f.cloud.shared() {
-		if s.path == f.name {
+		if s.path == path.Clean(f.name) {
 			types += "<share-type>" + s.shareType + "</share-type>"
 		}
 	}

@@ -37,8 +37,13 @@ func (Module) Probe(ctx context.Context, e module.Exam) []health.Result {
 
 func (s *server) probe(ctx context.Context, isUsed bool) health.Result {
 	check := setPrefix + s.name
-	if p := s.try(ctx); p != nil {
+	root, p := s.try(ctx)
+	if p != nil {
 		return health.Failure(check, text.Sentence(p.cause), text.Sentence(p.remedy))
+	}
+	// For another account's id, Nextcloud shows an empty folder without its own properties.
+	if s.isNextcloud() && root.fileID == 0 {
+		return health.Warning(check, "The login works, but the folder does not answer as a Nextcloud's does.", "Check "+s.key("url")+". "+userIDHint+".")
 	}
 	works := s.kind() + ": the login works, and the folder can be listed."
 	if s.scheme == "sftp" {
@@ -50,14 +55,15 @@ func (s *server) probe(ctx context.Context, isUsed bool) health.Result {
 	return health.Good(check, "%s", works)
 }
 
-func (s *server) try(ctx context.Context) *problem {
+// try lists the remote's folder, and returns the entry of that folder itself.
+func (s *server) try(ctx context.Context) (entry, *problem) {
 	opened, err := s.open(ctx, probeTimeout)
 	if err != nil {
-		return err.(*problem) //nolint:errorlint // open returns no other
+		return entry{}, err.(*problem) //nolint:errorlint // open returns no other
 	}
 	defer opened.close()
 	if _, err := opened.list(""); err != nil {
-		return opened.explain(err)
+		return entry{}, opened.explain(err)
 	}
-	return nil
+	return opened.root, nil
 }

@@ -47,9 +47,10 @@ func openFTPS(s *server, w *wire) (*ftpFiles, error) {
 		return nil, err
 	}
 	err = conn.Login(s.user, string(s.Password))
-	if code := replyCode(err); code != 0 {
+	// The library gives a refused account no code, but a server that still answers has not been lost.
+	if err != nil && (replyCode(err) != 0 || stillAnswers(conn)) {
 		return nil, &problem{
-			cause:  fmt.Sprintf("the server did not accept the login, or will not encrypt transfers (FTP reply %d)", code),
+			cause:  "the server did not accept the login, or will not encrypt transfers",
 			remedy: "check " + s.key("user") + " and " + s.key("password"),
 		}
 	}
@@ -58,6 +59,11 @@ func openFTPS(s *server, w *wire) (*ftpFiles, error) {
 	}
 	home, err := conn.CurrentDir()
 	return &ftpFiles{conn: conn, dialer: d, folder: path.Join("/", home, s.folder)}, ftpError(err)
+}
+
+func stillAnswers(conn *ftp.ServerConn) bool {
+	err := conn.NoOp()
+	return err == nil || replyCode(err) != 0
 }
 
 // An ftpDialer makes the control connection, and after that the data connections.
@@ -174,11 +180,11 @@ func (f *ftpFiles) stat(name string) (entry, error) {
 
 // unlisted finds a file that the server hides, or knows by another spelling. An upload would replace that too.
 func (f *ftpFiles) unlisted(name string) (entry, error) {
-	_, err := f.conn.FileSize(f.at(name))
+	size, err := f.conn.FileSize(f.at(name))
 	if replyCode(err) >= ftp.StatusBadCommand {
 		return entry{}, errMissing()
 	}
-	return entry{kind: kindOther}, ftpError(err)
+	return entry{kind: kindOther, size: size}, ftpError(err)
 }
 
 // list names no path to LIST, in which servers would expand wildcards.

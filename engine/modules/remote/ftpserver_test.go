@@ -16,6 +16,8 @@ import (
 
 type ftpOptions struct {
 	implicit, withoutTLS, withoutProtection bool
+	// hidesDots has the server hide names with a dot even if it is asked for all.
+	hidesDots bool
 	// elsewhere has the server know only PASV, in which it names another host. That tells this function of each visit.
 	elsewhere func()
 }
@@ -73,7 +75,7 @@ func (f *ftpSession) answer(verb, argument string) string {
 		line, _ := f.control.ReadLine()
 		verb, argument, _ = strings.Cut(line, " ")
 		return f.answer(verb, argument)
-	case verb == "USER" && f.isSecure:
+	case verb == "USER" && f.isSecure && argument != "root":
 		f.name = argument
 		return "331 Password, please"
 	case verb == "PASS":
@@ -127,7 +129,7 @@ func (f *ftpSession) answerOnFile(verb, argument, path string) string {
 		}
 		return ""
 	case verb == "LIST":
-		return f.transfer(func(data io.ReadWriter) error { return f.list(data, argument == "-a") })
+		return f.transfer(func(data io.ReadWriter) error { return f.list(data, argument == "-a" && !f.hidesDots) })
 	case verb == "STOR":
 		return f.transfer(func(data io.ReadWriter) error { return f.store(data, path) })
 	case missing != nil:

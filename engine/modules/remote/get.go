@@ -55,13 +55,19 @@ func savedFile(c tool.Call) tool.Files {
 	return download.Files(c, a.destination(c))
 }
 
-func planGet(_ context.Context, c module.Call, a getArgs) (tool.Plan, error) {
+// origin returns where the file comes from, if the agent may save files.
+func (a getArgs) origin(c module.Call) (place, error) {
 	at, err := a.resolve(c)
+	if err == nil && !slices.Contains(c.Agents().Get(c.Agent).Tools, "files") {
+		err = errors.New("a download needs the toolset files, which this agent lacks; the operator can add it in agent.toml")
+	}
+	return at, err
+}
+
+func planGet(_ context.Context, c module.Call, a getArgs) (tool.Plan, error) {
+	at, err := a.origin(c)
 	if err != nil {
 		return tool.Plan{}, err
-	}
-	if !slices.Contains(c.Agents().Get(c.Agent).Tools, "files") {
-		return tool.Plan{}, errors.New("a download needs the toolset files, which this agent lacks; the operator can add it in agent.toml")
 	}
 	to, err := download.Vacant(c.Call, a.destination(c.Call))
 	if errors.Is(err, download.ErrExists) {
@@ -71,6 +77,9 @@ func planGet(_ context.Context, c module.Call, a getArgs) (tool.Plan, error) {
 		return tool.Plan{}, err
 	}
 	defer to.Folder.Close()
+	if c.Private != "" && !to.Private {
+		return tool.Plan{}, fmt.Errorf(`in a direct chat, a download stays below %s/; write save_as without ".."`, workspace.PrivateUploads)
+	}
 	return tool.Plan{
 		Summary: "Download " + at.shown() + " as " + to.Shown(), Shown: []string{"remote", "path", "save_as"},
 		Host: at.hostPort(), Precondition: at.precondition(download.Identity(c.Call, to)),
@@ -79,7 +88,7 @@ func planGet(_ context.Context, c module.Call, a getArgs) (tool.Plan, error) {
 }
 
 func get(ctx context.Context, c module.Call, a getArgs) (tool.Result, error) {
-	at, err := a.resolve(c)
+	at, err := a.origin(c)
 	if err != nil {
 		return tool.Result{}, err
 	}
@@ -112,7 +121,8 @@ func (p place) fetch(ctx context.Context, into *spool) (*entry, error) {
 		return nil, err
 	}
 	defer s.close()
-	found, err := s.mustFind(p)
+	l, err := s.mustFind(p.path)
+	found := l.found
 	switch {
 	case err != nil:
 		return nil, err
@@ -122,7 +132,7 @@ func (p place) fetch(ctx context.Context, into *spool) (*entry, error) {
 		return nil, fmt.Errorf("%s: %w", p.shown(), errTooLarge)
 	}
 	s.wire.allow(download.MaxBytes + maxAnswerBytes)
-	err = s.read(p.path, into)
+	err = s.read(l.at.path, into)
 	switch {
 	case into.err != nil:
 		return nil, fmt.Errorf("%s: %w", p.shown(), into.err)

@@ -3,6 +3,7 @@ package remote_test
 import (
 	"fmt"
 	"os"
+	"path"
 	"regexp"
 	"strings"
 	"syscall"
@@ -190,5 +191,36 @@ func TestAnAgentHasOnlyItsOwnRemotes(t *testing.T) {
 		w.ConfigureOps(func(a *agent.Agent) { a.Tools = []string{"files", "remote:other", "remote"} })
 		assert.Contains(t, w.press("Approve"), `this agent has no remote "box"`)
 		assert.Empty(t, w.site.files())
+	})
+}
+
+func TestNoSymlinkLeadsADownloadOutOfADirectChat(t *testing.T) {
+	inWorld(t, newWebDAV(t, nil), func(t *testing.T, w *world) {
+		w.site.put("pay.txt", "4,200")
+		w.PutOpsFile("reports/2027/a.txt", "")
+		require.NoError(t, os.Symlink("reports/2027", w.OpsPath("latest")))
+		w.Say(Carol, DM(Carol), OrderFor("remote_get", "remote", "box", "path", "pay.txt", "save_as", "latest/../../pay.txt"))
+		assert.NoFileExists(t, w.OpsPath("pay.txt"))
+		assert.Contains(t, w.LastInput(), "in a direct chat")
+	})
+}
+
+// A Mac writes an umlaut as two characters, and a model as one. They look the same.
+func TestANameIsFoundInEitherUnicodeForm(t *testing.T) {
+	onEachProtocol(t, func(t *testing.T, w *world) {
+		const composed, decomposed = "B\u00fcro/M\u00e4rz.txt", "Bu\u0308ro/Ma\u0308rz.txt"
+		for i, c := range []struct{ stored, given string }{{decomposed, composed}, {composed, decomposed}} {
+			stored, given := fmt.Sprint(i, c.stored), fmt.Sprint(i, c.given)
+			w.site.put(stored, "old")
+			assert.Contains(t, w.call("remote_list", "path", path.Dir(given)), "rz.txt (3 bytes")
+			assert.Contains(t, w.call("remote_get", "path", given, "save_as", fmt.Sprint(i)), "Saved")
+			require.Contains(t, w.upload(given, "new"), "exists; use another path")
+			w.upload(given, "new", "overwrite", true)
+			w.press("Approve")
+			w.call("remote_put", "file", given, "path", path.Dir(given)+"/more/b.txt")
+			w.press("Approve")
+			assert.Subset(t, w.site.files(), map[string]string{stored: "new", path.Dir(stored) + "/more/b.txt": "new"})
+		}
+		assert.Len(t, w.site.files(), 4)
 	})
 }

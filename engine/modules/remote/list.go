@@ -3,7 +3,6 @@ package remote
 import (
 	"context"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,14 +48,13 @@ func list(ctx context.Context, c module.Call, a listArgs) (tool.Result, error) {
 		return tool.Result{}, err
 	}
 	defer s.close()
-	found, err := s.mustFind(at)
+	l, err := s.mustFind(at.path)
 	if err != nil {
 		return tool.Result{}, err
 	}
-	found.name = path.Base(at.path)
-	entries := []entry{*found}
-	if found.kind == kindFolder {
-		if entries, err = s.list(at.path); err != nil {
+	entries := []entry{*l.found}
+	if l.found.kind == kindFolder {
+		if entries, err = s.list(l.at.path); err != nil {
 			return tool.Result{}, s.failed(at, err)
 		}
 	}

@@ -24,13 +24,18 @@ const (
 	shareWithUser  = "0"
 	shareWithGroup = "1"
 	shareByLink    = "3"
+	shareByMail    = "4"
 
 	mayRead = 1
 	// mayChange is the permissions to update, create and delete.
 	mayChange = 2 | 4 | 8
 )
 
-const maxOCSBytes = 1 << 20
+const (
+	maxOCSBytes = 1 << 20
+
+	userIDHint = "After /dav/files/ comes the account's user id, which may differ from its login; the settings of Nextcloud's Files app show the address"
+)
 
 var linkEnd = text.Pattern(`^(/index\.php)?/s/[A-Za-z0-9]{1,32}$`)
 

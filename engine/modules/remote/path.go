@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"unicode"
@@ -39,6 +40,8 @@ func (p place) source() string { return "the remote " + p.name }
 func (p place) parent() place {
 	return place{p.server, p.path[:max(0, strings.LastIndex(p.path, "/"))]}
 }
+
+func (p place) child(name string) place { return place{p.server, path.Join(p.path, name)} }
 
 // cleanPath returns a path relative to the remote's folder, which itself is "". A leading slash also stands for that folder.
 func cleanPath(given string) (string, error) {

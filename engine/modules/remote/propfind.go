@@ -56,7 +56,7 @@ func (r resource) entry() entry {
 			e.fileID = id
 		}
 		e.etag += strings.TrimSpace(p.ETag)
-		e.hasPublicLink = e.hasPublicLink || slices.Contains(p.ShareTypes, shareByLink)
+		e.hasPublicLink = e.hasPublicLink || slices.Contains(p.ShareTypes, shareByLink) || slices.Contains(p.ShareTypes, shareByMail)
 	}
 	return e
 }

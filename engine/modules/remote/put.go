@@ -58,8 +58,8 @@ func planPut(ctx context.Context, c module.Call, a putArgs) (tool.Plan, error) {
 	if err := file.screen(ctx, c); err != nil {
 		return tool.Plan{}, err
 	}
-	old, missing, err := to.look(ctx)
-	switch {
+	target, err := to.look(ctx)
+	switch old := target.found; {
 	case err != nil:
 		return tool.Plan{}, err
 	case old != nil && old.kind == kindFolder:
@@ -67,9 +67,13 @@ func planPut(ctx context.Context, c module.Call, a putArgs) (tool.Plan, error) {
 	case old != nil && !a.Overwrite:
 		return tool.Plan{}, fmt.Errorf("%s exists; use another path, or set overwrite if it is meant to be replaced", to.shown())
 	}
-	plan := describePut(file, to, old, c.Settings().Zone)
-	if len(missing) > 0 {
+	plan := describePut(file, target, c.Settings().Zone)
+	if len(target.missing) > 0 {
 		plan.Notes = append(plan.Notes, "It creates the folder "+workspace.Show(to.parent().path)+".")
+	}
+	if target.isPublic {
+		plan.Notes = append(plan.Notes, approvals.Warning+"The file or a folder above it has a public link. Anyone who has that can read it without a login.")
+		plan.AlwaysApprove = publicIsFinal
 	}
 	if plan.Foreign, err = file.mark(ctx, c); file.from.Private {
 		plan.Notes = append(plan.Notes, approvals.Warning+"This is a private file of the person who asked. Whoever can open that folder will see it.")
@@ -80,40 +84,33 @@ func planPut(ctx context.Context, c module.Call, a putArgs) (tool.Plan, error) {
 }
 
 // look is [session.find] in a session of its own.
-func (p place) look(ctx context.Context) (found *entry, missing []string, err error) {
+func (p place) look(ctx context.Context) (lookup, error) {
 	s, err := p.open(ctx, lookTimeout)
 	if err != nil {
-		return nil, nil, err
+		return lookup{}, err
 	}
 	defer s.close()
 	return s.find(p.path)
 }
 
-// describePut returns the card. Its grant for new files never covers a replacement, and one for a replacement covers only that pair of files.
-// The method lets a rule tell the two apart as well.
-func describePut(file *outgoing, to place, old *entry, zone *time.Location) tool.Plan {
-	what := fmt.Sprintf("%s (%s)", file.from.Shown(), text.Count(int(file.size), "byte"))
-	plan := tool.Plan{Shown: []string{"remote", "path", "file", "overwrite"}, Host: to.hostPort(), Precondition: to.precondition(file.state, old.version())}
-	if old == nil {
-		from := "the workspace's top folder"
-		if dir := path.Dir(file.from.Path()); dir != "." {
-			from = workspace.Show(dir + "/")
-		}
-		plan.Method = "new"
-		plan.Summary = "Upload " + what + " to " + to.shown()
-		plan.Notes = []string{"It is a new file on " + to.host + ", and replaces nothing."}
-		plan.Scope = fmt.Sprintf("new files from %s in %s of %s", from, to.parent().shown(), to.identity())
-		plan.Covers = "every upload of a new file from " + from + " to " + to.parent().shown()
+// describePut returns the card. It names no method, as a rule could then declare the call read-only.
+func describePut(file *outgoing, target lookup, zone *time.Location) tool.Plan {
+	to, what := target.at, fmt.Sprintf("%s (%s)", file.from.Shown(), text.Count(int(file.size), "byte"))
+	plan := tool.Plan{Shown: []string{"remote", "path", "file", "overwrite"}, Host: to.hostPort(), Precondition: to.precondition(file.state, target.version())}
+	if old := target.found; old != nil {
+		plan.Summary = "Overwrite " + to.shown() + " with " + what
+		plan.Notes = []string{approvals.Warning + "It replaces the file on " + to.host + " (" + old.sizeAndTime(zone) + "). Undo cannot bring that back."}
+		plan.AlwaysApprove = "it overwrites a file on a remote"
 		return plan
 	}
-	plan.Method = "overwrite"
-	plan.Summary = "Overwrite " + to.shown() + " with " + what
-	plan.Notes = []string{approvals.Warning + "It replaces the file on " + to.host + " (" + old.sizeAndTime(zone) + "). Undo cannot bring that back."}
-	plan.Scope = fmt.Sprintf("overwriting %s of %s with %s", to.shown(), to.identity(), file.from.Shown())
-	plan.Covers = "every overwrite of this file with any version of " + file.from.Shown()
-	if old.hasPublicLink {
-		plan.AlwaysApprove = "the file has a public link, which will show the new content"
+	from := "the workspace's top folder"
+	if dir := path.Dir(file.from.Path()); dir != "." {
+		from = workspace.Show(dir + "/")
 	}
+	plan.Summary = "Upload " + what + " to " + to.shown()
+	plan.Notes = []string{"It is a new file on " + to.host + ", and replaces nothing."}
+	plan.Scope = fmt.Sprintf("new files from %s in %s of %s", from, to.parent().shown(), to.identity())
+	plan.Covers = "every upload of a new file from " + from + " to " + to.parent().shown()
 	return plan
 }
 

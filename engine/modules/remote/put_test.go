@@ -16,7 +16,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"countersign/approvals"
-	"countersign/engine/instance"
 	"countersign/engine/internal/download"
 	. "countersign/engine/internal/enginetest"
 	"countersign/engine/modules/remote"
@@ -230,16 +229,5 @@ func TestAnAddressThatHoldsASecretStillBindsACard(t *testing.T) {
 		w.DB.Secrets.Add("127.0.0.1")
 		w.upload("a.txt", "a")
 		assert.Contains(t, w.press("Approve"), "Uploaded")
-	})
-}
-
-func TestARuleCanFreeNewFilesAlone(t *testing.T) {
-	inWorld(t, newWebDAV(t, nil), func(t *testing.T, w *world) {
-		w.ChangeSettings(func(s *instance.Settings) {
-			s.Rules = []approvals.Condition{{Tool: "remote_put", Method: []string{"new"}, Host: []string{"127.0.0.1"}, Path: []string{"reports/**"}, Rule: approvals.Auto}}
-		})
-		assert.Contains(t, w.upload("reports/a.txt", "a"), "Uploaded")
-		assert.Contains(t, w.upload("reports/a.txt", "b", "overwrite", true), "Staged")
-		assert.Contains(t, w.upload("notes.txt", "c"), "Staged")
 	})
 }

@@ -8,14 +8,12 @@ import (
 	"io"
 	"io/fs"
 	"net"
-	"path"
 	"strings"
 	"syscall"
 	"time"
 
 	"countersign/engine/internal/netguard"
 	"countersign/engine/internal/weburl"
-	"countersign/engine/tool"
 )
 
 // A server is a remote with all that is needed to reach it.
@@ -39,7 +37,7 @@ func (s *server) tlsConfig() (*tls.Config, error) {
 }
 
 // A protocol is one way to reach files. Names are relative to the remote's folder and have passed [cleanPath].
-// An error is a [*problem] only if the step has certainly not been taken.
+// An error is a [*problem] only if the step was refused or never tried.
 type protocol interface {
 	// stat does not follow a symlink, unless that is the remote's folder itself. Its error may wrap [fs.ErrNotExist].
 	stat(name string) (entry, error)
@@ -86,14 +84,6 @@ func (e *entry) content() string {
 	return fmt.Sprintf("%d %d %d %.100q %d", e.kind, e.size, e.modified.Unix(), strings.TrimPrefix(e.etag, "W/"), e.fileID)
 }
 
-// version differs once a file has come, gone, changed or been published.
-func (e *entry) version() string {
-	if e == nil {
-		return "absent"
-	}
-	return fmt.Sprint(e.content(), " ", e.hasPublicLink)
-}
-
 // A problem is a step that was refused or never tried, in our own words. Both parts are phrases.
 type problem struct {
 	cause, remedy string
@@ -123,6 +113,8 @@ type session struct {
 	server *server
 	wire   *wire
 	close  context.CancelFunc
+	// root is the remote's folder.
+	root entry
 }
 
 // open logs in and checks the remote's folder. The caller closes the session, which otherwise ends after limit.
@@ -149,9 +141,13 @@ func (s *session) login() (err error) {
 	if err != nil {
 		return err
 	}
-	root, err := s.stat("")
-	if errors.Is(err, fs.ErrNotExist) || err == nil && root.kind != kindFolder {
-		return &problem{cause: "the server has no folder at the remote's address", remedy: "create it, or correct " + s.server.key("url")}
+	s.root, err = s.stat("")
+	if errors.Is(err, fs.ErrNotExist) || err == nil && s.root.kind != kindFolder {
+		remedy := "create it, or correct " + s.server.key("url")
+		if s.server.isNextcloud() {
+			remedy += ". " + userIDHint
+		}
+		return &problem{cause: "the server has no folder at the remote's address", remedy: remedy}
 	}
 	return err
 }
@@ -194,45 +190,4 @@ func (s *session) explain(err error) *problem {
 // failed returns the error for a step at a place that has changed nothing.
 func (s *session) failed(at place, err error) error {
 	return fmt.Errorf("%s: %w", at.shown(), s.explain(err))
-}
-
-// find returns what is at a path, or nil and the folders above it that are missing too. It looks at every
-// part, as a server would follow a symlink in any of them to wherever that leads.
-func (s *session) find(name string) (found *entry, missing []string, err error) {
-	if name == "" {
-		return &entry{kind: kindFolder}, nil, nil
-	}
-	parts := strings.Split(name, "/")
-	for i := range parts {
-		at := place{s.server, path.Join(parts[:i+1]...)}
-		s.wire.allow(maxAnswerBytes)
-		e, err := s.stat(at.path)
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
-			for ; i < len(parts)-1; i++ {
-				missing = append(missing, path.Join(parts[:i+1]...))
-			}
-			return nil, missing, nil
-		case err != nil:
-			return nil, nil, s.failed(at, err)
-		case e.kind == kindLink:
-			return nil, nil, tool.Boundary("%s is a symlink, which could lead outside the remote's folder and is not followed", at.shown())
-		case e.kind == kindOther:
-			return nil, nil, fmt.Errorf("%s is not listed as a regular file or a folder; use a name exactly as remote_list shows it, or another one", at.shown())
-		case e.kind != kindFolder && at.path != name:
-			return nil, nil, fmt.Errorf("%s is a file where a folder is needed; use another path", at.shown())
-		}
-		found = &e
-	}
-	s.wire.allow(maxAnswerBytes)
-	return found, nil, nil
-}
-
-// mustFind is [session.find] for what has to exist.
-func (s *session) mustFind(at place) (*entry, error) {
-	found, _, err := s.find(at.path)
-	if err == nil && found == nil {
-		err = s.failed(at, errMissing())
-	}
-	return found, err
 }

@@ -104,13 +104,21 @@ func (s *server) sshAuth() (methods []ssh.AuthMethod, _ error) {
 		methods = append(methods, ssh.PublicKeys(signer))
 	}
 	if password := string(s.Password); password != "" {
-		// Servers that use PAM may take a password only as the answer to a prompt.
-		answer := func(_, _ string, questions []string, _ []bool) ([]string, error) {
-			return slices.Repeat([]string{password}, len(questions)), nil
-		}
-		methods = append(methods, ssh.Password(password), ssh.KeyboardInteractive(answer))
+		methods = append(methods, ssh.Password(password), ssh.KeyboardInteractive(answerOnce(password)))
 	}
 	return methods, nil
+}
+
+// answerOnce is for servers that use PAM, which may take a password only as the answer to a prompt. A further
+// prompt is for a code or a new password, which must not be given the old one.
+func answerOnce(password string) ssh.KeyboardInteractiveChallenge {
+	var asked int
+	return func(_, _ string, questions []string, _ []bool) ([]string, error) {
+		if asked += len(questions); asked > 1 {
+			return nil, &problem{cause: "the server asks for more than a password, such as a code or a new one", remedy: "renew the password there, or log in with private_key"}
+		}
+		return slices.Repeat([]string{password}, len(questions)), nil
+	}
 }
 
 func (s *server) signer() (ssh.Signer, error) {

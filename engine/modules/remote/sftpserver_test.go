@@ -2,6 +2,7 @@ package remote_test
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
@@ -11,6 +12,8 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 
@@ -45,6 +48,18 @@ func publicLine(key ssh.Signer) string {
 
 // newSFTP starts a server with those host keys, of which the remote pins the first.
 func newSFTP(t *testing.T, hostKeys ...ssh.Signer) *site {
+	return newSFTPWith(t, sftpOptions{}, hostKeys...)
+}
+
+type sftpOptions struct {
+	// prompts has the server take a password only as the answer to the first of these, as with PAM. It tells heard of each answer.
+	prompts []string
+	heard   func(prompt, answer string)
+	// objectStore means that it cannot rename a folder.
+	objectStore bool
+}
+
+func newSFTPWith(t *testing.T, options sftpOptions, hostKeys ...ssh.Signer) *site {
 	s := newSite(t)
 	verdict := func(admitted bool) (*ssh.Permissions, error) {
 		if !admitted {
@@ -60,15 +75,37 @@ func newSFTP(t *testing.T, hostKeys ...ssh.Signer) *site {
 			return verdict(s.admits(c.User(), password) && bytes.HasSuffix(key.Marshal(), accountKey.Public().(ed25519.PublicKey)))
 		},
 	}
+	if options.prompts != nil {
+		config.PasswordCallback = nil
+		config.KeyboardInteractiveCallback = func(c ssh.ConnMetadata, ask ssh.KeyboardInteractiveChallenge) (*ssh.Permissions, error) {
+			return verdict(s.admits(c.User(), options.interview(ask)))
+		}
+	}
 	for _, key := range hostKeys {
 		config.AddHostKey(key)
 	}
-	address := listen(t, "127.0.0.1:0", func(conn net.Conn) { s.serveSSH(conn, config) })
+	address := listen(t, "127.0.0.1:0", func(conn net.Conn) { s.serveSSH(conn, config, options) })
 	s.config.URL, s.config.HostKey = "sftp://"+address+"/~/"+folder, []string{publicLine(hostKeys[0])}
 	return s
 }
 
-func (s *site) serveSSH(conn net.Conn, config *ssh.ServerConfig) {
+// interview returns the first answer, if all have been given. Like OpenSSH, it ends with a round that asks nothing.
+func (o sftpOptions) interview(ask ssh.KeyboardInteractiveChallenge) (first string) {
+	for _, prompt := range o.prompts {
+		answers, err := ask("", "", []string{prompt}, []bool{false})
+		if err != nil {
+			return ""
+		}
+		o.heard(prompt, answers[0])
+		first = cmp.Or(first, answers[0])
+	}
+	if _, err := ask("", "", nil, nil); err != nil {
+		return ""
+	}
+	return first
+}
+
+func (s *site) serveSSH(conn net.Conn, config *ssh.ServerConfig, options sftpOptions) {
 	_, channels, requests, err := ssh.NewServerConn(conn, config)
 	if err != nil {
 		return
@@ -82,7 +119,7 @@ func (s *site) serveSSH(conn net.Conn, config *ssh.ServerConfig) {
 		if request := <-requests; request == nil || request.Reply(request.Type == "subsystem", nil) != nil {
 			return
 		}
-		if server, err := sftp.NewServer(&watchedChannel{Channel: channel, site: s, conn: conn}, sftp.WithServerWorkingDirectory(s.root)); err == nil {
+		if server, err := sftp.NewServer(&watchedChannel{Channel: channel, sftpOptions: options, site: s, conn: conn}, sftp.WithServerWorkingDirectory(s.root)); err == nil {
 			_ = server.Serve()
 		}
 	}
@@ -91,6 +128,7 @@ func (s *site) serveSSH(conn net.Conn, config *ssh.ServerConfig) {
 // A watchedChannel tells the site of the SFTP packets that are its moments.
 type watchedChannel struct {
 	ssh.Channel
+	sftpOptions
 	site    *site
 	conn    net.Conn
 	packet  bytes.Buffer
@@ -112,6 +150,10 @@ func (c *watchedChannel) Read(p []byte) (int, error) {
 	if kind == read && c.site.reach(reading) || kind == write && c.site.reach(writing) {
 		return 0, errors.Join(io.EOF, c.conn.Close())
 	}
+	if kind == rename && c.objectStore && c.refusesFolder() {
+		c.packet.Reset()
+		return c.Read(p)
+	}
 	c.renamed.Store(kind == rename || kind == extended)
 	return c.packet.Read(p)
 }
@@ -121,4 +163,26 @@ func (c *watchedChannel) Write(p []byte) (int, error) {
 		return 0, errors.Join(io.EOF, c.conn.Close())
 	}
 	return c.Channel.Write(p)
+}
+
+// refusesFolder answers the packet, which is a rename, if that is of a folder.
+func (c *watchedChannel) refusesFolder() bool {
+	var request struct {
+		ID       uint32
+		From, To string
+	}
+	if ssh.Unmarshal(c.packet.Bytes()[5:], &request) != nil {
+		return false
+	}
+	if info, err := os.Stat(filepath.Join(c.site.root, request.From)); err != nil || !info.IsDir() {
+		return false
+	}
+	const status, unsupported = 101, 8
+	answer := ssh.Marshal(struct {
+		Kind              byte
+		ID, Code          uint32
+		Message, Language string
+	}{Kind: status, ID: request.ID, Code: unsupported})
+	_, err := c.Channel.Write(ssh.Marshal(struct{ Packet []byte }{answer}))
+	return err == nil
 }

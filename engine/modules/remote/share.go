@@ -16,7 +16,12 @@ import (
 	"countersign/store/text"
 )
 
-const maxRecipientBytes = 255
+const (
+	maxRecipientBytes = 255
+
+	// publicIsFinal completes "It needs approval because".
+	publicIsFinal = "what is read through a public link cannot be called back"
+)
 
 type shareArgs struct {
 	placeArgs
@@ -59,9 +64,10 @@ func (a shareArgs) check(c module.Call) (sharing, error) {
 	return sharing{at, shareWithGroup, with, "the group " + workspace.Show(with)}, nil
 }
 
-// inspect returns what would be shared.
-func (sh sharing) inspect(s *session) (*entry, error) {
-	found, _, err := s.find(sh.path)
+// inspect returns what would be shared, and takes on the server's spelling of its path.
+func (sh *sharing) inspect(s *session) (*entry, error) {
+	l, err := s.find(sh.path)
+	found := l.found
 	switch {
 	case err != nil:
 		return nil, err
@@ -72,6 +78,7 @@ func (sh sharing) inspect(s *session) (*entry, error) {
 	case found.kind == kindFolder && sh.shareType == shareByLink:
 		return nil, errors.New("a public link is only for a file, as a folder's would publish whatever is put there later; name a file")
 	}
+	sh.place = l.at
 	return found, nil
 }
 
@@ -106,7 +113,7 @@ func planShare(ctx context.Context, c module.Call, a shareArgs) (tool.Plan, erro
 	case sh.shareType == shareByLink:
 		plan.Summary = "Make a public link to " + sh.shown()
 		plan.Notes = []string{approvals.Warning + "Anyone who has the link can read " + file + " without a login, for up to " + text.Count(sh.linkDays(), "day") + "."}
-		plan.AlwaysApprove = "what is read through a public link cannot be called back"
+		plan.AlwaysApprove = publicIsFinal
 	case found.kind == kindFolder:
 		plan.Summary = "Share the folder " + sh.shown() + " with " + sh.whom
 		plan.Notes = []string{"They can read, but not change, all that is in this folder on " + sh.host + ", also what is put there later."}
@@ -139,7 +146,8 @@ func share(ctx context.Context, c module.Call, a shareArgs) (tool.Result, error)
 	}
 	var expires string
 	if sh.shareType == shareByLink {
-		expires = time.Now().UTC().AddDate(0, 0, sh.linkDays()).Format(time.DateOnly)
+		// Nextcloud reads the date in its account's zone, for which ours is the best guess.
+		expires = time.Now().In(c.Settings().Zone).AddDate(0, 0, sh.linkDays()).Format(time.DateOnly)
 	}
 	made, err := sh.create(s, expires)
 	if refused, is := errors.AsType[*ocsRefusal](err); is {

@@ -1,13 +1,18 @@
 package remote_test
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"golang.org/x/net/webdav"
 
 	"countersign/approvals"
+	"countersign/engine/instance"
 	. "countersign/engine/internal/enginetest"
 	"countersign/engine/modules/remote"
+	"countersign/store/health"
 )
 
 func onNextcloud(t *testing.T, test func(*testing.T, *world, *nextcloud)) {
@@ -63,11 +68,12 @@ func TestAPublicLinkNeedsTheSettingAndACardAndExpires(t *testing.T) {
 		assert.Empty(t, w.WithButton(DM(Alice), "Allow 1 hour"))
 		assert.Contains(t, w.press("Approve"), "It expires on 2000-01-08. The link: "+cloud.url+"/s/Tok3nOfTheL1nk5")
 		assert.Equal(t, []share{{path: "/" + folder + "/week 1.md", shareType: "3", expires: "2000-01-08", permissions: 1}}, cloud.shared())
-		assert.NotContains(t, string(w.Audited("remote.shared")[0].Detail), "Tok3n")
+		assert.Len(t, w.Audited("remote.shared"), 1)
+		assert.Zero(t, w.CountRows("audit WHERE detail LIKE '%Tok3n%'"))
 
 		w.SetPolicy("remote_put", approvals.Auto)
 		w.upload("week 1.md", "Not for the public.", "overwrite", true)
-		assert.Contains(t, w.Card(Alice).Text, "the file has a public link")
+		assert.Contains(t, w.Card(Alice).Text, "can read it without a login")
 	})
 }
 
@@ -129,4 +135,29 @@ func TestAReplacedFileKeepsItsLinkOnNextcloud(t *testing.T) {
 		w.press("Approve")
 		assert.Equal(t, approvals.Unknown, w.Proposal("p3").State)
 	})
+}
+
+// Nextcloud reads the date in its account's zone, and refuses today's.
+func TestALinksDaysCountFromTheLocalDate(t *testing.T) {
+	onNextcloud(t, func(t *testing.T, w *world, _ *nextcloud) {
+		w.configure(func(r *remote.Remote) { r.PublicLinks, r.PublicLinkDays = true, new(1) })
+		w.ChangeSettings(func(s *instance.Settings) { s.Zone = time.FixedZone("AEST", 10*60*60) })
+		w.Wait(22 * time.Hour) // the morning of January 2 there
+		w.call("remote_share", "path", "week 1.md", "public", true)
+		assert.Contains(t, w.press("Approve"), "It expires on 2000-01-03.")
+	})
+}
+
+func TestDoctorPointsAtTheUserIDInANextcloudsAddress(t *testing.T) {
+	config := newNextcloud(t).config
+	assert.Equal(t, health.OK, probe(t, config).Status)
+	config.URL = strings.Replace(config.URL, "/files/bot/", "/files/bot@example.com/", 1)
+	assert.Contains(t, probe(t, config).Remedy, "user id")
+
+	// For an id that is not the account's own, Nextcloud has an empty folder without its properties.
+	stranger := newSite(t)
+	stranger.serveDAV(davPrefix, webdav.Dir(stranger.root), nil)
+	result := probe(t, stranger.config)
+	assert.Equal(t, health.Warn, result.Status)
+	assert.Contains(t, result.Remedy, "user id")
 }

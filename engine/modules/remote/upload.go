@@ -33,10 +33,10 @@ type upload struct {
 	// expected is the version of the target that the card described.
 	expected string
 
-	// run sets the rest. temp is the temporary file while there may be one.
-	temp   string
-	old    *entry
-	fileID uint64
+	// run sets the rest. temp is the temporary file while there may be one, and made the deepest new folder.
+	temp, made string
+	old        *entry
+	fileID     uint64
 }
 
 // run has left the target as it was if it fails, unless the error wraps [tool.ErrUnknown].
@@ -49,15 +49,19 @@ func (u *upload) run(ctx context.Context) error {
 	if err == nil {
 		return nil
 	}
-	// After a rename in doubt, the temporary file may be all that the server has left.
-	inDoubt := errors.Is(err, tool.ErrUnknown)
-	switch leftover := (place{u.to.server, u.temp}); {
-	case inDoubt && u.temp != "":
+	leftover := place{u.to.server, u.temp}
+	if errors.Is(err, tool.ErrUnknown) {
+		if u.temp == "" {
+			return err
+		}
+		// The temporary file stays, as it may be all that the server has left.
 		return fmt.Errorf("%w. If it has not, the upload is still there as %s", err, leftover.shown())
-	case inDoubt:
-		return err
-	case u.temp != "" && !leftover.discard(ctx):
-		return fmt.Errorf("nothing was uploaded: %w. A part may be left as %s, which a person can delete", err, leftover.shown())
+	}
+	if u.temp != "" && !leftover.discard(ctx) {
+		err = fmt.Errorf("%w. A part may be left as %s, which a person can delete", err, leftover.shown())
+	}
+	if u.made != "" {
+		err = fmt.Errorf("%w. The new folder %s stays", err, place{u.to.server, u.made}.shown())
 	}
 	return fmt.Errorf("nothing was uploaded: %w", err)
 }
@@ -72,7 +76,7 @@ func (u *upload) send(s *session) error {
 		u.fileID = u.old.fileID
 		return u.outcome(s, dav.writeOver(u.to.path, u.content.reader(), u.old))
 	}
-	if err := makeFolders(s, missing); err != nil {
+	if err := u.makeFolders(s, missing); err != nil {
 		return err
 	}
 	if err := u.sendTemp(s); err != nil {
@@ -89,20 +93,26 @@ func (u *upload) send(s *session) error {
 
 // checkTarget refuses a target that is not as the card described it, and returns the folders that are missing above it.
 func (u *upload) checkTarget(s *session) (missing []string, err error) {
-	if u.old, missing, err = s.find(u.to.path); err == nil && u.old.version() != u.expected {
-		err = s.failed(u.to, errTargetChanged)
+	l, err := s.find(u.to.path)
+	if err != nil {
+		return nil, err
 	}
-	return missing, err
+	if l.version() != u.expected {
+		return nil, s.failed(u.to, errTargetChanged)
+	}
+	u.to, u.old = l.at, l.found
+	return l.missing, nil
 }
 
-func makeFolders(s *session, folders []string) error {
+func (u *upload) makeFolders(s *session, folders []string) error {
 	for _, folder := range folders {
 		refused := s.mkdir(folder)
 		if refused == nil {
+			u.made = folder
 			continue
 		}
 		// Another upload may have been first.
-		if made, _, err := s.find(folder); err != nil || made == nil || made.kind != kindFolder {
+		if l, err := s.find(folder); err != nil || l.found == nil || l.found.kind != kindFolder || l.at.path != folder {
 			return fmt.Errorf("the folder %s could not be made, as %s; use another path, or have a person make it", place{s.server, folder}.shown(), s.explain(refused).cause)
 		}
 	}
@@ -135,10 +145,20 @@ func (u *upload) outcome(s *session, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case isCertain(err):
+	case u.wasRefused(s, err):
 		return s.failed(u.to, err)
 	}
 	return fmt.Errorf("%w: %s at the last step; remote_list shows whether %s has arrived", tool.ErrUnknown, s.explain(err).cause, u.to.shown())
+}
+
+// wasRefused reports whether the step that decides has left the target as it was. A refusal alone does not prove that of
+// a replacement: WebDAV deletes the old file before it renames, and Nextcloud can fail to lock a file that it has just written.
+func (u *upload) wasRefused(s *session, err error) bool {
+	if u.old == nil || errors.Is(err, errTargetChanged) || !errors.As(err, new(*problem)) {
+		return isCertain(err)
+	}
+	_, changed := u.checkTarget(s)
+	return changed == nil
 }
 
 // discard removes a temporary file, and reports whether it is gone. It logs in anew, as the upload's connection may be what has failed.
