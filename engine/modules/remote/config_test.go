@@ -92,6 +92,13 @@ func TestAnAddressNamesItsFolder(t *testing.T) {
 	}
 }
 
+func TestNoNameStartsAnSFTPPath(t *testing.T) {
+	for _, name := range []string{"~root/a", "C:/a"} {
+		assert.Equal(t, "./"+name, (&sftpFiles{folder: "."}).at(name))
+		assert.Equal(t, "/"+name, (&sftpFiles{folder: "/"}).at(name))
+	}
+}
+
 func TestWithoutRemotesThereIsNothing(t *testing.T) {
 	sets := Module{}.Toolsets(nil, instance.Tables{new(Config)})
 	require.Len(t, sets, 1)

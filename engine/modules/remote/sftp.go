@@ -131,7 +131,7 @@ func (s *server) signer() (ssh.Signer, error) {
 	if err != nil {
 		return nil, &problem{
 			cause:  "the value of " + s.key("private_key") + " is not a private key in OpenSSH or PEM form",
-			remedy: `give it as "file:PATH" or "secret:NAME", and not its .pub file or a PuTTY key`,
+			remedy: "give it as \"file:PATH\", or store it whole with `countersign secret set NAME < PATH`; a .pub file or a PuTTY key will not do",
 		}
 	}
 	return signer, nil
@@ -167,7 +167,13 @@ func sftpEntry(info fs.FileInfo) entry {
 	return e
 }
 
-func (f *sftpFiles) at(name string) string { return path.Join(f.folder, name) }
+// at never starts with the name, which some servers would take for a home folder or a drive, as in ~root or C:.
+func (f *sftpFiles) at(name string) string {
+	if f.folder == "." && name != "" {
+		return "./" + name
+	}
+	return path.Join(f.folder, name)
+}
 
 func (f *sftpFiles) stat(name string) (entry, error) {
 	look := f.client.Lstat
