@@ -81,7 +81,7 @@ func checkSQLReads(in *instance, s *dbServer, state string, steps ...step) {
 	assert.Empty(in.t, in.workThrough(slices.Concat(commonSQLReads, steps)...), "cards")
 	assert.Equal(in.t, before, s.admin(state))
 	assert.NoFileExists(in.t, filepath.Join(s.dir, "leak"))
-	assert.Equal(in.t, "\ufeffid,a,b,c\r\n-1,'=1+1,\"\",\r\n", in.readFile("agents/ops/workspace/out.csv"))
+	assert.Equal(in.t, "\ufeffid,a,b,c\r\n-1,\"'=1+1\",\"\",\r\n", in.readFile("agents/ops/workspace/out.csv"))
 }
 
 // checkSQLWrites needs the table of commonSQLReads, and an expression that takes a minute.

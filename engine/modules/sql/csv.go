@@ -48,12 +48,14 @@ func (w *csvWriter) write(record string) {
 func (w *csvWriter) record(values []client.Value) string {
 	fields := make([]string, len(values))
 	for i, v := range values {
-		fields[i] = w.field(v)
+		// A spreadsheet that splits at semicolons takes a line for one cell, and for a formula if it starts with a minus.
+		// In quotes, the texts that follow cannot go on with that formula.
+		fields[i] = w.field(v, strings.HasPrefix(fields[0], "-"))
 	}
 	return strings.Join(fields, ",") + "\r\n"
 }
 
-func (w *csvWriter) field(v client.Value) string {
+func (w *csvWriter) field(v client.Value, quoteText bool) string {
 	v, hadSecret := masked(v, w.scrubber)
 	if hadSecret {
 		w.masked++
@@ -68,7 +70,7 @@ func (w *csvWriter) field(v client.Value) string {
 	if len(field) != len(v.Data) {
 		w.defused++
 	}
-	if field == "" || strings.ContainsAny(field, `,"`+text.CellSeparators) || field != strings.TrimSpace(field) {
+	if quoteText && v.Kind == client.Text || field == "" || strings.ContainsAny(field, `,"`+text.CellSeparators) || field != strings.TrimSpace(field) {
 		return `"` + strings.ReplaceAll(field, `"`, `""`) + `"`
 	}
 	return field

@@ -41,6 +41,11 @@ func TestNoCellOfACSVIsAFormulaWhateverSplitsIt(t *testing.T) {
 	})
 }
 
+// With a decimal comma, and semicolons between cells, -1,5+cmd|… would be one cell and a valid formula.
+func TestNoTextContinuesANegativeNumberAsAFormula(t *testing.T) {
+	assert.Equal(t, `-1,"5+cmd|' /C calc'!A0"`+"\r\n", new(csvWriter).record(texts([]string{"-1", "5+cmd|' /C calc'!A0"})))
+}
+
 func TestACSVIsRefusedPastItsLimits(t *testing.T) {
 	for _, w := range []*csvWriter{{rows: maxSavedRows - 1}, {bytes: download.MaxBytes - 3}} {
 		w.to = bufio.NewWriter(io.Discard)

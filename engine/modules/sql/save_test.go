@@ -21,7 +21,7 @@ func TestRowsAreSavedAsASafeCSV(t *testing.T) {
 		told := s.query(`SELECT -5 AS "=cmd", '-1.5e3' AS b, '-1+1' AS c, NULL AS d, '' AS e, 'é,"' AS f, x'00ff' AS g, note FROM orders LIMIT 1`, "save_as", "out/a.csv")
 		assert.Contains(t, told, "Saved out/a.csv")
 		assert.Contains(t, told, "1 row. An apostrophe keeps 2 values from running as a formula. A credential is masked in 1 value.")
-		assert.Equal(t, "\ufeff'=cmd,b,c,d,e,f,g,note\r\n"+`-5,-1.5e3,'-1+1,,"","é,""",\x00ff,[secret]`+"\r\n", s.ReadOpsFile("out/a.csv"))
+		assert.Equal(t, "\ufeff'=cmd,b,c,d,e,f,g,note\r\n"+`-5,"-1.5e3","'-1+1",,"","é,""",\x00ff,"[secret]"`+"\r\n", s.ReadOpsFile("out/a.csv"))
 
 		assert.Contains(t, s.query("SELECT 2", "save_as", "out/a.csv"), "never overwrites")
 		s.Say(Bob, DM(Bob), OrderFor("file_read", "path", "out/a.csv"))
