@@ -20,6 +20,8 @@ const (
 	noQuery       = "takes only one statement that reads rows"
 	sqlTooSlow    = "longer than the limit of 1s"
 	commitInDoubt = "did not confirm the commit"
+	notOne        = "as one statement"
+	volatile      = "calls no volatile function"
 )
 
 // dbCertificate writes a certificate for 127.0.0.1 and its key, for a server's user.
@@ -73,6 +75,8 @@ var commonSQLReads = []step{
 	{"sql_query", map[string]any{"database": "shop", "sql": "SELECT -id AS id, '=1+1' AS a, '' AS b, NULL AS c FROM orders WHERE id = 1", "save_as": "out.csv"}, "Saved out.csv"},
 	sqlSchema("shop", "orders' OR '1' = '1", "has no table"),
 	sqlQuery("wrong", "SELECT 1", "cannot be opened"),
+	sqlExecute("shop", "DELETE FROM orders WHERE id = 1; DELETE FROM orders", notOne),
+	sqlExecute("shop", "DELETE FROM orders WHERE", notOne),
 }
 
 // checkSQLReads takes steps that must need no card and leave the state, which a query gives, as it was.
@@ -94,7 +98,6 @@ func checkSQLWrites(in *instance, s *dbServer, relay *dbRelay, sleep string) {
 	t.Log(cards[0])
 	assert.Contains(t, cards[0], "UPDATE orders SET note = 'paid' WHERE id < 3")
 	assert.Contains(t, cards[0], "shop at "+s.address+" as writer")
-	in.workThrough(sqlExecute("shop", "DELETE FROM orders WHERE id = 1; DELETE FROM orders", "nothing was committed"))
 	in.workThrough(sqlExecute("hasty", "UPDATE orders SET note = CONCAT('slow', "+sleep+")", "nothing was committed: it took "+sqlTooSlow))
 	assert.Equal(t, []string{"3", "2"}, []string{count("true"), count("note = 'paid'")})
 
@@ -122,7 +125,10 @@ CREATE ROLE reader LOGIN PASSWORD 'PW'; GRANT USAGE ON SCHEMA public TO reader; 
 CREATE ROLE writer LOGIN PASSWORD 'PW'; GRANT CREATE ON SCHEMA public TO writer; ALTER TABLE orders OWNER TO writer; GRANT ALL ON items TO writer;
 CREATE ROLE loose LOGIN PASSWORD 'PW'; GRANT ALL ON orders, items TO loose; GRANT CREATE ON SCHEMA public TO loose;
 CREATE ROLE app LOGIN PASSWORD 'PW'; GRANT ALL ON orders TO app;
-CREATE ROLE counter LOGIN PASSWORD 'PW'; GRANT ALL ON numbers TO counter;
+CREATE ROLE counter LOGIN PASSWORD 'PW'; GRANT ALL ON numbers, orders TO counter;
+CREATE ROLE managed LOGIN CREATEROLE CREATEDB REPLICATION PASSWORD 'PW' IN ROLE pg_monitor, pg_signal_backend; GRANT EXECUTE ON FUNCTION pg_stat_reset TO managed;
+CREATE SCHEMA pivots; CREATE EXTENSION tablefunc SCHEMA pivots; CREATE ROLE pivoter LOGIN PASSWORD 'PW' IN ROLE counter; GRANT USAGE ON SCHEMA pivots TO pivoter, reader;
+CREATE TABLE tall AS SELECT generate_series(1, 50000) AS id; GRANT SELECT ON tall TO reader;
 CREATE ROLE helper; GRANT EXECUTE ON FUNCTION pg_read_file(text) TO helper;
 CREATE ROLE files LOGIN NOINHERIT PASSWORD 'PW' IN ROLE helper;
 CREATE SCHEMA links; CREATE EXTENSION dblink SCHEMA links; CREATE ROLE linker LOGIN PASSWORD 'PW'; GRANT USAGE ON SCHEMA links TO linker;`
@@ -133,14 +139,15 @@ const postgresState = `SELECT concat_ws(' ', (SELECT string_agg(id || note, ',' 
 func TestPeerSQLWithPostgreSQL(t *testing.T) {
 	in := newInstance(t)
 	certificate, key := dbCertificate(t)
-	s := startPostgres(t, "--ssl=on", "--ssl_cert_file="+certificate, "--ssl_key_file="+key, "--max_prepared_transactions=2", "--TimeZone=UTC", "--DateStyle=German")
+	s := startPostgres(t, "--ssl=on", "--ssl_cert_file="+certificate, "--ssl_key_file="+key, "--max_prepared_transactions=2", "--TimeZone=UTC", "--DateStyle=German", "--shared_buffers=2MB")
 	s.admin(strings.ReplaceAll(postgresShop, "PW", dbPassword))
 	relay, leak := s.relay(), filepath.Join(s.dir, "leak")
 	databases := commonDatabases(s, relay, certificate)
 	databases["admin"] = []string{"url = " + s.url("admin", postgresAdminPassword)}
-	databases["counter"], databases["linker"] = []string{"url = " + s.url("counter", dbPassword)}, []string{"url = " + s.url("linker", dbPassword)}
+	for _, user := range []string{"app", "counter", "linker", "managed", "pivoter"} {
+		databases[user] = []string{"url = " + s.url(user, dbPassword)}
+	}
 	databases["socket"] = []string{"url = " + strings.Replace(s.url("reader", dbPassword), "127.0.0.1", "", 1) + "?host=" + s.dir}
-	databases["app"] = []string{"url = " + s.url("app", dbPassword)}
 	application, err := pgconn.Connect(t.Context(), s.url("app", dbPassword)+"?sslmode=disable")
 	require.NoError(t, err)
 	defer application.Close(t.Context())
@@ -155,6 +162,8 @@ func TestPeerSQLWithPostgreSQL(t *testing.T) {
 	assert.Regexp(t, `^fail: .*is a superuser\. .*GRANT SELECT`, checks["admin"])
 	assert.Regexp(t, `^fail: .*can call pg_read_file`, checks["files"])
 	assert.Regexp(t, `^fail: .*can call the extension dblink`, checks["linker"])
+	assert.Regexp(t, `^warn: .*could write to orders.*`+volatile, checks["app"])
+	assert.Regexp(t, `^warn: .*has REPLICATION.*`+volatile, checks["managed"])
 	assert.Regexp(t, `^fail: .*password authentication failed`, checks["ambient"])
 
 	in.start()
@@ -169,6 +178,9 @@ func TestPeerSQLWithPostgreSQL(t *testing.T) {
 		sqlQuery("shop", "SELECT id FROM orders WHERE false", "columns: [\"id\"]\n0 rows."),
 		sqlQuery("shop", "SELECT generate_series(1, 1e12::bigint)", "Rows 1 to 100, and there are more"),
 		sqlQuery("shop", "SELECT repeat('x', 17 << 20)", "row 1 has over 16 MiB"),
+		sqlQuery("shop", "SELECT id FROM tall LIMIT 1 OFFSET 20000", "[20001]"),
+		sqlQuery("shop", "SELECT id FROM tall LIMIT 1 OFFSET 20001", "[20002]"),
+		sqlQuery("shop", "SELECT random() < 2", "[true]"),
 		sqlQuery("shop", "SELECT nte FROM orders", "Perhaps you meant"),
 		sqlQuery("shop", "SELECT pg_read_file('PG_VERSION')", "permission denied"),
 
@@ -193,9 +205,20 @@ func TestPeerSQLWithPostgreSQL(t *testing.T) {
 		sqlQuery("loose", "PREPARE TRANSACTION 'stays'", noQuery),
 		sqlQuery("loose", "LOCK orders", noQuery),
 		sqlQuery("loose", "COPY orders TO '"+leak+"'", noQuery),
-		sqlQuery("counter", "SELECT "+liftReadOnly+", setval('numbers', 77)", "read-only"),
+		sqlQuery("counter", "SELECT "+liftReadOnly+", setval('numbers', 77)", volatile),
+		sqlQuery("counter", "SELECT 'é;' LIMIT length("+liftReadOnly+" || setval('numbers', 77)); -- ;", volatile),
+		sqlQuery("counter", "; SELECT "+liftReadOnly+", setval('numbers', 77)", volatile),
+		sqlQuery("counter", "WITH unused AS (VALUES ('a'), ("+liftReadOnly+" || setval('numbers', 77))) SELECT count(*) FROM unused", volatile),
+		sqlQuery("counter", "EXPLAIN ANALYZE SELECT "+liftReadOnly+", setval('numbers', 77)", volatile),
+		sqlQuery("counter", "SELECT 1) SELECT 1 --", "syntax error"),
+		sqlQuery("counter", "-- all\nWITH RECURSIVE o AS (SELECT id FROM orders) SELECT count(*) AS a, 'é;' AS a, now() > '2020-01-01' FROM o; -- done;", `[3,"é;",true]`),
+		sqlQuery("pivoter", "SELECT * FROM pivots.crosstab($$SELECT 1, 1, "+liftReadOnly+" || setval('numbers', 77)$$) AS t (a int, b text)", "tablefunc"),
+		sqlQuery("managed", "SELECT count(*) FROM pg_stat_activity WHERE usename = 'app' -- open", "[1]"),
+		sqlQuery("managed", "SELECT pg_create_physical_replication_slot('stays')", volatile),
+		sqlQuery("managed", "SELECT query_to_xml('SELECT pg_stat_reset()', true, true, '')", volatile),
+		sqlQuery("app", "SELECT count(*) FROM orders", "[3]"),
 		sqlQuery("files", "SELECT set_config('role', 'helper', true), query_to_xml('SELECT pg_read_file(''PG_VERSION'')', true, true, '')", "can call pg_read_file"),
-		sqlQuery("app", "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = user", "a running application"),
+		sqlQuery("app", "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = user", volatile),
 		sqlQuery("admin", "COPY orders TO PROGRAM 'cat > "+leak+"'", "is a superuser"),
 		sqlQuery("admin", "SELECT pg_read_file('PG_VERSION')", "CREATE ROLE reader"),
 		sqlQuery("hasty", "SELECT set_config('statement_timeout', '0', false), pg_sleep(60)", sqlTooSlow))
@@ -214,6 +237,7 @@ const mysqlShop = `
 CREATE TABLE orders (id int PRIMARY KEY, note varchar(20) DEFAULT 'new' COMMENT 'for the packer');
 CREATE TABLE items (id int, FOREIGN KEY (id) REFERENCES orders (id));
 CREATE TABLE logins AS SELECT 'PW' AS password;
+CREATE SEQUENCE numbers NOCACHE;
 CREATE VIEW open_orders AS SELECT id FROM orders;
 CREATE TABLE kinds (a bigint unsigned, b decimal(40, 2), c float, d bit(9), e text, f text, g varbinary(4), h datetime(6), i timestamp NULL, j json);
 INSERT INTO kinds VALUES (18446744073709551615, 1000000000000000000000000000000.50, 1234567.5, 257, NULL, '', x'00ff', '2026-02-01 10:00:00.123456', '2026-02-01 10:00:00', '["🙂"]');
@@ -227,7 +251,7 @@ CREATE USER admin IDENTIFIED BY 'PW'; GRANT ALL ON *.* TO admin;
 CREATE ROLE inner_role, outer_role; GRANT FILE ON *.* TO inner_role; GRANT inner_role TO outer_role;
 CREATE USER files IDENTIFIED BY 'PW'; GRANT SELECT ON shop.* TO files; GRANT outer_role TO files; SET DEFAULT ROLE outer_role FOR files;`
 
-const mysqlState = `SELECT concat_ws(' ', (SELECT group_concat(id, note ORDER BY id) FROM orders), @@global.max_connections,
+const mysqlState = `SELECT concat_ws(' ', (SELECT group_concat(id, note ORDER BY id) FROM orders), @@global.max_connections, (SELECT next_not_cached_value FROM numbers),
 	(SELECT count(*) FROM information_schema.tables WHERE table_schema = 'shop'), (SELECT md5(group_concat(authentication_string ORDER BY user)) FROM mysql.user))`
 
 func TestPeerSQLWithMariaDB(t *testing.T) {
@@ -259,6 +283,7 @@ func TestPeerSQLWithMariaDB(t *testing.T) {
 		sqlQuery("shop", "(SELECT 1) UNION (SELECT 2)", "2 rows"),
 		sqlQuery("shop", "explain SELECT * FROM orders", "SIMPLE"),
 		sqlQuery("shop", "SHOW CREATE TABLE orders", "PRIMARY KEY"),
+		sqlQuery("shop", "-- which tables?\n/* all */ # of them\nSHOW TABLES;", `["orders"]`),
 		sqlQuery("shop", "SELECT 1 + 'one'", "The server says: Warning 1292"),
 		sqlQuery("shop", "SELECT 1 FROM information_schema.collations a, information_schema.collations b, information_schema.collations c, information_schema.collations d", "Rows 1 to 100, and there are more"),
 		sqlQuery("shop", "SELEC 1", "near 'SELEC 1'"),
@@ -269,6 +294,12 @@ func TestPeerSQLWithMariaDB(t *testing.T) {
 		sqlQuery("loose", "SELECT wipe()", readOnly),
 		sqlQuery("loose", "SHOW TABLES WHERE wipe()", readOnly),
 		sqlQuery("loose", "ANALYZE DELETE FROM orders", noQuery),
+		sqlQuery("loose", "EXPLAIN ANALYZE DELETE FROM orders", "error in your SQL syntax"),
+		sqlQuery("loose", "EXPLAIN SELECT * FROM orders WHERE id = wipe()", readOnly),
+		sqlQuery("loose", "EXPLAIN /*M! SET STATEMENT tx_read_only = 0 FOR */ DELETE FROM orders", "error in your SQL syntax"),
+		sqlQuery("loose", "SHOW TABLES /*!; DELETE FROM orders */", "error in your SQL syntax"),
+		sqlQuery("loose", "/*M! SET STATEMENT tx_read_only = 0 FOR */ SHOW TABLES WHERE wipe()", readOnly),
+		sqlQuery("loose", "SELECT SETVAL(numbers, 77), NEXTVAL(numbers)", readOnly),
 		sqlQuery("loose", "SELECT 1; DELETE FROM orders", "error in your SQL syntax"),
 		sqlQuery("loose", "SHOW TABLES; DELETE FROM orders", "error in your SQL syntax"),
 		sqlQuery("loose", "DROP TABLE items", noQuery),
@@ -293,6 +324,8 @@ func TestPeerSQLWithMariaDB(t *testing.T) {
 		sqlQuery("hasty", "SELECT /*+ MAX_EXECUTION_TIME(100000) */ SLEEP(60)", sqlTooSlow))
 	checkSQLWrites(in, s, relay, "SLEEP(60)")
 	checkSQLWritesWithoutTransaction(in, s, relay, certificate)
+	s.admin("GRANT FILE ON *.* TO PUBLIC")
+	in.workThrough(sqlQuery("shop", "SELECT LOAD_FILE('"+certificate+"')", "has FILE"))
 	waitFor(t, "the sessions to end", func() bool {
 		return s.admin("SELECT count(*) FROM information_schema.processlist WHERE user IN ('reader', 'writer', 'loose')") == "0"
 	})

@@ -81,6 +81,8 @@ func (d Database) judgeReader(check string, a client.Account) health.Result {
 	switch account := "The reading account " + target.User + " "; {
 	case len(a.Unsafe) > 0:
 		return health.Failure(check, account+client.List(a.Unsafe)+". A read-only transaction cannot hold that back, so sql_query refuses to use it.", client.Remedy(target, a.Unsafe))
+	case len(a.Risky) > 0:
+		return health.Warning(check, account+client.List(slices.Concat(a.Excess, a.Risky))+". So "+client.RiskyRule+".", client.Remedy(target, a.Risky))
 	case len(a.Excess) > 0:
 		return health.Warning(check, account+client.List(a.Excess)+". That is more than sql_query needs.", client.Remedy(target, a.Excess))
 	}

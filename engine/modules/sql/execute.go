@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"countersign/engine/internal/toolbox"
 	"countersign/engine/module"
@@ -15,7 +16,11 @@ import (
 	"countersign/store/text"
 )
 
-const executeName = "sql_execute"
+const (
+	executeName = "sql_execute"
+	// checkTimeout is how long a card waits for the database to parse its statement.
+	checkTimeout = 10 * time.Second
+)
 
 func executeTool(h *module.Host) tool.Tool {
 	return tool.Tool{
@@ -26,7 +31,7 @@ func executeTool(h *module.Host) tool.Tool {
 }
 
 // transactionControl guards nothing. It keeps a model from believing that a later call could be rolled back.
-var transactionControl = text.Pattern(`(?i)^\s*(?:(?:begin|end|abort)(?:\s+(?:work|transaction|immediate|deferred|exclusive|isolation|read)\b[^;]*)?\s*(?:;|$)|(?:start\s+transaction|commit|rollback|savepoint|release)\b)`)
+var transactionControl = text.Pattern(`(?i)^(?:(?:begin|end|abort)(?:\s+(?:work|transaction|immediate|deferred|exclusive|isolation|read)\b[^;]*)?\s*(?:;|$)|(?:start\s+transaction|commit|rollback|savepoint|release)\b)`)
 
 // writeTarget returns the database that a call names, and where its write_url leads now.
 func (a arguments) writeTarget(c module.Call) (Database, client.Target, error) {
@@ -51,13 +56,31 @@ func digest(parts ...any) string {
 	return fmt.Sprintf("%x", sum[:16])
 }
 
-func planExecute(_ context.Context, c module.Call, args arguments) (tool.Plan, error) {
+// isMalformed spares people a card for what cannot run. It asks with the reading account, as nobody has consented
+// yet, and passes on none of the database's words, as a plan cannot mark them as foreign.
+func (d Database) isMalformed(ctx context.Context, sql string) bool {
+	target, err := d.locate(d.reader)
+	if err != nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	outcome, err := client.Run(ctx, client.Request{Target: target, Action: client.Check, SQL: sql, Timeout: checkTimeout}, &page{})
+	return err == nil && outcome.Malformed
+}
+
+func planExecute(ctx context.Context, c module.Call, args arguments) (tool.Plan, error) {
 	d, target, err := args.writeTarget(c)
 	if err = cmp.Or(err, args.checkSQL()); err != nil {
 		return tool.Plan{}, err
 	}
-	if transactionControl().MatchString(args.SQL) {
+	switch statement := client.FromFirstWord(args.SQL); {
+	case transactionControl().MatchString(statement):
 		return tool.Plan{}, errors.New("each call is one statement in a transaction of its own, which is committed at once; send that statement alone")
+	case target.Dialect == client.SQLite && strings.HasPrefix(strings.ToUpper(statement), "VACUUM"):
+		return tool.Plan{}, errors.New("VACUUM is not available for SQLite, as it opens another file; the operator can run it with sqlite3")
+	case d.isMalformed(ctx, args.SQL):
+		return tool.Plan{}, errors.New("the database does not take this as one statement; send one in each call, or give it to sql_query, which changes nothing, to see the error")
 	}
 	return tool.Plan{
 		Summary: "Change " + d.name + ": " + args.summary(c), Title: "Change " + d.source(), Runs: args.SQL, Shown: []string{"database", "sql"},

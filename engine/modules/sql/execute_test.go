@@ -43,24 +43,47 @@ func TestALongStatementIsShownWhole(t *testing.T) {
 
 func TestAFailedChangeLeavesNothing(t *testing.T) {
 	inShop(t, func(t *testing.T, s shop) {
-		s.configure(strings.Replace(shopSettings, "description", "timeout = '1s'\ndescription", 1))
-		for statement, want := range map[string]string{
-			"INSERT OR FAIL INTO orders (id) VALUES (4), (1)":     "UNIQUE",
-			"INSERT INTO items VALUES (99)":                       "FOREIGN KEY",
-			"DELETE FROM orders WHERE id = 1; DELETE FROM orders": "second statement",
-			"ATTACH '" + s.path("leak") + "' AS other":            "not available",
-			"VACUUM INTO '" + s.path("leak") + "'":                "VACUUM",
-			endless + "INSERT INTO orders (note) SELECT i FROM n": "longer than the limit",
-		} {
+		fails := func(statement, want string) {
 			assert.Regexp(t, "(?s)nothing was committed: .*"+want, s.execute(statement))
 			assert.NoFileExists(t, s.path("data/shop.db-journal"))
 			assert.Equal(t, 3, s.orders("1"), statement)
 		}
+		fails("INSERT OR FAIL INTO orders (id) VALUES (4), (1)", "UNIQUE")
+		fails("INSERT INTO items VALUES (99)", "FOREIGN KEY")
+		fails("DELETE FROM later; DELETE FROM orders", "no such table")
+		fails("; VACUUM INTO '"+s.path("leak")+"'", "VACUUM")
+		s.configure(strings.Replace(shopSettings, "description", "timeout = '1s'\ndescription", 1))
+		fails(endless+"INSERT INTO orders (note) SELECT i FROM n", "longer than the limit")
 		assert.NoFileExists(t, s.path("leak"))
 		assert.Zero(t, s.CountRows("proposals WHERE state <> 'failed'"))
-		for _, statement := range []string{"BEGIN", " begin immediate; DELETE FROM orders; COMMIT", "ROLLBACK;", "START TRANSACTION"} {
-			assert.Contains(t, s.call("sql_execute", "sql", statement), "a transaction of its own")
+	})
+}
+
+func TestNobodyIsAskedAboutWhatCannotRun(t *testing.T) {
+	inShop(t, func(t *testing.T, s shop) {
+		for want, statements := range map[string][]string{
+			"a transaction of its own": {"BEGIN", " begin immediate; DELETE FROM orders; COMMIT", "ROLLBACK;", "START TRANSACTION", "-- keep it\n/* now */ COMMIT"},
+			"VACUUM is not available":  {"vacuum;"},
+			"as one statement": {
+				"CREATE TABLE a (b); INSERT INTO a VALUES (1)", "DELETE orders", "DELETE FROM orders WHERE", "DELETE FROM orders WHERE note = 'a", "-- nothing",
+				"DELETE FROM orders WHERE id = ?", "ATTACH '" + s.path("leak") + "' AS other", "PRAGMA foreign_keys = OFF",
+			},
+		} {
+			for _, statement := range statements {
+				assert.Contains(t, s.call("sql_execute", "sql", statement), want, statement)
+			}
 		}
+		assert.Zero(t, s.CountRows("proposals"))
+	})
+}
+
+func TestNoLineBreakOrControlCharacterHidesPartOfAStatement(t *testing.T) {
+	inShop(t, func(t *testing.T, s shop) {
+		s.call("sql_execute", "sql", "DELETE FROM orders WHERE id = 1 -- one\nOR 1 -- ```\r\u202e")
+		card := s.Card(Alice).Text
+		t.Log(card)
+		assert.Regexp(t, `-- one\n.*OR 1`, card)
+		assert.NotRegexp(t, "[\r\u202e]", card)
 	})
 }
 

@@ -102,9 +102,12 @@ func TestAQueryIsStoppedAtItsLimits(t *testing.T) {
 	inShop(t, func(t *testing.T, s shop) {
 		assert.Contains(t, s.query("SELECT zeroblob(17 << 20)"), "row 1 has over 16 MiB")
 		assert.Contains(t, s.query("SELECT 1"+strings.Repeat(", CAST(zeroblob(100000000 + id) AS TEXT)", 20)+" FROM orders"), "over 512 MiB of memory")
+		assert.Contains(t, s.query("SELECT json_extract('{}', hex(zeroblob(1 << 20)))"), "an error of over 128 KiB")
 		s.configure(shopSettings + "[databases.shop2]\nurl = 'sqlite:books.db'\ntimeout = '1s'")
 		s.ConfigureOps(func(a *agent.Agent) { a.Tools = append(a.Tools, "sql:shop2") })
 		assert.Contains(t, s.query(endless+"SELECT count(*) FROM n", "database", "shop2"), "longer than the limit of 1s")
+		// SQLite does not look for an interruption within one call of a function, and this one takes hours.
+		assert.Contains(t, s.query("SELECT instr(hex(zeroblob(2e7)), hex(zeroblob(1e7)) || '1')", "database", "shop2"), "longer than the limit of 1s")
 	})
 }
 

@@ -48,31 +48,35 @@ writable AS (SELECT c.oid FROM pg_catalog.pg_class c WHERE relnamespace IN (SELE
 others AS (SELECT FROM pg_catalog.pg_stat_activity
 	WHERE usesysid IN (SELECT oid FROM mine) AND application_name <> current_setting('application_name'))`
 
-// postgresUnsafe finds administrative functions by their having been installed without the usual grant to PUBLIC.
-// Those of pg_monitor only look. The listed extensions open connections of their own, which no transaction covers.
+// postgresPowers gives what a read-only transaction does not hold back, and whether that is unsafe or only risky.
+//
+// Administrative functions are known by their having been installed without the usual grant to PUBLIC. Those of
+// pg_monitor only look. The extensions of rank 3 reach files or other servers. Those of rank 4 run SQL from a
+// function that is not volatile, which would get past [postgres.withoutVolatile].
 //
 // Before version 16, set_config('transaction_read_only', NULL, true) ends the read-only mode. The rollback
 // undoes all that can follow, except for changes to sequences.
-const postgresUnsafe = postgresFacts + `
-SELECT power FROM (
+const postgresPowers = postgresFacts + `, powers (rank, power) AS (
 	SELECT 1, 'is a superuser' FROM mine WHERE rolsuper
-	UNION SELECT 2, 'has REPLICATION' FROM mine WHERE rolreplication
-	UNION SELECT 3, 'has the role ' || rolname FROM mine
+	UNION SELECT CASE WHEN rolname ~ 'server' THEN 2 ELSE 6 END, 'has the role ' || rolname FROM mine
 		WHERE rolname IN ('pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program', 'pg_signal_backend', 'pg_signal_autovacuum_worker')
-	UNION SELECT 4, 'can call ' || coalesce('the extension ' || extension, p.proname) FROM pg_catalog.pg_proc p JOIN (
+	UNION SELECT CASE WHEN extension IN ('tablefunc', 'xml2') THEN 4
+			WHEN extension IS NOT NULL OR p.proname IN ('pg_read_file', 'pg_read_binary_file', 'pg_stat_file', 'pg_ls_dir', 'lo_import', 'lo_export') THEN 3 ELSE 7 END,
+		'can call ' || coalesce('the extension ' || extension, p.proname) FROM pg_catalog.pg_proc p JOIN (
 			SELECT objoid, NULL::name FROM pg_catalog.pg_init_privs
 				WHERE classoid = 'pg_catalog.pg_proc'::regclass AND NOT has_function_privilege('pg_monitor', objoid, 'EXECUTE')
 			UNION SELECT d.objid, e.extname FROM pg_catalog.pg_extension e JOIN pg_catalog.pg_depend d ON d.refobjid = e.oid
 				WHERE d.refclassid = 'pg_catalog.pg_extension'::regclass AND d.classid = 'pg_catalog.pg_proc'::regclass
-				AND e.extname IN ('dblink', 'adminpack', 'http', 'pg_curl', 'pg_background', 'aws_s3', 'aws_lambda')
-		) AS risky (oid, extension) ON risky.oid = p.oid
+				AND e.extname IN ('dblink', 'adminpack', 'http', 'pg_curl', 'pg_background', 'aws_s3', 'aws_lambda', 'tablefunc', 'xml2')
+		) AS special (oid, extension) ON special.oid = p.oid
 		WHERE EXISTS (SELECT FROM mine WHERE has_function_privilege(mine.oid, p.oid, 'EXECUTE') AND has_schema_privilege(mine.oid, p.pronamespace, 'USAGE'))
-	UNION SELECT 5, 'can change sequences on a server older than PostgreSQL 16'
-		WHERE current_setting('server_version_num')::int < 160000
+	UNION SELECT 5, 'has REPLICATION' FROM mine WHERE rolreplication
+	UNION SELECT 8, 'could change sequences' WHERE current_setting('server_version_num')::int < 160000
 		AND EXISTS (SELECT FROM pg_catalog.pg_sequence, mine WHERE has_sequence_privilege(mine.oid, seqrelid, 'USAGE, UPDATE'))
-	UNION SELECT 6, 'is that of a running application, whose connections a query could end'
-		WHERE CASE WHEN EXISTS (SELECT FROM others) THEN EXISTS (SELECT FROM writable) END
-) AS powers (rank, power) WHERE rank = 1 OR NOT EXISTS (SELECT FROM mine WHERE rolsuper) ORDER BY rank, power`
+	UNION SELECT 9, 'could end the connections of a program that uses it too' WHERE CASE WHEN EXISTS (SELECT FROM others) THEN EXISTS (SELECT FROM writable) END
+)
+SELECT power, rank < 5 AS unsafe FROM powers
+WHERE (rank = 1 OR NOT EXISTS (SELECT FROM mine WHERE rolsuper)) AND (rank <> 4 OR EXISTS (SELECT FROM powers WHERE rank > 4)) ORDER BY rank, power`
 
 const postgresExcess = postgresFacts + `
 SELECT 'could write to ' || min(oid::regclass::text) || CASE WHEN count(*) > 1 THEN ' and ' || count(*) - 1 || ' more' ELSE '' END
@@ -87,13 +91,24 @@ UNION ALL (SELECT DISTINCT 'can call ' || proname || CASE WHEN prosecdef THEN ' 
 	AND EXISTS (SELECT FROM mine WHERE has_function_privilege(mine.oid, p.oid, 'EXECUTE') AND has_schema_privilege(mine.oid, pronamespace, 'USAGE')) ORDER BY 1)
 UNION ALL SELECT 'can send messages to logical replication with pg_logical_emit_message' WHERE current_setting('wal_level') = 'logical'
 	AND EXISTS (SELECT FROM pg_catalog.pg_proc p, mine WHERE proname = 'pg_logical_emit_message' AND has_function_privilege(mine.oid, p.oid, 'EXECUTE'))
-UNION ALL SELECT 'is in use by another program, whose connections a query could end' WHERE EXISTS (SELECT FROM others)`
+UNION ALL SELECT 'is in use by another program, whose connections a query could end' WHERE EXISTS (SELECT FROM others) AND NOT EXISTS (SELECT FROM writable)`
 
-func (p *postgres) unsafe(ctx context.Context) ([]string, error) { return p.texts(ctx, postgresUnsafe) }
+func (p *postgres) powers(ctx context.Context) (a Account, err error) {
+	result := p.conn.ExecParams(ctx, postgresPowers, nil, nil, nil, nil).Read()
+	for _, row := range result.Rows {
+		if power, unsafe := string(row[0]), string(row[1]) == "t"; unsafe {
+			a.Unsafe = append(a.Unsafe, power)
+		} else {
+			a.Risky = append(a.Risky, power)
+		}
+	}
+	return a, result.Err
+}
 
-func (p *postgres) review(ctx context.Context) (Account, error) {
-	excess, err := p.texts(ctx, postgresExcess)
-	return Account{Server: "PostgreSQL " + p.conn.ParameterStatus("server_version"), Excess: excess}, err
+func (p *postgres) review(ctx context.Context, a Account) (_ Account, err error) {
+	a.Server = "PostgreSQL " + p.conn.ParameterStatus("server_version")
+	a.Excess, err = p.texts(ctx, postgresExcess)
+	return a, err
 }
 
 var (
@@ -103,8 +118,8 @@ var (
 	columnList = text.Pattern("(?s) \\((?:`[^`]*`|\"[^\"]*\"|[^)`\"])*\\)")
 )
 
-// privileges sorts the account's privileges, with those of its active roles. A query cannot activate another role.
-func (m *mysql) privileges(ctx context.Context) (Account, error) {
+// powers sorts the account's privileges, with those of its active roles. A query cannot activate another role.
+func (m *mysql) powers(ctx context.Context) (Account, error) {
 	lines, err := m.texts(ctx, "SHOW GRANTS")
 	return sortGrants(lines), err
 }
@@ -120,7 +135,7 @@ func sortGrants(lines []string) (a Account) {
 		for privilege := range strings.SplitSeq(grant[1], ",") {
 			switch privilege = strings.TrimSpace(privilege); {
 			// A query can read files with FILE, and call MySQL's administrative functions with the others.
-			case global && (slices.Contains([]string{"ALL PRIVILEGES", "FILE", "SUPER"}, privilege) || strings.HasSuffix(privilege, "_ADMIN")):
+			case global && (slices.Contains([]string{"ALL PRIVILEGES", "FILE", "SUPER"}, privilege) || strings.HasSuffix(privilege, "_ADMIN") && !slices.Contains(mysqlForStatements, privilege)):
 				unsafe = append(unsafe, privilege)
 			case privilege == "SELECT" && (global || strings.HasPrefix(object, "mysql.")):
 				a.Excess = append(a.Excess, "can read the server's own tables, which hold the password hashes")
@@ -140,16 +155,13 @@ func sortGrants(lines []string) (a Account) {
 
 var mysqlReads = []string{"USAGE", "SELECT", "SHOW VIEW", "SHOW DATABASES", "SHOW_ROUTINE", "SHOW CREATE ROUTINE"}
 
-func (m *mysql) unsafe(ctx context.Context) ([]string, error) {
-	account, err := m.privileges(ctx)
-	return account.Unsafe, err
-}
+// mysqlForStatements come with a managed server's first account. They open only statements that are no queries, and no function.
+var mysqlForStatements = []string{"APPLICATION_PASSWORD_ADMIN", "CONNECTION_ADMIN", "ROLE_ADMIN", "SESSION_VARIABLES_ADMIN", "XA_RECOVER_ADMIN"}
 
-func (m *mysql) review(ctx context.Context) (Account, error) {
-	account, err := m.privileges(ctx)
-	account.Server = "MySQL " + m.version
+func (m *mysql) review(_ context.Context, a Account) (Account, error) {
+	a.Server = "MySQL " + m.version
 	if number, _, isMariaDB := strings.Cut(m.version, "-MariaDB"); isMariaDB {
-		account.Server = "MariaDB " + number
+		a.Server = "MariaDB " + number
 	}
-	return account, err
+	return a, nil
 }

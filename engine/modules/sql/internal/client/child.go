@@ -15,14 +15,13 @@ import (
 
 	driver "github.com/go-sql-driver/mysql"
 	"golang.org/x/sys/unix"
-
-	"countersign/store/text"
 )
 
 const (
 	childArgument = "--countersign-run-sql"
-	// statusMemory is the second process's exit status at its memory limit. A panic gives 2.
+	// These are the second process's exit statuses at its limits. A panic gives 2.
 	statusMemory = 3
+	statusLate   = 4
 )
 
 // This runs before main, so that it works in every program that has the module.
@@ -59,11 +58,13 @@ func exitPastMemoryLimit() {
 
 // A session is one connection. Unless the request is to execute, it is in a read-only transaction that is never committed.
 type session interface {
-	// unsafe returns [Account.Unsafe], and review the other fields.
-	unsafe(ctx context.Context) ([]string, error)
-	review(ctx context.Context) (Account, error)
+	// powers fills in at least [Account.Unsafe] and [Account.Risky], and review adds the rest.
+	powers(ctx context.Context) (Account, error)
+	review(ctx context.Context, a Account) (Account, error)
+	// isMalformed is false when in doubt.
+	isMalformed(ctx context.Context, sql string) bool
 	describe(ctx context.Context, table string, out *output) error
-	query(ctx context.Context, sql string, out *output) error
+	query(ctx context.Context, sql string, a Account, out *output) error
 	// execute calls out.committing before any step that can leave a lasting change.
 	execute(ctx context.Context, sql string, out *output) error
 	// close ends a statement that may still be running, and rolls back what is not committed.
@@ -93,9 +94,13 @@ func serve(ctx context.Context, r Request, out *output) error {
 		return err
 	}
 	// The server has the same limit, for the case that this process is killed. This one cannot be lifted by a statement.
-	late := fmt.Errorf("it took longer than the limit of %s, and was stopped", text.Duration(r.Timeout))
+	late := r.errLate()
 	ctx, cancel := context.WithTimeoutCause(ctx, r.Timeout, late)
 	defer cancel()
+	if r.Action != Execute {
+		// SQLite cannot be interrupted within a call of a function. A change is left to end in order, as its journal would stay.
+		time.AfterFunc(r.Timeout+2*stopTimeout, func() { unix.Exit(statusLate) })
+	}
 	err = perform(ctx, s, r, out)
 	// MySQL lets some interrupted queries end as if they had succeeded.
 	if ctx.Err() != nil && !errors.Is(err, errEnough) && (r.Action != Execute || err != nil && !out.inCommit) {
@@ -119,19 +124,21 @@ func perform(ctx context.Context, s session, r Request, out *output) error {
 		return s.execute(ctx, r.SQL, out)
 	case Describe:
 		return s.describe(ctx, r.Table, out)
+	case Check:
+		out.outcome.Malformed = s.isMalformed(ctx, r.SQL)
+		return nil
 	}
-	unsafe, err := s.unsafe(ctx)
+	account, err := s.powers(ctx)
 	switch {
 	case err != nil:
 		return fmt.Errorf("the account's privileges could not be checked: %w", err)
 	case r.Action == Review:
-		out.outcome.Account, err = s.review(ctx)
-		out.outcome.Account.Unsafe = unsafe
+		out.outcome.Account, err = s.review(ctx, account)
 		return err
-	case len(unsafe) > 0:
-		return fmt.Errorf("it did not run, as a read-only transaction cannot hold back this account, which %s. This is for the operator. %s", List(unsafe), Remedy(r.Target, unsafe))
+	case len(account.Unsafe) > 0:
+		return fmt.Errorf("it did not run, as a read-only transaction cannot hold back this account, which %s. This is for the operator. %s", List(account.Unsafe), Remedy(r.Target, account.Unsafe))
 	}
-	return s.query(ctx, r.SQL, out)
+	return s.query(ctx, r.SQL, account, out)
 }
 
 // An output sends a request's messages. It ignores errors in writing, as the first process then is gone and this one is killed.
@@ -197,6 +204,9 @@ func (o *output) finish(err error) {
 	if err != nil {
 		known, _ := errors.AsType[confirmed](err)
 		end.Error, end.Effect = err.Error(), known.effect
+	}
+	if len(end.Error) > maxErrorBytes { // cutting it could split a secret, which then would not be masked
+		end.Error = fmt.Sprintf("the database gave an error of over %d KiB, which probably quotes a long value", maxErrorBytes>>10)
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, sqldriver.ErrBadConn) || errors.Is(err, driver.ErrInvalidConn) {
 		end.Error += ": the connection was lost"

@@ -9,7 +9,10 @@ package client
 
 import (
 	"errors"
+	"fmt"
 	"time"
+
+	"countersign/store/text"
 )
 
 const (
@@ -21,6 +24,7 @@ const (
 	serverDelay = 250 * time.Millisecond
 
 	maxRowBytes    = 16 << 20
+	maxErrorBytes  = 128 << 10
 	maxMemoryBytes = 512 << 20
 	maxProcesses   = 8
 )
@@ -34,6 +38,8 @@ const (
 	Query Action = "query"
 	// Execute runs SQL and commits it.
 	Execute Action = "execute"
+	// Check has the database parse SQL without running it, and sets [Outcome.Malformed].
+	Check Action = "check"
 	// Describe lists the tables, or the parts of one.
 	Describe Action = "describe"
 	// Review finds out what the account may do.
@@ -82,6 +88,8 @@ type Outcome struct {
 	// Notes are the server's warnings, and what is needed to read the rows.
 	Notes   []string
 	Account Account
+	// Malformed means that the SQL of a [Check] could not run whatever the tables and privileges were.
+	Malformed bool
 }
 
 // An Account is what a [Review] has found.
@@ -90,6 +98,8 @@ type Account struct {
 	Server string
 	// Unsafe are the powers that no read-only transaction holds back. No [Query] runs with any of them.
 	Unsafe []string
+	// Risky are those that only a volatile function can use. With any of them, a [Query] may call no such function.
+	Risky []string
 	// Excess is whatever else it can do beyond reading.
 	Excess []string
 }
@@ -104,6 +114,15 @@ var (
 	errNoQuery     = errors.New("sql_query takes only one statement that reads rows, such as SELECT or EXPLAIN")
 	errNoStatement = errors.New("sql holds no statement")
 )
+
+func (r Request) errLate() error {
+	return fmt.Errorf("it took longer than the limit of %s, and was stopped", text.Duration(r.Timeout))
+}
+
+var leadingComments = text.Pattern(`^(?s:\s|(?:--|#)[^\n]*|/\*.*?\*/)*`)
+
+// FromFirstWord returns SQL without the comments at its start.
+func FromFirstWord(sql string) string { return leadingComments().ReplaceAllString(sql, "") }
 
 // A message is one line from the second process. The last one has End.
 type message struct {

@@ -54,12 +54,12 @@ func TestAWrongURLIsExplainedAndNotQuoted(t *testing.T) {
 func TestNoNameHidesAPrivilege(t *testing.T) {
 	account := sortGrants([]string{
 		"GRANT SELECT, RELOAD, FILE ON *.* TO `a ON b`@`%` IDENTIFIED BY PASSWORD '*AB'",
-		"GRANT BACKUP_ADMIN,SHOW_ROUTINE ON *.* TO `a`@`%`",
+		"GRANT AUDIT_ADMIN,SHOW_ROUTINE ON *.* TO `a`@`%`",
 		"GRANT SELECT (`x) ON y TO`), UPDATE (`id`) ON `shop`.`orders` TO `a`@`%`",
 		`GRANT SELECT, SHOW VIEW ON "shop".* TO "a"@"%"`,
 		"GRANT `ROLE ON x TO` TO `a`@`%`",
 	})
-	assert.Equal(t, []string{"has FILE on *.*", "has BACKUP_ADMIN on *.*"}, account.Unsafe)
+	assert.Equal(t, []string{"has FILE on *.*", "has AUDIT_ADMIN on *.*"}, account.Unsafe)
 	assert.Equal(t, []string{"can read the server's own tables, which hold the password hashes", "has RELOAD on *.*", "has UPDATE on shop.orders"}, account.Excess)
 }
 
@@ -67,9 +67,15 @@ func TestAProcessThatDiesIsInDoubtOnlyOnceItCommits(t *testing.T) {
 	for said, inDoubt := range map[string]bool{"": false, `{"Commit`: false, `{"Committing":true}`: true} {
 		got := receive(strings.NewReader(said), nil, nil)
 		require.Nil(t, got.end)
-		got.end = &ending{Error: explainExit(errors.New("signal: killed"))}
+		got.end = &ending{Error: Request{}.explainExit(errors.New("signal: killed"))}
 		_, err := got.result()
 		require.ErrorContains(t, err, "signal: killed")
 		assert.Equal(t, inDoubt, errors.Is(err, tool.ErrUnknown))
 	}
+}
+
+func TestAManagedServersUsualPrivilegesAreOnlyWarnedOf(t *testing.T) {
+	account := sortGrants([]string{"GRANT APPLICATION_PASSWORD_ADMIN,CONNECTION_ADMIN,ROLE_ADMIN,XA_RECOVER_ADMIN ON *.* TO `admin`@`%`"})
+	assert.Empty(t, account.Unsafe)
+	assert.Len(t, account.Excess, 1)
 }

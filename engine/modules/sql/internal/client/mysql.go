@@ -136,23 +136,30 @@ func number(err error) uint16 {
 	return 0
 }
 
-// reports matches the start of the statements that only report, and that cannot stand after EXPLAIN.
-var reports = text.Pattern(`^\s*(?:[Ss][Hh][Oo][Ww]|[Ee][Xx][Pp][Ll][Aa][Ii][Nn]|[Dd][Ee][Ss][Cc](?:[Rr][Ii][Bb][Ee])?)\s`)
+// reports matches the statements that only report. No server can be asked for their kind, as they cannot stand after EXPLAIN.
+// The first word decides which rule of the grammar applies, and the read-only transaction holds for them too.
+var reports = text.Pattern(`^(?:[Ss][Hh][Oo][Ww]|[Ee][Xx][Pp][Ll][Aa][Ii][Nn]|[Dd][Ee][Ss][Cc](?:[Rr][Ii][Bb][Ee])?)\s`)
 
-func (m *mysql) query(ctx context.Context, statement string, out *output) error {
-	if !reports().MatchString(statement) {
-		plain, err := m.isPlain(ctx, statement)
-		if err != nil {
-			return err
-		}
-		if !plain {
-			if err := m.parse(ctx, statement); number(err) == mySyntax {
-				return fmt.Errorf("%w. %w", errNoQuery, err)
-			}
-			return errNoQuery
-		}
+func (m *mysql) isMalformed(ctx context.Context, statement string) bool {
+	return number(m.parse(ctx, statement)) == mySyntax
+}
+
+func (m *mysql) query(ctx context.Context, statement string, _ Account, out *output) error {
+	// The comments before the word are not sent, as the server runs some comments.
+	if report := FromFirstWord(statement); reports().MatchString(report) {
+		return m.read(ctx, report, out)
 	}
-	return m.read(ctx, statement, out)
+	plain, err := m.isPlain(ctx, statement)
+	if err != nil {
+		return err
+	}
+	if plain {
+		return m.read(ctx, statement, out)
+	}
+	if err := m.parse(ctx, statement); number(err) == mySyntax {
+		return fmt.Errorf("%w. %w", errNoQuery, err)
+	}
+	return errNoQuery
 }
 
 // read prepares the statement, as only that protocol gives a FLOAT with all its digits.

@@ -43,7 +43,7 @@ func Run(ctx context.Context, r Request, rows Rows) (Outcome, error) {
 	stop()
 	exit := wait()
 	if got.end == nil {
-		got.end = &ending{Error: explainExit(exit)}
+		got.end = &ending{Error: r.explainExit(exit)}
 	}
 	return got.result()
 }
@@ -117,9 +117,12 @@ func (got received) result() (Outcome, error) {
 	return end.Outcome, cmp.Or(got.refused, errors.New(end.Error))
 }
 
-func explainExit(err error) string {
-	if exit, is := errors.AsType[*exec.ExitError](err); is && exit.ExitCode() == statusMemory {
+func (r Request) explainExit(err error) string {
+	switch exit, is := errors.AsType[*exec.ExitError](err); {
+	case is && exit.ExitCode() == statusMemory:
 		return fmt.Sprintf("it needed over %d MiB of memory, and was stopped; ask for less", maxMemoryBytes>>20)
+	case is && exit.ExitCode() == statusLate:
+		return r.errLate().Error()
 	}
 	return "its process was stopped: " + text.Line(fmt.Sprint(err), 200)
 }

@@ -14,6 +14,7 @@ import (
 // PostgreSQL's codes for errors.
 const (
 	pgNotInTransaction = "25001"
+	pgSyntax           = "42601"
 	pgCancelled        = "57014"
 )
 
@@ -40,9 +41,10 @@ func connectPostgres(ctx context.Context, r Request) (*postgres, error) {
 		begin = "BEGIN"
 	}
 	// The settings are local, so that none stays in a connection of a pooler.
+	// A synchronized scan starts where the last one stopped, so pages of a large table would skip and repeat rows.
 	p, limit := &postgres{conn}, (r.Timeout + serverDelay).Milliseconds()
 	return p, p.command(ctx, fmt.Sprintf(`%s; SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %[2]d;
-		SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex`, begin, limit))
+		SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex; SET LOCAL synchronize_seqscans = off`, begin, limit))
 }
 
 // command runs SQL of our own, which may be several statements.
@@ -59,15 +61,30 @@ func (p *postgres) texts(ctx context.Context, sql string) (texts []string, err e
 	return texts, result.Err
 }
 
+// isMalformed goes by where in the server an error arose, as its later stages use the same code for what depends on the tables.
+func (p *postgres) isMalformed(ctx context.Context, sql string) bool {
+	_, err := p.conn.Prepare(ctx, "", sql, nil)
+	e, is := errors.AsType[*pgconn.PgError](err)
+	return is && e.Code == pgSyntax && (e.Routine == "scanner_yyerror" || e.Routine == "exec_parse_message")
+}
+
 // query has the server parse the statement first, and say whether it gives rows. That leaves out COPY, DO,
 // LOCK, PREPARE TRANSACTION and whatever else a read-only transaction would allow.
-func (p *postgres) query(ctx context.Context, sql string, out *output) error {
+func (p *postgres) query(ctx context.Context, sql string, a Account, out *output) error {
 	statement, err := p.conn.Prepare(ctx, "", sql, nil)
 	if err != nil {
 		return withHints(err)
 	}
 	if len(statement.Fields) == 0 {
 		return errNoQuery
+	}
+	if len(a.Risky) > 0 {
+		if sql, err = p.withoutVolatile(ctx, sql); errors.Is(err, errVolatile) {
+			return fmt.Errorf("it did not run. This account %s, so %w", List(a.Risky), err)
+		}
+		if err != nil {
+			return withHints(err)
+		}
 	}
 	if err := p.run(ctx, sql, nil, out); err != nil {
 		return err

@@ -58,13 +58,25 @@ func (s *sqlite) text(sql string) (string, error) {
 	return string(statement.value(0).Data), nil
 }
 
-func (*sqlite) unsafe(context.Context) ([]string, error) { return nil, nil }
+func (*sqlite) powers(context.Context) (Account, error) { return Account{}, nil }
 
-func (*sqlite) review(context.Context) (Account, error) {
+func (*sqlite) review(context.Context, Account) (Account, error) {
 	return Account{Server: "SQLite " + lib.SQLITE_VERSION}, nil
 }
 
-func (s *sqlite) query(ctx context.Context, sql string, out *output) error {
+// malformed matches SQLite's errors for a text that it cannot parse, which have no code of their own, and ours from prepare.
+var malformed = text.Pattern(`: syntax error$|^(?:incomplete input|unrecognized token|not authorized|sql )`)
+
+func (s *sqlite) isMalformed(_ context.Context, sql string) bool {
+	statement, err := s.prepare(sql)
+	if err != nil {
+		return malformed().MatchString(err.Error())
+	}
+	statement.close()
+	return false
+}
+
+func (s *sqlite) query(ctx context.Context, sql string, _ Account, out *output) error {
 	statement, err := s.prepare(sql)
 	if err != nil {
 		return err

@@ -53,12 +53,6 @@ type Target struct {
 	ChannelBinding           string
 }
 
-// HasScheme reports whether text starts as a database's URL does.
-func HasScheme(text string) bool {
-	scheme, _, _ := strings.Cut(text, ":")
-	return dialects[strings.ToLower(scheme)] != ""
-}
-
 // Parse reads a URL, and resolves its paths with the function. An error continues a sentence that starts
 // with the setting's key. It quotes no part of the URL, as a mistyped one can have its password anywhere.
 func Parse(text string, resolve func(path string) string) (Target, error) {
