@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -68,7 +67,7 @@ func (d Database) save(ctx context.Context, c module.Call, args arguments) (tool
 	if err != nil {
 		return tool.Result{}, err
 	}
-	content, err := scratchFile(c.Call, args.SaveAs)
+	content, err := download.Scratch(c.Call, args.SaveAs)
 	if err != nil {
 		return tool.Result{}, err
 	}
@@ -85,20 +84,4 @@ func (d Database) save(ctx context.Context, c module.Call, args arguments) (tool
 	saved, err := file.Save(ctx, c.DB, c.Agents(), c.Call)
 	result.Text = withNotes(saved+" "+rows.remarks(), outcome)
 	return result, err
-}
-
-// scratchFile returns a file without a name, so nothing reads it before it is marked, and a crash leaves nothing behind.
-func scratchFile(c tool.Call, saveAs string) (*os.File, error) {
-	if err := download.CheckRoom(filepath.Dir(c.Trash), c.Workspace); err != nil {
-		return nil, err
-	}
-	file, err := os.CreateTemp(filepath.Dir(c.Trash), ".download-*")
-	if err != nil {
-		return nil, workspace.Explain(saveAs, err)
-	}
-	if err := os.Remove(file.Name()); err != nil {
-		file.Close()
-		return nil, workspace.Explain(saveAs, err)
-	}
-	return file, nil
 }
