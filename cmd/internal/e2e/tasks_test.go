@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,9 +11,12 @@ import (
 	"countersign/engine/model/modeltest"
 )
 
+// waitForTask goes by the list, as the message that makes the task may still be on its way.
 func (in *instance) waitForTask(id, status string) {
 	in.t.Helper()
-	waitFor(in.t, "task "+id+" to be "+status, func() bool { return in.task(id).Status == status })
+	waitFor(in.t, "task "+id+" to be "+status, func() bool {
+		return slices.ContainsFunc(cliJSON[[]task](in, "task", "list", "--all", "--limit", "0"), func(t task) bool { return t.ID == id && t.Status == status })
+	})
 }
 
 func TestATaskFileRunsAndAWrongOneIsReportedOnce(t *testing.T) {
