@@ -239,7 +239,11 @@ func (o OpenTimes) wayOut(around time.Time) string {
 	}
 	opens, closes := c.Opens.On(around.In(c.Zone), 0), c.Closes.On(around.In(c.Zone), 0)
 	hours := func(zone *time.Location) string {
-		return fmt.Sprintf("%s to %s (%s)", opens.In(zone).Format("15:04"), closes.In(zone).Format("15:04"), zone)
+		name := zone.String()
+		if zone == time.Local { // which is called "Local"
+			name = opens.In(zone).Format("MST")
+		}
+		return fmt.Sprintf("%s to %s (%s)", opens.In(zone).Format("15:04"), closes.In(zone).Format("15:04"), name)
 	}
 	usual += " from " + hours(c.Zone)
 	if o.zone.String() != c.Zone.String() {
