@@ -136,23 +136,26 @@ func (s Source) write(ctx context.Context, r Receipt, lock archive.Lock, progres
 	}
 	defer scratch.Close()
 	database := filepath.Join(s.Home, databaseName)
+	var copied snapshots
 	skip := func(name string) bool {
-		return skipped(name) || isAutomatic(filepath.Base(name)) && filepath.Join(s.Home, filepath.Dir(name)) == filepath.Clean(s.Dir)
+		return skipped(name) || copied.replaces(name) || isAutomatic(filepath.Base(name)) && filepath.Join(s.Home, filepath.Dir(name)) == filepath.Clean(s.Dir)
 	}
 	tree := archive.Tree{Dir: s.Home, Skip: skip, Follow: followed, Search: findOperatorLinks(s.Home).in, Remark: r.remark, Except: []string{
 		database, database + "-wal", database + "-shm", s.Vault.KeyFile(),
 		filepath.Join(s.Home, keyName), PendingKeyFile(s.Home), filepath.Join(s.Home, backupsName),
 	}}
+	copied = snapshotDatabases(ctx, tree, scratch.Dir)
+	tree.Copies = copied
 	summary, err := archive.Write(ctx, r.File, lock, progress, func(w *archive.Writer) (string, error) {
 		// The database comes last, so that it knows of every file that holds foreign text.
 		if err := w.AddTree(tree); err != nil {
 			return "", err
 		}
-		snapshot, err := CopyDatabase(ctx, database, scratch.Dir)
+		own, err := CopyDatabase(ctx, database, scratch.Dir)
 		if err != nil {
 			return "", err
 		}
-		if err := w.AddFile(databaseName, snapshot); err != nil {
+		if err := w.AddFile(databaseName, own); err != nil {
 			return "", err
 		}
 		return note()
@@ -163,20 +166,11 @@ func (s Source) write(ctx context.Context, r Receipt, lock archive.Lock, progres
 
 // CopyDatabase puts a snapshot of a database in dir, checks every page, and returns its path.
 func CopyDatabase(ctx context.Context, database, dir string) (string, error) {
-	var size int64
-	for _, each := range []string{database, database + "-wal"} {
-		if info, err := os.Stat(each); err == nil {
-			size += info.Size()
-		}
-	}
-	snapshot := filepath.Join(dir, databaseName)
-	if err := archive.Room(dir, size); err != nil {
+	to := filepath.Join(dir, databaseName)
+	if err := snapshot(ctx, database, to); err != nil {
 		return "", err
 	}
-	if err := store.Snapshot(ctx, database, snapshot); err != nil {
-		return "", err
-	}
-	return snapshot, checkDatabase(ctx, snapshot)
+	return to, checkDatabase(ctx, to)
 }
 
 // checkDatabase checks the integrity of a database of any format.

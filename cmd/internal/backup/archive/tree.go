@@ -24,6 +24,8 @@ type Tree struct {
 	Skip func(name string) bool
 	// Except are paths that are skipped under any name, and never opened.
 	Except []string
+	// Copies has the paths of files that are stored in place of those with these names.
+	Copies map[string]string
 	// Follow picks the links that are stored as the file or folder that they lead to, unless the archive holds that anyway.
 	Follow func(name string, folder bool) bool
 	// Search picks the folders, beside Dir itself, in which Follow is asked.
@@ -106,6 +108,8 @@ func (k *walk) entry(dir int, base, name string) error {
 	switch kind := s.Mode & unix.S_IFMT; {
 	case slices.Contains(k.except, identify(&s)):
 		return nil
+	case k.Copies[name] != "":
+		return k.AddFile(name, k.Copies[name])
 	case kind != unix.S_IFREG && kind != unix.S_IFDIR:
 		return k.leaveOut(name, "it is a pipe, socket or device")
 	case slices.Contains(k.above, identify(&s)):

@@ -85,7 +85,7 @@ func (w *Writer) addJSON(name string, v any) error {
 	return err
 }
 
-// AddFile adds the file at path to the top folder. Nothing may be changing it.
+// AddFile adds the file at path to the top folder, or to the one that a tree is listing. Nothing may be changing it.
 func (w *Writer) AddFile(name, path string) error {
 	f, err := os.Open(path)
 	if err != nil {
