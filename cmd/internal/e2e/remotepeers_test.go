@@ -164,10 +164,16 @@ func onBox(tool, want string, pairs ...any) step {
 	return step{tool, args, want}
 }
 
+// unreadableFolder can be entered and written to, but not listed.
+const unreadableFolder = "drop"
+
 // served returns the content of each regular file, by its path from the remote's folder.
 func (s *fileServer) served() map[string]string {
 	all := map[string]string{}
 	require.NoError(s.t, filepath.WalkDir(s.path("files"), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Name() == unreadableFolder {
+			return fs.SkipDir
+		}
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
@@ -317,7 +323,8 @@ strict_ssl_read_eof=YES
 rsa_cert_file=%[1]s/cert.pem
 rsa_private_key_file=%[1]s/key.pem
 `, s.dir, s.host, s.port, s.write("passwords", fileServerPassword+"\n"), s.account())
-	more := s.withSymlink()
+	more := append(s.withSymlink(), onBox("remote_list", "may not read", "path", unreadableFolder))
+	require.NoError(t, os.Mkdir(s.path("files/Team Reports/"+unreadableFolder), 0o300))
 	s.start(program, s.write("vsftpd.conf", config))
 	s.exercise(s.overTLS("ftps://"+s.address+"/~/Team Reports", "anonymous"), more...)
 }

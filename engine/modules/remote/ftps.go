@@ -22,6 +22,7 @@ const mostUnreadable = 100_000
 type ftpFiles struct {
 	conn   *ftp.ServerConn
 	dialer *ftpDialer
+	heard  *unreadableSign
 	// folder is absolute, so that no name can pass for an option or a home folder.
 	folder string
 }
@@ -39,7 +40,8 @@ func openFTPS(s *server, w *wire) (*ftpFiles, error) {
 		secure = ftp.DialWithTLS(config)
 	}
 	// The library's reading of MLSD takes a symlink for a file, so LIST is used.
-	conn, err := ftp.Dial(s.hostPort(), secure, ftp.DialWithDialFunc(d.dial), ftp.DialWithForceListHidden(true))
+	heard := new(unreadableSign)
+	conn, err := ftp.Dial(s.hostPort(), secure, ftp.DialWithDialFunc(d.dial), ftp.DialWithForceListHidden(true), ftp.DialWithDebugOutput(heard))
 	if code := replyCode(err); code != 0 {
 		return nil, &problem{cause: fmt.Sprintf("the server did not offer TLS (FTP reply %d), so no login was tried", code), remedy: "turn on FTPS there, or try later"}
 	}
@@ -55,10 +57,19 @@ func openFTPS(s *server, w *wire) (*ftpFiles, error) {
 		}
 	}
 	if err != nil || path.IsAbs(s.folder) {
-		return &ftpFiles{conn: conn, dialer: d, folder: s.folder}, err
+		return &ftpFiles{conn: conn, dialer: d, heard: heard, folder: s.folder}, err
 	}
 	home, err := conn.CurrentDir()
-	return &ftpFiles{conn: conn, dialer: d, folder: path.Join("/", home, s.folder)}, ftpError(err)
+	return &ftpFiles{conn: conn, dialer: d, heard: heard, folder: path.Join("/", home, s.folder)}, ftpError(err)
+}
+
+// An unreadableSign watches the control connection for the reply with which vsftpd ends the listing of a folder that
+// it could not read. That has the code of a success, and the library passes on no text of one.
+type unreadableSign struct{ seen bool }
+
+func (u *unreadableSign) Write(p []byte) (int, error) {
+	u.seen = u.seen || bytes.Contains(p, []byte("(but failed to open directory)"))
+	return len(p), nil
 }
 
 func stillAnswers(conn *ftp.ServerConn) bool {
@@ -192,9 +203,13 @@ func (f *ftpFiles) list(name string) (entries []entry, err error) {
 	if err := f.conn.ChangeDir(f.at(name)); err != nil {
 		return nil, ftpError(err)
 	}
+	f.heard.seen = false
 	listed, err := f.conn.List("")
 	if err != nil {
 		return nil, ftpError(err)
+	}
+	if len(listed) == 0 && f.heard.seen {
+		return nil, &problem{cause: "the account may not read the folder", remedy: "give it the right to list it"}
 	}
 	entries = make([]entry, max(0, min(f.dialer.data.lines-len(listed), mostUnreadable)))
 	kinds := map[ftp.EntryType]entryKind{ftp.EntryTypeFile: kindFile, ftp.EntryTypeFolder: kindFolder, ftp.EntryTypeLink: kindLink}
