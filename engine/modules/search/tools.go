@@ -80,15 +80,15 @@ func run(ctx context.Context, c module.Call, a args) (tool.Result, error) {
 		return tool.Result{}, errors.New("the search provider has changed since the call was made; make it again")
 	}
 	hits, err := prepare(ctx, c, config, query).makeWithinBudget(ctx, c)
+	fresh := tool.Freshness{Source: source + " with " + config.Provider}
 	switch {
 	case err != nil:
 		return tool.Result{}, err
 	case len(hits) == 0:
-		return tool.Result{Text: "No page was found. Try other words."}, nil
+		return tool.Result{Text: fresh.Lines() + "\nNo page was found. Try other words."}, nil
 	}
 	// A provider may echo the query. An address in that is the model's own, and must not
 	// pass for one that a page gave.
-	fresh := tool.Freshness{Source: source + " with " + config.Provider}
 	return tool.Result{Text: fresh.Lines() + list(c.Scrubber, hits), Source: source, Freshness: fresh, Page: !strings.Contains(query, "://")}, nil
 }
 
