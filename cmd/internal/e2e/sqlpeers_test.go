@@ -180,6 +180,7 @@ func TestPeerSQLWithPostgreSQL(t *testing.T) {
 		sqlQuery("shop", "SELECT repeat('x', 17 << 20)", "row 1 has over 16 MiB"),
 		sqlQuery("shop", "SELECT id FROM tall LIMIT 1 OFFSET 20000", "[20001]"),
 		sqlQuery("shop", "SELECT id FROM tall LIMIT 1 OFFSET 20001", "[20002]"),
+		sqlQuery("shop", "SHOW max_parallel_workers_per_gather", `["0"]`),
 		sqlQuery("shop", "SELECT random() < 2", "[true]"),
 		sqlQuery("shop", "SELECT nte FROM orders", "Perhaps you meant"),
 		sqlQuery("shop", "SELECT pg_read_file('PG_VERSION')", "permission denied"),

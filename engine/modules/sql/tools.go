@@ -125,7 +125,7 @@ func (d Database) readPage(ctx context.Context, r client.Request, p *page) (tool
 	if r.Target, err = d.locate(d.reader); err != nil {
 		return tool.Result{}, err
 	}
-	r.Timeout, r.Skip, r.Take = d.Timeout, p.offset, p.limit+1
+	r.Timeout, r.Skip, r.Take, r.Paged = d.Timeout, p.offset, p.limit+1, true
 	outcome, err := client.Run(ctx, r, p)
 	return tool.Result{Text: withNotes(p.String()+p.footer(), outcome), Source: d.source()}, err
 }

@@ -54,6 +54,8 @@ type Request struct {
 	Timeout    time.Duration
 	// Skip rows are left out, and then Take rows are given. A query is stopped after them.
 	Skip, Take int
+	// Paged means that a later request may ask for further rows, which must then come in the same order.
+	Paged bool
 }
 
 // A Kind says how a value is to be read.

@@ -40,11 +40,14 @@ func connectPostgres(ctx context.Context, r Request) (*postgres, error) {
 	if r.Action == Execute {
 		begin = "BEGIN"
 	}
+	if r.Paged {
+		// A synchronized scan starts where the last one stopped, and parallel workers race, so pages would skip and repeat rows.
+		begin += "; SET LOCAL synchronize_seqscans = off; SET LOCAL max_parallel_workers_per_gather = 0"
+	}
 	// The settings are local, so that none stays in a connection of a pooler.
-	// A synchronized scan starts where the last one stopped, so pages of a large table would skip and repeat rows.
 	p, limit := &postgres{conn}, (r.Timeout + serverDelay).Milliseconds()
 	return p, p.command(ctx, fmt.Sprintf(`%s; SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %[2]d;
-		SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex; SET LOCAL synchronize_seqscans = off`, begin, limit))
+		SET LOCAL DateStyle = ISO; SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex`, begin, limit))
 }
 
 // command runs SQL of our own, which may be several statements.
